@@ -1,0 +1,1 @@
+"""Agents, their fields and sets, random streams, and the Python engine."""

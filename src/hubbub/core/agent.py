@@ -1,0 +1,176 @@
+"""The base class of agents."""
+
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, dataclass_transform
+
+from hubbub.core.errors import AccessError, DefinitionError, InputError, RunError, suggest
+from hubbub.core.fields import REQUIRED, Declared
+from hubbub.core.random import Stream
+
+if TYPE_CHECKING:
+    import typing_extensions
+
+    from hubbub.messaging.events import Event
+    from hubbub.simulation.model import Model
+
+    M = typing_extensions.TypeVar("M", bound=Model, default=Any)
+else:
+    M = TypeVar("M")
+
+# This list never grows: a name added to the framework later yields to the user's.
+RESERVED = frozenset({
+    "id", "name", "model", "random", "pos", "removed", "send", "cancel", "broadcast", "reply",
+    "log", "remove", "setup", "perceives", "see", "receive", "idle", "step",
+    "_id", "_name", "_removed", "_stream", "_indexes", "_declared", "_ref",
+})  # fmt: skip
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+class Agent(Generic[M]):
+    """One actor of a model. Annotated attributes are its fields: `energy: float = 5.0`.
+
+    The constructor takes the fields by name, and raises on one that is unknown, missing or of
+    the wrong type. `id`, `name`, `model` and `random` exist once the agent has been added.
+    """
+
+    model: M
+    _id: int
+    _name: str | None
+    _removed: bool
+    _stream: Stream | None
+    _indexes: tuple[Any, ...]  # those of the spaces that it is in
+    _declared: ClassVar[Declared]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._declared = Declared(cls, RESERVED)
+        for name in cls._declared.params:
+            raise DefinitionError(
+                f"{cls.__name__}.{name}: hb.param belongs on the model. "
+                "Give the agent's field a plain default."
+            )
+        for name in ("id", "name", "model", "random", "pos", "removed"):
+            if name in vars(cls):
+                raise DefinitionError(
+                    f"{cls.__name__}.{name} reuses a name that hubbub needs. Choose another."
+                )
+
+    def __init__(self, /, **fields: Any) -> None:
+        declared = self._declared
+        exact = declared.exact_types
+        for name, value in fields.items():
+            if type(value) is not exact.get(name):
+                value = field_of(declared.cls, name).checked(value, declared.cls)
+            setattr(self, name, value)
+        if len(fields) < len(exact):
+            shared = declared.shared_defaults
+            for name, field in declared.fields.items():
+                if name in fields:
+                    continue
+                if name in shared:
+                    setattr(self, name, shared[name])
+                elif field.default is not REQUIRED:
+                    setattr(self, name, field.initial(declared.cls))
+                elif declared.cls.__init__ is Agent.__init__:  # type: ignore[misc]
+                    raise missing_field(declared.cls, name)
+
+    def __repr__(self) -> str:
+        return f"<{self.name if hasattr(self, '_id') else type(self).__name__ + ', not added'}>"
+
+    if TYPE_CHECKING:
+
+        @property
+        def id(self) -> int: ...
+
+    else:
+        id = property(attrgetter("_id"), doc="0, 1, 2... in order of adding. Never reused.")
+
+    @property
+    def name(self) -> str:
+        """The name given to `add`, or else one like `Sheep#7`."""
+        return self._name or f"{type(self).__name__}#{self._id}"
+
+    @property
+    def removed(self) -> bool:
+        """Whether the agent has left the model."""
+        return getattr(self, "_removed", False)
+
+    @property
+    def random(self) -> Stream:
+        """The agent's own random stream. In another agent's turn, that agent's."""
+        try:
+            return self.model._engine.stream(self)
+        except AttributeError:
+            raise not_added(self) from None
+
+    @property
+    def pos(self) -> Any:
+        """The position in the agent's one space, or None if it is in none."""
+        try:
+            (index,) = self._indexes
+        except AttributeError:
+            return None
+        except ValueError:
+            if self._indexes:
+                raise in_several_spaces(self) from None
+            return None
+        return index.where[self]
+
+    @pos.setter
+    def pos(self, value: Any) -> None:
+        raise AccessError("pos is read-only. Use space.place(agent, pos) or space.move(agent, pos).")
+
+    def remove(self) -> None:
+        """Leave the model, every set and every space at once. Doing so twice is harmless."""
+        try:
+            engine = self.model._engine
+        except AttributeError:
+            raise not_added(self) from None
+        engine.remove(self)
+
+    def log(self, event: "Event") -> None:
+        """Add a row to `results.events[type(event)]`."""
+        self.model._collector.log(event, self)
+
+    def setup(self) -> None:
+        """Hook: runs once, after the model's `setup` or at the end of the step that added it."""
+
+    def step(self) -> None:
+        """Hook: the agent's turn."""
+
+
+Agent._declared = Declared(Agent, RESERVED)
+
+
+def defines(cls: type, method: str) -> bool:
+    """Whether agents of `cls` have something to do when `method` is called."""
+    found = getattr(cls, method, None)
+    return callable(found) and not (method in ("setup", "step") and found is getattr(Agent, method))
+
+
+def field_of(cls: Any, name: str) -> Any:
+    fields = cls._declared.fields
+    if name in fields:
+        return fields[name]
+    cure = {
+        "name": "Name an agent with model.add(agent, name=...).",
+        "pos": "Place an agent with space.place(agent, pos).",
+    }.get(name) or suggest(name, fields)
+    raise InputError(f"{cls.__name__} has no field {name!r}. {cure}")
+
+
+def missing_field(cls: type, name: str) -> InputError:
+    return InputError(
+        f"{cls.__name__} needs a value for {name!r}. Pass {name}=..., or give the field a default."
+    )
+
+
+def not_added(agent: Agent[Any]) -> RunError:
+    return RunError(
+        f"This {type(agent).__name__} is in no model yet. Call model.add(agent) first, "
+        "and leave what needs the model to the agent's setup."
+    )
+
+
+def in_several_spaces(agent: Agent[Any]) -> RunError:
+    return RunError(f"{agent.name} is in several spaces. Ask one of them: space.position(agent).")

@@ -1,0 +1,278 @@
+"""Sets of agents, and what can be asked of them."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from itertools import filterfalse
+from operator import attrgetter
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.core.agent import Agent, defines, field_of
+from hubbub.core.columns import spread
+from hubbub.core.engine import ALL_IDS, Engine, Members, Roster
+from hubbub.core.errors import InputError, UnknownNameError, suggest
+from hubbub.core.fields import Field
+from hubbub.core.types import INT_MAX, Fixed, Number
+
+A = TypeVar("A", bound=Agent[Any])
+B = TypeVar("B", bound=Agent[Any])
+
+IS_REMOVED = attrgetter("_removed")
+
+
+class AgentSet(Generic[A]):
+    """Agents in order of id.
+
+    `model.agents` always holds everyone. Any other set is a snapshot: it gains no newborns,
+    and loses those who are removed. So adding and removing are safe while looping over a set.
+    """
+
+    __slots__ = ("_base", "_engine", "_high", "_low", "_roster")
+
+    def __init__(
+        self, engine: Engine, roster: Roster, base: Any = None, low: int = 0, high: int = ALL_IDS
+    ) -> None:
+        self._engine = engine
+        self._roster = roster
+        self._base = base  # the class that the roster follows; None for a fixed choice
+        self._low = low
+        self._high = high
+
+    def _members(self) -> Members:
+        return self._roster.between(self._low, self._high)
+
+    def _subset(self, agents: Iterable[Any]) -> "AgentSet[Any]":
+        living = filterfalse(IS_REMOVED, list(agents))
+        return AgentSet(self._engine, self._engine.fixed_roster(self._engine.members_of(living)))
+
+    def _as_sequence(self) -> "_Ranked":
+        return _Ranked(self)
+
+    def __len__(self) -> int:
+        below = self._roster.rank(self._low) if self._low else 0
+        return self._roster.rank(self._high) - below
+
+    def __iter__(self) -> Iterator[A]:
+        return filterfalse(IS_REMOVED, self._engine.objects(self._members()))  # type: ignore[arg-type]
+
+    def __contains__(self, agent: object) -> bool:
+        if isinstance(agent, str):
+            agent = self._engine.names.find(agent)
+        if not isinstance(agent, Agent) or getattr(agent, "model", None) is not self._engine.model:
+            return False
+        id = agent._id
+        return self._low <= id < self._high and len(self._roster.between(id, id + 1)) == 1
+
+    def __getitem__(self, name: str) -> A:
+        """The agent of that name. An unknown name raises KeyError, and suggests a near one."""
+        if not isinstance(name, str):
+            raise InputError(
+                f"An agent set is indexed by name, not by {name!r}. "
+                "To go by position, make a list of it first."
+            )
+        agent = self._engine.names.find(name)
+        if agent is None:
+            raise self._engine.names.unknown(name)
+        if agent not in self:
+            raise UnknownNameError(f"The agent {name!r} is not in this set. Ask model.agents.")
+        return agent  # type: ignore[return-value]
+
+    def __repr__(self) -> str:
+        return f"<AgentSet of {len(self)}>"
+
+    def of(self, cls: type[B]) -> "AgentSet[B]":
+        """Those that are instances of `cls`, subclasses included."""
+        engine, base = self._engine, self._base
+        check_class(cls)
+        if base is Agent or (isinstance(cls, type) and base and issubclass(cls, base)):
+            high = min(self._high, engine.next_id)
+            return AgentSet(engine, engine.roster(cls), cls, self._low, high)
+        return self._subset(agent for agent in self if isinstance(agent, cls))
+
+    def named(self, fragment: str) -> "AgentSet[A]":
+        """Those whose name contains `fragment`."""
+        return self._subset(agent for agent in self if fragment in agent.name)
+
+    def where(self, predicate: Callable[[A], object]) -> "AgentSet[A]":
+        """Those for which `predicate(agent)` is true."""
+        return self._subset(filter(predicate, self))
+
+    def group_by(self, key: str | Callable[[A], Any]) -> "dict[Any, AgentSet[A]]":
+        """A set for each value of a field or function, in order of first appearance."""
+        agents = list(self)
+        keys = _attributes(agents, key) if isinstance(key, str) else map(key, agents)
+        groups: dict[Any, list[A]] = {}
+        for agent, value in zip(agents, keys, strict=True):
+            groups.setdefault(value, []).append(agent)
+        return {value: self._subset(group) for value, group in groups.items()}
+
+    def pick(self) -> A:
+        """One agent at random. An empty set raises IndexError."""
+        roster = self._roster
+        below = roster.rank(self._low) if self._low else 0
+        count = roster.rank(self._high) - below
+        if not count:
+            raise nobody_to_pick()
+        return roster.nth(below + self._engine.stream()._below(count))  # type: ignore[return-value]
+
+    def sample(self, n: int) -> "AgentSet[A]":
+        """`n` different agents at random. Too large an `n` raises ValueError."""
+        return self._subset(sorted(self._engine.stream().sample(self, n), key=attrgetter("_id")))
+
+    def activate(self, stage: str | None = None) -> None:
+        """Give each agent a turn, or call just its method `stage`, in the schedule's order.
+
+        Agents without that method are passed over, as are those added in this step.
+        Raises outside the model's step.
+        """
+        engine = self._engine
+        method = "step" if stage is None else stage
+        engine.check_activation(method)
+        if self._base is None:
+            roster = self._subset(agent for agent in self if defines(type(agent), method))._roster
+        else:
+            roster = engine.roster(self._base, method)
+        engine.activate(roster, self._low, min(self._high, engine.first_newborn), method)
+
+    def _common_field(self, name: str, members: Members) -> Field | None:
+        """The declaration of `name`, if it is the same for all members."""
+
+        def common(classes: Iterable[Any]) -> Field | None:
+            fields = [cls._declared.fields.get(name) for cls in classes]
+            same = fields and all(field and field.type == fields[0].type for field in fields)
+            return fields[0] if same else None
+
+        base = self._base or Agent
+        possible = [cls for cls in self._engine.classes if issubclass(cls, base)]
+        if not possible and hasattr(base, "_declared"):
+            possible = [base]
+        return common(possible) or common(self._engine.by_class(members))
+
+    def column(self, field: str) -> NDArray[Any]:
+        """A field, or any other attribute, as a new NumPy array in order of id.
+
+        Tuples of numbers become rows; enums and agents become an array of objects.
+        """
+        engine, members = self._engine, self._members()
+        if field == "id":
+            return engine.ids(members)
+        declared = self._common_field(field, members)
+        if declared and (found := engine.array(members, declared)) is not None:
+            return found
+        if not declared and not len(members) and self._base not in (None, Agent):
+            family = [self._base, *(cls for cls in engine.classes if issubclass(cls, self._base))]
+            known = [name for cls in family for name in _readable(cls)]
+            if field not in known and (cure := suggest(field, known)).startswith("Did"):
+                raise InputError(f"These agents have no field {field!r}. {cure}")
+        return _as_array(_attributes(engine.objects(members), field), declared)
+
+    def set(self, field: str, values: Any) -> None:
+        """Set a field: a list or array is a column in order of id, anything else one value.
+
+        If any value does not fit the field's type, this raises and sets none.
+        """
+        members = self._members()
+        if declared := self._common_field(field, members):
+            checked = spread(declared, declared.owner, values, len(members))
+            self._engine.write(members, declared, *checked)
+        elif len(members):
+            for cls in self._engine.by_class(members):
+                field_of(cls, field)
+            raise InputError(f"{field!r} has several types here. Set it by class, with .of(cls).")
+
+    def sum(self, field: str) -> Any:
+        """The total of a field, added up in order of id; 0 for an empty set."""
+        return _total(self.column(field))
+
+    def mean(self, field: str) -> Any:
+        """The mean of a field; NaN for an empty set."""
+        values = self.column(field)
+        return _total(values) / len(values) if len(values) else math.nan
+
+    def min(self, field: str) -> Any:
+        """The least value of a field. An empty set raises ValueError."""
+        return _plain(self._some(field).min(axis=0))
+
+    def max(self, field: str) -> Any:
+        """The greatest value of a field. An empty set raises ValueError."""
+        return _plain(self._some(field).max(axis=0))
+
+    def _some(self, field: str) -> NDArray[Any]:
+        if not len(values := self.column(field)):
+            raise InputError(f"An empty set has no least or greatest {field}. Test `if agents:`.")
+        return values
+
+
+class _Ranked:
+    """A set indexed by position, for the draws of `random`."""
+
+    def __init__(self, agents: AgentSet[Any]) -> None:
+        self._roster = agents._roster
+        self._below = self._roster.rank(agents._low)
+        self._count = len(agents)
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, rank: int) -> Agent[Any]:
+        return self._roster.nth(self._below + rank)
+
+
+def nobody_to_pick() -> IndexError:
+    return IndexError("Cannot pick from no agents. Test `if agents:` first.")
+
+
+def check_class(cls: Any) -> None:
+    if not all(isinstance(each, type) for each in (cls if isinstance(cls, tuple) else (cls,))):
+        raise InputError(f"Expected a class of agents, or a tuple of them, not {cls!r}.")
+
+
+def _readable(cls: Any) -> list[str]:
+    fields = getattr(cls, "_declared", Agent._declared).fields
+    return [*fields, *(name for name in dir(cls) if isinstance(getattr(cls, name), property))]
+
+
+def _attributes(agents: Iterable[Agent[Any]], name: str) -> list[Any]:
+    values = []
+    for agent in agents:
+        try:
+            value = getattr(agent, name)
+        except AttributeError:
+            if hasattr(type(agent), name):
+                raise
+            raise InputError(
+                f"{type(agent).__name__} has no field {name!r}. "
+                f"{suggest(name, agent._declared.fields)} To ask only some agents, use .of(cls)."
+            ) from None
+        values.append(value() if name in agent._declared.metrics else value)
+    return values
+
+
+def _as_array(values: list[Any], declared: Field | None) -> NDArray[Any]:
+    kind = declared.type if declared else None
+    if isinstance(kind, Fixed) and all(isinstance(item, Number) for item in kind.items):
+        if "d" in kind.parts or not values:
+            dtype = np.result_type(*kind.parts)
+            return np.array(values, dtype).reshape(len(values), len(kind.items))
+        return np.array(values)
+    rows = all(isinstance(value, tuple) and len(value) == len(values[0]) for value in values)
+    cells = [cell for value in values for cell in value] if rows else values
+    if all(type(cell) in (bool, int, float) or isinstance(cell, np.generic) for cell in cells):
+        return np.array(values)
+    return np.fromiter(values, object, len(values))
+
+
+def _plain(value: Any) -> Any:
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _total(values: NDArray[Any]) -> Any:
+    if values.dtype.kind == "f" and len(values):
+        # In sequence rather than pairwise, so that compiled code gets the very same bits.
+        return _plain(np.add.accumulate(values)[-1] + 0.0)
+    if values.dtype.kind == "i" and values.ndim == 1 and len(values):
+        if max(int(values.max()), -int(values.min())) * len(values) > INT_MAX:
+            return sum(values.tolist())
+    return _plain(values.sum(axis=0))

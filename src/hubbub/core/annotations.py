@@ -1,0 +1,106 @@
+"""Reads a field's annotation as a Type."""
+
+import enum
+import inspect
+import sys
+import types
+import typing
+from collections import ChainMap
+from typing import Any
+
+from hubbub.core.types import Choice, Fixed, Maybe, Number, Opaque, Ref, Type
+
+
+def classes_in_scope() -> dict[str, type]:
+    """The local classes that an annotation in the class now being defined could name."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code.co_name != "__init_subclass__":
+        frame = frame.f_back
+    while frame and frame.f_code.co_name in ("__init_subclass__", "__new__"):
+        frame = frame.f_back
+    if frame is None or frame.f_locals is frame.f_globals:
+        return {}
+    return {name: value for name, value in frame.f_locals.items() if isinstance(value, type)}
+
+
+def is_class_variable(annotation: Any) -> bool:
+    if isinstance(annotation, str):
+        return annotation.partition("[")[0].rpartition(".")[2] in ("ClassVar", "Final")
+    return (typing.get_origin(annotation) or annotation) in (typing.ClassVar, typing.Final)
+
+
+def read_type(annotation: Any, owner: type) -> Type:
+    """The type that `annotation` names in the body of `owner`."""
+    from hubbub.core.agent import Agent
+
+    if isinstance(annotation, typing.ForwardRef):
+        annotation = annotation.__forward_arg__
+    if isinstance(annotation, str):
+        try:
+            return read_type(eval(annotation, {}, _scope(owner)), owner)
+        except (NameError, AttributeError, TypeError):  # as when imported for type checkers only
+            return Opaque(annotation)
+    if hasattr(annotation, "__value__"):  # `type Point = ...`
+        return read_type(annotation.__value__, owner)
+
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    found: Type | None = None
+    if annotation in (bool, int, float):
+        found = Number(annotation)
+    elif annotation is typing.Self:
+        found = Ref(frozenset({owner}))
+    elif origin is typing.Annotated:
+        found = read_type(arguments[0], owner)
+    elif origin in (typing.Union, types.UnionType):
+        found = _union(arguments, owner)
+    elif origin is tuple and ... not in arguments:
+        found = _fixed([read_type(argument, owner) for argument in arguments])
+    elif isinstance(cls := origin or annotation, type):
+        if issubclass(cls, Agent):
+            found = Ref(frozenset({cls}))
+        elif issubclass(cls, enum.Enum) and not issubclass(cls, enum.Flag):
+            found = Choice(cls)
+        elif issubclass(cls, tuple) and hasattr(cls, "_fields"):
+            hints = inspect.get_annotations(cls)
+            items = [read_type(hints.get(name), cls) for name in cls._fields]
+            found = _fixed(items, cls, cls._fields)
+    return found or Opaque(annotation.__name__ if type(annotation) is type else str(annotation))
+
+
+def _fixed(items: list[Type], record: Any = None, names: tuple[str, ...] = ()) -> Type | None:
+    if not items or any(isinstance(item, Opaque) for item in items):
+        return None
+    return Fixed(tuple(items), record, names)
+
+
+def _union(arguments: tuple[Any, ...], owner: type) -> Type | None:
+    options = {read_type(each, owner) for each in arguments if each is not types.NoneType}
+    references = [option for option in options if isinstance(option, Ref)]
+    if len(references) == len(options):
+        return Ref(frozenset().union(*(option.classes for option in references)))
+    if options == {Number(int), Number(float)}:
+        options = {Number(float)}
+    if len(options) > 1 or isinstance(only := options.pop(), Opaque):
+        return None
+    return Maybe(only) if types.NoneType in arguments else only
+
+
+def _scope(owner: type) -> ChainMap[str, Any]:
+    from hubbub.core.agent import Agent
+
+    # A class defined later in the same function is in no namespace that we can reach.
+    siblings, waiting = {}, Agent.__subclasses__()
+    while waiting:
+        cls = waiting.pop(0)
+        waiting += type.__subclasses__(cls)
+        if _home(cls) == _home(owner) and "_declared" in vars(cls):
+            siblings[cls.__name__] = cls
+    nested = {name: value for name, value in vars(owner).items() if isinstance(value, type)}
+    local = vars(owner).get("_classes_in_scope", {})
+    module = getattr(sys.modules.get(owner.__module__), "__dict__", {})
+    outer = (siblings, module) if "<locals>" in owner.__qualname__ else (module, siblings)
+    return ChainMap({owner.__name__: owner}, nested, local, *outer)
+
+
+def _home(cls: type) -> tuple[str, str]:
+    return cls.__module__, cls.__qualname__.rpartition(".")[0]

@@ -1,0 +1,148 @@
+"""Many values of one type, in a form that is the same on both engines."""
+
+import copy
+import enum
+from array import array
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.core.agent import Agent
+from hubbub.core.errors import InputError
+from hubbub.core.types import FLOAT, INT, Misfit, Number, Opaque, Type
+
+
+class _ById:
+    def encode(self, agent: Any) -> int:
+        if agent is not None and not hasattr(agent, "_id"):
+            raise Misfit
+        return -1 if agent is None else int(agent._id)
+
+    def decode(self, number: int) -> Any:
+        return None if number < 0 else number
+
+
+BY_ID = _ById()
+
+
+def frozen(value: Any) -> Any:
+    """A copy that later changes to `value` do not reach, with ids in place of agents."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, Agent):
+        return value.id
+    if isinstance(value, (np.generic, np.ndarray)):
+        return frozen(value.tolist()) if value.dtype == object else value.tolist()
+    if isinstance(value, dict):
+        return {frozen(key): frozen(each) for key, each in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(frozen, value))
+    if isinstance(value, (set, frozenset)):
+        return frozenset(map(frozen, value))
+    if isinstance(value, list) or hasattr(value, "_as_sequence"):
+        return [frozen(each) for each in value]
+    return copy.deepcopy(value)
+
+
+def plain(value: Any) -> Any:
+    """A frozen value made of what Polars and JSON can hold."""
+    if isinstance(value, enum.Enum):
+        return value.name
+    if isinstance(value, dict):
+        return {str(plain(key)): plain(each) for key, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(each) for each in value]
+    if isinstance(value, frozenset):
+        return sorted(map(plain, value), key=repr)
+    return value if value is None or isinstance(value, (int, float, str)) else str(value)
+
+
+class Column:
+    """A growing column: an array a part while the values fit the type, else a list of objects.
+
+    The Python engine lets a field hold anything, and a record must not round that off.
+    """
+
+    def __init__(self, kind: Type, values: Iterable[Any] = ()) -> None:
+        self.type = kind
+        self._parts: list[array[Any]] = [array(part.replace("?", "b")) for part in kind.parts]
+        self.objects: list[Any] | None = [] if isinstance(kind, Opaque) else None
+        self.extend(list(values))
+
+    def __len__(self) -> int:
+        return len(self._parts[0] if self.objects is None else self.objects)
+
+    def append(self, value: Any) -> None:
+        if self.objects is None:
+            try:
+                packed = self.type.pack(value, BY_ID)
+            except Misfit:
+                self.objects = self.values()
+            else:
+                for store, part in zip(self._parts, packed, strict=True):
+                    store.append(part)
+                return
+        self.objects.append(frozen(value))
+
+    def extend(self, values: list[Any]) -> None:
+        if self.objects is None and self.type in (INT, FLOAT):
+            try:
+                return self._parts[0].fromlist(values)  # all or nothing
+            except (TypeError, OverflowError):
+                pass
+        elif self.objects is None and self.type.parts == "?" and {*map(type, values)} <= {bool}:
+            return self._parts[0].fromlist(values)
+        for value in values:
+            self.append(value)
+
+    def extend_parts(self, parts: Iterable[NDArray[Any]]) -> None:
+        if self.objects is not None:
+            rows = zip(*(part.tolist() for part in parts), strict=True)
+            self.objects += [self.type.unpack(iter(row), BY_ID) for row in rows]
+            return
+        for store, part in zip(self._parts, parts, strict=True):
+            store.frombytes(np.ascontiguousarray(part).view(np.uint8).data)
+
+    def parts(self, count: int | None = None) -> list[NDArray[Any]]:
+        """Copies of the parts of the first `count` values."""
+        pairs = zip(self._parts, self.type.parts, strict=True)
+        return [np.frombuffer(store[:count], letter) for store, letter in pairs]
+
+    def values(self, count: int | None = None) -> list[Any]:
+        if self.objects is not None:
+            return self.objects[:count]
+        rows = zip(*(store[:count] for store in self._parts), strict=True)
+        return [self.type.unpack(iter(row), BY_ID) for row in rows]
+
+
+def spread(field: Any, cls: type, values: Any, count: int) -> tuple[bool, Any]:
+    """Check what was given for a field of `count` agents: a list or array is one value each.
+
+    Returns whether it is a column, and the checked value, list or array of numbers.
+    """
+    if isinstance(values, (list, range)) or getattr(values, "shape", ()):
+        if len(values) != count:
+            raise InputError(
+                f"{cls.__name__}.{field.name} got {len(values)} values for {count} agents. "
+                "A list or array is a column, with one value an agent."
+            )
+        if not isinstance(values, (list, range)):
+            values = np.asarray(values)
+            is_number = isinstance(field.type, Number) and values.ndim == 1
+            if is_number and np.can_cast(values.dtype, field.type.parts):
+                return True, values.astype(field.type.parts, copy=False)
+            if values.ndim == 1:
+                values = values.tolist()
+        return True, [field.checked(value, cls) for value in values]
+    return False, field.checked(values, cls)
+
+
+def each_of(is_column: bool, values: Any, kind: Type, count: int) -> list[Any]:
+    """What `spread` returned, as one Python value an agent."""
+    if is_column:
+        return values if isinstance(values, list) else list(values.tolist())
+    if isinstance(kind, Opaque) and isinstance(values, (dict, set)):
+        return [copy.copy(values) for _ in range(count)]
+    return [values] * count

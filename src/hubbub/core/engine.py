@@ -1,0 +1,228 @@
+"""What the two engines share, and what each must provide."""
+
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, Protocol
+
+from numpy.typing import NDArray
+
+from hubbub.core.agent import Agent, defines, field_of, missing_field
+from hubbub.core.columns import Column, spread
+from hubbub.core.errors import DefinitionError, InputError, RunError, suggest
+from hubbub.core.fields import REQUIRED, Field
+from hubbub.core.names import Names
+from hubbub.core.random import Stream, key_for
+
+if TYPE_CHECKING:
+    from hubbub.simulation.model import Model
+
+MAX_AGENTS = 2**28 - 1
+ALL_IDS = 2**35 - 1  # above every id
+
+# Living agents in order of id, in an engine's own form: a list of objects, or an array.
+Members = Any
+# For each field: whether it is a column, and the checked value or values.
+Given = dict[str, tuple[bool, Any]]
+
+
+class Roster(Protocol):
+    """The living agents of some classes, or of a fixed choice, in order of id."""
+
+    def rank(self, id: int) -> int:
+        """How many have a smaller id."""
+
+    def nth(self, rank: int) -> Agent[Any]: ...
+
+    def between(self, low: int, high: int) -> Members:
+        """Those with `low <= id < high`."""
+
+
+class Engine(ABC):
+    """Keeps a model's agents and runs their turns."""
+
+    next_id: int
+    deaths: int
+    everyone: Roster
+
+    def __init__(self, model: "Model", seed: int, schedule: str) -> None:
+        self.model = model
+        self.shuffles = schedule == "random"
+        self.steps = 0
+        self.time = 0.0
+        self.first_newborn = 0  # ids from here on were given out in this step
+        self.awaiting_setup = 0  # ids from here on have had no setup
+        self.may_activate = False
+        self.stopping = False
+        self.classes: list[type[Agent[Any]]] = []
+        self.spaces: list[Any] = []
+        self.names = Names(self)
+        self.actor: Agent[Any] | None = None
+        self.agents_key = key_for(seed, "agents")
+        self.shuffle_key = key_for(seed, "shuffle")
+        self._observers_key = key_for(seed, "observers")
+        self._model_stream = Stream(key_for(seed, "model"))
+        self._observer_stream: Stream | None = None
+        self._rosters: dict[tuple[Any, str | None], Roster] = {}
+
+    def stream(self, owner: Agent[Any] | None = None) -> Stream:
+        """The stream that a draw uses now, when made through `owner` or else the model."""
+        actor = self.actor
+        if actor is None:
+            if owner is None or self._observer_stream:
+                return self._observer_stream or self._model_stream
+            actor = owner
+        return actor._stream or self.open_stream(actor)
+
+    @property
+    def is_observing(self) -> bool:
+        return self._observer_stream is not None
+
+    @contextmanager
+    def observing(self) -> Iterator[None]:
+        """Draws made inside change neither the run nor what is observed at another step."""
+        self._observer_stream = Stream(self._observers_key, self.steps)
+        try:
+            yield
+        finally:
+            self._observer_stream = None
+
+    def register(self, cls: type[Agent[Any]]) -> None:
+        """Get ready for agents of a class that is new to this model."""
+        if not (isinstance(cls, type) and issubclass(cls, Agent)):
+            raise InputError(f"Expected a subclass of hb.Agent, not {cls!r}.")
+        if cls.__eq__ is not object.__eq__ or cls.__hash__ is not object.__hash__:
+            raise DefinitionError(
+                f"{cls.__name__} defines __eq__ or __hash__, perhaps through @dataclass. "
+                "Remove that: agents are told apart by identity, and fields need no decorator."
+            )
+        for hook in ("setup", "step"):
+            if inspect.iscoroutinefunction(getattr(cls, hook)):
+                raise DefinitionError(f"{cls.__name__}.{hook} cannot be async. Use a plain def.")
+        self.classes.append(cls)
+
+    def add(self, agent: Agent[Any], name: str | None) -> None:
+        if not isinstance(agent, Agent):
+            cure = " Call the class to make one." if isinstance(agent, type) else ""
+            raise InputError(f"Only an hb.Agent can be added, not {agent!r}.{cure}")
+        if hasattr(agent, "_id"):
+            raise InputError(f"{agent.name} has been added before. Make a new agent instead.")
+        cls = type(agent)
+        if cls not in self.classes:
+            self.register(cls)
+        if cls.__init__ is not Agent.__init__:
+            for field in cls._declared.fields:
+                if not hasattr(agent, field):
+                    raise missing_field(cls, field)
+        if name is not None:
+            self.names.check_free(name)
+        self.admit(agent, name)
+        if name is not None:
+            self.names.give(name, agent._id)
+
+    def add_many(self, cls: type[Agent[Any]], count: int, fields: dict[str, Any]) -> None:
+        if cls not in self.classes:
+            self.register(cls)
+        if count > MAX_AGENTS - self.next_id + self.deaths:
+            raise InputError(f"Cannot add {count:,} agents: a model holds at most {MAX_AGENTS:,}.")
+        given = {
+            name: spread(field_of(cls, name), cls, values, count) for name, values in fields.items()
+        }
+        if cls.__init__ is Agent.__init__:
+            for name, field in cls._declared.fields.items():
+                if name not in given and field.default is REQUIRED:
+                    raise missing_field(cls, name)
+        self.admit_many(cls, count, given)
+
+    def roster(self, base: Any = Agent, stage: str | None = None) -> Roster:
+        """The agents that are instances of `base` and define the method `stage`."""
+        if base is Agent and stage is None:
+            return self.everyone
+        if (base, stage) not in self._rosters:
+            self._rosters[base, stage] = self.roster_of(
+                lambda cls: issubclass(cls, base) and (stage is None or defines(cls, stage))
+            )
+        return self._rosters[base, stage]
+
+    def check_activation(self, stage: str) -> None:
+        if not self.may_activate or self.actor is not None:
+            raise RunError(
+                "activate() works only inside the model's step. To take one step, call run(1)."
+            )
+        if stage != "step" and self.classes:
+            for cls in self.classes:
+                if defines(cls, stage):
+                    return
+            known = {name for cls in self.classes for name in dir(cls) if defines(cls, name)}
+            cure = suggest(str(stage), sorted(known - set(dir(Agent))))
+            raise InputError(f"No agent has a method {stage!r} to activate. {cure}")
+
+    def blame(self, error: BaseException, name: str, method: str) -> None:
+        error.add_note(f"Raised in {method} of agent {name}, at step {self.steps}.")
+
+    def begin_step(self) -> None:
+        self.steps += 1
+        self.time = float(self.steps)
+        self.first_newborn = self.next_id
+
+    def prepare(self) -> None:  # noqa: B027
+        """Called before each run, once the model's own setup is done."""
+
+    def advance(self, limit: int) -> bool:
+        """Take up to `limit` default steps in one go, if this engine can."""
+        return False
+
+    def new_index(self, space: Any) -> Any:
+        """What keeps the positions of a space."""
+        return space._python_index()
+
+    @abstractmethod
+    def open_stream(self, agent: Agent[Any]) -> Stream: ...
+
+    @abstractmethod
+    def admit(self, agent: Agent[Any], name: str | None) -> None: ...
+
+    @abstractmethod
+    def admit_many(self, cls: type[Agent[Any]], count: int, given: Given) -> None: ...
+
+    @abstractmethod
+    def remove(self, agent: Agent[Any]) -> None: ...
+
+    @abstractmethod
+    def roster_of(self, accepts: Any) -> Roster:
+        """A roster that follows the births in the classes that `accepts`."""
+
+    @abstractmethod
+    def fixed_roster(self, members: Members) -> Roster: ...
+
+    @abstractmethod
+    def members_of(self, agents: Iterable[Agent[Any]]) -> Members: ...
+
+    @abstractmethod
+    def objects(self, members: Members) -> Sequence[Agent[Any]]: ...
+
+    @abstractmethod
+    def ids(self, members: Members) -> NDArray[Any]: ...
+
+    @abstractmethod
+    def by_class(self, members: Members) -> dict[type[Agent[Any]], Members]:
+        """`members`, split by exact class."""
+
+    @abstractmethod
+    def read(self, members: Members, field: Field, into: Column) -> None: ...
+
+    @abstractmethod
+    def array(self, members: Members, field: Field) -> NDArray[Any] | None:
+        """A field as a NumPy array, if that can be had without a Python object a value."""
+
+    @abstractmethod
+    def write(self, members: Members, field: Field, is_column: bool, values: Any) -> None: ...
+
+    @abstractmethod
+    def activate(self, roster: Roster, low: int, high: int, stage: str) -> None:
+        """Call `stage` on those with `low <= id < high`, in the schedule's order."""
+
+    @abstractmethod
+    def set_up_newcomers(self) -> None:
+        """Call `setup` on all who have had none, by id, including those added meanwhile."""

@@ -1,0 +1,46 @@
+"""The errors that hubbub raises. Each also derives from the built-in error that fits it."""
+
+from collections.abc import Iterable
+
+
+class HubbubError(Exception):
+    """The base of every error that hubbub raises."""
+
+
+class CompileError(HubbubError):
+    """The compiled engine cannot take some code. The message says where, and what to write."""
+
+
+class DefinitionError(HubbubError, TypeError):
+    """A class is declared in a way that cannot work."""
+
+
+class InputError(HubbubError, ValueError):
+    """An argument is of no use."""
+
+
+class UnknownNameError(HubbubError, KeyError):
+    """Nothing goes by that name."""
+
+    __str__ = Exception.__str__  # KeyError would put the message in quotes
+
+
+class AccessError(HubbubError, AttributeError):
+    """An attribute may not be set."""
+
+
+class RunError(HubbubError, RuntimeError):
+    """Something was asked for at the wrong moment."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The sentence that follows "there is no such name"."""
+    import difflib  # only a mistake pays for this import
+
+    by_lower_case = {option.lower(): option for option in known}
+    if near := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
+        return f"Did you mean {by_lower_case[near[0]]!r}?"
+    options = list(by_lower_case.values())
+    if not options:
+        return "There are none."
+    return f"Choose from: {', '.join(options[:12])}{', ...' if len(options) > 12 else '.'}"

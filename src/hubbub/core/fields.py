@@ -1,0 +1,184 @@
+"""What a class declares: fields, parameters and metrics."""
+
+import copy
+import inspect
+import reprlib
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+from hubbub.core.annotations import classes_in_scope, is_class_variable, read_type
+from hubbub.core.errors import DefinitionError, InputError
+from hubbub.core.types import Misfit, Number, Opaque, Type
+
+T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+REQUIRED: Any = inspect.Parameter.empty
+
+
+@dataclass(frozen=True)
+class Param:
+    default: Any
+    low: float | None = None
+    high: float | None = None
+    doc: str = ""
+
+    @property
+    def bounds(self) -> str:
+        if self.low is None:
+            return "" if self.high is None else f"at most {self.high}"
+        return f"at least {self.low}" if self.high is None else f"from {self.low} to {self.high}"
+
+    def allows(self, value: Any) -> bool:
+        try:
+            return value is None or bool(
+                (self.low is None or value >= self.low)
+                and (self.high is None or value <= self.high)
+            )
+        except TypeError:
+            return False
+
+
+def param(default: T, *, low: float | None = None, high: float | None = None, doc: str = "") -> T:
+    """Declare a parameter of a model: `size: int = hb.param(40, low=10, high=500)`.
+
+    The bounds are inclusive. A value of the wrong type or out of bounds raises whenever it is
+    given: as the default, to the constructor or by assignment.
+    """
+    return Param(default, low, high, doc)  # type: ignore[return-value]
+
+
+def metric(method: Method) -> Method:
+    """Record what a method returns, at every recorded step.
+
+    A model's metric is a column of `results.metrics`, an agent's of `results.agents`. It stays
+    an ordinary method, and runs as Python on either engine.
+    """
+    if not inspect.isfunction(method):
+        raise DefinitionError("@hb.metric goes directly on a plain method, with no @property.")
+    method.__dict__["is_hubbub_metric"] = True
+    return method
+
+
+def _is_metric(value: Any) -> bool:
+    return inspect.isfunction(value) and "is_hubbub_metric" in value.__dict__
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    owner: type  # the class whose body holds the annotation
+    annotation: Any
+    default: Any = REQUIRED
+    param: Param | None = None
+
+    @cached_property
+    def type(self) -> Type:
+        # Read at first use, since it may name a class that is defined further down.
+        return read_type(self.annotation, self.owner)
+
+    def checked(self, value: Any, cls: Any) -> Any:
+        """`value` in its plain form, if it fits the type and the bounds."""
+        try:
+            plain = self.type.coerce(value)
+        except Misfit:
+            raise self.misfit(value, cls) from None
+        if self.param and (not self.param.allows(plain) or _is_nan(plain)):
+            bounds = self.param.bounds or "a number"
+            raise InputError(f"{cls.__name__}.{self.name} must be {bounds}, not {plain!r}.")
+        return plain
+
+    def misfit(self, value: Any, cls: Any) -> InputError:
+        return InputError(
+            f"{cls.__name__}.{self.name} is declared as {self.type}, so it cannot hold "
+            f"{reprlib.repr(value)}. Give a value of that type, or change the declaration."
+        )
+
+    def initial(self, cls: Any) -> Any:
+        """The default, copied so that no two instances share a list."""
+        default = copy.deepcopy(self.default) if isinstance(self.type, Opaque) else self.default
+        return self.checked(default, cls)
+
+
+def _is_nan(value: Any) -> bool:
+    return isinstance(value, float) and value != value
+
+
+class Declared:
+    """The fields and metrics of a class, inherited ones first."""
+
+    def __init__(self, cls: type, reserved: frozenset[str], settings: tuple[str, ...] = ()) -> None:
+        self.cls = cls
+        self.fields: dict[str, Field] = {}
+        self.metrics: list[str] = []
+        cls._classes_in_scope = classes_in_scope()  # type: ignore[attr-defined]
+        methods: set[str] = set()
+        for base in reversed(cls.__mro__):
+            if not base.__module__.startswith(("hubbub.core", "hubbub.simulation", "builtins")):
+                self._read(base, methods)
+        for name in settings:  # `schedule: str = "sequential"` sets an option's default
+            if name in self.fields and not self.fields[name].param:
+                del self.fields[name]
+        for name in (*self.fields, *self.metrics):
+            if name in reserved:
+                raise DefinitionError(
+                    f"{cls.__name__}.{name} reuses a name that hubbub needs. "
+                    f"Choose another, such as {name}_value."
+                )
+        self.params = {name: field for name, field in self.fields.items() if field.param}
+
+    def _read(self, base: type, methods: set[str]) -> None:
+        annotations = {
+            name: annotation
+            for name, annotation in inspect.get_annotations(base).items()
+            if not is_class_variable(annotation)
+        }
+        for name in {**annotations, **vars(base)}:
+            value = vars(base).get(name, REQUIRED)
+            inherited = self.fields.get(name)
+            is_field = bool(name in annotations or inherited or isinstance(value, Param))
+            if inspect.isfunction(value) or isinstance(value, (property, staticmethod)):
+                methods.add(name)
+                if _is_metric(value) and name not in self.metrics:
+                    self.metrics.append(name)
+            if is_field and name in methods:
+                raise DefinitionError(
+                    f"{self.cls.__name__}.{name} is both a field and a method or metric. "
+                    "Rename one of them."
+                )
+            if is_field:
+                self.fields[name] = _declare(name, base, annotations, value, inherited)
+
+    @cached_property
+    def shared_defaults(self) -> dict[str, Any]:
+        """The defaults that all instances can share."""
+        return {
+            name: field.initial(self.cls)
+            for name, field in self.fields.items()
+            if field.default is not REQUIRED and not isinstance(field.type, Opaque)
+        }
+
+    @cached_property
+    def exact_types(self) -> dict[str, type | None]:
+        """For each field, the type whose values need no further check."""
+        return {
+            name: field.type.python if isinstance(field.type, Number) else None
+            for name, field in self.fields.items()
+        }
+
+
+def _declare(
+    name: str, base: type, annotations: dict[str, Any], value: Any, inherited: Field | None
+) -> Field:
+    declared = value if isinstance(value, Param) else None
+    default = declared.default if declared else value
+    if name in annotations or inherited is None:
+        field = Field(name, base, annotations.get(name, type(default)))
+    else:
+        field = inherited
+    if inherited:
+        declared = declared or inherited.param
+        default = inherited.default if default is REQUIRED else default
+    return replace(field, default=default, param=declared)

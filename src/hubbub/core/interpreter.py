@@ -1,0 +1,144 @@
+"""The Python engine: agents are ordinary objects, and their methods are simply called."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.core.agent import Agent
+from hubbub.core.columns import Column, each_of
+from hubbub.core.engine import Engine, Given, Roster
+from hubbub.core.fields import Field
+from hubbub.core.random import Shuffler, Stream
+from hubbub.core.roster import ID, ListRoster
+from hubbub.core.types import Number
+
+if TYPE_CHECKING:
+    from hubbub.simulation.model import Model
+
+Agents = list[Agent[Any]]
+
+
+class PythonEngine(Engine):
+    everyone: ListRoster
+
+    def __init__(self, model: "Model", seed: int, schedule: str) -> None:
+        super().__init__(model, seed, schedule)
+        self.next_id = 0
+        self.deaths = 0
+        self.departed: list[int] = []  # the ids of the latest deaths, for rosters to catch up
+        self.everyone = ListRoster(self, [])
+        self._shuffler = Shuffler(self.shuffle_key)
+
+    def open_stream(self, agent: Agent[Any]) -> Stream:
+        agent._stream = stream = Stream(self.agents_key, agent._id)
+        return stream
+
+    def admit(self, agent: Agent[Any], name: str | None) -> None:
+        agent.model = self.model
+        agent._id = self.next_id
+        agent._name = name
+        agent._removed = False
+        agent._stream = None
+        agent._indexes = ()
+        self.next_id += 1
+        self.everyone.agents.append(agent)
+
+    def admit_many(self, cls: type[Agent[Any]], count: int, given: Given) -> None:
+        for agent in construct_many(cls, count, given):
+            self.admit(agent, None)
+
+    def remove(self, agent: Agent[Any]) -> None:
+        if not agent._removed:
+            agent._removed = True
+            for index in agent._indexes:
+                index.discard(agent)
+            agent._indexes = ()
+            self.deaths += 1
+            self.departed.append(agent._id)
+
+    def begin_step(self) -> None:
+        super().begin_step()
+        if len(self.departed) > 1024 + self.next_id - self.deaths:
+            self.everyone.refresh()
+            self.departed.clear()
+
+    def roster_of(self, accepts: Any) -> Roster:
+        return ListRoster(self, [], accepts)
+
+    def fixed_roster(self, members: Agents) -> Roster:
+        return ListRoster(self, members)
+
+    def members_of(self, agents: Iterable[Agent[Any]]) -> Agents:
+        return list(agents)
+
+    def objects(self, members: Agents) -> Agents:
+        return members
+
+    def ids(self, members: Agents) -> NDArray[Any]:
+        return np.fromiter(map(ID, members), np.int64, len(members))
+
+    def by_class(self, members: Agents) -> dict[type[Agent[Any]], Agents]:
+        present = set(map(type, members))
+        if len(present) == 1:
+            return {present.pop(): members}
+        return {
+            cls: [agent for agent in members if type(agent) is cls]
+            for cls in self.classes
+            if cls in present
+        }
+
+    def read(self, members: Agents, field: Field, into: Column) -> None:
+        into.extend(list(map(attrgetter(field.name), members)))
+
+    def array(self, members: Agents, field: Field) -> NDArray[Any] | None:
+        if not isinstance(field.type, Number):
+            return None
+        column = Column(field.type)
+        self.read(members, field, column)
+        return column.parts()[0] if column.objects is None else None
+
+    def write(self, members: Agents, field: Field, is_column: bool, values: Any) -> None:
+        each = each_of(is_column, values, field.type, len(members))
+        for agent, value in zip(members, each, strict=True):
+            setattr(agent, field.name, value)
+
+    def activate(self, roster: Roster, low: int, high: int, stage: str) -> None:
+        order = roster.between(low, high)
+        if self.shuffles:
+            self._shuffler.shuffle(order)
+        self._take_turns(order, stage)
+
+    def set_up_newcomers(self) -> None:
+        while self.awaiting_setup < self.next_id:
+            low, self.awaiting_setup = self.awaiting_setup, self.next_id
+            try:
+                self._take_turns(self.roster(Agent, "setup").between(low, self.next_id), "setup")
+            except BaseException:
+                self.awaiting_setup = self._failed_id + 1
+                raise
+
+    _failed_id = -1
+
+    def _take_turns(self, order: Agents, stage: str) -> None:
+        try:
+            for agent in order:
+                if not agent._removed:
+                    self.actor = agent
+                    getattr(agent, stage)()
+        except BaseException as error:
+            self._failed_id = agent._id
+            self.blame(error, agent.name, stage)
+            raise
+        finally:
+            self.actor = None
+
+
+def construct_many(cls: type[Agent[Any]], count: int, given: Given) -> Agents:
+    fields = cls._declared.fields
+    columns = [each_of(*given[name], fields[name].type, count) for name in given]
+    if not columns:
+        return [cls() for _ in range(count)]
+    return [cls(**dict(zip(given, row, strict=True))) for row in zip(*columns, strict=True)]

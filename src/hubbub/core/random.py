@@ -1,0 +1,170 @@
+"""Random streams. compiled/native/draws.py gives the same numbers in machine code.
+
+A stream is a 128-bit multiplicative congruential generator: one multiplication a draw, which
+is cheap in Python too, and 16 bytes an agent. SplitMix64's mixer turns a key and a number
+into a starting state.
+"""
+
+import hashlib
+import math
+import operator
+from collections.abc import Iterable, MutableSequence, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.core.errors import InputError
+
+T = TypeVar("T")
+
+MULTIPLIER = 0xDA942042E4DD58B5
+GOLDEN = 0x9E3779B97F4A7C15
+MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
+MASK_64 = 2**64 - 1
+MASK_128 = 2**128 - 1
+UNIT = 2.0**-53
+_FIRST_MIXER, _SECOND_MIXER = MIXERS
+
+
+def key_for(seed: int, purpose: str) -> int:
+    """A 64-bit key, unrelated to that of any other seed or purpose."""
+    digest = hashlib.blake2b(f"{purpose}:{seed:x}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
+def mix(key: int, number: Any) -> Any:
+    """The `number`th 64-bit word under `key`. `number` is an int or an array of uint64."""
+    word = (number * GOLDEN + key) & MASK_64
+    word = (word ^ word >> 30) * _FIRST_MIXER & MASK_64
+    word = (word ^ word >> 27) * _SECOND_MIXER & MASK_64
+    return word ^ word >> 31
+
+
+def uniforms(key: int, count: int, start: int = 0) -> NDArray[np.float64]:
+    """Many numbers in [0, 1) at once, the same under every version of NumPy."""
+    words = mix(key, np.arange(start, start + count, dtype=np.uint64))
+    return (words >> 11) * UNIT  # type: ignore[no-any-return]
+
+
+class Stream:
+    """A source of random numbers, with the method names of the standard `random` module."""
+
+    __slots__ = ("_state",)
+
+    def __init__(self, key: int, number: int = 0) -> None:
+        self._state: int = mix(key, 2 * number) << 64 | mix(key, 2 * number + 1) | 1
+
+    def random(self) -> float:
+        """A float in [0, 1)."""
+        self._state = state = self._state * MULTIPLIER & MASK_128
+        return (state >> 75) * UNIT
+
+    def _below(self, bound: int) -> int:
+        self._state = state = self._state * MULTIPLIER & MASK_128
+        return state * bound >> 128
+
+    def _key(self) -> int:
+        return self._below(2**64)
+
+    def uniform(self, a: float, b: float) -> float:
+        """A float between `a` and `b`."""
+        return a + (b - a) * self.random()
+
+    def gauss(self, mu: float = 0.0, sigma: float = 1.0) -> float:
+        """A normally distributed float."""
+        length = math.sqrt(-2.0 * math.log(1.0 - self.random()))
+        return mu + sigma * length * math.cos(math.tau * self.random())
+
+    def expovariate(self, lambd: float = 1.0) -> float:
+        """An exponentially distributed float, with mean 1 / `lambd`."""
+        return -math.log(1.0 - self.random()) / lambd
+
+    def randint(self, a: int, b: int) -> int:
+        """An int from `a` to `b`, both included."""
+        return self.randrange(a, b + 1)
+
+    def randrange(self, start: int, stop: int | None = None, step: int = 1) -> int:
+        """One item of `range(start, stop, step)`. An empty range raises ValueError."""
+        options = range(0, start, step) if stop is None else range(start, stop, step)
+        if not options:
+            raise InputError(f"Cannot draw from {options}, which is empty.")
+        count = (options[-1] - options.start) // options.step + 1
+        if count <= MASK_64:
+            return options[self._below(count)]
+        words, bits = 0, 0
+        while bits < count.bit_length() + 64:
+            words, bits = words << 64 | self._key(), bits + 64
+        return options[words * count >> bits]
+
+    def choice(self, seq: Iterable[T]) -> T:
+        """One item of a sequence, a query or an agent set. An empty one raises IndexError."""
+        items = _indexable(seq)
+        if not (count := len(items)):
+            raise IndexError("Cannot choose from an empty sequence")
+        return items[self._below(count)]
+
+    def shuffle(self, x: MutableSequence[Any]) -> None:
+        """Put a list in random order, in place."""
+        if isinstance(x, np.ndarray) and x.ndim > 1:
+            raise InputError("Cannot swap an array's rows in place. Use random.numpy().shuffle.")
+        for last in range(len(x) - 1, 0, -1):
+            other = self._below(last + 1)
+            x[last], x[other] = x[other], x[last]
+
+    def sample(self, population: Iterable[T], k: int) -> list[T]:
+        """`k` different items, in random order. Too large a `k` raises ValueError."""
+        items = _indexable(population)
+        count = len(items)
+        if not 0 <= k <= count:
+            raise InputError(f"Cannot sample {k} out of {count}.")
+        swapped: dict[int, int] = {}  # a partial shuffle that costs k, not the population
+        chosen = []
+        for first in range(k):
+            other = first + self._below(count - first)
+            chosen.append(items[swapped.get(other, other)])
+            swapped[other] = swapped.get(first, first)
+        return chosen
+
+    def numpy(self) -> "np.random.Generator":
+        """A new NumPy generator, seeded by one draw from this stream."""
+        return np.random.default_rng(self._key())
+
+
+def _indexable(items: Any) -> Sequence[Any]:
+    if hasattr(items, "_as_sequence"):
+        return items._as_sequence()  # type: ignore[no-any-return]
+    if isinstance(items, (set, frozenset)):
+        raise InputError("A set has no fixed order to draw from. Pass sorted(...) of it.")
+    return items if hasattr(items, "__len__") and hasattr(items, "__getitem__") else list(items)
+
+
+class Shuffler:
+    """The stream that orders activations: word n under one key, so it can be drawn in bulk."""
+
+    def __init__(self, key: int) -> None:
+        self.key = key
+        self.drawn = 0
+
+    def shuffle(self, items: list[Any]) -> None:
+        count, start = len(items), self.drawn
+        self.drawn += count
+        if count < 24:  # NumPy's fixed cost is about that many draws
+            picks = [int((mix(self.key, start + i) >> 11) * UNIT * (i + 1)) for i in range(count)]
+        else:
+            scaled = uniforms(self.key, count, start) * np.arange(1, count + 1)
+            picks = scaled.astype(np.int64).tolist()
+        for last, other in enumerate(picks):
+            items[last], items[other] = items[other], items[last]
+
+
+def checked_seed(seed: Any) -> int:
+    """Any integer as a plain int, or a fresh seed for None."""
+    if seed is None:
+        import secrets
+
+        return secrets.randbits(48)  # survives JSON readers that hold numbers as floats
+    try:
+        return int(operator.index(seed))
+    except TypeError:
+        raise InputError(f"The seed must be a whole number, not {seed!r}.") from None

@@ -1,0 +1,78 @@
+"""The Python engine's rosters. compiled/native/rosters.py is the same design in machine code.
+
+A birth or a death costs one append, however many rosters there are: each roster catches up
+when it is next used. Removed agents stay in its list as known holes until there are enough to
+pay for closing them, so that picking the nth living agent stays cheap while others die.
+"""
+
+from bisect import bisect_left, bisect_right, insort
+from collections.abc import Callable
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from hubbub.core.agent import Agent
+
+if TYPE_CHECKING:
+    from hubbub.core.interpreter import PythonEngine
+
+ID = attrgetter("_id")
+
+
+class ListRoster:
+    def __init__(
+        self,
+        engine: "PythonEngine",
+        agents: list[Agent[Any]],
+        accepts: Callable[[type], bool] | None = None,
+    ) -> None:
+        self._engine = engine
+        self.agents = agents
+        self._accepts = accepts
+        self._holes: list[int] = []
+        self._ids_seen = 0
+        self._deaths_seen = engine.deaths
+
+    def refresh(self) -> None:
+        engine = self._engine
+        if self._deaths_seen != engine.deaths:
+            self._note_deaths()
+        if self._accepts and self._ids_seen != engine.next_id:
+            everyone = engine.everyone.agents
+            born = everyone[bisect_left(everyone, self._ids_seen, key=ID) :]
+            wanted = set(filter(self._accepts, engine.classes))
+            self.agents += [agent for agent in born if type(agent) in wanted and not agent._removed]
+            self._ids_seen = engine.next_id
+
+    def _note_deaths(self) -> None:
+        departed, agents = self._engine.departed, self.agents
+        news = self._engine.deaths - self._deaths_seen
+        self._deaths_seen += news
+        if news > len(departed) or (news + len(self._holes)) ** 2 > len(agents):
+            self.agents = [agent for agent in agents if not agent._removed]
+            self._holes = []
+            return
+        for id in departed[-news:]:
+            place = bisect_left(agents, id, key=ID)
+            if place < len(agents) and agents[place]._id == id:
+                insort(self._holes, place)
+
+    def _place(self, id: int) -> int:
+        if id >= self._engine.next_id:
+            return len(self.agents)
+        return bisect_left(self.agents, id, key=ID) if id else 0
+
+    def rank(self, id: int) -> int:
+        self.refresh()
+        place = self._place(id)
+        return place - bisect_left(self._holes, place)
+
+    def nth(self, rank: int) -> Agent[Any]:
+        self.refresh()
+        if holes := self._holes:
+            rank += bisect_right(range(len(holes)), rank, key=lambda hole: holes[hole] - hole)
+        return self.agents[rank]
+
+    def between(self, low: int, high: int) -> list[Agent[Any]]:
+        self.refresh()
+        agents = self.agents[self._place(low) : self._place(high)]
+        return [agent for agent in agents if not agent._removed] if self._holes else agents

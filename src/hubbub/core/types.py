@@ -1,0 +1,236 @@
+"""The types of declared fields, and how a value of each is laid out as plain numbers.
+
+A value is stored as a fixed run of *parts*, each a bool, an int or a float. Recording, the
+fingerprint and the compiled engine's memory all use this one layout.
+"""
+
+import enum
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+
+
+class Misfit(Exception):
+    """A value is not of the type."""
+
+
+class References(Protocol):
+    """Turns agents, and None, into numbers and back."""
+
+    def encode(self, agent: Any) -> int: ...
+
+    def decode(self, number: int) -> Any: ...
+
+
+class Type:
+    """The base of all types."""
+
+    @property
+    def parts(self) -> str:
+        """A letter a part, as NumPy reads them: `?` bool, `q` int64, `d` float64."""
+        return ""
+
+    def coerce(self, value: Any) -> Any:
+        """`value` in its plain Python form. Raises Misfit."""
+        raise Misfit
+
+    def pack(self, value: Any, references: References) -> list[Any]:
+        """The parts of `value`. Raises Misfit."""
+        raise Misfit
+
+    def unpack(self, parts: Iterator[Any], references: References) -> Any:
+        """The value made of the next parts."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Opaque(Type):
+    """Any other annotation. Such values are kept as they are, and compiled code cannot use them."""
+
+    label: str
+
+    def __str__(self) -> str:
+        return self.label
+
+    def coerce(self, value: Any) -> Any:
+        return value
+
+
+@dataclass(frozen=True)
+class Number(Type):
+    python: type
+    # A NumPy scalar divides and sums by other rules, so the compiler keeps track of them.
+    numpy: bool = False
+
+    def __str__(self) -> str:
+        return self.python.__name__
+
+    @cached_property
+    def parts(self) -> str:
+        return {bool: "?", int: "q", float: "d"}[self.python]
+
+    def coerce(self, value: Any) -> Any:
+        if type(value) is self.python:
+            return value
+        if isinstance(value, (numbers.Integral, np.bool_)):
+            if self.python is not bool or value in (0, 1):
+                return self.python(value)
+        elif self.python is float and isinstance(value, numbers.Real):
+            return float(value)
+        raise Misfit
+
+    def pack(self, value: Any, references: References) -> list[Any]:
+        value = self.coerce(value)
+        if self.python is int and not INT_MIN <= value <= INT_MAX:
+            raise Misfit
+        return [value]
+
+    def unpack(self, parts: Iterator[Any], references: References) -> Any:
+        return self.python(next(parts))
+
+
+BOOL, INT, FLOAT = Number(bool), Number(int), Number(float)
+
+
+@dataclass(frozen=True)
+class Choice(Type):
+    """An enum, stored as the member's place in it."""
+
+    enum: type[enum.Enum]
+
+    def __str__(self) -> str:
+        return self.enum.__name__
+
+    @property
+    def parts(self) -> str:
+        return "q"
+
+    @cached_property
+    def members(self) -> list[Any]:
+        return list(self.enum)
+
+    def coerce(self, value: Any) -> Any:
+        if value not in self.members:  # an IntEnum's member also equals its number
+            raise Misfit
+        return self.members[self.members.index(value)]
+
+    def pack(self, value: Any, references: References) -> list[Any]:
+        return [self.members.index(self.coerce(value))]
+
+    def unpack(self, parts: Iterator[Any], references: References) -> Any:
+        return self.members[next(parts)]
+
+
+@dataclass(frozen=True)
+class Ref(Type):
+    """An agent of one of some classes, or None."""
+
+    classes: frozenset[type]
+    nullable: bool = True
+    # False if known to date from this step, so that its row cannot have been reused.
+    kept: bool = True
+
+    def __str__(self) -> str:
+        names = sorted(cls.__name__ for cls in self.classes) or ["Agent"]
+        return " | ".join(names + ["None"] * self.nullable)
+
+    @property
+    def parts(self) -> str:
+        return "q"
+
+    def coerce(self, value: Any) -> Any:
+        if value is not None and not isinstance(value, tuple(self.classes)):
+            raise Misfit
+        return value
+
+    def pack(self, value: Any, references: References) -> list[Any]:
+        return [references.encode(self.coerce(value))]
+
+    def unpack(self, parts: Iterator[Any], references: References) -> Any:
+        return references.decode(next(parts))
+
+
+@dataclass(frozen=True)
+class Fixed(Type):
+    """A tuple of fixed length. With `record`, a named tuple or an event."""
+
+    items: tuple[Type, ...]
+    record: Any = None
+    names: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        if self.record:
+            return str(self.record.__name__)
+        return f"tuple[{', '.join(map(str, self.items))}]"
+
+    @cached_property
+    def parts(self) -> str:
+        return "".join(item.parts for item in self.items)
+
+    @property
+    def is_tuple(self) -> bool:
+        return self.record is None or issubclass(self.record, tuple)
+
+    def _pairs(self, value: Any) -> Iterator[tuple[Type, Any]]:
+        if self.record and isinstance(value, self.record):
+            value = [getattr(value, name) for name in self.names]
+        elif not (self.is_tuple and isinstance(value, (tuple, list, np.ndarray))):
+            raise Misfit
+        if len(value) != len(self.items):
+            raise Misfit
+        return zip(self.items, value, strict=True)
+
+    def _build(self, values: list[Any]) -> Any:
+        if self.record:
+            return self.record(**dict(zip(self.names, values, strict=True)))
+        return tuple(values)
+
+    def coerce(self, value: Any) -> Any:
+        return self._build([item.coerce(each) for item, each in self._pairs(value)])
+
+    def pack(self, value: Any, references: References) -> list[Any]:
+        return [part for item, each in self._pairs(value) for part in item.pack(each, references)]
+
+    def unpack(self, parts: Iterator[Any], references: References) -> Any:
+        return self._build([item.unpack(parts, references) for item in self.items])
+
+
+@dataclass(frozen=True)
+class Maybe(Type):
+    """A value or None: a flag, then the value's parts, which are zero for None."""
+
+    item: Type
+
+    def __str__(self) -> str:
+        return f"{self.item} | None"
+
+    @cached_property
+    def parts(self) -> str:
+        return "?" + self.item.parts
+
+    def coerce(self, value: Any) -> Any:
+        return None if value is None else self.item.coerce(value)
+
+    def pack(self, value: Any, references: References) -> list[Any]:
+        if value is None:
+            return [0] * len(self.parts)
+        return [True, *self.item.pack(value, references)]
+
+    def unpack(self, parts: Iterator[Any], references: References) -> Any:
+        present, inner = next(parts), [next(parts) for _ in self.item.parts]
+        return self.item.unpack(iter(inner), references) if present else None
+
+
+def leaves(kind: Type) -> list[Type]:
+    """For each part of `kind`, the simple type that it belongs to."""
+    if isinstance(kind, Fixed):
+        return [leaf for item in kind.items for leaf in leaves(item)]
+    if isinstance(kind, Maybe):
+        return [BOOL, *leaves(kind.item)]
+    return [kind] * len(kind.parts)

@@ -1,0 +1,174 @@
+"""Copies metrics, agents' fields and logged events into columns as a run goes."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from hubbub.core.agent import Agent
+from hubbub.core.columns import Column, frozen
+from hubbub.core.engine import ALL_IDS, Engine, Members
+from hubbub.core.errors import InputError, suggest
+from hubbub.core.types import FLOAT, INT, Maybe, Opaque, Ref, Type
+from hubbub.messaging.events import Event
+
+ANYTHING = Opaque("any")
+
+
+class Table:
+    """Named columns that only grow, so that a number of rows is a snapshot of them."""
+
+    def __init__(self, types: dict[str, Type]) -> None:
+        self.columns = {name: Column(kind) for name, kind in types.items()}
+        self.rows = 0  # counts only whole rows, should filling one be interrupted
+
+    def append(self, values: Iterable[Any]) -> None:
+        for column, value in zip(self.columns.values(), values, strict=True):
+            column.append(value)
+        self.rows += 1
+
+
+class Sheet:
+    """The metrics and agents' fields of some steps."""
+
+    def __init__(self, metrics: list[str]) -> None:
+        self.metrics = Table({"step": INT, "time": FLOAT, **dict.fromkeys(metrics, ANYTHING)})
+        self.agents: dict[type, Table] = {}
+
+
+class Collector:
+    def __init__(self, engine: Engine, record: Any, every: Any) -> None:
+        if not hasattr(every, "__index__") or every < 0:
+            raise InputError(
+                f"record_every must be a whole number of steps, or 0 for only the first and "
+                f"the last, not {every!r}."
+            )
+        self.every = int(every)
+        self.record = list(dict.fromkeys([record] if isinstance(record, str) else record))
+        self._engine = engine
+        self._wanted = [_read_request(request) for request in self.record]
+        self._metric_names = engine.model._declared.metrics
+        self.on_beat = Sheet(self._metric_names)
+        self.off_beat: Sheet | None = None  # the last step, until the run continues
+        self.events: dict[type[Event], Table] = {}
+
+    def steps_to_next_beat(self) -> int:
+        return self.every - self._engine.steps % self.every if self.every else ALL_IDS
+
+    def _is_beat(self) -> bool:
+        steps = self._engine.steps
+        return steps % self.every == 0 if self.every else steps == 0
+
+    def after_step(self) -> None:
+        self.off_beat = None
+        if self._is_beat():
+            self._copy_into(self.on_beat)
+
+    def after_last_step(self) -> None:
+        if not self._is_beat() and self.off_beat is None:
+            sheet = Sheet(self._metric_names)
+            self._copy_into(sheet)
+            self.off_beat = sheet
+
+    def _copy_into(self, sheet: Sheet) -> None:
+        engine = self._engine
+        with engine.observing():
+            values = [_measure(engine.model, name) for name in self._metric_names]
+            if self._wanted or any(cls._declared.metrics for cls in engine.classes):
+                for cls, members in engine.by_class(engine.everyone.between(0, ALL_IDS)).items():
+                    self._copy_agents(sheet, cls, members)
+        sheet.metrics.append([engine.steps, engine.time, *values])
+
+    def _copy_agents(self, sheet: Sheet, cls: type[Agent[Any]], members: Members) -> None:
+        engine, declared = self._engine, cls._declared
+        lineage = {base.__name__ for base in cls.__mro__}
+        names = [name for owner, name in self._wanted if owner in lineage] + declared.metrics
+        if not names:
+            return
+        if cls not in sheet.agents:
+            types = {name: _type_of(cls, name, engine) for name in names}
+            sheet.agents[cls] = Table({"step": INT, "id": INT, **types})
+        table = sheet.agents[cls]
+        computed = {
+            name: [_measure(agent, name) for agent in engine.objects(members)]
+            for name in names
+            if name not in declared.fields and name != "id"
+        }
+        table.columns["step"].extend_parts([np.full(len(members), engine.steps, np.int64)])
+        table.columns["id"].extend_parts([engine.ids(members)])
+        for name, column in table.columns.items():
+            if name in declared.fields:
+                engine.read(members, declared.fields[name], column)
+            elif name in computed:
+                column.extend(computed[name])
+        table.rows += len(members)
+
+    def table_for(self, cls: type[Event]) -> Table:
+        if cls not in self.events:
+            self.events[cls] = new_log(cls)
+        return self.events[cls]
+
+    def log(self, event: Event, agent: Agent[Any] | None) -> None:
+        if not isinstance(event, Event):
+            raise InputError(
+                f"log takes an event, not {event!r}. Declare one as a subclass of hb.Event."
+            )
+        engine = self._engine
+        fields = [getattr(event, name) for name in event._declared.fields]
+        self.table_for(type(event)).append([engine.steps, engine.time, agent, *fields])
+
+
+def new_log(cls: type[Event]) -> Table:
+    """The table for one class of events. Its first three columns are step, time and agent."""
+    own = {name: field.type for name, field in cls._declared.fields.items()}
+    stamp: dict[str, Type] = {"step": INT, "time": FLOAT, "agent": Ref(frozenset({Agent}))}
+    return Table({f"log_{key}" if key in own else key: kind for key, kind in stamp.items()} | own)
+
+
+def _measure(owner: Any, name: str) -> Any:
+    try:
+        value = getattr(owner, name)
+        return frozen(value() if name in owner._declared.metrics else value)
+    except Exception as error:
+        who = f"agent {owner.name}" if isinstance(owner, Agent) else type(owner).__name__
+        engine = (owner.model if isinstance(owner, Agent) else owner)._engine
+        error.add_note(f"Raised in recording {name} of {who}, at step {engine.steps}.")
+        raise
+
+
+def _type_of(cls: type[Agent[Any]], name: str, engine: Engine) -> Type:
+    if name in cls._declared.fields:
+        return cls._declared.fields[name].type
+    if name == "pos" and len(engine.spaces) == 1:
+        return Maybe(engine.spaces[0]._position_type)
+    return INT if name == "id" else ANYTHING
+
+
+def _read_request(request: Any) -> tuple[str, str]:
+    """Split "Class.field", and check it against the agent classes defined so far."""
+    if not isinstance(request, str) or request.count(".") != 1:
+        raise InputError(f"Cannot record {request!r}. Name a class and a field: 'Person.wealth'.")
+    owner, name = request.strip().split(".")
+    classes, waiting = [], [Agent]
+    while waiting:
+        classes.append(waiting.pop())
+        waiting += type.__subclasses__(classes[-1])
+    named = [cls for cls in classes if cls.__name__ == owner]
+    if not named:
+        cure = suggest(owner, sorted({cls.__name__ for cls in classes}))
+        raise InputError(f"Cannot record {request!r}: there is no agent class {owner!r}. {cure}")
+    known = [
+        each
+        for cls in named
+        for each in (
+            *cls._declared.fields,
+            *cls._declared.metrics,
+            *(key for key in dir(cls) if isinstance(getattr(cls, key), property)),
+        )
+        if each not in ("name", "random", "removed") and each[0] != "_"
+    ]
+    if name not in known:
+        raise InputError(
+            f"Cannot record {request!r}: {owner} has no field {name!r}. {suggest(name, known)}"
+        )
+    return owner, name

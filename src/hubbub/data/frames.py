@@ -1,0 +1,76 @@
+"""Turns recorded columns into Polars tables. Imported only when a table is asked for."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+from numpy.typing import NDArray
+
+from hubbub.core.columns import Column, plain
+from hubbub.core.types import Choice, Fixed, Maybe, Ref, Type
+from hubbub.data.collector import Table
+
+# A table as it stood: the table, and the rows that it had.
+Slice = tuple[Table, int]
+
+
+def frame(table: Table, rows: int) -> pl.DataFrame:
+    return pl.DataFrame([_series(each, rows).alias(name) for name, each in table.columns.items()])
+
+
+def metrics_frame(slices: list[Slice]) -> pl.DataFrame:
+    # Joined before typing, so that a column's type does not depend on where the run paused.
+    first = slices[0][0].columns
+    joined = Table({name: column.type for name, column in first.items()})
+    for table, rows in slices:
+        for name, column in table.columns.items():
+            joined.columns[name].extend(column.values(rows))
+        joined.rows += rows
+    return frame(joined, joined.rows)
+
+
+def agents_frame(slices: list[tuple[type, Slice]], names: dict[int, str]) -> pl.DataFrame:
+    if not slices:
+        schema = {"step": pl.Int64, "id": pl.Int64, "name": pl.String, "class": pl.String}
+        return pl.DataFrame(schema=schema)
+    frames = [
+        frame(*piece).with_columns(pl.lit(cls.__name__).alias("class"))
+        for cls, piece in sorted(slices, key=lambda entry: entry[0].__name__)
+    ]
+    table = pl.concat(frames, how="diagonal_relaxed").sort("step", "id")
+    name = pl.concat_str("class", "id", separator="#")
+    if names:
+        name = pl.col("id").replace_strict(names, default=name, return_dtype=pl.String)
+    return table.select("step", "id", name.alias("name"), "class", pl.exclude("step", "id", "class"))
+
+
+def _series(column: Column, rows: int) -> pl.Series:
+    if column.objects is None:
+        return _typed(column.type, iter(column.parts(rows)))
+    values = [plain(value) for value in column.values(rows)]
+    try:
+        if any(isinstance(value, (dict, list)) for value in values):
+            # Going by rows makes Polars look at every value, not just the first, for the type.
+            return pl.from_dicts([{"v": each} for each in values], infer_schema_length=None)["v"]
+        return pl.Series(values, strict=False)
+    except (TypeError, OverflowError, pl.exceptions.PolarsError):
+        return pl.Series([None if value is None else repr(value) for value in values])
+
+
+def _typed(kind: Type, parts: Iterator[NDArray[Any]]) -> pl.Series:
+    if isinstance(kind, Fixed):
+        items = [_typed(item, parts) for item in kind.items]
+        names = kind.names or [f"item_{place}" for place in range(len(items))]
+        table = pl.DataFrame(dict(zip(names, items, strict=True)))
+        if not kind.names and len(set(kind.items)) == 1 and len(kind.items[0].parts) == 1:
+            return table.select(pl.concat_list(pl.all())).to_series()
+        return table.to_struct()
+    first = pl.Series(next(parts))
+    if isinstance(kind, Choice):
+        members = [member.name for member in kind.members]
+        return pl.Series(members, dtype=pl.Enum(members)).gather(first)
+    if isinstance(kind, Ref):
+        return pl.select(pl.when(first >= 0).then(first)).to_series()
+    if isinstance(kind, Maybe):
+        return pl.select(pl.when(first).then(_typed(kind.item, parts))).to_series()
+    return first

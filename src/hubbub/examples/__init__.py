@@ -1,0 +1,1 @@
+"""The bundled models, a file each, written with the public names only."""

@@ -1,0 +1,1 @@
+"""What agents tell each other and the log."""

@@ -1,0 +1,1 @@
+"""The model and its run loop, which tie the other packages together."""

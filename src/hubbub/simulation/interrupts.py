@@ -1,0 +1,52 @@
+"""Ctrl-C lets a short step finish, so that the model is whole and can run on."""
+
+import _thread
+import signal
+import threading
+from collections.abc import Callable
+from typing import Any
+
+GRACE_SECONDS = 0.5
+
+
+class GracefulInterrupt:
+    """Turns Ctrl-C into `stop()`, and raises KeyboardInterrupt on leaving.
+
+    A second Ctrl-C, or a step that outlasts the grace, raises at once. A program that handles
+    the signal itself is left alone.
+    """
+
+    def __init__(self, stop: Callable[[], None]) -> None:
+        self._stop = stop
+        self._timer: threading.Timer | None = None
+        self._in_charge = (
+            threading.current_thread() is threading.main_thread()
+            and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+        )
+
+    def __enter__(self) -> None:
+        if self._in_charge:
+            signal.signal(signal.SIGINT, self._handle)
+
+    def _handle(self, number: int, frame: Any) -> None:
+        if self._timer:
+            raise KeyboardInterrupt
+        self._timer = threading.Timer(GRACE_SECONDS, _interrupt_main)
+        self._timer.daemon = True
+        self._timer.start()
+        self._stop()
+
+    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+        if self._timer:
+            self._timer.cancel()
+        if self._in_charge:
+            signal.signal(signal.SIGINT, signal.default_int_handler)
+        if self._timer and kind is None:
+            raise KeyboardInterrupt
+
+
+def _interrupt_main() -> None:
+    if hasattr(signal, "pthread_kill"):  # a real signal also ends a blocking call
+        signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
+    else:
+        _thread.interrupt_main()

@@ -1,0 +1,250 @@
+"""The base class of models."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any, ClassVar, TypeVar
+
+from hubbub.core.agent import Agent
+from hubbub.core.agentset import AgentSet
+from hubbub.core.columns import frozen
+from hubbub.core.engine import Engine
+from hubbub.core.errors import AccessError, InputError, suggest
+from hubbub.core.fields import REQUIRED, Declared
+from hubbub.core.interpreter import PythonEngine
+from hubbub.core.random import Stream, checked_seed
+from hubbub.data.collector import Collector
+from hubbub.data.fingerprint import fingerprint
+from hubbub.data.results import Results, snapshot
+from hubbub.messaging.events import Event
+from hubbub.simulation.runner import Runner
+from hubbub.space.base import Space
+
+A = TypeVar("A", bound=Agent[Any])
+
+OPTIONS = ("seed", "schedule", "engine", "record", "record_every")
+SCHEDULES = ("random", "sequential")
+ENGINES = ("python", "compiled")
+
+# This list never grows: a name added to the framework later yields to the user's.
+RESERVED = frozenset({
+    *OPTIONS, "threads", "partitions", "trace_messages", "agents", "random", "memory", "steps",
+    "time", "event_bus", "add", "add_many", "add_from", "remove", "send", "broadcast", "log",
+    "subscribe", "run", "run_async", "stop", "pause", "resume", "fingerprint", "save", "setup",
+    "step", "receive", "step_finished", "run_finished",
+    "_engine", "_collector", "_runner", "_agents", "_declared",
+})  # fmt: skip
+
+
+class Model:
+    """A world of agents. Annotated attributes are its fields, and `hb.param` makes one settable.
+
+    The constructor takes the parameters by name, and these options. A subclass may set an
+    option's default as a class attribute.
+
+    seed: any integer. With none, one is drawn; `model.seed` tells which.
+    schedule: "random" reshuffles at each activation; "sequential" goes by id.
+    engine: "python", or "compiled" for the same results in machine code.
+    record: the agents' fields to record, as in `["Resident.happy"]`.
+    record_every: the steps between recorded rows; 0 keeps only the first and the last.
+    """
+
+    seed: int = None  # type: ignore[assignment]
+    schedule: str = "random"
+    engine: str = "python"
+    record: Iterable[str] = ()
+    record_every: int = 1
+    default_steps: ClassVar[int | None] = None  # what `hubbub run` takes without --steps
+
+    _declared: ClassVar[Declared]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._declared = Declared(cls, RESERVED, settings=OPTIONS)
+        for field in cls._declared.params.values():
+            if not field.param.allows(field.default):  # type: ignore[union-attr]
+                field.initial(cls)
+
+    def __init__(
+        self,
+        *,
+        seed: int | None = None,
+        schedule: str | None = None,
+        engine: str | None = None,
+        record: Iterable[str] | None = None,
+        record_every: int | None = None,
+        **params: Any,
+    ) -> None:
+        cls, declared = type(self), self._declared
+        for name in params:
+            if name not in declared.params:
+                raise unknown_parameter(cls, name)
+        seed = checked_seed(cls.seed if seed is None else seed)
+        schedule = _one_of("schedule", schedule or cls.schedule, SCHEDULES)
+        engine = _one_of("engine", engine or cls.engine, ENGINES)
+
+        self.memory: dict[Any, Any] = {}
+        self._engine: Engine = _engine_class(engine)(self, seed, schedule)
+        self._collector = Collector(
+            self._engine,
+            cls.record if record is None else record,
+            cls.record_every if record_every is None else record_every,
+        )
+        self._runner = Runner(self._engine, self._collector, Model)
+        self._agents: AgentSet[Any] = AgentSet(self._engine, self._engine.everyone, Agent)
+        settings = seed, schedule, engine, self._collector.record, self._collector.every
+        for name, value in zip(OPTIONS, settings, strict=True):
+            object.__setattr__(self, name, value)
+        for name, field in declared.fields.items():
+            if name in params:
+                setattr(self, name, params[name])
+            elif field.default is not REQUIRED:
+                object.__setattr__(self, name, field.initial(cls))
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        declared = self._declared
+        if name in declared.params:
+            value = declared.params[name].checked(value, type(self))
+        elif name in OPTIONS:
+            raise AccessError(f"A model's {name} is fixed. Pass {name}=... when you make the model.")
+        elif name in declared.metrics:
+            raise AccessError(f"{name!r} is a metric of {type(self).__name__}. Use another name.")
+        if isinstance(value, Space):
+            value._join(self._engine)
+        object.__setattr__(self, name, value)
+
+    @property
+    def agents(self) -> AgentSet[Any]:
+        """Every agent that is in the model now."""
+        return self._agents
+
+    @property
+    def random(self) -> Stream:
+        """The model's random stream. In an agent's turn, that agent's."""
+        return self._engine.stream()
+
+    @property
+    def steps(self) -> int:
+        """The number of the step under way, or of the last one taken."""
+        return self._engine.steps
+
+    @property
+    def time(self) -> float:
+        """The simulated time."""
+        return self._engine.time
+
+    def add(self, agent: A, name: str | None = None) -> A:
+        """Add an agent, and return it. It first acts in the next step.
+
+        Raises if the agent has been added before, or if the name is taken.
+        """
+        self._engine.add(agent, name)
+        return agent
+
+    def add_many(self, cls: type[A], n: int, /, **fields: Any) -> AgentSet[A]:
+        """Add `n` agents. For each field, a list or array is a column, anything else one value.
+
+        If any value does not fit, this raises and adds nobody.
+        """
+        if not hasattr(n, "__index__") or n < 0:
+            raise InputError(f"The number of agents must be a whole number from 0 up, not {n!r}.")
+        engine = self._engine
+        low = engine.next_id
+        engine.add_many(cls, int(n), fields)
+        return AgentSet(engine, engine.roster(cls), cls, low, engine.next_id)
+
+    def remove(self, agent_or_name: Agent[Any] | str) -> None:
+        """Take an agent out of every set and space at once. Doing so twice is harmless."""
+        agent = agent_or_name
+        if isinstance(agent, str):
+            if self._engine.names.was_removed(agent):
+                return
+            agent = self._agents[agent]
+        if not isinstance(agent, Agent) or getattr(agent, "model", None) is not self:
+            raise InputError(f"{agent!r} is not an agent of this model, so it cannot be removed.")
+        self._engine.remove(agent)
+
+    def log(self, event: Event) -> None:
+        """Add a row to `results.events[type(event)]`."""
+        self._collector.log(event, self._engine.actor)
+
+    def run(self, steps: int | None = None, until: Callable[[Any], object] | None = None) -> Results:
+        """Take up to `steps` more steps, and return all rows so far.
+
+        The first run begins with `setup`. A run also ends when `until(model)` is true, after
+        the step in which `stop` was called, and when a model that had agents has none left.
+        After an exception or Ctrl-C, `results_so_far()` has the rows.
+        """
+        self._runner.run(steps, until)
+        return Model.results_so_far(self)
+
+    def results_so_far(self) -> Results:
+        """All rows recorded up to now."""
+        engine, collector = self._engine, self._collector
+        facts = {
+            "model": type(self).__name__,
+            "parameters": {name: _noted(getattr(self, name)) for name in self._declared.params},
+            **{name: getattr(self, name) for name in OPTIONS},
+            "steps": engine.steps,
+            "unfinished_steps": list(self._runner.unfinished_steps),
+        }
+        memory = {key: _detached(value) for key, value in self.memory.items()}
+        return snapshot(collector, engine.names.given, memory, facts)
+
+    def stop(self) -> None:
+        """End the run when this step is over. Safe from another thread."""
+        self._engine.stopping = True
+
+    def fingerprint(self) -> str:
+        """A hash of the declared state: fields, positions, the model's arrays and `memory`."""
+        return fingerprint(self._engine)
+
+    def setup(self) -> None:
+        """Hook: builds the world, at the start of the first run."""
+
+    def step(self) -> None:
+        """Hook: one step. By default every agent gets a turn."""
+        self._agents.activate()
+
+    def step_finished(self) -> None:
+        """Hook: runs after each step has been recorded."""
+
+    def run_finished(self) -> None:
+        """Hook: runs at the end of each call of `run`."""
+
+
+Model._declared = Declared(Model, RESERVED)
+
+
+def unknown_parameter(cls: type[Model], name: str) -> InputError:
+    if name in cls._declared.fields:
+        cure = f"It is a plain field: declare it with hb.param(...) to pass {name}=."
+    else:
+        cure = suggest(name, cls._declared.params)
+        if not cure.startswith("Did") and (option := suggest(name, OPTIONS)).startswith("Did"):
+            cure = option
+    return InputError(f"{cls.__name__} has no parameter {name!r}. {cure}")
+
+
+def _one_of(option: str, value: Any, known: tuple[str, ...]) -> str:
+    if value not in known:
+        raise InputError(f"There is no {option} {value!r}. {suggest(str(value), known)}")
+    return str(value)
+
+
+def _engine_class(name: str) -> Any:
+    if name == "python":
+        return PythonEngine
+    from hubbub.compiled.engine import CompiledEngine  # loads Numba
+
+    return CompiledEngine
+
+
+def _noted(value: Any) -> Any:
+    """A parameter for the manifest. A table or a graph is named, not copied."""
+    if isinstance(value, (list, tuple, dict, set)):
+        return frozen(value)
+    return value if not hasattr(value, "__len__") or isinstance(value, str) else type(value).__name__
+
+
+def _detached(value: Any) -> Any:
+    return copy.copy(value) if isinstance(value, (list, dict, set)) else value

@@ -1,0 +1,1 @@
+"""Where agents are, and who is near."""

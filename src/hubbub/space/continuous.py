@@ -1,0 +1,133 @@
+"""A box of real-valued positions."""
+
+import math
+import numbers
+from typing import Any, TypeVar, overload
+
+from hubbub.core.agent import Agent
+from hubbub.core.engine import Members
+from hubbub.core.errors import InputError
+from hubbub.core.random import uniforms
+from hubbub.core.types import FLOAT, Fixed
+from hubbub.space.base import Space
+from hubbub.space.continuous_index import ContinuousIndex
+from hubbub.space.nearby import Nearby
+
+A = TypeVar("A", bound=Agent[Any])
+Point = tuple[float, ...]
+
+
+class Continuous(Space[Point]):
+    """Points from 0 to `extent` along each of one to three axes.
+
+    On a torus the far edge is the near one, so coordinates stay below the extent.
+    """
+
+    def __init__(self, *extent: float, torus: bool = False) -> None:
+        sound = all(isinstance(size, numbers.Real) and 0 < size < math.inf for size in extent)
+        if not (sound and 1 <= len(extent) <= 3):
+            raise InputError(
+                f"A continuous space takes one to three positive sizes, as in "
+                f"Continuous(100, 50), not {extent!r}."
+            )
+        self._extent = tuple(map(float, extent))
+        self._torus = bool(torus)
+        self._position_type = Fixed((FLOAT,) * len(extent))
+        super().__init__()
+
+    def __repr__(self) -> str:
+        return f"Continuous({', '.join(format(size, 'g') for size in self._extent)})"
+
+    @property
+    def extent(self) -> Point:
+        return self._extent
+
+    @property
+    def torus(self) -> bool:
+        return self._torus
+
+    def _python_index(self) -> ContinuousIndex:
+        return ContinuousIndex(self)
+
+    def _point(self, pos: Any) -> Point:
+        try:
+            point = tuple([float(value + 0.0) for value in pos])
+        except TypeError:
+            point = ()
+        if len(point) != len(self._extent) or not all(map(math.isfinite, point)):
+            raise InputError(
+                f"A position in {self!r} is a tuple of {len(self._extent)} finite numbers, "
+                f"not {pos!r}. A NaN or an infinity often comes from dividing by a zero length."
+            )
+        return point
+
+    def _locate(self, pos: Any) -> Point:
+        point = self._point(pos)
+        if self._torus:
+            # Twice, because a tiny negative number wraps to the size itself.
+            return tuple([at % size % size for at, size in zip(point, self._extent, strict=True)])
+        if not all(0 <= at <= size for at, size in zip(point, self._extent, strict=True)):
+            raise InputError(f"{point} is off the edge of {self!r}. Stay inside, or use torus=True.")
+        return point
+
+    @overload
+    def neighbors(self, agent: Agent[Any], radius: float = 1, of: None = None) -> Nearby[Any]: ...
+
+    @overload
+    def neighbors(self, agent: Agent[Any], radius: float = 1, *, of: type[A]) -> Nearby[A]: ...
+
+    def neighbors(self, agent: Agent[Any], radius: float = 1, of: Any = None) -> Nearby[Any]:
+        """The other agents at a `distance` of at most `radius`, by id, of class `of` if given."""
+        pos = self.position(agent)
+        if not (isinstance(radius, (int, float, numbers.Real)) and radius >= 0):
+            raise InputError(f"The radius must be a number of at least 0, not {radius!r}.")
+        found = self._index.within(pos, float(radius))
+        found.remove(agent)
+        return self._found(found, of)
+
+    @overload
+    def agents_at(self, pos: Point, of: None = None) -> Nearby[Any]: ...
+
+    @overload
+    def agents_at(self, pos: Point, of: type[A]) -> Nearby[A]: ...
+
+    def agents_at(self, pos: Point, of: Any = None) -> Nearby[Any]:
+        """The agents at exactly this point, by id, of class `of` if given."""
+        point = self._locate(pos)
+        return self._found(self._index.within(point, 0.0) if self._index else [], of)
+
+    def offset(self, a: Point, b: Point) -> Point:
+        """The shortest vector from `a` to `b`, across the edges of a torus."""
+        try:  # most calls are in two dimensions, between points inside the space
+            (ax, ay), (bx, by), (width, height) = a, b, self._extent
+            dx, dy = bx - ax + 0.0, by - ay + 0.0
+            if type(dx) is type(dy) is float and abs(dx) <= width and abs(dy) <= height:
+                if not self._torus or (abs(dx + dx) <= width and abs(dy + dy) <= height):
+                    return dx, dy
+                return shortest(dx, width), shortest(dy, height)
+        except (TypeError, ValueError):
+            pass
+        axes = zip(self._point(a), self._point(b), self._extent, strict=True)
+        if self._torus:
+            return tuple([shortest(end - start, size) for start, end, size in axes])
+        return tuple([end - start for start, end, _ in axes])
+
+    def distance(self, a: Point, b: Point) -> float:
+        """The length of `offset(a, b)`."""
+        total = 0.0
+        for gap in self.offset(a, b):
+            total += gap * gap
+        return math.sqrt(total)
+
+    def _scatter(self, members: Members) -> None:
+        draws = uniforms(self._stream()._key(), len(members) * len(self._extent))
+        self._index.fill(members, draws.reshape(len(members), -1) * self._extent)
+
+
+def shortest(gap: float, size: float) -> float:
+    """A gap along an axis of a torus, taken the short way round."""
+    if abs(gap) > size:
+        gap = math.fmod(gap, size)
+    if abs(gap) + abs(gap) > size:
+        gap -= math.copysign(size, gap)
+    return gap

@@ -1,0 +1,137 @@
+"""Who is near a point, on the Python engine.
+
+Agents are sorted into bins about as wide as the radii that queries ask for. Answers are
+ordered by id, so the width of the bins changes the speed and nothing else.
+"""
+
+import math
+from collections.abc import Iterable
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+from numpy.typing import NDArray
+
+from hubbub.core.agent import Agent
+from hubbub.core.roster import ID
+from hubbub.space.index import PythonIndex
+
+if TYPE_CHECKING:
+    from hubbub.space.continuous import Continuous, Point
+
+MAX_BINS = 2**20  # along one axis
+MARGIN = 1e-6  # of a bin, against rounding at its border
+
+
+def squared_limit(radius: float) -> float:
+    """The greatest float whose square root is at most `radius`."""
+    limit = radius * radius
+    while limit < math.inf and math.sqrt(above := math.nextafter(limit, math.inf)) <= radius:
+        limit = above
+    return limit
+
+
+class ContinuousIndex(PythonIndex):
+    def __init__(self, space: "Continuous") -> None:
+        super().__init__(len(space._extent))
+        self._extent, self._torus = space._extent, space._torus
+        self._rebin(math.inf)
+
+    def _rebin(self, side: float) -> None:
+        self._side = side
+        self._counts = [max(1, int(min(size / side, MAX_BINS))) for size in self._extent]
+        self._scales = [n / size for n, size in zip(self._counts, self._extent, strict=True)]
+        self._bins: dict[tuple[int, ...], dict[Agent[Any], Point]] = {}
+        for agent, pos in self.where.items():
+            self._bins.setdefault(self._bin(pos), {})[agent] = pos
+        self._work, self._queries, self._radii = 0, 0, 0.0
+
+    def _bin(self, pos: "Point") -> tuple[int, ...]:
+        axes = zip(pos, self._scales, self._counts, strict=True)
+        return tuple([min(int(at * scale), count - 1) for at, scale, count in axes])
+
+    def put(self, agent: Agent[Any], pos: "Point") -> bool:
+        if agent in self.where:
+            self._leave(agent, self.where[agent])
+        else:
+            agent._indexes += (self,)
+        self.where[agent] = pos
+        self._bins.setdefault(self._bin(pos), {})[agent] = pos
+        return True
+
+    def _leave(self, agent: Agent[Any], pos: "Point") -> None:
+        present = self._bins[key := self._bin(pos)]
+        del present[agent]
+        if not present:
+            del self._bins[key]
+
+    def fill(self, agents: list[Agent[Any]], points: NDArray[Any]) -> None:
+        for agent, point in zip(agents, points.tolist(), strict=True):
+            self.put(agent, tuple(point))
+
+    def _adapt(self, radius: float) -> None:
+        """Once queries have cost as much as new bins would, fit the bins to their mean radius."""
+        self._queries += 1
+        self._radii += min(radius, max(self._extent))
+        if self._work > 4 * len(self.where):
+            side = max(self._radii / self._queries, max(self._extent) / MAX_BINS)
+            if not self._side / 1.5 < side < self._side * 1.5:
+                self._rebin(side)
+            self._work, self._queries, self._radii = 0, 0, 0.0
+
+    def _bins_near(self, pos: "Point", radius: float) -> list[dict[Agent[Any], "Point"]]:
+        spans: list[Any] = []
+        for at, scale, count in zip(pos, self._scales, self._counts, strict=True):
+            reach = min(radius * scale, count) + MARGIN
+            first, last = math.floor(at * scale - reach), math.floor(at * scale + reach)
+            if first >= 0 and last < count:
+                spans.append(range(first, last + 1))
+            elif not self._torus:
+                spans.append(range(max(first, 0), min(last + 1, count)))
+            elif last - first + 1 >= min(count, len(self._bins)):
+                spans.append(range(count))
+            else:
+                spans.append([each % count for each in range(first, last + 1)])
+        visits = math.prod(map(len, spans))
+        self._work += min(visits, len(self._bins))
+        if visits >= len(self._bins):
+            return list(self._bins.values())
+        return list(filter(None, map(self._bins.get, product(*spans))))
+
+    def within(self, pos: "Point", radius: float) -> list[Agent[Any]]:
+        self._adapt(radius)
+        bins = self._bins_near(pos, radius)
+        self._work += sum(map(len, bins))
+        limit = squared_limit(radius)
+        sizes = self._extent if self._torus else (math.inf,) * len(pos)
+        search = _within_plane if len(pos) == 2 else _within
+        return sorted(search(bins, pos, sizes, limit), key=ID)
+
+
+Bins = Iterable[dict[Agent[Any], "Point"]]
+
+
+def _within(bins: Bins, pos: "Point", sizes: "Point", limit: float) -> Iterable[Agent[Any]]:
+    for present in bins:
+        for agent, other in present.items():
+            total = 0.0
+            for start, end, size in zip(pos, other, sizes, strict=True):
+                gap = min(abs(end - start), size - abs(end - start))
+                total += gap * gap
+            if total <= limit:
+                yield agent
+
+
+def _within_plane(bins: Bins, pos: "Point", sizes: "Point", limit: float) -> Iterable[Agent[Any]]:
+    """`_within` written out for two axes, which is five times as fast."""
+    (x, y), (width, height) = pos, sizes
+    found = []
+    for present in bins:
+        for agent, (other_x, other_y) in present.items():
+            dx, dy = abs(other_x - x), abs(other_y - y)
+            if dx + dx > width:
+                dx = width - dx
+            if dy + dy > height:
+                dy = height - dy
+            if dx * dx + dy * dy <= limit:
+                found.append(agent)
+    return found

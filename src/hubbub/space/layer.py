@@ -1,0 +1,57 @@
+"""One value a cell."""
+
+from typing import Any
+
+import numpy as np
+
+from hubbub.core.errors import InputError
+
+_get, _set, _item = np.ndarray.__getitem__, np.ndarray.__setitem__, np.ndarray.item
+
+
+class Layer(np.ndarray[Any, Any]):
+    """A NumPy array with one value a cell, made by `grid.layer` and indexed by position.
+
+    `layer[pos]` is a plain Python number, so it follows Python's arithmetic on both engines.
+    """
+
+    def __getitem__(self, key: Any) -> Any:
+        if type(key) is tuple:
+            if len(key) == self.ndim:
+                try:
+                    return _item(self, key)
+                except TypeError:  # slices or arrays
+                    pass
+        elif key is None:
+            raise _no_position()
+        found = _get(self, key)
+        return found.item() if isinstance(found, np.generic) else found
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if key is None:
+            raise _no_position()
+        _set(self, key, value)
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return array.view(np.ndarray)[()] if array.ndim == 0 else array.view(Layer)
+
+    def add(self, pos: Any, amount: float) -> None:
+        """Add `amount` to the value at `pos`."""
+        self[pos] += amount
+
+
+def _no_position() -> InputError:
+    # To NumPy, None would mean every cell.
+    return InputError("A layer was indexed by None. An agent has no pos until placed, or once removed.")
+
+
+def new_layer(shape: tuple[int, ...], values: Any, dtype: Any) -> Layer:
+    given = np.asarray(values)
+    if given.ndim and given.shape != shape:
+        raise InputError(f"A layer of this space has the shape {shape}, not {given.shape}.")
+    if np.dtype(dtype).kind in "iu" and given.dtype.kind == "f" and (given % 1 != 0).any():
+        raise InputError("A layer of whole numbers was given fractions. Round them, or use float.")
+    try:
+        return np.full(shape, values, dtype).view(Layer)
+    except MemoryError:
+        raise InputError(f"A layer of shape {shape} does not fit in memory.") from None
