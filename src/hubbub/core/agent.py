@@ -118,7 +118,9 @@ class Agent(Generic[M]):
 
     @pos.setter
     def pos(self, value: Any) -> None:
-        raise AccessError("pos is read-only. Use space.place(agent, pos) or space.move(agent, pos).")
+        raise AccessError(
+            "pos is read-only. Use space.place(agent, pos) or space.move(agent, pos)."
+        )
 
     def remove(self) -> None:
         """Leave the model, every set and every space at once. Doing so twice is harmless."""

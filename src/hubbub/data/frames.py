@@ -41,7 +41,9 @@ def agents_frame(slices: list[tuple[type, Slice]], names: dict[int, str]) -> pl.
     name = pl.concat_str("class", "id", separator="#")
     if names:
         name = pl.col("id").replace_strict(names, default=name, return_dtype=pl.String)
-    return table.select("step", "id", name.alias("name"), "class", pl.exclude("step", "id", "class"))
+    return table.select(
+        "step", "id", name.alias("name"), "class", pl.exclude("step", "id", "class")
+    )
 
 
 def _series(column: Column, rows: int) -> pl.Series:

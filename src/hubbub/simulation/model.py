@@ -105,7 +105,9 @@ class Model:
         if name in declared.params:
             value = declared.params[name].checked(value, type(self))
         elif name in OPTIONS:
-            raise AccessError(f"A model's {name} is fixed. Pass {name}=... when you make the model.")
+            raise AccessError(
+                f"A model's {name} is fixed. Pass {name}=... when you make the model."
+            )
         elif name in declared.metrics:
             raise AccessError(f"{name!r} is a metric of {type(self).__name__}. Use another name.")
         if isinstance(value, Space):
@@ -167,7 +169,9 @@ class Model:
         """Add a row to `results.events[type(event)]`."""
         self._collector.log(event, self._engine.actor)
 
-    def run(self, steps: int | None = None, until: Callable[[Any], object] | None = None) -> Results:
+    def run(
+        self, steps: int | None = None, until: Callable[[Any], object] | None = None
+    ) -> Results:
         """Take up to `steps` more steps, and return all rows so far.
 
         The first run begins with `setup`. A run also ends when `until(model)` is true, after
@@ -243,7 +247,9 @@ def _noted(value: Any) -> Any:
     """A parameter for the manifest. A table or a graph is named, not copied."""
     if isinstance(value, (list, tuple, dict, set)):
         return frozen(value)
-    return value if not hasattr(value, "__len__") or isinstance(value, str) else type(value).__name__
+    return (
+        value if not hasattr(value, "__len__") or isinstance(value, str) else type(value).__name__
+    )
 
 
 def _detached(value: Any) -> Any:

@@ -67,7 +67,9 @@ class Continuous(Space[Point]):
             # Twice, because a tiny negative number wraps to the size itself.
             return tuple([at % size % size for at, size in zip(point, self._extent, strict=True)])
         if not all(0 <= at <= size for at, size in zip(point, self._extent, strict=True)):
-            raise InputError(f"{point} is off the edge of {self!r}. Stay inside, or use torus=True.")
+            raise InputError(
+                f"{point} is off the edge of {self!r}. Stay inside, or use torus=True."
+            )
         return point
 
     @overload
@@ -100,7 +102,7 @@ class Continuous(Space[Point]):
         """The shortest vector from `a` to `b`, across the edges of a torus."""
         try:  # most calls are in two dimensions, between points inside the space
             (ax, ay), (bx, by), (width, height) = a, b, self._extent
-            dx, dy = bx - ax + 0.0, by - ay + 0.0
+            dx, dy = bx - ax, by - ay
             if type(dx) is type(dy) is float and abs(dx) <= width and abs(dy) <= height:
                 if not self._torus or (abs(dx + dx) <= width and abs(dy + dy) <= height):
                     return dx, dy

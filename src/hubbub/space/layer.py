@@ -42,7 +42,9 @@ class Layer(np.ndarray[Any, Any]):
 
 def _no_position() -> InputError:
     # To NumPy, None would mean every cell.
-    return InputError("A layer was indexed by None. An agent has no pos until placed, or once removed.")
+    return InputError(
+        "A layer was indexed by None. An agent has no pos until placed, or once removed."
+    )
 
 
 def new_layer(shape: tuple[int, ...], values: Any, dtype: Any) -> Layer:

@@ -1,0 +1,1 @@
+"""The compiled engine: agents in native memory, and their methods in machine code."""

@@ -1,0 +1,12 @@
+"""Translates agents' methods into Python source that Numba can compile.
+
+`translate` reads each method with the types of its arguments known, and writes a function on
+plain ints, floats and bools. Every value is a run of such parts. Where a type is only learned
+further down (in a loop, say), it is noted as a hint and the whole program is read again.
+
+source, hooks            find the user's code
+types, program           what is known about values, and about the whole
+builder, flow, convert   write code, branches and loops
+statements, expressions, operators, attributes, calls, containers, iteration   Python's syntax
+library, maths, framework, spaces, prelude                                     what it can call
+"""

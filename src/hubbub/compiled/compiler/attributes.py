@@ -1,0 +1,316 @@
+"""Attributes, and tests of class."""
+
+import enum
+import inspect
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from hubbub.compiled.compiler import calls, convert, flow, framework, inputs, references, spaces
+from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.program import by_name, classes_named
+from hubbub.compiled.compiler.types import (
+    ABSENT,
+    FALSE,
+    NONE,
+    RANDOM,
+    Agents,
+    Array,
+    ClassOf,
+    Draft,
+    Held,
+    ListOf,
+    Method,
+    SpaceAt,
+    Static,
+    Text,
+    Value,
+    tuple_of,
+)
+from hubbub.core.agent import Agent
+from hubbub.core.errors import suggest
+from hubbub.core.types import BOOL, INT, Choice, Fixed, Maybe, Number, Ref
+
+
+def _not_none(b: Builder, owner: Value, name: str) -> Value:
+    def explain() -> Exception:
+        return AttributeError(f"'NoneType' object has no attribute {name!r}")
+
+    if owner.type is NONE:
+        b.fail(explain)
+    if isinstance(owner.type, Maybe):
+        b.check(owner.parts[0], explain)
+        return owner.inner
+    return references.somebody(b, owner, explain)
+
+
+def lookup(b: Builder, cls: type, name: str) -> Any:
+    """What a class has under a name, with no descriptor applied."""
+    found = inspect.getattr_static(cls, name, ABSENT)
+    if not isinstance(cls, enum.EnumType):
+        b.program.assume_attribute(cls, name)
+    return found
+
+
+def is_frameworks(found: Any) -> bool:
+    function = found.fget if isinstance(found, property) else found
+    home = getattr(function, "__module__", None) or ""
+    return found is vars(Agent)["id"] or home in ("hubbub.core.agent", "hubbub.simulation.model")
+
+
+def read(b: Builder, owner: Value, name: str) -> Value:
+    owner = _not_none(b, owner, name)
+    kind = owner.type
+    if isinstance(kind, (Ref, Draft)):
+        return _of_agent(b, owner, name)
+    if isinstance(kind, Held):
+        return _of_held(b, owner, kind, name)
+    if isinstance(kind, Static):
+        return _of_static(b, kind.value, name)
+    if isinstance(kind, ClassOf):
+        return for_each_class(b, owner, lambda cls: _of_static(b, cls, name))
+    if isinstance(kind, Fixed) and name in kind.names:
+        return owner.items[kind.names.index(name)]
+    if isinstance(kind, Fixed) and kind.record and name not in ("index", "count"):
+        return from_class(b, owner, kind.record, name)
+    if isinstance(kind, Choice):
+        return _of_member(b, owner, kind, name)
+    if isinstance(kind, SpaceAt) and (found := spaces.attribute(b, kind, name)):
+        return found
+    if isinstance(kind, Array) and name in ("shape", "size", "ndim"):
+        shape = owner.parts[1 : 1 + kind.dimensions]
+        if name == "shape":
+            return tuple_of([Value(INT, (part,)) for part in shape])
+        return b.let(INT, " * ".join(shape) if name == "size" else str(len(shape)))
+    if kind is RANDOM or isinstance(kind, (ListOf, Agents, Array, SpaceAt, Fixed, Number)):
+        return Value(Method(kind, name), owner.parts)
+    if isinstance(kind, Text):
+        raise b.refuse("Compiled code can only compare text. Use an enum or a number instead.")
+    raise b.refuse(f"Compiled code cannot read {name!r} of {kind}. Use engine='python'.")
+
+
+def from_class(b: Builder, owner: Value, cls: type, name: str, found: Any = None) -> Value:
+    """An attribute that an instance gets from its class: a method, a property or a constant."""
+    found = lookup(b, cls, name) if found is None else found
+    if found is ABSENT:
+        raise b.refuse(f"{cls.__name__} has no attribute {name!r}. {suggest(name, _public(cls))}")
+    if isinstance(found, property):
+        return calls.call_function(b, found.fget, [owner], {})
+    if isinstance(found, staticmethod):
+        return Value(Static(found.__func__))
+    if isinstance(found, classmethod):
+        return Value(Method(Static(cls), name, found.__func__))
+    if inspect.isfunction(found):
+        return Value(Method(owner.type, name, found), owner.parts)
+    if hasattr(found, "__get__"):
+        raise b.refuse(
+            f"Compiled code cannot use {cls.__name__}.{name}, which is a "
+            f"{type(found).__name__}. Make it a field, a plain method or a property."
+        )
+    return inputs.constant(b, found)
+
+
+def _public(cls: Any) -> list[str]:
+    fields = cls._declared.fields if hasattr(cls, "_declared") else {}
+    return [*fields, *(name for name in dir(cls) if name[0] != "_" and name not in fields)]
+
+
+def _of_static(b: Builder, owner: Any, name: str) -> Value:
+    if isinstance(owner, (dict, set, frozenset)):
+        return Value(Method(Static(owner), name))
+    found = b.program.assume_attribute(owner, name)
+    if found is ABSENT:
+        label = getattr(owner, "__name__", type(owner).__name__)
+        raise b.refuse(f"{label} has no attribute {name!r}. {suggest(name, _public(owner))}")
+    if inspect.ismethod(found) and found.__self__ is owner:
+        return Value(Method(Static(owner), name, found.__func__))
+    return inputs.constant(b, found)
+
+
+def _of_member(b: Builder, owner: Value, kind: Choice, name: str) -> Value:
+    if name == "value" and all(type(each.value) in (int, float) for each in kind.members):
+        return convert.enum_number(b, owner)
+    if name in ("value", "name") or name in vars(kind.members[0]):
+        return flow.switch(
+            b,
+            [
+                (
+                    f"{owner.atom} == {place}",
+                    lambda each=each: inputs.constant(b, getattr(each, name)),
+                )  # type: ignore[misc]
+                for place, each in enumerate(kind.members)
+            ],
+        )
+    return from_class(b, owner, kind.enum, name)
+
+
+def _of_held(b: Builder, owner: Value, kind: Held, name: str) -> Value:
+    found = inspect.getattr_static(kind.cls, name, ABSENT)
+    if not kind.path and (name == "memory" or is_frameworks(found)):
+        return framework.of_model(b, owner, name)
+    is_code = inspect.isfunction(found) or isinstance(found, (property, staticmethod, classmethod))
+    if is_code:
+        return from_class(b, owner, kind.cls, name)
+    return inputs.read_attribute(b, kind, name)
+
+
+def _meaning(b: Builder, cls: Any, name: str) -> Hashable:
+    """Classes for which this is equal can share the code for an attribute."""
+    if field := cls._declared.fields.get(name):
+        return field.type
+    found = lookup(b, cls, name)
+    if name == "model" or is_frameworks(found):
+        return "framework"
+    if inspect.isfunction(found):
+        return "method"
+    return cls if isinstance(found, (property, classmethod)) else id(found)
+
+
+def _lacks(b: Builder, owner: Value, cls: type, name: str, classes: frozenset[type]) -> Value:
+    """An attribute that some of the agent's possible classes lack is an error when it happens."""
+    if all(_meaning(b, each, name) == id(ABSENT) for each in classes):
+        known = [each for other in sorted(classes, key=by_name) for each in _public(other)]
+        hint = suggest(name, known)
+        raise b.refuse(
+            f"{' | '.join(sorted(each.__name__ for each in classes))} has no field {name!r}. "
+            f"{hint + ' ' if hint.startswith('Did') else ''}Compiled code only has the "
+            f"attributes that are declared in the class, as in `{name}: float = 0.0`."
+        )
+    owner = references.added(b, owner)
+    message = "{!r} object has no attribute {!r}"
+    b.fail(lambda agent: AttributeError(message.format(type(agent).__name__, name)), owner)
+
+
+def _of_agent(b: Builder, owner: Value, name: str) -> Value:
+    classes = references.classes_of(owner)
+
+    def in_class(cls: Any, agent: Value) -> Value:
+        meaning = _meaning(b, cls, name)
+        if name in cls._declared.fields:
+            return references.load_field(b, agent, cls._declared.fields[name])
+        if meaning == "framework":
+            return framework.of_agent(b, agent, name)
+        if meaning == "method":  # which one is settled at the call
+            return Value(Method(agent.type, name), agent.parts)
+        if meaning == id(ABSENT):
+            return _lacks(b, agent, cls, name, classes)
+        return from_class(b, agent, cls, name)
+
+    if name == "__class__":
+        return class_of(b, owner)
+    return references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
+
+
+def write(b: Builder, owner: Value, name: str, value: Value) -> None:
+    owner = _not_none(b, owner, name)
+    if isinstance(owner.type, Held):
+        found = inspect.getattr_static(owner.type.cls, name, ABSENT)
+        if isinstance(found, property):
+            return _set_property(b, owner, found, name, value)
+        return inputs.write_attribute(b, owner.type, name, value)
+    if not isinstance(owner.type, (Ref, Draft)):
+        raise b.refuse(
+            f"Compiled code cannot set an attribute of {owner.type}. Keep what changes in a "
+            "field of an agent or of the model."
+        )
+    classes = owner.type.classes
+
+    def in_class(cls: Any, agent: Value) -> None:
+        found = lookup(b, cls, name)
+        if name in cls._declared.fields:
+            references.store_field(b, agent, cls._declared.fields[name], value, cls)
+        elif name == "pos":
+            raise b.refuse("pos is read-only. Use space.move(agent, pos).")
+        elif isinstance(found, property):
+            _set_property(b, agent, found, name, value)
+        elif any(name in each._declared.fields for each in classes):  # type: ignore[attr-defined]
+            message = f"{cls.__name__} has no field {name!r}. Declare it in that class too."
+            b.fail(lambda: AttributeError(message))
+        else:
+            hint = suggest(name, cls._declared.fields)
+            example = value.type if isinstance(value.type, (Number, Choice, Fixed)) else "float"
+            raise b.refuse(
+                f"{cls.__name__} has no field {name!r}. "
+                f"{hint + ' ' if hint.startswith('Did') else ''}Compiled code can only set "
+                f"attributes that are declared in the class, as in `{name}: {example} = ...`."
+            )
+
+    references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
+
+
+def _set_property(b: Builder, owner: Value, found: property, name: str, value: Value) -> None:
+    if found.fset is None or is_frameworks(found):
+        raise b.refuse(f"{name} is read-only. Keep your own value in a field of another name.")
+    calls.call_function(b, found.fset, [owner, value], {})
+
+
+# Classes as values.
+
+
+def for_each_class(b: Builder, named: Value, write: Any) -> Value:
+    """Write `write(cls)` for each class that `named` can be."""
+    classes = sorted(classes_named(named.type), key=by_name)
+    if not classes:
+        raise b.refuse(f"A class is needed here, not {named.type}.")
+    if len(classes) == 1:
+        return flow.switch(b, [("True", lambda: write(classes[0]))])
+    return flow.switch(
+        b,
+        [
+            (f"{named.atom} == {b.program.class_number(cls)}", lambda cls=cls: write(cls))  # type: ignore[misc]
+            for cls in classes
+        ],
+    )
+
+
+def class_of(b: Builder, value: Value) -> Value:
+    """`type(value)`."""
+    kind = value.type
+    if isinstance(kind, (Ref, Draft)):
+
+        def of_agent() -> Value:
+            return references.by_class(b, value, lambda cls: cls, lambda cls, _: Value(Static(cls)))
+
+        nullable = isinstance(kind, Ref) and kind.nullable
+        is_agent = f"{value.atom} != 0" if nullable else "True"
+        return flow.branch(b, is_agent, of_agent, lambda: Value(Static(type(None))))
+    if isinstance(kind, Number) and b.frame.is_users:
+        raise b.refuse("Compiled code may hold an int as a float, so it cannot tell which it is.")
+    match kind:
+        case Number():
+            return Value(Static(np.generic if kind.numpy else kind.python))
+        case Choice():
+            return Value(Static(kind.enum))
+        case Fixed():
+            return Value(Static(kind.record or tuple))
+        case Held():
+            return Value(Static(kind.cls))
+        case Text():
+            return Value(Static(str))
+    if kind is NONE:
+        return Value(Static(type(None)))
+    raise b.refuse(f"Compiled code cannot tell the class of {kind}. Use engine='python'.")
+
+
+def is_instance(b: Builder, value: Value, named: Value) -> str:
+    if isinstance(named.type, Fixed):
+        return b.flag(" | ".join(is_instance(b, value, each) for each in named.items))
+    if isinstance(value.type, Maybe):
+        inner = value.inner
+        flag = flow.branch(
+            b, value.parts[0], lambda: Value(BOOL, (is_instance(b, inner, named),)), lambda: FALSE
+        )
+        return flag.atom
+
+    def against(cls: type) -> Value:
+        if not isinstance(value.type, (Ref, Draft)):
+            found = class_of(b, value).type
+            assert isinstance(found, Static)
+            return Value(BOOL, (str(issubclass(found.value, cls)),))
+        flag = references.is_among(b, value, b.program.subclasses([cls]))
+        if flag != "False" and isinstance(value.type, Ref) and value.type.nullable:
+            flag = f"({value.atom} != 0) & {flag}"
+        return Value(BOOL, (flag if flag in ("True", "False") else b.flag(flag),))
+
+    return for_each_class(b, named, against).atom

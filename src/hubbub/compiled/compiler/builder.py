@@ -1,0 +1,201 @@
+"""Writes the code of one generated function."""
+
+import ast
+import linecache
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NoReturn
+
+from hubbub.compiled.compiler.program import Clash, Program, Site
+from hubbub.compiled.compiler.types import Value
+from hubbub.compiled.native.layout import MAX_DETAILS
+from hubbub.core.errors import CompileError
+from hubbub.core.types import BOOL, INT, Type
+
+Explain = Callable[..., Any]
+
+
+class Dead(Exception):
+    """Control cannot get past here, so there is nothing more to write on this path."""
+
+
+@dataclass
+class Block:
+    """Lines and blocks. With a header, they are indented under it."""
+
+    header: str = ""
+    lines: list["str | Block"] = field(default_factory=list)
+
+    def render(self, indent: str = "") -> list[str]:
+        inner = indent + "    " * bool(self.header)
+        body = [
+            text
+            for line in self.lines
+            for text in (line.render(inner) if isinstance(line, Block) else [inner + line])
+        ]
+        if not self.header or (self.header == "else:" and not body):
+            return body
+        return [indent + self.header, *(body or [inner + "pass"])]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A scope of Python names."""
+
+    id: Hashable
+    function: Any = field(compare=False)  # has the globals and the closure
+    names: frozenset[str] = field(compare=False)
+    parent: "Frame | None" = field(default=None, compare=False)
+
+    @property
+    def is_users(self) -> bool:
+        return not self.function.__module__.startswith(("hubbub.compiled", "hubbub.core"))
+
+
+class Builder:
+    def __init__(self, program: Program, key: Hashable, frame: Frame, node: ast.AST) -> None:
+        self.program, self.key, self.frame = program, key, frame
+        self.block = Block()
+        self.env: dict[tuple[Hashable, str], Any] = {}  # a Value or a flow.Phi for each variable
+        self.node: Any = node
+        self.location: tuple[Frame, Any] = frame, node  # the nearest of the user's own code
+        self.enclosing: list[Any] = []  # the loops and flow.Targets that we are in
+        self.targets: dict[str, Any] = {}  # where break, continue and return go
+        self.inlined: list[ast.AST] = []
+        self.unshared: set[str] = set()  # lists that a query has just made, and no name holds
+        self._count = 0
+
+    @contextmanager
+    def using(self, **attributes: Any) -> Iterator[None]:
+        before = {name: getattr(self, name) for name in attributes}
+        vars(self).update(attributes)
+        try:
+            yield
+        finally:
+            vars(self).update(before)
+
+    def at(self, node: ast.AST) -> Any:
+        location = (self.frame, node) if self.frame.is_users else self.location
+        return self.using(node=node, location=location)
+
+    def place(self, *tags: Hashable) -> Hashable:
+        """A key for this spot in the code that is the same in every reading."""
+        return self.key, self.frame.id, self.node, *tags
+
+    def emit(self, line: "str | Block") -> None:
+        self.block.lines.append(line)
+
+    def name(self) -> str:
+        self._count += 1
+        return f"v{self._count}"
+
+    def fresh(self, kind: Type) -> Value:
+        return Value(kind, tuple(self.name() for _ in kind.parts))
+
+    def let(self, kind: Type, *expressions: str) -> Value:
+        """Evaluate now: an expression for each part, or one that gives them all."""
+        value = self.fresh(kind)
+        if len(expressions) == len(value.parts):
+            for name, expression in zip(value.parts, expressions, strict=True):
+                self.emit(f"{name} = {expression}")
+        else:
+            (expression,) = expressions
+            self.emit(f"{', '.join(value.parts)} = {expression}" if value.parts else expression)
+        return value
+
+    def whole(self, expression: str) -> str:
+        return self.let(INT, expression).atom
+
+    def flag(self, expression: str) -> str:
+        return self.let(BOOL, expression).atom
+
+    # Failing, now or at run time.
+
+    def refuse(self, message: str) -> CompileError:
+        frame, node = self.location
+        code = frame.function.__code__
+        line = linecache.getline(code.co_filename, node.lineno).strip()
+        quoted = line or ast.unparse(node).splitlines()[0]
+        return CompileError(
+            f'File "{code.co_filename}", line {node.lineno}, in {code.co_qualname}\n'
+            f"    {quoted}\n{message}"
+        )
+
+    @contextmanager
+    def one_type(self, what: str) -> Iterator[None]:
+        try:
+            yield
+        except Clash as clash:
+            raise self.refuse(
+                f"{what} is {clash}. Compiled code needs one type: use a variable for each, "
+                "or None for 'nothing'."
+            ) from None
+
+    def site(self, explain: Explain, *values: Value) -> int:
+        frame, node = self.location
+        code = frame.function.__code__
+        kinds = tuple(value.type for value in values)
+        self.program.sites.append(Site(code.co_filename, node.lineno, code.co_name, explain, kinds))
+        return len(self.program.sites) - 1
+
+    def _details(self, values: tuple[Value, ...]) -> list[str]:
+        parts = [part for value in values for part in value.parts]
+        if len(parts) > MAX_DETAILS:
+            raise self.refuse(f"This takes more than {MAX_DETAILS} numbers. Use fewer.")
+        return parts
+
+    def check(self, ok: str, explain: Explain, *values: Value) -> None:
+        """Unless `ok` holds at run time, raise what `explain(*values)` returns or raises."""
+        if ok != "True":
+            details = "".join(f"{part}, " for part in self._details(values))
+            self.emit(f"check(w, {ok}, {self.site(explain, *values)}, ({details}))")
+        if ok == "False":
+            self.unreachable()
+
+    def fail(self, explain: Explain, *values: Value) -> NoReturn:
+        self.check("False", explain, *values)
+        raise Dead
+
+    def unreachable(self) -> NoReturn:
+        self.emit("raise Fault")
+        raise Dead
+
+    def errand(self, action: Explain, *values: Value) -> None:
+        """Have Python run `action(*values)` at run time."""
+        letters = "".join(value.type.parts for value in values)
+        for place, (letter, part) in enumerate(zip(letters, self._details(values), strict=True)):
+            self.emit(f"{STORE_WORD[letter]}(as_world(w).details, {place}, {part})")
+        self.emit(f"host(w, ERRAND, {self.site(action, *values)}, 0)")
+
+    def attempt(self, write: Callable[[], Any]) -> bool:
+        """Write one path, and say whether control comes out of it.
+
+        An error is only noted: it may be due to a type that a later reading will widen.
+        """
+        try:
+            write()
+        except Dead:
+            return False
+        except CompileError as error:
+            self.program.errors.append(error)
+            return False
+        return True
+
+    # Values in memory, a word a part.
+
+    def load(self, kind: Type, address: str, start: int = 0) -> Value:
+        letters = enumerate(kind.parts, start)
+        if not kind.parts:
+            return Value(kind)
+        return self.let(kind, *(f"{LOAD_WORD[c]}({address}, {place})" for place, c in letters))
+
+    def store(self, value: Value, address: str, start: int = 0) -> None:
+        for place, (letter, part) in enumerate(
+            zip(value.type.parts, value.parts, strict=True), start
+        ):
+            self.emit(f"{STORE_WORD[letter]}({address}, {place}, {part})")
+
+
+LOAD_WORD = {"?": "load_flag", "q": "load", "d": "load_float64"}
+STORE_WORD = {"?": "store_flag", "q": "store", "d": "store_float64"}

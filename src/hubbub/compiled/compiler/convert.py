@@ -1,0 +1,230 @@
+"""From one type to another."""
+
+import operator
+from dataclasses import replace
+
+from hubbub.compiled.compiler import references
+from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.types import (
+    NONE,
+    UNBOUND,
+    Agents,
+    Array,
+    ClassOf,
+    Draft,
+    ListOf,
+    Method,
+    Static,
+    Text,
+    Unsure,
+    Value,
+    View,
+    is_float,
+    is_whole,
+    literal,
+    number,
+    tuple_of,
+    zeros,
+)
+from hubbub.core.types import FLOAT, INT, Choice, Fixed, Maybe, Number, Ref, Type
+
+
+def widen(b: Builder, value: Value, kind: Type) -> Value:
+    """`value` as a `kind` that is the join of its type and some other."""
+    return Value(kind, value.parts if value.type == kind else _widened(b, value, kind))
+
+
+def _widened(b: Builder, value: Value, kind: Type) -> tuple[str, ...]:
+    given = value.type
+    if given is UNBOUND or (given is NONE and not isinstance(kind, Unsure)):
+        return zeros(kind)
+    if isinstance(kind, (Unsure, Maybe)):
+        if type(given) is type(kind):
+            return (value.parts[0], *widen(b, value.inner, kind.item).parts)
+        return ("True", *widen(b, value, kind.item).parts)
+    if isinstance(kind, Number):
+        value = enum_number(b, value) if isinstance(given, Choice) else value
+        if value.type.parts == kind.parts:
+            return value.parts
+        if value.known is not None:
+            return (literal(kind.python(value.known)),)
+        return b.let(kind, f"{value.atom} + {'0.0' if is_float(kind) else '0'}").parts
+    if isinstance(kind, (Fixed, View)):
+        pairs = zip(value.items, kind.items, strict=True)
+        return tuple(part for item, wider in pairs for part in widen(b, item, wider).parts)
+    if isinstance(kind, Ref) and isinstance(given, Maybe):
+        return (b.whole(f"select({value.parts[0]}, as_world(w).refs[{value.parts[1]}], 0)"),)
+    if isinstance(kind, Ref) and isinstance(given, Draft):
+        return references.added(b, value).parts
+    if isinstance(kind, ClassOf) and isinstance(given, Static):
+        return (str(b.program.class_number(given.value)),)
+    if isinstance(kind, Method):
+        assert isinstance(given, Method)
+        return widen(b, Value(given.receiver, value.parts), kind.receiver).parts
+    return value.parts
+
+
+def present(b: Builder, value: Value, doing: str) -> Value:
+    """A value that must not be None, as `doing` it would fail in Python."""
+
+    def explain() -> Exception:
+        return TypeError(f"Cannot {doing} None")
+
+    if value.type is NONE:
+        b.fail(explain)
+    if isinstance(value.type, Maybe):
+        b.check(value.parts[0], explain)
+        return value.inner
+    return value
+
+
+def enum_number(b: Builder, value: Value) -> Value:
+    """The `value` of an enum's member."""
+    assert isinstance(value.type, Choice)
+    values = [member.value for member in value.type.members]
+    if not all(type(each) in (bool, int, float) for each in values):
+        raise b.refuse(f"Compiled code can use {value.type}'s members, but not these values.")
+    kind = FLOAT if float in map(type, values) else INT
+    if value.known is not None:
+        return number(values[value.known])
+    if values == list(range(int(values[0]), int(values[0]) + len(values))) and kind is INT:
+        return b.let(INT, f"{value.atom} + {literal(int(values[0]))}")
+    table = ", ".join(literal(kind.python(each)) for each in values)
+    return b.let(kind, f"({table},)[{value.atom}]")
+
+
+def numeric(b: Builder, value: Value, doing: str = "calculate with") -> Value:
+    """A value that must be a number."""
+    value = present(b, value, doing)
+    if isinstance(value.type, Choice) and issubclass(value.type.enum, (int, float)):
+        return enum_number(b, value)
+    if isinstance(value.type, Array):
+        raise b.refuse(
+            "Compiled code takes an array's items one at a time. Loop over them, or do "
+            "whole-array work in the model's step."
+        )
+    if isinstance(value.type, Text):
+        raise b.refuse("Compiled code can only compare text. Use an enum or a number instead.")
+    if not isinstance(value.type, Number):
+        raise b.refuse(f"Cannot {doing} {value.type}. A number is needed here.")
+    return value
+
+
+def as_float(b: Builder, value: Value) -> Value:
+    return widen(b, numeric(b, value), FLOAT)
+
+
+def as_int(b: Builder, value: Value, what: str) -> Value:
+    value = numeric(b, value, f"use as {what}:")
+    if not is_whole(value.type):
+        raise b.refuse(f"{what[0].upper()}{what[1:]} must be an int, not a float. {ROUND_IT}")
+    return widen(b, value, INT)
+
+
+ROUND_IT = "Use //, int(...) or round(...)."
+
+
+def truth(b: Builder, value: Value) -> str:
+    """An expression for `bool(value)`."""
+    kind = value.type
+    if isinstance(kind, Number):
+        if value.known is not None:
+            return str(bool(value.known))
+        return value.atom if kind.python is bool else b.flag(f"{value.atom} != 0")
+    if kind is NONE:
+        return "False"
+    if isinstance(kind, Maybe):
+        from hubbub.compiled.compiler import flow
+
+        def inner() -> Value:
+            return Value(Number(bool), (truth(b, value.inner),))
+
+        return flow.branch(b, value.parts[0], inner, lambda: number(False)).atom
+    if isinstance(kind, (Ref, Draft)):
+        for cls in kind.classes:
+            if hasattr(cls, "__bool__") or hasattr(cls, "__len__"):
+                raise b.refuse(f"{cls.__name__} has its own truth value. Test `is not None`.")
+        return b.flag(f"{value.atom} != 0") if isinstance(kind, Ref) and kind.nullable else "True"
+    if isinstance(kind, Choice):
+        falsy = [place for place, member in enumerate(kind.members) if not member]
+        return (
+            b.flag(" & ".join(f"({value.atom} != {each})" for each in falsy)) if falsy else "True"
+        )
+    if isinstance(kind, Fixed):
+        return str(bool(kind.items) or not kind.is_tuple)
+    if isinstance(kind, Text):
+        return b.flag(f"{value.atom} != {b.program.link('text', '')}")
+    if isinstance(kind, (ListOf, Agents)) or (isinstance(kind, View) and kind.function == "range"):
+        from hubbub.compiled.compiler import iteration
+
+        return b.flag(f"{iteration.length(b, value)} != 0")
+    if isinstance(kind, Static):
+        return str(operator.truth(kind.value))
+    if isinstance(kind, Array):
+        raise b.refuse("An array is neither true nor false. Test one of its items.")
+    return "True"
+
+
+def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
+    """`value` for storing in something declared, such as a field."""
+    given = value.type
+    if isinstance(declared, Ref) and isinstance(given, Maybe) and isinstance(given.item, Draft):
+        value = widen(b, value, given := Ref(given.item.classes, kept=False))
+    if isinstance(declared, Ref) and (given is NONE or isinstance(given, (Ref, Draft))):
+        return Value(declared, _fit_reference(b, value, declared, what))
+    if isinstance(declared, Maybe):
+        if given is NONE:
+            return Value(declared, zeros(declared))
+        if not isinstance(given, Maybe):
+            return Value(declared, ("True", *fit(b, value, declared.item, what).parts))
+        return Value(declared, (value.parts[0], *fit(b, value.inner, declared.item, what).parts))
+    if isinstance(given, Maybe):
+        return fit(
+            b,
+            present(b, value, f"fill {what}, which is declared as {declared}, with"),
+            declared,
+            what,
+        )
+    if isinstance(declared, Fixed) and isinstance(given, Fixed):
+        alike = given.record is declared.record or (given.is_tuple and not declared.record)
+        if alike and len(given.items) == len(declared.items):
+            pairs = zip(value.items, declared.items, strict=True)
+            return Value(declared, tuple_of([fit(b, *pair, what) for pair in pairs]).parts)
+    if isinstance(declared, Number) and isinstance(given, Choice) and issubclass(given.enum, int):
+        return fit(b, enum_number(b, value), declared, what)
+    if isinstance(declared, Number) and isinstance(given, Number):
+        if b.program.join(replace(given, numpy=False), declared) == declared:
+            return widen(b, value, declared)
+        cure = ROUND_IT if declared == INT else "Use bool(...) or a comparison."
+        raise b.refuse(
+            f"{what} is declared as {declared}, but this stores {_a(given)} in it. "
+            f"{cure} Or declare it as {given}."
+        )
+    if given == declared:
+        return value
+    raise b.refuse(
+        f"{what} is declared as {declared}, but this stores {_a(given)} in it. "
+        "Store a value of that type, or change the declaration."
+    )
+
+
+def _a(kind: Type) -> str:
+    label = str(kind)
+    if kind is NONE or label.startswith(("a ", "an ", "the ")):
+        return label
+    return f"an {label}" if label[0] in "aeiouAEIOU" else f"a {label}"
+
+
+def _fit_reference(b: Builder, value: Value, declared: Ref, what: str) -> tuple[str, ...]:
+    if value.type is NONE:
+        return ("0",)
+    value = references.added(b, value)
+    assert isinstance(value.type, Ref)
+    allowed = value.type.classes & b.program.subclasses(declared.classes)
+    if allowed != value.type.classes:
+        message = f"{what} is declared as {declared}, so it cannot hold"
+        if not allowed and not value.type.nullable:
+            raise b.refuse(f"{message} {_a(value.type)}. Widen the declaration.")
+        ok = f"({value.atom} == 0) | {references.is_among(b, value, allowed)}"
+        b.check(ok, lambda agent: TypeError(f"{message} {agent.name}."), value)
+    return value.parts

@@ -1,0 +1,228 @@
+"""Branches, loops and jumps, and what becomes of variables where paths meet.
+
+Assigning a variable writes no code: the variable just stands for the value. Only where paths
+meet, and only if it is read afterwards, does it get variables of its own (a Phi), which each
+path fills on its way there (an Edge).
+"""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from hubbub.compiled.compiler import convert
+from hubbub.compiled.compiler.builder import Block, Builder, Dead
+from hubbub.compiled.compiler.types import NEVER, NOTHING, UNBOUND, Value
+from hubbub.core.types import Type
+
+Key = tuple[Hashable, str]
+Write = Callable[[], Any]
+
+RESULT: Key = ("", "result")
+UNASSIGNED = Value(UNBOUND)
+
+
+class Edge:
+    """The end of a path, with room for code that is written later."""
+
+    def __init__(self, b: Builder) -> None:
+        self.env = dict(b.env)
+        self._conversions, self._assignment = Block(), Block()
+        self._moves: dict[str, str] = {}
+        b.emit(self._conversions)
+        b.emit(self._assignment)
+
+    def carry(self, b: Builder, value: Value, target: Value) -> None:
+        with b.using(block=self._conversions):
+            parts = convert.widen(b, value, target.type).parts
+        pairs = zip(target.parts, parts, strict=True)
+        self._moves |= {name: part for name, part in pairs if name != part}
+        if self._moves:  # all at once, as a loop may swap two variables
+            self._assignment.lines = [
+                f"{', '.join(self._moves)} = {', '.join(self._moves.values())}"
+            ]
+
+
+class Phi:
+    """A variable where paths meet. At the head of a loop, `hint` keys what later rounds bring."""
+
+    def __init__(self, key: Key, edges: list[Edge], hint: Hashable = None) -> None:
+        self._key, self._edges, self._hint = key, edges, hint
+        self._value: Value | None = None
+
+    def _arriving(self, b: Builder, edge: Edge) -> Value:
+        return current(b, edge.env.get(self._key, UNASSIGNED))
+
+    def _label(self) -> str:
+        return "This value" if self._key == RESULT else f"The variable {self._key[1]!r}"
+
+    def force(self, b: Builder) -> Value:
+        if self._value is not None:
+            return self._value
+        known = self._edges[:1] if self._hint else self._edges
+        values = [self._arriving(b, edge) for edge in known]
+        if self._value is not None:  # an outer loop's variable led back here
+            return self._value
+        kind: Type = NEVER
+        with b.one_type(self._label()):
+            for value in values:
+                kind = b.program.join(kind, value.type)
+            if self._hint:
+                kind = b.program.settle(self._hint, kind)
+        if (
+            not self._hint
+            and all(
+                value.parts == values[0].parts and value.type.parts == kind.parts
+                for value in values
+            )
+            and all(type(value.type) is type(kind) for value in values)
+        ):
+            self._value = Value(kind, values[0].parts)
+            return self._value
+        self._value = b.fresh(kind)
+        for edge, value in zip(known, values, strict=True):
+            edge.carry(b, value, self._value)
+        for edge in self._edges[len(known) :]:
+            self._come_round(b, edge, self._value)
+        return self._value
+
+    def add_round(self, b: Builder, edge: Edge) -> None:
+        self._edges.append(edge)
+        if self._value is not None:
+            self._come_round(b, edge, self._value)
+
+    def _come_round(self, b: Builder, edge: Edge, target: Value) -> None:
+        value = self._arriving(b, edge)
+        with b.one_type(self._label()):
+            if b.program.settle(self._hint, value.type) == target.type:
+                edge.carry(b, value, target)  # otherwise there will be another reading
+
+
+def current(b: Builder, binding: Value | Phi) -> Value:
+    return binding.force(b) if isinstance(binding, Phi) else binding
+
+
+def meet(b: Builder, edges: list[Edge]) -> None:
+    """Go on from wherever `edges` lead."""
+    if not edges:
+        raise Dead
+    b.env = {}
+    for key in {key: None for edge in edges for key in edge.env}:
+        first, *others = (edge.env.get(key) for edge in edges)
+        b.env[key] = first if all(other is first for other in others) else Phi(key, edges)
+
+
+def _keeping_result(b: Builder, write: Write) -> Write:
+    def wrapped() -> None:
+        result = write()
+        b.env[RESULT] = NOTHING if result is None else result
+
+    return wrapped
+
+
+def branch(b: Builder, condition: str, yes: Write, no: Write = lambda: None) -> Value:
+    """`yes() if condition else no()`. Either may return a Value."""
+    if condition in ("True", "False"):
+        return (yes if condition == "True" else no)() or NOTHING
+    before, edges = b.env, []
+    for header, write in ((f"if {condition}:", yes), ("else:", no)):
+        b.emit(block := Block(header))
+        b.env = dict(before)
+        with b.using(block=block):
+            if b.attempt(_keeping_result(b, write)):
+                edges.append(Edge(b))
+    meet(b, edges)
+    return current(b, b.env.pop(RESULT))
+
+
+def switch(b: Builder, arms: list[tuple[str, Write]]) -> Value:
+    """The first arm whose condition holds. The last is taken without a test."""
+    if not arms:
+        b.unreachable()
+    (condition, write), *rest = arms
+    return branch(b, condition if rest else "True", write, lambda: switch(b, rest))
+
+
+@dataclass(eq=False)
+class Target:
+    """The end of a stretch of code, which can be jumped to from inside it."""
+
+    flag: str = ""
+    edges: list[Edge] = field(default_factory=list)
+    passing: list["Target"] = field(default_factory=list)  # further out, and jumped to from here
+
+
+def _pass_on(b: Builder, stretch: Target) -> None:
+    for target in stretch.passing:
+        b.emit(Block(f"if {target.flag}:", ["break"]))
+
+
+def jump(b: Builder, target: Target) -> None:
+    """Python has no goto, so this breaks out of each loop on the way, told by a flag."""
+    target.edges.append(Edge(b))
+    for stretch in b.enclosing[b.enclosing.index(target) + 1 :]:
+        if target not in stretch.passing:
+            stretch.passing.append(target)
+    if b.enclosing[-1] is not target:
+        target.flag = target.flag or b.name()
+        b.emit(f"{target.flag} = True")
+    b.emit("break")
+    raise Dead
+
+
+def escapable(b: Builder, name: str, write: Write) -> None:
+    """Write code that `jump(b, b.targets[name])` can leave."""
+    target, before, block = Target(), Block(), Block()
+    b.emit(before)
+    b.emit(block)
+    with b.using(block=block, enclosing=[*b.enclosing, target], targets=b.targets | {name: target}):
+        comes_out = b.attempt(write)
+        if not target.edges:
+            if not comes_out:
+                raise Dead
+            return
+        if comes_out:
+            target.edges.append(Edge(b))
+            b.emit("break")
+    block.header = "while True:"
+    before.lines = [f"{target.flag} = False"] if target.flag else []
+    _pass_on(b, target)
+    meet(b, target.edges)
+
+
+def loop(b: Builder, carried: Iterable[Key], test: Callable[[], str], body: Write) -> None:
+    """`while test(): body()`, where the body may assign the variables in `carried`."""
+    entry, stretch = Edge(b), Target()
+    phis = {key: Phi(key, [entry], (b.key, b.node, key)) for key in carried}
+    b.env |= phis
+    b.emit(block := Block("while True:"))
+    after: list[dict[Key, Any]] = []
+
+    def one_round() -> None:
+        condition = test()
+        if condition != "True":
+            b.emit(Block(f"if not {condition}:", ["break"]))
+            after.append(dict(b.env))
+        if condition != "False":
+            body()
+            edge = Edge(b)
+            for phi in phis.values():
+                phi.add_round(b, edge)
+
+    with b.using(block=block, enclosing=[*b.enclosing, stretch]):
+        b.attempt(one_round)
+    _pass_on(b, stretch)
+    if not after:
+        b.unreachable()
+    b.env = after[0]
+
+
+def count(b: Builder, carried: Iterable[Key], limit: str, body: Callable[[str], Any]) -> None:
+    """`for index in range(limit): body(index)`. `limit` is evaluated before each round."""
+    counter = b.whole("0")
+
+    def one_round() -> None:
+        index = b.whole(counter)
+        b.emit(f"{counter} = {index} + 1")
+        body(index)
+
+    loop(b, carried, lambda: f"{counter} < {limit}", one_round)

@@ -1,0 +1,192 @@
+"""hubbub's own attributes and methods of agents and models."""
+
+from collections.abc import Callable
+from typing import Any
+
+from hubbub.compiled.compiler import attributes, calls, convert, flow, inputs, references, spaces
+from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.program import classes_named
+from hubbub.compiled.compiler.types import (
+    NONE,
+    NOTHING,
+    RANDOM,
+    Agents,
+    Draft,
+    Held,
+    Method,
+    Text,
+    Value,
+    tuple_of,
+)
+from hubbub.core.agent import Agent, field_of, missing_field
+from hubbub.core.engine import ALL_IDS
+from hubbub.core.errors import InputError, RunError
+from hubbub.core.fields import REQUIRED
+from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Opaque, Ref
+from hubbub.messaging.events import Event
+
+
+def of_agent(b: Builder, agent: Value, name: str) -> Value:
+    if name == "model":
+        return Value(Held(b.program.model_class))
+    if name == "random":
+        return Value(RANDOM)
+    if name == "id":
+        return b.let(INT, f"{references.added(b, agent).atom} >> SLOT_BITS")
+    if name == "removed" and isinstance(agent.type, Draft):
+        return b.let(BOOL, f"as_world(w).refs[{agent.atom}] < 0")
+    if name == "removed":
+        return b.let(BOOL, f"not is_living(w, {agent.atom})")
+    if name == "pos":
+        return spaces.pos(b, references.added(b, agent))
+    if name == "name":
+        raise b.refuse("Compiled code cannot read names. Use `id`, or the agent itself.")
+    return Value(Method(agent.type, name, "framework"), agent.parts)
+
+
+def of_model(b: Builder, model: Value, name: str) -> Value:
+    if name == "agents":
+        return Value(Agents(Agent), ("as_world(w).everyone", "0", str(ALL_IDS)))
+    if name == "random":
+        return Value(RANDOM)
+    if name in ("steps", "time"):
+        return b.let(INT if name == "steps" else FLOAT, f"as_world(w).{name}")
+    if name == "memory":
+        raise b.refuse("Compiled code cannot use memory, a dict. Use a field of the model instead.")
+    return Value(Method(model.type, name, "framework"))
+
+
+def as_agent(b: Builder, value: Value) -> Value:
+    """A reference to an agent that has been added."""
+
+    def explain() -> Exception:
+        return InputError("Expected an agent, not None.")
+
+    if value.type is NONE:
+        b.fail(explain)
+    value = convert.present(b, value, "use as an agent:")
+    if not isinstance(value.type, (Ref, Draft)):
+        raise b.refuse(f"An agent is needed here, not {value.type}.")
+    return references.added(b, references.somebody(b, value, explain))
+
+
+def new_agent(b: Builder, cls: Any, positional: list[Value], given: dict[str, Value]) -> Value:
+    fields = cls._declared.fields
+    if attributes.lookup(b, cls, "__init__") is not Agent.__init__:
+        raise b.refuse(
+            f"Compiled code cannot run {cls.__name__}.__init__. Declare fields for its "
+            "arguments, and do the rest in setup."
+        )
+    if positional:
+        raise b.refuse(f"An agent takes its fields by name: {', '.join(fields) or 'it has none'}.")
+    try:
+        for name in given:
+            field_of(cls, name)
+        for name, field in fields.items():
+            if name not in given and field.default is REQUIRED:
+                raise missing_field(cls, name)
+    except InputError as error:
+        raise b.refuse(str(error)) from None
+    b.program.meet(cls)
+    agent = b.let(Draft(frozenset({cls})), f"draft(w, {b.program.link('kind', cls)})")
+    defaults = cls._declared.shared_defaults
+    for name, field in fields.items():
+        if name in given or name in defaults:
+            value = given.get(name) or inputs.constant(b, defaults[name])
+            references.store_field(b, agent, field, value, cls)
+    return agent
+
+
+def _add(b: Builder, model: Value, agent: Value, name: Value = NOTHING) -> Value:
+    if name.type is not NONE:
+        raise b.refuse("Compiled code cannot name the agents that it adds. Drop the name.")
+    agent = convert.present(b, agent, "add")
+    if not isinstance(agent.type, Draft):
+        raise b.refuse(
+            "Compiled code can only add an agent that it has just made: add(Sheep(...))."
+        )
+    message = "This agent has been added before. Make a new agent instead."
+    b.check(f"as_world(w).refs[{agent.atom}] == 0", lambda: InputError(message))
+    b.check(f"as_world(w).next_id < {ALL_IDS}", out_of_ids)
+    return b.let(Ref(agent.type.classes, False, False), f"admit(w, {agent.atom})")
+
+
+def out_of_ids() -> RunError:
+    return RunError(f"A compiled model can add {ALL_IDS:,} agents in all, and has done so.")
+
+
+def _add_many(b: Builder, model: Value, cls: Value, n: Value, /, **fields: Value) -> Value:
+    count = convert.as_int(b, n, "the number of agents")
+    b.check(f"{count.atom} >= 0", lambda n: InputError(f"Cannot add {n} agents."), count)
+    low = b.whole("as_world(w).next_id")
+
+    def in_class(named: type) -> Value:
+        flow.count(b, [], count.atom, lambda _: _add(b, model, new_agent(b, named, [], fields)))
+        return _snapshot(b, named, low, str(ALL_IDS))
+
+    return attributes.for_each_class(b, cls, in_class)
+
+
+def _snapshot(b: Builder, cls: type, low: str, high: str) -> Value:
+    roster = b.program.link("roster", cls)
+    return Value(Agents(cls), (roster, low, b.whole(f"min({high}, as_world(w).next_id)")))
+
+
+def agents_of(b: Builder, agents: Value, cls: Value) -> Value:
+    assert isinstance(agents.type, Agents)
+    base, classes = agents.type.base, classes_named(cls.type)
+    if classes and base and all(base is Agent or issubclass(each, base) for each in classes):
+        return attributes.for_each_class(b, cls, lambda each: _snapshot(b, each, *agents.parts[1:]))
+    return calls.call_prelude(b, "agents_of", agents, cls)
+
+
+def _remove(b: Builder, agent: Value) -> None:
+    ref = as_agent(b, agent).atom
+    b.program.settle("removes", BOOL)
+
+    def leave() -> None:
+        for space in b.program.spaces:
+            kernel = "grid_discard" if space.is_grid else "continuous_discard"
+            b.emit(f"{kernel}({spaces.address(b, space)}, {ref})")
+        b.emit(f"retire(w, {ref})")
+
+    flow.branch(b, f"is_living(w, {ref})", leave)
+
+
+def _log(b: Builder, author: Value, event: Value) -> None:
+    cls = event.type.record if isinstance(event.type, Fixed) else None
+    if not (cls and issubclass(cls, Event)):
+        raise b.refuse(
+            f"log takes an event, not {event.type}. Declare one as a subclass of hb.Event."
+        )
+    items = []
+    for (name, field), item in zip(cls._declared.fields.items(), event.items, strict=True):
+        if field.type == Opaque("str") and isinstance(item.type, Text):
+            items.append(Value(Text(), item.parts))
+        elif isinstance(field.type, Opaque):
+            raise b.refuse(
+                f"{cls.__name__}.{name} is declared as {field.type}, which compiled code cannot "
+                "log. Declare it as a number, an enum, an agent, a fixed tuple or str."
+            )
+        else:
+            items.append(convert.fit(b, item, field.type, f"{cls.__name__}.{name}"))
+    event = tuple_of(items, cls, tuple(cls._declared.fields))
+    who = "as_world(w).actor" if isinstance(author.type, Held) else as_agent(b, author).atom
+    stamp = Value(Fixed((INT, FLOAT, INT)), ("as_world(w).steps", "as_world(w).time", who))
+    row = tuple_of([stamp, event])
+    b.store(row, b.whole(f"reserve(w, {b.program.link('log', event.type)}, {len(row.parts)})"))
+
+
+AGENT_METHODS: dict[str, Callable[..., Any]] = {
+    "remove": _remove,
+    "log": _log,
+    "setup": lambda b, agent: None,
+    "step": lambda b, agent: None,
+}
+MODEL_METHODS: dict[str, Callable[..., Any]] = {
+    "add": _add,
+    "add_many": _add_many,
+    "remove": lambda b, model, agent_or_name: _remove(b, agent_or_name),
+    "log": _log,
+    "stop": lambda b, model: b.emit("as_world(w).stopping = 1"),
+}

@@ -1,0 +1,250 @@
+"""Looping over anything that can be looped over."""
+
+import ast
+import enum
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hubbub.compiled.compiler import (
+    calls,
+    containers,
+    convert,
+    expressions,
+    flow,
+    inputs,
+    operators,
+    statements,
+)
+from hubbub.compiled.compiler.builder import Builder, Frame
+from hubbub.compiled.compiler.source import assigned_names
+from hubbub.compiled.compiler.types import (
+    NEVER,
+    NONE,
+    Agents,
+    Array,
+    Closure,
+    ListOf,
+    Static,
+    Value,
+    View,
+    tuple_of,
+)
+from hubbub.core.agent import Agent
+from hubbub.core.types import INT, Fixed, Ref
+
+Body = Callable[[Value], Any]
+
+
+@dataclass
+class Indexed:
+    """Items that can be had by place. `length` is an expression, as a list can grow."""
+
+    length: str
+    at: Callable[[str], Value]
+
+
+def member_type(b: Builder, base: Any) -> Ref:
+    return Ref(b.program.subclasses([base or Agent]), nullable=False, kept=False)
+
+
+def plain(b: Builder, items: Value) -> Value:
+    """Turn what stands for a tuple, such as an enum's class, into one."""
+    items = convert.present(b, items, "iterate over")
+    if isinstance(items.type, Static):
+        source = items.type.value
+        if isinstance(source, (enum.EnumType, dict)):
+            keys = b.program.assume((id(source), "keys"), lambda: tuple(source))
+            return tuple_of([inputs.constant(b, key) for key in keys])
+    return items
+
+
+def length(b: Builder, items: Value) -> str:
+    items = plain(b, items)
+    if isinstance(items.type, Fixed) and items.type.is_tuple:
+        return str(len(items.type.items))
+    if isinstance(items.type, Agents):
+        return b.whole(f"count_members(w, {', '.join(items.parts)})")
+    if isinstance(items.type, Closure) or getattr(items.type, "function", "range") != "range":
+        raise b.refuse(
+            f"{items.type} has no length. Make a list of it, or count with sum(1 for ...)."
+        )
+    return b.whole(indexed(b, items).length)
+
+
+def indexed(b: Builder, items: Value) -> Indexed:
+    items = plain(b, items)
+    kind = items.type
+    if isinstance(kind, ListOf):
+        if kind.sort != "list":
+            b.emit(f"prune(w, {items.atom})")
+        return Indexed(
+            f"as_vector({items.atom}).length", lambda place: containers.item_at(b, items, place)
+        )
+    if isinstance(kind, Array):
+        return Indexed(
+            items.parts[1], lambda place: containers.get_item(b, items, Value(INT, (place,)))
+        )
+    if isinstance(kind, Agents):
+        roster, low, _ = items.parts
+        count, below = length(b, items), b.whole(f"rank(w, {roster}, {low})")
+        member = member_type(b, kind.base)
+        return Indexed(count, lambda place: b.let(member, f"nth(w, {roster}, {below} + {place})"))
+    if isinstance(kind, View) and kind.function == "range":
+        return _range(b, *items.parts)
+    if isinstance(kind, View) and kind.function == "reversed":
+        inner = _steady(b, items.items[0])
+        count = b.whole(inner.length)
+
+        def backwards(place: str) -> Value:
+            index = b.whole(f"{count} - 1 - {place}")
+            b.check(f"{index} < {inner.length}", lambda: IndexError("the list has become shorter"))
+            return inner.at(index)
+
+        return Indexed(count, backwards)
+    if isinstance(kind, View) and kind.function == "zip":
+        sides = [_steady(b, side) for side in items.items[:-1]]
+        if (strict := convert.truth(b, items.items[-1])) != "False":
+            same = " & ".join(f"({side.length} == {sides[0].length})" for side in sides)
+            b.check(f"(not {strict}) | ({same})", lambda: ValueError("zip() got unequal lengths"))
+        shortest = f"min({', '.join(side.length for side in [*sides, sides[0]])})"
+        return Indexed(shortest, lambda place: tuple_of([side.at(place) for side in sides]))
+    return indexed(b, containers.list_of(b, items))
+
+
+def _steady(b: Builder, items: Value) -> Indexed:
+    """Like `indexed`, but places keep their meaning while agents are removed."""
+    if isinstance(items.type, Agents) or getattr(items.type, "sort", "list") != "list":
+        items = containers.list_of(b, items)
+    return indexed(b, items)
+
+
+def _range(b: Builder, start: str, stop: str, step: str) -> Indexed:
+    span = (
+        stop
+        if start == "0"
+        else b.whole(f"subtract(w, {b.site(operators.overflow)}, {stop}, {start})")
+    )
+    if step == "1":
+        return Indexed(b.whole(f"max({span}, 0)"), lambda place: b.let(INT, f"{start} + {place}"))
+    count = b.whole(f"max({span} // {step} + ({span} % {step} != 0), 0)")
+    return Indexed(count, lambda place: b.let(INT, f"{start} + {place} * {step}"))
+
+
+def each(
+    b: Builder, items: Value, carried: list[flow.Key], body: Body, source: ast.AST | None = None
+) -> None:
+    """Write `for item in items: body(item)`. `source` is the expression that gave `items`."""
+    items = plain(b, items)
+    kind = items.type
+    if isinstance(kind, Closure) and isinstance(kind.node, (ast.GeneratorExp, ast.ListComp)):
+        return _comprehension(b, kind.node, kind.frame, carried, body)
+    if isinstance(kind, View) and kind.function in ("enumerate", "map", "filter"):
+        return _through_view(b, items, carried, body)
+    if isinstance(kind, Fixed) and kind.is_tuple:
+        items, is_ours = containers.make_list(b, items.items, "tuple"), True
+    elif isinstance(kind, Agents):
+        members = b.program.list_type(b.place("members"), member_type(b, kind.base), "set")
+        items, is_ours = b.let(members, f"list_members(w, {', '.join(items.parts)})"), True
+    elif isinstance(kind, (ListOf, Array, View)):
+        is_ours = isinstance(source, ast.Call) and items.parts[0] in b.unshared
+    else:
+        raise b.refuse(f"Compiled code cannot loop over {kind}. Use a list, a tuple or a range.")
+
+    if isinstance(items.type, ListOf) and items.type.item is NEVER:
+        return None
+    if isinstance(items.type, ListOf) and items.type.sort != "list":
+        _over_living(b, items, carried, body)
+    else:
+        sequence = indexed(b, items)
+        may_be_long = not isinstance(kind, Fixed)
+
+        def one(place: str) -> None:
+            if may_be_long:
+                b.emit("spend(w, 1)")
+            body(sequence.at(place))
+
+        flow.count(b, carried, sequence.length, one)
+    if is_ours:
+        b.emit(f"release(w, {items.atom})")
+    return None
+
+
+def _over_living(b: Builder, items: Value, carried: list[flow.Key], body: Body) -> None:
+    assert isinstance(items.type, ListOf)
+    kind, header = items.type.item, f"as_vector({items.atom})"
+    if not isinstance(kind, Ref):
+        raise b.refuse("This is a query in one case and a list of other things in another.")
+    data, count, deaths = map(
+        b.whole, (f"data_of({items.atom})", f"{header}.length", f"{header}.deaths")
+    )
+    b.emit(f"spend(w, {count})")
+
+    def one(place: str) -> None:
+        agent = b.let(kind, f"load({data}, {place})")
+        stays = "True"
+        if b.program.hints.get("removes"):  # otherwise no agent can go during a turn
+            stays = f"{deaths} == as_world(w).deaths or {deaths} < 0 or is_living(w, {agent.atom})"
+        flow.branch(b, stays, lambda: (body(agent), None)[1])
+
+    if kind.classes or kind.nullable:
+        flow.count(b, carried, count, one)
+
+
+def _through_view(b: Builder, view: Value, carried: list[flow.Key], body: Body) -> None:
+    assert isinstance(view.type, View)
+    first, second = view.items
+    if view.type.function == "enumerate":
+        counter = b.whole(second.atom)
+
+        def numbered(item: Value) -> None:
+            place = b.let(INT, counter)
+            b.emit(f"{counter} = add(w, {b.site(operators.overflow)}, {counter}, 1)")
+            body(tuple_of([place, item]))
+
+        each(b, first, carried, numbered)
+    elif view.type.function == "map":
+        each(b, second, carried, lambda item: body(calls.call(b, first, [item], {})))
+    else:
+
+        def if_wanted(item: Value) -> None:
+            verdict = item if first.type is NONE else calls.call(b, first, [item], {})
+            flow.branch(b, convert.truth(b, verdict), lambda: (body(item), None)[1])
+
+        each(b, second, carried, if_wanted)
+
+
+def _comprehension(
+    b: Builder,
+    node: ast.GeneratorExp | ast.ListComp,
+    parent: Frame,
+    carried: list[flow.Key],
+    body: Body,
+) -> None:
+    names = frozenset(assigned_names([clause.target for clause in node.generators]))
+    frame = replace(parent, id=(parent.id, node), names=names, parent=parent)
+    outer = {"frame": b.frame, "node": b.node, "location": b.location}
+
+    def from_clause(place: int) -> None:
+        if place == len(node.generators):
+            item = expressions.value(b, node.elt)
+            with b.using(**outer):
+                body(item)
+            return
+        clause = node.generators[place]
+
+        def passing(tests: list[ast.expr]) -> None:
+            if tests:
+                expressions.depending_on(b, tests[0], lambda: passing(tests[1:]), lambda: None)
+            else:
+                from_clause(place + 1)
+
+        def one(item: Value) -> None:
+            with b.using(frame=frame):
+                statements.assign(b, clause.target, item)
+                passing(clause.ifs)
+
+        with b.using(frame=frame if place else parent), b.at(clause.iter):
+            each(b, expressions.value(b, clause.iter), carried, one, clause.iter)
+
+    from_clause(0)

@@ -1,0 +1,348 @@
+"""Which built-in functions and methods compiled code can call, and who writes each."""
+
+import ast
+import enum
+import inspect
+import sys
+import typing
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from hubbub.compiled.compiler import (
+    attributes,
+    calls,
+    containers,
+    convert,
+    flow,
+    framework,
+    inputs,
+    iteration,
+    maths,
+    operators,
+    prelude,
+    references,
+    spaces,
+)
+from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.types import (
+    FALSE,
+    NOTHING,
+    RANDOM,
+    Agents,
+    Array,
+    Closure,
+    Draft,
+    Held,
+    ListOf,
+    SpaceAt,
+    Static,
+    Text,
+    Value,
+    View,
+    number,
+    tuple_of,
+)
+from hubbub.core.agent import Agent
+from hubbub.core.errors import CompileError, InputError
+from hubbub.core.random import Stream
+from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Number, Ref
+from hubbub.messaging.events import Event
+
+Writer = Callable[..., Any]
+ZERO, ONE = number(0), number(1)
+
+
+def _view(function: str, *items: Value) -> Value:
+    together = tuple_of(list(items))
+    return Value(View(function, tuple(item.type for item in items)), together.parts)
+
+
+def _range(b: Builder, start: Value, stop: Value | None = None, step: Value = ONE, /) -> Value:
+    given = (ZERO, start, step) if stop is None else (start, stop, step)
+    ends = [convert.as_int(b, end, "an argument of range") for end in given]
+    if not ends[2].known:
+        b.check(f"{ends[2].atom} != 0", lambda: ValueError("range() arg 3 must not be zero"))
+    return _view("range", *ends)
+
+
+def _extreme(greatest: bool) -> Writer:
+    def write(b: Builder, first: Value, /, *others: Value, **options: Value) -> Value:
+        if options or not others:
+            items = tuple_of([first, *others]) if others else first
+            return calls.call_prelude(b, "extreme", items, number(greatest), **options)
+        best = first
+        for other in others:
+            better = operators.compare(b, ast.Gt() if greatest else ast.Lt(), other, best).atom
+            best = maths.choose(b, better, other, best)
+        return best
+
+    return write
+
+
+def _tuple(b: Builder, items: Value, /) -> Value:
+    if isinstance(items.type, Fixed):
+        return tuple_of(items.items)
+    raise b.refuse("A compiled tuple has a fixed length. Write its items out, or use a list.")
+
+
+def _next(b: Builder, items: Value, /, *default: Value) -> Value:
+    if not isinstance(items.type, (Closure, View)):
+        raise b.refuse("next needs a generator expression here. For a list, take item 0.")
+    return calls.call_prelude(b, "next_", items, *default)
+
+
+def _name_of(b: Builder, name: Value) -> str:
+    if not isinstance(name.type, Text) or name.type.known is None:
+        raise b.refuse("Compiled code needs the field's name as a literal text here.")
+    return name.type.known
+
+
+def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
+    if not isinstance(owner.type, Ref):
+        raise b.refuse("Compiled code can only use hasattr on agents. Use engine='python'.")
+    wanted = _name_of(b, name)
+    owners = [c for c in b.program.classes if wanted in c._declared.fields or hasattr(c, wanted)]
+    among = references.is_among(b, owner, frozenset(owners))
+    return b.let(BOOL, f"({owner.atom} != 0) & {among}")
+
+
+def _get_attribute(b: Builder, owner: Value, name: Value, default: Value | None = None, /) -> Value:
+    there = "True" if default is None else _has_attribute(b, owner, name).atom
+    return flow.branch(
+        b, there, lambda: attributes.read(b, owner, _name_of(b, name)), lambda: default
+    )
+
+
+def _shuffle(b: Builder, items: Value) -> None:
+    if not isinstance(items.type, ListOf):
+        raise b.refuse(f"Compiled code can only shuffle a list, not {items.type}. Use list(...).")
+    iteration.indexed(b, items)
+    b.emit(f"shuffle(w, {items.atom}, {len(containers.changeable(b, items).item.parts)})")
+
+
+def _sample_places(b: Builder, count: Value, wanted: Value) -> Value:
+    wanted = convert.as_int(b, wanted, "the size of a sample")
+    b.check(
+        f"({wanted.atom} >= 0) & ({wanted.atom} <= {count.atom})",
+        lambda k, n: InputError(f"Cannot sample {k} out of {n}."),
+        wanted,
+        count,
+    )
+    return containers.made_by_kernel(
+        b, INT, "list", f"sample_places(w, {count.atom}, {wanted.atom})"
+    )
+
+
+def _as_set(b: Builder, agents: Value) -> Value:
+    assert isinstance(agents.type, ListOf)
+    header = f"as_vector({agents.atom})"
+    b.emit(f"sort_refs(w, data_of({agents.atom}), {header}.length)")
+    b.emit(f"{header}.deaths = as_world(w).deaths")
+    item = agents.type.item if isinstance(agents.type.item, Ref) else Ref(frozenset(), False, False)
+    return Value(replace(agents.type, item=item, sort="set"), agents.parts)
+
+
+def _indexable(b: Builder, items: Value) -> Value:
+    items = iteration.plain(b, items)
+    if isinstance(items.type, (ListOf, Agents, Array)) or str(items.type) == "range":
+        return items
+    return containers.list_of(b, items)
+
+
+def _shorten(b: Builder, items: Value, length: Value) -> None:
+    containers.changeable(b, items)
+    b.emit(f"as_vector({items.atom}).length = {length.atom}")
+
+
+_FUNCTIONS: dict[Any, Writer | str] = {
+    len: lambda b, items, /: Value(INT, (iteration.length(b, items),)),
+    range: _range,
+    enumerate: lambda b, iterable, start=ZERO: _view(
+        "enumerate", iterable, convert.as_int(b, start, "the start")
+    ),
+    zip: lambda b, first, /, *others, strict=FALSE: _view("zip", first, *others, strict),
+    reversed: lambda b, items, /: _view("reversed", items),
+    map: lambda b, function, items, /: _view("map", function, items),
+    filter: lambda b, function, items, /: _view("filter", function, items),
+    iter: lambda b, items, /: _view("filter", Value(Static(prelude.always)), items),
+    list: lambda b, items=None, /: (
+        containers.list_of(b, items) if items else containers.make_list(b, [])
+    ),
+    tuple: _tuple,
+    bool: lambda b, value=FALSE, /: Value(BOOL, (convert.truth(b, value),)),
+    min: _extreme(False),
+    max: _extreme(True),
+    next: _next,
+    sum: "sum_",
+    any: "any_",
+    all: "all_",
+    sorted: "sorted_",
+    isinstance: lambda b, value, cls, /: Value(BOOL, (attributes.is_instance(b, value, cls),)),
+    type: lambda b, value, /: attributes.class_of(b, value),
+    hasattr: _has_attribute,
+    getattr: _get_attribute,
+    typing.cast: lambda b, kind, value, /: value,
+    prelude._nth: lambda b, items, place: iteration.indexed(b, items).at(place.atom),
+    prelude._indexable: _indexable,
+    prelude._below: lambda b, bound: b.let(INT, f"draw_below(w, {bound.atom})"),
+    prelude._shorten: _shorten,
+    prelude._shuffle: _shuffle,
+    prelude._sample_places: _sample_places,
+    prelude._as_set: _as_set,
+    prelude._field: _get_attribute,
+}
+
+
+def _writer(function: Any) -> Writer | str | None:
+    if not (inspect.isroutine(function) or isinstance(function, type)):
+        return None
+    return _FUNCTIONS.get(function) or maths.FUNCTIONS.get(function)
+
+
+def knows(function: Any) -> bool:
+    return _writer(function) is not None
+
+
+def call(b: Builder, function: Any, positional: list[Value], keywords: dict[str, Value]) -> Value:
+    write = _writer(function)
+    if isinstance(write, str):
+        return calls.call_prelude(b, write, *positional, **keywords)
+    assert write is not None
+    return calls.with_arguments(b, function.__name__, write, positional, keywords)
+
+
+def _package(function: Any) -> str:
+    owner = getattr(function, "__self__", None)
+    home = getattr(function, "__module__", None) or type(owner or function).__module__
+    return str(home).lstrip("_")
+
+
+def vet(b: Builder, callee: Value) -> None:
+    """Refuse a foreign function by name, before anything in its arguments or body can."""
+    if isinstance(callee.type, Static) and not knows(function := callee.type.value):
+        package = _package(function).partition(".")[0]
+        is_mine = package == b.frame.function.__module__.partition(".")[0]
+        if not is_mine and package in (*sys.stdlib_module_names, "numpy", "scipy", "networkx"):
+            raise unknown_function(b, function)
+
+
+def unknown_function(b: Builder, function: Any) -> CompileError:
+    package, name = _package(function), getattr(function, "__name__", type(function).__name__)
+    if package == "random" or package.startswith("numpy.random"):
+        cure = "Draw from self.random instead, which the seed also governs"
+    elif package.startswith("numpy"):
+        cure = (
+            "Use `math` and loops for single numbers, and do whole-array work in the model's step"
+        )
+    elif function is print:
+        cure = "Use self.log(...) with an event, or debug with engine='python'"
+    elif function in (dict, set, frozenset):
+        cure = "Use a list"
+    elif function in (str, repr, format):
+        cure = "Use numbers or an enum instead of text"
+    elif package == "statistics":
+        cure = "Write it with sum and len"
+    else:
+        cure = "Write it as a plain Python function of your own, or use engine='python'"
+    return b.refuse(f"Compiled code cannot call {name}. {cure}.")
+
+
+def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str, Value]) -> Value:
+    if issubclass(cls, Agent):
+        return framework.new_agent(b, cls, positional, keywords)
+    if issubclass(cls, enum.Enum) and len(positional) == 1:
+        members = {member.value: member for member in Choice(cls).members}
+
+        def from_member(rest: list[Any]) -> Value:
+            if not rest:
+                b.fail(cls, positional[0])
+            matches = operators.equal(b, positional[0], inputs.constant(b, rest[0]))
+            member = inputs.constant(b, members[rest[0]])
+            return flow.branch(b, matches, lambda: member, lambda: from_member(rest[1:]))
+
+        return from_member(list(members))
+    if not (issubclass(cls, Event) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))):
+        raise b.refuse(
+            f"Compiled code cannot make a {cls.__name__}. Use a tuple, a NamedTuple or an hb.Event."
+        )
+    if hasattr(cls, "__post_init__"):
+        raise b.refuse(f"Compiled code cannot run {cls.__name__}.__post_init__. Remove it.")
+    try:
+        bound = inspect.signature(cls).bind(*positional, **keywords)
+    except TypeError as error:
+        raise b.refuse(f"Cannot make a {cls.__name__} like this: {error}.") from None
+    bound.apply_defaults()
+    items = [v if isinstance(v, Value) else inputs.constant(b, v) for v in bound.arguments.values()]
+    return tuple_of(items, cls, tuple(bound.arguments))
+
+
+def _dict_method(b: Builder, table: dict[Any, Any], name: str) -> Writer | None:
+    def column(pick: Callable[[tuple[Any, Any]], Any]) -> Writer:
+        return lambda b: tuple_of(
+            [inputs.constant(b, pick(e)) for e in containers.entries(b, table)]
+        )
+
+    methods: dict[str, Writer] = {
+        "get": lambda b, key, default=NOTHING, /: containers.look_up(b, table, key, default),
+        "keys": column(lambda entry: entry[0]),
+        "values": column(lambda entry: entry[1]),
+        "items": column(lambda entry: entry),
+    }
+    return methods.get(name)
+
+
+def _prelude_method(receiver: Value, name: str) -> Any:
+    kind = receiver.type
+    families = []
+    if kind is RANDOM:
+        if name in ("uniform", "gauss", "expovariate", "randint"):
+            return getattr(Stream, name)
+        families = ["random"]
+    elif isinstance(kind, Agents) or (isinstance(kind, ListOf) and kind.sort == "set"):
+        families = ["agents"]
+    elif isinstance(kind, ListOf) and kind.sort == "query":
+        families = {"pick": ["agents"], "sort": ["list"], "index": ["list"], "count": ["list"]}.get(
+            name, []
+        )
+    elif isinstance(kind, ListOf) or (isinstance(kind, Fixed) and name in ("index", "count")):
+        families = ["list"]
+    elif isinstance(kind, Array) and kind.is_layer:
+        families = ["layer"]
+    return getattr(prelude, f"{families[0]}_{name}", None) if families else None
+
+
+def call_method(
+    b: Builder, receiver: Value, name: str, positional: list[Value], keywords: dict[str, Value]
+) -> Value:
+    kind, arguments = receiver.type, [receiver, *positional]
+    write: Writer | None = None
+    if isinstance(kind, (Ref, Draft, Held)):
+        write = (
+            framework.MODEL_METHODS if isinstance(kind, Held) else framework.AGENT_METHODS
+        ).get(name)
+    elif isinstance(kind, SpaceAt):
+        write = spaces.method(kind, name)
+    elif isinstance(kind, Agents) and name == "of":
+        write = framework.agents_of
+    elif isinstance(kind, ListOf) and kind.sort == "list" and name == "append":
+        write = containers.append
+    elif kind is RANDOM and name == "random":
+        write = lambda b, stream: b.let(FLOAT, "to_unit(draw_word(w))")  # noqa: E731
+    elif isinstance(kind, Number) and name == "item":
+        write = lambda b, value: Value(replace(kind, numpy=False), value.parts)  # noqa: E731
+    elif isinstance(kind, Static) and isinstance(kind.value, dict):
+        write, arguments = _dict_method(b, kind.value, name), positional
+    if write:
+        return calls.with_arguments(b, name, write, arguments, keywords)
+    if function := _prelude_method(receiver, name):
+        return calls.call_function(b, function, arguments, keywords)
+    if isinstance(kind, Array):
+        cure = "Loop over its items, or work this out in the model's step and keep it in a field"
+    elif kind is RANDOM:
+        cure = (
+            "Use random, uniform, randint, randrange, choice, shuffle, sample, gauss or expovariate"
+        )
+    else:
+        cure = "Check the name, or do this in the model's own methods"
+    raise b.refuse(f"Compiled code cannot call {name} on {kind}. {cure}.")

@@ -1,0 +1,158 @@
+"""Functions of numbers."""
+
+import ast
+import math
+from collections.abc import Callable
+from typing import Any
+
+from hubbub.compiled.compiler import containers, convert, flow, operators
+from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.types import NONE, NOTHING, Text, Value, is_float, is_whole, number
+from hubbub.compiled.native.intrinsics import ONE_ARGUMENT
+from hubbub.core.types import BOOL, FLOAT, INT, Number
+
+Writer = Callable[..., Value]
+
+
+def choose(b: Builder, condition: str, yes: Value, no: Value) -> Value:
+    """One of two values that are both at hand."""
+    if condition in ("True", "False") or not all(isinstance(v.type, Number) for v in (yes, no)):
+        return flow.branch(b, condition, lambda: yes, lambda: no)
+    kind = b.program.join(yes.type, no.type)
+    x, y = (convert.widen(b, each, kind).atom for each in (yes, no))
+    if kind.parts == "?":
+        return b.let(kind, f"({condition} & {x}) | ((not {condition}) & {y})")
+    return b.let(kind, f"{'select_float' if is_float(kind) else 'select'}({condition}, {x}, {y})")
+
+
+def _from_c(python: Callable[..., float], arity: int = 1) -> Writer:
+    """A C function, which has failed if it makes an infinity or a NaN that it was not given."""
+
+    def write(b: Builder, *values: Value) -> Value:
+        if len(values) != arity:
+            raise b.refuse(f"math.{python.__name__} takes {arity} argument(s) in compiled code.")
+        floats = [convert.as_float(b, value) for value in values]
+        atoms = [each.atom for each in floats]
+        result = b.let(FLOAT, f"c_{python.__name__}({', '.join(atoms)})")
+        if python is math.sqrt:
+            b.check(f"not {atoms[0]} < 0.0", python, *floats)
+        elif python not in (math.atan, math.atan2, math.tanh, math.copysign, math.nextafter):
+            b.check(f"is_sound({result.atom}, {atoms[0]}, {atoms[-1]})", python, *floats)
+        return result
+
+    return write
+
+
+def _log(b: Builder, value: Value, base: Value | None = None, /) -> Value:
+    natural = _from_c(math.log)
+    if base is None:
+        return natural(b, value)
+    return operators.binary(b, ast.Div(), natural(b, value), natural(b, base))
+
+
+def _to_int(python: Callable[[float], int], rounding: str) -> Writer:
+    def explain(value: float) -> Exception:
+        python(value)
+        return operators.overflow()
+
+    def write(b: Builder, value: Value, /) -> Value:
+        value = convert.numeric(b, value)
+        if is_whole(value.type):
+            return convert.widen(b, value, INT)
+        rounded = b.let(FLOAT, f"c_{rounding}({value.atom})").atom
+        b.check(f"({rounded} >= -2.0**63) & ({rounded} < 2.0**63)", explain, value)
+        return b.let(INT, f"int({rounded})")
+
+    return write
+
+
+def _round(b: Builder, number: Value, ndigits: Value = NOTHING) -> Value:
+    if ndigits.type is NONE:
+        return _to_int(round, "rint")(b, number)
+    value, digits = convert.numeric(b, number), convert.as_int(b, ndigits, "ndigits").known
+    if digits is None or not 0 <= digits <= 22:
+        raise b.refuse("Compiled code rounds to a literal number of digits, from 0 to 22.")
+    if is_whole(value.type):
+        return convert.widen(b, value, INT)
+    if value.type != FLOAT:  # NumPy rounds in a simpler way
+        return b.let(value.type, f"c_rint({value.atom} * {10.0**digits}) / {10.0**digits}")
+    return b.let(FLOAT, f"round_to({value.atom}, {10.0**digits})")
+
+
+def _abs(b: Builder, value: Value, /) -> Value:
+    value = convert.numeric(b, value)
+    if is_float(value.type):
+        return b.let(value.type, f"abs({value.atom})")
+    assert isinstance(value.type, Number)
+    kind = Number(int, value.type.numpy)
+    atom = convert.widen(b, value, kind).atom
+    b.check(f"{atom} != INT_MIN", operators.overflow)
+    return b.let(kind, f"abs({atom})")
+
+
+def _float(b: Builder, value: Value, /) -> Value:
+    if isinstance(value.type, Text) and value.type.known is not None:
+        try:
+            return number(float(value.type.known))
+        except ValueError:
+            pass
+    return convert.as_float(b, value)
+
+
+def _hypot(b: Builder, *sides: Value) -> Value:
+    if len(sides) > 3:
+        raise b.refuse("Compiled code takes lengths in up to 3 dimensions. Use math.sqrt of a sum.")
+    atoms = [*(convert.as_float(b, side).atom for side in sides), "0.0", "0.0", "0.0"]
+    return b.let(FLOAT, f"hypot({', '.join(atoms[:3])})")
+
+
+def _dist(b: Builder, p: Value, q: Value, /) -> Value:
+    first = containers.unpack(b, p, None)
+    pairs = zip(first, containers.unpack(b, q, len(first)), strict=True)
+    gaps = [
+        operators.binary(b, ast.Sub(), *(convert.as_float(b, v) for v in pair)) for pair in pairs
+    ]
+    return _hypot(b, *gaps)
+
+
+def _test(function: str) -> Writer:
+    return lambda b, value, /: b.let(BOOL, f"{function}({convert.as_float(b, value).atom})")
+
+
+def _isqrt(b: Builder, value: Value, /) -> Value:
+    value = convert.as_int(b, value, "the argument of isqrt")
+    b.check(f"{value.atom} >= 0", math.isqrt, value)
+    return b.let(INT, f"whole_root({value.atom})")
+
+
+# A text names a function of the prelude.
+FUNCTIONS: dict[Any, Writer | str] = {
+    abs: _abs,
+    int: _to_int(int, "trunc"),
+    float: _float,
+    round: _round,
+    pow: lambda b, base, exp: operators.binary(b, ast.Pow(), base, exp),
+    divmod: "divmod_",
+    **{getattr(math, name): _from_c(getattr(math, name)) for name in (*ONE_ARGUMENT, "sqrt")},
+    **{
+        function: _from_c(function, 2)
+        for function in (math.pow, math.atan2, math.fmod, math.copysign, math.nextafter)
+    },
+    math.log: _log,
+    math.floor: _to_int(math.floor, "floor"),
+    math.ceil: _to_int(math.ceil, "ceil"),
+    math.trunc: _to_int(math.trunc, "trunc"),
+    math.fabs: lambda b, value, /: _abs(b, convert.as_float(b, value)),
+    math.hypot: _hypot,
+    math.dist: _dist,
+    math.isnan: _test("isnan"),
+    math.isinf: _test("isinf"),
+    math.isfinite: _test("isfinite"),
+    math.isqrt: _isqrt,
+    math.isclose: "isclose_",
+    math.degrees: "degrees_",
+    math.radians: "radians_",
+    math.gcd: "gcd_",
+    math.prod: "prod_",
+    math.factorial: "factorial_",
+}

@@ -1,0 +1,341 @@
+"""Arithmetic and comparisons, with Python's results and Python's errors."""
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from hubbub.compiled.compiler import calls, containers, convert, expressions, flow, references
+from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.program import classes_named
+from hubbub.compiled.compiler.types import (
+    FALSE,
+    NONE,
+    TRUE,
+    Agents,
+    Array,
+    ClassOf,
+    Draft,
+    ListOf,
+    Static,
+    Text,
+    Value,
+    is_float,
+    number,
+    tuple_of,
+)
+from hubbub.core.types import BOOL, FLOAT, INT, INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref
+
+_OPERATIONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
+    ast.Add: ("+", operator.add),
+    ast.Sub: ("-", operator.sub),
+    ast.Mult: ("*", operator.mul),
+    ast.Div: ("/", operator.truediv),
+    ast.FloorDiv: ("//", operator.floordiv),
+    ast.Mod: ("%", operator.mod),
+    ast.Pow: ("**", operator.pow),
+    ast.LShift: ("<<", operator.lshift),
+    ast.RShift: (">>", operator.rshift),
+    ast.BitAnd: ("&", operator.and_),
+    ast.BitOr: ("|", operator.or_),
+    ast.BitXor: ("^", operator.xor),
+    ast.Lt: ("<", operator.lt),
+    ast.LtE: ("<=", operator.le),
+    ast.Gt: (">", operator.gt),
+    ast.GtE: (">=", operator.ge),
+    ast.Eq: ("==", operator.eq),
+}
+
+
+def overflow(*values: Any) -> Exception:
+    return OverflowError(
+        "This int does not fit in the compiled engine's 64 bits. Use a float, or keep it smaller."
+    )
+
+
+def binary(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
+    if type(op) not in _OPERATIONS:
+        raise b.refuse("Compiled code cannot use @. Write the sum of products as a loop.")
+    symbol, python = _OPERATIONS[type(op)]
+    left, right = (convert.present(b, side, f"use {symbol} on") for side in (left, right))
+    if any(isinstance(side.type, (ListOf, Fixed)) for side in (left, right)):
+        return _on_sequences(b, symbol, left, right)
+    left, right = convert.numeric(b, left), convert.numeric(b, right)
+    assert isinstance(left.type, Number) and isinstance(right.type, Number)
+    from_numpy = left.type.numpy or right.type.numpy
+    if left.type.python is right.type.python is bool:
+        if symbol in "&|^":
+            return b.let(Number(bool, from_numpy), f"{left.atom} {symbol} {right.atom}")
+        if from_numpy and symbol in "+-":
+            raise b.refuse(f"NumPy does not count its bools under {symbol}. Wrap one in int(...).")
+    if (folded := _fold(python, left, right)) is not None:
+        return folded
+    if is_float(left.type) or is_float(right.type):
+        result = _on_floats(b, symbol, python, left, right, from_numpy)
+    else:
+        whole = [convert.widen(b, side, INT) for side in (left, right)]
+        result = _on_ints(b, symbol, python, *whole, from_numpy)
+    assert isinstance(result.type, Number)
+    return Value(Number(result.type.python, from_numpy), result.parts)
+
+
+def _fold(python: Callable[[Any, Any], Any], left: Value, right: Value) -> Value | None:
+    if left.known is None or right.known is None:
+        return None
+    if python in (operator.pow, operator.lshift) and abs(right.known) > 64:
+        return None
+    try:
+        result = python(left.known, right.known)
+    except (ArithmeticError, ValueError, TypeError):
+        return None
+    fits = type(result) in (bool, float) or (type(result) is int and INT_MIN <= result <= INT_MAX)
+    return number(result) if fits else None
+
+
+def _on_sequences(b: Builder, symbol: str, left: Value, right: Value) -> Value:
+    if symbol == "*" and isinstance(left.type, Number):
+        left, right = right, left
+    if isinstance(left.type, ListOf):
+        if symbol == "+" and isinstance(right.type, ListOf):
+            return calls.call_prelude(b, "joined", left, right)
+        if symbol == "*" and isinstance(right.type, Number):
+            return calls.call_prelude(b, "repeated", left, right)
+    elif isinstance(left.type, Fixed) and left.type.is_tuple:
+        if symbol == "+" and isinstance(right.type, Fixed):
+            return tuple_of(left.items + right.items)
+        if symbol == "*" and type(right.known) is int and right.known <= 32:
+            return tuple_of(left.items * right.known)
+    raise b.refuse(f"Cannot use {symbol} on {left.type} and {right.type}. Work item by item.")
+
+
+def _nonzero(b: Builder, python: Any, left: Value, right: Value) -> None:
+    if not right.known:
+        b.check(f"{right.atom} != 0", python, left, right)
+
+
+def _on_floats(
+    b: Builder, symbol: str, python: Any, left: Value, right: Value, from_numpy: bool
+) -> Value:
+    if symbol in ("<<", ">>", "&", "|", "^"):
+        raise b.refuse(f"{symbol} needs ints, not floats. {convert.ROUND_IT}")
+    x, y = convert.as_float(b, left).atom, convert.as_float(b, right).atom
+    if symbol == "**":
+        result = b.let(FLOAT, f"c_pow({x}, {y})")
+        if not from_numpy:
+            sound = f"isfinite({result.atom}) | (not (isfinite({x}) & isfinite({y})))"
+            b.check(sound, _failed_power, left, right)
+        return result
+    if symbol in ("//", "%") or (symbol == "/" and not from_numpy):
+        _nonzero(b, python, left, right)
+    return b.let(FLOAT, f"{x} {symbol} {y}")
+
+
+def _failed_power(base: float, exponent: float) -> Exception:
+    return ValueError(f"{base} ** {exponent} is {base**exponent}, which is no real number.")
+
+
+def _on_ints(
+    b: Builder, symbol: str, python: Any, left: Value, right: Value, from_numpy: bool
+) -> Value:
+    x, y = left.atom, right.atom
+    if symbol in "+-*":
+        function = {"+": "add", "-": "subtract", "*": "multiply"}[symbol]
+        return b.let(INT, f"{function}(w, {b.site(overflow)}, {x}, {y})")
+    if symbol == "/":
+        if from_numpy:
+            return b.let(FLOAT, f"float({x}) / float({y})")
+        _nonzero(b, python, left, right)
+        return b.let(FLOAT, f"divide({x}, {y})")
+    if symbol == "**":
+        return _int_power(b, left, right)
+    if symbol in ("//", "%"):
+        _nonzero(b, python, left, right)
+        if symbol == "//" and right.known in (None, -1):
+            b.check(f"({x} != INT_MIN) | ({y} != -1)", overflow)
+    if symbol in ("<<", ">>"):
+        b.check(f"{y} >= 0", lambda: ValueError("negative shift count"))
+        shift = b.whole(f"min({y}, 63)")
+        result = b.let(INT, f"{x} {symbol} {shift}")
+        if symbol == "<<":
+            b.check(f"(({result.atom} >> {shift}) == {x}) & (({y} < 64) | ({x} == 0))", overflow)
+        return result
+    return b.let(INT, f"{x} {symbol} {y}")
+
+
+def _int_power(b: Builder, base: Value, exponent: Value) -> Value:
+    def whole() -> Value:
+        return b.let(INT, f"power(w, {b.site(overflow)}, {base.atom}, {exponent.atom})")
+
+    def fraction() -> Value:
+        return _on_floats(b, "**", operator.pow, base, exponent, False)
+
+    if exponent.known == 2:
+        return _on_ints(b, "*", operator.mul, base, base, False)
+    if exponent.known is not None:
+        return whole() if exponent.known >= 0 else fraction()
+
+    def whole_as_float() -> Value:
+        result = whole()
+        b.check(f"(-EXACT <= {result.atom}) & ({result.atom} <= EXACT)", overflow)
+        return result
+
+    return flow.branch(b, f"{exponent.atom} >= 0", whole_as_float, fraction)
+
+
+def unary(b: Builder, op: ast.AST, operand: Value) -> Value:
+    operand = convert.numeric(b, operand)
+    assert isinstance(operand.type, Number)
+    if operand.type == Number(bool, numpy=True):
+        if isinstance(op, ast.Invert):
+            return b.let(operand.type, f"not {operand.atom}")
+        raise b.refuse("NumPy's bools have no sign. Wrap this in int(...).")
+    if isinstance(op, ast.Invert):
+        return binary(b, ast.BitXor(), operand, number(-1))
+    if isinstance(op, ast.UAdd):
+        return binary(b, ast.Mult(), operand, number(1))
+    if not is_float(operand.type):
+        return binary(b, ast.Sub(), number(0), operand)
+    return (
+        b.let(operand.type, f"-{operand.atom}") if operand.known is None else number(-operand.known)
+    )
+
+
+# Comparisons.
+
+
+def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
+    if isinstance(op, (ast.In, ast.NotIn)):
+        flag = containers.contains(b, right, left)
+    elif isinstance(op, (ast.Is, ast.IsNot)):
+        flag = _identical(b, left, right)
+    elif isinstance(op, (ast.Eq, ast.NotEq)):
+        flag = equal(b, left, right)
+    else:
+        flag = _ordered(b, op, left, right)
+    if isinstance(op, (ast.NotIn, ast.IsNot, ast.NotEq)):
+        flag = expressions.negation(b, flag)
+    by_value = not isinstance(op, (ast.In, ast.NotIn, ast.Is, ast.IsNot))
+    from_numpy = by_value and any(getattr(side.type, "numpy", False) for side in (left, right))
+    return Value(Number(bool, from_numpy), (flag,))
+
+
+def _compare_numbers(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
+    symbol, python = _OPERATIONS[type(op)]
+    left, right = convert.numeric(b, left, "compare"), convert.numeric(b, right, "compare")
+    if left.known is not None and right.known is not None:
+        return str(python(left.known, right.known))
+    for whole, real, order in ((left, right, "{} {} 0.0"), (right, left, "0.0 {1} {0}")):
+        # Turning a large int into a float would round it.
+        small = any(side.known is not None and abs(side.known) < 2**53 for side in (whole, real))
+        if whole.type == INT and real.type == FLOAT and not small:
+            return b.flag(order.format(f"difference({whole.atom}, {real.atom})", symbol))
+    kind = FLOAT if is_float(left.type) or is_float(right.type) else INT
+    x, y = (convert.widen(b, side, kind).atom for side in (left, right))
+    return b.flag(f"{x} {symbol} {y}")
+
+
+def _is_number(value: Value) -> bool:
+    kind = value.type
+    return isinstance(kind, Number) or (
+        isinstance(kind, Choice) and issubclass(kind.enum, (int, float))
+    )
+
+
+def _identical(b: Builder, left: Value, right: Value) -> str:
+    kinds = [
+        side.type.item if isinstance(side.type, Maybe) else side.type for side in (left, right)
+    ]
+    if NONE in kinds:
+        return equal(b, left, right)
+    if kinds[0] == kinds[1] == BOOL:
+        return equal(b, left, right)
+    if any(isinstance(kind, (Number, Fixed, Text, ListOf, Array, Agents)) for kind in kinds):
+        raise b.refuse("`is` compares agents, enums, classes and None. For this, use ==.")
+    return (
+        equal(b, left, right) if type(kinds[0]) is not Choice or kinds[0] == kinds[1] else "False"
+    )
+
+
+def _comparable_reference(b: Builder, value: Value) -> str:
+    if isinstance(value.type, Draft):  # its slot stands in until it has an id
+        ref = b.whole(f"abs(as_world(w).refs[{value.atom}])")
+        return f"select({ref} != 0, {ref}, -{value.atom})"
+    return value.atom
+
+
+def equal(b: Builder, left: Value, right: Value) -> str:
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one.type, Maybe):
+            return _equal_if_present(b, one, other)
+    for one, other in ((left, right), (right, left)):
+        if other.type is NONE:
+            if isinstance(one.type, Ref) and one.type.nullable:
+                return b.flag(f"{one.atom} == 0") if one.type.classes else "True"
+            return str(one.type is NONE)
+        if isinstance(one.type, (ListOf, Array)):
+            raise b.refuse(f"Compiled code cannot compare {one.type} whole. Compare its items.")
+        if (
+            isinstance(one.type, Choice)
+            and issubclass(one.type.enum, str)
+            and type(other.type) is Text
+        ):
+            raise b.refuse(f"Compare with a member of {one.type}, not with text.")
+    a, z = left.type, right.type
+    if (isinstance(a, Choice) and a == z) or (isinstance(a, Text) and isinstance(z, Text)):
+        if left.known is not None and right.known is not None:
+            return str(left.known == right.known)
+        return b.flag(f"{left.atom} == {right.atom}")
+    if _is_number(left) and _is_number(right):
+        return _compare_numbers(b, ast.Eq(), left, right)
+    if isinstance(a, (Ref, Draft)) and isinstance(z, (Ref, Draft)):
+        return b.flag(f"{_comparable_reference(b, left)} == {_comparable_reference(b, right)}")
+    if isinstance(a, Fixed) and isinstance(z, Fixed):
+        if len(a.items) != len(z.items) or not (
+            a.record is z.record or (a.is_tuple and z.is_tuple)
+        ):
+            return "False"
+        flags = [equal(b, *pair) for pair in zip(left.items, right.items, strict=True)]
+        return b.flag(" & ".join(flags)) if flags else "True"
+    if (
+        classes_named(a)
+        and classes_named(z)
+        and not (isinstance(a, Static) and isinstance(z, Static))
+    ):
+        either = ClassOf(classes_named(a) | classes_named(z))
+        return b.flag(" == ".join(convert.widen(b, side, either).atom for side in (left, right)))
+    if type(a) is type(z) and a.parts and not isinstance(a, Choice):
+        raise b.refuse(f"Compiled code cannot compare {a} with {z}. Compare what is in them.")
+    return str(a == z)
+
+
+def _equal_if_present(b: Builder, maybe: Value, other: Value) -> str:
+    def as_flag(value: Value) -> flow.Write:
+        return lambda: Value(BOOL, (equal(b, value, other),))
+
+    if other.type is NONE:
+        return expressions.negation(b, maybe.parts[0])
+    return flow.branch(b, maybe.parts[0], as_flag(maybe.inner), as_flag(Value(NONE))).atom
+
+
+def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
+    symbol, python = _OPERATIONS[type(op)]
+    left, right = (convert.present(b, side, f"use {symbol} on") for side in (left, right))
+    if isinstance(left.type, Fixed) and isinstance(right.type, Fixed):
+        return _ordered_tuples(b, op, left.items, right.items).atom
+    if isinstance(left.type, Ref) and isinstance(right.type, Ref):
+        # As in Python, this is only a mistake if it happens: say, on a tie between tuples.
+        if not any(cls.__lt__ is not object.__lt__ for cls in references.classes_of(left)):  # type: ignore[operator]
+            b.fail(python, left, right)
+        raise b.refuse("Compiled code cannot order agents themselves. Pass key=... instead.")
+    return _compare_numbers(b, op, left, right)
+
+
+def _ordered_tuples(b: Builder, op: ast.AST, left: list[Value], right: list[Value]) -> Value:
+    if not (left and right):
+        return TRUE if _OPERATIONS[type(op)][1](len(left), len(right)) else FALSE
+    return flow.branch(
+        b,
+        equal(b, left[0], right[0]),
+        lambda: _ordered_tuples(b, op, left[1:], right[1:]),
+        lambda: Value(BOOL, (_ordered(b, op, left[0], right[0]),)),
+    )

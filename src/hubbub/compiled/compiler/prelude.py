@@ -1,0 +1,303 @@
+"""Built-in functions and methods, written in the Python that the compiler reads.
+
+They are never run. Each is written out in its caller, so a generator or a key function costs no
+more than a loop by hand. The names from `_nth` to `_field` are supplied by library.py.
+"""
+
+# mypy: ignore-errors
+
+import math
+import sys
+
+from hubbub.core.errors import InputError
+
+COMPENSATED_SUM = sys.version_info >= (3, 12)
+NO_DEFAULT = object()
+
+
+def _nth(items, place): ...
+def _indexable(items): ...
+def _below(bound): ...
+def _shorten(items, length): ...
+def _shuffle(items): ...
+def _sample_places(count, wanted): ...
+def _as_set(agents): ...
+def _field(agent, name): ...
+
+
+def sum_(items, start=0):
+    total, lost, exact = start, 0.0, type(start) is not float
+    for item in items:
+        if COMPENSATED_SUM and type(item) is float:  # Neumaier's method, as in Python since 3.12
+            bigger = total + item
+            if not exact:
+                big, small = (total, item) if abs(total) >= abs(item) else (item, total)
+                lost += (big - bigger) + small
+            total, exact = bigger, False
+        else:
+            total = total + item
+    if COMPENSATED_SUM and type(total) is float and lost and math.isfinite(lost):
+        return total + lost
+    return total
+
+
+def prod_(items, *, start=1):
+    for item in items:
+        start = start * item
+    return start
+
+
+def any_(items):
+    for item in items:  # noqa: SIM110
+        if item:
+            return True
+    return False
+
+
+def all_(items):
+    for item in items:  # noqa: SIM110
+        if not item:
+            return False
+    return True
+
+
+def always(item):
+    return True
+
+
+def contains(items, wanted):
+    return any_(item == wanted for item in items)
+
+
+def next_(items, default=NO_DEFAULT):
+    for item in items:
+        return item
+    if default is NO_DEFAULT:
+        raise StopIteration
+    return default
+
+
+def extreme(items, greatest, key=None, default=NO_DEFAULT):
+    found = False
+    for item in items:
+        score = item if key is None else key(item)
+        if not found or (score > record if greatest else score < record):  # noqa: F821
+            found, best, record = True, item, score  # noqa: F841
+    if found:
+        return best
+    if default is NO_DEFAULT:
+        raise ValueError("min() or max() of an empty sequence")
+    return default
+
+
+def sorted_(items, *, key=None, reverse=False):
+    items = list(items)
+    scores = items if key is None else [key(item) for item in items]
+    count = len(items)
+    order, spare, run = list(range(count)), list(range(count)), 1
+    while run < count:  # a stable merge sort of places
+        for start in range(0, count, 2 * run):
+            middle, end = min(start + run, count), min(start + 2 * run, count)
+            left, right = start, middle
+            for place in range(start, end):
+                from_right = left == middle
+                if left < middle and right < end:
+                    early, late = _nth(scores, _nth(order, left)), _nth(scores, _nth(order, right))
+                    from_right = early < late if reverse else late < early
+                spare[place] = _nth(order, right if from_right else left)
+                left, right = left + (not from_right), right + from_right
+        order, spare, run = spare, order, 2 * run
+    return [_nth(items, place) for place in order]
+
+
+def joined(first, second):
+    return [*first, *second]
+
+
+def repeated(items, times):
+    return [item for _ in range(times) for item in items]
+
+
+def _slice_end(end, count, low, high):
+    return min(max(end + count if end < 0 else end, low), high)
+
+
+def sliced(items, start, stop, step):
+    count, step = len(items), 1 if step is None else step
+    low, high = (0, count) if step > 0 else (-1, count - 1)
+    start = (low if step > 0 else high) if start is None else _slice_end(start, count, low, high)
+    stop = (high if step > 0 else low) if stop is None else _slice_end(stop, count, low, high)
+    return [_nth(items, place) for place in range(start, stop, step)]
+
+
+# Methods of lists.
+
+
+def list_extend(items, more):
+    for item in list(more):
+        items.append(item)
+
+
+def list_copy(items):
+    return list(items)
+
+
+def list_clear(items):
+    _shorten(items, 0)
+
+
+def list_pop(items, place=-1):
+    item, count = items[place], len(items)
+    for later in range(place + count + 1 if place < 0 else place + 1, count):
+        items[later - 1] = _nth(items, later)
+    _shorten(items, count - 1)
+    return item
+
+
+def list_insert(items, place, item):
+    count = len(items)
+    place = _slice_end(place, count, 0, count)
+    items.append(item)
+    for later in range(count, place, -1):
+        items[later] = _nth(items, later - 1)
+    items[place] = item
+
+
+def list_index(items, wanted):
+    for place, item in enumerate(items):
+        if item == wanted:
+            return place
+    raise ValueError("the item is not in the list")
+
+
+def list_count(items, wanted):
+    return sum_(1 for item in items if item == wanted)
+
+
+def list_remove(items, wanted):
+    list_pop(items, list_index(items, wanted))
+
+
+def list_reverse(items):
+    for place in range(len(items) // 2):
+        items[place], items[-1 - place] = items[-1 - place], items[place]
+
+
+def list_sort(items, *, key=None, reverse=False):
+    for place, item in enumerate(sorted_(items, key=key, reverse=reverse)):
+        items[place] = item
+
+
+# Methods of `random`. The rest are compiled straight from core/random.py.
+
+
+def random_randrange(stream, start, stop=None, step=1):
+    options = range(0, start, step) if stop is None else range(start, stop, step)
+    count = len(options)
+    if not count:
+        raise InputError(f"Cannot draw from a range that is empty: {start}, {stop}, {step}.")
+    return _nth(options, _below(count))
+
+
+def random_choice(stream, seq):
+    items = _indexable(seq)
+    count = len(items)
+    if not count:
+        raise IndexError("Cannot choose from an empty sequence")
+    return _nth(items, _below(count))
+
+
+def random_shuffle(stream, x):
+    _shuffle(x)
+
+
+def random_sample(stream, population, k):
+    items = _indexable(population)
+    return [_nth(items, place) for place in _sample_places(len(items), k)]
+
+
+# Methods of agent sets.
+
+
+def agents_pick(agents):
+    count = len(agents)
+    if not count:
+        raise IndexError("Cannot pick from no agents. Test `if agents:` first.")
+    return _nth(agents, _below(count))
+
+
+def agents_where(agents, predicate):
+    return _as_set([agent for agent in agents if predicate(agent)])
+
+
+def agents_of(agents, cls):
+    return _as_set([agent for agent in agents if isinstance(agent, cls)])
+
+
+def agents_sample(agents, n):
+    return _as_set(random_sample(None, agents, n))
+
+
+def agents_sum(agents, field):
+    total = 0
+    for agent in agents:
+        total += _field(agent, field)
+    return total
+
+
+def agents_mean(agents, field):
+    return agents_sum(agents, field) / len(agents) if agents else math.nan
+
+
+def agents_extreme(agents, field, greatest):
+    values = [_field(agent, field) for agent in agents]
+    for value in values:
+        if value != value:  # NumPy lets a NaN win
+            return value
+    return extreme(values, greatest)
+
+
+def agents_min(agents, field):
+    return agents_extreme(agents, field, False)
+
+
+def agents_max(agents, field):
+    return agents_extreme(agents, field, True)
+
+
+# Arrays and mathematics.
+
+
+def layer_add(layer, pos, amount):
+    layer[pos] += amount
+
+
+def divmod_(a, b):
+    return a // b, a % b
+
+
+def gcd_(a, b):
+    while b:
+        a, b = b, a % b
+    return abs(a)
+
+
+def factorial_(n):
+    if n < 0:
+        raise ValueError("factorial() not defined for negative values")
+    return prod_(range(2, n + 1))
+
+
+def isclose_(a, b, *, rel_tol=1e-9, abs_tol=0.0):
+    if a == b or math.isinf(a) or math.isinf(b):
+        return a == b
+    gap = abs(float(b) - a)
+    return gap <= abs(rel_tol * b) or gap <= abs(rel_tol * a) or gap <= abs_tol
+
+
+def degrees_(x):
+    return x * (180.0 / math.pi)
+
+
+def radians_(x):
+    return x * (math.pi / 180.0)

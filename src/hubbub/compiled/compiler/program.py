@@ -1,0 +1,248 @@
+"""What is known about a whole program while it is read, and what the linker needs afterwards."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from hubbub.compiled.compiler.types import (
+    ABSENT,
+    NEVER,
+    NONE,
+    UNBOUND,
+    Agents,
+    ClassOf,
+    Draft,
+    ListOf,
+    Method,
+    SpaceAt,
+    Static,
+    Text,
+    Unsure,
+    View,
+)
+from hubbub.core.errors import CompileError
+from hubbub.core.types import Choice, Fixed, Maybe, Number, Ref, Type
+
+
+class Clash(Exception):
+    """Two types have no common one."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place where native code can stop. `explain` returns or raises the error for some values."""
+
+    file: str
+    line: int
+    function: str
+    explain: Callable[..., Any]
+    types: tuple[Type, ...]
+
+
+@dataclass(frozen=True)
+class Input:
+    """A value that Python hands over before each call, as words from `offset` on."""
+
+    key: Hashable
+    read: Callable[[Any], Any]
+    type: Type
+    offset: int
+    name: str = ""
+
+
+class Program:
+    def __init__(
+        self, model: Any, classes: set[type], stages: set[str], residents: list[frozenset[type]]
+    ) -> None:
+        self.model = model
+        self.model_class = type(model)
+        self.stages = ["setup", "step", *sorted(stages - {"setup", "step"})]
+        self.spaces: list[SpaceAt] = []
+        self.residents = [set(each) for each in residents]  # the classes that each space can hold
+        self.classes: list[Any] = []
+        for cls in classes:
+            self.meet(cls)
+        self.hints: dict[Hashable, Type] = {}
+        self._origins: dict[Hashable, int] = {}
+        self.text = ""
+        self.address = 0
+        self.begin_reading()
+
+    def begin_reading(self) -> None:
+        self.changed = False
+        self.errors: list[CompileError] = []
+        self.functions: dict[Hashable, str] = {}
+        self.definitions: list[str] = []
+        self.under_way: list[Hashable] = []
+        self.sites: list[Site] = []
+        self.links: dict[tuple[Any, ...], int] = {}
+        self.inputs: list[Input] = []
+        self.written: list[Input] = []
+        self.words = 0
+        self.keeps_references = False
+        self._class_numbers: dict[type, int] = {}
+        self._assumptions: dict[Hashable, tuple[Callable[[], Any], Any]] = {}
+
+    # What the program is made from.
+
+    def assume(self, key: Hashable, read: Callable[[], Any]) -> Any:
+        """Read something that is built into the code, such as a global, and remember it."""
+        value = read()
+        self._assumptions[key] = read, value
+        return value
+
+    def assume_attribute(self, owner: Any, name: str) -> Any:
+        return self.assume((id(owner), name), lambda: getattr(owner, name, ABSENT))
+
+    def holds(self) -> bool:
+        """Whether all that was assumed is still so."""
+        for read, value in self._assumptions.values():
+            now = read()
+            if now is not value and not _same(now, value):
+                return False
+        return True
+
+    def meet(self, cls: type) -> None:
+        """Note that there can be agents of a class."""
+        if cls not in self.classes:
+            self.classes = sorted([*self.classes, cls], key=by_name)
+            self.changed = True
+
+    def subclasses(self, bases: Iterable[type]) -> frozenset[type]:
+        wanted = tuple(bases)
+        return frozenset(cls for cls in self.classes if issubclass(cls, wanted))
+
+    def narrowed(self, declared: Type) -> Type:
+        """A declared type, with each reference limited to the classes that there are."""
+        if isinstance(declared, Ref):
+            self.keeps_references = True
+            return replace(declared, classes=self.subclasses(declared.classes))
+        if isinstance(declared, Fixed):
+            return replace(declared, items=tuple(map(self.narrowed, declared.items)))
+        if isinstance(declared, Maybe):
+            return Maybe(self.narrowed(declared.item))
+        return declared
+
+    def class_number(self, cls: type) -> int:
+        return self._class_numbers.setdefault(cls, len(self._class_numbers))
+
+    # What the linker fills in.
+
+    def link(self, *key: Any) -> str:
+        """An expression for an address or number that differs from model to model."""
+        if key not in self.links:
+            self.links[key] = self.words
+            self.words += 1
+        return f"load(t, {self.links[key]})"
+
+    def input(self, key: Hashable, read: Callable[[Any], Any], kind: Type, name: str = "") -> Input:
+        for each in self.inputs:
+            if each.key == key and each.type == kind:
+                return each
+        self.inputs.append(Input(key, read, kind, self.words, name))
+        self.words += max(len(kind.parts), 1)
+        return self.inputs[-1]
+
+    # Types.
+
+    def settle(self, key: Hashable, kind: Type) -> Type:
+        """Widen a hint to cover `kind`, and return it."""
+        old = self.hints.get(key, NEVER)
+        new = self.join(old, kind)
+        if new != old:
+            self.hints[key] = new
+            self.changed = True
+        return new
+
+    def list_type(self, place: Hashable, item: Type, sort: str = "list") -> ListOf:
+        origin = self._origins.setdefault(place, len(self._origins))
+        return ListOf(self.settle(origin, item), frozenset({origin}), sort)
+
+    def widen(self, items: ListOf, item: Type) -> ListOf:
+        item = self.join(items.item, item)
+        for origin in items.origins:
+            self.settle(origin, item)
+        return replace(items, item=item)
+
+    def join(self, a: Type, b: Type) -> Type:
+        """The narrowest type that can stand for both. Raises Clash."""
+        if a == b or b is NEVER:
+            return a
+        if a is NEVER:
+            return b
+        for one, other in ((a, b), (b, a)):
+            if isinstance(one, Unsure):
+                return Unsure(self.join(one.item, _assigned(other)))
+        if a is UNBOUND or b is UNBOUND:
+            return Unsure(self.join(_assigned(a), _assigned(b)))
+        if NONE in (a, b) or isinstance(a, Maybe) or isinstance(b, Maybe):
+            item = self.join(_present(a), _present(b))
+            return replace(item, nullable=True) if isinstance(item, Ref) else Maybe(item)
+        joined = self._join_alike(a, b) or self._join_alike(b, a)
+        if joined is None:
+            raise Clash(f"{a} in one case and {b} in another")
+        return joined
+
+    def _join_alike(self, a: Type, b: Type) -> Type | None:
+        match a, b:
+            case Number(), Number():
+                widest = max(a.python, b.python, key=[bool, int, float].index)
+                return Number(widest, a.numpy or b.numpy)
+            case Ref(), Ref():
+                return Ref(a.classes | b.classes, a.nullable or b.nullable, a.kept or b.kept)
+            case Ref(), Draft():
+                return replace(a, classes=a.classes | b.classes)
+            case Draft(), Draft():
+                return Draft(a.classes | b.classes)
+            case Text(), Text():
+                return Text()
+            case Choice(), Number() if issubclass(a.enum, int):
+                return self.join(Number(int), b)
+            case Fixed(), Fixed() if len(a.items) == len(b.items):
+                items = tuple(map(self.join, a.items, b.items))
+                if a.record is b.record:
+                    return replace(a, items=items)
+                return Fixed(items) if a.is_tuple and b.is_tuple else None
+            case ListOf(), ListOf():
+                sort = a.sort if a.sort == b.sort else "query"
+                both = ListOf(a.item, a.origins | b.origins, sort, a.is_copy or b.is_copy)
+                return self.widen(both, b.item)
+            case Agents(), Agents():
+                return Agents(None)
+            case View(), View() if (a.function, len(a.items)) == (b.function, len(b.items)):
+                return View(a.function, tuple(map(self.join, a.items, b.items)))
+            case Method(), Method() if (a.name, a.function) == (b.name, b.function):
+                return replace(a, receiver=self.join(a.receiver, b.receiver))
+        if (ours := classes_named(a)) and (theirs := classes_named(b)):
+            return ClassOf(ours | theirs)
+        return None
+
+
+def classes_named(kind: Type) -> frozenset[type]:
+    """The classes that a value of this type can be, if it is a class."""
+    if isinstance(kind, Static) and isinstance(kind.value, type):
+        return frozenset({kind.value})
+    return kind.classes if isinstance(kind, ClassOf) else frozenset()
+
+
+def by_name(cls: type) -> tuple[str, str]:
+    """An order that does not depend on the run, so that the generated text does not."""
+    return cls.__qualname__, cls.__module__
+
+
+def _assigned(kind: Type) -> Type:
+    return NEVER if kind is UNBOUND else kind.item if isinstance(kind, Unsure) else kind
+
+
+def _present(kind: Type) -> Type:
+    return NEVER if kind is NONE else kind.item if isinstance(kind, Maybe) else kind
+
+
+def _same(a: Any, b: Any) -> bool:
+    if type(a) is not type(b):
+        return False
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(x is y or _same(x, y) for x, y in zip(a, b, strict=True))
+    if isinstance(a, (int, float, str)):
+        return repr(a) == repr(b)
+    return hasattr(a, "__func__") and bool(a == b)

@@ -1,0 +1,109 @@
+"""Finds the syntax tree of a function."""
+
+import ast
+import inspect
+import linecache
+import sys
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from types import CodeType, FunctionType
+
+from hubbub.core.errors import CompileError
+
+FunctionNode = ast.FunctionDef | ast.Lambda
+
+
+def text_of(function: FunctionType) -> str:
+    file = function.__code__.co_filename
+    if file == "<string>" and sys.argv[:1] == ["-c"]:
+        return sys.orig_argv[-len(sys.argv)]
+    return "".join(linecache.getlines(file, function.__globals__))
+
+
+@lru_cache(maxsize=4096)
+def _tree_of(function: FunctionType, code: CodeType) -> FunctionNode:
+    where = f'File "{code.co_filename}", line {code.co_firstlineno}, in {code.co_qualname}'
+    for _ in range(2):
+        if not (text := text_of(function)):
+            raise CompileError(
+                f"{where}\nPython has no source for this function. Define it in a file, a "
+                "notebook or IPython, or use engine='python'."
+            )
+        found = _nodes(text).get((code.co_name, code.co_firstlineno), [])
+        if len(found) > 1:
+            raise CompileError(f"{where}\nThis line has several lambdas. Give each its own line.")
+        if found and _is_current(function, text):
+            return found[0]
+        linecache.checkcache(code.co_filename)
+    raise CompileError(
+        f"{where}\nThe file has changed since this function was loaded. Restart or reload it."
+    )
+
+
+def tree_of(function: FunctionType) -> FunctionNode:
+    return _tree_of(function, function.__code__)
+
+
+@lru_cache(maxsize=64)
+def _nodes(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
+    nodes: dict[tuple[str, int], list[FunctionNode]] = {}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(text)
+    except SyntaxError:
+        return nodes
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Lambda):
+            nodes.setdefault(("<lambda>", node.lineno), []).append(node)
+        elif isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef)):
+            first = min(each.lineno for each in (node, *node.decorator_list))
+            nodes.setdefault((node.name, first), []).append(node)  # type: ignore[arg-type]
+    return nodes
+
+
+def _is_current(function: FunctionType, text: str) -> bool:
+    """Whether `text` is what the function was made from. Only a module's file can drift."""
+    code = function.__code__
+    if function.__globals__.get("__file__") != code.co_filename:
+        return True
+    if any("@pytest_ar" in each.co_names for each in _codes(code)):  # pytest rewrites asserts
+        return True
+    return _essence(code) in _essences(text)
+
+
+@lru_cache(maxsize=64)
+def _essences(text: str) -> list[object]:
+    with warnings.catch_warnings(action="ignore"):
+        module = compile(text, "", "exec", dont_inherit=True)
+    return [_essence(code) for code in _codes(module)]
+
+
+def _codes(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if inspect.iscode(constant):
+            yield from _codes(constant)
+
+
+def _essence(code: CodeType) -> object:
+    constants = [
+        _essence(each) if inspect.iscode(each) else each if type(each) is frozenset else repr(each)
+        for each in code.co_consts
+    ]
+    return code.co_qualname, code.co_firstlineno, code.co_code, code.co_names, constants
+
+
+def assigned_names(nodes: list[ast.AST] | list[ast.stmt]) -> list[str]:
+    """The names that some statements bind in their own scope."""
+    names: dict[str, None] = {}
+    waiting: list[ast.AST] = list(nodes)
+    while waiting:
+        node = waiting.pop()
+        if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            names[node.id] = None
+        elif isinstance(node, (ast.FunctionDef, ast.MatchAs)) and node.name:
+            names[node.name] = None
+        if not isinstance(node, (ast.FunctionDef, ast.Lambda, ast.comprehension)):
+            waiting += ast.iter_child_nodes(node)
+    return list(names)

@@ -1,0 +1,362 @@
+"""The types that only the compiler needs, on top of those in core/types.py."""
+
+import ast
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from hubbub.compiled.memory import address
+from hubbub.compiled.native.lists import PLAIN
+from hubbub.core.agentset import AgentSet
+from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Misfit, Number, Type
+from hubbub.space.grid import Grid
+
+ABSENT = object()  # what reading an attribute that the model does not have gives
+
+
+@dataclass(frozen=True)
+class Unit(Type):
+    """A type with one value or none, and so no parts."""
+
+    label: str
+    value: Any = field(default=None, compare=False)
+
+    def __str__(self) -> str:
+        return self.label
+
+    def pack(self, value: Any, references: Any) -> list[Any]:
+        if value is not self.value:
+            raise Misfit
+        return []
+
+    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+        return self.value
+
+
+NONE = Unit("None")
+NEVER = Unit("nothing", object())  # the items of an empty list; what a failing function returns
+UNBOUND = Unit("unassigned")
+MISSING = Unit("missing", ABSENT)
+RANDOM = Unit("random")  # the stream of the agent whose turn it is
+
+
+@dataclass(frozen=True)
+class Unsure(Type):
+    """A variable that may not have been assigned: a flag, then the value."""
+
+    item: Type
+
+    @property
+    def parts(self) -> str:
+        return "?" + self.item.parts
+
+
+@dataclass(frozen=True, eq=False)
+class Static(Type):
+    """An object that is known while compiling: a module, class, function or constant dict."""
+
+    value: Any
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and other.value is self.value
+
+    def __hash__(self) -> int:
+        return id(self.value)
+
+    def __str__(self) -> str:
+        name = getattr(self.value, "__name__", None)
+        return (
+            f"the {'class' if isinstance(self.value, type) else 'object'} {name}"
+            if name
+            else (type(self.value).__name__)
+        )
+
+    def pack(self, value: Any, references: Any) -> list[Any]:
+        if value is not self.value:
+            raise Misfit
+        return []
+
+    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+        return self.value
+
+
+@dataclass(frozen=True)
+class Held(Type):
+    """The model, or a dataclass reached from it by the attributes in `path`."""
+
+    cls: type
+    path: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.cls.__name__
+
+    def pack(self, value: Any, references: Any) -> list[Any]:
+        if type(value) is not self.cls:
+            raise Misfit
+        return []
+
+
+@dataclass(frozen=True)
+class Text(Type):
+    """A text that is only passed on and compared, as a number that the engine gave it."""
+
+    known: str | None = None
+
+    def __str__(self) -> str:
+        return "str"
+
+    @property
+    def parts(self) -> str:
+        return "q"
+
+    def pack(self, value: Any, references: Any) -> list[Any]:
+        if type(value) is not str:
+            raise Misfit
+        return [references.intern(value)]
+
+    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+        return list(references.texts)[next(parts)]
+
+
+@dataclass(frozen=True)
+class Draft(Type):
+    """An agent that has been made in this turn, and perhaps added since. Its part is its slot."""
+
+    classes: frozenset[type]
+
+    def __str__(self) -> str:
+        return " | ".join(sorted(cls.__name__ for cls in self.classes))
+
+    @property
+    def parts(self) -> str:
+        return "q"
+
+
+@dataclass(frozen=True)
+class ClassOf(Type):
+    """One of several classes, by `Program.class_number`."""
+
+    classes: frozenset[type]
+
+    def __str__(self) -> str:
+        return "a class"
+
+    @property
+    def parts(self) -> str:
+        return "q"
+
+
+@dataclass(frozen=True)
+class ListOf(Type):
+    """The address of a list in scratch memory."""
+
+    item: Type
+    # The places that can have made it. Putting a wider item into it widens them all.
+    origins: frozenset[int]
+    # "list", or "query" or "set" for those from which removed agents drop out.
+    sort: str = "list"
+    is_copy: bool = False  # of a list that Python owns, so changes would be lost
+
+    def __str__(self) -> str:
+        return "list" if self.item is NEVER else f"list[{self.item}]"
+
+    @property
+    def parts(self) -> str:
+        return "q"
+
+    def pack(self, value: Any, references: Any) -> list[Any]:
+        if not isinstance(value, (list, tuple)):
+            raise Misfit
+        rows = [self.item.pack(item, references) for item in value]
+        words = np.zeros((len(rows), len(self.item.parts)), np.int64)
+        for place, letter in enumerate(self.item.parts):
+            words.view("d" if letter == "d" else "q")[:, place] = [row[place] for row in rows]
+        header = np.array([address(words), len(rows), words.size, PLAIN], np.int64)
+        references.held += [words, header, value]
+        return [address(header)]
+
+
+@dataclass(frozen=True)
+class Agents(Type):
+    """An AgentSet: a roster, and the ids that it runs from and to."""
+
+    base: Any  # the class that the roster follows, or None for a fixed choice
+
+    def __str__(self) -> str:
+        return "AgentSet"
+
+    @property
+    def parts(self) -> str:
+        return "qqq"
+
+    def pack(self, value: Any, references: Any) -> list[Any]:
+        if not isinstance(value, AgentSet) or value._engine is not references.engine:
+            raise Misfit
+        if self.base not in (None, value._base):
+            raise Misfit
+        references.held.append(value)
+        return [value._roster.address, value._low, value._high]  # type: ignore[attr-defined]
+
+
+@dataclass(frozen=True)
+class Array(Type):
+    """A NumPy array that is used in place: its address, its shape and its strides."""
+
+    dtype: str
+    dimensions: int
+    is_layer: bool
+    writeable: bool
+
+    def __str__(self) -> str:
+        return f"an array of {self.dtype}"
+
+    @classmethod
+    def of(cls, value: Any) -> "Array":
+        is_layer = type(value) is not np.ndarray
+        return cls(str(value.dtype), value.ndim, is_layer, value.flags.writeable)
+
+    @property
+    def parts(self) -> str:
+        return "q" * (1 + 2 * self.dimensions)
+
+    @property
+    def item(self) -> Number:
+        python = {"b": bool, "f": float}.get(self.dtype[0], int)
+        return Number(python, numpy=not self.is_layer)
+
+    def pack(self, value: Any, references: Any) -> list[Any]:
+        if not isinstance(value, np.ndarray) or Array.of(value) != self:
+            raise Misfit
+        return [address(value), *value.shape, *value.strides]
+
+
+@dataclass(frozen=True)
+class SpaceAt(Type):
+    """One of the model's spaces."""
+
+    number: int
+    is_grid: bool
+    position: Fixed
+
+    def __str__(self) -> str:
+        return "Grid" if self.is_grid else "Continuous"
+
+    def pack(self, value: Any, references: Any) -> list[Any]:
+        if value is not references.engine.spaces[self.number]:
+            raise Misfit
+        return []
+
+    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+        return references.spaces[self.number]
+
+
+def space_type(space: Any) -> SpaceAt:
+    return SpaceAt(space._engine.spaces.index(space), isinstance(space, Grid), space._position_type)
+
+
+@dataclass(frozen=True)
+class View(Type):
+    """What `range`, `zip`, `enumerate` and their like return. Its parts are its arguments'."""
+
+    function: str
+    items: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return self.function
+
+    @property
+    def parts(self) -> str:
+        return "".join(item.parts for item in self.items)
+
+
+@dataclass(frozen=True)
+class Method(Type):
+    """A method that has not been called yet. Its parts are its receiver's."""
+
+    receiver: Type
+    name: str
+    function: Any = None  # if already looked up, as through super()
+
+    def __str__(self) -> str:
+        return f"the method {self.name}"
+
+    @property
+    def parts(self) -> str:
+        return self.receiver.parts
+
+
+@dataclass(frozen=True)
+class Closure(Type):
+    """A lambda, inner function or generator expression, which is written out where it is used."""
+
+    node: ast.AST
+    frame: Any
+
+    def __str__(self) -> str:
+        return "a generator" if isinstance(self.node, ast.GeneratorExp) else "a function"
+
+
+@dataclass(frozen=True)
+class Value:
+    """Something that the generated code has: a variable or a literal for each part."""
+
+    type: Type
+    parts: tuple[str, ...] = ()
+
+    @property
+    def atom(self) -> str:
+        (only,) = self.parts
+        return only
+
+    @property
+    def items(self) -> list["Value"]:
+        """The members of a tuple, record or view."""
+        parts = iter(self.parts)
+        kinds: tuple[Type, ...] = self.type.items  # type: ignore[attr-defined]
+        return [Value(kind, tuple(next(parts) for _ in kind.parts)) for kind in kinds]
+
+    @property
+    def inner(self) -> "Value":
+        """What follows the flag of a Maybe or an Unsure."""
+        return Value(self.type.item, self.parts[1:])  # type: ignore[attr-defined]
+
+    @property
+    def known(self) -> Any:
+        """The number, if it is a literal, and otherwise None."""
+        if isinstance(self.type, (Number, Choice)) and self.atom[0] in "(0123456789TF":
+            return ast.literal_eval(self.atom)
+        return None
+
+
+def literal(number: bool | int | float) -> str:
+    if isinstance(number, float) and not math.isfinite(number):
+        return "nan" if number != number else "inf" if number > 0 else "minus_inf"
+    return f"({number!r})" if repr(number)[0] == "-" else repr(number)
+
+
+def number(value: bool | int | float) -> Value:
+    return Value({bool: BOOL, int: INT, float: FLOAT}[type(value)], (literal(value),))
+
+
+def tuple_of(items: list[Value], record: Any = None, names: tuple[str, ...] = ()) -> Value:
+    kind = Fixed(tuple(item.type for item in items), record, names)
+    return Value(kind, tuple(part for item in items for part in item.parts))
+
+
+def zeros(kind: Type) -> tuple[str, ...]:
+    return tuple({"?": "False", "q": "0", "d": "0.0"}[letter] for letter in kind.parts)
+
+
+def is_float(kind: Type) -> bool:
+    return isinstance(kind, Number) and kind.python is float
+
+
+def is_whole(kind: Type) -> bool:
+    return isinstance(kind, Number) and kind.python is not float
+
+
+NOTHING = Value(NONE)
+TRUE, FALSE = number(True), number(False)

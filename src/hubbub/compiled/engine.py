@@ -1,0 +1,261 @@
+"""The compiled engine, as the model sees it."""
+
+import weakref
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.compiled import proxies
+from hubbub.compiled.compiler.framework import out_of_ids
+from hubbub.compiled.fields import FieldStore
+from hubbub.compiled.indexes import NativeContinuousIndex, NativeGridIndex
+from hubbub.compiled.linker import Linker
+from hubbub.compiled.memory import Memory, address, signed
+from hubbub.compiled.native import rows, turns
+from hubbub.compiled.native.layout import MAX_CLASSES, SLOT_BITS, SLOT_MASK
+from hubbub.compiled.rosters import NativeRoster
+from hubbub.core.agent import Agent, defines
+from hubbub.core.columns import Column, each_of
+from hubbub.core.engine import ALL_IDS, Engine, Given
+from hubbub.core.errors import CompileError, InputError
+from hubbub.core.fields import Field
+from hubbub.core.interpreter import construct_many
+from hubbub.core.random import Stream
+from hubbub.core.types import Choice, Fixed, Number, Opaque
+from hubbub.space.continuous import Continuous
+from hubbub.space.grid import Grid
+
+if TYPE_CHECKING:
+    from hubbub.simulation.model import Model
+
+Refs = NDArray[Any]
+
+_ACCEPTS_ALL = np.ones(MAX_CLASSES, np.uint8)
+
+
+def _in_world(name: str) -> Any:
+    return property(
+        lambda engine: getattr(engine.world, name),
+        lambda engine, value: setattr(engine.world, name, value),
+    )
+
+
+class CompiledEngine(Engine):
+    everyone: NativeRoster
+
+    steps, time, stopping = _in_world("steps"), _in_world("time"), _in_world("stopping")
+    next_id, deaths = _in_world("next_id"), _in_world("deaths")
+    first_newborn, awaiting_setup = _in_world("first_newborn"), _in_world("awaiting_setup")
+
+    def __init__(self, model: "Model", seed: int, schedule: str) -> None:
+        self.memory = Memory()
+        self.world = world = self.memory.world
+        super().__init__(model, seed, schedule)
+        self.kinds: dict[type, int] = {}
+        self.fields = FieldStore(self.memory, self)
+        self.everyone = NativeRoster(self)
+        world.everyone, world.accepts_all = self.everyone.address, address(_ACCEPTS_ALL)
+        world.shuffles = self.shuffles
+        world.shuffle_key, world.agents_key = signed(self.shuffle_key), signed(self.agents_key)
+        self.texts: dict[str, int] = {}
+        self._followers: list[NativeRoster] = []
+        # An object is kept while its agent lives, as Python may have set attributes on it.
+        self._proxies: dict[int, Any] = {}
+        self._removed_proxies: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
+        self._deaths_at_sweep = 0
+        self._anyone_sets_up = False
+        self._linker = Linker(self)
+
+    # Agents as objects.
+
+    def proxy(self, ref: int) -> Agent[Any]:
+        agent = self._proxies.get(ref)
+        if agent is None and (agent := self._removed_proxies.get(ref)) is None:
+            cls = self.classes[rows.kind_of(self.memory.w, ref)]
+            agent = self._proxies[ref] = object.__new__(cls)
+            for name, field in cls._declared.fields.items():
+                if isinstance(field.type, Opaque) and hasattr(cls, name):
+                    setattr(agent, name, field.initial(cls))
+            proxies.make_proxy(agent, self.model, ref, self.names.given.get(ref >> SLOT_BITS))
+        return agent  # type: ignore[no-any-return]
+
+    def _sweep_proxies(self) -> None:
+        if self._proxies and 2 * (self.deaths - self._deaths_at_sweep) > len(self._proxies):
+            self._deaths_at_sweep = self.deaths
+            for ref in [ref for ref, agent in self._proxies.items() if agent._removed]:
+                self._removed_proxies[ref] = self._proxies.pop(ref)
+
+    def encode(self, agent: Any) -> int:
+        if agent is None:
+            return 0
+        if getattr(agent, "model", None) is not self.model:
+            raise InputError(
+                f"On the compiled engine, only an agent of this model can be referred to, "
+                f"not {agent!r}. Add it first."
+            )
+        return int(agent._ref)
+
+    def decode(self, number: int) -> Any:
+        return self.proxy(number) if number else None
+
+    def intern(self, text: str) -> int:
+        return self.texts.setdefault(text, len(self.texts))
+
+    def open_stream(self, agent: Agent[Any]) -> Stream:
+        return proxies.NativeStream(agent)
+
+    # Birth and death.
+
+    def register(self, cls: type[Agent[Any]]) -> None:
+        if len(self.classes) == MAX_CLASSES:
+            raise CompileError(
+                f"The compiled engine takes at most {MAX_CLASSES} classes of agents."
+            )
+        cls = proxies.plain_class(cls)
+        super().register(cls)
+        self.kinds[cls] = kind = len(self.kinds)
+        self._anyone_sets_up |= defines(cls, "setup")
+        for roster in self._followers:
+            roster.meet(cls, kind)
+
+    def _add_rows(self, cls: type, count: int) -> Refs:
+        if self.next_id + count > ALL_IDS:
+            raise out_of_ids()
+        everyone = self.everyone.vector
+        self.memory.grow_rows(self.next_id - self.deaths + count + 1)
+        everyone.grow(everyone.header.length + count)
+        rows.add_rows(self.memory.w, self.kinds[cls], count)
+        return everyone.words[everyone.header.length - count :]
+
+    def admit(self, agent: Agent[Any], name: str | None) -> None:
+        cls, attributes = type(agent), vars(agent)
+        for attribute in attributes:
+            if proxies.is_shared(cls, attribute):
+                raise proxies.shadowing(cls, attribute)
+        native = [field for field in cls._declared.fields.values() if field.type.parts]
+        packed = [self.fields.pack(field, getattr(agent, field.name), cls) for field in native]
+        ref = int(self._add_rows(cls, 1)[0])
+        for field, parts in zip(native, packed, strict=True):
+            self.fields.put(ref & SLOT_MASK, field, parts)
+            attributes.pop(field.name, None)
+        proxies.make_proxy(agent, self.model, ref, name)
+        self._proxies[ref] = agent
+
+    def admit_many(self, cls: type[Agent[Any]], count: int, given: Given) -> None:
+        cls = proxies.plain_class(cls)
+        fields = cls._declared.fields
+        if cls.__init__ is not Agent.__init__ or not all(fields[name].type.parts for name in given):
+            for agent in construct_many(cls, count, given):
+                self.admit(agent, None)
+            return
+        values = {name: (False, value) for name, value in cls._declared.shared_defaults.items()}
+        packed = {
+            name: self.fields.pack_given(fields[name], *value, cls)
+            for name, value in (values | given).items()
+        }
+        slots = self._add_rows(cls, count) & SLOT_MASK
+        for name, parts in packed.items():
+            self.fields.put(slots, fields[name], parts)
+
+    def remove(self, agent: Any) -> None:
+        if not agent._removed:
+            for space in self.spaces:
+                space._index.discard(agent._ref)
+            rows.retire(self.memory.w, agent._ref)
+
+    # Agents in bulk.
+
+    def roster_of(self, accepts: Callable[[type], bool]) -> NativeRoster:
+        self._followers.append(NativeRoster(self, accepts=accepts))
+        return self._followers[-1]
+
+    def fixed_roster(self, members: Refs) -> NativeRoster:
+        return NativeRoster(self, members)
+
+    def members_of(self, agents: Iterable[Any]) -> Refs:
+        return np.array([agent._ref for agent in agents], np.int64)
+
+    def objects(self, members: Refs) -> list[Agent[Any]]:
+        return list(map(self.proxy, members.tolist()))
+
+    def ids(self, members: Refs) -> Refs:
+        return members >> SLOT_BITS
+
+    def _kinds(self, members: Refs) -> NDArray[Any]:
+        return self.memory.kinds.array.take(members & SLOT_MASK)
+
+    def classes_among(self, members: Refs) -> list[type[Agent[Any]]]:
+        if len(self.classes) == 1:
+            return self.classes if len(members) else []
+        return [self.classes[kind] for kind in np.flatnonzero(np.bincount(self._kinds(members)))]
+
+    def by_class(self, members: Refs) -> dict[type[Agent[Any]], Refs]:
+        present = self.classes_among(members)
+        if len(present) == 1:
+            return {present[0]: members}
+        kinds = self._kinds(members)
+        return {cls: members[kinds == self.kinds[cls]] for cls in present}
+
+    def read(self, members: Refs, field: Field, into: Column) -> None:
+        if field.type.parts:
+            into.extend_parts(self.fields.parts(members & SLOT_MASK, field))
+        else:
+            into.extend([getattr(agent, field.name) for agent in self.objects(members)])
+
+    def array(self, members: Refs, field: Field) -> NDArray[Any] | None:
+        kind = field.type
+        is_row = isinstance(kind, Fixed) and all(isinstance(item, Number) for item in kind.items)
+        if not (is_row or isinstance(kind, (Number, Choice))):
+            return None
+        parts = self.fields.parts(members & SLOT_MASK, field)
+        if isinstance(kind, Choice):
+            return np.fromiter(kind.members, object)[parts[0]]
+        return np.stack(parts, axis=1) if is_row else parts[0]
+
+    def write(self, members: Refs, field: Field, is_column: bool, values: Any) -> None:
+        if field.type.parts:
+            parts = self.fields.pack_given(field, is_column, values, field.owner)
+            self.fields.put(members & SLOT_MASK, field, parts)
+            return
+        each = each_of(is_column, values, field.type, len(members))
+        for agent, value in zip(self.objects(members), each, strict=True):
+            setattr(agent, field.name, value)
+
+    def new_index(self, space: Any) -> Any:
+        if isinstance(space, Grid):
+            return NativeGridIndex(self, space)
+        if isinstance(space, Continuous):
+            return NativeContinuousIndex(self, space)
+        raise CompileError(f"The compiled engine has no index for {space!r}. Use engine='python'.")
+
+    # Running.
+
+    def prepare(self) -> None:
+        self._linker.stage_number("step")
+
+    def begin_step(self) -> None:
+        self._sweep_proxies()
+        turns.begin_step(self.memory.w)
+
+    def activate(self, roster: Any, low: int, high: int, stage: str) -> None:
+        number = self._linker.stage_number(stage)
+        self._linker.call(stage, turns.activate, roster.address, low, high, number)
+
+    def set_up_newcomers(self) -> None:
+        if not self._anyone_sets_up:
+            self.awaiting_setup = self.next_id
+        elif self.awaiting_setup < self.next_id:
+            self._linker.stage_number("setup")
+            self._linker.call("setup", turns.set_up_newcomers, self._address_for("setup"))
+
+    def advance(self, limit: int) -> bool:
+        self._sweep_proxies()
+        self._linker.stage_number("step")
+        steppers, newcomers = self._address_for("step"), self._address_for("setup")
+        self._linker.call("step", turns.advance, steppers, newcomers, limit)
+        return True
+
+    def _address_for(self, stage: str) -> int:
+        return self.roster(Agent, stage).address  # type: ignore[attr-defined, no-any-return]

@@ -1,0 +1,61 @@
+"""Agents' fields in native memory: a column for each part of each field name and type."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.compiled.memory import Memory, RowColumn
+from hubbub.compiled.native.layout import SLOT_BITS
+from hubbub.core.fields import Field
+from hubbub.core.types import Misfit, Ref, References, Type, leaves
+
+
+class FieldStore:
+    def __init__(self, memory: Memory, references: References) -> None:
+        self._memory, self._references = memory, references
+        self._columns: dict[tuple[str, Type], list[RowColumn]] = {}
+
+    def columns(self, name: str, kind: Type) -> list[RowColumn]:
+        found = self._columns.get((name, kind))
+        if found is None:
+            found = [RowColumn(self._memory, part) for part in kind.parts]
+            self._columns[name, kind] = found
+            if any(isinstance(leaf, Ref) for leaf in leaves(kind)):
+                self._memory.keep_graves()
+        return found
+
+    def pack(self, field: Field, value: Any, cls: type) -> list[Any]:
+        try:
+            return field.type.pack(value, self._references)
+        except Misfit:
+            raise field.misfit(value, cls) from None
+
+    def pack_given(self, field: Field, is_column: bool, values: Any, cls: type) -> list[Any]:
+        """For each part, one number or a column of them."""
+        if not is_column:
+            return self.pack(field, values, cls)
+        if isinstance(values, np.ndarray):
+            return [values]
+        rows = [self.pack(field, value, cls) for value in values]
+        return [[row[part] for row in rows] for part in range(len(field.type.parts))]
+
+    def get(self, slot: int, field: Field) -> Any:
+        parts = [column.array.item(slot) for column in self.columns(field.name, field.type)]
+        return field.type.unpack(iter(parts), self._references)
+
+    def put(self, slots: Any, field: Field, parts: list[Any]) -> None:
+        for column, part in zip(self.columns(field.name, field.type), parts, strict=True):
+            column.array[slots] = part
+
+    def parts(self, slots: NDArray[Any], field: Field) -> list[NDArray[Any]]:
+        """Copies of the parts of some rows, with ids in place of references."""
+        parts = [column.array.take(slots) for column in self.columns(field.name, field.type)]
+        return with_ids(field.type, parts)
+
+
+def with_ids(kind: Type, parts: list[NDArray[Any]]) -> list[NDArray[Any]]:
+    return [
+        np.where(part == 0, -1, part >> SLOT_BITS) if isinstance(leaf, Ref) else part
+        for leaf, part in zip(leaves(kind), parts, strict=True)
+    ]

@@ -1,0 +1,220 @@
+"""Connects a compiled program to one model: its memory, its fields, its log and its errors."""
+
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hubbub.compiled import programs
+from hubbub.compiled.compiler.hooks import read_hooks
+from hubbub.compiled.compiler.program import Input, Program, Site
+from hubbub.compiled.compiler.types import Text
+from hubbub.compiled.fields import with_ids
+from hubbub.compiled.memory import Vector, address
+from hubbub.compiled.native.layout import SLOT_BITS, Fault
+from hubbub.core.errors import CompileError
+from hubbub.core.types import Fixed, Misfit, Type
+
+if TYPE_CHECKING:
+    from hubbub.compiled.engine import CompiledEngine
+
+_UNREAD = object()
+
+
+class Linker:
+    def __init__(self, engine: "CompiledEngine") -> None:
+        self._engine, self._memory = engine, engine.memory
+        self._hooks = read_hooks(type(engine.model))
+        self._stages = {"setup", "step", *self._hooks.stages}
+        self._program: Any = None
+        self._shape: Any = None
+        self._columns: list[tuple[int, Any]] = []
+        self._logs: dict[Fixed, Vector] = {}
+        self._memory.rows_moved = self._point_at_columns
+        self._memory.run_errand = self._run_errand
+
+    def stage_number(self, stage: str) -> int:
+        """Make sure that the machine code fits the model as it is now, and can run `stage`."""
+        self._stages.add(stage)
+        if self._shape != self._shape_now() or not (self._program.holds() and self._copy_in()):
+            self._link()
+        return int(self._program.stages.index(stage))
+
+    def _shape_now(self) -> tuple[Any, ...]:
+        spaces = self._engine.spaces
+        residents = sum(len(space._index.classes) for space in spaces) if len(spaces) > 1 else 0
+        return len(self._engine.classes), len(spaces), residents, len(self._stages)
+
+    def _link(self) -> None:
+        engine = self._engine
+        self._shape = None
+        classes = {*engine.classes, *self._hooks.classes}
+        for program in programs.candidates(engine, classes, self._stages, self._program):
+            self._attach(program)
+            if self._copy_in():
+                self._shape = self._shape_now()
+                return
+        raise CompileError("The model's attributes changed while its agents were being compiled.")
+
+    def _attach(self, program: Program) -> None:
+        engine, world = self._engine, self._memory.world
+        for cls in program.classes:
+            if cls not in engine.kinds:
+                engine.register(cls)
+        self._program = program
+        self._words = np.zeros(program.words + 1, np.int64)
+        self._floats = self._words.view(np.float64)
+        self._seen: dict[int, Any] = {each.offset: _UNREAD for each in program.inputs}
+        self.held: dict[int, Any] = {}  # what inputs point at, kept alive
+        self._columns = []
+        for (what, *which), offset in program.links.items():
+            if what == "column":
+                name, kind, part = which
+                self._columns.append((offset, engine.fields.columns(name, kind)[part]))
+            elif what == "axis":
+                self._columns.append((offset, engine.spaces[which[0]]._index.axes[which[1]]))
+            else:
+                self._words[offset] = self._resolve(what, which[0])
+        self._point_at_columns()
+        if program.keeps_references:
+            self._memory.keep_graves()
+        world.links, world.turns = address(self._words), program.address
+
+    def _resolve(self, what: str, which: Any) -> Any:
+        engine: Any = self._engine
+        if what == "kind":
+            return engine.kinds[which]
+        if what == "text":
+            return engine.intern(which)
+        if what == "space":
+            return engine.spaces[which]._index.address
+        if what == "roster":
+            return engine.roster(which).address
+        if what == "accepts":
+            return address(engine.roster(which).table)
+        if which not in self._logs:
+            self._logs[which] = Vector(self._memory)
+        return self._logs[which].address
+
+    def _point_at_columns(self) -> None:
+        for offset, column in self._columns:
+            self._words[offset] = column.address
+
+    def _copy_in(self) -> bool:
+        """Give native code the values that it reads. False if one has changed its type."""
+        model, seen = self._engine.model, self._seen
+        for each in self._program.inputs:
+            value = each.read(model)
+            if value is seen[each.offset] and not isinstance(value, list):
+                continue
+            try:
+                parts = each.type.pack(value, _Holder(self, each.offset))
+            except Misfit:
+                return False
+            for offset, (letter, part) in enumerate(zip(each.type.parts, parts, strict=True)):
+                (self._floats if letter == "d" else self._words)[each.offset + offset] = part
+            seen[each.offset] = value
+        return True
+
+    def _copy_out(self, each: Input, before: list[int]) -> None:
+        words = self._words[each.offset : each.offset + len(before)]
+        if words.tolist() != before:
+            self._seen[each.offset] = _UNREAD
+            setattr(self._engine.model, each.name, self._unpack([each.type], words)[0])
+
+    def _unpack(self, kinds: Any, words: Any) -> list[Any]:
+        letters = "".join(kind.parts for kind in kinds)
+        floats = words.view(np.float64)
+        parts = iter([(floats if c == "d" else words).item(i) for i, c in enumerate(letters)])
+        return [kind.unpack(parts, self._engine) for kind in kinds]
+
+    def call(self, stage: str, kernel: Callable[..., None], *arguments: int) -> None:
+        """Run native code, then hand Python what it wrote, even if it failed."""
+        memory, words = self._memory, self._words
+        written = [
+            (each, words[each.offset : each.offset + len(each.type.parts)].tolist())
+            for each in self._program.written
+        ]
+        failure: BaseException | None = None
+        try:
+            kernel(memory.w, *arguments)
+        except Fault:
+            failure = self._explain(self._program.sites[memory.world.site])
+        except BaseException as error:
+            failure = error
+        actor, memory.world.actor = memory.world.actor, 0
+        memory.tidy()
+        for kind, log in self._logs.items():
+            if log.header.length:
+                self._drain(kind, log)
+        for each, before in written:
+            self._copy_out(each, before)
+        if failure:
+            self._blame(failure, actor, stage)
+            raise failure
+
+    def _blame(self, failure: BaseException, actor: int, stage: str) -> None:
+        engine = self._engine
+        if actor:
+            # Only in its setup can an agent that has had none be taking a turn.
+            if actor >> SLOT_BITS >= engine.awaiting_setup:
+                stage, engine.awaiting_setup = "setup", (actor >> SLOT_BITS) + 1
+            engine.blame(failure, engine.proxy(actor).name, stage)
+
+    def _explain(self, site: Site) -> BaseException:
+        """The exception that Python would have raised, with a traceback to the user's line."""
+        try:
+            error = site.explain(*self._unpack(site.types, self._memory.details))
+        except Exception as raised:
+            error = raised
+        if not isinstance(error, BaseException):
+            error = CompileError(f"Compiled code cannot do this with the value it met: {error!r}.")
+        error.__context__ = None
+        return error.with_traceback(_traceback(site))  # type: ignore[no-any-return]
+
+    def _run_errand(self, number: int) -> None:
+        """Do in Python, as part of the turn under way, something too rare to compile."""
+        engine, site = self._engine, self._program.sites[number]
+        engine.actor = engine.proxy(self._memory.world.actor)
+        try:
+            site.explain(*self._unpack(site.types, self._memory.details))
+        except Exception as error:
+            raise error.with_traceback(_traceback(site)) from None
+        finally:
+            engine.actor = None
+
+    def _drain(self, kind: Fixed, log: Vector) -> None:
+        table = self._engine.model._collector.table_for(kind.record)
+        rows = log.words.reshape(-1, 3 + len(kind.parts))
+        place = 0
+        kinds: list[Type] = [column.type for column in table.columns.values()][:3]
+        for item, column in zip([*kinds, *kind.items], table.columns.values(), strict=True):
+            words = [rows[:, place + part].copy() for part in range(len(item.parts))]
+            place += len(words)
+            if isinstance(item, Text):
+                column.extend(np.array(list(self._engine.texts), object)[words[0]].tolist())
+                continue
+            pairs = zip(words, item.parts, strict=True)
+            parts = [part != 0 if letter == "?" else part.view(letter) for part, letter in pairs]
+            column.extend_parts(with_ids(item, parts))
+        table.rows += len(rows)
+        log.header.length = 0
+
+
+class _Holder:
+    """What an input's type needs to pack a value."""
+
+    def __init__(self, linker: Linker, offset: int) -> None:
+        self.engine = engine = linker._engine
+        self.encode, self.decode, self.intern = engine.encode, engine.decode, engine.intern
+        self.held: list[Any] = []
+        linker.held[offset] = self.held
+
+
+def _traceback(site: Site) -> types.TracebackType:
+    """A traceback whose one frame claims to be the user's method."""
+    code = compile("import sys; frame = sys._getframe()", site.file, "exec")
+    scope: dict[str, Any] = {}
+    exec(code.replace(co_name=site.function), scope)
+    return types.TracebackType(None, scope["frame"], -1, site.line)

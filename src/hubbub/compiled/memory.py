@@ -1,0 +1,145 @@
+"""One model's native memory. NumPy owns all of it, so it goes when the model goes."""
+
+import ctypes
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.compiled.native import layout
+from hubbub.compiled.native.intrinsics import TICKS_BETWEEN_POLLS
+from hubbub.core.engine import MAX_AGENTS
+from hubbub.core.errors import RunError
+
+
+def address(array: NDArray[Any]) -> int:
+    return int(array.__array_interface__["data"][0])
+
+
+def signed(word: int) -> int:
+    return word - 2**64 if word >= 2**63 else word
+
+
+class Vector:
+    """Words that native code can lengthen."""
+
+    def __init__(self, memory: "Memory", header: Any = None, words: Any = None) -> None:
+        self.header = layout.Vector() if header is None else header
+        self.address = ctypes.addressof(self.header)
+        self._use(np.zeros(256, np.int64) if words is None else words)
+        self.header.length = 0 if words is None else len(words)
+        memory.vectors[self.address] = self
+
+    def _use(self, words: NDArray[Any]) -> None:
+        self._words = words
+        self.header.data, self.header.capacity = address(words), len(words)
+
+    def grow(self, needed: int) -> None:
+        if needed > len(self._words):
+            words = np.zeros(max(needed, 2 * len(self._words)), np.int64)
+            words[: self.header.length] = self.words
+            self._use(words)
+
+    @property
+    def words(self) -> NDArray[Any]:
+        return self._words[: self.header.length]
+
+
+class RowColumn:
+    """A value, or `width` of them, for each row. `array` is replaced when the rows grow."""
+
+    def __init__(self, memory: "Memory", dtype: Any, width: int = 1) -> None:
+        self._width = width
+        self.array: NDArray[Any] = np.zeros(memory.world.capacity * width, dtype)
+        self.address = address(self.array)
+        self._pointers: list[tuple[Any, str]] = []
+        memory.columns.append(self)
+
+    def feed(self, structure: Any, member: str) -> "RowColumn":
+        """Keep a structure's member pointing at this column."""
+        self._pointers.append((structure, member))
+        setattr(structure, member, self.address)
+        return self
+
+    def grow(self, capacity: int) -> None:
+        array = np.zeros(max(capacity * self._width, len(self.array)), self.array.dtype)
+        array[: len(self.array)] = self.array
+        self.array, self.address = array, address(array)
+        for structure, member in self._pointers:
+            setattr(structure, member, self.address)
+
+
+class Memory:
+    def __init__(self) -> None:
+        self.world = world = layout.World(rows=1, capacity=1024, ticks=TICKS_BETWEEN_POLLS)
+        self.w = ctypes.addressof(world)
+        self.vectors: weakref.WeakValueDictionary[int, Vector] = weakref.WeakValueDictionary()
+        self.columns: list[RowColumn] = []
+        self.refs = RowColumn(self, np.int64).feed(world, "refs")
+        self.kinds = RowColumn(self, np.int16).feed(world, "kinds")
+        self.streams = RowColumn(self, np.uint64, 2).feed(world, "streams")
+        self._own = {name: Vector(self) for name in ("free", "drafts", "departed", "order")}
+        for name, vector in self._own.items():
+            setattr(world, name, vector.address)
+        self.details = np.zeros(layout.MAX_DETAILS, np.int64)
+        world.details = address(self.details)
+        self._scratch: list[NDArray[Any]] = []
+        self._grow_scratch(2048)
+        self.rows_moved: Callable[[], None] = lambda: None
+        self.run_errand: Callable[[int], None] = lambda site: None
+        self._host = self._serve  # held, since the World's pointer to it does not count
+        world.host = id(self._host)
+
+    def __reduce__(self) -> Any:
+        raise RunError("A compiled model cannot be pickled or copied. Keep its results instead.")
+
+    def _serve(self, request: int, first: int, second: int) -> None:
+        if request == layout.GROW_ROWS:
+            self.grow_rows(first)
+        elif request == layout.GROW_VECTOR:
+            self.vectors[first].grow(second)
+        elif request == layout.GROW_SCRATCH:
+            self._grow_scratch(first)
+        elif request == layout.ERRAND:
+            self.run_errand(first)
+        else:  # getting here was the point: Python has now run its signal handlers
+            self.world.ticks, self.world.polled = TICKS_BETWEEN_POLLS, 1
+
+    def grow_rows(self, needed: int) -> None:
+        if needed > MAX_AGENTS + 1:
+            raise RunError(f"A model holds at most {MAX_AGENTS:,} agents. Limit the births.")
+        if needed > self.world.capacity:
+            capacity = min(-(-max(needed, 2 * self.world.capacity) // 64) * 64, MAX_AGENTS + 1)
+            try:
+                for column in self.columns:
+                    column.grow(capacity)
+                self.world.capacity = capacity
+            finally:
+                self.rows_moved()
+
+    def _grow_scratch(self, words: int) -> None:
+        # The earlier blocks stay until `tidy`, as lists in them may still be in use.
+        block = np.empty(max(words, 2 * len(self._scratch[-1]) if self._scratch else 0), np.int64)
+        self._scratch.append(block)
+        self.world.base = self.world.top = address(block)
+        self.world.limit = self.world.base + block.nbytes
+
+    def tidy(self) -> None:
+        """Free all scratch memory. Only for when no turn is under way."""
+        del self._scratch[:-1]
+        self.world.top = self.world.base
+
+    def keep_graves(self) -> None:
+        if not self.world.graves:
+            self._own["graves"] = Vector(self)
+            self.world.graves = self._own["graves"].address
+
+    def read_list(self, items: int) -> list[int]:
+        """The words of a list that a kernel made for Python."""
+        header = layout.Vector.from_address(items)
+        words = (ctypes.c_int64 * header.length).from_address(header.data)[:]
+        if not self.world.actor:
+            self.tidy()
+        return list(words)

@@ -1,0 +1,225 @@
+"""A continuous space's index in native memory. space/continuous_index.py explains the design."""
+
+import math
+
+from hubbub.compiled.native.chains import link, unlink
+from hubbub.compiled.native.intrinsics import (
+    as_continuous,
+    as_vector,
+    as_world,
+    c_copysign,
+    c_floor,
+    c_fmod,
+    c_nextafter,
+    c_sqrt,
+    data_of,
+    kind_at,
+    load,
+    load_bool,
+    load_float64,
+    lowest_bit,
+    select_float,
+    store,
+)
+from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.layout import SLOT_MASK
+from hubbub.compiled.native.lists import enlarge, new_list, sort_refs
+from hubbub.space.continuous_index import MARGIN, MAX_BINS
+
+# Following a link costs about as much as testing this many rows in vector registers.
+ROWS_A_LINK = 12
+
+
+@inline
+def continuous_locate(space: int, axis: int, at: float) -> float:
+    """One coordinate of `Continuous._locate`, or -1 where that raises."""
+    it = as_continuous(space)
+    size: float = it.extent[axis]
+    if (at >= 0.0) & (at < size):
+        return at + 0.0
+    if not (it.torus and math.isfinite(at)):
+        return at if at == size else -1.0
+    at = c_fmod(at, size)
+    at = at + size if at < 0.0 else at + 0.0
+    return at if at < size else 0.0
+
+
+@inline
+def continuous_gap(space: int, axis: int, gap: float) -> float:
+    """One coordinate of `Continuous.offset`, or NaN where that raises."""
+    it = as_continuous(space)
+    size: float = it.extent[axis]
+    if not abs(gap) <= size:
+        if not math.isfinite(gap):
+            return math.nan
+        gap = c_fmod(gap, size) if it.torus else gap
+    far = (abs(gap + gap) > size) & (it.torus != 0)
+    return float(select_float(far, gap - c_copysign(size, gap), gap))
+
+
+@inline
+def _fold(bin: int, fold: int) -> int:
+    return bin if 0 <= bin < fold else bin % fold
+
+
+@inline
+def _chain(space: int, x: float, y: float, z: float) -> int:
+    scales, folds = as_continuous(space).scales, as_continuous(space).folds
+    chain = _fold(int(x * scales[0]), folds[0]) * folds[1] + _fold(int(y * scales[1]), folds[1])
+    return int(chain * folds[2] + _fold(int(z * scales[2]), folds[2]))
+
+
+@exported
+def continuous_discard(space: int, ref: int) -> None:
+    it, slot = as_continuous(space), ref & SLOT_MASK
+    if it.links[2 * slot + 1]:
+        unlink(space, slot)
+        it.size -= 1
+
+
+@exported
+def continuous_put(space: int, ref: int, x: float, y: float, z: float) -> None:
+    it, slot = as_continuous(space), ref & SLOT_MASK
+    continuous_discard(space, ref)
+    it.size += 1
+    it.xs[slot], it.ys[slot] = x, y
+    if it.dimensions == 3:
+        it.zs[slot] = z
+    link(space, ref, _chain(space, x, y, z))
+
+
+@exported
+def continuous_fill(space: int, refs: int, points: int, count: int) -> None:
+    """Put each agent at its point, of three coordinates."""
+    for place in range(count):
+        point = points + 24 * place
+        x, y, z = load_float64(point, 0), load_float64(point, 1), load_float64(point, 2)
+        continuous_put(space, load(refs, place), x, y, z)
+
+
+@kernel
+def _rebin(w: int, space: int, side: float) -> None:
+    world, it = as_world(w), as_continuous(space)
+    folds, scales = it.folds, it.scales
+    for chain in range(folds[0] * folds[1] * folds[2]):
+        it.heads[chain] = 0
+    for axis in range(it.dimensions):
+        folds[axis] = max(1, int(min(it.extent[axis] / side, MAX_BINS)))
+        scales[axis] = folds[axis]
+    while folds[0] * folds[1] * folds[2] > min(world.capacity, 4 * it.size + 1):
+        axis = 0 if folds[0] >= max(folds[1], folds[2]) else 1 if folds[1] >= folds[2] else 2
+        folds[axis] >>= 1
+    for axis in range(it.dimensions):  # whole folds, so that a torus closes on a fold's border
+        scales[axis] = int(scales[axis]) // folds[axis] * folds[axis] / it.extent[axis]
+    for slot in range(1, world.rows):
+        if it.links[2 * slot + 1]:
+            z = it.zs[slot] if it.dimensions == 3 else 0.0
+            link(space, world.refs[slot], _chain(space, it.xs[slot], it.ys[slot], z))
+    it.side, it.binned = side, it.size
+
+
+@inline
+def _adapt(w: int, space: int, radius: float) -> None:
+    it = as_continuous(space)
+    longest = max(it.extent[0], it.extent[1], it.extent[2])
+    it.queries += 1
+    it.radii += min(radius, longest)
+    if it.work > 4 * as_world(w).rows:
+        side = max(it.radii / it.queries, longest / MAX_BINS)
+        if it.size > 2 * it.binned or not it.side / 1.5 < side < it.side * 1.5:
+            _rebin(w, space, side)
+        it.work, it.queries, it.radii = 0, 0, 0.0
+    if radius != it.radius:  # `squared_limit`
+        limit = radius * radius
+        while limit < math.inf and c_sqrt(c_nextafter(limit, math.inf)) <= radius:
+            limit = c_nextafter(limit, math.inf)
+        it.radius, it.limit = radius, limit
+
+
+@inline
+def _span(space: int, axis: int, at: float, radius: float) -> tuple[int, int]:
+    """The first chain to visit along an axis, and how many."""
+    scale, fold = as_continuous(space).scales[axis], as_continuous(space).folds[axis]
+    if fold == 1:
+        return 0, 1
+    reach = min(radius * scale, fold) + MARGIN
+    first, last = int(c_floor(at * scale - reach)), int(c_floor(at * scale + reach))
+    return _fold(first, fold), min(last - first + 1, fold)
+
+
+@inline
+def _squared(start: float, end: float, size: float) -> float:
+    gap = abs(end - start)
+    gap = select_float(gap + gap > size, size - gap, gap)
+    return gap * gap
+
+
+@exported
+def continuous_within(
+    w: int, space: int, x: float, y: float, z: float, radius: float, skip: int, accepts: int
+) -> int:
+    """A list of the agents within `radius` of a point, by id."""
+    _adapt(w, space, radius)
+    world, it = as_world(w), as_continuous(space)
+    xs, ys, zs, links, folds, limit = it.xs, it.ys, it.zs, it.links, it.folds, it.limit
+    solid, rows, refs = it.dimensions == 3, world.rows, world.refs
+    endless = 0.0 if it.torus else math.inf
+    width, height, depth = it.extent[0] + endless, it.extent[1] + endless, it.extent[2] + endless
+    first_x, count_x = _span(space, 0, x, radius)
+    first_y, count_y = _span(space, 1, y, radius)
+    first_z, count_z = _span(space, 2, z, radius)
+    visits, chains = count_x * count_y * count_z, folds[0] * folds[1] * folds[2]
+    found = new_list(w, 128, world.deaths)
+    out, room, count = data_of(found), 128, 0
+
+    if not solid and visits * (chains + it.size) * ROWS_A_LINK > rows * chains:
+        # The bins hold so many of the rows that testing all, 64 at a time, is quicker.
+        it.work += rows
+        for start in range(0, rows, 64):
+            near = 0
+            for bit in range(64):  # columns are a multiple of 64 long
+                gaps = _squared(x, xs[start + bit], width) + _squared(y, ys[start + bit], height)
+                near |= (gaps <= limit) << bit
+            if count + 64 > room:
+                enlarge(w, found, room)
+                out, room = data_of(found), 2 * room
+            while near:
+                slot = start + lowest_bit(near)
+                near &= near - 1
+                store(out, count, refs[slot])
+                count += (links[2 * slot + 1] != 0) & (refs[slot] != skip) & (slot != 0)
+    else:
+        work = visits
+        for i in range(first_x, first_x + count_x):
+            plane = (i - folds[0] * (i >= folds[0])) * folds[1]
+            for j in range(first_y, first_y + count_y):
+                line = (plane + j - folds[1] * (j >= folds[1])) * folds[2]
+                for k in range(first_z, first_z + count_z):
+                    ref = it.heads[line + k - folds[2] * (k >= folds[2])]
+                    while ref:
+                        slot = ref & SLOT_MASK
+                        gaps = _squared(x, xs[slot], width) + _squared(y, ys[slot], height)
+                        if solid:
+                            gaps += _squared(z, zs[slot], depth)
+                        if count == room:
+                            enlarge(w, found, room)
+                            out, room = data_of(found), 2 * room
+                        store(out, count, ref)
+                        count += (gaps <= limit) & (ref != skip)
+                        work += 1
+                        ref = links[2 * slot]
+        it.work += work
+
+    if accepts != world.accepts_all:
+        candidates, count = count, 0
+        for place in range(candidates):
+            ref = load(out, place)
+            store(out, count, ref)
+            count += load_bool(accepts, kind_at(w, ref))
+    disorder = 0
+    for place in range(1, count):
+        disorder += load(out, place - 1) > load(out, place)
+    if disorder:
+        sort_refs(w, out, count)
+    as_vector(found).length = count
+    return found

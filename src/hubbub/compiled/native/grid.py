@@ -1,0 +1,226 @@
+"""A grid's index in native memory. The rules are those of space/grid.py."""
+
+from hubbub.compiled.native.chains import link, unlink
+from hubbub.compiled.native.intrinsics import (
+    as_grid,
+    as_vector,
+    as_world,
+    data_of,
+    draw_below,
+    kind_at,
+    load,
+    load_bool,
+    select,
+    store,
+)
+from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.layout import SLOT_MASK
+from hubbub.compiled.native.lists import PLAIN, append, new_list, sort_refs
+
+
+@inline
+def grid_locate(grid: int, x: int, y: int) -> tuple[bool, int, int]:
+    it = as_grid(grid)
+    if (x >= 0) & (x < it.width) & (y >= 0) & (y < it.height):
+        return True, x, y
+    return it.torus != 0, x % it.width, y % it.height
+
+
+@inline
+def _leave(grid: int, slot: int) -> None:
+    it = as_grid(grid)
+    cell = it.xs[slot] * it.height + it.ys[slot]
+    unlink(grid, slot)
+    if it.capacity > 1:
+        it.counts[cell] -= 1
+    emptied = it.heads[cell] == 0
+    if it.lists_empties and emptied:
+        place = it.width * it.height - it.occupied
+        it.empties[place], it.place_in_empties[cell] = cell, place
+    it.occupied -= emptied
+
+
+@exported
+def grid_discard(grid: int, ref: int) -> None:
+    it, slot = as_grid(grid), ref & SLOT_MASK
+    if it.links[2 * slot + 1]:
+        _leave(grid, slot)
+        it.size -= 1
+
+
+@exported
+def grid_put(grid: int, ref: int, x: int, y: int) -> bool:
+    it, slot = as_grid(grid), ref & SLOT_MASK
+    cell, placed = x * it.height + y, it.links[2 * slot + 1] != 0
+    if placed & (it.xs[slot] == x) & (it.ys[slot] == y):
+        return True
+    if it.capacity and it.heads[cell] and (it.capacity == 1 or it.counts[cell] == it.capacity):
+        return False
+    if placed:
+        _leave(grid, slot)
+    else:
+        it.size += 1
+    it.xs[slot], it.ys[slot] = x, y
+    if it.capacity > 1:
+        it.counts[cell] += 1
+    filled = it.heads[cell] == 0
+    it.occupied += filled
+    if it.lists_empties and filled:
+        place, last = it.place_in_empties[cell], it.empties[it.width * it.height - it.occupied]
+        it.empties[place], it.place_in_empties[last] = last, place
+    link(grid, ref, cell)
+    return True
+
+
+@exported
+def grid_fill(grid: int, refs: int, cells: int, count: int) -> int:
+    """Put each agent in its cell. Those that find it full are left first in `refs`."""
+    height, left = as_grid(grid).height, 0
+    for place in range(count):
+        ref, cell = load(refs, place), load(cells, place)
+        store(refs, left, ref)
+        left += not grid_put(grid, ref, cell // height, cell % height)
+    return left
+
+
+@exported
+def grid_nth_empty(grid: int, rank: int) -> int:
+    it = as_grid(grid)
+    if not it.lists_empties:
+        it.lists_empties, place = 1, 0
+        for cell in range(it.width * it.height):
+            if not it.heads[cell]:
+                it.empties[place], it.place_in_empties[cell] = cell, place
+                place += 1
+    return int(it.empties[rank])
+
+
+@kernel
+def grid_random_empty(w: int, grid: int) -> tuple[bool, int, int]:
+    it = as_grid(grid)
+    cells = it.width * it.height
+    empty = cells - it.occupied
+    if not empty:
+        return False, 0, 0
+    if 2 * empty >= cells:
+        cell = draw_below(w, cells)
+        while it.heads[cell]:
+            cell = draw_below(w, cells)
+    else:
+        cell = grid_nth_empty(grid, draw_below(w, empty))
+    return True, cell // it.height, cell % it.height
+
+
+@inline
+def _span(torus: int, at: int, size: int, radius: int) -> tuple[int, int]:
+    before = select(torus != 0, size >> 1, at)
+    after = select(torus != 0, (size - 1) >> 1, size - 1 - at)
+    return -min(radius, before), min(radius, after)
+
+
+@inline
+def _wrap(at: int, size: int) -> int:
+    return int(at + select(at < 0, size, 0) - select(at >= size, size, 0))
+
+
+@inline
+def _gather(w: int, grid: int, cell: int, found: int, skip: int, accepts: int) -> None:
+    it, start = as_grid(grid), as_vector(found).length
+    ref = it.heads[cell]
+    while ref:
+        store(append(w, found, 1), 0, ref)
+        unwanted = (ref == skip) | (not load_bool(accepts, kind_at(w, ref)))
+        as_vector(found).length -= unwanted
+        ref = it.links[2 * (ref & SLOT_MASK)]
+    sort_refs(w, data_of(found) + 8 * start, as_vector(found).length - start)
+
+
+@exported
+def grid_agents_at(w: int, grid: int, cell: int, accepts: int) -> int:
+    found = new_list(w, 8, as_world(w).deaths)
+    _gather(w, grid, cell, found, 0, accepts)
+    return found
+
+
+@exported
+def grid_neighbors(w: int, grid: int, ref: int, radius: int, accepts: int) -> int:
+    it, slot = as_grid(grid), ref & SLOT_MASK
+    x, y, width, height, heads = it.xs[slot], it.ys[slot], it.width, it.height, it.heads
+    left, right = _span(it.torus, x, width, radius)
+    up, down = _span(it.torus, y, height, radius)
+    single, slope = it.capacity == 1, 1 - it.moore
+    room = min((right - left + 1) * (down - up + 1), it.size + 1) if single else 32
+    found = new_list(w, room, as_world(w).deaths)
+    out, count = data_of(found), 0
+    for dx in range(left, right + 1):
+        column, reach = _wrap(x + dx, width) * height, radius - slope * abs(dx)
+        first, last = y + max(up, -reach), y + min(down, reach)
+        if not single:
+            for at in range(first, last + 1):
+                _gather(w, grid, column + _wrap(at, height), found, ref, accepts)
+        elif first >= 0 and last < height:
+            for cell in range(column + first, column + last + 1):
+                other = heads[cell]  # stored in any case, and kept by counting it
+                store(out, count, other)
+                count += (other != 0) & (other != ref)
+        else:
+            for at in range(first, last + 1):
+                other = heads[column + _wrap(at, height)]
+                store(out, count, other)
+                count += (other != 0) & (other != ref)
+    if single:
+        if accepts != as_world(w).accepts_all:
+            candidates, count = count, 0
+            for place in range(candidates):
+                other = load(out, place)
+                store(out, count, other)
+                count += load_bool(accepts, kind_at(w, other))
+        as_vector(found).length = count
+    return found
+
+
+@kernel
+def grid_adjacent(w: int, grid: int, x: int, y: int, radius: int) -> int:
+    it = as_grid(grid)
+    left, right = _span(it.torus, x, it.width, radius)
+    up, down = _span(it.torus, y, it.height, radius)
+    cells = new_list(w, 2 * (right - left + 1) * (down - up + 1), PLAIN)
+    out, count = data_of(cells), 0
+    for dx in range(left, right + 1):
+        for dy in range(up, down + 1):
+            store(out, 2 * count, _wrap(x + dx, it.width))
+            store(out, 2 * count + 1, _wrap(y + dy, it.height))
+            count += ((dx != 0) | (dy != 0)) & ((it.moore != 0) | (abs(dx) + abs(dy) <= radius))
+    as_vector(cells).length = count
+    return cells
+
+
+@kernel
+def _random_adjacent_at_edge(w: int, grid: int, x: int, y: int) -> tuple[bool, int, int]:
+    cells = grid_adjacent(w, grid, x, y, 1)
+    as_world(w).top = cells
+    if not as_vector(cells).length:
+        return False, 0, 0
+    pick = 2 * draw_below(w, as_vector(cells).length)
+    return True, load(data_of(cells), pick), load(data_of(cells), pick + 1)
+
+
+@inline
+def grid_random_adjacent(w: int, grid: int, x: int, y: int) -> tuple[bool, int, int]:
+    it = as_grid(grid)
+    if not ((x > 0) & (x < it.width - 1) & (y > 0) & (y < it.height - 1)):
+        return _random_adjacent_at_edge(w, grid, x, y)
+    # The 3 x 3 block is numbered 0 to 8. Its centre is 4, and its sides are the odd ones.
+    pick = draw_below(w, select(it.moore != 0, 8, 4))
+    place = select(it.moore != 0, pick + (pick >= 4), 2 * pick + 1)
+    column = (place >= 3) + (place >= 6)
+    return True, x + column - 1, y + place - 3 * column - 1
+
+
+@kernel
+def grid_distance(grid: int, ax: int, ay: int, bx: int, by: int) -> int:
+    it = as_grid(grid)
+    dx, dy = abs(ax - bx), abs(ay - by)
+    if it.torus:
+        dx, dy = min(dx, it.width - dx), min(dy, it.height - dy)
+    return max(dx, dy) if it.moore else dx + dy

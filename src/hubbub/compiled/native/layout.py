@@ -1,0 +1,141 @@
+"""The structures that Python and machine code both read. Every member is 8 bytes."""
+
+import ctypes
+import inspect
+from typing import Annotated, Any
+
+# A reference to an agent is `id << SLOT_BITS | slot`, so references sort by id, and a slot can
+# be reused without an old reference seeing the new agent. Slot 0 is never used: 0 is None.
+SLOT_BITS = 28
+SLOT_MASK = 2**SLOT_BITS - 1
+MAX_CLASSES = 1024
+MAX_DETAILS = 64
+
+# What native code can ask of Python.
+GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, ERRAND = range(5)
+
+# Pointers: an address to Python, and indexable in native code.
+Words = Annotated[Any, "int64"]
+Floats = Annotated[Any, "float64"]
+Int32s = Annotated[Any, "int32"]
+Int16s = Annotated[Any, "int16"]
+Bytes = Annotated[Any, "uint8"]
+
+
+class Fault(Exception):
+    """Native code stopped at a failed check. `World.site` says which."""
+
+
+def structure(cls: Any) -> Any:
+    cls._fields_ = [
+        (name, ctypes.c_double if kind is float else ctypes.c_int64)
+        for name, kind in inspect.get_annotations(cls).items()
+    ]
+    return cls
+
+
+@structure
+class Vector(ctypes.Structure):
+    """Words that can grow. A list in scratch memory has this header too."""
+
+    data: Words
+    length: int
+    capacity: int
+    deaths: int  # `World.deaths` when removed agents were last looked for; -1 in a plain list
+
+
+@structure
+class Roster(Vector):
+    holes: int  # a Vector of the places of removed agents, in order
+    accepts: Bytes  # for each class, whether it belongs
+    follows_births: int
+    ids_seen: int
+
+
+@structure
+class World(ctypes.Structure):
+    host: int  # the Python function that serves requests
+    turns: int  # the model's machine code
+    links: int  # the addresses and values that this code reads
+    steps: int
+    time: float
+    next_id: int
+    deaths: int
+    first_newborn: int
+    awaiting_setup: int
+    actor: int
+    shuffles: int
+    shuffle_key: int
+    shuffle_drawn: int
+    agents_key: int
+    # The rows.
+    rows: int
+    capacity: int
+    refs: Words  # a row's reference; negated once removed, and 0 from the next step on
+    kinds: Int16s  # a row's class
+    streams: Words  # two words a row
+    # Vectors.
+    everyone: int
+    free: int
+    drafts: int  # rows of agents that were made but perhaps not added
+    departed: int
+    freed: int  # how many of `departed` have given up their rows
+    graves: int  # the classes of agents that have no row, by id; 0 if nothing could ask
+    order: int
+    accepts_all: int  # the table of classes that lets everyone through
+    # Scratch memory, which is reused from turn to turn.
+    base: int
+    top: int
+    limit: int
+    # Letting Python hear of Ctrl-C.
+    ticks: int
+    polled: int
+    stopping: int
+    # The last failed check.
+    site: int
+    details: int
+
+
+@structure
+class Chains(ctypes.Structure):
+    """Agents linked into one chain a cell or bin."""
+
+    # Two words a row: the next reference, and what points here (a slot, or -1 - the chain's
+    # number for its first agent; 0 for an agent that is not in this space).
+    links: Words
+    heads: Words
+    size: int
+    torus: int
+
+
+@structure
+class GridData(Chains):
+    xs: Words
+    ys: Words
+    width: int
+    height: int
+    capacity: int  # 0 for no limit
+    moore: int
+    occupied: int
+    counts: Int32s  # kept only for a capacity above 1
+    lists_empties: int
+    empties: Int32s
+    place_in_empties: Int32s
+
+
+@structure
+class ContinuousData(Chains):
+    xs: Floats
+    ys: Floats
+    zs: Floats
+    dimensions: int
+    extent: Floats  # three of each, whatever the dimensions
+    scales: Floats  # bins a unit of length
+    folds: Words  # bin i shares a chain with bin i + fold, so memory follows the agents
+    side: float
+    binned: int  # `size` when the bins were laid out
+    work: int
+    queries: int
+    radii: float
+    radius: float  # the last one asked for, and its squared limit
+    limit: float

@@ -1,0 +1,184 @@
+"""Vectors, and the lists that a turn makes in scratch memory."""
+
+from hubbub.compiled.native.intrinsics import (
+    as_vector,
+    as_world,
+    data_of,
+    draw_below,
+    host,
+    is_living,
+    load,
+    select,
+    store,
+)
+from hubbub.compiled.native.jit import inline, kernel
+from hubbub.compiled.native.layout import GROW_SCRATCH, GROW_VECTOR
+
+HEADER_WORDS = 4
+PLAIN = -1  # in `deaths`: a list that keeps removed agents
+
+
+@inline
+def reserve(w: int, vector: int, count: int) -> int:
+    """Lengthen a Vector by `count` words, and return their address."""
+    it = as_vector(vector)
+    length = it.length
+    if length + count > it.capacity:
+        host(w, GROW_VECTOR, vector, length + count)
+    it.length = length + count
+    return int(data_of(vector) + 8 * length)
+
+
+@inline
+def allocate(w: int, words: int) -> int:
+    world = as_world(w)
+    if words > (world.limit - world.top) >> 3:
+        host(w, GROW_SCRATCH, words, 0)
+    address = world.top
+    world.top = address + 8 * words
+    return address
+
+
+@inline
+def new_list(w: int, words: int, deaths: int) -> int:
+    """An empty list with room for `words`. Its length counts items, its capacity words."""
+    address = allocate(w, HEADER_WORDS + words)
+    store(address, 0, address + 8 * HEADER_WORDS)
+    it = as_vector(address)
+    it.length, it.capacity, it.deaths = 0, words, deaths
+    return address
+
+
+@kernel
+def enlarge(w: int, items: int, words: int) -> None:
+    it, world, old = as_vector(items), as_world(w), data_of(items)
+    capacity = 2 * words
+    if old + 8 * it.capacity == world.top and old + 8 * capacity <= world.limit:
+        world.top = old + 8 * capacity
+    else:
+        new = allocate(w, capacity)
+        for word in range(it.capacity):
+            store(new, word, load(old, word))
+        store(items, 0, new)
+    it.capacity = capacity
+
+
+@inline
+def append(w: int, items: int, width: int) -> int:
+    """Add an item of `width` words to a list, and return its address."""
+    it = as_vector(items)
+    length = it.length
+    if (length + 1) * width > it.capacity:
+        enlarge(w, items, (length + 1) * width)
+    it.length = length + 1
+    return int(data_of(items) + 8 * length * width)
+
+
+@inline
+def release(w: int, items: int) -> None:
+    """Give back a list that nothing refers to, if it is the last thing in scratch memory."""
+    data, world = data_of(items), as_world(w)
+    if data == items + 8 * HEADER_WORDS and data + 8 * as_vector(items).capacity == world.top:
+        world.top = items
+
+
+@kernel
+def drop_removed(w: int, items: int) -> None:
+    it = as_vector(items)
+    old, count = data_of(items), 0
+    new = allocate(w, it.length)  # a loop may be under way over the old words
+    for place in range(it.length):
+        ref = load(old, place)
+        store(new, count, ref)
+        count += is_living(w, ref)
+    store(items, 0, new)
+    it.capacity, it.length, it.deaths = it.length, count, as_world(w).deaths
+
+
+@inline
+def prune(w: int, items: int) -> None:
+    deaths = as_vector(items).deaths
+    if deaths != as_world(w).deaths and deaths != PLAIN:
+        drop_removed(w, items)
+
+
+@kernel
+def _sort_many(w: int, data: int, count: int) -> None:
+    world = as_world(w)
+    spare = allocate(w, count)
+    # Counting the smaller ones has no branch to mispredict, and runs in vector registers.
+    for start in range(0, count, 64):
+        block, size = data + 8 * start, min(64, count - start)
+        for place in range(size):
+            ref, rank = load(block, place), 0
+            for other in range(size):
+                rank += load(block, other) < ref
+            store(spare, start + rank, ref)
+    source, target, run = spare, data, 64
+    while run < count:
+        for start in range(0, count, 2 * run):
+            middle, end = min(start + run, count), min(start + 2 * run, count)
+            left, right = start, middle
+            for place in range(start, end):
+                first = right == end or (left < middle and load(source, left) < load(source, right))
+                store(target, place, load(source, select(first, left, right)))
+                left += first
+                right += not first
+        source, target, run = target, source, 2 * run
+    if source != data:
+        for place in range(count):
+            store(data, place, load(source, place))
+    world.top = spare
+
+
+@inline
+def sort_refs(w: int, data: int, count: int) -> None:
+    """Put different references in order of id."""
+    if count == 2:
+        first, second = load(data, 0), load(data, 1)
+        store(data, 0, min(first, second))
+        store(data, 1, max(first, second))
+    elif count > 2:
+        _sort_many(w, data, count)
+
+
+@kernel
+def shuffle(w: int, items: int, width: int) -> None:
+    """`Stream.shuffle`."""
+    data = data_of(items)
+    for last in range(as_vector(items).length - 1, 0, -1):
+        one, other = data + 8 * width * last, data + 8 * width * draw_below(w, last + 1)
+        for word in range(width):
+            held = load(one, word)
+            store(one, word, load(other, word))
+            store(other, word, held)
+
+
+@kernel
+def sample_places(w: int, count: int, wanted: int) -> int:
+    """A list of the places that `Stream.sample` chooses."""
+    chosen = new_list(w, wanted, PLAIN)
+    as_vector(chosen).length = wanted
+    out = data_of(chosen)
+    if wanted * wanted > count:
+        deck = allocate(w, count)
+        for place in range(count):
+            store(deck, place, place)
+        for first in range(wanted):
+            other = first + draw_below(w, count - first)
+            store(out, first, load(deck, other))
+            store(deck, other, load(deck, first))
+    else:
+        deck = allocate(w, 2 * wanted)  # the swaps so far: a place, and what it now holds
+        for first in range(wanted):
+            other = first + draw_below(w, count - first)
+            at_other, at_first = other, first
+            for swap in range(first):
+                place, holds = load(deck, 2 * swap), load(deck, 2 * swap + 1)
+                at_other = select(place == other, holds, at_other)
+                at_first = select(place == first, holds, at_first)
+            store(out, first, at_other)
+            store(deck, 2 * first, other)
+            store(deck, 2 * first + 1, at_first)
+    as_world(w).top = deck
+    return chosen

@@ -1,0 +1,123 @@
+"""Rosters in native memory. core/roster.py explains the design."""
+
+from hubbub.compiled.native.intrinsics import (
+    as_roster,
+    as_vector,
+    as_world,
+    data_of,
+    is_living,
+    kind_at,
+    load,
+    store,
+)
+from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.layout import SLOT_BITS
+from hubbub.compiled.native.lists import new_list, reserve
+
+
+@kernel
+def _count_below(vector: int, bound: int) -> int:
+    data, low, high = data_of(vector), 0, as_vector(vector).length
+    while low < high:
+        middle = (low + high) >> 1
+        if load(data, middle) < bound:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+@inline
+def _place(w: int, roster: int, id: int) -> int:
+    if id >= as_world(w).next_id:
+        return as_vector(roster).length
+    return _count_below(roster, id << SLOT_BITS) if id else 0
+
+
+@kernel
+def _catch_up(w: int, roster: int) -> None:
+    world, it = as_world(w), as_roster(roster)
+    departed, holes = as_vector(world.departed), as_vector(it.holes)
+    news = world.deaths - it.deaths
+    it.deaths = world.deaths
+    if news > departed.length or (news + holes.length) * (news + holes.length) > it.length:
+        data, kept = it.data, 0
+        for place in range(it.length):
+            ref = data[place]
+            data[kept] = ref
+            kept += is_living(w, ref)
+        it.length, holes.length = kept, 0
+    else:
+        for death in range(departed.length - news, departed.length):
+            place = _count_below(roster, departed.data[death])
+            if place < it.length and it.data[place] == departed.data[death]:
+                reserve(w, it.holes, 1)
+                hole = holes.length - 1
+                while hole and holes.data[hole - 1] > place:
+                    holes.data[hole] = holes.data[hole - 1]
+                    hole -= 1
+                holes.data[hole] = place
+    if it.follows_births:
+        everyone = as_vector(world.everyone)
+        for place in range(_place(w, world.everyone, it.ids_seen), everyone.length):
+            ref = everyone.data[place]
+            if is_living(w, ref) and it.accepts[kind_at(w, ref)]:
+                store(reserve(w, roster, 1), 0, ref)
+    it.ids_seen = world.next_id
+
+
+@inline
+def refresh(w: int, roster: int) -> None:
+    world, it = as_world(w), as_roster(roster)
+    if it.deaths != world.deaths or it.ids_seen != world.next_id:
+        _catch_up(w, roster)
+
+
+@exported
+def rank(w: int, roster: int, id: int) -> int:
+    refresh(w, roster)
+    place, holes = _place(w, roster, id), as_roster(roster).holes
+    return place - _count_below(holes, place) if as_vector(holes).length else place
+
+
+@exported
+def nth(w: int, roster: int, wanted: int) -> int:
+    """The reference of a living member, in a roster that has just been ranked."""
+    it = as_roster(roster)
+    holes = as_vector(it.holes)
+    low, high = 0, holes.length
+    while low < high:
+        middle = (low + high) >> 1
+        if holes.data[middle] - middle <= wanted:
+            low = middle + 1
+        else:
+            high = middle
+    return int(it.data[wanted + low])
+
+
+@exported
+def copy_members(w: int, roster: int, low: int, high: int, out: int) -> int:
+    """Write the living members with `low <= id < high` to `out`, and return their number."""
+    data, count = data_of(roster), 0
+    first, end = _place(w, roster, low), _place(w, roster, high)
+    if as_vector(as_roster(roster).holes).length:
+        for place in range(first, end):
+            if is_living(w, load(data, place)):
+                store(out, count, load(data, place))
+                count += 1
+        return count
+    for place in range(end - first):
+        store(out, place, load(data, first + place))
+    return max(end - first, 0)
+
+
+@exported
+def count_members(w: int, roster: int, low: int, high: int) -> int:
+    return max(rank(w, roster, high) - rank(w, roster, low), 0)
+
+
+@kernel
+def list_members(w: int, roster: int, low: int, high: int) -> int:
+    items = new_list(w, count_members(w, roster, low, high), as_world(w).deaths)
+    as_vector(items).length = copy_members(w, roster, low, high, data_of(items))
+    return items

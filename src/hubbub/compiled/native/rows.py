@@ -1,0 +1,115 @@
+"""Birth and death: which agent has which row."""
+
+from hubbub.compiled.native.intrinsics import (
+    as_vector,
+    as_world,
+    data_of,
+    host,
+    kind_at,
+    load_int16,
+    mix,
+    store,
+    store_int16,
+)
+from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.layout import GROW_ROWS, SLOT_BITS, SLOT_MASK
+from hubbub.compiled.native.lists import reserve
+
+
+@inline
+def _new_row(w: int, kind: int) -> int:
+    world = as_world(w)
+    free = as_vector(world.free)
+    if free.length:
+        free.length -= 1
+        slot: int = free.data[free.length]
+    else:
+        slot = world.rows
+        if slot == world.capacity:
+            host(w, GROW_ROWS, slot + 1, 0)
+        world.rows = slot + 1
+    world.kinds[slot] = kind
+    return slot
+
+
+@inline
+def _give_id(w: int, slot: int) -> int:
+    world = as_world(w)
+    id = world.next_id
+    ref = id << SLOT_BITS | slot
+    store(reserve(w, world.everyone, 1), 0, ref)
+    world.next_id = id + 1
+    world.refs[slot] = ref
+    world.streams[2 * slot] = mix(world.agents_key, 2 * id)
+    world.streams[2 * slot + 1] = mix(world.agents_key, 2 * id + 1) | 1
+    return ref
+
+
+@kernel
+def draft(w: int, kind: int) -> int:
+    """A row for an agent that has been made, but not yet added."""
+    slot = _new_row(w, kind)
+    store(reserve(w, as_world(w).drafts, 1), 0, slot)
+    return slot
+
+
+@kernel
+def admit(w: int, slot: int) -> int:
+    drafts = as_vector(as_world(w).drafts)
+    if drafts.data[drafts.length - 1] == slot:
+        drafts.length -= 1
+    return _give_id(w, slot)
+
+
+@exported
+def add_rows(w: int, kind: int, count: int) -> None:
+    """Add agents, whose references end up last in `everyone`."""
+    for _ in range(count):
+        _give_id(w, _new_row(w, kind))
+
+
+@exported
+def retire(w: int, ref: int) -> None:
+    """Remove a living agent, which keeps its row until the next step."""
+    world = as_world(w)
+    store(reserve(w, world.departed, 1), 0, ref)
+    world.refs[ref & SLOT_MASK] = -ref
+    world.deaths += 1
+
+
+@inline
+def has_row(w: int, ref: int) -> bool:
+    return bool(abs(as_world(w).refs[ref & SLOT_MASK]) == ref)
+
+
+@exported
+def kind_of(w: int, ref: int) -> int:
+    """The class of any agent, with a row or not."""
+    if has_row(w, ref):
+        return int(kind_at(w, ref))
+    graves, id = as_world(w).graves, ref >> SLOT_BITS
+    if graves and id >> 2 < as_vector(graves).length:
+        return int(load_int16(data_of(graves), id))
+    return 0
+
+
+@kernel
+def free_rows(w: int) -> None:
+    """Make the rows of the removed, and of drafts that were never added, free for reuse."""
+    world = as_world(w)
+    drafts, departed = as_vector(world.drafts), as_vector(world.departed)
+    for place in range(drafts.length):
+        if world.refs[drafts.data[place]] == 0:
+            store(reserve(w, world.free, 1), 0, drafts.data[place])
+    drafts.length = 0
+    if world.graves:
+        reserve(w, world.graves, (world.next_id >> 2) + 1 - as_vector(world.graves).length)
+    count = departed.length - world.freed
+    slots = reserve(w, world.free, count)
+    for place in range(count):
+        ref = departed.data[world.freed + place]
+        if world.graves:
+            store_int16(data_of(world.graves), ref >> SLOT_BITS, kind_at(w, ref))
+        world.refs[ref & SLOT_MASK] = 0
+        store(slots, place, ref & SLOT_MASK)
+    world.freed = departed.length

@@ -1,0 +1,22 @@
+"""The names that generated code can use."""
+
+# ruff: noqa: F401, F403
+
+from math import inf, isfinite, isinf, isnan, nan
+
+from hubbub.compiled.native.chains import is_placed
+from hubbub.compiled.native.continuous import *
+from hubbub.compiled.native.grid import *
+from hubbub.compiled.native.intrinsics import *
+from hubbub.compiled.native.intrinsics import c_functions
+from hubbub.compiled.native.jit import helper, kernel
+from hubbub.compiled.native.layout import ERRAND, SLOT_BITS, SLOT_MASK, Fault
+from hubbub.compiled.native.lists import *
+from hubbub.compiled.native.numbers import *
+from hubbub.compiled.native.rosters import *
+from hubbub.compiled.native.rows import *
+from hubbub.compiled.native.turns import begin_turn
+from hubbub.core.types import INT_MIN
+
+minus_inf = -inf
+globals().update(c_functions)

@@ -1,0 +1,40 @@
+"""Finds or makes the machine code for a model."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+from hubbub.compiled import cache
+from hubbub.compiled.compiler.program import Program
+from hubbub.compiled.compiler.translate import translate
+from hubbub.compiled.compiler.types import space_type
+
+if TYPE_CHECKING:
+    from hubbub.compiled.engine import CompiledEngine
+
+logger = logging.getLogger("hubbub")
+
+# A sweep makes thousands of models of one class, and reading the classes again would take
+# longer than a small run.
+_recent: deque[tuple[Any, Program]] = deque(maxlen=64)
+_lock = threading.Lock()
+
+
+def candidates(
+    engine: "CompiledEngine", classes: set[type], stages: set[str], outgrown: Program | None
+) -> Iterator[Program]:
+    """Programs that may fit the model, and lastly a new one that does."""
+    spaces = [space_type(space) for space in engine.spaces]
+    residents = [frozenset(space._index.classes) for space in engine.spaces if len(spaces) > 1]
+    key = type(engine.model), frozenset(classes), frozenset(stages), spaces, residents
+    for known, program in list(_recent):
+        if known == key and program.holds():
+            yield program
+    with _lock:
+        logger.info("compiling %s", type(engine.model).__name__)
+        program = translate(engine.model, classes, stages, residents, outgrown)
+        program.address = cache.load(program.text).turns.address()
+        _recent.appendleft((key, program))
+    yield program

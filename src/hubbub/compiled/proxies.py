@@ -1,0 +1,135 @@
+"""Python objects for agents that live in native memory.
+
+An agent's object belongs to a subclass of the user's class, made here, whose fields are
+properties. The user's class itself stays untouched, and so stays fast on the Python engine.
+"""
+
+from functools import cache
+from typing import Any
+
+from hubbub.compiled.native.layout import SLOT_BITS, SLOT_MASK
+from hubbub.core.agent import Agent
+from hubbub.core.errors import AccessError, RunError
+from hubbub.core.fields import Field
+from hubbub.core.random import MASK_64, Stream
+from hubbub.core.types import Opaque
+
+
+def gone(agent: Agent[Any]) -> RunError:
+    return RunError(
+        f"{agent.name} was removed in an earlier step, and the compiled engine has reused its "
+        "memory. Test `agent.removed` before using its fields."
+    )
+
+
+def shadowing(cls: type, name: str) -> AccessError:
+    return AccessError(
+        f"{cls.__name__}.{name} is shared by the class, so compiled code would not see one "
+        f"agent's own value. Make it a field with an annotation, as in `{name}: float = ...`."
+    )
+
+
+def is_shared(cls: Any, name: str) -> bool:
+    """Whether compiled code reads `name` from the class."""
+    if name in cls._declared.fields or not hasattr(cls, name):
+        return False
+    return not hasattr(getattr(cls, name), "__set__")
+
+
+class Proxy:
+    __slots__ = ()
+
+    model: Any
+    _ref: int
+    _plain: Any
+
+    def __init_subclass__(cls) -> None:
+        """Keeps the hooks of the user's class from running a second time."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if is_shared(self._plain, name):
+            raise shadowing(self._plain, name)
+        super().__setattr__(name, value)
+
+    @property
+    def _removed(self) -> bool:
+        return bool(self.model._engine.memory.refs.array[self._ref & SLOT_MASK] != self._ref)
+
+    @property
+    def _indexes(self) -> tuple[Any, ...]:
+        indexes = (space._index for space in self.model._engine.spaces)
+        return tuple(index for index in indexes if self in index.where)
+
+
+def slot_of(agent: Any) -> int:
+    ref: int = agent._ref
+    if abs(agent.model._engine.memory.refs.array.item(ref & SLOT_MASK)) != ref:
+        raise gone(agent)
+    return ref & SLOT_MASK
+
+
+def _field_property(field: Field) -> property:
+    def get(agent: Any) -> Any:
+        return agent.model._engine.fields.get(slot_of(agent), field)
+
+    def set(agent: Any, value: Any) -> None:
+        fields = agent.model._engine.fields
+        fields.put(slot_of(agent), field, fields.pack(field, value, agent._plain))
+
+    return property(get, set)
+
+
+@cache
+def _metaclass(theirs: type) -> type:
+    """Makes `type(agent)` behave as the user's class in every way but `is`."""
+    return type(
+        "ProxyClass",
+        (theirs,),
+        {
+            "__call__": lambda cls, *args, **fields: cls._plain(*args, **fields),
+            "__eq__": lambda cls, other: cls._plain is plain_class(other),
+            "__hash__": lambda cls: hash(cls._plain),
+            "__instancecheck__": lambda cls, instance: isinstance(instance, cls._plain),
+            "__subclasscheck__": lambda cls, other: issubclass(other, cls._plain),
+        },
+    )
+
+
+def plain_class(cls: Any) -> Any:
+    return vars(cls).get("_plain", cls) if isinstance(cls, type) else cls
+
+
+def proxy_class(cls: Any) -> Any:
+    if "_proxy_class" not in vars(cls):
+        body = {
+            name: _field_property(field)
+            for name, field in cls._declared.fields.items()
+            if not isinstance(field.type, Opaque)
+        }
+        facts = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "_plain": cls}
+        facts["__class__"] = property(lambda agent: cls)
+        cls._proxy_class = _metaclass(type(cls))(cls.__name__, (Proxy, cls), body | facts)
+    return cls._proxy_class
+
+
+def make_proxy(agent: Any, model: Any, ref: int, name: str | None) -> None:
+    """Turn a plain agent into the view of a row."""
+    agent.__class__ = proxy_class(type(agent))
+    vars(agent).update(model=model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _stream=None)
+
+
+class NativeStream(Stream):
+    """An agent's stream, when Python code draws from it."""
+
+    def __init__(self, agent: Agent[Any]) -> None:
+        self._agent = agent
+
+    @property  # type: ignore[misc]
+    def _state(self) -> int:  # type: ignore[override]
+        words, slot = self._agent.model._engine.memory.streams.array, slot_of(self._agent)
+        return int(words[2 * slot]) << 64 | int(words[2 * slot + 1])
+
+    @_state.setter
+    def _state(self, state: int) -> None:
+        words, slot = self._agent.model._engine.memory.streams.array, slot_of(self._agent)
+        words[2 * slot], words[2 * slot + 1] = state >> 64, state & MASK_64

@@ -1,0 +1,51 @@
+"""Python's handle on a native roster."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.compiled.memory import Vector, address
+from hubbub.compiled.native import layout, rosters
+from hubbub.core.agent import Agent
+
+if TYPE_CHECKING:
+    from hubbub.compiled.engine import CompiledEngine
+
+
+class NativeRoster:
+    def __init__(
+        self,
+        engine: "CompiledEngine",
+        members: NDArray[Any] | None = None,
+        accepts: Callable[[type], bool] | None = None,
+    ) -> None:
+        self._engine, self._w, self._accepts = engine, engine.memory.w, accepts
+        self._holes = Vector(engine.memory)
+        self.table = np.zeros(layout.MAX_CLASSES if accepts else 0, np.uint8)
+        header = layout.Roster(
+            deaths=engine.deaths,
+            holes=self._holes.address,
+            accepts=address(self.table),
+            follows_births=accepts is not None,
+        )
+        self.vector = Vector(engine.memory, header, members)
+        self.address = self.vector.address
+        for cls, kind in engine.kinds.items():
+            self.meet(cls, kind)
+
+    def meet(self, cls: type, kind: int) -> None:
+        if self._accepts:
+            self.table[kind] = self._accepts(cls)
+
+    def rank(self, id: int) -> int:
+        return rosters.rank(self._w, self.address, id)
+
+    def nth(self, rank: int) -> Agent[Any]:
+        return self._engine.proxy(rosters.nth(self._w, self.address, rank))
+
+    def between(self, low: int, high: int) -> NDArray[Any]:
+        refs = np.empty(rosters.count_members(self._w, self.address, low, high), np.int64)
+        rosters.copy_members(self._w, self.address, low, high, address(refs))
+        return refs
