@@ -16,7 +16,7 @@ from hubbub.compiled.memory import Memory, address, signed
 from hubbub.compiled.native import rows, turns
 from hubbub.compiled.native.layout import MAX_CLASSES, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.rosters import NativeRoster
-from hubbub.core.agent import Agent, defines
+from hubbub.core.agent import Agent
 from hubbub.core.columns import Column, each_of
 from hubbub.core.engine import ALL_IDS, Engine, Given
 from hubbub.core.errors import CompileError, InputError
@@ -65,7 +65,6 @@ class CompiledEngine(Engine):
         self._proxies: dict[int, Any] = {}
         self._removed_proxies: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._deaths_at_sweep = 0
-        self._anyone_sets_up = False
         self._linker = Linker(self)
 
     # Agents as objects.
@@ -116,7 +115,6 @@ class CompiledEngine(Engine):
         cls = proxies.plain_class(cls)
         super().register(cls)
         self.kinds[cls] = kind = len(self.kinds)
-        self._anyone_sets_up |= defines(cls, "setup")
         for roster in self._followers:
             roster.meet(cls, kind)
 
@@ -233,18 +231,18 @@ class CompiledEngine(Engine):
     # Running.
 
     def prepare(self) -> None:
-        self._linker.stage_number("step")
+        self._linker.prepare()
 
     def begin_step(self) -> None:
         self._sweep_proxies()
         turns.begin_step(self.memory.w)
 
     def activate(self, roster: Any, low: int, high: int, stage: str) -> None:
-        number = self._linker.stage_number(stage)
-        self._linker.call(stage, turns.activate, roster.address, low, high, number)
+        linker = self._linker
+        linker.call(stage, turns.activate, roster.address, low, high, linker.stage_number(stage))
 
     def set_up_newcomers(self) -> None:
-        if not self._anyone_sets_up:
+        if not self.anyone_sets_up:
             self.awaiting_setup = self.next_id
         elif self.awaiting_setup < self.next_id:
             self._linker.stage_number("setup")

@@ -27,7 +27,6 @@ class NativeIndex:
     def __init__(self, engine: "CompiledEngine", data: Any, parts: str) -> None:
         self._engine, self._memory, self._data = engine, engine.memory, data
         self.address = ctypes.addressof(data)
-        self.where = self  # used as a mapping from agents to positions
         self.classes: set[type] = set()  # of the agents that Python has put here
         self._links = RowColumn(self._memory, np.int64, 2).feed(data, "links")
         names = ("xs", "ys", "zs")[: max(len(parts), 2)]
@@ -38,15 +37,13 @@ class NativeIndex:
     def size(self) -> int:
         return int(self._data.size)
 
-    def __contains__(self, agent: Any) -> bool:
-        if getattr(agent, "model", None) is not self._engine.model or agent._removed:
-            return False
-        return bool(self._links.array[2 * (agent._ref & SLOT_MASK) + 1])
-
-    def __getitem__(self, agent: Any) -> tuple[Any, ...]:
-        if agent not in self:
-            raise KeyError(agent)
-        return tuple([axis.array.item(agent._ref & SLOT_MASK) for axis in self.axes])
+    def position(self, agent: Any) -> tuple[Any, ...] | None:
+        if agent.model is not self._engine.model or agent._removed:
+            return None
+        slot = agent._ref & SLOT_MASK
+        if not self._links.array[2 * slot + 1]:
+            return None
+        return tuple([axis.array.item(slot) for axis in self.axes])
 
     def discard(self, ref: int) -> None:
         self._discard(self.address, ref)
@@ -72,11 +69,13 @@ class NativeGridIndex(NativeIndex):
 
     def __init__(self, engine: "CompiledEngine", space: Grid) -> None:
         capacity = min(space._capacity or 0, 2**31 - 1)
-        self.cells = np.zeros(space._cells, np.int64)
+        self._heads = np.zeros(space._cells, np.int64)
         self._counts = np.zeros(space._cells if capacity > 1 else 0, np.int32)
         self._empties = np.empty((2, space._cells), np.int32)  # costs nothing until written
+        self._stencils = np.zeros(grid.STENCIL_WORDS, np.int64)
         data = layout.GridData(
-            heads=address(self.cells),
+            stencils=address(self._stencils),
+            heads=address(self._heads),
             torus=space._torus,
             width=space._width,
             height=space._height,
@@ -103,13 +102,16 @@ class NativeGridIndex(NativeIndex):
 
     def counts(self) -> NDArray[Any]:
         """The agents in each cell; without a capacity, at most 1."""
-        return self._counts if len(self._counts) else self.cells != 0
+        return self._counts if len(self._counts) else self._heads != 0
 
-    def nth_empty(self, rank: int) -> int:
-        return grid.grid_nth_empty(self.address, rank)
+    def nth_empty(self, rank: int) -> tuple[int, int]:
+        return divmod(grid.grid_nth_empty(self.address, rank), self._data.height)
 
-    def at(self, cell: int) -> list[Agent[Any]]:
-        everyone = self._memory.world.accepts_all
+    def is_empty(self, pos: tuple[int, int]) -> bool:
+        return not self._heads[pos[0] * self._data.height + pos[1]]
+
+    def at(self, pos: tuple[int, int]) -> list[Agent[Any]]:
+        cell, everyone = pos[0] * self._data.height + pos[1], self._memory.world.accepts_all
         return self._agents(grid.grid_agents_at(self._memory.w, self.address, cell, everyone))
 
     def around(self, agent: Any, pos: tuple[int, int], radius: int) -> list[Agent[Any]]:

@@ -34,17 +34,28 @@ class Linker:
         self._memory.rows_moved = self._point_at_columns
         self._memory.run_errand = self._run_errand
 
+    def prepare(self) -> None:
+        if self._program and not self._program.holds():
+            self._shape = None
+        self.stage_number("step")
+
     def stage_number(self, stage: str) -> int:
         """Make sure that the machine code fits the model as it is now, and can run `stage`."""
-        self._stages.add(stage)
-        if self._shape != self._shape_now() or not (self._program.holds() and self._copy_in()):
+        program = self._program
+        if not (
+            self._shape == self._shape_now()
+            and stage in self._stages
+            and program.data_holds()
+            and self._copy_in()
+        ):
+            self._stages.add(stage)
             self._link()
-        return int(self._program.stages.index(stage))
+        return self._program.stages.index(stage)  # type: ignore[no-any-return]
 
     def _shape_now(self) -> tuple[Any, ...]:
         spaces = self._engine.spaces
-        residents = sum(len(space._index.classes) for space in spaces) if len(spaces) > 1 else 0
-        return len(self._engine.classes), len(spaces), residents, len(self._stages)
+        residents = len(spaces) > 1 and sum([len(space._index.classes) for space in spaces])
+        return len(self._engine.classes), len(spaces), residents
 
     def _link(self) -> None:
         engine = self._engine
@@ -106,7 +117,7 @@ class Linker:
         model, seen = self._engine.model, self._seen
         for each in self._program.inputs:
             value = each.read(model)
-            if value is seen[each.offset] and not isinstance(value, list):
+            if value is seen[each.offset]:
                 continue
             try:
                 parts = each.type.pack(value, _Holder(self, each.offset))
@@ -114,7 +125,7 @@ class Linker:
                 return False
             for offset, (letter, part) in enumerate(zip(each.type.parts, parts, strict=True)):
                 (self._floats if letter == "d" else self._words)[each.offset + offset] = part
-            seen[each.offset] = value
+            seen[each.offset] = _UNREAD if isinstance(value, list) else value
         return True
 
     def _copy_out(self, each: Input, before: list[int]) -> None:
@@ -131,11 +142,8 @@ class Linker:
 
     def call(self, stage: str, kernel: Callable[..., None], *arguments: int) -> None:
         """Run native code, then hand Python what it wrote, even if it failed."""
-        memory, words = self._memory, self._words
-        written = [
-            (each, words[each.offset : each.offset + len(each.type.parts)].tolist())
-            for each in self._program.written
-        ]
+        memory = self._memory
+        before = self._words.tolist() if self._program.written else []
         failure: BaseException | None = None
         try:
             kernel(memory.w, *arguments)
@@ -143,14 +151,14 @@ class Linker:
             failure = self._explain(self._program.sites[memory.world.site])
         except BaseException as error:
             failure = error
-        actor, memory.world.actor = memory.world.actor, 0
         memory.tidy()
         for kind, log in self._logs.items():
             if log.header.length:
                 self._drain(kind, log)
-        for each, before in written:
-            self._copy_out(each, before)
+        for each in self._program.written:
+            self._copy_out(each, before[each.offset : each.offset + len(each.type.parts)])
         if failure:
+            actor, memory.world.actor = memory.world.actor, 0
             self._blame(failure, actor, stage)
             raise failure
 

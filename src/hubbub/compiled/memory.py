@@ -15,7 +15,7 @@ from hubbub.core.errors import RunError
 
 
 def address(array: NDArray[Any]) -> int:
-    return int(array.__array_interface__["data"][0])
+    return array.ctypes.data
 
 
 def signed(word: int) -> int:
@@ -127,9 +127,9 @@ class Memory:
         self.world.limit = self.world.base + block.nbytes
 
     def tidy(self) -> None:
-        """Free all scratch memory. Only for when no turn is under way."""
-        del self._scratch[:-1]
-        self.world.top = self.world.base
+        """Free the outgrown scratch memory. Only for when no turn is under way."""
+        if len(self._scratch) > 1:
+            del self._scratch[:-1]
 
     def keep_graves(self) -> None:
         if not self.world.graves:
@@ -142,4 +142,5 @@ class Memory:
         words = (ctypes.c_int64 * header.length).from_address(header.data)[:]
         if not self.world.actor:
             self.tidy()
+            self.world.top = self.world.base
         return list(words)

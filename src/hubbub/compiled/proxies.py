@@ -55,10 +55,18 @@ class Proxy:
     def _removed(self) -> bool:
         return bool(self.model._engine.memory.refs.array[self._ref & SLOT_MASK] != self._ref)
 
+    def _positions(self) -> list[Any]:
+        return list(
+            filter(None, [space._index.position(self) for space in self.model._engine.spaces])
+        )
+
     @property
-    def _indexes(self) -> tuple[Any, ...]:
-        indexes = (space._index for space in self.model._engine.spaces)
-        return tuple(index for index in indexes if self in index.where)
+    def _pos(self) -> Any:
+        return next(iter(self._positions()), None)
+
+    @property
+    def _elsewhere(self) -> bool:
+        return len(self.model._engine.spaces) > 1 and len(self._positions()) > 1
 
 
 def slot_of(agent: Any) -> int:

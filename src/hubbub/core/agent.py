@@ -21,7 +21,7 @@ else:
 RESERVED = frozenset({
     "id", "name", "model", "random", "pos", "removed", "send", "cancel", "broadcast", "reply",
     "log", "remove", "setup", "perceives", "see", "receive", "idle", "step",
-    "_id", "_name", "_removed", "_stream", "_indexes", "_declared", "_ref",
+    "_id", "_name", "_removed", "_stream", "_home", "_pos", "_elsewhere", "_declared", "_ref",
 })  # fmt: skip
 
 
@@ -35,10 +35,12 @@ class Agent(Generic[M]):
 
     model: M
     _id: int
-    _name: str | None
+    _name: str | None = None
     _removed: bool
     _stream: Stream | None
-    _indexes: tuple[Any, ...]  # those of the spaces that it is in
+    _home: Any  # see space/index.py
+    _pos: Any
+    _elsewhere: dict[Any, Any] | None
     _declared: ClassVar[Declared]
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -58,8 +60,8 @@ class Agent(Generic[M]):
     def __init__(self, /, **fields: Any) -> None:
         declared = self._declared
         exact = declared.exact_types
-        for name, value in fields.items():
-            if type(value) is not exact.get(name):
+        for name in fields:
+            if type(value := fields[name]) is not exact.get(name):
                 value = field_of(declared.cls, name).checked(value, declared.cls)
             setattr(self, name, value)
         if len(fields) < len(exact):
@@ -107,14 +109,11 @@ class Agent(Generic[M]):
     def pos(self) -> Any:
         """The position in the agent's one space, or None if it is in none."""
         try:
-            (index,) = self._indexes
+            if not self._elsewhere:
+                return self._pos
         except AttributeError:
             return None
-        except ValueError:
-            if self._indexes:
-                raise in_several_spaces(self) from None
-            return None
-        return index.where[self]
+        raise in_several_spaces(self)
 
     @pos.setter
     def pos(self, value: Any) -> None:
@@ -176,3 +175,8 @@ def not_added(agent: Agent[Any]) -> RunError:
 
 def in_several_spaces(agent: Agent[Any]) -> RunError:
     return RunError(f"{agent.name} is in several spaces. Ask one of them: space.position(agent).")
+
+
+def check_class(cls: Any) -> None:
+    if not all(isinstance(each, type) for each in (cls if isinstance(cls, tuple) else (cls,))):
+        raise InputError(f"Expected a class of agents, or a tuple of them, not {cls!r}.")

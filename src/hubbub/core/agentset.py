@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.core.agent import Agent, defines, field_of
+from hubbub.core.agent import Agent, check_class, defines, field_of
 from hubbub.core.columns import spread
 from hubbub.core.engine import ALL_IDS, Engine, Members, Roster
 from hubbub.core.errors import InputError, UnknownNameError, suggest
@@ -85,10 +85,10 @@ class AgentSet(Generic[A]):
     def of(self, cls: type[B]) -> "AgentSet[B]":
         """Those that are instances of `cls`, subclasses included."""
         engine, base = self._engine, self._base
-        check_class(cls)
         if base is Agent or (isinstance(cls, type) and base and issubclass(cls, base)):
-            high = min(self._high, engine.next_id)
+            high = engine.next_id if self._high == ALL_IDS else self._high
             return AgentSet(engine, engine.roster(cls), cls, self._low, high)
+        check_class(cls)
         return self._subset(agent for agent in self if isinstance(agent, cls))
 
     def named(self, fragment: str) -> "AgentSet[A]":
@@ -222,11 +222,6 @@ class _Ranked:
 
 def nobody_to_pick() -> IndexError:
     return IndexError("Cannot pick from no agents. Test `if agents:` first.")
-
-
-def check_class(cls: Any) -> None:
-    if not all(isinstance(each, type) for each in (cls if isinstance(cls, tuple) else (cls,))):
-        raise InputError(f"Expected a class of agents, or a tuple of them, not {cls!r}.")
 
 
 def _readable(cls: Any) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
 
-from hubbub.core.agent import Agent, defines, field_of, missing_field
+from hubbub.core.agent import Agent, check_class, defines, field_of, missing_field
 from hubbub.core.columns import Column, spread
 from hubbub.core.errors import DefinitionError, InputError, RunError, suggest
 from hubbub.core.fields import REQUIRED, Field
@@ -56,6 +56,8 @@ class Engine(ABC):
         self.may_activate = False
         self.stopping = False
         self.classes: list[type[Agent[Any]]] = []
+        self._plain_classes: set[type] = set()  # those whose constructor checks the fields
+        self.anyone_sets_up = False
         self.spaces: list[Any] = []
         self.names = Names(self)
         self.actor: Agent[Any] | None = None
@@ -101,8 +103,13 @@ class Engine(ABC):
             if inspect.iscoroutinefunction(getattr(cls, hook)):
                 raise DefinitionError(f"{cls.__name__}.{hook} cannot be async. Use a plain def.")
         self.classes.append(cls)
+        self.anyone_sets_up |= defines(cls, "setup")
+        if cls.__init__ is Agent.__init__:
+            self._plain_classes.add(cls)
 
     def add(self, agent: Agent[Any], name: str | None) -> None:
+        if name is None and type(agent) in self._plain_classes and not hasattr(agent, "_id"):
+            return self.admit(agent, None)
         if not isinstance(agent, Agent):
             cure = " Call the class to make one." if isinstance(agent, type) else ""
             raise InputError(f"Only an hb.Agent can be added, not {agent!r}.{cure}")
@@ -139,11 +146,13 @@ class Engine(ABC):
         """The agents that are instances of `base` and define the method `stage`."""
         if base is Agent and stage is None:
             return self.everyone
-        if (base, stage) not in self._rosters:
-            self._rosters[base, stage] = self.roster_of(
+        found = self._rosters.get((base, stage))
+        if found is None:
+            check_class(base)
+            found = self._rosters[base, stage] = self.roster_of(
                 lambda cls: issubclass(cls, base) and (stage is None or defines(cls, stage))
             )
-        return self._rosters[base, stage]
+        return found
 
     def check_activation(self, stage: str) -> None:
         if not self.may_activate or self.actor is not None:
@@ -175,7 +184,7 @@ class Engine(ABC):
 
     def new_index(self, space: Any) -> Any:
         """What keeps the positions of a space."""
-        return space._python_index()
+        return space._python_index(self)
 
     @abstractmethod
     def open_stream(self, agent: Agent[Any]) -> Stream: ...

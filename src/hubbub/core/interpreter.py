@@ -31,6 +31,7 @@ class PythonEngine(Engine):
         self.departed: list[int] = []  # the ids of the latest deaths, for rosters to catch up
         self.everyone = ListRoster(self, [])
         self._shuffler = Shuffler(self.shuffle_key)
+        self._failed_id = -1
 
     def open_stream(self, agent: Agent[Any]) -> Stream:
         agent._stream = stream = Stream(self.agents_key, agent._id)
@@ -39,10 +40,10 @@ class PythonEngine(Engine):
     def admit(self, agent: Agent[Any], name: str | None) -> None:
         agent.model = self.model
         agent._id = self.next_id
-        agent._name = name
         agent._removed = False
-        agent._stream = None
-        agent._indexes = ()
+        agent._stream = agent._home = agent._pos = agent._elsewhere = None
+        if name is not None:
+            agent._name = name
         self.next_id += 1
         self.everyone.agents.append(agent)
 
@@ -53,9 +54,12 @@ class PythonEngine(Engine):
     def remove(self, agent: Agent[Any]) -> None:
         if not agent._removed:
             agent._removed = True
-            for index in agent._indexes:
-                index.discard(agent)
-            agent._indexes = ()
+            if agent._home is not None:
+                agent._home.leave(agent, agent._pos)
+                if agent._elsewhere:
+                    for index, pos in agent._elsewhere.items():
+                        index.leave(agent, pos)
+                agent._home = agent._pos = agent._elsewhere = None
             self.deaths += 1
             self.departed.append(agent._id)
 
@@ -112,6 +116,8 @@ class PythonEngine(Engine):
         self._take_turns(order, stage)
 
     def set_up_newcomers(self) -> None:
+        if not self.anyone_sets_up:
+            self.awaiting_setup = self.next_id
         while self.awaiting_setup < self.next_id:
             low, self.awaiting_setup = self.awaiting_setup, self.next_id
             try:
@@ -120,14 +126,13 @@ class PythonEngine(Engine):
                 self.awaiting_setup = self._failed_id + 1
                 raise
 
-    _failed_id = -1
-
     def _take_turns(self, order: Agents, stage: str) -> None:
+        is_step = stage == "step"
         try:
             for agent in order:
                 if not agent._removed:
                     self.actor = agent
-                    getattr(agent, stage)()
+                    agent.step() if is_step else getattr(agent, stage)()
         except BaseException as error:
             self._failed_id = agent._id
             self.blame(error, agent.name, stage)

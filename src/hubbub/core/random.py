@@ -1,8 +1,8 @@
 """Random streams. compiled/native/draws.py gives the same numbers in machine code.
 
 A stream is a 128-bit multiplicative congruential generator: one multiplication a draw, which
-is cheap in Python too, and 16 bytes an agent. SplitMix64's mixer turns a key and a number
-into a starting state.
+is cheap in Python too, and 16 bytes an agent. Two rounds of multiplying and folding turn a key
+and a number into its starting state. Bulk draws use SplitMix64, which needs no state.
 """
 
 import hashlib
@@ -19,6 +19,7 @@ from hubbub.core.errors import InputError
 T = TypeVar("T")
 
 MULTIPLIER = 0xDA942042E4DD58B5
+SCRAMBLER = 0x2360ED051FC65DA44385DF649FCCF645
 GOLDEN = 0x9E3779B97F4A7C15
 MIXERS = (0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
 MASK_64 = 2**64 - 1
@@ -53,7 +54,9 @@ class Stream:
     __slots__ = ("_state",)
 
     def __init__(self, key: int, number: int = 0) -> None:
-        self._state: int = mix(key, 2 * number) << 64 | mix(key, 2 * number + 1) | 1
+        state = (number * GOLDEN + key) * SCRAMBLER & MASK_128
+        state = (state ^ state >> 64) * SCRAMBLER & MASK_128
+        self._state: int = state ^ state >> 64 | 1
 
     def random(self) -> float:
         """A float in [0, 1)."""
@@ -145,15 +148,15 @@ class Shuffler:
     def __init__(self, key: int) -> None:
         self.key = key
         self.drawn = 0
+        self._ahead = uniforms(key, 0)  # NumPy's fixed cost is that of a hundred draws
 
     def shuffle(self, items: list[Any]) -> None:
-        count, start = len(items), self.drawn
+        count = len(items)
+        if count > len(self._ahead):
+            self._ahead = uniforms(self.key, max(count, 2048), self.drawn)
+        draws, self._ahead = self._ahead[:count], self._ahead[count:]
         self.drawn += count
-        if count < 24:  # NumPy's fixed cost is about that many draws
-            picks = [int((mix(self.key, start + i) >> 11) * UNIT * (i + 1)) for i in range(count)]
-        else:
-            scaled = uniforms(self.key, count, start) * np.arange(1, count + 1)
-            picks = scaled.astype(np.int64).tolist()
+        picks = (draws * np.arange(1, count + 1)).astype(np.int64).tolist()
         for last, other in enumerate(picks):
             items[last], items[other] = items[other], items[last]
 

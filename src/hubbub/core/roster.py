@@ -29,7 +29,8 @@ class ListRoster:
         self.agents = agents
         self._accepts = accepts
         self._holes: list[int] = []
-        self._ids_seen = 0
+        self._wanted: set[type] = set()
+        self._ids_seen = self._classes_seen = 0
         self._deaths_seen = engine.deaths
 
     def refresh(self) -> None:
@@ -39,7 +40,10 @@ class ListRoster:
         if self._accepts and self._ids_seen != engine.next_id:
             everyone = engine.everyone.agents
             born = everyone[bisect_left(everyone, self._ids_seen, key=ID) :]
-            wanted = set(filter(self._accepts, engine.classes))
+            if self._classes_seen != len(engine.classes):
+                self._classes_seen = len(engine.classes)
+                self._wanted = set(filter(self._accepts, engine.classes))
+            wanted = self._wanted
             self.agents += [agent for agent in born if type(agent) in wanted and not agent._removed]
             self._ids_seen = engine.next_id
 
@@ -47,7 +51,7 @@ class ListRoster:
         departed, agents = self._engine.departed, self.agents
         news = self._engine.deaths - self._deaths_seen
         self._deaths_seen += news
-        if news > len(departed) or (news + len(self._holes)) ** 2 > len(agents):
+        if news > len(departed) or 4 * (news + len(self._holes)) ** 2 > len(agents):
             self.agents = [agent for agent in agents if not agent._removed]
             self._holes = []
             return

@@ -9,13 +9,13 @@ from collections.abc import Iterable
 from contextvars import ContextVar
 from typing import Any, Generic, TypeVar
 
-from hubbub.core.agent import Agent, not_added
-from hubbub.core.agentset import AgentSet, check_class
+from hubbub.core.agent import Agent, check_class, not_added
+from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import Engine, Members
 from hubbub.core.errors import InputError, RunError
 from hubbub.core.random import Stream
 from hubbub.core.types import Fixed
-from hubbub.space.nearby import Nearby
+from hubbub.space.nearby import NOBODY, Nearby
 
 P = TypeVar("P")
 
@@ -74,14 +74,16 @@ class Space(ABC, Generic[P]):
             except TypeError:
                 check_class(of)
                 raise
-        return Nearby(agents, self._engine)
+        return Nearby(agents, self._engine) if agents else NOBODY
 
     def position(self, agent: Agent[Any]) -> P:
         """Where the agent is. Raises if it is not in this space."""
         try:
-            return self._index.where[agent]  # type: ignore[no-any-return]
-        except (KeyError, AttributeError, TypeError):
-            raise self._absent(agent) from None
+            if pos := self._index.position(agent):
+                return pos  # type: ignore[no-any-return]
+        except AttributeError:
+            pass
+        raise self._absent(agent)
 
     def place(self, agent: Agent[Any], pos: P) -> None:
         """Put an agent at `pos`, whether or not it was in this space. Raises as `move` does."""
@@ -95,10 +97,8 @@ class Space(ABC, Generic[P]):
         Wraps on a torus. Raises off the edge, or on a full cell other than the agent's own,
         and then leaves the agent where it was.
         """
-        index = self._index
-        if index is None or agent not in index.where:
-            raise self._absent(agent)
-        if not index.put(agent, self._locate(pos)):
+        self.position(agent)
+        if not self._index.put(agent, self._locate(pos)):
             raise self._no_room(agent, pos)
 
     def scatter(self, agents: Iterable[Agent[Any]]) -> None:
@@ -130,4 +130,4 @@ class Space(ABC, Generic[P]):
     def _scatter(self, members: Members) -> None: ...
 
     @abstractmethod
-    def _python_index(self) -> Any: ...
+    def _python_index(self, engine: Engine) -> Any: ...

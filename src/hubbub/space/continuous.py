@@ -5,7 +5,7 @@ import numbers
 from typing import Any, TypeVar, overload
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import Members
+from hubbub.core.engine import Engine, Members
 from hubbub.core.errors import InputError
 from hubbub.core.random import uniforms
 from hubbub.core.types import FLOAT, Fixed
@@ -46,7 +46,7 @@ class Continuous(Space[Point]):
     def torus(self) -> bool:
         return self._torus
 
-    def _python_index(self) -> ContinuousIndex:
+    def _python_index(self, engine: Engine) -> ContinuousIndex:
         return ContinuousIndex(self)
 
     def _point(self, pos: Any) -> Point:

@@ -34,15 +34,17 @@ class ContinuousIndex(PythonIndex):
     def __init__(self, space: "Continuous") -> None:
         super().__init__(len(space._extent))
         self._extent, self._torus = space._extent, space._torus
+        self._bins: dict[tuple[int, ...], dict[Agent[Any], Point]] = {}
         self._rebin(math.inf)
 
     def _rebin(self, side: float) -> None:
         self._side = side
         self._counts = [max(1, int(min(size / side, MAX_BINS))) for size in self._extent]
         self._scales = [n / size for n, size in zip(self._counts, self._extent, strict=True)]
-        self._bins: dict[tuple[int, ...], dict[Agent[Any], Point]] = {}
-        for agent, pos in self.where.items():
-            self._bins.setdefault(self._bin(pos), {})[agent] = pos
+        old, self._bins = self._bins, {}
+        for present in old.values():
+            for agent, pos in present.items():
+                self._bins.setdefault(self._bin(pos), {})[agent] = pos
         self._work, self._queries, self._radii = 0, 0, 0.0
 
     def _bin(self, pos: "Point") -> tuple[int, ...]:
@@ -50,15 +52,15 @@ class ContinuousIndex(PythonIndex):
         return tuple([min(int(at * scale), count - 1) for at, scale, count in axes])
 
     def put(self, agent: Agent[Any], pos: "Point") -> bool:
-        if agent in self.where:
-            self._leave(agent, self.where[agent])
-        else:
-            agent._indexes += (self,)
-        self.where[agent] = pos
+        if old := self.position(agent):
+            self.leave(agent, old)
+        self._note(agent, pos)
+        self.size += 1
         self._bins.setdefault(self._bin(pos), {})[agent] = pos
         return True
 
-    def _leave(self, agent: Agent[Any], pos: "Point") -> None:
+    def leave(self, agent: Agent[Any], pos: "Point") -> None:
+        self.size -= 1
         present = self._bins[key := self._bin(pos)]
         del present[agent]
         if not present:
@@ -72,7 +74,7 @@ class ContinuousIndex(PythonIndex):
         """Once queries have cost as much as new bins would, fit the bins to their mean radius."""
         self._queries += 1
         self._radii += min(radius, max(self._extent))
-        if self._work > 4 * len(self.where):
+        if self._work > 4 * self.size:
             side = max(self._radii / self._queries, max(self._extent) / MAX_BINS)
             if not self._side / 1.5 < side < self._side * 1.5:
                 self._rebin(side)

@@ -1,17 +1,19 @@
 """A rectangle of square cells."""
 
 import operator
+from contextlib import suppress
+from itertools import product
 from typing import Any, TypeVar, overload
 
 import numpy as np
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import Members
+from hubbub.core.engine import Engine, Members
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.random import uniforms
 from hubbub.core.types import INT, Fixed
 from hubbub.space.base import Space
-from hubbub.space.grid_index import GridIndex
+from hubbub.space.grid_shortcuts import GridShortcuts
 from hubbub.space.layer import Layer, new_layer
 from hubbub.space.nearby import Nearby
 
@@ -53,9 +55,6 @@ class Grid(Space[Cell]):
                 f"{MAX_CELLS:,} cells. Make it smaller, or use hb.Continuous."
             )
         super().__init__()
-        self._steps = [(dx, dy) for dx in (-1, 0, 1) for dy in (-1, 0, 1) if dx or dy]
-        if not self._moore:
-            self._steps = [(dx, dy) for dx, dy in self._steps if not (dx and dy)]
 
     def __repr__(self) -> str:
         return f"Grid({self._width}, {self._height})"
@@ -76,14 +75,14 @@ class Grid(Space[Cell]):
     def capacity(self) -> int | None:
         return self._capacity
 
-    def _python_index(self) -> GridIndex:
-        return GridIndex(self)
+    def _python_index(self, engine: Engine) -> GridShortcuts:
+        return GridShortcuts(self, engine)
 
     def _locate(self, pos: Any) -> Cell:
         try:
             x, y = pos
             if type(x) is not int or type(y) is not int:
-                x, y = int(operator.index(x)), int(operator.index(y))
+                x, y = _as_int(x), _as_int(y)
         except (TypeError, ValueError):
             raise InputError(f"A position on a grid is two whole numbers, not {pos!r}.") from None
         if 0 <= x < self._width and 0 <= y < self._height:
@@ -103,6 +102,10 @@ class Grid(Space[Cell]):
     def _around(self, x: int, y: int, radius: int) -> list[Cell]:
         """The cells within `radius`, (x, y) included, by offset in x and then in y."""
         width, height = self._width, self._height
+        if self._moore and radius <= x < width - radius and radius <= y < height - radius:
+            return list(
+                product(range(x - radius, x + radius + 1), range(y - radius, y + radius + 1))
+            )
         across, down = self._span(x, width, radius), self._span(y, height, radius)
         moore = self._moore
         return [
@@ -136,13 +139,13 @@ class Grid(Space[Cell]):
 
     def agents_at(self, pos: Cell, of: Any = None) -> Nearby[Any]:
         """The agents in a cell, by id, of class `of` if given."""
-        x, y = self._locate(pos)
-        return self._found(self._index.at(x * self._height + y) if self._index else [], of)
+        cell = self._locate(pos)
+        return self._found(self._index.at(cell) if self._index else [], of)
 
     def is_empty(self, pos: Cell) -> bool:
         """Whether a cell holds no agent."""
-        x, y = self._locate(pos)
-        return not (self._index and self._index.cells[x * self._height + y])
+        cell = self._locate(pos)
+        return not self._index or bool(self._index.is_empty(cell))
 
     def adjacent(self, pos: Cell, radius: int = 1) -> list[Cell]:
         """The other cells within `radius`, ordered by offset in x and then in y."""
@@ -153,15 +156,9 @@ class Grid(Space[Cell]):
 
     def random_adjacent(self, pos: Cell) -> Cell:
         """One of `adjacent(pos)`, empty or not."""
-        x, y = self._locate(pos)
-        if 0 < x < self._width - 1 and 0 < y < self._height - 1:
-            dx, dy = self._steps[self._stream()._below(len(self._steps))]
-            return x + dx, y + dy
-        cells = self._around(x, y, 1)
-        cells.remove((x, y))
-        if not cells:
+        if not (cells := self.adjacent(pos)):
             raise InputError(f"{self!r} has one cell, so none is adjacent. Make it larger.")
-        return cells[self._stream()._below(len(cells))]
+        return self._stream().choice(cells)
 
     def random_empty(self) -> Cell:
         """One of the cells that hold no agent, in constant time. Raises if there is none."""
@@ -170,13 +167,13 @@ class Grid(Space[Cell]):
         if not empty:
             raise InputError(f"{self!r} has no empty cell. Use a larger grid or fewer agents.")
         if 2 * empty >= self._cells:
-            while index.cells[cell := stream._below(self._cells)]:
+            while not index.is_empty(cell := divmod(stream._below(self._cells), self._height)):
                 pass
-        elif self._engine.is_observing:  # starting the list of empties would change the run
-            cell = int(np.flatnonzero(index.counts() == 0)[stream._below(empty)])
-        else:
-            cell = index.nth_empty(stream._below(empty))
-        return divmod(cell, self._height)
+            return cell
+        if self._engine.is_observing:  # starting the list of empties would change the run
+            number = np.flatnonzero(index.counts() == 0)[stream._below(empty)]
+            return divmod(int(number), self._height)
+        return index.nth_empty(stream._below(empty))  # type: ignore[no-any-return]
 
     def distance(self, a: Cell, b: Cell) -> int:
         """The fewest steps between adjacent cells that lead from `a` to `b`."""
@@ -193,7 +190,7 @@ class Grid(Space[Cell]):
     def _scatter(self, members: Members) -> None:
         index, capacity = self._index, self._capacity
         if capacity:
-            total = index.size + len(members) - int(index.holds(members).sum())
+            total = index.size + len(members) - int(index.size and index.holds(members).sum())
             if total > capacity * self._cells:
                 raise InputError(
                     f"{total:,} agents do not fit on {self!r}, which has {self._cells:,} cells "
@@ -211,6 +208,11 @@ class Grid(Space[Cell]):
 
 
 def _whole(what: str, value: Any, least: int) -> int:
-    if not hasattr(value, "__index__") or value < least:
-        raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}.")
-    return int(value)
+    with suppress(TypeError):
+        if (whole := _as_int(value)) >= least:
+            return whole
+    raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}.")
+
+
+def _as_int(value: Any) -> int:
+    return int(value if isinstance(value, float) and value.is_integer() else operator.index(value))

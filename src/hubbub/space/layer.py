@@ -33,7 +33,9 @@ class Layer(np.ndarray[Any, Any]):
         _set(self, key, value)
 
     def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return array.view(np.ndarray)[()] if array.ndim == 0 else array.view(Layer)
+        if not array.ndim:
+            return array.view(np.ndarray)[()]
+        return array if type(array) is Layer else array.view(Layer)
 
     def add(self, pos: Any, amount: float) -> None:
         """Add `amount` to the value at `pos`."""

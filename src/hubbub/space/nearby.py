@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import filterfalse
+from types import SimpleNamespace
 from typing import Any, TypeVar, overload
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import IS_REMOVED, nobody_to_pick
-from hubbub.core.engine import Engine
 
 A = TypeVar("A", bound=Agent[Any])
 
@@ -16,13 +16,13 @@ class Nearby(Sequence[A]):
 
     __slots__ = ("_agents", "_deaths", "_engine")
 
-    def __init__(self, agents: list[A], engine: Engine | None) -> None:
+    def __init__(self, agents: list[A], engine: Any) -> None:
         self._agents = agents
-        self._engine: Any = engine
-        self._deaths = engine.deaths if engine else 0
+        self._engine = engine
+        self._deaths = engine.deaths
 
     def _as_sequence(self) -> list[A]:
-        if self._agents and self._deaths != self._engine.deaths:
+        if self._deaths != self._engine.deaths:
             self._agents = list(self)  # a new list, as a loop may be under way over the old one
             self._deaths = self._engine.deaths
         return self._agents
@@ -31,7 +31,7 @@ class Nearby(Sequence[A]):
         return filterfalse(IS_REMOVED, self._agents)
 
     def __len__(self) -> int:
-        return len(self._as_sequence())
+        return len(self._agents if self._deaths == self._engine.deaths else self._as_sequence())
 
     @overload
     def __getitem__(self, index: int) -> A: ...
@@ -66,3 +66,6 @@ class Nearby(Sequence[A]):
         if not (agents := self._as_sequence()):
             raise nobody_to_pick()
         return agents[self._engine.stream()._below(len(agents))]  # type: ignore[no-any-return]
+
+
+NOBODY: Nearby[Any] = Nearby([], SimpleNamespace(deaths=0))

@@ -1,6 +1,5 @@
 """Attributes, and tests of class."""
 
-import enum
 import inspect
 from collections.abc import Hashable
 from typing import Any
@@ -48,7 +47,7 @@ def _not_none(b: Builder, owner: Value, name: str) -> Value:
 def lookup(b: Builder, cls: type, name: str) -> Any:
     """What a class has under a name, with no descriptor applied."""
     found = inspect.getattr_static(cls, name, ABSENT)
-    if not isinstance(cls, enum.EnumType):
+    if name not in getattr(cls, "_declared", Agent._declared).fields:
         b.program.assume_attribute(cls, name)
     return found
 

@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
+from enum import Enum
+from functools import partial
+from types import ModuleType
 from typing import Any
 
 from hubbub.compiled.compiler.types import (
@@ -22,6 +25,8 @@ from hubbub.compiled.compiler.types import (
 )
 from hubbub.core.errors import CompileError
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Ref, Type
+
+Assumptions = dict[Hashable, tuple[Callable[[], Any], Any]]
 
 
 class Clash(Exception):
@@ -81,26 +86,28 @@ class Program:
         self.words = 0
         self.keeps_references = False
         self._class_numbers: dict[type, int] = {}
-        self._assumptions: dict[Hashable, tuple[Callable[[], Any], Any]] = {}
+        self._code: Assumptions = {}
+        self._data: Assumptions = {}
 
     # What the program is made from.
 
     def assume(self, key: Hashable, read: Callable[[], Any]) -> Any:
         """Read something that is built into the code, such as a global, and remember it."""
         value = read()
-        self._assumptions[key] = read, value
+        is_code = callable(value) or isinstance(value, (ModuleType, property, Enum))
+        (self._code if is_code or value is ABSENT else self._data)[key] = read, value
         return value
 
     def assume_attribute(self, owner: Any, name: str) -> Any:
-        return self.assume((id(owner), name), lambda: getattr(owner, name, ABSENT))
+        return self.assume((id(owner), name), partial(getattr, owner, name, ABSENT))
 
     def holds(self) -> bool:
-        """Whether all that was assumed is still so."""
-        for read, value in self._assumptions.values():
-            now = read()
-            if now is not value and not _same(now, value):
-                return False
-        return True
+        """Whether all that was assumed is still so. Checked at the start of each run."""
+        return _unchanged(self._code) and _unchanged(self._data)
+
+    def data_holds(self) -> bool:
+        """The same for constants alone, which is quick enough to check at each activation."""
+        return _unchanged(self._data)
 
     def meet(self, cls: type) -> None:
         """Note that there can be agents of a class."""
@@ -236,6 +243,13 @@ def _assigned(kind: Type) -> Type:
 
 def _present(kind: Type) -> Type:
     return NEVER if kind is NONE else kind.item if isinstance(kind, Maybe) else kind
+
+
+def _unchanged(assumptions: Assumptions) -> bool:
+    for read, value in assumptions.values():
+        if (now := read()) is not value and not _same(now, value):
+            return False
+    return True
 
 
 def _same(a: Any, b: Any) -> bool:

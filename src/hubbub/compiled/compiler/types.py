@@ -4,6 +4,7 @@ import ast
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,8 @@ from hubbub.compiled.native.lists import PLAIN
 from hubbub.core.agentset import AgentSet
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Misfit, Number, Type
 from hubbub.space.grid import Grid
+
+_name_of = cache(str)  # NumPy is slow to name a dtype
 
 ABSENT = object()  # what reading an attribute that the model does not have gives
 
@@ -216,7 +219,7 @@ class Array(Type):
     @classmethod
     def of(cls, value: Any) -> "Array":
         is_layer = type(value) is not np.ndarray
-        return cls(str(value.dtype), value.ndim, is_layer, value.flags.writeable)
+        return cls(_name_of(value.dtype), value.ndim, is_layer, value.flags.writeable)
 
     @property
     def parts(self) -> str:

@@ -13,9 +13,7 @@ from hubbub.compiled.native.intrinsics import (
     c_nextafter,
     c_sqrt,
     data_of,
-    kind_at,
     load,
-    load_bool,
     load_float64,
     lowest_bit,
     select_float,
@@ -23,7 +21,7 @@ from hubbub.compiled.native.intrinsics import (
 )
 from hubbub.compiled.native.jit import exported, inline, kernel
 from hubbub.compiled.native.layout import SLOT_MASK
-from hubbub.compiled.native.lists import enlarge, new_list, sort_refs
+from hubbub.compiled.native.lists import enlarge, keep_accepted, new_list, sort_refs
 from hubbub.space.continuous_index import MARGIN, MAX_BINS
 
 # Following a link costs about as much as testing this many rows in vector registers.
@@ -210,12 +208,7 @@ def continuous_within(
                         ref = links[2 * slot]
         it.work += work
 
-    if accepts != world.accepts_all:
-        candidates, count = count, 0
-        for place in range(candidates):
-            ref = load(out, place)
-            store(out, count, ref)
-            count += load_bool(accepts, kind_at(w, ref))
+    count = keep_accepted(w, out, count, accepts)
     disorder = 0
     for place in range(1, count):
         disorder += load(out, place - 1) > load(out, place)

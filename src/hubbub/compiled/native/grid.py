@@ -5,17 +5,25 @@ from hubbub.compiled.native.intrinsics import (
     as_grid,
     as_vector,
     as_world,
+    count_bits,
     data_of,
     draw_below,
     kind_at,
     load,
     load_bool,
+    lowest_bit,
     select,
     store,
 )
 from hubbub.compiled.native.jit import exported, inline, kernel
 from hubbub.compiled.native.layout import SLOT_MASK
-from hubbub.compiled.native.lists import PLAIN, append, new_list, sort_refs
+from hubbub.compiled.native.lists import PLAIN, allocate, append, keep_accepted, new_list, sort_refs
+
+# Away from the edges, the cells around any cell lie at the same offsets. For each small radius,
+# a grid keeps their number and then the offsets.
+WIDEST = 8
+STENCIL_ROW = (2 * WIDEST + 1) ** 2 + 1
+STENCIL_WORDS = (WIDEST + 1) * STENCIL_ROW
 
 
 @inline
@@ -142,40 +150,48 @@ def grid_agents_at(w: int, grid: int, cell: int, accepts: int) -> int:
     return found
 
 
+@kernel
+def _write_offsets(grid: int, x: int, y: int, radius: int, out: int) -> int:
+    """Write how far each cell within `radius` is from cell (x, y), and return how many."""
+    it, count = as_grid(grid), 0
+    left, right = _span(it.torus, x, it.width, radius)
+    up, down = _span(it.torus, y, it.height, radius)
+    dx, dy = left, up
+    while dx <= right:  # one flat loop: LLVM spends long setting up short nested ones
+        store(out, count, (_wrap(x + dx, it.width) - x) * it.height + _wrap(y + dy, it.height) - y)
+        count += (it.moore != 0) | (abs(dx) + abs(dy) <= radius)
+        dx, dy = dx + (dy == down), select(dy == down, up, dy + 1)
+    return count
+
+
 @exported
 def grid_neighbors(w: int, grid: int, ref: int, radius: int, accepts: int) -> int:
-    it, slot = as_grid(grid), ref & SLOT_MASK
-    x, y, width, height, heads = it.xs[slot], it.ys[slot], it.width, it.height, it.heads
-    left, right = _span(it.torus, x, width, radius)
-    up, down = _span(it.torus, y, height, radius)
-    single, slope = it.capacity == 1, 1 - it.moore
-    room = min((right - left + 1) * (down - up + 1), it.size + 1) if single else 32
-    found = new_list(w, room, as_world(w).deaths)
-    out, count = data_of(found), 0
-    for dx in range(left, right + 1):
-        column, reach = _wrap(x + dx, width) * height, radius - slope * abs(dx)
-        first, last = y + max(up, -reach), y + min(down, reach)
-        if not single:
-            for at in range(first, last + 1):
-                _gather(w, grid, column + _wrap(at, height), found, ref, accepts)
-        elif first >= 0 and last < height:
-            for cell in range(column + first, column + last + 1):
-                other = heads[cell]  # stored in any case, and kept by counting it
-                store(out, count, other)
-                count += (other != 0) & (other != ref)
-        else:
-            for at in range(first, last + 1):
-                other = heads[column + _wrap(at, height)]
-                store(out, count, other)
-                count += (other != 0) & (other != ref)
-    if single:
-        if accepts != as_world(w).accepts_all:
-            candidates, count = count, 0
-            for place in range(candidates):
-                other = load(out, place)
-                store(out, count, other)
-                count += load_bool(accepts, kind_at(w, other))
-        as_vector(found).length = count
+    it, world, slot = as_grid(grid), as_world(w), ref & SLOT_MASK
+    x, y, heads = it.xs[slot], it.ys[slot], it.heads
+    is_inner = (min(x, it.width - 1 - x, y, it.height - 1 - y) >= radius) & (radius <= WIDEST)
+    side = 2 * min(radius, 2**30) + 1
+    cells = min(side, it.width) * min(side, it.height)
+    found = new_list(w, cells, world.deaths)
+    if is_inner:
+        offsets = it.stencils + 8 * STENCIL_ROW * radius + 8
+        if not load(offsets, -1):
+            store(offsets, -1, _write_offsets(grid, x, y, radius, offsets))
+        cells = load(offsets, -1)
+    else:
+        offsets = allocate(w, cells)
+        cells = _write_offsets(grid, x, y, radius, offsets)
+    centre, out, count = x * it.height + y, data_of(found), 0
+    if it.capacity == 1:
+        for place in range(cells):
+            other = heads[centre + load(offsets, place)]
+            store(out, count, other)  # stored in any case, and kept by counting it
+            count += (other != 0) & (other != ref)
+        as_vector(found).length = keep_accepted(w, out, count, accepts)
+    else:
+        for place in range(cells):
+            _gather(w, grid, centre + load(offsets, place), found, ref, accepts)
+    if not is_inner and data_of(found) == out and offsets == out + 8 * as_vector(found).capacity:
+        world.top = offsets
     return found
 
 
@@ -197,12 +213,20 @@ def grid_adjacent(w: int, grid: int, x: int, y: int, radius: int) -> int:
 
 @kernel
 def _random_adjacent_at_edge(w: int, grid: int, x: int, y: int) -> tuple[bool, int, int]:
-    cells = grid_adjacent(w, grid, x, y, 1)
-    as_world(w).top = cells
-    if not as_vector(cells).length:
+    it = as_grid(grid)
+    left, right = _span(it.torus, x, it.width, 1)
+    up, down = _span(it.torus, y, it.height, 1)
+    open_places = 0  # a bit for each place in the 3 x 3 block
+    for place in range(9):
+        dx, dy = place // 3 - 1, place % 3 - 1
+        inside = (left <= dx) & (dx <= right) & (up <= dy) & (dy <= down) & (place != 4)
+        open_places |= (inside & ((it.moore != 0) | (place % 2 == 1))) << place
+    if not open_places:
         return False, 0, 0
-    pick = 2 * draw_below(w, as_vector(cells).length)
-    return True, load(data_of(cells), pick), load(data_of(cells), pick + 1)
+    for _ in range(draw_below(w, count_bits(open_places))):
+        open_places &= open_places - 1
+    place = lowest_bit(open_places)
+    return True, _wrap(x + place // 3 - 1, it.width), _wrap(y + place % 3 - 1, it.height)
 
 
 @inline

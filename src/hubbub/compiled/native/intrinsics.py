@@ -241,6 +241,17 @@ def mix(context: Any, builder: Any, key: Any, number: Any) -> Any:
     return builder.xor(word, builder.lshr(word, I64(31)))
 
 
+@instruction(NONE, INT, INT, INT)
+def seed_stream(context: Any, builder: Any, stream: Any, key: Any, number: Any) -> None:
+    key, number = builder.zext(key, I128), builder.zext(number, I128)
+    state = builder.add(builder.mul(number, I128(random.GOLDEN)), key)
+    for _ in range(2):
+        state = builder.mul(state, I128(random.SCRAMBLER))
+        state = builder.xor(state, builder.lshr(state, I128(64)))
+    builder.store(builder.trunc(builder.lshr(state, I128(64)), I64), _at(builder, stream, I64))
+    builder.store(builder.or_(builder.trunc(state, I64), I64(1)), _at(builder, stream, I64, I64(1)))
+
+
 @instruction(FLOAT, INT)
 def to_unit(context: Any, builder: Any, word: Any) -> Any:
     return builder.fmul(builder.sitofp(builder.lshr(word, I64(11)), F64), F64(random.UNIT))
@@ -317,3 +328,8 @@ c_fma = _c_function("llvm.fma.f64", 3)
 @instruction(INT, INT)
 def lowest_bit(context: Any, builder: Any, word: Any) -> Any:
     return builder.cttz(word, ir.IntType(1)(0))
+
+
+@instruction(INT, INT)
+def count_bits(context: Any, builder: Any, word: Any) -> Any:
+    return builder.ctpop(word)

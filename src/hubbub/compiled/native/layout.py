@@ -73,7 +73,7 @@ class World(ctypes.Structure):
     capacity: int
     refs: Words  # a row's reference; negated once removed, and 0 from the next step on
     kinds: Int16s  # a row's class
-    streams: Words  # two words a row
+    streams: int  # two words a row
     # Vectors.
     everyone: int
     free: int
@@ -116,6 +116,7 @@ class GridData(Chains):
     height: int
     capacity: int  # 0 for no limit
     moore: int
+    stencils: int  # see grid.py
     occupied: int
     counts: Int32s  # kept only for a capacity above 1
     lists_empties: int

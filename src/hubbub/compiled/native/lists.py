@@ -7,7 +7,9 @@ from hubbub.compiled.native.intrinsics import (
     draw_below,
     host,
     is_living,
+    kind_at,
     load,
+    load_bool,
     select,
     store,
 )
@@ -100,6 +102,19 @@ def prune(w: int, items: int) -> None:
     deaths = as_vector(items).deaths
     if deaths != as_world(w).deaths and deaths != PLAIN:
         drop_removed(w, items)
+
+
+@inline
+def keep_accepted(w: int, data: int, count: int, accepts: int) -> int:
+    """Keep the references whose class has a 1 in the table `accepts`, and return how many."""
+    if accepts == as_world(w).accepts_all:
+        return count
+    kept = 0
+    for place in range(count):
+        ref = load(data, place)
+        store(data, kept, ref)
+        kept += load_bool(accepts, kind_at(w, ref))
+    return kept
 
 
 @kernel

@@ -7,7 +7,7 @@ from hubbub.compiled.native.intrinsics import (
     host,
     kind_at,
     load_int16,
-    mix,
+    seed_stream,
     store,
     store_int16,
 )
@@ -40,8 +40,7 @@ def _give_id(w: int, slot: int) -> int:
     store(reserve(w, world.everyone, 1), 0, ref)
     world.next_id = id + 1
     world.refs[slot] = ref
-    world.streams[2 * slot] = mix(world.agents_key, 2 * id)
-    world.streams[2 * slot + 1] = mix(world.agents_key, 2 * id + 1) | 1
+    seed_stream(world.streams + 16 * slot, world.agents_key, id)
     return ref
 
 

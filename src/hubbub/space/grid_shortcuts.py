@@ -1,0 +1,133 @@
+"""Quick ways through a grid's most used methods, on the Python engine.
+
+There a call costs as much as the work, so each of these does the common case in one call.
+Anything else, and every error, goes to the grid's own method.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from hubbub.core.agent import Agent
+from hubbub.space.grid_index import GridIndex, flattened
+from hubbub.space.nearby import NOBODY, Nearby
+
+if TYPE_CHECKING:
+    from hubbub.space.grid import Cell
+
+NAMES = ("move", "place", "random_adjacent", "agents_at", "neighbors")
+WIDEST = 8  # the largest radius whose offsets are kept
+
+
+class GridShortcuts(GridIndex):
+    def __init__(self, grid: Any, engine: Any) -> None:
+        super().__init__(grid)
+        self._engine, self._general = engine, type(grid)
+        # The offsets to nearby cells depend only on how near the edges are.
+        self._steps: list[Any] = [None] * 16
+        self._inner_offsets: dict[int, list[int]] = {}
+        self._edge_offsets: dict[tuple[int, ...], list[int]] = {}
+        if self._general.__module__.startswith("hubbub."):  # a subclass may override them
+            for name in NAMES:
+                setattr(grid, name, getattr(self, name))
+
+    def move(self, agent: Agent[Any], pos: "Cell") -> None:
+        try:
+            x, y = pos
+            is_plain = agent._home is self and type(x) is int and type(y) is int
+        except (TypeError, ValueError, AttributeError):
+            is_plain = False
+        height = self.height
+        if not (is_plain and x >= 0 and x < self.width and y >= 0 and y < height):
+            return self._general.move(self.grid, agent, pos)  # type: ignore[no-any-return]
+        if self.capacity or self.empties is not None:
+            if not self.put(agent, (x, y)):
+                raise self.grid._no_room(agent, pos)
+            return None
+        cells, (old_x, old_y) = self.cells, agent._pos
+        cell = old_x * height + old_y
+        if (present := cells[cell]) is agent:
+            cells[cell] = None
+            self.occupied -= 1
+        else:
+            self.part(agent, cell, present)
+        agent._pos = x, y
+        if (present := cells[cell := x * height + y]) is not None:
+            return self.join(agent, cell, present)
+        cells[cell] = agent
+        self.occupied += 1
+        return None
+
+    def place(self, agent: Agent[Any], pos: "Cell") -> None:
+        try:
+            x, y = pos
+            is_new = agent._home is None and agent.model._engine is self._engine
+            is_plain = is_new and not agent._removed and type(x) is int and type(y) is int
+        except (TypeError, ValueError, AttributeError):
+            is_plain = False
+        if is_plain and not self.capacity and 0 <= x < self.width and 0 <= y < self.height:
+            if (present := self.cells[cell := x * self.height + y]) is not None:  # as at a birth
+                agent._home, agent._pos = self, (x, y)
+                self.size += 1
+                return self.join(agent, cell, present)
+        return self._general.place(self.grid, agent, pos)  # type: ignore[no-any-return]
+
+    def random_adjacent(self, pos: "Cell") -> "Cell":
+        try:
+            x, y = pos
+            is_plain = type(x) is int and type(y) is int
+        except (TypeError, ValueError):
+            is_plain = False
+        right, bottom = self.width - 1, self.height - 1
+        if is_plain and x > 0 and x < right and y > 0 and y < bottom:
+            edges = 0
+        elif is_plain and 0 <= x <= right and 0 <= y <= bottom and right + bottom:
+            edges = (x == 0) + 2 * (x == right) + 4 * (y == 0) + 8 * (y == bottom)
+        else:
+            return self._general.random_adjacent(self.grid, pos)  # type: ignore[no-any-return]
+        if (steps := self._steps[edges]) is None:
+            steps = self._steps[edges] = [(i - x, j - y) for i, j in self.grid.adjacent(pos)]
+        dx, dy = steps[self._engine.stream()._below(len(steps))]
+        return x + dx, y + dy
+
+    def agents_at(self, pos: "Cell", of: Any = None) -> Nearby[Any]:
+        try:
+            x, y = pos
+            if type(x) is type(y) is int and x >= 0 and y >= 0 and y < self.height:
+                present = self.cells[x * self.height + y]
+                if type(present) is not list:
+                    if present is None or not (of is None or isinstance(present, of)):
+                        return NOBODY
+                    return Nearby([present], self._engine)
+                found = [each for each in present if of is None or isinstance(each, of)]
+                return Nearby(found, self._engine) if found else NOBODY
+        except (TypeError, ValueError, IndexError):
+            pass
+        return self._general.agents_at(self.grid, pos, of)  # type: ignore[no-any-return]
+
+    def neighbors(self, agent: Agent[Any], radius: int = 1, of: Any = None) -> Nearby[Any]:
+        if getattr(agent, "_home", None) is not self or type(radius) is not int:
+            return self._general.neighbors(self.grid, agent, radius, of)  # type: ignore[no-any-return]
+        x, y = agent._pos
+        cells, centre = self.cells, x * self.height + y
+        right, bottom = self.width - 1 - x, self.height - 1 - y
+        if x >= radius and y >= radius and right >= radius and bottom >= radius:
+            table: dict[Any, list[int]] = self._inner_offsets
+            key: Any = radius
+        else:
+            table = self._edge_offsets
+            key = radius, min(x, radius), min(y, radius), min(right, radius), min(bottom, radius)
+        if (offsets := table.get(key)) is None:
+            if not 0 <= radius <= WIDEST:
+                return self._general.neighbors(self.grid, agent, radius, of)  # type: ignore[no-any-return]
+            offsets = table[key] = self._offsets(x, y, radius)
+        if self.capacity == 1:
+            found = [other for offset in offsets if (other := cells[centre + offset]) is not None]
+        else:
+            found = flattened([cells[centre + offset] for offset in offsets])
+            found.remove(agent)
+        return Nearby(found, self._engine) if of is None else self.grid._found(found, of)
+
+    def _offsets(self, x: int, y: int, radius: int) -> list[int]:
+        offsets = [(i - x) * self.height + j - y for i, j in self.grid._around(x, y, radius)]
+        if self.capacity == 1:
+            offsets.remove(0)
+        return offsets
