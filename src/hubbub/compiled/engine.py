@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -36,10 +37,7 @@ _ACCEPTS_ALL = np.ones(MAX_CLASSES, np.uint8)
 
 
 def _in_world(name: str) -> Any:
-    return property(
-        lambda engine: getattr(engine.world, name),
-        lambda engine, value: setattr(engine.world, name, value),
-    )
+    return property(attrgetter(f"world.{name}"), lambda it, value: setattr(it.world, name, value))
 
 
 class CompiledEngine(Engine):
@@ -59,6 +57,7 @@ class CompiledEngine(Engine):
         world.everyone, world.accepts_all = self.everyone.address, address(_ACCEPTS_ALL)
         world.shuffles = self.shuffles
         world.shuffle_key, world.agents_key = signed(self.shuffle_key), signed(self.agents_key)
+        self.settlements = 0  # the times that a class first entered a space, from Python
         self.texts: dict[str, int] = {}
         self._followers: list[NativeRoster] = []
         # An object is kept while its agent lives, as Python may have set attributes on it.
@@ -81,7 +80,7 @@ class CompiledEngine(Engine):
         return agent  # type: ignore[no-any-return]
 
     def _sweep_proxies(self) -> None:
-        if self._proxies and 2 * (self.deaths - self._deaths_at_sweep) > len(self._proxies):
+        if 2 * (self.deaths - self._deaths_at_sweep) > len(self._proxies):
             self._deaths_at_sweep = self.deaths
             for ref in [ref for ref, agent in self._proxies.items() if agent._removed]:
                 self._removed_proxies[ref] = self._proxies.pop(ref)
@@ -234,7 +233,8 @@ class CompiledEngine(Engine):
         self._linker.prepare()
 
     def begin_step(self) -> None:
-        self._sweep_proxies()
+        if self._proxies:
+            self._sweep_proxies()
         turns.begin_step(self.memory.w)
 
     def activate(self, roster: Any, low: int, high: int, stage: str) -> None:

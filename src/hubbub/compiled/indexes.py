@@ -45,6 +45,11 @@ class NativeIndex:
             return None
         return tuple([axis.array.item(slot) for axis in self.axes])
 
+    def _settle(self, classes: list[Any]) -> None:
+        if not self.classes.issuperset(classes):
+            self.classes.update(classes)
+            self._engine.settlements += 1
+
     def discard(self, ref: int) -> None:
         self._discard(self.address, ref)
 
@@ -92,11 +97,11 @@ class NativeGridIndex(NativeIndex):
         return int(self._data.occupied)
 
     def put(self, agent: Any, pos: tuple[int, int]) -> bool:
-        self.classes.add(agent._plain)
+        self._settle([agent._plain])
         return grid.grid_put(self.address, agent._ref, *pos)
 
     def fill(self, refs: Refs, cells: NDArray[Any]) -> Refs:
-        self.classes.update(self._engine.classes_among(refs))
+        self._settle(self._engine.classes_among(refs))
         refs = refs.copy()
         return refs[: grid.grid_fill(self.address, address(refs), address(cells), len(refs))]
 
@@ -138,12 +143,12 @@ class NativeContinuousIndex(NativeIndex):
         RowColumn(self._memory, np.int64).feed(data, "heads")
 
     def put(self, agent: Any, pos: tuple[float, ...]) -> bool:
-        self.classes.add(agent._plain)
+        self._settle([agent._plain])
         continuous.continuous_put(self.address, agent._ref, *_padded(pos))
         return True
 
     def fill(self, refs: Refs, points: NDArray[Any]) -> None:
-        self.classes.update(self._engine.classes_among(refs))
+        self._settle(self._engine.classes_among(refs))
         padded = np.zeros((len(refs), 3))
         padded[:, : points.shape[1]] = points
         continuous.continuous_fill(self.address, address(refs), address(padded), len(refs))

@@ -2,6 +2,7 @@
 
 import types
 from collections.abc import Callable
+from operator import attrgetter, is_
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -42,8 +43,9 @@ class Linker:
     def stage_number(self, stage: str) -> int:
         """Make sure that the machine code fits the model as it is now, and can run `stage`."""
         program = self._program
+        engine = self._engine
         if not (
-            self._shape == self._shape_now()
+            self._shape == (len(engine.classes), len(engine.spaces), engine.settlements)
             and stage in self._stages
             and program.data_holds()
             and self._copy_in()
@@ -52,11 +54,6 @@ class Linker:
             self._link()
         return self._program.stages.index(stage)  # type: ignore[no-any-return]
 
-    def _shape_now(self) -> tuple[Any, ...]:
-        spaces = self._engine.spaces
-        residents = len(spaces) > 1 and sum([len(space._index.classes) for space in spaces])
-        return len(self._engine.classes), len(spaces), residents
-
     def _link(self) -> None:
         engine = self._engine
         self._shape = None
@@ -64,7 +61,7 @@ class Linker:
         for program in programs.candidates(engine, classes, self._stages, self._program):
             self._attach(program)
             if self._copy_in():
-                self._shape = self._shape_now()
+                self._shape = len(engine.classes), len(engine.spaces), engine.settlements
                 return
         raise CompileError("The model's attributes changed while its agents were being compiled.")
 
@@ -77,6 +74,7 @@ class Linker:
         self._words = np.zeros(program.words + 1, np.int64)
         self._floats = self._words.view(np.float64)
         self._seen: dict[int, Any] = {each.offset: _UNREAD for each in program.inputs}
+        self._read_all = _quick_reader(program.inputs)
         self.held: dict[int, Any] = {}  # what inputs point at, kept alive
         self._columns = []
         for (what, *which), offset in program.links.items():
@@ -115,6 +113,11 @@ class Linker:
     def _copy_in(self) -> bool:
         """Give native code the values that it reads. False if one has changed its type."""
         model, seen = self._engine.model, self._seen
+        try:
+            if all(map(is_, self._read_all(model), seen.values())):
+                return True
+        except AttributeError:
+            pass
         for each in self._program.inputs:
             value = each.read(model)
             if value is seen[each.offset]:
@@ -151,7 +154,8 @@ class Linker:
             failure = self._explain(self._program.sites[memory.world.site])
         except BaseException as error:
             failure = error
-        memory.tidy()
+        if memory.has_outgrown_scratch:
+            memory.tidy()
         for kind, log in self._logs.items():
             if log.header.length:
                 self._drain(kind, log)
@@ -218,6 +222,14 @@ class _Holder:
         self.encode, self.decode, self.intern = engine.encode, engine.decode, engine.intern
         self.held: list[Any] = []
         linker.held[offset] = self.held
+
+
+def _quick_reader(inputs: list[Input]) -> Callable[[Any], Any]:
+    """Reads all inputs at once. It may raise AttributeError, and give one value too many."""
+    if inputs and all(each.name for each in inputs):
+        paths: list[Any] = [each.key for each in inputs]
+        return attrgetter(*map(".".join, paths), "_engine")
+    return lambda model: [each.read(model) for each in inputs]
 
 
 def _traceback(site: Site) -> types.TracebackType:

@@ -123,13 +123,14 @@ class Memory:
         # The earlier blocks stay until `tidy`, as lists in them may still be in use.
         block = np.empty(max(words, 2 * len(self._scratch[-1]) if self._scratch else 0), np.int64)
         self._scratch.append(block)
+        self.has_outgrown_scratch = len(self._scratch) > 1
         self.world.base = self.world.top = address(block)
         self.world.limit = self.world.base + block.nbytes
 
     def tidy(self) -> None:
         """Free the outgrown scratch memory. Only for when no turn is under way."""
-        if len(self._scratch) > 1:
-            del self._scratch[:-1]
+        del self._scratch[:-1]
+        self.has_outgrown_scratch = False
 
     def keep_graves(self) -> None:
         if not self.world.graves:

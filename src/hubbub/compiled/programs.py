@@ -1,20 +1,17 @@
 """Finds or makes the machine code for a model."""
 
-import logging
 import threading
 from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from hubbub.compiled import cache
+from hubbub.compiled import activity, cache
 from hubbub.compiled.compiler.program import Program
 from hubbub.compiled.compiler.translate import translate
 from hubbub.compiled.compiler.types import space_type
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
-
-logger = logging.getLogger("hubbub")
 
 # A sweep makes thousands of models of one class, and reading the classes again would take
 # longer than a small run.
@@ -32,8 +29,7 @@ def candidates(
     for known, program in list(_recent):
         if known == key and program.holds():
             yield program
-    with _lock:
-        logger.info("compiling %s", type(engine.model).__name__)
+    with _lock, activity.compiling():
         program = translate(engine.model, classes, stages, residents, outgrown)
         program.address = cache.load(program.text).turns.address()
         _recent.appendleft((key, program))

@@ -122,8 +122,9 @@ def proxy_class(cls: Any) -> Any:
 
 def make_proxy(agent: Any, model: Any, ref: int, name: str | None) -> None:
     """Turn a plain agent into the view of a row."""
+    agent.model, agent._ref, agent._id = model, ref, ref >> SLOT_BITS
+    agent._name, agent._stream = name, None
     agent.__class__ = proxy_class(type(agent))
-    vars(agent).update(model=model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _stream=None)
 
 
 class NativeStream(Stream):

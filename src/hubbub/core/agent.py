@@ -33,6 +33,11 @@ class Agent(Generic[M]):
     the wrong type. `id`, `name`, `model` and `random` exist once the agent has been added.
     """
 
+    # Slots, because adding these to an agent's dict after it is made slows all its attributes.
+    __slots__ = (
+        "__dict__", "__weakref__", "_elsewhere", "_home", "_id", "_pos", "_removed", "_stream", "model",
+    )  # fmt: skip
+
     model: M
     _id: int
     _name: str | None = None
@@ -101,9 +106,10 @@ class Agent(Generic[M]):
     def random(self) -> Stream:
         """The agent's own random stream. In another agent's turn, that agent's."""
         try:
-            return self.model._engine.stream(self)
+            engine = self.model._engine
         except AttributeError:
             raise not_added(self) from None
+        return (engine.actor is self and self._stream) or engine.stream(self)
 
     @property
     def pos(self) -> Any:

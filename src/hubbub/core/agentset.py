@@ -129,7 +129,8 @@ class AgentSet(Generic[A]):
         """
         engine = self._engine
         method = "step" if stage is None else stage
-        engine.check_activation(method)
+        if stage is not None or not engine.may_activate or engine.actor is not None:
+            engine.check_activation(method)
         if self._base is None:
             roster = self._subset(agent for agent in self if defines(type(agent), method))._roster
         else:

@@ -143,7 +143,8 @@ class PythonEngine(Engine):
 
 def construct_many(cls: type[Agent[Any]], count: int, given: Given) -> Agents:
     fields = cls._declared.fields
+    if not any(is_column or not fields[name].type.parts for name, (is_column, _) in given.items()):
+        same = {name: value for name, (_, value) in given.items()}
+        return [cls(**same) for _ in range(count)]
     columns = [each_of(*given[name], fields[name].type, count) for name in given]
-    if not columns:
-        return [cls() for _ in range(count)]
     return [cls(**dict(zip(given, row, strict=True))) for row in zip(*columns, strict=True)]

@@ -70,6 +70,13 @@ class Collector:
             self._copy_into(sheet)
             self.off_beat = sheet
 
+    def last_metrics(self) -> dict[str, Any]:
+        """The latest row of metrics; empty before step 0 has been recorded."""
+        table = (self.off_beat or self.on_beat).metrics
+        if not table.rows:
+            return {}
+        return {name: column.values(table.rows)[-1] for name, column in table.columns.items()}
+
     def _copy_into(self, sheet: Sheet) -> None:
         engine = self._engine
         with engine.observing():

@@ -110,7 +110,7 @@ class Model:
             )
         elif name in declared.metrics:
             raise AccessError(f"{name!r} is a metric of {type(self).__name__}. Use another name.")
-        if isinstance(value, Space):
+        if Space in type(value).__mro__:  # isinstance is slow on an abstract class
             value._join(self._engine)
         object.__setattr__(self, name, value)
 

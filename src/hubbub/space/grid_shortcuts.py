@@ -85,7 +85,9 @@ class GridShortcuts(GridIndex):
             return self._general.random_adjacent(self.grid, pos)  # type: ignore[no-any-return]
         if (steps := self._steps[edges]) is None:
             steps = self._steps[edges] = [(i - x, j - y) for i, j in self.grid.adjacent(pos)]
-        dx, dy = steps[self._engine.stream()._below(len(steps))]
+        actor = self._engine.actor
+        stream = (actor is not None and actor._stream) or self._engine.stream()
+        dx, dy = steps[stream._below(len(steps))]
         return x + dx, y + dy
 
     def agents_at(self, pos: "Cell", of: Any = None) -> Nearby[Any]:

@@ -16,12 +16,11 @@ class Layer(np.ndarray[Any, Any]):
     """
 
     def __getitem__(self, key: Any) -> Any:
-        if type(key) is tuple:
-            if len(key) == self.ndim:
-                try:
-                    return _item(self, key)
-                except TypeError:  # slices or arrays
-                    pass
+        if type(key) is tuple and len(key) > 1:
+            try:
+                return _item(self, key)
+            except (TypeError, ValueError):  # slices, arrays, or axes left over
+                pass
         elif key is None:
             raise _no_position()
         found = _get(self, key)

@@ -170,9 +170,6 @@ def _array_type(b: Builder, value: Any) -> Array:
 
 
 def _reader(path: tuple[str, ...]) -> Callable[[Any], Any]:
-    if len(path) == 1:
-        (name,) = path
-        return lambda model: getattr(model, name, ABSENT)
     return lambda model: reduce(lambda owner, name: getattr(owner, name, ABSENT), path, model)
 
 

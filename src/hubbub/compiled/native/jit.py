@@ -11,7 +11,7 @@ from numba.core import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
-from hubbub.compiled import cache
+from hubbub.compiled import activity, cache
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -22,7 +22,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
     is_cached = True
 
     def compile(self, requested: Any = None) -> Any:
-        with global_compiler_lock:
+        with global_compiler_lock, activity.compiling():
             if self.is_cached and not self.overloads:
                 # Numba reads the cache's place from its settings, which are not ours to keep.
                 theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache.folder())

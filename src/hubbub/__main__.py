@@ -1,0 +1,3 @@
+from hubbub.cli.app import app
+
+app(prog_name="hubbub")

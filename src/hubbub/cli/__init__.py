@@ -1,0 +1,1 @@
+"""The `hubbub` command, a file a subcommand."""

@@ -1,0 +1,27 @@
+"""The `hubbub` command."""
+
+from typing import Annotated
+
+import typer
+
+from hubbub.cli import listing, run
+from hubbub.core.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command("list")(listing.list_models)
+app.command("run")(run.run)
+
+
+@app.callback(invoke_without_command=True)
+def main(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Multi-agent simulation: plain Python classes, interpreted or compiled."""
+    if version:
+        print(f"hubbub {__version__}")
+        raise typer.Exit

@@ -1,0 +1,36 @@
+"""Tells what went wrong in the user's terms: the message, and only the user's own lines."""
+
+import sys
+import traceback
+from pathlib import Path
+
+import hubbub
+from hubbub.core.errors import CompileError, HubbubError
+
+_PACKAGE = Path(hubbub.__file__).parent
+
+
+def _is_users(frame: traceback.FrameSummary) -> bool:
+    path = Path(frame.filename)
+    is_ours = path.is_relative_to(_PACKAGE) and not path.is_relative_to(_PACKAGE / "examples")
+    return not (is_ours or frame.filename.startswith("<frozen"))
+
+
+def report(error: Exception) -> None:
+    frames = traceback.extract_tb(error.__traceback__)
+    own = list(filter(_is_users, frames))
+    if isinstance(error, HubbubError):
+        notes = getattr(error, "__notes__", [])
+        text = "\n".join([f"Error: {error}", *notes]) + "\n"
+        is_bundled = bool(own) and Path(own[-1].filename).is_relative_to(_PACKAGE)
+        if not isinstance(error, CompileError) and (notes or not is_bundled):
+            text += "".join(traceback.format_list(own[-1:]))
+    elif isinstance(error, MemoryError):
+        text = (
+            "Error: the model does not fit in memory. Use fewer agents or cells, or record less.\n"
+        )
+    else:
+        # With none of the user's lines, the fault is ours and every line helps.
+        shown = own if own or isinstance(error, SyntaxError) else frames
+        text = "".join([*traceback.format_list(shown), *traceback.format_exception_only(error)])
+    sys.stderr.write(text)

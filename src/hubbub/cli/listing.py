@@ -1,0 +1,18 @@
+"""`hubbub list`."""
+
+import inspect
+import textwrap
+
+from hubbub.cli.models import bundled, find_model
+
+
+def list_models() -> None:
+    """Show the bundled models and their parameters."""
+    width = max(map(len, bundled())) + 2
+    for name in bundled():
+        cls = find_model(name)
+        summary = (inspect.getdoc(inspect.getmodule(cls)) or "").partition("\n")[0]
+        defaults = " ".join(f"{key}={field.default}" for key, field in cls._declared.params.items())
+        print(f"{name:{width}}{summary}")
+        for line in textwrap.wrap(defaults, 100 - width):
+            print(" " * width + line)

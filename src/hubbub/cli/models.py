@@ -1,0 +1,81 @@
+"""Finds the model that a command names."""
+
+import importlib
+import importlib.util
+import pkgutil
+import sys
+from pathlib import Path
+from types import ModuleType
+
+from hubbub import examples
+from hubbub.core.errors import InputError, suggest
+from hubbub.simulation.model import Model
+
+
+def bundled() -> list[str]:
+    return [module.name.replace("_", "-") for module in pkgutil.iter_modules(examples.__path__)]
+
+
+def find_model(spec: str) -> type[Model]:
+    """The class for a bundled name, `file.py[:Class]` or `module:Class`."""
+    source, _, wanted = spec.rpartition(":")
+    if not (source and wanted.isidentifier()):
+        source, wanted = spec, ""
+    if source.lower().endswith(".py"):
+        module = _import_file(Path(source))
+    elif (name := source.lower().replace("_", "-")) in bundled() and not wanted:
+        module = importlib.import_module(f"{examples.__name__}.{name.replace('-', '_')}")
+    elif wanted:
+        module = _import_module(source)
+    else:
+        raise InputError(
+            f"There is no bundled model {spec!r}. {suggest(spec, bundled())} "
+            "For your own, give file.py, file.py:Class or module:Class."
+        )
+    return _model_in(module, source, wanted)
+
+
+def _import_file(path: Path) -> ModuleType:
+    if not path.is_file():
+        nearby = [each.name for each in path.parent.glob("*.py")]
+        raise InputError(f"There is no file {path}. {suggest(path.name, nearby) if nearby else ''}")
+    sys.path.insert(0, str(path.resolve().parent))  # as `python file.py` does
+    name = path.stem if path.stem not in sys.modules else f"{path.stem}_model"
+    spec = importlib.util.spec_from_file_location(name, path.resolve())
+    if spec is None or spec.loader is None:
+        raise InputError(f"Python cannot load {path}. Give it the ending .py.")
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _import_module(name: str) -> ModuleType:
+    sys.path.insert(0, str(Path.cwd()))  # as `python -m` does
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise  # something that the module itself imports
+        raise InputError(
+            f"There is no module {name!r}. Run this from its folder, or give the path of its file."
+        ) from None
+
+
+def _model_in(module: ModuleType, source: str, wanted: str) -> type[Model]:
+    models = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Model) and value is not Model
+    }
+    if not models:
+        raise InputError(f"{source} defines no model. Write a subclass of hb.Model in it.")
+    if wanted:
+        if wanted not in models:
+            raise InputError(f"{source} has no model {wanted!r}. {suggest(wanted, models)}")
+        return models[wanted]
+    own = [name for name, cls in models.items() if cls.__module__ == module.__name__] or [*models]
+    if len({models[name] for name in own}) > 1:
+        raise InputError(
+            f"{source} has several models: {', '.join(own)}. Name one, as in {source}:{own[0]}."
+        )
+    return models[own[0]]
