@@ -77,7 +77,7 @@ class CompiledEngine(Engine):
                 if isinstance(field.type, Opaque) and hasattr(cls, name):
                     setattr(agent, name, field.initial(cls))
             proxies.make_proxy(agent, self.model, ref, self.names.given.get(ref >> SLOT_BITS))
-        return agent  # type: ignore[no-any-return]
+        return agent
 
     def _sweep_proxies(self) -> None:
         if 2 * (self.deaths - self._deaths_at_sweep) > len(self._proxies):
@@ -181,7 +181,7 @@ class CompiledEngine(Engine):
         return members >> SLOT_BITS
 
     def _kinds(self, members: Refs) -> NDArray[Any]:
-        return self.memory.kinds.array.take(members & SLOT_MASK)
+        return np.take(self.memory.kinds.array, members & SLOT_MASK)
 
     def classes_among(self, members: Refs) -> list[type[Agent[Any]]]:
         if len(self.classes) == 1:
@@ -208,7 +208,7 @@ class CompiledEngine(Engine):
             return None
         parts = self.fields.parts(members & SLOT_MASK, field)
         if isinstance(kind, Choice):
-            return np.fromiter(kind.members, object)[parts[0]]
+            return np.take(np.fromiter(kind.members, object), parts[0])
         return np.stack(parts, axis=1) if is_row else parts[0]
 
     def write(self, members: Refs, field: Field, is_column: bool, values: Any) -> None:

@@ -110,7 +110,7 @@ class NativeGridIndex(NativeIndex):
         return self._counts if len(self._counts) else self._heads != 0
 
     def nth_empty(self, rank: int) -> tuple[int, int]:
-        return divmod(grid.grid_nth_empty(self.address, rank), self._data.height)
+        return divmod(grid.grid_nth_empty(self.address, rank), int(self._data.height))
 
     def is_empty(self, pos: tuple[int, int]) -> bool:
         return not self._heads[pos[0] * self._data.height + pos[1]]

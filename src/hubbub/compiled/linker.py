@@ -26,7 +26,8 @@ _UNREAD = object()
 class Linker:
     def __init__(self, engine: "CompiledEngine") -> None:
         self._engine, self._memory = engine, engine.memory
-        self._hooks = read_hooks(type(engine.model))
+        model_class: Any = type(engine.model)
+        self._hooks = read_hooks(model_class)
         self._stages = {"setup", "step", *self._hooks.stages}
         self._program: Any = None
         self._shape: Any = None

@@ -70,10 +70,10 @@ class Proxy:
 
 
 def slot_of(agent: Any) -> int:
-    ref: int = agent._ref
+    ref = agent._ref
     if abs(agent.model._engine.memory.refs.array.item(ref & SLOT_MASK)) != ref:
         raise gone(agent)
-    return ref & SLOT_MASK
+    return int(ref & SLOT_MASK)
 
 
 def _field_property(field: Field) -> property:
@@ -116,7 +116,8 @@ def proxy_class(cls: Any) -> Any:
         }
         facts = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "_plain": cls}
         facts["__class__"] = property(lambda agent: cls)
-        cls._proxy_class = _metaclass(type(cls))(cls.__name__, (Proxy, cls), body | facts)
+        theirs: Any = type(cls)
+        cls._proxy_class = _metaclass(theirs)(cls.__name__, (Proxy, cls), body | facts)
     return cls._proxy_class
 
 
@@ -133,8 +134,8 @@ class NativeStream(Stream):
     def __init__(self, agent: Agent[Any]) -> None:
         self._agent = agent
 
-    @property  # type: ignore[misc]
-    def _state(self) -> int:  # type: ignore[override]
+    @property
+    def _state(self) -> int:
         words, slot = self._agent.model._engine.memory.streams.array, slot_of(self._agent)
         return int(words[2 * slot]) << 64 | int(words[2 * slot + 1])
 

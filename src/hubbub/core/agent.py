@@ -35,7 +35,8 @@ class Agent(Generic[M]):
 
     # Slots, because adding these to an agent's dict after it is made slows all its attributes.
     __slots__ = (
-        "__dict__", "__weakref__", "_elsewhere", "_home", "_id", "_pos", "_removed", "_stream", "model",
+        "__dict__", "__weakref__", "_elsewhere", "_home", "_id", "_pos", "_removed", "_stream",
+        "model",
     )  # fmt: skip
 
     model: M

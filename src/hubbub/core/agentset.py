@@ -187,10 +187,10 @@ class AgentSet(Generic[A]):
         """The total of a field, added up in order of id; 0 for an empty set."""
         return _total(self.column(field))
 
-    def mean(self, field: str) -> Any:
+    def mean(self, field: str) -> float:
         """The mean of a field; NaN for an empty set."""
         values = self.column(field)
-        return _total(values) / len(values) if len(values) else math.nan
+        return _total(values) / len(values) if len(values) else math.nan  # type: ignore[no-any-return]
 
     def min(self, field: str) -> Any:
         """The least value of a field. An empty set raises ValueError."""
@@ -268,7 +268,7 @@ def _total(values: NDArray[Any]) -> Any:
     if values.dtype.kind == "f" and len(values):
         # In sequence rather than pairwise, so that compiled code gets the very same bits.
         return _plain(np.add.accumulate(values)[-1] + 0.0)
-    if values.dtype.kind == "i" and values.ndim == 1 and len(values):
-        if max(int(values.max()), -int(values.min())) * len(values) > INT_MAX:
-            return sum(values.tolist())
+    is_whole = values.dtype.kind == "i" and values.ndim == 1 and len(values)
+    if is_whole and max(int(values.max()), -int(values.min())) * len(values) > INT_MAX:
+        return sum(values.tolist())
     return _plain(values.sum(axis=0))

@@ -122,7 +122,7 @@ def spread(field: Any, cls: type, values: Any, count: int) -> tuple[bool, Any]:
 
     Returns whether it is a column, and the checked value, list or array of numbers.
     """
-    if isinstance(values, (list, range)) or getattr(values, "shape", ()):
+    if isinstance(values, (list, range)) or len(getattr(values, "shape", ())):
         if len(values) != count:
             raise InputError(
                 f"{cls.__name__}.{field.name} got {len(values)} values for {count} agents. "

@@ -102,7 +102,7 @@ class Stream:
 
     def choice(self, seq: Iterable[T]) -> T:
         """One item of a sequence, a query or an agent set. An empty one raises IndexError."""
-        items = _indexable(seq)
+        items: Sequence[T] = _indexable(seq)
         if not (count := len(items)):
             raise IndexError("Cannot choose from an empty sequence")
         return items[self._below(count)]

@@ -63,11 +63,11 @@ class GridShortcuts(GridIndex):
             is_plain = is_new and not agent._removed and type(x) is int and type(y) is int
         except (TypeError, ValueError, AttributeError):
             is_plain = False
-        if is_plain and not self.capacity and 0 <= x < self.width and 0 <= y < self.height:
-            if (present := self.cells[cell := x * self.height + y]) is not None:  # as at a birth
-                agent._home, agent._pos = self, (x, y)
-                self.size += 1
-                return self.join(agent, cell, present)
+        is_plain = is_plain and not self.capacity and 0 <= x < self.width and 0 <= y < self.height
+        if is_plain and (present := self.cells[cell := x * self.height + y]) is not None:
+            agent._home, agent._pos = self, (x, y)  # a newborn, in its parent's cell
+            self.size += 1
+            return self.join(agent, cell, present)
         return self._general.place(self.grid, agent, pos)  # type: ignore[no-any-return]
 
     def random_adjacent(self, pos: "Cell") -> "Cell":

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Hashable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -131,16 +132,9 @@ def _of_member(b: Builder, owner: Value, kind: Choice, name: str) -> Value:
     if name == "value" and all(type(each.value) in (int, float) for each in kind.members):
         return convert.enum_number(b, owner)
     if name in ("value", "name") or name in vars(kind.members[0]):
-        return flow.switch(
-            b,
-            [
-                (
-                    f"{owner.atom} == {place}",
-                    lambda each=each: inputs.constant(b, getattr(each, name)),
-                )  # type: ignore[misc]
-                for place, each in enumerate(kind.members)
-            ],
-        )
+        values = enumerate(getattr(member, name) for member in kind.members)
+        arms = [(f"{owner.atom} == {at}", partial(inputs.constant, b, each)) for at, each in values]
+        return flow.switch(b, list(arms))
     return from_class(b, owner, kind.enum, name)
 
 
@@ -157,7 +151,7 @@ def _of_held(b: Builder, owner: Value, kind: Held, name: str) -> Value:
 def _meaning(b: Builder, cls: Any, name: str) -> Hashable:
     """Classes for which this is equal can share the code for an attribute."""
     if field := cls._declared.fields.get(name):
-        return field.type
+        return field.type  # type: ignore[no-any-return]
     found = lookup(b, cls, name)
     if name == "model" or is_frameworks(found):
         return "framework"

@@ -22,9 +22,9 @@ class Hooks:
 
 
 @lru_cache(maxsize=64)
-def read_hooks(model: type) -> Hooks:
+def read_hooks(model: Any) -> Hooks:
     hooks = Hooks()
-    methods = {
+    methods: dict[str, Any] = {
         name: value
         for base in reversed(model.__mro__)
         for name, value in vars(base).items()

@@ -145,7 +145,7 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
     if isinstance(value, (list, tuple)):
         with b.one_type("An item of this list"):
             kinds = dict.fromkeys(_infer(b, each, (key, "item")) for each in value)
-            item = reduce(b.program.join, kinds, NEVER)
+            item: Type = reduce(b.program.join, [NEVER, *kinds])
             return replace(b.program.list_type(key, item), is_copy=True)
     if inspect.isfunction(value) or inspect.ismodule(value) or isinstance(value, type):
         return Static(value)

@@ -73,8 +73,8 @@ def binary(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
     if is_float(left.type) or is_float(right.type):
         result = _on_floats(b, symbol, python, left, right, from_numpy)
     else:
-        whole = [convert.widen(b, side, INT) for side in (left, right)]
-        result = _on_ints(b, symbol, python, *whole, from_numpy)
+        left, right = (convert.widen(b, side, INT) for side in (left, right))
+        result = _on_ints(b, symbol, python, left, right, from_numpy)
     assert isinstance(result.type, Number)
     return Value(Number(result.type.python, from_numpy), result.parts)
 

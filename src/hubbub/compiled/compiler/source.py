@@ -5,7 +5,7 @@ import inspect
 import linecache
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
 
@@ -94,7 +94,7 @@ def _essence(code: CodeType) -> object:
     return code.co_qualname, code.co_firstlineno, code.co_code, code.co_names, constants
 
 
-def assigned_names(nodes: list[ast.AST] | list[ast.stmt]) -> list[str]:
+def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
     """The names that some statements bind in their own scope."""
     names: dict[str, None] = {}
     waiting: list[ast.AST] = list(nodes)

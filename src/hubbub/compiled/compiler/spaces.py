@@ -271,14 +271,17 @@ _COMMON: dict[str, Callable[..., Any]] = {
     "neighbors": _neighbors,
     "agents_at": _agents_at,
 }
-_GRID = _COMMON | {
+_GRID: dict[str, Callable[..., Any]] = _COMMON | {
     "is_empty": _is_empty,
     "adjacent": _adjacent,
     "random_adjacent": _random_adjacent,
     "random_empty": _random_empty,
     "distance": _grid_distance,
 }
-_CONTINUOUS = _COMMON | {"offset": _offset, "distance": _continuous_distance}
+_CONTINUOUS: dict[str, Callable[..., Any]] = _COMMON | {
+    "offset": _offset,
+    "distance": _continuous_distance,
+}
 
 
 def method(space: SpaceAt, name: str) -> Callable[..., Any] | None:

@@ -266,10 +266,10 @@ def _matches(b: Builder, pattern: ast.pattern, subject: Value) -> str:
         return b.flag(" | ".join(_matches(b, each, subject) for each in pattern.patterns))
     if isinstance(pattern, ast.MatchClass) and not (pattern.patterns or pattern.kwd_patterns):
         return attributes.is_instance(b, subject, expressions.value(b, pattern.cls))
-    if isinstance(pattern, ast.MatchSequence) and isinstance(subject.type, Fixed):
-        if len(pattern.patterns) == len(subject.items):
-            pairs = zip(pattern.patterns, subject.items, strict=True)
-            return b.flag(" & ".join(_matches(b, *pair) for pair in pairs))
+    items = subject.items if isinstance(subject.type, Fixed) else []
+    if isinstance(pattern, ast.MatchSequence) and items and len(pattern.patterns) == len(items):
+        pairs = zip(pattern.patterns, items, strict=True)
+        return b.flag(" & ".join(_matches(b, *pair) for pair in pairs))
     raise b.refuse("Compiled code cannot match this pattern. Use `if` and `elif`.")
 
 

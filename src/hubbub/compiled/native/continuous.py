@@ -149,7 +149,7 @@ def _span(space: int, axis: int, at: float, radius: float) -> tuple[int, int]:
 def _squared(start: float, end: float, size: float) -> float:
     gap = abs(end - start)
     gap = select_float(gap + gap > size, size - gap, gap)
-    return gap * gap
+    return float(gap * gap)
 
 
 @exported

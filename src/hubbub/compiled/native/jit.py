@@ -51,7 +51,7 @@ def _numba_type(annotation: Any) -> Any:
     ]
 
 
-def _decorator(**options: bool) -> Callable[[F], F]:
+def _compiled(function: F, **options: bool) -> F:
     common = {
         "nopython": True,
         "nogil": True,
@@ -59,22 +59,22 @@ def _decorator(**options: bool) -> Callable[[F], F]:
         "error_model": "numpy",  # the compiler writes its own checks, with the user's line
         "no_cfunc_wrapper": True,
     }
-    return lambda function: typing.cast(F, Kernel(function, targetoptions=common | options))
+    return typing.cast(F, Kernel(function, targetoptions=common | options))
 
 
 def kernel(function: F) -> F:
     """Callable from native code."""
-    return _decorator(no_cpython_wrapper=True)(function)
+    return _compiled(function, no_cpython_wrapper=True)
 
 
 def inline(function: F) -> F:
     """Callable from native code, and always merged into the caller."""
-    return _decorator(no_cpython_wrapper=True, forceinline=True)(function)
+    return _compiled(function, no_cpython_wrapper=True, forceinline=True)
 
 
 def exported(function: F) -> F:
     """Callable from Python too."""
-    return _decorator()(function)
+    return _compiled(function)
 
 
 def helper(function: F) -> F:

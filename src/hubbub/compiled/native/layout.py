@@ -7,7 +7,7 @@ from typing import Annotated, Any
 # A reference to an agent is `id << SLOT_BITS | slot`, so references sort by id, and a slot can
 # be reused without an old reference seeing the new agent. Slot 0 is never used: 0 is None.
 SLOT_BITS = 28
-SLOT_MASK = 2**SLOT_BITS - 1
+SLOT_MASK: int = 2**SLOT_BITS - 1
 MAX_CLASSES = 1024
 MAX_DETAILS = 64
 
