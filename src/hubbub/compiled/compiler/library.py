@@ -104,6 +104,8 @@ def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
     wanted = _name_of(b, name)
     owners = [c for c in b.program.classes if wanted in c._declared.fields or hasattr(c, wanted)]
     among = references.is_among(b, owner, frozenset(owners))
+    if among == "False" or (among == "True" and not owner.type.nullable):
+        return number(among == "True")
     return b.let(BOOL, f"({owner.atom} != 0) & {among}")
 
 
@@ -251,6 +253,8 @@ def unknown_function(b: Builder, function: Any) -> CompileError:
 def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str, Value]) -> Value:
     if issubclass(cls, Agent):
         return framework.new_agent(b, cls, positional, keywords)
+    if cls is type(None):  # from type(agent)(...), should the agent be None
+        b.fail(lambda: TypeError("NoneType takes no arguments"))
     if issubclass(cls, enum.Enum) and len(positional) == 1:
         members = {member.value: member for member in Choice(cls).members}
 

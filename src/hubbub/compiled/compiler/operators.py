@@ -245,7 +245,7 @@ def _identical(b: Builder, left: Value, right: Value) -> str:
     kinds = [
         side.type.item if isinstance(side.type, Maybe) else side.type for side in (left, right)
     ]
-    if NONE in kinds:
+    if NONE in kinds or any(isinstance(kind, Static) for kind in kinds):
         return equal(b, left, right)
     if kinds[0] == kinds[1] == BOOL:
         return equal(b, left, right)
@@ -272,7 +272,7 @@ def equal(b: Builder, left: Value, right: Value) -> str:
             if isinstance(one.type, Ref) and one.type.nullable:
                 return b.flag(f"{one.atom} == 0") if one.type.classes else "True"
             return str(one.type is NONE)
-        if isinstance(one.type, (ListOf, Array)):
+        if isinstance(one.type, (ListOf, Array)) and not isinstance(other.type, Static):
             raise b.refuse(f"Compiled code cannot compare {one.type} whole. Compare its items.")
         if (
             isinstance(one.type, Choice)

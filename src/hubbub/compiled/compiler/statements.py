@@ -57,6 +57,7 @@ def bind(b: Builder, name: str, value: Value) -> None:
         used_up or (isinstance(kind, Closure) and isinstance(kind.node, ast.GeneratorExp))
     ):
         raise b.refuse(f"Compiled code cannot keep an iterator in {name!r}. Make a list of it.")
+    b.unshared.difference_update(value.parts)
     b.env[b.frame.id, name] = value
 
 

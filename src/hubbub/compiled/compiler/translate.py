@@ -43,7 +43,7 @@ def translate(
             "tuple ever deeper. Keep each variable to one type."
         )
     if program.errors:
-        raise program.errors[0]
+        raise program.errors[0].with_traceback(None)  # the compiler's own frames help nobody
     program.text = "\n\n\n".join([_HEADER, *program.definitions, entry]) + "\n"
     try:
         compile(program.text, "", "exec")
