@@ -1,5 +1,6 @@
 """Tells what went wrong in the user's terms: the message, and only the user's own lines."""
 
+import importlib
 import sys
 import traceback
 from pathlib import Path
@@ -8,12 +9,13 @@ import hubbub
 from hubbub.core.errors import CompileError, HubbubError
 
 _PACKAGE = Path(hubbub.__file__).parent
+_IMPORTER = Path(importlib.__file__)
 
 
 def _is_users(frame: traceback.FrameSummary) -> bool:
     path = Path(frame.filename)
     is_ours = path.is_relative_to(_PACKAGE) and not path.is_relative_to(_PACKAGE / "examples")
-    return not (is_ours or frame.filename.startswith("<frozen"))
+    return not (is_ours or frame.filename.startswith("<frozen") or path == _IMPORTER)
 
 
 def report(error: Exception) -> None:

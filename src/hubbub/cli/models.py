@@ -50,6 +50,8 @@ def _import_file(path: Path) -> ModuleType:
 
 
 def _import_module(name: str) -> ModuleType:
+    if name.startswith("."):
+        raise InputError(f"{name!r} is no module's name. If it is a file, add the ending .py.")
     sys.path.insert(0, str(Path.cwd()))  # as `python -m` does
     try:
         return importlib.import_module(name)

@@ -91,6 +91,7 @@ def _run(model: Model, steps: int | None, out: Path | None) -> dict[str, Any]:
     return {
         **{name: plain(results.manifest[name]) for name in facts},
         "metrics": {name: plain(last[name]) for name in last if name not in ("step", "time")},
+        "metrics_step": last.get("step"),
         "fingerprint": model.fingerprint() if is_whole else None,
         "seconds": seconds,
         "interrupted": interrupted,
@@ -114,6 +115,8 @@ def _as_text(summary: dict[str, Any]) -> str:
         f"{summary['seconds']:.2f} s ({summary['engine']} engine, seed {summary['seed']})"
     ]
     rows = [*summary["metrics"].items()]
+    if rows and summary["metrics_step"] != summary["steps"]:
+        rows.append(("measured at step", summary["metrics_step"]))
     rows += [(label, summary[key]) for label, key in _FOOTER if summary[key]]
     width = max((len(name) for name, _ in rows), default=0)
     for name, value in rows:

@@ -25,6 +25,10 @@ RESERVED = frozenset({
 })  # fmt: skip
 
 
+def _refuse_id(agent: Any, value: Any) -> None:
+    raise AccessError("The model gives each agent its id. Keep your own in another field.")
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Agent(Generic[M]):
     """One actor of a model. Annotated attributes are its fields: `energy: float = 5.0`.
@@ -91,12 +95,18 @@ class Agent(Generic[M]):
         def id(self) -> int: ...
 
     else:
-        id = property(attrgetter("_id"), doc="0, 1, 2... in order of adding. Never reused.")
+        id = property(
+            attrgetter("_id"), _refuse_id, doc="0, 1, 2... in order of adding. Never reused."
+        )
 
     @property
     def name(self) -> str:
         """The name given to `add`, or else one like `Sheep#7`."""
         return self._name or f"{type(self).__name__}#{self._id}"
+
+    @name.setter
+    def name(self, value: str) -> None:
+        raise AccessError("name is read-only. Name an agent with model.add(agent, name=...).")
 
     @property
     def removed(self) -> bool:
@@ -138,7 +148,11 @@ class Agent(Generic[M]):
 
     def log(self, event: "Event") -> None:
         """Add a row to `results.events[type(event)]`."""
-        self.model._collector.log(event, self)
+        try:
+            collector = self.model._collector
+        except AttributeError:
+            raise not_added(self) from None
+        collector.log(event, self)
 
     def setup(self) -> None:
         """Hook: runs once, after the model's `setup` or at the end of the step that added it."""
@@ -148,6 +162,16 @@ class Agent(Generic[M]):
 
 
 Agent._declared = Declared(Agent, RESERVED)
+
+
+def all_classes() -> list[type[Agent[Any]]]:
+    """Every class of agents that has been defined so far."""
+    classes: list[type[Agent[Any]]] = []
+    waiting: list[Any] = [Agent]
+    while waiting:
+        classes.append(waiting.pop())
+        waiting += type.__subclasses__(classes[-1])
+    return classes
 
 
 def defines(cls: type, method: str) -> bool:

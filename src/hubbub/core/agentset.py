@@ -85,10 +85,11 @@ class AgentSet(Generic[A]):
     def of(self, cls: type[B]) -> "AgentSet[B]":
         """Those that are instances of `cls`, subclasses included."""
         engine, base = self._engine, self._base
+        if not isinstance(cls, type):
+            check_class(cls)
         if base is Agent or (isinstance(cls, type) and base and issubclass(cls, base)):
             high = engine.next_id if self._high == ALL_IDS else self._high
             return AgentSet(engine, engine.roster(cls), cls, self._low, high)
-        check_class(cls)
         return self._subset(agent for agent in self if isinstance(agent, cls))
 
     def named(self, fragment: str) -> "AgentSet[A]":
@@ -185,12 +186,13 @@ class AgentSet(Generic[A]):
 
     def sum(self, field: str) -> Any:
         """The total of a field, added up in order of id; 0 for an empty set."""
-        return _total(self.column(field))
+        return _total(self._values(field))
 
     def mean(self, field: str) -> float:
         """The mean of a field; NaN for an empty set."""
-        values = self.column(field)
-        return _total(values) / len(values) if len(values) else math.nan  # type: ignore[no-any-return]
+        values = self._values(field)
+        mean: float = _total(values) / len(values) if len(values) else math.nan
+        return mean
 
     def min(self, field: str) -> Any:
         """The least value of a field. An empty set raises ValueError."""
@@ -200,8 +202,17 @@ class AgentSet(Generic[A]):
         """The greatest value of a field. An empty set raises ValueError."""
         return _plain(self._some(field).max(axis=0))
 
+    def _values(self, field: str) -> NDArray[Any]:
+        values = self.column(field)
+        if values.dtype.kind == "O" and any(value is None for value in values):
+            raise InputError(
+                f"Some agents have None for {field!r}. Leave them out with "
+                f".where(lambda agent: agent.{field} is not None)."
+            )
+        return values
+
     def _some(self, field: str) -> NDArray[Any]:
-        if not len(values := self.column(field)):
+        if not len(values := self._values(field)):
             raise InputError(f"An empty set has no least or greatest {field}. Test `if agents:`.")
         return values
 

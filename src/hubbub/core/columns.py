@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
-from hubbub.core.errors import InputError
+from hubbub.core.errors import HubbubError, InputError
 from hubbub.core.types import FLOAT, INT, Misfit, Number, Opaque, Type
 
 
@@ -32,7 +32,7 @@ def frozen(value: Any) -> Any:
     if value is None or type(value) in (bool, int, float, str):
         return value
     if isinstance(value, Agent):
-        return value.id
+        return getattr(value, "_id", None)
     if isinstance(value, (np.generic, np.ndarray)):
         return frozen(value.tolist()) if value.dtype == object else value.tolist()
     if isinstance(value, dict):
@@ -43,7 +43,10 @@ def frozen(value: Any) -> Any:
         return frozenset(map(frozen, value))
     if isinstance(value, list) or hasattr(value, "_as_sequence"):
         return [frozen(each) for each in value]
-    return copy.deepcopy(value)
+    try:
+        return copy.deepcopy(value)
+    except (TypeError, ValueError, HubbubError):  # an open file or a lock: a record is its text
+        return repr(value)
 
 
 def plain(value: Any) -> Any:
@@ -104,6 +107,12 @@ class Column:
             return
         for store, part in zip(self._parts, parts, strict=True):
             store.frombytes(np.ascontiguousarray(part).view(np.uint8).data)
+
+    def truncate(self, count: int) -> None:
+        for store in self._parts:
+            del store[count:]
+        if self.objects is not None:
+            del self.objects[count:]
 
     def parts(self, count: int | None = None) -> list[NDArray[Any]]:
         """Copies of the parts of the first `count` values."""

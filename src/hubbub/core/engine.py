@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
 
-from hubbub.core.agent import Agent, check_class, defines, field_of, missing_field
+from hubbub.core.agent import Agent, all_classes, check_class, defines, field_of, missing_field
 from hubbub.core.columns import Column, spread
 from hubbub.core.errors import DefinitionError, InputError, RunError, suggest
 from hubbub.core.fields import REQUIRED, Field
@@ -67,6 +67,7 @@ class Engine(ABC):
         self._model_stream = Stream(key_for(seed, "model"))
         self._observer_stream: Stream | None = None
         self._rosters: dict[tuple[Any, str | None], Roster] = {}
+        self._known_stages = {"step"}
 
     def stream(self, owner: Agent[Any] | None = None) -> Stream:
         """The stream that a draw uses now, when made through `owner` or else the model."""
@@ -159,13 +160,16 @@ class Engine(ABC):
             raise RunError(
                 "activate() works only inside the model's step. To take one step, call run(1)."
             )
-        if stage != "step" and self.classes:
-            for cls in self.classes:
-                if defines(cls, stage):
-                    return
+        if not isinstance(stage, str):
+            raise InputError(f'activate takes the name of a method, as in "eat", not {stage!r}.')
+        if stage in self._known_stages or not self.classes:
+            return
+        # Not only this model's classes: those who have the method may be yet to be born.
+        if not any(defines(cls, stage) for cls in all_classes()):
             known = {name for cls in self.classes for name in dir(cls) if defines(cls, name)}
-            cure = suggest(str(stage), sorted(known - set(dir(Agent))))
+            cure = suggest(stage, sorted(known - set(dir(Agent))))
             raise InputError(f"No agent has a method {stage!r} to activate. {cure}")
+        self._known_stages.add(stage)
 
     def blame(self, error: BaseException, name: str, method: str) -> None:
         error.add_note(f"Raised in {method} of agent {name}, at step {self.steps}.")

@@ -16,6 +16,7 @@ T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 REQUIRED: Any = inspect.Parameter.empty
+_FRAMEWORK = ("hubbub.core.", "hubbub.simulation.")
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class Declared:
         cls._classes_in_scope = classes_in_scope()  # type: ignore[attr-defined]
         methods: set[str] = set()
         for base in reversed(cls.__mro__):
-            if not base.__module__.startswith(("hubbub.core", "hubbub.simulation", "builtins")):
+            if base is not object and not base.__module__.startswith(_FRAMEWORK):
                 self._read(base, methods)
         for name in settings:  # `schedule: str = "sequential"` sets an option's default
             if name in self.fields and not self.fields[name].param:

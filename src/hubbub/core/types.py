@@ -66,7 +66,7 @@ class Opaque(Type):
 class Number(Type):
     python: type
     # A NumPy scalar divides and sums by other rules, so the compiler keeps track of them.
-    numpy: bool = False
+    numpy: int = 0  # never, sometimes or always
 
     def __str__(self) -> str:
         return self.python.__name__

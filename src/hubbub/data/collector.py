@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.core.agent import Agent
+from hubbub.core.agent import Agent, all_classes
 from hubbub.core.columns import Column, frozen
 from hubbub.core.engine import ALL_IDS, Engine, Members
 from hubbub.core.errors import InputError, suggest
@@ -23,9 +23,19 @@ class Table:
         self.rows = 0  # counts only whole rows, should filling one be interrupted
 
     def append(self, values: Iterable[Any]) -> None:
-        for column, value in zip(self.columns.values(), values, strict=True):
-            column.append(value)
+        try:
+            for column, value in zip(self.columns.values(), values, strict=True):
+                column.append(value)
+        except BaseException:
+            self.truncate(self.rows)
+            raise
         self.rows += 1
+
+    def truncate(self, rows: int) -> None:
+        """Take back what a failed write left, so that later rows line up."""
+        self.rows = rows
+        for column in self.columns.values():
+            column.truncate(rows)
 
 
 class Sheet:
@@ -44,7 +54,8 @@ class Collector:
                 f"the last, not {every!r}."
             )
         self.every = int(every)
-        self.record = list(dict.fromkeys([record] if isinstance(record, str) else record))
+        is_several = isinstance(record, Iterable) and not isinstance(record, str)
+        self.record = list(dict.fromkeys(record)) if is_several else [record]
         self._engine = engine
         self._wanted = [_read_request(request) for request in self.record]
         self._metric_names = engine.model._declared.metrics
@@ -78,13 +89,21 @@ class Collector:
         return {name: column.values(table.rows)[-1] for name, column in table.columns.items()}
 
     def _copy_into(self, sheet: Sheet) -> None:
+        """Record the present step whole, or not at all."""
         engine = self._engine
-        with engine.observing():
-            values = [_measure(engine.model, name) for name in self._metric_names]
-            if self._wanted or any(cls._declared.metrics for cls in engine.classes):
-                for cls, members in engine.by_class(engine.everyone.between(0, ALL_IDS)).items():
-                    self._copy_agents(sheet, cls, members)
-        sheet.metrics.append([engine.steps, engine.time, *values])
+        before = {cls: table.rows for cls, table in sheet.agents.items()}
+        try:
+            with engine.observing():
+                values = [_measure(engine.model, name) for name in self._metric_names]
+                if self._wanted or any(cls._declared.metrics for cls in engine.classes):
+                    everyone = engine.everyone.between(0, ALL_IDS)
+                    for cls, members in engine.by_class(everyone).items():
+                        self._copy_agents(sheet, cls, members)
+            sheet.metrics.append([engine.steps, engine.time, *values])
+        except BaseException:
+            for cls, table in sheet.agents.items():
+                table.truncate(before.get(cls, 0))
+            raise
 
     def _copy_agents(self, sheet: Sheet, cls: type[Agent[Any]], members: Members) -> None:
         engine, declared = self._engine, cls._declared
@@ -156,10 +175,7 @@ def _read_request(request: Any) -> tuple[str, str]:
     if not isinstance(request, str) or request.count(".") != 1:
         raise InputError(f"Cannot record {request!r}. Name a class and a field: 'Person.wealth'.")
     owner, name = request.strip().split(".")
-    classes, waiting = [], [Agent]
-    while waiting:
-        classes.append(waiting.pop())
-        waiting += type.__subclasses__(classes[-1])
+    classes = all_classes()
     named = [cls for cls in classes if cls.__name__ == owner]
     if not named:
         cure = suggest(owner, sorted({cls.__name__ for cls in classes}))

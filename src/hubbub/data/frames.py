@@ -37,7 +37,7 @@ def agents_frame(slices: list[tuple[type, Slice]], names: dict[int, str]) -> pl.
         frame(*piece).with_columns(pl.lit(cls.__name__).alias("class"))
         for cls, piece in sorted(slices, key=lambda entry: entry[0].__name__)
     ]
-    table = pl.concat(frames, how="diagonal_relaxed").sort("step", "id")
+    table = pl.concat(_reconciled(frames), how="diagonal_relaxed").sort("step", "id")
     name = pl.concat_str("class", "id", separator="#")
     if names:
         name = pl.col("id").replace_strict(names, default=name, return_dtype=pl.String)
@@ -46,10 +46,39 @@ def agents_frame(slices: list[tuple[type, Slice]], names: dict[int, str]) -> pl.
     )
 
 
+def _reconciled(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
+    """Make text of a column that classes share, if no one type holds all its values."""
+    for name in {name for each in frames for name in each.columns}:
+        try:
+            pl.concat(
+                [each.select(name).clear() for each in frames if name in each],
+                how="diagonal_relaxed",
+            )
+        except pl.exceptions.PolarsError:
+            frames = [
+                each.with_columns(_as_text(each[name])) if name in each else each for each in frames
+            ]
+    return frames
+
+
+def _as_text(series: pl.Series) -> pl.Series:
+    if not series.dtype.is_nested():
+        return series.cast(pl.String)
+    texts = [None if value is None else repr(value) for value in series.to_list()]
+    return pl.Series(series.name, texts, pl.String)
+
+
+def _without_empty_dicts(value: Any) -> Any:
+    """Parquet has no type for a dict without keys."""
+    if isinstance(value, dict):
+        return {key: _without_empty_dicts(each) for key, each in value.items()} or None
+    return list(map(_without_empty_dicts, value)) if isinstance(value, list) else value
+
+
 def _series(column: Column, rows: int) -> pl.Series:
     if column.objects is None:
         return _typed(column.type, iter(column.parts(rows)))
-    values = [plain(value) for value in column.values(rows)]
+    values = [_without_empty_dicts(plain(value)) for value in column.values(rows)]
     try:
         if any(isinstance(value, (dict, list)) for value in values):
             # Going by rows makes Polars look at every value, not just the first, for the type.

@@ -76,7 +76,10 @@ class Results:
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
-        """How the run was made: its parameters, seed, schedule, engine and versions."""
+        """How the run was made: its parameters, seed, schedule, engine and versions.
+
+        `parameters` are those that the first run began with, `final_parameters` the latest.
+        """
         return self._manifest()
 
     def __repr__(self) -> str:
@@ -122,12 +125,15 @@ class Results:
             metrics, agents, *logs = (
                 pl.read_parquet(path / f"{name}.parquet", glob=False) for name in names
             )
-        except (OSError, json.JSONDecodeError, KeyError, pl.exceptions.PolarsError) as error:
+            events = dict(zip(manifest.pop("events"), logs, strict=True))
+            memory = manifest.pop("memory")
+        except InputError:
+            raise
+        except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
             raise InputError(
                 f"{path} holds no whole results ({error}). Give a folder that save or --out wrote."
             ) from None
-        events = dict(zip(manifest.pop("events"), logs, strict=True))
-        return _from_tables(metrics, agents, events, manifest.pop("memory"), manifest)
+        return _from_tables(metrics, agents, events, memory, manifest)
 
 
 def _from_tables(

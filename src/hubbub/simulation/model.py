@@ -1,14 +1,17 @@
 """The base class of models."""
 
 import copy
+from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeVar
+
+import numpy as np
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.columns import frozen
 from hubbub.core.engine import Engine
-from hubbub.core.errors import AccessError, InputError, suggest
+from hubbub.core.errors import AccessError, DefinitionError, InputError, suggest
 from hubbub.core.fields import REQUIRED, Declared
 from hubbub.core.interpreter import PythonEngine
 from hubbub.core.random import Stream, checked_seed
@@ -24,6 +27,8 @@ A = TypeVar("A", bound=Agent[Any])
 OPTIONS = ("seed", "schedule", "engine", "record", "record_every")
 SCHEDULES = ("random", "sequential")
 ENGINES = ("python", "compiled")
+READ_ONLY = ("agents", "random", "steps", "time")
+_UNSETTABLE = frozenset(OPTIONS + READ_ONLY)
 
 # This list never grows: a name added to the framework later yields to the user's.
 RESERVED = frozenset({
@@ -56,10 +61,17 @@ class Model:
     default_steps: ClassVar[int | None] = None  # what `hubbub run` takes without --steps
 
     _declared: ClassVar[Declared]
+    _first_parameters: dict[str, Any] | None = None  # a run may go on to change them
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls._declared = Declared(cls, RESERVED, settings=OPTIONS)
+        for name in READ_ONLY:
+            if name in vars(cls):
+                cure = "Set default_steps instead." if name == "steps" else "Choose another."
+                raise DefinitionError(
+                    f"{cls.__name__}.{name} reuses a name that hubbub needs. {cure}"
+                )
         for field in cls._declared.params.values():
             if not field.param.allows(field.default):  # type: ignore[union-attr]
                 field.initial(cls)
@@ -104,7 +116,9 @@ class Model:
         declared = self._declared
         if name in declared.params:
             value = declared.params[name].checked(value, type(self))
-        elif name in OPTIONS:
+        elif name in _UNSETTABLE:
+            if name in READ_ONLY:
+                raise AccessError(f"hubbub keeps a model's {name}. Use another name for your own.")
             raise AccessError(
                 f"A model's {name} is fixed. Pass {name}=... when you make the model."
             )
@@ -178,21 +192,28 @@ class Model:
         the step in which `stop` was called, and when a model that had agents has none left.
         After an exception or Ctrl-C, `results_so_far()` has the rows.
         """
+        if not hasattr(self, "_runner"):
+            raise DefinitionError(
+                f"{type(self).__name__}.__init__ must call super().__init__(**options). "
+                "Better still, declare parameters with hb.param and build the world in setup."
+            )
+        if self._first_parameters is None:
+            self._first_parameters = _parameters(self)
         self._runner.run(steps, until)
         return Model.results_so_far(self)
 
     def results_so_far(self) -> Results:
         """All rows recorded up to now."""
-        engine, collector = self._engine, self._collector
+        engine, collector, latest = self._engine, self._collector, _parameters(self)
         facts = {
             "model": type(self).__name__,
-            "parameters": {name: _noted(getattr(self, name)) for name in self._declared.params},
+            "parameters": dict(self._first_parameters or latest),
+            "final_parameters": latest,
             **{name: getattr(self, name) for name in OPTIONS},
             "steps": engine.steps,
             "unfinished_steps": list(self._runner.unfinished_steps),
         }
-        memory = {key: _detached(value) for key, value in self.memory.items()}
-        return snapshot(collector, engine.names.given, memory, facts)
+        return snapshot(collector, engine.names.given, _detached(self.memory, {}), facts)
 
     def stop(self) -> None:
         """End the run when this step is over. Safe from another thread."""
@@ -243,6 +264,10 @@ def _engine_class(name: str) -> Any:
     return CompiledEngine
 
 
+def _parameters(model: Model) -> dict[str, Any]:
+    return {name: _noted(getattr(model, name)) for name in model._declared.params}
+
+
 def _noted(value: Any) -> Any:
     """A parameter for the manifest. A table or a graph is named, not copied."""
     if isinstance(value, (list, tuple, dict, set)):
@@ -252,5 +277,18 @@ def _noted(value: Any) -> Any:
     )
 
 
-def _detached(value: Any) -> Any:
-    return copy.copy(value) if isinstance(value, (list, dict, set)) else value
+_CONTAINERS = (list, dict, set, deque, np.ndarray)
+
+
+def _detached(value: Any, copies: dict[int, Any]) -> Any:
+    """A copy of nested containers. Agents and other objects in them stay themselves."""
+    if not isinstance(value, _CONTAINERS):
+        return value
+    if id(value) not in copies:
+        copied = copies[id(value)] = copy.copy(value)
+        if isinstance(value, (list, dict)):
+            items = value.values() if isinstance(value, dict) else value
+            if any(issubclass(kind, _CONTAINERS) for kind in set(map(type, items))):
+                for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                    copied[key] = _detached(item, copies)  # type: ignore[index]
+    return copies[id(value)]

@@ -23,7 +23,8 @@ class Nearby(Sequence[A]):
 
     def _as_sequence(self) -> list[A]:
         if self._deaths != self._engine.deaths:
-            self._agents = list(self)  # a new list, as a loop may be under way over the old one
+            # A new list, as a loop may be under way over the old one.
+            self._agents = list(filterfalse(IS_REMOVED, self._agents))
             self._deaths = self._engine.deaths
         return self._agents
 
