@@ -1,0 +1,545 @@
+"""One contract for every space, checked against brute force on both engines."""
+
+import itertools
+import math
+import random
+from collections import Counter
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+
+import hubbub as hb
+
+
+@dataclass(frozen=True)
+class Shape:
+    """How to make a space, and its geometry written out the slow way."""
+
+    extent: tuple
+    torus: bool
+    neighborhood: str | None = None  # None for a continuous space
+    capacity: int | None = None
+
+    def __str__(self):
+        words = [self.neighborhood or "continuous", "x".join(map(str, self.extent))]
+        return "-".join(words + ["torus"] * self.torus + [f"cap{self.capacity}"] * self.is_grid)
+
+    @property
+    def is_grid(self):
+        return self.neighborhood is not None
+
+    @property
+    def radii(self):
+        return [0, 1, 1, 2, 3, 9, 1000] if self.is_grid else [0.0, 0.01, 0.5, 1.0, 3.0, 1000.0]
+
+    def build(self):
+        if self.is_grid:
+            return hb.Grid(*self.extent, self.torus, self.capacity, self.neighborhood)
+        return hb.Continuous(*self.extent, torus=self.torus)
+
+    def cells(self):
+        return list(itertools.product(*map(range, self.extent)))
+
+    def point(self, script):
+        """Anywhere, in a tight cluster around a corner, or on a lattice that has exact ties."""
+        kind = script.randrange(3)
+        if self.is_grid:
+            return tuple(script.randrange(size if kind else min(size, 2)) for size in self.extent)
+        if kind == 0:
+            return tuple(script.gauss(0, 0.01) % size for size in self.extent)
+        if kind == 1:
+            return tuple(float(script.randrange(size + (not self.torus))) for size in self.extent)
+        return tuple(script.uniform(0, size) for size in self.extent)
+
+    def distance(self, a, b):
+        gaps = [abs(p - q) for p, q in zip(a, b, strict=True)]
+        if self.torus:
+            gaps = [min(gap, size - gap) for gap, size in zip(gaps, self.extent, strict=True)]
+        if self.is_grid:
+            return max(gaps) if self.neighborhood == "moore" else sum(gaps)
+        return math.sqrt(sum(gap * gap for gap in gaps))
+
+    def order(self, centre, pos):
+        """What a grid sorts by before the id: the offset, which on a torus is the shortest."""
+        if not self.is_grid:
+            return ()
+        return tuple(
+            (q - p + size // 2) % size - size // 2 if self.torus else q - p
+            for p, q, size in zip(centre, pos, self.extent, strict=True)
+        )
+
+    def neighbors(self, places, id, radius):
+        near = [
+            (self.order(places[id], pos), other)
+            for other, pos in places.items()
+            if other != id and self.distance(places[id], pos) <= radius
+        ]
+        return [other for _, other in sorted(near)]
+
+    def has_room(self, places, id, pos):
+        return places.get(id) == pos or list(places.values()).count(pos) != self.capacity
+
+
+TORUS = (False, True)
+GRIDS = [
+    *(
+        Shape((12, 9), torus, neighborhood, capacity)
+        for torus in TORUS
+        for neighborhood in ("moore", "von_neumann")
+        for capacity in (None, 1, 3)
+    ),
+    *(Shape(extent, torus, "moore") for extent in [(1, 5), (2, 2), (3, 4)] for torus in TORUS),
+]
+BOXES = [Shape(extent, torus) for extent in [(10,), (10, 6), (5, 4, 3)] for torus in TORUS]
+every_space = pytest.mark.parametrize("shape", GRIDS + BOXES, ids=str)
+
+
+class Dot(hb.Agent):
+    pass
+
+
+class Spot(Dot):
+    pass
+
+
+def ids(agents):
+    return [agent.id for agent in agents]
+
+
+def world(engine, space, *positions):
+    model = hb.Model(seed=1, engine=engine)
+    model.space = space
+    dots = [model.add(Dot()) for _ in positions]
+    for dot, pos in zip(dots, positions, strict=True):
+        space.place(dot, pos)
+    return model, space, *dots
+
+
+@every_space
+def test_queries_equal_brute_force_as_agents_come_move_and_go(engine, shape):
+    model, space = world(engine, shape.build())
+    script, agents, places = random.Random(1), {}, {}
+    for turn in range(500):
+        pos, action = shape.point(script), script.random()
+        id = script.choice([*places]) if turn > 100 and action < 0.8 else None
+        if id is not None and action < 0.15:
+            agents[id].remove()
+            del places[id]
+        else:
+            put = space.place if id is None else space.move
+            agent = model.add(script.choice([Dot, Spot])()) if id is None else agents[id]
+            if shape.has_room(places, agent.id, pos):
+                put(agent, pos)
+                agents[agent.id], places[agent.id] = agent, pos
+            else:
+                with pytest.raises(hb.HubbubError, match="full"):
+                    put(agent, pos)
+
+        id = script.choice([*places])
+        # Runs of one radius, then a mixture, so that an index that adapts has to.
+        radius = script.choice(shape.radii) if turn > 300 else shape.radii[turn // 60]
+        near = shape.neighbors(places, id, radius)
+        here = sorted(other for other in places if places[other] == pos)
+        assert agents[id].pos == space.position(agents[id]) == places[id]
+        assert ids(space.neighbors(agents[id], radius)) == near
+        assert ids(space.agents_at(pos)) == here
+        spots = {other for other in places if isinstance(agents[other], Spot)}
+        assert ids(space.neighbors(agents[id], radius, of=Spot)) == [i for i in near if i in spots]
+        assert ids(space.agents_at(pos, of=Spot)) == [i for i in here if i in spots]
+        assert space.distance(pos, places[id]) == pytest.approx(shape.distance(pos, places[id]))
+        if shape.is_grid:
+            assert space.is_empty(pos) == (not here)
+
+
+class Saw(hb.Event):
+    query: int
+    other: int
+
+
+class Walker(hb.Agent):
+    """Goes where it is told, and reports whom it finds. Subclasses declare `goal` and `reach`."""
+
+    leaves: bool = False
+
+    def step(self):
+        space = self.model.space
+        space.move(self, self.goal)
+        for other in space.neighbors(self, radius=self.reach):
+            self.log(Saw(0, other.id))
+        for other in space.agents_at(self.pos):
+            self.log(Saw(1, other.id))
+        if self.leaves:
+            self.remove()
+
+
+class GridWalker(Walker):
+    goal: tuple[int, int] = (0, 0)
+    reach: int = 0
+
+
+class LineWalker(Walker):
+    goal: tuple[float] = (0.0,)
+    reach: float = 0.0
+
+
+class PlaneWalker(Walker):
+    goal: tuple[float, float] = (0.0, 0.0)
+    reach: float = 0.0
+
+
+class RoomWalker(Walker):
+    goal: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    reach: float = 0.0
+
+
+@every_space
+def test_queries_in_turns_equal_brute_force(engine, shape):
+    by_axes = {1: LineWalker, 2: PlaneWalker, 3: RoomWalker}
+    model = hb.Model(seed=1, engine=engine, schedule="sequential")
+    model.space = shape.build()
+    model.space.scatter(
+        model.add_many(GridWalker if shape.is_grid else by_axes[len(shape.extent)], 90)
+    )
+    script, expected = random.Random(2), []
+    places = {agent.id: agent.pos for agent in model.agents}
+    for step in range(1, 7):
+        for agent in model.agents:
+            id, pos = agent.id, shape.point(script)
+            if shape.has_room(places, id, pos):
+                places[id] = pos
+            agent.goal = places[id]
+            if shape.torus and shape.is_grid:
+                agent.goal = (places[id][0] - shape.extent[0], places[id][1] + 2 * shape.extent[1])
+            agent.reach = script.choice(shape.radii) if step > 3 else shape.radii[step]
+            agent.leaves = script.random() < 0.05
+            expected += [(step, id, 0, other) for other in shape.neighbors(places, id, agent.reach)]
+            expected += [(step, id, 1, other) for other in places if places[other] == places[id]]
+            if agent.leaves:
+                del places[id]
+        results = model.run(1)
+    assert results.events[Saw].drop("time").rows() == expected
+    assert {agent.id: agent.pos for agent in model.agents} == places
+
+
+@every_space
+def test_scatter_gives_one_layout_on_both_engines_and_respects_capacity(shape):
+    layouts = []
+    for engine in ("python", "compiled"):
+        model, space = world(engine, shape.build())
+        dots = model.add_many(Dot, 108 * (shape.capacity or 1))
+        space.scatter(list(dots)[:50])
+        space.scatter(dots)
+        layouts.append([dot.pos for dot in dots])
+        assert all(dot in space.agents_at(dot.pos) for dot in dots)
+        assert len(space.neighbors(dots.pick(), 1000)) == len(dots) - 1
+    assert layouts[0] == layouts[1]
+    if shape.capacity:
+        assert Counter(layouts[0]) == dict.fromkeys(shape.cells(), shape.capacity)
+
+
+@every_space
+def test_a_move_wraps_on_a_torus_and_else_raises_off_the_edge(engine, shape):
+    origin = (0,) * len(shape.extent)
+    _, space, dot = world(engine, shape.build(), origin)
+    for outside in [(-1, *origin[1:]), (*origin[1:], shape.extent[-1] + 1)]:
+        if shape.torus:
+            space.move(dot, outside)
+            assert dot.pos == tuple(np.mod(outside, shape.extent))
+        else:
+            with pytest.raises(hb.HubbubError, match="off the edge"):
+                space.move(dot, outside)
+            assert (dot.pos, ids(space.agents_at(origin))) == (origin, [0])
+
+
+@every_space
+def test_a_position_that_is_none_is_refused_and_changes_nothing(engine, shape):
+    origin = (0,) * len(shape.extent)
+    _, space, dot = world(engine, shape.build(), origin)
+    for wrong in [(math.nan, *origin[1:]), (math.inf, *origin[1:]), (*origin, 0), None, "ab"]:
+        with pytest.raises(hb.HubbubError, match="A position"):
+            space.move(dot, wrong)
+    with pytest.raises(hb.HubbubError, match="radius"):
+        space.neighbors(dot, -1)
+    with pytest.raises(AttributeError, match=r"space\.move"):
+        dot.pos = origin
+    assert (dot.pos, ids(space.agents_at(origin))) == (origin, [0])
+
+
+def assert_even(values, options):
+    counts, share = Counter(values), 1 / len(options)
+    assert set(counts) == set(options)
+    spread = math.sqrt(len(values) * share * (1 - share))
+    assert max(abs(count - len(values) * share) for count in counts.values()) <= 4.5 * spread
+
+
+@pytest.fixture(params=[hb.Grid, hb.Continuous])
+def kind(request):
+    return request.param
+
+
+def test_scatter_is_uniform(kind):
+    model, space = world("python", kind(4, 3))
+    space.scatter(model.add_many(Dot, 6000))
+    cells = list(map(tuple, model.agents.column("pos").astype(int).tolist()))
+    assert_even(cells, [*itertools.product(range(4), range(3))])
+
+
+def test_two_agents_at_one_point_each_find_exactly_the_other(engine, kind):
+    _, space, ann, bob = world(engine, kind(5, 5), (2, 2), (2, 2))
+    for radius in (0, 1):
+        assert (space.neighbors(ann, radius), space.neighbors(bob, radius)) == ([bob], [ann])
+
+
+def test_a_radius_larger_than_the_torus_finds_everyone_else_once(engine, kind):
+    model, space = world(engine, kind(4, 3, torus=True))
+    space.scatter(model.add_many(Dot, 30))
+    assert sorted(ids(space.neighbors(model.agents["Dot#0"], 10**30))) == list(range(1, 30))
+
+
+def test_a_move_over_the_corner_of_a_torus_wraps_both_axes(engine, kind):
+    _, space, dot = world(engine, kind(12, 10, torus=True), (11, 9))
+    space.move(dot, (dot.pos[0] + 3, dot.pos[1] + 1))
+    assert dot.pos == (2, 0)
+
+
+def test_removing_while_looping_over_a_crowded_cell_skips_nobody(engine, kind):
+    _, space, *dots = world(engine, kind(5, 5), *[(1, 1)] * 100)
+    seen = []
+    for dot in space.agents_at((1, 1)):
+        seen.append(dot)
+        dot.remove()
+    assert (seen, space.agents_at((1, 1))) == (dots, [])
+
+
+def test_a_query_is_a_snapshot_that_skips_the_removed(engine, kind):
+    model, space, ann, bob, cy, di = world(engine, kind(5, 5), *[(1, 1)] * 4)
+    found, seen = space.neighbors(ann), []
+    for dot in found:
+        seen.append(dot)
+        cy.remove()
+        space.move(di, (4, 4))
+        space.place(model.add(Dot()), (1, 1))
+    assert seen == list(found) == [bob, di]
+    assert (len(found), found[1]) == (2, di)
+    assert {found.pick() for _ in range(50)} == {bob, di}
+
+
+def test_a_space_explains_who_is_not_in_it(engine, kind):
+    model, space, gone = world(engine, kind(5, 5), (1, 1))
+    gone.remove()
+    outsider, foreigner = model.add(Dot()), hb.Model(engine=engine).add(Dot())
+    assert (gone.pos, outsider.pos) == (None, None)
+    cases = {
+        "has been removed": gone,
+        "place or scatter": outsider,
+        "in no model": Dot(),
+        "another model": foreigner,
+        "Expected an agent": (1, 1),
+    }
+    for message, agent in cases.items():
+        for use in (space.position, space.neighbors, lambda agent: space.move(agent, (0, 0))):
+            with pytest.raises(hb.HubbubError, match=message):
+                use(agent)
+    with pytest.raises(hb.HubbubError, match="has been removed"):
+        space.place(gone, (0, 0))
+
+
+def test_an_agent_may_be_in_several_spaces_and_leaves_them_all(engine):
+    model, grid, ann, bob = world(engine, hb.Grid(5, 5), (1, 1), (1, 2))
+    model.line, model.office = hb.Continuous(10), hb.Grid(2, 2, capacity=1)
+    for dot in (ann, bob):
+        model.line.place(dot, (3.0,))
+    model.office.place(ann, (0, 0))
+    model.office.move(ann, (1, 1))
+    spaces = grid, model.line, model.office
+    assert [space.position(ann) for space in spaces] == [(1, 1), (3.0,), (1, 1)]
+    with pytest.raises(hb.HubbubError, match=r"space\.position"):
+        _ = ann.pos
+    ann.remove()
+    assert grid.neighbors(bob) == model.line.neighbors(bob) == model.office.agents_at((1, 1)) == []
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: hb.Grid(0, 5), "width"),
+        (lambda: hb.Grid(5, 2.5), "height"),
+        (lambda: hb.Grid(5, 5, capacity=0), "capacity"),
+        (lambda: hb.Grid(5, 5, neighborhood="von neumann"), "Did you mean 'von_neumann'"),
+        (lambda: hb.Grid(10**6, 10**6), "too large for memory"),
+        (lambda: hb.Continuous(), "one to three"),
+        (lambda: hb.Continuous(1, 1, 1, 1), "one to three"),
+        (lambda: hb.Continuous(5, math.nan), "positive"),
+        (lambda: hb.Grid(5, 5).random_empty(), "no model yet"),
+    ],
+)
+def test_an_impossible_space_is_refused(make, message):
+    with pytest.raises(hb.HubbubError, match=message):
+        make()
+
+
+@pytest.mark.parametrize("shape", [shape for shape in GRIDS if not shape.capacity], ids=str)
+def test_adjacent_cells_equal_brute_force(shape):
+    _, grid = world("python", shape.build())
+    for cell, radius in itertools.product(shape.cells(), (0, 2, 20, 1)):
+        near = [other for other in shape.cells() if 0 < shape.distance(cell, other) <= radius]
+        assert grid.adjacent(cell, radius) == sorted(near, key=lambda pos: shape.order(cell, pos))
+
+
+class Drew(hb.Event):
+    empty: tuple[int, int]
+    adjacent: tuple[int, int]
+
+
+class Scout(hb.Agent):
+    hops: bool = False
+
+    def step(self):
+        grid = self.model.space
+        empty = grid.random_empty()
+        self.log(Drew(empty, grid.random_adjacent(self.pos)))
+        if self.hops:
+            grid.move(self, empty)
+
+
+def drawn(results, name):
+    return list(map(tuple, results.events[Drew][name].to_list()))
+
+
+@pytest.mark.parametrize("shape", [shape for shape in GRIDS if not shape.capacity], ids=str)
+def test_random_adjacent_is_uniform_at_corners_edges_and_inside(engine, shape):
+    model, grid, _ = world(engine, shape.build(), (0, 0))
+    width, height = shape.extent
+    spots = sorted({(x, y) for x in (0, width // 2, width - 1) for y in (0, height - 1, 1)})[:-1]
+    for pos in spots:
+        grid.place(model.add(Scout()), pos)
+    cells = drawn(model.run(300), "adjacent")
+    agents = model.results_so_far().events[Drew]["agent"].to_list()
+    for id, pos in enumerate(spots, start=1):
+        own = [cell for agent, cell in zip(agents, cells, strict=True) if agent == id]
+        assert_even(own, grid.adjacent(pos))
+        assert_even([grid.random_adjacent(pos) for _ in range(300)], grid.adjacent(pos))
+
+
+@pytest.mark.parametrize(("side", "empty"), [(5, 20), (5, 10), (100, 3), (100, 1)])
+def test_random_empty_is_uniform_however_full_the_grid(engine, side, empty):
+    model, grid = world(engine, hb.Grid(side, side, capacity=1))
+    dots = model.add_many(Dot, side * side - empty - 1)
+    model.add(Scout())
+    grid.scatter(model.agents)
+    for _ in range(20):  # the empty cells must be followed through moves, deaths and births
+        grid.move(dots.pick(), grid.random_empty())
+    dots.pick().remove()
+    grid.place(model.add(Dot()), grid.random_empty())
+    free = {*itertools.product(range(side), repeat=2)} - {agent.pos for agent in model.agents}
+    assert len(free) == empty
+    assert_even([grid.random_empty() for _ in range(2000)], free)
+    assert_even(drawn(model.run(2000), "empty"), free)
+
+
+@pytest.mark.parametrize("capacity", [None, 1, 2])
+def test_hopping_on_a_crowded_grid_agrees_between_engines(capacity):
+    logs = []
+    for engine in ("python", "compiled"):
+        model, grid, _ = world(engine, hb.Grid(8, 8, capacity=capacity), (0, 0))
+        grid.scatter(model.add_many(Scout, 60, hops=True))
+        logs.append(model.run(10).events[Drew])
+        assert len({agent.pos for agent in model.agents}) == 61
+    assert logs[0].equals(logs[1])
+
+
+def test_a_full_grid_says_so(engine):
+    model, grid, ann, bob = world(engine, hb.Grid(2, 1, capacity=1), (0, 0), (1, 0))
+    grid.move(ann, (0, 0))
+    with pytest.raises(hb.HubbubError, match="no empty cell"):
+        grid.random_empty()
+    model.add(Dot())
+    with pytest.raises(hb.HubbubError, match="3 agents do not fit"):
+        grid.scatter(model.agents)
+    assert (ann.pos, bob.pos) == ((0, 0), (1, 0))
+
+
+@pytest.mark.parametrize(
+    ("goal", "message"), [((1, 0), "GridWalker#0 cannot go.*full"), ((2, 0), "off the edge")]
+)
+def test_a_bad_move_in_a_turn_raises_and_leaves_the_agent_in_place(engine, goal, message):
+    model = hb.Model(seed=1, engine=engine, schedule="sequential")
+    model.space = hb.Grid(2, 1, capacity=1)
+    for x in (0, 1):
+        model.space.place(model.add(GridWalker(goal=goal)), (x, 0))
+    with pytest.raises(hb.HubbubError, match=message):
+        model.run(1)
+    assert model.agents.column("pos").tolist() == [[0, 0], [1, 0]]
+
+
+def test_offsets_take_the_short_way_round_a_torus():
+    torus, box = hb.Continuous(100, 100, torus=True), hb.Continuous(100, 100)
+    for number in (int, float):
+        assert torus.offset((number(51), number(51)), (49, 49)) == (-2, -2)
+        assert torus.offset((number(99), number(0)), (1, 0)) == (2, 0)
+        assert box.offset((number(99), number(0)), (1, 0)) == (-98, 0)
+    assert torus.offset((1.0, 1.0), (303.0, -201.0)) == (2, -2)
+
+
+def test_a_tiny_step_back_stays_inside_the_torus(engine):
+    _, space, dot = world(engine, hb.Continuous(10, torus=True), (-1e-20,))
+    assert 0 <= dot.pos[0] < 10
+    assert space.agents_at(dot.pos) == [dot]
+
+
+def test_a_layer_is_an_array_indexed_by_position():
+    grid, source = hb.Grid(3, 2), np.arange(6).reshape(3, 2)
+    layer = grid.layer(source, int)
+    layer.add((2, 1), 10)
+    layer[0, 0] = 7
+    assert (layer[2, 1], type(layer[2, 1]), layer.sum(), source.sum()) == (15, int, 32, 15)
+    assert np.maximum(layer, 3)[:, 0].tolist() == [7, 3, 4]
+    assert grid.layer(1).tolist() == [[1.0, 1.0]] * 3
+    assert grid.layer(False, bool)[1, 1] is False
+
+
+def test_a_layer_refuses_what_would_go_wrong_silently():
+    grid = hb.Grid(3, 2)
+    with pytest.raises(hb.HubbubError, match=r"shape \(3, 2\), not \(2, 3\)"):
+        grid.layer(np.zeros((2, 3)))
+    with pytest.raises(hb.HubbubError, match="fractions"):
+        grid.layer(0.5, int)
+    with pytest.raises(hb.HubbubError, match="no pos until placed"):
+        grid.layer(0)[Dot().pos] = 1
+
+
+class Commuter(hb.Agent):
+    colleagues: int = 0
+
+    def step(self):
+        model = self.model
+        x, y = model.streets.position(self)
+        model.wear.add((x, y), model.rain[x, y])
+        model.streets.move(self, (x + 1, y))
+        model.opinions.move(self, (model.opinions.position(self)[0] / 2,))
+        self.colleagues = len(model.opinions.neighbors(self, 1.0))
+
+
+class Suburb(hb.Model):
+    schedule = "sequential"
+
+    def setup(self):
+        self.streets, self.opinions = hb.Grid(3, 2, torus=True), hb.Continuous(10)
+        self.wear, self.rain = self.streets.layer(0), self.streets.layer(1)
+        for y, opinion in ((0, 0.0), (1, 8.0)):
+            agent = self.add(Commuter())
+            self.streets.place(agent, (y, y))
+            self.opinions.place(agent, (opinion,))
+
+    def step(self):
+        self.agents.activate()
+        self.rain = self.rain * 2
+
+
+def test_agents_and_the_model_share_layers_across_several_spaces(engine):
+    model = Suburb(seed=1, engine=engine)
+    model.run(3)
+    assert model.wear.tolist() == [[1, 4], [2, 1], [4, 2]]
+    assert [model.opinions.position(agent) for agent in model.agents] == [(0.0,), (1.0,)]
+    assert model.agents.column("colleagues").tolist() == [0, 1]
