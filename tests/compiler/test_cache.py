@@ -95,6 +95,55 @@ def test_globals_and_class_attributes_that_change_are_followed(load, engine):
     assert saver.cash == 1 + 10 + 110 + 1110
 
 
+def test_what_the_models_step_swaps_is_followed_within_the_run(load, agree):
+    module = load("""
+        class Season(enum.Enum):
+            SUMMER, WINTER = 1, 10
+
+        NOW = Season.SUMMER
+
+        class Farmer(hb.Agent):
+            crop: float = 0.0
+
+            def effort(self):
+                return 1
+
+            def step(self):
+                self.crop += NOW.value * self.effort() * self.model.price
+
+        class Farm(hb.Model):
+            def setup(self):
+                self.farmer, self.price = self.add(Farmer()), 1
+
+            def step(self):
+                global NOW
+                NOW = Season.WINTER if self.steps > 1 else Season.SUMMER
+                Farmer.effort = hard if self.steps > 2 else easy
+                self.price = 0.5 if self.steps > 3 else 1
+                self.agents.activate()
+
+        easy = Farmer.effort
+
+        def hard(self):
+            return 100
+    """)
+    assert agree(module.Farm, steps=4).farmer.crop == 1 + 10 + 1000 + 500
+
+
+def test_a_function_that_a_notebook_reloads_is_followed(load):
+    old, new = load(SAVER), load(SAVER.replace("+= RATE", "-= RATE"))
+
+    def cash():
+        model = hb.Model(engine="compiled")
+        saver = model.add(old.Saver())
+        model.run(1)
+        return saver.cash
+
+    assert cash() == 1
+    old.Saver.step.__code__ = new.Saver.step.__code__
+    assert cash() == -1
+
+
 def test_a_file_that_changed_since_its_import_is_refused(load):
     module = load(SAVER)
     with open(module.__file__, "r+") as file:

@@ -1,8 +1,10 @@
 """What cannot compile says where and what to write; what fails at run time fails as in Python."""
 
 import linecache
+import sys
 import traceback
 
+import numpy as np
 import pytest
 
 import hubbub as hb
@@ -73,7 +75,8 @@ REFUSED = {
     "model.counts[0] = 0.5": "cut it off",
     "self.flag = model.single[0] > 0": "astype",
     "model.history.append(1)": "not change it",
-    "model.table[1] = 2": "NumPy arrays",
+    "model.table[1] = 2": "NumPy array",
+    "(self.ping if self.flag else self.pong)()": "its own branch",
     "model.memory['a'] = 1": "field of the model",
     "value = 1 if self.flag else (1, 2)": "one type",
     "grid.move(self, (0.5, 0))": "must be an int",
@@ -122,6 +125,17 @@ def test_a_refusal_has_the_file_the_line_and_a_cure(load, line):
     number = [each.strip() for each in linecache.getlines(module.__file__)].index(line) + 1
     assert f'File "{module.__file__}", line {number}' in str(caught.value)
     assert model.steps == 0
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="sum treats all floats alike")
+def test_a_sum_that_python_would_take_in_two_ways_is_refused(load):
+    lines = "sum(model.weights[0] if self.flag else 0.1 for _ in range(3))"
+    model = load(MODEL.format(lines=lines)).World(engine="compiled")
+    model.weights = [0.1]
+    model.run(1)
+    model.weights = np.array([0.1])
+    with pytest.raises(hb.CompileError, match="float"):
+        model.run(1)
 
 
 def test_methods_that_call_each_other_in_a_circle_are_refused(load):

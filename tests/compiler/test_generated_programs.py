@@ -54,7 +54,7 @@ LEAVES = {
     "float": ["u", "self.x", "other.x", "0.1", "-2.5", "self.random.random()"],
     "bool": [
         *("p", "self.flag", "other.flag", "other.removed", "isinstance(other, Child)"),
-        *("other is self", "self.friend is None", "self.random.random() < 0.5"),
+        *("(other is self)", "(self.friend is None)", "(self.random.random() < 0.5)"),
     ],
     "agents": ["self.model.agents", "self.model.agents.of(Child)", "self.near()", "[self, other]"],
     "ints": ["items[:]", "range(3)", "(1, j)"],

@@ -312,3 +312,42 @@ def test_memory_grows_in_the_middle_of_a_turn(agree):
             self.add(Splitter())
 
     assert len(agree(Tree, steps=3, record_every=0).agents) == (3**9 - 1) // 2 - 3 - 9 - 27
+
+
+def shuffled(items, stream):
+    stream.shuffle(items)
+    return items
+
+
+class Scout(hb.Agent):
+    tally: int = 0
+
+    def step(self):
+        grid = self.model.grid
+        cells = grid.adjacent(self.pos)
+        for cell in shuffled(cells, self.random):
+            self.tally += cell[0]
+        for cell, weight in zip(reversed(cells), [3, 5, 7], strict=False):
+            self.tally += cell[1] * weight
+        self.tally += sum(x * y for x, y in grid.adjacent((0, 0), 2) + cells)  # cells is intact
+        near = grid.neighbors(self)
+        for place, other in zip(range(9), near, strict=False):
+            self.tally += place * other.id + len(near)
+            if near[-1] is not other:
+                near[-1].remove()
+        kept = 1
+        match self.pos:
+            case (0, kept):
+                self.tally += 100
+            case (kept, 1) if self.tally % 2:
+                self.tally += 200
+        self.tally += kept
+
+
+def test_lists_outlive_the_loops_over_them_and_queries_skip_the_removed(agree):
+    class Camp(hb.Model):
+        def setup(self):
+            self.grid = hb.Grid(6, 6, torus=True)
+            self.grid.scatter(self.add_many(Scout, 30))
+
+    assert len(agree(Camp, steps=2, record=["Scout.tally"]).agents) < 30

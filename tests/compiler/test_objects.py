@@ -71,9 +71,8 @@ def test_agents_get_no_python_object_until_one_is_asked_for():
     model.add_many(Worker, 10_000).set("pay", 1.0)
     model.run(2)
     assert model.agents.sum("pay") == 50_000
-    assert (
-        sum(type(each) == Worker for each in gc.get_objects() if hasattr(type(each), "_plain")) < 50
-    )  # noqa: E721
+    objects = [each for each in gc.get_objects() if type(each).__name__ == "Worker"]
+    assert not [each for each in objects if getattr(each, "model", None) is model]
 
 
 class Mayfly(hb.Agent):

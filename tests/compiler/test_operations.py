@@ -67,6 +67,7 @@ GROUPS = {
         few.insert(a % 15 - 7, 4) or digits(few); few.remove(b) or digits(few)
         few.extend(few) or digits(few); few.reverse() or digits(few); few.clear() or len(few)
         few.sort() or digits(few); [[i, b] for i in few][1][p]; digits((1, 2) + (3,) * 2)
+        digits(tuple(i + 1 for i in few)); max([(a, b)][:p], default=(1, 2))[1]; digits(reversed((1, b)))
     """,
     "random": """
         r.random(); r.uniform(x, y); r.randint(a % 9, b % 9); r.randrange(a); r.choice(few)
@@ -80,6 +81,7 @@ GROUPS = {
         round(m.table[1, 1] * x, 2); m.listed[a][0]; m.small[a] + 0; m.pair[p]; m.word == "abc"
         m.layer[a, b]; m.layer.add((1, 1), 0.5) or m.layer[1, 1]; self.id; m.steps + m.time
         hasattr(self, "a"); getattr(self, "nothing", b); type(self) is Probe; cast(int, a)
+        m.payoff[a % 3, True]; isinstance(self, Probe | Point); self.__secret()
     """,
 }
 
@@ -121,7 +123,7 @@ class Lab(hb.Model):
         self.ints, self.small = np.arange(5) * 3, np.arange(4, dtype=np.uint8)
         self.table = (np.arange(6).reshape(3, 2).T + 1) / 10
         self.flags, self.listed = np.array([True, False]), [(1, 2.0), (3, 4.5)]
-        self.pair, self.word = (4, 5), "abc"
+        self.pair, self.word, self.payoff = (4, 5), "abc", {(0, True): 3, (1, True): 0.5}
         self.layer = hb.Grid(3, 2).layer(0.25, np.float32)
         self.probe = self.add(Probe())
         self.outcomes = []
@@ -145,8 +147,12 @@ class Probe(hb.Agent):
     y: float = 0.0
     result: tuple[float, int] = (0.0, 0)
 
+    def __secret(self):
+        return 42
+
     def step(self):
-        a, b, x, y, p, r, m = self.a, self.b, self.x, self.y, self.a % 2 == 0, self.random, self.model
+        a, b, x, y, p = self.a, self.b, self.x, self.y, self.a % 2 == 0
+        r, m = self.random, self.model
         few, reals = [a % 7, 1, -4, b % 5, 1], [x, 0.1, y, 0.7]
 """
 

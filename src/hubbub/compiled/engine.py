@@ -57,14 +57,13 @@ class CompiledEngine(Engine):
         world.everyone, world.accepts_all = self.everyone.address, address(_ACCEPTS_ALL)
         world.shuffles = self.shuffles
         world.shuffle_key, world.agents_key = signed(self.shuffle_key), signed(self.agents_key)
-        self.settlements = 0  # the times that a class first entered a space, from Python
         self.texts: dict[str, int] = {}
         self._followers: list[NativeRoster] = []
         # An object is kept while its agent lives, as Python may have set attributes on it.
         self._proxies: dict[int, Any] = {}
         self._removed_proxies: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._deaths_at_sweep = 0
-        self._linker = Linker(self)
+        self.linker = Linker(self)
 
     # Agents as objects.
 
@@ -114,6 +113,7 @@ class CompiledEngine(Engine):
         cls = proxies.plain_class(cls)
         super().register(cls)
         self.kinds[cls] = kind = len(self.kinds)
+        self.linker.is_outdated = True
         for roster in self._followers:
             roster.meet(cls, kind)
 
@@ -221,6 +221,7 @@ class CompiledEngine(Engine):
             setattr(agent, field.name, value)
 
     def new_index(self, space: Any) -> Any:
+        self.linker.is_outdated = True
         if isinstance(space, Grid):
             return NativeGridIndex(self, space)
         if isinstance(space, Continuous):
@@ -230,7 +231,7 @@ class CompiledEngine(Engine):
     # Running.
 
     def prepare(self) -> None:
-        self._linker.prepare()
+        self.linker.prepare()
 
     def begin_step(self) -> None:
         if self._proxies:
@@ -238,21 +239,21 @@ class CompiledEngine(Engine):
         turns.begin_step(self.memory.w)
 
     def activate(self, roster: Any, low: int, high: int, stage: str) -> None:
-        linker = self._linker
+        linker = self.linker
         linker.call(stage, turns.activate, roster.address, low, high, linker.stage_number(stage))
 
     def set_up_newcomers(self) -> None:
         if not self.anyone_sets_up:
             self.awaiting_setup = self.next_id
         elif self.awaiting_setup < self.next_id:
-            self._linker.stage_number("setup")
-            self._linker.call("setup", turns.set_up_newcomers, self._address_for("setup"))
+            self.linker.stage_number("setup")
+            self.linker.call("setup", turns.set_up_newcomers, self._address_for("setup"))
 
     def advance(self, limit: int) -> bool:
         self._sweep_proxies()
-        self._linker.stage_number("step")
+        self.linker.stage_number("step")
         steppers, newcomers = self._address_for("step"), self._address_for("setup")
-        self._linker.call("step", turns.advance, steppers, newcomers, limit)
+        self.linker.call("step", turns.advance, steppers, newcomers, limit)
         return True
 
     def _address_for(self, stage: str) -> int:

@@ -48,7 +48,7 @@ class NativeIndex:
     def _settle(self, classes: list[Any]) -> None:
         if not self.classes.issuperset(classes):
             self.classes.update(classes)
-            self._engine.settlements += 1
+            self._engine.linker.is_outdated |= len(self._engine.spaces) > 1
 
     def discard(self, ref: int) -> None:
         self._discard(self.address, ref)

@@ -1,14 +1,14 @@
 """Connects a compiled program to one model: its memory, its fields, its log and its errors."""
 
 import types
+import warnings
 from collections.abc import Callable
-from operator import attrgetter, is_
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hubbub.compiled import programs
-from hubbub.compiled.compiler.hooks import read_hooks
+from hubbub.compiled.compiler.hooks import read_hooks, refuse_type_identity
 from hubbub.compiled.compiler.program import Input, Program, Site
 from hubbub.compiled.compiler.types import Text
 from hubbub.compiled.fields import with_ids
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
 _UNREAD = object()
+MANY_LINKS = 8
 
 
 class Linker:
@@ -30,7 +31,8 @@ class Linker:
         self._hooks = read_hooks(model_class)
         self._stages = {"setup", "step", *self._hooks.stages}
         self._program: Any = None
-        self._shape: Any = None
+        self.is_outdated = True  # set when the model gains a class or a space, or a space a class
+        self._links = 0
         self._columns: list[tuple[int, Any]] = []
         self._logs: dict[Fixed, Vector] = {}
         self._memory.rows_moved = self._point_at_columns
@@ -38,31 +40,41 @@ class Linker:
 
     def prepare(self) -> None:
         if self._program and not self._program.holds():
-            self._shape = None
+            self.is_outdated = True
         self.stage_number("step")
 
     def stage_number(self, stage: str) -> int:
         """Make sure that the machine code fits the model as it is now, and can run `stage`."""
         program = self._program
-        engine = self._engine
-        if not (
-            self._shape == (len(engine.classes), len(engine.spaces), engine.settlements)
-            and stage in self._stages
-            and program.data_holds()
-            and self._copy_in()
-        ):
+        if self.is_outdated or stage not in self._stages:
             self._stages.add(stage)
             self._link()
+        else:
+            try:
+                is_current = program.is_unchanged(self._engine.model, self._seen)
+            except AttributeError:
+                is_current = False
+            if not (is_current or (program.data_holds() and self._copy_in())):
+                self._link()
         return self._program.stages.index(stage)  # type: ignore[no-any-return]
 
     def _link(self) -> None:
         engine = self._engine
-        self._shape = None
-        classes = {*engine.classes, *self._hooks.classes}
+        self.is_outdated = True
+        classes: set[Any] = {*engine.classes, *self._hooks.classes}
+        for cls in classes:
+            refuse_type_identity(cls, tuple(cls._declared.metrics))
+        self._links += 1
+        if self._links == MANY_LINKS:
+            warnings.warn(
+                "This model is being compiled again and again, as a global or class attribute "
+                "that its agents read keeps changing. Keep that value on the model instead.",
+                stacklevel=2,
+            )
         for program in programs.candidates(engine, classes, self._stages, self._program):
             self._attach(program)
             if self._copy_in():
-                self._shape = len(engine.classes), len(engine.spaces), engine.settlements
+                self.is_outdated = False
                 return
         raise CompileError("The model's attributes changed while its agents were being compiled.")
 
@@ -75,7 +87,6 @@ class Linker:
         self._words = np.zeros(program.words + 1, np.int64)
         self._floats = self._words.view(np.float64)
         self._seen: dict[int, Any] = {each.offset: _UNREAD for each in program.inputs}
-        self._read_all = _quick_reader(program.inputs)
         self.held: dict[int, Any] = {}  # what inputs point at, kept alive
         self._columns = []
         for (what, *which), offset in program.links.items():
@@ -114,22 +125,19 @@ class Linker:
     def _copy_in(self) -> bool:
         """Give native code the values that it reads. False if one has changed its type."""
         model, seen = self._engine.model, self._seen
-        try:
-            if all(map(is_, self._read_all(model), seen.values())):
-                return True
-        except AttributeError:
-            pass
         for each in self._program.inputs:
             value = each.read(model)
             if value is seen[each.offset]:
                 continue
+            if each.scalars and type(value) not in each.scalars:
+                return False
             try:
                 parts = each.type.pack(value, _Holder(self, each.offset))
             except Misfit:
                 return False
             for offset, (letter, part) in enumerate(zip(each.type.parts, parts, strict=True)):
                 (self._floats if letter == "d" else self._words)[each.offset + offset] = part
-            seen[each.offset] = _UNREAD if isinstance(value, list) else value
+            seen[each.offset] = _UNREAD if isinstance(value, (list, dict)) else value
         return True
 
     def _copy_out(self, each: Input, before: list[int]) -> None:
@@ -223,14 +231,6 @@ class _Holder:
         self.encode, self.decode, self.intern = engine.encode, engine.decode, engine.intern
         self.held: list[Any] = []
         linker.held[offset] = self.held
-
-
-def _quick_reader(inputs: list[Input]) -> Callable[[Any], Any]:
-    """Reads all inputs at once. It may raise AttributeError, and give one value too many."""
-    if inputs and all(each.name for each in inputs):
-        paths: list[Any] = [each.key for each in inputs]
-        return attrgetter(*map(".".join, paths), "_engine")
-    return lambda model: [each.read(model) for each in inputs]
 
 
 def _traceback(site: Site) -> types.TracebackType:

@@ -46,6 +46,9 @@ class Proxy:
     def __init_subclass__(cls) -> None:
         """Keeps the hooks of the user's class from running a second time."""
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        raise RunError("A compiled agent cannot be copied or pickled. Make one: type(agent)(...).")
+
     def __setattr__(self, name: str, value: Any) -> None:
         if is_shared(self._plain, name):
             raise shadowing(self._plain, name)

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Hashable
 from functools import partial
+from types import UnionType
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ from hubbub.compiled.compiler.types import (
     Method,
     SpaceAt,
     Static,
+    Table,
     Text,
     Value,
     tuple_of,
@@ -83,7 +85,7 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         if name == "shape":
             return tuple_of([Value(INT, (part,)) for part in shape])
         return b.let(INT, " * ".join(shape) if name == "size" else str(len(shape)))
-    if kind is RANDOM or isinstance(kind, (ListOf, Agents, Array, SpaceAt, Fixed, Number)):
+    if kind is RANDOM or isinstance(kind, (ListOf, Agents, Array, SpaceAt, Fixed, Number, Table)):
         return Value(Method(kind, name), owner.parts)
     if isinstance(kind, Text):
         raise b.refuse("Compiled code can only compare text. Use an enum or a number instead.")
@@ -117,7 +119,7 @@ def _public(cls: Any) -> list[str]:
 
 
 def _of_static(b: Builder, owner: Any, name: str) -> Value:
-    if isinstance(owner, (dict, set, frozenset)):
+    if isinstance(owner, (set, frozenset)):
         return Value(Method(Static(owner), name))
     found = b.program.assume_attribute(owner, name)
     if found is ABSENT:
@@ -208,6 +210,9 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
             "field of an agent or of the model."
         )
     classes = owner.type.classes
+    for each in classes:
+        if inspect.isfunction(each.__setattr__):
+            raise b.refuse(f"Compiled code cannot run {each.__name__}.__setattr__. Use a property.")
 
     def in_class(cls: Any, agent: Value) -> None:
         found = lookup(b, cls, name)
@@ -287,6 +292,8 @@ def class_of(b: Builder, value: Value) -> Value:
 
 
 def is_instance(b: Builder, value: Value, named: Value) -> str:
+    if isinstance(named.type, Static) and isinstance(named.type.value, UnionType):
+        named = inputs.constant(b, named.type.value.__args__)
     if isinstance(named.type, Fixed):
         return b.flag(" | ".join(is_instance(b, value, each) for each in named.items))
     if isinstance(value.type, Maybe):

@@ -63,7 +63,7 @@ class Builder:
         self.enclosing: list[Any] = []  # the loops and flow.Targets that we are in
         self.targets: dict[str, Any] = {}  # where break, continue and return go
         self.inlined: list[ast.AST] = []
-        self.unshared: set[str] = set()  # lists that a query has just made, and no name holds
+        self.just_made: tuple[Any, str] | None = None  # the last query's call, and its list
         self._count = 0
 
     @contextmanager
@@ -127,10 +127,7 @@ class Builder:
         try:
             yield
         except Clash as clash:
-            raise self.refuse(
-                f"{what} is {clash}. Compiled code needs one type: use a variable for each, "
-                "or None for 'nothing'."
-            ) from None
+            raise self.refuse(f"{what} is {clash}.") from None
 
     def site(self, explain: Explain, *values: Value) -> int:
         frame, node = self.location

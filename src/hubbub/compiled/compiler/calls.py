@@ -28,6 +28,7 @@ from hubbub.compiled.compiler.types import (
     Static,
     Value,
     View,
+    is_iterator,
     tuple_of,
     zeros,
 )
@@ -128,9 +129,15 @@ def call_function(b: Builder, function: Any, positional: list[Value], keywords: 
     if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise b.refuse(f"Compiled code cannot call the async {function.__name__}. Use a plain def.")
     node = tree_of(function)
+    for part in ("__code__", "__defaults__", "__kwdefaults__"):  # autoreload replaces these
+        b.program.assume_attribute(function, part)
     defaults = list(function.__defaults__ or ())
     arguments = _bind(b, node, defaults, function.__kwdefaults__ or {}, positional, keywords)
     frame = _frame(function, function, node, None)
+    for name, value in arguments.items() if frame.is_users else ():
+        uses = [each for each in ast.walk(node) if getattr(each, "id", None) == name]
+        if is_iterator(value.type) and len(uses) > 1:
+            raise b.refuse(f"{function.__name__} uses the iterator {name!r} twice. Pass a list.")
     needs_caller = any(isinstance(each.type, (Closure, View)) for each in arguments.values())
     if needs_caller or not frame.is_users or _is_small(b, node):
         return _write_out(b, function, node, arguments, None)

@@ -1,6 +1,7 @@
-"""Lists, tuples, arrays and constant dicts."""
+"""Lists, tuples, arrays and dicts."""
 
 import ast
+import enum
 from dataclasses import replace
 from typing import Any
 
@@ -16,12 +17,14 @@ from hubbub.compiled.compiler.types import (
     Closure,
     ListOf,
     Static,
+    Table,
     Value,
     View,
+    can_show,
     is_float,
     tuple_of,
 )
-from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Number, Ref, Type
+from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Ref, Type
 
 # Lists.
 
@@ -32,7 +35,7 @@ def made_by_kernel(b: Builder, item: Type, sort: str, expression: str) -> Value:
     if kind.item.parts != item.parts:
         raise b.refuse(f"This list of {item} later gets {kind.item}. Copy it with list(...) first.")
     items = b.let(kind, expression)
-    b.unshared.add(items.atom)
+    b.just_made = b.node, items.atom
     return items
 
 
@@ -54,7 +57,6 @@ def make_list(b: Builder, items: list[Value], tag: str = "") -> Value:
 def _keepable(b: Builder, item: Value) -> Value:
     if isinstance(item.type, Closure):
         raise b.refuse(f"Compiled code cannot keep {item.type} in a list. Use `if` to choose one.")
-    b.unshared.difference_update(item.parts)
     return item
 
 
@@ -134,8 +136,12 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
         if isinstance(found.type, Array):
             return found
         return b.let(kind.item, f"load_{kind.dtype}({found.atom}, 0)")
-    if isinstance(kind, Static) and isinstance(kind.value, dict):
-        return look_up(b, kind.value, key, None)
+    if isinstance(kind, Table):
+        return look_up(b, owner, key, None)
+    if isinstance(kind, Static) and isinstance(kind.value, enum.EnumType):
+        raise b.refuse(
+            f"Compiled code cannot find a member by name. Write {kind.value.__name__}.NAME."
+        )
     if isinstance(kind, Fixed) and kind.is_tuple:
         if (place := convert.as_int(b, key, "an index").known) is not None:
             if not -len(kind.items) <= place < len(kind.items):
@@ -205,25 +211,16 @@ def contains(b: Builder, items: Value, wanted: Value) -> str:
     return calls.call_prelude(b, "contains", items, wanted).atom
 
 
-def entries(b: Builder, table: dict[Any, Any]) -> tuple[tuple[Any, Any], ...]:
-    found = b.program.assume((id(table), "entries"), lambda: tuple(table.items()))
-    if len(found) > 64 or type(table) is not dict:
-        raise b.refuse("Compiled code reads plain dicts of up to 64 items. Use a NumPy array.")
-    return found  # type: ignore[no-any-return]
-
-
-def look_up(b: Builder, table: dict[Any, Any], key: Value, default: Value | None) -> Value:
-    def from_entry(rest: tuple[tuple[Any, Any], ...]) -> Value:
+def look_up(b: Builder, table: Value, key: Value, default: Value | None) -> Value:
+    def from_entry(rest: list[Value]) -> Value:
         if not rest:
-            if default is None:
-                b.fail(KeyError, *[key] * isinstance(key.type, (Number, Ref)))
-            return default
-        matches = operators.equal(b, key, inputs.constant(b, rest[0][0]))
+            return default or b.fail(KeyError, *[key] * can_show(key.type))
+        name, found = rest[0].items
         return flow.branch(
-            b, matches, lambda: inputs.constant(b, rest[0][1]), lambda: from_entry(rest[1:])
+            b, operators.equal(b, key, name), lambda: found, lambda: from_entry(rest[1:])
         )
 
-    return from_entry(entries(b, table))
+    return from_entry(table.items)
 
 
 # Arrays.

@@ -15,6 +15,7 @@ from hubbub.compiled.compiler.types import (
     ListOf,
     Method,
     Static,
+    Table,
     Text,
     Unsure,
     Value,
@@ -121,7 +122,7 @@ def as_int(b: Builder, value: Value, what: str) -> Value:
     return widen(b, value, INT)
 
 
-ROUND_IT = "Use //, int(...) or round(...)."
+ROUND_IT = "Use //, int(...) or round(...); / and a variable exponent give floats."
 
 
 def truth(b: Builder, value: Value) -> str:
@@ -150,8 +151,8 @@ def truth(b: Builder, value: Value) -> str:
         return (
             b.flag(" & ".join(f"({value.atom} != {each})" for each in falsy)) if falsy else "True"
         )
-    if isinstance(kind, Fixed):
-        return str(bool(kind.items) or not kind.is_tuple)
+    if isinstance(kind, (Fixed, Table)):
+        return str(bool(kind.items) or not getattr(kind, "is_tuple", True))
     if isinstance(kind, Text):
         return b.flag(f"{value.atom} != {b.program.link('text', '')}")
     if isinstance(kind, (ListOf, Agents)) or (isinstance(kind, View) and kind.function == "range"):
@@ -185,6 +186,10 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
             declared,
             what,
         )
+    if isinstance(declared, Fixed) and isinstance(given, ListOf) and given.is_copy:  # tuple(...)
+        from hubbub.compiled.compiler import containers
+
+        return fit(b, tuple_of(containers.unpack(b, value, len(declared.items))), declared, what)
     if isinstance(declared, Fixed) and isinstance(given, Fixed):
         alike = given.record is declared.record or (given.is_tuple and not declared.record)
         if alike and len(given.items) == len(declared.items):
@@ -193,7 +198,7 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
     if isinstance(declared, Number) and isinstance(given, Choice) and issubclass(given.enum, int):
         return fit(b, enum_number(b, value), declared, what)
     if isinstance(declared, Number) and isinstance(given, Number):
-        if b.program.join(replace(given, numpy=False), declared) == declared:
+        if b.program.join(replace(given, numpy=0), declared) == declared:
             return widen(b, value, declared)
         cure = ROUND_IT if declared == INT else "Use bool(...) or a comparison."
         raise b.refuse(

@@ -1,11 +1,12 @@
 """Looks through a model's own Python code for what it will ask of the compiled engine.
 
-This only brings errors and compiling forward to before step 1. A class or stage that is missed
+Mostly this brings errors and compiling forward to before step 1. A class or stage that is missed
 here is compiled when it turns up.
 """
 
 import ast
 import inspect
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -14,75 +15,123 @@ from hubbub.compiled.compiler.source import tree_of
 from hubbub.core.agent import Agent
 from hubbub.core.errors import CompileError
 
+Found = tuple[ast.AST, Any]  # a node, and the function that it is in
+
 
 @dataclass
 class Hooks:
     classes: set[type] = field(default_factory=set)  # that the model adds in its steps
     stages: set[str] = field(default_factory=set)
+    assigned: set[str] = field(default_factory=set)  # the names that its steps assign
 
 
 @lru_cache(maxsize=64)
 def read_hooks(model: Any) -> Hooks:
-    hooks = Hooks()
-    methods: dict[str, Any] = {
-        name: value
-        for base in reversed(model.__mro__)
-        for name, value in vars(base).items()
-        if inspect.isfunction(value) and not base.__module__.startswith("hubbub.simulation")
-    }
-    for method in methods.values():
-        _refuse_type_identity(method)
-    waiting = ["step", "step_finished"]
-    while waiting:
-        if method := methods.pop(waiting.pop(), None):
-            for node in _walk(method):
-                if isinstance(node, ast.Call):
-                    waiting += _read_call(node, method, hooks)
+    refuse_type_identity(model, tuple(_methods(model)))
+    hooks, found = Hooks(), list(_reachable(model, ["step", "step_finished"]))
+    activates_by_variable = False
+    for node, function in found:
+        if isinstance(getattr(node, "ctx", None), ast.Store):
+            hooks.assigned.add(_name(node))
+        if isinstance(node, ast.Call):
+            arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
+            made = arguments[0] if _name(node.func) == "add_many" and arguments else node.func
+            hooks.classes.update(_agent_classes(made, function))
+            for stage in arguments if _name(node.func) == "activate" else ():
+                hooks.stages.update(_texts(stage, function, model))
+                activates_by_variable |= not isinstance(stage, ast.Constant)
+    for node, function in found if activates_by_variable else ():
+        if isinstance(node, ast.For):
+            hooks.stages.update(_texts(node.iter, function, model))
     return hooks
 
 
-def _walk(function: Any) -> list[ast.AST]:
-    try:
-        return list(ast.walk(tree_of(function)))
-    except CompileError:  # a model's hooks need no source
-        return []
+def _methods(cls: type) -> dict[str, list[Any]]:
+    methods: dict[str, list[Any]] = {}
+    for base in cls.__mro__:
+        for name, value in vars(base).items():
+            function = value.fget if isinstance(value, property) else value
+            is_ours = base.__module__.startswith(("hubbub.simulation", "hubbub.core"))
+            if inspect.isfunction(function) and not is_ours:
+                methods.setdefault(name, []).append(function)
+    return methods
 
 
-def _agent_class(node: ast.AST, function: Any) -> type | None:
-    if not isinstance(node, ast.Name):
+def _reachable(cls: type, starts: Iterable[str]) -> Iterator[Found]:
+    """The nodes of some methods, and of the methods and neighbouring functions that they name."""
+    methods, seen = _methods(cls), set()
+    waiting = [function for name in starts for function in methods.get(name, [])]
+    while waiting:
+        if (function := waiting.pop()) in seen:
+            continue
+        seen.add(function)
+        try:
+            tree = tree_of(function)
+        except CompileError:  # code that stays Python needs no source
+            continue
+        for node in ast.walk(tree):
+            yield node, function
+            if isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("self", "super()"):
+                waiting += methods.get(node.attr, [])
+            named = _value(node, function)
+            if inspect.isfunction(named) and named.__module__ == function.__module__:
+                waiting.append(named)
+
+
+def _name(node: ast.AST) -> str:
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+
+
+def _value(node: ast.AST, function: Any) -> Any:
+    """The global or enclosed variable that a node names, if any."""
+    if not isinstance(node, ast.Name) or node.id in function.__code__.co_varnames:
         return None
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     try:
-        found = cells[node.id].cell_contents if node.id in cells else function.__globals__[node.id]
+        return cells[node.id].cell_contents if node.id in cells else function.__globals__[node.id]
     except (KeyError, ValueError):
         return None
-    return found if isinstance(found, type) and issubclass(found, Agent) else None
 
 
-def _read_call(call: ast.Call, function: Any, hooks: Hooks) -> list[str]:
-    """Note what a call adds or activates, and return the method that it may lead to."""
-    name = call.func.attr if isinstance(call.func, ast.Attribute) else ""
-    arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
-    if cls := _agent_class(
-        arguments[0] if name == "add_many" and arguments else call.func, function
-    ):
-        hooks.classes.add(cls)
-    if name == "activate":
-        constants = [each.value for each in arguments if isinstance(each, ast.Constant)]
-        hooks.stages.update(each for each in constants if isinstance(each, str))
-    return [name]
+def _possible(node: ast.AST, function: Any, model: Any = None) -> Iterator[Any]:
+    """The constants that an expression chooses from, as far as its form shows."""
+    if isinstance(node, (ast.Tuple, ast.List)):
+        options = node.elts
+    elif isinstance(node, ast.IfExp):
+        options = [node.body, node.orelse]
+    elif isinstance(node, ast.Subscript):
+        options = [node.value]
+    elif isinstance(node, ast.Call) and _name(node.func) == "choice":
+        options = node.args
+    else:
+        value = node.value if isinstance(node, ast.Constant) else _value(node, function)
+        value = getattr(model, node.attr, None) if isinstance(node, ast.Attribute) else value
+        yield from value if isinstance(value, (list, tuple)) else [value]
+        return
+    for option in options:
+        yield from _possible(option, function, model)
 
 
-def _refuse_type_identity(function: Any) -> None:
+def _texts(node: ast.AST, function: Any, model: type) -> list[str]:
+    return [each for each in _possible(node, function, model) if isinstance(each, str)]
+
+
+def _agent_classes(node: ast.AST, function: Any) -> list[type]:
+    classes = [each for each in _possible(node, function) if isinstance(each, type)]
+    return [cls for cls in classes if issubclass(cls, Agent)]
+
+
+@lru_cache(maxsize=256)
+def refuse_type_identity(cls: Any, methods: tuple[str, ...]) -> None:
     """`type(agent) is Sheep` is the one test that a compiled agent's object would fail."""
-    for node in _walk(function):
+    for node, function in _reachable(cls, methods):
         if isinstance(node, ast.Compare) and isinstance(node.ops[0], (ast.Is, ast.IsNot)):
             sides = (node.left, node.comparators[0])
             calls = [ast.unparse(side).startswith("type(") for side in sides]
-            if all(calls) or (any(calls) and any(_agent_class(side, function) for side in sides)):
+            if all(calls) or (any(calls) and any(_agent_classes(side, function) for side in sides)):
                 raise CompileError(
                     f'File "{function.__code__.co_filename}", line {node.lineno}, in '
                     f"{function.__qualname__}\n    {ast.unparse(node)}\n"
-                    "To the model's Python code, a compiled agent's type equals its class but is "
+                    "To code that runs as Python, a compiled agent's type equals its class but is "
                     "not the same object. Write isinstance(agent, cls) or type(agent) == cls."
                 )

@@ -7,6 +7,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from functools import reduce
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import Clash, Input
 from hubbub.compiled.compiler.types import (
     ABSENT,
+    ALWAYS,
     MISSING,
     NEVER,
     NONE,
@@ -25,6 +27,7 @@ from hubbub.compiled.compiler.types import (
     Draft,
     Held,
     Static,
+    Table,
     Text,
     Value,
     View,
@@ -55,6 +58,7 @@ from hubbub.space.base import Space
 from hubbub.space.layer import Layer
 
 LONGEST_TUPLE = 32  # a longer one is read as a list
+LARGEST_DICT = 64
 _DTYPES = {"bool", "float64", "int64", "int32", "int16", "int8", "uint32", "uint16", "uint8"}
 
 
@@ -62,7 +66,9 @@ def constant(b: Builder, value: Any) -> Value:
     """An object that the program is compiled for."""
     if value is None:
         return NOTHING
-    if isinstance(value, enum.Enum) and not isinstance(value, enum.Flag):
+    if isinstance(value, enum.Flag):
+        raise b.refuse("Compiled code cannot use a Flag. Use a plain enum, or bool fields.")
+    if isinstance(value, enum.Enum):
         kind = Choice(type(value))
         return Value(kind, (str(kind.members.index(value)),))
     if type(value) is int and not INT_MIN <= value <= INT_MAX:
@@ -76,7 +82,7 @@ def constant(b: Builder, value: Any) -> Value:
         return Value(View("range", (INT,) * 3), tuple(ends))
     if record := _record(value):
         return tuple_of([constant(b, each) for each in record[0]], *record[1:])
-    if isinstance(value, (list, tuple, np.ndarray, np.generic)):  # read afresh for each call
+    if isinstance(value, (list, tuple, dict, np.ndarray, np.generic)):  # read afresh for each call
         key = ("constant", id(value))
         return _load(b, b.program.input(key, lambda model: value, _infer(b, value, key)))
     return Value(Static(value))
@@ -127,7 +133,7 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
             raise b.refuse(f"{value} does not fit in 64 bits. Use a smaller number, or a float.")
         return Number(type(value))
     if isinstance(value, np.generic) and str(value.dtype) in _DTYPES:
-        return Number(type(value.item()), numpy=True)
+        return Number(type(value.item()), ALWAYS)
     if type(value) is str:
         return Text()
     if isinstance(value, Agent):
@@ -135,6 +141,11 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
     if isinstance(value, AgentSet):
         return Agents(value._base)
     if isinstance(value, Space) and value._engine is b.program.model._engine:
+        if not type(value).__module__.startswith("hubbub."):
+            raise b.refuse(
+                f"Compiled code cannot use {type(value).__name__}, a subclass of a space. "
+                "Use the plain space, and make your own methods the model's."
+            )
         return space_type(value)
     if type(value) in (np.ndarray, Layer):
         return _array_type(b, value)
@@ -142,6 +153,10 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
         if any(isinstance(each, list) for each in record[0]):
             raise b.refuse("Compiled code cannot read a tuple of lists. Use a list of lists.")
         return Fixed(tuple(_infer(b, each, key) for each in record[0]), *record[1:])
+    if type(value) is dict and len(value) <= LARGEST_DICT:
+        entries = enumerate(value.items())
+        pairs = [[_infer(b, side, (key, place)) for side in entry] for place, entry in entries]
+        return Table(tuple(Fixed(tuple(pair)) for pair in pairs))
     if isinstance(value, (list, tuple)):
         with b.one_type("An item of this list"):
             kinds = dict.fromkeys(_infer(b, each, (key, "item")) for each in value)
@@ -152,8 +167,8 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
     if isinstance(value, (np.random.Generator, Stream)) or type(value).__module__ == "random":
         raise b.refuse("Compiled code draws only from self.random. Use that instead.")
     raise b.refuse(
-        f"Compiled code cannot use a {type(value).__name__} that the model holds. Keep the data "
-        "in numbers, tuples, lists or NumPy arrays, or use engine='python'."
+        f"Compiled code cannot use this {type(value).__name__}. Keep the data in numbers, tuples, "
+        f"lists, NumPy arrays, dataclasses or a dict of up to {LARGEST_DICT} items."
     )
 
 
@@ -195,7 +210,7 @@ def _attribute(b: Builder, owner: Held, name: str) -> Input:
                 f"{owner}.{name} is declared as {declared}, but holds {value!r}. "
                 "Store a value of that type, or change the declaration."
             ) from None
-    elif dataclasses.is_dataclass(value) and not isinstance(value, (type, Event)):
+    elif _is_plain_object(value, program.model_class):
         kind = Held(type(value), path)
     else:
         kind = _infer(b, value, path)
@@ -203,7 +218,17 @@ def _attribute(b: Builder, owner: Held, name: str) -> Input:
             kind = program.settle(("input", path), kind)
         except Clash:  # it held something quite different in an earlier step
             program.hints["input", path] = kind
+        if isinstance(kind, Number):
+            program.allow_scalar(path, type(value))
     return program.input(path, read, kind, name)
+
+
+def _is_plain_object(value: Any, model: type) -> bool:
+    """A holder of settings, whose attributes can be read one by one."""
+    if isinstance(value, (type, Event, Agent, Space, enum.Enum, tuple, list, dict)):
+        return False
+    is_users = type(value).__module__ == model.__module__
+    return is_users or dataclasses.is_dataclass(value) or type(value) is SimpleNamespace
 
 
 def _declared_type(owner: Held, name: str) -> Type | None:
@@ -244,6 +269,8 @@ def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
         if kind != given.type:
             b.unreachable()  # there will be another reading
         value = convert.widen(b, value, kind)
+        if isinstance(kind, Number):
+            b.program.allow_scalar((name,), kind.python)
     if given not in b.program.written:
         b.program.written.append(given)
     b.store(value, "t", given.offset)

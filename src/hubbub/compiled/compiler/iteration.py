@@ -26,12 +26,13 @@ from hubbub.compiled.compiler.types import (
     Closure,
     ListOf,
     Static,
+    Table,
     Value,
     View,
     tuple_of,
 )
 from hubbub.core.agent import Agent
-from hubbub.core.types import INT, Fixed, Ref
+from hubbub.core.types import INT, Fixed, Ref, Type
 
 Body = Callable[[Value], Any]
 
@@ -51,11 +52,11 @@ def member_type(b: Builder, base: Any) -> Ref:
 def plain(b: Builder, items: Value) -> Value:
     """Turn what stands for a tuple, such as an enum's class, into one."""
     items = convert.present(b, items, "iterate over")
-    if isinstance(items.type, Static):
-        source = items.type.value
-        if isinstance(source, (enum.EnumType, dict)):
-            keys = b.program.assume((id(source), "keys"), lambda: tuple(source))
-            return tuple_of([inputs.constant(b, key) for key in keys])
+    if isinstance(items.type, Static) and isinstance(items.type.value, enum.EnumType):
+        members: list[Any] = list(items.type.value)
+        return tuple_of([inputs.constant(b, member) for member in members])
+    if isinstance(items.type, Table):
+        return tuple_of([entry.items[0] for entry in items.items])
     return items
 
 
@@ -93,7 +94,8 @@ def indexed(b: Builder, items: Value) -> Indexed:
     if isinstance(kind, View) and kind.function == "range":
         return _range(b, *items.parts)
     if isinstance(kind, View) and kind.function == "reversed":
-        inner = _steady(b, items.items[0])
+        (source,) = items.items
+        inner = indexed(b, containers.list_of(b, source) if _is_query(source) else source)
         count = b.whole(inner.length)
 
         def backwards(place: str) -> Value:
@@ -102,21 +104,59 @@ def indexed(b: Builder, items: Value) -> Indexed:
             return inner.at(index)
 
         return Indexed(count, backwards)
-    if isinstance(kind, View) and kind.function == "zip":
-        sides = [_steady(b, side) for side in items.items[:-1]]
-        if (strict := convert.truth(b, items.items[-1])) != "False":
-            same = " & ".join(f"({side.length} == {sides[0].length})" for side in sides)
-            b.check(f"(not {strict}) | ({same})", lambda: ValueError("zip() got unequal lengths"))
-        shortest = f"min({', '.join(side.length for side in [*sides, sides[0]])})"
-        return Indexed(shortest, lambda place: tuple_of([side.at(place) for side in sides]))
+    if isinstance(kind, Fixed) and kind.is_tuple:
+        return Indexed(str(len(kind.items)), _from_tuple(b, items.items))
     return indexed(b, containers.list_of(b, items))
 
 
-def _steady(b: Builder, items: Value) -> Indexed:
-    """Like `indexed`, but places keep their meaning while agents are removed."""
-    if isinstance(items.type, Agents) or getattr(items.type, "sort", "list") != "list":
-        items = containers.list_of(b, items)
-    return indexed(b, items)
+def _from_tuple(b: Builder, items: list[Value]) -> Callable[[str], Value]:
+    kind: Type = NEVER
+    with b.one_type("An item of this tuple"):
+        for item in items:
+            kind = b.program.join(kind, item.type)
+    columns = list(zip(*(convert.widen(b, item, kind).parts for item in items), strict=True))
+
+    def at(place: str) -> Value:
+        if not items:
+            b.unreachable()
+        if not columns:
+            return Value(kind)
+        return b.let(kind, *(f"({', '.join(column)},)[{place}]" for column in columns))
+
+    return at
+
+
+def _is_query(items: Value) -> bool:
+    return isinstance(items.type, Agents) or getattr(items.type, "sort", "list") != "list"
+
+
+def _zip(b: Builder, view: Value, carried: list[flow.Key], body: Body) -> None:
+    *given, strict = view.items
+    # A query is copied, so that each side can skip removed agents at its own pace.
+    copies = [containers.list_of(b, side) if _is_query(side) else None for side in given]
+    sides = [indexed(b, copy or side) for copy, side in zip(copies, given, strict=True)]
+    places = [b.whole("0") for _ in sides]
+
+    def has_more() -> str:
+        for copy, place in zip(copies, places, strict=True):
+            if copy:
+                b.emit(f"{place} = next_living(w, {copy.atom}, {place})")
+        flags = [b.flag(f"{at} < {side.length}") for at, side in zip(places, sides, strict=True)]
+        if (is_strict := convert.truth(b, strict)) != "False":
+            alike = " & ".join(f"({flag} == {flags[0]})" for flag in flags)
+            b.check(
+                f"(not {is_strict}) | ({alike})", lambda: ValueError("zip() got unequal lengths")
+            )
+        return b.flag(" & ".join(flags))
+
+    def one() -> None:
+        b.emit("spend(w, 1)")
+        items = [side.at(b.whole(place)) for side, place in zip(sides, places, strict=True)]
+        for place in places:
+            b.emit(f"{place} += 1")
+        body(tuple_of(items))
+
+    flow.loop(b, carried, has_more, one)
 
 
 def _range(b: Builder, start: str, stop: str, step: str) -> Indexed:
@@ -141,14 +181,15 @@ def each(
         return _comprehension(b, kind.node, kind.frame, carried, body)
     if isinstance(kind, View) and kind.function in ("enumerate", "map", "filter"):
         return _through_view(b, items, carried, body)
-    if isinstance(kind, Fixed) and kind.is_tuple:
-        items, is_ours = containers.make_list(b, items.items, "tuple"), True
+    if isinstance(kind, View) and kind.function == "zip":
+        return _zip(b, items, carried, body)
+    is_ours = False
+    if isinstance(kind, ListOf):
+        is_ours = b.just_made == (source, items.atom)  # nothing else can refer to it
     elif isinstance(kind, Agents):
         members = b.program.list_type(b.place("members"), member_type(b, kind.base), "set")
         items, is_ours = b.let(members, f"list_members(w, {', '.join(items.parts)})"), True
-    elif isinstance(kind, (ListOf, Array, View)):
-        is_ours = isinstance(source, ast.Call) and items.parts[0] in b.unshared
-    else:
+    elif not (isinstance(kind, (Array, View)) or (isinstance(kind, Fixed) and kind.is_tuple)):
         raise b.refuse(f"Compiled code cannot loop over {kind}. Use a list, a tuple or a range.")
 
     if isinstance(items.type, ListOf) and items.type.item is NEVER:
@@ -158,11 +199,14 @@ def each(
     else:
         sequence = indexed(b, items)
         may_be_long = not isinstance(kind, Fixed)
+        skips_removed = str(kind) == "reversed" and _is_query(items.items[0])
 
         def one(place: str) -> None:
             if may_be_long:
                 b.emit("spend(w, 1)")
-            body(sequence.at(place))
+            item = sequence.at(place)
+            stays = f"is_living(w, {item.atom})" if skips_removed else "True"
+            flow.branch(b, stays, lambda: (body(item), None)[1])
 
         flow.count(b, carried, sequence.length, one)
     if is_ours:

@@ -3,6 +3,7 @@
 import ast
 import enum
 import inspect
+import math
 import sys
 import typing
 from collections.abc import Callable
@@ -29,6 +30,7 @@ from hubbub.compiled.compiler.types import (
     FALSE,
     NOTHING,
     RANDOM,
+    SOMETIMES,
     Agents,
     Array,
     Closure,
@@ -37,6 +39,7 @@ from hubbub.compiled.compiler.types import (
     ListOf,
     SpaceAt,
     Static,
+    Table,
     Text,
     Value,
     View,
@@ -83,7 +86,8 @@ def _extreme(greatest: bool) -> Writer:
 def _tuple(b: Builder, items: Value, /) -> Value:
     if isinstance(items.type, Fixed):
         return tuple_of(items.items)
-    raise b.refuse("A compiled tuple has a fixed length. Write its items out, or use a list.")
+    made = containers.list_of(b, items)  # its length is only known at run time
+    return Value(replace(made.type, is_copy=True), made.parts)  # type: ignore[type-var]
 
 
 def _next(b: Builder, items: Value, /, *default: Value) -> Value:
@@ -147,7 +151,7 @@ def _as_set(b: Builder, agents: Value) -> Value:
 
 def _indexable(b: Builder, items: Value) -> Value:
     items = iteration.plain(b, items)
-    if isinstance(items.type, (ListOf, Agents, Array)) or str(items.type) == "range":
+    if isinstance(items.type, (ListOf, Agents, Array, Fixed)) or str(items.type) == "range":
         return items
     return containers.list_of(b, items)
 
@@ -155,6 +159,15 @@ def _indexable(b: Builder, items: Value) -> Value:
 def _shorten(b: Builder, items: Value, length: Value) -> None:
     containers.changeable(b, items)
     b.emit(f"as_vector({items.atom}).length = {length.atom}")
+
+
+def _is_plain_float(b: Builder, item: Value) -> Value:
+    if item.type == Number(float, SOMETIMES):
+        raise b.refuse(
+            "Some of these items are NumPy's floats, which Python sums in another way than its "
+            "own. Wrap each in float(...), here or where it is read from the array."
+        )
+    return number(item.type == FLOAT)
 
 
 _FUNCTIONS: dict[Any, Writer | str] = {
@@ -193,6 +206,7 @@ _FUNCTIONS: dict[Any, Writer | str] = {
     prelude._sample_places: _sample_places,
     prelude._as_set: _as_set,
     prelude._field: _get_attribute,
+    prelude._is_plain_float: _is_plain_float,
 }
 
 
@@ -231,7 +245,9 @@ def vet(b: Builder, callee: Value) -> None:
 
 def unknown_function(b: Builder, function: Any) -> CompileError:
     package, name = _package(function), getattr(function, "__name__", type(function).__name__)
-    if package == "random" or package.startswith("numpy.random"):
+    if package.startswith("numpy") and hasattr(math, name):
+        name, cure = f"numpy.{name}", f"Use math.{name}"
+    elif package == "random" or package.startswith("numpy.random"):
         cure = "Draw from self.random instead, which the seed also governs"
     elif package.startswith("numpy"):
         cure = (
@@ -281,19 +297,12 @@ def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str,
     return tuple_of(items, cls, tuple(bound.arguments))
 
 
-def _dict_method(b: Builder, table: dict[Any, Any], name: str) -> Writer | None:
-    def column(pick: Callable[[tuple[Any, Any]], Any]) -> Writer:
-        return lambda b: tuple_of(
-            [inputs.constant(b, pick(e)) for e in containers.entries(b, table)]
-        )
-
-    methods: dict[str, Writer] = {
-        "get": lambda b, key, default=NOTHING, /: containers.look_up(b, table, key, default),
-        "keys": column(lambda entry: entry[0]),
-        "values": column(lambda entry: entry[1]),
-        "items": column(lambda entry: entry),
-    }
-    return methods.get(name)
+_DICT_METHODS: dict[str, Writer] = {
+    "get": lambda b, table, key, default=NOTHING, /: containers.look_up(b, table, key, default),
+    "keys": lambda b, table: iteration.plain(b, table),
+    "values": lambda b, table: tuple_of([entry.items[1] for entry in table.items]),
+    "items": lambda b, table: tuple_of(table.items),
+}
 
 
 def _prelude_method(receiver: Value, name: str) -> Any:
@@ -334,9 +343,9 @@ def call_method(
     elif kind is RANDOM and name == "random":
         write = lambda b, stream: b.let(FLOAT, "to_unit(draw_word(w))")  # noqa: E731
     elif isinstance(kind, Number) and name == "item":
-        write = lambda b, value: Value(replace(kind, numpy=False), value.parts)  # noqa: E731
-    elif isinstance(kind, Static) and isinstance(kind.value, dict):
-        write, arguments = _dict_method(b, kind.value, name), positional
+        write = lambda b, value: Value(replace(kind, numpy=0), value.parts)  # noqa: E731
+    elif isinstance(kind, Table):
+        write = _DICT_METHODS.get(name)
     if write:
         return calls.with_arguments(b, name, write, arguments, keywords)
     if function := _prelude_method(receiver, name):

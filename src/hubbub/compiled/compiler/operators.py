@@ -3,12 +3,14 @@
 import ast
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from hubbub.compiled.compiler import calls, containers, convert, expressions, flow, references
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import (
+    ALWAYS,
     FALSE,
     NONE,
     TRUE,
@@ -47,6 +49,9 @@ _OPERATIONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
 }
 
 
+_union = cache(operator.or_)  # the same object in each reading
+
+
 def overflow(*values: Any) -> Exception:
     return OverflowError(
         "This int does not fit in the compiled engine's 64 bits. Use a float, or keep it smaller."
@@ -58,11 +63,13 @@ def binary(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
         raise b.refuse("Compiled code cannot use @. Write the sum of products as a loop.")
     symbol, python = _OPERATIONS[type(op)]
     left, right = (convert.present(b, side, f"use {symbol} on") for side in (left, right))
+    if symbol == "|" and isinstance(left.type, Static) and isinstance(right.type, Static):
+        return Value(Static(_union(left.type.value, right.type.value)))  # for isinstance
     if any(isinstance(side.type, (ListOf, Fixed)) for side in (left, right)):
         return _on_sequences(b, symbol, left, right)
     left, right = convert.numeric(b, left), convert.numeric(b, right)
     assert isinstance(left.type, Number) and isinstance(right.type, Number)
-    from_numpy = left.type.numpy or right.type.numpy
+    from_numpy = max(left.type.numpy, right.type.numpy)
     if left.type.python is right.type.python is bool:
         if symbol in "&|^":
             return b.let(Number(bool, from_numpy), f"{left.atom} {symbol} {right.atom}")
@@ -71,10 +78,10 @@ def binary(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
     if (folded := _fold(python, left, right)) is not None:
         return folded
     if is_float(left.type) or is_float(right.type):
-        result = _on_floats(b, symbol, python, left, right, from_numpy)
+        result = _on_floats(b, symbol, python, left, right, from_numpy == ALWAYS)
     else:
         left, right = (convert.widen(b, side, INT) for side in (left, right))
-        result = _on_ints(b, symbol, python, left, right, from_numpy)
+        result = _on_ints(b, symbol, python, left, right, from_numpy == ALWAYS)
     assert isinstance(result.type, Number)
     return Value(Number(result.type.python, from_numpy), result.parts)
 
@@ -185,10 +192,10 @@ def _int_power(b: Builder, base: Value, exponent: Value) -> Value:
 def unary(b: Builder, op: ast.AST, operand: Value) -> Value:
     operand = convert.numeric(b, operand)
     assert isinstance(operand.type, Number)
-    if operand.type == Number(bool, numpy=True):
-        if isinstance(op, ast.Invert):
+    if operand.type.python is bool and operand.type.numpy:
+        if isinstance(op, ast.Invert) and operand.type.numpy == ALWAYS:
             return b.let(operand.type, f"not {operand.atom}")
-        raise b.refuse("NumPy's bools have no sign. Wrap this in int(...).")
+        raise b.refuse("This can be one of NumPy's bools. Use `not`, or wrap it in int(...).")
     if isinstance(op, ast.Invert):
         return binary(b, ast.BitXor(), operand, number(-1))
     if isinstance(op, ast.UAdd):
@@ -215,7 +222,7 @@ def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
     if isinstance(op, (ast.NotIn, ast.IsNot, ast.NotEq)):
         flag = expressions.negation(b, flag)
     by_value = not isinstance(op, (ast.In, ast.NotIn, ast.Is, ast.IsNot))
-    from_numpy = by_value and any(getattr(side.type, "numpy", False) for side in (left, right))
+    from_numpy = by_value * max(getattr(side.type, "numpy", 0) for side in (left, right))
     return Value(Number(bool, from_numpy), (flag,))
 
 
@@ -273,7 +280,9 @@ def equal(b: Builder, left: Value, right: Value) -> str:
                 return b.flag(f"{one.atom} == 0") if one.type.classes else "True"
             return str(one.type is NONE)
         if isinstance(one.type, (ListOf, Array)) and not isinstance(other.type, Static):
-            raise b.refuse(f"Compiled code cannot compare {one.type} whole. Compare its items.")
+            raise b.refuse(
+                f"Compiled code cannot compare {one.type} whole. Test its items or its len."
+            )
         if (
             isinstance(one.type, Choice)
             and issubclass(one.type.enum, str)

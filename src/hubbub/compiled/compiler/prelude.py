@@ -1,7 +1,7 @@
 """Built-in functions and methods, written in the Python that the compiler reads.
 
 They are never run. Each is written out in its caller, so a generator or a key function costs no
-more than a loop by hand. The names from `_nth` to `_field` are supplied by library.py.
+more than a loop by hand. The names that have no body are supplied by library.py.
 """
 
 # mypy: ignore-errors
@@ -23,12 +23,13 @@ def _shuffle(items): ...
 def _sample_places(count, wanted): ...
 def _as_set(agents): ...
 def _field(agent, name): ...
+def _is_plain_float(item): ...
 
 
 def sum_(items, start=0):
     total, lost, exact = start, 0.0, type(start) is not float
     for item in items:
-        if COMPENSATED_SUM and type(item) is float:  # Neumaier's method, as in Python since 3.12
+        if COMPENSATED_SUM and _is_plain_float(item):  # Neumaier's method, as in Python since 3.12
             bigger = total + item
             if not exact:
                 big, small = (total, item) if abs(total) >= abs(item) else (item, total)

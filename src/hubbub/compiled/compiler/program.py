@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
-from enum import Enum
-from functools import partial
+from functools import cached_property, partial
+from keyword import iskeyword
 from types import ModuleType
 from typing import Any
 
+from hubbub.compiled.compiler.hooks import read_hooks
 from hubbub.compiled.compiler.types import (
     ABSENT,
     NEVER,
     NONE,
+    SOMETIMES,
     UNBOUND,
     Agents,
     ClassOf,
+    Closure,
     Draft,
     ListOf,
     Method,
@@ -53,6 +56,8 @@ class Input:
     type: Type
     offset: int
     name: str = ""
+    # The classes of scalar that the code was compiled for. Others pack too, but act differently.
+    scalars: frozenset[Any] = frozenset()
 
 
 class Program:
@@ -60,13 +65,16 @@ class Program:
         self, model: Any, classes: set[type], stages: set[str], residents: list[frozenset[type]]
     ) -> None:
         self.model = model
-        self.model_class = type(model)
+        model_class: Any = type(model)
+        self.model_class: type = model_class
+        self._assigned = read_hooks(model_class).assigned
         self.stages = ["setup", "step", *sorted(stages - {"setup", "step"})]
         self.spaces: list[SpaceAt] = []
         self.residents = [set(each) for each in residents]  # the classes that each space can hold
         self.classes: list[Any] = []
         for cls in classes:
             self.meet(cls)
+        self.scalars: dict[Hashable, frozenset[type]] = {}
         self.hints: dict[Hashable, Type] = {}
         self._origins: dict[Hashable, int] = {}
         self.text = ""
@@ -91,11 +99,12 @@ class Program:
 
     # What the program is made from.
 
-    def assume(self, key: Hashable, read: Callable[[], Any]) -> Any:
+    def assume(self, key: tuple[int, str], read: Callable[[], Any]) -> Any:
         """Read something that is built into the code, such as a global, and remember it."""
         value = read()
-        is_code = callable(value) or isinstance(value, (ModuleType, property, Enum))
-        (self._code if is_code or value is ABSENT else self._data)[key] = read, value
+        is_code = callable(value) or isinstance(value, (ModuleType, property)) or value is ABSENT
+        is_steady = (is_code or key[1].startswith("__")) and key[1] not in self._assigned
+        (self._code if is_steady else self._data)[key] = read, value
         return value
 
     def assume_attribute(self, owner: Any, name: str) -> Any:
@@ -106,8 +115,25 @@ class Program:
         return _unchanged(self._code) and _unchanged(self._data)
 
     def data_holds(self) -> bool:
-        """The same for constants alone, which is quick enough to check at each activation."""
+        """The same for constants alone, which is checked at each activation."""
         return _unchanged(self._data)
+
+    @cached_property
+    def is_unchanged(self) -> Callable[[Any, dict[int, Any]], bool]:
+        """A test that each constant and input is the very object that it was, given the model and
+        the inputs by offset. It runs at every activation, so it is written as one expression."""
+        known = [*self._data.values(), *((each.read, None) for each in self.inputs)]
+        scope = {f"read{n}": read for n, (read, _) in enumerate(known)}
+        scope |= {f"value{n}": value for n, (_, value) in enumerate(known)}
+        tests = [f"read{n}() is value{n}" for n in range(len(self._data))]
+        for n, each in enumerate(self.inputs, len(tests)):
+            path: Any = each.key
+            is_attribute = each.name and all(
+                name.isidentifier() and not iskeyword(name) for name in path
+            )
+            now = ".".join(["model", *path]) if is_attribute else f"read{n}(model)"
+            tests.append(f"{now} is seen[{each.offset}]")
+        return eval(f"lambda model, seen: {' and '.join(tests) or True}", scope)  # type: ignore[no-any-return]
 
     def meet(self, cls: type) -> None:
         """Note that there can be agents of a class."""
@@ -146,9 +172,15 @@ class Program:
         for each in self.inputs:
             if each.key == key and each.type == kind:
                 return each
-        self.inputs.append(Input(key, read, kind, self.words, name))
+        self.inputs.append(
+            Input(key, read, kind, self.words, name, self.scalars.get(key, frozenset()))
+        )
         self.words += max(len(kind.parts), 1)
         return self.inputs[-1]
+
+    def allow_scalar(self, key: Hashable, cls: type) -> None:
+        if cls not in (allowed := self.scalars.get(key, frozenset())):
+            self.scalars[key], self.changed = allowed | {cls}, True
 
     # Types.
 
@@ -187,14 +219,19 @@ class Program:
             return replace(item, nullable=True) if isinstance(item, Ref) else Maybe(item)
         joined = self._join_alike(a, b) or self._join_alike(b, a)
         if joined is None:
-            raise Clash(f"{a} in one case and {b} in another")
+            if all(isinstance(each, (Static, Method, Closure)) for each in (a, b)):
+                raise Clash("one of several functions. Call each in its own branch")
+            raise Clash(
+                f"{a} in one case and {b} in another. Compiled code needs one type: use a "
+                "variable for each, or None for 'nothing'"
+            )
         return joined
 
     def _join_alike(self, a: Type, b: Type) -> Type | None:
         match a, b:
             case Number(), Number():
                 widest = max(a.python, b.python, key=[bool, int, float].index)
-                return Number(widest, a.numpy or b.numpy)
+                return Number(widest, a.numpy if a.numpy == b.numpy else SOMETIMES)
             case Ref(), Ref():
                 return Ref(a.classes | b.classes, a.nullable or b.nullable, a.kept or b.kept)
             case Ref(), Draft():

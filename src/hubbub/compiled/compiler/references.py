@@ -6,11 +6,11 @@ from typing import Any
 
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import by_name
-from hubbub.compiled.compiler.types import Draft, Value
+from hubbub.compiled.compiler.types import SOMETIMES, Draft, Value
 from hubbub.compiled.proxies import gone
 from hubbub.core.errors import RunError
 from hubbub.core.fields import Field
-from hubbub.core.types import Ref
+from hubbub.core.types import Number, Ref
 
 _ACCESS = {"?": "bool", "q": "int64", "d": "float64"}
 
@@ -102,7 +102,10 @@ def _columns(b: Builder, field: Field) -> list[tuple[str, str]]:
 def load_field(b: Builder, agent: Value, field: Field) -> Value:
     columns, row = _columns(b, field), slot(b, agent)
     loads = [f"load_{access}({column}, {row})" for access, column in columns]
-    return b.let(b.program.narrowed(field.type), *loads)
+    kind = b.program.narrowed(field.type)
+    if isinstance(kind, Number):  # the Python engine keeps a NumPy scalar in a field as it is
+        kind = b.program.settle(("field", field.name, field.type), kind)
+    return b.let(kind, *loads)
 
 
 def store_field(b: Builder, agent: Value, field: Field, value: Value, cls: type) -> None:
@@ -110,6 +113,8 @@ def store_field(b: Builder, agent: Value, field: Field, value: Value, cls: type)
 
     columns = _columns(b, field)
     parts = convert.fit(b, value, field.type, f"{cls.__name__}.{field.name}").parts
+    if isinstance(field.type, Number) and isinstance(value.type, Number) and value.type.numpy:
+        b.program.settle(("field", field.name, field.type), replace(field.type, numpy=SOMETIMES))
     row = slot(b, agent)
     for (access, column), part in zip(columns, parts, strict=True):
         b.emit(f"store_{access}({column}, {row}, {part})")

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import linecache
+import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
@@ -53,6 +54,7 @@ def _nodes(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
             tree = ast.parse(text)
     except SyntaxError:
         return nodes
+    _mangle(tree, "")
     for node in ast.walk(tree):
         if isinstance(node, ast.Lambda):
             nodes.setdefault(("<lambda>", node.lineno), []).append(node)
@@ -60,6 +62,14 @@ def _nodes(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
             first = min(each.lineno for each in (node, *node.decorator_list))
             nodes.setdefault((node.name, first), []).append(node)  # type: ignore[arg-type]
     return nodes
+
+
+def _mangle(node: ast.AST, cls: str) -> None:
+    """Spell private attributes as Python does inside a class."""
+    if isinstance(node, ast.Attribute) and cls and re.fullmatch(r"__\w*(?<!__)", node.attr):
+        node.attr = f"_{cls}{node.attr}"
+    for child in ast.iter_child_nodes(node):
+        _mangle(child, node.name.lstrip("_") if isinstance(node, ast.ClassDef) else cls)
 
 
 def _is_current(function: FunctionType, text: str) -> bool:

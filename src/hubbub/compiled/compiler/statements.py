@@ -17,16 +17,15 @@ from hubbub.compiled.compiler import (
 from hubbub.compiled.compiler.builder import Builder, Dead
 from hubbub.compiled.compiler.source import assigned_names
 from hubbub.compiled.compiler.types import (
-    NONE,
     NOTHING,
     Closure,
     ListOf,
     Static,
-    Text,
     Value,
-    View,
+    can_show,
+    is_iterator,
 )
-from hubbub.core.types import Choice, Fixed, Maybe, Number, Ref, Type
+from hubbub.core.types import Fixed, Maybe
 
 _ADVICE: dict[type, str] = {
     ast.Try: "try. Test for the case with `if` instead",
@@ -51,13 +50,8 @@ def run(b: Builder, body: list[ast.stmt]) -> None:
 
 
 def bind(b: Builder, name: str, value: Value) -> None:
-    kind = value.type
-    used_up = isinstance(kind, View) and kind.function != "range"
-    if b.frame.is_users and (
-        used_up or (isinstance(kind, Closure) and isinstance(kind.node, ast.GeneratorExp))
-    ):
+    if b.frame.is_users and is_iterator(value.type):
         raise b.refuse(f"Compiled code cannot keep an iterator in {name!r}. Make a list of it.")
-    b.unshared.difference_update(value.parts)
     b.env[b.frame.id, name] = value
 
 
@@ -192,7 +186,9 @@ def _message(b: Builder, node: ast.expr) -> tuple[list[Value], Callable[[list[An
             values.append(_showable(b, expressions.value(b, shown)))
             spec = piece.format_spec.values if isinstance(piece.format_spec, ast.JoinedStr) else []
             conversion = f"!{chr(piece.conversion)}" if piece.conversion > 0 else ""
-            fixed = "".join(str(each.value) for each in spec if isinstance(each, ast.Constant))
+            if not all(isinstance(each, ast.Constant) for each in spec):
+                raise b.refuse("Compiled code needs a literal format here, such as :.2f.")
+            fixed = "".join(str(ast.literal_eval(each)) for each in spec)
             template += f"{{{len(values) - 1}{'.name' * named}{conversion}:{fixed}}}"
         else:
             template += str(piece.value).replace("{", "{{").replace("}", "}}")  # type: ignore[attr-defined]
@@ -201,11 +197,6 @@ def _message(b: Builder, node: ast.expr) -> tuple[list[Value], Callable[[list[An
 
 
 def _showable(b: Builder, value: Value) -> Value:
-    def can_show(kind: Type) -> bool:
-        if isinstance(kind, (Fixed, Maybe)):
-            return all(map(can_show, kind.items if isinstance(kind, Fixed) else [kind.item]))
-        return kind is NONE or isinstance(kind, (Number, Choice, Ref, Text, Static))
-
     if not can_show(value.type):
         raise b.refuse(f"Compiled code cannot put {value.type} in an error. Leave it out.")
     return value
@@ -246,7 +237,12 @@ def _match(b: Builder, node: ast.Match) -> None:
         if not cases:
             return
         case = cases[0]
-        matches = _matches(b, case.pattern, subject)
+        captured: dict[str, Value] = {}
+        matches = _matches(b, case.pattern, subject, captured)
+        if captured:
+            flow.branch(
+                b, matches, lambda: b.env.update({(b.frame.id, k): v for k, v in captured.items()})
+            )
         if guard := case.guard:
             matches = expressions.both(b, matches, lambda: expressions.condition(b, guard))
         flow.branch(b, matches, lambda: run(b, case.body), lambda: try_from(cases[1:]))
@@ -254,23 +250,24 @@ def _match(b: Builder, node: ast.Match) -> None:
     try_from(node.cases)
 
 
-def _matches(b: Builder, pattern: ast.pattern, subject: Value) -> str:
+def _matches(b: Builder, pattern: ast.pattern, subject: Value, captured: dict[str, Value]) -> str:
     if isinstance(pattern, ast.MatchValue):
         return operators.equal(b, subject, expressions.value(b, pattern.value))
     if isinstance(pattern, ast.MatchSingleton) and pattern.value is None:
         return operators.equal(b, subject, NOTHING)
     if isinstance(pattern, ast.MatchAs) and pattern.pattern is None:
-        if pattern.name:
-            bind(b, pattern.name, subject)
+        captured |= {pattern.name: subject} if pattern.name else {}
         return "True"
-    if isinstance(pattern, ast.MatchOr):
-        return b.flag(" | ".join(_matches(b, each, subject) for each in pattern.patterns))
+    if isinstance(pattern, ast.MatchOr) and not assigned_names([pattern]):
+        return b.flag(" | ".join(_matches(b, each, subject, {}) for each in pattern.patterns))
     if isinstance(pattern, ast.MatchClass) and not (pattern.patterns or pattern.kwd_patterns):
         return attributes.is_instance(b, subject, expressions.value(b, pattern.cls))
-    items = subject.items if isinstance(subject.type, Fixed) else []
+    flags = [subject.parts[0]] if isinstance(subject.type, Maybe) else []
+    inner = subject.inner if flags else subject
+    items = inner.items if isinstance(inner.type, Fixed) else []
     if isinstance(pattern, ast.MatchSequence) and items and len(pattern.patterns) == len(items):
         pairs = zip(pattern.patterns, items, strict=True)
-        return b.flag(" & ".join(_matches(b, *pair) for pair in pairs))
+        return b.flag(" & ".join([*flags, *(_matches(b, *pair, captured) for pair in pairs)]))
     raise b.refuse("Compiled code cannot match this pattern. Use `if` and `elif`.")
 
 

@@ -8,10 +8,10 @@ from hubbub.compiled.compiler import attributes, calls, flow, references
 from hubbub.compiled.compiler.builder import Block, Builder, Frame
 from hubbub.compiled.compiler.program import Program
 from hubbub.compiled.compiler.source import tree_of
-from hubbub.compiled.compiler.types import ListOf, Value, space_type
+from hubbub.compiled.compiler.types import Value, space_type
 from hubbub.core.agent import defines
 from hubbub.core.errors import CompileError
-from hubbub.core.types import Ref
+from hubbub.core.types import Maybe, Number, Ref
 
 MAX_READINGS = 60
 
@@ -30,8 +30,9 @@ def translate(
     program.spaces = [space_type(space) for space in model._engine.spaces]
     for each in outgrown.inputs if outgrown else ():
         # An attribute that flips between types then costs one more compilation, not one a flip.
-        if each.name and each.type.parts and not isinstance(each.type, ListOf):
+        if each.name and isinstance(each.type, (Number, Ref, Maybe)):
             program.hints["input", each.key] = program.narrowed(each.type)
+            program.scalars[each.key] = each.scalars
     for _ in range(MAX_READINGS):
         program.begin_reading()
         entry = _write_entry(program)

@@ -12,10 +12,12 @@ import numpy as np
 from hubbub.compiled.memory import address
 from hubbub.compiled.native.lists import PLAIN
 from hubbub.core.agentset import AgentSet
-from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Misfit, Number, Type
+from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Maybe, Misfit, Number, Ref, Type
 from hubbub.space.grid import Grid
 
 _name_of = cache(str)  # NumPy is slow to name a dtype
+
+SOMETIMES, ALWAYS = 1, 2  # for `Number.numpy`
 
 ABSENT = object()  # what reading an attribute that the model does not have gives
 
@@ -59,7 +61,7 @@ class Unsure(Type):
 
 @dataclass(frozen=True, eq=False)
 class Static(Type):
-    """An object that is known while compiling: a module, class, function or constant dict."""
+    """An object that is known while compiling: a module, a class or a function."""
 
     value: Any
 
@@ -183,6 +185,25 @@ class ListOf(Type):
 
 
 @dataclass(frozen=True)
+class Table(Type):
+    """A small dict that compiled code only reads: a (key, value) tuple for each entry."""
+
+    items: tuple[Type, ...]
+
+    def __str__(self) -> str:
+        return "a dict"
+
+    @property
+    def parts(self) -> str:
+        return Fixed(self.items).parts
+
+    def pack(self, value: Any, references: Any) -> list[Any]:
+        if type(value) is not dict:
+            raise Misfit
+        return Fixed(self.items).pack(list(value.items()), references)
+
+
+@dataclass(frozen=True)
 class Agents(Type):
     """An AgentSet: a roster, and the ids that it runs from and to."""
 
@@ -228,7 +249,7 @@ class Array(Type):
     @property
     def item(self) -> Number:
         python = {"b": bool, "f": float}.get(self.dtype[0], int)
-        return Number(python, numpy=not self.is_layer)
+        return Number(python, 0 if self.is_layer else ALWAYS)
 
     def pack(self, value: Any, references: Any) -> list[Any]:
         if not isinstance(value, np.ndarray) or Array.of(value) != self:
@@ -351,6 +372,19 @@ def tuple_of(items: list[Value], record: Any = None, names: tuple[str, ...] = ()
 
 def zeros(kind: Type) -> tuple[str, ...]:
     return tuple({"?": "False", "q": "0", "d": "0.0"}[letter] for letter in kind.parts)
+
+
+def can_show(kind: Type) -> bool:
+    """Whether Python can rebuild such a value for an error's message."""
+    if isinstance(kind, (Fixed, Maybe)):
+        return all(map(can_show, kind.items if isinstance(kind, Fixed) else [kind.item]))
+    return kind is NONE or isinstance(kind, (Number, Choice, Ref, Text, Static))
+
+
+def is_iterator(kind: Type) -> bool:
+    if isinstance(kind, Closure):
+        return isinstance(kind.node, ast.GeneratorExp)
+    return isinstance(kind, View) and kind.function != "range"
 
 
 def is_float(kind: Type) -> bool:

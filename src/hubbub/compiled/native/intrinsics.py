@@ -299,7 +299,8 @@ def _c_function(name: str, arity: int) -> Any:
         signature = ir.FunctionType(F64, [F64] * arity)
         function = cgutils.get_or_insert_function(builder.module, signature, name)
         if not name.startswith("llvm."):
-            function.attributes.add("nobuiltin")
+            for attribute in ("nobuiltin", "readnone", "nounwind"):
+                function.attributes.add(attribute)
         return builder.call(function, values)
 
     emitters: dict[int, Callable[..., Any]] = {

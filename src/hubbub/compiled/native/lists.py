@@ -98,6 +98,13 @@ def drop_removed(w: int, items: int) -> None:
 
 
 @inline
+def next_living(w: int, items: int, place: int) -> int:
+    while place < as_vector(items).length and not is_living(w, load(data_of(items), place)):
+        place += 1
+    return place
+
+
+@inline
 def prune(w: int, items: int) -> None:
     deaths = as_vector(items).deaths
     if deaths != as_world(w).deaths and deaths != PLAIN:
