@@ -67,7 +67,8 @@ GROUPS = {
         few.insert(a % 15 - 7, 4) or digits(few); few.remove(b) or digits(few)
         few.extend(few) or digits(few); few.reverse() or digits(few); few.clear() or len(few)
         few.sort() or digits(few); [[i, b] for i in few][1][p]; digits((1, 2) + (3,) * 2)
-        digits(tuple(i + 1 for i in few)); max([(a, b)][:p], default=(1, 2))[1]; digits(reversed((1, b)))
+        digits(tuple(i + 1 for i in few)); max([(a, b)][:p], default=(1, 2))[1]
+        digits(reversed((1, b)))
     """,
     "random": """
         r.random(); r.uniform(x, y); r.randint(a % 9, b % 9); r.randrange(a); r.choice(few)

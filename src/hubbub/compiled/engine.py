@@ -239,21 +239,22 @@ class CompiledEngine(Engine):
         turns.begin_step(self.memory.w)
 
     def activate(self, roster: Any, low: int, high: int, stage: str) -> None:
-        linker = self.linker
-        linker.call(stage, turns.activate, roster.address, low, high, linker.stage_number(stage))
+        number = self.linker.stage_number(stage)
+        self.linker.call(stage, turns.activate, (self.memory.w, roster.address, low, high, number))
 
     def set_up_newcomers(self) -> None:
         if not self.anyone_sets_up:
-            self.awaiting_setup = self.next_id
+            self.world.awaiting_setup = self.world.next_id
         elif self.awaiting_setup < self.next_id:
             self.linker.stage_number("setup")
-            self.linker.call("setup", turns.set_up_newcomers, self._address_for("setup"))
+            arguments = self.memory.w, self._address_for("setup")
+            self.linker.call("setup", turns.set_up_newcomers, arguments)
 
     def advance(self, limit: int) -> bool:
         self._sweep_proxies()
         self.linker.stage_number("step")
         steppers, newcomers = self._address_for("step"), self._address_for("setup")
-        self.linker.call("step", turns.advance, steppers, newcomers, limit)
+        self.linker.call("step", turns.advance, (self.memory.w, steppers, newcomers, limit))
         return True
 
     def _address_for(self, stage: str) -> int:

@@ -24,13 +24,16 @@ Refs = NDArray[Any]
 class NativeIndex:
     _discard: Callable[[int, int], None]
 
-    def __init__(self, engine: "CompiledEngine", data: Any, parts: str) -> None:
+    def __init__(self, engine: "CompiledEngine", data: Any, parts: str, absent: float = 0) -> None:
         self._engine, self._memory, self._data = engine, engine.memory, data
         self.address = ctypes.addressof(data)
         self.classes: set[type] = set()  # of the agents that Python has put here
         self._links = RowColumn(self._memory, np.int64, 2).feed(data, "links")
         names = ("xs", "ys", "zs")[: max(len(parts), 2)]
-        columns = [RowColumn(self._memory, parts[0]).feed(data, name) for name in names]
+        columns = [
+            RowColumn(self._memory, parts[0], blank=absent if name == "xs" else 0).feed(data, name)
+            for name in names
+        ]
         self.axes = columns[: len(parts)]
 
     @property
@@ -130,16 +133,18 @@ class NativeContinuousIndex(NativeIndex):
 
     def __init__(self, engine: "CompiledEngine", space: Continuous) -> None:
         self._extent = np.array(_padded(space._extent))
+        self._halves = self._extent / 2 if space._torus else np.full(3, math.inf)
         self._scales, self._folds = np.zeros(3), np.ones(3, np.int64)
         data = layout.ContinuousData(
             torus=space._torus,
             dimensions=len(space._extent),
             extent=address(self._extent),
+            halves=address(self._halves),
             scales=address(self._scales),
             folds=address(self._folds),
             side=math.inf,
         )
-        super().__init__(engine, data, space._position_type.parts)
+        super().__init__(engine, data, space._position_type.parts, absent=math.nan)
         RowColumn(self._memory, np.int64).feed(data, "heads")
 
     def put(self, agent: Any, pos: tuple[float, ...]) -> bool:

@@ -152,28 +152,32 @@ class Linker:
         parts = iter([(floats if c == "d" else words).item(i) for i, c in enumerate(letters)])
         return [kind.unpack(parts, self._engine) for kind in kinds]
 
-    def call(self, stage: str, kernel: Callable[..., None], *arguments: int) -> None:
+    def call(self, stage: str, kernel: Callable[..., None], arguments: tuple[int, ...]) -> None:
         """Run native code, then hand Python what it wrote, even if it failed."""
-        memory = self._memory
-        before = self._words.tolist() if self._program.written else []
-        failure: BaseException | None = None
+        before = self._words.tolist() if self._program.written else None
         try:
-            kernel(memory.w, *arguments)
-        except Fault:
-            failure = self._explain(self._program.sites[memory.world.site])
+            kernel(*arguments)
         except BaseException as error:
             failure = error
-        if memory.has_outgrown_scratch:
-            memory.tidy()
+        else:
+            if before or self._logs or self._memory.has_outgrown_scratch:
+                self._collect(before)
+            return
+        world = self._memory.world
+        if isinstance(failure, Fault):
+            failure = self._explain(self._program.sites[world.site])
+        actor, world.actor = world.actor, 0
+        self._collect(before)
+        self._blame(failure, actor, stage)
+        raise failure
+
+    def _collect(self, before: Any) -> None:
+        self._memory.tidy()
         for kind, log in self._logs.items():
             if log.header.length:
                 self._drain(kind, log)
         for each in self._program.written:
             self._copy_out(each, before[each.offset : each.offset + len(each.type.parts)])
-        if failure:
-            actor, memory.world.actor = memory.world.actor, 0
-            self._blame(failure, actor, stage)
-            raise failure
 
     def _blame(self, failure: BaseException, actor: int, stage: str) -> None:
         engine = self._engine

@@ -85,9 +85,9 @@ class AgentSet(Generic[A]):
     def of(self, cls: type[B]) -> "AgentSet[B]":
         """Those that are instances of `cls`, subclasses included."""
         engine, base = self._engine, self._base
-        if not isinstance(cls, type):
+        if not (is_class := isinstance(cls, type)):
             check_class(cls)
-        if base is Agent or (isinstance(cls, type) and base and issubclass(cls, base)):
+        if base is Agent or (is_class and base and issubclass(cls, base)):
             high = engine.next_id if self._high == ALL_IDS else self._high
             return AgentSet(engine, engine.roster(cls), cls, self._low, high)
         return self._subset(agent for agent in self if isinstance(agent, cls))
@@ -136,7 +136,7 @@ class AgentSet(Generic[A]):
             roster = self._subset(agent for agent in self if defines(type(agent), method))._roster
         else:
             roster = engine.roster(self._base, method)
-        engine.activate(roster, self._low, min(self._high, engine.first_newborn), method)
+        engine.activate(roster, self._low, self._high, method)
 
     def _common_field(self, name: str, members: Members) -> Field | None:
         """The declaration of `name`, if it is the same for all members."""

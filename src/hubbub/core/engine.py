@@ -101,7 +101,7 @@ class Engine(ABC):
                 "Remove that: agents are told apart by identity, and fields need no decorator."
             )
         for hook in ("setup", "step"):
-            if inspect.iscoroutinefunction(getattr(cls, hook)):
+            if is_async(getattr(cls, hook)):
                 raise DefinitionError(f"{cls.__name__}.{hook} cannot be async. Use a plain def.")
         self.classes.append(cls)
         self.anyone_sets_up |= defines(cls, "setup")
@@ -234,8 +234,16 @@ class Engine(ABC):
 
     @abstractmethod
     def activate(self, roster: Roster, low: int, high: int, stage: str) -> None:
-        """Call `stage` on those with `low <= id < high`, in the schedule's order."""
+        """Call `stage` on those with `low <= id < high`, in the schedule's order.
+
+        Those who were born in this step are left out.
+        """
 
     @abstractmethod
     def set_up_newcomers(self) -> None:
         """Call `setup` on all who have had none, by id, including those added meanwhile."""
+
+
+def is_async(function: Any) -> bool:
+    code = getattr(function, "__code__", None)
+    return code is not None and bool(code.co_flags & inspect.CO_COROUTINE)

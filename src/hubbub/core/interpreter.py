@@ -110,7 +110,7 @@ class PythonEngine(Engine):
             setattr(agent, field.name, value)
 
     def activate(self, roster: Roster, low: int, high: int, stage: str) -> None:
-        order = roster.between(low, high)
+        order = roster.between(low, min(high, self.first_newborn))
         if self.shuffles:
             self._shuffler.shuffle(order)
         self._take_turns(order, stage)

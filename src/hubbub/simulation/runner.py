@@ -1,11 +1,10 @@
 """The rules of a run: how it starts, what a step is, and when it ends."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.engine import ALL_IDS, Engine, is_async
 from hubbub.core.errors import DefinitionError, InputError, RunError
 from hubbub.data.collector import Collector
 from hubbub.simulation.interrupts import GracefulInterrupt
@@ -53,7 +52,7 @@ class Runner:
             if self._setup_began:
                 raise RunError("This model's setup failed, and left it half built. Make a new one.")
             for hook in HOOKS:
-                if inspect.iscoroutinefunction(getattr(self._model, hook)):
+                if is_async(getattr(self._model, hook)):
                     raise DefinitionError(f"A model's {hook} cannot be async. Use a plain def.")
             self._setup_began = True
             self._model.setup()
@@ -81,8 +80,7 @@ class Runner:
 
         while not is_over():
             try:
-                limit = ALL_IDS if last is None else last - engine.steps
-                if not (unwatched and engine.advance(min(limit, collector.steps_to_next_beat()))):
+                if not (unwatched and self._advance(last)):
                     self._step()
             except BaseException:
                 self.unfinished_steps.append(engine.steps)
@@ -91,6 +89,10 @@ class Runner:
             if follows_up:
                 model.step_finished()
                 engine.set_up_newcomers()
+
+    def _advance(self, last: int | None) -> bool:
+        limit = ALL_IDS if last is None else last - self._engine.steps
+        return self._engine.advance(min(limit, self._collector.steps_to_next_beat()))
 
     def _step(self) -> None:
         engine = self._engine

@@ -197,6 +197,10 @@ class Grid(Space[Cell]):
                     f"with room for {capacity} each. Use a larger grid or fewer agents."
                 )
         index.discard_all(members)
+        if capacity == 1 and 2 * index.occupied > self._cells > 256 * len(members):
+            for agent in self._engine.objects(members):  # too few to pay for listing the room
+                index.put(agent, self.random_empty())
+            return
         while len(members):  # whoever drew a full cell draws again
             draws = uniforms(self._stream()._key(), len(members))
             if capacity and 2 * index.occupied > self._cells:

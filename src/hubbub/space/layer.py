@@ -9,6 +9,13 @@ from hubbub.core.errors import InputError
 _get, _set, _item = np.ndarray.__getitem__, np.ndarray.__setitem__, np.ndarray.item
 
 
+def _plain(name: str) -> Any:
+    def method(layer: Any, *arguments: Any, **options: Any) -> Any:
+        return getattr(np.asarray(layer), name)(*arguments, **options)
+
+    return method
+
+
 class Layer(np.ndarray[Any, Any]):
     """A NumPy array with one value a cell, made by `grid.layer` and indexed by position.
 
@@ -31,10 +38,10 @@ class Layer(np.ndarray[Any, Any]):
             raise _no_position()
         _set(self, key, value)
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        if not array.ndim:
-            return array.view(np.ndarray)[()]
-        return array if type(array) is Layer else array.view(Layer)
+    # NumPy would give these as layers with no axes. Saying so in __array_wrap__ instead would
+    # slow down all arithmetic.
+    sum, prod, mean, std, var = map(_plain, ("sum", "prod", "mean", "std", "var"))
+    min, max, any, all = map(_plain, ("min", "max", "any", "all"))
 
     def add(self, pos: Any, amount: float) -> None:
         """Add `amount` to the value at `pos`."""

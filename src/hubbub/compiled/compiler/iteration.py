@@ -77,7 +77,7 @@ def indexed(b: Builder, items: Value) -> Indexed:
     items = plain(b, items)
     kind = items.type
     if isinstance(kind, ListOf):
-        if kind.sort != "list":
+        if kind.sort != "list" and b.program.hints.get("removes"):
             b.emit(f"prune(w, {items.atom})")
         return Indexed(
             f"as_vector({items.atom}).length", lambda place: containers.item_at(b, items, place)

@@ -123,7 +123,7 @@ class Program:
         """A test that each constant and input is the very object that it was, given the model and
         the inputs by offset. It runs at every activation, so it is written as one expression."""
         known = [*self._data.values(), *((each.read, None) for each in self.inputs)]
-        scope = {f"read{n}": read for n, (read, _) in enumerate(known)}
+        scope: dict[str, Any] = {f"read{n}": read for n, (read, _) in enumerate(known)}
         scope |= {f"value{n}": value for n, (_, value) in enumerate(known)}
         tests = [f"read{n}() is value{n}" for n in range(len(self._data))]
         for n, each in enumerate(self.inputs, len(tests)):

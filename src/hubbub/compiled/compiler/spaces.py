@@ -249,13 +249,22 @@ def _grid_distance(builder: Builder, space: Value, a: Value, b: Value) -> Value:
 def _offset(builder: Builder, space: Value, a: Value, b: Value) -> Value:
     kind, at = _parts(builder, space)
     start, end = _point(builder, space, a), _point(builder, space, b)
-    pairs = enumerate(zip(start.parts, end.parts, strict=True))
-    gaps = builder.let(
-        kind.position, *(f"continuous_gap({at}, {axis}, {y} - {x})" for axis, (x, y) in pairs)
+    pairs = zip(start.parts, end.parts, strict=True)
+    gaps = builder.let(kind.position, *(f"{y} - {x}" for x, y in pairs))
+    axes = list(enumerate(gaps.parts))
+
+    def reduced() -> Value:
+        finite = " & ".join(f"isfinite({gap})" for gap in gaps.parts)
+        builder.check(finite, lambda s, p, q: s.offset(p, q), space, start, end)
+        return builder.let(
+            kind.position, *(f"continuous_reduce({at}, {n}, {gap})" for n, gap in axes)
+        )
+
+    inside = " & ".join(f"(abs({gap}) <= as_continuous({at}).extent[{n}])" for n, gap in axes)
+    short = enumerate(flow.branch(builder, f"likely({inside})", lambda: gaps, reduced).parts)
+    return builder.let(
+        kind.position, *(f"continuous_shortest({at}, {n}, {gap})" for n, gap in short)
     )
-    sound = " & ".join(f"({gap} == {gap})" for gap in gaps.parts)
-    builder.check(sound, lambda s, p, q: s.offset(p, q), space, start, end)
-    return gaps
 
 
 def _continuous_distance(builder: Builder, space: Value, a: Value, b: Value) -> Value:

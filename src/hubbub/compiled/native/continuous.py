@@ -12,10 +12,12 @@ from hubbub.compiled.native.intrinsics import (
     c_fmod,
     c_nextafter,
     c_sqrt,
+    count_bits,
     data_of,
     load,
     load_float64,
     lowest_bit,
+    select,
     select_float,
     store,
 )
@@ -42,17 +44,20 @@ def continuous_locate(space: int, axis: int, at: float) -> float:
     return at if at < size else 0.0
 
 
-@inline
-def continuous_gap(space: int, axis: int, gap: float) -> float:
-    """One coordinate of `Continuous.offset`, or NaN where that raises."""
+@kernel
+def continuous_reduce(space: int, axis: int, gap: float) -> float:
+    """A gap along an axis, less any whole rounds of a torus."""
     it = as_continuous(space)
-    size: float = it.extent[axis]
-    if not abs(gap) <= size:
-        if not math.isfinite(gap):
-            return math.nan
-        gap = c_fmod(gap, size) if it.torus else gap
-    far = (abs(gap + gap) > size) & (it.torus != 0)
-    return float(select_float(far, gap - c_copysign(size, gap), gap))
+    return float(c_fmod(gap, it.extent[axis])) if it.torus else gap
+
+
+@inline
+def continuous_shortest(space: int, axis: int, gap: float) -> float:
+    """A reduced gap, taken the short way round."""
+    it = as_continuous(space)
+    return float(
+        select_float(abs(gap) > it.halves[axis], gap - c_copysign(it.extent[axis], gap), gap)
+    )
 
 
 @inline
@@ -73,6 +78,7 @@ def continuous_discard(space: int, ref: int) -> None:
     if it.links[2 * slot + 1]:
         unlink(space, slot)
         it.size -= 1
+        it.xs[slot] = math.nan  # near to nothing
 
 
 @exported
@@ -148,7 +154,7 @@ def _span(space: int, axis: int, at: float, radius: float) -> tuple[int, int]:
 @inline
 def _squared(start: float, end: float, size: float) -> float:
     gap = abs(end - start)
-    gap = select_float(gap + gap > size, size - gap, gap)
+    gap = select_float(size - gap < gap, size - gap, gap)
     return float(gap * gap)
 
 
@@ -178,14 +184,17 @@ def continuous_within(
             for bit in range(64):  # columns are a multiple of 64 long
                 gaps = _squared(x, xs[start + bit], width) + _squared(y, ys[start + bit], height)
                 near |= (gaps <= limit) << bit
+            own = (skip & SLOT_MASK) - start
+            near &= ~select((own >= 0) & (own < 64), 1 << (own & 63), 0)
             if count + 64 > room:
                 enlarge(w, found, room)
                 out, room = data_of(found), 2 * room
-            while near:
-                slot = start + lowest_bit(near)
-                near &= near - 1
-                store(out, count, refs[slot])
-                count += (links[2 * slot + 1] != 0) & (refs[slot] != skip) & (slot != 0)
+            place, count = count, count + count_bits(near)
+            while place < count:  # eight at a time, needed or not: fewer branches to mispredict
+                for step in range(8):
+                    store(out, place + step, refs[start + (lowest_bit(near) & 63)])
+                    near &= near - 1
+                place += 8
     else:
         work = visits
         for i in range(first_x, first_x + count_x):

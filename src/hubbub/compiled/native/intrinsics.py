@@ -129,6 +129,13 @@ def _choose(context: Any, builder: Any, condition: Any, yes: Any, no: Any) -> An
     return builder.select(condition, yes, no)
 
 
+@instruction(BOOL, BOOL)
+def likely(context: Any, builder: Any, condition: Any) -> Any:
+    signature = ir.FunctionType(condition.type, [condition.type] * 2)
+    expect = cgutils.get_or_insert_function(builder.module, signature, "llvm.expect.i1")
+    return builder.call(expect, [condition, condition.type(1)])
+
+
 select = instruction(INT, BOOL, INT, INT)(_choose)
 select_float = instruction(FLOAT, BOOL, FLOAT, FLOAT)(_choose)
 

@@ -131,6 +131,7 @@ class ContinuousData(Chains):
     zs: Floats
     dimensions: int
     extent: Floats  # three of each, whatever the dimensions
+    halves: Floats  # infinite unless it is a torus
     scales: Floats  # bins a unit of length
     folds: Words  # bin i shares a chain with bin i + fold, so memory follows the agents
     side: float

@@ -33,6 +33,7 @@ def begin_turn(w: int, ref: int) -> bool:
 @exported
 def activate(w: int, roster: int, low: int, high: int, stage: int) -> None:
     world = as_world(w)
+    high = high if stage == SETUP else min(high, world.first_newborn)
     as_vector(world.order).length = 0
     order = reserve(w, world.order, count_members(w, roster, low, high))
     count = copy_members(w, roster, low, high, order)
