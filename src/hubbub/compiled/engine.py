@@ -144,7 +144,7 @@ class CompiledEngine(Engine):
         cls = proxies.plain_class(cls)
         fields = cls._declared.fields
         if cls.__init__ is not Agent.__init__ or not all(fields[name].type.parts for name in given):
-            for agent in construct_many(cls, count, given):
+            for agent in list(construct_many(cls, count, given)):
                 self.admit(agent, None)
             return
         values = {name: (False, value) for name, value in cls._declared.shared_defaults.items()}

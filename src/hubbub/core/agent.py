@@ -37,12 +37,6 @@ class Agent(Generic[M]):
     the wrong type. `id`, `name`, `model` and `random` exist once the agent has been added.
     """
 
-    # Slots, because adding these to an agent's dict after it is made slows all its attributes.
-    __slots__ = (
-        "__dict__", "__weakref__", "_elsewhere", "_home", "_id", "_pos", "_removed", "_stream",
-        "model",
-    )  # fmt: skip
-
     model: M
     _id: int
     _name: str | None = None

@@ -1,6 +1,6 @@
 """The Python engine: agents are ordinary objects, and their methods are simply called."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +48,10 @@ class PythonEngine(Engine):
         self.everyone.agents.append(agent)
 
     def admit_many(self, cls: type[Agent[Any]], count: int, given: Given) -> None:
-        for agent in construct_many(cls, count, given):
+        agents = construct_many(cls, count, given)
+        # Python gives attributes their fast layout only if they are set on a class's first few
+        # instances, so each is admitted as it is made, unless a constructor could yet fail.
+        for agent in agents if cls.__init__ is Agent.__init__ else list(agents):
             self.admit(agent, None)
 
     def remove(self, agent: Agent[Any]) -> None:
@@ -141,10 +144,10 @@ class PythonEngine(Engine):
             self.actor = None
 
 
-def construct_many(cls: type[Agent[Any]], count: int, given: Given) -> Agents:
+def construct_many(cls: type[Agent[Any]], count: int, given: Given) -> Iterator[Agent[Any]]:
     fields = cls._declared.fields
     if not any(is_column or not fields[name].type.parts for name, (is_column, _) in given.items()):
         same = {name: value for name, (_, value) in given.items()}
-        return [cls(**same) for _ in range(count)]
+        return (cls(**same) for _ in range(count))
     columns = [each_of(*given[name], fields[name].type, count) for name in given]
-    return [cls(**dict(zip(given, row, strict=True))) for row in zip(*columns, strict=True)]
+    return (cls(**dict(zip(given, row, strict=True))) for row in zip(*columns, strict=True))
