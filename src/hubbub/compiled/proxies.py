@@ -5,7 +5,7 @@ properties. The user's class itself stays untouched, and so stays fast on the Py
 """
 
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled.native.layout import SLOT_BITS, SLOT_MASK
 from hubbub.core.agent import Agent
@@ -36,12 +36,12 @@ def is_shared(cls: Any, name: str) -> bool:
     return not hasattr(getattr(cls, name), "__set__")
 
 
-class Proxy:
+class Proxy(Agent[Any]):
     __slots__ = ()
 
-    model: Any
-    _ref: int
-    _plain: Any
+    if TYPE_CHECKING:  # otherwise these would be fields
+        _ref: int
+        _plain: Any
 
     def __init_subclass__(cls) -> None:
         """Keeps the hooks of the user's class from running a second time."""
@@ -55,7 +55,7 @@ class Proxy:
         super().__setattr__(name, value)
 
     @property
-    def _removed(self) -> bool:
+    def _removed(self) -> bool:  # type: ignore[override]
         return bool(self.model._engine.memory.refs.array[self._ref & SLOT_MASK] != self._ref)
 
     def _positions(self) -> list[Any]:
@@ -68,7 +68,7 @@ class Proxy:
         return next(iter(self._positions()), None)
 
     @property
-    def _elsewhere(self) -> bool:
+    def _elsewhere(self) -> bool:  # type: ignore[override]
         return len(self.model._engine.spaces) > 1 and len(self._positions()) > 1
 
 
