@@ -3,27 +3,52 @@
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import CompileError, HubbubError
-from hubbub.core.fields import metric, param
+from hubbub.core.fields import metric, observable, param
+from hubbub.core.handlers import on
 from hubbub.core.version import __version__
 from hubbub.data.results import Results
-from hubbub.messaging.events import Event
+from hubbub.messaging.events import (
+    DataEvent,
+    DataResponseEvent,
+    DataUpdateEvent,
+    DataUpdateResponseEvent,
+    EndEvent,
+    Event,
+    PauseEvent,
+    ResumeEvent,
+    StartEvent,
+)
+from hubbub.messaging.message import ALL, ENV, Message
 from hubbub.simulation.model import Model
 from hubbub.space.continuous import Continuous
 from hubbub.space.grid import Grid
 from hubbub.space.layer import Layer
 
 __all__ = [
+    "ALL",
+    "ENV",
     "Agent",
     "AgentSet",
     "CompileError",
     "Continuous",
+    "DataEvent",
+    "DataResponseEvent",
+    "DataUpdateEvent",
+    "DataUpdateResponseEvent",
+    "EndEvent",
     "Event",
     "Grid",
     "HubbubError",
     "Layer",
+    "Message",
     "Model",
+    "PauseEvent",
     "Results",
+    "ResumeEvent",
+    "StartEvent",
     "__version__",
     "metric",
+    "observable",
+    "on",
     "param",
 ]

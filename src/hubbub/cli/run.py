@@ -17,6 +17,7 @@ from hubbub.cli.progress import showing_progress
 from hubbub.cli.settings import read_settings
 from hubbub.core.columns import plain
 from hubbub.data.results import check_destination
+from hubbub.messaging.message import Message
 from hubbub.simulation.model import Model
 
 INTERRUPTED = 130  # what a shell reports for Ctrl-C
@@ -30,7 +31,9 @@ def run(
     ] = None,
     seed: Annotated[int | None, Option(metavar="S", help="Default: drawn and reported.")] = None,
     engine: Annotated[str | None, Option(metavar="E", help="python or compiled.")] = None,
-    schedule: Annotated[str | None, Option(metavar="S", help="random or sequential.")] = None,
+    schedule: Annotated[
+        str | None, Option(metavar="S", help="random, sequential or event.")
+    ] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
     ] = None,
@@ -42,6 +45,7 @@ def run(
     ] = None,
     out: Annotated[Path | None, Option(metavar="DIR", help="Save the results here.")] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace results in DIR.")] = False,
+    trace: Annotated[bool, Option("--trace", help="Print each message as it is sent.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Run a model and print a summary. Ctrl-C stops it and keeps the rows so far."""
@@ -52,8 +56,10 @@ def run(
             made = cls(
                 **read_settings(cls, settings or []),
                 **_given(seed=seed, engine=engine, schedule=schedule),
-                **_given(record=record, record_every=record_every),
+                **_given(record=record, record_every=record_every, trace_messages=trace or None),
             )
+            if trace:
+                made.event_bus._listeners.append(_print_message)
             if out:
                 check_destination(out, overwrite)
             summary = _run(made, cls.default_steps if steps is None else steps, out)
@@ -64,6 +70,11 @@ def run(
         raise typer.Exit(1) from None
     print(json.dumps(_finite(summary)) if as_json else _as_text(summary))
     raise typer.Exit(INTERRUPTED if summary["interrupted"] else 0)
+
+
+def _print_message(message: Message[Any]) -> None:
+    line = f"[{message.time:g}] {message}"
+    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), flush=True)
 
 
 def _given(**options: Any) -> dict[str, Any]:

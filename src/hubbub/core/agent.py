@@ -4,8 +4,10 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, dataclass_transform
 
 from hubbub.core.errors import AccessError, DefinitionError, InputError, RunError, suggest
-from hubbub.core.fields import REQUIRED, Declared
+from hubbub.core.fields import FRAMEWORK, REQUIRED, Declared
 from hubbub.core.random import Stream
+from hubbub.core.talker import Talker
+from hubbub.core.talker import not_added as not_added
 
 if TYPE_CHECKING:
     import typing_extensions
@@ -25,12 +27,16 @@ RESERVED = frozenset({
 })  # fmt: skip
 
 
+HOOKS = ("setup", "perceives", "see", "receive", "idle", "step")
+TURN = "<turn>"  # the stage that is a whole turn
+
+
 def _refuse_id(agent: Any, value: Any) -> None:
     raise AccessError("The model gives each agent its id. Keep your own in another field.")
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-class Agent(Generic[M]):
+class Agent(Talker, Generic[M]):
     """One actor of a model. Annotated attributes are its fields: `energy: float = 5.0`.
 
     The constructor takes the fields by name, and raises on one that is unknown, missing or of
@@ -148,10 +154,10 @@ class Agent(Generic[M]):
             raise not_added(self) from None
         collector.log(event, self)
 
-    def setup(self) -> None:
+    def setup(self) -> Any:
         """Hook: runs once, after the model's `setup` or at the end of the step that added it."""
 
-    def step(self) -> None:
+    def step(self) -> Any:
         """Hook: the agent's turn."""
 
 
@@ -170,8 +176,11 @@ def all_classes() -> list[type[Agent[Any]]]:
 
 def defines(cls: type, method: str) -> bool:
     """Whether agents of `cls` have something to do when `method` is called."""
+    if method == TURN:
+        return any(defines(cls, hook) for hook in ("see", "idle", "step"))
     found = getattr(cls, method, None)
-    return callable(found) and not (method in ("setup", "step") and found is getattr(Agent, method))
+    is_blank = method in HOOKS and getattr(found, "__module__", "").startswith(FRAMEWORK)
+    return callable(found) and not is_blank
 
 
 def field_of(cls: Any, name: str) -> Any:
@@ -188,13 +197,6 @@ def field_of(cls: Any, name: str) -> Any:
 def missing_field(cls: type, name: str) -> InputError:
     return InputError(
         f"{cls.__name__} needs a value for {name!r}. Pass {name}=..., or give the field a default."
-    )
-
-
-def not_added(agent: Agent[Any]) -> RunError:
-    return RunError(
-        f"This {type(agent).__name__} is in no model yet. Call model.add(agent) first, "
-        "and leave what needs the model to the agent's setup."
     )
 
 

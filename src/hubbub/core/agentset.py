@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent, check_class, defines, field_of
 from hubbub.core.columns import spread
-from hubbub.core.engine import ALL_IDS, Engine, Members, Roster
+from hubbub.core.engine import ALL_IDS, TURN, Engine, Members, Roster
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.fields import Field
 from hubbub.core.types import INT_MAX, Fixed, Number
@@ -129,14 +129,14 @@ class AgentSet(Generic[A]):
         Raises outside the model's step.
         """
         engine = self._engine
-        method = "step" if stage is None else stage
+        method = TURN if stage is None else stage
         if stage is not None or not engine.may_activate or engine.actor is not None:
             engine.check_activation(method)
         if self._base is None:
             roster = self._subset(agent for agent in self if defines(type(agent), method))._roster
         else:
             roster = engine.roster(self._base, method)
-        engine.activate(roster, self._low, self._high, method)
+        engine.activate(roster, self._low, self._high, method, self._roster)
 
     def _common_field(self, name: str, members: Members) -> Field | None:
         """The declaration of `name`, if it is the same for all members."""

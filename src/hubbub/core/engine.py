@@ -4,14 +4,16 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
 
+from hubbub.core.agent import TURN as TURN
 from hubbub.core.agent import Agent, all_classes, check_class, defines, field_of, missing_field
 from hubbub.core.columns import Column, spread
 from hubbub.core.errors import DefinitionError, InputError, RunError, suggest
-from hubbub.core.fields import REQUIRED, Field
+from hubbub.core.fields import FRAMEWORK, REQUIRED, Field
 from hubbub.core.names import Names
 from hubbub.core.random import Stream, key_for
 
@@ -58,6 +60,10 @@ class Engine(ABC):
         self.classes: list[type[Agent[Any]]] = []
         self._plain_classes: set[type] = set()  # those whose constructor checks the fields
         self.anyone_sets_up = False
+        self.is_async = has_async(type(model), model._declared.handlers.values(), ("receive",))
+        self.has_rich_turns = False  # whether a turn can be more than a call of `step`
+        self.bus: Any = None
+        self.actor_of_task: Any = None  # while async calls overlap, says whose call is asking
         self.spaces: list[Any] = []
         self.names = Names(self)
         self.actor: Agent[Any] | None = None
@@ -67,11 +73,13 @@ class Engine(ABC):
         self._model_stream = Stream(key_for(seed, "model"))
         self._observer_stream: Stream | None = None
         self._rosters: dict[tuple[Any, str | None], Roster] = {}
-        self._known_stages = {"step"}
+        self._known_stages = {"step", TURN}
 
     def stream(self, owner: Agent[Any] | None = None) -> Stream:
         """The stream that a draw uses now, when made through `owner` or else the model."""
         actor = self.actor
+        if actor is None and self.actor_of_task:
+            actor = self.actor_of_task()
         if actor is None:
             if owner is None or self._observer_stream:
                 return self._observer_stream or self._model_stream
@@ -100,9 +108,8 @@ class Engine(ABC):
                 f"{cls.__name__} defines __eq__ or __hash__, perhaps through @dataclass. "
                 "Remove that: agents are told apart by identity, and fields need no decorator."
             )
-        for hook in ("setup", "step"):
-            if is_async(getattr(cls, hook)):
-                raise DefinitionError(f"{cls.__name__}.{hook} cannot be async. Use a plain def.")
+        self.is_async = self.is_async or has_async(cls)
+        self.has_rich_turns |= self.is_async or defines(cls, "see") or defines(cls, "idle")
         self.classes.append(cls)
         self.anyone_sets_up |= defines(cls, "setup")
         if cls.__init__ is Agent.__init__:
@@ -156,7 +163,7 @@ class Engine(ABC):
         return found
 
     def check_activation(self, stage: str) -> None:
-        if not self.may_activate or self.actor is not None:
+        if not self.may_activate or self.actor is not None or self.actor_of_task:
             raise RunError(
                 "activate() works only inside the model's step. To take one step, call run(1)."
             )
@@ -233,10 +240,11 @@ class Engine(ABC):
     def write(self, members: Members, field: Field, is_column: bool, values: Any) -> None: ...
 
     @abstractmethod
-    def activate(self, roster: Roster, low: int, high: int, stage: str) -> None:
+    def activate(self, roster: Roster, low: int, high: int, stage: str, among: Roster) -> None:
         """Call `stage` on those with `low <= id < high`, in the schedule's order.
 
-        Those who were born in this step are left out.
+        Those who were born in this step are left out. A whole turn also goes to any of `among`
+        who have mail.
         """
 
     @abstractmethod
@@ -244,6 +252,12 @@ class Engine(ABC):
         """Call `setup` on all who have had none, by id, including those added meanwhile."""
 
 
-def is_async(function: Any) -> bool:
-    code = getattr(function, "__code__", None)
-    return code is not None and bool(code.co_flags & inspect.CO_COROUTINE)
+def has_async(cls: Any, *names: Iterable[str]) -> bool:
+    """Whether any of the named methods is async. With no names, any method at all."""
+    if names:
+        methods = [getattr(cls, name) for group in names for name in group]
+    else:
+        own = [base for base in cls.__mro__ if not base.__module__.startswith(FRAMEWORK)]
+        methods = [method for base in own[:-1] for method in vars(base).values()]
+    codes = [method.__code__ for method in methods if type(method) is FunctionType]
+    return any(code.co_flags & inspect.CO_COROUTINE for code in codes)

@@ -33,6 +33,10 @@ class RunError(HubbubError, RuntimeError):
     """Something was asked for at the wrong moment."""
 
 
+class NoAnswerError(HubbubError, TimeoutError):
+    """A request timed out, or can never be answered."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence that follows "there is no such name"."""
     import difflib  # only a mistake pays for this import

@@ -10,13 +10,14 @@ from typing import Any, TypeVar
 
 from hubbub.core.annotations import classes_in_scope, is_class_variable, read_type
 from hubbub.core.errors import DefinitionError, InputError
+from hubbub.core.handlers import handler_names
 from hubbub.core.types import Misfit, Number, Opaque, Type
 
 T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 REQUIRED: Any = inspect.Parameter.empty
-_FRAMEWORK = ("hubbub.core.", "hubbub.simulation.")
+FRAMEWORK = ("hubbub.core.", "hubbub.simulation.")
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,16 @@ def param(default: T, *, low: float | None = None, high: float | None = None, do
     return Param(default, low, high, doc)  # type: ignore[return-value]
 
 
+@dataclass(frozen=True)
+class Observable:
+    default: Any
+
+
+def observable(default: T = REQUIRED) -> T:
+    """Declare a field that others can `see` and ask for, and that subscribers can watch."""
+    return Observable(default)  # type: ignore[return-value]
+
+
 def metric(method: Method) -> Method:
     """Record what a method returns, at every recorded step.
 
@@ -74,6 +85,7 @@ class Field:
     annotation: Any
     default: Any = REQUIRED
     param: Param | None = None
+    is_observable: bool = False
 
     @cached_property
     def type(self) -> Type:
@@ -117,7 +129,7 @@ class Declared:
         cls._classes_in_scope = classes_in_scope()  # type: ignore[attr-defined]
         methods: set[str] = set()
         for base in reversed(cls.__mro__):
-            if base is not object and not base.__module__.startswith(_FRAMEWORK):
+            if base is not object and not base.__module__.startswith(FRAMEWORK):
                 self._read(base, methods)
         for name in settings:  # `schedule: str = "sequential"` sets an option's default
             if name in self.fields and not self.fields[name].param:
@@ -128,6 +140,8 @@ class Declared:
                     f"{cls.__name__}.{name} reuses a name that hubbub needs. "
                     f"Choose another, such as {name}_value."
                 )
+        self.handlers = handler_names(cls)
+        self.observables = {name: each for name, each in self.fields.items() if each.is_observable}
         self.params = {name: field for name, field in self.fields.items() if field.param}
 
     def _read(self, base: type, methods: set[str]) -> None:
@@ -139,7 +153,9 @@ class Declared:
         for name in {**annotations, **vars(base)}:
             value = vars(base).get(name, REQUIRED)
             inherited = self.fields.get(name)
-            is_field = bool(name in annotations or inherited or isinstance(value, Param))
+            is_field = bool(
+                name in annotations or inherited or isinstance(value, (Param, Observable))
+            )
             if inspect.isfunction(value) or isinstance(value, (property, staticmethod)):
                 methods.add(name)
                 if _is_metric(value) and name not in self.metrics:
@@ -173,6 +189,8 @@ class Declared:
 def _declare(
     name: str, base: type, annotations: dict[str, Any], value: Any, inherited: Field | None
 ) -> Field:
+    is_observable = isinstance(value, Observable) or bool(inherited and inherited.is_observable)
+    value = value.default if isinstance(value, Observable) else value
     declared = value if isinstance(value, Param) else None
     default = declared.default if declared else value
     if name in annotations or inherited is None:
@@ -182,4 +200,4 @@ def _declare(
     if inherited:
         declared = declared or inherited.param
         default = inherited.default if default is REQUIRED else default
-    return replace(field, default=default, param=declared)
+    return replace(field, default=default, param=declared, is_observable=is_observable)

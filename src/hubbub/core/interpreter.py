@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column, each_of
-from hubbub.core.engine import Engine, Given, Roster
+from hubbub.core.engine import TURN, Engine, Given, Roster
 from hubbub.core.fields import Field
 from hubbub.core.random import Shuffler, Stream
 from hubbub.core.roster import ID, ListRoster
@@ -112,11 +112,32 @@ class PythonEngine(Engine):
         for agent, value in zip(members, each, strict=True):
             setattr(agent, field.name, value)
 
-    def activate(self, roster: Roster, low: int, high: int, stage: str) -> None:
-        order = roster.between(low, min(high, self.first_newborn))
+    def activate(self, roster: Roster, low: int, high: int, stage: str, among: Roster) -> None:
+        bus, high = self.bus, min(high, self.first_newborn)
+        order = roster.between(low, high)
+        if stage == TURN and bus._inboxes:
+            readers = [
+                each for each in bus._inboxes if low <= each._id < high and not each._removed
+            ]
+            if among is not self.everyone:
+                readers = [each for each in readers if among.between(each._id, each._id + 1)]
+            order = sorted({*order, *readers} if order else readers, key=ID)
         if self.shuffles:
             self._shuffler.shuffle(order)
-        self._take_turns(order, stage)
+        self.call_each(order, stage)
+
+    def call_each(self, order: Agents, stage: str) -> None:
+        bus = self.bus
+        if bus._held and stage != TURN and stage != "setup":
+            order = [agent for agent in order if agent not in bus._held]
+        if self.is_async and bus._is_event:
+            bus._overlap_calls([agent for agent in order if agent not in bus._held], stage)
+        elif stage != TURN:
+            self._take_turns(order, stage)
+        elif self.has_rich_turns or bus._in_use:
+            bus._take_turns(order)
+        else:
+            self._take_turns(order, "step")
 
     def set_up_newcomers(self) -> None:
         if not self.anyone_sets_up:
@@ -124,9 +145,9 @@ class PythonEngine(Engine):
         while self.awaiting_setup < self.next_id:
             low, self.awaiting_setup = self.awaiting_setup, self.next_id
             try:
-                self._take_turns(self.roster(Agent, "setup").between(low, self.next_id), "setup")
+                self.call_each(self.roster(Agent, "setup").between(low, self.next_id), "setup")
             except BaseException:
-                self.awaiting_setup = self._failed_id + 1
+                self.awaiting_setup = max(self._failed_id, low) + 1
                 raise
 
     def _take_turns(self, order: Agents, stage: str) -> None:
@@ -135,7 +156,8 @@ class PythonEngine(Engine):
             for agent in order:
                 if not agent._removed:
                     self.actor = agent
-                    agent.step() if is_step else getattr(agent, stage)()
+                    if (result := agent.step() if is_step else getattr(agent, stage)()) is not None:
+                        self.bus._waiter.finish(result)
         except BaseException as error:
             self._failed_id = agent._id
             self.blame(error, agent.name, stage)

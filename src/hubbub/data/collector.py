@@ -11,6 +11,7 @@ from hubbub.core.engine import ALL_IDS, Engine, Members
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.types import FLOAT, INT, Maybe, Opaque, Ref, Type
 from hubbub.messaging.events import Event
+from hubbub.messaging.trace import row_of
 
 ANYTHING = Opaque("any")
 
@@ -61,7 +62,13 @@ class Collector:
         self._metric_names = engine.model._declared.metrics
         self.on_beat = Sheet(self._metric_names)
         self.off_beat: Sheet | None = None  # the last step, until the run continues
+        self.messages: list[tuple[Any, ...]] | None = None
         self.events: dict[type[Event], Table] = {}
+
+    def trace_messages(self) -> None:
+        rows: list[tuple[Any, ...]] = []
+        self.messages, engine = rows, self._engine
+        engine.bus._listeners.append(lambda message: rows.append(row_of(message, engine.steps)))
 
     def steps_to_next_beat(self) -> int:
         return self.every - self._engine.steps % self.every if self.every else ALL_IDS

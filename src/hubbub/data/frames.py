@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hubbub.core.columns import Column, plain
 from hubbub.core.types import Choice, Fixed, Maybe, Ref, Type
 from hubbub.data.collector import Table
+from hubbub.messaging.trace import COLUMNS
 
 # A table as it stood: the table, and the rows that it had.
 Slice = tuple[Table, int]
@@ -105,3 +106,7 @@ def _typed(kind: Type, parts: Iterator[NDArray[Any]]) -> pl.Series:
     if isinstance(kind, Maybe):
         return pl.select(pl.when(first).then(_typed(kind.item, parts))).to_series()
     return first
+
+
+def messages_frame(rows: list[tuple[Any, ...]]) -> pl.DataFrame:
+    return pl.DataFrame(rows, schema=COLUMNS, orient="row")

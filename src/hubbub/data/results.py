@@ -12,6 +12,7 @@ from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.version import __version__
 from hubbub.data.collector import Collector, Table, new_log
+from hubbub.messaging import trace
 from hubbub.messaging.events import Event
 
 if TYPE_CHECKING:
@@ -59,7 +60,9 @@ class Results:
         events: dict[str, Lazy],
         memory: dict[Any, Any],
         manifest: Callable[[], dict[str, Any]],
+        messages: Lazy | None = None,
     ) -> None:
+        self._messages = messages
         self._metrics, self._agents, self._manifest = metrics, agents, manifest
         self.events = EventTables(events)
         self.memory = memory
@@ -82,12 +85,31 @@ class Results:
         """
         return self._manifest()
 
+    @cached_property
+    def messages(self) -> "pl.DataFrame":
+        """A row a message, in order of sending. Raises unless the model traced its messages."""
+        if self._messages is None:
+            raise InputError("No messages were kept. Make the model with trace_messages=True.")
+        return self._messages()
+
+    def export_flows(self, path: str | os.PathLike[str]) -> None:
+        """Write the messages, grouped by cause: `.json`, or `.mmd` or `.md` for Mermaid."""
+        trace.export(self.messages.to_dicts(), path)
+
     def __repr__(self) -> str:
         return f"<Results of {self.manifest['model']} after {self.manifest['steps']} steps>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         tables = dict(self.events)
-        return _from_tables, (self.metrics, self.agents, tables, self.memory, self.manifest)
+        messages = self.messages if self._messages else None
+        return _from_tables, (
+            self.metrics,
+            self.agents,
+            tables,
+            self.memory,
+            self.manifest,
+            messages,
+        )
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write Parquet tables and `manifest.json`.
@@ -97,6 +119,7 @@ class Results:
         """
         path = check_destination(folder, overwrite)
         tables = {"metrics": self.metrics, "agents": self.agents}
+        tables |= {"messages": self.messages} if self._messages else {}
         tables |= {f"events-{name}": table for name, table in self.events.items()}
         manifest = {**self.manifest, "events": list(self.events), "memory": self.memory}
         outdated = _table_files(path)
@@ -126,25 +149,45 @@ class Results:
                 pl.read_parquet(path / f"{name}.parquet", glob=False) for name in names
             )
             events = dict(zip(manifest.pop("events"), logs, strict=True))
-            memory = manifest.pop("memory")
+            memory, messages = manifest.pop("memory"), None
+            if manifest.get("trace_messages"):
+                messages = pl.read_parquet(path / "messages.parquet", glob=False)
         except InputError:
             raise
         except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
             raise InputError(
                 f"{path} holds no whole results ({error}). Give a folder that save or --out wrote."
             ) from None
-        return _from_tables(metrics, agents, events, memory, manifest)
+        return _from_tables(metrics, agents, events, memory, manifest, messages)
 
 
 def _from_tables(
-    metrics: Any, agents: Any, events: dict[str, Any], memory: Any, manifest: dict[str, Any]
+    metrics: Any,
+    agents: Any,
+    events: dict[str, Any],
+    memory: Any,
+    manifest: dict[str, Any],
+    messages: Any,
 ) -> Results:
     lazy = {name: table.clone for name, table in events.items()}
-    return Results(metrics.clone, agents.clone, lazy, memory, lambda: manifest)
+    return Results(
+        metrics.clone,
+        agents.clone,
+        lazy,
+        memory,
+        lambda: manifest,
+        None if messages is None else messages.clone,
+    )
 
 
 def _table_files(path: Path) -> list[Path]:
-    patterns = ("manifest.json", "metrics.parquet", "agents.parquet", "events-*.parquet")
+    patterns = (
+        "manifest.json",
+        "metrics.parquet",
+        "agents.parquet",
+        "messages.parquet",
+        "events-*.parquet",
+    )
     return [file for pattern in patterns for file in path.glob(pattern)]
 
 
@@ -180,6 +223,9 @@ def snapshot(
     metrics = [(sheet.metrics, sheet.metrics.rows) for sheet in sheets]
     agents = [(cls, (each, each.rows)) for sheet in sheets for cls, each in sheet.agents.items()]
 
+    traced = collector.messages
+    count = len(traced or ())
+
     def log(table: Table, rows: int) -> Lazy:
         return lambda: _frames().frame(table, rows)
 
@@ -198,4 +244,5 @@ def snapshot(
         {cls.__name__: log(log_, log_.rows) for cls, log_ in collector.events.items() if log_.rows},
         memory,
         manifest,
+        None if traced is None else lambda: _frames().messages_frame(traced[:count]),
     )

@@ -1,1 +1,1 @@
-"""What agents tell each other and the log."""
+"""What agents tell each other: messages, the bus that carries them, and perception."""

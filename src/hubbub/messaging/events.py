@@ -19,3 +19,59 @@ class Event:
         super().__init_subclass__(**options)
         cls._declared = Declared(cls, frozenset())
         dataclasses.dataclass(frozen=True)(cls)
+
+
+class StartEvent(Event):
+    """Sent by the model, to arrive in step 1, to each agent that has a handler for it."""
+
+
+class EndEvent(Event):
+    """Removes an agent once it has heard this. To ENV or ALL: all hear it, and the run ends."""
+
+    reason: str = ""
+
+
+class PauseEvent(Event):
+    """Holds an agent and its mail until a ResumeEvent. To ENV or ALL: holds the whole run."""
+
+    reason: str = ""
+
+
+class ResumeEvent(Event):
+    """Releases what a PauseEvent holds."""
+
+
+class DataEvent(Event):
+    """Asks for a key of the model's memory, or an agent's observable field. hubbub answers it."""
+
+    key: Any
+    default: Any = None
+
+
+class DataResponseEvent(Event):
+    """The answer to a DataEvent. `value` is the default if the key was not `found`."""
+
+    key: Any
+    value: Any
+    found: bool = True
+
+
+class DataUpdateEvent(Event):
+    """Sets a key to `value`, or to `function(old value)` with `value` for a missing one."""
+
+    key: Any
+    value: Any = None
+    function: Any = None
+
+
+class DataUpdateResponseEvent(Event):
+    """The answer to a DataUpdateEvent: the new value, or why there is none."""
+
+    key: Any
+    value: Any
+    error: str = ""
+
+
+# The bus itself acts on these, and none of them is ever a dead letter for want of a handler.
+CONTROLS = frozenset({EndEvent, PauseEvent, ResumeEvent})
+DATA_REQUESTS = frozenset({DataEvent, DataUpdateEvent})

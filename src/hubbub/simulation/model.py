@@ -18,21 +18,25 @@ from hubbub.core.random import Stream, checked_seed
 from hubbub.data.collector import Collector
 from hubbub.data.fingerprint import fingerprint
 from hubbub.data.results import Results, snapshot
+from hubbub.messaging.bus import EventBus
+from hubbub.messaging.delivery import PythonBus
 from hubbub.messaging.events import Event
-from hubbub.simulation.runner import Runner
+from hubbub.messaging.message import ALL, Message
+from hubbub.simulation.runner import Runner, Until
+from hubbub.simulation.signals import Callback, Subscription
 from hubbub.space.base import Space
 
 A = TypeVar("A", bound=Agent[Any])
 
-OPTIONS = ("seed", "schedule", "engine", "record", "record_every")
-SCHEDULES = ("random", "sequential")
+OPTIONS = ("seed", "schedule", "engine", "record", "record_every", "trace_messages")
+SCHEDULES = ("random", "sequential", "event")
 ENGINES = ("python", "compiled")
-READ_ONLY = ("agents", "random", "steps", "time")
+READ_ONLY = ("agents", "random", "steps", "time", "event_bus")
 _UNSETTABLE = frozenset(OPTIONS + READ_ONLY)
 
 # This list never grows: a name added to the framework later yields to the user's.
 RESERVED = frozenset({
-    *OPTIONS, "threads", "partitions", "trace_messages", "agents", "random", "memory", "steps",
+    *OPTIONS, "threads", "partitions", "agents", "random", "memory", "steps",
     "time", "event_bus", "add", "add_many", "add_from", "remove", "send", "broadcast", "log",
     "subscribe", "run", "run_async", "stop", "pause", "resume", "fingerprint", "save", "setup",
     "step", "receive", "step_finished", "run_finished",
@@ -47,10 +51,12 @@ class Model:
     option's default as a class attribute.
 
     seed: any integer. With none, one is drawn; `model.seed` tells which.
-    schedule: "random" reshuffles at each activation; "sequential" goes by id.
+    schedule: "random" reshuffles at each activation; "sequential" goes by id; "event"
+        delivers mail within the step, in continuous time.
     engine: "python", or "compiled" for the same results in machine code.
     record: the agents' fields to record, as in `["Resident.happy"]`.
     record_every: the steps between recorded rows; 0 keeps only the first and the last.
+    trace_messages: whether to keep every message, for `results.messages`.
     """
 
     seed: int = None  # type: ignore[assignment]
@@ -58,6 +64,11 @@ class Model:
     engine: str = "python"
     record: Iterable[str] = ()
     record_every: int = 1
+    trace_messages: bool = False
+    # Under "event": how many messages may follow the first ones with no time passing, and how
+    # many async calls may overlap.
+    cascade_limit: ClassVar[int] = 1_000_000
+    max_concurrency: ClassVar[int] = 10_000
     default_steps: ClassVar[int | None] = None  # what `hubbub run` takes without --steps
 
     _declared: ClassVar[Declared]
@@ -84,6 +95,7 @@ class Model:
         engine: str | None = None,
         record: Iterable[str] | None = None,
         record_every: int | None = None,
+        trace_messages: bool | None = None,
         **params: Any,
     ) -> None:
         cls, declared = type(self), self._declared
@@ -95,7 +107,9 @@ class Model:
         engine = _one_of("engine", engine or cls.engine, ENGINES)
 
         self.memory: dict[Any, Any] = {}
-        self._engine: Engine = _engine_class(engine)(self, seed, schedule)
+        engine_class, bus_class = _classes_for(engine)
+        self._engine: Engine = engine_class(self, seed, schedule)
+        self._engine.bus = bus_class(self._engine, schedule == "event")
         self._collector = Collector(
             self._engine,
             cls.record if record is None else record,
@@ -103,7 +117,9 @@ class Model:
         )
         self._runner = Runner(self._engine, self._collector, Model)
         self._agents: AgentSet[Any] = AgentSet(self._engine, self._engine.everyone, Agent)
-        settings = seed, schedule, engine, self._collector.record, self._collector.every
+        if traces := bool(cls.trace_messages if trace_messages is None else trace_messages):
+            self._collector.trace_messages()
+        settings = seed, schedule, engine, self._collector.record, self._collector.every, traces
         for name, value in zip(OPTIONS, settings, strict=True):
             object.__setattr__(self, name, value)
         for name, field in declared.fields.items():
@@ -148,6 +164,11 @@ class Model:
         """The simulated time."""
         return self._engine.time
 
+    @property
+    def event_bus(self) -> EventBus:
+        """What carries the mail: `pending`, `dead_letters`, `counts` and `dispatch`."""
+        return self._engine.bus  # type: ignore[no-any-return]
+
     def add(self, agent: A, name: str | None = None) -> A:
         """Add an agent, and return it. It first acts in the next step.
 
@@ -181,17 +202,71 @@ class Model:
 
     def log(self, event: Event) -> None:
         """Add a row to `results.events[type(event)]`."""
-        self._collector.log(event, self._engine.actor)
+        engine = self._engine
+        self._collector.log(event, engine.actor_of_task() if engine.actor_of_task else engine.actor)
 
-    def run(
-        self, steps: int | None = None, until: Callable[[Any], object] | None = None
-    ) -> Results:
+    def send(self, to: Any, content: Any, delay: float = 0, conversation: Any = None) -> int:
+        """Send as `Agent.send` does, from `hb.ENV`. Safe from another thread or task."""
+        return self._engine.bus._send_for_model(to, content, delay, conversation)  # type: ignore[no-any-return]
+
+    def broadcast(self, content: Any, delay: float = 0, conversation: Any = None) -> int:
+        """Send to every agent."""
+        return self._engine.bus._send_for_model(ALL, content, delay, conversation)  # type: ignore[no-any-return]
+
+    def reply(self, message: Message[Any], content: Any, delay: float = 0) -> int:
+        """Answer a message that the model got."""
+        return self._engine.bus._reply(None, message, content, delay)  # type: ignore[no-any-return]
+
+    def subscribe(self, target: Any, field: str, callback: Callback) -> Callable[[], None]:
+        """After each step in which an observable field changed, call `callback(source, old, new)`.
+
+        The target is this model, an agent or a class of agents. Returns a function that cancels.
+        """
+        subscription = Subscription(self._engine, target, field, callback)
+        subscriptions = self._runner.subscriptions
+        subscriptions.append(subscription)
+
+        def cancel() -> None:
+            if not subscription.is_cancelled:
+                subscription.is_cancelled = True
+                subscriptions.remove(subscription)
+
+        return cancel
+
+    def run(self, steps: int | None = None, until: Until = None, pace: float = 0) -> Results:
         """Take up to `steps` more steps, and return all rows so far.
 
         The first run begins with `setup`. A run also ends when `until(model)` is true, after
         the step in which `stop` was called, and when a model that had agents has none left.
-        After an exception or Ctrl-C, `results_so_far()` has the rows.
+        With no `steps` it ends when nobody has mail coming or anything else to do. Each step
+        takes at least `pace` seconds. After an error or Ctrl-C, `results_so_far()` has the rows.
         """
+        self._claim(steps, until, pace)
+        self._runner.run(steps, until, pace)
+        return Model.results_so_far(self)
+
+    async def run_async(
+        self, steps: int | None = None, until: Until = None, pace: float = 0
+    ) -> Results:
+        """`run`, without blocking the caller's event loop, on which async hooks then run.
+
+        Cancelling this stops the run at the end of the step.
+        """
+        import asyncio
+
+        self._claim(steps, until, pace)
+        bus, loop = self._engine.bus, asyncio.get_running_loop()
+        bus._waiter.borrowed = loop
+        running = loop.run_in_executor(None, self._runner.run, steps, until, pace)
+        try:
+            await asyncio.shield(running)
+        except asyncio.CancelledError:
+            self.stop()
+            await asyncio.wait([running])
+            raise
+        return Model.results_so_far(self)
+
+    def _claim(self, steps: int | None, until: Until, pace: float) -> None:
         if not hasattr(self, "_runner"):
             raise DefinitionError(
                 f"{type(self).__name__}.__init__ must call super().__init__(**options). "
@@ -199,8 +274,7 @@ class Model:
             )
         if self._first_parameters is None:
             self._first_parameters = _parameters(self)
-        self._runner.run(steps, until)
-        return Model.results_so_far(self)
+        self._runner.claim(steps, until, pace)
 
     def results_so_far(self) -> Results:
         """All rows recorded up to now."""
@@ -218,22 +292,34 @@ class Model:
     def stop(self) -> None:
         """End the run when this step is over. Safe from another thread."""
         self._engine.stopping = True
+        self._engine.bus._alert()
+
+    def pause(self) -> None:
+        """Hold the run before its next delivery or step, until `resume`. Safe from anywhere."""
+        self._engine.bus._set_paused(True)
+
+    def resume(self) -> None:
+        """Let a paused run go on. Safe from anywhere."""
+        self._engine.bus._set_paused(False)
 
     def fingerprint(self) -> str:
         """A hash of the declared state: fields, positions, the model's arrays and `memory`."""
         return fingerprint(self._engine)
 
-    def setup(self) -> None:
+    def setup(self) -> Any:
         """Hook: builds the world, at the start of the first run."""
 
-    def step(self) -> None:
+    def step(self) -> Any:
         """Hook: one step. By default every agent gets a turn."""
         self._agents.activate()
 
-    def step_finished(self) -> None:
+    def receive(self, message: Message[Any]) -> Any:
+        """Hook: gets each message to `hb.ENV` that no `hb.on` handler of the model takes."""
+
+    def step_finished(self) -> Any:
         """Hook: runs after each step has been recorded."""
 
-    def run_finished(self) -> None:
+    def run_finished(self) -> Any:
         """Hook: runs at the end of each call of `run`."""
 
 
@@ -256,12 +342,13 @@ def _one_of(option: str, value: Any, known: tuple[str, ...]) -> str:
     return str(value)
 
 
-def _engine_class(name: str) -> Any:
-    if name == "python":
-        return PythonEngine
-    from hubbub.compiled.engine import CompiledEngine  # loads Numba
+def _classes_for(engine: str) -> tuple[Any, Any]:
+    if engine == "python":
+        return PythonEngine, PythonBus
+    from hubbub.compiled.bus import NativeBus  # these load Numba
+    from hubbub.compiled.engine import CompiledEngine
 
-    return CompiledEngine
+    return CompiledEngine, NativeBus
 
 
 def _parameters(model: Model) -> dict[str, Any]:

@@ -1,77 +1,96 @@
 """The rules of a run: how it starts, what a step is, and when it ends."""
 
+import numbers
+import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import ALL_IDS, Engine, is_async
-from hubbub.core.errors import DefinitionError, InputError, RunError
+from hubbub.core.engine import ALL_IDS, TURN, Engine
+from hubbub.core.errors import InputError, RunError
 from hubbub.data.collector import Collector
+from hubbub.messaging.bus import EventBus
 from hubbub.simulation.interrupts import GracefulInterrupt
+from hubbub.simulation.signals import Subscription
 from hubbub.space.base import RUNNING
 
 Until = Callable[[Any], object] | None
-HOOKS = ("setup", "step", "step_finished", "run_finished")
 
 
 class Runner:
     def __init__(self, engine: Engine, collector: Collector, base: type) -> None:
         self._engine, self._collector, self._model = engine, collector, engine.model
+        self._bus: EventBus = engine.bus
+        self._finish = self._bus._waiter.finish
         self._base = base
-        self._running = False
         self._setup_began = self._setup_ended = self._started = False
+        self.subscriptions: list[Subscription] = []
         self.unfinished_steps: list[int] = []  # those that an exception cut short
 
     def _overrides(self, hook: str) -> bool:
         method = getattr(self._model, hook)
         return getattr(method, "__func__", None) is not getattr(self._base, hook)
 
-    def run(self, steps: int | None, until: Until) -> None:
+    def claim(self, steps: int | None, until: Until, pace: float) -> None:
+        """Check the arguments of a run, and mark the model as running."""
         if steps is not None and not (hasattr(steps, "__index__") and steps >= 0):
             raise InputError(f"steps must be a whole number from 0 up, or None, not {steps!r}.")
         if until is not None and not callable(until):
             raise InputError(f"until must be a function of the model, not {until!r}.")
-        if self._running:
+        if not (isinstance(pace, (int, float, numbers.Real)) and 0 <= pace < 1e9):
+            raise InputError(f"pace must be a number of seconds a step, from 0 up, not {pace!r}.")
+        if self._bus._runner is not None:
             raise RunError("This model is already running. Call run from outside its hooks.")
-        engine = self._engine
-        self._running, engine.stopping = True, False
+        self._bus._runner, self._engine.stopping = threading.current_thread(), False
+
+    def run(self, steps: int | None, until: Until, pace: float) -> None:
+        """Run a model that has been claimed."""
+        engine, bus = self._engine, self._bus
+        bus._runner = threading.current_thread()
         token = RUNNING.set(engine)
         try:
             with GracefulInterrupt(self._model.stop):
                 self._start()
-                self._take_steps(None if steps is None else engine.steps + int(steps), until)
+                self._take_steps(None if steps is None else engine.steps + int(steps), until, pace)
                 self._collector.after_last_step()
                 with engine.observing():
-                    self._model.run_finished()
+                    self._finish(self._model.run_finished())
+            bus._warn_of_losses()
         finally:
+            bus._waiter.close()
             RUNNING.reset(token)
-            self._running = False
+            bus._runner = None
 
     def _start(self) -> None:
         if not self._setup_ended:
             if self._setup_began:
                 raise RunError("This model's setup failed, and left it half built. Make a new one.")
-            for hook in HOOKS:
-                if is_async(getattr(self._model, hook)):
-                    raise DefinitionError(f"A model's {hook} cannot be async. Use a plain def.")
             self._setup_began = True
-            self._model.setup()
+            self._finish(self._model.setup())
             self._setup_ended = True
         self._engine.prepare()
         self._engine.set_up_newcomers()
         if not self._started:
+            self._bus._start()
             self._collector.after_step()
+            for subscription in self.subscriptions:
+                subscription.look()
             self._started = True
 
-    def _take_steps(self, last: int | None, until: Until) -> None:
-        engine, collector, model = self._engine, self._collector, self._model
+    def _take_steps(self, last: int | None, until: Until, pace: float) -> None:
+        engine, collector, model, bus = self._engine, self._collector, self._model, self._bus
         own_step, follows_up = self._overrides("step"), self._overrides("step_finished")
-        unwatched = not (own_step or follows_up or until)
+        unwatched = not (own_step or follows_up or until or pace)
 
         def is_over() -> bool:
-            if engine.steps == last or engine.stopping or 0 < engine.next_id == engine.deaths:
+            if engine.steps == last:
                 return True
-            if last is None and not own_step and not engine.roster(Agent, "step").rank(ALL_IDS):
+            if bus._needs_attention:
+                bus._attend()
+            if engine.stopping or 0 < engine.next_id == engine.deaths:
+                return True
+            if last is None and not own_step and self._is_quiet():
                 return True
             if until is None:
                 return False
@@ -79,27 +98,50 @@ class Runner:
                 return bool(until(model))
 
         while not is_over():
+            began = time.monotonic() if pace else 0.0
             try:
-                if not (unwatched and self._advance(last)):
+                if not (unwatched and not self.subscriptions and self._advance(last)):
                     self._step()
             except BaseException:
                 self.unfinished_steps.append(engine.steps)
+                engine.time = float(engine.steps)
                 raise
             collector.after_step()
+            if self.subscriptions:
+                with engine.observing():
+                    for subscription in list(self.subscriptions):
+                        subscription.report()
             if follows_up:
-                model.step_finished()
+                self._finish(model.step_finished())
                 engine.set_up_newcomers()
+            if pace:
+                bus._rest(began + pace)
+
+    def _is_quiet(self) -> bool:
+        takers = self._engine.roster(Agent, TURN).rank(ALL_IDS)
+        return takers <= self._bus._paused_with_turns() and not self._bus._has_deliverable()
 
     def _advance(self, last: int | None) -> bool:
         limit = ALL_IDS if last is None else last - self._engine.steps
         return self._engine.advance(min(limit, self._collector.steps_to_next_beat()))
 
     def _step(self) -> None:
-        engine = self._engine
+        engine, bus = self._engine, self._bus
         engine.begin_step()
+        if bus._is_event:
+            engine.time = engine.steps - 1.0
+            bus._open_step()
+            bus._deliver_before(engine.steps)
+            engine.time = float(engine.steps)
+        elif bus._in_use:
+            bus._distribute()
         engine.may_activate = True
         try:
-            self._model.step()
+            if (result := self._model.step()) is not None:
+                self._finish(result)
         finally:
             engine.may_activate = False
+        if bus._is_event:
+            bus._deliver_before(engine.time)
+            bus._call_idle()
         engine.set_up_newcomers()

@@ -1,0 +1,412 @@
+"""The event bus: addresses, control and bookkeeping, which are the same on both engines."""
+
+import copy
+import enum
+import itertools
+import math
+import numbers
+import threading
+import time
+import warnings
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from hubbub.core.agent import Agent, defines, not_added
+from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.errors import InputError, RunError
+from hubbub.core.handlers import first_word, handler_name
+from hubbub.core.waiting import Waiter
+from hubbub.messaging import data_requests
+from hubbub.messaging.events import (
+    CONTROLS,
+    DATA_REQUESTS,
+    DataEvent,
+    DataUpdateEvent,
+    EndEvent,
+    Event,
+    PauseEvent,
+    ResumeEvent,
+    StartEvent,
+)
+from hubbub.messaging.message import ALL, ENV, Absent, Message
+
+KEPT_DEAD_LETTERS = 1000
+
+Mail = Message[Any]
+
+
+class EventBus(ABC):
+    """`model.event_bus`. Each message that was sent is handled, pending, cancelled or dead.
+
+    A copy of a broadcast that nobody takes counts as handled.
+    """
+
+    def __init__(self, engine: Engine, is_event: bool) -> None:
+        self._engine, self._model, self._is_event = engine, engine.model, is_event
+        self._in_use = False  # until the first send, a step has nothing to do for mail
+        self._parent: int | None = None
+        self._answering: int | None = None
+        self._dead: deque[Mail] = deque(maxlen=KEPT_DEAD_LETTERS)
+        self._dead_count = 0
+        self._has_warned = False
+        self._listeners: list[Callable[[Mail], None]] = []
+        self._handlers: dict[tuple[type, Any], str | None] = {}
+        self._waiter = Waiter()
+        # What other threads touch.
+        self._runner: threading.Thread | None = None
+        self._inbound: deque[tuple[Any, ...]] = deque()
+        self._outside_ids = itertools.count(-1, -1)
+        self._paused = False
+        self._needs_attention = False
+        self._woken = threading.Event()
+
+    # What users see.
+
+    @property
+    def pending(self) -> list[Mail]:
+        """The messages that have been sent and not yet handled, by id."""
+        return sorted(self._all_pending(), key=lambda message: message.id)
+
+    @property
+    def dead_letters(self) -> list[Mail]:
+        """The latest 1,000 messages whose receiver had been removed, or had no handler."""
+        return list(self._dead)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """How many messages were `sent`, and are `handled`, `pending`, `cancelled` and `dead`."""
+        pending = len(self._all_pending())
+        sent, handled, cancelled = self._totals()
+        counts = {"sent": sent, "handled": handled, "pending": pending, "cancelled": cancelled}
+        return counts | {"dead": self._dead_count}
+
+    @property
+    def paused(self) -> bool:
+        return self._paused
+
+    def dispatch(self, message: Mail) -> int:
+        """Send a message from outside, such as one from `Message.from_dict`. Safe from any thread.
+
+        It gets a new id, and keeps its sender, receiver, content and conversation.
+        """
+        if not isinstance(message, Message):
+            raise InputError(f"dispatch takes a Message, not {message!r}. Or use model.send.")
+        return self._send_for_model(
+            message.receiver, message.content, 0, message.conversation, message.sender
+        )
+
+    # Sending.
+
+    def _send_for_model(
+        self, to: Any, content: Any, delay: Any, conversation: Any, sender: str = ENV
+    ) -> int:
+        if self._runner is None or self._waiter.is_inside(self._runner):
+            return self._send(self._sender_named(sender), to, content, delay, conversation)
+        _check_delay(delay)
+        names = self._engine.names
+        if isinstance(to, str) and to not in (ENV, ALL) and names.id_of(to) is None:
+            raise names.unknown(to)
+        id = next(self._outside_ids)  # apart from the run's own, so as not to race with them
+        self._inbound.append((id, sender, to, content, delay, conversation))
+        self._alert()
+        return id
+
+    def _sender_named(self, name: str) -> Any:
+        return None if name == ENV else self._engine.names.find(name) or Absent(name)
+
+    def _send(
+        self,
+        source: Any,
+        to: Any,
+        content: Any,
+        delay: Any,
+        conversation: Any,
+        id: int | None = None,
+    ) -> int:
+        _check_delay(delay)
+        if self._engine.is_observing:
+            raise RunError("Watching must not change a run, so a metric or callback cannot send.")
+        is_to_all = isinstance(to, str) and to == ALL
+        targets = self._everyone_but(source) if is_to_all else self._resolve(to)
+        if type(content) in CONTROLS and (is_to_all or any(each is None for each in targets)):
+            is_to_all = True
+            targets = [*self._everyone_but(None), None] if type(content) is EndEvent else [None]
+        self._in_use = True
+        return self._post(source, targets, content, float(delay), conversation, is_to_all, id)
+
+    def _send_quickly(self, source: Any, to: Any, content: Any, conversation: Any) -> int:
+        """The commonest send: to one agent of this model, or None for the model, with no delay."""
+        return self._send(source, ENV if to is None else to, content, 0, conversation)
+
+    def _reply(self, source: Any, message: Mail, content: Any, delay: Any) -> int:
+        """A reply's cause is the message that it answers, even if that was handled earlier."""
+        to = ENV if message.source is None else message.source
+        self._answering = message.id
+        try:
+            return self._send(source, to, content, delay, message.conversation)
+        finally:
+            self._answering = None
+
+    async def _request(self, source: Any, to: Any, content: Any, timeout: float | None) -> Mail:
+        raise RunError(
+            'Waiting for an answer needs schedule="event" on the Python engine, and an agent\'s '
+            "async hook or handler. Elsewhere, send the question and handle the reply."
+        )
+
+    async def _ask_for_data(
+        self, source: Any, to: Any, timeout: float | None, key: Any, update: Any = None
+    ) -> Any:
+        question = DataUpdateEvent(key, *update) if update else DataEvent(key)
+        answer = (await self._request(source, to, question, timeout)).content
+        if update and answer.error:
+            raise InputError(answer.error)
+        return answer
+
+    def _everyone_but(self, source: Any) -> list[Any]:
+        everyone = self._engine.objects(self._engine.everyone.between(0, ALL_IDS))
+        return [agent for agent in everyone if agent is not source]
+
+    def _resolve(self, to: Any) -> list[Any]:
+        """Agents, and None for the model."""
+        if isinstance(to, str):
+            return [None if to == ENV else self._named(to)]
+        if to is self._model:
+            return [None]
+        if isinstance(to, (Agent, Absent)):
+            if isinstance(to, Agent) and not hasattr(to, "_id"):
+                raise not_added(to)
+            if getattr(to, "model", self._model) is not self._model:
+                raise InputError(f"{to.name} belongs to another model, so mail cannot reach it.")
+            return [to]
+        if isinstance(to, (set, frozenset)):  # which have no order of their own
+            found = [target for each in to for target in self._resolve(each)]
+            return sorted(found, key=lambda target: getattr(target, "_id", -1))
+        if isinstance(to, Iterable):
+            return [target for each in to for target in self._resolve(each)]
+        raise InputError(
+            f"Cannot send to {to!r}. Give an agent, its name, hb.ENV, hb.ALL or a list of these."
+        )
+
+    def _named(self, name: str) -> Any:
+        names = self._engine.names
+        if (agent := names.find(name)) is not None:
+            return agent
+        if not names.was_removed(name):
+            raise names.unknown(name)
+        return Absent(name)
+
+    def _start(self) -> None:
+        """Send StartEvent to those who have a handler for it."""
+        engine = self._engine
+        if classes := [cls for cls in engine.classes if handler_name(cls, None, StartEvent)]:
+            agents = [each for each in self._everyone_but(None) if each.__class__ in classes]
+            self._send(None, agents, StartEvent(), 0, None)
+
+    # Handling.
+
+    def _method_for(self, receiver: Any, content: Any) -> Any:
+        """The bound method that takes some content, or None."""
+        cls, kind = type(receiver), type(content)
+        word = first_word(content) if isinstance(content, str) else None
+        key = cls, word if word in cls._declared.handlers else kind
+        if key not in self._handlers:
+            fallback = "receive" if defines(cls, "receive") else None
+            self._handlers[key] = handler_name(cls, word, kind) or fallback
+        name = self._handlers[key]
+        return getattr(receiver, name) if name else None
+
+    def _begin(self, message: Mail) -> Any:
+        """Do the bus's own part in handling a message, and return the handler to call, if any."""
+        kind, target = type(message.content), message._target
+        if kind in DATA_REQUESTS and not isinstance(target, Absent):
+            self._count_handled()
+            answer = data_requests.answer(
+                self._model if target is None else target, message.content
+            )
+            self._reply(target, message, answer, 0)
+            return None
+        if target is None and kind is EndEvent:
+            self._engine.stopping = True
+        if target is None and kind in CONTROLS:
+            self._paused = kind is PauseEvent
+            self._needs_attention |= self._paused
+        method = self._method_for(self._model if target is None else target, message.content)
+        if method is None and kind not in CONTROLS:
+            self._bury(message)
+        else:
+            self._count_handled()
+        return method
+
+    def _hand_to_model(self, message: Mail) -> None:
+        self._parent = message.id
+        try:
+            if method := self._begin(message):
+                self._waiter.finish(method(message))
+        except Exception as error:
+            self._blame(error, message)
+            raise
+        finally:
+            self._parent = None
+
+    def _blame(self, error: BaseException, message: Mail) -> None:
+        who = "the model" if message._target is None else f"agent {message.receiver}"
+        error.add_note(f"Raised in {who}, handling [{message}], at step {self._engine.steps}.")
+
+    def _bury(self, message: Mail) -> None:
+        """Account for a message that nobody will handle."""
+        target = message._target
+        if target is not None and target is message.source and target._removed:
+            self._count_cancelled()  # its own timer
+        elif message._group is not None:
+            self._count_handled()
+        else:
+            self._dead.append(message)
+            self._dead_count += 1
+
+    def _runaway(self, messages: Iterable[Mail]) -> RunError:
+        names = list(
+            dict.fromkeys(name for each in messages for name in (each.sender, each.receiver))
+        )
+        return RunError(
+            f"More than {self._model.cascade_limit:,} messages followed one another at time "
+            f"{self._engine.time:g} with no time passing, among {', '.join(names[:10])}. "
+            "Let the exchange end, send with a delay, or raise the model's cascade_limit."
+        )
+
+    def _warn_of_losses(self) -> None:
+        if self._has_warned or not self._in_use:
+            return
+        problems = []
+        if self._dead_count:
+            problems.append(
+                f"{self._dead_count:,} message(s) went to a removed agent or found no handler, "
+                f"such as [{self._dead[-1]}]: see model.event_bus.dead_letters."
+            )
+        if unread := self._unread():
+            problems.append(
+                f"{len(unread):,} message(s) lie unread, such as [{unread[0]}]: the model's step "
+                "must call activate(), with no stage, on their receivers."
+            )
+        if problems:
+            self._has_warned = True
+            warnings.warn(" ".join(problems), stacklevel=4)
+
+    # Other threads, and pausing.
+
+    def _alert(self) -> None:
+        self._needs_attention = True
+        self._woken.set()
+
+    def _set_paused(self, paused: bool) -> None:
+        self._paused = paused
+        self._alert()
+
+    def _attend(self) -> None:
+        """Take in what came from outside, and wait while paused. Called between deliveries."""
+        self._needs_attention = False
+        while True:
+            self._woken.clear()
+            while self._inbound:
+                id, sender, *rest = self._inbound.popleft()
+                self._send(self._sender_named(sender), *rest, id=id)  # type: ignore[misc]
+            if self._paused and any(map(_lifts_pause, self._all_pending())):
+                self._paused = False
+            if not self._paused or self._engine.stopping:
+                return
+            while not self._woken.wait(0.1):  # in slices, for Ctrl-C
+                pass
+
+    def _rest(self, until: float) -> None:
+        """Wait for the wall clock, unless the run is stopped."""
+        while (left := until - time.monotonic()) > 0 and not self._engine.stopping:
+            time.sleep(min(left, 0.05))
+
+    def _paused_with_turns(self) -> int:
+        """How many agents would take turns if they were not paused."""
+        return 0
+
+    # What each engine provides.
+
+    @abstractmethod
+    def _post(
+        self,
+        source: Any,
+        targets: list[Any],
+        content: Any,
+        delay: float,
+        conversation: Any,
+        is_broadcast: bool,
+        id: int | None,
+    ) -> int:
+        """Queue a message for each target, and return the first one's id."""
+
+    @abstractmethod
+    def _cancel(self, id: int) -> bool: ...
+
+    @abstractmethod
+    def _distribute(self) -> None:
+        """Put what is due into inboxes, and have the model handle its own."""
+
+    @abstractmethod
+    def _deliver_before(self, limit: float) -> None:
+        """Under "event": deliver all that is due now, or earlier than `limit`."""
+
+    @abstractmethod
+    def _open_step(self) -> None:
+        """Under "event": release what waited for newborns to be set up."""
+
+    @abstractmethod
+    def _call_idle(self) -> None: ...
+
+    @abstractmethod
+    def _has_deliverable(self) -> bool:
+        """Whether a further step would deliver anything."""
+
+    @abstractmethod
+    def _all_pending(self) -> list[Mail]: ...
+
+    @abstractmethod
+    def _unread(self) -> list[Mail]: ...
+
+    @abstractmethod
+    def _totals(self) -> tuple[int, int, int]:
+        """Sent, handled and cancelled, given that `_all_pending` has just been called."""
+
+    @abstractmethod
+    def _count_handled(self) -> None: ...
+
+    @abstractmethod
+    def _count_cancelled(self) -> None: ...
+
+
+def _lifts_pause(message: Mail) -> bool:
+    return message._target is None and type(message.content) in (ResumeEvent, EndEvent)
+
+
+def _check_delay(delay: Any) -> None:
+    if not (isinstance(delay, (int, float, numbers.Real)) and 0 <= delay < math.inf):
+        raise bad_delay(delay)
+
+
+def bad_delay(delay: Any) -> InputError:
+    return InputError(f"A delay must be a finite number of at least 0, not {delay!r}.")
+
+
+def private_copy(content: Any) -> Any:
+    """Content that one of several receivers can change without the others noticing."""
+    if content is None or isinstance(content, (str, int, float, enum.Enum, Agent)):
+        return content
+    if isinstance(content, Event):
+        fields = {name: private_copy(value) for name, value in vars(content).items()}
+        if all(value is vars(content)[name] for name, value in fields.items()):
+            return content
+        copied = copy.copy(content)
+        vars(copied).update(fields)
+        return copied
+    if type(content) in (list, tuple, set):
+        return type(content)(map(private_copy, content))
+    if type(content) is dict:
+        return {key: private_copy(value) for key, value in content.items()}
+    return content if callable(content) else copy.deepcopy(content)

@@ -1,0 +1,167 @@
+"""A message, and the two addresses that are no agent."""
+
+import dataclasses
+import reprlib
+from typing import Any, Generic, TypeVar
+
+from hubbub.core.columns import frozen, plain
+from hubbub.core.errors import InputError, suggest
+from hubbub.core.handlers import first_word
+from hubbub.core.types import Choice, Misfit, Ref
+from hubbub.messaging.events import Event
+
+T = TypeVar("T")
+
+ENV = "ENV"
+ALL = "all"
+
+
+class Absent:
+    """Stands for an agent of whom only the name is known."""
+
+    _removed = True
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+class Message(Generic[T]):
+    """What a handler gets.
+
+    `time` is when it was sent, and `parent` the id of the message that was being handled then.
+    `source` is the sending agent, or None for the model.
+    """
+
+    __slots__ = (
+        "_due",
+        "_group",
+        "_target",
+        "content",
+        "conversation",
+        "id",
+        "parent",
+        "source",
+        "time",
+    )
+
+    def __init__(
+        self,
+        id: int,
+        time: float,
+        source: Any,
+        target: Any,
+        content: T,
+        conversation: Any,
+        parent: int | None,
+    ) -> None:
+        self.id = id
+        self.time = time
+        self.source = source
+        self._target = target  # None for the model
+        self.content = content
+        self.conversation = conversation
+        self.parent = parent
+        self._group: int | None = None  # for a copy of a broadcast, the first copy's id
+        self._due: float | None = time  # None once cancelled
+
+    @property
+    def sender(self) -> str:
+        """The sender's name, or `hb.ENV`."""
+        return ENV if self.source is None else self.source.name  # type: ignore[no-any-return]
+
+    @property
+    def receiver(self) -> str:
+        """The receiver's name, or `hb.ENV`."""
+        return ENV if self._target is None else self._target.name  # type: ignore[no-any-return]
+
+    @property
+    def action(self) -> str:
+        """The first word of a text; for other content, the name of its class."""
+        content = self.content
+        return first_word(content) if isinstance(content, str) else type(content).__name__
+
+    @property
+    def args(self) -> list[str]:
+        """The other words of a text."""
+        return self.content.split()[1:] if isinstance(self.content, str) else []
+
+    def __str__(self) -> str:
+        text = self.content if isinstance(self.content, str) else _SHORT.repr(self.content)
+        return f"{self.sender} -> {self.receiver}: {text}"
+
+    def __repr__(self) -> str:
+        return f"<Message {self.id} {self}>"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain data, fit for JSON. `kind` names an event's class; agents in it become ids."""
+        content: Any = self.content
+        kind = type(content).__name__ if isinstance(content, Event) else None
+        if kind:
+            content = {name: getattr(content, name) for name in content._declared.fields}
+        data = {name: getattr(self, name) for name in _ENVELOPE}
+        return plain(frozen({**data, "kind": kind, "content": content}))  # type: ignore[no-any-return]
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Message[Any]":
+        """The reverse of `to_dict`. Only `sender`, `receiver` and `content` are needed."""
+        if not isinstance(data, dict):
+            raise InputError(f"from_dict takes a dict, not {reprlib.repr(data)}.")
+        known = [*_ENVELOPE, "kind", "content"]
+        for key in data:
+            if key not in known:
+                raise InputError(f"A message has no {key!r}. {suggest(str(key), known)}")
+        for key in ("sender", "receiver", "content"):
+            if key not in data:
+                raise InputError(f"A message needs {key!r}. Add it to the dict.")
+        values = {"id": 0, "time": 0.0, "conversation": None, "parent": None, "kind": None} | data
+        for key, (kinds, label) in _ENVELOPE.items():
+            if not isinstance(values[key], kinds):
+                raise InputError(f"A message's {key} must be {label}, not {values[key]!r}.")
+        source, target = (
+            None if data[key] == ENV else Absent(data[key]) for key in ("sender", "receiver")
+        )
+        content = _event(values["kind"], data["content"]) if values["kind"] else data["content"]
+        envelope = values["conversation"], values["parent"]
+        return cls(values["id"], float(values["time"]), source, target, content, *envelope)
+
+
+_SHORT = reprlib.Repr()
+_SHORT.maxother = _SHORT.maxstring = 200
+
+_ENVELOPE: dict[str, tuple[Any, str]] = {
+    "id": (int, "a whole number"),
+    "time": ((int, float), "a number"),
+    "sender": (str, "a name"),
+    "receiver": (str, "a name"),
+    "conversation": (object, "anything"),
+    "parent": ((int, type(None)), "a whole number or None"),
+}
+
+
+def _event(kind: Any, fields: Any) -> Event:
+    classes, waiting = {}, Event.__subclasses__()
+    while waiting:
+        cls = waiting.pop(0)
+        classes[cls.__name__] = cls  # of several with one name, the latest
+        waiting += cls.__subclasses__()
+    if not isinstance(kind, str) or kind not in classes:
+        raise InputError(f"No event {kind!r} has been defined. {suggest(str(kind), classes)}")
+    cls, declared = classes[kind], classes[kind]._declared.fields
+    if not isinstance(fields, dict):
+        raise InputError(f"The content of a {kind} must be a dict of its fields, not {fields!r}.")
+    values = {}
+    for name, value in fields.items():
+        if name not in declared:
+            raise InputError(f"{kind} has no field {name!r}. {suggest(str(name), declared)}")
+        inner = getattr(declared[name].type, "item", declared[name].type)
+        if isinstance(inner, Choice) and isinstance(value, str):
+            value = inner.enum.__members__.get(value, value)
+        try:
+            values[name] = value if isinstance(inner, Ref) else declared[name].type.coerce(value)
+        except Misfit:
+            raise declared[name].misfit(value, cls) from None
+    for field in dataclasses.fields(cls):  # type: ignore[arg-type]
+        has_default = not (field.default is field.default_factory is dataclasses.MISSING)  # type: ignore[comparison-overlap]
+        if field.name not in values and not has_default:
+            raise InputError(f"{kind} needs a value for {field.name!r}. Add it to the content.")
+    return cls(**values)

@@ -1,0 +1,59 @@
+"""What an agent sees of the others."""
+
+from typing import Any
+
+from hubbub.core.agent import Agent, defines, in_several_spaces
+from hubbub.core.errors import AccessError, RunError, suggest
+from hubbub.messaging.bus import private_copy
+
+ALWAYS_SHOWN = ("id", "name", "pos")
+
+
+class View:
+    """Another agent as `see` gets it: its `id`, `name`, `pos` and observable fields, read-only."""
+
+    __slots__ = ("_agent",)
+
+    def __init__(self, agent: Agent[Any]) -> None:
+        _set_agent(self, agent)
+
+    def __getattr__(self, name: str) -> Any:
+        agent = object.__getattribute__(self, "_agent")
+        if name in agent._declared.observables or name in ALWAYS_SHOWN:
+            return private_copy(getattr(agent, name))
+        raise hidden(type(agent), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AccessError("What an agent sees is read-only. Send the other a message instead.")
+
+    def __repr__(self) -> str:
+        fields = self._agent._declared.observables
+        return f"<{self.name}{''.join(f' {name}={getattr(self, name)!r}' for name in fields)}>"
+
+
+_set_agent = vars(View)["_agent"].__set__
+
+
+def hidden(cls: Any, name: str) -> AccessError:
+    if name in cls._declared.fields:
+        cure = f"Declare it as {name} = hb.observable(...)."
+    else:
+        cure = suggest(name, [*ALWAYS_SHOWN, *cls._declared.observables])
+    return AccessError(f"Others cannot see {name!r} of a {cls.__name__}. {cure}")
+
+
+def nowhere(agent: Agent[Any]) -> RunError:
+    return RunError(f"{agent.name} has a see_radius but is in no space. Place it, or drop that.")
+
+
+def perceived(agent: Agent[Any]) -> list[View]:
+    radius = agent.see_radius
+    if radius is None:
+        others: Any = (other for other in agent.model._agents if other is not agent)
+    else:
+        homes = [each for each in agent.model._engine.spaces if each._index.position(agent)]
+        if len(homes) != 1:
+            raise in_several_spaces(agent) if homes else nowhere(agent)
+        others = homes[0].neighbors(agent, radius)
+    views = map(View, others)
+    return list(filter(agent.perceives, views) if defines(type(agent), "perceives") else views)

@@ -1,0 +1,166 @@
+"""Where messages wait on the Python engine. compiled/native/mail.py is the same in machine code."""
+
+import heapq
+import math
+from bisect import bisect_left
+from operator import attrgetter
+from typing import Any
+
+from hubbub.core.agent import Agent
+from hubbub.core.engine import Engine
+from hubbub.messaging.bus import EventBus, Mail, private_copy
+from hubbub.messaging.events import CONTROLS, DATA_REQUESTS
+from hubbub.messaging.message import Message
+
+SPECIAL = CONTROLS | DATA_REQUESTS
+_ID = attrgetter("id")
+
+
+class QueuedBus(EventBus):
+    def __init__(self, engine: Engine, is_event: bool) -> None:
+        super().__init__(engine, is_event)
+        self._next_id = 0
+        self._sent_otherwise = 0  # messages sent, less `_next_id`
+        self._handled = self._cancelled = 0
+        self._outbox: list[Mail] = []  # due at the first chance, in order of sending
+        self._later: list[tuple[float, int, Mail]] = []  # a heap
+        self._delayed = 0  # how many have ever gone into it
+        self._by_id: dict[int, list[Mail]] = {}  # all but the plain messages of the outbox
+        self._batch: list[Mail] = []  # under "event": those being delivered, the next one last
+        self._inboxes: dict[Agent[Any], list[Mail]] = {}
+        self._held: dict[Agent[Any], list[Mail]] = {}  # a key for each paused agent
+        self._for_newborns: list[Mail] = []
+        self._is_plain = False  # whether `_send_quickly` may skip the general way
+        self._overlap: Any = None  # while calls overlap, what keeps their sends in order
+
+    def _send_quickly(self, source: Any, to: Any, content: Any, conversation: Any) -> int:
+        engine = self._engine
+        if not self._is_plain or engine.actor is not source or type(content) in SPECIAL:
+            return super()._send_quickly(source, to, content, conversation)
+        id = self._next_id
+        self._next_id = id + 1
+        self._outbox.append(
+            Message(id, engine.time, source, to, content, conversation, self._parent)
+        )
+        return id
+
+    def _post(
+        self,
+        source: Any,
+        targets: list[Any],
+        content: Any,
+        delay: float,
+        conversation: Any,
+        is_broadcast: bool,
+        id: int | None,
+    ) -> int:
+        call = self._overlap and self._overlap.current()
+        now, parent = self._engine.time, call.parent if call else self._parent
+        parent = parent if self._answering is None else self._answering
+        due = now + delay if self._is_event else now + math.ceil(delay) * (delay > 1)
+        ids = [call.new_id() if call else self._new_id() for _ in targets or [None]]
+        if id is not None:
+            ids[0], parent = id, None
+        self._sent_otherwise += len(targets) - (0 if call else len(ids))
+        copies = []
+        for each_id, target in zip(ids, targets, strict=False):
+            own = private_copy(content) if len(targets) > 1 else content
+            copies.append(
+                message := Message(each_id, now, source, target, own, conversation, parent)
+            )
+            message._due, message._group = due, ids[0] if is_broadcast else None
+        if copies:
+            self._by_id[ids[0]] = copies
+        if call:
+            call.sent += copies
+        else:
+            self._release(copies)
+        self._is_plain = not (self._listeners or self._overlap)
+        return ids[0]
+
+    def _new_id(self) -> int:
+        self._next_id += 1
+        return self._next_id - 1
+
+    def _release(self, messages: list[Mail]) -> None:
+        for message in messages:
+            for listener in self._listeners:
+                listener(message)
+            if message._due is not None and message._due > message.time:
+                self._delayed += 1
+                heapq.heappush(self._later, (message._due, self._delayed, message))
+            else:
+                self._outbox.append(message)
+
+    def _cancel(self, id: int) -> bool:
+        found = self._by_id.pop(id, None)
+        if found is None:
+            place = bisect_left(self._outbox, id, key=_ID)
+            found = [each for each in self._outbox[place : place + 1] if each.id == id]
+            if not found and self._by_id:  # ids from outside or from async calls upset the order
+                found = [each for each in self._outbox if each.id == id]
+        found = [each for each in found if each._due is not None and not _is_void(each)]
+        for message in found:
+            message._due = None
+        self._cancelled += len(found)
+        return bool(found)
+
+    def _gather(self) -> list[Mail]:
+        """Take all that is due by now, in order of time and then of sending."""
+        due, later, now = [], self._later, self._engine.time
+        while later and later[0][0] <= now:
+            due.append(heapq.heappop(later)[2])
+        due += self._outbox
+        self._outbox = []
+        if self._by_id:
+            for message in due:
+                self._by_id.pop(message.id, None)
+        return [each for each in due if each._due is not None] if self._cancelled else due
+
+    def _next_time(self) -> float:
+        later = self._later
+        while later and (later[0][2]._due is None or _is_void(later[0][2])):
+            message = heapq.heappop(later)[2]
+            self._by_id.pop(message.id, None)
+            self._cancelled += message._due is not None
+        return later[0][0] if later else math.inf
+
+    def _has_deliverable(self) -> bool:
+        waiting = (each for each in self._outbox if each._due is not None and not _is_void(each))
+        is_soon = self._batch or self._for_newborns or self._inbound or any(waiting)
+        return bool(is_soon) or self._next_time() < math.inf
+
+    def _all_pending(self) -> list[Mail]:
+        boxes = [self._outbox, self._batch, self._for_newborns, [each[2] for each in self._later]]
+        boxes += [*self._inboxes.values(), *self._held.values()]
+        boxes += self._overlap.boxes() if self._overlap else []
+        pending = []
+        for message in (each for box in boxes for each in box if each._due is not None):
+            if _is_void(message):
+                message._due = None
+                self._cancelled += 1
+            else:
+                pending.append(message)
+        return pending
+
+    def _unread(self) -> list[Mail]:
+        return [each for agent, box in self._inboxes.items() if not agent._removed for each in box]
+
+    def _totals(self) -> tuple[int, int, int]:
+        return self._next_id + self._sent_otherwise, self._handled, self._cancelled
+
+    def _bury(self, message: Mail) -> None:
+        if message._due is not None:
+            super()._bury(message)
+
+    def _count_handled(self) -> None:
+        self._handled += 1
+
+    def _count_cancelled(self) -> None:
+        self._cancelled += 1
+
+
+def _is_void(message: Mail) -> bool:
+    """Whether it is a timer of an agent that has been removed."""
+    source = message.source
+    return source is message._target and source is not None and bool(source._removed)

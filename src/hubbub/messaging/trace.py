@@ -1,0 +1,89 @@
+"""A record of every message, and the flows of cause and effect in it."""
+
+import json
+import os
+import re
+import time
+from pathlib import Path
+from typing import Any
+
+from hubbub.core.errors import InputError
+from hubbub.messaging.message import Message
+
+Row = dict[str, Any]
+
+
+def row_of(message: Message[Any], step: int) -> tuple[Any, ...]:
+    """The values of COLUMNS."""
+    conversation = None if message.conversation is None else str(message.conversation)
+    content = message.content if isinstance(message.content, str) else repr(message.content)
+    who = message.sender, message.receiver
+    envelope = step, message.time, time.time(), message.id, message.parent
+    return *envelope, *who, message.action, content, conversation
+
+
+COLUMNS = {
+    "step": int, "time": float, "wall_time": float, "id": int, "parent": int, "sender": str,
+    "receiver": str, "kind": str, "content": str, "conversation": str,
+}  # fmt: skip
+
+
+def flows_of(rows: list[Row]) -> list[list[Row]]:
+    """Each message that has no cause, with all that it led to, in order of sending."""
+    flows: dict[int, list[Row]] = {}
+    flow_of: dict[int, list[Row]] = {}
+    for row in rows:
+        flow = flow_of.get(row["parent"]) or flows.setdefault(row["id"], [])
+        flow.append(row)
+        flow_of[row["id"]] = flow
+    return list(flows.values())
+
+
+def as_json(flows: list[list[Row]]) -> str:
+    names = {
+        "timestamp": "time", "event_kind": "kind", "from_agent_id": "sender",
+        "to_agent_id": "receiver", "event_id": "id", "parent_event_id": "parent",
+    }  # fmt: skip
+    listed = [
+        {"id": flow[0]["id"], "steps": [{key: row[names[key]] for key in names} for row in flow]}
+        for flow in flows
+    ]
+    return json.dumps({"flows": listed}, indent=2) + "\n"
+
+
+def _escaped(text: str) -> str:
+    """Mermaid reads much as markup, but `#59;` is always the character with that number."""
+    text = text if len(text) <= 80 else text[:77] + "..."
+    return (
+        re.sub(r"[^A-Za-z0-9 .,=()]", lambda found: f"#{ord(found[0])};", " ".join(text.split()))
+        or "#32;"
+    )
+
+
+def as_mermaid(flows: list[list[Row]]) -> str:
+    names = dict.fromkeys(
+        row[key] for flow in flows for row in flow for key in ("sender", "receiver")
+    )
+    alias = {name: f"p{number}" for number, name in enumerate(names)}
+    lines = ["sequenceDiagram", *(f"participant {alias[n]} as {_escaped(n)}" for n in names)]
+    for flow in flows:
+        lines.append(f"Note over {alias[flow[0]['sender']]}: flow {flow[0]['id']}")
+        lines += [
+            f"{alias[r['sender']]}->>{alias[r['receiver']]}: {_escaped(r['content'])}" for r in flow
+        ]
+    return "\n    ".join(lines) + "\n"
+
+
+def export(rows: list[Row], path: str | os.PathLike[str]) -> None:
+    file, flows = Path(path), flows_of(rows)
+    ending = file.suffix.lower()
+    if ending not in (".json", ".mmd", ".mermaid", ".md"):
+        raise InputError(
+            f"Cannot tell the format of {file}. End it in .json, or .mmd or .md for Mermaid."
+        )
+    text = as_json(flows) if ending == ".json" else as_mermaid(flows)
+    try:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(f"```mermaid\n{text}```\n" if ending == ".md" else text, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"Cannot write {file}: {error.strerror}. Choose another place.") from None

@@ -1,0 +1,84 @@
+"""Tells subscribers of changes, by comparing copies after each step, so writes cost nothing."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hubbub.core.agent import Agent
+from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.errors import InputError, suggest
+from hubbub.messaging.bus import private_copy
+
+Callback = Callable[[Any, Any, Any], object]
+
+
+def _differs(old: Any, new: Any) -> bool:
+    if isinstance(old, np.ndarray) or isinstance(new, np.ndarray):
+        return not np.array_equal(old, new, equal_nan=np.asarray(new).dtype.kind == "f")
+    return bool(old != new) and not (old != old and new != new)
+
+
+class Subscription:
+    def __init__(self, engine: Engine, target: Any, name: str, callback: Callback) -> None:
+        is_class = isinstance(target, type) and issubclass(target, Agent)
+        is_ours = target is engine.model or getattr(target, "model", None) is engine.model
+        if not (is_class or is_ours):
+            raise InputError(
+                f"Subscribe to this model, one of its agents or a class, not {target!r}."
+            )
+        declared, title = target._declared, target._declared.cls.__name__
+        if name not in declared.observables:
+            is_field = name in declared.fields
+            cure = (
+                "Declare it with hb.observable."
+                if is_field
+                else suggest(str(name), declared.observables)
+            )
+            raise InputError(f"{title} has no observable field {name!r}. {cure}")
+        if not callable(callback):
+            raise InputError(
+                f"The callback must be a function of (source, old, new), not {callback!r}."
+            )
+        self._engine, self._target, self._callback = engine, target, callback
+        self._field = declared.observables[name]
+        self.is_cancelled = False
+        self.look()
+
+    def _read(self) -> tuple[Any, Any]:
+        """The ids of those watched, and their values: an array of numbers, or else a list."""
+        engine, target, name = self._engine, self._target, self._field.name
+        if not isinstance(target, type):
+            if (isinstance(target, Agent) and target._removed) or not hasattr(target, name):
+                return np.arange(0), []
+            return np.arange(1), [private_copy(getattr(target, name))]
+        members = engine.roster(target).between(0, ALL_IDS)
+        family = [cls for cls in engine.classes if issubclass(cls, target)]
+        is_uniform = all(cls._declared.fields[name].type == self._field.type for cls in family)
+        values = engine.array(members, self._field) if is_uniform else None
+        if values is None or values.ndim > 1:
+            return engine.ids(members), [
+                private_copy(getattr(a, name)) for a in engine.objects(members)
+            ]
+        return engine.ids(members), values
+
+    def look(self) -> None:
+        self._ids, self._values = self._read()
+
+    def report(self) -> None:
+        ids, values = self._ids, self._values
+        self.look()
+        kept, before, after = np.intersect1d(ids, self._ids, True, return_indices=True)
+        if isinstance(values, np.ndarray) and isinstance(self._values, np.ndarray):
+            changed = values[before] != self._values[after]
+            kept, before, after = kept[changed], before[changed], after[changed]
+        for id, was, now in zip(kept.tolist(), before.tolist(), after.tolist(), strict=True):
+            old, new = _item(values, was), _item(self._values, now)
+            if _differs(old, new) and not self.is_cancelled:
+                is_class = isinstance(self._target, type)
+                source = self._engine.names.living(id) if is_class else self._target
+                self._engine.bus._waiter.finish(self._callback(source, old, private_copy(new)))
+
+
+def _item(values: Any, place: int) -> Any:
+    return values.item(place) if isinstance(values, np.ndarray) else values[place]
