@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
+from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -13,15 +14,16 @@ from hubbub.compiled.compiler.framework import out_of_ids
 from hubbub.compiled.fields import FieldStore
 from hubbub.compiled.indexes import NativeContinuousIndex, NativeGridIndex
 from hubbub.compiled.linker import Linker
-from hubbub.compiled.memory import Memory, address, signed
+from hubbub.compiled.memory import Memory, Vector, address, signed
 from hubbub.compiled.native import rows, turns
 from hubbub.compiled.native.layout import MAX_CLASSES, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.rosters import NativeRoster
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column, each_of
-from hubbub.core.engine import ALL_IDS, Engine, Given
+from hubbub.core.engine import ALL_IDS, TURN, Engine, Given
 from hubbub.core.errors import CompileError, InputError
 from hubbub.core.fields import Field
+from hubbub.core.handlers import first_word
 from hubbub.core.interpreter import construct_many
 from hubbub.core.random import Stream
 from hubbub.core.types import Choice, Fixed, Number, Opaque
@@ -57,7 +59,8 @@ class CompiledEngine(Engine):
         world.everyone, world.accepts_all = self.everyone.address, address(_ACCEPTS_ALL)
         world.shuffles = self.shuffles
         world.shuffle_key, world.agents_key = signed(self.shuffle_key), signed(self.agents_key)
-        self.texts: dict[str, int] = {}
+        self._texts: dict[str, int] = {}
+        self.text_list: list[str] = []
         self._followers: list[NativeRoster] = []
         # An object is kept while its agent lives, as Python may have set attributes on it.
         self._proxies: dict[int, Any] = {}
@@ -98,7 +101,20 @@ class CompiledEngine(Engine):
         return self.proxy(number) if number else None
 
     def intern(self, text: str) -> int:
-        return self.texts.setdefault(text, len(self.texts))
+        if text not in self._texts:
+            self._texts[text] = number = len(self.text_list)
+            self.text_list.append(text)
+            self._actions.grow(number + 1)
+            self._actions.header.length = number + 1
+            action = self.intern(first_word(text))
+            self._actions.words[number] = action
+        return self._texts[text]
+
+    @cached_property
+    def _actions(self) -> Vector:
+        vector = Vector(self.memory)
+        self.world.actions = vector.address
+        return vector
 
     def open_stream(self, agent: Agent[Any]) -> Stream:
         return proxies.NativeStream(agent)
@@ -231,6 +247,7 @@ class CompiledEngine(Engine):
     # Running.
 
     def prepare(self) -> None:
+        self.world.traces = bool(self.bus._listeners)
         self.linker.prepare()
 
     def begin_step(self) -> None:
@@ -238,9 +255,10 @@ class CompiledEngine(Engine):
             self._sweep_proxies()
         turns.begin_step(self.memory.w)
 
-    def activate(self, roster: Any, low: int, high: int, stage: str) -> None:
+    def activate(self, roster: Any, low: int, high: int, stage: str, among: Any) -> None:
         number = self.linker.stage_number(stage)
-        self.linker.call(stage, turns.activate, (self.memory.w, roster.address, low, high, number))
+        arguments = self.memory.w, roster.address, low, high, number, among.address
+        self.linker.call(stage, turns.activate, arguments)
 
     def set_up_newcomers(self) -> None:
         if not self.anyone_sets_up:
@@ -251,10 +269,13 @@ class CompiledEngine(Engine):
             self.linker.call("setup", turns.set_up_newcomers, arguments)
 
     def advance(self, limit: int) -> bool:
+        bus = self.bus
+        if bus._is_event or bus._listeners or self.world.for_model:
+            return False
         self._sweep_proxies()
-        self.linker.stage_number("step")
-        steppers, newcomers = self._address_for("step"), self._address_for("setup")
-        self.linker.call("step", turns.advance, (self.memory.w, steppers, newcomers, limit))
+        self.linker.stage_number(TURN)
+        steppers, newcomers = self._address_for(TURN), self._address_for("setup")
+        self.linker.call(TURN, turns.advance, (self.memory.w, steppers, newcomers, limit))
         return True
 
     def _address_for(self, stage: str) -> int:

@@ -10,10 +10,12 @@ import numpy as np
 from hubbub.compiled import programs
 from hubbub.compiled.compiler.hooks import read_hooks, refuse_type_identity
 from hubbub.compiled.compiler.program import Input, Program, Site
+from hubbub.compiled.compiler.turns import HOOKS
 from hubbub.compiled.compiler.types import Text
 from hubbub.compiled.fields import with_ids
 from hubbub.compiled.memory import Vector, address
-from hubbub.compiled.native.layout import SLOT_BITS, Fault
+from hubbub.compiled.native.layout import SLOT_BITS, STAGES, Fault
+from hubbub.core.agent import TURN
 from hubbub.core.errors import CompileError
 from hubbub.core.types import Fixed, Misfit, Type
 
@@ -29,7 +31,7 @@ class Linker:
         self._engine, self._memory = engine, engine.memory
         model_class: Any = type(engine.model)
         self._hooks = read_hooks(model_class)
-        self._stages = {"setup", "step", *self._hooks.stages}
+        self._stages = {*STAGES, *self._hooks.stages}
         self._program: Any = None
         self.is_outdated = True  # set when the model gains a class or a space, or a space a class
         self._links = 0
@@ -41,7 +43,7 @@ class Linker:
     def prepare(self) -> None:
         if self._program and not self._program.holds():
             self.is_outdated = True
-        self.stage_number("step")
+        self.stage_number("setup")
 
     def stage_number(self, stage: str) -> int:
         """Make sure that the machine code fits the model as it is now, and can run `stage`."""
@@ -83,6 +85,8 @@ class Linker:
         for cls in program.classes:
             if cls not in engine.kinds:
                 engine.register(cls)
+        if program.uses_mail:
+            engine.bus.open()
         self._program = program
         self._words = np.zeros(program.words + 1, np.int64)
         self._floats = self._words.view(np.float64)
@@ -108,6 +112,8 @@ class Linker:
             return engine.kinds[which]
         if what == "text":
             return engine.intern(which)
+        if what == "content":
+            return engine.bus.tag(which)
         if what == "space":
             return engine.spaces[which]._index.address
         if what == "roster":
@@ -152,17 +158,17 @@ class Linker:
         parts = iter([(floats if c == "d" else words).item(i) for i, c in enumerate(letters)])
         return [kind.unpack(parts, self._engine) for kind in kinds]
 
-    def call(self, stage: str, kernel: Callable[..., None], arguments: tuple[int, ...]) -> None:
+    def call(self, stage: str, kernel: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         """Run native code, then hand Python what it wrote, even if it failed."""
         before = self._words.tolist() if self._program.written else None
         try:
-            kernel(*arguments)
+            result = kernel(*arguments)
         except BaseException as error:
             failure = error
         else:
-            if before or self._logs or self._memory.has_outgrown_scratch:
+            if before or self._logs or self._memory.has_outgrown_scratch or self._talks():
                 self._collect(before)
-            return
+            return result
         world = self._memory.world
         if isinstance(failure, Fault):
             failure = self._explain(self._program.sites[world.site])
@@ -171,8 +177,13 @@ class Linker:
         self._blame(failure, actor, stage)
         raise failure
 
+    def _talks(self) -> bool:
+        return bool(self._memory.world.outbox)
+
     def _collect(self, before: Any) -> None:
         self._memory.tidy()
+        if self._talks():
+            self._engine.bus.collect()
         for kind, log in self._logs.items():
             if log.header.length:
                 self._drain(kind, log)
@@ -181,7 +192,10 @@ class Linker:
 
     def _blame(self, failure: BaseException, actor: int, stage: str) -> None:
         engine = self._engine
-        if actor:
+        if actor and (message := engine.bus.being_handled()):
+            engine.bus._blame(failure, message)
+        elif actor:
+            stage = HOOKS[engine.world.hook] if stage == TURN else stage
             # Only in its setup can an agent that has had none be taking a turn.
             if actor >> SLOT_BITS >= engine.awaiting_setup:
                 stage, engine.awaiting_setup = "setup", (actor >> SLOT_BITS) + 1
@@ -218,7 +232,7 @@ class Linker:
             words = [rows[:, place + part].copy() for part in range(len(item.parts))]
             place += len(words)
             if isinstance(item, Text):
-                column.extend(np.array(list(self._engine.texts), object)[words[0]].tolist())
+                column.extend(np.array(self._engine.text_list, object)[words[0]].tolist())
                 continue
             pairs = zip(words, item.parts, strict=True)
             parts = [part != 0 if letter == "?" else part.view(letter) for part, letter in pairs]

@@ -80,7 +80,7 @@ class RowColumn:
 
 class Memory:
     def __init__(self) -> None:
-        self.world = world = layout.World(rows=1, capacity=1024, ticks=TICKS_BETWEEN_POLLS)
+        self.world = world = layout.Post(rows=1, capacity=1024, ticks=TICKS_BETWEEN_POLLS)
         self.w = ctypes.addressof(world)
         self.vectors: weakref.WeakValueDictionary[int, Vector] = weakref.WeakValueDictionary()
         self.columns: list[RowColumn] = []

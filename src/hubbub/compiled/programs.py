@@ -25,7 +25,15 @@ def candidates(
     """Programs that may fit the model, and lastly a new one that does."""
     spaces = [space_type(space) for space in engine.spaces]
     residents = [frozenset(space._index.classes) for space in engine.spaces if len(spaces) > 1]
-    key = type(engine.model), frozenset(classes), frozenset(stages), spaces, residents
+    key = (
+        type(engine.model),
+        frozenset(classes),
+        frozenset(stages),
+        spaces,
+        residents,
+        engine.bus._is_event,
+        frozenset(engine.bus.contents),
+    )
     for known, program in list(_recent):
         if known == key and program.holds():
             yield program

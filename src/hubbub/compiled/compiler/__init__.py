@@ -9,4 +9,5 @@ types, program           what is known about values, and about the whole
 builder, flow, convert   write code, branches and loops
 statements, expressions, operators, attributes, calls, containers, iteration   Python's syntax
 library, maths, framework, spaces, prelude                                     what it can call
+mail, turns              sending, and what a turn is made of
 """

@@ -8,11 +8,21 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.compiled.compiler import calls, convert, flow, framework, inputs, references, spaces
+from hubbub.compiled.compiler import (
+    calls,
+    convert,
+    flow,
+    framework,
+    inputs,
+    mail,
+    references,
+    spaces,
+)
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import by_name, classes_named
 from hubbub.compiled.compiler.types import (
     ABSENT,
+    ADDRESS,
     FALSE,
     NONE,
     RANDOM,
@@ -22,7 +32,9 @@ from hubbub.compiled.compiler.types import (
     Draft,
     Held,
     ListOf,
+    MessageOf,
     Method,
+    Seen,
     SpaceAt,
     Static,
     Table,
@@ -32,7 +44,9 @@ from hubbub.compiled.compiler.types import (
 )
 from hubbub.core.agent import Agent
 from hubbub.core.errors import suggest
+from hubbub.core.fields import FRAMEWORK
 from hubbub.core.types import BOOL, INT, Choice, Fixed, Maybe, Number, Ref
+from hubbub.messaging.perception import ALWAYS_SHOWN, hidden
 
 
 def _not_none(b: Builder, owner: Value, name: str) -> Value:
@@ -57,8 +71,8 @@ def lookup(b: Builder, cls: type, name: str) -> Any:
 
 def is_frameworks(found: Any) -> bool:
     function = found.fget if isinstance(found, property) else found
-    home = getattr(function, "__module__", None) or ""
-    return found is vars(Agent)["id"] or home in ("hubbub.core.agent", "hubbub.simulation.model")
+    home = function.__module__ if inspect.isfunction(function) else ""
+    return found is vars(Agent)["id"] or home.startswith(FRAMEWORK)
 
 
 def read(b: Builder, owner: Value, name: str) -> Value:
@@ -66,6 +80,14 @@ def read(b: Builder, owner: Value, name: str) -> Value:
     kind = owner.type
     if isinstance(kind, (Ref, Draft)):
         return _of_agent(b, owner, name)
+    if isinstance(kind, MessageOf):
+        return mail.attribute(b, owner, name)
+    if isinstance(kind, Seen):
+        return _of_view(b, Value(kind.item, owner.parts), name)
+    if b.program.is_lenient and isinstance(kind, (Text, Fixed)):
+        cls = getattr(kind, "record", str) or tuple
+        if not (hasattr(cls, name) or name in getattr(kind, "names", ())):
+            b.fail(lambda: AttributeError(f"{cls.__name__!r} object has no attribute {name!r}"))
     if isinstance(kind, Held):
         return _of_held(b, owner, kind, name)
     if isinstance(kind, Static):
@@ -128,6 +150,23 @@ def _of_static(b: Builder, owner: Any, name: str) -> Value:
     if inspect.ismethod(found) and found.__self__ is owner:
         return Value(Method(Static(owner), name, found.__func__))
     return inputs.constant(b, found)
+
+
+def _of_view(b: Builder, agent: Value, name: str) -> Value:
+    if name == "name":
+        return Value(ADDRESS, agent.parts)
+    if name in ALWAYS_SHOWN:
+        return read(b, agent, name)
+    classes: list[Any] = sorted(references.classes_of(agent), key=by_name)
+    if classes and not any(name in cls._declared.observables for cls in classes):
+        raise b.refuse(str(hidden(classes[0], name)))
+
+    def in_class(cls: Any, narrow: Value) -> Value:
+        if name not in cls._declared.observables:
+            b.fail(lambda other: hidden(type(other), name), narrow)
+        return read(b, narrow, name)
+
+    return references.by_class(b, agent, lambda cls: name in cls._declared.observables, in_class)
 
 
 def _of_member(b: Builder, owner: Value, kind: Choice, name: str) -> Value:

@@ -64,6 +64,7 @@ class Builder:
         self.targets: dict[str, Any] = {}  # where break, continue and return go
         self.inlined: list[ast.AST] = []
         self.just_made: tuple[Any, str] | None = None  # the last query's call, and its list
+        self.variant: Hashable = None  # tells apart the copies of a handler, one a kind of content
         self._count = 0
 
     @contextmanager

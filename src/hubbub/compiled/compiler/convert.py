@@ -205,8 +205,8 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
             f"{what} is declared as {declared}, but this stores {_a(given)} in it. "
             f"{cure} Or declare it as {given}."
         )
-    if given == declared:
-        return value
+    if given == declared or (isinstance(given, Text) and isinstance(declared, Text)):
+        return Value(declared, value.parts)
     raise b.refuse(
         f"{what} is declared as {declared}, but this stores {_a(given)} in it. "
         "Store a value of that type, or change the declaration."

@@ -7,6 +7,7 @@ from hubbub.compiled.compiler import attributes, calls, convert, flow, inputs, r
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import (
+    ADDRESS,
     NONE,
     NOTHING,
     RANDOM,
@@ -16,6 +17,7 @@ from hubbub.compiled.compiler.types import (
     Method,
     Text,
     Value,
+    number,
     tuple_of,
 )
 from hubbub.core.agent import Agent, field_of, missing_field
@@ -40,7 +42,7 @@ def of_agent(b: Builder, agent: Value, name: str) -> Value:
     if name == "pos":
         return spaces.pos(b, references.added(b, agent))
     if name == "name":
-        raise b.refuse("Compiled code cannot read names. Use `id`, or the agent itself.")
+        return Value(ADDRESS, references.added(b, agent).parts)
     return Value(Method(agent.type, name, "framework"), agent.parts)
 
 
@@ -140,7 +142,7 @@ def agents_of(b: Builder, agents: Value, cls: Value) -> Value:
     return calls.call_prelude(b, "agents_of", agents, cls)
 
 
-def _remove(b: Builder, agent: Value) -> None:
+def remove(b: Builder, agent: Value) -> None:
     ref = as_agent(b, agent).atom
     b.program.settle("removes", BOOL)
 
@@ -178,15 +180,19 @@ def _log(b: Builder, author: Value, event: Value) -> None:
 
 
 AGENT_METHODS: dict[str, Callable[..., Any]] = {
-    "remove": _remove,
+    "remove": remove,
     "log": _log,
     "setup": lambda b, agent: None,
     "step": lambda b, agent: None,
+    "idle": lambda b, agent: None,
+    "see": lambda b, agent, others: None,
+    "receive": lambda b, agent, message: None,
+    "perceives": lambda b, agent, other: number(True),
 }
 MODEL_METHODS: dict[str, Callable[..., Any]] = {
     "add": _add,
     "add_many": _add_many,
-    "remove": lambda b, model, agent_or_name: _remove(b, agent_or_name),
+    "remove": lambda b, model, agent_or_name: remove(b, agent_or_name),
     "log": _log,
     "stop": lambda b, model: b.emit("as_world(w).stopping = 1"),
 }

@@ -19,6 +19,7 @@ from hubbub.compiled.compiler import (
     framework,
     inputs,
     iteration,
+    mail,
     maths,
     operators,
     prelude,
@@ -37,6 +38,7 @@ from hubbub.compiled.compiler.types import (
     Draft,
     Held,
     ListOf,
+    Seen,
     SpaceAt,
     Static,
     Table,
@@ -51,6 +53,7 @@ from hubbub.core.errors import CompileError, InputError
 from hubbub.core.random import Stream
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Number, Ref
 from hubbub.messaging.events import Event
+from hubbub.messaging.perception import ALWAYS_SHOWN
 
 Writer = Callable[..., Any]
 ZERO, ONE = number(0), number(1)
@@ -103,9 +106,17 @@ def _name_of(b: Builder, name: Value) -> str:
 
 
 def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
+    wanted = _name_of(b, name)
+    if isinstance(owner.type, Seen):
+        showing = [
+            cls
+            for cls in b.program.classes
+            if wanted in (*cls._declared.observables, *ALWAYS_SHOWN)
+        ]
+        among = references.is_among(b, Value(owner.type.item, owner.parts), frozenset(showing))
+        return Value(BOOL, (among if among in ("True", "False") else b.flag(among),))
     if not isinstance(owner.type, Ref):
         raise b.refuse("Compiled code can only use hasattr on agents. Use engine='python'.")
-    wanted = _name_of(b, name)
     owners = [c for c in b.program.classes if wanted in c._declared.fields or hasattr(c, wanted)]
     among = references.is_among(b, owner, frozenset(owners))
     if among == "False" or (among == "True" and not owner.type.nullable):
@@ -334,6 +345,7 @@ def call_method(
         write = (
             framework.MODEL_METHODS if isinstance(kind, Held) else framework.AGENT_METHODS
         ).get(name)
+        write = write or mail.METHODS.get(name)
     elif isinstance(kind, SpaceAt):
         write = spaces.method(kind, name)
     elif isinstance(kind, Agents) and name == "of":

@@ -6,14 +6,16 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-from hubbub.compiled.compiler import calls, containers, convert, expressions, flow, references
+from hubbub.compiled.compiler import calls, containers, convert, expressions, flow, mail, references
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import (
+    ADDRESS,
     ALWAYS,
     FALSE,
     NONE,
     TRUE,
+    Address,
     Agents,
     Array,
     ClassOf,
@@ -290,6 +292,8 @@ def equal(b: Builder, left: Value, right: Value) -> str:
         ):
             raise b.refuse(f"Compare with a member of {one.type}, not with text.")
     a, z = left.type, right.type
+    if ADDRESS in (a, z) and all(isinstance(kind, (Address, Text)) for kind in (a, z)):
+        return b.flag(" == ".join(mail.address_of(b, side).atom for side in (left, right)))
     if (isinstance(a, Choice) and a == z) or (isinstance(a, Text) and isinstance(z, Text)):
         if left.known is not None and right.known is not None:
             return str(left.known == right.known)

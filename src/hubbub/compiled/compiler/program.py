@@ -20,12 +20,14 @@ from hubbub.compiled.compiler.types import (
     Draft,
     ListOf,
     Method,
+    Seen,
     SpaceAt,
     Static,
     Text,
     Unsure,
     View,
 )
+from hubbub.compiled.native.layout import STAGES
 from hubbub.core.errors import CompileError
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Ref, Type
 
@@ -68,7 +70,10 @@ class Program:
         model_class: Any = type(model)
         self.model_class: type = model_class
         self._assigned = read_hooks(model_class).assigned
-        self.stages = ["setup", "step", *sorted(stages - {"setup", "step"})]
+        self.stages = [*STAGES, *sorted(stages - {*STAGES})]
+        self.is_event: bool = model._engine.bus._is_event
+        self.contents: set[type] = set(model._engine.bus.contents)  # what messages can hold
+        self.uses_mail = self.is_lenient = False
         self.spaces: list[SpaceAt] = []
         self.residents = [set(each) for each in residents]  # the classes that each space can hold
         self.classes: list[Any] = []
@@ -238,6 +243,8 @@ class Program:
                 return replace(a, classes=a.classes | b.classes)
             case Draft(), Draft():
                 return Draft(a.classes | b.classes)
+            case Seen(), Seen():
+                return Seen(self.join(a.item, b.item))
             case Text(), Text():
                 return Text()
             case Choice(), Number() if issubclass(a.enum, int):

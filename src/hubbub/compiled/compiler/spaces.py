@@ -57,7 +57,7 @@ def _coordinates(b: Builder, space: SpaceAt, agent: Value) -> Value:
     return b.let(space.position, *(f"{load}({each}, {agent.atom} & SLOT_MASK)" for each in columns))
 
 
-def _is_placed(b: Builder, space: SpaceAt, agent: Value) -> str:
+def is_placed(b: Builder, space: SpaceAt, agent: Value) -> str:
     assert isinstance(agent.type, Ref)
     at = address(b, space)
     if agent.type.kept:
@@ -65,11 +65,16 @@ def _is_placed(b: Builder, space: SpaceAt, agent: Value) -> str:
     return b.flag(f"as_chains({at}).links[2 * ({agent.atom} & SLOT_MASK) + 1] != 0")
 
 
-def pos(b: Builder, agent: Value) -> Value:
+def possible_homes(b: Builder, agent: Value) -> list[SpaceAt]:
     spaces, classes = b.program.spaces, references.classes_of(agent)
     if len(spaces) > 1:
         spaces = [space for space in spaces if b.program.residents[space.number] & classes]
-    flags = [_is_placed(b, space, agent) for space in spaces]
+    return spaces
+
+
+def pos(b: Builder, agent: Value) -> Value:
+    spaces = possible_homes(b, agent)
+    flags = [is_placed(b, space, agent) for space in spaces]
     if len(spaces) == 1:
         return Value(
             Maybe(spaces[0].position), (flags[0], *_coordinates(b, spaces[0], agent).parts)
@@ -85,7 +90,7 @@ def pos(b: Builder, agent: Value) -> Value:
 
 def _placed_agent(b: Builder, space: Value, agent: Value) -> Value:
     agent = framework.as_agent(b, agent)
-    b.check(_is_placed(b, _parts(b, space)[0], agent), lambda s, a: s.position(a), space, agent)
+    b.check(is_placed(b, _parts(b, space)[0], agent), lambda s, a: s.position(a), space, agent)
     return agent
 
 
@@ -186,7 +191,7 @@ def _radius(b: Builder, space: Value, radius: Value, explain: Any, *values: Valu
     return radius.atom
 
 
-def _neighbors(
+def neighbors(
     b: Builder, space: Value, agent: Value, radius: Value = ONE, of: Value = NOTHING
 ) -> Value:
     kind, at = _parts(b, space)
@@ -277,7 +282,7 @@ _COMMON: dict[str, Callable[..., Any]] = {
     "move": lambda b, space, agent, pos: _put(b, space, _placed_agent(b, space, agent), pos),
     "scatter": _scatter,
     "position": _position,
-    "neighbors": _neighbors,
+    "neighbors": neighbors,
     "agents_at": _agents_at,
 }
 _GRID: dict[str, Callable[..., Any]] = _COMMON | {

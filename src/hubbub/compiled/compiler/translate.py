@@ -1,15 +1,14 @@
 """From a model's agent classes to the source of one module."""
 
 import ast
-import inspect
+from functools import partial
 from typing import Any
 
-from hubbub.compiled.compiler import attributes, calls, flow, references
+from hubbub.compiled.compiler import flow, references, turns
 from hubbub.compiled.compiler.builder import Block, Builder, Frame
 from hubbub.compiled.compiler.program import Program
-from hubbub.compiled.compiler.source import tree_of
-from hubbub.compiled.compiler.types import Value, space_type
-from hubbub.core.agent import defines
+from hubbub.compiled.compiler.types import space_type
+from hubbub.core.agent import HOOKS, TURN
 from hubbub.core.errors import CompileError
 from hubbub.core.types import Maybe, Number, Ref
 
@@ -63,29 +62,23 @@ def _write_entry(program: Program) -> str:
     b = Builder(program, "turns", Frame("turns", _write_entry, frozenset()), start)
     b.emit("t = as_world(w).links")
 
-    def call(stage: str, cls: type, agent: Value) -> None:
-        method = attributes.lookup(b, cls, stage)
-        if not inspect.isfunction(method):
-            raise CompileError(f"{cls.__name__}.{stage} must be a plain method to be compiled.")
-        frame, node = Frame((cls, stage), method, frozenset()), tree_of(method)
-        with b.using(frame=frame, node=node, location=(frame, node)):
-            calls.call_function(b, method, [agent], {})
-
-    def loop(stage: str, classes: frozenset[type]) -> None:
+    def loop(classes: list[type], write: Any) -> None:
         def turn(place: str) -> None:
-            agent = b.let(Ref(classes, nullable=False, kept=False), f"load(order, {place})")
+            agent = b.let(Ref(frozenset(classes), False, False), f"load(order, {place})")
             flow.branch(
                 b,
                 f"begin_turn(w, {agent.atom})",
-                lambda: references.by_class(b, agent, lambda c: c, lambda *who: call(stage, *who)),
+                lambda: references.by_class(b, agent, lambda cls: cls, partial(write, b)),
             )
 
         flow.count(b, [], "count", turn)
 
     for number, stage in enumerate(program.stages):
         for cls in program.classes:
-            program.assume_attribute(cls, stage)
-        if classes := frozenset(cls for cls in program.classes if defines(cls, stage)):
-            flow.branch(b, f"stage == {number}", lambda s=stage, c=classes: loop(s, c))  # type: ignore[misc]
+            for name in HOOKS if stage == TURN else [stage]:
+                program.assume_attribute(cls, name)
+        classes, write = turns.stage(b, stage)
+        if classes:
+            b.attempt(partial(flow.branch, b, f"stage == {number}", partial(loop, classes, write)))
     header = "def turns(w: int, stage: int, order: int, count: int) -> None:"
     return "\n".join(["@kernel", *Block(header, [b.block]).render()])

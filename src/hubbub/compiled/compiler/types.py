@@ -12,7 +12,21 @@ import numpy as np
 from hubbub.compiled.memory import address
 from hubbub.compiled.native.lists import PLAIN
 from hubbub.core.agentset import AgentSet
-from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Maybe, Misfit, Number, Ref, Type
+from hubbub.core.errors import InputError
+from hubbub.core.types import (
+    BOOL,
+    FLOAT,
+    INT,
+    Choice,
+    Fixed,
+    Maybe,
+    Misfit,
+    Number,
+    Opaque,
+    Ref,
+    Type,
+)
+from hubbub.messaging.events import Event
 from hubbub.space.grid import Grid
 
 _name_of = cache(str)  # NumPy is slow to name a dtype
@@ -123,7 +137,69 @@ class Text(Type):
         return [references.intern(value)]
 
     def unpack(self, parts: Iterator[Any], references: Any) -> Any:
-        return list(references.texts)[next(parts)]
+        return references.text_list[next(parts)]
+
+
+def content_type(cls: Any) -> Type:
+    """How a message's content lies in native memory."""
+    if cls is str:
+        return Text()
+    if not issubclass(cls, Event):
+        raise InputError(
+            f"On the compiled engine a message is an hb.Event or a text, not a {cls.__name__}."
+        )
+    fields = cls._declared.fields
+    items = [Text() if each.type == Opaque("str") else each.type for each in fields.values()]
+    for name, item in zip(fields, items, strict=True):
+        if isinstance(item, Opaque):
+            raise InputError(
+                f"{cls.__name__}.{name} is declared as {item}, which the compiled engine cannot "
+                "send. Declare it as a number, an enum, an agent, a fixed tuple or str."
+            )
+    return Fixed(tuple(items), cls, tuple(fields))
+
+
+@dataclass(frozen=True)
+class MessageOf(Type):
+    """A message: its id, time, source, target, parent and conversation, then its content."""
+
+    content: Type
+
+    def __str__(self) -> str:
+        return f"a message of {self.content}"
+
+    @property
+    def parts(self) -> str:
+        return "qdqqqq" + self.content.parts
+
+
+@dataclass(frozen=True)
+class Address(Type):
+    """A message's sender or receiver: a reference, or 0 for the model."""
+
+    def __str__(self) -> str:
+        return "a name"
+
+    @property
+    def parts(self) -> str:
+        return "q"
+
+
+ADDRESS = Address()
+
+
+@dataclass(frozen=True)
+class Seen(Type):
+    """Another agent as `see` gets it."""
+
+    item: Type
+
+    def __str__(self) -> str:
+        return f"a view of {self.item}"
+
+    @property
+    def parts(self) -> str:
+        return "q"
 
 
 @dataclass(frozen=True)

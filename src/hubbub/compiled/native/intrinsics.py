@@ -75,6 +75,7 @@ def _view(cls: Any) -> Any:
 
 
 as_world: Callable[[int], World] = _view(World)
+as_post: Callable[[int], layout.Post] = _view(layout.Post)
 as_vector: Callable[[int], layout.Vector] = _view(layout.Vector)
 as_roster: Callable[[int], layout.Roster] = _view(layout.Roster)
 as_chains: Callable[[int], layout.Chains] = _view(layout.Chains)

@@ -11,6 +11,10 @@ SLOT_MASK: int = 2**SLOT_BITS - 1
 MAX_CLASSES = 1024
 MAX_DETAILS = 64
 
+# The stages that every program begins with.
+STAGES = ("setup", "<turn>", "<deliver>", "<idle>")
+SETUP, TURN, DELIVER = range(3)
+
 # What native code can ask of Python.
 GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, ERRAND = range(5)
 
@@ -94,6 +98,43 @@ class World(ctypes.Structure):
     # The last failed check.
     site: int
     details: int
+
+
+@structure
+class Post(World):
+    """The World, continued by what mail needs."""
+
+    is_event: int
+    stride: int  # of a message's record; see mail.py
+    next_message: int
+    unused_ids: int
+    has_outside_ids: int  # which are negative, so that the records are no longer in order of id
+    parent: int
+    handled: int
+    cancelled: int
+    dead_count: int
+    for_model: int  # the messages to the model that are under way
+    unread: int
+    traces: int
+    hook: int
+    inboxes: Words  # two words a row
+    # Vectors of records.
+    outbox: int
+    later: int
+    arrived: int
+    held: int  # for newborns, under "event"
+    leaving: int  # for the model
+    served: int  # how many of those it has had
+    dead: int
+    traced: int
+    # Other vectors.
+    heap: int
+    receivers: int
+    actions: int  # for each text, its first word
+    # Under "event".
+    cursor: int
+    current: int
+    cascade: int
 
 
 @structure

@@ -12,6 +12,7 @@ from hubbub.compiled.native.intrinsics import c_functions
 from hubbub.compiled.native.jit import helper, kernel
 from hubbub.compiled.native.layout import ERRAND, SLOT_BITS, SLOT_MASK, Fault
 from hubbub.compiled.native.lists import *
+from hubbub.compiled.native.mail import *
 from hubbub.compiled.native.numbers import *
 from hubbub.compiled.native.rosters import *
 from hubbub.compiled.native.rows import *

@@ -1,8 +1,10 @@
 """Activations and whole steps. The rules are those of simulation/runner.py."""
 
 from hubbub.compiled.native.intrinsics import (
+    as_post,
     as_vector,
     as_world,
+    data_of,
     is_living,
     load,
     mix,
@@ -11,12 +13,12 @@ from hubbub.compiled.native.intrinsics import (
     take_turns,
     to_unit,
 )
-from hubbub.compiled.native.jit import exported, inline
-from hubbub.compiled.native.lists import reserve
+from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.layout import SETUP, SLOT_BITS, TURN
+from hubbub.compiled.native.lists import reserve, sort_refs
+from hubbub.compiled.native.mail import distribute, has_deliverable, has_mail
 from hubbub.compiled.native.rosters import copy_members, count_members, refresh
 from hubbub.compiled.native.rows import free_rows
-
-SETUP, STEP = 0, 1  # the numbers of the two stages that every program has
 
 
 @inline
@@ -30,13 +32,36 @@ def begin_turn(w: int, ref: int) -> bool:
     return True
 
 
+@kernel
+def _add_readers(w: int, roster: int, low: int, high: int, among: int, count: int) -> int:
+    world, receivers = as_world(w), as_vector(as_post(w).receivers)
+    as_vector(world.order).length = count
+    for place in range(receivers.length):
+        ref = receivers.data[place]
+        id = ref >> SLOT_BITS
+        if not (low <= id < high and is_living(w, ref) and has_mail(w, ref)):
+            continue
+        is_asked = among == world.everyone or count_members(w, among, id, id + 1) > 0
+        if is_asked and not (count and count_members(w, roster, id, id + 1)):
+            store(reserve(w, world.order, 1), 0, ref)
+    total = as_vector(world.order).length
+    if 0 < count < total:
+        world.top = world.base
+        sort_refs(w, data_of(world.order), total)
+    return total
+
+
 @exported
-def activate(w: int, roster: int, low: int, high: int, stage: int) -> None:
+def activate(w: int, roster: int, low: int, high: int, stage: int, among: int) -> None:
+    """A whole turn also goes to those of the roster `among` who have mail."""
     world = as_world(w)
     high = high if stage == SETUP else min(high, world.first_newborn)
     as_vector(world.order).length = 0
     order = reserve(w, world.order, count_members(w, roster, low, high))
     count = copy_members(w, roster, low, high, order)
+    if stage == TURN and as_post(w).unread:
+        count = _add_readers(w, roster, low, high, among, count)
+        order = data_of(world.order)
     if world.shuffles and stage != SETUP:  # `Shuffler.shuffle`
         key, drawn = world.shuffle_key, world.shuffle_drawn
         for last in range(count):
@@ -54,7 +79,7 @@ def set_up_newcomers(w: int, roster: int) -> None:
     world = as_world(w)
     while world.awaiting_setup < world.next_id:
         high = world.next_id
-        activate(w, roster, world.awaiting_setup, high, SETUP)
+        activate(w, roster, world.awaiting_setup, high, SETUP, 0)
         world.awaiting_setup = high
 
 
@@ -74,12 +99,17 @@ def begin_step(w: int) -> None:
 @exported
 def advance(w: int, steppers: int, newcomers: int, limit: int) -> None:
     """Take default steps until `limit`, the end of the run, or Python is due a look."""
-    world = as_world(w)
+    world, post = as_world(w), as_post(w)
     world.polled = 0
     for _ in range(limit):
         begin_step(w)
-        activate(w, steppers, 0, world.first_newborn, STEP)
+        if post.outbox:
+            distribute(w)
+        activate(w, steppers, 0, world.first_newborn, TURN, world.everyone)
         set_up_newcomers(w, newcomers)
         spend(w, 32)
-        if world.polled or world.stopping or not count_members(w, steppers, 0, world.next_id):
+        if world.polled or world.stopping or post.for_model or world.next_id == world.deaths:
+            return
+        is_due = post.outbox != 0 and has_deliverable(w)
+        if not (is_due or count_members(w, steppers, 0, world.next_id)):
             return

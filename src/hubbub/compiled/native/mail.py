@@ -1,0 +1,333 @@
+"""Mail in native memory. The rules are those of messaging/queues.py and messaging/delivery.py.
+
+A message is a record of `Post.stride` words: the header below, then its content. None, as a
+source or a target, is the model.
+"""
+
+import math
+
+from hubbub.compiled.native.intrinsics import (
+    as_post,
+    as_vector,
+    as_world,
+    c_ceil,
+    data_of,
+    is_living,
+    load,
+    load_float64,
+    store,
+    store_float64,
+)
+from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.layout import SLOT_MASK
+from hubbub.compiled.native.lists import reserve, sort_refs
+
+ID, TIME, SOURCE, TARGET, PARENT, CONVERSATION, TAG, NEXT, CONTENT = range(9)
+# TAG is the content's number times FLAGS, plus any of these.
+GONE, BROADCAST, FOLLOWS = 1, 2, 4  # FOLLOWS: a further copy of the record before it
+FLAGS = 8
+NO_NUMBER = -(2**63)  # as a parent or a conversation; the numbers just above stand for texts
+KEPT_DEAD = 1000
+
+
+@inline
+def record_at(w: int, vector: int, index: int) -> int:
+    return int(data_of(vector) + 8 * as_post(w).stride * index)
+
+
+@inline
+def count_records(w: int, vector: int) -> int:
+    return as_vector(vector).length // as_post(w).stride
+
+
+@exported
+def copy_record(w: int, record: int, vector: int) -> None:
+    stride = as_post(w).stride
+    out = reserve(w, vector, stride)
+    for word in range(stride):
+        store(out, word, load(record, word))
+
+
+@inline
+def _mark_gone(record: int) -> None:
+    store(record, TAG, load(record, TAG) | GONE)
+
+
+@inline
+def _is_void(w: int, record: int) -> bool:
+    source = load(record, SOURCE)
+    return bool(source == load(record, TARGET) and source != 0 and not is_living(w, source))
+
+
+@inline
+def _is_waiting(w: int, record: int) -> bool:
+    return not (load(record, TAG) & GONE or _is_void(w, record))
+
+
+# The heap holds two words for each delayed message: when it is due, and its place in `later`.
+
+
+@inline
+def _is_before(heap: int, place: int, due: float, index: int) -> bool:
+    its = load_float64(heap, 2 * place)
+    return bool(its < due or (its == due and load(heap, 2 * place + 1) < index))
+
+
+@inline
+def _fill(heap: int, place: int, due: float, index: int) -> None:
+    store_float64(heap, 2 * place, due)
+    store(heap, 2 * place + 1, index)
+
+
+@kernel
+def _push(w: int, due: float, index: int) -> None:
+    vector = as_post(w).heap
+    reserve(w, vector, 2)
+    heap, place = data_of(vector), as_vector(vector).length // 2 - 1
+    while place and not _is_before(heap, (place - 1) >> 1, due, index):
+        above = (place - 1) >> 1
+        _fill(heap, place, load_float64(heap, 2 * above), load(heap, 2 * above + 1))
+        place = above
+    _fill(heap, place, due, index)
+
+
+@kernel
+def _pop(w: int) -> int:
+    """Take the earliest delayed message off the heap, and return its address."""
+    post = as_post(w)
+    as_vector(post.heap).length -= 2
+    heap, size = data_of(post.heap), as_vector(post.heap).length // 2
+    record = record_at(w, post.later, load(heap, 1))
+    store(record, NEXT, -1)
+    due, index, place = load_float64(heap, 2 * size), load(heap, 2 * size + 1), 0
+    while 2 * place + 1 < size:
+        below = 2 * place + 1
+        if below + 1 < size:
+            below += _is_before(
+                heap, below + 1, load_float64(heap, 2 * below), load(heap, 2 * below + 1)
+            )
+        if not _is_before(heap, below, due, index):
+            break
+        _fill(heap, place, load_float64(heap, 2 * below), load(heap, 2 * below + 1))
+        place = below
+    _fill(heap, place, due, index)
+    return record
+
+
+@kernel
+def _tidy_later(w: int) -> None:
+    """Close the gaps that delivered messages have left among the delayed ones."""
+    post = as_post(w)
+    count, size, kept = count_records(w, post.later), as_vector(post.heap).length // 2, 0
+    if count <= 2 * size + 64:
+        return
+    for index in range(count):
+        record = record_at(w, post.later, index)
+        if load(record, NEXT) >= 0:
+            store(record, NEXT, kept)
+            kept += 1
+    heap = data_of(post.heap)
+    for place in range(size):
+        store(heap, 2 * place + 1, load(record_at(w, post.later, load(heap, 2 * place + 1)), NEXT))
+    as_vector(post.later).length = 0
+    for index in range(count):
+        record = record_at(w, post.later, index)
+        if load(record, NEXT) >= 0:
+            copy_record(w, record, post.later)
+
+
+@inline
+def new_message(w: int, source: int, target: int, tag: int, delay: float, conversation: int) -> int:
+    """Queue a message whose parent is the one being handled. The caller fills in its content."""
+    post, now = as_post(w), as_world(w).time
+    vector = post.outbox
+    if delay > 0.0:
+        due = now + delay if post.is_event else now + c_ceil(delay) * (delay > 1.0)
+        if due > now:
+            vector = post.later
+            _push(w, due, count_records(w, vector))
+    record = reserve(w, vector, post.stride)
+    store(record, ID, post.next_message)
+    store_float64(record, TIME, now)
+    store(record, SOURCE, source)
+    store(record, TARGET, target)
+    store(record, PARENT, post.parent)
+    store(record, CONVERSATION, conversation)
+    store(record, TAG, tag)
+    store(record, NEXT, 0)
+    post.next_message += 1
+    post.for_model += target == 0
+    return record
+
+
+@exported
+def post_message(
+    w: int, source: int, target: int, tag: int, delay: float, conversation: int
+) -> int:
+    return new_message(w, source, target, tag, delay, conversation)
+
+
+@inline
+def trace_message(w: int, record: int) -> None:
+    if as_post(w).traces:
+        copy_record(w, record, as_post(w).traced)
+
+
+@inline
+def skip_id(w: int, first: int) -> None:
+    """A send to nobody still uses up the id that it returns."""
+    post = as_post(w)
+    post.unused_ids += post.next_message == first
+    post.next_message = max(post.next_message, first + 1)
+
+
+@kernel
+def _cancel_in(w: int, vector: int, id: int) -> int:
+    post, low, count = as_post(w), 0, count_records(w, vector)
+    high = count
+    while low < high and not post.has_outside_ids:
+        middle = (low + high) >> 1
+        low, high = (
+            (middle + 1, high) if load(record_at(w, vector, middle), ID) < id else (low, middle)
+        )
+    while post.has_outside_ids and low < count and load(record_at(w, vector, low), ID) != id:
+        low += 1
+    cancelled = 0
+    for index in range(low, count):
+        record = record_at(w, vector, index)
+        if not (load(record, TAG) & FOLLOWS if index > low else load(record, ID) == id):
+            break
+        if load(record, NEXT) >= 0 and _is_waiting(w, record):
+            _mark_gone(record)
+            post.for_model -= load(record, TARGET) == 0
+            cancelled += 1
+    return cancelled
+
+
+@exported
+def cancel_message(w: int, id: int) -> bool:
+    post = as_post(w)
+    count = _cancel_in(w, post.later, id) + _cancel_in(w, post.outbox, id)
+    post.cancelled += count
+    return count > 0
+
+
+@kernel
+def bury(w: int, record: int) -> None:
+    """`EventBus._bury`."""
+    post = as_post(w)
+    _mark_gone(record)
+    if _is_void(w, record):
+        post.cancelled += 1
+    elif load(record, TAG) & BROADCAST:
+        post.handled += 1
+    else:
+        post.dead_count += 1
+        if count_records(w, post.dead) == 2 * KEPT_DEAD:
+            as_vector(post.dead).length = 0
+            for index in range(KEPT_DEAD, 2 * KEPT_DEAD):
+                copy_record(w, record_at(w, post.dead, index), post.dead)
+        copy_record(w, record, post.dead)
+
+
+@exported
+def next_time(w: int) -> float:
+    post = as_post(w)
+    while as_vector(post.heap).length:
+        heap = data_of(post.heap)
+        if _is_waiting(w, record_at(w, post.later, load(heap, 1))):
+            return float(load_float64(heap, 0))
+        post.cancelled += not load(_pop(w), TAG) & GONE
+    return math.inf
+
+
+@exported
+def has_deliverable(w: int) -> bool:
+    post = as_post(w)
+    for word in range(0, as_vector(post.outbox).length, post.stride):
+        if _is_waiting(w, data_of(post.outbox) + 8 * word):
+            return True
+    return next_time(w) < math.inf
+
+
+@kernel
+def gather(w: int) -> None:
+    """Add all that is due by now to `arrived`, in order of time and then of sending."""
+    post, now = as_post(w), as_world(w).time
+    while as_vector(post.heap).length and load_float64(data_of(post.heap), 0) <= now:
+        copy_record(w, _pop(w), post.arrived)
+    if as_vector(post.later).length:
+        _tidy_later(w)
+    if as_vector(post.arrived).length:
+        for index in range(count_records(w, post.outbox)):
+            copy_record(w, record_at(w, post.outbox, index), post.arrived)
+    else:
+        post.arrived, post.outbox = post.outbox, post.arrived
+    as_vector(post.outbox).length = 0
+
+
+@exported
+def distribute(w: int) -> None:
+    """Link what is due into inboxes. The model's own mail is left in `leaving`."""
+    post, world = as_post(w), as_world(w)
+    receivers, arrived = as_vector(post.receivers), as_vector(post.arrived)
+    before, arrived.length = arrived.length, 0
+    if post.unread:
+        for place in range(receivers.length):
+            post.inboxes[2 * (receivers.data[place] & SLOT_MASK)] = 0
+        for word in range(0, before, post.stride):
+            record = data_of(post.arrived) + 8 * word
+            if not load(record, TAG) & GONE:
+                copy_record(w, record, post.arrived)
+    gather(w)
+    receivers.length = unread = 0
+    data, inboxes, stride = data_of(post.arrived), post.inboxes, post.stride
+    index, disorder, previous = 0, 0, 0
+    for word in range(0, as_vector(post.arrived).length, stride):
+        record, index = data + 8 * word, index + 1  # from 1, so that 0 can end a chain
+        target = load(record, TARGET)
+        if load(record, TAG) & GONE:
+            continue
+        if not target:
+            copy_record(w, record, post.leaving)
+            _mark_gone(record)
+            post.for_model -= 1
+        elif not is_living(w, target):
+            bury(w, record)
+        else:
+            inbox = 2 * (target & SLOT_MASK)  # its first message, and its last
+            if inboxes[inbox]:
+                store(data, stride * (inboxes[inbox + 1] - 1) + NEXT, index)
+            else:
+                inboxes[inbox] = index
+                store(reserve(w, post.receivers, 1), 0, target)
+                disorder, previous = disorder + (target < previous), target
+            inboxes[inbox + 1] = index
+            store(record, NEXT, 0)
+            unread += 1
+    post.unread = unread
+    if disorder:
+        world.top = world.base
+        sort_refs(w, data_of(post.receivers), receivers.length)
+
+
+@inline
+def has_mail(w: int, ref: int) -> bool:
+    return bool(as_post(w).inboxes[2 * (ref & SLOT_MASK)] != 0)
+
+
+@inline
+def next_mail(w: int, ref: int) -> int:
+    """Take the next message out of an inbox, or give 0. A removed agent's mail is buried."""
+    post, inbox = as_post(w), 2 * (ref & SLOT_MASK)
+    while post.inboxes[inbox]:
+        record = record_at(w, post.arrived, post.inboxes[inbox] - 1)
+        post.inboxes[inbox] = load(record, NEXT)
+        post.unread -= 1
+        if is_living(w, ref):
+            _mark_gone(record)
+            post.parent = load(record, ID)
+            return record
+        bury(w, record)
+    post.parent = NO_NUMBER
+    return 0
