@@ -39,7 +39,7 @@ class NativeBus(EventBus):
         self._vectors: list[Vector] = []
         self._void_in_inboxes = 0
 
-    @property  # type: ignore[override]
+    @property
     def _parent(self) -> int | None:
         return None if self._world.parent == NO_NUMBER else self._world.parent
 

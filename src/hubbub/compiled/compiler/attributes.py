@@ -71,7 +71,7 @@ def lookup(b: Builder, cls: type, name: str) -> Any:
 
 def is_frameworks(found: Any) -> bool:
     function = found.fget if isinstance(found, property) else found
-    home = function.__module__ if inspect.isfunction(function) else ""
+    home = str(function.__module__) if inspect.isfunction(function) else ""
     return found is vars(Agent)["id"] or home.startswith(FRAMEWORK)
 
 

@@ -50,7 +50,7 @@ class Frame:
 
     @property
     def is_users(self) -> bool:
-        return not self.function.__module__.startswith(("hubbub.compiled", "hubbub.core"))
+        return not str(self.function.__module__).startswith(("hubbub.compiled", "hubbub.core"))
 
 
 class Builder:

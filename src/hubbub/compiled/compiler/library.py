@@ -249,7 +249,7 @@ def vet(b: Builder, callee: Value) -> None:
     """Refuse a foreign function by name, before anything in its arguments or body can."""
     if isinstance(callee.type, Static) and not knows(function := callee.type.value):
         package = _package(function).partition(".")[0]
-        is_mine = package == b.frame.function.__module__.partition(".")[0]
+        is_mine = package == str(b.frame.function.__module__).partition(".")[0]
         if not is_mine and package in (*sys.stdlib_module_names, "numpy", "scipy", "networkx"):
             raise unknown_function(b, function)
 
