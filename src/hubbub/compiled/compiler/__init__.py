@@ -5,7 +5,7 @@ plain ints, floats and bools. Every value is a run of such parts. Where a type i
 further down (in a loop, say), it is noted as a hint and the whole program is read again.
 
 source, hooks            find the user's code
-types, program           what is known about values, and about the whole
+types, values, program   what is known about values, and about the whole
 builder, flow, convert   write code, branches and loops
 statements, expressions, operators, attributes, calls, containers, iteration   Python's syntax
 library, maths, framework, spaces, prelude                                     what it can call

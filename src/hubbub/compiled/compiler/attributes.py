@@ -23,7 +23,6 @@ from hubbub.compiled.compiler.program import by_name, classes_named
 from hubbub.compiled.compiler.types import (
     ABSENT,
     ADDRESS,
-    FALSE,
     NONE,
     RANDOM,
     Agents,
@@ -39,9 +38,8 @@ from hubbub.compiled.compiler.types import (
     Static,
     Table,
     Text,
-    Value,
-    tuple_of,
 )
+from hubbub.compiled.compiler.values import FALSE, Value, tuple_of
 from hubbub.core.agent import Agent
 from hubbub.core.errors import suggest
 from hubbub.core.fields import FRAMEWORK

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from hubbub.compiled.compiler.program import Clash, Program, Site
-from hubbub.compiled.compiler.types import Value
+from hubbub.compiled.compiler.values import Value
 from hubbub.compiled.native.layout import MAX_DETAILS
 from hubbub.core.errors import CompileError
 from hubbub.core.types import BOOL, INT, Type

@@ -20,18 +20,15 @@ from hubbub.compiled.compiler.program import Program, classes_named
 from hubbub.compiled.compiler.source import FunctionNode, assigned_names, tree_of
 from hubbub.compiled.compiler.types import (
     NEVER,
-    NOTHING,
     Closure,
     Draft,
     Held,
     Method,
     Static,
-    Value,
     View,
     is_iterator,
-    tuple_of,
-    zeros,
 )
+from hubbub.compiled.compiler.values import NOTHING, Value, tuple_of, zeros
 from hubbub.core.types import Ref, Type
 
 Keywords = dict[str, Value]

@@ -18,12 +18,11 @@ from hubbub.compiled.compiler.types import (
     ListOf,
     Static,
     Table,
-    Value,
     View,
     can_show,
     is_float,
-    tuple_of,
 )
+from hubbub.compiled.compiler.values import Value, tuple_of
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Ref, Type
 
 # Lists.

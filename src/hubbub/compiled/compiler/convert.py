@@ -18,15 +18,11 @@ from hubbub.compiled.compiler.types import (
     Table,
     Text,
     Unsure,
-    Value,
     View,
     is_float,
     is_whole,
-    literal,
-    number,
-    tuple_of,
-    zeros,
 )
+from hubbub.compiled.compiler.values import Value, literal, number, tuple_of, zeros
 from hubbub.core.types import FLOAT, INT, Choice, Fixed, Maybe, Number, Ref, Type
 
 

@@ -16,17 +16,8 @@ from hubbub.compiled.compiler import (
     statements,
 )
 from hubbub.compiled.compiler.builder import Builder, Frame
-from hubbub.compiled.compiler.types import (
-    FALSE,
-    NONE,
-    TRUE,
-    UNBOUND,
-    Closure,
-    Static,
-    Unsure,
-    Value,
-    tuple_of,
-)
+from hubbub.compiled.compiler.types import NONE, UNBOUND, Closure, Static, Unsure
+from hubbub.compiled.compiler.values import FALSE, TRUE, Value, tuple_of
 from hubbub.core.types import BOOL, Maybe, Ref
 
 _ADVICE: dict[type, str] = {

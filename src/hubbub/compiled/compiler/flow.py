@@ -11,7 +11,8 @@ from typing import Any
 
 from hubbub.compiled.compiler import convert
 from hubbub.compiled.compiler.builder import Block, Builder, Dead
-from hubbub.compiled.compiler.types import NEVER, NOTHING, UNBOUND, Value
+from hubbub.compiled.compiler.types import NEVER, UNBOUND
+from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.core.types import Type
 
 Key = tuple[Hashable, str]

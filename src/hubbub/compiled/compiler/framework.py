@@ -6,20 +6,8 @@ from typing import Any
 from hubbub.compiled.compiler import attributes, calls, convert, flow, inputs, references, spaces
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import classes_named
-from hubbub.compiled.compiler.types import (
-    ADDRESS,
-    NONE,
-    NOTHING,
-    RANDOM,
-    Agents,
-    Draft,
-    Held,
-    Method,
-    Text,
-    Value,
-    number,
-    tuple_of,
-)
+from hubbub.compiled.compiler.types import ADDRESS, NONE, RANDOM, Agents, Draft, Held, Method, Text
+from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
 from hubbub.core.agent import Agent, field_of, missing_field
 from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import InputError, RunError

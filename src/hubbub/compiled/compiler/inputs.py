@@ -21,7 +21,6 @@ from hubbub.compiled.compiler.types import (
     MISSING,
     NEVER,
     NONE,
-    NOTHING,
     Agents,
     Array,
     Draft,
@@ -29,12 +28,10 @@ from hubbub.compiled.compiler.types import (
     Static,
     Table,
     Text,
-    Value,
     View,
-    number,
     space_type,
-    tuple_of,
 )
+from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
 from hubbub.compiled.proxies import plain_class
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet

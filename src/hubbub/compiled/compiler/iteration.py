@@ -27,10 +27,9 @@ from hubbub.compiled.compiler.types import (
     ListOf,
     Static,
     Table,
-    Value,
     View,
-    tuple_of,
 )
+from hubbub.compiled.compiler.values import Value, tuple_of
 from hubbub.core.agent import Agent
 from hubbub.core.types import INT, Fixed, Ref, Type
 

@@ -28,8 +28,6 @@ from hubbub.compiled.compiler import (
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
-    FALSE,
-    NOTHING,
     RANDOM,
     SOMETIMES,
     Agents,
@@ -43,11 +41,9 @@ from hubbub.compiled.compiler.types import (
     Static,
     Table,
     Text,
-    Value,
     View,
-    number,
-    tuple_of,
 )
+from hubbub.compiled.compiler.values import FALSE, NOTHING, Value, number, tuple_of
 from hubbub.core.agent import Agent
 from hubbub.core.errors import CompileError, InputError
 from hubbub.core.random import Stream

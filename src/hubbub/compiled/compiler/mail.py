@@ -8,16 +8,14 @@ from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
     ADDRESS,
     NONE,
-    NOTHING,
     Agents,
     Held,
     ListOf,
     MessageOf,
     Text,
-    Value,
     content_type,
-    number,
 )
+from hubbub.compiled.compiler.values import NOTHING, Value, number
 from hubbub.compiled.native import mail
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError

@@ -7,7 +7,8 @@ from typing import Any
 
 from hubbub.compiled.compiler import containers, convert, flow, operators
 from hubbub.compiled.compiler.builder import Builder
-from hubbub.compiled.compiler.types import NONE, NOTHING, Text, Value, is_float, is_whole, number
+from hubbub.compiled.compiler.types import NONE, Text, is_float, is_whole
+from hubbub.compiled.compiler.values import NOTHING, Value, number
 from hubbub.compiled.native.intrinsics import ONE_ARGUMENT
 from hubbub.core.types import BOOL, FLOAT, INT, Number
 

@@ -12,9 +12,7 @@ from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import (
     ADDRESS,
     ALWAYS,
-    FALSE,
     NONE,
-    TRUE,
     Address,
     Agents,
     Array,
@@ -23,11 +21,9 @@ from hubbub.compiled.compiler.types import (
     ListOf,
     Static,
     Text,
-    Value,
     is_float,
-    number,
-    tuple_of,
 )
+from hubbub.compiled.compiler.values import FALSE, TRUE, Value, number, tuple_of
 from hubbub.core.types import BOOL, FLOAT, INT, INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref
 
 _OPERATIONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {

@@ -6,7 +6,8 @@ from typing import Any
 
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import by_name
-from hubbub.compiled.compiler.types import SOMETIMES, Draft, Value
+from hubbub.compiled.compiler.types import SOMETIMES, Draft
+from hubbub.compiled.compiler.values import Value
 from hubbub.compiled.proxies import gone
 from hubbub.core.errors import RunError
 from hubbub.core.fields import Field

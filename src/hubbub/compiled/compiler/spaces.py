@@ -17,7 +17,8 @@ from hubbub.compiled.compiler import (
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import classes_named
-from hubbub.compiled.compiler.types import NONE, NOTHING, SpaceAt, Static, Value, number, tuple_of
+from hubbub.compiled.compiler.types import NONE, SpaceAt, Static
+from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
 from hubbub.core.agent import Agent, in_several_spaces
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe, Ref
 

@@ -16,15 +16,8 @@ from hubbub.compiled.compiler import (
 )
 from hubbub.compiled.compiler.builder import Builder, Dead
 from hubbub.compiled.compiler.source import assigned_names
-from hubbub.compiled.compiler.types import (
-    NOTHING,
-    Closure,
-    ListOf,
-    Static,
-    Value,
-    can_show,
-    is_iterator,
-)
+from hubbub.compiled.compiler.types import Closure, ListOf, Static, can_show, is_iterator
+from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.core.types import Fixed, Maybe
 
 _ADVICE: dict[type, str] = {

@@ -19,7 +19,8 @@ from hubbub.compiled.compiler import (
 from hubbub.compiled.compiler.builder import Builder, Frame
 from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.source import tree_of
-from hubbub.compiled.compiler.types import NOTHING, MessageOf, Seen, Value
+from hubbub.compiled.compiler.types import MessageOf, Seen
+from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.compiled.native.mail import BROADCAST, CONTENT, FLAGS, TAG
 from hubbub.core.agent import TURN, defines, in_several_spaces
 from hubbub.core.errors import CompileError

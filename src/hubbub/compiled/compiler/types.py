@@ -1,7 +1,6 @@
 """The types that only the compiler needs, on top of those in core/types.py."""
 
 import ast
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,9 +13,6 @@ from hubbub.compiled.native.lists import PLAIN
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import InputError
 from hubbub.core.types import (
-    BOOL,
-    FLOAT,
-    INT,
     Choice,
     Fixed,
     Maybe,
@@ -399,57 +395,6 @@ class Closure(Type):
         return "a generator" if isinstance(self.node, ast.GeneratorExp) else "a function"
 
 
-@dataclass(frozen=True)
-class Value:
-    """Something that the generated code has: a variable or a literal for each part."""
-
-    type: Type
-    parts: tuple[str, ...] = ()
-
-    @property
-    def atom(self) -> str:
-        (only,) = self.parts
-        return only
-
-    @property
-    def items(self) -> list["Value"]:
-        """The members of a tuple, record or view."""
-        parts = iter(self.parts)
-        kinds: tuple[Type, ...] = self.type.items  # type: ignore[attr-defined]
-        return [Value(kind, tuple(next(parts) for _ in kind.parts)) for kind in kinds]
-
-    @property
-    def inner(self) -> "Value":
-        """What follows the flag of a Maybe or an Unsure."""
-        return Value(self.type.item, self.parts[1:])  # type: ignore[attr-defined]
-
-    @property
-    def known(self) -> Any:
-        """The number, if it is a literal, and otherwise None."""
-        if isinstance(self.type, (Number, Choice)) and self.atom[0] in "(0123456789TF":
-            return ast.literal_eval(self.atom)
-        return None
-
-
-def literal(number: bool | int | float) -> str:
-    if isinstance(number, float) and not math.isfinite(number):
-        return "nan" if number != number else "inf" if number > 0 else "minus_inf"
-    return f"({number!r})" if repr(number)[0] == "-" else repr(number)
-
-
-def number(value: bool | int | float) -> Value:
-    return Value({bool: BOOL, int: INT, float: FLOAT}[type(value)], (literal(value),))
-
-
-def tuple_of(items: list[Value], record: Any = None, names: tuple[str, ...] = ()) -> Value:
-    kind = Fixed(tuple(item.type for item in items), record, names)
-    return Value(kind, tuple(part for item in items for part in item.parts))
-
-
-def zeros(kind: Type) -> tuple[str, ...]:
-    return tuple({"?": "False", "q": "0", "d": "0.0"}[letter] for letter in kind.parts)
-
-
 def can_show(kind: Type) -> bool:
     """Whether Python can rebuild such a value for an error's message."""
     if isinstance(kind, (Fixed, Maybe)):
@@ -469,7 +414,3 @@ def is_float(kind: Type) -> bool:
 
 def is_whole(kind: Type) -> bool:
     return isinstance(kind, Number) and kind.python is not float
-
-
-NOTHING = Value(NONE)
-TRUE, FALSE = number(True), number(False)

@@ -1,0 +1,62 @@
+"""What the generated code has at hand: a type, and a variable or literal for each part."""
+
+import ast
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from hubbub.compiled.compiler.types import NONE
+from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Number, Type
+
+
+@dataclass(frozen=True)
+class Value:
+    type: Type
+    parts: tuple[str, ...] = ()
+
+    @property
+    def atom(self) -> str:
+        (only,) = self.parts
+        return only
+
+    @property
+    def items(self) -> list["Value"]:
+        """The members of a tuple, record or view."""
+        parts = iter(self.parts)
+        kinds: tuple[Type, ...] = self.type.items  # type: ignore[attr-defined]
+        return [Value(kind, tuple(next(parts) for _ in kind.parts)) for kind in kinds]
+
+    @property
+    def inner(self) -> "Value":
+        """What follows the flag of a Maybe or an Unsure."""
+        return Value(self.type.item, self.parts[1:])  # type: ignore[attr-defined]
+
+    @property
+    def known(self) -> Any:
+        """The number, if it is a literal, and otherwise None."""
+        if isinstance(self.type, (Number, Choice)) and self.atom[0] in "(0123456789TF":
+            return ast.literal_eval(self.atom)
+        return None
+
+
+def literal(number: bool | int | float) -> str:
+    if isinstance(number, float) and not math.isfinite(number):
+        return "nan" if number != number else "inf" if number > 0 else "minus_inf"
+    return f"({number!r})" if repr(number)[0] == "-" else repr(number)
+
+
+def number(value: bool | int | float) -> Value:
+    return Value({bool: BOOL, int: INT, float: FLOAT}[type(value)], (literal(value),))
+
+
+def tuple_of(items: list[Value], record: Any = None, names: tuple[str, ...] = ()) -> Value:
+    kind = Fixed(tuple(item.type for item in items), record, names)
+    return Value(kind, tuple(part for item in items for part in item.parts))
+
+
+def zeros(kind: Type) -> tuple[str, ...]:
+    return tuple({"?": "False", "q": "0", "d": "0.0"}[letter] for letter in kind.parts)
+
+
+NOTHING = Value(NONE)
+TRUE, FALSE = number(True), number(False)
