@@ -259,5 +259,5 @@ def has_async(cls: Any, *names: Iterable[str]) -> bool:
     else:
         own = [base for base in cls.__mro__ if not base.__module__.startswith(FRAMEWORK)]
         methods = [method for base in own[:-1] for method in vars(base).values()]
-    codes = [method.__code__ for method in methods if type(method) is FunctionType]
-    return any(code.co_flags & inspect.CO_COROUTINE for code in codes)
+    functions = [method for method in methods if type(method) is FunctionType]
+    return any(map(inspect.iscoroutinefunction, [*functions, *map(inspect.unwrap, functions)]))

@@ -41,18 +41,24 @@ class Waiter:
             return result
         import asyncio
 
-        async def inside() -> Any:
+        async def inside() -> tuple[Any, BaseException | None]:
             INSIDE.set(self)
-            return await result
+            try:
+                return await result, None
+            except BaseException as error:  # asyncio would replace some, and die of SystemExit
+                return None, error
 
         loop = self._loop()
         self._depth += 1
         future = asyncio.run_coroutine_threadsafe(inside(), loop)
         try:
-            return future.result()
+            value, error = future.result()
         finally:
             future.cancel()  # after Ctrl-C
             self._depth -= 1
+        if error is not None:
+            raise error
+        return value
 
     def close(self) -> None:
         self.borrowed = None

@@ -1,8 +1,5 @@
 """The event bus: addresses, control and bookkeeping, which are the same on both engines."""
 
-import copy
-import enum
-import itertools
 import math
 import numbers
 import threading
@@ -14,18 +11,19 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from hubbub.core.agent import Agent, defines, not_added
+from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import ALL_IDS, Engine
-from hubbub.core.errors import InputError, RunError
+from hubbub.core.errors import InputError, RunError, UnknownNameError
 from hubbub.core.handlers import first_word, handler_name
 from hubbub.core.waiting import Waiter
 from hubbub.messaging import data_requests
+from hubbub.messaging.copies import private_copy as private_copy
 from hubbub.messaging.events import (
     CONTROLS,
     DATA_REQUESTS,
     DataEvent,
     DataUpdateEvent,
     EndEvent,
-    Event,
     PauseEvent,
     ResumeEvent,
     StartEvent,
@@ -56,11 +54,19 @@ class EventBus(ABC):
         self._waiter = Waiter()
         # What other threads touch.
         self._runner: threading.Thread | None = None
+        self._door = threading.RLock()  # held to send from outside, and as a run starts or ends
         self._inbound: deque[tuple[Any, ...]] = deque()
-        self._outside_ids = itertools.count(-1, -1)
+        self._outside_id = 0
         self._paused = False
         self._needs_attention = False
         self._woken = threading.Event()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Locks cannot be copied, so a copy of the model gets its own."""
+        return vars(self) | {"_door": None, "_woken": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _door=threading.RLock(), _woken=threading.Event())
 
     # What users see.
 
@@ -102,14 +108,27 @@ class EventBus(ABC):
     def _send_for_model(
         self, to: Any, content: Any, delay: Any, conversation: Any, sender: str = ENV
     ) -> int:
-        if self._runner is None or self._waiter.is_inside(self._runner):
-            return self._send(self._sender_named(sender), to, content, delay, conversation)
-        _check_delay(delay)
-        names = self._engine.names
-        if isinstance(to, str) and to not in (ENV, ALL) and names.id_of(to) is None:
-            raise names.unknown(to)
-        id = next(self._outside_ids)  # apart from the run's own, so as not to race with them
-        self._inbound.append((id, sender, to, content, delay, conversation))
+        with self._door:
+            if self._runner is None or self._waiter.is_inside(self._runner):
+                return self._send(self._sender_named(sender), to, content, delay, conversation)
+            _check_delay(delay)
+            return self._send_later(sender, self._checked(to), content, delay, conversation)
+
+    def _checked(self, to: Any) -> Any:
+        """An address from another thread, checked without touching what the run is changing."""
+        if isinstance(to, str):
+            if to not in (ENV, ALL) and self._engine.names.id_of(to) is None:
+                raise self._engine.names.unknown(to)
+        elif isinstance(to, Iterable) and not isinstance(to, AgentSet):
+            return (set if isinstance(to, (set, frozenset)) else list)(map(self._checked, to))
+        elif not isinstance(to, AgentSet):
+            self._resolve(to)
+        return to
+
+    def _send_later(self, sender: str, to: Any, content: Any, delay: Any, conversation: Any) -> int:
+        with self._door:
+            self._outside_id = id = self._outside_id - 1  # apart from the run's own ids
+            self._inbound.append((id, sender, to, content, delay, conversation))
         self._alert()
         return id
 
@@ -308,15 +327,36 @@ class EventBus(ABC):
         self._needs_attention = False
         while True:
             self._woken.clear()
-            while self._inbound:
-                id, sender, *rest = self._inbound.popleft()
-                self._send(self._sender_named(sender), *rest, id=id)  # type: ignore[misc]
-            if self._paused and any(map(_lifts_pause, self._all_pending())):
+            self._take_in()
+            if self._paused and any(map(self._lifts_pause, self._all_pending())):
                 self._paused = False
             if not self._paused or self._engine.stopping:
                 return
             while not self._woken.wait(0.1):  # in slices, for Ctrl-C
                 pass
+
+    def _take_in(self) -> None:
+        while self._inbound:
+            id, sender, to, content, delay, conversation = self._inbound.popleft()
+            source = self._sender_named(sender)
+            try:
+                self._send(source, to, content, delay, conversation, id)
+            except UnknownNameError:  # too late to tell the sender, and no fault of the run
+                self._send(source, Absent(str(to)), content, delay, conversation, id)
+
+    def _lifts_pause(self, message: Mail) -> bool:
+        """No time passes in a pause, so any ResumeEvent ends it. An end set for later does not."""
+        kind, is_due = type(message.content), (message._due or 0) <= self._engine.time
+        return message._target is None and (kind is ResumeEvent or (kind is EndEvent and is_due))
+
+    def _end_run(self) -> None:
+        with self._door:
+            self._runner = None
+            self._paused &= not self._engine.stopping
+            self._take_in()
+
+    def _bury_orphans(self) -> None:  # noqa: B027
+        """Account for the mail that removed agents left unread."""
 
     def _rest(self, until: float) -> None:
         """Wait for the wall clock, unless the run is stopped."""
@@ -381,32 +421,10 @@ class EventBus(ABC):
     def _count_cancelled(self) -> None: ...
 
 
-def _lifts_pause(message: Mail) -> bool:
-    return message._target is None and type(message.content) in (ResumeEvent, EndEvent)
-
-
 def _check_delay(delay: Any) -> None:
-    if not (isinstance(delay, (int, float, numbers.Real)) and 0 <= delay < math.inf):
+    if not (isinstance(delay, (int, float, numbers.Real)) and 0 <= float(delay) < math.inf):
         raise bad_delay(delay)
 
 
 def bad_delay(delay: Any) -> InputError:
     return InputError(f"A delay must be a finite number of at least 0, not {delay!r}.")
-
-
-def private_copy(content: Any) -> Any:
-    """Content that one of several receivers can change without the others noticing."""
-    if content is None or isinstance(content, (str, int, float, enum.Enum, Agent)):
-        return content
-    if isinstance(content, Event):
-        fields = {name: private_copy(value) for name, value in vars(content).items()}
-        if all(value is vars(content)[name] for name, value in fields.items()):
-            return content
-        copied = copy.copy(content)
-        vars(copied).update(fields)
-        return copied
-    if type(content) in (list, tuple, set):
-        return type(content)(map(private_copy, content))
-    if type(content) is dict:
-        return {key: private_copy(value) for key, value in content.items()}
-    return content if callable(content) else copy.deepcopy(content)

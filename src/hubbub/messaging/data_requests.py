@@ -4,6 +4,7 @@ from typing import Any
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError, suggest
+from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import (
     DataEvent,
     DataResponseEvent,
@@ -14,8 +15,6 @@ from hubbub.messaging.events import (
 
 
 def answer(owner: Any, request: DataEvent | DataUpdateEvent) -> Event:
-    from hubbub.messaging.bus import private_copy
-
     key, fields = request.key, owner._declared.observables
     is_field = key in fields
     found = is_field or (not isinstance(owner, Agent) and key in owner.memory)
@@ -24,7 +23,7 @@ def answer(owner: Any, request: DataEvent | DataUpdateEvent) -> Event:
     )
     if isinstance(request, DataEvent):
         return DataResponseEvent(key, old if found else request.default, found)
-    value = request.value
+    value = private_copy(request.value)
     if request.function:
         value = request.function(old if found else value)
     if is_field:

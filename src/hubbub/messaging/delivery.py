@@ -28,10 +28,8 @@ class PythonBus(QueuedBus):
 
     def _distribute(self) -> None:
         inboxes, for_model = self._inboxes, []
-        for agents in (inboxes, self._held):
-            for agent in [agent for agent in agents if agent._removed]:
-                for message in agents.pop(agent):
-                    self._bury(message)
+        if inboxes or self._held:
+            self._bury_orphans()
         for message in self._gather():
             target = message._target
             if target in inboxes:
@@ -151,21 +149,18 @@ class PythonBus(QueuedBus):
         elif kind is EndEvent and message._group is None:
             message._target.remove()
 
-    def _all_pending(self) -> list[Mail]:
-        pending = super()._all_pending()
-        if self._reading is None:
-            return pending
-        box = self._inboxes[self._engine.actor]  # type: ignore[index]
-        done = {id(each) for each in box[: len(box) - self._reading.__length_hint__()]}
-        return [each for each in pending if id(each) not in done]
+    def _unread_boxes(self) -> list[list[Mail]]:
+        reader = self._engine.actor if self._reading else None
+        return [
+            box[len(box) - self._reading.__length_hint__() :] if agent is reader else box
+            for agent, box in self._inboxes.items()
+        ]
 
     # Under "event".
 
     def _open_step(self) -> None:
         self._had_mail.clear()
-        for agent in [agent for agent in self._held if agent._removed]:
-            for message in self._held.pop(agent):
-                self._bury(message)
+        self._bury_orphans()
         self._batch += reversed(self._for_newborns)
         self._for_newborns = []
 
@@ -223,7 +218,8 @@ class PythonBus(QueuedBus):
                 try:
                     if handler := handlers.get(content if type(content) is str else type(content)):
                         self._handled += 1
-                        handler(agent, message)
+                        if (result := handler(agent, message)) is not None:
+                            self._waiter.finish(result)
                     else:
                         self._handle_slowly(message, handlers)
                 except Exception as error:
@@ -244,6 +240,7 @@ class PythonBus(QueuedBus):
     def _overlap_calls(self, order: list[Agent[Any]], stage: str) -> None:
         from hubbub.messaging.overlap import Overlap
 
+        self._cascade = None
         Overlap(self).call_each(order, stage)
 
     async def _request(self, source: Any, to: Any, content: Any, timeout: float | None) -> Mail:

@@ -67,12 +67,12 @@ class Message(Generic[T]):
     @property
     def sender(self) -> str:
         """The sender's name, or `hb.ENV`."""
-        return ENV if self.source is None else self.source.name  # type: ignore[no-any-return]
+        return ENV if self.source is None else self.source.name
 
     @property
     def receiver(self) -> str:
         """The receiver's name, or `hb.ENV`."""
-        return ENV if self._target is None else self._target.name  # type: ignore[no-any-return]
+        return ENV if self._target is None else self._target.name
 
     @property
     def action(self) -> str:
@@ -113,14 +113,16 @@ class Message(Generic[T]):
         for key in ("sender", "receiver", "content"):
             if key not in data:
                 raise InputError(f"A message needs {key!r}. Add it to the dict.")
-        values = {"id": 0, "time": 0.0, "conversation": None, "parent": None, "kind": None} | data
+        values: dict[str, Any] = dict.fromkeys(known) | {"id": 0, "time": 0.0} | data
         for key, (kinds, label) in _ENVELOPE.items():
             if not isinstance(values[key], kinds):
                 raise InputError(f"A message's {key} must be {label}, not {values[key]!r}.")
         source, target = (
             None if data[key] == ENV else Absent(data[key]) for key in ("sender", "receiver")
         )
-        content = _event(values["kind"], data["content"]) if values["kind"] else data["content"]
+        content: Any = (
+            _event(values["kind"], data["content"]) if values["kind"] else data["content"]
+        )
         envelope = values["conversation"], values["parent"]
         return cls(values["id"], float(values["time"]), source, target, content, *envelope)
 
@@ -161,7 +163,7 @@ def _event(kind: Any, fields: Any) -> Event:
         except Misfit:
             raise declared[name].misfit(value, cls) from None
     for field in dataclasses.fields(cls):  # type: ignore[arg-type]
-        has_default = not (field.default is field.default_factory is dataclasses.MISSING)  # type: ignore[comparison-overlap]
+        has_default = not (field.default is field.default_factory is dataclasses.MISSING)
         if field.name not in values and not has_default:
             raise InputError(f"{kind} needs a value for {field.name!r}. Add it to the content.")
     return cls(**values)

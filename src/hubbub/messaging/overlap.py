@@ -7,6 +7,7 @@ is what they sent released, in the order of the calls and not of the clock. That
 
 import asyncio
 import inspect
+import numbers
 from collections import deque
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -17,7 +18,7 @@ from hubbub.core.agent import Agent, defines
 from hubbub.core.engine import TURN
 from hubbub.core.errors import InputError, NoAnswerError
 from hubbub.messaging.bus import Mail
-from hubbub.messaging.events import DATA_REQUESTS
+from hubbub.messaging.events import DATA_REQUESTS, PauseEvent
 from hubbub.messaging.perception import perceived
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ class Call:
     place: int = 0  # among the calls of the present round
     ids: int = 0
     sent: list[Mail] = field(default_factory=list)
+    unread: deque[Mail] = field(default_factory=deque)  # its message, and any that a pause held
+    is_over: bool = False
 
     @property
     def parent(self) -> int | None:
@@ -58,13 +61,24 @@ class Lane:
     has_slot: bool = False
 
 
+@dataclass(eq=False)
+class Request:
+    question: Mail
+    lane: Lane
+    future: "asyncio.Future[Mail]"
+    timeout: float | None
+    deadline: float | None = None  # set when the question is delivered
+    is_answered: bool = False  # though the answer may yet have to wait for the end of the round
+
+
 class Overlap:
     def __init__(self, bus: "PythonBus") -> None:
         self._bus, self._engine = bus, bus._engine
         self._lanes: dict[Any, Lane] = {}
-        self._requests: dict[int, tuple[Mail, Lane, asyncio.Future[Mail]]] = {}
+        self._requests: dict[int, Request] = {}
         self.calls: list[Call] = []
         self.first_id = 0
+        self.is_in_round = False
         self._running: set[Lane] = set()
         self._failures: list[tuple[int, BaseException]] = []
         self._changed = asyncio.Event()
@@ -72,12 +86,12 @@ class Overlap:
 
     def current(self) -> Call | None:
         call = _CALL.get()
-        return call if call and call.overlap is self else None
+        return call if call and call.overlap is self and not call.is_over else None
 
     def boxes(self) -> list[list[Mail]]:
         """The messages that this holds."""
-        waiting = [call for lane in self._lanes.values() for call in list(lane.calls)[1:]]
-        return [[call.message for call in waiting if call.message], *(c.sent for c in self.calls)]
+        calls = [call for lane in self._lanes.values() for call in lane.calls]
+        return [[each for call in calls for each in call.unread], *(c.sent for c in self.calls)]
 
     def deliver_before(self, limit: float) -> None:
         self._run([], limit)
@@ -90,21 +104,33 @@ class Overlap:
         bus, finish = self._bus, self._bus._waiter.finish
         bus._overlap, bus._is_plain, self._engine.actor_of_task = self, False, self._actor
         try:
-            if calls:
-                finish(self._round(calls))
-            while limit is not None or self._lanes:
-                if bus._needs_attention:
-                    bus._attend()
-                if bus._batch or bus._next_batch(limit or self._engine.time):
-                    finish(self._round([]))
-                elif self._lanes:
-                    finish(self._round([], give_up=True))
-                else:
-                    break
+            if limit is not None and not bus._needs_attention and not self._has_batch(limit):
+                return
+            while not finish(self._rounds(calls, limit)):
+                calls = []
+                bus._attend()  # in this thread, since a pause must not block the event loop
         finally:
             if self._lanes:
                 finish(self._abandon())
             bus._overlap = self._engine.actor_of_task = None
+
+    def _has_batch(self, limit: float | None) -> bool:
+        return bool(self._bus._batch) or self._bus._next_batch(limit or self._engine.time)
+
+    async def _rounds(self, calls: list[Call], limit: float | None) -> bool:
+        """True when all is done, and False if the bus needs attention first."""
+        if calls:
+            await self._round(calls)
+        while limit is not None or self._lanes:
+            if self._bus._needs_attention:
+                return False
+            if self._has_batch(limit):
+                await self._round([])
+            elif self._lanes:
+                await self._round([], give_up=True)
+            else:
+                break
+        return True
 
     def _actor(self) -> Any:
         call = self.current()
@@ -128,9 +154,13 @@ class Overlap:
             if lane.task is None:
                 self._running.add(lane)
                 lane.task = asyncio.create_task(self._work(call.agent, lane))
+        timers, self.is_in_round = self._start_timers(), True
         try:
             await self._until_quiet()
         finally:
+            self.is_in_round = False
+            for timer in timers:
+                timer.cancel()
             calls = self.calls
             bus._next_id += len(calls) * max((call.ids for call in calls), default=0)
             bus._sent_otherwise -= bus._next_id - self.first_id
@@ -152,20 +182,48 @@ class Overlap:
             elif not bus._is_for_now(message):
                 continue
             elif type(message.content) in DATA_REQUESTS:
-                bus._hand_to_model(message)
+                try:
+                    bus._hand_to_model(message)
+                except BaseException:
+                    bus._batch += [call.unread[0] for call in reversed(calls)]
+                    raise
             else:
-                calls.append(Call(self, message._target, message))
+                calls.append(Call(self, message._target, message, unread=deque([message])))
+                if message._target is None and type(message.content) is PauseEvent:
+                    break  # what follows must wait
         return list(answers.items())  # type: ignore[arg-type]
 
     def _is_answer(self, message: Mail) -> bool:
         if message.parent not in self._requests:
             return False
-        question, _, future = self._requests[message.parent]
+        request = self._requests[message.parent]
+        question, future = request.question, request.future
         return (
             message._target is question.source
             and message.source is question._target
             and not future.done()
         )
+
+    def note_answers(self, sent: list[Mail]) -> None:
+        for message in filter(self._is_answer, sent):
+            self._requests[message.parent or 0].is_answered = True
+
+    def _start_timers(self) -> list[asyncio.TimerHandle]:
+        """A timeout runs from delivery to reply, so a slow bystander cannot use it up."""
+        loop, timers = asyncio.get_running_loop(), []
+        for id, request in self._requests.items():
+            if request.timeout is not None:
+                request.deadline = request.deadline or loop.time() + request.timeout
+                timers.append(loop.call_at(request.deadline, self._time_out, id))
+        return timers
+
+    def _time_out(self, id: int) -> None:
+        if (request := self._requests.get(id)) and not request.is_answered:
+            self._fail(id, f"[{request.question}] got no answer within {request.timeout} s.")
+
+    def _fail(self, id: int, problem: str) -> None:
+        if not (future := self._wake(id)).done():
+            future.set_exception(NoAnswerError(problem))
 
     async def _until_quiet(self) -> None:
         while not self._failures:
@@ -202,9 +260,12 @@ class Overlap:
             await self._take_slot(lane)
             while lane.calls:
                 _CALL.set(call := lane.calls[0])
-                await (self._handle(call.message) if call.message else self._call_stage(call))
-                lane.calls.popleft()
-        except Exception as error:
+                if call.stage:
+                    await self._call_stage(call)
+                while call.unread:
+                    await self._handle(call)
+                lane.calls.popleft().is_over = True
+        except BaseException as error:  # even a cancellation, or the round would never end
             if call.message:
                 self._bus._blame(error, call.message)
             else:
@@ -217,10 +278,14 @@ class Overlap:
         finally:
             self._rest(lane)
 
-    async def _handle(self, message: Mail) -> None:
-        bus, agent = self._bus, message._target
-        if agent is not None and (agent._removed or agent in bus._held):
-            bus._is_for_now(message)
+    async def _handle(self, call: Call) -> None:
+        bus, agent = self._bus, call.agent
+        call.message = message = call.unread.popleft()
+        if agent is not None and agent._removed:
+            bus._bury(message)
+            return
+        if agent in bus._held:
+            call.unread.extendleft(reversed(bus._hold(message)))
             return
         if method := bus._begin(message):
             await _awaited(method, message)
@@ -236,7 +301,9 @@ class Overlap:
     async def request(self, source: Any, to: Any, content: Any, timeout: float | None) -> Mail:
         call, bus = self.current(), self._bus
         assert call is not None
-        if timeout is not None and not timeout >= 0:
+        if timeout is not None and not (
+            isinstance(timeout, (float, numbers.Real)) and timeout >= 0
+        ):
             raise InputError(f"A timeout is a number of seconds from 0 up, not {timeout!r}.")
         if (isinstance(to, str) and to == "all") or len(bus._resolve(to)) != 1:
             raise InputError(
@@ -246,17 +313,13 @@ class Overlap:
         id = bus._send(source, to, content, 0, conversation)
         question, lane = call.sent[-1], self._lanes[call.agent]
         future: asyncio.Future[Mail] = asyncio.get_running_loop().create_future()
-        self._requests[id] = question, lane, future
+        self._requests[id] = Request(question, lane, future, timeout)
         lane.requests += 1
         self._rest(lane)
         try:
-            return await asyncio.wait_for(future, timeout)
-        except TimeoutError as error:
-            if isinstance(error, NoAnswerError):
-                raise
-            raise NoAnswerError(f"[{question}] got no answer within {timeout} s.") from None
+            return await future
         finally:
-            if id in self._requests:  # timed out or cancelled
+            if id in self._requests:  # cancelled
                 self._wake(id)
             if lane.task and not lane.task.cancelling():
                 await self._take_slot(lane)
@@ -265,7 +328,8 @@ class Overlap:
                     self._rest(lane)
 
     def _wake(self, id: int) -> "asyncio.Future[Mail]":
-        _, lane, future = self._requests.pop(id)
+        request = self._requests.pop(id)
+        lane, future = request.lane, request.future
         lane.requests -= 1
         if not lane.task.done():
             self._running.add(lane)
@@ -273,7 +337,7 @@ class Overlap:
 
     def _give_up(self) -> None:
         """Nothing is under way, so fail one request. That may free the others."""
-        waits_for = {asked.source: asked for asked, _, _ in self._requests.values()}
+        waits_for = {each.question.source: each.question for each in self._requests.values()}
         if not waits_for:
             return
         chain: list[Mail] = []
@@ -289,11 +353,14 @@ class Overlap:
                 f"[{question}] can never be answered: {question.receiver} did not reply, and "
                 "nothing else is due. Its handler must call reply, within this step."
             )
-        self._wake(question.id).set_exception(NoAnswerError(problem))
+        self._fail(question.id, problem)
 
     async def _abandon(self) -> None:
         """After a failure: stop the calls under way, and keep the mail that they had not begun."""
         self._bus._batch += reversed(self.boxes()[0])
+        for call in self.calls:
+            call.is_over = True
+            call.unread.clear()
         tasks = [lane.task for lane in self._lanes.values()]
         for task in tasks:
             task.cancel()

@@ -1,10 +1,11 @@
 """What an agent sees of the others."""
 
+import inspect
 from typing import Any
 
 from hubbub.core.agent import Agent, defines, in_several_spaces
 from hubbub.core.errors import AccessError, RunError, suggest
-from hubbub.messaging.bus import private_copy
+from hubbub.messaging.copies import private_copy
 
 ALWAYS_SHOWN = ("id", "name", "pos")
 
@@ -56,4 +57,9 @@ def perceived(agent: Agent[Any]) -> list[View]:
             raise in_several_spaces(agent) if homes else nowhere(agent)
         others = homes[0].neighbors(agent, radius)
     views = map(View, others)
-    return list(filter(agent.perceives, views) if defines(type(agent), "perceives") else views)
+    if not defines(type(agent), "perceives"):
+        return list(views)
+    if inspect.iscoroutinefunction(agent.perceives):
+        finish = agent.model._engine.bus._waiter.finish
+        return [view for view in views if finish(agent.perceives(view))]
+    return list(filter(agent.perceives, views))

@@ -8,9 +8,10 @@ from typing import Any
 
 from hubbub.core.agent import Agent
 from hubbub.core.engine import Engine
-from hubbub.messaging.bus import EventBus, Mail, private_copy
+from hubbub.messaging.bus import EventBus, Mail
+from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import CONTROLS, DATA_REQUESTS
-from hubbub.messaging.message import Message
+from hubbub.messaging.message import ALL, ENV, Message
 
 SPECIAL = CONTROLS | DATA_REQUESTS
 _ID = attrgetter("id")
@@ -55,6 +56,13 @@ class QueuedBus(EventBus):
         id: int | None,
     ) -> int:
         call = self._overlap and self._overlap.current()
+        if self._overlap and not call and self._overlap.is_in_round:  # a task outlived its call
+            to = ALL if is_broadcast else [ENV if each is None else each for each in targets]
+            return self._send_later(
+                source.name if source else ENV, to, content, delay, conversation
+            )
+        # Copied first, so that content that cannot be copied leaves the counts as they were.
+        contents = [private_copy(content) for _ in targets] if len(targets) > 1 else [content]
         now, parent = self._engine.time, call.parent if call else self._parent
         parent = parent if self._answering is None else self._answering
         due = now + delay if self._is_event else now + math.ceil(delay) * (delay > 1)
@@ -63,14 +71,15 @@ class QueuedBus(EventBus):
             ids[0], parent = id, None
         self._sent_otherwise += len(targets) - (0 if call else len(ids))
         copies = []
-        for each_id, target in zip(ids, targets, strict=False):
-            own = private_copy(content) if len(targets) > 1 else content
+        for each_id, target, own in zip(ids, targets, contents, strict=False):
             copies.append(
                 message := Message(each_id, now, source, target, own, conversation, parent)
             )
             message._due, message._group = due, ids[0] if is_broadcast else None
         if copies:
             self._by_id[ids[0]] = copies
+        if self._overlap and not delay:
+            self._overlap.note_answers(copies)
         if call:
             call.sent += copies
         else:
@@ -128,11 +137,11 @@ class QueuedBus(EventBus):
     def _has_deliverable(self) -> bool:
         waiting = (each for each in self._outbox if each._due is not None and not _is_void(each))
         is_soon = self._batch or self._for_newborns or self._inbound or any(waiting)
-        return bool(is_soon) or self._next_time() < math.inf
+        return bool(is_soon or self._unread()) or self._next_time() < math.inf
 
     def _all_pending(self) -> list[Mail]:
         boxes = [self._outbox, self._batch, self._for_newborns, [each[2] for each in self._later]]
-        boxes += [*self._inboxes.values(), *self._held.values()]
+        boxes += [*self._unread_boxes(), *self._held.values()]
         boxes += self._overlap.boxes() if self._overlap else []
         pending = []
         for message in (each for box in boxes for each in box if each._due is not None):
@@ -142,6 +151,15 @@ class QueuedBus(EventBus):
             else:
                 pending.append(message)
         return pending
+
+    def _unread_boxes(self) -> list[list[Mail]]:
+        return list(self._inboxes.values())
+
+    def _bury_orphans(self) -> None:
+        for boxes in (self._inboxes, self._held):
+            for agent in [agent for agent in boxes if agent._removed]:
+                for message in boxes.pop(agent):
+                    self._bury(message)
 
     def _unread(self) -> list[Mail]:
         return [each for agent, box in self._inboxes.items() if not agent._removed for each in box]

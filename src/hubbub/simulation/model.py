@@ -215,6 +215,8 @@ class Model:
 
     def reply(self, message: Message[Any], content: Any, delay: float = 0) -> int:
         """Answer a message that the model got."""
+        if not isinstance(message, Message):
+            raise InputError(f"reply takes the message to answer first, not {message!r}.")
         return self._engine.bus._reply(None, message, content, delay)  # type: ignore[no-any-return]
 
     def subscribe(self, target: Any, field: str, callback: Callback) -> Callable[[], None]:

@@ -17,6 +17,8 @@ from hubbub.space.base import RUNNING
 
 Until = Callable[[Any], object] | None
 
+_NO_THREAD_YET = threading.Thread()  # until a claimed run begins, every sender is outside it
+
 
 class Runner:
     def __init__(self, engine: Engine, collector: Collector, base: type) -> None:
@@ -40,9 +42,14 @@ class Runner:
             raise InputError(f"until must be a function of the model, not {until!r}.")
         if not (isinstance(pace, (int, float, numbers.Real)) and 0 <= pace < 1e9):
             raise InputError(f"pace must be a number of seconds a step, from 0 up, not {pace!r}.")
-        if self._bus._runner is not None:
-            raise RunError("This model is already running. Call run from outside its hooks.")
-        self._bus._runner, self._engine.stopping = threading.current_thread(), False
+        for name in ("cascade_limit", "max_concurrency"):
+            limit = getattr(self._model, name)
+            if not (hasattr(limit, "__index__") and limit >= 1):
+                raise InputError(f"{name} must be a whole number from 1 up, not {limit!r}.")
+        with self._bus._door:
+            if self._bus._runner is not None:
+                raise RunError("This model is already running. Call run from outside its hooks.")
+            self._bus._runner, self._engine.stopping = _NO_THREAD_YET, False
 
     def run(self, steps: int | None, until: Until, pace: float) -> None:
         """Run a model that has been claimed."""
@@ -54,13 +61,14 @@ class Runner:
                 self._start()
                 self._take_steps(None if steps is None else engine.steps + int(steps), until, pace)
                 self._collector.after_last_step()
+                bus._bury_orphans()
                 with engine.observing():
                     self._finish(self._model.run_finished())
             bus._warn_of_losses()
         finally:
             bus._waiter.close()
             RUNNING.reset(token)
-            bus._runner = None
+            bus._end_run()
 
     def _start(self) -> None:
         if not self._setup_ended:

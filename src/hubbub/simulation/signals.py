@@ -8,7 +8,7 @@ import numpy as np
 from hubbub.core.agent import Agent
 from hubbub.core.engine import ALL_IDS, Engine
 from hubbub.core.errors import InputError, suggest
-from hubbub.messaging.bus import private_copy
+from hubbub.messaging.copies import private_copy
 
 Callback = Callable[[Any, Any, Any], object]
 
