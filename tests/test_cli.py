@@ -113,7 +113,8 @@ def summary(words, *more):
 def test_list_shows_the_bundled_models_and_their_parameters():
     done = hubbub("list")
     names = [line.split()[0] for line in done.stdout.splitlines() if line[0] != " "]
-    assert (done.exit_code, names) == (0, ["flocking", "schelling", "wolf-sheep"])
+    assert (done.exit_code, names) == (0, sorted(names))
+    assert {"flocking", "ping-pong", "schelling", "wolf-sheep"} <= set(names)
     assert "wanted=3" in done.stdout
 
 
