@@ -179,7 +179,7 @@ def defines(cls: type, method: str) -> bool:
     if method == TURN:
         return any(defines(cls, hook) for hook in ("see", "idle", "step"))
     found = getattr(cls, method, None)
-    is_blank = method in HOOKS and getattr(found, "__module__", "").startswith(FRAMEWORK)
+    is_blank = method in HOOKS and str(getattr(found, "__module__", "")).startswith(FRAMEWORK)
     return callable(found) and not is_blank
 
 
