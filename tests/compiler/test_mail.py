@@ -296,3 +296,17 @@ def test_mail_that_cannot_compile_is_refused_before_step_1(load, method, cure):
     model.add(load(f"class Talker(hb.Agent):\n    secret: int = 0\n    {method}\n").Talker())
     with pytest.raises(hb.CompileError, match=cure):
         model.run(0)
+
+
+def test_the_inbox_of_an_agent_removed_in_the_last_step_becomes_dead_letters(engine):
+    class Purge(hb.Model):
+        def receive(self, message):
+            self.remove("faulty")
+
+    model = Purge(engine=engine)
+    model.add(Faulty(), name="faulty")
+    model.add(Faulty())
+    model.send([hb.ENV, "faulty"], "echo")
+    model.run()
+    assert [str(each) for each in model.event_bus.dead_letters] == ["ENV -> faulty: echo"]
+    assert model.event_bus.pending == []

@@ -229,7 +229,7 @@ class NativeBus(EventBus):
         if not self._in_use:
             return bool(self._inbound)
         is_soon = self._inbound or self._vector("held").header.length or self._world.cursor
-        return bool(is_soon) or mail.has_deliverable(self._w)
+        return bool(is_soon or self._unread()) or mail.has_deliverable(self._w)
 
     def _waiting(self, name: str) -> list[Mail]:
         """The messages of a vector that are still to be handled. Void timers are cancelled."""
@@ -255,6 +255,11 @@ class NativeBus(EventBus):
         self._void_in_inboxes = 0
         names = ("outbox", "later", "arrived", "held", "leaving") if self._in_use else ()
         return [message for name in names for message in self._waiting(name)]
+
+    def _bury_orphans(self) -> None:
+        if self._world.unread:
+            mail.bury_orphans(self._w)
+            self.collect()
 
     def _unread(self) -> list[Mail]:
         unread = self._waiting("arrived") if self._world.unread else []

@@ -355,7 +355,8 @@ class EventBus(ABC):
             self._paused &= not self._engine.stopping
             self._take_in()
 
-    def _bury_orphans(self) -> None:  # noqa: B027
+    @abstractmethod
+    def _bury_orphans(self) -> None:
         """Account for the mail that removed agents left unread."""
 
     def _rest(self, until: float) -> None:

@@ -331,3 +331,12 @@ def next_mail(w: int, ref: int) -> int:
         bury(w, record)
     post.parent = NO_NUMBER
     return 0
+
+
+@exported
+def bury_orphans(w: int) -> None:
+    """Bury what removed agents have left in their inboxes."""
+    receivers = as_vector(as_post(w).receivers)
+    for place in range(receivers.length):
+        if not is_living(w, receivers.data[place]):
+            next_mail(w, receivers.data[place])
