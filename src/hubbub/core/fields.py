@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from hubbub.core.annotations import classes_in_scope, is_class_variable, read_type
 from hubbub.core.errors import DefinitionError, InputError
 from hubbub.core.handlers import handler_names
-from hubbub.core.types import Misfit, Number, Opaque, Type
+from hubbub.core.types import Choice, Misfit, Opaque, Ref, Type
 
 T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -180,10 +180,13 @@ class Declared:
     @cached_property
     def exact_types(self) -> dict[str, type | None]:
         """For each field, the type whose values need no further check."""
-        return {
-            name: field.type.python if isinstance(field.type, Number) else None
-            for name, field in self.fields.items()
-        }
+        return {name: _exact_type(field.type) for name, field in self.fields.items()}
+
+
+def _exact_type(kind: Type) -> type | None:
+    if isinstance(kind, Ref) and len(kind.classes) == 1:
+        return next(iter(kind.classes))
+    return kind.enum if isinstance(kind, Choice) else getattr(kind, "python", None)
 
 
 def _declare(

@@ -33,6 +33,8 @@ SCHEDULES = ("random", "sequential", "event")
 ENGINES = ("python", "compiled")
 READ_ONLY = ("agents", "random", "steps", "time", "event_bus")
 _UNSETTABLE = frozenset(OPTIONS + READ_ONLY)
+_SCALARS = frozenset({bool, int, float})
+_set_attribute = object.__setattr__
 
 # This list never grows: a name added to the framework later yields to the user's.
 RESERVED = frozenset({
@@ -72,11 +74,13 @@ class Model:
     default_steps: ClassVar[int | None] = None  # what `hubbub run` takes without --steps
 
     _declared: ClassVar[Declared]
+    _guarded: ClassVar[frozenset[str]] = _UNSETTABLE  # the names whose assignment is checked
     _first_parameters: dict[str, Any] | None = None  # a run may go on to change them
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         cls._declared = Declared(cls, RESERVED, settings=OPTIONS)
+        cls._guarded = _UNSETTABLE.union(cls._declared.params, cls._declared.metrics)
         for name in READ_ONLY:
             if name in vars(cls):
                 cure = "Set default_steps instead." if name == "steps" else "Choose another."
@@ -129,6 +133,8 @@ class Model:
                 object.__setattr__(self, name, field.initial(cls))
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if type(value) in _SCALARS and name not in self._guarded:  # agents do this a lot
+            return _set_attribute(self, name, value)
         declared = self._declared
         if name in declared.params:
             value = declared.params[name].checked(value, type(self))
@@ -142,7 +148,7 @@ class Model:
             raise AccessError(f"{name!r} is a metric of {type(self).__name__}. Use another name.")
         if Space in type(value).__mro__:  # isinstance is slow on an abstract class
             value._join(self._engine)
-        object.__setattr__(self, name, value)
+        return _set_attribute(self, name, value)
 
     @property
     def agents(self) -> AgentSet[Any]:
