@@ -122,6 +122,11 @@ def test_the_job_market_is_the_same_under_any_latencies(monkeypatch):
     assert outcome(0, 0) == outcome(1, 0.003) == outcome(2, 0.003)
 
 
+def test_the_job_market_says_that_it_needs_the_event_schedule():
+    with pytest.raises(RuntimeError, match='schedule="event"'):
+        JobMarket(schedule="random", latency=0).run()
+
+
 def test_each_posting_is_one_flow(tmp_path):
     model = JobMarket(seed=1, latency=0, trace_messages=True)
     results = model.run()

@@ -96,6 +96,7 @@ class JobMarket(hb.Model):
         self.add_many(Seeker, self.seekers)
 
     def step(self) -> None:
+        self.agents.activate()
         if self.steps > self.days:
             self.send(hb.ALL, hb.EndEvent("closed"))
         elif self.steps > 1:  # hubbub itself sends the StartEvent of step 1
