@@ -116,7 +116,6 @@ def test_the_job_market_is_the_same_under_any_latencies(monkeypatch):
         results = model.run()
         trace = results.messages.drop("wall_time")
         # The text of an update shows its function's address.
-        trace = trace.with_columns(trace["content"].str.replace(" at 0x[0-9a-fA-F]+", ""))
         return model.fingerprint(), results.events[Hire].rows(), trace.rows()
 
     assert outcome(0, 0) == outcome(1, 0.003) == outcome(2, 0.003)

@@ -1,6 +1,8 @@
 """The Python engine: agents are ordinary objects, and their methods are simply called."""
 
+import gc
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -144,8 +146,10 @@ class PythonEngine(Engine):
             self.awaiting_setup = self.next_id
         while self.awaiting_setup < self.next_id:
             low, self.awaiting_setup = self.awaiting_setup, self.next_id
+            newcomers = self.roster(Agent, "setup").between(low, self.next_id)
             try:
-                self.call_each(self.roster(Agent, "setup").between(low, self.next_id), "setup")
+                with collecting_seldom() if len(newcomers) > 1000 else nullcontext():
+                    self.call_each(newcomers, "setup")
             except BaseException:
                 self.awaiting_setup = max(self._failed_id, low) + 1
                 raise
@@ -164,6 +168,17 @@ class PythonEngine(Engine):
             raise
         finally:
             self.actor = None
+
+
+@contextmanager
+def collecting_seldom() -> Iterator[None]:
+    """While many objects are made that stay, the garbage collector would keep walking them."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 200_000))
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def construct_many(cls: type[Agent[Any]], count: int, given: Given) -> Iterator[Agent[Any]]:

@@ -23,6 +23,7 @@ class Player(hb.Agent["PingPong"]):
 
 class PingPong(hb.Model):
     record_every = 0
+    cascade_limit = 10**12  # under "event", the whole game takes no time
 
     players: int = hb.param(10, low=2, high=1000, doc="Number of agents")
     messages: int = hb.param(10_000_000, low=0, high=10**12, doc="Messages to send in all")

@@ -61,7 +61,7 @@ class DataUpdateEvent(Event):
 
     key: Any
     value: Any = None
-    function: Any = None
+    function: Any = dataclasses.field(default=None, repr=False)  # its repr has an address
 
 
 class DataUpdateResponseEvent(Event):

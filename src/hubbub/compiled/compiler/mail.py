@@ -9,6 +9,7 @@ from hubbub.compiled.compiler.types import (
     ADDRESS,
     NONE,
     Agents,
+    Draft,
     Held,
     ListOf,
     MessageOf,
@@ -21,7 +22,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe, Ref
 from hubbub.messaging.bus import bad_delay
-from hubbub.messaging.events import CONTROLS, Event
+from hubbub.messaging.events import CONTROLS, Event, PauseEvent
 from hubbub.messaging.message import ALL, ENV
 
 NO_DELAY = number(0)
@@ -126,6 +127,8 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
                 Value(Ref(frozenset()), ("as_world(w).actor",)),
                 receiver,
             )
+        if cls is PauseEvent and isinstance(receiver.type, (Ref, Draft)):
+            raise b.refuse("The compiled engine pauses only the whole run. Send this to hb.ENV.")
         if cls in CONTROLS:
             ends = (Value(Ref(frozenset()), (each,)) for each in (source, target))
             b.errand(
