@@ -5,7 +5,7 @@ properties. The user's class itself stays untouched, and so stays fast on the Py
 """
 
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hubbub.compiled.native.layout import SLOT_BITS, SLOT_MASK
 from hubbub.core.agent import Agent
@@ -36,12 +36,12 @@ def is_shared(cls: Any, name: str) -> bool:
     return not hasattr(getattr(cls, name), "__set__")
 
 
-class Proxy(Agent[Any]):
+class Proxy:
     __slots__ = ()
 
-    if TYPE_CHECKING:  # otherwise these would be fields
-        _ref: int
-        _plain: Any
+    model: Any
+    _ref: int
+    _plain: Any
 
     def __init_subclass__(cls) -> None:
         """Keeps the hooks of the user's class from running a second time."""
@@ -55,7 +55,7 @@ class Proxy(Agent[Any]):
         super().__setattr__(name, value)
 
     @property
-    def _removed(self) -> bool:  # type: ignore[override]
+    def _removed(self) -> bool:
         return bool(self.model._engine.memory.refs.array[self._ref & SLOT_MASK] != self._ref)
 
     def _positions(self) -> list[Any]:
@@ -68,7 +68,7 @@ class Proxy(Agent[Any]):
         return next(iter(self._positions()), None)
 
     @property
-    def _elsewhere(self) -> bool:  # type: ignore[override]
+    def _elsewhere(self) -> bool:
         return len(self.model._engine.spaces) > 1 and len(self._positions()) > 1
 
 
@@ -97,6 +97,8 @@ def _metaclass(theirs: type) -> type:
         "ProxyClass",
         (theirs,),
         {
+            # Not as a base, which could change the layout and so forbid setting `__class__`.
+            "mro": lambda cls: [cls, Proxy, *cls.__base__.__mro__],
             "__call__": lambda cls, *args, **fields: cls._plain(*args, **fields),
             "__eq__": lambda cls, other: cls._plain is plain_class(other),
             "__hash__": lambda cls: hash(cls._plain),
@@ -120,7 +122,7 @@ def proxy_class(cls: Any) -> Any:
         facts = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "_plain": cls}
         facts["__class__"] = property(lambda agent: cls)
         theirs: Any = type(cls)
-        cls._proxy_class = _metaclass(theirs)(cls.__name__, (Proxy, cls), body | facts)
+        cls._proxy_class = _metaclass(theirs)(cls.__name__, (cls,), body | facts)
     return cls._proxy_class
 
 

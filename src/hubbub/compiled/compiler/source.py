@@ -17,7 +17,7 @@ FunctionNode = ast.FunctionDef | ast.Lambda
 
 def text_of(function: FunctionType) -> str:
     file = function.__code__.co_filename
-    if file == "<string>" and sys.argv[:1] == ["-c"]:
+    if file == "<string>" and sys.argv[:1] == ["-c"] and function.__module__ == "__main__":
         return sys.orig_argv[-len(sys.argv)]
     return "".join(linecache.getlines(file, function.__globals__))
 
