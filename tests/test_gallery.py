@@ -115,7 +115,6 @@ def test_the_job_market_is_the_same_under_any_latencies(monkeypatch):
         model = JobMarket(seed=1, trace_messages=True)
         results = model.run()
         trace = results.messages.drop("wall_time")
-        # The text of an update shows its function's address.
         return model.fingerprint(), results.events[Hire].rows(), trace.rows()
 
     assert outcome(0, 0) == outcome(1, 0.003) == outcome(2, 0.003)

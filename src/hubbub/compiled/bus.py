@@ -104,6 +104,11 @@ class NativeBus(EventBus):
             )
         return int(value)
 
+    def conversation_of(self, word: int) -> Any:
+        if word >= NO_NUMBER + _TEXTS:
+            return word
+        return None if word == NO_NUMBER else self._engine.text_list[word - NO_NUMBER - 1]
+
     def _post(
         self,
         source: Any,
@@ -149,8 +154,7 @@ class NativeBus(EventBus):
         engine, ints, floats = self._engine, words.tolist(), words.view(np.float64).tolist()
         kind, talk = self._types[ints[mail.TAG] // mail.FLAGS], ints[mail.CONVERSATION]
         parts = [(floats if c == "d" else ints)[at] for at, c in enumerate(kind.parts, CONTENT)]
-        if talk < NO_NUMBER + _TEXTS:
-            talk = None if talk == NO_NUMBER else engine.text_list[talk - NO_NUMBER - 1]
+        talk = self.conversation_of(talk)
         source, target = engine.decode(ints[mail.SOURCE]), engine.decode(ints[mail.TARGET])
         parent = None if ints[mail.PARENT] == NO_NUMBER else ints[mail.PARENT]
         content = kind.unpack(iter(parts), engine)

@@ -1,6 +1,7 @@
 """Typed, frozen records."""
 
 import dataclasses
+import functools
 from typing import Any, ClassVar, dataclass_transform
 
 from hubbub.core.fields import Declared
@@ -19,6 +20,22 @@ class Event:
         super().__init_subclass__(**options)
         cls._declared = Declared(cls, frozenset())
         dataclasses.dataclass(frozen=True)(cls)
+        fields = cls._declared.fields.items()
+        if floats := [name for name, field in fields if field.annotation in (float, "float")]:
+            cls.__init__ = _making_floats(cls.__init__, floats)  # type: ignore[method-assign]
+
+
+def _making_floats(construct: Any, names: list[str]) -> Any:
+    """An int given for a float becomes a float, as it does in native memory."""
+
+    @functools.wraps(construct)
+    def wrapped(event: Event, *values: Any, **fields: Any) -> None:
+        construct(event, *values, **fields)
+        for name in names:
+            if type(value := getattr(event, name)) is int:
+                object.__setattr__(event, name, float(value))
+
+    return wrapped
 
 
 class StartEvent(Event):

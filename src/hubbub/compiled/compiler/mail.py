@@ -129,22 +129,28 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
             )
         if cls is PauseEvent and isinstance(receiver.type, (Ref, Draft)):
             raise b.refuse("The compiled engine pauses only the whole run. Send this to hb.ENV.")
-        if cls in CONTROLS:
-            ends = (Value(Ref(frozenset()), (each,)) for each in (source, target))
-            b.errand(
-                _send_control,
-                Value(Ref(frozenset()), ("as_world(w).actor",)),
-                *ends,
-                content,
-                delay,
-            )
-            return
-        record = b.whole(f"new_message(w, {source}, {target}, {tag} + {flags}, {wait}, {talk})")
-        b.store(content, record, mail.CONTENT)
-        b.emit(f"trace_message(w, {record})")
+
+        def natively() -> None:
+            record = b.whole(f"new_message(w, {source}, {target}, {tag} + {flags}, {wait}, {talk})")
+            b.store(content, record, mail.CONTENT)
+            b.emit(f"trace_message(w, {record})")
+
+        def by_python() -> None:
+            refs = ("as_world(w).actor", source, target)
+            agents = (Value(Ref(frozenset()), (each,)) for each in refs)
+            b.errand(_send_control, *agents, content, delay, b.let(INT, talk))
+
+        if cls not in CONTROLS:
+            natively()
+        elif cls is PauseEvent:
+            by_python()
+        else:
+            flow.switch(b, [(f"{target} == 0", by_python), ("True", natively)])
 
     is_to_all = to.type == Text(ALL)
-    if is_to_all and cls in CONTROLS:
+    listed = to.type.items if isinstance(to.type, Fixed) else ()
+    includes_model = any(isinstance(each, Held) or each == Text(ENV) for each in listed)
+    if cls in CONTROLS and (is_to_all or includes_model):
         to_one(MODEL)
     elif is_to_all or isinstance(to.type, (ListOf, Agents, Fixed)):
 
@@ -172,8 +178,11 @@ def _unknown(actor: Any, name: str) -> Exception:
     return actor.model._engine.names.unknown(name)  # type: ignore[no-any-return]
 
 
-def _send_control(actor: Any, source: Any, target: Any, content: Any, delay: float) -> None:
-    actor.model._engine.bus._send(source, ENV if target is None else target, content, delay, None)
+def _send_control(
+    actor: Any, source: Any, target: Any, content: Any, delay: float, talk: int
+) -> None:
+    bus = actor.model._engine.bus
+    bus._send(source, ENV if target is None else target, content, delay, bus.conversation_of(talk))
 
 
 def send(

@@ -22,7 +22,7 @@ from hubbub.core.types import (
     Ref,
     Type,
 )
-from hubbub.messaging.events import Event
+from hubbub.messaging.events import DATA_REQUESTS, Event
 from hubbub.space.grid import Grid
 
 _name_of = cache(str)  # NumPy is slow to name a dtype
@@ -144,6 +144,8 @@ def content_type(cls: Any) -> Type:
         raise InputError(
             f"On the compiled engine a message is an hb.Event or a text, not a {cls.__name__}."
         )
+    if cls in DATA_REQUESTS:
+        raise InputError("Data requests need engine='python'. Here, read the field directly.")
     fields = cls._declared.fields
     items = [Text() if each.type == Opaque("str") else each.type for each in fields.values()]
     for name, item in zip(fields, items, strict=True):

@@ -121,18 +121,24 @@ def _tidy_later(w: int) -> None:
     count, size, kept = count_records(w, post.later), as_vector(post.heap).length // 2, 0
     if count <= 2 * size + 64:
         return
+    is_needed = False  # a void timer stays, as -2, while copies follow it: `cancel` starts there
+    for back in range(count):
+        record = record_at(w, post.later, count - 1 - back)
+        if load(record, NEXT) < 0:
+            store(record, NEXT, -2 if is_needed else -1)
+        is_needed = load(record, NEXT) != -1 and load(record, TAG) & FOLLOWS != 0
     for index in range(count):
         record = record_at(w, post.later, index)
         if load(record, NEXT) >= 0:
             store(record, NEXT, kept)
-            kept += 1
+        kept += load(record, NEXT) != -1
     heap = data_of(post.heap)
     for place in range(size):
         store(heap, 2 * place + 1, load(record_at(w, post.later, load(heap, 2 * place + 1)), NEXT))
     as_vector(post.later).length = 0
     for index in range(count):
         record = record_at(w, post.later, index)
-        if load(record, NEXT) >= 0:
+        if load(record, NEXT) != -1:
             copy_record(w, record, post.later)
 
 
@@ -192,6 +198,8 @@ def _cancel_in(w: int, vector: int, id: int) -> int:
         )
     while post.has_outside_ids and low < count and load(record_at(w, vector, low), ID) != id:
         low += 1
+    if low < count and load(record_at(w, vector, low), TAG) & FOLLOWS:  # not an id that `send` gave
+        count = low + (vector == post.outbox)
     cancelled = 0
     for index in range(low, count):
         record = record_at(w, vector, index)

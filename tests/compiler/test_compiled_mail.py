@@ -311,3 +311,27 @@ def test_the_inbox_of_an_agent_removed_in_the_last_step_becomes_dead_letters(eng
     model.run()
     assert [str(each) for each in model.event_bus.dead_letters] == ["ENV -> faulty: echo"]
     assert model.event_bus.pending == []
+
+
+class Boss(hb.Agent):
+    def setup(self):
+        staff = self.model.agents.of(Mayor)
+        self.cancel(self.send(staff, hb.EndEvent("called off"), delay=2))
+        self.cancel(self.send(staff, "complaint", delay=2) + 1)  # not an id that send gave
+        self.send(staff.pick(), hb.EndEvent("fired"), delay=3, conversation=7)
+        self.send(hb.ENV, Gossip(None, 5))
+        self.send((self, hb.ENV), hb.EndEvent("closed"), delay=4, conversation="last")
+
+
+@pytest.mark.parametrize("schedule", ["random", "event"])
+def test_control_events_to_several_receivers_agree(schedule):
+    def run(engine):
+        model = hb.Model(seed=1, engine=engine, schedule=schedule, trace_messages=True)
+        model.add(Boss())
+        model.add_many(Mayor, 4)
+        trace = model.run(10).messages.drop("wall_time").rows()
+        return model.steps, len(model.agents), model.event_bus.counts, trace
+
+    found = run("compiled")
+    assert found == run("python")
+    assert found[:2] == (4, 4)
