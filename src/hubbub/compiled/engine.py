@@ -275,7 +275,8 @@ class CompiledEngine(Engine):
         self._sweep_proxies()
         self.linker.stage_number(TURN)
         steppers, newcomers = self._address_for(TURN), self._address_for("setup")
-        self.linker.call(TURN, turns.advance, (self.memory.w, steppers, newcomers, limit))
+        kernel = turns.advance_with_mail if bus._in_use else turns.advance
+        self.linker.call(TURN, kernel, (self.memory.w, steppers, newcomers, limit))
         return True
 
     def _address_for(self, stage: str) -> int:

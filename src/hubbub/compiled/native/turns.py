@@ -17,7 +17,7 @@ from hubbub.compiled.native.jit import exported, inline, kernel
 from hubbub.compiled.native.layout import SETUP, SLOT_BITS, TURN
 from hubbub.compiled.native.lists import reserve, sort_refs
 from hubbub.compiled.native.mail import distribute, has_deliverable, has_mail
-from hubbub.compiled.native.rosters import copy_members, count_members, refresh
+from hubbub.compiled.native.rosters import copy_members, count_members, rank, refresh
 from hubbub.compiled.native.rows import free_rows
 
 
@@ -96,20 +96,34 @@ def begin_step(w: int) -> None:
         departed.length = world.freed = 0
 
 
+@inline
+def _finish_step(w: int, steppers: int, newcomers: int) -> bool:
+    """Take the turns of a default step, and say whether Python is due a look."""
+    world = as_world(w)
+    activate(w, steppers, 0, world.first_newborn, TURN, world.everyone)
+    set_up_newcomers(w, newcomers)
+    spend(w, 32)
+    return bool(world.polled or world.stopping or world.next_id == world.deaths)
+
+
 @exported
 def advance(w: int, steppers: int, newcomers: int, limit: int) -> None:
     """Take default steps until `limit`, the end of the run, or Python is due a look."""
-    world, post = as_world(w), as_post(w)
-    world.polled = 0
+    as_world(w).polled = 0
     for _ in range(limit):
         begin_step(w)
-        if post.outbox:
-            distribute(w)
-        activate(w, steppers, 0, world.first_newborn, TURN, world.everyone)
-        set_up_newcomers(w, newcomers)
-        spend(w, 32)
-        if world.polled or world.stopping or post.for_model or world.next_id == world.deaths:
+        if _finish_step(w, steppers, newcomers) or not rank(w, steppers, as_world(w).next_id):
             return
-        is_due = post.outbox != 0 and has_deliverable(w)
-        if not (is_due or count_members(w, steppers, 0, world.next_id)):
+
+
+@exported
+def advance_with_mail(w: int, steppers: int, newcomers: int, limit: int) -> None:
+    """Apart from `advance`, so that a model without mail does not wait for this to compile."""
+    as_world(w).polled = 0
+    for _ in range(limit):
+        begin_step(w)
+        distribute(w)
+        if _finish_step(w, steppers, newcomers) or as_post(w).for_model:
+            return
+        if not (has_deliverable(w) or rank(w, steppers, as_world(w).next_id)):
             return
