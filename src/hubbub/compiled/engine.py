@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from hubbub.compiled import proxies
 from hubbub.compiled.compiler.framework import out_of_ids
 from hubbub.compiled.fields import FieldStore
-from hubbub.compiled.indexes import NativeContinuousIndex, NativeGridIndex
+from hubbub.compiled.indexes import native_index
 from hubbub.compiled.linker import Linker
 from hubbub.compiled.memory import Memory, Vector, address, signed
 from hubbub.compiled.native import rows, turns
@@ -27,8 +27,6 @@ from hubbub.core.handlers import first_word
 from hubbub.core.interpreter import construct_many
 from hubbub.core.random import Stream
 from hubbub.core.types import Choice, Fixed, Number, Opaque
-from hubbub.space.continuous import Continuous
-from hubbub.space.grid import Grid
 
 if TYPE_CHECKING:
     from hubbub.simulation.model import Model
@@ -238,11 +236,7 @@ class CompiledEngine(Engine):
 
     def new_index(self, space: Any) -> Any:
         self.linker.is_outdated = True
-        if isinstance(space, Grid):
-            return NativeGridIndex(self, space)
-        if isinstance(space, Continuous):
-            return NativeContinuousIndex(self, space)
-        raise CompileError(f"The compiled engine has no index for {space!r}. Use engine='python'.")
+        return native_index(self, space)
 
     # Running.
 

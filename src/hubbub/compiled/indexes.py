@@ -12,6 +12,7 @@ from hubbub.compiled.memory import RowColumn, address
 from hubbub.compiled.native import continuous, grid, layout
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.core.agent import Agent
+from hubbub.core.errors import CompileError
 from hubbub.space.continuous import Continuous
 from hubbub.space.grid import Grid
 
@@ -162,6 +163,14 @@ class NativeContinuousIndex(NativeIndex):
         w, everyone = self._memory.w, self._memory.world.accepts_all
         found = continuous.continuous_within(w, self.address, *_padded(pos), radius, 0, everyone)
         return self._agents(found)
+
+
+def native_index(engine: "CompiledEngine", space: Any) -> NativeIndex:
+    if isinstance(space, Grid):
+        return NativeGridIndex(engine, space)
+    if isinstance(space, Continuous):
+        return NativeContinuousIndex(engine, space)
+    raise CompileError(f"The compiled engine has no index for {space!r}. Use engine='python'.")
 
 
 def _padded(point: tuple[float, ...]) -> tuple[float, float, float]:

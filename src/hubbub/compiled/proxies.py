@@ -59,9 +59,8 @@ class Proxy:
         return bool(self.model._engine.memory.refs.array[self._ref & SLOT_MASK] != self._ref)
 
     def _positions(self) -> list[Any]:
-        return list(
-            filter(None, [space._index.position(self) for space in self.model._engine.spaces])
-        )
+        found = [space._index.position(self) for space in self.model._engine.spaces]
+        return [pos for pos in found if pos is not None]
 
     @property
     def _pos(self) -> Any:

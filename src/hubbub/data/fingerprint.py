@@ -44,8 +44,7 @@ def _state(engine: Engine) -> Iterator[Any]:
             engine.read(group, field, column)
             yield name, _contents(column)
     for space in engine.spaces:
-        positions = space._index.positions(everyone).astype(space._position_type.parts[0])
-        yield repr(space), ids[space._index.holds(everyone)], positions
+        yield space._state(everyone, ids)
 
 
 def _contents(column: Column) -> Any:

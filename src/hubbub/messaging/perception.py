@@ -52,7 +52,8 @@ def perceived(agent: Agent[Any]) -> list[View]:
     if radius is None:
         others: Any = (other for other in agent.model._agents if other is not agent)
     else:
-        homes = [each for each in agent.model._engine.spaces if each._index.position(agent)]
+        spaces = agent.model._engine.spaces
+        homes = [each for each in spaces if each._index.position(agent) is not None]
         if len(homes) != 1:
             raise in_several_spaces(agent) if homes else nowhere(agent)
         others = homes[0].neighbors(agent, radius)

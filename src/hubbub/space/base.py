@@ -116,6 +116,11 @@ class Space(ABC, Generic[P]):
         if len(members):
             self._scatter(members)
 
+    def _state(self, everyone: Members, ids: Any) -> Any:
+        """What the fingerprint covers."""
+        positions = self._index.positions(everyone).astype(self._position_type.parts[0])
+        return repr(self), ids[self._index.holds(everyone)], positions
+
     def _no_room(self, agent: Agent[Any], pos: P) -> InputError:
         return InputError(
             f"{agent.name} cannot go to {self._locate(pos)}: the cell is full. "

@@ -136,8 +136,7 @@ def remove(b: Builder, agent: Value) -> None:
 
     def leave() -> None:
         for space in b.program.spaces:
-            kernel = "grid_discard" if space.is_grid else "continuous_discard"
-            b.emit(f"{kernel}({spaces.address(b, space)}, {ref})")
+            spaces.discard(b, space, ref)
         b.emit(f"retire(w, {ref})")
 
     flow.branch(b, f"is_living(w, {ref})", leave)

@@ -141,6 +141,11 @@ def _put(b: Builder, space: Value, agent: Value, given: Value) -> None:
         b.emit(f"continuous_put({at}, {agent.atom}, {_padded(point)})")
 
 
+def discard(b: Builder, space: SpaceAt, ref: str) -> None:
+    kernel = "grid_discard" if space.is_grid else "continuous_discard"
+    b.emit(f"{kernel}({address(b, space)}, {ref})")
+
+
 def _arriving(b: Builder, space: Value, agent: Value) -> Value:
     agent = framework.as_agent(b, agent)
     b.check(f"is_living(w, {agent.atom})", lambda s, a: s._admit(a), space, agent)

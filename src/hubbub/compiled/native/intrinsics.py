@@ -54,7 +54,7 @@ class _Structure(types.Record):  # type: ignore[misc]
 register_model(_Structure)(models.RecordModel)
 
 
-def _view(cls: Any) -> Any:
+def view_of(cls: Any) -> Any:
     """An intrinsic that sees the structure `cls` at an address."""
     members = []
     for name, kind in typing.get_type_hints(cls, include_extras=True).items():
@@ -74,13 +74,13 @@ def _view(cls: Any) -> Any:
     return instruction(record, INT)(view)
 
 
-as_world: Callable[[int], World] = _view(World)
-as_post: Callable[[int], layout.Post] = _view(layout.Post)
-as_vector: Callable[[int], layout.Vector] = _view(layout.Vector)
-as_roster: Callable[[int], layout.Roster] = _view(layout.Roster)
-as_chains: Callable[[int], layout.Chains] = _view(layout.Chains)
-as_grid: Callable[[int], layout.GridData] = _view(layout.GridData)
-as_continuous: Callable[[int], layout.ContinuousData] = _view(layout.ContinuousData)
+as_world: Callable[[int], World] = view_of(World)
+as_post: Callable[[int], layout.Post] = view_of(layout.Post)
+as_vector: Callable[[int], layout.Vector] = view_of(layout.Vector)
+as_roster: Callable[[int], layout.Roster] = view_of(layout.Roster)
+as_chains: Callable[[int], layout.Chains] = view_of(layout.Chains)
+as_grid: Callable[[int], layout.GridData] = view_of(layout.GridData)
+as_continuous: Callable[[int], layout.ContinuousData] = view_of(layout.ContinuousData)
 
 
 def _at(builder: Any, address: Any, kind: Any, index: Any = None) -> Any:
