@@ -20,9 +20,12 @@ from hubbub.messaging.events import (
 )
 from hubbub.messaging.message import ALL, ENV, Message
 from hubbub.simulation.model import Model
+from hubbub.space.base import Space
 from hubbub.space.continuous import Continuous
 from hubbub.space.grid import Grid
+from hubbub.space.hex import HexGrid
 from hubbub.space.layer import Layer
+from hubbub.space.network import Network
 
 __all__ = [
     "ALL",
@@ -38,13 +41,16 @@ __all__ = [
     "EndEvent",
     "Event",
     "Grid",
+    "HexGrid",
     "HubbubError",
     "Layer",
     "Message",
     "Model",
+    "Network",
     "PauseEvent",
     "Results",
     "ResumeEvent",
+    "Space",
     "StartEvent",
     "__version__",
     "metric",

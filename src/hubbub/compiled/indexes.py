@@ -2,7 +2,10 @@
 
 import ctypes
 import math
+from array import array
 from collections.abc import Callable
+from functools import lru_cache
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,18 +14,28 @@ from numpy.typing import NDArray
 from hubbub.compiled.memory import RowColumn, address
 from hubbub.compiled.native import continuous, grid, layout
 from hubbub.compiled.native.layout import SLOT_MASK
+from hubbub.compiled.native.network import NetworkData
 from hubbub.core.agent import Agent
 from hubbub.core.errors import CompileError
+from hubbub.space.adjacency import packed
 from hubbub.space.continuous import Continuous
 from hubbub.space.grid import Grid
+from hubbub.space.hex import HexGrid
+from hubbub.space.labels import WholeLabels
+from hubbub.space.network import Network
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
 Refs = NDArray[Any]
 
+_EDGE_ARRAYS = ("starts", "degrees", "rooms", "targets", "weights", "used")
+_NO_WORDS = array("q", [0])
+
 
 class NativeIndex:
+    name: str  # of the kind of space, for the compiler
+    has_text_positions = False
     _discard: Callable[[int, int], None]
 
     def __init__(self, engine: "CompiledEngine", data: Any, parts: str, absent: float = 0) -> None:
@@ -41,7 +54,7 @@ class NativeIndex:
     def size(self) -> int:
         return int(self._data.size)
 
-    def position(self, agent: Any) -> tuple[Any, ...] | None:
+    def position(self, agent: Any) -> Any:
         if agent.model is not self._engine.model or agent._removed:
             return None
         slot = agent._ref & SLOT_MASK
@@ -73,55 +86,90 @@ class NativeIndex:
         return list(map(self._engine.proxy, self._memory.read_list(items)))
 
 
-class NativeGridIndex(NativeIndex):
+class NativeCellIndex(NativeIndex):
     _discard = staticmethod(grid.grid_discard)
 
-    def __init__(self, engine: "CompiledEngine", space: Grid) -> None:
-        capacity = min(space._capacity or 0, 2**31 - 1)
-        self._heads = np.zeros(space._cells, np.int64)
-        self._counts = np.zeros(space._cells if capacity > 1 else 0, np.int32)
-        self._empties = np.empty((2, space._cells), np.int32)  # costs nothing until written
-        self._stencils = np.zeros(grid.STENCIL_WORDS, np.int64)
-        data = layout.GridData(
-            stencils=address(self._stencils),
-            heads=address(self._heads),
-            torus=space._torus,
-            width=space._width,
-            height=space._height,
-            capacity=capacity,
-            moore=space._moore,
-            counts=address(self._counts),
-            empties=address(self._empties[0]),
-            place_in_empties=address(self._empties[1]),
-        )
+    def __init__(self, engine: "CompiledEngine", space: Any, data: Any) -> None:
+        self._space, self._data = space, data
+        data.capacity = min(space._capacity or 0, 2**31 - 1)
+        self._allocate(space._cells)
         super().__init__(engine, data, "qq")
+
+    def _allocate(self, cells: int) -> None:
+        data = self._data
+        heads = np.zeros(cells, np.int64)
+        counts = np.zeros(cells if data.capacity > 1 else 0, np.int32)
+        empties = np.empty((2, cells), np.int32)  # costs nothing until written
+        self._heads, self._counts, self._empties = heads, counts, empties
+        data.heads, data.counts = address(heads), address(counts)
+        data.empties, data.place_in_empties = map(address, empties)
 
     @property
     def occupied(self) -> int:
         return int(self._data.occupied)
 
-    def put(self, agent: Any, pos: tuple[int, int]) -> bool:
+    def put(self, agent: Any, pos: Any) -> bool:
         self._settle([agent._plain])
-        return grid.grid_put(self.address, agent._ref, *pos)
+        x, y = divmod(self._space._number(pos), self._data.height)
+        return grid.grid_put(self.address, agent._ref, x, y)
 
     def fill(self, refs: Refs, cells: NDArray[Any]) -> Refs:
         self._settle(self._engine.classes_among(refs))
         refs = refs.copy()
         return refs[: grid.grid_fill(self.address, address(refs), address(cells), len(refs))]
 
+    def cells_of(self, refs: Refs) -> NDArray[Any]:
+        return self.positions(refs) @ np.array([self._data.height, 1])
+
     def counts(self) -> NDArray[Any]:
         """The agents in each cell; without a capacity, at most 1."""
-        return self._counts if len(self._counts) else self._heads != 0
+        counts = self._counts if len(self._counts) else self._heads != 0
+        return counts[: self._space._cells]
 
-    def nth_empty(self, rank: int) -> tuple[int, int]:
-        return divmod(grid.grid_nth_empty(self.address, rank), int(self._data.height))
+    def nth_empty(self, rank: int) -> int:
+        grid.grid_list_empties(self.address)
+        return int(self._empties[0, rank])
 
-    def is_empty(self, pos: tuple[int, int]) -> bool:
-        return not self._heads[pos[0] * self._data.height + pos[1]]
+    def count(self, cell: int) -> int:
+        """The agents in a cell; without a capacity, at most 1."""
+        return int(self._counts[cell] if len(self._counts) else self._heads[cell] != 0)
 
-    def at(self, pos: tuple[int, int]) -> list[Agent[Any]]:
-        cell, everyone = pos[0] * self._data.height + pos[1], self._memory.world.accepts_all
+    def is_free(self, cell: int) -> bool:
+        return not self._heads[cell]
+
+    def at(self, pos: Any) -> list[Agent[Any]]:
+        cell, everyone = self._space._number(pos), self._memory.world.accepts_all
         return self._agents(grid.grid_agents_at(self._memory.w, self.address, cell, everyone))
+
+    def around(self, agent: Any, pos: Any, radius: int) -> list[Agent[Any]]:
+        w, everyone = self._memory.w, self._memory.world.accepts_all
+        cells = np.array(self._space._cells_around(pos, radius), np.int64)
+        return self._agents(
+            grid.grid_agents_in(w, self.address, address(cells), len(cells), agent._ref, everyone)
+        )
+
+
+class NativeHexIndex(NativeCellIndex):
+    name = "HexGrid"
+
+    def __init__(self, engine: "CompiledEngine", space: HexGrid) -> None:
+        data = layout.GridData(torus=space._torus, width=space._width, height=space._height)
+        super().__init__(engine, space, data)
+
+
+class NativeGridIndex(NativeCellIndex):
+    name = "Grid"
+
+    def __init__(self, engine: "CompiledEngine", space: Grid) -> None:
+        self._stencils = _stencils(space._height, space._moore)
+        data = layout.GridData(
+            stencils=address(self._stencils),
+            torus=space._torus,
+            width=space._width,
+            height=space._height,
+            moore=space._moore,
+        )
+        super().__init__(engine, space, data)
 
     def around(self, agent: Any, pos: tuple[int, int], radius: int) -> list[Agent[Any]]:
         w, everyone = self._memory.w, self._memory.world.accepts_all
@@ -129,7 +177,66 @@ class NativeGridIndex(NativeIndex):
         return self._agents(grid.grid_neighbors(w, self.address, agent._ref, radius, everyone))
 
 
+@lru_cache(maxsize=32)
+def _stencils(height: int, moore: bool) -> NDArray[Any]:
+    """The table of offsets that native/grid.py describes."""
+    table = np.zeros((grid.WIDEST + 1, grid.STENCIL_ROW), np.int64)
+    for radius, row in enumerate(table):
+        block = product(range(-radius, radius + 1), repeat=2)
+        offsets = [dx * height + dy for dx, dy in block if moore or abs(dx) + abs(dy) <= radius]
+        row[: len(offsets) + 1] = len(offsets), *offsets
+    return table
+
+
+class NativeNetworkIndex(NativeCellIndex):
+    name = "Network"
+
+    def __init__(self, engine: "CompiledEngine", space: Network) -> None:
+        data = NetworkData(width=space._cells, height=1, directed=space.directed, label_words=1)
+        super().__init__(engine, space, data)
+        nodes = space._nodes
+        self._labels: Any = ()
+        self._order: Any = ()
+        if isinstance(nodes, WholeLabels):
+            self._labels, self._order = nodes.labels, nodes.order
+        elif nodes.is_text or nodes.type:
+            self.has_text_positions = nodes.is_text
+            labels = list(map(engine.intern, nodes.labels)) if nodes.is_text else nodes.labels
+            words = np.array(labels, np.int64).reshape(len(labels), len(labels) and -1)
+            data.label_words = max(words.shape[1], 1)
+            order = np.lexsort(words.T[::-1]) if labels else words.ravel()
+            self._labels, self._order = packed("q", words.ravel()), packed("q", order)
+        space._edges.moved = self._point_at_arrays
+        self._point_at_arrays()
+
+    def _point_at_arrays(self) -> None:
+        data, edges = self._data, self._space._edges
+        arrays = {name: getattr(edges, name) for name in _EDGE_ARRAYS}
+        for name, values in (arrays | {"labels": self._labels, "order": self._order}).items():
+            # Native code may read the label of node 0 before it knows that there is one.
+            setattr(data, name, (values or _NO_WORDS).buffer_info()[0])
+        data.places = len(edges.targets)
+
+    def position(self, agent: Any) -> Any:
+        spot = super().position(agent)
+        return None if spot is None else self._space._position(spot[0])
+
+    def add_cell(self) -> None:
+        data = self._data
+        cell = data.width
+        if cell == len(self._heads):
+            heads, counts, empties = self._heads, self._counts, self._empties
+            self._allocate(2 * cell + 64)
+            self._heads[:cell], self._counts[: len(counts)] = heads, counts
+            self._empties[:, :cell] = empties
+        if data.lists_empties:
+            place = cell - data.occupied
+            self._empties[0, place], self._empties[1, cell] = cell, place
+        data.width += 1
+
+
 class NativeContinuousIndex(NativeIndex):
+    name = "Continuous"
     _discard = staticmethod(continuous.continuous_discard)
 
     def __init__(self, engine: "CompiledEngine", space: Continuous) -> None:
@@ -145,8 +252,15 @@ class NativeContinuousIndex(NativeIndex):
             folds=address(self._folds),
             side=math.inf,
         )
-        super().__init__(engine, data, space._position_type.parts, absent=math.nan)
+        super().__init__(engine, data, "d" * len(space._extent), absent=math.nan)
         RowColumn(self._memory, np.int64).feed(data, "heads")
+
+    @property
+    def side(self) -> float:
+        return float(self._data.side)
+
+    def at(self, pos: tuple[float, ...]) -> list[Agent[Any]]:
+        return self.within(pos, 0.0)
 
     def put(self, agent: Any, pos: tuple[float, ...]) -> bool:
         self._settle([agent._plain])
@@ -168,9 +282,16 @@ class NativeContinuousIndex(NativeIndex):
 def native_index(engine: "CompiledEngine", space: Any) -> NativeIndex:
     if isinstance(space, Grid):
         return NativeGridIndex(engine, space)
+    if isinstance(space, HexGrid):
+        return NativeHexIndex(engine, space)
+    if isinstance(space, Network):
+        return NativeNetworkIndex(engine, space)
     if isinstance(space, Continuous):
         return NativeContinuousIndex(engine, space)
-    raise CompileError(f"The compiled engine has no index for {space!r}. Use engine='python'.")
+    raise CompileError(
+        f"The compiled engine cannot use {type(space).__name__}, a space of your own. Use "
+        "engine='python', or describe its positions as an hb.Network."
+    )
 
 
 def _padded(point: tuple[float, ...]) -> tuple[float, float, float]:

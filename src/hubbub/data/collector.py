@@ -172,8 +172,10 @@ def _measure(owner: Any, name: str) -> Any:
 def _type_of(cls: type[Agent[Any]], name: str, engine: Engine) -> Type:
     if name in cls._declared.fields:
         return cls._declared.fields[name].type
-    if name == "pos" and len(engine.spaces) == 1:
-        return Maybe(engine.spaces[0]._position_type)
+    if name == "pos":
+        kinds = {space._position_type for space in engine.spaces}
+        if len(kinds) == 1 and (kind := kinds.pop()):
+            return Maybe(kind)
     return INT if name == "id" else ANYTHING
 
 

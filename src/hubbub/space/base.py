@@ -4,19 +4,28 @@ A space knows its geometry and checks its arguments. The positions are kept by a
 which the model's engine supplies.
 """
 
+import numbers
+import operator
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, overload
+
+import numpy as np
 
 from hubbub.core.agent import Agent, check_class, not_added
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import Engine, Members
 from hubbub.core.errors import InputError, RunError
 from hubbub.core.random import Stream
-from hubbub.core.types import Fixed
+from hubbub.core.roster import ID
+from hubbub.core.types import Type
+from hubbub.space.index import PositionIndex
 from hubbub.space.nearby import NOBODY, Nearby
 
+A = TypeVar("A", bound=Agent[Any])
 P = TypeVar("P")
 
 # Lets a space that is made during a run find its model.
@@ -24,15 +33,35 @@ RUNNING: ContextVar[Engine | None] = ContextVar("running", default=None)
 
 
 class Space(ABC, Generic[P]):
-    """A space belongs to the model that makes it, is given it as an attribute, or uses it."""
+    """The base of all spaces. One belongs to the model that makes it, is given it, or uses it.
 
-    _position_type: Fixed
+    A space of your own defines `locate`, `distance` and `random_position`, and inherits the rest.
+    If it also defines `adjacent(pos, radius)`, `neighbors` looks only at those positions.
+    """
+
+    _position_type: Type | None = None  # if positions are a fixed run of numbers
+    _capacity: int | None = None
+    _engine: Any = None
+    _index: Any = None
 
     def __init__(self) -> None:
-        self._engine: Any = None
-        self._index: Any = None
         if engine := RUNNING.get():
             self._join(engine)
+
+    def __repr__(self) -> str:
+        return type(self).__name__
+
+    @abstractmethod
+    def locate(self, pos: Any) -> P:
+        """`pos` in its one plain, hashable form, wrapped on a torus. Raises if it is outside."""
+
+    @abstractmethod
+    def distance(self, a: P, b: P) -> float:
+        """How far it is from `a` to `b`."""
+
+    @abstractmethod
+    def random_position(self) -> P:
+        """A uniformly random position, taken or not."""
 
     def _join(self, engine: Engine) -> None:
         if self._engine is None:
@@ -45,7 +74,9 @@ class Space(ABC, Generic[P]):
         elif self._engine is not engine:
             raise InputError(f"{self!r} belongs to another model. Make each model's in its setup.")
 
-    def _stream(self) -> Stream:
+    @property
+    def random(self) -> Stream:
+        """The model's random stream. In an agent's turn, that agent's."""
         if self._engine is None:
             raise RunError(
                 f"{self!r} belongs to no model yet, so it has no random numbers. "
@@ -79,7 +110,7 @@ class Space(ABC, Generic[P]):
     def position(self, agent: Agent[Any]) -> P:
         """Where the agent is. Raises if it is not in this space."""
         try:
-            if pos := self._index.position(agent):
+            if (pos := self._index.position(agent)) is not None:
                 return pos  # type: ignore[no-any-return]
         except AttributeError:
             pass
@@ -88,8 +119,7 @@ class Space(ABC, Generic[P]):
     def place(self, agent: Agent[Any], pos: P) -> None:
         """Put an agent at `pos`, whether or not it was in this space. Raises as `move` does."""
         self._admit(agent)
-        if not self._index.put(agent, self._locate(pos)):
-            raise self._no_room(agent, pos)
+        self._put(agent, self.locate(pos))
 
     def move(self, agent: Agent[Any], pos: P) -> None:
         """Move an agent that is in this space.
@@ -98,8 +128,22 @@ class Space(ABC, Generic[P]):
         and then leaves the agent where it was.
         """
         self.position(agent)
-        if not self._index.put(agent, self._locate(pos)):
+        self._put(agent, self.locate(pos))
+
+    def _put(self, agent: Agent[Any], pos: P) -> None:
+        """Change one agent's position. Both arguments have been checked.
+
+        Only `_scatter` and a grid's shortcuts change positions without coming through here.
+        """
+        if not self._index.put(agent, pos):
             raise self._no_room(agent, pos)
+
+    def _drop_shortcuts(self) -> None:
+        """From now on, send every `place` and `move` through `_put`."""
+
+    def _room(self, pos: P) -> int:
+        """How many more agents fit at a position that `locate` returned."""
+        return sys.maxsize
 
     def scatter(self, agents: Iterable[Agent[Any]]) -> None:
         """Put agents at uniformly random positions. If they do not all fit, raises at once."""
@@ -116,23 +160,74 @@ class Space(ABC, Generic[P]):
         if len(members):
             self._scatter(members)
 
+    def _scatter(self, members: Members) -> None:
+        points = [self.locate(self.random_position()) for _ in members]
+        for agent, pos in zip(members, points, strict=True):
+            self._put(agent, pos)
+
+    @overload
+    def neighbors(self, agent: Agent[Any], radius: float = 1, of: None = None) -> Nearby[Any]: ...
+
+    @overload
+    def neighbors(self, agent: Agent[Any], radius: float = 1, *, of: type[A]) -> Nearby[A]: ...
+
+    def neighbors(self, agent: Agent[Any], radius: float = 1, of: Any = None) -> Nearby[Any]:
+        """The other agents at a `distance` of at most `radius`, of class `of` if given.
+
+        They come by id, unless the space's class names another order.
+        """
+        return self._found(self._others(agent, self.position(agent), radius), of)
+
+    def _others(self, agent: Agent[Any], pos: P, radius: Any) -> list[Any]:
+        check_radius(radius)
+        present = self._index.present
+        if adjacent := getattr(self, "adjacent", None):
+            near: Iterable[P] = {pos, *map(self.locate, adjacent(pos, radius))}
+        else:
+            near = [other for other in present if self.distance(pos, other) <= radius]
+        found = [each for other in near for each in present.get(other, ()) if each is not agent]
+        return sorted(found, key=ID)
+
+    @overload
+    def agents_at(self, pos: P, of: None = None) -> Nearby[Any]: ...
+
+    @overload
+    def agents_at(self, pos: P, of: type[A]) -> Nearby[A]: ...
+
+    def agents_at(self, pos: P, of: Any = None) -> Nearby[Any]:
+        """The agents at exactly this position, by id, of class `of` if given."""
+        pos = self.locate(pos)
+        return self._found(self._index.at(pos) if self._index else [], of)
+
     def _state(self, everyone: Members, ids: Any) -> Any:
         """What the fingerprint covers."""
-        positions = self._index.positions(everyone).astype(self._position_type.parts[0])
-        return repr(self), ids[self._index.holds(everyone)], positions
+        index, kind = self._index, self._position_type
+        if kind is None:
+            return type(self).__name__, ids[index.holds(everyone)], index.positions(everyone)
+        positions = np.array(index.positions(everyone), kind.parts[0]).reshape(-1, len(kind.parts))
+        return repr(self), ids[index.holds(everyone)], positions
 
     def _no_room(self, agent: Agent[Any], pos: P) -> InputError:
         return InputError(
-            f"{agent.name} cannot go to {self._locate(pos)}: the cell is full. "
+            f"{agent.name} cannot go to {pos!r}: it is full. "
             "Test is_empty(pos) first, or use random_empty()."
         )
 
-    @abstractmethod
-    def _locate(self, pos: Any) -> P:
-        """`pos` checked, in its plain form, and wrapped on a torus."""
+    def _python_index(self, engine: Engine) -> Any:
+        return PositionIndex()
 
-    @abstractmethod
-    def _scatter(self, members: Members) -> None: ...
 
-    @abstractmethod
-    def _python_index(self, engine: Engine) -> Any: ...
+def check_radius(radius: Any) -> None:
+    if not (isinstance(radius, (int, float, numbers.Real)) and radius >= 0):
+        raise InputError(f"The radius must be a number of at least 0, not {radius!r}.")
+
+
+def whole(what: str, value: Any, least: int) -> int:
+    with suppress(TypeError):
+        if (number := as_int(value)) >= least:
+            return number
+    raise InputError(f"{what} must be a whole number of at least {least}, not {value!r}.")
+
+
+def as_int(value: Any) -> int:
+    return int(value if isinstance(value, float) and value.is_integer() else operator.index(value))

@@ -1,5 +1,6 @@
 """A box of real-valued positions."""
 
+import heapq
 import math
 import numbers
 from typing import Any, TypeVar, overload
@@ -9,8 +10,8 @@ from hubbub.core.engine import Engine, Members
 from hubbub.core.errors import InputError
 from hubbub.core.random import uniforms
 from hubbub.core.types import FLOAT, Fixed
-from hubbub.space.base import Space
-from hubbub.space.continuous_index import ContinuousIndex
+from hubbub.space.base import Space, check_radius, whole
+from hubbub.space.continuous_index import LEAST_RADIUS, ContinuousIndex
 from hubbub.space.nearby import Nearby
 
 A = TypeVar("A", bound=Agent[Any])
@@ -61,7 +62,7 @@ class Continuous(Space[Point]):
             )
         return point
 
-    def _locate(self, pos: Any) -> Point:
+    def locate(self, pos: Any) -> Point:
         point = self._point(pos)
         if self._torus:
             # Twice, because a tiny negative number wraps to the size itself.
@@ -72,31 +73,37 @@ class Continuous(Space[Point]):
             )
         return point
 
-    @overload
-    def neighbors(self, agent: Agent[Any], radius: float = 1, of: None = None) -> Nearby[Any]: ...
+    def random_position(self) -> Point:
+        """A uniformly random point."""
+        return tuple([self.random.random() * size for size in self._extent])
 
-    @overload
-    def neighbors(self, agent: Agent[Any], radius: float = 1, *, of: type[A]) -> Nearby[A]: ...
-
-    def neighbors(self, agent: Agent[Any], radius: float = 1, of: Any = None) -> Nearby[Any]:
-        """The other agents at a `distance` of at most `radius`, by id, of class `of` if given."""
-        pos = self.position(agent)
-        if not (isinstance(radius, (int, float, numbers.Real)) and radius >= 0):
-            raise InputError(f"The radius must be a number of at least 0, not {radius!r}.")
-        found = self._index.within(pos, float(radius))
+    def _others(self, agent: Agent[Any], pos: Point, radius: Any) -> list[Any]:
+        check_radius(radius)
+        found: list[Any] = self._index.within(pos, float(radius))
         found.remove(agent)
-        return self._found(found, of)
+        return found
 
     @overload
-    def agents_at(self, pos: Point, of: None = None) -> Nearby[Any]: ...
+    def nearest(self, agent: Agent[Any], k: int = 1, of: None = None) -> Nearby[Any]: ...
 
     @overload
-    def agents_at(self, pos: Point, of: type[A]) -> Nearby[A]: ...
+    def nearest(self, agent: Agent[Any], k: int = 1, *, of: type[A]) -> Nearby[A]: ...
 
-    def agents_at(self, pos: Point, of: Any = None) -> Nearby[Any]:
-        """The agents at exactly this point, by id, of class `of` if given."""
-        point = self._locate(pos)
-        return self._found(self._index.within(point, 0.0) if self._index else [], of)
+    def nearest(self, agent: Agent[Any], k: int = 1, of: Any = None) -> Nearby[Any]:
+        """The `k` nearest other agents of class `of`, by `distance` and then by id.
+
+        Fewer, if there are no more.
+        """
+        pos, k, longest = self.position(agent), whole("k", k, 0), max(self._extent)
+        # Starting below the width of a bin makes the bins shrink until they fit the crowd.
+        radius = max(min(self._index.side, longest) / 2, LEAST_RADIUS)
+        while len(found := self._found(self._others(agent, pos, radius), of)) < k:
+            if radius >= 2 * longest:
+                break
+            radius *= 2
+        place = self._index.position
+        best = heapq.nsmallest(k, found, key=lambda other: self.distance(pos, place(other)))
+        return self._found(best, None)
 
     def offset(self, a: Point, b: Point) -> Point:
         """The shortest vector from `a` to `b`, across the edges of a torus."""
@@ -122,7 +129,7 @@ class Continuous(Space[Point]):
         return math.sqrt(total)
 
     def _scatter(self, members: Members) -> None:
-        draws = uniforms(self._stream()._key(), len(members) * len(self._extent))
+        draws = uniforms(self.random._key(), len(members) * len(self._extent))
         self._index.fill(members, draws.reshape(len(members), -1) * self._extent)
 
 

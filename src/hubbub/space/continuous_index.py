@@ -18,8 +18,11 @@ from hubbub.space.index import PythonIndex
 if TYPE_CHECKING:
     from hubbub.space.continuous import Continuous, Point
 
+Bin = dict[Agent[Any], "Point"]
+
 MAX_BINS = 2**20  # along one axis
 MARGIN = 1e-6  # of a bin, against rounding at its border
+LEAST_RADIUS = 1e-300  # that a search for the nearest starts with, so that doubling it gets on
 
 
 def squared_limit(radius: float) -> float:
@@ -32,13 +35,13 @@ def squared_limit(radius: float) -> float:
 
 class ContinuousIndex(PythonIndex):
     def __init__(self, space: "Continuous") -> None:
-        super().__init__(len(space._extent))
+        super().__init__()
         self._extent, self._torus = space._extent, space._torus
-        self._bins: dict[tuple[int, ...], dict[Agent[Any], Point]] = {}
+        self._bins: dict[tuple[int, ...], Bin] = {}
         self._rebin(math.inf)
 
     def _rebin(self, side: float) -> None:
-        self._side = side
+        self.side = side
         self._counts = [max(1, int(min(size / side, MAX_BINS))) for size in self._extent]
         self._scales = [n / size for n, size in zip(self._counts, self._extent, strict=True)]
         old, self._bins = self._bins, {}
@@ -52,7 +55,7 @@ class ContinuousIndex(PythonIndex):
         return tuple([min(int(at * scale), count - 1) for at, scale, count in axes])
 
     def put(self, agent: Agent[Any], pos: "Point") -> bool:
-        if old := self.position(agent):
+        if (old := self.position(agent)) is not None:
             self.leave(agent, old)
         self._note(agent, pos)
         self.size += 1
@@ -70,17 +73,22 @@ class ContinuousIndex(PythonIndex):
         for agent, point in zip(agents, points.tolist(), strict=True):
             self.put(agent, tuple(point))
 
-    def _adapt(self, radius: float) -> None:
-        """Once queries have cost as much as new bins would, fit the bins to their mean radius."""
+    def adapt(self, radius: float, work: int) -> None:
+        """Once queries have cost as much as new bins would, fit the bins to their mean radius.
+
+        This is the only change that a query makes, and no answer depends on it.
+        """
+        self._work += work
         self._queries += 1
         self._radii += min(radius, max(self._extent))
         if self._work > 4 * self.size:
             side = max(self._radii / self._queries, max(self._extent) / MAX_BINS)
-            if not self._side / 1.5 < side < self._side * 1.5:
+            if not self.side / 1.5 < side < self.side * 1.5:
                 self._rebin(side)
             self._work, self._queries, self._radii = 0, 0, 0.0
 
-    def _bins_near(self, pos: "Point", radius: float) -> list[dict[Agent[Any], "Point"]]:
+    def _bins_near(self, pos: "Point", radius: float) -> tuple[list[Bin], int]:
+        """The bins to search, and how many were looked up."""
         spans: list[Any] = []
         for at, scale, count in zip(pos, self._scales, self._counts, strict=True):
             reach = min(radius * scale, count) + MARGIN
@@ -94,22 +102,24 @@ class ContinuousIndex(PythonIndex):
             else:
                 spans.append([each % count for each in range(first, last + 1)])
         visits = math.prod(map(len, spans))
-        self._work += min(visits, len(self._bins))
         if visits >= len(self._bins):
-            return list(self._bins.values())
-        return list(filter(None, map(self._bins.get, product(*spans))))
+            return list(self._bins.values()), len(self._bins)
+        return list(filter(None, map(self._bins.get, product(*spans)))), visits
+
+    def at(self, pos: "Point") -> list[Agent[Any]]:
+        return self.within(pos, 0.0)
 
     def within(self, pos: "Point", radius: float) -> list[Agent[Any]]:
-        self._adapt(radius)
-        bins = self._bins_near(pos, radius)
-        self._work += sum(map(len, bins))
+        bins, visits = self._bins_near(pos, radius)
         limit = squared_limit(radius)
         sizes = self._extent if self._torus else (math.inf,) * len(pos)
         search = _within_plane if len(pos) == 2 else _within
-        return sorted(search(bins, pos, sizes, limit), key=ID)
+        found = sorted(search(bins, pos, sizes, limit), key=ID)
+        self.adapt(radius, visits + sum(map(len, bins)))
+        return found
 
 
-Bins = Iterable[dict[Agent[Any], "Point"]]
+Bins = Iterable[Bin]
 
 
 def _within(bins: Bins, pos: "Point", sizes: "Point", limit: float) -> Iterable[Agent[Any]]:

@@ -7,26 +7,28 @@ Anything else, and every error, goes to the grid's own method.
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.agent import Agent
-from hubbub.space.grid_index import GridIndex, flattened
+from hubbub.space.cell_index import CellIndex, flattened
 from hubbub.space.nearby import NOBODY, Nearby
 
 if TYPE_CHECKING:
-    from hubbub.space.grid import Cell
+    from hubbub.space.lattice import Cell
 
-NAMES = ("move", "place", "random_adjacent", "agents_at", "neighbors")
+CHANGES = ("move", "place")
+QUERIES = ("random_adjacent", "is_empty", "agents_at", "neighbors")
 WIDEST = 8  # the largest radius whose offsets are kept
 
 
-class GridShortcuts(GridIndex):
+class GridShortcuts(CellIndex):
     def __init__(self, grid: Any, engine: Any) -> None:
         super().__init__(grid)
+        self.grid, self.width, self.height = grid, grid._width, grid._height
         self._engine, self._general = engine, type(grid)
         # The offsets to nearby cells depend only on how near the edges are.
         self._steps: list[Any] = [None] * 16
         self._inner_offsets: dict[int, list[int]] = {}
         self._edge_offsets: dict[tuple[int, ...], list[int]] = {}
         if self._general.__module__.startswith("hubbub."):  # a subclass may override them
-            for name in NAMES:
+            for name in CHANGES + QUERIES:
                 setattr(grid, name, getattr(self, name))
 
     def move(self, agent: Agent[Any], pos: "Cell") -> None:
@@ -38,12 +40,12 @@ class GridShortcuts(GridIndex):
         height = self.height
         if not (is_plain and x >= 0 and x < self.width and y >= 0 and y < height):
             return self._general.move(self.grid, agent, pos)  # type: ignore[no-any-return]
-        if self.capacity or self.empties is not None:
-            if not self.put(agent, (x, y)):
-                raise self.grid._no_room(agent, pos)
-            return None
         cells, (old_x, old_y) = self.cells, agent._pos
         cell = old_x * height + old_y
+        if self.capacity or self.empties is not None:
+            if not self.shift(agent, cell, x * height + y, (x, y)):
+                raise self.grid._no_room(agent, (x, y))
+            return None
         if (present := cells[cell]) is agent:
             cells[cell] = None
             self.occupied -= 1
@@ -90,6 +92,15 @@ class GridShortcuts(GridIndex):
         dx, dy = steps[stream._below(len(steps))]
         return x + dx, y + dy
 
+    def is_empty(self, pos: "Cell") -> bool:
+        try:
+            x, y = pos
+            if type(x) is type(y) is int and x >= 0 and y >= 0 and y < self.height:
+                return self.cells[x * self.height + y] is None
+        except (TypeError, ValueError, IndexError):
+            pass
+        return self._general.is_empty(self.grid, pos)  # type: ignore[no-any-return]
+
     def agents_at(self, pos: "Cell", of: Any = None) -> Nearby[Any]:
         try:
             x, y = pos
@@ -129,7 +140,7 @@ class GridShortcuts(GridIndex):
         return Nearby(found, self._engine) if of is None else self.grid._found(found, of)
 
     def _offsets(self, x: int, y: int, radius: int) -> list[int]:
-        offsets = [(i - x) * self.height + j - y for i, j in self.grid._around(x, y, radius)]
+        offsets = [(i - x) * self.height + j - y for i, j in self.grid._around((x, y), radius)]
         if self.capacity == 1:
             offsets.remove(0)
         return offsets

@@ -17,7 +17,7 @@ def _plain(name: str) -> Any:
 
 
 class Layer(np.ndarray[Any, Any]):
-    """A NumPy array with one value a cell, made by `grid.layer` and indexed by position.
+    """A NumPy array with one value a cell, made by `space.layer` and indexed by position.
 
     `layer[pos]` is a plain Python number, so it follows Python's arithmetic on both engines.
     """

@@ -7,7 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.compiled.compiler import calls, convert, expressions, flow, inputs, iteration, operators
+from hubbub.compiled.compiler import (
+    calls,
+    convert,
+    expressions,
+    flow,
+    inputs,
+    iteration,
+    networks,
+    operators,
+)
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
     NEVER,
@@ -229,6 +238,7 @@ def _into_array(b: Builder, array: Value, key: Value) -> Value:
     """The address of an item, or a view if `key` leaves axes over."""
     kind = array.type
     assert isinstance(kind, Array)
+    key = networks.place_in_layer(b, array, key) if kind.network else key
     key = convert.present(b, key, "index an array by")
     keys = key.items if isinstance(key.type, Fixed) else [key]
     if len(keys) > kind.dimensions:

@@ -53,6 +53,7 @@ from hubbub.core.types import (
 from hubbub.messaging.events import Event
 from hubbub.space.base import Space
 from hubbub.space.layer import Layer
+from hubbub.space.node_layer import NodeLayer
 
 LONGEST_TUPLE = 32  # a longer one is read as a list
 LARGEST_DICT = 64
@@ -144,7 +145,7 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
                 "Use the plain space, and make your own methods the model's."
             )
         return space_type(value)
-    if type(value) in (np.ndarray, Layer):
+    if type(value) in (np.ndarray, Layer, NodeLayer):
         return _array_type(b, value)
     if record := _record(value):
         if any(isinstance(each, list) for each in record[0]):

@@ -82,6 +82,7 @@ def indexed(b: Builder, items: Value) -> Indexed:
             f"as_vector({items.atom}).length", lambda place: containers.item_at(b, items, place)
         )
     if isinstance(kind, Array):
+        items = Value(kind.by_place, items.parts)
         return Indexed(
             items.parts[1], lambda place: containers.get_item(b, items, Value(INT, (place,)))
         )

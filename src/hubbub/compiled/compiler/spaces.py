@@ -1,4 +1,13 @@
-"""The methods of spaces.
+"""The methods that spaces share.
+
+Native code keeps a position as a *spot*: a point's coordinates, a cell's x and y, or a node's
+number and 0. grids.py, networks.py and boxes.py each provide, for their kind of space:
+
+locate      a position that the user gave, checked, as a spot
+spot_of     the spot of an agent
+position    a spot as the user sees it
+search      the call that finds an agent's neighbours, given the table of accepted classes
+attribute, method      whatever else it has
 
 When a kernel refuses, Python repeats the call and so raises the same error as on its own engine.
 """
@@ -8,54 +17,77 @@ from typing import Any
 
 from hubbub.compiled.compiler import (
     attributes,
+    boxes,
     containers,
     convert,
     flow,
     framework,
+    grids,
     iteration,
+    networks,
     references,
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import classes_named
-from hubbub.compiled.compiler.types import NONE, SpaceAt, Static
-from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
+from hubbub.compiled.compiler.types import NONE, RANDOM, SpaceAt, Static
+from hubbub.compiled.compiler.values import NOTHING, Value, number
 from hubbub.core.agent import Agent, in_several_spaces
-from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe, Ref
+from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref
+from hubbub.space.base import check_radius, whole
 
 ONE = number(1)
-CELL = Fixed((INT, INT))
-FOUND_CELL = Fixed((BOOL, INT, INT))
+
+
+def _geometry(kind: SpaceAt) -> Any:
+    return {"Continuous": boxes, "Network": networks}.get(kind.name, grids)
 
 
 def address(b: Builder, space: SpaceAt) -> str:
     return b.program.link("space", space.number)
 
 
-def _parts(b: Builder, space: Value) -> tuple[SpaceAt, str]:
+def parts(b: Builder, space: Value) -> tuple[SpaceAt, str]:
     assert isinstance(space.type, SpaceAt)
     return space.type, address(b, space.type)
 
 
 def attribute(b: Builder, space: SpaceAt, name: str) -> Value | None:
-    at = address(b, space)
-    if name == "torus":
-        return b.let(BOOL, f"as_chains({at}).torus != 0")
-    if space.is_grid and name in ("width", "height"):
-        return b.let(INT, f"as_grid({at}).{name}")
-    if space.is_grid and name == "capacity":
-        return b.let(Maybe(INT), f"as_grid({at}).capacity != 0", f"as_grid({at}).capacity")
-    if not space.is_grid and name == "extent":
-        axes = range(len(space.position.items))
-        return b.let(space.position, *(f"as_continuous({at}).extent[{axis}]" for axis in axes))
-    return None
+    if name == "random":
+        return Value(RANDOM)
+    if space.is_discrete and name == "capacity":
+        capacity = f"as_grid({address(b, space)}).capacity"
+        return b.let(Maybe(INT), f"{capacity} != 0", capacity)
+    return _geometry(space).attribute(b, space, name)  # type: ignore[no-any-return]
+
+
+# Positions.
+
+
+def somewhere(b: Builder, space: Value, given: Value) -> Value:
+    """A position that must not be None."""
+    if given.type is NONE or isinstance(given.type, Maybe):
+        b.check(given.parts[0] if given.parts else "False", lambda s: s.locate(None), space)
+        return given.inner
+    return given
+
+
+def locate(b: Builder, space: Value, given: Value) -> Value:
+    """`Space.locate`, as a spot."""
+    return _geometry(parts(b, space)[0]).locate(b, space, given)  # type: ignore[no-any-return]
+
+
+def cell_number(b: Builder, space: Value, spot: Value) -> Value:
+    """`Discrete._number`."""
+    x, y = spot.parts
+    return b.let(INT, f"{x} * as_grid({parts(b, space)[1]}).height + {y}")
+
+
+def _shown(b: Builder, space: SpaceAt, spot: Value) -> Value:
+    return _geometry(space).position(b, space, spot)  # type: ignore[no-any-return]
 
 
 def _coordinates(b: Builder, space: SpaceAt, agent: Value) -> Value:
-    load = "load" if space.is_grid else "load_float64"
-    columns = [
-        b.program.link("axis", space.number, axis) for axis in range(len(space.position.items))
-    ]
-    return b.let(space.position, *(f"{load}({each}, {agent.atom} & SLOT_MASK)" for each in columns))
+    return _shown(b, space, _geometry(space).spot_of(b, space, agent))
 
 
 def is_placed(b: Builder, space: SpaceAt, agent: Value) -> str:
@@ -77,9 +109,8 @@ def pos(b: Builder, agent: Value) -> Value:
     spaces = possible_homes(b, agent)
     flags = [is_placed(b, space, agent) for space in spaces]
     if len(spaces) == 1:
-        return Value(
-            Maybe(spaces[0].position), (flags[0], *_coordinates(b, spaces[0], agent).parts)
-        )
+        where = _coordinates(b, spaces[0], agent)
+        return Value(Maybe(where.type), (flags[0], *where.parts))
     if spaces:
         b.check(f"0 + {' + '.join(flags)} < 2", in_several_spaces, agent)
     arms: list[tuple[str, flow.Write]] = [
@@ -89,68 +120,48 @@ def pos(b: Builder, agent: Value) -> Value:
     return flow.switch(b, [*arms, ("True", lambda: NOTHING)])
 
 
-def _placed_agent(b: Builder, space: Value, agent: Value) -> Value:
+def placed_agent(b: Builder, space: Value, agent: Value) -> Value:
     agent = framework.as_agent(b, agent)
-    b.check(is_placed(b, _parts(b, space)[0], agent), lambda s, a: s.position(a), space, agent)
+    b.check(is_placed(b, parts(b, space)[0], agent), lambda s, a: s.position(a), space, agent)
     return agent
 
 
 def _position(b: Builder, space: Value, agent: Value) -> Value:
-    return _coordinates(b, _parts(b, space)[0], _placed_agent(b, space, agent))
+    return _coordinates(b, parts(b, space)[0], placed_agent(b, space, agent))
 
 
-def _point(b: Builder, space: Value, given: Value) -> Value:
-    """A position of the space's own type, which may yet be off the edge."""
-    kind = _parts(b, space)[0]
-    if given.type is NONE or isinstance(given.type, Maybe):
-        b.check(given.parts[0] if given.parts else "False", lambda s: s._locate(None), space)
-        given = given.inner
-    items = containers.unpack(b, given, len(kind.position.items))
-    if kind.is_grid:
-        return tuple_of([convert.as_int(b, item, "a coordinate on a grid") for item in items])
-    return tuple_of([convert.as_float(b, item) for item in items])
+# Coming and going.
 
 
-def _locate(b: Builder, space: Value, given: Value) -> Value:
-    """`Space._locate`."""
-    kind, at = _parts(b, space)
-    point = _point(b, space, given)
-    if kind.is_grid:
-        ok, *cell = b.let(FOUND_CELL, f"grid_locate({at}, {', '.join(point.parts)})").parts
+def _put(b: Builder, space: Value, agent: Value, spot: Value) -> None:
+    """`Space._put`. All code that changes one agent's position is written here."""
+    kind, at = parts(b, space)
+    if kind.is_discrete:
+        put = f"grid_put({at}, {agent.atom}, {', '.join(spot.parts)})"
+        cell = cell_number(b, space, spot)
+        b.check(put, lambda s, a, c: s._no_room(a, s._position(c)), space, agent, cell)
     else:
-        located = [
-            b.let(FLOAT, f"continuous_locate({at}, {axis}, {part})").atom
-            for axis, part in enumerate(point.parts)
-        ]
-        ok, cell = " & ".join(f"({each} >= 0.0)" for each in located), located
-    b.check(ok, lambda s, p: s._locate(p), space, point)
-    return Value(kind.position, tuple(cell))
+        b.emit(f"continuous_put({at}, {agent.atom}, {boxes.padded(spot)})")
 
 
-def _padded(point: Value) -> str:
-    return ", ".join([*point.parts, "0.0", "0.0"][:3])
+def _place(b: Builder, space: Value, agent: Value, pos: Value) -> None:
+    _put(b, space, arriving(b, space, agent), locate(b, space, pos))
 
 
-def _put(b: Builder, space: Value, agent: Value, given: Value) -> None:
-    kind, at = _parts(b, space)
-    point = _locate(b, space, given)
-    if kind.is_grid:
-        put = f"grid_put({at}, {agent.atom}, {', '.join(point.parts)})"
-        b.check(put, lambda s, a, p: s._no_room(a, p), space, agent, point)
-    else:
-        b.emit(f"continuous_put({at}, {agent.atom}, {_padded(point)})")
+def _move(b: Builder, space: Value, agent: Value, pos: Value) -> None:
+    _put(b, space, placed_agent(b, space, agent), locate(b, space, pos))
 
 
 def discard(b: Builder, space: SpaceAt, ref: str) -> None:
-    kernel = "grid_discard" if space.is_grid else "continuous_discard"
+    kernel = "grid_discard" if space.is_discrete else "continuous_discard"
     b.emit(f"{kernel}({address(b, space)}, {ref})")
 
 
-def _arriving(b: Builder, space: Value, agent: Value) -> Value:
+def arriving(b: Builder, space: Value, agent: Value) -> Value:
     agent = framework.as_agent(b, agent)
     b.check(f"is_living(w, {agent.atom})", lambda s, a: s._admit(a), space, agent)
     if b.program.residents:
-        residents = b.program.residents[_parts(b, space)[0].number]
+        residents = b.program.residents[parts(b, space)[0].number]
         b.program.changed |= not residents >= references.classes_of(agent)
         residents |= references.classes_of(agent)
     return agent
@@ -159,7 +170,7 @@ def _arriving(b: Builder, space: Value, agent: Value) -> Value:
 def _scatter(b: Builder, space: Value, agents: Value) -> None:
     members = containers.make_list(b, [], "scatter")
     iteration.each(
-        b, agents, [], lambda each: containers.append(b, members, _arriving(b, space, each))
+        b, agents, [], lambda each: containers.append(b, members, arriving(b, space, each))
     )
 
     def scatter(space: Any, items: int) -> None:
@@ -169,7 +180,10 @@ def _scatter(b: Builder, space: Value, agents: Value) -> None:
     b.errand(scatter, space, Value(INT, members.parts))
 
 
-def _query(b: Builder, of: Value, expression: Callable[[str], str]) -> Value:
+# Queries.
+
+
+def query(b: Builder, of: Value, expression: Callable[[str], str]) -> Value:
     """The agents that `expression(table of accepted classes)` finds."""
 
     def among(base: Any, bases: list[type]) -> Value:
@@ -185,124 +199,65 @@ def _query(b: Builder, of: Value, expression: Callable[[str], str]) -> Value:
     return attributes.for_each_class(b, of, lambda cls: among(cls, [cls]))
 
 
-def _radius(b: Builder, space: Value, radius: Value, explain: Any, *values: Value) -> str:
-    is_grid = _parts(b, space)[0].is_grid
-    radius = (
-        convert.as_int(b, radius, "the radius on a grid")
-        if is_grid
-        else convert.as_float(b, radius)
-    )
+def steps(b: Builder, radius: Value) -> str:
+    """A radius in a discrete space."""
+    radius = convert.as_int(b, radius, "the radius on a grid or network")
     if radius.known is None or radius.known < 0:
-        b.check(f"{radius.atom} >= 0", explain, space, *values, radius)
+        b.check(f"{radius.atom} >= 0", lambda r: whole("The radius", r, 0), radius)
     return radius.atom
+
+
+def _length(b: Builder, radius: Value) -> str:
+    length = convert.as_float(b, radius)
+    if length.known is None or length.known < 0:
+        b.check(f"{length.atom} >= 0", check_radius, radius)
+    return length.atom
 
 
 def neighbors(
     b: Builder, space: Value, agent: Value, radius: Value = ONE, of: Value = NOTHING
 ) -> Value:
-    kind, at = _parts(b, space)
-    agent = _placed_agent(b, space, agent)
-    reach = _radius(b, space, radius, lambda s, a, r: s.neighbors(a, r), agent)
-    if kind.is_grid:
-        return _query(
-            b, of, lambda table: f"grid_neighbors(w, {at}, {agent.atom}, {reach}, {table})"
-        )
-    centre = _padded(_coordinates(b, kind, agent))
-    return _query(
-        b, of, lambda table: f"continuous_within(w, {at}, {centre}, {reach}, {agent.atom}, {table})"
-    )
-
-
-def _cell_number(b: Builder, space: Value, pos: Value) -> str:
-    x, y = _locate(b, space, pos).parts
-    return f"{x} * as_grid({_parts(b, space)[1]}).height + {y}"
+    kind, agent = parts(b, space)[0], placed_agent(b, space, agent)
+    reach = steps(b, radius) if kind.is_discrete else _length(b, radius)
+    return query(b, of, _geometry(kind).search(b, space, agent, reach))
 
 
 def _agents_at(b: Builder, space: Value, pos: Value, of: Value = NOTHING) -> Value:
-    kind, at = _parts(b, space)
-    if kind.is_grid:
-        cell = _cell_number(b, space, pos)
-        return _query(b, of, lambda table: f"grid_agents_at(w, {at}, {cell}, {table})")
-    centre = _padded(_locate(b, space, pos))
-    return _query(b, of, lambda table: f"continuous_within(w, {at}, {centre}, 0.0, 0, {table})")
+    at, cell = parts(b, space)[1], cell_number(b, space, locate(b, space, pos))
+    return query(b, of, lambda table: f"grid_agents_at(w, {at}, {cell.atom}, {table})")
 
 
 def _is_empty(b: Builder, space: Value, pos: Value) -> Value:
-    return b.let(BOOL, f"as_grid({_parts(b, space)[1]}).heads[{_cell_number(b, space, pos)}] == 0")
+    cell = cell_number(b, space, locate(b, space, pos))
+    return b.let(BOOL, f"as_grid({parts(b, space)[1]}).heads[{cell.atom}] == 0")
 
 
-def _adjacent(b: Builder, space: Value, pos: Value, radius: Value = ONE) -> Value:
-    centre = _locate(b, space, pos)
-    reach = _radius(b, space, radius, lambda s, p, r: s.adjacent(p, r), centre)
-    call = f"grid_adjacent(w, {_parts(b, space)[1]}, {', '.join(centre.parts)}, {reach})"
-    return containers.made_by_kernel(b, CELL, "list", call)
+def _drawn(name: str) -> Callable[..., Value]:
+    def write(b: Builder, space: Value) -> Value:
+        kind, at = parts(b, space)
+        ok, *spot = b.let(grids.FOUND_CELL, f"grid_{name}(w, {at})").parts
+        b.check(ok, lambda s: getattr(s, name)(), space)
+        return _shown(b, kind, Value(grids.CELL, tuple(spot)))
 
-
-def _random_adjacent(b: Builder, space: Value, pos: Value) -> Value:
-    centre = _locate(b, space, pos)
-    call = f"grid_random_adjacent(w, {_parts(b, space)[1]}, {', '.join(centre.parts)})"
-    ok, *cell = b.let(FOUND_CELL, call).parts
-    b.check(ok, lambda s, p: s.random_adjacent(p), space, centre)
-    return Value(CELL, tuple(cell))
-
-
-def _random_empty(b: Builder, space: Value) -> Value:
-    ok, *cell = b.let(FOUND_CELL, f"grid_random_empty(w, {_parts(b, space)[1]})").parts
-    b.check(ok, lambda s: s.random_empty(), space)
-    return Value(CELL, tuple(cell))
-
-
-def _grid_distance(builder: Builder, space: Value, a: Value, b: Value) -> Value:
-    ends = [part for end in (a, b) for part in _locate(builder, space, end).parts]
-    return builder.let(INT, f"grid_distance({_parts(builder, space)[1]}, {', '.join(ends)})")
-
-
-def _offset(builder: Builder, space: Value, a: Value, b: Value) -> Value:
-    kind, at = _parts(builder, space)
-    start, end = _point(builder, space, a), _point(builder, space, b)
-    pairs = zip(start.parts, end.parts, strict=True)
-    gaps = builder.let(kind.position, *(f"{y} - {x}" for x, y in pairs))
-    axes = list(enumerate(gaps.parts))
-
-    def reduced() -> Value:
-        finite = " & ".join(f"isfinite({gap})" for gap in gaps.parts)
-        builder.check(finite, lambda s, p, q: s.offset(p, q), space, start, end)
-        return builder.let(
-            kind.position, *(f"continuous_reduce({at}, {n}, {gap})" for n, gap in axes)
-        )
-
-    inside = " & ".join(f"(abs({gap}) <= as_continuous({at}).extent[{n}])" for n, gap in axes)
-    short = enumerate(flow.branch(builder, f"likely({inside})", lambda: gaps, reduced).parts)
-    return builder.let(
-        kind.position, *(f"continuous_shortest({at}, {n}, {gap})" for n, gap in short)
-    )
-
-
-def _continuous_distance(builder: Builder, space: Value, a: Value, b: Value) -> Value:
-    gaps = _offset(builder, space, a, b).parts
-    return builder.let(FLOAT, f"c_sqrt({' + '.join(f'{gap} * {gap}' for gap in gaps)})")
+    return write
 
 
 _COMMON: dict[str, Callable[..., Any]] = {
-    "place": lambda b, space, agent, pos: _put(b, space, _arriving(b, space, agent), pos),
-    "move": lambda b, space, agent, pos: _put(b, space, _placed_agent(b, space, agent), pos),
+    "locate": lambda b, space, pos: _shown(b, space.type, locate(b, space, pos)),
+    "place": _place,
+    "move": _move,
     "scatter": _scatter,
     "position": _position,
     "neighbors": neighbors,
+}
+_DISCRETE: dict[str, Callable[..., Any]] = _COMMON | {
     "agents_at": _agents_at,
-}
-_GRID: dict[str, Callable[..., Any]] = _COMMON | {
     "is_empty": _is_empty,
-    "adjacent": _adjacent,
-    "random_adjacent": _random_adjacent,
-    "random_empty": _random_empty,
-    "distance": _grid_distance,
-}
-_CONTINUOUS: dict[str, Callable[..., Any]] = _COMMON | {
-    "offset": _offset,
-    "distance": _continuous_distance,
+    "random_empty": _drawn("random_empty"),
+    "random_position": _drawn("random_position"),
 }
 
 
 def method(space: SpaceAt, name: str) -> Callable[..., Any] | None:
-    return (_GRID if space.is_grid else _CONTINUOUS).get(name)
+    shared = _DISCRETE if space.is_discrete else _COMMON
+    return shared.get(name) or _geometry(space).method(space, name)

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 from hubbub.compiled.memory import address
 from hubbub.compiled.native.lists import PLAIN
 from hubbub.core.agentset import AgentSet
-from hubbub.core.errors import InputError
+from hubbub.core.errors import CompileError, InputError
 from hubbub.core.types import (
     Choice,
     Fixed,
@@ -23,7 +23,6 @@ from hubbub.core.types import (
     Type,
 )
 from hubbub.messaging.events import DATA_REQUESTS, Event
-from hubbub.space.grid import Grid
 
 _name_of = cache(str)  # NumPy is slow to name a dtype
 
@@ -307,6 +306,7 @@ class Array(Type):
     dimensions: int
     is_layer: bool
     writeable: bool
+    network: "SpaceAt | None" = None  # whose nodes index it
 
     def __str__(self) -> str:
         return f"an array of {self.dtype}"
@@ -314,11 +314,20 @@ class Array(Type):
     @classmethod
     def of(cls, value: Any) -> "Array":
         is_layer = type(value) is not np.ndarray
-        return cls(_name_of(value.dtype), value.ndim, is_layer, value.flags.writeable)
+        network = getattr(value, "_network", None)
+        if network and not network._engine:
+            raise _foreign_layer()
+        indexed_by = network and space_type(network)
+        return cls(_name_of(value.dtype), value.ndim, is_layer, value.flags.writeable, indexed_by)
 
     @property
     def parts(self) -> str:
         return "q" * (1 + 2 * self.dimensions)
+
+    @property
+    def by_place(self) -> "Array":
+        """As a loop sees it: in order, even if it is a network's layer."""
+        return replace(self, network=None)
 
     @property
     def item(self) -> Number:
@@ -328,7 +337,15 @@ class Array(Type):
     def pack(self, value: Any, references: Any) -> list[Any]:
         if not isinstance(value, np.ndarray) or Array.of(value) != self:
             raise Misfit
+        if self.network and value._network._engine is not references.engine:  # type: ignore[attr-defined]
+            raise _foreign_layer()
         return [address(value), *value.shape, *value.strides]
+
+
+def _foreign_layer() -> CompileError:
+    return CompileError(
+        "A layer belongs to a network that is not this model's. Make both in the model's setup."
+    )
 
 
 @dataclass(frozen=True)
@@ -336,11 +353,15 @@ class SpaceAt(Type):
     """One of the model's spaces."""
 
     number: int
-    is_grid: bool
-    position: Fixed
+    name: str  # of its built-in class
+    position: Type | None  # None if compiled code cannot hold one
 
     def __str__(self) -> str:
-        return "Grid" if self.is_grid else "Continuous"
+        return self.name
+
+    @property
+    def is_discrete(self) -> bool:
+        return self.name != "Continuous"
 
     def pack(self, value: Any, references: Any) -> list[Any]:
         if value is not references.engine.spaces[self.number]:
@@ -352,7 +373,8 @@ class SpaceAt(Type):
 
 
 def space_type(space: Any) -> SpaceAt:
-    return SpaceAt(space._engine.spaces.index(space), isinstance(space, Grid), space._position_type)
+    position = Text() if space._index.has_text_positions else space._position_type
+    return SpaceAt(space._engine.spaces.index(space), space._index.name, position)
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ ROWS_A_LINK = 12
 
 @inline
 def continuous_locate(space: int, axis: int, at: float) -> float:
-    """One coordinate of `Continuous._locate`, or -1 where that raises."""
+    """One coordinate of `Continuous.locate`, or -1 where that raises."""
     it = as_continuous(space)
     size: float = it.extent[axis]
     if (at >= 0.0) & (at < size):
@@ -123,8 +123,11 @@ def _rebin(w: int, space: int, side: float) -> None:
 
 
 @inline
-def _adapt(w: int, space: int, radius: float) -> None:
+def continuous_adapt(w: int, space: int, radius: float, limit: float, work: int) -> None:
+    """`ContinuousIndex.adapt`: the only change that a query makes."""
     it = as_continuous(space)
+    it.radius, it.limit = radius, limit
+    it.work += work
     longest = max(it.extent[0], it.extent[1], it.extent[2])
     it.queries += 1
     it.radii += min(radius, longest)
@@ -133,11 +136,16 @@ def _adapt(w: int, space: int, radius: float) -> None:
         if it.size > 2 * it.binned or not it.side / 1.5 < side < it.side * 1.5:
             _rebin(w, space, side)
         it.work, it.queries, it.radii = 0, 0, 0.0
-    if radius != it.radius:  # `squared_limit`
-        limit = radius * radius
-        while limit < math.inf and c_sqrt(c_nextafter(limit, math.inf)) <= radius:
-            limit = c_nextafter(limit, math.inf)
-        it.radius, it.limit = radius, limit
+
+
+@inline
+def _squared_limit(space: int, radius: float) -> float:
+    if radius == as_continuous(space).radius:
+        return float(as_continuous(space).limit)
+    limit = radius * radius
+    while limit < math.inf and c_sqrt(c_nextafter(limit, math.inf)) <= radius:
+        limit = c_nextafter(limit, math.inf)
+    return limit
 
 
 @inline
@@ -152,7 +160,7 @@ def _span(space: int, axis: int, at: float, radius: float) -> tuple[int, int]:
 
 
 @inline
-def _squared(start: float, end: float, size: float) -> float:
+def squared_gap(start: float, end: float, size: float) -> float:
     gap = abs(end - start)
     gap = select_float(size - gap < gap, size - gap, gap)
     return float(gap * gap)
@@ -163,9 +171,8 @@ def continuous_within(
     w: int, space: int, x: float, y: float, z: float, radius: float, skip: int, accepts: int
 ) -> int:
     """A list of the agents within `radius` of a point, by id."""
-    _adapt(w, space, radius)
-    world, it = as_world(w), as_continuous(space)
-    xs, ys, zs, links, folds, limit = it.xs, it.ys, it.zs, it.links, it.folds, it.limit
+    world, it, limit = as_world(w), as_continuous(space), _squared_limit(space, radius)
+    xs, ys, zs, links, folds = it.xs, it.ys, it.zs, it.links, it.folds
     solid, rows, refs = it.dimensions == 3, world.rows, world.refs
     endless = 0.0 if it.torus else math.inf
     width, height, depth = it.extent[0] + endless, it.extent[1] + endless, it.extent[2] + endless
@@ -178,11 +185,13 @@ def continuous_within(
 
     if not solid and visits * (chains + it.size) * ROWS_A_LINK > rows * chains:
         # The bins hold so many of the rows that testing all, 64 at a time, is quicker.
-        it.work += rows
+        work = rows
         for start in range(0, rows, 64):
             near = 0
             for bit in range(64):  # columns are a multiple of 64 long
-                gaps = _squared(x, xs[start + bit], width) + _squared(y, ys[start + bit], height)
+                gaps = squared_gap(x, xs[start + bit], width) + squared_gap(
+                    y, ys[start + bit], height
+                )
                 near |= (gaps <= limit) << bit
             own = (skip & SLOT_MASK) - start
             near &= ~select((own >= 0) & (own < 64), 1 << (own & 63), 0)
@@ -205,9 +214,9 @@ def continuous_within(
                     ref = it.heads[line + k - folds[2] * (k >= folds[2])]
                     while ref:
                         slot = ref & SLOT_MASK
-                        gaps = _squared(x, xs[slot], width) + _squared(y, ys[slot], height)
+                        gaps = squared_gap(x, xs[slot], width) + squared_gap(y, ys[slot], height)
                         if solid:
-                            gaps += _squared(z, zs[slot], depth)
+                            gaps += squared_gap(z, zs[slot], depth)
                         if count == room:
                             enlarge(w, found, room)
                             out, room = data_of(found), 2 * room
@@ -215,8 +224,8 @@ def continuous_within(
                         count += (gaps <= limit) & (ref != skip)
                         work += 1
                         ref = links[2 * slot]
-        it.work += work
 
+    continuous_adapt(w, space, radius, limit, work)
     count = keep_accepted(w, out, count, accepts)
     disorder = 0
     for place in range(1, count):

@@ -1,4 +1,7 @@
-"""A grid's index in native memory. The rules are those of space/grid.py."""
+"""A grid's index in native memory. The rules are those of space/discrete.py and grid.py.
+
+Hexagonal grids and networks keep their agents in this index too.
+"""
 
 from hubbub.compiled.native.chains import link, unlink
 from hubbub.compiled.native.intrinsics import (
@@ -23,7 +26,6 @@ from hubbub.compiled.native.lists import PLAIN, allocate, append, keep_accepted,
 # a grid keeps their number and then the offsets.
 WIDEST = 8
 STENCIL_ROW = (2 * WIDEST + 1) ** 2 + 1
-STENCIL_WORDS = (WIDEST + 1) * STENCIL_ROW
 
 
 @inline
@@ -92,7 +94,8 @@ def grid_fill(grid: int, refs: int, cells: int, count: int) -> int:
 
 
 @exported
-def grid_nth_empty(grid: int, rank: int) -> int:
+def grid_list_empties(grid: int) -> None:
+    """`CellIndex.list_empties`: the only change that a query makes."""
     it = as_grid(grid)
     if not it.lists_empties:
         it.lists_empties, place = 1, 0
@@ -100,7 +103,6 @@ def grid_nth_empty(grid: int, rank: int) -> int:
             if not it.heads[cell]:
                 it.empties[place], it.place_in_empties[cell] = cell, place
                 place += 1
-    return int(it.empties[rank])
 
 
 @kernel
@@ -115,19 +117,29 @@ def grid_random_empty(w: int, grid: int) -> tuple[bool, int, int]:
         while it.heads[cell]:
             cell = draw_below(w, cells)
     else:
-        cell = grid_nth_empty(grid, draw_below(w, empty))
+        grid_list_empties(grid)
+        cell = it.empties[draw_below(w, empty)]
     return True, cell // it.height, cell % it.height
 
 
 @inline
-def _span(torus: int, at: int, size: int, radius: int) -> tuple[int, int]:
+def grid_random_position(w: int, grid: int) -> tuple[bool, int, int]:
+    it = as_grid(grid)
+    if not it.width:
+        return False, 0, 0
+    cell = draw_below(w, it.width * it.height)
+    return True, cell // it.height, cell % it.height
+
+
+@inline
+def grid_span(torus: int, at: int, size: int, radius: int) -> tuple[int, int]:
     before = select(torus != 0, size >> 1, at)
     after = select(torus != 0, (size - 1) >> 1, size - 1 - at)
     return -min(radius, before), min(radius, after)
 
 
 @inline
-def _wrap(at: int, size: int) -> int:
+def grid_wrap(at: int, size: int) -> int:
     return int(at + select(at < 0, size, 0) - select(at >= size, size, 0))
 
 
@@ -150,15 +162,25 @@ def grid_agents_at(w: int, grid: int, cell: int, accepts: int) -> int:
     return found
 
 
+@exported
+def grid_agents_in(w: int, grid: int, cells: int, count: int, skip: int, accepts: int) -> int:
+    """A list of the agents in the `count` cells whose numbers are at `cells`."""
+    found = new_list(w, count + 8, as_world(w).deaths)
+    for place in range(count):
+        _gather(w, grid, load(cells, place), found, skip, accepts)
+    return found
+
+
 @kernel
 def _write_offsets(grid: int, x: int, y: int, radius: int, out: int) -> int:
     """Write how far each cell within `radius` is from cell (x, y), and return how many."""
     it, count = as_grid(grid), 0
-    left, right = _span(it.torus, x, it.width, radius)
-    up, down = _span(it.torus, y, it.height, radius)
+    left, right = grid_span(it.torus, x, it.width, radius)
+    up, down = grid_span(it.torus, y, it.height, radius)
     dx, dy = left, up
     while dx <= right:  # one flat loop: LLVM spends long setting up short nested ones
-        store(out, count, (_wrap(x + dx, it.width) - x) * it.height + _wrap(y + dy, it.height) - y)
+        across, along = grid_wrap(x + dx, it.width) - x, grid_wrap(y + dy, it.height) - y
+        store(out, count, across * it.height + along)
         count += (it.moore != 0) | (abs(dx) + abs(dy) <= radius)
         dx, dy = dx + (dy == down), select(dy == down, up, dy + 1)
     return count
@@ -174,8 +196,6 @@ def grid_neighbors(w: int, grid: int, ref: int, radius: int, accepts: int) -> in
     found = new_list(w, cells, world.deaths)
     if is_inner:
         offsets = it.stencils + 8 * STENCIL_ROW * radius + 8
-        if not load(offsets, -1):
-            store(offsets, -1, _write_offsets(grid, x, y, radius, offsets))
         cells = load(offsets, -1)
     else:
         offsets = allocate(w, cells)
@@ -198,14 +218,14 @@ def grid_neighbors(w: int, grid: int, ref: int, radius: int, accepts: int) -> in
 @kernel
 def grid_adjacent(w: int, grid: int, x: int, y: int, radius: int) -> int:
     it = as_grid(grid)
-    left, right = _span(it.torus, x, it.width, radius)
-    up, down = _span(it.torus, y, it.height, radius)
+    left, right = grid_span(it.torus, x, it.width, radius)
+    up, down = grid_span(it.torus, y, it.height, radius)
     cells = new_list(w, 2 * (right - left + 1) * (down - up + 1), PLAIN)
     out, count = data_of(cells), 0
     for dx in range(left, right + 1):
         for dy in range(up, down + 1):
-            store(out, 2 * count, _wrap(x + dx, it.width))
-            store(out, 2 * count + 1, _wrap(y + dy, it.height))
+            store(out, 2 * count, grid_wrap(x + dx, it.width))
+            store(out, 2 * count + 1, grid_wrap(y + dy, it.height))
             count += ((dx != 0) | (dy != 0)) & ((it.moore != 0) | (abs(dx) + abs(dy) <= radius))
     as_vector(cells).length = count
     return cells
@@ -214,8 +234,8 @@ def grid_adjacent(w: int, grid: int, x: int, y: int, radius: int) -> int:
 @kernel
 def _random_adjacent_at_edge(w: int, grid: int, x: int, y: int) -> tuple[bool, int, int]:
     it = as_grid(grid)
-    left, right = _span(it.torus, x, it.width, 1)
-    up, down = _span(it.torus, y, it.height, 1)
+    left, right = grid_span(it.torus, x, it.width, 1)
+    up, down = grid_span(it.torus, y, it.height, 1)
     open_places = 0  # a bit for each place in the 3 x 3 block
     for place in range(9):
         dx, dy = place // 3 - 1, place % 3 - 1
@@ -226,7 +246,7 @@ def _random_adjacent_at_edge(w: int, grid: int, x: int, y: int) -> tuple[bool, i
     for _ in range(draw_below(w, count_bits(open_places))):
         open_places &= open_places - 1
     place = lowest_bit(open_places)
-    return True, _wrap(x + place // 3 - 1, it.width), _wrap(y + place % 3 - 1, it.height)
+    return True, grid_wrap(x + place // 3 - 1, it.width), grid_wrap(y + place % 3 - 1, it.height)
 
 
 @inline

@@ -11,34 +11,36 @@ from hubbub.core.roster import ID
 from hubbub.space.index import PythonIndex
 
 if TYPE_CHECKING:
-    from hubbub.space.grid import Cell, Grid
+    from hubbub.space.discrete import Discrete
 
 Agents = list[Agent[Any]]
 
 
-class GridIndex(PythonIndex):
-    def __init__(self, grid: "Grid") -> None:
-        super().__init__(2)
-        self.grid = grid
-        self.width, self.height, self.capacity = grid._width, grid._height, grid._capacity
-        # Cell x * height + y holds None, an agent, or a list of several by id. An object for
+class CellIndex(PythonIndex):
+    def __init__(self, space: "Discrete[Any]") -> None:
+        super().__init__()
+        self.space, self.capacity, self._number = space, space._capacity, space._number
+        # A cell holds None, an agent, or a list of several by id. An object for
         # each cell would be simpler, but the cache misses make a large model twice as slow.
-        self.cells: list[Any] = [None] * grid._cells
+        self.cells: list[Any] = [None] * space._cells
         self.occupied = 0
-        # Kept only once a crowded grid has been asked for an empty cell.
+        # Kept only once a crowded space has been asked for an empty cell.
         self.empties: list[int] | None = None
         self._place_in_empties: dict[int, int] = {}
 
-    def put(self, agent: Agent[Any], pos: "Cell") -> bool:
+    def put(self, agent: Agent[Any], pos: Any) -> bool:
         old = self.position(agent)
-        if old == pos:
+        return self.shift(agent, None if old is None else self._number(old), self._number(pos), pos)
+
+    def shift(self, agent: Agent[Any], old: int | None, cell: int, pos: Any) -> bool:
+        """`put`, for a caller that knows the numbers of both cells."""
+        if old == cell:
             return True
-        cell = pos[0] * self.height + pos[1]
         present = self.cells[cell]
         if present is not None and self.capacity == (len(present) if type(present) is list else 1):
             return False
-        if old:
-            self.leave(agent, old)
+        if old is not None:
+            self.leave(agent, None, old)
         self._note(agent, pos)
         self.size += 1
         if present is not None:
@@ -66,8 +68,9 @@ class GridIndex(PythonIndex):
         else:
             del present[bisect_left(present, agent._id, key=ID)]
 
-    def leave(self, agent: Agent[Any], pos: "Cell") -> None:
-        cell = pos[0] * self.height + pos[1]
+    def leave(self, agent: Agent[Any], pos: Any, cell: int | None = None) -> None:
+        if cell is None:
+            cell = self._number(pos)
         self.size -= 1
         if (present := self.cells[cell]) is not agent:
             return self.part(agent, cell, present)
@@ -78,30 +81,48 @@ class GridIndex(PythonIndex):
             self.empties.append(cell)
         return None
 
+    def add_cell(self) -> None:
+        if self.empties is not None:
+            self._place_in_empties[len(self.cells)] = len(self.empties)
+            self.empties.append(len(self.cells))
+        self.cells.append(None)
+
     def fill(self, agents: Agents, cells: NDArray[Any]) -> Agents:
-        """Put each agent in its cell, and return those that found it full."""
-        pairs = zip(agents, cells.tolist(), strict=True)
-        return [agent for agent, cell in pairs if not self.put(agent, divmod(cell, self.height))]
+        """Put newcomers in their cells, and return those that found theirs full."""
+        pairs, position = zip(agents, cells.tolist(), strict=True), self.space._position
+        return [agent for agent, cell in pairs if not self.shift(agent, None, cell, position(cell))]
+
+    def cells_of(self, agents: Agents) -> NDArray[Any]:
+        """The cells of those `agents` that are in the space."""
+        return np.array(list(map(self._number, self.positions(agents))), np.int64)
 
     def counts(self) -> NDArray[Any]:
         sizes = [len(each) if type(each) is list else each is not None for each in self.cells]
         return np.array(sizes, np.int64)
 
-    def nth_empty(self, rank: int) -> "Cell":
+    def count(self, cell: int) -> int:
+        present = self.cells[cell]
+        return len(present) if type(present) is list else int(present is not None)
+
+    def list_empties(self) -> list[int]:
+        """Start to keep the empty cells. This is the only change that a query makes."""
         if self.empties is None:
             self.empties = [cell for cell, present in enumerate(self.cells) if present is None]
             self._place_in_empties = {cell: place for place, cell in enumerate(self.empties)}
-        return divmod(self.empties[rank], self.height)
+        return self.empties
 
-    def is_empty(self, pos: "Cell") -> bool:
-        return self.cells[pos[0] * self.height + pos[1]] is None
+    def nth_empty(self, rank: int) -> int:
+        return self.list_empties()[rank]
 
-    def at(self, pos: "Cell") -> Agents:
-        return flattened([self.cells[pos[0] * self.height + pos[1]]])
+    def is_free(self, cell: int) -> bool:
+        return self.cells[cell] is None
 
-    def around(self, agent: Agent[Any], pos: "Cell", radius: int) -> Agents:
-        cells, height = self.cells, self.height
-        found = flattened([cells[x * height + y] for x, y in self.grid._around(*pos, radius)])
+    def at(self, pos: Any) -> Agents:
+        return flattened([self.cells[self._number(pos)]])
+
+    def around(self, agent: Agent[Any], pos: Any, radius: int) -> Agents:
+        cells = self.cells
+        found = flattened([cells[cell] for cell in self.space._cells_around(pos, radius)])
         found.remove(agent)
         return found
 

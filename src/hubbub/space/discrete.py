@@ -1,0 +1,139 @@
+"""What the spaces that are made of cells share. A network's cells are its nodes."""
+
+from abc import abstractmethod
+from typing import Any, TypeVar
+
+import numpy as np
+
+from hubbub.core.agent import Agent
+from hubbub.core.engine import Engine, Members
+from hubbub.core.errors import InputError
+from hubbub.core.random import uniforms
+from hubbub.space.base import Space, whole
+from hubbub.space.cell_index import CellIndex
+from hubbub.space.layer import Layer
+
+P = TypeVar("P")
+
+
+class Discrete(Space[P]):
+    """A space whose positions are numbered from 0 to `_cells - 1`."""
+
+    _noun = "cell"
+    _cells: int
+
+    def __init__(self, capacity: int | None) -> None:
+        self._capacity = None if capacity is None else whole("The capacity", capacity, 1)
+        super().__init__()
+
+    @abstractmethod
+    def _number(self, pos: P) -> int:
+        """The number of a position that `locate` returned. Both engines use the same."""
+
+    @abstractmethod
+    def _position(self, cell: int) -> P: ...
+
+    @abstractmethod
+    def _around(self, pos: P, radius: int) -> list[P]:
+        """The positions within `radius`, `pos` included, in the order of this space's answers."""
+
+    @abstractmethod
+    def _cells_around(self, pos: P, radius: int) -> list[int]:
+        """The same, as numbers."""
+
+    @abstractmethod
+    def layer(self, value_or_array: Any, dtype: Any = float) -> Layer:
+        """A new array with one value a position, filled with a value or copied from an array."""
+
+    @property
+    def capacity(self) -> int | None:
+        return self._capacity
+
+    def _room(self, pos: P) -> int:
+        if self._capacity is None:
+            return super()._room(pos)
+        return self._capacity - int(self._index.count(self._number(pos)))
+
+    def _python_index(self, engine: Engine) -> CellIndex:
+        return CellIndex(self)
+
+    def _others(self, agent: Agent[Any], pos: P, radius: Any) -> list[Any]:
+        if type(radius) is not int or radius < 0:
+            radius = whole("The radius", radius, 0)
+        return self._index.around(agent, pos, radius)  # type: ignore[no-any-return]
+
+    def is_empty(self, pos: P) -> bool:
+        """Whether no agent is at `pos`."""
+        cell = self._number(self.locate(pos))
+        return not self._index or bool(self._index.is_free(cell))
+
+    def adjacent(self, pos: P, radius: int = 1) -> list[P]:
+        """The other positions within `radius` steps, in the order that `neighbors` visits them."""
+        centre = self.locate(pos)
+        if type(radius) is not int or radius < 0:
+            radius = whole("The radius", radius, 0)
+        around = self._around(centre, radius)
+        around.remove(centre)
+        return around
+
+    def random_adjacent(self, pos: P) -> P:
+        """One of `adjacent(pos)`, empty or not. Raises if there is none."""
+        if not (options := self.adjacent(pos)):
+            raise self._nothing_adjacent(self.locate(pos))
+        return self.random.choice(options)
+
+    def _nothing_adjacent(self, pos: P) -> InputError:
+        return InputError(
+            f"No {self._noun} is adjacent to {pos!r} in {self!r}. Test adjacent(pos) first."
+        )
+
+    def _need_cells(self) -> None:
+        if not self._cells:
+            raise InputError(f"{self!r} has no positions. Give each agent one with add_node.")
+
+    def random_position(self) -> P:
+        """A uniformly random position, empty or not."""
+        self._need_cells()
+        return self._position(self.random._below(self._cells))
+
+    def random_empty(self) -> P:
+        """One of the positions with no agent, in constant time. Raises if there is none."""
+        stream, index, cells = self.random, self._index, self._cells
+        empty = cells - index.occupied
+        if not empty:
+            raise InputError(
+                f"{self!r} has no empty {self._noun}. Use a larger space or fewer agents."
+            )
+        if 2 * empty >= cells:
+            while not index.is_free(cell := stream._below(cells)):
+                pass
+        elif self._engine.is_observing:  # starting the list of empties would change the run
+            cell = int(np.flatnonzero(index.counts() == 0)[stream._below(empty)])
+        else:
+            cell = index.nth_empty(stream._below(empty))
+        return self._position(cell)
+
+    def _scatter(self, members: Members) -> None:
+        index, capacity = self._index, self._capacity
+        self._need_cells()
+        if capacity:
+            total = index.size + len(members) - int(index.size and index.holds(members).sum())
+            if total > capacity * self._cells:
+                raise InputError(
+                    f"{total:,} agents do not fit on {self!r}, which has {self._cells:,} "
+                    f"{self._noun}s with room for {capacity} each. "
+                    "Use a larger space or fewer agents."
+                )
+        index.discard_all(members)
+        if capacity == 1 and 2 * index.occupied > self._cells > 256 * len(members):
+            for agent in self._engine.objects(members):  # too few to pay for listing the room
+                self._put(agent, self.random_empty())
+            return
+        while len(members):  # whoever drew a full cell draws again
+            draws = uniforms(self.random._key(), len(members))
+            if capacity and 2 * index.occupied > self._cells:
+                with_room = np.flatnonzero(index.counts() < capacity)
+                cells = with_room[(draws * len(with_room)).astype(np.int64)]
+            else:
+                cells = (draws * self._cells).astype(np.int64)
+            members = index.fill(members, cells)

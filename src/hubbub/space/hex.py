@@ -1,0 +1,60 @@
+"""A rectangle of hexagonal cells. compiled/native/hex.py is its twin."""
+
+import math
+
+from hubbub.core.errors import InputError
+from hubbub.space.base import whole
+from hubbub.space.lattice import Cell, Lattice
+
+ROW_PITCH = math.sqrt(3) / 2
+
+# The offsets to a cell and the six around it, from an even row and from an odd one.
+_STEPS = (
+    ((-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 0), (0, 1), (1, 0)),
+    ((-1, 0), (0, -1), (0, 0), (0, 1), (1, -1), (1, 0), (1, 1)),
+)
+
+
+class HexGrid(Lattice):
+    """Hexagons (x, y) in `height` rows of `width`. Odd rows lie half a cell further along x.
+
+    `capacity` limits the agents in a cell. A torus needs an even height. Answers are ordered by
+    offset in x, then in y, then by id.
+    """
+
+    def __init__(
+        self, width: int, height: int, torus: bool = False, capacity: int | None = None
+    ) -> None:
+        if torus and whole("A grid's height", height, 1) % 2:
+            raise InputError(
+                f"A hexagonal torus of height {height} cannot close, as its first and last rows "
+                f"would not interlock. Use an even height, such as {height + 1}."
+            )
+        super().__init__(width, height, torus, capacity)
+
+    def __repr__(self) -> str:
+        return f"HexGrid({self._width}, {self._height})"
+
+    def center(self, pos: Cell) -> tuple[float, float]:
+        """Where a cell is drawn, with adjacent cells 1 apart."""
+        x, y = self.locate(pos)
+        return x + 0.5 * (y & 1), y * ROW_PITCH
+
+    def distance(self, a: Cell, b: Cell) -> int:
+        """The fewest steps between adjacent cells that lead from `a` to `b`."""
+        return self._steps(self.locate(a), self.locate(b))
+
+    def _steps(self, a: Cell, b: Cell) -> int:
+        (ax, ay), (bx, by) = a, b
+        halves, rows = abs(2 * (ax - bx) + (ay & 1) - (by & 1)), abs(ay - by)
+        if self._torus:
+            halves, rows = min(halves, 2 * self._width - halves), min(rows, self._height - rows)
+        return max(rows, (halves + rows) >> 1)  # each change of row also covers half a cell
+
+    def _around(self, pos: Cell, radius: int) -> list[Cell]:
+        (x, y), width, height = pos, self._width, self._height
+        if radius == 1 and 0 < x < width - 1 and 0 < y < height - 1:
+            return [(x + dx, y + dy) for dx, dy in _STEPS[y & 1]]
+        across, down = self._span(x, width, radius), self._span(y, height, radius)
+        block = [((x + dx) % width, (y + dy) % height) for dx in across for dy in down]
+        return [cell for cell in block if self._steps(pos, cell) <= radius]

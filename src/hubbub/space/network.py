@@ -1,0 +1,218 @@
+"""Nodes joined by edges."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from hubbub.core.agent import Agent
+from hubbub.core.engine import Members
+from hubbub.core.errors import InputError, suggest
+from hubbub.core.types import INT_MAX
+from hubbub.space.adjacency import Adjacency, Conflict
+from hubbub.space.discrete import Discrete
+from hubbub.space.graphs import Graph, checked_weight, is_networkx, read_graph, read_groups
+from hubbub.space.labels import WholeLabels
+from hubbub.space.layer import Layer, new_layer
+from hubbub.space.node_layer import on_network
+
+
+class Network(Discrete[Any]):
+    """A space whose positions are the nodes of a graph.
+
+    `graph` is a NetworkX graph, a list or array of `(a, b)` or `(a, b, weight)`, or a table of
+    edges or its path, which the last six options say how to read. If its ends are agents or their
+    names, or `agents` is given, each of `agents` (by default, all) is placed on a node named by
+    its id.
+
+    Answers are ordered by hops, then as in `nodes`, then by id. They follow the edges' direction.
+    """
+
+    _noun = "node"
+
+    def __init__(
+        self,
+        graph: Any,
+        agents: Any = None,
+        *,
+        directed: bool | None = None,
+        capacity: int | None = None,
+        source: str | None = None,
+        target: str | None = None,
+        weight: str | None = None,
+        ignore: Any = False,
+        sheet: Any = None,
+        decimal: str | None = None,
+    ) -> None:
+        if is_networkx(graph) and directed is None:
+            directed = graph.is_directed()
+        elif is_networkx(graph) and directed:
+            graph = graph.to_directed(as_view=True)
+        if not isinstance(graph, Graph):
+            options = {"source": source, "target": target, "weight": weight, "sheet": sheet}
+            options |= {"decimal": decimal, "ignore": ignore or None}
+            given = {name: value for name, value in options.items() if value is not None}
+            graph = read_graph(graph, agents, bool(directed), given)
+        self._nodes = graph.labels
+        self._labels = self._nodes.labels
+        self._cells, self._position_type = len(self._labels), self._nodes.type
+        self._is_of_agents = graph.agents is not None
+        self._edges = self._adjacency(graph, bool(directed))
+        super().__init__(capacity)
+        if graph.agents is not None:
+            self._join(graph.agents._engine)
+            self._index.fill(graph.agents._members(), np.arange(self._cells))
+
+    def _adjacency(self, graph: Graph, directed: bool) -> Adjacency:
+        try:
+            return Adjacency(self._cells, graph.sources, graph.targets, graph.weights, directed)
+        except Conflict as conflict:
+            a, b, one, other = conflict.args
+            raise InputError(
+                f"The edge from {self._labels[a]!r} to {self._labels[b]!r} is given twice, with "
+                f"the weights {one:g} and {other:g}. Keep one"
+                f"{'' if directed else ', or pass directed=True if the two ways differ'}."
+            ) from None
+        except MemoryError:
+            raise InputError(f"{len(graph.sources):,} edges do not fit in memory.") from None
+
+    @classmethod
+    def from_groups(cls, agents: Any, *by: Any, capacity: int | None = None) -> Self:
+        """Place each of `agents` on a node named by its id, and link those that share a group.
+
+        Each of `by` is a field, whose values other than None and NaN are the groups, or a list of
+        groups of agents. Such a list can also be the only argument; then all agents get a node.
+        Raises if that takes more than 50,000,000 edges.
+        """
+        return cls(read_groups(agents, by), capacity=capacity)
+
+    def __repr__(self) -> str:
+        return f"Network({self._cells:,} nodes)"
+
+    @property
+    def directed(self) -> bool:
+        return self._edges.directed
+
+    @property
+    def nodes(self) -> list[Any]:
+        """A new list of the nodes: sorted, with any from `add_node` last, in order of adding."""
+        return list(self._labels)
+
+    def edges(self) -> list[tuple[Any, Any, float]]:
+        """`(a, b, weight)` for each edge, in the order of `nodes`. Undirected ones come once."""
+        rows = zip(*(column.tolist() for column in self._edges.listed()), strict=True)
+        return [(self._labels[a], self._labels[b], weight) for a, b, weight in rows]
+
+    # Positions.
+
+    def locate(self, pos: Any) -> Any:
+        return self._labels[self._number(pos)]
+
+    def _number(self, pos: Any) -> int:
+        if (number := self._nodes.number(pos)) is not None:
+            return number
+        if isinstance(pos, Agent):
+            cure = "For an agent's node, use network.position(agent)."
+        elif pos is None:
+            cure = "An agent has no pos until placed, or once removed."
+        elif isinstance(pos, str) and self._position_type is None:
+            cure = suggest(pos, [each for each in self._labels if isinstance(each, str)])
+        elif self._is_of_agents:
+            cure = "Its nodes are agents' ids. An agent gets one from add_node(agent)."
+        else:
+            cure = f"Its nodes begin {list(self._labels[:3])!r}."
+        raise InputError(f"{self!r} has no node {pos!r}. {cure}")
+
+    def _position(self, cell: int) -> Any:
+        return self._labels[cell]
+
+    def _cells_around(self, pos: Any, radius: int) -> list[int]:
+        return self._edges.around(self._number(pos), radius)
+
+    def _around(self, pos: Any, radius: int) -> list[Any]:
+        return list(map(self._labels.__getitem__, self._cells_around(pos, radius)))
+
+    def random_adjacent(self, pos: Any) -> Any:
+        """One of `adjacent(pos)`, whatever the weights. Raises if there is none."""
+        if (drawn := self._edges.draw(self._number(pos), self.random._below)) is None:
+            raise self._nothing_adjacent(self.locate(pos))
+        return self._labels[drawn]
+
+    def distance(self, a: Any, b: Any) -> int:
+        """The fewest edges that lead from `a` to `b`, whatever their weights. Raises if none do."""
+        start, goal = self._number(a), self._number(b)
+        for hops, ring in enumerate(self._edges.rings(start)):
+            if goal in ring:
+                return hops
+        raise InputError(
+            f"No path leads from {self._labels[start]!r} to {self._labels[goal]!r}. "
+            "To ask whether a node is in reach, test `b in network.adjacent(a, radius)`."
+        )
+
+    def layer(self, value_or_array: Any, dtype: Any = float) -> Layer:
+        """A new array indexed by node, filled with a value or from an array in `nodes`' order."""
+        return on_network(new_layer((self._cells,), value_or_array, dtype), self)
+
+    # Edges. Wherever these take a node, an agent stands for the node that it is on.
+
+    def _end(self, given: Any) -> int:
+        return self._number(self.position(given) if isinstance(given, Agent) else given)
+
+    def has_edge(self, a: Any, b: Any) -> bool:
+        """Whether an edge leads from `a` to `b`, each a node or an agent."""
+        return self._edges.find(self._end(a), self._end(b))[0]
+
+    def weight(self, a: Any, b: Any) -> float:
+        """The weight of the edge from `a` to `b`, each a node or an agent. Raises if none."""
+        source, target = self._end(a), self._end(b)
+        exists, place = self._edges.find(source, target)
+        if not exists:
+            raise self._no_edge(source, target)
+        return self._edges.weights[place]
+
+    def _no_edge(self, source: int, target: int) -> InputError:
+        return InputError(
+            f"No edge leads from {self._labels[source]!r} to {self._labels[target]!r}. "
+            "Test has_edge(a, b) first."
+        )
+
+    def connect(self, a: Any, b: Any, weight: float = 1.0) -> None:
+        """Add an edge from `a` to `b`, each a node or an agent, or give it a new weight."""
+        self._change(self._end(a), self._end(b), checked_weight(weight))
+
+    def disconnect(self, a: Any, b: Any) -> None:
+        """Remove the edge from `a` to `b`, each a node or an agent, if there is one."""
+        self._change(self._end(a), self._end(b), None)
+
+    def _change(self, source: int, target: int, weight: float | None) -> None:
+        """Give an edge a weight, or with None, remove it. All edits come through here."""
+        self._edges.change(source, target, weight)
+
+    def add_node(self, agent: Agent[Any]) -> int:
+        """Place an agent on a node of its own, which has no edges at first, and return the node.
+
+        In a network of agents that is the agent's id, and may be there already. In any other, it
+        is one more than the greatest node; those must be ints.
+        """
+        nodes = self._nodes
+        if not isinstance(nodes, WholeLabels) or nodes.unused() > INT_MAX:
+            raise self._cannot_grow()
+        self._admit(agent)
+        label = agent._id if self._is_of_agents else nodes.unused()
+        if nodes.number(label) is None:
+            nodes.add(label)
+            self._cells += 1
+            self._edges.add_node()
+            self._index.add_cell()
+        self._put(agent, label)
+        return label
+
+    def _cannot_grow(self) -> InputError:
+        return InputError(
+            f"add_node cannot name a node to follow {self._labels[-1]!r}. Number the nodes, as "
+            "nx.convert_node_labels_to_integers does, or put spare ones in the graph."
+        )
+
+    def _state(self, everyone: Members, ids: Any) -> Any:
+        labels = np.array(self._labels) if isinstance(self._nodes, WholeLabels) else self._labels
+        placed = ids[self._index.holds(everyone)], self._index.cells_of(everyone)
+        return "Network", self.directed, labels, self._edges.listed(), placed

@@ -1,0 +1,92 @@
+"""One value a node."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from hubbub.core.errors import InputError
+from hubbub.space.layer import Layer
+
+# NumPy's functions whose result still has each node's value in that node's place.
+_IN_PLACE = {
+    np.where, np.clip, np.copy, np.round, np.around, np.nan_to_num, np.interp,
+    np.zeros_like, np.ones_like, np.full_like, np.empty_like,
+}  # fmt: skip
+
+
+class NodeLayer(Layer):
+    """A layer that is indexed by a network's nodes, whatever they are called.
+
+    A node or a list of nodes is looked up. A slice or a mask goes by the order of `nodes`, and
+    gives a plain array.
+    """
+
+    _network: Any = None
+
+    def __array_finalize__(self, source: Any) -> None:
+        if getattr(source, "shape", None) == self.shape:
+            self._network = getattr(source, "_network", None)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        # NumPy's own code indexes by place, so it gets plain arrays.
+        plain = tuple(np.asarray(e) if isinstance(e, NodeLayer) else e for e in arguments)
+        result = super().__array_function__(function, types, plain, options)
+        if function in _IN_PLACE and type(result) is np.ndarray and result.shape == self.shape:
+            return on_network(result, self._network)
+        return result
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return on_network, (np.asarray(self), None), {"_network": self._network}
+
+    def __setstate__(self, state: Any) -> None:
+        vars(self).update(state)
+
+    def _places(self, key: Any) -> Any:
+        if self._network is None or key is Ellipsis or isinstance(key, slice):
+            return key
+        if isinstance(key, np.ndarray):
+            if key.dtype == bool:
+                return np.asarray(key)
+            key = key.tolist()
+        if isinstance(key, list):
+            return key if key and type(key[0]) is bool else list(map(self._places, key))
+        number: int = self._network._number(key)
+        if number >= len(self):
+            raise too_new(self._network, number)
+        return number
+
+    def __getitem__(self, key: Any) -> Any:
+        found = np.asarray(self)[self._places(key)]
+        return found.item() if isinstance(found, np.generic) else found
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        np.asarray(self)[self._places(key)] = value
+
+    def _as_sequence(self) -> Any:
+        return np.asarray(self).view(Layer)
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(list(self.tolist()))
+
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed(list(self.tolist()))
+
+    def __repr__(self) -> str:
+        return repr(self._as_sequence())
+
+    def __str__(self) -> str:
+        return str(np.asarray(self))
+
+
+def on_network(values: Any, network: Any) -> NodeLayer:
+    layer: NodeLayer = values.view(NodeLayer)
+    layer._network = network
+    return layer
+
+
+def too_new(network: Any, number: int) -> InputError:
+    return InputError(
+        f"This layer was made before the node {network._position(number)!r} was added, and "
+        "cannot grow. Make a new layer, or keep the value in a field of the agent."
+    )
