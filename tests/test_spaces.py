@@ -4,116 +4,26 @@ import itertools
 import math
 import random
 from collections import Counter
-from dataclasses import dataclass
 
+import networkx as nx
 import numpy as np
 import pytest
+from space_shapes import BOXES, GRIDS, WEBS, Dot, Shape, Spot, Web, assert_even, ids, world
 
 import hubbub as hb
 
-
-@dataclass(frozen=True)
-class Shape:
-    """How to make a space, and its geometry written out the slow way."""
-
-    extent: tuple
-    torus: bool
-    neighborhood: str | None = None  # None for a continuous space
-    capacity: int | None = None
-
-    def __str__(self):
-        words = [self.neighborhood or "continuous", "x".join(map(str, self.extent))]
-        return "-".join(words + ["torus"] * self.torus + [f"cap{self.capacity}"] * self.is_grid)
-
-    @property
-    def is_grid(self):
-        return self.neighborhood is not None
-
-    @property
-    def radii(self):
-        return [0, 1, 1, 2, 3, 9, 1000] if self.is_grid else [0.0, 0.01, 0.5, 1.0, 3.0, 1000.0]
-
-    def build(self):
-        if self.is_grid:
-            return hb.Grid(*self.extent, self.torus, self.capacity, self.neighborhood)
-        return hb.Continuous(*self.extent, torus=self.torus)
-
-    def cells(self):
-        return list(itertools.product(*map(range, self.extent)))
-
-    def point(self, script):
-        """Anywhere, in a tight cluster around a corner, or on a lattice that has exact ties."""
-        kind = script.randrange(3)
-        if self.is_grid:
-            return tuple(script.randrange(size if kind else min(size, 2)) for size in self.extent)
-        if kind == 0:
-            return tuple(script.gauss(0, 0.01) % size for size in self.extent)
-        if kind == 1:
-            return tuple(float(script.randrange(size + (not self.torus))) for size in self.extent)
-        return tuple(script.uniform(0, size) for size in self.extent)
-
-    def distance(self, a, b):
-        gaps = [abs(p - q) for p, q in zip(a, b, strict=True)]
-        if self.torus:
-            gaps = [min(gap, size - gap) for gap, size in zip(gaps, self.extent, strict=True)]
-        if self.is_grid:
-            return max(gaps) if self.neighborhood == "moore" else sum(gaps)
-        return math.sqrt(sum(gap * gap for gap in gaps))
-
-    def order(self, centre, pos):
-        """What a grid sorts by before the id: the offset, which on a torus is the shortest."""
-        if not self.is_grid:
-            return ()
-        return tuple(
-            (q - p + size // 2) % size - size // 2 if self.torus else q - p
-            for p, q, size in zip(centre, pos, self.extent, strict=True)
-        )
-
-    def neighbors(self, places, id, radius):
-        near = [
-            (self.order(places[id], pos), other)
-            for other, pos in places.items()
-            if other != id and self.distance(places[id], pos) <= radius
-        ]
-        return [other for _, other in sorted(near)]
-
-    def has_room(self, places, id, pos):
-        return places.get(id) == pos or list(places.values()).count(pos) != self.capacity
-
-
-TORUS = (False, True)
-GRIDS = [
-    *(
-        Shape((12, 9), torus, neighborhood, capacity)
-        for torus in TORUS
-        for neighborhood in ("moore", "von_neumann")
-        for capacity in (None, 1, 3)
-    ),
-    *(Shape(extent, torus, "moore") for extent in [(1, 5), (2, 2), (3, 4)] for torus in TORUS),
-]
-BOXES = [Shape(extent, torus) for extent in [(10,), (10, 6), (5, 4, 3)] for torus in TORUS]
-every_space = pytest.mark.parametrize("shape", GRIDS + BOXES, ids=str)
-
-
-class Dot(hb.Agent):
-    pass
-
-
-class Spot(Dot):
-    pass
-
-
-def ids(agents):
-    return [agent.id for agent in agents]
-
-
-def world(engine, space, *positions):
-    model = hb.Model(seed=1, engine=engine)
-    model.space = space
-    dots = [model.add(Dot()) for _ in positions]
-    for dot, pos in zip(dots, positions, strict=True):
-        space.place(dot, pos)
-    return model, space, *dots
+every_space = pytest.mark.parametrize("shape", GRIDS + BOXES + WEBS, ids=str)
+every_area = pytest.mark.parametrize("shape", GRIDS + BOXES, ids=str)
+one_of_each = pytest.mark.parametrize(
+    "shape",
+    [
+        *(Shape((6, 4), True, kind) for kind in ("moore", "hex")),
+        *BOXES[::2],
+        Web("range"),
+        *WEBS[-2:],
+    ],
+    ids=str,
+)
 
 
 @every_space
@@ -147,9 +57,15 @@ def test_queries_equal_brute_force_as_agents_come_move_and_go(engine, shape):
         spots = {other for other in places if isinstance(agents[other], Spot)}
         assert ids(space.neighbors(agents[id], radius, of=Spot)) == [i for i in near if i in spots]
         assert ids(space.agents_at(pos, of=Spot)) == [i for i in here if i in spots]
-        assert space.distance(pos, places[id]) == pytest.approx(shape.distance(pos, places[id]))
-        if shape.is_grid:
+        if (distance := shape.distance(pos, places[id])) < math.inf:
+            assert space.distance(pos, places[id]) == pytest.approx(distance)
+        else:
+            with pytest.raises(hb.HubbubError, match="No path"):
+                space.distance(pos, places[id])
+        if shape.is_discrete:
             assert space.is_empty(pos) == (not here)
+        if shape.capacity:
+            assert space._room(pos) == shape.capacity - len(here)
 
 
 class Saw(hb.Event):
@@ -178,6 +94,11 @@ class GridWalker(Walker):
     reach: int = 0
 
 
+class NodeWalker(Walker):
+    goal: int = 0
+    reach: int = 0
+
+
 class LineWalker(Walker):
     goal: tuple[float] = (0.0,)
     reach: float = 0.0
@@ -193,14 +114,17 @@ class RoomWalker(Walker):
     reach: float = 0.0
 
 
-@every_space
+def walker_for(shape):
+    if shape.is_discrete:
+        return NodeWalker if type(shape.cells()[0]) is int else GridWalker
+    return {1: LineWalker, 2: PlaneWalker, 3: RoomWalker}[len(shape.extent)]
+
+
+@pytest.mark.parametrize("shape", GRIDS + BOXES + WEBS[:-1], ids=str)  # no field can hold a text
 def test_queries_in_turns_equal_brute_force(engine, shape):
-    by_axes = {1: LineWalker, 2: PlaneWalker, 3: RoomWalker}
     model = hb.Model(seed=1, engine=engine, schedule="sequential")
     model.space = shape.build()
-    model.space.scatter(
-        model.add_many(GridWalker if shape.is_grid else by_axes[len(shape.extent)], 90)
-    )
+    model.space.scatter(model.add_many(walker_for(shape), 90))
     script, expected = random.Random(2), []
     places = {agent.id: agent.pos for agent in model.agents}
     for step in range(1, 7):
@@ -209,7 +133,7 @@ def test_queries_in_turns_equal_brute_force(engine, shape):
             if shape.has_room(places, id, pos):
                 places[id] = pos
             agent.goal = places[id]
-            if shape.torus and shape.is_grid:
+            if shape.torus and shape.is_discrete:
                 agent.goal = (places[id][0] - shape.extent[0], places[id][1] + 2 * shape.extent[1])
             agent.reach = script.choice(shape.radii) if step > 3 else shape.radii[step]
             agent.leaves = script.random() < 0.05
@@ -232,13 +156,14 @@ def test_scatter_gives_one_layout_on_both_engines_and_respects_capacity(shape):
         space.scatter(dots)
         layouts.append([dot.pos for dot in dots])
         assert all(dot in space.agents_at(dot.pos) for dot in dots)
-        assert len(space.neighbors(dots.pick(), 1000)) == len(dots) - 1
+        places, one = dict(enumerate(layouts[-1])), dots.pick()
+        assert ids(space.neighbors(one, 1000)) == shape.neighbors(places, one.id, 1000)
     assert layouts[0] == layouts[1]
     if shape.capacity:
         assert Counter(layouts[0]) == dict.fromkeys(shape.cells(), shape.capacity)
 
 
-@every_space
+@every_area
 def test_a_move_wraps_on_a_torus_and_else_raises_off_the_edge(engine, shape):
     origin = (0,) * len(shape.extent)
     _, space, dot = world(engine, shape.build(), origin)
@@ -252,7 +177,7 @@ def test_a_move_wraps_on_a_torus_and_else_raises_off_the_edge(engine, shape):
             assert (dot.pos, ids(space.agents_at(origin))) == (origin, [0])
 
 
-@every_space
+@every_area
 def test_a_position_that_is_none_is_refused_and_changes_nothing(engine, shape):
     origin = (0,) * len(shape.extent)
     _, space, dot = world(engine, shape.build(), origin)
@@ -266,14 +191,11 @@ def test_a_position_that_is_none_is_refused_and_changes_nothing(engine, shape):
     assert (dot.pos, ids(space.agents_at(origin))) == (origin, [0])
 
 
-def assert_even(values, options):
-    counts, share = Counter(values), 1 / len(options)
-    assert set(counts) == set(options)
-    spread = math.sqrt(len(values) * share * (1 - share))
-    assert max(abs(count - len(values) * share) for count in counts.values()) <= 4.5 * spread
+def lattice_network(width, height, torus=False):
+    return hb.Network(nx.grid_2d_graph(width, height, periodic=torus))
 
 
-@pytest.fixture(params=[hb.Grid, hb.Continuous])
+@pytest.fixture(params=[hb.Grid, hb.HexGrid, hb.Continuous, lattice_network])
 def kind(request):
     return request.param
 
@@ -292,11 +214,12 @@ def test_two_agents_at_one_point_each_find_exactly_the_other(engine, kind):
 
 
 def test_a_radius_larger_than_the_torus_finds_everyone_else_once(engine, kind):
-    model, space = world(engine, kind(4, 3, torus=True))
+    model, space = world(engine, kind(3, 4, torus=True))
     space.scatter(model.add_many(Dot, 30))
     assert sorted(ids(space.neighbors(model.agents["Dot#0"], 10**30))) == list(range(1, 30))
 
 
+@pytest.mark.parametrize("kind", [hb.Grid, hb.HexGrid, hb.Continuous])
 def test_a_move_over_the_corner_of_a_torus_wraps_both_axes(engine, kind):
     _, space, dot = world(engine, kind(12, 10, torus=True), (11, 9))
     space.move(dot, (dot.pos[0] + 3, dot.pos[1] + 1))
@@ -368,6 +291,7 @@ def test_an_agent_may_be_in_several_spaces_and_leaves_them_all(engine):
         (lambda: hb.Grid(5, 5, capacity=0), "capacity"),
         (lambda: hb.Grid(5, 5, neighborhood="von neumann"), "Did you mean 'von_neumann'"),
         (lambda: hb.Grid(10**6, 10**6), "too large for memory"),
+        (lambda: hb.HexGrid(4, 5, torus=True), "even height, such as 6"),
         (lambda: hb.Continuous(), "one to three"),
         (lambda: hb.Continuous(1, 1, 1, 1), "one to three"),
         (lambda: hb.Continuous(5, math.nan), "positive"),
@@ -379,12 +303,138 @@ def test_an_impossible_space_is_refused(make, message):
         make()
 
 
-@pytest.mark.parametrize("shape", [shape for shape in GRIDS if not shape.capacity], ids=str)
+every_cell_space = pytest.mark.parametrize(
+    "shape", [shape for shape in GRIDS + WEBS if not shape.capacity], ids=str
+)
+
+
+@every_cell_space
 def test_adjacent_cells_equal_brute_force(shape):
     _, grid = world("python", shape.build())
     for cell, radius in itertools.product(shape.cells(), (0, 2, 20, 1)):
-        near = [other for other in shape.cells() if 0 < shape.distance(cell, other) <= radius]
-        assert grid.adjacent(cell, radius) == sorted(near, key=lambda pos: shape.order(cell, pos))
+        assert grid.adjacent(cell, radius) == shape.adjacent(cell, radius)
+
+
+class Surveyor(hb.Agent):
+    def step(self):
+        space = self.model.space
+        for radius in (0, 1, 2, 20):
+            for cell in space.adjacent(self.pos, radius):
+                self.log(Saw(space.distance(self.pos, cell), space.agents_at(cell)[0].id))
+
+
+@every_cell_space
+def test_adjacent_cells_and_distances_in_turns_equal_brute_force(shape):
+    model, cells = hb.Model(seed=1, engine="compiled", schedule="sequential"), shape.cells()
+    model.space = shape.build()
+    for cell in cells:
+        model.space.place(model.add(Surveyor()), cell)
+    assert model.run(1).events[Saw].drop("step", "time").rows() == [
+        (id, shape.distance(cell, other), cells.index(other))
+        for id, cell in enumerate(cells)
+        for radius in (0, 1, 2, 20)
+        for other in shape.adjacent(cell, radius)
+    ]
+
+
+def test_the_six_neighbours_of_a_hexagon_are_drawn_equally_far():
+    grid = hb.HexGrid(5, 5)
+    for cell in [(2, 2), (2, 1)]:
+        gaps = [math.dist(grid.center(cell), grid.center(other)) for other in grid.adjacent(cell)]
+        assert gaps == pytest.approx([1] * 6)
+
+
+class Drawer(hb.Agent):
+    centre: tuple[float, float] = (0.0, 0.0)
+
+    def step(self):
+        self.centre = self.model.space.center(self.pos)
+
+
+def test_an_agent_knows_where_its_hexagon_is_drawn(engine):
+    model, grid = world(engine, hb.HexGrid(4, 4))
+    grid.place(drawer := model.add(Drawer()), (2, 3))
+    model.run(1)
+    assert drawer.centre == (2.5, 3 * (math.sqrt(3) / 2))
+
+
+class Watcher(hb.Agent):
+    see_radius = 2
+
+    def see(self, others):
+        for other in others:
+            self.log(Saw(0, other.id))
+
+    def step(self):
+        space = self.model.space
+        space.move(self, space.locate(space.random_position()))
+
+
+@one_of_each
+def test_see_radius_and_recording_pos_work_in_every_space(shape):
+    fingerprints = set()
+    for engine in ("python", "compiled"):
+        model = hb.Model(seed=1, engine=engine, schedule="sequential", record=["Watcher.pos"])
+        model.space = shape.build()
+        model.space.scatter(model.add_many(Watcher, 40))
+        places, results, expected = {a.id: a.pos for a in model.agents}, model.run(1), []
+        before = dict(places)
+        for agent in model.agents:
+            expected += [(agent.id, other) for other in shape.neighbors(places, agent.id, 2)]
+            places[agent.id] = agent.pos
+        assert results.events[Saw].select("agent", "other").rows() == expected
+        recorded = [tuple(p) if type(p) is list else p for p in results.agents["pos"].to_list()]
+        assert recorded == [*before.values(), *places.values()]
+        fingerprints.add(model.fingerprint())
+    assert len(fingerprints) == 1
+
+
+@one_of_each
+def test_without_shortcuts_every_move_goes_through_one_hook(engine, shape):
+    script, (model, space) = random.Random(1), world(engine, shape.build())
+    first, second, puts, put = shape.point(script), shape.point(script), [], space._put
+    space._drop_shortcuts()
+    space._put = lambda agent, pos: (puts.append(pos), put(agent, pos))
+    for _ in range(2):
+        space.place(dot := model.add(Dot()), first)
+    space.move(dot, second)
+    assert (puts, dot.pos) == ([first, first, second], second)
+
+
+class Seeker(hb.Agent):
+    k: int = 1
+
+    def step(self):
+        for other in self.model.space.nearest(self, self.k):
+            self.log(Saw(0, other.id))
+        for other in self.model.space.nearest(self, self.k, of=Spot):
+            self.log(Saw(1, other.id))
+
+
+@pytest.mark.parametrize("shape", BOXES, ids=str)
+def test_the_nearest_equal_brute_force_with_ties_by_id(engine, shape):
+    model, script = hb.Model(seed=1, engine=engine, schedule="sequential"), random.Random(4)
+    model.space = space = shape.build()
+    for id in range(200):
+        agent = Seeker(k=script.choice([0, 1, 2, 7, 30, 500])) if id % 10 else Spot()
+        space.place(model.add(agent), shape.point(script))
+    places, expected = {agent.id: agent.pos for agent in model.agents}, []
+    for agent in model.agents.of(Seeker):
+        pos = agent.pos
+        ranked = sorted((shape.distance(pos, p), id) for id, p in places.items() if id != agent.id)
+        anyone = [id for _, id in ranked][: agent.k]
+        spots = [id for _, id in ranked if id % 10 == 0][: agent.k]
+        assert ids(space.nearest(agent, agent.k)) == anyone
+        assert ids(space.nearest(agent, agent.k, of=Spot)) == spots
+        expected += [(agent.id, 0, id) for id in anyone] + [(agent.id, 1, id) for id in spots]
+    assert model.run(1).events[Saw].drop("step", "time").rows() == expected
+
+
+def test_a_negative_number_of_nearest_is_refused(engine):
+    model, space = world(engine, hb.Continuous(5))
+    space.place(model.add(Seeker(k=-1)), (1,))
+    with pytest.raises(hb.HubbubError, match="k must be a whole number"):
+        model.run(1)
 
 
 class Drew(hb.Event):
@@ -543,3 +593,58 @@ def test_agents_and_the_model_share_layers_across_several_spaces(engine):
     assert model.wear.tolist() == [[1, 4], [2, 1], [4, 2]]
     assert [model.opinions.position(agent) for agent in model.agents] == [(0.0,), (1.0,)]
     assert model.agents.column("colleagues").tolist() == [0, 1]
+
+
+class Local(hb.Agent):
+    """Is in one space only, so it has a `pos`."""
+
+    company: int = 0
+
+    def step(self):
+        self.company = len(self.model.hexes.agents_at(self.pos))
+
+
+class Socialite(hb.Agent):
+    met: int = 0
+
+    def step(self):
+        model = self.model
+        model.hexes.move(self, model.hexes.random_adjacent(model.hexes.position(self)))
+        for other in model.hexes.neighbors(self, of=Socialite):
+            model.friends.connect(self, other)
+        for other in model.opinions.nearest(self):
+            model.friends.disconnect(self, other)
+        self.met += len(model.friends.neighbors(self))
+        if self.random.random() < 0.05:
+            self.remove()
+
+
+class Society(hb.Model):
+    def setup(self):
+        people = self.add_many(Socialite, 30)
+        self.friends = hb.Network([], people)
+        self.hexes, self.opinions = hb.HexGrid(8, 8), hb.Continuous(1, 1, 1)
+        self.opinions.scatter(people)
+        self.add_many(Local, 5)
+        self.hexes.scatter(self.agents)
+
+
+def test_three_kinds_of_space_in_one_model_agree_between_engines():
+    slow, fast = (Society(seed=1, engine=e, record=["Local.pos"]) for e in ("python", "compiled"))
+    assert slow.run(10).agents.equals(fast.run(10).agents)
+    assert slow.fingerprint() == fast.fingerprint()
+    assert slow.agents.of(Socialite).min("met") > 0
+    assert len(slow.agents) < 35
+
+
+class Hexling(Dot):
+    pass
+
+
+def test_pos_is_recorded_for_classes_in_spaces_of_different_kinds(engine):
+    model = hb.Model(seed=1, engine=engine, record=["Spot.pos", "Hexling.pos"])
+    model.roads, model.hexes = hb.Network([(0, 1)]), hb.HexGrid(3, 3)
+    model.roads.place(model.add(Spot()), 0)
+    model.hexes.place(model.add(Hexling()), (1, 2))
+    first, second = model.run(0).agents["pos"].to_list()
+    assert (first, tuple(second)) == (0, (1, 2))

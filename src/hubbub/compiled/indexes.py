@@ -119,7 +119,8 @@ class NativeCellIndex(NativeIndex):
         return refs[: grid.grid_fill(self.address, address(refs), address(cells), len(refs))]
 
     def cells_of(self, refs: Refs) -> NDArray[Any]:
-        return self.positions(refs) @ np.array([self._data.height, 1])
+        cells: NDArray[Any] = self.positions(refs) @ np.array([self._data.height, 1])
+        return cells
 
     def counts(self) -> NDArray[Any]:
         """The agents in each cell; without a capacity, at most 1."""

@@ -217,8 +217,12 @@ class Space(ABC, Generic[P]):
         return PositionIndex()
 
 
+def is_real(value: Any) -> bool:
+    return isinstance(value, (int, float, numbers.Real))  # the last alone is slow
+
+
 def check_radius(radius: Any) -> None:
-    if not (isinstance(radius, (int, float, numbers.Real)) and radius >= 0):
+    if not (is_real(radius) and radius >= 0):
         raise InputError(f"The radius must be a number of at least 0, not {radius!r}.")
 
 

@@ -1,7 +1,6 @@
 """Reads what a network can be made from: a NetworkX graph, tuples, a table, or groups."""
 
 import math
-import numbers
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from hubbub.core.agent import Agent, not_added
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import InputError
 from hubbub.space.adjacency import Numbers, ranges
-from hubbub.space.base import RUNNING
+from hubbub.space.base import RUNNING, is_real
 from hubbub.space.labels import AnyLabels, Labels, WholeLabels, sorted_labels
 
 MAX_GROUP_EDGES = 50_000_000
@@ -58,7 +57,7 @@ def _refuse_options(options: dict[str, Any], what: str) -> None:
 
 
 def checked_weight(weight: Any) -> float:
-    if not (isinstance(weight, (float, int, numbers.Real)) and abs(weight) <= sys.float_info.max):
+    if not (is_real(weight) and abs(weight) <= sys.float_info.max):
         raise InputError(f"An edge's weight must be a finite number, not {weight!r}.")
     return float(weight)
 
@@ -122,10 +121,10 @@ def _from_rows(nodes: list[Any], rows: list[Any], agents: AgentSet[Any] | None) 
     except TypeError as error:
         raise InputError(f"A node must be hashable, as a tuple is ({error}).") from None
     if agents is None:
+        if any(map(_is_blank, distinct)):
+            raise InputError("A node is NaN or None, which names nothing. Drop or rename it.")
         labels = sorted_labels(distinct)
         number = {node: labels.number(node) for node in distinct}
-        if None in number.values():
-            raise InputError("A node is NaN, which equals nothing. Drop or rename it.")
     else:
         labels = WholeLabels(agents.column("id"))
         number = {node: _node_of(node, agents, labels) for node in distinct}
@@ -168,7 +167,7 @@ def _from_table(table: Any, agents: AgentSet[Any] | None, options: dict[str, Any
 def agent_set(agents: Any) -> AgentSet[Any]:
     if isinstance(agents, AgentSet):
         return agents
-    listed = list(agents) if isinstance(agents, Iterable) else [None]
+    listed: list[Any] = list(agents) if isinstance(agents, Iterable) else [None]
     if not listed or not all(isinstance(each, Agent) for each in listed):
         raise InputError(
             f"Expected an agent set, such as model.agents, or a list of agents, not {agents!r:.80}."
@@ -230,7 +229,7 @@ def _by_value(values: Numbers) -> tuple[Numbers, Numbers]:
 
 
 def _is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, float) and math.isnan(value))
+    return value is None or (isinstance(value, (float, np.floating)) and math.isnan(value))
 
 
 def _by_list(groups: Any, agents: AgentSet[Any], labels: WholeLabels) -> tuple[Numbers, Numbers]:

@@ -108,7 +108,8 @@ class Network(Discrete[Any]):
         return self._labels[self._number(pos)]
 
     def _number(self, pos: Any) -> int:
-        if (number := self._nodes.number(pos)) is not None:
+        number: int | None = self._nodes.number(pos)
+        if number is not None:
             return number
         if isinstance(pos, Agent):
             cure = "For an agent's node, use network.position(agent)."

@@ -67,10 +67,12 @@ class NodeLayer(Layer):
         return np.asarray(self).view(Layer)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(list(self.tolist()))
+        values: list[Any] = self.tolist()
+        return iter(values)
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(self.tolist()))
+        values: list[Any] = self.tolist()
+        return reversed(values)
 
     def __repr__(self) -> str:
         return repr(self._as_sequence())
