@@ -195,6 +195,32 @@ class Model:
         engine.add_many(cls, int(n), fields)
         return AgentSet(engine, engine.roster(cls), cls, low, engine.next_id)
 
+    def add_from(
+        self,
+        cls: type[A],
+        table: Any,
+        /,
+        *,
+        ignore: bool | str | Iterable[str] = False,
+        sheet: str | None = None,
+        decimal: str | None = None,
+        **fields: Any,
+    ) -> AgentSet[A]:
+        """Add an agent for each row of a data frame, or of a CSV, TSV, Parquet or xlsx file.
+
+        Columns match fields whatever their case or spacing, and a `name` column names the
+        agents. `ignore` lists columns to pass over; True passes over all unknown ones. `sheet`
+        picks a workbook's sheet, and `decimal` settles a number like 1,234. `fields` gives what
+        the table lacks, as in `add_many`. A fault raises with the file, row and column, and
+        adds nobody.
+        """
+        from hubbub.data.population import add_population  # this loads Polars
+
+        engine = self._engine
+        low = engine.next_id
+        add_population(engine, cls, table, fields, ignore=ignore, sheet=sheet, decimal=decimal)
+        return AgentSet(engine, engine.roster(cls), cls, low, engine.next_id)
+
     def remove(self, agent_or_name: Agent[Any] | str) -> None:
         """Take an agent out of every set and space at once. Doing so twice is harmless."""
         agent = agent_or_name
