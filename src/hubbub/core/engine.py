@@ -66,6 +66,7 @@ class Engine(ABC):
         self.actor_of_task: Any = None  # while async calls overlap, says whose call is asking
         self.spaces: list[Any] = []
         self.names = Names(self)
+        self.input_files: dict[str, str] = {}  # the SHA-256 of each table read, by path as given
         self.actor: Agent[Any] | None = None
         self.agents_key = key_for(seed, "agents")
         self.shuffle_key = key_for(seed, "shuffle")

@@ -1,7 +1,10 @@
-"""Agents' names: those given to `add`, and the default `Class#id`."""
+"""Agents' names: those given to `add`, those from tables, and the default `Class#id`."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, Protocol
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError, UnknownNameError, suggest
@@ -9,19 +12,62 @@ from hubbub.core.errors import InputError, UnknownNameError, suggest
 if TYPE_CHECKING:
     from hubbub.core.engine import Engine
 
-_DEFAULT_NAME = re.compile(r"\w+#([0-9]{1,10})")
+DEFAULT_NAME = re.compile(r"\w+#([0-9]{1,10})")
+RESERVED_NAMES = ("ENV", "all")
+_SUGGESTED_FROM = 20_000  # comparing with more names would hold up the error
+
+
+class NameColumn(Protocol):
+    """The different names of agents with consecutive ids."""
+
+    def __len__(self) -> int: ...
+
+    def __getitem__(self, place: int) -> str: ...
+
+    def find(self, name: str) -> int | None: ...
+
+
+class GivenNames(Mapping[int, str]):
+    """The name of each agent that was given one, by id."""
+
+    def __init__(self) -> None:
+        self.single: dict[int, str] = {}
+        self.columns: list[NameColumn] = []
+        self.firsts: list[int] = []  # the id at the top of each column
+
+    def get(self, id: int, default: Any = None) -> Any:
+        if self.firsts and (rank := bisect_right(self.firsts, id)):
+            column, place = self.columns[rank - 1], id - self.firsts[rank - 1]
+            if place < len(column):
+                return column[place]
+        return self.single.get(id, default)
+
+    def __getitem__(self, id: int) -> str:
+        name: str | None = self.get(id)
+        if name is None:
+            raise KeyError(id)
+        return name
+
+    def __iter__(self) -> Iterator[int]:
+        pairs = zip(self.firsts, self.columns, strict=True)
+        return chain(self.single, *(range(first, first + len(each)) for first, each in pairs))
+
+    def __len__(self) -> int:
+        return len(self.single) + sum(map(len, self.columns))
 
 
 class Names:
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
         self._ids: dict[str, int] = {}
-        self.given: dict[int, str] = {}
+        self._found: dict[str, int] = {}  # in the columns, which are slow to search
+        self._columns_end = 0
+        self.given = GivenNames()
 
     def check_free(self, name: str) -> None:
         if not isinstance(name, str) or not name:
             raise InputError(f"An agent's name must be some text, not {name!r}.")
-        if name in ("ENV", "all") or "@" in name or _DEFAULT_NAME.fullmatch(name):
+        if name in RESERVED_NAMES or "@" in name or DEFAULT_NAME.fullmatch(name):
             raise InputError(
                 f"The name {name!r} is reserved, as are 'ENV', 'all', names with '@' and "
                 "names like 'Sheep#7'. Choose another."
@@ -31,14 +77,32 @@ class Names:
 
     def give(self, name: str, id: int) -> None:
         self._ids[name] = id
-        self.given[id] = name
+        self.given.single[id] = name
+
+    def give_column(self, names: NameColumn, first: int) -> None:
+        self.given.columns.append(names)
+        self.given.firsts.append(first)
+        self._columns_end = first + len(names)
+        self._found.clear()
+
+    def _in_columns(self, name: str) -> int:
+        if name in self._found:
+            return self._found[name]
+        for first, column in zip(self.given.firsts[::-1], self.given.columns[::-1], strict=True):
+            if (place := column.find(name)) is not None:
+                self._found[name] = first + place
+                return first + place
+        return -1
 
     def id_of(self, name: str) -> int | None:
         """The id of the last agent that can have had this name, removed or not."""
-        if name in self._ids:
-            return self._ids[name]
-        match = _DEFAULT_NAME.fullmatch(name)
-        return int(match[1]) if match and int(match[1]) < self._engine.next_id else None
+        id = self._ids.get(name, -1)
+        if id >= self._columns_end:
+            return id
+        if match := DEFAULT_NAME.fullmatch(name):
+            return int(match[1]) if int(match[1]) < self._engine.next_id else None
+        id = max(id, self._in_columns(name))
+        return None if id < 0 else id
 
     def living(self, id: int) -> Agent[Any] | None:
         engine = self._engine
@@ -58,5 +122,6 @@ class Names:
     def unknown(self, name: str) -> UnknownNameError:
         if self.was_removed(name):
             return UnknownNameError(f"The agent {name!r} has been removed.")
-        cure = suggest(name, self._ids) if self._ids else "Default names look like 'Sheep#7'."
+        known = list(islice(self.given.values(), _SUGGESTED_FROM))
+        cure = suggest(name, known) if known else "Default names look like 'Sheep#7'."
         return UnknownNameError(f"There is no agent named {name!r}. {cure}")

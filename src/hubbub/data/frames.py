@@ -7,8 +7,10 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hubbub.core.columns import Column, plain
+from hubbub.core.names import GivenNames
 from hubbub.core.types import Choice, Fixed, Maybe, Ref, Type
 from hubbub.data.collector import Table
+from hubbub.data.name_column import names_frame
 from hubbub.messaging.trace import COLUMNS
 
 # A table as it stood: the table, and the rows that it had.
@@ -30,7 +32,7 @@ def metrics_frame(slices: list[Slice]) -> pl.DataFrame:
     return frame(joined, joined.rows)
 
 
-def agents_frame(slices: list[tuple[type, Slice]], names: dict[int, str]) -> pl.DataFrame:
+def agents_frame(slices: list[tuple[type, Slice]], names: GivenNames) -> pl.DataFrame:
     if not slices:
         schema = {"step": pl.Int64, "id": pl.Int64, "name": pl.String, "class": pl.String}
         return pl.DataFrame(schema=schema)
@@ -41,7 +43,8 @@ def agents_frame(slices: list[tuple[type, Slice]], names: dict[int, str]) -> pl.
     table = pl.concat(_reconciled(frames), how="diagonal_relaxed").sort("step", "id")
     name = pl.concat_str("class", "id", separator="#")
     if names:
-        name = pl.col("id").replace_strict(names, default=name, return_dtype=pl.String)
+        given = names_frame(names)
+        name = pl.col("id").replace_strict(given["id"], given["name"], default=name)
     return table.select(
         "step", "id", name.alias("name"), "class", pl.exclude("step", "id", "class")
     )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import InputError, UnknownNameError, suggest
+from hubbub.core.names import GivenNames
 from hubbub.core.version import __version__
 from hubbub.data.collector import Collector, Table, new_log
 from hubbub.messaging import trace
@@ -216,7 +217,7 @@ def _frames() -> Any:
 
 
 def snapshot(
-    collector: Collector, names: dict[int, str], memory: dict[Any, Any], facts: dict[str, Any]
+    collector: Collector, names: GivenNames, memory: dict[Any, Any], facts: dict[str, Any]
 ) -> Results:
     """The rows so far. Costs nothing a row until a table is asked for."""
     sheets = [sheet for sheet in (collector.on_beat, collector.off_beat) if sheet]

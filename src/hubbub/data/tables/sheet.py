@@ -1,0 +1,81 @@
+"""What text files and workbooks share: rows as people lay them out, with gaps between."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from hubbub.data.tables.table import Batch, Cells, Table
+
+_TOTAL = r"(?i)^((grand |sub-?)?totals?|sum):?$"
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows below the header."""
+
+    first_row: int
+    columns: list[Cells]
+
+
+class Sheet(Table):
+    def __init__(self) -> None:
+        # By the index of each batch's first row of data: the row numbers, as a range if possible.
+        self._rows: dict[int, range | pl.Series] = {}
+
+    @abstractmethod
+    def blocks(self) -> Iterator[Block]:
+        """At least one block, each with at least a column a heading."""
+
+    def batches(self) -> Iterator[Batch]:
+        start, last = 0, None
+        for block in self.blocks():
+            columns = block.columns
+            filled = columns[0].values.is_not_null()
+            for cells in columns[1:]:
+                filled |= cells.values.is_not_null()
+            rows: range | pl.Series = range(block.first_row, block.first_row + len(filled))
+            if not filled.all():
+                rows = filled.arg_true() + block.first_row
+                columns = [_only(cells, filled) for cells in columns]
+            batch = Batch(start, len(rows), columns)
+            if batch.size:
+                self._rows[start], last = rows, batch
+                self._check(batch)
+            yield batch
+            start += batch.size
+        if last:
+            self._refuse_total(last)
+
+    def row_number(self, index: int) -> int:
+        start = max(start for start in self._rows if start <= index)
+        return int(self._rows[start][index - start])
+
+    def row(self, index: int) -> str:
+        return f"row {self.row_number(index)}"
+
+    def _check(self, batch: Batch) -> None:
+        named = [place for place, heading in enumerate(self.headings) if heading]
+        repeats = batch.columns[named[0]].values == self.headings[named[0]]
+        for place in named[1:]:
+            repeats &= batch.columns[place].values == self.headings[place]
+        if repeats.any():
+            index = batch.start + repeats.arg_true()[0]
+            raise self.fault(index, named[0], "this row repeats the header. Delete it.")
+
+    def _refuse_total(self, batch: Batch) -> None:
+        cells = [each.values[-1:] for each in batch.columns]
+        place = next(place for place, cell in enumerate(cells) if cell[0] is not None)
+        if cells[place].str.contains(_TOTAL)[0]:
+            raise self.fault(
+                batch.start + batch.size - 1,
+                place,
+                f"{cells[place][0]!r} looks like a row of totals. Delete it, or if it is data, "
+                "move it up.",
+            )
+
+
+def _only(cells: Cells, kept: pl.Series) -> Cells:
+    is_number = None if cells.is_number is None else cells.is_number.filter(kept)
+    return Cells(cells.values.filter(kept), is_number)

@@ -1,0 +1,75 @@
+"""Opens whatever was given as a table."""
+
+import hashlib
+import os
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from hubbub.core.errors import InputError, suggest
+from hubbub.data.tables.delimited import Delimited
+from hubbub.data.tables.in_memory import InMemory, in_memory
+from hubbub.data.tables.table import Table
+
+_TEXT, _PARQUET, _XLSX = (".csv", ".tsv", ".tab", ".txt"), (".parquet", ".pq"), (".xlsx", ".xlsm")
+
+
+def open_table(
+    given: Any, expected: Collection[str], sheet: str | None, decimal: str | None
+) -> Table:
+    """`expected` are headings by which to know the header, below any title."""
+    if decimal not in (None, ".", ","):
+        raise InputError(f'decimal= takes "." or ",", not {decimal!r}.')
+    label = os.fspath(given) if isinstance(given, (str, os.PathLike)) else None
+    if sheet is not None and not (label and label.lower().endswith(_XLSX)):
+        raise InputError("sheet= picks a sheet of an xlsx file, and this is none. Leave it out.")
+    if label is None:
+        return in_memory(given)
+    path = Path(os.path.expanduser(label))
+    try:
+        with path.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        table = _open_file(path, label, expected, sheet, decimal)
+    except OSError as error:
+        raise InputError(f"Cannot read {label:.200}: {error.strerror}. {_cure(path)}") from None
+    table.file = {label: digest}
+    return table
+
+
+def _open_file(
+    path: Path, label: str, expected: Collection[str], sheet: str | None, decimal: str | None
+) -> Table:
+    ending = path.suffix.lower()
+    if ending in _TEXT:
+        return Delimited(path, label, expected, decimal)
+    if ending in _XLSX:
+        from hubbub.data.tables.workbook import Workbook  # loads fastexcel
+
+        return Workbook(path, label, expected, sheet)
+    if ending in _PARQUET:
+        try:
+            frame = pl.read_parquet(path.absolute(), glob=False, hive_partitioning=False)
+        except pl.exceptions.PolarsError as error:
+            raise InputError(f"{label} is no Parquet file ({error}). Write it again.") from None
+        # pandas stores an index that has no name as this column.
+        frame = frame.drop("__index_level_0__", strict=False)
+        return InMemory(label, list(frame.to_dict().items()))
+    raise InputError(
+        f"{label} does not end in .csv, .tsv, .parquet or .xlsx. Save it as one of those."
+    )
+
+
+def _cure(path: Path) -> str:
+    try:
+        near = "" if path.exists() else suggest(path.name, os.listdir(path.parent))
+    except OSError:
+        near = ""
+    if near.startswith("Did"):
+        return near
+    return (
+        "Check the path."
+        if path.is_absolute()
+        else f"Check the path, which starts in {Path.cwd()}."
+    )

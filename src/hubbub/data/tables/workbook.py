@@ -1,0 +1,126 @@
+"""xlsx files."""
+
+import io
+import re
+import zipfile
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from xml.etree import ElementTree
+
+import fastexcel
+import polars as pl
+
+from hubbub.core.errors import InputError, suggest
+from hubbub.data.tables.header import SEARCHED_ROWS, best_header
+from hubbub.data.tables.sheet import Block, Sheet
+from hubbub.data.tables.table import Cells, trimmed
+
+# A cell that shows an error, or a formula that was saved without its result.
+_FAILED = re.compile(
+    rb'<c r="([A-Z]+)([0-9]+)"(?:[^>]* t="e"[^>/]*>(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)?<v>([^<]*)'
+    rb'|(?![^>]* t="str")[^>/]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>)'
+)
+
+
+class Workbook(Sheet):
+    def __init__(
+        self, path: Path, label: str, expected: Collection[str], sheet: str | None
+    ) -> None:
+        super().__init__()
+        self.label, data = label, path.read_bytes()
+        try:
+            self._book = fastexcel.read_excel(data)
+            chosen = self._choose(sheet, expected)
+            self._columns = self._cells(chosen, _failed_cells(data, chosen.name))
+        except (fastexcel.FastExcelError, zipfile.BadZipFile, KeyError) as error:
+            cause = str(error).partition("\n")[0]
+            raise InputError(
+                f"{label} cannot be read as a workbook ({cause}). Save it as xlsx, with no "
+                "password, or give it the ending that fits what it holds."
+            ) from None
+        self.label = f"{label}, sheet {chosen.name!r}"
+        self._first_column = chosen.selected_columns[0].absolute_index if self._columns else 0
+        head = _head(pl.DataFrame([cells.values for cells in self._columns]))
+        _, filled, place = best_header(head, expected)
+        if not filled:
+            raise InputError(f"{self.label} is empty. A table needs at least a row of headings.")
+        self.headings = head[place]
+        self.header_row: int = place + 1
+
+    def _load(self, name: str, dtype: fastexcel.DType = "string") -> fastexcel.ExcelSheet:
+        return self._book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
+
+    def _choose(self, name: str | None, expected: Collection[str]) -> fastexcel.ExcelSheet:
+        names = self._book.sheet_names
+        if name is not None:
+            same = [each for each in names if each.casefold() == str(name).casefold()]
+            if not same:
+                raise InputError(f"{self.label} has no sheet {name!r}. {suggest(str(name), names)}")
+            return self._load(same[0])
+        sheets = [self._load(each) for each in names]
+        filled = [each for each in sheets if each.width and each.visible == "visible"] or sheets[:1]
+        fitting = [each for each in filled if best_header(_head(each.to_polars()), expected)[0]]
+        if len(found := fitting or filled) > 1:
+            raise InputError(
+                f"{self.label} has several sheets that could be meant: "
+                f"{', '.join(repr(each.name) for each in found)}. Pick one with sheet=."
+            )
+        return found[0]
+
+    def _cells(self, sheet: fastexcel.ExcelSheet, failed: dict[int, dict[int, str]]) -> list[Cells]:
+        # As text, fastexcel rounds numbers to nine places, and as floats it also parses text.
+        # Only a stored number or boolean has a truth value.
+        floats = self._load(sheet.name, "float").to_polars()
+        truths = self._load(sheet.name, "boolean").to_polars()
+        columns = []
+        for info, text, number, truth in zip(
+            sheet.selected_columns, sheet.to_polars(), floats, truths, strict=True
+        ):
+            is_number = truth.is_not_null() & ~text.is_in(["true", "false"]).fill_null(True)
+            text = Cells(number).text().zip_with(is_number, trimmed(text))
+            if shown := failed.get(info.absolute_index):
+                rows = pl.int_range(len(text), eager=True)
+                text = text.fill_null(rows.replace_strict(shown, default=None))
+            columns.append(Cells(text, is_number))
+        return columns
+
+    def blocks(self) -> Iterator[Block]:
+        skip = self.header_row
+        yield Block(
+            skip + 1,
+            [
+                Cells(
+                    cells.values[skip:], None if cells.is_number is None else cells.is_number[skip:]
+                )
+                for cells in self._columns
+            ],
+        )
+
+    def column(self, place: int) -> str:
+        if self.headings[place]:
+            return super().column(place)
+        letters, number = "", self._first_column + place + 1
+        while number:
+            number, letter = divmod(number - 1, 26)
+            letters = chr(ord("A") + letter) + letters
+        return f"column {letters}"
+
+
+def _head(frame: pl.DataFrame) -> list[list[str]]:
+    return [[cell or "" for cell in row] for row in frame.head(SEARCHED_ROWS).rows()]
+
+
+def _failed_cells(data: bytes, sheet: str) -> dict[int, dict[int, str]]:
+    """By column and row, what stands in cells such as #DIV/0!, which fastexcel reads as empty."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
+        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
+        entry = {each.get("name"): each for each in book.iterfind(".//{*}sheet")}[sheet]
+        link = next(value for name, value in entry.items() if name.endswith("}id"))
+        target = {each.get("Id"): each.attrib["Target"] for each in links}[link]
+        xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+    failed: dict[int, dict[int, str]] = {}
+    for letters, row, shown in _FAILED.findall(xml):
+        column = sum(26**place * (letter - 64) for place, letter in enumerate(letters[::-1])) - 1
+        failed.setdefault(column, {})[int(row) - 1] = shown.decode() or "#UNCALCULATED!"
+    return failed
