@@ -9,6 +9,7 @@ import tracemalloc
 
 import networkx as nx
 import numpy as np
+import polars as pl
 import pytest
 from space_shapes import LABELS, Dot, Spot, Web, assert_even, ids, world
 
@@ -110,6 +111,51 @@ def test_edges_between_agents_names_need_no_list_of_agents(engine):
     assert model.ties.weight(model.agents["cy"], model.agents["ann"]) == 2
 
 
+@either_way
+@pytest.mark.parametrize("labels", ["gaps", "texts"])
+def test_a_table_gives_the_network_that_its_rows_do(tmp_path, labels, directed):
+    rows = [(a, b, n / 4) for n, (a, b) in enumerate(Web(labels, directed).graph.edges)]
+    frame = pl.DataFrame(rows, ["a", "b", "km"], orient="row").with_columns(note=0)
+    frame.write_csv(tmp_path / "roads.csv")
+    frame.write_parquet(tmp_path / "roads.parquet")
+    expected = hb.Network(rows, directed=directed)
+    for table in (frame, tmp_path / "roads.csv", str(tmp_path / "roads.parquet")):
+        network = hb.Network(
+            table, directed=directed, source="a", target="b", weight="km", ignore=["note"]
+        )
+        assert (network.nodes, network.edges()) == (expected.nodes, expected.edges())
+
+
+class Contact(hb.Agent):
+    hours: float = 0.0
+
+    def step(self):
+        for other in self.model.contacts.neighbors(self):
+            self.hours += self.model.contacts.weight(self, other)
+
+
+class Ward(hb.Model):
+    file: str = hb.param("")
+    schedule = "event"
+
+    def setup(self):
+        self.add(Dot()).remove()  # so that ids are not places in the list
+        for name in ("ann", "bob", "cy", "di"):
+            self.add(Contact(), name=name)
+        self.contacts = hb.Network(self.file)
+
+
+def test_a_file_of_contacts_links_agents_by_name(engine, tmp_path):
+    file = tmp_path / "contacts.csv"
+    file.write_text("source,target,weight\nann,di,2\ndi,bob,0.5\nbob,di,0.5\n")
+    model = Ward(file=str(file), engine=engine)
+    model.run(1)
+    assert model.agents.column("hours").tolist() == [2, 0.5, 0, 2.5]
+    file.write_text("source,target\nann,bob\nann,dii\n")
+    with pytest.raises(hb.HubbubError, match=r"(?s)contacts\.csv.*Did you mean 'di'"):
+        Ward(file=str(file), engine=engine).run(0)
+
+
 class Member(hb.Agent):
     home: int = 0
     work: int | None = None
@@ -160,11 +206,13 @@ def test_large_networks_make_no_python_object_an_agent(monkeypatch):
     tracemalloc.start()
     try:
         homes, friends = hb.Network.from_groups(people, "home"), hb.Network(ring, people)
+        listed = hb.Network(pl.DataFrame(ring, ["from", "to"], orient="row"), people)
         hb.Network(ring, capacity=1).scatter(people)
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
     assert (homes.adjacent(4), friends.adjacent(0)) == ([3, 5], [1, count - 1])
+    assert listed.adjacent(0) == friends.adjacent(0)
     assert peak < 800 * count
 
 

@@ -641,10 +641,9 @@ class Hexling(Dot):
     pass
 
 
-def test_pos_is_recorded_for_classes_in_spaces_of_different_kinds(engine):
+def test_positions_of_different_types_are_recorded_as_text(engine):
     model = hb.Model(seed=1, engine=engine, record=["Spot.pos", "Hexling.pos"])
     model.roads, model.hexes = hb.Network([(0, 1)]), hb.HexGrid(3, 3)
     model.roads.place(model.add(Spot()), 0)
     model.hexes.place(model.add(Hexling()), (1, 2))
-    first, second = model.run(0).agents["pos"].to_list()
-    assert (first, tuple(second)) == (0, (1, 2))
+    assert model.run(0).agents["pos"].to_list() == ["0", "[1, 2]"]

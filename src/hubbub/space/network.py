@@ -40,7 +40,7 @@ class Network(Discrete[Any]):
         target: str | None = None,
         weight: str | None = None,
         ignore: Any = False,
-        sheet: Any = None,
+        sheet: str | None = None,
         decimal: str | None = None,
     ) -> None:
         if is_networkx(graph) and directed is None:

@@ -72,7 +72,7 @@ class NodeLayer(Layer):
 
     def __reversed__(self) -> Iterator[Any]:
         values: list[Any] = self.tolist()
-        return reversed(values)
+        return iter(values[::-1])
 
     def __repr__(self) -> str:
         return repr(self._as_sequence())
