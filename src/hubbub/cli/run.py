@@ -32,7 +32,10 @@ def run(
     seed: Annotated[int | None, Option(metavar="S", help="Default: drawn and reported.")] = None,
     engine: Annotated[str | None, Option(metavar="E", help="python or compiled.")] = None,
     schedule: Annotated[
-        str | None, Option(metavar="S", help="random, sequential or event.")
+        str | None, Option(metavar="S", help="random, sequential, simultaneous or event.")
+    ] = None,
+    threads: Annotated[
+        int | None, Option(metavar="N", help="Turns at once, under simultaneous.")
     ] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
@@ -55,7 +58,7 @@ def run(
             cls = find_model(model)
             made = cls(
                 **read_settings(cls, settings or []),
-                **_given(seed=seed, engine=engine, schedule=schedule),
+                **_given(seed=seed, engine=engine, schedule=schedule, threads=threads),
                 **_given(record=record, record_every=record_every, trace_messages=trace or None),
             )
             if trace:

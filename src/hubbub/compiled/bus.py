@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.compiled.compiler.mail import pauses_only_runs
 from hubbub.compiled.compiler.types import content_type
 from hubbub.compiled.memory import RowColumn, Vector
 from hubbub.compiled.native import events, mail, turns
@@ -120,7 +121,7 @@ class NativeBus(EventBus):
         id: int | None,
     ) -> int:
         if type(content) is PauseEvent and any(target is not None for target in targets):
-            raise InputError("The compiled engine pauses only the whole run. Send this to hb.ENV.")
+            raise pauses_only_runs()
         tag, world = self.tag(type(content)), self._world
         kind = self._types[tag]
         try:

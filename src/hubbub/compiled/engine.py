@@ -16,7 +16,7 @@ from hubbub.compiled.indexes import native_index
 from hubbub.compiled.linker import Linker
 from hubbub.compiled.memory import Memory, Vector, address, signed
 from hubbub.compiled.native import rows, turns
-from hubbub.compiled.native.layout import MAX_CLASSES, SLOT_BITS, SLOT_MASK
+from hubbub.compiled.native.layout import MAX_CLASSES, NEWBORN_REF, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.rosters import NativeRoster
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column, each_of
@@ -27,6 +27,7 @@ from hubbub.core.handlers import first_word
 from hubbub.core.interpreter import construct_many
 from hubbub.core.random import Stream
 from hubbub.core.types import Choice, Fixed, Number, Opaque
+from hubbub.simultaneous.rules import newborn_name
 
 if TYPE_CHECKING:
     from hubbub.simulation.model import Model
@@ -47,10 +48,10 @@ class CompiledEngine(Engine):
     next_id, deaths = _in_world("next_id"), _in_world("deaths")
     first_newborn, awaiting_setup = _in_world("first_newborn"), _in_world("awaiting_setup")
 
-    def __init__(self, model: "Model", seed: int, schedule: str) -> None:
+    def __init__(self, model: "Model", seed: int, schedule: str, threads: int) -> None:
         self.memory = Memory()
         self.world = world = self.memory.world
-        super().__init__(model, seed, schedule)
+        super().__init__(model, seed, schedule, threads)
         self.kinds: dict[type, int] = {}
         self.fields = FieldStore(self.memory, self)
         self.everyone = NativeRoster(self)
@@ -76,8 +77,13 @@ class CompiledEngine(Engine):
             for name, field in cls._declared.fields.items():
                 if isinstance(field.type, Opaque) and hasattr(cls, name):
                     setattr(agent, name, field.initial(cls))
-            proxies.make_proxy(agent, self.model, ref, self.names.given.get(ref >> SLOT_BITS))
+            proxies.make_proxy(agent, self.model, ref, self._name_of(ref, cls))
         return agent
+
+    def _name_of(self, ref: int, cls: type) -> str | None:
+        if ref >= NEWBORN_REF:
+            return newborn_name(cls)
+        return self.names.given.get(ref >> SLOT_BITS)
 
     def _sweep_proxies(self) -> None:
         if 2 * (self.deaths - self._deaths_at_sweep) > len(self._proxies):

@@ -127,6 +127,10 @@ class NativeCellIndex(NativeIndex):
         counts = self._counts if len(self._counts) else self._heads != 0
         return counts[: self._space._cells]
 
+    def room_in(self, cells: NDArray[Any]) -> NDArray[Any]:
+        taken = self._counts[cells] if len(self._counts) else self._heads[cells] != 0
+        return self._data.capacity - taken  # type: ignore[no-any-return]
+
     def nth_empty(self, rank: int) -> int:
         grid.grid_list_empties(self.address)
         return int(self._empties[0, rank])

@@ -32,22 +32,22 @@ class Linker:
         model_class: Any = type(engine.model)
         self._hooks = read_hooks(model_class)
         self._stages = {*STAGES, *self._hooks.stages}
-        self._program: Any = None
+        self.program: Any = None
         self.is_outdated = True  # set when the model gains a class or a space, or a space a class
         self._links = 0
         self._columns: list[tuple[int, Any]] = []
         self._logs: dict[Fixed, Vector] = {}
         self._memory.rows_moved = self._point_at_columns
-        self._memory.run_errand = self._run_errand
+        self._memory.run_errand = self.run_errand
 
     def prepare(self) -> None:
-        if self._program and not self._program.holds():
+        if self.program and not self.program.holds():
             self.is_outdated = True
         self.stage_number("setup")
 
     def stage_number(self, stage: str) -> int:
         """Make sure that the machine code fits the model as it is now, and can run `stage`."""
-        program = self._program
+        program = self.program
         if self.is_outdated or stage not in self._stages:
             self._stages.add(stage)
             self._link()
@@ -58,7 +58,7 @@ class Linker:
                 is_current = False
             if not (is_current or (program.data_holds() and self._copy_in())):
                 self._link()
-        return self._program.stages.index(stage)  # type: ignore[no-any-return]
+        return self.program.stages.index(stage)  # type: ignore[no-any-return]
 
     def _link(self) -> None:
         engine = self._engine
@@ -73,7 +73,7 @@ class Linker:
                 "that its agents read keeps changing. Keep that value on the model instead.",
                 stacklevel=2,
             )
-        for program in programs.candidates(engine, classes, self._stages, self._program):
+        for program in programs.candidates(engine, classes, self._stages, self.program):
             self._attach(program)
             if self._copy_in():
                 self.is_outdated = False
@@ -87,24 +87,25 @@ class Linker:
                 engine.register(cls)
         if program.uses_mail:
             engine.bus.open()
-        self._program = program
-        self._words = np.zeros(program.words + 1, np.int64)
-        self._floats = self._words.view(np.float64)
+        self.program = program
+        self.words = np.zeros(program.words + 1, np.int64)
+        self._floats = self.words.view(np.float64)
         self._seen: dict[int, Any] = {each.offset: _UNREAD for each in program.inputs}
         self.held: dict[int, Any] = {}  # what inputs point at, kept alive
         self._columns = []
         for (what, *which), offset in program.links.items():
-            if what == "column":
+            if what in ("column", "shadow"):
                 name, kind, part = which
-                self._columns.append((offset, engine.fields.columns(name, kind)[part]))
+                column = engine.fields.columns(name, kind)[part]
+                self._columns.append((offset, column if what == "column" else column.shadow))
             elif what == "axis":
                 self._columns.append((offset, engine.spaces[which[0]]._index.axes[which[1]]))
-            else:
-                self._words[offset] = self._resolve(what, which[0])
+            elif what != "journal":  # each lane has its own
+                self.words[offset] = self._resolve(what, which[0])
         self._point_at_columns()
         if program.keeps_references:
             self._memory.keep_graves()
-        world.links, world.turns = address(self._words), program.address
+        world.links, world.turns = address(self.words), program.address
 
     def _resolve(self, what: str, which: Any) -> Any:
         engine: Any = self._engine
@@ -120,18 +121,21 @@ class Linker:
             return engine.roster(which).address
         if what == "accepts":
             return address(engine.roster(which).table)
-        if which not in self._logs:
-            self._logs[which] = Vector(self._memory)
-        return self._logs[which].address
+        return self.log_of(which).address
+
+    def log_of(self, event: Fixed) -> Vector:
+        if event not in self._logs:
+            self._logs[event] = Vector(self._memory)
+        return self._logs[event]
 
     def _point_at_columns(self) -> None:
         for offset, column in self._columns:
-            self._words[offset] = column.address
+            self.words[offset] = column.address
 
     def _copy_in(self) -> bool:
         """Give native code the values that it reads. False if one has changed its type."""
         model, seen = self._engine.model, self._seen
-        for each in self._program.inputs:
+        for each in self.program.inputs:
             value = each.read(model)
             if value is seen[each.offset]:
                 continue
@@ -142,12 +146,12 @@ class Linker:
             except Misfit:
                 return False
             for offset, (letter, part) in enumerate(zip(each.type.parts, parts, strict=True)):
-                (self._floats if letter == "d" else self._words)[each.offset + offset] = part
+                (self._floats if letter == "d" else self.words)[each.offset + offset] = part
             seen[each.offset] = _UNREAD if isinstance(value, (list, dict)) else value
         return True
 
     def _copy_out(self, each: Input, before: list[int]) -> None:
-        words = self._words[each.offset : each.offset + len(before)]
+        words = self.words[each.offset : each.offset + len(before)]
         if words.tolist() != before:
             self._seen[each.offset] = _UNREAD
             setattr(self._engine.model, each.name, self._unpack([each.type], words)[0])
@@ -160,7 +164,7 @@ class Linker:
 
     def call(self, stage: str, kernel: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         """Run native code, then hand Python what it wrote, even if it failed."""
-        before = self._words.tolist() if self._program.written else None
+        before = self.words.tolist() if self.program.written else None
         try:
             result = kernel(*arguments)
         except BaseException as error:
@@ -171,7 +175,7 @@ class Linker:
             return result
         world = self._memory.world
         if isinstance(failure, Fault):
-            failure = self._explain(self._program.sites[world.site])
+            failure = self._explain(self.program.sites[world.site])
         actor, world.actor = world.actor, 0
         self._collect(before)
         self._blame(failure, actor, stage)
@@ -187,7 +191,7 @@ class Linker:
         for kind, log in self._logs.items():
             if log.header.length:
                 self._drain(kind, log)
-        for each in self._program.written:
+        for each in self.program.written:
             self._copy_out(each, before[each.offset : each.offset + len(each.type.parts)])
 
     def _blame(self, failure: BaseException, actor: int, stage: str) -> None:
@@ -212,9 +216,9 @@ class Linker:
         error.__context__ = None
         return error.with_traceback(_traceback(site))  # type: ignore[no-any-return]
 
-    def _run_errand(self, number: int) -> None:
+    def run_errand(self, number: int) -> None:
         """Do in Python, as part of the turn under way, something too rare to compile."""
-        engine, site = self._engine, self._program.sites[number]
+        engine, site = self._engine, self.program.sites[number]
         engine.actor = engine.proxy(self._memory.world.actor)
         try:
             site.explain(*self._unpack(site.types, self._memory.details))

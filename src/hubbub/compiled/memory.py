@@ -3,6 +3,7 @@
 import ctypes
 import weakref
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,12 @@ class Vector:
             words[: self.header.length] = self.words
             self._use(words)
 
+    def extend(self, words: NDArray[Any]) -> None:
+        start = self.header.length
+        self.grow(start + words.size)
+        self.header.length = start + words.size
+        self.words[start:] = words.ravel()
+
     @property
     def words(self) -> NDArray[Any]:
         return self._words[: self.header.length]
@@ -60,7 +67,13 @@ class RowColumn:
             self.array[:] = blank
         self.address = address(self.array)
         self._pointers: list[tuple[Any, str]] = []
+        self._memory = memory
         memory.columns.append(self)
+
+    @cached_property
+    def shadow(self) -> "RowColumn":
+        """Where a simultaneous turn keeps its own value until the commit."""
+        return RowColumn(self._memory, self.array.dtype)
 
     def feed(self, structure: Any, member: str) -> "RowColumn":
         """Keep a structure's member pointing at this column."""
@@ -78,53 +91,27 @@ class RowColumn:
             setattr(structure, member, self.address)
 
 
-class Memory:
-    def __init__(self) -> None:
-        self.world = world = layout.Post(rows=1, capacity=1024, ticks=TICKS_BETWEEN_POLLS)
-        self.w = ctypes.addressof(world)
-        self.vectors: weakref.WeakValueDictionary[int, Vector] = weakref.WeakValueDictionary()
-        self.columns: list[RowColumn] = []
-        self.refs = RowColumn(self, np.int64).feed(world, "refs")
-        self.kinds = RowColumn(self, np.int16).feed(world, "kinds")
-        self.streams = RowColumn(self, np.uint64, 2).feed(world, "streams")
-        self._own = {name: Vector(self) for name in ("free", "drafts", "departed", "order")}
-        for name, vector in self._own.items():
-            setattr(world, name, vector.address)
+class Workplace:
+    """A World, and what native code needs to run in it."""
+
+    vectors: weakref.WeakValueDictionary[int, Vector]
+
+    def __init__(self, world: Any) -> None:
+        self.world, self.w = world, ctypes.addressof(world)
         self.details = np.zeros(layout.MAX_DETAILS, np.int64)
-        world.details = address(self.details)
+        world.details, world.ticks = address(self.details), TICKS_BETWEEN_POLLS
         self._scratch: list[NDArray[Any]] = []
         self._grow_scratch(2048)
-        self.rows_moved: Callable[[], None] = lambda: None
-        self.run_errand: Callable[[int], None] = lambda site: None
         self._host = self._serve  # held, since the World's pointer to it does not count
         world.host = id(self._host)
 
-    def __reduce__(self) -> Any:
-        raise RunError("A compiled model cannot be pickled or copied. Keep its results instead.")
-
     def _serve(self, request: int, first: int, second: int) -> None:
-        if request == layout.GROW_ROWS:
-            self.grow_rows(first)
-        elif request == layout.GROW_VECTOR:
+        if request == layout.GROW_VECTOR:
             self.vectors[first].grow(second)
         elif request == layout.GROW_SCRATCH:
             self._grow_scratch(first)
-        elif request == layout.ERRAND:
-            self.run_errand(first)
         else:  # getting here was the point: Python has now run its signal handlers
             self.world.ticks, self.world.polled = TICKS_BETWEEN_POLLS, 1
-
-    def grow_rows(self, needed: int) -> None:
-        if needed > MAX_AGENTS + 1:
-            raise RunError(f"A model holds at most {MAX_AGENTS:,} agents. Limit the births.")
-        if needed > self.world.capacity:
-            capacity = min(-(-max(needed, 2 * self.world.capacity) // 64) * 64, MAX_AGENTS + 1)
-            try:
-                for column in self.columns:
-                    column.grow(capacity)
-                self.world.capacity = capacity
-            finally:
-                self.rows_moved()
 
     def _grow_scratch(self, words: int) -> None:
         # The earlier blocks stay until `tidy`, as lists in them may still be in use.
@@ -139,10 +126,48 @@ class Memory:
         del self._scratch[:-1]
         self.has_outgrown_scratch = False
 
+
+class Memory(Workplace):
+    def __init__(self) -> None:
+        super().__init__(world := layout.Post(rows=1, capacity=1024))
+        self.vectors = weakref.WeakValueDictionary()
+        self.columns: list[RowColumn] = []
+        self.refs = RowColumn(self, np.int64).feed(world, "refs")
+        self.kinds = RowColumn(self, np.int16).feed(world, "kinds")
+        self.streams = RowColumn(self, np.uint64, 2).feed(world, "streams")
+        self.own = {name: Vector(self) for name in ("free", "drafts", "departed", "order")}
+        for name, vector in self.own.items():
+            setattr(world, name, vector.address)
+        self.rows_moved: Callable[[], None] = lambda: None
+        self.run_errand: Callable[[int], None] = lambda site: None
+
+    def __reduce__(self) -> Any:
+        raise RunError("A compiled model cannot be pickled or copied. Keep its results instead.")
+
+    def _serve(self, request: int, first: int, second: int) -> None:
+        if request == layout.GROW_ROWS:
+            self.grow_rows(first)
+        elif request == layout.ERRAND:
+            self.run_errand(first)
+        else:
+            super()._serve(request, first, second)
+
+    def grow_rows(self, needed: int) -> None:
+        if needed > MAX_AGENTS + 1:
+            raise RunError(f"A model holds at most {MAX_AGENTS:,} agents. Limit the births.")
+        if needed > self.world.capacity:
+            capacity = min(-(-max(needed, 2 * self.world.capacity) // 64) * 64, MAX_AGENTS + 1)
+            try:
+                for column in self.columns:
+                    column.grow(capacity)
+                self.world.capacity = capacity
+            finally:
+                self.rows_moved()
+
     def keep_graves(self) -> None:
         if not self.world.graves:
-            self._own["graves"] = Vector(self)
-            self.world.graves = self._own["graves"].address
+            self.own["graves"] = Vector(self)
+            self.world.graves = self.own["graves"].address
 
     def read_list(self, items: int) -> list[int]:
         """The words of a list that a kernel made for Python."""

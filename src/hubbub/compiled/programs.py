@@ -32,6 +32,7 @@ def candidates(
         spaces,
         residents,
         engine.bus._is_event,
+        engine.is_simultaneous,
         frozenset(engine.bus.contents),
     )
     for known, program in list(_recent):

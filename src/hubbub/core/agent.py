@@ -149,10 +149,10 @@ class Agent(Talker, Generic[M]):
     def log(self, event: "Event") -> None:
         """Add a row to `results.events[type(event)]`."""
         try:
-            collector = self.model._collector
+            engine = self.model._engine
         except AttributeError:
             raise not_added(self) from None
-        collector.log(event, self)
+        engine.log(event, self)
 
     def setup(self) -> Any:
         """Hook: runs once, after the model's `setup` or at the end of the step that added it."""

@@ -4,6 +4,7 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -18,10 +19,15 @@ from hubbub.core.names import Names
 from hubbub.core.random import Stream, key_for
 
 if TYPE_CHECKING:
+    from hubbub.core.agentset import AgentSet
+    from hubbub.messaging.events import Event
     from hubbub.simulation.model import Model
 
 MAX_AGENTS = 2**28 - 1
 ALL_IDS = 2**35 - 1  # above every id
+
+# Under "simultaneous" on the Python engine: the turn that this thread or task is taking.
+CURRENT_TURN: ContextVar[Any] = ContextVar("turn", default=None)
 
 # Living agents in order of id, in an engine's own form: a list of objects, or an array.
 Members = Any
@@ -48,8 +54,10 @@ class Engine(ABC):
     deaths: int
     everyone: Roster
 
-    def __init__(self, model: "Model", seed: int, schedule: str) -> None:
+    def __init__(self, model: "Model", seed: int, schedule: str, threads: int) -> None:
         self.model = model
+        self.threads = threads
+        self.is_simultaneous = schedule == "simultaneous"
         self.shuffles = schedule == "random"
         self.steps = 0
         self.time = 0.0
@@ -87,6 +95,9 @@ class Engine(ABC):
             actor = owner
         return actor._stream or self.open_stream(actor)
 
+    def turn(self) -> Any:  # noqa: B027
+        """The caller's turn, if what it does has to wait for a commit."""
+
     @property
     def is_observing(self) -> bool:
         return self._observer_stream is not None
@@ -100,8 +111,7 @@ class Engine(ABC):
         finally:
             self._observer_stream = None
 
-    def register(self, cls: type[Agent[Any]]) -> None:
-        """Get ready for agents of a class that is new to this model."""
+    def check_agent_class(self, cls: type[Agent[Any]]) -> None:
         if not (isinstance(cls, type) and issubclass(cls, Agent)):
             raise InputError(f"Expected a subclass of hb.Agent, not {cls!r}.")
         if cls.__eq__ is not object.__eq__ or cls.__hash__ is not object.__hash__:
@@ -109,6 +119,10 @@ class Engine(ABC):
                 f"{cls.__name__} defines __eq__ or __hash__, perhaps through @dataclass. "
                 "Remove that: agents are told apart by identity, and fields need no decorator."
             )
+
+    def register(self, cls: type[Agent[Any]]) -> None:
+        """Get ready for agents of a class that is new to this model."""
+        self.check_agent_class(cls)
         self.is_async = self.is_async or has_async(cls)
         self.has_rich_turns |= self.is_async or defines(cls, "see") or defines(cls, "idle")
         self.classes.append(cls)
@@ -134,7 +148,7 @@ class Engine(ABC):
         if name is not None:
             self.names.check_free(name)
         self.admit(agent, name)
-        if name is not None:
+        if name is not None and agent._id != ALL_IDS:  # a newborn may have to wait for its id
             self.names.give(name, agent._id)
 
     def add_many(self, cls: type[Agent[Any]], count: int, fields: dict[str, Any]) -> None:
@@ -150,6 +164,15 @@ class Engine(ABC):
                 if name not in given and field.default is REQUIRED:
                     raise missing_field(cls, name)
         self.admit_many(cls, count, given)
+
+    def newcomers(self, cls: type[Agent[Any]], count: int) -> "AgentSet[Any]":
+        """The last `count` agents that were added, all of one class."""
+        from hubbub.core.agentset import AgentSet
+
+        return AgentSet(self, self.roster(cls), cls, self.next_id - count, self.next_id)
+
+    def log(self, event: "Event", agent: Agent[Any] | None) -> None:
+        self.model._collector.log(event, agent)
 
     def roster(self, base: Any = Agent, stage: str | None = None) -> Roster:
         """The agents that are instances of `base` and define the method `stage`."""
@@ -189,6 +212,9 @@ class Engine(ABC):
 
     def prepare(self) -> None:  # noqa: B027
         """Called before each run, once the model's own setup is done."""
+
+    def finish(self) -> None:  # noqa: B027
+        """Called after each run, however it ends."""
 
     def advance(self, limit: int) -> bool:
         """Take up to `limit` default steps in one go, if this engine can."""

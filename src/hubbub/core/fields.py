@@ -17,7 +17,7 @@ T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 REQUIRED: Any = inspect.Parameter.empty
-FRAMEWORK = ("hubbub.core.", "hubbub.simulation.")
+FRAMEWORK = ("hubbub.core.", "hubbub.simulation.", "hubbub.simultaneous.")
 
 
 @dataclass(frozen=True)
@@ -60,6 +60,12 @@ class Observable:
 def observable(default: T = REQUIRED) -> T:
     """Declare a field that others can `see` and ask for, and that subscribers can watch."""
     return Observable(default)  # type: ignore[return-value]
+
+
+class Cover:
+    """What hubbub puts over a field's entry in its class for a while."""
+
+    covered: Any
 
 
 def metric(method: Method) -> Method:
@@ -152,6 +158,7 @@ class Declared:
         }
         for name in {**annotations, **vars(base)}:
             value = vars(base).get(name, REQUIRED)
+            value = value.covered if isinstance(value, Cover) else value
             inherited = self.fields.get(name)
             is_field = bool(
                 name in annotations or inherited or isinstance(value, (Param, Observable))

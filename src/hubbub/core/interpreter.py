@@ -26,8 +26,8 @@ Agents = list[Agent[Any]]
 class PythonEngine(Engine):
     everyone: ListRoster
 
-    def __init__(self, model: "Model", seed: int, schedule: str) -> None:
-        super().__init__(model, seed, schedule)
+    def __init__(self, model: "Model", seed: int, schedule: str, threads: int) -> None:
+        super().__init__(model, seed, schedule, threads)
         self.next_id = 0
         self.deaths = 0
         self.departed: list[int] = []  # the ids of the latest deaths, for rosters to catch up

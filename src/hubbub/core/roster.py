@@ -5,6 +5,7 @@ when it is next used. Removed agents stay in its list as known holes until there
 pay for closing them, so that picking the nth living agent stays cheap while others die.
 """
 
+import threading
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable
 from operator import attrgetter
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from hubbub.core.interpreter import PythonEngine
 
 ID = attrgetter("_id")
+_CATCHING_UP = threading.Lock()  # simultaneous turns may find a roster out of date at once
 
 
 class ListRoster:
@@ -35,8 +37,17 @@ class ListRoster:
 
     def refresh(self) -> None:
         engine = self._engine
+        if self._deaths_seen != engine.deaths or (
+            self._accepts and self._ids_seen != engine.next_id
+        ):
+            with _CATCHING_UP:
+                self._catch_up()
+
+    def _catch_up(self) -> None:
+        engine = self._engine
         if self._deaths_seen != engine.deaths:
             self._note_deaths()
+            self._deaths_seen = engine.deaths
         if self._accepts and self._ids_seen != engine.next_id:
             everyone = engine.everyone.agents
             born = everyone[bisect_left(everyone, self._ids_seen, key=ID) :]
@@ -50,7 +61,6 @@ class ListRoster:
     def _note_deaths(self) -> None:
         departed, agents = self._engine.departed, self.agents
         news = self._engine.deaths - self._deaths_seen
-        self._deaths_seen += news
         if news > len(departed) or 4 * (news + len(self._holes)) ** 2 > len(agents):
             self.agents = [agent for agent in agents if not agent._removed]
             self._holes = []

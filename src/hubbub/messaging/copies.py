@@ -3,11 +3,16 @@
 import copy
 import enum
 import gc
+from collections import deque
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from hubbub.core.agent import Agent
 from hubbub.messaging.events import Event
+
+CONTAINERS = (list, dict, set, deque, np.ndarray)
 
 
 def private_copy(content: Any) -> Any:
@@ -41,3 +46,36 @@ def _shared_parts(content: Any) -> dict[int, Any]:
         else:
             waiting += gc.get_referents(part)
     return shared
+
+
+def detached(value: Any, copies: dict[int, Any] | None = None) -> Any:
+    """A copy of nested containers. Agents and other objects in them stay themselves."""
+    if not isinstance(value, CONTAINERS):
+        return value
+    copies = {} if copies is None else copies
+    if id(value) not in copies:
+        copied = copies[id(value)] = copy.copy(value)
+        if _nests(value):
+            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+                copied[key] = detached(item, copies)  # type: ignore[index]
+    return copies[id(value)]
+
+
+def _nests(value: Any) -> bool:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return any(issubclass(kind, CONTAINERS) for kind in set(map(type, items)))
+
+
+def is_unchanged(value: Any, copied: Any) -> bool:
+    """Whether a value still equals the copy that `detached` made of it."""
+    if value is copied or type(value) is not type(copied):
+        return value is copied
+    if isinstance(value, np.ndarray):
+        return bool(value.shape == copied.shape and value.tobytes() == copied.tobytes())
+    if not _nests(value):
+        return bool(value == copied)
+    if isinstance(value, dict):
+        return value.keys() == copied.keys() and all(
+            is_unchanged(item, copied[key]) for key, item in value.items()
+        )
+    return len(value) == len(copied) and all(map(is_unchanged, value, copied))

@@ -244,6 +244,6 @@ class PythonBus(QueuedBus):
         Overlap(self).call_each(order, stage)
 
     async def _request(self, source: Any, to: Any, content: Any, timeout: float | None) -> Mail:
-        if self._overlap is None or self._overlap.current() is None:
+        if not (self._is_event and self._overlap and self._overlap.current()):
             return await super()._request(source, to, content, timeout)
         return await self._overlap.request(source, to, content, timeout)  # type: ignore[no-any-return]

@@ -62,20 +62,16 @@ class QueuedBus(EventBus):
                 source.name if source else ENV, to, content, delay, conversation
             )
         # Copied first, so that content that cannot be copied leaves the counts as they were.
-        contents = [private_copy(content) for _ in targets] if len(targets) > 1 else [content]
-        now, parent = self._engine.time, call.parent if call else self._parent
+        copies = self._copies(source, targets, content, delay, conversation)
+        parent = call.parent if call else self._parent
         parent = parent if self._answering is None else self._answering
-        due = now + delay if self._is_event else now + math.ceil(delay) * (delay > 1)
         ids = [call.new_id() if call else self._new_id() for _ in targets or [None]]
         if id is not None:
             ids[0], parent = id, None
         self._sent_otherwise += len(targets) - (0 if call else len(ids))
-        copies = []
-        for each_id, target, own in zip(ids, targets, contents, strict=False):
-            copies.append(
-                message := Message(each_id, now, source, target, own, conversation, parent)
-            )
-            message._due, message._group = due, ids[0] if is_broadcast else None
+        for message, each_id in zip(copies, ids, strict=False):
+            message.id, message.parent = each_id, parent
+            message._group = ids[0] if is_broadcast else None
         if copies:
             self._by_id[ids[0]] = copies
         if self._overlap and not delay:
@@ -86,6 +82,18 @@ class QueuedBus(EventBus):
             self._release(copies)
         self._is_plain = not (self._listeners or self._overlap)
         return ids[0]
+
+    def _copies(
+        self, source: Any, targets: list[Any], content: Any, delay: float, conversation: Any
+    ) -> list[Mail]:
+        """A message for each target, still without id or parent."""
+        now, copies = self._engine.time, []
+        due = now + delay if self._is_event else now + math.ceil(delay) * (delay > 1)
+        for target in targets:
+            own = private_copy(content) if len(targets) > 1 else content
+            copies.append(Message(0, now, source, target, own, conversation, None))
+            copies[-1]._due = due
+        return copies
 
     def _new_id(self) -> int:
         self._next_id += 1
@@ -108,7 +116,7 @@ class QueuedBus(EventBus):
             found = [each for each in self._outbox[place : place + 1] if each.id == id]
             if not found and self._by_id:  # ids from outside or from async calls upset the order
                 found = [each for each in self._outbox if each.id == id]
-        found = [each for each in found if each._due is not None and not _is_void(each)]
+        found = [each for each in found if each._due is not None and not is_void(each)]
         for message in found:
             message._due = None
         self._cancelled += len(found)
@@ -128,14 +136,14 @@ class QueuedBus(EventBus):
 
     def _next_time(self) -> float:
         later = self._later
-        while later and (later[0][2]._due is None or _is_void(later[0][2])):
+        while later and (later[0][2]._due is None or is_void(later[0][2])):
             message = heapq.heappop(later)[2]
             self._by_id.pop(message.id, None)
             self._cancelled += message._due is not None
         return later[0][0] if later else math.inf
 
     def _has_deliverable(self) -> bool:
-        waiting = (each for each in self._outbox if each._due is not None and not _is_void(each))
+        waiting = (each for each in self._outbox if each._due is not None and not is_void(each))
         is_soon = self._batch or self._for_newborns or self._inbound or any(waiting)
         return bool(is_soon or self._unread()) or self._next_time() < math.inf
 
@@ -145,7 +153,7 @@ class QueuedBus(EventBus):
         boxes += self._overlap.boxes() if self._overlap else []
         pending = []
         for message in (each for box in boxes for each in box if each._due is not None):
-            if _is_void(message):
+            if is_void(message):
                 message._due = None
                 self._cancelled += 1
             else:
@@ -178,7 +186,7 @@ class QueuedBus(EventBus):
         self._cancelled += 1
 
 
-def _is_void(message: Mail) -> bool:
+def is_void(message: Mail) -> bool:
     """Whether it is a timer of an agent that has been removed."""
     source = message.source
     return source is message._target and source is not None and bool(source._removed)

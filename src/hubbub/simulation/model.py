@@ -1,16 +1,12 @@
 """The base class of models."""
 
-import copy
-from collections import deque
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar, TypeVar
-
-import numpy as np
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.columns import frozen
-from hubbub.core.engine import Engine
+from hubbub.core.engine import CURRENT_TURN, Engine
 from hubbub.core.errors import AccessError, DefinitionError, InputError, suggest
 from hubbub.core.fields import REQUIRED, Declared
 from hubbub.core.interpreter import PythonEngine
@@ -19,6 +15,7 @@ from hubbub.data.collector import Collector
 from hubbub.data.fingerprint import fingerprint
 from hubbub.data.results import Results, snapshot
 from hubbub.messaging.bus import EventBus
+from hubbub.messaging.copies import detached
 from hubbub.messaging.delivery import PythonBus
 from hubbub.messaging.events import Event
 from hubbub.messaging.message import ALL, Message
@@ -28,17 +25,18 @@ from hubbub.space.base import Space
 
 A = TypeVar("A", bound=Agent[Any])
 
-OPTIONS = ("seed", "schedule", "engine", "record", "record_every", "trace_messages")
-SCHEDULES = ("random", "sequential", "event")
+OPTIONS = ("seed", "schedule", "engine", "threads", "record", "record_every", "trace_messages")
+SCHEDULES = ("random", "sequential", "simultaneous", "event")
 ENGINES = ("python", "compiled")
 READ_ONLY = ("agents", "random", "steps", "time", "event_bus")
 _UNSETTABLE = frozenset(OPTIONS + READ_ONLY)
 _SCALARS = frozenset({bool, int, float})
 _set_attribute = object.__setattr__
+MAX_THREADS = 1024
 
 # This list never grows: a name added to the framework later yields to the user's.
 RESERVED = frozenset({
-    *OPTIONS, "threads", "partitions", "agents", "random", "memory", "steps",
+    *OPTIONS, "partitions", "agents", "random", "memory", "steps",
     "time", "event_bus", "add", "add_many", "add_from", "remove", "send", "broadcast", "log",
     "subscribe", "run", "run_async", "stop", "pause", "resume", "fingerprint", "save", "setup",
     "step", "receive", "step_finished", "run_finished",
@@ -53,9 +51,10 @@ class Model:
     option's default as a class attribute.
 
     seed: any integer. With none, one is drawn; `model.seed` tells which.
-    schedule: "random" reshuffles at each activation; "sequential" goes by id; "event"
-        delivers mail within the step, in continuous time.
+    schedule: "random" reshuffles at each activation; "sequential" goes by id; "simultaneous"
+        has all read the state as it was; "event" delivers mail in continuous time.
     engine: "python", or "compiled" for the same results in machine code.
+    threads: how many take turns at once, under "simultaneous". The result is the same.
     record: the agents' fields to record, as in `["Resident.happy"]`.
     record_every: the steps between recorded rows; 0 keeps only the first and the last.
     trace_messages: whether to keep every message, for `results.messages`.
@@ -64,6 +63,7 @@ class Model:
     seed: int = None  # type: ignore[assignment]
     schedule: str = "random"
     engine: str = "python"
+    threads: int = 1
     record: Iterable[str] = ()
     record_every: int = 1
     trace_messages: bool = False
@@ -97,6 +97,7 @@ class Model:
         seed: int | None = None,
         schedule: str | None = None,
         engine: str | None = None,
+        threads: int | None = None,
         record: Iterable[str] | None = None,
         record_every: int | None = None,
         trace_messages: bool | None = None,
@@ -109,10 +110,11 @@ class Model:
         seed = checked_seed(cls.seed if seed is None else seed)
         schedule = _one_of("schedule", schedule or cls.schedule, SCHEDULES)
         engine = _one_of("engine", engine or cls.engine, ENGINES)
+        threads = _checked_threads(cls.threads if threads is None else threads, schedule)
 
         self.memory: dict[Any, Any] = {}
-        engine_class, bus_class = _classes_for(engine)
-        self._engine: Engine = engine_class(self, seed, schedule)
+        engine_class, bus_class = _classes_for(engine, schedule)
+        self._engine: Engine = engine_class(self, seed, schedule, threads)
         self._engine.bus = bus_class(self._engine, schedule == "event")
         self._collector = Collector(
             self._engine,
@@ -123,7 +125,10 @@ class Model:
         self._agents: AgentSet[Any] = AgentSet(self._engine, self._engine.everyone, Agent)
         if traces := bool(cls.trace_messages if trace_messages is None else trace_messages):
             self._collector.trace_messages()
-        settings = seed, schedule, engine, self._collector.record, self._collector.every, traces
+        record, record_every = self._collector.record, self._collector.every
+        settings = seed, schedule, engine, threads, record, record_every, traces
+        if schedule == "simultaneous":
+            object.__setattr__(self, "_guarded", _EveryName())
         for name, value in zip(OPTIONS, settings, strict=True):
             object.__setattr__(self, name, value)
         for name, field in declared.fields.items():
@@ -135,6 +140,8 @@ class Model:
     def __setattr__(self, name: str, value: Any) -> None:
         if type(value) in _SCALARS and name not in self._guarded:  # agents do this a lot
             return _set_attribute(self, name, value)
+        if (turn := CURRENT_TURN.get()) and turn.engine.model is self and not turn.is_over:
+            turn.write_model(name, value)
         declared = self._declared
         if name in declared.params:
             value = declared.params[name].checked(value, type(self))
@@ -190,10 +197,8 @@ class Model:
         """
         if not hasattr(n, "__index__") or n < 0:
             raise InputError(f"The number of agents must be a whole number from 0 up, not {n!r}.")
-        engine = self._engine
-        low = engine.next_id
-        engine.add_many(cls, int(n), fields)
-        return AgentSet(engine, engine.roster(cls), cls, low, engine.next_id)
+        self._engine.add_many(cls, int(n), fields)
+        return self._engine.newcomers(cls, int(n))
 
     def add_from(
         self,
@@ -235,7 +240,7 @@ class Model:
     def log(self, event: Event) -> None:
         """Add a row to `results.events[type(event)]`."""
         engine = self._engine
-        self._collector.log(event, engine.actor_of_task() if engine.actor_of_task else engine.actor)
+        engine.log(event, engine.actor_of_task() if engine.actor_of_task else engine.actor)
 
     def send(self, to: Any, content: Any, delay: float = 0, conversation: Any = None) -> int:
         """Send as `Agent.send` does, from `hb.ENV`. Safe from another thread or task."""
@@ -321,7 +326,7 @@ class Model:
             "steps": engine.steps,
             "unfinished_steps": list(self._runner.unfinished_steps),
         }
-        return snapshot(collector, engine.names.given, _detached(self.memory, {}), facts)
+        return snapshot(collector, engine.names.given, detached(self.memory), facts)
 
     def stop(self) -> None:
         """End the run when this step is over. Safe from another thread."""
@@ -376,13 +381,37 @@ def _one_of(option: str, value: Any, known: tuple[str, ...]) -> str:
     return str(value)
 
 
-def _classes_for(engine: str) -> tuple[Any, Any]:
+def _checked_threads(threads: Any, schedule: str) -> int:
+    if not (hasattr(threads, "__index__") and 1 <= threads <= MAX_THREADS):
+        raise InputError(
+            f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}."
+        )
+    if threads > 1 and schedule != "simultaneous":
+        raise InputError(
+            f'threads={threads} needs schedule="simultaneous". Under {schedule!r} each turn '
+            "sees the one before, so they cannot run at once."
+        )
+    return int(threads)
+
+
+class _EveryName:
+    def __contains__(self, name: str) -> bool:
+        return True
+
+
+def _classes_for(engine: str, schedule: str) -> tuple[Any, Any]:
+    if engine == "python" and schedule == "simultaneous":
+        from hubbub.simultaneous.bus import SimultaneousBus
+        from hubbub.simultaneous.engine import SimultaneousEngine
+
+        return SimultaneousEngine, SimultaneousBus
     if engine == "python":
         return PythonEngine, PythonBus
     from hubbub.compiled.bus import NativeBus  # these load Numba
     from hubbub.compiled.engine import CompiledEngine
+    from hubbub.compiled.simultaneous import LanesEngine
 
-    return CompiledEngine, NativeBus
+    return LanesEngine if schedule == "simultaneous" else CompiledEngine, NativeBus
 
 
 def _parameters(model: Model) -> dict[str, Any]:
@@ -396,20 +425,3 @@ def _noted(value: Any) -> Any:
     return (
         value if not hasattr(value, "__len__") or isinstance(value, str) else type(value).__name__
     )
-
-
-_CONTAINERS = (list, dict, set, deque, np.ndarray)
-
-
-def _detached(value: Any, copies: dict[int, Any]) -> Any:
-    """A copy of nested containers. Agents and other objects in them stay themselves."""
-    if not isinstance(value, _CONTAINERS):
-        return value
-    if id(value) not in copies:
-        copied = copies[id(value)] = copy.copy(value)
-        if isinstance(value, (list, dict)):
-            items = value.values() if isinstance(value, dict) else value
-            if any(issubclass(kind, _CONTAINERS) for kind in set(map(type, items))):
-                for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-                    copied[key] = _detached(item, copies)  # type: ignore[index]
-    return copies[id(value)]

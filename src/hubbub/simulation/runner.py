@@ -66,6 +66,7 @@ class Runner:
                     self._finish(self._model.run_finished())
             bus._warn_of_losses()
         finally:
+            engine.finish()
             bus._waiter.close()
             RUNNING.reset(token)
             bus._end_run()

@@ -135,7 +135,8 @@ class Space(ABC, Generic[P]):
 
         Only `_scatter` and a grid's shortcuts change positions without coming through here.
         """
-        if not self._index.put(agent, pos):
+        turn = self._engine.is_simultaneous and self._engine.turn()
+        if not (turn.move(self, agent, pos) if turn else self._index.put(agent, pos)):
             raise self._no_room(agent, pos)
 
     def _drop_shortcuts(self) -> None:
@@ -157,7 +158,9 @@ class Space(ABC, Generic[P]):
             for agent in listed:
                 self._admit(agent)
             members = self._engine.members_of(listed) if listed else []
-        if len(members):
+        if len(members) and (turn := self._engine.turn()):
+            turn.scatter(self, members)
+        elif len(members):
             self._scatter(members)
 
     def _scatter(self, members: Members) -> None:

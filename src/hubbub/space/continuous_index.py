@@ -37,37 +37,37 @@ class ContinuousIndex(PythonIndex):
     def __init__(self, space: "Continuous") -> None:
         super().__init__()
         self._extent, self._torus = space._extent, space._torus
-        self._bins: dict[tuple[int, ...], Bin] = {}
+        # The bins, and each axis's count and scale: one value, as threads may read it meanwhile.
+        self._layout: tuple[dict[tuple[int, ...], Bin], list[int], list[float]] = {}, [], []
         self._rebin(math.inf)
 
     def _rebin(self, side: float) -> None:
-        self.side = side
-        self._counts = [max(1, int(min(size / side, MAX_BINS))) for size in self._extent]
-        self._scales = [n / size for n, size in zip(self._counts, self._extent, strict=True)]
-        old, self._bins = self._bins, {}
-        for present in old.values():
+        self.side, self._work = side, 0
+        counts = [max(1, int(min(size / side, MAX_BINS))) for size in self._extent]
+        scales = [n / size for n, size in zip(counts, self._extent, strict=True)]
+        bins: dict[tuple[int, ...], Bin] = {}
+        for present in self._layout[0].values():
             for agent, pos in present.items():
-                self._bins.setdefault(self._bin(pos), {})[agent] = pos
-        self._work, self._queries, self._radii = 0, 0, 0.0
-
-    def _bin(self, pos: "Point") -> tuple[int, ...]:
-        axes = zip(pos, self._scales, self._counts, strict=True)
-        return tuple([min(int(at * scale), count - 1) for at, scale, count in axes])
+                bins.setdefault(_bin(pos, counts, scales), {})[agent] = pos
+        self._layout = bins, counts, scales
+        self._queries, self._radii = 0, 0.0
 
     def put(self, agent: Agent[Any], pos: "Point") -> bool:
         if (old := self.position(agent)) is not None:
             self.leave(agent, old)
         self._note(agent, pos)
         self.size += 1
-        self._bins.setdefault(self._bin(pos), {})[agent] = pos
+        bins, counts, scales = self._layout
+        bins.setdefault(_bin(pos, counts, scales), {})[agent] = pos
         return True
 
     def leave(self, agent: Agent[Any], pos: "Point") -> None:
         self.size -= 1
-        present = self._bins[key := self._bin(pos)]
+        bins, counts, scales = self._layout
+        present = bins[key := _bin(pos, counts, scales)]
         del present[agent]
         if not present:
-            del self._bins[key]
+            del bins[key]
 
     def fill(self, agents: list[Agent[Any]], points: NDArray[Any]) -> None:
         for agent, point in zip(agents, points.tolist(), strict=True):
@@ -82,7 +82,7 @@ class ContinuousIndex(PythonIndex):
         self._queries += 1
         self._radii += min(radius, max(self._extent))
         if self._work > 4 * self.size:
-            side = max(self._radii / self._queries, max(self._extent) / MAX_BINS)
+            side = max(self._radii / (self._queries or 1), max(self._extent) / MAX_BINS)
             if not self.side / 1.5 < side < self.side * 1.5:
                 self._rebin(side)
             self._work, self._queries, self._radii = 0, 0, 0.0
@@ -90,21 +90,22 @@ class ContinuousIndex(PythonIndex):
     def _bins_near(self, pos: "Point", radius: float) -> tuple[list[Bin], int]:
         """The bins to search, and how many were looked up."""
         spans: list[Any] = []
-        for at, scale, count in zip(pos, self._scales, self._counts, strict=True):
+        bins, counts, scales = self._layout
+        for at, scale, count in zip(pos, scales, counts, strict=True):
             reach = min(radius * scale, count) + MARGIN
             first, last = math.floor(at * scale - reach), math.floor(at * scale + reach)
             if first >= 0 and last < count:
                 spans.append(range(first, last + 1))
             elif not self._torus:
                 spans.append(range(max(first, 0), min(last + 1, count)))
-            elif last - first + 1 >= min(count, len(self._bins)):
+            elif last - first + 1 >= min(count, len(bins)):
                 spans.append(range(count))
             else:
                 spans.append([each % count for each in range(first, last + 1)])
         visits = math.prod(map(len, spans))
-        if visits >= len(self._bins):
-            return list(self._bins.values()), len(self._bins)
-        return list(filter(None, map(self._bins.get, product(*spans)))), visits
+        if visits >= len(bins):
+            return list(bins.values()), len(bins)
+        return list(filter(None, map(bins.get, product(*spans)))), visits
 
     def at(self, pos: "Point") -> list[Agent[Any]]:
         return self.within(pos, 0.0)
@@ -120,6 +121,11 @@ class ContinuousIndex(PythonIndex):
 
 
 Bins = Iterable[Bin]
+
+
+def _bin(pos: "Point", counts: list[int], scales: list[float]) -> tuple[int, ...]:
+    axes = zip(pos, scales, counts, strict=True)
+    return tuple([min(int(at * scale), count - 1) for at, scale, count in axes])
 
 
 def _within(bins: Bins, pos: "Point", sizes: "Point", limit: float) -> Iterable[Agent[Any]]:

@@ -4,7 +4,7 @@ from itertools import product
 
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, suggest
-from hubbub.space.grid_shortcuts import CHANGES, GridShortcuts
+from hubbub.space.grid_shortcuts import GridShortcuts
 from hubbub.space.lattice import Cell, Lattice
 
 
@@ -34,10 +34,6 @@ class Grid(Lattice):
 
     def _python_index(self, engine: Engine) -> GridShortcuts:
         return GridShortcuts(self, engine)
-
-    def _drop_shortcuts(self) -> None:
-        for name in CHANGES:
-            vars(self).pop(name, None)
 
     def _around(self, pos: Cell, radius: int) -> list[Cell]:
         (x, y), width, height = pos, self._width, self._height

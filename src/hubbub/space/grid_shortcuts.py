@@ -28,7 +28,7 @@ class GridShortcuts(CellIndex):
         self._inner_offsets: dict[int, list[int]] = {}
         self._edge_offsets: dict[tuple[int, ...], list[int]] = {}
         if self._general.__module__.startswith("hubbub."):  # a subclass may override them
-            for name in CHANGES + QUERIES:
+            for name in QUERIES if engine.is_simultaneous else CHANGES + QUERIES:
                 setattr(grid, name, getattr(self, name))
 
     def move(self, agent: Agent[Any], pos: "Cell") -> None:

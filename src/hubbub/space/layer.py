@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from hubbub.core.engine import CURRENT_TURN
 from hubbub.core.errors import InputError
 
 _get, _set, _item = np.ndarray.__getitem__, np.ndarray.__setitem__, np.ndarray.item
@@ -36,7 +37,23 @@ class Layer(np.ndarray[Any, Any]):
     def __setitem__(self, key: Any, value: Any) -> None:
         if key is None:
             raise _no_position()
-        _set(self, key, value)
+        try:
+            _set(self, key, value)
+        except ValueError:
+            if not self._defers(key, value, False):
+                raise
+
+    def _places(self, key: Any) -> Any:
+        """A key as NumPy takes it."""
+        return key
+
+    def _defers(self, key: Any, value: Any, is_add: bool) -> bool:
+        """A layer is frozen while simultaneous turns are taken, and they keep its writes."""
+        turn = CURRENT_TURN.get()
+        if turn is None or turn.is_over or self.flags.writeable:
+            return False
+        turn.write_layer(self, key, value, is_add)
+        return True
 
     # NumPy would give these as layers with no axes. Saying so in __array_wrap__ instead would
     # slow down all arithmetic.
@@ -44,8 +61,9 @@ class Layer(np.ndarray[Any, Any]):
     min, max, any, all = map(_plain, ("min", "max", "any", "all"))
 
     def add(self, pos: Any, amount: float) -> None:
-        """Add `amount` to the value at `pos`."""
-        self[pos] += amount
+        """Add `amount` to the value at `pos`. Many simultaneous turns may add to one cell."""
+        if pos is None or not self._defers(pos, amount, True):
+            self[pos] += amount
 
 
 def _no_position() -> InputError:

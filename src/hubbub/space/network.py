@@ -178,26 +178,35 @@ class Network(Discrete[Any]):
 
     def connect(self, a: Any, b: Any, weight: float = 1.0) -> None:
         """Add an edge from `a` to `b`, each a node or an agent, or give it a new weight."""
-        self._change(self._end(a), self._end(b), checked_weight(weight))
+        self._edit(a, b, checked_weight(weight))
 
     def disconnect(self, a: Any, b: Any) -> None:
         """Remove the edge from `a` to `b`, each a node or an agent, if there is one."""
-        self._change(self._end(a), self._end(b), None)
+        self._edit(a, b, None)
+
+    def _edit(self, a: Any, b: Any, weight: float | None) -> None:
+        if self._engine and (turn := self._engine.turn()):
+            turn.change_edge(self, a, b, weight)
+        else:
+            self._change(self._end(a), self._end(b), weight)
 
     def _change(self, source: int, target: int, weight: float | None) -> None:
         """Give an edge a weight, or with None, remove it. All edits come through here."""
         self._edges.change(source, target, weight)
 
-    def add_node(self, agent: Agent[Any]) -> int:
+    def add_node(self, agent: Agent[Any]) -> Any:
         """Place an agent on a node of its own, which has no edges at first, and return the node.
 
         In a network of agents that is the agent's id, and may be there already. In any other, it
-        is one more than the greatest node; those must be ints.
+        is one more than the greatest node; those must be ints. In a simultaneous turn it waits
+        for the commit, and returns None.
         """
         nodes = self._nodes
         if not isinstance(nodes, WholeLabels) or nodes.unused() > INT_MAX:
             raise self._cannot_grow()
         self._admit(agent)
+        if turn := self._engine.turn():
+            return turn.add_node(self, agent)
         label = agent._id if self._is_of_agents else nodes.unused()
         if nodes.number(label) is None:
             nodes.add(label)

@@ -61,7 +61,8 @@ class NodeLayer(Layer):
         return found.item() if isinstance(found, np.generic) else found
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        np.asarray(self)[self._places(key)] = value
+        if not self._defers(key, value, False):
+            np.asarray(self)[self._places(key)] = value
 
     def _as_sequence(self) -> Any:
         return np.asarray(self).view(Layer)

@@ -10,4 +10,5 @@ builder, flow, convert   write code, branches and loops
 statements, expressions, operators, attributes, calls, containers, iteration   Python's syntax
 library, maths, framework, spaces, prelude                                     what it can call
 mail, turns              sending, and what a turn is made of
+deferred                 what a simultaneous turn leaves to the commit
 """

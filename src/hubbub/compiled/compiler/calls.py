@@ -229,7 +229,7 @@ def _write_out(
 def _call_apart(b: Builder, frame: Frame, node: FunctionNode, arguments: Keywords) -> Value:
     """Call a generated function, of which there is one for each mix of argument types."""
     program = b.program
-    key = (frame.function, *(value.type for value in arguments.values()))
+    key: Any = ((frame.function, program.defers), *(value.type for value in arguments.values()))
     depth = "0"
     if key in program.under_way:
         if key != b.key:

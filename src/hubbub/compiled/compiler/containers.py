@@ -10,6 +10,7 @@ import numpy as np
 from hubbub.compiled.compiler import (
     calls,
     convert,
+    deferred,
     expressions,
     flow,
     inputs,
@@ -258,7 +259,14 @@ def _into_array(b: Builder, array: Value, key: Value) -> Value:
     return Value(rest, (start, *shape[used:], *strides[used:]))
 
 
-def _set_in_array(b: Builder, array: Value, key: Value, value: Value) -> None:
+def add_to_layer(b: Builder, layer: Value, pos: Value, amount: Value) -> None:
+    if b.program.defers:
+        _set_in_array(b, layer, pos, amount, is_add=True)
+    else:
+        calls.call_prelude(b, "layer_add", layer, pos, amount)
+
+
+def _set_in_array(b: Builder, array: Value, key: Value, value: Value, is_add: bool = False) -> None:
     kind = array.type
     assert isinstance(kind, Array)
     if not kind.writeable:
@@ -267,7 +275,7 @@ def _set_in_array(b: Builder, array: Value, key: Value, value: Value) -> None:
     if isinstance(found.type, Array):
         raise b.refuse("Compiled code sets an array's items one at a time. Give every index.")
     value = convert.numeric(b, value, "fill an array with")
-    if kind.dtype == "bool":
+    if kind.dtype == "bool" and not is_add:
         value = Value(BOOL, (convert.truth(b, value),))
     elif is_float(kind.item):
         value = convert.widen(b, value, FLOAT)
@@ -277,11 +285,15 @@ def _set_in_array(b: Builder, array: Value, key: Value, value: Value) -> None:
             f"{convert.ROUND_IT} Or make it an array of float."
         )
     else:
-        value, limits = convert.widen(b, value, INT), np.iinfo(kind.dtype)
-        if kind.dtype != "int64":
+        value = convert.widen(b, value, INT)
+        if kind.dtype != "int64" and not is_add:
+            limits = np.iinfo(kind.dtype)
             b.check(
                 f"({value.atom} >= {limits.min}) & ({value.atom} <= {limits.max})",
                 lambda n: OverflowError(f"Python integer {n} out of bounds for {kind.dtype}"),
                 value,
             )
-    b.emit(f"store_{kind.dtype}({found.atom}, 0, {value.atom})")
+    if b.program.defers:
+        deferred.write_array(b, kind, found, value, is_add)
+    else:
+        b.emit(f"store_{kind.dtype}({found.atom}, 0, {value.atom})")

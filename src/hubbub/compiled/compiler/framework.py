@@ -3,7 +3,17 @@
 from collections.abc import Callable
 from typing import Any
 
-from hubbub.compiled.compiler import attributes, calls, convert, flow, inputs, references, spaces
+from hubbub.compiled.compiler import (
+    attributes,
+    calls,
+    containers,
+    convert,
+    deferred,
+    flow,
+    inputs,
+    references,
+    spaces,
+)
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import ADDRESS, NONE, RANDOM, Agents, Draft, Held, Method, Text
@@ -14,6 +24,7 @@ from hubbub.core.errors import InputError, RunError
 from hubbub.core.fields import REQUIRED
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Opaque, Ref
 from hubbub.messaging.events import Event
+from hubbub.simultaneous.rules import no_id_yet
 
 
 def of_agent(b: Builder, agent: Value, name: str) -> Value:
@@ -22,11 +33,14 @@ def of_agent(b: Builder, agent: Value, name: str) -> Value:
     if name == "random":
         return Value(RANDOM)
     if name == "id":
-        return b.let(INT, f"{references.added(b, agent).atom} >> SLOT_BITS")
+        ref = references.added(b, agent).atom
+        b.check(f"{ref} < NEWBORN_REF" if b.program.defers else "True", no_id_yet)
+        return b.let(INT, f"{ref} >> SLOT_BITS")
     if name == "removed" and isinstance(agent.type, Draft):
         return b.let(BOOL, f"as_world(w).refs[{agent.atom}] < 0")
     if name == "removed":
-        return b.let(BOOL, f"not is_living(w, {agent.atom})")
+        stays = f" & ({deferred.is_staying(b, agent.atom)})" * b.program.defers
+        return b.let(BOOL, f"not (is_living(w, {agent.atom}){stays})")
     if name == "pos":
         return spaces.pos(b, references.added(b, agent))
     if name == "name":
@@ -78,7 +92,8 @@ def new_agent(b: Builder, cls: Any, positional: list[Value], given: dict[str, Va
     except InputError as error:
         raise b.refuse(str(error)) from None
     b.program.meet(cls)
-    agent = b.let(Draft(frozenset({cls})), f"draft(w, {b.program.link('kind', cls)})")
+    draft = "draft_in_lane" if b.program.defers else "draft"
+    agent = b.let(Draft(frozenset({cls})), f"{draft}(w, {b.program.link('kind', cls)})")
     defaults = cls._declared.shared_defaults
     for name, field in fields.items():
         if name in given or name in defaults:
@@ -97,8 +112,14 @@ def _add(b: Builder, model: Value, agent: Value, name: Value = NOTHING) -> Value
         )
     message = "This agent has been added before. Make a new agent instead."
     b.check(f"as_world(w).refs[{agent.atom}] == 0", lambda: InputError(message))
+    kind = Ref(agent.type.classes, False, False)
+    if b.program.defers:
+        newborn = b.let(kind, f"NEWBORN_REF + {agent.atom}")
+        b.emit(f"as_world(w).refs[{agent.atom}] = {newborn.atom}")
+        deferred.note(b, deferred.BIRTHS, newborn)
+        return newborn
     b.check(f"as_world(w).next_id < {ALL_IDS}", out_of_ids)
-    return b.let(Ref(agent.type.classes, False, False), f"admit(w, {agent.atom})")
+    return b.let(kind, f"admit(w, {agent.atom})")
 
 
 def out_of_ids() -> RunError:
@@ -111,7 +132,14 @@ def _add_many(b: Builder, model: Value, cls: Value, n: Value, /, **fields: Value
     low = b.whole("as_world(w).next_id")
 
     def in_class(named: type) -> Value:
-        flow.count(b, [], count.atom, lambda _: _add(b, model, new_agent(b, named, [], fields)))
+        def add() -> Value:
+            return _add(b, model, new_agent(b, named, [], fields))
+
+        if b.program.defers:  # they have no ids yet, so no roster can hold them
+            newborns = containers.make_list(b, [], named.__qualname__)
+            flow.count(b, [], count.atom, lambda _: containers.append(b, newborns, add()))
+            return newborns
+        flow.count(b, [], count.atom, lambda _: add())
         return _snapshot(b, named, low, str(ALL_IDS))
 
     return attributes.for_each_class(b, cls, in_class)
@@ -131,8 +159,11 @@ def agents_of(b: Builder, agents: Value, cls: Value) -> Value:
 
 
 def remove(b: Builder, agent: Value) -> None:
-    ref = as_agent(b, agent).atom
+    agent = as_agent(b, agent)
+    ref = agent.atom
     b.program.settle("removes", BOOL)
+    if b.program.defers:
+        return deferred.remove(b, agent)
 
     def leave() -> None:
         for space in b.program.spaces:
@@ -140,6 +171,7 @@ def remove(b: Builder, agent: Value) -> None:
         b.emit(f"retire(w, {ref})")
 
     flow.branch(b, f"is_living(w, {ref})", leave)
+    return None
 
 
 def _log(b: Builder, author: Value, event: Value) -> None:
@@ -163,7 +195,12 @@ def _log(b: Builder, author: Value, event: Value) -> None:
     who = "as_world(w).actor" if isinstance(author.type, Held) else as_agent(b, author).atom
     stamp = Value(Fixed((INT, FLOAT, INT)), ("as_world(w).steps", "as_world(w).time", who))
     row = tuple_of([stamp, event])
-    b.store(row, b.whole(f"reserve(w, {b.program.link('log', event.type)}, {len(row.parts)})"))
+    assert isinstance(event.type, Fixed)
+    if b.program.defers:
+        deferred.note(b, deferred.log_of(event.type), row)
+    else:
+        log = b.program.link("log", event.type)
+        b.store(row, b.whole(f"reserve(w, {log}, {len(row.parts)})"))
 
 
 AGENT_METHODS: dict[str, Callable[..., Any]] = {

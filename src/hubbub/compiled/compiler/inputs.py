@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.compiled.compiler import convert
+from hubbub.compiled.compiler import convert, deferred
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import Clash, Input
 from hubbub.compiled.compiler.types import (
@@ -51,6 +51,7 @@ from hubbub.core.types import (
     leaves,
 )
 from hubbub.messaging.events import Event
+from hubbub.simultaneous.rules import wrote_model
 from hubbub.space.base import Space
 from hubbub.space.layer import Layer
 from hubbub.space.node_layer import NodeLayer
@@ -256,6 +257,8 @@ def read_attribute(b: Builder, owner: Held, name: str) -> Value:
 def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
     if owner.path:
         raise b.refuse(f"Compiled code cannot change a {owner}. Keep this in a field of the model.")
+    if b.program.defers:
+        b.fail(lambda actor: wrote_model(actor.name, name), deferred.ACTOR)
     given, what = _attribute(b, owner, name), f"{owner}.{name}"
     if given.type is MISSING:
         raise b.refuse(f"{what} has no value yet. Give it one in the model's setup.")

@@ -327,8 +327,6 @@ def _prelude_method(receiver: Value, name: str) -> Any:
         )
     elif isinstance(kind, ListOf) or (isinstance(kind, Fixed) and name in ("index", "count")):
         families = ["list"]
-    elif isinstance(kind, Array) and kind.is_layer:
-        families = ["layer"]
     return getattr(prelude, f"{families[0]}_{name}", None) if families else None
 
 
@@ -348,6 +346,8 @@ def call_method(
         write = framework.agents_of
     elif isinstance(kind, ListOf) and kind.sort == "list" and name == "append":
         write = containers.append
+    elif isinstance(kind, Array) and kind.is_layer and name == "add":
+        write = containers.add_to_layer
     elif kind is RANDOM and name == "random":
         write = lambda b, stream: b.let(FLOAT, "to_unit(draw_word(w))")  # noqa: E731
     elif isinstance(kind, Number) and name == "item":

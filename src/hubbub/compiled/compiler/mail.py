@@ -22,7 +22,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe, Ref
 from hubbub.messaging.bus import bad_delay
-from hubbub.messaging.events import CONTROLS, Event, PauseEvent
+from hubbub.messaging.events import CONTROLS, EndEvent, Event, PauseEvent
 from hubbub.messaging.message import ALL, ENV
 
 NO_DELAY = number(0)
@@ -115,8 +115,17 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
     wait = convert.as_float(b, delay).atom
     if delay.known is None or delay.known < 0:
         b.check(f"({wait} >= 0.0) & ({wait} < inf)", bad_delay, delay)
-    first = b.let(INT, "as_post(w).next_message")
+    defers = b.program.defers
+    first = b.let(INT, "begin_send(w)" if defers else "as_post(w).next_message")
     tag = f"{b.program.link('content', cls)} * {mail.FLAGS}"
+
+    def queue(target: str, flags: str) -> None:
+        header = f"{source}, {target}, {tag} + {flags}, {wait}, {talk}"
+        start = f"note_message(w, {first.atom}" if defers else "new_message(w"
+        record = b.whole(f"{start}, {header})")
+        b.store(content, record, mail.CONTENT)
+        if not defers:
+            b.emit(f"trace_message(w, {record})")
 
     def to_one(receiver: Value, flags: str = "0") -> None:
         target = address_of(b, receiver).atom
@@ -128,20 +137,28 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
                 receiver,
             )
         if cls is PauseEvent and isinstance(receiver.type, (Ref, Draft)):
-            raise b.refuse("The compiled engine pauses only the whole run. Send this to hb.ENV.")
+            raise b.refuse(str(pauses_only_runs()))
 
         def natively() -> None:
-            record = b.whole(f"new_message(w, {source}, {target}, {tag} + {flags}, {wait}, {talk})")
-            b.store(content, record, mail.CONTENT)
-            b.emit(f"trace_message(w, {record})")
+            queue(target, flags)
 
         def by_python() -> None:
             refs = ("as_world(w).actor", source, target)
             agents = (Value(Ref(frozenset()), (each,)) for each in refs)
             b.errand(_send_control, *agents, content, delay, b.let(INT, talk))
 
+        def to_whole_run() -> None:
+            """`EventBus._send`."""
+            everyone, flags = framework.of_model(b, sender, "agents"), str(mail.BROADCAST)
+            if cls is EndEvent:
+                iteration.each(b, everyone, [], lambda each: queue(each.atom, flags))
+            queue("0", flags)
+
         if cls not in CONTROLS:
             natively()
+        elif defers:
+            b.check(f"{target} == 0" if cls is PauseEvent else "True", pauses_only_runs)
+            flow.switch(b, [(f"{target} == 0", to_whole_run), ("True", natively)])
         elif cls is PauseEvent:
             by_python()
         else:
@@ -156,7 +173,7 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
 
         def to_each(receiver: Value) -> None:
             follows = f"{mail.FOLLOWS} * (as_post(w).next_message > {first.atom})"
-            flags = f"{mail.BROADCAST * is_to_all} + {follows}"
+            flags = f"{mail.BROADCAST * is_to_all} + {0 if defers else follows}"
             wanted = f"{receiver.atom} != {source}" if is_to_all else "True"
             flow.branch(b, wanted, lambda: to_one(receiver, flags))
 
@@ -168,10 +185,15 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
                 framework.of_model(b, sender, "agents") if is_to_all else containers.list_of(b, to)
             )
             iteration.each(b, everyone, [], to_each)
-        b.emit(f"skip_id(w, {first.atom})")
+        if not defers:
+            b.emit(f"skip_id(w, {first.atom})")
     else:
         to_one(to)
     return first
+
+
+def pauses_only_runs() -> InputError:
+    return InputError("The compiled engine pauses only the whole run. Send this to hb.ENV.")
 
 
 def _unknown(actor: Any, name: str) -> Exception:
@@ -217,7 +239,8 @@ def reply(
 
 def cancel(b: Builder, sender: Value, id: Value) -> Value:
     b.program.uses_mail = True
-    return b.let(BOOL, f"cancel_message(w, {convert.as_int(b, id, 'an id').atom})")
+    kernel = "cancel_later" if b.program.defers else "cancel_message"
+    return b.let(BOOL, f"{kernel}(w, {convert.as_int(b, id, 'an id').atom})")
 
 
 METHODS: dict[str, Callable[..., Any]] = {

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from hubbub.compiled.compiler import containers, convert, flow, spaces
+from hubbub.compiled.compiler import containers, convert, deferred, flow, references, spaces
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import Array, Draft, SpaceAt, Text
-from hubbub.compiled.compiler.values import Value, number, tuple_of
+from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe, Ref, Type
+from hubbub.simultaneous import errands
 from hubbub.space.graphs import checked_weight
 from hubbub.space.node_layer import too_new
 
@@ -150,20 +151,41 @@ def _weight(builder: Builder, space: Value, a: Value, b: Value) -> Value:
 def _connect(
     builder: Builder, space: Value, a: Value, b: Value, weight: Value = UNIT_WEIGHT
 ) -> None:
-    source, target = _end(builder, space, a), _end(builder, space, b)
     weight = convert.as_float(builder, weight)
     builder.check(f"isfinite({weight.atom})", checked_weight, weight)
-    _change(builder, space, source, target, weight)
+    _edit(builder, space, [a, b], weight)
 
 
 def _disconnect(builder: Builder, space: Value, a: Value, b: Value) -> None:
-    _change(builder, space, _end(builder, space, a), _end(builder, space, b), None)
+    _edit(builder, space, [a, b], NOTHING)
 
 
-def _change(b: Builder, space: Value, source: Value, target: Value, weight: Value | None) -> None:
-    """`Network._change`."""
+def _end_for_later(b: Builder, space: Value, given: Value) -> Value:
+    """A node and None, or else a newborn, which has no node yet."""
+
+    def known() -> Value:
+        return tuple_of([_end(b, space, given), Value(deferred.ANYONE, ("0",))])
+
+    if not isinstance(given.type, (Ref, Draft)):
+        return known()
+    ref = references.added(b, given).atom
+    newborn = tuple_of([number(0), Value(deferred.ANYONE, (ref,))])
+    return flow.branch(b, f"{ref} >= NEWBORN_REF", lambda: newborn, known)
+
+
+def _change_later(network: Any, a: Any, b: Any, weight: float | None) -> None:
+    first, second = (node if newborn is None else newborn for node, newborn in (a, b))
+    errands.change_edge(network, first, second, weight)
+
+
+def _edit(b: Builder, space: Value, ends: list[Value], weight: Value) -> None:
+    """`Network._edit`."""
+    if b.program.defers:
+        later = [_end_for_later(b, space, end) for end in ends]
+        return deferred.errand(b, _change_later, space, *later, weight)
+    source, target = (_end(b, space, end) for end in ends)
     edge = f"{spaces.parts(b, space)[1]}, {source.atom}, {target.atom}"
-    if weight is None:
+    if weight is NOTHING:
         return b.emit(f"network_disconnect({edge})")
     needed = b.let(INT, f"network_needs({edge})")
     flow.branch(
@@ -179,6 +201,9 @@ def _add_node(b: Builder, space: Value, agent: Value) -> Value:
             "add_node needs a network whose nodes are ints. Number them, as "
             "nx.convert_node_labels_to_integers does, or put spare ones in the graph."
         )
+    if b.program.defers:
+        spaces.arrive_later(b, errands.add_node, space, agent)
+        return NOTHING
     agent = spaces.arriving(b, space, agent)
     b.errand(lambda s, a: s.add_node(a), space, agent)
     return position(b, kind, spot_of(b, kind, agent))

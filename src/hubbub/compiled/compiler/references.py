@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
+from hubbub.compiled.compiler import deferred
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.types import SOMETIMES, Draft
@@ -87,7 +88,7 @@ def by_class(
     return flow.switch(b, [arm(classes) for classes in groups.values()])
 
 
-def _columns(b: Builder, field: Field) -> list[tuple[str, str]]:
+def _columns(b: Builder, agent: Value, field: Field) -> list[tuple[str, str]]:
     if not field.type.parts:
         cure = "an enum" if str(field.type) == "str" else "numbers, an enum or a fixed tuple"
         raise b.refuse(
@@ -95,13 +96,13 @@ def _columns(b: Builder, field: Field) -> list[tuple[str, str]]:
             f"use. Declare it as {cure}, or use engine='python'."
         )
     return [
-        (_ACCESS[letter], b.program.link("column", field.name, field.type, part))
+        (_ACCESS[letter], deferred.column(b, agent, field.name, field.type, part))
         for part, letter in enumerate(field.type.parts)
     ]
 
 
 def load_field(b: Builder, agent: Value, field: Field) -> Value:
-    columns, row = _columns(b, field), slot(b, agent)
+    columns, row = _columns(b, agent, field), slot(b, agent)
     loads = [f"load_{access}({column}, {row})" for access, column in columns]
     kind = b.program.narrowed(field.type)
     if isinstance(kind, Number):  # the Python engine keeps a NumPy scalar in a field as it is
@@ -112,7 +113,8 @@ def load_field(b: Builder, agent: Value, field: Field) -> Value:
 def store_field(b: Builder, agent: Value, field: Field, value: Value, cls: type) -> None:
     from hubbub.compiled.compiler import convert
 
-    columns = _columns(b, field)
+    deferred.begin_write(b, agent, field.name, field.type)
+    columns = _columns(b, agent, field)
     parts = convert.fit(b, value, field.type, f"{cls.__name__}.{field.name}").parts
     if isinstance(field.type, Number) and isinstance(value.type, Number) and value.type.numpy:
         b.program.settle(("field", field.name, field.type), replace(field.type, numpy=SOMETIMES))

@@ -20,6 +20,7 @@ from hubbub.compiled.compiler import (
     boxes,
     containers,
     convert,
+    deferred,
     flow,
     framework,
     grids,
@@ -30,9 +31,11 @@ from hubbub.compiled.compiler import (
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import NONE, RANDOM, SpaceAt, Static
-from hubbub.compiled.compiler.values import NOTHING, Value, number
+from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
 from hubbub.core.agent import Agent, in_several_spaces
 from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref
+from hubbub.simultaneous import errands
+from hubbub.simultaneous.rules import moved_other
 from hubbub.space.base import check_radius, whole
 
 ONE = number(1)
@@ -136,12 +139,20 @@ def _position(b: Builder, space: Value, agent: Value) -> Value:
 def _put(b: Builder, space: Value, agent: Value, spot: Value) -> None:
     """`Space._put`. All code that changes one agent's position is written here."""
     kind, at = parts(b, space)
+    defers = b.program.defers
+    if defers:
+        deferred.must_be_own(b, agent, moved_other)
     if kind.is_discrete:
         put = f"grid_put({at}, {agent.atom}, {', '.join(spot.parts)})"
-        cell = cell_number(b, space, spot)
-        b.check(put, lambda s, a, c: s._no_room(a, s._position(c)), space, agent, cell)
+        spot = cell_number(b, space, spot)
+        put = f"has_room({at}, {agent.atom}, {spot.atom})" if defers else put
+        b.check(put, lambda s, a, c: s._no_room(a, s._position(c)), space, agent, spot)
+    elif defers:
+        spot = tuple_of([*spot.items, number(0.0), number(0.0)][:3])
     else:
         b.emit(f"continuous_put({at}, {agent.atom}, {boxes.padded(spot)})")
+    if defers:
+        deferred.note(b, deferred.moves_in(kind.number), agent, spot)
 
 
 def _place(b: Builder, space: Value, agent: Value, pos: Value) -> None:
@@ -167,7 +178,16 @@ def arriving(b: Builder, space: Value, agent: Value) -> Value:
     return agent
 
 
+def arrive_later(b: Builder, action: Callable[..., None], space: Value, agent: Value) -> None:
+    agent = arriving(b, space, agent)
+    deferred.must_be_own(b, agent, moved_other)
+    deferred.errand(b, action, space, agent)
+
+
 def _scatter(b: Builder, space: Value, agents: Value) -> None:
+    if b.program.defers:
+        iteration.each(b, agents, [], lambda each: arrive_later(b, errands.scatter, space, each))
+        return
     members = containers.make_list(b, [], "scatter")
     iteration.each(
         b, agents, [], lambda each: containers.append(b, members, arriving(b, space, each))

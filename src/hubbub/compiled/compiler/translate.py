@@ -77,6 +77,7 @@ def _write_entry(program: Program) -> str:
         for cls in program.classes:
             for name in HOOKS if stage == TURN else [stage]:
                 program.assume_attribute(cls, name)
+        program.defers = program.is_simultaneous and stage != "setup"
         classes, write = turns.stage(b, stage)
         if classes:
             b.attempt(partial(flow.branch, b, f"stage == {number}", partial(loop, classes, write)))

@@ -9,6 +9,7 @@ from hubbub.compiled.compiler import (
     calls,
     containers,
     convert,
+    deferred,
     flow,
     framework,
     inputs,
@@ -56,7 +57,7 @@ def _hook(b: Builder, cls: type, name: str, agent: Value, condition: str = "True
 
     if defines(cls, name):
         if b.program.hints.get("removes"):
-            condition = f"({condition}) and is_living(w, {agent.atom})"
+            condition = f"({condition}) and {deferred.is_staying(b, agent.atom)}"
         flow.branch(b, condition, write)
 
 
@@ -106,7 +107,10 @@ def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
 
     def give(kind: type, word: str | None, message: Value) -> None:
         name = handler_name(cls, word, kind) or ("receive" if defines(cls, "receive") else None)
-        b.emit("as_post(w).handled += 1" if name or kind in CONTROLS else f"bury(w, {record})")
+        if name or kind in CONTROLS:
+            b.emit("as_post(w).handled += 1")
+        else:
+            _bury(b, record)
         if name:
             # `receive` is written for each kind of content, though it may get only some.
             was, program.is_lenient = program.is_lenient, len(program.contents) > 1
@@ -136,6 +140,28 @@ def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
     flow.switch(b, [(f"{tag} // {FLAGS} == {program.link('content', k)}", arm(k)) for k in kinds])
 
 
+def _bury(b: Builder, record: str) -> None:
+    if b.program.defers:
+        deferred.note(b, deferred.BURIALS, Value(INT, (record,)))
+    else:
+        b.emit(f"bury(w, {record})")
+
+
+def _read_inbox(b: Builder, cls: type, agent: Value) -> None:
+    record, ref = b.whole("0"), agent.atom
+    taken = f"mail_after(w, {ref}, {record})" if b.program.defers else f"next_mail(w, {ref})"
+
+    def has_more() -> str:
+        b.emit(f"{record} = {taken}")
+        return f"{record} != 0"
+
+    def handle() -> None:
+        stays = deferred.is_staying(b, ref) if b.program.defers else "True"  # or next_mail buries
+        flow.branch(b, stays, lambda: _handle(b, cls, agent, record), lambda: _bury(b, record))
+
+    flow.loop(b, [], has_more, handle)
+
+
 def _bound(function: Callable[..., None], *arguments: Any) -> flow.Write:
     return lambda: function(*arguments)
 
@@ -145,13 +171,8 @@ def _turn(b: Builder, cls: type, agent: Value) -> None:
     if not b.program.is_event:
         is_idle = "True"
         if b.program.contents or cls._declared.handlers:  # type: ignore[attr-defined]
-            is_idle, record = b.flag(f"not has_mail(w, {agent.atom})"), b.name()
-
-            def has_more() -> str:
-                b.emit(f"{record} = next_mail(w, {agent.atom})")
-                return f"{record} != 0"
-
-            flow.loop(b, [], has_more, lambda: _handle(b, cls, agent, record))
+            is_idle = b.flag(f"not has_mail(w, {agent.atom})")
+            _read_inbox(b, cls, agent)
         _hook(b, cls, "idle", agent, is_idle)
     _hook(b, cls, "step", agent)
 

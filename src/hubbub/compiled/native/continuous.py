@@ -14,6 +14,7 @@ from hubbub.compiled.native.intrinsics import (
     c_sqrt,
     count_bits,
     data_of,
+    host,
     load,
     load_float64,
     lowest_bit,
@@ -22,7 +23,7 @@ from hubbub.compiled.native.intrinsics import (
     store,
 )
 from hubbub.compiled.native.jit import exported, inline, kernel
-from hubbub.compiled.native.layout import SLOT_MASK
+from hubbub.compiled.native.layout import REBIN, SLOT_MASK
 from hubbub.compiled.native.lists import enlarge, keep_accepted, new_list, sort_refs
 from hubbub.space.continuous_index import MARGIN, MAX_BINS
 
@@ -101,8 +102,8 @@ def continuous_fill(space: int, refs: int, points: int, count: int) -> None:
         continuous_put(space, load(refs, place), x, y, z)
 
 
-@kernel
-def _rebin(w: int, space: int, side: float) -> None:
+@exported
+def rebin(w: int, space: int, side: float) -> None:
     world, it = as_world(w), as_continuous(space)
     folds, scales = it.folds, it.scales
     for chain in range(folds[0] * folds[1] * folds[2]):
@@ -134,7 +135,11 @@ def continuous_adapt(w: int, space: int, radius: float, limit: float, work: int)
     if it.work > 4 * as_world(w).rows:
         side = max(it.radii / it.queries, longest / MAX_BINS)
         if it.size > 2 * it.binned or not it.side / 1.5 < side < it.side * 1.5:
-            _rebin(w, space, side)
+            if as_world(w).is_lane:
+                it.side = side
+                host(w, REBIN, space, 0)
+            else:
+                rebin(w, space, side)
         it.work, it.queries, it.radii = 0, 0, 0.0
 
 

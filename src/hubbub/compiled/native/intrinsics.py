@@ -76,6 +76,7 @@ def view_of(cls: Any) -> Any:
 
 as_world: Callable[[int], World] = view_of(World)
 as_post: Callable[[int], layout.Post] = view_of(layout.Post)
+as_lane: Callable[[int], layout.Lane] = view_of(layout.Lane)
 as_vector: Callable[[int], layout.Vector] = view_of(layout.Vector)
 as_roster: Callable[[int], layout.Roster] = view_of(layout.Roster)
 as_chains: Callable[[int], layout.Chains] = view_of(layout.Chains)

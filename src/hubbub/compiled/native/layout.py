@@ -8,6 +8,8 @@ from typing import Annotated, Any
 # be reused without an old reference seeing the new agent. Slot 0 is never used: 0 is None.
 SLOT_BITS = 28
 SLOT_MASK: int = 2**SLOT_BITS - 1
+# Under "simultaneous", a newborn's reference is this plus its slot until the commit.
+NEWBORN_REF: int = (2**35 - 1) << SLOT_BITS
 MAX_CLASSES = 1024
 MAX_DETAILS = 64
 
@@ -16,7 +18,7 @@ STAGES = ("setup", "<turn>", "<deliver>", "<idle>")
 SETUP, TURN, DELIVER = range(3)
 
 # What native code can ask of Python.
-GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, ERRAND = range(5)
+GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, ERRAND, REBIN, CANCEL = range(7)
 
 # Pointers: an address to Python, and indexable in native code.
 Words = Annotated[Any, "int64"]
@@ -68,6 +70,7 @@ class World(ctypes.Structure):
     first_newborn: int
     awaiting_setup: int
     actor: int
+    is_lane: int
     shuffles: int
     shuffle_key: int
     shuffle_drawn: int
@@ -135,6 +138,19 @@ class Post(World):
     cursor: int
     current: int
     cascade: int
+
+
+@structure
+class Lane(Post):
+    """One thread's copy of the World under "simultaneous"."""
+
+    leaver: int  # the last agent to remove itself
+    sender: int  # the last one to send, and then:
+    sends: int
+    first_sent: int  # where its records begin in the outbox
+    copies: int  # of the message that is being sent
+    most_sends: int
+    answer: int  # Python's, to a request
 
 
 @structure

@@ -6,6 +6,7 @@ from hubbub.compiled.native.intrinsics import (
     data_of,
     host,
     kind_at,
+    load,
     load_int16,
     seed_stream,
     store,
@@ -65,6 +66,19 @@ def add_rows(w: int, kind: int, count: int) -> None:
     """Add agents, whose references end up last in `everyone`."""
     for _ in range(count):
         _give_id(w, _new_row(w, kind))
+
+
+@exported
+def draft_rows(w: int, out: int, count: int) -> None:
+    """Rows for a lane to make agents in. Those that it leaves are freed as any draft is."""
+    for place in range(count):
+        store(out, count - 1 - place, draft(w, 0))
+
+
+@exported
+def admit_rows(w: int, slots: int, count: int) -> None:
+    for place in range(count):
+        _give_id(w, load(slots, place))
 
 
 @exported

@@ -6,12 +6,13 @@ from math import inf, isfinite, isinf, isnan, nan
 
 from hubbub.compiled.native.chains import is_placed
 from hubbub.compiled.native.continuous import *
+from hubbub.compiled.native.deferred import *
 from hubbub.compiled.native.grid import *
 from hubbub.compiled.native.hex import *
 from hubbub.compiled.native.intrinsics import *
 from hubbub.compiled.native.intrinsics import c_functions
 from hubbub.compiled.native.jit import helper, kernel
-from hubbub.compiled.native.layout import ERRAND, SLOT_BITS, SLOT_MASK, Fault
+from hubbub.compiled.native.layout import ERRAND, NEWBORN_REF, SLOT_BITS, SLOT_MASK, Fault
 from hubbub.compiled.native.lists import *
 from hubbub.compiled.native.mail import *
 from hubbub.compiled.native.nearest import continuous_nearest

@@ -51,9 +51,9 @@ def _add_readers(w: int, roster: int, low: int, high: int, among: int, count: in
     return total
 
 
-@exported
-def activate(w: int, roster: int, low: int, high: int, stage: int, among: int) -> None:
-    """A whole turn also goes to those of the roster `among` who have mail."""
+@inline
+def _line_up(w: int, roster: int, low: int, high: int, stage: int, among: int) -> int:
+    """Fill `World.order`. A whole turn also goes to those of the roster `among` who have mail."""
     world = as_world(w)
     high = high if stage == SETUP else min(high, world.first_newborn)
     as_vector(world.order).length = 0
@@ -70,8 +70,24 @@ def activate(w: int, roster: int, low: int, high: int, stage: int, among: int) -
             store(order, last, load(order, other))
             store(order, other, ref)
         world.shuffle_drawn = drawn + count
+    return count
+
+
+@exported
+def activate(w: int, roster: int, low: int, high: int, stage: int, among: int) -> None:
+    count = _line_up(w, roster, low, high, stage, among)
+    take_turns(w, stage, data_of(as_world(w).order), count)
+    as_world(w).actor = 0
+
+
+@exported
+def line_up(w: int, roster: int, low: int, high: int, stage: int, among: int) -> int:
+    return _line_up(w, roster, low, high, stage, among)
+
+
+@exported
+def take_share(w: int, stage: int, order: int, count: int) -> None:
     take_turns(w, stage, order, count)
-    world.actor = 0
 
 
 @exported

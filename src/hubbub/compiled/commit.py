@@ -1,0 +1,187 @@
+"""The end of an activation on the compiled engine. simultaneous/commit.py is its twin."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.compiled.compiler.deferred import (
+    BIRTHS,
+    BURIALS,
+    ERRANDS,
+    LAYERS,
+    REMOVALS,
+    Journal,
+)
+from hubbub.compiled.compiler.framework import out_of_ids
+from hubbub.compiled.indexes import NativeCellIndex
+from hubbub.compiled.memory import Vector, address
+from hubbub.compiled.native import deferred, rows
+from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
+from hubbub.core.engine import ALL_IDS
+from hubbub.core.types import Ref, Type, leaves
+from hubbub.simultaneous import rules
+
+if TYPE_CHECKING:
+    from hubbub.compiled.simultaneous import LanesEngine
+
+Words = NDArray[Any]
+
+ACTOR, AGENT, CELL = range(3)  # the columns of a move; the first two of a birth or a removal
+
+
+def merged(vectors: list[Vector], width: int, actor: int = ACTOR) -> Words:
+    """The lanes' rows in order of their actors' ids, and for one actor as it wrote them."""
+    parts = [vector.words for vector in vectors if vector.header.length]
+    if not parts:
+        return np.empty((0, width), np.int64)
+    table = (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(-1, width)
+    actors = table[:, actor]
+    if (actors[1:] < actors[:-1]).any():
+        return table.take(np.argsort(actors, kind="stable"), axis=0)
+    return table
+
+
+def places_of_references(*kinds: Type) -> list[int]:
+    every = [leaf for kind in kinds for leaf in leaves(kind)]
+    return [place for place, leaf in enumerate(every) if isinstance(leaf, Ref)]
+
+
+class Commit:
+    def __init__(self, engine: "LanesEngine", order: int, count: int) -> None:
+        self._engine, self._memory = engine, engine.memory
+        self.order, self.count = order, count
+        self._has_newborns = False
+
+    def _rows(self, journal: Journal) -> Words:
+        vectors = [lane.journals.get(journal) for lane in self._engine.lanes]
+        return merged([each for each in vectors if each], journal.width)
+
+    def _journals(self, purpose: str) -> list[Journal]:
+        journals = [key[1] for key in self._engine.linker.program.links if key[0] == "journal"]
+        return [journal for journal in journals if journal.purpose == purpose]
+
+    def abandon(self) -> None:
+        refs, slots = self._memory.refs.array, self._rows(BIRTHS)[:, AGENT] & SLOT_MASK
+        refs[slots[refs[slots] >= NEWBORN_REF]] = 0
+
+    def apply(self, reads_mail: bool) -> None:
+        engine = self._engine
+        writes, births = self._rows(LAYERS), self._rows(BIRTHS)
+        if len(writes):
+            ids = writes[:, ACTOR] >> SLOT_BITS
+            rules.check_layer_writes(engine, ids, writes[:, 1], writes[:, 3] != 0)
+        self._has_newborns = bool(len(births))
+        leaving = self._rows(REMOVALS)[:, AGENT]
+        claims = {}
+        losers = [leaving[leaving >= NEWBORN_REF]]
+        for journal in self._journals("moves"):
+            space = engine.spaces[journal.subject]
+            claims[space], lost = self._winners(space, self._rows(journal), leaving, births)
+            losers.append(lost[lost >= NEWBORN_REF])
+        unborn = np.concatenate(losers)
+        self._write_fields(births[:, AGENT], unborn)
+        for space, moves in claims.items():
+            self._move(space._index, moves, unborn)
+        if len(leaving) or len(unborn):
+            self._remove(np.unique(self.with_ids(np.concatenate([leaving, unborn]))))
+        if engine.bus._in_use:
+            burials = self._rows(BURIALS)[:, 1].copy()
+            engine.post.commit(self, self.count * reads_mail, burials)
+        for journal in self._journals("log"):
+            entries = self._rows(journal)[:, 1:]
+            self.give_ids(entries, [2, *(3 + at for at in places_of_references(journal.subject))])
+            engine.linker.log_of(journal.subject).extend(entries)
+        if (done := deferred.write_layers(address(writes), len(writes))) < len(writes):
+            engine.world.actor = int(writes[done, ACTOR])
+            raise OverflowError(
+                f"A sum is out of bounds for {deferred.LAYER_TYPES[writes[done, 2]]}"
+            )
+        self._run_errands()
+
+    # Births, and the references to newborns.
+
+    def with_ids(self, refs: Words) -> Words:
+        """The newborns among `refs` as they are known once they have their ids."""
+        return np.where(refs >= NEWBORN_REF, abs(self._memory.refs.array[refs & SLOT_MASK]), refs)
+
+    def give_ids(self, table: Words, columns: list[int], which: Any = slice(None)) -> None:
+        for column in columns if self._has_newborns else ():
+            table[which, column] = self.with_ids(table[which, column])
+
+    def _write_fields(self, newborns: Words, unborn: Words) -> None:
+        engine, memory = self._engine, self._memory
+        if len(newborns):
+            if engine.next_id + len(newborns) > ALL_IDS:
+                raise out_of_ids()
+            # The unborn come last and go at once. They get ids, as others may refer to them.
+            slots = newborns[np.argsort(np.isin(newborns, unborn), kind="stable")] & SLOT_MASK
+            rows.admit_rows(memory.w, address(slots), len(slots))
+        for column, _ in engine.shadowed():
+            is_flag = column.array.dtype == np.bool_
+            shadow = column.shadow.address
+            deferred.copy_rows(shadow, column.address, is_flag, self.order, self.count)
+        if len(newborns) and (columns := self._columns_of_references()):
+            slots = np.concatenate([slots, self._rows(BIRTHS)[:, ACTOR] & SLOT_MASK])
+            for refs in columns:
+                refs[slots] = self.with_ids(refs[slots])
+
+    def _columns_of_references(self) -> list[Words]:
+        engine = self._engine
+        keys = [key[1:] for key in engine.linker.program.links if key[0] == "column"]
+        return [
+            engine.fields.columns(name, kind)[part].array
+            for name, kind, part in keys
+            if part in places_of_references(kind)
+        ]
+
+    # Moves and deaths.
+
+    def _winners(
+        self, space: Any, moves: Words, leaving: Words, births: Words
+    ) -> tuple[Words, Words]:
+        """Each agent's last move if it comes about, and the agents that lose the lottery."""
+        agents, index = moves[:, AGENT], space._index
+        if (agents[1:] <= agents[:-1]).any():
+            moves = moves[len(moves) - 1 - np.unique(agents[::-1], return_index=True)[1]]
+        if len(leaving):
+            moves = moves[~np.isin(moves[:, AGENT], leaving)]
+        if not (space._capacity and len(moves)):
+            return moves, leaving[:0]
+        is_placed = index.holds(moves[:, AGENT])
+        is_placed[is_placed] = index.cells_of(moves[is_placed, AGENT]) == moves[is_placed, CELL]
+        moves = moves[~is_placed]
+        cells, agents = moves[:, CELL], moves[:, AGENT]
+        nth = np.zeros(len(moves), np.int64)
+        if len(born := np.flatnonzero(agents >= NEWBORN_REF)):
+            order = np.argsort(births[:, AGENT])
+            places = order[np.searchsorted(births[order, AGENT], agents[born])]
+            nth[born] = 1 + places - np.searchsorted(births[:, ACTOR], births[places, ACTOR])
+        ids = moves[:, ACTOR] >> SLOT_BITS
+        lost = self._engine.lottery.losers(cells, index.room_in(cells), ids, nth)
+        return np.delete(moves, lost, axis=0), agents[lost]
+
+    def _move(self, index: Any, moves: Words, unborn: Words) -> None:
+        if self._has_newborns:
+            moves = moves[~np.isin(moves[:, AGENT], unborn)]
+            self.give_ids(moves, [AGENT])
+            moves = moves[np.argsort(moves[:, AGENT], kind="stable")]
+        if isinstance(index, NativeCellIndex):
+            index.fill(moves[:, AGENT], moves[:, CELL].copy())
+        else:
+            deferred.put_points(index.address, address(moves), len(moves))
+
+    def _remove(self, refs: Words) -> None:
+        for space in self._engine.spaces:
+            is_discrete = isinstance(space._index, NativeCellIndex)
+            deferred.discard_all(space._index.address, is_discrete, address(refs), len(refs))
+        deferred.retire_all(self._memory.w, address(refs), len(refs))
+
+    def _run_errands(self) -> None:
+        world, linker = self._memory.world, self._engine.linker
+        for row in self._rows(ERRANDS):
+            world.actor, site, details = int(row[ACTOR]), int(row[1]), row[None, 2:]
+            self.give_ids(details, places_of_references(*linker.program.sites[site].types))
+            self._memory.details[: details.size] = details[0]
+            linker.run_errand(site)
+        world.actor = 0

@@ -1,0 +1,7 @@
+"""The "simultaneous" schedule: turns that read a snapshot, and the commit that ends them.
+
+rules, lottery, crew     what both engines share; compiled/simultaneous.py is the other user
+engine, turn, commit     the Python engine's activation
+bus                      its mail
+guards, shared           how it keeps a turn's writes from being seen too soon
+"""

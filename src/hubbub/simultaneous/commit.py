@@ -1,0 +1,106 @@
+"""The end of an activation on the Python engine. compiled/commit.py is its twin."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hubbub.core.agent import Agent
+from hubbub.core.errors import InputError
+from hubbub.simultaneous import rules
+from hubbub.simultaneous.shared import Memory
+from hubbub.simultaneous.turn import Turn
+
+if TYPE_CHECKING:
+    from hubbub.simultaneous.engine import SimultaneousEngine
+
+Claim = tuple[Agent[Any], Any, int, int]  # who, where, in whose turn, and which of its births
+
+
+def check(engine: "SimultaneousEngine", turns: list[Turn], memory: Memory) -> None:
+    """Raise if two turns clash."""
+    memory.check(turns)
+    writes = [
+        (turn.agent._id, cell, write.is_add)
+        for turn in turns
+        for write in turn.layers
+        for cell in write.cells
+    ]
+    if writes:
+        ids, cells, is_add = np.array(writes, np.int64).T
+        rules.check_layer_writes(engine, ids, cells, is_add != 0)
+    names: set[str] = set()
+    for name in (name for turn in turns for name in turn.newborns.values() if name):
+        if name in names:
+            raise InputError(f"Two newborns are named {name!r}. Choose a name for each.")
+        names.add(name)
+
+
+def abandon(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
+    for turn in turns:
+        turn.is_over = True
+        turn.fields.clear()
+        engine.bus._held.pop(turn.agent, None)  # its mail is still in its inbox
+        for newborn in turn.newborns:
+            del newborn._id, newborn.model, newborn._name
+
+
+def apply(engine: "SimultaneousEngine", turns: list[Turn], memory: Memory, read_mail: bool) -> None:
+    id_limit, bus = engine.next_id, engine.bus
+    claims = _claims(turns)
+    unborn = _draw_lots(engine, claims)
+    unborn.update(each for turn in turns for each in turn.leaving if each is not turn.agent)
+    newborns = [entry for turn in turns for entry in turn.newborns.items()]
+    # The unborn come last and go at once. They too get ids, as fields and mail may refer to them.
+    for newborn, name in sorted(newborns, key=lambda entry: entry[0] in unborn):
+        del newborn._id, newborn._name
+        engine.add(newborn, None if newborn in unborn else name)
+
+    for turn in turns:
+        vars(turn.agent).update(turn.fields)
+        turn.fields.clear()
+        memory.apply(turn)
+        for write in turn.layers:
+            write.apply()
+    for space, winners in claims.items():
+        for agent, pos, _, _ in sorted(winners, key=lambda claim: claim[0]._id):
+            if agent not in unborn:
+                space._index.put(agent, pos)
+    leaving = {turn.agent for turn in turns if turn.agent in turn.leaving}
+    for agent in sorted(leaving | unborn, key=lambda agent: agent._id):
+        engine.remove(agent)
+    if bus._in_use:
+        readers = [turn.agent for turn in turns if read_mail and turn.agent in bus._inboxes]
+        bus._commit(turns, id_limit, readers)
+    try:
+        for turn in turns:
+            engine.actor = turn.agent
+            for errand in turn.errands:
+                errand()
+    except Exception as error:
+        engine.blame(error, turn.agent.name, turn.hook or "a handler")
+        raise
+    finally:
+        engine.actor = None
+
+
+def _claims(turns: list[Turn]) -> dict[Any, list[Claim]]:
+    claims: dict[Any, list[Claim]] = {}
+    for turn in turns:
+        births = {newborn: nth for nth, newborn in enumerate(turn.newborns, 1)}
+        for (space, agent), pos in turn.moves.items():
+            if agent not in turn.leaving:
+                claim = agent, pos, turn.agent._id, births.get(agent, 0)
+                claims.setdefault(space, []).append(claim)
+    return claims
+
+
+def _draw_lots(engine: "SimultaneousEngine", claims: dict[Any, list[Claim]]) -> set[Agent[Any]]:
+    """Strike out the claims that lose, and return the newborns among their makers."""
+    unborn = set()
+    for space, made in claims.items():
+        if space._capacity:
+            rows = [(space._number(pos), space._room(pos), id, nth) for _, pos, id, nth in made]
+            lost = set(engine.lottery.losers(*np.array(rows, np.int64).T).tolist())
+            unborn |= {made[place][0] for place in lost if made[place][3]}
+            made[:] = [claim for place, claim in enumerate(made) if place not in lost]
+    return unborn

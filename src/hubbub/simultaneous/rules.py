@@ -1,0 +1,94 @@
+"""What would make the order of turns matter, and what to do instead."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.errors import RunError
+
+NEWBORN = ALL_IDS  # stands in for a newborn's id until the commit
+
+
+def newborn_name(cls: type) -> str:
+    return f"{cls.__name__}#new"
+
+
+def order_matters(deed: str, cure: str) -> RunError:
+    return RunError(f'{deed}. Under "simultaneous" the order of turns would then matter. {cure}')
+
+
+def wrote_other(who: str, whose: str, name: str) -> RunError:
+    return order_matters(
+        f"{who} wrote {name} of {whose}",
+        "Send that agent a message, or let it read what it needs and change itself.",
+    )
+
+
+def wrote_model(who: str, name: str) -> RunError:
+    return order_matters(
+        f"{who} wrote the model's {name}",
+        "Keep the value in the agent's own field and add those up in the model's step or a "
+        "metric, or use layer.add or log.",
+    )
+
+
+def wrote_array(actor: Any) -> RunError:
+    return order_matters(
+        f"{actor.name} changed an array that others can read",
+        "Use a layer, as in layer[pos] = value or layer.add(pos, amount), or a field of its own.",
+    )
+
+
+def removed_other(actor: Any, other: Any) -> RunError:
+    return order_matters(
+        f"{actor.name} removed {other.name}",
+        "Send it hb.EndEvent(), or a message on which it removes itself.",
+    )
+
+
+def moved_other(actor: Any, other: Any) -> RunError:
+    return order_matters(
+        f"{actor.name} moved {other.name}", "Send it a message on which it moves itself."
+    )
+
+
+def no_id_yet() -> RunError:
+    return RunError(
+        'Under "simultaneous" a newborn gets its id when all turns are over. '
+        "Keep the agent itself, or use the id in its setup."
+    )
+
+
+def both_wrote(first: str, second: str, what: str, cure: str) -> RunError:
+    return order_matters(f"{first} and {second} both wrote {what}", cure)
+
+
+def check_layer_writes(
+    engine: Engine, ids: NDArray[Any], cells: NDArray[Any], is_add: NDArray[Any]
+) -> None:
+    """Raise if an agent set a cell that another wrote too. A cell is known by its address.
+
+    The writes come in order of their agents' `ids`.
+    """
+    if is_add.all():
+        return
+    order = np.argsort(cells, kind="stable")
+    ids, cells, is_add = ids[order], cells[order], is_add[order]
+    shared = np.flatnonzero((cells[1:] == cells[:-1]) & (ids[1:] != ids[:-1]))
+    clashes = shared[np.isin(cells[shared], cells[~is_add])]
+    if len(clashes):
+        place = clashes[np.argmin(ids[clashes + 1])]
+        first, second = (engine.names.living(id).name for id in ids[place : place + 2].tolist())  # type: ignore[union-attr]
+        cure = "Use layer.add(pos, amount), which accumulates, or let one agent own each cell."
+        raise both_wrote(first, second, _cell_at(engine.model, int(cells[place])), cure)
+
+
+def _cell_at(model: Any, address: int) -> str:
+    for name, layer in vars(model).items():
+        if isinstance(layer, np.ndarray) and layer.flags.c_contiguous:
+            place = (address - layer.ctypes.data) // layer.itemsize
+            if 0 <= place < layer.size:
+                return f"{name}{[int(at) for at in np.unravel_index(place, layer.shape)]}"
+    return "one cell of a layer"

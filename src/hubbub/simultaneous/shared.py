@@ -1,0 +1,157 @@
+"""What all agents can reach, while an activation lasts: memory, layers and the model's arrays."""
+
+import threading
+from collections.abc import Iterable, Iterator, MutableMapping
+from contextlib import contextmanager, suppress
+from inspect import ismodule
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hubbub.core.agent import Agent
+from hubbub.messaging.copies import CONTAINERS, detached, is_unchanged
+from hubbub.simultaneous import rules
+
+if TYPE_CHECKING:
+    from hubbub.simultaneous.engine import SimultaneousEngine
+    from hubbub.simultaneous.turn import Turn
+
+_DELETED = object()
+_FEW = 64  # how far into a collection to look for arrays, unless it is full of them
+_PACKAGES = tuple(
+    f"hubbub.{name}."
+    for name in ("core", "data", "messaging", "simulation", "simultaneous", "space")
+)
+
+
+class LayerWrite:
+    """A bad index or value raises at once. The write itself waits for `apply`."""
+
+    def __init__(self, layer: Any, key: Any, value: Any, is_add: bool) -> None:
+        self._layer, self._key, self.is_add = layer, detached(key), is_add
+        plain, key = np.asarray(layer), layer._places(key)
+        selected = plain[key]
+        keys = key if type(key) is tuple else (key,)
+        if len(keys) == plain.ndim and all(type(each) is int for each in keys):
+            axes = zip(keys, plain.shape, plain.strides, strict=True)
+            offsets = [sum(at % size * stride for at, size, stride in axes)]
+        else:
+            ranges: Any = zip(np.indices(plain.shape, sparse=True), plain.strides, strict=True)
+            steps = [np.broadcast_to(at, plain.shape)[key] * stride for at, stride in ranges]
+            offsets = np.ravel(sum(steps)).tolist()
+        start = plain.ctypes.data
+        self.cells = [start + offset for offset in offsets]
+        np.empty(np.shape(selected), plain.dtype)[()] = 0 * np.asarray(value) if is_add else value
+        self._value = detached(value)
+
+    def apply(self) -> None:
+        self._layer.flags.writeable = True  # it may be a view that was made of a frozen layer
+        if self.is_add:
+            self._layer.add(self._key, self._value)
+        else:
+            self._layer[self._key] = self._value
+
+
+def arrays_in(owner: Any, depth: int = 3) -> Iterator[Any]:
+    """The arrays among an object's attributes, and in the collections and settings that it has."""
+    is_collection = isinstance(owner, (list, tuple, dict))
+    items = owner if is_collection else vars(owner)
+    for place, value in enumerate(items.values() if isinstance(items, dict) else items):
+        if isinstance(value, np.ndarray):
+            yield value
+        elif is_collection and place >= _FEW:
+            return
+        elif depth and (isinstance(value, (list, tuple, dict)) or _is_settings(value)):
+            yield from arrays_in(value, depth - 1)
+
+
+def _is_settings(value: Any) -> bool:
+    is_ours = isinstance(value, (Agent, type)) or type(value).__module__.startswith(_PACKAGES)
+    return not (is_ours or callable(value) or ismodule(value)) and hasattr(value, "__dict__")
+
+
+@contextmanager
+def read_only(values: Iterable[Any]) -> Iterator[None]:
+    """Freeze some arrays. A frozen layer hands its writes to the turn."""
+    arrays = list({id(each): each for each in values if each.flags.writeable}.values())
+    frozen = []
+    for array in sorted(arrays, key=lambda array: array.flags.owndata):
+        with suppress(ValueError):  # some borrowed memory could never be thawed
+            array.flags.writeable = True
+            array.flags.writeable = False
+            frozen.append(array)
+    try:
+        yield
+    finally:
+        for array in reversed(frozen):  # a view only after what it views
+            array.flags.writeable = True
+
+
+class Memory(MutableMapping[Any, Any]):
+    """`model.memory` as a turn sees it: as it was, with the turn's own writes."""
+
+    def __init__(self, engine: "SimultaneousEngine") -> None:
+        self._engine, self.real = engine, engine.model.memory
+        self._lock = threading.Lock()
+        # A list or the like can be changed in place: its copy, and the turns that got hold of it.
+        self._lent: dict[Any, tuple[Any, set[Turn]]] = {}
+
+    def __getitem__(self, key: Any) -> Any:
+        turn = self._engine.turn()
+        if turn and key in turn.memory:
+            if turn.memory[key] is _DELETED:
+                raise KeyError(key)
+            return turn.memory[key]
+        value = self.real[key]
+        if turn and isinstance(value, CONTAINERS):
+            with self._lock:
+                if key not in self._lent:
+                    self._lent[key] = detached(value), set()
+                self._lent[key][1].add(turn)
+        return value
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        turn = self._engine.turn()
+        (turn.memory if turn else self.real)[key] = value
+
+    def __delitem__(self, key: Any) -> None:
+        if key not in self:
+            raise KeyError(key)
+        if turn := self._engine.turn():
+            turn.memory[key] = _DELETED
+        else:
+            del self.real[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        own = turn.memory if (turn := self._engine.turn()) else {}
+        return (key for key, value in (self.real | own).items() if value is not _DELETED)
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def check(self, turns: "list[Turn]") -> None:
+        writers = {
+            key: set(users)
+            for key, (copy, users) in self._lent.items()
+            if not is_unchanged(self.real.get(key), copy)
+        }
+        for turn in turns:
+            for key in turn.memory:
+                writers.setdefault(key, set()).add(turn)
+        for key, users in writers.items():
+            if len(users) > 1:
+                first, second, *_ = sorted(users, key=lambda turn: turn.agent._id)
+                cure = "Give each agent its own key, or use log, or send the value to hb.ENV."
+                raise rules.both_wrote(
+                    first.agent.name, second.agent.name, f"memory[{key!r}]", cure
+                )
+
+    def apply(self, turn: "Turn") -> None:
+        for key, value in turn.memory.items():
+            if value is _DELETED:
+                self.real.pop(key, None)
+            else:
+                self.real[key] = value
