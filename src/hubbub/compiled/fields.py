@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from hubbub.compiled.memory import Memory, RowColumn
 from hubbub.compiled.native.layout import SLOT_BITS
+from hubbub.core.columns import Packed
+from hubbub.core.engine import ALL_IDS, Engine
 from hubbub.core.fields import Field
 from hubbub.core.types import Misfit, Ref, References, Type, leaves
 
@@ -35,10 +37,12 @@ class FieldStore:
         """For each part, one number or a column of them."""
         if not is_column:
             return self.pack(field, values, cls)
-        if isinstance(values, np.ndarray):
-            return [values]
-        rows = [self.pack(field, value, cls) for value in values]
-        return [[row[part] for row in rows] for part in range(len(field.type.parts))]
+        if isinstance(values, Packed):
+            return [_references(values.engine, values.parts[0])] if values.engine else values.parts
+        row = np.dtype([("", part) for part in field.type.parts])
+        packed = (tuple(self.pack(field, value, cls)) for value in values)
+        rows = np.fromiter(packed, row, len(values))
+        return [rows[name] for name in row.names or ()]
 
     def get(self, slot: int, field: Field) -> Any:
         parts = [column.array.item(slot) for column in self.columns(field.name, field.type)]
@@ -52,6 +56,12 @@ class FieldStore:
         """Copies of the parts of some rows, with ids in place of references."""
         parts = [column.array.take(slots) for column in self.columns(field.name, field.type)]
         return with_ids(field.type, parts)
+
+
+def _references(engine: Engine, ids: NDArray[Any]) -> NDArray[Any]:
+    """The references to living agents, and 0 for the id -1."""
+    living = np.append(0, engine.everyone.between(0, ALL_IDS))
+    return living.take(np.searchsorted(living[1:], ids << SLOT_BITS) + (ids >= 0))
 
 
 def with_ids(kind: Type, parts: list[NDArray[Any]]) -> list[NDArray[Any]]:

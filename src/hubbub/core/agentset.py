@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent, check_class, defines, field_of
-from hubbub.core.columns import spread
+from hubbub.core.columns import Column, spread
 from hubbub.core.engine import ALL_IDS, TURN, Engine, Members, Roster
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.fields import Field
-from hubbub.core.types import INT_MAX, Fixed, Number
+from hubbub.core.types import INT_MAX, Fixed, Number, Ref, Type, leaves
 
 A = TypeVar("A", bound=Agent[Any])
 B = TypeVar("B", bound=Agent[Any])
@@ -160,15 +160,31 @@ class AgentSet(Generic[A]):
         engine, members = self._engine, self._members()
         if field == "id":
             return engine.ids(members)
+        if field == "name" and len(members):
+            return self._names(members)
         declared = self._common_field(field, members)
         if declared and (found := engine.array(members, declared)) is not None:
             return found
+        if declared and not isinstance(members, list) and _holds_values(declared.type):
+            stored = Column(declared.type)  # this spares making an object for each agent
+            engine.read(members, declared, stored)
+            return _as_array(stored.values(), declared)
         if not declared and not len(members) and self._base not in (None, Agent):
             family = [self._base, *(cls for cls in engine.classes if issubclass(cls, self._base))]
             known = [name for cls in family for name in _readable(cls)]
             if field not in known and (cure := suggest(field, known)).startswith("Did"):
                 raise InputError(f"These agents have no field {field!r}. {cure}")
         return _as_array(_attributes(engine.objects(members), field), declared)
+
+    def _names(self, members: Members) -> NDArray[Any]:
+        engine = self._engine
+        ids, given = engine.ids(members), engine.names.given
+        names = np.empty(len(ids), object)
+        for cls, group in engine.by_class(members).items():
+            own = engine.ids(group)
+            found = [given.get(id) or f"{cls.__name__}#{id}" for id in own.tolist()]
+            names[np.searchsorted(ids, own)] = np.fromiter(found, object, len(found))
+        return names
 
     def set(self, field: str, values: Any) -> None:
         """Set a field: a list or array is a column in order of id, anything else one value.
@@ -234,6 +250,10 @@ class _Ranked:
 
 def nobody_to_pick() -> IndexError:
     return IndexError("Cannot pick from no agents. Test `if agents:` first.")
+
+
+def _holds_values(kind: Type) -> bool:
+    return bool(kind.parts) and not any(isinstance(leaf, Ref) for leaf in leaves(kind))
 
 
 def _readable(cls: Any) -> list[str]:

@@ -4,14 +4,19 @@ import copy
 import enum
 from array import array
 from collections.abc import Iterable
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import HubbubError, InputError
-from hubbub.core.types import FLOAT, INT, Misfit, Number, Opaque, Type
+from hubbub.core.types import FLOAT, INT, Choice, Fixed, Maybe, Misfit, Number, Opaque, Ref, Type
+
+if TYPE_CHECKING:
+    from hubbub.core.engine import Engine
 
 
 class _ById:
@@ -126,11 +131,37 @@ class Column:
         return [self.type.unpack(iter(row), BY_ID) for row in rows]
 
 
+@dataclass(frozen=True)
+class Packed:
+    """A column of checked values, as an array a part. An array may be narrower than its part."""
+
+    type: Type
+    parts: list[NDArray[Any]]
+    engine: "Engine | None" = None  # for a column of agents: whose ids they are, with -1 for None
+
+    def __len__(self) -> int:
+        return len(self.parts[0])
+
+    def tolist(self) -> list[Any]:
+        kind = self.type
+        if isinstance(kind, Number):
+            return list(self.parts[0].astype(kind.parts, copy=False).tolist())
+        if isinstance(kind, Choice):
+            return list(map(kind.members.__getitem__, self.parts[0].tolist()))
+        if isinstance(kind, Ref) and self.engine:
+            living = self.engine.names.living
+            return [None if id < 0 else living(id) for id in self.parts[0].tolist()]
+        rows = zip(*(part.tolist() for part in self.parts), strict=True)
+        return [kind.unpack(iter(row), BY_ID) for row in rows]
+
+
 def spread(field: Any, cls: type, values: Any, count: int) -> tuple[bool, Any]:
     """Check what was given for a field of `count` agents: a list or array is one value each.
 
-    Returns whether it is a column, and the checked value, list or array of numbers.
+    Returns whether it is a column, and the checked value, or a list or Packed of them.
     """
+    if isinstance(values, Packed):
+        return True, values
     if isinstance(values, (list, range)) or len(getattr(values, "shape", ())):
         if len(values) != count:
             raise InputError(
@@ -139,13 +170,39 @@ def spread(field: Any, cls: type, values: Any, count: int) -> tuple[bool, Any]:
             )
         if not isinstance(values, (list, range)):
             values = np.asarray(values)
-            is_number = isinstance(field.type, Number) and values.ndim == 1
-            if is_number and np.can_cast(values.dtype, field.type.parts):
-                return True, values.astype(field.type.parts, copy=False)
-            if values.ndim == 1:
-                values = values.tolist()
+        if (parts := _parts_at_once(field.type, values)) is not None:
+            return True, Packed(field.type, parts)
+        if isinstance(values, np.ndarray) and values.ndim == 1:
+            values = values.tolist()
         return True, [field.checked(value, cls) for value in values]
     return False, field.checked(values, cls)
+
+
+def _parts_at_once(kind: Type, values: Any) -> list[NDArray[Any]] | None:
+    """The parts of a column, if it is plain that they fit without a look at each value."""
+    is_array = isinstance(values, np.ndarray)
+    if isinstance(kind, Maybe):
+        inner = _parts_at_once(kind.item, values)
+        return None if inner is None else [np.broadcast_to(True, len(values)), *inner]
+    if isinstance(kind, Fixed) and kind.is_tuple and is_array:
+        if values.shape[1:] != (len(kind.items),):
+            return None
+        items = list(map(_parts_at_once, kind.items, values.T))
+        return None if None in items else [part for item in items for part in item or ()]
+    if is_array and values.ndim != 1:
+        return None
+    if isinstance(kind, Choice) and {*map(type, values)} <= {kind.enum}:
+        places = {id(member): place for place, member in enumerate(kind.members)}
+        return [np.fromiter(map(places.__getitem__, map(id, values)), np.int32, len(values))]
+    if not isinstance(kind, Number):
+        return None
+    if is_array:
+        return [values] if np.can_cast(values.dtype, kind.parts) else None
+    types = {int} if isinstance(values, range) else {*map(type, values)}
+    if types <= {kind.python} or (kind == FLOAT and types <= {int, float}):
+        with suppress(OverflowError):  # the Python engine takes ints of any size
+            return [np.fromiter(values, kind.parts, len(values))]
+    return None
 
 
 def each_of(is_column: bool, values: Any, kind: Type, count: int) -> list[Any]:

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -119,9 +119,9 @@ class Names:
         id = self.id_of(name)
         return id is not None and self.living(id) is None
 
-    def unknown(self, name: str) -> UnknownNameError:
+    def unknown(self, name: str, coming: Iterable[str] = ()) -> UnknownNameError:
         if self.was_removed(name):
             return UnknownNameError(f"The agent {name!r} has been removed.")
-        known = list(islice(self.given.values(), _SUGGESTED_FROM))
+        known = list(islice(chain(coming, self.given.values()), _SUGGESTED_FROM))
         cure = suggest(name, known) if known else "Default names look like 'Sheep#7'."
         return UnknownNameError(f"There is no agent named {name!r}. {cure}")

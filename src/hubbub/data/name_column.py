@@ -1,6 +1,7 @@
 """Agents' names in bulk, with no Python string for each."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
@@ -74,6 +75,6 @@ def look_up(names: pl.Series, known: pl.DataFrame) -> pl.Series:
     return names.to_frame("name").join(known, "name", "left", maintain_order="left")["id"]
 
 
-def nobody(engine: Engine, name: str) -> str:
-    """Why a name stands for no agent."""
-    return str(engine.names.unknown(name)).replace("T", "t", 1)
+def nobody(engine: Engine, name: str, coming: Iterable[str] = ()) -> str:
+    """Why a name stands for no agent, when those named `coming` are about to be added."""
+    return str(engine.names.unknown(name, coming)).replace("T", "t", 1)

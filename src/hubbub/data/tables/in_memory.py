@@ -21,7 +21,9 @@ class InMemory(Table):
         self.headings = [str(heading).strip() for heading, _ in columns]
         self._columns = [column for _, column in columns]
         for heading, column in columns:
-            if not (isinstance(column, (list, tuple, range)) or getattr(column, "shape", ())):
+            if not isinstance(column, (list, tuple, range)) and not len(
+                getattr(column, "shape", ())
+            ):
                 raise InputError(f"{label}, column {heading!r}: give a list, not {column!r:.60}.")
         sizes = set(map(len, self._columns))
         if len(sizes) > 1:
@@ -69,8 +71,8 @@ def cells_of(column: Any) -> Cells:
             return _spelled(column.to_list())
         return Cells(column)
     # Polars would convert pandas' own types through pyarrow.
-    dtype = getattr(column, "dtype", None)
-    if isinstance(dtype, np.dtype) and dtype.kind in "biuf" and column.ndim == 1:
+    stored = getattr(column, "dtype", None)
+    if isinstance(stored, np.dtype) and stored.kind in "biuf" and column.ndim == 1:
         return cells_of(pl.Series(np.asarray(column)))
     if hasattr(column, "isna"):
         pairs = zip(column.tolist(), column.isna().tolist(), strict=True)

@@ -38,7 +38,7 @@ class Sheet(Table):
             rows: range | pl.Series = range(block.first_row, block.first_row + len(filled))
             if not filled.all():
                 rows = filled.arg_true() + block.first_row
-                columns = [_only(cells, filled) for cells in columns]
+                columns = [cells.only(filled) for cells in columns]
             batch = Batch(start, len(rows), columns)
             if batch.size:
                 self._rows[start], last = rows, batch
@@ -74,8 +74,3 @@ class Sheet(Table):
                 f"{cells[place][0]!r} looks like a row of totals. Delete it, or if it is data, "
                 "move it up.",
             )
-
-
-def _only(cells: Cells, kept: pl.Series) -> Cells:
-    is_number = None if cells.is_number is None else cells.is_number.filter(kept)
-    return Cells(cells.values.filter(kept), is_number)

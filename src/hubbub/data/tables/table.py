@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import polars as pl
@@ -31,6 +32,13 @@ class Cells:
         if values.dtype.is_float():  # pandas and spreadsheets make 7.0 of 7
             return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         return values.cast(pl.String)
+
+    def only(self, kept: pl.Series) -> "Cells":
+        return Cells(
+            self.values.filter(kept),
+            None if self.is_number is None else self.is_number.filter(kept),
+            None if self.objects is None else list(compress(self.objects, kept)),
+        )
 
     def refuse(self, bad: pl.Series, problem: str) -> None:
         """Raise for the first cell that is `bad`. In `problem`, {} stands for its value."""

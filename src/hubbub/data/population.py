@@ -1,0 +1,205 @@
+"""Adds an agent for each row of a table. All is checked before the first is added."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from hubbub.core.agent import Agent, field_of
+from hubbub.core.columns import Packed
+from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.errors import InputError
+from hubbub.core.fields import REQUIRED
+from hubbub.core.names import DEFAULT_NAME, RESERVED_NAMES
+from hubbub.core.types import FLOAT, INT, Opaque, Ref, leaves
+from hubbub.data.name_column import FEW, SeriesOfNames, ids_of, look_up, nobody
+from hubbub.data.tables import values
+from hubbub.data.tables.header import Ignore, Matching
+from hubbub.data.tables.numbers import Numbers
+from hubbub.data.tables.sources import open_table
+from hubbub.data.tables.table import BadCell, Cells, Table
+
+
+def add_population(
+    engine: Engine,
+    cls: type[Agent[Any]],
+    source: Any,
+    fields: dict[str, Any],
+    *,
+    ignore: Ignore,
+    sheet: str | None,
+    decimal: str | None,
+) -> None:
+    """See `Model.add_from`."""
+    if not (isinstance(cls, type) and issubclass(cls, Agent)):
+        raise InputError(f"Expected a subclass of hb.Agent, not {cls!r:.60}.")
+    for name in fields:
+        field_of(cls, name)
+    declared = cls._declared.fields
+    table = open_table(source, ["name", *declared], sheet, decimal)
+    columns = _match(table, cls, fields, ignore)
+    count, given = _read(table, cls, columns, decimal)
+    names = given.pop("name", None)
+    if names is not None:
+        _check_names(engine, table, columns["name"], names)
+    among_themselves = {}
+    for name in [name for name in given if isinstance(declared[name].type, Ref)]:
+        ids = _referred(engine, cls, table, name, columns[name], given[name], names)
+        given[name] = Packed(declared[name].type, [ids], engine)
+        if count and ids.max() >= engine.next_id:
+            among_themselves[name], given[name] = given[name], None
+    file = table.file
+    del table  # it may hold a whole file
+
+    engine.add_many(cls, count, given | fields)
+    first = engine.next_id - count
+    if names is not None:
+        _give_names(engine, cls, names, first, [*given, *fields])
+    for name, packed in among_themselves.items():
+        engine.write(engine.everyone.between(first, ALL_IDS), declared[name], True, packed)
+    engine.input_files.update(file)
+
+
+def _match(
+    table: Table, cls: type[Agent[Any]], fields: dict[str, Any], ignore: Ignore
+) -> dict[str, int]:
+    """The column of each field that has one, and of the names."""
+    declared = cls._declared.fields
+    matching, known = Matching(table, ignore), ["name", *declared]
+    found = {name: matching.take(name, rivals=known) for name in known}
+    columns = {name: column for name, column in found.items() if column is not None}
+    for name, field in declared.items():
+        if name in columns and name in fields:
+            raise table.header_fault(
+                f"{name!r} is both a column and an argument. Leave the argument out, or give "
+                f"ignore={table.headings[columns[name]]!r}."
+            )
+        is_needed = field.default is REQUIRED and cls.__init__ is Agent.__init__
+        if is_needed and name not in columns and name not in fields:
+            raise matching.missing(
+                name, f"Add the column, pass {name}=..., or give {cls.__name__}.{name} a default."
+            )
+    if not columns and table.header_row:  # then nothing tells a header from a title or from data
+        raise table.header_fault(
+            f"none of the headings {table.headings!r:.300} is a field of {cls.__name__}. Put a row "
+            f"above the data that names its columns, out of {', '.join(known)}."
+        )
+    matching.finish(f"a field of {cls.__name__}", known)
+    return columns
+
+
+def _read(
+    table: Table, cls: type[Agent[Any]], columns: dict[str, int], decimal: str | None
+) -> tuple[int, dict[str, Any]]:
+    """The number of rows, and the columns. Those of names, an agent's own or not, stay text."""
+    kinds = {name: field.type for name, field in cls._declared.fields.items() if name in columns}
+    numeric = [columns[name] for name, kind in kinds.items() if {INT, FLOAT} & {*leaves(kind)}]
+    numbers = Numbers(table, numeric, decimal)
+
+    def convert(name: str, cells: Cells) -> Any:
+        kind = kinds.get(name)
+        if kind is None or isinstance(kind, Ref):
+            return cells.text()
+        if isinstance(kind, Opaque):
+            return values.objects(kind, cells)
+        return values.parts(kind, cells, numbers, columns[name])
+
+    count = 0
+    pieces: dict[str, list[Any]] = {name: [] for name in columns}
+    for batch in table.batches():
+        count += batch.size
+        faults = []
+        for name, column in columns.items():
+            try:
+                pieces[name].append(convert(name, batch.columns[column]))
+            except BadCell as bad:
+                faults.append((batch.start + bad.args[0], column, bad.args[1]))
+        if faults:
+            raise table.fault(*min(faults))
+
+    def joined(name: str, each: list[Any]) -> Any:
+        if isinstance(each[0], pl.Series):
+            return pl.concat(each, rechunk=False)
+        if isinstance(kinds[name], Opaque):
+            return [value for piece in each for value in piece]
+        return Packed(kinds[name], [np.concatenate(part) for part in zip(*each, strict=True)])
+
+    return count, {name: joined(name, pieces.pop(name)) for name in columns}
+
+
+def _check_names(engine: Engine, table: Table, column: int, names: pl.Series) -> None:
+    cells = Cells(names)
+    try:
+        cells.refuse(names.is_null(), 'the name is empty. Fill it, or give ignore="name".')
+        cells.refuse(
+            names.is_in(RESERVED_NAMES) | names.str.contains(f"@|^{DEFAULT_NAME.pattern}$"),
+            "the name {} is reserved, as are 'ENV', 'all', names with '@' and names like "
+            "'Sheep#7'. Choose another, or give ignore=\"name\".",
+        )
+        if engine.names.given:
+            taken = ids_of(engine, names).is_not_null()
+            cells.refuse(taken, "there already is an agent named {}. Choose another name.")
+    except BadCell as bad:
+        raise table.fault(bad.args[0], column, bad.args[1]) from None
+    # Sorted hashes take far less memory than a hash table does.
+    hashes = np.concatenate([each.hash().to_numpy() for each in names.get_chunks()])
+    hashes.sort()
+    if (hashes[1:] == hashes[:-1]).any() and len(again := (~names.is_first_distinct()).arg_true()):
+        name = names[again[0]]
+        first = table.row((names == name).arg_true()[0])
+        raise table.fault(again[0], column, f"{name!r} is also the name in {first}. Change one.")
+
+
+def _referred(
+    engine: Engine,
+    cls: type[Agent[Any]],
+    table: Table,
+    field: str,
+    column: int,
+    text: pl.Series,
+    names: pl.Series | None,
+) -> NDArray[np.int64]:
+    """The ids of the agents that a column names, in the model or the table; -1 for none."""
+    kind = cls._declared.fields[field].type
+    assert isinstance(kind, Ref)
+    first, found = engine.next_id, ids_of(engine, text)
+    if names is not None:
+        own = pl.DataFrame({"name": names, "id": np.arange(first, first + len(names))})
+        found = found.fill_null(look_up(text, own))
+    if len(unknown := (found.is_null() & text.is_not_null()).arg_true()):
+        near = () if names is None else names
+        raise table.fault(unknown[0], column, nobody(engine, text[unknown[0]], near))
+    ids = found.fill_null(-1).to_numpy()
+    allowed = tuple(kind.classes)
+    fits = (ids < 0) | np.isin(ids, engine.ids(engine.roster(allowed).between(0, ALL_IDS)))
+    fits |= (ids >= first) & issubclass(cls, allowed)
+    if not fits.all():
+        index = int(fits.argmin())
+        raise table.fault(index, column, f"{text[index]!r} is not a {kind}. Name one that is.")
+    if cls.__init__ is not Agent.__init__ and (ids >= first).any():
+        index = int((ids >= first).argmax())
+        raise table.fault(
+            index,
+            column,
+            f"{text[index]!r} is in this table, so does not exist when {cls.__name__}.__init__ "
+            "runs. Move that method's work to setup.",
+        )
+    return ids
+
+
+def _give_names(
+    engine: Engine, cls: type[Agent[Any]], names: pl.Series, first: int, given: list[str]
+) -> None:
+    if len(names) > FEW:
+        engine.names.give_column(SeriesOfNames(names), first)
+    else:
+        for id, name in enumerate(names, first):
+            engine.names.give(name, id)
+    # An object that the compiled engine makes later looks its name up. One made already is told.
+    fields = cls._declared.fields
+    members = engine.everyone.between(first, ALL_IDS if len(names) else first)
+    is_plain = cls.__init__ is Agent.__init__ and all(fields[name].type.parts for name in given)
+    if isinstance(members, list) or not is_plain:
+        for agent, name in zip(engine.objects(members), names, strict=True):
+            agent._name = name
