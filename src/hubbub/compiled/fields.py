@@ -60,8 +60,9 @@ class FieldStore:
 
 def _references(engine: Engine, ids: NDArray[Any]) -> NDArray[Any]:
     """The references to living agents, and 0 for the id -1."""
-    living = np.append(0, engine.everyone.between(0, ALL_IDS))
-    return living.take(np.searchsorted(living[1:], ids << SLOT_BITS) + (ids >= 0))
+    living: NDArray[Any] = np.append(0, engine.everyone.between(0, ALL_IDS))
+    places: NDArray[Any] = np.searchsorted(living[1:], ids << SLOT_BITS) + (ids >= 0)
+    return living[places]
 
 
 def with_ids(kind: Type, parts: list[NDArray[Any]]) -> list[NDArray[Any]]:

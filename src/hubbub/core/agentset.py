@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent, check_class, defines, field_of
-from hubbub.core.columns import Column, spread
+from hubbub.core.columns import Column, Packed, spread
 from hubbub.core.engine import ALL_IDS, TURN, Engine, Members, Roster
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.fields import Field
@@ -20,6 +20,7 @@ A = TypeVar("A", bound=Agent[Any])
 B = TypeVar("B", bound=Agent[Any])
 
 IS_REMOVED = attrgetter("_removed")
+PIECE = 2**18  # a larger set is read and written in pieces, which keeps temporary arrays small
 
 
 class AgentSet(Generic[A]):
@@ -42,6 +43,14 @@ class AgentSet(Generic[A]):
 
     def _members(self) -> Members:
         return self._roster.between(self._low, self._high)
+
+    def _pieces(self) -> Iterator[Members]:
+        """The members in order, about a PIECE at a time."""
+        low, high = self._low, min(self._high, self._engine.next_id)
+        step = max(1, (high - low) * PIECE // max(len(self), 1))
+        for start in range(low, high, step):
+            if len(members := self._roster.between(start, min(start + step, high))):
+                yield members
 
     def _subset(self, agents: Iterable[Any]) -> "AgentSet[Any]":
         living = filterfalse(IS_REMOVED, list(agents))
@@ -138,7 +147,7 @@ class AgentSet(Generic[A]):
             roster = engine.roster(self._base, method)
         engine.activate(roster, self._low, self._high, method, self._roster)
 
-    def _common_field(self, name: str, members: Members) -> Field | None:
+    def _common_field(self, name: str) -> Field | None:
         """The declaration of `name`, if it is the same for all members."""
 
         def common(classes: Iterable[Any]) -> Field | None:
@@ -150,19 +159,21 @@ class AgentSet(Generic[A]):
         possible = [cls for cls in self._engine.classes if issubclass(cls, base)]
         if not possible and hasattr(base, "_declared"):
             possible = [base]
-        return common(possible) or common(self._engine.by_class(members))
+        return common(possible) or common(self._engine.by_class(self._members()))
 
     def column(self, field: str) -> NDArray[Any]:
         """A field, or any other attribute, as a new NumPy array in order of id.
 
         Tuples of numbers become rows; enums and agents become an array of objects.
         """
+        if (arrays := self._arrays(field)) is not None:
+            return _joined(arrays, len(self))
         engine, members = self._engine, self._members()
         if field == "id":
             return engine.ids(members)
         if field == "name" and len(members):
             return self._names(members)
-        declared = self._common_field(field, members)
+        declared = self._common_field(field)
         if declared and (found := engine.array(members, declared)) is not None:
             return found
         if declared and not isinstance(members, list) and _holds_values(declared.type):
@@ -175,6 +186,16 @@ class AgentSet(Generic[A]):
             if field not in known and (cure := suggest(field, known)).startswith("Did"):
                 raise InputError(f"These agents have no field {field!r}. {cure}")
         return _as_array(_attributes(engine.objects(members), field), declared)
+
+    def _arrays(self, field: str) -> Iterator[Any] | None:
+        """A field in pieces, if the set is large and in native memory, where all are alike."""
+        engine = self._engine
+        if engine.next_id <= PIECE or len(self) <= PIECE:
+            return None
+        nobody, declared = self._roster.between(0, 0), self._common_field(field)
+        if isinstance(nobody, list) or not declared or engine.array(nobody, declared) is None:
+            return None
+        return (engine.array(members, declared) for members in self._pieces())
 
     def _names(self, members: Members) -> NDArray[Any]:
         engine = self._engine
@@ -191,32 +212,54 @@ class AgentSet(Generic[A]):
 
         If any value does not fit the field's type, this raises and sets none.
         """
-        members = self._members()
-        if declared := self._common_field(field, members):
-            checked = spread(declared, declared.owner, values, len(members))
-            self._engine.write(members, declared, *checked)
-        elif len(members):
+        if declared := self._common_field(field):
+            count, engine = len(self), self._engine
+            is_column, checked = spread(declared, declared.owner, values, count)
+            # In a list, a late value could yet be refused.
+            if count <= PIECE or (is_column and not isinstance(checked, Packed)):
+                return engine.write(self._members(), declared, is_column, checked)
+            start = 0
+            for members in self._pieces():
+                piece = checked[start : start + len(members)] if is_column else checked
+                engine.write(members, declared, is_column, piece)
+                start += len(members)
+        elif len(members := self._members()):
             for cls in self._engine.by_class(members):
                 field_of(cls, field)
             raise InputError(f"{field!r} has several types here. Set it by class, with .of(cls).")
 
     def sum(self, field: str) -> Any:
         """The total of a field, added up in order of id; 0 for an empty set."""
-        return _total(self._values(field))
+        if (arrays := self._arrays(field)) is None:
+            return _total(self._values(field))
+        total: Any = None
+        for values in arrays:
+            if values.dtype.kind == "f" and total is not None:
+                values[0] += total  # so that the order of adding is the same as in one go
+                total = None
+            total = _total(values) if total is None else total + _total(values)
+        return total
 
     def mean(self, field: str) -> float:
         """The mean of a field; NaN for an empty set."""
-        values = self._values(field)
-        mean: float = _total(values) / len(values) if len(values) else math.nan
+        total, count = self.sum(field), len(self)
+        mean: float = total / count if count else math.nan
         return mean
 
     def min(self, field: str) -> Any:
         """The least value of a field. An empty set raises ValueError."""
-        return _plain(self._some(field).min(axis=0))
+        return self._extreme(field, np.minimum)
 
     def max(self, field: str) -> Any:
         """The greatest value of a field. An empty set raises ValueError."""
-        return _plain(self._some(field).max(axis=0))
+        return self._extreme(field, np.maximum)
+
+    def _extreme(self, field: str, choose: np.ufunc) -> Any:
+        if (arrays := self._arrays(field)) is None:
+            return _plain(choose.reduce(self._some(field)))
+        return _plain(
+            choose.reduce(np.concatenate([choose.reduce(each, keepdims=True) for each in arrays]))
+        )
 
     def _values(self, field: str) -> NDArray[Any]:
         values = self.column(field)
@@ -250,6 +293,15 @@ class _Ranked:
 
 def nobody_to_pick() -> IndexError:
     return IndexError("Cannot pick from no agents. Test `if agents:` first.")
+
+
+def _joined(arrays: Iterator[NDArray[Any]], count: int) -> NDArray[Any]:
+    first = next(arrays)
+    whole, start = np.empty((count, *first.shape[1:]), first.dtype), 0
+    for piece in chain([first], arrays):
+        whole[start : start + len(piece)] = piece
+        start += len(piece)
+    return whole
 
 
 def _holds_values(kind: Type) -> bool:

@@ -142,6 +142,9 @@ class Packed:
     def __len__(self) -> int:
         return len(self.parts[0])
 
+    def __getitem__(self, rows: slice) -> "Packed":
+        return Packed(self.type, [part[rows] for part in self.parts], self.engine)
+
     def tolist(self) -> list[Any]:
         kind = self.type
         if isinstance(kind, Number):
@@ -193,7 +196,8 @@ def _parts_at_once(kind: Type, values: Any) -> list[NDArray[Any]] | None:
         return None
     if isinstance(kind, Choice) and {*map(type, values)} <= {kind.enum}:
         places = {id(member): place for place, member in enumerate(kind.members)}
-        return [np.fromiter(map(places.__getitem__, map(id, values)), np.int32, len(values))]
+        found = map(places.__getitem__, map(id, values))
+        return [np.fromiter(found, np.min_scalar_type(len(places)), len(values))]
     if not isinstance(kind, Number):
         return None
     if is_array:

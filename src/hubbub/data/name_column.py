@@ -1,6 +1,5 @@
 """Agents' names in bulk, with no Python string for each."""
 
-from bisect import bisect_left
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -9,10 +8,12 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.engine import ALL_IDS, MAX_AGENTS, Engine
 from hubbub.core.names import DEFAULT_NAME, GivenNames
 
 FEW = 100  # so few names are quicker taken one by one
+_PLACE = np.uint64(MAX_AGENTS)  # all ones, so a mask
+_PIECE = 2**17
 
 
 class SeriesOfNames:
@@ -27,14 +28,27 @@ class SeriesOfNames:
     def __getitem__(self, place: int) -> str:
         return str(self.series.item(place))
 
+    def __reduce__(self) -> Any:
+        return SeriesOfNames, (self.series,)  # another version of Polars has other hashes
+
     @cached_property
-    def _order(self) -> NDArray[Any]:
-        return self.series.arg_sort().to_numpy()
+    def _keys(self) -> NDArray[np.uint64]:
+        """Sorted; each is the top bits of a name's hash, then its place."""
+        keys = np.empty(len(self), np.uint64)
+        for start in range(0, len(self), _PIECE):
+            hashes = self.series[start : start + _PIECE].hash().to_numpy()
+            places = np.arange(start, start + len(hashes), dtype=np.uint64)
+            keys[start : start + _PIECE] = hashes & ~_PLACE | places
+        keys.sort()
+        return keys
 
     def find(self, name: str) -> int | None:
-        order = self._order
-        rank = bisect_left(order, name, key=lambda place: self[int(place)])
-        return int(order[rank]) if rank < len(order) and self[int(order[rank])] == name else None
+        hashed = np.uint64(pl.Series([name.encode(errors="replace").decode()]).hash()[0])
+        keys = self._keys
+        alike = keys[
+            keys.searchsorted(hashed & ~_PLACE) : keys.searchsorted(hashed | _PLACE, "right")
+        ]
+        return next((place for place in (alike & _PLACE).tolist() if self[place] == name), None)
 
 
 def names_frame(given: GivenNames) -> pl.DataFrame:

@@ -11,6 +11,7 @@ from hubbub.core.columns import Packed
 from hubbub.core.engine import ALL_IDS, Engine
 from hubbub.core.errors import InputError
 from hubbub.core.fields import REQUIRED
+from hubbub.core.interpreter import PythonEngine
 from hubbub.core.names import DEFAULT_NAME, RESERVED_NAMES
 from hubbub.core.types import FLOAT, INT, Opaque, Ref, leaves
 from hubbub.data.name_column import FEW, SeriesOfNames, ids_of, look_up, nobody
@@ -198,8 +199,8 @@ def _give_names(
             engine.names.give(name, id)
     # An object that the compiled engine makes later looks its name up. One made already is told.
     fields = cls._declared.fields
-    members = engine.everyone.between(first, ALL_IDS if len(names) else first)
     is_plain = cls.__init__ is Agent.__init__ and all(fields[name].type.parts for name in given)
-    if isinstance(members, list) or not is_plain:
-        for agent, name in zip(engine.objects(members), names, strict=True):
-            agent._name = name
+    if isinstance(engine, PythonEngine) or not is_plain:
+        added = engine.objects(engine.everyone.between(first, ALL_IDS))
+        for agent, name in zip(added, names, strict=True):
+            object.__setattr__(agent, "_name", name)

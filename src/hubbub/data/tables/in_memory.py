@@ -1,4 +1,4 @@
-"""Tables whose values already have types: data frames, Parquet files, and plain Python data."""
+"""Tables whose values already have types: data frames and plain Python data."""
 
 import enum
 import numbers
@@ -35,9 +35,6 @@ class InMemory(Table):
             rows = slice(start, start + BATCH_ROWS)
             columns = [cells_of(getattr(each, "iloc", each)[rows]) for each in self._columns]
             yield Batch(start, min(BATCH_ROWS, self._size - start), columns)
-
-    def row(self, index: int) -> str:
-        return f"row {index} (counting from 0)"
 
 
 def in_memory(data: Any) -> InMemory:

@@ -15,8 +15,8 @@ _AMBIGUOUS = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 def _notation(mark: str) -> str:
     grouped = f"[1-9][0-9]{{0,2}}(([{_OTHER[mark]}][0-9]{{3}})+|({_GAP}[0-9]{{3}})+)"
-    digits = f"({grouped}|[0-9]+)([{mark}][0-9]*)?|[{mark}][0-9]+"
-    return f"^[-+]?(({digits})([eE][-+]?[0-9]+)?|(?i:inf|infinity))$"
+    plain = f"([0-9]+([{mark}][0-9]*)?|[{mark}][0-9]+)([eE][-+]?[0-9]+)?"
+    return f"^[-+]?({plain}|{grouped}([{mark}][0-9]*)?|(?i:inf|infinity))$"
 
 
 class Numbers:
@@ -31,6 +31,11 @@ class Numbers:
     def floats(self, cells: Cells, column: int) -> pl.Series:
         if cells.values.dtype.is_numeric():
             return cells.values.cast(pl.Float64)
+        has_points = self._decimal == "." or self._marks.get(column) == {"."}
+        if has_points and cells.values.dtype == pl.String:  # the usual case, without the patterns
+            numbers = cells.values.cast(pl.Float64, strict=False)
+            if numbers.is_finite().sum() == len(numbers):
+                return numbers
         text = self._plain(cells, column)
         numbers = text.cast(pl.Float64)
         if (infinite := numbers.is_infinite()).any():

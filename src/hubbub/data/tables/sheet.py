@@ -41,12 +41,14 @@ class Sheet(Table):
                 columns = [cells.only(filled) for cells in columns]
             batch = Batch(start, len(rows), columns)
             if batch.size:
-                self._rows[start], last = rows, batch
-                self._check(batch)
-            yield batch
+                self._rows[start] = rows
+                if last:  # each is held back until it is known not to end the table
+                    yield last
+                self._check(last := batch)
             start += batch.size
         if last:
             self._refuse_total(last)
+        yield last or batch
 
     def row_number(self, index: int) -> int:
         start = max(start for start in self._rows if start <= index)

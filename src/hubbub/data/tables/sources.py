@@ -6,11 +6,10 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-import polars as pl
-
 from hubbub.core.errors import InputError, suggest
 from hubbub.data.tables.delimited import Delimited
-from hubbub.data.tables.in_memory import InMemory, in_memory
+from hubbub.data.tables.in_memory import in_memory
+from hubbub.data.tables.parquet import Parquet
 from hubbub.data.tables.table import Table
 
 _TEXT, _PARQUET, _XLSX = (".csv", ".tsv", ".tab", ".txt"), (".parquet", ".pq"), (".xlsx", ".xlsm")
@@ -49,13 +48,7 @@ def _open_file(
 
         return Workbook(path, label, expected, sheet)
     if ending in _PARQUET:
-        try:
-            frame = pl.read_parquet(path.absolute(), glob=False, hive_partitioning=False)
-        except pl.exceptions.PolarsError as error:
-            raise InputError(f"{label} is no Parquet file ({error}). Write it again.") from None
-        # pandas stores an index that has no name as this column.
-        frame = frame.drop("__index_level_0__", strict=False)
-        return InMemory(label, list(frame.to_dict().items()))
+        return Parquet(path, label)
     raise InputError(
         f"{label} does not end in .csv, .tsv, .parquet or .xlsx. Save it as one of those."
     )

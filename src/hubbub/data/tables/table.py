@@ -67,9 +67,9 @@ class Table(ABC):
     def batches(self) -> Iterator[Batch]:
         """All the data, in at least one batch. Can be called again."""
 
-    @abstractmethod
     def row(self, index: int) -> str:
         """What the user calls a row of data that has been read."""
+        return f"row {index} (counting from 0)"
 
     def column(self, place: int) -> str:
         heading = self.headings[place] if place < len(self.headings) else ""
