@@ -38,15 +38,17 @@ class Sheet(Table):
             rows: range | pl.Series = range(block.first_row, block.first_row + len(filled))
             if not filled.all():
                 rows = filled.arg_true() + block.first_row
-                columns = [_only(cells, filled) for cells in columns]
+                columns = [cells.only(filled) for cells in columns]
             batch = Batch(start, len(rows), columns)
             if batch.size:
-                self._rows[start], last = rows, batch
-                self._check(batch)
-            yield batch
+                self._rows[start] = rows
+                if last:  # each is held back until it is known not to end the table
+                    yield last
+                self._check(last := batch)
             start += batch.size
         if last:
             self._refuse_total(last)
+        yield last or batch
 
     def row_number(self, index: int) -> int:
         start = max(start for start in self._rows if start <= index)
@@ -74,8 +76,3 @@ class Sheet(Table):
                 f"{cells[place][0]!r} looks like a row of totals. Delete it, or if it is data, "
                 "move it up.",
             )
-
-
-def _only(cells: Cells, kept: pl.Series) -> Cells:
-    is_number = None if cells.is_number is None else cells.is_number.filter(kept)
-    return Cells(cells.values.filter(kept), is_number)

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import polars as pl
@@ -32,6 +33,13 @@ class Cells:
             return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         return values.cast(pl.String)
 
+    def only(self, kept: pl.Series) -> "Cells":
+        return Cells(
+            self.values.filter(kept),
+            None if self.is_number is None else self.is_number.filter(kept),
+            None if self.objects is None else list(compress(self.objects, kept)),
+        )
+
     def refuse(self, bad: pl.Series, problem: str) -> None:
         """Raise for the first cell that is `bad`. In `problem`, {} stands for its value."""
         if bad.any():
@@ -59,9 +67,9 @@ class Table(ABC):
     def batches(self) -> Iterator[Batch]:
         """All the data, in at least one batch. Can be called again."""
 
-    @abstractmethod
     def row(self, index: int) -> str:
         """What the user calls a row of data that has been read."""
+        return f"row {index} (counting from 0)"
 
     def column(self, place: int) -> str:
         heading = self.headings[place] if place < len(self.headings) else ""
