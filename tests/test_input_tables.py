@@ -176,7 +176,7 @@ def test_a_choice_of_sheets_is_left_to_the_caller(model, workbook):
     path = workbook(old=[HEADINGS, CELLS[0]], new=[HEADINGS, CELLS[1]])
     with pytest.raises(hb.HubbubError, match=r"'old', 'new'. Pick one with sheet="):
         model.add_from(Person, path)
-    with pytest.raises(hb.HubbubError, match="no sheet 'neww'. Did you mean 'new'"):
+    with pytest.raises(hb.HubbubError, match=r"no sheet 'neww'\. Did you mean 'new'"):
         model.add_from(Person, path, sheet="neww")
     assert rows(model.add_from(Person, path, sheet="new")) == ROWS[1:2]
 
@@ -423,7 +423,7 @@ def test_names_from_a_table_work_as_any_others(engine, size):
 
 def test_the_names_of_the_removed_can_be_read_again(model):
     first = model.add_from(Person, crowd(500))
-    with pytest.raises(hb.HubbubError, match="row 0 .*already is an agent named '0000'"):
+    with pytest.raises(hb.HubbubError, match=r"row 0 .*already is an agent named '0000'"):
         model.add_from(Person, crowd(500))
     assert model.agents["0000"].id == 0
     for each in first:
