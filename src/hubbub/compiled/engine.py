@@ -83,7 +83,7 @@ class CompiledEngine(Engine):
     def _name_of(self, ref: int, cls: type) -> str | None:
         if ref >= NEWBORN_REF:
             return newborn_name(cls)
-        return self.names.given.get(ref >> SLOT_BITS)
+        return self.names.given.get(ref >> SLOT_BITS)  # type: ignore[no-any-return]
 
     def _sweep_proxies(self) -> None:
         if 2 * (self.deaths - self._deaths_at_sweep) > len(self._proxies):

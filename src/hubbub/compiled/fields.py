@@ -62,7 +62,7 @@ def _references(engine: Engine, ids: NDArray[Any]) -> NDArray[Any]:
     """The references to living agents, and 0 for the id -1."""
     living: NDArray[Any] = np.append(0, engine.everyone.between(0, ALL_IDS))
     places: NDArray[Any] = np.searchsorted(living[1:], ids << SLOT_BITS) + (ids >= 0)
-    return living[places]
+    return living.take(places)
 
 
 def with_ids(kind: Type, parts: list[NDArray[Any]]) -> list[NDArray[Any]]:

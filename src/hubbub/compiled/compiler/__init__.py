@@ -8,7 +8,8 @@ source, hooks            find the user's code
 types, values, program   what is known about values, and about the whole
 builder, flow, convert   write code, branches and loops
 statements, expressions, operators, attributes, calls, containers, iteration   Python's syntax
-library, maths, framework, spaces, prelude                                     what it can call
+library, maths, framework, prelude                                             what it can call
+spaces, grids, boxes, networks                                                 the spaces' methods
 mail, turns              sending, and what a turn is made of
 deferred                 what a simultaneous turn leaves to the commit
 """
