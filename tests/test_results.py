@@ -95,7 +95,7 @@ def assert_is_two_steps_of_the_bank(results):
         {"log_step": 0, "time": 0.0, "agent": None, "step": 99, "note": "opened"}
     ]
     assert results.memory == {"opened": {"by": ["ann"], "cash": 10}}
-    facts = {"format": 1, "model": "Bank", "parameters": {"wage": 1.5}, "seed": 1, "steps": 2}
+    facts = {"model": "Bank", "parameters": {"wage": 1.5}, "seed": 1, "steps": 2}
     facts |= {"schedule": "sequential", "record": RECORD, "record_every": 1}
     assert {name: results.manifest[name] for name in facts} == facts
     assert {"hubbub", "python", "numpy"} <= set(results.manifest["versions"])
@@ -316,7 +316,7 @@ def test_saving_replaces_results_only_when_asked_and_nothing_else(tmp_path):
         ("manifest.json", "{", "no whole results"),
         ("manifest.json", "[]", "no whole results"),
         ("manifest.json", json.dumps({"format": 1, "events": []}), "no whole results"),
-        ("manifest.json", json.dumps({"format": 2}), "Upgrade hubbub"),
+        ("manifest.json", json.dumps({"format": 99}), "Upgrade hubbub"),
         ("events-Payment.parquet", None, "no whole results"),
         ("metrics.parquet", "damaged", "no whole results"),
     ],

@@ -454,16 +454,11 @@ def test_a_deleted_model_is_collected_even_if_its_results_are_kept(engine):
     assert results.metrics.height == 4
 
 
-def test_a_deep_copy_of_a_large_grid_runs_on_as_the_original_does():
-    model = Schelling(seed=1, size=100, residents=8000)
+def test_a_deep_copy_of_a_large_grid_runs_on_as_the_original_does(engine):
+    model = Schelling(seed=1, engine=engine, size=100, residents=8000)
     model.run(1)
     before, twin = model.fingerprint(), copy.deepcopy(model)
     results = twin.run(2)
     assert model.fingerprint() == before
     assert model.run(2).metrics.equals(results.metrics)
     assert model.fingerprint() == twin.fingerprint()
-
-
-def test_a_compiled_model_refuses_to_be_copied():
-    with pytest.raises(hb.HubbubError, match="cannot be pickled or copied"):
-        copy.deepcopy(Shop(engine="compiled"))

@@ -19,6 +19,7 @@ from hubbub.messaging.events import (
     StartEvent,
 )
 from hubbub.messaging.message import ALL, ENV, Message
+from hubbub.simulation.loading import load
 from hubbub.simulation.model import Model
 from hubbub.space.base import Space
 from hubbub.space.continuous import Continuous
@@ -53,6 +54,7 @@ __all__ = [
     "Space",
     "StartEvent",
     "__version__",
+    "load",
     "metric",
     "observable",
     "on",

@@ -1,8 +1,8 @@
 """The model's own code sees compiled agents as ordinary objects."""
 
 import abc
-import copy
 import gc
+import pickle
 import tracemalloc
 from collections import Counter
 
@@ -52,8 +52,8 @@ def test_what_compiled_code_would_not_see_is_refused():
         worker.rate = 5
     with pytest.raises(hb.HubbubError, match="declared as float"):
         worker.pay = "much"
-    with pytest.raises(hb.HubbubError, match="cannot be pickled or copied"):
-        copy.deepcopy(model)
+    with pytest.raises(hb.HubbubError, match="cannot be pickled. Use model.save"):
+        pickle.dumps(model._engine)
 
 
 def test_a_test_of_type_by_identity_is_refused_rather_than_false():

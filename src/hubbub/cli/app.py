@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hubbub.cli import listing, run
+from hubbub.cli import check, listing, run, verify
 from hubbub.core.version import __version__
 
 app = typer.Typer(
@@ -15,6 +15,8 @@ app = typer.Typer(
 )
 app.command("list")(listing.list_models)
 app.command("run")(run.run)
+app.command("check")(check.check)
+app.command("verify")(verify.verify)
 
 
 @app.callback(invoke_without_command=True)

@@ -5,7 +5,6 @@ import math
 import sys
 import time
 from contextlib import redirect_stdout
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -14,9 +13,9 @@ from typer import Argument, Option
 from hubbub.cli.failures import report
 from hubbub.cli.models import find_model
 from hubbub.cli.progress import showing_progress
+from hubbub.cli.resuming import Checkpoints, resumed
 from hubbub.cli.settings import read_settings
 from hubbub.core.columns import plain
-from hubbub.data.results import check_destination
 from hubbub.messaging.message import Message
 from hubbub.simulation.model import Model
 
@@ -46,7 +45,19 @@ def run(
     record_every: Annotated[
         int | None, Option(metavar="N", help="Steps between rows; 0 keeps the first and last.")
     ] = None,
-    out: Annotated[Path | None, Option(metavar="DIR", help="Save the results here.")] = None,
+    out: Annotated[
+        str | None, Option(metavar="DIR", help="Write the results here, or to an s3:// address.")
+    ] = None,
+    csv: Annotated[bool, Option("--csv", help="Write the tables as CSV too.")] = False,
+    checkpoint_every: Annotated[
+        int | None, Option(min=1, metavar="N", help="Keep a checkpoint in DIR, every N steps.")
+    ] = None,
+    resume: Annotated[
+        str | None, Option(metavar="PATH", help="Go on from a run's folder, or from a checkpoint.")
+    ] = None,
+    allow_pickle: Annotated[
+        bool, Option("--allow-pickle", help="Trust the checkpoint to run code.")
+    ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace results in DIR.")] = False,
     trace: Annotated[bool, Option("--trace", help="Print each message as it is sent.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
@@ -56,16 +67,17 @@ def run(
         # What the model prints must not spoil the JSON.
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
             cls = find_model(model)
-            made = cls(
-                **read_settings(cls, settings or []),
-                **_given(seed=seed, engine=engine, schedule=schedule, threads=threads),
-                **_given(record=record, record_every=record_every, trace_messages=trace or None),
+            given = read_settings(cls, settings or [])
+            given |= _given(seed=seed, engine=engine, schedule=schedule, threads=threads)
+            given |= _given(record=record, record_every=record_every, trace_messages=trace or None)
+            plan = {"steps": cls.default_steps, "every": None, "csv": False, "out": None}
+            made, earlier = (
+                resumed(resume, cls, allow_pickle, given, out) if resume else (cls(**given), {})
             )
+            plan |= earlier | _given(steps=steps, every=checkpoint_every, csv=csv or None, out=out)
             if trace:
                 made.event_bus._listeners.append(_print_message)
-            if out:
-                check_destination(out, overwrite)
-            summary = _run(made, cls.default_steps if steps is None else steps, out)
+            summary = _run(made, plan, overwrite)
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
     except Exception as error:
@@ -84,22 +96,23 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _run(model: Model, steps: int | None, out: Path | None) -> dict[str, Any]:
-    start, interrupted = time.perf_counter(), False
+def _run(model: Model, plan: dict[str, Any], overwrite: bool) -> dict[str, Any]:
+    start, interrupted, out = time.perf_counter(), False, plan["out"]
+    checkpoints = Checkpoints(model, plan)
+    if out:
+        model._archive.open(out, overwrite, plan["csv"])
     try:
-        with showing_progress(model, steps):
-            model.run(steps)
+        with showing_progress(model, plan["steps"]):
+            model.run(plan["steps"] and max(plan["steps"] - model.steps, 0))
     except KeyboardInterrupt:
         interrupted = True
     except Exception:
-        if out and model._collector.last_metrics():
-            Model.results_so_far(model).save(out, overwrite=True)
+        if out and model._archive.has_written:
             print(f"The rows so far are in {out}.", file=sys.stderr)
         raise
+    checkpoints.after_run(interrupted)
     seconds = time.perf_counter() - start
     results, last = Model.results_so_far(model), model._collector.last_metrics()
-    if out and last:
-        results.save(out, overwrite=True)
     facts = ("model", "engine", "schedule", "seed", "parameters", "steps")
     is_whole = bool(last) and last["step"] == model.steps  # not stopped halfway through a step
     return {

@@ -7,17 +7,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.compiled import backlog
 from hubbub.compiled.compiler.mail import pauses_only_runs
 from hubbub.compiled.compiler.types import content_type
+from hubbub.compiled.fields import rowless
 from hubbub.compiled.memory import RowColumn, Vector
 from hubbub.compiled.native import events, mail, turns
-from hubbub.compiled.native.layout import SLOT_BITS
 from hubbub.compiled.native.mail import CONTENT, NO_NUMBER
 from hubbub.core.agent import Agent
 from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import InputError
 from hubbub.core.types import Misfit, Type
-from hubbub.messaging.bus import EventBus, Mail
+from hubbub.messaging.bus import Backlog, EventBus, Mail
 from hubbub.messaging.events import PauseEvent
 from hubbub.messaging.message import Absent, Message
 
@@ -94,7 +95,7 @@ class NativeBus(EventBus):
             raise InputError(
                 f"On the compiled engine a sender must be an agent or hb.ENV, not {target.name!r}."
             )
-        return id << SLOT_BITS or 1  # with a row that is not its own
+        return int(rowless(id))
 
     def _conversation(self, value: Any) -> int:
         if value is None or type(value) is str:
@@ -110,6 +111,14 @@ class NativeBus(EventBus):
             return word
         return None if word == NO_NUMBER else self._engine.text_list[word - NO_NUMBER - 1]
 
+    def packed(self, content: Any) -> list[Any]:
+        try:
+            return self._types[self.tag(type(content))].pack(content, self._engine)
+        except Misfit:
+            raise InputError(
+                f"{content!r} does not fit the types that its class declares."
+            ) from None
+
     def _post(
         self,
         source: Any,
@@ -124,12 +133,7 @@ class NativeBus(EventBus):
             raise pauses_only_runs()
         tag, world = self.tag(type(content)), self._world
         kind = self._types[tag]
-        try:
-            parts = kind.pack(content, self._engine)
-        except Misfit:
-            raise InputError(
-                f"{content!r} does not fit the types that its class declares."
-            ) from None
+        parts = self.packed(content)
         refs = [self.reference(each) for each in (source, *targets)]
         talk, first, parent = self._conversation(conversation), world.next_message, world.parent
         if id is not None or self._answering is not None:
@@ -274,6 +278,12 @@ class NativeBus(EventBus):
         world = self._world
         cancelled = world.cancelled + self._void_in_inboxes
         return world.next_message - world.unused_ids, world.handled, cancelled
+
+    def _backlog(self) -> Backlog:
+        return backlog.read(self)
+
+    def _restore(self, mail: Backlog) -> None:
+        backlog.write(self, mail)
 
     def _count_handled(self) -> None:
         self._world.handled += 1

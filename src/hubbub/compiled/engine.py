@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hubbub.compiled import proxies
 from hubbub.compiled.compiler.framework import out_of_ids
-from hubbub.compiled.fields import FieldStore
+from hubbub.compiled.fields import FieldStore, rowless, with_references
 from hubbub.compiled.indexes import native_index
 from hubbub.compiled.linker import Linker
 from hubbub.compiled.memory import Memory, Vector, address, signed
@@ -21,7 +21,7 @@ from hubbub.compiled.rosters import NativeRoster
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column, each_of
 from hubbub.core.engine import ALL_IDS, TURN, Engine, Given
-from hubbub.core.errors import CompileError, InputError
+from hubbub.core.errors import CompileError, InputError, RunError
 from hubbub.core.fields import Field
 from hubbub.core.handlers import first_word
 from hubbub.core.interpreter import construct_many
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 Refs = NDArray[Any]
 
 _ACCEPTS_ALL = np.ones(MAX_CLASSES, np.uint8)
+_ODD = np.array([0, 1], np.uint64)  # as every stream's state is
 
 
 def _in_world(name: str) -> Any:
@@ -47,6 +48,7 @@ class CompiledEngine(Engine):
     steps, time, stopping = _in_world("steps"), _in_world("time"), _in_world("stopping")
     next_id, deaths = _in_world("next_id"), _in_world("deaths")
     first_newborn, awaiting_setup = _in_world("first_newborn"), _in_world("awaiting_setup")
+    shuffle_drawn = _in_world("shuffle_drawn")
 
     def __init__(self, model: "Model", seed: int, schedule: str, threads: int) -> None:
         self.memory = Memory()
@@ -66,6 +68,9 @@ class CompiledEngine(Engine):
         self._removed_proxies: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._deaths_at_sweep = 0
         self.linker = Linker(self)
+
+    def __reduce__(self) -> Any:
+        raise RunError("A compiled model cannot be pickled. Use model.save or copy.deepcopy.")
 
     # Agents as objects.
 
@@ -146,11 +151,16 @@ class CompiledEngine(Engine):
         rows.add_rows(self.memory.w, self.kinds[cls], count)
         return everyone.words[everyone.header.length - count :]
 
+    def check_attributes(self, agent: Agent[Any], names: Iterable[str]) -> None:
+        cls = agent.__class__
+        for name in names:
+            is_cache = isinstance(getattr(cls, name, None), cached_property)
+            if proxies.is_shared(cls, name) and not is_cache:
+                raise proxies.shadowing(cls, name)
+
     def admit(self, agent: Agent[Any], name: str | None) -> None:
         cls, attributes = type(agent), vars(agent)
-        for attribute in attributes:
-            if proxies.is_shared(cls, attribute):
-                raise proxies.shadowing(cls, attribute)
+        self.check_attributes(agent, attributes)
         native = [field for field in cls._declared.fields.values() if field.type.parts]
         packed = [self.fields.pack(field, getattr(agent, field.name), cls) for field in native]
         ref = int(self._add_rows(cls, 1)[0])
@@ -181,6 +191,35 @@ class CompiledEngine(Engine):
             for space in self.spaces:
                 space._index.discard(agent._ref)
             rows.retire(self.memory.w, agent._ref)
+
+    # Checkpoints.
+
+    def revive(self, ids: NDArray[Any], kinds: NDArray[Any], next_id: int) -> None:
+        ids, kinds = ids.astype(np.int64), kinds.astype(np.int64)
+        self.memory.grow_rows(len(ids) + 1)
+        self.everyone.vector.grow(len(ids))
+        rows.revive_rows(self.memory.w, address(ids), address(kinds), len(ids))
+        self.next_id, self.deaths = next_id, next_id - len(ids)
+
+    def revive_removed(self, cls: type[Agent[Any]], id: int) -> Agent[Any]:
+        self.memory.keep_graves()
+        graves, words = self.memory.own["graves"], (self.next_id >> 2) + 1
+        graves.grow(words)
+        graves.header.length = words
+        graves.words.view(np.int16)[id] = self.kinds[cls]
+        return self.proxy(rowless(id))
+
+    def restore(self, members: Refs, field: Field, parts: list[NDArray[Any]], find: Any) -> None:
+        self.fields.put(members & SLOT_MASK, field, with_references(self, field.type, parts))
+
+    def streams(self, members: Refs) -> NDArray[Any]:
+        return self.memory.streams.array.reshape(-1, 2).take(members & SLOT_MASK, axis=0)
+
+    def restore_streams(self, members: Refs, states: NDArray[Any]) -> None:
+        self.memory.streams.array.reshape(-1, 2)[members & SLOT_MASK] = states | _ODD
+
+    def living_objects(self) -> list[Agent[Any]]:
+        return [agent for agent in self._proxies.values() if not agent._removed]
 
     # Agents in bulk.
 

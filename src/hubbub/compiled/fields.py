@@ -58,11 +58,22 @@ class FieldStore:
         return with_ids(field.type, parts)
 
 
+def rowless(id: Any) -> Any:
+    """A reference to a removed agent whose row is not known: one that is not its own."""
+    return id << SLOT_BITS | (id == 0)
+
+
+def with_references(engine: Engine, kind: Type, parts: list[NDArray[Any]]) -> list[NDArray[Any]]:
+    """The reverse of `with_ids`."""
+    pairs = zip(leaves(kind), parts, strict=True)
+    return [_references(engine, part) if isinstance(leaf, Ref) else part for leaf, part in pairs]
+
+
 def _references(engine: Engine, ids: NDArray[Any]) -> NDArray[Any]:
-    """The references to living agents, and 0 for the id -1."""
-    living: NDArray[Any] = np.append(0, engine.everyone.between(0, ALL_IDS))
-    places: NDArray[Any] = np.searchsorted(living[1:], ids << SLOT_BITS) + (ids >= 0)
-    return living.take(places)
+    living: NDArray[Any] = np.append(engine.everyone.between(0, ALL_IDS), 0)
+    refs = living.take(np.searchsorted(living[:-1], ids << SLOT_BITS))
+    is_living = (refs >> SLOT_BITS == ids) & (refs != 0)
+    return np.where(ids < 0, 0, np.where(is_living, refs, rowless(ids)))
 
 
 def with_ids(kind: Type, parts: list[NDArray[Any]]) -> list[NDArray[Any]]:

@@ -131,6 +131,14 @@ class NativeCellIndex(NativeIndex):
         taken = self._counts[cells] if len(self._counts) else self._heads[cells] != 0
         return self._data.capacity - taken  # type: ignore[no-any-return]
 
+    def order_of_empties(self) -> NDArray[Any] | None:
+        count = self._space._cells - self.occupied
+        return self._empties[0, :count].astype(np.int64) if self._data.lists_empties else None
+
+    def restore_empties(self, cells: NDArray[Any]) -> None:
+        self._empties[0, : len(cells)], self._empties[1, cells] = cells, np.arange(len(cells))
+        self._data.lists_empties = 1
+
     def nth_empty(self, rank: int) -> int:
         grid.grid_list_empties(self.address)
         return int(self._empties[0, rank])

@@ -141,9 +141,6 @@ class Memory(Workplace):
         self.rows_moved: Callable[[], None] = lambda: None
         self.run_errand: Callable[[int], None] = lambda site: None
 
-    def __reduce__(self) -> Any:
-        raise RunError("A compiled model cannot be pickled or copied. Keep its results instead.")
-
     def _serve(self, request: int, first: int, second: int) -> None:
         if request == layout.GROW_ROWS:
             self.grow_rows(first)

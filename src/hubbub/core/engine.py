@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import partial
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -53,6 +54,7 @@ class Engine(ABC):
     next_id: int
     deaths: int
     everyone: Roster
+    shuffle_drawn: int
 
     def __init__(self, model: "Model", seed: int, schedule: str, threads: int) -> None:
         self.model = model
@@ -181,9 +183,7 @@ class Engine(ABC):
         found = self._rosters.get((base, stage))
         if found is None:
             check_class(base)
-            found = self._rosters[base, stage] = self.roster_of(
-                lambda cls: issubclass(cls, base) and (stage is None or defines(cls, stage))
-            )
+            found = self._rosters[base, stage] = self.roster_of(partial(_belongs, base, stage))
         return found
 
     def check_activation(self, stage: str) -> None:
@@ -220,6 +220,9 @@ class Engine(ABC):
         """Take up to `limit` default steps in one go, if this engine can."""
         return False
 
+    def check_attributes(self, agent: Agent[Any], names: Iterable[str]) -> None:  # noqa: B027
+        """Raise if an agent cannot have undeclared attributes of these names."""
+
     def new_index(self, space: Any) -> Any:
         """What keeps the positions of a space."""
         return space._python_index(self)
@@ -235,6 +238,29 @@ class Engine(ABC):
 
     @abstractmethod
     def remove(self, agent: Agent[Any]) -> None: ...
+
+    @abstractmethod
+    def revive(self, ids: NDArray[Any], kinds: NDArray[Any], next_id: int) -> None:
+        """Fill an empty model with agents that have no fields yet. A kind indexes `classes`."""
+
+    @abstractmethod
+    def revive_removed(self, cls: type[Agent[Any]], id: int) -> Agent[Any]:
+        """An object for an agent that was removed before a checkpoint."""
+
+    @abstractmethod
+    def restore(self, members: Members, field: Field, parts: list[NDArray[Any]], find: Any) -> None:
+        """The reverse of `read`. `find` gives the agent of an id, living or not."""
+
+    @abstractmethod
+    def streams(self, members: Members) -> NDArray[Any]:
+        """The state of each one's random stream: the high word and the low one."""
+
+    @abstractmethod
+    def restore_streams(self, members: Members, states: NDArray[Any]) -> None: ...
+
+    @abstractmethod
+    def living_objects(self) -> Iterable[Agent[Any]]:
+        """Those living agents that have a Python object, and so may have other attributes."""
 
     @abstractmethod
     def roster_of(self, accepts: Any) -> Roster:
@@ -277,6 +303,10 @@ class Engine(ABC):
     @abstractmethod
     def set_up_newcomers(self) -> None:
         """Call `setup` on all who have had none, by id, including those added meanwhile."""
+
+
+def _belongs(base: Any, stage: str | None, cls: type) -> bool:
+    return issubclass(cls, base) and (stage is None or defines(cls, stage))
 
 
 def has_async(cls: Any, *names: Iterable[str]) -> bool:

@@ -1,6 +1,8 @@
 """The errors that hubbub raises. Each also derives from the built-in error that fits it."""
 
+import importlib
 from collections.abc import Iterable
+from typing import Any
 
 
 class HubbubError(Exception):
@@ -35,6 +37,24 @@ class RunError(HubbubError, RuntimeError):
 
 class NoAnswerError(HubbubError, TimeoutError):
     """A request timed out, or can never be answered."""
+
+
+class StorageError(HubbubError, OSError):
+    """A file cannot be written."""
+
+
+class MissingExtraError(HubbubError, ImportError):
+    """An optional library is not installed."""
+
+
+def need(module: str, extra: str, purpose: str) -> Any:
+    """Import a module that comes with one of hubbub's extras."""
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f'{purpose} needs {error.name}. In the clone of hubbub, run: pip install ".[{extra}]"'
+        ) from None
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

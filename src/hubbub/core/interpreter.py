@@ -4,6 +4,7 @@ import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from operator import attrgetter
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -73,6 +74,44 @@ class PythonEngine(Engine):
         if len(self.departed) > 1024 + self.next_id - self.deaths:
             self.everyone.refresh()
             self.departed.clear()
+
+    @property
+    def shuffle_drawn(self) -> int:
+        return self._shuffler.drawn
+
+    @shuffle_drawn.setter
+    def shuffle_drawn(self, drawn: int) -> None:
+        self._shuffler = Shuffler(self.shuffle_key, drawn)
+
+    def revive(self, ids: NDArray[Any], kinds: NDArray[Any], next_id: int) -> None:
+        for id, kind in zip(ids.tolist(), kinds.tolist(), strict=True):
+            self.next_id = id
+            self.admit(object.__new__(self.classes[kind]), self.names.given.get(id))
+        self.next_id, self.deaths = next_id, next_id - len(ids)
+
+    def revive_removed(self, cls: type[Agent[Any]], id: int) -> Agent[Any]:
+        agent = object.__new__(cls)
+        agent.model, agent._id, agent._removed = self.model, id, True
+        agent._stream = agent._home = agent._pos = agent._elsewhere = None
+        agent._name = self.names.given.get(id)
+        return agent
+
+    def restore(self, members: Agents, field: Field, parts: list[NDArray[Any]], find: Any) -> None:
+        references: Any = SimpleNamespace(decode=lambda id: None if id < 0 else find(id))
+        rows = zip(*(part.tolist() for part in parts), strict=True)
+        for agent, row in zip(members, rows, strict=True):
+            object.__setattr__(agent, field.name, field.type.unpack(iter(row), references))
+
+    def streams(self, members: Agents) -> NDArray[Any]:
+        states = [(each._stream or Stream(self.agents_key, each._id))._state for each in members]
+        return np.array([divmod(state, 2**64) for state in states], np.uint64).reshape(-1, 2)
+
+    def restore_streams(self, members: Agents, states: NDArray[Any]) -> None:
+        for agent, (high, low) in zip(members, states.tolist(), strict=True):
+            self.open_stream(agent)._state = high << 64 | low
+
+    def living_objects(self) -> Agents:
+        return self.everyone.between(0, self.next_id)
 
     def roster_of(self, accepts: Any) -> Roster:
         return ListRoster(self, [], accepts)

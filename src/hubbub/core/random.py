@@ -145,9 +145,9 @@ def _indexable(items: Any) -> Sequence[Any]:
 class Shuffler:
     """The stream that orders activations: word n under one key, so it can be drawn in bulk."""
 
-    def __init__(self, key: int) -> None:
+    def __init__(self, key: int, drawn: int = 0) -> None:
         self.key = key
-        self.drawn = 0
+        self.drawn = drawn
         self._ahead = uniforms(key, 0)  # NumPy's fixed cost is that of a hundred draws
 
     def shuffle(self, items: list[Any]) -> None:

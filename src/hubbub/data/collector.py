@@ -64,11 +64,26 @@ class Collector:
         self.off_beat: Sheet | None = None  # the last step, until the run continues
         self.messages: list[tuple[Any, ...]] | None = None
         self.events: dict[type[Event], Table] = {}
+        self.forgotten_metrics: dict[str, Any] = {}  # the last row that has left memory
 
     def trace_messages(self) -> None:
-        rows: list[tuple[Any, ...]] = []
-        self.messages, engine = rows, self._engine
-        engine.bus._listeners.append(lambda message: rows.append(row_of(message, engine.steps)))
+        self.messages = []
+        self._engine.bus._listeners.append(self._trace)
+
+    def _trace(self, message: Any) -> None:
+        assert self.messages is not None
+        self.messages.append(row_of(message, self._engine.steps))
+
+    def size(self) -> int:
+        """About how many values are in memory."""
+        tables = self.on_beat.metrics, *self.on_beat.agents.values(), *self.events.values()
+        return sum(each.rows * len(each.columns) for each in tables) + 20 * len(self.messages or ())
+
+    def forget_rows(self) -> None:
+        """Start on new tables. Results that were returned earlier keep the old ones."""
+        self.forgotten_metrics = self.last_metrics()
+        self.on_beat, self.events = Sheet(self._metric_names), {}
+        self.messages = None if self.messages is None else []
 
     def steps_to_next_beat(self) -> int:
         return self.every - self._engine.steps % self.every if self.every else ALL_IDS
@@ -92,7 +107,7 @@ class Collector:
         """The latest row of metrics; empty before step 0 has been recorded."""
         table = (self.off_beat or self.on_beat).metrics
         if not table.rows:
-            return {}
+            return self.forgotten_metrics
         return {name: column.values(table.rows)[-1] for name, column in table.columns.items()}
 
     def _copy_into(self, sheet: Sheet) -> None:

@@ -19,7 +19,7 @@ from hubbub.core.engine import ALL_IDS, Engine
 def fingerprint(engine: Engine) -> str:
     digest = hashlib.blake2b(digest_size=16)
     for piece in _state(engine):
-        digest.update(_encode(piece))
+        digest.update(as_bytes(piece))
     return digest.hexdigest()
 
 
@@ -51,7 +51,7 @@ def _contents(column: Column) -> Any:
     return column.parts() if column.objects is None else column.objects
 
 
-def _encode(value: Any) -> bytes:
+def as_bytes(value: Any) -> bytes:
     """Bytes that are equal when values are: 1, 1.0 and True are one number."""
     tag, body = _tag_and_body(value)
     return b"%s:%d:%s" % (tag.encode(), len(body), body)
@@ -77,14 +77,14 @@ def _tag_and_body(value: Any) -> tuple[str, bytes]:
             return _tag_and_body(value.tolist())
         return f"array {value.dtype.kind} {value.shape}", _bytes_of(np.asarray(value))
     if isinstance(value, dict):
-        return "dict", b"".join(sorted(map(_encode, value.items())))
+        return "dict", b"".join(sorted(map(as_bytes, value.items())))
     if isinstance(value, (set, frozenset)):
-        return "set", b"".join(sorted(map(_encode, value)))
+        return "set", b"".join(sorted(map(as_bytes, value)))
     if isinstance(value, Sequence) or hasattr(value, "_as_sequence"):
-        return "list", b"".join(map(_encode, value))
+        return "list", b"".join(map(as_bytes, value))
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
-        return type(value).__name__, _encode(fields)
+        return type(value).__name__, as_bytes(fields)
     return type(value).__name__, b""
 
 

@@ -1,5 +1,6 @@
 """Turns recorded columns into Polars tables. Imported only when a table is asked for."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,6 +49,23 @@ def agents_frame(slices: list[tuple[type, Slice]], names: GivenNames) -> pl.Data
     return table.select(
         "step", "id", name.alias("name"), "class", pl.exclude("step", "id", "class")
     )
+
+
+def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
+    """The parts of one table, whose columns and types may differ."""
+    filled = [each for each in frames if each.height] or frames[:1]
+    return pl.concat(_reconciled(filled), how="diagonal_relaxed") if filled[1:] else filled[0]
+
+
+def as_csv(table: pl.DataFrame) -> str:
+    """Lists become JSON, and text that a spreadsheet would run gets an apostrophe in front."""
+    nested = [
+        pl.Series(name, [None if v is None else json.dumps(v) for v in table[name].to_list()])
+        for name, kind in table.schema.items()
+        if kind.is_nested()
+    ]
+    texts = pl.col(pl.String).str.replace(r"^[=+\-@\t\r]", "'$0")
+    return table.with_columns(texts).with_columns(nested).write_csv()
 
 
 def _reconciled(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:

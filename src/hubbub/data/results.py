@@ -1,27 +1,21 @@
-"""What a run returns, and its form on disk."""
+"""What a run returns."""
 
-import json
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.names import GivenNames
-from hubbub.core.version import __version__
+from hubbub.data import result_files
 from hubbub.data.collector import Collector, Table, new_log
+from hubbub.data.result_files import Lazy
+from hubbub.data.storage import Address, folder_at
 from hubbub.messaging import trace
 from hubbub.messaging.events import Event
 
 if TYPE_CHECKING:
     import polars as pl
-
-FORMAT = 1
-
-Lazy = Callable[[], "pl.DataFrame"]
 
 
 class EventTables(Mapping[Any, "pl.DataFrame"]):
@@ -55,28 +49,22 @@ class Results:
     """
 
     def __init__(
-        self,
-        metrics: Lazy,
-        agents: Lazy,
-        events: dict[str, Lazy],
-        memory: dict[Any, Any],
-        manifest: Callable[[], dict[str, Any]],
-        messages: Lazy | None = None,
+        self, tables: dict[str, Lazy], memory: dict[Any, Any], manifest: Callable[[], Any]
     ) -> None:
-        self._messages = messages
-        self._metrics, self._agents, self._manifest = metrics, agents, manifest
-        self.events = EventTables(events)
+        self._tables, self._manifest = tables, manifest
+        logs = {name[7:]: table for name, table in tables.items() if name.startswith("events-")}
+        self.events = EventTables(logs)
         self.memory = memory
 
     @cached_property
     def metrics(self) -> "pl.DataFrame":
         """A row a recorded step: `step`, `time` and a column a metric."""
-        return self._metrics()
+        return self._tables["metrics"]()
 
     @cached_property
     def agents(self) -> "pl.DataFrame":
         """A row a recorded step and agent: `step`, `id`, `name`, `class` and what was recorded."""
-        return self._agents()
+        return self._tables["agents"]()
 
     @cached_property
     def manifest(self) -> dict[str, Any]:
@@ -84,14 +72,14 @@ class Results:
 
         `parameters` are those that the first run began with, `final_parameters` the latest.
         """
-        return self._manifest()
+        return dict(self._manifest())
 
     @cached_property
     def messages(self) -> "pl.DataFrame":
         """A row a message, in order of sending. Raises unless the model traced its messages."""
-        if self._messages is None:
+        if "messages" not in self._tables:
             raise InputError("No messages were kept. Make the model with trace_messages=True.")
-        return self._messages()
+        return self._tables["messages"]()
 
     def export_flows(self, path: str | os.PathLike[str]) -> None:
         """Write the messages, grouped by cause: `.json`, or `.mmd` or `.md` for Mermaid."""
@@ -100,114 +88,31 @@ class Results:
     def __repr__(self) -> str:
         return f"<Results of {self.manifest['model']} after {self.manifest['steps']} steps>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        tables = dict(self.events)
-        messages = self.messages if self._messages else None
-        return _from_tables, (
-            self.metrics,
-            self.agents,
-            tables,
-            self.memory,
-            self.manifest,
-            messages,
-        )
+    def _frames(self) -> "dict[str, pl.DataFrame]":
+        return {name: table() for name, table in self._tables.items()}
 
-    def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write Parquet tables and `manifest.json`.
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _from_frames, (self._frames(), self.memory, self.manifest)
+
+    def save(self, folder: Address, overwrite: bool = False, csv: bool = False) -> None:
+        """Write Parquet tables, with `csv` also CSV, and `manifest.json`, here or to s3://.
 
         Raises if the folder holds results already, unless `overwrite` is set. Other files in it
         are left alone.
         """
-        path = check_destination(folder, overwrite)
-        tables = {"metrics": self.metrics, "agents": self.agents}
-        tables |= {"messages": self.messages} if self._messages else {}
-        tables |= {f"events-{name}": table for name, table in self.events.items()}
-        manifest = {**self.manifest, "events": list(self.events), "memory": self.memory}
-        outdated = _table_files(path)
-        # Written aside first, so that a failure leaves earlier results whole.
-        with tempfile.TemporaryDirectory(dir=path) as aside:
-            for name, table in tables.items():
-                table.write_parquet(Path(aside, f"{name}.parquet"))
-            text = json.dumps(plain(frozen(manifest)), indent=2) + "\n"
-            Path(aside, "manifest.json").write_text(text, encoding="utf-8")
-            for file in outdated:
-                file.unlink()
-            for file in Path(aside).iterdir():
-                file.replace(path / file.name)
+        place = folder_at(folder)
+        result_files.check_free(place, overwrite)
+        result_files.write(place, self.manifest | {"memory": self.memory}, [], self._frames(), csv)
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str]) -> "Results":
-        """Read what `save` wrote."""
-        import polars as pl
-
-        path = Path(folder)
-        try:
-            manifest = json.loads((path / "manifest.json").read_text(encoding="utf-8"))
-            if manifest["format"] > FORMAT:
-                raise InputError(f"A newer hubbub wrote {path}. Upgrade hubbub to read it.")
-            names = ["metrics", "agents", *(f"events-{name}" for name in manifest["events"])]
-            metrics, agents, *logs = (
-                pl.read_parquet(path / f"{name}.parquet", glob=False) for name in names
-            )
-            events = dict(zip(manifest.pop("events"), logs, strict=True))
-            memory, messages = manifest.pop("memory"), None
-            if manifest.get("trace_messages"):
-                messages = pl.read_parquet(path / "messages.parquet", glob=False)
-        except InputError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError, pl.exceptions.PolarsError) as error:
-            raise InputError(
-                f"{path} holds no whole results ({error}). Give a folder that save or --out wrote."
-            ) from None
-        return _from_tables(metrics, agents, events, memory, manifest, messages)
+    def load(cls, folder: Address) -> "Results":
+        """Read what `save` or `run(out=...)` wrote. Raises unless it is whole."""
+        manifest, tables = result_files.read(folder_at(folder))
+        return Results(tables, manifest.pop("memory"), lambda: manifest)
 
 
-def _from_tables(
-    metrics: Any,
-    agents: Any,
-    events: dict[str, Any],
-    memory: Any,
-    manifest: dict[str, Any],
-    messages: Any,
-) -> Results:
-    lazy = {name: table.clone for name, table in events.items()}
-    return Results(
-        metrics.clone,
-        agents.clone,
-        lazy,
-        memory,
-        lambda: manifest,
-        None if messages is None else messages.clone,
-    )
-
-
-def _table_files(path: Path) -> list[Path]:
-    patterns = (
-        "manifest.json",
-        "metrics.parquet",
-        "agents.parquet",
-        "messages.parquet",
-        "events-*.parquet",
-    )
-    return [file for pattern in patterns for file in path.glob(pattern)]
-
-
-def check_destination(folder: str | os.PathLike[str], overwrite: bool) -> Path:
-    """Make the folder, and see that saving there would lose nothing."""
-    path = Path(folder)
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=path).close()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write results to {path}: {error.strerror}. Choose another folder."
-        ) from None
-    if _table_files(path) and not overwrite:
-        raise InputError(
-            f"{path} already holds results. Choose another folder, or replace them with "
-            "overwrite=True (--overwrite on the command line)."
-        )
-    return path
+def _from_frames(frames: dict[str, Any], memory: Any, manifest: dict[str, Any]) -> Results:
+    return Results({name: each.clone for name, each in frames.items()}, memory, lambda: manifest)
 
 
 def _frames() -> Any:
@@ -216,10 +121,8 @@ def _frames() -> Any:
     return frames
 
 
-def snapshot(
-    collector: Collector, names: GivenNames, memory: dict[Any, Any], facts: dict[str, Any]
-) -> Results:
-    """The rows so far. Costs nothing a row until a table is asked for."""
+def tables_in_memory(collector: Collector, names: GivenNames) -> dict[str, Lazy]:
+    """The rows as they are now. Costs nothing a row until a table is asked for."""
     sheets = [sheet for sheet in (collector.on_beat, collector.off_beat) if sheet]
     metrics = [(sheet.metrics, sheet.metrics.rows) for sheet in sheets]
     agents = [(cls, (each, each.rows)) for sheet in sheets for cls, each in sheet.agents.items()]
@@ -230,20 +133,13 @@ def snapshot(
     def log(table: Table, rows: int) -> Lazy:
         return lambda: _frames().frame(table, rows)
 
-    def manifest() -> dict[str, Any]:
-        import platform
-        from importlib.metadata import version
-
-        libraries = ["numpy", "polars", *["numba"] * (facts["engine"] == "compiled")]
-        versions = {"hubbub": __version__, "python": platform.python_version()}
-        versions |= {name: version(name) for name in libraries}
-        return {"format": FORMAT, **facts, "versions": versions}
-
-    return Results(
-        lambda: _frames().metrics_frame(metrics),
-        lambda: _frames().agents_frame(agents, names),
-        {cls.__name__: log(log_, log_.rows) for cls, log_ in collector.events.items() if log_.rows},
-        memory,
-        manifest,
-        None if traced is None else lambda: _frames().messages_frame(traced[:count]),
-    )
+    tables: dict[str, Lazy] = {
+        "metrics": lambda: _frames().metrics_frame(metrics),
+        "agents": lambda: _frames().agents_frame(agents, names),
+    }
+    if traced is not None:
+        tables["messages"] = lambda: _frames().messages_frame(traced[:count])
+    for cls, table in collector.events.items():
+        if table.rows:
+            tables[f"events-{cls.__name__}"] = log(table, table.rows)
+    return tables

@@ -8,6 +8,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 from hubbub.core.agent import Agent, defines, not_added
@@ -33,6 +34,22 @@ from hubbub.messaging.message import ALL, ENV, Absent, Message
 KEPT_DEAD_LETTERS = 1000
 
 Mail = Message[Any]
+Posted = tuple[Mail, int]  # with the id that cancels it
+
+
+@dataclass
+class Backlog:
+    """The mail between two steps, in a form that is the same for both engines."""
+
+    next_id: int
+    sent: int
+    handled: int
+    cancelled: int
+    outbox: list[Posted]  # in order of sending, as is the next
+    later: list[Posted]
+    unread: list[Mail]
+    for_newborns: list[Mail]
+    held: dict[Any, list[Mail]]  # a key for each paused agent
 
 
 class EventBus(ABC):
@@ -414,6 +431,13 @@ class EventBus(ABC):
     @abstractmethod
     def _totals(self) -> tuple[int, int, int]:
         """Sent, handled and cancelled, given that `_all_pending` has just been called."""
+
+    @abstractmethod
+    def _backlog(self) -> Backlog: ...
+
+    @abstractmethod
+    def _restore(self, backlog: Backlog) -> None:
+        """Fill a bus that has had no mail."""
 
     @abstractmethod
     def _count_handled(self) -> None: ...

@@ -3,12 +3,13 @@
 import heapq
 import math
 from bisect import bisect_left
-from operator import attrgetter
+from collections.abc import Iterable
+from operator import attrgetter, itemgetter
 from typing import Any
 
 from hubbub.core.agent import Agent
 from hubbub.core.engine import Engine
-from hubbub.messaging.bus import EventBus, Mail
+from hubbub.messaging.bus import Backlog, EventBus, Mail, Posted
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import CONTROLS, DATA_REQUESTS
 from hubbub.messaging.message import ALL, ENV, Message
@@ -174,6 +175,39 @@ class QueuedBus(EventBus):
 
     def _totals(self) -> tuple[int, int, int]:
         return self._next_id + self._sent_otherwise, self._handled, self._cancelled
+
+    def _backlog(self) -> Backlog:
+        pending = set(self._all_pending())
+        first = {message: id for id, copies in self._by_id.items() for message in copies}
+
+        def left(box: Iterable[Mail]) -> list[Mail]:
+            return [message for message in box if message in pending]
+
+        def posted(box: Iterable[Mail]) -> list[Posted]:
+            return [(message, first.get(message, message.id)) for message in left(box)]
+
+        return Backlog(
+            self._next_id,
+            *self._totals(),
+            posted(self._outbox),
+            posted(entry[2] for entry in sorted(self._later, key=itemgetter(1))),
+            left(message for box in self._inboxes.values() for message in box),
+            left(self._for_newborns),
+            {agent: left(box) for agent, box in self._held.items()},
+        )
+
+    def _restore(self, backlog: Backlog) -> None:
+        self._next_id, self._sent_otherwise = backlog.next_id, backlog.sent - backlog.next_id
+        self._handled, self._cancelled = backlog.handled, backlog.cancelled
+        self._outbox = [message for message, _ in backlog.outbox]
+        later: Any = enumerate(backlog.later)
+        self._later = sorted((message._due, place, message) for place, (message, _) in later)
+        self._delayed = len(self._later)
+        for message, id in backlog.outbox + backlog.later:
+            self._by_id.setdefault(id, []).append(message)
+        for message in backlog.unread:
+            self._inboxes.setdefault(message._target, []).append(message)
+        self._for_newborns, self._held = backlog.for_newborns, backlog.held
 
     def _bury(self, message: Mail) -> None:
         if message._due is not None:

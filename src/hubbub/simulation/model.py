@@ -1,38 +1,43 @@
 """The base class of models."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
-from hubbub.core.columns import frozen
 from hubbub.core.engine import CURRENT_TURN, Engine
 from hubbub.core.errors import AccessError, DefinitionError, InputError, suggest
 from hubbub.core.fields import REQUIRED, Declared
-from hubbub.core.interpreter import PythonEngine
 from hubbub.core.random import Stream, checked_seed
+from hubbub.data.archive import Archive
 from hubbub.data.collector import Collector
 from hubbub.data.fingerprint import fingerprint
-from hubbub.data.results import Results, snapshot
+from hubbub.data.result_files import with_parts
+from hubbub.data.results import Results, tables_in_memory
+from hubbub.data.storage import Address
 from hubbub.messaging.bus import EventBus
 from hubbub.messaging.copies import detached
-from hubbub.messaging.delivery import PythonBus
 from hubbub.messaging.events import Event
 from hubbub.messaging.message import ALL, Message
+from hubbub.simulation import manifest
+from hubbub.simulation.options import (
+    ENGINES,
+    OPTIONS,
+    SCHEDULES,
+    checked_threads,
+    classes_for,
+    one_of,
+)
 from hubbub.simulation.runner import Runner, Until
 from hubbub.simulation.signals import Callback, Subscription
 from hubbub.space.base import Space
 
 A = TypeVar("A", bound=Agent[Any])
 
-OPTIONS = ("seed", "schedule", "engine", "threads", "record", "record_every", "trace_messages")
-SCHEDULES = ("random", "sequential", "simultaneous", "event")
-ENGINES = ("python", "compiled")
 READ_ONLY = ("agents", "random", "steps", "time", "event_bus")
 _UNSETTABLE = frozenset(OPTIONS + READ_ONLY)
 _SCALARS = frozenset({bool, int, float})
 _set_attribute = object.__setattr__
-MAX_THREADS = 1024
 
 # This list never grows: a name added to the framework later yields to the user's.
 RESERVED = frozenset({
@@ -76,6 +81,7 @@ class Model:
     _declared: ClassVar[Declared]
     _guarded: ClassVar[frozenset[str]] = _UNSETTABLE  # the names whose assignment is checked
     _first_parameters: dict[str, Any] | None = None  # a run may go on to change them
+    _branches: tuple[dict[str, Any], ...] = ()  # what was changed on loading a checkpoint
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -108,12 +114,12 @@ class Model:
             if name not in declared.params:
                 raise unknown_parameter(cls, name)
         seed = checked_seed(cls.seed if seed is None else seed)
-        schedule = _one_of("schedule", schedule or cls.schedule, SCHEDULES)
-        engine = _one_of("engine", engine or cls.engine, ENGINES)
-        threads = _checked_threads(cls.threads if threads is None else threads, schedule)
+        schedule = one_of("schedule", schedule or cls.schedule, SCHEDULES)
+        engine = one_of("engine", engine or cls.engine, ENGINES)
+        threads = checked_threads(cls.threads if threads is None else threads, schedule)
 
         self.memory: dict[Any, Any] = {}
-        engine_class, bus_class = _classes_for(engine, schedule)
+        engine_class, bus_class = classes_for(engine, schedule)
         self._engine: Engine = engine_class(self, seed, schedule, threads)
         self._engine.bus = bus_class(self._engine, schedule == "event")
         self._collector = Collector(
@@ -121,6 +127,7 @@ class Model:
             cls.record if record is None else record,
             cls.record_every if record_every is None else record_every,
         )
+        self._archive = Archive(self._collector, self._engine.names.given)
         self._runner = Runner(self._engine, self._collector, Model)
         self._agents: AgentSet[Any] = AgentSet(self._engine, self._engine.everyone, Agent)
         if traces := bool(cls.trace_messages if trace_messages is None else trace_messages):
@@ -262,30 +269,42 @@ class Model:
         The target is this model, an agent or a class of agents. Returns a function that cancels.
         """
         subscription = Subscription(self._engine, target, field, callback)
-        subscriptions = self._runner.subscriptions
-        subscriptions.append(subscription)
+        self._runner.subscriptions.append(subscription)
+        return subscription.cancel
 
-        def cancel() -> None:
-            if not subscription.is_cancelled:
-                subscription.is_cancelled = True
-                subscriptions.remove(subscription)
-
-        return cancel
-
-    def run(self, steps: int | None = None, until: Until = None, pace: float = 0) -> Results:
+    def run(
+        self,
+        steps: int | None = None,
+        until: Until = None,
+        pace: float = 0,
+        *,
+        out: Address | None = None,
+        overwrite: bool = False,
+        csv: bool = False,
+    ) -> Results:
         """Take up to `steps` more steps, and return all rows so far.
 
         The first run begins with `setup`. A run also ends when `until(model)` is true, after
         the step in which `stop` was called, and when a model that had agents has none left.
         With no `steps` it ends when nobody has mail coming or anything else to do. Each step
         takes at least `pace` seconds. After an error or Ctrl-C, `results_so_far()` has the rows.
+
+        With `out`, a folder or an s3:// address, this and all later runs write their rows there
+        as they go, with `csv` also as CSV. Other results there raise, unless `overwrite` is set.
         """
-        self._claim(steps, until, pace)
+        self._claim(steps, until, pace, out, overwrite, csv)
         self._runner.run(steps, until, pace)
         return Model.results_so_far(self)
 
     async def run_async(
-        self, steps: int | None = None, until: Until = None, pace: float = 0
+        self,
+        steps: int | None = None,
+        until: Until = None,
+        pace: float = 0,
+        *,
+        out: Address | None = None,
+        overwrite: bool = False,
+        csv: bool = False,
     ) -> Results:
         """`run`, without blocking the caller's event loop, on which async hooks then run.
 
@@ -293,7 +312,7 @@ class Model:
         """
         import asyncio
 
-        self._claim(steps, until, pace)
+        self._claim(steps, until, pace, out, overwrite, csv)
         bus, loop = self._engine.bus, asyncio.get_running_loop()
         bus._waiter.borrowed = loop
         running = loop.run_in_executor(None, self._runner.run, steps, until, pace)
@@ -305,28 +324,23 @@ class Model:
             raise
         return Model.results_so_far(self)
 
-    def _claim(self, steps: int | None, until: Until, pace: float) -> None:
+    def _claim(self, steps: int | None, until: Until, pace: float, out: Any, *how: bool) -> None:
         if not hasattr(self, "_runner"):
             raise DefinitionError(
                 f"{type(self).__name__}.__init__ must call super().__init__(**options). "
                 "Better still, declare parameters with hb.param and build the world in setup."
             )
         if self._first_parameters is None:
-            self._first_parameters = _parameters(self)
+            self._first_parameters = manifest.parameters(self)
+        if out is not None and self._engine.bus._runner is None:
+            self._archive.open(out, *how)
         self._runner.claim(steps, until, pace)
 
     def results_so_far(self) -> Results:
         """All rows recorded up to now."""
-        engine, collector, latest = self._engine, self._collector, _parameters(self)
-        facts = {
-            "model": type(self).__name__,
-            "parameters": dict(self._first_parameters or latest),
-            "final_parameters": latest,
-            **{name: getattr(self, name) for name in OPTIONS},
-            "steps": engine.steps,
-            "unfinished_steps": list(self._runner.unfinished_steps),
-        }
-        return snapshot(collector, engine.names.given, detached(self.memory), facts)
+        tables = tables_in_memory(self._collector, self._engine.names.given)
+        tables = with_parts(tables, self._archive.parts) if self._archive.parts else tables
+        return Results(tables, detached(self.memory), manifest.describe(self))
 
     def stop(self) -> None:
         """End the run when this step is over. Safe from another thread."""
@@ -344,6 +358,21 @@ class Model:
     def fingerprint(self) -> str:
         """A hash of the declared state: fields, positions, the model's arrays and `memory`."""
         return fingerprint(self._engine)
+
+    def save(self, path: Address) -> None:
+        """Write a checkpoint, for `hb.load`. An earlier one at `path` is replaced, or left whole.
+
+        Raises in the middle of a step; `step_finished` is not that. Any other file at `path`
+        raises too.
+        """
+        from hubbub.simulation.saving import save
+
+        save(self, path)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        from hubbub.simulation.saving import duplicate
+
+        return duplicate(self, {}, memo)
 
     def setup(self) -> Any:
         """Hook: builds the world, at the start of the first run."""
@@ -375,53 +404,6 @@ def unknown_parameter(cls: type[Model], name: str) -> InputError:
     return InputError(f"{cls.__name__} has no parameter {name!r}. {cure}")
 
 
-def _one_of(option: str, value: Any, known: tuple[str, ...]) -> str:
-    if value not in known:
-        raise InputError(f"There is no {option} {value!r}. {suggest(str(value), known)}")
-    return str(value)
-
-
-def _checked_threads(threads: Any, schedule: str) -> int:
-    if not (hasattr(threads, "__index__") and 1 <= threads <= MAX_THREADS):
-        raise InputError(
-            f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}."
-        )
-    if threads > 1 and schedule != "simultaneous":
-        raise InputError(
-            f'threads={threads} needs schedule="simultaneous". Under {schedule!r} each turn '
-            "sees the one before, so they cannot run at once."
-        )
-    return int(threads)
-
-
 class _EveryName:
     def __contains__(self, name: str) -> bool:
         return True
-
-
-def _classes_for(engine: str, schedule: str) -> tuple[Any, Any]:
-    if engine == "python" and schedule == "simultaneous":
-        from hubbub.simultaneous.bus import SimultaneousBus
-        from hubbub.simultaneous.engine import SimultaneousEngine
-
-        return SimultaneousEngine, SimultaneousBus
-    if engine == "python":
-        return PythonEngine, PythonBus
-    from hubbub.compiled.bus import NativeBus  # these load Numba
-    from hubbub.compiled.engine import CompiledEngine
-    from hubbub.compiled.simultaneous import LanesEngine
-
-    return LanesEngine if schedule == "simultaneous" else CompiledEngine, NativeBus
-
-
-def _parameters(model: Model) -> dict[str, Any]:
-    return {name: _noted(getattr(model, name)) for name in model._declared.params}
-
-
-def _noted(value: Any) -> Any:
-    """A parameter for the manifest. A table or a graph is named, not copied."""
-    if isinstance(value, (list, tuple, dict, set)):
-        return frozen(value)
-    return (
-        value if not hasattr(value, "__len__") or isinstance(value, str) else type(value).__name__
-    )

@@ -8,14 +8,19 @@ from typing import Any
 
 from hubbub.core.agent import Agent
 from hubbub.core.engine import ALL_IDS, TURN, Engine
-from hubbub.core.errors import InputError, RunError
+from hubbub.core.errors import InputError, RunError, StorageError
 from hubbub.data.collector import Collector
+from hubbub.data.fingerprint import fingerprint
 from hubbub.messaging.bus import EventBus
+from hubbub.simulation import manifest
 from hubbub.simulation.interrupts import GracefulInterrupt
 from hubbub.simulation.signals import Subscription
 from hubbub.space.base import RUNNING
 
 Until = Callable[[Any], object] | None
+
+# A function to call after every nth step, or for 0, after each step that Python sees.
+Watcher = tuple[int, Callable[[], object]]
 
 _NO_THREAD_YET = threading.Thread()  # until a claimed run begins, every sender is outside it
 
@@ -29,6 +34,8 @@ class Runner:
         self._setup_began = self._setup_ended = self._started = False
         self.subscriptions: list[Subscription] = []
         self.unfinished_steps: list[int] = []  # those that an exception cut short
+        self.is_between_steps = True
+        self.watchers: list[Watcher] = []
 
     def _overrides(self, hook: str) -> bool:
         method = getattr(self._model, hook)
@@ -64,6 +71,15 @@ class Runner:
                 bus._bury_orphans()
                 with engine.observing():
                     self._finish(self._model.run_finished())
+        except BaseException as error:
+            if self._started and not isinstance(error, StorageError):
+                try:
+                    self.write_out(self.is_between_steps)
+                except StorageError as failure:
+                    error.add_note(str(failure))
+            raise
+        else:
+            self.write_out(True)
             bus._warn_of_losses()
         finally:
             engine.finish()
@@ -71,7 +87,15 @@ class Runner:
             RUNNING.reset(token)
             bus._end_run()
 
+    def write_out(self, with_fingerprint: bool = False) -> None:
+        """Bring the model's folder of results up to date, if it has one."""
+        model = self._model
+        if model._archive.folder:
+            hashed = fingerprint(self._engine) if with_fingerprint else None
+            model._archive.write(manifest.describe(model, hashed)() | {"memory": model.memory})
+
     def _start(self) -> None:
+        was_whole, self.is_between_steps = self.is_between_steps or not self._started, False
         if not self._setup_ended:
             if self._setup_began:
                 raise RunError("This model's setup failed, and left it half built. Make a new one.")
@@ -86,11 +110,13 @@ class Runner:
             for subscription in self.subscriptions:
                 subscription.look()
             self._started = True
+        self.is_between_steps = was_whole
 
     def _take_steps(self, last: int | None, until: Until, pace: float) -> None:
         engine, collector, model, bus = self._engine, self._collector, self._model, self._bus
         own_step, follows_up = self._overrides("step"), self._overrides("step_finished")
         unwatched = not (own_step or follows_up or until or pace)
+        archive = model._archive
 
         def is_over() -> bool:
             if engine.steps == last:
@@ -108,6 +134,7 @@ class Runner:
 
         while not is_over():
             began = time.monotonic() if pace else 0.0
+            self.is_between_steps = False
             try:
                 if not (unwatched and not self.subscriptions and self._advance(last)):
                     self._step()
@@ -116,6 +143,7 @@ class Runner:
                 engine.time = float(engine.steps)
                 raise
             collector.after_step()
+            self.is_between_steps = True
             if self.subscriptions:
                 with engine.observing():
                     for subscription in list(self.subscriptions):
@@ -123,6 +151,11 @@ class Runner:
             if follows_up:
                 self._finish(model.step_finished())
                 engine.set_up_newcomers()
+            if archive.folder and archive.is_due():
+                self.write_out()
+            for every, watch in self.watchers:
+                if not (every and engine.steps % every):
+                    watch()
             if pace:
                 bus._rest(began + pace)
 
@@ -132,6 +165,8 @@ class Runner:
 
     def _advance(self, last: int | None) -> bool:
         limit = ALL_IDS if last is None else last - self._engine.steps
+        for every, _ in self.watchers:
+            limit = min(limit, every - self._engine.steps % every) if every else limit
         return self._engine.advance(min(limit, self._collector.steps_to_next_beat()))
 
     def _step(self) -> None:

@@ -9,6 +9,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.engine import ALL_IDS, Engine
 from hubbub.core.errors import InputError, suggest
 from hubbub.messaging.copies import private_copy
+from hubbub.space.base import RUNNING
 
 Callback = Callable[[Any, Any, Any], object]
 
@@ -43,7 +44,17 @@ class Subscription:
         self._engine, self._target, self._callback = engine, target, callback
         self._field = declared.observables[name]
         self.is_cancelled = False
+        self.is_models_own = RUNNING.get() is engine  # made by a hook, so part of a checkpoint
         self.look()
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"target": self._target, "name": self._field.name, "callback": self._callback}
+
+    def cancel(self) -> None:
+        if not self.is_cancelled:
+            self.is_cancelled = True
+            self._engine.model._runner.subscriptions.remove(self)
 
     def _read(self) -> tuple[Any, Any]:
         """The ids of those watched, and their values: an array of numbers, or else a list."""

@@ -111,6 +111,14 @@ class CellIndex(PythonIndex):
             self._place_in_empties = {cell: place for place, cell in enumerate(self.empties)}
         return self.empties
 
+    def order_of_empties(self) -> NDArray[Any] | None:
+        """What `nth_empty` counts in, if that has been needed. It depends on the past moves."""
+        return None if self.empties is None else np.array(self.empties, np.int64)
+
+    def restore_empties(self, cells: NDArray[Any]) -> None:
+        self.empties = cells.tolist()
+        self._place_in_empties = {cell: place for place, cell in enumerate(cells.tolist())}
+
     def nth_empty(self, rank: int) -> int:
         return self.list_empties()[rank]
 

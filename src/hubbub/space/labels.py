@@ -24,9 +24,9 @@ class WholeLabels:
 
     type: Type | None = INT
 
-    def __init__(self, ascending: NDArray[Any]) -> None:
-        self.labels = packed("q", ascending)
-        self.order = packed("q", np.arange(len(ascending)))  # the numbers, sorted by label
+    def __init__(self, labels: NDArray[Any]) -> None:
+        self.labels = packed("q", labels)
+        self.order = packed("q", np.argsort(labels, kind="stable"))  # the numbers, sorted by label
 
     def number(self, label: Any) -> int | None:
         if type(label) is not int:

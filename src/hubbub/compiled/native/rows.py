@@ -69,6 +69,13 @@ def add_rows(w: int, kind: int, count: int) -> None:
 
 
 @exported
+def revive_rows(w: int, ids: int, kinds: int, count: int) -> None:
+    for place in range(count):
+        as_world(w).next_id = load(ids, place)
+        _give_id(w, _new_row(w, load(kinds, place)))
+
+
+@exported
 def draft_rows(w: int, out: int, count: int) -> None:
     """Rows for a lane to make agents in. Those that it leaves are freed as any draft is."""
     for place in range(count):

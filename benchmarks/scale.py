@@ -1,0 +1,153 @@
+"""Measures threads, ten million agents, and how time and memory grow with the agents.
+
+    python benchmarks/scale.py [threads] [python-threads] [wealth] [ten-million] [growth]
+
+A time is wall time, and the median of rounds in which all who are compared run in turn. Memory is
+measured in a new process, as its peak resident size less that after a small run of the same model.
+"""
+
+import math
+import multiprocessing
+import statistics
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+
+from hubbub.examples.epidemic import Epidemic
+from hubbub.examples.wealth import Wealth
+
+from hubbub.examples.flocking import Flocking
+from hubbub.examples.schelling import Schelling
+
+
+def seconds(run, *arguments):
+    start = time.perf_counter()
+    run(*arguments)
+    return time.perf_counter() - start
+
+
+def medians(runs, rounds):
+    times = [[seconds(run) for run in runs] for _ in range(rounds)]
+    return [statistics.median(each) for each in zip(*times, strict=True)]
+
+
+def stepper(model):
+    """A function that takes one more step, and records nothing."""
+    model.run(1)
+    return model._runner._step
+
+
+def flock(birds):
+    return {"birds": birds, "size": 100 * math.sqrt(birds / 200)}  # the bundled model's density
+
+
+def threads(engine="compiled", birds=100_000):
+    options = {"engine": engine, "schedule": "simultaneous", "seed": 1, "record_every": 0}
+    models = [Flocking(**flock(birds), threads=count, **options) for count in (1, 2)]
+    for model in models:
+        model.run(2)
+    one, two = medians([partial(model.run, 5) for model in models], 9)
+    assert models[0].fingerprint() == models[1].fingerprint()
+    print(
+        f"flocking, {engine}, {birds:,} birds: {one * 200:.1f} ms a step on one thread, "
+        f"{two * 200:.1f} on two: {one / two:.2f} x"
+    )
+
+
+def wealth(population=1_000_000):
+    import mesa
+
+    class Trader(mesa.Agent):
+        def __init__(self, model):
+            super().__init__(model)
+            self.money = 1
+
+        def step(self):
+            if self.money:
+                self.money -= 1
+                self.random.choice(self.model.everyone).money += 1
+
+    theirs = mesa.Model(rng=1)
+    theirs.everyone = [Trader(theirs) for _ in range(population)]  # an AgentSet is slow to index
+    ours = Wealth(population=population, engine="compiled", seed=1, record_every=0)
+    slow, fast = medians([partial(theirs.agents.shuffle_do, "step"), stepper(ours)], 7)
+    print(
+        f"wealth, {population:,} agents: {slow * 1e3:.0f} ms a step in Mesa, "
+        f"{fast * 1e3:.1f} compiled: {slow / fast:.0f} x"
+    )
+
+
+def resident(name):
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(name))
+
+
+def footprint(cls, engine, small, large, steps):
+    """Seconds to set up and to take the steps, and bytes at the peak."""
+    make = partial(cls, engine=engine, seed=1, record_every=0)
+    make(**small).run(steps)
+    Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
+    before, start = resident("VmRSS"), time.perf_counter()
+    model = make(**large)
+    model.run(0)
+    return time.perf_counter() - start, seconds(model.run, steps), resident("VmHWM") - before
+
+
+def in_new_process(*arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(footprint, *arguments).result()
+
+
+def ten_million(population=10_000_000):
+    arguments = Wealth, "compiled", {"population": 1000}, {"population": population}, 5
+    in_new_process(*arguments[:3], *arguments[2:3], 1)  # so that the machine code is on disk
+    rounds = [in_new_process(*arguments) for _ in range(3)]
+    setup, steps, peak = map(statistics.median, zip(*rounds, strict=True))
+    print(
+        f"wealth, {population:,} agents: set up in {setup:.2f} s, five steps in {steps:.2f} s, "
+        f"{peak / population:.0f} bytes an agent"
+    )
+
+
+def town(residents):
+    return {"residents": residents, "size": round(40 * math.sqrt(residents / 1000))}
+
+
+GROWING = [
+    (Schelling, town, 20),
+    (Flocking, flock, 20),
+    (Epidemic, lambda people: {"population": people, "seeds": max(people // 1000, 1)}, 100),
+]
+
+
+def growth():
+    print("| model | engine | agents | s | times as long | MB | times the memory |")
+    print("|---|---|--:|--:|--:|--:|--:|")
+    for engine, count in (("python", 5_000), ("compiled", 100_000)):
+        for cls, sized, steps in GROWING:
+            cls(engine=engine, **sized(100)).run(1)
+            measure = partial(in_new_process, cls, engine, sized(100))
+            rounds = [[measure(sized(n), steps) for n in (count, 10 * count)] for _ in range(3)]
+            (quick, little), (slow, much) = (
+                (statistics.median(a + b for a, b, _ in runs), max(peak for *_, peak in runs))
+                for runs in zip(*rounds, strict=True)
+            )
+            print(
+                f"| {cls.__name__.lower()} | {engine} | {count:,} | {quick:.2f} "
+                f"| {slow / quick:.1f} | {little / 1e6:.1f} | {much / little:.1f} |",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    parts = {
+        "threads": threads,
+        "python-threads": partial(threads, "python", 2000),
+        "wealth": wealth,
+        "ten-million": ten_million,
+        "growth": growth,
+    }
+    for name in sys.argv[1:] or parts:
+        parts[name]()

@@ -1,0 +1,146 @@
+"""The agents: for each class, the same columns that the fingerprint covers."""
+
+from typing import Any
+
+import numpy as np
+
+from hubbub.checkpoints.decoder import Decoder
+from hubbub.checkpoints.encoder import AGENTS_OWN, Encoder, attributes_of
+from hubbub.checkpoints.kinds import Changed, decode_type, encode_type
+from hubbub.core.columns import Column
+from hubbub.core.engine import ALL_IDS, Members
+from hubbub.core.fields import REQUIRED, Field
+from hubbub.core.types import INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref, Type, leaves
+
+
+def encode_agents(encode: Encoder) -> dict[str, Any]:
+    engine, array = encode.engine, encode.writer.array
+    everyone = engine.everyone.between(0, ALL_IDS)
+    living = engine.ids(everyone)
+    groups = [
+        {
+            "class": encode.name(cls),
+            "ids": array(engine.ids(members)),
+            "streams": array(engine.streams(members)),
+            "fields": {
+                name: _encode_field(encode, cls, members, field, living)
+                for name, field in cls._declared.fields.items()
+            },
+        }
+        for cls, members in engine.by_class(everyone).items()
+    ]
+    undeclared = []
+    for agent in engine.living_objects():
+        attributes = attributes_of(agent)
+        if names := attributes.keys() - AGENTS_OWN - agent._declared.fields.keys():
+            own = {name: value for name, value in attributes.items() if name in names}
+            undeclared.append([agent._id, encode.attributes(agent.name, own)])
+    given: Any = engine.names.given
+    return {
+        "classes": list(map(encode.name, engine.classes)),
+        "next_id": engine.next_id,
+        "groups": groups,
+        "undeclared": undeclared,
+        "names": list(given.single.items()),
+        "name_columns": [
+            [first, encode(column.series.to_frame())]
+            for first, column in zip(given.firsts, given.columns, strict=True)
+        ],
+    }
+
+
+def _encode_field(encode: Encoder, cls: type, members: Members, field: Field, living: Any) -> Any:
+    engine, kind = encode.engine, field.type
+    encode.where = f"{cls.__name__}.{field.name}"
+    if not kind.parts or isinstance(members, list):  # Python lets a field hold anything
+        values = [getattr(agent, field.name) for agent in engine.objects(members)]
+        if not (kind.parts and all(_is_exactly(kind, value, engine.model) for value in values)):
+            return {"values": encode.each(values)}
+    column = Column(kind)
+    engine.read(members, field, column)
+    parts = column.parts()
+    for leaf, ids in zip(leaves(kind), parts, strict=True):
+        if isinstance(leaf, Ref):  # those removed agents are stored that something refers to
+            _, places = np.unique(ids, return_index=True)
+            for place in places[(ids[places] >= 0) & ~np.isin(ids[places], living)].tolist():
+                encode(getattr(engine.objects(members[place : place + 1])[0], field.name))
+    return {"type": encode_type(encode, kind), "parts": list(map(encode.writer.array, parts))}
+
+
+def _is_exactly(kind: Type, value: Any, model: Any) -> bool:
+    """Whether packing and unpacking gives the very same value."""
+    if isinstance(kind, Number):
+        return type(value) is kind.python and (
+            type(value) is not int or INT_MIN <= value <= INT_MAX
+        )
+    if isinstance(kind, Maybe):
+        return value is None or _is_exactly(kind.item, value, model)
+    if isinstance(kind, Choice):
+        return type(value) is kind.enum and value in kind.members
+    if isinstance(kind, Ref):
+        is_ours = getattr(value, "model", None) is model
+        return value is None or (is_ours and isinstance(value, tuple(kind.classes)))
+    assert isinstance(kind, Fixed)
+    if type(value) is not (kind.record or tuple):
+        return False
+    items = [getattr(value, name) for name in kind.names] if kind.record else value
+    pairs = zip(kind.items, items, strict=False)
+    return len(items) == len(kind.items) and all(_is_exactly(k, v, model) for k, v in pairs)
+
+
+def revive_agents(decode: Decoder, stored: dict[str, Any], with_streams: bool) -> None:
+    """Make the agents, still without attributes, so that values can refer to them."""
+    engine, array = decode.engine, decode.reader.array
+    for place in stored["classes"]:
+        engine.register(decode.named[place])
+    for id, name in stored["names"]:
+        engine.names.give(name, id)
+    for first, frame in stored["name_columns"]:
+        from hubbub.data.name_column import SeriesOfNames
+
+        engine.names.give_column(SeriesOfNames(decode(frame).to_series()), first)
+    groups = stored["groups"]
+    ids = [array(group["ids"]) for group in groups]
+    places = np.array([stored["classes"].index(group["class"]) for group in groups], np.int64)
+    kinds = np.repeat(places, [len(each) for each in ids])
+    every = np.concatenate([*ids, places[:0]])
+    order = np.argsort(every, kind="stable")
+    if not (np.diff(every[order], prepend=-1, append=min(stored["next_id"], ALL_IDS)) > 0).all():
+        raise ValueError("its ids are out of order")
+    engine.revive(every[order], kinds[order], stored["next_id"])
+    for group, own in zip(groups, ids, strict=True) if with_streams else ():
+        engine.restore_streams(decode.members(own), array(group["streams"]))
+    decode.make_removed()
+
+
+def decode_agents(decode: Decoder, stored: dict[str, Any]) -> None:
+    engine = decode.engine
+    for group in stored["groups"]:
+        cls = decode.named[group["class"]]
+        members = decode.members(decode.reader.array(group["ids"]))
+        for name in group["fields"].keys() - cls._declared.fields.keys():
+            raise Changed(f"{cls.__name__} had a field {name!r}")
+        for name, field in cls._declared.fields.items():
+            if name in group["fields"]:
+                _decode_field(decode, cls, members, field, group["fields"][name])
+            elif field.default is REQUIRED:
+                raise Changed(f"{cls.__name__} had no field {name!r}, which needs a default")
+            else:
+                engine.write(members, field, True, [field.initial(cls) for _ in members])
+    for id, attributes in stored["undeclared"]:
+        engine.check_attributes(decode.agent(id), attributes)
+        decode.set_attributes(decode.agent(id), attributes)
+
+
+def _decode_field(decode: Decoder, cls: type, members: Members, field: Field, stored: Any) -> None:
+    if "values" in stored:
+        return decode.engine.write(members, field, True, decode.each(stored["values"]))
+    kind = decode_type(decode, stored["type"])
+    if list(map(_plain, leaves(kind))) != list(map(_plain, leaves(field.type))):
+        raise Changed(f"{cls.__name__}.{field.name} was declared as {kind}")
+    parts = list(map(decode.reader.array, stored["parts"]))
+    return decode.engine.restore(members, field, parts, decode.agent)
+
+
+def _plain(leaf: Type) -> Any:
+    return Ref if isinstance(leaf, Ref) else leaf

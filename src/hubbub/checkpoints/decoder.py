@@ -1,0 +1,236 @@
+"""The reverse of encoder.py. Nodes are made empty and filled afterwards, which allows cycles."""
+
+import base64
+import datetime
+import io
+import json
+import pathlib
+import pickle
+import random
+from collections import deque
+from collections.abc import Callable
+from functools import cached_property
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from hubbub.checkpoints.encoder import AS_TEXT, MAPPINGS
+from hubbub.checkpoints.file import PICKLE, Reader
+from hubbub.checkpoints.names import Names
+from hubbub.core.agent import Agent
+from hubbub.core.agentset import AgentSet
+from hubbub.core.engine import ALL_IDS, Engine, Members
+from hubbub.core.interpreter import PythonEngine
+from hubbub.messaging.message import Absent, Message
+from hubbub.messaging.perception import View
+from hubbub.space.layer import Layer
+from hubbub.space.nearby import Nearby
+from hubbub.space.node_layer import on_network
+
+_FROM_TEXT = {cls.__name__: read for cls, read in AS_TEXT.items()}
+_UNMADE = object()
+
+
+class Decoder:
+    def __init__(self, engine: Engine, reader: Reader, named: list[Any], nodes: list[Any]) -> None:
+        self.engine, self.reader, self.named, self._nodes = engine, reader, named, nodes
+        self._names = Names(type(engine.model))
+        self.made: list[Any] = [_UNMADE] * len(nodes)
+        self.subscriptions: list[Any] = []
+        self._removed: dict[int, Agent[Any]] = {}
+        self._living: dict[int, Agent[Any] | None] = {}
+
+    def agent(self, id: int) -> Agent[Any]:
+        if id not in self._living:
+            self._living[id] = self.engine.names.living(id)
+        found = self._living[id]
+        return self._removed[id] if found is None else found
+
+    def members(self, ids: Any) -> Members:
+        everyone, known = self._everyone
+        places = np.searchsorted(known, ids)
+        if not np.array_equal(known[places], ids):
+            raise ValueError("it refers to agents that it does not hold")
+        return (
+            [everyone[p] for p in places.tolist()] if type(everyone) is list else everyone[places]
+        )
+
+    @cached_property
+    def _everyone(self) -> tuple[Members, Any]:
+        everyone = self.engine.everyone.between(0, ALL_IDS)
+        return everyone, self.engine.ids(everyone)
+
+    def each(self, values: list[Any]) -> list[Any]:
+        return [self(value) if type(value) is list else value for value in values]
+
+    def set_attributes(self, owner: Any, attributes: dict[str, Any]) -> None:
+        for name, value in attributes.items():
+            object.__setattr__(owner, name, self(value))
+
+    def __call__(self, stored: Any) -> Any:
+        engine = self.engine
+        match stored:
+            case ["@", place]:
+                if self.made[place] is _UNMADE:
+                    self.made[place] = self._make(self._nodes[place])
+                return self.made[place]
+            case ["agent", id]:
+                return self.agent(id)
+            case ["tuple", items]:
+                return tuple(self.each(items))
+            case ["enum", cls, which]:
+                return self.named[cls][which] if type(which) is str else self.named[cls](which)
+            case ["named", place]:
+                return self.named[place]
+            case ["model" | "bus" as which]:
+                return engine.model if which == "model" else engine.bus
+            case ["space", place]:
+                return engine.spaces[place]
+            case ["chosen", ids]:
+                return AgentSet(engine, engine.fixed_roster(self.members(self.reader.array(ids))))
+            case ["agents", base, low, high]:
+                return AgentSet(engine, engine.roster(self(base)), self(base), int(low), int(high))
+            case ["stream", id]:
+                return engine._model_stream if id is None else self.agent(id).random
+            case ["cancel", place]:
+                return _do_nothing if place is None else self.subscriptions[place].cancel
+            case ["method", function, owner]:
+                return MethodType(self.named[function], self(owner))
+            case ["pickled", place]:
+                return self._unpickled(place)
+            case list():
+                return self._unchanging(stored)
+        return stored
+
+    def _unchanging(self, stored: list[Any]) -> Any:
+        match stored:
+            case ["frozenset", items]:
+                return frozenset(self.each(items))
+            case ["named tuple", cls, items]:
+                return self.named[cls]._make(self.each(items))
+            case ["record", cls, fields]:
+                record = self._blank(cls)
+                self.set_attributes(record, fields)
+                return record
+            case ["text", kind, text]:
+                return _FROM_TEXT.get(kind, pathlib.Path)(text)
+            case ["datetime", text]:
+                return datetime.datetime.fromisoformat(text)
+            case ["timedelta", *numbers]:
+                return datetime.timedelta(*numbers)
+            case ["bytes", text]:
+                return base64.b64decode(text)
+            case ["range", *numbers]:
+                return range(*numbers)
+            case ["scalar", array]:
+                return self.reader.array(array)[()]
+            case ["absent", name]:
+                return Absent(name)
+            case ["view", agent]:
+                return View(self(agent))
+        raise ValueError(f"it holds a {stored[0]!r}")
+
+    def _blank(self, place: int) -> Any:
+        if not self._names.is_plain(cls := self.named[place]):
+            raise ValueError(f"{cls.__name__} is no longer a plain class")
+        return cls.__new__(cls)
+
+    def _make(self, node: list[Any]) -> Any:
+        match node:
+            case ["list" | "set" as kind, _]:
+                return [] if kind == "list" else set()
+            case ["deque", _, longest]:
+                return deque(maxlen=longest)
+            case ["nearby", _]:
+                return Nearby([], self.engine)
+            case ["message", _]:
+                return object.__new__(Message)
+            case ["object", _, cls]:
+                return self._blank(cls)
+            case ["removed", _, cls, id]:
+                if not 0 <= id < self.engine.next_id:
+                    raise ValueError(f"there never was an agent {id}")
+                self._removed[id] = self.engine.revive_removed(self.named[cls], id)
+                return self._removed[id]
+            case ["objects", _, shape]:
+                return np.empty(shape, object)
+            case ["array", stored]:
+                return self.reader.array(stored)
+            case ["array view", base, [shape, offset, strides], is_layer, network]:
+                return self._view(self(base), shape, offset, strides, is_layer, self(network))
+            case ["generator", state]:
+                generator = np.random.default_rng()
+                generator.bit_generator.state = state
+                return generator
+            case ["random", state]:
+                (source := random.Random()).setstate(self(state))
+                return source
+            case ["frame", name]:
+                import polars as pl
+
+                return pl.read_parquet(self.reader.blob(name))
+        return MAPPINGS[node[0]]()
+
+    def _view(
+        self, base: Any, shape: Any, offset: int, strides: Any, is_layer: bool, network: Any
+    ) -> Any:
+        if base.dtype.hasobject:
+            raise ValueError("it holds a view of objects")
+        view = np.ndarray(shape, base.dtype, base, offset, strides)
+        if network is not None:
+            return on_network(view, network)
+        return view.view(Layer) if is_layer else view
+
+    def make_removed(self) -> None:
+        for place, node in enumerate(self._nodes):
+            if node[0] == "removed":
+                self(["@", place])
+
+    def fill(self) -> None:
+        """Sets and dicts come last, as a key's hash may depend on its attributes."""
+        pairs = [(self(["@", place]), node) for place, node in enumerate(self._nodes)]
+        for made, node in sorted(pairs, key=lambda pair: isinstance(pair[0], (set, dict))):
+            match node:
+                case ["list" | "deque", items, *_]:
+                    made.extend(self.each(items))
+                case ["set", items]:
+                    made.update(self.each(items))
+                case ["nearby", items]:
+                    made._agents += self.each(items)
+                case ["objects", items, _]:
+                    for place, item in enumerate(self.each(items)):
+                        made.flat[place] = item
+                case ["message" | "object", attributes, *_]:
+                    self.set_attributes(made, attributes)
+                case ["removed", attributes, *_] if isinstance(self.engine, PythonEngine):
+                    self.set_attributes(made, attributes)
+                case [kind, keys, values, factory] if kind in MAPPINGS:
+                    for key, value in zip(self.each(keys), self.each(values), strict=True):
+                        made[key] = value
+                    if factory is not None:
+                        made.default_factory = self(factory)
+
+    @cached_property
+    def _unpickled(self) -> Callable[[int], Any]:
+        loaded: list[Any] = []
+        unpickler = _Unpickler(io.BytesIO(self.reader.blob(PICKLE)))
+        unpickler.decoder = self
+
+        def up_to(place: int) -> Any:
+            while len(loaded) <= place:
+                loaded.append(unpickler.load())
+            return loaded[place]
+
+        return up_to
+
+
+class _Unpickler(pickle.Unpickler):
+    decoder: Decoder
+
+    def persistent_load(self, text: str) -> Any:
+        return self.decoder(json.loads(text))
+
+
+def _do_nothing() -> None:
+    """Cancels a subscription that has been cancelled."""

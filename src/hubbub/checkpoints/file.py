@@ -1,0 +1,75 @@
+"""A checkpoint's container: a zip file of JSON and NumPy arrays, each with a checksum."""
+
+import base64
+import io
+import json
+import zipfile
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.core.errors import InputError
+
+FORMAT = 1
+HEADER, STATE, PICKLE = "checkpoint.json", "state.json", "objects.pickle"
+_SMALL = 1024  # bytes; a smaller array goes into the JSON
+
+
+class Writer:
+    def __init__(self, file: IO[bytes]) -> None:
+        self._zip = zipfile.ZipFile(file, "w")
+
+    def __enter__(self) -> "Writer":
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self._zip.close()
+
+    def json(self, name: str, data: Any) -> None:
+        self._zip.writestr(name, json.dumps(data, separators=(",", ":")), zipfile.ZIP_DEFLATED, 1)
+
+    def blob(self, content: bytes, ending: str, name: str = "") -> str:
+        name = name or f"data/{len(self._zip.filelist)}.{ending}"
+        self._zip.writestr(name, content)
+        return name
+
+    def array(self, array: NDArray[Any]) -> Any:
+        if array.nbytes < _SMALL and array.dtype.kind in "biuf":
+            return [array.dtype.str, array.shape, base64.b64encode(array.tobytes()).decode()]
+        name = f"data/{len(self._zip.filelist)}.npy"
+        with self._zip.open(name, "w", force_zip64=True) as member:
+            np.save(member, array, allow_pickle=False)
+        return name
+
+
+class Reader:
+    def __init__(self, file: IO[bytes], title: str) -> None:
+        self.title = title
+        try:
+            self._zip = zipfile.ZipFile(file)
+            self.header = self.json(HEADER)
+            is_newer = self.header["format"] > FORMAT
+        except (zipfile.BadZipFile, KeyError, ValueError, TypeError):
+            raise InputError(
+                f"{title} is no checkpoint, or is cut short. Give a file that model.save or "
+                "--checkpoint-every wrote."
+            ) from None
+        if is_newer:
+            raise InputError(f"A newer hubbub wrote {title}. Upgrade hubbub to read it.")
+
+    @property
+    def has_pickle(self) -> bool:
+        return PICKLE in self._zip.NameToInfo
+
+    def json(self, name: str) -> Any:
+        return json.loads(self._zip.read(name))
+
+    def blob(self, name: str) -> bytes:
+        return self._zip.read(name)
+
+    def array(self, stored: Any) -> NDArray[Any]:
+        if isinstance(stored, str):
+            return np.load(io.BytesIO(self.blob(stored)), allow_pickle=False)  # type: ignore[no-any-return]
+        dtype, shape, text = stored
+        return np.frombuffer(base64.b64decode(text), dtype).reshape(shape).copy()

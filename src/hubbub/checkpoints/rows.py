@@ -1,0 +1,78 @@
+"""What has been recorded so far."""
+
+from typing import Any
+
+from hubbub.checkpoints.decoder import Decoder
+from hubbub.checkpoints.encoder import Encoder
+from hubbub.checkpoints.kinds import Changed, decode_type, encode_type
+from hubbub.core.columns import Column
+from hubbub.data.collector import Sheet, Table
+from hubbub.data.result_files import Part
+from hubbub.data.storage import Folder
+
+
+def encode_rows(encode: Encoder, beside: Folder | None) -> dict[str, Any]:
+    """Parts of tables that lie `beside` the checkpoint are only referred to."""
+    collector, archive = encode.engine.model._collector, encode.engine.model._archive
+    encode.where = "A recorded value"
+
+    def table(it: Table) -> dict[str, Any]:
+        return {"rows": it.rows, "columns": {n: column(each) for n, each in it.columns.items()}}
+
+    def column(it: Column) -> dict[str, Any]:
+        kind = encode_type(encode, it.type)
+        if it.objects is not None:
+            return {"type": kind, "values": encode.each(it.objects)}
+        return {"type": kind, "parts": list(map(encode.writer.array, it.parts()))}
+
+    def by_class(tables: dict[Any, Table]) -> list[Any]:
+        return [[encode.name(cls), table(each)] for cls, each in tables.items()]
+
+    def part(it: Part) -> list[Any]:
+        blob = None if it.source is beside else encode.writer.blob(it.read(), "parquet")
+        return [it.table, it.number, it.size, it.crc32, blob]
+
+    return {
+        "sheets": [
+            sheet and {"metrics": table(sheet.metrics), "agents": by_class(sheet.agents)}
+            for sheet in (collector.on_beat, collector.off_beat)
+        ],
+        "events": by_class(collector.events),
+        "messages": collector.messages,
+        "last_metrics": encode(collector.forgotten_metrics),
+        "parts": list(map(part, archive.parts)),
+    }
+
+
+def decode_rows(decode: Decoder, stored: dict[str, Any], beside: Folder | None) -> None:
+    model = decode.engine.model
+    collector = model._collector
+
+    def table(it: dict[str, Any]) -> Table:
+        made = Table({name: decode_type(decode, c["type"]) for name, c in it["columns"].items()})
+        for column, each in zip(made.columns.values(), it["columns"].values(), strict=True):
+            if "values" in each:
+                column.objects = decode.each(each["values"])
+            else:
+                column.extend_parts(map(decode.reader.array, each["parts"]))
+        made.rows = it["rows"]
+        return made
+
+    def sheet(it: dict[str, Any]) -> Sheet:
+        made = Sheet([])
+        made.metrics = table(it["metrics"])
+        made.agents = {decode.named[cls]: table(each) for cls, each in it["agents"]}
+        if (names := list(made.metrics.columns)[2:]) != model._declared.metrics:
+            raise Changed(f"its metrics were {names}")
+        return made
+
+    on_beat, off_beat = stored["sheets"]
+    collector.on_beat, collector.off_beat = sheet(on_beat), off_beat and sheet(off_beat)
+    collector.events = {decode.named[cls]: table(each) for cls, each in stored["events"]}
+    if collector.messages is not None:
+        collector.messages += map(tuple, stored["messages"] or ())
+    collector.forgotten_metrics = decode(stored["last_metrics"])
+    for name, number, size, crc32, blob in stored["parts"]:
+        source: Any = decode.reader.blob(blob) if blob else beside
+        model._archive.parts.append(part := Part(name, number, size, crc32, source))
+        part.read()  # so that a missing one shows now

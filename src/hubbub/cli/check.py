@@ -1,0 +1,141 @@
+"""`hubbub check`."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from hubbub.cli.failures import report
+from hubbub.cli.models import find_model
+from hubbub.cli.settings import read_settings
+
+if TYPE_CHECKING:
+    from hubbub.experiments.check import Check, Finding
+
+USUAL_STEPS = 50
+
+
+def check(
+    model: Annotated[str, Argument(help="A bundled name, file.py[:Class] or module:Class.")],
+    steps: Annotated[
+        int | None, Option(min=1, metavar="N", help=f"Default: at most {USUAL_STEPS}.")
+    ] = None,
+    seed: Annotated[int, Option(metavar="S")] = 1,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
+    ] = None,
+    schedule: Annotated[str | None, Option(metavar="S", help="Default: the model's.")] = None,
+    replicates: Annotated[
+        int, Option(min=2, metavar="N", help="Seeds for comparing the schedules.")
+    ] = 5,
+    against: Annotated[Path | None, Option(hidden=True)] = None,  # in the new process
+) -> None:
+    """See whether one seed gives one result, and how much the schedule matters."""
+    from hubbub.experiments.check import Check
+
+    try:
+        with _quiet():
+            cls = find_model(model)
+        steps = steps or min(cls.default_steps or USUAL_STEPS, USUAL_STEPS)
+        options = read_settings(cls, settings or []) | {"seed": seed, "schedule": schedule}
+        if against:
+            with _quiet():
+                again = Check(cls, options, steps, against)
+                (against / "finding").write_text(json.dumps(vars(again.compare(again.make()))))
+            return
+        words = [
+            model,
+            f"--steps={steps}",
+            f"--seed={seed}",
+            *(f"--set={s}" for s in settings or []),
+        ]
+        words += [f"--schedule={schedule}"] if schedule else []
+        with tempfile.TemporaryDirectory() as folder:
+            passed = _check(Check(cls, options, steps, Path(folder)), words, folder, replicates)
+    except Exception as error:
+        report(error)
+        raise typer.Exit(1) from None
+    raise typer.Exit(0 if passed else 1)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
+        yield
+
+
+def _check(it: "Check", words: list[str], folder: str, replicates: int) -> bool:
+    with _quiet():
+        first = it.first_run()
+    print(
+        f"{type(first).__name__}: {first.steps} steps, seed {first.seed}, {first.schedule} schedule"
+    )
+    other = "python" if first.engine == "compiled" else "compiled"
+    trials: dict[str, Any] = {
+        "no global random numbers": it.own_randomness,
+        "the same twice": lambda: it.compare(it.make()),
+        "the same in a new process": lambda: _in_new_processes(words, folder),
+        f"the same across a checkpoint at step {first.steps // 2}": lambda: it.across_a_checkpoint(
+            first.steps // 2
+        ),
+        f"the same on the {other} engine": lambda: it.on_engine(other),
+    }
+    passed = True
+    for title, trial in trials.items():
+        with _quiet():
+            finding = trial()
+        verdict = {True: "ok", False: "FAILED", None: "skipped"}[finding.passed]
+        detail = finding.detail.replace("\n", "\n" + " " * 11)
+        print(f"  {verdict:9}{title}{': ' * bool(detail)}{detail}", flush=True)
+        passed &= finding.passed is not False
+        if title == "the same twice" and not finding.passed:
+            return False  # the rest would only say so again
+    with _quiet():
+        found = it.by_schedule(first.seed, replicates)
+    _print_schedules(found, first.schedule, replicates)
+    return passed
+
+
+def _in_new_processes(words: list[str], folder: str) -> "Finding":
+    from hubbub.experiments.check import Finding
+
+    command = [sys.executable, "-m", "hubbub", "check", f"--against={folder}", *words]
+    for hash_seed in ("101", "202"):  # two, as a small set may well keep its order under one
+        environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+        done = subprocess.run(command, env=environment, capture_output=True, text=True)
+        if done.returncode:
+            return Finding(False, done.stderr.strip())
+        finding = Finding(**json.loads(Path(folder, "finding").read_text()))
+        if not finding.passed:
+            return Finding(False, f"{finding.detail}. Does it loop over a set, or use hash or id?")
+    return finding
+
+
+def _print_schedules(found: dict[str, Any], usual: str, replicates: int) -> None:
+    base = found[usual] if isinstance(found[usual], dict) else {}
+    print(
+        f"Final metrics by schedule: mean and standard error of {replicates} seeds"
+        if base
+        else "The model has no numeric metrics to compare the schedules by."
+    )
+    for name, (centre, _) in base.items():
+        print(f"  {name}")
+        for schedule, metrics in found.items():
+            if isinstance(metrics, dict) and name in metrics:
+                mean, error = metrics[name]
+                share = f" ({(mean - centre) / abs(centre):+.1%})" if centre else ""
+                moved = "" if schedule == usual else f"{mean - centre:+.4g}{share}"
+                print(f"    {schedule:14}{f'{mean:.5g} +- {error:.2g}':24}{moved}".rstrip())
+    for schedule, why in found.items():
+        if isinstance(why, str):
+            print(f"  It does not run under {schedule}: {why}")

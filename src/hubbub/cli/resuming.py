@@ -1,0 +1,49 @@
+"""`hubbub run --checkpoint-every` and `--resume`."""
+
+from typing import Any
+
+from hubbub.core.errors import InputError
+from hubbub.simulation.model import Model
+
+
+def resumed(
+    path: str, cls: type[Model], allow_pickle: bool, changes: dict[str, Any], out: str | None
+) -> tuple[Model, dict[str, Any]]:
+    """The model, and what the command that saved it was asked to do."""
+    from hubbub.simulation.saving import load_with_notes
+
+    model, notes = load_with_notes(path, cls, allow_pickle, changes)
+    plan: dict[str, Any] = {
+        name: notes[name] for name in ("steps", "every", "csv") if name in notes
+    }
+    if model._archive.resumable:
+        return model, plan | {"out": model._archive.resumable.address}
+    return model, plan if out else plan | {"every": None, "csv": False}
+
+
+class Checkpoints:
+    def __init__(self, model: Model, plan: dict[str, Any]) -> None:
+        self._model, self._plan = model, plan
+        for key, flag in (("every", "--checkpoint-every"), ("csv", "--csv")):
+            if plan[key] and not plan["out"]:
+                raise InputError(f"{flag} needs a folder to write to. Add --out DIR.")
+        if plan["every"]:
+            model._runner.watchers.append((plan["every"], self._after_step))
+
+    def _after_step(self) -> None:
+        # A model that has stopped itself would not stop again after loading.
+        if not self._model._engine.stopping:
+            self._model._runner.write_out()
+            self._save()
+
+    def after_run(self, was_interrupted: bool) -> None:
+        model = self._model
+        can_go_on = was_interrupted or not model._engine.stopping
+        if self._plan["every"] and can_go_on and model._runner.is_between_steps:
+            self._save()
+
+    def _save(self) -> None:
+        from hubbub.simulation.saving import save_with_results
+
+        notes = {name: self._plan[name] for name in ("steps", "every", "csv")}
+        save_with_results(self._model, notes | {"branches": len(self._model._branches)})

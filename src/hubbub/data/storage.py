@@ -1,0 +1,140 @@
+"""A folder on this machine or in an S3 bucket. A failure of either is an OSError."""
+
+import os
+import secrets
+import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+from hubbub.core.errors import InputError, need
+
+Address = str | os.PathLike[str]
+Writer = Callable[[IO[bytes]], object]
+
+
+class Folder(ABC):
+    address: str  # absolute
+
+    def __str__(self) -> str:
+        return self.address
+
+    def read(self, name: str) -> bytes:
+        with self.reading(name) as file:
+            return file.read()
+
+    @abstractmethod
+    def sizes(self) -> dict[str, int]:
+        """The size of each file, by name. Empty if there is no such folder."""
+
+    @abstractmethod
+    def reading(self, name: str) -> AbstractContextManager[IO[bytes]]: ...
+
+    @abstractmethod
+    def write(self, files: dict[str, Writer]) -> None:
+        """Make all of the files aside, then put each in place whole, in order."""
+
+    @abstractmethod
+    def delete(self, name: str) -> None: ...
+
+
+class LocalFolder(Folder):
+    def __init__(self, path: Path) -> None:
+        self._path = path.expanduser().resolve()
+        self.address = str(self._path)
+
+    def sizes(self) -> dict[str, int]:
+        files = self._path.iterdir() if self._path.exists() else ()
+        return {file.name: file.stat().st_size for file in files if file.is_file()}
+
+    def reading(self, name: str) -> IO[bytes]:
+        return (self._path / name).open("rb")
+
+    def write(self, files: dict[str, Writer]) -> None:
+        self._path.mkdir(parents=True, exist_ok=True)
+        aside = {name: self._path / f".{secrets.token_hex(8)}.partial" for name in files}
+        try:
+            for name, writer in files.items():
+                with aside[name].open("xb") as file:
+                    writer(file)
+                    file.flush()
+                    os.fsync(file.fileno())
+            for name, path in aside.items():
+                path.replace(self._path / name)
+        finally:
+            for path in aside.values():
+                path.unlink(missing_ok=True)
+
+    def delete(self, name: str) -> None:
+        (self._path / name).unlink(missing_ok=True)
+
+
+class S3Folder(Folder):
+    """The endpoint and the credentials are whatever boto3 finds."""
+
+    def __init__(self, address: str) -> None:
+        self.address = address.rstrip("/")
+        self._bucket, _, prefix = self.address[len("s3://") :].partition("/")
+        self._prefix = prefix and f"{prefix}/"
+        self._client: Any = None
+
+    def __reduce__(self) -> Any:
+        return S3Folder, (self.address,)
+
+    @contextmanager
+    def _asking(self) -> Iterator[Any]:
+        boto3 = need("boto3", "s3", "An s3:// address")
+        errors = need("botocore.exceptions", "s3", "An s3:// address")
+        try:
+            self._client = self._client or boto3.session.Session().client("s3")
+            yield self._client
+        except (errors.BotoCoreError, errors.ClientError, boto3.exceptions.Boto3Error) as error:
+            raise OSError(str(error)) from None
+
+    def sizes(self) -> dict[str, int]:
+        with self._asking() as client:
+            pages = client.get_paginator("list_objects_v2").paginate(
+                Bucket=self._bucket, Prefix=self._prefix, Delimiter="/"
+            )
+            found = [each for page in pages for each in page.get("Contents", ())]
+        return {each["Key"].removeprefix(self._prefix): each["Size"] for each in found}
+
+    @contextmanager
+    def reading(self, name: str) -> Iterator[IO[bytes]]:
+        with tempfile.TemporaryFile() as file:
+            with self._asking() as client:
+                client.download_fileobj(self._bucket, self._prefix + name, file)
+            file.seek(0)
+            yield file
+
+    def write(self, files: dict[str, Writer]) -> None:
+        with tempfile.TemporaryDirectory() as aside, self._asking() as client:
+            LocalFolder(Path(aside)).write(files)
+            for name in files:
+                client.upload_file(str(Path(aside, name)), self._bucket, self._prefix + name)
+
+    def delete(self, name: str) -> None:
+        with self._asking() as client:
+            client.delete_object(Bucket=self._bucket, Key=self._prefix + name)
+
+
+def folder_at(address: Address) -> Folder:
+    if not isinstance(address, (str, os.PathLike)):
+        raise InputError(f"Expected a path or an s3:// address, not {address!r}.")
+    text = os.fspath(address)
+    if text.lower().startswith("s3://"):
+        return S3Folder(text)
+    if "://" in text or text.lower().startswith("s3:"):  # pathlib drops the second slash
+        raise InputError(f"Cannot use {text}. Give a path, or a text like 's3://bucket/name'.")
+    return LocalFolder(Path(text))
+
+
+def file_at(address: Address) -> tuple[Folder, str]:
+    parent, _, name = folder_at(address).address.replace(os.sep, "/").rpartition("/")
+    return folder_at(parent or "/"), name
+
+
+def reason(error: Exception) -> str:
+    return str(getattr(error, "strerror", None) or error).rstrip(".")

@@ -1,0 +1,118 @@
+"""Is a model reproducible? Each run is compared, step by step, with a first one."""
+
+import numbers
+import pickle
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hubbub.core.errors import CompileError, HubbubError, InputError
+from hubbub.experiments.differences import first_difference, state_of
+from hubbub.experiments.global_random import global_draw
+from hubbub.simulation.loading import load
+from hubbub.simulation.model import Model
+from hubbub.simulation.options import SCHEDULES
+
+
+@dataclass(frozen=True)
+class Finding:
+    passed: bool | None  # None if it could not be tried
+    detail: str = ""
+
+
+class _Differs(Exception):
+    pass
+
+
+class Check:
+    """`folder` is a private one, where the first run's states are kept."""
+
+    def __init__(self, cls: type[Model], options: dict[str, Any], steps: int, folder: Path) -> None:
+        self._cls, self._options, self._steps, self._folder = cls, options, steps, folder
+
+    def make(self, **options: Any) -> Model:
+        return self._cls(**{"record_every": 1, **self._options, **options})
+
+    def _follow(self, model: Model, look: Callable[[], object], last: int) -> None:
+        model.run(0)
+        look()
+        model._runner.watchers.append((1, look))
+        model.run(last - model.steps)
+
+    def first_run(self) -> Model:
+        model = self.make()
+
+        def keep() -> None:
+            (self._folder / str(model.steps)).write_bytes(pickle.dumps(state_of(model)))
+
+        self._follow(model, keep, self._steps)
+        return model
+
+    def compare(self, model: Model) -> Finding:
+        def look() -> None:
+            if not (file := self._folder / str(model.steps)).exists():
+                raise _Differs(f"step {model.steps}: the first run had ended by then")
+            expected = pickle.loads(file.read_bytes())
+            if difference := first_difference(expected, state_of(model), model):
+                raise _Differs(difference)
+
+        try:
+            self._follow(model, look, self._steps)
+        except _Differs as difference:
+            return Finding(False, str(difference))
+        if (self._folder / str(model.steps + 1)).exists():
+            return Finding(False, f"step {model.steps}: the first run went on, and this one ended")
+        return Finding(True)
+
+    def own_randomness(self) -> Finding:
+        found = global_draw(lambda: self.make().run(self._steps))
+        return (
+            Finding(False, f"{found}. Draw from self.random instead.") if found else Finding(True)
+        )
+
+    def across_a_checkpoint(self, step: int) -> Finding:
+        model, path = self.make(), self._folder / "checkpoint"
+        model.run(step)
+        try:
+            model.save(path)
+        except InputError as error:
+            return Finding(False, str(error))
+        return self.compare(load(path, self._cls))
+
+    def on_engine(self, engine: str) -> Finding:
+        try:
+            return self.compare(self.make(engine=engine))
+        except CompileError as error:
+            return Finding(None, f"it does not compile. {error}")
+        except HubbubError as error:
+            return Finding(None, str(error))
+        except Exception as error:
+            return Finding(False, f"only the {engine} engine raises {error!r}")
+
+    def by_schedule(self, seed: int, replicates: int) -> dict[str, dict[str, list[float]] | str]:
+        """Each final metric's mean and standard error over some seeds, or why there are none."""
+        found: dict[str, dict[str, list[float]] | str] = {}
+        for schedule in SCHEDULES:
+            try:
+                rows = [self._final(schedule, seed + k) for k in range(replicates)]
+            except Exception as error:
+                found[schedule] = str(error) or repr(error)
+            else:
+                names = [name for name in rows[0] if all(name in row for row in rows)]
+                found[schedule] = {name: _summary([row[name] for row in rows]) for name in names}
+        return found
+
+    def _final(self, schedule: str, seed: int) -> dict[str, float]:
+        model = self.make(schedule=schedule, seed=seed, threads=1, record_every=0)
+        model.run(self._steps)
+        last = model._collector.last_metrics()
+        names = model._declared.metrics
+        return {name: float(last[name]) for name in names if isinstance(last[name], numbers.Real)}
+
+
+def _summary(values: list[float]) -> list[float]:
+    mean = sum(values) / len(values)
+    variance = statistics.fmean((value - mean) ** 2 for value in values) / (len(values) - 1)
+    return [mean, variance**0.5]

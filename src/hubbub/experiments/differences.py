@@ -1,0 +1,137 @@
+"""Where two states of a model differ: the step, the agent and the field."""
+
+import hashlib
+import reprlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.core.columns import Column, frozen
+from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.types import Choice, leaves
+from hubbub.data.fingerprint import as_bytes
+from hubbub.simulation.model import Model
+
+Value = tuple[bytes, str]  # a hash, and how to show it
+
+
+@dataclass
+class Values:
+    """One field of some agents, as a row of comparable items each."""
+
+    ids: NDArray[Any]
+    parts: list[NDArray[Any]]
+    members: list[list[str] | None]  # for a part that is an enum, its names
+    shown: list[str] | None = None
+
+    def show(self, row: int) -> str:
+        if self.shown is not None:
+            return self.shown[row]
+        pairs = zip(self.parts, self.members, strict=True)
+        items = [names[part[row]] if names else repr(part.item(row)) for part, names in pairs]
+        return items[0] if len(items) == 1 else f"({', '.join(items)})"
+
+
+@dataclass
+class State:
+    """What the fingerprint covers, and the metrics, with a label on each piece."""
+
+    step: int
+    fingerprint: str
+    of_model: dict[str, Value]
+    of_agents: dict[tuple[str, str], Values]  # by class and field
+
+
+def state_of(model: Model) -> State:
+    engine, fields = model._engine, model._declared.fields
+    own = {f"memory[{key!r}]": value for key, value in model.memory.items()}
+    own |= {n: v for n, v in vars(model).items() if n in fields or isinstance(v, np.ndarray)}
+    own |= {f"metric {name}": value for name, value in model._collector.last_metrics().items()}
+    of_model = {label: _value(value) for label, value in own.items()}
+    return State(model.steps, model.fingerprint(), of_model, _agents(engine))
+
+
+def _value(value: Any) -> Value:
+    shown = value if isinstance(value, np.ndarray) else frozen(value)
+    return hashlib.blake2b(as_bytes(value), digest_size=8).digest(), reprlib.repr(shown)
+
+
+def _objects(ids: NDArray[Any], values: list[Any]) -> Values:
+    pairs = list(map(_value, values))
+    return Values(ids, [np.array([p[0] for p in pairs], "S8")], [None], [p[1] for p in pairs])
+
+
+def _agents(engine: Engine) -> dict[tuple[str, str], Values]:
+    found = {}
+    for cls, members in engine.by_class(engine.everyone.between(0, ALL_IDS)).items():
+        ids = engine.ids(members)
+        found[cls.__name__, "id"] = Values(ids, [ids], [None])
+        for name, field in cls._declared.fields.items():
+            engine.read(members, field, column := Column(field.type))
+            if column.objects is None:
+                kinds = leaves(field.type)
+                names = [
+                    [m.name for m in k.members] if isinstance(k, Choice) else None for k in kinds
+                ]
+                found[cls.__name__, name] = Values(ids, column.parts(), names)
+            else:
+                found[cls.__name__, name] = _objects(ids, column.objects)
+        for number, space in enumerate(engine.spaces, 1):
+            label = "pos" if len(engine.spaces) == 1 else f"position in space {number}"
+            placed = ids[space._index.holds(members)]
+            if space._position_type is None or hasattr(space, "nodes"):
+                spots = map(space._index.position, engine.objects(members))
+                found[cls.__name__, label] = _objects(placed, [p for p in spots if p is not None])
+            else:
+                axes = list(np.array(space._index.positions(members)).T)
+                found[cls.__name__, label] = Values(placed, axes, [None] * len(axes))
+    return found
+
+
+def first_difference(expected: State, found: State, model: Model) -> str | None:
+    """In words. `model` knows the agents' names."""
+    step, nobody = f"step {found.step}", Values(np.arange(0), [], [])
+    differences = [
+        (difference[0], order, cls, field, *difference[1:])
+        for order, (cls, field) in enumerate(expected.of_agents | found.of_agents)
+        if (
+            difference := _first_row(
+                expected.of_agents.get((cls, field), nobody),
+                found.of_agents.get((cls, field), nobody),
+            )
+        )
+    ]
+    if differences:
+        id, _, cls, field, was, now = min(differences)
+        name = model._engine.names.given.get(id) or f"{cls}#{id}"
+        if field == "id":
+            return f"{step}, agent {name}: it exists in only one of the runs"
+        return f"{step}, agent {name}, field {field}: {was} against {now}"
+    for label in expected.of_model | found.of_model:
+        one, other = (state.of_model.get(label, (b"", "nothing")) for state in (expected, found))
+        if one[0] != other[0]:
+            return f"{step}, the model's {label}: {one[1]} against {other[1]}"
+    if expected.fingerprint != found.fingerprint:
+        return f"{step}: the edges of a network, the agents' names or the number ever added"
+    return None
+
+
+def _first_row(one: Values, other: Values) -> tuple[int, str, str] | None:
+    """The lowest id whose values differ, and the two values."""
+    shared, here, there = np.intersect1d(one.ids, other.ids, True, return_indices=True)
+    differs = np.full(len(shared), len(one.parts) != len(other.parts))
+    for a, b in zip(one.parts, other.parts, strict=False):
+        a, b = a[here], b[there]
+        is_alike = a.dtype.kind == b.dtype.kind
+        differs |= (a != b) & ((a == a) | (b == b)) if is_alike else True
+    ids = np.concatenate([shared[differs], np.setxor1d(one.ids, other.ids, True)])
+    if not len(ids):
+        return None
+    id = int(ids.min())
+    was, now = (
+        each.show(int(np.searchsorted(each.ids, id))) if id in each.ids else "nothing"
+        for each in (one, other)
+    )
+    return id, was, now

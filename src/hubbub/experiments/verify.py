@@ -1,0 +1,133 @@
+"""Runs a model again from a manifest, and compares."""
+
+import ast
+import re
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from hubbub.core.columns import plain
+from hubbub.core.errors import InputError
+from hubbub.core.fields import Field
+from hubbub.core.types import Choice, Fixed, Maybe, Opaque, Type
+from hubbub.data.results import Results
+from hubbub.simulation import manifest as manifests
+from hubbub.simulation.model import Model, unknown_parameter
+from hubbub.simulation.options import OPTIONS
+from hubbub.simulation.saving import duplicate
+
+
+def run_again(cls: type[Model], manifest: dict[str, Any], given: dict[str, Any]) -> Model:
+    """`given` replaces parameters or options of the first run."""
+    if manifest["unfinished_steps"]:
+        raise InputError("A step of that run was cut short, which cannot be repeated. Run it anew.")
+    branches, literals = manifest.get("branches", []), manifest.get("literals", {})
+    first = {name: manifest[name] for name in OPTIONS if name in manifest}
+    for branch in reversed(branches):
+        first |= {name: old for name, (old, _) in branch["changes"].items() if name in OPTIONS}
+    recorded = manifest["parameters"] | {n: ast.literal_eval(t) for n, t in literals.items()}
+    wanted = {name: value for name, value in recorded.items() if name not in given}
+    model = cls(**first | typed(cls, wanted, but_defaults=True) | given)
+    for branch in branches:
+        _run_to(model, branch["step"])
+        model = duplicate(model, typed(cls, {n: new for n, (_, new) in branch["changes"].items()}))
+    _run_to(model, manifest["steps"])
+    return model
+
+
+def _run_to(model: Model, step: int) -> None:
+    before = -1
+    while before < model.steps and (before < 0 or model.steps < step):  # on past a `stop`
+        before = model.steps
+        model.run(step - before)
+
+
+def typed(cls: type[Model], values: dict[str, Any], but_defaults: bool = False) -> dict[str, Any]:
+    """Parameters and options, from their form in JSON."""
+    found = {}
+    for name, value in values.items():
+        if name in OPTIONS:
+            found[name] = value
+        elif (field := cls._declared.params.get(name)) is None:
+            raise unknown_parameter(cls, name)
+        elif not (but_defaults and plain(manifests.noted(field.initial(cls))) == plain(value)):
+            found[name] = _parameter(field, value)
+    return found
+
+
+def _parameter(field: Field, value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch(r"<\w+>", value):
+        raise InputError(
+            f"The parameter {field.name} was a {value[1:-1]}, which a manifest does not hold. "
+            f"Give it as a file, with --set {field.name}=PATH."
+        )
+    return _value(field.type, value)
+
+
+def _value(kind: Type, value: Any) -> Any:
+    if isinstance(kind, Maybe) and value is not None:
+        return _value(kind.item, value)
+    if isinstance(kind, Choice):
+        return kind.enum.__members__.get(value, value)
+    if isinstance(kind, Fixed) and isinstance(value, (list, tuple)):
+        return tuple(map(_value, kind.items, value))
+    is_path = kind in (Opaque("Path"), Opaque("Path | None")) and isinstance(value, str)
+    return Path(value) if is_path else value
+
+
+def as_saved(model: Model) -> Results:
+    """The results as they would read back from a folder."""
+    with tempfile.TemporaryDirectory() as folder:
+        Model.results_so_far(model).save(folder)
+        return Results.load(folder)
+
+
+def changes(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """What differs in the making of two runs, by their manifests."""
+    found = []
+    for key, noun in (("sources", "source"), ("inputs", "input")):
+        old, new = (_hashes(manifest.get(key, {})) for manifest in (then, now))
+        gone = [file for file, hashed in old.items() if hashed not in new.values()]
+        found += [f"the {noun} file {file} has changed" for file in gone]
+    old, new = then["versions"], now["versions"]
+    found += [f"{n} was {old[n]}, and is {new[n]}" for n in old if new.get(n, old[n]) != old[n]]
+    added = now["parameters"].keys() - then["parameters"].keys()
+    return found + [f"the parameter {name} is new" for name in sorted(added)]
+
+
+def _hashes(files: dict[str, Any]) -> dict[str, str]:
+    pairs = ((v["file"], v["sha256"]) if isinstance(v, dict) else (k, v) for k, v in files.items())
+    return dict(pairs)
+
+
+def differences(saved: Results, again: Results, fingerprint: str) -> list[str]:
+    found, expected, tables = [], saved._frames(), again._frames()
+    for name in expected | tables:
+        one, other = (each.get(name, pl.DataFrame()) for each in (expected, tables))
+        if where := first_unequal(*(each.drop("wall_time", strict=False) for each in (one, other))):
+            found.append(f"{name}: {where}")
+    if repr(saved.memory) != repr(again.memory):
+        found.append("the model's memory")
+    if saved.manifest.get("fingerprint") not in (None, fingerprint):
+        found.append(f"the fingerprint: {saved.manifest['fingerprint']} against {fingerprint}")
+    return found
+
+
+def first_unequal(one: pl.DataFrame, other: pl.DataFrame) -> str | None:
+    if set(one.columns) != set(other.columns):
+        return f"the columns {sorted(set(one.columns) ^ set(other.columns))} are in only one"
+    rows, places = min(one.height, other.height), []
+    for name in one.columns:
+        a, b = one[name].head(rows), other[name].head(rows)
+        if not a.equals(b):
+            pairs = enumerate(zip(a.to_list(), b.to_list(), strict=True))
+            unequal = ((row, name) for row, (x, y) in pairs if x != y and repr(x) != repr(y))
+            places += [place] if (place := next(unequal, None)) else []
+    if not places:
+        return None if one.height == other.height else f"{one.height} rows against {other.height}"
+    row, name = min(places, key=lambda place: place[0])
+    keys = [f"{key} {one[key][row]}" for key in ("run", "step", "name") if key in one.columns]
+    was, now = (each[name].slice(row, 1).to_list()[0] for each in (one, other))
+    return f"{', '.join([*keys, name])}: {was!r} against {now!r}"

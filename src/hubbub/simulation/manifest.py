@@ -1,0 +1,99 @@
+"""What a run's manifest says of how it was made."""
+
+import ast
+import enum
+import hashlib
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hubbub.core.columns import frozen, plain
+from hubbub.core.fields import FRAMEWORK
+from hubbub.core.version import __version__
+from hubbub.data.result_files import FORMAT
+from hubbub.simulation.options import OPTIONS
+
+if TYPE_CHECKING:
+    from hubbub.simulation.model import Model
+
+
+def describe(model: "Model", fingerprint: str | None = None) -> Callable[[], dict[str, Any]]:
+    """The manifest as of now. What is slow to find out is left until it is called for."""
+    engine, latest, cls = model._engine, parameters(model), type(model)
+    classes = [cls, *engine.classes]
+    facts = {
+        "format": FORMAT,
+        "model": cls.__name__,
+        "module": cls.__module__,
+        "parameters": dict(model._first_parameters or latest),
+        "final_parameters": latest,
+        **{name: getattr(model, name) for name in OPTIONS},
+        "steps": engine.steps,
+        "unfinished_steps": list(model._runner.unfinished_steps),
+        "branches": list(model._branches),
+        "fingerprint": fingerprint,
+        "inputs": dict(engine.input_files),
+    }
+    return lambda: (
+        facts
+        | {
+            "literals": _literals(facts["parameters"]),
+            "sources": sources(classes),
+            "versions": versions(facts["engine"]),
+        }
+    )
+
+
+def _literals(values: Any) -> dict[str, str]:
+    """As Python, those parameters that JSON would change, such as a dict with ints for keys."""
+    found = {}
+    for name, value in values.items():
+        with suppress(ValueError, SyntaxError):
+            if plain(value) != value and ast.literal_eval(repr(value)) == value:
+                found[name] = repr(value)
+    return found
+
+
+def parameters(model: "Model") -> dict[str, Any]:
+    return {name: noted(getattr(model, name)) for name in model._declared.params}
+
+
+def noted(value: Any) -> Any:
+    """A table or a graph is named, not copied."""
+    if isinstance(value, (list, tuple, dict, set)):
+        return frozen(value)
+    is_small = isinstance(value, (str, enum.Enum)) or not hasattr(value, "__len__")
+    return value if is_small else f"<{type(value).__name__}>"
+
+
+def sources(classes: Iterable[type]) -> dict[str, dict[str, str]]:
+    """The file, and its hash, of each module that defines one of the classes or their bases."""
+    bases = [base for cls in classes for base in cls.__mro__ if hasattr(base, "_declared")]
+    found = {base.__module__: _source(base) for base in bases}
+    return {name: each for name, each in found.items() if each and not name.startswith(FRAMEWORK)}
+
+
+@lru_cache(maxsize=256)  # by class, so that editing a file does not change what is said of old code
+def _source(cls: type) -> dict[str, str] | None:
+    with suppress(OSError, TypeError):  # a notebook has no file
+        path = Path(getattr(sys.modules.get(cls.__module__), "__file__", None))  # type: ignore[arg-type]
+        is_bundled = cls.__module__.startswith("hubbub.")
+        return {"file": path.name if is_bundled else str(path), "sha256": file_hash(path)}
+    return None
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def versions(engine: Any) -> dict[str, str]:
+    import platform
+    from importlib.metadata import version
+
+    libraries = ["numpy", "polars", *["numba"] * (engine == "compiled")]
+    own = {"hubbub": __version__, "python": platform.python_version()}
+    return own | {name: version(name) for name in libraries}

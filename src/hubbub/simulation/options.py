@@ -1,0 +1,46 @@
+"""A model's options: their checks, and the engine and bus that they call for."""
+
+from typing import Any
+
+from hubbub.core.errors import InputError, suggest
+from hubbub.core.interpreter import PythonEngine
+from hubbub.messaging.delivery import PythonBus
+
+OPTIONS = ("seed", "schedule", "engine", "threads", "record", "record_every", "trace_messages")
+SCHEDULES = ("random", "sequential", "simultaneous", "event")
+ENGINES = ("python", "compiled")
+MAX_THREADS = 1024
+
+
+def one_of(option: str, value: Any, known: tuple[str, ...]) -> str:
+    if value not in known:
+        raise InputError(f"There is no {option} {value!r}. {suggest(str(value), known)}")
+    return str(value)
+
+
+def checked_threads(threads: Any, schedule: str) -> int:
+    if not (hasattr(threads, "__index__") and 1 <= threads <= MAX_THREADS):
+        raise InputError(
+            f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}."
+        )
+    if threads > 1 and schedule != "simultaneous":
+        raise InputError(
+            f'threads={threads} needs schedule="simultaneous". Under {schedule!r} each turn '
+            "sees the one before, so they cannot run at once."
+        )
+    return int(threads)
+
+
+def classes_for(engine: str, schedule: str) -> tuple[Any, Any]:
+    if engine == "python" and schedule == "simultaneous":
+        from hubbub.simultaneous.bus import SimultaneousBus
+        from hubbub.simultaneous.engine import SimultaneousEngine
+
+        return SimultaneousEngine, SimultaneousBus
+    if engine == "python":
+        return PythonEngine, PythonBus
+    from hubbub.compiled.bus import NativeBus  # these load Numba
+    from hubbub.compiled.engine import CompiledEngine
+    from hubbub.compiled.simultaneous import LanesEngine
+
+    return LanesEngine if schedule == "simultaneous" else CompiledEngine, NativeBus

@@ -1,0 +1,224 @@
+"""Saving, loading and copying a model."""
+
+import io
+import zipfile
+import zlib
+from typing import IO, Any, TypeVar
+
+from hubbub.checkpoints import names
+from hubbub.checkpoints.decoder import Decoder
+from hubbub.checkpoints.encoder import Encoder
+from hubbub.checkpoints.file import FORMAT, HEADER, STATE, Reader, Writer
+from hubbub.checkpoints.kinds import Changed
+from hubbub.checkpoints.state import decode_state, encode_state
+from hubbub.core.errors import HubbubError, InputError, RunError, StorageError
+from hubbub.core.version import __version__
+from hubbub.data.result_files import CHECKPOINT
+from hubbub.data.storage import Address, Folder, file_at, folder_at, reason
+from hubbub.simulation import manifest
+from hubbub.simulation.model import Model, unknown_parameter
+from hubbub.simulation.options import OPTIONS
+from hubbub.simulation.signals import Subscription
+from hubbub.space.base import RUNNING
+
+M = TypeVar("M", bound=Model)
+
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    LookupError,
+    ValueError,
+    TypeError,
+    AttributeError,
+)
+
+
+def save(model: Model, path: Address) -> None:
+    folder, name = file_at(path)
+    try:
+        with folder.reading(name) as file:
+            if file.read(1) and HEADER not in _members(file):
+                raise InputError(
+                    f"{path} is no checkpoint, so it is left alone. Choose another name."
+                )
+    except OSError:
+        pass  # there is none, or else writing will say what is wrong
+    _write_to(folder, name, model, None, {})
+
+
+def save_with_results(model: Model, notes: dict[str, Any]) -> None:
+    """Write a checkpoint into the model's folder of results, whose tables it shares."""
+    folder = model._archive.folder
+    assert folder
+    _write_to(folder, CHECKPOINT, model, folder, notes)
+
+
+def _members(file: IO[bytes]) -> list[str]:
+    return zipfile.ZipFile(file).namelist() if zipfile.is_zipfile(file) else []
+
+
+def _write_to(folder: Folder, name: str, model: Model, beside: Folder | None, notes: Any) -> None:
+    try:
+        folder.write({name: lambda file: write(model, file, beside, notes)})
+    except OSError as error:
+        raise StorageError(
+            f"Cannot write {name} to {folder}: {reason(error)}. An earlier one is still whole. "
+            "Make room or choose another place."
+        ) from None
+
+
+def write(
+    model: Model, file: IO[bytes], beside: Folder | None = None, notes: Any = None
+) -> Encoder:
+    if not model._runner.is_between_steps:
+        raise RunError(
+            "A model can be saved or copied only between steps, and this one is in the middle of "
+            "one. Do it in step_finished, or after a run that ended well."
+        )
+    cls = type(model)
+    with Writer(file) as writer:
+        encode = Encoder(model._engine, writer)
+        state = encode_state(encode, OPTIONS, beside)
+        state["named"] = [[each.__module__, each.__qualname__] for each in encode.named]
+        header = {
+            "format": FORMAT,
+            "hubbub": __version__,
+            "model": [cls.__module__, cls.__qualname__],
+            "options": {name: getattr(model, name) for name in OPTIONS},
+            "steps": model.steps,
+            "pickled": list(dict.fromkeys(where for *_, where in encode.pickled.values()))[:5],
+            "notes": notes or {},
+        }
+        writer.json(HEADER, header)
+        writer.json(STATE, state)
+    return encode
+
+
+def duplicate(model: M, changes: dict[str, Any], memo: dict[int, Any] | None = None) -> M:
+    """A copy, as if saved and loaded. `memo` is that of `copy.deepcopy`."""
+    buffer = io.BytesIO()
+    encode = write(model, buffer)
+    decode = _rebuild(Reader(buffer, "The copy"), type(model), changes, None, [*encode.named])
+    if memo is not None:  # so that what is copied along with the model refers to the copy
+        twins = [(each, decode.agent(each._id)) for each in model._engine.living_objects()]
+        twins += zip(model._engine.spaces, decode.engine.spaces, strict=True)
+        twins += [
+            (each, decode.made[place]) for place, each in encode.places.values() if place >= 0
+        ]
+        for original, twin in twins:
+            memo.setdefault(id(original), twin)
+        memo[id(encode)] = encode  # keeps the originals alive, and so their ids apart
+    return decode.engine.model  # type: ignore[return-value]
+
+
+def load_with_notes(
+    path: Address, cls: type[Model] | None, allow_pickle: bool, changes: dict[str, Any]
+) -> tuple[Model, dict[str, Any]]:
+    folder, name = file_at(path)
+    try:
+        if name not in folder.sizes() and folder_at(path).sizes():
+            folder, name = folder_at(path), CHECKPOINT
+        with folder.reading(name) as file:
+            reader = Reader(file, f"{folder}/{name}")
+            model = read(reader, cls, allow_pickle, changes, folder)
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {folder}/{name}: {reason(error)}. Give a file that model.save wrote, or "
+            "the folder of a run with --checkpoint-every."
+        ) from None
+    if reader.header["notes"] and len(model._branches) == reader.header["notes"].get("branches"):
+        model._archive.resumable = folder
+    return model, reader.header["notes"]
+
+
+def read(
+    reader: Reader,
+    cls: type[Model] | None,
+    allow_pickle: bool,
+    changes: dict[str, Any],
+    beside: Folder | None = None,
+) -> Model:
+    try:
+        if reader.has_pickle and not allow_pickle:
+            raise InputError(
+                f"{reader.title} holds pickled objects ({', '.join(reader.header['pickled'])}), "
+                "and loading those runs code. If you trust it, pass allow_pickle=True "
+                "(--allow-pickle on the command line)."
+            )
+        model_class = _model_class(reader, cls)
+        return _rebuild(reader, model_class, changes, beside).engine.model
+    except HubbubError:
+        raise
+    except Changed as change:
+        raise InputError(
+            f"The model has changed since {reader.title} was saved: {change}. Load it with the "
+            "code that saved it."
+        ) from None
+    except _DAMAGE as error:
+        raise InputError(f"{reader.title} is damaged ({error!r}). Use another copy.") from error
+
+
+def _model_class(reader: Reader, cls: Any) -> type[Model]:
+    module, name = reader.header["model"]
+    if cls is None and (cls := names.find_class(module, name)) is None:
+        alike = {each for each in names.subclasses(Model) if each.__qualname__ == name}
+        cls = alike.pop() if len(alike) == 1 else None  # such as a script that is now imported
+    if not (isinstance(cls, type) and issubclass(cls, Model)):
+        raise names.missing(module, name)
+    if name.rpartition(".")[2] not in (base.__name__ for base in cls.__mro__):
+        raise InputError(f"{reader.title} holds a {name}, not a {cls.__name__}. Name that model.")
+    return cls
+
+
+def _rebuild(
+    reader: Reader,
+    cls: type[Model],
+    changes: dict[str, Any],
+    beside: Folder | None,
+    named: list[Any] | None = None,
+) -> Decoder:
+    saved, state = reader.header["options"], reader.json(STATE)
+    _check_changes(cls, saved, changes)
+    if named is None:
+        module, name = reader.header["model"]
+        is_moved = name == cls.__qualname__
+        finder = names.Names(cls, {module: cls.__module__} if is_moved else None)
+        named = [finder.find(*each) for each in state["named"]]
+    model = cls.__new__(cls)
+    Model.__init__(model, **{name: changes.get(name, saved[name]) for name in OPTIONS})
+    decode = Decoder(model._engine, reader, named, state["nodes"])
+    token = RUNNING.set(model._engine)  # and not that of a model whose hook is loading this one
+    try:
+        decode_state(
+            decode, state, beside, model.seed != saved["seed"], lambda: object.__new__(Subscription)
+        )
+    finally:
+        RUNNING.reset(token)
+    _branch(model, saved, changes)
+    return decode
+
+
+def _check_changes(cls: type[Model], saved: dict[str, Any], changes: dict[str, Any]) -> None:
+    for name in changes.keys() - OPTIONS - cls._declared.params.keys():
+        raise unknown_parameter(cls, name)
+    if "record" in changes and list(changes["record"]) != saved["record"]:
+        raise InputError("What a run records is fixed when it starts. Leave out record=.")
+    if (changes.get("schedule", saved["schedule"]) == "event") != (saved["schedule"] == "event"):
+        raise InputError(
+            'A run cannot change to or from "event", where mail is timed in another way. '
+            "Start a new one."
+        )
+
+
+def _branch(model: Model, saved: dict[str, Any], changes: dict[str, Any]) -> None:
+    """Set the parameters, and note for the manifest what bears on the results."""
+    before = saved | manifest.parameters(model)
+    for name in changes.keys() - OPTIONS:
+        setattr(model, name, changes[name])
+    after = {name: getattr(model, name) for name in OPTIONS} | manifest.parameters(model)
+    names = [name for name in changes if name not in ("engine", "threads")]
+    if changed := {
+        name: [before[name], after[name]] for name in names if before[name] != after[name]
+    }:
+        model._branches += ({"step": model.steps, "changes": changed},)
