@@ -1,8 +1,7 @@
 """News spreads by word of mouth over a random network, and its reach follows an S-shaped curve.
 
 Telling is a message, which arrives in the next step. So news travels one link a step whatever the
-order of turns, and every schedule gives the same spread. A `degree` of `population` - 1 or more
-links everyone to everyone.
+order of turns. A `degree` of `population` - 1 or more links everyone to everyone.
 """
 
 import numpy as np
