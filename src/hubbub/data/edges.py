@@ -132,6 +132,7 @@ def _agents(
 
 def _whole(text: pl.Series) -> pl.Series:
     """The ints, where that loses nothing of the spelling: 007 is not 7."""
+    text = text.str.strip_suffix(".0")  # as pandas writes a column that has been floats
     numbers = text.cast(pl.Int64, strict=False)
     return numbers.set((numbers.cast(pl.String) != text).fill_null(False), None)
 

@@ -11,7 +11,7 @@ from typing import Any, TextIO
 import polars as pl
 
 from hubbub.core.errors import InputError
-from hubbub.data.tables.header import SEARCHED_ROWS, best_header
+from hubbub.data.tables.header import SEARCHED_ROWS, best_header, refuse_data_above
 from hubbub.data.tables.sheet import Block, Sheet
 from hubbub.data.tables.table import Batch, Cells, trimmed
 
@@ -39,6 +39,7 @@ class Delimited(Sheet):
         _, filled, place = found[self.separator]
         if not filled:
             raise InputError(f"{label} is empty. A table needs at least a row of headings.")
+        refuse_data_above(label, list(_reader(head, self.separator)), place, expected)
         reader = _reader(head, self.separator)
         self.headings = [cell.strip() for cell in next(islice(reader, place, None))]
         while not self.headings[-1]:

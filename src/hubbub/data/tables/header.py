@@ -10,6 +10,7 @@ from hubbub.data.tables.table import Table
 Ignore = bool | str | Iterable[str]
 
 SEARCHED_ROWS = 200
+_NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*")
 
 
 def key(text: str) -> str:
@@ -28,7 +29,44 @@ def best_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> tuple
     place = scores.index(max(scores))
     if filled[place] == 1:  # perhaps a title that is a field's name
         place = max(range(len(rows)), key=lambda row: (scores[row], filled[row]))
+    elif known[place] == 1 and not any(filled[place + 1 : place + 2]):  # or "Name, Ward 4"
+        below = next((row for row in range(place + 1, len(rows)) if filled[row]), place)
+        place = below if known[below] and filled[below] >= filled[place] else place
     return known[place], filled[place], place
+
+
+def refuse_data_above(
+    label: str, rows: Sequence[Sequence[str]], place: int, expected: Iterable[str]
+) -> None:
+    """What is above the header at `place` is passed over, so raise if it is more than a title."""
+    keys, header = set(map(key, expected)), list(map(key, rows[place]))
+    shapes = list(map(_shape, rows))
+    is_wide = [len(shape.replace(" ", "")) > 1 for shape in shapes]
+    for row in range(place - 1):
+        known = [(column, each) for column, each in enumerate(map(key, rows[row])) if each in keys]
+        # A title such as "Source, a survey" has a known word too, but seldom the header's shape.
+        lines_up = shapes[row] == shapes[place] and any(each in enumerate(header) for each in known)
+        if (len(known) > 1 or lines_up) and is_wide[row] and is_wide[row + 1]:
+            raise InputError(
+                f"{label}: rows {row + 1} and {place + 1} both look like the header. Keep one "
+                "table, with one row of headings, and delete any title that resembles them."
+            )
+    top = max((row + 1 for row in range(place) if not shapes[row]), default=0)
+    alike = [
+        row for row in range(top, place) if is_wide[row] and shapes[row] in shapes[place + 1 :]
+    ]
+    # One row of words may be a title with a comma in it.
+    if len(alike) > 1 or any("0" in shapes[row] for row in alike):
+        raise InputError(
+            f"{label}, row {alike[0] + 1}: this looks like data, but the header is row "
+            f"{place + 1}. Move that to the top, or if this is a title, put an empty row below it."
+        )
+
+
+def _shape(row: Sequence[str]) -> str:
+    """A character for each cell: 0 for a number, a for other text, and a space for neither."""
+    cells = (cell.strip() for cell in row)
+    return "".join("0" if _NUMBER.fullmatch(c) else "a" if c else " " for c in cells).rstrip()
 
 
 class Matching:
@@ -79,14 +117,17 @@ class Matching:
             hint = f"The headings are {', '.join(map(repr, self._table.headings)):.300}."
         return self._table.header_fault(f"there is no column {name!r}. {hint} {cure}")
 
-    def finish(self, what: str, known: Iterable[str]) -> None:
+    def finish(self, what: str, known: Collection[str]) -> None:
         """Raise if a column has been neither taken nor ignored."""
         if self._ignores_unknown:
             return
         for place, heading in self._left.items():
             if heading:
+                hint = suggest(heading, known)
+                if key(heading) == "id" and "name" in known:
+                    hint = "To name the agents by it, call it 'name'."
                 raise self._table.header_fault(
-                    f"column {heading!r} is not {what}. {suggest(heading, known)} To pass over "
+                    f"column {heading!r} is not {what}. {hint} To pass over "
                     f"it, give ignore={list(self._left.values())!r:.300} or ignore=True."
                 )
             for batch in self._table.batches():

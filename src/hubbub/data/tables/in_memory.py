@@ -67,6 +67,8 @@ def cells_of(column: Any) -> Cells:
         if dtype.is_nested() or dtype in (pl.Object, pl.Binary, pl.Duration):
             return _spelled(column.to_list())
         return Cells(column)
+    if isinstance(column, np.ma.MaskedArray):  # what a mask hides is no value
+        return _spelled(column.tolist())
     # Polars would convert pandas' own types through pyarrow.
     stored = getattr(column, "dtype", None)
     if isinstance(stored, np.dtype) and stored.kind in "biuf" and column.ndim == 1:

@@ -3,12 +3,15 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import takewhile
 
 import polars as pl
 
+from hubbub.data.tables.header import key
 from hubbub.data.tables.table import Batch, Cells, Table
 
-_TOTAL = r"(?i)^((grand |sub-?)?totals?|sum):?$"
+_TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|average|mean)( \(.*\))?:?$"
+_NOTE_ROWS = 20  # the most that are taken for a note below the table
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Sheet(Table):
                 self._check(last := batch)
             start += batch.size
         if last:
+            self._refuse_note(last)
             self._refuse_total(last)
         yield last or batch
 
@@ -59,12 +63,36 @@ class Sheet(Table):
 
     def _check(self, batch: Batch) -> None:
         named = [place for place, heading in enumerate(self.headings) if heading]
-        repeats = batch.columns[named[0]].values == self.headings[named[0]]
-        for place in named[1:]:
-            repeats &= batch.columns[place].values == self.headings[place]
-        if repeats.any():
-            index = batch.start + repeats.arg_true()[0]
+        repeats = pl.int_range(batch.size, eager=True)
+        for place in named:
+            heading, cells = self.headings[place], batch.columns[place].values
+            cells = cells if len(repeats) == batch.size else cells[repeats]
+            same = cells == heading
+            if len(named) > 1:  # a lone cell may well be data that resembles its heading
+                loosely = "[ _.-]*".join(map(pl.escape_regex, key(heading)))
+                same |= cells.str.contains(f"(?i)^{loosely}$")
+            repeats = repeats.filter(same)
+        if len(repeats):
+            index = batch.start + repeats[0]
             raise self.fault(index, named[0], "this row repeats the header. Delete it.")
+
+    def _refuse_note(self, batch: Batch) -> None:
+        """Lone cells that an empty row sets apart at the end would otherwise pass for names."""
+        end = pl.DataFrame({str(n): each.values for n, each in enumerate(batch.columns)})
+        rows = end.tail(_NOTE_ROWS + 1).rows()
+        filled = [[place for place, cell in enumerate(row) if cell is not None] for row in rows]
+        lone = len(list(takewhile(lambda places: len(places) == 1, reversed(filled))))
+        if not 0 < lone < len(rows):
+            return
+        index = batch.start + batch.size - lone
+        if self.row_number(index) - self.row_number(index - 1) > 1:
+            place = filled[-lone][0]
+            raise self.fault(
+                index,
+                place,
+                f"{rows[-lone][place]!r:.60} looks like a note below the table. Delete it, or if "
+                "it is data, delete the empty rows above it.",
+            )
 
     def _refuse_total(self, batch: Batch) -> None:
         cells = [each.values[-1:] for each in batch.columns]

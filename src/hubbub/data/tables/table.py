@@ -12,6 +12,9 @@ from hubbub.core.errors import InputError
 
 # Text takes several times the memory of the numbers in it, so little is held at once.
 BATCH_ROWS = 100_000
+# White space, and what pasting or joining files leaves unseen: a zero-width space, a byte-order
+# mark, and the old mark for a file's end.
+_BLANK = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff\x1a"
 
 
 class BadCell(Exception):
@@ -84,5 +87,5 @@ class Table(ABC):
 
 
 def trimmed(text: pl.Series) -> pl.Series:
-    stripped = pl.first().str.strip_chars()
+    stripped = pl.first().str.strip_chars(_BLANK)
     return text.to_frame().select(pl.when(stripped != "").then(stripped)).to_series()

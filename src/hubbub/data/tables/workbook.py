@@ -8,10 +8,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import fastexcel
+import numpy as np
 import polars as pl
 
 from hubbub.core.errors import InputError, suggest
-from hubbub.data.tables.header import SEARCHED_ROWS, best_header
+from hubbub.data.tables.header import SEARCHED_ROWS, best_header, refuse_data_above
 from hubbub.data.tables.sheet import Block, Sheet
 from hubbub.data.tables.table import Cells, trimmed
 
@@ -20,6 +21,7 @@ _FAILED = re.compile(
     rb'<c r="([A-Z]+)([0-9]+)"(?:[^>]* t="e"[^>/]*>(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)?<v>([^<]*)'
     rb'|(?![^>]* t="str")[^>/]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>)'
 )
+_MERGED = re.compile(rb'<mergeCell ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"')
 
 
 class Workbook(Sheet):
@@ -31,7 +33,8 @@ class Workbook(Sheet):
         try:
             self._book = fastexcel.read_excel(data)
             chosen = self._choose(sheet, expected)
-            self._columns = self._cells(chosen, _failed_cells(data, chosen.name))
+            xml = _sheet_xml(data, chosen.name)
+            self._columns = self._cells(chosen, _failed_cells(xml))
         except (fastexcel.FastExcelError, zipfile.BadZipFile, KeyError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(
@@ -44,8 +47,10 @@ class Workbook(Sheet):
         _, filled, place = best_header(head, expected)
         if not filled:
             raise InputError(f"{self.label} is empty. A table needs at least a row of headings.")
+        refuse_data_above(self.label, head, place, expected)
         self.headings = head[place]
         self.header_row: int = place + 1
+        self._fill_merged(xml)
 
     def _load(self, name: str, dtype: fastexcel.DType = "string") -> fastexcel.ExcelSheet:
         return self._book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
@@ -84,6 +89,24 @@ class Workbook(Sheet):
             columns.append(Cells(text, is_number))
         return columns
 
+    def _fill_merged(self, xml: bytes) -> None:
+        """A cell that is merged downwards shows its value in each row, but stores it in one."""
+        spans: dict[int, list[tuple[int, int]]] = {}
+        for letters, top, bottom in _MERGED.findall(xml):
+            place = _column_number(letters) - self._first_column
+            if self.header_row < int(top) < int(bottom) and 0 <= place < len(self._columns):
+                spans.setdefault(place, []).append((int(top) - 1, int(bottom)))
+        if not spans:
+            return
+        # A row with nothing of its own is only the lower half of a tall one.
+        is_used = np.any([cells.values.is_not_null().to_numpy() for cells in self._columns], axis=0)
+        for place, pairs in spans.items():
+            cells, rows = self._columns[place], np.arange(len(is_used))
+            for top, end in pairs:
+                rows[top:end][is_used[top:end]] = top
+            assert cells.is_number is not None
+            self._columns[place] = Cells(cells.values[rows], cells.is_number[rows])
+
     def blocks(self) -> Iterator[Block]:
         skip = self.header_row
         yield Block(
@@ -110,17 +133,24 @@ def _head(frame: pl.DataFrame) -> list[list[str]]:
     return [[cell or "" for cell in row] for row in frame.head(SEARCHED_ROWS).rows()]
 
 
-def _failed_cells(data: bytes, sheet: str) -> dict[int, dict[int, str]]:
-    """By column and row, what stands in cells such as #DIV/0!, which fastexcel reads as empty."""
+def _sheet_xml(data: bytes, sheet: str) -> bytes:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
         links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
         entry = {each.get("name"): each for each in book.iterfind(".//{*}sheet")}[sheet]
         link = next(value for name, value in entry.items() if name.endswith("}id"))
         target = {each.get("Id"): each.attrib["Target"] for each in links}[link]
-        xml = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+        return archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
+
+
+def _column_number(letters: bytes) -> int:
+    return sum(int(26**place) * (letter - 64) for place, letter in enumerate(letters[::-1])) - 1
+
+
+def _failed_cells(xml: bytes) -> dict[int, dict[int, str]]:
+    """By column and row, what stands in cells such as #DIV/0!, which fastexcel reads as empty."""
     failed: dict[int, dict[int, str]] = {}
     for letters, row, shown in _FAILED.findall(xml):
-        column = sum(26**place * (letter - 64) for place, letter in enumerate(letters[::-1])) - 1
+        column = _column_number(letters)
         failed.setdefault(column, {})[int(row) - 1] = shown.decode() or "#UNCALCULATED!"
     return failed
