@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hubbub.cli import listing, run
+from hubbub.cli import listing, new, run
 from hubbub.core.version import __version__
 
 app = typer.Typer(
@@ -14,6 +14,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("list")(listing.list_models)
+app.command("new")(new.new)
 app.command("run")(run.run)
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import os
 import pkgutil
 import sys
 from pathlib import Path
@@ -17,14 +18,17 @@ def bundled() -> list[str]:
 
 
 def find_model(spec: str) -> type[Model]:
-    """The class for a bundled name, `file.py[:Class]` or `module:Class`."""
+    """The class for a bundled name, `file.py[:Class]`, a package's folder or `module:Class`."""
     source, _, wanted = spec.rpartition(":")
     if not (source and wanted.isidentifier()):
         source, wanted = spec, ""
+    is_module = wanted and source.isidentifier()
     if source.lower().endswith(".py"):
         module = _import_file(Path(source))
     elif (name := source.lower().replace("_", "-")) in bundled() and not wanted:
         module = importlib.import_module(f"{examples.__name__}.{name.replace('-', '_')}")
+    elif os.path.isfile(package := Path(source, "__init__.py")) and not is_module:
+        module = _import_file(package)
     elif wanted:
         module = _import_module(source)
     else:
@@ -39,8 +43,10 @@ def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
         nearby = [each.name for each in path.parent.glob("*.py")]
         raise InputError(f"There is no file {path}. {suggest(path.name, nearby) if nearby else ''}")
-    sys.path.insert(0, str(path.resolve().parent))  # as `python file.py` does
-    name = path.stem if path.stem not in sys.modules else f"{path.stem}_model"
+    home = path.resolve()
+    home, stem = (home.parent, home.parent.name) if path.stem == "__init__" else (home, path.stem)
+    sys.path.insert(0, str(home.parent))  # as `python file.py` does
+    name = stem if stem not in sys.modules else f"{stem}_model"
     spec = importlib.util.spec_from_file_location(name, path.resolve())
     if spec is None or spec.loader is None:
         raise InputError(f"Python cannot load {path}. Give it the ending .py.")
