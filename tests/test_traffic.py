@@ -12,8 +12,7 @@ from typer.testing import CliRunner
 
 import hubbub as hb
 from hubbub.cli.app import app
-from hubbub.examples.traffic import ScenarioError, Traffic, Trajectory
-from hubbub.examples.traffic.model import TOWN
+from hubbub.examples.traffic import TOWN, ScenarioError, Traffic, Trajectory
 
 SCHEDULES = ["random", "sequential", "simultaneous", "event"]
 STRAIGHT = {"segments": [{"straight": 2000}]}
@@ -210,12 +209,14 @@ def test_bodies_never_overlap_in_random_scenes(simulate, schedule):
     assert cars["speed"].mean() > 5 and cars["acceleration"].min() < -5.9
 
 
-def test_two_cars_that_want_one_gap_do_not_both_take_it(simulate):
-    """Each passes an obstacle, on roads so close that their left lanes are the same ground."""
-    roads = [STRAIGHT | {"name": "a"}, STRAIGHT | {"name": "b", "x": 200, "y": 3.5, "heading": 180}]
-    pair = {"at": 20, "speed": 14}, {"kind": "obstacle", "at": 90}
-    table = simulate(15, roads, [each | {"road": road} for road in "ab" for each in pair])
-    assert table["lane"].max() == 2
+@pytest.mark.parametrize("distance", [850, 857, 864, 871])
+def test_cars_that_meet_head_on_do_not_both_take_the_last_room_to_stop(simulate, distance):
+    """At this speed 3 s of prediction is too little, so only the safety rule keeps them apart."""
+    road = STRAIGHT | {"lanes": 1}
+    roads = [road | {"name": "east"}, road | {"name": "west", "x": distance, "heading": 180}]
+    cars = [{"name": n, "road": n, "at": 0, "speed": 70, "top_speed": 70} for n in ("east", "west")]
+    table = simulate(14, roads, cars)
+    assert 4.5 < last(table, "west")["x"] - last(table, "east")["x"] < 30
 
 
 def test_every_schedule_gives_the_same_trajectories():

@@ -13,7 +13,7 @@ from .geometry import collide
 from .motion import TICK, Body, Path, State
 
 if TYPE_CHECKING:
-    from .model import Traffic  # noqa: F401
+    from . import Traffic  # noqa: F401
 
 
 class Participant(hb.Agent["Traffic"]):

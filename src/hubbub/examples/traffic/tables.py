@@ -4,6 +4,7 @@ import difflib
 import re
 import tomllib
 from collections.abc import Collection
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -86,34 +87,21 @@ class Table:
         if not 1 <= len(rows) <= most:
             raise self.fault(f"give from 1 to {most} {key}, not {len(rows)}.", key)
         prefix = f"{self.label}, " if self.label else ""
+        parts = zip(rows, sections(self.lines, key, len(rows)), strict=True)
         return [
             Table(row, self.file, lines, f"{prefix}{noun} {number}")
-            for number, (row, lines) in enumerate(
-                zip(rows, self.sections(key, len(rows)), strict=True), 1
-            )
+            for number, (row, lines) in enumerate(parts, 1)
         ]
 
-    def sections(self, key: str, count: int) -> list[Lines]:
-        """The lines of each table of a list. TOML's reader does not tell, so look for openings."""
-        for opening in rf"^\s*\[\[\s*(\w+\.)?{key}\s*\]\]", r"\{":
-            starts = [
-                i for i, (_, line) in enumerate(self.lines) for _ in re.findall(opening, line)
-            ]
-            if len(starts) == count:
-                ends = [*starts[1:], len(self.lines)]
-                return [
-                    self.own(self.lines[a : max(b, a + 1)], key)
-                    for a, b in zip(starts, ends, strict=True)
-                ]
-        return [[]] * count
 
-    @staticmethod
-    def own(lines: Lines, key: str) -> Lines:
-        """Cut where a table of another list begins."""
-        others = (
-            i for i, (_, line) in enumerate(lines) if i and re.match(rf"\s*\[\[(?!{key}\.)", line)
-        )
-        return lines[: next(others, None)]
+def sections(lines: Lines, key: str, count: int) -> list[Lines]:
+    """The lines of each table in a list, if they can be told. tomllib does not keep them."""
+    texts = [text for _, text in lines]
+    for opening in rf"^\s*\[\[\s*(\w+\.)?{key}\s*\]\]", r"\{":
+        starts = [place for place, text in enumerate(texts) for _ in re.findall(opening, text)]
+        if len(starts) == count:
+            return [lines[a : max(b, a + 1)] for a, b in pairwise([*starts, len(lines)])]
+    return [[]] * count
 
 
 def hint(word: str, known: Collection[str]) -> str:
