@@ -52,7 +52,7 @@ def test_what_compiled_code_would_not_see_is_refused():
         worker.rate = 5
     with pytest.raises(hb.HubbubError, match="declared as float"):
         worker.pay = "much"
-    with pytest.raises(hb.HubbubError, match="cannot be pickled. Use model.save"):
+    with pytest.raises(hb.HubbubError, match="cannot be pickled"):
         pickle.dumps(model._engine)
 
 

@@ -124,6 +124,8 @@ class Encoder:
     def _stream(self, stream: Any) -> list[Any] | None:
         if stream is self.engine._model_stream:
             return ["stream", None]
+        if hasattr(stream, "_agent"):  # a view of native memory
+            return ["stream", stream._agent._id]
         if self._owners_of_streams is None:
             self._owners_of_streams = {id(a._stream): a for a in self.engine.living_objects()}
         owner = self._owners_of_streams.get(id(stream))
