@@ -16,10 +16,9 @@ from functools import partial
 from pathlib import Path
 
 from hubbub.examples.epidemic import Epidemic
-from hubbub.examples.wealth import Wealth
-
 from hubbub.examples.flocking import Flocking
 from hubbub.examples.schelling import Schelling
+from hubbub.examples.wealth import Wealth
 
 
 def seconds(run, *arguments):
@@ -118,7 +117,7 @@ def town(residents):
 GROWING = [
     (Schelling, town, 20),
     (Flocking, flock, 20),
-    (Epidemic, lambda people: {"population": people, "seeds": max(people // 1000, 1)}, 100),
+    (Epidemic, lambda people: {"population": people, "first_cases": max(people // 1000, 1)}, 100),
 ]
 
 

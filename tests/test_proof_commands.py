@@ -1,0 +1,196 @@
+"""`hubbub check`, `hubbub verify`, and `hubbub run` with checkpoints."""
+
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+import hubbub as hb
+from hubbub.cli.app import app
+from hubbub.cli.models import find_model
+from hubbub.examples.epidemic import DATA
+
+HERD = """\
+import enum, itertools, random, time
+import numpy as np
+import hubbub as hb
+
+TICKETS = itertools.count()
+
+class Feed(enum.Enum):
+    HAY = 1
+    OATS = 2
+
+class Cow(hb.Agent):
+    milk: float = 0.0
+
+    def step(self):
+        self.milk += self.random.random()
+        if self.id == 2 and self.model.steps == 7:
+            {fault}
+
+class Herd(hb.Model):
+    default_steps = 10
+    feed: Feed = hb.param(Feed.HAY)
+    prices: dict[int, float] = hb.param({{1: 1.0}})
+
+    def setup(self):
+        self.add_many(Cow, 4)
+        {setup}
+
+    def step(self):
+        self.agents.activate()
+        {step}
+
+    @hb.metric
+    def milk(self):
+        return self.agents.sum("milk") * self.feed.value * self.prices[1]
+"""
+
+
+@pytest.fixture(autouse=True)
+def in_a_new_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield
+    sys.modules.pop("herd", None)
+
+
+def write(fault="pass", setup="pass", step="pass"):
+    Path("herd.py").write_text(HERD.format(fault=fault, setup=setup, step=step))
+
+
+def hubbub(words):
+    sys.modules.pop("herd", None)  # as in a new process
+    done = CliRunner().invoke(app, words.split(), catch_exceptions=False)
+    return done.exit_code, done.stdout + done.stderr
+
+
+def test_check_passes_a_sound_model_and_compares_the_schedules():
+    status, text = hubbub("check schelling --steps 6 --set size=12 --set residents=100")
+    assert (status, text.count("  ok  "), text.count("+-")) == (0, 5, 4)
+
+
+def test_check_says_why_a_schedule_does_not_suit():
+    status, text = hubbub("check wealth --steps 3 --set population=50")
+    assert (status, "not run under simultaneous: Giver#" in text) == (0, True)
+
+
+@pytest.mark.parametrize(
+    ("fault", "failure"),
+    [
+        ("self.milk += next(TICKETS)", "the same twice: step 7, agent Cow#2, field milk: "),
+        ("self.milk += hash('cow') % 1000", "in a new process: step 7, agent Cow#2, field milk"),
+        ("self.milk += random.random()", "global random, at {file}, line 17: self.milk += random"),
+        ("np.random.seed(1)", "global numpy.random, at {file}, line 17"),
+        ("self.model.memory['at'] = time.time()", "step 7, the model's memory['at']"),
+    ],
+)
+def test_check_names_the_first_step_agent_and_field_that_differ(fault, failure):
+    write(fault)
+    status, text = hubbub("check herd.py --replicates 2")
+    assert status == 1
+    assert failure.format(file=Path("herd.py").resolve()) in text
+
+
+def test_check_finds_state_that_a_checkpoint_misses():
+    write("self.milk += Herd.first is self.model", setup="Herd.first = self")
+    status, text = hubbub("check herd.py --replicates 2")
+    assert (status, "checkpoint at step 5: step 7, agent Cow#2, field milk" in text) == (1, True)
+
+
+def test_check_finds_where_the_engines_differ():
+    write("self.milk += self.model.bonus", setup="self.bonus = len(self.engine)")
+    status, text = hubbub("check herd.py --replicates 2")
+    assert (status, "compiled engine: step 7, agent Cow#2, field milk" in text) == (1, True)
+
+
+def test_verify_repeats_a_run_from_its_manifest_on_either_engine(engine):
+    write()
+    hubbub("run herd.py --set feed=oats --set prices={1:2.5} --record Cow.milk --out run")
+    status, text = hubbub(f"verify run --engine {engine}")
+    assert (status, "match: tables, memory and fingerprint" in text) == (0, True)
+
+
+def test_verify_says_what_differs_and_what_has_changed():
+    write()
+    hubbub("run herd.py --record Cow.milk --out run")
+    write("self.milk += 1")
+    status, text = hubbub("verify run")
+    assert status == 1
+    for words in ("metrics: step 7, milk", "step 7, name Cow#2, milk", "herd.py has changed"):
+        assert words in text
+
+
+def test_verify_notices_a_changed_input():
+    text = (DATA / "contacts.csv").read_text()
+    Path("contacts.csv").write_text(text)
+    hubbub("run epidemic --seed 1 --set contacts=contacts.csv --out run")
+    assert hubbub("verify run")[0] == 0
+    Path("contacts.csv").write_text("\n".join(text.splitlines()[::2]))
+    status, text = hubbub("verify run")
+    assert (status, "input file contacts.csv has changed" in text) == (1, True)
+
+
+def test_verify_follows_a_branch():
+    write()
+    herd = find_model("herd.py")(seed=1)
+    herd.run(4)
+    herd.save("day4")
+    hb.load("day4", seed=9, feed=sys.modules["herd"].Feed.OATS).run(4).save("branch")
+    assert hubbub("verify branch")[0] == 0
+
+
+def test_a_killed_run_resumes_to_the_same_results():
+    write(step="time.sleep(0.01)")
+    words = "run herd.py --seed 1 --steps 80 --record Cow.milk --record-every 3"
+    command = [sys.executable, "-m", "hubbub", *words.split(), "--out=run", "--checkpoint-every=4"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        while not Path("run/checkpoint.hubbub").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    assert process.returncode in (0, -signal.SIGKILL)
+    assert hubbub("run herd.py --resume run")[0] == hubbub(f"{words} --out whole")[0] == 0
+    resumed, whole = hb.Results.load("run"), hb.Results.load("whole")
+    assert resumed.agents.equals(whole.agents)
+    assert resumed.manifest == whole.manifest
+
+
+def test_a_resumed_run_with_changes_leaves_its_folder_alone():
+    write()
+    hubbub("run herd.py --out run --checkpoint-every 4")
+    status, text = hubbub("run herd.py --resume run --steps 12 --set feed=oats --out run")
+    assert (status, "already holds results" in text) == (1, True)
+    assert hubbub("run herd.py --resume run --steps 12 --set feed=oats --out oats")[0] == 0
+    assert [hb.Results.load(each).metrics.height for each in ("run", "oats")] == [11, 13]
+
+
+def test_the_command_line_asks_before_it_unpickles():
+    write(setup="self.rule = lambda: 1")
+    hubbub("run herd.py --out run --checkpoint-every 4")
+    status, text = hubbub("run herd.py --resume run --steps 12")
+    assert (status, "Herd.rule" in text, "--allow-pickle" in text) == (1, True, True)
+    assert hubbub("run herd.py --resume run --steps 12 --allow-pickle")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("run herd.py --checkpoint-every 2", "Add --out DIR"),
+        ("run herd.py --resume nowhere", "Cannot read"),
+        ("run herd.py --resume plain", "--checkpoint-every"),
+        ("run schelling --resume run", "holds a Herd, not a Schelling"),
+        ("verify nowhere", "holds no whole results"),
+    ],
+)
+def test_bad_input_gets_a_cure(words, message):
+    write()
+    hubbub("run herd.py --out plain")
+    hubbub("run herd.py --out run --checkpoint-every 4")
+    status, text = hubbub(words)
+    assert (status, message in text) == (1, True)
