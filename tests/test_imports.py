@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-HEAVY = {"numba", "llvmlite", "polars", "rich", "typer"}
+HEAVY = {"numba", "llvmlite", "polars", "rich", "typer", "scipy", "SALib", "optuna", "cloudpickle"}
 
 
 def heavy_modules_after(code):

@@ -7,6 +7,10 @@ from hubbub.core.fields import metric, observable, param
 from hubbub.core.handlers import on
 from hubbub.core.version import __version__
 from hubbub.data.results import Results
+from hubbub.experiments.calibration import calibrate
+from hubbub.experiments.sensitivities import sensitivity
+from hubbub.experiments.study import Study
+from hubbub.experiments.sweeps import sweep
 from hubbub.messaging.events import (
     DataEvent,
     DataResponseEvent,
@@ -52,9 +56,13 @@ __all__ = [
     "ResumeEvent",
     "Space",
     "StartEvent",
+    "Study",
     "__version__",
+    "calibrate",
     "metric",
     "observable",
     "on",
     "param",
+    "sensitivity",
+    "sweep",
 ]

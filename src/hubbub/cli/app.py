@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hubbub.cli import listing, run
+from hubbub.cli import calibrate, listing, run, sensitivity, sweep
 from hubbub.core.version import __version__
 
 app = typer.Typer(
@@ -15,6 +15,9 @@ app = typer.Typer(
 )
 app.command("list")(listing.list_models)
 app.command("run")(run.run)
+app.command("sweep")(sweep.sweep)
+app.command("sensitivity")(sensitivity.sensitivity)
+app.command("calibrate")(calibrate.calibrate)
 
 
 @app.callback(invoke_without_command=True)

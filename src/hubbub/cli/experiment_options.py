@@ -1,0 +1,212 @@
+"""The flags and the TOML file that `sweep`, `sensitivity` and `calibrate` share."""
+
+import inspect
+import re
+import sys
+import tomllib
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from hubbub.cli.failures import report
+from hubbub.cli.models import find_model
+from hubbub.cli.settings import read_settings
+from hubbub.core.errors import InputError, suggest
+from hubbub.core.types import FLOAT, INT, Maybe
+from hubbub.experiments.designs import check_size
+from hubbub.experiments.storage import local_folder
+from hubbub.simulation.model import Model, unknown_parameter
+
+INTERRUPTED = 130  # what a shell reports for Ctrl-C
+
+Source = Annotated[
+    str,
+    Argument(metavar="MODEL", help="A bundled name, file.py[:Class], module:Class or plan.toml."),
+]
+Ranges = Annotated[
+    list[str] | None,
+    Option(metavar="NAME[=LOW:HIGH]", help="Repeatable. Default: all parameters with bounds."),
+]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Fix a parameter. Repeatable.")
+]
+Replicates = Annotated[int | None, Option(metavar="N", help="Runs at each point.")]
+Steps = Annotated[int | None, Option(metavar="N", help="Default: the model's default_steps.")]
+Seed = Annotated[int | None, Option(metavar="S", help="Default: the folder's, or else drawn.")]
+Engine = Annotated[str | None, Option(metavar="E", help="python or compiled.")]
+Schedule = Annotated[
+    str | None, Option(metavar="S", help="random, sequential, simultaneous or event.")
+]
+Processes = Annotated[
+    int | None, Option(metavar="N", help="Default: one a core. 0 stays in this process.")
+]
+Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Give up a run after this long.")]
+Out = Annotated[str | None, Option(metavar="DIR", help="Save each run here, and resume from it.")]
+Csv = Annotated[bool, Option("--csv", help="Also write the tables as CSV.")]
+Retry = Annotated[bool, Option("--retry-failed", help="Repeat the runs that failed in DIR.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+
+
+def call(function: Callable[..., Any], flags: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Call `function` as a command's flags say. Returns its result and its options."""
+    flags = {name: each for name, each in flags.items() if each is not None and each is not False}
+    flags.pop("as_json", None)
+    options: dict[str, Any] = {}
+    with _reporting(options):
+        model, found = _read(function, flags)
+        options |= found
+        return function(model, **options), options
+
+
+@contextmanager
+def _reporting(options: dict[str, Any]) -> Iterator[None]:
+    try:
+        with redirect_stdout(sys.stderr), warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_: print(f"Warning: {text}", file=sys.stderr)
+            yield
+    except KeyboardInterrupt:
+        if out := options.get("out"):
+            print(f"The finished runs are in {out}. The same command resumes.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+    except Exception as error:
+        report(error)
+        raise typer.Exit(1) from None
+
+
+def _read(
+    function: Callable[..., Any], flags: dict[str, Any]
+) -> tuple[type[Model], dict[str, Any]]:
+    """A flag wins over the file."""
+    source, options = flags.pop("model"), {}
+    if source.lower().endswith(".toml"):
+        options = _read_file(Path(source), list(inspect.signature(function).parameters))
+        source = options.pop("model")
+    model = find_model(source)
+    vary, points, settings = (flags.pop(name, []) for name in ("vary", "point", "settings"))
+    options |= flags
+    if function.__name__ == "calibrate" and "observed" not in options:
+        raise InputError("Calibration needs a table to fit. Give --observed FILE.")
+    is_grid = function.__name__ == "sweep" and options.get("design", "factorial") == "factorial"
+
+    options["fixed"] = _typed(model, options.get("fixed", {})) | read_settings(model, settings)
+    if points:
+        options["points"] = [read_settings(model, _split(point)) for point in points]
+    elif isinstance(options.get("points"), list):
+        options["points"] = [_typed(model, point) for point in options["points"]]
+    varied = options.get("vary")
+    if isinstance(varied, dict):
+        varied = {name: _file_values(model, name, each, is_grid) for name, each in varied.items()}
+    if vary:
+        given = [_flag_values(model, text, is_grid) for text in vary]
+        if len(dict(given)) < len(given):
+            raise InputError("--vary names a parameter twice. Give all its values at once.")
+        earlier = dict.fromkeys(varied) if isinstance(varied, list) else varied
+        varied = (earlier if isinstance(earlier, dict) else {}) | dict(given)
+    return model, options | {"vary": varied}
+
+
+def _read_file(path: Path, known: list[str]) -> dict[str, Any]:
+    try:
+        data = path.read_bytes()
+        text = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        options = {key.replace("-", "_"): value for key, value in tomllib.loads(text).items()}
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    except UnicodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as that.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text needs straight quotes."
+        ) from None
+    for key, value in options.items():
+        if key not in known:
+            cure = "Call it fixed." if key == "set" else suggest(key, known)
+            raise InputError(f"{path}: there is no option {key!r}. {cure}")
+        if key in ("csv", "retry_failed", "progress") and not isinstance(value, bool):
+            raise InputError(f"{path}: {key} must be true or false, without quotes.")
+    if not isinstance(options.get("model"), str):
+        raise InputError(f'{path} names no model. Begin it with a line like model = "schelling".')
+    # Its paths start from its own folder, so that it means the same from anywhere.
+    if re.search(r"\.py(:\w+)?$", options["model"], re.IGNORECASE):
+        options["model"] = str(path.parent / options["model"])
+    if "out" in options:
+        options["out"] = str(path.parent / local_folder(options["out"]))
+    if isinstance(options.get("observed"), str):
+        options["observed"] = str(path.parent / Path(options["observed"]).expanduser())
+    return options
+
+
+def _typed(model: type[Model], values: Any) -> dict[str, Any]:
+    """TOML has no enums, paths or None, so its text is read as `--set` reads it."""
+    if not isinstance(values, dict):
+        raise InputError(f"Expected a table of parameters, like {{size = 10}}, not {values!r}.")
+    return {name: _value(model, name, value) for name, value in values.items()}
+
+
+def _value(model: type[Model], name: str, value: Any) -> Any:
+    if not isinstance(value, str) or name not in model._declared.params:
+        return value
+    return read_settings(model, [f"{name}={value}"])[name]
+
+
+def _file_values(model: type[Model], name: str, values: Any, is_grid: bool) -> Any:
+    if isinstance(values, str):
+        return _flag_values(model, f"{name}={values}", is_grid)[1]
+    return [_value(model, name, each) for each in values] if isinstance(values, list) else values
+
+
+def _flag_values(model: type[Model], flag: str, is_grid: bool) -> tuple[str, Any]:
+    typed, equals, text = flag.partition("=")
+    params, typed = model._declared.params, typed.strip().replace("-", "_")
+    name = typed if typed in params else {each.lower(): each for each in params}.get(typed.lower())
+    if name is None:
+        raise unknown_parameter(model, typed)
+    if not is_grid:
+        if equals and len(text.split(":")) != 2:
+            raise InputError(f"Give {name} a range to sample, as in {name}=0:10, not {text!r}.")
+        return name, [_value(model, name, end) for end in text.split(":")] if equals else None
+    if not text.strip():
+        raise InputError(
+            f"Give {name} its values, as in --vary {name}=1,2,3 or {name}=0:10:2. To sample "
+            "between its bounds, add --design lhs and --samples."
+        )
+    kind = params[name].type
+    is_number = (kind.item if isinstance(kind, Maybe) else kind) in (INT, FLOAT)
+    items = _split(text.strip().removeprefix("[").removesuffix("]") if is_number else text)
+    texts = [each for item in items for each in (_steps(item) if is_number else [item])]
+    return name, [_value(model, name, each) for each in texts]
+
+
+def _steps(text: str) -> list[str]:
+    """FIRST:LAST[:STEP], in decimals, so that 0:1:0.1 holds 0.3 and ends on 1."""
+    if ":" not in text:
+        return [text]
+    try:
+        first, last, step = map(Decimal, [*text.split(":"), "1"][: max(3, text.count(":") + 1)])
+        if (span := (last - first) / step) < 0:
+            raise ValueError
+        count = int(min(span, Decimal(10) ** 100)) + 1
+    except (ValueError, ArithmeticError):
+        raise InputError(f"{text!r} is no range. Write FIRST:LAST:STEP, as in 0:1:0.25.") from None
+    if text.count(":") == 1 and (first % 1 or last % 1):
+        raise InputError(f"The range {text} needs a step, as in {text}:{(last - first) / 4}.")
+    check_size(count)
+    return [str(first + step * place) for place in range(count)]
+
+
+def _split(text: str) -> list[str]:
+    """At the commas outside brackets."""
+    items, depth = [""], 0
+    for letter in text:
+        depth += (letter in "([{") - (letter in ")]}")
+        if letter == "," and depth <= 0:
+            items.append("")
+        else:
+            items[-1] += letter
+    return [item.strip() for item in items if item.strip()]

@@ -1,0 +1,1 @@
+"""Many runs of one model: sweeps, sensitivity and calibration."""

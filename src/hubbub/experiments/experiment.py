@@ -1,0 +1,232 @@
+"""What sweeps, sensitivity and calibration share: checking options, and doing each run once."""
+
+import enum
+import importlib
+import numbers
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Any
+
+from hubbub.core.columns import frozen, plain
+from hubbub.core.errors import CompileError, InputError, RunError
+from hubbub.core.random import checked_seed, key_for
+from hubbub.core.version import __version__
+from hubbub.experiments import storage
+from hubbub.experiments.designs import Point, check_size, checked, one_of, whole
+from hubbub.experiments.identity import digest
+from hubbub.experiments.progress import Progress
+from hubbub.experiments.tasks import Executor, InProcess, Job, Outcome, Task
+from hubbub.simulation.model import ENGINES, SCHEDULES, Model
+
+if TYPE_CHECKING:
+    import polars as pl
+
+MAX_PROCESSES = 512
+MAX_ROWS = 50_000_000  # of metrics, which are held in memory
+
+
+def replicate_seed(seed: int, replicate: int) -> int:
+    return key_for(seed, f"replicate {replicate}") >> 16  # 48 bits, which a spreadsheet can hold
+
+
+class Experiment:
+    """Making one checks the options. `running` takes the folder, and then `run` does runs."""
+
+    def __init__(
+        self,
+        model: type[Model],
+        *,
+        fixed: Any,
+        replicates: int,
+        steps: int | None,
+        seed: int | None,
+        engine: str | None,
+        schedule: str | None,
+        record_every: int | None,
+        processes: int | None,
+        timeout: float | None,
+        out: storage.Place | None,
+        csv: bool,
+        retry_failed: bool,
+        progress: bool,
+    ) -> None:
+        check_model(model)
+        self.model = model
+        self.fixed = checked(model, {} if fixed is None else fixed, "fixed")
+        self.replicates = whole("replicates", replicates, 1)
+        steps = model.default_steps if steps is None else steps
+        self.steps = None if steps is None else whole("steps", steps, 0)
+        every = model.record_every if record_every is None else record_every
+        self._options: dict[str, Any] = {
+            "engine": one_of("engine", engine or model.engine, ENGINES),
+            "schedule": one_of("schedule", schedule or model.schedule, SCHEDULES),
+            "record_every": whole("record_every", every, 0),
+        }
+        self._processes, self._timeout = _checked_workers(processes, timeout)
+        if csv and out is None:
+            raise InputError("CSV files need a folder. Give out= (--out) as well.")
+        self._out, self._csv = out, csv
+        self._retries, self._shows_progress = retry_failed, progress
+        earlier = None if out is None else storage.read_manifest(out)
+        seed = model.seed if seed is None else seed
+        self.seed = checked_seed(earlier["seed"] if seed is None and earlier else seed)
+        self.outcomes: dict[int, Outcome] = {}
+
+    def check_size(self, runs: int) -> None:
+        check_size(runs)
+        every = self._options["record_every"]
+        if every and (rows := runs * ((self.steps or 0) // every + 1)) > MAX_ROWS:
+            raise InputError(
+                f"That makes {rows:,} rows of metrics, and the limit is {MAX_ROWS:,}. Record "
+                "less often: record_every=0 (--record-every 0) keeps the first and the last step."
+            )
+
+    def refuse_fixed(self, varied: Iterable[str]) -> None:
+        if both := [name for name in varied if name in self.fixed]:
+            raise InputError(f"{both[0]} is both varied and fixed. Leave it out of one.")
+
+    @contextmanager
+    def running(
+        self, kind: str, runs: int, points: dict[str, list[Any]], identity: dict[str, Any]
+    ) -> Iterator[None]:
+        """`points` has a column a parameter. `identity` is what else must match on resuming."""
+        self.check_size(runs)
+        with ExitStack() as stack:
+            self._executor = self._make_executor(points)
+            stack.callback(self._executor.close)
+            self.manifest, self._folder = self._describe(kind, points), None
+            if self._out is not None:
+                identity = self._identity(kind, points) | identity
+                self._folder = storage.Folder(self._out, self.manifest | {"identity": identity})
+                stack.callback(self._folder.close)
+                self.manifest = self._folder.manifest
+                self.outcomes = {
+                    run: outcome
+                    for run, outcome in self._folder.outcomes.items()
+                    if not (self._retries and outcome.error)
+                }
+            self._progress = Progress(runs, len(self.outcomes), self._shows_progress)
+            stack.callback(self._progress.close)
+            yield
+
+    def tasks(self, points: Iterable[Point], first: int = 0) -> Iterator[Task]:
+        """The replicates of each point, which are numbered from `first`."""
+        seeds = [replicate_seed(self.seed, each) for each in range(self.replicates)]
+        for number, point in enumerate(points, first):
+            for run, seed in enumerate(seeds, number * self.replicates):
+                yield Task(run, seed, point)
+
+    def run(self, tasks: Iterable[Task]) -> None:
+        """See that `outcomes` has all of these."""
+        for outcome in self._executor.run(task for task in tasks if task.run not in self.outcomes):
+            if not self.outcomes and (outcome.error or "").startswith("CompileError: "):
+                raise CompileError(str(outcome.error).removeprefix("CompileError: "))
+            if self._folder:
+                self._folder.add(outcome)
+            self.outcomes[outcome.run] = outcome
+            self._progress.count(outcome.error is not None)
+
+    def save(self, source: Any, *names: str) -> None:
+        """Write the tables that are these attributes of `source`, if there is a folder."""
+        if self._folder:
+            tables: dict[str, pl.DataFrame] = {name: getattr(source, name) for name in names}
+            self._folder.write_tables(tables, self._csv)
+
+    def _make_executor(self, points: dict[str, list[Any]]) -> Executor:
+        options = self._options | {"record": (), "trace_messages": False}
+        job = Job(self.model, self.fixed, self.steps, options)
+        if not self._processes:
+            return InProcess(job)
+        from hubbub.experiments.processes import Processes
+
+        return Processes(job, points, self._processes, self._timeout)
+
+    def _describe(self, kind: str, points: dict[str, list[Any]]) -> dict[str, Any]:
+        import numpy
+
+        python = ".".join(map(str, sys.version_info[:3]))
+        return {
+            "kind": kind,
+            "model": self.model.__name__,
+            "seed": self.seed,
+            "replicates": self.replicates,
+            "steps": self.steps,
+            **self._options,
+            "metrics": list(self.model._declared.metrics),
+            "fixed": {name: label(each) for name, each in self.fixed.items() if name not in points},
+            "points": {name: list(map(label, column)) for name, column in points.items()},
+            "versions": {"hubbub": __version__, "python": python, "numpy": numpy.__version__},
+        }
+
+    def _identity(self, kind: str, points: dict[str, list[Any]]) -> dict[str, Any]:
+        """The keys are worded for the message that names what differs."""
+        return {
+            "the kind of experiment": kind,
+            "the model's code": digest(self.model),
+            "the points": digest([(name, _distinct(points[name])) for name in points]),
+            **{f"the value of {name}": digest(value) for name, value in self.fixed.items()},
+            "seed": self.seed,
+            "replicates": self.replicates,
+            "steps": self.steps,
+            **self._options,
+        }
+
+
+def _distinct(column: list[Any]) -> list[Any]:
+    """A digest for each value that is no number. A graph may recur at a thousand points."""
+    objects = {id(each): each for each in column if type(each) not in (bool, int, float)}
+    digests = {key: digest(each) for key, each in objects.items()}
+    return [digests.get(id(each), each) for each in column]
+
+
+def check_model(model: Any) -> None:
+    if not (isinstance(model, type) and issubclass(model, Model)):
+        cure = f"Pass {type(model).__name__} itself, and its parameters in fixed."
+        raise InputError(
+            f"An experiment takes a subclass of hb.Model, not {model!r:.80}. "
+            f"{cure * isinstance(model, Model)}".strip()
+        )
+
+
+def _checked_workers(processes: Any, timeout: Any) -> tuple[int, float | None]:
+    if processes is None:
+        usable = getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))
+        processes = min(len(usable(0)), MAX_PROCESSES)
+    if whole("processes", processes, 0) > MAX_PROCESSES:
+        raise InputError(f"processes must be at most {MAX_PROCESSES}, not {processes}.")
+    if timeout is None:
+        return int(processes), None
+    if not (isinstance(timeout, numbers.Real) and float(timeout) > 0):
+        raise InputError(f"timeout must be a number of seconds above 0, not {timeout!r}.")
+    if not processes:
+        raise InputError(
+            "A run can only be timed out in another process. Give processes=1 or more."
+        )
+    return int(processes), float(timeout)
+
+
+def label(value: Any) -> Any:
+    """A parameter as a table shows it. A graph, a table or a function is named, not copied."""
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    if isinstance(value, dict):
+        return {str(label(key)): label(each) for key, each in value.items()}
+    if isinstance(value, (list, tuple)):
+        return list(map(label, value))
+    if isinstance(value, (enum.Enum, PurePath, numbers.Number, str, set, frozenset)):
+        return plain(frozen(value))
+    has_text = type(value).__repr__ is not object.__repr__ and not hasattr(value, "__len__")
+    return getattr(value, "__name__", str(value) if has_text else type(value).__name__)
+
+
+def need(library: str, purpose: str) -> None:
+    try:
+        importlib.import_module(library)
+    except ImportError:
+        raise RunError(
+            f"{purpose} needs {library}, which is not installed. In your clone of hubbub, run: "
+            'pip install ".[experiments]"'
+        ) from None

@@ -1,0 +1,153 @@
+"""Digests of a model's code and of parameters, to tell whether a folder holds this experiment."""
+
+import ast
+import enum
+import functools
+import hashlib
+import inspect
+import re
+import sys
+import textwrap
+from collections.abc import Iterator
+from pathlib import PurePath
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from hubbub.experiments.tasks import is_library
+
+_SCALARS = frozenset({bool, int, float, str, bytes, type(None)})
+_BOOKKEEPING = re.compile(
+    r"__\w+__|_\w+_|_abc_impl|_declared|_guarded|_proxy_class|_classes_in_scope"
+)
+MAX_DEPTH = 60
+
+
+def digest(value: Any) -> str:
+    """Equal in any process for equal values.
+
+    A class or function of the user's counts by its code, and by the classes, functions and
+    globals that this names. Comments, and the rest of its file, do not count.
+    """
+    total = hashlib.sha256()
+    for piece in _pieces(value, {}, 0):
+        total.update(piece if isinstance(piece, bytes) else ascii(piece).encode())
+    return total.hexdigest()[:32]
+
+
+def _pieces(value: Any, seen: dict[int, Any], depth: int) -> Iterator[Any]:
+    if type(value) in _SCALARS:
+        yield value
+    elif isinstance(value, (list, tuple)) and _SCALARS.issuperset(map(type, value)):
+        yield list(value)
+    elif isinstance(value, enum.Enum):
+        yield value.name
+    elif isinstance(value, (set, frozenset)):
+        yield sorted(map(digest, value))
+    elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        yield value.dtype.str, value.shape
+        yield value.tobytes()
+    elif id(value) not in seen and depth < MAX_DEPTH:
+        is_container = isinstance(value, (list, tuple, dict))
+        seen[id(value)] = value
+        yield "("
+        for part in _parts(value):
+            yield from _pieces(part, seen, depth + 1)
+        yield ")"
+        if is_container:  # whether equal ones are shared is an accident
+            del seen[id(value)]
+    else:
+        yield getattr(value, "__name__", "...")
+
+
+def _parts(value: Any) -> list[Any]:
+    library = type(value).__module__.partition(".")[0]
+    if isinstance(value, (list, tuple)):
+        return list(value)
+    if isinstance(value, dict):
+        return list(value.items())
+    if isinstance(value, type):
+        return _class_parts(value)
+    if isinstance(value, FunctionType):
+        return _function_parts(value)
+    if isinstance(value, (staticmethod, classmethod)) or inspect.ismethod(value):
+        return [value.__func__]
+    if isinstance(value, property):
+        return [value.fget, value.fset]
+    if isinstance(value, (functools.partial, functools.cached_property)):
+        return [value.func, getattr(value, "args", ()), getattr(value, "keywords", ())]
+    if isinstance(value, ModuleType):
+        return [value.__name__]
+    if isinstance(value, PurePath):
+        return [str(value)]
+    if isinstance(value, np.ndarray):
+        return [value.tolist()]
+    if library in ("polars", "pandas") and hasattr(value, "to_numpy"):
+        columns = getattr(value, "columns", None)
+        if columns is None:
+            return [value.to_list()]
+        return [(str(name), value[name].to_list()) for name in columns]
+    if hasattr(value, "nodes") and hasattr(value, "is_directed"):  # a NetworkX graph
+        return [value.is_directed(), list(value.nodes(data=True)), list(value.edges(data=True))]
+    if hasattr(value, "__wrapped__"):
+        return [value.__wrapped__]
+    if _is_users(type(value)) and hasattr(value, "__dict__"):
+        return [type(value), vars(value)]
+    return [re.sub(r" at 0x\w+|__main__\.", "", repr(value))]
+
+
+def _is_users(value: type | ModuleType) -> bool:
+    module = value if isinstance(value, ModuleType) else sys.modules.get(value.__module__)
+    if file := getattr(module, "__file__", None):
+        return not is_library(file)
+    return getattr(module, "__name__", "") not in sys.stdlib_module_names
+
+
+def _class_parts(cls: type) -> list[Any]:
+    if not _is_users(cls):
+        return [cls.__name__]
+    if issubclass(cls, enum.Enum):
+        members = [(each.name, each.value) for each in cls]
+        return [cls.__name__, members, [*filter(inspect.isfunction, vars(cls).values())]]
+    fields = vars(cls)["_declared"].fields if "_declared" in vars(cls) else {}
+    body = [
+        (name, value)
+        for name, value in sorted(vars(cls).items())
+        if name not in fields and (inspect.isfunction(value) or not _BOOKKEEPING.fullmatch(name))
+    ]
+    declared = [(name, str(field.type), field.default) for name, field in fields.items()]
+    return [cls.__name__, *cls.__bases__, declared, body]
+
+
+def _function_parts(function: FunctionType) -> list[Any]:
+    code = function.__code__
+    if is_library(code.co_filename):
+        return [function.__qualname__, getattr(function, "__wrapped__", None)]
+    names = sorted(set(_names(code)))
+    named = [function.__globals__[name] for name in names if name in function.__globals__]
+    for module in [each for each in named if isinstance(each, ModuleType) and _is_users(each)]:
+        named += [vars(module)[name] for name in names if name in vars(module)]
+    for cell in function.__closure__ or ():
+        try:
+            named.append(cell.cell_contents)
+        except ValueError:  # not yet assigned
+            continue
+    return [_text(code), function.__defaults__, function.__kwdefaults__, *named]
+
+
+def _names(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _names(inner)
+
+
+def _text(code: CodeType) -> Any:
+    """The source without its layout, or failing that the bytecode."""
+    try:
+        if code.co_name != "<lambda>":  # whose line holds other things too
+            return ast.unparse(ast.parse(textwrap.dedent(inspect.getsource(code))))
+    except (OSError, SyntaxError):
+        pass
+    constants = [_text(each) if inspect.iscode(each) else each for each in code.co_consts]
+    return code.co_code, code.co_names, constants

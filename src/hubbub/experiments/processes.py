@@ -1,0 +1,198 @@
+"""Does tasks in worker processes on this machine, and outlives whatever a run does to one.
+
+A worker is a new interpreter that never imports the main script, which so needs no guard.
+"""
+
+import json
+import os
+import pickle
+import queue
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from typing import IO, Any, cast
+
+from hubbub.core.errors import RunError
+from hubbub.experiments import shipping
+from hubbub.experiments.tasks import Job, Outcome, Task
+
+_START = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); parent = int(sys.argv[2]); "
+    "sys.argv = ['hubbub-worker']; from hubbub.experiments.worker import serve; serve(parent)"
+)
+# A worker whose runs are short is handed a few ahead, so that it never waits for the next.
+SHORT_SECONDS, TASKS_AHEAD = 0.02, 4
+SMALL_BYTES = 1000  # that many such tasks fit in any pipe, so a hung worker cannot block us
+_FROM_OUTSIDE = (-9, -15)  # SIGKILL and SIGTERM
+STARTS_TRIED = 3
+
+News = tuple["_Worker", str, Any]
+
+
+class _Worker:
+    def __init__(self, news: "queue.SimpleQueue[News]", packed: bytes) -> None:
+        paths = json.dumps([str(path) for path in sys.path])
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-c", _START, paths, str(os.getpid())],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,  # Ctrl-C is for the parent, which then ends the workers
+        )
+        self._requests = cast(IO[bytes], self._process.stdin)
+        self.tasks: deque[Task] = deque()  # the first is under way
+        self.is_ready = self.is_quick = False
+        self.began = 0.0
+        self.compiling_since: float | None = None
+        threading.Thread(target=self._listen, args=(news, packed), daemon=True).start()
+
+    def _listen(self, news: "queue.SimpleQueue[News]", packed: bytes) -> None:
+        self.send(pickle.dumps(packed))
+        with cast(IO[bytes], self._process.stdout) as replies, suppress(Exception):
+            while True:
+                kind, detail = pickle.load(replies)
+                news.put((self, kind, detail))
+        news.put((self, "ended", None))
+
+    def send(self, data: bytes) -> None:
+        with suppress(OSError, ValueError):  # if it has died, the listener will say so
+            self._requests.write(data)
+            self._requests.flush()
+
+    def end(self, patience: float = 0) -> int:
+        """Kill it and whatever it started, and return its exit status."""
+        if patience:
+            with suppress(subprocess.TimeoutExpired):
+                self._process.wait(patience)
+        if hasattr(os, "killpg"):
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+        self._process.kill()
+        status = self._process.wait()
+        with suppress(OSError):
+            self._requests.close()
+        return status
+
+
+class Processes:
+    """An `Executor`. Workers start when there is work for them, and last until `close`."""
+
+    def __init__(self, job: Job, points: Any, count: int, timeout: float | None) -> None:
+        self._packed = shipping.pack(job, points)
+        self._count, self._timeout = count, timeout
+        self._workers: list[_Worker] = []
+        self._news: queue.SimpleQueue[News] = queue.SimpleQueue()
+        self._waiting: deque[Task] = deque()
+        self._killed_once: set[int] = set()
+        self._failed_starts = 0
+        # Until the machine code is on disk only one worker runs, so that only one compiles.
+        self._is_compiled = job.options["engine"] != "compiled"
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
+        self._waiting.extend(tasks)
+        left = len(self._waiting)
+        while left:
+            while len(self._workers) < min(self._count, left):
+                self._start_worker()
+            self._hand_out()
+            try:
+                outcome = self._hear(*self._news.get(timeout=0.05))
+            except queue.Empty:
+                outcome = None
+            if outcome := outcome or self._end_overdue():
+                left -= 1
+                yield outcome
+
+    def close(self) -> None:
+        while self._workers:
+            self._workers.pop().end()
+
+    def _start_worker(self) -> None:
+        try:
+            self._workers.append(_Worker(self._news, self._packed))
+        except OSError as error:
+            raise RunError(f"Cannot start a process: {error.strerror}. Use fewer.") from None
+
+    def _hand_out(self) -> None:
+        waiting = self._waiting
+        for worker in self._workers if self._is_compiled else self._workers[:1]:
+            is_plenty = len(waiting) > TASKS_AHEAD * self._count
+            room = TASKS_AHEAD if worker.is_quick and is_plenty else 1
+            while worker.is_ready and waiting and len(worker.tasks) < room:
+                data = shipping.dumps(waiting[0])
+                if not worker.tasks:
+                    worker.began = time.monotonic()
+                elif len(data) > SMALL_BYTES:
+                    break
+                worker.tasks.append(waiting.popleft())
+                worker.send(data)
+
+    def _hear(self, worker: _Worker, kind: str, detail: Any) -> Outcome | None:
+        now = time.monotonic()
+        if worker not in self._workers:
+            return None
+        if kind == "done":
+            outcome: Outcome = detail
+            worker.tasks.popleft()
+            worker.is_quick, worker.began = now - worker.began < SHORT_SECONDS, now
+            self._is_compiled |= outcome.error is None
+            return outcome
+        if kind == "ready":
+            worker.is_ready, self._failed_starts = True, 0
+        elif kind == "stepping":
+            self._is_compiled = True
+        elif kind == "compiling":  # that time does not count against the run
+            if worker.compiling_since is not None:
+                worker.began += now - max(worker.compiling_since, worker.began)
+            worker.compiling_since = now if detail else None
+        elif kind == "failed":
+            raise RunError(f"A worker process could not load the model. {detail}")
+        else:
+            return self._bury(worker)
+        return None
+
+    def _bury(self, worker: _Worker) -> Outcome | None:
+        status = self._dismiss(worker, patience=1.0)
+        if not worker.is_ready:
+            self._failed_starts += 1
+            if self._failed_starts >= STARTS_TRIED * self._count or status not in _FROM_OUTSIDE:
+                raise RunError(
+                    f"A worker process {_fate(status)} before its first run. See what it "
+                    "printed, or stay in this process, with processes=0."
+                )
+        if not worker.tasks:
+            return None
+        run = worker.tasks[0].run
+        if status in _FROM_OUTSIDE and run not in self._killed_once:  # perhaps not the run's fault
+            self._killed_once.add(run)
+            return None
+        self._waiting.popleft()
+        return Outcome(run, f"Crash: the run's process {_fate(status)}")
+
+    def _end_overdue(self) -> Outcome | None:
+        if self._timeout is not None and self._news.empty():
+            limit = time.monotonic() - self._timeout
+            for worker in self._workers:
+                if worker.tasks and worker.compiling_since is None and worker.began < limit:
+                    self._dismiss(worker)
+                    error = f"Timeout: the run took more than {self._timeout:g} s"
+                    return Outcome(self._waiting.popleft().run, error)
+        return None
+
+    def _dismiss(self, worker: _Worker, patience: float = 0) -> int:
+        """End a worker, and put its tasks back at the head of the queue."""
+        status = worker.end(patience)
+        self._workers.remove(worker)
+        self._waiting.extendleft(reversed(worker.tasks))
+        return status
+
+
+def _fate(status: int) -> str:
+    if status >= 0:
+        return f"exited with status {status}"
+    names = {each.value: each.name for each in signal.Signals}
+    return f"was killed by {names.get(-status, f'signal {-status}')}"

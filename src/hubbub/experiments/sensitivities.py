@@ -1,0 +1,167 @@
+"""`hb.sensitivity`: which parameters a metric depends on."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hubbub.core.errors import InputError, RunError, suggest
+from hubbub.core.random import key_for
+from hubbub.experiments import designs
+from hubbub.experiments.experiment import Experiment, need
+from hubbub.experiments.storage import Place
+from hubbub.experiments.study import CONFIDENCE, Study
+from hubbub.experiments.sweeps import by_column, run_points
+from hubbub.simulation.model import Model
+
+if TYPE_CHECKING:
+    import polars as pl
+
+USUAL_SAMPLES = {"sobol": 256, "morris": 20}
+# hubbub's name for each column, and SALib's.
+_COLUMNS = {
+    "sobol": {"first": "S1", "first_ci": "S1_conf", "total": "ST", "total_ci": "ST_conf"},
+    "morris": {"mu": "mu", "mu_star": "mu_star", "mu_star_ci": "mu_star_conf", "sigma": "sigma"},
+}
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    """`indices` has a row a metric and parameter. `study` has the runs behind them."""
+
+    indices: "pl.DataFrame"
+    study: Study
+
+
+def sensitivity(
+    model: type[Model],
+    vary: Mapping[str, Any] | Sequence[str] | None = None,
+    *,
+    metrics: str | Sequence[str] | None = None,
+    method: str = "sobol",
+    samples: int | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    replicates: int = 1,
+    steps: int | None = None,
+    seed: int | None = None,
+    engine: str | None = None,
+    schedule: str | None = None,
+    processes: int | None = None,
+    timeout: float | None = None,
+    out: Place | None = None,
+    csv: bool = False,
+    retry_failed: bool = False,
+    progress: bool = True,
+) -> Sensitivity:
+    """Measure how the final value of `metrics`, averaged over replicates, depends on parameters.
+
+    vary: names, or a (low, high) for each. By default, all that have bounds and are not fixed.
+    method: for d parameters, "sobol" takes `samples` * (d + 2) points and gives the `first` and
+        `total` indices. "morris" takes `samples` * (d + 1) and gives `mu`, `mu_star` and `sigma`.
+        A column that ends in `_ci` is half the width of a 95% bootstrap interval.
+
+    The other options, and what is refused before any run, are as for `sweep`. The indices need
+    every run: if one fails, the rest are done and saved, and then this raises.
+    """
+    experiment = Experiment(
+        model,
+        fixed=fixed,
+        replicates=replicates,
+        steps=steps,
+        seed=seed,
+        engine=engine,
+        schedule=schedule,
+        record_every=0,
+        processes=processes,
+        timeout=timeout,
+        out=out,
+        csv=csv,
+        retry_failed=retry_failed,
+        progress=progress,
+    )
+    method = designs.one_of("method", method, tuple(USUAL_SAMPLES))
+    samples = designs.whole("samples", USUAL_SAMPLES[method] if samples is None else samples, 2)
+    wanted = _checked_metrics(model, metrics)
+    ranges = designs.spans(model, vary, experiment.fixed)
+    experiment.refuse_fixed(ranges)
+    runs = samples * (len(ranges) + (2 if method == "sobol" else 1)) * experiment.replicates
+    experiment.check_size(runs)
+    need("SALib", "Sensitivity analysis")
+    import polars as pl
+
+    problem = {"num_vars": len(ranges), "names": [*ranges], "bounds": [[0.0, 1.0]] * len(ranges)}
+    key = key_for(experiment.seed, "sensitivity") % 2**31 + 1  # to SALib, 0 is no seed
+    shares = _sample(method, problem, samples, key)
+    points = designs.scaled(ranges, shares)
+    with experiment.running("sweep", runs, by_column(points), {}):
+        study = run_points(experiment, points)
+        tables = []
+        for metric, values in _responses(study, wanted, experiment.replicates).items():
+            found = _analyze(method, problem, shares, values, key)
+            tables.append(pl.DataFrame({"metric": metric, "parameter": [*ranges], **found}))
+        result = Sensitivity(pl.concat(tables), study)
+        experiment.save(result, "indices")
+    return result
+
+
+def _checked_metrics(model: type[Model], metrics: str | Sequence[str] | None) -> list[str]:
+    known = model._declared.metrics
+    if not known:
+        raise InputError(f"{model.__name__} has no metric to analyse. Mark one with @hb.metric.")
+    wanted = [metrics] if isinstance(metrics, str) else list(metrics or ())
+    for name in wanted:
+        if name not in known:
+            raise InputError(f"{model.__name__} has no metric {name!r}. {suggest(name, known)}")
+    return wanted
+
+
+def _responses(study: Study, wanted: list[str], replicates: int) -> dict[str, Any]:
+    """For each metric, its mean at each point."""
+    if failures := study._failures:
+        point = {
+            name: column[failures[0].run // replicates]
+            for name, column in study.manifest["points"].items()
+        }
+        raise RunError(
+            f"{len(failures):,} runs failed, and the indices need them all. Narrow the ranges, or "
+            f"mend the model. The first was at {point}. {failures[0].error}"
+        )
+    finals = study._numeric_finals()
+    names = wanted or [name for name in finals if np.isfinite(finals[name]).all()]
+    for name in names or study.manifest["metrics"]:
+        if name not in finals or not np.isfinite(finals[name]).all():
+            raise RunError(
+                f"The metric {name} did not end as a finite number in every run, so it has no "
+                "indices. Narrow the ranges, or choose another metric."
+            )
+    if left_out := [name for name in finals if name not in names and not wanted]:
+        warnings.warn(
+            f"No indices for {', '.join(left_out)}: not a finite number in every run.", stacklevel=3
+        )
+    return {name: finals[name].reshape(-1, replicates).mean(axis=1) for name in names}
+
+
+def _sample(method: str, problem: dict[str, Any], samples: int, key: int) -> Any:
+    from SALib.sample import morris, sobol
+
+    with warnings.catch_warnings(action="ignore"):  # that Sobol's are best in powers of two
+        if method == "sobol":
+            return sobol.sample(problem, samples, calc_second_order=False, seed=key)
+        return morris.sample(problem, samples, seed=key)
+
+
+def _analyze(
+    method: str, problem: dict[str, Any], shares: Any, values: Any, key: int
+) -> dict[str, Any]:
+    from SALib.analyze import morris, sobol
+
+    if values.min() == values.max():  # nothing moves it, and SALib would divide by its variance
+        return dict.fromkeys(_COLUMNS[method], np.zeros(problem["num_vars"]))
+    options = {"num_resamples": 200, "conf_level": CONFIDENCE, "seed": key}
+    if method == "sobol":
+        found = sobol.analyze(problem, values, calc_second_order=False, **options)
+    else:
+        found = morris.analyze(problem, shares, values, **options)
+    return {ours: np.asarray(found[theirs], float) for ours, theirs in _COLUMNS[method].items()}

@@ -1,0 +1,206 @@
+"""An experiment's folder. Nothing else in this package touches the disk.
+
+`sweep.json` says what is being run. `runs.log` gains a line for each finished run: a CRC-32, a
+JSON list and a JSON object, set off by tabs. A line that fails its checksum is a run not done.
+"""
+
+import hashlib
+import json
+import os
+import re
+import time
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hubbub.core.errors import InputError, RunError
+from hubbub.experiments.tasks import Outcome
+
+if TYPE_CHECKING:
+    import polars as pl
+
+FORMAT = 1
+MANIFEST, LOG, LOCK = "sweep.json", "runs.log", ".lock"
+TABLES = ("runs", "metrics", "summary", "indices", "estimates", "trials", "fit")
+SECONDS_BETWEEN_SYNCS = 1.0  # what a power cut can cost
+_KEYS = ("kind", "model", "seed", "replicates", "fixed", "points", "metrics", "identity")
+
+Place = str | os.PathLike[str]
+
+
+def local_folder(out: Place) -> Path:
+    if not isinstance(out, (str, os.PathLike)) or not os.fspath(out):
+        raise InputError(f"out must be the path of a folder, not {out!r}.")
+    if re.match(r"[A-Za-z][\w+]+:/", os.fspath(out)):  # a Path has lost one of the slashes
+        raise InputError(
+            f"An experiment needs a local folder, not the address {out}. Give a folder, and "
+            "copy it there afterwards."
+        )
+    return Path(os.path.expanduser(out))
+
+
+def read_manifest(out: Place) -> dict[str, Any] | None:
+    """None if no experiment has been begun there."""
+    path = local_folder(out) / MANIFEST
+    try:
+        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        if manifest["format"] > FORMAT:
+            raise InputError(f"A newer hubbub wrote {path}. Upgrade hubbub to read it.")
+        return manifest | {key: manifest[key] for key in _KEYS}
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except InputError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Choose another folder.") from None
+    except (ValueError, KeyError, TypeError):
+        raise InputError(
+            f"{path} is damaged, or hubbub did not write it. Restore it, or choose another folder."
+        ) from None
+
+
+def read_outcomes(out: Place) -> dict[int, Outcome]:
+    """The runs that are whole. Of two lines for one run, the later counts."""
+    path, outcomes = local_folder(out) / LOG, {}
+    try:
+        with path.open("rb") as log:
+            for line in log:
+                checksum, _, body = line.rstrip(b"\r\n").partition(b"\t")
+                if body and checksum == b"%08x" % zlib.crc32(body):
+                    head, _, series = body.partition(b"\t")
+                    outcome = Outcome(*json.loads(head))._replace(series=series)
+                    outcomes[outcome.run] = outcome
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from None
+    return outcomes
+
+
+class Folder:
+    """Holds a folder for one experiment until `close`. Raises if it is in use, or another's."""
+
+    def __init__(self, out: Place, manifest: dict[str, Any]) -> None:
+        from filelock import FileLock, Timeout
+
+        self.path = path = local_folder(out)
+        self._synced = time.monotonic()
+        try:
+            with ExitStack() as stack:
+                path.mkdir(parents=True, exist_ok=True)
+                stack.enter_context(FileLock(path / LOCK, timeout=0))  # a killed holder lets go
+                self.outcomes = read_outcomes(path)
+                self.manifest = self._claim(manifest)
+                self._log = stack.enter_context((path / LOG).open("a+b", buffering=0))
+                if self._log.seek(0, os.SEEK_END):
+                    self._log.seek(-1, os.SEEK_END)
+                    if self._log.read(1) != b"\n":  # close a torn line, lest it spoil the next
+                        self._log.write(b"\n")
+                self._held = stack.pop_all()
+        except Timeout:
+            raise RunError(
+                f"Another process is running an experiment in {path}. Wait for it, or choose "
+                "another folder."
+            ) from None
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {path}: {error.strerror}. Choose another folder."
+            ) from None
+
+    def _claim(self, manifest: dict[str, Any]) -> dict[str, Any]:
+        earlier = read_manifest(self.path)
+        if earlier is None:
+            names = [f"{table}.{ending}" for table in TABLES for ending in ("parquet", "csv")]
+            for name in (LOG, "manifest.json", *names):
+                if (self.path / name).exists():
+                    raise InputError(
+                        f"{self.path} holds {name} but no {MANIFEST}, so it is in use for "
+                        "something else. Choose another folder."
+                    )
+        elif self.outcomes:
+            ours, theirs = manifest["identity"], earlier["identity"]
+            changed = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
+            if changed := changed or self._changed_inputs():
+                raise InputError(
+                    f"{self.path} holds a different {earlier['kind']}. What differs: "
+                    f"{', '.join(changed)}. Undo that to resume it, or choose another folder."
+                )
+            return earlier
+        manifest = {"format": FORMAT, **manifest}
+        lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items()]
+        text = "{\n" + ",\n".join(lines) + "\n}\n"
+        self._replace(MANIFEST, lambda path: path.write_text(text))
+        return manifest
+
+    def _changed_inputs(self) -> list[str]:
+        read = {pair for outcome in self.outcomes.values() for pair in outcome.inputs.items()}
+        return sorted({f"the file {name}" for name, was in read if _file_digest(name) != was})
+
+    def add(self, outcome: Outcome) -> None:
+        body = json.dumps(outcome[:-1], separators=(",", ":")).encode() + b"\t" + outcome.series
+        line = b"%08x\t%s\n" % (zlib.crc32(body), body)
+        with self._writing():
+            while line:
+                line = line[self._log.write(line) :]
+            if time.monotonic() - self._synced > SECONDS_BETWEEN_SYNCS:
+                os.fsync(self._log.fileno())
+                self._synced = time.monotonic()
+
+    def write_tables(self, tables: dict[str, "pl.DataFrame"], csv: bool) -> None:
+        """Each file is replaced whole or not at all. A CSV file that is there is kept current."""
+        import polars as pl
+
+        with self._writing(pl.exceptions.PolarsError):
+            for name, table in tables.items():
+                self._replace(f"{name}.parquet", table.write_parquet)
+                if csv or (self.path / f"{name}.csv").exists():
+                    self._replace(f"{name}.csv", _for_spreadsheets(table).write_csv)
+
+    def close(self) -> None:
+        with self._held, suppress(OSError):
+            os.fsync(self._log.fileno())
+
+    def _replace(self, name: str, write: Callable[[Path], object]) -> None:
+        aside = self.path / f".{name}.partial"
+        try:
+            write(aside)
+            with aside.open("r+b") as file:
+                os.fsync(file.fileno())
+            aside.replace(self.path / name)
+        finally:
+            aside.unlink(missing_ok=True)
+
+    @contextmanager
+    def _writing(self, *also: type[Exception]) -> Iterator[None]:
+        failures: tuple[type[Exception], ...] = (OSError, *also)
+        try:
+            yield
+        except failures as error:
+            raise RunError(
+                f"Cannot write to {self.path}: {getattr(error, 'strerror', None) or error}. The "
+                "runs saved so far are safe. Make room, and repeat the command to resume."
+            ) from None
+
+
+def _file_digest(name: str) -> str | None:
+    try:
+        with open(os.path.expanduser(name), "rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return None
+
+
+def _for_spreadsheets(table: "pl.DataFrame") -> "pl.DataFrame":
+    """Lists become JSON, and text that would be taken for a formula gains an apostrophe."""
+    import polars as pl
+
+    nested = [
+        pl.Series(each.name, [v if v is None else json.dumps(v) for v in each.to_list()], pl.String)
+        for each in table
+        if each.dtype.is_nested()
+    ]
+    return table.with_columns(nested).with_columns(
+        pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'${1}")
+    )

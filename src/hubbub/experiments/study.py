@@ -1,0 +1,175 @@
+"""What a sweep returns. Its tables are built when first asked for."""
+
+import json
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hubbub.core.columns import Column
+from hubbub.core.errors import InputError
+from hubbub.data.collector import ANYTHING, Table
+from hubbub.experiments import storage
+from hubbub.experiments.experiment import replicate_seed
+from hubbub.experiments.tasks import Outcome
+
+if TYPE_CHECKING:
+    import polars as pl
+
+CONFIDENCE = 0.95
+
+
+class Study:
+    """The runs of a sweep, as Polars tables in order of point and then of replicate.
+
+    Where the model has a parameter or metric named like one of hubbub's own columns, hubbub's
+    gains the prefix `sweep_`. `manifest` says what was run.
+    """
+
+    def __init__(self, manifest: dict[str, Any], outcomes: dict[int, Outcome]) -> None:
+        self.manifest = manifest
+        self._outcomes = [outcomes[run] for run in sorted(outcomes)]
+        self._replicates: int = manifest["replicates"]
+        self._point_count = max(map(len, manifest["points"].values()), default=1)
+        self._failures = [each for each in self._outcomes if each.error]
+
+    @classmethod
+    def load(cls, folder: storage.Place) -> "Study":
+        """Read the finished runs of a sweep, even one that was cut short or is still going.
+
+        Needs none of the model's code. Raises if the folder holds no sweep, or a newer format.
+        """
+        manifest = storage.read_manifest(folder)
+        if manifest is None or manifest["kind"] != "sweep":
+            raise InputError(f"{folder} holds no sweep. Give a folder that was a sweep's out.")
+        return cls(manifest, storage.read_outcomes(folder))
+
+    @property
+    def missing(self) -> int:
+        """How many runs are yet to be done."""
+        return self._point_count * self._replicates - len(self._outcomes)
+
+    def __repr__(self) -> str:
+        counts = {"runs": len(self._outcomes), "failed": len(self._failures)}
+        counts |= {"missing": self.missing} if self.missing else {}
+        text = ", ".join(f"{count:,} {word}" for word, count in counts.items())
+        return f"<Study of {self.manifest['model']}: {text}>"
+
+    @cached_property
+    def runs(self) -> "pl.DataFrame":
+        """A row a run: its numbers, seed, parameters, steps, final metrics and error."""
+        import polars as pl
+
+        outcomes, seed = self._outcomes, self.manifest["seed"]
+        seeds = {k: replicate_seed(seed, k) for k in {o.run % self._replicates for o in outcomes}}
+        zeros = np.zeros(len(outcomes), np.int64)
+        return self._labels.with_columns(
+            *(series(name, [each]).gather(zeros) for name, each in self.manifest["fixed"].items()),
+            pl.Series("seed", [seeds[each.run % self._replicates] for each in outcomes], pl.Int64),
+            pl.Series("steps", [each.steps for each in outcomes], pl.Int64),
+            *self._finals,
+            pl.Series(self._own("error"), [each.error for each in outcomes], pl.String),
+        )
+
+    @cached_property
+    def metrics(self) -> "pl.DataFrame":
+        """A row a run and recorded step. A run that failed has none."""
+        columns: dict[str, list[Any]] = {
+            name: [] for name in ("step", "time", *self.manifest["metrics"])
+        }
+        lengths = []
+        for outcome in self._outcomes:
+            recorded = json.loads(outcome.series)
+            lengths.append(len(recorded.get("step", ())))
+            for name, values in recorded.items():
+                columns[name] += values
+        rows = np.repeat(np.arange(len(lengths)), lengths)
+        return self._labels[rows].with_columns(
+            series(name, columns.pop(name)) for name in list(columns)
+        )
+
+    @cached_property
+    def summary(self) -> "pl.DataFrame":
+        """A row a point and numeric metric: the final values' mean, and its 95% t interval.
+
+        `n` counts the runs that gave a finite value, and `failed` those with an error.
+        """
+        import polars as pl
+        from scipy.special import stdtrit
+
+        size = self._point_count
+        points = np.array([each.run for each in self._outcomes], np.int64) // self._replicates
+        failed = np.bincount(points[[bool(each.error) for each in self._outcomes]], minlength=size)
+        parts = []
+        for name, values in self._numeric_finals().items():
+            at, values = points[np.isfinite(values)], values[np.isfinite(values)]
+            n = np.bincount(at, minlength=size)
+            with np.errstate(all="ignore"):
+                mean = np.bincount(at, values, size) / n
+                std = np.sqrt(np.bincount(at, (values - mean[at]) ** 2, size) / (n - 1))
+                std[n < 2] = np.nan
+                reach = stdtrit(n - 1, (1 + CONFIDENCE) / 2) * std / np.sqrt(n)
+            figures = {"metric": [name] * size, "n": n, "failed": failed, "mean": mean, "std": std}
+            figures |= {"ci_low": mean - reach, "ci_high": mean + reach}
+            parts.append(
+                self._points.with_columns(
+                    pl.Series(self._own(key, self.manifest["points"]), each, nan_to_null=True)
+                    for key, each in figures.items()
+                )
+            )
+        if not parts:
+            return self._points.clear()
+        return pl.concat(parts).sort(self._own("point"), maintain_order=True)
+
+    def _own(self, name: str, taken: Any = None) -> str:
+        if taken is None:
+            taken = [*self.manifest["points"], *self.manifest["fixed"], *self.manifest["metrics"]]
+        return self._own(f"sweep_{name}", taken) if name in taken else name
+
+    @cached_property
+    def _points(self) -> "pl.DataFrame":
+        import polars as pl
+
+        numbers = pl.Series(self._own("point"), np.arange(self._point_count, dtype=np.int64))
+        return pl.DataFrame([numbers, *(series(*each) for each in self.manifest["points"].items())])
+
+    @cached_property
+    def _labels(self) -> "pl.DataFrame":
+        import polars as pl
+
+        runs = np.array([each.run for each in self._outcomes], np.int64)
+        point, *parameters = self._points[runs // self._replicates]
+        replicate = pl.Series(self._own("replicate"), runs % self._replicates)
+        return pl.DataFrame([pl.Series("run", runs), point, replicate, *parameters])
+
+    @cached_property
+    def _finals(self) -> list["pl.Series"]:
+        names = self.manifest["metrics"]
+        return [series(name, [each.final.get(name) for each in self._outcomes]) for name in names]
+
+    def _numeric_finals(self) -> dict[str, Any]:
+        """An array a metric, with NaN where a run gave no value."""
+        import polars as pl
+
+        return {
+            each.name: each.cast(pl.Float64).to_numpy()
+            for each in self._finals
+            if each.dtype.is_numeric() or each.dtype in (pl.Boolean, pl.Null)
+        }
+
+
+def series(name: str, values: list[Any]) -> "pl.Series":
+    """Typed as a column of `Results.metrics` is."""
+    import polars as pl
+
+    from hubbub.data.frames import frame
+
+    if len(kinds := {*map(type, values)} - {type(None)}) == 1 and kinds <= {bool, float, str}:
+        return pl.Series(name, values)  # the usual cases, without a call for each value
+    if kinds == {int} and all(
+        abs(pick(filter(None, values), default=0)) < 2**63 for pick in (min, max)
+    ):
+        return pl.Series(name, values, pl.Int64)
+    table = Table({})
+    table.columns[name] = Column(ANYTHING, values)
+    return frame(table, len(values)).to_series()

@@ -1,0 +1,117 @@
+"""`hb.sweep`."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from hubbub.core.errors import InputError
+from hubbub.experiments import designs
+from hubbub.experiments.designs import Point
+from hubbub.experiments.experiment import Experiment
+from hubbub.experiments.storage import Place
+from hubbub.experiments.study import Study
+from hubbub.simulation.model import Model
+
+
+class FailedRunsWarning(UserWarning):
+    """Some runs of an experiment ended in an error."""
+
+
+def sweep(
+    model: type[Model],
+    vary: Mapping[str, Any] | Sequence[str] | None = None,
+    *,
+    points: Any = None,
+    design: str = "factorial",
+    samples: int | None = None,
+    fixed: Mapping[str, Any] | None = None,
+    replicates: int = 1,
+    steps: int | None = None,
+    seed: int | None = None,
+    engine: str | None = None,
+    schedule: str | None = None,
+    record_every: int | None = None,
+    processes: int | None = None,
+    timeout: float | None = None,
+    out: Place | None = None,
+    csv: bool = False,
+    retry_failed: bool = False,
+    progress: bool = True,
+) -> Study:
+    """Run a model `replicates` times at each of many points. Replicate k has one seed at all.
+
+    vary: the values of each parameter, for every combination of them. With `design` "lhs" or
+        "sobol", the parameters to draw `samples` points of: names, or a (low, high) for each.
+    points: instead of `vary`, a list of dicts or a data frame.
+    fixed: parameters that are the same in every run. No value in it is iterated over.
+    processes: by default one a core. 0 runs in this process, where a debugger can follow.
+    timeout: the seconds that a run may take, compiling aside.
+    out: a folder that gets each run as it ends. The same call then resumes, and with
+        `retry_failed` also repeats the runs that failed. `csv` adds CSV files.
+
+    Bad options or values, too many runs, and a folder that is in use or holds another sweep
+    raise before any run; so does a model that does not compile. A run that raises, times out or
+    kills its process becomes a row with an `error`, the rest go on, and one warning follows.
+    """
+    experiment = Experiment(
+        model,
+        fixed=fixed,
+        replicates=replicates,
+        steps=steps,
+        seed=seed,
+        engine=engine,
+        schedule=schedule,
+        record_every=record_every,
+        processes=processes,
+        timeout=timeout,
+        out=out,
+        csv=csv,
+        retry_failed=retry_failed,
+        progress=progress,
+    )
+    chosen = _choose(experiment, vary, points, design, samples)
+    with experiment.running("sweep", len(chosen) * experiment.replicates, by_column(chosen), {}):
+        study = run_points(experiment, chosen)
+    if failures := study._failures:
+        warnings.warn(
+            f"{len(failures):,} of {len(experiment.outcomes):,} runs failed; see the error column "
+            f"of runs. The first was run {failures[0].run}. {failures[0].error}",
+            FailedRunsWarning,
+            stacklevel=2,
+        )
+    return study
+
+
+def by_column(points: list[Point]) -> dict[str, list[Any]]:
+    return {name: [point[name] for point in points] for name in points[0]}
+
+
+def run_points(experiment: Experiment, points: list[Point]) -> Study:
+    experiment.run(experiment.tasks(points))
+    study = Study(experiment.manifest, experiment.outcomes)
+    experiment.save(study, "runs", "metrics", "summary")
+    return study
+
+
+def _choose(
+    experiment: Experiment, vary: Any, points: Any, design: str, samples: int | None
+) -> list[Point]:
+    model, replicates = experiment.model, experiment.replicates
+    design = designs.one_of("design", design, designs.DESIGNS)
+    if points is not None and (vary is not None or design != "factorial"):
+        raise InputError("points lists every point, so it goes with neither vary nor design.")
+    if (samples is None) != (design == "factorial"):
+        raise InputError('samples and a design of "lhs" or "sobol" go together. Give both.')
+    if points is not None:
+        chosen = designs.listed(model, points, experiment.fixed, replicates)
+        if not chosen[0] and len(chosen) > 1:
+            raise InputError("The points name no parameter. To repeat a run, use replicates.")
+        return chosen
+    if samples is None:
+        chosen = designs.factorial(model, {} if vary is None else vary, replicates)
+    else:
+        experiment.check_size(designs.whole("samples", samples, 1) * replicates)
+        ranges = designs.spans(model, vary, experiment.fixed)
+        chosen = designs.sampled(ranges, design, samples, experiment.seed)
+    experiment.refuse_fixed(chosen[0])
+    return chosen

@@ -1,0 +1,117 @@
+"""One run of an experiment, and the seam between deciding on runs and doing them."""
+
+import copy
+import json
+import traceback
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from hubbub.core.columns import plain
+from hubbub.simulation.model import Model
+
+_PACKAGE = Path(__file__).parents[1]
+_SCALARS = frozenset({bool, int, float, str, type(None)})
+MAX_ERROR_LENGTH = 2000
+
+
+class Task(NamedTuple):
+    run: int
+    seed: int
+    point: dict[str, Any]
+
+
+class Outcome(NamedTuple):
+    """What is kept of a run. It is plain data, so reading it needs none of the model's code."""
+
+    run: int
+    error: str | None
+    steps: int | None = None
+    final: dict[str, Any] = {}  # the last value of each metric
+    inputs: dict[str, str] = {}  # the SHA-256 of each table that it read
+    series: bytes = b"{}"  # JSON, with a list for step, time and each metric
+
+
+@dataclass
+class Job:
+    """What all the runs of an experiment share."""
+
+    model: type[Model]
+    fixed: dict[str, Any]
+    steps: int | None
+    options: dict[str, Any]
+    running: Model | None = None
+
+    def run(self, task: Task) -> Outcome:
+        """Whatever the model raises becomes the outcome's error."""
+        try:
+            # Copied, so that a run that changes a list or a graph does not reach the next.
+            parameters = {
+                name: value if type(value) in _SCALARS else copy.deepcopy(value)
+                for name, value in (self.fixed | task.point).items()
+            }
+            self.running = model = self.model(seed=task.seed, **self.options, **parameters)
+            model.run(self.steps)
+            series = _series(model)
+            final = {name: series[name][-1] for name in model._declared.metrics}
+            text = json.dumps(series, separators=(",", ":")).encode()
+            return Outcome(task.run, None, model.steps, final, model._engine.input_files, text)
+        except (Exception, SystemExit) as error:
+            return Outcome(task.run, describe(error))
+        finally:
+            self.running = None
+
+
+class Executor(Protocol):
+    """Does the tasks of one job, wherever it likes. `shipping.pack` makes a job portable."""
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
+        """One outcome a task, in any order, each as soon as it is known. Can be called again."""
+
+    def close(self) -> None:
+        """Stop all work at once."""
+
+
+class InProcess:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def run(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
+        return map(self._job.run, tasks)
+
+    def close(self) -> None:
+        pass
+
+
+def _series(model: Model) -> dict[str, list[Any]]:
+    """The recorded metrics. Going through `Results` would cost more than a small run does."""
+    series: dict[str, list[Any]] = {}
+    for sheet in filter(None, (model._collector.on_beat, model._collector.off_beat)):
+        for name, column in sheet.metrics.columns.items():
+            values = column.parts()[0].tolist() if column.objects is None else column.objects
+            is_plain = _SCALARS.issuperset(map(type, values))
+            series.setdefault(name, []).extend(values if is_plain else map(plain, values))
+    return series
+
+
+def describe(error: BaseException) -> str:
+    """The error, and the last of the user's lines that led to it."""
+    text = f"{type(error).__name__}: {error}".removesuffix(": ")[:MAX_ERROR_LENGTH]
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if not is_library(frame.filename):
+            text += f" ({Path(frame.filename).name}, line {frame.lineno}, in {frame.name})"
+            break
+    return text.encode(errors="backslashreplace").decode()
+
+
+def is_library(file: str) -> bool:
+    """Whether a file is Python's, hubbub's or a package's. The examples count as users'."""
+    path = Path(file)
+    if path.is_relative_to(_PACKAGE):
+        return path.parent.name != "examples"
+    return (
+        file.startswith("<frozen")
+        or path.is_relative_to(Path(traceback.__file__).parent)
+        or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
+    )

@@ -1,0 +1,65 @@
+"""A worker process: reads a job and then tasks from standard input, and answers each."""
+
+import ctypes
+import importlib
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from hubbub.compiled.activity import is_compiling
+from hubbub.experiments.shipping import unpack
+from hubbub.experiments.tasks import Job, describe
+
+_PR_SET_PDEATHSIG = 1
+SECONDS_BETWEEN_LOOKS = 0.05
+
+
+def serve(parent: int) -> None:
+    if sys.platform == "linux":  # this works even while a run holds the interpreter's lock
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    # The pipes are ours alone: what the model prints goes to standard error.
+    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr
+    lock = threading.Lock()
+
+    def send(kind: str, detail: Any = None) -> None:
+        with lock:
+            replies.write(pickle.dumps((kind, detail)))
+            replies.flush()
+
+    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent has gone
+        packed = pickle.load(requests)
+        try:
+            job = unpack(packed)
+            if job.options["engine"] == "compiled":  # so that no run's time includes this
+                importlib.import_module("hubbub.compiled.simultaneous")
+        except (Exception, SystemExit) as error:
+            return send("failed", describe(error))
+        threading.Thread(target=_watch, args=(job, parent, send), daemon=True).start()
+        send("ready")
+        while True:
+            send("done", job.run(pickle.load(requests)))
+
+
+def _watch(job: Job, parent: int, send: Callable[[str, Any], None]) -> None:
+    """Ends with the parent, and until then tells it when compiling begins and ends."""
+    was_compiling = has_stepped = False
+    with suppress(BrokenPipeError):
+        while os.name == "nt" or os.getppid() == parent:
+            if is_compiling() != was_compiling:
+                was_compiling = not was_compiling
+                send("compiling", was_compiling)
+            if not has_stepped and (model := job.running) is not None and model.steps > 1:
+                has_stepped = True
+                send("stepping", None)
+            model = None
+            time.sleep(SECONDS_BETWEEN_LOOKS)
+    os._exit(1)
