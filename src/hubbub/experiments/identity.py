@@ -9,6 +9,7 @@ import re
 import sys
 import textwrap
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -21,7 +22,7 @@ _SCALARS = frozenset({bool, int, float, str, bytes, type(None)})
 _BOOKKEEPING = re.compile(
     r"__\w+__|_\w+_|_abc_impl|_declared|_guarded|_proxy_class|_classes_in_scope"
 )
-MAX_DEPTH = 60
+MAX_DEPTH = 200
 
 
 def digest(value: Any) -> str:
@@ -106,6 +107,9 @@ def _is_users(value: type | ModuleType) -> bool:
 
 def _class_parts(cls: type) -> list[Any]:
     if not _is_users(cls):
+        if "_declared" in vars(cls) and not cls.__module__.startswith("hubbub."):
+            with suppress(OSError, TypeError):  # an installed model counts by its whole file
+                return [inspect.getsource(sys.modules[cls.__module__]), *cls.__bases__]
         return [cls.__name__]
     if issubclass(cls, enum.Enum):
         members = [(each.name, each.value) for each in cls]

@@ -18,7 +18,7 @@ from contextlib import suppress
 from typing import IO, Any, cast
 
 from hubbub.core.errors import RunError
-from hubbub.experiments import shipping
+from hubbub.experiments.shipping import Shipment
 from hubbub.experiments.tasks import Job, Outcome, Task
 
 _START = (
@@ -81,8 +81,10 @@ class _Worker:
 class Processes:
     """An `Executor`. Workers start when there is work for them, and last until `close`."""
 
-    def __init__(self, job: Job, points: Any, count: int, timeout: float | None) -> None:
-        self._packed = shipping.pack(job, points)
+    def __init__(
+        self, job: Job, points: dict[str, list[Any]], count: int, timeout: float | None
+    ) -> None:
+        self._shipment = Shipment(job, points)
         self._count, self._timeout = count, timeout
         self._workers: list[_Worker] = []
         self._news: queue.SimpleQueue[News] = queue.SimpleQueue()
@@ -113,7 +115,7 @@ class Processes:
 
     def _start_worker(self) -> None:
         try:
-            self._workers.append(_Worker(self._news, self._packed))
+            self._workers.append(_Worker(self._news, self._shipment.packed))
         except OSError as error:
             raise RunError(f"Cannot start a process: {error.strerror}. Use fewer.") from None
 
@@ -123,7 +125,7 @@ class Processes:
             is_plenty = len(waiting) > TASKS_AHEAD * self._count
             room = TASKS_AHEAD if worker.is_quick and is_plenty else 1
             while worker.is_ready and waiting and len(worker.tasks) < room:
-                data = shipping.dumps(waiting[0])
+                data = self._shipment.encode(waiting[0])
                 if not worker.tasks:
                     worker.began = time.monotonic()
                 elif len(data) > SMALL_BYTES:

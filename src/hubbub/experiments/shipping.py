@@ -6,13 +6,16 @@ import linecache
 import os
 import pickle
 import sys
+from contextlib import ExitStack
 from types import CodeType
 from typing import Any
 
 import cloudpickle
 
 from hubbub.core.errors import InputError, RunError
-from hubbub.experiments.tasks import Job
+from hubbub.experiments.tasks import Job, Outcome, Task
+
+_NUMBERS = (bool, int, float)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
@@ -35,23 +38,56 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return reduced
 
 
-def dumps(value: Any) -> bytes:
-    """For parameters. A class among them is the same class as in the job, once unpacked."""
-    file = io.BytesIO()
-    _Pickler(file).dump(value)
-    return file.getvalue()
+class Shipment:
+    """A job, with each value of its points that is no number, so that a task stays small.
+
+    Raises if they cannot leave this process.
+    """
+
+    def __init__(self, job: Job, points: dict[str, list[Any]]) -> None:
+        values = (each for column in points.values() for each in column)
+        self._objects = {id(each): each for each in values if type(each) not in _NUMBERS}
+        self.packed = _pack(job, self._objects)
+
+    def encode(self, task: Task) -> bytes:
+        keys = {name: id(each) for name, each in task.point.items() if id(each) in self._objects}
+        point = task.point | dict.fromkeys(keys)
+        return pickle.dumps((task.run, task.seed, point, keys))
 
 
-def pack(job: Job, points: Any) -> bytes:
-    """Raises if the job, or a value in `points`, cannot leave this process."""
+class Delivery:
+    """A shipment at its destination."""
+
+    job: Job
+
+    def __init__(self, packed: bytes) -> None:
+        sources, files, pickled = pickle.loads(packed)
+        for path, content in files.items():
+            if _content(path) not in (content, None):
+                raise RunError(f"{path} was edited while its model was being run. Undo the edit.")
+        for name, lines in sources.items():  # the compiler reads these, and a cell has no file
+            linecache.cache[name] = (0, None, lines, name)
+        self.job, self._objects = pickle.loads(pickled)
+
+    def run(self, encoded: tuple[int, int, dict[str, Any], dict[str, int]]) -> Outcome:
+        """Do a task, given what `Shipment.encode` made of it, unpickled."""
+        run, seed, point, keys = encoded
+        objects = {name: self._objects[key] for name, key in keys.items()}
+        return self.job.run(Task(run, seed, point | objects))
+
+
+def _pack(job: Job, objects: dict[int, Any]) -> bytes:
     home = sys.modules.get(job.model.__module__)
     path = getattr(home, "__file__", None)
     is_imported = bool(home and path and _can_import(home.__name__, path))
-    if home and not is_imported:
-        cloudpickle.register_pickle_by_value(home)
     pickler = _Pickler(file := io.BytesIO())
     try:
-        pickler.dump((job, points))
+        with ExitStack() as stack:
+            by_value = cloudpickle.list_registry_pickle_by_value()
+            if home and not is_imported and home.__name__ not in by_value:
+                cloudpickle.register_pickle_by_value(home)
+                stack.callback(cloudpickle.unregister_pickle_by_value, home)
+            pickler.dump((job, objects))
     except Exception as error:
         raise InputError(
             f"{job.model.__name__} cannot be sent to other processes ({error}). If it uses a "
@@ -59,19 +95,8 @@ def pack(job: Job, points: Any) -> bytes:
             "Or stay in this process, with processes=0."
         ) from None
     sources = {name: _lines(name) for name in pickler.files}
-    stamps = {path: _stamp(path)} if path and is_imported else {}
-    return pickle.dumps((sources, stamps, file.getvalue()))
-
-
-def unpack(packed: bytes) -> Job:
-    sources, stamps, pickled = pickle.loads(packed)
-    for path, stamp in stamps.items():
-        if _stamp(path) not in (stamp, None):
-            raise RunError(f"{path} was edited while its model was being run. Undo the edit.")
-    for name, lines in sources.items():  # the compiler reads these, and a cell has no file
-        linecache.cache[name] = (0, None, lines, name)
-    job: Job = pickle.loads(pickled)[0]
-    return job
+    files = {path: _content(path)} if path and is_imported else {}
+    return pickle.dumps((sources, files, file.getvalue()))
 
 
 def _can_import(name: str, path: str) -> bool:
@@ -90,7 +115,7 @@ def _lines(file: str) -> list[str]:
     return linecache.getlines(file)
 
 
-def _stamp(path: str) -> bytes | None:
+def _content(path: str) -> bytes | None:
     try:
         with open(path, "rb") as file:
             return file.read()

@@ -64,7 +64,7 @@ class Job:
 
 
 class Executor(Protocol):
-    """Does the tasks of one job, wherever it likes. `shipping.pack` makes a job portable."""
+    """Does the tasks of one job, wherever it likes. A `Shipment` makes them portable."""
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
         """One outcome a task, in any order, each as soon as it is known. Can be called again."""

@@ -13,7 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from hubbub.compiled.activity import is_compiling
-from hubbub.experiments.shipping import unpack
+from hubbub.experiments.shipping import Delivery
 from hubbub.experiments.tasks import Job, describe
 
 _PR_SET_PDEATHSIG = 1
@@ -38,7 +38,8 @@ def serve(parent: int) -> None:
     with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent has gone
         packed = pickle.load(requests)
         try:
-            job = unpack(packed)
+            delivery = Delivery(packed)
+            job = delivery.job
             if job.options["engine"] == "compiled":  # so that no run's time includes this
                 importlib.import_module("hubbub.compiled.simultaneous")
         except (Exception, SystemExit) as error:
@@ -46,7 +47,7 @@ def serve(parent: int) -> None:
         threading.Thread(target=_watch, args=(job, parent, send), daemon=True).start()
         send("ready")
         while True:
-            send("done", job.run(pickle.load(requests)))
+            send("done", delivery.run(pickle.load(requests)))
 
 
 def _watch(job: Job, parent: int, send: Callable[[str, Any], None]) -> None:
