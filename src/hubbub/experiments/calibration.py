@@ -239,7 +239,7 @@ class _Search:
         reach = np.quantile(gaps[refits], CONFIDENCE, axis=0, method="higher")
         # The search cannot be more exact than the gap to its next best point.
         others = [trial for trial in np.argsort(self.losses) if gaps[trial].any()]
-        return np.maximum(reach, gaps[others[0]] if others else 0.0)
+        return np.asarray(np.maximum(reach, gaps[others[0]] if others else 0.0))
 
     def _counterparts(self, runs: Iterable[int]) -> list["Floats"]:
         found = (self._data.counterpart(self._experiment.outcomes[run]) for run in runs)

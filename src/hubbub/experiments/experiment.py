@@ -218,7 +218,7 @@ def label(value: Any) -> Any:
         return list(map(label, value))
     if isinstance(value, (enum.Enum, PurePath, numbers.Number, str, set, frozenset)):
         return plain(frozen(value))
-    has_text = type(value).__repr__ is not object.__repr__ and not hasattr(value, "__len__")
+    has_text = not hasattr(value, "__len__") and " at 0x" not in str(value)
     return getattr(value, "__name__", str(value) if has_text else type(value).__name__)
 
 

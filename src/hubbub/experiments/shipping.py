@@ -3,6 +3,7 @@
 import importlib.machinery
 import io
 import linecache
+import marshal
 import os
 import pickle
 import sys
@@ -28,6 +29,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if isinstance(value, CodeType):
             self.files.add(value.co_filename)
+            return marshal.loads, (marshal.dumps(value),)  # cloudpickle may drop the file's name
         if not (isinstance(value, type) and "_declared" in vars(value)):
             return super().reducer_override(value)
         for field in vars(value)["_declared"].fields.values():

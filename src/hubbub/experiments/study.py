@@ -109,8 +109,8 @@ class Study:
                 std = np.sqrt(np.bincount(at, (values - mean[at]) ** 2, size) / (n - 1))
                 std[n < 2] = np.nan
                 reach = stdtrit(n - 1, (1 + CONFIDENCE) / 2) * std / np.sqrt(n)
-            figures = {"metric": [name] * size, "n": n, "failed": failed, "mean": mean, "std": std}
-            figures |= {"ci_low": mean - reach, "ci_high": mean + reach}
+            figures: dict[str, Any] = {"metric": [name] * size, "n": n, "failed": failed}
+            figures |= {"mean": mean, "std": std, "ci_low": mean - reach, "ci_high": mean + reach}
             parts.append(
                 self._points.with_columns(
                     pl.Series(self._own(key, self.manifest["points"]), each, nan_to_null=True)
