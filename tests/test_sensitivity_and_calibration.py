@@ -24,7 +24,7 @@ def test_sobol_indices_of_the_ishigami_function_are_the_analytic_ones():
     for name, parts in exact.items():
         errors = abs(found[name].to_numpy() - np.array(parts) / (v1 + v2 + v13))
         assert errors.max() < 0.03
-        assert (errors < found[f"{name}_ci"]).all()
+        assert (errors < found[f"{name}_ci"].to_numpy()).all()
         assert found[f"{name}_ci"].max() < 0.12
     assert indices.filter(metric="plane")["total"].to_list() == pytest.approx(
         [0.8, 0.2, 0], abs=0.01
@@ -57,8 +57,8 @@ def test_no_indices_are_made_up_for_failed_runs():
 
 
 def test_calibration_recovers_the_transmission_of_an_epidemic():
-    fixed = {"population": 1000, "first_cases": 30}
-    truth = Epidemic(transmission=0.08, seed=99, record_every=2, **fixed).run(20).metrics
+    fixed = {"population": 400, "first_cases": 30}
+    truth = Epidemic(transmission=0.08, seed=99, record_every=2, **fixed).run(12).metrics
     observed = truth.select("step", "infected", "recovered")
     vary = {"transmission": (0, 0.4)}
     found = hb.calibrate(Epidemic, observed, vary, fixed=fixed, trials=28, replicates=3, **QUIET)
@@ -80,13 +80,12 @@ def test_with_noisy_data_the_interval_is_that_of_least_squares():
     assert (high - low) / 2 == pytest.approx(reach, rel=0.3)
 
 
-def test_a_parameter_that_the_data_say_nothing_about_gets_a_wide_interval():
+def test_parameters_that_the_data_cannot_tell_apart_get_their_whole_range():
     observed = pl.DataFrame({"plane": [2.0]})
     vary = {"x1": (0, 3), "x2": (0, 3), "x3": (0, 3)}
-    for seed in range(3):
-        found = hb.calibrate(Ishigami, observed, vary, replicates=1, **QUIET | {"seed": seed})
-        assert found.fit["simulated"][0] == pytest.approx(2, abs=0.1)
-        assert (found.estimates["ci_high"] - found.estimates["ci_low"]).min() > 1
+    found = hb.calibrate(Ishigami, observed, vary, replicates=1, trials=60, **QUIET)
+    assert found.fit["simulated"][0] == pytest.approx(2, abs=0.1)
+    assert found.estimates.select("ci_low", "ci_high").rows() == [(0, 3)] * 3
 
 
 def calibrate(observed, **options):

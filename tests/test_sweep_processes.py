@@ -3,11 +3,11 @@
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
 import time
-from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -252,8 +252,7 @@ def test_only_one_worker_compiles_and_that_time_is_not_the_runs(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    saved = Counter(each for each in done.stderr.splitlines() if "data saved" in each)
-    assert sum(count for line, count in saved.items() if "hubbub_" in line.rpartition("/")[2]) == 1
+    assert len(re.findall(r"data saved to .*hubbub_\w+\.turns", done.stderr)) == 1
 
 
 def test_a_model_that_does_not_compile_raises_and_claims_no_folder(tmp_path):

@@ -88,6 +88,10 @@ def _read(
         options = _read_file(Path(source), list(inspect.signature(function).parameters))
         source = options.pop("model")
     model = find_model(source)
+    for table in (each for each in map(options.get, ("fixed", "vary")) if isinstance(each, dict)):
+        for name in (name for name in table if name not in model._declared.params):
+            if name in inspect.signature(function).parameters:  # TOML put it in the table above
+                raise InputError(f"{name} is no parameter. Move it above the first [heading].")
     vary, points, settings = (flags.pop(name, []) for name in ("vary", "point", "settings"))
     options |= flags
     if function.__name__ == "calibrate" and "observed" not in options:

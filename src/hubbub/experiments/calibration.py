@@ -11,12 +11,12 @@ import numpy as np
 
 from hubbub.core.errors import InputError, RunError
 from hubbub.core.random import key_for
-from hubbub.experiments import designs
+from hubbub.experiments import designs, intervals
 from hubbub.experiments.designs import Point, Span
 from hubbub.experiments.experiment import Experiment, check_model, need, replicate_seed
 from hubbub.experiments.identity import digest
+from hubbub.experiments.intervals import Floats
 from hubbub.experiments.storage import Place
-from hubbub.experiments.study import CONFIDENCE
 from hubbub.experiments.sweeps import FailedRunsWarning
 from hubbub.experiments.tasks import Task
 from hubbub.simulation.model import Model
@@ -24,11 +24,12 @@ from hubbub.simulation.model import Model
 if TYPE_CHECKING:
     import polars as pl
 
-    from hubbub.experiments.observed import Floats, Observed
+    from hubbub.experiments.observed import Observed
 
 BATCH = 4  # trials at once. It is fixed, so that the result does not depend on `processes`.
 MAX_TRIALS = 10_000  # choosing a trial takes time in proportion to those before it
-RESAMPLES = 100
+RESAMPLES = 100  # runs at the estimate, for its interval
+PROBE = 0.05  # of a range, on each side of the estimate
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def calibrate(
         "trials": int(trials),
         "Optuna's version": optuna.__version__,
     }
-    runs = trials * experiment.replicates + RESAMPLES
+    runs = (trials + 2 * len(ranges)) * experiment.replicates + RESAMPLES
     with experiment.running("calibration", runs, {}, identity):
         search = _Search(experiment, data, ranges)
         search.run(trials)
@@ -136,8 +137,7 @@ def calibrate(
 class _Search:
     def __init__(self, experiment: Experiment, data: "Observed", ranges: dict[str, Span]) -> None:
         self._experiment, self._data, self._ranges = experiment, data, ranges
-        size = np.sqrt(np.nanmean(data.values**2, axis=1))
-        self._scales = np.where(size > 0, size, 1.0)  # so that no metric counts for its units
+        self._loss = intervals.Loss(data.values)
         self._points: list[Point] = []
         self._means: list[Floats] = []  # infinite where a trial has failed
         self.losses: list[float] = []
@@ -164,15 +164,11 @@ class _Search:
         for first in range(0, trials, BATCH):
             with _quiet_optuna():
                 batch = [study.ask(dict(space)) for _ in range(min(BATCH, trials - first))]
-            experiment.run(experiment.tasks([trial.params for trial in batch], first))
-            for number, trial in enumerate(batch, first):
-                runs = range(number * experiment.replicates, (number + 1) * experiment.replicates)
-                found = self._counterparts(runs)
-                is_whole = len(found) == len(runs)
-                mean = np.mean(found, axis=0) if is_whole else self._data.values + math.inf
-                self._points.append({name: trial.params[name] for name in space})
+            points = [{name: trial.params[name] for name in space} for trial in batch]
+            for trial, point, mean in zip(batch, points, self._try(points), strict=True):
+                self._points.append(point)
                 self._means.append(mean)
-                self.losses.append(float(self._loss(mean, self._data.values)))
+                self.losses.append(float(self._loss(mean - self._data.values)))
                 with _quiet_optuna():
                     study.tell(trial, self.losses[-1])
 
@@ -209,50 +205,62 @@ class _Search:
         error = outcomes[run].error or "An observed metric was not a finite number."
         return f"The first was at {point}. {error}"
 
-    def _reaches(self, best: int) -> "Floats":
-        """For each parameter, how far off the estimate may be, by a parametric bootstrap.
-
-        New runs at the estimate stand in for the observations, and each is fitted again among
-        the trials. Misfit that the model's own randomness does not explain is added as noise.
-        """
-        experiment, observed, centre = self._experiment, self._data.values, self._means[best]
-        first = len(self._points) * experiment.replicates
+    def _reaches(self, best: int) -> Floats:
+        """For each parameter, half the width of its interval: the wider of two ways to fit."""
+        experiment, data, centre = self._experiment, self._data, self._means[best]
+        point, count = self._points[best], len(self._points)
+        slopes = self._slopes(point, centre)
+        first = (count + 2 * len(point)) * experiment.replicates
         experiment.run(
-            Task(first + k, replicate_seed(experiment.seed, -1 - k), self._points[best])
+            Task(first + k, replicate_seed(experiment.seed, -1 - k), point)
             for k in range(RESAMPLES)
         )
-        found = np.array(self._counterparts(range(first, first + RESAMPLES)))
-        if len(found) < RESAMPLES // 2:
-            return np.full(len(self._ranges), math.inf)
-        if self._data.steps is None:  # each row is a run of its own
-            picks = np.random.default_rng(key_for(experiment.seed, "rows")).integers(
-                len(found), size=(len(found), observed.shape[1])
-            )
-            found = np.stack([found[picks[:, row], :, row] for row in range(picks.shape[1])], -1)
-        unexplained = _squares(observed, centre) - _squares(found, centre).mean(axis=0)
-        noise = np.random.default_rng(key_for(experiment.seed, "noise")).normal(size=found.shape)
-        found = found + noise * np.sqrt(np.maximum(unexplained, 0))[:, None]
-        means = np.array(self._means)
-        refits = [np.argmin(self._loss(means, each)) for each in found]
-        gaps = np.array([[*point.values()] for point in self._points], float)
-        gaps = np.abs(gaps - gaps[best])
-        reach = np.quantile(gaps[refits], CONFIDENCE, axis=0, method="higher")
-        # The search cannot be more exact than the gap to its next best point.
-        others = [trial for trial in np.argsort(self.losses) if gaps[trial].any()]
-        return np.asarray(np.maximum(reach, gaps[others[0]] if others else 0.0))
+        runs = np.array(self._counterparts(range(first, first + RESAMPLES)))
+        if len(runs) < RESAMPLES // 2:
+            return np.full(len(point), math.inf)
+        random = np.random.default_rng(key_for(experiment.seed, "bootstrap"))
+        tables = intervals.stand_ins(runs, data.values, centre, data.steps is not None, random)
+        gaps = np.abs(np.array([[*each.values()] for each in self._points]) - [*point.values()])
+        picked = intervals.among_trials(self._loss, tables, np.array(self._means), gaps)
+        fitted = intervals.along_slopes(self._loss, tables - centre, slopes)
+        # The search itself stopped about this far short of the best fit.
+        short = intervals.along_slopes(self._loss, (data.values - centre)[None], slopes)
+        widths = [span.high - span.low for span in self._ranges.values()]
+        return np.asarray(np.maximum(picked, (fitted + short) * widths))
 
-    def _counterparts(self, runs: Iterable[int]) -> list["Floats"]:
+    def _slopes(self, point: Point, centre: Floats) -> Floats:
+        """Each parameter's effect near `point`, scaled up to its whole range."""
+        probes = []
+        for name, span in self._ranges.items():
+            step = (span.high - span.low) * PROBE
+            step = step if isinstance(span.low, float) else math.ceil(step)
+            ends = max(span.low, point[name] - step), min(span.high, point[name] + step)
+            probes += [point | {name: end} for end in ends]
+        sides = [
+            (point, centre) if np.isinf(mean).any() else (probe, mean)
+            for probe, mean in zip(probes, self._try(probes), strict=True)
+        ]
+        slopes = []
+        for place, (name, span) in enumerate(self._ranges.items()):
+            (low, below), (high, above) = sides[2 * place : 2 * place + 2]
+            share = (high[name] - low[name]) / (span.high - span.low)
+            slopes.append((above - below) / (share or 1))
+        return np.array(slopes)
+
+    def _try(self, points: list[Point]) -> list[Floats]:
+        """The mean at each of the points that follow the trials so far; infinite if it failed."""
+        experiment, first, means = self._experiment, len(self._points), []
+        experiment.run(experiment.tasks(points, first))
+        for number in range(first, first + len(points)):
+            runs = range(number * experiment.replicates, (number + 1) * experiment.replicates)
+            found = self._counterparts(runs)
+            is_whole = len(found) == len(runs)
+            means.append(np.mean(found, axis=0) if is_whole else self._data.values + math.inf)
+        return means
+
+    def _counterparts(self, runs: Iterable[int]) -> list[Floats]:
         found = (self._data.counterpart(self._experiment.outcomes[run]) for run in runs)
         return [each for each in found if each is not None]
-
-    def _loss(self, simulated: "Floats", observed: "Floats") -> Any:
-        return np.sqrt(np.mean(_squares(simulated, observed) / self._scales**2, axis=-1))
-
-
-def _squares(one: "Floats", other: "Floats") -> Any:
-    """The mean squared difference of each metric."""
-    with np.errstate(over="ignore"):
-        return np.nanmean((one - other) ** 2, axis=-1)
 
 
 @contextmanager

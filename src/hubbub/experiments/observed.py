@@ -14,9 +14,8 @@ from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.sources import open_table
 from hubbub.data.tables.table import BadCell, Cells, Table
 from hubbub.data.tables.values import parts
+from hubbub.experiments.intervals import Floats
 from hubbub.experiments.tasks import Outcome
-
-Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
