@@ -241,7 +241,8 @@ def test_a_file_that_cannot_be_imported_by_its_name_runs_in_processes(tmp_path):
 
 def test_only_one_worker_compiles_and_that_time_is_not_the_runs(tmp_path):
     # A constant that no cache has seen, and Numba's own account of what it saves.
-    model = MODEL.replace("else 1", f"else {random.SystemRandom().randrange(10**15)} * 0 + 1")
+    vast = random.SystemRandom().randrange(100, 10**15)
+    model = MODEL.replace("gain(self.model.pace)", f"gain(self.model.pace) % {vast}")
     sweep = SWEEP.replace("processes=1", "processes=2, timeout=1.5")
     (tmp_path / "race.py").write_text(model + sweep)
     done = subprocess.run(

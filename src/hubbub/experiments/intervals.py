@@ -25,7 +25,7 @@ class Loss:
 
     def terms(self, differences: Floats) -> Floats:
         """A vector whose length is the loss."""
-        return (differences * self._weights)[..., self._is_seen]
+        return np.asarray((differences * self._weights)[..., self._is_seen])
 
     def __call__(self, differences: Floats) -> Any:
         with np.errstate(over="ignore"):
