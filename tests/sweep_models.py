@@ -45,6 +45,10 @@ class Walk(hb.Model):
                 sys.exit(4)
             case "exit":
                 os._exit(7)
+            case "fork":
+                if not os.fork():
+                    time.sleep(600)
+                os._exit(8)
             case "kill":
                 os.kill(os.getpid(), signal.SIGKILL)
             case "hang":

@@ -111,6 +111,7 @@ def test_the_calibrate_command_prints_the_calls_estimates():
         ("sweep WALK --vary nap=0:1e15", "", "limit"),
         ("sweep WALK --vary legs=1.5", "", "whole number"),
         ("sweep WALK --out s3://bucket/runs", "", "local folder"),
+        ("sweep WALK --out plan.toml", "", "Cannot write to plan.toml"),
         ("sweep nowhere.toml", "", "Cannot read"),
         ("sweep plan.toml", "model = schelling", "line 1"),
         ("sweep plan.toml", "steps = 1", "names no model"),

@@ -93,6 +93,7 @@ def plot(): return "red"
         ("+ 0", "+ 1", True),
         ("int = 1", "int = 2", True),
         ('"red"', '"blue"', False),
+        ("def plot", "size = 7\ndef plot", False),
         ("gain()\n", "gain()  # grow\n\n", False),
     ],
 )

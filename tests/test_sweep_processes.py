@@ -90,11 +90,12 @@ def test_a_run_that_raises_hangs_or_dies_is_a_row_and_the_rest_go_on():
         "raise": "ValueError: lost",
         "quit": "SystemExit: 4",
         "exit": "Crash: the run's process exited with status 7",
+        "fork": "Crash: the run's process exited with status 8",
         "kill": "Crash: the run's process was killed by SIGKILL",
         "hang": "Timeout: the run took more than 2 s",
     }
     fates = [fate for bad in errors for fate in ("", "", bad, "chat")] + [""] * 20
-    with pytest.warns(UserWarning, match="5 of 40 runs failed"):
+    with pytest.warns(UserWarning, match="6 of 44 runs failed"):
         runs = hb.sweep(Walk, {"fate": fates}, seed=1, processes=2, timeout=2).runs
     assert runs["fate"].to_list() == fates
     for fate, error in runs.select("fate", "error").rows():
@@ -237,6 +238,20 @@ def test_a_file_that_cannot_be_imported_by_its_name_runs_in_processes(tmp_path):
     flags = ["--vary=pace=slow,fast", "--processes=1", "--json"]
     printed = json.loads(python(tmp_path, "-m", "hubbub", "sweep", "race v1.2.py", *flags))
     assert [row["mean"] for row in printed["summary"]] == [4, 12]
+
+
+def test_a_module_that_sweeps_when_imported_does_not_breed_workers(tmp_path, monkeypatch):
+    # The depth bounds the damage, should the guard ever fail.
+    breed = """
+os.environ["RACE_DEPTH"] += "+"
+if len(os.environ["RACE_DEPTH"]) < 4:
+    hb.sweep(Race, processes=1)
+"""
+    (tmp_path / "eager_race.py").write_text(MODEL + breed)
+    monkeypatch.setenv("RACE_DEPTH", "")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(hb.HubbubError, match="__main__"):
+        __import__("eager_race")
 
 
 def test_only_one_worker_compiles_and_that_time_is_not_the_runs(tmp_path):

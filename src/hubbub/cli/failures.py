@@ -1,5 +1,6 @@
 """Tells what went wrong in the user's terms: the message, and only the user's own lines."""
 
+import contextlib
 import importlib
 import sys
 import traceback
@@ -9,13 +10,13 @@ import hubbub
 from hubbub.core.errors import CompileError, HubbubError
 
 _PACKAGE = Path(hubbub.__file__).parent
-_IMPORTER = Path(importlib.__file__)
+_MACHINERY = (Path(importlib.__file__), Path(contextlib.__file__))
 
 
 def _is_users(frame: traceback.FrameSummary) -> bool:
     path = Path(frame.filename)
     is_ours = path.is_relative_to(_PACKAGE) and not path.is_relative_to(_PACKAGE / "examples")
-    return not (is_ours or frame.filename.startswith("<frozen") or path == _IMPORTER)
+    return not (is_ours or frame.filename.startswith("<frozen") or path in _MACHINERY)
 
 
 def report(error: Exception) -> None:

@@ -1,6 +1,7 @@
 """Digests of a model's code and of parameters, to tell whether a folder holds this experiment."""
 
 import ast
+import dis
 import enum
 import functools
 import hashlib
@@ -128,8 +129,10 @@ def _function_parts(function: FunctionType) -> list[Any]:
     code = function.__code__
     if is_library(code.co_filename):
         return [function.__qualname__, getattr(function, "__wrapped__", None)]
-    names = sorted(set(_names(code)))
-    named = [function.__globals__[name] for name in names if name in function.__globals__]
+    instructions = list(_instructions(code))
+    loaded = {each.argval for each in instructions if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
+    names = sorted({each.argval for each in instructions if each.opcode in dis.hasname})
+    named = [function.__globals__[name] for name in sorted(loaded & function.__globals__.keys())]
     for module in [each for each in named if isinstance(each, ModuleType) and _is_users(each)]:
         named += [vars(module)[name] for name in names if name in vars(module)]
     for cell in function.__closure__ or ():
@@ -140,10 +143,10 @@ def _function_parts(function: FunctionType) -> list[Any]:
     return [_text(code), function.__defaults__, function.__kwdefaults__, *named]
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
+def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
     for inner in filter(inspect.iscode, code.co_consts):
-        yield from _names(inner)
+        yield from _instructions(inner)
 
 
 def _text(code: CodeType) -> Any:

@@ -63,14 +63,22 @@ class _Worker:
             self._requests.write(data)
             self._requests.flush()
 
+    def check_pulse(self) -> None:
+        """A process that a dead worker forked holds its pipe open, and so hides the death."""
+        if self._process.poll() is not None:
+            self._kill_group()
+
+    def _kill_group(self) -> None:
+        if hasattr(os, "killpg"):
+            with suppress(OSError):
+                os.killpg(self._process.pid, signal.SIGKILL)
+
     def end(self, patience: float = 0) -> int:
         """Kill it and whatever it started, and return its exit status."""
         if patience:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(patience)
-        if hasattr(os, "killpg"):
-            with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        self._kill_group()
         self._process.kill()
         status = self._process.wait()
         with suppress(OSError):
@@ -105,6 +113,8 @@ class Processes:
                 outcome = self._hear(*self._news.get(timeout=0.05))
             except queue.Empty:
                 outcome = None
+                for worker in self._workers:
+                    worker.check_pulse()
             if outcome := outcome or self._end_overdue():
                 left -= 1
                 yield outcome

@@ -47,6 +47,11 @@ class Shipment:
     """
 
     def __init__(self, job: Job, points: dict[str, list[Any]]) -> None:
+        if Delivery.is_loading:  # each worker would start workers, without end
+            raise RunError(
+                "Importing the model starts an experiment. Put that call under "
+                '`if __name__ == "__main__":`.'
+            )
         values = (each for column in points.values() for each in column)
         self._objects = {id(each): each for each in values if type(each) not in _NUMBERS}
         self.packed = _pack(job, self._objects)
@@ -61,6 +66,7 @@ class Delivery:
     """A shipment at its destination."""
 
     job: Job
+    is_loading = False  # whether this process is importing a job's modules
 
     def __init__(self, packed: bytes) -> None:
         sources, files, pickled = pickle.loads(packed)
@@ -69,7 +75,11 @@ class Delivery:
                 raise RunError(f"{path} was edited while its model was being run. Undo the edit.")
         for name, lines in sources.items():  # the compiler reads these, and a cell has no file
             linecache.cache[name] = (0, None, lines, name)
-        self.job, self._objects = pickle.loads(pickled)
+        Delivery.is_loading = True
+        try:
+            self.job, self._objects = pickle.loads(pickled)
+        finally:
+            Delivery.is_loading = False
 
     def run(self, encoded: tuple[int, int, dict[str, Any], dict[str, int]]) -> Outcome:
         """Do a task, given what `Shipment.encode` made of it, unpickled."""
