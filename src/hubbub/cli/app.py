@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hubbub.cli import check, listing, new, run, verify
+from hubbub.cli import calibrate, check, listing, new, run, sensitivity, sweep, verify
 from hubbub.core.version import __version__
 
 app = typer.Typer(
@@ -18,6 +18,9 @@ app.command("new")(new.new)
 app.command("run")(run.run)
 app.command("check")(check.check)
 app.command("verify")(verify.verify)
+app.command("sweep")(sweep.sweep)
+app.command("sensitivity")(sensitivity.sensitivity)
+app.command("calibrate")(calibrate.calibrate)
 
 
 @app.callback(invoke_without_command=True)
