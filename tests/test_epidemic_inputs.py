@@ -129,7 +129,7 @@ def test_saved_in_any_way_the_files_give_the_same_run(engine, clean, tmp_path, f
 )
 def test_a_fault_gives_its_file_row_and_column(engine, tmp_path, name, old, new, message):
     path = write(tmp_path / "mine.csv", CLEAN[name].replace(old, new, 1))
-    model = Epidemic(engine=engine, **{name: path})
+    model = Epidemic(engine=engine, **{"contacts": DATA / "contacts.csv", name: path})
     with pytest.raises(hb.HubbubError, match=rf"mine\.csv[,:] {message}"):
         model.run()
     assert model.steps == 0

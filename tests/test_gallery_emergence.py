@@ -256,6 +256,7 @@ def test_first_cases_are_drawn_among_those_at_risk_if_nobody_is_infected(engine)
     ("settings", "message"),
     [
         ({"population": 10, "people": "people.csv"}, "Give it or them"),
+        ({"people": "people.csv"}, "people needs contacts too"),
         ({"contacts": {"from": ["p001"], "to": ["p002"], "weight": [-1]}}, "p001 and p002"),
         (
             {"people": {"name": [*"ab"], "susceptibility": [1, -1]}}

@@ -88,6 +88,11 @@ class Epidemic(hb.Model):
             self.agents.set("health", health)
 
     def read(self) -> hb.Network:
+        if self.people is not None and self.contacts is None:
+            raise hb.HubbubError(
+                "people needs contacts too: a table with the columns source and target. The "
+                f"village's own is {DATA / 'contacts.csv'}."
+            )
         people = DATA / "people.csv" if self.people is None else self.people
         contacts = DATA / "contacts.csv" if self.contacts is None else self.contacts
         everyone = self.add_from(Person, people, ignore=self.ignore, decimal=self.decimal)
