@@ -73,15 +73,20 @@ class Commit:
             rules.check_layer_writes(engine, ids, writes[:, 1], writes[:, 3] != 0)
         self._has_newborns = bool(len(births))
         leaving = self._rows(REMOVALS)[:, AGENT]
-        claims = {}
+        claims = []
         losers = [leaving[leaving >= NEWBORN_REF]]
         for journal in self._journals("moves"):
             space = engine.spaces[journal.subject]
-            claims[space], lost = self._winners(space, self._rows(journal), leaving, births)
-            losers.append(lost[lost >= NEWBORN_REF])
+            if self._has_newborns or isinstance(space._index, NativeCellIndex):
+                moves, lost = self._winners(space, self._rows(journal), leaving, births)
+                claims.append((space, moves))
+                losers.append(lost[lost >= NEWBORN_REF])
+            else:  # points are never contested, so the lanes need no merging
+                lanes = [lane.journals[journal].words for lane in engine.lanes]
+                claims += [(space, words.reshape(-1, journal.width)) for words in lanes]
         unborn = np.concatenate(losers)
         self._write_fields(births[:, AGENT], unborn)
-        for space, moves in claims.items():
+        for space, moves in claims:
             self._move(space._index, moves, unborn)
         if len(leaving) or len(unborn):
             self._remove(np.unique(self.with_ids(np.concatenate([leaving, unborn]))))

@@ -11,5 +11,6 @@ statements, expressions, operators, attributes, calls, containers, iteration   P
 library, maths, framework, prelude                                             what it can call
 spaces, grids, boxes, networks                                                 the spaces' methods
 mail, turns              sending, and what a turn is made of
+prefetch                 what large models fetch ahead of their turns
 deferred                 what a simultaneous turn leaves to the commit
 """

@@ -64,7 +64,7 @@ def length(b: Builder, items: Value) -> str:
     if isinstance(items.type, Fixed) and items.type.is_tuple:
         return str(len(items.type.items))
     if isinstance(items.type, Agents):
-        return b.whole(f"count_members(w, {', '.join(items.parts)})")
+        return b.whole(f"quick_count(w, {', '.join(items.parts)})")
     if isinstance(items.type, Closure) or getattr(items.type, "function", "range") != "range":
         raise b.refuse(
             f"{items.type} has no length. Make a list of it, or count with sum(1 for ...)."
@@ -88,9 +88,9 @@ def indexed(b: Builder, items: Value) -> Indexed:
         )
     if isinstance(kind, Agents):
         roster, low, _ = items.parts
-        count, below = length(b, items), b.whole(f"rank(w, {roster}, {low})")
+        count, below = length(b, items), b.whole(f"quick_rank(w, {roster}, {low})")
         member = member_type(b, kind.base)
-        return Indexed(count, lambda place: b.let(member, f"nth(w, {roster}, {below} + {place})"))
+        return Indexed(count, lambda place: b.let(member, f"quick_nth(w, {roster}, {below} + {place})"))
     if isinstance(kind, View) and kind.function == "range":
         return _range(b, *items.parts)
     if isinstance(kind, View) and kind.function == "reversed":

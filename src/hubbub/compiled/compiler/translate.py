@@ -6,6 +6,7 @@ from typing import Any
 
 from hubbub.compiled.compiler import flow, references, turns
 from hubbub.compiled.compiler.builder import Block, Builder, Frame
+from hubbub.compiled.compiler.prefetch import prefetching
 from hubbub.compiled.compiler.program import Program
 from hubbub.compiled.compiler.types import space_type
 from hubbub.core.agent import HOOKS, TURN
@@ -64,12 +65,14 @@ def _write_entry(program: Program) -> str:
 
     def loop(classes: list[type], write: Any) -> None:
         def turn(place: str) -> None:
+            b.emit(ahead := Block())
             agent = b.let(Ref(frozenset(classes), False, False), f"load(order, {place})")
             flow.branch(
                 b,
                 f"begin_turn(w, {agent.atom})",
                 lambda: references.by_class(b, agent, lambda cls: cls, partial(write, b)),
             )
+            ahead.lines.append(prefetching(program, "\n".join(b.block.render()), place))
 
         flow.count(b, [], "count", turn)
 

@@ -85,12 +85,17 @@ def continuous_discard(space: int, ref: int) -> None:
 @exported
 def continuous_put(space: int, ref: int, x: float, y: float, z: float) -> None:
     it, slot = as_continuous(space), ref & SLOT_MASK
-    continuous_discard(space, ref)
-    it.size += 1
+    chain, is_solid = _chain(space, x, y, z), it.dimensions == 3
+    stays = it.links[2 * slot + 1] != 0 and chain == _chain(
+        space, it.xs[slot], it.ys[slot], it.zs[slot] if is_solid else 0.0
+    )
+    if not stays:
+        continuous_discard(space, ref)
+        it.size += 1
+        link(space, ref, chain)
     it.xs[slot], it.ys[slot] = x, y
-    if it.dimensions == 3:
+    if is_solid:
         it.zs[slot] = z
-    link(space, ref, _chain(space, x, y, z))
 
 
 @exported

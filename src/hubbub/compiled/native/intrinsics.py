@@ -127,6 +127,14 @@ def data_of(context: Any, builder: Any, vector: Any) -> Any:
     return builder.load(_at(builder, vector, I64))
 
 
+@instruction(NONE, INT)
+def prefetch(context: Any, builder: Any, address: Any) -> None:
+    pointer, i32 = _at(builder, address, I8), ir.IntType(32)
+    signature = ir.FunctionType(ir.VoidType(), [pointer.type, i32, i32, i32])
+    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+    builder.call(function, [pointer, i32(0), i32(3), i32(1)])
+
+
 def _choose(context: Any, builder: Any, condition: Any, yes: Any, no: Any) -> Any:
     return builder.select(condition, yes, no)
 
@@ -140,6 +148,11 @@ def likely(context: Any, builder: Any, condition: Any) -> Any:
 
 select = instruction(INT, BOOL, INT, INT)(_choose)
 select_float = instruction(FLOAT, BOOL, FLOAT, FLOAT)(_choose)
+
+
+@instruction(INT, INT)
+def address_of_refs(context: Any, builder: Any, w: Any) -> Any:
+    return builder.load(_member(builder, w, "refs"))
 
 
 @instruction(BOOL, INT, INT)
@@ -279,6 +292,15 @@ def _next_state(builder: Any, w: Any) -> tuple[Any, Any]:
     builder.store(high, high_at)
     builder.store(low, low_at)
     return high, low
+
+
+@instruction(INT, INT, INT)
+def foresee_below(context: Any, builder: Any, stream: Any, bound: Any) -> Any:
+    """Almost always what a stream's next `draw_below` will give. It changes nothing."""
+    high, low = (builder.zext(builder.load(_at(builder, stream, I64, I64(n))), I128) for n in (0, 1))
+    state = builder.mul(builder.or_(builder.shl(high, I128(64)), low), I128(random.MULTIPLIER))
+    scaled = builder.mul(builder.lshr(state, I128(64)), builder.zext(bound, I128))
+    return builder.trunc(builder.lshr(scaled, I128(64)), I64)
 
 
 @instruction(INT, INT)

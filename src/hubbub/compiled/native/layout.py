@@ -81,6 +81,7 @@ class World(ctypes.Structure):
     refs: Words  # a row's reference; negated once removed, and 0 from the next step on
     kinds: Int16s  # a row's class
     streams: int  # two words a row
+    is_scattered: int  # 0 while every agent's slot is its id plus 1
     # Vectors.
     everyone: int
     free: int

@@ -5,13 +5,16 @@ from hubbub.compiled.native.intrinsics import (
     as_vector,
     as_world,
     data_of,
+    foresee_below,
     is_living,
     kind_at,
+    likely,
     load,
+    prefetch,
     store,
 )
 from hubbub.compiled.native.jit import exported, inline, kernel
-from hubbub.compiled.native.layout import SLOT_BITS
+from hubbub.compiled.native.layout import SLOT_BITS, SLOT_MASK
 from hubbub.compiled.native.lists import new_list, reserve
 
 
@@ -93,6 +96,46 @@ def nth(w: int, roster: int, wanted: int) -> int:
         else:
             high = middle
     return int(it.data[wanted + low])
+
+
+@inline
+def quick_rank(w: int, roster: int, id: int) -> int:
+    """`rank`, with no call for either end of a roster that is up to date."""
+    world, it = as_world(w), as_roster(roster)
+    if id == 0:
+        return 0
+    is_current = (it.deaths == world.deaths) & (it.ids_seen == world.next_id)
+    if likely(is_current & (id >= world.next_id)):
+        return it.length - as_vector(it.holes).length
+    return rank(w, roster, id)
+
+
+@inline
+def quick_count(w: int, roster: int, low: int, high: int) -> int:
+    return max(quick_rank(w, roster, high) - quick_rank(w, roster, low), 0)
+
+
+@inline
+def quick_nth(w: int, roster: int, wanted: int) -> int:
+    """`nth`. A run of consecutive agents needs no look at the roster, which may miss the cache."""
+    it = as_roster(roster)
+    if as_vector(it.holes).length:
+        return nth(w, roster, wanted)
+    first, stride = it.data[0], (1 << SLOT_BITS) + 1
+    if not as_world(w).is_scattered and it.data[it.length - 1] == first + (it.length - 1) * stride:
+        return int(first + wanted * stride)
+    return int(it.data[wanted])
+
+
+@inline
+def foresee_pick(w: int, roster: int, ref: int) -> int:
+    """The row that an agent is likely to pick with its next draw."""
+    it, stream = as_roster(roster), as_world(w).streams + 16 * (ref & SLOT_MASK)
+    place = foresee_below(stream, it.length)
+    if as_world(w).is_scattered or not it.length:
+        prefetch(data_of(roster) + 8 * place)
+        return 0
+    return int((it.data[0] & SLOT_MASK) + place)
 
 
 @exported

@@ -40,6 +40,7 @@ def _give_id(w: int, slot: int) -> int:
     ref = id << SLOT_BITS | slot
     store(reserve(w, world.everyone, 1), 0, ref)
     world.next_id = id + 1
+    world.is_scattered |= slot != id + 1
     world.refs[slot] = ref
     seed_stream(world.streams + 16 * slot, world.agents_key, id)
     return ref

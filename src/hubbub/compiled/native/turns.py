@@ -8,6 +8,7 @@ from hubbub.compiled.native.intrinsics import (
     is_living,
     load,
     mix,
+    prefetch,
     spend,
     store,
     take_turns,
@@ -23,9 +24,9 @@ from hubbub.compiled.native.rows import free_rows
 
 @inline
 def begin_turn(w: int, ref: int) -> bool:
-    if not is_living(w, ref):
-        return False
     world = as_world(w)
+    if world.deaths and not is_living(w, ref):
+        return False
     world.actor = ref
     world.top = world.base
     spend(w, 32)
@@ -65,6 +66,8 @@ def _line_up(w: int, roster: int, low: int, high: int, stage: int, among: int) -
     if world.shuffles and stage != SETUP:  # `Shuffler.shuffle`
         key, drawn = world.shuffle_key, world.shuffle_drawn
         for last in range(count):
+            if last > 2**16:  # by now the order has outgrown the cache
+                prefetch(order + 8 * int(to_unit(mix(key, drawn + last + 32)) * (last + 33)))
             other = int(to_unit(mix(key, drawn + last)) * (last + 1))
             ref = load(order, last)
             store(order, last, load(order, other))
