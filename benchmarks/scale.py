@@ -1,16 +1,19 @@
 """Measures threads, ten million agents, and how time and memory grow with the agents.
 
-    python benchmarks/scale.py [threads] [python-threads] [wealth] [ten-million] [growth]
+    python benchmarks/scale.py [threads] [python-threads] [wealth] [ten-million] [growth] [million]
 
-A time is wall time, and the median of rounds in which all who are compared run in turn. Memory is
-measured in a new process, as its peak resident size less that after a small run of the same model.
+A time is wall time, and the median of rounds in which all who are compared run in turn. For ten
+million, memory is a new process's peak resident size, less that after a small run of the same model.
+For growth, it is the peak that tracemalloc sees, which includes the compiled engine's arrays.
 """
 
+import itertools
 import math
 import multiprocessing
 import statistics
 import sys
 import time
+import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -116,28 +119,35 @@ def town(residents):
 
 GROWING = [
     (Schelling, town, 20),
-    (Flocking, flock, 20),
-    (Epidemic, lambda people: {"population": people, "first_cases": max(people // 1000, 1)}, 100),
+    (Flocking, flock, 10),
+    (Epidemic, lambda people: {"population": people, "first_cases": people // 200}, 100),
 ]
 
 
-def growth():
-    print("| model | engine | agents | s | times as long | MB | times the memory |")
+def run_once(cls, engine, params, steps):
+    cls(engine=engine, seed=1, record_every=0, **params).run(steps)
+
+
+def allocated(run):
+    tracemalloc.start()
+    run()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+
+def growth(sizes=(("python", 1000), ("compiled", 1000), ("compiled", 10_000))):
+    print("| model | engine | agents | ms | times as long | MB | times the memory |")
     print("|---|---|--:|--:|--:|--:|--:|")
-    for engine, count in (("python", 5_000), ("compiled", 100_000)):
-        for cls, sized, steps in GROWING:
-            cls(engine=engine, **sized(100)).run(1)
-            measure = partial(in_new_process, cls, engine, sized(100))
-            rounds = [[measure(sized(n), steps) for n in (count, 10 * count)] for _ in range(3)]
-            (quick, little), (slow, much) = (
-                (statistics.median(a + b for a, b, _ in runs), max(peak for *_, peak in runs))
-                for runs in zip(*rounds, strict=True)
-            )
-            print(
-                f"| {cls.__name__.lower()} | {engine} | {count:,} | {quick:.2f} "
-                f"| {slow / quick:.1f} | {little / 1e6:.1f} | {much / little:.1f} |",
-                flush=True,
-            )
+    for (engine, count), (cls, sized, steps) in itertools.product(sizes, GROWING):
+        runs = [partial(run_once, cls, engine, sized(n), steps) for n in (count, 10 * count)]
+        runs[0]()
+        (quick, slow), (little, much) = medians(runs, 3), map(allocated, runs)
+        print(
+            f"| {cls.__name__.lower()} | {engine} | {count:,} | {quick * 1e3:.0f} "
+            f"| {slow / quick:.1f} | {little / 1e6:.1f} | {much / little:.1f} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":
@@ -147,6 +157,7 @@ if __name__ == "__main__":
         "wealth": wealth,
         "ten-million": ten_million,
         "growth": growth,
+        "million": partial(growth, [("compiled", 100_000)]),
     }
     for name in sys.argv[1:] or parts:
         parts[name]()

@@ -2,7 +2,7 @@
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
-from hubbub.core.errors import CompileError, HubbubError
+from hubbub.core.errors import CompileError, HubbubError, InputError
 from hubbub.core.fields import metric, observable, param
 from hubbub.core.handlers import on
 from hubbub.core.version import __version__
@@ -48,6 +48,7 @@ __all__ = [
     "Grid",
     "HexGrid",
     "HubbubError",
+    "InputError",
     "Layer",
     "Message",
     "Model",

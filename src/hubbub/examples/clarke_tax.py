@@ -70,9 +70,9 @@ class ClarkeTax(hb.Model):
     def setup(self) -> None:
         lengths = row_lengths("values", self.values) | row_lengths("lies", self.lies)
         if len(lengths) != 1 or not self.values:
-            raise hb.HubbubError("Give one resident or more, and rows of the same length for all.")
+            raise hb.InputError("Give one resident or more, and rows of the same length for all.")
         if strangers := [name for name in self.lies if name not in self.values]:
-            raise hb.HubbubError(f"lies names {strangers[0]!r}, who is not among the values.")
+            raise hb.InputError(f"lies names {strangers[0]!r}, who is not among the values.")
         self.council = self.add(Council(), name="council")
         for name, values in self.values.items():
             claims = self.lies.get(name, values)
@@ -96,7 +96,7 @@ def row_lengths(parameter: str, table: object) -> set[int]:
         isinstance(row, list | tuple) and row and all(isinstance(each, int) for each in row)
         for row in table.values()
     ):
-        raise hb.HubbubError(
+        raise hb.InputError(
             f"{parameter} takes whole numbers by name, as {{'a': [0, 20]}}, not {table!r}."
         )
     return {len(row) for row in table.values()}

@@ -131,7 +131,7 @@ class ContractNet(hb.Model):
             held = [[(math.nan,)]]
         everything = [x for bag in held for (x,) in bag]
         if len(held) > 10 or len(everything) > 100 or not all(map(math.isfinite, everything)):
-            raise hb.HubbubError(
+            raise hb.InputError(
                 "holdings takes a list of numbers for each postman, as in [[0, 1, 20], [21, 22]], "
                 "with at most 10 postmen and 100 letters."
             )

@@ -38,7 +38,7 @@ class Diffusion(hb.Model):
         pairs = size * (size - 1) // 2
         count = min(round(size * self.degree / 2), pairs)
         if count > MOST_LINKS:
-            raise hb.HubbubError(f"That is over {MOST_LINKS:,} links. Lower the degree.")
+            raise hb.InputError(f"That is over {MOST_LINKS:,} links. Lower the degree.")
         # With everyone in a ring, a pair is a person and a gap to the other.
         gaps, ones = np.divmod(self.random.numpy().choice(pairs, count, replace=False), size)
         people = self.add_many(Person, size, informed=np.arange(size) < self.sources)

@@ -128,7 +128,7 @@ class EnglishAuction(hb.Model):
     def setup(self) -> None:
         values = [self.random.randint(50, 499) for _ in range(self.random_bidders)] or self.values
         if not (isinstance(values, list | tuple) and values):
-            raise hb.HubbubError(f"values takes a number a bidder, as [80, 150], not {values!r}.")
+            raise hb.InputError(f"values takes a number a bidder, as [80, 150], not {values!r}.")
         is_open = self.form is Form.OPEN
         self.auctioneer = self.add(Listener() if is_open else Announcer(), name="auctioneer")
         for number, value in enumerate(values, 1):

@@ -89,7 +89,7 @@ class Epidemic(hb.Model):
 
     def read(self) -> hb.Network:
         if self.people is not None and self.contacts is None:
-            raise hb.HubbubError(
+            raise hb.InputError(
                 "people needs contacts too: a table with the columns source and target. The "
                 f"village's own is {DATA / 'contacts.csv'}."
             )
@@ -99,20 +99,20 @@ class Epidemic(hb.Model):
         network = hb.Network(contacts, everyone, ignore=self.ignore, decimal=self.decimal)
         for id in np.flatnonzero(everyone.column("susceptibility") < 0):
             name = list(everyone)[id].name
-            raise hb.HubbubError(f"{name} has a negative susceptibility. Give 0 or more.")
+            raise hb.InputError(f"{name} has a negative susceptibility. Give 0 or more.")
         for a, b, weight in network.edges():
             if weight < 0:
                 pair = " and ".join(network.agents_at(node)[0].name for node in (a, b))
-                raise hb.HubbubError(f"The contact of {pair} weighs {weight}. Give 0 or more.")
+                raise hb.InputError(f"The contact of {pair} weighs {weight}. Give 0 or more.")
         return network
 
     def generate(self, size: int) -> hb.Network:
         if self.people is not None or self.contacts is not None:
-            raise hb.HubbubError("population generates people and contacts. Give it or them.")
+            raise hb.InputError("population generates people and contacts. Give it or them.")
         pairs = size * (size - 1) // 2
         count = min(round(size * self.degree / 2), pairs)
         if count > MOST_CONTACTS:
-            raise hb.HubbubError(f"That is over {MOST_CONTACTS:,} contacts. Lower the degree.")
+            raise hb.InputError(f"That is over {MOST_CONTACTS:,} contacts. Lower the degree.")
         # With everyone in a ring, a pair is a person and a gap to the other.
         gaps, ones = np.divmod(self.random.numpy().choice(pairs, count, replace=False), size)
         edges = np.column_stack([ones, (ones + gaps + 1) % size])

@@ -75,7 +75,7 @@ class FirePatrol(hb.Model):
             move in range(1, 100_001) and cell in range(1, self.length)
             for move, cell in self.fires.items()
         ):
-            raise hb.HubbubError(
+            raise hb.InputError(
                 f"fires is {self.fires!r}. Give moves from 1 to 100,000 with cells from 1 to "
                 f"{self.length - 1}, as in {{5: 1}}."
             )

@@ -94,7 +94,7 @@ class Lrta(hb.Model):
         pairs = entries(self.estimates or guesses, r"(\w+)\s+(\d+)", "B 100")
         for place in reachable(roads, self.start, self.goal):
             if self.goal not in reachable(roads, place, self.goal):
-                raise hb.HubbubError(
+                raise hb.InputError(
                     f"No road leads from {place} to {self.goal}, so a searcher could be stranded "
                     "there. Add one, or check start and goal."
                 )
@@ -114,7 +114,7 @@ def entries(text: str, pattern: str, sample: str) -> list[tuple[str, ...]]:
     found = []
     for entry in filter(None, (each.strip() for each in re.split(r"[,;\n]", text))):
         if not (match := re.fullmatch(pattern, entry)):
-            raise hb.HubbubError(
+            raise hb.InputError(
                 f"Cannot read {entry!r}. Write it like {sample!r}, with a whole number; "
                 "a road costs at least 1."
             )

@@ -51,7 +51,7 @@ class RockCollectors(hb.Model):
 
     def setup(self) -> None:
         if self.explorers > self.size**2 // 4:
-            raise hb.HubbubError(
+            raise hb.InputError(
                 f"{self.explorers} explorers would jam a grid of size {self.size}. "
                 f"Take at most {self.size**2 // 4}, or a larger size."
             )

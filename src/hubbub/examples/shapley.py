@@ -106,15 +106,15 @@ class Shapley(hb.Model):
 
     def setup(self) -> None:
         if self.task and min(self.task) < 1:
-            raise hb.HubbubError(f"Each difficulty of task must be at least 1, not {self.task}.")
+            raise hb.InputError(f"Each difficulty of task must be at least 1, not {self.task}.")
         team = self.team
         if not (isinstance(team, list | tuple) and len(set(map(str, team))) == len(team) <= 6):
-            raise hb.HubbubError(f"team takes up to 6 different names, as ['w311'], not {team!r}.")
+            raise hb.InputError(f"team takes up to 6 different names, as ['w311'], not {team!r}.")
         self.manager = self.add(Manager(), name="manager")
         for a, b, c in product((1, 2, 3), repeat=3):
             self.add(Worker(skills=(a, b, c)), name=f"w{a}{b}{c}")
         if strangers := [n for n in team if n not in [w.name for w in self.agents.of(Worker)]]:
-            raise hb.HubbubError(f"There is no worker {strangers[0]!r}. They are w111 to w333.")
+            raise hb.InputError(f"There is no worker {strangers[0]!r}. They are w111 to w333.")
 
     @hb.metric
     def spent(self) -> int:

@@ -66,10 +66,10 @@ class Vickrey(hb.Model):
     def setup(self) -> None:
         values = [self.random.randint(50, 499) for _ in range(self.random_bidders)] or self.values
         if not (isinstance(values, list | tuple) and values):
-            raise hb.HubbubError(f"values takes a number a bidder, as [80, 150], not {values!r}.")
+            raise hb.InputError(f"values takes a number a bidder, as [80, 150], not {values!r}.")
         bids = self.bids or values
         if not (isinstance(bids, list | tuple) and len(bids) == len(values)):
-            raise hb.HubbubError(f"bids takes a list of {len(values)}, one a value, not {bids!r}.")
+            raise hb.InputError(f"bids takes a list of {len(values)}, one a value, not {bids!r}.")
         self.auctioneer = self.add(Auctioneer(), name="auctioneer")
         for number, (value, bid) in enumerate(zip(values, bids, strict=True), 1):
             self.add(Bidder(value=value, bid=bid), name=f"bidder{number}")

@@ -74,7 +74,7 @@ class Voting(hb.Model):
 
     def setup(self) -> None:
         if not isinstance(self.ballots, dict):
-            raise hb.HubbubError(f"ballots takes counts, as {{(0, 1): 3}}, not {self.ballots!r}.")
+            raise hb.InputError(f"ballots takes counts, as {{(0, 1): 3}}, not {self.ballots!r}.")
         self.teller = self.add(Teller(), name="teller")
         for ranking, count in self.ballots.items():
             self.check(ranking, count)
@@ -92,12 +92,12 @@ class Voting(hb.Model):
             and all(isinstance(each, int) and 0 <= each < self.candidates for each in ranking)
             and len(set(ranking)) == len(ranking)
         ):
-            raise hb.HubbubError(
+            raise hb.InputError(
                 f"A ranking is a tuple of different candidates from 0 to {self.candidates - 1}, "
                 f"as (1, 0) or (1,), not {ranking!r}."
             )
         if not (isinstance(count, int) and 1 <= count <= 100_000):
-            raise hb.HubbubError(f"Give {ranking} from 1 to 100000 voters, not {count!r}.")
+            raise hb.InputError(f"Give {ranking} from 1 to 100000 voters, not {count!r}.")
 
     @hb.metric
     def winner(self) -> int:

@@ -87,7 +87,7 @@ class Zeuthen(hb.Model):
 
     def setup(self) -> None:
         if not self.bid <= self.ask <= self.worth:
-            raise hb.HubbubError(
+            raise hb.InputError(
                 f"Keep bid <= ask <= worth. They are {self.bid}, {self.ask} and {self.worth}."
             )
         self.buyer = self.add(Buyer(offer=exact(self.bid)), name="buyer")

@@ -90,7 +90,9 @@ def indexed(b: Builder, items: Value) -> Indexed:
         roster, low, _ = items.parts
         count, below = length(b, items), b.whole(f"quick_rank(w, {roster}, {low})")
         member = member_type(b, kind.base)
-        return Indexed(count, lambda place: b.let(member, f"quick_nth(w, {roster}, {below} + {place})"))
+        return Indexed(
+            count, lambda place: b.let(member, f"quick_nth(w, {roster}, {below} + {place})")
+        )
     if isinstance(kind, View) and kind.function == "range":
         return _range(b, *items.parts)
     if isinstance(kind, View) and kind.function == "reversed":

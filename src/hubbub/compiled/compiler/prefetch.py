@@ -19,7 +19,11 @@ def prefetching(program: Program, turn: str, place: str) -> Block:
         for key in program.links
         if key[0] in ("column", "axis") and program.link(*key) in turn
     ][:MOST_COLUMNS]
-    own = [("as_world(w).streams", 16), ("address_of_refs(w)", "8 * (as_world(w).deaths > 0)"), *columns]
+    own = [
+        ("as_world(w).streams", 16),
+        ("address_of_refs(w)", "8 * (as_world(w).deaths > 0)"),
+        *columns,
+    ]
     lines: list[str | Block] = [f"row = load(order, {place} + {2 * LOOK_AHEAD}) & SLOT_MASK"]
     lines += [f"prefetch({column} + {width} * row)" for column, width in own]
     # If a turn's first draw picks an agent, then the stream, fetched earlier, tells whom.

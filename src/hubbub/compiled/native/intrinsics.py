@@ -297,7 +297,9 @@ def _next_state(builder: Any, w: Any) -> tuple[Any, Any]:
 @instruction(INT, INT, INT)
 def foresee_below(context: Any, builder: Any, stream: Any, bound: Any) -> Any:
     """Almost always what a stream's next `draw_below` will give. It changes nothing."""
-    high, low = (builder.zext(builder.load(_at(builder, stream, I64, I64(n))), I128) for n in (0, 1))
+    high, low = (
+        builder.zext(builder.load(_at(builder, stream, I64, I64(n))), I128) for n in (0, 1)
+    )
     state = builder.mul(builder.or_(builder.shl(high, I128(64)), low), I128(random.MULTIPLIER))
     scaled = builder.mul(builder.lshr(state, I128(64)), builder.zext(bound, I128))
     return builder.trunc(builder.lshr(scaled, I128(64)), I64)
