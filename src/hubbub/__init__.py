@@ -7,6 +7,7 @@ from hubbub.core.fields import metric, observable, param
 from hubbub.core.handlers import on
 from hubbub.core.version import __version__
 from hubbub.data.results import Results
+from hubbub.distributed.containers.cluster import Cluster
 from hubbub.experiments.calibration import calibrate
 from hubbub.experiments.sensitivities import sensitivity
 from hubbub.experiments.study import Study
@@ -37,6 +38,7 @@ __all__ = [
     "ENV",
     "Agent",
     "AgentSet",
+    "Cluster",
     "CompileError",
     "Continuous",
     "DataEvent",

@@ -22,7 +22,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import ALL_IDS, Engine, Members
 from hubbub.core.interpreter import PythonEngine
-from hubbub.messaging.message import Absent, Message
+from hubbub.messaging.message import Absent, Away, Message
 from hubbub.messaging.perception import View
 from hubbub.space.layer import Layer
 from hubbub.space.nearby import Nearby
@@ -125,6 +125,8 @@ class Decoder:
                 return range(*numbers)
             case ["scalar", array]:
                 return self.reader.array(array)[()]
+            case ["away", name, container, passport]:
+                return Away(name, container, self(passport))
             case ["absent", name]:
                 return Absent(name)
             case ["view", agent]:

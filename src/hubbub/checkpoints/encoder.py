@@ -29,7 +29,7 @@ from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.core.random import Stream
-from hubbub.messaging.message import Absent, Message
+from hubbub.messaging.message import Absent, Away, Message
 from hubbub.messaging.perception import View
 from hubbub.space.base import Space
 from hubbub.space.layer import Layer
@@ -155,6 +155,8 @@ class Encoder:
             return ["range", value.start, value.stop, value.step]
         if isinstance(value, np.generic):
             return ["scalar", self.writer.array(np.asarray(value))]
+        if cls is Away:
+            return ["away", value.key, value.container, self(value.passport)]
         if cls is Absent or cls is View:
             return ["absent", value.name] if cls is Absent else ["view", self(value._agent)]
         if cls is MethodType and self._names.can_name(value.__func__):

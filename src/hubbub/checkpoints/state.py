@@ -18,7 +18,10 @@ _RUNNER = {name: f"_{name}" for name in ("setup_began", "setup_ended", "started"
 _RUNNER |= {"unfinished_steps": "unfinished_steps"}
 _BUS = {name: f"_{name}" for name in ("dead", "dead_count", "has_warned", "outside_id", "paused")}
 _MODEL = {"first_parameters": "_first_parameters", "branches": "_branches"}
-_MODELS_OWN = {"_engine", "_collector", "_archive", "_runner", "_agents", "_guarded"}
+MODELS_OWN = frozenset({
+    "_engine", "_collector", "_archive", "_runner", "_agents", "_guarded", "_classes",
+    "_has_own_seed", *_MODEL.values(),
+})  # fmt: skip
 
 
 def _owners(model: Any) -> dict[str, tuple[Any, dict[str, str]]]:
@@ -32,7 +35,7 @@ def _owners(model: Any) -> dict[str, tuple[Any, dict[str, str]]]:
 
 def encode_state(encode: Encoder, options: Any, beside: Folder | None) -> dict[str, Any]:
     engine = encode.engine
-    model, ours = engine.model, {*_MODELS_OWN, *_MODEL.values(), *options}
+    model, ours = engine.model, {*MODELS_OWN, *options}
     own = {name: value for name, value in attributes_of(model).items() if name not in ours}
     state = {
         "model": encode.attributes(type(model).__name__, own),

@@ -3,14 +3,14 @@
 import inspect
 import textwrap
 
-from hubbub.cli.models import bundled, find_model
+from hubbub.cli.models import bundled, find_model_or_cluster
 
 
 def list_models() -> None:
     """Show the bundled models and their parameters."""
     width = max(map(len, bundled())) + 2
     for name in bundled():
-        cls = find_model(name)
+        cls = find_model_or_cluster(name)
         summary = (inspect.getdoc(inspect.getmodule(cls)) or "").partition("\n")[0]
         defaults = " ".join(f"{key}={field.default}" for key, field in cls._declared.params.items())
         print(f"{name:{width}}{summary}")

@@ -10,6 +10,7 @@ from types import ModuleType
 
 from hubbub import examples
 from hubbub.core.errors import InputError, suggest
+from hubbub.distributed.containers.cluster import Cluster
 from hubbub.simulation.model import Model
 
 
@@ -19,6 +20,13 @@ def bundled() -> list[str]:
 
 def find_model(spec: str) -> type[Model]:
     """The class for a bundled name, `file.py[:Class]`, a package's folder or `module:Class`."""
+    found = find_model_or_cluster(spec)
+    if issubclass(found, Cluster):
+        raise InputError(f"{spec} is a cluster, and this needs one model. Name it: file.py:Class.")
+    return found
+
+
+def find_model_or_cluster(spec: str) -> type[Model] | type[Cluster]:
     source, _, wanted = spec.rpartition(":")
     if not (source and wanted.isidentifier()):
         source, wanted = spec, ""
@@ -69,11 +77,13 @@ def _import_module(name: str) -> ModuleType:
         ) from None
 
 
-def _model_in(module: ModuleType, source: str, wanted: str) -> type[Model]:
+def _model_in(module: ModuleType, source: str, wanted: str) -> type[Model] | type[Cluster]:
     models = {
         name: value
         for name, value in vars(module).items()
-        if isinstance(value, type) and issubclass(value, Model) and value is not Model
+        if isinstance(value, type)
+        and issubclass(value, (Model, Cluster))
+        and value not in (Model, Cluster)
     }
     if not models:
         raise InputError(f"{source} defines no model. Write a subclass of hb.Model in it.")
@@ -82,6 +92,7 @@ def _model_in(module: ModuleType, source: str, wanted: str) -> type[Model]:
             raise InputError(f"{source} has no model {wanted!r}. {suggest(wanted, models)}")
         return models[wanted]
     own = [name for name, cls in models.items() if cls.__module__ == module.__name__] or [*models]
+    own = [name for name in own if issubclass(models[name], Cluster)] or own
     if len({models[name] for name in own}) > 1:
         raise InputError(
             f"{source} has several models: {', '.join(own)}. Name one, as in {source}:{own[0]}."

@@ -16,7 +16,7 @@ from typer import Argument, Option
 
 from hubbub import examples
 from hubbub.cli.failures import report
-from hubbub.cli.models import bundled, find_model
+from hubbub.cli.models import bundled, find_model_or_cluster
 from hubbub.core.errors import InputError, suggest
 
 TEST = '''\
@@ -51,7 +51,7 @@ def new(
     try:
         source, module = _source_of(example), _module_for(name)
         files = _copy_of(source, module)
-        test = TEST.format(module=module, model=find_model(source.stem).__name__)
+        test = TEST.format(module=module, model=find_model_or_cluster(source.stem).__name__)
         _write(name, files | {Path(f"test_{module}.py"): test.encode()})
     except InputError as error:
         report(error)

@@ -10,12 +10,14 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from hubbub.cli.clusters import cluster_as_text, run_cluster
 from hubbub.cli.failures import report
-from hubbub.cli.models import find_model
+from hubbub.cli.models import find_model_or_cluster
 from hubbub.cli.progress import showing_progress
 from hubbub.cli.resuming import Checkpoints, resumed
 from hubbub.cli.settings import read_settings
 from hubbub.core.columns import plain
+from hubbub.distributed.containers.cluster import Cluster
 from hubbub.messaging.message import Message
 from hubbub.simulation.model import Model
 
@@ -35,6 +37,12 @@ def run(
     ] = None,
     threads: Annotated[
         int | None, Option(metavar="N", help="Turns at once, under simultaneous.")
+    ] = None,
+    partitions: Annotated[
+        int | None, Option(metavar="N", help="Processes to split it over, under simultaneous.")
+    ] = None,
+    address: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Put partitions or containers on Ray.")
     ] = None,
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
@@ -66,24 +74,32 @@ def run(
     try:
         # What the model prints must not spoil the JSON.
         with redirect_stdout(sys.stderr if as_json else sys.stdout):
-            cls = find_model(model)
+            cls = find_model_or_cluster(model)
             given = read_settings(cls, settings or [])
             given |= _given(seed=seed, engine=engine, schedule=schedule, threads=threads)
             given |= _given(record=record, record_every=record_every, trace_messages=trace or None)
-            plan = {"steps": cls.default_steps, "every": None, "csv": False, "out": None}
-            made, earlier = (
-                resumed(resume, cls, allow_pickle, given, out) if resume else (cls(**given), {})
-            )
-            plan |= earlier | _given(steps=steps, every=checkpoint_every, csv=csv or None, out=out)
-            if trace:
-                made.event_bus._listeners.append(_print_message)
-            summary = _run(made, plan, overwrite)
+            given |= _given(partitions=partitions, address=address)
+            if issubclass(cls, Cluster):
+                given |= _given(checkpoint_every=checkpoint_every, resume=resume)
+                summary = run_cluster(cls, given, steps, out, overwrite, csv)
+            else:
+                plan = {"steps": cls.default_steps, "every": None, "csv": False, "out": None}
+                made, earlier = (
+                    resumed(resume, cls, allow_pickle, given, out) if resume else (cls(**given), {})
+                )
+                plan |= earlier | _given(
+                    steps=steps, every=checkpoint_every, csv=csv or None, out=out
+                )
+                if trace:
+                    made.event_bus._listeners.append(_print_message)
+                summary = _run(made, plan, overwrite)
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
     except Exception as error:
         report(error)
         raise typer.Exit(1) from None
-    print(json.dumps(_finite(summary)) if as_json else _as_text(summary))
+    as_text = cluster_as_text if "containers" in summary else _as_text
+    print(json.dumps(_finite(summary)) if as_json else as_text(summary))
     raise typer.Exit(INTERRUPTED if summary["interrupted"] else 0)
 
 

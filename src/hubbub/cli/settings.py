@@ -7,13 +7,13 @@ from typing import Any
 
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe, Opaque, Type
-from hubbub.simulation.model import Model, unknown_parameter
+from hubbub.simulation.model import unknown_parameter
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 
 
-def read_settings(cls: type[Model], settings: list[str]) -> dict[str, Any]:
+def read_settings(cls: Any, settings: list[str]) -> dict[str, Any]:
     params, values = cls._declared.params, {}
     by_spelling = {name.lower(): name for name in params} | {name: name for name in params}
     for setting in settings:

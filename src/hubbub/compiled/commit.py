@@ -72,6 +72,7 @@ class Commit:
             ids = writes[:, ACTOR] >> SLOT_BITS
             rules.check_layer_writes(engine, ids, writes[:, 1], writes[:, 3] != 0)
         self._has_newborns = bool(len(births))
+        engine.forget_empties()
         leaving = self._rows(REMOVALS)[:, AGENT]
         claims = []
         losers = [leaving[leaving >= NEWBORN_REF]]

@@ -26,6 +26,7 @@ from hubbub.core.fields import Field
 from hubbub.core.handlers import first_word
 from hubbub.core.interpreter import construct_many
 from hubbub.core.random import Stream
+from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import Choice, Fixed, Number, Opaque
 from hubbub.simultaneous.rules import newborn_name
 
@@ -135,7 +136,7 @@ class CompiledEngine(Engine):
             raise CompileError(
                 f"The compiled engine takes at most {MAX_CLASSES} classes of agents."
             )
-        cls = proxies.plain_class(cls)
+        cls = plain_class(cls)
         super().register(cls)
         self.kinds[cls] = kind = len(self.kinds)
         self.linker.is_outdated = True
@@ -171,7 +172,7 @@ class CompiledEngine(Engine):
         self._proxies[ref] = agent
 
     def admit_many(self, cls: type[Agent[Any]], count: int, given: Given) -> None:
-        cls = proxies.plain_class(cls)
+        cls = plain_class(cls)
         fields = cls._declared.fields
         if cls.__init__ is not Agent.__init__ or not all(fields[name].type.parts for name in given):
             for agent in list(construct_many(cls, count, given)):

@@ -135,6 +135,9 @@ class NativeCellIndex(NativeIndex):
         count = self._space._cells - self.occupied
         return self._empties[0, :count].astype(np.int64) if self._data.lists_empties else None
 
+    def forget_empties(self) -> None:
+        self._data.lists_empties = 0
+
     def restore_empties(self, cells: NDArray[Any]) -> None:
         self._empties[0, : len(cells)], self._empties[1, cells] = cells, np.arange(len(cells))
         self._data.lists_empties = 1

@@ -4,7 +4,6 @@ An agent's object belongs to a subclass of the user's class, made here, whose fi
 properties. The user's class itself stays untouched, and so stays fast on the Python engine.
 """
 
-from functools import cache
 from typing import Any
 
 from hubbub.compiled.native.layout import SLOT_BITS, SLOT_MASK
@@ -12,6 +11,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.errors import AccessError, RunError
 from hubbub.core.fields import Field
 from hubbub.core.random import MASK_64, Stream
+from hubbub.core.stand_ins import stand_in
 from hubbub.core.types import Opaque
 
 
@@ -89,40 +89,12 @@ def _field_property(field: Field) -> property:
     return property(get, set)
 
 
-@cache
-def _metaclass(theirs: type) -> type:
-    """Makes `type(agent)` behave as the user's class in every way but `is`."""
-    return type(
-        "ProxyClass",
-        (theirs,),
-        {
-            # Not as a base, which could change the layout and so forbid setting `__class__`.
-            "mro": lambda cls: [cls, Proxy, *cls.__base__.__mro__],
-            "__call__": lambda cls, *args, **fields: cls._plain(*args, **fields),
-            "__eq__": lambda cls, other: cls._plain is plain_class(other),
-            "__hash__": lambda cls: hash(cls._plain),
-            "__instancecheck__": lambda cls, instance: isinstance(instance, cls._plain),
-            "__subclasscheck__": lambda cls, other: issubclass(other, cls._plain),
-        },
-    )
-
-
-def plain_class(cls: Any) -> Any:
-    return vars(cls).get("_plain", cls) if isinstance(cls, type) else cls
-
-
 def proxy_class(cls: Any) -> Any:
-    if "_proxy_class" not in vars(cls):
-        body = {
-            name: _field_property(field)
-            for name, field in cls._declared.fields.items()
-            if not isinstance(field.type, Opaque)
-        }
-        facts = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "_plain": cls}
-        facts["__class__"] = property(lambda agent: cls)
-        theirs: Any = type(cls)
-        cls._proxy_class = _metaclass(theirs)(cls.__name__, (cls,), body | facts)
-    return cls._proxy_class
+    def properties() -> dict[str, Any]:
+        fields = cls._declared.fields.values()
+        return {f.name: _field_property(f) for f in fields if not isinstance(f.type, Opaque)}
+
+    return stand_in(cls, Proxy, properties)
 
 
 def make_proxy(agent: Any, model: Any, ref: int, name: str | None) -> None:

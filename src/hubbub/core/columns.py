@@ -124,6 +124,11 @@ class Column:
         pairs = zip(self._parts, self.type.parts, strict=True)
         return [np.frombuffer(store[:count], letter) for store, letter in pairs]
 
+    def last(self) -> Any:
+        if self.objects is not None:
+            return self.objects[-1]
+        return self.type.unpack((store[-1] for store in self._parts), BY_ID)
+
     def values(self, count: int | None = None) -> list[Any]:
         if self.objects is not None:
             return self.objects[:count]

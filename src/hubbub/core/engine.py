@@ -213,6 +213,15 @@ class Engine(ABC):
     def prepare(self) -> None:  # noqa: B027
         """Called before each run, once the model's own setup is done."""
 
+    def forget_empties(self) -> None:
+        """At a commit. So what `random_empty` picks does not depend on the order of past moves."""
+        for space in self.spaces:
+            if hasattr(space._index, "forget_empties"):
+                space._index.forget_empties()
+
+    def make_whole(self) -> None:  # noqa: B027
+        """Fetch the agents, if they are in other processes."""
+
     def finish(self) -> None:  # noqa: B027
         """Called after each run, however it ends."""
 
@@ -222,6 +231,10 @@ class Engine(ABC):
 
     def check_attributes(self, agent: Agent[Any], names: Iterable[str]) -> None:  # noqa: B027
         """Raise if an agent cannot have undeclared attributes of these names."""
+
+    def measure(self, members: Members, name: str, measure: Any) -> list[Any]:
+        """`measure(agent, name)` for each, wherever the agents are."""
+        return [measure(agent, name) for agent in self.objects(members)]
 
     def new_index(self, space: Any) -> Any:
         """What keeps the positions of a space."""

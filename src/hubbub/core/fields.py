@@ -17,7 +17,7 @@ T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 REQUIRED: Any = inspect.Parameter.empty
-FRAMEWORK = ("hubbub.core.", "hubbub.simulation.", "hubbub.simultaneous.")
+FRAMEWORK = ("hubbub.core.", "hubbub.simulation.", "hubbub.simultaneous.", "hubbub.distributed.")
 
 
 @dataclass(frozen=True)

@@ -97,6 +97,19 @@ class Talker:
         """Replace a value by `function(value)` with nothing in between, and return the new one."""
         return (await self._bus()._ask_for_data(self, to, timeout, key, (default, function))).value
 
+    def migrate(self, container: str) -> None:
+        """Move to another container at the end of this step, with timers, mail and random stream.
+
+        The agent's attributes travel, or else what its `save_state()` returns, for its
+        `load_state(state)`. There `on_arrival()` runs instead of `setup`. If there is no such
+        container, or the state cannot be sent, this raises and the agent stays.
+        """
+        self._bus()._migrate(self, container)
+
+    def can_migrate(self, container: str) -> bool:
+        """Whether `container` is another container of the cluster now."""
+        return container in self._bus().peers
+
     def receive(self, message: "Message[Any]") -> Any:
         """Hook: gets each message that no `hb.on` handler takes."""
 

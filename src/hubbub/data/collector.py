@@ -32,6 +32,15 @@ class Table:
             raise
         self.rows += 1
 
+    def extend(self, other: "Table") -> None:
+        for column, more in zip(self.columns.values(), other.columns.values(), strict=True):
+            if more.objects is None:
+                column.extend_parts(more.parts())
+            else:
+                column.objects = column.values() if column.objects is None else column.objects
+                column.objects += more.objects
+        self.rows += other.rows
+
     def truncate(self, rows: int) -> None:
         """Take back what a failed write left, so that later rows line up."""
         self.rows = rows
@@ -108,7 +117,7 @@ class Collector:
         table = (self.off_beat or self.on_beat).metrics
         if not table.rows:
             return self.forgotten_metrics
-        return {name: column.values(table.rows)[-1] for name, column in table.columns.items()}
+        return {name: column.last() for name, column in table.columns.items()}
 
     def _copy_into(self, sheet: Sheet) -> None:
         """Record the present step whole, or not at all."""
@@ -116,7 +125,7 @@ class Collector:
         before = {cls: table.rows for cls, table in sheet.agents.items()}
         try:
             with engine.observing():
-                values = [_measure(engine.model, name) for name in self._metric_names]
+                values = [measure(engine.model, name) for name in self._metric_names]
                 if self._wanted or any(cls._declared.metrics for cls in engine.classes):
                     everyone = engine.everyone.between(0, ALL_IDS)
                     for cls, members in engine.by_class(everyone).items():
@@ -138,7 +147,7 @@ class Collector:
             sheet.agents[cls] = Table({"step": INT, "id": INT, **types})
         table = sheet.agents[cls]
         computed = {
-            name: [_measure(agent, name) for agent in engine.objects(members)]
+            name: engine.measure(members, name, measure)
             for name in names
             if name not in declared.fields and name != "id"
         }
@@ -173,7 +182,7 @@ def new_log(cls: type[Event]) -> Table:
     return Table({f"log_{key}" if key in own else key: kind for key, kind in stamp.items()} | own)
 
 
-def _measure(owner: Any, name: str) -> Any:
+def measure(owner: Any, name: str) -> Any:
     try:
         value = getattr(owner, name)
         return frozen(value() if name in owner._declared.metrics else value)

@@ -17,6 +17,7 @@ from hubbub.core.engine import ALL_IDS, Engine
 
 
 def fingerprint(engine: Engine) -> str:
+    engine.make_whole()
     digest = hashlib.blake2b(digest_size=16)
     for piece in _state(engine):
         digest.update(as_bytes(piece))

@@ -39,6 +39,11 @@ class Flocking(hb.Model):
     birds: int = hb.param(200, low=0, high=10_000_000, doc="Number of birds")
     vision: float = hb.param(5.0, low=0, high=100, doc="How far a bird sees")
 
+    @property
+    def reach(self) -> float:
+        """How far a bird sees or flies in a step, which partitions need to know."""
+        return max(self.vision, 1.0)
+
     def setup(self) -> None:
         self.sky = hb.Continuous(self.size, self.size, torus=True)
         self.sky.scatter(self.add_many(Bird, self.birds))

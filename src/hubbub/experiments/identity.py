@@ -21,7 +21,7 @@ from hubbub.experiments.tasks import is_library
 
 _SCALARS = frozenset({bool, int, float, str, bytes, type(None)})
 _BOOKKEEPING = re.compile(
-    r"__\w+__|_\w+_|_abc_impl|_declared|_guarded|_proxy_class|_classes_in_scope"
+    r"__\w+__|_\w+_|_abc_impl|_declared|_guarded|_stand_ins|_classes_in_scope"
 )
 MAX_DEPTH = 200
 

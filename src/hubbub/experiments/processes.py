@@ -18,6 +18,7 @@ from contextlib import suppress
 from typing import IO, Any, cast
 
 from hubbub.core.errors import RunError
+from hubbub.distributed.local import fate
 from hubbub.experiments.shipping import Shipment
 from hubbub.experiments.tasks import Job, Outcome, Task
 
@@ -173,7 +174,7 @@ class Processes:
             self._failed_starts += 1
             if self._failed_starts >= STARTS_TRIED * self._count or status not in _FROM_OUTSIDE:
                 raise RunError(
-                    f"A worker process {_fate(status)} before its first run. See what it "
+                    f"A worker process {fate(status)} before its first run. See what it "
                     "printed, or stay in this process, with processes=0."
                 )
         if not worker.tasks:
@@ -183,7 +184,7 @@ class Processes:
             self._killed_once.add(run)
             return None
         self._waiting.popleft()
-        return Outcome(run, f"Crash: the run's process {_fate(status)}")
+        return Outcome(run, f"Crash: the run's process {fate(status)}")
 
     def _end_overdue(self) -> Outcome | None:
         if self._timeout is not None and self._news.empty():
@@ -201,10 +202,3 @@ class Processes:
         self._workers.remove(worker)
         self._waiting.extendleft(reversed(worker.tasks))
         return status
-
-
-def _fate(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    names = {each.value: each.name for each in signal.Signals}
-    return f"was killed by {names.get(-status, f'signal {-status}')}"

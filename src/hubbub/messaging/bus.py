@@ -58,6 +58,9 @@ class EventBus(ABC):
     A copy of a broadcast that nobody takes counts as handled.
     """
 
+    container: str | None = None
+    peers: tuple[str, ...] = ()
+
     def __init__(self, engine: Engine, is_event: bool) -> None:
         self._engine, self._model, self._is_event = engine, engine.model, is_event
         self._in_use = False  # until the first send, a step has nothing to do for mail
@@ -199,6 +202,16 @@ class EventBus(ABC):
         if update and answer.error:
             raise InputError(answer.error)
         return answer
+
+    def _consult(self, awaited: Any) -> bool:
+        """Fetch the answers to those of the `awaited` ids that went to another container."""
+        return False
+
+    def _migrate(self, agent: Agent[Any], container: str) -> None:
+        raise RunError(
+            f"{agent.name} cannot migrate, as its model is in no container. Add the model to an "
+            "hb.Cluster, or test can_migrate(container) first."
+        )
 
     def _everyone_but(self, source: Any) -> list[Any]:
         everyone = self._engine.objects(self._engine.everyone.between(0, ALL_IDS))

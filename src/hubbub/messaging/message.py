@@ -5,7 +5,7 @@ import reprlib
 from typing import Any, Generic, TypeVar
 
 from hubbub.core.columns import frozen, plain
-from hubbub.core.errors import InputError, suggest
+from hubbub.core.errors import AccessError, InputError, suggest
 from hubbub.core.handlers import first_word
 from hubbub.core.types import Choice, Misfit, Ref
 from hubbub.messaging.events import Event
@@ -25,11 +25,33 @@ class Absent:
         self.name = name
 
 
+class Away(Absent):
+    """Stands for an agent, or the model, of another container. Mail can be sent to it."""
+
+    def __init__(self, name: str, container: str, passport: Any = None) -> None:
+        super().__init__(f"{name}@{container}")
+        self.key, self.container, self.passport = name, container, passport
+
+    def __repr__(self) -> str:
+        return f"<{self.name}>"
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is Away and self.name == other.name
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+    def __getattr__(self, name: str) -> Any:
+        who = self.__dict__.get("name")
+        raise AccessError(f"{who} is in another container, so it has no {name} here. Send it mail.")
+
+
 class Message(Generic[T]):
     """What a handler gets.
 
     `time` is when it was sent, and `parent` the id of the message that was being handled then.
-    `source` is the sending agent, or None for the model.
+    `source` is the sending agent, or None for the model. For one in another container it is a
+    stand-in, to which mail can be sent.
     """
 
     __slots__ = (

@@ -124,6 +124,8 @@ class Overlap:
         while limit is not None or self._lanes:
             if self._bus._needs_attention:
                 return False
+            if not (self._bus._batch or self._bus._outbox):
+                self._bus._consult(self._requests)
             if self._has_batch(limit):
                 await self._round([])
             elif self._lanes:

@@ -1,6 +1,7 @@
 """The base class of models."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
 from hubbub.core.agent import Agent
@@ -24,6 +25,7 @@ from hubbub.simulation.options import (
     ENGINES,
     OPTIONS,
     SCHEDULES,
+    checked_partitions,
     checked_threads,
     classes_for,
     one_of,
@@ -36,17 +38,28 @@ A = TypeVar("A", bound=Agent[Any])
 
 READ_ONLY = ("agents", "random", "steps", "time", "event_bus")
 _UNSETTABLE = frozenset(OPTIONS + READ_ONLY)
+_FOR_PARTITIONS = {"address", "checkpoint_every"}
 _SCALARS = frozenset({bool, int, float})
 _set_attribute = object.__setattr__
 
 # This list never grows: a name added to the framework later yields to the user's.
 RESERVED = frozenset({
-    *OPTIONS, "partitions", "agents", "random", "memory", "steps",
+    *OPTIONS, "agents", "random", "memory", "steps",
     "time", "event_bus", "add", "add_many", "add_from", "remove", "send", "broadcast", "log",
     "subscribe", "run", "run_async", "stop", "pause", "resume", "fingerprint", "save", "setup",
     "step", "receive", "step_finished", "run_finished",
     "_engine", "_collector", "_runner", "_agents", "_declared",
 })  # fmt: skip
+
+
+class _FromBus:
+    """Unlike a property, this yields to a model's own attribute of the same name."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        return self if model is None else getattr(model._engine.bus, self._name)
 
 
 class Model:
@@ -60,6 +73,9 @@ class Model:
         has all read the state as it was; "event" delivers mail in continuous time.
     engine: "python", or "compiled" for the same results in machine code.
     threads: how many take turns at once, under "simultaneous". The result is the same.
+    partitions: how many processes share the agents, under "simultaneous". The result is the same.
+        With these, `address` names a Ray cluster, and `checkpoint_every` lets the run survive
+        the death of one; unless the model has parameters of those names.
     record: the agents' fields to record, as in `["Resident.happy"]`.
     record_every: the steps between recorded rows; 0 keeps only the first and the last.
     trace_messages: whether to keep every message, for `results.messages`.
@@ -69,6 +85,7 @@ class Model:
     schedule: str = "random"
     engine: str = "python"
     threads: int = 1
+    partitions: int = 1
     record: Iterable[str] = ()
     record_every: int = 1
     trace_messages: bool = False
@@ -78,6 +95,10 @@ class Model:
     max_concurrency: ClassVar[int] = 10_000
     default_steps: ClassVar[int | None] = None  # what `hubbub run` takes without --steps
 
+    container = _FromBus()  # the name of the container that hosts the model, or None
+    peers = _FromBus()  # the names of the other containers
+
+    _classes: Any = None  # those of the engine and the bus, in a container or a partition
     _declared: ClassVar[Declared]
     _guarded: ClassVar[frozenset[str]] = _UNSETTABLE  # the names whose assignment is checked
     _first_parameters: dict[str, Any] | None = None  # a run may go on to change them
@@ -104,22 +125,35 @@ class Model:
         schedule: str | None = None,
         engine: str | None = None,
         threads: int | None = None,
+        partitions: int | None = None,
         record: Iterable[str] | None = None,
         record_every: int | None = None,
         trace_messages: bool | None = None,
         **params: Any,
     ) -> None:
         cls, declared = type(self), self._declared
+        for_partitions = {
+            n: params.pop(n) for n in _FOR_PARTITIONS & (params.keys() - declared.params.keys())
+        }
         for name in params:
             if name not in declared.params:
                 raise unknown_parameter(cls, name)
+        self._has_own_seed = seed is not None or cls.seed is not None
         seed = checked_seed(cls.seed if seed is None else seed)
         schedule = one_of("schedule", schedule or cls.schedule, SCHEDULES)
         engine = one_of("engine", engine or cls.engine, ENGINES)
         threads = checked_threads(cls.threads if threads is None else threads, schedule)
+        partitions = cls.partitions if partitions is None else partitions
+        partitions = checked_partitions(partitions, engine, schedule)
+        if partitions == 1 and any(value is not None for value in for_partitions.values()):
+            raise InputError(f"{min(for_partitions)} is for a split model. Add partitions=N.")
 
         self.memory: dict[Any, Any] = {}
-        engine_class, bus_class = classes_for(engine, schedule)
+        engine_class, bus_class = self._classes or classes_for(engine, schedule)
+        if partitions > 1:
+            from hubbub.distributed.partitions.driver import SplitEngine
+
+            engine_class = partial(SplitEngine, partitions=partitions, **for_partitions)
         self._engine: Engine = engine_class(self, seed, schedule, threads)
         self._engine.bus = bus_class(self._engine, schedule == "event")
         self._collector = Collector(
@@ -133,7 +167,7 @@ class Model:
         if traces := bool(cls.trace_messages if trace_messages is None else trace_messages):
             self._collector.trace_messages()
         record, record_every = self._collector.record, self._collector.every
-        settings = seed, schedule, engine, threads, record, record_every, traces
+        settings = seed, schedule, engine, threads, partitions, record, record_every, traces
         if schedule == "simultaneous":
             object.__setattr__(self, "_guarded", _EveryName())
         for name, value in zip(OPTIONS, settings, strict=True):

@@ -6,10 +6,20 @@ from hubbub.core.errors import InputError, suggest
 from hubbub.core.interpreter import PythonEngine
 from hubbub.messaging.delivery import PythonBus
 
-OPTIONS = ("seed", "schedule", "engine", "threads", "record", "record_every", "trace_messages")
+OPTIONS = (
+    "seed",
+    "schedule",
+    "engine",
+    "threads",
+    "partitions",
+    "record",
+    "record_every",
+    "trace_messages",
+)
 SCHEDULES = ("random", "sequential", "simultaneous", "event")
 ENGINES = ("python", "compiled")
 MAX_THREADS = 1024
+MAX_PARTITIONS = 512
 
 
 def one_of(option: str, value: Any, known: tuple[str, ...]) -> str:
@@ -29,6 +39,24 @@ def checked_threads(threads: Any, schedule: str) -> int:
             "sees the one before, so they cannot run at once."
         )
     return int(threads)
+
+
+def checked_partitions(partitions: Any, engine: str, schedule: str) -> int:
+    if not (hasattr(partitions, "__index__") and 1 <= partitions <= MAX_PARTITIONS):
+        raise InputError(
+            f"partitions must be a whole number from 1 to {MAX_PARTITIONS}, not {partitions!r}."
+        )
+    if partitions > 1 and schedule != "simultaneous":
+        raise InputError(
+            f'partitions={partitions} needs schedule="simultaneous". Under {schedule!r} each turn '
+            "sees the one before, so they cannot run at once."
+        )
+    if partitions > 1 and engine != "python":
+        raise InputError(
+            f"The compiled engine cannot be split into partitions. Use threads={partitions} "
+            'instead, or engine="python".'
+        )
+    return int(partitions)
 
 
 def classes_for(engine: str, schedule: str) -> tuple[Any, Any]:

@@ -25,6 +25,15 @@ Watcher = tuple[int, Callable[[], object]]
 _NO_THREAD_YET = threading.Thread()  # until a claimed run begins, every sender is outside it
 
 
+def check_run(steps: Any, until: Any, pace: Any) -> None:
+    if steps is not None and not (hasattr(steps, "__index__") and steps >= 0):
+        raise InputError(f"steps must be a whole number from 0 up, or None, not {steps!r}.")
+    if until is not None and not callable(until):
+        raise InputError(f"until must be a function of the model, not {until!r}.")
+    if not (isinstance(pace, (int, float, numbers.Real)) and 0 <= pace < 1e9):
+        raise InputError(f"pace must be a number of seconds a step, from 0 up, not {pace!r}.")
+
+
 class Runner:
     def __init__(self, engine: Engine, collector: Collector, base: type) -> None:
         self._engine, self._collector, self._model = engine, collector, engine.model
@@ -34,21 +43,16 @@ class Runner:
         self._setup_began = self._setup_ended = self._started = False
         self.subscriptions: list[Subscription] = []
         self.unfinished_steps: list[int] = []  # those that an exception cut short
-        self.is_between_steps = True
+        self.is_between_steps = self.ends_when_empty = True
         self.watchers: list[Watcher] = []
 
-    def _overrides(self, hook: str) -> bool:
+    def overrides(self, hook: str) -> bool:
         method = getattr(self._model, hook)
         return getattr(method, "__func__", None) is not getattr(self._base, hook)
 
     def claim(self, steps: int | None, until: Until, pace: float) -> None:
         """Check the arguments of a run, and mark the model as running."""
-        if steps is not None and not (hasattr(steps, "__index__") and steps >= 0):
-            raise InputError(f"steps must be a whole number from 0 up, or None, not {steps!r}.")
-        if until is not None and not callable(until):
-            raise InputError(f"until must be a function of the model, not {until!r}.")
-        if not (isinstance(pace, (int, float, numbers.Real)) and 0 <= pace < 1e9):
-            raise InputError(f"pace must be a number of seconds a step, from 0 up, not {pace!r}.")
+        check_run(steps, until, pace)
         for name in ("cascade_limit", "max_concurrency"):
             limit = getattr(self._model, name)
             if not (hasattr(limit, "__index__") and limit >= 1):
@@ -65,12 +69,9 @@ class Runner:
         token = RUNNING.set(engine)
         try:
             with GracefulInterrupt(self._model.stop):
-                self._start()
-                self._take_steps(None if steps is None else engine.steps + int(steps), until, pace)
-                self._collector.after_last_step()
-                bus._bury_orphans()
-                with engine.observing():
-                    self._finish(self._model.run_finished())
+                self.start()
+                self.take_steps(None if steps is None else engine.steps + int(steps), until, pace)
+                self.end()
         except BaseException as error:
             if self._started and not isinstance(error, StorageError):
                 try:
@@ -87,6 +88,12 @@ class Runner:
             RUNNING.reset(token)
             bus._end_run()
 
+    def end(self) -> None:
+        self._collector.after_last_step()
+        self._bus._bury_orphans()
+        with self._engine.observing():
+            self._finish(self._model.run_finished())
+
     def write_out(self, with_fingerprint: bool = False) -> None:
         """Bring the model's folder of results up to date, if it has one."""
         model = self._model
@@ -94,7 +101,7 @@ class Runner:
             hashed = fingerprint(self._engine) if with_fingerprint else None
             model._archive.write(manifest.describe(model, hashed)() | {"memory": model.memory})
 
-    def _start(self) -> None:
+    def start(self) -> None:
         was_whole, self.is_between_steps = self.is_between_steps or not self._started, False
         if not self._setup_ended:
             if self._setup_began:
@@ -112,9 +119,9 @@ class Runner:
             self._started = True
         self.is_between_steps = was_whole
 
-    def _take_steps(self, last: int | None, until: Until, pace: float) -> None:
+    def take_steps(self, last: int | None, until: Until, pace: float) -> None:
         engine, collector, model, bus = self._engine, self._collector, self._model, self._bus
-        own_step, follows_up = self._overrides("step"), self._overrides("step_finished")
+        own_step, follows_up = self.overrides("step"), self.overrides("step_finished")
         unwatched = not (own_step or follows_up or until or pace)
         archive = model._archive
 
@@ -123,9 +130,9 @@ class Runner:
                 return True
             if bus._needs_attention:
                 bus._attend()
-            if engine.stopping or 0 < engine.next_id == engine.deaths:
+            if engine.stopping or (0 < engine.next_id == engine.deaths and self.ends_when_empty):
                 return True
-            if last is None and not own_step and self._is_quiet():
+            if last is None and not own_step and self.is_quiet():
                 return True
             if until is None:
                 return False
@@ -159,7 +166,7 @@ class Runner:
             if pace:
                 bus._rest(began + pace)
 
-    def _is_quiet(self) -> bool:
+    def is_quiet(self) -> bool:
         takers = self._engine.roster(Agent, TURN).rank(ALL_IDS)
         return takers <= self._bus._paused_with_turns() and not self._bus._has_deliverable()
 

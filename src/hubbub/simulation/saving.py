@@ -76,6 +76,7 @@ def write(
             "A model can be saved or copied only between steps, and this one is in the middle of "
             "one. Do it in step_finished, or after a run that ended well."
         )
+    model._engine.make_whole()
     cls = type(model)
     with Writer(file) as writer:
         encode = Encoder(model._engine, writer)
@@ -99,7 +100,7 @@ def duplicate(model: M, changes: dict[str, Any], memo: dict[int, Any] | None = N
     """A copy, as if saved and loaded. `memo` is that of `copy.deepcopy`."""
     buffer = io.BytesIO()
     encode = write(model, buffer)
-    decode = _rebuild(Reader(buffer, "The copy"), type(model), changes, None, [*encode.named])
+    decode = rebuild(Reader(buffer, "The copy"), type(model), changes, None, [*encode.named])
     if memo is not None:  # so that what is copied along with the model refers to the copy
         twins = [(each, decode.agent(each._id)) for each in model._engine.living_objects()]
         twins += zip(model._engine.spaces, decode.engine.spaces, strict=True)
@@ -147,7 +148,7 @@ def read(
                 "(--allow-pickle on the command line)."
             )
         model_class = _model_class(reader, cls)
-        return _rebuild(reader, model_class, changes, beside).engine.model
+        return rebuild(reader, model_class, changes, beside).engine.model
     except HubbubError:
         raise
     except Changed as change:
@@ -171,14 +172,15 @@ def _model_class(reader: Reader, cls: Any) -> type[Model]:
     return cls
 
 
-def _rebuild(
+def rebuild(
     reader: Reader,
     cls: type[Model],
     changes: dict[str, Any],
     beside: Folder | None,
     named: list[Any] | None = None,
+    classes: Any = None,
 ) -> Decoder:
-    saved, state = reader.header["options"], reader.json(STATE)
+    saved, state = {"partitions": 1} | reader.header["options"], reader.json(STATE)
     _check_changes(cls, saved, changes)
     if named is None:
         module, name = reader.header["model"]
@@ -186,6 +188,7 @@ def _rebuild(
         finder = names.Names(cls, {module: cls.__module__} if is_moved else None)
         named = [finder.find(*each) for each in state["named"]]
     model = cls.__new__(cls)
+    vars(model)["_classes"] = classes
     Model.__init__(model, **{name: changes.get(name, saved[name]) for name in OPTIONS})
     decode = Decoder(model._engine, reader, named, state["nodes"])
     token = RUNNING.set(model._engine)  # and not that of a model whose hook is loading this one
@@ -217,7 +220,7 @@ def _branch(model: Model, saved: dict[str, Any], changes: dict[str, Any]) -> Non
     for name in changes.keys() - OPTIONS:
         setattr(model, name, changes[name])
     after = {name: getattr(model, name) for name in OPTIONS} | manifest.parameters(model)
-    names = [name for name in changes if name not in ("engine", "threads")]
+    names = [name for name in changes if name not in ("engine", "threads", "partitions")]
     if changed := {
         name: [before[name], after[name]] for name in names if before[name] != after[name]
     }:

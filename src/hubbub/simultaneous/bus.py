@@ -93,11 +93,13 @@ class SimultaneousBus(PythonBus):
     def _cancel(self, id: int) -> bool:
         if not (turn := self._engine.turn()):
             return super()._cancel(id)
-        copies = turn.sent.get(id) or self._by_id.get(id, [])
-        if id in turn.cancelled or all(each._due is None or is_void(each) for each in copies):
+        if id in turn.cancelled or not (_any_waits(turn.sent.get(id, [])) or self._can_cancel(id)):
             return False
         turn.cancelled.add(id)
         return True
+
+    def _can_cancel(self, id: int) -> bool:
+        return _any_waits(self._by_id.get(id, []))
 
     def _bury(self, message: Mail) -> None:
         if turn := self._engine.turn():
@@ -114,7 +116,7 @@ class SimultaneousBus(PythonBus):
     def _commit(self, turns: list[Turn], id_limit: int, readers: list[Agent[Any]]) -> None:
         """`id_limit` is the engine's `next_id` as the turns saw it."""
         first = self._next_id
-        self._next_id += id_limit * max(len(turn.sent) for turn in turns)
+        self._next_id += id_limit * max((len(turn.sent) for turn in turns), default=0)
         for turn in turns:
             for id, copies in turn.sent.items():
                 for message in copies[1:]:
@@ -132,3 +134,7 @@ class SimultaneousBus(PythonBus):
                 self._cancel(id)
             for message in turn.buried:
                 self._bury(message)
+
+
+def _any_waits(copies: list[Mail]) -> bool:
+    return any(each._due is not None and not is_void(each) for each in copies)

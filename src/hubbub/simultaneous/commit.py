@@ -46,15 +46,11 @@ def abandon(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
 
 def apply(engine: "SimultaneousEngine", turns: list[Turn], memory: Memory, read_mail: bool) -> None:
     id_limit, bus = engine.next_id, engine.bus
-    claims = _claims(turns)
-    unborn = _draw_lots(engine, claims)
+    engine.forget_empties()
+    claims = claims_of(turns)
+    unborn = draw_lots(engine, claims)
     unborn.update(each for turn in turns for each in turn.leaving if each is not turn.agent)
-    newborns = [entry for turn in turns for entry in turn.newborns.items()]
-    # The unborn come last and go at once. They too get ids, as fields and mail may refer to them.
-    for newborn, name in sorted(newborns, key=lambda entry: entry[0] in unborn):
-        del newborn._id, newborn._name
-        engine.add(newborn, None if newborn in unborn else name)
-
+    admit(engine, turns, unborn)
     for turn in turns:
         vars(turn.agent).update(turn.fields)
         turn.fields.clear()
@@ -65,12 +61,28 @@ def apply(engine: "SimultaneousEngine", turns: list[Turn], memory: Memory, read_
         for agent, pos, _, _ in sorted(winners, key=lambda claim: claim[0]._id):
             if agent not in unborn:
                 space._index.put(agent, pos)
-    leaving = {turn.agent for turn in turns if turn.agent in turn.leaving}
-    for agent in sorted(leaving | unborn, key=lambda agent: agent._id):
-        engine.remove(agent)
+    bury(engine, turns, unborn)
     if bus._in_use:
         readers = [turn.agent for turn in turns if read_mail and turn.agent in bus._inboxes]
         bus._commit(turns, id_limit, readers)
+    run_errands(engine, turns)
+
+
+def admit(engine: "SimultaneousEngine", turns: list[Turn], unborn: set[Agent[Any]]) -> None:
+    newborns = [entry for turn in turns for entry in turn.newborns.items()]
+    # The unborn come last and go at once. They too get ids, as fields and mail may refer to them.
+    for newborn, name in sorted(newborns, key=lambda entry: entry[0] in unborn):
+        del newborn._id, newborn._name
+        engine.add(newborn, None if newborn in unborn else name)
+
+
+def bury(engine: "SimultaneousEngine", turns: list[Turn], unborn: set[Agent[Any]]) -> None:
+    leaving = {turn.agent for turn in turns if turn.agent in turn.leaving}
+    for agent in sorted(leaving | unborn, key=lambda agent: agent._id):
+        engine.remove(agent)
+
+
+def run_errands(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
     try:
         for turn in turns:
             engine.actor = turn.agent
@@ -83,7 +95,7 @@ def apply(engine: "SimultaneousEngine", turns: list[Turn], memory: Memory, read_
         engine.actor = None
 
 
-def _claims(turns: list[Turn]) -> dict[Any, list[Claim]]:
+def claims_of(turns: list[Turn]) -> dict[Any, list[Claim]]:
     claims: dict[Any, list[Claim]] = {}
     for turn in turns:
         births = {newborn: nth for nth, newborn in enumerate(turn.newborns, 1)}
@@ -94,7 +106,7 @@ def _claims(turns: list[Turn]) -> dict[Any, list[Claim]]:
     return claims
 
 
-def _draw_lots(engine: "SimultaneousEngine", claims: dict[Any, list[Claim]]) -> set[Agent[Any]]:
+def draw_lots(engine: "SimultaneousEngine", claims: dict[Any, list[Claim]]) -> set[Agent[Any]]:
     """Strike out the claims that lose, and return the newborns among their makers."""
     unborn = set()
     for space, made in claims.items():

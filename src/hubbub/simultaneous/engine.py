@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
-from hubbub.core.engine import CURRENT_TURN, TURN
+from hubbub.core.engine import CURRENT_TURN, TURN, Engine
 from hubbub.core.interpreter import Agents, PythonEngine
 from hubbub.core.roster import ID
 from hubbub.messaging.copies import CONTAINERS, detached, is_unchanged, private_copy
@@ -87,7 +87,7 @@ class SimultaneousEngine(PythonEngine):
 
     def log(self, event: Event, agent: Agent[Any] | None) -> None:
         if (turn := self.turn()) and isinstance(event, Event):
-            turn.errands.append(partial(super().log, private_copy(event), agent))
+            turn.errands.append(partial(Engine.log, self, private_copy(event), agent))
         else:
             super().log(event, agent)
 
@@ -100,9 +100,13 @@ class SimultaneousEngine(PythonEngine):
             return super().call_each(order, stage)
         self.lottery.begin_activation(self.steps)
         self.edge_writes: dict[Any, Any] = {}
-        turns = [Turn(self, agent) for agent in order if agent not in self.bus._held]
-        if not turns:
-            return None
+        if order := [agent for agent in order if agent not in self.bus._held]:
+            commit.apply(self, *self.take_turns(order, stage), stage == TURN)
+        return None
+
+    def take_turns(self, order: Agents, stage: str) -> tuple[list[Turn], Memory]:
+        """Everything up to the commit. The turns come by id."""
+        turns = [Turn(self, agent) for agent in order]
         for cls in self.classes:
             self._guard(cls)
         memory = Memory(self)
@@ -117,7 +121,7 @@ class SimultaneousEngine(PythonEngine):
         except BaseException:
             commit.abandon(self, turns)
             raise
-        return commit.apply(self, turns, memory, stage == TURN)
+        return turns, memory
 
     @contextmanager
     def _snapshot(self, memory: Memory) -> Iterator[None]:

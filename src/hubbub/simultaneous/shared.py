@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from hubbub.simultaneous.engine import SimultaneousEngine
     from hubbub.simultaneous.turn import Turn
 
-_DELETED = object()
+_DELETED = ...  # unlike an object of our own, this is the same in every process
 _FEW = 64  # how far into a collection to look for arrays, unless it is full of them
 _PACKAGES = tuple(
     f"hubbub.{name}."
@@ -39,17 +39,17 @@ class LayerWrite:
             ranges: Any = zip(np.indices(plain.shape, sparse=True), plain.strides, strict=True)
             steps = [np.broadcast_to(at, plain.shape)[key] * stride for at, stride in ranges]
             offsets = np.ravel(sum(steps)).tolist()
-        start = plain.ctypes.data
+        start, self.shape = plain.ctypes.data, np.shape(selected)
         self.cells = [start + offset for offset in offsets]
         np.empty(np.shape(selected), plain.dtype)[()] = 0 * np.asarray(value) if is_add else value
-        self._value = detached(value)
+        self.value = detached(value)
 
     def apply(self) -> None:
         self._layer.flags.writeable = True  # it may be a view that was made of a frozen layer
         if self.is_add:
-            self._layer.add(self._key, self._value)
+            self._layer.add(self._key, self.value)
         else:
-            self._layer[self._key] = self._value
+            self._layer[self._key] = self.value
 
 
 def arrays_in(owner: Any, depth: int = 3) -> Iterator[Any]:
@@ -148,6 +148,12 @@ class Memory(MutableMapping[Any, Any]):
                 raise rules.both_wrote(
                     first.agent.name, second.agent.name, f"memory[{key!r}]", cure
                 )
+
+    def note_changes_in_place(self) -> None:
+        """Count them as writes of the one turn that made each."""
+        for key, (copy, users) in self._lent.items():
+            if not is_unchanged(self.real.get(key), copy):
+                next(iter(users)).memory.setdefault(key, self.real[key])
 
     def apply(self, turn: "Turn") -> None:
         for key, value in turn.memory.items():

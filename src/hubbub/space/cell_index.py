@@ -115,6 +115,9 @@ class CellIndex(PythonIndex):
         """What `nth_empty` counts in, if that has been needed. It depends on the past moves."""
         return None if self.empties is None else np.array(self.empties, np.int64)
 
+    def forget_empties(self) -> None:
+        self.empties, self._place_in_empties = None, {}
+
     def restore_empties(self, cells: NDArray[Any]) -> None:
         self.empties = cells.tolist()
         self._place_in_empties = {cell: place for place, cell in enumerate(cells.tolist())}

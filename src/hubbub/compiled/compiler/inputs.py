@@ -32,11 +32,11 @@ from hubbub.compiled.compiler.types import (
     space_type,
 )
 from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
-from hubbub.compiled.proxies import plain_class
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import suggest
 from hubbub.core.random import Stream
+from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import (
     INT,
     INT_MAX,

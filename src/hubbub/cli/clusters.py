@@ -1,0 +1,63 @@
+"""`hubbub run`, for a subclass of `hb.Cluster`."""
+
+import time
+from typing import Any
+
+from hubbub.core.columns import plain
+from hubbub.core.errors import InputError
+from hubbub.distributed.containers.cluster import Cluster
+
+
+def run_cluster(
+    cls: type[Cluster],
+    given: dict[str, Any],
+    steps: int | None,
+    out: str | None,
+    overwrite: bool,
+    csv: bool,
+) -> dict[str, Any]:
+    for name in given.keys() - {"seed", "address", "checkpoint_every", *cls._declared.params}:
+        flag = name.removesuffix("_messages").replace("_", "-")
+        raise InputError(f"--{flag} is for one model. In a cluster, each has its own options.")
+    start, interrupted = time.perf_counter(), False
+    with cls(**given) as cluster:
+        try:
+            if out:  # so that a folder that is taken shows before the run
+                cluster.run(0).save(out, overwrite, csv)
+            try:
+                cluster.run(cls.default_steps if steps is None else steps)
+            finally:
+                if out:
+                    cluster.results_so_far().save(out, True, csv)
+        except KeyboardInterrupt:
+            interrupted = True
+    ledgers = cluster._conductor.ledgers
+    return {
+        "model": cls.__name__,
+        "seed": cluster.seed,
+        "steps": cluster.steps,
+        "containers": {name: metrics_of(ledger) for name, ledger in ledgers.items()},
+        "fingerprint": None if interrupted else cluster.fingerprint(),
+        "seconds": time.perf_counter() - start,
+        "interrupted": interrupted,
+        "out": out,
+    }
+
+
+def metrics_of(ledger: Any) -> dict[str, Any]:
+    last = ledger.last_metrics()
+    return {name: plain(value) for name, value in last.items() if name not in ("step", "time")}
+
+
+def cluster_as_text(summary: dict[str, Any]) -> str:
+    rows = {
+        name: ", ".join(f"{metric} {value}" for metric, value in metrics.items())
+        for name, metrics in summary["containers"].items()
+    }
+    rows |= {"fingerprint": summary["fingerprint"], "saved in": summary["out"]}
+    head = (
+        f"{summary['model']}: {'interrupted after ' * summary['interrupted']}{summary['steps']:,} "
+        f"steps in {summary['seconds']:.2f} s (seed {summary['seed']})"
+    )
+    width = max(map(len, rows))
+    return "\n".join([head, *(f"  {name:{width}}  {text}" for name, text in rows.items() if text)])

@@ -1,0 +1,8 @@
+"""Models in other processes.
+
+code, wire           how classes and values get there
+host, links          a process that answers requests, and the driver's end of it
+local, on_ray        the two transports; ray_node starts Ray without calling outside
+containers           `hb.Cluster`: a model in each process
+partitions           one model over many
+"""

@@ -1,0 +1,119 @@
+"""Carries classes to another process, even from a script or a notebook."""
+
+import importlib.machinery
+import io
+import linecache
+import marshal
+import os
+import pickle
+import sys
+import sysconfig
+from contextlib import ExitStack
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+import cloudpickle
+
+Key = tuple[str, str, int]
+
+_INSTALLED = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
+
+
+class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Sends what cannot be imported by value, and notes its classes and their files."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file)
+        self.files: set[str] = set()
+        self.classes: list[type] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, CodeType):
+            self.files.add(value.co_filename)
+            return marshal.loads, (marshal.dumps(value),)  # cloudpickle may drop the file's name
+        if not isinstance(value, type):
+            return super().reducer_override(value)
+        for field in vars(value)["_declared"].fields.values() if "_declared" in vars(value) else ():
+            _ = field.type  # an annotation in quotes can only be read here, in its module
+        reduced = super().reducer_override(value)
+        if reduced is not NotImplemented and len(reduced) > 2:
+            reduced[2][0].pop("_stand_ins", None)  # each process makes its own
+            self.classes.append(value)
+        return reduced
+
+    def dump_with_code(self, value: Any, is_for_other_machines: bool) -> None:
+        modules = [each for each in list(sys.modules.values()) if _is_users(each)]
+        taken = cloudpickle.list_registry_pickle_by_value()
+        with ExitStack() as stack:
+            for module in modules:
+                is_lacking = is_for_other_machines or not can_import(module)
+                if is_lacking and module.__name__ not in taken:
+                    taken.add(module.__name__)
+                    cloudpickle.register_pickle_by_value(module)
+                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
+            self.dump(value)
+
+    def sources(self) -> dict[str, list[str]]:
+        return {name: _lines(name) for name in self.files}
+
+
+def restore_sources(sources: dict[str, list[str]]) -> None:
+    for name, lines in sources.items():  # for the compiler and tracebacks; a cell has no file
+        linecache.cache[name] = (0, None, lines, name)
+
+
+class Catalog:
+    """The classes that went by value. From then on they go by name, so each exists once."""
+
+    def __init__(self) -> None:
+        self.keys: dict[type, Key] = {}
+        self.classes: dict[Key, type] = {}
+
+    def pack(self, value: Any, is_for_other_machines: bool) -> bytes:
+        pickler = CodePickler(file := io.BytesIO())
+        pickler.dump_with_code(value, is_for_other_machines)
+        pickler.dump({self._key(cls): cls for cls in pickler.classes})
+        return pickle.dumps((pickler.sources(), file.getvalue()))
+
+    def _key(self, cls: type) -> Key:
+        if cls not in self.keys:
+            name = cls.__module__, cls.__qualname__
+            self.keys[cls] = key = *name, sum(known[:2] == name for known in self.classes)
+            self.classes[key] = cls
+        return self.keys[cls]
+
+    def unpack(self, packed: bytes, is_own: bool = True) -> Any:
+        """Of two programs' classes with one name, a process uses its own."""
+        sources, pickled = pickle.loads(packed)
+        restore_sources(sources)
+        unpickler = pickle.Unpickler(io.BytesIO(pickled))
+        value, classes = unpickler.load(), unpickler.load()
+        self.classes = self.classes | classes if is_own else classes | self.classes
+        self.keys |= {cls: key for key, cls in classes.items()}
+        return value
+
+
+def _is_users(module: Any) -> bool:
+    path = vars(module).get("__file__") if type(module) is ModuleType else None
+    if not isinstance(path, str) or sys.modules.get(module.__name__) is not module:
+        return False
+    return not (path.startswith(_INSTALLED) or "site-packages" in path or "dist-packages" in path)
+
+
+def can_import(module: ModuleType) -> bool:
+    """Whether a process with this one's `sys.path` would get the same file by that name."""
+    name, path = module.__name__, getattr(module, "__file__", None)
+    package = sys.modules.get(name.rpartition(".")[0])
+    if not path or name == "__main__" or ("." in name and not hasattr(package, "__path__")):
+        return False
+    for finder in sys.meta_path if package is None else [importlib.machinery.PathFinder]:
+        if found := finder.find_spec(name, getattr(package, "__path__", None)):
+            return os.path.realpath(found.origin or "") == os.path.realpath(path)
+    return False
+
+
+def _lines(file: str) -> list[str]:
+    if file == "<string>" and sys.argv[:1] == ["-c"]:
+        return sys.orig_argv[-len(sys.argv)].splitlines(keepends=True)
+    return linecache.getlines(file)

@@ -1,0 +1,322 @@
+"""`hb.Cluster`."""
+
+import hashlib
+import pickle
+import re
+import threading
+import time
+import warnings
+from collections import deque
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from hubbub.core.errors import InputError, RunError, UnknownNameError, suggest
+from hubbub.core.fields import REQUIRED, Declared
+from hubbub.core.random import checked_seed, key_for
+from hubbub.distributed.links import MAX_PROCESSES, Died, checked_interval, transport_for
+from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
+from hubbub.messaging.message import ALL, ENV
+from hubbub.simulation.interrupts import GracefulInterrupt
+from hubbub.simulation.model import Model, unknown_parameter
+from hubbub.simulation.runner import check_run
+
+if TYPE_CHECKING:
+    from hubbub.distributed.containers.conductor import Member
+    from hubbub.distributed.containers.ledger import ClusterResults
+
+_RESERVED = frozenset({
+    "add", "remove", "send", "run", "stop", "pause", "resume", "close", "setup", "seed", "steps",
+    "containers", "address", "checkpoint_every", "fingerprint",
+})  # fmt: skip
+MAX_DEATHS = 20  # between two checkpoints; more suggest that the model itself is the cause
+
+
+class Cluster:
+    """Named containers, each a process that hosts a model. Use it in a `with`, which ends them.
+
+    seed: gives each model that has no seed of its own one, derived from the container's name.
+    address: that of a Ray cluster. With none, the processes are on this machine.
+    checkpoint_every: steps between the checkpoints that a run rolls back to if a container dies.
+
+    A subclass can declare `hb.param`s and add its containers in `setup`, for `hubbub run`.
+    """
+
+    default_steps: ClassVar[int | None] = None
+    _declared: ClassVar[Declared]
+    _waits_for_joiners = False
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        cls._declared = Declared(cls, _RESERVED)
+
+    def __init__(
+        self,
+        seed: int | None = None,
+        *,
+        address: str | None = None,
+        checkpoint_every: int | None = None,
+        **params: Any,
+    ) -> None:
+        from hubbub.distributed.containers.conductor import Conductor
+
+        cls = type(self)
+        for name in params.keys() - self._declared.params.keys():
+            raise unknown_parameter(cls, name)  # type: ignore[arg-type]
+        for name, field in self._declared.fields.items():
+            if name in params or field.default is not REQUIRED:
+                value = field.checked(params[name], cls) if name in params else field.initial(cls)
+                setattr(self, name, value)
+        self.seed, self._every = checked_seed(seed), checked_interval(checkpoint_every)
+        self._conductor = Conductor(transport_for(address))
+        self._wishes: deque[Callable[[], None]] = deque()  # done between steps
+        self._names: list[str] = []
+        self._door, self._woken = threading.RLock(), threading.Event()
+        self._is_running = self._is_paused = self._stops = self._is_closed = False
+        self._is_set_up = False
+        self._is_reproducible = True
+        self._sent = 0
+        self._watchers: list[Callable[[], object]] = []  # called between steps
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.close()
+
+    @property
+    def steps(self) -> int:
+        """The steps taken by the containers that step together."""
+        return self._conductor.steps
+
+    @property
+    def containers(self) -> list[str]:
+        """The names of those that are in the cluster now."""
+        return list(self._names)
+
+    def setup(self) -> None:
+        """Hook: adds the containers, at the start of the first run."""
+
+    def add(self, name: str, model: Model, lockstep: bool = True) -> None:
+        """Start a container with a copy of `model`. During a run, it joins before the next step.
+
+        With `lockstep=False` it keeps its own pace, and the run is not reproducible. Raises if
+        the name is taken, or if the model cannot be sent.
+        """
+        self._check_name(name)
+        code = pack(self._conductor, model, key_for(self.seed, f"container {name}") >> 16)
+        start = partial(self._conductor.transport.start, f"container {name!r}")
+        self._join(name, type(model).__name__, code, lockstep, start)
+
+    def _check_name(self, name: Any) -> None:
+        if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name)) or name in (ALL, ENV):
+            raise InputError(
+                f"A container cannot be named {name!r}. Use letters, digits, '_', '-' and '.', "
+                "and neither 'all' nor 'ENV'."
+            )
+        if name in self._names:
+            raise InputError(f"There already is a container named {name!r}. Choose another name.")
+        if len(self._names) == MAX_PROCESSES:
+            raise InputError(f"A cluster has at most {MAX_PROCESSES} containers.")
+
+    def _join(self, name: str, model: str, code: bytes, lockstep: bool, start: Any) -> None:
+        self._names.append(name)
+        self._is_reproducible &= lockstep and not self._is_running
+        self._between_steps(lambda: self._conductor.admit(name, model, code, lockstep, start()))
+
+    def remove(self, name: str) -> None:
+        """End a container with its agents, before the next step. Its results stay."""
+        if name not in self._names:
+            raise UnknownNameError(f"There is no container {name!r}. {suggest(name, self._names)}")
+        self._names.remove(name)
+        self._is_reproducible &= not self._is_running
+
+        def leave() -> None:
+            if member := self._conductor.members.get(name):
+                self._finish([member])
+                self._conductor.dismiss(member)
+
+        self._between_steps(leave)
+
+    def send(self, to: str, content: Any) -> None:
+        """Send to `name@container` from outside. It arrives in the next step.
+
+        `EndEvent`, `PauseEvent` and `ResumeEvent` to `hb.ALL` are for the whole cluster.
+        """
+        name, _, container = str(to).rpartition("@")
+        if type(content) in CONTROLS and (name or container) in (ENV, ALL):
+            name = container = ALL
+            self._is_paused &= type(content) is PauseEvent
+        if not name or container not in (ALL, *self._names):
+            cure = suggest(container, self._names) if name else "Write it as name@container."
+            raise UnknownNameError(f"The cluster has no address {to!r}. {cure}")
+        packed = None, self._conductor.wire.checked(content, "The message")
+
+        def post() -> None:
+            self._sent += 1
+            row = (
+                -(2**43) - self._sent,
+                float(self.steps),
+                ENV,
+                name,
+                packed,
+                None,
+                None,
+                False,
+                0.0,
+            )
+            self._conductor.checkpoint = None
+            self._conductor.has_sent_end |= name == ALL and type(content) is EndEvent
+            for member in self._conductor.members.values():
+                member.news.mail += [pickle.dumps([row])] * (container in (ALL, member.name))
+
+        self._between_steps(post)
+
+    def _between_steps(self, wish: Callable[[], None]) -> None:
+        with self._door:
+            self._check_open()
+            if self._is_running:
+                self._wishes.append(wish)
+                self._woken.set()
+            else:
+                wish()
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise RunError("This cluster has ended. results_so_far() has its rows.")
+
+    def stop(self) -> None:
+        """End the run when this step is over. Safe from another thread, as are all but `run`."""
+        self._stops = True
+        self._woken.set()
+
+    def pause(self) -> None:
+        """Hold the run before its next step, until `resume`."""
+        self._is_paused = True
+
+    def resume(self) -> None:
+        self._is_paused = False
+        self._woken.set()
+
+    def close(self) -> None:
+        """End all containers. Doing so twice is harmless."""
+        self._is_closed, self._names = True, []
+        self._conductor.close()
+
+    def run(self, steps: int | None = None, until: Any = None, pace: float = 0) -> "ClusterResults":
+        """Take up to `steps` more steps, and return each container's results.
+
+        A run also ends when `until(cluster)` is true, after a step in which any container stopped,
+        and when a cluster that had agents has none left. With no `steps` it ends when nobody has
+        mail coming or anything else to do. An error in a container is raised here. If one dies
+        with no checkpoint to roll back to, the cluster ends, and `results_so_far()` has the rows.
+        """
+        check_run(steps, until, pace)
+        self._check_open()
+        if not self._is_set_up:
+            self._is_set_up = True
+            self.setup()
+        with self._door:
+            if self._is_running:
+                raise RunError("This cluster is already running. Wait for that run to end.")
+            self._is_running, self._stops = True, False
+        try:
+            with GracefulInterrupt(self.stop):
+                self._run(None if steps is None else self.steps + steps, until, pace)
+        finally:
+            self._is_running = False
+        return self.results_so_far()
+
+    def _run(self, last: int | None, until: Any, pace: float) -> None:
+        from hubbub.distributed.containers.stepping import Stepping
+
+        conductor, deaths, died_at = self._conductor, 0, -1
+        conductor.checkpoint, conductor.stops = None, False
+        stepping, is_back = Stepping(self, last, until, pace), True
+        while True:
+            try:
+                if not is_back:
+                    stepping.recover()
+                    is_back = True
+                stepping.run()
+                self._finish(list(conductor.members.values()))
+                return
+            except Died as death:
+                deaths = deaths + 1 if conductor.steps <= died_at else 1
+                died_at, is_back = max(died_at, conductor.steps), self._lose(death)
+                if not is_back and not (
+                    self._every and deaths <= MAX_DEATHS and stepping.can_recover()
+                ):
+                    self.close()
+                    cure = "" if self._every else " To survive that, pass checkpoint_every=N."
+                    raise RunError(
+                        f"{death} The cluster has ended at step {conductor.steps}, and "
+                        f"results_so_far() has the rows.{cure}"
+                    ) from None
+                if not is_back:
+                    warnings.warn(f"{death} The run rolls back to its checkpoint.", stacklevel=3)
+            except (KeyboardInterrupt, SystemExit):  # in the middle of a step
+                self.close()
+                raise
+
+    def _lose(self, death: Died) -> bool:
+        """Whether the run goes on without a container that has died."""
+        return False
+
+    def _finish(self, members: "list[Member]") -> None:
+        conductor = self._conductor
+        conductor.wait_for(members)
+        conductor.settle(members)
+        for member in members:
+            if member.report:
+                conductor.tell(member, "finish")
+        conductor.wait_for(members)
+        conductor.raise_errors()
+
+    def _rest(self, until: float) -> None:
+        while (left := until - time.monotonic()) > 0 and not self._stops:
+            time.sleep(min(left, 0.05))
+
+    def agent_names(self, most: int = 1000) -> dict[str, list[str]]:
+        """Who is in each container: up to `most` names each. For between runs, or in `until`."""
+        conductor = self._conductor
+        return {
+            name: conductor.call(each, "names", most) for name, each in conductor.members.items()
+        }
+
+    def results_so_far(self) -> "ClusterResults":
+        """All rows recorded up to now. `memory` is as it was when the last run ended."""
+        from hubbub.distributed.containers.ledger import ClusterResults
+
+        facts = {"cluster_seed": self.seed, "reproducible": self._is_reproducible}
+        return ClusterResults({n: it.results(facts) for n, it in self._conductor.ledgers.items()})
+
+    def fingerprint(self) -> str:
+        """A hash of the containers' fingerprints at the end of the last run."""
+        found = [(n, it.manifest.get("fingerprint")) for n, it in self._conductor.ledgers.items()]
+        return hashlib.blake2b(repr(found).encode(), digest_size=16).hexdigest()
+
+
+Cluster._declared = Declared(Cluster, _RESERVED)
+
+
+def pack(conductor: Any, model: Model, seed: int) -> bytes:
+    """A model with its code. It gets `seed`, unless it has its own."""
+    from hubbub.distributed.containers.container import snapshot_of
+
+    if not isinstance(model, Model):
+        cure = " Call the class to make one." if isinstance(model, type) else ""
+        raise InputError(f"A container hosts an hb.Model, not {model!r}.{cure}")
+    if model.engine != "python" or model.partitions > 1:
+        raise InputError("A container runs one whole model on the Python engine. Use that.")
+    if model.steps:
+        raise InputError("That model has taken steps. Give a container a new one.")
+    checkpoint, classes = snapshot_of(model)
+    try:
+        parcel = checkpoint, classes, {} if model._has_own_seed else {"seed": seed}
+        return conductor.catalog.pack(parcel, conductor.transport.is_remote)  # type: ignore[no-any-return]
+    except Exception as error:
+        raise InputError(
+            f"{type(model).__name__} cannot be sent to another process ({error}). If it uses a "
+            "global such as an open file or a lock, make that in setup instead."
+        ) from None

@@ -1,0 +1,166 @@
+"""The containers' rows. They come to the driver after each step, so a death loses none."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from hubbub.core.errors import UnknownNameError, suggest
+from hubbub.core.names import GivenNames
+from hubbub.data.collector import Sheet, Table
+from hubbub.data.results import Results, tables_in_memory
+from hubbub.data.storage import Address, folder_at
+from hubbub.distributed.wire import Wire
+from hubbub.messaging import trace
+from hubbub.messaging.message import Away
+from hubbub.simulation.model import Model
+
+if TYPE_CHECKING:
+    import polars as pl
+
+
+def new_rows(model: Model, wire: Wire, named: int) -> tuple[bytes, int]:
+    """Take what has been recorded since the last call. `named` ids have had their names sent."""
+    collector, engine = model._collector, model._engine
+    sheet, names = collector.on_beat, {}
+    if sheet.agents or collector.off_beat:
+        given = engine.names.given
+        names = {id: name for id in range(named, engine.next_id) if (name := given.get(id))}
+        named = engine.next_id
+    metrics = {name: column.values() for name, column in sheet.metrics.columns.items()}
+    rows = metrics, sheet.agents, collector.events, collector.messages, collector.off_beat, names
+    packed = wire.dumps(rows)
+    collector.forget_rows()
+    collector.off_beat = None
+    return packed, named
+
+
+class DriverWire(Wire):
+    def resolve(self, reference: Any) -> Any:
+        _, container, _, name = reference
+        return Away(name, container)
+
+
+class Ledger:
+    """One container's rows, kept as its collector would."""
+
+    def __init__(self, name: str, model: str, wire: Wire) -> None:
+        self._wire = wire
+        self.on_beat = Sheet([])
+        self.off_beat: Sheet | None = None
+        self.events: dict[Any, Table] = {}
+        self.messages: list[Any] | None = None
+        self._names = GivenNames()
+        self.manifest: dict[str, Any] = {"model": model, "container": name, "steps": 0}
+        self._memory: dict[Any, Any] = {}
+
+    def add(self, packed: bytes, steps: int) -> None:
+        metrics, agents, events, messages, off_beat, names = self._wire.loads(packed)
+        if len(metrics) != len(self.on_beat.metrics.columns):
+            self.on_beat = Sheet(list(metrics)[2:])
+        for row in zip(*metrics.values(), strict=True):
+            self.on_beat.metrics.append(row)
+        for kept, new in ((self.on_beat.agents, agents), (self.events, events)):
+            for cls, table in new.items():
+                if kept.setdefault(cls, table) is not table:
+                    kept[cls].extend(table)
+        if messages is not None:
+            self.messages = self.messages or []
+            self.messages += messages
+        if off_beat or steps != self.manifest["steps"]:
+            self.off_beat = off_beat
+        if steps != self.manifest["steps"]:
+            self.manifest = self.manifest | {"steps": steps, "fingerprint": None}
+        self._names.single |= names
+
+    def note(self, described: dict[str, Any]) -> None:
+        self.manifest = self._wire.loads(described["manifest"]) | {"mail": described["counts"]}
+        self._memory = self._wire.loads(described["memory"])
+
+    def _tables(self) -> list[Table]:
+        return [self.on_beat.metrics, *self.on_beat.agents.values(), *self.events.values()]
+
+    def mark(self) -> Any:
+        return {table: table.rows for table in self._tables()}, len(self.messages or ())
+
+    def roll_back(self, mark: Any) -> None:
+        for table in self._tables():
+            table.truncate(mark[0].get(table, 0))
+        del (self.messages or [])[mark[1] :]
+
+    def last_metrics(self) -> dict[str, Any]:
+        table = (self.off_beat or self.on_beat).metrics
+        return {name: column.last() for name, column in table.columns.items()} if table.rows else {}
+
+    def results(self, facts: dict[str, Any]) -> Results:
+        manifest = self.manifest | facts
+        tables = tables_in_memory(self, self._names)  # type: ignore[arg-type]
+        return Results(tables, dict(self._memory), lambda: manifest)
+
+
+class ClusterResults(Mapping[str, Results]):
+    """Each container's `Results` by its name, those that have left included."""
+
+    def __init__(self, results: dict[str, Results]) -> None:
+        self._results = results
+
+    def __getitem__(self, name: str) -> Results:
+        if name not in self._results:
+            raise UnknownNameError(f"There is no container {name!r}. {suggest(str(name), self)}")
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def __repr__(self) -> str:
+        return f"<Results of the containers {', '.join(self)}>"
+
+    def _stacked(self, tables: "dict[str, pl.DataFrame]") -> "pl.DataFrame":
+        import polars as pl
+
+        from hubbub.data.frames import stacked
+
+        frames = [t.select(pl.lit(name).alias("container"), pl.all()) for name, t in tables.items()]
+        return stacked(frames).sort("step", maintain_order=True)
+
+    @cached_property
+    def metrics(self) -> "pl.DataFrame":
+        """All containers' metrics, by step, with a column `container`."""
+        return self._stacked({name: each.metrics for name, each in self.items()})
+
+    @cached_property
+    def messages(self) -> "pl.DataFrame":
+        """The messages of those that traced theirs, with names as `name@container`."""
+        import polars as pl
+
+        tracing = [name for name, each in self.items() if "messages" in each._tables] or self
+        table = self._stacked({name: self[name].messages for name in tracing})
+        return table.with_columns(
+            pl.when(pl.col(who).str.contains("@"))
+            .then(who)
+            .otherwise(pl.col(who) + "@" + pl.col("container"))
+            for who in ("sender", "receiver")
+        )
+
+    def export_flows(self, path: str | os.PathLike[str]) -> None:
+        """As `Results.export_flows`, across the containers."""
+        rows = self.messages.to_dicts()
+        places = {row["id"]: place for place, row in enumerate(rows)}
+        # An answer to a data request can be listed before its question, in the same step.
+        after = [max(place, places.get(row["parent"], -1) + 0.5) for place, row in enumerate(rows)]
+        trace.export(
+            [rows[place] for place in sorted(range(len(rows)), key=after.__getitem__)], path
+        )
+
+    def save(self, folder: Address, overwrite: bool = False, csv: bool = False) -> None:
+        """Save each container's results in a folder of its name, inside `folder`."""
+        from hubbub.data.result_files import check_free
+
+        places = {name: f"{folder_at(folder)}/{name}" for name in self}
+        for place in places.values():
+            check_free(folder_at(place), overwrite)
+        for name, place in places.items():
+            self[name].save(place, overwrite, csv)

@@ -1,0 +1,127 @@
+"""Mobile agents: leaving one container, and arriving in another."""
+
+import warnings
+from typing import Any, NamedTuple
+
+from hubbub.checkpoints.encoder import AGENTS_OWN, attributes_of
+from hubbub.core.agent import Agent, defines
+from hubbub.core.errors import UnknownNameError, suggest
+from hubbub.core.fields import REQUIRED
+from hubbub.distributed.containers.post import Passport, Post, Row
+from hubbub.messaging.bus import Mail
+
+
+class Traveller(NamedTuple):
+    passport: Passport
+    name: str
+    cls: bytes
+    state: bytes
+    stream: int
+    is_paused: bool
+    mail: list[Row]
+
+
+def ask_to_leave(bus: Post, agent: Agent[Any], container: str) -> None:
+    if container == bus.container:
+        bus.departures.pop(agent._id, None)
+        return
+    if container not in bus.peers:
+        cure = (
+            "It has left." if container in bus.former_peers else suggest(str(container), bus.peers)
+        )
+        raise UnknownNameError(
+            f"{agent.name} cannot go to {container!r}, which is no container of this cluster. "
+            f"{cure} Test can_migrate(container) first."
+        )
+    _state_of(bus, agent)
+    bus.departures[agent.id] = container
+
+
+def _state_of(bus: Post, agent: Any) -> bytes:
+    if defines(type(agent), "save_state"):
+        return bus.wire.checked(agent.save_state(), f"{agent.name}.save_state()")
+    own = {name: value for name, value in attributes_of(agent).items() if name not in AGENTS_OWN}
+    return bus.wire.checked(own, agent.name)
+
+
+def depart(bus: Post) -> list[tuple[str, Traveller]]:
+    """Take out those who asked to leave. If one's state cannot be sent, all stay."""
+    engine, wishes, bus.departures = bus._engine, sorted(bus.departures.items()), {}
+    found = [(engine.names.living(id), to) for id, to in wishes if to in bus.peers]
+    leaving = {agent: to for agent, to in found if agent is not None}
+    for agent in leaving:
+        passport = bus.passports.setdefault(agent._id, (str(bus.container), agent._id))
+        bus.holders[passport], bus.whereabouts[passport] = agent._id, str(bus.container)
+    states = {agent: _state_of(bus, agent) for agent in leaving}
+    for message in bus._all_pending() if leaving else ():
+        if message._target in leaving:
+            bus.packed(message.content)
+    paused = set(bus._held)
+    mail, travellers = _take_mail(bus, leaving), []
+    for agent, container in leaving.items():
+        passport, stream = bus.passports[agent._id], agent._stream or engine.open_stream(agent)
+        name = agent._name or f"{agent.name}/{bus.container}"  # its id will change
+        rows = [bus.row_of(message, passport) for message in mail[agent]]
+        facts = bus.wire.dumps(type(agent)), states[agent], stream._state, agent in paused
+        travellers.append((container, Traveller(passport, name, *facts, rows)))
+        bus.whereabouts[passport] = container
+        engine.remove(agent)
+    return travellers
+
+
+def _take_mail(bus: Post, agents: Any) -> dict[Any, list[Mail]]:
+    mail = {agent: bus._held.pop(agent, []) + bus._inboxes.pop(agent, []) for agent in agents}
+
+    def stays(message: Mail) -> bool:
+        if message._target not in mail or message._due is None:
+            return True
+        mail[message._target].append(message)
+        return False
+
+    if mail:
+        bus._for_newborns = list(filter(stays, bus._for_newborns))
+        bus._later = [entry for entry in sorted(bus._later) if stays(entry[2])]
+        bus._outbox = list(filter(stays, bus._outbox))
+    return mail
+
+
+def arrive(bus: Post, travellers: list[Traveller]) -> None:
+    engine: Any = bus._engine
+    agents = []
+    for each in travellers:
+        if (cls := bus.wire.loads(each.cls)) not in engine.classes:
+            engine.register(cls)
+        name = each.name
+        while engine.names.find(name):
+            name += f"/{each.passport[0]}"
+        if name != each.name:
+            warnings.warn(
+                f"{bus.container} already has an agent {each.name!r}, so the one that arrives is "
+                f"now {name!r}. Give mobile agents names that are unique in the cluster.",
+                stacklevel=1,
+            )
+        engine.admit(agent := object.__new__(cls), name)
+        engine.names.give(name, agent._id)
+        engine.open_stream(agent)._state = each.stream
+        bus.passports[agent._id], bus.holders[each.passport] = each.passport, agent._id
+        bus.whereabouts[each.passport] = str(bus.container)
+        if each.is_paused:
+            bus._held[agent] = []
+        agents.append(agent)
+    engine.awaiting_setup = engine.next_id
+    for agent, each in zip(agents, travellers, strict=True):  # now that all can be referred to
+        _load_state(agent, bus.wire.loads(each.state))
+    bus.queue([row for each in travellers for row in each.mail])  # so that it can cancel timers
+    engine._take_turns([each for each in agents if defines(type(each), "on_arrival")], "on_arrival")
+
+
+def _load_state(agent: Any, state: Any) -> None:
+    cls = type(agent)
+    for name, field in cls._declared.fields.items():
+        if field.default is not REQUIRED:
+            object.__setattr__(agent, name, field.initial(cls))
+    if defines(cls, "load_state"):
+        agent.load_state(state)
+    else:
+        for name, value in state.items():
+            object.__setattr__(agent, name, value)

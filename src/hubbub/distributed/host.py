@@ -1,0 +1,42 @@
+"""What runs in each further process: one worker, whose methods the driver calls."""
+
+import pickle
+import pkgutil
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from hubbub.distributed.code import Catalog
+from hubbub.distributed.wire import Wire
+
+DONE, ASKS, FAILED = "done", "asks", "failed"
+RESUME = "resume"
+
+
+class Host:
+    def __init__(self, receive: Callable[[], bytes], send: Callable[[bytes], None]) -> None:
+        self._receive, self._send = receive, send
+        self.catalog = Catalog()
+        self._worker: Any = None
+
+    def serve(self) -> Any:
+        """Answer requests, until one is to resume."""
+        while True:
+            method, arguments = pickle.loads(self._receive())
+            if method == RESUME:
+                return arguments[0]
+            try:
+                if method == "become":
+                    self._worker = pkgutil.resolve_name(arguments[0])(self, *arguments[1:])
+                    reply = DONE, None
+                else:
+                    reply = DONE, getattr(self._worker, method)(*arguments)
+            except BaseException as error:
+                reply = FAILED, Wire(self.catalog).pack_error(error)  # type: ignore[assignment]
+            sys.stdout.flush()
+            self._send(pickle.dumps(reply))
+
+    def ask(self, question: Any) -> Any:
+        """Put a question to the driver in the middle of a request. Others are served meanwhile."""
+        self._send(pickle.dumps((ASKS, question)))
+        return self.serve()

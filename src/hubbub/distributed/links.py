@@ -1,0 +1,92 @@
+"""The driver's end of a process, whichever transport carries it."""
+
+import pickle
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any
+
+from hubbub.core.errors import InputError, RunError
+
+MAX_PROCESSES = 512
+PATIENCE_SECONDS = 60.0  # for a sign of life, which a busy process gives too
+PULSE_SECONDS = 1.0
+
+
+class Died(RunError):
+    """A process has ended, or gives no sign of life."""
+
+    def __init__(self, link: "Link", how: str) -> None:
+        super().__init__(f"The {link.title} {how}.")
+        self.link = link
+
+
+class Link(ABC):
+    """Takes one request at a time."""
+
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.is_busy = False
+        self.heard_at = time.monotonic()
+
+    def request(self, method: str, *arguments: Any) -> None:
+        self.is_busy, self.heard_at = True, time.monotonic()
+        self.send(pickle.dumps((method, arguments)))
+
+    @abstractmethod
+    def send(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def receive(self) -> bytes:
+        """What has arrived: a reply, or nothing for a sign of life. Raises Died."""
+
+    @abstractmethod
+    def end(self) -> None:
+        """Kill the process."""
+
+
+class Transport(ABC):
+    is_remote: bool
+
+    @abstractmethod
+    def start(self, title: str) -> Link: ...
+
+    @abstractmethod
+    def ready(self, links: list[Link], seconds: float) -> list[Link]:
+        """Those from which something has arrived, after waiting up to `seconds` for one."""
+
+    def reply(self, links: Iterable[Link], seconds: float | None = None) -> tuple[Any, str, Any]:
+        """The next reply of any busy one: the link, the kind and the value. Raises Died.
+
+        After `seconds` without one, all three are None.
+        """
+        busy, began = [link for link in links if link.is_busy], time.monotonic()
+        while True:
+            asked_at = time.monotonic()
+            wait = PULSE_SECONDS if seconds is None else max(began + seconds - asked_at, 0)
+            for link in self.ready(busy, min(wait, PULSE_SECONDS)):
+                link.heard_at = time.monotonic()
+                if data := link.receive():
+                    link.is_busy = False
+                    return link, *pickle.loads(data)
+            for link in busy:
+                if asked_at - link.heard_at > PATIENCE_SECONDS:
+                    raise Died(link, f"gave no sign of life for {PATIENCE_SECONDS:g} s")
+            if seconds is not None and time.monotonic() >= began + seconds:
+                return None, "", None
+
+
+def transport_for(address: str | None) -> Transport:
+    if address is None:
+        from hubbub.distributed.local import LocalTransport
+
+        return LocalTransport()
+    from hubbub.distributed.on_ray import RayTransport
+
+    return RayTransport(address)
+
+
+def checked_interval(every: Any) -> int | None:
+    if every is not None and not (hasattr(every, "__index__") and every >= 1):
+        raise InputError(f"checkpoint_every must be a number of steps from 1 up, not {every!r}.")
+    return every and int(every)  # type: ignore[no-any-return]

@@ -1,0 +1,90 @@
+"""Processes on a Ray cluster: an actor each."""
+
+import queue
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+from hubbub.distributed import links, ray_node
+from hubbub.distributed.host import Host
+from hubbub.distributed.links import Died, Link, Transport
+
+
+class Actor:
+    """The host has a thread of its own, so that `pulse` is answered while it works."""
+
+    def __init__(self) -> None:
+        self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        host = Host(self._requests.get, self._replies.put)
+        threading.Thread(target=host.serve, daemon=True).start()
+
+    def handle(self, data: bytes) -> bytes:
+        self._requests.put(data)
+        return self._replies.get()
+
+    def pulse(self) -> bytes:
+        return b""
+
+    def __repr__(self) -> str:
+        return "hubbub"
+
+
+class RayLink(Link):
+    def __init__(self, title: str, ray: Any, actor: Any) -> None:
+        super().__init__(title)
+        self._ray, self.actor = ray, actor
+        self.reply: Any = None
+        self.pulse: Any = None
+        self.arrived: Any = None
+
+    def send(self, data: bytes) -> None:
+        self.reply = self.actor.handle.remote(data)
+
+    def receive(self) -> bytes:
+        if self.arrived is self.pulse:
+            self.pulse = None
+        try:
+            return self._ray.get(self.arrived)  # type: ignore[no-any-return]
+        except self._ray.exceptions.RayError as error:
+            raise Died(self, f"died ({str(error).strip().splitlines()[-1][:200]})") from None
+
+    def end(self) -> None:
+        with suppress(Exception):
+            if self._ray.is_initialized():  # or Ray would start a cluster of its own
+                self._ray.kill(self.actor)
+
+
+class RayTransport(Transport):
+    is_remote = True
+
+    def __init__(self, address: str) -> None:
+        self.ray = ray_node.connect(address)
+        self._class = self.ray.remote(Actor)
+
+    def start(self, title: str, is_here: bool = False) -> RayLink:
+        where: Any = "SPREAD"
+        if is_here:
+            node = self.ray.get_runtime_context().get_node_id()
+            where = self.ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, False)
+        # A sliver of a core: enough to be spread over the nodes, too little to wait for one.
+        options = {"num_cpus": 0.001, "max_concurrency": 2, "scheduling_strategy": where}
+        return RayLink(title, self.ray, self._class.options(**options).remote())
+
+    def cores(self) -> int:
+        return int(self.ray.cluster_resources().get("CPU", 1))
+
+    def ready(self, busy: list[Any], seconds: float) -> list[Link]:
+        for link in busy:
+            if link.pulse is None and time.monotonic() - link.heard_at > links.PULSE_SECONDS:
+                link.pulse = link.actor.pulse.remote()
+        awaited = {each: link for link in busy for each in (link.reply, link.pulse) if each}
+        if not awaited:
+            time.sleep(seconds)
+            return []
+        found = self.ray.wait(list(awaited), timeout=seconds)[0]
+        for reference in found:
+            link = awaited[reference]
+            link.arrived = link.pulse if reference == link.pulse else link.reply
+        return [awaited[reference] for reference in found]

@@ -1,0 +1,76 @@
+"""A partition has all that lies within the model's `reach` of its agents. The rest raises."""
+
+import heapq
+from typing import Any
+
+from hubbub.core.errors import RunError
+from hubbub.distributed.partitions.regions import SLACK
+from hubbub.space.base import is_real, whole
+from hubbub.space.continuous import Continuous
+from hubbub.space.network import Network
+
+
+def global_query(what: str) -> RunError:
+    return RunError(
+        f"A turn used {what}, which needs the whole model, and this one is split into partitions. "
+        "Ask the neighbours, or work it out in the model's step and keep it in an attribute."
+    )
+
+
+class Reach:
+    """Covers the methods of a space with ones that check first."""
+
+    def __init__(self, space: Any, reach: float) -> None:
+        self._space, self._reach, self._limit = space, reach, reach * SLACK
+        self._engine = space._engine
+        names = ["neighbors", "agents_at", "move", "place"]
+        names += ["nearest"] if isinstance(space, Continuous) else ["is_empty", "random_empty"]
+        self._own = {name: getattr(space, name) for name in names}
+        vars(space).update({name: getattr(self, name) for name in names})
+
+    def _check(self, pos: Any, radius: Any, deed: str) -> None:
+        if not (turn := self._engine.turn()):
+            raise global_query("a space")
+        space, here, left = self._space, turn.agent._pos, self._limit - radius
+        if here is None or left < 0:
+            is_near = False
+        elif isinstance(space, Network):
+            is_near = space._number(pos) in space._cells_around(here, int(left))
+        else:
+            is_near = pos is here or space.distance(here, pos) <= left
+        if not is_near:
+            raise RunError(
+                f"{turn.agent.name}, at {here}, {deed.format(pos=pos, radius=radius)}, beyond the "
+                f"model's reach of {self._reach:g}. Raise reach, or run it without partitions."
+            )
+
+    def neighbors(self, agent: Any, radius: Any = 1, of: Any = None) -> Any:
+        if is_real(radius):
+            self._check(self._space.position(agent), radius, "looked {radius} around {pos}")
+        return self._own["neighbors"](agent, radius, of)
+
+    def agents_at(self, pos: Any, of: Any = None) -> Any:
+        self._check(pos, 0, "looked at {pos}")
+        return self._own["agents_at"](pos, of)
+
+    def is_empty(self, pos: Any) -> Any:
+        self._check(pos, 0, "looked at {pos}")
+        return self._own["is_empty"](pos)
+
+    def move(self, agent: Any, pos: Any) -> None:
+        self._check(pos, 0, "went to {pos}")
+        self._own["move"](agent, pos)
+
+    def place(self, agent: Any, pos: Any) -> None:
+        self._check(pos, 0, "put an agent at {pos}")
+        self._own["place"](agent, pos)
+
+    def random_empty(self) -> Any:
+        raise global_query("random_empty()")
+
+    def nearest(self, agent: Any, k: int = 1, of: Any = None) -> Any:
+        space, pos = self._space, self._space.position(agent)
+        found = self.neighbors(agent, self._reach, of)
+        if len(found) < whole("k", k, 0):
+            self._check(pos, 2 * self._limit + 1, f"looked for its {k} nearest")
+        return space._found(heapq.nsmallest(k, found, lambda a: space.distance(pos, a._pos)), None)

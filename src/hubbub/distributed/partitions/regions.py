@@ -1,0 +1,106 @@
+"""Cuts a space into regions. A *key* is what decides the region: one coordinate, or a node."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.core.errors import InputError
+from hubbub.space.base import is_real
+from hubbub.space.continuous import Continuous
+from hubbub.space.lattice import Lattice
+from hubbub.space.network import Network
+
+Numbers = NDArray[Any]
+SLACK = 1 + 1e-9  # against rounding, in a step that is as long as the reach
+
+
+class Regions(ABC):
+    count: int
+
+    @abstractmethod
+    def keys(self, space: Any, positions: list[Any]) -> Numbers: ...
+
+    @abstractmethod
+    def owners(self, keys: Numbers) -> Numbers: ...
+
+    @abstractmethod
+    def is_near(self, keys: Numbers, region: int) -> Numbers:
+        """Whether an agent of that region could see or reach each place."""
+
+
+class Strips(Regions):
+    """Across the longest axis, with equally many agents in each at first."""
+
+    def __init__(self, space: Any, positions: list[Any], count: int, reach: float) -> None:
+        extent = space.extent if isinstance(space, Continuous) else (space.width, space.height)
+        self.count, self._axis = count, int(np.argmax(extent))
+        self._reach, self._period = reach * SLACK**2, extent[self._axis] if space.torus else 0
+        shares, keys = np.linspace(0, 1, count + 1), self.keys(space, positions)
+        self._edges = np.quantile(keys, shares) if len(keys) else shares * extent[self._axis]
+        self._edges[[0, -1]] = 0, extent[self._axis]
+
+    def keys(self, space: Any, positions: list[Any]) -> Numbers:
+        return np.array([pos[self._axis] for pos in positions], float)
+
+    def owners(self, keys: Numbers) -> Numbers:
+        return np.searchsorted(self._edges[1:-1], keys, "right")
+
+    def is_near(self, keys: Numbers, region: int) -> Numbers:
+        low, high = self._edges[region] - self._reach, self._edges[region + 1] + self._reach
+        shifted = keys + np.array([[0], [-self._period], [self._period]])
+        return ((low <= shifted) & (shifted <= high)).any(axis=0)  # type: ignore[no-any-return]
+
+
+class Districts(Regions):
+    """Of equally many nodes, with few edges between them."""
+
+    def __init__(self, network: Network, count: int, reach: float) -> None:
+        import pymetis
+        from scipy.sparse import csr_array
+
+        nodes, (sources, targets, _) = network._cells, network._edges.listed()
+        forward = csr_array((np.ones(len(sources), bool), (sources, targets)), (nodes, nodes))
+        both = (forward + forward.T).tocsr()
+        both.setdiag(False)
+        both.eliminate_zeros()
+        self.count, self._owners = count, np.arange(nodes) % count
+        if nodes > 2 * count:
+            graph = pymetis.CSRAdjacency(both.indptr, both.indices)
+            self._owners = np.array(pymetis.part_graph(count, graph).vertex_part)
+        self._near = self._owners[:, None] == np.arange(count)
+        for _ in range(int(min(reach, nodes))):
+            self._near = self._near | both @ self._near
+
+    def keys(self, space: Any, positions: list[Any]) -> Numbers:
+        return np.array(list(map(space._number, positions)), np.int64)
+
+    def owners(self, keys: Numbers) -> Numbers:
+        return self._owners[keys]  # type: ignore[no-any-return]
+
+    def is_near(self, keys: Numbers, region: int) -> Numbers:
+        return self._near[keys, region]  # type: ignore[no-any-return]
+
+
+def checked_reach(model: Any, spaces: list[Any]) -> float:
+    if not spaces:
+        return 0
+    if len(spaces) > 1 or not isinstance(spaces[0], (Lattice, Continuous, Network)):
+        raise InputError(
+            f"Only a model with one built-in space, or none, can be split, and this one has "
+            f"{', '.join(map(repr, spaces))}. Use threads instead of partitions."
+        )
+    reach = getattr(model, "reach", None)
+    if not (is_real(reach) and 0 <= reach < np.inf):  # type: ignore[operator]
+        raise InputError(
+            f"To be split, {type(model).__name__} must say how far an agent can see and move in "
+            f"a turn, with a class attribute or property such as reach = 1. It has {reach!r}."
+        )
+    return float(reach)  # type: ignore[arg-type]
+
+
+def cut(space: Any, positions: list[Any], count: int, reach: float) -> Regions:
+    if isinstance(space, Network):
+        return Districts(space, count, reach)
+    return Strips(space, positions, count, reach)

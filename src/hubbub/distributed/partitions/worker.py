@@ -1,0 +1,279 @@
+"""A partition's process: it takes its agents' turns, and commits what concerns only them."""
+
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hubbub.checkpoints.encoder import AGENTS_OWN, attributes_of
+from hubbub.core.agent import Agent
+from hubbub.core.columns import Column
+from hubbub.core.errors import RunError
+from hubbub.core.types import Opaque
+from hubbub.data.collector import measure
+from hubbub.distributed.host import Host
+from hubbub.distributed.partitions import shared
+from hubbub.distributed.partitions.holding import Holding, Span, hollow_out
+from hubbub.distributed.partitions.reach import Reach, global_query
+from hubbub.distributed.wire import SIMPLE
+from hubbub.messaging.message import Message
+from hubbub.simulation.model import Model
+from hubbub.simultaneous import commit, rules
+from hubbub.simultaneous.bus import SimultaneousBus
+from hubbub.simultaneous.shared import Memory
+from hubbub.simultaneous.turn import Turn
+from hubbub.space.base import RUNNING
+
+
+@dataclass
+class News:
+    """What has changed since the driver's last request."""
+
+    clock: tuple[int, float, int, int, int]
+    classes: bytes | None
+    born: tuple[Any, Any, dict[int, str]]
+    died: list[int]
+    attributes: dict[str, bytes | None]
+    parcels: list[bytes]
+
+
+class PartEngine(Holding):
+    is_split = True
+    span: Span
+
+    def roll(self) -> Span:
+        return self.span
+
+    def touch(self, agent: Agent[Any], name: str) -> None:
+        where = "has been removed" if agent._removed else "is beyond this partition's reach"
+        raise RunError(
+            f"A turn used {name.lstrip('_')} of {agent.name}, which {where}. In a split model, "
+            "only its id and name are known: send it a message instead."
+        )
+
+    def check_global_query(self) -> None:
+        if self.spaces:
+            raise global_query("a set of agents")
+
+    def stream(self, owner: Agent[Any] | None = None) -> Any:
+        if not self.turn():
+            raise global_query("the observers' random numbers")
+        return super().stream(owner)
+
+
+class PartBus(SimultaneousBus):
+    """The queues are the driver's."""
+
+    ask: Any
+    _asking = threading.Lock()
+
+    def _everyone_but(self, source: Any) -> list[Any]:
+        return [agent for agent in self._engine.roll() if agent is not source]  # type: ignore[attr-defined]
+
+    def _can_cancel(self, id: int) -> bool:
+        with self._asking:
+            return bool(self.ask(id))
+
+
+class Partition:
+    def __init__(self, host: Host, code: bytes, number: int) -> None:
+        self._host, self._number = host, number
+        self._class, self._options, _ = host.catalog.unpack(code)
+        self._engine: Any = None
+
+    def load(self, world: bytes, space: bytes | None, reach: float) -> None:
+        """Begin anew, with no agents."""
+        if self._engine:
+            self._engine.finish()
+        self._model = model = self._class.__new__(self._class)
+        vars(model)["_classes"] = PartEngine, PartBus
+        Model.__init__(model, **self._options)
+        self._engine = engine = model._engine
+        self._wire = engine.wire = wire = shared.SplitWire(engine, self._host.catalog)
+        engine.bus.ask, engine.bus._runner = self._host.ask, threading.current_thread()
+        RUNNING.set(engine)
+        engine.partitions, engine.regions, names = wire.loads(world)
+        vars(engine.names).update(names)
+        engine.span = Span(engine, np.arange(0), np.arange(0))
+        if space:
+            cls, attributes = wire.loads(space)
+            vars(made := cls.__new__(cls)).update(attributes)
+            made._join(engine)
+            Reach(made, reach)
+        self._ghosts: dict[int, Agent[Any]] = {}
+        self._stale: dict[int, Agent[Any]] = {}
+        self._unchanged: dict[str, bytes] = {}
+
+    def hear(self, news: News) -> None:
+        engine, wire, model = self._engine, self._wire, self._model
+        engine.steps, engine.time, engine.next_id, engine.deaths, engine.bus._next_id = news.clock
+        for cls in wire.loads(news.classes)[len(engine.classes) :] if news.classes else ():
+            engine.register(cls)
+        ids, kinds, names = news.born
+        for id, name in names.items():
+            engine.names.give(name, id)
+        for name, packed in news.attributes.items():
+            self._unchanged.pop(name, None)
+            if packed is None:
+                vars(model).pop(name, None)
+            else:
+                shared.update_attribute(model, name, wire.loads(packed))
+        wire.note_attributes()
+        for parcel in news.parcels:
+            self._ghosts |= {ghost._id: ghost for ghost in engine.unpack(parcel)}
+        for id, ghost in self._stale.items():
+            if id not in self._ghosts and id not in engine.held:
+                hollow_out(ghost)
+        self._stale = {}
+        if len(ids) or news.died:
+            ids, kinds = np.append(engine.span.ids, ids), np.append(engine.span.kinds, kinds)
+            lives = ~np.isin(ids, news.died)
+            engine.span = Span(engine, ids[lives], kinds[lives])
+        for id in news.died:
+            if (agent := engine.known.get(id)) is not None:
+                if engine.held.pop(id, None) or self._ghosts.pop(id, None):
+                    engine.release(agent)
+                agent._removed = True
+
+    # An activation.
+
+    def take_turns(self, news: News, stage: str, ids: Any, mail: bytes, lottery: Any) -> Any:
+        self.hear(news)
+        engine, bus = self._engine, self._engine.bus
+        bus._inboxes = {
+            agent: [_message(agent, *row) for row in rows] for agent, rows in self._wire.loads(mail)
+        }
+        bus._held, engine.lottery, engine.stopping = {}, lottery, False
+        self._turns: list[Turn] = []
+        self._check_attributes()
+        self._turns, memory = engine.take_turns([engine.held[id] for id in ids.tolist()], stage)
+        self._check_attributes()
+        return self._account(memory)
+
+    def _check_attributes(self) -> None:
+        """A turn's change to a copy would be lost."""
+        for name, value in shared.shared_attributes(self._model).items():
+            if type(value) not in SIMPLE and not isinstance(value, np.ndarray) and name != "memory":
+                packed = self._wire.attribute(value)
+                if self._unchanged.setdefault(name, packed) != packed:
+                    raise rules.wrote_model("An agent", name)
+
+    def _account(self, memory: Memory) -> Any:
+        """What the driver has to commit."""
+        wire, bus, turns = self._wire, self._engine.bus, self._turns
+        memory.note_changes_in_place()
+        wire.newborns = [newborn for turn in turns for newborn in turn.newborns]
+        wire.places_of_newborns = {each: place for place, each in enumerate(wire.newborns)}
+        claims, lost, contested = self._draw_lots()
+        eventful = [
+            {
+                "agent": turn.agent,
+                "hook": turn.hook,
+                "memory": turn.memory,
+                "layers": [shared.located(self._model, write) for write in turn.layers],
+                "newborns": list(turn.newborns.items()),
+                "leaving": list(turn.leaving),
+                "errands": turn.errands,
+                "sent": turn.sent,
+                "cancelled": turn.cancelled,
+                "buried": [bus._inboxes[turn.agent].index(each) for each in turn.buried],
+            }
+            for turn in turns
+            if turn.sent or turn.newborns or turn.leaving or turn.layers or turn.memory
+            or turn.errands or turn.cancelled or turn.buried
+        ]  # fmt: skip
+        states = [
+            {name: value for name, value in attributes_of(each).items() if name not in AGENTS_OWN}
+            for each in wire.newborns
+        ]
+        places = [(agent, pos) for agent, pos, _, nth in claims if nth]
+        paused = [(a, list(map(bus._inboxes[a].index, box))) for a, box in bus._held.items()]
+        try:
+            packed = wire.dumps((eventful, states, places, lost, paused))
+        except Exception:
+            for state, newborn in zip(states, wire.newborns, strict=True):
+                wire.checked(state, newborn.name)
+            for message in (m for turn in turns for copies in turn.sent.values() for m in copies):
+                wire.checked(message.content, f"The message of {message.sender}")
+            raise
+        handled = sum(turn.handled for turn in turns)
+        classes = wire.dumps([type(each) for each in wire.newborns])
+        return classes, packed, contested, handled, self._engine.stopping
+
+    def _draw_lots(self) -> tuple[list[commit.Claim], list[Agent[Any]], Any]:
+        """Settle the claims that no other partition can contest. Returns those that remain, the
+        newborns that lost, and a row for each claim that the driver must settle."""
+        engine, places = self._engine, self._wire.places_of_newborns
+        space, claims = next(iter(commit.claims_of(self._turns).items()), (None, []))
+        self._claims, self._contested = claims, []
+        if not (space and space._capacity):
+            return claims, [], np.empty((0, 5), np.int64)
+        keys = engine.regions.keys(space, [claim[1] for claim in claims])
+        others = [each for each in range(engine.partitions) if each != self._number]
+        is_shared = np.any([engine.regions.is_near(keys, each) for each in others], axis=0)
+        self._contested = [claims[place] for place in np.flatnonzero(is_shared)]
+        own = {space: [claims[place] for place in np.flatnonzero(~is_shared)]}
+        lost = list(commit.draw_lots(engine, own))
+        self._claims = own[space]
+        rows = [
+            (space._number(pos), space._room(pos), id, nth, places.get(agent, -1))
+            for agent, pos, id, nth in self._contested
+        ]
+        return self._claims + self._contested, lost, np.array(rows, np.int64).reshape(-1, 5)
+
+    def abandon(self, news: News) -> None:
+        commit.abandon(self._engine, self._turns)
+
+    def commit(self, news: News, losers: set[int], newborn_ids: list[int]) -> Any:
+        engine = self._engine
+        for newborn, id in zip(self._wire.newborns, newborn_ids, strict=True):
+            newborn._id, newborn._name = id, news.born[2].get(id)
+            engine.known[id] = newborn
+            hollow_out(newborn)
+        for turn in self._turns:
+            vars(turn.agent).update(turn.fields)
+        self._stale, self._ghosts = self._ghosts, {}
+        for ghost in self._stale.values():
+            ghost._home.leave(ghost, ghost._pos)
+            ghost._home = None
+        winners = [claim for place, claim in enumerate(self._contested) if place not in losers]
+        for agent, pos, _, nth in self._claims + winners:
+            if not nth:
+                engine.spaces[0]._index.put(agent, pos)
+        stale, self._stale, self._turns = self._stale, {}, []
+        self.hear(news)
+        self._stale = stale
+        parcels, ids, owners = engine.parcels(self._number)
+        for id in ids.tolist():
+            engine.release(engine.held.pop(id))
+        return parcels, ids, owners
+
+    # What the model's hooks ask for.
+
+    def read(self, news: News, ids: Any, name: str, is_field: bool) -> bytes:
+        self.hear(news)
+        agents = [self._engine.held[id] for id in ids.tolist()]
+        if not (is_field and agents):
+            return self._wire.dumps([measure(agent, name) for agent in agents])
+        column = Column(agents[0]._declared.fields[name].type)
+        self._engine.read(agents, agents[0]._declared.fields[name], column)
+        is_packed = column.objects is None and not isinstance(column.type, Opaque)
+        return self._wire.dumps(tuple(column.parts()) if is_packed else column.objects)
+
+    def write(self, news: News, ids: Any, name: str, values: bytes) -> None:
+        self.hear(news)
+        for id, value in zip(ids.tolist(), self._wire.loads(values), strict=True):
+            if agent := self._engine.held.get(id) or self._ghosts.get(id):
+                setattr(agent, name, value)
+
+    def copy_out(self, news: News, with_ghosts: bool) -> bytes:
+        self.hear(news)
+        ghosts = list(self._ghosts.values()) if with_ghosts else []
+        return self._engine.pack(list(self._engine.held.values()), ghosts)  # type: ignore[no-any-return]
+
+
+def _message(target: Any, id: int, time: float, source: Any, group: Any, *rest: Any) -> Any:
+    message = Message(id, time, source, target, *rest)
+    message._group = group
+    return message
