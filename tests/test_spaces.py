@@ -389,18 +389,6 @@ def test_see_radius_and_recording_pos_work_in_every_space(shape):
     assert len(fingerprints) == 1
 
 
-@one_of_each
-def test_without_shortcuts_every_move_goes_through_one_hook(engine, shape):
-    script, (model, space) = random.Random(1), world(engine, shape.build())
-    first, second, puts, put = shape.point(script), shape.point(script), [], space._put
-    space._drop_shortcuts()
-    space._put = lambda agent, pos: (puts.append(pos), put(agent, pos))
-    for _ in range(2):
-        space.place(dot := model.add(Dot()), first)
-    space.move(dot, second)
-    assert (puts, dot.pos) == ([first, first, second], second)
-
-
 class Seeker(hb.Agent):
     k: int = 1
 

@@ -166,7 +166,7 @@ def test_source_is_found_under_python_c_and_ipython(tmp_path):
 def test_without_source_the_error_says_where_to_put_the_code():
     scope = {}
     with pytest.raises(hb.CompileError, match="Define it in a file"):
-        exec(INLINE, scope)
+        exec(compile(INLINE, "<typed>", "exec"), scope)
 
 
 def test_an_unwritable_cache_folder_costs_only_a_warning(tmp_path, monkeypatch):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hubbub.cli import calibrate, check, listing, new, run, sensitivity, sweep, verify
+from hubbub.cli import calibrate, check, join, listing, new, run, sensitivity, server, sweep, verify
 from hubbub.core.version import __version__
 
 app = typer.Typer(
@@ -21,6 +21,8 @@ app.command("verify")(verify.verify)
 app.command("sweep")(sweep.sweep)
 app.command("sensitivity")(sensitivity.sensitivity)
 app.command("calibrate")(calibrate.calibrate)
+app.command("server")(server.server)
+app.command("join")(join.join)
 
 
 @app.callback(invoke_without_command=True)

@@ -34,6 +34,9 @@ def sweep(
     engine: shared.Engine = None,
     schedule: shared.Schedule = None,
     processes: shared.Processes = None,
+    address: Annotated[
+        str | None, Option(metavar="HOST:PORT", help="Run on this Ray cluster.")
+    ] = None,
     timeout: shared.Timeout = None,
     out: shared.Out = None,
     csv: shared.Csv = False,

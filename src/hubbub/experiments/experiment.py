@@ -53,6 +53,7 @@ class Experiment:
         csv: bool,
         retry_failed: bool,
         progress: bool,
+        address: str | None = None,
     ) -> None:
         check_model(model)
         self.model = model
@@ -67,6 +68,7 @@ class Experiment:
             "record_every": whole("record_every", every, 0),
         }
         self._processes, self._timeout = _checked_workers(processes, timeout)
+        self._address, self._actors = address, processes
         if csv and out is None:
             raise InputError("CSV files need a folder. Give out= (--out) as well.")
         self._out, self._csv = out, csv
@@ -139,6 +141,10 @@ class Experiment:
     def _make_executor(self, points: dict[str, list[Any]]) -> Executor:
         options = self._options | {"record": (), "trace_messages": False}
         job = Job(self.model, self.fixed, self.steps, options)
+        if self._address is not None:
+            from hubbub.experiments.on_ray import OnRay
+
+            return OnRay(job, points, self._actors, self._timeout, self._address)
         if not self._processes:
             return InProcess(job)
         from hubbub.experiments.processes import Processes

@@ -32,6 +32,7 @@ def sweep(
     schedule: str | None = None,
     record_every: int | None = None,
     processes: int | None = None,
+    address: str | None = None,
     timeout: float | None = None,
     out: Place | None = None,
     csv: bool = False,
@@ -45,6 +46,7 @@ def sweep(
     points: instead of `vary`, a list of dicts or a data frame.
     fixed: parameters that are the same in every run. No value in it is iterated over.
     processes: by default one a core. 0 runs in this process, where a debugger can follow.
+    address: that of a Ray cluster, to run there.
     timeout: the seconds that a run may take, compiling aside.
     out: a folder that gets each run as it ends. The same call then resumes, and with
         `retry_failed` also repeats the runs that failed. `csv` adds CSV files.
@@ -63,6 +65,7 @@ def sweep(
         schedule=schedule,
         record_every=record_every,
         processes=processes,
+        address=address,
         timeout=timeout,
         out=out,
         csv=csv,

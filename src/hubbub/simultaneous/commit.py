@@ -110,7 +110,7 @@ def draw_lots(engine: "SimultaneousEngine", claims: dict[Any, list[Claim]]) -> s
     """Strike out the claims that lose, and return the newborns among their makers."""
     unborn = set()
     for space, made in claims.items():
-        if space._capacity:
+        if space._capacity and made:
             rows = [(space._number(pos), space._room(pos), id, nth) for _, pos, id, nth in made]
             lost = set(engine.lottery.losers(*np.array(rows, np.int64).T).tolist())
             unborn |= {made[place][0] for place in lost if made[place][3]}

@@ -139,9 +139,6 @@ class Space(ABC, Generic[P]):
         if not (turn.move(self, agent, pos) if turn else self._index.put(agent, pos)):
             raise self._no_room(agent, pos)
 
-    def _drop_shortcuts(self) -> None:
-        """From now on, send every `place` and `move` through `_put`."""
-
     def _room(self, pos: P) -> int:
         """How many more agents fit at a position that `locate` returned."""
         return sys.maxsize

@@ -22,6 +22,7 @@ from hubbub.simulation.model import Model, unknown_parameter
 from hubbub.simulation.runner import check_run
 
 if TYPE_CHECKING:
+    from hubbub.distributed.code import Catalog
     from hubbub.distributed.containers.conductor import Member
     from hubbub.distributed.containers.ledger import ClusterResults
 
@@ -104,7 +105,8 @@ class Cluster:
         the name is taken, or if the model cannot be sent.
         """
         self._check_name(name)
-        code = pack(self._conductor, model, key_for(self.seed, f"container {name}") >> 16)
+        conductor, seed = self._conductor, key_for(self.seed, f"container {name}") >> 16
+        code = pack(conductor.catalog, conductor.transport.is_remote, model, seed)
         start = partial(self._conductor.transport.start, f"container {name!r}")
         self._join(name, type(model).__name__, code, lockstep, start)
 
@@ -300,7 +302,7 @@ class Cluster:
 Cluster._declared = Declared(Cluster, _RESERVED)
 
 
-def pack(conductor: Any, model: Model, seed: int) -> bytes:
+def pack(catalog: "Catalog", is_remote: bool, model: Model, seed: int) -> bytes:
     """A model with its code. It gets `seed`, unless it has its own."""
     from hubbub.distributed.containers.container import snapshot_of
 
@@ -314,7 +316,7 @@ def pack(conductor: Any, model: Model, seed: int) -> bytes:
     checkpoint, classes = snapshot_of(model)
     try:
         parcel = checkpoint, classes, {} if model._has_own_seed else {"seed": seed}
-        return conductor.catalog.pack(parcel, conductor.transport.is_remote)  # type: ignore[no-any-return]
+        return catalog.pack(parcel, is_remote)
     except Exception as error:
         raise InputError(
             f"{type(model).__name__} cannot be sent to another process ({error}). If it uses a "

@@ -39,6 +39,7 @@ class Conductor:
         self.errors: list[Exception] = []
         self.checkpoint: Any = None
         self._codes: list[bytes] = []
+        self._whereabouts: dict[Any, str] = {}
 
     # Membership.
 
@@ -47,6 +48,7 @@ class Conductor:
         for other in self.members.values():
             other.news.code.append(code)
         self.members[name] = Member(name, len(self._codes), code, lockstep, link, ledger)
+        self.members[name].news.whereabouts |= self._whereabouts
         link.request("become", _WORKER, name, self._codes, code, None)
         self._codes.append(code)
         self._tell_of_peers()
@@ -67,7 +69,7 @@ class Conductor:
             member.news.peers = tuple(name for name in self.members if name != member.name)
 
     def _route(self, member: Member, traveller: Any) -> None:
-        self.has_travellers = True
+        self.has_travellers, self._whereabouts[traveller.passport] = True, member.name
         member.news.travellers.append(traveller)
         for each in self.members.values():
             each.news.whereabouts[traveller.passport] = member.name
@@ -96,6 +98,7 @@ class Conductor:
             member.question = value
         elif kind == FAILED:
             self.errors.append(self.wire.unpack_error(value, f"the container {member.name!r}"))
+            vars(self.errors[-1])["container"] = member.name
         elif value is not None:
             report, described = value if isinstance(value, tuple) else (value, None)
             self._file(member, report)
@@ -168,9 +171,12 @@ class Conductor:
             self.wait_for(members, keep_others_going)
 
     def raise_errors(self) -> None:
-        errors, self.errors = self.errors, []
-        if errors:
-            raise errors[0]
+        if self.errors:
+            first, *others = self.errors
+            self.errors = []
+            for other in others:
+                first.add_note(f"Another container raised {other!r}.")
+            raise first
 
     # Checkpoints, which the driver holds.
 

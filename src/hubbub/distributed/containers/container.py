@@ -138,7 +138,7 @@ class Container:
             engine.steps,
             engine.next_id - engine.deaths,
             engine.next_id > 0,
-            is_idle and not bus.departures,
+            is_idle and not (bus.departures or news.travellers),  # so that a row shows each arrival
             {container: pickle.dumps(rows) for container, rows in mail.items()},
             travellers,
             self._rows(),

@@ -48,6 +48,7 @@ class Stepping:
     def _prepare(self) -> None:
         """Grant what was asked for during the last step, set up newcomers, and save."""
         cluster, conductor = self._cluster, self._conductor
+        conductor.wait_for(self._members(True))  # after a loss, the others may still be stepping
         while cluster._wishes:
             cluster._wishes.popleft()()
         if new := [each for each in conductor.members.values() if each.report is None]:

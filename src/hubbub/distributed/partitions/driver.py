@@ -286,10 +286,6 @@ class SplitEngine(Holding):
         if stage == "setup":
             self.make_whole()
             return super().activate(roster, low, high, stage, among)
-        if not self.is_split:
-            self._split()
-        elif self._every and self.steps >= self._saved_at + self._every:
-            self._save()
         high = min(high, self.first_newborn)
         ids = self.ids(roster.between(low, high))
         if stage == TURN and self.bus._inboxes:
@@ -298,7 +294,13 @@ class SplitEngine(Holding):
         ids = ids[~np.isin(ids, self.ids(list(self.bus._held)))]
         self.lottery.begin_activation(self.steps)
         self.edge_writes = {}
-        return Activation(self, ids, stage).run() if len(ids) else None
+        if not len(ids):
+            return None
+        if not self.is_split:
+            self._split()
+        elif self._every and self.steps >= self._saved_at + self._every:
+            self._save()
+        return Activation(self, ids, stage).run()
 
     def _is_remote(self) -> bool:
         """Whether to ask the partitions. An agent whose setup is running must stay here."""

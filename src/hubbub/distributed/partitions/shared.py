@@ -33,6 +33,7 @@ class SplitWire(Wire):
         super().__init__(catalog)
         self._engine = engine
         self._names: dict[int, str] = {}
+        self._is_in_attribute = False
         self.newborns: list[Agent[Any]] = []  # of the activation under way, still without ids
         self.places_of_newborns: dict[Agent[Any], int] = {}
 
@@ -42,11 +43,11 @@ class SplitWire(Wire):
 
     def attribute(self, value: Any) -> bytes:
         """One of the model's attributes, whole."""
-        names, self._names = self._names, {}
+        self._is_in_attribute = True
         try:
             return self.dumps(value)
         finally:
-            self._names = names
+            self._is_in_attribute = False
 
     def refer(self, value: Any) -> Any:
         engine = self._engine
@@ -71,8 +72,14 @@ class SplitWire(Wire):
             owners = (each for each in engine.held.values() if each._stream is value)
             owner = engine.model if value is engine._model_stream else next(owners, None)
             return owner and ("stream", owner)
-        name = self._names.get(id(value))
-        return name and ("attribute", name)
+        if not self._is_in_attribute:
+            name = self._names.get(id(value))
+            return name and ("attribute", name)
+        if (type(value) is np.ndarray or isinstance(value, Layer)) and not value.dtype.hasobject:
+            # Pickle would leave it in borrowed memory, which cannot be frozen for the turns.
+            layout = value.dtype, value.shape, type(value), getattr(value, "__dict__", None)
+            return "array", value.tobytes(), *layout
+        return None
 
     def resolve(self, reference: Any) -> Any:
         engine = self._engine
@@ -88,6 +95,10 @@ class SplitWire(Wire):
             case ["set", base, low, high, chosen]:
                 roster = engine.roster(base) if base else engine.fixed_roster(chosen)
                 return AgentSet(engine, roster, base, low, high)
+            case ["array", content, dtype, shape, cls, attributes]:
+                array = np.frombuffer(content, dtype).reshape(shape).copy().view(cls)
+                getattr(array, "__dict__", {}).update(attributes or {})
+                return array
             case ["view", agent]:
                 return View(agent)
             case ["stream", owner]:

@@ -1,0 +1,147 @@
+"""A cluster on Ray that other programs join and leave: `hubbub server` and `hubbub join`."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from hubbub.core.errors import HubbubError, InputError, RunError
+from hubbub.core.random import checked_seed
+from hubbub.distributed.code import Catalog
+from hubbub.distributed.containers.cluster import Cluster, pack
+from hubbub.distributed.links import Died
+from hubbub.distributed.on_ray import RayLink, RayTransport
+from hubbub.simulation.model import Model
+
+_WHERE = {"name": "registry", "namespace": "hubbub"}
+SECONDS_BETWEEN_LOOKS = 0.2
+
+
+class Registry:
+    """The actor through which a joiner's wishes reach the server, and its answers come back."""
+
+    def __init__(self) -> None:
+        self._wishes: list[tuple[Any, ...]] = []
+        self._answers: dict[str, list[tuple[str, Any]]] = {}
+
+    def wish(self, *wish: Any) -> None:
+        self._wishes.append(wish)
+
+    def exchange(self, answers: list[tuple[str, str, Any]]) -> list[tuple[Any, ...]]:
+        for ticket, kind, detail in answers:
+            self._answers.setdefault(ticket, []).append((kind, detail))
+        wishes, self._wishes = self._wishes, []
+        return wishes
+
+    def answers(self, ticket: str) -> list[tuple[str, Any]]:
+        return self._answers.pop(ticket, [])
+
+
+class Server(Cluster):
+    """A container that dies or raises leaves, and the rest go on."""
+
+    _waits_for_joiners = True
+
+    def serve(self, pace: float, tell: Callable[[str], object]) -> None:
+        """Run until Ctrl-C."""
+        self._ray: Any = self._conductor.transport.ray  # type: ignore[attr-defined]
+        try:
+            self._registry = self._ray.remote(Registry).options(**_WHERE, num_cpus=0).remote()
+        except ValueError:
+            raise InputError("That Ray cluster already has a server. Join it instead.") from None
+        self._tickets: dict[str, str] = {}
+        self._answers: list[tuple[str, str, Any]] = []
+        self._tell, self._looked_at = tell, 0.0
+        self._watchers.append(self._look)
+        tell("ready")
+        while True:
+            try:
+                self.run(pace=pace)
+            except Exception as error:
+                if not hasattr(error, "container"):
+                    raise
+                self._drop(error.container, "\n".join([repr(error), *error.__notes__]))
+
+    def _look(self) -> None:
+        if time.monotonic() - self._looked_at < SECONDS_BETWEEN_LOOKS:
+            return
+        self._looked_at, conductor = time.monotonic(), self._conductor
+        for member in conductor.members.values():
+            if not conductor.is_busy(member):  # an idle one can die too
+                conductor.call(member, "names", 0)
+        answers, self._answers = self._answers, []
+        for ticket, name, offer in self._ray.get(self._registry.exchange.remote(answers)):
+            if offer:
+                self._admit(ticket, name, *offer)
+            elif self._tickets.get(name) == ticket:
+                self.remove(name)
+                self._wishes.append(lambda name=name: self._announce_leaving(name, ""))  # type: ignore[misc]
+
+    def _admit(
+        self, ticket: str, name: str, model: str, code: bytes, lockstep: bool, actor: Any
+    ) -> None:
+        try:
+            self._check_name(name)
+            self._conductor.catalog.unpack(code, is_own=False)
+        except Exception as error:
+            self._answers.append((ticket, "refused", str(error)))
+            return
+        self._join(
+            name, model, code, lockstep, lambda: RayLink(f"container {name!r}", self._ray, actor)
+        )
+        self._tickets[name] = ticket
+        self._answers.append((ticket, "joined", self.containers))
+        self._tell(f"{name} joined. Live: {', '.join(self.containers)}")
+
+    def _lose(self, death: Died) -> bool:
+        members = self._conductor.members.values()
+        self._drop(next(each.name for each in members if each.link is death.link), str(death))
+        return True
+
+    def _drop(self, name: str, why: str) -> None:
+        if member := self._conductor.members.get(name):
+            self._conductor.dismiss(member)
+            self._names = [each for each in self._names if each != name]
+            self._announce_leaving(name, why)
+
+    def _announce_leaving(self, name: str, why: str) -> None:
+        if ticket := self._tickets.pop(name, None):
+            last = self._conductor.ledgers[name].last_metrics()
+            self._answers.append((ticket, "failed", why) if why else (ticket, "left", repr(last)))
+            cause = f" ({why.splitlines()[0]})" if why else ""
+            self._tell(f"{name} left{cause}. Live: {', '.join(self.containers) or 'none'}")
+
+
+def join(
+    address: str, name: str, model: Model, lockstep: bool, tell: Callable[[str], object]
+) -> None:
+    """Host a container on this machine until Ctrl-C, or until the server ends."""
+    transport = RayTransport(address)
+    ray, ticket = transport.ray, f"{checked_seed(None):x}"
+    try:
+        registry = ray.get_actor(**_WHERE)
+    except ValueError:
+        raise InputError(f"No server runs at {address}. Start one with hubbub server.") from None
+    code, link = pack(Catalog(), True, model, model.seed), transport.start(name, is_here=True)
+
+    def listen() -> None:
+        while True:
+            for kind, detail in ray.get(registry.answers.remote(ticket), timeout=20):
+                if kind == "joined":
+                    tell(f"Joined as {name}. Live: {', '.join(detail)}. Ctrl-C leaves.")
+                elif kind == "left":
+                    return tell(f"Left. The last metrics: {detail}")  # type: ignore[return-value]
+                else:
+                    raise (InputError if kind == "refused" else RunError)(detail)
+            time.sleep(SECONDS_BETWEEN_LOOKS)
+
+    try:
+        registry.wish.remote(ticket, name, (type(model).__name__, code, lockstep, link.actor))
+        with suppress(KeyboardInterrupt):
+            listen()
+        registry.wish.remote(ticket, name, None)
+        listen()
+    except ray.exceptions.RayError:
+        raise HubbubError(f"The server at {address} has ended.") from None
+    finally:
+        link.end()
