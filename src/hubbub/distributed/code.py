@@ -109,7 +109,7 @@ def can_import(module: ModuleType) -> bool:
         return False
     for finder in sys.meta_path if package is None else [importlib.machinery.PathFinder]:
         if found := finder.find_spec(name, getattr(package, "__path__", None)):
-            return os.path.realpath(found.origin or "") == os.path.realpath(path)
+            return os.path.realpath(found.origin or "") == os.path.realpath(str(path))
     return False
 
 

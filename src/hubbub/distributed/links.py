@@ -68,7 +68,8 @@ class Transport(ABC):
                 link.heard_at = time.monotonic()
                 if data := link.receive():
                     link.is_busy = False
-                    return link, *pickle.loads(data)
+                    kind, value = pickle.loads(data)
+                    return link, kind, value
             for link in busy:
                 if asked_at - link.heard_at > PATIENCE_SECONDS:
                     raise Died(link, f"gave no sign of life for {PATIENCE_SECONDS:g} s")
@@ -89,4 +90,4 @@ def transport_for(address: str | None) -> Transport:
 def checked_interval(every: Any) -> int | None:
     if every is not None and not (hasattr(every, "__index__") and every >= 1):
         raise InputError(f"checkpoint_every must be a number of steps from 1 up, not {every!r}.")
-    return every and int(every)  # type: ignore[no-any-return]
+    return every and int(every)

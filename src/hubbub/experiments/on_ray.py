@@ -82,7 +82,8 @@ class OnRay:
 
     def _hand_out(self, waiting: deque[Task]) -> None:
         while len(self._work) < min(self._count if self._is_compiled else 1, len(waiting)):
-            self._work[link := self._transport.start("run's actor")] = None
+            link: Link = self._transport.start("run's actor")
+            self._work[link] = None
             link.request("become", f"{__name__}:Worker", self._shipment.packed, self._timeout)
         for link in self._work:
             if waiting and not link.is_busy:

@@ -30,7 +30,7 @@ def check_run(steps: Any, until: Any, pace: Any) -> None:
         raise InputError(f"steps must be a whole number from 0 up, or None, not {steps!r}.")
     if until is not None and not callable(until):
         raise InputError(f"until must be a function of the model, not {until!r}.")
-    if not (isinstance(pace, (int, float, numbers.Real)) and 0 <= pace < 1e9):
+    if not (isinstance(pace, (int, float, numbers.Real)) and 0 <= float(pace) < 1e9):
         raise InputError(f"pace must be a number of seconds a step, from 0 up, not {pace!r}.")
 
 

@@ -95,10 +95,10 @@ class Post(PythonBus):
             if passport not in self.whereabouts:
                 return self._local(name) if target.container == self.container else target
         else:
-            id = getattr(target, "_id", None)
+            id: Any = getattr(target, "_id", None)
             passport = self.passports.get(
                 self._engine.names.id_of(target.name) if id is None else id
-            )  # type: ignore[arg-type]
+            )
             name = target.name
         if passport is None:
             return target
@@ -113,7 +113,7 @@ class Post(PythonBus):
 
     # Sending.
 
-    def _send(self, source: Any, to: Any, content: Any, *rest: Any) -> int:  # type: ignore[override]
+    def _send(self, source: Any, to: Any, content: Any, *rest: Any) -> int:
         if isinstance(to, str) and to.startswith(f"{ALL}@") and type(content) not in CONTROLS:
             self._in_use, targets = True, self._resolve(to)
             return self._post(source, targets, content, float(rest[0]), rest[1], True, None)
@@ -121,7 +121,7 @@ class Post(PythonBus):
             to = ENV
         return super()._send(source, to, content, *rest)
 
-    def _post(self, source: Any, targets: list[Any], content: Any, *rest: Any) -> int:  # type: ignore[override]
+    def _post(self, source: Any, targets: list[Any], content: Any, *rest: Any) -> int:
         if type(content) in CONTROLS and targets and targets[-1] is None:  # it is for the whole run
             targets = [*targets, *(Away(ALL, peer) for peer in self.peers)]
         if any(each is not None and each._removed and self._is_abroad(each) for each in targets):
@@ -240,7 +240,7 @@ class Post(PythonBus):
         for row in rows if self.passports else ():
             target = None if row[RECEIVER] == ALL else self._target_of(row[RECEIVER])
             if type(target) is Away and target.container in self.peers:
-                onward[target.container].append((*row[:3], target.passport, *row[4:]))  # type: ignore[arg-type]
+                onward[target.container].append((*row[:3], target.passport, *row[4:]))
             else:
                 self.inbound.append(row)
         if not self.passports:

@@ -6,6 +6,7 @@ agent or the space makes the model whole for a while, which is slow but gives th
 """
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -146,9 +147,7 @@ class SplitEngine(Holding):
         parcels = self.ask("copy_out", [True] * self.partitions)
         load, news = self._begin_anew(), self._news()[0]
         for number, parcel in enumerate(parcels):
-            self.team.start_log(
-                number, [load, ("hear", News(**vars(news) | {"parcels": [parcel]}))]
-            )
+            self.team.start_log(number, [load, ("hear", replace(news, parcels=[parcel]))])
 
     def make_whole(self, why: str = "") -> None:
         self._check_not_broken()
@@ -209,7 +208,7 @@ class SplitEngine(Holding):
 
     def owners_of(self, ids: Numbers) -> Numbers:
         places = self.roll().ids.searchsorted(ids)
-        return self._owners[places]  # type: ignore[no-any-return]
+        return self._owners[places]
 
     def shares_of(self, ids: Numbers) -> list[Numbers]:
         owners = self.owners_of(ids)

@@ -77,7 +77,7 @@ class Districts(Regions):
         return np.array(list(map(space._number, positions)), np.int64)
 
     def owners(self, keys: Numbers) -> Numbers:
-        return self._owners[keys]  # type: ignore[no-any-return]
+        return self._owners[keys]
 
     def is_near(self, keys: Numbers, region: int) -> Numbers:
         return self._near[keys, region]  # type: ignore[no-any-return]
