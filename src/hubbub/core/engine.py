@@ -219,8 +219,8 @@ class Engine(ABC):
             if hasattr(space._index, "forget_empties"):
                 space._index.forget_empties()
 
-    def make_whole(self) -> None:  # noqa: B027
-        """Fetch the agents, if they are in other processes."""
+    def make_whole(self, why: str = "") -> None:  # noqa: B027
+        """Fetch the agents, if they are in other processes. `why` is for a warning."""
 
     def finish(self) -> None:  # noqa: B027
         """Called after each run, however it ends."""

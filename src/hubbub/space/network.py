@@ -186,9 +186,10 @@ class Network(Discrete[Any]):
 
     def _edit(self, a: Any, b: Any, weight: float | None) -> None:
         if self._engine and (turn := self._engine.turn()):
-            turn.change_edge(self, a, b, weight)
-        else:
-            self._change(self._end(a), self._end(b), weight)
+            return turn.change_edge(self, a, b, weight)  # type: ignore[no-any-return]
+        if self._engine:
+            self._engine.make_whole("the model's own code changes a network")
+        return self._change(self._end(a), self._end(b), weight)
 
     def _change(self, source: int, target: int, weight: float | None) -> None:
         """Give an edge a weight, or with None, remove it. All edits come through here."""
@@ -207,6 +208,7 @@ class Network(Discrete[Any]):
         self._admit(agent)
         if turn := self._engine.turn():
             return turn.add_node(self, agent)
+        self._engine.make_whole("the model's own code changes a network")
         label = agent._id if self._is_of_agents else nodes.unused()
         if nodes.number(label) is None:
             nodes.add(label)

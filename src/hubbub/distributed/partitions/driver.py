@@ -111,7 +111,7 @@ class SplitEngine(Holding):
         self.regions = space and regions.cut(space, positions, self.partitions, self._reach)
         self.held = {agent._id: agent for agent in agents}
         self.known.update(self.held)
-        self.wire.note_attributes()
+        self.wire.mirror.publish()
         parcels = self.parcels(None)  # first, so that a failure leaves the model whole
         self._roll = self._span_of(agents)
         self._owners = np.zeros(len(agents), np.int64)
@@ -235,7 +235,7 @@ class SplitEngine(Holding):
 
     def ship_residents(self) -> None:
         if self.held:
-            self.wire.note_attributes()
+            self.wire.mirror.publish()
             self._hand_over(*self.parcels(None))
 
     def _hand_over(self, parcels: list[bytes | None], ids: Numbers, owners: Numbers) -> None:
@@ -253,13 +253,7 @@ class SplitEngine(Holding):
 
     def _news(self) -> list[News]:
         self.roll()
-        self.wire.note_attributes()
-        present = {}
-        for name, value in shared.shared_attributes(self.model).items():
-            try:
-                present[name] = self.wire.attribute(value)
-            except Exception:  # such as an open file, which the model's own hooks can still use
-                continue
+        present = self.wire.mirror.publish()
         changed = {
             n: present.get(n) for n in present | self._sent if present.get(n) != self._sent.get(n)
         }

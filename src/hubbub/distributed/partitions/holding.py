@@ -53,9 +53,21 @@ def hollow_out(agent: Agent[Any]) -> None:
         _set_class(agent, stand_in(type(agent), Hollow))
 
 
-def _fill(agent: Agent[Any]) -> None:
+def _fill(agent: Agent[Any], state: dict[str, Any]) -> None:
     _set_class(agent, agent.__class__)
     agent._stream = agent._home = agent._pos = agent._elsewhere = None
+    for name, value in state.items():
+        object.__setattr__(agent, name, value)
+
+
+def state_of(agent: Agent[Any]) -> dict[str, Any]:
+    return {name: value for name, value in attributes_of(agent).items() if name not in AGENTS_OWN}
+
+
+def _undeclared(agent: Agent[Any]) -> dict[str, Any] | None:
+    state = attributes_of(agent)
+    names = state.keys() - AGENTS_OWN - agent._declared.fields.keys()
+    return {name: state[name] for name in names} or None
 
 
 class Span(Sequence[Agent[Any]]):
@@ -199,10 +211,7 @@ class Holding(SimultaneousEngine):
         hollow_out(agent)
 
     def pack(self, agents: list[Agent[Any]], ghosts: list[Agent[Any]]) -> bytes:
-        states = [
-            {name: value for name, value in attributes_of(agent).items() if name not in AGENTS_OWN}
-            for agent in agents
-        ]
+        states = list(map(state_of, agents))
         whole = [(a, a._pos, a._stream and a._stream._state) for a in agents]
         borders = [
             (
@@ -210,37 +219,32 @@ class Holding(SimultaneousEngine):
                 super(Holding, self).ids(group),
                 _column([agent._pos for agent in group]),
                 {n: _column([getattr(agent, n) for agent in group]) for n in cls._declared.fields},
+                list(map(_undeclared, group)),
             )
             for cls, group in self.by_class(ghosts).items()
         ]
         try:
             return self.wire.dumps((whole, states, borders))
         except Exception:
-            for agent, state in zip(agents, states, strict=True):
-                self.wire.checked(state, agent.name)
-            for agent in ghosts:
-                self.wire.checked(
-                    {n: getattr(agent, n) for n in agent._declared.fields}, agent.name
-                )
+            for agent in (*agents, *ghosts):
+                self.wire.checked(state_of(agent), agent.name)
             raise
 
     def unpack(self, parcel: bytes) -> list[Agent[Any]]:
         """Hold the agents, and return the ghosts."""
         whole, states, borders = self.wire.loads(parcel)
         for (agent, pos, stream), state in zip(whole, states, strict=True):
-            _fill(agent)
-            for name, value in state.items():
-                object.__setattr__(agent, name, value)
+            _fill(agent, state)
             if stream:
                 self.open_stream(agent)._state = stream
             if pos is not None:
                 self.spaces[0]._index.put(agent, pos)
             self.held[agent._id] = agent
         ghosts = []
-        for cls, ids, positions, columns in borders:
-            rows = zip(ids.tolist(), *map(_values, (positions, *columns.values())), strict=True)
-            for id, pos, *values in rows:
-                _fill(ghost := self.object_for(id, cls, False))
+        for cls, ids, positions, columns, extras in borders:
+            rows = zip(*map(_values, (ids, extras, positions, *columns.values())), strict=True)
+            for id, undeclared, pos, *values in rows:
+                _fill(ghost := self.object_for(id, cls, False), undeclared or {})
                 vars(ghost).update(zip(columns, values, strict=True))
                 self.spaces[0]._index.put(ghost, pos)
                 ghosts.append(ghost)

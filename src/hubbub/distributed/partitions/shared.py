@@ -1,29 +1,20 @@
-"""What every partition has a copy of: the model's attributes, and the shape of its space."""
+"""How agents, the model, its space and writes to its layers are referred to between partitions."""
 
 from typing import Any
 
 import numpy as np
 
-from hubbub.checkpoints.state import MODELS_OWN
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.random import Stream
 from hubbub.distributed.partitions.holding import Holding
-from hubbub.distributed.wire import SIMPLE, Wire
+from hubbub.distributed.partitions.mirror import Mirror, shared_attributes, slice_of
+from hubbub.distributed.wire import Wire
 from hubbub.messaging.perception import View
-from hubbub.simulation.options import OPTIONS
 from hubbub.simultaneous import rules
 from hubbub.simultaneous.shared import LayerWrite, arrays_in
 from hubbub.space.base import Space
-from hubbub.space.grid_shortcuts import CHANGES, QUERIES
 from hubbub.space.layer import Layer
-
-_FRAMEWORKS = frozenset({*MODELS_OWN, *OPTIONS})
-_CHANGEABLE = (np.ndarray, dict, list, set)
-
-
-def shared_attributes(model: Any) -> dict[str, Any]:
-    return {name: value for name, value in vars(model).items() if name not in _FRAMEWORKS}
 
 
 class SplitWire(Wire):
@@ -32,22 +23,9 @@ class SplitWire(Wire):
     def __init__(self, engine: Holding, catalog: Any) -> None:
         super().__init__(catalog)
         self._engine = engine
-        self._names: dict[int, str] = {}
-        self._is_in_attribute = False
+        self.mirror = Mirror(engine.model, self)
         self.newborns: list[Agent[Any]] = []  # of the activation under way, still without ids
         self.places_of_newborns: dict[Agent[Any], int] = {}
-
-    def note_attributes(self) -> None:
-        pairs = shared_attributes(self._engine.model).items()
-        self._names = {id(v): n for n, v in pairs if type(v) not in SIMPLE and type(v) is not tuple}
-
-    def attribute(self, value: Any) -> bytes:
-        """One of the model's attributes, whole."""
-        self._is_in_attribute = True
-        try:
-            return self.dumps(value)
-        finally:
-            self._is_in_attribute = False
 
     def refer(self, value: Any) -> Any:
         engine = self._engine
@@ -72,14 +50,7 @@ class SplitWire(Wire):
             owners = (each for each in engine.held.values() if each._stream is value)
             owner = engine.model if value is engine._model_stream else next(owners, None)
             return owner and ("stream", owner)
-        if not self._is_in_attribute:
-            name = self._names.get(id(value))
-            return name and ("attribute", name)
-        if (type(value) is np.ndarray or isinstance(value, Layer)) and not value.dtype.hasobject:
-            # Pickle would leave it in borrowed memory, which cannot be frozen for the turns.
-            layout = value.dtype, value.shape, type(value), getattr(value, "__dict__", None)
-            return "array", value.tobytes(), *layout
-        return None
+        return self.mirror.refer(value)
 
     def resolve(self, reference: Any) -> Any:
         engine = self._engine
@@ -95,15 +66,13 @@ class SplitWire(Wire):
             case ["set", base, low, high, chosen]:
                 roster = engine.roster(base) if base else engine.fixed_roster(chosen)
                 return AgentSet(engine, roster, base, low, high)
-            case ["array", content, dtype, shape, cls, attributes]:
-                array = np.frombuffer(content, dtype).reshape(shape).copy().view(cls)
-                getattr(array, "__dict__", {}).update(attributes or {})
-                return array
+            case ["shared", *facts]:
+                return self.mirror.shared(*facts)
+            case ["slice", *facts]:
+                return slice_of(*facts)
             case ["view", agent]:
                 return View(agent)
-            case ["stream", owner]:
-                return _StreamOf(owner)
-        return vars(engine.model)[reference[1]]
+        return _StreamOf(reference[1])
 
 
 class _StreamOf:
@@ -118,30 +87,16 @@ class _StreamOf:
         return getattr(self.owner.random, name)
 
 
-def update_attribute(model: Any, name: str, value: Any) -> None:
-    """In place if possible, since agents may hold the old value too."""
-    old = vars(model).get(name)
-    if type(old) is not type(value) or not isinstance(old, _CHANGEABLE):
-        vars(model)[name] = value
-    elif isinstance(old, np.ndarray):
-        if (old.shape, old.dtype) == (value.shape, value.dtype):
-            np.asarray(old)[...] = value
-        else:
-            vars(model)[name] = value
-    else:
-        old.clear()
-        old.extend(value) if isinstance(old, list) else old.update(value)
-
-
 def shape_of(space: Any) -> tuple[type, dict[str, Any]]:
-    ours = {"_engine", "_index", *CHANGES, *QUERIES}
-    return type(space), {name: value for name, value in vars(space).items() if name not in ours}
+    """Its public attributes go with the model's."""
+    names = [name for name in vars(space) if name[0] == "_" and name not in ("_engine", "_index")]
+    return type(space), {name: vars(space)[name] for name in names}
 
 
 def located(model: Any, write: LayerWrite) -> tuple[Any, ...]:
     """A write to a layer, by the attribute that holds it and the cells' indexes."""
     for name, value in shared_attributes(model).items():
-        for place, array in enumerate(arrays_in([value], 4)):
+        for place, array in enumerate(() if isinstance(value, Space) else arrays_in([value], 4)):
             cells = (np.array(write.cells, np.int64) - array.ctypes.data) // array.itemsize
             if ((cells >= 0) & (cells < array.size)).all():
                 axes = np.unravel_index(
@@ -153,5 +108,5 @@ def located(model: Any, write: LayerWrite) -> tuple[Any, ...]:
 
 
 def as_write(model: Any, name: str, place: int, *rest: Any) -> LayerWrite:
-    array = list(arrays_in([vars(model)[name]], 4))[place]
+    array = list(arrays_in([shared_attributes(model)[name]], 4))[place]
     return LayerWrite(np.asarray(array).view(Layer), *rest)

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.checkpoints.encoder import AGENTS_OWN, attributes_of
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column
 from hubbub.core.errors import RunError
@@ -14,14 +13,15 @@ from hubbub.core.types import Opaque
 from hubbub.data.collector import measure
 from hubbub.distributed.host import Host
 from hubbub.distributed.partitions import shared
-from hubbub.distributed.partitions.holding import Holding, Span, hollow_out
+from hubbub.distributed.partitions.holding import Holding, Span, hollow_out, state_of
+from hubbub.distributed.partitions.mirror import OF_SPACE, shared_attributes
 from hubbub.distributed.partitions.reach import Reach, global_query
 from hubbub.distributed.wire import SIMPLE
+from hubbub.messaging.copies import CONTAINERS, detached
 from hubbub.messaging.message import Message
 from hubbub.simulation.model import Model
 from hubbub.simultaneous import commit, rules
 from hubbub.simultaneous.bus import SimultaneousBus
-from hubbub.simultaneous.shared import Memory
 from hubbub.simultaneous.turn import Turn
 from hubbub.space.base import RUNNING
 
@@ -103,25 +103,23 @@ class Partition:
             Reach(made, reach)
         self._ghosts: dict[int, Agent[Any]] = {}
         self._stale: dict[int, Agent[Any]] = {}
-        self._unchanged: dict[str, bytes] = {}
+        self._unchanged: dict[str, dict[Any, bytes]] = {}  # by attribute, and key of memory
 
     def hear(self, news: News) -> None:
-        engine, wire, model = self._engine, self._wire, self._model
-        engine.steps, engine.time, engine.next_id, engine.deaths, engine.bus._next_id = news.clock
+        engine, wire = self._engine, self._wire
+        engine.steps, engine.time, engine.next_id, deaths, engine.bus._next_id = news.clock
         for cls in wire.loads(news.classes)[len(engine.classes) :] if news.classes else ():
             engine.register(cls)
         ids, kinds, names = news.born
         for id, name in names.items():
             engine.names.give(name, id)
         for name, packed in news.attributes.items():
+            wire.mirror.update(name, packed)
             self._unchanged.pop(name, None)
-            if packed is None:
-                vars(model).pop(name, None)
-            else:
-                shared.update_attribute(model, name, wire.loads(packed))
-        wire.note_attributes()
         for parcel in news.parcels:
             self._ghosts |= {ghost._id: ghost for ghost in engine.unpack(parcel)}
+        if news.attributes:
+            wire.mirror.forget_the_rest()
         for id, ghost in self._stale.items():
             if id not in self._ghosts and id not in engine.held:
                 hollow_out(ghost)
@@ -135,6 +133,7 @@ class Partition:
                 if engine.held.pop(id, None) or self._ghosts.pop(id, None):
                     engine.release(agent)
                 agent._removed = True
+        engine.deaths = deaths  # last, so that the sets that have just arrived catch up
 
     # An activation.
 
@@ -148,21 +147,30 @@ class Partition:
         self._turns: list[Turn] = []
         self._check_attributes()
         self._turns, memory = engine.take_turns([engine.held[id] for id in ids.tolist()], stage)
+        memory.note_changes_in_place()
+        for turn in self._turns:
+            for key, value in turn.memory.items():
+                if isinstance(value, CONTAINERS) and value is memory.real.get(key):
+                    turn.memory[key] = detached(value)  # by its token, the change would not go
+                    self._unchanged["memory"].pop(key, None)
         self._check_attributes()
-        return self._account(memory)
+        return self._account()
 
     def _check_attributes(self) -> None:
-        """A turn's change to a copy would be lost."""
-        for name, value in shared.shared_attributes(self._model).items():
-            if type(value) not in SIMPLE and not isinstance(value, np.ndarray) and name != "memory":
-                packed = self._wire.attribute(value)
-                if self._unchanged.setdefault(name, packed) != packed:
-                    raise rules.wrote_model("An agent", name)
+        """A turn's change to a copy would be lost. The model's own arrays are frozen."""
+        for name, whole in shared_attributes(self._model).items():
+            if isinstance(whole, np.ndarray) and not name.startswith(OF_SPACE):
+                continue
+            before = self._unchanged.setdefault(name, {})
+            for key, value in whole.items() if name == "memory" else [(None, whole)]:
+                if type(value) not in SIMPLE:
+                    state = self._wire.mirror.state(value)
+                    if before.setdefault(key, state) != state:
+                        raise rules.wrote_model("An agent", name)
 
-    def _account(self, memory: Memory) -> Any:
+    def _account(self) -> Any:
         """What the driver has to commit."""
         wire, bus, turns = self._wire, self._engine.bus, self._turns
-        memory.note_changes_in_place()
         wire.newborns = [newborn for turn in turns for newborn in turn.newborns]
         wire.places_of_newborns = {each: place for place, each in enumerate(wire.newborns)}
         claims, lost, contested = self._draw_lots()
@@ -183,10 +191,7 @@ class Partition:
             if turn.sent or turn.newborns or turn.leaving or turn.layers or turn.memory
             or turn.errands or turn.cancelled or turn.buried
         ]  # fmt: skip
-        states = [
-            {name: value for name, value in attributes_of(each).items() if name not in AGENTS_OWN}
-            for each in wire.newborns
-        ]
+        states = list(map(state_of, wire.newborns))
         places = [(agent, pos) for agent, pos, _, nth in claims if nth]
         paused = [(a, list(map(bus._inboxes[a].index, box))) for a, box in bus._held.items()]
         try:

@@ -1,0 +1,173 @@
+"""Models that do unusual things give the same result when they are split, or raise."""
+
+import asyncio
+import threading
+from collections import Counter, deque
+from dataclasses import dataclass
+
+import networkx as nx
+import numpy as np
+import pytest
+from test_partitions import outcome
+
+import hubbub as hb
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*dead_letters", "ignore:The partitions keep")
+
+
+@dataclass
+class Firm:
+    wage: float
+    history: deque
+
+
+class Worker(hb.Agent):
+    """Holds things of the model's, which change in place, are swapped, and are replaced."""
+
+    wealth: float = 0.0
+    badge = 0
+
+    def setup(self):
+        model = self.model
+        self.badge, self.firm = self.id, model.firms[self.id % 3]
+        self.market, self.first_prices, self.front = model.market, model.prices, model.front
+        self.soil, self.row = model.layers["soil"], model.layers["soil"][self.id % 12, ::-1]
+
+    def step(self):
+        model, grid = self.model, self.model.grid
+        self.wealth += self.firm.wage + sum(self.firm.history) + self.market.wage + self.row[1]
+        self.wealth += self.first_prices[0] + self.front[0] + self.soil[self.pos] + grid.rent
+        self.wealth += sum(other.badge for other in grid.neighbors(self)) + model.tally["steps"]
+        self.wealth += (self.firm in model.firms) + model.graph.degree[1] + model.top[0]
+        self.soil.add(self.pos, 1)
+        grid.move(self, grid.random_adjacent(self.pos))
+        if self.random.random() < 0.2:
+            self.firm = self.random.choice(model.firms)
+        if self.id == 5:
+            model.memory["log"].append(self.wealth)
+
+
+class Economy(hb.Model):
+    reach = 1
+
+    def setup(self):
+        self.grid, self.graph = hb.Grid(12, 4, torus=True), nx.path_graph(3)
+        self.grid.rent, self.memory["log"], self.tally = 0, [], Counter()
+        self.firms = [Firm(wage, deque(maxlen=2)) for wage in range(3)]
+        self.market, self.prices, self.front, self.back = Firm(0, deque()), np.ones(2), [1], [2]
+        self.layers = {"soil": self.grid.layer(1.0)}
+        self.top, self.lock = self.layers["soil"][0], threading.Lock()
+        self.grid.scatter(self.add_many(Worker, 30))
+
+    def step(self):
+        self.agents.activate()
+        for firm in (*self.firms, self.market):
+            firm.wage += self.random.random()
+            firm.history.append(self.steps)
+        self.prices, self.front, self.back = self.prices * 2, self.back, self.front
+        self.front[0] += 1
+        self.grid.rent += 1
+        self.tally["steps"] += 1
+        self.firms.reverse()
+
+
+class Member(hb.Agent):
+    opinion: float = hb.observable(0.0)
+    see_radius = 1
+
+    def setup(self):
+        self.opinion = self.random.random()
+        if self.pos is None:
+            self.model.network.add_node(self)
+            self.model.network.connect(self, self.id % 20)
+
+    def see(self, others):
+        self.opinion += sum(other.opinion for other in others) / 10
+
+    def step(self):
+        if self.model.steps == 4 and self.id % 7 == 0:
+            self.model.network.connect(self, (self.id + 9) % 20)
+            self.model.add(Member())
+
+
+class Club(hb.Model):
+    reach = 1
+
+    def setup(self):
+        members = self.add_many(Member, 20)
+        self.network = hb.Network([(n, (n + 1) % 20) for n in range(20)], members, directed=True)
+        self.subscribe(Member, "opinion", self.note)
+
+    def note(self, member, old, new):
+        self.memory[member.name] = old, new
+
+    def step(self):
+        self.agents.activate()
+        if self.steps % 2:
+            self.network.connect(self.steps, self.steps + 10)
+
+
+class Boid(hb.Agent):
+    total: float = 0.0
+
+    def setup(self):
+        self.friends = self.model.flock
+
+    async def receive(self, message):
+        await asyncio.sleep(0)
+        self.total += message.id % 11
+
+    async def step(self):
+        model, draw = self.model, self.random
+        await asyncio.sleep(0)
+        self.total += len(self.friends)
+        if self.pos is not None:
+            self.total += model.sky.nearest(self)[0].id
+            model.sky.move(self, (self.pos[0] + draw.uniform(-2, 2), self.pos[1]))
+        order = draw.choice(["hi", "hi", hb.PauseEvent(), hb.ResumeEvent(), hb.ResumeEvent()])
+        self.send(f"Boid#{draw.randrange(40)}", order, delay=draw.randrange(3))
+        if self.id == 41 and model.steps % 2:
+            self.send(model.add(Boid(), name="chick"), hb.EndEvent())
+        if self.id == 42 and model.steps == 7:
+            self.send(hb.ENV, hb.EndEvent())
+
+
+class Aviary(hb.Model):
+    reach = 6
+
+    def setup(self):
+        self.sky = hb.Continuous(30, 2, torus=True)
+        self.sky.scatter(self.add_many(Boid, 40))
+        self.add_many(Boid, 4)  # in no space
+        self.flock = self.agents.sample(20)
+
+    def step_finished(self):
+        self.flock.pick().remove()
+
+
+@pytest.mark.parametrize(("cls", "threads"), [(Economy, 1), (Club, 2), (Aviary, 1), (Aviary, 2)])
+def test_a_split_model_is_the_twin_of_a_whole_one(cls, threads):
+    options = {"seed": 2, "schedule": "simultaneous", "trace_messages": True}
+    whole, split = cls(**options), cls(**options, partitions=2, threads=threads)
+    assert outcome(split) == outcome(whole)
+    if cls is Economy:
+        assert all(any(each.firm is firm for firm in split.firms) for each in split.agents)
+
+
+@pytest.mark.parametrize(
+    ("deed", "words"),
+    [
+        (lambda self: self.firm.history.append(1), "wrote the model's firms"),
+        (lambda self: setattr(self.model.memory["firm"], "wage", 1), "wrote the model's memory"),
+        (lambda self: self.model.lock.acquire(), "the model's lock, which cannot be sent"),
+    ],
+)
+def test_what_a_partition_would_lose_or_lacks_raises(deed, words):
+    class Meddler(Worker):
+        step = deed
+
+    model = Economy(schedule="simultaneous", partitions=2)
+    model.memory["firm"] = Firm(0, deque())
+    model.add(Meddler())
+    with pytest.raises(hb.HubbubError, match=words):
+        model.run(1)
