@@ -16,6 +16,11 @@ def run_cluster(
     overwrite: bool,
     csv: bool,
 ) -> dict[str, Any]:
+    from hubbub.data.result_files import check_free
+    from hubbub.data.storage import folder_at
+
+    if csv and not out:
+        raise InputError("--csv needs a folder to write to. Add --out DIR.")
     for name in given.keys() - {"seed", "address", "checkpoint_every", *cls._declared.params}:
         flag = name.removesuffix("_messages").replace("_", "-")
         raise InputError(f"--{flag} is for one model. In a cluster, each has its own options.")
@@ -23,7 +28,9 @@ def run_cluster(
     with cls(**given) as cluster:
         try:
             if out:  # so that a folder that is taken shows before the run
-                cluster.run(0).save(out, overwrite, csv)
+                cluster._set_up()
+                for name in cluster.containers:
+                    check_free(folder_at(f"{folder_at(out)}/{name}"), overwrite)
             try:
                 cluster.run(cls.default_steps if steps is None else steps)
             finally:

@@ -167,13 +167,16 @@ class EventBus(ABC):
         _check_delay(delay)
         if self._engine.is_observing:
             raise RunError("Watching must not change a run, so a metric or callback cannot send.")
-        is_to_all = isinstance(to, str) and to == ALL
-        targets = self._everyone_but(source) if is_to_all else self._resolve(to)
+        is_to_all = self._is_broadcast(to)
+        targets = self._everyone_but(source) if is_to_all and to == ALL else self._resolve(to)
         if type(content) in CONTROLS and (is_to_all or any(each is None for each in targets)):
             is_to_all = True
             targets = [*self._everyone_but(None), None] if type(content) is EndEvent else [None]
         self._in_use = True
         return self._post(source, targets, content, float(delay), conversation, is_to_all, id)
+
+    def _is_broadcast(self, to: Any) -> bool:
+        return isinstance(to, str) and to == ALL
 
     def _send_quickly(self, source: Any, to: Any, content: Any, conversation: Any) -> int:
         """The commonest send: to one agent of this model, or None for the model, with no delay."""

@@ -104,11 +104,13 @@ class Cluster:
         With `lockstep=False` it keeps its own pace, and the run is not reproducible. Raises if
         the name is taken, or if the model cannot be sent.
         """
-        self._check_name(name)
-        conductor, seed = self._conductor, key_for(self.seed, f"container {name}") >> 16
-        code = pack(conductor.catalog, conductor.transport.is_remote, model, seed)
-        start = partial(self._conductor.transport.start, f"container {name!r}")
-        self._join(name, type(model).__name__, code, lockstep, start)
+        with self._door:
+            self._check_open()
+            self._check_name(name)
+            conductor, seed = self._conductor, key_for(self.seed, f"container {name}") >> 16
+            code = pack(conductor.catalog, conductor.transport.is_remote, model, seed)
+            start = partial(conductor.transport.start, f"container {name!r}")
+            self._join(name, type(model).__name__, code, lockstep, start)
 
     def _check_name(self, name: Any) -> None:
         if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name)) or name in (ALL, ENV):
@@ -128,17 +130,27 @@ class Cluster:
 
     def remove(self, name: str) -> None:
         """End a container with its agents, before the next step. Its results stay."""
-        if name not in self._names:
-            raise UnknownNameError(f"There is no container {name!r}. {suggest(name, self._names)}")
-        self._names.remove(name)
-        self._is_reproducible &= not self._is_running
 
         def leave() -> None:
             if member := self._conductor.members.get(name):
-                self._finish([member])
+                try:
+                    self._finish([] if member.is_finished or member.is_broken else [member])
+                except Died as death:
+                    if death.link is not member.link:
+                        self._wishes.appendleft(leave)  # for after the rollback
+                        raise
+                except Exception:
+                    self._conductor.dismiss(member)
+                    raise
                 self._conductor.dismiss(member)
 
-        self._between_steps(leave)
+        with self._door:
+            if name not in self._names:
+                cure = suggest(name, self._names)
+                raise UnknownNameError(f"There is no container {name!r}. {cure}")
+            self._names.remove(name)
+            self._is_reproducible &= not self._is_running
+            self._between_steps(leave)
 
     def send(self, to: str, content: Any) -> None:
         """Send to `name@container` from outside. It arrives in the next step.
@@ -156,32 +168,23 @@ class Cluster:
 
         def post() -> None:
             self._sent += 1
-            row = (
-                -(2**43) - self._sent,
-                float(self.steps),
-                ENV,
-                name,
-                packed,
-                None,
-                None,
-                False,
-                0.0,
-            )
-            self._conductor.checkpoint = None
-            self._conductor.has_sent_end |= name == ALL and type(content) is EndEvent
-            for member in self._conductor.members.values():
-                member.news.mail += [pickle.dumps([row])] * (container in (ALL, member.name))
+            id, now = -(2**43) - self._sent, float(self.steps)  # apart from the containers' ids
+            blob = pickle.dumps([(id, now, ENV, name, packed, None, None, False, 0.0)])
+            self._conductor.post(container, blob, name == ALL and type(content) is EndEvent)
 
         self._between_steps(post)
 
     def _between_steps(self, wish: Callable[[], None]) -> None:
         with self._door:
             self._check_open()
-            if self._is_running:
-                self._wishes.append(wish)
-                self._woken.set()
-            else:
-                wish()
+            self._wishes.append(wish)
+            self._woken.set()
+            if not self._is_running:
+                self._grant_wishes()
+
+    def _grant_wishes(self) -> None:
+        while self._wishes:
+            self._wishes.popleft()()
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -203,6 +206,7 @@ class Cluster:
     def close(self) -> None:
         """End all containers. Doing so twice is harmless."""
         self._is_closed, self._names = True, []
+        self._wishes.clear()
         self._conductor.close()
 
     def run(self, steps: int | None = None, until: Any = None, pace: float = 0) -> "ClusterResults":
@@ -215,9 +219,7 @@ class Cluster:
         """
         check_run(steps, until, pace)
         self._check_open()
-        if not self._is_set_up:
-            self._is_set_up = True
-            self.setup()
+        self._set_up()
         with self._door:
             if self._is_running:
                 raise RunError("This cluster is already running. Wait for that run to end.")
@@ -227,36 +229,45 @@ class Cluster:
                 self._run(None if steps is None else self.steps + steps, until, pace)
         finally:
             self._is_running = False
+        with self._door:
+            self._grant_wishes()  # those that came too late for the run
         return self.results_so_far()
+
+    def _set_up(self) -> None:
+        if not self._is_set_up:
+            self._is_set_up = True
+            self.setup()
 
     def _run(self, last: int | None, until: Any, pace: float) -> None:
         from hubbub.distributed.containers.stepping import Stepping
 
         conductor, deaths, died_at = self._conductor, 0, -1
-        conductor.checkpoint, conductor.stops = None, False
-        stepping, is_back = Stepping(self, last, until, pace), True
+        conductor.stops = False
+        if conductor.checkpoint:
+            conductor.checkpoint.stops = False
+        stepping, back_to = Stepping(self, last, until, pace), None
         while True:
             try:
-                if not is_back:
-                    stepping.recover()
-                    is_back = True
+                if back_to:
+                    conductor.roll_back(back_to)
                 stepping.run()
                 self._finish(list(conductor.members.values()))
+                if self._every:  # for a death before the next run
+                    conductor.save()
                 return
             except Died as death:
+                if self._lose(death):
+                    continue
                 deaths = deaths + 1 if conductor.steps <= died_at else 1
-                died_at, is_back = max(died_at, conductor.steps), self._lose(death)
-                if not is_back and not (
-                    self._every and deaths <= MAX_DEATHS and stepping.can_recover()
-                ):
+                died_at, back_to = max(died_at, conductor.steps), conductor.checkpoint
+                if not back_to or deaths > MAX_DEATHS:
                     self.close()
                     cure = "" if self._every else " To survive that, pass checkpoint_every=N."
                     raise RunError(
                         f"{death} The cluster has ended at step {conductor.steps}, and "
                         f"results_so_far() has the rows.{cure}"
                     ) from None
-                if not is_back:
-                    warnings.warn(f"{death} The run rolls back to its checkpoint.", stacklevel=3)
+                warnings.warn(f"{death} The run rolls back to its checkpoint.", stacklevel=3)
             except (KeyboardInterrupt, SystemExit):  # in the middle of a step
                 self.close()
                 raise

@@ -1,15 +1,17 @@
 """The barrier: has the containers step together, carries what they send, and survives deaths."""
 
 import copy
+import itertools
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from hubbub.distributed.code import Catalog
 from hubbub.distributed.containers.container import News, Report, returned
 from hubbub.distributed.containers.ledger import DriverWire, Ledger
 from hubbub.distributed.host import ASKS, FAILED, RESUME
 from hubbub.distributed.links import Died, Link, Transport
+from hubbub.messaging.message import ALL
 
 _WORKER = "hubbub.distributed.containers.container:Container"
 
@@ -25,6 +27,25 @@ class Member:
     news: News = field(default_factory=News)
     report: Report | None = None  # the latest; None until its model has been set up
     question: Any = None  # data requests, on whose answers its step waits
+    is_broken: bool = False  # its model could not be set up
+    is_finished: bool = False  # it has done nothing since its `run_finished`
+
+
+class Saved(NamedTuple):
+    model: Any
+    news: News
+    report: Report | None
+    mark: Any  # of its ledger
+
+
+@dataclass
+class Checkpoint:
+    steps: int
+    stops: bool
+    has_sent_end: bool
+    members: dict[Member, Saved]
+    is_outset: bool = False  # from before the models were set up
+    is_current: bool = True
 
 
 class Conductor:
@@ -37,13 +58,16 @@ class Conductor:
         self.stops = self.has_sent_end = self.has_had_agents = self.has_travellers = False
         self.pauses: list[bool] = []
         self.errors: list[Exception] = []
-        self.checkpoint: Any = None
+        self.checkpoint: Checkpoint | None = None
         self._codes: list[bytes] = []
         self._whereabouts: dict[Any, str] = {}
 
     # Membership.
 
     def admit(self, name: str, model: str, code: bytes, lockstep: bool, link: Link) -> None:
+        if name in self.ledgers:  # those of an earlier container of this name stay
+            spare = (f"{name}~{number}" for number in itertools.count(1))
+            self.ledgers[next(n for n in spare if n not in self.ledgers)] = self.ledgers.pop(name)
         ledger = self.ledgers[name] = Ledger(name, model, self.wire)
         for other in self.members.values():
             other.news.code.append(code)
@@ -74,10 +98,26 @@ class Conductor:
         for each in self.members.values():
             each.news.whereabouts[traveller.passport] = member.name
 
+    def post(self, container: str, blob: bytes, is_end: bool) -> None:
+        """Mail from outside. A checkpoint gets it too, or else is of no more use."""
+        self.has_sent_end |= is_end
+        if self.checkpoint and self.checkpoint.is_current:
+            self.checkpoint.has_sent_end |= is_end
+        else:
+            self.checkpoint = None
+        for member in self.members.values():
+            if container in (ALL, member.name):
+                member.news.mail.append(blob)
+                if self.checkpoint:
+                    self.checkpoint.members[member].news.mail.append(blob)
+
     # Requests and replies.
 
     def tell(self, member: Member, method: str, *arguments: Any) -> None:
         news, member.news = member.news, News()
+        member.is_finished = method == "finish"
+        if self.checkpoint:
+            self.checkpoint.is_current = False
         member.link.request(method, news, *arguments)
 
     def is_busy(self, member: Member) -> bool:
@@ -86,10 +126,8 @@ class Conductor:
     def hear(self, seconds: float | None = None) -> None:
         """Deal with one reply."""
         members = {member.link: member for member in self.members.values()}
-        askers = [each for each in members.values() if each.question is not None]
-        # Data requests wait until all who step together stand still, so their order is fixed.
-        if askers and not any(each.link.is_busy and each.lockstep for each in members.values()):
-            return self._serve(askers)
+        if self.serve_askers():
+            return None
         link, kind, value = self.transport.reply(members, seconds)
         return self._note(members[link], kind, value) if link else None
 
@@ -99,6 +137,7 @@ class Conductor:
         elif kind == FAILED:
             self.errors.append(self.wire.unpack_error(value, f"the container {member.name!r}"))
             vars(self.errors[-1])["container"] = member.name
+            member.is_broken = not (member.report and member.report.is_set_up)
         elif value is not None:
             report, described = value if isinstance(value, tuple) else (value, None)
             self._file(member, report)
@@ -139,13 +178,21 @@ class Conductor:
             raise self.wire.unpack_error(value, f"the container {member.name!r}")
         return value
 
-    def _serve(self, askers: list[Member]) -> None:
+    def serve_askers(self) -> bool:
+        """Data requests wait until all who step together stand still, so their order is fixed."""
+        members = self.members.values()
+        askers = [each for each in members if each.question is not None]
+        if not askers or any(each.link.is_busy and each.lockstep for each in members):
+            return False
         answers = [[self._answer(*each) for each in asker.question] for asker in askers]
         for asker, found in zip(askers, answers, strict=True):
             asker.question = None
             asker.link.request(RESUME, found)
+        return True
 
     def _answer(self, container: str, row: Any) -> Any:
+        if container not in self.members:
+            return None
         try:
             return self.call(self.members[container], "answer", [row])[0]
         except Died:
@@ -163,12 +210,12 @@ class Conductor:
         for member in members:
             self.carry(member)
 
-    def settle(self, members: list[Member], keep_others_going: Any = None) -> None:
+    def settle(self, members: list[Member]) -> None:
         """Let travellers arrive, and their mail catch up with them."""
         while self.has_travellers and any(each.news.has_work() for each in members):
             for member in members:
                 self.tell(member, "settle")
-            self.wait_for(members, keep_others_going)
+            self.wait_for(members)
 
     def raise_errors(self) -> None:
         if self.errors:
@@ -183,20 +230,32 @@ class Conductor:
     def save(self) -> None:
         members = list(self.members.values())
         self.wait_for(members)
-        states = [
-            (self.call(each, "save"), copy.deepcopy(each.news), each.report, each.ledger.mark())
-            for each in members
-        ]
-        self.checkpoint = self.steps, self.has_sent_end, states
+        if all(each.report and each.report.can_save for each in members):
+            saved = {
+                it: Saved(
+                    self.call(it, "save"), copy.deepcopy(it.news), it.report, it.ledger.mark()
+                )
+                for it in members
+            }
+            self.checkpoint = Checkpoint(self.steps, self.stops, self.has_sent_end, saved)
 
-    def roll_back(self) -> None:
+    def outset(self) -> Checkpoint | None:
+        """Containers that have not begun need no saving."""
+        if any(each.report for each in self.members.values()):
+            return None
+        members = self.members.values()
+        saved = {it: Saved(None, copy.deepcopy(it.news), None, it.ledger.mark()) for it in members}
+        return Checkpoint(self.steps, False, self.has_sent_end, saved, is_outset=True)
+
+    def roll_back(self, to: Checkpoint) -> None:
         """All get new processes, as those that live may be in the middle of a step."""
-        self.steps, self.has_sent_end, states = self.checkpoint
-        self.stops, self.pauses, self.errors = False, [], []
-        for member, (saved, news, report, mark) in zip(self.members.values(), states, strict=True):
-            self.restart(member, saved)
-            member.news, member.report = copy.deepcopy(news), report
-            member.ledger.roll_back(mark)
+        self.steps, self.stops, self.has_sent_end = to.steps, to.stops, to.has_sent_end
+        self.pauses, self.errors = [], []
+        for member, saved in to.members.items():
+            self.restart(member, saved.model)
+            member.news, member.report = copy.deepcopy(saved.news), saved.report
+            member.is_broken = member.is_finished = False
+            member.ledger.roll_back(saved.mark)
         self.wait_for(list(self.members.values()))
 
     def restart(self, member: Member, saved: Any) -> None:

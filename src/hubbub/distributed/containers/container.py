@@ -27,7 +27,7 @@ from hubbub.simultaneous.engine import SimultaneousEngine
 from hubbub.space.base import RUNNING
 
 IDS_A_CONTAINER = 2**44  # of messages, so that each id is unique in the cluster
-_KEPT = ("former_peers", "passports", "holders", "whereabouts", "departures", "inbound")
+_KEPT = ("number", "former_peers", "passports", "holders", "whereabouts", "departures", "inbound")
 
 
 @dataclass
@@ -50,6 +50,8 @@ class Report:
     agents: int
     has_had_agents: bool
     is_quiet: bool
+    is_set_up: bool
+    can_save: bool  # not after a step that an error cut short
     mail: dict[str, bytes]
     travellers: list[tuple[str, travel.Traveller]]
     rows: Any
@@ -86,12 +88,8 @@ class Container:
         model._branches = model._branches[: -1 if changes else None]  # the cluster's seed is none
         self._engine, self._runner = model._engine, model._runner
         self._bus: Post = model._engine.bus
-        self._bus.container, self._bus.wire, self._bus.ask, wire.bus = (
-            name,
-            wire,
-            host.ask,
-            self._bus,
-        )
+        self._bus.container, self._bus.wire, self._bus.ask = name, wire, host.ask
+        wire.bus = self._bus
         vars(self._bus).update(saved[2] if saved else {})
         self._bus._runner, self._runner.ends_when_empty = threading.current_thread(), False
         self._named = 0  # the ids whose names the driver has
@@ -101,6 +99,7 @@ class Container:
 
     def start(self, news: News, number: int, steps: int) -> Report:
         def begin() -> None:
+            self._bus.number = number
             self._bus._next_id += number * IDS_A_CONTAINER
             self._bus._sent_otherwise -= number * IDS_A_CONTAINER
             self._engine.steps, self._engine.time = steps, float(steps)
@@ -125,7 +124,10 @@ class Container:
         mail: dict[str, list[Row]] = {}
         travellers = []
         try:
-            mail = self._hear(news)
+            try:
+                self._hear(news)
+            finally:  # an error in `on_arrival` must lose no mail
+                mail = bus.accept([row for blob in news.mail for row in pickle.loads(blob)])
             if work:
                 work()
                 travellers = travel.depart(bus)
@@ -139,6 +141,8 @@ class Container:
             engine.next_id - engine.deaths,
             engine.next_id > 0,
             is_idle and not (bus.departures or news.travellers),  # so that a row shows each arrival
+            self._runner._started,
+            self._runner.is_between_steps,
             {container: pickle.dumps(rows) for container, rows in mail.items()},
             travellers,
             self._rows(),
@@ -152,7 +156,7 @@ class Container:
         self._heard = []
         return report
 
-    def _hear(self, news: News) -> dict[str, list[Row]]:
+    def _hear(self, news: News) -> None:
         bus = self._bus
         for code in news.code:
             self._wire.catalog.unpack(code, is_own=False)
@@ -163,7 +167,6 @@ class Container:
         if news.travellers:
             travel.arrive(bus, news.travellers)
             self._engine.set_up_newcomers()
-        return bus.accept([row for blob in news.mail for row in pickle.loads(blob)])
 
     def _rows(self) -> Any:
         rows, self._named = new_rows(self._model, self._wire, self._named)

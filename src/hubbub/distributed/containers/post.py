@@ -20,7 +20,7 @@ from hubbub.messaging.message import ALL, ENV, Absent, Away, Message
 from hubbub.simultaneous.bus import SimultaneousBus
 from hubbub.space.base import Space
 
-Passport = tuple[str, int]  # where a mobile agent began, and its id there
+Passport = tuple[str, int, int]  # the name and number of a mobile agent's first container; its id
 # id, time, sender, receiver, content, conversation, parent, is a broadcast, time still to wait
 Row = tuple[int, float, str | None, str | Passport, Any, Any, int | None, bool, float]
 RECEIVER = 3
@@ -51,6 +51,7 @@ class Post(PythonBus):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
+        self.number = 0  # unlike the container's name, never used again
         self.former_peers: set[str] = set()
         self.passports: dict[int, Passport] = {}  # by id, of all who have come or gone
         self.holders: dict[Passport, int] = {}  # the latest id of each
@@ -86,7 +87,8 @@ class Post(PythonBus):
         return to if isinstance(to, str) and "@" in to else super()._checked(to)
 
     def holder_of(self, passport: Passport, name: str) -> Any:
-        return self._engine.names.living(self.holders[passport]) or Absent(name)
+        id = self.holders.get(passport)  # none if it ended with an earlier container of this name
+        return (id is not None and self._engine.names.living(id)) or Absent(name)
 
     def _redirected(self, target: Any) -> Any:
         """Where mail goes that is for someone who is not among the living here."""
@@ -114,12 +116,12 @@ class Post(PythonBus):
     # Sending.
 
     def _send(self, source: Any, to: Any, content: Any, *rest: Any) -> int:
-        if isinstance(to, str) and to.startswith(f"{ALL}@") and type(content) not in CONTROLS:
-            self._in_use, targets = True, self._resolve(to)
-            return self._post(source, targets, content, float(rest[0]), rest[1], True, None)
         if type(content) in CONTROLS and isinstance(to, str) and to.partition("@")[0] in (ENV, ALL):
             to = ENV
         return super()._send(source, to, content, *rest)
+
+    def _is_broadcast(self, to: Any) -> bool:
+        return isinstance(to, str) and to.partition("@")[0] == ALL
 
     def _post(self, source: Any, targets: list[Any], content: Any, *rest: Any) -> int:
         if type(content) in CONTROLS and targets and targets[-1] is None:  # it is for the whole run
@@ -262,7 +264,7 @@ class Post(PythonBus):
                 targets[key] = self._target_of(key)
             if sender is not None and sender not in senders:
                 name, _, container = sender.rpartition("@")
-                is_here = container in (self.container, "")
+                is_here = container == self.container or sender == ENV  # that is `Cluster.send`
                 senders[sender] = self._local(name or ENV) if is_here else Away(name, container)
             talk = conversation and self.unpacked(conversation)
             source = targets[key] if sender is None else senders[sender]

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from hubbub.core.errors import HubbubError, InputError, RunError
@@ -75,7 +76,8 @@ class Server(Cluster):
                 self._admit(ticket, name, *offer)
             elif self._tickets.get(name) == ticket:
                 self.remove(name)
-                self._wishes.append(lambda name=name: self._announce_leaving(name, ""))  # type: ignore[misc]
+                del self._tickets[name]  # now, as the next joiner may take the name
+                self._wishes.append(partial(self._announce_leaving, name, ticket, ""))
 
     def _admit(
         self, ticket: str, name: str, model: str, code: bytes, lockstep: bool, actor: Any
@@ -102,10 +104,10 @@ class Server(Cluster):
         if member := self._conductor.members.get(name):
             self._conductor.dismiss(member)
             self._names = [each for each in self._names if each != name]
-            self._announce_leaving(name, why)
+            self._announce_leaving(name, self._tickets.pop(name, None), why)
 
-    def _announce_leaving(self, name: str, why: str) -> None:
-        if ticket := self._tickets.pop(name, None):
+    def _announce_leaving(self, name: str, ticket: str | None, why: str) -> None:
+        if ticket:
             last = self._conductor.ledgers[name].last_metrics()
             self._answers.append((ticket, "failed", why) if why else (ticket, "left", repr(last)))
             cause = f" ({why.splitlines()[0]})" if why else ""

@@ -3,8 +3,8 @@
 import time
 from typing import TYPE_CHECKING, Any
 
+from hubbub.core.errors import RunError
 from hubbub.distributed.containers.conductor import Member
-from hubbub.distributed.containers.container import News
 
 if TYPE_CHECKING:
     from hubbub.distributed.containers.cluster import Cluster
@@ -14,7 +14,6 @@ class Stepping:
     def __init__(self, cluster: "Cluster", last: int | None, until: Any, pace: float) -> None:
         self._cluster, self._conductor = cluster, cluster._conductor
         self._last, self._until, self._pace = last, until, pace
-        self._is_first_run = not any(each.report for each in self._conductor.members.values())
         self._began: dict[Member, float] = {}
 
     def _members(self, lockstep: bool) -> list[Member]:
@@ -49,20 +48,25 @@ class Stepping:
         """Grant what was asked for during the last step, set up newcomers, and save."""
         cluster, conductor = self._cluster, self._conductor
         conductor.wait_for(self._members(True))  # after a loss, the others may still be stepping
-        while cluster._wishes:
-            cluster._wishes.popleft()()
+        conductor.serve_askers()  # those at their own pace
+        cluster._grant_wishes()
+        for name in (name for name, each in conductor.members.items() if each.is_broken):
+            error = RunError(f"The container {name!r} could not be set up. Call remove({name!r}).")
+            vars(error)["container"] = name
+            raise error
+        if cluster._every and not conductor.checkpoint:
+            conductor.checkpoint = conductor.outset()
         if new := [each for each in conductor.members.values() if each.report is None]:
             conductor.wait_for(new)
             conductor.raise_errors()
             for member in new:
                 conductor.tell(member, "start", member.number, conductor.steps)
             conductor.wait_for(new)
-            conductor.settle(self._members(True))
-            conductor.raise_errors()
-        every, checkpoint = cluster._every, conductor.checkpoint
-        if every and (not checkpoint or conductor.steps >= checkpoint[0] + every):
+        conductor.settle(self._members(True))  # also mail from outside, which may have to follow
+        conductor.raise_errors()
+        every, saved = cluster._every, conductor.checkpoint
+        if every and (not saved or saved.is_outset or conductor.steps >= saved.steps + every):
             conductor.save()
-            self._is_first_run = False
         if conductor.pauses:
             cluster._is_paused, conductor.pauses = all(conductor.pauses), []
 
@@ -73,7 +77,7 @@ class Stepping:
             conductor.tell(member, "step")
         conductor.steps += 1
         conductor.wait_for(together, self._keep_free_ones_going)
-        conductor.settle(together, self._keep_free_ones_going)
+        conductor.settle(together)
         conductor.raise_errors()
 
     def _keep_free_ones_going(self) -> None:
@@ -96,7 +100,7 @@ class Stepping:
     def _is_over(self) -> bool:
         cluster, conductor = self._cluster, self._conductor
         members = list(conductor.members.values())
-        if cluster._stops or conductor.steps == self._last:
+        if cluster._stops or (self._last is not None and conductor.steps >= self._last):
             return True
         if conductor.stops and not (conductor.has_sent_end and self._members(True)):
             return True  # otherwise one more step, in which all hear of the end
@@ -111,16 +115,3 @@ class Stepping:
         if not members or (is_empty and conductor.has_had_agents):
             return True
         return self._last is None and not cluster._is_paused and all(map(self._is_idle, members))
-
-    def can_recover(self) -> bool:
-        return bool(self._conductor.checkpoint) or self._is_first_run
-
-    def recover(self) -> None:
-        conductor = self._conductor
-        if conductor.checkpoint:
-            return conductor.roll_back()
-        for member in conductor.members.values():  # nothing has happened yet
-            conductor.restart(member, None)
-            member.report, member.news = None, News()
-            member.ledger.roll_back(({}, 0))
-        return conductor._tell_of_peers()

@@ -1,11 +1,12 @@
 """Mobile agents: leaving one container, and arriving in another."""
 
 import warnings
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 from hubbub.checkpoints.encoder import AGENTS_OWN, attributes_of
 from hubbub.core.agent import Agent, defines
-from hubbub.core.errors import UnknownNameError, suggest
+from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.fields import REQUIRED
 from hubbub.distributed.containers.post import Passport, Post, Row
 from hubbub.messaging.bus import Mail
@@ -39,7 +40,13 @@ def ask_to_leave(bus: Post, agent: Agent[Any], container: str) -> None:
 
 def _state_of(bus: Post, agent: Any) -> bytes:
     if defines(type(agent), "save_state"):
-        return bus.wire.checked(agent.save_state(), f"{agent.name}.save_state()")
+        state = agent.save_state()
+        if not (isinstance(state, dict) or defines(type(agent), "load_state")):
+            raise InputError(
+                f"{agent.name}.save_state() gave a {type(state).__name__}. Return a dict of "
+                "attributes, or define load_state(state)."
+            )
+        return bus.wire.checked(state, f"{agent.name}.save_state()")
     own = {name: value for name, value in attributes_of(agent).items() if name not in AGENTS_OWN}
     return bus.wire.checked(own, agent.name)
 
@@ -50,7 +57,7 @@ def depart(bus: Post) -> list[tuple[str, Traveller]]:
     found = [(engine.names.living(id), to) for id, to in wishes if to in bus.peers]
     leaving = {agent: to for agent, to in found if agent is not None}
     for agent in leaving:
-        passport = bus.passports.setdefault(agent._id, (str(bus.container), agent._id))
+        passport = bus.passports.setdefault(agent._id, (str(bus.container), bus.number, agent._id))
         bus.holders[passport], bus.whereabouts[passport] = agent._id, str(bus.container)
     states = {agent: _state_of(bus, agent) for agent in leaving}
     for message in bus._all_pending() if leaving else ():
@@ -109,17 +116,21 @@ def arrive(bus: Post, travellers: list[Traveller]) -> None:
             bus._held[agent] = []
         agents.append(agent)
     engine.awaiting_setup = engine.next_id
-    for agent, each in zip(agents, travellers, strict=True):  # now that all can be referred to
-        _load_state(agent, bus.wire.loads(each.state))
-    bus.queue([row for each in travellers for row in each.mail])  # so that it can cancel timers
-    engine._take_turns([each for each in agents if defines(type(each), "on_arrival")], "on_arrival")
+    with ExitStack() as stack:  # last in, first out; and one's error spares the others
+        for agent in reversed(agents):
+            if defines(type(agent), "on_arrival"):
+                stack.callback(engine._take_turns, [agent], "on_arrival")
+        stack.callback(bus.queue, [row for each in travellers for row in each.mail])
+        for agent, each in reversed(list(zip(agents, travellers, strict=True))):
+            stack.callback(_load_state, bus, agent, each.state)
 
 
-def _load_state(agent: Any, state: Any) -> None:
+def _load_state(bus: Post, agent: Any, packed: bytes) -> None:
     cls = type(agent)
     for name, field in cls._declared.fields.items():
         if field.default is not REQUIRED:
             object.__setattr__(agent, name, field.initial(cls))
+    state = bus.wire.loads(packed)
     if defines(cls, "load_state"):
         agent.load_state(state)
     else:

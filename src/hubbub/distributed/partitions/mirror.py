@@ -1,7 +1,7 @@
 """Keeps each partition's copy of the model's attributes like the driver's, object by object.
 
-Every list, array or the like among the attributes has a *token*, by which all processes know it, and
-is refilled in place. So an agent that holds one sees what it would see in an unsplit model.
+Every list, array or the like among the attributes has a *token*, by which all processes know it,
+and is refilled in place. So an agent that holds one sees what it would see in an unsplit model.
 """
 
 from collections import Counter, OrderedDict, defaultdict, deque
