@@ -635,3 +635,16 @@ def test_positions_of_different_types_are_recorded_as_text(engine):
     model.roads.place(model.add(Spot()), 0)
     model.hexes.place(model.add(Hexling()), (1, 2))
     assert model.run(0).agents["pos"].to_list() == ["0", "[1, 2]"]
+
+
+def test_an_agent_that_counts_as_false_is_still_a_neighbour():
+    class Basket(hb.Agent):
+        def __len__(self):
+            return 0
+
+    model = hb.Model()
+    model.grid = grid = hb.Grid(3, 3, capacity=1)
+    grid.place(dot := model.add(Dot()), (1, 1))
+    assert grid.neighbors(dot) == grid.neighbors(dot) == []
+    grid.place(basket := model.add(Basket()), (0, 1))
+    assert grid.neighbors(dot) == [basket]

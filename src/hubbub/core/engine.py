@@ -70,6 +70,7 @@ class Engine(ABC):
         self.classes: list[type[Agent[Any]]] = []
         self._plain_classes: set[type] = set()  # those whose constructor checks the fields
         self.anyone_sets_up = False
+        self.all_are_true = True  # unless a class defines __bool__ or __len__
         self.is_async = has_async(type(model), model._declared.handlers.values(), ("receive",))
         self.has_rich_turns = False  # whether a turn can be more than a call of `step`
         self.bus: Any = None
@@ -128,6 +129,7 @@ class Engine(ABC):
         self.is_async = self.is_async or has_async(cls)
         self.has_rich_turns |= self.is_async or defines(cls, "see") or defines(cls, "idle")
         self.classes.append(cls)
+        self.all_are_true &= not (hasattr(cls, "__bool__") or hasattr(cls, "__len__"))
         self.anyone_sets_up |= defines(cls, "setup")
         if cls.__init__ is Agent.__init__:
             self._plain_classes.add(cls)

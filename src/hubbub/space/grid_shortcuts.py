@@ -4,6 +4,7 @@ There a call costs as much as the work, so each of these does the common case in
 Anything else, and every error, goes to the grid's own method.
 """
 
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.agent import Agent
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 CHANGES = ("move", "place")
 QUERIES = ("random_adjacent", "is_empty", "agents_at", "neighbors")
 WIDEST = 8  # the largest radius whose offsets are kept
+MOST_KEPT = 500_000  # cells, over all the neighbourhoods that are kept ready
+
+_new = object.__new__
 
 
 class GridShortcuts(CellIndex):
@@ -27,6 +31,8 @@ class GridShortcuts(CellIndex):
         self._steps: list[Any] = [None] * 16
         self._inner_offsets: dict[int, list[int]] = {}
         self._edge_offsets: dict[tuple[int, ...], list[int]] = {}
+        self._readers: dict[int, list[Any]] = {}  # by radius and cell: what reads the cells around
+        self._numbers: list[int] = []
         if self._general.__module__.startswith("hubbub."):  # a subclass may override them
             for name in QUERIES if engine.is_simultaneous else CHANGES + QUERIES:
                 setattr(grid, name, getattr(self, name))
@@ -117,6 +123,27 @@ class GridShortcuts(CellIndex):
         return self._general.agents_at(self.grid, pos, of)  # type: ignore[no-any-return]
 
     def neighbors(self, agent: Agent[Any], radius: int = 1, of: Any = None) -> Nearby[Any]:
+        try:
+            x, y = agent._pos
+            read = agent._home is self and self._readers[radius][x * self.height + y]
+        except (AttributeError, TypeError, ValueError, KeyError):
+            read = None
+        engine = self._engine
+        if read and of is None and engine.all_are_true:
+            found = _new(Nearby)
+            found._agents = [*filter(None, read(self.cells))]
+            found._engine, found._deaths = engine, engine.deaths
+            return found
+        return self._neighbors(agent, radius, of)
+
+    def _keep_reader(self, radius: int, centre: int, offsets: list[int]) -> None:
+        cells = len(self.cells)
+        if len(offsets) > 1 and cells * (2 * radius + 1) ** 2 <= MOST_KEPT:
+            self._numbers = numbers = self._numbers or list(range(cells))  # shared, so in the cache
+            readers = self._readers.get(radius) or self._readers.setdefault(radius, [None] * cells)
+            readers[centre] = itemgetter(*[numbers[centre + offset] for offset in offsets])
+
+    def _neighbors(self, agent: Agent[Any], radius: int, of: Any) -> Nearby[Any]:
         if getattr(agent, "_home", None) is not self or type(radius) is not int:
             return self._general.neighbors(self.grid, agent, radius, of)  # type: ignore[no-any-return]
         x, y = agent._pos
@@ -133,6 +160,8 @@ class GridShortcuts(CellIndex):
                 return self._general.neighbors(self.grid, agent, radius, of)  # type: ignore[no-any-return]
             offsets = table[key] = self._offsets(x, y, radius)
         if self.capacity == 1:
+            if of is None and self._engine.all_are_true:
+                self._keep_reader(radius, centre, offsets)
             found = [other for offset in offsets if (other := cells[centre + offset]) is not None]
         else:
             found = flattened([cells[centre + offset] for offset in offsets])

@@ -95,10 +95,10 @@ class Post(PythonBus):
             if passport not in self.whereabouts:
                 return self._local(name) if target.container == self.container else target
         else:
-            id: Any = getattr(target, "_id", None)
-            passport = self.passports.get(
-                self._engine.names.id_of(target.name) if id is None else id
+            id: Any = (
+                target._id if isinstance(target, Agent) else self._engine.names.id_of(target.name)
             )
+            passport = self.passports.get(id)
             name = target.name
         if passport is None:
             return target
