@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 
 import hubbub as hb
+from hubbub.cli.models import find_model
 
 MODEL = """
 import random
+
+from hubbub.patterns import Acl
 
 
 class Note(hb.Event):
@@ -29,6 +32,8 @@ class Thing(hb.Agent):
     zero: int = 0
     flag: bool = False
     label: str = "a"
+    diary: list[int] = []
+    note: Note | None = None
     friend: "Thing | None" = None
 
     def ping(self):
@@ -65,7 +70,14 @@ REFUSED = {
     "self.label = 'b'": "enum",
     "self.pos = (1, 1)": "space.move",
     "self.count = model.cse": "Did you mean 'case'",
-    "self.count = len({1: 2})": "list",
+    "self.count = list({1, 2})[0]": "sorted",
+    "self.count = min({1, 2}, key=abs)": "keep their order",
+    "self.count = len({1} & {2})": "comprehension",
+    "self.count = len({[1]: 2})": "tuple such as",
+    "self.flag = {1: 2} == model.table": "its items",
+    "self.count = len(self.diary)": "fixed size.*self.log",
+    "self.flag = self.note is None": "NamedTuple",
+    "self.send(self, Acl('inform', 1))": "Acl is from hubbub.patterns.*Python engine",
     "self.count = len(f'{self.count}')": "Log an event",
     "print(self.count)": "self.log",
     "self.flag = random.random() < 0.5": "self.random",
@@ -97,6 +109,8 @@ FAILING = {
     "self.count = self.friend.count": AttributeError,
     "self.count = sum(each.only_here for each in model.agents)": AttributeError,
     "self.count = [1, 2][self.zero + 2]": IndexError,
+    "self.count = {1: 2}[self.zero]": KeyError,
+    "[d.pop(key) for d in [{1: 2}] for key in d]": RuntimeError,
     "model.counts[self.zero - 4] = 1": IndexError,
     "model.counts[0] = self.zero + 300": OverflowError,
     "self.flag = math.sqrt(self.zero - 1) > 0": ValueError,
@@ -136,6 +150,15 @@ def test_a_sum_that_python_would_take_in_two_ways_is_refused(load):
     model.weights = np.array([0.1])
     with pytest.raises(hb.CompileError, match="float"):
         model.run(1)
+
+
+@pytest.mark.parametrize(
+    "name", ["contract-net", "fire-patrol", "rock-collectors", "workflow", "yellow-pages"]
+)
+def test_an_agent_built_on_a_pattern_is_told_to_use_the_python_engine(name):
+    with pytest.raises(hb.CompileError, match="Patterns need the Python engine") as caught:
+        find_model(name)(engine="compiled").run(1)
+    assert "File" not in str(caught.value)
 
 
 def test_methods_that_call_each_other_in_a_circle_are_refused(load):

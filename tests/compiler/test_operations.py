@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hubbub.compiled.compiler import library, maths, prelude
+from hubbub.compiled.compiler import dicts, library, maths, prelude
 
 INTS = [0, 1, -1, 2, -3, 7, 63, 64, 2**53 + 1, -(2**53) - 3, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -2.675, 2.675, 1e-310, 1e308, 2.0**53, 2.0**63]
@@ -70,6 +70,17 @@ GROUPS = {
         digits(tuple(i + 1 for i in few)); max([(a, b)][:p], default=(1, 2))[1]
         digits(reversed((1, b)))
     """,
+    "statistics": """
+        math.fsum(reals); math.fsum([x, 1.0, y, -x, 2.0**-53, a * 2.0**-160]); math.fsum(few[:p])
+        fmean(i * x for i in few[: a % 4]); median(few[: a % 6])
+    """,
+    "dicts and sets": """
+        {a: x, b: y, 0: 1.5}[a % 3]; {x: 1, 2.5: 2}.get(a, 3); len({(a, p), (b, True), (1, 0)})
+        digits(k + 2 * v for k, v in {i % 3: i for i in few}.items()); dict(PRICES).pop(a)
+        Counter(few)[b]; digits(k * n for k, n in Counter(few).most_common(a % 5 - 1))
+        (d := defaultdict(int))[a] + len(d); digits(sorted({i % 3 for i in few}))
+        (s := set(few)).remove(b) or min(s); {None: 1, Level.HIGH: 2}[None if p else b]
+    """,
     "random": """
         r.random(); r.uniform(x, y); r.randint(a % 9, b % 9); r.randrange(a); r.choice(few)
         r.randrange(a % 50, b % 50, -3); r.choice((x, y, 1.0)); r.choice(range(a % 4))
@@ -87,6 +98,8 @@ GROUPS = {
 }
 
 PRELUDE = """
+from collections import Counter, defaultdict
+from statistics import fmean, median
 from typing import cast
 
 PRICES = {0: 1.5, 2: 4.0, -3: 0.1}
@@ -215,8 +228,8 @@ def test_operations_agree_with_python(load, group):
 
 def test_every_accepted_function_is_tested_here_and_listed_in_the_docs():
     docs = (Path(__file__).parents[2] / "docs/compiled-engine.md").read_text()
-    functions = [*library._FUNCTIONS, *maths.FUNCTIONS]
-    names = [each.__name__ for each in functions if each.__module__ != prelude.__name__]
+    functions = [*library._FUNCTIONS, *maths.FUNCTIONS, *dicts.FUNCTIONS]
+    names = [each.__name__ for each in functions if not each.__module__.endswith("prelude")]
     names += [name[5:] for name in vars(prelude) if name.startswith("list_")]
     tested = " ".join(GROUPS.values())
     assert [name for name in names if not re.search(rf"\b{name}\(", tested)] == []

@@ -9,6 +9,7 @@ types, values, program   what is known about values, and about the whole
 builder, flow, convert   write code, branches and loops
 statements, expressions, operators, attributes, calls, containers, iteration   Python's syntax
 library, maths, framework, prelude                                             what it can call
+dicts, dict_prelude      the dicts and sets that a turn makes
 spaces, grids, boxes, networks                                                 the spaces' methods
 mail, turns              sending, and what a turn is made of
 prefetch                 what large models fetch ahead of their turns

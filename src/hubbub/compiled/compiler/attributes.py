@@ -28,6 +28,7 @@ from hubbub.compiled.compiler.types import (
     Agents,
     Array,
     ClassOf,
+    DictOf,
     Draft,
     Held,
     ListOf,
@@ -105,7 +106,8 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         if name == "shape":
             return tuple_of([Value(INT, (part,)) for part in shape])
         return b.let(INT, " * ".join(shape) if name == "size" else str(len(shape)))
-    if kind is RANDOM or isinstance(kind, (ListOf, Agents, Array, SpaceAt, Fixed, Number, Table)):
+    with_methods = ListOf, DictOf, Agents, Array, SpaceAt, Fixed, Number, Table
+    if kind is RANDOM or isinstance(kind, with_methods):
         return Value(Method(kind, name), owner.parts)
     if isinstance(kind, Text):
         raise b.refuse("Compiled code can only compare text. Use an enum or a number instead.")

@@ -11,6 +11,7 @@ from hubbub.compiled.compiler import (
     calls,
     convert,
     deferred,
+    dicts,
     expressions,
     flow,
     inputs,
@@ -25,6 +26,7 @@ from hubbub.compiled.compiler.types import (
     Agents,
     Array,
     Closure,
+    DictOf,
     ListOf,
     Static,
     Table,
@@ -145,6 +147,8 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
         if isinstance(found.type, Array):
             return found
         return b.let(kind.item, f"load_{kind.dtype}({found.atom}, 0)")
+    if isinstance(kind, DictOf):
+        return dicts.get_item(b, owner, key)
     if isinstance(kind, Table):
         return look_up(b, owner, key, None)
     if isinstance(kind, Static) and isinstance(kind.value, enum.EnumType):
@@ -174,6 +178,13 @@ def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
     owner = convert.present(b, owner, "index")
     if isinstance(owner.type, Array):
         return _set_in_array(b, owner, key, value)
+    if isinstance(owner.type, DictOf):
+        return dicts.set_item(b, owner, key, value)
+    if isinstance(owner.type, Table):
+        raise b.refuse(
+            "Compiled code can read this dict but not change it. Use a NumPy array, a layer or a "
+            "field, or change a copy made with dict(...)."
+        )
     if not isinstance(owner.type, ListOf):
         raise b.refuse(
             f"Compiled code cannot change an item of {owner.type}. Use a list or a NumPy array."
@@ -182,6 +193,19 @@ def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
     length = iteration.indexed(b, owner).length
     place = _checked_place(b, key, length, lambda *_: IndexError(message))
     return b.store(value, _address(b, owner, len(value.parts), place))
+
+
+def delete_item(b: Builder, owner: Value, key: Value) -> None:
+    owner = convert.present(b, owner, "index")
+    if isinstance(owner.type, DictOf):
+        dicts.delete_item(b, owner, key)
+    elif isinstance(owner.type, ListOf):
+        calls.call_prelude(b, "list_pop", owner, key)
+    else:
+        raise b.refuse(
+            f"Compiled code cannot delete an item of {owner.type}. "
+            "Change a copy made with list(...) or dict(...)."
+        )
 
 
 def get_slice(b: Builder, owner: Value, start: Value, stop: Value, step: Value) -> Value:
@@ -214,6 +238,8 @@ def contains(b: Builder, items: Value, wanted: Value) -> str:
         known = b.program.assume((id(members), "members"), lambda: tuple(sorted(members, key=repr)))
         items = tuple_of([inputs.constant(b, member) for member in known])
     items = iteration.plain(b, items)
+    if isinstance(items.type, DictOf) and items.type.view in ("", "keys"):
+        return dicts.contains(b, items, wanted)
     if isinstance(items.type, Fixed):
         flags = [operators.equal(b, item, wanted) for item in items.items]
         return b.flag(" | ".join(flags)) if flags else "False"

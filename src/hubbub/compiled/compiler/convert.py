@@ -11,6 +11,7 @@ from hubbub.compiled.compiler.types import (
     Agents,
     Array,
     ClassOf,
+    DictOf,
     Draft,
     ListOf,
     Method,
@@ -102,6 +103,10 @@ def numeric(b: Builder, value: Value, doing: str = "calculate with") -> Value:
         )
     if isinstance(value.type, Text):
         raise b.refuse("Compiled code can only compare text. Use an enum or a number instead.")
+    if isinstance(value.type, DictOf):
+        raise b.refuse(
+            f"Compiled code cannot {doing} {value.type}. Use update, or a comprehension with `in`."
+        )
     if not isinstance(value.type, Number):
         raise b.refuse(f"Cannot {doing} {value.type}. A number is needed here.")
     return value
@@ -151,7 +156,8 @@ def truth(b: Builder, value: Value) -> str:
         return str(bool(kind.items) or not getattr(kind, "is_tuple", True))
     if isinstance(kind, Text):
         return b.flag(f"{value.atom} != {b.program.link('text', '')}")
-    if isinstance(kind, (ListOf, Agents)) or (isinstance(kind, View) and kind.function == "range"):
+    is_range = isinstance(kind, View) and kind.function == "range"
+    if is_range or isinstance(kind, (ListOf, DictOf, Agents)):
         from hubbub.compiled.compiler import iteration
 
         return b.flag(f"{iteration.length(b, value)} != 0")

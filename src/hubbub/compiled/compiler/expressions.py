@@ -10,6 +10,7 @@ from hubbub.compiled.compiler import (
     calls,
     containers,
     convert,
+    dicts,
     flow,
     inputs,
     operators,
@@ -21,10 +22,6 @@ from hubbub.compiled.compiler.values import FALSE, TRUE, Value, tuple_of
 from hubbub.core.types import BOOL, Maybe, Ref
 
 _ADVICE: dict[type, str] = {
-    ast.Dict: "make a dict. Use a list indexed by number, or a constant dict outside the method",
-    ast.DictComp: "make a dict. Use a list indexed by number",
-    ast.Set: "make a set. Use a list or a tuple",
-    ast.SetComp: "make a set. Use a list",
     ast.JoinedStr: "format text. Log an event with the numbers instead",
     ast.Yield: "yield. Build a list and return it",
     ast.YieldFrom: "yield. Build a list and return it",
@@ -53,7 +50,7 @@ def values(b: Builder, nodes: list[ast.expr]) -> list[Value]:
     return found
 
 
-def _home(b: Builder, name: str) -> Frame | None:
+def home(b: Builder, name: str) -> Frame | None:
     frame: Frame | None = b.frame
     while frame and name not in frame.names:
         frame = frame.parent
@@ -61,7 +58,7 @@ def _home(b: Builder, name: str) -> Frame | None:
 
 
 def variable(b: Builder, name: str) -> Value:
-    frame = _home(b, name)
+    frame = home(b, name)
     if frame is None:
         return inputs.global_name(b, b.frame.function, name)
     found = flow.current(b, b.env.get((frame.id, name), flow.UNASSIGNED))
@@ -152,7 +149,7 @@ def _learn(b: Builder, test: ast.expr, holds: bool) -> bool:
 
 
 def _narrow(b: Builder, name: str, cls: type, holds: bool) -> None:
-    if (frame := _home(b, name)) and isinstance((agent := variable(b, name)).type, Ref):
+    if (frame := home(b, name)) and isinstance((agent := variable(b, name)).type, Ref):
         classes = frozenset(each for each in agent.type.classes if issubclass(each, cls) == holds)
         kind = replace(agent.type, classes=classes, nullable=agent.type.nullable and not holds)
         b.env[frame.id, name] = Value(kind, agent.parts)
@@ -224,6 +221,10 @@ _WRITERS: dict[type, Callable[[Builder, Any], Value]] = {
     ast.Tuple: lambda b, node: tuple_of(values(b, node.elts)),
     ast.List: lambda b, node: containers.list_display(b, node),
     ast.ListComp: lambda b, node: containers.list_of(b, Value(Closure(node, b.frame))),
+    ast.Dict: lambda b, node: dicts.display(b, node),
+    ast.Set: lambda b, node: dicts.set_display(b, node),
+    ast.DictComp: lambda b, node: dicts.comprehension(b, node),
+    ast.SetComp: lambda b, node: dicts.comprehension(b, node),
     ast.GeneratorExp: closure,
     ast.Lambda: closure,
 }

@@ -10,6 +10,7 @@ from hubbub.compiled.compiler import (
     calls,
     containers,
     convert,
+    dicts,
     expressions,
     flow,
     inputs,
@@ -24,6 +25,7 @@ from hubbub.compiled.compiler.types import (
     Agents,
     Array,
     Closure,
+    DictOf,
     ListOf,
     Static,
     Table,
@@ -34,6 +36,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.types import INT, Fixed, Ref, Type
 
 Body = Callable[[Value], Any]
+Comprehension = ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp
 
 
 @dataclass
@@ -63,6 +66,8 @@ def length(b: Builder, items: Value) -> str:
     items = plain(b, items)
     if isinstance(items.type, Fixed) and items.type.is_tuple:
         return str(len(items.type.items))
+    if isinstance(items.type, DictOf):
+        return b.whole(f"as_vector({items.parts[0]}).length")
     if isinstance(items.type, Agents):
         return b.whole(f"quick_count(w, {', '.join(items.parts)})")
     if isinstance(items.type, Closure) or getattr(items.type, "function", "range") != "range":
@@ -81,6 +86,8 @@ def indexed(b: Builder, items: Value) -> Indexed:
         return Indexed(
             f"as_vector({items.atom}).length", lambda place: containers.item_at(b, items, place)
         )
+    if isinstance(kind, DictOf):
+        return dicts.indexed(b, items)
     if isinstance(kind, Array):
         items = Value(kind.by_place, items.parts)
         return Indexed(
@@ -179,7 +186,7 @@ def each(
     """Write `for item in items: body(item)`. `source` is the expression that gave `items`."""
     items = plain(b, items)
     kind = items.type
-    if isinstance(kind, Closure) and isinstance(kind.node, (ast.GeneratorExp, ast.ListComp)):
+    if isinstance(kind, Closure) and isinstance(kind.node, Comprehension):
         return _comprehension(b, kind.node, kind.frame, carried, body)
     if isinstance(kind, View) and kind.function in ("enumerate", "map", "filter"):
         return _through_view(b, items, carried, body)
@@ -191,7 +198,9 @@ def each(
     elif isinstance(kind, Agents):
         members = b.program.list_type(b.place("members"), member_type(b, kind.base), "set")
         items, is_ours = b.let(members, f"list_members(w, {', '.join(items.parts)})"), True
-    elif not (isinstance(kind, (Array, View)) or (isinstance(kind, Fixed) and kind.is_tuple)):
+    elif not (
+        isinstance(kind, (Array, View, DictOf)) or (isinstance(kind, Fixed) and kind.is_tuple)
+    ):
         raise b.refuse(f"Compiled code cannot loop over {kind}. Use a list, a tuple or a range.")
 
     if isinstance(items.type, ListOf) and items.type.item is NEVER:
@@ -262,7 +271,7 @@ def _through_view(b: Builder, view: Value, carried: list[flow.Key], body: Body) 
 
 def _comprehension(
     b: Builder,
-    node: ast.GeneratorExp | ast.ListComp,
+    node: Comprehension,
     parent: Frame,
     carried: list[flow.Key],
     body: Body,
@@ -273,7 +282,10 @@ def _comprehension(
 
     def from_clause(place: int) -> None:
         if place == len(node.generators):
-            item = expressions.value(b, node.elt)
+            if isinstance(node, ast.DictComp):
+                item = tuple_of(expressions.values(b, [node.key, node.value]))
+            else:
+                item = expressions.value(b, node.elt)
             with b.using(**outer):
                 body(item)
             return

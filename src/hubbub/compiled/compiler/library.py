@@ -15,6 +15,7 @@ from hubbub.compiled.compiler import (
     calls,
     containers,
     convert,
+    dicts,
     flow,
     framework,
     inputs,
@@ -28,11 +29,13 @@ from hubbub.compiled.compiler import (
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
+    NO_PATTERNS,
     RANDOM,
     SOMETIMES,
     Agents,
     Array,
     Closure,
+    DictOf,
     Draft,
     Held,
     ListOf,
@@ -42,6 +45,7 @@ from hubbub.compiled.compiler.types import (
     Table,
     Text,
     View,
+    is_pattern,
 )
 from hubbub.compiled.compiler.values import FALSE, NOTHING, Value, number, tuple_of
 from hubbub.core.agent import Agent
@@ -220,7 +224,9 @@ _FUNCTIONS: dict[Any, Writer | str] = {
 def _writer(function: Any) -> Writer | str | None:
     if not (inspect.isroutine(function) or isinstance(function, type)):
         return None
-    return _FUNCTIONS.get(function) or maths.FUNCTIONS.get(function)
+    return (
+        _FUNCTIONS.get(function) or maths.FUNCTIONS.get(function) or dicts.FUNCTIONS.get(function)
+    )
 
 
 def knows(function: Any) -> bool:
@@ -229,6 +235,8 @@ def knows(function: Any) -> bool:
 
 def call(b: Builder, function: Any, positional: list[Value], keywords: dict[str, Value]) -> Value:
     write = _writer(function)
+    if function in (sorted, min, max) and len(positional) == 1 and "key" not in keywords:
+        positional = [dicts.in_any_order(b, positional[0])]
     if isinstance(write, str):
         return calls.call_prelude(b, write, *positional, **keywords)
     assert write is not None
@@ -244,6 +252,8 @@ def _package(function: Any) -> str:
 def vet(b: Builder, callee: Value) -> None:
     """Refuse a foreign function by name, before anything in its arguments or body can."""
     if isinstance(callee.type, Static) and not knows(function := callee.type.value):
+        if is_pattern(function) and not isinstance(function, enum.EnumType):
+            raise b.refuse(f"{getattr(function, '__name__', 'This')} is {NO_PATTERNS}")
         package = _package(function).partition(".")[0]
         is_mine = package == str(b.frame.function.__module__).partition(".")[0]
         if not is_mine and package in (*sys.stdlib_module_names, "numpy", "scipy", "networkx"):
@@ -262,12 +272,18 @@ def unknown_function(b: Builder, function: Any) -> CompileError:
         )
     elif function is print:
         cure = "Use self.log(...) with an event, or debug with engine='python'"
-    elif function in (dict, set, frozenset):
-        cure = "Use a list"
+    elif function is frozenset:
+        cure = "Use a set"
     elif function in (str, repr, format):
         cure = "Use numbers or an enum instead of text"
     elif package == "statistics":
-        cure = "Write it with sum and len"
+        cure = "Use statistics.fmean or statistics.median, or write it with sum and len"
+    elif package in ("itertools", "functools"):
+        cure = "Write it as a loop or a comprehension"
+    elif package == "operator":
+        cure = "Use a lambda"
+    elif package in ("heapq", "bisect", "collections"):
+        cure = "Use a list, with min, sorted, insert and pop"
     else:
         cure = "Write it as a plain Python function of your own, or use engine='python'"
     return b.refuse(f"Compiled code cannot call {name}. {cure}.")
@@ -334,6 +350,8 @@ def call_method(
     b: Builder, receiver: Value, name: str, positional: list[Value], keywords: dict[str, Value]
 ) -> Value:
     kind, arguments = receiver.type, [receiver, *positional]
+    if isinstance(kind, DictOf):
+        return dicts.call_method(b, receiver, name, positional, keywords)
     write: Writer | None = None
     if isinstance(kind, (Ref, Draft, Held)):
         write = (

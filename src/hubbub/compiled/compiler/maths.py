@@ -2,6 +2,7 @@
 
 import ast
 import math
+import statistics
 from collections.abc import Callable
 from typing import Any
 
@@ -154,6 +155,9 @@ FUNCTIONS: dict[Any, Writer | str] = {
     math.degrees: "degrees_",
     math.radians: "radians_",
     math.gcd: "gcd_",
+    math.fsum: "fsum_",
+    statistics.fmean: "fmean_",
+    statistics.median: "median_",
     math.prod: "prod_",
     math.factorial: "factorial_",
 }

@@ -17,6 +17,7 @@ from hubbub.compiled.compiler.types import (
     Agents,
     Array,
     ClassOf,
+    DictOf,
     Draft,
     ListOf,
     Static,
@@ -277,7 +278,7 @@ def equal(b: Builder, left: Value, right: Value) -> str:
             if isinstance(one.type, Ref) and one.type.nullable:
                 return b.flag(f"{one.atom} == 0") if one.type.classes else "True"
             return str(one.type is NONE)
-        if isinstance(one.type, (ListOf, Array)) and not isinstance(other.type, Static):
+        if isinstance(one.type, (ListOf, DictOf, Array)) and not isinstance(other.type, Static):
             raise b.refuse(
                 f"Compiled code cannot compare {one.type} whole. Test its items or its len."
             )

@@ -8,6 +8,7 @@ more than a loop by hand. The names that have no body are supplied by library.py
 
 import math
 import sys
+from statistics import StatisticsError
 
 from hubbub.core.errors import InputError
 
@@ -271,6 +272,57 @@ def agents_max(agents, field):
 
 def layer_add(layer, pos, amount):
     layer[pos] += amount
+
+
+def fsum_(items):
+    """Shewchuk's method: the sum so far is kept exactly, as floats whose bits do not overlap."""
+    pieces, unusual, infinite = [], 0.0, 0.0
+    for item in items:
+        value, kept = float(item), 0
+        if not math.isfinite(value):
+            unusual, infinite = unusual + value, infinite + (value if math.isinf(value) else 0.0)
+            pieces.clear()
+            continue
+        for piece in pieces:
+            big, small = (piece, value) if abs(value) < abs(piece) else (value, piece)
+            value = big + small
+            if lost := small - (value - big):
+                pieces[kept] = lost
+                kept += 1
+        if not math.isfinite(value):
+            raise OverflowError("intermediate overflow in fsum")
+        _shorten(pieces, kept)
+        if value:
+            pieces.append(value)
+    if math.isnan(infinite):
+        raise ValueError("-inf + inf in fsum")
+    if unusual:
+        return unusual
+    total, lost, left = 0.0, 0.0, len(pieces)
+    while left and not lost:
+        left -= 1
+        before, piece = total, _nth(pieces, left)
+        total = before + piece
+        lost = piece - (total - before)
+    # What looked like a tie is none if the smaller pieces lean the same way.
+    if left and (lost < 0) == (_nth(pieces, left - 1) < 0) and total + 2 * lost - total == 2 * lost:
+        return total + 2 * lost
+    return total
+
+
+def fmean_(data):
+    values = [float(item) for item in data]
+    if not values:
+        raise StatisticsError("fmean requires at least one data point")
+    return fsum_(values) / len(values)
+
+
+def median_(data):
+    values = sorted_(data)
+    if not values:
+        raise StatisticsError("no median for empty data")
+    half = len(values) // 2
+    return values[half] if len(values) % 2 else (values[half - 1] + values[half]) / 2
 
 
 def divmod_(a, b):

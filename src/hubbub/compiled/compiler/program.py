@@ -17,6 +17,7 @@ from hubbub.compiled.compiler.types import (
     Agents,
     ClassOf,
     Closure,
+    DictOf,
     Draft,
     ListOf,
     Method,
@@ -260,6 +261,9 @@ class Program:
                 sort = a.sort if a.sort == b.sort else "query"
                 both = ListOf(a.item, a.origins | b.origins, sort, a.is_copy or b.is_copy)
                 return self.widen(both, b.item)
+            case DictOf(), DictOf() if replace(a, keys=b.keys, values=b.values) == b:
+                sides: list[Any] = [self.join(a.keys, b.keys), self.join(a.values, b.values)]
+                return replace(a, keys=sides[0], values=sides[1])
             case Agents(), Agents():
                 return Agents(None)
             case View(), View() if (a.function, len(a.items)) == (b.function, len(b.items)):

@@ -1,5 +1,6 @@
 """References to agents: None, classes, rows and fields."""
 
+import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any
@@ -88,12 +89,27 @@ def by_class(
     return flow.switch(b, [arm(classes) for classes in groups.values()])
 
 
+def _in_place_of(annotation: str) -> str:
+    name = re.split(r"[\[ ]", annotation)[0].rpartition(".")[2].lower()
+    if name in ("str", "literal"):
+        return "Declare it as an enum."
+    if name in ("list", "tuple", "deque", "set", "dict", "defaultdict", "counter", "ndarray"):
+        return (
+            "A compiled field has a fixed size. Keep a count or a sum, the latest few in a fixed "
+            "tuple, or a field on each agent that it would hold; for a history, call "
+            "self.log(...); for a table, index a NumPy array of the model by id."
+        )
+    return (
+        "Declare it as a number, an enum, an agent or a fixed tuple. In place of an event or a "
+        "dataclass, keep a NamedTuple with the same fields."
+    )
+
+
 def _columns(b: Builder, agent: Value, field: Field) -> list[tuple[str, str]]:
     if not field.type.parts:
-        cure = "an enum" if str(field.type) == "str" else "numbers, an enum or a fixed tuple"
         raise b.refuse(
             f"The field {field.name!r} is declared as {field.type}, which compiled code cannot "
-            f"use. Declare it as {cure}, or use engine='python'."
+            f"use. {_in_place_of(str(field.type))} Or use engine='python'."
         )
     return [
         (_ACCESS[letter], deferred.column(b, agent, field.name, field.type, part))

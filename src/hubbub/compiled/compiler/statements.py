@@ -28,7 +28,6 @@ _ADVICE: dict[type, str] = {
     ast.ImportFrom: "an import inside a function. Move it to the top of the file",
     ast.Global: "global. Keep the value in a field of the model",
     ast.Nonlocal: "nonlocal. Return the value instead",
-    ast.Delete: "del. Use list.pop or list.remove",
     ast.ClassDef: "a class inside a function. Move it to the top of the file",
 }
 
@@ -91,6 +90,13 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
     else:
         owner, key = expressions.value(b, target.value), expressions.value(b, target.slice)
         containers.set_item(b, owner, key, updated(containers.get_item(b, owner, key)))
+
+
+def _delete(b: Builder, node: ast.Delete) -> None:
+    for target in node.targets:
+        if not isinstance(target, ast.Subscript):
+            raise b.refuse("Compiled code can only use del on an item. Assign None instead.")
+        containers.delete_item(b, *expressions.values(b, [target.value, target.slice]))
 
 
 def _if(b: Builder, node: ast.If) -> None:
@@ -273,6 +279,7 @@ _WRITERS: dict[type, Callable[[Builder, Any], None]] = {
     ast.Assign: _assign,
     ast.AnnAssign: _assign,
     ast.AugAssign: _augmented,
+    ast.Delete: _delete,
     ast.If: _if,
     ast.For: _for,
     ast.While: _while,

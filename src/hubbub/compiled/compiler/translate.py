@@ -8,7 +8,7 @@ from hubbub.compiled.compiler import flow, references, turns
 from hubbub.compiled.compiler.builder import Block, Builder, Frame
 from hubbub.compiled.compiler.prefetch import prefetching
 from hubbub.compiled.compiler.program import Program
-from hubbub.compiled.compiler.types import space_type
+from hubbub.compiled.compiler.types import NO_PATTERNS, is_pattern, space_type
 from hubbub.core.agent import HOOKS, TURN
 from hubbub.core.errors import CompileError
 from hubbub.core.types import Maybe, Number, Ref
@@ -44,6 +44,7 @@ def translate(
             "tuple ever deeper. Keep each variable to one type."
         )
     if program.errors:
+        _blame_patterns(program)
         raise program.errors[0].with_traceback(None)  # the compiler's own frames help nobody
     program.text = "\n\n\n".join([_HEADER, *program.definitions, entry]) + "\n"
     try:
@@ -55,6 +56,14 @@ def translate(
         ) from None
     program.model, program.hints = None, {}  # the program outlives the model
     return program
+
+
+def _blame_patterns(program: Program) -> None:
+    """No change to the line that was refused would make such an agent compile."""
+    for cls in program.classes:
+        if base := next(filter(is_pattern, cls.__mro__), None):
+            built = "is" if base is cls else f"is built on {base.__name__}, which is"
+            raise CompileError(f"{cls.__name__} {built} {NO_PATTERNS}")
 
 
 def _write_entry(program: Program) -> str:

@@ -135,6 +135,13 @@ class Text(Type):
         return references.text_list[next(parts)]
 
 
+NO_PATTERNS = "from hubbub.patterns. Patterns need the Python engine: use engine='python'."
+
+
+def is_pattern(definition: Any) -> bool:
+    return str(getattr(definition, "__module__", "")).startswith("hubbub.patterns.")
+
+
 def content_type(cls: Any) -> Type:
     """How a message's content lies in native memory."""
     if cls is str:
@@ -143,6 +150,8 @@ def content_type(cls: Any) -> Type:
         raise InputError(
             f"On the compiled engine a message is an hb.Event or a text, not a {cls.__name__}."
         )
+    if is_pattern(cls):
+        raise InputError(f"{cls.__name__} is {NO_PATTERNS}")
     if cls in DATA_REQUESTS:
         raise InputError("Data requests need engine='python'. Here, read the field directly.")
     fields = cls._declared.fields
@@ -255,6 +264,28 @@ class ListOf(Type):
         header = np.array([address(words), len(rows), words.size, PLAIN], np.int64)
         references.held += [words, header, value]
         return [address(header)]
+
+
+@dataclass(frozen=True)
+class DictOf(Type):
+    """A dict or set in scratch memory: the addresses of its keys, its values and its index."""
+
+    keys: ListOf
+    values: ListOf  # a set's are all None
+    sort: str  # the name of its class
+    factory: Type = NONE  # of a defaultdict
+    view: str = ""  # "keys", "values" or "items", for what that method gives
+
+    def __str__(self) -> str:
+        return f"the {self.view} of a {self.sort}" if self.view else f"a {self.sort}"
+
+    @property
+    def parts(self) -> str:
+        return "qqq"
+
+    @property
+    def is_mapping(self) -> bool:
+        return self.sort != "set" and not self.view
 
 
 @dataclass(frozen=True)

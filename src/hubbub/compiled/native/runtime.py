@@ -8,6 +8,7 @@ from hubbub.compiled.native.chains import is_placed
 from hubbub.compiled.native.continuous import *
 from hubbub.compiled.native.deferred import *
 from hubbub.compiled.native.grid import *
+from hubbub.compiled.native.hashes import *
 from hubbub.compiled.native.hex import *
 from hubbub.compiled.native.intrinsics import *
 from hubbub.compiled.native.intrinsics import c_functions

@@ -1,0 +1,122 @@
+"""The methods of the dicts and sets that a turn makes, written like those in prelude.py.
+
+The names that have no body are supplied by dicts.py.
+"""
+
+# mypy: ignore-errors
+
+from hubbub.compiled.compiler.prelude import NO_DEFAULT, _nth
+
+
+def _keys(table): ...
+def _values(table): ...
+def _hash(key): ...
+def _next_with_hash(table, code, after): ...
+def _add_hash(table, code): ...
+def _drop_hashes(table, start, count): ...
+def _missing(key): ...
+def _in_any_order(items): ...
+
+
+def find(table, key, code):
+    place = -1
+    while True:
+        place = _next_with_hash(table, code, place)
+        if place < 0 or _nth(_keys(table), place) == key:
+            return place
+
+
+def contains(table, key):
+    return find(table, key, _hash(key)) >= 0
+
+
+def put(table, key, value):
+    code = _hash(key)
+    place = find(table, key, code)
+    if place < 0:
+        _keys(table).append(key)
+        _values(table).append(value)
+        _add_hash(table, code)
+    else:
+        _values(table)[place] = value
+
+
+def get_item(table, key):
+    place = find(table, key, _hash(key))
+    if place < 0:
+        _missing(key)
+    return _nth(_values(table), place)
+
+
+def get_or_make(table, key, factory):
+    place = find(table, key, _hash(key))
+    if place < 0:
+        value = factory()
+        put(table, key, value)
+        return value
+    return _nth(_values(table), place)
+
+
+def fill(table, pairs):
+    for key, value in pairs:
+        put(table, key, value)
+
+
+def tally(table, items):
+    for item in items:
+        put(table, item, dict_get(table, item, 0) + 1)
+
+
+def dict_get(table, key, default=None):
+    place = find(table, key, _hash(key))
+    return default if place < 0 else _nth(_values(table), place)
+
+
+def dict_setdefault(table, key, default=None):
+    return get_or_make(table, key, lambda: default)
+
+
+def dict_pop(table, key, default=NO_DEFAULT):
+    place = find(table, key, _hash(key))
+    if place < 0:
+        if default is NO_DEFAULT:
+            _missing(key)
+        return default
+    _keys(table).pop(place)
+    _drop_hashes(table, place, 1)
+    return _values(table).pop(place)
+
+
+def dict_clear(table):
+    _drop_hashes(table, 0, len(table))
+    _keys(table).clear()
+    _values(table).clear()
+
+
+def counter_total(table):
+    return sum(_values(table))
+
+
+def counter_most_common(table, n=None):
+    ranked = sorted(table.items(), key=lambda entry: entry[1], reverse=True)
+    return ranked if n is None else ranked[: max(n, 0)]
+
+
+def set_add(members, item):
+    put(members, item, None)
+
+
+def set_update(members, items):
+    for item in _in_any_order(items):
+        put(members, item, None)
+
+
+def set_remove(members, item):
+    dict_pop(members, item)
+
+
+def set_discard(members, item):
+    dict_pop(members, item, None)
+
+
+set_clear = dict_clear

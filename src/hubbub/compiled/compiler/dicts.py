@@ -1,0 +1,256 @@
+"""The dicts and sets that a turn makes: a list of keys, a list of values, and an index."""
+
+import ast
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from hubbub.compiled.compiler import (
+    calls,
+    containers,
+    convert,
+    dict_prelude,
+    expressions,
+    flow,
+    iteration,
+    references,
+)
+from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.types import (
+    NONE,
+    Array,
+    Closure,
+    DictOf,
+    Draft,
+    ListOf,
+    Static,
+    Table,
+    can_show,
+)
+from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
+from hubbub.core.types import INT, Choice, Fixed, Maybe, Number, Ref, Type
+
+_ZEROS = {int: 0, float: 0.0, bool: False}
+
+
+def _call(b: Builder, function: Any, *arguments: Value) -> Value:
+    return calls.call_function(b, function, list(arguments), {})
+
+
+def _kind(table: Value) -> DictOf:
+    assert isinstance(table.type, DictOf)
+    return table.type
+
+
+def _keys(b: Builder, table: Value) -> Value:
+    return Value(_kind(table).keys, table.parts[:1])
+
+
+def _values(b: Builder, table: Value) -> Value:
+    return Value(_kind(table).values, table.parts[1:2])
+
+
+def _hash(b: Builder, key: Value) -> Value:
+    """Equal for keys that are equal, even if their types differ."""
+    kind = key.type
+    if isinstance(kind, (ListOf, DictOf, Array, Table)):
+        raise b.refuse(f"Compiled code cannot use {kind} as a key. Use a tuple such as (x, y).")
+    if isinstance(kind, Maybe):
+        return flow.branch(b, key.parts[0], lambda: _hash(b, key.inner), lambda: number(0))
+    if isinstance(kind, Fixed):
+        code = number(0)
+        for item in key.items:
+            code = b.let(INT, f"hash_pair({code.atom}, {_hash(b, item).atom})")
+        return code
+    if isinstance(kind, Number) or (
+        isinstance(kind, Choice) and issubclass(kind.enum, (int, float))
+    ):
+        return b.let(INT, f"hash_float({convert.as_float(b, key).atom})")
+    if isinstance(kind, (Ref, Draft)):
+        return Value(INT, references.added(b, key).parts)
+    if isinstance(kind, Choice) and not issubclass(kind.enum, str):
+        return Value(INT, key.parts)
+    return number(0)  # texts and classes, which are few
+
+
+# Making one.
+
+
+def _empty(b: Builder, sort: str, factory: Type = NONE) -> Value:
+    keys, values = containers.make_list(b, [], "keys"), containers.make_list(b, [], "values")
+    assert isinstance(keys.type, ListOf) and isinstance(values.type, ListOf)
+    kind = DictOf(keys.type, values.type, sort, factory)
+    return Value(kind, (keys.atom, values.atom, b.whole("new_list(w, 8, 0)")))
+
+
+def _is_mapping(items: Value) -> bool:
+    kind = items.type
+    return isinstance(kind, Table) or (isinstance(kind, DictOf) and kind.is_mapping)
+
+
+def _update(b: Builder, table: Value, more: Value, /) -> None:
+    if isinstance(more.type, Table):
+        more = tuple_of(more.items)
+    elif _is_mapping(more):
+        more = Value(replace(_kind(more), view="items"), more.parts)
+    _call(b, dict_prelude.fill, table, more)
+
+
+def _dict(b: Builder, items: Value | None = None, /) -> Value:
+    table = _empty(b, "dict")
+    if items:
+        _update(b, table, items)
+    return table
+
+
+def _set(b: Builder, items: Value | None = None, /) -> Value:
+    members = _empty(b, "set")
+    if items:
+        _call(b, dict_prelude.set_update, members, items)
+    return members
+
+
+def _counter(b: Builder, items: Value | None = None, /) -> Value:
+    table = _empty(b, "Counter")
+    if items and _is_mapping(items):
+        _update(b, table, items)
+    elif items:
+        _call(b, dict_prelude.tally, table, items)
+    return table
+
+
+def _defaultdict(b: Builder, factory: Value, /) -> Value:
+    kind = factory.type
+    # The dict can outlive the variables that a lambda would read.
+    is_plain = isinstance(kind, Closure) and not any(
+        isinstance(node, ast.Name) and expressions.home(b, node.id) for node in ast.walk(kind.node)
+    )
+    if not (is_plain or isinstance(kind, Static)):
+        raise b.refuse(
+            "A defaultdict's factory cannot use variables here. Use a dict and its setdefault."
+        )
+    return _empty(b, "defaultdict", kind)
+
+
+def display(b: Builder, node: ast.Dict) -> Value:
+    table = _empty(b, "dict")
+    for key, value in zip(node.keys, node.values, strict=True):
+        if key is None:
+            _update(b, table, expressions.value(b, value))
+        else:
+            with b.at(key):
+                set_item(b, table, *expressions.values(b, [key, value]))
+    return table
+
+
+def set_display(b: Builder, node: ast.Set) -> Value:
+    return _set(b, tuple_of(expressions.values(b, node.elts)))
+
+
+def comprehension(b: Builder, node: ast.DictComp | ast.SetComp) -> Value:
+    make = _dict if isinstance(node, ast.DictComp) else _set
+    return make(b, Value(Closure(node, b.frame)))
+
+
+# Using one.
+
+
+def _mapping(b: Builder, table: Value) -> DictOf:
+    if not _is_mapping(table):
+        raise b.refuse(f"Cannot index {table.type}. Make a list of it first.")
+    return _kind(table)
+
+
+def get_item(b: Builder, table: Value, key: Value) -> Value:
+    kind = _mapping(b, table)
+    if kind.sort == "Counter":
+        return _call(b, dict_prelude.dict_get, table, key, number(0))
+    if kind.factory is NONE:
+        return _call(b, dict_prelude.get_item, table, key)
+    if isinstance(kind.factory, Static) and kind.factory.value in _ZEROS:
+        zero = number(_ZEROS[kind.factory.value])
+        return _call(b, dict_prelude.dict_setdefault, table, key, zero)
+    return _call(b, dict_prelude.get_or_make, table, key, Value(kind.factory))
+
+
+def set_item(b: Builder, table: Value, key: Value, value: Value) -> None:
+    _mapping(b, table)
+    _call(b, dict_prelude.put, table, key, value)
+
+
+def delete_item(b: Builder, table: Value, key: Value) -> None:
+    is_forgiving = _mapping(b, table).sort == "Counter"
+    _call(b, dict_prelude.dict_pop, table, key, *[NOTHING] * is_forgiving)
+
+
+def contains(b: Builder, table: Value, key: Value) -> str:
+    return _call(b, dict_prelude.contains, table, key).atom
+
+
+def in_any_order(b: Builder, items: Value) -> Value:
+    """For a use that does not depend on the order, which for a set is Python's secret."""
+    is_set = isinstance(items.type, DictOf) and items.type.sort == "set"
+    return _keys(b, items) if is_set else items
+
+
+def indexed(b: Builder, table: Value) -> "iteration.Indexed":
+    kind = _kind(table)
+    if kind.sort == "set":
+        raise b.refuse(
+            "Compiled code cannot go through a set in Python's order. Use sorted(...) of it with "
+            "no key, or a list or a dict, which keep their order."
+        )
+    now = f"as_vector({table.parts[0]}).length"
+    count = b.whole(now)
+
+    def at(place: str) -> Value:
+        message = "dictionary changed size during iteration"
+        b.check(f"{now} == {count}", lambda: RuntimeError(message))
+        sides = {"values": [_values], "items": [_keys, _values]}.get(kind.view, [_keys])
+        found = [containers.item_at(b, side(b, table), place) for side in sides]
+        return tuple_of(found) if kind.view == "items" else found[0]
+
+    # One more round, so that a change in the last is noticed too.
+    return iteration.Indexed(f"({count} + ({now} != {count}))", at)
+
+
+def call_method(
+    b: Builder, table: Value, name: str, positional: list[Value], keywords: dict[str, Value]
+) -> Value:
+    kind, arguments = _kind(table), [table, *positional]
+    if kind.is_mapping and name in ("keys", "values", "items") and not (positional or keywords):
+        return Value(replace(kind, view=name), table.parts)
+    if kind.is_mapping and name == "update" and kind.sort != "Counter":
+        return calls.with_arguments(b, name, _update, arguments, keywords)
+    if name == "copy" and not (kind.view or positional or keywords):
+        copy = _empty(b, kind.sort, kind.factory)
+        _update(b, copy, Value(replace(kind, sort="dict"), table.parts))
+        return copy
+    families = {"set": ["set"], "Counter": ["counter", "dict"]}.get(kind.sort, ["dict"])
+    for family in () if kind.view else families:
+        if function := getattr(dict_prelude, f"{family}_{name}", None):
+            return calls.call_function(b, function, arguments, keywords)
+    raise b.refuse(f"Compiled code cannot call {name} on {kind}. Write it as a loop, with `in`.")
+
+
+FUNCTIONS: dict[Any, Callable[..., Any]] = {
+    dict: _dict,
+    set: _set,
+    Counter: _counter,
+    defaultdict: _defaultdict,
+    dict_prelude._keys: _keys,
+    dict_prelude._values: _values,
+    dict_prelude._hash: _hash,
+    dict_prelude._in_any_order: in_any_order,
+    dict_prelude._missing: lambda b, key: b.fail(KeyError, *[key] * can_show(key.type)),
+    dict_prelude._next_with_hash: lambda b, table, code, after: b.let(
+        INT, f"next_with_hash({table.parts[2]}, {code.atom}, {after.atom})"
+    ),
+    dict_prelude._add_hash: lambda b, table, code: b.emit(
+        f"add_hash(w, {table.parts[2]}, {code.atom})"
+    ),
+    dict_prelude._drop_hashes: lambda b, table, start, count: b.emit(
+        f"drop_hashes(w, {table.parts[2]}, {start.atom}, {count.atom})"
+    ),
+}
