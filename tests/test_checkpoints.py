@@ -69,10 +69,16 @@ SMALL = {
     "wealth": {"population": 100},
     "doodlebugs": {"size": 15, "initial_ants": 60, "initial_bugs": 8},
     "life": {"size": 10},
+    "sugarscape": {"size": 15, "foragers": 40},
+    "ants": {"size": 12, "ants": 15},
+    "civil-violence": {"size": 8, "vision": 2},
+    "opinions": {"population": 40},
+    "zero-intelligence": {"pairs": 8},
 }
 COMPILING = {
     *("schelling", "flocking", "wolf-sheep", "ping-pong", "skynet", "wealth"),
     *("life", "doodlebugs", "diffusion", "epidemic"),
+    *("sugarscape", "ants", "civil-violence", "opinions", "zero-intelligence"),
 }
 
 

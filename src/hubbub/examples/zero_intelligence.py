@@ -5,6 +5,8 @@ keeps the best bid and ask, and when they cross, trades at the price of the earl
 `constrained=False` traders ignore their limits, and much of the surplus is lost.
 """
 
+from typing import NamedTuple
+
 import hubbub as hb
 
 TOP_PRICE = 200
@@ -24,8 +26,14 @@ class Trade(hb.Event):
     price: int
 
 
+class Quote(NamedTuple):
+    price: int
+    trader: "Trader"
+
+
 class Trader(hb.Agent["ZeroIntelligence"]):
     limit: int
+    served: bool = False
     price: int | None = None
 
     @hb.on(Trade)
@@ -48,37 +56,37 @@ class Seller(Trader):
 
 
 class Exchange(hb.Agent["ZeroIntelligence"]):
-    bid: Bid | None = None
-    ask: Ask | None = None
-    served: set[int] = set()
-    prices: list[int] = []
+    bid: Quote | None = None
+    ask: Quote | None = None
+    trades: int = 0
     surplus: int = 0
 
     @hb.on(Bid)
     def take_bid(self, message: hb.Message[Bid]) -> None:
         bid = message.content
-        if bid.trader.id in self.served:  # sent before news of the trade arrived
+        if bid.trader.served:  # sent before news of the trade arrived
             return
         if self.ask is not None and bid.price >= self.ask.price:
             self.clear(bid.trader, self.ask.trader, self.ask.price)
         elif self.bid is None or bid.price > self.bid.price:
-            self.bid = bid
+            self.bid = Quote(bid.price, bid.trader)
 
     @hb.on(Ask)
     def take_ask(self, message: hb.Message[Ask]) -> None:
         ask = message.content
-        if ask.trader.id in self.served:
+        if ask.trader.served:
             return
         if self.bid is not None and ask.price <= self.bid.price:
             self.clear(self.bid.trader, ask.trader, self.bid.price)
         elif self.ask is None or ask.price < self.ask.price:
-            self.ask = ask
+            self.ask = Quote(ask.price, ask.trader)
 
     def clear(self, buyer: Trader, seller: Trader, price: int) -> None:
         for trader in (buyer, seller):
-            self.served.add(trader.id)
+            trader.served = True
             self.send(trader, Trade(price))
-        self.prices.append(price)
+        self.log(Trade(price))
+        self.trades += 1
         self.surplus += buyer.limit - seller.limit
         self.bid = self.ask = None
 
@@ -100,7 +108,7 @@ class ZeroIntelligence(hb.Model):
 
     @hb.metric
     def trades(self) -> int:
-        return len(self.exchange.prices)
+        return self.exchange.trades
 
     @hb.metric
     def efficiency(self) -> float:

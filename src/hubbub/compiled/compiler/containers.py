@@ -101,9 +101,9 @@ def changeable(b: Builder, items: Value) -> ListOf:
     return items.type
 
 
-def _for_storing(b: Builder, items: Value, item: Value) -> Value:
+def for_storing(b: Builder, items: Value, item: Value, what: str = "An item of this list") -> Value:
     kind = changeable(b, items)
-    with b.one_type("An item of this list"):
+    with b.one_type(what):
         wider = b.program.widen(kind, _keepable(b, item).type)
     if wider != kind:
         b.program.changed = True
@@ -111,7 +111,7 @@ def _for_storing(b: Builder, items: Value, item: Value) -> Value:
 
 
 def append(b: Builder, items: Value, item: Value) -> None:
-    item = _for_storing(b, items, item)
+    item = for_storing(b, items, item)
     b.store(item, b.whole(f"append(w, {items.atom}, {len(item.parts)})"))
 
 
@@ -125,6 +125,10 @@ def item_at(b: Builder, items: Value, place: str) -> Value:
     if item is NEVER or (isinstance(item, Ref) and not (item.classes or item.nullable)):
         b.unreachable()
     return b.load(item, _address(b, items, len(item.parts), place))
+
+
+def store_at(b: Builder, items: Value, place: str, item: Value) -> None:
+    b.store(item, _address(b, items, len(item.parts), place))
 
 
 def _checked_place(b: Builder, key: Value, length: str, explain: Any) -> str:
@@ -189,10 +193,10 @@ def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
         raise b.refuse(
             f"Compiled code cannot change an item of {owner.type}. Use a list or a NumPy array."
         )
-    value, message = _for_storing(b, owner, value), "list assignment index out of range"
+    value, message = for_storing(b, owner, value), "list assignment index out of range"
     length = iteration.indexed(b, owner).length
     place = _checked_place(b, key, length, lambda *_: IndexError(message))
-    return b.store(value, _address(b, owner, len(value.parts), place))
+    return store_at(b, owner, place, value)
 
 
 def delete_item(b: Builder, owner: Value, key: Value) -> None:

@@ -12,8 +12,8 @@ def _keys(table): ...
 def _values(table): ...
 def _hash(key): ...
 def _next_with_hash(table, code, after): ...
-def _add_hash(table, code): ...
-def _drop_hashes(table, start, count): ...
+def _store(table, place, code, key, value): ...
+def _drop(table, start, count): ...
 def _missing(key): ...
 def _in_any_order(items): ...
 
@@ -32,13 +32,7 @@ def contains(table, key):
 
 def put(table, key, value):
     code = _hash(key)
-    place = find(table, key, code)
-    if place < 0:
-        _keys(table).append(key)
-        _values(table).append(value)
-        _add_hash(table, code)
-    else:
-        _values(table)[place] = value
+    _store(table, find(table, key, code), code, key, value)
 
 
 def get_item(table, key):
@@ -49,10 +43,11 @@ def get_item(table, key):
 
 
 def get_or_make(table, key, factory):
-    place = find(table, key, _hash(key))
+    code = _hash(key)
+    place = find(table, key, code)
     if place < 0:
         value = factory()
-        put(table, key, value)
+        _store(table, -1, code, key, value)
         return value
     return _nth(_values(table), place)
 
@@ -64,7 +59,9 @@ def fill(table, pairs):
 
 def tally(table, items):
     for item in items:
-        put(table, item, dict_get(table, item, 0) + 1)
+        code = _hash(item)
+        place = find(table, item, code)
+        _store(table, place, code, item, 1 if place < 0 else _nth(_values(table), place) + 1)
 
 
 def dict_get(table, key, default=None):
@@ -82,15 +79,13 @@ def dict_pop(table, key, default=NO_DEFAULT):
         if default is NO_DEFAULT:
             _missing(key)
         return default
-    _keys(table).pop(place)
-    _drop_hashes(table, place, 1)
-    return _values(table).pop(place)
+    value = _nth(_values(table), place)
+    _drop(table, place, 1)
+    return value
 
 
 def dict_clear(table):
-    _drop_hashes(table, 0, len(table))
-    _keys(table).clear()
-    _values(table).clear()
+    _drop(table, 0, len(table))
 
 
 def counter_total(table):

@@ -18,6 +18,7 @@ from hubbub.compiled.compiler import (
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
+    NEVER,
     NONE,
     Array,
     Closure,
@@ -74,14 +75,33 @@ def _hash(b: Builder, key: Value) -> Value:
     return number(0)  # texts and classes, which are few
 
 
+def _store(b: Builder, table: Value, place: Value, code: Value, key: Value, value: Value) -> None:
+    """Set the value at `place`, or if that is -1, add an entry."""
+    keys, values = _keys(b, table), _values(b, table)
+    key = containers.for_storing(b, keys, key, "A key here")
+    value = containers.for_storing(b, values, value, "A value of this dict")
+
+    def add() -> Value:
+        widths = f"{len(key.parts)}, {len(value.parts)}"
+        new = b.let(INT, f"add_entry(w, {', '.join(table.parts)}, {widths}, {code.atom})")
+        containers.store_at(b, keys, new.atom, key)
+        return new
+
+    place = flow.branch(b, f"{place.atom} < 0", add, lambda: place)
+    containers.store_at(b, values, place.atom, value)
+
+
+def _drop(b: Builder, table: Value, start: Value, count: Value) -> None:
+    widths = [str(len(side.item.parts)) for side in (_kind(table).keys, _kind(table).values)]
+    b.emit(f"drop_entries(w, {', '.join([*table.parts, *widths, start.atom, count.atom])})")
+
+
 # Making one.
 
 
 def _empty(b: Builder, sort: str, factory: Type = NONE) -> Value:
-    keys, values = containers.make_list(b, [], "keys"), containers.make_list(b, [], "values")
-    assert isinstance(keys.type, ListOf) and isinstance(values.type, ListOf)
-    kind = DictOf(keys.type, values.type, sort, factory)
-    return Value(kind, (keys.atom, values.atom, b.whole("new_list(w, 8, 0)")))
+    keys, values = (b.program.list_type(b.place(side), NEVER) for side in ("keys", "values"))
+    return b.let(DictOf(keys, values, sort, factory), "new_table(w)")
 
 
 def _is_mapping(items: Value) -> bool:
@@ -247,10 +267,6 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     dict_prelude._next_with_hash: lambda b, table, code, after: b.let(
         INT, f"next_with_hash({table.parts[2]}, {code.atom}, {after.atom})"
     ),
-    dict_prelude._add_hash: lambda b, table, code: b.emit(
-        f"add_hash(w, {table.parts[2]}, {code.atom})"
-    ),
-    dict_prelude._drop_hashes: lambda b, table, start, count: b.emit(
-        f"drop_hashes(w, {table.parts[2]}, {start.atom}, {count.atom})"
-    ),
+    dict_prelude._store: _store,
+    dict_prelude._drop: _drop,
 }

@@ -8,7 +8,7 @@ import math
 
 from hubbub.compiled.native.intrinsics import as_vector, c_trunc, data_of, load, store
 from hubbub.compiled.native.jit import inline, kernel
-from hubbub.compiled.native.lists import allocate, append
+from hubbub.compiled.native.lists import PLAIN, allocate, append, new_list
 
 
 @inline
@@ -29,7 +29,7 @@ def hash_pair(first: int, second: int) -> int:
 @inline
 def _bucket(buckets: int, code: int) -> int:
     spread = hash_pair(code, 0)
-    return buckets + 8 + 8 * ((spread ^ (spread >> 29)) & load(buckets, 0))
+    return int(buckets + 8 + 8 * ((spread ^ (spread >> 29)) & load(buckets, 0)))
 
 
 @kernel
@@ -57,11 +57,24 @@ def next_with_hash(index: int, code: int, after: int) -> int:
     place = load(_bucket(it.deaths, code), 0) if after < 0 else load(data, 2 * after + 1)
     while place >= 0 and load(data, 2 * place) != code:
         place = load(data, 2 * place + 1)
-    return place
+    return int(place)
+
+
+# These are whole kernels, as writing them out at each use made models slow to compile.
 
 
 @kernel
-def add_hash(w: int, index: int, code: int) -> None:
+def new_table(w: int) -> tuple[int, int, int]:
+    return new_list(w, 8, PLAIN), new_list(w, 8, PLAIN), new_list(w, 8, 0)
+
+
+@kernel
+def add_entry(
+    w: int, keys: int, values: int, index: int, key_width: int, value_width: int, code: int
+) -> int:
+    """Make room for one more key and value, and return their place."""
+    append(w, keys, key_width)
+    append(w, values, value_width)
     it, entry = as_vector(index), append(w, index, 2)
     store(entry, 0, code)
     if it.deaths == 0 or load(it.deaths, 0) < it.length:
@@ -70,12 +83,16 @@ def add_hash(w: int, index: int, code: int) -> None:
         head = _bucket(it.deaths, code)
         store(entry, 1, load(head, 0))
         store(head, 0, it.length - 1)
+    return int(it.length - 1)
 
 
 @kernel
-def drop_hashes(w: int, index: int, start: int, count: int) -> None:
-    it, data = as_vector(index), data_of(index)
-    it.length -= count
-    for place in range(start, it.length):
-        store(data, 2 * place, load(data, 2 * (place + count)))
+def drop_entries(
+    w: int, keys: int, values: int, index: int, key_width: int, value_width: int, at: int, n: int
+) -> None:
+    for items, width in ((keys, key_width), (values, value_width), (index, 2)):
+        it, data = as_vector(items), data_of(items)
+        it.length -= n
+        for word in range(at * width, it.length * width):
+            store(data, word, load(data, word + n * width))
     rehash(w, index)
