@@ -83,6 +83,7 @@ REFUSED = {
     "self.flag = random.random() < 0.5": "self.random",
     "self.flag = np.random.rand() < 0.5": "self.random",
     "self.flag = np.sqrt(2) > 1": "math",
+    "self.count = np.clip(self.count, 0, 1)": "min\\(max",
     "self.count = model.counts.sum()": "Loop over",
     "model.counts[0] = 0.5": "cut it off",
     "self.flag = model.single[0] > 0": "astype",

@@ -93,3 +93,15 @@ def test_memory_stays_flat_while_agents_come_and_go():
         tracemalloc.stop()
     assert model.agents.min("id") == 2_020_000
     assert peak < 200_000
+
+
+class Holder(hb.Agent):
+    offer: tuple[int, hb.Agent] | None = None
+
+
+def test_none_in_place_of_a_tuple_with_an_agent_has_one_fingerprint():
+    models = [hb.Model(seed=1, engine=engine) for engine in ("python", "compiled")]
+    for model in models:
+        first, second = model.add_many(Holder, 2)
+        second.offer = (3, first)
+    assert models[0].fingerprint() == models[1].fingerprint()

@@ -203,7 +203,7 @@ class Fixed(Type):
 
 @dataclass(frozen=True)
 class Maybe(Type):
-    """A value or None: a flag, then the value's parts, which are zero for None."""
+    """A value or None: a flag, then the value's parts, which for None are zero or no agent."""
 
     item: Type
 
@@ -214,12 +214,16 @@ class Maybe(Type):
     def parts(self) -> str:
         return "?" + self.item.parts
 
+    @cached_property
+    def _are_references(self) -> list[bool]:
+        return [isinstance(leaf, Ref) for leaf in leaves(self)]
+
     def coerce(self, value: Any) -> Any:
         return None if value is None else self.item.coerce(value)
 
     def pack(self, value: Any, references: References) -> list[Any]:
         if value is None:
-            return [0] * len(self.parts)
+            return [references.encode(None) if is_ref else 0 for is_ref in self._are_references]
         return [True, *self.item.pack(value, references)]
 
     def unpack(self, parts: Iterator[Any], references: References) -> Any:

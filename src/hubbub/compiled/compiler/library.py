@@ -260,10 +260,23 @@ def vet(b: Builder, callee: Value) -> None:
             raise unknown_function(b, function)
 
 
+_FOR_NUMPY = {
+    "mean": "statistics.fmean",
+    "median": "statistics.median",
+    "clip": "min(max(value, low), high)",
+    "argmax": "max(range(len(items)), key=lambda i: items[i])",
+    "argmin": "min(range(len(items)), key=lambda i: items[i])",
+}
+
+
 def unknown_function(b: Builder, function: Any) -> CompileError:
     package, name = _package(function), getattr(function, "__name__", type(function).__name__)
     if package.startswith("numpy") and hasattr(math, name):
         name, cure = f"numpy.{name}", f"Use math.{name}"
+    elif package.startswith("numpy") and name in _FOR_NUMPY:
+        name, cure = f"numpy.{name}", f"Use {_FOR_NUMPY[name]}"
+    elif name == "fromkeys":
+        cure = "Write {key: value for key in keys}"
     elif package == "random" or package.startswith("numpy.random"):
         cure = "Draw from self.random instead, which the seed also governs"
     elif package.startswith("numpy"):
