@@ -249,3 +249,26 @@ def test_picking_among_cellmates_does_not_depend_on_the_hash_seed(engine):
     }
     assert len(outputs) == 1
     assert len(outputs.pop().strip()) == 32
+
+
+class Gambler(hb.Agent):
+    wins: tuple[int, int, int, int] = (0, 0, 0, 0)
+
+    def step(self):
+        drawn = self.random.choices(range(4), weights=[1, 0, 3, self.model.last], k=4000)
+        drawn += self.random.choices([0, 2])
+        self.wins = drawn.count(0), drawn.count(1), drawn.count(2), drawn.count(3)
+
+
+def test_weighted_choices_follow_their_weights_alike_on_both_engines():
+    found = []
+    for engine in ("python", "compiled"):
+        model = hb.Model(seed=1, engine=engine)
+        gambler, model.last = model.add(Gambler()), 4.0
+        model.run(1)
+        found.append(gambler.wins)
+        model.last = -1.0
+        with pytest.raises(hb.HubbubError, match="none below 0"):
+            model.run(1)
+    assert found[0] == found[1]
+    assert (found[0][1], found[0]) == (0, pytest.approx((500, 0, 1500, 2000), abs=120))

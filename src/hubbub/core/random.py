@@ -8,7 +8,9 @@ and a number into its starting state. Bulk draws use SplitMix64, which needs no 
 import hashlib
 import math
 import operator
+from bisect import bisect_right
 from collections.abc import Iterable, MutableSequence, Sequence
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import numpy as np
@@ -106,6 +108,20 @@ class Stream:
         if not (count := len(items)):
             raise IndexError("Cannot choose from an empty sequence")
         return items[self._below(count)]
+
+    def choices(
+        self, population: Iterable[T], weights: Iterable[float] | None = None, *, k: int = 1
+    ) -> list[T]:
+        """`k` items with replacement, each as likely as its weight. Bad weights raise."""
+        items = _indexable(population)
+        if weights is None:
+            return [self.choice(items) for _ in range(k)]
+        shares = [float(weight) for weight in weights]
+        bounds = list(accumulate(shares))
+        if len(shares) != len(items) or not (shares and min(shares) >= 0 < bounds[-1] < math.inf):
+            raise InputError("Give a weight for each item: finite, none below 0, and not all 0.")
+        total, last = bounds[-1], len(bounds) - 1
+        return [items[bisect_right(bounds, self.random() * total, 0, last)] for _ in range(k)]
 
     def shuffle(self, x: MutableSequence[Any]) -> None:
         """Put a list in random order, in place."""

@@ -393,7 +393,8 @@ def call_method(
         cure = "Loop over its items, or work this out in the model's step and keep it in a field"
     elif kind is RANDOM:
         cure = (
-            "Use random, uniform, randint, randrange, choice, shuffle, sample, gauss or expovariate"
+            "Use random, uniform, randint, randrange, choice, choices, shuffle, sample, gauss or "
+            "expovariate"
         )
     else:
         cure = "Check the name, or do this in the model's own methods"

@@ -209,6 +209,31 @@ def random_choice(stream, seq):
     return _nth(items, _below(count))
 
 
+def random_choices(stream, population, weights=None, *, k=1):
+    items = _indexable(population)
+    if weights is None:
+        return [random_choice(stream, items) for _ in range(k)]
+    bounds, total, is_sound = [], 0.0, True
+    for weight in weights:
+        total += weight
+        bounds.append(total)
+        is_sound = is_sound and weight >= 0
+    if len(bounds) != len(items) or not (is_sound and 0 < total < math.inf):
+        raise InputError("Give a weight for each item: finite, none below 0, and not all 0.")
+    return [_nth(items, _bisect(bounds, stream.random() * total)) for _ in range(k)]
+
+
+def _bisect(bounds, value):
+    low, high = 0, len(bounds) - 1
+    while low < high:
+        middle = (low + high) // 2
+        if value < _nth(bounds, middle):
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
 def random_shuffle(stream, x):
     _shuffle(x)
 
