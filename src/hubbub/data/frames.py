@@ -57,15 +57,15 @@ def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
     return pl.concat(_reconciled(filled), how="diagonal_relaxed") if filled[1:] else filled[0]
 
 
-def as_csv(table: pl.DataFrame) -> str:
+def for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
     """Lists become JSON, and text that a spreadsheet would run gets an apostrophe in front."""
     nested = [
         pl.Series(name, [None if v is None else json.dumps(v) for v in table[name].to_list()])
         for name, kind in table.schema.items()
         if kind.is_nested()
     ]
-    texts = pl.col(pl.String).str.replace(r"^[=+\-@\t\r]", "'$0")
-    return table.with_columns(texts).with_columns(nested).write_csv()
+    texts = pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$0")
+    return table.with_columns(texts).with_columns(nested)
 
 
 def _reconciled(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:

@@ -146,9 +146,9 @@ def write(
 def _write_csv(content: Callable[[], bytes], file: IO[bytes]) -> None:
     import polars as pl
 
-    from hubbub.data.frames import as_csv
+    from hubbub.data.frames import for_spreadsheets
 
-    file.write(as_csv(pl.read_parquet(content())).encode())
+    file.write(for_spreadsheets(pl.read_parquet(content())).write_csv().encode())
 
 
 def read(folder: Folder) -> tuple[dict[str, Any], dict[str, Lazy]]:

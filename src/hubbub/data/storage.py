@@ -1,11 +1,14 @@
 """A folder on this machine or in an S3 bucket. A failure of either is an OSError."""
 
+import hashlib
 import os
+import re
 import secrets
 import tempfile
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +16,7 @@ from hubbub.core.errors import InputError, need
 
 Address = str | os.PathLike[str]
 Writer = Callable[[IO[bytes]], object]
+_ASIDE = re.compile(r"\.[0-9a-f]{16}\.partial")
 
 
 class Folder(ABC):
@@ -38,6 +42,10 @@ class Folder(ABC):
 
     @abstractmethod
     def delete(self, name: str) -> None: ...
+
+    @abstractmethod
+    def discard_leftovers(self, older_than: float = 0) -> None:
+        """Delete what killed processes were making aside, if untouched for so many seconds."""
 
 
 class LocalFolder(Folder):
@@ -69,6 +77,13 @@ class LocalFolder(Folder):
 
     def delete(self, name: str) -> None:
         (self._path / name).unlink(missing_ok=True)
+
+    def discard_leftovers(self, older_than: float = 0) -> None:
+        for path in self._path.glob(".*.partial"):
+            with suppress(OSError):
+                is_old = not older_than or time.time() - path.stat().st_mtime > older_than
+                if is_old and _ASIDE.fullmatch(path.name):
+                    path.unlink()
 
 
 class S3Folder(Folder):
@@ -119,6 +134,9 @@ class S3Folder(Folder):
         with self._asking() as client:
             client.delete_object(Bucket=self._bucket, Key=self._prefix + name)
 
+    def discard_leftovers(self, older_than: float = 0) -> None:
+        """There are none in the bucket, where a file appears only once it is whole."""
+
 
 def folder_at(address: Address) -> Folder:
     if not isinstance(address, (str, os.PathLike)):
@@ -134,6 +152,11 @@ def folder_at(address: Address) -> Folder:
 def file_at(address: Address) -> tuple[Folder, str]:
     parent, _, name = folder_at(address).address.replace(os.sep, "/").rpartition("/")
     return folder_at(parent or "/"), name
+
+
+def file_hash(path: Address) -> str:
+    with open(os.path.expanduser(path), "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def reason(error: Exception) -> str:

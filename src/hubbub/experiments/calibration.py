@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hubbub.core.errors import InputError, RunError
+from hubbub.core.errors import InputError, RunError, need
 from hubbub.core.random import key_for
+from hubbub.data.storage import Address
 from hubbub.experiments import designs, intervals
 from hubbub.experiments.designs import Point, Span
-from hubbub.experiments.experiment import Experiment, check_model, need, replicate_seed
+from hubbub.experiments.experiment import Experiment, check_model, replicate_seed
 from hubbub.experiments.identity import digest
 from hubbub.experiments.intervals import Floats
-from hubbub.experiments.storage import Place
 from hubbub.experiments.sweeps import FailedRunsWarning
 from hubbub.experiments.tasks import Task
 from hubbub.simulation.model import Model
@@ -65,7 +65,7 @@ def calibrate(
     schedule: str | None = None,
     processes: int | None = None,
     timeout: float | None = None,
-    out: Place | None = None,
+    out: Address | None = None,
     csv: bool = False,
     progress: bool = True,
 ) -> Calibration:
@@ -112,7 +112,7 @@ def calibrate(
     experiment.refuse_fixed(ranges)
     for name in (name for name, span in ranges.items() if span.choices):
         raise InputError(f"{name} is not a number. Calibrate once for each of its values.")
-    need("optuna", "Calibration")
+    need("optuna", "experiments", "Calibration")
     import optuna
 
     # A resumed search asks for the same points again, and finds their runs in the folder.

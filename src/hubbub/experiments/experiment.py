@@ -1,24 +1,23 @@
 """What sweeps, sensitivity and calibration share: checking options, and doing each run once."""
 
 import enum
-import importlib
 import numbers
 import os
-import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.columns import frozen, plain
-from hubbub.core.errors import CompileError, InputError, RunError
+from hubbub.core.errors import CompileError, InputError
 from hubbub.core.random import checked_seed, key_for
-from hubbub.core.version import __version__
+from hubbub.data.storage import Address
 from hubbub.experiments import storage
 from hubbub.experiments.designs import Point, check_size, checked, one_of, whole
 from hubbub.experiments.identity import digest
 from hubbub.experiments.progress import Progress
 from hubbub.experiments.tasks import Executor, InProcess, Job, Outcome, Task
+from hubbub.simulation.manifest import versions
 from hubbub.simulation.model import ENGINES, SCHEDULES, Model
 
 if TYPE_CHECKING:
@@ -48,7 +47,7 @@ class Experiment:
         record_every: int | None,
         processes: int | None,
         timeout: float | None,
-        out: storage.Place | None,
+        out: Address | None,
         csv: bool,
         retry_failed: bool,
         progress: bool,
@@ -145,9 +144,6 @@ class Experiment:
         return Processes(job, points, self._processes, self._timeout)
 
     def _describe(self, kind: str, points: dict[str, list[Any]]) -> dict[str, Any]:
-        import numpy
-
-        python = ".".join(map(str, sys.version_info[:3]))
         return {
             "kind": kind,
             "model": self.model.__name__,
@@ -158,7 +154,7 @@ class Experiment:
             "metrics": list(self.model._declared.metrics),
             "fixed": {name: label(each) for name, each in self.fixed.items() if name not in points},
             "points": {name: list(map(label, column)) for name, column in points.items()},
-            "versions": {"hubbub": __version__, "python": python, "numpy": numpy.__version__},
+            "versions": versions(self._options["engine"]),
         }
 
     def _identity(self, kind: str, points: dict[str, list[Any]]) -> dict[str, Any]:
@@ -220,13 +216,3 @@ def label(value: Any) -> Any:
         return plain(frozen(value))
     has_text = not hasattr(value, "__len__") and " at 0x" not in str(value)
     return getattr(value, "__name__", str(value) if has_text else type(value).__name__)
-
-
-def need(library: str, purpose: str) -> None:
-    try:
-        importlib.import_module(library)
-    except ImportError:
-        raise RunError(
-            f"{purpose} needs {library}, which is not installed. In your clone of hubbub, run: "
-            'pip install ".[experiments]"'
-        ) from None

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hubbub.core.errors import InputError, RunError, suggest
+from hubbub.core.errors import InputError, RunError, need, suggest
 from hubbub.core.random import key_for
+from hubbub.data.storage import Address
 from hubbub.experiments import designs
-from hubbub.experiments.experiment import Experiment, need
-from hubbub.experiments.storage import Place
+from hubbub.experiments.experiment import Experiment
 from hubbub.experiments.study import CONFIDENCE, Study
 from hubbub.experiments.sweeps import by_column, run_points
 from hubbub.simulation.model import Model
@@ -50,7 +50,7 @@ def sensitivity(
     schedule: str | None = None,
     processes: int | None = None,
     timeout: float | None = None,
-    out: Place | None = None,
+    out: Address | None = None,
     csv: bool = False,
     retry_failed: bool = False,
     progress: bool = True,
@@ -88,7 +88,7 @@ def sensitivity(
     experiment.refuse_fixed(ranges)
     runs = samples * (len(ranges) + (2 if method == "sobol" else 1)) * experiment.replicates
     experiment.check_size(runs)
-    need("SALib", "Sensitivity analysis")
+    need("SALib", "experiments", "Sensitivity analysis")
     import polars as pl
 
     problem = {"num_vars": len(ranges), "names": [*ranges], "bounds": [[0.0, 1.0]] * len(ranges)}

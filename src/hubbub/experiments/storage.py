@@ -4,18 +4,18 @@
 JSON list and a JSON object, set off by tabs. A line that fails its checksum is a run not done.
 """
 
-import hashlib
 import json
 import os
 import re
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.errors import InputError, RunError
+from hubbub.data.storage import Address, LocalFolder, Writer, file_hash, reason
 from hubbub.experiments.tasks import Outcome
 
 if TYPE_CHECKING:
@@ -27,10 +27,8 @@ TABLES = ("runs", "metrics", "summary", "indices", "estimates", "trials", "fit")
 SECONDS_BETWEEN_SYNCS = 1.0  # what a power cut can cost
 _KEYS = ("kind", "model", "seed", "replicates", "fixed", "points", "metrics", "identity")
 
-Place = str | os.PathLike[str]
 
-
-def local_folder(out: Place) -> Path:
+def local_folder(out: Address) -> Path:
     if not isinstance(out, (str, os.PathLike)) or not os.fspath(out):
         raise InputError(f"out must be the path of a folder, not {out!r}.")
     if re.match(r"[A-Za-z][\w+]+:/", os.fspath(out)):  # a Path has lost one of the slashes
@@ -41,7 +39,7 @@ def local_folder(out: Place) -> Path:
     return Path(os.path.expanduser(out))
 
 
-def read_manifest(out: Place) -> dict[str, Any] | None:
+def read_manifest(out: Address) -> dict[str, Any] | None:
     """None if no experiment has been begun there."""
     path = local_folder(out) / MANIFEST
     try:
@@ -61,7 +59,7 @@ def read_manifest(out: Place) -> dict[str, Any] | None:
         ) from None
 
 
-def read_outcomes(out: Place) -> dict[int, Outcome]:
+def read_outcomes(out: Address) -> dict[int, Outcome]:
     """The runs that are whole. Of two lines for one run, the later counts."""
     path, outcomes = local_folder(out) / LOG, {}
     try:
@@ -82,17 +80,18 @@ def read_outcomes(out: Place) -> dict[int, Outcome]:
 class Folder:
     """Holds a folder for one experiment until `close`. Raises if it is in use, or another's."""
 
-    def __init__(self, out: Place, manifest: dict[str, Any]) -> None:
+    def __init__(self, out: Address, manifest: dict[str, Any]) -> None:
         from filelock import FileLock, Timeout
 
         self.path = path = local_folder(out)
-        self._synced = time.monotonic()
+        self._files, self._synced = LocalFolder(path), time.monotonic()
         try:
             with ExitStack() as stack:
                 path.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(FileLock(path / LOCK, timeout=0))  # a killed holder lets go
                 self.outcomes = read_outcomes(path)
                 self.manifest = self._claim(manifest)
+                self._files.discard_leftovers()
                 self._log = stack.enter_context((path / LOG).open("a+b", buffering=0))
                 if self._log.seek(0, os.SEEK_END):
                     self._log.seek(-1, os.SEEK_END)
@@ -122,7 +121,7 @@ class Folder:
         elif self.outcomes:
             ours, theirs = manifest["identity"], earlier["identity"]
             changed = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
-            if changed := changed or self._changed_inputs():
+            if changed := changed or changed_inputs(self.outcomes):
                 raise InputError(
                     f"{self.path} holds a different {earlier['kind']}. What differs: "
                     f"{', '.join(changed)}. Undo that to resume it, or choose another folder."
@@ -131,12 +130,8 @@ class Folder:
         manifest = {"format": FORMAT, **manifest}
         lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items()]
         text = "{\n" + ",\n".join(lines) + "\n}\n"
-        self._replace(MANIFEST, lambda path: path.write_text(text))
+        self._files.write({MANIFEST: lambda file: file.write(text.encode())})
         return manifest
-
-    def _changed_inputs(self) -> list[str]:
-        read = {pair for outcome in self.outcomes.values() for pair in outcome.inputs.items()}
-        return sorted({f"the file {name}" for name, was in read if _file_digest(name) != was})
 
     def add(self, outcome: Outcome) -> None:
         body = json.dumps(outcome[:-1], separators=(",", ":")).encode() + b"\t" + outcome.series
@@ -152,25 +147,19 @@ class Folder:
         """Each file is replaced whole or not at all. A CSV file that is there is kept current."""
         import polars as pl
 
+        from hubbub.data.frames import for_spreadsheets
+
+        files: dict[str, Writer] = {}
+        for name, table in tables.items():
+            files[f"{name}.parquet"] = table.write_parquet
+            if csv or (self.path / f"{name}.csv").exists():
+                files[f"{name}.csv"] = for_spreadsheets(table).write_csv
         with self._writing(pl.exceptions.PolarsError):
-            for name, table in tables.items():
-                self._replace(f"{name}.parquet", table.write_parquet)
-                if csv or (self.path / f"{name}.csv").exists():
-                    self._replace(f"{name}.csv", _for_spreadsheets(table).write_csv)
+            self._files.write(files)
 
     def close(self) -> None:
         with self._held, suppress(OSError):
             os.fsync(self._log.fileno())
-
-    def _replace(self, name: str, write: Callable[[Path], object]) -> None:
-        aside = self.path / f".{name}.partial"
-        try:
-            write(aside)
-            with aside.open("r+b") as file:
-                os.fsync(file.fileno())
-            aside.replace(self.path / name)
-        finally:
-            aside.unlink(missing_ok=True)
 
     @contextmanager
     def _writing(self, *also: type[Exception]) -> Iterator[None]:
@@ -179,28 +168,18 @@ class Folder:
             yield
         except failures as error:
             raise RunError(
-                f"Cannot write to {self.path}: {getattr(error, 'strerror', None) or error}. The "
+                f"Cannot write to {self.path}: {reason(error)}. The "
                 "runs saved so far are safe. Make room, and repeat the command to resume."
             ) from None
 
 
-def _file_digest(name: str) -> str | None:
+def changed_inputs(outcomes: dict[int, Outcome]) -> list[str]:
+    read = {pair for outcome in outcomes.values() for pair in outcome.inputs.items()}
+    return sorted({f"the file {name}" for name, was in read if _hash_if_any(name) != was})
+
+
+def _hash_if_any(name: str) -> str | None:
     try:
-        with open(os.path.expanduser(name), "rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        return file_hash(name)
     except OSError:
         return None
-
-
-def _for_spreadsheets(table: "pl.DataFrame") -> "pl.DataFrame":
-    """Lists become JSON, and text that would be taken for a formula gains an apostrophe."""
-    import polars as pl
-
-    nested = [
-        pl.Series(each.name, [v if v is None else json.dumps(v) for v in each.to_list()], pl.String)
-        for each in table
-        if each.dtype.is_nested()
-    ]
-    return table.with_columns(nested).with_columns(
-        pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'${1}")
-    )

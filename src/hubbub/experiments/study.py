@@ -9,6 +9,7 @@ import numpy as np
 from hubbub.core.columns import Column
 from hubbub.core.errors import InputError
 from hubbub.data.collector import ANYTHING, Table
+from hubbub.data.storage import Address
 from hubbub.experiments import storage
 from hubbub.experiments.experiment import replicate_seed
 from hubbub.experiments.tasks import Outcome
@@ -34,7 +35,7 @@ class Study:
         self._failures = [each for each in self._outcomes if each.error]
 
     @classmethod
-    def load(cls, folder: storage.Place) -> "Study":
+    def load(cls, folder: Address) -> "Study":
         """Read the finished runs of a sweep, even one that was cut short or is still going.
 
         Needs none of the model's code. Raises if the folder holds no sweep, or a newer format.

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hubbub.core.errors import InputError
+from hubbub.data.storage import Address as Place
 from hubbub.experiments import designs
 from hubbub.experiments.designs import Point
 from hubbub.experiments.experiment import Experiment
-from hubbub.experiments.storage import Place
 from hubbub.experiments.study import Study
 from hubbub.simulation.model import Model
 

@@ -2,7 +2,6 @@
 
 import ast
 import enum
-import hashlib
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from hubbub.core.columns import frozen, plain
 from hubbub.core.fields import FRAMEWORK
 from hubbub.core.version import __version__
 from hubbub.data.result_files import FORMAT
+from hubbub.data.storage import file_hash
 from hubbub.simulation.options import OPTIONS
 
 if TYPE_CHECKING:
@@ -83,11 +83,6 @@ def _source(cls: type) -> dict[str, str] | None:
         is_bundled = cls.__module__.startswith("hubbub.")
         return {"file": path.name if is_bundled else str(path), "sha256": file_hash(path)}
     return None
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def versions(engine: Any) -> dict[str, str]:

@@ -1,12 +1,12 @@
 """Opens whatever was given as a table."""
 
-import hashlib
 import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
 from hubbub.core.errors import InputError, suggest
+from hubbub.data.storage import file_hash
 from hubbub.data.tables.delimited import Delimited
 from hubbub.data.tables.in_memory import in_memory
 from hubbub.data.tables.parquet import Parquet
@@ -28,8 +28,7 @@ def open_table(
         return in_memory(given)
     path = Path(os.path.expanduser(label))
     try:
-        with path.open("rb") as file:
-            digest = hashlib.file_digest(file, "sha256").hexdigest()
+        digest = file_hash(path)
         table = _open_file(path, label, expected, sheet, decimal)
     except OSError as error:
         raise InputError(f"Cannot read {label:.200}: {error.strerror}. {_cure(path)}") from None
