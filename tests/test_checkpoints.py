@@ -4,9 +4,11 @@ import copy
 import dataclasses
 import datetime
 import enum
+import functools
 import io
 import itertools
 import json
+import os
 import random
 import subprocess
 import sys
@@ -14,7 +16,7 @@ import threading
 import zipfile
 from collections import Counter, defaultdict, deque
 from fractions import Fraction
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
 import networkx as nx
@@ -477,3 +479,106 @@ def test_a_checkpoint_of_format_1_loads_whole(engine):
     loaded.run(3)
     model.run(7)
     assert outcome(loaded) == outcome(model)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Ticket:
+    number: int
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Price:
+    amount: int
+
+
+@dataclasses.dataclass(unsafe_hash=True)
+class City:
+    name: str
+
+
+def round_trip(value, folder, **options):
+    model = hb.Model()
+    model.value = value
+    model.save(folder / "saved")
+    return hb.load(folder / "saved", **options).value
+
+
+def test_frozen_dataclasses_are_data_and_keep_their_kind_of_equality(tmp_path):
+    ticket = Ticket(1)
+    ticket, prices = round_trip((ticket, {ticket: Price(3)}), tmp_path, allow_pickle=False)
+    assert prices[ticket] == Price(3)
+
+
+def test_objects_that_hash_by_their_attributes_can_be_keys_anywhere(tmp_path):
+    cities = [City("Ur"), City("Uruk")]
+    value = [frozenset(cities), hb.Grid(1, 1), nx.path_graph(cities), cities]
+    pair, _, roads, cities = round_trip(value, tmp_path)
+    assert pair == {City("Ur"), City("Uruk")}
+    assert next(iter(roads[City("Ur")])) is cities[1]
+
+    model = hb.Model()
+    model.roads = hb.Network([tuple(cities)])
+    assert copy.deepcopy(model).roads.has_edge(City("Ur"), City("Uruk"))
+
+
+def test_an_array_in_fortran_order_keeps_it_and_its_views(tmp_path):
+    whole = np.zeros((3, 4), order="F")
+    whole, row = round_trip((whole, whole[1]), tmp_path, allow_pickle=False)
+    row += 1
+    assert whole.flags.f_contiguous
+    assert whole.sum(axis=1).tolist() == [0, 4, 0]
+
+
+def test_a_generator_spawns_the_children_that_it_would_have(tmp_path):
+    generator = np.random.default_rng([1, 2])
+    generator.spawn(2)
+    loaded = round_trip(generator, tmp_path, allow_pickle=False)
+    assert loaded.spawn(1)[0].random() == generator.spawn(1)[0].random()
+
+
+def test_pure_paths_and_arrays_of_any_text_come_back(tmp_path):
+    value = PureWindowsPath("C:/a"), np.array(["a"], np.dtypes.StringDType())
+    path, texts = round_trip(value, tmp_path)
+    assert (path, texts.dtype, texts[0]) == (value[0], value[1].dtype, "a")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        functools.reduce(lambda rest, item: (item, rest), range(5000), None),
+        pl.DataFrame(pl.Series([object()], dtype=pl.Object)),
+    ],
+    ids=["deep", "objects"],
+)
+def test_an_attribute_that_no_format_can_hold_is_named(value, tmp_path):
+    with pytest.raises(hb.InputError, match=r"Model\.value"):
+        round_trip(value, tmp_path)
+
+
+class Maze(hb.Grid):
+    def __init__(self):
+        super().__init__(3, 3)
+        self._edges = ["north"]  # a name that networks use
+
+
+def test_a_subclass_of_a_space_keeps_all_its_attributes():
+    model = hb.Model()
+    model.maze = Maze()
+    assert copy.deepcopy(model).maze._edges == ["north"]
+
+
+def test_changes_to_a_model_that_never_ran_are_its_start(tmp_path):
+    Schelling(seed=1, size=12, residents=100).save(tmp_path / "saved")
+    loaded = hb.load(tmp_path / "saved", seed=2, wanted=5).run(3)
+    direct = Schelling(seed=2, size=12, residents=100, wanted=5).run(3)
+    assert loaded.metrics.equals(direct.metrics)
+    assert loaded.manifest == direct.manifest
+
+
+def test_saving_clears_what_a_kill_left_long_ago_but_not_a_save_under_way(tmp_path):
+    old, recent = (tmp_path / f".{digit * 16}.partial" for digit in "01")
+    old.touch()
+    recent.touch()
+    os.utime(old, (0, 0))
+    hb.Model().save(tmp_path / "saved")
+    assert (old.exists(), recent.exists()) == (False, True)

@@ -39,6 +39,8 @@ class Decoder:
         self.made: list[Any] = [_UNMADE] * len(nodes)
         self.subscriptions: list[Any] = []
         self._removed: dict[int, Agent[Any]] = {}
+        self._is_hashing = False
+        self._ready_to_hash: set[int] = set()
         self._living: dict[int, Agent[Any] | None] = {}
 
     def agent(self, id: int) -> Agent[Any]:
@@ -64,6 +66,25 @@ class Decoder:
     def each(self, values: list[Any]) -> list[Any]:
         return [self(value) if type(value) is list else value for value in values]
 
+    def keys(self, values: list[Any]) -> list[Any]:
+        """`each`, for values that may be hashed before `fill` has got to their attributes."""
+        was_hashing, self._is_hashing = self._is_hashing, True
+        try:
+            return self.each(values)
+        finally:
+            self._is_hashing = was_hashing
+
+    def _node(self, place: int) -> Any:
+        node = self._nodes[place]
+        if self.made[place] is _UNMADE:
+            self.made[place] = self._make(node)
+        made = self.made[place]
+        if self._is_hashing and node[0] == "object" and place not in self._ready_to_hash:
+            self._ready_to_hash.add(place)
+            if type(made).__hash__ not in (None, object.__hash__):
+                self.set_attributes(made, node[1])
+        return made
+
     def set_attributes(self, owner: Any, attributes: dict[str, Any]) -> None:
         for name, value in attributes.items():
             object.__setattr__(owner, name, self(value))
@@ -72,9 +93,7 @@ class Decoder:
         engine = self.engine
         match stored:
             case ["@", place]:
-                if self.made[place] is _UNMADE:
-                    self.made[place] = self._make(self._nodes[place])
-                return self.made[place]
+                return self._node(place)
             case ["agent", id]:
                 return self.agent(id)
             case ["tuple", items]:
@@ -106,7 +125,7 @@ class Decoder:
     def _unchanging(self, stored: list[Any]) -> Any:
         match stored:
             case ["frozenset", items]:
-                return frozenset(self.each(items))
+                return frozenset(self.keys(items))
             case ["named tuple", cls, items]:
                 return self.named[cls]._make(self.each(items))
             case ["record", cls, fields]:
@@ -159,8 +178,9 @@ class Decoder:
                 return self.reader.array(stored)
             case ["array view", base, [shape, offset, strides], is_layer, network]:
                 return self._view(self(base), shape, offset, strides, is_layer, self(network))
-            case ["generator", state]:
-                generator = np.random.default_rng()
+            case ["generator", state, *seeds]:
+                seed = np.random.SeedSequence(**seeds[0]) if seeds else None
+                generator = np.random.default_rng(seed)
                 generator.bit_generator.state = state
                 return generator
             case ["random", state]:
@@ -229,7 +249,7 @@ class _Unpickler(pickle.Unpickler):
     decoder: Decoder
 
     def persistent_load(self, text: str) -> Any:
-        return self.decoder(json.loads(text))
+        return self.decoder.keys([json.loads(text)])[0]
 
 
 def _do_nothing() -> None:

@@ -15,7 +15,7 @@ from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from decimal import Decimal
 from fractions import Fraction
-from pathlib import PurePath
+from pathlib import Path
 from types import FunctionType, MethodType
 from typing import Any
 
@@ -26,6 +26,7 @@ from hubbub.checkpoints.file import PICKLE, Writer
 from hubbub.checkpoints.names import Names, is_named_tuple
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
+from hubbub.core.columns import frozen
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.core.random import Stream
@@ -140,10 +141,10 @@ class Encoder:
             return ["enum", self.name(cls), value.name if is_member else value.value]
         if is_named_tuple(cls):
             return ["named tuple", self.name(cls), self.each(value)]
-        is_frozen = getattr(getattr(cls, "__dataclass_params__", None), "frozen", False)
-        if is_frozen and self._names.is_plain(cls):
+        options = getattr(cls, "__dataclass_params__", None)
+        if options and options.frozen and options.eq and self._names.is_plain(cls):
             return ["record", self.name(cls), self._attributes(value)]
-        if cls in AS_TEXT or isinstance(value, PurePath):
+        if cls in AS_TEXT or isinstance(value, Path):
             return ["text", cls.__name__, str(value)]
         if cls is datetime.datetime and type(value.tzinfo) in (type(None), datetime.timezone):
             return ["datetime", value.isoformat()]
@@ -174,13 +175,13 @@ class Encoder:
         if cls is Message:
             return lambda it: ["message", {n: self(getattr(it, n)) for n in Message.__slots__}]
         if (cls is np.ndarray or isinstance(value, Layer)) and value.dtype.names is None:
-            return self._array
-        if cls is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
-            return lambda it: ["generator", it.bit_generator.state]
+            return None if value.dtype.kind == "T" else self._array  # NumPy pickles such text
+        if cls is np.random.Generator and type(bits := value.bit_generator) is np.random.PCG64:
+            return self._generator if type(bits.seed_seq) is np.random.SeedSequence else None
         if cls is random.Random:
             return lambda it: ["random", self(it.getstate())]
         if cls is getattr(sys.modules.get("polars"), "DataFrame", None):
-            return self._frame
+            return None if sys.modules["polars"].Object in value.dtypes else self._frame
         is_anothers = hasattr(value, "_id" if isinstance(value, Agent) else "_engine")
         if self._names.is_plain(cls) and not is_anothers:
             return lambda it: ["object", self._attributes(it), self.name(cls)]
@@ -193,6 +194,11 @@ class Encoder:
         own = {name: each for name, each in attributes_of(agent).items() if name not in AGENTS_OWN}
         return ["removed", self.attributes(agent.name, own), self.name(type(agent)), agent._id]
 
+    def _generator(self, generator: Any) -> list[Any]:
+        bits = generator.bit_generator  # `spawn` draws on its seed, and not on its state
+        seed = {name: frozen(each) for name, each in bits.seed_seq.state.items()}
+        return ["generator", bits.state, seed]
+
     def _mapping(self, items: Any) -> list[Any]:
         factory = self(getattr(items, "default_factory", None))
         return [type(items).__name__, self.each(items), self.each(items.values()), factory]
@@ -203,7 +209,7 @@ class Encoder:
         whole = array
         while isinstance(whole.base, np.ndarray):
             whole = whole.base
-        if whole is array or whole.dtype != array.dtype or not whole.flags.c_contiguous:
+        if whole is array or whole.dtype != array.dtype or not whole.flags.forc:
             if type(array) is np.ndarray:
                 return ["array", self.writer.array(array)]
             whole = array = np.array(array, order="C", subok=True)

@@ -35,7 +35,8 @@ class Writer:
         return name
 
     def array(self, array: NDArray[Any]) -> Any:
-        if array.nbytes < _SMALL and array.dtype.kind in "biuf":
+        # Only .npy keeps Fortran order, on which views and the rounding of sums depend.
+        if array.nbytes < _SMALL and array.dtype.kind in "biuf" and not array.flags.fnc:
             return [array.dtype.str, array.shape, base64.b64encode(array.tobytes()).decode()]
         name = f"data/{len(self._zip.filelist)}.npy"
         with self._zip.open(name, "w", force_zip64=True) as member:

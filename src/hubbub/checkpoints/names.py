@@ -11,6 +11,7 @@ import re
 import sys
 from collections import Counter, deque
 from collections.abc import Iterator
+from inspect import getmodule
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
@@ -41,7 +42,7 @@ class Names:
         if cls not in self._plain:
             self._plain[cls] = (
                 self._is_own(cls) or dataclasses.is_dataclass(cls) or issubclass(cls, Agent)
-            ) and all(getattr(cls, name, None) is getattr(object, name, None) for name in _HOOKS)
+            ) and all(_is_usual(cls, name) for name in _HOOKS)
         return self._plain[cls]
 
     def can_name(self, thing: Any) -> bool:
@@ -64,6 +65,11 @@ class Names:
         if not self.can_name(found):
             raise missing(module, name)
         return found
+
+
+def _is_usual(cls: type, hook: str) -> bool:
+    method = getattr(cls, hook, None)  # a frozen dataclass with slots is given some
+    return method is getattr(object, hook, None) or getmodule(method) is dataclasses
 
 
 def is_named_tuple(cls: type) -> bool:

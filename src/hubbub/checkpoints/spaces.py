@@ -18,10 +18,15 @@ from hubbub.space.labels import AnyLabels, Labels, WholeLabels
 from hubbub.space.lattice import Lattice
 from hubbub.space.network import Network
 
-_BUILT_INS_OWN = frozenset({
-    "_width", "_height", "_torus", "_moore", "_cells", "_capacity", "_extent", "_position_type",
-    "_nodes", "_labels", "_edges", "_is_of_agents", *CHANGES, *QUERIES,
-})  # fmt: skip
+# The attributes that each kind makes for itself. A subclass of another kind may use these names.
+_OWN: dict[type, tuple[str, ...]] = {
+    Space: ("_engine", "_index"),
+    Discrete: ("_cells", "_capacity"),
+    Lattice: ("_width", "_height", "_torus", *CHANGES, *QUERIES),
+    Grid: ("_moore",),
+    Continuous: ("_extent", "_torus", "_position_type"),
+    Network: ("_nodes", "_labels", "_edges", "_is_of_agents", "_position_type"),
+}
 
 
 def encode_space(encode: Encoder, space: Any) -> dict[str, Any]:
@@ -41,7 +46,7 @@ def encode_space(encode: Encoder, space: Any) -> dict[str, Any]:
         stored["points"] = array(np.array(index.positions(everyone), float))
     else:
         stored["positions"] = encode.each(index.positions(everyone))
-    ours = {"_engine", "_index", *(_BUILT_INS_OWN if stored["shape"] else ())}
+    ours = {name for cls in type(space).__mro__ for name in _OWN.get(cls, ())}
     own = {name: value for name, value in attributes_of(space).items() if name not in ours}
     return stored | {"attributes": encode.attributes(repr(space), own)}
 
@@ -89,7 +94,7 @@ def _graph(decode: Decoder, shape: dict[str, Any]) -> Graph:
     if shape["labels"] is None:
         labels = WholeLabels(decode.reader.array(shape["numbers"]))
     else:
-        labels = AnyLabels(decode.each(shape["labels"]))
+        labels = AnyLabels(decode.keys(shape["labels"]))
     sources, targets, weights = map(decode.reader.array, shape["edges"])
     return Graph(
         labels, _below(len(labels.labels), sources), _below(len(labels.labels), targets), weights

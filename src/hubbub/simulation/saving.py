@@ -44,6 +44,7 @@ def save(model: Model, path: Address) -> None:
                 )
     except OSError:
         pass  # there is none, or else writing will say what is wrong
+    folder.discard_leftovers(older_than=3600)  # newer ones may be those of a save under way
     _write_to(folder, name, model, None, {})
 
 
@@ -79,7 +80,13 @@ def write(
     cls = type(model)
     with Writer(file) as writer:
         encode = Encoder(model._engine, writer)
-        state = encode_state(encode, OPTIONS, beside)
+        try:
+            state = encode_state(encode, OPTIONS, beside)
+        except RecursionError:
+            raise InputError(
+                f"{encode.where} nests tuples or frozen records too deeply to be stored. Keep "
+                "them in a list instead."
+            ) from None
         state["named"] = [[each.__module__, each.__qualname__] for each in encode.named]
         header = {
             "format": FORMAT,
@@ -218,7 +225,6 @@ def _branch(model: Model, saved: dict[str, Any], changes: dict[str, Any]) -> Non
         setattr(model, name, changes[name])
     after = {name: getattr(model, name) for name in OPTIONS} | manifest.parameters(model)
     names = [name for name in changes if name not in ("engine", "threads")]
-    if changed := {
-        name: [before[name], after[name]] for name in names if before[name] != after[name]
-    }:
+    changed = {name: [before[name], after[name]] for name in names if before[name] != after[name]}
+    if changed and model._first_parameters is not None:  # before any run, they are just the start
         model._branches += ({"step": model.steps, "changes": changed},)
