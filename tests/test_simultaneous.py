@@ -328,3 +328,16 @@ def test_ctrl_c_ends_compiled_turns_that_never_would():
 def test_threads_that_cannot_work_are_refused_at_once(options, words):
     with pytest.raises(hb.HubbubError, match=words):
         hb.Model(**options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_turn_may_add_infinity_to_a_layer():
+    class Wall(hb.Agent):
+        def step(self):
+            self.model.cost.add((0, 0), float("inf"))
+
+    model = hb.Model(schedule="simultaneous")
+    model.cost = hb.Grid(1, 1).layer(0.0)
+    model.add(Wall())
+    model.run(1)
+    assert model.cost[0, 0] == float("inf")

@@ -41,7 +41,8 @@ class LayerWrite:
             offsets = np.ravel(sum(steps)).tolist()
         start = plain.ctypes.data
         self.cells = [start + offset for offset in offsets]
-        np.empty(np.shape(selected), plain.dtype)[()] = 0 * np.asarray(value) if is_add else value
+        trial = np.zeros_like(np.multiply(value, 1)) if is_add else value
+        np.empty(np.shape(selected), plain.dtype)[()] = trial
         self._value = detached(value)
 
     def apply(self) -> None:
