@@ -13,8 +13,10 @@ from pathlib import Path
 
 import polars as pl
 import pytest
+from typer.testing import CliRunner
 
 import hubbub as hb
+from hubbub.cli.app import app
 from hubbub.data import archive
 from hubbub.examples.epidemic import DATA, Epidemic
 
@@ -158,11 +160,60 @@ def test_csv_on_request_keeps_text_as_text(tmp_path):
     assert (tmp_path / "events-Note.csv").read_text().splitlines()[1] == '0,0.0,,\'=1+1,"[1, 2]",-3'
 
 
+def csv_rows(folder):
+    return pl.concat(map(pl.read_csv, sorted(folder.glob("agents*.csv")))).height
+
+
+def test_csv_that_is_asked_for_late_covers_the_earlier_parts(small_parts, tmp_path):
+    model = Market(seed=1)
+    model.run(12, out=tmp_path)
+    assert model.run(3, csv=True).agents.height == csv_rows(tmp_path) == 160
+
+
+def test_csv_files_are_kept_current_by_a_run_that_continues(small_parts, tmp_path):
+    words = f"run wealth --record Giver.money --steps 2 --csv --checkpoint-every 2 --out {tmp_path}"
+    assert CliRunner().invoke(app, words.split()).exit_code == 0
+    hb.load(tmp_path).run(2, out=tmp_path)
+    assert csv_rows(tmp_path) == 5000
+
+
+def test_files_that_the_model_writes_to_its_folder_stay(tmp_path):
+    class Tidy(Market):
+        def run_finished(self):
+            self.save(tmp_path / "checkpoint.hubbub")
+            (tmp_path / "agents.csv").write_text("mine")
+
+    Tidy().run(2, out=tmp_path)
+    assert (hb.load(tmp_path).steps, (tmp_path / "agents.csv").read_text()) == (2, "mine")
+
+
+def test_of_two_runs_begun_on_one_folder_the_later_to_write_is_refused(tmp_path):
+    class Slow(Market):
+        def run_finished(self):
+            Market(seed=2).run(1, out=tmp_path)
+
+    with pytest.raises(hb.InputError, match="already holds results"):
+        Slow(seed=1).run(3, out=tmp_path)
+    assert_same(hb.Results.load(tmp_path), Market(seed=2).run(1))
+
+
+def test_a_run_clears_what_a_killed_one_was_writing(tmp_path):
+    for name in (".0123456789abcdef.partial", ".notes.partial"):
+        (tmp_path / name).touch()
+    Market().run(1, out=tmp_path)
+    assert [path.name for path in tmp_path.glob(".*")] == [".notes.partial"]
+
+
+def test_csv_without_a_folder_is_refused():
+    with pytest.raises(hb.InputError, match="need a folder"):
+        Market().run(1, csv=True)
+
+
 def test_results_of_format_2_load_whole():
     assert_same(hb.Results.load(SAMPLE), Market(seed=1).run(3))
 
 
-@pytest.mark.parametrize("address", ["gs://bucket/run", Path("s3://bucket/run"), 7])
+@pytest.mark.parametrize("address", ["gs://bucket/run", Path("s3://bucket/run"), 7, ""])
 def test_an_address_that_is_neither_kind_is_refused(address):
     with pytest.raises(hb.HubbubError, match="s3://"):
         Market().run(1, out=address)

@@ -78,10 +78,10 @@ def _joined(pieces: list[Lazy]) -> "pl.DataFrame":
     return stacked([piece() for piece in pieces])
 
 
-def check_free(folder: Folder, overwrite: bool) -> None:
+def check_free(folder: Folder, overwrite: bool, signs: re.Pattern[str] = _OURS) -> None:
     """See that writing there is possible, and would lose nothing."""
     try:
-        is_taken = any(map(_OURS.fullmatch, folder.sizes()))
+        is_taken = any(map(signs.fullmatch, folder.sizes()))
         folder.write({".partial": lambda file: None})
         folder.delete(".partial")
     except OSError as error:
@@ -95,52 +95,69 @@ def check_free(folder: Folder, overwrite: bool) -> None:
         )
 
 
+def check_still_free(folder: Folder) -> None:
+    """Another run may have written there since `check_free`. So may the model, which is fine."""
+    check_free(folder, False, re.compile(MANIFEST))
+
+
 def write(
     folder: Folder,
     manifest: dict[str, Any],
     sealed: list[Part],
     last: "dict[str, pl.DataFrame]",
     csv: bool,
-    keep_checkpoint: bool = False,
+    continues: bool = False,
 ) -> None:
-    """Bring a folder up to date. If this fails, what it held is still whole."""
-    files: dict[str, Writer] = {}
-    tables: dict[str, list[dict[str, Any]]] = {}
+    """Bring a folder up to date. If this fails, what it held is still whole.
 
-    def add(table: str, content: Callable[[], bytes] | None, **facts: int) -> None:
-        number = len(tables.setdefault(table, []))
-        tables[table].append({"file": file_name(table, number), **facts})
-        if content:
-            files[file_name(table, number)] = lambda file: file.write(content())
-        if content and csv:
-            files[file_name(table, number, "csv")] = partial(_write_csv, content)
-
-    for part in sealed:
-        add(
-            part.table,
-            None if part.source is folder else part.read,
-            bytes=part.size,
-            crc32=part.crc32,
-        )
-    for table, frame in last.items():
-        if frame.height or table not in tables:
-            add(table, partial(as_parquet, frame))
-    text = json.dumps(plain(frozen({**manifest, "format": FORMAT, "tables": tables})), indent=2)
-    files[MANIFEST] = lambda file: file.write(f"{text}\n".encode())
-    current = {MANIFEST, *[CHECKPOINT] * keep_checkpoint}
-    for table, parts in tables.items():
-        endings = ("parquet", "csv") if csv else ("parquet",)
-        current.update(file_name(table, n, end) for n in range(len(parts)) for end in endings)
+    A run that `continues` there keeps its checkpoint, and its CSV files current.
+    """
     try:
-        folder.write(files)
-        for name in folder.sizes():
-            if _OURS.fullmatch(name) and name not in current:
-                folder.delete(name)
+        _write(folder, manifest, sealed, last, csv, continues)
     except OSError as error:
         raise StorageError(
             f"Cannot write results to {folder}: {reason(error)}. What was there is still whole. "
             "Make room or choose another folder, and try again."
         ) from None
+
+
+def _write(
+    folder: Folder,
+    manifest: dict[str, Any],
+    sealed: list[Part],
+    last: "dict[str, pl.DataFrame]",
+    csv: bool,
+    continues: bool,
+) -> None:
+    present = folder.sizes()
+    csv = csv or (continues and present.keys() >= {"metrics.csv", "agents.csv"})
+    files: dict[str, Writer] = {}
+    tables: dict[str, list[dict[str, Any]]] = {}
+
+    def add(table: str, content: Callable[[], bytes], is_there: bool = False, **facts: int) -> None:
+        number = len(tables.setdefault(table, []))
+        tables[table].append({"file": file_name(table, number), **facts})
+        if not is_there:
+            files[file_name(table, number)] = lambda file: file.write(content())
+        if csv and not (is_there and file_name(table, number, "csv") in present):
+            files[file_name(table, number, "csv")] = partial(_write_csv, content)
+
+    for part in sealed:
+        add(part.table, part.read, part.source is folder, bytes=part.size, crc32=part.crc32)
+    for table, frame in last.items():
+        if frame.height or table not in tables:
+            add(table, partial(as_parquet, frame))
+    text = json.dumps(plain(frozen({**manifest, "format": FORMAT, "tables": tables})), indent=2)
+    files[MANIFEST] = lambda file: file.write(f"{text}\n".encode())
+    current = {MANIFEST, *[CHECKPOINT] * continues}
+    for table, parts in tables.items():
+        endings = ("parquet", "csv") if csv else ("parquet",)
+        current.update(file_name(table, n, end) for n in range(len(parts)) for end in endings)
+    folder.write(files)
+    for name in present:
+        is_users = continues and not csv and name.endswith(".csv")
+        if _OURS.fullmatch(name) and name not in current and not is_users:
+            folder.delete(name)
 
 
 def _write_csv(content: Callable[[], bytes], file: IO[bytes]) -> None:

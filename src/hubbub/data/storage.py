@@ -139,7 +139,7 @@ class S3Folder(Folder):
 
 
 def folder_at(address: Address) -> Folder:
-    if not isinstance(address, (str, os.PathLike)):
+    if not isinstance(address, (str, os.PathLike)) or not os.fspath(address):
         raise InputError(f"Expected a path or an s3:// address, not {address!r}.")
     text = os.fspath(address)
     if text.lower().startswith("s3://"):

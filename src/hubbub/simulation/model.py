@@ -332,7 +332,7 @@ class Model:
             )
         if self._first_parameters is None:
             self._first_parameters = manifest.parameters(self)
-        if out is not None and self._engine.bus._runner is None:
+        if self._engine.bus._runner is None:
             self._archive.open(out, *how)
         self._runner.claim(steps, until, pace)
 
