@@ -13,6 +13,7 @@ import hubbub as hb
 from hubbub.cli.app import app
 from hubbub.cli.models import find_model
 from hubbub.examples.epidemic import DATA
+from hubbub.experiments.global_random import global_draw
 
 HERD = """\
 import enum, itertools, random, time
@@ -96,6 +97,17 @@ def test_check_names_the_first_step_agent_and_field_that_differ(fault, failure):
     status, text = hubbub("check herd.py --replicates 2")
     assert status == 1
     assert failure.format(file=Path("herd.py").resolve()) in text
+
+
+def test_check_names_the_line_of_an_async_hook_that_draws_from_the_global_random():
+    write("self.milk += random.random()")
+    text = Path("herd.py").read_text().replace("def step", "async def step", 1)
+    Path("herd.py").write_text(text)
+    assert "herd.py, line 17: self.milk += random" in hubbub("check herd.py --schedule event")[1]
+
+
+def test_the_bundled_model_with_outside_calls_leaves_the_global_random_alone():
+    assert global_draw(lambda: find_model("job-market")(latency=0.001, days=1).run()) is None
 
 
 def test_check_finds_state_that_a_checkpoint_misses():

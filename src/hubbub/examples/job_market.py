@@ -28,7 +28,7 @@ class Hire(hb.Event):
 
 async def call_outside(latency: float) -> None:
     """Stands for a web service or a language model. No seed governs how long it takes."""
-    await asyncio.sleep(random.uniform(0, latency))
+    await asyncio.sleep(random.SystemRandom().uniform(0, latency))
 
 
 class Employer(hb.Agent["JobMarket"]):

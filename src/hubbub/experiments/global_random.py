@@ -4,6 +4,7 @@ import linecache
 import random
 import sys
 import sysconfig
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from types import FrameType
@@ -43,24 +44,36 @@ def _where(run: Callable[[], object]) -> str:
     """Run again, looking at the generators after each of the user's lines."""
     random.seed()
     np.random.seed()
-    before, last, usual = _states(), [("", 0)], sys.gettrace()
+    before, last, found = _states(), [("", 0)], list[tuple[str, int]]()
+    usual, home = (sys.gettrace(), threading.gettrace()), threading.current_thread()
 
     def trace(frame: FrameType, event: str, argument: Any) -> Any:
-        file = frame.f_code.co_filename
-        if file.startswith(_LIBRARIES) and not file.startswith(str(_HUBBUB / "examples")):
+        if not _is_users(frame):
             return None
-        if _states() != before:
+        if not found and _states() != before:
+            found.append(last[0])
+        if found and threading.current_thread() is home:
             raise _Caught
-        place = frame.f_back if event == "return" and frame.f_back else frame
+        caller = frame.f_back
+        place = caller if event == "return" and caller and _is_users(caller) else frame
         last[0] = place.f_code.co_filename, place.f_lineno
-        return trace
+        return None if found else trace
 
     sys.settrace(trace)
+    threading.settrace(trace)  # async hooks run in a thread of their own
     try:
         run()
     except _Caught:
-        file, line = last[0]
-        return f", at {file}, line {line}: {linecache.getline(file, line).strip()}"
+        pass
     finally:
-        sys.settrace(usual)
-    return ""
+        sys.settrace(usual[0])
+        threading.settrace(usual[1])
+    if not (found and found[0][0]):
+        return ""
+    file, line = found[0]
+    return f", at {file}, line {line}: {linecache.getline(file, line).strip()}"
+
+
+def _is_users(frame: FrameType) -> bool:
+    file = frame.f_code.co_filename
+    return not file.startswith(_LIBRARIES) or file.startswith(str(_HUBBUB / "examples"))
