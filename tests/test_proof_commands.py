@@ -4,9 +4,12 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
+from datetime import date
 from pathlib import Path
 
 import pytest
+from sweep_models import Walk
 from typer.testing import CliRunner
 
 import hubbub as hb
@@ -156,6 +159,80 @@ def test_verify_follows_a_branch():
     herd.save("day4")
     hb.load("day4", seed=9, feed=sys.modules["herd"].Feed.OATS).run(4).save("branch")
     assert hubbub("verify branch")[0] == 0
+
+
+def test_verify_follows_a_branch_to_a_value_that_json_would_change():
+    write()
+    herd = find_model("herd.py")(seed=1)
+    herd.run(4)
+    herd.save("day4")
+    hb.load("day4", prices={1: 3.0}).run(4).save("branch")
+    assert hubbub("verify branch")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("baggage", "status", "words"),
+    [
+        ({1, 2}, 0, "results match"),
+        ([date(2020, 1, 2)], 1, "only describes a parameter like baggage"),
+    ],
+)
+def test_verify_never_runs_with_a_parameter_of_another_type(baggage, status, words):
+    Walk(baggage=baggage).run(2, out="run")
+    found, text = hubbub("verify run sweep_models:Walk")
+    assert (found, words in text) == (status, True)
+
+
+SWEEP = "sweep herd.py --vary feed=hay,oats --set prices={1:2.5} --replicates 4 --processes 0"
+
+
+def test_verify_repeats_a_sweep_and_leaves_its_folder_alone():
+    write()
+    hubbub(f"{SWEEP} --out runs")
+    before = {path: path.read_bytes() for path in Path("runs").iterdir()}
+    status, text = hubbub("verify runs --processes 1")
+    assert (status, "8 of 8 runs" in text, "results match" in text) == (0, True, True)
+    assert {path: path.read_bytes() for path in Path("runs").iterdir()} == before
+    assert "3 of 8 runs" in hubbub("verify runs --processes 0 --runs 3")[1]
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [("self.milk += 1", "run 0, step 7, milk: "), ("1 / 0", "run 0 now fails")]
+)
+def test_verify_says_which_runs_of_a_sweep_differ(fault, words):
+    write()
+    hubbub(f"{SWEEP} --out runs")
+    write(fault)
+    status, text = hubbub("verify runs --processes 0")
+    assert status == 1
+    for each in (words, "and so on: 8 of 8 runs", "herd.py has changed"):
+        assert each in text
+
+
+def test_verify_notices_an_edited_table_of_a_sweep():
+    write()
+    hubbub(f"{SWEEP} --out runs")
+    hb.Study.load("runs").runs.with_columns(milk=1.0).write_parquet("runs/runs.parquet")
+    status, text = hubbub("verify runs --processes 0")
+    assert (status, "runs.parquet is not what runs.log holds: run 0, milk" in text) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "words"),
+    [
+        ({"vary": {"fate": ["", "raise"]}}, 0, "1 that failed"),
+        ({"vary": {"baggage": [(1, 2), {3: 4}, [5], {6}, None]}}, 0, "results match"),
+        ({"design": "lhs", "samples": 3}, 0, "results match"),
+        ({"points": [{"drift": 1}, {"legs": 3}], "fixed": {"drift": 2}}, 0, "results match"),
+        ({"fixed": {"baggage": range(3)}}, 1, "--set baggage="),
+        ({"vary": {"baggage": [range(3)]}}, 1, "only names"),
+    ],
+)
+def test_verify_rebuilds_the_points_of_a_sweep_or_says_that_it_cannot(options, status, words):
+    with warnings.catch_warnings(action="ignore"):
+        hb.sweep(Walk, processes=0, out="runs", **options)
+    found, text = hubbub("verify runs sweep_models:Walk --processes 0")
+    assert (found, words in text) == (status, True), text
 
 
 def test_a_killed_run_resumes_to_the_same_results():

@@ -10,7 +10,7 @@ import random
 from collections import deque
 from collections.abc import Callable
 from functools import cached_property
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -81,7 +81,7 @@ class Decoder:
         made = self.made[place]
         if self._is_hashing and node[0] == "object" and place not in self._ready_to_hash:
             self._ready_to_hash.add(place)
-            if type(made).__hash__ not in (None, object.__hash__):
+            if isinstance(type(made).__hash__, FunctionType):  # and not that of `object`
                 self.set_attributes(made, node[1])
         return made
 

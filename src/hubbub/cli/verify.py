@@ -1,6 +1,7 @@
 """`hubbub verify`."""
 
 import io
+import os
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
@@ -8,15 +9,17 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from hubbub.cli.experiment_options import Processes
 from hubbub.cli.failures import report
 from hubbub.cli.models import find_model
 from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError
 from hubbub.data.results import Results
+from hubbub.experiments import storage
 
 
 def verify(
-    folder: Annotated[str, Argument(help="Results that --out or save wrote.")],
+    folder: Annotated[str, Argument(help="The folder of a run or of a sweep.")],
     model: Annotated[
         str | None, Argument(help="As for run. Default: the file that the manifest names.")
     ] = None,
@@ -25,10 +28,19 @@ def verify(
         Option("--set", metavar="NAME=VALUE", help="Replace a parameter, such as a file's path."),
     ] = None,
     engine: Annotated[str | None, Option(metavar="E", help="Default: the manifest's.")] = None,
+    runs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Of a sweep, repeat only so many runs.")
+    ] = None,
+    processes: Processes = None,
 ) -> None:
     """Run again from a manifest. Say whether the results match, and what has changed."""
     try:
-        matches = _verify(folder, model, settings or [], engine)
+        if os.path.isfile(os.path.expanduser(os.path.join(folder, storage.MANIFEST))):
+            matches = _verify_sweep(folder, model, settings or [], engine, runs, processes)
+        elif runs is not None or processes is not None:
+            raise InputError(f"--runs and --processes are for a sweep, and {folder} holds none.")
+        else:
+            matches = _verify(folder, model, settings or [], engine)
     except Exception as error:
         report(error)
         raise typer.Exit(1) from None
@@ -52,6 +64,38 @@ def _verify(folder: str, spec: str | None, settings: list[str], engine: str | No
     compared = (
         "tables, memory and fingerprint" if manifest.get("fingerprint") else "tables and memory"
     )
+    return _conclude(compared, differences, changes)
+
+
+def _verify_sweep(
+    folder: str,
+    spec: str | None,
+    settings: list[str],
+    engine: str | None,
+    most: int | None,
+    processes: int | None,
+) -> bool:
+    from hubbub.experiments import verify_sweep
+    from hubbub.experiments.study import Study
+
+    if (storage.read_manifest(folder) or {}).get("kind") == "calibration":
+        raise InputError(
+            f"{folder} holds a calibration. To verify it, repeat it with its seed and a new out."
+        )
+    study = Study.load(folder)
+    saved, manifest = verify_sweep.chosen_runs(study, most), study.manifest
+    spec, total = spec or _spec(manifest), len(study._outcomes) + study.missing
+    print(f"Running {spec} again: {len(saved):,} of {total:,} runs, seed {manifest['seed']}")
+    if study._failures or study.missing:
+        print(f"Left out: {len(study._failures):,} that failed, {study.missing:,} not yet done.")
+    with redirect_stdout(io.StringIO()):
+        cls = find_model(spec)
+        given = read_settings(cls, settings)
+        verdict = verify_sweep.run_again(cls, folder, study, saved, given, engine, processes)
+    return _conclude("every recorded metric of those runs", verdict.differences, verdict.changes)
+
+
+def _conclude(compared: str, differences: list[str], changes: list[str]) -> bool:
     print("The results differ:" if differences else f"The results match: {compared}.")
     print(*(f"  {line}\n" for line in differences), sep="", end="")
     if changes:

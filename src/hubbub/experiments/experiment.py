@@ -17,8 +17,9 @@ from hubbub.experiments.designs import Point, check_size, checked, one_of, whole
 from hubbub.experiments.identity import digest
 from hubbub.experiments.progress import Progress
 from hubbub.experiments.tasks import Executor, InProcess, Job, Outcome, Task
-from hubbub.simulation.manifest import versions
-from hubbub.simulation.model import ENGINES, SCHEDULES, Model
+from hubbub.simulation.manifest import literals, noted, sources, versions
+from hubbub.simulation.model import Model
+from hubbub.simulation.options import ENGINES, SCHEDULES
 
 if TYPE_CHECKING:
     import polars as pl
@@ -144,16 +145,23 @@ class Experiment:
         return Processes(job, points, self._processes, self._timeout)
 
     def _describe(self, kind: str, points: dict[str, list[Any]]) -> dict[str, Any]:
+        fixed = {name: each for name, each in self.fixed.items() if name not in points}
+        values = {name: [each] for name, each in fixed.items()} | points
         return {
             "kind": kind,
             "model": self.model.__name__,
+            "module": self.model.__module__,
             "seed": self.seed,
             "replicates": self.replicates,
             "steps": self.steps,
             **self._options,
             "metrics": list(self.model._declared.metrics),
-            "fixed": {name: label(each) for name, each in self.fixed.items() if name not in points},
+            "fixed": {name: label(each) for name, each in fixed.items()},
             "points": {name: list(map(label, column)) for name, column in points.items()},
+            "literals": {
+                name: found for name, column in values.items() if (found := _literals(column))
+            },
+            "sources": sources([self.model]),
             "versions": versions(self._options["engine"]),
         }
 
@@ -162,13 +170,23 @@ class Experiment:
         return {
             "the kind of experiment": kind,
             "the model's code": digest(self.model),
-            "the points": digest([(name, _distinct(points[name])) for name in points]),
+            "the points": digest_of_points(points),
             **{f"the value of {name}": digest(value) for name, value in self.fixed.items()},
             "seed": self.seed,
             "replicates": self.replicates,
             "steps": self.steps,
             **self._options,
         }
+
+
+def _literals(column: list[Any]) -> dict[str, str | None]:
+    """By place in the column, the values that only Python can spell."""
+    kinds = (list, tuple, dict, set)
+    return literals({str(at): noted(v) for at, v in enumerate(column) if isinstance(v, kinds)})
+
+
+def digest_of_points(points: dict[str, list[Any]]) -> str:
+    return digest([(name, _distinct(column)) for name, column in points.items()])
 
 
 def _distinct(column: list[Any]) -> list[Any]:

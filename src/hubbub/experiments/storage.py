@@ -11,10 +11,12 @@ import time
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from hubbub.core.errors import InputError, RunError
+from hubbub.data.result_files import as_parquet
 from hubbub.data.storage import Address, LocalFolder, Writer, file_hash, reason
 from hubbub.experiments.tasks import Outcome
 
@@ -151,7 +153,7 @@ class Folder:
 
         files: dict[str, Writer] = {}
         for name, table in tables.items():
-            files[f"{name}.parquet"] = table.write_parquet
+            files[f"{name}.parquet"] = partial(_write_parquet, table)
             if csv or (self.path / f"{name}.csv").exists():
                 files[f"{name}.csv"] = for_spreadsheets(table).write_csv
         with self._writing(pl.exceptions.PolarsError):
@@ -171,6 +173,10 @@ class Folder:
                 f"Cannot write to {self.path}: {reason(error)}. The "
                 "runs saved so far are safe. Make room, and repeat the command to resume."
             ) from None
+
+
+def _write_parquet(table: "pl.DataFrame", file: IO[bytes]) -> None:
+    file.write(as_parquet(table))  # to Polars, a full disk is a "file out of specification"
 
 
 def changed_inputs(outcomes: dict[int, Outcome]) -> list[str]:

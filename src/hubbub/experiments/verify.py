@@ -8,10 +8,10 @@ from typing import Any
 
 import polars as pl
 
-from hubbub.core.columns import plain
+from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import InputError
 from hubbub.core.fields import Field
-from hubbub.core.types import Choice, Fixed, Maybe, Opaque, Type
+from hubbub.core.types import Choice, Fixed, Maybe, Number, Opaque, Type
 from hubbub.data.results import Results
 from hubbub.simulation import manifest as manifests
 from hubbub.simulation.model import Model, unknown_parameter
@@ -27,12 +27,17 @@ def run_again(cls: type[Model], manifest: dict[str, Any], given: dict[str, Any])
     first = {name: manifest[name] for name in OPTIONS if name in manifest}
     for branch in reversed(branches):
         first |= {name: old for name, (old, _) in branch["changes"].items() if name in OPTIONS}
-    recorded = manifest["parameters"] | {n: ast.literal_eval(t) for n, t in literals.items()}
-    wanted = {name: value for name, value in recorded.items() if name not in given}
-    model = cls(**first | typed(cls, wanted, but_defaults=True) | given)
+    defaults = {name: _as_json(field.initial(cls)) for name, field in cls._declared.params.items()}
+    wanted = {
+        name: value
+        for name, value in manifest["parameters"].items()
+        if name not in given and (literals.get(name) or (name, value) not in defaults.items())
+    }
+    model = cls(**first | typed(cls, wanted, literals) | given)
     for branch in branches:
         _run_to(model, branch["step"])
-        model = duplicate(model, typed(cls, {n: new for n, (_, new) in branch["changes"].items()}))
+        changed = {name: new for name, (_, new) in branch["changes"].items()}
+        model = duplicate(model, typed(cls, changed, branch.get("literals", {})))
     _run_to(model, manifest["steps"])
     return model
 
@@ -44,7 +49,11 @@ def _run_to(model: Model, step: int) -> None:
         model.run(step - before)
 
 
-def typed(cls: type[Model], values: dict[str, Any], but_defaults: bool = False) -> dict[str, Any]:
+def _as_json(value: Any) -> Any:
+    return plain(frozen(manifests.noted(value)))
+
+
+def typed(cls: type[Model], values: dict[str, Any], literals: dict[str, Any]) -> dict[str, Any]:
     """Parameters and options, from their form in JSON."""
     found = {}
     for name, value in values.items():
@@ -52,27 +61,35 @@ def typed(cls: type[Model], values: dict[str, Any], but_defaults: bool = False) 
             found[name] = value
         elif (field := cls._declared.params.get(name)) is None:
             raise unknown_parameter(cls, name)
-        elif not (but_defaults and plain(manifests.noted(field.initial(cls))) == plain(value)):
-            found[name] = _parameter(field, value)
+        elif literals.get(name):
+            found[name] = from_json(field.type, ast.literal_eval(literals[name]))
+        else:
+            found[name] = _parameter(field, value, name in literals)
     return found
 
 
-def _parameter(field: Field, value: Any) -> Any:
+def _parameter(field: Field, value: Any, was_changed_by_json: bool) -> Any:
     if isinstance(value, str) and re.fullmatch(r"<\w+>", value):
         raise InputError(
             f"The parameter {field.name} was a {value[1:-1]}, which a manifest does not hold. "
             f"Give it as a file, with --set {field.name}=PATH."
         )
-    return _value(field.type, value)
+    found = from_json(field.type, value)
+    if was_changed_by_json and found is value and not isinstance(field.type, Number):
+        raise InputError(
+            f"A manifest only describes a parameter like {field.name} ({value!s:.60}). Make it "
+            f"the default, or give it with --set {field.name}=..."
+        )
+    return found
 
 
-def _value(kind: Type, value: Any) -> Any:
+def from_json(kind: Type, value: Any) -> Any:
     if isinstance(kind, Maybe) and value is not None:
-        return _value(kind.item, value)
+        return from_json(kind.item, value)
     if isinstance(kind, Choice):
         return kind.enum.__members__.get(value, value)
     if isinstance(kind, Fixed) and isinstance(value, (list, tuple)):
-        return tuple(map(_value, kind.items, value))
+        return tuple(map(from_json, kind.items, value))
     is_path = kind in (Opaque("Path"), Opaque("Path | None")) and isinstance(value, str)
     return Path(value) if is_path else value
 
@@ -93,7 +110,7 @@ def changes(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
         found += [f"the {noun} file {file} has changed" for file in gone]
     old, new = then["versions"], now["versions"]
     found += [f"{n} was {old[n]}, and is {new[n]}" for n in old if new.get(n, old[n]) != old[n]]
-    added = now["parameters"].keys() - then["parameters"].keys()
+    added = now.get("parameters", {}).keys() - then.get("parameters", {}).keys()
     return found + [f"the parameter {name} is new" for name in sorted(added)]
 
 

@@ -40,21 +40,30 @@ def describe(model: "Model", fingerprint: str | None = None) -> Callable[[], dic
     return lambda: (
         facts
         | {
-            "literals": _literals(facts["parameters"]),
+            "literals": literals(facts["parameters"]),
             "sources": sources(classes),
             "versions": versions(facts["engine"]),
         }
     )
 
 
-def _literals(values: Any) -> dict[str, str]:
-    """As Python, those parameters that JSON would change, such as a dict with ints for keys."""
-    found = {}
+def literals(values: Any) -> dict[str, str | None]:
+    """The parameters that JSON would change, such as a dict with ints for keys.
+
+    Each is given as Python, or as None if it is no literal.
+    """
+    found: dict[str, str | None] = {}
     for name, value in values.items():
-        with suppress(ValueError, SyntaxError):
-            if plain(value) != value and ast.literal_eval(repr(value)) == value:
-                found[name] = repr(value)
+        if not isinstance(value := frozen(value), float) and _is_changed(value):
+            found[name] = None
+            text = repr(set(value) if isinstance(value, frozenset) else value)
+            with suppress(ValueError, SyntaxError):
+                found[name] = text if ast.literal_eval(text) == value else None
     return found
+
+
+def _is_changed(value: Any) -> bool:
+    return type(stored := plain(value)) is not type(value) or stored != value
 
 
 def parameters(model: "Model") -> dict[str, Any]:

@@ -64,7 +64,7 @@ def _write_to(folder: Folder, name: str, model: Model, beside: Folder | None, no
         folder.write({name: lambda file: write(model, file, beside, notes)})
     except OSError as error:
         raise StorageError(
-            f"Cannot write {name} to {folder}: {reason(error)}. An earlier one is still whole. "
+            f"Cannot write {name} to {folder}: {reason(error)}. Any earlier one is still whole. "
             "Make room or choose another place."
         ) from None
 
@@ -227,4 +227,7 @@ def _branch(model: Model, saved: dict[str, Any], changes: dict[str, Any]) -> Non
     names = [name for name in changes if name not in ("engine", "threads")]
     changed = {name: [before[name], after[name]] for name in names if before[name] != after[name]}
     if changed and model._first_parameters is not None:  # before any run, they are just the start
-        model._branches += ({"step": model.steps, "changes": changed},)
+        branch: dict[str, Any] = {"step": model.steps, "changes": changed}
+        if literals := manifest.literals({name: after[name] for name in changed}):
+            branch["literals"] = literals
+        model._branches += (branch,)
