@@ -209,6 +209,18 @@ def test_verify_says_which_runs_of_a_sweep_differ(fault, words):
         assert each in text
 
 
+@pytest.mark.parametrize(
+    "line", ['Herd().run(10, out="run", overwrite=True)', 'hb.sweep(Herd, out="run", processes=0)']
+)
+def test_verify_does_not_let_an_unguarded_script_write_its_results_again(line):
+    write()
+    Path("herd.py").write_text(f"{Path('herd.py').read_text()}{line}\n")
+    subprocess.run([sys.executable, "herd.py"], check=True)
+    before = {path: path.stat().st_mtime_ns for path in Path("run").iterdir()}
+    assert hubbub("verify run")[0] == 0
+    assert {path: path.stat().st_mtime_ns for path in Path("run").iterdir()} == before
+
+
 def test_verify_notices_an_edited_table_of_a_sweep():
     write()
     hubbub(f"{SWEEP} --out runs")

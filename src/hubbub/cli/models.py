@@ -5,11 +5,13 @@ import importlib.util
 import os
 import pkgutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
 from hubbub import examples
 from hubbub.core.errors import InputError, suggest
+from hubbub.data.storage import WriteRefusedError
 from hubbub.simulation.model import Model
 
 
@@ -51,7 +53,8 @@ def _import_file(path: Path) -> ModuleType:
     if spec is None or spec.loader is None:
         raise InputError(f"Python cannot load {path}. Give it the ending .py.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    with suppress(WriteRefusedError):  # a script has defined its model by the time it saves
+        spec.loader.exec_module(module)
     return module
 
 

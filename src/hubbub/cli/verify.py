@@ -15,7 +15,9 @@ from hubbub.cli.models import find_model
 from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError
 from hubbub.data.results import Results
+from hubbub.data.storage import refusing_writes
 from hubbub.experiments import storage
+from hubbub.simulation.model import Model
 
 
 def verify(
@@ -55,7 +57,7 @@ def _verify(folder: str, spec: str | None, settings: list[str], engine: str | No
     spec = spec or _spec(manifest)
     print(f"Running {spec} again: {manifest['steps']:,} steps, seed {manifest['seed']}", flush=True)
     with redirect_stdout(io.StringIO()):
-        cls = find_model(spec)
+        cls = _find(spec)
         given = read_settings(cls, settings) | ({"engine": engine} if engine else {})
         model = verify.run_again(cls, manifest, given)
     again = verify.as_saved(model)
@@ -89,10 +91,15 @@ def _verify_sweep(
     if study._failures or study.missing:
         print(f"Left out: {len(study._failures):,} that failed, {study.missing:,} not yet done.")
     with redirect_stdout(io.StringIO()):
-        cls = find_model(spec)
+        cls = _find(spec)
         given = read_settings(cls, settings)
         verdict = verify_sweep.run_again(cls, folder, study, saved, given, engine, processes)
     return _conclude("every recorded metric of those runs", verdict.differences, verdict.changes)
+
+
+def _find(spec: str) -> type[Model]:
+    with refusing_writes():
+        return find_model(spec)
 
 
 def _conclude(compared: str, differences: list[str], changes: list[str]) -> bool:

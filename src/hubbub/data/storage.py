@@ -9,6 +9,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
 
@@ -17,6 +18,28 @@ from hubbub.core.errors import InputError, need
 Address = str | os.PathLike[str]
 Writer = Callable[[IO[bytes]], object]
 _ASIDE = re.compile(r"\.[0-9a-f]{16}\.partial")
+_MAY_WRITE = ContextVar("may_write", default=True)
+
+
+class WriteRefusedError(InputError):
+    """Raised under `refusing_writes`."""
+
+
+@contextmanager
+def refusing_writes() -> Iterator[None]:
+    """For importing a script that would write its results again, over those being looked at."""
+    token = _MAY_WRITE.set(False)
+    try:
+        yield
+    finally:
+        _MAY_WRITE.reset(token)
+
+
+def check_may_write() -> None:
+    if not _MAY_WRITE.get():
+        raise WriteRefusedError(
+            'Importing the model writes results. Put that code under if __name__ == "__main__":'
+        )
 
 
 class Folder(ABC):
@@ -61,6 +84,7 @@ class LocalFolder(Folder):
         return (self._path / name).open("rb")
 
     def write(self, files: dict[str, Writer]) -> None:
+        check_may_write()
         self._path.mkdir(parents=True, exist_ok=True)
         aside = {name: self._path / f".{secrets.token_hex(8)}.partial" for name in files}
         try:

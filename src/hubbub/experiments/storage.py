@@ -17,7 +17,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from hubbub.core.errors import InputError, RunError
 from hubbub.data.result_files import as_parquet
-from hubbub.data.storage import Address, LocalFolder, Writer, file_hash, reason
+from hubbub.data.storage import Address, LocalFolder, Writer, check_may_write, file_hash, reason
 from hubbub.experiments.tasks import Outcome
 
 if TYPE_CHECKING:
@@ -85,6 +85,7 @@ class Folder:
     def __init__(self, out: Address, manifest: dict[str, Any]) -> None:
         from filelock import FileLock, Timeout
 
+        check_may_write()
         self.path = path = local_folder(out)
         self._files, self._synced = LocalFolder(path), time.monotonic()
         try:
