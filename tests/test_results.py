@@ -354,3 +354,17 @@ def test_the_fingerprint_follows_the_declared_state_alike_on_both_engines(change
         prints.append((before, model.fingerprint()))
     assert prints[0] == prints[1]
     assert prints[0][0] != prints[0][1]
+
+
+def test_events_of_a_class_that_was_defined_again_lose_no_rows():
+    def define():
+        class Note(hb.Event):
+            number: int
+
+        return Note
+
+    model, old, new = hb.Model(), define(), define()
+    for number, cls in enumerate([old, new, old]):
+        model.log(cls(number))
+        results = model.run(1)
+    assert results.events["Note"]["number"].to_list() == [0, 1, 2]

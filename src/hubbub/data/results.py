@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.errors import InputError, UnknownNameError, suggest
@@ -130,16 +130,20 @@ def tables_in_memory(collector: Collector, names: GivenNames) -> dict[str, Lazy]
     traced = collector.messages
     count = len(traced or ())
 
-    def log(table: Table, rows: int) -> Lazy:
-        return lambda: _frames().frame(table, rows)
-
     tables: dict[str, Lazy] = {
         "metrics": lambda: _frames().metrics_frame(metrics),
         "agents": lambda: _frames().agents_frame(agents, names),
     }
     if traced is not None:
         tables["messages"] = lambda: _frames().messages_frame(traced[:count])
+    logs: dict[str, list[tuple[Table, int]]] = {}
     for cls, table in collector.events.items():
         if table.rows:
-            tables[f"events-{cls.__name__}"] = log(table, table.rows)
-    return tables
+            logs.setdefault(f"events-{cls.__name__}", []).append((table, table.rows))
+    return tables | {name: partial(_log, slices) for name, slices in logs.items()}
+
+
+def _log(slices: list[tuple[Table, int]]) -> "pl.DataFrame":
+    """Classes of one name share a table, as when a notebook's cell has been run again."""
+    table: pl.DataFrame = _frames().stacked([_frames().frame(*each) for each in slices])
+    return table.sort(table.columns[:2], maintain_order=True) if slices[1:] else table
