@@ -5,7 +5,6 @@ import importlib.util
 import os
 import pkgutil
 import sys
-from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
@@ -53,8 +52,12 @@ def _import_file(path: Path) -> ModuleType:
     if spec is None or spec.loader is None:
         raise InputError(f"Python cannot load {path}. Give it the ending .py.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    with suppress(WriteRefusedError):  # a script has defined its model by the time it saves
+    try:
         spec.loader.exec_module(module)
+    except WriteRefusedError:  # a script has defined its model by the time that it saves
+        import cloudpickle
+
+        cloudpickle.register_pickle_by_value(module)  # or workers would run it again
     return module
 
 
