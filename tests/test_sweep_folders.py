@@ -168,3 +168,14 @@ def test_text_in_a_csv_file_is_no_formula(tmp_path):
     sweep(tmp_path, vary={"fate": ["=1+1", "a,b"], "drift": [-1]}, replicates=1, csv=True)
     rows = list(csv.DictReader((tmp_path / "runs.csv").read_text().splitlines()))
     assert [(row["fate"], row["drift"]) for row in rows] == [("'=1+1", "-1.0"), ("a,b", "-1.0")]
+
+
+def test_a_script_resumes_its_sweep_when_imported_though_a_type_names_its_own_class(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "import hubbub as hb\nclass Item: ...\nclass Shop(hb.Model):\n    items: list[Item] = []\n"
+    )
+    first, again = (
+        sweep(tmp_path / "out", runpy.run_path(script, run_name=name)["Shop"], vary=None, steps=1)
+        for name in ("run_directly", "imported")
+    )
+    assert first.runs.equals(again.runs)

@@ -121,7 +121,8 @@ def _class_parts(cls: type) -> list[Any]:
         for name, value in sorted(vars(cls).items())
         if name not in fields and (inspect.isfunction(value) or not _BOOKKEEPING.fullmatch(name))
     ]
-    declared = [(name, str(field.type), field.default) for name, field in fields.items()]
+    home = f"{cls.__module__}."  # a script is `__main__` one day, and imported the next
+    declared = [(name, str(f.type).replace(home, ""), f.default) for name, f in fields.items()]
     return [cls.__name__, *cls.__bases__, declared, body]
 
 
