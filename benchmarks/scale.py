@@ -3,7 +3,7 @@
     python benchmarks/scale.py [threads] [python-threads] [wealth] [ten-million] [growth] [million]
 
 A time is wall time, and the median of rounds in which all who are compared run in turn. For ten
-million, memory is a new process's peak resident size, less that after a small run of the same model.
+million, memory is a new process's peak resident size, less that after a small run of that model.
 For growth, it is the peak that tracemalloc sees, which includes the compiled engine's arrays.
 """
 

@@ -474,6 +474,7 @@ def sample():
     return Soup(seed=5, deaths=0.15, trace_messages=True, record=["Cell.parent"], record_every=3)
 
 
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="the sample has the later rounding of sum")
 def test_a_checkpoint_of_format_1_loads_whole(engine):
     loaded, model = hb.load(SAMPLE, engine=engine, allow_pickle=False), sample()
     loaded.run(3)
