@@ -10,6 +10,7 @@ from types import ModuleType
 
 from hubbub import examples
 from hubbub.core.errors import InputError, suggest
+from hubbub.data.storage import WriteRefusedError
 from hubbub.distributed.containers.cluster import Cluster
 from hubbub.simulation.model import Model
 
@@ -59,7 +60,12 @@ def _import_file(path: Path) -> ModuleType:
     if spec is None or spec.loader is None:
         raise InputError(f"Python cannot load {path}. Give it the ending .py.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
+    try:
+        spec.loader.exec_module(module)
+    except WriteRefusedError:  # a script has defined its model by the time that it saves
+        import cloudpickle
+
+        cloudpickle.register_pickle_by_value(module)  # or workers would run it again
     return module
 
 

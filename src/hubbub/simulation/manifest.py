@@ -2,7 +2,6 @@
 
 import ast
 import enum
-import hashlib
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from hubbub.core.columns import frozen, plain
 from hubbub.core.fields import FRAMEWORK
 from hubbub.core.version import __version__
 from hubbub.data.result_files import FORMAT
+from hubbub.data.storage import file_hash
 from hubbub.simulation.options import OPTIONS
 
 if TYPE_CHECKING:
@@ -40,21 +40,30 @@ def describe(model: "Model", fingerprint: str | None = None) -> Callable[[], dic
     return lambda: (
         facts
         | {
-            "literals": _literals(facts["parameters"]),
+            "literals": literals(facts["parameters"]),
             "sources": sources(classes),
             "versions": versions(facts["engine"]),
         }
     )
 
 
-def _literals(values: Any) -> dict[str, str]:
-    """As Python, those parameters that JSON would change, such as a dict with ints for keys."""
-    found = {}
+def literals(values: Any) -> dict[str, str | None]:
+    """The parameters that JSON would change, such as a dict with ints for keys.
+
+    Each is given as Python, or as None if it is no literal.
+    """
+    found: dict[str, str | None] = {}
     for name, value in values.items():
-        with suppress(ValueError, SyntaxError):
-            if plain(value) != value and ast.literal_eval(repr(value)) == value:
-                found[name] = repr(value)
+        if not isinstance(value := frozen(value), float) and _is_changed(value):
+            found[name] = None
+            text = repr(set(value) if isinstance(value, frozenset) else value)
+            with suppress(ValueError, SyntaxError):
+                found[name] = text if ast.literal_eval(text) == value else None
     return found
+
+
+def _is_changed(value: Any) -> bool:
+    return type(stored := plain(value)) is not type(value) or stored != value
 
 
 def parameters(model: "Model") -> dict[str, Any]:
@@ -83,11 +92,6 @@ def _source(cls: type) -> dict[str, str] | None:
         is_bundled = cls.__module__.startswith("hubbub.")
         return {"file": path.name if is_bundled else str(path), "sha256": file_hash(path)}
     return None
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def versions(engine: Any) -> dict[str, str]:

@@ -83,7 +83,6 @@ class Container:
         self._model = model = saving.rebuild(
             reader, cls, changes, None, named, classes
         ).engine.model
-        model._branches = model._branches[: -1 if changes else None]  # the cluster's seed is none
         self._engine, self._runner = model._engine, model._runner
         self._bus: Post = model._engine.bus
         self._bus.container, self._bus.wire, self._bus.ask, wire.bus = (
