@@ -103,7 +103,7 @@ def barrier():
         [lambda: across(0, 500), lambda: step_time(Fence(partitions=2), 500)]
     )
     print(
-        f"an empty step: {cluster * 1e3:.2f} ms for 2 containers, {split * 1e3:.2f} for 2 partitions"
+        f"empty step: {cluster * 1e3:.2f} ms for 2 containers, {split * 1e3:.2f} for 2 partitions"
     )
 
 

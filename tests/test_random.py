@@ -251,7 +251,7 @@ def test_picking_among_cellmates_does_not_depend_on_the_hash_seed(engine):
     assert len(outputs.pop().strip()) == 32
 
 
-class Gambler(hb.Agent):
+class Punter(hb.Agent):
     wins: tuple[int, int, int, int] = (0, 0, 0, 0)
 
     def step(self):
@@ -264,9 +264,9 @@ def test_weighted_choices_follow_their_weights_alike_on_both_engines():
     found = []
     for engine in ("python", "compiled"):
         model = hb.Model(seed=1, engine=engine)
-        gambler, model.last = model.add(Gambler()), 4.0
+        punter, model.last = model.add(Punter()), 4.0
         model.run(1)
-        found.append(gambler.wins)
+        found.append(punter.wins)
         model.last = -1.0
         with pytest.raises(hb.HubbubError, match="none below 0"):
             model.run(1)
