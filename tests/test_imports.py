@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 HEAVY = {"numba", "llvmlite", "polars", "rich", "typer", "scipy", "SALib", "optuna", "cloudpickle"}
+HEAVY |= {"matplotlib", "PIL"}
 
 
 def heavy_modules_after(code):

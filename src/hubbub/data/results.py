@@ -1,7 +1,7 @@
 """What a run returns."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +16,8 @@ from hubbub.messaging.events import Event
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class EventTables(Mapping[Any, "pl.DataFrame"]):
@@ -84,6 +86,38 @@ class Results:
     def export_flows(self, path: str | os.PathLike[str]) -> None:
         """Write the messages, grouped by cause: `.json`, or `.mmd` or `.md` for Mermaid."""
         trace.export(self.messages.to_dicts(), path)
+
+    def plot(self, *metrics: str | Sequence[str], ax: "Axes | None" = None) -> "Figure":
+        """Draw metrics against the step: a panel for each name, or for each list of names.
+
+        By default, all that are numbers. With `ax`, they share it. An unknown name raises.
+        """
+        from hubbub.view.figures.metrics import plot
+
+        return plot(self, metrics, ax)
+
+    def plot_flows(
+        self,
+        *,
+        agent: Any = None,
+        conversation: Any = None,
+        flow: int | None = None,
+        limit: int = 40,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw the first `limit` messages as a sequence diagram. Raises if there are none.
+
+        `agent` keeps those from or to one agent, and `conversation` those of one conversation.
+        `flow` is a message's id, and keeps that message and all that it led to.
+        """
+        from hubbub.view.figures.flows import plot
+
+        return plot(self, agent, conversation, flow, limit, ax)
+
+    def _repr_html_(self) -> str:
+        from hubbub.view.notebook import of_results
+
+        return of_results(self)
 
     def __repr__(self) -> str:
         return f"<Results of {self.manifest['model']} after {self.manifest['steps']} steps>"

@@ -18,6 +18,8 @@ from hubbub.simulation.model import Model
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 USUAL_SAMPLES = {"sobol": 256, "morris": 20}
 # hubbub's name for each column, and SALib's.
@@ -33,6 +35,17 @@ class Sensitivity:
 
     indices: "pl.DataFrame"
     study: Study
+
+    def plot(self, *metrics: str, ax: "Axes | None" = None) -> "Figure":
+        """Draw the indices as bars, largest first, a panel a metric. An unknown name raises."""
+        from hubbub.view.figures.bars import plot
+
+        return plot(self, metrics, ax)
+
+    def _repr_html_(self) -> str:
+        from hubbub.view.notebook import of_sensitivity
+
+        return of_sensitivity(self)
 
 
 def sensitivity(

@@ -15,6 +15,8 @@ from hubbub.experiments.tasks import Outcome
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 CONFIDENCE = 0.95
 
@@ -120,6 +122,41 @@ class Study:
         if not parts:
             return self._points.clear()
         return pl.concat(parts).sort(self._own("point"), maintain_order=True)
+
+    def plot(self, *metrics: str, x: str | None = None, ax: "Axes | None" = None) -> "Figure":
+        """Draw final values against the parameter `x`, as means with their 95% intervals.
+
+        There is a panel a metric, and a line for each setting of the other parameters. By
+        default `x` is the first that varies. Raises if none does, or if every run failed.
+        """
+        from hubbub.view.figures.studies import plot
+
+        return plot(self, metrics, x, ax)
+
+    def plot_steps(
+        self, *metrics: str, where: dict[str, Any] | None = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw each point's mean against the step, in the band of its 95% interval.
+
+        `where` keeps the points with a parameter's value, or with any of a list of values. More
+        than 14 points raise.
+        """
+        from hubbub.view.figures.studies import plot_steps
+
+        return plot_steps(self, metrics, where, ax)
+
+    def plot_heatmap(
+        self, *metrics: str, x: str | None = None, y: str | None = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw the mean final value over two parameters. Raises unless two vary."""
+        from hubbub.view.figures.studies import plot_heatmap
+
+        return plot_heatmap(self, metrics, x, y, ax)
+
+    def _repr_html_(self) -> str:
+        from hubbub.view.notebook import of_study
+
+        return of_study(self)
 
     def _own(self, name: str, taken: Any = None) -> str:
         if taken is None:

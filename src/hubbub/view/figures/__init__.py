@@ -1,0 +1,1 @@
+"""Matplotlib figures. Users reach them through methods such as `Results.plot`."""

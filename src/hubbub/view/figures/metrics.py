@@ -1,0 +1,60 @@
+"""A run's metrics, step by step."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hubbub.core.errors import InputError
+from hubbub.data.results import Results
+from hubbub.view.figures import canvas
+
+
+def numeric(table: pl.DataFrame) -> list[str]:
+    """The metrics that can be drawn."""
+    return [
+        name
+        for name, kind in table.schema.items()
+        if name not in ("step", "time") and (kind.is_numeric() or kind == pl.Boolean)
+    ]
+
+
+def plot(results: Results, wanted: Sequence[Any], ax: Axes | None) -> Figure:
+    table, model = results.metrics, results.manifest["model"]
+    if table.is_empty():
+        raise InputError(f"{model} has recorded nothing to plot. Run it first.")
+    if not (known := numeric(table)):
+        raise InputError(f"{model} has no metric that is a number. Mark one with @hb.metric.")
+    groups = [
+        canvas.chosen(
+            each if isinstance(each, (list, tuple)) else [each], known, model, "numeric metric"
+        )
+        for each in wanted or known
+    ]
+    if ax is not None:
+        groups = [[name for group in groups for name in group]]
+    figure, axes = canvas.panels(len(groups), ax)
+    steps, drawn = table["step"].to_numpy(), 0 if ax is None else len(ax.lines)
+    for panel, group in zip(axes, groups, strict=True):
+        lines = []
+        for number, name in enumerate(group):
+            values = table[name].cast(pl.Float64).to_numpy()
+            style = canvas.line_style(drawn + number) | _dots(values)
+            lines += panel.plot(steps, values, label=canvas.literal(name), **style)
+        canvas.label(panel, "step", ", ".join(group))
+        canvas.whole_ticks(panel.xaxis)
+        if all(table[name].dtype.is_integer() or table[name].dtype == pl.Boolean for name in group):
+            canvas.whole_ticks(panel.yaxis)
+        if len(group) > 1:
+            panel.legend(lines, [canvas.literal(name) for name in group])
+    return canvas.finish(figure, ax, f"{model}, seed {results.manifest['seed']}")
+
+
+def _dots(values: Any) -> dict[str, Any]:
+    """A value between two gaps is part of no line, and would not show without a dot."""
+    known = np.pad(np.isfinite(values), 1)
+    alone = known[1:-1] & ~known[:-2] & ~known[2:]
+    return {"marker": "o", "markersize": 4, "markevery": alone.tolist()} if alone.any() else {}

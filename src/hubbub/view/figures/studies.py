@@ -1,0 +1,217 @@
+"""A sweep's results: bands over the replicates, and heat maps."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from scipy.special import stdtrit
+
+from hubbub.core.errors import InputError
+from hubbub.experiments.experiment import label
+from hubbub.experiments.study import CONFIDENCE, Study
+from hubbub.view.figures import canvas
+
+MOST_LINES = 14  # as many as solid and dashed lines can tell apart
+MOST_TICKS = 12
+MOST_NUMBERED_CELLS = 64
+
+
+def plot(study: Study, wanted: Sequence[str], x: str | None, ax: Axes | None) -> Figure:
+    finals, points = _finals(study, wanted), study.manifest["points"]
+    if not (varied := _varied(study)):
+        raise InputError("This sweep varies no parameter. Use plot_steps to see its replicates.")
+    x = varied[0] if x is None else canvas.chosen([x], varied, "This sweep", "varied parameter")[0]
+    places, ticks = _places(points[x])
+    point_of, lines = _point_of_runs(study), _lines(study, [n for n in varied if n != x])
+    # A sampled design shares no values between its points, so there is nothing to join.
+    is_scatter = len(lines) > MOST_LINES or len(lines) == len(places)
+    figure, axes = canvas.panels(len(finals), ax)
+    legend = {}
+    for panel, (metric, values) in zip(axes, finals.items(), strict=True):
+        for number, (name, members) in enumerate(({"": ()} if is_scatter else lines).items()):
+            style = canvas.line_style(number)
+            if is_scatter:
+                at, mean, reach = _means(point_of, values)
+                _dots(panel, places[at], mean, reach, style)
+                continue
+            is_in = np.isin(point_of, members)
+            at, mean, reach = _means(places[point_of[is_in]], values[is_in])
+            if ticks:
+                aside = 0.5 * ((number + 0.5) / len(lines) - 0.5)
+                marker = "os"[number // len(canvas.COLORS)]
+                legend[name] = _dots(panel, at + aside, mean, reach, style | {"marker": marker})
+            else:
+                legend[name] = _band(panel, at, mean, reach, style | {"marker": "."})
+        canvas.label(panel, x, f"final {metric}")
+        if ticks:
+            _name_ticks(panel.xaxis, ticks)
+            panel.set_xlim(-0.5, len(ticks) - 0.5)
+        elif all(type(each) is int for each in points[x]):
+            canvas.whole_ticks(panel.xaxis)
+    return canvas.finish(figure, ax, _title(study), [(h, n) for n, h in legend.items() if n])
+
+
+def plot_steps(study: Study, wanted: Sequence[str], where: Any, ax: Axes | None) -> Figure:
+    metrics, varied = list(_finals(study, wanted)), _varied(study)
+    kept = _matching(study, {} if where is None else where)
+    lines = {name: at for name, at in _lines(study, varied).items() if kept.issuperset(at)}
+    if len(lines) > MOST_LINES:
+        example = {varied[-1]: study.manifest["points"][varied[-1]][0]}
+        raise InputError(
+            f"A line for each of {len(lines):,} points is more than the {MOST_LINES} that can be "
+            f"told apart. Choose some, as in where={example}."
+        )
+    figure, axes = canvas.panels(len(metrics), ax)
+    legend = {}
+    for number, (name, members) in enumerate(lines.items()):
+        rows = study.metrics.filter(pl.col(study._own("point")).is_in(members))
+        for panel, metric in zip(axes, metrics, strict=True):
+            figures = _means(rows["step"].to_numpy(), rows[metric].cast(pl.Float64).to_numpy())
+            legend[name] = _band(panel, *figures, canvas.line_style(number))
+            canvas.label(panel, "step", metric)
+            canvas.whole_ticks(panel.xaxis)
+    return canvas.finish(figure, ax, _title(study), [(h, n) for n, h in legend.items() if n])
+
+
+def plot_heatmap(
+    study: Study, wanted: Sequence[str], x: str | None, y: str | None, ax: Axes | None
+) -> Figure:
+    finals, varied, points = _finals(study, wanted), _varied(study), study.manifest["points"]
+    if len(varied) < 2 or (x is not None and x == y):
+        raise InputError("A heat map needs two parameters that vary. For one, use plot.")
+    canvas.chosen([n for n in (x, y) if n is not None], varied, "This sweep", "varied parameter")
+    spare = (name for name in varied if name not in (x, y))
+    x, y = x or next(spare), y or next(spare)
+    (across, columns), (up, rows) = _levels(points[x]), _levels(points[y])
+    point_of, size = _point_of_runs(study), len(columns) * len(rows)
+    is_sampled = size > max(2 * len(across), MOST_NUMBERED_CELLS)
+    figure, axes = canvas.panels(len(finals), ax, (6.4, 4.8))
+    for panel, (metric, values) in zip(axes, finals.items(), strict=True):
+        shown: Any
+        if is_sampled:
+            at, mean, _ = _means(point_of, values)
+            (xs, x_ticks), (ys, y_ticks) = _places(points[x]), _places(points[y])
+            shown = panel.scatter(xs[at], ys[at], c=mean, cmap=canvas.SCALE)
+        else:
+            at, mean, _ = _means((up * len(columns) + across)[point_of], values)
+            cells, x_ticks, y_ticks = np.full((len(rows), len(columns)), np.nan), columns, rows
+            cells.flat[at] = mean
+            shown = panel.imshow(cells, canvas.SCALE, origin="lower", aspect="auto")
+            if size <= MOST_NUMBERED_CELLS and len(columns) <= 8:
+                _number_cells(panel, shown, cells)
+        _name_ticks(panel.xaxis, x_ticks)
+        _name_ticks(panel.yaxis, y_ticks)
+        canvas.label(panel, x, y)
+        panel.figure.colorbar(shown, ax=panel, label=canvas.literal(f"final {metric}"))
+    others = [name for name in varied if name not in (x, y) and not is_sampled]
+    over = f", and over {', '.join(others)}" if others else ""
+    return canvas.finish(figure, ax, _title(study, has_bands=False) + over)
+
+
+def _finals(study: Study, wanted: Sequence[str]) -> dict[str, Any]:
+    model, finals = study.manifest["model"], study._numeric_finals()
+    if len(study._failures) == len(study._outcomes):
+        raise InputError("No run of this sweep has ended well. See the errors in study.runs.")
+    if not finals:
+        raise InputError(f"{model} has no metric that is a number. Mark one with @hb.metric.")
+    return {name: finals[name] for name in canvas.chosen(wanted, [*finals], model, "numeric metric")}
+
+
+def _varied(study: Study) -> list[str]:
+    points = study.manifest["points"]
+    return [name for name, column in points.items() if len({*map(repr, column)}) > 1]
+
+
+def _point_of_runs(study: Study) -> Any:
+    return study.runs[study._own("point")].to_numpy()
+
+
+def _matching(study: Study, where: Any) -> set[int]:
+    """The points at which each named parameter has the value, or one of a list of them."""
+    if not isinstance(where, dict):
+        raise InputError(f"where must be a dict of parameters and their values, not {where!r}.")
+    points, kept = study.manifest["points"], set(range(study._point_count))
+    canvas.chosen(where, list(points), "This sweep", "varied parameter")
+    for name, value in where.items():
+        allowed = [label(each) for each in (value if isinstance(value, (list, range)) else [value])]
+        kept = {point for point in kept if points[name][point] in allowed}
+    if not kept:
+        raise InputError(f"No point of this sweep has {where}. See study.summary for the values.")
+    return kept
+
+
+def _lines(study: Study, names: list[str]) -> dict[str, list[int]]:
+    """The points, grouped by their values of some parameters, under a legend's words."""
+    points = study.manifest["points"]
+    lines: dict[str, list[int]] = {}
+    for point in range(study._point_count):
+        words = ", ".join(f"{name} = {_exact(points[name][point])}" for name in names)
+        lines.setdefault(words, []).append(point)
+    return lines
+
+
+def _exact(value: Any) -> str:
+    return format(value, ".12g") if isinstance(value, float) else str(value)
+
+
+def _are_numbers(column: list[Any]) -> bool:
+    return all(type(each) in (int, float) and abs(each) < np.inf for each in column)
+
+
+def _levels(column: list[Any]) -> tuple[Any, list[Any]]:
+    """Each value's rank, and the distinct values: numbers in order, others as they come."""
+    distinct = {_exact(each): each for each in (sorted(column) if _are_numbers(column) else column)}
+    rank = {key: place for place, key in enumerate(distinct)}
+    return np.array([rank[_exact(each)] for each in column]), list(distinct.values())
+
+
+def _places(column: list[Any]) -> tuple[Any, list[Any]]:
+    """Where each value lies on an axis, and unless they are numbers, the names of the ticks."""
+    return (np.array(column, float), []) if _are_numbers(column) else _levels(column)
+
+
+def _name_ticks(axis: Any, names: list[Any]) -> None:
+    if names:
+        at = range(0, len(names), -(-len(names) // MOST_TICKS) if _are_numbers(names) else 1)
+        labels = [canvas.literal(names[place], 24) for place in at]
+        is_crowded = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 40
+        axis.set_ticks(at, labels, **({"rotation": 35, "ha": "right"} if is_crowded else {}))
+
+
+def _means(keys: Any, values: Any) -> tuple[Any, Any, Any]:
+    """For each key, the mean of its finite values, and half the width of the mean's t interval."""
+    distinct, at = np.unique(keys, return_inverse=True)
+    at, values, size = at[np.isfinite(values)], values[np.isfinite(values)], len(distinct)
+    n = np.bincount(at, minlength=size)
+    with np.errstate(all="ignore"):
+        mean = np.bincount(at, values, size) / n
+        variance = np.bincount(at, (values - mean[at]) ** 2, size) / (n - 1)
+        return distinct, mean, stdtrit(n - 1, (1 + CONFIDENCE) / 2) * np.sqrt(variance / n)
+
+
+def _band(ax: Axes, x: Any, mean: Any, reach: Any, style: dict[str, Any]) -> Any:
+    ax.fill_between(x, mean - reach, mean + reach, color=style["color"], alpha=0.2, linewidth=0)
+    return ax.plot(x, mean, **style)[0]
+
+
+def _dots(ax: Axes, x: Any, mean: Any, reach: Any, style: dict[str, Any]) -> Any:
+    style = {"marker": "o"} | style | {"linestyle": "none", "markersize": 4, "elinewidth": 1}
+    return ax.errorbar(x, mean, reach if np.isfinite(reach).any() else None, **style)
+
+
+def _number_cells(ax: Axes, image: Any, cells: Any) -> None:
+    for (row, column), value in np.ndenumerate(cells):
+        if np.isfinite(value):
+            text = format(value, ".0f" if 1e3 <= abs(value) < 1e6 else ".3g")
+            color = "black" if image.norm(value) > 0.55 else "white"
+            ax.text(column, row, text, color=color, ha="center", va="center", fontsize="small")
+
+
+def _title(study: Study, has_bands: bool = True) -> str:
+    count, lost = study.manifest["replicates"], len(study._failures) + study.missing
+    what = f"mean of {count:,} replicates" if count > 1 else "one run a point"
+    what += f" with its {CONFIDENCE:.0%} interval" if has_bands and count > 1 else ""
+    return f"{study.manifest['model']}: {what}" + (f" ({lost:,} failed or missing)" if lost else "")
