@@ -1,0 +1,225 @@
+"""Each agent's colour, shape, size and heading, worked out a column at a time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hubbub.core.columns import Column
+from hubbub.core.engine import Engine, Members
+from hubbub.core.errors import InputError, suggest
+from hubbub.core.types import BOOL, FLOAT, INT, Choice, Number, Opaque
+from hubbub.view.colors import (
+    GREY,
+    NAMED,
+    Array,
+    Key,
+    Scale,
+    checked_color,
+    rgba,
+)
+from hubbub.view.pen import SHAPES, Style
+
+BY_CLASS = "class"  # no field can have this name
+MOTION = ("heading", "vx", "vy")
+UNSET = 255
+
+Groups = dict[Any, tuple[Any, Members]]  # for each class: its rows, and its members
+
+
+@dataclass
+class Looks:
+    """A row an agent, in order of id. A size of NaN and a shape of UNSET are left to the space."""
+
+    colors: Array
+    shapes: Array
+    sizes: Array
+    headings: Array
+    legend: list[Key]
+
+
+def colorable(classes: Any) -> list[str]:
+    """What `color_by` can be."""
+    fields = (field for cls in classes for field in cls._declared.fields.values())
+    return [BY_CLASS, *dict.fromkeys(field.name for field in fields if _is_plain(field.type))]
+
+
+def _is_plain(kind: Any) -> bool:
+    return isinstance(kind, (Number, Choice)) or kind == Opaque("str")
+
+
+class Stylist:
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._scales: dict[str, Scale] = {}
+        self._guesses: dict[type, str] = {}
+
+    def looks(self, members: Members, styles: list[Style], color_by: str | None) -> Looks:
+        engine, count = self._engine, len(members)
+        ids = engine.ids(members)
+        groups = self._groups(members, ids)
+        looks = Looks(
+            np.zeros((count, 4), np.uint8),
+            np.full(count, UNSET, np.uint8),
+            np.full((count, 2), np.nan, np.float32),
+            np.zeros(count, np.float32),
+            [],
+        )
+        for cls, (rows, own) in groups.items():
+            if (headings := self._headings(cls, own)) is not None:
+                looks.headings[rows], looks.shapes[rows] = headings, SHAPES.index("arrow")
+        by_class: dict[str, str] = {}
+        is_colored = np.zeros(count, bool)
+        for style in styles:
+            own = style.agents._members()
+            rows = slice(None) if len(own) == count else np.searchsorted(ids, engine.ids(own))
+            if not len(own):
+                continue
+            self._shape(looks, rows, own, style)
+            if style.color is not None and color_by is None:
+                looks.colors[rows], is_colored[rows] = self._own(looks, own, style, by_class), True
+        if by_class:
+            looks.legend.insert(0, Key(BY_CLASS, tuple(by_class.items())))
+        if not is_colored.any():
+            looks.colors, key = self._by_name(color_by or self._guess(groups), groups, count, {})
+            looks.legend.append(key)
+        elif not is_colored.all():
+            colors, key = self._by_name(BY_CLASS, groups, count, by_class)
+            looks.colors[~is_colored] = colors[~is_colored]
+            looks.legend[: bool(by_class)] = [key]
+        return looks
+
+    def _groups(self, members: Members, ids: Array) -> Groups:
+        split = self._engine.by_class(members)
+        if len(split) == 1:
+            return {cls: (slice(None), members) for cls in split}
+        return {
+            cls: (np.searchsorted(ids, self._engine.ids(split[cls])), split[cls])
+            for cls in self._engine.classes
+            if cls in split
+        }
+
+    def _read(self, cls: Any, members: Members, name: str) -> Array:
+        """A field's values. An enum's come as their places in it."""
+        field = cls._declared.fields[name]
+        column = Column(field.type)
+        self._engine.read(members, field, column)
+        if column.objects is None and len(field.type.parts) == 1:
+            return column.parts()[0]
+        values = column.values()
+        if isinstance(field.type, Choice):
+            kinds = field.type.members
+            return np.array([kinds.index(each) if each in kinds else -1 for each in values], int)
+        if isinstance(field.type, Number):  # the Python engine lets a field hold anything
+            return np.array([each if isinstance(each, (int, float)) else np.nan for each in values])
+        return np.fromiter(values, object, len(values))
+
+    def _headings(self, cls: Any, members: Members) -> Array | None:
+        fields = cls._declared.fields
+        has = {name for name in MOTION if name in fields and fields[name].type in (INT, FLOAT)}
+        if "heading" in has:
+            return self._read(cls, members, "heading")
+        if has == {"vx", "vy"}:
+            x, y = (self._read(cls, members, name).astype(np.float32) for name in ("vx", "vy"))
+            return np.asarray(np.arctan2(y, x))
+        return None
+
+    def _guess(self, groups: Groups) -> str:
+        """Several classes go by class. One goes by the field that looks most like its state."""
+        if len(groups) != 1 or len(self._engine.classes) != 1:
+            return BY_CLASS
+        [(cls, (_, members))] = groups.items()
+        if cls not in self._guesses:
+            ranks = {BY_CLASS: 3}
+            for name, field in cls._declared.fields.items():
+                if isinstance(field.type, Choice):
+                    ranks[name] = 0
+                elif field.type == BOOL:
+                    ranks[name] = 1
+                elif _is_plain(field.type) and name not in MOTION:
+                    is_few = field.type != FLOAT and 1 < self._variety(cls, members, name) <= 8
+                    ranks[name] = 1 if is_few else 2 if field.type.parts else 4
+            self._guesses[cls] = min(ranks, key=ranks.__getitem__)
+        return self._guesses[cls]
+
+    def _variety(self, cls: Any, members: Members, name: str) -> int:
+        sample = members[:: len(members) // 500 + 1]
+        return len(set(map(str, self._read(cls, sample, name).tolist())))
+
+    def _scale(self, title: str) -> Scale:
+        return self._scales.setdefault(title, Scale(title))
+
+    def _by_name(
+        self, name: str, groups: Groups, count: int, chosen: dict[str, str]
+    ) -> tuple[Array, Key]:
+        """Colour by class or by a field. Those without the field are grey."""
+        scale = self._scale(name)
+        if name == BY_CLASS:
+            codes = np.zeros(count, np.intp)
+            for code, (rows, _) in enumerate(groups.values()):
+                codes[rows] = code
+            return scale.of_categories([cls.__name__ for cls in groups], codes, chosen)
+        if name not in (known := colorable(self._engine.classes)) and groups:
+            raise InputError(f"No agent has a field {name!r} to colour by. {suggest(name, known)}")
+        having = {cls: group for cls, group in groups.items() if name in cls._declared.fields}
+        colors = np.repeat(rgba([GREY]), count if len(groups) > 1 or not having else 0, axis=0)
+        if not having:
+            return colors, Key(name)
+        kinds = [cls._declared.fields[name].type for cls in having]
+        parts = [self._read(cls, own, name) for cls, (_, own) in having.items()]
+        if isinstance(kinds[0], Choice) and len(set(kinds)) == 1:
+            labels = [member.name for member in kinds[0].members]
+            found, key = scale.of_categories(labels, np.concatenate(parts), chosen)
+        else:
+            found, key = scale.of_values(np.concatenate(parts), chosen)
+        if len(groups) == 1:
+            return found, key
+        colors[np.concatenate([rows for rows, _ in having.values()])] = found
+        return colors, key
+
+    def _own(self, looks: Looks, own: Members, style: Style, by_class: dict[str, str]) -> Array:
+        """The colours that a hook asked for."""
+        color, groups = style.color, self._groups(own, self._engine.ids(own))
+        if not isinstance(color, str):
+            colors, key = self._scale("color").of_values(_column(color, len(own)), style.colors)
+        elif color in colorable(groups) or not (color in NAMED or color.startswith("#")):
+            colors, key = self._by_name(color, groups, len(own), style.colors)
+        else:
+            for cls, (_, members) in groups.items():
+                is_whole = len(members) == len(self._engine.model.agents.of(cls))
+                name = cls.__name__ if is_whole else f"some of {cls.__name__}"
+                by_class[name] = checked_color(color)
+            return rgba([checked_color(color)])
+        looks.legend[:] = [each for each in looks.legend if each.title != key.title] + [key]
+        return colors
+
+    def _shape(self, looks: Looks, rows: Any, own: Members, style: Style) -> None:
+        if style.heading is not None:
+            looks.headings[rows] = self._numbers(style.heading, style, len(own))
+            looks.shapes[rows] = np.where(
+                looks.shapes[rows] == UNSET, SHAPES.index("arrow"), looks.shapes[rows]
+            )
+        if style.shape is not None:
+            looks.shapes[rows] = style.shape
+        if style.size is not None:
+            is_pair = isinstance(style.size, tuple) and len(style.size) == 2
+            for axis, size in enumerate(style.size if is_pair else [style.size] * 2):
+                looks.sizes[rows, axis] = self._numbers(size, style, len(own))
+
+    def _numbers(self, given: Any, style: Style, count: int) -> Any:
+        values = style.agents.column(given) if isinstance(given, str) else given
+        try:
+            numbers = np.asarray(values, np.float32)
+        except (TypeError, ValueError):
+            raise InputError(f"A size or heading must be made of numbers, not {given!r}.") from None
+        return np.nan_to_num(_column(numbers, count) if numbers.ndim else numbers)
+
+
+def _column(values: Any, count: int) -> Array:
+    column = np.asarray(values)
+    if column.shape != (count,):
+        raise InputError(
+            f"pen.agents got values of shape {column.shape} for {count} agents. "
+            "Give one value an agent, in order of id."
+        )
+    return column

@@ -1,0 +1,95 @@
+"""What a model's `portray` hook is given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from hubbub.core.agent import Agent
+from hubbub.core.agentset import AgentSet
+from hubbub.core.errors import InputError, suggest
+from hubbub.view.colors import Array, checked_color, label
+
+SHAPES = ("circle", "square", "arrow", "diamond", "hexagon")
+
+
+@dataclass(frozen=True)
+class Style:
+    agents: AgentSet[Any]
+    color: Any
+    colors: dict[str, str]
+    shape: int | None
+    size: Any
+    heading: Any
+
+
+@dataclass(frozen=True)
+class Line:
+    """Scenery, drawn over the layers and under the agents. `width` is in the space's units."""
+
+    points: Array  # (n, 2)
+    width: float
+    color: str
+    dashed: bool
+
+
+class Pen:
+    """Notes how a model wants to look. Whatever it is not told keeps its default."""
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self._styles: list[Style] = []
+        self._layers: dict[str, tuple[str, ...]] = {}
+        self._lines: list[tuple[Any, Line]] = []
+
+    def agents(
+        self,
+        who: Any = Agent,
+        *,
+        color: Any = None,
+        colors: Mapping[Any, str] | None = None,
+        shape: str | None = None,
+        size: Any = None,
+        heading: Any = None,
+    ) -> None:
+        """Style a class or a set of agents; by default all. A later call overrides an earlier.
+
+        `color` is a colour, a field's name, or a list or array with a value an agent; `colors`
+        gives some values a colour of your choice. `size`, in the space's units, and `heading`,
+        in radians from the x axis, are each a number, a field's name or such a column. A pair
+        of sizes is a length and a width.
+        """
+        if isinstance(who, type) and issubclass(who, Agent):
+            who = self._model.agents.of(who)
+        if not isinstance(who, AgentSet):
+            raise InputError(f"pen.agents takes a class or a set of agents, not {who!r}.")
+        if shape is not None and shape not in SHAPES:
+            raise InputError(f"There is no shape {shape!r}. {suggest(str(shape), SHAPES)}")
+        chosen = {label(value): checked_color(each) for value, each in (colors or {}).items()}
+        number = None if shape is None else SHAPES.index(shape)
+        self._styles.append(Style(who, color, chosen, number, size, heading))
+
+    def layer(self, name: str, *colors: str) -> None:
+        """Colour the layer in the model's attribute `name`: one colour, or from low to high."""
+        if not colors:
+            raise InputError(f'pen.layer needs a colour, as in pen.layer({name!r}, "green").')
+        self._layers[name] = tuple(map(checked_color, colors))
+
+    def line(
+        self,
+        points: Any,
+        *,
+        width: float = 0.1,
+        color: str = "grey",
+        dashed: bool = False,
+        space: Any = None,
+    ) -> None:
+        """Draw a road or a wall through `(x, y)` points, in `space` or else the first one."""
+        try:
+            path, width = np.array(points, float), float(width)
+        except (TypeError, ValueError):
+            path = np.zeros(0)
+        if path.ndim != 2 or path.shape[1] != 2 or not np.isfinite(path + width).all():
+            raise InputError("pen.line takes finite (x, y) points, and a number as its width.")
+        self._lines.append((space, Line(path, abs(width), checked_color(color), bool(dashed))))
