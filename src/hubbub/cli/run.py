@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from hubbub.cli.drawing import drawing
 from hubbub.cli.failures import report
 from hubbub.cli.models import find_model
 from hubbub.cli.progress import showing_progress
@@ -49,6 +50,12 @@ def run(
         str | None, Option(metavar="DIR", help="Write the results here, or to an s3:// address.")
     ] = None,
     csv: Annotated[bool, Option("--csv", help="Write the tables as CSV too.")] = False,
+    plot: Annotated[
+        str | None, Option(metavar="FILE", help="Draw the metrics: .png, .svg, .pdf or .jpg.")
+    ] = None,
+    animate: Annotated[
+        str | None, Option(metavar="FILE", help="Draw the space, step by step, as a .gif.")
+    ] = None,
     checkpoint_every: Annotated[
         int | None, Option(min=1, metavar="N", help="Keep a checkpoint in DIR, every N steps.")
     ] = None,
@@ -77,7 +84,9 @@ def run(
             plan |= earlier | _given(steps=steps, every=checkpoint_every, csv=csv or None, out=out)
             if trace:
                 made.event_bus._listeners.append(_print_message)
-            summary = _run(made, plan, overwrite)
+            with drawing(made, plan["steps"], plot, animate) as pictures:
+                summary = _run(made, plan, overwrite)
+            summary |= {key: pictures.get(key) for key in ("plot", "animation")}
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
     except Exception as error:
@@ -151,4 +160,9 @@ def _as_text(summary: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-_FOOTER = (("fingerprint", "fingerprint"), ("saved in", "out"))
+_FOOTER = (
+    ("fingerprint", "fingerprint"),
+    ("saved in", "out"),
+    ("plot", "plot"),
+    ("animation", "animation"),
+)

@@ -1,7 +1,7 @@
 """The base class of models."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
@@ -31,6 +31,12 @@ from hubbub.simulation.options import (
 from hubbub.simulation.runner import Runner, Until
 from hubbub.simulation.signals import Callback, Subscription
 from hubbub.space.base import Space
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from hubbub.view.figures.animation import Animation
 
 A = TypeVar("A", bound=Agent[Any])
 
@@ -368,6 +374,43 @@ class Model:
         from hubbub.simulation.saving import save
 
         save(self, path)
+
+    def plot(
+        self, *, space: Any = None, color_by: str | None = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw a space as it is now, by default the first. Raises before setup, or with none.
+
+        `color_by` is an agents' field, or "class".
+        """
+        from hubbub.view.figures.spaces import plot
+
+        return plot(self, space, color_by, ax)
+
+    def animate(
+        self,
+        path: Address,
+        steps: int | None = None,
+        *,
+        every: int | None = None,
+        fps: float = 10,
+        space: Any = None,
+        color_by: str | None = None,
+    ) -> "Animation":
+        """Run `steps`, by default `default_steps`, and write `plot` of every nth one as a GIF.
+
+        A bad argument raises before any step. After an error, the file has the frames so far.
+        """
+        from hubbub.view.figures.animation import filming
+
+        steps = self.default_steps if steps is None else steps
+        with filming(self, path, steps, every, fps, space, color_by) as animation:
+            self.run(steps)
+        return animation
+
+    def _repr_html_(self) -> str:
+        from hubbub.view.notebook import of_model
+
+        return of_model(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         from hubbub.simulation.saving import duplicate

@@ -23,7 +23,7 @@ MOST_PANELS = 24
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
 
-class Picture(Figure):
+class NotebookFigure(Figure):
     """A figure that a notebook shows even if pyplot was never imported."""
 
     def _repr_png_(self) -> bytes:
@@ -45,7 +45,9 @@ def panels(
         raise InputError(f"A figure holds {MOST_PANELS} panels, not {count}. Name fewer metrics.")
     columns = 2 if count == 4 else min(count, 3)
     rows, shrink = math.ceil(count / columns), 1 if count == 1 else 0.7
-    figure = Picture((size[0] * shrink * columns, size[1] * shrink * rows), layout="constrained")
+    figure = NotebookFigure(
+        (size[0] * shrink * columns, size[1] * shrink * rows), layout="constrained"
+    )
     FigureCanvasAgg(figure)
     axes = [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
     for each in axes:

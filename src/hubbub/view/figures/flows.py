@@ -33,7 +33,9 @@ def plot(
         _arrow(panel, lane[row["sender"]], lane[row["receiver"]], place, row, color, letters)
     firsts = [n for n, row in enumerate(rows) if not n or row["time"] != rows[n - 1]["time"]]
     panel.set_yticks(firsts, [f"{rows[n]['time']:g}" for n in firsts])
-    panel.set_xticks(range(len(names)), [canvas.literal(n, max(6, int(letters * 0.7))) for n in names])
+    panel.set_xticks(
+        range(len(names)), [canvas.literal(n, max(6, int(letters * 0.7))) for n in names]
+    )
     panel.set(xlim=(-0.5, len(names) - 0.5), ylim=(len(rows) - 0.4, -1))
     panel.xaxis.tick_top()
     panel.xaxis.set_label_position("top")

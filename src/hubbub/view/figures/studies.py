@@ -1,6 +1,6 @@
 """A sweep's results: bands over the replicates, and heat maps."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,10 @@ def plot(study: Study, wanted: Sequence[str], x: str | None, ax: Axes | None) ->
         raise InputError("This sweep varies no parameter. Use plot_steps to see its replicates.")
     x = varied[0] if x is None else canvas.chosen([x], varied, "This sweep", "varied parameter")[0]
     places, ticks = _places(points[x])
-    point_of, lines = _point_of_runs(study), _lines(study, [n for n in varied if n != x])
+    point_of, lines = (
+        _point_of_runs(study),
+        _lines(study, [n for n in varied if n != x], range(len(places))),
+    )
     # A sampled design shares no values between its points, so there is nothing to join.
     is_scatter = len(lines) > MOST_LINES or len(lines) == len(places)
     figure, axes = canvas.panels(len(finals), ax)
@@ -57,9 +60,11 @@ def plot(study: Study, wanted: Sequence[str], x: str | None, ax: Axes | None) ->
 def plot_steps(study: Study, wanted: Sequence[str], where: Any, ax: Axes | None) -> Figure:
     metrics, varied = list(_finals(study, wanted)), _varied(study)
     kept = _matching(study, {} if where is None else where)
-    lines = {name: at for name, at in _lines(study, varied).items() if kept.issuperset(at)}
+    points = study.manifest["points"]
+    varied = [name for name in varied if len({repr(points[name][at]) for at in kept}) > 1]
+    lines = _lines(study, varied, sorted(kept))
     if len(lines) > MOST_LINES:
-        example = {varied[-1]: study.manifest["points"][varied[-1]][0]}
+        example = {varied[-1]: points[varied[-1]][min(kept)]}
         raise InputError(
             f"A line for each of {len(lines):,} points is more than the {MOST_LINES} that can be "
             f"told apart. Choose some, as in where={example}."
@@ -73,7 +78,12 @@ def plot_steps(study: Study, wanted: Sequence[str], where: Any, ax: Axes | None)
             legend[name] = _band(panel, *figures, canvas.line_style(number))
             canvas.label(panel, "step", metric)
             canvas.whole_ticks(panel.xaxis)
-    return canvas.finish(figure, ax, _title(study), [(h, n) for n, h in legend.items() if n])
+    fixed = "".join(
+        f", {n} = {_exact(points[n][min(kept)])}" for n in where or () if n not in varied
+    )
+    return canvas.finish(
+        figure, ax, _title(study) + fixed, [(h, n) for n, h in legend.items() if n]
+    )
 
 
 def plot_heatmap(
@@ -117,7 +127,9 @@ def _finals(study: Study, wanted: Sequence[str]) -> dict[str, Any]:
         raise InputError("No run of this sweep has ended well. See the errors in study.runs.")
     if not finals:
         raise InputError(f"{model} has no metric that is a number. Mark one with @hb.metric.")
-    return {name: finals[name] for name in canvas.chosen(wanted, [*finals], model, "numeric metric")}
+    return {
+        name: finals[name] for name in canvas.chosen(wanted, [*finals], model, "numeric metric")
+    }
 
 
 def _varied(study: Study) -> list[str]:
@@ -143,11 +155,11 @@ def _matching(study: Study, where: Any) -> set[int]:
     return kept
 
 
-def _lines(study: Study, names: list[str]) -> dict[str, list[int]]:
+def _lines(study: Study, names: list[str], among: Iterable[int]) -> dict[str, list[int]]:
     """The points, grouped by their values of some parameters, under a legend's words."""
     points = study.manifest["points"]
     lines: dict[str, list[int]] = {}
-    for point in range(study._point_count):
+    for point in among:
         words = ", ".join(f"{name} = {_exact(points[name][point])}" for name in names)
         lines.setdefault(words, []).append(point)
     return lines

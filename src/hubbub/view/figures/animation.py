@@ -1,0 +1,105 @@
+"""A model's space as a GIF, drawn between its steps."""
+
+import io
+import numbers
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from hubbub.core.errors import InputError
+from hubbub.simulation.model import Model
+from hubbub.view import notebook
+from hubbub.view.figures import canvas, spaces
+from hubbub.view.scene import Painter
+
+MOST_FRAMES = 200
+LAST_FRAME_MS = 1000  # a pause shows where the loop starts again
+
+
+class Animation:
+    """A GIF at `path`, with a frame for each of `steps`. A notebook plays it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.steps: list[int] = []
+        self._gif = b""
+
+    def __repr__(self) -> str:
+        return f"<Animation of {len(self.steps)} frames in {self.path}>"
+
+    def _repr_html_(self) -> str:
+        return notebook.image("gif", self._gif, "The model's space, step by step")
+
+
+class _Camera:
+    def __init__(self, model: Model, every: int, space: Any, color_by: str | None) -> None:
+        self._model, self._painter, self._choice = model, Painter(model), (space, color_by)
+        self._every = every
+        self.frames: dict[int, Image.Image] = {}
+
+    def after_step(self) -> None:
+        if self._model.steps % self._every == 0:
+            self.shoot()
+        # A run of unknown length keeps every second frame, whenever there are too many.
+        while len(self.frames) > MOST_FRAMES:
+            self._every *= 2
+            first = next(iter(self.frames))
+            kept = [step for step in self.frames if step == first or step % self._every == 0]
+            self.frames = {step: self.frames[step] for step in kept}
+
+    def shoot(self) -> None:
+        model = self._model
+        picture = spaces.picture_of(model, self._painter, *self._choice)
+        figure = spaces.draw(picture, spaces.title_of(model))
+        figure.set_dpi(100)
+        figure.canvas.draw()
+        pixels = np.asarray(figure.canvas.buffer_rgba())[..., :3]  # type: ignore[attr-defined]
+        self.frames[model.steps] = Image.fromarray(pixels).quantize(
+            method=Image.Quantize.FASTOCTREE
+        )
+
+    def as_gif(self, fps: float) -> bytes:
+        first, *rest = self.frames.values()
+        pause = round(100 / fps) * 10  # a GIF counts in hundredths of a second
+        pauses = [pause] * len(rest) + [max(pause, LAST_FRAME_MS)]
+        first.save(
+            file := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=pauses, loop=0
+        )
+        return file.getvalue()
+
+
+@contextmanager
+def filming(
+    model: Model,
+    path: Any,
+    steps: int | None,
+    every: int | None = None,
+    fps: float = 10,
+    space: Any = None,
+    color_by: str | None = None,
+) -> Iterator[Animation]:
+    """Film the run, of about `steps` steps, in this block. One that fails keeps its frames."""
+    if every is None:
+        every = max(1, -(-steps // MOST_FRAMES)) if isinstance(steps, int) else 1
+    if not (hasattr(every, "__index__") and every >= 1):
+        raise InputError(f"every must be a whole number of steps from 1 up, not {every!r}.")
+    if not (isinstance(fps, (int, float, numbers.Real)) and 0.1 <= fps <= 50):
+        raise InputError(f"fps must be a number of frames a second from 0.1 to 50, not {fps!r}.")
+    animation = Animation(canvas.writable(path, (".gif",)))
+    camera, runner = _Camera(model, int(every), space, color_by), model._runner
+    runner.on_start.append(camera.shoot)
+    runner.watchers.append(watcher := (int(every), camera.after_step))
+    try:
+        yield animation
+        if camera.frames and model.steps not in camera.frames:
+            camera.shoot()
+    finally:
+        runner.on_start.remove(camera.shoot)
+        runner.watchers.remove(watcher)
+        if camera.frames:
+            animation.steps, animation._gif = list(camera.frames), camera.as_gif(float(fps))
+            canvas.write(animation.path, animation._gif)
