@@ -16,7 +16,7 @@ from hubbub.view import notebook
 from hubbub.view.figures import canvas, spaces
 from hubbub.view.scene import Painter
 
-MOST_FRAMES = 200
+USUAL_FRAMES, MOST_FRAMES = 200, 1000  # after the first; each takes half a megabyte until the end
 LAST_FRAME_MS = 1000  # a pause shows where the loop starts again
 
 
@@ -36,16 +36,16 @@ class Animation:
 
 
 class _Camera:
-    def __init__(self, model: Model, every: int, space: Any, color_by: str | None) -> None:
-        self._model, self._painter, self._choice = model, Painter(model), (space, color_by)
-        self._every = every
+    def __init__(self, model: Model, every: int, most: int, *choice: Any) -> None:
+        self._model, self._painter, self._choice = model, Painter(model), choice
+        self._every, self._most = every, most
         self.frames: dict[int, Image.Image] = {}
 
     def after_step(self) -> None:
         if self._model.steps % self._every == 0:
             self.shoot()
         # A run of unknown length keeps every second frame, whenever there are too many.
-        while len(self.frames) > MOST_FRAMES:
+        while len(self.frames) > self._most + 1:
             self._every *= 2
             first = next(iter(self.frames))
             kept = [step for step in self.frames if step == first or step % self._every == 0]
@@ -64,6 +64,7 @@ class _Camera:
 
     def as_gif(self, fps: float) -> bytes:
         first, *rest = self.frames.values()
+        rest = [each if each.size == first.size else each.resize(first.size) for each in rest]
         pause = round(100 / fps) * 10  # a GIF counts in hundredths of a second
         pauses = [pause] * len(rest) + [max(pause, LAST_FRAME_MS)]
         first.save(
@@ -83,14 +84,15 @@ def filming(
     color_by: str | None = None,
 ) -> Iterator[Animation]:
     """Film the run, of about `steps` steps, in this block. One that fails keeps its frames."""
+    most = USUAL_FRAMES if every is None else MOST_FRAMES
     if every is None:
-        every = max(1, -(-steps // MOST_FRAMES)) if isinstance(steps, int) else 1
+        every = max(1, -(-steps // most)) if isinstance(steps, int) else 1
     if not (hasattr(every, "__index__") and every >= 1):
         raise InputError(f"every must be a whole number of steps from 1 up, not {every!r}.")
     if not (isinstance(fps, (int, float, numbers.Real)) and 0.1 <= fps <= 50):
         raise InputError(f"fps must be a number of frames a second from 0.1 to 50, not {fps!r}.")
     animation = Animation(canvas.writable(path, (".gif",)))
-    camera, runner = _Camera(model, int(every), space, color_by), model._runner
+    camera, runner = _Camera(model, int(every), most, space, color_by), model._runner
     runner.on_start.append(camera.shoot)
     runner.watchers.append(watcher := (int(every), camera.after_step))
     try:

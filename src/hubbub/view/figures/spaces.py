@@ -214,8 +214,14 @@ def _keys(figure: Figure, ax: Axes, keys: list[Key], is_own: bool) -> None:
         scale = ScalarMappable(Normalize(key.low, key.high + (key.low == key.high)), shades)
         place: dict[str, Any] = {"ax": ax}
         if is_own:
-            box = start, (BELOW + 0.7 * number) / up, (KEYS - 0.5) / across, 0.12 / up
+            box = (
+                start + 0.1 / across,
+                (BELOW + 0.7 * number) / up,
+                (KEYS - 0.6) / across,
+                0.12 / up,
+            )
             place = {"cax": figure.add_axes(box)}
         bar = ax.figure.colorbar(scale, orientation="horizontal", **place)
         bar.set_label(canvas.literal(key.title, 22), fontsize="small", labelpad=1)
-        bar.ax.tick_params(labelsize="small")
+        ends = sorted({key.low, key.high})
+        bar.set_ticks(ends, labels=[f"{end:.5g}" for end in ends], fontsize="small")
