@@ -179,6 +179,8 @@ def _of_member(b: Builder, owner: Value, kind: Choice, name: str) -> Value:
 
 def _of_held(b: Builder, owner: Value, kind: Held, name: str) -> Value:
     found = inspect.getattr_static(kind.cls, name, ABSENT)
+    if not kind.path and is_frameworks(found) and name in vars(b.program.model):
+        return inputs.read_attribute(b, kind, name)  # hubbub's name yields to the user's
     if not kind.path and (name == "memory" or is_frameworks(found)):
         return framework.of_model(b, owner, name)
     is_code = inspect.isfunction(found) or isinstance(found, (property, staticmethod, classmethod))
