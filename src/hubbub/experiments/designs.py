@@ -12,7 +12,8 @@ import numpy as np
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.random import key_for
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe
-from hubbub.simulation.model import OPTIONS, Model, unknown_parameter
+from hubbub.simulation.model import Model, unknown_parameter
+from hubbub.simulation.options import OPTIONS
 
 MAX_RUNS = 1_000_000
 DESIGNS = ("factorial", "lhs", "sobol")

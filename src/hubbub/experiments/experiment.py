@@ -19,7 +19,8 @@ from hubbub.experiments.designs import Point, check_size, checked, one_of, whole
 from hubbub.experiments.identity import digest
 from hubbub.experiments.progress import Progress
 from hubbub.experiments.tasks import Executor, InProcess, Job, Outcome, Task
-from hubbub.simulation.model import ENGINES, SCHEDULES, Model
+from hubbub.simulation.model import Model
+from hubbub.simulation.options import ENGINES, SCHEDULES
 
 if TYPE_CHECKING:
     import polars as pl

@@ -46,7 +46,7 @@ def picture_of(model: Model, painter: Painter, space: Any, color_by: str | None)
         return pictures[0]
     space = next((key for key, value in vars(model).items() if value is space), space)
     names = [picture.name for picture in pictures]
-    return pictures[names.index(*canvas.chosen([space], names, name, "space"))]
+    return pictures[names.index(canvas.chosen([space], names, name, "space")[0])]
 
 
 def draw(picture: Picture, title: str, ax: Axes | None = None) -> Figure:
@@ -154,7 +154,9 @@ def _network(ax: Axes, picture: Picture) -> None:
     if len(nodes) <= MOST_OUTLINES:
         rings = nodes[:, None] + OUTLINES["circle"] * size * (1.5 if picture.layers else 1)
         colors = _inks(picture) if picture.layers else "white"
-        ax.add_collection(PolyCollection(rings, fc=colors, ec="0.7", lw=width / 2, zorder=1.5))
+        ax.add_collection(
+            PolyCollection(list(rings), fc=colors, ec="0.7", lw=width / 2, zorder=1.5)
+        )
     elif picture.layers:
         _pixels(ax, picture, nodes, (_inks(picture) * 255).astype(np.uint8))
 
