@@ -1,16 +1,25 @@
 """Reads `--set NAME=VALUE` by the types that a model declares."""
 
 import ast
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
 
+from hubbub.core.annotations import read_type, resolved
 from hubbub.core.errors import InputError, suggest
-from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe, Opaque, Type
+from hubbub.core.fields import Field
+from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe, Misfit, Opaque, Type
 from hubbub.simulation.model import Model, unknown_parameter
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+_SHAPES: dict[Any, type] = {each: each for each in (list, tuple, set, frozenset, dict)}
+_SHAPES |= {Sequence: list, Collection: list, Iterable: list, Mapping: dict}
+_UNREADABLE = ValueError, ArithmeticError, SyntaxError, KeyError, TypeError, Misfit
 
 
 def read_settings(cls: type[Model], settings: list[str]) -> dict[str, Any]:
@@ -26,17 +35,22 @@ def read_settings(cls: type[Model], settings: list[str]) -> dict[str, Any]:
             if typed in ("seed", "steps", "engine", "schedule", "record", "record_every"):
                 raise InputError(f"{typed} is no parameter. Use --{typed.replace('_', '-')}.")
             raise unknown_parameter(cls, typed)
+        field = params[name]
         try:
-            values[name] = _read(params[name].type, text.strip())
-        except (ValueError, ArithmeticError, SyntaxError, KeyError):
-            cure = _cure(params[name].type, text)
-            raise InputError(f"{cls.__name__}.{name} cannot be {text!r}. {cure}") from None
+            values[name] = _read(field.annotation, field.owner, text.strip())
+        except _UNREADABLE:
+            cure = _cure(field, text)
+            raise InputError(f"{cls.__name__}.{name} cannot be {text!r:.200}. {cure}") from None
     return values
 
 
-def _read(kind: Type, text: str) -> Any:
-    if isinstance(kind, Maybe):
-        return None if text.lower() in ("none", "") else _read(kind.item, text)
+def _read(annotation: Any, owner: type, text: str) -> Any:
+    kind, (options, shape, items) = read_type(annotation, owner), _parts(annotation, owner)
+    if NoneType in options and text.lower() in ("none", ""):
+        return None
+    if len(others := [each for each in options if each is not NoneType]) == 1:
+        return _read(others[0], owner, text)
+    kind = kind.item if isinstance(kind, Maybe) else kind
     if kind == BOOL:
         return _TRUTH[text.lower()]
     if kind == FLOAT:
@@ -47,24 +61,67 @@ def _read(kind: Type, text: str) -> Any:
             raise ValueError
         return int(number)
     if isinstance(kind, Choice):
-        members = {member.name.lower(): member for member in kind.members}
-        return ({str(member.value).lower(): member for member in kind.members} | members)[
-            text.lower()
-        ]
+        members = {str(member.value).lower(): member for member in kind.members}
+        members |= {member.name.lower(): member for member in kind.members}
+        text = text.lower()
+        return members[text if text in members else re.sub(r"[-\s]", "_", text)]
     if kind == Opaque("Path"):
         return Path(text)
-    if kind in (Opaque("str"), Opaque("str | None")):
+    if kind == Opaque("str"):
         return text
     try:
-        return ast.literal_eval(text)
-    except (ValueError, SyntaxError):
-        if isinstance(kind, Opaque) and not str(kind).startswith(("list", "tuple", "dict", "set")):
+        return _fitted(annotation, owner, ast.literal_eval(text))
+    except _UNREADABLE:
+        if shape is None and isinstance(kind, Opaque):
             return text
-        raise
+        inside = text[1:-1] if text[:1] + text[-1:] in ("[]", "()") else text
+        if shape in (None, dict) or re.search(r"""[][(){}'"]""", inside):
+            raise
+    # Items without brackets or quotes: 420, or ann,bob.
+    words = [word.strip() for word in inside.split(",") if word.strip()]
+    kinds = _kinds_for(items, words, shape)
+    return shape(_read(each, owner, word) for each, word in zip(kinds, words, strict=True))
 
 
-def _cure(kind: Type, text: str) -> str:
-    kind = kind.item if isinstance(kind, Maybe) else kind
+def _parts(annotation: Any, owner: type) -> tuple[tuple[Any, ...], Any, tuple[Any, ...]]:
+    """A union's options; or a collection's class, and the types of its items."""
+    annotation = resolved(annotation, owner)
+    origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+    if origin is Annotated:
+        return _parts(arguments[0], owner)
+    if origin in (Union, UnionType):
+        return arguments, None, ()
+    return (), _SHAPES.get(origin) if isinstance(origin, type) else None, arguments
+
+
+def _kinds_for(items: tuple[Any, ...], values: Any, shape: type) -> Sequence[Any]:
+    if shape is tuple and items and ... not in items:
+        return items
+    return [items[0] if items else Any] * len(values)
+
+
+def _fitted(annotation: Any, owner: type, value: Any) -> Any:
+    """A Python literal as the declared type, at every depth. Raises if it is of another."""
+    kind, (options, shape, items) = read_type(annotation, owner), _parts(annotation, owner)
+    for option in options:
+        with suppress(*_UNREADABLE):
+            return _fitted(option, owner, value)
+    if shape is dict and isinstance(value, dict):
+        keys, entries = items or (Any, Any)
+        return {_fitted(keys, owner, k): _fitted(entries, owner, v) for k, v in value.items()}
+    if shape not in (None, dict) and (isinstance(value, (list, tuple, set)) or value == {}):
+        pairs = zip(_kinds_for(items, value, shape), value, strict=True)
+        return shape(_fitted(each, owner, item) for each, item in pairs)
+    if isinstance(value, str) and (isinstance(kind, Choice) or kind == Opaque("Path")):
+        return _read(annotation, owner, value)
+    plain = {Opaque("str"): str, Opaque("NoneType"): NoneType}.get(kind, object)  # type: ignore[call-overload]
+    if options or shape or not isinstance(value, plain):
+        raise Misfit
+    return kind.coerce(value)
+
+
+def _cure(field: Field, text: str) -> str:
+    kind = field.type.item if isinstance(field.type, Maybe) else field.type
     if isinstance(kind, Choice):
         return suggest(text, [member.name for member in kind.members])
     cures: dict[Type, str] = {
@@ -72,4 +129,7 @@ def _cure(kind: Type, text: str) -> str:
         INT: "Give a whole number, with no commas.",
         FLOAT: "Give a number, with a decimal point as in 0.5.",
     }
-    return cures.get(kind, f"Write a {kind} as in Python.")
+    name = re.sub(r"(\w+\.)+(?=\w)", "", str(kind))
+    has_sample = isinstance(field.default, (list, tuple, dict)) and field.default
+    sample = f", such as {field.default!r}" if has_sample and len(repr(field.default)) < 80 else ""
+    return cures.get(kind, f"Write a {name} as in Python{sample}.")

@@ -29,20 +29,26 @@ def is_class_variable(annotation: Any) -> bool:
     return (typing.get_origin(annotation) or annotation) in (typing.ClassVar, typing.Final)
 
 
-def read_type(annotation: Any, owner: type) -> Type:
-    """The type that `annotation` names in the body of `owner`."""
-    from hubbub.core.agent import Agent
-
+def resolved(annotation: Any, owner: type) -> Any:
+    """What a quoted annotation or an alias stands for. One that cannot be found stays text."""
     if isinstance(annotation, typing.ForwardRef):
         annotation = annotation.__forward_arg__
     if isinstance(annotation, str):
         try:
-            return read_type(eval(annotation, {}, _scope(owner)), owner)
+            return resolved(eval(annotation, {}, _scope(owner)), owner)
         except (NameError, AttributeError, TypeError):  # as when imported for type checkers only
-            return Opaque(annotation)
+            return annotation
     if hasattr(annotation, "__value__"):  # `type Point = ...`
-        return read_type(annotation.__value__, owner)
+        return resolved(annotation.__value__, owner)
+    return annotation
 
+
+def read_type(annotation: Any, owner: type) -> Type:
+    """The type that `annotation` names in the body of `owner`."""
+    from hubbub.core.agent import Agent
+
+    if isinstance(annotation := resolved(annotation, owner), str):
+        return Opaque(annotation)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     found: Type | None = None
     if annotation in (bool, int, float):
