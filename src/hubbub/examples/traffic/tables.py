@@ -15,7 +15,7 @@ REQUIRED: Any = object()
 Lines = list[tuple[int, str]]  # each with its number
 
 
-class ScenarioError(hb.HubbubError, ValueError):
+class ScenarioError(hb.InputError):
     """A scenario cannot be used. The message has the place and the cause."""
 
 
