@@ -146,7 +146,8 @@ class ContractNet(hb.Model):
         giver.payments -= trade.price
         taker.payments += trade.price
         self.trade_count += 1
-        print(f"{giver.name} pays {taker.name} {trade.price:.2f} to take letter {trade.letter}")
+        deal = f"is paid {trade.price:.2f}" if trade.price >= 0 else f"pays {-trade.price:.2f}"
+        print(f"{taker.name} takes letter {trade.letter} from {giver.name}, and {deal}")
         self.log(trade)
         self.broadcast(trade)
 
