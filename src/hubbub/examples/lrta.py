@@ -92,6 +92,10 @@ class Lrta(hb.Model):
                 exits = roads.setdefault(here, {})
                 exits[there] = min(int(km), exits.get(there, int(km)))
         pairs = entries(self.estimates or guesses, r"(\w+)\s+(\d+)", "B 100")
+        places = sorted({*roads, *(to for exits in roads.values() for to in exits)})
+        for place in self.start, self.goal, *(place for place, _ in pairs):
+            if place not in places:
+                raise hb.InputError(f"The map has no place {place!r}. It has {', '.join(places)}.")
         for place in reachable(roads, self.start, self.goal):
             if self.goal not in reachable(roads, place, self.goal):
                 raise hb.InputError(
