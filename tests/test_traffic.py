@@ -322,7 +322,7 @@ def test_a_faulty_scenario_is_refused_with_the_place_and_the_cause(
     tmp_path, old, new, place, cause
 ):
     (file := tmp_path / "scene.toml").write_bytes(SCENE.replace(old, new).encode("latin-1"))
-    with pytest.raises(ScenarioError) as refusal:
+    with pytest.raises(hb.InputError) as refusal:
         Traffic(scenario=file).run()
     message = str(refusal.value)
     assert message.startswith(str(file)) and place in message and cause in message
