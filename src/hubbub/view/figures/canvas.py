@@ -84,7 +84,8 @@ def finish(
     if ax is None:
         figure.suptitle(literal(title, 100), fontsize="medium")
         if legend:
-            figure.legend(handles, names, loc="outside right center", frameon=False)
+            box = figure.legend(handles, names, loc="outside right center", frameon=False)
+            figure.set_figwidth(figure.get_figwidth() + box.get_window_extent().width / figure.dpi)
     elif legend:
         ax.legend(handles, names)
     return figure

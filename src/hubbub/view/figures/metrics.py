@@ -44,6 +44,7 @@ def plot(results: Results, wanted: Sequence[Any], ax: Axes | None) -> Figure:
             values = table[name].cast(pl.Float64).to_numpy()
             style = canvas.line_style(drawn + number) | _dots(values)
             lines += panel.plot(steps, values, label=canvas.literal(name), **style)
+        panel.update_datalim([(steps[0], 0), (steps[-1], 0)], updatey=False)  # despite any gaps
         canvas.label(panel, "step", ", ".join(group))
         canvas.whole_ticks(panel.xaxis)
         if all(table[name].dtype.is_integer() or table[name].dtype == pl.Boolean for name in group):

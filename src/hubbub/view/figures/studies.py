@@ -189,7 +189,7 @@ def _name_ticks(axis: Any, names: list[Any]) -> None:
     if names:
         at = range(0, len(names), -(-len(names) // MOST_TICKS) if _are_numbers(names) else 1)
         labels = [canvas.literal(names[place], 24) for place in at]
-        is_crowded = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 40
+        is_crowded = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 28
         axis.set_ticks(at, labels, **({"rotation": 35, "ha": "right"} if is_crowded else {}))
 
 
