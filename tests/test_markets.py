@@ -284,3 +284,11 @@ def test_each_tells_what_happened_and_gives_one_result_under_all_schedules(argum
 def test_a_faulty_parameter_is_refused_with_its_cause(cls, params, cause):
     with pytest.raises(hb.HubbubError, match=cause):
         cls(**params).run()
+
+
+def test_the_open_auction_names_each_leader_and_nobody_outbids_themselves(schedule, capsys):
+    EnglishAuction(seed=2, schedule=schedule).run()
+    *bids, sale = capsys.readouterr().out.splitlines()[1:]
+    leaders = [line.split()[0] for line in bids]
+    assert all(leaders[n] != leaders[n - 1] for n in range(1, len(leaders)))
+    assert sale == f"sold to {leaders[-1]} for {bids[-1].split()[-1]}"

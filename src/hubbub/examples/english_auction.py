@@ -67,15 +67,19 @@ class OpenBidder(Bidder):
 class Listener(Auctioneer):
     best: Bid | None = None
     leader: str = ""
+    told: Bid | None = None
     silence: int = 0
 
     @hb.on(Bid)
     def hear(self, message: hb.Message[Bid]) -> None:
         bid, self.silence = message.content, 0
-        if not self.best or bid.amount > self.best.amount:
-            print(f"{message.sender} bids {bid.amount}")
         if bid.beats(self.best):
             self.best, self.leader = bid, message.sender
+
+    def step(self) -> None:  # after all the mail, so that of equal bids it names the leading one
+        if self.best and self.best != self.told:
+            self.told = self.best
+            print(f"{self.leader} leads with {self.best.amount}")
 
     def idle(self) -> None:
         self.silence += 1
