@@ -270,3 +270,7 @@ def test_three_shifts_fit_in_one_run(schedule):
 def test_a_faulty_parameter_is_refused_with_the_cure(cls, params, text):
     with pytest.raises(hb.HubbubError, match=text):
         cls(**params).run()
+
+
+def test_lrta_finds_the_shortest_way_to_another_goal_on_a_bundled_map():
+    assert last(Lrta(map=2, goal="D").run())["cost"] == 1 + 1  # by way of B

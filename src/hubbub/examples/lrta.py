@@ -86,6 +86,7 @@ class Lrta(hb.Model):
 
     def setup(self) -> None:
         text, guesses = (self.roads, "") if self.roads.strip() else MAPS[self.map]
+        guesses = guesses if self.goal == "E" else ""  # they could be too high for another goal
         roads: dict[str, dict[str, int]] = {}
         for a, way, b, km in entries(text, r"(\w+)\s*([->])\s*(\w+)\s+([1-9]\d*)", "A-B 14"):
             for here, there in [(a, b), (b, a)] if way == "-" else [(a, b)]:
