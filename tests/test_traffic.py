@@ -333,3 +333,9 @@ def test_the_command_reports_an_unreadable_file_in_one_line(tmp_path, name):
     done = CliRunner().invoke(app, ["run", "traffic", "--set", f"scenario={tmp_path / name}"])
     assert done.exit_code == 1 and done.stderr.count("\n") == 1
     assert str(tmp_path / name) in done.stderr and "path of a TOML file" in done.stderr
+
+
+def test_seconds_at_the_end_of_a_file_is_sent_to_the_top(tmp_path):
+    (tmp_path / "late.toml").write_text(TOWN.read_text() + "seconds = 5\n")
+    with pytest.raises(hb.InputError, match="Move it to the top"):
+        Traffic(scenario=str(tmp_path / "late.toml")).run()

@@ -78,6 +78,8 @@ def read_scenario(file: Path) -> Scenario:
     tables = top.tables("participants", "participant", most=500)
     entries: list[Entry] = []
     for table in tables:
+        if "seconds" in table.values:  # in TOML, a line at the end belongs to the last table
+            raise table.fault("seconds is for the whole run. Move it to the top.", "seconds")
         entries.append(read_participant(table, roads, entries))
     check_start(entries, tables)
     return Scenario(seconds, entries)
