@@ -31,6 +31,7 @@ from hubbub.space.grid import Grid
 from hubbub.space.hex import HexGrid
 from hubbub.space.layer import Layer
 from hubbub.space.network import Network
+from hubbub.view.pen import Pen
 
 __all__ = [
     "ALL",
@@ -54,6 +55,7 @@ __all__ = [
     "Model",
     "Network",
     "PauseEvent",
+    "Pen",
     "Results",
     "ResumeEvent",
     "Space",

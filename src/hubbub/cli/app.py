@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from hubbub.cli import calibrate, check, listing, new, run, sensitivity, sweep, verify
+from hubbub.cli import calibrate, check, listing, new, run, sensitivity, serve, sweep, verify
 from hubbub.core.version import __version__
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 app.command("list")(listing.list_models)
 app.command("new")(new.new)
 app.command("run")(run.run)
+app.command("serve")(serve.serve)
 app.command("check")(check.check)
 app.command("verify")(verify.verify)
 app.command("sweep")(sweep.sweep)

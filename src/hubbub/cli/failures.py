@@ -20,6 +20,10 @@ def _is_users(frame: traceback.FrameSummary) -> bool:
 
 
 def report(error: Exception) -> None:
+    sys.stderr.write(explain(error))
+
+
+def explain(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = list(filter(_is_users, frames))
     if isinstance(error, HubbubError):
@@ -36,4 +40,4 @@ def report(error: Exception) -> None:
         # With none of the user's lines, the fault is ours and every line helps.
         shown = own if own or isinstance(error, SyntaxError) else frames
         text = "".join([*traceback.format_list(shown), *traceback.format_exception_only(error)])
-    sys.stderr.write(text)
+    return text

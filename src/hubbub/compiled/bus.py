@@ -194,6 +194,9 @@ class NativeBus(EventBus):
 
     # What `EventBus` asks of an engine.
 
+    def _listeners_changed(self) -> None:
+        self._world.traces = bool(self._listeners)
+
     def _cancel(self, id: int) -> bool:
         return self._in_use and abs(id) < 2**62 and mail.cancel_message(self._w, id)
 

@@ -111,6 +111,11 @@ class FirePatrol(hb.Model):
     def kind_of(self, cell: tuple[int, int]) -> str:
         return "fire" if self.fire[cell] else "water" if self.water[cell] else "forest"
 
+    def portray(self, pen: hb.Pen) -> None:
+        pen.layer("water", "sky")
+        pen.layer("fire", "white", "red")
+        pen.agents(color="blue" if self.loaded else "black", shape="diamond")
+
     @hb.metric
     def actions(self) -> int:
         return self.acts

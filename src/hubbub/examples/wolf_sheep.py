@@ -74,6 +74,11 @@ class WolfSheep(hb.Model):
         self.agents.of(Wolf).activate()
         self.countdown -= self.countdown > 0
 
+    def portray(self, pen: hb.Pen) -> None:
+        pen.layer("countdown", "#9fd3a8", "#f4ecdc")  # from grown grass to bare earth
+        pen.agents(Sheep, color="blue")
+        pen.agents(Wolf, color="red", shape="diamond", size=0.95)
+
     @hb.metric
     def sheep(self) -> int:
         return len(self.agents.of(Sheep))

@@ -120,6 +120,15 @@ class EventBus(ABC):
             message.receiver, message.content, 0, message.conversation, message.sender
         )
 
+    def _listen(self, listener: Callable[[Mail], None], is_on: bool) -> None:
+        """Start or stop showing each message that is sent to `listener`. Call between steps."""
+        if is_on != (listener in self._listeners):
+            (self._listeners.append if is_on else self._listeners.remove)(listener)
+            self._listeners_changed()
+
+    @abstractmethod
+    def _listeners_changed(self) -> None: ...
+
     # Sending.
 
     def _send_for_model(

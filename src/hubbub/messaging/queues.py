@@ -96,6 +96,9 @@ class QueuedBus(EventBus):
             copies[-1]._due = due
         return copies
 
+    def _listeners_changed(self) -> None:
+        self._is_plain = False
+
     def _new_id(self) -> int:
         self._next_id += 1
         return self._next_id - 1

@@ -36,6 +36,7 @@ class Runner:
         self.unfinished_steps: list[int] = []  # those that an exception cut short
         self.is_between_steps = True
         self.watchers: list[Watcher] = []
+        self.before_steps: Callable[[], object] | None = None  # called as each run is ready to step
 
     def _overrides(self, hook: str) -> bool:
         method = getattr(self._model, hook)
@@ -66,6 +67,8 @@ class Runner:
         try:
             with GracefulInterrupt(self._model.stop):
                 self._start()
+                if self.before_steps:
+                    self.before_steps()
                 self._take_steps(None if steps is None else engine.steps + int(steps), until, pace)
                 self._collector.after_last_step()
                 bus._bury_orphans()

@@ -56,6 +56,7 @@ class Traffic(hb.Model):
         low_x, low_y, high_x, high_y = scenario.bounds()
         self.origin = low_x, low_y
         self.ground = hb.Continuous(high_x - low_x, high_y - low_y)
+        self.roads = list(dict.fromkeys(entry.body.road for entry in scenario.entries))
         self.sight = 2 * max(map(self.reach, scenario.entries))
         for entry in scenario.entries:
             participant = Participant(
@@ -93,6 +94,15 @@ class Traffic(hb.Model):
             motion = x, y, each.heading, each.speed, each.acceleration
             place = each.body.road.name, each.state.lane, each.state.along
             self.log(Trajectory(*who, *motion, each.length, each.width, *place))
+
+    def portray(self, pen: hb.Pen) -> None:
+        for road in self.roads:
+            pen.line(road.trace(0, self.origin), width=road.width, color="#d5d9de")
+        for road in self.roads:
+            for lane in range(1, road.lanes):
+                between = road.offset_of(lane) + road.lane_width / 2
+                pen.line(road.trace(between, self.origin), width=0.2, color="white", dashed=True)
+        pen.agents(color="kind", shape="square", size=("length", "width"))
 
     @hb.metric
     def seconds(self) -> float:

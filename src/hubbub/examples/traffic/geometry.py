@@ -50,6 +50,15 @@ class Road:
         x, y, heading = self.poses[part].ahead(along - self.marks[part], self.curvatures[part])
         return Pose(x - offset * math.sin(heading), y + offset * math.cos(heading), heading + yaw)
 
+    def trace(self, offset: float, origin: tuple[float, float]) -> list[tuple[float, float]]:
+        """Points along the whole road, as seen from `origin`, close enough to show its bends."""
+        places = [0.0]
+        for start, end, curvature in zip(self.marks, self.marks[1:], self.curvatures, strict=False):
+            count = 1 + int(abs(curvature) * (end - start) * 20)
+            places += [start + (end - start) * (n + 1) / count for n in range(count)]
+        poses = [self.pose(along, offset) for along in places]
+        return [(x - origin[0], y - origin[1]) for x, y, _ in poses]
+
     def after(self, along: float, offset: float, distance: float) -> float:
         """How far along one is after driving `distance`. The inside of a bend is shorter."""
         part = bisect_right(self.marks, along) - 1

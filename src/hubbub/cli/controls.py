@@ -1,0 +1,73 @@
+"""The live page's controls. What is typed in one is read as `--set` reads it."""
+
+import enum
+from typing import Any
+
+from hubbub.cli.settings import read_settings
+from hubbub.core.errors import InputError
+from hubbub.core.fields import Field
+from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe
+from hubbub.simulation.options import ENGINES, SCHEDULES
+
+Settings = dict[str, str]
+
+WIDEST_SLIDER = 1000  # a wider range leaves a slider no useful positions
+
+
+def controls_of(cls: Any) -> list[dict[str, Any]]:
+    """One for each parameter, then for the options. No parameter can have an option's key."""
+    options = [
+        {"key": "seed", "doc": "Empty draws a new one"},
+        {"key": "last step", "doc": "Empty runs until the model ends"},
+        {"key": "schedule", "choices": SCHEDULES},
+        {"key": "engine", "choices": ENGINES},
+    ]
+    params = map(_control, cls._declared.params.values())
+    return [*params, *(each | {"is_option": True} for each in options)]
+
+
+def _control(field: Field) -> dict[str, Any]:
+    param, kind = field.param, field.type
+    assert param is not None
+    doc = f"{param.doc} ({param.bounds})" if param.doc and param.bounds else param.doc
+    control: dict[str, Any] = {"key": field.name, "doc": doc or param.bounds}
+    inner, nothing = (kind.item, ["None"]) if isinstance(kind, Maybe) else (kind, [])
+    if inner == BOOL:
+        control["choices"] = [*nothing, "False", "True"]
+    elif isinstance(inner, Choice):
+        control["choices"] = [*nothing, *(member.name for member in inner.members)]
+    elif kind in (INT, FLOAT) and param.low is not None and param.high is not None:
+        low, high = float(param.low), float(param.high)
+        if 0 < high - low <= WIDEST_SLIDER:
+            step = 1 if kind == INT else float(f"1e{int(f'{high - low:e}'.split('e')[1]) - 2}")
+            control["slider"] = {"start": low, "end": high, "step": step}
+    return control
+
+
+def text_of(value: Any) -> str:
+    return value.name if isinstance(value, enum.Enum) else str(value)
+
+
+def default_settings(cls: Any) -> Settings:
+    settings = {name: text_of(field.default) for name, field in cls._declared.params.items()}
+    for key, value in ("seed", cls.seed), ("last step", cls.default_steps):
+        settings[key] = "" if value is None else str(value)
+    return settings | {"schedule": cls.schedule, "engine": cls.engine}
+
+
+def arguments_for(cls: Any, settings: Settings) -> dict[str, Any]:
+    """The constructor's arguments. A default that was left alone need not be readable."""
+    defaults = default_settings(cls)
+    changed = [name for name in cls._declared.params if settings[name] != defaults[name]]
+    arguments = read_settings(cls, [f"{name}={settings[name]}" for name in changed])
+    try:
+        seed = int(settings["seed"]) if settings["seed"].strip() else None
+    except ValueError:
+        raise InputError(
+            f"A seed is a whole number, or empty to draw one, not {settings['seed']!r}."
+        ) from None
+    return arguments | {
+        "seed": seed,
+        "schedule": settings["schedule"],
+        "engine": settings["engine"],
+    }

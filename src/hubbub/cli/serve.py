@@ -1,0 +1,98 @@
+"""`hubbub serve`."""
+
+import importlib.util
+import math
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from hubbub.cli.controls import arguments_for, controls_of, default_settings, text_of
+from hubbub.cli.failures import explain, report
+from hubbub.cli.models import find_model
+from hubbub.cli.settings import read_settings
+from hubbub.core.errors import InputError, need
+
+
+def serve(
+    model: Annotated[str, Argument(help="A bundled name, file.py[:Class] or module:Class.")],
+    steps: Annotated[
+        int | None, Option(min=0, metavar="N", help="Default: the model's default_steps.")
+    ] = None,
+    seed: Annotated[int | None, Option(metavar="S", help="Default: drawn and shown.")] = None,
+    engine: Annotated[str | None, Option(metavar="E", help="python or compiled.")] = None,
+    schedule: Annotated[
+        str | None, Option(metavar="S", help="random, sequential, simultaneous or event.")
+    ] = None,
+    settings: Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
+    ] = None,
+    record: Annotated[
+        list[str] | None, Option(metavar="Class.field", help="Record agents' values. Repeatable.")
+    ] = None,
+    record_every: Annotated[
+        int | None, Option(metavar="N", help="Steps between rows, and so between chart points.")
+    ] = None,
+    speed: Annotated[str, Option(metavar="N", help="Steps a second, or max.")] = "10",
+    play: Annotated[bool, Option("--play", help="Start playing at once.")] = False,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but loopback needs a token.")
+    ] = "127.0.0.1",
+    port: Annotated[
+        int | None, Option(min=0, max=65535, metavar="N", help="Default: the first free from 8765.")
+    ] = None,
+    token: Annotated[
+        str | None,
+        Option(envvar="HUBBUB_TOKEN", metavar="TEXT", help="Default: drawn where one is needed."),
+    ] = None,
+    browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
+) -> None:
+    """Show a model on a live page, until Ctrl-C."""
+    try:
+        for library in ("bokeh", "tornado"):
+            if importlib.util.find_spec(library) is None:
+                need(library, "view", "hubbub serve")
+        import asyncio
+        import webbrowser
+
+        from hubbub.view.live import server
+        from hubbub.view.live.session import Recipe
+
+        cls = find_model(model)
+        given = read_settings(cls, settings or [])
+        given |= {"seed": seed, "last step": steps, "schedule": schedule, "engine": engine}
+        first = default_settings(cls) | {
+            key: text_of(value)
+            for key, value in given.items()
+            if value is not None or key in cls._declared.params
+        }
+        fixed = {"record": record, "record_every": record_every}
+
+        def make(settings: dict[str, str]) -> Any:
+            return cls(**arguments_for(cls, settings), **fixed)
+
+        def ready() -> None:
+            print(f"{cls.__name__} is at {door.address}  (Ctrl-C ends it)", flush=True)
+            if browser:
+                asyncio.get_running_loop().run_in_executor(None, webbrowser.open, door.address)
+
+        make(first)  # a mistake in the command belongs in the terminal
+        recipe, pace = Recipe(cls, controls_of(cls), first, make, explain), _read_speed(speed)
+        door = server.open_door(host, port, token)
+        asyncio.run(server.serve(recipe, door, pace, play, ready))
+    except KeyboardInterrupt:
+        pass
+    except Exception as error:
+        report(error)
+        raise typer.Exit(1) from None
+
+
+def _read_speed(text: str) -> float | None:
+    if text.strip().lower() == "max":
+        return None
+    try:
+        if 0.01 <= (speed := float(text)) < math.inf:
+            return speed
+    except ValueError:
+        pass
+    raise InputError(f"--speed takes the steps a second, from 0.01 up, or max, not {text!r}.")

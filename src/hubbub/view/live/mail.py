@@ -1,0 +1,98 @@
+"""The latest messages of a run, for the sequence diagram and an agent's recent mail."""
+
+import reprlib
+import time
+from collections import OrderedDict
+from collections.abc import Iterable
+from itertools import islice
+from typing import Any, NamedTuple
+
+from hubbub.messaging.message import Message
+
+KEPT = 5000
+SHOWN = 80
+MOST_LIFELINES = 14
+MOST_CHOICES = 100
+A_SECOND = 3000  # messages. More than that, and listening would cost a run its speed.
+
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 240
+
+
+def short(value: Any) -> str:
+    """Any value as a line of text. A `repr` that raises does no harm."""
+    return value[:240] if isinstance(value, str) else _SHORT.repr(value)
+
+
+class Row(NamedTuple):
+    id: int
+    time: float
+    sender: str
+    receiver: str
+    text: str
+    conversation: str
+    flow: str  # names the message that began the chain of causes
+
+
+class MailLog:
+    def __init__(self) -> None:
+        self._rows: OrderedDict[int, Row] = OrderedDict()
+        self.count = 0
+        self.has_gaps = False
+        self._credit, self._credited_at = float(KEPT), time.monotonic()
+
+    def note(self, message: Message[Any]) -> None:
+        self._credit -= 1
+        if self._credit < -KEPT:  # in a flood
+            self.has_gaps = True
+            return
+        cause = self._rows.get(message.parent)  # type: ignore[arg-type]
+        text, sender = short(message.content), message.sender
+        talk = "" if message.conversation is None else short(message.conversation)
+        first = message.id if message._group is None else message._group
+        flow = cause.flow if cause else f"{first}: {message.action[:30]} from {sender}"
+        row = Row(message.id, message.time, sender, message.receiver, text, talk, flow)
+        self._rows[message.id] = row
+        self.count += 1
+        if len(self._rows) > KEPT:
+            self._rows.popitem(last=False)
+
+    def can_afford_more(self) -> bool:
+        now = time.monotonic()
+        self._credit = min(KEPT, self._credit + (now - self._credited_at) * A_SECOND)
+        self._credited_at = now
+        return self._credit > 0
+
+    def forgive(self) -> None:
+        self._credit = KEPT
+
+    def latest(self, agent: str = "", conversation: str = "", flow: str = "") -> Iterable[Row]:
+        """The messages that match, newest first."""
+        return (
+            row
+            for row in reversed(self._rows.values())
+            if (not agent or agent in (row.sender, row.receiver))
+            and conversation in ("", row.conversation)
+            and flow in ("", row.flow)
+        )
+
+    def panel(self, agent: str, conversation: str, flow: str) -> dict[str, Any]:
+        rows: list[Row] = []
+        lifelines: set[str] = set()
+        for row in islice(self.latest(agent, conversation, flow), SHOWN):
+            lifelines |= {row.sender, row.receiver}
+            if len(lifelines) > MOST_LIFELINES:
+                break
+            rows.append(row)
+        recent = list(islice(self.latest(), 1000))
+        choices = {
+            "agent": (name for row in recent for name in (row.sender, row.receiver)),
+            "conversation": (row.conversation for row in recent if row.conversation),
+            "flow": (row.flow for row in recent),
+        }
+        return {
+            "rows": [row._asdict() for row in reversed(rows)],
+            "choices": {key: [*dict.fromkeys(all)][:MOST_CHOICES] for key, all in choices.items()},
+            "count": self.count,
+            "has_gaps": self.has_gaps,
+        }

@@ -1,0 +1,184 @@
+"""What each panel shows of a model. Everything here is called between steps."""
+
+import enum
+import math
+from dataclasses import asdict, dataclass
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from hubbub.core.engine import ALL_IDS
+from hubbub.view.colors import Array
+from hubbub.view.live.mail import MailLog, short
+from hubbub.view.live.wire import Frame
+from hubbub.view.scene import Painter, Picture
+
+MOST_AGENTS = 500_000
+MOST_EDGES = 20_000
+MOST_CELLS_ACROSS = 2048
+MOST_POINTS = 1000
+MOST_NAMES = 40
+MOST_VALUES = 60
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """What one browser has chosen to look at. An empty text leaves the choice open."""
+
+    space: str = ""
+    color_by: str = ""
+    inspect: str = ""  # an agent's name, or "#" and its id
+    agent: str = ""
+    conversation: str = ""
+    flow: str = ""
+
+
+def as_text(value: Any) -> str:
+    if isinstance(value, enum.Enum):
+        return value.name
+    if isinstance(value, tuple) and type(value) is tuple and 1 < len(value) <= 3:
+        return f"({', '.join(map(as_text, value))})"
+    value = value.item() if isinstance(value, np.generic) else value
+    return format(value, ".6g") if isinstance(value, float) else short(value)
+
+
+def add_space(frame: Frame, painter: Painter, wishes: Wishes) -> None:
+    choices = painter.color_choices()
+    pictures = painter.paint(wishes.color_by if wishes.color_by in choices else None)
+    if not pictures:
+        return
+    picture = next((each for each in pictures if each.name == wishes.space), pictures[0])
+    count, edges = len(picture.ids), picture.edges
+    every, every_edge = _stride(count, MOST_AGENTS), _stride(len(edges), MOST_EDGES)
+    notes = [f"One agent in {every} is drawn."] * (every > 1)
+    notes += [f"One edge in {every_edge} is drawn."] * (every_edge > 1)
+    frame.panels["space"] = {
+        **{key: getattr(picture, key) for key in ("name", "kind", "extent", "directed")},
+        "bounds": list(map(float, picture.bounds)),
+        "node_size": picture.node_size,
+        "spaces": [each.name for each in pictures],
+        "layers": [layer.name for layer in picture.layers],
+        "lines": [(line.width, line.color, line.dashed) for line in picture.lines],
+    }
+    frame.panels["legend"] = {
+        "agents": list(map(asdict, picture.legend)),
+        "layers": [(layer.name, asdict(layer.key)) for layer in picture.layers],
+        "color_choices": choices,
+        "note": " ".join(notes),
+    }
+    frame.arrays |= {
+        "agents.ids": picture.ids[::every].astype(np.float64),
+        "agents.xy": picture.xy[::every],
+        "agents.colors": picture.colors[::every],
+        "agents.shapes": _one_if_equal(picture.shapes[::every]),
+        "agents.sizes": _one_if_equal(picture.sizes[::every]),
+        "agents.headings": _one_if_equal(picture.headings[::every]),
+        "space.nodes": picture.nodes,
+        "space.edges": edges[::every_edge].astype(np.uint32),
+    }
+    for number, line in enumerate(picture.lines):
+        frame.arrays[f"space.line{number}"] = line.points
+    _add_layers(frame, picture)
+
+
+def _add_layers(frame: Frame, picture: Picture) -> None:
+    for number, layer in enumerate(picture.layers):
+        colors = layer.colors
+        if colors.ndim == 3:  # as an image: a row for each y
+            every = _stride(max(colors.shape), MOST_CELLS_ACROSS)
+            words = colors.view(np.uint32)[::every, ::every, 0]
+            colors = np.ascontiguousarray(words.T).view(np.uint8)
+            frame.panels["space"]["image"] = words.shape
+        frame.arrays[f"space.layer{number}"] = colors
+
+
+def _stride(count: int, most: int) -> int:
+    return max(1, -(-count // most))
+
+
+def _one_if_equal(rows: Array) -> Array:
+    return rows[:1] if np.array_equal(rows[1:], rows[:-1]) else rows
+
+
+def add_metrics(frame: Frame, model: Any) -> None:
+    """Each metric's latest value, and its history, thinned to MOST_POINTS."""
+    collector = model._collector
+    table, names = collector.on_beat.metrics, model._declared.metrics
+    if not (names and table.rows):
+        return
+    every = 1 << (_stride(table.rows, MOST_POINTS) - 1).bit_length()
+    last = table.rows - 1
+    steps = [*range(0, last, every), last]
+    steps = [row * collector.every for row in steps]
+    series = {}
+    for name in names:
+        values = table.columns[name].objects
+        series[name] = [*values[:last:every], values[last]]
+    if collector.off_beat:
+        steps.append(model.steps)
+        for name in names:
+            series[name].append(collector.off_beat.metrics.columns[name].objects[0])
+    add_series(frame, steps, series)
+
+
+def add_series(frame: Frame, steps: list[int], series: dict[str, list[Any]]) -> None:
+    listed = frame.panels.setdefault("metrics", [])
+    for name, values in series.items():
+        numbers = _numbers(values)
+        frame.arrays[f"metrics.x{len(listed)}"] = np.array(steps, float)
+        frame.arrays[f"metrics.y{len(listed)}"] = numbers
+        is_charted = not np.isnan(numbers).all() or isinstance(values[-1], float | None)
+        listed.append({"name": name, "value": as_text(values[-1]), "is_charted": is_charted})
+
+
+def _numbers(values: list[Any]) -> Array:
+    if {*map(type, values)} <= {float, bool}:
+        numbers = np.array(values, float)
+    else:
+        fit = (v if isinstance(v, int | float) and abs(v) < 1e300 else math.nan for v in values)
+        numbers = np.fromiter(fit, float, len(values))
+    return np.where(np.isfinite(numbers), numbers, np.nan)
+
+
+def roster(model: Any) -> dict[str, Any]:
+    """How many agents there are, and the first names."""
+    engine = model._engine
+    count = engine.everyone.rank(ALL_IDS)
+    high = engine.everyone.nth(MOST_NAMES)._id if count > MOST_NAMES else ALL_IDS
+    names = [agent.name for agent in engine.objects(engine.everyone.between(0, high))]
+    return {"count": count, "names": names}
+
+
+def model_values(model: Any) -> list[tuple[str, str]]:
+    """The model's fields that are no parameters, then its memory."""
+    declared = model._declared
+    names = [name for name in declared.fields if name not in declared.params]
+    rows = [(name, as_text(getattr(model, name))) for name in names if hasattr(model, name)]
+    for key, value in islice(model.memory.items(), MOST_VALUES):
+        rows.append((f"memory[{key!r}]", as_text(value)))
+    return rows
+
+
+def inspected(model: Any, wanted: str, mail: MailLog) -> dict[str, Any]:
+    """An agent's fields, its other public attributes, and its latest mail."""
+    names = model._engine.names
+    agent = names.find(wanted)
+    if agent is None and wanted[0] == "#" and wanted[1:].isdecimal() and len(wanted) < 12:
+        agent = names.living(int(wanted[1:]))
+    if agent is None:
+        return {"name": wanted, "is_absent": True, "values": [], "mail": []}
+    values = {"class": type(agent).__name__, "id": agent.id}
+    spaces = model._engine.spaces
+    for space in spaces:
+        if (pos := space._index.position(agent)) is not None:
+            values["pos" if len(spaces) == 1 else f"pos in {space!r}"] = pos
+    for name in islice({**agent._declared.fields, **vars(agent)}, MOST_VALUES):
+        if name != "model" and not name.startswith("_") and hasattr(agent, name):
+            values[name] = getattr(agent, name)
+    return {
+        "name": agent.name,
+        "id": agent.id,
+        "values": [(name, as_text(value)) for name, value in values.items()],
+        "mail": [row._asdict() for row in islice(mail.latest(agent.name), 10)],
+    }

@@ -1,0 +1,153 @@
+"""The run that all browsers watch, and their commands. It lives on the server's thread."""
+
+import asyncio
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
+from typing import Any
+
+from hubbub.core.errors import InputError
+from hubbub.view.live.panels import Wishes
+from hubbub.view.live.run import LiveRun, Stage, Viewer
+from hubbub.view.pen import SHAPES
+from hubbub.view.scene import OUTLINES
+
+Settings = dict[str, str]  # the text in each control, by the control's key
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to make the model afresh. `make` raises if it cannot read the settings."""
+
+    cls: type
+    controls: list[dict[str, Any]]
+    settings: Settings
+    make: Callable[[Settings], Any]
+    explain: Callable[[BaseException], str]
+
+
+class Session:
+    def __init__(self, recipe: Recipe, speed: float | None, is_playing: bool) -> None:
+        self._recipe, self._settings = recipe, dict(recipe.settings)
+        self._loop = asyncio.get_running_loop()
+        self._stage = Stage(recipe.explain, self._announce, speed)
+        self._listeners: dict[Viewer, Callable[[dict[str, Any]], None]] = {}
+        self.run: LiveRun | None = None
+        self._next: tuple[LiveRun, Settings] | None = None  # takes over once it has been set up
+        self._refusal = ""
+        self._last_state: dict[str, Any] = {}
+        self._restart(self._settings, is_playing)
+
+    def introduction(self) -> dict[str, Any]:
+        cls = self._recipe.cls
+        about = cls.__doc__ or inspect.getdoc(inspect.getmodule(cls)) or ""
+        return {
+            "title": cls.__name__,
+            "about": about.strip().partition("\n")[0],
+            "controls": self._recipe.controls,
+            "outlines": [OUTLINES[shape].tolist() for shape in SHAPES],
+        }
+
+    def join(self, viewer: Viewer, tell: Callable[[dict[str, Any]], None]) -> None:
+        self._listeners[viewer] = tell
+        self._stage.viewers = tuple(self._listeners)
+        tell({"introduction": self.introduction(), "state": self._state()})
+        self._wake()
+
+    def leave(self, viewer: Viewer) -> None:
+        self._listeners.pop(viewer, None)
+        self._stage.viewers = tuple(self._listeners)
+
+    def close(self) -> None:
+        for run in (self.run, self._next and self._next[0]):
+            if run:
+                run.close(patience=3)
+
+    def obey(self, viewer: Viewer, command: Any) -> None:
+        """Carry out what a browser sent. Raises InputError if it is no command."""
+        run = self._next[0] if self._next else self.run
+        assert run is not None
+        match command:
+            case {"do": "ready"}:
+                viewer.is_ready = True
+            case {"do": "look", "at": dict(wishes)} if _are_texts(wishes, _WISHES):
+                viewer.wishes = replace(viewer.wishes, **wishes)
+            case {"do": "play" | "pause" as verb}:
+                run.play(verb == "play")
+            case {"do": "step"}:
+                run.step()
+            case {"do": "speed", "to": None | int() | float() as to} if to is None or to >= 0.01:
+                self._stage.speed = to
+            case {"do": "reset" | "set" as verb, "to": dict(to)} if _are_texts(to, self._settings):
+                self._restart(self._settings | to, verb == "set" and run.is_playing)
+            case _:
+                raise InputError("That is no command of the live page. Reload the page.")
+        self._wake()
+        self._tell()
+
+    def _wake(self) -> None:
+        if self.run:
+            self.run.wake()
+
+    def _restart(self, settings: Settings, is_playing: bool) -> None:
+        if self._next:
+            self._next[0].close()
+        if self.run:
+            self.run.play(False)
+        steps = settings["last step"].strip()
+        is_sound = not steps or (steps.isdecimal() and len(steps) < 11)
+
+        def make() -> Any:
+            if not is_sound:
+                raise InputError(f"The last step is a whole number, or empty, not {steps!r}.")
+            return self._recipe.make(settings)
+
+        run = LiveRun(make, int(steps) if steps and is_sound else None, self._stage)
+        self._next, self._refusal, run.is_playing = (run, settings), "", is_playing
+        run.start()
+
+    def _announce(self, run: LiveRun) -> None:
+        with suppress(RuntimeError):  # the server has stopped
+            self._loop.call_soon_threadsafe(self._heed, run)
+
+    def _heed(self, run: LiveRun) -> None:
+        if self._next and run is self._next[0] and run.phase != "starting":
+            settings, self._next = self._next[1], None
+            if run.has_started or not (self.run and self.run.has_started):
+                if self.run:
+                    self.run.close()
+                self.run, run.is_shown = run, True
+                self._settings = settings | (run.subject.options() if run.subject else {})
+                run.wake()
+            else:
+                self._refusal = f"{run.error}The page still shows the run from before."
+                run.close()
+        self._tell()
+
+    def _state(self) -> dict[str, Any]:
+        run = self._next[0] if self._next else self.run
+        assert run is not None
+        status = "starting" if self._next else run.phase
+        return {
+            "status": ("playing" if run.is_playing else "paused") if status == "ready" else status,
+            "is_playing": run.is_playing,
+            "can_step": run.phase in ("starting", "ready") or run.can_go_on,
+            "speed": self._stage.speed,
+            "settings": self._settings,
+            "error": self._refusal or run.error,
+            "fingerprint": run.fingerprint,
+        }
+
+    def _tell(self) -> None:
+        if (state := self._state()) != self._last_state:
+            self._last_state = state
+            for tell in list(self._listeners.values()):
+                tell({"state": state})
+
+
+_WISHES = [each.name for each in fields(Wishes)]
+
+
+def _are_texts(given: dict[Any, Any], known: Any) -> bool:
+    return all(key in known and isinstance(value, str) for key, value in given.items())

@@ -1,0 +1,71 @@
+// A chart for each metric.
+
+import { element, find, mount, throttled } from "./dom.js";
+
+const COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"];
+
+export class Charts {
+  #charts = new Map();
+  #store;
+
+  show(store) {
+    this.#store = store;
+    const metrics = store.panels.metrics ?? [];
+    find("#metrics").hidden = !metrics.length;
+    for (const [name, chart] of this.#charts) {
+      chart.holder.hidden = !metrics.some((metric) => metric.name === name);
+    }
+    for (const { name, value } of metrics) {
+      if (!this.#charts.has(name)) this.#charts.set(name, this.#add(name));
+      const shown = this.#charts.get(name).value;
+      if (shown.textContent !== value) shown.textContent = value;
+    }
+    this.#plotSoon();
+  }
+
+  #add(name) {
+    const value = element("b");
+    const holder = element("div", { className: "chart" }, element("p", {}, element("span", {}, name), value));
+    holder.dataset.metric = name;
+    find("#metrics .charts").append(holder);
+    return { holder, value, color: COLORS[this.#charts.size % COLORS.length] };
+  }
+
+  #plotSoon = throttled(() => {
+    const { panels, arrays } = this.#store;
+    (panels.metrics ?? []).forEach(({ name, is_charted }, number) => {
+      const chart = this.#charts.get(name);
+      const [x, y] = [arrays[`metrics.x${number}`], arrays[`metrics.y${number}`]];
+      if (!is_charted || (chart.x === x && chart.y === y)) return;
+      Object.assign(chart, { x, y });
+      chart.source ??= plot(chart, panels.metrics.length);
+      chart.source.data = { x, y };
+    });
+  }, 250);
+}
+
+function plot({ holder, color }, count) {
+  const source = new Bokeh.ColumnDataSource({ data: { x: [], y: [] } });
+  const figure = Bokeh.Plotting.figure({
+    height: count > 2 ? 135 : 200,
+    sizing_mode: "stretch_width",
+    tools: [],
+    toolbar_location: null,
+    outline_line_color: null,
+    min_border_left: 44,
+    min_border_right: 12,
+    x_axis_label: "step",
+    x_range: new Bokeh.DataRange1d({ start: 0, range_padding: 0, min_interval: 5 }),
+  });
+  figure.line({ field: "x" }, { field: "y" }, { source, line_color: color, line_width: 2 });
+  const faint = { minor_tick_line_color: null, axis_line_color: "#9aa2ad", major_tick_line_color: "#9aa2ad" };
+  for (const axis of [...figure.xaxes, ...figure.yaxes]) {
+    axis.setv({ ...faint, axis_label_text_font_style: "normal", axis_label_standoff: 0 });
+    axis.setv({ axis_label_text_font_size: "11px" });
+    axis.ticker.desired_num_ticks = 4;
+  }
+  figure.xaxes[0].ticker.min_interval = 1;
+  figure.xgrids[0].visible = false;
+  mount(holder, figure);
+  return source;
+}

@@ -1,0 +1,153 @@
+// The canvas: its size, zooming, dragging and picking.
+
+import { columns, drawCrowd } from "./crowd.js";
+import { button, find, offer, reveal, select } from "./dom.js";
+import { showLegend } from "./legend.js";
+import { drawScenery } from "./scenery.js";
+
+const MARGIN = 2;
+
+export class Space {
+  #canvas = find("#space canvas");
+  #pen = this.#canvas.getContext("2d", { alpha: false });
+  #scenery = new OffscreenCanvas(1, 1);
+  #sceneryPixels = null;
+  #hiddenLayers = new Set();
+  #zoom = 1;
+  #centre = null; // in the space's coordinates; null for its middle
+  #framed = "";
+  #view;
+  #store;
+
+  constructor(outlines, wishes, look) {
+    Object.assign(this, { outlines, wishes, look });
+    const bar = find("#space-controls");
+    this.which = select(bar, "", [], (space) => look({ space }));
+    this.colorBy = select(bar, "", [], (color_by) => look({ color_by }), { width: 140 });
+    button(bar, "+", () => this.#zoomBy(1.6));
+    button(bar, "−", () => this.#zoomBy(1 / 1.6));
+    button(bar, "Fit", () => this.#zoomBy(0));
+    this.#followPointer();
+    let width = 0;
+    new ResizeObserver(([{ contentRect }]) => {
+      if (width !== (width = contentRect.width)) this.#redraw();
+    }).observe(find("#space"));
+    addEventListener("resize", () => this.#redraw());
+  }
+
+  show(store, changed) {
+    this.#store = store;
+    const { space, legend } = store.panels;
+    find("#space").hidden = !space;
+    if (!space) return;
+    if (changed.has("legend") || changed.has("space")) {
+      offer(this.which, space.spaces[0], space.spaces.slice(1), this.wishes.space);
+      reveal(this.which, space.spaces.length > 1);
+    }
+    if (changed.has("legend")) {
+      offer(this.colorBy, "colour by…", legend.color_choices, this.wishes.color_by);
+      showLegend(legend, this.#hiddenLayers, () => this.#redraw());
+    }
+    if (this.#framed !== (this.#framed = `${space.name} ${space.kind} ${space.extent}`)) {
+      [this.#zoom, this.#centre] = [1, null];
+    }
+    if (changed.has("space")) this.#redraw();
+    else if (changed.has("agents") || changed.has("agent")) this.#drawAgents();
+  }
+
+  #redraw() {
+    const space = this.#store?.panels.space;
+    if (!space) return;
+    const [canvas, ratio] = [this.#canvas, devicePixelRatio];
+    const [x0, y0, x1, y1] = space.bounds;
+    const natural = (canvas.clientWidth * (y1 - y0)) / (x1 - x0);
+    const height = Math.round(Math.max(90, Math.min(natural, Math.max(320, innerHeight - 185))));
+    const size = { width: Math.round(canvas.clientWidth * ratio) || 1, height: Math.round(height * ratio) };
+    if (canvas.width !== size.width || canvas.height !== size.height || this.#scenery.width !== size.width) {
+      canvas.style.height = `${height}px`;
+      Object.assign(canvas, size);
+      Object.assign(this.#scenery, size);
+    }
+    const fit = Math.min((size.width - 2 * MARGIN) / (x1 - x0), (size.height - 2 * MARGIN) / (y1 - y0));
+    const scale = fit * this.#zoom;
+    const [x, y] = this.#centre ?? [(x0 + x1) / 2, (y0 + y1) / 2];
+    this.#centre = [Math.max(x0, Math.min(x, x1)), Math.max(y0, Math.min(y, y1))];
+    const [left, top] = [size.width / 2 - this.#centre[0] * scale, size.height / 2 + this.#centre[1] * scale];
+    this.#view = { scale, left, top, ratio };
+    const pen = this.#scenery.getContext("2d", { alpha: false, willReadFrequently: true });
+    drawScenery(pen, this.#view, space, this.#store.arrays, this.#hiddenLayers, this.outlines);
+    this.#sceneryPixels = null;
+    this.#drawAgents();
+  }
+
+  #drawAgents() {
+    const [pen, scenery, crowd] = [this.#pen, this.#scenery, columns(this.#store.arrays)];
+    const pixels = () =>
+      (this.#sceneryPixels ??= scenery.getContext("2d").getImageData(0, 0, scenery.width, scenery.height));
+    drawCrowd(pen, this.#view, crowd, this.outlines, scenery, pixels);
+    const id = this.#store.panels.agent?.id;
+    const n = id === undefined ? -1 : crowd.ids.indexOf(id);
+    if (n >= 0) {
+      const { scale, left, top, ratio } = this.#view;
+      const radius = 0.72 * crowd.sizes[n * crowd.sizeStep] * scale + 4 * ratio;
+      pen.beginPath();
+      pen.arc(left + crowd.xy[2 * n] * scale, top - crowd.xy[2 * n + 1] * scale, radius, 0, 2 * Math.PI);
+      for (const [strokeStyle, width] of [["#fff", 5], ["#000", 2]]) {
+        Object.assign(pen, { strokeStyle, lineWidth: width * ratio }).stroke();
+      }
+    }
+    this.#canvas.dataset.drawings = +(this.#canvas.dataset.drawings ?? 0) + 1;
+  }
+
+  #pointAt({ offsetX, offsetY }) {
+    const { scale, left, top, ratio } = this.#view;
+    return [(offsetX * ratio - left) / scale, (top - offsetY * ratio) / scale];
+  }
+
+  // The point `fixed` stays where it is on the screen.
+  #zoomBy(factor, fixed = this.#centre) {
+    const zoom = Math.max(1, Math.min(this.#zoom * factor, 5000));
+    const moved = this.#centre.map((at, axis) => fixed[axis] + ((at - fixed[axis]) * this.#zoom) / zoom);
+    [this.#zoom, this.#centre] = [zoom, zoom === 1 ? null : moved];
+    this.#canvas.style.touchAction = zoom === 1 ? "" : "none";
+    this.#redraw();
+  }
+
+  #followPointer() {
+    const canvas = this.#canvas;
+    let grip = null;
+    canvas.addEventListener("wheel", (event) => {
+      if (this.#zoom === 1 && event.deltaY >= 0) return; // leave the page free to scroll
+      event.preventDefault();
+      this.#zoomBy(event.deltaY < 0 ? 1.25 : 0.8, this.#pointAt(event));
+    }, { passive: false });
+    canvas.onpointerdown = (event) => {
+      grip = { point: this.#pointAt(event), x: event.offsetX, y: event.offsetY, hasMoved: false };
+      canvas.setPointerCapture(event.pointerId);
+    };
+    canvas.onpointermove = (event) => {
+      if (!grip) return;
+      grip.hasMoved ||= Math.hypot(event.offsetX - grip.x, event.offsetY - grip.y) > 4;
+      if (!grip.hasMoved || this.#zoom === 1) return;
+      const point = this.#pointAt(event);
+      this.#centre = this.#centre.map((at, axis) => at + grip.point[axis] - point[axis]);
+      this.#redraw();
+    };
+    canvas.onpointerup = (event) => {
+      if (grip && !grip.hasMoved) this.#pick(this.#pointAt(event));
+      grip = null;
+    };
+    canvas.onpointercancel = () => (grip = null);
+  }
+
+  #pick([x, y]) {
+    const { count, ids, xy, sizes, sizeStep } = columns(this.#store.arrays);
+    const slack = (8 * this.#view.ratio) / this.#view.scale;
+    let [inspect, least] = ["", Infinity];
+    for (let n = 0; n < count; n++) {
+      const distance = Math.hypot(xy[2 * n] - x, xy[2 * n + 1] - y);
+      if (distance <= least && distance < sizes[n * sizeStep] / 2 + slack) [inspect, least] = [`#${ids[n]}`, distance];
+    }
+    this.look({ inspect });
+  }
+}

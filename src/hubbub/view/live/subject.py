@@ -1,0 +1,136 @@
+"""What is being watched, as a live run needs it."""
+
+from collections.abc import Callable
+from typing import Any, Protocol
+
+from hubbub.data.results import Results
+from hubbub.simulation.model import Model
+from hubbub.view.live import panels
+from hubbub.view.live.mail import MailLog
+from hubbub.view.live.wire import Frame
+from hubbub.view.scene import Painter
+
+MOST_TALKERS = 20_000  # agents. One step's mail of a larger model is a flood by itself.
+
+
+class Subject(Protocol):
+    """Only `stop` and `release` may be called from another thread than the run's."""
+
+    @property
+    def steps(self) -> int: ...
+
+    def options(self) -> dict[str, str]:
+        """The seed, schedule and engine in use."""
+
+    def run(self, steps: int | None, watch: Callable[[], None]) -> None:
+        """Run to the end. Calls `watch` before the first step, and then between steps."""
+
+    def attend(self, every_step: bool, is_watched: bool, by_hand: bool) -> None:
+        """Say how closely the next steps are watched."""
+
+    def is_ending(self) -> bool: ...
+
+    def has_paused_itself(self) -> bool: ...
+
+    def release(self) -> None:
+        """Undo a pause that the subject made itself."""
+
+    def stop(self) -> None: ...
+
+    def close(self) -> None:
+        """Free what the subject holds. Nothing is called after this."""
+
+    def describe(self, frame: Frame, wishes: panels.Wishes) -> None:
+        """Fill in the panels. What is there stays good if this raises."""
+
+    def fingerprint(self) -> str: ...
+
+    def results(self) -> dict[str, Results]:
+        """The results so far, by the folder that they go in."""
+
+
+class WatchedModel:
+    def __init__(self, model: Model) -> None:
+        self._model, self._bus = model, model.event_bus
+        self._painter, self._mail = Painter(model), MailLog()
+        self._watch: Callable[[], None] = lambda: None
+        self._has_begun = False
+
+    @property
+    def steps(self) -> int:
+        return self._model.steps
+
+    def options(self) -> dict[str, str]:
+        return {name: str(getattr(self._model, name)) for name in ("seed", "schedule", "engine")}
+
+    def run(self, steps: int | None, watch: Callable[[], None]) -> None:
+        runner = self._model._runner
+        self._watch, runner.before_steps = watch, self._begin
+        runner.watchers.append((1, watch))
+        try:
+            self._model.run(steps)
+        finally:
+            runner.watchers[:] = [each for each in runner.watchers if each[1] != watch]
+
+    def _begin(self) -> None:
+        if not self._has_begun and self._is_small():
+            with self._model._engine.observing():
+                for message in self._bus.pending:  # all that was sent in setting up
+                    self._mail.note(message)
+        self._has_begun = True
+        self._watch()
+
+    def _is_small(self) -> bool:
+        return len(self._model.agents) <= MOST_TALKERS
+
+    def attend(self, every_step: bool, is_watched: bool, by_hand: bool) -> None:
+        watchers, bus, mail = self._model._runner.watchers, self._bus, self._mail
+        for place, (_, watch) in enumerate(watchers):
+            if watch == self._watch:
+                watchers[place] = int(every_step), watch
+        if by_hand:
+            mail.forgive()
+        listens = (is_watched or every_step) and self._is_small() and mail.can_afford_more()
+        mail.has_gaps |= bus._in_use and not listens
+        # A listener ends native stepping, which a model with no mail should not pay for.
+        is_silent = self._model.engine == "compiled" and not (bus._in_use or every_step)
+        bus._listen(mail.note, listens and not is_silent)
+
+    def is_ending(self) -> bool:
+        return bool(self._model._engine.stopping)
+
+    def has_paused_itself(self) -> bool:
+        bus = self._bus
+        return bus.paused and not any(map(bus._lifts_pause, bus.pending))
+
+    def release(self) -> None:
+        if self._bus.paused:
+            self._model.resume()
+
+    def stop(self) -> None:
+        self._model.stop()
+
+    def close(self) -> None:
+        self._bus._listen(self._mail.note, False)
+
+    def describe(self, frame: Frame, wishes: panels.Wishes) -> None:
+        model, mail = self._model, self._mail
+        panels.add_metrics(frame, model)
+        with model._engine.observing():  # a repr or a property is the user's code
+            frame.panels["roster"] = panels.roster(model)
+            frame.panels["values"] = panels.model_values(model)
+            if wishes.inspect:
+                frame.panels["agent"] = panels.inspected(model, wishes.inspect, mail)
+        if mail.count or mail.has_gaps:
+            frame.panels["mail"] = mail.panel(wishes.agent, wishes.conversation, wishes.flow)
+        panels.add_space(frame, self._painter, wishes)
+
+    def fingerprint(self) -> str:
+        return self._model.fingerprint()
+
+    def results(self) -> dict[str, Results]:
+        return {"": Model.results_so_far(self._model)}
+
+
+def subject_for(made: Any) -> Subject:
+    return WatchedModel(made)
