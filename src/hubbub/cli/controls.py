@@ -29,8 +29,7 @@ def controls_of(cls: Any) -> list[dict[str, Any]]:
 def _control(field: Field) -> dict[str, Any]:
     param, kind = field.param, field.type
     assert param is not None
-    doc = f"{param.doc} ({param.bounds})" if param.doc and param.bounds else param.doc
-    control: dict[str, Any] = {"key": field.name, "doc": doc or param.bounds}
+    control: dict[str, Any] = {"key": field.name, "doc": param.doc or param.bounds}
     inner, nothing = (kind.item, ["None"]) if isinstance(kind, Maybe) else (kind, [])
     if inner == BOOL:
         control["choices"] = [*nothing, "False", "True"]

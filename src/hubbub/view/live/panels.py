@@ -156,7 +156,7 @@ def model_values(model: Any) -> list[tuple[str, str]]:
     names = [name for name in declared.fields if name not in declared.params]
     rows = [(name, as_text(getattr(model, name))) for name in names if hasattr(model, name)]
     for key, value in islice(model.memory.items(), MOST_VALUES):
-        rows.append((f"memory[{key!r}]", as_text(value)))
+        rows.append((f"memory: {short(key)}", as_text(value)))
     return rows
 
 

@@ -177,6 +177,7 @@ async def serve(
     """Serve until cancelled. Calls `ready` once browsers can come."""
     bokeh = importlib.util.find_spec("bokeh")  # importing it would take a second, for nothing
     assert bokeh and bokeh.origin
+    ready()  # first, as the model may print too
     session = Session(recipe, speed, is_playing)
     routes: Any = [
         ("/socket", Socket),
@@ -195,7 +196,6 @@ async def serve(
     server = httpserver.HTTPServer(application, max_body_size=1 << 16)
     server.add_sockets(door.sockets)
     try:
-        ready()
         await asyncio.Event().wait()
     finally:
         server.stop()

@@ -4,15 +4,19 @@ import { brief, find, offer, select, shape, throttled } from "./dom.js";
 
 const FILTERS = ["agent", "conversation", "flow"];
 const COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9"];
+const TIMER = "#8b93a0";
 const [ROW, GUTTER, NARROWEST, LETTER] = [28, 44, 76, 6.8];
 
 const clipped = (text, room) =>
   text.length * LETTER <= room ? text : `${text.slice(0, Math.max(1, room / LETTER - 1))}…`;
 
+// A label leaves out long fractions and an ACL message's envelope. Its tooltip has them.
+const gist = (text) =>
+  text.replace(/^\((.*?)(?: :[a-z-]+ \S+)*\)$/, "$1").replace(/\d+\.\d{5,}/g, (number) => brief(+number));
+
 export class Sequence {
   #filters = {};
-  #order = new Map(); // parties keep their places, and conversations their colours
-  #colors = new Map();
+  #colors = new Map(); // of conversations
   #mail = null;
 
   constructor(wishes, look) {
@@ -21,6 +25,7 @@ export class Sequence {
       const choose = (value) => look({ [name]: value });
       this.#filters[name] = select(find("#mail-controls"), name, [], choose, { width: 105 });
     }
+    find("#mail-controls").onpointerleave = this.#drawSoon;
     let width = 0;
     new ResizeObserver(([{ contentRect }]) => {
       if (width !== (width = contentRect.width)) this.#drawSoon();
@@ -36,14 +41,9 @@ export class Sequence {
   #drawSoon = throttled(() => this.#mail && this.#draw(this.#mail), 100);
 
   #draw({ rows, choices, count, has_gaps }) {
-    for (const name of FILTERS) {
-      // A list that changed while it was open would close.
-      const isOpen = find("#mail-controls").contains(document.activeElement) && find("#mail-controls").matches(":hover");
-      if (!isOpen || this.#filters[name].value !== this.wishes[name] || !this.#filters[name].options.length) {
-        offer(this.#filters[name], "all", choices[name], this.wishes[name]);
-      } else {
-        setTimeout(this.#drawSoon, 500);
-      }
+    // A list would close if it changed while open, so it waits for the pointer to leave.
+    if (!find("#mail-controls").matches(":focus-within:hover")) {
+      for (const name of FILTERS) offer(this.#filters[name], "all", choices[name], this.wishes[name]);
     }
     const gaps = has_gaps ? " There were more, which came too fast or while no page was open." : "";
     find("#mail .note").textContent =
@@ -65,9 +65,8 @@ export class Sequence {
 
   #parties(rows) {
     const names = [...new Set(rows.flatMap((row) => [row.sender, row.receiver]))];
-    if (this.#order.size > 1000) this.#order.clear();
-    for (const name of names) this.#order.set(name, this.#order.get(name) ?? this.#order.size);
-    return names.sort((a, b) => this.#order.get(a) - this.#order.get(b));
+    const { compare } = new Intl.Collator("en", { numeric: true });
+    return names.sort((a, b) => (b === "ENV") - (a === "ENV") || compare(a, b));
   }
 
   #head(name, x, pitch) {
@@ -86,16 +85,16 @@ export class Sequence {
     if (!this.#colors.has(row.conversation)) {
       this.#colors.set(row.conversation, COLORS[this.#colors.size % COLORS.length]);
     }
-    const color = this.#colors.get(row.conversation);
+    const color = from === to ? TIMER : this.#colors.get(row.conversation);
     const back = to > from ? -8 : 8;
     const path = from === to ? `M${from} ${y - 13}h20v13H${to}` : `M${from} ${y}H${to}`;
-    const text = clipped(row.text, Math.min(width - GUTTER - 4, Math.max(Math.abs(to - from), 260)));
+    const text = clipped(gist(row.text), Math.min(width - GUTTER - 4, Math.max(Math.abs(to - from), 260)));
     const length = text.length * LETTER;
     const fitsRight = from + 26 + length < width;
     const wanted = from !== to ? (from + to - length) / 2 : fitsRight ? from + 26 : from - 6 - length;
     const left = Math.max(GUTTER, Math.min(wanted, width - length));
     const details = `${row.sender} → ${row.receiver}: ${row.text}`;
-    const arrow = shape("g", { class: "message" },
+    const arrow = shape("g", { class: from === to ? "message timer" : "message" },
       shape("title", {}, details),
       shape("rect", { y: top, width, height: ROW }),
       shape("text", { class: "time", y }, before?.time === row.time ? "" : `t ${brief(row.time)}`),

@@ -16,6 +16,7 @@ export class Space {
   #zoom = 1;
   #centre = null; // in the space's coordinates; null for its middle
   #framed = "";
+  #follows = true;
   #view;
   #store;
 
@@ -51,8 +52,21 @@ export class Space {
     if (this.#framed !== (this.#framed = `${space.name} ${space.kind} ${space.extent}`)) {
       [this.#zoom, this.#centre] = [1, null];
     }
-    if (changed.has("space")) this.#redraw();
+    const [x0, y0, x1, y1] = space.bounds;
+    find("main").classList.toggle("wide", space.kind === "continuous" && x1 - x0 > 1.8 * (y1 - y0));
+    if (changed.has("space") || (changed.has("agents") && this.#followed())) this.#redraw();
     else if (changed.has("agents") || changed.has("agent")) this.#drawAgents();
+  }
+
+  #inspectedRow() {
+    const id = this.#store.panels.agent?.id;
+    return id === undefined ? -1 : this.#store.arrays["agents.ids"].indexOf(id);
+  }
+
+  // Zoomed in, the view keeps to the inspected agent until it is dragged away.
+  #followed() {
+    const n = this.#zoom > 1 && this.#follows ? this.#inspectedRow() : -1;
+    return n < 0 ? null : this.#store.arrays["agents.xy"].subarray(2 * n, 2 * n + 2);
   }
 
   #redraw() {
@@ -70,7 +84,7 @@ export class Space {
     }
     const fit = Math.min((size.width - 2 * MARGIN) / (x1 - x0), (size.height - 2 * MARGIN) / (y1 - y0));
     const scale = fit * this.#zoom;
-    const [x, y] = this.#centre ?? [(x0 + x1) / 2, (y0 + y1) / 2];
+    const [x, y] = this.#followed() ?? this.#centre ?? [(x0 + x1) / 2, (y0 + y1) / 2];
     this.#centre = [Math.max(x0, Math.min(x, x1)), Math.max(y0, Math.min(y, y1))];
     const [left, top] = [size.width / 2 - this.#centre[0] * scale, size.height / 2 + this.#centre[1] * scale];
     this.#view = { scale, left, top, ratio };
@@ -85,8 +99,7 @@ export class Space {
     const pixels = () =>
       (this.#sceneryPixels ??= scenery.getContext("2d").getImageData(0, 0, scenery.width, scenery.height));
     drawCrowd(pen, this.#view, crowd, this.outlines, scenery, pixels);
-    const id = this.#store.panels.agent?.id;
-    const n = id === undefined ? -1 : crowd.ids.indexOf(id);
+    const n = this.#inspectedRow();
     if (n >= 0) {
       const { scale, left, top, ratio } = this.#view;
       const radius = 0.72 * crowd.sizes[n * crowd.sizeStep] * scale + 4 * ratio;
@@ -130,6 +143,7 @@ export class Space {
       grip.hasMoved ||= Math.hypot(event.offsetX - grip.x, event.offsetY - grip.y) > 4;
       if (!grip.hasMoved || this.#zoom === 1) return;
       const point = this.#pointAt(event);
+      this.#follows = false;
       this.#centre = this.#centre.map((at, axis) => at + grip.point[axis] - point[axis]);
       this.#redraw();
     };
@@ -148,6 +162,7 @@ export class Space {
       const distance = Math.hypot(xy[2 * n] - x, xy[2 * n + 1] - y);
       if (distance <= least && distance < sizes[n * sizeStep] / 2 + slack) [inspect, least] = [`#${ids[n]}`, distance];
     }
+    this.#follows = true;
     this.look({ inspect });
   }
 }
