@@ -226,7 +226,7 @@ def test_each_frame_shows_its_step_and_the_hooks_run_as_in_a_plain_run(tmp_path)
         for frame, step in enumerate(film.steps):
             gif.seek(frame)
             assert [x for x in range(8) if color_at(figure, (x, 3), gif)[0] < 50] == [1 + step]
-    assert model._runner.watchers == model._runner.on_start == []
+    assert (model._runner.watchers, model._runner.before_steps) == ([], None)
 
 
 def test_a_run_of_unknown_length_keeps_evenly_spaced_frames(tmp_path, monkeypatch):

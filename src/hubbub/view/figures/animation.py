@@ -93,14 +93,14 @@ def filming(
         raise InputError(f"fps must be a number of frames a second from 0.1 to 50, not {fps!r}.")
     animation = Animation(canvas.writable(path, (".gif",)))
     camera, runner = _Camera(model, int(every), most, space, color_by), model._runner
-    runner.on_start.append(camera.shoot)
+    earlier, runner.before_steps = runner.before_steps, camera.shoot
     runner.watchers.append(watcher := (int(every), camera.after_step))
     try:
         yield animation
         if camera.frames and model.steps not in camera.frames:
             camera.shoot()
     finally:
-        runner.on_start.remove(camera.shoot)
+        runner.before_steps = earlier
         runner.watchers.remove(watcher)
         if camera.frames:
             animation.steps, animation._gif = list(camera.frames), camera.as_gif(float(fps))
