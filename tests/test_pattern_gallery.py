@@ -261,7 +261,8 @@ def test_three_shifts_fit_in_one_run(schedule):
         (Lrta, {"roads": "A-E far"}, "Cannot read 'A-E far'"),
         (Lrta, {"roads": "A-E 0"}, "at least 1"),
         (Lrta, {"roads": "A>E 5, A>B 1, B-C 1"}, "No road leads from B to E"),
-        (Lrta, {"goal": "Z"}, "No road leads from A to Z"),
+        (Lrta, {"goal": "Z"}, "no place 'Z'. It has A, B, C, D, E"),
+        (Lrta, {"estimates": "b 3"}, "no place 'b'"),
         (ContractNet, {"holdings": [1, 2]}, "a list of numbers for each postman"),
         (ContractNet, {"holdings": [["a"]]}, "a list of numbers for each postman"),
     ],
@@ -269,3 +270,7 @@ def test_three_shifts_fit_in_one_run(schedule):
 def test_a_faulty_parameter_is_refused_with_the_cure(cls, params, text):
     with pytest.raises(hb.HubbubError, match=text):
         cls(**params).run()
+
+
+def test_lrta_finds_the_shortest_way_to_another_goal_on_a_bundled_map():
+    assert last(Lrta(map=2, goal="D").run())["cost"] == 1 + 1  # by way of B

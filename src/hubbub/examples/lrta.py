@@ -86,12 +86,17 @@ class Lrta(hb.Model):
 
     def setup(self) -> None:
         text, guesses = (self.roads, "") if self.roads.strip() else MAPS[self.map]
+        guesses = guesses if self.goal == "E" else ""  # they could be too high for another goal
         roads: dict[str, dict[str, int]] = {}
         for a, way, b, km in entries(text, r"(\w+)\s*([->])\s*(\w+)\s+([1-9]\d*)", "A-B 14"):
             for here, there in [(a, b), (b, a)] if way == "-" else [(a, b)]:
                 exits = roads.setdefault(here, {})
                 exits[there] = min(int(km), exits.get(there, int(km)))
         pairs = entries(self.estimates or guesses, r"(\w+)\s+(\d+)", "B 100")
+        places = sorted({*roads, *(to for exits in roads.values() for to in exits)})
+        for place in self.start, self.goal, *(place for place, _ in pairs):
+            if place not in places:
+                raise hb.InputError(f"The map has no place {place!r}. It has {', '.join(places)}.")
         for place in reachable(roads, self.start, self.goal):
             if self.goal not in reachable(roads, place, self.goal):
                 raise hb.InputError(
