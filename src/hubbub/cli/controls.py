@@ -7,6 +7,7 @@ from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError
 from hubbub.core.fields import Field
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe
+from hubbub.simulation.model import Model
 from hubbub.simulation.options import ENGINES, SCHEDULES
 
 Settings = dict[str, str]
@@ -14,13 +15,17 @@ Settings = dict[str, str]
 WIDEST_SLIDER = 1000  # a wider range leaves a slider no useful positions
 
 
+def _options_of(cls: Any) -> dict[str, tuple[str, ...]]:
+    """In a cluster, each model has its own."""
+    return {"schedule": SCHEDULES, "engine": ENGINES} if issubclass(cls, Model) else {}
+
+
 def controls_of(cls: Any) -> list[dict[str, Any]]:
     """One for each parameter, then for the options. No parameter can have an option's key."""
-    options = [
+    options: list[dict[str, Any]] = [
         {"key": "seed", "doc": "Empty draws a new one"},
         {"key": "last step", "doc": "Empty runs until the model ends"},
-        {"key": "schedule", "choices": SCHEDULES},
-        {"key": "engine", "choices": ENGINES},
+        *({"key": key, "choices": choices} for key, choices in _options_of(cls).items()),
     ]
     params = map(_control, cls._declared.params.values())
     return [*params, *(each | {"is_option": True} for each in options)]
@@ -49,9 +54,9 @@ def text_of(value: Any) -> str:
 
 def default_settings(cls: Any) -> Settings:
     settings = {name: text_of(field.default) for name, field in cls._declared.params.items()}
-    for key, value in ("seed", cls.seed), ("last step", cls.default_steps):
+    for key, value in ("seed", getattr(cls, "seed", None)), ("last step", cls.default_steps):
         settings[key] = "" if value is None else str(value)
-    return settings | {"schedule": cls.schedule, "engine": cls.engine}
+    return settings | {key: getattr(cls, key) for key in _options_of(cls)}
 
 
 def arguments_for(cls: Any, settings: Settings) -> dict[str, Any]:
@@ -65,8 +70,4 @@ def arguments_for(cls: Any, settings: Settings) -> dict[str, Any]:
         raise InputError(
             f"A seed is a whole number, or empty to draw one, not {settings['seed']!r}."
         ) from None
-    return arguments | {
-        "seed": seed,
-        "schedule": settings["schedule"],
-        "engine": settings["engine"],
-    }
+    return arguments | {"seed": seed} | {key: settings[key] for key in _options_of(cls)}

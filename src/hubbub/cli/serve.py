@@ -9,9 +9,10 @@ from typer import Argument, Option
 
 from hubbub.cli.controls import arguments_for, controls_of, default_settings, text_of
 from hubbub.cli.failures import explain, report
-from hubbub.cli.models import find_model
+from hubbub.cli.models import find_model_or_cluster
 from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError, need
+from hubbub.distributed.containers.cluster import Cluster
 
 
 def serve(
@@ -58,7 +59,7 @@ def serve(
         from hubbub.view.live import server
         from hubbub.view.live.session import Recipe
 
-        cls = find_model(model)
+        cls = find_model_or_cluster(model)
         given = read_settings(cls, settings or [])
         given |= {"seed": seed, "last step": steps, "schedule": schedule, "engine": engine}
         first = default_settings(cls) | {
@@ -66,7 +67,15 @@ def serve(
             for key, value in given.items()
             if value is not None or key in cls._declared.params
         }
-        fixed = {"record": record, "record_every": record_every}
+        recording = {"record": record, "record_every": record_every}
+        fixed: dict[str, Any] = {
+            key: value for key, value in recording.items() if value is not None
+        }
+        if issubclass(cls, Cluster) and (fixed or engine or schedule):
+            raise InputError(
+                "In a cluster, each model has its own engine, schedule and records. Give them "
+                "where the cluster adds it."
+            )
 
         def make(settings: dict[str, str]) -> Any:
             return cls(**arguments_for(cls, settings), **fixed)

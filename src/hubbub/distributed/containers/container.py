@@ -2,6 +2,7 @@
 
 import io
 import pickle
+import pkgutil
 import threading
 import warnings
 from dataclasses import dataclass, field
@@ -96,6 +97,7 @@ class Container:
         self._bus._runner, self._runner.ends_when_empty = threading.current_thread(), False
         self._named = 0  # the ids whose names the driver has
         self._heard: list[str] = []
+        self._observers: dict[str, Any] = {}
         warnings.showwarning = lambda message, *_, **__: self._heard.append(str(message))
         RUNNING.set(self._engine)
 
@@ -220,6 +222,12 @@ class Container:
         return [
             each.name for each in engine.objects(engine.everyone.between(0, engine.next_id)[:most])
         ]
+
+    def observe(self, observer: str, *arguments: Any) -> Any:
+        """Call an observer, named as `module:Class`. It is made from the model at first use."""
+        if observer not in self._observers:
+            self._observers[observer] = pkgutil.resolve_name(observer)(self._model)
+        return self._observers[observer](*arguments)
 
     def save(self) -> Any:
         checkpoint, classes = snapshot_of(self._model)

@@ -26,6 +26,7 @@ def short(value: Any) -> str:
 
 class Row(NamedTuple):
     id: int
+    parent: int | None
     time: float
     sender: str
     receiver: str
@@ -46,16 +47,25 @@ class MailLog:
         if self._credit < -KEPT:  # in a flood
             self.has_gaps = True
             return
-        cause = self._rows.get(message.parent)  # type: ignore[arg-type]
         text, sender = short(message.content), message.sender
         talk = "" if message.conversation is None else short(message.conversation)
         first = message.id if message._group is None else message._group
-        flow = cause.flow if cause else f"{first}: {message.action[:30]} from {sender}"
-        row = Row(message.id, message.time, sender, message.receiver, text, talk, flow)
-        self._rows[message.id] = row
+        flow = f"{first}: {message.action[:30]} from {sender}"
+        envelope = message.id, message.parent, message.time, sender, message.receiver
+        self.add(Row(*envelope, text, talk, flow))
+
+    def add(self, row: Row) -> None:
+        cause = None if row.parent is None else self._rows.get(row.parent)
+        self._rows[row.id] = row._replace(flow=cause.flow) if cause else row
         self.count += 1
         if len(self._rows) > KEPT:
             self._rows.popitem(last=False)
+
+    def take(self) -> list[Row]:
+        """Hand over the rows, oldest first."""
+        rows, self._rows = self._rows, OrderedDict()
+        self.can_afford_more()
+        return list(rows.values())
 
     def can_afford_more(self) -> bool:
         now = time.monotonic()
@@ -75,6 +85,9 @@ class MailLog:
             and conversation in ("", row.conversation)
             and flow in ("", row.flow)
         )
+
+    def of_agent(self, name: str) -> list[dict[str, Any]]:
+        return [row._asdict() for row in islice(self.latest(name), 10)]
 
     def panel(self, agent: str, conversation: str, flow: str) -> dict[str, Any]:
         rows: list[Row] = []

@@ -101,35 +101,26 @@ def _one_if_equal(rows: Array) -> Array:
     return rows[:1] if np.array_equal(rows[1:], rows[:-1]) else rows
 
 
-def add_metrics(frame: Frame, model: Any) -> None:
+def add_metrics(frame: Frame, collector: Any, suffix: str = "") -> None:
     """Each metric's latest value, and its history, thinned to MOST_POINTS."""
-    collector = model._collector
-    table, names = collector.on_beat.metrics, model._declared.metrics
-    if not (names and table.rows):
+    table = collector.on_beat.metrics
+    if not table.rows:
         return
     every = 1 << (_stride(table.rows, MOST_POINTS) - 1).bit_length()
-    last = table.rows - 1
-    steps = [*range(0, last, every), last]
-    steps = [row * collector.every for row in steps]
-    series = {}
-    for name in names:
-        values = table.columns[name].objects
-        series[name] = [*values[:last:every], values[last]]
-    if collector.off_beat:
-        steps.append(model.steps)
-        for name in names:
-            series[name].append(collector.off_beat.metrics.columns[name].objects[0])
-    add_series(frame, steps, series)
-
-
-def add_series(frame: Frame, steps: list[int], series: dict[str, list[Any]]) -> None:
+    series = {name: column.thinned(every) for name, column in table.columns.items()}
+    if collector.off_beat or (table.rows - 1) % every:
+        for name, column in (collector.off_beat or collector.on_beat).metrics.columns.items():
+            series[name].append(column.last())
+    steps, _ = series.pop("step"), series.pop("time")
     listed = frame.panels.setdefault("metrics", [])
     for name, values in series.items():
         numbers = _numbers(values)
         frame.arrays[f"metrics.x{len(listed)}"] = np.array(steps, float)
         frame.arrays[f"metrics.y{len(listed)}"] = numbers
         is_charted = not np.isnan(numbers).all() or isinstance(values[-1], float | None)
-        listed.append({"name": name, "value": as_text(values[-1]), "is_charted": is_charted})
+        listed.append(
+            {"name": name + suffix, "value": as_text(values[-1]), "is_charted": is_charted}
+        )
 
 
 def _numbers(values: list[Any]) -> Array:
@@ -160,6 +151,10 @@ def model_values(model: Any) -> list[tuple[str, str]]:
     return rows
 
 
+def absent(name: str) -> dict[str, Any]:
+    return {"name": name, "is_absent": True, "values": [], "mail": []}
+
+
 def inspected(model: Any, wanted: str, mail: MailLog) -> dict[str, Any]:
     """An agent's fields, its other public attributes, and its latest mail."""
     names = model._engine.names
@@ -167,7 +162,7 @@ def inspected(model: Any, wanted: str, mail: MailLog) -> dict[str, Any]:
     if agent is None and wanted[0] == "#" and wanted[1:].isdecimal() and len(wanted) < 12:
         agent = names.living(int(wanted[1:]))
     if agent is None:
-        return {"name": wanted, "is_absent": True, "values": [], "mail": []}
+        return absent(wanted)
     values = {"class": type(agent).__name__, "id": agent.id}
     spaces = model._engine.spaces
     for space in spaces:
@@ -180,5 +175,5 @@ def inspected(model: Any, wanted: str, mail: MailLog) -> dict[str, Any]:
         "name": agent.name,
         "id": agent.id,
         "values": [(name, as_text(value)) for name, value in values.items()],
-        "mail": [row._asdict() for row in islice(mail.latest(agent.name), 10)],
+        "mail": mail.of_agent(agent.name),
     }

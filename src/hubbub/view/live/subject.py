@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from hubbub.data.results import Results
 from hubbub.simulation.model import Model
 from hubbub.view.live import panels
+from hubbub.view.live.cluster import WatchedCluster
 from hubbub.view.live.mail import MailLog
 from hubbub.view.live.wire import Frame
 from hubbub.view.scene import Painter
@@ -115,7 +116,8 @@ class WatchedModel:
 
     def describe(self, frame: Frame, wishes: panels.Wishes) -> None:
         model, mail = self._model, self._mail
-        panels.add_metrics(frame, model)
+        panels.add_metrics(frame, model._collector)
+        model._engine.make_whole()
         with model._engine.observing():  # a repr or a property is the user's code
             frame.panels["roster"] = panels.roster(model)
             frame.panels["values"] = panels.model_values(model)
@@ -133,4 +135,4 @@ class WatchedModel:
 
 
 def subject_for(made: Any) -> Subject:
-    return WatchedModel(made)
+    return WatchedModel(made) if isinstance(made, Model) else WatchedCluster(made)

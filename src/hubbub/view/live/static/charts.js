@@ -41,7 +41,7 @@ export class Charts {
       chart.source ??= plot(chart, panels.metrics.length);
       chart.source.data = { x, y };
     });
-  }, 250);
+  }, 400);
 }
 
 function plot({ holder, color }, count) {

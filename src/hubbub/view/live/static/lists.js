@@ -46,7 +46,7 @@ export function showCluster(containers, inspect) {
     const made = element("div", { className: "container" },
       element("h3", {}, container.name),
       element("p", { className: "note" }, `${container.model}, ${counted(container.count)}`),
-      element("div", { className: "chips" }, ...chips(container, (name) => inspect(name, container))));
+      element("div", { className: "chips" }, ...chips(container, (name) => inspect(`${name}@${container.name}`))));
     made.dataset.container = container.name;
     return made;
   };

@@ -55,7 +55,8 @@ export class Sequence {
     const pitch = Math.max(NARROWEST, (box.offsetWidth - 18 - GUTTER) / (parties.length || 1));
     const [width, height] = [GUTTER + pitch * parties.length, ROW * rows.length + 10];
     const xOf = (name) => GUTTER + pitch * (parties.indexOf(name) + 0.5);
-    fill("#mail .names", width, 30, parties.map((name) => this.#head(name, xOf(name), pitch)));
+    const headHeight = parties.some((name) => name.includes("@")) ? 45 : 30;
+    fill("#mail .names", width, headHeight, parties.map((name) => this.#head(name, xOf(name), pitch)));
     fill("#mail .arrows", width, height, [
       ...parties.map(xOf).map((x) => shape("line", { class: "lifeline", x1: x, x2: x, y2: height })),
       ...rows.map((row, n) => this.#arrow(row, rows[n - 1], ROW * n, xOf, width)),
@@ -65,17 +66,19 @@ export class Sequence {
 
   #parties(rows) {
     const names = [...new Set(rows.flatMap((row) => [row.sender, row.receiver]))];
+    const home = (name) => name.split("@")[1] ?? "";
     const { compare } = new Intl.Collator("en", { numeric: true });
-    return names.sort((a, b) => (b === "ENV") - (a === "ENV") || compare(a, b));
+    return names.sort((a, b) => compare(home(a), home(b)) || (b === "ENV") - (a === "ENV") || compare(a, b));
   }
 
   #head(name, x, pitch) {
-    const width = Math.min(pitch - 6, name.length * 8 + 20);
+    const lines = name.split(/(?=@)/, 2); // a container's name gets a line of its own
+    const width = Math.min(pitch - 4, Math.max(...lines.map((line) => line.length)) * 8 + 20);
     const head = shape("g", {},
       shape("title", {}, name),
-      shape("rect", { x: x - width / 2, y: 2, width, height: 25, rx: 5 }),
-      shape("text", { x, y: 19 }, clipped(name, width - 8)));
-    head.onpointerdown = () => name === "ENV" || this.look({ inspect: name });
+      shape("rect", { x: x - width / 2, y: 2, width, height: 10 + 15 * lines.length, rx: 5 }),
+      ...lines.map((line, n) => shape("text", { x, y: 19 + 15 * n }, clipped(line, width - 2))));
+    head.onpointerdown = () => /^(ENV|all)(@|$)/.test(name) || this.look({ inspect: name });
     return head;
   }
 
