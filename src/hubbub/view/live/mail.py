@@ -21,7 +21,10 @@ _SHORT.maxstring = _SHORT.maxother = 240
 
 def short(value: Any) -> str:
     """Any value as a line of text. A `repr` that raises does no harm."""
-    return value[:240] if isinstance(value, str) else _SHORT.repr(value)
+    try:
+        return value[:240] if isinstance(value, str) else _SHORT.repr(value)
+    except Exception:
+        return f"<{type(value).__name__}>"
 
 
 class Row(NamedTuple):

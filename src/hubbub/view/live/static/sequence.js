@@ -112,7 +112,10 @@ export class Sequence {
 
 function fill(selector, width, height, children) {
   const svg = find(selector);
-  svg.setAttribute("width", width);
-  svg.setAttribute("height", height);
+  // It shrinks to fit while it stays readable, and past that it scrolls.
+  const scale = Math.max(0.7, Math.min(1, (svg.parentNode.offsetWidth - 18) / width));
+  svg.setAttribute("viewBox", `0 0 ${width} ${height}`);
+  svg.setAttribute("width", width * scale);
+  svg.setAttribute("height", height * scale);
   svg.replaceChildren(...children);
 }

@@ -1,0 +1,284 @@
+"""The live page's server side, with no browser."""
+
+import http.client
+import io
+import json
+import queue
+import socket
+import zipfile
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+from page_tools import serving
+from typer.testing import CliRunner
+
+import hubbub as hb
+from hubbub.cli.app import app
+from hubbub.cli.controls import arguments_for, controls_of, default_settings
+from hubbub.cli.failures import explain
+from hubbub.cli.models import bundled, find_model_or_cluster
+from hubbub.examples.life import Life
+from hubbub.examples.schelling import Schelling
+from hubbub.examples.traveller import Tour
+from hubbub.view.live import mail, panels
+from hubbub.view.live.panels import Wishes
+from hubbub.view.live.run import LiveRun, Stage, Viewer
+from hubbub.view.live.server import token_for
+from hubbub.view.live.wire import Encoder
+
+PATIENCE = 300  # seconds, which only a failure uses up
+
+
+class Watch:
+    """A run, and a viewer who asks for each frame."""
+
+    def __init__(self, make, last_step, wishes):
+        self.frames, self.news = queue.Queue(), queue.Queue()
+        self.viewer = Viewer(self.frames.put, wishes)
+        stage = Stage(explain, lambda run: self.news.put(run.phase), None, (self.viewer,))
+        self.run = LiveRun(make, last_step, stage)
+        self.run.is_shown = True
+
+    def frame(self):
+        self.viewer.is_ready = True
+        self.run.wake()
+        frame = self.frames.get(timeout=PATIENCE)
+        assert not self.run.error and "trouble" not in frame.panels, frame.panels.get("trouble")
+        return frame
+
+    def step(self):
+        self.run.step()
+        return self.frame()
+
+    def play_to_the_end(self):
+        self.run.play(True)
+        while self.news.get(timeout=PATIENCE) == "ready":
+            pass
+
+
+@contextmanager
+def watching(make, last_step=None, **wishes):
+    watch = Watch(make, last_step, Wishes(**wishes))
+    watch.run.start()
+    try:
+        watch.first = watch.frames.get(timeout=PATIENCE)
+        assert not watch.run.error
+        yield watch
+    finally:
+        watch.run.close(PATIENCE)
+
+
+@pytest.mark.parametrize("name", bundled())
+def test_every_bundled_model_shows_and_watching_it_changes_nothing(name):
+    cls = find_model_or_cluster(name)
+    settings = default_settings(cls) | {"seed": "1"}
+    assert {control["key"] for control in controls_of(cls)} == set(settings)
+
+    def make():
+        return cls(**arguments_for(cls, settings))
+
+    with watching(make, 3, inspect="#0") as watch:
+        frame = watch.step()
+        assert frame.panels["step"] == 1 and frame.panels.keys() & {"roster", "cluster"}
+        assert Encoder().encode(frame)
+        if watch.run.phase == "ready":
+            watch.play_to_the_end()
+    plain = make()
+    plain.run(3)
+    assert watch.run.fingerprint == plain.fingerprint()
+    getattr(plain, "close", lambda: None)()
+
+
+def test_a_browser_that_takes_no_frames_holds_nothing_up_and_gets_none_built(engine):
+    class Counted(Schelling):
+        portrayals = []
+
+        def portray(self, pen):
+            self.portrayals.append(self.steps)
+
+    options = {"seed": 1, "engine": engine, "size": 10, "residents": 60, "record_every": 0}
+    with watching(lambda: Counted(**options), 200) as watch:
+        watch.play_to_the_end()
+        assert Counted.portrayals == [0]
+        assert watch.frame().arrays["metrics.x0"].tolist() == [0, 200]
+    plain = Counted(**options)
+    plain.run(200)
+    assert watch.run.fingerprint == plain.fingerprint()
+
+
+def test_only_what_has_changed_is_sent():
+    with watching(lambda: Schelling(seed=1, wanted=0)) as watch:
+        encoder = Encoder()
+        encoder.encode(watch.first)
+        data = encoder.encode(watch.step())
+    header = json.loads(data[4 : 4 + int.from_bytes(data[:4], "little")])
+    assert set(header["panels"]) == {"step", "metrics"}
+    assert set(header["arrays"]) == {"metrics.x0", "metrics.y0"}
+
+
+class Ball(hb.Event):
+    hits: int
+
+
+class Player(hb.Agent):
+    partner: "Player | None" = None
+
+    def setup(self):
+        self.send(self.partner, Ball(0))
+
+    @hb.on(Ball)
+    def hit(self, message: hb.Message[Ball]):
+        self.reply(message, Ball(message.content.hits + 1))
+
+
+class Rally(hb.Model):
+    players: int = hb.param(2)
+
+    def setup(self):
+        players = list(self.add_many(Player, self.players))
+        for player, partner in zip(players, players[::-1], strict=True):
+            player.partner = partner
+
+
+def test_the_diagram_has_the_messages_and_flows_of_a_trace(engine):
+    with watching(lambda: Rally(seed=1, engine=engine)) as watch:
+        for _ in range(4):
+            rows = watch.step().panels["mail"]["rows"]
+    traced = Rally(seed=1, trace_messages=True).run(4).messages
+    shown = [(row["id"], row["sender"], row["receiver"], row["text"]) for row in rows]
+    assert shown == traced.select("id", "sender", "receiver", "content").rows()
+    for flow in {row["flow"] for row in rows}:
+        texts = [row["text"] for row in rows if row["flow"] == flow]
+        assert texts == [f"Ball(hits={hits})" for hits in range(5)]
+
+
+def test_a_flood_of_mail_is_bounded_and_says_so():
+    with watching(lambda: Rally(seed=1, players=2000), 20) as watch:
+        watch.play_to_the_end()
+        panel = watch.frame().panels["mail"]
+        assert len(watch.run.subject._mail._rows) == mail.KEPT
+    assert panel["has_gaps"] and 0 < len(panel["rows"]) <= mail.SHOWN
+
+
+def test_a_long_history_is_thinned_and_keeps_its_ends():
+    class Squares(hb.Model):
+        @hb.metric
+        def square(self):
+            return self.steps**2
+
+    with watching(Squares, 2501) as watch:
+        watch.play_to_the_end()
+        arrays = watch.frame().arrays
+    x, y = arrays["metrics.x0"], arrays["metrics.y0"]
+    assert (x[0], x[-1]) == (0, 2501) and len(x) <= panels.MOST_POINTS + 1
+    assert (y == x**2).all()
+
+
+def test_a_model_that_pauses_itself_waits_for_play():
+    class Hesitant(hb.Model):
+        def step(self):
+            if self.steps == 3:
+                self.pause()
+
+    with watching(Hesitant, 9) as watch:
+        watch.run.play(True)
+        while watch.frame().panels["step"] < 3:
+            pass
+        assert watch.run.ask(lambda model: model.steps).result(PATIENCE) == 3
+        assert not watch.run.is_playing
+        watch.play_to_the_end()
+        assert watch.run.subject.steps == 9
+
+
+def test_a_split_model_can_be_watched():
+    with watching(lambda: Life(seed=1, size=8, partitions=2), 3, inspect="#5") as watch:
+        assert len(watch.step().arrays["agents.ids"]) == 64
+        watch.play_to_the_end()
+    plain = Life(seed=1, size=8)
+    plain.run(3)
+    assert watch.run.fingerprint == plain.fingerprint()
+
+
+def test_each_container_shows_its_own_space():
+    class Towns(Tour):
+        def setup(self):
+            self.add("small", Schelling(size=5, residents=10))
+            self.add("large", Schelling(size=9, residents=30))
+
+    with watching(lambda: Towns(seed=1), space="large", inspect="#20") as watch:
+        frame = watch.step()
+    assert frame.panels["space"]["spaces"] == ["small", "large"]
+    assert len(frame.arrays["agents.ids"]) == 30
+    assert frame.panels["agent"]["name"] == "Resident#20@large"
+
+
+# Who may come in. All requests go to a server that the test has started on loopback.
+
+UPGRADE = {
+    "Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Version": "13",
+    "Sec-WebSocket-Key": "AAAAAAAAAAAAAAAAAAAAAA==",
+}  # fmt: skip
+PATHS = {"/": 200, "/page.js": 200, "/bokeh/bokeh-api.min.js": 200, "/socket": 101}
+
+
+def get(address, path, **headers):
+    connection = http.client.HTTPConnection(urlsplit(address).netloc, timeout=PATIENCE)
+    connection.request("GET", path, headers=headers | (UPGRADE if "socket" in path else {}))
+    response = connection.getresponse()
+    response.body = b"" if response.status == 101 else response.read()
+    connection.close()
+    return response
+
+
+def test_other_origins_and_other_names_for_the_host_are_refused():
+    with serving("hello") as address:
+        assert urlsplit(address).hostname == "127.0.0.1"
+        for path, status in PATHS.items():
+            assert get(address, path, Origin=address.rstrip("/")).status == status
+        for path in *PATHS, "/results.zip":
+            for origin in "http://other.example", "http://127.0.0.1:1", "null":
+                assert get(address, path, Origin=origin).status == 403
+            headers = {"Host": "other.example", "Origin": "http://other.example"}
+            assert get(address, path, **headers).status == 403
+        assert get(address, "/../server.py").status == 403
+
+
+def test_a_token_guards_every_path():
+    with serving("hello", "--token", "sésame; &") as address:
+        for path in *PATHS, "/results.zip":
+            assert get(address, path).status == get(address, f"{path}?token=x").status == 403
+        cookie = get(address, f"/?{urlsplit(address).query}").headers["Set-Cookie"].split(";")[0]
+        for path, status in PATHS.items():
+            assert get(address, path, Cookie=cookie).status == status
+
+
+def test_any_address_but_loopback_gets_a_token():
+    assert [token_for(host, None) for host in ("127.0.0.1", "::1", "localhost")] == [None] * 3
+    tokens = {token_for(host, "") for host in ("0.0.0.0", "::", "", "192.0.2.1", "lab.example")}
+    assert len(tokens) == 5 and min(map(len, tokens)) >= 32
+
+
+def test_a_clusters_results_come_in_a_folder_for_each_container():
+    with serving("traveller") as address:
+        while (response := get(address, "/results.zip")).status == 409:
+            pass
+    names = zipfile.ZipFile(io.BytesIO(response.body)).namelist()
+    assert {f"{name}/metrics.csv" for name in ("home", "hill", "coast")} <= set(names)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("schelling --set wanted=99", "from 0 to 24"),
+        ("schelling --engine compild", "Did you mean 'compiled'"),
+        ("schelling --speed fast", "steps a second"),
+        ("traveller --engine compiled", "each model has its own"),
+        ("schelling --port {port}", "Choose another --host or --port"),
+    ],
+)
+def test_a_mistake_in_the_command_is_named_before_serving(arguments, words):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        arguments = arguments.format(port=taken.getsockname()[1])
+        result = CliRunner().invoke(app, ["serve", *arguments.split()])
+    assert result.exit_code == 1 and words in result.stderr
