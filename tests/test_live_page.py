@@ -9,13 +9,14 @@ from page_tools import browser_path, chromium, serving
 from playwright.sync_api import expect
 
 import hubbub as hb
+from hubbub.examples.contract_net import ContractNet
 from hubbub.examples.english_auction import EnglishAuction
 from hubbub.examples.schelling import Schelling
 
 pytestmark = pytest.mark.skipif(
     not browser_path(), reason="No Chromium is on the PATH, and HUBBUB_BROWSER names none."
 )
-expect.set_options(timeout=90_000)
+expect.set_options(timeout=30_000)
 
 TOWN = {"size": 10, "residents": 60}
 PIXEL = """([x, y]) => [...document.querySelector("#space canvas").getContext("2d")
@@ -33,7 +34,7 @@ def browser():
 def opened(browser, address, width=1400):
     """A page, which must log no error and ask nothing of another server."""
     page, faults = browser.new_page(viewport={"width": width, "height": 900}), []
-    page.set_default_timeout(90_000)
+    page.set_default_timeout(30_000)
     home = address.partition("?")[0]
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)
@@ -129,9 +130,9 @@ def test_a_changed_setting_starts_the_run_that_it_describes(browser):
         expect_step(page, 0)
         press(page, "Play")
         expect_end_as(page, town_after(5, wanted=5))
-        for text, words in ("lots", "Give a whole number"), ("101", "60 agents"):
+        for text, words in ("lots", "Give a whole number"), ("101", "101 agents"):
             type_in(page, "residents", text)
-            expect(page.locator("#error")).to_contain_text(words.replace("60", text))
+            expect(page.locator("#error")).to_contain_text(words)
             expect_step(page, 5)
         type_in(page, "residents", "50")
         expect_step(page, 0)
@@ -210,7 +211,7 @@ def test_an_auction_can_be_followed_by_agent_and_by_flow(browser):
         expect_arrows(own)
         page.locator(".names g", has_text="bidder1").click()
         expect(page.locator("#agent li").first).to_contain_text(own[-1]["content"])
-        agent.select_option("")
+        agent.select_option(label="all")
         flow.select_option(index=1)
         expect(page.locator(".message")).not_to_have_count(80)
         expect(page.locator(".message title").last).to_contain_text(rows[-1]["content"])
@@ -222,7 +223,8 @@ def test_a_click_on_an_arrow_follows_its_conversation(browser):
         opened(browser, address) as page,
     ):
         press(page, "Play")
-        expect_step(page, 20)
+        count = len(ContractNet(seed=1, trace_messages=True).run(20).messages)
+        expect(page.locator("#mail .note")).to_contain_text(f"of {count} messages")
         call = page.locator(".message", has_text="cfp").last
         talk = re.search(r":conversation-id (\S+)", call.locator("title").text_content())[1]
         call.click()

@@ -54,11 +54,10 @@ export class Controls {
     const options = speeds.map((speed) => [`${speed}`, `${speed} step${speed === 1 ? "" : "s"}/s`]);
     options.push(["max", "full speed"]);
     setQuietly(this.speed, { options, value: `${state.speed ?? "max"}` });
-    // What was typed and refused stays, so that it can be put right.
-    const isSettled = state.status !== "starting" && !state.error;
+    // Only news is taken over: what was typed and refused stays, so that it can be put right.
     for (const [key, input] of this.#inputs) {
       const value = state.settings[key];
-      if (!isSettled && value === this.#settings[key]) continue;
+      if (value === this.#settings[key]) continue;
       setQuietly(input, { value });
       const slider = this.#sliders.get(key);
       if (slider && isFinite(value)) setQuietly(slider, { value: +value, value_throttled: +value });
