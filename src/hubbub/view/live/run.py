@@ -17,7 +17,7 @@ from hubbub.view.live.panels import Wishes
 from hubbub.view.live.subject import Subject, subject_for
 from hubbub.view.live.wire import Frame
 
-FRAME_SECONDS = 1 / 30
+FRAME_SECONDS = 1 / 25
 FRAME_SHARE = 0.3  # of a playing run's time, at most
 GLANCE_SECONDS = 0.003  # at full speed, how long steps follow each other with no look around
 

@@ -1,5 +1,6 @@
 """What is being watched, as a live run needs it."""
 
+import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -12,6 +13,11 @@ from hubbub.view.live.wire import Frame
 from hubbub.view.scene import Painter
 
 MOST_TALKERS = 20_000  # agents. One step's mail of a larger model is a flood by itself.
+NATIVE_SECONDS = 0.01  # about how long compiled steps may follow each other unseen
+
+
+def _surface() -> None:
+    """A watcher that only brings a compiled run back to Python."""
 
 
 class Subject(Protocol):
@@ -56,6 +62,7 @@ class WatchedModel:
         self._painter, self._mail = Painter(model), MailLog()
         self._watch: Callable[[], None] = lambda: None
         self._has_begun = False
+        self._attended = time.monotonic(), 0
 
     @property
     def steps(self) -> int:
@@ -67,11 +74,11 @@ class WatchedModel:
     def run(self, steps: int | None, watch: Callable[[], None]) -> None:
         runner = self._model._runner
         self._watch, runner.before_steps = watch, self._begin
-        runner.watchers.append((1, watch))
+        runner.watchers += [(0, watch), (1, _surface)]
         try:
             self._model.run(steps)
         finally:
-            runner.watchers[:] = [each for each in runner.watchers if each[1] != watch]
+            runner.watchers[:] = [each for each in runner.watchers if each[1] not in (watch, _surface)]
 
     def _begin(self) -> None:
         if not self._has_begun and self._is_small():
@@ -86,9 +93,11 @@ class WatchedModel:
 
     def attend(self, every_step: bool, is_watched: bool, by_hand: bool) -> None:
         watchers, bus, mail = self._model._runner.watchers, self._bus, self._mail
+        (then, steps_then), self._attended = self._attended, (time.monotonic(), self.steps)
+        rate = (self.steps - steps_then) / max(self._attended[0] - then, 1e-6)
         for place, (_, watch) in enumerate(watchers):
-            if watch == self._watch:
-                watchers[place] = int(every_step), watch
+            if watch is _surface:
+                watchers[place] = 1 if every_step else 1 + int(rate * NATIVE_SECONDS), _surface
         if by_hand:
             mail.forgive()
         listens = (is_watched or every_step) and self._is_small() and mail.can_afford_more()
