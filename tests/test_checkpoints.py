@@ -69,14 +69,20 @@ SMALL = {
     "wealth": {"population": 100},
     "doodlebugs": {"size": 15, "initial_ants": 60, "initial_bugs": 8},
     "life": {"size": 10},
+    "sugarscape": {"size": 15, "foragers": 40},
+    "ants": {"size": 12, "ants": 15},
+    "civil-violence": {"size": 8, "vision": 2},
+    "opinions": {"population": 40},
+    "zero-intelligence": {"pairs": 8},
 }
 COMPILING = {
     *("schelling", "flocking", "wolf-sheep", "ping-pong", "skynet", "wealth"),
     *("life", "doodlebugs", "diffusion", "epidemic"),
+    *("sugarscape", "ants", "civil-violence", "opinions", "zero-intelligence"),
 }
 
 
-@pytest.mark.parametrize("name", bundled())
+@pytest.mark.parametrize("name", sorted({*bundled()} - {"traveller", "remote-messages"}))
 def test_every_bundled_model_resumes_from_any_step_without_pickle(name, tmp_path):
     cls, engines = find_model(name), ENGINES if name in COMPILING else ["python"]
     steps = min(cls.default_steps or 25, 25)

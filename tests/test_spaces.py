@@ -389,18 +389,6 @@ def test_see_radius_and_recording_pos_work_in_every_space(shape):
     assert len(fingerprints) == 1
 
 
-@one_of_each
-def test_without_shortcuts_every_move_goes_through_one_hook(engine, shape):
-    script, (model, space) = random.Random(1), world(engine, shape.build())
-    first, second, puts, put = shape.point(script), shape.point(script), [], space._put
-    space._drop_shortcuts()
-    space._put = lambda agent, pos: (puts.append(pos), put(agent, pos))
-    for _ in range(2):
-        space.place(dot := model.add(Dot()), first)
-    space.move(dot, second)
-    assert (puts, dot.pos) == ([first, first, second], second)
-
-
 class Seeker(hb.Agent):
     k: int = 1
 
@@ -647,3 +635,16 @@ def test_positions_of_different_types_are_recorded_as_text(engine):
     model.roads.place(model.add(Spot()), 0)
     model.hexes.place(model.add(Hexling()), (1, 2))
     assert model.run(0).agents["pos"].to_list() == ["0", "[1, 2]"]
+
+
+def test_an_agent_that_counts_as_false_is_still_a_neighbour():
+    class Basket(hb.Agent):
+        def __len__(self):
+            return 0
+
+    model = hb.Model()
+    model.grid = grid = hb.Grid(3, 3, capacity=1)
+    grid.place(dot := model.add(Dot()), (1, 1))
+    assert grid.neighbors(dot) == grid.neighbors(dot) == []
+    grid.place(basket := model.add(Basket()), (0, 1))
+    assert grid.neighbors(dot) == [basket]

@@ -8,6 +8,7 @@ more than a loop by hand. The names that have no body are supplied by library.py
 
 import math
 import sys
+from statistics import StatisticsError
 
 from hubbub.core.errors import InputError
 
@@ -208,6 +209,31 @@ def random_choice(stream, seq):
     return _nth(items, _below(count))
 
 
+def random_choices(stream, population, weights=None, *, k=1):
+    items = _indexable(population)
+    if weights is None:
+        return [random_choice(stream, items) for _ in range(k)]
+    bounds, total, is_sound = [], 0.0, True
+    for weight in weights:
+        total += weight
+        bounds.append(total)
+        is_sound = is_sound and weight >= 0
+    if len(bounds) != len(items) or not (is_sound and 0 < total < math.inf):
+        raise InputError("Give a weight for each item: finite, none below 0, and not all 0.")
+    return [_nth(items, _bisect(bounds, stream.random() * total)) for _ in range(k)]
+
+
+def _bisect(bounds, value):
+    low, high = 0, len(bounds) - 1
+    while low < high:
+        middle = (low + high) // 2
+        if value < _nth(bounds, middle):
+            high = middle
+        else:
+            low = middle + 1
+    return low
+
+
 def random_shuffle(stream, x):
     _shuffle(x)
 
@@ -271,6 +297,57 @@ def agents_max(agents, field):
 
 def layer_add(layer, pos, amount):
     layer[pos] += amount
+
+
+def fsum_(items):
+    """Shewchuk's method: the sum so far is kept exactly, as floats whose bits do not overlap."""
+    pieces, unusual, infinite = [], 0.0, 0.0
+    for item in items:
+        value, kept = float(item), 0
+        if not math.isfinite(value):
+            unusual, infinite = unusual + value, infinite + (value if math.isinf(value) else 0.0)
+            pieces.clear()
+            continue
+        for piece in pieces:
+            big, small = (piece, value) if abs(value) < abs(piece) else (value, piece)
+            value = big + small
+            if lost := small - (value - big):
+                pieces[kept] = lost
+                kept += 1
+        if not math.isfinite(value):
+            raise OverflowError("intermediate overflow in fsum")
+        _shorten(pieces, kept)
+        if value:
+            pieces.append(value)
+    if math.isnan(infinite):
+        raise ValueError("-inf + inf in fsum")
+    if unusual:
+        return unusual
+    total, lost, left = 0.0, 0.0, len(pieces)
+    while left and not lost:
+        left -= 1
+        before, piece = total, _nth(pieces, left)
+        total = before + piece
+        lost = piece - (total - before)
+    # What looked like a tie is none if the smaller pieces lean the same way.
+    if left and (lost < 0) == (_nth(pieces, left - 1) < 0) and total + 2 * lost - total == 2 * lost:
+        return total + 2 * lost
+    return total
+
+
+def fmean_(data):
+    values = [float(item) for item in data]
+    if not values:
+        raise StatisticsError("fmean requires at least one data point")
+    return fsum_(values) / len(values)
+
+
+def median_(data):
+    values = sorted_(data)
+    if not values:
+        raise StatisticsError("no median for empty data")
+    half = len(values) // 2
+    return values[half] if len(values) % 2 else (values[half - 1] + values[half]) / 2
 
 
 def divmod_(a, b):

@@ -78,7 +78,9 @@ class WatchedModel:
         try:
             self._model.run(steps)
         finally:
-            runner.watchers[:] = [each for each in runner.watchers if each[1] not in (watch, _surface)]
+            runner.watchers[:] = [
+                each for each in runner.watchers if each[1] not in (watch, _surface)
+            ]
 
     def _begin(self) -> None:
         if not self._has_begun and self._is_small():
