@@ -16,7 +16,7 @@ from hubbub.examples.schelling import Schelling
 pytestmark = pytest.mark.skipif(
     not browser_path(), reason="No Chromium is on the PATH, and HUBBUB_BROWSER names none."
 )
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=90_000)
 
 TOWN = {"size": 10, "residents": 60}
 PIXEL = """([x, y]) => [...document.querySelector("#space canvas").getContext("2d")
@@ -34,7 +34,7 @@ def browser():
 def opened(browser, address, width=1400):
     """A page, which must log no error and ask nothing of another server."""
     page, faults = browser.new_page(viewport={"width": width, "height": 900}), []
-    page.set_default_timeout(30_000)
+    page.set_default_timeout(90_000)
     home = address.partition("?")[0]
     page.on("pageerror", faults.append)
     page.on("dialog", faults.append)

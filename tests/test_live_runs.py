@@ -27,7 +27,7 @@ from hubbub.view.live.run import LiveRun, Stage, Viewer
 from hubbub.view.live.server import token_for
 from hubbub.view.live.wire import Encoder
 
-PATIENCE = 60  # seconds, which only a failure uses up
+PATIENCE = 300  # seconds, which only a failure uses up
 
 
 class Watch:

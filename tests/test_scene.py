@@ -168,6 +168,12 @@ def test_the_hook_takes_fields_columns_and_parts_of_a_class():
     assert [SHAPES[shape] for shape in picture.shapes[:2]] == ["square", "arrow"]
 
 
+def test_a_hidden_layer_is_left_out():
+    model = world(lambda: hb.Grid(5, 5), portray=lambda self, pen: pen.hide("rock"))
+    model.rock, model.soil = model.space.layer(1), model.space.layer(2)
+    assert [layer.name for layer in picture_of(model).layers] == ["soil"]
+
+
 def test_every_car_of_the_traffic_model_is_drawn_on_a_road():
     model = Traffic(seed=1)
     model.run(30)

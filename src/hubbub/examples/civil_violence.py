@@ -86,6 +86,11 @@ class CivilViolence(hb.Model):
     def count(self, state: State) -> int:
         return len(self.agents.of(Citizen).where(lambda citizen: citizen.state is state))
 
+    def portray(self, pen: hb.Pen) -> None:
+        states = {State.QUIET: "sky", State.ACTIVE: "red", State.JAILED: "grey"}
+        pen.agents(Citizen, color="state", colors=states, shape="circle")
+        pen.agents(Cop, color="black")
+
     @hb.metric
     def active(self) -> int:
         return self.count(State.ACTIVE)

@@ -70,6 +70,9 @@ class RockCollectors(hb.Model):
         if self.delivered() == self.rocks:
             self.stop()
 
+    def portray(self, pen: hb.Pen) -> None:
+        pen.agents(color="loaded", colors={False: "black"}, shape="circle", size=0.7)
+
     @hb.metric
     def lying(self) -> int:
         return int(self.ground.sum())

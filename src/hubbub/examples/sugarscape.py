@@ -62,6 +62,11 @@ class Sugarscape(hb.Model):
         self.agents.activate()
         self.sugar[:] = np.minimum(self.sugar + self.growback, self.capacity)
 
+    def portray(self, pen: hb.Pen) -> None:
+        pen.hide("capacity")
+        pen.layer("sugar", "orange")
+        pen.agents(color="blue", shape="circle")
+
     @hb.metric
     def population(self) -> int:
         return len(self.agents)

@@ -76,6 +76,10 @@ class Pen:
             raise InputError(f'pen.layer needs a colour, as in pen.layer({name!r}, "green").')
         self._layers[name] = tuple(map(checked_color, colors))
 
+    def hide(self, name: str) -> None:
+        """Leave out the layer in the model's attribute `name`."""
+        self._layers[name] = ()
+
     def line(
         self,
         points: Any,

@@ -115,7 +115,7 @@ class Painter:
             picture.layers = [
                 self._shading(name, layer, pen._layers.get(name), number)
                 for number, (name, layer) in enumerate(layers.items())
-                if _lies_on(layer, space)
+                if _lies_on(layer, space) and pen._layers.get(name) != ()
             ]
             pictures.append(picture)
         return pictures

@@ -117,7 +117,7 @@ def add_metrics(frame: Frame, collector: Any, suffix: str = "") -> None:
         numbers = _numbers(values)
         frame.arrays[f"metrics.x{len(listed)}"] = np.array(steps, float)
         frame.arrays[f"metrics.y{len(listed)}"] = numbers
-        is_charted = not np.isnan(numbers).all() or isinstance(values[-1], float | None)
+        is_charted = not np.isnan(numbers).all()
         listed.append(
             {"name": name + suffix, "value": as_text(values[-1]), "is_charted": is_charted}
         )

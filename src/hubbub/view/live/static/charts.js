@@ -36,6 +36,7 @@ export class Charts {
     (panels.metrics ?? []).forEach(({ name, is_charted }, number) => {
       const chart = this.#charts.get(name);
       const [x, y] = [arrays[`metrics.x${number}`], arrays[`metrics.y${number}`]];
+      if (chart.source) chart.holder.lastChild.hidden = !is_charted;
       if (!is_charted || (chart.x === x && chart.y === y)) return;
       Object.assign(chart, { x, y });
       chart.source ??= plot(chart, panels.metrics.length);
