@@ -35,5 +35,5 @@ def test_the_links_on_a_page_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`.*?`", "", page.read_text(), flags=re.DOTALL)
     for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
         target = Path(os.path.normpath(page.parent / file)) if file else page
-        headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+        headings = re.findall(r"^#+ (.*)", target.read_text(errors="ignore"), re.MULTILINE)
         assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
