@@ -4,15 +4,19 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
+from datetime import date
 from pathlib import Path
 
 import pytest
+from sweep_models import Walk
 from typer.testing import CliRunner
 
 import hubbub as hb
 from hubbub.cli.app import app
 from hubbub.cli.models import find_model
 from hubbub.examples.epidemic import DATA
+from hubbub.experiments.global_random import global_draw
 
 HERD = """\
 import enum, itertools, random, time
@@ -98,6 +102,17 @@ def test_check_names_the_first_step_agent_and_field_that_differ(fault, failure):
     assert failure.format(file=Path("herd.py").resolve()) in text
 
 
+def test_check_names_the_line_of_an_async_hook_that_draws_from_the_global_random():
+    write("self.milk += random.random()")
+    text = Path("herd.py").read_text().replace("def step", "async def step", 1)
+    Path("herd.py").write_text(text)
+    assert "herd.py, line 17: self.milk += random" in hubbub("check herd.py --schedule event")[1]
+
+
+def test_the_bundled_model_with_outside_calls_leaves_the_global_random_alone():
+    assert global_draw(lambda: find_model("job-market")(latency=0.001, days=1).run()) is None
+
+
 def test_check_finds_state_that_a_checkpoint_misses():
     write("self.milk += Herd.first is self.model", setup="Herd.first = self")
     status, text = hubbub("check herd.py --replicates 2")
@@ -144,6 +159,92 @@ def test_verify_follows_a_branch():
     herd.save("day4")
     hb.load("day4", seed=9, feed=sys.modules["herd"].Feed.OATS).run(4).save("branch")
     assert hubbub("verify branch")[0] == 0
+
+
+def test_verify_follows_a_branch_to_a_value_that_json_would_change():
+    write()
+    herd = find_model("herd.py")(seed=1)
+    herd.run(4)
+    herd.save("day4")
+    hb.load("day4", prices={1: 3.0}).run(4).save("branch")
+    assert hubbub("verify branch")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("baggage", "status", "words"),
+    [
+        ({1, 2}, 0, "results match"),
+        ([date(2020, 1, 2)], 1, "only describes a parameter like baggage"),
+    ],
+)
+def test_verify_never_runs_with_a_parameter_of_another_type(baggage, status, words):
+    Walk(baggage=baggage).run(2, out="run")
+    found, text = hubbub("verify run sweep_models:Walk")
+    assert (found, words in text) == (status, True)
+
+
+SWEEP = "sweep herd.py --vary feed=hay,oats --set prices={1:2.5} --replicates 4 --processes 0"
+
+
+def test_verify_repeats_a_sweep_and_leaves_its_folder_alone():
+    write()
+    hubbub(f"{SWEEP} --out runs")
+    before = {path: path.read_bytes() for path in Path("runs").iterdir()}
+    status, text = hubbub("verify runs --processes 1")
+    assert (status, "8 of 8 runs" in text, "results match" in text) == (0, True, True)
+    assert {path: path.read_bytes() for path in Path("runs").iterdir()} == before
+    assert "3 of 8 runs" in hubbub("verify runs --processes 0 --runs 3")[1]
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"), [("self.milk += 1", "run 0, step 7, milk: "), ("1 / 0", "run 0 now fails")]
+)
+def test_verify_says_which_runs_of_a_sweep_differ(fault, words):
+    write()
+    hubbub(f"{SWEEP} --out runs")
+    write(fault)
+    status, text = hubbub("verify runs --processes 0")
+    assert status == 1
+    for each in (words, "and so on: 8 of 8 runs", "herd.py has changed"):
+        assert each in text
+
+
+@pytest.mark.parametrize(
+    "line", ['Herd().run(10, out="run", overwrite=True)', 'hb.sweep(Herd, out="run", processes=0)']
+)
+def test_verify_does_not_let_an_unguarded_script_write_its_results_again(line):
+    write()
+    Path("herd.py").write_text(f"{Path('herd.py').read_text()}{line}\n")
+    subprocess.run([sys.executable, "herd.py"], check=True)
+    before = {path: path.stat().st_mtime_ns for path in Path("run").iterdir()}
+    assert hubbub("verify run")[0] == 0
+    assert {path: path.stat().st_mtime_ns for path in Path("run").iterdir()} == before
+
+
+def test_verify_notices_an_edited_table_of_a_sweep():
+    write()
+    hubbub(f"{SWEEP} --out runs")
+    hb.Study.load("runs").runs.with_columns(milk=1.0).write_parquet("runs/runs.parquet")
+    status, text = hubbub("verify runs --processes 0")
+    assert (status, "runs.parquet is not what runs.log holds: run 0, milk" in text) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "status", "words"),
+    [
+        ({"vary": {"fate": ["", "raise"]}}, 0, "1 that failed"),
+        ({"vary": {"baggage": [(1, 2), {3: 4}, [5], {6}, None]}}, 0, "results match"),
+        ({"design": "lhs", "samples": 3}, 0, "results match"),
+        ({"points": [{"drift": 1}, {"legs": 3}], "fixed": {"drift": 2}}, 0, "results match"),
+        ({"fixed": {"baggage": range(3)}}, 1, "--set baggage="),
+        ({"vary": {"baggage": [range(3)]}}, 1, "only names"),
+    ],
+)
+def test_verify_rebuilds_the_points_of_a_sweep_or_says_that_it_cannot(options, status, words):
+    with warnings.catch_warnings(action="ignore"):
+        hb.sweep(Walk, processes=0, out="runs", **options)
+    found, text = hubbub("verify runs sweep_models:Walk --processes 0")
+    assert (found, words in text) == (status, True), text
 
 
 def test_a_killed_run_resumes_to_the_same_results():

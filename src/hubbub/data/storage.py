@@ -1,11 +1,15 @@
 """A folder on this machine or in an S3 bucket. A failure of either is an OSError."""
 
+import hashlib
 import os
+import re
 import secrets
 import tempfile
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,6 +17,29 @@ from hubbub.core.errors import InputError, need
 
 Address = str | os.PathLike[str]
 Writer = Callable[[IO[bytes]], object]
+_ASIDE = re.compile(r"\.[0-9a-f]{16}\.partial")
+_MAY_WRITE = ContextVar("may_write", default=True)
+
+
+class WriteRefusedError(InputError):
+    """Raised under `refusing_writes`."""
+
+
+@contextmanager
+def refusing_writes() -> Iterator[None]:
+    """For importing a script that would write its results again, over those being looked at."""
+    token = _MAY_WRITE.set(False)
+    try:
+        yield
+    finally:
+        _MAY_WRITE.reset(token)
+
+
+def check_may_write() -> None:
+    if not _MAY_WRITE.get():
+        raise WriteRefusedError(
+            'Importing the model writes results. Put that code under if __name__ == "__main__":'
+        )
 
 
 class Folder(ABC):
@@ -39,6 +66,10 @@ class Folder(ABC):
     @abstractmethod
     def delete(self, name: str) -> None: ...
 
+    @abstractmethod
+    def discard_leftovers(self, older_than: float = 0) -> None:
+        """Delete what killed processes were making aside, if untouched for so many seconds."""
+
 
 class LocalFolder(Folder):
     def __init__(self, path: Path) -> None:
@@ -53,6 +84,7 @@ class LocalFolder(Folder):
         return (self._path / name).open("rb")
 
     def write(self, files: dict[str, Writer]) -> None:
+        check_may_write()
         self._path.mkdir(parents=True, exist_ok=True)
         aside = {name: self._path / f".{secrets.token_hex(8)}.partial" for name in files}
         try:
@@ -69,6 +101,13 @@ class LocalFolder(Folder):
 
     def delete(self, name: str) -> None:
         (self._path / name).unlink(missing_ok=True)
+
+    def discard_leftovers(self, older_than: float = 0) -> None:
+        for path in self._path.glob(".*.partial"):
+            with suppress(OSError):
+                is_old = not older_than or time.time() - path.stat().st_mtime > older_than
+                if is_old and _ASIDE.fullmatch(path.name):
+                    path.unlink()
 
 
 class S3Folder(Folder):
@@ -119,9 +158,12 @@ class S3Folder(Folder):
         with self._asking() as client:
             client.delete_object(Bucket=self._bucket, Key=self._prefix + name)
 
+    def discard_leftovers(self, older_than: float = 0) -> None:
+        """There are none in the bucket, where a file appears only once it is whole."""
+
 
 def folder_at(address: Address) -> Folder:
-    if not isinstance(address, (str, os.PathLike)):
+    if not isinstance(address, (str, os.PathLike)) or not os.fspath(address):
         raise InputError(f"Expected a path or an s3:// address, not {address!r}.")
     text = os.fspath(address)
     if text.lower().startswith("s3://"):
@@ -134,6 +176,11 @@ def folder_at(address: Address) -> Folder:
 def file_at(address: Address) -> tuple[Folder, str]:
     parent, _, name = folder_at(address).address.replace(os.sep, "/").rpartition("/")
     return folder_at(parent or "/"), name
+
+
+def file_hash(path: Address) -> str:
+    with open(os.path.expanduser(path), "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def reason(error: Exception) -> str:
