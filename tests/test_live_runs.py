@@ -141,11 +141,12 @@ class Rally(hb.Model):
             player.partner = partner
 
 
-def test_the_diagram_has_the_messages_and_flows_of_a_trace(engine):
-    with watching(lambda: Rally(seed=1, engine=engine)) as watch:
+@pytest.mark.parametrize("schedule", ["random", "simultaneous"])
+def test_the_diagram_has_the_messages_and_flows_of_a_trace(engine, schedule):
+    with watching(lambda: Rally(seed=1, engine=engine, schedule=schedule)) as watch:
         for _ in range(4):
             rows = watch.step().panels["mail"]["rows"]
-    traced = Rally(seed=1, trace_messages=True).run(4).messages
+    traced = Rally(seed=1, schedule=schedule, trace_messages=True).run(4).messages
     shown = [(row["id"], row["sender"], row["receiver"], row["text"]) for row in rows]
     assert shown == traced.select("id", "sender", "receiver", "content").rows()
     for flow in {row["flow"] for row in rows}:
@@ -211,6 +212,21 @@ def test_each_container_shows_its_own_space():
     assert frame.panels["space"]["spaces"] == ["small", "large"]
     assert len(frame.arrays["agents.ids"]) == 30
     assert frame.panels["agent"]["name"] == "Resident#20@large"
+
+
+def test_a_container_with_its_own_pace_is_shown_and_its_error_has_a_line():
+    class Doomed(Rally):
+        def step_finished(self):
+            assert self.steps < 5
+
+    class Loose(Tour):
+        def setup(self):
+            self.add("free", Doomed(), lockstep=False)
+
+    with watching(lambda: Loose(seed=1)) as watch:
+        assert watch.first.panels["cluster"][0]["names"] == ["Player#0", "Player#1"]
+        watch.play_to_the_end()
+    assert "in step_finished" in watch.run.error and "container 'free'" in watch.run.error
 
 
 # Who may come in. All requests go to a server that the test has started on loopback.
