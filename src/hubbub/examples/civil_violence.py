@@ -84,7 +84,7 @@ class CivilViolence(hb.Model):
         self.grid.scatter(self.agents)
 
     def count(self, state: State) -> int:
-        return len(self.agents.of(Citizen).where(lambda citizen: citizen.state is state))
+        return int((self.agents.of(Citizen).column("state") == state).sum())
 
     def portray(self, pen: hb.Pen) -> None:
         states = {State.QUIET: "sky", State.ACTIVE: "red", State.JAILED: "grey"}
