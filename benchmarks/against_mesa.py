@@ -7,12 +7,10 @@ time from making the model to the end of its last step. The ratio is that of the
 """
 
 import gc
-import platform
 import statistics
 import sys
 import time
 
-import mesa
 import mesa_models
 
 from hubbub.examples.flocking import Flocking
@@ -58,7 +56,6 @@ def measure(workload):
 
 
 def main(workloads):
-    print(f"Python {platform.python_version()}, Mesa {mesa.__version__}\n")
     print(
         "| workload | Mesa, ms | Python engine, ms | times faster | compiled, ms | times faster |"
     )
