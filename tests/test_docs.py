@@ -12,7 +12,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    """Each block's title, which names a file that later blocks can use, and its text."""
+    pattern = rf'```{language}(?: title="([^"]+)")?\n(.*?)```'
+    return re.findall(pattern, page.read_text(), re.DOTALL)
 
 
 def run(folder, *arguments):
@@ -22,10 +24,11 @@ def run(folder, *arguments):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_code_on_a_page_runs(page, tmp_path):
-    for block in blocks(page, "python"):
-        (tmp_path / "block.py").write_text(block)
-        run(tmp_path, "block.py")
-    for line in "".join(blocks(page, "sh")).splitlines():
+    for title, block in blocks(page, "python"):
+        (tmp_path / (title or "block.py")).write_text(block)
+        if not title:
+            run(tmp_path, "block.py")
+    for line in "".join(block for _, block in blocks(page, "sh")).splitlines():
         if line.startswith("hubbub "):
             run(tmp_path, "-m", *shlex.split(line))
 
