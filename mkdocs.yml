@@ -1,0 +1,77 @@
+site_name: hubbub
+site_dir: build/manual
+use_directory_urls: false  # so that the pages also open as plain files
+
+theme:
+  name: material
+  font: false  # web fonts would need the network
+  features: [content.code.copy, navigation.footer, navigation.sections]
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: null
+            filters: ["!^_"]
+            heading_level: 3
+            inherited_members: true
+            members_order: source
+            merge_init_into_class: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
+      toc_depth: 3
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+nav:
+  - Start:
+      - index.md
+      - A first model: tutorial-model.md
+      - An auction: tutorial-auction.md
+      - coming-from.md
+      - gallery.md
+  - Models:
+      - models.md
+      - rules.md
+      - spaces.md
+      - simultaneous.md
+      - compiled-engine.md
+  - Agents that talk:
+      - messages.md
+      - event-schedule.md
+      - observation.md
+      - patterns.md
+      - traffic.md
+  - Data and experiments:
+      - input.md
+      - results.md
+      - figures.md
+      - live-page.md
+      - checkpoints.md
+      - experiments.md
+      - reproducibility.md
+  - Many processes:
+      - containers.md
+      - partitions.md
+  - Reference:
+      - command-line.md
+      - api.md
+      - file-formats.md
+      - limits.md
+      - performance.md
+      - architecture.md
