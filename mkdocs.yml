@@ -3,9 +3,10 @@ site_dir: build/manual
 use_directory_urls: false  # so that the pages also open as plain files
 
 theme:
-  name: material
-  font: false  # web fonts would need the network
-  features: [content.code.copy, navigation.footer, navigation.sections]
+  name: readthedocs
+  highlightjs: false  # that would come over the network; Pygments colours the code instead
+  navigation_depth: 3
+extra_css: [manual.css]
 
 plugins:
   - search
@@ -26,7 +27,8 @@ plugins:
             show_source: false
 
 markdown_extensions:
-  - pymdownx.highlight
+  - pymdownx.highlight:
+      noclasses: true
   - pymdownx.superfences
   - toc:
       permalink: true
