@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from hubbub.cli.clusters import cluster_as_text, run_cluster
+from hubbub.cli.drawing import drawing
 from hubbub.cli.failures import report
 from hubbub.cli.models import find_model_or_cluster
 from hubbub.cli.progress import showing_progress
@@ -57,6 +58,12 @@ def run(
         str | None, Option(metavar="DIR", help="Write the results here, or to an s3:// address.")
     ] = None,
     csv: Annotated[bool, Option("--csv", help="Write the tables as CSV too.")] = False,
+    plot: Annotated[
+        str | None, Option(metavar="FILE", help="Draw the metrics: .png, .svg, .pdf or .jpg.")
+    ] = None,
+    animate: Annotated[
+        str | None, Option(metavar="FILE", help="Draw the space, step by step, as a .gif.")
+    ] = None,
     checkpoint_every: Annotated[
         int | None, Option(min=1, metavar="N", help="Keep a checkpoint in DIR, every N steps.")
     ] = None,
@@ -80,7 +87,9 @@ def run(
             given |= _given(record=record, record_every=record_every, trace_messages=trace or None)
             given |= _given(partitions=partitions, address=address)
             if issubclass(cls, Cluster):
-                given |= _given(checkpoint_every=checkpoint_every, resume=resume)
+                given |= _given(
+                    checkpoint_every=checkpoint_every, resume=resume, plot=plot, animate=animate
+                )
                 summary = run_cluster(cls, given, steps, out, overwrite, csv)
             else:
                 plan = {"steps": cls.default_steps, "every": None, "csv": False, "out": None}
@@ -92,7 +101,9 @@ def run(
                 )
                 if trace:
                     made.event_bus._listeners.append(_print_message)
-                summary = _run(made, plan, overwrite)
+                with drawing(made, plan["steps"], plot, animate) as pictures:
+                    summary = _run(made, plan, overwrite)
+                summary |= {key: pictures.get(key) for key in ("plot", "animation")}
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
     except Exception as error:
@@ -167,4 +178,9 @@ def _as_text(summary: dict[str, Any]) -> str:
     return "\n".join(lines)
 
 
-_FOOTER = (("fingerprint", "fingerprint"), ("saved in", "out"))
+_FOOTER = (
+    ("fingerprint", "fingerprint"),
+    ("saved in", "out"),
+    ("plot", "plot"),
+    ("animation", "animation"),
+)
