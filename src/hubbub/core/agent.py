@@ -124,7 +124,7 @@ class Agent(Talker, Generic[M]):
 
     @property
     def pos(self) -> Any:
-        """The position in the agent's one space, or None if it is in none."""
+        """The position in the agent's one space. None if it is in none; raises if in several."""
         try:
             if not self._elsewhere:
                 return self._pos
@@ -147,7 +147,7 @@ class Agent(Talker, Generic[M]):
         engine.remove(self)
 
     def log(self, event: "Event") -> None:
-        """Add a row to `results.events[type(event)]`."""
+        """Add a row to `results.events[type(event)]`. Anything but an `hb.Event` raises."""
         try:
             engine = self.model._engine
         except AttributeError:
@@ -158,7 +158,7 @@ class Agent(Talker, Generic[M]):
         """Hook: runs once, after the model's `setup` or at the end of the step that added it."""
 
     def step(self) -> Any:
-        """Hook: the agent's turn."""
+        """Hook: the last part of the agent's turn, after `see` and its mail or `idle`."""
 
 
 Agent._declared = Declared(Agent, RESERVED)

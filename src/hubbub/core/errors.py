@@ -18,7 +18,7 @@ class DefinitionError(HubbubError, TypeError):
 
 
 class InputError(HubbubError, ValueError):
-    """An argument is of no use."""
+    """An argument or a file is of no use. The message names the cause and the cure."""
 
 
 class UnknownNameError(HubbubError, KeyError):

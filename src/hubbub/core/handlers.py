@@ -14,6 +14,7 @@ def on(*kinds: str | type) -> Callable[[Method], Method]:
 
     A word matches text that begins with it. A class matches content of that class or a subclass,
     and the nearest class wins. A message that no handler takes goes to `receive`.
+    Two methods of one class that handle the same thing raise when the class is defined.
     """
     for kind in kinds or (None,):
         if not (isinstance(kind, type) or (isinstance(kind, str) and kind.split() == [kind])):

@@ -84,7 +84,10 @@ class Results:
         return self._tables["messages"]()
 
     def export_flows(self, path: str | os.PathLike[str]) -> None:
-        """Write the messages, grouped by cause: `.json`, or `.mmd` or `.md` for Mermaid."""
+        """Write the messages, grouped by cause: `.json`, or `.mmd` or `.md` for Mermaid.
+
+        Raises on any other ending, or if the model did not trace its messages.
+        """
         trace.export(self.messages.to_dicts(), path)
 
     def plot(self, *metrics: str | Sequence[str], ax: "Axes | None" = None) -> "Figure":

@@ -13,7 +13,9 @@ from hubbub.messaging.events import Event
 T = TypeVar("T")
 
 ENV = "ENV"
+"""The address of the model."""
 ALL = "all"
+"""The address of every agent but the sender."""
 
 
 class Absent:
@@ -125,7 +127,10 @@ class Message(Generic[T]):
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Message[Any]":
-        """The reverse of `to_dict`. Only `sender`, `receiver` and `content` are needed."""
+        """The reverse of `to_dict`. Only `sender`, `receiver` and `content` are needed.
+
+        Raises if one of them is missing, or if `kind` names no event that has been defined.
+        """
         if not isinstance(data, dict):
             raise InputError(f"from_dict takes a dict, not {reprlib.repr(data)}.")
         known = [*_ENVELOPE, "kind", "content"]

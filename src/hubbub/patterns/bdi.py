@@ -73,6 +73,7 @@ class BdiAgent(hb.Agent[M]):
         cls._desires = ranked(cls, "desire")
 
     def step(self) -> None:
+        """Drop intentions, then take up the most urgent desire, then take one action."""
         spent: set[str] = set()  # finished in this step with no action; again would never end
         while intention := self._deliberate(spent):
             if self._act(intention):

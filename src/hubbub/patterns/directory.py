@@ -31,6 +31,7 @@ class Directory(AclAgent[M]):
         return sorted(name for name, id in entries.items() if self._is_there(name, id))
 
     def on_request(self, message: hb.Message[Acl]) -> None:
+        """Serve a request: past its `reply_by` with `refuse`, if malformed `not-understood`."""
         acl, sender = message.content, message.sender
         if acl.reply_by is not None and self.model.time > acl.reply_by:
             self.answer(message, Act.REFUSE, "the deadline has passed")

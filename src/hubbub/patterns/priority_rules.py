@@ -41,5 +41,6 @@ class RuleAgent(hb.Agent[M]):
                 )
 
     def step(self) -> Any:
+        """Call the first rule that applies, by falling priority and then as written."""
         self.last_rule = next((name for name, mark in self._rules.items() if mark.holds(self)), "")
         return getattr(self, self.last_rule)() if self.last_rule else None

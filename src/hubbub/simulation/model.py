@@ -99,10 +99,13 @@ class Model:
     # many async calls may overlap.
     cascade_limit: ClassVar[int] = 1_000_000
     max_concurrency: ClassVar[int] = 10_000
-    default_steps: ClassVar[int | None] = None  # what `hubbub run` takes without --steps
+    default_steps: ClassVar[int | None] = None
+    """The steps that the command line and sweeps take unless told otherwise."""
 
-    container = _FromBus()  # the name of the container that hosts the model, or None
-    peers = _FromBus()  # the names of the other containers
+    container = _FromBus()
+    """The name of the container that hosts the model, or None."""
+    peers = _FromBus()
+    """The names of the other containers."""
 
     _classes: Any = None  # those of the engine and the bus, in a container or a partition
     _declared: ClassVar[Declared]
@@ -274,7 +277,10 @@ class Model:
         return AgentSet(engine, engine.roster(cls), cls, low, engine.next_id)
 
     def remove(self, agent_or_name: Agent[Any] | str) -> None:
-        """Take an agent out of every set and space at once. Doing so twice is harmless."""
+        """Take an agent out of every set and space at once, and cancel its timers.
+
+        Removing an agent twice is harmless. An unknown name raises.
+        """
         agent = agent_or_name
         if isinstance(agent, str):
             if self._engine.names.was_removed(agent):
@@ -285,7 +291,7 @@ class Model:
         self._engine.remove(agent)
 
     def log(self, event: Event) -> None:
-        """Add a row to `results.events[type(event)]`."""
+        """Add a row to `results.events[type(event)]`. Anything but an `hb.Event` raises."""
         engine = self._engine
         engine.log(event, engine.actor_of_task() if engine.actor_of_task else engine.actor)
 
@@ -307,6 +313,7 @@ class Model:
         """After each step in which an observable field changed, call `callback(source, old, new)`.
 
         The target is this model, an agent or a class of agents. Returns a function that cancels.
+        Callbacks run just before `step_finished`. A field that is not observable raises here.
         """
         subscription = Subscription(self._engine, target, field, callback)
         self._runner.subscriptions.append(subscription)

@@ -41,10 +41,12 @@ class Continuous(Space[Point]):
 
     @property
     def extent(self) -> Point:
+        """The length of each axis."""
         return self._extent
 
     @property
     def torus(self) -> bool:
+        """Whether positions wrap around at the edges."""
         return self._torus
 
     def _python_index(self, engine: Engine) -> ContinuousIndex:

@@ -47,6 +47,7 @@ class Discrete(Space[P]):
 
     @property
     def capacity(self) -> int | None:
+        """The most agents that one position holds, or None for any number."""
         return self._capacity
 
     def _room(self, pos: P) -> int:

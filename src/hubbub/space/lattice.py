@@ -30,14 +30,17 @@ class Lattice(Discrete[Cell]):
 
     @property
     def width(self) -> int:
+        """The number of cells along x."""
         return self._width
 
     @property
     def height(self) -> int:
+        """The number of cells along y."""
         return self._height
 
     @property
     def torus(self) -> bool:
+        """Whether positions wrap around at the edges."""
         return self._torus
 
     def locate(self, pos: Any) -> Cell:

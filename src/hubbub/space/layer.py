@@ -14,6 +14,7 @@ def _plain(name: str) -> Any:
     def method(layer: Any, *arguments: Any, **options: Any) -> Any:
         return getattr(np.asarray(layer), name)(*arguments, **options)
 
+    method.__doc__ = f"NumPy's `{name}`, which gives a number or a plain array, not a layer."
     return method
 
 

@@ -90,6 +90,7 @@ class Network(Discrete[Any]):
 
     @property
     def directed(self) -> bool:
+        """Whether edges lead one way."""
         return self._edges.directed
 
     @property
@@ -177,7 +178,10 @@ class Network(Discrete[Any]):
         )
 
     def connect(self, a: Any, b: Any, weight: float = 1.0) -> None:
-        """Add an edge from `a` to `b`, each a node or an agent, or give it a new weight."""
+        """Add an edge from `a` to `b`, each a node or an agent, or give it a new weight.
+
+        An unknown node raises, as does a weight that is not finite.
+        """
         self._edit(a, b, checked_weight(weight))
 
     def disconnect(self, a: Any, b: Any) -> None:

@@ -197,6 +197,7 @@ class Cluster:
         self._is_paused = True
 
     def resume(self) -> None:
+        """Let a paused run go on. Harmless if it is not paused."""
         self._is_paused = False
         self._woken.set()
 
