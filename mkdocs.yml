@@ -1,6 +1,6 @@
 site_name: hubbub
 site_dir: build/manual
-use_directory_urls: false  # so that the pages also open as plain files
+use_directory_urls: false  # so that the pages also open as plain files, though without search
 
 theme:
   name: readthedocs
@@ -21,10 +21,18 @@ plugins:
             inherited_members: true
             members_order: source
             merge_init_into_class: true
+            show_attribute_values: false
             show_bases: false
+            show_if_no_docstring: true  # the fields of events and records
+            show_labels: false
             show_root_full_path: false
             show_root_heading: true
             show_source: false
+
+hooks: [docs/hooks.py]
+exclude_docs: |
+  hooks.py
+  __pycache__/
 
 markdown_extensions:
   - pymdownx.highlight:

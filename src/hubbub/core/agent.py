@@ -92,7 +92,9 @@ class Agent(Talker, Generic[M]):
     if TYPE_CHECKING:
 
         @property
-        def id(self) -> int: ...
+        def id(self) -> int:
+            """0, 1, 2... in order of adding. Never reused."""
+            return self._id
 
     else:
         id = property(
