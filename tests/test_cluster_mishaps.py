@@ -218,3 +218,20 @@ def test_the_command_line_finishes_a_cluster_once_and_checks_its_folder_first(tm
     assert hb.Results.load(tmp_path / "out" / "lab").memory == {"ends": 1}
     assert "already holds results" in CliRunner().invoke(app, words).output
     assert "--csv needs a folder" in CliRunner().invoke(app, [*words[:2], "--csv"]).output
+
+
+def test_closing_from_another_thread_ends_the_run_and_revives_nobody(cluster, tmp_path):
+    class Sleeper(hb.Model):
+        def step(self):
+            (tmp_path / "asleep").touch()
+            time.sleep(60)
+
+    def close():
+        while not (tmp_path / "asleep").exists():
+            time.sleep(0.01)
+        cluster.close()
+
+    cluster.add("lab", Sleeper())
+    threading.Thread(target=close, daemon=True).start()
+    with pytest.raises(hb.HubbubError, match="This cluster has ended"):
+        cluster.run(1)

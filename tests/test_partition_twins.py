@@ -14,6 +14,8 @@ import hubbub as hb
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*dead_letters", "ignore:The partitions keep")
 
+TAX = 0
+
 
 @dataclass
 class Firm:
@@ -25,7 +27,7 @@ class Worker(hb.Agent):
     """Holds things of the model's, which change in place, are swapped, and are replaced."""
 
     wealth: float = 0.0
-    badge = 0
+    badge = bonus = 0
 
     def setup(self):
         model = self.model
@@ -39,6 +41,7 @@ class Worker(hb.Agent):
         self.wealth += self.first_prices[0] + self.front[0] + self.soil[self.pos] + grid.rent
         self.wealth += sum(other.badge for other in grid.neighbors(self)) + model.tally["steps"]
         self.wealth += (self.firm in model.firms) + model.graph.degree[1] + model.top[0]
+        self.wealth += self.bonus + TAX
         self.soil.add(self.pos, 1)
         grid.move(self, grid.random_adjacent(self.pos))
         if self.random.random() < 0.2:
@@ -51,6 +54,8 @@ class Economy(hb.Model):
     reach = 1
 
     def setup(self):
+        global TAX
+        Worker.bonus, TAX = 7, 3
         self.grid, self.graph = hb.Grid(12, 4, torus=True), nx.path_graph(3)
         self.grid.rent, self.memory["log"], self.tally = 0, [], Counter()
         self.firms = [Firm(wage, deque(maxlen=2)) for wage in range(3)]
@@ -67,6 +72,8 @@ class Economy(hb.Model):
         self.prices, self.front, self.back = self.prices * 2, self.back, self.front
         self.front[0] += 1
         self.grid.rent += 1
+        global TAX
+        Worker.bonus, TAX = self.steps, self.random.random()
         self.tally["steps"] += 1
         self.firms.reverse()
 
@@ -171,3 +178,14 @@ def test_what_a_partition_would_lose_or_lacks_raises(deed, words):
     model.add(Meddler())
     with pytest.raises(hb.HubbubError, match=words):
         model.run(1)
+
+
+def test_a_turn_in_a_partition_can_pause_the_run():
+    class Pauser(hb.Agent):
+        def step(self):
+            self.model.pause()
+
+    model = hb.Model(schedule="simultaneous", partitions=2)
+    model.add(Pauser())
+    model.run(1)
+    assert model.event_bus.paused

@@ -32,6 +32,7 @@ from hubbub.space.grid import Grid
 from hubbub.space.hex import HexGrid
 from hubbub.space.layer import Layer
 from hubbub.space.network import Network
+from hubbub.view.pen import Pen
 
 __all__ = [
     "ALL",
@@ -56,6 +57,7 @@ __all__ = [
     "Model",
     "Network",
     "PauseEvent",
+    "Pen",
     "Results",
     "ResumeEvent",
     "Space",

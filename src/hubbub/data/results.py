@@ -1,8 +1,8 @@
 """What a run returns."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.errors import InputError, UnknownNameError, suggest
@@ -16,6 +16,8 @@ from hubbub.messaging.events import Event
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class EventTables(Mapping[Any, "pl.DataFrame"]):
@@ -82,8 +84,43 @@ class Results:
         return self._tables["messages"]()
 
     def export_flows(self, path: str | os.PathLike[str]) -> None:
-        """Write the messages, grouped by cause: `.json`, or `.mmd` or `.md` for Mermaid."""
+        """Write the messages, grouped by cause: `.json`, or `.mmd` or `.md` for Mermaid.
+
+        Raises on any other ending, or if the model did not trace its messages.
+        """
         trace.export(self.messages.to_dicts(), path)
+
+    def plot(self, *metrics: str | Sequence[str], ax: "Axes | None" = None) -> "Figure":
+        """Draw metrics against the step: a panel for each name, or for each list of names.
+
+        By default, all that are numbers. With `ax`, they share it. An unknown name raises.
+        """
+        from hubbub.view.figures.metrics import plot
+
+        return plot(self, metrics, ax)
+
+    def plot_flows(
+        self,
+        *,
+        agent: Any = None,
+        conversation: Any = None,
+        flow: int | None = None,
+        limit: int = 40,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
+        """Draw the first `limit` messages as a sequence diagram. Raises if there are none.
+
+        `agent` keeps those from or to one agent, and `conversation` those of one conversation.
+        `flow` is a message's id, and keeps that message and all that it led to.
+        """
+        from hubbub.view.figures.flows import plot
+
+        return plot(self, agent, conversation, flow, limit, ax)
+
+    def _repr_html_(self) -> str:
+        from hubbub.view.notebook import of_results
+
+        return of_results(self)
 
     def __repr__(self) -> str:
         return f"<Results of {self.manifest['model']} after {self.manifest['steps']} steps>"
@@ -130,16 +167,20 @@ def tables_in_memory(collector: Collector, names: GivenNames) -> dict[str, Lazy]
     traced = collector.messages
     count = len(traced or ())
 
-    def log(table: Table, rows: int) -> Lazy:
-        return lambda: _frames().frame(table, rows)
-
     tables: dict[str, Lazy] = {
         "metrics": lambda: _frames().metrics_frame(metrics),
         "agents": lambda: _frames().agents_frame(agents, names),
     }
     if traced is not None:
         tables["messages"] = lambda: _frames().messages_frame(traced[:count])
+    logs: dict[str, list[tuple[Table, int]]] = {}
     for cls, table in collector.events.items():
         if table.rows:
-            tables[f"events-{cls.__name__}"] = log(table, table.rows)
-    return tables
+            logs.setdefault(f"events-{cls.__name__}", []).append((table, table.rows))
+    return tables | {name: partial(_log, slices) for name, slices in logs.items()}
+
+
+def _log(slices: list[tuple[Table, int]]) -> "pl.DataFrame":
+    """Classes of one name share a table, as when a notebook's cell has been run again."""
+    table: pl.DataFrame = _frames().stacked([_frames().frame(*each) for each in slices])
+    return table.sort(table.columns[:2], maintain_order=True) if slices[1:] else table

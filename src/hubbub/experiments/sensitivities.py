@@ -7,17 +7,19 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hubbub.core.errors import InputError, RunError, suggest
+from hubbub.core.errors import InputError, RunError, need, suggest
 from hubbub.core.random import key_for
+from hubbub.data.storage import Address
 from hubbub.experiments import designs
-from hubbub.experiments.experiment import Experiment, need
-from hubbub.experiments.storage import Place
+from hubbub.experiments.experiment import Experiment
 from hubbub.experiments.study import CONFIDENCE, Study
 from hubbub.experiments.sweeps import by_column, run_points
 from hubbub.simulation.model import Model
 
 if TYPE_CHECKING:
     import polars as pl
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 USUAL_SAMPLES = {"sobol": 256, "morris": 20}
 # hubbub's name for each column, and SALib's.
@@ -33,6 +35,17 @@ class Sensitivity:
 
     indices: "pl.DataFrame"
     study: Study
+
+    def plot(self, *metrics: str, ax: "Axes | None" = None) -> "Figure":
+        """Draw the indices as bars, largest first, a panel a metric. An unknown name raises."""
+        from hubbub.view.figures.bars import plot
+
+        return plot(self, metrics, ax)
+
+    def _repr_html_(self) -> str:
+        from hubbub.view.notebook import of_sensitivity
+
+        return of_sensitivity(self)
 
 
 def sensitivity(
@@ -50,7 +63,7 @@ def sensitivity(
     schedule: str | None = None,
     processes: int | None = None,
     timeout: float | None = None,
-    out: Place | None = None,
+    out: Address | None = None,
     csv: bool = False,
     retry_failed: bool = False,
     progress: bool = True,
@@ -88,7 +101,7 @@ def sensitivity(
     experiment.refuse_fixed(ranges)
     runs = samples * (len(ranges) + (2 if method == "sobol" else 1)) * experiment.replicates
     experiment.check_size(runs)
-    need("SALib", "Sensitivity analysis")
+    need("SALib", "experiments", "Sensitivity analysis")
     import polars as pl
 
     problem = {"num_vars": len(ranges), "names": [*ranges], "bounds": [[0.0, 1.0]] * len(ranges)}

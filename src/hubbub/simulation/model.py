@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, ClassVar, Self, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
@@ -33,6 +33,12 @@ from hubbub.simulation.options import (
 from hubbub.simulation.runner import Runner, Until
 from hubbub.simulation.signals import Callback, Subscription
 from hubbub.space.base import Space
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from hubbub.view.figures.animation import Animation
 
 A = TypeVar("A", bound=Agent[Any])
 
@@ -93,10 +99,13 @@ class Model:
     # many async calls may overlap.
     cascade_limit: ClassVar[int] = 1_000_000
     max_concurrency: ClassVar[int] = 10_000
-    default_steps: ClassVar[int | None] = None  # what `hubbub run` takes without --steps
+    default_steps: ClassVar[int | None] = None
+    """The steps that the command line and sweeps take unless told otherwise."""
 
-    container = _FromBus()  # the name of the container that hosts the model, or None
-    peers = _FromBus()  # the names of the other containers
+    container = _FromBus()
+    """The name of the container that hosts the model, or None."""
+    peers = _FromBus()
+    """The names of the other containers."""
 
     _classes: Any = None  # those of the engine and the bus, in a container or a partition
     _declared: ClassVar[Declared]
@@ -268,7 +277,10 @@ class Model:
         return AgentSet(engine, engine.roster(cls), cls, low, engine.next_id)
 
     def remove(self, agent_or_name: Agent[Any] | str) -> None:
-        """Take an agent out of every set and space at once. Doing so twice is harmless."""
+        """Take an agent out of every set and space at once, and cancel its timers.
+
+        Removing an agent twice is harmless. An unknown name raises.
+        """
         agent = agent_or_name
         if isinstance(agent, str):
             if self._engine.names.was_removed(agent):
@@ -279,7 +291,7 @@ class Model:
         self._engine.remove(agent)
 
     def log(self, event: Event) -> None:
-        """Add a row to `results.events[type(event)]`."""
+        """Add a row to `results.events[type(event)]`. Anything but an `hb.Event` raises."""
         engine = self._engine
         engine.log(event, engine.actor_of_task() if engine.actor_of_task else engine.actor)
 
@@ -301,6 +313,7 @@ class Model:
         """After each step in which an observable field changed, call `callback(source, old, new)`.
 
         The target is this model, an agent or a class of agents. Returns a function that cancels.
+        Callbacks run just before `step_finished`. A field that is not observable raises here.
         """
         subscription = Subscription(self._engine, target, field, callback)
         self._runner.subscriptions.append(subscription)
@@ -366,7 +379,7 @@ class Model:
             )
         if self._first_parameters is None:
             self._first_parameters = manifest.parameters(self)
-        if out is not None and self._engine.bus._runner is None:
+        if self._engine.bus._runner is None:
             self._archive.open(out, *how)
         self._runner.claim(steps, until, pace)
 
@@ -402,6 +415,43 @@ class Model:
         from hubbub.simulation.saving import save
 
         save(self, path)
+
+    def plot(
+        self, *, space: Any = None, color_by: str | None = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """Draw a space as it is now, by default the first. Raises before setup, or with none.
+
+        `color_by` is an agents' field, or "class".
+        """
+        from hubbub.view.figures.spaces import plot
+
+        return plot(self, space, color_by, ax)
+
+    def animate(
+        self,
+        path: Address,
+        steps: int | None = None,
+        *,
+        every: int | None = None,
+        fps: float = 10,
+        space: Any = None,
+        color_by: str | None = None,
+    ) -> "Animation":
+        """Run `steps`, by default `default_steps`, and write `plot` of every nth one as a GIF.
+
+        A bad argument raises before any step. After an error, the file has the frames so far.
+        """
+        from hubbub.view.figures.animation import filming
+
+        steps = self.default_steps if steps is None else steps
+        with filming(self, path, steps, every, fps, space, color_by) as animation:
+            self.run(steps)
+        return animation
+
+    def _repr_html_(self) -> str:
+        from hubbub.view.notebook import of_model
+
+        return of_model(self)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         from hubbub.simulation.saving import duplicate

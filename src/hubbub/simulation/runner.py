@@ -45,6 +45,7 @@ class Runner:
         self.unfinished_steps: list[int] = []  # those that an exception cut short
         self.is_between_steps = self.ends_when_empty = True
         self.watchers: list[Watcher] = []
+        self.before_steps: Callable[[], object] | None = None  # called as each run is ready to step
 
     def overrides(self, hook: str) -> bool:
         method = getattr(self._model, hook)
@@ -70,6 +71,8 @@ class Runner:
         try:
             with GracefulInterrupt(self._model.stop):
                 self.start()
+                if self.before_steps:
+                    self.before_steps()
                 self.take_steps(None if steps is None else engine.steps + int(steps), until, pace)
                 self.end()
         except BaseException as error:

@@ -28,6 +28,7 @@ from hubbub.compiled.compiler.types import (
     Agents,
     Array,
     ClassOf,
+    DictOf,
     Draft,
     Held,
     ListOf,
@@ -105,7 +106,8 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         if name == "shape":
             return tuple_of([Value(INT, (part,)) for part in shape])
         return b.let(INT, " * ".join(shape) if name == "size" else str(len(shape)))
-    if kind is RANDOM or isinstance(kind, (ListOf, Agents, Array, SpaceAt, Fixed, Number, Table)):
+    with_methods = ListOf, DictOf, Agents, Array, SpaceAt, Fixed, Number, Table
+    if kind is RANDOM or isinstance(kind, with_methods):
         return Value(Method(kind, name), owner.parts)
     if isinstance(kind, Text):
         raise b.refuse("Compiled code can only compare text. Use an enum or a number instead.")
@@ -179,6 +181,8 @@ def _of_member(b: Builder, owner: Value, kind: Choice, name: str) -> Value:
 
 def _of_held(b: Builder, owner: Value, kind: Held, name: str) -> Value:
     found = inspect.getattr_static(kind.cls, name, ABSENT)
+    if not kind.path and is_frameworks(found) and name in vars(b.program.model):
+        return inputs.read_attribute(b, kind, name)  # hubbub's name yields to the user's
     if not kind.path and (name == "memory" or is_frameworks(found)):
         return framework.of_model(b, owner, name)
     is_code = inspect.isfunction(found) or isinstance(found, (property, staticmethod, classmethod))

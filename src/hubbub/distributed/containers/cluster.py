@@ -200,6 +200,7 @@ class Cluster:
         self._is_paused = True
 
     def resume(self) -> None:
+        """Let a paused run go on. Harmless if it is not paused."""
         self._is_paused = False
         self._woken.set()
 
@@ -256,6 +257,7 @@ class Cluster:
                     conductor.save()
                 return
             except Died as death:
+                self._check_open()  # another thread may have closed it
                 if self._lose(death):
                     continue
                 deaths = deaths + 1 if conductor.steps <= died_at else 1

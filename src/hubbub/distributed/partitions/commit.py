@@ -7,6 +7,7 @@ import numpy as np
 from hubbub.core.agent import Agent
 from hubbub.core.engine import TURN, Engine
 from hubbub.distributed.partitions import shared
+from hubbub.distributed.partitions.worker import Account
 from hubbub.messaging.bus import Mail
 from hubbub.simultaneous import commit, rules
 from hubbub.simultaneous.shared import Memory
@@ -32,8 +33,8 @@ class Activation:
         engine, memory = self._engine, Memory(self._engine)
         try:
             accounts = self._take_turns()
-            for classes, packed, *_ in accounts:
-                self._read(classes, packed)
+            for account in accounts:
+                self._read(account.classes, account.packed)
             self._turns.sort(key=lambda turn: turn.agent._id)
             commit.check(engine, self._turns, memory)
         except Exception:
@@ -41,7 +42,7 @@ class Activation:
                 engine.ask("abandon")
             raise
         id_limit, turns = engine.next_id, self._turns
-        losers = self._draw_lots([account[2] for account in accounts])
+        losers = self._draw_lots([account.contested for account in accounts])
         self._unborn.update(e for turn in turns for e in turn.leaving if e is not turn.agent)
         commit.admit(engine, turns, self._unborn)
         for newborn, pos in self._places:
@@ -57,14 +58,16 @@ class Activation:
                 write.apply()
         self._bus._in_use |= any(turn.sent for turn in turns)
         self._bus._held |= self._paused
-        self._bus._handled += sum(account[3] for account in accounts)
+        self._bus._handled += sum(account.handled for account in accounts)
         self._bus._commit(turns, id_limit, self._readers)
-        engine.stopping |= any(account[4] for account in accounts)
+        engine.stopping |= any(account.stops for account in accounts)
+        if any(account.pauses for account in accounts):
+            engine.model.pause()
         if any(errand.func is not Engine.log for turn in turns for errand in turn.errands):  # type: ignore[attr-defined]
             engine.make_whole("a turn scatters agents or changes a network")
         commit.run_errands(engine, turns)
 
-    def _take_turns(self) -> list[Any]:
+    def _take_turns(self) -> list[Account]:
         engine, count = self._engine, self._engine.partitions
         engine.ship_residents()
         boxes: list[list[Any]] = [[] for _ in range(count)]

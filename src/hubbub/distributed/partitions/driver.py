@@ -5,6 +5,7 @@ counting, and reading or setting a field of many agents go to the partitions. Wh
 agent or the space makes the model whole for a while, which is slow but gives the same result.
 """
 
+import pickle
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -18,7 +19,7 @@ from hubbub.core.errors import HubbubError, InputError, RunError
 from hubbub.core.fields import Field
 from hubbub.distributed.code import Catalog
 from hubbub.distributed.links import checked_interval, transport_for
-from hubbub.distributed.partitions import regions, shared
+from hubbub.distributed.partitions import constants, regions, shared
 from hubbub.distributed.partitions.commit import Activation
 from hubbub.distributed.partitions.holding import Holding, Numbers, RollRoster, Span
 from hubbub.distributed.partitions.team import Team
@@ -136,7 +137,7 @@ class SplitEngine(Holding):
         self._born, self._died = [(roll.ids, roll.kinds)], list[int]()
         self._names: dict[int, str] = {}
         self._sent: dict[str, bytes] = {}
-        self._classes_sent = 0
+        self._classes_sent, self._constants_sent = 0, b""
         names = {name: value for name, value in vars(self.names).items() if name != "_engine"}
         space = self.spaces and self.wire.checked(shared.shape_of(self.spaces[0]), "The space")
         world = self.wire.dumps((self.partitions, self.regions, names))
@@ -261,7 +262,9 @@ class SplitEngine(Holding):
         ids, kinds = (np.concatenate(each) for each in zip(*self._born, strict=True))
         clock = self.steps, self.time, self.next_id, self.deaths, self.bus._next_id
         common = clock, self.wire.dumps(self.classes) if is_new else None, (ids, kinds, self._names)
-        news = [News(*common, self._died, changed, parcels) for parcels in self._waiting]
+        values = pickle.dumps(constants.read(self))
+        values, self._constants_sent = values * (values != self._constants_sent), values
+        news = [News(*common, self._died, changed, values, parcels) for parcels in self._waiting]
         self._born, self._died, self._names = [(ids[:0], kinds[:0])], [], {}
         self._sent, self._classes_sent = present, len(self.classes)
         self._waiting = [[] for _ in self._waiting]

@@ -163,7 +163,8 @@ def _parts_of(value: Any) -> list[Any]:
     found, seen, waiting = [], set(), [value]
     while waiting:
         part = waiting.pop()
-        if (cls := type(part)) in SIMPLE or id(part) in seen:
+        cls: Any = type(part)
+        if cls in SIMPLE or id(part) in seen:
             continue
         seen.add(id(part))
         inner: Iterable[Any]

@@ -1,8 +1,9 @@
 """A partition's process: it takes its agents' turns, and commits what concerns only them."""
 
+import pickle
 import threading
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from hubbub.core.errors import RunError
 from hubbub.core.types import Opaque
 from hubbub.data.collector import measure
 from hubbub.distributed.host import Host
-from hubbub.distributed.partitions import shared
+from hubbub.distributed.partitions import constants, shared
 from hubbub.distributed.partitions.holding import Holding, Span, hollow_out, state_of
 from hubbub.distributed.partitions.mirror import OF_SPACE, shared_attributes
 from hubbub.distributed.partitions.reach import Reach, global_query
@@ -35,7 +36,19 @@ class News:
     born: tuple[Any, Any, dict[int, str]]
     died: list[int]
     attributes: dict[str, bytes | None]
+    constants: bytes
     parcels: list[bytes]
+
+
+class Account(NamedTuple):
+    """What the driver has to commit of a partition's turns."""
+
+    classes: bytes  # of the newborns
+    packed: bytes
+    contested: Any  # a row for each claim that the driver must settle
+    handled: int
+    stops: bool
+    pauses: bool
 
 
 class PartEngine(Holding):
@@ -110,6 +123,8 @@ class Partition:
         engine.steps, engine.time, engine.next_id, deaths, engine.bus._next_id = news.clock
         for cls in wire.loads(news.classes)[len(engine.classes) :] if news.classes else ():
             engine.register(cls)
+        if news.constants:
+            constants.assign(engine, pickle.loads(news.constants))
         ids, kinds, names = news.born
         for id, name in names.items():
             engine.names.give(name, id)
@@ -144,6 +159,7 @@ class Partition:
             agent: [_message(agent, *row) for row in rows] for agent, rows in self._wire.loads(mail)
         }
         bus._held, engine.lottery, engine.stopping = {}, lottery, False
+        bus._paused = False
         self._turns: list[Turn] = []
         self._check_attributes()
         self._turns, memory = engine.take_turns([engine.held[id] for id in ids.tolist()], stage)
@@ -168,8 +184,7 @@ class Partition:
                     if before.setdefault(key, state) != state:
                         raise rules.wrote_model("An agent", name)
 
-    def _account(self) -> Any:
-        """What the driver has to commit."""
+    def _account(self) -> Account:
         wire, bus, turns = self._wire, self._engine.bus, self._turns
         wire.newborns = [newborn for turn in turns for newborn in turn.newborns]
         wire.places_of_newborns = {each: place for place, each in enumerate(wire.newborns)}
@@ -204,7 +219,7 @@ class Partition:
             raise
         handled = sum(turn.handled for turn in turns)
         classes = wire.dumps([type(each) for each in wire.newborns])
-        return classes, packed, contested, handled, self._engine.stopping
+        return Account(classes, packed, contested, handled, self._engine.stopping, bus._paused)
 
     def _draw_lots(self) -> tuple[list[commit.Claim], list[Agent[Any]], Any]:
         """Settle the claims that no other partition can contest. Returns those that remain, the
