@@ -41,7 +41,7 @@ class Worker(hb.Agent):
         self.wealth += self.first_prices[0] + self.front[0] + self.soil[self.pos] + grid.rent
         self.wealth += sum(other.badge for other in grid.neighbors(self)) + model.tally["steps"]
         self.wealth += (self.firm in model.firms) + model.graph.degree[1] + model.top[0]
-        self.wealth += self.bonus + TAX
+        self.wealth += self.bonus + TAX + self.home.wage
         self.soil.add(self.pos, 1)
         grid.move(self, grid.random_adjacent(self.pos))
         if self.random.random() < 0.2:
@@ -63,6 +63,9 @@ class Economy(hb.Model):
         self.layers = {"soil": self.grid.layer(1.0)}
         self.top, self.lock = self.layers["soil"][0], threading.Lock()
         self.grid.scatter(self.add_many(Worker, 30))
+        homes = [Firm(0, deque()) for _ in range(4)]  # which only agents hold
+        for worker in self.agents:
+            worker.home = homes[worker.id % 4]
 
     def step(self):
         self.agents.activate()
@@ -76,6 +79,8 @@ class Economy(hb.Model):
         Worker.bonus, TAX = self.steps, self.random.random()
         self.tally["steps"] += 1
         self.firms.reverse()
+        if self.steps == 5:
+            self.agents.pick().home.wage += 1
 
 
 class Member(hb.Agent):
@@ -166,6 +171,7 @@ def test_a_split_model_is_the_twin_of_a_whole_one(cls, threads):
     [
         (lambda self: self.firm.history.append(1), "wrote the model's firms"),
         (lambda self: setattr(self.model.memory["firm"], "wage", 1), "wrote the model's memory"),
+        (lambda self: self.home.history.append(1), "objects that several agents hold"),
         (lambda self: self.model.lock.acquire(), "the model's lock, which cannot be sent"),
     ],
 )

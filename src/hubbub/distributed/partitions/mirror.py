@@ -5,7 +5,7 @@ and is refilled in place. So an agent that holds one sees what it would see in a
 """
 
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cache, cached_property
 from itertools import count
 from types import BuiltinMethodType, SimpleNamespace
@@ -23,6 +23,7 @@ from hubbub.space.grid_shortcuts import CHANGES, QUERIES
 from hubbub.space.layer import Layer
 
 OF_SPACE = "space's "  # begins the name of an attribute that was put on the space
+IN_COMMON = "objects that several agents hold"  # kept as if they were one more attribute
 SPACES_METHODS = frozenset({*CHANGES, *QUERIES, "nearest", "random_empty"})
 _FRAMEWORKS = frozenset({*MODELS_OWN, *OPTIONS})
 _PACKAGES = tuple(f"hubbub.{name}." for name in ("core", "messaging", "simulation", "space"))
@@ -47,13 +48,28 @@ class Mirror:
         self._parts: dict[str, list[Any]] = {}  # the objects in each attribute
         self._arrays: dict[int, list[Any]] = {}  # by the identity of what owns their memory
         self._new_tokens = count()
+        self._in_common: list[Any] = []
 
     # In the driver.
+
+    def note_common(self, states: Iterable[dict[str, Any]]) -> None:
+        """Find what several agents hold, which must not become a copy for each."""
+        self._in_common = []
+        self.publish()
+        seen, common = {}, {}
+        for state in states:
+            own = [value for value in state.values() if id(value) not in common]
+            for part in _parts_of(tuple(own), self._tokens):
+                if id(part) in seen:
+                    common[id(part)] = part
+                seen[id(part)] = part
+        self._in_common = list(common.values())
 
     def publish(self) -> dict[str, bytes]:
         """Each attribute as it is now."""
         tokens, packed, self._parts, self._arrays = self._tokens, {}, {}, {}
-        for name, value in shared_attributes(self._model).items():
+        common = {IN_COMMON: self._in_common} if self._in_common else {}
+        for name, value in (shared_attributes(self._model) | common).items():
             parts = _parts_of(value)
             for part in parts:
                 if id(part) not in tokens:
@@ -158,13 +174,13 @@ def _is_plain(cls: type) -> bool:
     return not (is_ours or is_native or pickles_itself)
 
 
-def _parts_of(value: Any) -> list[Any]:
+def _parts_of(value: Any, but: Container[int] = ()) -> list[Any]:
     """The objects in a value that can change in place, the inner ones first."""
     found, seen, waiting = [], set(), [value]
     while waiting:
         part = waiting.pop()
         cls: Any = type(part)
-        if cls in SIMPLE or id(part) in seen:
+        if cls in SIMPLE or id(part) in seen or id(part) in but:
             continue
         seen.add(id(part))
         inner: Iterable[Any]

@@ -8,7 +8,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.random import Stream
 from hubbub.distributed.partitions.holding import Holding
-from hubbub.distributed.partitions.mirror import Mirror, shared_attributes, slice_of
+from hubbub.distributed.partitions.mirror import IN_COMMON, Mirror, shared_attributes, slice_of
 from hubbub.distributed.wire import Wire
 from hubbub.messaging.perception import View
 from hubbub.simultaneous import rules
@@ -96,7 +96,8 @@ def shape_of(space: Any) -> tuple[type, dict[str, Any]]:
 def located(model: Any, write: LayerWrite) -> tuple[Any, ...]:
     """A write to a layer, by the attribute that holds it and the cells' indexes."""
     for name, value in shared_attributes(model).items():
-        for place, array in enumerate(() if isinstance(value, Space) else arrays_in([value], 4)):
+        is_skipped = isinstance(value, Space) or name == IN_COMMON
+        for place, array in enumerate(() if is_skipped else arrays_in([value], 4)):
             cells = (np.array(write.cells, np.int64) - array.ctypes.data) // array.itemsize
             if ((cells >= 0) & (cells < array.size)).all():
                 axes = np.unravel_index(
@@ -104,7 +105,7 @@ def located(model: Any, write: LayerWrite) -> tuple[Any, ...]:
                 )
                 key = [a.reshape(write.shape) if write.shape else int(a[0]) for a in axes]
                 return name, place, tuple(key), write.value, write.is_add
-    raise AssertionError("only the model's arrays are frozen, and so put off their writes")
+    raise rules.wrote_model("An agent", IN_COMMON)  # no other arrays are frozen
 
 
 def as_write(model: Any, name: str, place: int, *rest: Any) -> LayerWrite:
