@@ -216,6 +216,7 @@ def test_the_command_line_finishes_a_cluster_once_and_checks_its_folder_first(tm
     words = ["run", str(tmp_path / "one_end.py"), "--steps", "2", "--out", str(tmp_path / "out")]
     assert CliRunner().invoke(app, words).exit_code == 0
     assert hb.Results.load(tmp_path / "out" / "lab").memory == {"ends": 1}
+    assert "one container" in CliRunner().invoke(app, ["verify", f"{tmp_path}/out/lab"]).output
     assert "already holds results" in CliRunner().invoke(app, words).output
     assert "--csv needs a folder" in CliRunner().invoke(app, [*words[:2], "--csv"]).output
 

@@ -54,6 +54,11 @@ def _verify(folder: str, spec: str | None, settings: list[str], engine: str | No
 
     saved = Results.load(folder)
     manifest = saved.manifest
+    if "cluster_seed" in manifest:
+        raise InputError(
+            "That is one container of a cluster, and cannot run alone. Run the cluster again with "
+            f"--seed {manifest['cluster_seed']}, and compare the fingerprints."
+        )
     spec = spec or _spec(manifest)
     print(f"Running {spec} again: {manifest['steps']:,} steps, seed {manifest['seed']}", flush=True)
     with redirect_stdout(io.StringIO()):

@@ -58,7 +58,7 @@ class Mirror:
         self.publish()
         seen, common = {}, {}
         for state in states:
-            own = [value for value in state.values() if id(value) not in common]
+            own = [v for v in state.values() if type(v) not in SIMPLE and id(v) not in common]
             for part in _parts_of(tuple(own), self._tokens):
                 if id(part) in seen:
                     common[id(part)] = part
