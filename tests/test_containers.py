@@ -372,3 +372,16 @@ def test_a_scripts_classes_travel_and_no_process_outlives_it(number, tmp_path):
         finally:
             script.kill()
     assert len(children) == 2
+
+
+def test_each_agent_that_is_on_the_move_hears_a_broadcast_once(cluster):
+    def going(to):
+        return Clerk(orders={1: lambda self: self.migrate(to)})
+
+    crier = Clerk(orders={1: lambda self: self.send("all@all", "news")})
+    cluster.add("a", hosting(crier=crier, out=going("b")))
+    cluster.add("b", hosting(back=going("a"), on=going("c"), stay=Clerk()))
+    cluster.add("c", hosting())
+    memories = [each.memory for each in cluster.run(4).values()]
+    heard = {name: [note[::2] for note in notes] for it in memories for name, notes in it.items()}
+    assert heard == {name: [(2, "news")] for name in ("out", "back", "on", "stay")}

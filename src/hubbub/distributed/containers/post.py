@@ -15,7 +15,14 @@ from hubbub.distributed.wire import SIMPLE, Wire
 from hubbub.messaging.bus import Mail
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.delivery import PythonBus
-from hubbub.messaging.events import CONTROLS, DATA_REQUESTS, EndEvent, Event
+from hubbub.messaging.events import (
+    CONTROLS,
+    DATA_REQUESTS,
+    EndEvent,
+    Event,
+    PauseEvent,
+    ResumeEvent,
+)
 from hubbub.messaging.message import ALL, ENV, Absent, Away, Message
 from hubbub.simultaneous.bus import SimultaneousBus
 from hubbub.space.base import Space
@@ -58,6 +65,8 @@ class Post(PythonBus):
         self.whereabouts: dict[Passport, str] = {}
         self.departures: dict[int, str] = {}
         self.inbound: list[Row] = []
+        self.just_left: list[Passport] = []
+        self.just_came: set[int] = set()
         self.has_sent_end = False
         self._overdue: list[Mail] = []  # under "event", what fell due within the step
         self._classes: dict[Any, Any] = {}  # each class of event as bytes, and the reverse
@@ -239,6 +248,9 @@ class Post(PythonBus):
     def accept(self, rows: list[Row]) -> dict[str, list[Row]]:
         """Keep rows for the next step, and return those whose receivers have moved on."""
         onward: dict[str, list[Row]] = defaultdict(list)
+        if self.just_left or self.just_came:
+            rows = [each for row in rows for each in self._as_before_the_moves(row)]
+            self.just_left, self.just_came = [], set()
         for row in rows if self.passports else ():
             target = None if row[RECEIVER] == ALL else self._target_of(row[RECEIVER])
             if type(target) is Away and target.container in self.peers:
@@ -248,6 +260,17 @@ class Post(PythonBus):
         if not self.passports:
             self.inbound += rows
         return onward
+
+    def _as_before_the_moves(self, row: Row) -> list[Row]:
+        """A broadcast is for those who were here when it was sent."""
+        if row[RECEIVER] != ALL or type(content := self.unpacked(row[4])) in (
+            PauseEvent,
+            ResumeEvent,
+        ):
+            return [row]
+        stayed = [a for a in self._hearers(content) if a is None or a._id not in self.just_came]
+        names = [ENV if each is None else each.name for each in stayed]
+        return [(*row[:3], key, *row[4:7], True, row[8]) for key in (*names, *self.just_left)]
 
     def _target_of(self, key: Any) -> Any:
         if type(key) is not str:

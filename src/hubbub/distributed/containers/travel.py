@@ -72,6 +72,7 @@ def depart(bus: Post) -> list[tuple[str, Traveller]]:
         facts = bus.wire.dumps(type(agent)), states[agent], stream._state, agent in paused
         travellers.append((container, Traveller(passport, name, *facts, rows)))
         bus.whereabouts[passport] = container
+        bus.just_left.append(passport)
         engine.remove(agent)
     return travellers
 
@@ -115,6 +116,7 @@ def arrive(bus: Post, travellers: list[Traveller]) -> None:
         if each.is_paused:
             bus._held[agent] = []
         agents.append(agent)
+        bus.just_came.add(agent._id)
     engine.awaiting_setup = engine.next_id
     with ExitStack() as stack:  # last in, first out; and one's error spares the others
         for agent in reversed(agents):
