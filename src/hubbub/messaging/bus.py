@@ -2,10 +2,8 @@
 
 import math
 import numbers
-import threading
-import time
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -14,11 +12,12 @@ from typing import Any
 from hubbub.core.agent import Agent, defines, not_added
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import ALL_IDS, Engine
-from hubbub.core.errors import InputError, RunError, UnknownNameError
+from hubbub.core.errors import InputError, RunError
 from hubbub.core.handlers import first_word, handler_name
 from hubbub.core.waiting import Waiter
 from hubbub.messaging import data_requests
 from hubbub.messaging.copies import private_copy as private_copy
+from hubbub.messaging.doorway import Doorway
 from hubbub.messaging.events import (
     CONTROLS,
     DATA_REQUESTS,
@@ -26,7 +25,6 @@ from hubbub.messaging.events import (
     DataUpdateEvent,
     EndEvent,
     PauseEvent,
-    ResumeEvent,
     StartEvent,
 )
 from hubbub.messaging.message import ALL, ENV, Absent, Message
@@ -52,7 +50,7 @@ class Backlog:
     held: dict[Any, list[Mail]]  # a key for each paused agent
 
 
-class EventBus(ABC):
+class EventBus(Doorway):
     """`model.event_bus`. Each message that was sent is handled, pending, cancelled or dead.
 
     A copy of a broadcast that nobody takes counts as handled.
@@ -62,6 +60,7 @@ class EventBus(ABC):
     peers: tuple[str, ...] = ()
 
     def __init__(self, engine: Engine, is_event: bool) -> None:
+        super().__init__()
         self._engine, self._model, self._is_event = engine, engine.model, is_event
         self._in_use = False  # until the first send, a step has nothing to do for mail
         self._parent: int | None = None
@@ -72,21 +71,6 @@ class EventBus(ABC):
         self._listeners: list[Callable[[Mail], None]] = []
         self._handlers: dict[tuple[type, Any], str | None] = {}
         self._waiter = Waiter()
-        # What other threads touch.
-        self._runner: threading.Thread | None = None
-        self._door = threading.RLock()  # held to send from outside, and as a run starts or ends
-        self._inbound: deque[tuple[Any, ...]] = deque()
-        self._outside_id = 0
-        self._paused = False
-        self._needs_attention = False
-        self._woken = threading.Event()
-
-    def __getstate__(self) -> dict[str, Any]:
-        """Locks cannot be copied, so a copy of the model gets its own."""
-        return vars(self) | {"_door": None, "_woken": None}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _door=threading.RLock(), _woken=threading.Event())
 
     # What users see.
 
@@ -153,13 +137,6 @@ class EventBus(ABC):
         elif not isinstance(to, AgentSet):
             self._resolve(to)
         return to
-
-    def _send_later(self, sender: str, to: Any, content: Any, delay: Any, conversation: Any) -> int:
-        with self._door:
-            self._outside_id = id = self._outside_id - 1  # apart from the run's own ids
-            self._inbound.append((id, sender, to, content, delay, conversation))
-        self._alert()
-        return id
 
     def _sender_named(self, name: str) -> Any:
         return None if name == ENV else self._engine.names.find(name) or Absent(name)
@@ -354,57 +331,9 @@ class EventBus(ABC):
             self._has_warned = True
             warnings.warn(" ".join(problems), stacklevel=4)
 
-    # Other threads, and pausing.
-
-    def _alert(self) -> None:
-        self._needs_attention = True
-        self._woken.set()
-
-    def _set_paused(self, paused: bool) -> None:
-        self._paused = paused
-        self._alert()
-
-    def _attend(self) -> None:
-        """Take in what came from outside, and wait while paused. Called between deliveries."""
-        self._needs_attention = False
-        while True:
-            self._woken.clear()
-            self._take_in()
-            if self._paused and any(map(self._lifts_pause, self._all_pending())):
-                self._paused = False
-            if not self._paused or self._engine.stopping:
-                return
-            while not self._woken.wait(0.1):  # in slices, for Ctrl-C
-                pass
-
-    def _take_in(self) -> None:
-        while self._inbound:
-            id, sender, to, content, delay, conversation = self._inbound.popleft()
-            source = self._sender_named(sender)
-            try:
-                self._send(source, to, content, delay, conversation, id)
-            except UnknownNameError:  # too late to tell the sender, and no fault of the run
-                self._send(source, Absent(str(to)), content, delay, conversation, id)
-
-    def _lifts_pause(self, message: Mail) -> bool:
-        """No time passes in a pause, so any ResumeEvent ends it. An end set for later does not."""
-        kind, is_due = type(message.content), (message._due or 0) <= self._engine.time
-        return message._target is None and (kind is ResumeEvent or (kind is EndEvent and is_due))
-
-    def _end_run(self) -> None:
-        with self._door:
-            self._runner = None
-            self._paused &= not self._engine.stopping
-            self._take_in()
-
     @abstractmethod
     def _bury_orphans(self) -> None:
         """Account for the mail that removed agents left unread."""
-
-    def _rest(self, until: float) -> None:
-        """Wait for the wall clock, unless the run is stopped."""
-        while (left := until - time.monotonic()) > 0 and not self._engine.stopping:
-            time.sleep(min(left, 0.05))
 
     def _paused_with_turns(self) -> int:
         """How many agents would take turns if they were not paused."""
@@ -446,9 +375,6 @@ class EventBus(ABC):
     @abstractmethod
     def _has_deliverable(self) -> bool:
         """Whether a further step would deliver anything."""
-
-    @abstractmethod
-    def _all_pending(self) -> list[Mail]: ...
 
     @abstractmethod
     def _unread(self) -> list[Mail]: ...
