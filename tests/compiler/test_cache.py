@@ -1,9 +1,13 @@
 """Machine code is reused while it is right, and only then. Source is found wherever it is."""
 
+import errno
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from numba.core.caching import IndexDataCacheFile
 
 import hubbub as hb
 from hubbub.compiled import cache
@@ -174,3 +178,53 @@ def test_an_unwritable_cache_folder_costs_only_a_warning(tmp_path, monkeypatch):
     monkeypatch.setenv("HUBBUB_CACHE_DIR", str(tmp_path / "file"))
     with pytest.warns(UserWarning, match="HUBBUB_CACHE_DIR"):
         assert cache.folder.__wrapped__().is_dir()
+
+
+def test_the_cache_notices_an_edit_to_any_file_that_native_code_imports(tmp_path, monkeypatch):
+    monkeypatch.setenv("HUBBUB_CACHE_DIR", str(tmp_path))
+    native, read = Path(cache.__file__).with_name("native"), Path.read_bytes
+    text = "".join(file.read_text() for file in native.glob("*.py"))
+    files = set()
+    for module, name in re.findall(r"^from hubbub\.(?!compiled)(\S+) import (\w*)", text, re.M):
+        path = native.parents[1].joinpath(*module.split("."))
+        files.add((path / name if path.is_dir() else path).with_suffix(".py"))
+    before = cache.folder.__wrapped__()
+    assert files
+    for file in files:
+        monkeypatch.setattr(Path, "read_bytes", lambda it, f=file: read(it) + b"#" * (it == f))
+        assert cache.folder.__wrapped__() != before, file
+
+
+DOUBLING = """
+from hubbub.compiled.native.jit import exported
+
+@exported
+def double(x: int) -> int:
+    return 2 * x
+"""
+
+
+@pytest.mark.parametrize("ending", ["nbi", "nbc"])
+def test_a_cache_file_that_is_cut_short_is_made_again(tmp_path, monkeypatch, ending):
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path)
+
+    def afresh():
+        double = cache.load(DOUBLING).double
+        assert double(21) == 42
+        del sys.modules[double.__module__]  # as in a new process
+        return "cached" if double.stats.cache_hits else "compiled"
+
+    assert afresh() == "compiled"
+    (file,) = tmp_path.rglob(f"*.{ending}")
+    file.write_bytes(file.read_bytes()[:40])
+    assert [afresh(), afresh()] == ["compiled", "cached"]
+
+
+def test_a_disk_with_no_room_for_machine_code_costs_only_a_warning(tmp_path, monkeypatch):
+    def fail(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(cache, "folder", lambda: tmp_path)
+    monkeypatch.setattr(IndexDataCacheFile, "_open_for_write", fail)
+    with pytest.warns(UserWarning, match="No space left"):
+        assert cache.load(DOUBLING.replace("2 *", "3 *")).double(2) == 6

@@ -14,7 +14,11 @@ from types import ModuleType
 import numba
 import platformdirs
 
-from hubbub.core import random
+from hubbub.core import random, types
+from hubbub.space import continuous_index
+
+# Native code takes constants from these, and Numba writes their values into the machine code.
+BORROWED = (random, types, continuous_index)
 
 
 @cache
@@ -22,7 +26,8 @@ def folder() -> Path:
     """A folder for this very version of the native code, since Numba only notices an edit to a
     function's own file and not to what it calls."""
     digest = hashlib.sha256(f"{numba.__version__} {sys.version}".encode())
-    for source in [*sorted(Path(__file__).with_name("native").glob("*.py")), Path(random.__file__)]:
+    native = sorted(Path(__file__).with_name("native").glob("*.py"))
+    for source in [*native, *(Path(str(module.__file__)) for module in BORROWED)]:
         digest.update(source.read_bytes())
     root = os.environ.get("HUBBUB_CACHE_DIR") or platformdirs.user_cache_dir("hubbub")
     path = Path(root).absolute() / digest.hexdigest()[:16]
@@ -30,14 +35,18 @@ def folder() -> Path:
         path.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=path).close()
     except OSError as error:
-        warnings.warn(
-            f"Cannot keep machine code in {root} ({error.strerror}), so each process compiles "
-            "anew. Set HUBBUB_CACHE_DIR to a folder that you can write to.",
-            stacklevel=2,
-        )
+        warn_of(root, error)
         path = Path(tempfile.mkdtemp(prefix="hubbub-"))
         atexit.register(shutil.rmtree, path, ignore_errors=True)
     return path
+
+
+def warn_of(root: str | Path, error: OSError) -> None:
+    warnings.warn(
+        f"Cannot keep machine code in {root} ({error.strerror}), so each process compiles "
+        "anew. Set HUBBUB_CACHE_DIR to a folder that you can write to.",
+        stacklevel=2,
+    )
 
 
 def load(text: str) -> ModuleType:

@@ -4,16 +4,36 @@ intrinsics.py."""
 import inspect
 import typing
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
 from numba.core import types
+from numba.core.caching import FunctionCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from hubbub.compiled import activity, cache
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """Numba's own cache ends the run over a file that is cut short, or a full disk."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # unpickling can raise anything
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except OSError as error:
+            cache.warn_of(cache.folder().parent, error)
 
 
 class Kernel(CPUDispatcher):  # type: ignore[misc]
@@ -27,7 +47,7 @@ class Kernel(CPUDispatcher):  # type: ignore[misc]
                 # Numba reads the cache's place from its settings, which are not ours to keep.
                 theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache.folder())
                 try:
-                    self.enable_caching()
+                    self._cache = _ForgivingCache(self.py_func)
                 finally:
                     numba.config.CACHE_DIR = theirs
             return super().compile(self.signature)
