@@ -327,3 +327,28 @@ def test_a_traveller_is_seen_to_move_between_containers(browser):
         expect(page.locator("#status")).to_have_text("ended")
         expect(value_of(page, "moves")).to_have_text("3")
         expect(page.locator(".message")).to_have_count(12)  # six residents asked and answered
+
+
+GAPS = """
+import hubbub as hb
+
+class Market(hb.Model):
+    @hb.metric
+    def price(self):
+        return None if self.steps % 2 else self.steps
+"""
+HAS_BLUE = """(canvases) => canvases.some((canvas) => canvas.width && canvas.getContext("2d")
+    .getImageData(0, 0, canvas.width, canvas.height).data
+    .some((red, at, all) => at % 4 == 0 && red == 0 && all[at + 1] == 114 && all[at + 2] == 178))"""
+
+
+def test_a_chart_shows_values_that_lie_between_gaps(browser, tmp_path):
+    (file := tmp_path / "gaps.py").write_text(GAPS)
+    with serving(file, "--steps=5") as address, opened(browser, address) as page:
+        press(page, "Play")
+        expect_step(page, 5)
+        for _ in range(300):
+            if page.locator("#metrics canvas").evaluate_all(HAS_BLUE):
+                return
+            page.wait_for_timeout(100)
+        pytest.fail("The chart stays empty.")

@@ -253,7 +253,7 @@ def test_other_origins_and_other_names_for_the_host_are_refused():
         for path, status in PATHS.items():
             assert get(address, path, Origin=address.rstrip("/")).status == status
         for path in *PATHS, "/results.zip":
-            for origin in "http://other.example", "http://127.0.0.1:1", "null":
+            for origin in "http://other.example", "http://127.0.0.1:1", "null", "http://[":
                 assert get(address, path, Origin=origin).status == 403
             headers = {"Host": "other.example", "Origin": "http://other.example"}
             assert get(address, path, **headers).status == 403
@@ -267,6 +267,13 @@ def test_a_token_guards_every_path():
         cookie = get(address, f"/?{urlsplit(address).query}").headers["Set-Cookie"].split(";")[0]
         for path, status in PATHS.items():
             assert get(address, path, Cookie=cookie).status == status
+
+
+def test_a_bad_request_does_not_write_the_token_to_the_log(capfd):
+    with serving("hello", "--token", "sesame") as address:
+        assert get(address, "/../server.py?token=sesame").status == 403
+        assert get(address, "/%ff?token=sesame").status == 400
+    assert "sesame" not in capfd.readouterr().err
 
 
 def test_any_address_but_loopback_gets_a_token():

@@ -14,9 +14,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote
 
-from tornado import httpserver, netutil, web, websocket
+from tornado import httpserver, log, netutil, web, websocket
 
 from hubbub.core.errors import InputError
 from hubbub.data.results import Results
@@ -86,7 +86,7 @@ class Guarded(web.RequestHandler):
     def prepare(self) -> None:
         door, request = self.settings["door"], self.request
         origin = request.headers.get("Origin")
-        if origin is not None and urlsplit(origin).netloc.lower() != request.host.lower():
+        if origin is not None and origin.partition("://")[2].lower() != request.host.lower():
             return self._refuse("Pages from other origins may not use this server.")
         if door.token is None:
             # Another site's name could be made to lead here, and would then count as our origin.
@@ -101,6 +101,11 @@ class Guarded(web.RequestHandler):
         elif in_address:
             self.set_cookie(cookie, expected, httponly=True, samesite="Strict")
         return None
+
+    def log_exception(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        """Tornado's own report has the whole address, and so the token."""
+        if not isinstance(error, web.HTTPError):
+            log.app_log.error("Could not serve %r", self.request.path, exc_info=error)
 
     def _refuse(self, reason: str, status: int = 403) -> None:
         self.set_status(status)

@@ -40,13 +40,16 @@ export class Charts {
       if (!is_charted || (chart.x === x && chart.y === y)) return;
       Object.assign(chart, { x, y });
       chart.source ??= plot(chart, panels.metrics.length);
-      chart.source.data = { x, y };
+      chart.source.data = { x, y, lone: y.map(ifLone) };
     });
   }, 400);
 }
 
+// A value between two gaps is part of no line, and would not show without a dot.
+const ifLone = (value, at, all) => (isNaN(all[at - 1]) && isNaN(all[at + 1]) ? value : NaN);
+
 function plot({ holder, color }, count) {
-  const source = new Bokeh.ColumnDataSource({ data: { x: [], y: [] } });
+  const source = new Bokeh.ColumnDataSource({ data: { x: [], y: [], lone: [] } });
   const figure = Bokeh.Plotting.figure({
     height: count > 2 ? 135 : 200,
     sizing_mode: "stretch_width",
@@ -59,6 +62,7 @@ function plot({ holder, color }, count) {
     x_range: new Bokeh.DataRange1d({ start: 0, range_padding: 0, min_interval: 5 }),
   });
   figure.line({ field: "x" }, { field: "y" }, { source, line_color: color, line_width: 2 });
+  figure.scatter({ field: "x" }, { field: "lone" }, { source, color, size: 5 });
   const faint = { minor_tick_line_color: null, axis_line_color: "#9aa2ad", major_tick_line_color: "#9aa2ad" };
   for (const axis of [...figure.xaxes, ...figure.yaxes]) {
     axis.setv({ ...faint, axis_label_text_font_style: "normal", axis_label_standoff: 0 });
