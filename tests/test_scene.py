@@ -59,6 +59,20 @@ def test_each_agent_is_drawn_on_its_cell_in_its_groups_colour(engine):
     assert key.title == "group" and len(set(colors_of(picture))) == 2
 
 
+def test_a_class_that_is_in_no_space_has_no_say_in_the_colours_or_the_legend():
+    class Keeper(hb.Agent):
+        pass
+
+    model = world(lambda: hb.Grid(5, 5))
+    alone = picture_of(model)
+    keeper = model.add(Keeper())
+    assert picture_of(model).legend == alone.legend
+    assert colors_of(picture_of(model)) == colors_of(alone)
+    assert list(dict(picture_of(model, "class").legend[0].entries)) == ["Dot"]
+    model.space.scatter([keeper])
+    assert list(dict(picture_of(model).legend[0].entries)) == ["Dot", "Keeper"]
+
+
 def test_painting_makes_no_object_for_a_compiled_agent():
     model = Schelling(seed=1, engine="compiled", size=12, residents=90)
     model.run(1)

@@ -1,6 +1,6 @@
 """Each agent's colour, shape, size and heading, worked out a column at a time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -53,11 +53,13 @@ class Stylist:
         self._engine = engine
         self._scales: dict[str, Scale] = {}
         self._guesses: dict[type, str] = {}
+        self._placed: set[type] = set()  # the classes that have been seen in a space
 
     def looks(self, members: Members, styles: list[Style], color_by: str | None) -> Looks:
         engine, count = self._engine, len(members)
         ids = engine.ids(members)
         groups = self._groups(members, ids)
+        unplaced = self._unplaced(groups)
         looks = Looks(
             np.zeros((count, 4), np.uint8),
             np.full(count, UNSET, np.uint8),
@@ -81,13 +83,28 @@ class Stylist:
         if by_class:
             looks.legend.insert(0, Key(BY_CLASS, tuple(by_class.items())))
         if not is_colored.any():
-            looks.colors, key = self._by_name(color_by or self._guess(groups), groups, count, {})
+            name = color_by or self._guess(groups, unplaced)
+            looks.colors, key = self._by_name(name, groups, count, {})
             looks.legend.append(key)
         elif not is_colored.all():
             colors, key = self._by_name(BY_CLASS, groups, count, by_class)
             looks.colors[~is_colored] = colors[~is_colored]
             looks.legend[: bool(by_class)] = [key]
+        unseen = {cls.__name__ for cls in unplaced}
+        for place, key in enumerate(looks.legend):
+            if key.title == BY_CLASS:
+                entries = tuple(each for each in key.entries if each[0] not in unseen)
+                looks.legend[place] = replace(key, entries=entries)
         return looks
+
+    def _unplaced(self, groups: Groups) -> set[type]:
+        """Classes such as a dispatcher's, whose agents are in no picture."""
+        if len(self._engine.classes) == 1:
+            return set()
+        for cls in groups.keys() - self._placed:
+            if any(space._index.holds(groups[cls][1]).any() for space in self._engine.spaces):
+                self._placed.add(cls)
+        return groups.keys() - self._placed
 
     def _groups(self, members: Members, ids: Array) -> Groups:
         split = self._engine.by_class(members)
@@ -124,11 +141,12 @@ class Stylist:
             return np.asarray(np.arctan2(y, x))
         return None
 
-    def _guess(self, groups: Groups) -> str:
+    def _guess(self, groups: Groups, unplaced: set[type]) -> str:
         """Several classes go by class. One goes by the field that looks most like its state."""
-        if len(groups) != 1 or len(self._engine.classes) != 1:
+        classes = [cls for cls in self._engine.classes if cls not in unplaced]
+        if len(classes) != 1 or (cls := classes[0]) not in groups:
             return BY_CLASS
-        [(cls, (_, members))] = groups.items()
+        members = groups[cls][1]
         if cls not in self._guesses:
             ranks = {BY_CLASS: 3}
             for name, field in cls._declared.fields.items():
