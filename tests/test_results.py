@@ -218,6 +218,23 @@ def test_a_metric_of_any_kind_is_recorded_and_saved(values, recorded, tmp_path):
     assert hb.Results.load(tmp_path).metrics["value"].to_list() == recorded
 
 
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [("idle", [1, 2]), (7, {"a": 1}), ("idle", {"a": 1}), ({"a": "x"}, {"a": [1]}), (["x"], [[1]])],
+)
+def test_a_field_whose_shape_differs_between_classes_is_recorded_as_text(one, other):
+    class First(hb.Agent):
+        load: object
+
+    class Second(hb.Agent):
+        load: object
+
+    model = hb.Model(record=["First.load", "Second.load"])
+    model.add(First(load=one))
+    model.add(Second(load=other))
+    assert model.run(0).agents["load"].to_list() == [str(one), str(other)]
+
+
 def test_classes_may_give_one_name_to_fields_of_different_types(engine):
     class Tide(enum.Enum):
         HIGH = 1

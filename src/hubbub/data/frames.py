@@ -71,16 +71,32 @@ def for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
 def _reconciled(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
     """Make text of a column that classes share, if no one type holds all its values."""
     for name in {name for each in frames for name in each.columns}:
-        try:
-            pl.concat(
-                [each.select(name).clear() for each in frames if name in each],
-                how="diagonal_relaxed",
-            )
-        except pl.exceptions.PolarsError:
+        if not _have_one_type([each[name].dtype for each in frames if name in each]):
             frames = [
                 each.with_columns(_as_text(each[name])) if name in each else each for each in frames
             ]
     return frames
+
+
+def _have_one_type(kinds: list[Any]) -> bool:
+    """Polars is asked about plain types only. It would make a struct of a number, and it agrees
+    to make text of a list but then cannot."""
+    kinds = [kind for kind in kinds if kind != pl.Null]
+    if all(kind == kinds[0] for kind in kinds):
+        return True
+    if all(isinstance(kind, pl.List) for kind in kinds):
+        return _have_one_type([kind.inner for kind in kinds])
+    if all(isinstance(kind, pl.Struct) for kind in kinds):
+        fields = [field for kind in kinds for field in kind.fields]
+        names = {field.name for field in fields}
+        return all(_have_one_type([f.dtype for f in fields if f.name == name]) for name in names)
+    if any(kind.is_nested() for kind in kinds):
+        return False
+    try:
+        pl.concat([pl.DataFrame(schema={"v": kind}) for kind in kinds], how="diagonal_relaxed")
+    except pl.exceptions.PolarsError:
+        return False
+    return True
 
 
 def _as_text(series: pl.Series) -> pl.Series:
