@@ -211,6 +211,9 @@ class Scripted(hb.Model):
         ([{"a": 1}, {"b": 0.5}], [{"a": 1, "b": None}, {"a": None, "b": 0.5}]),
         ([{}, {}], [None, None]),
         ([[1], 2], ["[1]", "2"]),
+        ([7, {"a": 1}], ["7", "{'a': 1}"]),
+        ([["x"], [[1]]], ["['x']", "[[1]]"]),
+        ([1, 2**70], [1, 2**70]),
     ],
 )
 def test_a_metric_of_any_kind_is_recorded_and_saved(values, recorded, tmp_path):

@@ -1,7 +1,9 @@
 """Turns recorded columns into Polars tables. Imported only when a table is asked for."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -117,13 +119,29 @@ def _series(column: Column, rows: int) -> pl.Series:
     if column.objects is None:
         return _typed(column.type, iter(column.parts(rows)))
     values = [_without_empty_dicts(plain(value)) for value in column.values(rows)]
-    try:
-        if any(isinstance(value, (dict, list)) for value in values):
+    with suppress(TypeError, OverflowError, pl.exceptions.PolarsError):
+        if not any(isinstance(value, (dict, list)) for value in values):
+            return pl.Series(values, strict=False)
+        if _have_one_shape(values):
             # Going by rows makes Polars look at every value, not just the first, for the type.
             return pl.from_dicts([{"v": each} for each in values], infer_schema_length=None)["v"]
-        return pl.Series(values, strict=False)
-    except (TypeError, OverflowError, pl.exceptions.PolarsError):
-        return pl.Series([None if value is None else repr(value) for value in values])
+    return pl.Series([None if value is None else repr(value) for value in values])
+
+
+def _have_one_shape(values: list[Any]) -> bool:
+    """Polars makes null of a value that does not fit, such as a number among dicts."""
+    values = [each for each in values if each is not None]
+    if not any(isinstance(each, (dict, list)) for each in values):
+        return True
+    if all(isinstance(each, list) for each in values):
+        return _have_one_shape([item for each in values for item in each])
+    if not all(isinstance(each, dict) for each in values):
+        return False
+    by_key = defaultdict(list)
+    for each in values:
+        for key, item in each.items():
+            by_key[key].append(item)
+    return all(map(_have_one_shape, by_key.values()))
 
 
 def _typed(kind: Type, parts: Iterator[NDArray[Any]]) -> pl.Series:
