@@ -1,7 +1,9 @@
 """Turns recorded columns into Polars tables. Imported only when a table is asked for."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import polars as pl
@@ -71,16 +73,32 @@ def for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
 def _reconciled(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
     """Make text of a column that classes share, if no one type holds all its values."""
     for name in {name for each in frames for name in each.columns}:
-        try:
-            pl.concat(
-                [each.select(name).clear() for each in frames if name in each],
-                how="diagonal_relaxed",
-            )
-        except pl.exceptions.PolarsError:
+        if not _have_one_type([each[name].dtype for each in frames if name in each]):
             frames = [
                 each.with_columns(_as_text(each[name])) if name in each else each for each in frames
             ]
     return frames
+
+
+def _have_one_type(kinds: list[Any]) -> bool:
+    """Polars is asked about plain types only. It would make a struct of a number, and it agrees
+    to make text of a list but then cannot."""
+    kinds = [kind for kind in kinds if kind != pl.Null]
+    if all(kind == kinds[0] for kind in kinds):
+        return True
+    if all(isinstance(kind, pl.List) for kind in kinds):
+        return _have_one_type([kind.inner for kind in kinds])
+    if all(isinstance(kind, pl.Struct) for kind in kinds):
+        fields = [field for kind in kinds for field in kind.fields]
+        names = {field.name for field in fields}
+        return all(_have_one_type([f.dtype for f in fields if f.name == name]) for name in names)
+    if any(kind.is_nested() for kind in kinds):
+        return False
+    try:
+        pl.concat([pl.DataFrame(schema={"v": kind}) for kind in kinds], how="diagonal_relaxed")
+    except pl.exceptions.PolarsError:
+        return False
+    return True
 
 
 def _as_text(series: pl.Series) -> pl.Series:
@@ -101,13 +119,29 @@ def _series(column: Column, rows: int) -> pl.Series:
     if column.objects is None:
         return _typed(column.type, iter(column.parts(rows)))
     values = [_without_empty_dicts(plain(value)) for value in column.values(rows)]
-    try:
-        if any(isinstance(value, (dict, list)) for value in values):
+    with suppress(TypeError, OverflowError, pl.exceptions.PolarsError):
+        if not any(isinstance(value, (dict, list)) for value in values):
+            return pl.Series(values, strict=False)
+        if _have_one_shape(values):
             # Going by rows makes Polars look at every value, not just the first, for the type.
             return pl.from_dicts([{"v": each} for each in values], infer_schema_length=None)["v"]
-        return pl.Series(values, strict=False)
-    except (TypeError, OverflowError, pl.exceptions.PolarsError):
-        return pl.Series([None if value is None else repr(value) for value in values])
+    return pl.Series([None if value is None else repr(value) for value in values])
+
+
+def _have_one_shape(values: list[Any]) -> bool:
+    """Polars makes null of a value that does not fit, such as a number among dicts."""
+    values = [each for each in values if each is not None]
+    if not any(isinstance(each, (dict, list)) for each in values):
+        return True
+    if all(isinstance(each, list) for each in values):
+        return _have_one_shape([item for each in values for item in each])
+    if not all(isinstance(each, dict) for each in values):
+        return False
+    by_key = defaultdict(list)
+    for each in values:
+        for key, item in each.items():
+            by_key[key].append(item)
+    return all(map(_have_one_shape, by_key.values()))
 
 
 def _typed(kind: Type, parts: Iterator[NDArray[Any]]) -> pl.Series:
