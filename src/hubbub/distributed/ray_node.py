@@ -54,6 +54,7 @@ def has_token() -> bool:
 
 
 def make_token() -> None:
+    _ray("127.0.0.1")  # so that a missing extra is told first
     if not has_token():
         token_file().parent.mkdir(parents=True, exist_ok=True)
         token_file().touch(0o600)
@@ -81,9 +82,9 @@ def check_token(address: str) -> Any:
     """Returns Ray, and a client of the cluster."""
     own, host = ends_of(address)
     cure = f"Copy the cluster's token to {token_file()}, or put it in RAY_AUTH_TOKEN."
+    ray = _ray(own)
     if not has_token():
         raise InputError(f"The cluster at {address} needs a token, and there is none. {cure}")
-    ray = _ray(own)
     try:
         return ray, ray._raylet.GcsClient(address=f"{host}:{address.rpartition(':')[2]}")
     except ray.exceptions.AuthenticationError:

@@ -144,6 +144,6 @@ def join(
         registry.wish.remote(ticket, name, None)
         listen()
     except ray.exceptions.RayError:
-        raise HubbubError(f"The server at {address} has ended.") from None
+        raise HubbubError(f"The server at {address} has ended, or does not answer.") from None
     finally:
         link.end()
