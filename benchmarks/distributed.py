@@ -1,6 +1,6 @@
 """Measures partitions, remote mail, and the cost of a barrier and of a border.
 
-    python benchmarks/distributed.py [flocking] [mail] [barrier] [border]
+    python benchmarks/distributed.py [flocking] [mail] [barrier] [border] [--address=HOST:PORT]
 
 A time is wall time a step once the run is under way, and the median of rounds in which all who are
 compared run in turn.
@@ -14,6 +14,8 @@ import time
 
 import hubbub as hb
 from hubbub.examples.flocking import Flocking
+
+ON_RAY = {"address": word[10:] for word in sys.argv if word.startswith("--address=")}
 
 
 def step_time(runner, steps):
@@ -64,7 +66,7 @@ def table(partners, balls):
 
 
 def across(balls, steps):
-    with hb.Cluster() as cluster:
+    with hb.Cluster(**ON_RAY) as cluster:
         cluster.add("left", table({"a": "b@right"}, balls))
         cluster.add("right", table({"b": "a@left"}, balls))
         return step_time(cluster, steps)
@@ -100,7 +102,7 @@ class Fence(hb.Model):
 
 def barrier():
     (cluster, _), (split, _) = medians(
-        [lambda: across(0, 500), lambda: step_time(Fence(partitions=2), 500)]
+        [lambda: across(0, 500), lambda: step_time(Fence(partitions=2, **ON_RAY), 500)]
     )
     print(
         f"empty step: {cluster * 1e3:.2f} ms for 2 containers, {split * 1e3:.2f} for 2 partitions"
@@ -109,12 +111,15 @@ def barrier():
 
 def border(posts=20_000):
     (none, _), (whole, _) = medians(
-        [lambda r=r: step_time(Fence(posts=posts, reach=r, partitions=2), 8) for r in (0.0, 1.0)]
+        [
+            lambda r=r: step_time(Fence(posts=posts, reach=r, partitions=2, **ON_RAY), 8)
+            for r in (0.0, 1.0)
+        ]
     )
     print(f"a border: {(whole - none) / (posts / 2) * 1e6:.1f} µs a step for each agent in it")
 
 
 if __name__ == "__main__":
     parts = {"flocking": flocking, "mail": mail, "barrier": barrier, "border": border}
-    for name in sys.argv[1:] or parts:
+    for name in [word for word in sys.argv[1:] if word[0] != "-"] or parts:
         parts[name]()
