@@ -21,7 +21,8 @@ class _Caught(BaseException):
 
 
 def _states() -> dict[str, Any]:
-    _, words, *rest = np.random.get_state()
+    state: Any = np.random.get_state()
+    _, words, *rest = state
     return {"random": random.getstate(), "numpy.random": (words.tobytes(), *rest)}
 
 

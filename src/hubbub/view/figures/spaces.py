@@ -1,7 +1,7 @@
 """A picture of a model's space."""
 
 import math
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -118,7 +118,9 @@ def _layers(ax: Axes, picture: Picture) -> None:
         x, y = np.indices([int(each) for each in picture.extent]).reshape(2, -1)
         corners = np.column_stack([x + 0.5 * (y & 1), y * ROW_PITCH])[:, None] + OUTLINES["hexagon"]
         colors = _inks(picture).reshape(-1, 4) if picture.layers else "white"
-        ax.add_collection(PolyCollection(corners, fc=colors, ec="0.85", lw=0.4, zorder=0))
+        ax.add_collection(
+            PolyCollection(cast(Any, corners), fc=colors, ec="0.85", lw=0.4, zorder=0)
+        )
     elif picture.kind in ("grid", "hex") and picture.layers:
         ax.imshow(_inks(picture).swapaxes(0, 1), origin="lower", extent=(left, right, bottom, top))
 
