@@ -15,7 +15,7 @@ import time
 import hubbub as hb
 from hubbub.examples.flocking import Flocking
 
-ON_RAY = {"address": word[10:] for word in sys.argv if word.startswith("--address=")}
+ON_RAY = dict(word[2:].split("=") for word in sys.argv if word.startswith("--address="))
 
 
 def step_time(runner, steps):
