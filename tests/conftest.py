@@ -1,3 +1,4 @@
+import compileall
 import os
 from pathlib import Path
 
@@ -5,6 +6,13 @@ import pytest
 
 # Keeps the tests' machine code out of the user's cache, yet reuses it from run to run.
 os.environ.setdefault("HUBBUB_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache/hubbub"))
+
+
+def pytest_configure(config):
+    # Where Python is told to write no bytecode, each of the tests' many processes would compile
+    # the package anew.
+    if not hasattr(config, "workerinput"):
+        compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)
 
 
 @pytest.fixture(params=["python", "compiled"])

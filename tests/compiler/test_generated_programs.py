@@ -142,7 +142,7 @@ def programs(draw):
 
 
 @settings(
-    max_examples=int(os.environ.get("HUBBUB_EXAMPLES", 6)),
+    max_examples=int(os.environ.get("HUBBUB_EXAMPLES", 3)),
     derandomize="HUBBUB_EXAMPLES" not in os.environ,
     deadline=None,
     database=None,

@@ -107,7 +107,8 @@ class Mirror:
 
     def state(self, value: Any) -> bytes:
         """What differs once a turn has changed a value."""
-        contents = [_contents(part, with_caches=False) for part in _parts_of(value)]
+        parts = _parts_of(value, with_caches=False)
+        contents = [_contents(part, with_caches=False) for part in parts]
         return self._wire.dumps((contents, value))
 
     # On the wire.
@@ -174,7 +175,7 @@ def _is_plain(cls: type) -> bool:
     return not (is_ours or is_native or pickles_itself)
 
 
-def _parts_of(value: Any, but: Container[int] = ()) -> list[Any]:
+def _parts_of(value: Any, but: Container[int] = (), with_caches: bool = True) -> list[Any]:
     """The objects in a value that can change in place, the inner ones first."""
     found, seen, waiting = [], set(), [value]
     while waiting:
@@ -191,7 +192,7 @@ def _parts_of(value: Any, but: Container[int] = ()) -> list[Any]:
         elif cls in (list, set, deque) or issubclass(cls, tuple):
             inner = part
         elif cls is SimpleNamespace or _is_plain(cls):
-            inner = _contents(part).values()
+            inner = _contents(part, with_caches).values()
         else:
             continue
         waiting += [each for each in inner if type(each) not in SIMPLE]
