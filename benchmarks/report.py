@@ -2,7 +2,7 @@
 
     python benchmarks/report.py [SECTION ...]
 
-All of them take about a quarter of an hour, and need an idle machine.
+All of them take about half an hour, and need an idle machine.
 """
 
 import os

@@ -15,7 +15,7 @@ import hubbub as hb
 from hubbub.examples.schelling import Schelling
 
 IS_QUICK = "--quick" in sys.argv  # only shows that this works
-ROUNDS, SMALL_RUNS, LONG_RUNS = (1, 20, 2) if IS_QUICK else (3, 2000, 200)
+ROUNDS, SMALL_RUNS, LONG_RUNS = (1, 20, 2) if IS_QUICK else (5, 2000, 400)
 
 
 def alone():
