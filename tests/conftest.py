@@ -1,5 +1,6 @@
 import compileall
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -9,6 +10,8 @@ os.environ.setdefault("HUBBUB_CACHE_DIR", str(Path(__file__).parents[1] / ".pyte
 
 
 def pytest_configure(config):
+    # Started in the background, pytest inherits a SIGINT that is ignored, and would pass that on.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # Where Python is told to write no bytecode, each of the tests' many processes would compile
     # the package anew.
     if not hasattr(config, "workerinput"):

@@ -303,10 +303,7 @@ class Spinner(hb.Agent):
             pass
 
 
-def test_ctrl_c_ends_compiled_turns_that_never_would(request):
-    # A process that a script starts in the background inherits a SIGINT that is ignored.
-    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, usual))
+def test_ctrl_c_ends_compiled_turns_that_never_would():
     model = hb.Model(schedule="simultaneous", engine="compiled", threads=3)
     model.add_many(Spinner, 30)
     model.run(0)
