@@ -54,6 +54,11 @@ def attributes_of(owner: Any) -> dict[str, Any]:
     return (state[0] or {}) | state[1] if type(state) is tuple else state or {}
 
 
+def own_attributes(agent: Agent[Any]) -> dict[str, Any]:
+    """All but those that hubbub keeps on an agent."""
+    return {name: value for name, value in attributes_of(agent).items() if name not in AGENTS_OWN}
+
+
 class Encoder:
     def __init__(self, engine: Engine, writer: Writer) -> None:
         self.engine, self.writer = engine, writer
@@ -193,7 +198,7 @@ class Encoder:
         return {name: self(value) for name, value in attributes_of(owner).items()}
 
     def _removed(self, agent: Agent[Any]) -> list[Any]:
-        own = {name: each for name, each in attributes_of(agent).items() if name not in AGENTS_OWN}
+        own = own_attributes(agent)
         return ["removed", self.attributes(agent.name, own), self.name(type(agent)), agent._id]
 
     def _generator(self, generator: Any) -> list[Any]:

@@ -43,7 +43,7 @@ def run_cluster(
         "model": cls.__name__,
         "seed": cluster.seed,
         "steps": cluster.steps,
-        "containers": {name: metrics_of(ledger) for name, ledger in ledgers.items()},
+        "containers": {name: metrics_of(ledger.last_metrics()) for name, ledger in ledgers.items()},
         "fingerprint": None if interrupted else cluster.fingerprint(),
         "seconds": time.perf_counter() - start,
         "interrupted": interrupted,
@@ -51,8 +51,7 @@ def run_cluster(
     }
 
 
-def metrics_of(ledger: Any) -> dict[str, Any]:
-    last = ledger.last_metrics()
+def metrics_of(last: dict[str, Any]) -> dict[str, Any]:
     return {name: plain(value) for name, value in last.items() if name not in ("step", "time")}
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from hubbub.cli.clusters import cluster_as_text, run_cluster
+from hubbub.cli.clusters import cluster_as_text, metrics_of, run_cluster
 from hubbub.cli.drawing import drawing
 from hubbub.cli.failures import report
 from hubbub.cli.models import find_model_or_cluster
@@ -144,7 +144,7 @@ def _run(model: Model, plan: dict[str, Any], overwrite: bool) -> dict[str, Any]:
     is_whole = bool(last) and last["step"] == model.steps  # not stopped halfway through a step
     return {
         **{name: plain(results.manifest[name]) for name in facts},
-        "metrics": {name: plain(last[name]) for name in last if name not in ("step", "time")},
+        "metrics": metrics_of(last),
         "metrics_step": last.get("step"),
         "fingerprint": model.fingerprint() if is_whole else None,
         "seconds": seconds,

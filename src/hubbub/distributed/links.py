@@ -9,6 +9,7 @@ from typing import Any
 from hubbub.core.errors import InputError, RunError
 
 MAX_PROCESSES = 512
+MAX_DEATHS = 20  # between two checkpoints; more suggest that the model itself is the cause
 PATIENCE_SECONDS = 60.0  # for a sign of life, which a busy process gives too
 PULSE_SECONDS = 1.0
 

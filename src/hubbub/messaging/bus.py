@@ -18,6 +18,7 @@ from hubbub.core.waiting import Waiter
 from hubbub.messaging import data_requests
 from hubbub.messaging.copies import private_copy as private_copy
 from hubbub.messaging.doorway import Doorway
+from hubbub.messaging.doorway import Mail as Mail
 from hubbub.messaging.events import (
     CONTROLS,
     DATA_REQUESTS,
@@ -31,7 +32,6 @@ from hubbub.messaging.message import ALL, ENV, Absent, Message
 
 KEPT_DEAD_LETTERS = 1000
 
-Mail = Message[Any]
 Posted = tuple[Mail, int]  # with the id that cancels it
 
 

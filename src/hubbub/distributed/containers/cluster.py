@@ -14,7 +14,13 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from hubbub.core.errors import InputError, RunError, UnknownNameError, suggest
 from hubbub.core.fields import REQUIRED, Declared
 from hubbub.core.random import checked_seed, key_for
-from hubbub.distributed.links import MAX_PROCESSES, Died, checked_interval, transport_for
+from hubbub.distributed.links import (
+    MAX_DEATHS,
+    MAX_PROCESSES,
+    Died,
+    checked_interval,
+    transport_for,
+)
 from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
 from hubbub.messaging.message import ALL, ENV
 from hubbub.simulation.interrupts import GracefulInterrupt
@@ -30,7 +36,6 @@ _RESERVED = frozenset({
     "add", "remove", "send", "run", "stop", "pause", "resume", "close", "setup", "seed", "steps",
     "containers", "address", "checkpoint_every", "fingerprint",
 })  # fmt: skip
-MAX_DEATHS = 20  # between two checkpoints; more suggest that the model itself is the cause
 
 
 class Cluster:

@@ -4,7 +4,7 @@ import warnings
 from contextlib import ExitStack
 from typing import Any, NamedTuple
 
-from hubbub.checkpoints.encoder import AGENTS_OWN, attributes_of
+from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import Agent, defines
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.fields import REQUIRED
@@ -47,8 +47,7 @@ def _state_of(bus: Post, agent: Any) -> bytes:
                 "attributes, or define load_state(state)."
             )
         return bus.wire.checked(state, f"{agent.name}.save_state()")
-    own = {name: value for name, value in attributes_of(agent).items() if name not in AGENTS_OWN}
-    return bus.wire.checked(own, agent.name)
+    return bus.wire.checked(own_attributes(agent), agent.name)
 
 
 def depart(bus: Post) -> list[tuple[str, Traveller]]:

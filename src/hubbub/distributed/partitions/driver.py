@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column, each_of
 from hubbub.core.engine import TURN, Members, Roster
@@ -21,7 +22,7 @@ from hubbub.distributed.code import Catalog
 from hubbub.distributed.links import checked_interval, transport_for
 from hubbub.distributed.partitions import constants, regions, shared
 from hubbub.distributed.partitions.commit import Activation
-from hubbub.distributed.partitions.holding import Holding, Numbers, RollRoster, Span, state_of
+from hubbub.distributed.partitions.holding import Holding, Numbers, RollRoster, Span
 from hubbub.distributed.partitions.team import Team
 from hubbub.distributed.partitions.worker import News
 from hubbub.space.grid_shortcuts import QUERIES
@@ -112,7 +113,7 @@ class SplitEngine(Holding):
         self.regions = space and regions.cut(space, positions, self.partitions, self._reach)
         self.held = {agent._id: agent for agent in agents}
         self.known.update(self.held)
-        self.wire.mirror.note_common(map(state_of, agents))
+        self.wire.mirror.note_common(map(own_attributes, agents))
         self.wire.mirror.publish()
         parcels = self.parcels(None)  # first, so that a failure leaves the model whole
         self._roll = self._span_of(agents)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.checkpoints.encoder import AGENTS_OWN, attributes_of
+from hubbub.checkpoints.encoder import AGENTS_OWN, attributes_of, own_attributes
 from hubbub.core.agent import Agent
 from hubbub.core.engine import Members, Roster
 from hubbub.core.roster import ListRoster
@@ -58,10 +58,6 @@ def _fill(agent: Agent[Any], state: dict[str, Any]) -> None:
     agent._stream = agent._home = agent._pos = agent._elsewhere = None
     for name, value in state.items():
         object.__setattr__(agent, name, value)
-
-
-def state_of(agent: Agent[Any]) -> dict[str, Any]:
-    return {name: value for name, value in attributes_of(agent).items() if name not in AGENTS_OWN}
 
 
 def _undeclared(agent: Agent[Any]) -> dict[str, Any] | None:
@@ -211,7 +207,7 @@ class Holding(SimultaneousEngine):
         hollow_out(agent)
 
     def pack(self, agents: list[Agent[Any]], ghosts: list[Agent[Any]]) -> bytes:
-        states = list(map(state_of, agents))
+        states = list(map(own_attributes, agents))
         whole = [(a, a._pos, a._stream and a._stream._state) for a in agents]
         borders = [
             (
@@ -227,7 +223,7 @@ class Holding(SimultaneousEngine):
             return self.wire.dumps((whole, states, borders))
         except Exception:
             for agent in (*agents, *ghosts):
-                self.wire.checked(state_of(agent), agent.name)
+                self.wire.checked(own_attributes(agent), agent.name)
             raise
 
     def unpack(self, parcel: bytes) -> list[Agent[Any]]:

@@ -8,11 +8,10 @@ from typing import IO, Any
 
 from hubbub.core.errors import RunError
 from hubbub.distributed.host import ASKS, FAILED, RESUME
-from hubbub.distributed.links import Died, Link, Transport
+from hubbub.distributed.links import MAX_DEATHS, Died, Link, Transport
 from hubbub.distributed.wire import Wire
 
 _WORKER = "hubbub.distributed.partitions.worker:Partition"
-MAX_DEATHS = 20  # between two checkpoints; more suggest that the model itself is the cause
 
 Request = tuple[Any, ...]  # a method's name, and its arguments
 

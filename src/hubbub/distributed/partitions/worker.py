@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column
 from hubbub.core.errors import RunError
@@ -14,7 +15,7 @@ from hubbub.core.types import Opaque
 from hubbub.data.collector import measure
 from hubbub.distributed.host import Host
 from hubbub.distributed.partitions import constants, shared
-from hubbub.distributed.partitions.holding import Holding, Span, hollow_out, state_of
+from hubbub.distributed.partitions.holding import Holding, Span, hollow_out
 from hubbub.distributed.partitions.mirror import OF_SPACE, shared_attributes
 from hubbub.distributed.partitions.reach import Reach, global_query
 from hubbub.distributed.wire import SIMPLE
@@ -206,7 +207,7 @@ class Partition:
             if turn.sent or turn.newborns or turn.leaving or turn.layers or turn.memory
             or turn.errands or turn.cancelled or turn.buried
         ]  # fmt: skip
-        states = list(map(state_of, wire.newborns))
+        states = list(map(own_attributes, wire.newborns))
         places = [(agent, pos) for agent, pos, _, nth in claims if nth]
         paused = [(a, list(map(bus._inboxes[a].index, box))) for a, box in bus._held.items()]
         try:
