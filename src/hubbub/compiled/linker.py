@@ -105,7 +105,7 @@ class Linker:
         self._point_at_columns()
         if program.keeps_references:
             self._memory.keep_graves()
-        world.links, world.turns = address(self.words), program.address
+        world.links, world.turns = address(self.words), program.code.address
 
     def _resolve(self, what: str, which: Any) -> Any:
         engine: Any = self._engine

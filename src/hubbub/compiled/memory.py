@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.compiled.native import layout
-from hubbub.compiled.native.intrinsics import TICKS_BETWEEN_POLLS
+from hubbub.compiled.native.layout import TICKS_BETWEEN_POLLS
 from hubbub.core.engine import MAX_AGENTS
 from hubbub.core.errors import RunError
 

@@ -5,10 +5,11 @@ from collections import deque
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
-from hubbub.compiled import activity, cache
+from hubbub.compiled import activity
 from hubbub.compiled.compiler.program import Program
 from hubbub.compiled.compiler.translate import translate
 from hubbub.compiled.compiler.types import space_type
+from hubbub.compiled.native import jit, runtime
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
@@ -40,6 +41,6 @@ def candidates(
             yield program
     with _lock, activity.compiling():
         program = translate(engine.model, classes, stages, residents, outgrown)
-        program.address = cache.load(program.text).turns.address()
+        program.code = jit.load_program(program.text, vars(runtime))
         _recent.appendleft((key, program))
     yield program

@@ -98,6 +98,6 @@ def versions(engine: Any) -> dict[str, str]:
     import platform
     from importlib.metadata import version
 
-    libraries = ["numpy", "polars", *["numba"] * (engine == "compiled")]
+    libraries = ["numpy", "polars", *["llvmlite"] * (engine == "compiled")]
     own = {"hubbub": __version__, "python": platform.python_version()}
     return own | {name: version(name) for name in libraries}

@@ -28,7 +28,7 @@ from hubbub.compiled.compiler.types import (
     View,
     is_iterator,
 )
-from hubbub.compiled.compiler.values import NOTHING, Value, tuple_of, zeros
+from hubbub.compiled.compiler.values import NOTHING, Value, tuple_of
 from hubbub.core.types import Ref, Type
 
 Keywords = dict[str, Value]
@@ -276,11 +276,7 @@ def define(
     results = [_ANNOTATION[c] for c in program.hints.get(("return", key), NEVER).parts] or ["None"]
     result = results[0] if len(results) == 1 else f"tuple[{', '.join(results)}]"
     header = f"def {name}(w: int, t: int, depth: int{declared}) -> {result}:"
-    if any(f" {name}(" in line for line in b.block.render(" ")):
-        # Never taken, but Numba needs to see a way out of a recursion before it sees the call.
-        way_out = ", ".join(zeros(program.hints.get(("return", key), NEVER)))
-        b.block.lines.insert(0, Block("if depth < 0:", [f"return {way_out}"]))
-    program.definitions.append("\n".join(["@helper", *Block(header, [b.block]).render()]))
+    program.definitions.append("\n".join(Block(header, [b.block]).render()))
 
 
 def with_arguments(

@@ -6,11 +6,11 @@ import statistics
 from collections.abc import Callable
 from typing import Any
 
+from hubbub.compiled.backend.host import ONE_ARGUMENT
 from hubbub.compiled.compiler import containers, convert, flow, operators
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import NONE, Text, is_float, is_whole
 from hubbub.compiled.compiler.values import NOTHING, Value, number
-from hubbub.compiled.native.intrinsics import ONE_ARGUMENT
 from hubbub.core.types import BOOL, FLOAT, INT, Number
 
 Writer = Callable[..., Value]

@@ -133,6 +133,8 @@ def _on_floats(
         return result
     if symbol in ("//", "%") or (symbol == "/" and not from_numpy):
         _nonzero(b, python, left, right)
+    if symbol in ("//", "%"):
+        return b.let(FLOAT, f"float_divmod({x}, {y})[{int(symbol == '%')}]")
     return b.let(FLOAT, f"{x} {symbol} {y}")
 
 

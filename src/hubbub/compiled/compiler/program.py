@@ -86,7 +86,7 @@ class Program:
         self.hints: dict[Hashable, Type] = {}
         self._origins: dict[Hashable, int] = {}
         self.text = ""
-        self.address = 0
+        self.code: Any = None
         self.begin_reading()
 
     def begin_reading(self) -> None:

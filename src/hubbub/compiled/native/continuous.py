@@ -14,7 +14,6 @@ from hubbub.compiled.native.intrinsics import (
     c_sqrt,
     count_bits,
     data_of,
-    host,
     load,
     load_float64,
     lowest_bit,
@@ -25,6 +24,7 @@ from hubbub.compiled.native.intrinsics import (
 from hubbub.compiled.native.jit import exported, inline, kernel
 from hubbub.compiled.native.layout import REBIN, SLOT_MASK
 from hubbub.compiled.native.lists import enlarge, keep_accepted, new_list, sort_refs
+from hubbub.compiled.native.requests import host
 from hubbub.space.continuous_index import MARGIN, MAX_BINS
 
 # Following a link costs about as much as testing this many rows in vector registers.

@@ -8,7 +8,6 @@ from hubbub.compiled.native.intrinsics import (
     as_post,
     as_vector,
     as_world,
-    host,
     load,
     load_bool,
     load_float32,
@@ -49,6 +48,7 @@ from hubbub.compiled.native.mail import (
     record_at,
     trace_message,
 )
+from hubbub.compiled.native.requests import host
 from hubbub.compiled.native.rows import retire
 
 # Until the commit, a message's record has these in place of its TIME and its NEXT.

@@ -4,8 +4,6 @@ An index is a list of (hash, the next place in its bucket), one for each entry. 
 `deaths`, which such a list has no use for, holds the buckets' address: a mask, then the heads.
 """
 
-import math
-
 from hubbub.compiled.native.intrinsics import as_vector, c_trunc, data_of, load, store
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.lists import PLAIN, allocate, append, new_list
@@ -14,7 +12,7 @@ from hubbub.compiled.native.lists import PLAIN, allocate, append, new_list
 @inline
 def hash_float(real: float) -> int:
     """Equal for equal numbers, given that an int is hashed as a float."""
-    if not math.fabs(real) < 2.0**63:
+    if not abs(real) < 2.0**63:
         return 0
     whole = c_trunc(real)
     return int(whole) ^ int((real - whole) * 2.0**62)
@@ -87,12 +85,18 @@ def add_entry(
 
 
 @kernel
+def _drop(items: int, width: int, at: int, n: int) -> None:
+    it, data = as_vector(items), data_of(items)
+    it.length -= n
+    for word in range(at * width, it.length * width):
+        store(data, word, load(data, word + n * width))
+
+
+@kernel
 def drop_entries(
     w: int, keys: int, values: int, index: int, key_width: int, value_width: int, at: int, n: int
 ) -> None:
-    for items, width in ((keys, key_width), (values, value_width), (index, 2)):
-        it, data = as_vector(items), data_of(items)
-        it.length -= n
-        for word in range(at * width, it.length * width):
-            store(data, word, load(data, word + n * width))
+    _drop(keys, key_width, at, n)
+    _drop(values, value_width, at, n)
+    _drop(index, 2, at, n)
     rehash(w, index)

@@ -1,369 +1,262 @@
 """Operations that Python's syntax lacks, written as LLVM instructions.
 
-Unlike a kernel, an intrinsic costs next to no compile time, so generated code leans on them.
+Each is written out where it is used, so it costs less compile time than a kernel would.
 """
 
-import ctypes
-import inspect
-import typing
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.datamodel import models
-from numba.extending import intrinsic, register_model
-
+from hubbub.compiled.backend.cpython import call_python
+from hubbub.compiled.backend.host import ONE_ARGUMENT, TWO_ARGUMENTS, symbol
+from hubbub.compiled.backend.ir import (
+    BOOL,
+    FLOAT,
+    INT,
+    POINTER,
+    VOID,
+    Intrinsic,
+    Number,
+    Operand,
+    Place,
+    Type,
+    Writer,
+    operand,
+)
 from hubbub.compiled.native import layout
-from hubbub.compiled.native.layout import POLL, SLOT_MASK, Fault, World
+from hubbub.compiled.native.layout import SLOT_MASK, Vector, World
 from hubbub.core import random
 
-I8, I64, I128, F64 = ir.IntType(8), ir.IntType(64), ir.IntType(128), ir.DoubleType()
-INT, FLOAT, BOOL, NONE = types.int64, types.float64, types.boolean, types.none
-
-TICKS_BETWEEN_POLLS = 2**21
+WIDE, C_INT = Type("i128"), Type("i32")
 
 
-def instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:
-    """Make an intrinsic of `emit(context, builder, *values)`."""
-
-    def decorate(emit: Callable[..., Any]) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            value = emit(context, builder, *values)
-            return context.get_dummy_value() if value is None else value
-
-        def typer(typing_context: Any, *given: Any) -> Any:
-            return result(*arguments), generate
-
-        names = ["typing_context", *list(inspect.signature(emit).parameters)[2:]]
-        kind = inspect.Parameter.POSITIONAL_OR_KEYWORD
-        typer.__signature__ = inspect.Signature([inspect.Parameter(each, kind) for each in names])  # type: ignore[attr-defined]
-        typer.__name__ = emit.__name__
-        return intrinsic(typer)
-
-    return decorate
+def intrinsic(*parameters: Type | None) -> Callable[[Callable[..., Any]], Any]:
+    """Make an intrinsic of `emit(writer, *arguments)`."""
+    return lambda emit: Intrinsic(emit, parameters)
 
 
-class _Structure(types.Record):  # type: ignore[misc]
-    """A record that can hold pointers, for which NumPy has no dtype."""
-
-    dtype = np.dtype(np.int64)
+# Memory.
 
 
-register_model(_Structure)(models.RecordModel)
-
-
-def view_of(cls: Any) -> Any:
-    """An intrinsic that sees the structure `cls` at an address."""
-    members = []
-    for name, kind in typing.get_type_hints(cls, include_extras=True).items():
-        if name.startswith("_"):
-            continue
-        pointee = getattr(kind, "__metadata__", None)
-        member = types.CPointer(getattr(types, pointee[0])) if pointee else None
-        member = member or (FLOAT if kind is float else INT)
-        members.append(
-            (name, {"type": member, "offset": getattr(cls, name).offset, "alignment": 8})
-        )
-    record = _Structure(members, ctypes.sizeof(cls), True)
-
-    def view(context: Any, builder: Any, address: Any) -> Any:
-        return builder.inttoptr(address, context.get_value_type(record))
-
-    return instruction(record, INT)(view)
+def view_of(structure: Any) -> Any:
+    """An intrinsic that sees `structure` at an address."""
+    return intrinsic(INT)(lambda f, address: Operand(Type(INT.name, structure), address.name))
 
 
 as_world: Callable[[int], World] = view_of(World)
 as_post: Callable[[int], layout.Post] = view_of(layout.Post)
 as_lane: Callable[[int], layout.Lane] = view_of(layout.Lane)
-as_vector: Callable[[int], layout.Vector] = view_of(layout.Vector)
+as_vector: Callable[[int], Vector] = view_of(Vector)
 as_roster: Callable[[int], layout.Roster] = view_of(layout.Roster)
 as_chains: Callable[[int], layout.Chains] = view_of(layout.Chains)
 as_grid: Callable[[int], layout.GridData] = view_of(layout.GridData)
 as_continuous: Callable[[int], layout.ContinuousData] = view_of(layout.ContinuousData)
 
 
-def _at(builder: Any, address: Any, kind: Any, index: Any = None) -> Any:
-    pointer = builder.inttoptr(address, kind.as_pointer())
-    return pointer if index is None else builder.gep(pointer, [index])
-
-
-def _member(builder: Any, w: Any, name: str) -> Any:
-    return _at(builder, w, I64, I64(getattr(World, name).offset // 8))
-
-
-def _accessors(stored: Any, seen: Any) -> tuple[Any, Any]:
+def _accessors(dtype: str) -> tuple[Any, Any]:
     """load(address, index) and store(address, index, value) for one type in memory."""
 
-    def load(context: Any, builder: Any, address: Any, index: Any) -> Any:
-        raw = builder.load(_at(builder, address, context.get_data_type(stored), index))
-        return context.cast(builder, raw, stored, seen)
+    def load(f: Writer, address: Operand, index: Operand) -> Operand:
+        return f.load(f.item(address, dtype, index))
 
-    def store(context: Any, builder: Any, address: Any, index: Any, value: Any) -> None:
-        raw = context.cast(builder, value, seen, stored)
-        builder.store(raw, _at(builder, address, context.get_data_type(stored), index))
+    def store(f: Writer, address: Operand, index: Operand, value: Number) -> None:
+        f.store(f.item(address, dtype, index), value)
 
-    return instruction(seen, INT, INT)(load), instruction(NONE, INT, INT, seen)(store)
+    return intrinsic(INT, INT)(load), intrinsic(INT, INT, None)(store)
 
 
-load, store = _accessors(INT, INT)
-load_float64, store_float64 = _accessors(FLOAT, FLOAT)
-load_float32, store_float32 = _accessors(types.float32, FLOAT)
-load_bool, store_bool = _accessors(types.uint8, BOOL)
-load_flag, store_flag = _accessors(INT, BOOL)  # a bool that takes a whole word
-load_int64, store_int64 = load, store
-load_int32, store_int32 = _accessors(types.int32, INT)
-load_int16, store_int16 = _accessors(types.int16, INT)
-load_int8, store_int8 = _accessors(types.int8, INT)
-load_uint32, store_uint32 = _accessors(types.uint32, INT)
-load_uint16, store_uint16 = _accessors(types.uint16, INT)
-load_uint8, store_uint8 = _accessors(types.uint8, INT)
+load, store = load_int64, store_int64 = _accessors("int64")
+load_float64, store_float64 = _accessors("float64")
+load_float32, store_float32 = _accessors("float32")
+load_bool, store_bool = _accessors("bool")
+load_flag, store_flag = _accessors("flag")
+load_int32, store_int32 = _accessors("int32")
+load_int16, store_int16 = _accessors("int16")
+load_int8, store_int8 = _accessors("int8")
+load_uint32, store_uint32 = _accessors("uint32")
+load_uint16, store_uint16 = _accessors("uint16")
+load_uint8, store_uint8 = _accessors("uint8")
 
 
-@instruction(INT, INT)
-def data_of(context: Any, builder: Any, vector: Any) -> Any:
+def _read(f: Writer, address: Operand, name: str, structure: Any = World) -> Operand:
+    """A member as a plain number, even if it is a pointer."""
+    return f.load(f.member(address, structure, name)._replace(target=None))
+
+
+def _in_row(f: Writer, w: Operand, name: str, ref: Operand) -> Operand:
+    column = f.load(f.member(w, World, name))
+    return f.load(f.item(column, column.type.target, f.binary("and", ref, SLOT_MASK)))
+
+
+@intrinsic(INT)
+def data_of(f: Writer, vector: Operand) -> Operand:
     """The address of a Vector's words."""
-    return builder.load(_at(builder, vector, I64))
+    return _read(f, vector, "data", Vector)
 
 
-@instruction(NONE, INT)
-def prefetch(context: Any, builder: Any, address: Any) -> None:
-    pointer, i32 = _at(builder, address, I8), ir.IntType(32)
-    signature = ir.FunctionType(ir.VoidType(), [pointer.type, i32, i32, i32])
-    function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-    builder.call(function, [pointer, i32(0), i32(3), i32(1)])
+@intrinsic(INT)
+def address_of_refs(f: Writer, w: Operand) -> Operand:
+    return _read(f, w, "refs")
 
 
-def _choose(context: Any, builder: Any, condition: Any, yes: Any, no: Any) -> Any:
-    return builder.select(condition, yes, no)
+@intrinsic(INT, INT)
+def is_living(f: Writer, w: Operand, ref: Operand) -> Operand:
+    return f.compare("icmp eq", _in_row(f, w, "refs", ref), ref)
 
 
-@instruction(BOOL, BOOL)
-def likely(context: Any, builder: Any, condition: Any) -> Any:
-    signature = ir.FunctionType(condition.type, [condition.type] * 2)
-    expect = cgutils.get_or_insert_function(builder.module, signature, "llvm.expect.i1")
-    return builder.call(expect, [condition, condition.type(1)])
-
-
-select = instruction(INT, BOOL, INT, INT)(_choose)
-select_float = instruction(FLOAT, BOOL, FLOAT, FLOAT)(_choose)
-
-
-@instruction(INT, INT)
-def address_of_refs(context: Any, builder: Any, w: Any) -> Any:
-    return builder.load(_member(builder, w, "refs"))
-
-
-@instruction(BOOL, INT, INT)
-def is_living(context: Any, builder: Any, w: Any, ref: Any) -> Any:
-    refs = builder.load(_member(builder, w, "refs"))
-    found = builder.load(_at(builder, refs, I64, builder.and_(ref, I64(SLOT_MASK))))
-    return builder.icmp_signed("==", found, ref)
-
-
-@instruction(INT, INT, INT)
-def kind_at(context: Any, builder: Any, w: Any, ref: Any) -> Any:
+@intrinsic(INT, INT)
+def kind_at(f: Writer, w: Operand, ref: Operand) -> Operand:
     """The class of an agent that still has its row."""
-    kinds = builder.load(_member(builder, w, "kinds"))
-    slot = builder.and_(ref, I64(SLOT_MASK))
-    return builder.sext(builder.load(_at(builder, kinds, ir.IntType(16), slot)), I64)
+    return _in_row(f, w, "kinds", ref)
+
+
+@intrinsic(INT)
+def prefetch(f: Writer, address: Operand) -> None:
+    to_read_and_keep = (Operand(C_INT, each) for each in "031")
+    f.call(VOID, "llvm.prefetch.p0", f.cast("inttoptr", address, POINTER), *to_read_and_keep)
+
+
+# Branches, and doing without.
+
+likely = intrinsic(BOOL)(lambda f, condition: f.call(BOOL, "llvm.expect.i1", condition, True))
+select = intrinsic(BOOL, INT, INT)(Writer.select)
+select_float = intrinsic(BOOL, FLOAT, FLOAT)(Writer.select)
 
 
 # Leaving native code.
 
 
-def _fault(context: Any, builder: Any, w: Any, site: Any, words: list[Any]) -> None:
-    builder.store(site, _member(builder, w, "site"))
-    details = builder.load(_member(builder, w, "details"))
-    for place, word in enumerate(words):
-        builder.store(word, _at(builder, details, word.type, I64(place)))
-    context.call_conv.return_user_exc(builder, Fault)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def check(typing_context: Any, w: Any, ok: Any, site: Any, details: Any) -> Any:
-    """Unless `ok`, note the site and a tuple of numbers, and raise Fault."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        w, ok, site, details = values
-        with cgutils.if_unlikely(builder, builder.not_(ok)):
-            words = cgutils.unpack_tuple(builder, details, len(signature.args[3]))
-            wide = [builder.zext(each, I64) if each.type != F64 else each for each in words]
-            _fault(context, builder, w, site, wide)
-        return context.get_dummy_value()
-
-    return NONE(INT, BOOL, INT, details), generate
+@intrinsic(INT, BOOL, INT, None)
+def check(f: Writer, w: Operand, ok: Operand, site: Operand, details: tuple[Number, ...]) -> None:
+    """Unless `ok`, note the site and a tuple of numbers, and fail."""
+    with f.unless(ok):
+        f.store(f.member(w, World, "site"), site)
+        for place, detail in enumerate(details):
+            dtype = "float64" if operand(detail).type == FLOAT else "int64"
+            f.store(f.item(_read(f, w, "details"), dtype, place), detail)
+        f.fail()
 
 
 def _checked(operation: str) -> Any:
-    def emit(context: Any, builder: Any, w: Any, site: Any, left: Any, right: Any) -> Any:
-        pair = getattr(builder, f"s{operation}_with_overflow")(left, right)
-        with cgutils.if_unlikely(builder, builder.extract_value(pair, 1)):
-            _fault(context, builder, w, site, [])
-        return builder.extract_value(pair, 0)
+    def emit(f: Writer, w: Operand, site: Operand, left: Operand, right: Operand) -> Operand:
+        pair = f.call(Type("{i64, i1}"), f"llvm.s{operation}.with.overflow.i64", left, right)
+        check.emit(f, w, f.binary("xor", f.extract(BOOL, pair, 1), True), site, ())
+        return f.extract(INT, pair, 0)
 
-    return instruction(INT, INT, INT, INT, INT)(emit)
+    return intrinsic(INT, INT, INT, INT)(emit)
 
 
 add, subtract, multiply = map(_checked, ("add", "sub", "mul"))
 
 
-def _call_host(context: Any, builder: Any, w: Any, *numbers: Any) -> None:
-    python = context.get_python_api(builder)
-    lock = python.gil_ensure()
-    function = builder.inttoptr(builder.load(_member(builder, w, "host")), python.pyobj)
-    shape = context.insert_const_string(builder.module, "LLL")
-    signature = ir.FunctionType(python.pyobj, [python.pyobj, python.cstring], var_arg=True)
-    call = cgutils.get_or_insert_function(builder.module, signature, "PyObject_CallFunction")
-    answer = builder.call(call, [function, shape, *numbers])
-    python.decref(answer)
-    python.gil_release(lock)
-    with cgutils.if_unlikely(builder, cgutils.is_null(builder, answer)):
-        context.call_conv.return_exc(builder)  # Python's exception, Ctrl-C included, goes on up
+@intrinsic(INT, INT, INT, INT)
+def call_host(f: Writer, w: Operand, *numbers: Operand) -> None:
+    f.fail_unless(call_python(f, _read(f, w, "host"), *numbers))
 
 
-@instruction(NONE, INT, INT, INT, INT)
-def host(context: Any, builder: Any, w: Any, request: Any, first: Any, second: Any) -> None:
-    """Ask Python for something. Afterwards, any column or vector may have moved."""
-    _call_host(context, builder, w, request, first, second)
-
-
-@instruction(NONE, INT, INT)
-def spend(context: Any, builder: Any, w: Any, ticks: Any) -> None:
-    """Count work done, and now and then let Python handle signals."""
-    counter = _member(builder, w, "ticks")
-    left = builder.sub(builder.load(counter), ticks)
-    builder.store(left, counter)
-    with cgutils.if_unlikely(builder, builder.icmp_signed("<", left, I64(0))):
-        _call_host(context, builder, w, I64(POLL), I64(0), I64(0))
-
-
-@instruction(NONE, INT, INT, INT, INT)
-def take_turns(context: Any, builder: Any, w: Any, stage: Any, order: Any, count: Any) -> None:
+@intrinsic(INT, INT, INT, INT)
+def take_turns(f: Writer, w: Operand, stage: Operand, order: Operand, count: Operand) -> None:
     """Call the model's machine code."""
-    arguments = [INT] * 4
-    kind = context.call_conv.get_function_type(NONE, arguments)
-    function = builder.inttoptr(builder.load(_member(builder, w, "turns")), kind.as_pointer())
-    status, _ = context.call_conv.call_function(
-        builder, function, NONE, arguments, [w, stage, order, count]
-    )
-    with cgutils.if_unlikely(builder, status.is_error):
-        context.call_conv.return_status_propagate(builder, status)
+    function = f.cast("inttoptr", _read(f, w, "turns"), POINTER)
+    returned = f.emit(Type("{i1}"), f"call {{i1}} {function.name}({w}, {stage}, {order}, {count})")
+    f.fail_unless(f.extract(BOOL, returned, 0))
 
 
 # Random numbers, as in core/random.py.
 
 
-@instruction(INT, INT, INT)
-def mix(context: Any, builder: Any, key: Any, number: Any) -> Any:
-    word = builder.add(builder.mul(number, I64(random.GOLDEN)), key)
+def _folded(f: Writer, word: Operand, shift: int) -> Operand:
+    return f.binary("xor", word, f.binary("lshr", word, shift))
+
+
+def _product(f: Writer, word: Operand, factor: Number) -> Operand:
+    """All 128 bits."""
+    wide = f.cast("zext", factor, WIDE) if isinstance(factor, Operand) else factor
+    return f.binary("mul", f.cast("zext", word, WIDE), wide)
+
+
+def _high(f: Writer, wide: Operand) -> Operand:
+    return f.cast("trunc", f.binary("lshr", wide, 64), INT)
+
+
+def _halves(f: Writer, stream: Operand) -> list[Place]:
+    return [f.item(stream, "int64", half) for half in (0, 1)]
+
+
+def _next_state(f: Writer, stream: Operand) -> tuple[Operand, Operand]:
+    high, low = map(f.load, _halves(f, stream))
+    product = _product(f, low, random.MULTIPLIER)
+    high = f.binary("add", f.binary("mul", high, random.MULTIPLIER), _high(f, product))
+    return high, f.cast("trunc", product, INT)
+
+
+def _draw(f: Writer, w: Operand) -> tuple[Operand, Operand]:
+    slot = f.binary("and", _read(f, w, "actor"), SLOT_MASK)
+    stream = f.binary("add", _read(f, w, "streams"), f.binary("mul", slot, 16))
+    state = _next_state(f, stream)
+    for place, half in zip(_halves(f, stream), state, strict=True):
+        f.store(place, half)
+    return state
+
+
+@intrinsic(INT, INT)
+def mix(f: Writer, key: Operand, number: Operand) -> Operand:
+    word = f.binary("add", f.binary("mul", number, random.GOLDEN), key)
     for shift, mixer in zip((30, 27), random.MIXERS, strict=True):
-        word = builder.mul(builder.xor(word, builder.lshr(word, I64(shift))), I64(mixer))
-    return builder.xor(word, builder.lshr(word, I64(31)))
+        word = f.binary("mul", _folded(f, word, shift), mixer)
+    return _folded(f, word, 31)
 
 
-@instruction(NONE, INT, INT, INT)
-def seed_stream(context: Any, builder: Any, stream: Any, key: Any, number: Any) -> None:
-    key, number = builder.zext(key, I128), builder.zext(number, I128)
-    state = builder.add(builder.mul(number, I128(random.GOLDEN)), key)
+@intrinsic(INT, INT, INT)
+def seed_stream(f: Writer, stream: Operand, key: Operand, number: Operand) -> None:
+    state = f.binary("add", _product(f, number, random.GOLDEN), f.cast("zext", key, WIDE))
     for _ in range(2):
-        state = builder.mul(state, I128(random.SCRAMBLER))
-        state = builder.xor(state, builder.lshr(state, I128(64)))
-    builder.store(builder.trunc(builder.lshr(state, I128(64)), I64), _at(builder, stream, I64))
-    builder.store(builder.or_(builder.trunc(state, I64), I64(1)), _at(builder, stream, I64, I64(1)))
+        state = _folded(f, f.binary("mul", state, random.SCRAMBLER), 64)
+    high, low = _halves(f, stream)
+    f.store(high, _high(f, state))
+    f.store(low, f.binary("or", f.cast("trunc", state, INT), 1))
 
 
-@instruction(FLOAT, INT)
-def to_unit(context: Any, builder: Any, word: Any) -> Any:
-    return builder.fmul(builder.sitofp(builder.lshr(word, I64(11)), F64), F64(random.UNIT))
+@intrinsic(INT)
+def to_unit(f: Writer, word: Operand) -> Operand:
+    return f.binary("fmul", f.widen(f.binary("lshr", word, 11), FLOAT), random.UNIT)
 
 
-def _next_state(builder: Any, w: Any) -> tuple[Any, Any]:
-    slot = builder.and_(builder.load(_member(builder, w, "actor")), I64(SLOT_MASK))
-    high_at = _at(
-        builder, builder.load(_member(builder, w, "streams")), I64, builder.add(slot, slot)
-    )
-    low_at = builder.gep(high_at, [I64(1)])
-    product = builder.mul(builder.zext(builder.load(low_at), I128), I128(random.MULTIPLIER))
-    carry = builder.trunc(builder.lshr(product, I128(64)), I64)
-    high = builder.add(builder.mul(builder.load(high_at), I64(random.MULTIPLIER)), carry)
-    low = builder.trunc(product, I64)
-    builder.store(high, high_at)
-    builder.store(low, low_at)
-    return high, low
-
-
-@instruction(INT, INT, INT)
-def foresee_below(context: Any, builder: Any, stream: Any, bound: Any) -> Any:
+@intrinsic(INT, INT)
+def foresee_below(f: Writer, stream: Operand, bound: Operand) -> Operand:
     """Almost always what a stream's next `draw_below` will give. It changes nothing."""
-    high, low = (
-        builder.zext(builder.load(_at(builder, stream, I64, I64(n))), I128) for n in (0, 1)
-    )
-    state = builder.mul(builder.or_(builder.shl(high, I128(64)), low), I128(random.MULTIPLIER))
-    scaled = builder.mul(builder.lshr(state, I128(64)), builder.zext(bound, I128))
-    return builder.trunc(builder.lshr(scaled, I128(64)), I64)
+    return _high(f, _product(f, _next_state(f, stream)[0], bound))
 
 
-@instruction(INT, INT)
-def draw_word(context: Any, builder: Any, w: Any) -> Any:
+@intrinsic(INT)
+def draw_word(f: Writer, w: Operand) -> Operand:
     """64 bits from the stream of the agent whose turn it is."""
-    return _next_state(builder, w)[0]
+    return _draw(f, w)[0]
 
 
-@instruction(INT, INT, INT)
-def draw_below(context: Any, builder: Any, w: Any, bound: Any) -> Any:
-    wide = builder.zext(bound, I128)
-    high, low = (builder.mul(builder.zext(half, I128), wide) for half in _next_state(builder, w))
-    total = builder.add(high, builder.lshr(low, I128(64)))
-    return builder.trunc(builder.lshr(total, I128(64)), I64)
+@intrinsic(INT, INT)
+def draw_below(f: Writer, w: Operand, bound: Operand) -> Operand:
+    high, low = (_product(f, half, bound) for half in _draw(f, w))
+    return _high(f, f.binary("add", high, f.binary("lshr", low, 64)))
 
 
 # Arithmetic.
 
 
-def _c_function(name: str, arity: int) -> Any:
-    """A function of the C library that Python's `math` calls too.
-
-    LLVM may not touch it: it would turn pow(x, 2) into x * x, which rounds differently.
-    """
-
-    def call(builder: Any, *values: Any) -> Any:
-        signature = ir.FunctionType(F64, [F64] * arity)
-        function = cgutils.get_or_insert_function(builder.module, signature, name)
-        if not name.startswith("llvm."):
-            for attribute in ("nobuiltin", "readnone", "nounwind"):
-                function.attributes.add(attribute)
-        return builder.call(function, values)
-
-    emitters: dict[int, Callable[..., Any]] = {
-        1: lambda context, builder, x: call(builder, x),
-        2: lambda context, builder, x, y: call(builder, x, y),
-        3: lambda context, builder, x, y, z: call(builder, x, y, z),
-    }
-    return instruction(FLOAT, *[FLOAT] * arity)(emitters[arity])
+def _on_floats(function: str, arity: int, attributes: str = "") -> Any:
+    return intrinsic(*[FLOAT] * arity)(
+        lambda f, *values: f.call(FLOAT, function, *values, attributes=attributes)
+    )
 
 
-ONE_ARGUMENT = (
-    "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh",
-    "atanh", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc", "cbrt",
-)  # fmt: skip
-TWO_ARGUMENTS = ("pow", "atan2", "fmod", "nextafter")
-c_functions = {f"c_{name}": _c_function(name, 1) for name in ONE_ARGUMENT}
-c_functions |= {f"c_{name}": _c_function(name, 2) for name in TWO_ARGUMENTS}
+_PURE = "memory(none) nounwind"
+c_functions = {f"c_{name}": _on_floats(symbol(name), 1, _PURE) for name in ONE_ARGUMENT}
+c_functions |= {f"c_{name}": _on_floats(symbol(name), 2, _PURE) for name in TWO_ARGUMENTS}
 c_fmod, c_nextafter = c_functions["c_fmod"], c_functions["c_nextafter"]
 c_sqrt, c_floor, c_ceil, c_trunc, c_rint = (
-    _c_function(f"llvm.{name}.f64", 1) for name in ("sqrt", "floor", "ceil", "trunc", "rint")
+    _on_floats(f"llvm.{name}.f64", 1) for name in ("sqrt", "floor", "ceil", "trunc", "rint")
 )
-c_copysign = _c_function("llvm.copysign.f64", 2)
-c_fma = _c_function("llvm.fma.f64", 3)
+c_copysign = _on_floats("llvm.copysign.f64", 2)
+c_fma = _on_floats("llvm.fma.f64", 3)
 
-
-@instruction(INT, INT)
-def lowest_bit(context: Any, builder: Any, word: Any) -> Any:
-    return builder.cttz(word, ir.IntType(1)(0))
-
-
-@instruction(INT, INT)
-def count_bits(context: Any, builder: Any, word: Any) -> Any:
-    return builder.ctpop(word)
+lowest_bit = intrinsic(INT)(lambda f, word: f.call(INT, "llvm.cttz.i64", word, False))
+count_bits = intrinsic(INT)(lambda f, word: f.call(INT, "llvm.ctpop.i64", word))

@@ -1,104 +1,104 @@
-"""How a function becomes machine code. All reliance on Numba's inner workings is here and in
-intrinsics.py."""
+"""How kernels and generated programs become machine code: from the cache, or else compiled."""
 
-import inspect
-import typing
-from collections.abc import Callable
-from contextlib import suppress
-from typing import Any, TypeVar
+import ast
+import hashlib
+import threading
+from collections.abc import Callable, Mapping
+from functools import cache as memoized
+from functools import cached_property, partial
+from operator import attrgetter
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
-import numba
-from numba.core import types
-from numba.core.caching import FunctionCache
-from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import CPUDispatcher
-
-from hubbub.compiled import activity, cache
+from hubbub.compiled import activity
+from hubbub.compiled.backend import cache, cpython, host
+from hubbub.compiled.backend.lowering import Function, Module
+from hubbub.compiled.native.layout import Fault
+from hubbub.core import random, types
+from hubbub.space import continuous_index
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+# Native code takes constants from these, and their values are written into the machine code.
+BORROWED = (random, types, continuous_index)
 
-class _ForgivingCache(FunctionCache):  # type: ignore[misc]
-    """Numba's own cache ends the run over a file that is cut short, or a full disk."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        try:
-            return super().load_overload(signature, context)
-        except Exception:  # unpickling can raise anything
-            with suppress(OSError):
-                self.flush()
-            return None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        try:
-            super().save_overload(signature, compiled)
-        except OSError as error:
-            cache.warn_of(cache.folder().parent, error)
+_lock = threading.Lock()
 
 
-class Kernel(CPUDispatcher):  # type: ignore[misc]
-    """Compiles, or loads, at first use, and only ever for its annotated types."""
-
-    is_cached = True
-
-    def compile(self, requested: Any = None) -> Any:
-        with global_compiler_lock, activity.compiling():
-            if self.is_cached and not self.overloads:
-                # Numba reads the cache's place from its settings, which are not ours to keep.
-                theirs, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(cache.folder())
-                try:
-                    self._cache = _ForgivingCache(self.py_func)
-                finally:
-                    numba.config.CACHE_DIR = theirs
-            return super().compile(self.signature)
-
-    @property
-    def signature(self) -> Any:
-        *arguments, result = map(_numba_type, inspect.get_annotations(self.py_func).values())
-        return result(*arguments)
-
-    def address(self) -> int:
-        self.compile()
-        (compiled,) = self.overloads.values()
-        return int(compiled.library.get_pointer_to_function(compiled.fndesc.llvm_func_name))
+@memoized
+def _source(file: str) -> bytes:
+    """Read on import, so that upgrading hubbub does not mix two versions in a running process."""
+    return Path(file).read_bytes()
 
 
-def _numba_type(annotation: Any) -> Any:
-    if items := typing.get_args(annotation):
-        return types.BaseTuple.from_types([_numba_type(item) for item in items])
-    return {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}[
-        annotation
-    ]
+def _version() -> str:
+    folders = Path(__file__).parent, Path(host.__file__).parent
+    files = [file for folder in folders for file in sorted(folder.glob("*.py"))]
+    files += [Path(str(module.__file__)) for module in BORROWED]
+    return hashlib.sha256(b"".join(_source(str(file)) for file in files)).hexdigest()
 
 
-def _compiled(function: F, **options: bool) -> F:
-    common = {
-        "nopython": True,
-        "nogil": True,
-        "_nrt": False,  # no reference counting
-        "error_model": "numpy",  # the compiler writes its own checks, with the user's line
-        "no_cfunc_wrapper": True,
-    }
-    return typing.cast(F, Kernel(function, targetoptions=common | options))
+_VERSION = _version()
+
+
+def _machine_code(source: str, lower: Callable[[], Module]) -> host.MachineCode:
+    key = "\n".join([_VERSION, host.identity(), source])
+    with activity.compiling(), _lock:
+        return host.MachineCode(cache.fetch(key, lambda: host.object_code(str(lower()))))
+
+
+@memoized
+def _definitions(source: bytes) -> dict[str, ast.FunctionDef]:
+    return {node.name: node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef)}
+
+
+class Kernel(Function):
+    """A function of this package. Python can call it too, which compiles or loads it."""
+
+    def __init__(self, function: Any, attributes: str) -> None:
+        self._name, self._source = function.__name__, _source(function.__code__.co_filename)
+        super().__init__(self._parse, function.__globals__, attributes)
+
+    def _parse(self) -> ast.FunctionDef:
+        return _definitions(self._source)[self._name]
+
+    @cached_property
+    def built_in(self) -> Callable[..., Any]:
+        source = f"{self._name} of {hashlib.sha256(self._source).hexdigest()}"
+        code = _machine_code(source, partial(cpython.wrapped, self))
+        return cpython.built_in(self._name, code, Fault)
+
+    __call__ = property(attrgetter("built_in"))  # a method would double the cost of a call
 
 
 def kernel(function: F) -> F:
-    """Callable from native code."""
-    return _compiled(function, no_cpython_wrapper=True)
+    """LLVM decides whether to merge it into its callers."""
+    return cast(F, Kernel(function, ""))
 
 
 def inline(function: F) -> F:
-    """Callable from native code, and always merged into the caller."""
-    return _compiled(function, no_cpython_wrapper=True, forceinline=True)
+    """Always merged into its callers."""
+    return cast(F, Kernel(function, "alwaysinline"))
 
 
-def exported(function: F) -> F:
-    """Callable from Python too."""
-    return _compiled(function)
+def rare(function: F) -> F:
+    """Seldom called, so never merged into its callers."""
+    return cast(F, Kernel(function, "cold noinline"))
 
 
-def helper(function: F) -> F:
-    """A generated function. It is not cached by itself, since its caller's code includes it."""
-    made: Any = kernel(function)
-    made.is_cached = False
-    return typing.cast(F, made)
+exported = kernel
+
+
+def lower_program(text: str, names: Mapping[str, Any]) -> Module:
+    """Generated functions, which can use `names`. The last is the entry."""
+    module, scope = Module(), dict(names)
+    nodes = cast(list[ast.FunctionDef], ast.parse(text).body)
+    for node in nodes:
+        scope[node.name] = Function(partial(lambda node: node, node), scope, "noinline")
+    for node in nodes:
+        module.add(scope[node.name], host.ENTRY if node is nodes[-1] else "")
+    return module
+
+
+def load_program(text: str, names: Mapping[str, Any]) -> host.MachineCode:
+    return _machine_code(text, partial(lower_program, text, names))

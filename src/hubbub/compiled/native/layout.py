@@ -12,6 +12,7 @@ SLOT_MASK: int = 2**SLOT_BITS - 1
 NEWBORN_REF: int = (2**35 - 1) << SLOT_BITS
 MAX_CLASSES = 1024
 MAX_DETAILS = 64
+TICKS_BETWEEN_POLLS = 2**21
 
 # The stages that every program begins with.
 STAGES = ("setup", "<turn>", "<deliver>", "<idle>")
@@ -33,10 +34,16 @@ class Fault(Exception):
 
 
 def structure(cls: Any) -> Any:
-    cls._fields_ = [
-        (name, ctypes.c_double if kind is float else ctypes.c_int64)
+    """Give Python `_fields_`, and native code `members`: the dtype of each, and of its items."""
+    own = {
+        name: ("float64" if kind is float else "int64", getattr(kind, "__metadata__", [None])[0])
         for name, kind in inspect.get_annotations(cls).items()
+    }
+    cls._fields_ = [
+        (name, ctypes.c_double if dtype == "float64" else ctypes.c_int64)
+        for name, (dtype, _) in own.items()
     ]
+    cls.members = getattr(cls, "members", {}) | own
     return cls
 
 

@@ -5,7 +5,6 @@ from hubbub.compiled.native.intrinsics import (
     as_world,
     data_of,
     draw_below,
-    host,
     is_living,
     kind_at,
     load,
@@ -15,6 +14,7 @@ from hubbub.compiled.native.intrinsics import (
 )
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import GROW_SCRATCH, GROW_VECTOR
+from hubbub.compiled.native.requests import host
 
 HEADER_WORDS = 4
 PLAIN = -1  # in `deaths`: a list that keeps removed agents

@@ -193,9 +193,10 @@ def _cancel_in(w: int, vector: int, id: int) -> int:
     high = count
     while low < high and not post.has_outside_ids:
         middle = (low + high) >> 1
-        low, high = (
-            (middle + 1, high) if load(record_at(w, vector, middle), ID) < id else (low, middle)
-        )
+        if load(record_at(w, vector, middle), ID) < id:
+            low = middle + 1
+        else:
+            high = middle
     while post.has_outside_ids and low < count and load(record_at(w, vector, low), ID) != id:
         low += 1
     if low < count and load(record_at(w, vector, low), TAG) & FOLLOWS:  # not an id that `send` gave

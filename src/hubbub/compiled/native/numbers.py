@@ -2,7 +2,15 @@
 
 import math
 
-from hubbub.compiled.native.intrinsics import c_copysign, c_fma, c_rint, c_sqrt, multiply
+from hubbub.compiled.native.intrinsics import (
+    c_copysign,
+    c_floor,
+    c_fma,
+    c_fmod,
+    c_rint,
+    c_sqrt,
+    multiply,
+)
 from hubbub.compiled.native.jit import inline, kernel
 
 EXACT = 2**53  # every int up to here is a float
@@ -36,6 +44,21 @@ def divide(top: int, bottom: int) -> float:
     if (top >= -EXACT) & (top <= EXACT) & (bottom >= -EXACT) & (bottom <= EXACT):
         return float(top) / float(bottom)
     return _long_division(top, bottom)
+
+
+@kernel
+def float_divmod(top: float, bottom: float) -> tuple[float, float]:
+    """`divmod`. The remainder is exact, so the quotient is all but whole before it is rounded."""
+    rest = c_fmod(top, bottom)
+    quotient = (top - rest) / bottom
+    if rest != 0.0 and (rest < 0.0) != (bottom < 0.0):
+        quotient, rest = quotient - 1.0, rest + bottom
+    whole = c_floor(quotient)
+    whole += quotient - whole > 0.5
+    return (
+        whole if quotient != 0.0 else c_copysign(0.0, top / bottom),
+        rest if rest != 0.0 else c_copysign(0.0, bottom),
+    )
 
 
 @kernel
@@ -73,7 +96,8 @@ def hypot(x: float, y: float, z: float) -> float:
         return x + y + z
     scale = 2.0**-600 if longest > 2.0**400 else 2.0**600 if longest < 2.0**-400 else 1.0
     total, error = 0.0, 0.0  # their sum holds twice a float's digits
-    for side in (x * scale, y * scale, z * scale):
+    for axis in range(3):
+        side = (x, y, z)[axis] * scale
         square = side * side
         bigger = total + square
         error += c_fma(side, side, -square) + (max(total, square) - bigger + min(total, square))

@@ -4,7 +4,6 @@ from hubbub.compiled.native.intrinsics import (
     as_vector,
     as_world,
     data_of,
-    host,
     kind_at,
     load,
     load_int16,
@@ -15,6 +14,7 @@ from hubbub.compiled.native.intrinsics import (
 from hubbub.compiled.native.jit import exported, inline, kernel
 from hubbub.compiled.native.layout import GROW_ROWS, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.native.lists import reserve
+from hubbub.compiled.native.requests import host
 
 
 @inline

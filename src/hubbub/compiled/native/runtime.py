@@ -12,13 +12,13 @@ from hubbub.compiled.native.hashes import *
 from hubbub.compiled.native.hex import *
 from hubbub.compiled.native.intrinsics import *
 from hubbub.compiled.native.intrinsics import c_functions
-from hubbub.compiled.native.jit import helper, kernel
 from hubbub.compiled.native.layout import ERRAND, NEWBORN_REF, SLOT_BITS, SLOT_MASK, Fault
 from hubbub.compiled.native.lists import *
 from hubbub.compiled.native.mail import *
 from hubbub.compiled.native.nearest import continuous_nearest
 from hubbub.compiled.native.network import *
 from hubbub.compiled.native.numbers import *
+from hubbub.compiled.native.requests import host, spend
 from hubbub.compiled.native.rosters import *
 from hubbub.compiled.native.rows import *
 from hubbub.compiled.native.turns import begin_turn

@@ -9,7 +9,6 @@ from hubbub.compiled.native.intrinsics import (
     load,
     mix,
     prefetch,
-    spend,
     store,
     take_turns,
     to_unit,
@@ -18,6 +17,7 @@ from hubbub.compiled.native.jit import exported, inline, kernel
 from hubbub.compiled.native.layout import SETUP, SLOT_BITS, TURN
 from hubbub.compiled.native.lists import reserve, sort_refs
 from hubbub.compiled.native.mail import distribute, has_deliverable, has_mail
+from hubbub.compiled.native.requests import spend
 from hubbub.compiled.native.rosters import copy_members, count_members, rank, refresh
 from hubbub.compiled.native.rows import free_rows
 

@@ -1,0 +1,98 @@
+"""Calls from Python into machine code, and back. Machine code runs without the GIL."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Any
+
+from hubbub.compiled.backend.host import ENTRY, MachineCode, symbol
+from hubbub.compiled.backend.ir import BOOL, FLOAT, INT, POINTER, VOID, Operand, Type, Writer
+from hubbub.compiled.backend.lowering import Function, Module
+
+_C_INT, _NULL = Type("i32"), Operand(POINTER, "null")
+_METH_VARARGS = 1
+# For each type, its letter in `PyArg_ParseTuple` and `Py_BuildValue`, and what C has for it.
+_FORMATS = {INT: ("L", INT), FLOAT: ("d", FLOAT), BOOL: ("p", _C_INT)}
+
+
+def _text(f: Writer, letters: str) -> Operand:
+    name = f"@format.{letters}"
+    f.declarations.add(f'{name} = private constant [{len(letters) + 1} x i8] c"{letters}\\00"')
+    return Operand(POINTER, name)
+
+
+def _variadic(f: Writer, kind: Type, name: str, fixed: list[Operand], rest: list[Any]) -> Operand:
+    types = ", ".join([*(each.type.name for each in fixed), "..."])
+    f.declarations.add(f"declare {kind.name} @{symbol(name)}({types})")
+    given = ", ".join(map(str, [*fixed, *rest]))
+    return f.emit(kind, f"call {kind.name} ({types}) @{symbol(name)}({given})")
+
+
+def call_python(f: Writer, function: Operand, *numbers: Operand) -> Operand:
+    """Call the Python function at an address with some ints, and say whether it returned.
+
+    What it raises, Ctrl-C included, stays pending until Python's own call ends in a failure.
+    """
+    state = f.call(_C_INT, symbol("PyGILState_Ensure"))
+    fixed = [f.cast("inttoptr", function, POINTER), _text(f, "L" * len(numbers))]
+    answer = _variadic(f, POINTER, "PyObject_CallFunction", fixed, list(numbers))
+    f.call(VOID, symbol("Py_DecRef"), answer)
+    f.call(VOID, symbol("PyGILState_Release"), state)
+    return f.compare("icmp ne", answer, _NULL)
+
+
+def wrapped(function: Function) -> Module:
+    """A module whose entry calls `function` as a built-in function of Python's would."""
+    module = Module()
+    f, kinds = Writer(module.declarations), list(function.parameters.values())
+    slots = [f.slot(_FORMATS[kind][1]) for kind in kinds]
+    letters = _text(f, "".join(_FORMATS[kind][0] for kind in kinds))
+    fit = _variadic(f, _C_INT, "PyArg_ParseTuple", [Operand(POINTER, "%given"), letters], slots)
+    with f.unless(f.compare("icmp ne", fit, 0)):
+        f.end(f"ret {_NULL}")
+    arguments = []
+    for slot, kind in zip(slots, kinds, strict=True):
+        value = f.emit(stored := _FORMATS[kind][1], f"load {stored.name}, {slot}")
+        arguments.append(f.compare("icmp ne", value, 0) if kind is BOOL else value)
+
+    thread = f.call(POINTER, symbol("PyEval_SaveThread"))
+    result = module.call(f, function, arguments)
+    f.call(VOID, symbol("PyEval_RestoreThread"), thread)
+    if function.results == [BOOL]:
+        f.end(f"ret {f.call(POINTER, symbol('PyBool_FromLong'), f.widen(result, INT))}")
+    else:
+        letters = _text(f, "".join(_FORMATS[kind][0] for kind in function.results))
+        results = [result] * len(function.results)
+        f.end(f"ret {_variadic(f, POINTER, 'Py_BuildValue', [letters], results)}")
+
+    f.begin(f.on_failure)
+    f.call(VOID, symbol("PyEval_RestoreThread"), thread)
+    with f.unless(f.compare("icmp ne", f.call(POINTER, symbol("PyErr_Occurred")), _NULL)):
+        f.call(VOID, symbol("PyErr_SetNone"), Operand(POINTER, "%fault"))
+    f.end(f"ret {_NULL}")
+    module.definitions.append(f.define(f"ptr @{ENTRY}(ptr %fault, ptr %given) nounwind"))
+    return module
+
+
+class _MethodDef(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("address", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_new_function = ctypes.PYFUNCTYPE(
+    ctypes.py_object, ctypes.POINTER(_MethodDef), ctypes.py_object, ctypes.py_object
+)(("PyCFunction_NewEx", ctypes.pythonapi))
+_kept: list[tuple[MachineCode, _MethodDef]] = []  # Python holds these by their addresses only
+
+
+def built_in(name: str, code: MachineCode, fault: type[Exception]) -> Callable[..., Any]:
+    """The function of a `wrapped` module. It raises `fault` if it fails by itself.
+
+    A call through ctypes would take several times as long, which small models would feel.
+    """
+    definition = _MethodDef(name.encode(), code.address, _METH_VARARGS)
+    _kept.append((code, definition))
+    return _new_function(definition, fault, None)  # type: ignore[no-any-return]

@@ -1,0 +1,94 @@
+"""All that is particular to the computer that we run on: its processor, and what its code calls."""
+
+import ctypes
+import os
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+ENTRY = "entry"  # the one function that a module exports
+
+# The functions of the C library that Python's `math` calls too.
+ONE_ARGUMENT = (
+    "sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh",
+    "atanh", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc", "cbrt",
+)  # fmt: skip
+TWO_ARGUMENTS = ("pow", "atan2", "fmod", "nextafter")
+_OF_PYTHON = (
+    "PyArg_ParseTuple", "PyBool_FromLong", "PyErr_Occurred", "PyErr_SetNone",
+    "PyEval_RestoreThread", "PyEval_SaveThread", "PyGILState_Ensure", "PyGILState_Release",
+    "PyObject_CallFunction", "Py_BuildValue", "Py_DecRef",
+)  # fmt: skip
+# LLVM itself writes calls of these, for a plain loop or where the processor lacks an instruction.
+_IMPLIED = ("memcpy", "memmove", "memset", "floor", "ceil", "trunc", "rint", "fma")
+
+
+def symbol(name: str) -> str:
+    """What code calls a function of the table.
+
+    LLVM must not know it by its own name: it would turn pow(x, 2) into x * x, which rounds
+    differently.
+    """
+    return f"hubbub.{name}"
+
+
+@cache
+def _start() -> None:
+    """Give LLVM the table of all that code can call, so that it never searches for a symbol."""
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    c = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
+    table = {name: c[name] for name in _IMPLIED}
+    table |= {symbol(name): c[name] for name in (*ONE_ARGUMENT, *TWO_ARGUMENTS)}
+    table |= {symbol(name): ctypes.pythonapi[name] for name in _OF_PYTHON}
+    for name, function in table.items():
+        llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
+
+
+@cache
+def processor() -> tuple[str, str]:
+    """Its name and its features. Code is both made for these and cached under them."""
+    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+
+
+def identity() -> str:
+    """Object code runs only where this is the same."""
+    return repr((llvm.get_process_triple(), *processor(), llvm.llvm_version_info))
+
+
+def _target_machine() -> Any:
+    _start()
+    name, features = processor()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    return target.create_target_machine(name, features, opt=int(os.environ.get("CG", 2)), jit=True)
+
+
+def object_code(text: str) -> bytes:
+    """Optimise a module of LLVM IR, and emit it."""
+    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
+        machine = _target_machine()
+        module.triple, module.data_layout = machine.triple, str(machine.target_data)
+        module.verify()
+        options = llvm.create_pipeline_tuning_options(int(os.environ.get("OPT", 2)))
+        options.loop_vectorization = True
+        options.slp_vectorization = False
+        options.loop_unrolling = bool(int(os.environ.get("UNROLL", 0)))
+        options.loop_interleaving = bool(int(os.environ.get("INTER", 0)))
+        passes = llvm.create_pass_builder(machine, options)
+        passes.getModulePassManager().run(module, passes)
+        return bytes(machine.emit_object(module))
+
+
+class MachineCode:
+    """Object code, loaded. It stays in memory for as long as this does."""
+
+    def __init__(self, code: bytes) -> None:
+        self._code = code  # LLVM does not copy it
+        self._engine = llvm.create_mcjit_compiler(
+            empty := llvm.parse_assembly(""), _target_machine()
+        )
+        self._engine.remove_module(empty)  # compiling even that takes longer than the loading
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+        self.address: int = self._engine.get_function_address(ENTRY)
