@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _MARGIN = 128  # bytes, so that no two threads write to one cache line
 _OWN_IN_WORLD = (
     "host", "links", "actor", "is_lane", "free", "base", "top", "limit", "ticks", "stopping",
-    "details", "parent", "handled", "hook", "outbox",
+    "details", "calls", "call_count", "parent", "handled", "hook", "outbox",
 )  # fmt: skip
 _OWN_IN_SPACE = ("work", "queries", "radii", "radius", "limit")
 
@@ -91,7 +91,7 @@ class Lane(Workplace):
         for vector in (self.outbox, self._free, *self.journals.values()):
             vector.header.length = 0
         world.handled = world.stopping = world.sender = world.most_sends = world.leaver = 0
-        world.parent = self._memory.world.parent
+        world.parent, world.call_count = self._memory.world.parent, 0
         self.cancelled: set[tuple[int, int]] = set()  # who, and which id
         self.failure: BaseException | None = None
         self._batch = 16

@@ -176,6 +176,9 @@ class Linker:
         world = self._memory.world
         if isinstance(failure, Fault):
             failure = self._explain(self.program.sites[world.site])
+        for number in self._memory.calls[: world.call_count].tolist():
+            failure.__traceback__ = _traceback(self.program.sites[number], failure.__traceback__)
+        world.call_count = 0
         actor, world.actor = world.actor, 0
         self._collect(before)
         self._blame(failure, actor, stage)
@@ -255,9 +258,11 @@ class _Holder:
         linker.held[offset] = self.held
 
 
-def _traceback(site: Site) -> types.TracebackType:
-    """A traceback whose one frame claims to be the user's method."""
-    code = compile("import sys; frame = sys._getframe()", site.file, "exec")
-    scope: dict[str, Any] = {}
-    exec(code.replace(co_name=site.function), scope)
-    return types.TracebackType(None, scope["frame"], -1, site.line)
+def _traceback(site: Site, inner: types.TracebackType | None = None) -> types.TracebackType | None:
+    """`inner`, led to by frames that claim to be the user's functions."""
+    for file, line, function in reversed(site.stack):
+        code = compile("import sys; frame = sys._getframe()", file, "exec")
+        scope: dict[str, Any] = {}
+        exec(code.replace(co_name=function), scope)
+        inner = types.TracebackType(inner, scope["frame"], -1, line)
+    return inner

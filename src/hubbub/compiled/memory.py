@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.compiled.native import layout
-from hubbub.compiled.native.layout import TICKS_BETWEEN_POLLS
 from hubbub.core.engine import MAX_AGENTS
 from hubbub.core.errors import RunError
 
@@ -99,7 +98,9 @@ class Workplace:
     def __init__(self, world: Any) -> None:
         self.world, self.w = world, ctypes.addressof(world)
         self.details = np.zeros(layout.MAX_DETAILS, np.int64)
-        world.details, world.ticks = address(self.details), TICKS_BETWEEN_POLLS
+        self.calls = np.empty(layout.MAX_CALLS, np.int64)
+        world.details, world.calls = address(self.details), address(self.calls)
+        world.ticks = layout.TICKS_BETWEEN_POLLS
         self._scratch: list[NDArray[Any]] = []
         self._grow_scratch(2048)
         self._host = self._serve  # held, since the World's pointer to it does not count
@@ -111,7 +112,7 @@ class Workplace:
         elif request == layout.GROW_SCRATCH:
             self._grow_scratch(first)
         else:  # getting here was the point: Python has now run its signal handlers
-            self.world.ticks, self.world.polled = TICKS_BETWEEN_POLLS, 1
+            self.world.ticks, self.world.polled = layout.TICKS_BETWEEN_POLLS, 1
 
     def _grow_scratch(self, words: int) -> None:
         # The earlier blocks stay until `tidy`, as lists in them may still be in use.

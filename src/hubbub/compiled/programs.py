@@ -3,13 +3,16 @@
 import threading
 from collections import deque
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled import activity
+from hubbub.compiled.backend.host import MachineCode
 from hubbub.compiled.compiler.program import Program
 from hubbub.compiled.compiler.translate import translate
 from hubbub.compiled.compiler.types import space_type
 from hubbub.compiled.native import jit, runtime
+from hubbub.core.errors import CompileError
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
@@ -18,6 +21,11 @@ if TYPE_CHECKING:
 # longer than a small run.
 _recent: deque[tuple[Any, Program]] = deque(maxlen=64)
 _lock = threading.Lock()
+
+
+@lru_cache(maxsize=64)
+def _machine_code(text: str) -> MachineCode:
+    return jit.load_program(text, vars(runtime))
 
 
 def candidates(
@@ -40,7 +48,13 @@ def candidates(
         if known == key and program.holds():
             yield program
     with _lock, activity.compiling():
-        program = translate(engine.model, classes, stages, residents, outgrown)
-        program.code = jit.load_program(program.text, vars(runtime))
+        try:
+            program = translate(engine.model, classes, stages, residents, outgrown)
+            program.code = _machine_code(program.text)
+        except (IndentationError, RecursionError):
+            raise CompileError(
+                "An agent's method nests its loops or branches too deeply to compile, where each "
+                "elif is one level. Move the inner ones into a method of their own."
+            ) from None
         _recent.appendleft((key, program))
     yield program

@@ -96,6 +96,6 @@ class LanesEngine(CompiledEngine):
 
     def _adopt_failure(self, lane: Lane) -> None:
         """Put what tells of the failure where the linker looks for it."""
-        for name in ("site", "actor", "hook", "parent"):
+        for name in ("site", "call_count", "actor", "hook", "parent"):
             setattr(self.world, name, getattr(lane.world, name))
-        self.memory.details[:] = lane.details
+        self.memory.details[:], self.memory.calls[:] = lane.details, lane.calls

@@ -34,7 +34,7 @@ _INSTRUCTIONS = {
 
 def binary(f: Writer, op: ast.operator | ast.cmpop, left: Number, right: Number) -> Number:
     if isinstance(op, ast.Pow) and not isinstance(left, Operand) and type(right) is int:
-        return left**right  # type: ignore[no-any-return]
+        return left**right
     if isinstance(op, (ast.FloorDiv, ast.Mod)):
         return _divmod(f, f.widen(left, INT), right)[isinstance(op, ast.Mod)]
     instructions, kind = _INSTRUCTIONS[type(op)], widest(left, right)

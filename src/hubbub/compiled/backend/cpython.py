@@ -55,13 +55,12 @@ def wrapped(function: Function) -> Module:
         arguments.append(f.compare("icmp ne", value, 0) if kind is BOOL else value)
 
     thread = f.call(POINTER, symbol("PyEval_SaveThread"))
-    result = module.call(f, function, arguments)
+    results = module.add(function).call(f, arguments)
     f.call(VOID, symbol("PyEval_RestoreThread"), thread)
     if function.results == [BOOL]:
-        f.end(f"ret {f.call(POINTER, symbol('PyBool_FromLong'), f.widen(result, INT))}")
+        f.end(f"ret {f.call(POINTER, symbol('PyBool_FromLong'), f.widen(results[0], INT))}")
     else:
         letters = _text(f, "".join(_FORMATS[kind][0] for kind in function.results))
-        results = [result] * len(function.results)
         f.end(f"ret {_variadic(f, POINTER, 'Py_BuildValue', [letters], results)}")
 
     f.begin(f.on_failure)

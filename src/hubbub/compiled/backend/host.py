@@ -61,7 +61,7 @@ def _target_machine() -> Any:
     _start()
     name, features = processor()
     target = llvm.Target.from_triple(llvm.get_process_triple())
-    return target.create_target_machine(name, features, opt=int(os.environ.get("CG", 2)), jit=True)
+    return target.create_target_machine(name, features, jit=True)
 
 
 def object_code(text: str) -> bytes:
@@ -70,11 +70,9 @@ def object_code(text: str) -> bytes:
         machine = _target_machine()
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        options = llvm.create_pipeline_tuning_options(int(os.environ.get("OPT", 2)))
-        options.loop_vectorization = True
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = options.loop_unrolling = options.loop_interleaving = True
         options.slp_vectorization = False
-        options.loop_unrolling = bool(int(os.environ.get("UNROLL", 0)))
-        options.loop_interleaving = bool(int(os.environ.get("INTER", 0)))
         passes = llvm.create_pass_builder(machine, options)
         passes.getModulePassManager().run(module, passes)
         return bytes(machine.emit_object(module))

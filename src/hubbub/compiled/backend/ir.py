@@ -170,6 +170,11 @@ class Writer:
     def jump(self, label: str) -> None:
         self.end(f"br label %{label}")
 
+    def jump_back(self, label: str, may_unroll: bool) -> None:
+        """Close a loop."""
+        self.declarations.add('!1 = distinct !{!1, !{!"llvm.loop.disable_nonforced"}}')
+        self.end(f"br label %{label}{'' if may_unroll else ', !llvm.loop !1'}")
+
     def begin(self, label: str) -> None:
         """Start a block. The one before leads to it, unless that has ended."""
         self.jump(label)
@@ -178,6 +183,10 @@ class Writer:
 
     def branch(self, condition: Operand, yes: str, no: str) -> None:
         self.end(f"br {condition}, label %{yes}, label %{no}")
+
+    def switch(self, index: Operand, labels: list[str]) -> None:
+        cases = " ".join(f"i64 {number}, label %{label}" for number, label in enumerate(labels))
+        self.end(f"switch {index}, label %{labels[0]} [{cases}]")
 
     def merge(self, paths: list[tuple[str, Number]]) -> Operand:
         """Begin each label, and go on with the value that belongs to the one that was reached."""

@@ -16,7 +16,7 @@ Every function returns a status, which is false if it failed, and then its resul
 
 import ast
 import builtins
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -34,6 +34,17 @@ from hubbub.compiled.backend.ir import (
     Writer,
     operand,
 )
+from hubbub.compiled.backend.outlining import Part
+
+_RETURN = "return"  # a label
+
+
+def unrolled(*ends: int) -> range:
+    """A range whose loop LLVM may unroll and vectorise.
+
+    For most loops of the kernels, that would only cost time: to compile, and to set the loop up.
+    """
+    return range(*ends)
 
 
 @dataclass(eq=False)
@@ -42,7 +53,7 @@ class Function:
 
     parse: Callable[[], ast.FunctionDef]
     scope: Mapping[str, Any]  # its globals
-    attributes: str = ""  # LLVM's
+    attributes: str  # LLVM's
 
     @cached_property
     def node(self) -> ast.FunctionDef:
@@ -56,10 +67,6 @@ class Function:
     def results(self) -> list[Type]:
         return _types(self.node.returns)
 
-    @cached_property
-    def returned(self) -> Type:
-        return Type(f"{{{', '.join(kind.name for kind in [BOOL, *self.results])}}}")
-
 
 def _types(annotation: Any) -> list[Type]:
     if isinstance(annotation, ast.Subscript):
@@ -67,59 +74,77 @@ def _types(annotation: Any) -> list[Type]:
     return [OF_PYTHON[annotation.id]] if isinstance(annotation, ast.Name) else []
 
 
+@dataclass
+class Symbol:
+    """A function of a module."""
+
+    name: str
+    results: list[Type]
+    can_fail: bool = True
+
+    @property
+    def returned(self) -> Type:
+        return Type(f"{{{', '.join(kind.name for kind in [BOOL, *self.results])}}}")
+
+    def call(self, f: Writer, arguments: Iterable[Operand]) -> list[Operand]:
+        kind, given = self.returned, ", ".join(map(str, arguments))
+        returned = f.emit(kind, f"call {kind.name} @{self.name}({given})")
+        if self.can_fail:
+            f.fail_unless(f.extract(BOOL, returned, 0))
+        return [f.extract(each, returned, place) for place, each in enumerate(self.results, 1)]
+
+
 class Module:
-    """A function, and all that it reaches."""
+    """Functions, and all that they reach."""
 
     def __init__(self) -> None:
         self.declarations: set[str] = set()
         self.definitions: list[str] = []
-        self._symbols: dict[Function, str] = {}
-        self._infallible: set[Function] = set()
+        self._symbols: dict[Function, Symbol] = {}
 
     def __str__(self) -> str:
         return "\n".join([*sorted(self.declarations), *self.definitions])
 
-    def add(self, function: Function, exported_as: str = "") -> str:
-        """Lower a function, unless that has been done, and return its symbol."""
+    def add(self, function: Function, exported_as: str = "") -> Symbol:
+        """Lower a function, unless that has been done."""
         if function not in self._symbols:
-            symbol = f"@{exported_as or f'{function.node.name}.{len(self._symbols)}'}"
-            self._symbols[function] = symbol
-            writer = _Lowering(self, function).write()
-            given = ", ".join(f"{k.name} %a{n}" for n, k in enumerate(function.parameters.values()))
-            header = f"{function.returned.name} {symbol}({given}) nounwind {function.attributes}"
-            self.definitions.append(writer.define(header if exported_as else f"internal {header}"))
-            if not writer.can_fail:
-                self._infallible.add(function)
+            name = exported_as or f"{function.node.name}.{len(self._symbols)}"
+            self._symbols[function] = symbol = Symbol(name, function.results)
+            lowering = _Lowering(self, function, function.parameters)
+            lowering.run(function.node.body)
+            lowering.f.end("unreachable" if function.results else f"br label %{_RETURN}")
+            lowering.f.begin(_RETURN)
+            linkage = "" if exported_as else "internal"
+            lowering.define(symbol, lowering.result_names, linkage, function.attributes)
         return self._symbols[function]
-
-    def call(self, f: Writer, function: Function, arguments: list[Any]) -> Any:
-        pairs = zip(arguments, function.parameters.values(), strict=True)
-        given, kind = ", ".join(str(f.widen(*pair)) for pair in pairs), function.returned
-        returned = f.emit(kind, f"call {kind.name} {self.add(function)}({given})")
-        if function not in self._infallible:
-            f.fail_unless(f.extract(BOOL, returned, 0))
-        results = [f.extract(each, returned, n) for n, each in enumerate(function.results, 1)]
-        return results[0] if len(results) == 1 else tuple(results)
 
 
 class _Lowering(ast.NodeVisitor):
     """Visiting an expression gives an Operand, a tuple of values, or a constant as it is."""
 
-    def __init__(self, module: Module, function: Function) -> None:
+    def __init__(self, module: Module, function: Function, parameters: dict[str, Type]) -> None:
         self.module, self.function = module, function
         self.f = Writer(module.declarations)
-        self.variables: dict[str, tuple[Operand, Type]] = {}
         self.loops: list[tuple[str, str]] = []  # where `continue` and `break` go
+        # Variables are on the stack, and so is what `return` gives.
+        results = {f"result {place}": kind for place, kind in enumerate(function.results)}
+        self.variables = {name: (self.f.slot(kind), kind) for name, kind in results.items()}
+        self.result_names = list(results)
+        self.parameters = [Operand(kind, f"%a{n}") for n, kind in enumerate(parameters.values())]
+        for name, value in zip(parameters, self.parameters, strict=True):
+            self.set(name, value)
 
-    def write(self) -> Writer:
-        for number, (name, kind) in enumerate(self.function.parameters.items()):
-            self.set(name, Operand(kind, f"%a{number}"))
-        self.run(self.function.node.body)
-        if not self.function.results:
-            self.visit(ast.Return())
-        self.f.begin(self.f.on_failure)
-        self.f.end(f"ret {self.function.returned.name} zeroinitializer")
-        return self.f
+    def define(self, symbol: Symbol, results: list[str], linkage: str, attributes: str) -> None:
+        """End the function by returning some variables, and add it to the module."""
+        f, returned = self.f, Operand(symbol.returned, "poison")
+        for place, value in enumerate([operand(True), *map(self.get, results)]):
+            returned = f.emit(returned.type, f"insertvalue {returned}, {value}, {place}")
+        f.end(f"ret {returned}")
+        f.begin(f.on_failure)
+        f.end(f"ret {returned.type.name} zeroinitializer")
+        symbol.can_fail, given = f.can_fail, ", ".join(map(str, self.parameters))
+        header = f"{linkage} {returned.type.name} @{symbol.name}({given}) nounwind {attributes}"
+        self.module.definitions.append(f.define(header))
 
     def generic_visit(self, node: ast.AST) -> None:
         raise TypeError(f"The language has no {type(node).__name__}.")
@@ -134,6 +159,10 @@ class _Lowering(ast.NodeVisitor):
                 if not hasattr(error, "__notes__"):
                     error.add_note(f"While lowering {self.function.node.name}, line {node.lineno}.")
                 raise
+
+    def get(self, name: str) -> Operand:
+        slot, kind = self.variables[name]
+        return self.f.emit(kind, f"load {kind.name}, {slot}")
 
     def set(self, name: str, value: Any) -> None:
         if name not in self.variables:
@@ -188,28 +217,29 @@ class _Lowering(ast.NodeVisitor):
         self.f.begin(top)
         self.test(node.test, inside, after)
         self.f.begin(inside)
-        self.repeat(node.body, top, after)
+        self.repeat(node.body, top, after, True)
 
     def visit_For(self, node: Any) -> None:
-        assert self.visit(node.iter.func) is range
+        may_unroll = {range: False, unrolled: True}[self.visit(node.iter.func)]
         f, given = self.f, [self.visit(each) for each in node.iter.args]
         start, stop, step = (0, *given, 1) if len(given) == 1 else (*given, 1)[:3]
         top, inside, after = f.label(), f.label(), f.label()
         counter = f"{top} counter"
         self.set(counter, f.widen(start, INT))
         f.begin(top)
-        now = self.visit(ast.Name(counter))
+        now = self.get(counter)
         direction = "icmp sgt" if type(step) is int and step < 0 else "icmp slt"
         f.branch(f.compare(direction, now, f.widen(stop, INT)), inside, after)
         f.begin(inside)
         self.assign(node.target, now)
         self.set(counter, f.binary("add nsw", now, f.widen(step, INT)))
-        self.repeat(node.body, top, after)
+        self.repeat(node.body, top, after, may_unroll)
 
-    def repeat(self, body: list[ast.stmt], top: str, after: str) -> None:
-        self.loops.append((top, after))
+    def repeat(self, body: list[ast.stmt], top: str, after: str, may_unroll: bool) -> None:
+        self.loops.append((self.f.label(), after))
         self.run(body)
-        self.f.jump(self.loops.pop()[0])
+        self.f.begin(self.loops.pop()[0])
+        self.f.jump_back(top, may_unroll)
         self.f.begin(after)
 
     def visit_Continue(self, node: ast.Continue) -> None:
@@ -220,12 +250,10 @@ class _Lowering(ast.NodeVisitor):
 
     def visit_Return(self, node: ast.Return) -> None:
         value = self.visit(node.value) if node.value else ()
-        values = (True, *value) if type(value) is tuple else (True, value)
-        returned = Operand(self.function.returned, "poison")
-        for place, pair in enumerate(zip(values, [BOOL, *self.function.results], strict=True)):
-            inserted = f"insertvalue {returned}, {self.f.widen(*pair)}, {place}"
-            returned = self.f.emit(returned.type, inserted)
-        self.f.end(f"ret {returned}")
+        values = value if type(value) is tuple else (value,)
+        for pair in zip(self.result_names, values, strict=True):
+            self.set(*pair)
+        self.f.jump(_RETURN)
 
     def visit_Raise(self, node: ast.Raise) -> None:
         self.f.fail()
@@ -240,6 +268,26 @@ class _Lowering(ast.NodeVisitor):
         f.begin(caught)
         self.run(handler.body)
         f.begin(after)
+
+    def visit_Part(self, node: Part) -> None:
+        """Call a function that takes and returns variables, and says which way it was left."""
+        given = {name: self.variables[name][1] for name in node.shared if name in self.variables}
+        inner = _Lowering(self.module, self.function, given)
+        inner.loops = [("continue", "break")]
+        inner.run(node.body)
+        exits = enumerate(["end", _RETURN, *inner.loops[0]])
+        inner.set("way out", inner.f.merge([(label, way) for way, label in exits]))
+        results = ["way out", *self.result_names, *filter(node.assigned.__contains__, node.shared)]
+        name = f"{self.function.node.name}.line{node.lineno}"
+        symbol = Symbol(name, [inner.variables[each][1] for each in results])
+        inner.define(symbol, results, "internal", "noinline")
+        for pair in zip(results, symbol.call(self.f, map(self.get, given)), strict=True):
+            self.set(*pair)
+        after = self.f.label()
+        self.f.switch(
+            self.get("way out"), [after, _RETURN, *(self.loops[-1] if self.loops else ())]
+        )
+        self.f.begin(after)
 
     # Expressions.
 
@@ -278,8 +326,7 @@ class _Lowering(ast.NodeVisitor):
 
     def visit_Name(self, node: ast.Name) -> Any:
         if node.id in self.variables:
-            slot, kind = self.variables[node.id]
-            return self.f.emit(kind, f"load {kind.name}, {slot}")
+            return self.get(node.id)
         scope = self.function.scope
         return scope[node.id] if node.id in scope else getattr(builtins, node.id)
 
@@ -300,8 +347,7 @@ class _Lowering(ast.NodeVisitor):
         if type(index := self.visit(node.slice)) is int:
             return owner[index]
         paths = [(f.label(), item) for item in owner]
-        cases = " ".join(f"i64 {n}, label %{label}" for n, (label, _) in enumerate(paths))
-        f.end(f"switch {f.widen(index, INT)}, label %{paths[0][0]} [{cases}]")
+        f.switch(f.widen(index, INT), [label for label, _ in paths])
         return f.merge(paths)
 
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
@@ -319,7 +365,9 @@ class _Lowering(ast.NodeVisitor):
         f, callee = self.f, self.visit(node.func)
         arguments = [self.visit(each) for each in node.args]
         if isinstance(callee, Function):
-            return self.module.call(f, callee, arguments)
+            typed = zip(arguments, callee.parameters.values(), strict=True)
+            results = self.module.add(callee).call(f, [f.widen(*pair) for pair in typed])
+            return results[0] if len(results) == 1 else tuple(results)
         if isinstance(callee, Intrinsic):
             pairs = zip(arguments, callee.parameters, strict=True)
             return callee.emit(f, *(f.widen(each, kind) if kind else each for each, kind in pairs))

@@ -48,7 +48,7 @@ def locate(b: Builder, space: Value, given: Value) -> Value:
 
 
 def spot_of(b: Builder, kind: SpaceAt, agent: Value) -> Value:
-    link, slot = b.program.link, f"{agent.atom} & SLOT_MASK"
+    link, slot = b.column, f"{agent.atom} & SLOT_MASK"
     return _each_axis(b, kind, lambda n: f"load_float64({link('axis', kind.number, n)}, {slot})")
 
 
@@ -81,7 +81,7 @@ def _agents_at(b: Builder, space: Value, pos: Value, of: Value = NOTHING) -> Val
 
 def _random_position(b: Builder, space: Value) -> Value:
     kind, at = spaces.parts(b, space)
-    return _each_axis(b, kind, lambda n: f"to_unit(draw_word(w)) * as_continuous({at}).extent[{n}]")
+    return _each_axis(b, kind, lambda n: f"{b.draw()} * as_continuous({at}).extent[{n}]")
 
 
 def _offset(builder: Builder, space: Value, a: Value, b: Value) -> Value:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from hubbub.compiled.compiler.program import Clash, Program, Site
+from hubbub.compiled.compiler.program import Clash, Line, Program, Site, Stack
 from hubbub.compiled.compiler.values import Value
 from hubbub.compiled.native.layout import MAX_DETAILS
 from hubbub.core.errors import CompileError
@@ -47,6 +47,9 @@ class Frame:
     function: Any = field(compare=False)  # has the globals and the closure
     names: frozenset[str] = field(compare=False)
     parent: "Frame | None" = field(default=None, compare=False)
+    # For tracebacks: its name, and the user's calls that it is written out in.
+    title: str = field(default="", compare=False)
+    callers: Stack = field(default=(), compare=False)
 
     @property
     def is_users(self) -> bool:
@@ -65,6 +68,10 @@ class Builder:
         self.inlined: list[ast.AST] = []
         self.just_made: tuple[Any, str] | None = None  # the last query's call, and its list
         self.variant: Hashable = None  # tells apart the copies of a handler, one a kind of content
+        self.first_site = len(program.sites)
+        self.length = 0  # in lines so far
+        # In order, what prefetch.py goes by: the key of each column, each draw and each pick.
+        self.accesses: list[tuple[Any, ...]] = []
         self._count = 0
 
     @contextmanager
@@ -86,6 +93,7 @@ class Builder:
 
     def emit(self, line: "str | Block") -> None:
         self.block.lines.append(line)
+        self.length += isinstance(line, str)
 
     def name(self) -> str:
         self._count += 1
@@ -111,6 +119,16 @@ class Builder:
     def flag(self, expression: str) -> str:
         return self.let(BOOL, expression).atom
 
+    def column(self, *key: Any) -> str:
+        """`Program.link` for memory that has an item for each row."""
+        self.accesses.append(key)
+        return self.program.link(*key)
+
+    def draw(self, bound: str = "") -> str:
+        """An expression for the actor's next random float, or for an int below `bound`."""
+        self.accesses.append(("draw",))
+        return f"draw_below(w, {bound})" if bound else "to_unit(draw_word(w))"
+
     # Failing, now or at run time.
 
     def refuse(self, message: str) -> CompileError:
@@ -130,12 +148,21 @@ class Builder:
         except Clash as clash:
             raise self.refuse(f"{what} is {clash}.") from None
 
-    def site(self, explain: Explain, *values: Value) -> int:
+    def stack(self) -> Stack:
+        """The user's lines that lead here, within this generated function."""
         frame, node = self.location
         code = frame.function.__code__
+        return *frame.callers, Line(code.co_filename, node.lineno, frame.title or code.co_name)
+
+    def site(self, explain: Explain, *values: Value, stack: Stack | None = None) -> str:
+        """An expression for the number of a new site."""
         kinds = tuple(value.type for value in values)
-        self.program.sites.append(Site(code.co_filename, node.lineno, code.co_name, explain, kinds))
-        return len(self.program.sites) - 1
+        self.program.sites.append(Site(self.stack() if stack is None else stack, explain, kinds))
+        return self.site_number(len(self.program.sites) - 1)
+
+    def site_number(self, number: int) -> str:
+        """Counted from `s`, the function's first, so that its copies can have the same text."""
+        return f"s + {number - self.first_site}" if number >= self.first_site else str(number)
 
     def _details(self, values: tuple[Value, ...]) -> list[str]:
         parts = [part for value in values for part in value.parts]

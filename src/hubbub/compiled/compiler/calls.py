@@ -2,41 +2,32 @@
 
 import ast
 import inspect
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 from hubbub.compiled.compiler import (
     attributes,
     expressions,
-    flow,
+    functions,
     inputs,
     library,
     prelude,
     references,
-    statements,
 )
-from hubbub.compiled.compiler.builder import Block, Builder, Frame
-from hubbub.compiled.compiler.program import Program, classes_named
-from hubbub.compiled.compiler.source import FunctionNode, assigned_names, tree_of
+from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.program import classes_named
+from hubbub.compiled.compiler.source import FunctionNode, tree_of
 from hubbub.compiled.compiler.types import (
-    NEVER,
     Closure,
     Draft,
     Held,
     Method,
     Static,
-    View,
-    is_iterator,
 )
 from hubbub.compiled.compiler.values import NOTHING, Value, tuple_of
-from hubbub.core.types import Ref, Type
+from hubbub.core.types import Ref
 
 Keywords = dict[str, Value]
-
-MAX_DEPTH = 900  # of recursion, about what Python allows
-# Numba spends about as long on one more function as on this many more syntax nodes.
-SMALL = 150
-_ANNOTATION = {"?": "bool", "q": "int", "d": "float"}
 
 
 def call_node(b: Builder, node: ast.Call) -> Value:
@@ -89,7 +80,7 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: Keywords)
         named = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
         by_name = {each.arg: ast.literal_eval(default) for each, default in named if default}
         arguments = _bind(b, node, defaults, by_name, positional, keywords)
-        return _write_out(b, kind.frame.function, node, arguments, kind.frame)
+        return functions.write_out(b, kind.frame.function, node, arguments, kind.frame)
     if isinstance(kind, Static) and library.knows(kind.value):
         return library.call(b, kind.value, positional, keywords)
     if classes_named(kind):
@@ -130,30 +121,7 @@ def call_function(b: Builder, function: Any, positional: list[Value], keywords: 
         b.program.assume_attribute(function, part)
     defaults = list(function.__defaults__ or ())
     arguments = _bind(b, node, defaults, function.__kwdefaults__ or {}, positional, keywords)
-    frame = _frame(function, function, node, None)
-    for name, value in arguments.items() if frame.is_users else ():
-        uses = [each for each in ast.walk(node) if getattr(each, "id", None) == name]
-        if is_iterator(value.type) and len(uses) > 1:
-            raise b.refuse(f"{function.__name__} uses the iterator {name!r} twice. Pass a list.")
-    needs_caller = any(isinstance(each.type, (Closure, View)) for each in arguments.values())
-    if needs_caller or not frame.is_users or _is_small(b, node):
-        return _write_out(b, function, node, arguments, None)
-    return _call_apart(b, frame, node, arguments)
-
-
-def _is_small(b: Builder, node: FunctionNode) -> bool:
-    name = getattr(node, "name", "")
-    nodes = list(ast.walk(node))
-    may_recur = any(name in (getattr(each, "id", 0), getattr(each, "attr", 0)) for each in nodes)
-    return len(nodes) <= SMALL and len(b.inlined) < 3 and node not in b.inlined and not may_recur
-
-
-def _frame(id: Hashable, function: Any, node: FunctionNode, parent: Frame | None) -> Frame:
-    given = node.args
-    parameters = [*given.posonlyargs, *given.args, *given.kwonlyargs, *filter(None, [given.vararg])]
-    body: list[Any] = node.body if isinstance(node.body, list) else [node.body]
-    names = frozenset([*(each.arg for each in parameters), *assigned_names(body)])
-    return Frame(id, function, names, parent)
+    return functions.call(b, function, node, arguments)
 
 
 def _bind(
@@ -188,95 +156,6 @@ def _bind(
     if given.vararg:
         arguments[given.vararg.arg] = tuple_of(positional[len(in_order) :])
     return arguments
-
-
-def _write_body(b: Builder, node: FunctionNode) -> Value:
-    """All but a final `return`, whose value is given back."""
-    if isinstance(node, ast.Lambda):
-        return expressions.value(b, node.body)
-    *before, last = node.body
-    if not isinstance(last, ast.Return):
-        statements.run(b, node.body)
-        return NOTHING
-    statements.run(b, before)
-    return expressions.value(b, last.value) if last.value else NOTHING
-
-
-def _write_out(
-    b: Builder, function: Any, node: FunctionNode, arguments: Keywords, parent: Frame | None
-) -> Value:
-    """Put a function's body in place of its call."""
-    if b.inlined.count(node) > 4:
-        raise b.refuse("Compiled code cannot recur through this function. Write a loop instead.")
-    frame = _frame((b.frame.id, b.node, node), function, node, parent)
-    for name in frame.names:
-        b.env.pop((frame.id, name), None)
-    b.env |= {(frame.id, name): value for name, value in arguments.items()}
-
-    def body() -> None:
-        result = _write_body(b, node)
-        b.env[flow.RESULT] = result
-
-    with b.using(frame=frame, inlined=[*b.inlined, node], targets={}):
-        flow.escapable(b, "return", body)
-    result = flow.current(b, b.env.pop(flow.RESULT))
-    if not isinstance(result.type, Closure):
-        for name in frame.names:
-            b.env.pop((frame.id, name), None)
-    return result
-
-
-def _call_apart(b: Builder, frame: Frame, node: FunctionNode, arguments: Keywords) -> Value:
-    """Call a generated function, of which there is one for each mix of argument types."""
-    program = b.program
-    key: Any = ((frame.function, program.defers), *(value.type for value in arguments.values()))
-    depth = "0"
-    if key in program.under_way:
-        if key != b.key:
-            raise b.refuse(
-                "Compiled functions may call themselves, but not each other in a circle. "
-                "Merge them into one, or write a loop."
-            )
-        depth = b.whole("depth + 1")
-        b.check(
-            f"{depth} < {MAX_DEPTH}", lambda: RecursionError("maximum recursion depth exceeded")
-        )
-        b.emit("spend(w, 8)")
-    elif key not in program.functions:
-        if len(program.under_way) > 40:
-            raise b.refuse("These calls nest without end, with ever new types. Write a loop.")
-        define(program, key, frame, node, dict(zip(arguments, key[1:], strict=True)))
-    parts = "".join(f", {part}" for value in arguments.values() for part in value.parts)
-    kind = program.hints.get(("return", key), NEVER)
-    expression = f"{program.functions[key]}(w, t, {depth}{parts})"
-    if kind is NEVER:
-        b.emit(expression)
-        b.unreachable()
-    return b.let(kind, expression)
-
-
-def define(
-    program: Program, key: Hashable, frame: Frame, node: FunctionNode, kinds: dict[str, Type]
-) -> None:
-    title = "".join(c for c in frame.function.__name__ if c.isascii() and c.isalnum())
-    program.functions[key] = name = f"f{len(program.functions)}_{title}"
-    b = Builder(program, key, frame, node)
-    parameters = {each: b.fresh(kind) for each, kind in kinds.items()}
-    b.env = {(frame.id, each): value for each, value in parameters.items()}
-    program.under_way.append(key)
-    try:
-        b.attempt(lambda: statements.give_back(b, _write_body(b, node)))
-    finally:
-        program.under_way.pop()
-    declared = "".join(
-        f", {part}: {_ANNOTATION[letter]}"
-        for value in parameters.values()
-        for part, letter in zip(value.parts, value.type.parts, strict=True)
-    )
-    results = [_ANNOTATION[c] for c in program.hints.get(("return", key), NEVER).parts] or ["None"]
-    result = results[0] if len(results) == 1 else f"tuple[{', '.join(results)}]"
-    header = f"def {name}(w: int, t: int, depth: int{declared}) -> {result}:"
-    program.definitions.append("\n".join(Block(header, [b.block]).render()))
 
 
 def with_arguments(

@@ -44,7 +44,7 @@ def note(b: Builder, journal: Journal, *values: Value) -> None:
 def errand(b: Builder, action: Explain, *values: Value) -> None:
     """`Builder.errand`, but at the commit."""
     assert sum(len(value.parts) for value in values) <= ERRAND_WORDS
-    note(b, ERRANDS, number(b.site(action, *values)), *values)
+    note(b, ERRANDS, Value(INT, (b.site(action, *values),)), *values)
 
 
 def must_be_own(b: Builder, agent: Value, explain: Callable[[Any, Any], Exception]) -> None:
@@ -75,7 +75,7 @@ def write_array(b: Builder, kind: Array, place: Value, value: Value, is_add: boo
 def column(b: Builder, agent: Value, name: str, kind: Type, part: int) -> str:
     """The column that has an agent's field. The actor's own writes go to a shadow of it."""
     program = b.program
-    live = program.link("column", name, kind, part)
+    live = b.column("column", name, kind, part)
     is_shadowed = program.defers and ("written", name, kind) in program.hints
     if not (is_shadowed and isinstance(agent.type, Ref)):
         return live

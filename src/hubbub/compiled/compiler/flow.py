@@ -20,6 +20,7 @@ Write = Callable[[], Any]
 
 RESULT: Key = ("", "result")
 UNASSIGNED = Value(UNBOUND)
+MOST_NESTED_ARMS = 8  # Python's parser takes only 100 levels
 
 
 class Edge:
@@ -139,6 +140,10 @@ def switch(b: Builder, arms: list[tuple[str, Write]]) -> Value:
     """The first arm whose condition holds. The last is taken without a test."""
     if not arms:
         b.unreachable()
+    if len(arms) > MOST_NESTED_ARMS:
+        first, second = arms[: len(arms) // 2], arms[len(arms) // 2 :]
+        is_first = " or ".join(f"({condition})" for condition, _ in first)
+        return branch(b, is_first, lambda: switch(b, first), lambda: switch(b, second))
     (condition, write), *rest = arms
     return branch(b, condition if rest else "True", write, lambda: switch(b, rest))
 

@@ -33,7 +33,7 @@ def locate(b: Builder, space: Value, given: Value) -> Value:
 
 
 def spot_of(b: Builder, kind: SpaceAt, agent: Value) -> Value:
-    columns = [b.program.link("axis", kind.number, axis) for axis in (0, 1)]
+    columns = [b.column("axis", kind.number, axis) for axis in (0, 1)]
     return b.let(CELL, *(f"load({each}, {agent.atom} & SLOT_MASK)" for each in columns))
 
 

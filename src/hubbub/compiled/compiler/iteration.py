@@ -96,10 +96,12 @@ def indexed(b: Builder, items: Value) -> Indexed:
     if isinstance(kind, Agents):
         roster, low, _ = items.parts
         count, below = length(b, items), b.whole(f"quick_rank(w, {roster}, {low})")
-        member = member_type(b, kind.base)
-        return Indexed(
-            count, lambda place: b.let(member, f"quick_nth(w, {roster}, {below} + {place})")
-        )
+
+        def member(place: str) -> Value:
+            b.accesses.append(("pick", roster))
+            return b.let(member_type(b, kind.base), f"quick_nth(w, {roster}, {below} + {place})")
+
+        return Indexed(count, member)
     if isinstance(kind, View) and kind.function == "range":
         return _range(b, *items.parts)
     if isinstance(kind, View) and kind.function == "reversed":
@@ -278,6 +280,8 @@ def _comprehension(
 ) -> None:
     names = frozenset(assigned_names([clause.target for clause in node.generators]))
     frame = replace(parent, id=(parent.id, node), names=names, parent=parent)
+    if isinstance(node, ast.GeneratorExp):  # which runs in a frame of its own, wherever it is used
+        frame = replace(frame, title="<genexpr>", callers=b.stack())
     outer = {"frame": b.frame, "node": b.node, "location": b.location}
 
     def from_clause(place: int) -> None:

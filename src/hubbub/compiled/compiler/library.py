@@ -211,7 +211,7 @@ _FUNCTIONS: dict[Any, Writer | str] = {
     typing.cast: lambda b, kind, value, /: value,
     prelude._nth: lambda b, items, place: iteration.indexed(b, items).at(place.atom),
     prelude._indexable: _indexable,
-    prelude._below: lambda b, bound: b.let(INT, f"draw_below(w, {bound.atom})"),
+    prelude._below: lambda b, bound: b.let(INT, b.draw(bound.atom)),
     prelude._shorten: _shorten,
     prelude._shuffle: _shuffle,
     prelude._sample_places: _sample_places,
@@ -380,7 +380,7 @@ def call_method(
     elif isinstance(kind, Array) and kind.is_layer and name == "add":
         write = containers.add_to_layer
     elif kind is RANDOM and name == "random":
-        write = lambda b, stream: b.let(FLOAT, "to_unit(draw_word(w))")  # noqa: E731
+        write = lambda b, stream: b.let(FLOAT, b.draw())  # noqa: E731
     elif isinstance(kind, Number) and name == "item":
         write = lambda b, value: Value(replace(kind, numpy=0), value.parts)  # noqa: E731
     elif isinstance(kind, Table):

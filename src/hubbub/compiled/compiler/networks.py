@@ -67,7 +67,7 @@ def locate(b: Builder, space: Value, given: Value) -> Value:
 
 
 def spot_of(b: Builder, kind: SpaceAt, agent: Value) -> Value:
-    column = b.program.link("axis", kind.number, 0)
+    column = b.column("axis", kind.number, 0)
     return _spot(b.whole(f"load({column}, {agent.atom} & SLOT_MASK)"))
 
 

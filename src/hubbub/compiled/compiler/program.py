@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from keyword import iskeyword
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
+from hubbub.compiled.backend.host import MachineCode
 from hubbub.compiled.compiler.hooks import read_hooks
 from hubbub.compiled.compiler.types import (
     ABSENT,
@@ -39,13 +40,22 @@ class Clash(Exception):
     """Two types have no common one."""
 
 
+class Line(NamedTuple):
+    """An entry of a traceback."""
+
+    file: str
+    number: int
+    function: str
+
+
+Stack = tuple[Line, ...]  # from the outside in
+
+
 @dataclass(frozen=True)
 class Site:
     """A place where native code can stop. `explain` returns or raises the error for some values."""
 
-    file: str
-    line: int
-    function: str
+    stack: Stack  # the user's calls within one generated function
     explain: Callable[..., Any]
     types: tuple[Type, ...]
 
@@ -86,14 +96,16 @@ class Program:
         self.hints: dict[Hashable, Type] = {}
         self._origins: dict[Hashable, int] = {}
         self.text = ""
-        self.code: Any = None
+        self.code: MachineCode
         self.begin_reading()
 
     def begin_reading(self) -> None:
         self.changed = False
         self.errors: list[CompileError] = []
-        self.functions: dict[Hashable, str] = {}
-        self.definitions: list[str] = []
+        self.functions: dict[Hashable, tuple[str, int]] = {}  # the name and first site of each
+        self.definitions: dict[str, str] = {}  # the name for each text
+        self.too_long: set[Hashable] = set()  # the calls that are not to be written out again
+        self.has_recursion = False
         self.under_way: list[Hashable] = []
         self.sites: list[Site] = []
         self.links: dict[tuple[Any, ...], int] = {}

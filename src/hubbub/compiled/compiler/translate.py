@@ -44,7 +44,8 @@ def translate(
     if program.errors:
         _blame_patterns(program)
         raise program.errors[0].with_traceback(None)  # the compiler's own frames help nobody
-    program.text = "\n\n\n".join([*program.definitions, entry]) + "\n"
+    functions = [f"def {name}{text}" for text, name in program.definitions.items()]
+    program.text = "\n\n\n".join([*functions, entry]) + "\n"
     program.model, program.hints = None, {}  # the program outlives the model
     return program
 
@@ -61,18 +62,19 @@ def _write_entry(program: Program) -> str:
     """The one function that the engine calls: it gives each agent in `order` a turn."""
     start = ast.Pass(lineno=1)
     b = Builder(program, "turns", Frame("turns", _write_entry, frozenset()), start)
-    b.emit("t = as_world(w).links")
+    b.emit("t, s = as_world(w).links, 0")
 
     def loop(classes: list[type], write: Any) -> None:
         def turn(place: str) -> None:
             b.emit(ahead := Block())
+            b.accesses = []
             agent = b.let(Ref(frozenset(classes), False, False), f"load(order, {place})")
             flow.branch(
                 b,
                 f"begin_turn(w, {agent.atom})",
                 lambda: references.by_class(b, agent, lambda cls: cls, partial(write, b)),
             )
-            ahead.lines.append(prefetching(program, "\n".join(b.block.render()), place))
+            ahead.lines.append(prefetching(program, b.accesses, place))
 
         flow.count(b, [], "count", turn)
 

@@ -457,6 +457,11 @@ def can_show(kind: Type) -> bool:
     return kind is NONE or isinstance(kind, (Number, Choice, Ref, Text, Static))
 
 
+def has_closure(kind: Type) -> bool:
+    inner = [kind.item] if isinstance(kind, Maybe) else getattr(kind, "items", ())
+    return isinstance(kind, Closure) or any(map(has_closure, inner))
+
+
 def is_iterator(kind: Type) -> bool:
     if isinstance(kind, Closure):
         return isinstance(kind.node, ast.GeneratorExp)

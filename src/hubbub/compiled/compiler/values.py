@@ -34,9 +34,13 @@ class Value:
     @property
     def known(self) -> Any:
         """The number, if it is a literal, and otherwise None."""
-        if isinstance(self.type, (Number, Choice)) and self.atom[0] in "(0123456789TF":
+        if isinstance(self.type, (Number, Choice)) and is_literal(self.atom):
             return ast.literal_eval(self.atom)
         return None
+
+
+def is_literal(part: str) -> bool:
+    return part[0] in "(0123456789TF"
 
 
 def literal(number: bool | int | float) -> str:

@@ -2,6 +2,7 @@
 
 import math
 
+from hubbub.compiled.backend.lowering import unrolled
 from hubbub.compiled.native.chains import link, unlink
 from hubbub.compiled.native.intrinsics import (
     as_continuous,
@@ -21,7 +22,7 @@ from hubbub.compiled.native.intrinsics import (
     select_float,
     store,
 )
-from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import REBIN, SLOT_MASK
 from hubbub.compiled.native.lists import enlarge, keep_accepted, new_list, sort_refs
 from hubbub.compiled.native.requests import host
@@ -73,7 +74,7 @@ def _chain(space: int, x: float, y: float, z: float) -> int:
     return int(chain * folds[2] + _fold(int(z * scales[2]), folds[2]))
 
 
-@exported
+@kernel
 def continuous_discard(space: int, ref: int) -> None:
     it, slot = as_continuous(space), ref & SLOT_MASK
     if it.links[2 * slot + 1]:
@@ -82,7 +83,7 @@ def continuous_discard(space: int, ref: int) -> None:
         it.xs[slot] = math.nan  # near to nothing
 
 
-@exported
+@kernel
 def continuous_put(space: int, ref: int, x: float, y: float, z: float) -> None:
     it, slot = as_continuous(space), ref & SLOT_MASK
     chain, is_solid = _chain(space, x, y, z), it.dimensions == 3
@@ -98,7 +99,7 @@ def continuous_put(space: int, ref: int, x: float, y: float, z: float) -> None:
         it.zs[slot] = z
 
 
-@exported
+@kernel
 def continuous_fill(space: int, refs: int, points: int, count: int) -> None:
     """Put each agent at its point, of three coordinates."""
     for place in range(count):
@@ -107,7 +108,7 @@ def continuous_fill(space: int, refs: int, points: int, count: int) -> None:
         continuous_put(space, load(refs, place), x, y, z)
 
 
-@exported
+@kernel
 def rebin(w: int, space: int, side: float) -> None:
     world, it = as_world(w), as_continuous(space)
     folds, scales = it.folds, it.scales
@@ -176,7 +177,7 @@ def squared_gap(start: float, end: float, size: float) -> float:
     return float(gap * gap)
 
 
-@exported
+@kernel
 def continuous_within(
     w: int, space: int, x: float, y: float, z: float, radius: float, skip: int, accepts: int
 ) -> int:
@@ -198,7 +199,7 @@ def continuous_within(
         work = rows
         for start in range(0, rows, 64):
             near = 0
-            for bit in range(64):  # columns are a multiple of 64 long
+            for bit in unrolled(64):  # columns are a multiple of 64 long
                 gaps = squared_gap(x, xs[start + bit], width) + squared_gap(
                     y, ys[start + bit], height
                 )
@@ -210,7 +211,7 @@ def continuous_within(
                 out, room = data_of(found), 2 * room
             place, count = count, count + count_bits(near)
             while place < count:  # eight at a time, needed or not: fewer branches to mispredict
-                for step in range(8):
+                for step in unrolled(8):
                     store(out, place + step, refs[start + (lowest_bit(near) & 63)])
                     near &= near - 1
                 place += 8
@@ -238,7 +239,7 @@ def continuous_within(
     continuous_adapt(w, space, radius, limit, work)
     count = keep_accepted(w, out, count, accepts)
     disorder = 0
-    for place in range(1, count):
+    for place in unrolled(1, count):
         disorder += load(out, place - 1) > load(out, place)
     if disorder:
         sort_refs(w, out, count)

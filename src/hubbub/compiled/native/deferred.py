@@ -27,7 +27,7 @@ from hubbub.compiled.native.intrinsics import (
     store_int16,
     store_int32,
 )
-from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import CANCEL, GROW_ROWS, NEWBORN_REF, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.native.lists import reserve
 from hubbub.compiled.native.mail import (
@@ -138,7 +138,7 @@ def mail_after(w: int, ref: int, record: int) -> int:
 # At the commit.
 
 
-@exported
+@kernel
 def copy_rows(source: int, target: int, is_flag: bool, refs: int, count: int) -> None:
     for place in range(count):
         slot = load(refs, place) & SLOT_MASK
@@ -148,7 +148,7 @@ def copy_rows(source: int, target: int, is_flag: bool, refs: int, count: int) ->
             store(target, slot, load(source, slot))
 
 
-@exported
+@kernel
 def put_points(space: int, moves: int, count: int) -> None:
     """A move is the actor, the agent and three coordinates."""
     for place in range(count):
@@ -182,7 +182,7 @@ def _store_whole(at: int, kind: int, value: int) -> None:
         store_int8(at, 0, value)
 
 
-@exported
+@kernel
 def write_layers(writes: int, count: int) -> int:
     """Do writes until a sum does not fit its layer, and return how many that was.
 
@@ -210,7 +210,7 @@ def write_layers(writes: int, count: int) -> int:
     return count
 
 
-@exported
+@kernel
 def release_messages(w: int, records: int, count: int) -> None:
     """Queue what the turns sent. Only a further copy has yet to get its id."""
     post = as_post(w)
@@ -230,7 +230,7 @@ def release_messages(w: int, records: int, count: int) -> None:
     post.parent = parent
 
 
-@exported
+@kernel
 def close_inboxes(w: int, readers: int, count: int, burials: int, buried: int) -> None:
     """Empty the inboxes that were read, and bury the records at the addresses in `burials`."""
     post = as_post(w)
@@ -245,7 +245,7 @@ def close_inboxes(w: int, readers: int, count: int, burials: int, buried: int) -
         bury(w, load(burials, place))
 
 
-@exported
+@kernel
 def discard_all(space: int, is_discrete: bool, refs: int, count: int) -> None:
     for place in range(count):
         if is_discrete:
@@ -254,7 +254,7 @@ def discard_all(space: int, is_discrete: bool, refs: int, count: int) -> None:
             continuous_discard(space, load(refs, place))
 
 
-@exported
+@kernel
 def retire_all(w: int, refs: int, count: int) -> None:
     for place in range(count):
         retire(w, load(refs, place))

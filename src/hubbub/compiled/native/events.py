@@ -9,7 +9,7 @@ from hubbub.compiled.native.intrinsics import (
     store,
     take_turns,
 )
-from hubbub.compiled.native.jit import exported
+from hubbub.compiled.native.jit import kernel
 from hubbub.compiled.native.layout import DELIVER, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.native.mail import (
     GONE,
@@ -28,7 +28,7 @@ from hubbub.compiled.native.mail import (
 QUIET, FOR_MODEL, RUNAWAY = range(3)
 
 
-@exported
+@kernel
 def release_held(w: int) -> None:
     post = as_post(w)
     for index in range(count_records(w, post.held)):
@@ -36,7 +36,7 @@ def release_held(w: int) -> None:
     as_vector(post.held).length = 0
 
 
-@exported
+@kernel
 def deliver_before(w: int, limit: float, cascade_limit: int) -> int:
     """Deliver until it is quiet, or there is a message for the model in `leaving`."""
     post, world = as_post(w), as_world(w)

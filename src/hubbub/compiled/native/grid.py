@@ -3,6 +3,7 @@
 Hexagonal grids and networks keep their agents in this index too.
 """
 
+from hubbub.compiled.backend.lowering import unrolled
 from hubbub.compiled.native.chains import link, unlink
 from hubbub.compiled.native.intrinsics import (
     as_grid,
@@ -18,7 +19,7 @@ from hubbub.compiled.native.intrinsics import (
     select,
     store,
 )
-from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.native.lists import PLAIN, allocate, append, keep_accepted, new_list, sort_refs
 
@@ -50,7 +51,7 @@ def _leave(grid: int, slot: int) -> None:
     it.occupied -= emptied
 
 
-@exported
+@kernel
 def grid_discard(grid: int, ref: int) -> None:
     it, slot = as_grid(grid), ref & SLOT_MASK
     if it.links[2 * slot + 1]:
@@ -58,7 +59,7 @@ def grid_discard(grid: int, ref: int) -> None:
         it.size -= 1
 
 
-@exported
+@kernel
 def grid_put(grid: int, ref: int, x: int, y: int) -> bool:
     it, slot = as_grid(grid), ref & SLOT_MASK
     cell, placed = x * it.height + y, it.links[2 * slot + 1] != 0
@@ -82,7 +83,7 @@ def grid_put(grid: int, ref: int, x: int, y: int) -> bool:
     return True
 
 
-@exported
+@kernel
 def grid_fill(grid: int, refs: int, cells: int, count: int) -> int:
     """Put each agent in its cell. Those that find it full are left first in `refs`."""
     height, left = as_grid(grid).height, 0
@@ -93,7 +94,7 @@ def grid_fill(grid: int, refs: int, cells: int, count: int) -> int:
     return left
 
 
-@exported
+@kernel
 def grid_list_empties(grid: int) -> None:
     """`CellIndex.list_empties`: the only change that a query makes."""
     it = as_grid(grid)
@@ -155,14 +156,14 @@ def _gather(w: int, grid: int, cell: int, found: int, skip: int, accepts: int) -
     sort_refs(w, data_of(found) + 8 * start, as_vector(found).length - start)
 
 
-@exported
+@kernel
 def grid_agents_at(w: int, grid: int, cell: int, accepts: int) -> int:
     found = new_list(w, 8, as_world(w).deaths)
     _gather(w, grid, cell, found, 0, accepts)
     return found
 
 
-@exported
+@kernel
 def grid_agents_in(w: int, grid: int, cells: int, count: int, skip: int, accepts: int) -> int:
     """A list of the agents in the `count` cells whose numbers are at `cells`."""
     found = new_list(w, count + 8, as_world(w).deaths)
@@ -186,7 +187,7 @@ def _write_offsets(grid: int, x: int, y: int, radius: int, out: int) -> int:
     return count
 
 
-@exported
+@kernel
 def grid_neighbors(w: int, grid: int, ref: int, radius: int, accepts: int) -> int:
     it, world, slot = as_grid(grid), as_world(w), ref & SLOT_MASK
     x, y, heads = it.xs[slot], it.ys[slot], it.heads
@@ -202,7 +203,7 @@ def grid_neighbors(w: int, grid: int, ref: int, radius: int, accepts: int) -> in
         cells = _write_offsets(grid, x, y, radius, offsets)
     centre, out, count = x * it.height + y, data_of(found), 0
     if it.capacity == 1:
-        for place in range(cells):
+        for place in unrolled(cells):
             other = heads[centre + load(offsets, place)]
             store(out, count, other)  # stored in any case, and kept by counting it
             count += (other != 0) & (other != ref)
@@ -237,7 +238,7 @@ def _random_adjacent_at_edge(w: int, grid: int, x: int, y: int) -> tuple[bool, i
     left, right = grid_span(it.torus, x, it.width, 1)
     up, down = grid_span(it.torus, y, it.height, 1)
     open_places = 0  # a bit for each place in the 3 x 3 block
-    for place in range(9):
+    for place in unrolled(9):
         dx, dy = place // 3 - 1, place % 3 - 1
         inside = (left <= dx) & (dx <= right) & (up <= dy) & (dy <= down) & (place != 4)
         open_places |= (inside & ((it.moore != 0) | (place % 2 == 1))) << place

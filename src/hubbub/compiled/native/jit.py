@@ -13,6 +13,7 @@ from typing import Any, TypeVar, cast
 from hubbub.compiled import activity
 from hubbub.compiled.backend import cache, cpython, host
 from hubbub.compiled.backend.lowering import Function, Module
+from hubbub.compiled.backend.outlining import SHORTEST, outline
 from hubbub.compiled.native.layout import Fault
 from hubbub.core import random, types
 from hubbub.space import continuous_index
@@ -72,8 +73,8 @@ class Kernel(Function):
 
 
 def kernel(function: F) -> F:
-    """LLVM decides whether to merge it into its callers."""
-    return cast(F, Kernel(function, ""))
+    """Called, and never merged into its callers, where LLVM would optimise it all over again."""
+    return cast(F, Kernel(function, "noinline"))
 
 
 def inline(function: F) -> F:
@@ -82,20 +83,18 @@ def inline(function: F) -> F:
 
 
 def rare(function: F) -> F:
-    """Seldom called, so never merged into its callers."""
+    """Called so seldom that the paths to it need not be fast."""
     return cast(F, Kernel(function, "cold noinline"))
-
-
-exported = kernel
 
 
 def lower_program(text: str, names: Mapping[str, Any]) -> Module:
     """Generated functions, which can use `names`. The last is the entry."""
     module, scope = Module(), dict(names)
-    nodes = cast(list[ast.FunctionDef], ast.parse(text).body)
+    nodes: list[Any] = ast.parse(text).body
     for node in nodes:
-        scope[node.name] = Function(partial(lambda node: node, node), scope, "noinline")
-    for node in nodes:
+        outline(node)
+        attributes = "noinline" * (node.end_lineno - node.lineno >= SHORTEST)
+        scope[node.name] = Function(partial(lambda node: node, node), scope, attributes)
         module.add(scope[node.name], host.ENTRY if node is nodes[-1] else "")
     return module
 

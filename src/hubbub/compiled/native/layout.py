@@ -12,6 +12,7 @@ SLOT_MASK: int = 2**SLOT_BITS - 1
 NEWBORN_REF: int = (2**35 - 1) << SLOT_BITS
 MAX_CLASSES = 1024
 MAX_DETAILS = 64
+MAX_CALLS = 2048  # that a traceback shows
 TICKS_BETWEEN_POLLS = 2**21
 
 # The stages that every program begins with.
@@ -106,9 +107,11 @@ class World(ctypes.Structure):
     ticks: int
     polled: int
     stopping: int
-    # The last failed check.
+    # The last failed check, and the sites of the calls that led to it, from the inside out.
     site: int
     details: int
+    calls: Words
+    call_count: int
 
 
 @structure

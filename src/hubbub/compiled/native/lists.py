@@ -1,5 +1,6 @@
 """Vectors, and the lists that a turn makes in scratch memory."""
 
+from hubbub.compiled.backend.lowering import unrolled
 from hubbub.compiled.native.intrinsics import (
     as_vector,
     as_world,
@@ -59,7 +60,7 @@ def enlarge(w: int, items: int, words: int) -> None:
         world.top = old + 8 * capacity
     else:
         new = allocate(w, capacity)
-        for word in range(it.capacity):
+        for word in unrolled(it.capacity):
             store(new, word, load(old, word))
         store(items, 0, new)
     it.capacity = capacity
@@ -133,7 +134,7 @@ def _sort_many(w: int, data: int, count: int) -> None:
         block, size = data + 8 * start, min(64, count - start)
         for place in range(size):
             ref, rank = load(block, place), 0
-            for other in range(size):
+            for other in unrolled(size):
                 rank += load(block, other) < ref
             store(spare, start + rank, ref)
     source, target, run = spare, data, 64

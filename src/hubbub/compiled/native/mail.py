@@ -18,7 +18,7 @@ from hubbub.compiled.native.intrinsics import (
     store,
     store_float64,
 )
-from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.native.lists import reserve, sort_refs
 
@@ -40,7 +40,7 @@ def count_records(w: int, vector: int) -> int:
     return as_vector(vector).length // as_post(w).stride
 
 
-@exported
+@kernel
 def copy_record(w: int, record: int, vector: int) -> None:
     stride = as_post(w).stride
     out = reserve(w, vector, stride)
@@ -166,7 +166,7 @@ def new_message(w: int, source: int, target: int, tag: int, delay: float, conver
     return record
 
 
-@exported
+@kernel
 def post_message(
     w: int, source: int, target: int, tag: int, delay: float, conversation: int
 ) -> int:
@@ -213,7 +213,7 @@ def _cancel_in(w: int, vector: int, id: int) -> int:
     return cancelled
 
 
-@exported
+@kernel
 def cancel_message(w: int, id: int) -> bool:
     post = as_post(w)
     count = _cancel_in(w, post.later, id) + _cancel_in(w, post.outbox, id)
@@ -239,7 +239,7 @@ def bury(w: int, record: int) -> None:
         copy_record(w, record, post.dead)
 
 
-@exported
+@kernel
 def next_time(w: int) -> float:
     post = as_post(w)
     while as_vector(post.heap).length:
@@ -250,7 +250,7 @@ def next_time(w: int) -> float:
     return math.inf
 
 
-@exported
+@kernel
 def has_deliverable(w: int) -> bool:
     post = as_post(w)
     for word in range(0, as_vector(post.outbox).length, post.stride):
@@ -275,7 +275,7 @@ def gather(w: int) -> None:
     as_vector(post.outbox).length = 0
 
 
-@exported
+@kernel
 def distribute(w: int) -> None:
     """Link what is due into inboxes. The model's own mail is left in `leaving`."""
     post, world = as_post(w), as_world(w)
@@ -342,7 +342,7 @@ def next_mail(w: int, ref: int) -> int:
     return 0
 
 
-@exported
+@kernel
 def bury_orphans(w: int) -> None:
     """Bury what removed agents have left in their inboxes."""
     receivers = as_vector(as_post(w).receivers)

@@ -2,6 +2,7 @@
 
 import math
 
+from hubbub.compiled.backend.lowering import unrolled
 from hubbub.compiled.native.intrinsics import (
     c_copysign,
     c_floor,
@@ -96,7 +97,7 @@ def hypot(x: float, y: float, z: float) -> float:
         return x + y + z
     scale = 2.0**-600 if longest > 2.0**400 else 2.0**600 if longest < 2.0**-400 else 1.0
     total, error = 0.0, 0.0  # their sum holds twice a float's digits
-    for axis in range(3):
+    for axis in unrolled(3):
         side = (x, y, z)[axis] * scale
         square = side * side
         bigger = total + square

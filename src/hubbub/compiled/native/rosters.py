@@ -1,5 +1,6 @@
 """Rosters in native memory. core/roster.py explains the design."""
 
+from hubbub.compiled.backend.lowering import unrolled
 from hubbub.compiled.native.intrinsics import (
     as_roster,
     as_vector,
@@ -13,7 +14,7 @@ from hubbub.compiled.native.intrinsics import (
     prefetch,
     store,
 )
-from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import SLOT_BITS, SLOT_MASK
 from hubbub.compiled.native.lists import new_list, reserve
 
@@ -76,14 +77,14 @@ def refresh(w: int, roster: int) -> None:
         _catch_up(w, roster)
 
 
-@exported
+@kernel
 def rank(w: int, roster: int, id: int) -> int:
     refresh(w, roster)
     place, holes = _place(w, roster, id), as_roster(roster).holes
     return place - _count_below(holes, place) if as_vector(holes).length else place
 
 
-@exported
+@kernel
 def nth(w: int, roster: int, wanted: int) -> int:
     """The reference of a living member, in a roster that has just been ranked."""
     it = as_roster(roster)
@@ -138,7 +139,7 @@ def foresee_pick(w: int, roster: int, ref: int) -> int:
     return int((it.data[0] & SLOT_MASK) + place)
 
 
-@exported
+@kernel
 def copy_members(w: int, roster: int, low: int, high: int, out: int) -> int:
     """Write the living members with `low <= id < high` to `out`, and return their number."""
     data, count = data_of(roster), 0
@@ -149,12 +150,12 @@ def copy_members(w: int, roster: int, low: int, high: int, out: int) -> int:
                 store(out, count, load(data, place))
                 count += 1
         return count
-    for place in range(end - first):
+    for place in unrolled(end - first):
         store(out, place, load(data, first + place))
     return max(end - first, 0)
 
 
-@exported
+@kernel
 def count_members(w: int, roster: int, low: int, high: int) -> int:
     return max(rank(w, roster, high) - rank(w, roster, low), 0)
 

@@ -11,7 +11,7 @@ from hubbub.compiled.native.intrinsics import (
     store,
     store_int16,
 )
-from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import GROW_ROWS, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.native.lists import reserve
 from hubbub.compiled.native.requests import host
@@ -62,34 +62,34 @@ def admit(w: int, slot: int) -> int:
     return _give_id(w, slot)
 
 
-@exported
+@kernel
 def add_rows(w: int, kind: int, count: int) -> None:
     """Add agents, whose references end up last in `everyone`."""
     for _ in range(count):
         _give_id(w, _new_row(w, kind))
 
 
-@exported
+@kernel
 def revive_rows(w: int, ids: int, kinds: int, count: int) -> None:
     for place in range(count):
         as_world(w).next_id = load(ids, place)
         _give_id(w, _new_row(w, load(kinds, place)))
 
 
-@exported
+@kernel
 def draft_rows(w: int, out: int, count: int) -> None:
     """Rows for a lane to make agents in. Those that it leaves are freed as any draft is."""
     for place in range(count):
         store(out, count - 1 - place, draft(w, 0))
 
 
-@exported
+@kernel
 def admit_rows(w: int, slots: int, count: int) -> None:
     for place in range(count):
         _give_id(w, load(slots, place))
 
 
-@exported
+@kernel
 def retire(w: int, ref: int) -> None:
     """Remove a living agent, which keeps its row until the next step."""
     world = as_world(w)
@@ -103,7 +103,7 @@ def has_row(w: int, ref: int) -> bool:
     return bool(abs(as_world(w).refs[ref & SLOT_MASK]) == ref)
 
 
-@exported
+@kernel
 def kind_of(w: int, ref: int) -> int:
     """The class of any agent, with a row or not."""
     if has_row(w, ref):

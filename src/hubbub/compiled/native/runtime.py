@@ -18,7 +18,7 @@ from hubbub.compiled.native.mail import *
 from hubbub.compiled.native.nearest import continuous_nearest
 from hubbub.compiled.native.network import *
 from hubbub.compiled.native.numbers import *
-from hubbub.compiled.native.requests import host, spend
+from hubbub.compiled.native.requests import host, spend, unwind
 from hubbub.compiled.native.rosters import *
 from hubbub.compiled.native.rows import *
 from hubbub.compiled.native.turns import begin_turn

@@ -13,7 +13,7 @@ from hubbub.compiled.native.intrinsics import (
     take_turns,
     to_unit,
 )
-from hubbub.compiled.native.jit import exported, inline, kernel
+from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import SETUP, SLOT_BITS, TURN
 from hubbub.compiled.native.lists import reserve, sort_refs
 from hubbub.compiled.native.mail import distribute, has_deliverable, has_mail
@@ -76,24 +76,24 @@ def _line_up(w: int, roster: int, low: int, high: int, stage: int, among: int) -
     return count
 
 
-@exported
+@kernel
 def activate(w: int, roster: int, low: int, high: int, stage: int, among: int) -> None:
     count = _line_up(w, roster, low, high, stage, among)
     take_turns(w, stage, data_of(as_world(w).order), count)
     as_world(w).actor = 0
 
 
-@exported
+@kernel
 def line_up(w: int, roster: int, low: int, high: int, stage: int, among: int) -> int:
     return _line_up(w, roster, low, high, stage, among)
 
 
-@exported
+@kernel
 def take_share(w: int, stage: int, order: int, count: int) -> None:
     take_turns(w, stage, order, count)
 
 
-@exported
+@kernel
 def set_up_newcomers(w: int, roster: int) -> None:
     world = as_world(w)
     while world.awaiting_setup < world.next_id:
@@ -102,7 +102,7 @@ def set_up_newcomers(w: int, roster: int) -> None:
         world.awaiting_setup = high
 
 
-@exported
+@kernel
 def begin_step(w: int) -> None:
     world = as_world(w)
     world.steps += 1
@@ -125,7 +125,7 @@ def _finish_step(w: int, steppers: int, newcomers: int) -> bool:
     return bool(world.polled or world.stopping or world.next_id == world.deaths)
 
 
-@exported
+@kernel
 def advance(w: int, steppers: int, newcomers: int, limit: int) -> None:
     """Take default steps until `limit`, the end of the run, or Python is due a look."""
     as_world(w).polled = 0
@@ -135,7 +135,7 @@ def advance(w: int, steppers: int, newcomers: int, limit: int) -> None:
             return
 
 
-@exported
+@kernel
 def advance_with_mail(w: int, steppers: int, newcomers: int, limit: int) -> None:
     """Apart from `advance`, so that a model without mail does not wait for this to compile."""
     as_world(w).polled = 0

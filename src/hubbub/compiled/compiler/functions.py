@@ -1,0 +1,186 @@
+"""The body of a Python function: written out in its caller, or generated apart and called.
+
+A small function is written out, where it can see its caller's literals. A large one is called, so
+that the generated code grows only as the user's does.
+"""
+
+import ast
+from collections.abc import Hashable
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from hubbub.compiled.compiler import expressions, flow, statements
+from hubbub.compiled.compiler.builder import Block, Builder, Frame
+from hubbub.compiled.compiler.program import Stack
+from hubbub.compiled.compiler.source import FunctionNode, assigned_names
+from hubbub.compiled.compiler.types import NEVER, Closure, View, can_show, has_closure, is_iterator
+from hubbub.compiled.compiler.values import NOTHING, Value, is_literal
+from hubbub.compiled.native.layout import Fault
+
+Arguments = dict[str, Value]
+
+MAX_DEPTH = 900  # of recursion, about what Python allows
+SMALL = 150  # syntax nodes
+SHORT = 40  # generated lines, which are worth writing out again and again
+_ANNOTATION = {"?": "bool", "q": "int", "d": "float"}
+
+
+def call(b: Builder, function: Any, node: FunctionNode, arguments: Arguments) -> Value:
+    frame = _frame(function, function, node, None)
+    if not frame.is_users:
+        return write_out(b, function, node, arguments, None)
+    for name, value in arguments.items():
+        uses = (each for each in ast.walk(node) if getattr(each, "id", None) == name)
+        if is_iterator(value.type) and len(list(uses)) > 1:
+            raise b.refuse(f"{function.__name__} uses the iterator {name!r} twice. Pass a list.")
+    kinds = [value.type for value in arguments.values()]
+    key = function, b.program.defers, *kinds
+    if any(isinstance(kind, (Closure, View)) for kind in kinds) or _is_small(b, node):
+        return _write_out_once(b, key, frame, node, arguments)
+    return _call_apart(b, key, frame, node, arguments, is_as_written_out=False)
+
+
+def _is_small(b: Builder, node: FunctionNode) -> bool:
+    name = getattr(node, "name", "")
+    nodes = list(islice(ast.walk(node), SMALL + 1))
+    may_recur = any(name in (getattr(each, "id", 0), getattr(each, "attr", 0)) for each in nodes)
+    return len(nodes) <= SMALL and len(b.inlined) < 3 and node not in b.inlined and not may_recur
+
+
+def _frame(id: Hashable, function: Any, node: FunctionNode, parent: Frame | None) -> Frame:
+    given = node.args
+    parameters = [*given.posonlyargs, *given.args, *given.kwonlyargs, *filter(None, [given.vararg])]
+    body: list[Any] = node.body if isinstance(node.body, list) else [node.body]
+    names = frozenset([*(each.arg for each in parameters), *assigned_names(body)])
+    return Frame(id, function, names, parent)
+
+
+def _callers(b: Builder) -> Stack:
+    """What a traceback shows above a function that is called here. A hook has nothing above it."""
+    return () if isinstance(b.location[1], FunctionNode) else b.stack()
+
+
+def _write_body(b: Builder, node: FunctionNode) -> Value:
+    """All but a final `return`, whose value is given back."""
+    if isinstance(node, ast.Lambda):
+        return expressions.value(b, node.body)
+    *before, last = node.body
+    if not isinstance(last, ast.Return):
+        statements.run(b, node.body)
+        return NOTHING
+    statements.run(b, before)
+    return expressions.value(b, last.value) if last.value else NOTHING
+
+
+def write_out(
+    b: Builder, function: Any, node: FunctionNode, arguments: Arguments, parent: Frame | None
+) -> Value:
+    """Put a function's body in place of its call."""
+    if b.inlined.count(node) > 4:
+        raise b.refuse("Compiled code cannot recur through this function. Write a loop instead.")
+    frame = _frame((b.frame.id, b.node, node), function, node, parent)
+    frame = replace(frame, title=getattr(node, "name", "<lambda>"), callers=_callers(b))
+    for name in frame.names:
+        b.env.pop((frame.id, name), None)
+    b.env |= {(frame.id, name): value for name, value in arguments.items()}
+
+    def body() -> None:
+        result = _write_body(b, node)
+        b.env[flow.RESULT] = result
+
+    with b.using(frame=frame, inlined=[*b.inlined, node], targets={}):
+        flow.escapable(b, "return", body)
+    result = flow.current(b, b.env.pop(flow.RESULT))
+    if not isinstance(result.type, Closure):
+        for name in frame.names:
+            b.env.pop((frame.id, name), None)
+    return result
+
+
+def _write_out_once(
+    b: Builder, key: Hashable, frame: Frame, node: FunctionNode, arguments: Arguments
+) -> Value:
+    """If a function turns out long, later calls of the same form share one generated function.
+
+    That must not change what compiles, or to which types. So the function gets the same literals,
+    and is not shared if its callers could tell: by a literal that it returns, or by a list, whose
+    type each of them could widen.
+    """
+    program, start = b.program, b.length
+    literals = [is_literal(part) and part for each in arguments.values() for part in each.parts]
+    key = key, len(b.inlined), program.is_lenient, *literals
+    if key in program.too_long:
+        return _call_apart(b, key, frame, node, arguments, is_as_written_out=True)
+    result = write_out(b, frame.function, node, arguments, None)
+    is_plain = can_show(result.type) and not any(map(is_literal, result.parts))
+    needs_caller = program.has_recursion or any(has_closure(v.type) for v in arguments.values())
+    if b.length - start > SHORT and is_plain and not needs_caller:
+        program.too_long.add(key)
+    return result
+
+
+def _call_apart(
+    b: Builder,
+    key: Hashable,
+    frame: Frame,
+    node: FunctionNode,
+    arguments: Arguments,
+    is_as_written_out: bool,
+) -> Value:
+    """Call a generated function, of which there is one for each `key`."""
+    program, depth = b.program, "0"
+    if key in program.under_way:
+        if key != b.key:
+            raise b.refuse(
+                "Compiled functions may call themselves, but not each other in a circle. "
+                "Merge them into one, or write a loop."
+            )
+        depth, program.has_recursion = b.whole("depth + 1"), True
+        b.check(
+            f"{depth} < {MAX_DEPTH}", lambda: RecursionError("maximum recursion depth exceeded")
+        )
+        b.emit("spend(w, 8)")
+    elif key not in program.functions:
+        if len(program.under_way) > 40:
+            raise b.refuse("These calls nest without end, with ever new types. Write a loop.")
+        callee = Builder(program, key, frame, node)
+        callee.inlined = [*b.inlined, node] if is_as_written_out else []
+        _define(callee, arguments, is_as_written_out)
+    name, first_site = program.functions[key]
+    parts = "".join(f", {part}" for value in arguments.values() for part in value.parts)
+    kind = program.hints.get(("return", key), NEVER)
+    site = b.site(Fault, stack=_callers(b))
+    b.emit(attempt := Block("try:"))
+    b.emit(Block("except Fault:", [f"unwind(w, {site})", "raise"]))
+    with b.using(block=attempt):
+        result = b.let(kind, f"{name}(w, t, {b.site_number(first_site)}, {depth}{parts})")
+    if kind is NEVER:
+        b.unreachable()
+    return result
+
+
+def _define(b: Builder, arguments: Arguments, keeps_literals: bool) -> None:
+    program, declared = b.program, ""
+    title = "".join(c for c in b.frame.function.__name__ if c.isascii() and c.isalnum())
+    name = f"f{len(program.functions)}_{title}"
+    program.functions[b.key] = name, b.first_site
+    for each, value in arguments.items():
+        parts = []
+        for given, letter in zip(value.parts, value.type.parts, strict=True):
+            declared += f", {(own := b.name())}: {_ANNOTATION[letter]}"
+            parts.append(given if keeps_literals and is_literal(given) else own)
+        b.env[b.frame.id, each] = Value(value.type, tuple(parts))
+    program.under_way.append(b.key)
+    try:
+        b.attempt(lambda: statements.give_back(b, _write_body(b, b.node)))
+    finally:
+        program.under_way.pop()
+    results = [_ANNOTATION[c] for c in program.hints.get(("return", b.key), NEVER).parts] or [
+        "None"
+    ]
+    result = results[0] if len(results) == 1 else f"tuple[{', '.join(results)}]"
+    header = f"(w: int, t: int, s: int, depth: int{declared}) -> {result}:"
+    # The classes that inherit a method mostly give it the same text, which is then compiled once.
+    text = "\n".join(Block(header, [b.block]).render())
+    program.functions[b.key] = program.definitions.setdefault(text, name), b.first_site
