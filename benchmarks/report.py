@@ -41,7 +41,7 @@ def measured(command):
 
 def machine():
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("Numba", "Mesa", "Pykka"))
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("llvmlite", "Mesa", "Pykka"))
     return (
         f"Measured on {len(os.sched_getaffinity(0))} cores of an "
         f"{processor[1] if processor else platform.machine()}, with Python "

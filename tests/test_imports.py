@@ -3,7 +3,7 @@
 import subprocess
 import sys
 
-HEAVY = {"numba", "llvmlite", "polars", "rich", "typer", "scipy", "SALib", "optuna", "cloudpickle"}
+HEAVY = {"llvmlite", "polars", "rich", "typer", "scipy", "SALib", "optuna", "cloudpickle"}
 HEAVY |= {"matplotlib", "PIL"}
 
 
@@ -25,4 +25,4 @@ def test_a_python_run_loads_polars_only_for_a_table():
 
 
 def test_the_command_line_does_not_load_the_compiler():
-    assert "numba" not in heavy_modules_after("import hubbub.cli.app")
+    assert "llvmlite" not in heavy_modules_after("import hubbub.cli.app")

@@ -105,7 +105,7 @@ def test_a_run_records_metrics_fields_events_and_how_it_was_made(engine):
     results = Bank(engine=engine, record=RECORD).run(2)
     assert_is_two_steps_of_the_bank(results)
     assert results.manifest["engine"] == engine
-    assert ("numba" in results.manifest["versions"]) == (engine == "compiled")
+    assert ("llvmlite" in results.manifest["versions"]) == (engine == "compiled")
 
 
 def test_running_on_leaves_earlier_results_as_they_were(engine):

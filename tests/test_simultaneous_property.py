@@ -166,7 +166,7 @@ WAYS = [
 
 
 @pytest.mark.filterwarnings("ignore:.*dead_letters")
-@settings(max_examples=10, deadline=None, derandomize=True, phases=[Phase.generate])
+@settings(max_examples=25, deadline=None, derandomize=True, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 10**6),
     cells=st.integers(1, 60),

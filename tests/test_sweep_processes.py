@@ -3,7 +3,6 @@
 import json
 import os
 import random
-import re
 import signal
 import subprocess
 import sys
@@ -254,21 +253,31 @@ if len(os.environ["RACE_DEPTH"]) < 4:
         __import__("eager_race")
 
 
+SLOW_CACHE = """
+import sys, time
+
+def note(event, arguments):
+    if event == "open" and str(arguments[0]).endswith(".part"):
+        print("compiled", arguments[0], file=sys.stderr)
+        time.sleep(0.4)
+
+sys.addaudithook(note)
+"""
+
+
 def test_only_one_worker_compiles_and_that_time_is_not_the_runs(tmp_path):
-    # A constant that no cache has seen, and Numba's own account of what it saves.
-    vast = random.SystemRandom().randrange(100, 10**15)
-    model = MODEL.replace("gain(self.model.pace)", f"gain(self.model.pace) % {vast}")
+    (tmp_path / "sitecustomize.py").write_text(SLOW_CACHE)
     sweep = SWEEP.replace("processes=1", "processes=2, timeout=1.5")
-    (tmp_path / "race.py").write_text(model + sweep)
+    (tmp_path / "race.py").write_text(MODEL + sweep)
     done = subprocess.run(
         [sys.executable, "race.py"],
         cwd=tmp_path,
-        env=os.environ | {"NUMBA_DEBUG_CACHE": "1"},
+        env=os.environ | {"PYTHONPATH": str(tmp_path), "HUBBUB_CACHE_DIR": "cache"},
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert len(re.findall(r"data saved to .*hubbub_\w+\.turns", done.stderr)) == 1
+    assert done.stderr.count("compiled") == len(list((tmp_path / "cache").iterdir())) >= 4
 
 
 def test_a_model_that_does_not_compile_raises_and_claims_no_folder(tmp_path):

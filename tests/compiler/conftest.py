@@ -5,6 +5,10 @@ import textwrap
 
 import pytest
 
+from hubbub.compiled import programs
+from hubbub.compiled.backend import outlining
+from hubbub.compiled.compiler import functions
+
 HEADER = """\
 import enum
 import math
@@ -51,3 +55,14 @@ def agree():
         return fast
 
     return agree
+
+
+@pytest.fixture(params=["as usual", "in small pieces"])
+def division(request, monkeypatch, tmp_path):
+    """Also has small programs cut into parts and share their functions, as only long ones do."""
+    if request.param == "in small pieces":
+        monkeypatch.setattr(outlining, "LONGEST", 12)
+        monkeypatch.setattr(outlining, "SHORTEST", 2)
+        monkeypatch.setattr(functions, "SHORT", 0)
+        monkeypatch.setenv("HUBBUB_CACHE_DIR", str(tmp_path / "cache"))
+        monkeypatch.setattr(programs, "_machine_code", programs._machine_code.__wrapped__)

@@ -1,16 +1,20 @@
 """Machine code is reused while it is right, and only then. Source is found wherever it is."""
 
+import ctypes
 import errno
 import re
+import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from numba.core.caching import IndexDataCacheFile
 
 import hubbub as hb
-from hubbub.compiled import cache
+from hubbub.compiled.backend import cache, host
+from hubbub.compiled.native import jit
+from hubbub.examples.flocking import Flocking
 
 MODEL = """
 import hubbub as hb
@@ -30,12 +34,13 @@ class Bank(hb.Model):
 
 if __name__ == "__main__":
     import sys
-    from numba.core import event
+    from hubbub.compiled.backend import host
 
-    with event.install_recorder("numba:compile") as recorder:
-        bank = Bank(wage=int(sys.argv[1]), engine="compiled")
-        bank.run(2)
-    print(bank.agents.sum("cash"), "compiled" if recorder.buffer else "cached")
+    compiled, compile = [], host.object_code
+    host.object_code = lambda text: compiled.append(text) or compile(text)
+    bank = Bank(wage=int(sys.argv[1]), engine="compiled")
+    bank.run(2)
+    print(bank.agents.sum("cash"), "compiled" if compiled else "cached")
 """
 
 INLINE = """
@@ -173,58 +178,161 @@ def test_without_source_the_error_says_where_to_put_the_code():
         exec(compile(INLINE, "<typed>", "exec"), scope)
 
 
-def test_an_unwritable_cache_folder_costs_only_a_warning(tmp_path, monkeypatch):
-    (tmp_path / "file").touch()
-    monkeypatch.setenv("HUBBUB_CACHE_DIR", str(tmp_path / "file"))
-    with pytest.warns(UserWarning, match="HUBBUB_CACHE_DIR"):
-        assert cache.folder.__wrapped__().is_dir()
-
-
-def test_the_cache_notices_an_edit_to_any_file_that_native_code_imports(tmp_path, monkeypatch):
-    monkeypatch.setenv("HUBBUB_CACHE_DIR", str(tmp_path))
-    native, read = Path(cache.__file__).with_name("native"), Path.read_bytes
-    text = "".join(file.read_text() for file in native.glob("*.py"))
-    files = set()
-    for module, name in re.findall(r"^from hubbub\.(?!compiled)(\S+) import (\w*)", text, re.M):
+def test_the_cache_notices_an_edit_to_any_file_that_native_code_is_made_from(monkeypatch):
+    native = Path(jit.__file__).parent
+    files = {*native.glob("*.py"), *native.with_name("backend").glob("*.py")}
+    text = "".join(file.read_text() for file in files)
+    borrowed = re.findall(r"^from hubbub\.(?!compiled)(\S+) import (\w*)", text, re.M)
+    for module, name in borrowed:
         path = native.parents[1].joinpath(*module.split("."))
         files.add((path / name if path.is_dir() else path).with_suffix(".py"))
-    before = cache.folder.__wrapped__()
-    assert files
+    before, read = jit._version(), jit._source
+    assert borrowed
     for file in files:
-        monkeypatch.setattr(Path, "read_bytes", lambda it, f=file: read(it) + b"#" * (it == f))
-        assert cache.folder.__wrapped__() != before, file
+        monkeypatch.setattr(jit, "_source", lambda it, f=file: read(it) + b"#" * (it == str(f)))
+        assert jit._version() != before, file
 
 
-DOUBLING = """
-from hubbub.compiled.native.jit import exported
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HUBBUB_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
 
-@exported
-def double(x: int) -> int:
-    return 2 * x
+
+@pytest.fixture
+def times(folder, monkeypatch):
+    """Loads and runs a program that multiplies, as a new process would, and says what that took."""
+    compiled, compile = [], host.object_code
+    monkeypatch.setattr(host, "object_code", lambda text: compiled.append(text) or compile(text))
+
+    def times(factor):
+        compiled.clear()
+        code = jit.load_program(f"def f(x: int) -> int:\n    return {factor} * x", {})
+        result = ctypes.c_int64()
+        function = ctypes.CFUNCTYPE(None, ctypes.c_int64, ctypes.c_void_p)(code.address)
+        function(21, ctypes.byref(result))
+        assert result.value == 21 * factor
+        return "compiled" if compiled else "cached"
+
+    return times
+
+
+DAMAGES = {
+    "emptied": lambda content: b"",
+    "cut short": lambda content: content[: len(content) // 2],
+    "zeroed": lambda content: bytes(len(content)),
+    "a bit flipped": lambda content: content[:100] + bytes([content[100] ^ 1]) + content[101:],
+    "longer": lambda content: content + b"\n",
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_file_is_made_again(folder, times, damage):
+    assert times(2) == "compiled"
+    (file,) = folder.iterdir()
+    file.write_bytes(DAMAGES[damage](file.read_bytes()))
+    assert [times(2), times(2)] == ["compiled", "cached"]
+
+
+def test_a_sound_file_under_another_name_is_not_run(folder, times):
+    times(2), times(3)
+    first, second = folder.iterdir()
+    second.write_bytes(first.read_bytes())
+    assert sorted([times(2), times(3)]) == ["cached", "compiled"]
+
+
+def test_a_sound_file_is_never_written_again(folder):
+    def outrun():
+        cache.fetch("key", lambda: b"first")
+        return b"second"
+
+    assert cache.fetch("key", outrun) == b"second"
+    assert cache.fetch("key", lambda: b"third") == b"first"
+    assert len(list(folder.iterdir())) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_losing_the_race_for_a_file_is_no_cause_for_a_warning(folder, times, monkeypatch):
+    def as_on_windows(aside, target):
+        target.write_bytes(aside.read_bytes())  # another process has made it, and has it open
+        raise PermissionError(errno.EACCES, "Access is denied")
+
+    monkeypatch.setattr(Path, "replace", as_on_windows)
+    assert [times(2), times(2)] == ["compiled", "cached"]
+    assert len(list(folder.iterdir())) == 1
+
+
+def test_a_full_disk_costs_one_warning_and_leaves_nothing_behind(folder, times, monkeypatch):
+    def fail(path, content, write=Path.write_bytes):
+        write(path, content[:10])
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", fail)
+    with pytest.warns(UserWarning, match="No space left.*HUBBUB_CACHE_DIR") as caught:
+        assert [times(2), times(3), times(2)] == ["compiled"] * 3
+    assert len(caught) == 1
+    assert not list(folder.iterdir())
+
+
+def test_a_read_only_cache_serves_what_it_has_and_warns_of_the_rest(times, monkeypatch, recwarn):
+    def fail(*arguments):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    times(2)
+    monkeypatch.setattr(Path, "write_bytes", fail)
+    assert (times(2), len(recwarn)) == ("cached", 0)
+    assert times(3) == "compiled"
+    assert "Read-only" in str(recwarn.pop().message)
+
+
+def test_a_folder_that_cannot_be_made_costs_only_a_warning(folder, times):
+    folder.touch()
+    with pytest.warns(UserWarning, match="HUBBUB_CACHE_DIR"):
+        assert times(2) == "compiled"
+
+
+def test_the_folder_can_be_deleted_while_a_process_uses_it(folder, times):
+    times(2)
+    shutil.rmtree(folder)
+    assert [times(2), times(2)] == ["compiled", "cached"]
+
+
+def test_another_processor_or_llvm_gets_code_of_its_own(times, monkeypatch):
+    name, features = host.processor()
+    assert times(2) == "compiled"
+    for other in [("generic", features), (name, ""), ("generic", "")][: 3 if features else 1]:
+        monkeypatch.setattr(host, "processor", lambda other=other: other)
+        assert [times(2), times(2)] == ["compiled", "cached"]
+    monkeypatch.setattr(host.llvm, "llvm_version_info", (1, 0, 0))
+    assert times(2) == "compiled"
+
+
+ON_A_PROCESSOR = """
+import sys
+from hubbub.compiled.backend import host
+from hubbub.examples.flocking import Flocking
+
+if sys.argv[1] == "oldest":  # which lacks instructions for floor, among much else
+    host.processor = lambda: ("generic", "")
+model = Flocking(seed=1, engine="compiled")
+model.run(3)
+print(model.fingerprint())
 """
 
 
-@pytest.mark.parametrize("ending", ["nbi", "nbc"])
-def test_a_cache_file_that_is_cut_short_is_made_again(tmp_path, monkeypatch, ending):
-    monkeypatch.setattr(cache, "folder", lambda: tmp_path)
+def test_processes_on_two_kinds_of_processor_can_fill_one_cache_at_once(folder):
+    expected = Flocking(seed=1)
+    expected.run(3)
 
-    def afresh():
-        double = cache.load(DOUBLING).double
-        assert double(21) == 42
-        del sys.modules[double.__module__]  # as in a new process
-        return "cached" if double.stats.cache_hits else "compiled"
+    def run(kind):
+        return python("-c", ON_A_PROCESSOR, kind)
 
-    assert afresh() == "compiled"
-    (file,) = tmp_path.rglob(f"*.{ending}")
-    file.write_bytes(file.read_bytes()[:40])
-    assert [afresh(), afresh()] == ["compiled", "cached"]
+    def files():
+        return {file: (file.stat().st_ino, file.stat().st_mtime_ns) for file in folder.iterdir()}
 
-
-def test_a_disk_with_no_room_for_machine_code_costs_only_a_warning(tmp_path, monkeypatch):
-    def fail(*arguments):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
-    monkeypatch.setattr(cache, "folder", lambda: tmp_path)
-    monkeypatch.setattr(IndexDataCacheFile, "_open_for_write", fail)
-    with pytest.warns(UserWarning, match="No space left"):
-        assert cache.load(DOUBLING.replace("2 *", "3 *")).double(2) == 6
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(run, ["oldest", "own"] * 2)) == {expected.fingerprint()}
+        written = files()
+        assert set(pool.map(run, ["oldest", "own"])) == {expected.fingerprint()}
+    assert files() == written
+    assert {file.suffix for file in written} == {".code"}

@@ -142,7 +142,7 @@ def programs(draw):
 
 
 @settings(
-    max_examples=int(os.environ.get("HUBBUB_EXAMPLES", 3)),
+    max_examples=int(os.environ.get("HUBBUB_EXAMPLES", 12)),
     derandomize="HUBBUB_EXAMPLES" not in os.environ,
     deadline=None,
     database=None,
@@ -150,7 +150,7 @@ def programs(draw):
     suppress_health_check=list(HealthCheck),
 )
 @given(programs(), st.sampled_from(["random", "sequential"]))
-def test_generated_programs_agree(load, agree, program, schedule):
-    module = load(program, NEAR)
+def test_generated_programs_agree(load, agree, division, program, schedule):
     assume(len(program) < 6000)
+    module = load(program, NEAR)
     agree(module.World, steps=6, schedule=schedule, record=["Base.n", "Base.x", "Base.friend"])

@@ -31,7 +31,7 @@ def explain(error: BaseException) -> str:
         text = "\n".join([f"Error: {error}", *notes]) + "\n"
         is_bundled = bool(own) and Path(own[-1].filename).is_relative_to(_PACKAGE)
         if not isinstance(error, CompileError) and (notes or not is_bundled):
-            text += "".join(traceback.format_list(own[-1:]))
+            text += "".join(traceback.format_list(own if notes else own[-1:]))
     elif isinstance(error, MemoryError):
         text = (
             "Error: the model does not fit in memory. Use fewer agents or cells, or record less.\n"

@@ -1,4 +1,4 @@
-"""Tells a progress display that machine code is being made. Importing this loads no Numba."""
+"""Tells a progress display that machine code is being made. Importing this loads no LLVM."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

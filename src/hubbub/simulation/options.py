@@ -67,7 +67,7 @@ def classes_for(engine: str, schedule: str) -> tuple[Any, Any]:
         return SimultaneousEngine, SimultaneousBus
     if engine == "python":
         return PythonEngine, PythonBus
-    from hubbub.compiled.bus import NativeBus  # these load Numba
+    from hubbub.compiled.bus import NativeBus  # these load LLVM
     from hubbub.compiled.engine import CompiledEngine
     from hubbub.compiled.simultaneous import LanesEngine
 

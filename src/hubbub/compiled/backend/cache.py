@@ -21,7 +21,7 @@ _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 def fetch(key: str, build: Callable[[], bytes]) -> bytes:
     """The code that is kept for `key`, or else what `build` makes, which is then kept."""
-    folder = Path(os.environ.get("HUBBUB_CACHE_DIR") or platformdirs.user_cache_dir("hubbub"))
+    folder = _folder(os.environ.get("HUBBUB_CACHE_DIR"))
     path = folder / f"{hashlib.sha256(key.encode()).hexdigest()[:32]}.code"
     if (code := _read(path)) is None:
         code = build()
@@ -31,6 +31,11 @@ def fetch(key: str, build: Callable[[], bytes]) -> bytes:
             if _read(path) is None:  # Windows refuses if another process has just got there first
                 _warn_once(folder, error.strerror)
     return code
+
+
+@cache  # so that a relative one stays where it is if the process changes its folder
+def _folder(setting: str | None) -> Path:
+    return Path(setting or platformdirs.user_cache_dir("hubbub")).absolute()
 
 
 def _checksum(path: Path, code: bytes) -> bytes:

@@ -51,7 +51,7 @@ def wrapped(function: Function) -> Module:
         f.end(f"ret {_NULL}")
     arguments = []
     for slot, kind in zip(slots, kinds, strict=True):
-        value = f.emit(stored := _FORMATS[kind][1], f"load {stored.name}, {slot}")
+        value = f.read(_FORMATS[kind][1], slot)
         arguments.append(f.compare("icmp ne", value, 0) if kind is BOOL else value)
 
     thread = f.call(POINTER, symbol("PyEval_SaveThread"))

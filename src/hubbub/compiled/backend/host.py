@@ -49,7 +49,11 @@ def _start() -> None:
 @cache
 def processor() -> tuple[str, str]:
     """Its name and its features. Code is both made for these and cached under them."""
-    return llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    try:
+        features = llvm.get_host_cpu_features().flatten()
+    except RuntimeError:  # LLVM cannot list them on every system, and then goes by the name
+        features = ""
+    return llvm.get_host_cpu_name(), features
 
 
 def identity() -> str:
@@ -79,13 +83,14 @@ def object_code(text: str) -> bytes:
 
 
 class MachineCode:
-    """Object code, loaded. It stays in memory for as long as this does."""
+    """Object code, loaded. It stays in memory for as long as this does.
+
+    MCJIT loads it, as llvmlite calls its successor ORC experimental.
+    """
 
     def __init__(self, code: bytes) -> None:
-        self._code = code  # LLVM does not copy it
-        self._engine = llvm.create_mcjit_compiler(
-            empty := llvm.parse_assembly(""), _target_machine()
-        )
+        empty = llvm.parse_assembly("")
+        self._engine = llvm.create_mcjit_compiler(empty, _target_machine())
         self._engine.remove_module(empty)  # compiling even that takes longer than the loading
         self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()

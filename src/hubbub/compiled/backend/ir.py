@@ -20,8 +20,8 @@ OF_PYTHON = {"bool": BOOL, "int": INT, "float": FLOAT}
 
 # How each dtype lies in memory, the type of its values, and the instructions that load and store.
 DTYPES = {
-    "bool": (Type("i8"), BOOL, "trunc", "zext"),
-    "flag": (INT, BOOL, "trunc", "zext"),  # a bool that takes a whole word
+    "bool": (Type("i8"), BOOL, "", "zext"),
+    "flag": (INT, BOOL, "", "zext"),  # a bool that takes a whole word
     "float32": (Type("float"), FLOAT, "fpext", "fptrunc"),
     "float64": (FLOAT, FLOAT, "", ""),
     "int64": (INT, INT, "", ""),
@@ -134,6 +134,12 @@ class Writer:
         self._slots.append(f"{name} = alloca {kind.name}")
         return Operand(POINTER, name)
 
+    def read(self, kind: Type, pointer: Operand) -> Operand:
+        return self.emit(kind, f"load {kind.name}, {pointer}")
+
+    def write(self, pointer: Operand, value: Operand) -> None:
+        self.emit(VOID, f"store {value}, {pointer}")
+
     def item(self, address: Operand, dtype: str, index: Number = 0) -> Place:
         pointer, stored = self.cast("inttoptr", address, POINTER), DTYPES[dtype][0].name
         offset = f"getelementptr {stored}, {pointer}, {self.widen(index, INT)}"
@@ -146,15 +152,14 @@ class Writer:
 
     def load(self, place: Place) -> Operand:
         stored, kind, conversion, _ = DTYPES[place.dtype]
-        value = self.emit(stored, f"load {stored.name}, {place.pointer}")
+        value = self.read(stored, place.pointer)
         if kind is BOOL:  # NumPy takes any byte but 0 as True
             return self.compare("icmp ne", value, 0)
         return Operand(Type(kind.name, place.target), self.cast(conversion, value, kind).name)
 
     def store(self, place: Place, value: Number) -> None:
         stored, kind, _, conversion = DTYPES[place.dtype]
-        value = self.cast(conversion, self.widen(value, kind), stored)
-        self.emit(VOID, f"store {value}, {place.pointer}")
+        self.write(place.pointer, self.cast(conversion, self.widen(value, kind), stored))
 
     # Control.
 

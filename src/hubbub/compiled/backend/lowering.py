@@ -11,7 +11,8 @@ The language is a part of Python:
 - `for` runs over a `range`, whose step is positive unless it is a literal.
 - `raise` fails, and so does the call of a function that fails. `try` has one handler, for all.
 
-Every function returns a status, which is false if it failed, and then its results.
+Every function returns a status, which is false if it failed. Its results go through pointers,
+which LLVM sees through better than a returned structure.
 """
 
 import ast
@@ -26,7 +27,7 @@ from hubbub.compiled.backend.ir import (
     BOOL,
     INT,
     OF_PYTHON,
-    VOID,
+    POINTER,
     Intrinsic,
     Operand,
     Place,
@@ -82,16 +83,12 @@ class Symbol:
     results: list[Type]
     can_fail: bool = True
 
-    @property
-    def returned(self) -> Type:
-        return Type(f"{{{', '.join(kind.name for kind in [BOOL, *self.results])}}}")
-
     def call(self, f: Writer, arguments: Iterable[Operand]) -> list[Operand]:
-        kind, given = self.returned, ", ".join(map(str, arguments))
-        returned = f.emit(kind, f"call {kind.name} @{self.name}({given})")
+        slots = [f.slot(kind) for kind in self.results]
+        ok = f.emit(BOOL, f"call i1 @{self.name}({', '.join(map(str, [*arguments, *slots]))})")
         if self.can_fail:
-            f.fail_unless(f.extract(BOOL, returned, 0))
-        return [f.extract(each, returned, place) for place, each in enumerate(self.results, 1)]
+            f.fail_unless(ok)
+        return list(map(f.read, self.results, slots))
 
 
 class Module:
@@ -136,14 +133,14 @@ class _Lowering(ast.NodeVisitor):
 
     def define(self, symbol: Symbol, results: list[str], linkage: str, attributes: str) -> None:
         """End the function by returning some variables, and add it to the module."""
-        f, returned = self.f, Operand(symbol.returned, "poison")
-        for place, value in enumerate([operand(True), *map(self.get, results)]):
-            returned = f.emit(returned.type, f"insertvalue {returned}, {value}, {place}")
-        f.end(f"ret {returned}")
+        f, outputs = self.f, [Operand(POINTER, f"%r{place}") for place in range(len(results))]
+        for name, output in zip(results, outputs, strict=True):
+            f.write(output, self.get(name))
+        f.end("ret i1 true")
         f.begin(f.on_failure)
-        f.end(f"ret {returned.type.name} zeroinitializer")
-        symbol.can_fail, given = f.can_fail, ", ".join(map(str, self.parameters))
-        header = f"{linkage} {returned.type.name} @{symbol.name}({given}) nounwind {attributes}"
+        f.end("ret i1 false")
+        symbol.can_fail, given = f.can_fail, ", ".join(map(str, [*self.parameters, *outputs]))
+        header = f"{linkage} i1 @{symbol.name}({given}) nounwind {attributes}"
         self.module.definitions.append(f.define(header))
 
     def generic_visit(self, node: ast.AST) -> None:
@@ -162,13 +159,13 @@ class _Lowering(ast.NodeVisitor):
 
     def get(self, name: str) -> Operand:
         slot, kind = self.variables[name]
-        return self.f.emit(kind, f"load {kind.name}, {slot}")
+        return self.f.read(kind, slot)
 
     def set(self, name: str, value: Any) -> None:
         if name not in self.variables:
             self.variables[name] = self.f.slot(kind := operand(value).type), kind
         slot, kind = self.variables[name]
-        self.f.emit(VOID, f"store {self.f.widen(value, kind)}, {slot}")
+        self.f.write(slot, self.f.widen(value, kind))
 
     def assign(self, target: ast.expr, value: Any) -> None:
         if isinstance(target, ast.Name):

@@ -1,4 +1,4 @@
-"""Translates agents' methods into Python source that Numba can compile.
+"""Translates agents' methods into the typed language that backend/ lowers.
 
 `translate` reads each method with the types of its arguments known, and writes a function on
 plain ints, floats and bools. Every value is a run of such parts. Where a type is only learned
@@ -8,6 +8,7 @@ source, hooks            find the user's code
 types, values, program   what is known about values, and about the whole
 builder, flow, convert   write code, branches and loops
 statements, expressions, operators, attributes, calls, containers, iteration   Python's syntax
+functions                which calls are written out in place, and which stay calls
 library, maths, framework, prelude                                             what it can call
 dicts, dict_prelude      the dicts and sets that a turn makes
 spaces, grids, boxes, networks                                                 the spaces' methods

@@ -157,8 +157,7 @@ def call_host(f: Writer, w: Operand, *numbers: Operand) -> None:
 def take_turns(f: Writer, w: Operand, stage: Operand, order: Operand, count: Operand) -> None:
     """Call the model's machine code."""
     function = f.cast("inttoptr", _read(f, w, "turns"), POINTER)
-    returned = f.emit(Type("{i1}"), f"call {{i1}} {function.name}({w}, {stage}, {order}, {count})")
-    f.fail_unless(f.extract(BOOL, returned, 0))
+    f.fail_unless(f.emit(BOOL, f"call i1 {function.name}({w}, {stage}, {order}, {count})"))
 
 
 # Random numbers, as in core/random.py.

@@ -2,7 +2,6 @@
 
 import ast
 import hashlib
-import threading
 from collections.abc import Callable, Mapping
 from functools import cache as memoized
 from functools import cached_property, partial
@@ -23,8 +22,6 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Native code takes constants from these, and their values are written into the machine code.
 BORROWED = (random, types, continuous_index)
 
-_lock = threading.Lock()
-
 
 @memoized
 def _source(file: str) -> bytes:
@@ -44,7 +41,7 @@ _VERSION = _version()
 
 def _machine_code(source: str, lower: Callable[[], Module]) -> host.MachineCode:
     key = "\n".join([_VERSION, host.identity(), source])
-    with activity.compiling(), _lock:
+    with activity.compiling():
         return host.MachineCode(cache.fetch(key, lambda: host.object_code(str(lower()))))
 
 

@@ -1,0 +1,109 @@
+"""What LLVM is given grows only as the user's code does, and with that the time to compile."""
+
+import re
+
+import pytest
+
+import hubbub as hb
+from hubbub.compiled.native import jit, runtime
+
+WORLD = """
+class World(hb.Model):
+    def setup(self):
+        for cls in Base.__subclasses__() or [Base]:
+            self.add_many(cls, 2)
+"""
+
+
+def method(name, lines, parameters=""):
+    return f"    def {name}(self{parameters}):\n" + "".join(f"        {line}\n" for line in lines)
+
+
+def agent(*methods):
+    return "class Base(hb.Agent):\n    n: int = 1\n    x: float = 0.0\n" + "".join(methods)
+
+
+def sums(count):
+    return [f"self.n = (self.n * {n + 2} + self.random.randint(0, 9)) % 101" for n in range(count)]
+
+
+@pytest.fixture
+def lengths(load, agree):
+    """Runs a model on both engines, and gives the lines of LLVM IR in each of its functions."""
+
+    def lengths(*pieces):
+        text = agree(load(*pieces, WORLD).World, steps=3)._engine.linker.program.text
+        module = jit.lower_program(text, vars(runtime))
+        return [each.count("\n") for each in module.definitions]
+
+    return lengths
+
+
+def test_a_large_method_is_compiled_once_however_often_it_is_called(lengths):
+    once, often = (
+        sum(lengths(agent(method("work", sums(30)), method("step", ["self.work()"] * calls))))
+        for calls in (1, 20)
+    )
+    assert often < 1.2 * once
+
+
+def test_a_large_method_is_compiled_once_however_many_classes_inherit_it(lengths):
+    base = agent(method("work", sums(20)), method("step", [*sums(20), "self.work()"]))
+    one, many = (
+        sum(lengths(base, *(f"class Kind{n}(Base): pass" for n in range(classes))))
+        for classes in (1, 10)
+    )
+    assert many < 1.2 * one
+
+
+def test_small_methods_that_call_each_other_often_do_not_multiply(lengths):
+    def tree(calls):
+        levels = [method(f"level{n}", [f"self.level{n + 1}()"] * calls) for n in range(2)]
+        return agent(*levels, method("level2", sums(4)), method("step", ["self.level0()"] * 40))
+
+    assert sum(lengths(tree(10))) < 3 * sum(lengths(tree(1)))
+
+
+def test_no_function_grows_with_a_long_method(lengths):
+    def long(count):
+        jumps = ["if self.n == 7: continue", "if self.n == 8: break", "if self.n == 9: return k"]
+        body = [f"    {line}" for each in sums(count) for line in (each, "k += 1", *jumps)]
+        work = method("work", ["k = 0", "for _ in range(3):", *body, "return -k"])
+        return agent(work, method("step", ["self.x += self.work()"]))
+
+    assert max(lengths(long(120))) < 1.2 * max(lengths(long(30)))
+
+
+def test_a_shared_method_still_sees_its_literals_and_gives_each_caller_its_own_list(load, agree):
+    wordy = "sorted([self.n, self.id, 3])[0]"
+    source = agent(
+        method("power", [f"return {wordy} ** k + (1, 2.5)[k - 2]"], ", k"),
+        method("digits", [f"self.n = {wordy}", "return 2"]),
+        method("fresh", [f"self.n = {wordy}", "return []"]),
+        method("apply", [f"return f({wordy})"], ", f"),
+        method(
+            "step",
+            [
+                *["self.n = self.power(2)", "self.x += self.power(3)"] * 3,
+                *["self.x = round(self.x / 7, self.digits())"] * 3,
+                "a, b, c = self.fresh(), self.fresh(), self.fresh()",
+                "a.append(1); b.append((1, 2)); c.append(self)",
+                "k = self.n",
+                "f = lambda n: n + k",
+                *["self.n = self.apply(f); k += 1"] * 3,
+            ],
+        ),
+    )
+    assert agree(load(source, WORLD).World).agents.sum("x") > 0
+
+
+def test_a_model_can_have_hundreds_of_classes(lengths):
+    kinds = [f"class Kind{n}(Base):\n" + method("step", [f"self.n += {n}"]) for n in range(200)]
+    assert max(lengths(agent(), *kinds)) < 1.2 * max(lengths(agent(), *kinds[:100]))
+
+
+def test_branches_that_nest_too_deeply_are_refused_with_advice(load):
+    arms = [f"elif self.n == {n}: self.n += 2" for n in range(300)]
+    module = load(agent(method("step", ["if self.x: pass", *arms])), WORLD)
+    with pytest.raises(hb.CompileError, match=re.escape("Move the inner ones into a method")):
+        module.World(engine="compiled").run(1)
