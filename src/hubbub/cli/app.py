@@ -1,5 +1,6 @@
 """The `hubbub` command."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -46,3 +47,4 @@ def main(
     if version:
         print(f"hubbub {__version__}")
         raise typer.Exit
+    gc.freeze()  # what has been imported stays, and walking it costs a short run a tenth of its time

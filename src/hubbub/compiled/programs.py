@@ -13,6 +13,7 @@ from hubbub.compiled.compiler.translate import translate
 from hubbub.compiled.compiler.types import space_type
 from hubbub.compiled.native import jit, runtime
 from hubbub.core.errors import CompileError
+from hubbub.core.interpreter import collecting_seldom
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
@@ -47,7 +48,7 @@ def candidates(
     for known, program in list(_recent):
         if known == key and program.holds():
             yield program
-    with _lock, activity.compiling():
+    with _lock, activity.compiling(), collecting_seldom():
         try:
             program = translate(engine.model, classes, stages, residents, outgrown)
             program.code = _machine_code(program.text)

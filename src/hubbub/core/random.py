@@ -1,4 +1,4 @@
-"""Random streams. compiled/native/draws.py gives the same numbers in machine code.
+"""Random streams. compiled/native/intrinsics.py gives the same numbers in machine code.
 
 A stream is a 128-bit multiplicative congruential generator: one multiplication a draw, which
 is cheap in Python too, and 16 bytes an agent. Two rounds of multiplying and folding turn a key

@@ -13,18 +13,23 @@ LONGEST, SHORTEST = 600, 30  # lines of a part; a shorter one would not be worth
 
 
 class Part(ast.stmt):
-    """Statements to lower as a function. The names are those that also occur outside."""
+    """Statements to lower as a function. A walk of the tree does not go into them."""
 
-    _fields = ("body",)
     body: list[ast.stmt]
-    shared: list[str]
+    shared: list[str]  # the names that also occur outside
     assigned: set[str]
 
 
 def outline(function: ast.FunctionDef) -> None:
-    if _lines([function]) > LONGEST:
-        parameters = [each.arg for each in function.args.args]
-        _cut(function, Counter([*parameters, *(name.id for name in _names([function]))]))
+    if _lines([function]) <= LONGEST:
+        return
+    names = {part: _names(part.body) for part in _cut(function)}
+    users = Counter([each.arg for each in function.args.args])
+    for group in (_names([function]), *names.values()):
+        users.update({name.id for name in group})
+    for part, group in names.items():
+        part.shared = sorted({name.id for name in group if users[name.id] > 1})
+        part.assigned = {name.id for name in group if isinstance(name.ctx, ast.Store)}
 
 
 def _lines(body: list[Any]) -> int:
@@ -47,20 +52,16 @@ def _runs(body: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
         yield run
 
 
-def _cut(node: ast.stmt, everywhere: Counter[str]) -> None:
+def _cut(node: ast.stmt) -> Iterator[Part]:
     for field in ("body", "orelse"):
         body: list[ast.stmt] = []
         for run in _runs(getattr(node, field, [])):
             if _lines(run) > LONGEST:
-                _cut(run[0], everywhere)
-            body += [_part(run, everywhere)] if SHORTEST <= _lines(run) <= LONGEST else run
+                yield from _cut(run[0])
+            elif _lines(run) >= SHORTEST:
+                part = Part()
+                part.body, part.lineno = run, run[0].lineno
+                yield part
+                run = [part]
+            body += run
         setattr(node, field, body)
-
-
-def _part(body: list[ast.stmt], everywhere: Counter[str]) -> Part:
-    part, names = Part(), _names(body)
-    here = Counter(name.id for name in names)
-    part.body, part.lineno = body, body[0].lineno
-    part.shared = [name for name, count in here.items() if count < everywhere[name]]
-    part.assigned = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-    return part

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from hubbub.compiled.compiler import flow
 from hubbub.compiled.compiler.builder import Builder, Explain
-from hubbub.compiled.compiler.types import Array
+from hubbub.compiled.compiler.types import NEVER, Array
 from hubbub.compiled.compiler.values import Value, number, tuple_of
 from hubbub.compiled.native.deferred import LAYER_TYPES
 from hubbub.core.types import INT, Fixed, Ref, Type
@@ -76,7 +76,7 @@ def column(b: Builder, agent: Value, name: str, kind: Type, part: int) -> str:
     """The column that has an agent's field. The actor's own writes go to a shadow of it."""
     program = b.program
     live = b.column("column", name, kind, part)
-    is_shadowed = program.defers and ("written", name, kind) in program.hints
+    is_shadowed = program.defers and program.hint(("written", name, kind)) is not NEVER
     if not (is_shadowed and isinstance(agent.type, Ref)):
         return live
     shadow = program.link("shadow", name, kind, part)

@@ -6,7 +6,7 @@ that the generated code grows only as the user's does.
 
 import ast
 from collections.abc import Hashable
-from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -27,7 +27,7 @@ _ANNOTATION = {"?": "bool", "q": "int", "d": "float"}
 
 
 def call(b: Builder, function: Any, node: FunctionNode, arguments: Arguments) -> Value:
-    frame = _frame(function, function, node, None)
+    frame = Frame(function, function, _local_names(node))
     if not frame.is_users:
         return write_out(b, function, node, arguments, None)
     for name, value in arguments.items():
@@ -36,24 +36,26 @@ def call(b: Builder, function: Any, node: FunctionNode, arguments: Arguments) ->
             raise b.refuse(f"{function.__name__} uses the iterator {name!r} twice. Pass a list.")
     kinds = [value.type for value in arguments.values()]
     key = function, b.program.defers, *kinds
-    if any(isinstance(kind, (Closure, View)) for kind in kinds) or _is_small(b, node):
+    needs_caller = any(isinstance(kind, (Closure, View)) for kind in kinds)
+    if needs_caller or (_is_small(node) and len(b.inlined) < 3 and node not in b.inlined):
         return _write_out_once(b, key, frame, node, arguments)
     return _call_apart(b, key, frame, node, arguments, is_as_written_out=False)
 
 
-def _is_small(b: Builder, node: FunctionNode) -> bool:
+@lru_cache(maxsize=4096)
+def _is_small(node: FunctionNode) -> bool:
     name = getattr(node, "name", "")
     nodes = list(islice(ast.walk(node), SMALL + 1))
     may_recur = any(name in (getattr(each, "id", 0), getattr(each, "attr", 0)) for each in nodes)
-    return len(nodes) <= SMALL and len(b.inlined) < 3 and node not in b.inlined and not may_recur
+    return len(nodes) <= SMALL and not may_recur
 
 
-def _frame(id: Hashable, function: Any, node: FunctionNode, parent: Frame | None) -> Frame:
+@lru_cache(maxsize=4096)
+def _local_names(node: FunctionNode) -> frozenset[str]:
     given = node.args
     parameters = [*given.posonlyargs, *given.args, *given.kwonlyargs, *filter(None, [given.vararg])]
     body: list[Any] = node.body if isinstance(node.body, list) else [node.body]
-    names = frozenset([*(each.arg for each in parameters), *assigned_names(body)])
-    return Frame(id, function, names, parent)
+    return frozenset([*(each.arg for each in parameters), *assigned_names(body)])
 
 
 def _callers(b: Builder) -> Stack:
@@ -79,8 +81,8 @@ def write_out(
     """Put a function's body in place of its call."""
     if b.inlined.count(node) > 4:
         raise b.refuse("Compiled code cannot recur through this function. Write a loop instead.")
-    frame = _frame((b.frame.id, b.node, node), function, node, parent)
-    frame = replace(frame, title=getattr(node, "name", "<lambda>"), callers=_callers(b))
+    id, title = (b.frame.id, b.node, node), getattr(node, "name", "<lambda>")
+    frame = Frame(id, function, _local_names(node), parent, title, _callers(b))
     for name in frame.names:
         b.env.pop((frame.id, name), None)
     b.env |= {(frame.id, name): value for name, value in arguments.items()}
@@ -149,7 +151,7 @@ def _call_apart(
         _define(callee, arguments, is_as_written_out)
     name, first_site = program.functions[key]
     parts = "".join(f", {part}" for value in arguments.values() for part in value.parts)
-    kind = program.hints.get(("return", key), NEVER)
+    kind = program.hint(("return", key))
     site = b.site(Fault, stack=_callers(b))
     b.emit(attempt := Block("try:"))
     b.emit(Block("except Fault:", [f"unwind(w, {site})", "raise"]))
@@ -176,9 +178,7 @@ def _define(b: Builder, arguments: Arguments, keeps_literals: bool) -> None:
         b.attempt(lambda: statements.give_back(b, _write_body(b, b.node)))
     finally:
         program.under_way.pop()
-    results = [_ANNOTATION[c] for c in program.hints.get(("return", b.key), NEVER).parts] or [
-        "None"
-    ]
+    results = [_ANNOTATION[c] for c in program.hint(("return", b.key)).parts] or ["None"]
     result = results[0] if len(results) == 1 else f"tuple[{', '.join(results)}]"
     header = f"(w: int, t: int, s: int, depth: int{declared}) -> {result}:"
     # The classes that inherit a method mostly give it the same text, which is then compiled once.

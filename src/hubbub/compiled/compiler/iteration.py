@@ -81,7 +81,7 @@ def indexed(b: Builder, items: Value) -> Indexed:
     items = plain(b, items)
     kind = items.type
     if isinstance(kind, ListOf):
-        if kind.sort != "list" and b.program.hints.get("removes"):
+        if kind.sort != "list" and b.program.removes:
             b.emit(f"prune(w, {items.atom})")
         return Indexed(
             f"as_vector({items.atom}).length", lambda place: containers.item_at(b, items, place)
@@ -240,7 +240,7 @@ def _over_living(b: Builder, items: Value, carried: list[flow.Key], body: Body) 
     def one(place: str) -> None:
         agent = b.let(kind, f"load({data}, {place})")
         stays = "True"
-        if b.program.hints.get("removes"):  # otherwise no agent can go during a turn
+        if b.program.removes:  # otherwise no agent can go during a turn
             stays = f"{deaths} == as_world(w).deaths or {deaths} < 0 or is_living(w, {agent.atom})"
         flow.branch(b, stays, lambda: (body(agent), None)[1])
 

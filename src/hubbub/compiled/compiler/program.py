@@ -176,6 +176,11 @@ class Program:
             return Maybe(self.narrowed(declared.item))
         return declared
 
+    @property
+    def removes(self) -> bool:
+        """Whether any turn can remove an agent."""
+        return self.hint("removes") is not NEVER
+
     def class_number(self, cls: type) -> int:
         return self._class_numbers.setdefault(cls, len(self._class_numbers))
 
@@ -200,17 +205,20 @@ class Program:
 
     def allow_scalar(self, key: Hashable, cls: type) -> None:
         if cls not in (allowed := self.scalars.get(key, frozenset())):
-            self.scalars[key], self.changed = allowed | {cls}, True
+            self.scalars[key] = allowed | {cls}
+            self.changed |= any(each.key == key for each in self.inputs)
 
     # Types.
 
+    def hint(self, key: Hashable) -> Type:
+        """What is known so far. If that is widened later, there has to be another reading."""
+        return self.hints.setdefault(key, NEVER)
+
     def settle(self, key: Hashable, kind: Type) -> Type:
         """Widen a hint to cover `kind`, and return it."""
-        old = self.hints.get(key, NEVER)
-        new = self.join(old, kind)
-        if new != old:
-            self.hints[key] = new
-            self.changed = True
+        old = self.hints.setdefault(key, kind)
+        if (new := self.join(old, kind)) != old:
+            self.hints[key], self.changed = new, True
         return new
 
     def list_type(self, place: Hashable, item: Type, sort: str = "list") -> ListOf:

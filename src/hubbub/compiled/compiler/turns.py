@@ -56,7 +56,7 @@ def _hook(b: Builder, cls: type, name: str, agent: Value, condition: str = "True
         call(b, cls, name, agent, *[_perceived(b, cls, agent)] if name == "see" else ())
 
     if defines(cls, name):
-        if b.program.hints.get("removes"):
+        if b.program.removes:
             condition = f"({condition}) and {deferred.is_staying(b, agent.atom)}"
         flow.branch(b, condition, write)
 

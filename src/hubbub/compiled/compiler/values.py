@@ -3,10 +3,13 @@
 import ast
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from hubbub.compiled.compiler.types import NONE
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Number, Type
+
+_evaluate = lru_cache(maxsize=4096)(ast.literal_eval)
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Value:
     def known(self) -> Any:
         """The number, if it is a literal, and otherwise None."""
         if isinstance(self.type, (Number, Choice)) and is_literal(self.atom):
-            return ast.literal_eval(self.atom)
+            return _evaluate(self.atom)
         return None
 
 
