@@ -47,4 +47,4 @@ def main(
     if version:
         print(f"hubbub {__version__}")
         raise typer.Exit
-    gc.freeze()  # what has been imported stays, and walking it costs a short run a tenth of its time
+    gc.freeze()  # what is imported stays, and walking it costs a short run a tenth of its time
