@@ -1,5 +1,6 @@
 """A kernel as machine code does what the same function does as Python."""
 
+import gc
 import importlib
 import inspect
 import itertools
@@ -120,11 +121,13 @@ def test_python_passes_whole_numbers_of_any_class_and_nothing_else():
 def test_a_call_from_python_leaks_no_reference():
     kernel, number = jit.kernel(logic), 2**40 + len(INTS)
     kernel(0, 0)
+    gc.collect()
     before = [sys.getrefcount(each) for each in (number, Fault)]
     for _ in range(100):
         kernel(number, number)
         with pytest.raises(Fault):
             positive(-1)
+    gc.collect()
     assert [sys.getrefcount(each) for each in (number, Fault)] == before
 
 

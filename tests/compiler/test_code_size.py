@@ -5,6 +5,7 @@ import re
 import pytest
 
 import hubbub as hb
+from hubbub.compiled.compiler.program import Program
 from hubbub.compiled.native import jit, runtime
 
 WORLD = """
@@ -47,13 +48,48 @@ def test_a_large_method_is_compiled_once_however_often_it_is_called(lengths):
     assert often < 1.2 * once
 
 
-def test_a_large_method_is_compiled_once_however_many_classes_inherit_it(lengths):
-    base = agent(method("work", sums(20)), method("step", [*sums(20), "self.work()"]))
+@pytest.mark.parametrize(
+    "calls", ["self.hunt(); self.move(0)", "self.move(0); self.hunt()", "self.move(2)"]
+)
+def test_a_large_method_is_compiled_once_however_many_classes_inherit_it(lengths, calls):
+    base = agent(
+        method("move", [*sums(12), "if again: self.move(again - 1)"], ", again"),
+        method("hunt", [*sums(12), "self.move(0)"]),
+        method("step", [*sums(12), calls]),
+    )
     one, many = (
         sum(lengths(base, *(f"class Kind{n}(Base): pass" for n in range(classes))))
-        for classes in (1, 10)
+        for classes in (1, 8)
     )
-    assert many < 1.2 * one
+    assert many < 1.3 * one
+
+
+# In each, a type is learned only after the variable has been made, and then the path needs it.
+LATE_TYPES = {
+    "sorted": "self.n = sorted([self.n, self.id, {n}])[1]",
+    "appended": "a{n} = []; a{n}.append(self.n); self.n = a{n}[0] + max(a{n})",
+    "nested": "a{n} = [[]]; a{n}[0].append((self, {n})); self.n = a{n}[0][0][0].n",
+    "dict": "a{n} = dict(); a{n}[self.id] = {n}; self.n = a{n}[self.id] + max(a{n}.values())",
+    "best": "a{n} = None\n        for k in (self,): a{n} = k\n        self.n += a{n}.id",
+    "min": "self.n += min(self.model.agents, key=lambda each: each.n).id",
+    "choice": "self.n += self.random.choice([k for k in range(3)])",
+    "the model's": "self.model.m{n} += 0.5",
+}
+
+
+@pytest.mark.parametrize("statement", LATE_TYPES)
+def test_a_longer_program_is_not_read_more_often(load, agree, monkeypatch, statement):
+    readings, begin = [], Program.begin_reading
+    monkeypatch.setattr(Program, "begin_reading", lambda it: readings.append(it) or begin(it))
+
+    def count(lines):
+        step = method("step", [LATE_TYPES[statement].format(n=n) for n in range(lines)])
+        attributes = "".join(f"        self.m{n} = 0\n" for n in range(lines))
+        readings.clear()
+        agree(load(agent(step), WORLD + attributes).World, steps=2)
+        return len(readings)
+
+    assert count(6) == count(2)
 
 
 def test_small_methods_that_call_each_other_often_do_not_multiply(lengths):

@@ -7,6 +7,7 @@ import traceback
 import pytest
 
 import hubbub as hb
+from hubbub.compiled.memory import Workplace
 
 LONG = "\n".join(f"        self.n = (self.n + {n}) % 7" for n in range(20))
 MODEL = f"""
@@ -58,6 +59,11 @@ class Base(hb.Agent):
 {LONG}
         self.model.grid.scatter(self.model.add_many(Base, 9))
 
+    def search(self):
+{LONG}
+        while self.zero == 0:
+            pass
+
     @hb.on("go")
     def go(self, message):
         self.larger(True)
@@ -89,6 +95,14 @@ class Base(hb.Agent):
             self.stray()
         elif case == "python's part":
             self.crowd()
+        elif case == "lines":
+            (
+                self.model.agents
+                .pick()
+                .small()
+            )
+        elif case == "endless":
+            self.search()
         elif case == "mail":
             self.send(self, "go")
 
@@ -110,6 +124,7 @@ class World(hb.Model):
         self.grid.scatter([self.add(cls()) for cls in (First, First, Second, Second)])
 """
 CASES = ["small", "large", "repeated", "recursive", "lambda", "inner", "generator", "space", "mail"]
+CASES += ["lines"]
 
 
 @pytest.fixture(scope="module")
@@ -118,7 +133,7 @@ def module(load):
 
 
 def chain(model):
-    with pytest.raises((ZeroDivisionError, hb.HubbubError)) as caught:
+    with pytest.raises((ZeroDivisionError, hb.HubbubError, KeyboardInterrupt)) as caught:
         model.run(3)
     file = sys.modules[type(model).__module__].__file__
     frames = [each for each in traceback.extract_tb(caught.tb) if each.filename == file]
@@ -141,6 +156,16 @@ def test_a_later_error_shows_nothing_of_an_earlier_one(module, schedule):
     chain(model)
     model.case = "small"
     assert chain(model) == chain(module.World(case="small", schedule=schedule))
+
+
+def test_ctrl_c_shows_the_loop_that_it_ended(module, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Workplace, "_serve", interrupt)  # where Python hears of signals
+    _, frames = chain(module.World(case="endless", schedule="sequential", engine="compiled"))
+    expected = [("step", "self.search()"), ("search", "while self.zero == 0:")]
+    assert [(name, line) for name, _, line in frames] == expected
 
 
 def test_of_more_calls_than_can_be_kept_the_first_and_the_last_are(load):

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -70,16 +71,28 @@ def _target_machine() -> Any:
 
 def object_code(text: str) -> bytes:
     """Optimise a module of LLVM IR, and emit it."""
-    with llvm.create_context() as context, llvm.parse_assembly(text, context) as module:
-        machine = _target_machine()
+    with (
+        _target_machine() as machine,
+        llvm.create_context() as context,
+        llvm.parse_assembly(text, context) as module,
+    ):
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
         module.verify()
-        options = llvm.create_pipeline_tuning_options(speed_level=2)
-        options.loop_vectorization = options.loop_unrolling = options.loop_interleaving = True
-        options.slp_vectorization = False
-        passes = llvm.create_pass_builder(machine, options)
-        passes.getModulePassManager().run(module, passes)
+        _optimise(module, machine)
         return bytes(machine.emit_object(module))
+
+
+def _optimise(module: Any, machine: Any) -> None:
+    options = llvm.create_pipeline_tuning_options(speed_level=2)
+    options.loop_vectorization = options.loop_unrolling = options.loop_interleaving = True
+    options.slp_vectorization = False
+    with options, llvm.create_pass_builder(machine, options) as builder:
+        passes = builder.getModulePassManager()
+        passes.run(module, builder)
+        # llvmlite's own `close` leaves a pass manager in memory: half a megabyte each time.
+        with suppress(AttributeError):
+            llvm.ffi.lib.LLVMPY_DisposeNewModulePassManger(passes)
+            passes.detach()
 
 
 class MachineCode:

@@ -68,7 +68,9 @@ class Builder:
         self.inlined: list[ast.AST] = []
         self.just_made: tuple[Any, str] | None = None  # the last query's call, and its list
         self.variant: Hashable = None  # tells apart the copies of a handler, one a kind of content
+        # Sites are counted from the function's first, `s`, so that its copies have the same text.
         self.first_site = len(program.sites)
+        self.classes: set[frozenset[type]] = set()  # those of each agent that is passed to it
         self.length = 0  # in lines so far
         # In order, what prefetch.py goes by: the key of each column, each draw and each pick.
         self.accesses: list[tuple[Any, ...]] = []
@@ -151,18 +153,17 @@ class Builder:
     def stack(self) -> Stack:
         """The user's lines that lead here, within this generated function."""
         frame, node = self.location
-        code = frame.function.__code__
-        return *frame.callers, Line(code.co_filename, node.lineno, frame.title or code.co_name)
+        code, named = frame.function.__code__, getattr(node, "func", node)
+        # Where `a.b.c()` takes several lines, Python shows that of the last name.
+        line = named.end_lineno if isinstance(named, ast.Attribute) else None
+        title = frame.title or code.co_name
+        return *frame.callers, Line(code.co_filename, line or node.lineno, title)
 
     def site(self, explain: Explain, *values: Value, stack: Stack | None = None) -> str:
         """An expression for the number of a new site."""
         kinds = tuple(value.type for value in values)
         self.program.sites.append(Site(self.stack() if stack is None else stack, explain, kinds))
-        return self.site_number(len(self.program.sites) - 1)
-
-    def site_number(self, number: int) -> str:
-        """Counted from `s`, the function's first, so that its copies can have the same text."""
-        return f"s + {number - self.first_site}" if number >= self.first_site else str(number)
+        return f"s + {len(self.program.sites) - 1 - self.first_site}"
 
     def _details(self, values: tuple[Value, ...]) -> list[str]:
         parts = [part for value in values for part in value.parts]
@@ -185,6 +186,10 @@ class Builder:
     def unreachable(self) -> NoReturn:
         self.emit("raise Fault")
         raise Dead
+
+    def spend(self, ticks: int | str) -> None:
+        """Count work that may go on for long, so that Ctrl-C can end it here."""
+        self.emit(f"spend(w, {ticks}, {self.site(KeyboardInterrupt)})")
 
     def errand(self, action: Explain, *values: Value) -> None:
         """Have Python run `action(*values)` at run time."""

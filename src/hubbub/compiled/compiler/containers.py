@@ -120,8 +120,9 @@ def _address(b: Builder, items: Value, width: int, place: str) -> str:
 
 
 def item_at(b: Builder, items: Value, place: str) -> Value:
-    assert isinstance(items.type, ListOf)
-    item = items.type.item
+    kind = b.program.latest(items.type)
+    assert isinstance(kind, ListOf)
+    item = kind.item
     if item is NEVER or (isinstance(item, Ref) and not (item.classes or item.nullable)):
         b.unreachable()
     return b.load(item, _address(b, items, len(item.parts), place))

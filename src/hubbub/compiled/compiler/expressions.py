@@ -36,7 +36,8 @@ def value(b: Builder, node: ast.expr) -> Value:
         if type(node) not in _WRITERS:
             advice = _ADVICE.get(type(node), "evaluate this. Use engine='python'")
             raise b.refuse(f"Compiled code cannot {advice}.")
-        return _WRITERS[type(node)](b, node)
+        found = _WRITERS[type(node)](b, node)
+    return Value(b.program.latest(found.type), found.parts) if b.program.changed else found
 
 
 def values(b: Builder, nodes: list[ast.expr]) -> list[Value]:

@@ -95,8 +95,10 @@ class Phi:
     def _come_round(self, b: Builder, edge: Edge, target: Value) -> None:
         value = self._arriving(b, edge)
         with b.one_type(self._label()):
-            if b.program.settle(self._hint, value.type) == target.type:
-                edge.carry(b, value, target)  # otherwise there will be another reading
+            if (kind := b.program.settle(self._hint, value.type)) == target.type:
+                edge.carry(b, value, target)
+            else:  # there will be another reading, but this one gets further with the wider type
+                self._value = b.fresh(kind)
 
 
 def current(b: Builder, binding: Value | Phi) -> Value:

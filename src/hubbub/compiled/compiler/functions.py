@@ -17,12 +17,14 @@ from hubbub.compiled.compiler.source import FunctionNode, assigned_names
 from hubbub.compiled.compiler.types import NEVER, Closure, View, can_show, has_closure, is_iterator
 from hubbub.compiled.compiler.values import NOTHING, Value, is_literal
 from hubbub.compiled.native.layout import Fault
+from hubbub.core.types import Ref
 
 Arguments = dict[str, Value]
 
 MAX_DEPTH = 900  # of recursion, about what Python allows
 SMALL = 150  # syntax nodes
 SHORT = 40  # generated lines, which are worth writing out again and again
+OWN_NAME = "<name>"  # in a function's text, until it is known whether another has the same
 _ANNOTATION = {"?": "bool", "q": "int", "d": "float"}
 
 
@@ -142,7 +144,7 @@ def _call_apart(
         b.check(
             f"{depth} < {MAX_DEPTH}", lambda: RecursionError("maximum recursion depth exceeded")
         )
-        b.emit("spend(w, 8)")
+        b.spend(8)
     elif key not in program.functions:
         if len(program.under_way) > 40:
             raise b.refuse("These calls nest without end, with ever new types. Write a loop.")
@@ -150,23 +152,30 @@ def _call_apart(
         callee.inlined = [*b.inlined, node] if is_as_written_out else []
         _define(callee, arguments, is_as_written_out)
     name, first_site = program.functions[key]
+    # A callee that has a copy for each class, as the caller has, lies as far from each copy.
+    moves_along = first_site >= b.first_site or b.classes & _classes(arguments)
+    sites = f"s + {first_site - b.first_site}" if moves_along else first_site
     parts = "".join(f", {part}" for value in arguments.values() for part in value.parts)
     kind = program.hint(("return", key))
     site = b.site(Fault, stack=_callers(b))
     b.emit(attempt := Block("try:"))
     b.emit(Block("except Fault:", [f"unwind(w, {site})", "raise"]))
     with b.using(block=attempt):
-        result = b.let(kind, f"{name}(w, t, {b.site_number(first_site)}, {depth}{parts})")
+        result = b.let(kind, f"{name}(w, t, {sites}, {depth}{parts})")
     if kind is NEVER:
         b.unreachable()
     return result
 
 
+def _classes(arguments: Arguments) -> set[frozenset[type]]:
+    return {each.type.classes for each in arguments.values() if isinstance(each.type, Ref)}
+
+
 def _define(b: Builder, arguments: Arguments, keeps_literals: bool) -> None:
-    program, declared = b.program, ""
+    program, declared, b.classes = b.program, "", _classes(arguments)
     title = "".join(c for c in b.frame.function.__name__ if c.isascii() and c.isalnum())
     name = f"f{len(program.functions)}_{title}"
-    program.functions[b.key] = name, b.first_site
+    program.functions[b.key] = OWN_NAME, b.first_site
     for each, value in arguments.items():
         parts = []
         for given, letter in zip(value.parts, value.type.parts, strict=True):
@@ -180,7 +189,7 @@ def _define(b: Builder, arguments: Arguments, keeps_literals: bool) -> None:
         program.under_way.pop()
     results = [_ANNOTATION[c] for c in program.hint(("return", b.key)).parts] or ["None"]
     result = results[0] if len(results) == 1 else f"tuple[{', '.join(results)}]"
-    header = f"(w: int, t: int, s: int, depth: int{declared}) -> {result}:"
+    header = f"def {OWN_NAME}(w: int, t: int, s: int, depth: int{declared}) -> {result}:"
     # The classes that inherit a method mostly give it the same text, which is then compiled once.
     text = "\n".join(Block(header, [b.block]).render())
     program.functions[b.key] = program.definitions.setdefault(text, name), b.first_site

@@ -268,7 +268,9 @@ def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
         with b.one_type(what):
             kind = b.program.settle(("input", (name,)), _storable(b, value.type, what))
         if kind != given.type:
-            b.unreachable()  # there will be another reading
+            if b.program.changed:
+                return  # there will be another reading
+            b.unreachable()
         value = convert.widen(b, value, kind)
         if isinstance(kind, Number):
             b.program.allow_scalar((name,), kind.python)

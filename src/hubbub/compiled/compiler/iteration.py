@@ -161,7 +161,7 @@ def _zip(b: Builder, view: Value, carried: list[flow.Key], body: Body) -> None:
         return b.flag(" & ".join(flags))
 
     def one() -> None:
-        b.emit("spend(w, 1)")
+        b.spend(1)
         items = [side.at(b.whole(place)) for side, place in zip(sides, places, strict=True)]
         for place in places:
             b.emit(f"{place} += 1")
@@ -216,7 +216,7 @@ def each(
 
         def one(place: str) -> None:
             if may_be_long:
-                b.emit("spend(w, 1)")
+                b.spend(1)
             item = sequence.at(place)
             stays = f"is_living(w, {item.atom})" if skips_removed else "True"
             flow.branch(b, stays, lambda: (body(item), None)[1])
@@ -235,7 +235,7 @@ def _over_living(b: Builder, items: Value, carried: list[flow.Key], body: Body) 
     data, count, deaths = map(
         b.whole, (f"data_of({items.atom})", f"{header}.length", f"{header}.deaths")
     )
-    b.emit(f"spend(w, {count})")
+    b.spend(count)
 
     def one(place: str) -> None:
         agent = b.let(kind, f"load({data}, {place})")

@@ -1,8 +1,9 @@
 """What is known about a whole program while it is read, and what the linker needs afterwards."""
 
 from collections.abc import Callable, Hashable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from keyword import iskeyword
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -230,6 +231,19 @@ class Program:
         for origin in items.origins:
             self.settle(origin, item)
         return replace(items, item=item)
+
+    def latest(self, kind: Type) -> Type:
+        """A list's type, with what has been put into it since it was made.
+
+        The next reading would find the same. But an item of a list that seems empty ends the path,
+        and then each reading would get only one list further.
+        """
+        if self.changed and isinstance(kind, ListOf):
+            with suppress(Clash):  # the next reading says where
+                return replace(
+                    kind, item=reduce(self.join, map(self.hint, kind.origins), kind.item)
+                )
+        return kind
 
     def join(self, a: Type, b: Type) -> Type:
         """The narrowest type that can stand for both. Raises Clash."""

@@ -143,7 +143,7 @@ def _for(b: Builder, node: ast.For) -> None:
 
 def _while(b: Builder, node: ast.While) -> None:
     def test() -> str:
-        b.emit("spend(w, 1)")
+        b.spend(1)
         return expressions.condition(b, node.test)
 
     carried = _carried(b, [node.test, *node.body])

@@ -6,6 +6,7 @@ from typing import Any
 
 from hubbub.compiled.compiler import flow, references, turns
 from hubbub.compiled.compiler.builder import Block, Builder, Frame
+from hubbub.compiled.compiler.functions import OWN_NAME
 from hubbub.compiled.compiler.prefetch import prefetching
 from hubbub.compiled.compiler.program import Program
 from hubbub.compiled.compiler.types import NO_PATTERNS, is_pattern, space_type
@@ -44,7 +45,7 @@ def translate(
     if program.errors:
         _blame_patterns(program)
         raise program.errors[0].with_traceback(None)  # the compiler's own frames help nobody
-    functions = [f"def {name}{text}" for text, name in program.definitions.items()]
+    functions = [text.replace(OWN_NAME, name) for text, name in program.definitions.items()]
     program.text = "\n\n\n".join([*functions, entry]) + "\n"
     program.model, program.hints = None, {}  # the program outlives the model
     return program

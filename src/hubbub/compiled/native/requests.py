@@ -2,7 +2,9 @@
 
 from hubbub.compiled.native.intrinsics import as_world, call_host
 from hubbub.compiled.native.jit import inline, rare
-from hubbub.compiled.native.layout import MAX_CALLS, POLL
+from hubbub.compiled.native.layout import MAX_CALLS, POLL, Fault
+
+NO_SITE = -1
 
 
 @rare
@@ -11,18 +13,28 @@ def host(w: int, request: int, first: int, second: int) -> None:
     call_host(w, request, first, second)
 
 
-@inline
-def spend(w: int, ticks: int) -> None:
-    """Count work done, and now and then let Python handle signals."""
-    world = as_world(w)
-    world.ticks -= ticks
-    if world.ticks < 0:
-        host(w, POLL, 0, 0)
-
-
 @rare
 def unwind(w: int, site: int) -> None:
     """Note a call that has failed. Of too many, the innermost and the outermost are kept."""
     world = as_world(w)
     world.call_count = min(world.call_count + 1, MAX_CALLS)
     world.calls[world.call_count - 1] = site
+
+
+@rare
+def _poll(w: int, site: int) -> None:
+    try:
+        host(w, POLL, 0, 0)
+    except Fault:
+        if site != NO_SITE:
+            unwind(w, site)
+        raise
+
+
+@inline
+def spend(w: int, ticks: int, site: int) -> None:
+    """Count work done, and now and then let Python handle signals."""
+    world = as_world(w)
+    world.ticks -= ticks
+    if world.ticks < 0:
+        _poll(w, site)

@@ -17,7 +17,7 @@ from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import SETUP, SLOT_BITS, TURN
 from hubbub.compiled.native.lists import reserve, sort_refs
 from hubbub.compiled.native.mail import distribute, has_deliverable, has_mail
-from hubbub.compiled.native.requests import spend
+from hubbub.compiled.native.requests import NO_SITE, spend
 from hubbub.compiled.native.rosters import copy_members, count_members, rank, refresh
 from hubbub.compiled.native.rows import free_rows
 
@@ -29,7 +29,7 @@ def begin_turn(w: int, ref: int) -> bool:
         return False
     world.actor = ref
     world.top = world.base
-    spend(w, 32)
+    spend(w, 32, NO_SITE)
     return True
 
 
@@ -121,7 +121,7 @@ def _finish_step(w: int, steppers: int, newcomers: int) -> bool:
     world = as_world(w)
     activate(w, steppers, 0, world.first_newborn, TURN, world.everyone)
     set_up_newcomers(w, newcomers)
-    spend(w, 32)
+    spend(w, 32, NO_SITE)
     return bool(world.polled or world.stopping or world.next_id == world.deaths)
 
 
