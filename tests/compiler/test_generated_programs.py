@@ -90,7 +90,8 @@ SIMPLE = [
     "if self.pos: self.model.grid.move(self, (self.pos[0] + {int}, {int}))",
     "if self.model.agents: other = self.model.agents.pick()",
     "if self.random.random() < 0.1: other.remove()",
-    "if self.model.steps < 4 > self.id: self.model.grid.place("
+    # Births in nested loops over the agents would otherwise outgrow any patience.
+    "if self.id < 4 and len(self.model.agents) < 25: self.model.grid.place("
     "self.model.add(type(other)(n={int} % 9)), ({int}, 0))",
 ]
 BLOCKS = ["if {bool}:", "if {bool}:", "for j in {ints}:", "for other in {agents}:"]
