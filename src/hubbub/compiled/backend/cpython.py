@@ -5,13 +5,13 @@ from collections.abc import Callable
 from typing import Any
 
 from hubbub.compiled.backend.host import ENTRY, MachineCode, symbol
-from hubbub.compiled.backend.ir import BOOL, FLOAT, INT, POINTER, VOID, Operand, Type, Writer
+from hubbub.compiled.backend.ir import BOOL, C_INT, FLOAT, INT, POINTER, VOID, Operand, Type, Writer
 from hubbub.compiled.backend.lowering import Function, Module
 
-_C_INT, _NULL = Type("i32"), Operand(POINTER, "null")
+_NULL = Operand(POINTER, "null")
 _METH_VARARGS = 1
 # For each type, its letter in `PyArg_ParseTuple` and `Py_BuildValue`, and what C has for it.
-_FORMATS = {INT: ("L", INT), FLOAT: ("d", FLOAT), BOOL: ("p", _C_INT)}
+_FORMATS = {INT: ("L", INT), FLOAT: ("d", FLOAT), BOOL: ("p", C_INT)}
 
 
 def _text(f: Writer, letters: str) -> Operand:
@@ -32,7 +32,7 @@ def call_python(f: Writer, function: Operand, *numbers: Operand) -> Operand:
 
     What it raises, Ctrl-C included, stays pending until Python's own call ends in a failure.
     """
-    state = f.call(_C_INT, symbol("PyGILState_Ensure"))
+    state = f.call(C_INT, symbol("PyGILState_Ensure"))
     fixed = [f.cast("inttoptr", function, POINTER), _text(f, "L" * len(numbers))]
     answer = _variadic(f, POINTER, "PyObject_CallFunction", fixed, list(numbers))
     f.call(VOID, symbol("Py_DecRef"), answer)
@@ -46,7 +46,7 @@ def wrapped(function: Function) -> Module:
     f, kinds = Writer(module.declarations), list(function.parameters.values())
     slots = [f.slot(_FORMATS[kind][1]) for kind in kinds]
     letters = _text(f, "".join(_FORMATS[kind][0] for kind in kinds))
-    fit = _variadic(f, _C_INT, "PyArg_ParseTuple", [Operand(POINTER, "%given"), letters], slots)
+    fit = _variadic(f, C_INT, "PyArg_ParseTuple", [Operand(POINTER, "%given"), letters], slots)
     with f.unless(f.compare("icmp ne", fit, 0)):
         f.end(f"ret {_NULL}")
     arguments = []

@@ -14,7 +14,7 @@ class Type(NamedTuple):
 
 
 BOOL, INT, FLOAT = Type("i1"), Type("i64"), Type("double")
-POINTER, VOID = Type("ptr"), Type("void")
+POINTER, VOID, C_INT = Type("ptr"), Type("void"), Type("i32")
 NUMBERS = [BOOL, INT, FLOAT]  # each can be widened to the later ones
 OF_PYTHON = {"bool": BOOL, "int": INT, "float": FLOAT}
 

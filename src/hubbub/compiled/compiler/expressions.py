@@ -37,7 +37,7 @@ def value(b: Builder, node: ast.expr) -> Value:
             advice = _ADVICE.get(type(node), "evaluate this. Use engine='python'")
             raise b.refuse(f"Compiled code cannot {advice}.")
         found = _WRITERS[type(node)](b, node)
-    return Value(b.program.latest(found.type), found.parts) if b.program.changed else found
+    return Value(b.program.latest(found.type), found.parts)
 
 
 def values(b: Builder, nodes: list[ast.expr]) -> list[Value]:

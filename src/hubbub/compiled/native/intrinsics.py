@@ -10,6 +10,7 @@ from hubbub.compiled.backend.cpython import call_python
 from hubbub.compiled.backend.host import ONE_ARGUMENT, TWO_ARGUMENTS, symbol
 from hubbub.compiled.backend.ir import (
     BOOL,
+    C_INT,
     FLOAT,
     INT,
     POINTER,
@@ -26,7 +27,7 @@ from hubbub.compiled.native import layout
 from hubbub.compiled.native.layout import SLOT_MASK, Vector, World
 from hubbub.core import random
 
-WIDE, C_INT = Type("i128"), Type("i32")
+WIDE = Type("i128")
 
 
 def intrinsic(*parameters: Type | None) -> Callable[[Callable[..., Any]], Any]:
