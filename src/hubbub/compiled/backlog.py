@@ -62,10 +62,7 @@ def write(bus: "NativeBus", backlog: Backlog) -> None:
             rows.append(_record(bus, message))
             rows[-1][TAG] |= FOLLOWS * (first != message.id)
             group = first
-        records = np.array(rows, np.int64).reshape(-1, world.stride)
-        bus._vector(name).extend(records)
-        if name in ("outbox", "later") and (np.diff(records[:, ID]) < 0).any():
-            world.has_outside_ids = 1
+        bus._vector(name).extend(np.array(rows, np.int64))
     bus._vector("heap").extend(np.array(sorted(heap), "f8, i8").view(np.int64))
     world.next_message, world.unused_ids = backlog.next_id, backlog.next_id - backlog.sent
     world.handled, world.cancelled = backlog.handled, backlog.cancelled

@@ -17,7 +17,7 @@ from hubbub.compiled.native.mail import CONTENT, NO_NUMBER
 from hubbub.core.agent import Agent
 from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import InputError
-from hubbub.core.types import Misfit, Type
+from hubbub.core.types import INT_MAX, Misfit, Type
 from hubbub.messaging.bus import Backlog, EventBus, Mail
 from hubbub.messaging.events import PauseEvent
 from hubbub.messaging.message import Absent, Message
@@ -33,7 +33,7 @@ class NativeBus(EventBus):
     _engine: "CompiledEngine"
 
     def __init__(self, engine: "CompiledEngine", is_event: bool) -> None:
-        self._world, self._w = engine.world, engine.memory.w
+        self._world, self._w, self._lock = engine.world, engine.memory.w, engine.memory.lock
         super().__init__(engine, is_event)
         self._world.is_event, self._world.stride = is_event, CONTENT + 1
         self.contents: dict[type, int] = {}  # the classes of content met so far, numbered
@@ -53,7 +53,7 @@ class NativeBus(EventBus):
         """Make the memory for mail, which a model without any never pays for."""
         if not self._vectors:
             memory = self._engine.memory
-            for name in (*_RECORDS, "heap", "receivers"):
+            for name in (*_RECORDS, "heap", "receivers", "later_ids", "outbox_ids"):
                 self._vectors.append(Vector(memory))
                 setattr(self._world, name, self._vectors[-1].address)
             RowColumn(memory, np.int64, 2).feed(self._world, "inboxes")
@@ -145,7 +145,7 @@ class NativeBus(EventBus):
                 ctype = ctypes.c_double if letter == "d" else ctypes.c_int64
                 ctype.from_address(record + 8 * word).value = part
             if id is not None and not place:
-                ctypes.c_int64.from_address(record).value, world.has_outside_ids = id, 1
+                ctypes.c_int64.from_address(record).value = id
             if self._listeners:
                 mail.copy_record(self._w, record, world.traced)
         world.parent = parent
@@ -198,7 +198,8 @@ class NativeBus(EventBus):
         self._world.traces = bool(self._listeners)
 
     def _cancel(self, id: int) -> bool:
-        return self._in_use and abs(id) < 2**62 and mail.cancel_message(self._w, id)
+        with self._lock:
+            return self._in_use and abs(id) < 2**62 and mail.cancel_message(self._w, id)
 
     def _serve_model(self) -> None:
         self.collect()
@@ -211,15 +212,18 @@ class NativeBus(EventBus):
             self._hand_to_model(message)
 
     def _distribute(self) -> None:
-        mail.distribute(self._w)
+        with self._lock:
+            mail.distribute(self._w)
         self._serve_model()
 
     def _open_step(self) -> None:
         self.open()
-        events.release_held(self._w)
+        with self._lock:
+            events.open_step(self._w)
 
     def _deliver_before(self, limit: float) -> None:
-        linker, arguments = self._engine.linker, (self._w, float(limit), self._model.cascade_limit)
+        linker = self._engine.linker
+        arguments = self._w, float(limit), min(self._model.cascade_limit, INT_MAX)
         self._world.cascade, outcome = -1, events.FOR_MODEL
         while outcome == events.FOR_MODEL:
             if self._needs_attention:

@@ -1,5 +1,6 @@
 """The end of an activation on the compiled engine. simultaneous/commit.py is its twin."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -65,14 +66,20 @@ class Commit:
         refs, slots = self._memory.refs.array, self._rows(BIRTHS)[:, AGENT] & SLOT_MASK
         refs[slots[refs[slots] >= NEWBORN_REF]] = 0
 
+    @cached_property
+    def _writes(self) -> Words:
+        return self._rows(LAYERS)
+
+    def check(self) -> None:
+        """Raise if two turns clash."""
+        if len(writes := self._writes):
+            ids = writes[:, ACTOR] >> SLOT_BITS
+            rules.check_layer_writes(self._engine, ids, writes[:, 1], writes[:, 3] != 0)
+
     def apply(self, reads_mail: bool) -> None:
         engine = self._engine
-        writes, births = self._rows(LAYERS), self._rows(BIRTHS)
-        if len(writes):
-            ids = writes[:, ACTOR] >> SLOT_BITS
-            rules.check_layer_writes(engine, ids, writes[:, 1], writes[:, 3] != 0)
+        writes, births = self._writes, self._rows(BIRTHS)
         self._has_newborns = bool(len(births))
-        engine.forget_empties()
         leaving = self._rows(REMOVALS)[:, AGENT]
         claims = []
         losers = [leaving[leaving >= NEWBORN_REF]]

@@ -77,14 +77,20 @@ class CompiledEngine(Engine):
 
     def proxy(self, ref: int) -> Agent[Any]:
         agent = self._proxies.get(ref)
-        if agent is None and (agent := self._removed_proxies.get(ref)) is None:
-            cls = self.classes[rows.kind_of(self.memory.w, ref)]
-            agent = self._proxies[ref] = object.__new__(cls)
-            for name, field in cls._declared.fields.items():
-                if isinstance(field.type, Opaque) and hasattr(cls, name):
-                    setattr(agent, name, field.initial(cls))
-            proxies.make_proxy(agent, self.model, ref, self._name_of(ref, cls))
-        return agent
+        return self._new_proxy(ref) if agent is None else agent
+
+    def _new_proxy(self, ref: int) -> Agent[Any]:
+        with self.memory.lock:
+            agent = self._proxies.get(ref)
+            if agent is None and (agent := self._removed_proxies.get(ref)) is None:
+                cls = self.classes[rows.kind_of(self.memory.w, ref)]
+                agent = object.__new__(cls)
+                for name, field in cls._declared.fields.items():
+                    if isinstance(field.type, Opaque) and hasattr(cls, name):
+                        setattr(agent, name, field.initial(cls))
+                proxies.make_proxy(agent, self.model, ref, self._name_of(ref, cls))
+                self._proxies[ref] = agent
+            return agent
 
     def _name_of(self, ref: int, cls: type) -> str | None:
         if ref >= NEWBORN_REF:
@@ -94,7 +100,7 @@ class CompiledEngine(Engine):
     def _sweep_proxies(self) -> None:
         if 2 * (self.deaths - self._deaths_at_sweep) > len(self._proxies):
             self._deaths_at_sweep = self.deaths
-            for ref in [ref for ref, agent in self._proxies.items() if agent._removed]:
+            for ref in [ref for ref, agent in self._proxies.copy().items() if agent._removed]:
                 self._removed_proxies[ref] = self._proxies.pop(ref)
 
     def encode(self, agent: Any) -> int:
@@ -147,10 +153,12 @@ class CompiledEngine(Engine):
         if self.next_id + count > ALL_IDS:
             raise out_of_ids()
         everyone = self.everyone.vector
-        self.memory.grow_rows(self.next_id - self.deaths + count + 1)
-        everyone.grow(everyone.header.length + count)
-        rows.add_rows(self.memory.w, self.kinds[cls], count)
-        return everyone.words[everyone.header.length - count :]
+        with self.memory.lock:
+            self.memory.grow_rows(self.next_id - self.deaths + count + 1)
+            everyone.grow(everyone.header.length + count)
+            rows.add_rows(self.memory.w, self.kinds[cls], count)
+            # A copy, as reading the roster can move its members up.
+            return everyone.words[everyone.header.length - count :].copy()
 
     def check_attributes(self, agent: Agent[Any], names: Iterable[str]) -> None:
         cls = agent.__class__
@@ -183,15 +191,17 @@ class CompiledEngine(Engine):
             name: self.fields.pack_given(fields[name], *value, cls)
             for name, value in (values | given).items()
         }
-        slots = self._add_rows(cls, count) & SLOT_MASK
+        slots = self._add_rows(cls, count)
+        slots &= SLOT_MASK
         for name, parts in packed.items():
             self.fields.put(slots, fields[name], parts)
 
     def remove(self, agent: Any) -> None:
-        if not agent._removed:
-            for space in self.spaces:
-                space._index.discard(agent._ref)
-            rows.retire(self.memory.w, agent._ref)
+        with self.memory.lock:
+            if not agent._removed:
+                for space in self.spaces:
+                    space._index.discard(agent._ref)
+                rows.retire(self.memory.w, agent._ref)
 
     # Checkpoints.
 
@@ -220,13 +230,14 @@ class CompiledEngine(Engine):
         self.memory.streams.array.reshape(-1, 2)[members & SLOT_MASK] = states | _ODD
 
     def living_objects(self) -> list[Agent[Any]]:
-        return [agent for agent in self._proxies.values() if not agent._removed]
+        return [agent for agent in self._proxies.copy().values() if not agent._removed]
 
     # Agents in bulk.
 
     def roster_of(self, accepts: Callable[[type], bool]) -> NativeRoster:
-        self._followers.append(NativeRoster(self, accepts=accepts))
-        return self._followers[-1]
+        with self.memory.lock:
+            self._followers.append(NativeRoster(self, accepts=accepts))
+            return self._followers[-1]
 
     def fixed_roster(self, members: Refs) -> NativeRoster:
         return NativeRoster(self, members)
@@ -293,7 +304,8 @@ class CompiledEngine(Engine):
     def begin_step(self) -> None:
         if self._proxies:
             self._sweep_proxies()
-        turns.begin_step(self.memory.w)
+        with self.memory.lock:
+            turns.begin_step(self.memory.w)
 
     def activate(self, roster: Any, low: int, high: int, stage: str, among: Any) -> None:
         number = self.linker.stage_number(stage)

@@ -68,7 +68,8 @@ class NativeIndex:
             self._engine.linker.is_outdated |= len(self._engine.spaces) > 1
 
     def discard(self, ref: int) -> None:
-        self._discard(self.address, ref)
+        with self._memory.lock:
+            self._discard(self.address, ref)
 
     def discard_all(self, refs: Refs) -> None:
         if self.size:
@@ -82,8 +83,11 @@ class NativeIndex:
         slots = refs[self.holds(refs)] & SLOT_MASK
         return np.stack([axis.array[slots] for axis in self.axes], axis=1)
 
-    def _agents(self, items: int) -> list[Agent[Any]]:
-        return list(map(self._engine.proxy, self._memory.read_list(items)))
+    def _query(self, kernel: Callable[..., int], *arguments: Any) -> list[Agent[Any]]:
+        memory = self._memory
+        with memory.lock:
+            found = kernel(memory.w, self.address, *arguments, memory.world.accepts_all)
+            return list(map(self._engine.proxy, memory.read_list(found)))
 
 
 class NativeCellIndex(NativeIndex):
@@ -111,12 +115,14 @@ class NativeCellIndex(NativeIndex):
     def put(self, agent: Any, pos: Any) -> bool:
         self._settle([agent._plain])
         x, y = divmod(self._space._number(pos), self._data.height)
-        return grid.grid_put(self.address, agent._ref, x, y)
+        with self._memory.lock:
+            return grid.grid_put(self.address, agent._ref, x, y)
 
     def fill(self, refs: Refs, cells: NDArray[Any]) -> Refs:
         self._settle(self._engine.classes_among(refs))
         refs = refs.copy()
-        return refs[: grid.grid_fill(self.address, address(refs), address(cells), len(refs))]
+        with self._memory.lock:
+            return refs[: grid.grid_fill(self.address, address(refs), address(cells), len(refs))]
 
     def cells_of(self, refs: Refs) -> NDArray[Any]:
         cells: NDArray[Any] = self.positions(refs) @ np.array([self._data.height, 1])
@@ -143,7 +149,8 @@ class NativeCellIndex(NativeIndex):
         self._data.lists_empties = 1
 
     def nth_empty(self, rank: int) -> int:
-        grid.grid_list_empties(self.address)
+        with self._memory.lock:
+            grid.grid_list_empties(self.address)
         return int(self._empties[0, rank])
 
     def count(self, cell: int) -> int:
@@ -154,15 +161,11 @@ class NativeCellIndex(NativeIndex):
         return not self._heads[cell]
 
     def at(self, pos: Any) -> list[Agent[Any]]:
-        cell, everyone = self._space._number(pos), self._memory.world.accepts_all
-        return self._agents(grid.grid_agents_at(self._memory.w, self.address, cell, everyone))
+        return self._query(grid.grid_agents_at, self._space._number(pos))
 
     def around(self, agent: Any, pos: Any, radius: int) -> list[Agent[Any]]:
-        w, everyone = self._memory.w, self._memory.world.accepts_all
         cells = np.array(self._space._cells_around(pos, radius), np.int64)
-        return self._agents(
-            grid.grid_agents_in(w, self.address, address(cells), len(cells), agent._ref, everyone)
-        )
+        return self._query(grid.grid_agents_in, address(cells), len(cells), agent._ref)
 
 
 class NativeHexIndex(NativeCellIndex):
@@ -188,9 +191,7 @@ class NativeGridIndex(NativeCellIndex):
         super().__init__(engine, space, data)
 
     def around(self, agent: Any, pos: tuple[int, int], radius: int) -> list[Agent[Any]]:
-        w, everyone = self._memory.w, self._memory.world.accepts_all
-        radius = min(radius, 2**40)
-        return self._agents(grid.grid_neighbors(w, self.address, agent._ref, radius, everyone))
+        return self._query(grid.grid_neighbors, agent._ref, min(radius, 2**40))
 
 
 @lru_cache(maxsize=32)
@@ -280,19 +281,19 @@ class NativeContinuousIndex(NativeIndex):
 
     def put(self, agent: Any, pos: tuple[float, ...]) -> bool:
         self._settle([agent._plain])
-        continuous.continuous_put(self.address, agent._ref, *_padded(pos))
+        with self._memory.lock:
+            continuous.continuous_put(self.address, agent._ref, *_padded(pos))
         return True
 
     def fill(self, refs: Refs, points: NDArray[Any]) -> None:
         self._settle(self._engine.classes_among(refs))
         padded = np.zeros((len(refs), 3))
         padded[:, : points.shape[1]] = points
-        continuous.continuous_fill(self.address, address(refs), address(padded), len(refs))
+        with self._memory.lock:
+            continuous.continuous_fill(self.address, address(refs), address(padded), len(refs))
 
     def within(self, pos: tuple[float, ...], radius: float) -> list[Agent[Any]]:
-        w, everyone = self._memory.w, self._memory.world.accepts_all
-        found = continuous.continuous_within(w, self.address, *_padded(pos), radius, 0, everyone)
-        return self._agents(found)
+        return self._query(continuous.continuous_within, *_padded(pos), radius, 0)
 
 
 def native_index(engine: "CompiledEngine", space: Any) -> NativeIndex:

@@ -1,16 +1,13 @@
 """The mail of one simultaneous activation on the compiled engine. See simultaneous/bus.py."""
 
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
+from bisect import bisect_left
+from typing import TYPE_CHECKING
 
 from hubbub.compiled.commit import Commit, Words, merged, places_of_references
 from hubbub.compiled.lanes import Lane
 from hubbub.compiled.memory import address
-from hubbub.compiled.native import deferred
-from hubbub.compiled.native.layout import SLOT_MASK
-from hubbub.compiled.native.mail import CONTENT, FLAGS, FOLLOWS, GONE, ID, NEXT, SOURCE, TAG, TARGET
+from hubbub.compiled.native import deferred, mail
+from hubbub.compiled.native.mail import CONTENT, FLAGS, ID, SOURCE, TAG, TARGET
 
 if TYPE_CHECKING:
     from hubbub.compiled.simultaneous import LanesEngine
@@ -20,27 +17,28 @@ class LaneMail:
     def __init__(self, engine: "LanesEngine") -> None:
         self._engine, self._bus, self._world = engine, engine.bus, engine.world
         self._id_limit = engine.next_id
+        self._is_indexed = False
 
-    def _waiting(self, name: str) -> tuple[Words, Words, Words]:
-        """A vector's records, the places of those that still wait, and the id that cancels each."""
-        records = self._bus._records(name)
-        tags, sources = records[:, TAG], records[:, SOURCE]
-        firsts = np.maximum.accumulate(np.where(tags & FOLLOWS, 0, np.arange(len(records))))
-        is_gone = self._engine.memory.refs.array[sources & SLOT_MASK] != sources
-        is_void = is_gone & (sources == records[:, TARGET])
-        places = np.flatnonzero((tags & GONE == 0) & (records[:, NEXT] >= 0) & ~is_void)
-        return records, places, records[firsts[places], ID]
-
-    @cached_property
-    def _cancellable(self) -> Words:
-        return np.sort(np.concatenate([self._waiting(name)[2] for name in ("later", "outbox")]))
+    def _is_waiting(self, id: int) -> bool:
+        world, w = self._world, self._engine.memory.w
+        if not self._is_indexed:
+            with self._engine.gate.lock:
+                mail.index_ids(w, world.later, world.later_ids)
+                mail.index_ids(w, world.outbox, world.outbox_ids)
+                self._is_indexed = True
+        return mail.can_cancel(w, id)
 
     def cancel(self, lane: Lane, id: int) -> bool:
-        world, ids = lane.world, self._cancellable
-        start = world.first_sent if world.sender == world.actor else lane.outbox.header.length
-        is_own = id in lane.outbox.words[start + ID :: world.stride]
-        place = np.searchsorted(ids, id)
-        if (world.actor, id) in lane.cancelled or not (is_own or id in ids[place : place + 1]):
+        world = lane.world
+        if (world.actor, id) in lane.cancelled:
+            return False
+        if id < world.next_message:
+            is_found = self._is_waiting(id)
+        else:  # it can only be one that this turn has sent
+            start = world.first_sent if world.sender == world.actor else lane.outbox.header.length
+            ids = lane.outbox.words[start + ID :: world.stride]
+            is_found = id in ids[(place := bisect_left(ids, id)) : place + 1]
+        if not is_found:
             return False
         lane.cancelled.add((world.actor, id))
         return True
@@ -50,7 +48,6 @@ class LaneMail:
         if span := self._id_limit * max(lane.world.most_sends for lane in lanes):
             world.next_message += span
             world.unused_ids += span
-            world.has_outside_ids = 1  # the records are in order of sender
             records = merged([lane.outbox for lane in lanes], world.stride, deferred.AUTHOR)
             commit.give_ids(records, [SOURCE, TARGET])
             for tag, kind in enumerate(self._bus._types):
@@ -60,13 +57,6 @@ class LaneMail:
         if world.unread:
             deferred.close_inboxes(w, commit.order, readers, address(burials), len(burials))
         world.handled += sum(lane.world.handled for lane in lanes)
-        if ids := [id for lane in lanes for _, id in lane.cancelled]:
-            self._cancel_all(ids)
-
-    def _cancel_all(self, ids: Any) -> None:
-        for name in ("later", "outbox"):
-            records, places, firsts = self._waiting(name)
-            places = places[np.isin(firsts, ids)]
-            records[places, TAG] |= GONE
-            self._world.cancelled += len(places)
-            self._world.for_model -= int((records[places, TARGET] == 0).sum())
+        for lane in lanes:
+            for _, id in lane.cancelled:
+                mail.cancel_message(w, id)

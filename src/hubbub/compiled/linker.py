@@ -11,7 +11,7 @@ from hubbub.compiled import programs
 from hubbub.compiled.compiler.hooks import read_hooks, refuse_type_identity
 from hubbub.compiled.compiler.program import Input, Program, Site
 from hubbub.compiled.compiler.turns import HOOKS
-from hubbub.compiled.compiler.types import Text
+from hubbub.compiled.compiler.types import Text, pack_exactly
 from hubbub.compiled.fields import with_ids
 from hubbub.compiled.memory import Vector, address
 from hubbub.compiled.native.layout import SLOT_BITS, STAGES, Fault
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
 _UNREAD = object()
+_MUTABLE = (list, np.ndarray)  # which can stand for a declared tuple
 MANY_LINKS = 8
 
 
@@ -41,8 +42,6 @@ class Linker:
         self._memory.run_errand = self.run_errand
 
     def prepare(self) -> None:
-        if self.program and not self.program.holds():
-            self.is_outdated = True
         self.stage_number("setup")
 
     def stage_number(self, stage: str) -> int:
@@ -52,13 +51,19 @@ class Linker:
             self._stages.add(stage)
             self._link()
         else:
-            try:
-                is_current = program.is_unchanged(self._engine.model, self._seen)
-            except AttributeError:
-                is_current = False
-            if not (is_current or (program.data_holds() and self._copy_in())):
+            if not (program.holds() and (self._has_same_inputs() or self._copy_in())):
                 self._link()
         return self.program.stages.index(stage)  # type: ignore[no-any-return]
+
+    def _has_same_inputs(self) -> bool:
+        is_same = True
+        for offset, holder in self._with_arrays.items():
+            if any(_layout(array) != layout for array, layout in holder.arrays):
+                self._seen[offset], is_same = _UNREAD, False
+        try:
+            return is_same and bool(self.program.is_unchanged(self._engine.model, self._seen))
+        except AttributeError:
+            return False
 
     def _link(self) -> None:
         engine = self._engine
@@ -69,8 +74,9 @@ class Linker:
         self._links += 1
         if self._links == MANY_LINKS:
             warnings.warn(
-                "This model is being compiled again and again, as a global or class attribute "
-                "that its agents read keeps changing. Keep that value on the model instead.",
+                "This model is being compiled again and again, as a global, class attribute or "
+                "function that its agents use keeps changing. Keep that value on the model "
+                "instead, or let one function choose with `if`.",
                 stacklevel=2,
             )
         for program in programs.candidates(engine, classes, self._stages, self.program):
@@ -92,6 +98,7 @@ class Linker:
         self._floats = self.words.view(np.float64)
         self._seen: dict[int, Any] = {each.offset: _UNREAD for each in program.inputs}
         self.held: dict[int, Any] = {}  # what inputs point at, kept alive
+        self._with_arrays: dict[int, _Holder] = {}
         self._columns = []
         for (what, *which), offset in program.links.items():
             if what in ("column", "shadow"):
@@ -139,15 +146,21 @@ class Linker:
             value = each.read(model)
             if value is seen[each.offset]:
                 continue
-            if each.scalars and type(value) not in each.scalars:
-                return False
+            holder = _Holder(self._engine)
             try:
-                parts = each.type.pack(value, _Holder(self, each.offset))
+                if each.is_declared:
+                    parts = each.type.pack(value, holder)
+                else:
+                    parts = pack_exactly(each.type, value, holder)
             except Misfit:
                 return False
             for offset, (letter, part) in enumerate(zip(each.type.parts, parts, strict=True)):
                 (self._floats if letter == "d" else self.words)[each.offset + offset] = part
-            seen[each.offset] = _UNREAD if isinstance(value, (list, dict)) else value
+            self.held[each.offset] = holder.held
+            if holder.arrays:
+                self._with_arrays[each.offset] = holder
+            can_change = holder.can_change or (each.is_declared and type(value) in _MUTABLE)
+            seen[each.offset] = _UNREAD if can_change else value
         return True
 
     def _copy_out(self, each: Input, before: list[int]) -> None:
@@ -164,6 +177,10 @@ class Linker:
 
     def call(self, stage: str, kernel: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         """Run native code, then hand Python what it wrote, even if it failed."""
+        with self._memory.lock:
+            return self._call(stage, kernel, arguments)
+
+    def _call(self, stage: str, kernel: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         before = self.words.tolist() if self.program.written else None
         try:
             result = kernel(*arguments)
@@ -251,11 +268,20 @@ class Linker:
 class _Holder:
     """What an input's type needs to pack a value."""
 
-    def __init__(self, linker: Linker, offset: int) -> None:
-        self.engine = engine = linker._engine
+    def __init__(self, engine: "CompiledEngine") -> None:
+        self.engine = engine
         self.encode, self.decode, self.intern = engine.encode, engine.decode, engine.intern
         self.held: list[Any] = []
-        linker.held[offset] = self.held
+        self.arrays: list[tuple[Any, Any]] = []
+        self.can_change = False  # whether the value has a list or dict, which was copied
+
+    def watch(self, array: Any) -> None:
+        self.arrays.append((array, _layout(array)))
+
+
+def _layout(array: Any) -> Any:
+    """All of this can change while the array stays the same object."""
+    return address(array), array.shape, array.strides, array.dtype, array.flags.writeable
 
 
 def _traceback(site: Site, inner: types.TracebackType | None = None) -> types.TracebackType | None:

@@ -1,6 +1,7 @@
 """One model's native memory. NumPy owns all of it, so it goes when the model goes."""
 
 import ctypes
+import threading
 import weakref
 from collections.abc import Callable
 from functools import cached_property
@@ -72,7 +73,7 @@ class RowColumn:
     @cached_property
     def shadow(self) -> "RowColumn":
         """Where a simultaneous turn keeps its own value until the commit."""
-        return RowColumn(self._memory, self.array.dtype)
+        return RowColumn(self._memory, self.array.dtype, self._width)
 
     def feed(self, structure: Any, member: str) -> "RowColumn":
         """Keep a structure's member pointing at this column."""
@@ -111,12 +112,23 @@ class Workplace:
             self.vectors[first].grow(second)
         elif request == layout.GROW_SCRATCH:
             self._grow_scratch(first)
+        elif request == layout.SORT:
+            order = np.ctypeslib.as_array(_words_of(first))
+            scores = order.view(np.float64).tolist()
+            order[:] = sorted(range(len(scores)), key=scores.__getitem__, reverse=bool(second))
         else:  # getting here was the point: Python has now run its signal handlers
             self.world.ticks, self.world.polled = layout.TICKS_BETWEEN_POLLS, 1
 
     def _grow_scratch(self, words: int) -> None:
+        most = layout.MAX_SCRATCH + 4 * self.world.capacity
+        last = len(self._scratch[-1]) if self._scratch else 0
+        if words > most or last >= most:
+            raise RunError(
+                f"One turn has made more than {layout.MAX_SCRATCH >> 27} GiB of lists, which "
+                "compiled code frees only when the turn ends. Make fewer or shorter ones."
+            )
         # The earlier blocks stay until `tidy`, as lists in them may still be in use.
-        block = np.empty(max(words, 2 * len(self._scratch[-1]) if self._scratch else 0), np.int64)
+        block = np.empty(min(max(words, 2 * last), most), np.int64)
         self._scratch.append(block)
         self.has_outgrown_scratch = len(self._scratch) > 1
         self.world.base = self.world.top = address(block)
@@ -131,6 +143,9 @@ class Workplace:
 class Memory(Workplace):
     def __init__(self) -> None:
         super().__init__(world := layout.Post(rows=1, capacity=1024))
+        # Held while native code runs, which it does without the GIL. So another thread that reads
+        # the model waits, and never shares a roster or scratch memory with it.
+        self.lock = threading.RLock()
         self.vectors = weakref.WeakValueDictionary()
         self.columns: list[RowColumn] = []
         self.refs = RowColumn(self, np.int64).feed(world, "refs")
@@ -169,9 +184,13 @@ class Memory(Workplace):
 
     def read_list(self, items: int) -> list[int]:
         """The words of a list that a kernel made for Python."""
-        header = layout.Vector.from_address(items)
-        words = (ctypes.c_int64 * header.length).from_address(header.data)[:]
+        words = _words_of(items)[:]
         if not self.world.actor:
             self.tidy()
             self.world.top = self.world.base
         return list(words)
+
+
+def _words_of(items: int) -> Any:
+    header = layout.Vector.from_address(items)
+    return (ctypes.c_int64 * header.length).from_address(header.data)

@@ -4,7 +4,10 @@ An agent's object belongs to a subclass of the user's class, made here, whose fi
 properties. The user's class itself stays untouched, and so stays fast on the Python engine.
 """
 
+import warnings
 from typing import Any
+
+import numpy as np
 
 from hubbub.compiled.native.layout import SLOT_BITS, SLOT_MASK
 from hubbub.core.agent import Agent
@@ -50,6 +53,10 @@ class Proxy:
         raise RunError("A compiled agent cannot be copied or pickled. Make one: type(agent)(...).")
 
     def __setattr__(self, name: str, value: Any) -> None:
+        if name == "__class__":
+            raise AccessError(
+                "A compiled agent cannot change its class. Remove it, and add one of the other."
+            )
         if is_shared(self._plain, name):
             raise shadowing(self._plain, name)
         super().__setattr__(name, value)
@@ -85,6 +92,13 @@ def _field_property(field: Field) -> property:
     def set(agent: Any, value: Any) -> None:
         fields = agent.model._engine.fields
         fields.put(slot_of(agent), field, fields.pack(field, value, agent._plain))
+        if isinstance(value, (list, np.ndarray)):
+            warnings.warn(
+                f"{agent._plain.__name__}.{field.name} is declared as {field.type}. The compiled "
+                f"engine makes a tuple of this {type(value).__name__} and the Python engine does "
+                "not, so their results can differ. Store tuple(...) of it.",
+                stacklevel=4,
+            )
 
     return property(get, set)
 

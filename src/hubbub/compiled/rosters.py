@@ -22,6 +22,7 @@ class NativeRoster:
         accepts: Callable[[type], bool] | None = None,
     ) -> None:
         self._engine, self._w, self._accepts = engine, engine.memory.w, accepts
+        self._lock = engine.memory.lock
         self._holes = Vector(engine.memory)
         self.table = np.zeros(layout.MAX_CLASSES if accepts else 0, np.uint8)
         header = layout.Roster(
@@ -40,12 +41,17 @@ class NativeRoster:
             self.table[kind] = self._accepts(cls)
 
     def rank(self, id: int) -> int:
-        return rosters.rank(self._w, self.address, id)
+        with self._lock:
+            return rosters.rank(self._w, self.address, id)
 
     def nth(self, rank: int) -> Agent[Any]:
-        return self._engine.proxy(rosters.nth(self._w, self.address, rank))
+        with self._lock:
+            if not (ref := rosters.checked_nth(self._w, self.address, rank)):
+                raise IndexError("This agent set has become shorter")
+            return self._engine.proxy(ref)
 
     def between(self, low: int, high: int) -> NDArray[Any]:
-        refs = np.empty(rosters.count_members(self._w, self.address, low, high), np.int64)
-        rosters.copy_members(self._w, self.address, low, high, address(refs))
+        with self._lock:
+            refs = np.empty(rosters.count_members(self._w, self.address, low, high), np.int64)
+            rosters.copy_members(self._w, self.address, low, high, address(refs))
         return refs

@@ -43,7 +43,8 @@ class LanesEngine(CompiledEngine):
         self.lottery.begin_activation(self.steps)
         self.edge_writes: dict[Any, Any] = {}
         self.world.shuffles = self.shuffles
-        count = turns.line_up(self.memory.w, roster.address, low, high, number, among.address)
+        with self.memory.lock:
+            count = turns.line_up(self.memory.w, roster.address, low, high, number, among.address)
         if not count:
             return None
         self.lanes += [Lane(self) for _ in range(min(self.threads, count) - len(self.lanes))]
@@ -53,7 +54,7 @@ class LanesEngine(CompiledEngine):
             self.linker.call(stage, self._activate, (commit, number, stage == TURN))
         except BaseException:
             commit.abandon()
-            for ref in [ref for ref in self._proxies if ref >= NEWBORN_REF]:
+            for ref in [ref for ref in self._proxies.copy() if ref >= NEWBORN_REF]:
                 del self._proxies[ref]
             raise
         return None
@@ -72,17 +73,20 @@ class LanesEngine(CompiledEngine):
             deferred.copy_rows(column.address, column.shadow.address, is_flag, order, count)
         for lane in self.lanes:
             lane.begin_activation()
+        streams = self.memory.streams
+        deferred.copy_streams(streams.address, streams.shadow.address, order, count)
         try:
             self.crew.share(count, partial(self._take, stage, order))
-        except BaseException as error:
+            commit.check()
+        except BaseException as error:  # which turns have been taken depends on the threads
+            deferred.copy_streams(streams.shadow.address, streams.address, order, count)
             for lane in self.lanes:
                 if lane.failure is error:
                     self._adopt_failure(lane)
             raise
         finally:
-            for lane in self.lanes:
-                lane.report()
-                self.stopping |= lane.world.stopping
+            self.forget_empties()
+        self.stopping |= any(lane.world.stopping for lane in self.lanes)
         commit.apply(reads_mail)
 
     def _rosters_in_reach(self) -> list[NativeRoster]:

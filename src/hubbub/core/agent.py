@@ -35,6 +35,17 @@ def _refuse_id(agent: Any, value: Any) -> None:
     raise AccessError("The model gives each agent its id. Keep your own in another field.")
 
 
+set_attribute = object.__setattr__  # for a value that needs no converting
+
+
+def _set_converted(agent: Any, name: str, value: Any) -> None:
+    """The `__setattr__` of a class with fields. It stores what the compiled engine would."""
+    plain = agent._declared.plain_classes
+    if name in plain and type(value) not in plain[name]:
+        value = agent._declared.fields[name].type.converted(value)
+    set_attribute(agent, name, value)
+
+
 @dataclass_transform(kw_only_default=True, eq_default=False)
 class Agent(Talker, Generic[M]):
     """One actor of a model. Annotated attributes are its fields: `energy: float = 5.0`.
@@ -66,23 +77,29 @@ class Agent(Talker, Generic[M]):
                 raise DefinitionError(
                     f"{cls.__name__}.{name} reuses a name that hubbub needs. Choose another."
                 )
+        if cls._declared.fields:  # the user's own `__setattr__` comes first, even a mixin's
+            setters = (vars(base).get("__setattr__", _set_converted) for base in cls.__mro__[:-1])
+            own = next((each for each in setters if each is not _set_converted), _set_converted)
+            if own is not cls.__setattr__:
+                cls.__setattr__ = own  # type: ignore[method-assign]
 
     def __init__(self, /, **fields: Any) -> None:
         declared = self._declared
         exact = declared.exact_types
+        store = set_attribute if declared.cls.__setattr__ is _set_converted else setattr
         for name in fields:
             if type(value := fields[name]) is not exact.get(name):
                 value = field_of(declared.cls, name).checked(value, declared.cls)
-            setattr(self, name, value)
+            store(self, name, value)
         if len(fields) < len(exact):
             shared = declared.shared_defaults
             for name, field in declared.fields.items():
                 if name in fields:
                     continue
                 if name in shared:
-                    setattr(self, name, shared[name])
+                    store(self, name, shared[name])
                 elif field.default is not REQUIRED:
-                    setattr(self, name, field.initial(declared.cls))
+                    store(self, name, field.initial(declared.cls))
                 elif declared.cls.__init__ is Agent.__init__:  # type: ignore[misc]
                     raise missing_field(declared.cls, name)
 

@@ -141,6 +141,7 @@ class AgentSet(Generic[A]):
         method = TURN if stage is None else stage
         if stage is not None or not engine.may_activate or engine.actor is not None:
             engine.check_activation(method)
+        engine.notice_changes()
         if self._base is None:
             roster = self._subset(agent for agent in self if defines(type(agent), method))._roster
         else:

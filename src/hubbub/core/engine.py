@@ -1,18 +1,28 @@
 """What the two engines share, and what each must provide."""
 
 import inspect
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from itertools import repeat
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol
 
 from numpy.typing import NDArray
 
+from hubbub.core.agent import (
+    HOOKS,
+    Agent,
+    all_classes,
+    check_class,
+    defines,
+    field_of,
+    missing_field,
+)
 from hubbub.core.agent import TURN as TURN
-from hubbub.core.agent import Agent, all_classes, check_class, defines, field_of, missing_field
 from hubbub.core.columns import Column, spread
 from hubbub.core.errors import DefinitionError, InputError, RunError, suggest
 from hubbub.core.fields import FRAMEWORK, REQUIRED, Field
@@ -29,6 +39,9 @@ ALL_IDS = 2**35 - 1  # above every id
 
 # Under "simultaneous" on the Python engine: the turn that this thread or task is taking.
 CURRENT_TURN: ContextVar[Any] = ContextVar("turn", default=None)
+
+# The engine whose run this thread or task is a part of.
+RUNNING: ContextVar["Engine | None"] = ContextVar("running", default=None)
 
 # Living agents in order of id, in an engine's own form: a list of objects, or an array.
 Members = Any
@@ -86,6 +99,8 @@ class Engine(ABC):
         self._observer_stream: Stream | None = None
         self._rosters: dict[tuple[Any, str | None], Roster] = {}
         self._known_stages = {"step", TURN}
+        # What `notice_changes` watches: classes, the names of their methods, and those methods.
+        self._methods: tuple[list[type], list[str], list[Any]] = [], [], []
 
     def stream(self, owner: Agent[Any] | None = None) -> Stream:
         """The stream that a draw uses now, when made through `owner` or else the model."""
@@ -105,9 +120,24 @@ class Engine(ABC):
     def is_observing(self) -> bool:
         return self._observer_stream is not None
 
+    def is_onlooker(self) -> bool:
+        """Whether the caller is another thread, beside a run that is not held by a pause."""
+        runner = self.bus._runner
+        if runner is None or RUNNING.get() is self or self.bus._is_held:
+            return False
+        return threading.current_thread() is not runner
+
+    def refuse_onlooker(self, action: str) -> None:
+        if self.is_onlooker():
+            raise RunError(
+                f"Another thread cannot {action} while the model runs. Do it in the model's "
+                "step_finished, or between runs."
+            )
+
     @contextmanager
     def observing(self) -> Iterator[None]:
         """Draws made inside change neither the run nor what is observed at another step."""
+        self.refuse_onlooker("draw the model")
         self._observer_stream = Stream(self._observers_key, self.steps)
         try:
             yield
@@ -126,13 +156,34 @@ class Engine(ABC):
     def register(self, cls: type[Agent[Any]]) -> None:
         """Get ready for agents of a class that is new to this model."""
         self.check_agent_class(cls)
-        self.is_async = self.is_async or has_async(cls)
-        self.has_rich_turns |= self.is_async or defines(cls, "see") or defines(cls, "idle")
+        self.notice_changes()
         self.classes.append(cls)
-        self.all_are_true &= not (hasattr(cls, "__bool__") or hasattr(cls, "__len__"))
-        self.anyone_sets_up |= defines(cls, "setup")
+        self._read_class(cls)
+        self._watch_methods()
         if cls.__init__ is Agent.__init__:
             self._plain_classes.add(cls)
+
+    def _read_class(self, cls: type[Agent[Any]]) -> None:
+        self.is_async = self.is_async or has_async(cls)
+        self.has_rich_turns |= self.is_async or defines(cls, "see") or defines(cls, "idle")
+        self.all_are_true &= not (hasattr(cls, "__bool__") or hasattr(cls, "__len__"))
+        self.anyone_sets_up |= defines(cls, "setup")
+
+    def _watch_methods(self) -> None:
+        names = {*HOOKS, *self._known_stages} - {TURN, "perceives"}
+        pairs = [(c, n) for c in self.classes for n in {*names, *c._declared.handlers.values()}]
+        owners, named = [cls for cls, _ in pairs], [name for _, name in pairs]
+        self._methods = owners, named, list(map(getattr, owners, named, repeat(None)))
+
+    def notice_changes(self) -> None:
+        """If a class has gained, lost or replaced a hook, forget what was known of its turns."""
+        owners, names, methods = self._methods
+        if [*map(getattr, owners, names, repeat(None))] != methods:
+            for cls in self.classes:
+                self._read_class(cls)
+            self._watch_methods()
+            self._rosters = {key: each for key, each in self._rosters.items() if key[1] is None}
+            self.bus._forget_handlers()
 
     def add(self, agent: Agent[Any], name: str | None) -> None:
         if name is None and type(agent) in self._plain_classes and not hasattr(agent, "_id"):
@@ -159,7 +210,7 @@ class Engine(ABC):
         if cls not in self.classes:
             self.register(cls)
         if count > MAX_AGENTS - self.next_id + self.deaths:
-            raise InputError(f"Cannot add {count:,} agents: a model holds at most {MAX_AGENTS:,}.")
+            raise too_many(count)
         given = {
             name: spread(field_of(cls, name), cls, values, count) for name, values in fields.items()
         }
@@ -202,7 +253,9 @@ class Engine(ABC):
             known = {name for cls in self.classes for name in dir(cls) if defines(cls, name)}
             cure = suggest(stage, sorted(known - set(dir(Agent))))
             raise InputError(f"No agent has a method {stage!r} to activate. {cure}")
+        self.notice_changes()
         self._known_stages.add(stage)
+        self._watch_methods()
 
     def blame(self, error: BaseException, name: str, method: str) -> None:
         error.add_note(f"Raised in {method} of agent {name}, at step {self.steps}.")
@@ -318,6 +371,10 @@ class Engine(ABC):
     @abstractmethod
     def set_up_newcomers(self) -> None:
         """Call `setup` on all who have had none, by id, including those added meanwhile."""
+
+
+def too_many(count: int) -> InputError:
+    return InputError(f"Cannot add {count:,} agents: a model holds at most {MAX_AGENTS:,}.")
 
 
 def _belongs(base: Any, stage: str | None, cls: type) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from hubbub.core.annotations import classes_in_scope, is_class_variable, read_type
 from hubbub.core.errors import DefinitionError, InputError
 from hubbub.core.handlers import handler_names
-from hubbub.core.types import Choice, Misfit, Opaque, Ref, Type
+from hubbub.core.types import Choice, Misfit, Opaque, Ref, Type, redefined
 
 T = TypeVar("T")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -110,9 +110,11 @@ class Field:
         return plain
 
     def misfit(self, value: Any, cls: Any) -> InputError:
+        cure = redefined(self.type, type(value))
+        cure = cure or "Give a value of that type, or change the declaration."
         return InputError(
             f"{cls.__name__}.{self.name} is declared as {self.type}, so it cannot hold "
-            f"{reprlib.repr(value)}. Give a value of that type, or change the declaration."
+            f"{reprlib.repr(value)}. {cure}"
         )
 
     def initial(self, cls: Any) -> Any:
@@ -183,6 +185,12 @@ class Declared:
             for name, field in self.fields.items()
             if field.default is not REQUIRED and not isinstance(field.type, Opaque)
         }
+
+    @cached_property
+    def plain_classes(self) -> dict[str, frozenset[type]]:
+        """For each field that converts what is stored in it, the classes that it keeps as is."""
+        found = {name: field.type.plain_classes for name, field in self.fields.items()}
+        return {name: classes for name, classes in found.items() if classes is not None}
 
     @cached_property
     def exact_types(self) -> dict[str, type | None]:

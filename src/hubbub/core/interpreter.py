@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.core.agent import Agent
+from hubbub.core.agent import Agent, set_attribute
 from hubbub.core.columns import Column, each_of
 from hubbub.core.engine import TURN, Engine, Given, Roster
 from hubbub.core.fields import Field
@@ -37,14 +37,15 @@ class PythonEngine(Engine):
         self._failed_id = -1
 
     def open_stream(self, agent: Agent[Any]) -> Stream:
-        agent._stream = stream = Stream(self.agents_key, agent._id)
+        set_attribute(agent, "_stream", stream := Stream(self.agents_key, agent._id))
         return stream
 
     def admit(self, agent: Agent[Any], name: str | None) -> None:
-        agent.model = self.model
-        agent._id = self.next_id
-        agent._removed = False
-        agent._stream = agent._home = agent._pos = agent._elsewhere = None
+        set_attribute(agent, "model", self.model)
+        set_attribute(agent, "_id", self.next_id)
+        set_attribute(agent, "_removed", False)
+        for empty in ("_stream", "_home", "_pos", "_elsewhere"):
+            set_attribute(agent, empty, None)
         if name is not None:
             agent._name = name
         self.next_id += 1

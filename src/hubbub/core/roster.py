@@ -36,12 +36,27 @@ class ListRoster:
         self._deaths_seen = engine.deaths
 
     def refresh(self) -> None:
+        self._current()
+
+    def _current(self) -> "ListRoster":
+        """Catch up, and return the roster to read."""
         engine = self._engine
         if self._deaths_seen != engine.deaths or (
             self._accepts and self._ids_seen != engine.next_id
         ):
+            if engine.is_onlooker():
+                return self._copy()
             with _CATCHING_UP:
                 self._catch_up()
+        return self
+
+    def _copy(self) -> "ListRoster":
+        """Another thread must change nothing, as the run could be adding and removing meanwhile."""
+        agents = self.agents[:]
+        if self._accepts:
+            wanted = set(filter(self._accepts, self._engine.classes))
+            agents = [agent for agent in self._engine.everyone.agents if type(agent) in wanted]
+        return ListRoster(self._engine, [agent for agent in agents if not agent._removed])
 
     def _catch_up(self) -> None:
         engine = self._engine
@@ -76,17 +91,17 @@ class ListRoster:
         return bisect_left(self.agents, id, key=ID) if id else 0
 
     def rank(self, id: int) -> int:
-        self.refresh()
-        place = self._place(id)
-        return place - bisect_left(self._holes, place)
+        current = self._current()
+        place = current._place(id)
+        return place - bisect_left(current._holes, place)
 
     def nth(self, rank: int) -> Agent[Any]:
-        self.refresh()
-        if holes := self._holes:
+        current = self._current()
+        if holes := current._holes:
             rank += bisect_right(range(len(holes)), rank, key=lambda hole: holes[hole] - hole)
-        return self.agents[rank]
+        return current.agents[rank]
 
     def between(self, low: int, high: int) -> list[Agent[Any]]:
-        self.refresh()
-        agents = self.agents[self._place(low) : self._place(high)]
-        return [agent for agent in agents if not agent._removed] if self._holes else agents
+        current = self._current()
+        agents = current.agents[current._place(low) : current._place(high)]
+        return [agent for agent in agents if not agent._removed] if current._holes else agents

@@ -40,6 +40,15 @@ class Type:
         """`value` in its plain Python form. Raises Misfit."""
         raise Misfit
 
+    def converted(self, value: Any) -> Any:
+        """`value` as native memory would give it back. One that does not fit stays as it is."""
+        return value
+
+    @property
+    def plain_classes(self) -> frozenset[type] | None:
+        """The classes of the values that `converted` need not see, or None for all."""
+        return None
+
     def pack(self, value: Any, references: References) -> list[Any]:
         """The parts of `value`. Raises Misfit."""
         raise Misfit
@@ -65,8 +74,8 @@ class Opaque(Type):
 @dataclass(frozen=True)
 class Number(Type):
     python: type
-    # A NumPy scalar divides and sums by other rules, so the compiler keeps track of them.
-    numpy: int = 0  # never, sometimes or always
+    # For one of NumPy's scalars, its dtype. They divide, round and sum by other rules.
+    numpy: str = ""
 
     def __str__(self) -> str:
         return self.python.__name__
@@ -85,6 +94,16 @@ class Number(Type):
             return float(value)
         raise Misfit
 
+    def converted(self, value: Any) -> Any:
+        try:
+            return self.coerce(value)
+        except (Misfit, OverflowError):
+            return value
+
+    @property
+    def plain_classes(self) -> frozenset[type]:
+        return frozenset({self.python})
+
     def pack(self, value: Any, references: References) -> list[Any]:
         value = self.coerce(value)
         if self.python is int and not INT_MIN <= value <= INT_MAX:
@@ -92,7 +111,7 @@ class Number(Type):
         return [value]
 
     def unpack(self, parts: Iterator[Any], references: References) -> Any:
-        return self.python(next(parts))
+        return np.dtype(self.numpy).type(next(parts)) if self.numpy else self.python(next(parts))
 
 
 BOOL, INT, FLOAT = Number(bool), Number(int), Number(float)
@@ -119,6 +138,14 @@ class Choice(Type):
         if value not in self.members:  # an IntEnum's member also equals its number
             raise Misfit
         return self.members[self.members.index(value)]
+
+    def converted(self, value: Any) -> Any:
+        is_member = isinstance(value, (int, float, str, np.generic)) and value in self.members
+        return self.coerce(value) if is_member else value
+
+    @property
+    def plain_classes(self) -> frozenset[type]:
+        return frozenset({self.enum})
 
     def pack(self, value: Any, references: References) -> list[Any]:
         return [self.members.index(self.coerce(value))]
@@ -177,7 +204,7 @@ class Fixed(Type):
     def is_tuple(self) -> bool:
         return self.record is None or issubclass(self.record, tuple)
 
-    def _pairs(self, value: Any) -> Iterator[tuple[Type, Any]]:
+    def pairs(self, value: Any) -> Iterator[tuple[Type, Any]]:
         if self.record and isinstance(value, self.record):
             value = [getattr(value, name) for name in self.names]
         elif not (self.is_tuple and isinstance(value, (tuple, list, np.ndarray))):
@@ -192,10 +219,27 @@ class Fixed(Type):
         return tuple(values)
 
     def coerce(self, value: Any) -> Any:
-        return self._build([item.coerce(each) for item, each in self._pairs(value)])
+        return self._build([item.coerce(each) for item, each in self.pairs(value)])
+
+    @cached_property
+    def _plain_items(self) -> list[Any]:
+        return [getattr(item, "python", None) for item in self.items]
+
+    def converted(self, value: Any) -> Any:
+        if not (isinstance(value, tuple) and self.is_tuple and len(value) == len(self.items)):
+            return value
+        cls = self.record or type(value)
+        if type(value) is cls and [*map(type, value)] == self._plain_items:
+            return value
+        items = [item.converted(each) for item, each in zip(self.items, value, strict=True)]
+        return getattr(cls, "_make", tuple)(items)
+
+    @property
+    def plain_classes(self) -> frozenset[type]:
+        return frozenset()
 
     def pack(self, value: Any, references: References) -> list[Any]:
-        return [part for item, each in self._pairs(value) for part in item.pack(each, references)]
+        return [part for item, each in self.pairs(value) for part in item.pack(each, references)]
 
     def unpack(self, parts: Iterator[Any], references: References) -> Any:
         return self._build([item.unpack(parts, references) for item in self.items])
@@ -221,6 +265,14 @@ class Maybe(Type):
     def coerce(self, value: Any) -> Any:
         return None if value is None else self.item.coerce(value)
 
+    def converted(self, value: Any) -> Any:
+        return self.item.converted(value)
+
+    @property
+    def plain_classes(self) -> frozenset[type] | None:
+        inner = self.item.plain_classes
+        return None if inner is None else inner | {type(None)}
+
     def pack(self, value: Any, references: References) -> list[Any]:
         if value is None:
             return [references.encode(None) if is_ref else 0 for is_ref in self._are_references]
@@ -229,6 +281,25 @@ class Maybe(Type):
     def unpack(self, parts: Iterator[Any], references: References) -> Any:
         present, inner = next(parts), [next(parts) for _ in self.item.parts]
         return self.item.unpack(iter(inner), references) if present else None
+
+
+def redefined(a: Type, b: Type | type) -> str:
+    """The cause and the cure, if two types differ as a class has been defined twice."""
+    for one in _classes(a):
+        for other in [b] if isinstance(b, type) else _classes(b):
+            if one != other and one.__qualname__ == other.__qualname__:
+                return (
+                    f"There are two classes named {one.__name__}: it was redefined, as when a "
+                    "notebook's cell is run again. Run the cells that use it again too, and make "
+                    "a new model."
+                )
+    return ""
+
+
+def _classes(kind: Type) -> list[type]:
+    inner = [kind.item] if isinstance(kind, Maybe) else getattr(kind, "items", ())
+    own = getattr(kind, "classes", [getattr(kind, "enum", None) or getattr(kind, "record", None)])
+    return [*filter(None, own), *(cls for item in inner for cls in _classes(item))]
 
 
 def leaves(kind: Type) -> list[Type]:

@@ -77,6 +77,7 @@ class EventBus(Doorway):
     @property
     def pending(self) -> list[Mail]:
         """The messages that have been sent and not yet handled, by id."""
+        self._engine.refuse_onlooker("read the pending mail")
         return sorted(self._all_pending(), key=lambda message: message.id)
 
     @property
@@ -87,6 +88,7 @@ class EventBus(Doorway):
     @property
     def counts(self) -> dict[str, int]:
         """How many messages were `sent`, and are `handled`, `pending`, `cancelled` and `dead`."""
+        self._engine.refuse_onlooker("count the mail")
         pending = len(self._all_pending())
         sent, handled, cancelled = self._totals()
         counts = {"sent": sent, "handled": handled, "pending": pending, "cancelled": cancelled}
@@ -244,6 +246,9 @@ class EventBus(Doorway):
 
     # Handling.
 
+    def _forget_handlers(self) -> None:
+        self._handlers.clear()
+
     def _method_for(self, receiver: Any, content: Any) -> Any:
         """The bound method that takes some content, or None."""
         cls, kind = type(receiver), type(content)
@@ -282,6 +287,7 @@ class EventBus(Doorway):
         try:
             if method := self._begin(message):
                 self._waiter.finish(method(message))
+                self._engine.notice_changes()
         except Exception as error:
             self._blame(error, message)
             raise

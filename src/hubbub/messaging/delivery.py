@@ -24,6 +24,10 @@ class PythonBus(QueuedBus):
         plan = defines(cls, "see"), defines(cls, "idle"), defines(cls, "step"), dict[Any, Any]()
         return self._plans.setdefault(cls, plan)
 
+    def _forget_handlers(self) -> None:
+        super()._forget_handlers()
+        self._plans.clear()
+
     # Under "sequential" and "random".
 
     def _distribute(self) -> None:
@@ -160,6 +164,7 @@ class PythonBus(QueuedBus):
 
     def _open_step(self) -> None:
         self._had_mail.clear()
+        self._sweep_later()
         self._bury_orphans()
         self._batch += reversed(self._for_newborns)
         self._for_newborns = []

@@ -23,6 +23,7 @@ class Doorway(ABC):
         self._inbound: deque[tuple[Any, ...]] = deque()
         self._outside_id = 0
         self._paused = False
+        self._is_held = False  # whether the run has come to rest in a pause
         self._needs_attention = False
         self._woken = threading.Event()
 
@@ -58,8 +59,12 @@ class Doorway(ABC):
                 self._paused = False
             if not self._paused or self._engine.stopping:
                 return
-            while not self._woken.wait(0.1):  # in slices, for Ctrl-C
-                pass
+            self._is_held = True
+            try:
+                while not self._woken.wait(0.1):  # in slices, for Ctrl-C
+                    pass
+            finally:
+                self._is_held = False
 
     def _take_in(self) -> None:
         while self._inbound:

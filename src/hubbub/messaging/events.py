@@ -20,20 +20,19 @@ class Event:
         super().__init_subclass__(**options)
         cls._declared = Declared(cls, frozenset())
         dataclasses.dataclass(frozen=True)(cls)
-        fields = cls._declared.fields.items()
-        if floats := [name for name, field in fields if field.annotation in (float, "float")]:
-            cls.__init__ = _making_floats(cls.__init__, floats)  # type: ignore[method-assign]
+        if any(field.annotation not in (str, "str") for field in cls._declared.fields.values()):
+            cls.__init__ = _converting(cls.__init__, cls._declared)  # type: ignore[method-assign]
 
 
-def _making_floats(construct: Any, names: list[str]) -> Any:
-    """An int given for a float becomes a float, as it does in native memory."""
+def _converting(construct: Any, declared: Declared) -> Any:
+    """A number gets its field's class, as it does in native memory."""
 
     @functools.wraps(construct)
-    def wrapped(event: Event, *values: Any, **fields: Any) -> None:
+    def wrapped(event: Event, /, *values: Any, **fields: Any) -> None:
         construct(event, *values, **fields)
-        for name in names:
-            if type(value := getattr(event, name)) is int:
-                object.__setattr__(event, name, float(value))
+        for name, plain in declared.plain_classes.items():
+            if type(value := getattr(event, name, None)) not in plain:
+                object.__setattr__(event, name, declared.fields[name].type.converted(value))
 
     return wrapped
 

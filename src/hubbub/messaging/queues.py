@@ -2,9 +2,8 @@
 
 import heapq
 import math
-from bisect import bisect_left
 from collections.abc import Iterable
-from operator import attrgetter, itemgetter
+from operator import itemgetter
 from typing import Any
 
 from hubbub.core.agent import Agent
@@ -15,7 +14,6 @@ from hubbub.messaging.events import CONTROLS, DATA_REQUESTS
 from hubbub.messaging.message import ALL, ENV, Message
 
 SPECIAL = CONTROLS | DATA_REQUESTS
-_ID = attrgetter("id")
 
 
 class QueuedBus(EventBus):
@@ -27,7 +25,10 @@ class QueuedBus(EventBus):
         self._outbox: list[Mail] = []  # due at the first chance, in order of sending
         self._later: list[tuple[float, int, Mail]] = []  # a heap
         self._delayed = 0  # how many have ever gone into it
+        self._sweep_at = 0
         self._by_id: dict[int, list[Mail]] = {}  # all but the plain messages of the outbox
+        # The outbox as `cancel` last saw it, its length then, and its messages by id.
+        self._outbox_index: tuple[list[Mail], int, dict[int, Mail]] = [], 0, {}
         self._batch: list[Mail] = []  # under "event": those being delivered, the next one last
         self._inboxes: dict[Agent[Any], list[Mail]] = {}
         self._held: dict[Agent[Any], list[Mail]] = {}  # a key for each paused agent
@@ -89,7 +90,7 @@ class QueuedBus(EventBus):
     ) -> list[Mail]:
         """A message for each target, still without id or parent."""
         now, copies = self._engine.time, []
-        due = now + delay if self._is_event else now + math.ceil(delay) * (delay > 1)
+        due = due_time(now, delay) if self._is_event else now + math.ceil(delay) * (delay > 1)
         for target in targets:
             own = private_copy(content) if len(targets) > 1 else content
             copies.append(Message(0, now, source, target, own, conversation, None))
@@ -114,23 +115,46 @@ class QueuedBus(EventBus):
                 self._outbox.append(message)
 
     def _cancel(self, id: int) -> bool:
-        found = self._by_id.pop(id, None)
-        if found is None:
-            place = bisect_left(self._outbox, id, key=_ID)
-            found = [each for each in self._outbox[place : place + 1] if each.id == id]
-            if not found and self._by_id:  # ids from outside or from async calls upset the order
-                found = [each for each in self._outbox if each.id == id]
-        found = [each for each in found if each._due is not None and not is_void(each)]
+        found = [
+            each for each in self._by_id.pop(id, []) or self._in_outbox(id) if is_waiting(each)
+        ]
         for message in found:
             message._due = None
         self._cancelled += len(found)
         return bool(found)
+
+    def _in_outbox(self, id: int) -> list[Mail]:
+        outbox, covered, by_id = self._outbox_index
+        if outbox is not self._outbox:
+            outbox, covered, by_id = self._outbox, 0, {}
+        by_id.update({message.id: message for message in outbox[covered:]})
+        self._outbox_index = outbox, len(outbox), by_id
+        return [by_id[id]] if id in by_id else []
+
+    def _drops(self, message: Mail) -> bool:
+        """Forget a delayed message, unless it waits or its id can cancel a copy that does."""
+        if is_waiting(message) or any(map(is_waiting, self._by_id.get(message.id, ()))):
+            return False
+        self._by_id.pop(message.id, None)
+        self._cancelled += message._due is not None
+        message._due = None
+        return True
+
+    def _sweep_later(self) -> None:
+        """Drop cancelled timers and those of the removed, once they can be half of the heap."""
+        later = self._later
+        if len(later) + self._cancelled + self._engine.deaths > self._sweep_at:
+            later[:] = [entry for entry in later if not self._drops(entry[2])]
+            heapq.heapify(later)
+            self._sweep_at = 2 * len(later) + self._cancelled + self._engine.deaths + 64
 
     def _gather(self) -> list[Mail]:
         """Take all that is due by now, in order of time and then of sending."""
         due, later, now = [], self._later, self._engine.time
         while later and later[0][0] <= now:
             due.append(heapq.heappop(later)[2])
+        if later:
+            self._sweep_later()
         due += self._outbox
         self._outbox = []
         if self._by_id:
@@ -140,14 +164,12 @@ class QueuedBus(EventBus):
 
     def _next_time(self) -> float:
         later = self._later
-        while later and (later[0][2]._due is None or is_void(later[0][2])):
-            message = heapq.heappop(later)[2]
-            self._by_id.pop(message.id, None)
-            self._cancelled += message._due is not None
+        while later and self._drops(later[0][2]):
+            heapq.heappop(later)
         return later[0][0] if later else math.inf
 
     def _has_deliverable(self) -> bool:
-        waiting = (each for each in self._outbox if each._due is not None and not is_void(each))
+        waiting = map(is_waiting, self._outbox)
         is_soon = self._batch or self._for_newborns or self._inbound or any(waiting)
         return bool(is_soon or self._unread()) or self._next_time() < math.inf
 
@@ -221,6 +243,24 @@ class QueuedBus(EventBus):
 
     def _count_cancelled(self) -> None:
         self._cancelled += 1
+
+
+def due_time(now: float, delay: float) -> float:
+    """`now + delay`, or the end of a step if only rounding errors set it apart from that.
+
+    Ten delays of 0.1 add up to 0.9999999999999999. The shorter a timer's delay, the more such
+    errors it gathers in a step.
+    """
+    due = now + delay
+    if not 0 < delay < 2**52:
+        return due
+    whole = float(round(due))
+    drift = min(due * 2.0**-52 * max(1024.0, 4.0 / delay), min(delay, 1.0) / 8)
+    return whole if abs(due - whole) <= drift else due
+
+
+def is_waiting(message: Mail) -> bool:
+    return message._due is not None and not is_void(message)
 
 
 def is_void(message: Mail) -> bool:

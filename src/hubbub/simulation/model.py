@@ -188,7 +188,8 @@ class Model:
                 object.__setattr__(self, name, field.initial(cls))
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if type(value) in _SCALARS and name not in self._guarded:  # agents do this a lot
+        plain = self._declared.plain_classes.get(name, _SCALARS)
+        if type(value) in plain and name not in self._guarded:  # agents do this a lot
             return _set_attribute(self, name, value)
         if (turn := CURRENT_TURN.get()) and turn.engine.model is self and not turn.is_over:
             turn.write_model(name, value)
@@ -203,6 +204,8 @@ class Model:
             )
         elif name in declared.metrics:
             raise AccessError(f"{name!r} is a metric of {type(self).__name__}. Use another name.")
+        elif name in declared.fields:
+            value = declared.fields[name].type.converted(value)
         if Space in type(value).__mro__:  # isinstance is slow on an abstract class
             value._join(self._engine)
         return _set_attribute(self, name, value)
@@ -404,6 +407,7 @@ class Model:
 
     def fingerprint(self) -> str:
         """A hash of the declared state: fields, positions, the model's arrays and `memory`."""
+        self._engine.refuse_onlooker("take the fingerprint")
         return fingerprint(self._engine)
 
     def save(self, path: Address) -> None:
@@ -414,6 +418,7 @@ class Model:
         """
         from hubbub.simulation.saving import save
 
+        self._engine.refuse_onlooker("save the model")
         save(self, path)
 
     def plot(
@@ -456,6 +461,7 @@ class Model:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         from hubbub.simulation.saving import duplicate
 
+        self._engine.refuse_onlooker("copy the model")
         return duplicate(self, {}, memo)
 
     def setup(self) -> Any:

@@ -112,6 +112,7 @@ class Runner:
             self._setup_began = True
             self._finish(self._model.setup())
             self._setup_ended = True
+        self._engine.notice_changes()
         self._engine.prepare()
         self._engine.set_up_newcomers()
         if not self._started:
@@ -145,6 +146,7 @@ class Runner:
         while not is_over():
             began = time.monotonic() if pace else 0.0
             self.is_between_steps = False
+            engine.notice_changes()
             try:
                 if not (unwatched and not self.subscriptions and self._advance(last)):
                     self._step()
@@ -160,6 +162,7 @@ class Runner:
                         subscription.report()
             if follows_up:
                 self._finish(model.step_finished())
+                engine.notice_changes()
                 engine.set_up_newcomers()
             if archive.folder and archive.is_due():
                 self.write_out()
@@ -174,6 +177,8 @@ class Runner:
         return takers <= self._bus._paused_with_turns() and not self._bus._has_deliverable()
 
     def _advance(self, last: int | None) -> bool:
+        if self.overrides("step"):  # a handler has replaced it during this run
+            return False
         limit = ALL_IDS if last is None else last - self._engine.steps
         for every, _ in self.watchers:
             limit = min(limit, every - self._engine.steps % every) if every else limit
@@ -195,6 +200,7 @@ class Runner:
                 self._finish(result)
         finally:
             engine.may_activate = False
+        engine.notice_changes()
         if bus._is_event:
             bus._deliver_before(engine.time)
             bus._call_idle()

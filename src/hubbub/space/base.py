@@ -10,13 +10,13 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from contextlib import suppress
-from contextvars import ContextVar
 from typing import Any, Generic, TypeVar, overload
 
 import numpy as np
 
 from hubbub.core.agent import Agent, check_class, not_added
 from hubbub.core.agentset import AgentSet
+from hubbub.core.engine import RUNNING as RUNNING
 from hubbub.core.engine import Engine, Members
 from hubbub.core.errors import InputError, RunError
 from hubbub.core.random import Stream
@@ -27,9 +27,6 @@ from hubbub.space.nearby import NOBODY, Nearby
 
 A = TypeVar("A", bound=Agent[Any])
 P = TypeVar("P")
-
-# Lets a space that is made during a run find its model.
-RUNNING: ContextVar[Engine | None] = ContextVar("running", default=None)
 
 
 class Space(ABC, Generic[P]):

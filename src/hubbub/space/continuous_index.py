@@ -36,7 +36,7 @@ def squared_limit(radius: float) -> float:
 class ContinuousIndex(PythonIndex):
     def __init__(self, space: "Continuous") -> None:
         super().__init__()
-        self._extent, self._torus = space._extent, space._torus
+        self._space, self._extent, self._torus = space, space._extent, space._torus
         # The bins, and each axis's count and scale: one value, as threads may read it meanwhile.
         self._layout: tuple[dict[tuple[int, ...], Bin], list[int], list[float]] = {}, [], []
         self._rebin(math.inf)
@@ -81,7 +81,7 @@ class ContinuousIndex(PythonIndex):
         self._work += work
         self._queries += 1
         self._radii += min(radius, max(self._extent))
-        if self._work > 4 * self.size:
+        if self._work > 4 * self.size and not self._space._engine.is_onlooker():
             side = max(self._radii / (self._queries or 1), max(self._extent) / MAX_BINS)
             if not self.side / 1.5 < side < self.side * 1.5:
                 self._rebin(side)
@@ -115,6 +115,8 @@ class ContinuousIndex(PythonIndex):
         limit = squared_limit(radius)
         sizes = self._extent if self._torus else (math.inf,) * len(pos)
         search = _within_plane if len(pos) == 2 else _within
+        if self._space._engine.is_onlooker():  # the run could change a bin during the search
+            bins = [present.copy() for present in bins]
         found = sorted(search(bins, pos, sizes, limit), key=ID)
         self.adapt(radius, visits + sum(map(len, bins)))
         return found

@@ -6,8 +6,6 @@ from functools import partial
 from types import UnionType
 from typing import Any
 
-import numpy as np
-
 from hubbub.compiled.compiler import (
     calls,
     convert,
@@ -173,7 +171,8 @@ def _of_member(b: Builder, owner: Value, kind: Choice, name: str) -> Value:
     if name == "value" and all(type(each.value) in (int, float) for each in kind.members):
         return convert.enum_number(b, owner)
     if name in ("value", "name") or name in vars(kind.members[0]):
-        values = enumerate(getattr(member, name) for member in kind.members)
+        read = getattr if name in ("value", "name") else b.program.assume_attribute
+        values = enumerate(read(member, name) for member in kind.members)
         arms = [(f"{owner.atom} == {at}", partial(inputs.constant, b, each)) for at, each in values]
         return flow.switch(b, list(arms))
     return from_class(b, owner, kind.enum, name)
@@ -181,12 +180,14 @@ def _of_member(b: Builder, owner: Value, kind: Choice, name: str) -> Value:
 
 def _of_held(b: Builder, owner: Value, kind: Held, name: str) -> Value:
     found = inspect.getattr_static(kind.cls, name, ABSENT)
-    if not kind.path and is_frameworks(found) and name in vars(b.program.model):
-        return inputs.read_attribute(b, kind, name)  # hubbub's name yields to the user's
-    if not kind.path and (name == "memory" or is_frameworks(found)):
+    is_ours = not kind.path and is_frameworks(found)
+    is_method = inspect.isfunction(found) or isinstance(found, (staticmethod, classmethod))
+    if is_method and inputs.has_own(b, kind, name):
+        return inputs.read_attribute(b, kind, name)
+    if is_ours or (name == "memory" and not kind.path):
+        lookup(b, kind.cls, name)
         return framework.of_model(b, owner, name)
-    is_code = inspect.isfunction(found) or isinstance(found, (property, staticmethod, classmethod))
-    if is_code:
+    if is_method or isinstance(found, property):
         return from_class(b, owner, kind.cls, name)
     return inputs.read_attribute(b, kind, name)
 
@@ -252,7 +253,9 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
         )
     classes = owner.type.classes
     for each in classes:
-        if inspect.isfunction(each.__setattr__):
+        if inspect.isfunction(setter := lookup(b, each, "__setattr__")) and not is_frameworks(
+            setter
+        ):
             raise b.refuse(f"Compiled code cannot run {each.__name__}.__setattr__. Use a property.")
 
     def in_class(cls: Any, agent: Value) -> None:
@@ -314,11 +317,9 @@ def class_of(b: Builder, value: Value) -> Value:
         nullable = isinstance(kind, Ref) and kind.nullable
         is_agent = f"{value.atom} != 0" if nullable else "True"
         return flow.branch(b, is_agent, of_agent, lambda: Value(Static(type(None))))
-    if isinstance(kind, Number) and b.frame.is_users:
-        raise b.refuse("Compiled code may hold an int as a float, so it cannot tell which it is.")
     match kind:
         case Number():
-            return Value(Static(np.generic if kind.numpy else kind.python))
+            raise b.refuse("Compiled code cannot ask for a number's class. Compare its value.")
         case Choice():
             return Value(Static(kind.enum))
         case Fixed():

@@ -148,7 +148,7 @@ class Builder:
         try:
             yield
         except Clash as clash:
-            raise self.refuse(f"{what} is {clash}.") from None
+            raise self.refuse(f"{what} is {clash}") from None
 
     def stack(self) -> Stack:
         """The user's lines that lead here, within this generated function."""

@@ -3,6 +3,7 @@
 import ast
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from hubbub.compiled.compiler import (
@@ -14,7 +15,7 @@ from hubbub.compiled.compiler import (
     prelude,
     references,
 )
-from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.builder import Builder, Frame
 from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.source import FunctionNode, tree_of
 from hubbub.compiled.compiler.types import (
@@ -56,6 +57,7 @@ def _super(b: Builder, arguments: list[ast.expr], name: str) -> Value:
 
     def in_class(cls: type, instance: Value) -> Value:
         for base in cls.__mro__[cls.__mro__.index(after) + 1 :]:
+            b.program.assume((id(base), f"own {name}"), partial(vars(base).get, name))
             if name in vars(base):
                 found = attributes.lookup(b, base, name)
                 if attributes.is_frameworks(found) and not isinstance(found, property):
@@ -117,8 +119,14 @@ def call_function(b: Builder, function: Any, positional: list[Value], keywords: 
     if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise b.refuse(f"Compiled code cannot call the async {function.__name__}. Use a plain def.")
     node = tree_of(function)
-    for part in ("__code__", "__defaults__", "__kwdefaults__"):  # autoreload replaces these
-        b.program.assume_attribute(function, part)
+    if Frame(function, function, frozenset()).is_users:  # autoreload replaces these
+        b.program.assume_attribute(function, "__code__")
+        if node.args.defaults:
+            b.program.assume_attribute(function, "__defaults__")
+        if node.args.kwonlyargs:
+            b.program.assume(
+                (id(function), "keywords"), lambda: (*(function.__kwdefaults__ or {}).items(),)
+            )
     defaults = list(function.__defaults__ or ())
     arguments = _bind(b, node, defaults, function.__kwdefaults__ or {}, positional, keywords)
     return functions.call(b, function, node, arguments)

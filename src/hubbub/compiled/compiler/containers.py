@@ -43,6 +43,8 @@ from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Ref, Type
 def made_by_kernel(b: Builder, item: Type, sort: str, expression: str) -> Value:
     """A list whose words a kernel has filled in, so that its items cannot change their layout."""
     kind = b.program.list_type(b.place("kernel"), item, sort)
+    if kind.item.parts != item.parts and sort == "list":  # it later gets wider items
+        return list_of(b, b.let(ListOf(item, frozenset()), expression))
     if kind.item.parts != item.parts:
         raise b.refuse(f"This list of {item} later gets {kind.item}. Copy it with list(...) first.")
     items = b.let(kind, expression)
@@ -246,7 +248,7 @@ def contains(b: Builder, items: Value, wanted: Value) -> str:
     if isinstance(items.type, DictOf) and items.type.view in ("", "keys"):
         return dicts.contains(b, items, wanted)
     if isinstance(items.type, Fixed):
-        flags = [operators.equal(b, item, wanted) for item in items.items]
+        flags = [operators.same(b, item, wanted) for item in items.items]
         return b.flag(" | ".join(flags)) if flags else "False"
     return calls.call_prelude(b, "contains", items, wanted).atom
 
@@ -257,7 +259,7 @@ def look_up(b: Builder, table: Value, key: Value, default: Value | None) -> Valu
             return default or b.fail(KeyError, *[key] * can_show(key.type))
         name, found = rest[0].items
         return flow.branch(
-            b, operators.equal(b, key, name), lambda: found, lambda: from_entry(rest[1:])
+            b, operators.same(b, key, name), lambda: found, lambda: from_entry(rest[1:])
         )
 
     return from_entry(table.items)
@@ -278,7 +280,7 @@ def _into_array(b: Builder, array: Value, key: Value) -> Value:
     shape, strides = array.parts[1 : 1 + kind.dimensions], array.parts[1 + kind.dimensions :]
     address = array.parts[0]
     for axis, each in enumerate(keys):
-        if isinstance(each.type, (ListOf, Array)) or each.type.parts == "?":
+        if isinstance(each.type, (ListOf, Array)) or getattr(each.type, "python", None) is bool:
             raise b.refuse("To NumPy, a bool or a list selects items. Index by int(...) instead.")
         message = f"index {{}} is out of bounds for axis {axis} with size {{}}"
         place = _checked_place(b, each, shape[axis], lambda *v, m=message: IndexError(m.format(*v)))

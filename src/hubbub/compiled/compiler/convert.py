@@ -1,11 +1,12 @@
 """From one type to another."""
 
 import operator
-from dataclasses import replace
+from functools import partial
 
-from hubbub.compiled.compiler import references
+from hubbub.compiled.compiler import mixed, references
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
+    ABSENT,
     NONE,
     UNBOUND,
     Agents,
@@ -15,6 +16,7 @@ from hubbub.compiled.compiler.types import (
     Draft,
     ListOf,
     Method,
+    Mixed,
     Static,
     Table,
     Text,
@@ -24,7 +26,7 @@ from hubbub.compiled.compiler.types import (
     is_whole,
 )
 from hubbub.compiled.compiler.values import Value, literal, number, tuple_of, zeros
-from hubbub.core.types import FLOAT, INT, Choice, Fixed, Maybe, Number, Ref, Type
+from hubbub.core.types import FLOAT, INT, Choice, Fixed, Maybe, Number, Ref, Type, redefined
 
 
 def widen(b: Builder, value: Value, kind: Type) -> Value:
@@ -42,6 +44,9 @@ def _widened(b: Builder, value: Value, kind: Type) -> tuple[str, ...]:
         return ("True", *widen(b, value, kind.item).parts)
     if isinstance(kind, Number):
         value = enum_number(b, value) if isinstance(given, Choice) else value
+        if isinstance(kind, Mixed):
+            return mixed.tagged(b, value, kind)
+        value = mixed.widest(b, value)
         if value.type.parts == kind.parts:
             return value.parts
         if value.known is not None:
@@ -92,7 +97,12 @@ def enum_number(b: Builder, value: Value) -> Value:
 
 
 def numeric(b: Builder, value: Value, doing: str = "calculate with") -> Value:
-    """A value that must be a number."""
+    """A value that must be a number, whatever its class."""
+    return mixed.widest(b, any_number(b, value, doing))
+
+
+def any_number(b: Builder, value: Value, doing: str = "calculate with") -> Value:
+    """A value that must be a number. It can be a mixed one."""
     value = present(b, value, doing)
     if isinstance(value.type, Choice) and issubclass(value.type.enum, (int, float)):
         return enum_number(b, value)
@@ -128,6 +138,7 @@ ROUND_IT = "Use //, int(...) or round(...); / and a variable exponent give float
 
 def truth(b: Builder, value: Value) -> str:
     """An expression for `bool(value)`."""
+    value = mixed.widest(b, value)
     kind = value.type
     if isinstance(kind, Number):
         if value.known is not None:
@@ -144,7 +155,8 @@ def truth(b: Builder, value: Value) -> str:
         return flow.branch(b, value.parts[0], inner, lambda: number(False)).atom
     if isinstance(kind, (Ref, Draft)):
         for cls in kind.classes:
-            if hasattr(cls, "__bool__") or hasattr(cls, "__len__"):
+            special = (b.program.assume_attribute(cls, name) for name in ("__bool__", "__len__"))
+            if any(each is not ABSENT for each in special):
                 raise b.refuse(f"{cls.__name__} has its own truth value. Test `is not None`.")
         return b.flag(f"{value.atom} != 0") if isinstance(kind, Ref) and kind.nullable else "True"
     if isinstance(kind, Choice):
@@ -162,7 +174,8 @@ def truth(b: Builder, value: Value) -> str:
 
         return b.flag(f"{iteration.length(b, value)} != 0")
     if isinstance(kind, Static):
-        return str(operator.truth(kind.value))
+        read = partial(operator.truth, kind.value)  # a set can become empty
+        return str(b.program.assume((id(kind.value), "truth"), read))
     if isinstance(kind, Array):
         raise b.refuse("An array is neither true nor false. Test one of its items.")
     return "True"
@@ -200,7 +213,7 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
     if isinstance(declared, Number) and isinstance(given, Choice) and issubclass(given.enum, int):
         return fit(b, enum_number(b, value), declared, what)
     if isinstance(declared, Number) and isinstance(given, Number):
-        if b.program.join(replace(given, numpy=0), declared) == declared:
+        if Mixed.of(given, declared).python is declared.python:
             return widen(b, value, declared)
         cure = ROUND_IT if declared == INT else "Use bool(...) or a comparison."
         raise b.refuse(
@@ -209,10 +222,17 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
         )
     if given == declared or (isinstance(given, Text) and isinstance(declared, Text)):
         return Value(declared, value.parts)
-    raise b.refuse(
-        f"{what} is declared as {declared}, but this stores {_a(given)} in it. "
-        "Store a value of that type, or change the declaration."
-    )
+    cure = redefined(declared, given) or "Store a value of that type, or change the declaration."
+    raise b.refuse(f"{what} is declared as {declared}, but this stores {_a(given)} in it. {cure}")
+
+
+def as_declared(b: Builder, value: Value, declared: Type) -> Value:
+    """What an event's constructor makes of a number: one of the declared class, if it fits."""
+    given, wanted = value.type, getattr(declared, "item", declared)
+    are_numbers = isinstance(given, Number) and isinstance(wanted, Number)
+    if are_numbers and Mixed.of(given, wanted).python is wanted.python:  # type: ignore[arg-type, union-attr]
+        return widen(b, value, wanted)
+    return value
 
 
 def _a(kind: Type) -> str:
@@ -231,7 +251,9 @@ def _fit_reference(b: Builder, value: Value, declared: Ref, what: str) -> tuple[
     if allowed != value.type.classes:
         message = f"{what} is declared as {declared}, so it cannot hold"
         if not allowed and not value.type.nullable:
-            raise b.refuse(f"{message} {_a(value.type)}. Widen the declaration.")
+            cure = redefined(declared, value.type) or "Widen the declaration."
+            raise b.refuse(f"{message} {_a(value.type)}. {cure}")
         ok = f"({value.atom} == 0) | {references.is_among(b, value, allowed)}"
-        b.check(ok, lambda agent: TypeError(f"{message} {agent.name}."), value)
+        cause = redefined(declared, value.type)
+        b.check(ok, lambda agent: TypeError(f"{message} {agent.name}. {cause}".strip()), value)
     return value.parts

@@ -56,6 +56,11 @@ def is_staying(b: Builder, ref: str) -> str:
     return f"as_lane(w).leaver != {ref}" if b.program.defers else f"is_living(w, {ref})"
 
 
+def has_left(b: Builder, ref: str) -> str:
+    """Whether it is the actor, and has removed itself. Others learn of that at the commit."""
+    return f"(({ref} == {ACTOR.atom}) & (as_lane(w).leaver == {ref}))"
+
+
 def remove(b: Builder, agent: Value) -> None:
     def leave() -> None:
         must_be_own(b, agent, rules.removed_other)

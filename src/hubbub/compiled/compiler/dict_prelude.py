@@ -5,7 +5,7 @@ The names that have no body are supplied by dicts.py.
 
 # mypy: ignore-errors
 
-from hubbub.compiled.compiler.prelude import NO_DEFAULT, _nth
+from hubbub.compiled.compiler.prelude import NO_DEFAULT, _nth, _same
 
 
 def _keys(table): ...
@@ -22,7 +22,7 @@ def find(table, key, code):
     place = -1
     while True:
         place = _next_with_hash(table, code, place)
-        if place < 0 or _nth(_keys(table), place) == key:
+        if place < 0 or _same(_nth(_keys(table), place), key):
             return place
 
 

@@ -186,7 +186,9 @@ def _compare(b: Builder, node: ast.Compare) -> Value:
         result = operators.compare(b, operator, left, right)
         if place == len(node.ops) - 1:
             return result
-        return flow.branch(b, result.atom, lambda: from_operand(right, place + 1), lambda: FALSE)
+        return flow.branch(
+            b, convert.truth(b, result), lambda: from_operand(right, place + 1), lambda: result
+        )
 
     return from_operand(value(b, node.left), 0)
 

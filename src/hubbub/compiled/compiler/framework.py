@@ -19,7 +19,7 @@ from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import ADDRESS, NONE, RANDOM, Agents, Draft, Held, Method, Text
 from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
 from hubbub.core.agent import Agent, field_of, missing_field
-from hubbub.core.engine import ALL_IDS
+from hubbub.core.engine import ALL_IDS, MAX_AGENTS, too_many
 from hubbub.core.errors import InputError, RunError
 from hubbub.core.fields import REQUIRED
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Opaque, Ref
@@ -39,8 +39,8 @@ def of_agent(b: Builder, agent: Value, name: str) -> Value:
     if name == "removed" and isinstance(agent.type, Draft):
         return b.let(BOOL, f"as_world(w).refs[{agent.atom}] < 0")
     if name == "removed":
-        stays = f" & ({deferred.is_staying(b, agent.atom)})" * b.program.defers
-        return b.let(BOOL, f"not (is_living(w, {agent.atom}){stays})")
+        has_left = f" | {deferred.has_left(b, agent.atom)}" * b.program.defers
+        return b.let(BOOL, f"(not is_living(w, {agent.atom})){has_left}")
     if name == "pos":
         return spaces.pos(b, references.added(b, agent))
     if name == "name":
@@ -130,9 +130,11 @@ def _add_many(b: Builder, model: Value, cls: Value, n: Value, /, **fields: Value
     count = convert.as_int(b, n, "the number of agents")
     b.check(f"{count.atom} >= 0", lambda n: InputError(f"Cannot add {n} agents."), count)
     low = b.whole("as_world(w).next_id")
+    b.check(f"{count.atom} <= {MAX_AGENTS} - {low} + as_world(w).deaths", too_many, count)
 
     def in_class(named: type) -> Value:
         def add() -> Value:
+            b.spend(16)
             return _add(b, model, new_agent(b, named, [], fields))
 
         if b.program.defers:  # they have no ids yet, so no roster can hold them

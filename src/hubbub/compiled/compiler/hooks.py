@@ -22,7 +22,6 @@ Found = tuple[ast.AST, Any]  # a node, and the function that it is in
 class Hooks:
     classes: set[type] = field(default_factory=set)  # that the model adds in its steps
     stages: set[str] = field(default_factory=set)
-    assigned: set[str] = field(default_factory=set)  # the names that its steps assign
 
 
 @lru_cache(maxsize=64)
@@ -31,8 +30,6 @@ def read_hooks(model: Any) -> Hooks:
     hooks, found = Hooks(), list(_reachable(model, ["step", "step_finished"]))
     activates_by_variable = False
     for node, function in found:
-        if isinstance(getattr(node, "ctx", None), ast.Store):
-            hooks.assigned.add(_name(node))
         if isinstance(node, ast.Call):
             arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
             made = arguments[0] if _name(node.func) == "add_many" and arguments else node.func

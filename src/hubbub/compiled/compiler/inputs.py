@@ -6,8 +6,8 @@ import enum
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
-from types import SimpleNamespace
+from functools import partial, reduce
+from types import MethodType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,8 @@ from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import Clash, Input
 from hubbub.compiled.compiler.types import (
     ABSENT,
-    ALWAYS,
+    ARRAYS,
+    DTYPES,
     MISSING,
     NEVER,
     NONE,
@@ -25,10 +26,12 @@ from hubbub.compiled.compiler.types import (
     Array,
     Draft,
     Held,
+    Method,
     Static,
     Table,
     Text,
     View,
+    number_type,
     space_type,
 )
 from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
@@ -53,12 +56,9 @@ from hubbub.core.types import (
 from hubbub.messaging.events import Event
 from hubbub.simultaneous.rules import wrote_model
 from hubbub.space.base import Space
-from hubbub.space.layer import Layer
-from hubbub.space.node_layer import NodeLayer
 
 LONGEST_TUPLE = 32  # a longer one is read as a list
 LARGEST_DICT = 64
-_DTYPES = {"bool", "float64", "int64", "int32", "int16", "int8", "uint32", "uint16", "uint8"}
 
 
 def constant(b: Builder, value: Any) -> Value:
@@ -102,16 +102,13 @@ def global_name(b: Builder, function: Any, name: str) -> Value:
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     space = function.__globals__
 
-    def read() -> Any:
-        if name not in cells:
-            return space[name] if name in space else getattr(builtins, name, ABSENT)
-        try:
-            return cells[name].cell_contents
-        except ValueError:
-            return ABSENT
+    def read(owner: Any, reader: Callable[[], Any]) -> Any:
+        return b.program.assume((id(owner), name), reader) if b.frame.is_users else reader()
 
-    is_ours = not b.frame.is_users
-    value = read() if is_ours else b.program.assume((id(cells.get(name, space)), name), read)
+    if name in cells:
+        value = read(cells[name], partial(_contents, cells[name]))
+    elif (value := read(space, partial(space.get, name, ABSENT))) is ABSENT:
+        value = read(builtins, partial(getattr, builtins, name, ABSENT))
     if value is ABSENT:
         raise b.refuse(f"The name {name!r} is not defined. {suggest(name, [*space, *cells])}")
     if isinstance(value, (Agent, AgentSet, Space)) or value is b.program.model:
@@ -121,18 +118,23 @@ def global_name(b: Builder, function: Any, name: str) -> Value:
     return constant(b, value)
 
 
+def _contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return ABSENT
+
+
 def _infer(b: Builder, value: Any, key: Any) -> Type:
     """The type of a value that Python hands over."""
     if value is None or value is ABSENT:
         return NONE if value is None else MISSING
     if isinstance(value, enum.Enum) and not isinstance(value, enum.Flag):
         return Choice(type(value))
-    if type(value) in (bool, int, float):
-        if type(value) is int and not INT_MIN <= value <= INT_MAX:
-            raise b.refuse(f"{value} does not fit in 64 bits. Use a smaller number, or a float.")
-        return Number(type(value))
-    if isinstance(value, np.generic) and str(value.dtype) in _DTYPES:
-        return Number(type(value.item()), ALWAYS)
+    if type(value) is int and not INT_MIN <= value <= INT_MAX:
+        raise b.refuse(f"{value} does not fit in 64 bits. Use a smaller number, or a float.")
+    if not isinstance(value, enum.Flag) and (scalar := number_type(value)):
+        return scalar
     if type(value) is str:
         return Text()
     if isinstance(value, Agent):
@@ -146,7 +148,7 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
                 "Use the plain space, and make your own methods the model's."
             )
         return space_type(value)
-    if type(value) in (np.ndarray, Layer, NodeLayer):
+    if type(value) in ARRAYS:
         return _array_type(b, value)
     if record := _record(value):
         if any(isinstance(each, list) for each in record[0]):
@@ -173,7 +175,7 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
 
 def _array_type(b: Builder, value: Any) -> Array:
     kind = Array.of(value)
-    if kind.dtype not in _DTYPES and not (kind.is_layer and kind.dtype == "float32"):
+    if kind.dtype not in DTYPES and not (kind.is_layer and kind.dtype == "float32"):
         raise b.refuse(
             f"Compiled code cannot use an array of {kind.dtype}. "
             "Convert it with .astype(float) or .astype(int)."
@@ -209,6 +211,8 @@ def _attribute(b: Builder, owner: Held, name: str) -> Input:
                 f"{owner}.{name} is declared as {declared}, but holds {value!r}. "
                 "Store a value of that type, or change the declaration."
             ) from None
+    elif value is program.model:
+        kind = Held(type(value))
     elif _is_plain_object(value, program.model_class):
         kind = Held(type(value), path)
     else:
@@ -217,9 +221,7 @@ def _attribute(b: Builder, owner: Held, name: str) -> Input:
             kind = program.settle(("input", path), kind)
         except Clash:  # it held something quite different in an earlier step
             program.hints["input", path] = kind
-        if isinstance(kind, Number):
-            program.allow_scalar(path, type(value))
-    return program.input(path, read, kind, name)
+    return program.input(path, read, kind, name, bool(declared))
 
 
 def _is_plain_object(value: Any, model: type) -> bool:
@@ -247,7 +249,22 @@ def _load(b: Builder, given: Input) -> Value:
     return b.load(given.type, "t", given.offset)
 
 
+def has_own(b: Builder, owner: Held, name: str) -> bool:
+    """Whether the object has an attribute that hides its class's, such as a replaced method."""
+    reach = _reader(owner.path)
+
+    def read(model: Any) -> bool:
+        return name in getattr(reach(model) if owner.path else model, "__dict__", ())
+
+    return bool(b.program.assume_of_model(("has", owner.path, name), read))
+
+
 def read_attribute(b: Builder, owner: Held, name: str) -> Value:
+    if inspect.ismethod(_reader(path := (*owner.path, name))(b.program.model)):
+        method = Held(MethodType, path)
+        receiver, function = (read_attribute(b, method, each) for each in ("__self__", "__func__"))
+        assert isinstance(function.type, Static)
+        return Value(Method(receiver.type, name, function.type.value), receiver.parts)
     given = _attribute(b, owner, name)
     if given.type is MISSING:
         b.fail(lambda: AttributeError(f"{str(owner)!r} object has no attribute {name!r}"))
@@ -270,10 +287,8 @@ def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
         if kind != given.type:
             if b.program.changed:
                 return  # there will be another reading
-            b.unreachable()
+            raise b.refuse(f"Compiled code cannot replace {what}. Set it in the model's methods.")
         value = convert.widen(b, value, kind)
-        if isinstance(kind, Number):
-            b.program.allow_scalar((name,), kind.python)
     if given not in b.program.written:
         b.program.written.append(given)
     b.store(value, "t", given.offset)

@@ -22,6 +22,7 @@ from hubbub.compiled.compiler import (
     iteration,
     mail,
     maths,
+    mixed,
     operators,
     prelude,
     references,
@@ -29,9 +30,9 @@ from hubbub.compiled.compiler import (
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
+    ABSENT,
     NO_PATTERNS,
     RANDOM,
-    SOMETIMES,
     Agents,
     Array,
     Closure,
@@ -79,8 +80,8 @@ def _extreme(greatest: bool) -> Writer:
             return calls.call_prelude(b, "extreme", items, number(greatest), **options)
         best = first
         for other in others:
-            better = operators.compare(b, ast.Gt() if greatest else ast.Lt(), other, best).atom
-            best = maths.choose(b, better, other, best)
+            better = operators.compare(b, ast.Gt() if greatest else ast.Lt(), other, best)
+            best = maths.choose(b, convert.truth(b, better), other, best)
         return best
 
     return write
@@ -117,7 +118,11 @@ def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
         return Value(BOOL, (among if among in ("True", "False") else b.flag(among),))
     if not isinstance(owner.type, Ref):
         raise b.refuse("Compiled code can only use hasattr on agents. Use engine='python'.")
-    owners = [c for c in b.program.classes if wanted in c._declared.fields or hasattr(c, wanted)]
+    owners = [
+        cls
+        for cls in b.program.classes
+        if wanted in cls._declared.fields or attributes.lookup(b, cls, wanted) is not ABSENT
+    ]
     among = references.is_among(b, owner, frozenset(owners))
     if among == "False" or (among == "True" and not owner.type.nullable):
         return number(among == "True")
@@ -172,13 +177,23 @@ def _shorten(b: Builder, items: Value, length: Value) -> None:
     b.emit(f"as_vector({items.atom}).length = {length.atom}")
 
 
-def _is_plain_float(b: Builder, item: Value) -> Value:
-    if item.type == Number(float, SOMETIMES):
-        raise b.refuse(
-            "Some of these items are NumPy's floats, which Python sums in another way than its "
-            "own. Wrap each in float(...), here or where it is read from the array."
-        )
-    return number(item.type == FLOAT)
+def _is_of(wanted: Callable[[Number], object]) -> Writer:
+    return lambda b, value: Value(BOOL, (mixed.has_class(b, value, wanted),))
+
+
+def _has_nan(b: Builder, value: Value) -> Value:
+    parts = zip(value.type.parts, value.parts, strict=True)
+    tests = [f"isnan({part})" for letter, part in parts if letter == "d"]
+    return b.let(BOOL, " | ".join(tests)) if tests else FALSE
+
+
+def _pythons_order(b: Builder, scores: Value, reverse: Value) -> Value:
+    assert isinstance(scores.type, ListOf)
+    if not isinstance(item := b.program.latest(scores.type).item, Number):  # type: ignore[attr-defined]
+        problem = "Compiled code cannot sort tuples that hold a NaN. Leave those out first."
+        b.fail(lambda: ValueError(problem))
+    call = f"pythons_order(w, {scores.atom}, {len(item.parts)}, {convert.truth(b, reverse)})"
+    return containers.made_by_kernel(b, INT, "list", call)
 
 
 _FUNCTIONS: dict[Any, Writer | str] = {
@@ -217,7 +232,12 @@ _FUNCTIONS: dict[Any, Writer | str] = {
     prelude._sample_places: _sample_places,
     prelude._as_set: _as_set,
     prelude._field: _get_attribute,
-    prelude._is_plain_float: _is_plain_float,
+    prelude._widest: mixed.widest,
+    prelude._is_plain_float: _is_of(lambda kind: kind == FLOAT),
+    prelude._is_numpy: _is_of(lambda kind: kind.numpy),
+    prelude._same: lambda b, left, right: Value(BOOL, (operators.same(b, left, right),)),
+    prelude._has_nan: _has_nan,
+    prelude._pythons_order: _pythons_order,
 }
 
 
@@ -330,6 +350,8 @@ def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str,
         raise b.refuse(f"Cannot make a {cls.__name__} like this: {error}.") from None
     bound.apply_defaults()
     items = [v if isinstance(v, Value) else inputs.constant(b, v) for v in bound.arguments.values()]
+    for place, field in enumerate(cls._declared.fields.values() if issubclass(cls, Event) else ()):
+        items[place] = convert.as_declared(b, items[place], field.type)
     return tuple_of(items, cls, tuple(bound.arguments))
 
 
@@ -339,6 +361,10 @@ _DICT_METHODS: dict[str, Writer] = {
     "values": lambda b, table: tuple_of([entry.items[1] for entry in table.items]),
     "items": lambda b, table: tuple_of(table.items),
 }
+
+
+def _item(b: Builder, value: Value) -> Value:
+    return mixed.by_class(b, lambda it: Value(Number(it.type.python), it.parts), value)
 
 
 def _prelude_method(receiver: Value, name: str) -> Any:
@@ -382,7 +408,7 @@ def call_method(
     elif kind is RANDOM and name == "random":
         write = lambda b, stream: b.let(FLOAT, b.draw())  # noqa: E731
     elif isinstance(kind, Number) and name == "item":
-        write = lambda b, value: Value(replace(kind, numpy=0), value.parts)  # noqa: E731
+        write = _item
     elif isinstance(kind, Table):
         write = _DICT_METHODS.get(name)
     if write:

@@ -4,10 +4,11 @@ import ast
 import math
 import statistics
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from hubbub.compiled.backend.host import ONE_ARGUMENT
-from hubbub.compiled.compiler import containers, convert, flow, operators
+from hubbub.compiled.compiler import containers, convert, flow, mixed, operators
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import NONE, Text, is_float, is_whole
 from hubbub.compiled.compiler.values import NOTHING, Value, number
@@ -21,10 +22,13 @@ def choose(b: Builder, condition: str, yes: Value, no: Value) -> Value:
     if condition in ("True", "False") or not all(isinstance(v.type, Number) for v in (yes, no)):
         return flow.branch(b, condition, lambda: yes, lambda: no)
     kind = b.program.join(yes.type, no.type)
-    x, y = (convert.widen(b, each, kind).atom for each in (yes, no))
-    if kind.parts == "?":
-        return b.let(kind, f"({condition} & {x}) | ((not {condition}) & {y})")
-    return b.let(kind, f"{'select_float' if is_float(kind) else 'select'}({condition}, {x}, {y})")
+    pairs = zip(*(convert.widen(b, each, kind).parts for each in (yes, no)), strict=True)
+    forms = {"?": "({0} & {1}) | ((not {0}) & {2})", "q": "select({0}, {1}, {2})"}
+    chosen = [
+        forms.get(letter, "select_float({0}, {1}, {2})").format(condition, *pair)
+        for letter, pair in zip(kind.parts, pairs, strict=True)
+    ]
+    return b.let(kind, *chosen)
 
 
 def _from_c(python: Callable[..., float], arity: int = 1) -> Writer:
@@ -52,44 +56,50 @@ def _log(b: Builder, value: Value, base: Value | None = None, /) -> Value:
     return operators.binary(b, ast.Div(), natural(b, value), natural(b, base))
 
 
+def _for_each_class(write: Writer) -> Writer:
+    return lambda b, value, /: mixed.by_class(b, partial(write, b), convert.any_number(b, value))
+
+
 def _to_int(python: Callable[[float], int], rounding: str) -> Writer:
     def explain(value: float) -> Exception:
         python(value)
         return operators.overflow()
 
-    def write(b: Builder, value: Value, /) -> Value:
-        value = convert.numeric(b, value)
+    def rounded(b: Builder, value: Value) -> Value:
         if is_whole(value.type):
             return convert.widen(b, value, INT)
-        rounded = b.let(FLOAT, f"c_{rounding}({value.atom})").atom
-        b.check(f"({rounded} >= -2.0**63) & ({rounded} < 2.0**63)", explain, value)
-        return b.let(INT, f"int({rounded})")
+        near = b.let(FLOAT, f"c_{rounding}({value.atom})").atom
+        b.check(f"({near} >= -2.0**63) & ({near} < 2.0**63)", explain, value)
+        return b.let(INT, f"int({near})")
 
-    return write
+    return _for_each_class(rounded)
 
 
 def _round(b: Builder, number: Value, ndigits: Value = NOTHING) -> Value:
     if ndigits.type is NONE:
         return _to_int(round, "rint")(b, number)
-    value, digits = convert.numeric(b, number), convert.as_int(b, ndigits, "ndigits").known
+    digits = convert.as_int(b, ndigits, "ndigits").known
     if digits is None or not 0 <= digits <= 22:
         raise b.refuse("Compiled code rounds to a literal number of digits, from 0 to 22.")
+    return _for_each_class(partial(_round_to, digits))(b, number)
+
+
+def _round_to(digits: int, b: Builder, value: Value) -> Value:
     if is_whole(value.type):
-        return convert.widen(b, value, INT)
+        return convert.widen(b, value, INT) if value.type.parts == "?" else value
     if value.type != FLOAT:  # NumPy rounds in a simpler way
         return b.let(value.type, f"c_rint({value.atom} * {10.0**digits}) / {10.0**digits}")
     return b.let(FLOAT, f"round_to({value.atom}, {10.0**digits})")
 
 
 def _abs(b: Builder, value: Value, /) -> Value:
-    value = convert.numeric(b, value)
     if is_float(value.type):
         return b.let(value.type, f"abs({value.atom})")
     assert isinstance(value.type, Number)
-    kind = Number(int, value.type.numpy)
-    atom = convert.widen(b, value, kind).atom
+    kind = value.type if value.type.numpy else INT
+    atom = convert.widen(b, value, INT).atom
     b.check(f"{atom} != INT_MIN", operators.overflow)
-    return b.let(kind, f"abs({atom})")
+    return operators.as_numpy(b, b.let(INT, f"abs({atom})"), kind)
 
 
 def _float(b: Builder, value: Value, /) -> Value:
@@ -129,7 +139,7 @@ def _isqrt(b: Builder, value: Value, /) -> Value:
 
 # A text names a function of the prelude.
 FUNCTIONS: dict[Any, Writer | str] = {
-    abs: _abs,
+    abs: _for_each_class(_abs),
     int: _to_int(int, "trunc"),
     float: _float,
     round: _round,

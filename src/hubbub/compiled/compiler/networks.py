@@ -185,6 +185,8 @@ def _edit(b: Builder, space: Value, ends: list[Value], weight: Value) -> None:
         return deferred.errand(b, _change_later, space, *later, weight)
     source, target = (_end(b, space, end) for end in ends)
     edge = f"{spaces.parts(b, space)[1]}, {source.atom}, {target.atom}"
+    degrees = f"as_network({spaces.parts(b, space)[1]}).degrees"
+    b.spend(f"{degrees}[{source.atom}] + {degrees}[{target.atom}]")
     if weight is NOTHING:
         return b.emit(f"network_disconnect({edge})")
     needed = b.let(INT, f"network_needs({edge})")

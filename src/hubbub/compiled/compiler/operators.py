@@ -3,15 +3,25 @@
 import ast
 import operator
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
-from hubbub.compiled.compiler import calls, containers, convert, expressions, flow, mail, references
+import numpy as np
+
+from hubbub.compiled.compiler import (
+    calls,
+    containers,
+    convert,
+    expressions,
+    flow,
+    mail,
+    mixed,
+    references,
+)
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import (
     ADDRESS,
-    ALWAYS,
     NONE,
     Address,
     Agents,
@@ -20,9 +30,12 @@ from hubbub.compiled.compiler.types import (
     DictOf,
     Draft,
     ListOf,
+    Mixed,
     Static,
     Text,
     is_float,
+    number_type,
+    options_of,
 )
 from hubbub.compiled.compiler.values import FALSE, TRUE, Value, number, tuple_of
 from hubbub.core.types import BOOL, FLOAT, INT, INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref
@@ -66,23 +79,51 @@ def binary(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
         return Value(Static(_union(left.type.value, right.type.value)))  # for isinstance
     if any(isinstance(side.type, (ListOf, Fixed)) for side in (left, right)):
         return _on_sequences(b, symbol, left, right)
-    left, right = convert.numeric(b, left), convert.numeric(b, right)
-    assert isinstance(left.type, Number) and isinstance(right.type, Number)
-    from_numpy = max(left.type.numpy, right.type.numpy)
-    if left.type.python is right.type.python is bool:
+    left, right = convert.any_number(b, left), convert.any_number(b, right)
+    for one, other in ((left, right), (right, left)):
+        if is_float(one.type) and not isinstance(one.type, Mixed) and not _may_be_numpy(other):
+            return _on_numbers(b, symbol, python, mixed.widest(b, left), mixed.widest(b, right))
+    return mixed.by_class(b, partial(_on_numbers, b, symbol, python), left, right)
+
+
+def _may_be_numpy(value: Value) -> bool:
+    return isinstance(value.type, Number) and any(each.numpy for each in options_of(value.type))
+
+
+def _on_numbers(b: Builder, symbol: str, python: Any, left: Value, right: Value) -> Value:
+    kinds: Any = left.type, right.type
+    from_numpy = any(kind.numpy for kind in kinds)
+    if all(kind.python is bool for kind in kinds):
         if symbol in "&|^":
-            return b.let(Number(bool, from_numpy), f"{left.atom} {symbol} {right.atom}")
+            return b.let(Number(bool, "bool" * from_numpy), f"{left.atom} {symbol} {right.atom}")
         if from_numpy and symbol in "+-":
             raise b.refuse(f"NumPy does not count its bools under {symbol}. Wrap one in int(...).")
-    if (folded := _fold(python, left, right)) is not None:
+    if not from_numpy and (folded := _fold(python, left, right)) is not None:
         return folded
     if is_float(left.type) or is_float(right.type):
-        result = _on_floats(b, symbol, python, left, right, from_numpy == ALWAYS)
+        result = _on_floats(b, symbol, python, left, right, from_numpy)
     else:
         left, right = (convert.widen(b, side, INT) for side in (left, right))
-        result = _on_ints(b, symbol, python, left, right, from_numpy == ALWAYS)
-    assert isinstance(result.type, Number)
-    return Value(Number(result.type.python, from_numpy), result.parts)
+        result = _on_ints(b, symbol, python, left, right, from_numpy)
+    if not from_numpy:
+        return result
+    kind = number_type(python(*(each.unpack(iter([1]), None) for each in kinds)))
+    assert kind
+    for side, given in zip((left, right), kinds, strict=True):
+        if not given.numpy:
+            as_numpy(b, side, kind)
+    return as_numpy(b, result, kind)
+
+
+def as_numpy(b: Builder, value: Value, kind: Number) -> Value:
+    """A result as one of NumPy's scalars. Where a narrow int would wrap around, this raises."""
+    if kind.python is bool:
+        return Value(kind, (convert.truth(b, value),))
+    if kind.python is int and kind.numpy not in ("", "int64"):
+        limits, message = np.iinfo(kind.numpy), "{} does not fit NumPy's {}. Use int(item)."
+        fits = f"({value.atom} >= {limits.min}) & ({value.atom} <= {limits.max})"
+        b.check(fits, lambda n: OverflowError(message.format(n, kind.numpy)), value)
+    return convert.widen(b, value, kind)
 
 
 def _fold(python: Callable[[Any, Any], Any], left: Value, right: Value) -> Value | None:
@@ -155,7 +196,7 @@ def _on_ints(
         _nonzero(b, python, left, right)
         return b.let(FLOAT, f"divide({x}, {y})")
     if symbol == "**":
-        return _int_power(b, left, right)
+        return _int_power(b, left, right, from_numpy)
     if symbol in ("//", "%"):
         _nonzero(b, python, left, right)
         if symbol == "//" and right.known in (None, -1):
@@ -170,31 +211,30 @@ def _on_ints(
     return b.let(INT, f"{x} {symbol} {y}")
 
 
-def _int_power(b: Builder, base: Value, exponent: Value) -> Value:
+def _int_power(b: Builder, base: Value, exponent: Value, from_numpy: bool) -> Value:
     def whole() -> Value:
         return b.let(INT, f"power(w, {b.site(overflow)}, {base.atom}, {exponent.atom})")
 
     def fraction() -> Value:
+        if from_numpy:
+            b.fail(lambda: ValueError("Integers to negative integer powers are not allowed."))
         return _on_floats(b, "**", operator.pow, base, exponent, False)
 
     if exponent.known == 2:
         return _on_ints(b, "*", operator.mul, base, base, False)
     if exponent.known is not None:
         return whole() if exponent.known >= 0 else fraction()
-
-    def whole_as_float() -> Value:
-        result = whole()
-        b.check(f"(-EXACT <= {result.atom}) & ({result.atom} <= EXACT)", overflow)
-        return result
-
-    return flow.branch(b, f"{exponent.atom} >= 0", whole_as_float, fraction)
+    return flow.branch(b, f"{exponent.atom} >= 0", whole, fraction)
 
 
 def unary(b: Builder, op: ast.AST, operand: Value) -> Value:
-    operand = convert.numeric(b, operand)
+    return mixed.by_class(b, partial(_unary, b, op), convert.any_number(b, operand))
+
+
+def _unary(b: Builder, op: ast.AST, operand: Value) -> Value:
     assert isinstance(operand.type, Number)
     if operand.type.python is bool and operand.type.numpy:
-        if isinstance(op, ast.Invert) and operand.type.numpy == ALWAYS:
+        if isinstance(op, ast.Invert):
             return b.let(operand.type, f"not {operand.atom}")
         raise b.refuse("This can be one of NumPy's bools. Use `not`, or wrap it in int(...).")
     if isinstance(op, ast.Invert):
@@ -203,9 +243,9 @@ def unary(b: Builder, op: ast.AST, operand: Value) -> Value:
         return binary(b, ast.Mult(), operand, number(1))
     if not is_float(operand.type):
         return binary(b, ast.Sub(), number(0), operand)
-    return (
-        b.let(operand.type, f"-{operand.atom}") if operand.known is None else number(-operand.known)
-    )
+    if operand.known is None or operand.type.numpy:
+        return b.let(operand.type, f"-{operand.atom}")
+    return number(-operand.known)
 
 
 # Comparisons.
@@ -222,20 +262,32 @@ def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
         flag = _ordered(b, op, left, right)
     if isinstance(op, (ast.NotIn, ast.IsNot, ast.NotEq)):
         flag = expressions.negation(b, flag)
-    by_value = not isinstance(op, (ast.In, ast.NotIn, ast.Is, ast.IsNot))
-    from_numpy = by_value * max(getattr(side.type, "numpy", 0) for side in (left, right))
-    return Value(Number(bool, from_numpy), (flag,))
+    result = Value(BOOL, (flag,))
+    if isinstance(op, (ast.In, ast.NotIn, ast.Is, ast.IsNot)):
+        return result
+    first, second = (mixed.has_class(b, side, lambda kind: kind.numpy) for side in (left, right))
+    from_numpy = expressions.either(b, first, lambda: second)
+    return flow.branch(b, from_numpy, lambda: Value(Number(bool, "bool"), (flag,)), lambda: result)
 
 
 def _compare_numbers(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
+    left, right = convert.any_number(b, left, "compare"), convert.any_number(b, right, "compare")
+    if any(_is_small(side) for side in (left, right)):
+        left, right = mixed.widest(b, left), mixed.widest(b, right)
+    return mixed.by_class(b, lambda *two: Value(BOOL, (_compared(b, op, *two),)), left, right).atom
+
+
+def _is_small(value: Value) -> bool:
+    return value.known is not None and abs(value.known) < 2**53
+
+
+def _compared(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
     symbol, python = _OPERATIONS[type(op)]
-    left, right = convert.numeric(b, left, "compare"), convert.numeric(b, right, "compare")
     if left.known is not None and right.known is not None:
         return str(python(left.known, right.known))
     for whole, real, order in ((left, right, "{} {} 0.0"), (right, left, "0.0 {1} {0}")):
         # Turning a large int into a float would round it.
-        small = any(side.known is not None and abs(side.known) < 2**53 for side in (whole, real))
-        if whole.type == INT and real.type == FLOAT and not small:
+        if whole.type == INT and real.type == FLOAT and not (_is_small(whole) or _is_small(real)):
             return b.flag(order.format(f"difference({whole.atom}, {real.atom})", symbol))
     kind = FLOAT if is_float(left.type) or is_float(right.type) else INT
     x, y = (convert.widen(b, side, kind).atom for side in (left, right))
@@ -306,7 +358,7 @@ def equal(b: Builder, left: Value, right: Value) -> str:
             a.record is z.record or (a.is_tuple and z.is_tuple)
         ):
             return "False"
-        flags = [equal(b, *pair) for pair in zip(left.items, right.items, strict=True)]
+        flags = [same(b, *pair) for pair in zip(left.items, right.items, strict=True)]
         return b.flag(" & ".join(flags)) if flags else "True"
     if (
         classes_named(a)
@@ -318,6 +370,23 @@ def equal(b: Builder, left: Value, right: Value) -> str:
     if type(a) is type(z) and a.parts and not isinstance(a, Choice):
         raise b.refuse(f"Compiled code cannot compare {a} with {z}. Compare what is in them.")
     return str(a == z)
+
+
+def same(b: Builder, left: Value, right: Value) -> str:
+    """Equality as lists, tuples and dicts test it, to which the very same object is equal."""
+    if all(is_float(getattr(side.type, "item", side.type)) for side in (left, right)):
+        are_numbers = " | ".join(
+            f"({side.parts[-1]} == {side.parts[-1]})" for side in (left, right)
+        )
+        b.check(are_numbers, _two_nans)
+    return equal(b, left, right)
+
+
+def _two_nans() -> Exception:
+    return ValueError(
+        "Python finds a NaN among items only if it is the very same object, which compiled code "
+        "cannot tell. Test for it with math.isnan, or use None for a missing value."
+    )
 
 
 def _equal_if_present(b: Builder, maybe: Value, other: Value) -> str:
@@ -336,7 +405,8 @@ def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
         return _ordered_tuples(b, op, left.items, right.items).atom
     if isinstance(left.type, Ref) and isinstance(right.type, Ref):
         # As in Python, this is only a mistake if it happens: say, on a tie between tuples.
-        if not any(cls.__lt__ is not object.__lt__ for cls in references.classes_of(left)):  # type: ignore[operator]
+        orders = [b.program.assume_attribute(cls, "__lt__") for cls in references.classes_of(left)]
+        if all(each is vars(object)["__lt__"] for each in orders):
             b.fail(python, left, right)
         raise b.refuse("Compiled code cannot order agents themselves. Pass key=... instead.")
     return _compare_numbers(b, op, left, right)
@@ -347,7 +417,7 @@ def _ordered_tuples(b: Builder, op: ast.AST, left: list[Value], right: list[Valu
         return TRUE if _OPERATIONS[type(op)][1](len(left), len(right)) else FALSE
     return flow.branch(
         b,
-        equal(b, left[0], right[0]),
+        same(b, left[0], right[0]),
         lambda: _ordered_tuples(b, op, left[1:], right[1:]),
         lambda: Value(BOOL, (_ordered(b, op, left[0], right[0]),)),
     )

@@ -24,22 +24,33 @@ def _shuffle(items): ...
 def _sample_places(count, wanted): ...
 def _as_set(agents): ...
 def _field(agent, name): ...
+def _widest(number): ...
 def _is_plain_float(item): ...
+def _is_numpy(item): ...
+def _same(item, other): ...
+def _has_nan(item): ...
+def _pythons_order(scores, reverse): ...
 
 
 def sum_(items, start=0):
-    total, lost, exact = start, 0.0, type(start) is not float
+    """Since 3.12, Python uses Neumaier's method for as long as it meets only its own numbers."""
+    total, lost = start, 0.0
     for item in items:
-        if COMPENSATED_SUM and _is_plain_float(item):  # Neumaier's method, as in Python since 3.12
-            bigger = total + item
-            if not exact:
-                big, small = (total, item) if abs(total) >= abs(item) else (item, total)
-                lost += (big - bigger) + small
-            total, exact = bigger, False
+        if COMPENSATED_SUM and _is_plain_float(item) and _is_plain_float(total):
+            before, more = float(total), float(item)
+            big, small = (before, more) if abs(before) >= abs(more) else (more, before)
+            total = before + more
+            lost += (big - total) + small
         else:
+            if COMPENSATED_SUM and _is_numpy(item):
+                total = _corrected(total, lost)
             total = total + item
-    if COMPENSATED_SUM and type(total) is float and lost and math.isfinite(lost):
-        return total + lost
+    return _corrected(total, lost) if COMPENSATED_SUM else total
+
+
+def _corrected(total, lost):
+    if _is_plain_float(total) and lost and math.isfinite(lost):
+        return float(total) + lost
     return total
 
 
@@ -68,7 +79,7 @@ def always(item):
 
 
 def contains(items, wanted):
-    return any_(item == wanted for item in items)
+    return any_(_same(item, wanted) for item in items)
 
 
 def next_(items, default=NO_DEFAULT):
@@ -97,6 +108,8 @@ def sorted_(items, *, key=None, reverse=False):
     scores = items if key is None else [key(item) for item in items]
     count = len(items)
     order, spare, run = list(range(count)), list(range(count)), 1
+    if any_(_has_nan(score) for score in scores):  # then the order depends on the method
+        order, run = _pythons_order(scores, reverse), count
     while run < count:  # a stable merge sort of places
         for start in range(0, count, 2 * run):
             middle, end = min(start + run, count), min(start + 2 * run, count)
@@ -105,7 +118,7 @@ def sorted_(items, *, key=None, reverse=False):
                 from_right = left == middle
                 if left < middle and right < end:
                     early, late = _nth(scores, _nth(order, left)), _nth(scores, _nth(order, right))
-                    from_right = early < late if reverse else late < early
+                    from_right = bool(early < late if reverse else late < early)
                 spare[place] = _nth(order, right if from_right else left)
                 left, right = left + (not from_right), right + from_right
         order, spare, run = spare, order, 2 * run
@@ -117,7 +130,7 @@ def joined(first, second):
 
 
 def repeated(items, times):
-    return [item for _ in range(times) for item in items]
+    return [item for _ in range(times if items else 0) for item in items]
 
 
 def _slice_end(end, count, low, high):
@@ -167,13 +180,13 @@ def list_insert(items, place, item):
 
 def list_index(items, wanted):
     for place, item in enumerate(items):
-        if item == wanted:
+        if _same(item, wanted):
             return place
     raise ValueError("the item is not in the list")
 
 
 def list_count(items, wanted):
-    return sum_(1 for item in items if item == wanted)
+    return sum_(1 for item in items if _same(item, wanted))
 
 
 def list_remove(items, wanted):
@@ -215,7 +228,7 @@ def random_choices(stream, population, weights=None, *, k=1):
         return [random_choice(stream, items) for _ in range(k)]
     bounds, total, is_sound = [], 0.0, True
     for weight in weights:
-        total += weight
+        total += float(weight)
         bounds.append(total)
         is_sound = is_sound and weight >= 0
     if len(bounds) != len(items) or not (is_sound and 0 < total < math.inf):
@@ -268,8 +281,8 @@ def agents_sample(agents, n):
 def agents_sum(agents, field):
     total = 0
     for agent in agents:
-        total += _field(agent, field)
-    return total
+        total += _widest(_field(agent, field))
+    return _widest(total)
 
 
 def agents_mean(agents, field):
@@ -277,7 +290,7 @@ def agents_mean(agents, field):
 
 
 def agents_extreme(agents, field, greatest):
-    values = [_field(agent, field) for agent in agents]
+    values = [_widest(_field(agent, field)) for agent in agents]
     for value in values:
         if value != value:  # NumPy lets a NaN win
             return value

@@ -5,16 +5,14 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, reduce
 from keyword import iskeyword
-from types import ModuleType
+from operator import call, is_
 from typing import Any, NamedTuple
 
 from hubbub.compiled.backend.host import MachineCode
-from hubbub.compiled.compiler.hooks import read_hooks
 from hubbub.compiled.compiler.types import (
     ABSENT,
     NEVER,
     NONE,
-    SOMETIMES,
     UNBOUND,
     Agents,
     ClassOf,
@@ -23,6 +21,7 @@ from hubbub.compiled.compiler.types import (
     Draft,
     ListOf,
     Method,
+    Mixed,
     Seen,
     SpaceAt,
     Static,
@@ -32,9 +31,7 @@ from hubbub.compiled.compiler.types import (
 )
 from hubbub.compiled.native.layout import STAGES
 from hubbub.core.errors import CompileError
-from hubbub.core.types import Choice, Fixed, Maybe, Number, Ref, Type
-
-Assumptions = dict[Hashable, tuple[Callable[[], Any], Any]]
+from hubbub.core.types import Choice, Fixed, Maybe, Number, Ref, Type, redefined
 
 
 class Clash(Exception):
@@ -70,8 +67,7 @@ class Input:
     type: Type
     offset: int
     name: str = ""
-    # The classes of scalar that the code was compiled for. Others pack too, but act differently.
-    scalars: frozenset[Any] = frozenset()
+    is_declared: bool = False
 
 
 class Program:
@@ -79,9 +75,7 @@ class Program:
         self, model: Any, classes: set[type], stages: set[str], residents: list[frozenset[type]]
     ) -> None:
         self.model = model
-        model_class: Any = type(model)
-        self.model_class: type = model_class
-        self._assigned = read_hooks(model_class).assigned
+        self.model_class: type = type(model)
         self.stages = [*STAGES, *sorted(stages - {*STAGES})]
         self.is_event: bool = model._engine.bus._is_event
         self.is_simultaneous: bool = model._engine.is_simultaneous
@@ -93,7 +87,6 @@ class Program:
         self.classes: list[Any] = []
         for cls in classes:
             self.meet(cls)
-        self.scalars: dict[Hashable, frozenset[type]] = {}
         self.hints: dict[Hashable, Type] = {}
         self._origins: dict[Hashable, int] = {}
         self.text = ""
@@ -115,39 +108,40 @@ class Program:
         self.words = 0
         self.keeps_references = False
         self._class_numbers: dict[type, int] = {}
-        self._code: Assumptions = {}
-        self._data: Assumptions = {}
+        self._assumptions: dict[Hashable, tuple[Callable[[], Any], Any]] = {}
 
     # What the program is made from.
 
     def assume(self, key: tuple[int, str], read: Callable[[], Any]) -> Any:
         """Read something that is built into the code, such as a global, and remember it."""
         value = read()
-        is_code = callable(value) or isinstance(value, (ModuleType, property)) or value is ABSENT
-        is_steady = (is_code or key[1].startswith("__")) and key[1] not in self._assigned
-        (self._code if is_steady else self._data)[key] = read, value
+        self._assumptions[key] = read, value
         return value
 
     def assume_attribute(self, owner: Any, name: str) -> Any:
         return self.assume((id(owner), name), partial(getattr, owner, name, ABSENT))
 
-    def holds(self) -> bool:
-        """Whether all that was assumed is still so. Checked at the start of each run."""
-        return _unchanged(self._code) and _unchanged(self._data)
+    @cached_property
+    def _assumed(self) -> tuple[list[Any], list[Any], list[Any]]:
+        """The reads that give the very same object each time, those objects, and the others."""
+        steady = [each for each in self._assumptions.values() if each[0]() is each[1]]
+        others = [each for each in self._assumptions.values() if each[0]() is not each[1]]
+        return [read for read, _ in steady], [value for _, value in steady], others
 
-    def data_holds(self) -> bool:
-        """The same for constants alone, which is checked at each activation."""
-        return _unchanged(self._data)
+    def holds(self) -> bool:
+        """Whether all that was assumed is still so. This runs at every activation."""
+        reads, values, others = self._assumed
+        if not all(map(is_, map(call, reads), values)):
+            others = list(self._assumptions.values())
+        return not others or all(_same(read(), value) for read, value in others)
 
     @cached_property
     def is_unchanged(self) -> Callable[[Any, dict[int, Any]], bool]:
-        """A test that each constant and input is the very object that it was, given the model and
-        the inputs by offset. It runs at every activation, so it is written as one expression."""
-        known = [*self._data.values(), *((each.read, None) for each in self.inputs)]
-        scope: dict[str, Any] = {f"read{n}": read for n, (read, _) in enumerate(known)}
-        scope |= {f"value{n}": value for n, (_, value) in enumerate(known)}
-        tests = [f"read{n}() is value{n}" for n in range(len(self._data))]
-        for n, each in enumerate(self.inputs, len(tests)):
+        """A test that each input is the very object that it was, given the model and the inputs by
+        offset. It runs at every activation too, so it is written as one expression."""
+        scope = {f"read{n}": each.read for n, each in enumerate(self.inputs)}
+        tests = []
+        for n, each in enumerate(self.inputs):
             path: Any = each.key
             is_attribute = each.name and all(
                 name.isidentifier() and not iskeyword(name) for name in path
@@ -194,20 +188,25 @@ class Program:
             self.words += 1
         return f"load(t, {self.links[key]})"
 
-    def input(self, key: Hashable, read: Callable[[Any], Any], kind: Type, name: str = "") -> Input:
+    def input(
+        self,
+        key: Hashable,
+        read: Callable[[Any], Any],
+        kind: Type,
+        name: str = "",
+        is_declared: bool = False,
+    ) -> Input:
         for each in self.inputs:
             if each.key == key and each.type == kind:
                 return each
-        self.inputs.append(
-            Input(key, read, kind, self.words, name, self.scalars.get(key, frozenset()))
-        )
+        self.inputs.append(Input(key, read, kind, self.words, name, is_declared))
         self.words += max(len(kind.parts), 1)
         return self.inputs[-1]
 
-    def allow_scalar(self, key: Hashable, cls: type) -> None:
-        if cls not in (allowed := self.scalars.get(key, frozenset())):
-            self.scalars[key] = allowed | {cls}
-            self.changed |= any(each.key == key for each in self.inputs)
+    def assume_of_model(self, key: Hashable, read: Callable[[Any], Any]) -> Any:
+        """`assume`, for what can differ between two models of one class."""
+        self.input(key, read, Static(value := read(self.model)))
+        return value
 
     # Types.
 
@@ -262,18 +261,21 @@ class Program:
         joined = self._join_alike(a, b) or self._join_alike(b, a)
         if joined is None:
             if all(isinstance(each, (Static, Method, Closure)) for each in (a, b)):
-                raise Clash("one of several functions. Call each in its own branch")
+                raise Clash("one of several functions. Call each in its own branch.")
             raise Clash(
-                f"{a} in one case and {b} in another. Compiled code needs one type: use a "
-                "variable for each, or None for 'nothing'"
+                f"{a} in one case and {b} in another. "
+                + (
+                    redefined(a, b)
+                    or "Compiled code needs one type: use a variable for each, or None for "
+                    "'nothing'."
+                )
             )
         return joined
 
     def _join_alike(self, a: Type, b: Type) -> Type | None:
         match a, b:
             case Number(), Number():
-                widest = max(a.python, b.python, key=[bool, int, float].index)
-                return Number(widest, a.numpy if a.numpy == b.numpy else SOMETIMES)
+                return Mixed.of(a, b)
             case Ref(), Ref():
                 return Ref(a.classes | b.classes, a.nullable or b.nullable, a.kept or b.kept)
             case Ref(), Draft():
@@ -329,18 +331,11 @@ def _present(kind: Type) -> Type:
     return NEVER if kind is NONE else kind.item if isinstance(kind, Maybe) else kind
 
 
-def _unchanged(assumptions: Assumptions) -> bool:
-    for read, value in assumptions.values():
-        if (now := read()) is not value and not _same(now, value):
-            return False
-    return True
-
-
 def _same(a: Any, b: Any) -> bool:
-    if type(a) is not type(b):
-        return False
+    if a is b or type(a) is not type(b):
+        return a is b
     if isinstance(a, tuple):
-        return len(a) == len(b) and all(x is y or _same(x, y) for x, y in zip(a, b, strict=True))
+        return len(a) == len(b) and all(map(_same, a, b))
     if isinstance(a, (int, float, str)):
         return repr(a) == repr(b)
     return hasattr(a, "__func__") and bool(a == b)

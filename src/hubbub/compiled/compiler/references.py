@@ -8,12 +8,12 @@ from typing import Any
 from hubbub.compiled.compiler import deferred
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import by_name
-from hubbub.compiled.compiler.types import SOMETIMES, Draft
+from hubbub.compiled.compiler.types import Draft
 from hubbub.compiled.compiler.values import Value
 from hubbub.compiled.proxies import gone
 from hubbub.core.errors import RunError
 from hubbub.core.fields import Field
-from hubbub.core.types import Number, Ref
+from hubbub.core.types import Ref
 
 _ACCESS = {"?": "bool", "q": "int64", "d": "float64"}
 
@@ -120,10 +120,7 @@ def _columns(b: Builder, agent: Value, field: Field) -> list[tuple[str, str]]:
 def load_field(b: Builder, agent: Value, field: Field) -> Value:
     columns, row = _columns(b, agent, field), slot(b, agent)
     loads = [f"load_{access}({column}, {row})" for access, column in columns]
-    kind = b.program.narrowed(field.type)
-    if isinstance(kind, Number):  # the Python engine keeps a NumPy scalar in a field as it is
-        kind = b.program.settle(("field", field.name, field.type), kind)
-    return b.let(kind, *loads)
+    return b.let(b.program.narrowed(field.type), *loads)
 
 
 def store_field(b: Builder, agent: Value, field: Field, value: Value, cls: type) -> None:
@@ -132,8 +129,6 @@ def store_field(b: Builder, agent: Value, field: Field, value: Value, cls: type)
     deferred.begin_write(b, agent, field.name, field.type)
     columns = _columns(b, agent, field)
     parts = convert.fit(b, value, field.type, f"{cls.__name__}.{field.name}").parts
-    if isinstance(field.type, Number) and isinstance(value.type, Number) and value.type.numpy:
-        b.program.settle(("field", field.name, field.type), replace(field.type, numpy=SOMETIMES))
     row = slot(b, agent)
     for (access, column), part in zip(columns, parts, strict=True):
         b.emit(f"store_{access}({column}, {row}, {part})")

@@ -29,9 +29,8 @@ def translate(
     program.spaces = [space_type(space) for space in model._engine.spaces]
     for each in outgrown.inputs if outgrown else ():
         # An attribute that flips between types then costs one more compilation, not one a flip.
-        if each.name and isinstance(each.type, (Number, Ref, Maybe)):
+        if each.name and not each.is_declared and isinstance(each.type, (Number, Ref, Maybe)):
             program.hints["input", each.key] = program.narrowed(each.type)
-            program.scalars[each.key] = each.scalars
     for _ in range(MAX_READINGS):
         program.begin_reading()
         entry = _write_entry(program)
@@ -64,6 +63,7 @@ def _write_entry(program: Program) -> str:
     start = ast.Pass(lineno=1)
     b = Builder(program, "turns", Frame("turns", _write_entry, frozenset()), start)
     b.emit("t, s = as_world(w).links, 0")
+    program.assume_of_model("class", type)
 
     def loop(classes: list[type], write: Any) -> None:
         def turn(place: str) -> None:

@@ -1,6 +1,7 @@
 """The types that only the compiler needs, on top of those in core/types.py."""
 
 import ast
+import enum
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -13,6 +14,9 @@ from hubbub.compiled.native.lists import PLAIN
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import CompileError, InputError
 from hubbub.core.types import (
+    BOOL,
+    FLOAT,
+    INT,
     Choice,
     Fixed,
     Maybe,
@@ -23,10 +27,17 @@ from hubbub.core.types import (
     Type,
 )
 from hubbub.messaging.events import DATA_REQUESTS, Event
+from hubbub.space.layer import Layer
+from hubbub.space.node_layer import NodeLayer
 
 _name_of = cache(str)  # NumPy is slow to name a dtype
 
-SOMETIMES, ALWAYS = 1, 2  # for `Number.numpy`
+DTYPES = ("bool", "float64", "int64", "int32", "int16", "int8", "uint32", "uint16", "uint8")
+ARRAYS = (np.ndarray, Layer, NodeLayer)
+
+_OF_DTYPE = {name: Number({"b": bool, "f": float}.get(name[0], int), name) for name in DTYPES}
+_OF_CLASS = {bool: BOOL, int: INT, float: FLOAT}
+TAGS = {kind: tag for tag, kind in enumerate([*_OF_CLASS.values(), *_OF_DTYPE.values()])}
 
 ABSENT = object()  # what reading an attribute that the model does not have gives
 
@@ -55,6 +66,62 @@ NEVER = Unit("nothing", object())  # the items of an empty list; what a failing 
 UNBOUND = Unit("unassigned")
 MISSING = Unit("missing", ABSENT)
 RANDOM = Unit("random")  # the stream of the agent whose turn it is
+
+
+def number_type(value: Any) -> Number | None:
+    """The type of a number that compiled code can use."""
+    if isinstance(value, np.generic):
+        return _OF_DTYPE.get(_name_of(value.dtype))
+    is_member = isinstance(value, int) and isinstance(value, enum.Enum)
+    return INT if is_member else _OF_CLASS.get(type(value))
+
+
+@dataclass(frozen=True)
+class Mixed(Number):
+    """A number of one of several classes, of which `python` is the widest. See mixed.py.
+
+    Its parts are its class's tag, its value if that is whole, and if one of the classes is a
+    float, its value as a float.
+    """
+
+    options: frozenset[Number] = frozenset()
+
+    @classmethod
+    def of(cls, a: Number, b: Number) -> "Mixed":
+        widest = max(a.python, b.python, key=[bool, int, float].index)
+        return cls(widest, options=frozenset([*options_of(a), *options_of(b)]))
+
+    @property
+    def parts(self) -> str:
+        return "qqd" if self.python is float else "qq"
+
+    def pack(self, value: Any, references: Any) -> list[Any]:
+        if (kind := number_type(value)) is None or kind not in self.options:
+            raise Misfit
+        whole = [0] if kind.python is float else INT.pack(value, references)
+        return [TAGS[kind], *whole, float(value)][: len(self.parts)]
+
+    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+        tag, *values = (next(parts) for _ in self.parts)
+        kind = list(TAGS)[tag]
+        return kind.unpack(iter([values[kind.python is float]]), references)
+
+
+def options_of(kind: Number) -> list[Number]:
+    return sorted(kind.options, key=TAGS.__getitem__) if isinstance(kind, Mixed) else [kind]
+
+
+def pack_exactly(kind: Type, value: Any, references: Any) -> list[Any]:
+    """`kind.pack`, without the conversions that a declared field makes."""
+    if type(kind) is Number and number_type(value) != kind:
+        raise Misfit
+    if isinstance(kind, Maybe) and value is not None:
+        return [True, *pack_exactly(kind.item, value, references)]
+    if not isinstance(kind, Fixed):
+        return kind.pack(value, references)
+    if not isinstance(value, kind.record or tuple):
+        raise Misfit
+    return [part for pair in kind.pairs(value) for part in pack_exactly(*pair, references)]
 
 
 @dataclass(frozen=True)
@@ -108,7 +175,7 @@ class Held(Type):
         return self.cls.__name__
 
     def pack(self, value: Any, references: Any) -> list[Any]:
-        if type(value) is not self.cls:
+        if type(value) is not self.cls or not (self.path or value is references.engine.model):
             raise Misfit
         return []
 
@@ -257,7 +324,8 @@ class ListOf(Type):
     def pack(self, value: Any, references: Any) -> list[Any]:
         if not isinstance(value, (list, tuple)):
             raise Misfit
-        rows = [self.item.pack(item, references) for item in value]
+        references.can_change |= isinstance(value, list)
+        rows = [pack_exactly(self.item, item, references) for item in value]
         words = np.zeros((len(rows), len(self.item.parts)), np.int64)
         for place, letter in enumerate(self.item.parts):
             words.view("d" if letter == "d" else "q")[:, place] = [row[place] for row in rows]
@@ -304,7 +372,8 @@ class Table(Type):
     def pack(self, value: Any, references: Any) -> list[Any]:
         if type(value) is not dict:
             raise Misfit
-        return Fixed(self.items).pack(list(value.items()), references)
+        references.can_change = True
+        return pack_exactly(Fixed(self.items), tuple(value.items()), references)
 
 
 @dataclass(frozen=True)
@@ -363,13 +432,14 @@ class Array(Type):
     @property
     def item(self) -> Number:
         python = {"b": bool, "f": float}.get(self.dtype[0], int)
-        return Number(python, 0 if self.is_layer else ALWAYS)
+        return Number(python, "" if self.is_layer else self.dtype)
 
     def pack(self, value: Any, references: Any) -> list[Any]:
-        if not isinstance(value, np.ndarray) or Array.of(value) != self:
+        if type(value) not in ARRAYS or Array.of(value) != self or not value.flags.aligned:
             raise Misfit
-        if self.network and value._network._engine is not references.engine:  # type: ignore[attr-defined]
+        if self.network and value._network._engine is not references.engine:
             raise _foreign_layer()
+        references.watch(value)
         return [address(value), *value.shape, *value.strides]
 
 

@@ -37,7 +37,7 @@ class Value:
     @property
     def known(self) -> Any:
         """The number, if it is a literal, and otherwise None."""
-        if isinstance(self.type, (Number, Choice)) and is_literal(self.atom):
+        if type(self.type) in (Number, Choice) and is_literal(self.atom):
             return _evaluate(self.atom)
         return None
 

@@ -25,7 +25,7 @@ from hubbub.compiled.native.intrinsics import (
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import REBIN, SLOT_MASK
 from hubbub.compiled.native.lists import enlarge, keep_accepted, new_list, sort_refs
-from hubbub.compiled.native.requests import host
+from hubbub.compiled.native.requests import charge, host
 from hubbub.space.continuous_index import MARGIN, MAX_BINS
 
 # Following a link costs about as much as testing this many rows in vector registers.
@@ -236,6 +236,7 @@ def continuous_within(
                         work += 1
                         ref = links[2 * slot]
 
+    charge(w, work)
     continuous_adapt(w, space, radius, limit, work)
     count = keep_accepted(w, out, count, accepts)
     disorder = 0

@@ -149,6 +149,14 @@ def copy_rows(source: int, target: int, is_flag: bool, refs: int, count: int) ->
 
 
 @kernel
+def copy_streams(source: int, target: int, refs: int, count: int) -> None:
+    for place in range(count):
+        word = 2 * (load(refs, place) & SLOT_MASK)
+        store(target, word, load(source, word))
+        store(target, word + 1, load(source, word + 1))
+
+
+@kernel
 def put_points(space: int, moves: int, count: int) -> None:
     """A move is the actor, the agent and three coordinates."""
     for place in range(count):

@@ -23,14 +23,16 @@ from hubbub.compiled.native.mail import (
     gather,
     next_time,
     record_at,
+    sweep_later,
 )
 
 QUIET, FOR_MODEL, RUNAWAY = range(3)
 
 
 @kernel
-def release_held(w: int) -> None:
+def open_step(w: int) -> None:
     post = as_post(w)
+    sweep_later(w)
     for index in range(count_records(w, post.held)):
         copy_record(w, record_at(w, post.held, index), post.arrived)
     as_vector(post.held).length = 0

@@ -22,6 +22,7 @@ from hubbub.compiled.native.intrinsics import (
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.native.lists import PLAIN, allocate, append, keep_accepted, new_list, sort_refs
+from hubbub.compiled.native.requests import charge
 
 # Away from the edges, the cells around any cell lie at the same offsets. For each small radius,
 # a grid keeps their number and then the offsets.
@@ -149,6 +150,7 @@ def _gather(w: int, grid: int, cell: int, found: int, skip: int, accepts: int) -
     it, start = as_grid(grid), as_vector(found).length
     ref = it.heads[cell]
     while ref:
+        charge(w, 1)
         store(append(w, found, 1), 0, ref)
         unwanted = (ref == skip) | (not load_bool(accepts, kind_at(w, ref)))
         as_vector(found).length -= unwanted

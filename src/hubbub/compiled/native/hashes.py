@@ -7,6 +7,7 @@ An index is a list of (hash, the next place in its bucket), one for each entry. 
 from hubbub.compiled.native.intrinsics import as_vector, c_trunc, data_of, load, store
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.lists import PLAIN, allocate, append, new_list
+from hubbub.compiled.native.requests import charge
 
 
 @inline
@@ -33,6 +34,7 @@ def _bucket(buckets: int, code: int) -> int:
 @kernel
 def rehash(w: int, index: int) -> None:
     it, size = as_vector(index), 8
+    charge(w, it.length + (load(it.deaths, 0) if it.deaths else 0))
     while size < 2 * it.length:
         size *= 2
     if it.deaths == 0 or load(it.deaths, 0) < it.length:

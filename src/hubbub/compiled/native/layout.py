@@ -14,13 +14,14 @@ MAX_CLASSES = 1024
 MAX_DETAILS = 64
 MAX_CALLS = 2048  # that a traceback shows
 TICKS_BETWEEN_POLLS = 2**21
+MAX_SCRATCH = 2**28  # words, besides a few for each row
 
 # The stages that every program begins with.
 STAGES = ("setup", "<turn>", "<deliver>", "<idle>")
 SETUP, TURN, DELIVER = range(3)
 
 # What native code can ask of Python.
-GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, ERRAND, REBIN, CANCEL = range(7)
+GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, ERRAND, REBIN, CANCEL, SORT = range(8)
 
 # Pointers: an address to Python, and indexable in native code.
 Words = Annotated[Any, "int64"]
@@ -122,7 +123,7 @@ class Post(World):
     stride: int  # of a message's record; see mail.py
     next_message: int
     unused_ids: int
-    has_outside_ids: int  # which are negative, so that the records are no longer in order of id
+    sweep_at: int  # see `sweep_later`
     parent: int
     handled: int
     cancelled: int
@@ -143,6 +144,8 @@ class Post(World):
     traced: int
     # Other vectors.
     heap: int
+    later_ids: int  # see `index_ids`
+    outbox_ids: int
     receivers: int
     actions: int  # for each text, its first word
     # Under "event".

@@ -10,12 +10,15 @@ from hubbub.compiled.native.intrinsics import (
     kind_at,
     load,
     load_bool,
+    load_float64,
+    mix,
     select,
     store,
+    store_float64,
 )
 from hubbub.compiled.native.jit import inline, kernel
-from hubbub.compiled.native.layout import GROW_SCRATCH, GROW_VECTOR
-from hubbub.compiled.native.requests import host
+from hubbub.compiled.native.layout import GROW_SCRATCH, GROW_VECTOR, SORT
+from hubbub.compiled.native.requests import charge, host
 
 HEADER_WORDS = 4
 PLAIN = -1  # in `deaths`: a list that keeps removed agents
@@ -39,6 +42,7 @@ def allocate(w: int, words: int) -> int:
         host(w, GROW_SCRATCH, words, 0)
     address = world.top
     world.top = address + 8 * words
+    charge(w, words >> 2)
     return address
 
 
@@ -129,6 +133,7 @@ def keep_accepted(w: int, data: int, count: int, accepts: int) -> int:
 def _sort_many(w: int, data: int, count: int) -> None:
     world = as_world(w)
     spare = allocate(w, count)
+    charge(w, 8 * count)
     # Counting the smaller ones has no branch to mispredict, and runs in vector registers.
     for start in range(0, count, 64):
         block, size = data + 8 * start, min(64, count - start)
@@ -169,6 +174,7 @@ def sort_refs(w: int, data: int, count: int) -> None:
 def shuffle(w: int, items: int, width: int) -> None:
     """`Stream.shuffle`."""
     data = data_of(items)
+    charge(w, as_vector(items).length)
     for last in range(as_vector(items).length - 1, 0, -1):
         one, other = data + 8 * width * last, data + 8 * width * draw_below(w, last + 1)
         for word in range(width):
@@ -178,30 +184,49 @@ def shuffle(w: int, items: int, width: int) -> None:
 
 
 @kernel
+def pythons_order(w: int, scores: int, width: int, reverse: bool) -> int:
+    """A list of places as Python's own sort orders them, by the float that ends each score."""
+    count = as_vector(scores).length
+    order = new_list(w, count, PLAIN)
+    as_vector(order).length = count
+    for place in range(count):
+        store_float64(
+            data_of(order), place, load_float64(data_of(scores), width * place + width - 1)
+        )
+    host(w, SORT, order, int(reverse))
+    return order
+
+
+@inline
+def _swapped(swaps: int, mask: int, place: int) -> int:
+    """The address of what a place holds, in a hash table of (place + 1, holds)."""
+    at = mix(0, place) & mask
+    while load(swaps, 2 * at) and load(swaps, 2 * at) != place + 1:
+        at = (at + 1) & mask
+    if not load(swaps, 2 * at):
+        store(swaps, 2 * at, place + 1)
+        store(swaps, 2 * at + 1, place)
+    return int(swaps + 16 * at + 8)
+
+
+@kernel
 def sample_places(w: int, count: int, wanted: int) -> int:
     """A list of the places that `Stream.sample` chooses."""
-    chosen = new_list(w, wanted, PLAIN)
+    chosen = new_list(w, min(wanted, 2**40), PLAIN)
     as_vector(chosen).length = wanted
-    out = data_of(chosen)
-    if wanted * wanted > count:
-        deck = allocate(w, count)
-        for place in range(count):
-            store(deck, place, place)
-        for first in range(wanted):
-            other = first + draw_below(w, count - first)
-            store(out, first, load(deck, other))
-            store(deck, other, load(deck, first))
-    else:
-        deck = allocate(w, 2 * wanted)  # the swaps so far: a place, and what it now holds
-        for first in range(wanted):
-            other = first + draw_below(w, count - first)
-            at_other, at_first = other, first
-            for swap in range(first):
-                place, holds = load(deck, 2 * swap), load(deck, 2 * swap + 1)
-                at_other = select(place == other, holds, at_other)
-                at_first = select(place == first, holds, at_first)
-            store(out, first, at_other)
-            store(deck, 2 * first, other)
-            store(deck, 2 * first + 1, at_first)
+    out, size, is_sparse = data_of(chosen), 4, count > 8 * wanted
+    while size < 3 * wanted:
+        size *= 2
+    words = select(is_sparse, 2 * size, count)
+    deck = allocate(w, words)
+    for place in range(words):
+        store(deck, place, select(is_sparse, 0, place))
+    for first in range(wanted):
+        other = first + draw_below(w, count - first)
+        at_first, at_other = deck + 8 * first, deck + 8 * other
+        if is_sparse:
+            at_first, at_other = _swapped(deck, size - 1, first), _swapped(deck, size - 1, other)
+        store(out, first, load(at_other, 0))
+        store(at_other, 0, load(at_first, 0))
     as_world(w).top = deck
     return chosen

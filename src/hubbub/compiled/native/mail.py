@@ -15,12 +15,14 @@ from hubbub.compiled.native.intrinsics import (
     is_living,
     load,
     load_float64,
+    mix,
     store,
     store_float64,
 )
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.native.lists import reserve, sort_refs
+from hubbub.compiled.native.timers import due_time, heap_pop, heap_push
 
 ID, TIME, SOURCE, TARGET, PARENT, CONVERSATION, TAG, NEXT, CONTENT = range(9)
 # TAG is the content's number times FLAGS, plus any of these.
@@ -64,63 +66,40 @@ def _is_waiting(w: int, record: int) -> bool:
     return not (load(record, TAG) & GONE or _is_void(w, record))
 
 
-# The heap holds two words for each delayed message: when it is due, and its place in `later`.
-
-
 @inline
-def _is_before(heap: int, place: int, due: float, index: int) -> bool:
-    its = load_float64(heap, 2 * place)
-    return bool(its < due or (its == due and load(heap, 2 * place + 1) < index))
-
-
-@inline
-def _fill(heap: int, place: int, due: float, index: int) -> None:
-    store_float64(heap, 2 * place, due)
-    store(heap, 2 * place + 1, index)
-
-
-@kernel
-def _push(w: int, due: float, index: int) -> None:
-    vector = as_post(w).heap
-    reserve(w, vector, 2)
-    heap, place = data_of(vector), as_vector(vector).length // 2 - 1
-    while place and not _is_before(heap, (place - 1) >> 1, due, index):
-        above = (place - 1) >> 1
-        _fill(heap, place, load_float64(heap, 2 * above), load(heap, 2 * above + 1))
-        place = above
-    _fill(heap, place, due, index)
-
-
-@kernel
 def _pop(w: int) -> int:
     """Take the earliest delayed message off the heap, and return its address."""
-    post = as_post(w)
-    as_vector(post.heap).length -= 2
-    heap, size = data_of(post.heap), as_vector(post.heap).length // 2
-    record = record_at(w, post.later, load(heap, 1))
+    record = record_at(w, as_post(w).later, heap_pop(as_post(w).heap))
     store(record, NEXT, -1)
-    due, index, place = load_float64(heap, 2 * size), load(heap, 2 * size + 1), 0
-    while 2 * place + 1 < size:
-        below = 2 * place + 1
-        if below + 1 < size:
-            below += _is_before(
-                heap, below + 1, load_float64(heap, 2 * below), load(heap, 2 * below + 1)
-            )
-        if not _is_before(heap, below, due, index):
-            break
-        _fill(heap, place, load_float64(heap, 2 * below), load(heap, 2 * below + 1))
-        place = below
-    _fill(heap, place, due, index)
     return record
 
 
+@inline
+def _wear(w: int) -> int:
+    """Grows by one for each thing that can have left a useless record in `later`."""
+    return count_records(w, as_post(w).later) + as_post(w).cancelled + as_world(w).deaths
+
+
+@inline
+def sweep_later(w: int) -> None:
+    """`QueuedBus._sweep_later`. This also closes the gaps that delivered messages have left."""
+    if as_vector(as_post(w).later).length and _wear(w) > as_post(w).sweep_at:
+        _sweep_later(w)
+
+
 @kernel
-def _tidy_later(w: int) -> None:
-    """Close the gaps that delivered messages have left among the delayed ones."""
+def _sweep_later(w: int) -> None:
     post = as_post(w)
     count, size, kept = count_records(w, post.later), as_vector(post.heap).length // 2, 0
-    if count <= 2 * size + 64:
-        return
+    heap, as_vector(post.heap).length = data_of(post.heap), 0
+    for place in range(size):
+        due, index = load_float64(heap, 2 * place), load(heap, 2 * place + 1)
+        record = record_at(w, post.later, index)
+        if _is_waiting(w, record):
+            heap_push(w, post.heap, due, index)
+        else:
+            post.cancelled += not load(record, TAG) & GONE
+            store(record, NEXT, -1)
     is_needed = False  # a void timer stays, as -2, while copies follow it: `cancel` starts there
     for back in range(count):
         record = record_at(w, post.later, count - 1 - back)
@@ -132,14 +111,15 @@ def _tidy_later(w: int) -> None:
         if load(record, NEXT) >= 0:
             store(record, NEXT, kept)
         kept += load(record, NEXT) != -1
-    heap = data_of(post.heap)
-    for place in range(size):
+    for place in range(as_vector(post.heap).length // 2):
         store(heap, 2 * place + 1, load(record_at(w, post.later, load(heap, 2 * place + 1)), NEXT))
     as_vector(post.later).length = 0
     for index in range(count):
         record = record_at(w, post.later, index)
         if load(record, NEXT) != -1:
             copy_record(w, record, post.later)
+    as_vector(post.later_ids).length = 0
+    post.sweep_at = _wear(w) + kept + 64
 
 
 @inline
@@ -148,10 +128,10 @@ def new_message(w: int, source: int, target: int, tag: int, delay: float, conver
     post, now = as_post(w), as_world(w).time
     vector = post.outbox
     if delay > 0.0:
-        due = now + delay if post.is_event else now + c_ceil(delay) * (delay > 1.0)
+        due = due_time(now, delay) if post.is_event else now + c_ceil(delay) * (delay > 1.0)
         if due > now:
             vector = post.later
-            _push(w, due, count_records(w, vector))
+            heap_push(w, post.heap, due, count_records(w, vector))
     record = reserve(w, vector, post.stride)
     store(record, ID, post.next_message)
     store_float64(record, TIME, now)
@@ -187,36 +167,72 @@ def skip_id(w: int, first: int) -> None:
     post.next_message = max(post.next_message, first + 1)
 
 
+@inline
+def _entry(w: int, vector: int, table: int, id: int) -> int:
+    """The address of an id's entry: its record's place plus 1, or 0."""
+    entries, mask = data_of(table) + 8, as_vector(table).length - 2
+    at = mix(0, id) & mask
+    while load(entries, at) and load(record_at(w, vector, load(entries, at) - 1), ID) != id:
+        at = (at + 1) & mask
+    return int(entries + 8 * at)
+
+
 @kernel
-def _cancel_in(w: int, vector: int, id: int) -> int:
-    post, low, count = as_post(w), 0, count_records(w, vector)
-    high = count
-    while low < high and not post.has_outside_ids:
-        middle = (low + high) >> 1
-        if load(record_at(w, vector, middle), ID) < id:
-            low = middle + 1
-        else:
-            high = middle
-    while post.has_outside_ids and low < count and load(record_at(w, vector, low), ID) != id:
-        low += 1
-    if low < count and load(record_at(w, vector, low), TAG) & FOLLOWS:  # not an id that `send` gave
-        count = low + (vector == post.outbox)
-    cancelled = 0
-    for index in range(low, count):
+def index_ids(w: int, vector: int, table: int) -> None:
+    """Bring a hash table up to date, whose first word is how many records it covers.
+
+    Only `cancel` does this, so other models pay nothing. Moving the records empties the table.
+    """
+    count, size = count_records(w, vector), 4
+    if as_vector(table).length <= 2 * count:
+        while size < 3 * count:
+            size *= 2
+        as_vector(table).length = 0
+        reserve(w, table, size + 1)
+        for word in range(size + 1):
+            store(data_of(table), word, 0)
+    for place in range(load(data_of(table), 0), count):
+        store(_entry(w, vector, table, load(record_at(w, vector, place), ID)), 0, place + 1)
+    store(data_of(table), 0, count)
+
+
+@kernel
+def _cancel_in(w: int, vector: int, table: int, id: int, is_trial: bool) -> int:
+    post, count = as_post(w), count_records(w, vector)
+    first, found = load(_entry(w, vector, table, id), 0) - 1, 0
+    if first < 0:
+        return 0
+    if load(record_at(w, vector, first), TAG) & FOLLOWS:  # not an id that `send` gave
+        count = first + (vector == post.outbox and not is_trial)
+    for index in range(first, count):
         record = record_at(w, vector, index)
-        if not (load(record, TAG) & FOLLOWS if index > low else load(record, ID) == id):
+        if index > first and not load(record, TAG) & FOLLOWS:
             break
         if load(record, NEXT) >= 0 and _is_waiting(w, record):
+            if is_trial:
+                return 1
             _mark_gone(record)
             post.for_model -= load(record, TARGET) == 0
-            cancelled += 1
-    return cancelled
+            found += 1
+    return found
+
+
+@kernel
+def can_cancel(w: int, id: int) -> bool:
+    """For a simultaneous turn, once the ids have been indexed. It changes nothing."""
+    post = as_post(w)
+    found = _cancel_in(w, post.later, post.later_ids, id, True)
+    return found + _cancel_in(w, post.outbox, post.outbox_ids, id, True) > 0
 
 
 @kernel
 def cancel_message(w: int, id: int) -> bool:
     post = as_post(w)
-    count = _cancel_in(w, post.later, id) + _cancel_in(w, post.outbox, id)
+    index_ids(w, post.later, post.later_ids)
+    count = _cancel_in(w, post.later, post.later_ids, id, False)
+    if not count:
+        index_ids(w, post.outbox, post.outbox_ids)
+        count = _cancel_in(w, post.outbox, post.outbox_ids, id, False)
     post.cancelled += count
     return count > 0
 
@@ -265,14 +281,13 @@ def gather(w: int) -> None:
     post, now = as_post(w), as_world(w).time
     while as_vector(post.heap).length and load_float64(data_of(post.heap), 0) <= now:
         copy_record(w, _pop(w), post.arrived)
-    if as_vector(post.later).length:
-        _tidy_later(w)
+    sweep_later(w)
     if as_vector(post.arrived).length:
         for index in range(count_records(w, post.outbox)):
             copy_record(w, record_at(w, post.outbox, index), post.arrived)
     else:
         post.arrived, post.outbox = post.outbox, post.arrived
-    as_vector(post.outbox).length = 0
+    as_vector(post.outbox).length = as_vector(post.outbox_ids).length = 0
 
 
 @kernel

@@ -19,6 +19,7 @@ from hubbub.compiled.native.intrinsics import (
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import Floats, GridData, Int32s, Words, structure
 from hubbub.compiled.native.lists import PLAIN, allocate, append, new_list, sort_refs
+from hubbub.compiled.native.requests import charge
 
 
 @structure
@@ -180,6 +181,7 @@ def _spread(w: int, network: int, start: int, radius: int, goal: int) -> tuple[i
         ring_end, hops = as_vector(nodes).length, hops + 1
         for place in range(done, ring_end):
             near = load(data_of(nodes), place)
+            charge(w, it.degrees[near])
             for edge in range(it.starts[near], it.starts[near] + it.degrees[near]):
                 far = it.targets[edge]
                 if far == goal:

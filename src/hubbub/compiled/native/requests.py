@@ -32,6 +32,12 @@ def _poll(w: int, site: int) -> None:
 
 
 @inline
+def charge(w: int, ticks: int) -> None:
+    """Count work done in the middle of something that must not be cut short."""
+    as_world(w).ticks -= ticks
+
+
+@inline
 def spend(w: int, ticks: int, site: int) -> None:
     """Count work done, and now and then let Python handle signals."""
     world = as_world(w)

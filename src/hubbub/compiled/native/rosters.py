@@ -17,6 +17,7 @@ from hubbub.compiled.native.intrinsics import (
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import SLOT_BITS, SLOT_MASK
 from hubbub.compiled.native.lists import new_list, reserve
+from hubbub.compiled.native.requests import charge
 
 
 @kernel
@@ -46,6 +47,7 @@ def _catch_up(w: int, roster: int) -> None:
     it.deaths = world.deaths
     if news > departed.length or (news + holes.length) * (news + holes.length) > it.length:
         data, kept = it.data, 0
+        charge(w, it.length)
         for place in range(it.length):
             ref = data[place]
             data[kept] = ref
@@ -97,6 +99,12 @@ def nth(w: int, roster: int, wanted: int) -> int:
         else:
             high = middle
     return int(it.data[wanted + low])
+
+
+@kernel
+def checked_nth(w: int, roster: int, wanted: int) -> int:
+    """`nth`, or 0 if there are too few."""
+    return nth(w, roster, wanted) if 0 <= wanted < rank(w, roster, as_world(w).next_id) else 0
 
 
 @inline
