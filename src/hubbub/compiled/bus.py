@@ -13,13 +13,14 @@ from hubbub.compiled.compiler.types import content_type
 from hubbub.compiled.fields import rowless
 from hubbub.compiled.memory import RowColumn, Vector
 from hubbub.compiled.native import events, mail, turns
+from hubbub.compiled.native.layout import SLOT_BITS
 from hubbub.compiled.native.mail import CONTENT, NO_NUMBER
 from hubbub.core.agent import Agent
 from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import InputError
 from hubbub.core.types import INT_MAX, Misfit, Type
 from hubbub.messaging.bus import Backlog, EventBus, Mail
-from hubbub.messaging.events import PauseEvent
+from hubbub.messaging.events import EndEvent, PauseEvent
 from hubbub.messaging.message import Absent, Message
 
 if TYPE_CHECKING:
@@ -200,6 +201,25 @@ class NativeBus(EventBus):
     def _cancel(self, id: int) -> bool:
         with self._lock:
             return self._in_use and abs(id) < 2**62 and mail.cancel_message(self._w, id)
+
+    def _endings(self, records: NDArray[Any]) -> NDArray[Any]:
+        """Which records are copies of an EndEvent to all."""
+        tags = records[:, mail.TAG] & ~(mail.GONE | mail.FOLLOWS)
+        return tags == self.contents[EndEvent] * mail.FLAGS + mail.BROADCAST  # type: ignore[no-any-return]
+
+    def _first_id_without(self, end: Mail) -> int:
+        records = self._records("arrived")
+        copies = records[self._endings(records)]
+        if end.id not in copies[:, mail.ID]:
+            return ALL_IDS
+        last = int(copies[:, mail.TARGET].max())
+        return (last >> SLOT_BITS) + 1 if last else 0
+
+    def _drop_newborns_endings(self) -> None:
+        records = self._records("held")
+        is_copy = self._endings(records) & (records[:, mail.TAG] & mail.GONE == 0)
+        records[is_copy, mail.TAG] |= mail.GONE
+        self._world.handled += int(is_copy.sum())
 
     def _serve_model(self) -> None:
         self.collect()

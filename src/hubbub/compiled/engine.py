@@ -54,6 +54,7 @@ class CompiledEngine(Engine):
     def __init__(self, model: "Model", seed: int, schedule: str, threads: int) -> None:
         self.memory = Memory()
         self.world = world = self.memory.world
+        self.lock = self.memory.lock
         super().__init__(model, seed, schedule, threads)
         self.kinds: dict[type, int] = {}
         self.fields = FieldStore(self.memory, self)
@@ -80,7 +81,7 @@ class CompiledEngine(Engine):
         return self._new_proxy(ref) if agent is None else agent
 
     def _new_proxy(self, ref: int) -> Agent[Any]:
-        with self.memory.lock:
+        with self.lock:
             agent = self._proxies.get(ref)
             if agent is None and (agent := self._removed_proxies.get(ref)) is None:
                 cls = self.classes[rows.kind_of(self.memory.w, ref)]
@@ -153,7 +154,7 @@ class CompiledEngine(Engine):
         if self.next_id + count > ALL_IDS:
             raise out_of_ids()
         everyone = self.everyone.vector
-        with self.memory.lock:
+        with self.lock:
             self.memory.grow_rows(self.next_id - self.deaths + count + 1)
             everyone.grow(everyone.header.length + count)
             rows.add_rows(self.memory.w, self.kinds[cls], count)
@@ -197,7 +198,7 @@ class CompiledEngine(Engine):
             self.fields.put(slots, fields[name], parts)
 
     def remove(self, agent: Any) -> None:
-        with self.memory.lock:
+        with self.lock:
             if not agent._removed:
                 for space in self.spaces:
                     space._index.discard(agent._ref)
@@ -235,7 +236,7 @@ class CompiledEngine(Engine):
     # Agents in bulk.
 
     def roster_of(self, accepts: Callable[[type], bool]) -> NativeRoster:
-        with self.memory.lock:
+        with self.lock:
             self._followers.append(NativeRoster(self, accepts=accepts))
             return self._followers[-1]
 
@@ -304,7 +305,7 @@ class CompiledEngine(Engine):
     def begin_step(self) -> None:
         if self._proxies:
             self._sweep_proxies()
-        with self.memory.lock:
+        with self.lock:
             turns.begin_step(self.memory.w)
 
     def activate(self, roster: Any, low: int, high: int, stage: str, among: Any) -> None:

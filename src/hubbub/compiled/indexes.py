@@ -55,12 +55,11 @@ class NativeIndex:
         return int(self._data.size)
 
     def position(self, agent: Any) -> Any:
-        if agent.model is not self._engine.model or agent._removed:
-            return None
-        slot = agent._ref & SLOT_MASK
-        if not self._links.array[2 * slot + 1]:
-            return None
-        return tuple([axis.array.item(slot) for axis in self.axes])
+        slot = agent._ref & SLOT_MASK if agent.model is self._engine.model else None
+        with self._memory.lock:
+            if slot is None or agent._removed or not self._links.array[2 * slot + 1]:
+                return None
+            return tuple([axis.array.item(slot) for axis in self.axes])
 
     def _settle(self, classes: list[Any]) -> None:
         if not self.classes.issuperset(classes):

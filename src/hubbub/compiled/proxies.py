@@ -87,11 +87,14 @@ def slot_of(agent: Any) -> int:
 
 def _field_property(field: Field) -> property:
     def get(agent: Any) -> Any:
-        return agent.model._engine.fields.get(slot_of(agent), field)
+        engine = agent.model._engine
+        with engine.lock:
+            return engine.fields.get(slot_of(agent), field)
 
     def set(agent: Any, value: Any) -> None:
-        fields = agent.model._engine.fields
-        fields.put(slot_of(agent), field, fields.pack(field, value, agent._plain))
+        engine = agent.model._engine
+        with engine.lock:
+            engine.fields.put(slot_of(agent), field, engine.fields.pack(field, value, agent._plain))
         if isinstance(value, (list, np.ndarray)):
             warnings.warn(
                 f"{agent._plain.__name__}.{field.name} is declared as {field.type}. The compiled "

@@ -43,7 +43,7 @@ class LanesEngine(CompiledEngine):
         self.lottery.begin_activation(self.steps)
         self.edge_writes: dict[Any, Any] = {}
         self.world.shuffles = self.shuffles
-        with self.memory.lock:
+        with self.lock:
             count = turns.line_up(self.memory.w, roster.address, low, high, number, among.address)
         if not count:
             return None

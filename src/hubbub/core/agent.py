@@ -86,7 +86,8 @@ class Agent(Talker, Generic[M]):
     def __init__(self, /, **fields: Any) -> None:
         declared = self._declared
         exact = declared.exact_types
-        store = set_attribute if declared.cls.__setattr__ is _set_converted else setattr
+        setter: Any = declared.cls.__setattr__
+        store = set_attribute if setter is _set_converted else setattr
         for name in fields:
             if type(value := fields[name]) is not exact.get(name):
                 value = field_of(declared.cls, name).checked(value, declared.cls)

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
+from functools import wraps
 from itertools import chain, filterfalse
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +19,19 @@ from hubbub.core.types import INT_MAX, Fixed, Number, Ref, Type, leaves
 
 A = TypeVar("A", bound=Agent[Any])
 B = TypeVar("B", bound=Agent[Any])
+F = TypeVar("F", bound=Callable[..., Any])
 
 IS_REMOVED = attrgetter("_removed")
 PIECE = 2**18  # a larger set is read and written in pieces, which keeps temporary arrays small
+
+
+def _at_one_moment(method: F) -> F:
+    @wraps(method)
+    def locked(agents: "AgentSet[Any]", *arguments: Any, **named: Any) -> Any:
+        with agents._engine.lock:
+            return method(agents, *arguments, **named)
+
+    return cast(F, locked)
 
 
 class AgentSet(Generic[A]):
@@ -97,7 +108,9 @@ class AgentSet(Generic[A]):
         if not (is_class := isinstance(cls, type)):
             check_class(cls)
         if base is Agent or (is_class and base and issubclass(cls, base)):
-            high = engine.next_id if self._high == ALL_IDS else self._high
+            # For another thread, a snapshot could be many steps old by its first use.
+            is_live = self._high == ALL_IDS and not engine.is_onlooker()
+            high = engine.next_id if is_live else self._high
             return AgentSet(engine, engine.roster(cls), cls, self._low, high)
         return self._subset(agent for agent in self if isinstance(agent, cls))
 
@@ -162,6 +175,7 @@ class AgentSet(Generic[A]):
             possible = [base]
         return common(possible) or common(self._engine.by_class(self._members()))
 
+    @_at_one_moment
     def column(self, field: str) -> NDArray[Any]:
         """A field, or any other attribute, as a new NumPy array in order of id.
 
@@ -229,6 +243,7 @@ class AgentSet(Generic[A]):
                 field_of(cls, field)
             raise InputError(f"{field!r} has several types here. Set it by class, with .of(cls).")
 
+    @_at_one_moment
     def sum(self, field: str) -> Any:
         """The total of a field, added up in order of id; 0 for an empty set."""
         if (arrays := self._arrays(field)) is None:
@@ -241,6 +256,7 @@ class AgentSet(Generic[A]):
             total = _total(values) if total is None else total + _total(values)
         return total
 
+    @_at_one_moment
     def mean(self, field: str) -> float:
         """The mean of a field; NaN for an empty set."""
         total, count = self.sum(field), len(self)
@@ -255,6 +271,7 @@ class AgentSet(Generic[A]):
         """The greatest value of a field. An empty set raises ValueError."""
         return self._extreme(field, np.maximum)
 
+    @_at_one_moment
     def _extreme(self, field: str, choose: np.ufunc) -> Any:
         if (arrays := self._arrays(field)) is None:
             return _plain(choose.reduce(self._some(field)))

@@ -4,7 +4,7 @@ import inspect
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
 from itertools import repeat
@@ -69,6 +69,9 @@ class Engine(ABC):
     everyone: Roster
     shuffle_drawn: int
 
+    # Keeps the run from going on while another thread reads memory that the run could reuse.
+    lock: AbstractContextManager[Any] = nullcontext()
+
     def __init__(self, model: "Model", seed: int, schedule: str, threads: int) -> None:
         self.model = model
         self.threads = threads
@@ -104,6 +107,8 @@ class Engine(ABC):
 
     def stream(self, owner: Agent[Any] | None = None) -> Stream:
         """The stream that a draw uses now, when made through `owner` or else the model."""
+        if owner is None and RUNNING.get() is not self:
+            self.refuse_onlooker("draw at random")  # which would change the run's own draws
         actor = self.actor
         if actor is None and self.actor_of_task:
             actor = self.actor_of_task()

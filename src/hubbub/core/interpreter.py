@@ -60,13 +60,14 @@ class PythonEngine(Engine):
 
     def remove(self, agent: Agent[Any]) -> None:
         if not agent._removed:
-            agent._removed = True
+            set_attribute(agent, "_removed", True)
             if agent._home is not None:
                 agent._home.leave(agent, agent._pos)
                 if agent._elsewhere:
                     for index, pos in agent._elsewhere.items():
                         index.leave(agent, pos)
-                agent._home = agent._pos = agent._elsewhere = None
+                for place in ("_home", "_pos", "_elsewhere"):
+                    set_attribute(agent, place, None)
             self.deaths += 1
             self.departed.append(agent._id)
 

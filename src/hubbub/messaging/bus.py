@@ -71,6 +71,8 @@ class EventBus(Doorway):
         self._listeners: list[Callable[[Mail], None]] = []
         self._handlers: dict[tuple[type, Any], str | None] = {}
         self._waiter = Waiter()
+        # The EndEvent that the model has heard in this step, and the first id that had no copy.
+        self._ending: tuple[Mail, int] | None = None
 
     # What users see.
 
@@ -272,6 +274,7 @@ class EventBus(Doorway):
             return None
         if target is None and kind is EndEvent:
             self._engine.stopping = True
+            self._ending = message, self._first_id_without(message)
         if target is None and kind in CONTROLS:
             self._paused = kind is PauseEvent
             self._needs_attention |= self._paused
@@ -362,6 +365,14 @@ class EventBus(Doorway):
 
     @abstractmethod
     def _cancel(self, id: int) -> bool: ...
+
+    @abstractmethod
+    def _first_id_without(self, end: Mail) -> int:
+        """The id after that of the last agent for whom an EndEvent to all came with the model's."""
+
+    @abstractmethod
+    def _drop_newborns_endings(self) -> None:
+        """Under "event": count as handled the copies of such an event that wait for newborns."""
 
     @abstractmethod
     def _distribute(self) -> None:

@@ -7,10 +7,10 @@ from operator import itemgetter
 from typing import Any
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import Engine
+from hubbub.core.engine import ALL_IDS, Engine
 from hubbub.messaging.bus import Backlog, EventBus, Mail, Posted
 from hubbub.messaging.copies import private_copy
-from hubbub.messaging.events import CONTROLS, DATA_REQUESTS
+from hubbub.messaging.events import CONTROLS, DATA_REQUESTS, EndEvent
 from hubbub.messaging.message import ALL, ENV, Message
 
 SPECIAL = CONTROLS | DATA_REQUESTS
@@ -33,6 +33,7 @@ class QueuedBus(EventBus):
         self._inboxes: dict[Agent[Any], list[Mail]] = {}
         self._held: dict[Agent[Any], list[Mail]] = {}  # a key for each paused agent
         self._for_newborns: list[Mail] = []
+        self._arrived: list[Mail] = []  # what `_gather` took last
         self._is_plain = False  # whether `_send_quickly` may skip the general way
         self._overlap: Any = None  # while calls overlap, what keeps their sends in order
 
@@ -156,11 +157,21 @@ class QueuedBus(EventBus):
         if later:
             self._sweep_later()
         due += self._outbox
-        self._outbox = []
+        self._outbox, self._arrived = [], due
         if self._by_id:
             for message in due:
                 self._by_id.pop(message.id, None)
         return [each for each in due if each._due is not None] if self._cancelled else due
+
+    def _first_id_without(self, end: Mail) -> int:
+        if end not in self._arrived:
+            return ALL_IDS
+        ids = (getattr(each._target, "_id", -1) for each in self._arrived if _ends_all(each))
+        return max(ids, default=-1) + 1
+
+    def _drop_newborns_endings(self) -> None:
+        self._handled += sum(map(_ends_all, self._for_newborns))
+        self._for_newborns = [each for each in self._for_newborns if not _ends_all(each)]
 
     def _next_time(self) -> float:
         later = self._later
@@ -257,6 +268,11 @@ def due_time(now: float, delay: float) -> float:
     whole = float(round(due))
     drift = min(due * 2.0**-52 * max(1024.0, 4.0 / delay), min(delay, 1.0) / 8)
     return whole if abs(due - whole) <= drift else due
+
+
+def _ends_all(message: Mail) -> bool:
+    is_copy = message._group is not None and message._due is not None
+    return is_copy and type(message.content) is EndEvent
 
 
 def is_waiting(message: Mail) -> bool:

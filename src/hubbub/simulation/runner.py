@@ -7,15 +7,15 @@ from collections.abc import Callable
 from typing import Any
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import ALL_IDS, TURN, Engine
+from hubbub.core.engine import ALL_IDS, RUNNING, TURN, Engine
 from hubbub.core.errors import InputError, RunError, StorageError
 from hubbub.data.collector import Collector
 from hubbub.data.fingerprint import fingerprint
 from hubbub.messaging.bus import EventBus
+from hubbub.messaging.ending import tell_latecomers
 from hubbub.simulation import manifest
 from hubbub.simulation.interrupts import GracefulInterrupt
 from hubbub.simulation.signals import Subscription
-from hubbub.space.base import RUNNING
 
 Until = Callable[[Any], object] | None
 
@@ -187,6 +187,7 @@ class Runner:
     def _step(self) -> None:
         engine, bus = self._engine, self._bus
         engine.begin_step()
+        bus._ending = None
         if bus._is_event:
             engine.time = engine.steps - 1.0
             bus._open_step()
@@ -205,3 +206,5 @@ class Runner:
             bus._deliver_before(engine.time)
             bus._call_idle()
         engine.set_up_newcomers()
+        if bus._ending:
+            tell_latecomers(bus, *bus._ending)

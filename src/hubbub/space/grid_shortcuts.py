@@ -7,7 +7,7 @@ Anything else, and every error, goes to the grid's own method.
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-from hubbub.core.agent import Agent
+from hubbub.core.agent import Agent, set_attribute
 from hubbub.space.cell_index import CellIndex, flattened
 from hubbub.space.nearby import NOBODY, Nearby
 
@@ -57,7 +57,7 @@ class GridShortcuts(CellIndex):
             self.occupied -= 1
         else:
             self.part(agent, cell, present)
-        agent._pos = x, y
+        set_attribute(agent, "_pos", (x, y))
         if (present := cells[cell := x * height + y]) is not None:
             return self.join(agent, cell, present)
         cells[cell] = agent
@@ -73,7 +73,8 @@ class GridShortcuts(CellIndex):
             is_plain = False
         is_plain = is_plain and not self.capacity and 0 <= x < self.width and 0 <= y < self.height
         if is_plain and (present := self.cells[cell := x * self.height + y]) is not None:
-            agent._home, agent._pos = self, (x, y)  # a newborn, in its parent's cell
+            set_attribute(agent, "_home", self)  # a newborn, in its parent's cell
+            set_attribute(agent, "_pos", (x, y))
             self.size += 1
             return self.join(agent, cell, present)
         return self._general.place(self.grid, agent, pos)  # type: ignore[no-any-return]
@@ -93,9 +94,7 @@ class GridShortcuts(CellIndex):
             return self._general.random_adjacent(self.grid, pos)  # type: ignore[no-any-return]
         if (steps := self._steps[edges]) is None:
             steps = self._steps[edges] = [(i - x, j - y) for i, j in self.grid.adjacent(pos)]
-        actor = self._engine.actor
-        stream = (actor is not None and actor._stream) or self._engine.stream()
-        dx, dy = steps[stream._below(len(steps))]
+        dx, dy = steps[self._engine.stream()._below(len(steps))]
         return x + dx, y + dy
 
     def is_empty(self, pos: "Cell") -> bool:

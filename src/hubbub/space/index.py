@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.core.agent import Agent
+from hubbub.core.agent import Agent, set_attribute
 from hubbub.core.errors import DefinitionError
 from hubbub.core.roster import ID
 
@@ -27,8 +27,10 @@ class PythonIndex(ABC):
         return agent._elsewhere.get(self) if agent._elsewhere else None
 
     def _note(self, agent: Agent[Any], pos: Any) -> None:
-        if agent._home is None or agent._home is self:
-            agent._home, agent._pos = self, pos
+        if agent._home is None:
+            set_attribute(agent, "_home", self)
+        if agent._home is self:
+            set_attribute(agent, "_pos", pos)
         else:
             agent._elsewhere = {**(agent._elsewhere or {}), self: pos}
 

@@ -4,6 +4,7 @@ import builtins
 import dataclasses
 import enum
 import inspect
+import numbers
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
@@ -165,6 +166,11 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
             return replace(b.program.list_type(key, item), is_copy=True)
     if inspect.isfunction(value) or inspect.ismodule(value) or isinstance(value, type):
         return Static(value)
+    if isinstance(value, numbers.Real):
+        raise b.refuse(
+            f"Compiled code cannot calculate as a {type(value).__name__} does. Store float(...) or "
+            "int(...) of it, or declare the attribute in the model's class, as in `level: float`."
+        )
     if isinstance(value, (np.random.Generator, Stream)) or type(value).__module__ == "random":
         raise b.refuse("Compiled code draws only from self.random. Use that instead.")
     raise b.refuse(
@@ -214,7 +220,7 @@ def _attribute(b: Builder, owner: Held, name: str) -> Input:
     elif value is program.model:
         kind = Held(type(value))
     elif _is_plain_object(value, program.model_class):
-        kind = Held(type(value), path)
+        kind = Held(program.assume_of_model(("class", path), lambda model: type(read(model))), path)
     else:
         kind = _infer(b, value, path)
         try:
