@@ -161,10 +161,11 @@ def test_an_undeclared_attribute_gets_pythons_value_and_class(load, engine, code
         "self.cash = sum([0.1, m.reals[1], 0.1, 1e100, 0.1, -1e100])",
         "self.cash = sum(m.mixed) + m.single[0, 0] * 3",
         "self.cash = sorted([3.0, math.nan, 1.0, 2.0, math.nan, 0.5][odd:], reverse=odd == 1)[3]",
+        "x = [1]; x.extend(y for y in (2, 2, 1) if y not in x); x += x; self.cash = len(x)",
         "self.cash = max([math.nan, 1.0, 2.0][odd:]) + min([1.0, math.nan, 0.5])",
     ],
 )
-def test_sums_and_sorts_are_pythons(load, agree, code):
+def test_sums_sorts_and_extensions_are_pythons(load, agree, code):
     agree(load(MODEL.format(code=code)).Office, 2)
 
 
@@ -175,6 +176,7 @@ def test_sums_and_sorts_are_pythons(load, agree, code):
         ("self.cash = math.nan in [1.0, math.nan]", ValueError, "NaN"),
         ("self.cash = len({math.nan, math.nan})", ValueError, "NaN"),
         ("self.cash = m.truths[0] + m.truths[1]", hb.CompileError, "bools"),
+        ("self.cash = round(m.truths[0])", TypeError, "bools"),
         ("self.cash = m.mean * 3", hb.CompileError, r"as a float32 does. Store float\("),
     ],
 )

@@ -235,6 +235,7 @@ _FUNCTIONS: dict[Any, Writer | str] = {
     prelude._widest: mixed.widest,
     prelude._is_plain_float: _is_of(lambda kind: kind == FLOAT),
     prelude._is_numpy: _is_of(lambda kind: kind.numpy),
+    prelude._is_list: lambda b, items: number(isinstance(items.type, ListOf)),
     prelude._same: lambda b, left, right: Value(BOOL, (operators.same(b, left, right),)),
     prelude._has_nan: _has_nan,
     prelude._pythons_order: _pythons_order,

@@ -76,6 +76,8 @@ def _to_int(python: Callable[[float], int], rounding: str) -> Writer:
 
 
 def _round(b: Builder, number: Value, ndigits: Value = NOTHING) -> Value:
+    is_flag = mixed.has_class(b, number, lambda kind: kind.numpy == "bool")
+    b.check(f"not {is_flag}", lambda: TypeError("NumPy cannot round its bools. Use int(...)."))
     if ndigits.type is NONE:
         return _to_int(round, "rint")(b, number)
     digits = convert.as_int(b, ndigits, "ndigits").known
