@@ -1,95 +1,210 @@
-"""A hash of a model's declared state, the same on both engines and every platform."""
+"""A hash of all of a model's data, the same on both engines.
 
-import dataclasses
-import enum
+Version 1 covered the declared state, and spelt it out. Version 2 gives the same hash where that
+shows all there is, and adds hashes of the rest.
+"""
+
 import hashlib
-import numbers
-from collections.abc import Iterator, Sequence
+import inspect
+import re
+from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.core.agent import Agent
 from hubbub.core.columns import Column
-from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.engine import ALL_IDS, Engine, Members
+from hubbub.core.fields import Field
+from hubbub.core.interpreter import collecting_seldom
+from hubbub.data.hashing.contents import Contents
+from hubbub.data.hashing.flat import SCALARS, as_bytes, is_flat
+from hubbub.data.hashing.graph import Graph
+
+VERSION = 2
+
+# Of the declared state: a label, a value, and whether that is a column of objects.
+Piece = tuple[str, Any, bool]
+
+
+class Attribute(NamedTuple):
+    """One attribute of the model or a space, or of those agents of a class that have it."""
+
+    owner: str
+    name: str
+    values: list[Any]
+    ids: NDArray[Any] | None = None
 
 
 def fingerprint(engine: Engine) -> str:
-    engine.make_whole()
+    data = ModelData(engine)
+    digest, rest = hashlib.blake2b(digest_size=16), []
+    for _, piece, is_column in data.declared():
+        if data.is_flat(piece):
+            digest.update(as_bytes(piece, is_column))
+        else:
+            digest.update(b"#")
+            rest.append(Attribute("", "", [piece]))
+    with collecting_seldom():
+        for each in (*rest, *data.undeclared()):
+            digest.update(as_bytes((each.owner, each.name, each.ids)))
+            digest.update(b"".join(data.hashes(each.values)))
+    return digest.hexdigest()
+
+
+def fingerprint_1(engine: Engine, parameters: dict[str, Any]) -> str:
+    """As version 1 gave it. That counted a path's spelling, which is taken from `parameters`."""
+    data, model = ModelData(engine), engine.model
+    own = {
+        name: parameters.get(name, value) if data.is_path(name, value) else value
+        for name, value in vars(model).items()
+        if name in model._declared.fields or isinstance(value, np.ndarray)
+    }
     digest = hashlib.blake2b(digest_size=16)
-    for piece in _state(engine):
+    for _, piece, _ in _state(engine, own, _recorded):
         digest.update(as_bytes(piece))
     return digest.hexdigest()
 
 
-def _state(engine: Engine) -> Iterator[Any]:
-    """The declared state, in a fixed order."""
-    model = engine.model
-    yield engine.steps, engine.time, engine.next_id, model.memory
-    fields = model._declared.fields
-    for name, value in sorted(vars(model).items()):
-        if name in fields or isinstance(value, np.ndarray):
-            yield name, value
+def not_covered(engine: Engine) -> dict[str, set[str]]:
+    """By attribute, what the fingerprint cannot look into."""
+    data = ModelData(engine)
+    for label, piece, _ in data.declared():
+        data.contents.where = label
+        if not data.is_flat(piece):
+            data.contents.left_out.pop(label, None)  # `hashes` looks into more
+            data.hashes([piece])
+    for each in data.undeclared():
+        data.contents.where = f"{each.owner}.{each.name}"
+        data.hashes(each.values)
+    return data.contents.left_out
+
+
+class ModelData:
+    """Finds all that a model holds at present."""
+
+    def __init__(self, engine: Engine) -> None:
+        engine.make_whole()
+        self._engine, self._model = engine, engine.model
+        self.contents = Contents(engine, _all_of)
+        self.hashes = Graph(self.contents.read, self.contents.spell).hashes
+
+    def is_flat(self, piece: Any) -> bool:
+        return is_flat(piece, self.contents.holds_more, self.contents.has_paths)
+
+    def declared(self) -> Iterator[Piece]:
+        return _state(self._engine, self.fields_and_arrays(), _held)
+
+    def fields_and_arrays(self) -> dict[str, Any]:
+        """The model's."""
+        cls = type(self._model)
+        return {
+            name: PurePath() if self.is_path(name, value) else value
+            for name, value in vars(self._model).items()
+            if name in cls._declared.fields
+            or (isinstance(value, np.ndarray) and self.contents.may_count(cls, name))
+        }
+
+    def is_path(self, name: str, value: Any) -> bool:
+        """Text is a path if the model declares it as one, or has read a table from it."""
+        if not isinstance(value, str):
+            return isinstance(value, PurePath)
+        field = self._model._declared.fields.get(name)
+        kinds = re.findall(r"\w+", str(field.type)) if field else []
+        # `str | Path` may also hold a word, such as the name of a built-in choice.
+        is_declared = "Path" in kinds and ("str" not in kinds or bool(re.search(r"[./\\]", value)))
+        return is_declared or self.contents.names_a_table(value)
+
+    def undeclared(self) -> list[Attribute]:
+        engine, model, stored = self._engine, self._model, self.contents.stored
+        covered = {"memory", *type(model)._guarded, *self.fields_and_arrays()}  # options too
+        own = {
+            name: PurePath() if self.is_path(name, value) else value
+            for name, value in stored(model).items()
+            if name not in covered and not any(value is space for space in engine.spaces)
+        }
+        found = self._attributes(type(model).__name__, type(model), [own], own)
+        for number, space in enumerate(engine.spaces, 1):
+            cls, own = type(space), stored(space)
+            names = [name for name in own if not callable(getattr(cls, name, None))]  # shortcuts
+            found += self._attributes(f"space {number}", cls, [own], names)
+        return found + self._of_agents()
+
+    def _of_agents(self) -> list[Attribute]:
+        groups: dict[type[Any], list[Any]] = {}
+        for agent in self._engine.living_objects():
+            groups.setdefault(agent.__class__, []).append(agent)
+        found = []
+        for cls, agents in groups.items():
+            stored: Any = self.contents.stored if self.contents.slots(cls) else vars
+            names = set(chain.from_iterable(map(stored, agents))) - {"model", *cls._declared.fields}
+            if names := {name for name in names if not name.startswith("_")}:
+                agents.sort(key=lambda agent: agent._id)
+                ids = np.array([agent._id for agent in agents], np.int64)
+                found += self._attributes(cls.__name__, cls, list(map(stored, agents)), names, ids)
+        return sorted(found, key=lambda each: (each.ids[0], each.name))  # type: ignore[index]
+
+    def _attributes(
+        self, owner: str, cls: type, stores: list[dict[str, Any]], names: Any, ids: Any = None
+    ) -> list[Attribute]:
+        found, contents = [], self.contents
+        for name in sorted(names):
+            contents.where = f"{owner}.{name}"
+            if not contents.may_count(cls, name):
+                continue
+            # Compiled code stores an attribute that it may set, even if it has not.
+            usual = inspect.getattr_static(cls, name, ...)
+            has_usual = type(usual) in SCALARS
+            places = [
+                place
+                for place, store in enumerate(stores)
+                if name in store
+                and not contents.is_foreign(value := store[name])
+                and not (has_usual and type(value) in SCALARS and value == usual)
+            ]
+            if places:
+                values = [stores[place][name] for place in places]
+                found.append(Attribute(owner, name, values, None if ids is None else ids[places]))
+        return found
+
+
+def _all_of(engine: Engine) -> list[Any]:
+    data = ModelData(engine)
+    return [*(piece for _, piece, _ in data.declared()), *map(tuple, data.undeclared())]
+
+
+def _state(
+    engine: Engine, own: dict[str, Any], read: Callable[[Engine, Members, Field], Any]
+) -> Iterator[Piece]:
+    title = type(engine.model).__name__
+    yield f"{title}.memory", (engine.steps, engine.time, engine.next_id, engine.model.memory), False
+    for name in sorted(own):
+        yield f"{title}.{name}", (name, own[name]), False
 
     everyone = engine.everyone.between(0, ALL_IDS)
     ids = engine.ids(everyone)
     given = engine.names.given
-    yield [(id, given[id]) for id in ids[np.isin(ids, list(given))].tolist()]
+    yield "names", [(id, given[id]) for id in ids[np.isin(ids, list(given))].tolist()], False
     groups = [(engine.ids(group), cls, group) for cls, group in engine.by_class(everyone).items()]
     for group_ids, cls, group in sorted(groups, key=lambda entry: entry[0][0]):
-        yield cls.__name__, group_ids
+        yield cls.__name__, (cls.__name__, group_ids), False
         for name, field in cls._declared.fields.items():
-            column = Column(field.type)
-            engine.read(group, field, column)
-            yield name, _contents(column)
-    for space in engine.spaces:
-        yield space._state(everyone, ids)
+            values, are_objects = read(engine, group, field)
+            yield f"{cls.__name__}.{name}", (name, values), are_objects
+    for number, space in enumerate(engine.spaces, 1):
+        yield f"space {number}", space._state(everyone, ids), False
 
 
-def _contents(column: Column) -> Any:
-    return column.parts() if column.objects is None else column.objects
+def _recorded(engine: Engine, members: Members, field: Field) -> tuple[list[Any], bool]:
+    """A field's parts, or else copies of its values; and whether it is the latter."""
+    engine.read(members, field, column := Column(field.type))
+    return (column.parts(), False) if column.objects is None else (column.objects, True)
 
 
-def as_bytes(value: Any) -> bytes:
-    """Bytes that are equal when values are: 1, 1.0 and True are one number."""
-    tag, body = _tag_and_body(value)
-    return b"%s:%d:%s" % (tag.encode(), len(body), body)
-
-
-def _tag_and_body(value: Any) -> tuple[str, bytes]:
-    if isinstance(value, np.generic):
-        value = value.item()
-    if isinstance(value, Agent):
-        value = getattr(value, "_id", None)
-    if isinstance(value, enum.Enum):
-        return type(value).__name__, str(value.name).encode()
-    if isinstance(value, float) and not value.is_integer():
-        return "float", value.hex().encode()
-    if isinstance(value, (int, float)):
-        return "int", b"%x" % int(value)
-    if isinstance(value, (str, PurePath, numbers.Number)):
-        return "text", str(value).encode(errors="surrogatepass")
-    if isinstance(value, bytes):
-        return "bytes", value
-    if isinstance(value, np.ndarray):
-        if value.dtype.kind not in "biuf":
-            return _tag_and_body(value.tolist())
-        return f"array {value.dtype.kind} {value.shape}", _bytes_of(np.asarray(value))
-    if isinstance(value, dict):
-        return "dict", b"".join(sorted(map(as_bytes, value.items())))
-    if isinstance(value, (set, frozenset)):
-        return "set", b"".join(sorted(map(as_bytes, value)))
-    if isinstance(value, Sequence) or hasattr(value, "_as_sequence"):
-        return "list", b"".join(map(as_bytes, value))
-    if dataclasses.is_dataclass(value) and not isinstance(value, type):
-        fields = [getattr(value, field.name) for field in dataclasses.fields(value)]
-        return type(value).__name__, as_bytes(fields)
-    return type(value).__name__, b""
-
-
-def _bytes_of(array: NDArray[Any]) -> bytes:
-    if array.dtype.kind == "f":  # one zero and one NaN
-        array = np.where(np.isnan(array), np.nan, array + 0.0)
-    return array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
+def _held(engine: Engine, members: Members, field: Field) -> tuple[list[Any], bool]:
+    """As `_recorded`, but it copies no objects whose type is not one of hubbub's."""
+    if field.type.parts:
+        return _recorded(engine, members, field)
+    return [getattr(agent, field.name) for agent in engine.objects(members)], True

@@ -1,0 +1,127 @@
+"""Spells a value out in full. Saved fingerprints depend on every byte of this."""
+
+import dataclasses
+import enum
+import numbers
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import PurePath
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.core.agent import Agent
+
+SCALARS = frozenset({type(None), bool, int, float, str, bytes})
+MAX_DEPTH = 300
+MAX_ITEMS = 30_000_000  # counting a shared item each time that it is reached
+_WORTH_KEEPING = 4096  # bytes
+
+
+def as_bytes(value: Any, lists_arrays: bool = False) -> bytes:
+    """Bytes that are equal when values are: 1, 1.0 and True are one number.
+
+    With `lists_arrays`, arrays count as lists wherever a record of the value would make them so.
+    """
+    known: dict[tuple[int, bool], tuple[bytes, Any]] = {}
+
+    def spell(value: Any, lists_arrays: bool) -> bytes:
+        if type(value) in SCALARS:
+            return scalar(value)
+        if (key := (id(value), lists_arrays)) in known:
+            return known[key][0]
+        is_listed = lists_arrays and isinstance(value, np.ndarray)
+        tag, body = _split(value.tolist() if is_listed else value)
+        if isinstance(body, partial):
+            body = body()
+        elif not isinstance(body, bytes | None):
+            lists_arrays &= isinstance(value, (list, tuple, dict, np.ndarray))
+            items = [spell(item, lists_arrays) for item in body]
+            body = b"".join(sorted(items) if tag in ("dict", "set") else items)
+        spelt = tagged(tag, body or b"")
+        if len(spelt) > _WORTH_KEEPING:
+            known[key] = spelt, value
+        return spelt
+
+    return spell(value, lists_arrays)
+
+
+def is_flat(
+    value: Any, holds_more: Callable[[Any, bool], bool], has_paths: Callable[[Any], bool]
+) -> bool:
+    """Whether `as_bytes` shows all of a value, and can finish: it has no cycle, for one thing.
+
+    `holds_more` is asked of each object, and told whether `as_bytes` gives only its type's name.
+    `has_paths` is asked of each object's items.
+    """
+    level, total = {id(value): [value, 1]}, 0
+    for _ in range(MAX_DEPTH):
+        below: dict[int, list[Any]] = {}
+        for each, count in level.values():
+            body = _split(each)[1]
+            if type(each) not in (list, tuple) and holds_more(each, body is None):
+                return False
+            if body is None or isinstance(body, (bytes, partial)):
+                continue
+            total += count * len(body)
+            if total > MAX_ITEMS or has_paths(body):
+                return False
+            for item in () if SCALARS.issuperset(map(type, body)) else body:
+                if type(item) not in SCALARS:
+                    below.setdefault(id(item), [item, 0])[1] += count
+        if not (level := below):
+            return True
+    return False
+
+
+def tagged(tag: str, body: bytes) -> bytes:
+    return b"%s:%d:%s" % (tag.encode(), len(body), body)
+
+
+def scalar(value: Any) -> bytes:
+    return b"NoneType:0:" if value is None else tagged(*_scalar(value))
+
+
+def _scalar(value: Any) -> tuple[str, bytes]:
+    if isinstance(value, float) and not value.is_integer():
+        return "float", value.hex().encode()
+    if isinstance(value, (int, float)):
+        return "int", b"%x" % int(value)
+    if isinstance(value, bytes):
+        return "bytes", value
+    return "text", str(value).encode(errors="surrogatepass")
+
+
+def _split(value: Any) -> tuple[str, Any]:
+    """A tag, and then bytes, a `partial` that makes them, the items inside, or None."""
+    if type(value) in (list, tuple):
+        return "list", value
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Agent):
+        value = getattr(value, "_id", None)
+    if isinstance(value, enum.Enum):
+        return type(value).__name__, str(value.name).encode()
+    if isinstance(value, (int, float, str, bytes, PurePath, numbers.Number)):
+        return _scalar(value)
+    if isinstance(value, np.ndarray):
+        if value.dtype.kind not in "biuf":
+            return _split(value.tolist())
+        return f"array {value.dtype.kind} {value.shape}", partial(_bytes_of, np.asarray(value))
+    if isinstance(value, dict):
+        return "dict", value.items()
+    if isinstance(value, (set, frozenset)):
+        return "set", value
+    if isinstance(value, Sequence) or hasattr(type(value), "_as_sequence"):
+        return "list", value
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
+        return type(value).__name__, [fields]
+    return type(value).__name__, None
+
+
+def _bytes_of(array: NDArray[Any]) -> bytes:
+    if array.dtype.kind == "f":  # one zero and one NaN
+        array = np.where(np.isnan(array), np.nan, array + 0.0)
+    return array.astype(array.dtype.newbyteorder("<"), copy=False).tobytes()
