@@ -66,12 +66,13 @@ def _verify(folder: str, spec: str | None, settings: list[str], engine: str | No
         given = read_settings(cls, settings) | ({"engine": engine} if engine else {})
         model = verify.run_again(cls, manifest, given)
     again = verify.as_saved(model)
-    differences = verify.differences(saved, again, model.fingerprint())
+    differences = verify.differences(saved, again, verify.fingerprint_as_in(manifest, model))
     changes = verify.changes(manifest, again.manifest)
+    changes += verify.changes_of_machine(manifest, again.manifest)
     compared = (
         "tables, memory and fingerprint" if manifest.get("fingerprint") else "tables and memory"
     )
-    return _conclude(compared, differences, changes)
+    return _conclude(manifest, compared, differences, changes)
 
 
 def _verify_sweep(
@@ -99,7 +100,8 @@ def _verify_sweep(
         cls = _find(spec)
         given = read_settings(cls, settings)
         verdict = verify_sweep.run_again(cls, folder, study, saved, given, engine, processes)
-    return _conclude("every recorded metric of those runs", verdict.differences, verdict.changes)
+    compared = "every recorded metric of those runs"
+    return _conclude(manifest, compared, verdict.differences, verdict.changes)
 
 
 def _find(spec: str) -> type[Model]:
@@ -107,7 +109,9 @@ def _find(spec: str) -> type[Model]:
         return find_model(spec)
 
 
-def _conclude(compared: str, differences: list[str], changes: list[str]) -> bool:
+def _conclude(
+    manifest: dict[str, Any], compared: str, differences: list[str], changes: list[str]
+) -> bool:
     print("The results differ:" if differences else f"The results match: {compared}.")
     print(*(f"  {line}\n" for line in differences), sep="", end="")
     if changes:
@@ -117,6 +121,8 @@ def _conclude(compared: str, differences: list[str], changes: list[str]) -> bool
             "No source, input or version has changed. Either the model is not reproducible (try "
             "hubbub check), or code outside it changed the run or the files."
         )
+    if differences and "machine" not in manifest:
+        print("That folder does not name its machine. Another one's maths can change results too.")
     return not differences
 
 

@@ -37,7 +37,7 @@ def machine() -> dict[str, str]:
     return {
         "platform": " ".join(filter(None, system)),
         "maths": _hash(
-            np.fromiter(map(getattr(math, name), *map(memoryview, columns)), float)
+            np.fromiter(map(getattr(math, name), *(each.tolist() for each in columns)), float)
             for name, columns in calls.items()
         ),
         "numpy_maths": _hash(

@@ -12,6 +12,7 @@ from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import InputError
 from hubbub.core.fields import Field
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Opaque, Type
+from hubbub.data.fingerprint import VERSION, fingerprint_1
 from hubbub.data.results import Results
 from hubbub.simulation import manifest as manifests
 from hubbub.simulation.model import Model, unknown_parameter
@@ -114,17 +115,48 @@ def changes(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
     return found + [f"the parameter {name} is new" for name in sorted(added)]
 
 
+def changes_of_machine(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    """Nothing if a manifest is too old to name its machine."""
+    old, new = then.get("machine", now["machine"]), now["machine"]
+    found = []
+    if old["platform"] != new["platform"]:
+        found.append(f"the platform was {old['platform']}, and is {new['platform']}")
+    probes = {"maths": "the C library", "numpy_maths": "NumPy"}
+    if differing := [name for key, name in probes.items() if old[key] != new[key]]:
+        found.append(
+            f"the machine's maths has changed: in {' and '.join(differing)}, functions such as "
+            "exp, log and sin round their last bit otherwise here. That alone can change the "
+            "results of a sound model. For the same bits, use the same kind of processor and system"
+        )
+    return found
+
+
 def _hashes(files: dict[str, Any]) -> dict[str, str]:
     pairs = ((v["file"], v["sha256"]) if isinstance(v, dict) else (k, v) for k, v in files.items())
     return dict(pairs)
 
 
-def differences(saved: Results, again: Results, fingerprint: str) -> list[str]:
-    found, expected, tables = [], saved._frames(), again._frames()
+def fingerprint_as_in(manifest: dict[str, Any], model: Model) -> str:
+    """The model's fingerprint, in the version that a manifest has."""
+    version = manifest.get("fingerprint_version", 1)
+    if version == 1:
+        return fingerprint_1(model._engine, manifest.get("final_parameters", {}))
+    if version != VERSION:
+        raise InputError("A newer hubbub took that run's fingerprint. Upgrade hubbub to verify it.")
+    return model.fingerprint()
+
+
+def unequal_tables(expected: dict[str, pl.DataFrame], tables: dict[str, pl.DataFrame]) -> list[str]:
+    found = []
     for name in expected | tables:
         one, other = (each.get(name, pl.DataFrame()) for each in (expected, tables))
         if where := first_unequal(*(each.drop("wall_time", strict=False) for each in (one, other))):
             found.append(f"{name}: {where}")
+    return found
+
+
+def differences(saved: Results, again: Results, fingerprint: str) -> list[str]:
+    found = unequal_tables(saved._frames(), again._frames())
     if repr(saved.memory) != repr(again.memory):
         found.append("the model's memory")
     if saved.manifest.get("fingerprint") not in (None, fingerprint):

@@ -73,6 +73,7 @@ def run_again(
     if not changes and digest(cls) != manifest["identity"]["the model's code"]:
         changes.append("the model's code, or a function or global that it names, has changed")
     changes += [f"{each} has changed" for each in storage.changed_inputs(saved)]
+    changes += verify.changes_of_machine(manifest, experiment.manifest)
     return Verdict(_runs(manifest, saved, experiment) + _tables(folder, study), changes)
 
 

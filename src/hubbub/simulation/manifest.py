@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 from hubbub.core.columns import frozen, plain
 from hubbub.core.fields import FRAMEWORK
+from hubbub.core.machine import machine
 from hubbub.core.version import __version__
+from hubbub.data.fingerprint import VERSION
 from hubbub.data.result_files import FORMAT
 from hubbub.data.storage import file_hash
 from hubbub.simulation.options import OPTIONS
@@ -35,6 +37,7 @@ def describe(model: "Model", fingerprint: str | None = None) -> Callable[[], dic
         "unfinished_steps": list(model._runner.unfinished_steps),
         "branches": list(model._branches),
         "fingerprint": fingerprint,
+        "fingerprint_version": VERSION,
         "inputs": dict(engine.input_files),
     }
     return lambda: (
@@ -43,6 +46,7 @@ def describe(model: "Model", fingerprint: str | None = None) -> Callable[[], dic
             "literals": literals(facts["parameters"]),
             "sources": sources(classes),
             "versions": versions(facts["engine"]),
+            "machine": dict(machine()),
         }
     )
 
