@@ -120,10 +120,17 @@ def _class_parts(cls: type) -> list[Any]:
         (name, value)
         for name, value in sorted(vars(cls).items())
         if name not in fields and (inspect.isfunction(value) or not _BOOKKEEPING.fullmatch(name))
+        if not (name == "__setattr__" and _is_put_there(cls, value))
     ]
     home = f"{cls.__module__}."  # a script is `__main__` one day, and imported the next
     declared = [(name, str(f.type).replace(home, ""), f.default) for name, f in fields.items()]
     return [cls.__name__, *cls.__bases__, declared, body]
+
+
+def _is_put_there(cls: type, setter: Any) -> bool:
+    """hubbub gives a class of agents its own `__setattr__`, or else that of one of its bases."""
+    is_hubbubs = getattr(setter, "__module__", "").startswith("hubbub.core.")
+    return is_hubbubs or any(vars(base).get("__setattr__") is setter for base in cls.__mro__[1:])
 
 
 def _function_parts(function: FunctionType) -> list[Any]:
