@@ -3,6 +3,7 @@
 import enum
 import numbers
 import os
+import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePath
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import CompileError, InputError
+from hubbub.core.machine import machine
 from hubbub.core.random import checked_seed, key_for
 from hubbub.data.storage import Address
 from hubbub.experiments import storage
@@ -105,6 +107,7 @@ class Experiment:
                 self._folder = storage.Folder(self._out, self.manifest | {"identity": identity})
                 stack.callback(self._folder.close)
                 self.manifest = self._folder.manifest
+                _warn_of_other_maths(self.manifest.get("machine"), self._out)
                 self.outcomes = {
                     run: outcome
                     for run, outcome in self._folder.outcomes.items()
@@ -169,6 +172,7 @@ class Experiment:
             },
             "sources": sources([self.model]),
             "versions": versions(self._options["engine"]),
+            "machine": dict(machine()),
         }
 
     def _identity(self, kind: str, points: dict[str, list[Any]]) -> dict[str, Any]:
@@ -183,6 +187,16 @@ class Experiment:
             "steps": self.steps,
             **self._options,
         }
+
+
+def _warn_of_other_maths(then: dict[str, str] | None, out: Address) -> None:
+    if then and any(then[probe] != machine()[probe] for probe in ("maths", "numpy_maths")):
+        warnings.warn(
+            f"{out} was begun on a machine ({then['platform']}) whose maths rounds otherwise than "
+            "this one's, so no one machine may repeat all its runs. To avoid that, resume it "
+            "there, or choose another folder.",
+            stacklevel=1,
+        )
 
 
 def _literals(column: list[Any]) -> dict[str, str | None]:
