@@ -1,5 +1,9 @@
 """`hubbub check`, `hubbub verify`, and `hubbub run` with checkpoints."""
 
+import json
+import math
+import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,17 +13,19 @@ from datetime import date
 from pathlib import Path
 
 import pytest
+from bazaar import Bazaar
 from sweep_models import Walk
 from typer.testing import CliRunner
 
 import hubbub as hb
 from hubbub.cli.app import app
 from hubbub.cli.models import find_model
+from hubbub.core.machine import machine
 from hubbub.examples.epidemic import DATA
 from hubbub.experiments.global_random import global_draw
 
 HERD = """\
-import enum, itertools, random, time
+import asyncio, enum, itertools, math, random, threading, time
 import numpy as np
 import hubbub as hb
 
@@ -93,6 +99,8 @@ def test_check_says_why_a_schedule_does_not_suit():
         ("self.milk += random.random()", "global random, at {file}, line 17: self.milk += random"),
         ("np.random.seed(1)", "global numpy.random, at {file}, line 17"),
         ("self.model.memory['at'] = time.time()", "step 7, the model's memory['at']"),
+        ("self.seen = [next(TICKETS)]", "step 7, agent Cow#2, field seen: ["),
+        ("self.model.last = next(TICKETS)", "step 7, the model's last: "),
     ],
 )
 def test_check_names_the_first_step_agent_and_field_that_differ(fault, failure):
@@ -109,6 +117,18 @@ def test_check_names_the_line_of_an_async_hook_that_draws_from_the_global_random
     assert "herd.py, line 17: self.milk += random" in hubbub("check herd.py --schedule event")[1]
 
 
+def test_check_finds_a_write_that_follows_the_clock_and_lists_what_it_cannot_see():
+    write(setup="self.lock = threading.Lock()")
+    turn = "async def step(self):\n        await asyncio.sleep(0.001); self.model.last = self.id"
+    Path("herd.py").write_text(Path("herd.py").read_text().replace("def step(self):", turn, 1))
+    status, text = hubbub("check herd.py --schedule event --steps 2 --replicates 2")
+    assert status == 1
+    assert (
+        "FAILED   the same whichever wait ends first: step 1, the model's last: 3 against 0" in text
+    )
+    assert "Not covered by the fingerprint:\n  Herd.lock: lock\n" in text
+
+
 def test_the_bundled_model_with_outside_calls_leaves_the_global_random_alone():
     assert global_draw(lambda: find_model("job-market")(latency=0.001, days=1).run()) is None
 
@@ -122,7 +142,7 @@ def test_check_finds_state_that_a_checkpoint_misses():
 def test_check_finds_where_the_engines_differ():
     write("self.milk += self.model.bonus", setup="self.bonus = len(self.engine)")
     status, text = hubbub("check herd.py --replicates 2")
-    assert (status, "compiled engine: step 7, agent Cow#2, field milk" in text) == (1, True)
+    assert (status, "compiled engine: step 0, the model's bonus: 6 against 8" in text) == (1, True)
 
 
 def test_verify_repeats_a_run_from_its_manifest_on_either_engine(engine):
@@ -140,6 +160,88 @@ def test_verify_says_what_differs_and_what_has_changed():
     assert status == 1
     for words in ("metrics: step 7, milk", "step 7, name Cow#2, milk", "herd.py has changed"):
         assert words in text
+
+
+SAMPLES = Path(__file__).parent / "samples"
+
+
+@pytest.mark.parametrize("words", ["results-2", "sweep-1 --processes 0"])
+def test_verify_passes_on_folders_from_before_undeclared_state_counted(words):
+    name = words.split()[0]
+    shutil.copytree(SAMPLES / f"bazaar-{name}", name)
+    status, text = hubbub(f"verify {words} bazaar:Bazaar")
+    assert (status, "results match" in text, "has changed" in text) == (0, True, False), text
+
+
+def test_a_sweep_of_agents_with_fields_from_an_earlier_version_resumes():
+    shutil.copytree(SAMPLES / "bazaar-sweep-1", "runs")
+    saved = hb.Study.load("runs").runs
+    options = {"vary": {"dealers": [2, 3]}, "steps": 3, "replicates": 1, "processes": 0}
+    assert hb.sweep(Bazaar, out="runs", **options).runs.equals(saved)
+
+
+def test_verify_still_compares_a_fingerprint_of_version_1():
+    shutil.copytree(SAMPLES / "bazaar-results-2", "run")
+    assert hubbub("verify run bazaar:Bazaar --set rules=elsewhere/rules.txt")[0] == 0
+    edit_manifest("run/manifest.json", fingerprint="0")
+    status, text = hubbub("verify run bazaar:Bazaar")
+    assert (status, "the fingerprint: 0 against" in text) == (1, True)
+    assert "does not name its machine" in text
+    edit_manifest("run/manifest.json", fingerprint_version=3)
+    assert "Upgrade hubbub" in hubbub("verify run bazaar:Bazaar")[1]
+
+
+def edit_manifest(path, **changes):
+    Path(path).write_text(json.dumps(json.loads(Path(path).read_text()) | changes))
+
+
+def test_verify_sees_undeclared_state():
+    write("self.mood = 'calm'")
+    hubbub("run herd.py --out run")
+    write("self.mood = 'cross'")
+    status, text = hubbub("verify run")
+    assert (status, "the fingerprint: " in text) == (1, True)
+
+
+@pytest.fixture
+def other_maths(monkeypatch):
+    """Call it, and `exp` is off by one bit."""
+
+    def change(exp=math.exp):
+        monkeypatch.setattr(math, "exp", lambda x: math.nextafter(exp(x), math.inf))
+        machine.cache_clear()
+
+    yield change
+    machine.cache_clear()
+
+
+@pytest.mark.parametrize("command", ["run herd.py", "sweep herd.py --vary feed=hay --processes 0"])
+def test_verify_names_the_machines_maths_as_a_cause(command, other_maths):
+    write("self.milk += math.exp(40)")
+    hubbub(f"{command} --out run")
+    other_maths()
+    status, text = hubbub("verify run" + " --processes 0" * ("sweep" in command))
+    assert (status, "maths has changed: in the C library," in text) == (1, True)
+    assert "not reproducible" not in text
+
+
+def test_a_sweep_warns_when_it_is_resumed_with_other_maths(other_maths):
+    hb.sweep(Walk, processes=0, out="runs")
+    other_maths()
+    with pytest.warns(UserWarning, match="maths rounds otherwise"):
+        hb.sweep(Walk, processes=0, out="runs")
+
+
+def test_the_probe_differs_exactly_when_glibcs_other_routines_change_the_draws():
+    code = (
+        "import hubbub as hb; from hubbub.core.machine import machine; r = hb.Model(seed=1).random;"
+        "print(hash(tuple(r.gauss(0, 1) for _ in range(50_000))), machine()['maths'])"
+    )
+    usual, plain = (
+        subprocess.check_output([sys.executable, "-c", code], env=os.environ | each).split()
+        for each in ({}, {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-AVX2,-FMA,-FMA4"})
+    )
+    assert (usual[0] == plain[0]) == (usual[1] == plain[1])
 
 
 def test_verify_notices_a_changed_input():

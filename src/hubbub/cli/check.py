@@ -75,6 +75,8 @@ def _quiet() -> Iterator[None]:
 
 
 def _check(it: "Check", words: list[str], folder: str, replicates: int) -> bool:
+    from hubbub.experiments.check import AFTER_AWAIT
+
     with _quiet():
         first = it.first_run()
     print(
@@ -84,6 +86,7 @@ def _check(it: "Check", words: list[str], folder: str, replicates: int) -> bool:
     trials: dict[str, Any] = {
         "no global random numbers": it.own_randomness,
         "the same twice": lambda: it.compare(it.make()),
+        "the same whichever wait ends first": it.with_other_latencies,
         "the same in a new process": lambda: _in_new_processes(words, folder),
         f"the same across a checkpoint at step {first.steps // 2}": lambda: it.across_a_checkpoint(
             first.steps // 2
@@ -94,12 +97,18 @@ def _check(it: "Check", words: list[str], folder: str, replicates: int) -> bool:
     for title, trial in trials.items():
         with _quiet():
             finding = trial()
+        if finding is None:
+            continue
         verdict = {True: "ok", False: "FAILED", None: "skipped"}[finding.passed]
         detail = finding.detail.replace("\n", "\n" + " " * 11)
         print(f"  {verdict:9}{title}{': ' * bool(detail)}{detail}", flush=True)
         passed &= finding.passed is not False
         if title == "the same twice" and not finding.passed:
+            if first.schedule == "event":
+                print(f"{'':11}{AFTER_AWAIT}")
+            _print_not_covered(it.not_covered)
             return False  # the rest would only say so again
+    _print_not_covered(it.not_covered)
     with _quiet():
         found = it.by_schedule(first.seed, replicates)
     _print_schedules(found, first.schedule, replicates)
@@ -119,6 +128,13 @@ def _in_new_processes(words: list[str], folder: str) -> "Finding":
         if not finding.passed:
             return Finding(False, f"{finding.detail}. Does it loop over a set, or use hash or id?")
     return finding
+
+
+def _print_not_covered(found: dict[str, set[str]]) -> None:
+    if found:
+        print("Not covered by the fingerprint:")
+    for where, things in sorted(found.items()):
+        print(f"  {where}: {', '.join(sorted(things))}")
 
 
 def _print_schedules(found: dict[str, Any], usual: str, replicates: int) -> None:

@@ -9,11 +9,19 @@ from pathlib import Path
 from typing import Any
 
 from hubbub.core.errors import CompileError, HubbubError, InputError
+from hubbub.data.fingerprint import not_covered
 from hubbub.experiments.differences import first_difference, state_of
 from hubbub.experiments.global_random import global_draw
+from hubbub.experiments.verify import unequal_tables
+from hubbub.experiments.waits import ORDERS, Waits
 from hubbub.simulation.loading import load
 from hubbub.simulation.model import Model
 from hubbub.simulation.options import SCHEDULES
+
+AFTER_AWAIT = (
+    "After an await, does a call write to what others use, such as memory, the model or another "
+    "agent? Send a message instead."
+)
 
 
 @dataclass(frozen=True)
@@ -31,6 +39,7 @@ class Check:
 
     def __init__(self, cls: type[Model], options: dict[str, Any], steps: int, folder: Path) -> None:
         self._cls, self._options, self._steps, self._folder = cls, options, steps, folder
+        self.not_covered: dict[str, set[str]] = {}  # by the fingerprint, at any step
 
     def make(self, **options: Any) -> Model:
         return self._cls(**{"record_every": 1, **self._options, **options})
@@ -46,8 +55,11 @@ class Check:
 
         def keep() -> None:
             (self._folder / str(model.steps)).write_bytes(pickle.dumps(state_of(model)))
+            for where, things in not_covered(model._engine).items():
+                self.not_covered.setdefault(where, set()).update(things)
 
         self._follow(model, keep, self._steps)
+        (self._folder / "logs").write_bytes(pickle.dumps(_logs(model)))
         return model
 
     def compare(self, model: Model) -> Finding:
@@ -64,6 +76,22 @@ class Check:
             return Finding(False, str(difference))
         if (self._folder / str(model.steps + 1)).exists():
             return Finding(False, f"step {model.steps}: the first run went on, and this one ended")
+        unequal = unequal_tables(pickle.loads((self._folder / "logs").read_bytes()), _logs(model))
+        return Finding(False, unequal[0]) if unequal else Finding(True)
+
+    def with_other_latencies(self) -> Finding | None:
+        """None if the model never waits for two things at once."""
+        for order in ORDERS:
+            waits = Waits(order)
+            try:
+                with waits.reordered():
+                    finding = self.compare(self.make())
+            except Exception as error:
+                finding = Finding(False, f"in another order it raises {error!r}")
+            if not waits.have_overlapped:
+                return None
+            if not finding.passed:
+                return Finding(False, f"{finding.detail}. {AFTER_AWAIT}")
         return Finding(True)
 
     def own_randomness(self) -> Finding:
@@ -110,6 +138,12 @@ class Check:
         last = model._collector.last_metrics()
         names = model._declared.metrics
         return {name: float(last[name]) for name in names if isinstance(last[name], numbers.Real)}
+
+
+def _logs(model: Model) -> dict[str, Any]:
+    """The tables of events. What went into them may have left no trace in the state."""
+    tables = Model.results_so_far(model)._tables
+    return {name: table() for name, table in tables.items() if name.startswith("events")}
 
 
 def _summary(values: list[float]) -> list[float]:

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.core.columns import Column, frozen
+from hubbub.core.agent import Agent
+from hubbub.core.columns import Column
 from hubbub.core.engine import ALL_IDS, Engine
 from hubbub.core.types import Choice, leaves
-from hubbub.data.fingerprint import as_bytes
+from hubbub.data.fingerprint import ModelData
 from hubbub.simulation.model import Model
 
 Value = tuple[bytes, str]  # a hash, and how to show it
@@ -44,32 +45,54 @@ class State:
     of_agents: dict[tuple[str, str], Values]  # by class and field
 
 
+class _Shown(reprlib.Repr):
+    """Shows a helper object by its attributes, where `repr` would give its address."""
+
+    def __init__(self, data: ModelData) -> None:
+        super().__init__()
+        self._contents, self.maxlevel = data.contents, 3
+
+    def repr_instance(self, x: Any, level: int) -> str:
+        cls: Any = type(x)
+        if isinstance(x, Agent) or cls.__repr__ is not object.__repr__:
+            return super().repr_instance(x.item() if isinstance(x, np.number) else x, level)
+        return f"{cls.__name__}({self.repr1(self._contents.attributes(x), level)})"
+
+
 def state_of(model: Model) -> State:
-    engine, fields = model._engine, model._declared.fields
+    data = ModelData(model._engine)
     own = {f"memory[{key!r}]": value for key, value in model.memory.items()}
-    own |= {n: v for n, v in vars(model).items() if n in fields or isinstance(v, np.ndarray)}
+    own |= data.fields_and_arrays()
+    of_agents = _agents(model._engine, data)
+    for owner, name, values, ids in data.undeclared():
+        if ids is not None:
+            of_agents[owner, name] = _objects(data, ids, values)
+        else:
+            own[name if owner == type(model).__name__ else f"{name} in {owner}"] = values[0]
     own |= {f"metric {name}": value for name, value in model._collector.last_metrics().items()}
-    of_model = {label: _value(value) for label, value in own.items()}
-    return State(model.steps, model.fingerprint(), of_model, _agents(engine))
+    of_model = dict(zip(own, _values(data, list(own.values())), strict=True))
+    return State(model.steps, model.fingerprint(), of_model, of_agents)
 
 
-def _value(value: Any) -> Value:
-    shown = value if isinstance(value, np.ndarray) else frozen(value)
-    return hashlib.blake2b(as_bytes(value), digest_size=8).digest(), reprlib.repr(shown)
+def _values(data: ModelData, values: list[Any]) -> list[Value]:
+    hashes = (hashlib.blake2b(each, digest_size=8).digest() for each in data.hashes(values))
+    return list(zip(hashes, map(_Shown(data).repr, values), strict=True))
 
 
-def _objects(ids: NDArray[Any], values: list[Any]) -> Values:
-    pairs = list(map(_value, values))
+def _objects(data: ModelData, ids: NDArray[Any], values: list[Any]) -> Values:
+    pairs = _values(data, values)
     return Values(ids, [np.array([p[0] for p in pairs], "S8")], [None], [p[1] for p in pairs])
 
 
-def _agents(engine: Engine) -> dict[tuple[str, str], Values]:
+def _agents(engine: Engine, data: ModelData) -> dict[tuple[str, str], Values]:
     found = {}
     for cls, members in engine.by_class(engine.everyone.between(0, ALL_IDS)).items():
         ids = engine.ids(members)
         found[cls.__name__, "id"] = Values(ids, [ids], [None])
         for name, field in cls._declared.fields.items():
-            engine.read(members, field, column := Column(field.type))
+            column = Column(field.type)
+            if field.type.parts:
+                engine.read(members, field, column)
             if column.objects is None:
                 kinds = leaves(field.type)
                 names = [
@@ -77,13 +100,16 @@ def _agents(engine: Engine) -> dict[tuple[str, str], Values]:
                 ]
                 found[cls.__name__, name] = Values(ids, column.parts(), names)
             else:
-                found[cls.__name__, name] = _objects(ids, column.objects)
+                values = [getattr(agent, name) for agent in engine.objects(members)]
+                found[cls.__name__, name] = _objects(data, ids, values)
         for number, space in enumerate(engine.spaces, 1):
             label = "pos" if len(engine.spaces) == 1 else f"position in space {number}"
             placed = ids[space._index.holds(members)]
             if space._position_type is None or hasattr(space, "nodes"):
                 spots = map(space._index.position, engine.objects(members))
-                found[cls.__name__, label] = _objects(placed, [p for p in spots if p is not None])
+                found[cls.__name__, label] = _objects(
+                    data, placed, [p for p in spots if p is not None]
+                )
             else:
                 axes = list(np.array(space._index.positions(members)).T)
                 found[cls.__name__, label] = Values(placed, axes, [None] * len(axes))
