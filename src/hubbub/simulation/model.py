@@ -406,7 +406,7 @@ class Model:
         self._engine.bus._set_paused(False)
 
     def fingerprint(self) -> str:
-        """A hash of the declared state: fields, positions, the model's arrays and `memory`."""
+        """A hash of the data of the model and its agents, except under names that begin with _."""
         self._engine.refuse_onlooker("take the fingerprint")
         return fingerprint(self._engine)
 
