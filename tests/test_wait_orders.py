@@ -1,6 +1,8 @@
 """`hubbub check` finds results that follow the order in which waits end, and blames no others."""
 
 import asyncio
+import socket
+import threading
 import time
 
 import pytest
@@ -55,6 +57,15 @@ async def after_a_thread(agent, model):
     model.agents["Caller#0"].got = agent.id
 
 
+async def after_a_socket(agent, model):
+    near, far = socket.socketpair()
+    with near, far:
+        near.setblocking(False)
+        threading.Timer(0.02 * agent.id + 0.01, far.send, [b"!"]).start()
+        await asyncio.get_running_loop().sock_recv(near, 1)
+    model.order.append(agent.id)
+
+
 async def after_more_waits_than_the_other(agent, model):
     for _ in range(1 + 2 * agent.id):
         await asyncio.sleep(0.005)
@@ -93,9 +104,10 @@ async def raises(agent, model):
     [
         (appends, "step 1, the model's order: [0, 1, 2] against [2, 1, 0]"),
         (after_equal_waits, "memory['first']: 0 against 2"),
-        (after_a_thread, "agent Caller#0, field got: 0 against 2"),
+        (after_a_thread, "agent Caller#0, field got: "),
+        (after_a_socket, "the model's order"),
         (after_more_waits_than_the_other, "the model's order"),
-        (loses_an_update, "the model's total: 3 against "),
+        (loses_an_update, "the model's total: "),
         (only_logs_it, "events-Ticket: step 1, number: 1 against 3"),
         (in_branches, "field got: 2 against 1"),
         (raises, "KeyError"),

@@ -20,7 +20,7 @@ from weakref import WeakKeyDictionary
 PATIENCE = 3.0  # seconds, after which a wait is taken to be for one of those that are held
 MOST_AHEAD = 8  # waits by which a task gets ahead of the others, as it may be polling for them
 _TICK = 0.001
-_AMONG_TASKS = ("asyncio.locks", "asyncio.queues", "asyncio.taskgroups")
+_AMONG_TASKS = ("asyncio.locks", "asyncio.queues", "asyncio.taskgroups", "asyncio.tasks")
 
 ORDERS = ("first to last", "last to first", "abreast", "at random")
 
@@ -141,12 +141,13 @@ class _Gate:
         return ranks[:1]
 
 
-def _line_of(frame: FrameType | None) -> tuple[str, int] | None:
+def _line_of(maker: FrameType) -> tuple[str, int] | None:
     """Where a future is being made. None if it is hubbub's own, or one for another task."""
+    if maker.f_globals.get("__name__") in _AMONG_TASKS and maker.f_code.co_name != "sleep":
+        return None
+    frame: FrameType | None = maker
     while frame:
         module = str(frame.f_globals.get("__name__"))
-        if module in _AMONG_TASKS or (module, frame.f_code.co_name) == ("asyncio.tasks", "_wait"):
-            return None
         if module.startswith("hubbub.") and not module.startswith("hubbub.examples."):
             return None
         if module == "asyncio.events" or not module.startswith("asyncio."):
