@@ -49,7 +49,9 @@ def fingerprint(engine: Engine) -> str:
             rest.append(Attribute("", "", [piece]))
     with collecting_seldom():
         for each in (*rest, *data.undeclared()):
-            digest.update(as_bytes((each.owner, each.name, each.ids)))
+            # The model's class does not count, so a subclass can be compared with it.
+            owner = "" if each.owner == type(engine.model).__name__ else each.owner
+            digest.update(as_bytes((owner, each.name, each.ids)))
             digest.update(b"".join(data.hashes(each.values)))
     return digest.hexdigest()
 
