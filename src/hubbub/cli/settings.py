@@ -12,6 +12,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from hubbub.core.annotations import read_type, resolved
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.fields import Field
+from hubbub.core.names import canonical
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe, Misfit, Opaque, Type
 from hubbub.simulation.model import unknown_parameter
 
@@ -61,9 +62,9 @@ def _read(annotation: Any, owner: type, text: str) -> Any:
             raise ValueError
         return int(number)
     if isinstance(kind, Choice):
-        members = {str(member.value).lower(): member for member in kind.members}
+        members = {canonical(str(member.value)).lower(): member for member in kind.members}
         members |= {member.name.lower(): member for member in kind.members}
-        text = text.lower()
+        text = canonical(text).lower()
         return members[text if text in members else re.sub(r"[-\s]", "_", text)]
     if kind == Opaque("Path"):
         return Path(text)

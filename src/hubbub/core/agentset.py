@@ -15,6 +15,8 @@ from hubbub.core.columns import Column, Packed, spread
 from hubbub.core.engine import ALL_IDS, TURN, Engine, Members, Roster
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.fields import Field
+from hubbub.core.missing import is_blank
+from hubbub.core.names import canonical
 from hubbub.core.types import INT_MAX, Fixed, Number, Ref, Type, leaves
 
 A = TypeVar("A", bound=Agent[Any])
@@ -116,20 +118,31 @@ class AgentSet(Generic[A]):
 
     def named(self, fragment: str) -> "AgentSet[A]":
         """Those whose name contains `fragment`."""
-        return self._subset(agent for agent in self if fragment in agent.name)
+        fragment = canonical(fragment)
+        return self._subset(agent for agent in self if fragment in canonical(agent.name))
 
     def where(self, predicate: Callable[[A], object]) -> "AgentSet[A]":
         """Those for which `predicate(agent)` is true."""
         return self._subset(filter(predicate, self))
 
     def group_by(self, key: str | Callable[[A], Any]) -> "dict[Any, AgentSet[A]]":
-        """A set for each value of a field or function, in order of first appearance."""
+        """A set for each value of a field or function, in order of first appearance.
+
+        Those whose value is missing, as None, NaN and blank text are, come under the key None.
+        """
         agents = list(self)
         keys = _attributes(agents, key) if isinstance(key, str) else map(key, agents)
         groups: dict[Any, list[A]] = {}
         for agent, value in zip(agents, keys, strict=True):
-            groups.setdefault(value, []).append(agent)
-        return {value: self._subset(group) for value, group in groups.items()}
+            groups.setdefault(None if value is np.ma.masked else value, []).append(agent)
+        merged: dict[Any, tuple[Any, list[A]]] = {}
+        for value, group in groups.items():
+            same = group_key(value)
+            merged.setdefault(same, (None if same is None else value, []))[1].extend(group)
+        return {
+            value: self._subset(sorted(group, key=attrgetter("_id")))
+            for value, group in merged.values()
+        }
 
     def pick(self) -> A:
         """One agent at random. An empty set raises IndexError."""
@@ -307,6 +320,15 @@ class _Ranked:
 
     def __getitem__(self, rank: int) -> Agent[Any]:
         return self._roster.nth(self._below + rank)
+
+
+def group_key(value: Any) -> Any:
+    """What values of one group have in common. None stands for any that is missing."""
+    if isinstance(value, tuple):
+        return tuple(map(group_key, value))
+    if is_blank(value):
+        return None
+    return canonical(value) if isinstance(value, str) else value
 
 
 def nobody_to_pick() -> IndexError:

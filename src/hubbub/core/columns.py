@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import HubbubError, InputError
+from hubbub.core.missing import as_held, is_optional
 from hubbub.core.types import FLOAT, INT, Choice, Fixed, Maybe, Misfit, Number, Opaque, Ref, Type
 
 if TYPE_CHECKING:
@@ -184,13 +185,34 @@ def spread(field: Any, cls: type, values: Any, count: int) -> tuple[bool, Any]:
                 "A list or array is a column, with one value an agent."
             )
         if not isinstance(values, (list, range)):
-            values = np.asarray(values)
+            values = _array_or_list(field.type, values)
         if (parts := _parts_at_once(field.type, values)) is not None:
             return True, Packed(field.type, parts)
         if isinstance(values, np.ndarray) and values.ndim == 1:
             values = values.tolist()
-        return True, [field.checked(value, cls) for value in values]
-    return False, field.checked(values, cls)
+        return True, [field.checked(as_held(field.type, value), cls) for value in values]
+    return False, field.checked(as_held(field.type, values), cls)
+
+
+def _array_or_list(kind: Type, values: Any) -> Any:
+    """A plain array, unless that would turn a mask or a series' nulls into numbers."""
+    if hasattr(values, "hardmask"):
+        if values.dtype.names or not np.ma.is_masked(values):
+            return values.tolist() if values.dtype.names else values.data
+        if kind == FLOAT and values.dtype.kind in "biuf":
+            return values.astype(float).filled(np.nan)
+        if values.ndim > 1:
+            return list(values)
+        gaps, present = values.mask, values.compressed()
+    elif hasattr(values, "drop_nulls") and values.shape[1:] == () and values.has_nulls():  # Polars
+        gaps, present = values.is_null(), np.asarray(values.drop_nulls())
+    elif getattr(values, "hasnans", False):  # pandas
+        gaps, present = values.isna(), np.asarray(values.dropna())
+    else:
+        return np.asarray(values)
+    gap = np.nan if present.dtype.kind == "f" and not is_optional(kind) else np.ma.masked
+    rest = iter(present.tolist())
+    return [gap if is_gap else next(rest) for is_gap in gaps]
 
 
 def _parts_at_once(kind: Type, values: Any) -> list[NDArray[Any]] | None:

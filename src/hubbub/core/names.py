@@ -1,6 +1,7 @@
 """Agents' names: those given to `add`, those from tables, and the default `Class#id`."""
 
 import re
+import unicodedata
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain, islice
@@ -17,6 +18,11 @@ RESERVED_NAMES = ("ENV", "all")
 _SUGGESTED_FROM = 20_000  # comparing with more names would hold up the error
 
 
+def canonical(text: str) -> str:
+    """The one form of text that Unicode can spell in several, as with é and e plus an accent."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
 class NameColumn(Protocol):
     """The different names of agents with consecutive ids."""
 
@@ -25,6 +31,8 @@ class NameColumn(Protocol):
     def __getitem__(self, place: int) -> str: ...
 
     def find(self, name: str) -> int | None: ...
+
+    def uncanonical(self) -> list[str]: ...
 
 
 class GivenNames(Mapping[int, str]):
@@ -57,17 +65,20 @@ class GivenNames(Mapping[int, str]):
 
 
 class Names:
+    """A name keeps its spelling, and is found by any that has the same canonical form."""
+
     def __init__(self, engine: "Engine") -> None:
         self._engine = engine
         self._ids: dict[str, int] = {}
         self._found: dict[str, int] = {}  # in the columns, which are slow to search
         self._columns_end = 0
+        self._other_spellings: dict[str, dict[str, None]] = {}  # by canonical form
         self.given = GivenNames()
 
     def check_free(self, name: str) -> None:
-        if not isinstance(name, str) or not name:
+        if not isinstance(name, str) or not name.strip():
             raise InputError(f"An agent's name must be some text, not {name!r}.")
-        if name in RESERVED_NAMES or "@" in name or DEFAULT_NAME.fullmatch(name):
+        if name in RESERVED_NAMES or "@" in name or DEFAULT_NAME.fullmatch(canonical(name)):
             raise InputError(
                 f"The name {name!r} is reserved, as are 'ENV', 'all', names with '@' and "
                 "names like 'Sheep#7'. Choose another."
@@ -78,12 +89,26 @@ class Names:
     def give(self, name: str, id: int) -> None:
         self._ids[name] = id
         self.given.single[id] = name
+        self._note_spelling(name)
 
     def give_column(self, names: NameColumn, first: int) -> None:
         self.given.columns.append(names)
         self.given.firsts.append(first)
         self._columns_end = first + len(names)
         self._found.clear()
+        for name in names.uncanonical():
+            self._note_spelling(name)
+
+    def _note_spelling(self, name: str) -> None:
+        if (form := canonical(name)) != name:
+            self._other_spellings.setdefault(form, {})[name] = None
+
+    def _spellings(self, name: str) -> Iterable[str]:
+        """Its own comes first, as an old checkpoint may hold an agent for each."""
+        form = canonical(name)
+        if form is name and form not in self._other_spellings:
+            return (name,)
+        return dict.fromkeys([name, form, *self._other_spellings.get(form, ())])
 
     def _in_columns(self, name: str) -> int:
         if name in self._found:
@@ -96,6 +121,10 @@ class Names:
 
     def id_of(self, name: str) -> int | None:
         """The id of the last agent that can have had this name, removed or not."""
+        ids = map(self._id_as_spelled, self._spellings(name))
+        return max((id for id in ids if id is not None), default=None)
+
+    def _id_as_spelled(self, name: str) -> int | None:
         id = self._ids.get(name, -1)
         if id >= self._columns_end:
             return id
@@ -111,9 +140,12 @@ class Names:
 
     def find(self, name: str) -> Agent[Any] | None:
         """The living agent of that name."""
-        id = self.id_of(name)
-        agent = None if id is None else self.living(id)
-        return agent if agent is not None and agent.name == name else None
+        for spelling in self._spellings(name):
+            id = self._id_as_spelled(spelling)
+            agent = None if id is None else self.living(id)
+            if agent is not None and agent.name == spelling:
+                return agent
+        return None
 
     def was_removed(self, name: str) -> bool:
         id = self.id_of(name)
