@@ -97,7 +97,7 @@ def test_columns_can_be_named_and_ignored(town, write):
         ("source,target\nann,Person#1\n", "row 2, column 'target': there is no agent named"),
         ("source,target\nrex,ann\n", "row 2, column 'source': 'rex' is not among"),
         ("source,target\nann,\n", "row 2, column 'target': this edge has no target"),
-        ("ann,bob\nbob,ann\n", "row 1: there is no column 'source'.*source="),
+        ("giver,to\nbob,ann\n", "row 1: there is no column 'source'.*source="),
         ("source,target,km\nann,bob,1\n", "row 1: column 'km' is not .*ignore="),
         ("source,target,weight\nann,bob,inf\n", "row 2, column 'weight': a weight must be finite"),
         ("source;target;weight\nann;bob;1,234\n", "row 2, column 'weight': .*decimal="),

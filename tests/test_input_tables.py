@@ -442,3 +442,44 @@ def test_bulk_work_on_the_compiled_engine_makes_no_objects(tmp_path):
     model.add_from(Worker, {"name": [f"w{n}" for n in range(200)], "boss": ["w0"] * 200})
     assert model.run(1).agents["name"].to_list() == 2 * names.tolist()
     assert not model._engine._proxies and not model._engine.names.given.single
+
+
+class Saver(hb.Agent):
+    age: float
+    cash: float
+
+
+@pytest.mark.parametrize(
+    ("end", "row"),
+    [("\n90;60,5", 6), (";\n30;20,2\n40;30", 6), ("90;60,5", 5), ("\n\n30;60,5\n\n", 7)],
+)
+def test_a_row_of_totals_is_known_by_its_numbers(write, batching, end, row):
+    with pytest.raises(hb.InputError, match=f"row {row}, .*totals of those above"):
+        hb.Model().add_from(Saver, write("age;cash\n20;10,5\n30;20\n40;30\n" + end))
+
+
+@pytest.mark.parametrize(
+    "text", ["20,10\n30,20\n\n40,30", "1,2\n\n2,3\n\n3,5", "5,0\n5,0\n\n5,0", "2,1\n4,1\n\n3,1"]
+)
+def test_an_empty_row_above_the_last_is_harmless(write, batching, text):
+    found = hb.Model().add_from(Saver, write("age,cash\n" + text))
+    assert [f"{each.age:g},{each.cash:g}" for each in found] == text.split()
+
+
+class Country(hb.Agent):
+    code: str
+    people: int
+
+
+def test_an_argument_can_name_a_column(model):
+    table = {"Land": ["Aruba"], "ISO code": ["ABW"], "2020": [5], "2021": [9]}
+    (one,) = model.add_from(
+        Country, table, name="Land", code="iso code", people="2021", ignore="2020"
+    )
+    assert (one.name, one.code, one.people) == ("Aruba", "ABW", 9)
+    (one,) = model.add_from(Country, table, code="XYZ", people="2020", ignore=True)
+    assert (one.code, one.people) == ("XYZ", 5)
+    with pytest.raises(hb.InputError, match="could name a column, or be the text"):
+        model.add_from(Country, table, code="ISO code", people=1, ignore=True)
+    with pytest.warns(UserWarning, match="Every agent gets the text 'people'"):
+        model.add_from(Country, {"people": [1]}, code="people")

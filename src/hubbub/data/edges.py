@@ -1,5 +1,6 @@
 """Reads a table with a row for each edge of a network."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,14 +10,14 @@ from numpy.typing import NDArray
 
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import Engine
-from hubbub.core.errors import InputError
-from hubbub.data.name_column import ids_of, names_frame, nobody
-from hubbub.data.tables.header import Ignore, Matching
+from hubbub.data.edge_columns import check_first_row, open_edges
+from hubbub.data.name_column import canonical_forms, ids_of, names_frame, nobody
+from hubbub.data.tables import texts
+from hubbub.data.tables.header import Ignore
 from hubbub.data.tables.numbers import Numbers
-from hubbub.data.tables.sources import open_table
 from hubbub.data.tables.table import BadCell, Cells, Table
 
-_USUAL = {"source": ("source", "from"), "target": ("target", "to"), "weight": ("weight",)}
+_NO_NODE = "{} marks a missing value, so is no node. Fill the cell, or drop the row."
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ def read_edges(
     source: str | None = None,
     target: str | None = None,
     weight: str | None = None,
+    columns: Any = None,
     directed: bool = True,
     ignore: Ignore = False,
     sheet: str | None = None,
@@ -49,27 +51,17 @@ def read_edges(
     repeated with the same weight; unless `directed`, its reverse is such a repeat.
     """
     chosen = {"source": source, "target": target, "weight": weight}
-    for role, heading in chosen.items():
-        if not isinstance(heading, (str, type(None))):
-            raise InputError(f"{role}= takes a column's heading, not {heading!r}.")
-    names = {role: (each,) if each else _USUAL[role] for role, each in chosen.items()}
-    opened = open_table(table, [each for role in names.values() for each in role], sheet, decimal)
-    matching, columns = Matching(opened, ignore), {}
-    for role in sorted(names, key=lambda role: not chosen[role]):  # so that source="to" can work
-        if (column := matching.take(*names[role])) is not None:
-            columns[role] = column
-        elif role != "weight" or weight:
-            raise matching.missing(names[role][0], f'Name the right one with {role}="...".')
-    matching.finish("the source, target or weight", [each[0] for each in names.values()])
-
-    text, weights = _read(opened, columns, decimal)
+    opened, places = open_edges(table, chosen, columns, ignore, sheet, decimal)
+    text, weights = _read(opened, places, decimal)
+    check_first_row(opened, text, engine)
     labels = None
-    ends = _agents(opened, columns, text, engine, agents)
+    ends = _agents(opened, places, text, engine, agents)
     if ends is None:
+        _refuse_missing(opened, places, text)
         labels, ends = _labelled(text)
     sources, targets = np.split(ends, 2)
     if weights is not None:
-        _refuse_conflict(opened, columns["weight"], sources, targets, weights, directed)
+        _refuse_conflict(opened, places["weight"], sources, targets, weights, directed)
     if engine:
         engine.input_files.update(opened.file)
     return Edges(sources, targets, weights, labels)
@@ -86,12 +78,26 @@ def _read(
             cells = batch.columns[column]
             try:
                 cells.refuse(cells.values.is_null(), f"this edge has no {role}. Fill the cell.")
-                values = _weights(cells, numbers, column) if role == "weight" else cells.text()
+                values = _weights(cells, numbers, column) if role == "weight" else _ends(cells)
             except BadCell as bad:
                 raise table.fault(batch.start + bad.args[0], column, bad.args[1]) from None
             pieces[role].append(values.alias(""))
     weights = pl.concat(pieces["weight"]).to_numpy(writable=True) if "weight" in pieces else None
     return pl.concat(pieces["source"] + pieces["target"]), weights
+
+
+def _ends(cells: Cells) -> pl.Series:
+    text = texts.without_errors(cells)
+    cells.refuse(text.is_null(), _NO_NODE.format("{}"))
+    cells.refuse(text.str.contains(r"^[#%]\s"), "{} looks like a comment. Delete it.")
+    return text
+
+
+def _refuse_missing(table: Table, columns: dict[str, int], text: pl.Series) -> None:
+    for place in texts.without_missing(table, columns["source"], text).is_null().arg_true()[:1]:
+        end, index = divmod(place, len(text) // 2)
+        column = columns["target" if end else "source"]
+        raise table.fault(index, column, _NO_NODE.format(repr(text[place])))
 
 
 def _weights(cells: Cells, numbers: Numbers, column: int) -> pl.Series:
@@ -126,7 +132,19 @@ def _agents(
         problem = f"{text[place]!r} is not among this network's agents. Add it, or drop the row."
         if ids[place] < 0:
             problem = nobody(engine, text[place])
+        elif by_id and text[place].isdecimal():
+            problem = (
+                f"{text[place]!r} is not among this network's agents. They have no names, so the "
+                "ends are their ids, which count from 0. If the table numbers them in its own "
+                "way, give them those numbers as names."
+            )
         raise table.fault(index, columns["target" if end else "source"], problem)
+    if agents is None and not _whole(text).null_count():
+        warnings.warn(
+            f"{table.label}: its numbers are read as the names of agents. Pass those agents to "
+            "say so. If the numbers are places, give the edges as a list of tuples.",
+            stacklevel=6,
+        )
     return ids
 
 
@@ -142,7 +160,12 @@ def _labelled(text: pl.Series) -> tuple[NDArray[np.int64] | list[str], NDArray[n
     if not numbers.null_count():
         labels, ends = np.unique(numbers.to_numpy(), return_inverse=True)
         return labels, ends.astype(np.int64, copy=False)
-    words = text.unique().sort().to_list()
+    spellings = text.unique()
+    forms = canonical_forms(spellings)
+    if forms is not spellings and (twice := forms.is_duplicated()).any():
+        text = text.replace(spellings.filter(twice), forms.filter(twice))
+        spellings = text.unique()
+    words = spellings.sort().to_list()
     return words, text.cast(pl.Enum(words)).to_physical().to_numpy().astype(np.int64)
 
 

@@ -50,6 +50,14 @@ class SeriesOfNames:
         ]
         return next((place for place in (alike & _PLACE).tolist() if self[place] == name), None)
 
+    def uncanonical(self) -> list[str]:
+        return self.series.filter(self.series != canonical_forms(self.series)).to_list()
+
+
+def canonical_forms(names: pl.Series) -> pl.Series:
+    """`core.names.canonical` for each."""
+    return names.str.normalize("NFC") if names.str.contains(r"[^\x00-\x7f]").any() else names
+
 
 def names_frame(given: GivenNames) -> pl.DataFrame:
     """The `id` and `name` of all who were ever given a name."""
@@ -65,7 +73,7 @@ def names_frame(given: GivenNames) -> pl.DataFrame:
 def ids_of(engine: Engine, names: pl.Series) -> pl.Series:
     """For each name, the id of the living agent that has it, or null."""
     defaults = names.filter(names.str.contains(f"^{DEFAULT_NAME.pattern}$"))
-    if len(names) <= FEW and defaults.is_empty():
+    if len(names) <= FEW and defaults.is_empty() and canonical_forms(names) is names:
         ids = [name and engine.names.id_of(name) for name in names]
         ids = [
             id if id is not None and len(engine.everyone.between(id, id + 1)) else None
@@ -82,10 +90,25 @@ def ids_of(engine: Engine, names: pl.Series) -> pl.Series:
     return look_up(names, pl.concat(known))
 
 
+def ids_of_numbers(engine: Engine, numbers: NDArray[np.int64]) -> NDArray[np.int64]:
+    """For each number, the id of the living agent that has it for a name, or -1."""
+    return ids_of(engine, pl.Series(numbers).cast(pl.String)).fill_null(-1).to_numpy()
+
+
 def look_up(names: pl.Series, known: pl.DataFrame) -> pl.Series:
     """For each name, the `id` beside that `name` in `known`, or null."""
     if known.is_empty():
         return pl.repeat(None, len(names), dtype=pl.Int64, eager=True)
+    found = _joined(names, known)
+    if found.null_count() > names.null_count():
+        forms, known_forms = canonical_forms(names), canonical_forms(known["name"])
+        if forms is not names or not known_forms.equals(known["name"]):
+            known = known.with_columns(name=known_forms).unique("name", keep="last")
+            found = found.fill_null(_joined(forms, known))
+    return found
+
+
+def _joined(names: pl.Series, known: pl.DataFrame) -> pl.Series:
     return names.to_frame("name").join(known, "name", "left", maintain_order="left")["id"]
 
 

@@ -1,5 +1,6 @@
 """Adds an agent for each row of a table. All is checked before the first is added."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,12 @@ from hubbub.core.engine import ALL_IDS, Engine
 from hubbub.core.errors import InputError
 from hubbub.core.fields import REQUIRED
 from hubbub.core.interpreter import PythonEngine
+from hubbub.core.missing import MISSING_TEXTS
 from hubbub.core.names import DEFAULT_NAME, RESERVED_NAMES
-from hubbub.core.types import FLOAT, INT, Opaque, Ref, leaves
-from hubbub.data.name_column import FEW, SeriesOfNames, ids_of, look_up, nobody
-from hubbub.data.tables import values
-from hubbub.data.tables.header import Ignore, Matching
+from hubbub.core.types import FLOAT, INT, Misfit, Opaque, Ref, leaves
+from hubbub.data.name_column import FEW, SeriesOfNames, canonical_forms, ids_of, look_up, nobody
+from hubbub.data.tables import texts, values
+from hubbub.data.tables.header import Ignore, Matching, key
 from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.sources import open_table
 from hubbub.data.tables.table import BadCell, Cells, Table
@@ -35,11 +37,13 @@ def add_population(
     """See `Model.add_from`."""
     if not (isinstance(cls, type) and issubclass(cls, Agent)):
         raise InputError(f"Expected a subclass of hb.Agent, not {cls!r:.60}.")
-    for name in fields:
-        field_of(cls, name)
+    for name, value in fields.items():
+        if name != "name" or not isinstance(value, str):
+            field_of(cls, name)
     declared = cls._declared.fields
     table = open_table(source, ["name", *declared], sheet, decimal)
     columns = _match(table, cls, fields, ignore)
+    fields = {name: value for name, value in fields.items() if name not in columns}
     count, given = _read(table, cls, columns, decimal)
     names = given.pop("name", None)
     if names is not None:
@@ -70,24 +74,74 @@ def _match(
     matching, known = Matching(table, ignore), ["name", *declared]
     found = {name: matching.take(name, rivals=known) for name in known}
     columns = {name: column for name, column in found.items() if column is not None}
-    for name, field in declared.items():
-        if name in columns and name in fields:
+    chosen = _chosen(table, cls, fields, matching, ignore is True)
+    for name in known:
+        if name in columns and name in fields and chosen.get(name) != columns[name]:
             raise table.header_fault(
                 f"{name!r} is both a column and an argument. Leave the argument out, or give "
                 f"ignore={table.headings[columns[name]]!r}."
             )
+    columns |= chosen
+    for name, field in declared.items():
         is_needed = field.default is REQUIRED and cls.__init__ is Agent.__init__
         if is_needed and name not in columns and name not in fields:
             raise matching.missing(
-                name, f"Add the column, pass {name}=..., or give {cls.__name__}.{name} a default."
+                name,
+                f'Name its column with {name}="...", or if the table has none, pass a value or '
+                f"give {cls.__name__}.{name} a default.",
             )
     if not columns and table.header_row:  # then nothing tells a header from a title or from data
         raise table.header_fault(
             f"none of the headings {table.headings!r:.300} is a field of {cls.__name__}. Put a row "
             f"above the data that names its columns, out of {', '.join(known)}."
         )
-    matching.finish(f"a field of {cls.__name__}", known)
+    matching.finish(f"a field of {cls.__name__}", known, "To read it, give field={}.")
     return columns
+
+
+def _chosen(
+    table: Table,
+    cls: type[Agent[Any]],
+    fields: dict[str, Any],
+    matching: Matching,
+    ignores_unknown: bool,
+) -> dict[str, int]:
+    """The columns that arguments name, as in `code="Country code"`."""
+    chosen = {}
+    for name, text in fields.items():
+        if type(text) is not str or not key(text):
+            continue
+        could_be_value = name != "name" and _takes(cls, name, text)
+        if (column := matching.take(text)) is not None:
+            if could_be_value and ignores_unknown:
+                raise table.header_fault(
+                    f"{name}={text!r} could name a column, or be the text for every agent. In "
+                    "place of ignore=True, list the columns to pass over: if that one is not "
+                    "among them, it is read."
+                )
+            chosen[name] = column
+            continue
+        alike = [place for place, each in enumerate(table.headings) if key(each) == key(text)]
+        if alike and not could_be_value:
+            chosen[name] = alike[0]
+        elif alike:
+            warnings.warn(
+                f"Every agent gets the text {text!r} for {name}, as the column of that name is "
+                "ignored or fills another field. If that is meant, give the text in a list, once "
+                "for each row.",
+                stacklevel=5,
+            )
+        elif name == "name":
+            raise matching.missing(text, "name= takes the heading of the agents' names.")
+    return chosen
+
+
+def _takes(cls: type[Agent[Any]], name: str, text: str) -> bool:
+    try:
+        cls._declared.fields[name].type.coerce(text)
+    except Misfit:
+        return False
+    return True
 
 
 def _read(
@@ -100,8 +154,8 @@ def _read(
 
     def convert(name: str, cells: Cells) -> Any:
         kind = kinds.get(name)
-        if kind is None or isinstance(kind, Ref):
-            return cells.text()
+        if kind is None or isinstance(kind, Ref) or _is_text(kind):
+            return texts.without_errors(cells)
         if isinstance(kind, Opaque):
             return values.objects(kind, cells)
         return values.parts(kind, cells, numbers, columns[name])
@@ -121,7 +175,12 @@ def _read(
 
     def joined(name: str, each: list[Any]) -> Any:
         if isinstance(each[0], pl.Series):
-            return pl.concat(each, rechunk=False)
+            text, kind = pl.concat(each, rechunk=False), kinds.get(name)
+            if isinstance(kind, Opaque):
+                if values.unwrapped(kind)[1]:
+                    return texts.without_missing(table, columns[name], text).to_list()
+                return text.fill_null("").to_list()
+            return text
         if isinstance(kinds[name], Opaque):
             return [value for piece in each for value in piece]
         return Packed(kinds[name], [np.concatenate(part) for part in zip(*each, strict=True)])
@@ -129,20 +188,29 @@ def _read(
     return count, {name: joined(name, pieces.pop(name)) for name in columns}
 
 
+def _is_text(kind: Any) -> bool:
+    return isinstance(kind, Opaque) and values.unwrapped(kind)[0] == "str"
+
+
 def _check_names(engine: Engine, table: Table, column: int, names: pl.Series) -> None:
     cells = Cells(names)
     try:
-        cells.refuse(names.is_null(), 'the name is empty. Fill it, or give ignore="name".')
+        cells.refuse(names.is_null(), "the name is empty. Fill it, or drop the row.")
+        cells.refuse(
+            texts.without_missing(table, column, names).is_null(),
+            "{} marks a missing value, so is no name. Fill in the name, or drop the row.",
+        )
         cells.refuse(
             names.is_in(RESERVED_NAMES) | names.str.contains(f"@|^{DEFAULT_NAME.pattern}$"),
             "the name {} is reserved, as are 'ENV', 'all', names with '@' and names like "
-            "'Sheep#7'. Choose another, or give ignore=\"name\".",
+            "'Sheep#7'. Choose another.",
         )
         if engine.names.given:
             taken = ids_of(engine, names).is_not_null()
             cells.refuse(taken, "there already is an agent named {}. Choose another name.")
     except BadCell as bad:
         raise table.fault(bad.args[0], column, bad.args[1]) from None
+    names = canonical_forms(names)
     # Sorted hashes take far less memory than a hash table does.
     hashes = np.concatenate([each.hash().to_numpy() for each in names.get_chunks()])
     hashes.sort()
@@ -168,7 +236,8 @@ def _referred(
     if names is not None:
         own = pl.DataFrame({"name": names, "id": np.arange(first, first + len(names))})
         found = found.fill_null(look_up(text, own))
-    if len(unknown := (found.is_null() & text.is_not_null()).arg_true()):
+    is_blank = text.is_null() | text.is_in(["NA", *MISSING_TEXTS])
+    if len(unknown := (found.is_null() & ~is_blank).arg_true()):
         near = () if names is None else names
         raise table.fault(unknown[0], column, nobody(engine, text[unknown[0]], near))
     ids = found.fill_null(-1).to_numpy()

@@ -1,6 +1,5 @@
-"""Reads what a network can be made from: a NetworkX graph, tuples, a table, or groups."""
+"""Reads what a network can be made from: a NetworkX graph, tuples, an array or a table."""
 
-import math
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
@@ -11,11 +10,16 @@ import numpy as np
 from hubbub.core.agent import Agent, not_added
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import InputError
-from hubbub.space.adjacency import Numbers, ranges
+from hubbub.core.missing import is_blank, is_missing
+from hubbub.core.types import INT_MAX
+from hubbub.space.adjacency import Numbers
 from hubbub.space.base import RUNNING, is_real
 from hubbub.space.labels import AnyLabels, Labels, WholeLabels, sorted_labels
 
-MAX_GROUP_EDGES = 50_000_000
+_FROM_MATRIX = (
+    "For an adjacency matrix, pass nx.from_numpy_array(matrix), with create_using=nx.DiGraph if "
+    "its two ways differ."
+)
 
 
 @dataclass(frozen=True)
@@ -42,11 +46,14 @@ def read_graph(given: Any, agents: Any, directed: bool, options: dict[str, Any])
         return _from_networkx(given, agents, weight)
     if isinstance(given, np.ndarray) and not given.dtype.names:
         _refuse_options(options, "an array of edges")
-        return _from_array(given, agents)
+        return _from_array(given, agents, directed)
     if isinstance(given, (Iterator, Set)):  # a NetworkX graph's `edges` is a set
         given = list(given)
     if isinstance(given, (list, tuple)) and not any(isinstance(e, Mapping) for e in given):
         _refuse_options(options, "a list of edges")
+        is_square = all(type(row) is list and len(row) == len(given) for row in given)
+        if given and is_square and all(is_real(cell) for row in given for cell in row):
+            _refuse_matrix(np.array(given, float), agents, directed)
         return _from_tuples(list(given), agents)
     return _from_table(given, agents, {"directed": directed, **options})
 
@@ -66,20 +73,26 @@ def _from_networkx(graph: Any, agents: AgentSet[Any] | None, weight: str) -> Gra
     if graph.is_multigraph():
         raise InputError(
             "A network has at most one edge from a node to another, and this is a multigraph. "
-            "Merge its parallel edges first, as nx.Graph(graph) or nx.DiGraph(graph) does."
+            "Merge its parallel edges first, as nx.Graph(graph) or nx.DiGraph(graph) does. "
+            "Those keep only one of the weights, so add them up first if all should count."
         )
-    rows = list(graph.edges(data=weight, default=None))
-    if weight != "weight" and rows and all(row[2] is None for row in rows):
+    rows = list(graph.edges(data=True))
+    if weight != "weight" and rows and not any(weight in row[2] for row in rows):
         raise InputError(f"No edge of this graph has an attribute {weight!r}. Check the name.")
-    rows = [(a, b, 1.0 if value is None else value) for a, b, value in rows]
+    rows = [(a, b, attributes.get(weight, 1.0)) for a, b, attributes in rows]
     return _from_rows(list(graph), rows, agents)
 
 
 def _from_tuples(edges: list[Any], agents: AgentSet[Any] | None) -> Graph:
     for edge in edges:
         is_edge = isinstance(edge, (tuple, list)) and len(edge) in (2, 3)
-        if not is_edge or edge[0] is None or edge[1] is None:
+        if not is_edge:
             raise InputError(f"An edge is (a, b) or (a, b, weight), not {edge!r}.")
+        if _is_no_node(edge[0]) or _is_no_node(edge[1]):
+            raise InputError(
+                f"An edge is (a, b) or (a, b, weight), and {edge!r} lacks an end: None, NaN, "
+                "blank text and masked values name no node. Fill it in, or drop the edge."
+            )
     ends = [end for edge in edges for end in edge[:2]]
     engine = RUNNING.get()
     texts = (end for end in ends if type(end) is str)
@@ -88,13 +101,50 @@ def _from_tuples(edges: list[Any], agents: AgentSet[Any] | None) -> Graph:
     return _from_rows(ends, [(*edge, 1.0)[:3] for edge in edges], agents)
 
 
-def _from_array(edges: Numbers, agents: AgentSet[Any] | None) -> Graph:
+def _is_no_node(node: Any) -> bool:
+    if type(node) is tuple:
+        return any(item is not None and is_missing(item) for item in node)
+    return type(node) is not int and is_blank(node)
+
+
+def _refuse_matrix(cells: Numbers, agents: AgentSet[Any] | None, directed: bool) -> None:
+    """Raise for numbers that make at least as much sense as a matrix as they do as edges."""
+    rows, columns = cells.shape
+    is_binary = bool(((cells[:100] == 0) | (cells[:100] == 1)).all())
+    if rows != columns:  # as edges, these would be the same few between two nodes
+        is_matrix = rows > 2 and is_binary and cells.max() == 1 and not (agents and len(agents) < 3)
+    elif cells.tolist() == [[0, 1], [1, 0]]:  # the same either way
+        is_matrix = False
+    else:
+        is_symmetric, is_hollow = (cells == cells.T).all(), not cells.diagonal().any()
+        is_matrix = is_binary or (cells[:, :2] != cells[:, :2].round()).any()
+        if rows == 2:  # any path of two edges may be symmetric
+            is_matrix |= is_hollow and (is_symmetric or directed or not cells[1, 0])
+        else:
+            is_matrix |= is_hollow or is_symmetric
+    if is_matrix:
+        raise InputError(
+            f"These {rows} x {columns} numbers could be a matrix, or a row for each edge. For "
+            f"edges, pass a list of tuples: list(map(tuple, rows)). {_FROM_MATRIX}"
+        )
+
+
+def _from_array(edges: Numbers, agents: AgentSet[Any] | None, directed: bool) -> Graph:
     """As `_from_tuples`, but with no Python object an edge if the ends are whole numbers."""
     if edges.ndim != 2 or edges.shape[1] not in (2, 3):
+        is_square = edges.ndim == 2 and edges.shape[0] == edges.shape[1]
+        cure = (
+            "If it has a column for each, pass array.T." if edges.shape[:1] in ((2,), (3,)) else ""
+        )
         raise InputError(
             f"An array of edges has a row (a, b) or (a, b, weight) for each, and this one has the "
-            f"shape {edges.shape}. For an adjacency matrix, pass np.argwhere(matrix)."
+            f"shape {edges.shape}. {_FROM_MATRIX if is_square else cure}".strip()
         )
+    if np.ma.is_masked(edges):
+        return _from_tuples(edges.tolist(), agents)
+    edges = np.asarray(edges)
+    if edges.dtype.kind in "biuf":
+        _refuse_matrix(edges.astype(int) if edges.dtype == bool else edges, agents, directed)
     if edges.dtype.kind not in "iuf" or not np.isfinite(edges).all():
         return _from_tuples(edges.tolist(), agents)
     with np.errstate(invalid="ignore"):
@@ -104,7 +154,7 @@ def _from_array(edges: Numbers, agents: AgentSet[Any] | None) -> Graph:
     if agents is None:
         nodes, numbered = np.unique(ends.ravel(), return_inverse=True)
     else:
-        nodes = agents.column("id")
+        nodes, ends = agents.column("id"), _as_ids(ends, agents)
         for stranger in ends[~np.isin(ends, nodes)][:1].tolist():
             raise _not_among(stranger)
         numbered = np.searchsorted(nodes, ends.ravel())
@@ -121,16 +171,46 @@ def _from_rows(nodes: list[Any], rows: list[Any], agents: AgentSet[Any] | None) 
     except TypeError as error:
         raise InputError(f"A node must be hashable, as a tuple is ({error}).") from None
     if agents is None:
-        if any(map(_is_blank, distinct)):
-            raise InputError("A node is NaN or None, which names nothing. Drop or rename it.")
+        for node in filter(_is_no_node, distinct):
+            raise InputError(f"The node {node!r} is a missing value, as NaN is. Drop or rename it.")
         labels = sorted_labels(distinct)
         number = {node: labels.number(node) for node in distinct}
     else:
         labels = WholeLabels(agents.column("id"))
-        number = {node: _node_of(node, agents, labels) for node in distinct}
+        number = nodes_of(distinct, agents, labels)
     sources, targets = (np.array([number[row[end]] for row in rows], np.int64) for end in (0, 1))
     weights = np.array([checked_weight(row[2]) for row in rows], np.float64)
     return Graph(labels, sources, targets, weights, agents)
+
+
+def nodes_of(given: Iterable[Any], agents: AgentSet[Any], labels: WholeLabels) -> dict[Any, int]:
+    """The number of each one's node. Each is an agent, or the name or id of one."""
+    ids = {each: each for each in given}
+    if agents._engine.names.given:
+        whole = [each for each in ids if is_real(each) and abs(each) <= INT_MAX and each % 1 == 0]
+        ids.update(zip(whole, _as_ids(np.array(whole, np.int64), agents).tolist(), strict=True))
+    return {each: _node_of(id, agents, labels) for each, id in ids.items()}
+
+
+def _as_ids(numbers: Numbers, agents: AgentSet[Any]) -> Numbers:
+    """The ids of the agents that some numbers stand for. Tables often name agents by numbers."""
+    if not (agents._engine.names.given and numbers.size):
+        return numbers
+    from hubbub.data.name_column import ids_of_numbers  # loads Polars
+
+    distinct, places = np.unique(numbers, return_inverse=True)
+    members, named = agents.column("id"), ids_of_numbers(agents._engine, distinct)
+    are_names, are_ids = np.isin(named, members), np.isin(distinct, members)
+    clashes = np.flatnonzero(are_names & (named != distinct))
+    if not len(clashes) or (are_ids.all() and not are_names.all()):
+        return numbers
+    if are_names.all() and not are_ids.all():
+        return named[places].reshape(numbers.shape)
+    raise InputError(
+        f"{distinct[clashes[0]]} could be an id, or the name of the agent whose id is "
+        f"{named[clashes[0]]}. Write names as text, as nx.relabel_nodes(graph, str) does for a "
+        "graph. In place of ids, give the agents themselves."
+    )
 
 
 def _node_of(given: Any, agents: AgentSet[Any], labels: WholeLabels) -> int:
@@ -178,72 +258,3 @@ def agent_set(agents: Any) -> AgentSet[Any]:
         if agent.model is not listed[0].model:
             raise InputError(f"{agent.name} belongs to another model. Use the agents of one.")
     return listed[0].model.agents._subset(sorted(set(listed), key=lambda each: each._id))  # type: ignore[no-any-return]
-
-
-# Groups.
-
-
-def read_groups(agents: Any, groupings: tuple[Any, ...]) -> Graph:
-    if not groupings:  # then the groups came first
-        groups = _listed(agents)
-        first = [agent for group in groups for agent in group][:1]
-        agents, groupings = agent_set(first)._engine.model.agents, (groups,)
-    agents = agent_set(agents)
-    labels = WholeLabels(agents.column("id"))
-    memberships = [
-        _by_value(agents.column(each)) if isinstance(each, str) else _by_list(each, agents, labels)
-        for each in groupings
-    ]
-    sizes = np.concatenate([each for _, each in memberships])
-    if (total := int((sizes * (sizes - 1) // 2).sum())) > MAX_GROUP_EDGES:
-        raise InputError(
-            f"These groups, the largest of {sizes.max():,} agents, need {total:,} edges, and the "
-            f"limit is {MAX_GROUP_EDGES:,}. Give agents that are in no group the value None. For "
-            "a well-mixed crowd, draw contacts with agents.pick() instead of linking everyone."
-        )
-    members = np.concatenate([each for each, _ in memberships])
-    following = np.arange(1, len(members) + 1)
-    later = np.repeat(np.cumsum(sizes), sizes) - following  # members after each one in its group
-    return Graph(labels, np.repeat(members, later), members[ranges(following, later)], None, agents)
-
-
-def _by_value(values: Numbers) -> tuple[Numbers, Numbers]:
-    """The nodes that are in a group, one group after the other, and the groups' sizes."""
-    if values.dtype == object:
-        seen: dict[Any, int] = {}
-        try:
-            numbered = [-1 if _is_blank(v) else seen.setdefault(v, len(seen)) for v in values]
-        except TypeError as error:
-            raise InputError(
-                f"A group's value must be hashable ({error}). For agents in several groups, "
-                "name several fields or give the groups as lists of agents."
-            ) from None
-        groups = np.array(numbered, np.int64)
-    else:
-        axis = 0 if values.ndim > 1 else None
-        groups = np.unique(values, return_inverse=True, axis=axis)[1].reshape(-1)
-        if values.dtype.kind == "f" and values.ndim == 1:
-            groups[np.isnan(values)] = -1
-    nodes = np.flatnonzero(groups >= 0)
-    return nodes[np.argsort(groups[nodes])], np.bincount(groups[nodes])
-
-
-def _is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, (float, np.floating)) and math.isnan(value))
-
-
-def _by_list(groups: Any, agents: AgentSet[Any], labels: WholeLabels) -> tuple[Numbers, Numbers]:
-    nodes = [{_node_of(each, agents, labels) for each in group} for group in _listed(groups)]
-    members = [node for group in nodes for node in group]
-    return np.array(members, np.int64), np.array(list(map(len, nodes)), np.int64)
-
-
-def _listed(groups: Any) -> list[list[Any]]:
-    groups = groups.values() if isinstance(groups, Mapping) else groups
-    groups = list(groups) if isinstance(groups, Iterable) else [None]
-    if not all(isinstance(each, Iterable) and not isinstance(each, str) for each in groups):
-        raise InputError(
-            'Say how to group the agents: by fields, as in from_groups(people, "home", "work"), '
-            "or with a list of groups, each a list of agents."
-        )
-    return [list(group) for group in groups]

@@ -5,6 +5,7 @@ Nodes are numbered in sorted order, so that nothing depends on the order that th
 
 import enum
 import numbers
+import unicodedata
 from bisect import bisect_left, insort
 from collections.abc import Iterable
 from typing import Any
@@ -12,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.core.names import canonical
 from hubbub.core.types import INT, INT_MAX, INT_MIN, Fixed, Type
 from hubbub.space.adjacency import packed
 from hubbub.space.base import as_int
@@ -52,7 +54,9 @@ class WholeLabels:
 class AnyLabels:
     def __init__(self, labels: list[Any]) -> None:
         self.labels = labels
-        self._numbers = {label: number for number, label in enumerate(labels)}
+        # As spelled last, since an old checkpoint may hold a node for each spelling.
+        self._numbers = {_canonical(label): number for number, label in enumerate(labels)}
+        self._numbers |= {label: number for number, label in enumerate(labels)}
         self.type: Type | None = None
         sizes = {len(each) if type(each) is tuple else 0 for each in labels}
         is_fixed = len(sizes) == 1 and 0 < (size := sizes.pop()) <= LONGEST_TUPLE
@@ -62,9 +66,17 @@ class AnyLabels:
 
     def number(self, label: Any) -> int | None:
         try:
-            return self._numbers.get(label)
+            number = self._numbers.get(label)
         except TypeError:
             return None
+        return self._numbers.get(_canonical(label)) if number is None else number
+
+    def respellings(self) -> dict[str, int]:
+        """The nodes whose labels have another Unicode form, by that text."""
+        texts = self.labels if self.is_text else []
+        forms = (unicodedata.normalize(form, each) for each in texts for form in ("NFC", "NFD"))
+        others = {text: self.number(text) for text in forms}
+        return {text: n for text, n in others.items() if n is not None and self.labels[n] != text}
 
 
 Labels = WholeLabels | AnyLabels
@@ -74,7 +86,17 @@ def sorted_labels(given: Iterable[Any]) -> Labels:
     labels = list(dict.fromkeys(map(_plain, given)))
     if all(map(_is_word, labels)):
         return WholeLabels(np.sort(np.array(labels, np.int64)))
-    return AnyLabels(sorted(labels, key=_rank))
+    spelled: dict[Any, Any] = {}
+    for label in labels:  # a label keeps its spelling, unless it comes in several
+        form = _canonical(label)
+        spelled[form] = form if form in spelled else label
+    return AnyLabels(sorted(spelled.values(), key=_rank))
+
+
+def _canonical(label: Any) -> Any:
+    if type(label) is tuple:
+        return tuple(map(_canonical, label))
+    return canonical(label) if isinstance(label, str) else label
 
 
 def _is_word(value: Any) -> bool:

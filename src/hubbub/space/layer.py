@@ -6,8 +6,10 @@ import numpy as np
 
 from hubbub.core.engine import CURRENT_TURN
 from hubbub.core.errors import InputError
+from hubbub.core.missing import with_gaps
 
 _get, _set, _item = np.ndarray.__getitem__, np.ndarray.__setitem__, np.ndarray.item
+_NUMBERS = (float, int, bool)
 
 
 def _plain(name: str) -> Any:
@@ -15,6 +17,15 @@ def _plain(name: str) -> Any:
         return getattr(np.asarray(layer), name)(*arguments, **options)
 
     method.__doc__ = f"NumPy's `{name}`, which gives a number or a plain array, not a layer."
+    return method
+
+
+def _in_place(name: str) -> Any:
+    operate = getattr(np.ndarray, name)
+
+    def method(layer: Any, other: Any) -> Any:
+        return operate(layer, storable(other, layer.dtype) if hasattr(other, "hardmask") else other)
+
     return method
 
 
@@ -30,14 +41,16 @@ class Layer(np.ndarray[Any, Any]):
                 return _item(self, key)
             except (TypeError, ValueError):  # slices, arrays, or axes left over
                 pass
-        elif key is None:
-            raise _no_position()
+        else:
+            _check_key(key)
         found = _get(self, key)
         return found.item() if isinstance(found, np.generic) else found
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if key is None:
-            raise _no_position()
+        if type(key) is not tuple:
+            _check_key(key)
+        if type(value) not in _NUMBERS or value != value:
+            value = storable(value, self.dtype)
         try:
             _set(self, key, value)
         except ValueError:
@@ -61,21 +74,51 @@ class Layer(np.ndarray[Any, Any]):
     sum, prod, mean, std, var = map(_plain, ("sum", "prod", "mean", "std", "var"))
     min, max, any, all = map(_plain, ("min", "max", "any", "all"))
 
+    # NumPy would use the numbers that a mask hides.
+    __iadd__, __isub__, __imul__ = map(_in_place, ("__iadd__", "__isub__", "__imul__"))
+    __itruediv__, __ifloordiv__ = map(_in_place, ("__itruediv__", "__ifloordiv__"))
+    __imod__, __ipow__ = map(_in_place, ("__imod__", "__ipow__"))
+    __iand__, __ior__, __ixor__ = map(_in_place, ("__iand__", "__ior__", "__ixor__"))
+
     def add(self, pos: Any, amount: float) -> None:
         """Add `amount` to the value at `pos`. Many simultaneous turns may add to one cell."""
+        if type(amount) not in _NUMBERS:
+            amount = storable(amount, self.dtype)
         if pos is None or not self._defers(pos, amount, True):
             self[pos] += amount
 
 
-def _no_position() -> InputError:
-    # To NumPy, None would mean every cell.
-    return InputError(
-        "A layer was indexed by None. An agent has no pos until placed, or once removed."
-    )
+def _check_key(key: Any) -> None:
+    if key is None:  # to NumPy, that would mean every cell
+        raise InputError(
+            "A layer was indexed by None. An agent has no pos until placed, or once removed."
+        )
+    if hasattr(key, "hardmask") and np.ma.is_masked(key):
+        raise InputError(
+            "A layer was indexed by an array with masked values. Say whether those cells count, "
+            "as in layer[(raster > 0).filled(False)]."
+        )
+
+
+def storable(values: Any, dtype: Any) -> Any:
+    """`values` with NaN for each that is missing. Raises if a layer of `dtype` has no NaN."""
+    kind = np.dtype(dtype).kind
+    is_plain = isinstance(values, (np.ndarray, np.generic)) and not hasattr(values, "hardmask")
+    if kind not in "biuf" or (is_plain and values.dtype.kind in ("biuf" if kind == "f" else "biu")):
+        return values
+    plain, gaps = with_gaps(values)
+    if not gaps.any():
+        return values
+    if kind != "f":
+        raise InputError(
+            f"A layer of {np.dtype(dtype)} cannot hold a missing value, such as NaN, None or one "
+            "that is masked. Use a layer of floats, where it is NaN."
+        )
+    return np.where(gaps, np.nan, plain).astype(dtype)
 
 
 def new_layer(shape: tuple[int, ...], values: Any, dtype: Any) -> Layer:
-    given = np.asarray(values)
+    given = np.asarray(values := storable(values, dtype))
     if given.ndim and given.shape != shape:
         raise InputError(f"A layer of this space has the shape {shape}, not {given.shape}.")
     if np.dtype(dtype).kind in "iu" and given.dtype.kind == "f" and (given % 1 != 0).any():

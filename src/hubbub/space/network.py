@@ -1,5 +1,6 @@
 """Nodes joined by edges."""
 
+from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,8 @@ from hubbub.core.errors import InputError, suggest
 from hubbub.core.types import INT_MAX
 from hubbub.space.adjacency import Adjacency, Conflict
 from hubbub.space.discrete import Discrete
-from hubbub.space.graphs import Graph, checked_weight, is_networkx, read_graph, read_groups
+from hubbub.space.graphs import Graph, checked_weight, is_networkx, read_graph
+from hubbub.space.groups import read_groups
 from hubbub.space.labels import WholeLabels
 from hubbub.space.layer import Layer, new_layer
 from hubbub.space.node_layer import on_network
@@ -20,7 +22,7 @@ class Network(Discrete[Any]):
     """A space whose positions are the nodes of a graph.
 
     `graph` is a NetworkX graph, a list or array of `(a, b)` or `(a, b, weight)`, or a table of
-    edges or its path, which the last six options say how to read. If its ends are agents or their
+    edges or its path, which the last seven options say how to read. If its ends are agents or their
     names, or `agents` is given, each of `agents` (by default, all) is placed on a node named by
     its id.
 
@@ -39,6 +41,7 @@ class Network(Discrete[Any]):
         source: str | None = None,
         target: str | None = None,
         weight: str | None = None,
+        columns: Sequence[str | None] | None = None,
         ignore: Any = False,
         sheet: str | None = None,
         decimal: str | None = None,
@@ -48,8 +51,13 @@ class Network(Discrete[Any]):
         elif is_networkx(graph) and directed:
             graph = graph.to_directed(as_view=True)
         if not isinstance(graph, Graph):
-            options = {"source": source, "target": target, "weight": weight, "sheet": sheet}
-            options |= {"decimal": decimal, "ignore": ignore or None}
+            options: dict[str, Any] = {
+                "source": source,
+                "target": target,
+                "weight": weight,
+                "sheet": sheet,
+            }
+            options |= {"decimal": decimal, "columns": columns, "ignore": ignore or None}
             given = {name: value for name, value in options.items() if value is not None}
             graph = read_graph(graph, agents, bool(directed), given)
         self._nodes = graph.labels
@@ -79,7 +87,7 @@ class Network(Discrete[Any]):
     def from_groups(cls, agents: Any, *by: Any, capacity: int | None = None) -> Self:
         """Place each of `agents` on a node named by its id, and link those that share a group.
 
-        Each of `by` is a field, whose values other than None and NaN are the groups, or a list of
+        Each of `by` is a field, whose values are the groups unless they are missing, or a list of
         groups of agents. Such a list can also be the only argument; then all agents get a node.
         Raises if that takes more than 50,000,000 edges.
         """
@@ -152,6 +160,14 @@ class Network(Discrete[Any]):
 
     def layer(self, value_or_array: Any, dtype: Any = float) -> Layer:
         """A new array indexed by node, filled with a value or from an array in `nodes`' order."""
+        index = getattr(value_or_array, "index", None)  # a pandas series has labels of its own
+        labels = index.tolist() if index is not None and hasattr(index, "tolist") else []
+        numbers = [self._nodes.number(label) for label in labels]
+        if None not in numbers and numbers != list(range(len(numbers))):
+            raise InputError(
+                "This series is indexed by nodes, but not in the order of network.nodes. Give "
+                "series.reindex(network.nodes) to go by node, or series.to_numpy() by place."
+            )
         return on_network(new_layer((self._cells,), value_or_array, dtype), self)
 
     # Edges. Wherever these take a node, an agent stands for the node that it is on.

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hubbub.core.errors import InputError
-from hubbub.space.layer import Layer
+from hubbub.space.layer import Layer, storable
 
 # NumPy's functions whose result still has each node's value in that node's place.
 _IN_PLACE = {
@@ -46,11 +46,12 @@ class NodeLayer(Layer):
         if self._network is None or key is Ellipsis or isinstance(key, slice):
             return key
         if isinstance(key, np.ndarray):
-            if key.dtype == bool:
+            if key.dtype == bool and not np.ma.is_masked(key):
                 return np.asarray(key)
             key = key.tolist()
         if isinstance(key, list):
-            return key if key and type(key[0]) is bool else list(map(self._places, key))
+            is_mask = key and type(key[0]) is bool and None not in key
+            return key if is_mask else list(map(self._places, key))
         number: int = self._network._number(key)
         if number >= len(self):
             raise too_new(self._network, number)
@@ -61,6 +62,8 @@ class NodeLayer(Layer):
         return found.item() if isinstance(found, np.generic) else found
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        if type(value) not in (float, int, bool) or value != value:
+            value = storable(value, self.dtype)
         if not self._defers(key, value, False):
             np.asarray(self)[self._places(key)] = value
 

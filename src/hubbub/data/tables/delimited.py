@@ -1,7 +1,9 @@
 """CSV and TSV files."""
 
 import csv
+import gzip
 import re
+import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -25,10 +27,8 @@ class Delimited(Sheet):
     ) -> None:
         super().__init__()
         self._path, self.label = path, label
-        with self._open() as file:
+        with open_text(path, label) as file:
             head = list(islice(file, SEARCHED_ROWS))
-        if any("\0" in line for line in head):
-            raise self._not_utf8()
         # With one column nothing tells the separators apart, and the first is taken.
         options = "\t;,|" if decimal == "," or path.suffix.lower() == ".tsv" else ",;\t|"
         try:
@@ -52,23 +52,9 @@ class Delimited(Sheet):
             rf'(?<![^{edge}])(?: *+({_QUOTED}) *+(?=[{edge}])|(?! *")([^{edge}"]*+"[^{edge}]*+))'
         )
 
-    @contextmanager
-    def _open(self) -> Iterator[TextIO]:
-        try:
-            with self._path.open(encoding="utf-8-sig") as file:
-                yield file
-        except UnicodeDecodeError:
-            raise self._not_utf8() from None
-
-    def _not_utf8(self) -> InputError:
-        return InputError(
-            f'{self.label} is not UTF-8 text. Save it as UTF-8; in Excel, choose "CSV UTF-8" or '
-            "xlsx."
-        )
-
     def blocks(self) -> Iterator[Block]:
         row = self.header_row + 1
-        with self._open() as file:
+        with open_text(self._path, self.label) as file:
             for _ in range(self._header_lines):
                 file.readline()
             text = self._whole_rows(file, row)
@@ -138,7 +124,7 @@ class Delimited(Sheet):
     def row(self, index: int) -> str:
         """A spreadsheet's row, and an editor's line if a cell with line breaks sets them apart."""
         number = self.row_number(index)
-        with self._open() as file:
+        with open_text(self._path, self.label) as file:
             reader = _reader(file, self.separator)
             try:
                 next(islice(reader, number - 2, None))
@@ -146,6 +132,27 @@ class Delimited(Sheet):
                 return f"row {number}"
             line = reader.line_num + 1
         return f"row {number}" if line == number else f"row {number} (line {line})"
+
+
+@contextmanager
+def open_text(path: Path, label: str) -> Iterator[TextIO]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig") as file:
+            if "\0" in file.read(4096):  # UTF-16 without its mark
+                raise _not_utf8(label)
+            file.seek(0)
+            yield file
+    except UnicodeDecodeError:
+        raise _not_utf8(label) from None
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{label} cannot be unpacked ({error}). Get a whole copy.") from None
+
+
+def _not_utf8(label: str) -> InputError:
+    return InputError(
+        f'{label} is not UTF-8 text. Save it as UTF-8; in Excel, choose "CSV UTF-8" or xlsx.'
+    )
 
 
 def _reader(lines: Iterable[str], separator: str) -> Any:

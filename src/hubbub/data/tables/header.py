@@ -63,10 +63,14 @@ def refuse_data_above(
         )
 
 
+def is_number(text: str) -> bool:
+    return bool(_NUMBER.fullmatch(text))
+
+
 def _shape(row: Sequence[str]) -> str:
     """A character for each cell: 0 for a number, a for other text, and a space for neither."""
     cells = (cell.strip() for cell in row)
-    return "".join("0" if _NUMBER.fullmatch(c) else "a" if c else " " for c in cells).rstrip()
+    return "".join("0" if is_number(c) else "a" if c else " " for c in cells).rstrip()
 
 
 class Matching:
@@ -109,6 +113,9 @@ class Matching:
         del self._left[found[0]]
         return found[0]
 
+    def pass_over_unheaded(self) -> None:
+        self._left = {place: heading for place, heading in self._left.items() if heading}
+
     def missing(self, name: str, cure: str) -> InputError:
         hint = suggest(name, self._left.values())
         if hint.startswith("Did"):
@@ -117,8 +124,8 @@ class Matching:
             hint = f"The headings are {', '.join(map(repr, self._table.headings)):.300}."
         return self._table.header_fault(f"there is no column {name!r}. {hint} {cure}")
 
-    def finish(self, what: str, known: Collection[str]) -> None:
-        """Raise if a column has been neither taken nor ignored."""
+    def finish(self, what: str, known: Collection[str], use: str) -> None:
+        """Raise if a column has been neither taken nor ignored. `use` says how to use it."""
         if self._ignores_unknown:
             return
         for place, heading in self._left.items():
@@ -126,9 +133,10 @@ class Matching:
                 hint = suggest(heading, known)
                 if key(heading) == "id" and "name" in known:
                     hint = "To name the agents by it, call it 'name'."
+                hint = f"{hint} {use.format(repr(heading))}".strip()
                 raise self._table.header_fault(
-                    f"column {heading!r} is not {what}. {hint} To pass over "
-                    f"it, give ignore={list(self._left.values())!r:.300} or ignore=True."
+                    f"column {heading!r} is not {what}. {hint} "
+                    f"To pass over it, give ignore={list(self._left.values())!r:.300} or ignore=True."
                 )
             for batch in self._table.batches():
                 if (filled := batch.columns[place].values.is_not_null()).any():

@@ -10,7 +10,8 @@ import polars as pl
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
-from hubbub.data.tables.table import BATCH_ROWS, Batch, Cells, Table, trimmed
+from hubbub.core.missing import is_missing
+from hubbub.data.tables.table import BATCH_ROWS, INDEX_ROWS, Batch, Cells, Table, trimmed
 
 
 class InMemory(Table):
@@ -45,7 +46,10 @@ def in_memory(data: Any) -> InMemory:
     if hasattr(data, "iloc") and hasattr(data, "columns"):  # pandas, which we do not import
         index = [name for name in data.index.names if name is not None and name not in data.columns]
         levels = [(name, data.index.get_level_values(name).to_series()) for name in index]
-        return InMemory("The data frame", [*levels, *data.items()])
+        table = InMemory("The data frame", [*levels, *data.items()])
+        if None in data.index.names and (data.index.dtype.kind != "i" or _skips(data.index)):
+            table.index = cells_of(data.index[:INDEX_ROWS].to_flat_index().to_series())
+        return table
     if isinstance(data, (list, tuple)) and all(isinstance(row, Mapping) for row in data):
         headings = dict.fromkeys(heading for row in data for heading in row)
         data = {heading: [row.get(heading) for row in data] for heading in headings}
@@ -55,6 +59,11 @@ def in_memory(data: Any) -> InMemory:
         "Expected a Polars or pandas data frame, or the path of a CSV, TSV, Parquet or xlsx "
         f"file, not {data!r:.60}."
     )
+
+
+def _skips(index: Any) -> bool:
+    """Whether pandas' index of ints is more than a count of the rows."""
+    return bool((np.asarray(index) != np.arange(len(index))).any())
 
 
 def cells_of(column: Any) -> Cells:
@@ -90,8 +99,10 @@ def _spelled(objects: list[Any]) -> Cells:
 def _spelling(value: Any) -> str | None:
     if isinstance(value, enum.Enum):
         return f"{type(value).__name__}.{value.name}"
+    if is_missing(value):
+        return None
     if isinstance(value, (float, np.floating)):
-        return None if value != value else repr(float(value)).removesuffix(".0")
+        return repr(float(value)).removesuffix(".0")
     if isinstance(value, Agent) and hasattr(value, "_id"):
         return value.name
-    return None if value is None else str(value)
+    return str(value)

@@ -74,9 +74,7 @@ class Numbers:
         if self._decimal:
             cure = f"With decimal={mark!r}, numbers look like 1234{mark}5. {cure}"
         cells.refuse(~typed.str.contains(_notation(mark)), f"{{}} is not a number. {cure}")
-        plain = typed.str.replace_all(f"{_GAP}|[{_OTHER[mark]}]", "")
-        if mark == ",":
-            plain = plain.str.replace(",", ".", literal=True)
+        plain = without_grouping(typed, mark)
         if cells.is_number is None:
             return plain
         plain = plain.fill_null(cells.values)
@@ -103,7 +101,7 @@ class Numbers:
         self._survey()
         if len(found := marks or set().union(*self._marks.values())) == 1:
             return next(iter(found))
-        if self._table.separator == ",":  # as programs write it, where a point is a point
+        if self._table.separator in (",", " "):  # as programs write it, where a point is a point
             ambiguous &= typed.str.contains(",", literal=True)
         cells.refuse(
             ambiguous,
@@ -119,6 +117,12 @@ class Numbers:
                 for column in self._columns:
                     if (cells := batch.columns[column]).values.dtype == pl.String:
                         self._marks.setdefault(column, set()).update(_evidence(_typed(cells)))
+
+
+def without_grouping(text: pl.Series, mark: str) -> pl.Series:
+    """Numbers that have `mark` for their decimals, as Python would spell them."""
+    plain = text.str.replace_all(f"{_GAP}|[{_OTHER[mark]}]", "")
+    return plain.str.replace(",", ".", literal=True) if mark == "," else plain
 
 
 def _is_countable(values: pl.Series) -> bool:

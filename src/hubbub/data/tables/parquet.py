@@ -8,8 +8,9 @@ import polars as pl
 
 from hubbub.core.errors import InputError
 from hubbub.data.tables.in_memory import cells_of
-from hubbub.data.tables.table import BATCH_ROWS, Batch, Table
+from hubbub.data.tables.table import BATCH_ROWS, INDEX_ROWS, Batch, Table
 
+_INDEX = "__index_level_0__"  # where pandas stores an index that has no name
 _MOST_BATCHES = 32  # each may decode a whole group of rows, and a file can be a single group
 
 
@@ -19,8 +20,9 @@ class Parquet(Table):
         with self._reading():
             scan = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
             self._size: int = scan.select(pl.len()).collect().item()
-            # pandas stores an index that has no name as this column.
-            self._scan = scan.drop("__index_level_0__", strict=False)
+            self._scan = scan.drop(_INDEX, strict=False)
+            if _INDEX in scan.collect_schema():
+                self.index = cells_of(scan.select(_INDEX).head(INDEX_ROWS).collect().to_series())
             self.headings = [each.strip() for each in self._scan.collect_schema()]
 
     @contextmanager

@@ -3,14 +3,19 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import pairwise, takewhile
 
 import polars as pl
 
+from hubbub.data.tables import totals
 from hubbub.data.tables.header import key
 from hubbub.data.tables.table import Batch, Cells, Table
 
-_TOTAL = r"(?i)^((grand |sub-?)?totals?|sum|average|mean)( \(.*\))?:?$"
+_TOTAL = (
+    r"(?i)^((grand |sub-?)?totals?|sum|average|avg|mean|summe|(ins)?gesamt|somme|totaal|totale)"
+    r"( \(.*\))?:?$"
+)
+_TOTAL_ROWS = 5  # the most that are taken for a summary, such as sums, means and medians
 _NOTE_ROWS = 20  # the most that are taken for a note below the table
 
 
@@ -26,13 +31,33 @@ class Sheet(Table):
     def __init__(self) -> None:
         # By the index of each batch's first row of data: the row numbers, as a range if possible.
         self._rows: dict[int, range | pl.Series] = {}
+        self._has_sound_end = False
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
         """At least one block, each with at least a column a heading."""
 
     def batches(self) -> Iterator[Batch]:
-        start, last = 0, None
+        last, end = None, pl.DataFrame()
+        for batch in self._filled():
+            if batch.size:
+                if last:  # each is held back until it is known not to end the table
+                    yield last
+                self._check(last := batch)
+                end = pl.concat([end, self._frame(batch).tail(_NOTE_ROWS + 1)], how="diagonal")
+                end = end.tail(_NOTE_ROWS + 1)
+        if last and not self._has_sound_end:
+            self._check_end(end, last.start + last.size - len(end))
+            self._has_sound_end = True
+        yield last or batch
+
+    def _frame(self, batch: Batch) -> pl.DataFrame:
+        columns = batch.columns[: len(self.headings)]
+        return pl.DataFrame({str(place): each.values for place, each in enumerate(columns)})
+
+    def _filled(self) -> Iterator[Batch]:
+        """The blocks without their empty rows."""
+        start = 0
         for block in self.blocks():
             columns = block.columns
             filled = columns[0].values.is_not_null()
@@ -45,14 +70,8 @@ class Sheet(Table):
             batch = Batch(start, len(rows), columns)
             if batch.size:
                 self._rows[start] = rows
-                if last:  # each is held back until it is known not to end the table
-                    yield last
-                self._check(last := batch)
+            yield batch
             start += batch.size
-        if last:
-            self._refuse_note(last)
-            self._refuse_total(last)
-        yield last or batch
 
     def row_number(self, index: int) -> int:
         start = max(start for start in self._rows if start <= index)
@@ -76,31 +95,50 @@ class Sheet(Table):
             index = batch.start + repeats[0]
             raise self.fault(index, named[0], "this row repeats the header. Delete it.")
 
-    def _refuse_note(self, batch: Batch) -> None:
+    def _check_end(self, end: pl.DataFrame, start: int) -> None:
+        """`end` has the last rows, from the index `start` on."""
+        numbers = [self.row_number(start + place) for place in range(len(end))]
+        gaps = [0, *(later - earlier - 1 for earlier, later in pairwise(numbers))]
+        self._refuse_note(end, start, gaps)
+        # Where every row has a gap above it, that sets none apart.
+        apart = [n for n in range(2, len(end)) if gaps[n] > min(gaps[1:])][-1:]
+        apart = [n for n in apart if len(end) - n <= _TOTAL_ROWS]
+        for place in dict.fromkeys([*apart, len(end) - 1]):
+            self._refuse_total(end[: place + 1], start + place, place in apart)
+
+    def _refuse_note(self, end: pl.DataFrame, start: int, gaps: list[int]) -> None:
         """Lone cells that an empty row sets apart at the end would otherwise pass for names."""
-        end = pl.DataFrame({str(n): each.values for n, each in enumerate(batch.columns)})
-        rows = end.tail(_NOTE_ROWS + 1).rows()
+        rows = end.rows()
         filled = [[place for place, cell in enumerate(row) if cell is not None] for row in rows]
         lone = len(list(takewhile(lambda places: len(places) == 1, reversed(filled))))
-        if not 0 < lone < len(rows):
-            return
-        index = batch.start + batch.size - lone
-        if self.row_number(index) - self.row_number(index - 1) > 1:
+        if 0 < lone < len(rows) and gaps[-lone]:
             place = filled[-lone][0]
             raise self.fault(
-                index,
+                start + len(rows) - lone,
                 place,
                 f"{rows[-lone][place]!r:.60} looks like a note below the table. Delete it, or if "
                 "it is data, delete the empty rows above it.",
             )
 
-    def _refuse_total(self, batch: Batch) -> None:
-        cells = [each.values[-1:] for each in batch.columns]
-        place = next(place for place, cell in enumerate(cells) if cell[0] is not None)
-        if cells[place].str.contains(_TOTAL)[0]:
-            raise self.fault(
-                batch.start + batch.size - 1,
-                place,
-                f"{cells[place][0]!r} looks like a row of totals. Delete it, or if it is data, "
-                "move it up.",
-            )
+    def _refuse_total(self, rows: pl.DataFrame, index: int, is_set_apart: bool) -> None:
+        """Raise if the last of `rows`, whose index is given, sums up the table above it."""
+        row = rows[-1]
+        first = next(each for each in row if each[0] is not None)
+        above = (
+            self._frame(batch).head(index - batch.start)
+            for batch in self._filled()
+            if batch.start < index
+        )
+        problem, cure = "this row's numbers look like totals of those above", "move it up"
+        if first.str.contains(_TOTAL)[0]:
+            problem = f"{first[0]!r} looks like a row of totals"
+        elif is_set_apart and totals.sums_up(row, above, is_set_apart):
+            cure = "delete the empty rows above it"
+        elif (
+            is_set_apart
+            or index < 3
+            or not totals.outgrows(rows)
+            or not totals.sums_up(row, above, is_set_apart)
+        ):
+            return
+        raise self.fault(index, int(first.name), f"{problem}. Delete it, or if it is data, {cure}.")

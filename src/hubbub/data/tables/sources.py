@@ -1,7 +1,7 @@
 """Opens whatever was given as a table."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -12,11 +12,16 @@ from hubbub.data.tables.in_memory import in_memory
 from hubbub.data.tables.parquet import Parquet
 from hubbub.data.tables.table import Table
 
-_TEXT, _PARQUET, _XLSX = (".csv", ".tsv", ".tab", ".txt"), (".parquet", ".pq"), (".xlsx", ".xlsm")
+_TEXT = (".csv", ".tsv", ".tab", ".txt", ".dat", ".edges", ".edgelist")
+_PARQUET, _XLSX = (".parquet", ".pq"), (".xlsx", ".xlsm")
 
 
 def open_table(
-    given: Any, expected: Collection[str], sheet: str | None, decimal: str | None
+    given: Any,
+    expected: Collection[str],
+    sheet: str | None,
+    decimal: str | None,
+    read_text: Callable[[Path, str, Collection[str], str | None], Table] = Delimited,
 ) -> Table:
     """`expected` are headings by which to know the header, below any title."""
     if decimal not in (None, ".", ","):
@@ -29,19 +34,24 @@ def open_table(
     path = Path(os.path.expanduser(label))
     try:
         digest = file_hash(path)
-        table = _open_file(path, label, expected, sheet, decimal)
+        if _is_text(path):
+            table = read_text(path, label, expected, decimal)
+        else:
+            table = _open_file(path, label, expected, sheet)
     except OSError as error:
         raise InputError(f"Cannot read {label:.200}: {error.strerror}. {_cure(path)}") from None
     table.file = {label: digest}
     return table
 
 
-def _open_file(
-    path: Path, label: str, expected: Collection[str], sheet: str | None, decimal: str | None
-) -> Table:
+def _is_text(path: Path) -> bool:
+    name = path.name.lower().removesuffix(".gz")
+    is_konect = name.startswith("out.") and not name.endswith((*_PARQUET, *_XLSX))
+    return is_konect or name.endswith(_TEXT)
+
+
+def _open_file(path: Path, label: str, expected: Collection[str], sheet: str | None) -> Table:
     ending = path.suffix.lower()
-    if ending in _TEXT:
-        return Delimited(path, label, expected, decimal)
     if ending in _XLSX:
         from hubbub.data.tables.workbook import Workbook  # loads fastexcel
 
@@ -49,7 +59,7 @@ def _open_file(
     if ending in _PARQUET:
         return Parquet(path, label)
     raise InputError(
-        f"{label} does not end in .csv, .tsv, .parquet or .xlsx. Save it as one of those."
+        f"{label} does not end in .csv, .tsv, .txt, .parquet or .xlsx. Save it as one of those."
     )
 
 

@@ -12,6 +12,7 @@ from hubbub.core.errors import InputError
 
 # Text takes several times the memory of the numbers in it, so little is held at once.
 BATCH_ROWS = 100_000
+INDEX_ROWS = 1000  # enough to tell what kind of index it is
 # White space, and what pasting or joining files leaves unseen: a zero-width space, a byte-order
 # mark, and the old mark for a file's end.
 _BLANK = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\u200b\ufeff\x1a"
@@ -64,6 +65,7 @@ class Table(ABC):
     headings: list[str]
     header_row: int | None = None
     separator: str | None = None
+    index: Cells | None = None  # the top of pandas' index, if it has no name and is no mere count
     file: dict[str, str] = {}  # its path and SHA-256, if it has them
 
     @abstractmethod

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,20 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hubbub.core.errors import suggest
+from hubbub.core.missing import MISSING_TEXTS
+from hubbub.core.names import canonical
 from hubbub.core.types import BOOL, INT, Choice, Fixed, Maybe, Number, Opaque, Type
 from hubbub.data.tables.header import key
 from hubbub.data.tables.in_memory import cells_of
 from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.table import BadCell, Cells, trimmed
+from hubbub.data.tables.texts import without_errors
 
 # A spreadsheet writes booleans in its own language.
 _TRUE = ("true", "t", "yes", "y", "on", "1", "wahr", "vrai", "verdadero", "vero", "waar")
 _FALSE = ("false", "f", "no", "n", "off", "0", "falsch", "faux", "falso", "onwaar")
 _TRUTHS = dict.fromkeys(_TRUE, 1) | dict.fromkeys(_FALSE, 0)
-_MISSING = ["na", "n/a", "#n/a", "nan", "null", "none"]
+_MISSING = ["na", "none", *map(str.lower, MISSING_TEXTS)]
 _OPTIONAL = re.compile(r"(?:typing\.)?Optional\[(.*)\]|(.*) \| None|None \| (.*)")
 _LITERAL = re.compile(r"(?:\w+\.)?Literal(\[.*\])")
 
@@ -55,20 +59,28 @@ def parts(kind: Type, cells: Cells, numbers: Numbers, column: int) -> list[NDArr
     return [np.zeros(0, np.int64)]
 
 
-def objects(kind: Opaque, cells: Cells) -> list[Any]:
-    """The values of a field whose type is not laid out as numbers. Raises BadCell."""
+def unwrapped(kind: Opaque) -> tuple[str, bool]:
+    """The type's name without its `| None`, and whether it had that."""
     optional = _OPTIONAL.fullmatch(kind.label)
-    label = "".join(optional.groups("")) if optional else kind.label
-    if label == "str":
-        return (cells.text() if optional else cells.text().fill_null("")).to_list()
+    return ("".join(optional.groups("")), True) if optional else (kind.label, False)
+
+
+def objects(kind: Opaque, cells: Cells) -> list[Any]:
+    """The values of a field that is neither text nor laid out as numbers. Raises BadCell."""
+    label, optional = unwrapped(kind)
     takes_all = label.removeprefix("typing.") in ("Any", "object")
+    options = _literals(label)
+    if cells.values.dtype == pl.String and not options:
+        cells = replace(cells, values=without_errors(cells))
     empty = cells.values.is_null()
+    if optional and not (takes_all or "str" in label.split(" | ")):
+        empty = ~_present(cells, options)
     if not (optional or takes_all):
         cells.refuse(empty, f"the cell is empty. Fill it, or declare the field as {label} | None.")
-    if options := _literals(label):
+    if options:
         names = list(map(str, options))
         choose = _chooser([(name, place) for place, name in enumerate(names)], names, "allowed")
-        places = _looked_up(Cells(cells.text().fill_null(names[0])), choose).tolist()
+        places = _looked_up(Cells(cells.text().set(empty, names[0])), choose).tolist()
         values = [options[place] for place in places]
     else:
         values = cells.values.to_list() if cells.objects is None else cells.objects
@@ -89,14 +101,19 @@ def _literals(label: str) -> list[Any]:
         return []
 
 
-def _optional(kind: Type, cells: Cells, numbers: Numbers, column: int) -> list[NDArray[Any]]:
+def _present(cells: Cells, choices: Sequence[Any]) -> pl.Series:
+    """The cells that are neither empty nor a word for that. A choice may be called NONE."""
     present = cells.values.is_not_null()
     if cells.values.dtype == pl.String:
-        missing = _MISSING
-        if isinstance(kind, Choice):  # a member may be called NONE
-            taken = {key(str(word)) for each in kind.members for word in (each.name, each.value)}
-            missing = [word for word in missing if word not in taken]
+        taken = {key(str(each)) for each in choices}
+        missing = [word for word in _MISSING if word not in taken]
         present &= ~cells.values.str.to_lowercase().is_in(missing)
+    return present
+
+
+def _optional(kind: Type, cells: Cells, numbers: Numbers, column: int) -> list[NDArray[Any]]:
+    members = kind.members if isinstance(kind, Choice) else []
+    present = _present(cells, [word for each in members for word in (each.name, each.value)])
     flags = present.to_numpy()
     try:
         found = parts(kind, cells.only(present), numbers, column)
@@ -137,16 +154,16 @@ def _chooser(
     spellings: list[tuple[str, int]], names: list[str], what: str
 ) -> Callable[[str], int | str]:
     def loose(word: str) -> str:
-        return key(word) if word[:1].isalpha() else word  # -1 is not 1
+        return key(word) if word[:1].isalpha() else canonical(word)  # -1 is not 1
 
     exact: dict[str, set[int]] = {}
     near: dict[str, set[int]] = {}
     for spelling, number in spellings:
-        exact.setdefault(spelling, set()).add(number)
+        exact.setdefault(canonical(spelling), set()).add(number)
         near.setdefault(loose(spelling), set()).add(number)
 
     def choose(word: str) -> int | str:
-        found = exact.get(word) or near.get(loose(word))
+        found = exact.get(canonical(word)) or near.get(loose(word))
         if not found:
             return f"{word!r:.60} is not {what}. {suggest(word, names)}"
         if len(found) > 1:

@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 
 from hubbub.core.errors import InputError, suggest
+from hubbub.core.names import canonical
 from hubbub.data.tables.header import SEARCHED_ROWS, best_header, refuse_data_above
 from hubbub.data.tables.sheet import Block, Sheet
 from hubbub.data.tables.table import Cells, trimmed
@@ -58,7 +59,8 @@ class Workbook(Sheet):
     def _choose(self, name: str | None, expected: Collection[str]) -> fastexcel.ExcelSheet:
         names = self._book.sheet_names
         if name is not None:
-            same = [each for each in names if each.casefold() == str(name).casefold()]
+            wanted = canonical(str(name)).casefold()
+            same = [each for each in names if canonical(each).casefold() == wanted]
             if not same:
                 raise InputError(f"{self.label} has no sheet {name!r}. {suggest(str(name), names)}")
             return self._load(same[0])

@@ -1,0 +1,136 @@
+"""Opens a table of edges, and says which columns hold their ends and weights."""
+
+import re
+from collections.abc import Collection
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from hubbub.core.engine import Engine
+from hubbub.core.errors import InputError
+from hubbub.data.name_column import ids_of
+from hubbub.data.tables.delimited import Delimited, open_text
+from hubbub.data.tables.edge_list import EdgeList, Roles
+from hubbub.data.tables.header import SEARCHED_ROWS, Ignore, Matching, is_number, key
+from hubbub.data.tables.sources import open_table
+from hubbub.data.tables.table import Table
+
+_USUAL = {
+    "source": ("source", "from", "FromNodeId"),
+    "target": ("target", "to", "ToNodeId"),
+    "weight": ("weight",),
+}
+_COMMENT = re.compile(r"[#%]\s")
+_NO_HEADER = (
+    'If they are an edge, give columns=["source", "target"] for a text file, read a data frame '
+    "again with no header, or put headings above them."
+)
+
+
+def open_edges(
+    given: Any,
+    chosen: dict[str, str | None],
+    columns: Any,
+    ignore: Ignore,
+    sheet: str | None,
+    decimal: str | None,
+) -> tuple[Table, dict[str, int]]:
+    """The table, and the column of each role. `chosen` has the headings that the caller named."""
+    for role, heading in chosen.items():
+        if not isinstance(heading, (str, type(None))):
+            raise InputError(
+                f"{role}= takes a column's heading, not {heading!r}. For a file with no header, "
+                'list its columns, as in columns=[None, "source", "target"].'
+            )
+    is_list = isinstance(columns, (list, tuple)) and {*map(type, columns)} <= {str, type(None)}
+    if not (is_list or columns is None):
+        raise InputError(f"columns= takes a list with a heading or None for each, not {columns!r}.")
+    roles = {role: (each,) if each else _USUAL[role] for role, each in chosen.items()}
+
+    def read_text(path: Path, label: str, expected: Collection[str], decimal: str | None) -> Table:
+        headed = _headed(path, label, expected, decimal, roles) if columns is None else None
+        expects_header = bool(chosen["source"] or chosen["target"])
+        return headed or EdgeList(path, label, roles, columns, expects_header)
+
+    expected = [heading for each in roles.values() for heading in each]
+    table = open_table(given, expected, sheet, decimal, read_text)
+    if columns is not None and not isinstance(table, EdgeList):
+        raise InputError(
+            f"{table.label} is no text file, so columns= does not apply. Give it headings, and "
+            "name them with source=, target= and weight=."
+        )
+    matching, places = Matching(table, ignore), {}
+    for role in sorted(roles, key=lambda role: not chosen[role]):  # so that source="to" can work
+        if (place := matching.take(*roles[role])) is not None:
+            places[role] = place
+        elif role != "weight" or chosen[role]:
+            raise matching.missing(roles[role][0], _cure(table, role))
+    if all(_is_node(table, places[end]) for end in ("source", "target")):
+        raise table.header_fault(
+            f"the headings {table.headings!r:.200} look like an edge, which would be lost. Leave "
+            f"out source= and target=. {_NO_HEADER}"
+        )
+    if isinstance(table, EdgeList) and table.header_row is None:
+        matching.pass_over_unheaded()
+    known = [each[0] for each in roles.values()]
+    use = "" if "weight" in places else "If it holds the weights, give weight={}."
+    matching.finish("the source, target or weight", known, use)
+    return table, places
+
+
+def _headed(
+    path: Path, label: str, expected: Collection[str], decimal: str | None, roles: Roles
+) -> Delimited | None:
+    """The file as a table like any other, if it has such a header and no comments below that."""
+    with open_text(path, label) as file:
+        head = list(islice(file, SEARCHED_ROWS))
+    comments = [row for row, line in enumerate(head, 1) if _COMMENT.match(line)]
+    try:
+        table = Delimited(path, label, expected, decimal)
+    except InputError:
+        cells = {key(cell.strip('" \n')) for line in head for cell in re.split("[,;\t|]", line)}
+        if not comments and _has_ends(cells, roles):
+            raise
+        return None
+    has_ends = _has_ends(set(map(key, table.headings)), roles)
+    return table if has_ends and max(comments, default=0) <= table.header_row else None
+
+
+def _has_ends(keys: set[str], roles: Roles) -> bool:
+    return not any(keys.isdisjoint(map(key, roles[end])) for end in ("source", "target"))
+
+
+def _cure(table: Table, role: str) -> str:
+    if isinstance(table, EdgeList) and table.header_row is None:
+        return f'Name the right one with {role}="...", or list them all with columns=.'
+    if any(_is_node(table, place) for place in range(len(table.headings))):
+        return _NO_HEADER
+    return f'If they are a header, name the right one with {role}="...". {_NO_HEADER}'
+
+
+def _is_node(table: Table, place: int) -> bool:
+    """Whether a heading is a number, other than one of the 0, 1, 2 that pandas makes up."""
+    is_counted = table.headings == list(map(str, range(len(table.headings))))
+    return is_number(table.headings[place]) and not is_counted
+
+
+def check_first_row(table: Table, ends: pl.Series, engine: Engine | None) -> None:
+    """Raise if what was read as the first edge may be a header. `ends` has the sources first."""
+    if not (isinstance(table, EdgeList) and table.is_guess):
+        return
+    count = len(ends) // 2
+    first, rest = ends.gather([0, count]), pl.concat([ends[1:count], ends[count + 1 :]])
+    if any(map(is_number, first)):
+        if first[1] != str(count - 1) or first[0] != str(rest.n_unique()):
+            return
+        problem = "could count the nodes and edges below. If so, delete it."
+    elif rest.is_in(first.to_list()).any() or (engine and ids_of(engine, first).count()):
+        return
+    else:
+        problem = f"could be a header. If so, give source={first[0]!r} and target={first[1]!r}."
+    raise InputError(
+        f'{table.label}, {table.row(0)}: this {problem} If it is an edge, give columns=["source", '
+        '"target"].'
+    )

@@ -1,0 +1,57 @@
+"""Knows a row of totals by its numbers, for when no word marks it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from hubbub.data.tables.numbers import without_grouping
+
+
+@dataclass
+class _Summary:
+    total: float = 0.0
+    count: int = 0
+    extremes: frozenset[float] = frozenset()
+
+    def add(self, numbers: pl.Series) -> None:
+        if len(found := numbers.drop_nulls().to_numpy()):
+            self.total += found.sum()
+            self.count += len(found)
+            self.extremes |= {found.min(), found.max()}
+
+
+def _numbers(rows: pl.DataFrame, mark: str) -> list[pl.Series]:
+    columns = (without_grouping(each, mark).cast(pl.Float64, strict=False) for each in rows)
+    return [each.set(~each.is_finite().fill_null(True), None) for each in columns]
+
+
+def outgrows(rows: pl.DataFrame) -> bool:
+    """A quick test of whether the last of a few rows could hold the sums of several columns."""
+    return any(
+        sum(0 < each[:-1].sum() <= (each[-1] or 0) * 1.01 for each in _numbers(rows, mark)) > 1
+        for mark in ".,"
+    )
+
+
+def sums_up(row: pl.DataFrame, above: Iterable[pl.DataFrame], is_set_apart: bool) -> bool:
+    """Whether a row's numbers are sums or means. It takes fewer if the row is set apart."""
+    summaries = {mark: [_Summary() for _ in row] for mark in ".,"}
+    for rows in above:
+        for mark, columns in summaries.items():
+            for summary, numbers in zip(columns, _numbers(rows, mark), strict=True):
+                summary.add(numbers)
+    for mark, columns in summaries.items():
+        sums = means = telling = 0
+        for text, (value,), column in zip(row.row(0), _numbers(row, mark), columns, strict=True):
+            if value and column.count > 1 and column.extremes != {value}:
+                # A spreadsheet saves a number as it shows it, rounded.
+                slack = 0.5 * 10.0 ** -len(text.partition(mark)[2]) if mark in text else 0
+                telling += 1
+                sums += math.isclose(value, column.total, abs_tol=slack)
+                means += math.isclose(value, column.total / column.count, abs_tol=slack)
+        fits = sums + means * (telling > 1)  # one number is too often the mean by chance
+        if 2 * fits > telling if is_set_apart else sums == telling > 1:
+            return True
+    return False

@@ -1,0 +1,103 @@
+"""Makes the graph in which all agents who share a group are linked."""
+
+import warnings
+from collections.abc import Iterable, Mapping
+from itertools import compress
+from typing import Any
+
+import numpy as np
+
+from hubbub.core.agentset import AgentSet, group_key
+from hubbub.core.errors import InputError
+from hubbub.core.missing import MISSING_TEXTS, are_codes
+from hubbub.space.adjacency import Numbers, ranges
+from hubbub.space.graphs import Graph, agent_set, nodes_of
+from hubbub.space.labels import WholeLabels
+
+MAX_GROUP_EDGES = 50_000_000
+
+
+def read_groups(agents: Any, groupings: tuple[Any, ...]) -> Graph:
+    if not groupings:  # then the groups came first
+        groups = _listed(agents)
+        every = agents.values() if isinstance(agents, Mapping) else groups
+        first = [agent for group in [*groups, *every] for agent in group][:1]
+        agents, groupings = agent_set(first)._engine.model.agents, (groups,)
+    agents = agent_set(agents)
+    labels = WholeLabels(agents.column("id"))
+    memberships = [
+        _by_value(agents.column(each)) if isinstance(each, str) else _by_list(each, agents, labels)
+        for each in groupings
+    ]
+    sizes = np.concatenate([each for _, each in memberships])
+    if (total := int((sizes * (sizes - 1) // 2).sum())) > MAX_GROUP_EDGES:
+        raise InputError(
+            f"These groups, the largest of {sizes.max():,} agents, need {total:,} edges, and the "
+            f"limit is {MAX_GROUP_EDGES:,}. Give agents that are in no group the value None. For "
+            "a well-mixed crowd, draw contacts with agents.pick() instead of linking everyone."
+        )
+    members = np.concatenate([each for each, _ in memberships])
+    following = np.arange(1, len(members) + 1)
+    later = np.repeat(np.cumsum(sizes), sizes) - following  # members after each one in its group
+    return Graph(labels, np.repeat(members, later), members[ranges(following, later)], None, agents)
+
+
+def _by_value(values: Numbers) -> tuple[Numbers, Numbers]:
+    """The nodes that are in a group, one group after the other, and the groups' sizes."""
+    if values.dtype.kind in "OUmM" and values.ndim == 1:
+        seen: dict[Any, int] = {}
+        try:
+            numbered = [seen.setdefault(group_key(value), len(seen)) for value in values]
+        except TypeError as error:
+            raise InputError(
+                f"A group's value must be hashable ({error}). For agents in several groups, "
+                "name several fields or give the groups as lists of agents."
+            ) from None
+        groups = np.where(np.array(_are_groups(seen), bool)[numbered], numbered, -1).astype(
+            np.int64
+        )
+    else:
+        axis = 0 if values.ndim > 1 else None
+        groups = np.unique(values, return_inverse=True, axis=axis)[1].reshape(-1)
+        if values.dtype.kind == "f" and values.ndim == 1:
+            groups[np.isnan(values)] = -1
+    nodes = np.flatnonzero(groups >= 0)
+    return nodes[np.argsort(groups[nodes])], np.bincount(groups[nodes])
+
+
+def _are_groups(values: Iterable[Any]) -> list[bool]:
+    """False for those that say that an agent's group is not known."""
+    keys, words = list(map(group_key, values)), {*MISSING_TEXTS, "NA"}
+    others = [each for each in keys if isinstance(each, str) and each not in words]
+    if "NA" in keys and others and are_codes(others):
+        words.remove("NA")
+        warnings.warn(
+            "'NA' is taken for a group like the others. If it marks a missing value, give those "
+            "agents None.",
+            stacklevel=2,
+        )
+    parts = (each if isinstance(each, tuple) else (each,) for each in keys)
+    return [not any(item is None or item in words for item in each) for each in parts]
+
+
+def _by_list(groups: Any, agents: AgentSet[Any], labels: WholeLabels) -> tuple[Numbers, Numbers]:
+    listed = _listed(groups)
+    try:
+        number = nodes_of((each for group in listed for each in group), agents, labels)
+    except TypeError:
+        raise InputError("A group lists agents, their names or their ids.") from None
+    nodes = [{number[each] for each in group} for group in listed]
+    members = [node for group in nodes for node in group]
+    return np.array(members, np.int64), np.array(list(map(len, nodes)), np.int64)
+
+
+def _listed(groups: Any) -> list[list[Any]]:
+    if isinstance(groups, Mapping):
+        groups = compress(groups.values(), _are_groups(groups))
+    groups = list(groups) if isinstance(groups, Iterable) else [None]
+    if not all(isinstance(each, Iterable) and not isinstance(each, str) for each in groups):
+        raise InputError(
+            'Say how to group the agents: by fields, as in from_groups(people, "home", "work"), '
+            "or with a list of groups, each a list of agents."
+        )
+    return [list(group) for group in groups]

@@ -1,0 +1,185 @@
+"""A missing value never becomes data, a group or a key."""
+
+import enum
+import math
+from typing import Literal
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+import xlsxwriter
+
+import hubbub as hb
+
+MARKS = [math.nan, np.ma.masked, pd.NA, pd.NaT, np.datetime64("NaT"), None]
+RASTER = np.ma.masked_equal([[1, -9999], [2, 3]], -9999)
+
+
+class Level(enum.IntEnum):
+    LOW = 1
+
+
+def holder(kind):
+    return type("Holder", (hb.Agent,), {"__annotations__": {"x": kind}})
+
+
+def held(agents):
+    return repr([each.x for each in agents])
+
+
+GAPPED = {
+    "masked": np.ma.masked_equal([1, -9999], -9999),
+    "Polars": pl.Series([1, None]),
+    "pandas": pd.Series([1, None], dtype="Int64"),
+    "masked in a list": [1, np.ma.masked],
+    "NA in a list": [1, pd.NA],
+}
+
+
+@pytest.mark.parametrize("form", GAPPED)
+def test_a_gap_in_a_column_is_none_or_nan_or_refused(engine, form):
+    model, column = hb.Model(engine=engine), GAPPED[form]
+    for kind, expected in [
+        (int | None, [1, None]),
+        (float | None, [1.0, None]),
+        (bool | None, [True, None]),
+        (Level | None, [Level.LOW, None]),
+        (object, [1, None]),
+        (float, [1.0, math.nan]),
+    ]:
+        assert held(model.add_many(holder(kind), 2, x=column)) == repr(expected)
+        agents = model.add_many(holder(kind), 2, x=1)
+        agents.set("x", column)
+        assert held(agents) == repr(expected)
+        if kind not in (float, object):
+            assert held(model.add_from(holder(kind), {"x": column})) == repr(expected)
+    for kind in (int, bool, Level):
+        with pytest.raises(hb.InputError, match="cannot hold"):
+            model.add_many(holder(kind), 2, x=column)
+        with pytest.raises(hb.InputError, match="empty"):
+            model.add_from(holder(kind), {"x": column})
+
+
+def test_rows_of_a_masked_array_are_tuples(engine):
+    model, rows = hb.Model(engine=engine), np.ma.masked_less([[1, 2], [3, -1], [-1, -1]], 0)
+    found = model.add_many(holder(tuple[float, float] | None), 3, x=rows)
+    assert held(found) == "[(1.0, 2.0), (3.0, nan), None]"
+    with pytest.raises(hb.InputError, match="cannot hold"):
+        model.add_many(holder(tuple[int, int]), 3, x=rows)
+
+
+@pytest.mark.parametrize("mark", MARKS, ids=repr)
+def test_no_mark_becomes_text_a_name_a_node_or_a_position(mark):
+    model = hb.Model()
+    assert held(model.add_many(holder(str | None), 2, x=["a", mark])) == "['a', None]"
+    assert held(model.add_from(holder(str | None), {"x": ["a", mark]})) == "['a', None]"
+    agent = model.add(hb.Agent())
+    for attempt in [
+        lambda: model.add_from(hb.Agent, {"name": ["a", mark]}),
+        lambda: hb.Network([("a", mark)]),
+        lambda: hb.Network([("a", "b", mark)]),
+        lambda: hb.Network(nx.Graph([("a", "b", {"weight": mark})])),
+        lambda: hb.Network({"source": ["a"], "target": [mark]}),
+        lambda: hb.Grid(2, 2).place(agent, (0, mark)),
+        lambda: hb.Network([(0, 1)]).place(agent, mark),
+    ]:
+        with pytest.raises(hb.InputError):
+            attempt()
+
+
+def test_a_masked_edge_is_refused():
+    for edges in ([[5, 6], [7, -1], [8, 9]], [[5, 6, -1]]):
+        with pytest.raises(hb.InputError, match=r"lacks an end|finite"):
+            hb.Network(np.ma.masked_less(edges, 0))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [RASTER, list(RASTER), RASTER.tolist(), pd.DataFrame(RASTER.tolist(), dtype="Int64")],
+    ids=["masked", "masked rows", "None", "pandas"],
+)
+def test_a_gap_in_a_layer_is_nan_or_refused(values):
+    grid = hb.Grid(2, 2)
+    made, assigned = grid.layer(values), grid.layer(0.0)
+    assigned[:] = values
+    assert repr(made.tolist()) == repr(assigned.tolist()) == "[[1.0, nan], [2.0, 3.0]]"
+    for dtype in (int, bool):
+        with pytest.raises(hb.InputError, match="cannot hold a missing value"):
+            grid.layer(values, dtype)
+        with pytest.raises(hb.InputError, match="cannot hold a missing value"):
+            grid.layer(0, dtype)[:] = values
+
+
+def test_a_layer_takes_no_number_from_under_a_mask():
+    layer = hb.Grid(2, 2).layer(1.0)
+    layer += RASTER
+    layer[0, 0] = RASTER[0, 1]
+    layer.add((1, 0), RASTER[0, 1])
+    assert repr(layer.tolist()) == "[[nan, nan], [nan, 4.0]]"
+    with pytest.raises(hb.InputError, match="masked values"):
+        layer[RASTER < 0] = 5
+    with pytest.raises(hb.InputError, match="missing value"):
+        hb.Grid(2, 2).layer(False, bool)[0, 0] = math.nan
+    nodes = hb.Network([("a", "b")]).layer(RASTER[0])
+    assert repr(nodes.tolist()) == "[1.0, nan]"
+    nodes[:] = RASTER[0, ::-1]
+    assert repr(nodes.tolist()) == "[nan, 1.0]"
+
+
+def test_those_without_a_value_form_no_group(engine):
+    homes = ["h1", "", " ", None, math.nan, "N/A", "NA"] * 2
+    people = hb.Model(engine=engine).add_many(holder(object), 14, x=homes)
+    assert hb.Network.from_groups(people, "x").edges() == [(0, 7, 1)]
+    groups = people.group_by("x")
+    assert hb.Network.from_groups(groups).edges() == [(0, 7, 1)]
+    assert groups[None].column("id").tolist() == [1, 2, 3, 4, 8, 9, 10, 11]
+    assert list(groups) == ["h1", None, "N/A", "NA"]
+
+
+def test_na_is_missing_unless_it_stands_among_codes():
+    model, cls = hb.Model(), holder(str | None)
+    found = model.add_from(cls, {"x": ["h1", "NA", "null", "#N/A", "None", "Nan"]})
+    assert held(found) == "['h1', None, None, None, 'None', 'Nan']"
+    with pytest.warns(UserWarning, match="'NA' is read as a code"):
+        assert held(model.add_from(cls, {"x": ["ZA", "NA"]})) == "['ZA', 'NA']"
+    with pytest.warns(UserWarning, match="'NA' is read as a code"):
+        assert hb.Network({"from": ["ZA"], "to": ["NA"]}).nodes == ["NA", "ZA"]
+    with pytest.raises(hb.InputError, match=r"row 1 .*'to': 'NA' marks a missing value"):
+        hb.Network({"from": ["1", "2"], "to": ["2", "NA"]})
+    with pytest.raises(hb.InputError, match="'NaN' marks a missing value"):
+        model.add_from(hb.Agent, {"name": ["ann", "NaN"]})
+    assert held(model.add_from(holder(Literal["a"] | None), {"x": ["a", "NA"]})) == "['a', None]"
+
+
+@pytest.mark.parametrize("error", ["#DIV/0!", "#REF!", "#NAME?"])
+def test_an_error_cell_is_no_text_name_or_node(tmp_path, error):
+    for heading, kind in [("x", str), ("x", object), ("name", int), ("target", int)]:
+        with xlsxwriter.Workbook(path := tmp_path / "table.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_column(0, 0, ["source", "a"])
+            sheet.write(0, 1, heading)
+            sheet.write_formula(1, 1, "=1/0", None, error)
+        fields = {"x": 1} if heading == "name" else {}
+        with pytest.raises(hb.InputError, match=r"row 2, .*is a spreadsheet's error"):
+            if heading == "target":
+                hb.Network(path)
+            hb.Model().add_from(holder(kind), path, ignore="source", **fields)
+
+
+class Plan(hb.Model):
+    label: str = hb.param("a")
+    cap: float | None = hb.param(None)
+
+
+def test_a_gap_among_a_sweeps_points_is_none_or_refused():
+    quiet = {"steps": 0, "processes": 0, "progress": False}
+    frame = pd.DataFrame({"label": ["x", "y"], "cap": [1.5, None]}).set_index("label")
+    runs = hb.sweep(Plan, points=frame, **quiet).runs
+    assert runs.select("label", "cap").rows() == [("x", 1.5), ("y", None)]
+    for library in (pd, pl):
+        with pytest.raises(hb.InputError, match="label is missing"):
+            hb.sweep(Plan, points=library.DataFrame({"label": ["x", None]}), **quiet)
+    with pytest.raises(hb.InputError, match="label is missing"):
+        hb.sweep(Plan, {"label": np.ma.masked_equal(["x", "?"], "?")}, **quiet)
