@@ -4,12 +4,14 @@ import math
 import sys
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sweep_models import Ishigami, Walk
 
 import hubbub as hb
 from hubbub.examples.epidemic import Epidemic
+from hubbub.experiments.observed import read_observed
 
 QUIET = {"seed": 1, "processes": 0, "progress": False}
 
@@ -146,6 +148,39 @@ def test_a_fault_in_the_observed_table_is_named(tmp_path, text, message):
     (tmp_path / "seen.csv").write_text(text)
     with pytest.raises(hb.HubbubError, match=message):
         calibrate(tmp_path / "seen.csv")
+
+
+@pytest.mark.parametrize(
+    ("table", "ignore"),
+    [
+        (pd.DataFrame({"position": [1, 2]}, pd.date_range("2020-03-01", periods=2)), False),
+        (pd.DataFrame({"position": [1, 2]}, pd.period_range("2020", periods=2, freq="Q")), False),
+        ({"position": [1, 2], "when": ["1.3.2020", "2.3.2020"]}, False),
+        ({"position": [1, 2], "Week": [1, 2]}, True),
+        ({"position": [1, 2], "step": [1, 2]}, "step"),
+        ({"position": [1, 2], "time": [2019, 2020]}, False),
+    ],
+)
+def test_a_series_by_any_other_clock_than_steps_is_refused(table, ignore):
+    with pytest.raises(hb.InputError, match=r"column (called )?'step'") as caught:
+        calibrate(table, ignore=ignore)
+    assert "ignore" not in str(caught.value)
+
+
+def test_final_values_that_may_be_a_series_are_warned_of(recwarn):
+    def read(table):
+        return read_observed(table, ["position"], True, None, None)
+
+    read({"position": range(9), "run": range(9), "note": list("abcdefghi")})
+    read(pd.DataFrame({"position": [3, 1, 4, 1, 5, 9, 2, 6]}))
+    assert not recwarn
+    for table in [
+        {"position": range(9)},
+        {"position": [2, 1], "Tag": [0, 7]},
+        pd.DataFrame({"position": [2, 1]}, [0, 7]),
+    ]:
+        with pytest.warns(UserWarning, match="If this is a series"):
+            read(table)
 
 
 def test_a_missing_extra_gives_the_install_command(monkeypatch):

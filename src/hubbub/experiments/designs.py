@@ -5,11 +5,14 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
+from hubbub.core.annotations import resolved
 from hubbub.core.errors import InputError, suggest
+from hubbub.core.missing import is_missing, is_optional
 from hubbub.core.random import key_for
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe
 from hubbub.simulation.model import Model, unknown_parameter
@@ -48,7 +51,20 @@ def field_of(model: type[Model], name: Any) -> Any:
 def checked(model: type[Model], values: Any, what: str) -> Point:
     if not isinstance(values, Mapping):
         raise InputError(f"{what} must be a dict of parameters and values, not {values!r:.80}.")
-    return {name: field_of(model, name).checked(value, model) for name, value in values.items()}
+    return {name: _value(model, name, value) for name, value in values.items()}
+
+
+def _value(model: type[Model], name: str, value: Any, is_cell: bool = False) -> Any:
+    """In a table's cell, None too says that the value is missing."""
+    field = field_of(model, name)
+    if is_missing(value) and (is_cell or value is not None):
+        if not is_optional(field.type):
+            raise InputError(
+                f"A value for {model.__name__}.{name} is missing ({value!r}). Fill it in, or drop "
+                "that point."
+            )
+        value = None
+    return field.checked(value, model)
 
 
 def factorial(model: type[Model], vary: Any, replicates: int) -> list[Point]:
@@ -58,9 +74,13 @@ def factorial(model: type[Model], vary: Any, replicates: int) -> list[Point]:
             f'vary must give each parameter its values, as in {{"size": [10, 20]}}, not '
             f'{vary!r:.80}. To sample between bounds, add design="lhs" and samples=.'
         )
-    fields = {name: field_of(model, name) for name in vary}
+    for name in vary:
+        field_of(model, name)
     check_size(math.prod(_count(name, values) for name, values in vary.items()) * replicates)
-    levels = [[fields[name].checked(each, model) for each in vary[name]] for name in vary]
+    levels = [
+        [_value(model, name, each, hasattr(vary[name], "shape")) for each in vary[name]]
+        for name in vary
+    ]
     return [dict(zip(vary, values, strict=True)) for values in product(*levels)]
 
 
@@ -82,7 +102,10 @@ def listed(model: type[Model], points: Any, fixed: Point, replicates: int) -> li
     """What a point leaves out has its value in `fixed`, or else its default."""
     if hasattr(points, "columns"):
         check_size(len(points) * replicates)
-        points = points.to_dicts() if hasattr(points, "to_dicts") else points.to_dict("records")
+        points = [
+            {name: _value(model, name, cell, is_cell=True) for name, cell in row.items()}
+            for row in _rows(model, points)
+        ]
     if isinstance(points, str) or not isinstance(points, Sequence) or not points:
         raise InputError(
             f'points must be a list like [{{"size": 10}}, {{"size": 20}}], not {points!r:.80}.'
@@ -92,6 +115,14 @@ def listed(model: type[Model], points: Any, fixed: Point, replicates: int) -> li
     names = dict.fromkeys(name for point in given for name in point)
     usual = {name: fixed.get(name, field_of(model, name).initial(model)) for name in names}
     return [usual | point for point in given]
+
+
+def _rows(model: type[Model], frame: Any) -> Any:
+    if hasattr(frame, "to_dicts"):
+        return frame.to_dicts()
+    levels = [name for name in frame.index.names if name in model._declared.params]
+    levels = [name for name in levels if name not in frame.columns]
+    return (frame.reset_index(levels) if levels else frame).to_dict("records")
 
 
 @dataclass(frozen=True)
@@ -106,8 +137,10 @@ class Span:
         """The value that lies `share` of the way along. Whole numbers get equal shares."""
         if isinstance(self.low, float):
             return min(self.high, self.low + share * (self.high - self.low))
-        number = min(self.high, self.low + int(share * (self.high - self.low + 1)))
-        return self.choices[number] if self.choices else number
+        return self.choices[self.whole_at(share)] if self.choices else self.whole_at(share)
+
+    def whole_at(self, share: float) -> int:
+        return int(min(self.high, self.low + int(share * (self.high - self.low + 1))))
 
 
 def spans(model: type[Model], vary: Any, fixed: Point) -> dict[str, Span]:
@@ -131,8 +164,9 @@ def spans(model: type[Model], vary: Any, fixed: Point) -> dict[str, Span]:
 def _span(model: type[Model], name: str, bounds: Any) -> Span:
     field = field_of(model, name)
     kind = field.type.item if isinstance(field.type, Maybe) else field.type
-    if bounds is None and (kind == BOOL or isinstance(kind, Choice)):
-        choices = kind.members if isinstance(kind, Choice) else [False, True]
+    choices = [False, True] if kind == BOOL else _literals(field.annotation, field.owner)
+    choices = kind.members if isinstance(kind, Choice) else choices
+    if bounds is None and choices:
         return Span(0, len(choices) - 1, choices)
     if kind not in (INT, FLOAT):
         raise InputError(
@@ -153,6 +187,19 @@ def _span(model: type[Model], name: str, bounds: Any) -> Span:
     if low >= high:
         raise InputError(f"The range of {name} must go from low to high, not {low} to {high}.")
     return Span(low, high)
+
+
+def _literals(annotation: Any, owner: type) -> list[Any]:
+    """The values of a Literal. As for a bool or an enum that can be None, that is left out."""
+    annotation = resolved(annotation, owner)
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Literal:
+        return list(arguments)
+    if origin not in (Annotated, Union, UnionType):
+        return []
+    options = arguments[:1] if origin is Annotated else arguments
+    found = [_literals(each, owner) for each in options if each is not NoneType]
+    return [value for each in found for value in each] if all(found) else []
 
 
 def scaled(ranges: dict[str, Span], shares: Any) -> list[Point]:

@@ -1,6 +1,8 @@
 """Reads the table that a model is calibrated against."""
 
 import json
+import re
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,13 +11,21 @@ from numpy.typing import NDArray
 
 from hubbub.core.errors import InputError
 from hubbub.core.types import FLOAT, INT, Maybe
-from hubbub.data.tables.header import Ignore, Matching
+from hubbub.data.tables.header import Ignore, Matching, key
 from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.sources import open_table
 from hubbub.data.tables.table import BadCell, Cells, Table
 from hubbub.data.tables.values import parts
 from hubbub.experiments.intervals import Floats
 from hubbub.experiments.tasks import Outcome
+
+_CLOCK = re.compile(r"(date|datetime|timestamp|day|week|month|quarter|year|time|step|tick|t)")
+_DATE = (
+    r"(?i)^[0-9]{4}([-/][0-9]|-?[wqm][0-9])|^[0-9]{1,2}[-/. ][0-9a-z]{1,3}[-/. ][0-9]{2}"
+    r"|^(19|20)[0-9]{2}[01][0-9][0-3][0-9]$"
+)
+_RUN = re.compile(r"(run|replicate|replication|rep|seed|trial|sample|experiment)(id|no)?|id")
+_ADD_STEPS = "give it a column 'step' that counts the model's steps, from 0 at its start"
 
 
 @dataclass(frozen=True)
@@ -61,7 +71,9 @@ def read_observed(
     clock = time if step is None else step
     if not columns:
         raise matching.missing(metrics[0], f"Name a column after a metric: {', '.join(metrics)}.")
-    matching.finish("the step or a metric of the model", ["step", *metrics])
+    order = None if clock is not None else _order(table, columns)
+    use = "If it counts steps, call it 'step'." if clock is None else ""
+    matching.finish("the step or a metric of the model", ["step", *metrics], use)
 
     numbers = Numbers(table, columns.values(), decimal)
     steps, blocks = [], []
@@ -77,7 +89,58 @@ def read_observed(
         blocks.append(np.array(block))
     values = np.concatenate(blocks, axis=1)
     _refuse_empty(table, columns, values)
-    return Observed([*columns], None if clock is None else np.concatenate(steps), values)
+    if clock is None:
+        _warn_of_series(table, order, values)
+        return Observed([*columns], None, values)
+    found = np.concatenate(steps)
+    first, last = found.min(), found.max()
+    # Years, a spreadsheet's day numbers, or dates such as 20200301.
+    if step is None and ((first >= 1800 and last <= 2200) or 20_000 <= first > last / 2):
+        raise table.header_fault(
+            f"{table.column(clock)} begins at {first}, so it looks like years or dates. Count the "
+            "model's steps, from 0 at its start, in a column called 'step'."
+        )
+    return Observed([*columns], found, values)
+
+
+def _order(table: Table, columns: dict[str, int]) -> str | None:
+    """What may put the rows of a table with no steps in order of time. Raises if it does."""
+    batch = next(table.batches())
+    others = [
+        (table.column(place), key(heading), batch.columns[place])
+        for place, heading in enumerate(table.headings)
+        if place not in columns.values()
+    ]
+    others += [("the index", "", table.index)] if table.index else []
+    doubts = []
+    for what, heading, cells in others:
+        text = cells.text().drop_nulls()
+        if text.n_unique() > 1 and (_CLOCK.fullmatch(heading) or text.str.contains(_DATE).all()):
+            raise table.header_fault(
+                f"{what} holds times, and calibration goes by steps. If this is a series, "
+                f"{_ADD_STEPS}. Only if each row is the end of a separate run, give the metrics' "
+                "columns alone."
+            )
+        if text.n_unique() == len(cells.values) > 1:
+            doubts.append(what)
+    is_of_runs = any(_RUN.fullmatch(heading) for _, heading, _ in others)
+    return "" if is_of_runs else next(iter(doubts), None)
+
+
+def _warn_of_series(table: Table, order: str | None, values: Floats) -> None:
+    """`order` is as from `_order`: empty if a column says that the rows are runs."""
+    rows = [row[~np.isnan(row)] for row in values]
+    # Von Neumann's ratio, which is about 2 for independent values.
+    is_smooth = any(len(row) > 7 and np.mean(np.diff(row) ** 2) < row.var() / 2 for row in rows)
+    if order or (order is None and is_smooth):
+        sign = (
+            f"{order} may be a time" if order else "the values follow each other as a series does"
+        )
+        warnings.warn(
+            f"{table.label}: each row is read as the end of a separate run, but {sign}. If this is "
+            f"a series, {_ADD_STEPS}. If not, add a column 'run', and ignore that.",
+            stacklevel=4,
+        )
 
 
 def _steps(cells: Cells, numbers: Numbers, column: int) -> NDArray[np.int64]:

@@ -10,7 +10,8 @@ import numpy as np
 from hubbub.core.errors import InputError, RunError, need, suggest
 from hubbub.core.random import key_for
 from hubbub.data.storage import Address
-from hubbub.experiments import designs
+from hubbub.experiments import designs, morris
+from hubbub.experiments.designs import Span
 from hubbub.experiments.experiment import Experiment
 from hubbub.experiments.study import CONFIDENCE, Study
 from hubbub.experiments.sweeps import by_column, run_points
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+RESAMPLES = 200
 USUAL_SAMPLES = {"sobol": 256, "morris": 20}
 # hubbub's name for each column, and SALib's.
 _COLUMNS = {
@@ -106,13 +108,13 @@ def sensitivity(
 
     problem = {"num_vars": len(ranges), "names": [*ranges], "bounds": [[0.0, 1.0]] * len(ranges)}
     key = key_for(experiment.seed, "sensitivity") % 2**31 + 1  # to SALib, 0 is no seed
-    shares = _sample(method, problem, samples, key)
+    shares = _sample(method, problem, ranges, samples, key)
     points = designs.scaled(ranges, shares)
     with experiment.running("sweep", runs, by_column(points), {}):
         study = run_points(experiment, points)
         tables = []
         for metric, values in _responses(study, wanted, experiment.replicates).items():
-            found = _analyze(method, problem, shares, values, key)
+            found = _analyze(method, problem, ranges, shares, values, key)
             tables.append(pl.DataFrame({"metric": metric, "parameter": [*ranges], **found}))
         result = Sensitivity(pl.concat(tables), study)
         experiment.save(result, "indices")
@@ -156,25 +158,40 @@ def _responses(study: Study, wanted: list[str], replicates: int) -> dict[str, An
     return {name: finals[name].reshape(-1, replicates).mean(axis=1) for name in names}
 
 
-def _sample(method: str, problem: dict[str, Any], samples: int, key: int) -> Any:
-    from SALib.sample import morris, sobol
+def _sample(
+    method: str, problem: dict[str, Any], ranges: dict[str, Span], samples: int, key: int
+) -> Any:
+    from SALib.sample import morris as trajectories
+    from SALib.sample import sobol
 
+    if method == "morris":
+        return morris.with_all_levels(trajectories.sample(problem, samples, seed=key), ranges, key)
     with warnings.catch_warnings(action="ignore"):  # that Sobol's are best in powers of two
-        if method == "sobol":
-            return sobol.sample(problem, samples, calc_second_order=False, seed=key)
-        return morris.sample(problem, samples, seed=key)
+        return sobol.sample(problem, samples, calc_second_order=False, seed=key)
 
 
 def _analyze(
-    method: str, problem: dict[str, Any], shares: Any, values: Any, key: int
+    method: str,
+    problem: dict[str, Any],
+    ranges: dict[str, Span],
+    shares: Any,
+    values: Any,
+    key: int,
 ) -> dict[str, Any]:
-    from SALib.analyze import morris, sobol
+    from SALib.analyze import morris as effects
+    from SALib.analyze import sobol
 
     if values.min() == values.max():  # nothing moves it, and SALib would divide by its variance
         return dict.fromkeys(_COLUMNS[method], np.zeros(problem["num_vars"]))
-    options = {"num_resamples": 200, "conf_level": CONFIDENCE, "seed": key}
+    options = {"num_resamples": RESAMPLES, "conf_level": CONFIDENCE, "seed": key}
     if method == "sobol":
         found = sobol.analyze(problem, values, calc_second_order=False, **options)
     else:
-        found = morris.analyze(problem, shares, values, **options)
-    return {ours: np.asarray(found[theirs], float) for ours, theirs in _COLUMNS[method].items()}
+        found = effects.analyze(problem, shares, values, **options)
+    columns = {ours: np.array(found[theirs], float) for ours, theirs in _COLUMNS[method].items()}
+    for place, span in enumerate(ranges.values()):
+        if method == "morris" and not isinstance(span.low, float):
+            own = morris.effects(span, shares[:, place], values, len(ranges))
+            for name, value in morris.summary(own, RESAMPLES, CONFIDENCE, key).items():
+                columns[name][place] = value
+    return columns
