@@ -222,6 +222,11 @@ class NativeNetworkIndex(NativeCellIndex):
             data.label_words = max(words.shape[1], 1)
             order = np.lexsort(words.T[::-1]) if labels else words.ravel()
             self._labels, self._order = packed("q", words.ravel()), packed("q", order)
+            if others := {engine.intern(text): node for text, node in nodes.respellings().items()}:
+                self._respelled = np.full(max(others) + 1, -1, np.int64)
+                self._respelled[list(others)] = list(others.values())
+                self._data.texts = len(self._respelled)
+                self._data.respelled = self._respelled.ctypes.data
         space._edges.moved = self._point_at_arrays
         self._point_at_arrays()
 

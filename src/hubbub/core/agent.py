@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, dataclass_tra
 
 from hubbub.core.errors import AccessError, DefinitionError, InputError, RunError, suggest
 from hubbub.core.fields import FRAMEWORK, REQUIRED, Declared
+from hubbub.core.missing import as_held
 from hubbub.core.random import Stream
 from hubbub.core.talker import Talker
 from hubbub.core.talker import not_added as not_added
@@ -90,7 +91,8 @@ class Agent(Talker, Generic[M]):
         store = set_attribute if setter is _set_converted else setattr
         for name in fields:
             if type(value := fields[name]) is not exact.get(name):
-                value = field_of(declared.cls, name).checked(value, declared.cls)
+                field = field_of(declared.cls, name)
+                value = field.checked(as_held(field.type, value), declared.cls)
             store(self, name, value)
         if len(fields) < len(exact):
             shared = declared.shared_defaults

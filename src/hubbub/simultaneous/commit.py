@@ -6,6 +6,7 @@ import numpy as np
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
+from hubbub.core.names import canonical
 from hubbub.simultaneous import rules
 from hubbub.simultaneous.shared import Memory
 from hubbub.simultaneous.turn import Turn
@@ -29,7 +30,7 @@ def check(engine: "SimultaneousEngine", turns: list[Turn], memory: Memory) -> No
         ids, cells, is_add = np.array(writes, np.int64).T
         rules.check_layer_writes(engine, ids, cells, is_add != 0)
     names: set[str] = set()
-    for name in (name for turn in turns for name in turn.newborns.values() if name):
+    for name in (canonical(name) for turn in turns for name in turn.newborns.values() if name):
         if name in names:
             raise InputError(f"Two newborns are named {name!r}. Choose a name for each.")
         names.add(name)

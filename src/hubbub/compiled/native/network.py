@@ -35,6 +35,8 @@ class NetworkData(GridData):
     label_words: int
     labels: Words  # by number
     order: Words  # the numbers, sorted by label
+    texts: int  # the length of `respelled`
+    respelled: Words  # by text: the node that it spells in another Unicode form, or -1
 
 
 as_network: Callable[[int], NetworkData] = view_of(NetworkData)
@@ -69,6 +71,8 @@ def network_number(w: int, network: int, label: int) -> int:
     guess = label - it.labels[0]
     if guess >= 0 and guess < it.width and it.labels[guess] == label:
         return int(guess)
+    if label >= 0 and label < it.texts and it.respelled[label] >= 0:
+        return int(it.respelled[label])
     spare = allocate(w, 1)
     store(spare, 0, label)
     as_world(w).top = spare
