@@ -45,6 +45,11 @@ FILES = [
         {"columns": [None, "source", "target", None]},
         PLAIN,
     ),
+    ("a.txt", "1 2 1.125\n1 30 2\n2 30 1\n", {}, WEIGHED),
+    ("a.txt", "2 3 7\n1 2 4\n", {}, [(1, 2, 4), (2, 3, 7)]),
+    ("a.tsv", "1\t2\t\n1\t30\t\n2\t30\t\n", {}, PLAIN),
+    ("a.tsv", "1\t2\tx\n1\t30\t\n2\t30\ty\n", {"columns": ["from", "to", None]}, PLAIN),
+    ("a.tsv", "1\t2\tx y\n1\t30\tz\n2\t30\ty\n", {"columns": ["from", "to", None]}, PLAIN),
     ("a.txt", "ann bob\nbob cy\n", {}, [("ann", "bob", 1), ("bob", "cy", 1)]),
     (
         "a.tsv",
@@ -89,6 +94,12 @@ def test_what_networkx_writes_is_its_graph(tmp_path, graph, delimiter):
         ("a b\n1 2\n", {"columns": ["source", "target"]}, "has the header"),
         ("1 2 3\n", {"columns": ["source", "target"]}, "has 3 columns"),
         ("1 2 3\n", {"columns": ["source", "target", "wieght"]}, "Did you mean 'weight'"),
+        ("1 2 1082040961\n2 1 1082040000\n", {}, "a time, a weight or an end"),
+        ("0 1 0\n1 0 1\n0 1 0\n", {}, "a time, a weight or an end"),
+        ("0 .5 2\n.5 0 1\n2 1.5 0\n", {}, "a time, a weight or an end"),
+        ("1\t2\t3\n1\t\t5\n", {"columns": ["from", "to", None]}, "row 2, .*has no target"),
+        ("1 2 3\n1 5\n", {"columns": ["from", "to", None]}, "row 2: this row has fewer"),
+        ("1 2\n2 ?\n", {}, "row 2, column 'target': '.' marks a missing value"),
         ("3 2\n1 2\n2 3\n", {}, "could count the nodes and edges"),
         ("# ties\n1 2\n\n1 3 4\n", {}, "row 4: this row has more cells"),
         ("1 2\n3\n", {}, "row 2, column 'target': this edge has no target"),
@@ -100,6 +111,23 @@ def test_what_networkx_writes_is_its_graph(tmp_path, graph, delimiter):
 def test_a_list_that_leaves_doubt_is_refused(write, text, options, message):
     with pytest.raises(hb.InputError, match=message):
         hb.Network(write(text), **options)
+
+
+def test_a_likely_reading_is_taken_with_a_warning_whose_advice_ends_the_doubt(write):
+    path, edges = write("1 2 5\n2 3 7\n"), [(1, 2, 5), (2, 3, 7)]
+    with pytest.warns(UserWarning, match="read as source, target and weight"):
+        assert hb.Network(path).edges() == edges
+    assert hb.Network(path, columns=["source", "target", "weight"]).edges() == edges
+    path = write("ann,bob\nbob,cy\n", "a.csv")
+    for given in (path, pd.read_csv(path)):
+        with pytest.warns(UserWarning, match="read as headings, but a node has such a name"):
+            hb.Network(given, source="ann", target="bob")
+    assert len(hb.Network(path, columns=["source", "target"]).edges()) == 2
+
+
+def test_what_numpy_writes_has_ints_for_nodes(tmp_path):
+    np.savetxt(tmp_path / "ties.txt", WEIGHED)
+    assert hb.Network(tmp_path / "ties.txt").edges() == WEIGHED
 
 
 def test_a_frame_that_took_an_edge_for_its_header_is_refused(write):

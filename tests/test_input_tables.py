@@ -459,9 +459,13 @@ def test_a_row_of_totals_is_known_by_its_numbers(write, batching, end, row):
 
 
 @pytest.mark.parametrize(
-    "text", ["20,10\n30,20\n\n40,30", "1,2\n\n2,3\n\n3,5", "5,0\n5,0\n\n5,0", "2,1\n4,1\n\n3,1"]
+    "text",
+    [
+        *("20,10\n30,20\n\n40,30", "1,2\n\n2,3\n\n3,5", "5,0\n5,0\n\n5,0", "2,1\n4,1\n\n3,1"),
+        *("1,10\n2,20\n\n3,30", "0,0\n1,5\n2,10\n3,15"),
+    ],
 )
-def test_an_empty_row_above_the_last_is_harmless(write, batching, text):
+def test_a_last_row_that_goes_on_as_the_others_do_is_data(write, batching, text):
     found = hb.Model().add_from(Saver, write("age,cash\n" + text))
     assert [f"{each.age:g},{each.cash:g}" for each in found] == text.split()
 

@@ -12,6 +12,8 @@ import pytest
 import xlsxwriter
 
 import hubbub as hb
+from hubbub.cli.settings import read_settings
+from hubbub.experiments.observed import read_observed
 
 MARKS = [math.nan, np.ma.masked, pd.NA, pd.NaT, np.datetime64("NaT"), None]
 RASTER = np.ma.masked_equal([[1, -9999], [2, 3]], -9999)
@@ -112,6 +114,45 @@ def test_a_gap_in_a_layer_is_nan_or_refused(values):
             grid.layer(0, dtype)[:] = values
 
 
+def test_a_layer_of_objects_has_none_for_what_is_masked():
+    assert hb.Grid(2, 2).layer(RASTER, object).tolist() == [[1, None], [2, 3]]
+
+
+def test_a_code_for_no_data_is_warned_of(recwarn):
+    hb.Grid(2, 2).layer(RASTER)
+    hb.Grid(2, 2).layer([[-9999, -9000], [0, 1]])
+    assert not recwarn
+    people = hb.Model().add_many(holder(int), 3, x=[-9999, -9999, 1])
+    for attempt in [
+        lambda: hb.Grid(2, 2).layer(RASTER.data),
+        lambda: hb.Grid(2, 1).layer(np.array([[np.finfo("f").min], [1]], "f")),
+        lambda: hb.Model().add_from(holder(float | None), {"x": [-999.9, None, 3]}),
+        lambda: hb.Network({"from": [1, 2], "to": [2, 3], "weight": [1, -999]}),
+        lambda: hb.Network.from_groups(people, "x"),
+        lambda: read_observed({"step": [0, 1], "y": [4, -9999]}, ["y"], False, None, None),
+    ]:
+        with pytest.warns(UserWarning, match="often a code for no data"):
+            attempt()
+
+
+def test_empty_rows_of_a_lone_column_that_may_be_gaps_are_warned_of(tmp_path):
+    pl.DataFrame({"x": [1, None, 3]}).write_csv(tmp_path / "x.csv")
+    with pytest.warns(UserWarning, match="its empty rows are passed over"):
+        hb.Model().add_from(holder(int | None), tmp_path / "x.csv")
+
+
+def test_a_list_meant_for_each_agent_is_not_shared_out():
+    with pytest.raises(hb.InputError, match="each agent would get one number"):
+        hb.Model().add_many(holder(list[int]), 2, x=[0, 0])
+    assert held(hb.Model().add_many(holder(list[int]), 2, x=[[0, 0], [0, 0]])) == "[[0, 0], [0, 0]]"
+
+
+def test_a_gap_in_a_setting_is_refused():
+    assert read_settings(Plan, ["sizes=1,3,"]) == {"sizes": [1, 3]}
+    with pytest.raises(hb.InputError, match="cannot be '1,,3'"):
+        read_settings(Plan, ["sizes=1,,3"])
+
+
 def test_a_layer_takes_no_number_from_under_a_mask():
     layer = hb.Grid(2, 2).layer(1.0)
     layer += RASTER
@@ -136,6 +177,15 @@ def test_those_without_a_value_form_no_group(engine):
     assert hb.Network.from_groups(groups).edges() == [(0, 7, 1)]
     assert groups[None].column("id").tolist() == [1, 2, 3, 4, 8, 9, 10, 11]
     assert list(groups) == ["h1", None, "N/A", "NA"]
+
+
+def test_a_dash_is_no_group_among_numbers_and_an_error_is_none_at_all():
+    def links(*homes):
+        people = hb.Model().add_many(holder(str), 2 * len(homes), x=[*homes, *homes])
+        return hb.Network.from_groups(people, "x").edges()
+
+    assert links("7", "-", "None", "#REF!") == [(0, 4, 1)]
+    assert links("+", "-", "#REF!") == [(0, 3, 1), (1, 4, 1)]
 
 
 def test_na_is_missing_unless_it_stands_among_codes():
@@ -171,6 +221,7 @@ def test_an_error_cell_is_no_text_name_or_node(tmp_path, error):
 class Plan(hb.Model):
     label: str = hb.param("a")
     cap: float | None = hb.param(None)
+    sizes: list[int] = hb.param([1])
 
 
 def test_a_gap_among_a_sweeps_points_is_none_or_refused():

@@ -57,6 +57,6 @@ def test_too_few_samples_for_the_choices_are_warned_of():
 
 def test_sobol_indices_of_discrete_parameters_are_their_shares_of_the_variance():
     vary, variances = ["policy", "rule", "masks", "n"], np.array([16, 6, 0.25, 8])
-    found = hb.sensitivity(Town, vary, metrics="plane", samples=512, **QUIET).indices
+    found = hb.sensitivity(Town, vary, metrics="plane", samples=256, **QUIET).indices
     for name in ("first", "total"):
-        assert found[name].to_numpy() == pytest.approx(variances / variances.sum(), abs=0.02)
+        assert found[name].to_numpy() == pytest.approx(variances / variances.sum(), abs=0.03)

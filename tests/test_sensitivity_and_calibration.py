@@ -159,6 +159,7 @@ def test_a_fault_in_the_observed_table_is_named(tmp_path, text, message):
         ({"position": [1, 2], "Week": [1, 2]}, True),
         ({"position": [1, 2], "step": [1, 2]}, "step"),
         ({"position": [1, 2], "time": [2019, 2020]}, False),
+        ({"position": [1, 2], "time": ["2020-03-01", "2020-03-02"]}, False),
     ],
 )
 def test_a_series_by_any_other_clock_than_steps_is_refused(table, ignore):
@@ -171,12 +172,13 @@ def test_final_values_that_may_be_a_series_are_warned_of(recwarn):
     def read(table):
         return read_observed(table, ["position"], True, None, None)
 
-    read({"position": range(9), "run": range(9), "note": list("abcdefghi")})
+    read({"position": range(9), "run": range(9), "year": range(2001, 2010)})
     read(pd.DataFrame({"position": [3, 1, 4, 1, 5, 9, 2, 6]}))
     assert not recwarn
     for table in [
         {"position": range(9)},
         {"position": [2, 1], "Tag": [0, 7]},
+        {"position": [2, 1, 4], "epi week": [1, 2, 1]},
         pd.DataFrame({"position": [2, 1]}, [0, 7]),
     ]:
         with pytest.warns(UserWarning, match="If this is a series"):

@@ -1,10 +1,12 @@
 """Names that differ only in Unicode form are one name."""
 
 import enum
+from typing import Literal
 
 import pytest
 
 import hubbub as hb
+from hubbub.cli.settings import read_settings
 
 ONE, TWO = "Zo\u00eb", "Zoe\u0308"
 either_way = pytest.mark.parametrize(("given", "asked"), [(ONE, TWO), (TWO, ONE)])
@@ -25,7 +27,7 @@ def test_an_agent_keeps_its_spelling_and_answers_to_both(engine, tmp_path, given
     model, rest = hb.Model(engine=engine), [f"p{n}" for n in range(others)]
     model.add_from(Person, {"name": [given, *rest], "friend": [None] + [asked] * others})
     model.save(tmp_path / "saved")
-    for each in (model, hb.Model.load(tmp_path / "saved")):
+    for each in (model, hb.load(tmp_path / "saved")):
         agent = each.agents[asked]
         assert (agent.id, agent.name, each.agents["p0"].friend) == (0, given, agent)
         assert list(each.agents.named(asked)) == [agent]
@@ -53,7 +55,7 @@ def test_a_checkpoint_with_an_agent_for_each_spelling_keeps_both(tmp_path, monke
     for name in (TWO, ONE):
         model.add(Person(), name=name)
     model.save(tmp_path / "saved")
-    agents = hb.Model.load(tmp_path / "saved").agents
+    agents = hb.load(tmp_path / "saved").agents
     assert (agents[TWO].id, agents[ONE].id) == (0, 1)
     assert hb.Network({"from": [ONE], "to": [TWO]}, agents, directed=True).edges() == [(1, 0, 1)]
 
@@ -70,3 +72,34 @@ def test_both_spellings_are_one_node_group_heading_and_choice(given, asked):
     cls = type("Holder", (hb.Agent,), {"__annotations__": {ONE: kind}})
     (agent,) = hb.Model().add_from(cls, {asked: [f"1 {asked}"]})
     assert getattr(agent, ONE) is kind.A
+
+
+class Walker(hb.Agent):
+    heard: int = 0
+
+    def step(self):
+        self.model.roads.move(self, "Zoe\u0308")
+        self.send("Zoe\u0308", "hello")
+        self.send("Zo\u00eb", "hello")
+
+    def receive(self, message):
+        self.heard += 1
+
+
+class Walk(hb.Model):
+    größe: int = hb.param(1)
+    who: Literal["Zoë", "Al"] = hb.param("Al")
+
+    def setup(self):
+        self.roads = hb.Network([("A", ONE)])
+        self.roads.place(self.add(Walker(), name=ONE), "A")
+
+
+def test_a_turn_finds_a_node_and_an_agent_by_either_spelling(engine):
+    model = Walk(engine=engine, schedule="simultaneous")
+    model.run(2)
+    assert (model.agents[ONE].pos, model.agents[ONE].heard) == (ONE, 2)
+
+
+def test_a_setting_takes_either_spelling():
+    assert read_settings(Walk, ["gro\u0308ße=2", f"who={TWO}"]) == {"größe": 2, "who": ONE}

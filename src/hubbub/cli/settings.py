@@ -2,12 +2,13 @@
 
 import ast
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from hubbub.core.annotations import read_type, resolved
 from hubbub.core.errors import InputError, suggest
@@ -30,7 +31,7 @@ def read_settings(cls: Any, settings: list[str]) -> dict[str, Any]:
         typed, equals, text = setting.partition("=")
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, as in --set size=50, not {setting!r}.")
-        typed = typed.strip().replace("-", "_")
+        typed = unicodedata.normalize("NFKC", typed.strip()).replace("-", "_")  # as Python does
         name = by_spelling.get(typed) or by_spelling.get(typed.lower())
         if name is None:
             if typed in ("seed", "steps", "engine", "schedule", "record", "record_every"):
@@ -66,6 +67,10 @@ def _read(annotation: Any, owner: type, text: str) -> Any:
         members |= {member.name.lower(): member for member in kind.members}
         text = canonical(text).lower()
         return members[text if text in members else re.sub(r"[-\s]", "_", text)]
+    if get_origin(literal := resolved(annotation, owner)) is Literal:
+        for choice in get_args(literal):
+            if isinstance(choice, str) and canonical(choice) == canonical(text):
+                return choice
     if kind == Opaque("Path"):
         return Path(text)
     if kind == Opaque("str"):
@@ -79,7 +84,10 @@ def _read(annotation: Any, owner: type, text: str) -> Any:
         if shape in (None, dict) or re.search(r"""[][(){}'"]""", inside):
             raise
     # Items without brackets or quotes: 420, or ann,bob.
-    words = [word.strip() for word in inside.split(",") if word.strip()]
+    words = [word.strip() for word in inside.split(",")]
+    words = words if words[-1] else words[:-1]
+    if "" in words:  # dropping it would move the rest up
+        raise ValueError
     kinds = _kinds_for(items, words, shape)
     return shape(_read(each, owner, word) for each, word in zip(kinds, words, strict=True))
 

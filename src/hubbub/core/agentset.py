@@ -133,16 +133,16 @@ class AgentSet(Generic[A]):
         agents = list(self)
         keys = _attributes(agents, key) if isinstance(key, str) else map(key, agents)
         groups: dict[Any, list[A]] = {}
+        masked = np.ma.masked  # which has no hash
         for agent, value in zip(agents, keys, strict=True):
-            groups.setdefault(None if value is np.ma.masked else value, []).append(agent)
-        merged: dict[Any, tuple[Any, list[A]]] = {}
+            groups.setdefault(None if value is masked else value, []).append(agent)
+        firsts: dict[Any, Any] = {None: None}  # the key that stands for each group
+        merged: dict[Any, list[A]] = {}
         for value, group in groups.items():
-            same = group_key(value)
-            merged.setdefault(same, (None if same is None else value, []))[1].extend(group)
-        return {
-            value: self._subset(sorted(group, key=attrgetter("_id")))
-            for value, group in merged.values()
-        }
+            merged.setdefault(firsts.setdefault(group_key(value), value), []).extend(group)
+        if len(merged) < len(groups):
+            merged = {value: sorted(each, key=attrgetter("_id")) for value, each in merged.items()}
+        return {value: self._subset(group) for value, group in merged.items()}
 
     def pick(self) -> A:
         """One agent at random. An empty set raises IndexError."""

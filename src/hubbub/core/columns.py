@@ -2,6 +2,7 @@
 
 import copy
 import enum
+import re
 from array import array
 from collections.abc import Iterable
 from contextlib import suppress
@@ -18,6 +19,8 @@ from hubbub.core.types import FLOAT, INT, Choice, Fixed, Maybe, Misfit, Number, 
 
 if TYPE_CHECKING:
     from hubbub.core.engine import Engine
+
+_SEQUENCE = re.compile(r"(\w+\.)*(list|Sequence|ndarray|NDArray)(\[[^|]*\])?( \| None)?")
 
 
 class _ById:
@@ -190,8 +193,17 @@ def spread(field: Any, cls: type, values: Any, count: int) -> tuple[bool, Any]:
             return True, Packed(field.type, parts)
         if isinstance(values, np.ndarray) and values.ndim == 1:
             values = values.tolist()
+        if count and _holds_sequences(field.type) and {*map(type, values)} <= {bool, int, float}:
+            raise InputError(
+                f"{cls.__name__}.{field.name} is a {field.type}, but a list or array is a column, "
+                "so each agent would get one number. Give a list with a copy for each agent."
+            )
         return True, [field.checked(as_held(field.type, value), cls) for value in values]
     return False, field.checked(as_held(field.type, values), cls)
+
+
+def _holds_sequences(kind: Type) -> bool:
+    return isinstance(kind, Opaque) and bool(_SEQUENCE.fullmatch(kind.label))
 
 
 def _array_or_list(kind: Type, values: Any) -> Any:
@@ -206,7 +218,7 @@ def _array_or_list(kind: Type, values: Any) -> Any:
         gaps, present = values.mask, values.compressed()
     elif hasattr(values, "drop_nulls") and values.shape[1:] == () and values.has_nulls():  # Polars
         gaps, present = values.is_null(), np.asarray(values.drop_nulls())
-    elif getattr(values, "hasnans", False):  # pandas
+    elif hasattr(values, "dropna") and values.ndim == 1 and values.isna().any():  # pandas
         gaps, present = values.isna(), np.asarray(values.dropna())
     else:
         return np.asarray(values)

@@ -1,7 +1,8 @@
 """What counts as a missing value, whichever library or file it comes from."""
 
 import re
-from collections.abc import Iterable
+import warnings
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
@@ -12,6 +13,16 @@ from hubbub.core.types import FLOAT, Fixed, Maybe, Opaque, Ref, Type
 
 # What programs write in place of missing text. The case counts, as Nan and Null are names.
 MISSING_TEXTS = ("N/A", "n/a", "#N/A", "NaN", "nan", "NaT", "<NA>", "null", "NULL", "\\N")
+# These are also ordinary text, so `marks_among` decides.
+DOUBTFUL_TEXTS = ("NA", "na", "None", "none", "-", "--", ".", "..", "?")
+# Excel's in the commoner languages, Google's, LibreOffice's, and the one that `workbook` makes.
+NOT_AVAILABLE = ("#N/A", "#NV", "#N/D", "#N/B")
+ERROR_CELL = (
+    r"^(#¡?(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|FIELD|BLOCKED|CONNECT|BUSY|UNKNOWN|ERROR|WERT"
+    r"|BEZUG|ZAHL|VALEUR|NOMBRE|VALOR|VALORE|RIF|WAARDE|VERW|UNCALCULATED)!"
+    r"|#¿?(NAME|NOM|NOMBRE|NOME|NAAM)\?|#GETTING_DATA|Err:5[0-9]{2})$"
+)
+_NO_DATA = (-999, -999.9, -9999, -9999.9, -99999, -999999, -(2**15), -(2**31), -3.4028235e38)
 _MARKERS = {"NoneType", "NAType", "NaTType", "MaskedConstant"}  # by name, to spare the imports
 _PLAIN = {type(None), bool, int, str}  # which need no closer look
 _NUMBERS = (float, np.floating, np.datetime64, np.timedelta64, Decimal)
@@ -24,13 +35,43 @@ def is_missing(value: Any) -> bool:
 
 
 def is_blank(value: Any) -> bool:
-    """Whether it is missing, or text with nothing to see."""
-    return not value.strip() if isinstance(value, str) else is_missing(value)
+    """Whether it is missing, text with nothing to see, or a spreadsheet's error."""
+    if not isinstance(value, str):
+        return is_missing(value)
+    if value.startswith(("#", "Err:")):
+        return value in NOT_AVAILABLE or bool(re.match(ERROR_CELL, value))
+    return not value.strip().strip("\u200b\ufeff")
 
 
-def are_codes(texts: Iterable[str]) -> bool:
-    """Whether NA could be one of these, as Namibia is among countries. It is also R's missing."""
-    return all(len(text) > 1 and text.isalpha() and text.isupper() for text in texts)
+def marks_among(doubtful: Collection[str], others: Collection[str], where: str) -> list[str]:
+    """Which of a column's `doubtful` texts mark a missing value, going by its other texts."""
+    if len(others) and all(re.fullmatch(r"-?[0-9][0-9.]*", text) for text in others):
+        return list(doubtful)
+    if "NA" not in doubtful:
+        return []
+    if len(others) and all(len(text) > 1 and text.isalpha() and text.isupper() for text in others):
+        warnings.warn(  # it may be Namibia
+            f"{where}: 'NA' is read as a code like the others. If it marks a missing value, "
+            "leave those empty.",
+            stacklevel=2,
+        )
+        return []
+    return ["NA"]
+
+
+def warn_of_no_data(numbers: NDArray[Any], where: str) -> None:
+    """Warn if the least is a usual code for no data, such as -9999, and far from the rest."""
+    if numbers.dtype.kind not in "if" or not numbers.size:
+        return
+    least = float(np.fmin.reduce(numbers, axis=None))
+    if least < 0 and np.isclose(least, _NO_DATA, rtol=1e-6).any():
+        rest = numbers[numbers > least]
+        if rest.size and rest.min() > least / 2:
+            warnings.warn(
+                f"{where}: {least:.10g} is read as a number, but is often a code for no data. If "
+                "it is one here, mask those values or leave them empty.",
+                stacklevel=2,
+            )
 
 
 def is_optional(kind: Type) -> bool:

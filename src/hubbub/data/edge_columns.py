@@ -1,6 +1,7 @@
 """Opens a table of edges, and says which columns hold their ends and weights."""
 
 import re
+import warnings
 from collections.abc import Collection
 from itertools import islice
 from pathlib import Path
@@ -114,6 +115,19 @@ def _is_node(table: Table, place: int) -> bool:
     """Whether a heading is a number, other than one of the 0, 1, 2 that pandas makes up."""
     is_counted = table.headings == list(map(str, range(len(table.headings))))
     return is_number(table.headings[place]) and not is_counted
+
+
+def check_header(table: Table, places: dict[str, int], ends: pl.Series) -> None:
+    """Warn if the ends' headings are nodes too, as when a first edge is taken for the header."""
+    usual = {key(heading) for each in _USUAL.values() for heading in each}
+    headings = [table.headings[places[end]] for end in ("source", "target")]
+    is_made_up = table.header_row is None and all(map(is_number, headings))  # by pandas
+    if usual.isdisjoint(map(key, headings)) and not is_made_up and ends.is_in(headings).any():
+        warnings.warn(
+            f"{table.label}: {headings[0]!r} and {headings[1]!r} are read as headings, but a node "
+            f"has such a name too. {_NO_HEADER}",
+            stacklevel=6,
+        )
 
 
 def check_first_row(table: Table, ends: pl.Series, engine: Engine | None) -> None:

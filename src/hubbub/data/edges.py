@@ -1,5 +1,6 @@
 """Reads a table with a row for each edge of a network."""
 
+import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -10,13 +11,15 @@ from numpy.typing import NDArray
 
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import Engine
-from hubbub.data.edge_columns import check_first_row, open_edges
+from hubbub.core.missing import warn_of_no_data
+from hubbub.data.edge_columns import check_first_row, check_header, open_edges
 from hubbub.data.name_column import canonical_forms, ids_of, names_frame, nobody
 from hubbub.data.tables import texts
 from hubbub.data.tables.header import Ignore
 from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.table import BadCell, Cells, Table
 
+_SAVETXT = r"^-?[0-9]\.[0-9]{18}e\+[0-9]{2}$"  # how NumPy writes any number
 _NO_NODE = "{} marks a missing value, so is no node. Fill the cell, or drop the row."
 
 
@@ -53,6 +56,7 @@ def read_edges(
     chosen = {"source": source, "target": target, "weight": weight}
     opened, places = open_edges(table, chosen, columns, ignore, sheet, decimal)
     text, weights = _read(opened, places, decimal)
+    check_header(opened, places, text)
     check_first_row(opened, text, engine)
     labels = None
     ends = _agents(opened, places, text, engine, agents)
@@ -61,6 +65,7 @@ def read_edges(
         labels, ends = _labelled(text)
     sources, targets = np.split(ends, 2)
     if weights is not None:
+        warn_of_no_data(weights, opened.place(places["weight"]))
         _refuse_conflict(opened, places["weight"], sources, targets, weights, directed)
     if engine:
         engine.input_files.update(opened.file)
@@ -150,6 +155,8 @@ def _agents(
 
 def _whole(text: pl.Series) -> pl.Series:
     """The ints, where that loses nothing of the spelling: 007 is not 7."""
+    if len(text) and re.fullmatch(_SAVETXT, text[0]) and text.str.contains(_SAVETXT).all():
+        text = text.cast(pl.Float64).cast(pl.String)
     text = text.str.strip_suffix(".0")  # as pandas writes a column that has been floats
     numbers = text.cast(pl.Int64, strict=False)
     return numbers.set((numbers.cast(pl.String) != text).fill_null(False), None)
@@ -159,6 +166,7 @@ def _labelled(text: pl.Series) -> tuple[NDArray[np.int64] | list[str], NDArray[n
     numbers = _whole(text)
     if not numbers.null_count():
         labels, ends = np.unique(numbers.to_numpy(), return_inverse=True)
+        warn_of_no_data(labels, "The nodes")
         return labels, ends.astype(np.int64, copy=False)
     spellings = text.unique()
     forms = canonical_forms(spellings)

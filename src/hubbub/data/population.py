@@ -13,13 +13,14 @@ from hubbub.core.engine import ALL_IDS, Engine
 from hubbub.core.errors import InputError
 from hubbub.core.fields import REQUIRED
 from hubbub.core.interpreter import PythonEngine
-from hubbub.core.missing import MISSING_TEXTS
+from hubbub.core.missing import MISSING_TEXTS, is_optional, warn_of_no_data
 from hubbub.core.names import DEFAULT_NAME, RESERVED_NAMES
 from hubbub.core.types import FLOAT, INT, Misfit, Opaque, Ref, leaves
 from hubbub.data.name_column import FEW, SeriesOfNames, canonical_forms, ids_of, look_up, nobody
 from hubbub.data.tables import texts, values
 from hubbub.data.tables.header import Ignore, Matching, key
 from hubbub.data.tables.numbers import Numbers
+from hubbub.data.tables.sheet import Sheet
 from hubbub.data.tables.sources import open_table
 from hubbub.data.tables.table import BadCell, Cells, Table
 
@@ -95,7 +96,9 @@ def _match(
             f"none of the headings {table.headings!r:.300} is a field of {cls.__name__}. Put a row "
             f"above the data that names its columns, out of {', '.join(known)}."
         )
-    matching.finish(f"a field of {cls.__name__}", known, "To read it, give field={}.")
+    matching.finish(
+        f"a field of {cls.__name__}", known, "To fill a field from it, give <field>={}."
+    )
     return columns
 
 
@@ -183,9 +186,23 @@ def _read(
             return text
         if isinstance(kinds[name], Opaque):
             return [value for piece in each for value in piece]
-        return Packed(kinds[name], [np.concatenate(part) for part in zip(*each, strict=True)])
+        parts = [np.concatenate(part) for part in zip(*each, strict=True)]
+        for part in parts:
+            warn_of_no_data(part, table.place(columns[name]))
+        return Packed(kinds[name], parts)
 
+    if count and len(table.headings) == 1 and any(map(is_optional, kinds.values())):
+        _warn_of_empty_rows(table, count)
     return count, {name: joined(name, pieces.pop(name)) for name in columns}
+
+
+def _warn_of_empty_rows(table: Table, count: int) -> None:
+    if isinstance(table, Sheet) and table.row_number(count - 1) - table.row_number(0) >= count:
+        warnings.warn(
+            f"{table.label} has one column, and its empty rows are passed over. If each is an "
+            "agent whose value is missing, add a column that is filled, such as 'name'.",
+            stacklevel=5,
+        )
 
 
 def _is_text(kind: Any) -> bool:

@@ -51,20 +51,22 @@ def field_of(model: type[Model], name: Any) -> Any:
 def checked(model: type[Model], values: Any, what: str) -> Point:
     if not isinstance(values, Mapping):
         raise InputError(f"{what} must be a dict of parameters and values, not {values!r:.80}.")
-    return {name: _value(model, name, value) for name, value in values.items()}
+    return {name: field_of(model, name).checked(value, model) for name, value in values.items()}
 
 
-def _value(model: type[Model], name: str, value: Any, is_cell: bool = False) -> Any:
-    """In a table's cell, None too says that the value is missing."""
+def _filled(model: type[Model], name: str, value: Any, is_cell: bool = False) -> Any:
+    """A point's value, unless it is missing. In a table's cell, None too says that it is."""
     field = field_of(model, name)
-    if is_missing(value) and (is_cell or value is not None):
-        if not is_optional(field.type):
-            raise InputError(
-                f"A value for {model.__name__}.{name} is missing ({value!r}). Fill it in, or drop "
-                "that point."
-            )
-        value = None
-    return field.checked(value, model)
+    if not is_missing(value) or (value is None and not is_cell):
+        return value
+    if is_optional(field.type):
+        return None
+    if is_missing(field.default):  # then the model expects that
+        return field.default
+    raise InputError(
+        f"A value for {model.__name__}.{name} is missing ({value!r}). Fill it in, or drop that "
+        "point."
+    )
 
 
 def factorial(model: type[Model], vary: Any, replicates: int) -> list[Point]:
@@ -74,13 +76,12 @@ def factorial(model: type[Model], vary: Any, replicates: int) -> list[Point]:
             f'vary must give each parameter its values, as in {{"size": [10, 20]}}, not '
             f'{vary!r:.80}. To sample between bounds, add design="lhs" and samples=.'
         )
-    for name in vary:
-        field_of(model, name)
+    fields = {name: field_of(model, name) for name in vary}
     check_size(math.prod(_count(name, values) for name, values in vary.items()) * replicates)
-    levels = [
-        [_value(model, name, each, hasattr(vary[name], "shape")) for each in vary[name]]
-        for name in vary
-    ]
+    levels = []
+    for name, values in vary.items():
+        filled = (_filled(model, name, each, hasattr(values, "shape")) for each in values)
+        levels.append([fields[name].checked(each, model) for each in filled])
     return [dict(zip(vary, values, strict=True)) for values in product(*levels)]
 
 
@@ -103,7 +104,7 @@ def listed(model: type[Model], points: Any, fixed: Point, replicates: int) -> li
     if hasattr(points, "columns"):
         check_size(len(points) * replicates)
         points = [
-            {name: _value(model, name, cell, is_cell=True) for name, cell in row.items()}
+            {name: _filled(model, name, cell, is_cell=True) for name, cell in row.items()}
             for row in _rows(model, points)
         ]
     if isinstance(points, str) or not isinstance(points, Sequence) or not points:
@@ -111,6 +112,12 @@ def listed(model: type[Model], points: Any, fixed: Point, replicates: int) -> li
             f'points must be a list like [{{"size": 10}}, {{"size": 20}}], not {points!r:.80}.'
         )
     check_size(len(points) * replicates)
+    points = [
+        {name: _filled(model, name, value) for name, value in point.items()}
+        if isinstance(point, Mapping)
+        else point
+        for point in points
+    ]
     given = [checked(model, point, "Each point") for point in points]
     names = dict.fromkeys(name for point in given for name in point)
     usual = {name: fixed.get(name, field_of(model, name).initial(model)) for name in names}

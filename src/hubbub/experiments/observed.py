@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.errors import InputError
+from hubbub.core.missing import warn_of_no_data
 from hubbub.core.types import FLOAT, INT, Maybe
 from hubbub.data.tables.header import Ignore, Matching, key
 from hubbub.data.tables.numbers import Numbers
@@ -19,12 +20,12 @@ from hubbub.data.tables.values import parts
 from hubbub.experiments.intervals import Floats
 from hubbub.experiments.tasks import Outcome
 
-_CLOCK = re.compile(r"(date|datetime|timestamp|day|week|month|quarter|year|time|step|tick|t)")
+_CLOCK = "date|datetime|timestamp|day|week|month|quarter|year|time|step|tick"
 _DATE = (
     r"(?i)^[0-9]{4}([-/][0-9]|-?[wqm][0-9])|^[0-9]{1,2}[-/. ][0-9a-z]{1,3}[-/. ][0-9]{2}"
     r"|^(19|20)[0-9]{2}[01][0-9][0-3][0-9]$"
 )
-_RUN = re.compile(r"(run|replicate|replication|rep|seed|trial|sample|experiment)(id|no)?|id")
+_RUN = re.compile(r"(run|replicate|replication|rep|seed|trial|sample|experiment)(id|no)?")
 _ADD_STEPS = "give it a column 'step' that counts the model's steps, from 0 at its start"
 
 
@@ -89,6 +90,8 @@ def read_observed(
         blocks.append(np.array(block))
     values = np.concatenate(blocks, axis=1)
     _refuse_empty(table, columns, values)
+    for column, row in zip(columns.values(), values, strict=True):
+        warn_of_no_data(row, table.place(column))
     if clock is None:
         _warn_of_series(table, order, values)
         return Observed([*columns], None, values)
@@ -112,19 +115,26 @@ def _order(table: Table, columns: dict[str, int]) -> str | None:
         if place not in columns.values()
     ]
     others += [("the index", "", table.index)] if table.index else []
+    if any(_RUN.fullmatch(heading) and _all_differ(cells) for _, heading, cells in others):
+        return ""
     doubts = []
     for what, heading, cells in others:
         text = cells.text().drop_nulls()
-        if text.n_unique() > 1 and (_CLOCK.fullmatch(heading) or text.str.contains(_DATE).all()):
+        if text.n_unique() < 2:
+            continue
+        if re.fullmatch(f"{_CLOCK}|t", heading) or text.str.contains(_DATE).all():
             raise table.header_fault(
                 f"{what} holds times, and calibration goes by steps. If this is a series, "
-                f"{_ADD_STEPS}. Only if each row is the end of a separate run, give the metrics' "
-                "columns alone."
+                f"{_ADD_STEPS}. Only if each row is the end of a separate run, number them in a "
+                "column 'run'."
             )
-        if text.n_unique() == len(cells.values) > 1:
+        if _all_differ(cells) or re.search(_CLOCK, heading):
             doubts.append(what)
-    is_of_runs = any(_RUN.fullmatch(heading) for _, heading, _ in others)
-    return "" if is_of_runs else next(iter(doubts), None)
+    return next(iter(doubts), None)
+
+
+def _all_differ(cells: Cells) -> bool:
+    return cells.text().n_unique() == len(cells.values)
 
 
 def _warn_of_series(table: Table, order: str | None, values: Floats) -> None:
@@ -145,6 +155,10 @@ def _warn_of_series(table: Table, order: str | None, values: Floats) -> None:
 
 def _steps(cells: Cells, numbers: Numbers, column: int) -> NDArray[np.int64]:
     cells.refuse(cells.values.is_null(), "the cell is empty. Give the step, or drop the row.")
+    cells.refuse(
+        cells.text().str.contains(_DATE) & cells.text().str.contains("[^0-9]"),
+        "{} is a date. Count the model's steps, from 0 at its start, in a column called 'step'.",
+    )
     found = numbers.floats(cells, column)
     cells.refuse(
         (found < 0) | (found != found.floor()) | ~found.is_finite(),

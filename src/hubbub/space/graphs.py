@@ -90,8 +90,8 @@ def _from_tuples(edges: list[Any], agents: AgentSet[Any] | None) -> Graph:
             raise InputError(f"An edge is (a, b) or (a, b, weight), not {edge!r}.")
         if _is_no_node(edge[0]) or _is_no_node(edge[1]):
             raise InputError(
-                f"An edge is (a, b) or (a, b, weight), and {edge!r} lacks an end: None, NaN, "
-                "blank text and masked values name no node. Fill it in, or drop the edge."
+                f"An edge is (a, b) or (a, b, weight), and {edge!r} lacks an end: None, NaN and "
+                "other missing values name no node. Fill it in, or drop the edge."
             )
     ends = [end for edge in edges for end in edge[:2]]
     engine = RUNNING.get()

@@ -1,6 +1,5 @@
 """Makes the graph in which all agents who share a group are linked."""
 
-import warnings
 from collections.abc import Iterable, Mapping
 from itertools import compress
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from hubbub.core.agentset import AgentSet, group_key
 from hubbub.core.errors import InputError
-from hubbub.core.missing import MISSING_TEXTS, are_codes
+from hubbub.core.missing import DOUBTFUL_TEXTS, MISSING_TEXTS, marks_among, warn_of_no_data
 from hubbub.space.adjacency import Numbers, ranges
 from hubbub.space.graphs import Graph, agent_set, nodes_of
 from hubbub.space.labels import WholeLabels
@@ -53,10 +52,10 @@ def _by_value(values: Numbers) -> tuple[Numbers, Numbers]:
                 f"A group's value must be hashable ({error}). For agents in several groups, "
                 "name several fields or give the groups as lists of agents."
             ) from None
-        groups = np.where(np.array(_are_groups(seen), bool)[numbered], numbered, -1).astype(
-            np.int64
-        )
+        groups = np.array(numbered, np.int64)
+        groups[~np.array(_are_groups(seen), bool)[groups]] = -1
     else:
+        warn_of_no_data(values, "The groups")
         axis = 0 if values.ndim > 1 else None
         groups = np.unique(values, return_inverse=True, axis=axis)[1].reshape(-1)
         if values.dtype.kind == "f" and values.ndim == 1:
@@ -67,15 +66,10 @@ def _by_value(values: Numbers) -> tuple[Numbers, Numbers]:
 
 def _are_groups(values: Iterable[Any]) -> list[bool]:
     """False for those that say that an agent's group is not known."""
-    keys, words = list(map(group_key, values)), {*MISSING_TEXTS, "NA"}
-    others = [each for each in keys if isinstance(each, str) and each not in words]
-    if "NA" in keys and others and are_codes(others):
-        words.remove("NA")
-        warnings.warn(
-            "'NA' is taken for a group like the others. If it marks a missing value, give those "
-            "agents None.",
-            stacklevel=2,
-        )
+    keys = list(map(group_key, values))
+    texts = {each for each in keys if isinstance(each, str)}.difference(MISSING_TEXTS)
+    doubtful = texts.intersection(DOUBTFUL_TEXTS)
+    words = {*MISSING_TEXTS, *marks_among(doubtful, texts - doubtful, "The groups")}
     parts = (each if isinstance(each, tuple) else (each,) for each in keys)
     return [not any(item is None or item in words for item in each) for each in parts]
 

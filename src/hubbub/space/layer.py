@@ -6,10 +6,10 @@ import numpy as np
 
 from hubbub.core.engine import CURRENT_TURN
 from hubbub.core.errors import InputError
-from hubbub.core.missing import with_gaps
+from hubbub.core.missing import warn_of_no_data, with_gaps
 
 _get, _set, _item = np.ndarray.__getitem__, np.ndarray.__setitem__, np.ndarray.item
-_NUMBERS = (float, int, bool)
+NUMBERS = {float, int, bool, np.float64, np.int64}  # which only NaN makes missing
 
 
 def _plain(name: str) -> Any:
@@ -49,7 +49,7 @@ class Layer(np.ndarray[Any, Any]):
     def __setitem__(self, key: Any, value: Any) -> None:
         if type(key) is not tuple:
             _check_key(key)
-        if type(value) not in _NUMBERS or value != value:
+        if type(value) not in NUMBERS or value != value:
             value = storable(value, self.dtype)
         try:
             _set(self, key, value)
@@ -82,7 +82,7 @@ class Layer(np.ndarray[Any, Any]):
 
     def add(self, pos: Any, amount: float) -> None:
         """Add `amount` to the value at `pos`. Many simultaneous turns may add to one cell."""
-        if type(amount) not in _NUMBERS:
+        if type(amount) not in NUMBERS:
             amount = storable(amount, self.dtype)
         if pos is None or not self._defers(pos, amount, True):
             self[pos] += amount
@@ -101,26 +101,28 @@ def _check_key(key: Any) -> None:
 
 
 def storable(values: Any, dtype: Any) -> Any:
-    """`values` with NaN for each that is missing. Raises if a layer of `dtype` has no NaN."""
+    """`values` with NaN or None for each that is missing. Raises if `dtype` holds neither."""
     kind = np.dtype(dtype).kind
-    is_plain = isinstance(values, (np.ndarray, np.generic)) and not hasattr(values, "hardmask")
-    if kind not in "biuf" or (is_plain and values.dtype.kind in ("biuf" if kind == "f" else "biu")):
-        return values
+    if not hasattr(values, "hardmask"):
+        is_array = isinstance(values, (np.ndarray, np.generic))
+        if kind not in "biuf" or (is_array and values.dtype.kind in "biu" + kind):
+            return values
     plain, gaps = with_gaps(values)
     if not gaps.any():
         return values
-    if kind != "f":
+    if kind not in "fcO":
         raise InputError(
             f"A layer of {np.dtype(dtype)} cannot hold a missing value, such as NaN, None or one "
             "that is masked. Use a layer of floats, where it is NaN."
         )
-    return np.where(gaps, np.nan, plain).astype(dtype)
+    return np.where(gaps, np.array(None if kind == "O" else np.nan), plain).astype(dtype)
 
 
 def new_layer(shape: tuple[int, ...], values: Any, dtype: Any) -> Layer:
     given = np.asarray(values := storable(values, dtype))
     if given.ndim and given.shape != shape:
         raise InputError(f"A layer of this space has the shape {shape}, not {given.shape}.")
+    warn_of_no_data(given, "A layer")
     if np.dtype(dtype).kind in "iu" and given.dtype.kind == "f" and (given % 1 != 0).any():
         raise InputError("A layer of whole numbers was given fractions. Round them, or use float.")
     try:

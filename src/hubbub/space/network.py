@@ -51,13 +51,9 @@ class Network(Discrete[Any]):
         elif is_networkx(graph) and directed:
             graph = graph.to_directed(as_view=True)
         if not isinstance(graph, Graph):
-            options: dict[str, Any] = {
-                "source": source,
-                "target": target,
-                "weight": weight,
-                "sheet": sheet,
-            }
-            options |= {"decimal": decimal, "columns": columns, "ignore": ignore or None}
+            options: dict[str, Any] = {"source": source, "target": target, "weight": weight}
+            options |= {"columns": columns, "sheet": sheet, "decimal": decimal}
+            options["ignore"] = ignore or None
             given = {name: value for name, value in options.items() if value is not None}
             graph = read_graph(graph, agents, bool(directed), given)
         self._nodes = graph.labels
@@ -163,7 +159,9 @@ class Network(Discrete[Any]):
         index = getattr(value_or_array, "index", None)  # a pandas series has labels of its own
         labels = index.tolist() if index is not None and hasattr(index, "tolist") else []
         numbers = [self._nodes.number(label) for label in labels]
-        if None not in numbers and numbers != list(range(len(numbers))):
+        # Ints that are not all nodes may be a frame's row numbers.
+        by_node = None not in numbers or any(isinstance(label, str) for label in labels)
+        if by_node and any(number not in (None, place) for place, number in enumerate(numbers)):
             raise InputError(
                 "This series is indexed by nodes, but not in the order of network.nodes. Give "
                 "series.reindex(network.nodes) to go by node, or series.to_numpy() by place."

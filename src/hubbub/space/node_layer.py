@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from hubbub.core.errors import InputError
-from hubbub.space.layer import Layer, storable
+from hubbub.space.layer import NUMBERS, Layer, storable
 
 # NumPy's functions whose result still has each node's value in that node's place.
 _IN_PLACE = {
@@ -62,7 +62,7 @@ class NodeLayer(Layer):
         return found.item() if isinstance(found, np.generic) else found
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if type(value) not in (float, int, bool) or value != value:
+        if type(value) not in NUMBERS or value != value:
             value = storable(value, self.dtype)
         if not self._defers(key, value, False):
             np.asarray(self)[self._places(key)] = value

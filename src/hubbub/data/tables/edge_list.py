@@ -1,6 +1,7 @@
 """Edge lists as they are published: with comments, spaces between cells, and often no header."""
 
 import re
+import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
@@ -20,6 +21,7 @@ _COMMENT = r"^[#%].*"
 _LATE_COMMENT = r"\s+#(\s.*)?$"
 _ATTRIBUTES = r"[\s,;|](\{('.*)?\})$"  # as NetworkX writes them
 _KONECT = re.compile(r"%\s*(sym|asym|bip)\s+[a-z]+\s*$")
+_CLOCK_TIME = 1e7  # a greater number is likelier a date or a Unix time than a weight
 _NAME_THEM = 'as in columns=[None, "source", "target"], where None passes over a column'
 
 
@@ -55,7 +57,7 @@ class EdgeList(Sheet):
             self.headings = first
             self._skipped = self.header_row = len(comments) + 1
         else:
-            self.headings, self.is_guess = self._usual(first), not self._has_attributes
+            self.headings, self.is_guess = self._usual(first, rest), not self._has_attributes
         self._weight = next(iter(roles["weight"]))
         if self._has_attributes and (
             self._weight == "weight" or lines.str.contains(self._pattern()).any()
@@ -78,7 +80,8 @@ class EdgeList(Sheet):
         words = re.sub(_ATTRIBUTES, "", bare).split()
         is_numbered = len(words) > 1 and words[0].isdecimal() and words[1].isdecimal()
         if is_numbered:  # KONECT mixes tabs and spaces, and a comma here is a decimal one
-            self.separator = " " if " " in bare or "," not in bare else "\t"
+            is_tabbed = re.match(r"\d+\t\d+\t(.*,|.*[^\W\d] +\w)", re.sub(_ATTRIBUTES, "", bare))
+            self.separator = "\t" if is_tabbed else " "
         else:
             text = re.sub(f'"[^"]*"|{_ATTRIBUTES}', "", bare if len(words) > 1 else line).rstrip()
             self.separator = next((each for each in "\t;|," if each in text), " ")
@@ -128,9 +131,11 @@ class EdgeList(Sheet):
                 return words
         return None
 
-    def _usual(self, first: list[str]) -> list[str]:
+    def _usual(self, first: list[str], rest: list[list[str]]) -> list[str]:
         if len(first) == 2:
             return ["source", "target"]
+        if len(first) == 3 and self._ends_with_weights([first, *rest]):
+            return ["source", "target", "weight"]
         cure = "An edge needs a source and a target. Delete any title, or begin it with #."
         if len(first) > 2:
             cure = (
@@ -143,6 +148,29 @@ class EdgeList(Sheet):
             f"{self.label}, row {self._skipped + 1}: no heading names the source and the target, "
             f"and this row has {len(first)} cells, {first!r:.200}. {cure}"
         )
+
+    def _ends_with_weights(self, rows: list[list[str]]) -> bool:
+        """Whether rows of three are (a, b, weight). Contacts are published as (time, a, b) too."""
+        firsts, seconds, thirds = zip(*(row for row in rows if len(row) == 3), strict=True)
+        numbers = _numbers(thirds)
+        if numbers is None or numbers.abs().gt(_CLOCK_TIME).any() or _is_matrix(rows):
+            return False
+        if (numbers != numbers.floor()).any():
+            return True
+        times = _numbers(firsts)
+        may_begin_with_time = (
+            times is not None and times.is_sorted() and not any(map(str.__eq__, seconds, thirds))
+        )
+        if not may_begin_with_time and not (numbers.is_sorted() and numbers.n_unique() > 1):
+            return True
+        if len({*firsts} & {*seconds}) <= len({*thirds} & {*seconds}):  # nodes come at both ends
+            return False
+        warnings.warn(
+            f"{self.label} has no header, and is read as source, target and weight. Say so with "
+            f'columns=["source", "target", "weight"], or if one is a time, list them {_NAME_THEM}.',
+            stacklevel=2,
+        )
+        return True
 
     def _pattern(self) -> str:
         return rf"[{{ ]'{pl.escape_regex(self._weight)}': (?:np\.\w+\()?([^,)}}]*)"
@@ -183,6 +211,16 @@ class EdgeList(Sheet):
             found = lines.str.extract(_ATTRIBUTES).str.extract(self._pattern()).fill_null("1")
             weights.append(Cells(found.set(lines == "", None), lines != ""))
         lists = self._split(lines)
+        if (
+            self.separator == " "
+            and (short := lists.list.len().is_between(2, self._width - 1)).any()
+        ):
+            self._refuse(
+                short & ~lines.str.contains(r"^\t|\t *\t|\t$"),
+                row,
+                f"this row has fewer cells than the first one's {self._width}. Fill in the rest.",
+            )
+            lists = lines.str.split("\t").zip_with(short, lists)  # tabs show which cell is empty
         self._refuse(
             lists.list.slice(self._width).list.join("").str.contains(r"\S"),
             row,
@@ -213,6 +251,20 @@ def _filled(row: list[str]) -> list[str]:
     while cells and not cells[-1]:
         cells.pop()
     return cells
+
+
+def _numbers(cells: Sequence[str]) -> pl.Series | None:
+    numbers = pl.Series(cells).str.replace(",", ".").cast(pl.Float64, strict=False)
+    return None if numbers.null_count() else numbers
+
+
+def _is_matrix(rows: list[list[str]]) -> bool:
+    """Whether three rows of three numbers could as well be an adjacency matrix."""
+    numbers = _numbers([cell for row in rows for cell in row]) if len(rows) == 3 else None
+    if numbers is None or len(numbers) != 9:
+        return False
+    cells = numbers.to_numpy().reshape(3, 3)
+    return bool((cells == cells.T).all() or not cells.diagonal().any() or cells.max() <= 1)
 
 
 def _heads_numbers(first: list[str], rest: list[list[str]]) -> bool:

@@ -132,11 +132,15 @@ class Matching:
             if heading:
                 hint = suggest(heading, known)
                 if key(heading) == "id" and "name" in known:
-                    hint = "To name the agents by it, call it 'name'."
-                hint = f"{hint} {use.format(repr(heading))}".strip()
+                    hint = (
+                        "If edges or other tables refer to agents by it, call it 'name' or give "
+                        f"name={heading!r}, as agents' own ids count from 0."
+                    )
+                elif use:
+                    hint = f"{hint} {use.format(repr(heading))}"
                 raise self._table.header_fault(
-                    f"column {heading!r} is not {what}. {hint} "
-                    f"To pass over it, give ignore={list(self._left.values())!r:.300} or ignore=True."
+                    f"column {heading!r} is not {what}. {hint.strip()} If the model has no use for "
+                    f"it, give ignore={list(self._left.values())!r:.300} or ignore=True."
                 )
             for batch in self._table.batches():
                 if (filled := batch.columns[place].values.is_not_null()).any():

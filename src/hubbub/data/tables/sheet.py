@@ -132,13 +132,9 @@ class Sheet(Table):
         problem, cure = "this row's numbers look like totals of those above", "move it up"
         if first.str.contains(_TOTAL)[0]:
             problem = f"{first[0]!r} looks like a row of totals"
-        elif is_set_apart and totals.sums_up(row, above, is_set_apart):
-            cure = "delete the empty rows above it"
-        elif (
-            is_set_apart
-            or index < 3
-            or not totals.outgrows(rows)
-            or not totals.sums_up(row, above, is_set_apart)
-        ):
-            return
+        else:
+            is_suspect = is_set_apart or (index > 2 and totals.outgrows(rows))
+            if not (is_suspect and totals.sums_up(row, above, is_set_apart)):
+                return
+            cure = "delete the empty rows above it" if is_set_apart else cure
         raise self.fault(index, int(first.name), f"{problem}. Delete it, or if it is data, {cure}.")

@@ -80,6 +80,9 @@ class Table(ABC):
         heading = self.headings[place] if place < len(self.headings) else ""
         return f"column {heading!r}" if heading else f"column {place + 1}"
 
+    def place(self, column: int) -> str:
+        return f"{self.label}, {self.column(column)}"
+
     def fault(self, index: int, column: int, problem: str) -> InputError:
         return InputError(f"{self.label}, {self.row(index)}, {self.column(column)}: {problem}")
 

@@ -13,13 +13,20 @@ from hubbub.data.tables.numbers import without_grouping
 class _Summary:
     total: float = 0.0
     count: int = 0
+    zeros: int = 0
     extremes: frozenset[float] = frozenset()
 
     def add(self, numbers: pl.Series) -> None:
         if len(found := numbers.drop_nulls().to_numpy()):
             self.total += found.sum()
             self.count += len(found)
+            self.zeros += int((found == 0).sum())
             self.extremes |= {found.min(), found.max()}
+
+    def could_go_on_with(self, value: float) -> bool:
+        """Whether `value` would only repeat the numbers, or count on as 30 does after 10 and 20."""
+        counts_on = self.count - self.zeros < 3 and math.isclose(value, 1.5 * max(self.extremes))
+        return counts_on or self.extremes == {value}
 
 
 def _numbers(rows: pl.DataFrame, mark: str) -> list[pl.Series]:
@@ -45,7 +52,7 @@ def sums_up(row: pl.DataFrame, above: Iterable[pl.DataFrame], is_set_apart: bool
     for mark, columns in summaries.items():
         sums = means = telling = 0
         for text, (value,), column in zip(row.row(0), _numbers(row, mark), columns, strict=True):
-            if value and column.count > 1 and column.extremes != {value}:
+            if value and column.count > 1 and not column.could_go_on_with(value):
                 # A spreadsheet saves a number as it shows it, rounded.
                 slack = 0.5 * 10.0 ** -len(text.partition(mark)[2]) if mark in text else 0
                 telling += 1
