@@ -1,6 +1,5 @@
 """Reads a table with a row for each edge of a network."""
 
-import re
 import warnings
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +18,7 @@ from hubbub.data.tables.header import Ignore
 from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.table import BadCell, Cells, Table
 
-_SAVETXT = r"^-?[0-9]\.[0-9]{18}e\+[0-9]{2}$"  # how NumPy writes any number
+_SCIENTIFIC = r"^-?[0-9](\.[0-9]+)?e\+[0-9]{2}$"  # as NumPy writes any number, and R 100000
 _NO_NODE = "{} marks a missing value, so is no node. Fill the cell, or drop the row."
 
 
@@ -155,8 +154,8 @@ def _agents(
 
 def _whole(text: pl.Series) -> pl.Series:
     """The ints, where that loses nothing of the spelling: 007 is not 7."""
-    if len(text) and re.fullmatch(_SAVETXT, text[0]) and text.str.contains(_SAVETXT).all():
-        text = text.cast(pl.Float64).cast(pl.String)
+    if (is_scientific := text.str.contains(_SCIENTIFIC)).any():
+        text = text.cast(pl.Float64, strict=False).cast(pl.String).zip_with(is_scientific, text)
     text = text.str.strip_suffix(".0")  # as pandas writes a column that has been floats
     numbers = text.cast(pl.Int64, strict=False)
     return numbers.set((numbers.cast(pl.String) != text).fill_null(False), None)

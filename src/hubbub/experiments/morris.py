@@ -56,11 +56,12 @@ def effects(span: Span, shares: Floats, values: Floats, parameters: int) -> Floa
     """
     levels = np.array([span.whole_at(share) - span.low for share in shares.tolist()], float)
     moves = np.diff(levels.reshape(-1, parameters + 1))
-    changes = np.diff(values.reshape(-1, parameters + 1))[moves != 0]
+    changes: Floats = np.diff(values.reshape(-1, parameters + 1))[moves != 0]
     moves = moves[moves != 0]
     if not len(moves):  # it has one value
         return np.zeros(2)
-    return changes * (np.sign(moves) if span.choices else (span.high - span.low) / moves)
+    scales: Floats = np.sign(moves) if span.choices else (span.high - span.low) / moves
+    return changes * scales
 
 
 def summary(found: Floats, resamples: int, confidence: float, key: int) -> dict[str, float]:

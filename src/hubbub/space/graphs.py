@@ -174,7 +174,7 @@ def _from_rows(nodes: list[Any], rows: list[Any], agents: AgentSet[Any] | None) 
         for node in filter(_is_no_node, distinct):
             raise InputError(f"The node {node!r} is a missing value, as NaN is. Drop or rename it.")
         labels = sorted_labels(distinct)
-        number = {node: labels.number(node) for node in distinct}
+        number: Mapping[Any, int | None] = {node: labels.number(node) for node in distinct}
     else:
         labels = WholeLabels(agents.column("id"))
         number = nodes_of(distinct, agents, labels)

@@ -1,5 +1,6 @@
 """Edge lists as they are published: with comments, spaces between cells, and often no header."""
 
+import math
 import re
 import warnings
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 import polars as pl
 
 from hubbub.core.errors import InputError
+from hubbub.core.missing import ERROR_CELL, NOT_AVAILABLE
 from hubbub.data.tables.delimited import open_text
 from hubbub.data.tables.header import SEARCHED_ROWS, is_number, key
 from hubbub.data.tables.sheet import Block, Sheet
@@ -18,9 +20,12 @@ from hubbub.data.tables.table import BATCH_ROWS, Cells, trimmed
 Roles = Mapping[str, Collection[str]]
 
 _COMMENT = r"^[#%].*"
+# A row that begins with a spreadsheet's error is no comment, though both begin with #.
+_ERROR_FIRST = rf"^({ERROR_CELL.strip('^$')}|{'|'.join(NOT_AVAILABLE)})[\s,;|]"
 _LATE_COMMENT = r"\s+#(\s.*)?$"
 _ATTRIBUTES = r"[\s,;|](\{('.*)?\})$"  # as NetworkX writes them
 _KONECT = re.compile(r"%\s*(sym|asym|bip)\s+[a-z]+\s*$")
+_TICK = 5  # multiples of this or more look like times, as SocioPatterns' of 20 s do
 _CLOCK_TIME = 1e7  # a greater number is likelier a date or a Unix time than a weight
 _NAME_THEM = 'as in columns=[None, "source", "target"], where None passes over a column'
 
@@ -69,7 +74,7 @@ class EdgeList(Sheet):
         comments: list[str] = []
         with open_text(self._path, self.label) as file:
             for line in file:
-                if line.strip(" \t\n,;|")[:1] not in "#%":
+                if line.strip(" \t\n,;|")[:1] not in "#%" or re.match(_ERROR_FIRST, line):
                     return comments, _lines([line, *islice(file, SEARCHED_ROWS)])
                 comments.append(line.strip())
         raise InputError(f"{self.label} has no edges. Check that it is the right file.")
@@ -87,7 +92,7 @@ class EdgeList(Sheet):
             self.separator = next((each for each in "\t;|," if each in text), " ")
 
     def _uncommented(self, lines: pl.Series) -> pl.Series:
-        lines = lines.str.replace(_COMMENT, "")
+        lines = lines.zip_with(lines.str.contains(_ERROR_FIRST), lines.str.replace(_COMMENT, ""))
         # Elsewhere a name may have spaces, as Flat # 3 does.
         return lines.str.replace(_LATE_COMMENT, "") if self.separator == " " else lines
 
@@ -163,6 +168,9 @@ class EdgeList(Sheet):
         )
         if not may_begin_with_time and not (numbers.is_sorted() and numbers.n_unique() > 1):
             return True
+        ticks = [int(each) for each in firsts if each.isdecimal()]
+        if may_begin_with_time and math.gcd(*ticks) >= _TICK:
+            return False
         if len({*firsts} & {*seconds}) <= len({*thirds} & {*seconds}):  # nodes come at both ends
             return False
         warnings.warn(
@@ -198,7 +206,7 @@ class EdgeList(Sheet):
 
     def _cells(self, lines: pl.Series, row: int) -> list[Cells]:
         if self._has_words:
-            tagged = lines.str.contains(r"^[#%]\w")
+            tagged = lines.str.contains(r"^[#%]\w") & ~lines.str.contains(_ERROR_FIRST)
             alike = self._split(lines).list.len() == self._width
             self._refuse(
                 tagged & alike,

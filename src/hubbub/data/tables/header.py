@@ -10,7 +10,7 @@ from hubbub.data.tables.table import Table
 Ignore = bool | str | Iterable[str]
 
 SEARCHED_ROWS = 200
-_NUMBER = re.compile(r"[-+]?[0-9][0-9.,]*")
+_NUMBER = re.compile(r"[-+]?\.?[0-9][0-9.,]*([eE][-+][0-9]+)?")
 
 
 def key(text: str) -> str:
