@@ -31,7 +31,7 @@ def read_settings(cls: Any, settings: list[str]) -> dict[str, Any]:
         typed, equals, text = setting.partition("=")
         if not equals:
             raise InputError(f"--set takes NAME=VALUE, as in --set size=50, not {setting!r}.")
-        typed = unicodedata.normalize("NFKC", typed.strip()).replace("-", "_")  # as Python does
+        typed = as_identifier(typed)
         name = by_spelling.get(typed) or by_spelling.get(typed.lower())
         if name is None:
             if typed in ("seed", "steps", "engine", "schedule", "record", "record_every"):
@@ -44,6 +44,11 @@ def read_settings(cls: Any, settings: list[str]) -> dict[str, Any]:
             cure = _cure(field, text)
             raise InputError(f"{cls.__name__}.{name} cannot be {text!r:.200}. {cure}") from None
     return values
+
+
+def as_identifier(typed: str) -> str:
+    """A parameter's name as Python holds it."""
+    return unicodedata.normalize("NFKC", typed.strip()).replace("-", "_")
 
 
 def _read(annotation: Any, owner: type, text: str) -> Any:
