@@ -16,7 +16,7 @@ from typer import Argument, Option
 
 from hubbub.cli.failures import report
 from hubbub.cli.models import find_model
-from hubbub.cli.settings import read_settings
+from hubbub.cli.settings import as_identifier, read_settings
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.types import FLOAT, INT, Maybe
 from hubbub.experiments.designs import check_size
@@ -167,7 +167,7 @@ def _file_values(model: type[Model], name: str, values: Any, is_grid: bool) -> A
 
 def _flag_values(model: type[Model], flag: str, is_grid: bool) -> tuple[str, Any]:
     typed, equals, text = flag.partition("=")
-    params, typed = model._declared.params, typed.strip().replace("-", "_")
+    params, typed = model._declared.params, as_identifier(typed)
     name = typed if typed in params else {each.lower(): each for each in params}.get(typed.lower())
     if name is None:
         raise unknown_parameter(model, typed)
