@@ -175,8 +175,8 @@ def test_those_without_a_value_form_no_group(engine):
     assert hb.Network.from_groups(people, "x").edges() == [(0, 7, 1)]
     groups = people.group_by("x")
     assert hb.Network.from_groups(groups).edges() == [(0, 7, 1)]
-    assert groups[None].column("id").tolist() == [1, 2, 3, 4, 8, 9, 10, 11]
-    assert list(groups) == ["h1", None, "N/A", "NA"]
+    assert groups[None].column("id").tolist() == [3, 4, 10, 11]
+    assert list(groups) == ["h1", "", " ", None, "N/A", "NA"]
 
 
 def test_a_dash_is_no_group_among_numbers_and_an_error_is_none_at_all():

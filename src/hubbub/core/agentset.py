@@ -15,7 +15,7 @@ from hubbub.core.columns import Column, Packed, spread
 from hubbub.core.engine import ALL_IDS, TURN, Engine, Members, Roster
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.fields import Field
-from hubbub.core.missing import is_blank
+from hubbub.core.missing import is_missing
 from hubbub.core.names import canonical
 from hubbub.core.types import INT_MAX, Fixed, Number, Ref, Type, leaves
 
@@ -128,7 +128,7 @@ class AgentSet(Generic[A]):
     def group_by(self, key: str | Callable[[A], Any]) -> "dict[Any, AgentSet[A]]":
         """A set for each value of a field or function, in order of first appearance.
 
-        Those whose value is missing, as None, NaN and blank text are, come under the key None.
+        Those whose value is missing, as None and NaN are, come under the key None.
         """
         agents = list(self)
         keys = _attributes(agents, key) if isinstance(key, str) else map(key, agents)
@@ -326,7 +326,7 @@ def group_key(value: Any) -> Any:
     """What values of one group have in common. None stands for any that is missing."""
     if isinstance(value, tuple):
         return tuple(map(group_key, value))
-    if is_blank(value):
+    if is_missing(value):
         return None
     return canonical(value) if isinstance(value, str) else value
 

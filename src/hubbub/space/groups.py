@@ -8,7 +8,13 @@ import numpy as np
 
 from hubbub.core.agentset import AgentSet, group_key
 from hubbub.core.errors import InputError
-from hubbub.core.missing import DOUBTFUL_TEXTS, MISSING_TEXTS, marks_among, warn_of_no_data
+from hubbub.core.missing import (
+    DOUBTFUL_TEXTS,
+    MISSING_TEXTS,
+    is_blank,
+    marks_among,
+    warn_of_no_data,
+)
 from hubbub.space.adjacency import Numbers, ranges
 from hubbub.space.graphs import Graph, agent_set, nodes_of
 from hubbub.space.labels import WholeLabels
@@ -67,11 +73,12 @@ def _by_value(values: Numbers) -> tuple[Numbers, Numbers]:
 def _are_groups(values: Iterable[Any]) -> list[bool]:
     """False for those that say that an agent's group is not known."""
     keys = list(map(group_key, values))
-    texts = {each for each in keys if isinstance(each, str)}.difference(MISSING_TEXTS)
+    texts = {each for each in keys if isinstance(each, str) and not is_blank(each)}
+    texts = texts.difference(MISSING_TEXTS)
     doubtful = texts.intersection(DOUBTFUL_TEXTS)
     words = {*MISSING_TEXTS, *marks_among(doubtful, texts - doubtful, "The groups")}
     parts = (each if isinstance(each, tuple) else (each,) for each in keys)
-    return [not any(item is None or item in words for item in each) for each in parts]
+    return [not any(is_blank(item) or item in words for item in each) for each in parts]
 
 
 def _by_list(groups: Any, agents: AgentSet[Any], labels: WholeLabels) -> tuple[Numbers, Numbers]:
