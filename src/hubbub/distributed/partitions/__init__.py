@@ -7,5 +7,5 @@ is *hollow* there: it has an id, a name and a class.
 driver, commit, team     the driver's engine, the end of an activation, and its processes
 worker, reach            a partition, and what its turns may do
 holding, shared          what both have: agents, and the model's attributes
-regions                  who belongs where
+regions, bisection       who belongs where
 """

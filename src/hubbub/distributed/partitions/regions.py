@@ -57,7 +57,6 @@ class Districts(Regions):
     """Of equally many nodes, with few edges between them."""
 
     def __init__(self, network: Network, count: int, reach: float) -> None:
-        import pymetis
         from scipy.sparse import csr_array
 
         nodes, (sources, targets, _) = network._cells, network._edges.listed()
@@ -67,8 +66,7 @@ class Districts(Regions):
         both.eliminate_zeros()
         self.count, self._owners = count, np.arange(nodes) % count
         if nodes > 2 * count:
-            graph = pymetis.CSRAdjacency(both.indptr, both.indices)
-            self._owners = np.array(pymetis.part_graph(count, graph).vertex_part)
+            self._owners = _owners_of_nodes(both, count)
         self._near = self._owners[:, None] == np.arange(count)
         for _ in range(int(min(reach, nodes))):
             self._near = self._near | both @ self._near
@@ -81,6 +79,18 @@ class Districts(Regions):
 
     def is_near(self, keys: Numbers, region: int) -> Numbers:
         return self._near[keys, region]  # type: ignore[no-any-return]
+
+
+def _owners_of_nodes(graph: Any, count: int) -> Numbers:
+    """METIS cuts faster and better, but is installed only where it needs no compiler."""
+    try:
+        import pymetis
+    except ImportError:
+        from hubbub.distributed.partitions import bisection
+
+        return bisection.owners(graph, count)
+    adjacency = pymetis.CSRAdjacency(graph.indptr, graph.indices)
+    return np.array(pymetis.part_graph(count, adjacency).vertex_part)
 
 
 def checked_reach(model: Any, spaces: list[Any]) -> float:
