@@ -18,6 +18,7 @@ from hubbub.cli import (
     sweep,
     verify,
 )
+from hubbub.core.console import escape_what_cannot_be_printed
 from hubbub.core.version import __version__
 
 app = typer.Typer(
@@ -47,4 +48,5 @@ def main(
     if version:
         print(f"hubbub {__version__}")
         raise typer.Exit
+    escape_what_cannot_be_printed()
     gc.freeze()  # what is imported stays, and walking it costs a short run a tenth of its time

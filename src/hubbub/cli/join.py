@@ -1,6 +1,6 @@
 """`hubbub join`."""
 
-import threading
+import time
 from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Annotated
@@ -42,7 +42,8 @@ def join(
                 registry.join(address, name, made, lockstep, say)
             else:
                 say(f"This machine ({own}) is a node of {address}. Ctrl-C leaves.")
-                threading.Event().wait()
+                while True:  # on Windows, Ctrl-C ends a sleep but no wait for a lock
+                    time.sleep(60)
     except Exception as error:
         report(error)
         raise typer.Exit(1) from None

@@ -57,8 +57,23 @@ def new(
         report(error)
         raise typer.Exit(1) from None
     print(f"Made {name}, a copy of {example} for you to edit. Run it and test it with:")
-    print(f"  hubbub run {shlex.quote(str(name / (module + source.suffix)))}")
-    print(f"  pytest {shlex.quote(str(name))}")
+    for command, path in ("hubbub run", name / (module + source.suffix)), ("pytest", name):
+        for words in _spellings(path):
+            print(f"  {command} {words}")
+
+
+def _spellings(path: Path) -> list[str]:
+    """As one word of a command: for every shell at once if possible, or else for this system's."""
+    text = re.sub("^-", "./-", path.as_posix())  # Git Bash would swallow a backslash
+    if re.fullmatch(r"[\w./:-]+", text):
+        return [text]
+    if not re.search(r'[$`%!"\\\u201c-\u201e]', text):  # PowerShell takes curly quotes for plain
+        return [f'"{text}"']
+    if sys.platform != "win32":
+        return [shlex.quote(text)]
+    in_cmd = '"{}"'.format(text.replace("%", '"^%"'))
+    in_powershell = "'{}'".format(re.sub(r"['\u2018-\u201b]", r"\g<0>\g<0>", text))
+    return [f"{in_cmd}  & rem in cmd", f"{in_powershell}  # in PowerShell"]
 
 
 def _source_of(example: str) -> Path:

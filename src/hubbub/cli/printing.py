@@ -4,6 +4,8 @@ import json
 import math
 from typing import TYPE_CHECKING, Any
 
+from hubbub.core.console import as_printed
+
 if TYPE_CHECKING:
     import polars as pl
 
@@ -27,7 +29,7 @@ def _for_json(value: Any) -> Any:
 
 def print_table(title: str, table: "pl.DataFrame", out: str | None) -> None:
     print(title)
-    rows = [table.columns, *([_cell(each) for each in row] for row in table.head(MAX_ROWS).rows())]
+    rows = [list(map(_cell, row)) for row in (table.columns, *table.head(MAX_ROWS).rows())]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows if len(table) else ():
         print("".join(cell.rjust(width + 2) for cell, width in zip(row, widths, strict=True)))
@@ -39,4 +41,4 @@ def print_table(title: str, table: "pl.DataFrame", out: str | None) -> None:
 
 def _cell(value: Any) -> str:
     text = "-" if value is None else format(value, ".5g" if isinstance(value, float) else "")
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+    return as_printed("".join(each if each.isprintable() else repr(each)[1:-1] for each in text))

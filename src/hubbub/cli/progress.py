@@ -25,7 +25,8 @@ def _status(model: Model, steps: int | None) -> tuple[str, str]:
 
 
 def _draw_bar(console: Console, model: Model, steps: int | None, done: threading.Event) -> None:
-    columns = SpinnerColumn(), TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn()
+    spinner = SpinnerColumn("line" if console.options.ascii_only else "dots")
+    columns = spinner, TextColumn("{task.description}"), BarColumn(), TimeRemainingColumn()
     with Progress(
         *columns, console=console, transient=True, auto_refresh=False, redirect_stdout=False
     ) as bar:

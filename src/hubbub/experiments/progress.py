@@ -49,11 +49,12 @@ class Progress:
     def _draw_bar(self) -> None:
         from rich import console, progress
 
+        terminal = console.Console(stderr=True)
         with progress.Progress(
-            progress.SpinnerColumn(),
+            progress.SpinnerColumn("line" if terminal.options.ascii_only else "dots"),
             progress.BarColumn(),
             progress.TextColumn("{task.description}"),
-            console=console.Console(stderr=True),
+            console=terminal,
             transient=True,
             auto_refresh=False,
             redirect_stdout=False,

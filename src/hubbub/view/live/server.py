@@ -26,6 +26,11 @@ from hubbub.view.live.wire import Encoder, Frame
 
 STATIC = Path(__file__).with_name("static")
 USUAL_PORTS = range(8765, 8785)
+CONTENT_TYPES = {
+    ".html": "text/html; charset=utf-8",
+    ".css": "text/css; charset=utf-8",
+    ".js": "text/javascript; charset=utf-8",
+}
 # Bokeh styles its widgets inline. Scripts come from this server alone.
 POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
@@ -114,7 +119,9 @@ class Guarded(web.RequestHandler):
 
 
 class Files(Guarded, web.StaticFileHandler):
-    pass
+    def get_content_type(self) -> str:
+        """Tornado would ask the system, and Windows' registry can call a script plain text."""
+        return CONTENT_TYPES.get(Path(self.absolute_path or "").suffix, "application/octet-stream")
 
 
 class Download(Guarded):
