@@ -99,6 +99,9 @@ def test_remote_mail_arrives_in_the_next_step_and_keeps_its_class(schedule, clus
     flows = json.loads((tmp_path / "flows.json").read_text())["flows"]
     (steps,) = [flow["steps"] for flow in flows if len(flow["steps"]) > 1]
     assert [step["from_agent_id"] for step in steps] == ["ann@home", "bob@lab"]
+    steps = [step for flow in flows for step in flow["steps"]]
+    types = {step["to_agent_id"]: step["to_agent_type"] for step in steps}
+    assert (types["bob@lab"], types["nobody@lab"]) == ("Clerk", "Unknown")
 
 
 class Counter(hb.Agent):

@@ -69,7 +69,59 @@ def test_a_flow_that_branches_exports_its_true_parents(schedule, cls, tmp_path):
         ("right", "leaf"): ("root", "right"),
     }
     step = {"timestamp": 0, "event_kind": "aside", "from_agent_id": "ENV", "to_agent_id": "leaf"}
+    step |= {"from_agent_type": "ENV", "to_agent_type": cls.__name__}
     assert aside == {"id": 1, "steps": [step | {"event_id": 1, "parent_event_id": None}]}
+
+
+class Bell(hb.Agent):
+    def step(self):
+        self.send(self.model.ox, "dong")
+
+
+class Ox(hb.Agent):
+    def receive(self, message):
+        self.send(hb.ENV, "moo")
+
+
+class Farm(hb.Model):
+    schedule = "simultaneous"
+    ox: Ox | None = None
+
+    def setup(self):
+        self.add(Bell(), name="bell")
+        self.ox = self.add(Ox(), name="ox")
+
+    def receive(self, message):
+        pass
+
+
+def types_in(results, file):
+    results.export_flows(file)
+    steps = [step for flow in json.loads(file.read_text())["flows"] for step in flow["steps"]]
+    return [(step["from_agent_type"], step["to_agent_type"]) for step in steps]
+
+
+@pytest.mark.parametrize("options", [{}, {"engine": "compiled"}, {"partitions": 2}])
+def test_a_flow_file_has_the_agents_types_also_after_saving(options, tmp_path):
+    model = Farm(seed=1, trace_messages=True, **options)
+    model.run(1)
+    model.save(tmp_path / "farm.hubbub")
+    model = hb.load(tmp_path / "farm.hubbub")
+    model.run(1).save(tmp_path / "out")
+    found = types_in(hb.Results.load(tmp_path / "out"), tmp_path / "flows.json")
+    assert found == [("Bell", "Ox"), ("Ox", "ENV"), ("Bell", "Ox")]
+
+
+def test_the_type_of_a_removed_receiver_is_given_only_where_it_is_sure(tmp_path):
+    model = hb.Model(seed=1, trace_messages=True)
+    for cls, name in (Ox, "a"), (Ear, "a"), (Ox, "b"):
+        model.send(agent := model.add(cls(), name=name), 1)
+        agent.remove()
+    model.add(Ox()).remove()
+    for name in ("a", "b", "Ox#3"):
+        model.send(name, 1)
+    found = types_in(model.run(1), tmp_path / "flows.json")
+    assert [receiver for _, receiver in found] == ["Ox", "Ear", "Ox", "Unknown", "Ox", "Ox"]
 
 
 def test_a_late_reply_has_the_question_as_its_parent():

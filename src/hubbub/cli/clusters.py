@@ -16,8 +16,7 @@ def run_cluster(
     overwrite: bool,
     csv: bool,
 ) -> dict[str, Any]:
-    from hubbub.data.result_files import check_free
-    from hubbub.data.storage import folder_at
+    from hubbub.distributed.containers.ledger import free_places
 
     if csv and not out:
         raise InputError("--csv needs a folder to write to. Add --out DIR.")
@@ -29,8 +28,7 @@ def run_cluster(
         try:
             if out:  # so that a folder that is taken shows before the run
                 cluster._set_up()
-                for name in cluster.containers:
-                    check_free(folder_at(f"{folder_at(out)}/{name}"), overwrite)
+                free_places(out, cluster.containers, overwrite)
             try:
                 cluster.run(cls.default_steps if steps is None else steps)
             finally:

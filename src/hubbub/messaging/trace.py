@@ -4,11 +4,14 @@ import json
 import os
 import re
 import time
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from hubbub.core.errors import InputError
-from hubbub.messaging.message import Message
+from hubbub.core.names import DEFAULT_NAME
+from hubbub.messaging.message import ENV, Absent, Message
 
 Row = dict[str, Any]
 
@@ -19,13 +22,20 @@ def row_of(message: Message[Any], step: int) -> tuple[Any, ...]:
     content = message.content if isinstance(message.content, str) else repr(message.content)
     who = message.sender, message.receiver
     envelope = step, message.time, time.time(), message.id, message.parent
-    return *envelope, *who, message.action, content, conversation
+    classes = _class_of(message.source), _class_of(message._target)
+    return *envelope, *who, message.action, content, conversation, *classes
+
+
+def _class_of(party: Any) -> str | None:
+    return None if party is None or isinstance(party, Absent) else type(party).__name__
 
 
 COLUMNS = {
     "step": int, "time": float, "wall_time": float, "id": int, "parent": int, "sender": str,
     "receiver": str, "kind": str, "content": str, "conversation": str,
+    "sender_class": str, "receiver_class": str,
 }  # fmt: skip
+CLASSES = list(COLUMNS)[-2:]  # kept for flow files, and no part of `results.messages`
 
 
 def flows_of(rows: list[Row]) -> list[list[Row]]:
@@ -39,10 +49,25 @@ def flows_of(rows: list[Row]) -> list[list[Row]]:
     return list(flows.values())
 
 
+def _fill_in_classes(rows: list[Row], known: Iterable[tuple[str, str]]) -> None:
+    """Of those whom the sender knew only by name. "ENV" and "Unknown" are OneSim's words."""
+    places = [(row, who, f"{who}_class") for row in rows for who in ("sender", "receiver")]
+    seen: dict[str, set[str]] = defaultdict(set)
+    for name, cls in (*known, *((row[who], row.get(key)) for row, who, key in places)):
+        seen[name].update([cls] if cls else ())
+    for row, who, key in places:
+        name, classes = row[who].partition("@")[0], seen[row[who]]
+        if name == ENV or DEFAULT_NAME.fullmatch(name):
+            classes = {name.partition("#")[0]}
+        row[key] = row.get(key) or (min(classes) if len(classes) == 1 else "Unknown")
+
+
 def as_json(flows: list[list[Row]]) -> str:
     names = {
-        "timestamp": "time", "event_kind": "kind", "from_agent_id": "sender",
-        "to_agent_id": "receiver", "event_id": "id", "parent_event_id": "parent",
+        "timestamp": "time", "event_kind": "kind",
+        "from_agent_id": "sender", "from_agent_type": "sender_class",
+        "to_agent_id": "receiver", "to_agent_type": "receiver_class",
+        "event_id": "id", "parent_event_id": "parent",
     }  # fmt: skip
     listed = [
         {"id": flow[0]["id"], "steps": [{key: row[names[key]] for key in names} for row in flow]}
@@ -74,7 +99,11 @@ def as_mermaid(flows: list[list[Row]]) -> str:
     return "\n    ".join(lines) + "\n"
 
 
-def export(rows: list[Row], path: str | os.PathLike[str]) -> None:
+def export(
+    rows: list[Row], path: str | os.PathLike[str], known: Iterable[tuple[str, str]] = ()
+) -> None:
+    """`known` has further agents' names, each with the name of a class."""
+    _fill_in_classes(rows, known)
     file, flows = Path(path), flows_of(rows)
     ending = file.suffix.lower()
     if ending not in (".json", ".mmd", ".mermaid", ".md"):

@@ -309,7 +309,7 @@ class Cluster:
         from hubbub.distributed.containers.ledger import ClusterResults
 
         facts = {"cluster_seed": self.seed, "reproducible": self._is_reproducible}
-        return ClusterResults({n: it.results(facts) for n, it in self._conductor.ledgers.items()})
+        return ClusterResults(self._conductor.ledgers, facts)
 
     def fingerprint(self) -> str:
         """A hash of the containers' fingerprints at the end of the last run."""

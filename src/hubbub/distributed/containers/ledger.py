@@ -1,13 +1,14 @@
 """The containers' rows. They come to the driver after each step, so a death loses none."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from hubbub.core.errors import UnknownNameError, suggest
+from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.names import GivenNames
 from hubbub.data.collector import Sheet, Table
+from hubbub.data.result_files import check_free
 from hubbub.data.results import Results, tables_in_memory
 from hubbub.data.storage import Address, folder_at
 from hubbub.distributed.wire import Wire
@@ -22,14 +23,16 @@ if TYPE_CHECKING:
 def new_rows(model: Model, wire: Wire, named: int) -> tuple[bytes, int]:
     """Take what has been recorded since the last call. `named` ids have had their names sent."""
     collector, engine = model._collector, model._engine
-    sheet, names = collector.on_beat, {}
-    if sheet.agents or collector.off_beat:
+    sheet, names, is_traced = collector.on_beat, {}, collector.messages is not None
+    if sheet.agents or collector.off_beat or is_traced:
         given = engine.names.given
         names = {id: name for id in range(named, engine.next_id) if (name := given.get(id))}
         named = engine.next_id
     metrics = {name: column.values() for name, column in sheet.metrics.columns.items()}
-    rows = metrics, sheet.agents, collector.events, collector.messages, collector.off_beat, names
-    packed = wire.dumps(rows)
+    living = (engine.names.living(id) for id in names) if is_traced else ()
+    classes = {(agent.name, type(agent).__name__) for agent in living if agent is not None}
+    rows = metrics, sheet.agents, collector.events, collector.messages, collector.off_beat
+    packed = wire.dumps((*rows, names, classes))
     collector.forget_rows()
     collector.off_beat = None
     return packed, named
@@ -51,11 +54,12 @@ class Ledger:
         self.events: dict[Any, Table] = {}
         self.messages: list[Any] | None = None
         self._names = GivenNames()
+        self.classes: set[tuple[str, str]] = set()  # of the named agents, for flow files
         self.manifest: dict[str, Any] = {"model": model, "container": name, "steps": 0}
         self._memory: dict[Any, Any] = {}
 
     def add(self, packed: bytes, steps: int) -> None:
-        metrics, agents, events, messages, off_beat, names = self._wire.loads(packed)
+        metrics, agents, events, messages, off_beat, names, classes = self._wire.loads(packed)
         if len(metrics) != len(self.on_beat.metrics.columns):
             self.on_beat = Sheet(list(metrics)[2:])
         for row in zip(*metrics.values(), strict=True):
@@ -72,6 +76,7 @@ class Ledger:
         if steps != self.manifest["steps"]:
             self.manifest = self.manifest | {"steps": steps, "fingerprint": None}
         self._names.single |= names
+        self.classes |= classes
 
     def note(self, described: dict[str, Any]) -> None:
         self.manifest = self._wire.loads(described["manifest"]) | {"mail": described["counts"]}
@@ -101,8 +106,9 @@ class Ledger:
 class ClusterResults(Mapping[str, Results]):
     """Each container's `Results` by its name, those that have left included."""
 
-    def __init__(self, results: dict[str, Results]) -> None:
-        self._results = results
+    def __init__(self, ledgers: dict[str, Ledger], facts: dict[str, Any]) -> None:
+        self._results = {name: ledger.results(facts) for name, ledger in ledgers.items()}
+        self._classes = {name: ledger.classes for name, ledger in ledgers.items()}
 
     def __getitem__(self, name: str) -> Results:
         if name not in self._results:
@@ -134,10 +140,13 @@ class ClusterResults(Mapping[str, Results]):
     @cached_property
     def messages(self) -> "pl.DataFrame":
         """The messages of those that traced theirs, with names as `name@container`."""
+        return self._trace().drop(trace.CLASSES)
+
+    def _trace(self) -> "pl.DataFrame":
         import polars as pl
 
         tracing = [name for name, each in self.items() if "messages" in each._tables] or self
-        table = self._stacked({name: self[name].messages for name in tracing})
+        table = self._stacked({name: self[name]._trace() for name in tracing})
         return table.with_columns(
             pl.when(pl.col(who).str.contains("@"))
             .then(who)
@@ -147,20 +156,31 @@ class ClusterResults(Mapping[str, Results]):
 
     def export_flows(self, path: str | os.PathLike[str]) -> None:
         """As `Results.export_flows`, across the containers."""
-        rows = self.messages.to_dicts()
+        rows = self._trace().to_dicts()
         places = {row["id"]: place for place, row in enumerate(rows)}
         # An answer to a data request can be listed before its question, in the same step.
         after = [max(place, places.get(row["parent"], -1) + 0.5) for place, row in enumerate(rows)]
-        trace.export(
-            [rows[place] for place in sorted(range(len(rows)), key=after.__getitem__)], path
-        )
+        rows = [rows[place] for place in sorted(range(len(rows)), key=after.__getitem__)]
+        known = ((f"{name}@{at}", cls) for at in self for name, cls in self._classes[at])
+        trace.export(rows, path, known)
 
     def save(self, folder: Address, overwrite: bool = False, csv: bool = False) -> None:
         """Save each container's results in a folder of its name, inside `folder`."""
-        from hubbub.data.result_files import check_free
-
-        places = {name: f"{folder_at(folder)}/{name}" for name in self}
-        for place in places.values():
-            check_free(folder_at(place), overwrite)
-        for name, place in places.items():
+        for name, place in free_places(folder, self, overwrite).items():
             self[name].save(place, overwrite, csv)
+
+
+def free_places(folder: Address, names: Iterable[str], overwrite: bool) -> dict[str, str]:
+    """The folder of each container's results. Raises if writing there would lose something."""
+    places = {name: f"{folder_at(folder)}/{name}" for name in names}
+    alike: dict[str, str] = {}
+    for name, place in places.items():
+        check_free(folder_at(place), overwrite)  # which makes it, if it is local
+        other = alike.setdefault(name.casefold().rstrip("."), name)  # Windows drops a last dot
+        if other != name and os.path.isdir(place) and os.path.samefile(place, places[other]):
+            raise InputError(
+                f"The containers {other!r} and {name!r} would share a folder in {folder}, as this "
+                "disk does not tell such names apart. Rename one, or save each by itself, with "
+                "results[name].save(folder)."
+            )
+    return places
