@@ -9,6 +9,7 @@ from hubbub.core.columns import Column
 from hubbub.data.collector import Sheet, Table
 from hubbub.data.result_files import Part
 from hubbub.data.storage import Folder
+from hubbub.messaging.trace import COLUMNS
 
 
 def encode_rows(encode: Encoder, beside: Folder | None) -> dict[str, Any]:
@@ -70,7 +71,8 @@ def decode_rows(decode: Decoder, stored: dict[str, Any], beside: Folder | None) 
     collector.on_beat, collector.off_beat = sheet(on_beat), off_beat and sheet(off_beat)
     collector.events = {decode.named[cls]: table(each) for cls, each in stored["events"]}
     if collector.messages is not None:
-        collector.messages += map(tuple, stored["messages"] or ())
+        rows = stored["messages"] or ()  # those of format 1 have no classes
+        collector.messages += ((*row, None, None)[: len(COLUMNS)] for row in rows)
     collector.forgotten_metrics = decode(stored["last_metrics"])
     for name, number, size, crc32, blob in stored["parts"]:
         source: Any = decode.reader.blob(blob) if blob else beside

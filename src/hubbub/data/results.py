@@ -79,6 +79,9 @@ class Results:
     @cached_property
     def messages(self) -> "pl.DataFrame":
         """A row a message, in order of sending. Raises unless the model traced its messages."""
+        return self._trace().drop(trace.CLASSES, strict=False)
+
+    def _trace(self) -> "pl.DataFrame":
         if "messages" not in self._tables:
             raise InputError("No messages were kept. Make the model with trace_messages=True.")
         return self._tables["messages"]()
@@ -88,7 +91,7 @@ class Results:
 
         Raises on any other ending, or if the model did not trace its messages.
         """
-        trace.export(self.messages.to_dicts(), path)
+        trace.export(self._trace().to_dicts(), path)
 
     def plot(self, *metrics: str | Sequence[str], ax: "Axes | None" = None) -> "Figure":
         """Draw metrics against the step: a panel for each name, or for each list of names.

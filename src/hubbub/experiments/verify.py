@@ -14,6 +14,7 @@ from hubbub.core.fields import Field
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Opaque, Type
 from hubbub.data.fingerprint import VERSION, fingerprint_1
 from hubbub.data.results import Results
+from hubbub.messaging.trace import CLASSES
 from hubbub.simulation import manifest as manifests
 from hubbub.simulation.model import Model, unknown_parameter
 from hubbub.simulation.options import OPTIONS
@@ -150,7 +151,8 @@ def unequal_tables(expected: dict[str, pl.DataFrame], tables: dict[str, pl.DataF
     found = []
     for name in expected | tables:
         one, other = (each.get(name, pl.DataFrame()) for each in (expected, tables))
-        if where := first_unequal(*(each.drop("wall_time", strict=False) for each in (one, other))):
+        ignored = ["wall_time", *CLASSES * (name == "messages")]  # older folders have no classes
+        if where := first_unequal(*(each.drop(ignored, strict=False) for each in (one, other))):
             found.append(f"{name}: {where}")
     return found
 
