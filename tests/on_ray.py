@@ -16,6 +16,7 @@ from test_partitions import made, outcome
 import hubbub as hb
 from hubbub.examples.schelling import Schelling
 
+OTHER_MATHS = "import math; math.exp = lambda x, exp=math.exp: math.nextafter(exp(x), 0)"
 ROVERS = """
 import os
 import hubbub as hb
@@ -105,6 +106,25 @@ def one_node():
         assert [each and each.split(":")[0] for each in errors] == ["Timeout", "Crash", None]
 
 
+def sweep_by_cores(address):
+    """The four runs wait for each other, so each has an actor of its own."""
+    here, folder = os.readlink("/proc/self/ns/net"), Path("begun").resolve()
+    folder.mkdir()
+
+    class Placed(hb.Model):
+        @hb.metric
+        def is_here(self):
+            (folder / str(os.getpid())).touch()
+            while len(os.listdir(folder)) < 4:
+                time.sleep(0.05)
+            return os.readlink("/proc/self/ns/net") == here
+
+    with pytest.warns(UserWarning, match="whose maths differs") as heard:
+        study = hb.sweep(Placed, replicates=4, steps=0, address=address, timeout=120)
+    assert sorted(study.metrics["is_here"]) == [False, False, False, True]
+    assert sum("maths" in str(each.message) for each in heard) == 1
+
+
 def two_nodes():
     Path("near").mkdir()
     Path("near/rovers.py").write_text(ROVERS)
@@ -123,15 +143,21 @@ def two_nodes():
         ):
             subprocess.run([*before, "ip", *words.split()], check=True)
         join = "join --address 10.77.0.1:6400"
-        with hubbub("server --host 10.77.0.1 --port 6400 --out results") as server:
+        Path("sitecustomize.py").write_text(OTHER_MATHS)
+        small = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 1}'}
+        large = os.environ | {"RAY_OVERRIDE_RESOURCES": '{"CPU": 3}'}
+        large["PYTHONPATH"] = os.pathsep.join([os.getcwd(), *sys.path])
+        with hubbub("server --host 10.77.0.1 --port 6400 --out results", env=small) as server:
             expect(server, "Join with")
             with hubbub(f"{join} near near/rovers.py") as near:
                 expect(server, "near joined. Live: near")
                 with hubbub(f"{join} near far.py") as twin:
                     expect(twin, "already is a container named 'near'")
-                with hubbub(f"{join} far far.py", there):
+                with hubbub(f"{join} far far.py", there, env=large):
                     expect(server, "far joined. Live: near, far")
                     expect(near, "rover@far is on another node: True")
+                    expect(server, "whose maths differs")
+                    sweep_by_cores("10.77.0.1:6400")
                 expect(server, "far left. Live: near")
                 near.kill()
                 expect(server, "near left (The container 'near' died")

@@ -2,15 +2,21 @@
 
 import pickle
 import pkgutil
+import socket
 import sys
 from collections.abc import Callable
 from typing import Any
 
+from hubbub.core.machine import machine
 from hubbub.distributed.code import Catalog
 from hubbub.distributed.wire import Wire
 
-DONE, ASKS, FAILED = "done", "asks", "failed"
+BORN, DONE, ASKS, FAILED = "born", "done", "asks", "failed"
 RESUME = "resume"
+
+
+def introduction() -> tuple[str, dict[str, str]]:
+    return socket.gethostname(), machine()
 
 
 class Host:
@@ -28,11 +34,11 @@ class Host:
             try:
                 if method == "become":
                     self._worker = pkgutil.resolve_name(arguments[0])(self, *arguments[1:])
-                    reply = DONE, None
+                    reply: tuple[str, Any] = BORN, introduction()
                 else:
                     reply = DONE, getattr(self._worker, method)(*arguments)
             except BaseException as error:
-                reply = FAILED, Wire(self.catalog).pack_error(error)  # type: ignore[assignment]
+                reply = FAILED, Wire(self.catalog).pack_error(error)
             sys.stdout.flush()
             self._send(pickle.dumps(reply))
 

@@ -2,11 +2,14 @@
 
 import pickle
 import time
+import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any
 
 from hubbub.core.errors import InputError, RunError
+from hubbub.core.machine import machine
+from hubbub.distributed.host import BORN, DONE
 
 MAX_PROCESSES = 512
 MAX_DEATHS = 20  # between two checkpoints; more suggest that the model itself is the cause
@@ -46,8 +49,32 @@ class Link(ABC):
         """Kill the process."""
 
 
+class Maths:
+    """Warns once of each kind of machine whose maths differs from the driver's."""
+
+    def __init__(self) -> None:
+        self._seen: set[tuple[str, ...]] = set()
+
+    def compare(self, title: str, host: str, theirs: dict[str, str]) -> None:
+        ours, whose = machine(), {"maths": "the C library", "numpy_maths": "NumPy"}
+        differing = [name for key, name in whose.items() if theirs[key] != ours[key]]
+        if differing and (kind := tuple(theirs[key] for key in whose)) not in self._seen:
+            self._seen.add(kind)
+            warnings.warn(
+                f"The {title} runs on {host} ({theirs['platform']}), whose maths differs from that "
+                f"of this process ({ours['platform']}): functions such as exp and sin of "
+                f"{' and '.join(differing)} give other last bits. So results can depend on which "
+                "node does what. For one result a seed, give all nodes the same system, "
+                "libraries and kind of processor.",
+                stacklevel=2,
+            )
+
+
 class Transport(ABC):
     is_remote: bool
+
+    def __init__(self) -> None:
+        self._maths = Maths()
 
     @abstractmethod
     def start(self, title: str) -> Link: ...
@@ -70,6 +97,9 @@ class Transport(ABC):
                 if data := link.receive():
                     link.is_busy = False
                     kind, value = pickle.loads(data)
+                    if kind == BORN:
+                        self._maths.compare(link.title, *value)
+                        return link, DONE, None
                     return link, kind, value
             for link in busy:
                 if asked_at - link.heard_at > PATIENCE_SECONDS:

@@ -1,78 +1,81 @@
 """Processes on this machine. Each is a new interpreter that never imports the main script."""
 
-import json
 import os
-import signal
 import socket
-import struct
 import subprocess
 import sys
 import threading
 import time
 import weakref
-from contextlib import suppress
-from multiprocessing.connection import Connection, wait
+from contextlib import ExitStack, closing, suppress
+from typing import Any
 
+from hubbub.core.console import escape_what_cannot_be_printed
 from hubbub.core.errors import RunError
-from hubbub.distributed import links
+from hubbub.distributed import children, links, sockets
 from hubbub.distributed.host import Host
 from hubbub.distributed.links import Died, Link, Transport
-
-_START = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from hubbub.distributed.local import serve; serve(*map(int, sys.argv[2:]))"
-)
 
 
 class LocalLink(Link):
     def __init__(self, title: str) -> None:
         super().__init__(title)
-        ours, theirs = socket.socketpair()
-        patience = struct.pack("ll", int(links.PATIENCE_SECONDS) + 1, 0)
-        for option in (socket.SO_SNDTIMEO, socket.SO_RCVTIMEO):  # should it freeze in mid-message
-            ours.setsockopt(socket.SOL_SOCKET, option, patience)
-        arguments = json.dumps(list(map(str, sys.path))), str(theirs.fileno()), str(os.getpid())
-        self.connection = Connection(ours.detach())
-        with theirs:
-            self.process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START, *arguments],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,  # Ctrl-C is for the driver
-            )
-        self._end = weakref.finalize(self, _kill, self.process, self.connection)
+        self.connection: sockets.Connection | None = None
+        self._unsent = b""  # until it has called, so that many can be starting at once
+        self._held = ExitStack()
+        self._end = weakref.finalize(self, self._held.close)
+        if hasattr(socket, "AF_UNIX"):  # which needs no port, and no network at all
+            ours, theirs = socket.socketpair()
+            self.connection = sockets.Connection(self._held.enter_context(ours), _patience())
+            with theirs:
+                self._start(0, theirs)
+        else:
+            self._door = self._held.enter_context(closing(sockets.Door()))
+            self._start(self._door.port, subprocess.PIPE)
+            assert self.process.stdin
+            with suppress(OSError), self.process.stdin as secretly:  # all can see a command's words
+                secretly.write(self._door.key)
+
+    def _start(self, port: int, stdin: Any) -> None:
+        self.process = children.call(f"{__name__}:serve", port, os.getpid(), stdin=stdin)
+        self._held.callback(children.kill, self.process)
 
     def send(self, data: bytes) -> None:
+        if not self.connection:
+            self._unsent = data
+            return
         try:
-            self.connection.send_bytes(data)
+            self.connection.send(data)
         except OSError:
             self.process.kill()  # `receive` will tell
 
     def receive(self) -> bytes:
         try:
-            return self.connection.recv_bytes()
-        except (OSError, EOFError):
+            return self.connection.receive() if self.connection else self._connect()
+        except OSError:
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(1)
             self.end()
-            raise Died(self, fate(self.process.returncode)) from None
+            raise Died(self, children.fate(self.process.wait())) from None
+
+    def _connect(self) -> bytes:
+        give_up = time.monotonic() + links.PATIENCE_SECONDS
+        self.connection = self._door.admit(
+            lambda: self.process.poll() is None and time.monotonic() < give_up, _patience()
+        )
+        self._held.callback(self.connection.socket.close)
+        data, self._unsent = self._unsent, b""
+        self.send(data)
+        self.heard_at = time.monotonic()
+        return b""
 
     def end(self) -> None:
         self._end()
 
 
-def _kill(process: "subprocess.Popen[bytes]", connection: Connection) -> None:
-    with suppress(OSError):
-        os.killpg(process.pid, signal.SIGKILL)
-    process.wait()
-    connection.close()
-
-
-def fate(status: int) -> str:
-    if status >= 0:
-        return f"exited with status {status}"
-    names = {each.value: each.name for each in signal.Signals}
-    return f"was killed by {names.get(-status, f'signal {-status}')}"
+def _patience() -> float:
+    """For a process that freezes in the middle of a message."""
+    return links.PATIENCE_SECONDS + 1
 
 
 class LocalTransport(Transport):
@@ -85,35 +88,46 @@ class LocalTransport(Transport):
         except OSError as error:
             raise RunError(f"Cannot start a process: {error.strerror}. Use fewer.") from None
 
-    def ready(self, links: list[Link], seconds: float) -> list[Link]:
-        ends = {link.connection: link for link in links if isinstance(link, LocalLink)}
-        return [ends[each] for each in wait(list(ends), seconds)]  # type: ignore[index]
+    def ready(self, links: list[Any], seconds: float) -> list[Link]:
+        if new := [link for link in links if not link.connection]:
+            return new
+        if not links:
+            time.sleep(seconds)
+            return []
+        ends = {link.connection.socket: link for link in links}
+        return [ends[each] for each in sockets.readable(list(ends), seconds)]
 
 
-def serve(descriptor: int, parent: int) -> None:
-    os.set_inheritable(descriptor, False)
-    connection, lock, is_busy = Connection(descriptor), threading.Lock(), threading.Event()
+def serve(port: int, parent: int) -> None:
+    """With no `port`, standard input is the connection."""
+    escape_what_cannot_be_printed()
+    if port:
+        connection = sockets.enter(port, sys.stdin.buffer.read(sockets.KEY_BYTES))
+    else:
+        connection = sockets.Connection(socket.socket(fileno=os.dup(0)), None)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    lock, is_busy = threading.Lock(), threading.Event()
 
     def receive() -> bytes:
-        data = connection.recv_bytes()
+        data = connection.receive()
         is_busy.set()
         return data
 
     def send(data: bytes) -> None:
         with lock:
             is_busy.clear()
-            connection.send_bytes(data)
+            connection.send(data)
 
     def pulse() -> None:
         with suppress(OSError):
-            while os.getppid() == parent:
+            while not children.is_orphan(parent):
                 time.sleep(links.PULSE_SECONDS)
                 with lock:
                     if is_busy.is_set():
-                        connection.send_bytes(b"")
+                        connection.send(b"")
         os._exit(1)
 
     threading.Thread(target=pulse, daemon=True).start()
-    with suppress(EOFError, OSError):
+    with suppress(OSError):
         Host(receive, send).serve()
     os._exit(0)

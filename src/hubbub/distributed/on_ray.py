@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -32,9 +33,10 @@ class Actor:
 
 
 class RayLink(Link):
-    def __init__(self, title: str, ray: Any, actor: Any) -> None:
+    def __init__(self, title: str, ray: Any, actor: Any, node: str | None = None) -> None:
         super().__init__(title)
         self._ray, self.actor = ray, actor
+        self.node = node  # where it was placed, until it ends
         self.reply: Any = None
         self.pulse: Any = None
         self.arrived: Any = None
@@ -51,29 +53,45 @@ class RayLink(Link):
             raise Died(self, f"died ({str(error).strip().splitlines()[-1][:200]})") from None
 
     def end(self) -> None:
+        self.node = None
         with suppress(Exception):
             if self._ray.is_initialized():  # or Ray would start a cluster of its own
                 self._ray.kill(self.actor)
+
+
+def least_busy(cores: dict[str, float], processes: Counter[Any]) -> str | None:
+    """The node with the fewest processes a core; of several, the largest."""
+    return min(cores, key=lambda node: (processes[node] / cores[node], -cores[node]), default=None)
 
 
 class RayTransport(Transport):
     is_remote = True
 
     def __init__(self, address: str) -> None:
+        super().__init__()
         self.ray = ray_node.connect(address)
         self._class = self.ray.remote(Actor)
+        self._placed: list[RayLink] = []
 
     def start(self, title: str, is_here: bool = False) -> RayLink:
-        where: Any = "SPREAD"
+        self._placed = [link for link in self._placed if link.node]
         if is_here:
             node = self.ray.get_runtime_context().get_node_id()
-            where = self.ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, False)
-        # A sliver of a core: enough to be spread over the nodes, too little to wait for one.
+        else:
+            node = least_busy(self._cores(), Counter(link.node for link in self._placed))
+        affinity = self.ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy
+        where = node and affinity(node, soft=not is_here)  # a node may leave at this very moment
+        # A sliver of a core, as more processes than cores must not wait for each other.
         options = {"num_cpus": 0.001, "max_concurrency": 2, "scheduling_strategy": where}
-        return RayLink(title, self.ray, self._class.options(**options).remote())
+        self._placed.append(RayLink(title, self.ray, self._class.options(**options).remote(), node))
+        return self._placed[-1]
+
+    def _cores(self) -> dict[str, float]:
+        living = (node for node in self.ray.nodes() if node["Alive"])
+        return {node["NodeID"]: cores for node in living if (cores := node["Resources"].get("CPU"))}
 
     def cores(self) -> int:
-        return int(self.ray.cluster_resources().get("CPU", 1))
+        return max(int(sum(self._cores().values())), 1)
 
     def ready(self, busy: list[Any], seconds: float) -> list[Link]:
         for link in busy:

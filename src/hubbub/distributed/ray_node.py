@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from hubbub.core.errors import InputError, RunError, need
+from hubbub.distributed import children
 
 _SETTINGS = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, this keeps it from looking outside
@@ -58,7 +59,7 @@ def make_token() -> None:
     if not has_token():
         token_file().parent.mkdir(parents=True, exist_ok=True)
         token_file().touch(0o600)
-        token_file().write_text(secrets.token_hex(32))
+        token_file().write_text(secrets.token_hex(32), encoding="ascii")
 
 
 def ends_of(address: Any) -> tuple[str, str]:
@@ -124,9 +125,8 @@ def node(own: str, head: str, is_head: bool) -> Iterator[None]:
         words += ["--head", f"--port={head.rpartition(':')[2]}", "--include-dashboard=false"]
     else:
         words += [f"--address={head}"]
-    command = [sys.executable, "-P", "-m", __name__, own, *words]
     pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
-    with subprocess.Popen(command, **pipes, stderr=subprocess.STDOUT, start_new_session=True) as it:
+    with children.start("-m", __name__, own, *words, **pipes, stderr=subprocess.STDOUT) as it:
         try:
             _wait_until_up(it)
             yield
@@ -137,8 +137,7 @@ def node(own: str, head: str, is_head: bool) -> Iterator[None]:
             it.terminate()
             with suppress(subprocess.TimeoutExpired):
                 it.wait(20)
-            with suppress(OSError):
-                os.killpg(it.pid, 9)
+            children.kill(it)
 
 
 def _wait_until_up(process: Any) -> None:

@@ -58,7 +58,7 @@ class OnRay:
     ) -> None:
         self._shipment, self._timeout = Shipment(job, points, is_remote=True), timeout
         self._transport = RayTransport(address)
-        self._count = count or self._transport.cores()
+        self._asked_for, self._count = count, count or self._transport.cores()
         self._work: dict[Link, tuple[Task, float] | None] = {}
         self._lost_once: set[int] = set()
         self._is_compiled = job.options["engine"] != "compiled"  # until then, only one runs
@@ -92,6 +92,7 @@ class OnRay:
 
     def _bury(self, death: Died, waiting: deque[Task]) -> Iterator[Outcome]:
         death.link.end()
+        self._count = self._asked_for or self._transport.cores()  # less, if its node has left
         if (work := self._work.pop(death.link)) is None:
             raise RunError(f"{death} It had not begun a run. Is hubbub installed on every node?")
         task, began = work

@@ -3,13 +3,10 @@
 A worker is a new interpreter that never imports the main script, which so needs no guard.
 """
 
-import json
 import os
 import pickle
 import queue
-import signal
 import subprocess
-import sys
 import threading
 import time
 from collections import deque
@@ -18,14 +15,12 @@ from contextlib import suppress
 from typing import IO, Any, cast
 
 from hubbub.core.errors import RunError
-from hubbub.distributed.local import fate
+from hubbub.distributed import children
+from hubbub.distributed.children import fate
+from hubbub.distributed.links import Maths
 from hubbub.experiments.shipping import Shipment
 from hubbub.experiments.tasks import Job, Outcome, Task
 
-_START = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); parent = int(sys.argv[2]); "
-    "sys.argv = ['hubbub-worker']; from hubbub.experiments.worker import serve; serve(parent)"
-)
 # A worker whose runs are short is handed a few ahead, so that it never waits for the next.
 SHORT_SECONDS, TASKS_AHEAD = 0.02, 4
 SMALL_BYTES = 1000  # that many such tasks fit in any pipe, so a hung worker cannot block us
@@ -37,13 +32,8 @@ News = tuple["_Worker", str, Any]
 
 class _Worker:
     def __init__(self, news: "queue.SimpleQueue[News]", packed: bytes) -> None:
-        paths = json.dumps([str(path) for path in sys.path])
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START, paths, str(os.getpid())],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            start_new_session=True,  # Ctrl-C is for the parent, which then ends the workers
-        )
+        pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+        self._process = children.call("hubbub.experiments.worker:serve", os.getpid(), **pipes)
         self._requests = cast(IO[bytes], self._process.stdin)
         self.tasks: deque[Task] = deque()  # the first is under way
         self.is_ready = self.is_quick = False
@@ -56,7 +46,8 @@ class _Worker:
         with cast(IO[bytes], self._process.stdout) as replies, suppress(Exception):
             while True:
                 kind, detail = pickle.load(replies)
-                news.put((self, kind, detail))
+                if kind != "pulse":
+                    news.put((self, kind, detail))
         news.put((self, "ended", None))
 
     def send(self, data: bytes) -> None:
@@ -67,21 +58,14 @@ class _Worker:
     def check_pulse(self) -> None:
         """A process that a dead worker forked holds its pipe open, and so hides the death."""
         if self._process.poll() is not None:
-            self._kill_group()
-
-    def _kill_group(self) -> None:
-        if hasattr(os, "killpg"):
-            with suppress(OSError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+            children.kill(self._process)
 
     def end(self, patience: float = 0) -> int:
         """Kill it and whatever it started, and return its exit status."""
         if patience:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(patience)
-        self._kill_group()
-        self._process.kill()
-        status = self._process.wait()
+        status = children.kill(self._process)
         with suppress(OSError):
             self._requests.close()
         return status
@@ -99,7 +83,7 @@ class Processes:
         self._news: queue.SimpleQueue[News] = queue.SimpleQueue()
         self._waiting: deque[Task] = deque()
         self._killed_once: set[int] = set()
-        self._failed_starts = 0
+        self._failed_starts, self._maths = 0, Maths()
         # Until the machine code is on disk only one worker runs, so that only one compiles.
         self._is_compiled = job.options["engine"] != "compiled"
 
@@ -156,6 +140,7 @@ class Processes:
             return outcome
         if kind == "ready":
             worker.is_ready, self._failed_starts = True, 0
+            self._maths.compare("worker process", *detail)
         elif kind == "stepping":
             self._is_compiled = True
         elif kind == "compiling":  # that time does not count against the run

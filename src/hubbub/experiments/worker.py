@@ -13,14 +13,17 @@ from contextlib import suppress
 from typing import Any
 
 from hubbub.compiled.activity import is_compiling
+from hubbub.distributed.children import is_orphan
+from hubbub.distributed.host import introduction
 from hubbub.experiments.shipping import Delivery
 from hubbub.experiments.tasks import Job, describe
 
 _PR_SET_PDEATHSIG = 1
-SECONDS_BETWEEN_LOOKS = 0.05
+SECONDS_BETWEEN_LOOKS, LOOKS_A_PULSE = 0.05, 20
 
 
 def serve(parent: int) -> None:
+    sys.argv = ["hubbub-worker"]
     if sys.platform == "linux":  # this works even while a run holds the interpreter's lock
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     # The pipes are ours alone: what the model prints goes to standard error.
@@ -35,7 +38,7 @@ def serve(parent: int) -> None:
             replies.write(pickle.dumps((kind, detail)))
             replies.flush()
 
-    with suppress(EOFError, BrokenPipeError, pickle.UnpicklingError):  # the parent has gone
+    with suppress(EOFError, OSError, pickle.UnpicklingError):  # the parent has gone
         packed = pickle.load(requests)
         try:
             delivery = Delivery(packed)
@@ -45,7 +48,7 @@ def serve(parent: int) -> None:
         except (Exception, SystemExit) as error:
             return send("failed", describe(error))
         threading.Thread(target=_watch, args=(job, parent, send), daemon=True).start()
-        send("ready")
+        send("ready", introduction())
         while True:
             send("done", delivery.run(pickle.load(requests)))
 
@@ -53,8 +56,11 @@ def serve(parent: int) -> None:
 def _watch(job: Job, parent: int, send: Callable[[str, Any], None]) -> None:
     """Ends with the parent, and until then tells it when compiling begins and ends."""
     was_compiling = has_stepped = False
-    with suppress(BrokenPipeError):
-        while os.name == "nt" or os.getppid() == parent:
+    looks = 0
+    with suppress(OSError):
+        while not is_orphan(parent):
+            if (looks := looks + 1) % LOOKS_A_PULSE == 0:
+                send("pulse", None)  # which fails if nobody is listening
             if is_compiling() != was_compiling:
                 was_compiling = not was_compiling
                 send("compiling", was_compiling)
