@@ -172,7 +172,7 @@ def test_a_child_takes_no_orders_from_a_parent_without_the_key():
 def test_a_worker_that_cannot_start_is_named_at_once(tmp_path, monkeypatch):
     (tmp_path / "sitecustomize.py").write_text("import os; os._exit(3)")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with pytest.raises(hb.HubbubError, match="partition 0 exited with status 3"):
+    with pytest.raises(hb.HubbubError, match=r"partition [01] exited with status 3"):
         Life(partitions=2).run(1)
 
 

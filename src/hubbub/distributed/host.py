@@ -9,9 +9,9 @@ from typing import Any
 
 from hubbub.core.machine import machine
 from hubbub.distributed.code import Catalog
+from hubbub.distributed.links import ASKS, BORN, DONE, FAILED
 from hubbub.distributed.wire import Wire
 
-BORN, DONE, ASKS, FAILED = "born", "done", "asks", "failed"
 RESUME = "resume"
 
 

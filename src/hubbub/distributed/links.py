@@ -9,8 +9,8 @@ from typing import Any
 
 from hubbub.core.errors import InputError, RunError
 from hubbub.core.machine import machine
-from hubbub.distributed.host import BORN, DONE
 
+BORN, DONE, ASKS, FAILED = "born", "done", "asks", "failed"  # the kinds of reply
 MAX_PROCESSES = 512
 MAX_DEATHS = 20  # between two checkpoints; more suggest that the model itself is the cause
 PATIENCE_SECONDS = 60.0  # for a sign of life, which a busy process gives too

@@ -11,8 +11,8 @@ from typing import Any
 from hubbub.compiled.activity import is_compiling
 from hubbub.core.errors import RunError
 from hubbub.distributed.code import Catalog
-from hubbub.distributed.host import FAILED, Host
-from hubbub.distributed.links import Died, Link
+from hubbub.distributed.host import Host
+from hubbub.distributed.links import FAILED, Died, Link
 from hubbub.distributed.on_ray import RayTransport
 from hubbub.distributed.wire import Wire
 from hubbub.experiments.shipping import Delivery, Shipment

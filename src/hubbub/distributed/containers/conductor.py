@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from hubbub.distributed.code import Catalog
 from hubbub.distributed.containers.container import News, Report, returned
 from hubbub.distributed.containers.ledger import DriverWire, Ledger
-from hubbub.distributed.host import ASKS, FAILED, RESUME
-from hubbub.distributed.links import Died, Link, Transport
+from hubbub.distributed.host import RESUME
+from hubbub.distributed.links import ASKS, FAILED, Died, Link, Transport
 from hubbub.messaging.message import ALL
 
 _WORKER = "hubbub.distributed.containers.container:Container"

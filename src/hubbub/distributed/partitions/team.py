@@ -7,8 +7,8 @@ from collections.abc import Callable
 from typing import IO, Any
 
 from hubbub.core.errors import RunError
-from hubbub.distributed.host import ASKS, FAILED, RESUME
-from hubbub.distributed.links import MAX_DEATHS, Died, Link, Transport
+from hubbub.distributed.host import RESUME
+from hubbub.distributed.links import ASKS, FAILED, MAX_DEATHS, Died, Link, Transport
 from hubbub.distributed.wire import Wire
 
 _WORKER = "hubbub.distributed.partitions.worker:Partition"
