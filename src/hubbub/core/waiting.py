@@ -1,79 +1,98 @@
 """Lets the run loop, which is plain code, wait for async hooks.
 
 Coroutines run on an event loop in another thread while the run's thread waits: under `run_async`
-on the caller's loop, and otherwise on one made here. So `run` also works in a notebook.
+on the caller's loop, and otherwise on one that the model keeps. So `run` also works in a notebook.
 """
 
 import threading
+from contextlib import suppress
 from contextvars import ContextVar
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
+
+    from hubbub.core.loops import Loop
+
+SLICE_SECONDS = 0.1  # Ctrl-C ends a wait only on POSIX, and there only the main thread's
 
 # Set in a task that runs one of a model's hooks, and so in all tasks that it starts.
 INSIDE: ContextVar["Waiter | None"] = ContextVar("inside", default=None)
+# A hook that waits in turn, as an async step does in `activate`, blocks its own loop.
+_BLOCKED: ContextVar[tuple[Any, ...]] = ContextVar("blocked", default=())
 
 
 class Waiter:
     def __init__(self) -> None:
         self.borrowed: Any = None  # the loop of whoever awaits `run_async`
-        self._own: list[tuple[Any, threading.Thread]] = []
-        self._depth = 0
+        self._own: list[Loop] = []
+        self._leases: dict[Loop, Future[None]] = {}  # those that this run has started
+        self._hooks: set[Future[None]] = set()  # the ends of those under way
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of a model gets loops of its own."""
+        return Waiter, ()
 
     def is_inside(self, runner: threading.Thread) -> bool:
         """Whether the caller is part of the run, rather than another thread or task."""
-        return threading.current_thread() is runner or (INSIDE.get() is self and self._depth > 0)
+        return threading.current_thread() is runner or (INSIDE.get() is self and bool(self._hooks))
 
-    def _loop(self) -> Any:
-        import asyncio
+    def _own_loop(self) -> "Loop":
+        from hubbub.core.loops import take
 
-        # A hook that waits in turn, as an async step does in `activate`, blocks its own loop.
-        level = self._depth - (self.borrowed is not None)
-        if level < 0:
-            return self.borrowed
-        if level == len(self._own):
-            loop = asyncio.new_event_loop()
-            self._own.append((loop, threading.Thread(target=loop.run_forever, daemon=True)))
-            self._own[-1][1].start()
-        return self._own[level][0]
+        blocked = _BLOCKED.get()
+        with self._lock:
+            self._own = [each for each in self._own if each.is_usable]
+            own = next((each for each in self._own if each.loop not in blocked), None)
+            if own is None:
+                self._own.append(own := take(self._own))
+            if own not in self._leases:
+                self._leases[own] = own.start()
+        return own
 
     def finish(self, result: Any) -> Any:
         """`result`, awaited if it is a coroutine."""
         if result is None or not hasattr(result, "__await__"):
             return result
         import asyncio
+        from concurrent.futures import Future, wait
 
         async def inside() -> tuple[Any, BaseException | None]:
             INSIDE.set(self)
+            _BLOCKED.set((*_BLOCKED.get(), loop))
             try:
                 return await result, None
             except BaseException as error:  # asyncio would replace some, and die of SystemExit
                 return None, error
+            finally:
+                end.set_result(None)
 
-        loop = self._loop()
-        self._depth += 1
+        own = None if self.borrowed and self.borrowed not in _BLOCKED.get() else self._own_loop()
+        loop = own.loop if own else self.borrowed
+        end: Future[None] = Future()
+        self._hooks.add(end)
         future = asyncio.run_coroutine_threadsafe(inside(), loop)
         try:
-            value, error = future.result()
+            while not future.done():
+                with suppress(TimeoutError):
+                    future.exception(SLICE_SECONDS)
+        except BaseException:  # Ctrl-C
+            if future.cancel() and own:
+                own.await_end(end, SLICE_SECONDS)
+            else:
+                wait([end], 10 * SLICE_SECONDS)
+            raise
         finally:
-            future.cancel()  # after Ctrl-C
-            self._depth -= 1
+            self._hooks.remove(end)
+        value, error = future.result()
         if error is not None:
             raise error
         return value
 
     def close(self) -> None:
+        """At the end of a run. The loops stand still until the next, with all that is on them."""
         self.borrowed = None
-        while self._own:
-            import asyncio
-
-            async def cancel_the_rest() -> None:
-                tasks = asyncio.all_tasks() - {asyncio.current_task()}
-                for task in tasks:
-                    task.cancel()
-                await asyncio.gather(*tasks, return_exceptions=True)
-                asyncio.get_running_loop().stop()
-
-            loop, thread = self._own.pop()
-            asyncio.run_coroutine_threadsafe(cancel_the_rest(), loop)
-            thread.join(1)
-            if not thread.is_alive():
-                loop.close()
+        while self._leases:
+            own, lease = self._leases.popitem()
+            own.stop(lease)
