@@ -117,14 +117,15 @@ class Agent(Talker, Generic[M]):
             return self._id
 
     else:
+        # Reading `real` makes a provisional id final: see messaging/ordering.py.
         id = property(
-            attrgetter("_id"), _refuse_id, doc="0, 1, 2... in order of adding. Never reused."
+            attrgetter("_id.real"), _refuse_id, doc="0, 1, 2... in order of adding. Never reused."
         )
 
     @property
     def name(self) -> str:
         """The name given to `add`, or else one like `Sheep#7`."""
-        return self._name or f"{type(self).__name__}#{self._id}"
+        return self._name or f"{type(self).__name__}#{self.id}"
 
     @name.setter
     def name(self, value: str) -> None:

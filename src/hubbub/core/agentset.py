@@ -43,7 +43,7 @@ class AgentSet(Generic[A]):
     and loses those who are removed. So adding and removing are safe while looping over a set.
     """
 
-    __slots__ = ("_base", "_engine", "_high", "_low", "_roster")
+    __slots__ = ("__weakref__", "_base", "_engine", "_high", "_low", "_roster")
 
     def __init__(
         self, engine: Engine, roster: Roster, base: Any = None, low: int = 0, high: int = ALL_IDS
@@ -53,6 +53,8 @@ class AgentSet(Generic[A]):
         self._base = base  # the class that the roster follows; None for a fixed choice
         self._low = low
         self._high = high
+        if engine.ordering:
+            engine.ordering.follow(self)
 
     def _members(self) -> Members:
         return self._roster.between(self._low, self._high)
@@ -197,6 +199,8 @@ class AgentSet(Generic[A]):
         if (arrays := self._arrays(field)) is not None:
             return _joined(arrays, len(self))
         engine, members = self._engine, self._members()
+        if field in ("id", "name") and engine.ordering and len(members):  # some may be provisional
+            return np.array(_attributes(members, field), np.int64 if field == "id" else object)
         if field == "id":
             return engine.ids(members)
         if field == "name" and len(members):

@@ -91,6 +91,7 @@ class Engine(ABC):
         self.has_rich_turns = False  # whether a turn can be more than a call of `step`
         self.bus: Any = None
         self.actor_of_task: Any = None  # while async calls overlap, says whose call is asking
+        self.ordering: Any = None  # of births, deaths and logs, in a round of async calls
         self.spaces: list[Any] = []
         self.names = Names(self)
         self.input_files: dict[str, str] = {}  # the SHA-256 of each table read, by path as given
@@ -110,6 +111,8 @@ class Engine(ABC):
         if owner is None and RUNNING.get() is not self:
             self.refuse_onlooker("draw at random")  # which would change the run's own draws
         actor = self.actor
+        if actor is None and self.ordering:
+            self.ordering.draw()
         if actor is None and self.actor_of_task:
             actor = self.actor_of_task()
         if actor is None:
@@ -209,7 +212,7 @@ class Engine(ABC):
             self.names.check_free(name)
         self.admit(agent, name)
         if name is not None and agent._id != ALL_IDS:  # a newborn may have to wait for its id
-            self.names.give(name, agent._id)
+            self.names.give(name, int(agent._id))
 
     def add_many(self, cls: type[Agent[Any]], count: int, fields: dict[str, Any]) -> None:
         if cls not in self.classes:
@@ -232,7 +235,7 @@ class Engine(ABC):
         return AgentSet(self, self.roster(cls), cls, self.next_id - count, self.next_id)
 
     def log(self, event: "Event", agent: Agent[Any] | None) -> None:
-        self.model._collector.log(event, agent)
+        (self.ordering or self.model._collector).log(event, agent)
 
     def roster(self, base: Any = Agent, stage: str | None = None) -> Roster:
         """The agents that are instances of `base` and define the method `stage`."""

@@ -37,7 +37,7 @@ class PythonEngine(Engine):
         self._failed_id = -1
 
     def open_stream(self, agent: Agent[Any]) -> Stream:
-        set_attribute(agent, "_stream", stream := Stream(self.agents_key, agent._id))
+        set_attribute(agent, "_stream", stream := Stream(self.agents_key, agent.id))
         return stream
 
     def admit(self, agent: Agent[Any], name: str | None) -> None:
@@ -50,6 +50,8 @@ class PythonEngine(Engine):
             agent._name = name
         self.next_id += 1
         self.everyone.agents.append(agent)
+        if self.ordering:
+            self.ordering.admit(agent)
 
     def admit_many(self, cls: type[Agent[Any]], count: int, given: Given) -> None:
         agents = construct_many(cls, count, given)
@@ -59,6 +61,8 @@ class PythonEngine(Engine):
             self.admit(agent, None)
 
     def remove(self, agent: Agent[Any]) -> None:
+        if self.ordering:
+            self.ordering.remove(agent)
         if not agent._removed:
             set_attribute(agent, "_removed", True)
             if agent._home is not None:

@@ -74,6 +74,7 @@ class Names:
         self._columns_end = 0
         self._other_spellings: dict[str, dict[str, None]] = {}  # by canonical form
         self.given = GivenNames()
+        self.aliases: dict[str, int] = {}  # the provisional ids of newborns, by default name
 
     def check_free(self, name: str) -> None:
         if not isinstance(name, str) or not name.strip():
@@ -110,6 +111,16 @@ class Names:
             return (name,)
         return dict.fromkeys([name, form, *self._other_spellings.get(form, ())])
 
+    def take_back(self, agents: Iterable[Agent[Any]], first: int) -> None:
+        """Forget the names of `agents`, who are all those from the id `first` on."""
+        given = self.given
+        for agent in agents:
+            given.single.pop(agent._id, None)
+        while given.firsts and given.firsts[-1] >= first:
+            del given.firsts[-1], given.columns[-1]
+        self._columns_end = min(self._columns_end, first)
+        self._found.clear()
+
     def _in_columns(self, name: str) -> int:
         if name in self._found:
             return self._found[name]
@@ -125,6 +136,8 @@ class Names:
         return max((id for id in ids if id is not None), default=None)
 
     def _id_as_spelled(self, name: str) -> int | None:
+        if name in self.aliases:
+            return self.aliases[name]
         id = self._ids.get(name, -1)
         if id >= self._columns_end:
             return id

@@ -85,6 +85,13 @@ class ListRoster:
             if place < len(agents) and agents[place]._id == id:
                 insort(self._holes, place)
 
+    def sort_from(self, first: int) -> None:
+        """The agents from the id `first` on have been renumbered since the last `refresh`."""
+        cut = bisect_left(self.agents, first, key=ID)
+        self.agents[cut:] = sorted((e for e in self.agents[cut:] if not e._removed), key=ID)
+        del self._holes[bisect_left(self._holes, cut) :]
+        self._ids_seen, self._deaths_seen = self._engine.next_id, self._engine.deaths
+
     def _place(self, id: int) -> int:
         if id >= self._engine.next_id:
             return len(self.agents)

@@ -91,7 +91,7 @@ def _is_shared(agent: Any, turn: Any) -> bool:
 def _id(agent: Any) -> int:
     if agent._id == rules.NEWBORN:
         raise rules.no_id_yet()
-    return agent._id  # type: ignore[no-any-return]
+    return agent._id.real  # type: ignore[no-any-return]
 
 
 def _removed(agent: Any) -> bool:

@@ -217,7 +217,7 @@ def _node_of(given: Any, agents: AgentSet[Any], labels: WholeLabels) -> int:
     """The number of the node of an agent, which may be given by its name or id."""
     found = agents._engine.names.find(given) if isinstance(given, str) else given
     if isinstance(found, Agent):
-        found = found._id if getattr(found, "model", None) is agents._engine.model else None
+        found = found.id if getattr(found, "model", None) is agents._engine.model else None
     if (number := labels.number(found)) is None:
         raise _not_among(given)
     return number

@@ -227,7 +227,7 @@ class Network(Discrete[Any]):
         if turn := self._engine.turn():
             return turn.add_node(self, agent)
         self._engine.make_whole("the model's own code changes a network")
-        label = agent._id if self._is_of_agents else nodes.unused()
+        label = agent.id if self._is_of_agents else nodes.unused()
         if nodes.number(label) is None:
             nodes.add(label)
             self._cells += 1
@@ -235,6 +235,22 @@ class Network(Discrete[Any]):
             self._index.add_cell()
         self._put(agent, label)
         return label
+
+    def _sort_from(self, first: int) -> None:
+        """Put the nodes from the number `first` on in order, as async calls added them in none."""
+        labels, index = np.array(self._labels[first:]), self._index
+        if (np.diff(labels) > 0).all() if len(labels) else True:
+            return
+        placed = [(agent, node) for node in labels.tolist() for agent in index.at(node)]
+        index.discard_all([agent for agent, _ in placed])
+        numbers = np.concatenate([np.arange(first), first + labels.argsort().argsort()])
+        sources, targets, weights = self._edges.listed()
+        ends = numbers[sources], numbers[targets]
+        self._edges = Adjacency(self._cells, *ends, weights, self.directed)
+        self._nodes = WholeLabels(np.concatenate([self._labels[:first], np.sort(labels)]))
+        self._labels = self._nodes.labels
+        for agent, node in placed:
+            index.put(agent, node)
 
     def _cannot_grow(self) -> InputError:
         return InputError(
