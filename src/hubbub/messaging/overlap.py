@@ -8,67 +8,27 @@ is what they sent released, in the order of the calls and not of the clock. That
 import asyncio
 import inspect
 import numbers
+import warnings
 from collections import deque
 from collections.abc import Callable
-from contextvars import ContextVar
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.agent import Agent, defines
 from hubbub.core.engine import TURN
 from hubbub.core.errors import InputError, NoAnswerError
+from hubbub.messaging.branches import BRANCH, Branch, Timing, branching
 from hubbub.messaging.bus import Mail
+from hubbub.messaging.calls import CALL, Call, Lane, Request
 from hubbub.messaging.events import DATA_REQUESTS, PauseEvent
+from hubbub.messaging.ordering import Ordering
 from hubbub.messaging.perception import perceived
 
 if TYPE_CHECKING:
     from hubbub.messaging.delivery import PythonBus
 
-_CALL: ContextVar["Call | None"] = ContextVar("call", default=None)
 
-
-@dataclass(eq=False)
-class Call:
-    """One hook or handler call of an agent, or of the model if `agent` is None."""
-
-    overlap: "Overlap"
-    agent: Any
-    message: Mail | None = None
-    stage: str = ""
-    place: int = 0  # among the calls of the present round
-    ids: int = 0
-    sent: list[Mail] = field(default_factory=list)
-    unread: deque[Mail] = field(default_factory=deque)  # its message, and any that a pause held
-    is_over: bool = False
-
-    @property
-    def parent(self) -> int | None:
-        return self.message.id if self.message else None
-
-    def new_id(self) -> int:
-        # The calls of a round take ids in turn, whichever gets to send first.
-        self.ids += 1
-        return self.overlap.first_id + self.place + (self.ids - 1) * len(self.overlap.calls)
-
-
-@dataclass(eq=False)
-class Lane:
-    """One agent's calls, of which only the first is under way."""
-
-    calls: deque[Call] = field(default_factory=deque)
-    task: Any = None
-    requests: int = 0  # that wait for an answer
-    has_slot: bool = False
-
-
-@dataclass(eq=False)
-class Request:
-    question: Mail
-    lane: Lane
-    future: "asyncio.Future[Mail]"
-    timeout: float | None
-    deadline: float | None = None  # set when the question is delivered
-    is_answered: bool = False  # though the answer may yet have to wait for the end of the round
+PATIENCE = 10.0  # the seconds for which a request waits for the other branches of its gathering
+MOST_NAPS = 50  # a branch that sleeps more often is taken to be polling
 
 
 class Overlap:
@@ -85,8 +45,27 @@ class Overlap:
         self._slots = asyncio.Semaphore(bus._model.max_concurrency)
 
     def current(self) -> Call | None:
-        call = _CALL.get()
+        call = CALL.get()
         return call if call and call.overlap is self and not call.is_over else None
+
+    def branch(self, call: Call) -> Branch:
+        """The task of `call` that is sending, adding or logging."""
+        branch = BRANCH.get() or self._lanes[call.agent].root
+        if branch.is_left_behind:
+            branch.is_left_behind = False
+            warnings.warn(
+                f"A task of {getattr(call.agent, 'name', 'the model')} ran on while another waited "
+                "for a request, so the order of its mail, births and logs follows the clock. Await "
+                "one after the other, or both in asyncio.gather.",
+                stacklevel=1,
+            )
+        return branch
+
+    def _caller(self) -> tuple[int, Branch | None]:
+        call = self.current()
+        return (
+            (self._lanes[call.agent].rank, self.branch(call)) if call else (len(self.calls), None)
+        )
 
     def boxes(self) -> list[list[Mail]]:
         """The messages that this holds."""
@@ -102,36 +81,48 @@ class Overlap:
     def _run(self, calls: list[Call], limit: float | None) -> None:
         """Run `calls`, and deliver what is due before `limit` or needed for their requests."""
         bus, finish = self._bus, self._bus._waiter.finish
+        if bus._overlap:  # the model's step activates from within a gathering
+            bus._overlap.end_round()
         bus._overlap, bus._is_plain, self._engine.actor_of_task = self, False, self._actor
         try:
             if limit is not None and not bus._needs_attention and not self._has_batch(limit):
                 return
             while not finish(self._rounds(calls, limit)):
                 calls = []
-                bus._attend()  # in this thread, since a pause must not block the event loop
+                try:
+                    bus._attend()  # in this thread, since a pause must not block the event loop
+                except BaseException:
+                    finish(_cancel(self._abandon()))
+                    raise
         finally:
-            if self._lanes:
-                finish(self._abandon())
             bus._overlap = self._engine.actor_of_task = None
+            self.end_round()  # these two have work only if Ctrl-C found the loop stuck
+            self._abandon()
 
     def _has_batch(self, limit: float | None) -> bool:
         return bool(self._bus._batch) or self._bus._next_batch(limit or self._engine.time)
 
     async def _rounds(self, calls: list[Call], limit: float | None) -> bool:
         """True when all is done, and False if the bus needs attention first."""
-        if calls:
-            await self._round(calls)
-        while limit is not None or self._lanes:
-            if self._bus._needs_attention:
-                return False
-            if not (self._bus._batch or self._bus._outbox):
-                self._bus._consult(self._requests)
-            if self._has_batch(limit):
-                await self._round([])
-            elif self._lanes:
-                await self._round([], give_up=True)
-            else:
-                break
+        BRANCH.set(None)  # this may be a model that runs inside a call of another
+        try:
+            with branching():
+                if calls:
+                    await self._round(calls)
+                while limit is not None or self._lanes:
+                    if self._bus._needs_attention:
+                        return False
+                    if not (self._bus._batch or self._bus._outbox):
+                        self._bus._consult(self._requests)
+                    if self._has_batch(limit):
+                        await self._round([])
+                    elif self._lanes:
+                        await self._round([], give_up=True)
+                    else:
+                        break
+        except BaseException:
+            await _cancel(self._abandon())
+            raise
         return True
 
     def _actor(self) -> Any:
@@ -145,6 +136,7 @@ class Overlap:
         self.calls, self.first_id = [*ongoing, *fresh], bus._next_id
         for place, call in enumerate(self.calls):
             call.place, call.ids = place, 0
+        woken = [self._requests[id] for id, _ in answers]
         # Answers reach their calls only now, so that no call runs before the round is numbered.
         for id, answer in answers:
             self._wake(id).set_result(answer)
@@ -155,23 +147,49 @@ class Overlap:
             lane.calls.append(call)
             if lane.task is None:
                 self._running.add(lane)
-                lane.task = asyncio.create_task(self._work(call.agent, lane))
+                lane.task = lane.root.task = asyncio.create_task(self._work(call.agent, lane))
+        self._engine.ordering = self._begin_ordering(woken, fresh)
         timers, self.is_in_round = self._start_timers(), True
         try:
             await self._until_quiet()
         finally:
-            self.is_in_round = False
             for timer in timers:
                 timer.cancel()
-            calls = self.calls
-            bus._next_id += len(calls) * max((call.ids for call in calls), default=0)
-            bus._sent_otherwise -= bus._next_id - self.first_id
-            self.first_id = bus._next_id
-            for call in calls:
-                bus._release(call.sent)
-                call.sent, call.ids = [], 0
+            self.end_round()
         if self._failures:
             raise min(self._failures, key=lambda failure: failure[0])[1]
+
+    def _begin_ordering(self, woken: list[Request], fresh: list[Call]) -> Ordering:
+        """Rank the lanes as they would run if no call had to wait for anything but the bus."""
+        lanes = [each.lane for each in woken if each.branch.fork is None]
+        lanes += [self._lanes[call.agent] for call in fresh if not self._lanes[call.agent].requests]
+        lanes += reversed(dict.fromkeys(each.lane for each in reversed(woken)))
+        lanes = list(dict.fromkeys([*lanes, *self._lanes.values()]))
+        ordering = Ordering(self._engine, self._caller, len(lanes))
+        for rank, lane in enumerate(lanes):
+            lane.rank, lane.root.crowd = rank, ordering.crowd
+            lane.root.enter_round()
+
+        def share_out() -> None:
+            ordering.share_out([e.rank for e in lanes if e in self._running or e.root.children])
+
+        asyncio.get_running_loop().call_soon(share_out)  # behind the first stretch of each
+        return ordering
+
+    def end_round(self) -> None:
+        if not self.is_in_round:
+            return
+        bus, calls, ordering = self._bus, self.calls, self._engine.ordering
+        self.is_in_round, self._engine.ordering = False, None
+        most = max((call.ids or bool(call.adrift) for call in calls), default=0)
+        bus._next_id += len(calls) * most
+        bus._sent_otherwise -= bus._next_id - self.first_id
+        self.first_id = bus._next_id
+        try:
+            ordering.commit()
+        finally:
+            for call in calls:
+                bus._release(call.take_sent())
 
     def _sort_batch(self, calls: list[Call]) -> list[tuple[int, Mail]]:
         """Turn what is due into calls. Data requests are answered here, while no call runs."""
@@ -228,17 +246,34 @@ class Overlap:
             future.set_exception(NoAnswerError(problem))
 
     async def _until_quiet(self) -> None:
+        loop, deadline = asyncio.get_running_loop(), None
         while not self._failures:
             if self._running:
                 self._changed.clear()
                 await self._changed.wait()
+                deadline = None
                 continue
             # A call that gathers several requests makes them over a few rounds of the loop.
-            asked = len(self._requests)
+            asked, busy = len(self._requests), self._busy()
             for _ in range(8 if asked else 0):
                 await asyncio.sleep(0)
-            if not self._running and asked == len(self._requests):
-                return
+            if self._running or asked != len(self._requests):
+                continue
+            was_busy, busy = busy, self._busy()
+            endless = self._bus._endless
+            if due := [e for e in (*was_busy, *busy) if e.label not in endless and e.is_gathered]:
+                # One that goes on and on may itself be waiting for the answer.
+                deadline = deadline or loop.time() + PATIENCE
+                endless.update(e.label for e in due if e.naps > MOST_NAPS or loop.time() > deadline)
+                await asyncio.sleep(0.002)
+                continue
+            for branch in busy:
+                branch.is_left_behind = True
+            return
+
+    def _busy(self) -> list[Branch]:
+        roots = [lane.root for lane in self._lanes.values() if lane.root.forks]
+        return [branch for root in roots for branch in root.tree() if branch.is_busy()]
 
     def _rest(self, lane: Lane) -> None:
         self._running.discard(lane)
@@ -249,41 +284,57 @@ class Overlap:
             self._changed.set()
 
     async def _take_slot(self, lane: Lane) -> None:
-        if not lane.has_slot:
-            await self._slots.acquire()
-            if lane.has_slot or lane not in self._running:
-                self._slots.release()
-            else:
-                lane.has_slot = True
+        async with lane.queueing:  # or a branch would wait for a second slot
+            if not lane.has_slot:
+                await self._slots.acquire()
+                if lane in self._running:
+                    lane.has_slot = True
+                else:
+                    self._slots.release()
 
     async def _work(self, agent: Any, lane: Lane) -> None:
-        call = lane.calls[0]
+        first = lane.calls[0]
         try:
             await self._take_slot(lane)
-            while lane.calls:
-                _CALL.set(call := lane.calls[0])
-                if call.stage:
-                    await self._call_stage(call)
-                while call.unread:
-                    await self._handle(call)
-                lane.calls.popleft().is_over = True
+            BRANCH.set(lane.root)
+            if self._bus._model.max_concurrency == 1:  # so nothing can overtake it
+                lane.root.after_waiting = Timing.PROMPT
+            await lane.root.watch(self._make_calls(lane))
         except BaseException as error:  # even a cancellation, or the round would never end
+            call = lane.calls[0] if lane.calls else first
             if call.message:
                 self._bus._blame(error, call.message)
             else:
                 self._engine.blame(
                     error, agent.name, "its turn" if call.stage == TURN else call.stage
                 )
-            self._failures.append((call.place, error))
+            is_interrupt = isinstance(error, KeyboardInterrupt)
+            self._failures.append((-1 if is_interrupt else call.place, error))
+            if is_interrupt:  # the next call may never yield either
+                for task in self._tasks():
+                    task.cancel()
         else:
-            del self._lanes[agent]
+            self._lanes.pop(agent, None)
         finally:
             self._rest(lane)
+
+    async def _make_calls(self, lane: Lane) -> None:
+        while lane.calls:
+            CALL.set(call := lane.calls[0])
+            if call.stage:
+                await self._call_stage(call)
+            while call.unread:
+                await self._handle(call)
+            lane.calls.popleft().is_over = True
+
+    def _is_gone(self, agent: Agent[Any]) -> bool:
+        ordering = self._engine.ordering
+        return agent._removed and not (ordering and ordering.spares(agent))
 
     async def _handle(self, call: Call) -> None:
         bus, agent = self._bus, call.agent
         call.message = message = call.unread.popleft()
-        if agent is not None and agent._removed:
+        if agent is not None and self._is_gone(agent):
             bus._bury(message)
             return
         if agent in bus._held:
@@ -297,7 +348,7 @@ class Overlap:
     async def _call_stage(self, call: Call) -> None:
         agent = call.agent
         for hook in ("see", "step") if call.stage == TURN else (call.stage,):
-            if defines(type(agent), hook) and not agent._removed:
+            if defines(type(agent), hook) and not self._is_gone(agent):
                 await _awaited(getattr(agent, hook), *[perceived(agent)] if hook == "see" else ())
 
     async def request(self, source: Any, to: Any, content: Any, timeout: float | None) -> Mail:
@@ -315,8 +366,10 @@ class Overlap:
         id = bus._send(source, to, content, 0, conversation)
         question, lane = call.sent[-1], self._lanes[call.agent]
         future: asyncio.Future[Mail] = asyncio.get_running_loop().create_future()
-        self._requests[id] = Request(question, lane, future, timeout)
+        branch = self.branch(call)
+        self._requests[id] = Request(question, lane, branch, future, timeout)
         lane.requests += 1
+        branch.requests += 1
         self._rest(lane)
         try:
             return await future
@@ -325,9 +378,13 @@ class Overlap:
                 self._wake(id)
             if lane.task and not lane.task.cancelling():
                 await self._take_slot(lane)
+                # A timeout comes at any time, but an answer as a round begins.
+                if future.done() and not (future.cancelled() or future.exception()):
+                    branch.timing = lane.root.crowd.timing if branch.fork else Timing.PROMPT
                 # Others of a gathering may still wait, and then so does the call.
                 if lane.requests:
                     self._rest(lane)
+            branch.requests -= 1
 
     def _wake(self, id: int) -> "asyncio.Future[Mail]":
         request = self._requests.pop(id)
@@ -339,7 +396,8 @@ class Overlap:
 
     def _give_up(self) -> None:
         """Nothing is under way, so fail one request. That may free the others."""
-        waits_for = {each.question.source: each.question for each in self._requests.values()}
+        questions = [self._requests[id].question for id in sorted(self._requests)]
+        waits_for = {question.source: question for question in questions}
         if not waits_for:
             return
         chain: list[Mail] = []
@@ -357,17 +415,24 @@ class Overlap:
             )
         self._fail(question.id, problem)
 
-    async def _abandon(self) -> None:
-        """After a failure: stop the calls under way, and keep the mail that they had not begun."""
+    def _abandon(self) -> list[Any]:
+        """After a failure: keep the mail that the calls had not begun, and give their tasks."""
+        tasks = self._tasks()
         self._bus._batch += reversed(self.boxes()[0])
         for call in self.calls:
             call.is_over = True
             call.unread.clear()
-        tasks = [lane.task for lane in self._lanes.values()]
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
         self._lanes.clear()
+        return tasks
+
+    def _tasks(self) -> list[Any]:
+        return [each.task for lane in self._lanes.values() for each in lane.root.tree()]
+
+
+async def _cancel(tasks: list[Any]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def _awaited(function: Callable[..., Any], *arguments: Any) -> None:

@@ -1,0 +1,246 @@
+"""The tasks of an async call, as a tree, which orders what they do without regard to the clock.
+
+A *stretch* is what a task runs from one suspension to the next.
+"""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from enum import IntEnum
+from types import FrameType
+from typing import Any
+
+BRANCH: ContextVar["Branch | None"] = ContextVar("branch", default=None)
+
+Key = tuple[int, ...]  # sorts what the branches of one tree do
+
+
+class Timing(IntEnum):
+    """What is known of when a stretch runs."""
+
+    PROMPT = 0  # in a fixed order, as nothing but the bus and its own tasks has held it up
+    LATE = 1  # at any time among other calls, but in a fixed order within its own
+    ADRIFT = 2  # at any time, also among the other branches of its call
+
+
+@dataclass
+class Crowd:
+    """The calls of a round. If some wait for a slot, one that is late makes their branches so."""
+
+    is_queueing: bool = False
+    timing: Timing = Timing.PROMPT
+
+
+@dataclass(eq=False)
+class Fork:
+    """The branches that one stretch starts."""
+
+    parent: "Branch"
+    size: int = 0
+    ended: int = 0
+
+
+class Branch:
+    """A task. At the root is the one that makes an agent's calls."""
+
+    crowd: Crowd  # of a root
+
+    def __init__(self, fork: Fork | None = None, label: str = "") -> None:
+        self.fork, self.label = fork, label
+        self.index = fork.size if fork else 0
+        self.root: Branch = fork.parent.root if fork else self
+        self.task: Any = None
+        self.children: dict[Any, Branch] = {}  # the live ones, by task
+        self.forks: set[Fork] = set()  # those with live children
+        self.timing = Timing.PROMPT
+        self.after_waiting = Timing.LATE  # its timing once it has waited for the outside
+        self.requests = 0  # that wait for an answer
+        self.is_left_behind = False  # whether a round has ended while it was busy
+        self.naps = 0  # how often it has slept
+        self._coroutine: Any = None
+        self._joined: set[Any] = set()  # the children's tasks that it is suspended for
+        self._path: Key = ()
+        self._deeds = 0
+        self._open: Fork | None = None
+        self._started: Counter[str] | None = None
+
+    def next_key(self) -> Key:
+        self._deeds += 1
+        return *self._path, self._deeds
+
+    def tree(self) -> Iterator["Branch"]:
+        yield self
+        for child in self.children.values():
+            yield from child.tree()
+
+    def lineage(self) -> dict[Fork, "Branch"]:
+        """Each fork on the way up to the root, with the branch by which the way leaves it."""
+        return {self.fork: self} | self.fork.parent.lineage() if self.fork else {}
+
+    def runs_beside(self, other: "Branch") -> bool:
+        if other.root is not self.root:
+            return True
+        theirs = other.lineage()
+        return any(theirs.get(fork, mine) is not mine for fork, mine in self.lineage().items())
+
+    def watch(self, coroutine: Any) -> "_Watched":
+        self._coroutine = coroutine
+        return _Watched(coroutine, self)
+
+    def sprout(self, name: str) -> "Branch":
+        # Counted by name, as a library starts more or fewer tasks of its own by the clock.
+        self._started = self._started or Counter()
+        self._started[name] += 1
+        fork = self._open = self._open or Fork(self)
+        child = Branch(fork, f"{self.label}/{name}#{self._started[name]}")
+        child.timing = max(self.timing, self.root.crowd.timing)
+        fork.size += 1
+        self.forks.add(fork)
+        return child
+
+    def launch(self, child: "Branch") -> None:
+        """As a child begins, which is after the stretch that started it."""
+        is_sole = child.fork and child.fork.size == 1 and child.task in self._joined
+        child.after_waiting = self.after_waiting if is_sole else Timing.ADRIFT
+        self._open, child._path = None, self.next_key()
+
+    def part_with(self, task: Any) -> None:
+        child = self.children.pop(task)
+        assert child.fork is not None
+        child.fork.ended += 1
+        if child.fork.ended == child.fork.size:
+            self.forks.discard(child.fork)
+        if task in self._joined:
+            self.timing = max(self.timing, min(child.timing, self.after_waiting))
+
+    def enter_round(self) -> None:
+        """One that waits for its children will be as prompt as they are."""
+        for branch in self.tree():
+            if branch._joined:
+                branch.timing = Timing.PROMPT
+
+    def resume(self) -> None:
+        if self.fork and not self._path:
+            BRANCH.set(self)
+            self.fork.parent.launch(self)
+
+    def suspend(self, awaited: Any) -> None:
+        self._joined = self._children_behind(awaited) if self.children else set()
+        if not self._joined:
+            self.timing = self.after_waiting
+            if self.root.crowd.is_queueing and not self.requests:
+                self.root.crowd.timing = Timing.LATE
+            if self.fork:
+                self.naps += self._is_in(asyncio.sleep)
+
+    def _children_behind(self, awaited: Any) -> set[Any]:
+        """The tasks of its own that a future stands for, unless it stands for anything else."""
+        if self._is_in(asyncio.TaskGroup.__aexit__, asyncio.wait_for):
+            return set(self.children)
+        parts = getattr(awaited, "_children", [awaited])  # gather's future has them
+        parts = [each for each in parts if not (each and each.done())]
+        return set(parts) if all(each in self.children for each in parts) else set()
+
+    def _frames(self) -> list[FrameType]:
+        """Where it is suspended, from the outermost coroutine in."""
+        awaited, frames = self._coroutine, []
+        while frame := getattr(awaited, "cr_frame", None):
+            frames.append(frame)
+            awaited = awaited.cr_await
+        return frames
+
+    def _is_in(self, *functions: Any) -> bool:
+        codes = [function.__code__ for function in functions]
+        return any(frame.f_code in codes for frame in self._frames()[-1:])
+
+    def is_busy(self) -> bool:
+        """Whether it waits for the outside, and not for the bus, a lock or its own branches."""
+        if self.requests:
+            return False
+        modules = [frame.f_globals.get("__name__", "") for frame in self._frames()]
+        if not modules or self._is_in(asyncio.sleep):  # it may have ended, unknown to its parent
+            return True
+        if self._is_in(asyncio.Event.wait) and any(each.startswith("anyio.") for each in modules):
+            return True  # as HTTP clients wait for their sockets
+        return not (self.children or modules[-1] in ("asyncio.locks", "asyncio.queues"))
+
+    @property
+    def is_gathered(self) -> bool:
+        """Whether its call cannot go on without it."""
+        if self.fork is None:
+            return False
+        parent = self.fork.parent
+        if any(each.requests for each in parent.tree()):
+            return self.task in parent._joined
+        return parent.is_gathered  # a library may wait for its own tasks in any way
+
+
+class _Watched(Coroutine[Any, Any, Any]):
+    """A coroutine that tells its branch of each stretch."""
+
+    def __init__(self, coroutine: Any, branch: Branch) -> None:
+        self._coroutine, self._branch = coroutine, branch
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._coroutine, name)
+
+    def __await__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        return self.send(None)
+
+    def send(self, value: Any) -> Any:
+        return self._stretch(self._coroutine.send, value)
+
+    def throw(self, *error: Any) -> Any:
+        return self._stretch(self._coroutine.throw, *error)
+
+    def close(self) -> None:
+        self._coroutine.close()
+
+    def _stretch(self, advance: Callable[..., Any], *arguments: Any) -> Any:
+        self._branch.resume()
+        awaited = advance(*arguments)
+        self._branch.suspend(awaited)
+        return awaited
+
+
+class _Factory:
+    """Makes a loop's tasks, and a branch for each that a call starts."""
+
+    def __init__(self, earlier: Any) -> None:
+        self.earlier, self.users = earlier, 0
+
+    def __call__(self, loop: Any, coroutine: Any, **options: Any) -> Any:
+        parent = BRANCH.get()
+        if parent is None or parent.root.task.done() or not asyncio.iscoroutine(coroutine):
+            if self.earlier:
+                return self.earlier(loop, coroutine, **options)
+            return asyncio.Task(coroutine, loop=loop, **options)
+        child = parent.sprout(getattr(coroutine, "__qualname__", ""))
+        options.pop("eager_start", None)  # a branch's place is settled before it begins
+        child.task = asyncio.Task(child.watch(coroutine), loop=loop, **options)
+        child.task.add_done_callback(parent.part_with)
+        parent.children[child.task] = child
+        return child.task
+
+
+@contextmanager
+def branching() -> Iterator[None]:
+    """Follow the tasks that calls start on the running loop, which may serve other models too."""
+    loop = asyncio.get_running_loop()
+    found: Any = loop.get_task_factory()
+    factory = found if isinstance(found, _Factory) else _Factory(found)
+    loop.set_task_factory(factory)
+    factory.users += 1
+    try:
+        yield
+    finally:
+        factory.users -= 1
+        is_ours = loop.get_task_factory() is factory
+        if is_ours and not factory.users:
+            loop.set_task_factory(factory.earlier)

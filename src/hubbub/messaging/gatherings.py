@@ -1,0 +1,61 @@
+"""The model's own async hooks under "event". A round lasts while one has tasks under way."""
+
+import asyncio
+from typing import Any
+
+from hubbub.messaging.branches import BRANCH, Branch, Crowd, Timing, branching
+from hubbub.messaging.bus import EventBus, Mail
+from hubbub.messaging.calls import CALL, Call, Lane
+from hubbub.messaging.ordering import Ordering
+from hubbub.messaging.overlap import Overlap
+
+
+class Gatherings(Overlap):
+    def finish(self, hook: Any) -> Any:
+        try:
+            return self._bus._waiter.finish(self._follow(hook))
+        finally:
+            self.end_round()  # if Ctrl-C found the loop stuck
+
+    async def _follow(self, hook: Any) -> Any:
+        root, call = _Root(self), Call(self, None)
+        root.task, self.calls, self._lanes[None] = asyncio.current_task(), [call], Lane(root=root)
+        CALL.set(call)
+        BRANCH.set(root)
+        try:
+            with branching():
+                return await (root.watch(hook) if asyncio.iscoroutine(hook) else hook)
+        finally:
+            self.end_round()
+            call.is_over = True
+
+    def begin_round(self) -> None:
+        bus = self._bus
+        if not (bus._overlap or self.calls[0].is_over):
+            bus._overlap, bus._is_plain = self, False
+            self.first_id, self.is_in_round = bus._next_id, True
+            self._engine.ordering = Ordering(self._engine, self._caller, 1)
+            self._engine.ordering.share_out([0])
+
+    def end_round(self) -> None:
+        if self.is_in_round:
+            self._bus._overlap = None
+            super().end_round()
+
+    async def request(self, source: Any, to: Any, content: Any, timeout: float | None) -> Mail:
+        return await EventBus._request(self._bus, source, to, content, timeout)
+
+
+class _Root(Branch):
+    def __init__(self, gatherings: Gatherings) -> None:
+        super().__init__()
+        self._gatherings, self.crowd = gatherings, Crowd()
+
+    def launch(self, child: Branch) -> None:
+        self._gatherings.begin_round()
+        super().launch(child)
+
+    def resume(self) -> None:
+        if not self.children:
+            self._gatherings.end_round()
+            self.timing = Timing.PROMPT

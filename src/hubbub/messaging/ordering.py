@@ -1,0 +1,275 @@
+"""Births, deaths and logs in a round of async calls, which take effect in the order of the calls.
+
+`add` cannot wait for its turn, since its caller may hold a lock that an earlier call needs. So a
+newborn enters at once under a provisional id, and is renumbered when the round ends. An id that
+is read before then has to be final. It comes from a share that is kept for each agent, as that
+of a message does, which may leave gaps.
+"""
+
+import copy
+import warnings
+import weakref
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter, itemgetter
+from typing import TYPE_CHECKING, Any
+
+from hubbub.core.agent import Agent
+from hubbub.core.engine import ALL_IDS
+from hubbub.core.errors import RunError
+from hubbub.core.renumbering import renumber
+from hubbub.messaging.branches import Branch, Crowd, Fork, Key, Timing
+from hubbub.messaging.copies import private_copy
+from hubbub.messaging.events import Event
+
+if TYPE_CHECKING:
+    from hubbub.core.agentset import AgentSet
+    from hubbub.core.interpreter import PythonEngine
+
+# The rank of the caller's agent in the round, and its branch; None for a task whose call is over.
+Caller = Callable[[], tuple[int, Branch | None]]
+
+
+class ProvisionalId(int):
+    """A newborn's `_id`. Its `id` is `_id.real`, which for a plain int runs no Python code."""
+
+    settle: Callable[[], int]
+
+    @property
+    def real(self) -> int:
+        return self.settle()
+
+
+@dataclass(frozen=True, slots=True)
+class Deed:
+    """Who added, removed or logged, and when."""
+
+    order: tuple[int, Key]
+    branch: Branch | None
+    is_late: bool
+    is_early: bool  # before anything of the round could be late
+
+
+@dataclass(eq=False, slots=True)
+class Birth:
+    agent: Agent[Any]
+    deed: Deed
+    owner: int | None  # the rank of the agent in whose share it is; None for a prompt birth
+    nth: int  # in that share, or among the prompt births
+
+
+class Ordering:
+    def __init__(self, engine: Any, caller: Caller, count: int) -> None:
+        self._engine: PythonEngine = engine
+        self._caller, self._count = caller, count
+        self.crowd = Crowd(count > engine.model.max_concurrency > 1)
+        self._first, self._classes = engine.next_id, len(engine.classes)
+        self._is_early = True
+        self._births: list[Birth] = []
+        self._records: list[tuple[tuple[int, Key], Callable[[], None]]] = []
+        self._has_late_records = False
+        self._late: set[Branch | None] = set()  # who added or removed late
+        self._removals: dict[Agent[Any], list[Deed]] = {}
+        self._drawers: dict[Fork, Branch] = {}
+        self._sets: list[weakref.ref[AgentSet[Any]]] = []
+        self._sizes = [(each, each._cells) for each in engine.spaces if hasattr(each, "_sort_from")]
+        # For ids that are read early.
+        self._shares: dict[int, int] = {}  # one for each rank that had to await
+        self._prompt = 0
+        self._room: int | None = None  # the ids that come before the shares
+        self._read: set[int | None] = set()  # the owners who have read an id
+        self._read_by_others: set[int | None] = set()
+        self._given: dict[Birth, int] = {}
+        self._taken: dict[int, Birth] = {}
+        self._used: Counter[Branch] = Counter()
+        self._starts: dict[Fork, int] = {}
+        self._rivals: set[Fork] = set()
+        self._has_clash = False
+
+    def share_out(self, ranks: list[int]) -> None:
+        """Called when each call has had its first stretch, with those that are not done."""
+        self._shares = {rank: share for share, rank in enumerate(ranks)}
+        self._is_early = False
+
+    def _deed(self) -> Deed:
+        rank, branch = self._caller()
+        if branch is None:
+            return Deed((rank, ()), None, True, False)
+        is_late = branch.timing is not Timing.PROMPT
+        return Deed((rank, branch.next_key()), branch, is_late, self._is_early and not is_late)
+
+    def _is_known(self, deed: Deed) -> bool:
+        """Whether a deed comes before what the caller does now, whatever the latencies."""
+        branch = self._caller()[1]
+        if deed.is_early or branch is None or not (deed.is_late or branch.timing):
+            return True
+        return deed.branch is not None and not branch.runs_beside(deed.branch)
+
+    def admit(self, agent: Agent[Any]) -> None:
+        if (deed := self._deed()).is_late:
+            self._late.add(deed.branch)
+            birth = Birth(agent, deed, deed.order[0], self._next_in_share(deed.branch))
+        else:
+            birth = Birth(agent, deed, None, self._prompt)
+            self._prompt += 1
+        self._births.append(birth)
+        agent._id = id = ProvisionalId(agent._id)
+        id.settle = partial(self._settle, birth)
+
+    def follow(self, agents: "AgentSet[Any]") -> None:
+        """A set may hold newborns by their provisional ids."""
+        if self._births:
+            self._sets.append(weakref.ref(agents))
+
+    def remove(self, agent: Agent[Any]) -> None:
+        """Called before an agent is removed, even if it has been already."""
+        if agent in self._removals or not agent._removed:
+            self._removals.setdefault(agent, []).append(deed := self._deed())
+            if deed.is_late:
+                self._late.add(deed.branch)
+
+    def spares(self, agent: Agent[Any]) -> bool:
+        """Whether a removed agent is still there for the caller."""
+        return agent in self._removals and not any(map(self._is_known, self._removals[agent]))
+
+    def audience(self, living: list[Agent[Any]]) -> list[Agent[Any]]:
+        """Who a broadcast goes to. What other calls may or may not have done yet does not count."""
+        if not (self._births or self._removals):
+            return living
+        everyone = {*living, *filter(self.spares, self._removals)}
+        births = [each for each in self._births if each.agent in everyone]
+        births = [each for each in births if self._is_known(each.deed)]
+        if any(each.deed.is_late for each in births):
+            births.sort(key=attrgetter("deed.order"))
+        older = sorted((e for e in everyone if e._id < self._first), key=attrgetter("_id"))
+        return older + [each.agent for each in births]
+
+    def log(self, event: Event, agent: Agent[Any] | None) -> None:
+        log = self._engine.model._collector.log
+        if not isinstance(event, Event):
+            log(event, agent)  # which refuses it
+        self.record(partial(log, _as_it_is(event), agent))
+
+    def record(self, write: Callable[[], None]) -> None:
+        """Call `write` in its order when the round ends."""
+        deed = self._deed()
+        self._has_late_records |= deed.is_late
+        self._records.append((deed.order, write))
+
+    def draw(self) -> None:
+        """Branches share their agent's stream, and a draw cannot be put off."""
+        branch = self._caller()[1]
+        if branch is None or branch.timing is not Timing.ADRIFT:
+            return
+        for fork, drawer in branch.lineage().items():
+            if self._drawers.setdefault(fork, drawer) is not drawer:
+                warnings.warn(
+                    "Several tasks of one call draw random numbers after an await, so which gets "
+                    "what follows the clock. Draw before each task's first await, or after the "
+                    "gather.",
+                    stacklevel=1,
+                )
+
+    def _next_in_share(self, branch: Branch | None) -> int:
+        """The branches of a fork take their parent's next places in turn."""
+        if branch is None:
+            return 0
+        nth = self._used[branch]
+        self._used[branch] += 1
+        self._rivals |= branch.forks
+        while fork := branch.fork:
+            start = self._starts.setdefault(fork, self._used[fork.parent])
+            nth, branch = start + branch.index + fork.size * nth, fork.parent
+            self._used[branch] = max(self._used[branch], nth + 1)
+            self._rivals |= branch.forks - {fork}
+        return nth
+
+    def _settle(self, birth: Birth) -> int:
+        if self._engine.is_onlooker():  # who must not change the run
+            return int(birth.agent._id)
+        is_own = birth.owner in (None, self._caller()[0])
+        (self._read if is_own else self._read_by_others).add(birth.owner)
+        id = self._final(birth)
+        self._engine.names.aliases[f"{type(birth.agent).__name__}#{id}"] = int(birth.agent._id)
+        return id
+
+    def _final(self, birth: Birth) -> int:
+        if birth not in self._given:
+            id, shares = self._first + birth.nth, len(self._shares)
+            if birth.owner is not None:
+                share = self._shares.get(birth.owner, shares)
+                id = self._first + self._prompt_room() + share + birth.nth * max(shares, 1)
+            while self._taken.setdefault(id, birth) is not birth:
+                id, self._has_clash = id + 1, True
+            self._given[birth] = id
+        return self._given[birth]
+
+    def _prompt_room(self) -> int:
+        if self._room is None:
+            self._room, cap = self._prompt, self._engine.model.max_concurrency
+            if (
+                self.crowd.is_queueing
+            ):  # those yet to begin are taken to add as many as the first did
+                made = Counter(each.deed.order[0] for each in self._births if each.owner is None)
+                self._room = self._count * max(made[rank] for rank in range(cap))
+        return self._room
+
+    def commit(self) -> None:
+        engine = self._engine
+        engine.names.aliases.clear()
+        for place, birth in enumerate(self._births, self._first):
+            vars(birth.agent._id).clear()
+            birth.agent._id = place
+        if self._late:
+            self._renumber()
+            for space, size in self._sizes:
+                space._sort_from(size)
+            if len(self._late) > 1 or self.crowd.is_queueing:
+                engine.forget_empties()
+        if self._has_late_records:
+            self._records.sort(key=itemgetter(0))
+        for _, write in self._records:
+            write()
+        is_racy = self._prompt > (self._room or 0) or not self._rivals.isdisjoint(self._starts)
+        if self._room is not None and (
+            is_racy or self._has_clash or self._read_by_others - self._read
+        ):
+            warnings.warn(
+                f"The ids of agents added at step {engine.steps} follow the clock: one was read "
+                "after an await, while others were being added in no fixed order. Read a newborn's "
+                "id or default name in its setup or a later call.",
+                stacklevel=1,
+            )
+
+    def _renumber(self) -> None:
+        engine, births = self._engine, sorted(self._births, key=attrgetter("deed.order"))
+        read = self._read | self._read_by_others
+        ids = {birth.agent: self._final(birth) for birth in births if birth.owner in read}
+        end = max(ids.values(), default=self._first - 1) + 1
+        rest = [birth.agent for birth in births if birth.agent not in ids]
+        ids.update(zip(rest, range(end, end + len(rest)), strict=True))
+        if end + len(rest) > ALL_IDS:
+            raise RunError(
+                "The gaps among agents' ids have used them all up. Read a newborn's id in its "
+                "setup or a later call, and not in the one that added it after an await."
+            )
+        if any(agent._id != id for agent, id in ids.items()):
+            sets = [each for reference in self._sets if (each := reference()) is not None]
+            renumber(engine, {each.agent: ids[each.agent] for each in self._births}, sets)
+        if new := engine.classes[self._classes :]:
+            ranked = dict.fromkeys([*(type(birth.agent) for birth in births), *new])
+            engine.classes[self._classes :] = [cls for cls in ranked if cls in new]
+
+
+def _as_it_is(event: Event) -> Event:
+    """A copy that later changes do not reach, and whose agents may still be renumbered."""
+    copied = copy.copy(event)
+    for name, value in vars(event).items():
+        try:
+            is_set = hasattr(value, "_as_sequence")
+            vars(copied)[name] = list(value) if is_set else private_copy(value)
+        except (TypeError, ValueError):  # an open file or a lock, of which the log keeps the text
+            continue
+    return copied
