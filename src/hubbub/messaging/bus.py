@@ -285,6 +285,10 @@ class EventBus(Doorway):
             self._count_handled()
         return method
 
+    def _finish_hook(self, result: Any) -> Any:
+        """What one of the model's own hooks returned, awaited if it is a coroutine."""
+        return self._waiter.finish(result)
+
     def _hand_to_model(self, message: Mail) -> None:
         self._parent = message.id
         try:

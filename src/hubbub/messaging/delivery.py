@@ -1,6 +1,7 @@
 """Turns and deliveries on the Python engine."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from hubbub.core.agent import Agent, defines
@@ -17,6 +18,7 @@ class PythonBus(QueuedBus):
         self._had_mail: set[Agent[Any]] = set()
         self._reading: Any = None  # the iterator over the inbox that is being read
         self._cascade: int | None = None  # the messages since the first ones of this instant
+        self._endless: set[str] = set()  # the labels of branches that no round waits for again
         # For each class: whether it sees, idles and steps, and its handler for each content.
         self._plans: dict[type, tuple[bool, bool, bool, dict[Any, Any]]] = {}
 
@@ -241,6 +243,24 @@ class PythonBus(QueuedBus):
 
     def _paused_with_turns(self) -> int:
         return sum(defines(type(agent), TURN) and not agent._removed for agent in self._held)
+
+    def _everyone_but(self, source: Any) -> list[Any]:
+        if not (ordering := self._engine.ordering):
+            return super()._everyone_but(source)
+        return [e for e in ordering.audience(super()._everyone_but(None)) if e is not source]
+
+    def _bury(self, message: Mail) -> None:
+        count = self._dead_count
+        super()._bury(message)
+        if self._engine.ordering and self._dead_count > count:
+            self._engine.ordering.record(partial(self._dead.append, self._dead.pop()))
+
+    def _finish_hook(self, result: Any) -> Any:
+        if not (self._is_event and hasattr(result, "__await__")):
+            return self._waiter.finish(result)
+        from hubbub.messaging.gatherings import Gatherings
+
+        return Gatherings(self).finish(result)
 
     def _overlap_calls(self, order: list[Agent[Any]], stage: str) -> None:
         from hubbub.messaging.overlap import Overlap

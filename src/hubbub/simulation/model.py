@@ -358,9 +358,11 @@ class Model:
     ) -> Results:
         """`run`, without blocking the caller's event loop, on which async hooks then run.
 
-        Cancelling this stops the run at the end of the step.
+        Cancelling this stops the run at the end of the step. Doing so again cuts the step short.
         """
         import asyncio
+
+        from hubbub.core.loops import wind_up
 
         self._claim(steps, until, pace, out, overwrite, csv)
         bus, loop = self._engine.bus, asyncio.get_running_loop()
@@ -370,7 +372,7 @@ class Model:
             await asyncio.shield(running)
         except asyncio.CancelledError:
             self.stop()
-            await asyncio.wait([running])
+            await wind_up(running, bus._runner)
             raise
         return Model.results_so_far(self)
 

@@ -38,7 +38,7 @@ class Runner:
     def __init__(self, engine: Engine, collector: Collector, base: type) -> None:
         self._engine, self._collector, self._model = engine, collector, engine.model
         self._bus: EventBus = engine.bus
-        self._finish = self._bus._waiter.finish
+        self._finish = self._bus._finish_hook
         self._base = base
         self._setup_began = self._setup_ended = self._started = False
         self.subscriptions: list[Subscription] = []
