@@ -258,8 +258,8 @@ def test_what_was_shared_is_still_shared(engine, tmp_path):
 
 
 def test_on_the_python_engine_a_field_keeps_a_value_of_another_type(store, tmp_path):
-    store.agents["ann"].price, store.agents["bob"].price = 5, Fraction(1, 2)
-    assert repr([each.price for each in stored(store, tmp_path).agents]) == "[5, Fraction(1, 2)]"
+    store.agents["ann"].price, store.agents["bob"].price = None, "free"
+    assert [each.price for each in stored(store, tmp_path).agents] == [None, "free"]
 
 
 @pytest.mark.parametrize(("saver", "loader"), [*itertools.product(ENGINES, repeat=2)])

@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 import hubbub as hb
 from hubbub.cli.app import app
-from hubbub.data import archive
+from hubbub.data import archive, retries
 from hubbub.examples.epidemic import DATA, Epidemic
 
 SAMPLE = Path(__file__).parent / "samples" / "results-2"
@@ -117,10 +117,12 @@ def test_another_runs_results_are_replaced_only_when_asked(small_parts, tmp_path
         stale.agents.head()
 
 
+@pytest.mark.filterwarnings("ignore:.*run goes on")
 def test_a_full_disk_leaves_the_earlier_rows_and_loses_none(small_parts, monkeypatch, tmp_path):
     def no_room(descriptor):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
+    monkeypatch.setattr(retries, "PAUSES", ())
     model = Market(seed=1)
     model.run(7, out=tmp_path)
     with monkeypatch.context() as patch, pytest.raises(hb.HubbubError, match="No space left"):

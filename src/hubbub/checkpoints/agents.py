@@ -7,8 +7,10 @@ import numpy as np
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import AGENTS_OWN, Encoder, attributes_of
 from hubbub.checkpoints.kinds import Changed, decode_type, encode_type
+from hubbub.core.agent import defines
 from hubbub.core.columns import Column
-from hubbub.core.engine import ALL_IDS, Members
+from hubbub.core.engine import ALL_IDS, Engine, Members
+from hubbub.core.errors import InputError
 from hubbub.core.fields import REQUIRED, Field
 from hubbub.core.types import INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref, Type, leaves
 
@@ -17,6 +19,8 @@ def encode_agents(encode: Encoder) -> dict[str, Any]:
     engine, array = encode.engine, encode.writer.array
     everyone = engine.everyone.between(0, ALL_IDS)
     living = engine.ids(everyone)
+    if isinstance(everyone, list):
+        _refuse_changed_classes(engine, everyone)
     groups = [
         {
             "class": encode.name(cls),
@@ -32,6 +36,7 @@ def encode_agents(encode: Encoder) -> dict[str, Any]:
     undeclared = []
     for agent in engine.living_objects():
         attributes = attributes_of(agent)
+        encode.owners.append(agent)
         if names := attributes.keys() - AGENTS_OWN - agent._declared.fields.keys():
             own = {name: value for name, value in attributes.items() if name in names}
             undeclared.append([agent._id, encode.attributes(agent.name, own)])
@@ -47,6 +52,24 @@ def encode_agents(encode: Encoder) -> dict[str, Any]:
             for first, column in zip(given.firsts, given.columns, strict=True)
         ],
     }
+
+
+def _refuse_changed_classes(engine: Engine, everyone: Members) -> None:
+    """An agent whose `__class__` was set stays in the rosters of the class that it was added as."""
+    engine.notice_changes()
+    present = set(map(type, everyone))
+    strangers = present.difference(engine.classes)
+    strays = [agent for agent in everyone if type(agent) in strangers] if strangers else []
+    for (base, stage), roster in engine._rosters.items():
+        wanted = {c for c in present if issubclass(c, base) and (not stage or defines(c, stage))}
+        due = {id(agent): agent for agent in everyone if type(agent) in wanted}
+        strays += [each for each in roster.between(0, ALL_IDS) if due.pop(id(each), None) is None]
+        strays += due.values()
+    if strays:
+        raise InputError(
+            f"The agent {strays[0].name} has changed its class, which a checkpoint cannot hold. "
+            "Remove it and add one of the other class, or keep its kind in a field."
+        )
 
 
 def _encode_field(encode: Encoder, cls: type, members: Members, field: Field, living: Any) -> Any:

@@ -9,15 +9,17 @@ import pickle
 import random
 from collections import deque
 from collections.abc import Callable
-from functools import cached_property
-from types import FunctionType, MethodType
+from functools import cache, cached_property
+from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
 import numpy as np
 
-from hubbub.checkpoints.encoder import AS_TEXT, MAPPINGS
+from hubbub.checkpoints.encoder import AS_TEXT, MAPPINGS, attributes_of
 from hubbub.checkpoints.file import PICKLE, Reader
 from hubbub.checkpoints.names import Names
+from hubbub.checkpoints.outside import constants
+from hubbub.checkpoints.sets import frozen_set, lay_out
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import ALL_IDS, Engine, Members
@@ -42,6 +44,7 @@ class Decoder:
         self._is_hashing = False
         self._ready_to_hash: set[int] = set()
         self._living: dict[int, Agent[Any] | None] = {}
+        self._intercepted: Callable[[Any], set[str]] = cache(_intercepted)
 
     def agent(self, id: int) -> Agent[Any]:
         if id not in self._living:
@@ -79,15 +82,25 @@ class Decoder:
         if self.made[place] is _UNMADE:
             self.made[place] = self._make(node)
         made = self.made[place]
-        if self._is_hashing and node[0] == "object" and place not in self._ready_to_hash:
+        if (
+            self._is_hashing
+            and node[0] in ("object", "record")
+            and place not in self._ready_to_hash
+        ):
             self._ready_to_hash.add(place)
-            if isinstance(type(made).__hash__, FunctionType):  # and not that of `object`
+            if node[0] == "record":
+                self.each(list(node[2].values()))
+            elif isinstance(type(made).__hash__, FunctionType):  # and not that of `object`
                 self.set_attributes(made, node[1])
         return made
 
     def set_attributes(self, owner: Any, attributes: dict[str, Any]) -> None:
+        intercepted = self._intercepted(type(owner))
         for name, value in attributes.items():
-            object.__setattr__(owner, name, self(value))
+            if name in intercepted:  # its setter has done its work on this value already
+                vars(owner)[name] = self(value)
+            else:
+                object.__setattr__(owner, name, self(value))
 
     def __call__(self, stored: Any) -> Any:
         engine = self.engine
@@ -124,8 +137,8 @@ class Decoder:
 
     def _unchanging(self, stored: list[Any]) -> Any:
         match stored:
-            case ["frozenset", items]:
-                return frozenset(self.keys(items))
+            case ["frozenset", items, *layout]:
+                return frozen_set(self.keys(items), *layout)
             case ["named tuple", cls, items]:
                 return self.named[cls]._make(self.each(items))
             case ["record", cls, fields]:
@@ -142,6 +155,8 @@ class Decoder:
                 return base64.b64decode(text)
             case ["range", *numbers]:
                 return range(*numbers)
+            case ["row", array]:
+                return self(array)[()]
             case ["scalar", array]:
                 return self.reader.array(array)[()]
             case ["away", name, container, passport]:
@@ -159,7 +174,7 @@ class Decoder:
 
     def _make(self, node: list[Any]) -> Any:
         match node:
-            case ["list" | "set" as kind, _]:
+            case ["list" | "set" as kind, *_]:
                 return [] if kind == "list" else set()
             case ["deque", _, longest]:
                 return deque(maxlen=longest)
@@ -169,18 +184,31 @@ class Decoder:
                 return object.__new__(Message)
             case ["object", _, cls]:
                 return self._blank(cls)
+            case ["record", *_]:
+                return self._unchanging(node)
+            case ["constant", attributes, cls, name]:
+                return self._constant(attributes, cls, name)
             case ["removed", _, cls, id]:
                 if not 0 <= id < self.engine.next_id:
                     raise ValueError(f"there never was an agent {id}")
                 self._removed[id] = self.engine.revive_removed(self.named[cls], id)
                 return self._removed[id]
-            case ["objects", _, shape]:
+            case ["objects", _, shape]:  # of format 1
                 return np.empty(shape, object)
+            case ["objects", _, shape, order, is_layer, network]:
+                return _as_layer(np.empty(shape, object, order), is_layer, self(network))
             case ["array", stored]:
                 return self.reader.array(stored)
-            case ["array view", base, [shape, offset, strides], is_layer, network]:
-                return self._view(self(base), shape, offset, strides, is_layer, self(network))
-            case ["generator", state, *seeds]:
+            case ["array view", base, layout, is_layer, network, *dtype]:
+                return _as_layer(self._view(self(base), layout, *dtype), is_layer, self(network))
+            case ["seeds", state]:
+                return np.random.SeedSequence(**state)
+            case ["bits", state, seeds]:
+                (bits := np.random.PCG64(self(seeds))).state = state
+                return bits
+            case ["generator of", bits]:
+                return np.random.Generator(self(bits))
+            case ["generator", state, *seeds]:  # of format 1
                 seed = np.random.SeedSequence(**seeds[0]) if seeds else None
                 generator = np.random.default_rng(seed)
                 generator.bit_generator.state = state
@@ -194,44 +222,85 @@ class Decoder:
                 return pl.read_parquet(self.reader.blob(name))
         return MAPPINGS[node[0]]()
 
-    def _view(
-        self, base: Any, shape: Any, offset: int, strides: Any, is_layer: bool, network: Any
-    ) -> Any:
-        if base.dtype.hasobject:
+    def _view(self, base: Any, layout: Any, like: Any = None) -> Any:
+        shape, offset, strides = layout
+        dtype = (base if like is None else self.reader.array(like)).dtype
+        if base.dtype.hasobject or dtype.hasobject:
             raise ValueError("it holds a view of objects")
-        view = np.ndarray(shape, base.dtype, base, offset, strides)
-        if network is not None:
-            return on_network(view, network)
-        return view.view(Layer) if is_layer else view
+        return np.ndarray(shape, dtype, base, offset, strides)
+
+    def _constant(self, attributes: dict[str, Any], cls: int | None, name: str) -> Any:
+        """The program's own object, unless that has gone or now has other attributes."""
+        made = object() if cls is None else self._blank(cls)
+        self.set_attributes(made, attributes)
+        for title, known in self._constants.values():
+            is_alike = type(known) is type(made) and attributes_of(known) == attributes_of(made)
+            if title == name and is_alike:
+                return known
+        return made
+
+    @cached_property
+    def _constants(self) -> dict[int, tuple[str, Any]]:
+        return constants([type(self.engine.model), *self.engine.classes], self._names.is_plain)
 
     def make_removed(self) -> None:
         for place, node in enumerate(self._nodes):
             if node[0] == "removed":
                 self(["@", place])
 
-    def fill(self) -> None:
-        """Sets and dicts come last, as a key's hash may depend on its attributes."""
-        pairs = [(self(["@", place]), node) for place, node in enumerate(self._nodes)]
-        for made, node in sorted(pairs, key=lambda pair: isinstance(pair[0], (set, dict))):
-            match node:
-                case ["list" | "deque", items, *_]:
-                    made.extend(self.each(items))
-                case ["set", items]:
-                    made.update(self.each(items))
-                case ["nearby", items]:
-                    made._agents += self.each(items)
-                case ["objects", items, _]:
-                    for place, item in enumerate(self.each(items)):
-                        made.flat[place] = item
-                case ["message" | "object", attributes, *_]:
-                    self.set_attributes(made, attributes)
-                case ["removed", attributes, *_] if isinstance(self.engine, PythonEngine):
-                    self.set_attributes(made, attributes)
-                case [kind, keys, values, factory] if kind in MAPPINGS:
-                    for key, value in zip(self.each(keys), self.each(values), strict=True):
-                        made[key] = value
-                    if factory is not None:
-                        made.default_factory = self(factory)
+    def fill(self, locked: list[int]) -> None:
+        """Sets and dicts come late, as a key's hash may depend on its attributes. What holds
+        something pickled comes last, as unpickling may look into any other node."""
+        kinds = [node[0] for node in self._nodes]
+        for place, kind in enumerate(kinds):
+            if kind != "record":
+                self._node(place)
+        is_late = [self.reader.has_pickle and _holds_pickled(node) for node in self._nodes]
+        is_hashed = [kind == "set" or kind in MAPPINGS for kind in kinds]
+        order = sorted(range(len(kinds)), key=lambda place: (is_late[place], is_hashed[place]))
+        for is_last in (False, True):
+            for place in order:
+                if is_late[place] == is_last:
+                    self._fill(self._node(place), self._nodes[place])
+            for place in order if not is_last else ():
+                if is_late[place]:
+                    self._outline(self.made[place], self._nodes[place])
+        for place in locked:
+            self.made[place].flags.writeable = False
+
+    def _outline(self, made: Any, node: list[Any]) -> None:
+        """Give a container its length, which an iterator over it needs when it is unpickled."""
+        if node[0] in ("list", "deque"):
+            made.extend([None] * len(node[1]))
+        elif node[0] in MAPPINGS and not _holds_pickled(node[1]):
+            for key in self.keys(node[1]):
+                made[key] = None
+
+    def _fill(self, made: Any, node: list[Any]) -> None:
+        match node:
+            case ["list", items]:
+                made[:] = self.each(items)
+            case ["deque", items, _] if made:
+                for place, item in enumerate(self.each(items)):
+                    made[place] = item
+            case ["deque", items, _]:
+                made.extend(self.each(items))
+            case ["set", items, *layout]:
+                lay_out(made, self.keys(items), *layout)
+            case ["nearby", items]:
+                made._agents += self.each(items)
+            case ["objects", items, *_]:
+                for place, item in enumerate(self.each(items)):
+                    made.flat[place] = item
+            case ["message" | "object", attributes, *_]:
+                self.set_attributes(made, attributes)
+            case ["removed", attributes, *_] if isinstance(self.engine, PythonEngine):
+                self.set_attributes(made, attributes)
+            case [kind, keys, values, factory] if kind in MAPPINGS:
+                for key, value in zip(self.keys(keys), self.each(values), strict=True):
+                    made[key] = value
+                if factory is not None:
+                    made.default_factory = self(factory)
 
     @cached_property
     def _unpickled(self) -> Callable[[int], Any]:
@@ -252,6 +321,25 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, text: str) -> Any:
         return self.decoder.keys([json.loads(text)])[0]
+
+
+def _holds_pickled(stored: Any) -> bool:
+    return '["pickled", ' in json.dumps(stored)
+
+
+def _as_layer(array: Any, is_layer: bool, network: Any) -> Any:
+    if network is not None:
+        return on_network(array, network)
+    return array.view(Layer) if is_layer else array
+
+
+def _intercepted(cls: Any) -> set[str]:
+    """The attributes that have a setter of the user's."""
+    lineage = vars(cls).get("_plain", cls).__mro__  # not that of a compiled agent's proxy
+    bases = [base for base in lineage if not base.__module__.startswith("hubbub.")]
+    found = {name: each for base in bases[::-1] for name, each in vars(base).items()}
+    setters = {name: each for name, each in found.items() if hasattr(type(each), "__set__")}
+    return {name for name, each in setters.items() if type(each) is not MemberDescriptorType}
 
 
 def _do_nothing() -> None:

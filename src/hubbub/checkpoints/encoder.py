@@ -8,7 +8,6 @@ import base64
 import datetime
 import enum
 import io
-import json
 import random
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -19,11 +18,16 @@ from pathlib import Path
 from types import FunctionType, MethodType
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
+from hubbub.checkpoints.arrays import Arrays, is_plain_array
+from hubbub.checkpoints.attributes import SIMPLE
+from hubbub.checkpoints.attributes import attributes_of as attributes_of
 from hubbub.checkpoints.file import PICKLE, Writer
 from hubbub.checkpoints.names import Names, is_named_tuple
+from hubbub.checkpoints.outside import constants
+from hubbub.checkpoints.pickling import Pickler
+from hubbub.checkpoints.sets import layout_of
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.columns import frozen
@@ -33,10 +37,8 @@ from hubbub.core.random import Stream
 from hubbub.messaging.message import Absent, Away, Message
 from hubbub.messaging.perception import View
 from hubbub.space.base import Space
-from hubbub.space.layer import Layer
 from hubbub.space.nearby import Nearby
 
-SIMPLE = frozenset({type(None), bool, int, float, str})
 AS_TEXT: dict[type, Callable[[str], Any]] = {
     complex: complex,
     Fraction: Fraction,
@@ -47,11 +49,6 @@ MAPPINGS = {cls.__name__: cls for cls in (dict, Counter, OrderedDict, defaultdic
 AGENTS_OWN = frozenset(
     {"model", "_id", "_name", "_removed", "_stream", "_home", "_pos", "_elsewhere", "_ref"}
 )
-
-
-def attributes_of(owner: Any) -> dict[str, Any]:
-    state: Any = object.__getstate__(owner)
-    return (state[0] or {}) | state[1] if type(state) is tuple else state or {}
 
 
 def own_attributes(agent: Agent[Any]) -> dict[str, Any]:
@@ -67,8 +64,12 @@ class Encoder:
         self.nodes: list[Any] = []
         self.places: dict[int, tuple[int, Any]] = {}  # by identity; held, so that it stays theirs
         self.pickled: dict[int, tuple[int, Any, str]] = {}
+        self.pickled_classes: set[type] = set()
         self.subscriptions = [s for s in engine.model._runner.subscriptions if s.is_models_own]
         self.where = ""  # the attribute that is being encoded, for messages
+        self.arrays = Arrays(self)
+        self.owners: list[Any] = [engine.model]  # all whose attributes are stored one by one
+        self._constants = constants([type(engine.model), *engine.classes], self._names.is_plain)
         self._waiting: list[tuple[int, Callable[[Any], Any], Any, str]] = []
         self._owners_of_streams: dict[int, Any] | None = None
 
@@ -92,13 +93,13 @@ class Encoder:
         if (found := self._of_this_model(value) or self._unchanging(value)) is not None:
             return found
         if describe := self._how_to_describe(value):
-            return self._node(value, describe)
+            return self.node(value, describe)
         return [
             "pickled",
             self.pickled.setdefault(id(value), (len(self.pickled), value, self.where))[0],
         ]
 
-    def _node(self, value: Any, describe: Callable[[Any], Any]) -> list[Any]:
+    def node(self, value: Any, describe: Callable[[Any], Any]) -> list[Any]:
         if id(value) not in self.places:
             self.places[id(value)] = len(self.nodes), value
             self._waiting.append((len(self.nodes), describe, value, self.where))
@@ -108,7 +109,7 @@ class Encoder:
     def _of_this_model(self, value: Any) -> list[Any] | None:
         engine = self.engine
         if isinstance(value, Agent) and getattr(value, "model", None) is engine.model:
-            return self._node(value, self._removed) if value._removed else ["agent", value._id]
+            return self.node(value, self._removed) if value._removed else ["agent", value._id]
         if value is engine.model or value is engine.bus:
             return ["model" if value is engine.model else "bus"]
         if isinstance(value, Space) and value._engine is engine:
@@ -121,6 +122,8 @@ class Encoder:
             return self._stream(value)
         if isinstance(value, (type, FunctionType)) and self._names.can_name(value):
             return ["named", self.name(value)]
+        if id(value) in self._constants and SIMPLE.issuperset(map(type, flat(value))):
+            return self.node(value, self._constant)
         if type(value) is MethodType and value.__name__ == "cancel":
             owner: Any = value.__self__
             if getattr(owner, "is_models_own", False) and owner._engine is engine:
@@ -139,19 +142,21 @@ class Encoder:
 
     def _unchanging(self, value: Any) -> list[Any] | None:
         cls = type(value)
-        if cls is tuple or cls is frozenset:
-            return [cls.__name__, self.each(value)]
+        if cls is tuple:
+            return ["tuple", self.each(value)]
+        if cls is frozenset:
+            return self._set(value)
         if isinstance(value, enum.Enum):
             is_member = cls.__members__.get(value.name) is value  # a mixture of flags is not
             return ["enum", self.name(cls), value.name if is_member else value.value]
-        if is_named_tuple(cls):
+        if is_named_tuple(cls) and not getattr(value, "__dict__", None):
             return ["named tuple", self.name(cls), self.each(value)]
         options = getattr(cls, "__dataclass_params__", None)
         if options and options.frozen and options.eq and self._names.is_plain(cls):
-            return ["record", self.name(cls), self._attributes(value)]
+            return self._record(value)
         if cls in AS_TEXT or isinstance(value, Path):
             return ["text", cls.__name__, str(value)]
-        if cls is datetime.datetime and type(value.tzinfo) in (type(None), datetime.timezone):
+        if cls is datetime.datetime and not value.fold and _is_told_by_offset(value.tzinfo):
             return ["datetime", value.isoformat()]
         if cls is datetime.timedelta:
             return ["timedelta", value.days, value.seconds, value.microseconds]
@@ -159,7 +164,9 @@ class Encoder:
             return ["bytes", base64.b64encode(value).decode()]
         if cls is range:
             return ["range", value.start, value.stop, value.step]
-        if isinstance(value, np.generic):
+        if cls in (np.void, np.record) and is_plain_array(row := np.asarray(value)):
+            return ["row", self(row)]  # which is a view
+        if isinstance(value, np.generic) and not value.dtype.hasobject:
             return ["scalar", self.writer.array(np.asarray(value))]
         if cls is Away:
             return ["away", value.key, value.container, self(value.passport)]
@@ -171,21 +178,27 @@ class Encoder:
 
     def _how_to_describe(self, value: Any) -> Callable[[Any], Any] | None:
         cls = type(value)
-        if cls is list or cls is set:
-            return lambda items: [cls.__name__, self.each(items)]
+        if cls is list:
+            return lambda items: ["list", self.each(items)]
+        if cls is set:
+            return self._set
         if cls is deque:
             return lambda items: ["deque", self.each(items), items.maxlen]
         if cls is Nearby:
             return lambda items: ["nearby", self.each(items)]
-        if MAPPINGS.get(cls.__name__) is cls:
+        if MAPPINGS.get(cls.__name__) is cls and not getattr(value, "__dict__", None):
             return self._mapping
         if cls is Message:
             return lambda it: ["message", {n: self(getattr(it, n)) for n in Message.__slots__}]
-        if (cls is np.ndarray or isinstance(value, Layer)) and value.dtype.names is None:
-            return None if value.dtype.kind == "T" else self._array  # NumPy pickles such text
-        if cls is np.random.Generator and type(bits := value.bit_generator) is np.random.PCG64:
-            return self._generator if type(bits.seed_seq) is np.random.SeedSequence else None
-        if cls is random.Random:
+        if is_plain_array(value):
+            return self.arrays.describe
+        if cls is np.random.Generator and _is_usual(value.bit_generator):
+            return lambda it: ["generator of", self(it.bit_generator)]
+        if _is_usual(value):  # `spawn` draws on its seed, and not on its state
+            return lambda it: ["bits", it.state, self(it.seed_seq)]
+        if cls is np.random.SeedSequence:
+            return lambda it: ["seeds", {name: frozen(each) for name, each in it.state.items()}]
+        if cls is random.Random and len(vars(value)) == 1:
             return lambda it: ["random", self(it.getstate())]
         if cls is getattr(sys.modules.get("polars"), "DataFrame", None):
             return None if sys.modules["polars"].Object in value.dtypes else self._frame
@@ -194,41 +207,33 @@ class Encoder:
             return lambda it: ["object", self._attributes(it), self.name(cls)]
         return None
 
+    def _set(self, items: Any) -> list[Any]:
+        layout = layout_of(items)
+        return [type(items).__name__, self.each(items), *([layout] if layout else [])]
+
+    def _record(self, record: Any) -> list[Any]:
+        """Described at once, so that it comes after the records that it is made from."""
+        if id(record) not in self.places:
+            node = ["record", self.name(type(record)), self._attributes(record)]
+            self.places[id(record)] = len(self.nodes), record
+            self.nodes.append(node)
+        return ["@", self.places[id(record)][0]]
+
+    def _constant(self, value: Any) -> list[Any]:
+        cls = None if type(value) is object else self.name(type(value))
+        return ["constant", self._attributes(value), cls, self._constants[id(value)][0]]
+
     def _attributes(self, owner: Any) -> dict[str, Any]:
+        self.owners.append(owner)
         return {name: self(value) for name, value in attributes_of(owner).items()}
 
     def _removed(self, agent: Agent[Any]) -> list[Any]:
         own = own_attributes(agent)
         return ["removed", self.attributes(agent.name, own), self.name(type(agent)), agent._id]
 
-    def _generator(self, generator: Any) -> list[Any]:
-        bits = generator.bit_generator  # `spawn` draws on its seed, and not on its state
-        seed = {name: frozen(each) for name, each in bits.seed_seq.state.items()}
-        return ["generator", bits.state, seed]
-
     def _mapping(self, items: Any) -> list[Any]:
         factory = self(getattr(items, "default_factory", None))
         return [type(items).__name__, self.each(items), self.each(items.values()), factory]
-
-    def _array(self, array: Any) -> list[Any]:
-        if array.dtype == object:
-            return ["objects", self.each(array.ravel()), array.shape]
-        whole = array
-        while isinstance(whole.base, np.ndarray):
-            whole = whole.base
-        if whole is array or whole.dtype != array.dtype or not whole.flags.forc:
-            if type(array) is np.ndarray:
-                return ["array", self.writer.array(array)]
-            whole = array = np.array(array, order="C", subok=True)
-        # A view stays one, so that a write to it still reaches what it views.
-        base = self(whole if type(whole) is np.ndarray else self._plain_twin(whole))
-        layout = array.shape, array.ctypes.data - whole.ctypes.data, array.strides
-        network = self(getattr(array, "_network", None))
-        return ["array view", base, layout, isinstance(array, Layer), network]
-
-    def _plain_twin(self, layer: Any) -> Any:
-        """The one plain array that stands for the memory that a layer owns."""
-        return self.places.setdefault(-id(layer), (-1, (layer, np.array(layer))))[1][1]
 
     def _frame(self, frame: Any) -> list[Any]:
         buffer = io.BytesIO()
@@ -237,39 +242,55 @@ class Encoder:
 
     def finish(self) -> None:
         """Describe all nodes, and pickle what is left. Either can lead to more of the other."""
-        content = b""
-        while self._waiting or (self.pickled and not content):
+        pickler = None
+        while True:
             while self._waiting:
                 place, describe, value, self.where = self._waiting.pop()
                 self.nodes[place] = describe(value)
-            content = self._pickle() if self.pickled else b""
-        if content:
-            self.writer.blob(content, "", PICKLE)
+            wanted = [value for _, value, _ in self.pickled.values()]
+            is_all_in = pickler and all(id(value) in pickler.added for value in wanted)
+            if not wanted or (
+                pickler and is_all_in and pickler.seen.keys().isdisjoint(self.places)
+            ):
+                break
+            pickler = Pickler(self)
+            for _, value, where in list(self.pickled.values()):
+                self.where = where
+                pickler.add(value)
+        if pickler:
+            self.writer.blob(pickler.buffer.getvalue(), "", PICKLE)
+            self.pickled_classes = set(map(type, pickler.seen.values()))
+        for owner in self.owners:
+            if id(own := getattr(owner, "__dict__", None)) in self.places or (
+                own is not None and pickler and id(own) in pickler.seen
+            ):
+                raise InputError(
+                    f"The model holds the __dict__ of a {type(owner).__name__}, which would no "
+                    "longer follow its attributes. Keep the object itself, or a copy of the dict."
+                )
 
     def outside_pickle(self, value: Any) -> Any:
         """How pickle refers to a value that is stored as data, or None."""
         if id(value) in self.places:
             return ["@", self.places[id(value)][0]]
+        if type(value) in (np.void, np.record):
+            return self._unchanging(value)
+        if is_plain_array(value) and value.dtype != object:
+            return self(value)
+        if type(value) in (set, frozenset) and SIMPLE.issuperset(map(type, flat(tuple(value)))):
+            return self(value) if layout_of(value) else None
         return self._of_this_model(value)
 
-    def _pickle(self) -> bytes:
-        buffer = io.BytesIO()
-        pickler = _Pickler(buffer)
-        pickler.encoder = self
-        for _, value, where in list(self.pickled.values()):
-            try:
-                pickler.dump(value)
-            except Exception as error:
-                raise InputError(
-                    f"{where} holds a {type(value).__name__}, which cannot be stored "
-                    f"({error}). Keep it in a global or a class attribute, or drop it first."
-                ) from None
-        return buffer.getvalue()
+
+def flat(value: Any) -> list[Any]:
+    """The items of a tuple or the attributes of an object, and of the tuples among those."""
+    items = value if type(value) is tuple else attributes_of(value).values()
+    return [each for item in items for each in (flat(item) if type(item) is tuple else [item])]
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    encoder: Encoder
+def _is_usual(bits: Any) -> bool:
+    return type(bits) is np.random.PCG64 and type(bits.seed_seq) is np.random.SeedSequence
 
-    def persistent_id(self, value: Any) -> str | None:
-        found = None if type(value) in SIMPLE else self.encoder.outside_pickle(value)
-        return None if found is None else json.dumps(found)
+
+def _is_told_by_offset(zone: Any) -> bool:
+    return zone is None or (type(zone) is datetime.timezone and zone.tzname(None).startswith("UTC"))

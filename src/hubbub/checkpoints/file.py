@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from hubbub.core.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 HEADER, STATE, PICKLE = "checkpoint.json", "state.json", "objects.pickle"
 _SMALL = 1024  # bytes; a smaller array goes into the JSON
 

@@ -7,14 +7,17 @@ a file without pickle cannot make Python run code of its choosing.
 import dataclasses
 import enum
 import importlib
+import os
 import re
 import sys
+import zlib
 from collections import Counter, deque
 from collections.abc import Iterator
 from inspect import getmodule
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
+from hubbub.checkpoints.outside import contents
 from hubbub.core.agent import Agent, all_classes
 from hubbub.core.errors import InputError
 from hubbub.core.fields import FRAMEWORK
@@ -26,7 +29,11 @@ _HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__del_
 
 
 class Names:
-    def __init__(self, model_class: type, renamed: dict[str, str] | None = None) -> None:
+    def __init__(
+        self, model_class: type, renamed: dict[str, str] | None = None, mark: Any = None
+    ) -> None:
+        """`mark` is that of the model that was saved."""
+        self._is_as_saved = not mark or mark[0] == _address(model_class)
         classes = [base for cls in (model_class, *all_classes()) for base in cls.__mro__]
         modules = {cls.__module__ for cls in classes if hasattr(cls, "_declared")}
         self._modules = {module for module in modules if not module.startswith(FRAMEWORK)}
@@ -57,11 +64,11 @@ class Names:
             or self.is_plain(thing)
         )
 
-    def find(self, module: str, name: str) -> Any:
+    def find(self, module: str, name: str, mark: Any = None) -> Any:
         module = self._renamed.get(module, module)
         if (module, name) == (self._model_class.__module__, self._model_class.__qualname__):
             return self._model_class
-        found = find_class(module, name)
+        found = find_class(module, name, mark if self._is_as_saved else mark and [None, mark[1]])
         if not self.can_name(found):
             raise missing(module, name)
         return found
@@ -83,13 +90,38 @@ def _find(module: str, name: str) -> Any:
     return found.__func__ if isinstance(found, staticmethod) else found
 
 
-def find_class(module: str, name: str) -> Any:
-    """A class or function, or None. Of classes that a function defines, the latest."""
+def name_of(thing: Any) -> list[Any]:
+    """A function makes a new class at each call, so a mark tells those of one name apart."""
+    name = [thing.__module__, thing.__qualname__]
+    is_found = not isinstance(thing, type) or _find(*name) is thing
+    return name if is_found else [*name, [_address(thing), _traits(thing)]]
+
+
+def _address(cls: type) -> list[int]:
+    return [os.getpid(), id(cls)]
+
+
+def _traits(cls: type) -> int:
+    """A checksum of the numbers and text that a class was made with."""
+    own = [each for name, each in vars(cls).items() if not name.startswith("_")]
+    for function in [each for each in vars(cls).values() if isinstance(each, FunctionType)]:
+        own += map(contents, function.__closure__ or ())
+    return zlib.crc32(
+        ascii([each for each in own if type(each) in (bool, int, float, str)]).encode()
+    )
+
+
+def find_class(module: str, name: str, mark: Any = None) -> Any:
+    """A class or function, or None. Of classes that a function defines, the one that was saved,
+    or else the latest that was made alike, or else the latest."""
     if _BUNDLED.fullmatch(module):
         importlib.import_module(module)
     if (found := _find(module, name)) is not None:
         return found
     alike = [c for c in subclasses(object) if c.__qualname__ == name and c.__module__ == module]
+    if mark:
+        same = [cls for cls in alike if _address(cls) == mark[0]]
+        alike = same or [cls for cls in alike if _traits(cls) == mark[1]] or alike
     return alike[-1] if alike else None
 
 

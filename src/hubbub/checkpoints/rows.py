@@ -76,5 +76,4 @@ def decode_rows(decode: Decoder, stored: dict[str, Any], beside: Folder | None) 
     collector.forgotten_metrics = decode(stored["last_metrics"])
     for name, number, size, crc32, blob in stored["parts"]:
         source: Any = decode.reader.blob(blob) if blob else beside
-        model._archive.parts.append(part := Part(name, number, size, crc32, source))
-        part.read()  # so that a missing one shows now
+        model._archive.parts.append(Part(name, number, size, crc32, source))

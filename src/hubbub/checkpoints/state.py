@@ -51,7 +51,7 @@ def encode_state(encode: Encoder, options: Any, beside: Folder | None) -> dict[s
     for key, (owner, names) in _owners(model).items():
         state[key] = encode.attributes(key, {n: getattr(owner, a) for n, a in names.items()})
     encode.finish()
-    return state | {"nodes": encode.nodes}
+    return state | {"nodes": encode.nodes, "locked": encode.arrays.locked}
 
 
 def decode_state(
@@ -68,7 +68,7 @@ def decode_state(
     revive_agents(decode, state["agents"], not is_reseeded)
     for stored in state["spaces"]:
         revive_space(decode, stored)
-    decode.fill()
+    decode.fill(state.get("locked", []))
     decode_agents(decode, state["agents"])
     for space, stored in zip(engine.spaces, state["spaces"], strict=True):
         decode_space(decode, space, stored)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from hubbub.core.errors import InputError
+from hubbub.data.retries import Retries
 from hubbub.simulation.model import Model
 
 
@@ -23,7 +24,7 @@ def resumed(
 
 class Checkpoints:
     def __init__(self, model: Model, plan: dict[str, Any]) -> None:
-        self._model, self._plan = model, plan
+        self._model, self._plan, self._retries = model, plan, Retries()
         for key, flag in (("every", "--checkpoint-every"), ("csv", "--csv")):
             if plan[key] and not plan["out"]:
                 raise InputError(f"{flag} needs a folder to write to. Add --out DIR.")
@@ -34,13 +35,14 @@ class Checkpoints:
         # A model that has stopped itself would not stop again after loading.
         if not self._model._engine.stopping:
             self._model._runner.write_out()
-            self._save()
+            if self._model._archive.has_written:  # or else the folder is not yet this run's
+                self._retries.periodic(self._save)
 
     def after_run(self, was_interrupted: bool) -> None:
         model = self._model
         can_go_on = was_interrupted or not model._engine.stopping
         if self._plan["every"] and can_go_on and model._runner.is_between_steps:
-            self._save()
+            self._retries.final(self._save)
 
     def _save(self) -> None:
         from hubbub.simulation.saving import save_with_results

@@ -2,7 +2,9 @@
 
 import json
 import math
+import shutil
 import sys
+import tempfile
 import time
 from contextlib import redirect_stdout
 from typing import Annotated, Any
@@ -18,6 +20,7 @@ from hubbub.cli.progress import showing_progress
 from hubbub.cli.resuming import Checkpoints, resumed
 from hubbub.cli.settings import read_settings
 from hubbub.core.columns import plain
+from hubbub.core.errors import HubbubError
 from hubbub.distributed.containers.cluster import Cluster
 from hubbub.messaging.message import Message
 from hubbub.simulation.model import Model
@@ -133,11 +136,17 @@ def _run(model: Model, plan: dict[str, Any], overwrite: bool) -> dict[str, Any]:
             model.run(plan["steps"] and max(plan["steps"] - model.steps, 0))
     except KeyboardInterrupt:
         interrupted = True
+        if model._archive.is_behind:
+            _rescue(model)
+            out = None
     except Exception:
-        if out and model._archive.has_written:
+        if model._archive.is_behind:
+            _rescue(model)
+        elif out and model._archive.has_written:
             print(f"The rows so far are in {out}.", file=sys.stderr)
         raise
-    checkpoints.after_run(interrupted)
+    if out:
+        checkpoints.after_run(interrupted)
     seconds = time.perf_counter() - start
     results, last = Model.results_so_far(model), model._collector.last_metrics()
     facts = ("model", "engine", "schedule", "seed", "parameters", "steps")
@@ -151,6 +160,20 @@ def _run(model: Model, plan: dict[str, Any], overwrite: bool) -> dict[str, Any]:
         "interrupted": interrupted,
         "out": str(out) if out and last else None,
     }
+
+
+def _rescue(model: Model) -> None:
+    """The rows that the run's folder would not take must outlive this process."""
+    folder = None
+    try:
+        folder = tempfile.mkdtemp(prefix="hubbub-results-")
+        model._archive.open(folder, False, False)
+        model._runner.write_out(model._runner.is_between_steps, is_final=True)
+        print(f"All rows are in {folder} instead. Move it somewhere safe.", file=sys.stderr)
+    except (OSError, HubbubError) as error:
+        print(f"The latest rows could not be saved anywhere. {error}", file=sys.stderr)
+        if folder:
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _finite(value: Any) -> Any:

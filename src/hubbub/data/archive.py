@@ -1,7 +1,7 @@
 """Moves a run's rows to a folder as it goes, so that memory stays flat."""
 
 import time
-import zlib
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -9,8 +9,9 @@ from hubbub.core.errors import InputError
 from hubbub.core.names import GivenNames
 from hubbub.data import result_files
 from hubbub.data.collector import Collector
-from hubbub.data.result_files import Part, as_parquet
-from hubbub.data.results import tables_in_memory
+from hubbub.data.result_files import CopiesError, Part, identity
+from hubbub.data.results import event_classes, tables_in_memory
+from hubbub.data.retries import Retries
 from hubbub.data.storage import Address, Folder, folder_at
 
 VALUES_A_PART = 1_000_000
@@ -20,11 +21,22 @@ SECONDS_BETWEEN_WRITES = 30.0  # what a run that is killed can lose
 class Archive:
     def __init__(self, collector: Collector, names: GivenNames) -> None:
         self._collector, self._names = collector, names
-        self.parts: list[Part] = []
+        self.parts: list[Part] = []  # in the folder, or in memory until it takes them
         self.folder: Folder | None = None
         self.resumable: Folder | None = None  # whose checkpoint this model is, unchanged
         self.csv = self.has_written = self._may_overwrite = False
-        self._written_at = 0.0
+        self.is_behind = False  # whether the folder lacks rows, as its latest write failed
+        self._tried_at = 0.0
+        self._identities: dict[str, set[str]] = {}  # by folder, those of this run's manifests
+        self._stale: set[str] = set()  # the files of a run that this one replaces
+        self._retries = Retries()
+
+    def adopt(self, folder: Folder, seed: int) -> None:
+        """Let a model go on in its checkpoint's folder, unless that holds another run."""
+        found = result_files.manifest_in(folder)
+        if found is None or found.get("seed") == seed:
+            self.resumable = folder
+            self._identities[folder.address] = {identity(found or {})}
 
     def open(self, address: Address | None, overwrite: bool, csv: bool) -> None:
         """With no address, rows go on to where they went before."""
@@ -34,35 +46,54 @@ class Archive:
             self.csv |= bool(csv)
             return
         folder = folder_at(address)
-        for own in (self.folder, self.resumable):
-            if own and own.address == folder.address:
-                self.folder, self.csv, self.has_written = own, self.csv or csv, True
-                break
+        if self.folder and self.folder.address == folder.address:
+            self.csv, self._may_overwrite = self.csv or csv, self._may_overwrite or overwrite
+        elif self.resumable and self.resumable.address == folder.address:
+            self.folder, self.csv, self.has_written = self.resumable, self.csv or csv, True
+            self._may_overwrite, self._stale = overwrite, set()
         else:
             result_files.check_free(folder, overwrite)
             self.folder, self.csv, self.has_written = folder, csv, False
-            self._may_overwrite = overwrite
+            self._may_overwrite, self._stale = overwrite, set()
         folder.discard_leftovers()
-        self._written_at = time.monotonic()
+        self._tried_at = time.monotonic()
 
     def is_due(self) -> bool:
-        is_late = time.monotonic() - self._written_at > SECONDS_BETWEEN_WRITES
+        is_late = time.monotonic() - self._tried_at > SECONDS_BETWEEN_WRITES
         return is_late or self._collector.size() >= VALUES_A_PART
 
-    def write(self, manifest: dict[str, Any]) -> None:
-        """If this fails, the rows are still in memory."""
-        assert self.folder
-        if not (self.has_written or self._may_overwrite):
-            result_files.check_still_free(self.folder)
-        collector, parts = self._collector, list(self.parts)
+    def write(self, manifest: dict[str, Any], is_final: bool) -> None:
+        """Rows that cannot be written stay in memory. Only the final write then raises."""
+        collector = self._collector
         last = {name: table() for name, table in tables_in_memory(collector, self._names).items()}
-        seals = collector.off_beat is None and collector.size() >= VALUES_A_PART
-        for name in [name for name, frame in last.items() if seals and frame.height]:
-            content, number = as_parquet(last.pop(name)), sum(p.table == name for p in parts)
-            parts.append(Part(name, number, len(content), zlib.crc32(content), content))
-        continues = self.has_written or not self._may_overwrite
-        result_files.write(self.folder, manifest, parts, last, self.csv, continues)
-        self.parts = [replace(part, source=self.folder) for part in parts]
-        self.has_written, self._written_at = True, time.monotonic()
-        if seals:
+        if collector.off_beat is None and collector.size() >= VALUES_A_PART:
+            filled = {name: last.pop(name) for name in list(last) if last[name].height}
+            self.parts = self.parts + result_files.next_parts(self.parts, filled)
             collector.forget_rows()
+        unsealed = result_files.next_parts(self.parts, last)
+        try:
+            attempt = self._retries.final if is_final else self._retries.periodic
+            attempt(lambda: self._write(manifest, unsealed))
+        except CopiesError as error:
+            warnings.warn(str(error), stacklevel=5)
+        finally:
+            self._tried_at = time.monotonic()
+
+    def _write(self, manifest: dict[str, Any], unsealed: list[Part]) -> None:
+        folder, self.is_behind = self.folder, True
+        assert folder
+        with result_files.writing_to(folder):
+            found = result_files.manifest_in(folder)
+            own = self._identities.setdefault(folder.address, set())
+            is_foreign = found is not None and identity(found) not in own
+            if self._may_overwrite and (is_foreign or not self.has_written):
+                self._stale = result_files.files_in(folder)
+            elif is_foreign:
+                raise result_files.taken(folder)
+            own.add(identity(manifest))  # now, as a write that reports failure may have happened
+            parts, classes = self.parts + unsealed, event_classes(self._collector)
+            update = result_files.Update(folder, parts, self.csv, self._stale)
+            update.commit(manifest, classes, found)
+        self.parts = [replace(part, source=folder) for part in self.parts]
+        self.has_written, self._may_overwrite, self.is_behind = True, False, False
+        update.finish()

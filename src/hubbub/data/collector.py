@@ -91,7 +91,8 @@ class Collector:
     def forget_rows(self) -> None:
         """Start on new tables. Results that were returned earlier keep the old ones."""
         self.forgotten_metrics = self.last_metrics()
-        self.on_beat, self.events = Sheet(self._metric_names), {}
+        self.on_beat = Sheet(self._metric_names)
+        self.events = {cls: new_log(cls) for cls in self.events}  # their order names their files
         self.messages = None if self.messages is None else []
 
     def steps_to_next_beat(self) -> int:

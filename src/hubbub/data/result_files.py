@@ -1,14 +1,20 @@
 """The folder of a run's results: a manifest, and each table in one or more Parquet parts.
 
-A table's last part is written again as it grows. The others are *sealed*: they never change, the
-manifest has their checksums, and they are read only when their table is asked for.
+A table's last part is written again as it grows. The others are *sealed*: they never change, and
+are read only when their table is asked for. The manifest has the checksum of each.
+
+Several files cannot be replaced at once. So new ones are *staged* under names that hold their
+checksums, then the manifest is replaced, and then they are moved into place. Wherever that is cut
+short, each part that the manifest lists is in its place or is staged.
 """
 
 import io
 import json
 import re
 import zlib
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import IO, TYPE_CHECKING, Any
@@ -20,16 +26,24 @@ from hubbub.data.storage import Folder, Writer, reason
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT = 2
-MANIFEST, CHECKPOINT = "manifest.json", "checkpoint.hubbub"
-_TABLE = re.compile(r"metrics|agents|messages|events-\w+")
-_OURS = re.compile(rf"({_TABLE.pattern})(\.part\d+)?\.(parquet|csv)|{MANIFEST}|{CHECKPOINT}")
+FORMAT = 3
+MANIFEST, CHECKPOINT, SWEEP = "manifest.json", "checkpoint.hubbub", "sweep.json"
+_TABLE = re.compile(r"metrics|agents|messages|events-[^/\\:]+")
+_FILE = r"(metrics|agents|messages|events-[\w%\x80-\U0010ffff]+(~\d+)?)(\.part\d+)?\.(parquet|csv)"
+_OURS = re.compile(f"{_FILE}|{MANIFEST}|{CHECKPOINT}")
+_STAGED = re.compile(rf"\.{_FILE}\.(?P<crc32>\d+)\.new")
+_IDENTITY = ("model", "seed", "parameters", "schedule", "record", "record_every", "branches")
+_CURE = "Make room, close any program that holds its files open, or choose another folder."
 
 Lazy = Callable[[], "pl.DataFrame"]
 
 
 def file_name(table: str, number: int, ending: str = "parquet") -> str:
     return f"{table}.part{number:05}.{ending}" if number else f"{table}.{ending}"
+
+
+class CopiesError(StorageError):
+    """The results were written, and only CSV copies are out of date."""
 
 
 @dataclass(frozen=True)
@@ -40,17 +54,27 @@ class Part:
     crc32: int
     source: Folder | bytes
 
-    def read(self) -> bytes:
+    def staged(self, ending: str = "parquet") -> str:
+        return f".{file_name(self.table, self.number, ending)}.{self.crc32}.new"
+
+    def content(self) -> bytes:
         if isinstance(self.source, bytes):
             return self.source
         name = file_name(self.table, self.number)
+        for place in (name, self.staged(), name):  # it may be moved meanwhile
+            try:
+                if zlib.crc32(content := self.source.read(place)) == self.crc32:
+                    return content
+                why = f"{name} has changed since it was written"
+            except OSError as error:
+                why = f"{name}: {reason(error)}"
+        raise OSError(why)
+
+    def read(self) -> bytes:
         try:
-            content = self.source.read(name)
+            return self.content()
         except OSError as error:
-            raise _not_whole(self.source, f"{name}: {reason(error)}") from None
-        if zlib.crc32(content) != self.crc32:
-            raise _not_whole(self.source, f"{name} has changed since it was written")
-        return content
+            raise _not_whole(self.source, str(error)) from None
 
     def frame(self) -> "pl.DataFrame":
         import polars as pl
@@ -62,6 +86,12 @@ def as_parquet(frame: "pl.DataFrame") -> bytes:
     buffer = io.BytesIO()
     frame.write_parquet(buffer)
     return buffer.getvalue()
+
+
+def next_parts(earlier: list[Part], frames: "dict[str, pl.DataFrame]") -> list[Part]:
+    counts = Counter(part.table for part in earlier)
+    made = {name: as_parquet(it) for name, it in frames.items() if it.height or not counts[name]}
+    return [Part(name, counts[name], len(it), zlib.crc32(it), it) for name, it in made.items()]
 
 
 def with_parts(tables: dict[str, Lazy], parts: list[Part]) -> dict[str, Lazy]:
@@ -78,86 +108,132 @@ def _joined(pieces: list[Lazy]) -> "pl.DataFrame":
     return stacked([piece() for piece in pieces])
 
 
-def check_free(folder: Folder, overwrite: bool, signs: re.Pattern[str] = _OURS) -> None:
+def files_in(folder: Folder) -> set[str]:
+    return set(filter(_OURS.fullmatch, folder.sizes()))
+
+
+def manifest_in(folder: Folder) -> dict[str, Any] | None:
+    """None if there is none, and empty if it is not a run's."""
+    if MANIFEST not in folder.sizes():
+        return None
+    with suppress(ValueError, TypeError):
+        return dict(json.loads(folder.read(MANIFEST)))
+    return {}
+
+
+def identity(manifest: dict[str, Any]) -> str:
+    """What tells one run's manifests from another's."""
+    return json.dumps(plain(frozen([manifest.get(key) for key in _IDENTITY])))
+
+
+def check_free(folder: Folder, overwrite: bool) -> None:
     """See that writing there is possible, and would lose nothing."""
     try:
-        is_taken = any(map(signs.fullmatch, folder.sizes()))
+        present = folder.sizes()
         folder.write({".partial": lambda file: None})
         folder.delete(".partial")
     except OSError as error:
         raise StorageError(
             f"Cannot write results to {folder}: {reason(error)}. Choose another folder."
         ) from None
-    if is_taken and not overwrite:
-        raise InputError(
-            f"{folder} already holds results. Choose another folder, or replace them with "
-            "overwrite=True (--overwrite on the command line)."
-        )
+    if SWEEP in present:
+        raise InputError(f"{folder} already holds results, of a sweep. Choose another folder.")
+    if any(map(_OURS.fullmatch, present)) and not overwrite:
+        raise taken(folder)
 
 
-def check_still_free(folder: Folder) -> None:
-    """Another run may have written there since `check_free`. So may the model, which is fine."""
-    check_free(folder, False, re.compile(MANIFEST))
+def taken(folder: Folder) -> InputError:
+    return InputError(
+        f"{folder} already holds results. Choose another folder, or replace them with "
+        "overwrite=True (--overwrite on the command line)."
+    )
 
 
-def write(
-    folder: Folder,
-    manifest: dict[str, Any],
-    sealed: list[Part],
-    last: "dict[str, pl.DataFrame]",
-    csv: bool,
-    continues: bool = False,
-) -> None:
-    """Bring a folder up to date. If this fails, what it held is still whole.
-
-    A run that `continues` there keeps its checkpoint, and its CSV files current.
-    """
+@contextmanager
+def writing_to(folder: Folder) -> Iterator[None]:
     try:
-        _write(folder, manifest, sealed, last, csv, continues)
+        yield
     except OSError as error:
         raise StorageError(
             f"Cannot write results to {folder}: {reason(error)}. What was there is still whole. "
-            "Make room or choose another folder, and try again."
+            f"{_CURE}"
         ) from None
 
 
-def _write(
-    folder: Folder,
-    manifest: dict[str, Any],
-    sealed: list[Part],
-    last: "dict[str, pl.DataFrame]",
-    csv: bool,
-    continues: bool,
-) -> None:
-    present = folder.sizes()
-    csv = csv or (continues and present.keys() >= {"metrics.csv", "agents.csv"})
-    files: dict[str, Writer] = {}
-    tables: dict[str, list[dict[str, Any]]] = {}
+class Update:
+    """Brings a folder up to date. `stale` has another run's files, and loses each as it goes."""
 
-    def add(table: str, content: Callable[[], bytes], is_there: bool = False, **facts: int) -> None:
-        number = len(tables.setdefault(table, []))
-        tables[table].append({"file": file_name(table, number), **facts})
-        if not is_there:
-            files[file_name(table, number)] = lambda file: file.write(content())
-        if csv and not (is_there and file_name(table, number, "csv") in present):
-            files[file_name(table, number, "csv")] = partial(_write_csv, content)
+    def __init__(self, folder: Folder, parts: list[Part], csv: bool, stale: set[str]) -> None:
+        self._folder, self._parts, self._stale = folder, parts, stale
+        self._present = present = folder.sizes()
+        self._csv = csv or present.keys() - stale >= {"metrics.csv", "agents.csv"}
+        self._current = {MANIFEST}
+        self._moves: dict[str, tuple[str, Writer]] = {}  # by the name that each is staged under
+        for part in parts:
+            for ending in ("parquet", "csv") if self._csv else ("parquet",):
+                name, staged = file_name(part.table, part.number, ending), part.staged(ending)
+                self._current.add(name)
+                is_there = part.source is folder and name in present and name not in stale
+                is_there &= ending == "csv" or present.get(name) == part.size
+                if staged in present or not is_there:
+                    write = _write_csv if ending == "csv" else _write_parquet
+                    self._moves[staged] = name, partial(write, part.content)
 
-    for part in sealed:
-        add(part.table, part.read, part.source is folder, bytes=part.size, crc32=part.crc32)
-    for table, frame in last.items():
-        if frame.height or table not in tables:
-            add(table, partial(as_parquet, frame))
-    text = json.dumps(plain(frozen({**manifest, "format": FORMAT, "tables": tables})), indent=2)
-    files[MANIFEST] = lambda file: file.write(f"{text}\n".encode())
-    current = {MANIFEST, *[CHECKPOINT] * continues}
-    for table, parts in tables.items():
-        endings = ("parquet", "csv") if csv else ("parquet",)
-        current.update(file_name(table, n, end) for n in range(len(parts)) for end in endings)
-    folder.write(files)
-    for name in present:
-        is_users = continues and not csv and name.endswith(".csv")
-        if _OURS.fullmatch(name) and name not in current and not is_users:
-            folder.delete(name)
+    def commit(self, manifest: dict[str, Any], classes: dict[str, Any], earlier: Any) -> None:
+        """The folder loads as it did until the last line has run, and then as the new results."""
+        folder, tables = self._folder, {part.table: list[Any]() for part in self._parts}
+        for part in self._parts:
+            name = file_name(part.table, part.number)
+            tables[part.table].append({"file": name, "bytes": part.size, "crc32": part.crc32})
+        origins = {name: origin(cls) for name, cls in classes.items() if name in tables}
+        own = {"format": FORMAT, "tables": tables, "event_classes": origins}
+        text = json.dumps(plain(frozen(manifest | own)), indent=2)
+        needed = set(re.findall(r"\d+", str((earlier or {}).get("tables"))))
+        for name in self._present.keys() - self._moves.keys():
+            if (match := _STAGED.fullmatch(name)) and match["crc32"] not in needed:
+                folder.delete(name)  # of a write that failed
+        folder.write({n: it for n, (_, it) in self._moves.items() if n not in self._present})
+        if CHECKPOINT in self._stale:  # or it would be resumed among this run's tables
+            folder.delete(CHECKPOINT)
+            self._stale.remove(CHECKPOINT)
+        folder.write({MANIFEST: lambda file: file.write(f"{text}\n".encode())})
+
+    def finish(self) -> None:
+        """Raises if a file cannot be replaced or deleted, after doing all the others."""
+        folder, failures = self._folder, {}
+        # Deleting comes first, as some systems take names that differ in case for one.
+        chores = {
+            name: partial(folder.delete, name) for name in filter(self._is_over, self._present)
+        }
+        for staged, (name, writer) in self._moves.items():
+            chores[name] = partial(folder.move, staged, name, writer)
+        for name, chore in chores.items():
+            try:
+                chore()
+                self._stale.discard(name)
+            except OSError as error:
+                failures[name] = reason(error)
+        if failures:
+            are_copies = all(name.endswith(".csv") for name in failures)
+            raise (CopiesError if are_copies else StorageError)(
+                f"Cannot write {', '.join(failures)} in {folder}: {next(iter(failures.values()))}. "
+                f"Until then that is out of date, though hb.Results.load reads all rows. {_CURE}"
+            )
+
+    def _is_over(self, name: str) -> bool:
+        if _STAGED.fullmatch(name):
+            return name not in self._moves
+        is_ours = name in self._stale or name.endswith((".parquet", *[".csv"] * self._csv))
+        return is_ours and name not in self._current and bool(_OURS.fullmatch(name))
+
+
+def origin(cls: Any) -> list[str]:
+    """A class's module and qualified name, which a folder has in its stead."""
+    return [cls.__module__, cls.__qualname__] if isinstance(cls, type) else cls
+
+
+def _write_parquet(content: Callable[[], bytes], file: IO[bytes]) -> None:
+    file.write(content())
 
 
 def _write_csv(content: Callable[[], bytes], file: IO[bytes]) -> None:
@@ -169,24 +245,42 @@ def _write_csv(content: Callable[[], bytes], file: IO[bytes]) -> None:
 
 
 def read(folder: Folder) -> tuple[dict[str, Any], dict[str, Lazy]]:
-    """The manifest and the tables."""
+    """The manifest and the tables, as of one write, though a run may be writing there."""
+    text = None
+    while True:
+        try:
+            text, tried = folder.read(MANIFEST), text
+        except OSError as error:
+            raise _not_whole(folder, f"{MANIFEST}: {reason(error)}") from None
+        try:
+            return _read(folder, text)
+        except InputError:
+            if text == tried:
+                raise
+
+
+def _read(folder: Folder, text: bytes) -> tuple[dict[str, Any], dict[str, Lazy]]:
     import polars as pl
 
     name = MANIFEST
     try:
-        manifest, sizes = json.loads(folder.read(MANIFEST)), folder.sizes()
+        manifest, sizes = json.loads(text), folder.sizes()
         if manifest["format"] > FORMAT:
             raise InputError(f"A newer hubbub wrote {folder}. Upgrade hubbub to read it.")
         if manifest["format"] == 1:
             _migrate_from_1(manifest)
         sealed, last = [], {}
         for table, parts in manifest.pop("tables").items():
-            for number, part in enumerate(parts if _TABLE.fullmatch(table) else ()):
+            for number, facts in enumerate(parts if _TABLE.fullmatch(table) else ()):
                 name = file_name(table, number)
-                if "crc32" not in part:
+                if "crc32" not in facts:  # a last part, before format 3
                     last[table] = pl.read_parquet(folder.read(name)).clone
-                elif sizes.get(name) == part["bytes"]:
-                    sealed.append(Part(table, number, part["bytes"], part["crc32"], folder))
+                    continue
+                part = Part(table, number, facts["bytes"], facts["crc32"], folder)
+                if number == len(parts) - 1:
+                    last[table] = part.frame().clone
+                elif part.size in (sizes.get(name), sizes.get(part.staged())):
+                    sealed.append(part)
                 else:
                     raise ValueError("it is missing or cut short")
         name, tables = MANIFEST, with_parts(last, sealed)
@@ -207,7 +301,7 @@ def _migrate_from_1(manifest: dict[str, Any]) -> None:
     manifest["tables"] = {name: [{}] for name in names}
 
 
-def _not_whole(folder: Folder, why: str) -> InputError:
+def _not_whole(folder: object, why: str) -> InputError:
     return InputError(
         f"{folder} holds no whole results ({why}). Give a folder that save, out= or --out wrote."
     )

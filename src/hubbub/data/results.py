@@ -1,15 +1,21 @@
 """What a run returns."""
 
 import os
+import re
+import sys
+import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
+from urllib.parse import unquote
 
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.names import GivenNames
 from hubbub.data import result_files
-from hubbub.data.collector import Collector, Table, new_log
-from hubbub.data.result_files import Lazy
+from hubbub.data.collector import Collector, new_log
+from hubbub.data.result_files import Lazy, origin
+from hubbub.data.retries import Retries
 from hubbub.data.storage import Address, folder_at
 from hubbub.messaging import trace
 from hubbub.messaging.events import Event
@@ -21,27 +27,58 @@ if TYPE_CHECKING:
 
 
 class EventTables(Mapping[Any, "pl.DataFrame"]):
-    """A table for each class of logged event, found by the class or by its name."""
+    """A table for each class of logged event. A name gives the rows of all classes of that name."""
 
-    def __init__(self, tables: dict[str, Lazy]) -> None:
-        self._tables = tables
+    def __init__(self, tables: dict[str, Lazy], classes: dict[str, Any]) -> None:
+        self._tables, self._classes = tables, classes
+        self._by_name: dict[str, list[str]] = {}
+        for key in tables:
+            if key.startswith("events-"):
+                self._by_name.setdefault(unquote(key[7:].partition("~")[0]), []).append(key)
 
     def __getitem__(self, key: type[Event] | str) -> "pl.DataFrame":
-        name = key.__name__ if isinstance(key, type) else key
-        if name in self._tables:
-            return self._tables[name]()
+        if frames := [self._tables[each]() for each in self._find(key)]:
+            table: pl.DataFrame = _frames().stacked(frames)
+            return table.sort(table.columns[:2], maintain_order=True) if frames[1:] else table
         if isinstance(key, type) and issubclass(key, Event):  # it never happened
             return _frames().frame(new_log(key), 0)  # type: ignore[no-any-return]
-        raise UnknownNameError(f"No event {name!r} was logged. {suggest(str(name), self._tables)}")
+        name = getattr(key, "__name__", key)
+        raise UnknownNameError(f"No event {name!r} was logged. {suggest(str(name), self._by_name)}")
+
+    def _find(self, key: Any) -> list[str]:
+        if not isinstance(key, type):
+            return self._by_name.get(key, [])
+        named, classes = self._by_name.get(key.__name__, []), self._classes
+        if any(classes.get(each) is key for each in named):
+            return [each for each in named if classes.get(each, key) is key]
+        if "<locals>" in key.__qualname__:  # each call of a function makes a class of its own
+            named = [each for each in named if not isinstance(classes.get(each), type)]
+        # The class has been defined again, or these results come from a folder.
+        alike = [each for each in named if origin(classes.get(each, key)) == origin(key)]
+        alike = alike or [each for each in named if _may_have_moved(origin(classes[each]), key)]
+        if alike[1:]:
+            raise InputError(
+                f"Several classes called {key.__name__} were logged, and any could be this one. "
+                f"events[{key.__name__!r}] has the rows of all. Better, name them apart."
+            )
+        return alike
 
     def __contains__(self, key: object) -> bool:
-        return (key.__name__ if isinstance(key, type) else key) in self._tables
+        return bool(self._find(key))
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._tables)
+        return iter(self._by_name)
 
     def __len__(self) -> int:
-        return len(self._tables)
+        return len(self._by_name)
+
+
+def _may_have_moved(was: list[str], cls: type) -> bool:
+    """Such as from a script that is now imported. Not if the other is still where it was."""
+    found: Any = sys.modules.get(was[0])
+    for name in was[1].split("."):
+        found = getattr(found, name, None)
+    return found is cls or (found is None and was[1] == cls.__qualname__)
 
 
 class Results:
@@ -51,11 +88,14 @@ class Results:
     """
 
     def __init__(
-        self, tables: dict[str, Lazy], memory: dict[Any, Any], manifest: Callable[[], Any]
+        self,
+        tables: dict[str, Lazy],
+        memory: dict[Any, Any],
+        manifest: Callable[[], Any],
+        classes: dict[str, Any] | None = None,
     ) -> None:
-        self._tables, self._manifest = tables, manifest
-        logs = {name[7:]: table for name, table in tables.items() if name.startswith("events-")}
-        self.events = EventTables(logs)
+        self._tables, self._manifest, self._classes = tables, manifest, classes or {}
+        self.events = EventTables(tables, self._classes)
         self.memory = memory
 
     @cached_property
@@ -129,10 +169,14 @@ class Results:
         return f"<Results of {self.manifest['model']} after {self.manifest['steps']} steps>"
 
     def _frames(self) -> "dict[str, pl.DataFrame]":
-        return {name: table() for name, table in self._tables.items()}
+        """By the names that a reader knows: events of one name are one table."""
+        others = {name: it() for name, it in self._tables.items() if not name.startswith("events-")}
+        return others | {f"events-{name}": table for name, table in self.events.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _from_frames, (self._frames(), self.memory, self.manifest)
+        frames = {name: table() for name, table in self._tables.items()}
+        origins = {name: origin(cls) for name, cls in self._classes.items()}
+        return _from_frames, (frames, self.memory, self.manifest, origins)
 
     def save(self, folder: Address, overwrite: bool = False, csv: bool = False) -> None:
         """Write Parquet tables, with `csv` also CSV, and `manifest.json`, here or to s3://.
@@ -142,17 +186,33 @@ class Results:
         """
         place = folder_at(folder)
         result_files.check_free(place, overwrite)
-        result_files.write(place, self.manifest | {"memory": self.memory}, [], self._frames(), csv)
+        parts = result_files.next_parts([], {name: it() for name, it in self._tables.items()})
+
+        def write() -> None:
+            with result_files.writing_to(place):
+                update = result_files.Update(place, parts, csv, result_files.files_in(place))
+                manifest = self.manifest | {"memory": self.memory}
+                update.commit(manifest, self._classes, result_files.manifest_in(place))
+            update.finish()
+
+        try:
+            Retries().final(write)
+        except result_files.CopiesError as error:
+            warnings.warn(str(error), stacklevel=2)
 
     @classmethod
     def load(cls, folder: Address) -> "Results":
         """Read what `save` or `run(out=...)` wrote. Raises unless it is whole."""
         manifest, tables = result_files.read(folder_at(folder))
-        return Results(tables, manifest.pop("memory"), lambda: manifest)
+        classes = manifest.pop("event_classes", None)
+        return Results(tables, manifest.pop("memory"), lambda: manifest, classes)
 
 
-def _from_frames(frames: dict[str, Any], memory: Any, manifest: dict[str, Any]) -> Results:
-    return Results({name: each.clone for name, each in frames.items()}, memory, lambda: manifest)
+def _from_frames(
+    frames: dict[str, Any], memory: Any, manifest: Any, classes: Any = None
+) -> Results:
+    tables = {name: each.clone for name, each in frames.items()}
+    return Results(tables, memory, lambda: manifest, classes)
 
 
 def _frames() -> Any:
@@ -176,14 +236,18 @@ def tables_in_memory(collector: Collector, names: GivenNames) -> dict[str, Lazy]
     }
     if traced is not None:
         tables["messages"] = lambda: _frames().messages_frame(traced[:count])
-    logs: dict[str, list[tuple[Table, int]]] = {}
-    for cls, table in collector.events.items():
-        if table.rows:
-            logs.setdefault(f"events-{cls.__name__}", []).append((table, table.rows))
-    return tables | {name: partial(_log, slices) for name, slices in logs.items()}
+    for name, cls in event_classes(collector).items():
+        if (log := collector.events[cls]).rows:
+            tables[name] = partial(lambda *piece: _frames().frame(*piece), log, log.rows)
+    return tables
 
 
-def _log(slices: list[tuple[Table, int]]) -> "pl.DataFrame":
-    """Classes of one name share a table, as when a notebook's cell has been run again."""
-    table: pl.DataFrame = _frames().stacked([_frames().frame(*each) for each in slices])
-    return table.sort(table.columns[:2], maintain_order=True) if slices[1:] else table
+def event_classes(collector: Collector) -> dict[str, type[Event]]:
+    """By the name of its table, which is that of a file, and so must differ in more than case."""
+    found, counts = {}, Counter[str]()
+    for cls in collector.events:
+        name = re.sub(r"(?!\w)[\0-\x7f]", lambda it: f"%{ord(it[0]):02X}", cls.__name__)
+        counts[name.casefold()] += 1
+        count = counts[name.casefold()]
+        found[f"events-{name}~{count}" if count > 1 else f"events-{name}"] = cls
+    return found

@@ -64,6 +64,10 @@ class Folder(ABC):
         """Make all of the files aside, then put each in place whole, in order."""
 
     @abstractmethod
+    def move(self, source: str, target: str, writer: Writer) -> None:
+        """Put a file in another's place. `writer` makes it again, where files cannot move."""
+
+    @abstractmethod
     def delete(self, name: str) -> None: ...
 
     @abstractmethod
@@ -77,8 +81,12 @@ class LocalFolder(Folder):
         self.address = str(self._path)
 
     def sizes(self) -> dict[str, int]:
-        files = self._path.iterdir() if self._path.exists() else ()
-        return {file.name: file.stat().st_size for file in files if file.is_file()}
+        found = {}
+        for file in self._path.iterdir() if self._path.exists() else ():
+            with suppress(FileNotFoundError):  # a run is writing there
+                if file.is_file():
+                    found[file.name] = file.stat().st_size
+        return found
 
     def reading(self, name: str) -> IO[bytes]:
         return (self._path / name).open("rb")
@@ -89,7 +97,7 @@ class LocalFolder(Folder):
         aside = {name: self._path / f".{secrets.token_hex(8)}.partial" for name in files}
         try:
             for name, writer in files.items():
-                with aside[name].open("xb") as file:
+                with aside[name].open("x+b") as file:
                     writer(file)
                     file.flush()
                     os.fsync(file.fileno())
@@ -98,6 +106,9 @@ class LocalFolder(Folder):
         finally:
             for path in aside.values():
                 path.unlink(missing_ok=True)
+
+    def move(self, source: str, target: str, writer: Writer) -> None:
+        (self._path / source).replace(self._path / target)
 
     def delete(self, name: str) -> None:
         (self._path / name).unlink(missing_ok=True)
@@ -126,10 +137,12 @@ class S3Folder(Folder):
     def _asking(self) -> Iterator[Any]:
         boto3 = need("boto3", "s3", "An s3:// address")
         errors = need("botocore.exceptions", "s3", "An s3:// address")
+        transfers = need("s3transfer.exceptions", "s3", "An s3:// address")
+        failures = errors.BotoCoreError, errors.ClientError, boto3.exceptions.Boto3Error
         try:
             self._client = self._client or boto3.session.Session().client("s3")
             yield self._client
-        except (errors.BotoCoreError, errors.ClientError, boto3.exceptions.Boto3Error) as error:
+        except (*failures, transfers.RetriesExceededError) as error:
             raise OSError(str(error)) from None
 
     def sizes(self) -> dict[str, int]:
@@ -153,6 +166,10 @@ class S3Folder(Folder):
             LocalFolder(Path(aside)).write(files)
             for name in files:
                 client.upload_file(str(Path(aside, name)), self._bucket, self._prefix + name)
+
+    def move(self, source: str, target: str, writer: Writer) -> None:
+        self.write({target: writer})
+        self.delete(source)
 
     def delete(self, name: str) -> None:
         with self._asking() as client:

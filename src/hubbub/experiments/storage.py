@@ -7,16 +7,20 @@ JSON list and a JSON object, set off by tabs. A line that fails its checksum is 
 import json
 import os
 import re
+import tempfile
 import time
+import warnings
 import zlib
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
-from hubbub.core.errors import InputError, RunError
-from hubbub.data.result_files import as_parquet
+from hubbub.core.errors import InputError, RunError, StorageError
+from hubbub.data.result_files import SWEEP, as_parquet
+from hubbub.data.retries import Retries
 from hubbub.data.storage import Address, LocalFolder, Writer, check_may_write, file_hash, reason
 from hubbub.experiments.tasks import Outcome
 
@@ -24,7 +28,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 FORMAT = 1
-MANIFEST, LOG, LOCK = "sweep.json", "runs.log", ".lock"
+MANIFEST, LOG, LOCK = SWEEP, "runs.log", ".lock"
 TABLES = ("runs", "metrics", "summary", "indices", "estimates", "trials", "fit")
 SECONDS_BETWEEN_SYNCS = 1.0  # what a power cut can cost
 _KEYS = ("kind", "model", "seed", "replicates", "fixed", "points", "metrics", "identity")
@@ -88,6 +92,8 @@ class Folder:
         check_may_write()
         self.path = path = local_folder(out)
         self._files, self._synced = LocalFolder(path), time.monotonic()
+        self._unwritten: deque[bytes] = deque()  # lines of the log
+        self._is_torn, self._has_added, self._retries = False, False, Retries()
         try:
             with ExitStack() as stack:
                 path.mkdir(parents=True, exist_ok=True)
@@ -98,8 +104,7 @@ class Folder:
                 self._log = stack.enter_context((path / LOG).open("a+b", buffering=0))
                 if self._log.seek(0, os.SEEK_END):
                     self._log.seek(-1, os.SEEK_END)
-                    if self._log.read(1) != b"\n":  # close a torn line, lest it spoil the next
-                        self._log.write(b"\n")
+                    self._is_torn = self._log.read(1) != b"\n"
                 self._held = stack.pop_all()
         except Timeout:
             raise RunError(
@@ -130,39 +135,101 @@ class Folder:
                     f"{', '.join(changed)}. Undo that to resume it, or choose another folder."
                 )
             return earlier
+        else:
+            self._delete_tables("parquet", "csv")  # of an experiment that has no runs left
         manifest = {"format": FORMAT, **manifest}
-        lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items()]
-        text = "{\n" + ",\n".join(lines) + "\n}\n"
-        self._files.write({MANIFEST: lambda file: file.write(text.encode())})
+        self._files.write({MANIFEST: partial(_write_manifest, manifest)})
         return manifest
 
+    def _delete_tables(self, *endings: str) -> None:
+        for name in (f"{table}.{ending}" for table in TABLES for ending in endings):
+            self._files.delete(name)
+
     def add(self, outcome: Outcome) -> None:
+        """A line that cannot be written waits in memory for the next try."""
+        if not self._has_added:
+            self._has_added = True
+            with suppress(OSError):  # they are out of date, and are written anew at the end
+                self._delete_tables("parquet")
         body = json.dumps(outcome[:-1], separators=(",", ":")).encode() + b"\t" + outcome.series
-        line = b"%08x\t%s\n" % (zlib.crc32(body), body)
+        self._unwritten.append(b"%08x\t%s\n" % (zlib.crc32(body), body))
+        self._retries.periodic(self._append)
+
+    def _append(self) -> None:
         with self._writing():
-            while line:
-                line = line[self._log.write(line) :]
+            while self._unwritten:
+                line = b"\n" * self._is_torn + self._unwritten[0]  # lest a torn line spoil this one
+                self._is_torn = True
+                while line:
+                    line = line[self._log.write(line) :]
+                self._is_torn = False
+                self._unwritten.popleft()
             if time.monotonic() - self._synced > SECONDS_BETWEEN_SYNCS:
                 os.fsync(self._log.fileno())
                 self._synced = time.monotonic()
 
+    def _finish_log(self) -> None:
+        try:
+            if self._unwritten:
+                self._retries.final(self._append)
+        except StorageError as error:
+            raise RunError(f"{error} {self._rescue()}") from None
+        finally:
+            self._unwritten.clear()
+
+    def _rescue(self) -> str:
+        """Make a folder elsewhere that has the runs which this one would not take, too."""
+
+        def write_log(file: IO[bytes]) -> None:
+            file.writelines([self._files.read(LOG), b"\n", *self._unwritten])
+
+        try:
+            folder = Path(tempfile.mkdtemp(prefix="hubbub-sweep-"))
+            try:
+                manifest = partial(_write_manifest, self.manifest)
+                LocalFolder(folder).write({LOG: write_log, MANIFEST: manifest})
+            except OSError:
+                folder.rmdir()
+                raise
+        except OSError:
+            return "The runs saved so far are safe, and the same command does the others again."
+        return f"All finished runs are in {folder} instead, where the experiment can resume."
+
     def write_tables(self, tables: dict[str, "pl.DataFrame"], csv: bool) -> None:
         """Each file is replaced whole or not at all. A CSV file that is there is kept current."""
-        import polars as pl
-
         from hubbub.data.frames import for_spreadsheets
 
-        files: dict[str, Writer] = {}
+        self._finish_log()
+        files: dict[str, Writer] = {
+            f"{name}.parquet": partial(_write_parquet, table) for name, table in tables.items()
+        }
+        safe = "All runs are saved, and the same command writes the tables without repeating them."
+        try:
+            self._retries.final(partial(self._write, files))
+        except StorageError as error:
+            raise RunError(f"{error} {safe}") from None
         for name, table in tables.items():
-            files[f"{name}.parquet"] = partial(_write_parquet, table)
             if csv or (self.path / f"{name}.csv").exists():
-                files[f"{name}.csv"] = for_spreadsheets(table).write_csv
+                copy = {f"{name}.csv": for_spreadsheets(table).write_csv}
+                try:
+                    self._retries.final(partial(self._write, copy))
+                except StorageError as error:
+                    warnings.warn(f"{name}.csv is out of date. {error} {safe}", stacklevel=2)
+
+    def _write(self, files: Any) -> None:
+        import polars as pl
+
         with self._writing(pl.exceptions.PolarsError):
             self._files.write(files)
 
     def close(self) -> None:
-        with self._held, suppress(OSError):
-            os.fsync(self._log.fileno())
+        with self._held:
+            try:
+                self._finish_log()
+            except RunError as error:  # something else has ended the experiment
+                warnings.warn(str(error), stacklevel=2)
+            with suppress(OSError):
+                os.fsync(self._log.fileno())
 
     @contextmanager
     def _writing(self, *also: type[Exception]) -> Iterator[None]:
@@ -170,10 +237,15 @@ class Folder:
         try:
             yield
         except failures as error:
-            raise RunError(
-                f"Cannot write to {self.path}: {reason(error)}. The "
-                "runs saved so far are safe. Make room, and repeat the command to resume."
+            raise StorageError(
+                f"Cannot write to {self.path}: {reason(error)}. Make room, or close any program "
+                "that holds its files open."
             ) from None
+
+
+def _write_manifest(manifest: dict[str, Any], file: IO[bytes]) -> None:
+    lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items()]
+    file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
 def _write_parquet(table: "pl.DataFrame", file: IO[bytes]) -> None:

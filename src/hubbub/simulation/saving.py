@@ -1,8 +1,10 @@
 """Saving, loading and copying a model."""
 
 import io
+import os
 import zipfile
 import zlib
+from collections import Counter
 from typing import IO, Any, TypeVar
 
 from hubbub.checkpoints import names
@@ -60,13 +62,42 @@ def _members(file: IO[bytes]) -> list[str]:
 
 
 def _write_to(folder: Folder, name: str, model: Model, beside: Folder | None, notes: Any) -> None:
+    def write_and_check(file: IO[bytes]) -> None:
+        _check_loadable(write(model, file, beside, notes), file, beside)
+
     try:
-        folder.write({name: lambda file: write(model, file, beside, notes)})
+        folder.write({name: write_and_check})
     except OSError as error:
         raise StorageError(
             f"Cannot write {name} to {folder}: {reason(error)}. Any earlier one is still whole. "
-            "Make room or choose another place."
+            "Make room, close any program that holds it open, or choose another place."
         ) from None
+
+
+def _check_loadable(encode: Encoder, file: IO[bytes], beside: Folder | None) -> None:
+    """What a copy within this process gets by with, and a file does not."""
+    model = encode.engine.model
+    model._runner.outside.refuse_changes()
+    counts = Counter((each.__module__, each.__qualname__) for each in encode.named)
+    for _, name in (each for each, count in counts.items() if count > 1):
+        raise InputError(
+            f"The model uses several classes called {name}, and a checkpoint knows a class only "
+            "by its name. Name them apart. If one was defined again, make the model again."
+        )
+    # Some objects can be pickled, and then not unpickled. But the `__del__` of a trial copy could
+    # release what the original still uses.
+    if encode.pickled and not any(hasattr(cls, "__del__") for cls in encode.pickled_classes):
+        try:
+            rebuild(Reader(file, "It"), type(model), {"partitions": 1}, beside, [*encode.named])
+        except Exception as error:
+            raise InputError(
+                f"What is pickled ({', '.join(_pickled(encode))}) would not load again "
+                f"({error!r}). Keep it as plain data, or drop it first."
+            ) from None
+
+
+def _pickled(encode: Encoder) -> list[str]:
+    return list(dict.fromkeys(where for *_, where in encode.pickled.values()))[:5]
 
 
 def write(
@@ -88,14 +119,14 @@ def write(
                 f"{encode.where} nests tuples or frozen records too deeply to be stored. Keep "
                 "them in a list instead."
             ) from None
-        state["named"] = [[each.__module__, each.__qualname__] for each in encode.named]
+        state["named"] = list(map(names.name_of, encode.named))
         header = {
             "format": FORMAT,
             "hubbub": __version__,
-            "model": [cls.__module__, cls.__qualname__],
+            "model": names.name_of(cls),
             "options": {name: getattr(model, name) for name in OPTIONS},
             "steps": model.steps,
-            "pickled": list(dict.fromkeys(where for *_, where in encode.pickled.values()))[:5],
+            "pickled": _pickled(encode),
             "notes": notes or {},
         }
         writer.json(HEADER, header)
@@ -111,9 +142,7 @@ def duplicate(model: M, changes: dict[str, Any], memo: dict[int, Any] | None = N
     if memo is not None:  # so that what is copied along with the model refers to the copy
         twins = [(each, decode.agent(each._id)) for each in model._engine.living_objects()]
         twins += zip(model._engine.spaces, decode.engine.spaces, strict=True)
-        twins += [
-            (each, decode.made[place]) for place, each in encode.places.values() if place >= 0
-        ]
+        twins += [(each, decode.made[place]) for place, each in encode.places.values()]
         for original, twin in twins:
             memo.setdefault(id(original), twin)
         memo[id(encode)] = encode  # keeps the originals alive, and so their ids apart
@@ -125,19 +154,29 @@ def load_with_notes(
 ) -> tuple[Model, dict[str, Any]]:
     folder, name = file_at(path)
     try:
-        if name not in folder.sizes() and folder_at(path).sizes():
+        if name not in folder.sizes() and (folder_at(path).sizes() or _is_folder(path)):
             folder, name = folder_at(path), CHECKPOINT
+            if name not in folder.sizes():
+                raise InputError(
+                    f"{folder} holds no checkpoint: its run had no --checkpoint-every, or ended "
+                    "before the first. Start the run again, with --overwrite if it left results."
+                )
         with folder.reading(name) as file:
             reader = Reader(file, f"{folder}/{name}")
             model = read(reader, cls, allow_pickle, changes, folder)
+        notes = reader.header["notes"]
+        if notes and len(model._branches) == notes.get("branches"):
+            model._archive.adopt(folder, model.seed)
     except OSError as error:
         raise InputError(
             f"Cannot read {folder}/{name}: {reason(error)}. Give a file that model.save wrote, or "
             "the folder of a run with --checkpoint-every."
         ) from None
-    if reader.header["notes"] and len(model._branches) == reader.header["notes"].get("branches"):
-        model._archive.resumable = folder
-    return model, reader.header["notes"]
+    return model, notes
+
+
+def _is_folder(path: Address) -> bool:
+    return os.path.isdir(os.path.expanduser(path))
 
 
 def read(
@@ -155,7 +194,10 @@ def read(
                 "(--allow-pickle on the command line)."
             )
         model_class = _model_class(reader, cls)
-        return rebuild(reader, model_class, changes, beside).engine.model
+        model = rebuild(reader, model_class, changes, beside).engine.model
+        for part in model._archive.parts:
+            part.read()  # so that a missing one shows now
+        return model
     except HubbubError:
         raise
     except Changed as change:
@@ -168,8 +210,8 @@ def read(
 
 
 def _model_class(reader: Reader, cls: Any) -> type[Model]:
-    module, name = reader.header["model"]
-    if cls is None and (cls := names.find_class(module, name)) is None:
+    module, name, *mark = reader.header["model"]
+    if cls is None and (cls := names.find_class(module, name, *mark)) is None:
         alike = {each for each in names.subclasses(Model) if each.__qualname__ == name}
         cls = alike.pop() if len(alike) == 1 else None  # such as a script that is now imported
     if not (isinstance(cls, type) and issubclass(cls, Model)):
@@ -190,9 +232,9 @@ def rebuild(
     saved, state = {"partitions": 1} | reader.header["options"], reader.json(STATE)
     _check_changes(cls, saved, changes)
     if named is None:
-        module, name = reader.header["model"]
+        module, name, *mark = reader.header["model"]
         is_moved = name == cls.__qualname__
-        finder = names.Names(cls, {module: cls.__module__} if is_moved else None)
+        finder = names.Names(cls, {module: cls.__module__} if is_moved else None, *mark)
         named = [finder.find(*each) for each in state["named"]]
     model = cls.__new__(cls)
     vars(model)["_classes"] = classes

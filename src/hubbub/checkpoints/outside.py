@@ -1,0 +1,310 @@
+"""What a model's code reaches outside the model: globals, class attributes, and the closures and
+default arguments of its functions.
+
+A checkpoint does not hold these, as they belong to the program and not to one model. So they are
+glanced at before the first run, and `save` refuses if the run has changed one that it reads.
+"""
+
+import random
+import sys
+import warnings
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache, partial
+from itertools import chain, islice
+from types import CodeType, FunctionType, GeneratorType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hubbub.checkpoints.attributes import SIMPLE, attributes_of
+from hubbub.checkpoints.uses import Uses
+from hubbub.core.errors import InputError
+from hubbub.core.fields import REQUIRED, Cover
+
+MOST_ITEMS, MOST_NUMBERS = 2_000, 2**18  # of one value, as each new model pays for a glance
+_SIMPLE = SIMPLE | {bytes}
+_ABSENT = object()
+
+
+class Variable(NamedTuple):
+    kind: str
+    title: str
+    name: str  # as the code spells it
+    get: Callable[[], Any]
+
+
+class Reach:
+    """The user's functions that a class leads to, and the variables that those name."""
+
+    def __init__(self, root: type) -> None:
+        self._package = root.__module__.partition(".")[0]
+        self._codes: list[CodeType] = []
+        self._owners: list[Any] = []  # classes and modules
+        self.variables: dict[Any, Variable] = {}
+        seen, waiting = {}, [root]
+        while waiting:
+            while waiting:
+                if id(thing := waiting.pop()) not in seen:
+                    seen[id(thing)] = thing
+                    waiting += self._visit(thing)
+            names = {name for code in self._codes for name in code.co_names}
+            found = [each for owner in self._owners for each in self._attributes(owner, names)]
+            waiting += [each for each in found if id(each) not in seen]
+        self.first = {key: each.get() for key, each in self.variables.items()}
+        # The others can change only by being set, which `first` shows.
+        self.watched = [
+            key
+            for key, value in self.first.items()
+            if (
+                self.variables[key].kind != "class attribute"
+                if value is _ABSENT
+                else _may_change(value)
+            )
+        ]
+
+    def is_users(self, module: Any) -> bool:
+        package = str(module).partition(".")[0]
+        if package == "hubbub" or package in sys.stdlib_module_names:
+            return False
+        file = str(getattr(sys.modules.get(module), "__file__", ""))
+        return package == self._package or "-packages" not in file
+
+    def _visit(self, thing: Any) -> Iterable[Any]:
+        cls = type(thing)
+        if cls is FunctionType:
+            wrapped = vars(thing).get("__wrapped__")
+            is_users = self.is_users(thing.__globals__.get("__name__"))
+            return [wrapped, *(self._function(thing) if is_users else ())]
+        if issubclass(cls, ModuleType):
+            is_random = thing.__name__ in ("random", "numpy.random", "numpy")
+            self._owners += [thing] * (is_random or self.is_users(thing.__name__))
+        elif issubclass(cls, type):
+            if self.is_users(thing.__module__):
+                self._owners.append(thing)
+                methods = [it for it in vars(thing).values() if hasattr(type(it), "__get__")]
+                return [*thing.__bases__, *methods]
+        elif cls in (list, tuple, dict):
+            return [each if callable(each) else type(each) for each in _members(thing)]
+        elif cls in (staticmethod, classmethod, property, cached_property, partial):
+            return [getattr(thing, name, None) for name in ("__func__", "fget", "fset", "func")]
+        return [cls] if cls is not type else []
+
+    def _note(self, key: Any, *about: Any) -> Any:
+        return self.variables.setdefault(key, Variable(*about)).get()
+
+    def _function(self, function: FunctionType) -> Iterator[Any]:
+        code, space = function.__code__, function.__globals__
+        self._owners += [function] * bool(vars(function))
+        self._codes += (codes := list(_nested(code)))
+        for name in {name for each in codes for name in each.co_names}:
+            get = partial(space.get, name, _ABSENT)
+            yield self._note((id(space), name), "global", name, name, get)
+        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+            yield self._note(id(cell), "variable", name, name, partial(contents, cell))
+        named = reversed(code.co_varnames[: code.co_argcount])
+        defaults = dict(zip(named, reversed(function.__defaults__ or ()), strict=False))
+        for name in (defaults := defaults | (function.__kwdefaults__ or {})):
+            title, get = f"{name} of {function.__qualname__}", partial(defaults.get, name)
+            yield self._note((id(function), title), "default argument", title, name, get)
+
+    def _attributes(self, owner: Any, names: set[str]) -> Iterator[Any]:
+        space, is_module = vars(owner), isinstance(owner, ModuleType)
+        is_foreign = is_module and not self.is_users(owner.__name__)
+        may_gain = not (is_foreign or isinstance(owner, FunctionType))
+        for name in names if may_gain else names & space.keys():
+            if not is_foreign or isinstance(space[name], ModuleType) or _source(space[name]):
+                kind = "global" if is_module else "class attribute"
+                title, get = f"{owner.__name__}.{name}", partial(_entry, space, name)
+                yield self._note((id(owner), name), kind, title, name, get)
+        if is_module and owner.__name__ == "numpy" and {"random"} <= names:
+            yield owner.random  # which NumPy imports only when it is asked for
+
+    @cached_property
+    def _uses(self) -> Uses:
+        return Uses(self._codes, [owner.__name__ for owner in self._owners])
+
+    def is_read(self, variable: Variable) -> bool:
+        module, _, name = variable.title.rpartition(".")
+        if variable.kind == "global" and module and _source(variable.get()):
+            return (module, name) in self._uses.pairs  # and not `self.random.gauss`
+        is_named = variable.kind != "global" or module or name in self._uses.globals
+        return bool(is_named) and variable.name in self._uses.read
+
+    def is_set(self, variable: Variable) -> bool:
+        return variable.name in self._uses.rebound
+
+    def constants(self, is_plain: Callable[[type], bool]) -> Iterator[tuple[str, Any]]:
+        """Objects that the code may know by identity, as in `state is IDLE`, and their names."""
+        for variable in map(self.variables.__getitem__, self.watched):
+            name, value = variable.name, variable.get()
+            members = [(f"{name}[{at}]", each) for at, each in enumerate(_members(value))]
+            for title, each in [(name, value), *members]:
+                cls: Any = type(each)
+                if (
+                    each is _ABSENT
+                    or hasattr(cls, "_declared")
+                    or not (cls is object or is_plain(cls))
+                ):
+                    continue
+                if cls is object or getattr(
+                    getattr(cls, "__dataclass_params__", 0), "frozen", False
+                ):
+                    yield title, each
+                elif each is value:
+                    yield from [(title, each)] * (name in self._uses.compared)
+                elif cls.__eq__ is object.__eq__ and self._uses.assigned.isdisjoint(
+                    attributes_of(each)
+                ):
+                    yield title, each
+
+
+reach_of = lru_cache(maxsize=256)(Reach)
+
+
+def _members(value: Any) -> list[Any]:
+    if type(value) not in (list, tuple, dict):
+        return []
+    return list(islice(chain.from_iterable(value.items()) if type(value) is dict else value, 200))
+
+
+def _may_change(value: Any) -> bool:
+    return type(value) not in _SIMPLE and not issubclass(
+        type(value), (type, FunctionType, ModuleType)
+    )
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from _nested(each)
+
+
+def _entry(space: Any, name: str) -> Any:
+    found = space.get(name, REQUIRED)
+    found = found.covered if isinstance(found, Cover) else found
+    return _ABSENT if found is REQUIRED else found
+
+
+def contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _ABSENT
+
+
+def _source(value: Any) -> Any:
+    """The generator behind a function such as `random.gauss`."""
+    is_method = callable(value) and "method" in type(value).__name__
+    owner = getattr(value, "__self__", None) if is_method else None
+    return owner if type(owner).__name__ in ("Random", "RandomState", "Generator") else None
+
+
+def _glance(value: Any, reach: Reach) -> int:
+    """A hash that changes when the value does, as far as its first items show."""
+    found, waiting = [], deque([value])
+    for _ in range(MOST_ITEMS):
+        if not waiting:
+            break
+        cls = type(value := waiting.popleft())
+        if cls in _SIMPLE:
+            found.append(hash(value if value == value and value != -1 else repr(value)))
+            continue
+        before, parts = len(waiting), None
+        with suppress(Exception):  # an odd object must not stop a run
+            parts = _parts(value, reach)
+            waiting += islice(() if parts is None else parts, MOST_ITEMS - len(found) - before)
+        found.append(id(value) if parts is None else len(waiting) - before)
+    return hash(tuple(found))
+
+
+def _parts(value: Any, reach: Reach) -> Iterable[Any] | None:
+    """None for what counts only by its identity."""
+    cls = type(value)
+    if issubclass(cls, dict):
+        return chain([len(value)], chain.from_iterable(value.items()))
+    if issubclass(cls, (list, tuple, set, frozenset, deque, bytearray)):
+        return chain([len(value)], value)
+    if issubclass(cls, (np.ndarray, np.generic)):
+        array = np.asarray(value)
+        if array.size > MOST_NUMBERS:
+            array = array.flat[:: array.size // MOST_ITEMS | 1]
+        return [zlib.crc32(array.tobytes())]
+    if source := _source(value):
+        return [source]
+    if issubclass(cls, random.Random):
+        return [hash(value.getstate())] if cls is not random.SystemRandom else None
+    if cls.__module__.startswith("numpy.random"):
+        bits = getattr(value, "bit_generator", None) or getattr(value, "_bit_generator", value)
+        return [getattr(bits, "state", None)]
+    if cls is GeneratorType:
+        return [value.gi_frame and (value.gi_frame.f_lasti, dict(value.gi_frame.f_locals))]
+    if hasattr(cls, "__next__") and cls.__module__ in ("builtins", "itertools"):
+        with suppress(TypeError), warnings.catch_warnings(action="ignore"):
+            return value.__reduce__()[1:]  # type: ignore[no-any-return]
+        return [repr(value)]
+    if not reach.is_users(cls.__module__) or issubclass(cls, type) or hasattr(cls, "_declared"):
+        return None
+    own = attributes_of(value).items()
+    return [each for each in own if not isinstance(getattr(cls, each[0], None), cached_property)]
+
+
+class Outside:
+    """Of one model."""
+
+    def __init__(self) -> None:
+        self._before: dict[type, dict[Any, tuple[Any, int]]] = {}
+
+    def look(self, model: Any) -> None:
+        """As a run starts. Only the classes that are new cost anything."""
+        glances: dict[int, int] = {}
+        given = [getattr(model, name, None) for name in model._declared.params]
+        classes = [each for each in given if isinstance(each, type)]
+        for cls in (type(model), *model._engine.classes, *classes):
+            if cls not in self._before:
+                reach, found = reach_of(cls), self._before.setdefault(cls, {})
+                for key in reach.watched:
+                    if _may_change(value := reach.variables[key].get()) and value is not _ABSENT:
+                        if id(value) not in glances:
+                            glances[id(value)] = _glance(value, reach)
+                        found[key] = value, glances[id(value)]
+
+    def refuse_changes(self) -> None:
+        for cls, before in self._before.items():
+            reach = reach_of(cls)
+            for key, variable in reach.variables.items():
+                now, (was, glance) = variable.get(), before.get(key, (reach.first[key], None))
+                # An earlier model may have set it to what this one sets it to.
+                is_rebound = any(
+                    now is not each and _glance(now, reach) != _glance(each, reach)
+                    for each in (was, reach.first[key])
+                )
+                is_altered = now is was and glance not in (None, _glance(now, reach))
+                if (is_altered or (is_rebound and reach.is_set(variable))) and reach.is_read(
+                    variable
+                ):
+                    raise _refusal(variable)
+
+
+def _refusal(variable: Variable) -> InputError:
+    if _source(variable.get()):
+        return InputError(
+            f"The model draws from {variable.title}, whose state a checkpoint does not hold. Draw "
+            "from self.random instead."
+        )
+    return InputError(
+        f"The {variable.kind} {variable.title} has changed since the run began, and a checkpoint "
+        "does not hold it. Keep it in an attribute of the model. If it is only a cache, use "
+        "functools.cache."
+    )
+
+
+def constants(
+    classes: Iterable[type], is_plain: Callable[[type], bool]
+) -> dict[int, tuple[str, Any]]:
+    """By identity."""
+    found = (each for cls in classes for each in reach_of(cls).constants(is_plain))
+    return {id(value): (title, value) for title, value in found}
