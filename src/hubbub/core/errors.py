@@ -40,7 +40,9 @@ class NoAnswerError(HubbubError, TimeoutError):
 
 
 class StorageError(HubbubError, OSError):
-    """A file cannot be written."""
+    """A file cannot be written. If that ends a run, `results` has all its rows."""
+
+    results: Any = None
 
 
 class MissingExtraError(HubbubError, ImportError):

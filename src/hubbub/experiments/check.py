@@ -1,9 +1,11 @@
 """Is a model reproducible? Each run is compared, step by step, with a first one."""
 
+import copy
 import numbers
 import pickle
 import statistics
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -106,6 +108,9 @@ class Check:
         try:
             model.save(path)
         except InputError as error:
+            with suppress(InputError):  # a copy is refused less often, and shows where it matters
+                if detail := self.compare(copy.deepcopy(model)).detail:
+                    return Finding(False, f"{detail}. {error}")
             return Finding(False, str(error))
         return self.compare(load(path, self._cls))
 

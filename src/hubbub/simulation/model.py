@@ -14,7 +14,7 @@ from hubbub.data.archive import Archive
 from hubbub.data.collector import Collector
 from hubbub.data.fingerprint import fingerprint
 from hubbub.data.result_files import with_parts
-from hubbub.data.results import Results, tables_in_memory
+from hubbub.data.results import Results, event_classes, tables_in_memory
 from hubbub.data.storage import Address
 from hubbub.messaging.bus import EventBus
 from hubbub.messaging.copies import detached
@@ -392,7 +392,8 @@ class Model:
         """All rows recorded up to now."""
         tables = tables_in_memory(self._collector, self._engine.names.given)
         tables = with_parts(tables, self._archive.parts) if self._archive.parts else tables
-        return Results(tables, detached(self.memory), manifest.describe(self))
+        classes = event_classes(self._collector)
+        return Results(tables, detached(self.memory), manifest.describe(self), classes)
 
     def stop(self) -> None:
         """End the run when this step is over. Safe from another thread."""

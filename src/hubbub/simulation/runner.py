@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from hubbub.checkpoints.outside import Outside
 from hubbub.core.agent import Agent
 from hubbub.core.engine import ALL_IDS, RUNNING, TURN, Engine
 from hubbub.core.errors import InputError, RunError, StorageError
@@ -45,6 +46,7 @@ class Runner:
         self.unfinished_steps: list[int] = []  # those that an exception cut short
         self.is_between_steps = self.ends_when_empty = True
         self.watchers: list[Watcher] = []
+        self.outside = Outside()
         self.before_steps: Callable[[], object] | None = None  # called as each run is ready to step
 
     def overrides(self, hook: str) -> bool:
@@ -76,14 +78,14 @@ class Runner:
                 self.take_steps(None if steps is None else engine.steps + int(steps), until, pace)
                 self.end()
         except BaseException as error:
-            if self._started and not isinstance(error, StorageError):
+            if self._started:
                 try:
-                    self.write_out(self.is_between_steps)
-                except StorageError as failure:
+                    self._write_last(self.is_between_steps)
+                except (StorageError, InputError) as failure:
                     error.add_note(str(failure))
             raise
         else:
-            self.write_out(True)
+            self._write_last(True)
             bus._warn_of_losses()
         finally:
             engine.finish()
@@ -97,15 +99,25 @@ class Runner:
         with self._engine.observing():
             self._finish(self._model.run_finished())
 
-    def write_out(self, with_fingerprint: bool = False) -> None:
+    def write_out(self, with_fingerprint: bool = False, is_final: bool = False) -> None:
         """Bring the model's folder of results up to date, if it has one."""
         model = self._model
         if model._archive.folder:
             hashed = fingerprint(self._engine) if with_fingerprint else None
-            model._archive.write(manifest.describe(model, hashed)() | {"memory": model.memory})
+            facts = manifest.describe(model, hashed)() | {"memory": model.memory}
+            model._archive.write(facts, is_final)
+
+    def _write_last(self, with_fingerprint: bool) -> None:
+        try:
+            self.write_out(with_fingerprint, is_final=True)
+        except StorageError as error:
+            error.results = self._base.results_so_far(self._model)  # type: ignore[attr-defined]
+            error.add_note("This error's results have all rows, and so does the model.")
+            raise
 
     def start(self) -> None:
         was_whole, self.is_between_steps = self.is_between_steps or not self._started, False
+        self.outside.look(self._model)
         if not self._setup_ended:
             if self._setup_began:
                 raise RunError("This model's setup failed, and left it half built. Make a new one.")

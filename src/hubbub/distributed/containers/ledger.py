@@ -9,7 +9,7 @@ from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.names import GivenNames
 from hubbub.data.collector import Sheet, Table
 from hubbub.data.result_files import check_free
-from hubbub.data.results import Results, tables_in_memory
+from hubbub.data.results import Results, event_classes, tables_in_memory
 from hubbub.data.storage import Address, folder_at
 from hubbub.distributed.wire import Wire
 from hubbub.messaging import trace
@@ -100,7 +100,8 @@ class Ledger:
     def results(self, facts: dict[str, Any]) -> Results:
         manifest = self.manifest | facts
         tables = tables_in_memory(self, self._names)  # type: ignore[arg-type]
-        return Results(tables, dict(self._memory), lambda: manifest)
+        classes = event_classes(self)  # type: ignore[arg-type]
+        return Results(tables, dict(self._memory), lambda: manifest, classes)
 
 
 class ClusterResults(Mapping[str, Results]):
