@@ -308,6 +308,12 @@ def test_of_the_classes_that_a_function_made_the_one_that_was_saved_is_loaded(tm
         model.save(tmp_path / "saved")
 
 
+def test_a_loaded_array_can_be_resized_as_before(tmp_path):
+    twin = round_trip(np.ones((40, 40)), tmp_path)
+    twin.resize(2000, refcheck=False)
+    assert twin.sum() == 1600
+
+
 # What is outside the model.
 
 SCRIPT = """
@@ -319,7 +325,7 @@ class State: pass
 IDLE, NOBODY, RATE = State(), object(), 2
 total, diary, prices, soil, bank = 0, [], {{"a": 1}}, np.zeros(3), State()
 ids, dice, generator = itertools.count(), random.Random(1), np.random.default_rng(1)
-bank.cash = 0
+bank.cash, _memo = 0, {{}}
 MOODS = [State(), State()]
 YIELD = {{MOODS[0]: 0, MOODS[1]: 1}}
 
@@ -385,6 +391,7 @@ def test_state_outside_the_model_that_it_changes_and_reads_is_refused(step, word
     [
         "self.milk += RATE * prices['a'] - 1 + soil[0]",
         "self.milk += 1; diary.append(1); Cow.born += 1; prices['a'] += 1",
+        "self.milk += _memo.setdefault(self.model.steps, 1)",
         "self.milk += square(self.model.steps) > 0",
         "self.milk += self.random.random() < random.Random(1).randint(2, 3)",
         "self.milk += self.state is IDLE and self.owner is NOBODY",

@@ -71,6 +71,7 @@ class Reader:
 
     def array(self, stored: Any) -> NDArray[Any]:
         if isinstance(stored, str):
-            return np.load(io.BytesIO(self.blob(stored)), allow_pickle=False)  # type: ignore[no-any-return]
+            array: NDArray[Any] = np.load(io.BytesIO(self.blob(stored)), allow_pickle=False)
+            return array if array.flags.owndata else array.copy("K")  # else it could not be resized
         dtype, shape, text = stored
         return np.frombuffer(base64.b64decode(text), dtype).reshape(shape).copy()

@@ -6,6 +6,7 @@ glanced at before the first run, and `save` refuses if the run has changed one t
 """
 
 import random
+import re
 import sys
 import warnings
 import zlib
@@ -27,6 +28,7 @@ from hubbub.core.fields import REQUIRED, Cover
 MOST_ITEMS, MOST_NUMBERS = 2_000, 2**18  # of one value, as each new model pays for a glance
 _SIMPLE = SIMPLE | {bytes}
 _ABSENT = object()
+_CACHE = re.compile("cache|memo(?!r)", re.IGNORECASE)
 
 
 class Variable(NamedTuple):
@@ -276,6 +278,8 @@ class Outside:
         for cls, before in self._before.items():
             reach = reach_of(cls)
             for key, variable in reach.variables.items():
+                if _CACHE.search(variable.name):  # no glance can tell one from state
+                    continue
                 now, (was, glance) = variable.get(), before.get(key, (reach.first[key], None))
                 # An earlier model may have set it to what this one sets it to.
                 is_rebound = any(
@@ -297,8 +301,8 @@ def _refusal(variable: Variable) -> InputError:
         )
     return InputError(
         f"The {variable.kind} {variable.title} has changed since the run began, and a checkpoint "
-        "does not hold it. Keep it in an attribute of the model. If it is only a cache, use "
-        "functools.cache."
+        "does not hold it. Keep it in an attribute of the model. If it is only a cache, put "
+        "'cache' or 'memo' in its name."
     )
 
 
