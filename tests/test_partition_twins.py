@@ -170,7 +170,6 @@ def test_a_split_model_is_the_twin_of_a_whole_one(cls, threads):
     ("deed", "words"),
     [
         (lambda self: self.firm.history.append(1), "wrote the model's firms"),
-        (lambda self: setattr(self.model.memory["firm"], "wage", 1), "wrote the model's memory"),
         (lambda self: self.home.history.append(1), "objects that several agents hold"),
         (lambda self: self.model.lock.acquire(), "the model's lock, which cannot be sent"),
     ],
@@ -180,7 +179,6 @@ def test_what_a_partition_would_lose_or_lacks_raises(deed, words):
         step = deed
 
     model = Economy(schedule="simultaneous", partitions=2)
-    model.memory["firm"] = Firm(0, deque())
     model.add(Meddler())
     with pytest.raises(hb.HubbubError, match=words):
         model.run(1)

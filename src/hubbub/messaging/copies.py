@@ -64,18 +64,3 @@ def detached(value: Any, copies: dict[int, Any] | None = None) -> Any:
 def _nests(value: Any) -> bool:
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return any(issubclass(kind, CONTAINERS) for kind in set(map(type, items)))
-
-
-def is_unchanged(value: Any, copied: Any) -> bool:
-    """Whether a value still equals the copy that `detached` made of it."""
-    if value is copied or type(value) is not type(copied):
-        return value is copied
-    if isinstance(value, np.ndarray):
-        return bool(value.shape == copied.shape and value.tobytes() == copied.tobytes())
-    if not _nests(value):
-        return bool(value == copied)
-    if isinstance(value, dict):
-        return value.keys() == copied.keys() and all(
-            is_unchanged(item, copied[key]) for key, item in value.items()
-        )
-    return len(value) == len(copied) and all(map(is_unchanged, value, copied))

@@ -98,6 +98,12 @@ class SimultaneousBus(PythonBus):
         turn.cancelled.add(id)
         return True
 
+    def _set_paused(self, paused: bool) -> None:
+        if turn := self._engine.turn():
+            turn.pauses = paused
+        else:
+            super()._set_paused(paused)
+
     def _can_cancel(self, id: int) -> bool:
         return _any_waits(self._by_id.get(id, []))
 

@@ -7,8 +7,7 @@ import numpy as np
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
 from hubbub.core.names import canonical
-from hubbub.simultaneous import rules
-from hubbub.simultaneous.shared import Memory
+from hubbub.simultaneous import guards, rules
 from hubbub.simultaneous.turn import Turn
 
 if TYPE_CHECKING:
@@ -17,9 +16,9 @@ if TYPE_CHECKING:
 Claim = tuple[Agent[Any], Any, int, int]  # who, where, in whose turn, and which of its births
 
 
-def check(engine: "SimultaneousEngine", turns: list[Turn], memory: Memory) -> None:
+def check(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
     """Raise if two turns clash."""
-    memory.check(turns)
+    engine.memory.check(turns)
     writes = [
         (turn.agent._id, cell, write.is_add)
         for turn in turns
@@ -37,25 +36,28 @@ def check(engine: "SimultaneousEngine", turns: list[Turn], memory: Memory) -> No
 
 
 def abandon(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
+    engine.forget_empties()
     for turn in turns:
         turn.is_over = True
         turn.fields.clear()
         engine.bus._held.pop(turn.agent, None)  # its mail is still in its inbox
         for newborn in turn.newborns:
             del newborn._id, newborn.model, newborn._name
+        turn.newborns.clear()
 
 
-def apply(engine: "SimultaneousEngine", turns: list[Turn], memory: Memory, read_mail: bool) -> None:
-    id_limit, bus = engine.next_id, engine.bus
+def apply(engine: "SimultaneousEngine", turns: list[Turn], read_mail: bool) -> None:
+    id_limit, bus, memory = engine.next_id, engine.bus, engine.memory
     engine.forget_empties()
     claims = claims_of(turns)
     unborn = draw_lots(engine, claims)
     unborn.update(each for turn in turns for each in turn.leaving if each is not turn.agent)
     admit(engine, turns, unborn)
     for turn in turns:
-        vars(turn.agent).update(turn.fields)
+        guards.keep_fields(turn.agent, turn.fields)
         turn.fields.clear()
         memory.apply(turn)
+        obey(engine, turn)
         for write in turn.layers:
             write.apply()
     for space, winners in claims.items():
@@ -67,6 +69,13 @@ def apply(engine: "SimultaneousEngine", turns: list[Turn], memory: Memory, read_
         readers = [turn.agent for turn in turns if read_mail and turn.agent in bus._inboxes]
         bus._commit(turns, id_limit, readers)
     run_errands(engine, turns)
+
+
+def obey(engine: "SimultaneousEngine", turn: Turn) -> None:
+    if turn.stops:
+        engine.model.stop()
+    if turn.pauses is not None:
+        engine.bus._set_paused(turn.pauses)
 
 
 def admit(engine: "SimultaneousEngine", turns: list[Turn], unborn: set[Agent[Any]]) -> None:

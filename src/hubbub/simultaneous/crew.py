@@ -1,11 +1,25 @@
 """Threads that share out an activation's turns."""
 
 import contextvars
+import ctypes
 import threading
-from collections.abc import Callable
+import time
+import types
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import nullcontext, suppress
+from typing import Any
 
 SHARES_A_THREAD = 16  # so that a thread which gets quick turns, or more time, takes more of them
+PATIENCE_SECONDS = 1.0  # for an interrupted turn to end; one in a blocking call ends after it
+_MAIN = threading.main_thread().ident
+
+
+def _raise_in(thread: int, error: type[BaseException] | None) -> None:
+    """None withdraws one that has not been raised yet."""
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(
+        ctypes.c_ulong(thread), error and ctypes.py_object(error)
+    )
 
 
 class Crew:
@@ -13,6 +27,9 @@ class Crew:
         self.threads = threads
         self.failure: tuple[int, BaseException] | None = None  # where its share starts, and what
         self._pool: ThreadPoolExecutor | None = None
+        self._lock = threading.Lock()
+        self._busy: set[int] = set()  # the threads that are in `run`
+        self._is_interruptible = False
 
     @property
     def pool(self) -> ThreadPoolExecutor:
@@ -23,6 +40,43 @@ class Crew:
         if self._pool:
             self._pool.shutdown(wait=False, cancel_futures=True)
         self._pool = None
+
+    def run(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        """Call the user's code, so that `interrupt` can end it."""
+        thread, self._is_interruptible = threading.get_ident(), True
+        try:
+            self._busy.add(thread)
+            return work(*arguments)
+        finally:
+            while thread in self._busy:
+                with suppress(KeyboardInterrupt) if thread != _MAIN else nullcontext(), self._lock:
+                    _raise_in(thread, None)
+                    self._busy.discard(thread)
+
+    @types.coroutine
+    def awaiting(self, awaitable: Any) -> Generator[Any, Any, None]:
+        """`await`, with each stretch between two waits in `run`."""
+        steps = awaitable.__await__()
+        resume, value = steps.send, None
+        while True:
+            try:
+                waited_for = self.run(resume, value)
+            except StopIteration:
+                return
+            try:
+                resume, value = steps.send, (yield waited_for)
+            except BaseException as error:
+                resume, value = steps.throw, error
+
+    def interrupt(self) -> None:
+        """Raise KeyboardInterrupt in all that `run` has under way, and wait for it to end."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while self._busy and time.monotonic() < deadline:
+            with suppress(KeyboardInterrupt):
+                with self._lock:
+                    for thread in list(self._busy):
+                        _raise_in(thread, KeyboardInterrupt)
+                time.sleep(0.01)
 
     def share(self, count: int, work: Callable[[int, int, int], object], least: int = 1) -> None:
         """Call `work(thread, start, stop)` until `range(count)` is covered, this thread helping.
@@ -59,8 +113,10 @@ class Crew:
         while True:  # nothing may go on while a helper still works, not even after Ctrl-C
             try:
                 keep_working(0)
-                wait(helpers)
-                break
+                if self._is_interruptible and self.failure and self.failure[0] < 0:
+                    break  # the caller goes on to `interrupt`
+                if not wait(helpers, 0.1).not_done:
+                    break
             except KeyboardInterrupt as error:
                 fail(-1, error)
         if self.failure:

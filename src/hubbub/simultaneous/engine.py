@@ -1,21 +1,29 @@
 """The Python engine under "simultaneous"."""
 
 import contextvars
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import CURRENT_TURN, TURN, Engine
+from hubbub.core.errors import RunError
 from hubbub.core.interpreter import Agents, PythonEngine
 from hubbub.core.roster import ID
-from hubbub.messaging.copies import CONTAINERS, detached, is_unchanged, private_copy
+from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import Event
 from hubbub.simultaneous import commit, guards, rules
+from hubbub.simultaneous.belongings import Belongings
 from hubbub.simultaneous.crew import Crew
+from hubbub.simultaneous.handover import Handover
+from hubbub.simultaneous.kinds import KINDS
 from hubbub.simultaneous.lottery import Lottery
+from hubbub.simultaneous.namespaces import Namespace, OfSpace, Survey
 from hubbub.simultaneous.shared import Memory, arrays_in, read_only
 from hubbub.simultaneous.turn import Turn
 
@@ -23,17 +31,23 @@ if TYPE_CHECKING:
     from hubbub.simulation.model import Model
 
 _END = object()
+_NOT_THE_USERS = ("memory", "record", "_first_parameters", "_branches", "_classes")
 
 
 class SimultaneousEngine(PythonEngine):
-    containers: guards.Containers
+    memory: Memory
 
     def __init__(self, model: "Model", seed: int, schedule: str, threads: int) -> None:
         super().__init__(model, seed, schedule, threads)
         self.lottery = Lottery(seed)
         self.is_deferring = False
+        self.belongings = Belongings(self, None)
+        self.failed_id: int | None = None  # of the turn whose error the last activation raised
+        self.dead_end: RunError | None = None  # why no further activation can be taken
         self._crew = Crew(threads)
         self._guarded: set[type] = set()
+        self._covered_up_to = 0  # the attributes of agents with lower ids have their guards
+        self._survey: tuple[Any, Survey, list[Namespace]] | None = None
 
     def turn(self) -> Turn | None:
         turn: Turn | None = CURRENT_TURN.get()
@@ -51,10 +65,49 @@ class SimultaneousEngine(PythonEngine):
 
     def finish(self) -> None:
         self._crew.dismiss()
+        self.belongings, self._covered_up_to, self._survey = Belongings(self, None), 0, None
         while self._guarded:
             guards.release(self._guarded.pop())
 
+    def _surveyed(self) -> tuple[Any, Survey, list[Namespace]]:
+        key = len(self.classes), len(self.spaces)
+        if self._survey is None or self._survey[0] != key:
+            survey = Survey(type(self.model), self.classes)
+            spaces = [OfSpace(repr(space), space) for space in self.spaces]
+            self._survey = (
+                key,
+                survey,
+                [*survey.classes.values(), *survey.modules.values(), *spaces],
+            )
+        return self._survey
+
+    def survey(self) -> Survey:
+        return self._surveyed()[1]
+
+    def namespaces(self) -> list[Namespace]:
+        return self._surveyed()[2]
+
+    def changed_global(self, name: str) -> RunError | None:
+        """It may be the outside world, such as a count of calls, so this only warns."""
+        warnings.warn(rules.changed_global(name), stacklevel=1)
+        return None
+
+    def present(self, low: int = 0) -> Agents:
+        """The agents whose attributes a turn can read, with at least all from id `low` on."""
+        return self.everyone.between(low, self.next_id)
+
     # What a turn puts off.
+
+    @property
+    def stopping(self) -> bool:
+        return self._stopping
+
+    @stopping.setter
+    def stopping(self, value: bool) -> None:
+        if turn := self.turn():
+            turn.stops = value
+        else:
+            self._stopping = value
 
     def register(self, cls: type[Agent[Any]]) -> None:
         if self.turn():
@@ -101,49 +154,102 @@ class SimultaneousEngine(PythonEngine):
         self.lottery.begin_activation(self.steps)
         self.edge_writes: dict[Any, Any] = {}
         if order := [agent for agent in order if agent not in self.bus._held]:
-            commit.apply(self, *self.take_turns(order, stage), stage == TURN)
+            commit.apply(self, self.take_turns(order, stage), stage == TURN)
         return None
 
-    def take_turns(self, order: Agents, stage: str) -> tuple[list[Turn], Memory]:
+    def take_turns(self, order: Agents, stage: str, is_in_order: bool = False) -> list[Turn]:
         """Everything up to the commit. The turns come by id."""
-        turns = [Turn(self, agent) for agent in order]
-        for cls in self.classes:
-            self._guard(cls)
-        memory = Memory(self)
+        if self.dead_end:
+            raise self.dead_end
+        turns = [Turn(self, agent) for agent in sorted(order, key=ID)]
+        self._streams = [turn.agent._stream and turn.agent._stream._state for turn in turns]
+        self.memory, self.failed_id = Memory(self), None
+        self.belongings = belongings = Belongings(self, self.belongings)
+        is_disturbed = False
         try:
-            with self._snapshot(memory):
-                if self.is_async:
-                    self.bus._waiter.finish(self._overlap(turns, stage))
+            with self._snapshot(turns, stage):
+                try:
+                    self._take_all(turns, stage, is_in_order)
+                except Exception:
+                    if not (fault := belongings.fault()):
+                        raise
+                    is_disturbed = self.threads > 1 and not (self.is_async or is_in_order)
                 else:
-                    self._crew.share(len(turns), partial(self._take, turns, stage))
-            turns.sort(key=lambda turn: ID(turn.agent))
-            commit.check(self, turns, memory)
+                    fault = belongings.fault()
+                if fault:
+                    self.failed_id = None
+                    raise fault
+                self.handover = Handover(belongings)
+                self.handover.settle(turns)
+            self.check(turns)
         except BaseException:
-            commit.abandon(self, turns)
-            raise
-        return turns, memory
+            self.abandon(turns)
+            if not is_disturbed or self.dead_end:
+                raise
+        else:
+            return turns
+        # One turn failed and another broke a rule. Only their order can tell which counts.
+        return self.take_turns(order, stage, True)
+
+    def check(self, turns: list[Turn]) -> None:
+        commit.check(self, turns)
+
+    def abandon(self, turns: list[Turn]) -> None:
+        """Undo all that the latest turns did."""
+        commit.abandon(self, turns)
+        self.belongings.undo()
+        if owners := self.belongings.with_iterators() & {turn.agent for turn in turns}:
+            self.dead_end = rules.cannot_go_on(min(owners, key=ID))
+        for turn, state in zip(turns, self._streams, strict=True):
+            if state is None:
+                turn.agent._stream = None
+            else:
+                turn.agent._stream._state = state  # type: ignore[union-attr]
+
+    def _cover(self) -> None:
+        """Guard every attribute that there is so far."""
+        model, cls = self.model, type(self.model)
+        for each in (cls, *self.classes):
+            self._guard(each)
+            guards.mend(each)
+        for each, agents in self.by_class(self.present(self._covered_up_to)).items():
+            guards.cover(each, set().union(*map(vars, agents)))
+        self._covered_up_to = self.next_id
+        guards.cover(
+            cls, [name for name, value in vars(model).items() if _needs_guard(name, value)]
+        )
 
     @contextmanager
-    def _snapshot(self, memory: Memory) -> Iterator[None]:
-        attributes = vars(self.model)
-        lists = {
-            name: detached(value)
-            for name in self.model._declared.fields
-            if isinstance(value := attributes.get(name), CONTAINERS) and not hasattr(value, "flags")
-        }
-        self.containers, attributes["memory"] = guards.Containers(), memory
+    def _snapshot(self, turns: list[Turn], stage: str) -> Iterator[None]:
+        self._cover()
+        holders = self.present() if any(map(guards.has_loose, self.classes)) else []
+        inboxes = self.bus._inboxes if stage == TURN else {}
+        mail = [each for turn in turns for each in inboxes.get(turn.agent, ())] if inboxes else []
+        attributes, arrays = vars(self.model), list(arrays_in(self.model))
+        attributes["memory"] = self.memory
         self.is_deferring, self.may_activate, self.actor_of_task = True, False, self._actor
         try:
-            with read_only(arrays_in(self.model)):
+            with read_only(arrays) as frozen:
+                self.belongings.begin(guards.holdings(self.by_class(holders)), turns, mail, frozen)
                 yield
-            self.containers.check()
         finally:
-            del self.containers
-            attributes["memory"] = memory.real
+            self.belongings.end()
+            attributes["memory"] = self.memory.real
             self.is_deferring, self.may_activate, self.actor_of_task = False, True, None
-        for name, before in lists.items():
-            if not is_unchanged(attributes[name], before):
-                raise rules.wrote_model("An agent", name)
+
+    def _take_all(self, turns: list[Turn], stage: str, is_in_order: bool) -> None:
+        try:
+            if self.is_async:
+                self.bus._waiter.finish(self._overlap(turns, stage))
+            elif is_in_order:
+                self._crew.failure = None
+                self._take(turns, stage, 0, 0, len(turns))
+            else:
+                self._crew.share(len(turns), partial(self._crew.run, self._take, turns, stage))
+        except BaseException:
+            self.failed_id = next((turn.agent._id for turn in turns if not turn.is_over), None)
+            self._crew.interrupt()
+            raise
 
     def _calls(self, turn: Turn, stage: str) -> Iterator[Any]:
         if stage == TURN:
@@ -183,41 +289,55 @@ class SimultaneousEngine(PythonEngine):
     async def _overlap(self, turns: list[Turn], stage: str) -> None:
         import asyncio
 
-        loop, waiting = asyncio.get_running_loop(), iter(turns)
+        loop, waiting, crew = asyncio.get_running_loop(), iter(turns), self._crew
+        taking: dict[int, int] = {}  # each task's latest id
+        failures: dict[int, BaseException] = {}
 
         async def take(turn: Turn) -> None:
             CURRENT_TURN.set(turn)
-            advance = partial(next, self._calls(turn, stage), _END)
+            advance = partial(crew.run, next, self._calls(turn, stage), _END)
             while True:
-                if self._crew.threads == 1:
+                if crew.threads == 1:
                     result = advance()
                 else:  # so that plain hooks which block overlap too
                     context = contextvars.copy_context()
-                    result = await loop.run_in_executor(self._crew.pool, context.run, advance)
+                    result = await loop.run_in_executor(crew.pool, context.run, advance)
                 if result is _END:
                     break
                 if hasattr(result, "__await__"):
-                    await result
+                    await crew.awaiting(result)
             turn.is_over = True
 
-        async def keep_taking() -> tuple[int, BaseException] | None:
+        async def keep_taking(number: int) -> None:
             for turn in waiting:
+                if failures:
+                    return
+                taking[number] = id = turn.agent._id
                 try:
                     await take(turn)
-                except Exception as error:
-                    return turn.agent._id, self._blamed(error, turn)
                 except BaseException as error:  # asyncio would die of SystemExit
-                    return turn.agent._id, error
-            return None
+                    is_cut_short = isinstance(error, asyncio.CancelledError) and failures
+                    if not is_cut_short or id < min(failures):
+                        failures[id] = (
+                            self._blamed(error, turn) if isinstance(error, Exception) else error
+                        )
+                        for other, task in enumerate(tasks):  # a lower id may yet fail too
+                            if taking.get(other, -1) > id or isinstance(error, KeyboardInterrupt):
+                                task.cancel()
+                    return
 
         count = min(len(turns), self.model.max_concurrency)
-        tasks = [asyncio.create_task(keep_taking()) for _ in range(count)]
+        tasks = [asyncio.create_task(keep_taking(number)) for number in range(count)]
         try:
-            for finished in asyncio.as_completed(tasks):
-                if await finished:
-                    failures = [task.result() for task in tasks if task.done()]
-                    raise min(filter(None, failures), key=lambda failure: failure[0])[1]
+            await asyncio.wait(tasks)
         finally:
             for task in tasks:
                 task.cancel()
-            await asyncio.wait(tasks)
+        if failures:
+            raise failures[min(failures)]
+
+
+def _needs_guard(name: str, value: Any) -> bool:
+    """The model's own arrays are frozen instead."""
+    is_frozen = isinstance(value, np.ndarray) and value.dtype != object
+    return KINDS[type(value)] is not None and not is_frozen and name not in _NOT_THE_USERS

@@ -1,30 +1,70 @@
-"""Keeps a turn's writes to its fields from being seen by others.
+"""Keeps a turn's writes to its attributes from being seen by others.
 
-For the length of a run, each declared field of a class is covered by a descriptor. It does
-nothing outside a turn, so other models can use the class meanwhile. It goes afterwards, as it
-makes the class several times slower.
+For the length of a run, each attribute of a class's agents is covered by a descriptor, and so is
+each of the model's that can change in place. It does nothing outside a turn, so other models can
+use the class meanwhile. It goes afterwards, as it makes the class several times slower.
 """
 
 import threading
 from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import repeat
+from types import MemberDescriptorType
 from typing import Any
 
+from hubbub.core.agent import RESERVED, Agent
 from hubbub.core.engine import CURRENT_TURN
 from hubbub.core.fields import REQUIRED, Cover
 from hubbub.core.types import Opaque
-from hubbub.messaging.copies import CONTAINERS, detached, is_unchanged
 from hubbub.simultaneous import rules
+from hubbub.simultaneous.belongings import MODEL, Holdings
+from hubbub.simultaneous.kinds import ATOMS, KINDS
+from hubbub.simultaneous.namespaces import uncovered
 
 LOCK = threading.RLock()
+DELETED: Any = Cover()  # an atom that no user has
+_OURS = frozenset({"model", "__class__", *(name for name in RESERVED if name[0] == "_")})
 _runs: Counter[type] = Counter()  # how many runs need each class guarded
+_guards: dict[type, dict[str, "Guard"]] = {}
+_loose: dict[type, dict[str, "LooseGuard"]] = {}
+_replaced: dict[type, dict[str, Any]] = {}
 
 
 class Guard(Cover):
-    def __init__(self, cls: type, name: str) -> None:
-        self.name = name
-        self.covered = vars(cls).get(name, REQUIRED)
-        self._default = getattr(cls, name, REQUIRED)
+    """Takes the place of a class's entry, and stands for it."""
 
+    def __init__(self, cls: type, name: str) -> None:
+        self.cls, self.name = cls, name
+        self.cover()
+
+    def cover(self) -> None:
+        self.covered = vars(self.cls).get(self.name, REQUIRED)
+        self._is_plain = not (self.covered is REQUIRED or hasattr(type(self.covered), "__get__"))
+        setattr(self.cls, self.name, self)
+
+    def uncover(self) -> None:
+        if vars(self.cls).get(self.name) is not self:  # a hook has assigned to the class
+            return
+        if self.covered is REQUIRED:
+            delattr(self.cls, self.name)
+        else:
+            setattr(self.cls, self.name, self.covered)
+
+    def default(self, owner: Any, cls: Any) -> Any:
+        if self._is_plain:
+            return self.covered
+        if (entry := _entry(self.cls, self.name)) is REQUIRED:
+            raise AttributeError(f"{self.cls.__name__!r} object has no attribute {self.name!r}")
+        return entry.__get__(owner, cls) if hasattr(type(entry), "__get__") else entry
+
+
+def _entry(cls: type, name: str) -> Any:
+    entries = (uncovered(vars(base).get(name, REQUIRED)) for base in cls.__mro__)
+    return next((entry for entry in entries if entry is not REQUIRED), REQUIRED)
+
+
+class FieldGuard(Guard):
     def __get__(self, agent: Any, cls: Any = None) -> Any:
         if agent is not None:
             turn, name = CURRENT_TURN.get(), self.name
@@ -32,9 +72,7 @@ class Guard(Cover):
                 return turn.fields[name]
             if name in (attributes := agent.__dict__):
                 return attributes[name]
-        if self._default is REQUIRED:
-            raise AttributeError(f"{cls.__name__!r} object has no attribute {self.name!r}")
-        return self._default
+        return self.default(agent, cls)
 
     def __set__(self, agent: Any, value: Any) -> None:
         turn = CURRENT_TURN.get()
@@ -43,42 +81,80 @@ class Guard(Cover):
         elif _is_shared(agent, turn):
             raise rules.wrote_other(turn.agent.name, agent.name, self.name)
         else:
-            agent.__dict__[self.name] = value
+            self.store(agent, value)
+
+    def store(self, agent: Any, value: Any) -> None:
+        agent.__dict__[self.name] = value
 
 
-class ContainerGuard(Guard):
-    """For a field that may hold a list or the like, which can change without being set."""
+class LooseGuard(FieldGuard):
+    """For an attribute that may hold anything: one that is undeclared, or a list or the like."""
+
+    def __init__(self, cls: type, name: str) -> None:
+        entry = _entry(cls, name)
+        self.slot = entry if type(entry) is MemberDescriptorType else None
+        self._compute = entry.func if isinstance(entry, cached_property) else None
+        super().__init__(cls, name)
 
     def __get__(self, agent: Any, cls: Any = None) -> Any:
-        value, turn = super().__get__(agent, cls), CURRENT_TURN.get()
-        if not (isinstance(value, CONTAINERS) and _is_shared(agent, turn)):
+        if agent is None:
+            return self.default(None, cls)
+        turn, name = CURRENT_TURN.get(), self.name
+        if turn is not None and turn.agent is agent and name in turn.fields:
+            value = turn.fields[name]
+            return self._missing(agent, cls, turn) if value is DELETED else value
+        value = self.stored(agent) if self.slot else agent.__dict__.get(name, DELETED)
+        if value is DELETED:
+            return self._missing(agent, cls, turn)
+        if type(value) in ATOMS or turn is None or turn.agent is agent:
             return value
-        if turn.agent is agent and self.name in turn.fields:
+        return turn.engine.belongings.show(turn, value) if _is_shared(agent, turn) else value
+
+    def _missing(self, agent: Any, cls: Any, turn: Any) -> Any:
+        if self._compute and _is_shared(agent, turn):  # only its own turn may fill the cache
+            value = self._compute(agent)
+            if turn.agent is agent:
+                turn.fields[self.name] = value
             return value
-        return turn.engine.containers.lend(turn.agent, agent, self.name, value)
+        if self.slot:
+            raise AttributeError(f"{self.cls.__name__!r} object has no attribute {self.name!r}")
+        return self.default(agent, cls)
+
+    def stored(self, agent: Any) -> Any:
+        try:
+            return self.slot.__get__(agent) if self.slot else agent.__dict__[self.name]
+        except (AttributeError, KeyError):
+            return DELETED
+
+    def store(self, agent: Any, value: Any) -> None:
+        if value is not DELETED:
+            self.slot.__set__(agent, value) if self.slot else super().store(agent, value)
+        elif self.stored(agent) is not DELETED:
+            self.slot.__delete__(agent) if self.slot else agent.__dict__.pop(self.name)
+
+    def __delete__(self, agent: Any) -> None:
+        turn = CURRENT_TURN.get()
+        written = turn.fields if turn is not None and turn.agent is agent else {}
+        if written.get(self.name, self.stored(agent)) is DELETED:
+            raise AttributeError(self.name)
+        self.__set__(agent, DELETED)
 
 
-class Containers:
-    """An agent changes its own list in place. Others get a copy from before it first could."""
+class ModelGuard(Guard):
+    def __get__(self, model: Any, cls: Any = None) -> Any:
+        if model is None or (value := model.__dict__.get(self.name, DELETED)) is DELETED:
+            return self.default(model, cls)
+        turn = CURRENT_TURN.get()
+        if turn is not None and turn.engine.model is model and not turn.is_over:
+            turn.engine.belongings.use(turn, (MODEL, self.name), value)
+        return value
 
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._before: dict[tuple[Any, str], Any] = {}
-        self._shown: dict[tuple[Any, str], Any] = {}
+    def __set__(self, model: Any, value: Any) -> None:
+        model.__dict__[self.name] = value
 
-    def lend(self, reader: Any, owner: Any, name: str, value: Any) -> Any:
-        key = owner, name
-        with self._lock:
-            if key not in self._before:
-                self._before[key] = detached(value)
-            if reader is not owner and key not in self._shown:
-                self._shown[key] = detached(self._before[key])
-        return value if reader is owner else self._shown[key]
-
-    def check(self) -> None:
-        for (owner, name), shown in self._shown.items():
-            if not is_unchanged(shown, self._before[owner, name]):
-                raise rules.wrote_other("Another agent", owner.name, name)
+    def __delete__(self, model: Any) -> None:
+        if model.__dict__.pop(self.name, DELETED) is DELETED:
+            raise AttributeError(self.name)
 
 
 def _is_shared(agent: Any, turn: Any) -> bool:
@@ -100,23 +176,106 @@ def _removed(agent: Any) -> bool:
     return is_leaving or getattr(agent, "_removed", False)
 
 
+def _noticing(cls: Any) -> Any:
+    """A `__setattr__` that covers an attribute before it is first set."""
+    inner, known = cls.__setattr__, set(_OURS)
+    inner = getattr(inner, "without_noticing", inner)
+
+    def set_attribute(agent: Any, name: str, value: Any) -> None:
+        if name not in known:
+            cover(cls, [name])
+            known.add(name)
+        inner(agent, name, value)
+
+    set_attribute.without_noticing = inner  # type: ignore[attr-defined]
+    return set_attribute
+
+
 def guard(cls: Any) -> None:
     with LOCK:
         _runs[cls] += 1
-        if _runs[cls] == 1:
-            for name, field in cls._declared.fields.items():
-                kind = ContainerGuard if isinstance(field.type, Opaque) else Guard
-                setattr(cls, name, kind(cls, name))
-            cls.id, cls.removed = cls.id.getter(_id), property(_removed)
+        if _runs[cls] > 1:
+            return
+        _guards[cls], _loose[cls], _replaced[cls] = {}, {}, {}
+        if issubclass(cls, Agent):
+            entries = {"id": cls.id.getter(_id), "removed": property(_removed)}
+            for name, entry in (entries | {"__setattr__": _noticing(cls)}).items():
+                _replaced[cls][name] = vars(cls).get(name, REQUIRED)
+                setattr(cls, name, entry)
+            found = [(name, uncovered(e)) for base in cls.__mro__ for name, e in vars(base).items()]
+            kinds = MemberDescriptorType, cached_property
+            cover(cls, [*cls._declared.fields, *(n for n, e in found if isinstance(e, kinds))])
+
+
+def cover(cls: Any, names: Iterable[str]) -> None:
+    """Guard these attributes too, unless a property or the like has charge of them."""
+    with LOCK:
+        for name in [
+            n for n in names if cls in _guards and n not in _guards[cls] and n not in _OURS
+        ]:
+            entry, field = _entry(cls, name), cls._declared.fields.get(name)
+            is_slot = type(entry) is MemberDescriptorType
+            if hasattr(type(entry), "__set__") and not is_slot:
+                continue
+            if not issubclass(cls, Agent):
+                if not is_slot:
+                    _guards[cls][name] = ModelGuard(cls, name)
+            elif field and not (is_slot or isinstance(field.type, Opaque)):
+                _guards[cls][name] = FieldGuard(cls, name)
+            else:
+                _guards[cls][name] = guard = LooseGuard(cls, name)
+                _loose[cls] = _loose[cls] | {name: guard}  # another thread may be reading it
+
+
+def mend(cls: type) -> None:
+    """Cover again what a hook has assigned to the class."""
+    with LOCK:
+        for name, each in _guards[cls].items():
+            if vars(cls).get(name) is not each:
+                each.cover()
 
 
 def release(cls: Any) -> None:
     with LOCK:
         _runs[cls] -= 1
-        if not _runs[cls]:
-            del _runs[cls], cls.id, cls.removed
-            for name in cls._declared.fields:
-                if (covered := vars(cls)[name].covered) is REQUIRED:
-                    delattr(cls, name)
-                else:
-                    setattr(cls, name, covered)
+        if _runs[cls]:
+            return
+        del _runs[cls], _loose[cls]
+        for each in _guards.pop(cls).values():
+            each.uncover()
+        for name, entry in _replaced.pop(cls).items():
+            delattr(cls, name) if entry is REQUIRED else setattr(cls, name, entry)
+
+
+def has_loose(cls: type) -> bool:
+    return bool(_loose[cls])
+
+
+def loose_attributes(agent: Any) -> dict[str, Any]:
+    return {name: each.stored(agent) for name, each in _loose[type(agent)].items()}
+
+
+def holdings(by_class: dict[Any, list[Any]]) -> Holdings:
+    """For each agent, the values of its attributes that are no atoms."""
+    found: Holdings = {}
+    for cls, agents in by_class.items():
+        states = list(map(vars, agents)) if _loose[cls] else []
+        for name, each in _loose[cls].items():
+            column = map(each.stored, agents) if each.slot else map(dict.get, states, repeat(name))
+            if not ATOMS.issuperset(map(type, values := list(column))):
+                for agent, value in zip(agents, values, strict=True):
+                    if KINDS[type(value)]:
+                        found.setdefault(agent, []).append(value)
+    return found
+
+
+def keep_fields(agent: Any, fields: dict[str, Any]) -> None:
+    """Store what a turn has written."""
+    if not _loose[type(agent)]:
+        return vars(agent).update(fields)
+    for name, value in fields.items():
+        if each := _loose[type(agent)].get(name):
+            each.store(agent, value)
+        else:
+            vars(agent)[name] = value
+    return None

@@ -1,5 +1,6 @@
 """What would make the order of turns matter, and what to do instead."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,12 @@ def newborn_name(cls: type) -> str:
     return f"{cls.__name__}#new"
 
 
-def order_matters(deed: str, cure: str) -> RunError:
-    return RunError(f'{deed}. Under "simultaneous" the order of turns would then matter. {cure}')
+class SharedChange(RunError):
+    """A turn changed an object in place. Only one who sees all agents can tell whose it is."""
+
+
+def order_matters(deed: str, cure: str, kind: type[RunError] = RunError) -> RunError:
+    return kind(f'{deed}. Under "simultaneous" the order of turns would then matter. {cure}')
 
 
 def wrote_other(who: str, whose: str, name: str) -> RunError:
@@ -34,10 +39,49 @@ def wrote_model(who: str, name: str) -> RunError:
     )
 
 
+def changed_others(whose: str) -> RunError:
+    return order_matters(
+        f"Another agent changed an object of {whose} in place",
+        "Send that agent a message, or change a copy of your own.",
+        SharedChange,
+    )
+
+
+def changed_shared(what: str, part: Any) -> RunError:
+    if "random" in type(part).__module__:
+        return order_matters(
+            f"An agent drew from {what}",
+            "Draw from self.random, or from self.random.numpy().",
+            SharedChange,
+        )
+    return order_matters(
+        f"An agent wrote {what}",
+        "Give each agent a copy of its own, or send the change to hb.ENV and make it in the "
+        "model's handler, or use log. For a cache, use functools.cache.",
+        SharedChange,
+    )
+
+
+def changed_global(name: str) -> str:
+    return (
+        f'A turn changed the global {name}. Under "simultaneous" that shows at once, and is not '
+        "undone after an error, so no turn may rely on it. Keep the value in an agent's field."
+    )
+
+
+def cannot_go_on(owner: Any) -> RunError:
+    return RunError(
+        f"An activation failed while {owner.name} held a generator or an iterator, which "
+        "cannot be wound back, so this model cannot go on. Load a checkpoint, or keep a list "
+        "and an index instead."
+    )
+
+
 def wrote_array(actor: Any) -> RunError:
     return order_matters(
         f"{actor.name} changed an array that others can read",
         "Use a layer, as in layer[pos] = value or layer.add(pos, amount), or a field of its own.",
+        SharedChange,
     )
 
 
@@ -63,6 +107,12 @@ def no_id_yet() -> RunError:
 
 def both_wrote(first: str, second: str, what: str, cure: str) -> RunError:
     return order_matters(f"{first} and {second} both wrote {what}", cure)
+
+
+def both_wrote_memory(agents: Iterable[Any], key: Any) -> RunError:
+    first, second, *_ = sorted(agents, key=lambda agent: agent._id)
+    cure = "Give each agent its own key, or use log, or send the value to hb.ENV."
+    return both_wrote(first.name, second.name, f"memory[{key!r}]", cure)
 
 
 def check_layer_writes(

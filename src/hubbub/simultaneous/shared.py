@@ -1,6 +1,5 @@
 """What all agents can reach, while an activation lasts: memory, layers and the model's arrays."""
 
-import threading
 from collections.abc import Iterable, Iterator, MutableMapping
 from contextlib import contextmanager, suppress
 from inspect import ismodule
@@ -9,8 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hubbub.core.agent import Agent
-from hubbub.messaging.copies import CONTAINERS, detached, is_unchanged
+from hubbub.messaging.copies import detached
 from hubbub.simultaneous import rules
+from hubbub.simultaneous.belongings import MEMORY
+from hubbub.simultaneous.kinds import ATOMS, root_of
 
 if TYPE_CHECKING:
     from hubbub.simultaneous.engine import SimultaneousEngine
@@ -72,9 +73,10 @@ def _is_settings(value: Any) -> bool:
 
 
 @contextmanager
-def read_only(values: Iterable[Any]) -> Iterator[None]:
-    """Freeze some arrays. A frozen layer hands its writes to the turn."""
-    arrays = list({id(each): each for each in values if each.flags.writeable}.values())
+def read_only(values: Iterable[Any]) -> Iterator[list[Any]]:
+    """Freeze some arrays, and what they view. A frozen layer hands its writes to the turn."""
+    both = (each for array in values for each in (array, root_of(array)))
+    arrays = list({id(each): each for each in both if each.flags.writeable}.values())
     frozen = []
     for array in sorted(arrays, key=lambda array: array.flags.owndata):
         with suppress(ValueError):  # some borrowed memory could never be thawed
@@ -82,7 +84,7 @@ def read_only(values: Iterable[Any]) -> Iterator[None]:
             array.flags.writeable = False
             frozen.append(array)
     try:
-        yield
+        yield frozen
     finally:
         for array in reversed(frozen):  # a view only after what it views
             array.flags.writeable = True
@@ -93,9 +95,6 @@ class Memory(MutableMapping[Any, Any]):
 
     def __init__(self, engine: "SimultaneousEngine") -> None:
         self._engine, self.real = engine, engine.model.memory
-        self._lock = threading.Lock()
-        # A list or the like can be changed in place: its copy, and the turns that got hold of it.
-        self._lent: dict[Any, tuple[Any, set[Turn]]] = {}
 
     def __getitem__(self, key: Any) -> Any:
         turn = self._engine.turn()
@@ -104,11 +103,8 @@ class Memory(MutableMapping[Any, Any]):
                 raise KeyError(key)
             return turn.memory[key]
         value = self.real[key]
-        if turn and isinstance(value, CONTAINERS):
-            with self._lock:
-                if key not in self._lent:
-                    self._lent[key] = detached(value), set()
-                self._lent[key][1].add(turn)
+        if turn and type(value) not in ATOMS:
+            self._engine.belongings.use(turn, (MEMORY, key), value)
         return value
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -134,27 +130,13 @@ class Memory(MutableMapping[Any, Any]):
         return repr(dict(self))
 
     def check(self, turns: "list[Turn]") -> None:
-        writers = {
-            key: set(users)
-            for key, (copy, users) in self._lent.items()
-            if not is_unchanged(self.real.get(key), copy)
-        }
+        writers: dict[Any, list[Agent[Any]]] = {}
         for turn in turns:
-            for key in turn.memory:
-                writers.setdefault(key, set()).add(turn)
-        for key, users in writers.items():
-            if len(users) > 1:
-                first, second, *_ = sorted(users, key=lambda turn: turn.agent._id)
-                cure = "Give each agent its own key, or use log, or send the value to hb.ENV."
-                raise rules.both_wrote(
-                    first.agent.name, second.agent.name, f"memory[{key!r}]", cure
-                )
-
-    def note_changes_in_place(self) -> None:
-        """Count them as writes of the one turn that made each."""
-        for key, (copy, users) in self._lent.items():
-            if not is_unchanged(self.real.get(key), copy):
-                next(iter(users)).memory.setdefault(key, self.real[key])
+            for key in {**turn.memory, **turn.edited}:
+                writers.setdefault(key, []).append(turn.agent)
+        for key, agents in writers.items():
+            if len(agents) > 1:
+                raise rules.both_wrote_memory(agents, key)
 
     def apply(self, turn: "Turn") -> None:
         for key, value in turn.memory.items():

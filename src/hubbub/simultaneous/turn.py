@@ -22,9 +22,11 @@ class Turn:
     message: Mail | None = None  # the one being handled
     answering: int | None = None
     is_over: bool = False
+    has_borrowed: bool = False  # whether it was shown a copy of another's object
 
     fields: dict[str, Any] = field(default_factory=dict)
     memory: dict[Any, Any] = field(default_factory=dict)
+    edited: dict[Any, None] = field(default_factory=dict)  # the keys that it changed in place
     layers: list[LayerWrite] = field(default_factory=list)
     newborns: dict[Agent[Any], str | None] = field(default_factory=dict)  # with their names
     leaving: set[Agent[Any]] = field(default_factory=set)  # itself, or its newborns
@@ -35,6 +37,8 @@ class Turn:
     cancelled: set[int] = field(default_factory=set)
     buried: list[Mail] = field(default_factory=list)
     handled: int = 0
+    stops: bool = False
+    pauses: bool | None = None
 
     def owns(self, agent: Agent[Any]) -> bool:
         return agent is self.agent or agent in self.newborns

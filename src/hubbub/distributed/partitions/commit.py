@@ -1,13 +1,16 @@
 """The driver's part of an activation. It follows simultaneous/commit.py step by step."""
 
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hubbub.core.agent import Agent
 from hubbub.core.engine import TURN, Engine
+from hubbub.core.errors import RunError
 from hubbub.distributed.partitions import shared
-from hubbub.distributed.partitions.worker import Account
+from hubbub.distributed.partitions.mirror import refill
+from hubbub.distributed.partitions.worker import Setback
 from hubbub.messaging.bus import Mail
 from hubbub.simultaneous import commit, rules
 from hubbub.simultaneous.shared import Memory
@@ -27,20 +30,25 @@ class Activation:
         self._newborns: list[list[Agent[Any]]] = []
         self._places: list[tuple[Agent[Any], Any]] = []
         self._unborn: set[Agent[Any]] = set()
+        self._edits: list[Any] = []
         self._paused: dict[Agent[Any], list[Mail]] = {}
 
-    def run(self) -> None:
+    def run(self) -> str:
+        """Returns why the whole model is needed for this activation, if it is."""
         engine, memory = self._engine, Memory(self._engine)
+        engine.memory = memory
         try:
             accounts = self._take_turns()
-            for account in accounts:
-                self._read(account.classes, account.packed)
-            self._turns.sort(key=lambda turn: turn.agent._id)
-            commit.check(engine, self._turns, memory)
+            why = self._check(accounts)
         except Exception:
-            if not engine.team.is_midway:
-                engine.ask("abandon")
+            self._abandon()
             raise
+        if why:
+            self._abandon()
+            return why
+        for parts, items in self._edits:
+            refill(parts, items)
+        engine.wire.mirror.note_held(set().union(*(account.held for account in accounts)))
         id_limit, turns = engine.next_id, self._turns
         losers = self._draw_lots([account.contested for account in accounts])
         self._unborn.update(e for turn in turns for e in turn.leaving if e is not turn.agent)
@@ -54,21 +62,45 @@ class Activation:
             engine.forward(*moved)
         for turn in turns:
             memory.apply(turn)
+            commit.obey(engine, turn)
             for write in turn.layers:
                 write.apply()
         self._bus._in_use |= any(turn.sent for turn in turns)
         self._bus._held |= self._paused
         self._bus._handled += sum(account.handled for account in accounts)
         self._bus._commit(turns, id_limit, self._readers)
-        engine.stopping |= any(account.stops for account in accounts)
-        if any(account.pauses for account in accounts):
-            engine.model.pause()
         if any(errand.func is not Engine.log for turn in turns for errand in turn.errands):  # type: ignore[attr-defined]
             engine.make_whole("a turn scatters agents or changes a network")
         commit.run_errands(engine, turns)
+        return ""
 
-    def _take_turns(self) -> list[Account]:
+    def _check(self, accounts: list[Any]) -> str:
+        engine = self._engine
+        setbacks = [(a, number) for number, a in enumerate(accounts) if isinstance(a, Setback)]
+        if setbacks:
+            first, number = min(setbacks, key=lambda entry: entry[0].id)
+            if first.error:
+                raise engine.wire.unpack_error(first.error, f"partition {number}")
+            return first.why
+        for account in accounts:
+            self._read(account.classes, account.packed)
+        self._turns.sort(key=lambda turn: turn.agent._id)
+        if edited := [key for turn in self._turns for key in turn.edited]:
+            users = Counter(key for each in accounts for key in engine.wire.loads(each.used))
+            if any(users[key] > 1 for key in edited):
+                return "turns change and read an object in memory"
+        commit.check(engine, self._turns)
+        return ""
+
+    def _abandon(self) -> None:
+        engine = self._engine
+        for why in () if engine.team.is_midway else filter(None, engine.ask("abandon")):
+            engine.dead_end = RunError(why)
+
+    def _take_turns(self) -> list[Any]:
         engine, count = self._engine, self._engine.partitions
+        inboxes = [self._bus._inboxes[agent] for agent in self._readers]
+        engine.note_common(message for box in inboxes for message in box)
         engine.ship_residents()
         boxes: list[list[Any]] = [[] for _ in range(count)]
         owners = engine.owners_of(engine.ids(self._readers))
@@ -88,7 +120,8 @@ class Activation:
         engine, wire, inboxes = self._engine, self._engine.wire, self._bus._inboxes
         wire.newborns = [object.__new__(cls) for cls in wire.loads(classes)]
         self._newborns.append(wire.newborns)
-        eventful, states, places, lost, paused = wire.loads(packed)
+        eventful, states, places, lost, paused, edits = wire.loads(packed)
+        self._edits.append(edits)
         for newborn, state in zip(wire.newborns, states, strict=True):
             newborn._id, newborn._name = rules.NEWBORN, None
             for name, value in state.items():

@@ -1,52 +1,72 @@
-"""Numbers and texts that are kept on the model's classes, or in their modules.
+"""What is kept on the user's classes, or in their modules.
 
 A partition imports those afresh, and so would miss what a script or a hook has assigned since.
 """
 
+import enum
 from collections.abc import Iterator
-from types import FunctionType
 from typing import Any
 
-from hubbub.core.fields import FRAMEWORK
+from hubbub.core.agent import Agent
 from hubbub.distributed.wire import SIMPLE
+from hubbub.simultaneous.kinds import KINDS
+from hubbub.simultaneous.namespaces import Namespace, OfModule, Survey, functions_in
 
-_PYTHONS = ("builtins", "typing", "abc")
-Constants = list[tuple[dict[str, Any], dict[str, Any]]]  # for each class: its own, its module's
-
-
-def read(engine: Any) -> Constants:
-    return [
-        (_simple(vars(cls), fields), _simple(_globals_of(cls), ()))
-        for cls, fields in _classes(engine)
-    ]
+Key = tuple[str, str, str]  # a module, a class or nothing, and a name
 
 
-def assign(engine: Any, constants: Constants) -> None:
-    for (cls, _), (own, modules) in zip(_classes(engine), constants, strict=True):
-        for name, value in own.items():
-            setattr(cls, name, value)
-        _globals_of(cls).update(modules)
+def _namespaces(survey: Survey) -> Iterator[tuple[tuple[str, str], Namespace]]:
+    counts: dict[tuple[str, str], int] = {}
+    for cls, namespace in survey.classes.items():
+        key = cls.__module__, cls.__name__
+        counts[key] = count = counts.get(key, 0) + 1
+        yield (key[0], key[1] if count == 1 else f"{key[1]} {count}"), namespace
+    for name, module in survey.modules.items():
+        yield (name, ""), module
 
 
-def _classes(engine: Any) -> Iterator[tuple[type, Any]]:
-    for cls in (type(engine.model), *engine.classes):
-        for base in cls.__mro__:
-            if not (base.__module__ in _PYTHONS or base.__module__.startswith(FRAMEWORK)):
-                yield base, cls._declared.fields
+def _entries(survey: Survey) -> Iterator[tuple[Key, Any]]:
+    for key, namespace in _namespaces(survey):
+        declared = (
+            None if isinstance(namespace, OfModule) else vars(namespace.owner).get("_declared")
+        )
+        for name, value in namespace.entries().items():
+            if not (declared and name in declared.fields):
+                yield (*key, name), value
 
 
-def _globals_of(cls: type) -> dict[str, Any]:
-    """By way of a method, as a class that came by value has no module."""
-    methods = (each for each in vars(cls).values() if type(each) is FunctionType)
-    own = (
-        each.__globals__ for each in methods if each.__globals__.get("__name__") == cls.__module__
-    )
-    return next(own, {})
+def data(survey: Survey) -> dict[Key, Any]:
+    """All but code, and what each process should have its own of, such as a library's client."""
+    return {key: value for key, value in _entries(survey) if _is_data(value)}
 
 
-def _simple(names: Any, but: Any) -> dict[str, Any]:
+def _is_data(value: Any) -> bool:
+    cls = type(value)
+    if cls in SIMPLE or isinstance(value, (enum.Enum, Agent)):
+        return True
+    if hasattr(cls, "__get__") or (callable(value) and not KINDS[cls]):
+        return False
+    return KINDS[cls] is not None or cls.__eq__ is not object.__eq__
+
+
+def code(survey: Survey) -> dict[Key, Any]:
+    """The functions and classes. They cannot be sent: a name for one means another's there."""
+    entries = ((key, value) for key, value in _entries(survey) if type(value) not in SIMPLE)
+    return {k: v for k, v in entries if isinstance(v, type) or functions_in(v)}
+
+
+def origins(found: dict[Key, Any]) -> dict[Key, Any]:
+    """What tells some code from other code in any process."""
     return {
-        name: value
-        for name, value in list(names.items())
-        if type(value) in SIMPLE and not name.startswith("__") and name not in but
+        key: value.__name__
+        if isinstance(value, type)
+        else [(each.__code__.co_name, each.__code__.co_firstlineno) for each in functions_in(value)]
+        for key, value in found.items()
     }
+
+
+def assign(survey: Survey, values: dict[Key, Any]) -> None:
+    namespaces = dict(_namespaces(survey))
+    for (module, cls, name), value in values.items():
+        if namespace := namespaces.get((module, cls)):
+            namespace.assign(name, value)

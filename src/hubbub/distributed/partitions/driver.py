@@ -5,8 +5,8 @@ counting, and reading or setting a field of many agents go to the partitions. Wh
 agent or the space makes the model whole for a while, which is slow but gives the same result.
 """
 
-import pickle
 import warnings
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -22,12 +22,17 @@ from hubbub.distributed.code import Catalog
 from hubbub.distributed.links import checked_interval, transport_for
 from hubbub.distributed.partitions import constants, regions, shared
 from hubbub.distributed.partitions.commit import Activation
-from hubbub.distributed.partitions.holding import Holding, Numbers, RollRoster, Span
+from hubbub.distributed.partitions.holding import ONLOOKING, Holding, Numbers, RollRoster, Span
+from hubbub.distributed.partitions.mirror import Name
 from hubbub.distributed.partitions.team import Team
 from hubbub.distributed.partitions.worker import News
+from hubbub.messaging.bus import Mail
+from hubbub.simultaneous import commit
+from hubbub.simultaneous.kinds import parts_in
 from hubbub.space.grid_shortcuts import QUERIES
 
 _GATHERS_BEFORE_WARNING = 3
+_MOST_WHOLE = 100  # activations in the driver, before the partitions get another try
 
 
 class HollowIndex:
@@ -61,12 +66,13 @@ class SplitEngine(Holding):
         self._every = checked_interval(checkpoint_every)
         self._has_team = self._is_broken = False
         self._gathers = 0
+        self._stay_whole = 0  # for how many more activations
 
     # A run.
 
     def prepare(self) -> None:
         self._check_not_broken()
-        self._gathers = 0
+        self._gathers = self._stay_whole = 0
         regions.checked_reach(self.model, self.spaces)
         self._transport = transport_for(self._address)
 
@@ -75,6 +81,7 @@ class SplitEngine(Holding):
             if self.is_split and not self.team.is_midway:
                 self.make_whole()
         finally:
+            super().finish()
             self._is_broken = self.is_split
             if self._has_team:
                 self._has_team = False
@@ -100,7 +107,7 @@ class SplitEngine(Holding):
             ) from None
         self.wire = shared.SplitWire(self, catalog)
         self.team = Team(self._transport, self.wire, code, self.partitions, bool(self._every))
-        self._has_team = True
+        self._has_team, self._code = True, constants.code(self.survey())
         self.team.start()
 
     def _split(self) -> None:
@@ -113,7 +120,10 @@ class SplitEngine(Holding):
         self.regions = space and regions.cut(space, positions, self.partitions, self._reach)
         self.held = {agent._id: agent for agent in agents}
         self.known.update(self.held)
-        self.wire.mirror.note_common(map(own_attributes, agents))
+        holdings = [own_attributes(agent).values() for agent in agents]
+        holdings += [(each.content, each.conversation) for each in self.bus._all_pending()]
+        self.wire.mirror.note_common(holdings)
+        self._most_in_common = 2 * len(self.wire.mirror.in_common) + len(agents) + 1000
         self.wire.mirror.publish()
         parcels = self.parcels(None)  # first, so that a failure leaves the model whole
         self._roll = self._span_of(agents)
@@ -138,8 +148,8 @@ class SplitEngine(Holding):
         roll, self._saved_at = self.roll(), self.steps
         self._born, self._died = [(roll.ids, roll.kinds)], list[int]()
         self._names: dict[int, str] = {}
-        self._sent: dict[str, bytes] = {}
-        self._classes_sent, self._constants_sent = 0, b""
+        self._sent: dict[Name, bytes] = {}
+        self._classes_sent = 0
         names = {name: value for name, value in vars(self.names).items() if name != "_engine"}
         space = self.spaces and self.wire.checked(shared.shape_of(self.spaces[0]), "The space")
         world = self.wire.dumps((self.partitions, self.regions, names))
@@ -153,6 +163,7 @@ class SplitEngine(Holding):
             self.team.start_log(number, [load, ("hear", replace(news, parcels=[parcel]))])
 
     def make_whole(self, why: str = "") -> None:
+        self.refuse_onlooker(ONLOOKING)
         self._check_not_broken()
         if not self.is_split:
             return
@@ -167,6 +178,9 @@ class SplitEngine(Holding):
             self.unpack(parcel)
         self._restart_rosters([agent for _, agent in sorted(self.held.items())])
         self.held = {}
+        self._count_gather(why)
+
+    def _count_gather(self, why: str) -> None:
         self._gathers += bool(why)
         if why and self._gathers == _GATHERS_BEFORE_WARNING:
             warnings.warn(
@@ -182,6 +196,7 @@ class SplitEngine(Holding):
             roster.start_over([])
 
     def touch(self, agent: Agent[Any], name: str) -> None:
+        self.refuse_onlooker(ONLOOKING)
         if agent._removed:
             raise RunError(f"{agent.name} was removed in a partition, and its {name} with it.")
         self.make_whole(f"the model's own code uses {name.lstrip('_')} of {agent.name}")
@@ -236,8 +251,16 @@ class SplitEngine(Holding):
 
     # Talking to the partitions.
 
+    def note_common(self, mail: Iterable[Mail] = ()) -> None:
+        """Among some mail and the residents, which hooks have made since the model was split."""
+        holdings: list[Any] = [(message.content, message.conversation) for message in mail]
+        holdings += [own_attributes(agent).values() for agent in self.held.values()]
+        if len(holdings) > 1 and parts_in([value for each in holdings for value in each]):
+            self.wire.mirror.note_common(holdings, is_all=False)
+
     def ship_residents(self) -> None:
         if self.held:
+            self.note_common()
             self.wire.mirror.publish()
             self._hand_over(*self.parcels(None))
 
@@ -264,9 +287,8 @@ class SplitEngine(Holding):
         ids, kinds = (np.concatenate(each) for each in zip(*self._born, strict=True))
         clock = self.steps, self.time, self.next_id, self.deaths, self.bus._next_id
         common = clock, self.wire.dumps(self.classes) if is_new else None, (ids, kinds, self._names)
-        values = pickle.dumps(constants.read(self))
-        values, self._constants_sent = values * (values != self._constants_sent), values
-        news = [News(*common, self._died, changed, values, parcels) for parcels in self._waiting]
+        code = constants.origins(constants.code(self.survey())) if is_new else None
+        news = [News(*common, self._died, changed, code, parcels) for parcels in self._waiting]
         self._born, self._died, self._names = [(ids[:0], kinds[:0])], [], {}
         self._sent, self._classes_sent = present, len(self.classes)
         self._waiting = [[] for _ in self._waiting]
@@ -294,6 +316,33 @@ class SplitEngine(Holding):
         self.edge_writes = {}
         if not len(ids):
             return None
+        if self.dead_end:
+            raise self.dead_end
+        if self._stay_whole:
+            self._stay_whole -= 1
+        elif why := self._activate_apart(ids, stage):
+            self.make_whole()
+            self._stay_whole = min(self._gathers, _MOST_WHOLE)  # as each attempt wastes the turns
+            self._count_gather(why)
+        else:
+            return None
+        agents = self.everyone.between(0, self.next_id)
+        order = [agents[place] for place in self.ids(agents).searchsorted(ids).tolist()]
+        try:
+            return commit.apply(self, self.take_turns(order, stage), stage == TURN)
+        finally:
+            super().finish()  # no class may be sent with its guards
+
+    def _activate_apart(self, ids: Numbers, stage: str) -> str:
+        """Returns why the partitions cannot do it, if they cannot."""
+        if self._has_team:
+            now = constants.code(self.survey())
+            for key, value in self._code.items():
+                if now.get(key) is not value:
+                    return f"{key[2]} has been replaced"
+            self._code = now
+        if self.is_split and len(self.wire.mirror.in_common) > self._most_in_common:
+            self.make_whole()  # to find which of those are still held
         if not self.is_split:
             self._split()
         elif self._every and self.steps >= self._saved_at + self._every:
@@ -302,6 +351,7 @@ class SplitEngine(Holding):
 
     def _is_remote(self) -> bool:
         """Whether to ask the partitions. An agent whose setup is running must stay here."""
+        self.refuse_onlooker(ONLOOKING)
         if self.actor or self.actor_of_task:
             self.make_whole("an agent's setup reads or sets a field of all")
         if self.is_split:

@@ -19,6 +19,7 @@ from hubbub.simultaneous.engine import SimultaneousEngine
 
 Numbers = NDArray[Any]
 
+ONLOOKING = "read the agents of a partitioned model"
 _KEPT = ("model", "_id", "_name", "_removed")
 _KNOWN = frozenset({*_KEPT, "id", "name", "removed", "_declared", "_plain"})
 _set_class = vars(object)["__class__"].__set__
@@ -48,16 +49,19 @@ def hollow_out(agent: Agent[Any]) -> None:
     if not isinstance(agent, Hollow):
         attributes = vars(agent)
         kept = {name: attributes.get(name) for name in _KEPT}
-        attributes.clear()
+        _set_class(agent, stand_in(type(agent), Hollow))  # first, as another thread may be reading
         attributes.update(kept)
-        _set_class(agent, stand_in(type(agent), Hollow))
+        for name in attributes.keys() - kept.keys():
+            del attributes[name]
 
 
 def _fill(agent: Agent[Any], state: dict[str, Any]) -> None:
-    _set_class(agent, agent.__class__)
-    agent._stream = agent._home = agent._pos = agent._elsewhere = None
+    for name in vars(agent).keys() - _KEPT:  # a ghost's, which its agent may have deleted since
+        del vars(agent)[name]
+    vars(agent).update(_stream=None, _home=None, _pos=None, _elsewhere=None)
     for name, value in state.items():
         object.__setattr__(agent, name, value)
+    _set_class(agent, agent.__class__)
 
 
 def _undeclared(agent: Agent[Any]) -> dict[str, Any] | None:
@@ -109,15 +113,18 @@ class RollRoster(ListRoster):
         self._deaths_seen = self._engine.deaths
 
     def rank(self, id: int) -> int:
+        self._engine.refuse_onlooker(ONLOOKING)
         if not self._engine.is_split:
             return super().rank(id)
         self._engine.check_global_query()
         return int(self._span().ids.searchsorted(id))
 
     def nth(self, rank: int) -> Any:
+        self._engine.refuse_onlooker(ONLOOKING)
         return self._span()[rank] if self._engine.is_split else super().nth(rank)
 
     def between(self, low: int, high: int) -> Any:
+        self._engine.refuse_onlooker(ONLOOKING)
         if not self._engine.is_split:
             return super().between(low, high)
         if high - low > 1:

@@ -4,30 +4,38 @@ Every list, array or the like among the attributes has a *token*, by which all p
 and is refilled in place. So an agent that holds one sees what it would see in an unsplit model.
 """
 
-from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Container, Iterable
-from functools import cache, cached_property
+from functools import cache
 from itertools import count
-from types import BuiltinMethodType, SimpleNamespace
+from types import BuiltinMethodType
 from typing import Any, NoReturn
 
 import numpy as np
 
-from hubbub.checkpoints.encoder import attributes_of
 from hubbub.checkpoints.state import MODELS_OWN
 from hubbub.core.agent import Agent
 from hubbub.core.errors import RunError
+from hubbub.core.fields import REQUIRED
+from hubbub.core.random import Stream
+from hubbub.distributed.partitions import constants
 from hubbub.distributed.wire import SIMPLE, Wire
+from hubbub.messaging.message import Message
 from hubbub.simulation.options import OPTIONS
+from hubbub.simultaneous.belongings import overlapping
+from hubbub.simultaneous.images import Image
+from hubbub.simultaneous.kinds import KINDS, Array, Kind, Wrapper, is_frozen, root_of
+from hubbub.simultaneous.namespaces import Namespace
 from hubbub.space.grid_shortcuts import CHANGES, QUERIES
 from hubbub.space.layer import Layer
 
 OF_SPACE = "space's "  # begins the name of an attribute that was put on the space
 IN_COMMON = "objects that several agents hold"  # kept as if they were one more attribute
+Name = str | constants.Key
 SPACES_METHODS = frozenset({*CHANGES, *QUERIES, "nearest", "random_empty"})
 _FRAMEWORKS = frozenset({*MODELS_OWN, *OPTIONS})
-_PACKAGES = tuple(f"hubbub.{name}." for name in ("core", "messaging", "simulation", "space"))
-_DICTS = (dict, defaultdict, Counter, OrderedDict)
+_PACKAGES = tuple(
+    f"hubbub.{name}." for name in ("core", "messaging", "simulation", "simultaneous", "space")
+)
 _IMMUTABLE_TYPE = 1 << 8  # among the flags of a class that was written in C
 _PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
 
@@ -45,41 +53,70 @@ class Mirror:
         self._model, self._wire = model, wire
         self._objects: dict[int, Any] = {}  # by token
         self._tokens: dict[int, int] = {}  # by identity
-        self._parts: dict[str, list[Any]] = {}  # the objects in each attribute
+        self._parts: dict[Name, list[Any]] = {}  # the objects in each attribute
         self._arrays: dict[int, list[Any]] = {}  # by the identity of what owns their memory
         self._new_tokens = count()
-        self._in_common: list[Any] = []
+        self.in_common: list[Any] = []
+        self._held: list[Any] = []  # what agents hold of the attributes, which may drop it
+        self._packed: dict[Name, tuple[Image, list[Any], bytes | None]] = {}  # of the constants
 
     # In the driver.
 
-    def note_common(self, states: Iterable[dict[str, Any]]) -> None:
-        """Find what several agents hold, which must not become a copy for each."""
-        self._in_common = []
-        self.publish()
+    def note_common(self, holdings: Iterable[Iterable[Any]], is_all: bool = True) -> None:
+        """Find what several agents or messages hold, which must not become a copy for each."""
+        if is_all:
+            self.in_common, self._held = [], []
+            self.publish()
         seen, common = {}, {}
-        for state in states:
-            own = [v for v in state.values() if type(v) not in SIMPLE and id(v) not in common]
-            for part in _parts_of(tuple(own), self._tokens):
+        for values in holdings:
+            own = [v for v in values if type(v) not in SIMPLE and id(v) not in common]
+            for part in _parts_of(tuple(own), self._tokens, self._held) if own else ():
                 if id(part) in seen:
                     common[id(part)] = part
                 seen[id(part)] = part
-        self._in_common = list(common.values())
+        views = [each for each in seen.values() if isinstance(each, np.ndarray)]
+        roots = {id(root): root for root in map(root_of, overlapping(views))}
+        self.in_common += roots.values()
+        self.in_common += [
+            each
+            for each in common.values()
+            if not (isinstance(each, np.ndarray) and id(root_of(each)) in roots)
+        ]
 
-    def publish(self) -> dict[str, bytes]:
+    def note_held(self, tokens: Iterable[int]) -> None:
+        self._held = [self._objects[token] for token in tokens if token in self._objects]
+
+    def publish(self) -> dict[Name, bytes]:
         """Each attribute as it is now."""
         tokens, packed, self._parts, self._arrays = self._tokens, {}, {}, {}
-        common = {IN_COMMON: self._in_common} if self._in_common else {}
-        for name, value in (shared_attributes(self._model) | common).items():
+
+        def pack(name: Name, value: Any) -> tuple[list[Any], bytes | None]:
             parts = _parts_of(value)
             for part in parts:
                 if id(part) not in tokens:
                     tokens[id(part)] = next(self._new_tokens)
             self._tokens = {id(part): tokens[id(part)] for part in parts}
             try:
-                packed[name] = self._wire.dumps((parts, list(map(_contents, parts)), value))
-                self._parts[name] = parts
+                return parts, self._wire.dumps((parts, list(map(contents, parts)), value))
             except Exception as error:  # such as an open file, which the model's hooks can use
-                packed[name] = self._wire.dumps(([], [], Unsent(name, str(error))))
+                is_own = isinstance(name, str)  # a partition has imported the others
+                return [], self._wire.dumps(([], [], Unsent(name, str(error)))) if is_own else None
+
+        found = {name: pack(name, value) for name, value in shared_attributes(self._model).items()}
+        for key, value in constants.data(self._model._engine.survey()).items():
+            if key not in self._packed or not self._packed[key][0].is_of([value]):
+                self._packed[key] = Image([value]), *pack(key, value)
+            found[key] = self._packed[key][1:]
+        if self._held:
+            kept = {id(part) for parts, _ in found.values() for part in parts}
+            known = kept.union(map(id, self.in_common))
+        dropped = [part for part in self._held if id(part) not in known]
+        if self.in_common or dropped:
+            found[IN_COMMON] = pack(IN_COMMON, self.in_common + dropped)
+        for name, (parts, data) in found.items():
+            if data is not None:
+                packed[name], self._parts[name] = data, parts
+        self._packed = {key: each for key, each in self._packed.items() if key in found}
         self._tokens = tokens
         self.forget_the_rest()
         return packed
@@ -91,33 +128,41 @@ class Mirror:
         self._tokens = {id(part): token for token, part in self._objects.items()}
         for part in self._objects.values():
             if isinstance(part, np.ndarray) and part.flags.forc and not part.dtype.hasobject:
-                self._arrays.setdefault(id(_owner(part)), []).append(part)
+                self._arrays.setdefault(id(root_of(part)), []).append(part)
 
     # In a partition.
 
-    def update(self, name: str, packed: bytes | None) -> None:
-        owner = self._model._engine.spaces[0] if name.startswith(OF_SPACE) else self._model
-        if packed is None:
-            del self._parts[name], vars(owner)[name.removeprefix(OF_SPACE)]
-            return
-        self._parts[name], contents, value = self._wire.loads(packed)
-        for part, content in zip(self._parts[name], contents, strict=True):
-            _refill(part, content)
-        vars(owner)[name.removeprefix(OF_SPACE)] = value
+    def update(self, changes: dict[Name, bytes | None]) -> None:
+        engine, values = self._model._engine, {}
+        for name, packed in changes.items():
+            value = REQUIRED
+            if packed is None:
+                del self._parts[name]
+            else:
+                self._parts[name], items, value = self._wire.loads(packed)
+                refill(self._parts[name], items)
+            if not isinstance(name, str):
+                values[name] = value
+                continue
+            owner = engine.spaces[0] if name.startswith(OF_SPACE) else self._model
+            Namespace("", owner).assign(name.removeprefix(OF_SPACE), value)
+        if values:
+            constants.assign(engine.survey(), values)
 
-    def state(self, value: Any) -> bytes:
-        """What differs once a turn has changed a value."""
-        parts = _parts_of(value, with_caches=False)
-        contents = [_contents(part, with_caches=False) for part in parts]
-        return self._wire.dumps((contents, value))
+    def identities(self) -> Iterable[int]:
+        return self._tokens.keys()
+
+    def token(self, key: int) -> int | None:
+        """That of the part with this identity."""
+        return self._tokens.get(key)
 
     # On the wire.
 
     def refer(self, value: Any) -> Any:
         if (token := self._tokens.get(id(value))) is not None:
-            return "shared", token, type(value), _form(value)
+            return "shared", token, type(value), _kind(type(value)).form(value)
         if type(value) in (np.ndarray, Layer) and value.base is not None and value.size:
-            for array in self._arrays.get(id(_owner(value)), ()):
+            for array in self._arrays.get(id(root_of(value)), ()):
                 offset = value.ctypes.data - array.ctypes.data
                 ends = [(n - 1) * by for n, by in zip(value.shape, value.strides, strict=True)]
                 low, high = (offset + sum(pick(end, 0) for end in ends) for pick in (min, max))
@@ -129,10 +174,7 @@ class Mirror:
     def shared(self, token: int, cls: Any, form: tuple[Any, ...]) -> Any:
         """The object of a token. A new one is blank until its attribute has been updated."""
         if token not in self._objects:
-            if issubclass(cls, np.ndarray):
-                made = np.empty(*form).view(cls)
-            else:
-                made = object.__new__(cls) if _is_plain(cls) else cls(*form)
+            made = _kind(cls).blank(*form)
             self._objects[token], self._tokens[id(made)] = made, token
         return self._objects[token]
 
@@ -146,7 +188,7 @@ def slice_of(array: Any, cls: Any, is_writeable: bool, shape: Any, dtype: Any, *
 class Unsent:
     """In a partition, stands for an attribute that could not be pickled."""
 
-    def __init__(self, name: str, why: str) -> None:
+    def __init__(self, name: Name, why: str) -> None:
         self._complaint = (
             f"A turn used the model's {name}, which cannot be sent to a partition: {why}. "
             "Use it only in the model's hooks, or run the model without partitions."
@@ -164,86 +206,53 @@ class Unsent:
 
 
 @cache
-def _is_plain(cls: type) -> bool:
-    """Whether it is a user's class whose attributes are all there is to its objects."""
-    is_ours = issubclass(cls, (Agent, Unsent)) or cls.__module__.startswith(_PACKAGES)
+def _kind(cls: type) -> Any:
+    """None if its objects go by plain pickling. A library's plain objects are mirrored too."""
+    if issubclass(cls, (Agent, Unsent, Stream)) or cls.__module__.startswith(_PACKAGES):
+        return KINDS[cls] if issubclass(cls, (Layer, Message)) else None
+    kind = KINDS[cls]
+    if kind and type(kind) is not Kind:
+        return kind if kind.can_copy else None
     is_native = any(
         base.__flags__ & _IMMUTABLE_TYPE or isinstance(vars(base).get("__new__"), BuiltinMethodType)
         for base in cls.__mro__[:-1]
     )
     pickles_itself = any(getattr(cls, n, None) is not getattr(object, n, None) for n in _PICKLING)
-    return not (is_ours or is_native or pickles_itself)
+    if kind and kind.base is not object:
+        return kind
+    return None if is_native or pickles_itself or issubclass(cls, type) else kind or Kind(cls)
 
 
-def _parts_of(value: Any, but: Container[int] = (), with_caches: bool = True) -> list[Any]:
-    """The objects in a value that can change in place, the inner ones first."""
+def _parts_of(value: Any, but: Container[int] = (), met: list[Any] | None = None) -> list[Any]:
+    """The objects in a value that can change in place, the inner ones first.
+
+    Those that are left out because of `but` are added to `met`.
+    """
     found, seen, waiting = [], set(), [value]
     while waiting:
         part = waiting.pop()
-        cls: Any = type(part)
-        if cls in SIMPLE or id(part) in seen or id(part) in but:
+        if id(part) in seen or not (kind := _kind(type(part))):
             continue
         seen.add(id(part))
-        inner: Iterable[Any]
-        if cls is np.ndarray or issubclass(cls, Layer):
-            inner = np.asarray(part).flat if part.dtype.hasobject else ()
-        elif cls in _DICTS:
-            inner = [*part, *part.values()]
-        elif cls in (list, set, deque) or issubclass(cls, tuple):
-            inner = part
-        elif cls is SimpleNamespace or _is_plain(cls):
-            inner = _contents(part, with_caches).values()
-        else:
+        if id(part) in but:
+            met.append(part) if met is not None else None
             continue
-        waiting += [each for each in inner if type(each) not in SIMPLE]
-        if cls.__hash__ in (None, object.__hash__):  # any other could not be a key while blank
+        if type(kind) is not Array or part.dtype == object:
+            waiting += [each for each in kind.read(part) if type(each) not in SIMPLE]
+        is_keyless = type(part).__hash__ in (None, object.__hash__)  # no other is a key while blank
+        if type(kind) is not Wrapper and is_keyless:
             found.append(part)
     return found[::-1]
 
 
-def _form(part: Any) -> tuple[Any, ...]:
-    if isinstance(part, np.ndarray):
-        return part.shape, part.dtype, "F" if part.flags.fnc else "C"
-    if type(part) is deque:
-        return (), part.maxlen
-    return (part.default_factory,) if type(part) is defaultdict else ()
+def contents(part: Any) -> list[Any]:
+    kind = _kind(type(part))
+    items: list[Any] = kind.read(part)
+    if type(kind) is Array and is_frozen(part):
+        items += kind.contents(np.array(part))[1:]
+    return items
 
 
-def _contents(part: Any, with_caches: bool = True) -> Any:
-    if isinstance(part, np.ndarray):
-        cells = list(np.asarray(part).flat) if part.dtype.hasobject else part.tobytes()
-        return cells, dict(getattr(part, "__dict__", {}))
-    if type(part) in _DICTS:
-        return dict(part)
-    if type(part) in (list, set, deque):
-        return list(part)
-    cls, state = type(part), vars(part) if type(part) is SimpleNamespace else attributes_of(part)
-    return {
-        name: value
-        for name, value in state.items()
-        if with_caches or not isinstance(getattr(cls, name, None), cached_property)
-    }
-
-
-def _refill(part: Any, content: Any) -> None:
-    if isinstance(part, np.ndarray):
-        cells, attributes = content
-        read = np.fromiter if part.dtype.hasobject else np.frombuffer
-        np.asarray(part)[...] = read(cells, part.dtype).reshape(part.shape)
-        getattr(part, "__dict__", {}).update(attributes)
-    elif type(part) in (list, deque):
-        part.clear()
-        part.extend(content)
-    elif type(part) is set or type(part) in _DICTS:
-        part.clear()
-        part.update(content)
-    else:
-        getattr(part, "__dict__", {}).clear()
-        for name, value in content.items():
-            object.__setattr__(part, name, value)
-
-
-def _owner(array: Any) -> Any:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return array
+def refill(parts: list[Any], items: list[list[Any]]) -> None:
+    for part, each in zip(parts, items, strict=True):
+        _kind(type(part)).write(part, each)

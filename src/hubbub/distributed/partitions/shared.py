@@ -6,6 +6,7 @@ import numpy as np
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
+from hubbub.core.engine import CURRENT_TURN
 from hubbub.core.random import Stream
 from hubbub.distributed.partitions.holding import Holding
 from hubbub.distributed.partitions.mirror import IN_COMMON, Mirror, shared_attributes, slice_of
@@ -15,6 +16,10 @@ from hubbub.simultaneous import rules
 from hubbub.simultaneous.shared import LayerWrite, arrays_in
 from hubbub.space.base import Space
 from hubbub.space.layer import Layer
+
+
+class NeedsWhole(BaseException):
+    """A partition cannot tell what would come of an activation. No turn should catch this."""
 
 
 class SplitWire(Wire):
@@ -84,6 +89,9 @@ class _StreamOf:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("__") or name == "owner":
             raise AttributeError(name)
+        turn = CURRENT_TURN.get()
+        if turn is not None and turn.agent is not self.owner:
+            raise NeedsWhole("a turn draws from a random stream that is not its own")
         return getattr(self.owner.random, name)
 
 
@@ -105,7 +113,7 @@ def located(model: Any, write: LayerWrite) -> tuple[Any, ...]:
                 )
                 key = [a.reshape(write.shape) if write.shape else int(a[0]) for a in axes]
                 return name, place, tuple(key), write.value, write.is_add
-    raise rules.wrote_model("An agent", IN_COMMON)  # no other arrays are frozen
+    raise NeedsWhole("a turn writes to a layer that only agents hold")
 
 
 def as_write(model: Any, name: str, place: int, *rest: Any) -> LayerWrite:

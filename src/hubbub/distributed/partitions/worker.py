@@ -1,6 +1,5 @@
 """A partition's process: it takes its agents' turns, and commits what concerns only them."""
 
-import pickle
 import threading
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -10,20 +9,22 @@ import numpy as np
 from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column
+from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import RunError
 from hubbub.core.types import Opaque
 from hubbub.data.collector import measure
 from hubbub.distributed.host import Host
 from hubbub.distributed.partitions import constants, shared
 from hubbub.distributed.partitions.holding import Holding, Span, hollow_out
-from hubbub.distributed.partitions.mirror import OF_SPACE, shared_attributes
+from hubbub.distributed.partitions.mirror import Name, contents
 from hubbub.distributed.partitions.reach import Reach, global_query
-from hubbub.distributed.wire import SIMPLE
-from hubbub.messaging.copies import CONTAINERS, detached
+from hubbub.distributed.wire import Wire
 from hubbub.messaging.message import Message
 from hubbub.simulation.model import Model
-from hubbub.simultaneous import commit, rules
+from hubbub.simultaneous import commit, guards, rules
+from hubbub.simultaneous.belongings import MEMORY
 from hubbub.simultaneous.bus import SimultaneousBus
+from hubbub.simultaneous.kinds import parts_in
 from hubbub.simultaneous.turn import Turn
 from hubbub.space.base import RUNNING
 
@@ -36,8 +37,8 @@ class News:
     classes: bytes | None
     born: tuple[Any, Any, dict[int, str]]
     died: list[int]
-    attributes: dict[str, bytes | None]
-    constants: bytes
+    attributes: dict[Name, bytes | None]
+    code: dict[constants.Key, Any] | None
     parcels: list[bytes]
 
 
@@ -48,16 +49,37 @@ class Account(NamedTuple):
     packed: bytes
     contested: Any  # a row for each claim that the driver must settle
     handled: int
-    stops: bool
-    pauses: bool
+    held: set[int]  # the tokens of the objects that its agents hold
+    used: bytes  # the keys of `memory` whose objects were read
+
+
+class Setback(NamedTuple):
+    """Why a partition has undone its turns: the error of one, or else that it needs the whole."""
+
+    id: int
+    error: Any
+    why: str = ""
 
 
 class PartEngine(Holding):
     is_split = True
     span: Span
+    ghosts: dict[int, Agent[Any]]
 
     def roll(self) -> Span:
         return self.span
+
+    def present(self, low: int = 0) -> list[Agent[Any]]:
+        return [*self.held.values(), *self.ghosts.values()]
+
+    def check(self, turns: list[Turn]) -> None:
+        """The driver does, as it sees all turns."""
+
+    def changed_global(self, name: str) -> RunError:
+        raise RunError(
+            f"A turn changed the global {name}, of which each partition has its own. Keep the "
+            "value in an agent's field, or run the model without partitions."
+        )
 
     def touch(self, agent: Agent[Any], name: str) -> None:
         where = "has been removed" if agent._removed else "is beyond this partition's reach"
@@ -115,29 +137,29 @@ class Partition:
             vars(made := cls.__new__(cls)).update(attributes)
             made._join(engine)
             Reach(made, reach)
-        self._ghosts: dict[int, Agent[Any]] = {}
+        engine.ghosts = {}
+        self._turns: list[Turn] = []
+        self._replaced: list[constants.Key] = []  # the code that is another in the driver
         self._stale: dict[int, Agent[Any]] = {}
-        self._unchanged: dict[str, dict[Any, bytes]] = {}  # by attribute, and key of memory
 
     def hear(self, news: News) -> None:
         engine, wire = self._engine, self._wire
         engine.steps, engine.time, engine.next_id, deaths, engine.bus._next_id = news.clock
         for cls in wire.loads(news.classes)[len(engine.classes) :] if news.classes else ():
             engine.register(cls)
-        if news.constants:
-            constants.assign(engine, pickle.loads(news.constants))
+        if news.code is not None:
+            own = constants.origins(constants.code(engine.survey()))
+            self._replaced = [key for key, each in news.code.items() if own.get(key) != each]
         ids, kinds, names = news.born
         for id, name in names.items():
             engine.names.give(name, id)
-        for name, packed in news.attributes.items():
-            wire.mirror.update(name, packed)
-            self._unchanged.pop(name, None)
+        wire.mirror.update(news.attributes)
         for parcel in news.parcels:
-            self._ghosts |= {ghost._id: ghost for ghost in engine.unpack(parcel)}
+            engine.ghosts |= {ghost._id: ghost for ghost in engine.unpack(parcel)}
         if news.attributes:
             wire.mirror.forget_the_rest()
         for id, ghost in self._stale.items():
-            if id not in self._ghosts and id not in engine.held:
+            if id not in engine.ghosts and id not in engine.held:
                 hollow_out(ghost)
         self._stale = {}
         if len(ids) or news.died:
@@ -146,7 +168,7 @@ class Partition:
             engine.span = Span(engine, ids[lives], kinds[lives])
         for id in news.died:
             if (agent := engine.known.get(id)) is not None:
-                if engine.held.pop(id, None) or self._ghosts.pop(id, None):
+                if engine.held.pop(id, None) or engine.ghosts.pop(id, None):
                     engine.release(agent)
                 agent._removed = True
         engine.deaths = deaths  # last, so that the sets that have just arrived catch up
@@ -159,31 +181,27 @@ class Partition:
         bus._inboxes = {
             agent: [_message(agent, *row) for row in rows] for agent, rows in self._wire.loads(mail)
         }
-        bus._held, engine.lottery, engine.stopping = {}, lottery, False
-        bus._paused = False
-        self._turns: list[Turn] = []
-        self._check_attributes()
-        self._turns, memory = engine.take_turns([engine.held[id] for id in ids.tolist()], stage)
-        memory.note_changes_in_place()
-        for turn in self._turns:
-            for key, value in turn.memory.items():
-                if isinstance(value, CONTAINERS) and value is memory.real.get(key):
-                    turn.memory[key] = detached(value)  # by its token, the change would not go
-                    self._unchanged["memory"].pop(key, None)
-        self._check_attributes()
-        return self._account()
-
-    def _check_attributes(self) -> None:
-        """A turn's change to a copy would be lost. The model's own arrays are frozen."""
-        for name, whole in shared_attributes(self._model).items():
-            if isinstance(whole, np.ndarray) and not name.startswith(OF_SPACE):
-                continue
-            before = self._unchanged.setdefault(name, {})
-            for key, value in whole.items() if name == "memory" else [(None, whole)]:
-                if type(value) not in SIMPLE:
-                    state = self._wire.mirror.state(value)
-                    if before.setdefault(key, state) != state:
-                        raise rules.wrote_model("An agent", name)
+        bus._held, engine.lottery, self._turns = {}, lottery, []
+        if self._replaced:
+            return Setback(-1, None, f"{self._replaced[0][2]} has been replaced")
+        try:
+            self._turns = engine.take_turns([engine.held[id] for id in ids.tolist()], stage)
+            if engine.handover.has_shared:
+                raise shared.NeedsWhole("turns pass on objects that they also keep")
+            if engine.belongings.changed_any(self._wire.mirror.identities()):
+                raise shared.NeedsWhole("turns change objects that the model holds too")
+            return self._account()
+        except shared.NeedsWhole as why:
+            self._undo()
+            return Setback(-1, None, str(why))
+        except rules.SharedChange:
+            return Setback(-1, None, "a turn changes an object that others may hold")
+        except Exception as error:
+            self._undo()
+            id = engine.failed_id
+            return Setback(
+                ALL_IDS if id is None else id, Wire(self._host.catalog).pack_error(error)
+            )
 
     def _account(self) -> Account:
         wire, bus, turns = self._wire, self._engine.bus, self._turns
@@ -194,6 +212,9 @@ class Partition:
             {
                 "agent": turn.agent,
                 "hook": turn.hook,
+                "stops": turn.stops,
+                "pauses": turn.pauses,
+                "edited": turn.edited,
                 "memory": turn.memory,
                 "layers": [shared.located(self._model, write) for write in turn.layers],
                 "newborns": list(turn.newborns.items()),
@@ -205,13 +226,19 @@ class Partition:
             }
             for turn in turns
             if turn.sent or turn.newborns or turn.leaving or turn.layers or turn.memory
-            or turn.errands or turn.cancelled or turn.buried
+            or turn.errands or turn.cancelled or turn.buried or turn.edited or turn.stops
+            or turn.pauses is not None
         ]  # fmt: skip
         states = list(map(own_attributes, wire.newborns))
         places = [(agent, pos) for agent, pos, _, nth in claims if nth]
         paused = [(a, list(map(bus._inboxes[a].index, box))) for a, box in bus._held.items()]
+        belongings = self._engine.belongings
+        edited = [record.part for _, record in belongings.edits]
+        if None in (wire.mirror.token(id(part)) for part in edited):
+            raise shared.NeedsWhole("a turn changes an object in memory")
+        edits = edited, list(map(contents, edited))
         try:
-            packed = wire.dumps((eventful, states, places, lost, paused))
+            packed = wire.dumps((eventful, states, places, lost, paused, edits))
         except Exception:
             for state, newborn in zip(states, wire.newborns, strict=True):
                 wire.checked(state, newborn.name)
@@ -220,7 +247,11 @@ class Partition:
             raise
         handled = sum(turn.handled for turn in turns)
         classes = wire.dumps([type(each) for each in wire.newborns])
-        return Account(classes, packed, contested, handled, self._engine.stopping, bus._paused)
+        written = parts_in([value for turn in turns for value in turn.fields.values()])
+        keys = (*belongings.records, *belongings.common, *map(id, written))
+        held = {token for token in map(wire.mirror.token, keys) if token is not None}
+        used = wire.dumps([key for where, key in belongings.used if where == MEMORY])
+        return Account(classes, packed, contested, handled, held, used)
 
     def _draw_lots(self) -> tuple[list[commit.Claim], list[Agent[Any]], Any]:
         """Settle the claims that no other partition can contest. Returns those that remain, the
@@ -243,8 +274,16 @@ class Partition:
         ]
         return self._claims + self._contested, lost, np.array(rows, np.int64).reshape(-1, 5)
 
-    def abandon(self, news: News) -> None:
-        commit.abandon(self._engine, self._turns)
+    def abandon(self, news: News) -> str | None:
+        """Returns why the model cannot go on, if it cannot."""
+        self._undo()
+        self.hear(news)
+        return self._engine.dead_end and str(self._engine.dead_end)  # type: ignore[no-any-return]
+
+    def _undo(self) -> None:
+        if self._turns:
+            self._engine.abandon(self._turns)
+        self._turns = []
 
     def commit(self, news: News, losers: set[int], newborn_ids: list[int]) -> Any:
         engine = self._engine
@@ -253,8 +292,8 @@ class Partition:
             engine.known[id] = newborn
             hollow_out(newborn)
         for turn in self._turns:
-            vars(turn.agent).update(turn.fields)
-        self._stale, self._ghosts = self._ghosts, {}
+            guards.keep_fields(turn.agent, turn.fields)
+        self._stale, engine.ghosts = engine.ghosts, {}
         for ghost in self._stale.values():
             ghost._home.leave(ghost, ghost._pos)
             ghost._home = None
@@ -285,12 +324,12 @@ class Partition:
     def write(self, news: News, ids: Any, name: str, values: bytes) -> None:
         self.hear(news)
         for id, value in zip(ids.tolist(), self._wire.loads(values), strict=True):
-            if agent := self._engine.held.get(id) or self._ghosts.get(id):
+            if agent := self._engine.held.get(id) or self._engine.ghosts.get(id):
                 setattr(agent, name, value)
 
     def copy_out(self, news: News, with_ghosts: bool) -> bytes:
         self.hear(news)
-        ghosts = list(self._ghosts.values()) if with_ghosts else []
+        ghosts = list(self._engine.ghosts.values()) if with_ghosts else []
         return self._engine.pack(list(self._engine.held.values()), ghosts)  # type: ignore[no-any-return]
 
 

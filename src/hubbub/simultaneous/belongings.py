@@ -1,0 +1,350 @@
+"""Who may change which object in place, while an activation lasts.
+
+An object that one agent alone holds, in its attributes or its inbox, is that agent's. It changes
+the object itself, and the others are shown a copy of what it held when the activation began.
+Any other object is *shared*, and changing it raises when the turns are over. What the model holds
+is looked at only if a turn asks for it, so that its other data cost nothing.
+"""
+
+import threading
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hubbub.core.agent import Agent
+from hubbub.core.errors import RunError
+from hubbub.core.fields import REQUIRED
+from hubbub.simultaneous import rules
+from hubbub.simultaneous.images import (
+    Image,
+    Record,
+    Records,
+    copy_parts,
+    is_same,
+    records_of,
+    swapped,
+)
+from hubbub.simultaneous.kinds import Items, is_frozen, parts_in, root_of
+from hubbub.simultaneous.namespaces import Namespace, OfModule
+
+if TYPE_CHECKING:
+    from hubbub.messaging.bus import Mail
+    from hubbub.simultaneous.engine import SimultaneousEngine
+    from hubbub.simultaneous.turn import Turn
+
+Place = tuple[str, Any]  # where shared objects are kept: one of the following, and a name or key
+MODEL, MEMORY, NAMED, AGENTS = "model", "memory", "named", "agents"
+Holdings = dict[Agent[Any], Items]
+
+
+class Belongings:
+    def __init__(self, engine: "SimultaneousEngine", earlier: "Belongings | None") -> None:
+        self._engine, self._lock = engine, threading.RLock()
+        self._images: dict[Place, Image] = earlier._images if earlier else {}  # perhaps stale
+        self._attributes: dict[str, Any] = {}
+        self._earlier: Records = earlier.records if earlier else {}
+        self._current: dict[Place, Image] = {}  # in the order in which they were taken
+        self.used: dict[Place, set[Turn]] = {}
+        self.records: Records = {}  # of what belongs to one agent
+        self._owners: dict[int, Agent[Any]] = {}
+        self._views: list[Record] = []
+        self.common: Records = {}  # of what several agents hold
+        self.exposed: Records = {}  # one agent's, but shown to others as it is
+        self._copies: dict[int, Any] = {}  # what others are shown, by the original's identity
+        self.originals: dict[int, Any] = {}  # and the reverse
+        self._shown: dict[int, Any] = {}  # the same for whole attributes
+        self._lent: list[tuple[Agent[Any], Record]] = []
+        self._letters: list[tuple[Mail, Any]] = []
+        self.edits: list[tuple[Turn, Record]] = []  # what turns changed within `memory`
+
+    # Before the turns.
+
+    def begin(
+        self, holdings: Holdings, turns: "list[Turn]", mail: "list[Mail]", frozen: Items
+    ) -> None:
+        """`frozen` are the model's arrays. The agents' views of them are added."""
+        self._frozen, self._frozen_roots = frozen, {id(root_of(array)) for array in frozen}
+        self._attributes = vars(self._engine.model).copy()
+        for namespace in self._engine.namespaces():
+            self._image((NAMED, namespace), [namespace])
+            self.used[NAMED, namespace] = set()
+        self._find_owners(holdings)
+        if parts_in([each for message in mail for each in (message.content, message.conversation)]):
+            self._sort_mail(mail, {turn.agent: turn for turn in turns})
+        self._earlier = {}
+
+    def _image(self, place: Place, values: Items) -> Image:
+        if place not in self._current:
+            image = self._images.get(place)
+            image = image if image and image.is_of(values) else Image(values)
+            self._current[place] = self._images[place] = image
+        return self._current[place]
+
+    def _find_owners(self, holdings: Holdings) -> None:
+        """Most often the same objects are shared as last time, and need not be walked again."""
+        before = self._images.get((AGENTS, ""))
+        if before and before.values and before.is_of(before.values):
+            met = self._claim_all(holdings, before.records)
+            if met.keys() <= before.records.keys() and all(id(e) in met for e in before.values):
+                self._current[AGENTS, ""], self.common = before, before.records
+                self.used[AGENTS, ""] = set()
+                return
+        self._share(list(self._claim_all(holdings, {}).values()), (AGENTS, ""))
+
+    def _claim_all(self, holdings: Holdings, common: Records) -> dict[int, Any]:
+        """Returns the parts at which one agent's holdings meet another's."""
+        self.records, self._owners, self._views = {}, {}, []
+        met: dict[int, Any] = {}
+        for agent, values in holdings.items():
+            self._claim(agent, values, common, met)
+        return met | {id(view): view for view in overlapping(each.part for each in self._views)}
+
+    def _claim(
+        self, agent: Agent[Any], values: Items, common: Records, met: dict[int, Any]
+    ) -> None:
+        records, owners, waiting = self.records, self._owners, parts_in(values)
+        while waiting:
+            key = id(part := waiting.pop())
+            if owners.setdefault(key, agent) is not agent:
+                met[key] = part
+            elif key not in records and key not in common:
+                is_array = isinstance(part, np.ndarray)
+                if is_array and part.flags.writeable and id(root_of(part)) in self._frozen_roots:
+                    part.flags.writeable = False
+                    self._frozen.insert(0, part)
+                records[key] = record = Record(part, self._earlier.get(key))
+                waiting += record.inner
+                if is_array and not is_frozen(part):
+                    self._views.append(record)
+
+    def _share(self, parts: Items, place: Place) -> None:
+        if not parts:
+            self._images.pop(place, None)
+            return
+        image = self._image(place, parts)
+        self.used[place], self.common = set(), self.common | image.records
+        for key in self.records.keys() & image.records.keys():
+            del self.records[key]
+
+    def _sort_mail(self, mail: "list[Mail]", turns: "dict[Agent[Any], Turn]") -> None:
+        """What a sender has kept stays the sender's. The rest is the receiver's."""
+        met: dict[int, Any] = {}
+        kept = set(self.records)
+        for message in mail:
+            reader, content = message._target, message.content
+            keys = records_of([content], self.records, self.common).keys() & kept if kept else ()
+            if any(self._owners[key] is not reader for key in keys):
+                self._letters.append((message, content))
+                message.content = self.show(turns[reader], content)
+            else:
+                self._claim(reader, [content, message.conversation], self.common, met)
+        self._share([part for key, part in met.items() if key not in self.common], (AGENTS, "mail"))
+
+    # During the turns, on any thread.
+
+    def use(self, turn: "Turn", place: Place, value: Any) -> None:
+        """A turn is about to get something that the model holds."""
+        if place not in self.used:
+            with self._lock:
+                self._image(place, [value])
+                self.used.setdefault(place, set())
+        if place[0] == MEMORY:
+            self.used[place].add(turn)
+
+    def show(self, turn: "Turn", value: Any) -> Any:
+        """Another agent's attribute, as it was."""
+        if (shown := self._shown.get(id(value))) is None:
+            with self._lock:
+                shown = self._shown[id(value)] = self._shown.get(id(value)) or (
+                    self._as_it_was(turn, value),
+                    value,
+                )
+        turn.has_borrowed |= shown[0] is not value
+        return shown[0]
+
+    def _as_it_was(self, turn: "Turn", value: Any) -> Any:
+        to_copy: Records = {}
+        waiting = parts_in([value])
+        while waiting:
+            key = id(part := waiting.pop())
+            if key in to_copy or key in self._copies or key in self.common or key in self.exposed:
+                continue
+            if (record := self.records.get(key)) is None:  # a removed agent's, or a message's
+                self.use(turn, (AGENTS, key), part)
+            elif record.kind.base is np.ndarray and is_frozen(part):
+                continue
+            elif record.kind.can_copy and not self.is_models(key):
+                to_copy[key] = record
+                waiting += record.inner
+            else:
+                self.exposed |= records_of([part], self.records, self.common)
+        copy_parts(list(to_copy.values()), self._copies)
+        for key, record in to_copy.items():
+            self.originals[id(self._copies[key])] = record.part
+            self._lent.append((self._owners[key], Record(self._copies[key], record)))
+        return swapped([value], self._copies)[0]
+
+    def is_models(self, key: int) -> bool:
+        """Whether the model, a class or a module holds a part."""
+        return key in self._models
+
+    @cached_property
+    def _models(self) -> set[int]:
+        for place, value in self._models_values():
+            self._image(place, [value])
+        return set().union(*(i.records for p, i in self._current.items() if p[0] != AGENTS))
+
+    def _models_values(self) -> Iterator[tuple[Place, Any]]:
+        held = [((MODEL, name), value) for name, value in self._attributes.items()]
+        held += [((MEMORY, key), value) for key, value in self._engine.memory.real.items()]
+        return (entry for entry in held if parts_in([entry[1]]))
+
+    def shared_parts(self) -> set[int]:
+        """Those that any turn may have come by, other than its own."""
+        return set(self.exposed).union(*(self._current[place].records for place in self.used))
+
+    # After the turns.
+
+    def end(self) -> None:
+        for message, content in self._letters:
+            message.content = content
+        for place in self._images.keys() - self._current.keys():
+            if place[0] != MODEL:
+                del self._images[place]
+
+    def fault(self) -> RunError | None:
+        """The refusal that the turns have earned, whichever order they came in."""
+        attributes = vars(self._engine.model)
+        for name, value in self._attributes.items():
+            if attributes.get(name, REQUIRED) is not value and name != "memory":
+                return rules.wrote_model("An agent", name)
+        if lent := [owner for owner, record in self._lent if record.has_changed()]:
+            return rules.changed_others(min(lent, key=lambda owner: owner._id).name)
+        changed = self._changed()
+        for key in sorted(changed.keys() & self.exposed.keys(), key=self._owners_id):
+            return self._refusal((AGENTS, ""), changed[key])
+        writers: dict[int, set[Turn]] = {}
+        for place in sorted(self.used, key=_order) if changed else ():
+            image = self._current[place]
+            for record in [each for key, each in changed.items() if _is_in(key, each, image)]:
+                if place[0] == MEMORY and (fault := self._note_edit(place, record, writers)):
+                    return fault
+                if place[0] != MEMORY and (fault := self._refusal(place, record)):
+                    return fault
+        return None
+
+    def changed_any(self, keys: Iterable[int]) -> bool:
+        """Whether an agent has changed one of these parts, as being its own."""
+        return any(self.records[key].has_changed() for key in self.records.keys() & keys)
+
+    def _owners_id(self, key: int) -> int:
+        return self._owners[key]._id if key in self._owners else -1
+
+    def _changed(self) -> Records:
+        """The changed parts that more than one turn may have seen."""
+        images = [self._current[place] for place in self.used]
+        found = {id(record.part): record for image in images for record in image.changed()}
+        suspects = dict(self.exposed)
+        for image in images if self.records else ():  # it may have been taken after the change
+            suspects |= {
+                key: self.records[key] for key in self.records.keys() & image.records.keys()
+            }
+        if roots := set().union(*(image.roots for image in images)):
+            suspects |= {id(r.part): r for r in self._views if id(root_of(r.part)) in roots}
+        return found | {key: record for key, record in suspects.items() if record.has_changed()}
+
+    def _note_edit(
+        self, place: Place, record: Record, writers: "dict[int, set[Turn]]"
+    ) -> RunError | None:
+        """A turn may change what is under a key of `memory` that no other turn has used."""
+        users = writers.setdefault(id(record.part), set())
+        users |= self.used[place]
+        agents = {turn.agent for turn in users}
+        agents |= {self._owners[id(record.part)]} if id(record.part) in self.records else set()
+        if len(agents) > 1:
+            return rules.both_wrote_memory(agents, place[1])
+        (turn,) = users
+        turn.edited[place[1]] = None
+        self.edits.append((turn, record))
+        return None
+
+    def _refusal(self, place: Place, record: Record) -> RunError | None:
+        where, name = place
+        if where == NAMED:
+            entry = _entry_with(self._current[place].records[id(name)], record)
+            if not isinstance(name, OfModule):
+                return rules.changed_shared(f"{name.title}.{entry}", record.part)
+            return self._engine.changed_global(entry)
+        if where == AGENTS:
+            held = (
+                p for p, value in self._models_values() if id(record.part) in records_of([value])
+            )
+            where, name = next(held, place)
+        if where == AGENTS:
+            what = f"a {type(record.part).__name__}, one of the objects that several agents hold"
+        else:
+            what = f"the model's {name}" if where == MODEL else f"the model's memory[{name!r}]"
+        return rules.changed_shared(what, record.part)
+
+    def undo(self) -> None:
+        model = vars(self._engine.model)
+        model.update(self._attributes, memory=model["memory"])
+        first: Records = {}  # an image that was taken later may show a part in mid-change
+        for (_, name), image in reversed(self._current.items()):
+            if not isinstance(name, OfModule):  # globals are of the outside world
+                first |= image.records
+        for record in (first | self.records).values():
+            record.restore()
+
+    def with_iterators(self) -> set[Agent[Any]]:
+        """The agents that own one. How far a turn got with it cannot be undone."""
+        return {self._owners[key] for key, each in self.records.items() if not each.kind.can_write}
+
+
+def _order(place: Place) -> tuple[bool, str, str]:
+    where, name = place
+    return where == AGENTS, where, name.title if isinstance(name, Namespace) else repr(name)
+
+
+def _is_in(key: int, record: Record, image: Image) -> bool:
+    is_view = record.kind.base is np.ndarray and id(root_of(record.part)) in image.roots
+    return key in image.records or is_view
+
+
+def _entry_with(names: Record, changed: Record) -> str:
+    """The name of the entry that has changed, in a namespace of which `names` is the record."""
+    namespace: Namespace = names.part
+    now = namespace.entries()
+    before = dict(zip(names.items, names.items[len(names.items) // 2 :], strict=False))
+    for name in before | now:
+        old, new = before.get(name, REQUIRED), now.get(name, REQUIRED)
+        if not is_same(old, new) or id(changed.part) in records_of([old]):
+            return str(name)
+    return "?"
+
+
+def overlapping(arrays: Iterable[Any]) -> Items:
+    """The arrays of which some have memory in common. The rows of one table have none."""
+    by_root: dict[int, Items] = {}
+    for array in arrays:
+        by_root.setdefault(id(root_of(array)), []).append(array)
+    return [
+        view for views in by_root.values() if len(views) > 1 and _overlap(views) for view in views
+    ]
+
+
+def _overlap(views: Items) -> bool:
+    root = root_of(views[0])
+    if not root.flags.forc:
+        return True
+    taken = np.zeros(root.nbytes, bool)
+    for view in (view for view in views if view.size):
+        cells = np.ndarray(
+            view.shape, bool, taken, view.ctypes.data - root.ctypes.data, view.strides
+        )
+        if cells.any():
+            return True
+        cells[...] = True
+    return False

@@ -1,0 +1,91 @@
+"""Objects that pass from one agent to another: in mail, to a newborn, or by being read and kept.
+
+One that compares by value, as a list or a dataclass does, is copied if the giver still holds it.
+Any other must stay itself, so it is shared from then on.
+"""
+
+from typing import Any
+
+from hubbub.core.agent import Agent
+from hubbub.simultaneous.belongings import Belongings
+from hubbub.simultaneous.guards import loose_attributes
+from hubbub.simultaneous.images import Record, copy_parts, swapped
+from hubbub.simultaneous.kinds import Items, parts_in
+from hubbub.simultaneous.turn import Turn
+
+
+class Handover:
+    def __init__(self, belongings: Belongings) -> None:
+        self._belongings = belongings
+        self._holders: dict[int, tuple[Any, Any]] = {}  # each part's first, and the part
+        self.has_shared = False
+
+    def settle(self, turns: list[Turn]) -> None:
+        edits: dict[Turn, Items] = {}
+        for turn, record in self._belongings.edits:
+            edits.setdefault(turn, []).append(record.part)
+        givers = [turn for turn in turns if turn.sent or turn.newborns or turn.memory]
+        if parts_in([each for turn in givers for each in _given(turn)]):
+            busy = {turn for turn in givers if parts_in(_given(turn))}
+        else:
+            busy = set()
+        if turns := [t for t in turns if t.has_borrowed or t in busy or t in edits]:
+            self._shared = self._belongings.shared_parts()
+        for turn in turns:
+            self._settle(turn, edits.get(turn, []))
+
+    def _settle(self, turn: Turn, edited: Items) -> None:
+        self._holders = {}
+        own = loose_attributes(turn.agent) | turn.fields
+        turn.fields.update(self._changes(own, turn.agent))
+        for newborn in turn.newborns:
+            vars(newborn).update(self._changes(vars(newborn), newborn))
+        for message in (message for copies in turn.sent.values() for message in copies):
+            values = [message.content, message.conversation]
+            message.content, message.conversation = self._adopt(values, message)
+        turn.memory.update(self._changes(turn.memory, turn.memory))
+        for record in map(Record, edited):
+            if (items := self._adopt(record.items, turn.memory)) is not record.items:
+                record.kind.write(record.part, items)
+
+    def _changes(self, entries: dict[Any, Any], holder: Any) -> dict[Any, Any]:
+        values = self._adopt(list(entries.values()), holder)
+        return {n: v for n, v in zip(entries, values, strict=True) if v is not entries[n]}
+
+    def _adopt(self, values: Items, holder: Agent[Any] | Any) -> Items:
+        """`values`, as `holder` is to keep them."""
+        belongings, waiting = self._belongings, parts_in(values)
+        seen, swaps, kept, to_copy = set(), {}, [], []
+        while waiting:
+            key = id(part := waiting.pop())
+            if key in seen or key in belongings.common:
+                continue
+            seen.add(key)
+            if key in self._shared:
+                self.has_shared |= key in belongings.exposed and not belongings.is_models(key)
+                continue
+            is_lent = key in belongings.originals
+            record = Record(part, belongings.records.get(key))
+            if not is_lent and self._holders.setdefault(key, (holder, part))[0] is holder:
+                kept.append(record)
+            elif key in belongings.records and belongings.is_models(key):
+                continue
+            elif record.kind.is_value and record.kind.can_copy:
+                to_copy.append(record)
+            else:
+                swaps[key], self.has_shared = belongings.originals.get(key, part), True
+                continue
+            waiting += record.inner
+        if not (swaps or to_copy):
+            return values
+        copy_parts(to_copy, swaps)
+        for record in kept:
+            if record.inner and (items := swapped(record.items, swaps)) is not record.items:
+                record.kind.write(record.part, items)
+        return swapped(values, swaps)
+
+
+def _given(turn: Turn) -> Items:
+    mail = [message for copies in turn.sent.values() for message in copies]
+    values = [each for message in mail for each in (message.content, message.conversation)]
+    return [*values, *turn.memory.values(), *(v for e in turn.newborns for v in vars(e).values())]

@@ -1,0 +1,139 @@
+"""What some parts held at one moment: to see a change, undo it, or copy them as they were."""
+
+from collections.abc import Container, Iterable
+from itertools import chain
+from operator import is_
+from typing import Any
+
+import numpy as np
+
+from hubbub.simultaneous.kinds import KINDS, Items, Kind, Mapping, Wrapper, parts_in, root_of
+
+_LONG = 32
+
+
+class Record:
+    """One part, with its `items`, and the `inner` parts among those."""
+
+    __slots__ = ("inner", "items", "kind", "part")
+
+    def __init__(self, part: Any, earlier: "Record | None" = None) -> None:
+        self.part, self.kind = part, KINDS[type(part)]
+        self.items = items = self.kind.read(part)
+        if earlier and len(items) > _LONG and not earlier.inner:  # such as a history that grows
+            count = len(earlier.items)
+            items = items[count:] if _are_equal(items[:count], earlier.items) else items
+        self.inner: Items = parts_in(items)
+
+    def has_changed(self) -> bool:
+        now = self.kind.read(self.part)
+        return len(now) != len(self.items) or not (
+            all(map(is_, now, self.items)) or all(map(is_same, now, self.items))
+        )
+
+    def restore(self) -> None:
+        if self.has_changed():
+            self.kind.write(self.part, self.items)
+
+
+Records = dict[int, Record]  # by the part's identity
+
+
+def is_same(a: Any, b: Any) -> bool:
+    """Equal atoms count as one, since in another process they may be one."""
+    return a is b or (type(a) is type(b) and not parts_in([a, b]) and _are_equal(a, b))
+
+
+def _are_equal(a: Any, b: Any) -> bool:
+    try:
+        return bool(a == b)
+    except Exception:  # such as an array's
+        return False
+
+
+def records_of(values: Items, known: Records | None = None, but: Container[int] = ()) -> Records:
+    """All the parts within some values. Those that are `known` are not read again."""
+    found: Records = {}
+    waiting = parts_in(values)
+    while waiting:
+        key = id(part := waiting.pop())
+        if key not in found and key not in but:
+            found[key] = record = (known and known.get(key)) or Record(part)
+            waiting += record.inner
+    return found
+
+
+class Image:
+    """The records of a value that is seldom changed, and may be large.
+
+    Its lists, dicts and plain objects are checked in bulk, with no Python code for each.
+    """
+
+    def __init__(self, values: Items) -> None:
+        self.values, self.records = values, records_of(values)
+        self.roots = {
+            id(root_of(r.part)) for r in self.records.values() if r.kind.base is np.ndarray
+        }
+        self._flat: Items = []
+        self._nests: Items = []
+        self._others: list[Record] = []
+        for record in self.records.values():
+            kind = record.kind
+            if kind.cls in (list, set, dict):
+                (self._nests if record.inner else self._flat).append(record.part)
+            elif type(kind) is Kind and kind.has_dict and not kind.slots:
+                self._nests.append(vars(record.part))
+            else:
+                self._others.append(record)
+        self._copies = [part.copy() for part in self._flat]
+        self._flat_dicts, self._dicts = (
+            [part for part in parts if type(part) is dict] for parts in (self._flat, self._nests)
+        )
+        self._keys = list(chain.from_iterable(self._flat_dicts))  # as == ignores their order
+        self._sizes, self._nested = list(map(len, self._nests)), list(self._in_nests())
+
+    def _in_nests(self) -> Iterable[Any]:
+        return chain.from_iterable(chain(self._nests, map(dict.values, self._dicts)))
+
+    def _is_bulk_intact(self) -> bool:
+        try:
+            return (
+                self._flat == self._copies
+                and list(chain.from_iterable(self._flat_dicts)) == self._keys
+                and list(map(len, self._nests)) == self._sizes
+                and all(map(is_, self._in_nests(), self._nested))
+            )
+        except Exception:  # an array was compared, or another thread changed a dict
+            return False
+
+    def is_of(self, values: Items) -> bool:
+        """Whether it shows these values as they are now."""
+        is_theirs = len(values) == len(self.values) and all(map(is_, values, self.values))
+        return (
+            is_theirs and self._is_bulk_intact() and not any(map(Record.has_changed, self._others))
+        )
+
+    def changed(self) -> list[Record]:
+        suspects = self._others if self._is_bulk_intact() else self.records.values()
+        return [record for record in suspects if record.has_changed()]
+
+
+def copy_parts(records: list[Record], swaps: dict[int, Any]) -> None:
+    """Add to `swaps` a copy of each part as it was. The copies hold what `swaps` has."""
+    for record in records:
+        swaps[id(record.part)] = record.kind.blank(*record.kind.form(record.part))
+    # What may be a key has to be filled before it is hashed.
+    for record in sorted(records, key=lambda r: type(r.kind) is Mapping or r.kind.base is set):
+        items = swapped(record.items, swaps) if record.inner else record.items
+        record.kind.write(swaps[id(record.part)], items)
+
+
+def swapped(items: Items, swaps: dict[int, Any], outer: tuple[int, ...] = ()) -> Items:
+    """The same list, if nothing in it or in its wrappers is to be swapped."""
+    new = [swaps.get(id(item), item) for item in items]
+    for place, item in enumerate(items):
+        if type(kind := KINDS[type(item)]) is Wrapper and id(item) not in outer:
+            old = kind.read(item)
+            if (inside := swapped(old, swaps, (*outer, id(item)))) is not old:
+                new[place] = kind.around(item, inside)
+    return items if all(map(is_, new, items)) else new

@@ -1,0 +1,421 @@
+"""How each kind of object is read, written back and copied.
+
+A *part* is an object that can change in place. A *wrapper*, such as a tuple, cannot, but may hold
+parts. All else is an *atom*: numbers and texts, agents and spaces, which have their own rules, and
+what belongs to the outside world, such as files, locks and a library's clients.
+"""
+
+import array
+import copy
+import dataclasses
+import enum
+import gc
+import io
+import operator
+import pickle
+import random
+import sys
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from itertools import chain
+from types import (
+    BuiltinMethodType,
+    CellType,
+    FunctionType,
+    MappingProxyType,
+    MemberDescriptorType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+    SimpleNamespace,
+)
+from typing import Any
+
+import numpy as np
+
+from hubbub.core.agent import Agent
+from hubbub.core.fields import REQUIRED
+from hubbub.core.random import Stream
+from hubbub.messaging.events import Event
+from hubbub.messaging.message import Message
+from hubbub.simultaneous.namespaces import Namespace, is_users
+from hubbub.space.base import Space
+from hubbub.space.nearby import NOBODY, Nearby
+
+Items = list[Any]
+
+_IMMUTABLE_TYPE = 1 << 8  # among the flags of a class that was written in C
+_DATA_PACKAGES = ("networkx", "sortedcontainers", "collections")
+_VIEWS: tuple[Any, ...] = (MappingProxyType, *map(type, ({}.keys(), {}.values(), {}.items())))
+
+
+class Kind:
+    """Plain objects. A subclass adds the contents that a class has beside its attributes."""
+
+    can_copy = can_write = True
+
+    def __init__(self, cls: type, base: Any = object) -> None:
+        self.cls, self.base = cls, base
+        entries = [entry for each in cls.__mro__ for entry in vars(each).items()]
+        is_own = cls is not base and not cls.__flags__ & _IMMUTABLE_TYPE
+        self.has_dict = bool(cls.__dictoffset__) and (is_own or base is SimpleNamespace)
+        self.slots = {
+            name: entry
+            for name, entry in entries
+            if type(entry) is MemberDescriptorType and "__slots__" in vars(entry.__objclass__)
+        }
+        self._caches = {name for name, entry in entries if isinstance(entry, cached_property)}
+        self._caches |= {"__networkx_cache__"}
+        self.is_value = cls.__eq__ is not object.__eq__  # so a copy can stand in for it
+
+    def attributes(self, part: Any) -> dict[str, Any]:
+        found = vars(part).copy() if self.has_dict else {}
+        for name, slot in self.slots.items():
+            with suppress(AttributeError):
+                found[name] = slot.__get__(part)
+        for name in self._caches:
+            found.pop(name, None)
+        return found
+
+    def read(self, part: Any) -> Items:
+        if not (self.has_dict or self.slots):
+            return self.contents(part)
+        found = self.attributes(part)
+        return [len(found), *found, *found.values(), *self.contents(part)]
+
+    def write(self, part: Any, items: Items) -> None:
+        if self.has_dict or self.slots:
+            count = items[0]
+            attributes = dict(zip(items[1 : count + 1], items[count + 1 :], strict=False))
+            for name, slot in self.slots.items():
+                with suppress(AttributeError):
+                    slot.__set__(
+                        part, attributes.pop(name)
+                    ) if name in attributes else slot.__delete__(part)
+            if self.has_dict:
+                had_cache = "__networkx_cache__" in vars(part) or "_adj" in attributes
+                vars(part).clear()
+                vars(part).update(attributes | ({"__networkx_cache__": {}} if had_cache else {}))
+            items = items[2 * count + 1 :]
+        self.fill(part, items)
+
+    def contents(self, part: Any) -> Items:
+        return []
+
+    def fill(self, part: Any, items: Items) -> None:
+        pass
+
+    def form(self, part: Any) -> tuple[Any, ...]:
+        """What `blank` needs to know."""
+        return ()
+
+    def blank(self, *form: Any) -> Any:
+        return self.base.__new__(self.cls)
+
+
+class Sequence(Kind):
+    def contents(self, part: Any) -> Items:
+        return list(part if self.cls is self.base else self.base.__iter__(part))
+
+    def fill(self, part: Any, items: Items) -> None:
+        self.base.clear(part)
+        (set.update if self.base is set else self.base.extend)(part, items)
+
+    def form(self, part: Any) -> tuple[Any, ...]:
+        return ((), part.maxlen) if self.base is deque else ()
+
+    def blank(self, *form: Any) -> Any:
+        self.base.__init__(made := super().blank(), *form)
+        return made
+
+
+class Mapping(Kind):
+    def contents(self, part: Any) -> Items:
+        return [*self.base.keys(part), *self.base.values(part)]
+
+    def fill(self, part: Any, items: Items) -> None:
+        self.base.clear(part)
+        for key, value in zip(items, items[len(items) // 2 :], strict=False):
+            self.base.__setitem__(part, key, value)
+
+    def form(self, part: Any) -> tuple[Any, ...]:
+        return (part.default_factory,) if self.base is defaultdict else ()
+
+    def blank(self, *form: Any) -> Any:
+        self.base.__init__(made := super().blank(), *form)
+        return made
+
+
+class Bytes(Kind):
+    def contents(self, part: Any) -> Items:
+        return [bytes(part)]
+
+    def fill(self, part: Any, items: Items) -> None:
+        part[:] = self.base(*self.form(part), items[0])
+
+    def form(self, part: Any) -> tuple[Any, ...]:
+        return (part.typecode,) if self.base is array.array else ()
+
+    def blank(self, *form: Any) -> Any:
+        return self.base.__new__(self.cls, *form)
+
+
+class Array(Kind):
+    def contents(self, part: Any) -> Items:
+        plain = np.asarray(part)
+        if plain.dtype == object:
+            return [plain.shape, *plain.flat]
+        return [plain.shape] if is_frozen(part) else [plain.shape, self._cells(plain)]
+
+    def _cells(self, plain: Any) -> Any:
+        return pickle.dumps(plain) if plain.dtype.hasobject else plain.tobytes()
+
+    def fill(self, part: Any, items: Items) -> None:
+        shape, *cells = items
+        if part.shape != shape:
+            part.resize(shape, refcheck=False)
+        if not (cells and part.size and part.flags.writeable):
+            return
+        if part.dtype == object:
+            values = np.fromiter(cells, object, len(cells))
+        else:
+            values = (
+                pickle.loads(cells[0])
+                if part.dtype.hasobject
+                else np.frombuffer(cells[0], part.dtype)
+            )
+        np.asarray(part)[...] = values.reshape(shape)
+
+    def form(self, part: Any) -> tuple[Any, ...]:
+        return part.shape, part.dtype, "F" if part.flags.fnc else "C"
+
+    def blank(self, *form: Any) -> Any:
+        return np.empty(*form).view(self.cls)
+
+
+def root_of(view: Any) -> Any:
+    """The array that owns the memory."""
+    while isinstance(view.base, np.ndarray):
+        view = view.base
+    return view
+
+
+def is_frozen(view: Any) -> bool:
+    return not (view.flags.writeable or root_of(view).flags.writeable or view.dtype == object)
+
+
+class Generator(Kind):
+    """Of random numbers."""
+
+    def contents(self, part: Any) -> Items:
+        if self.base is random.Random:
+            return [pickle.dumps(random.Random.getstate(part))]
+        is_legacy = self.base is np.random.RandomState
+        state = part.get_state(False) if is_legacy else getattr(part, "bit_generator", part).state
+        return [pickle.dumps(state)]
+
+    def fill(self, part: Any, items: Items) -> None:
+        state = pickle.loads(items[0])
+        if self.base is random.Random:
+            random.Random.setstate(part, state)
+        elif self.base is np.random.RandomState:
+            part.set_state(state)
+        else:
+            getattr(part, "bit_generator", part).state = state
+
+    def form(self, part: Any) -> tuple[Any, ...]:
+        return () if self.base is random.Random else (pickle.dumps(part),)
+
+    def blank(self, *form: Any) -> Any:
+        return pickle.loads(form[0]) if form else super().blank()
+
+
+class Frame(Kind):
+    """A table or a column of pandas or Polars."""
+
+    def read(self, part: Any) -> Items:
+        return [_Table(part.clone() if hasattr(type(part), "clone") else part.copy())]
+
+    def write(self, part: Any, items: Items) -> None:
+        part.__setstate__(self.read(items[0].table)[0].table.__getstate__())
+
+    def blank(self, *form: Any) -> Any:
+        return self.cls()
+
+
+class _Table:
+    def __init__(self, table: Any) -> None:
+        self.table = table
+
+    def __eq__(self, other: Any) -> bool:
+        return bool(self.table.equals(other.table))
+
+
+class Found(Kind):
+    def read(self, part: Any) -> Items:
+        return list(part)
+
+    def write(self, part: Any, items: Items) -> None:
+        part._agents, part._deaths = list(items), -1
+
+    def form(self, part: Any) -> tuple[Any, ...]:
+        return (part._engine,)
+
+    def blank(self, *form: Any) -> Any:
+        return Nearby([], *form)
+
+
+class Entries(Kind):
+    can_copy = False
+
+    def read(self, part: Namespace) -> Items:
+        entries = part.entries()
+        return [*entries, *entries.values()]
+
+    def write(self, part: Namespace, items: Items) -> None:
+        now, before = part.entries(), dict(zip(items, items[len(items) // 2 :], strict=False))
+        for name in now | before:
+            if (value := before.get(name, REQUIRED)) is not now.get(name, REQUIRED):
+                part.assign(name, value)
+
+
+class Cell(Kind):
+    can_copy = False
+
+    def read(self, part: Any) -> Items:
+        with suppress(ValueError):  # it is empty
+            return [part.cell_contents]
+        return []
+
+    def write(self, part: Any, items: Items) -> None:
+        if items:
+            part.cell_contents = items[0]
+
+
+class Sealed(Kind):
+    """A wrapper that cannot be made anew around other parts."""
+
+    can_copy = False
+
+    def read(self, part: Any) -> Items:
+        if self.cls is FunctionType:
+            return list(part.__closure__ or ()) if is_users(part.__module__) else []
+        if self.cls is partial:
+            return [part.func, *part.args, *part.keywords.values()]
+        return gc.get_referents(part)
+
+    def write(self, part: Any, items: Items) -> None:
+        pass
+
+
+class Iteration(Sealed):
+    """An iterator. That it has moved on can be seen, but not undone."""
+
+    can_write = False
+
+    def read(self, part: Any) -> Items:
+        items = [repr(part), operator.length_hint(part), *gc.get_referents(part)]
+        if frame := getattr(part, "gi_frame", None):
+            return [frame.f_lasti, *chain.from_iterable(frame.f_locals.items())]
+        if self.cls.__module__ == "itertools" and sys.version_info < (3, 12):
+            with suppress(TypeError):  # only this tells how far a cycle is
+                items += part.__reduce__()[2:]
+        return items
+
+
+class Wrapper(Kind):
+    def read(self, part: Any) -> Items:
+        if self.base is MethodType:
+            return [part.__self__]
+        if self.base is Message:
+            return [part.content, part.conversation]
+        return list(self.attributes(part).values() if self.base is object else part)
+
+    def around(self, part: Any, items: Items) -> Any:
+        """One like `part` that holds these instead."""
+        if self.base is MethodType:
+            return MethodType(part.__func__, items[0])
+        if self.base in (tuple, frozenset):
+            return self.base.__new__(self.cls, items)
+        made = copy.copy(part)
+        names = ("content", "conversation") if self.base is Message else self.attributes(part)
+        for name, value in zip(names, items, strict=True):
+            object.__setattr__(made, name, value)
+        return made
+
+
+_BY_BASE: dict[Any, type[Kind]] = {
+    **dict.fromkeys((list, set, deque), Sequence),
+    **dict.fromkeys((dict, defaultdict, OrderedDict), Mapping),
+    **dict.fromkeys((bytearray, array.array), Bytes),
+    **dict.fromkeys((tuple, frozenset, MethodType, Message), Wrapper),
+    **dict.fromkeys((FunctionType, BuiltinMethodType, MethodWrapperType, partial, *_VIEWS), Sealed),
+    np.ndarray: Array,
+    random.Random: Generator,
+    SimpleNamespace: Kind,
+    CellType: Cell,
+    Namespace: Entries,
+    Nearby: Found,
+}
+
+
+def _classify(cls: Any) -> Kind | None:
+    package, bases = str(cls.__module__).partition(".")[0], cls.__mro__
+    is_named = (Agent, Space, type, enum.Enum, ModuleType, io.IOBase, random.SystemRandom)
+    if any(base in is_named for base in bases):
+        return None
+    for base in bases:
+        if base in _BY_BASE:
+            return _BY_BASE[base](cls, base)
+        if base.__module__.startswith("numpy.random") and base.__name__ in _NUMPYS:
+            return Generator(cls, base)
+    if package in ("pandas", "polars") and cls.__name__ in ("DataFrame", "Series"):
+        return Frame(cls)
+    is_dataclass = dataclasses.is_dataclass(cls)
+    if is_dataclass and cls.__dataclass_params__.frozen and cls.__eq__ is not object.__eq__:
+        return Wrapper(cls) if Event in bases or is_users(cls.__module__) else None
+    if any(base.__flags__ & _IMMUTABLE_TYPE for base in bases[:-1]):
+        return Iteration(cls) if issubclass(cls, Iterator) and package in _ITERATORS else None
+    is_model = hasattr(cls, "_declared") and Event not in bases
+    is_data = cls in (object, Stream) or package in _DATA_PACKAGES or is_users(cls.__module__)
+    return Kind(cls) if is_data and not is_model else None
+
+
+_NUMPYS = ("Generator", "RandomState", "BitGenerator")
+_ITERATORS = ("builtins", "itertools")
+
+
+class _Kinds(dict[type, Any]):
+    def __missing__(self, cls: type) -> Kind | None:
+        if len(self) > 4096:  # classes that are made on the fly must not pile up
+            self.clear()
+            ATOMS.clear()
+        kind = self[cls] = _classify(cls)
+        if kind is None:
+            ATOMS.add(cls)
+        return kind
+
+
+KINDS = _Kinds()  # by class; None for an atom
+ATOMS: set[type] = set()  # those met so far
+
+
+def parts_in(items: Iterable[Any]) -> Items:
+    """The parts among some values, and within their wrappers. `items` is read more than once."""
+    found: Items = []
+    opened: dict[int, Any] = {}
+    while not ATOMS.issuperset(map(type, items)):
+        inner: Items = []
+        for item in items:
+            if (kind := KINDS[type(item)]) is None:
+                continue
+            if type(kind) is Wrapper:
+                if id(item) not in opened:
+                    opened[id(item)] = item
+                    inner += item if kind.base is tuple else kind.read(item)
+            elif item is not NOBODY and (type(kind) is not Sealed or parts_in(kind.read(item))):
+                found.append(item)
+        items = inner
+    return found

@@ -1,0 +1,188 @@
+"""Where the user's code keeps data other than in agents: classes, modules and spaces."""
+
+import dis
+import enum
+import sys
+import sysconfig
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+from hubbub.core.agent import all_classes
+from hubbub.core.fields import REQUIRED, Cover
+
+Names = frozenset[str]
+
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_ON_CLASSES = frozenset({
+    "_declared", "_guarded", "_classes_in_scope", "_stand_ins", "_abc_impl", "_is_protocol",
+    "_field_defaults", "_fields", "id", "removed",
+})  # fmt: skip
+_MODELS_HOOKS = ("__init__", "setup", "step", "receive", "step_finished", "run_finished")
+
+
+@lru_cache(1024)
+def is_users(module: str | None) -> bool:
+    """Whether a module is a model's own code, rather than Python's, a library's or ours."""
+    package = str(module).partition(".")[0]
+    if package == "hubbub":
+        return str(module).startswith(("hubbub.examples", "hubbub.patterns"))
+    path = str(getattr(sys.modules.get(str(module)), "__file__", ""))
+    is_installed = path.startswith(_LIBRARIES) or "-packages" in path
+    if package == "__main__" or not (is_installed or package in sys.stdlib_module_names):
+        return True
+    has_agents = any(cls.__module__.partition(".")[0] == package for cls in all_classes())
+    return has_agents and package not in sys.stdlib_module_names
+
+
+def uncovered(value: Any) -> Any:
+    return value.covered if isinstance(value, Cover) else value
+
+
+class Namespace:
+    """The attributes of a class, a model or a space."""
+
+    def __init__(self, title: str, owner: Any) -> None:
+        self.title, self.owner = title, owner
+
+    def entries(self) -> dict[str, Any]:
+        return dict(vars(self.owner))
+
+    def assign(self, name: str, value: Any) -> None:
+        """REQUIRED deletes."""
+        if value is REQUIRED:
+            vars(self.owner).pop(name, None)
+        else:
+            vars(self.owner)[name] = value
+
+
+class OfSpace(Namespace):
+    def entries(self) -> dict[str, Any]:
+        cls, entries = type(self.owner), super().entries().items()
+        return {
+            name: value for name, value in entries if not (name[0] == "_" or hasattr(cls, name))
+        }
+
+
+class OfClass(Namespace):
+    def entries(self) -> dict[str, Any]:
+        return {
+            name: value
+            for name, entry in list(vars(self.owner).items())
+            if name[:2] != "__"
+            and name not in _ON_CLASSES
+            and (value := uncovered(entry)) is not REQUIRED
+        }
+
+    def assign(self, name: str, value: Any) -> None:
+        if value is not REQUIRED:
+            setattr(self.owner, name, value)
+        elif name in vars(self.owner):
+            delattr(self.owner, name)
+
+
+class OfModule(Namespace):
+    """The globals that turns may use. A class that came by value has them, but no module."""
+
+    def __init__(self, title: str) -> None:
+        self.title, self.names, self.scopes = title, list[str](), list[dict[str, Any]]()
+
+    def entries(self) -> dict[str, Any]:
+        return {name: each[name] for each in self.scopes for name in self.names if name in each}
+
+    def assign(self, name: str, value: Any) -> None:
+        for scope in self.scopes:
+            if value is REQUIRED:
+                scope.pop(name, None)
+            else:
+                scope[name] = value
+
+
+class Survey:
+    """The classes and globals that turns can get at, going by the names in their code."""
+
+    def __init__(self, model_class: type, agent_classes: Iterable[type]) -> None:
+        self.classes: dict[type, OfClass] = {}
+        self.modules: dict[str, OfModule] = {}
+        self._model_class, self._names = model_class, set[str]()
+        self._seen: set[tuple[int, bool]] = set()
+        self._waiting = [(cls, True) for cls in (model_class, *agent_classes)]
+        while self._waiting:
+            while self._waiting:
+                self._visit(*self._waiting.pop())
+            for name in sorted(self._names.difference(_MODELS_HOOKS)):
+                for base in model_class.__mro__:
+                    self._add(functions_in(vars(base).get(name)), True)
+
+    def _add(self, found: Iterable[Any], is_for_turns: bool) -> None:
+        self._waiting += [
+            (e, is_for_turns) for e in found if (id(e), is_for_turns) not in self._seen
+        ]
+
+    def _visit(self, thing: Any, is_for_turns: bool) -> None:
+        if (id(thing), is_for_turns) in self._seen:
+            return
+        self._seen.add((id(thing), is_for_turns))
+        if isinstance(thing, type):
+            for base in thing.__mro__:
+                if is_users(base.__module__) and base not in self.classes:
+                    self._visit_class(base)
+        elif is_users(thing.__globals__.get("__name__")):
+            names, globals = _names_in(thing.__code__)
+            self._names |= names if is_for_turns else frozenset()
+            self._visit_scope(thing.__globals__, globals, names, is_for_turns, ())
+            for cell in thing.__closure__ or ():
+                with suppress(ValueError):  # an empty cell
+                    self._add(_code_in(cell.cell_contents), is_for_turns)
+
+    def _visit_class(self, cls: type) -> None:
+        if not issubclass(cls, enum.Enum):
+            self.classes[cls] = OfClass(cls.__name__, cls)
+            for entry in list(vars(cls).values()):
+                self._add(_code_in(uncovered(entry)), cls not in self._model_class.__mro__)
+
+    def _visit_scope(
+        self,
+        scope: dict[str, Any],
+        wanted: Names,
+        names: Names,
+        is_for_turns: bool,
+        outer: tuple[Any, ...],
+    ) -> None:
+        title, used = scope["__name__"], sorted(n for n in wanted if n in scope and n[:2] != "__")
+        if is_for_turns:
+            module = self.modules.setdefault(title, OfModule(title))
+            module.names += [name for name in used if name not in module.names]
+            module.scopes += [scope] if all(each is not scope for each in module.scopes) else []
+        for value in map(scope.get, used):
+            self._add(_code_in(value), is_for_turns)
+            if type(value) is ModuleType and is_users(value.__name__) and value not in outer:
+                self._visit_scope(vars(value), names, names, is_for_turns, (*outer, value))
+
+
+def functions_in(entry: Any) -> list[FunctionType]:
+    if isinstance(entry, property):
+        found = [entry.fget, entry.fset]
+    elif isinstance(entry, cached_property):
+        found = [entry.func]
+    else:
+        is_wrapper = callable(entry) or isinstance(entry, classmethod)
+        found = [entry, getattr(entry, "__dict__", {}).get("__wrapped__") if is_wrapper else None]
+        found += [entry.__func__] if isinstance(entry, (classmethod, staticmethod)) else []
+    return [each for each in found if type(each) is FunctionType]
+
+
+def _code_in(value: Any) -> list[Any]:
+    return [value] if isinstance(value, type) else [type(value), *functions_in(value)]
+
+
+@lru_cache(4096)
+def _names_in(code: CodeType) -> tuple[Names, Names]:
+    """All that some code uses, and the globals among them."""
+    names = frozenset(code.co_names)
+    globals = frozenset(e.argval for e in dis.get_instructions(code) if "GLOBAL" in e.opname)
+    for inner in (_names_in(each) for each in code.co_consts if isinstance(each, CodeType)):
+        names, globals = names | inner[0], globals | inner[1]
+    return names, globals

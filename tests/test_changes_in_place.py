@@ -1,0 +1,539 @@
+"""Under "simultaneous", objects that change in place: one result or one refusal, however run."""
+
+import array
+import asyncio
+import itertools
+import os
+import random
+import signal
+import threading
+import time
+import warnings
+from collections import Counter, OrderedDict, defaultdict, deque
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import networkx as nx
+import numpy as np
+import polars as pl
+import pytest
+from test_partitions import workers
+
+import hubbub as hb
+
+pytestmark = pytest.mark.filterwarnings("error:A turn changed")
+
+WAYS = [{}, {"threads": 3}, {"partitions": 2}]
+every_way = pytest.mark.parametrize("options", WAYS, ids=["alone", "threads", "partitions"])
+
+
+@pytest.fixture
+def stays_split(monkeypatch):
+    monkeypatch.setattr("hubbub.distributed.partitions.driver._GATHERS_BEFORE_WARNING", 1)
+    warnings.filterwarnings("error", "The partitions keep")
+
+
+@dataclass
+class Wallet:
+    cash: int = 1
+
+
+@dataclass(slots=True)
+class Slotted:
+    inner: Wallet = field(default_factory=Wallet)
+
+
+class Purse:
+    """Compares by identity."""
+
+    def __init__(self):
+        self.cash = 1
+
+    def total(self):
+        return self.cash
+
+
+class Tagged(list):
+    pass
+
+
+class Parcel(hb.Event):
+    load: object
+
+
+def cyclic():
+    purse = Purse()
+    purse.me = [purse]
+    return purse
+
+
+def add_cash(thing, amount):
+    thing.cash += amount
+
+
+def add_first(thing, amount):
+    thing[0] += amount
+
+
+def cash(thing):
+    return thing.cash
+
+
+def first(thing):
+    return int(thing[0])
+
+
+def within(way, read, add):
+    return lambda thing: read(way(thing)), lambda thing, amount: add(way(thing), amount)
+
+
+# For each kind of object: how to make one that holds 1, how to read that, and how to add to it.
+THINGS = {
+    "dataclass": (Wallet, cash, add_cash),
+    "slots": (Slotted, *within(lambda t: t.inner, cash, add_cash)),
+    "cycle": (cyclic, *within(lambda t: t.me[0], cash, add_cash)),
+    "method": (lambda: Purse().total, *within(lambda t: t.__self__, cash, add_cash)),
+    "tuple": (lambda: (0, ([1],)), *within(lambda t: t[1][0], first, add_first)),
+    "event": (lambda: Parcel([1]), *within(lambda t: t.load, first, add_first)),
+    "in_deque": (lambda: deque([[1]], 3), *within(lambda t: t[0], first, add_first)),
+    "in_set": (lambda: {Purse()}, *within(lambda t: next(iter(t)), cash, add_cash)),
+    "in_array": (lambda: np.array([Wallet()]), *within(lambda t: t[0], cash, add_cash)),
+    "bytes": (lambda: bytearray([1]), first, add_first),
+    "numbers": (lambda: array.array("q", [1]), first, add_first),
+    "counter": (lambda: Counter({0: 1}), first, add_first),
+    "ordered": (lambda: OrderedDict({0: 1}), first, add_first),
+    "default": (lambda: defaultdict(int, {0: 1}), first, add_first),
+    "subclass": (lambda: Tagged([1]), first, add_first),
+    "array": (lambda: np.ones(2), first, add_first),
+    "view": (lambda: np.ones((2, 2))[:, 1], first, add_first),
+    "graph": (
+        lambda: nx.empty_graph(1),
+        lambda graph: len(graph.nodes),
+        lambda graph, amount: graph.add_nodes_from(range(len(graph) + amount)),
+    ),
+    "table": (
+        lambda: pl.DataFrame({"a": [0]}),
+        len,
+        lambda table, amount: table.extend(pl.DataFrame({"a": [0] * amount})),
+    ),
+}
+
+
+class Hoarder(hb.Agent):
+    def setup(self):
+        self.count = 1
+        for name, (make, _, _) in THINGS.items():
+            setattr(self, name, make())
+
+    def step(self):
+        others = self.model.grid.neighbors(self)
+        self.count += sum(other.count for other in others)
+        self.latecomers = sum(hasattr(other, "latecomers") for other in others)
+        for name, (_, read, add) in THINGS.items():
+            add(getattr(self, name), sum(read(getattr(other, name)) for other in others))
+        if self.id in self.model.failing:
+            raise ConnectionError(self.id)
+
+
+class Ring(hb.Model):
+    schedule, reach, failing = "simultaneous", 1, ()
+
+    def __init__(self, cls, count=6, **options):
+        super().__init__(seed=1, **options)
+        self.grid = hb.Grid(count, 1, torus=True)
+        for x in range(count):  # so that the lowest ids are in the last partition
+            self.grid.place(self.add(cls()), (count - 1 - x, 0))
+
+
+@every_way
+@pytest.mark.usefixtures("stays_split")
+def test_others_read_any_attribute_as_it_was_and_an_error_undoes_all(options):
+    def amounts():
+        found = {
+            n: {read(getattr(a, n)) for a in ring.agents} for n, (_, read, _) in THINGS.items()
+        }
+        return found | {"count": {each.count for each in ring.agents}}
+
+    ring = Ring(Hoarder, **options)
+    ring.failing = (1, 5)
+    with pytest.raises(ConnectionError) as caught:
+        ring.run(1)
+    assert caught.value.args == (1,)
+    assert amounts() == {name: {1} for name in (*THINGS, "count")}
+    assert not any(hasattr(each, "latecomers") for each in ring.agents)
+    ring.failing = ()
+    ring.run(2)
+    assert amounts() == {name: {9} for name in (*THINGS, "count")}
+    assert {each.latecomers for each in ring.agents} == {2}
+
+
+class Gambler(hb.Agent):
+    def setup(self):
+        self.dice = random.Random(self.id), np.random.default_rng(self.id)
+        self.legacy, self.draws = np.random.RandomState(self.id), []
+
+    def step(self):
+        self.draws += [each.random() for each in (self.random, self.legacy, *self.dice)]
+        if self.id in self.model.failing:
+            self.model.stop()
+            self.model.pause()
+            raise ConnectionError
+
+
+class Patient(Ring):
+    def step(self):
+        self.failing = (2,)
+        with pytest.raises(ConnectionError):
+            self.agents.activate()
+        self.failing = ()
+        self.agents.activate()
+
+
+@every_way
+def test_after_an_error_the_same_numbers_are_drawn_again(options):
+    calm, troubled = Ring(Gambler), Patient(Gambler, **options)
+    calm.run(2)
+    troubled.run(2)
+    assert [each.draws for each in troubled.agents] == [each.draws for each in calm.agents]
+
+
+def ring_of(step, count=6, options=(), **attributes):
+    return Ring(type("Someone", (hb.Agent,), {"step": step, **attributes}), count, **dict(options))
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_error_of_the_lowest_id_is_raised_though_it_comes_last(threads):
+    async def step(self):
+        await asyncio.sleep([0.02, 0, 60][self.id])
+        raise ConnectionError(self.id)
+
+    with pytest.raises(ConnectionError) as caught:
+        ring_of(step, 3, {"threads": threads}).run(1)
+    assert caught.value.args == (0,)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("name", THINGS)
+@pytest.mark.parametrize("place", ["model", "class", "space", "memory", "several", "other"])
+def test_a_change_to_what_others_can_read_is_refused_and_undone(place, name, threads):
+    make, read, add = THINGS[name]
+
+    def get(self):
+        model = self.model
+        if place == "memory":
+            return model.memory["thing"]
+        owners = {"model": model, "space": model.grid, "other": model.agents["Someone#0"]}
+        return owners.get(place, self).thing
+
+    thing = make()
+    ring = ring_of(lambda self: add(get(self), 1), 3, {"threads": threads})
+    agents = list(ring.agents)
+    ring.memory["thing"] = thing if place == "memory" else None
+    holders = {"model": [ring], "class": [type(agents[0])], "space": [ring.grid], "several": agents}
+    for holder in holders.get(place, agents[:1] if place == "other" else []):
+        holder.thing = thing
+    with pytest.raises(hb.HubbubError, match="order of turns"):
+        ring.run(1)
+    assert read(thing) == 1
+
+
+class Ticket:
+    issued = 0
+
+    def __init__(self):
+        Ticket.issued += 1
+
+
+class Meddler(hb.Agent):
+    seen = Counter()
+
+    def count(self):
+        Ticket()
+
+    def tally(self):
+        self.seen[0] += 1
+
+    def draw(self):
+        self.model.dice.random()
+
+    def draw_kept(self):
+        self.model.kept.random()
+
+    def number(self):
+        next(self.model.numbers)
+
+    def spend(self):
+        self.model.purses.pop()
+
+    def scribble(self):
+        self.row[0] = 1
+
+    def poke(self):
+        self.model.grid.neighbors(self)[0].note = 1
+
+
+class Workshop(Ring):
+    def setup(self):
+        self.dice, self.kept = np.random.default_rng(1), self.random
+        self.numbers, self.purses, self.table = itertools.count(), [Purse()], np.zeros((6, 2))
+        for agent in self.agents:
+            agent.row = self.table[agent.id]
+
+    def step(self):
+        refusals = self.memory["refusals"] = {}
+        for stage in REFUSALS:
+            with pytest.raises(hb.HubbubError) as caught:
+                self.agents.activate(stage)
+            refusals[stage] = str(caught.value).partition(". Under")[0]
+
+
+REFUSALS = {
+    "count": "An agent wrote Ticket.issued",
+    "tally": "An agent wrote Meddler.seen",
+    "draw": "An agent drew from the model's dice",
+    "draw_kept": "An agent drew from the model's kept",
+    "number": "An agent wrote the model's numbers",
+    "spend": "An agent wrote the model's purses",
+    "scribble": "Meddler#0 changed an array that others can read",
+    "poke": "Meddler#0 wrote note of Meddler#1",
+}
+
+
+@every_way
+@pytest.mark.filterwarnings("ignore:The partitions keep")
+def test_a_refusal_is_the_same_however_the_model_is_run(options, monkeypatch):
+    monkeypatch.setattr("hubbub.distributed.partitions.driver._MOST_WHOLE", 0)
+    shop = Workshop(Meddler, **options)
+    assert shop.run(1).memory["refusals"] == REFUSALS
+    assert (Ticket.issued, Meddler.seen, len(shop.purses), shop.table.sum()) == (0, {}, 1, 0)
+    assert shop.dice.random() == np.random.default_rng(1).random()
+
+
+class Giver(hb.Agent):
+    heard: int = 0
+
+    def setup(self):
+        self.notes, self.wallet, self.copied = [], Wallet(), []
+
+    def step(self):
+        (other,) = self.model.grid.agents_at((self.pos[0] + 1, 0))
+        self.notes.append(1)
+        self.wallet.cash += 10
+        self.send(other, Parcel((self.notes, self.wallet)))
+        for each in self.copied:
+            each.append(2)
+        self.copied.append(other.notes)
+        self.model.memory[self.id] = self.notes
+
+    def receive(self, message):
+        notes, wallet = message.content.load
+        self.heard += len(notes) + wallet.cash
+        notes.clear()
+
+
+@every_way
+@pytest.mark.usefixtures("stays_split")
+def test_a_value_that_is_passed_on_and_kept_becomes_two(options):
+    ring = Ring(Giver, **options)
+    ring.run(3)
+    for each in ring.agents:
+        assert (each.heard, each.notes) == (1 + 11 + 2 + 21, [1, 1, 1])
+        assert each.copied == [[2, 2], [1, 2], [1, 1]]
+        assert ring.memory[each.id] == each.notes and ring.memory[each.id] is not each.notes
+
+
+class Lender(hb.Agent):
+    heard: int = 0
+    returned: int = 0
+
+    def setup(self):
+        self.purse, self.club = Purse(), Purse()
+
+    def step(self):
+        (other,) = self.model.grid.agents_at((self.pos[0] + 1, 0))
+        self.purse.cash += 1
+        self.account.cash += 1
+        self.send(other, self.purse)
+        self.club = other.club if self.pos[0] < 5 else self.club
+
+    def receive(self, message):
+        if message.content is self.purse:
+            self.returned += 1
+        else:
+            self.heard += message.content.cash
+            self.reply(message, message.content)
+
+
+@every_way
+@pytest.mark.filterwarnings("ignore:The partitions keep")
+def test_an_object_that_compares_by_identity_stays_itself(options):
+    ring = Ring(Lender, **options)
+    ring.accounts = [Purse() for _ in range(6)]  # which no turn gets from the model
+    for agent in ring.agents:
+        agent.account = ring.accounts[agent.id]
+    ring.run(5)
+    assert {(each.heard, each.returned) for each in ring.agents} == {(2 + 3 + 4 + 5, 3)}
+    assert len({each.club for each in ring.agents}) == 1
+    assert [each.cash for each in ring.accounts] == [6] * 6
+
+
+PRICES = {"tea": [0]}
+
+
+class Taxed(hb.Agent):
+    RATES = (0, 0)
+    BANDS = Tagged([0])
+    paid: int = 0
+
+    def fee(self):
+        return 0
+
+    def step(self):
+        self.paid += self.RATES[0] + 10 * self.bands[0] + 100 * PRICES["tea"][0] + self.fee()
+
+
+class Taxing(Ring):
+    def step(self):
+        Taxed.RATES = (self.steps, 0)
+        Taxed.BANDS[0] = PRICES["tea"][0] = self.steps
+        if self.steps == 3:
+            Taxed.fee = lambda agent: 1000
+        self.agents.activate()
+
+
+def test_what_a_hook_assigns_to_a_class_or_a_global_reaches_the_partitions(monkeypatch):
+    monkeypatch.setattr(Taxed, "fee", Taxed.fee)
+    monkeypatch.setattr("hubbub.distributed.partitions.driver._GATHERS_BEFORE_WARNING", 1)
+    ring = Taxing(Taxed, partitions=2)
+    for agent in ring.agents:
+        agent.bands = Taxed.BANDS
+    with pytest.warns(UserWarning, match="gathered in one process, because fee has been replaced"):
+        ring.run(3)
+    assert ring.agents.column("paid").tolist() == [111 * (1 + 2 + 3) + 1000] * 6
+
+
+CALLS = []
+
+
+def test_a_turn_that_changes_a_global_is_warned_of_or_in_a_partition_refused():
+    with pytest.warns(UserWarning, match="changed the global CALLS"):
+        ring_of(lambda self: CALLS.append(1)).run(1)
+    with pytest.raises(hb.HubbubError, match="changed the global CALLS"):
+        ring_of(lambda self: CALLS.append(1), 6, {"partitions": 2}).run(1)
+
+
+def test_agents_may_each_change_their_own_row_of_an_array_but_not_one_row_together():
+    ring, table = ring_of(lambda self: add_first(self.row, self.id)), np.zeros((2, 6))
+    for agent in ring.agents:
+        agent.row = table[:, agent.id]
+    ring.run(2)
+    assert table[0].tolist() == [0, 2, 4, 6, 8, 10]
+    ring.agents["Someone#0"].row = table[:, 1]
+    with pytest.raises(hb.HubbubError, match="several agents hold"):
+        ring.run(1)
+
+
+def test_slots_deletions_and_cached_properties_wait_for_the_commit_too():
+    class Odd(hb.Agent):
+        __slots__ = ("slot",)
+
+        def setup(self):
+            self.slot, self.doomed = 1, True
+
+        @cached_property
+        def double(self):
+            return 2 * self.slot
+
+        def step(self):
+            self.slot = 5
+            del self.doomed
+            self.seen = [(e.slot, e.double, hasattr(e, "doomed")) for e in self.model.agents]
+
+    ring = Ring(Odd, 2)
+    ring.run(1)
+    new, old = (5, 10, False), (1, 2, True)
+    assert [each.seen for each in ring.agents] == [[new, old], [old, new]]
+    assert [(each.slot, hasattr(each, "doomed")) for each in ring.agents] == [(5, False)] * 2
+
+
+def test_a_model_cannot_go_on_if_an_error_may_have_advanced_a_generator():
+    ring = ring_of(lambda self: 1 / next(self.plan))
+    for agent in ring.agents:
+        agent.plan = (number for number in (1, 0, 1))
+    with pytest.raises(ZeroDivisionError):
+        ring.run(2)
+    with pytest.raises(hb.HubbubError, match="#0 held a generator.*cannot be wound back"):
+        ring.run(1)
+
+
+def test_shared_data_are_walked_once_and_only_if_a_turn_asks(monkeypatch):
+    from hubbub.simultaneous.images import Record
+
+    walked, record = Counter(), Record.__init__
+    monkeypatch.setattr(
+        Record, "__init__", lambda r, part, *e: walked.update([id(part)]) or record(r, part, *e)
+    )
+    ring = ring_of(lambda self: self.model.table["a"][0] + self.map[0][0] and None)
+    ring.table, ring.history, held = {"a": [1]}, [{}], [[1]]
+    for agent in ring.agents:
+        agent.map = held
+    ring.run(10)
+    assert [walked[id(each)] for each in (ring.table["a"], held[0], ring.history)] == [1, 2, 0]
+
+
+class Spinner(hb.Agent):
+    def step(self):
+        if self.id == 0:
+            time.sleep(0.05)  # so that another thread takes the next turn
+        elif self.id == 1:
+            os.kill(self.model.pid, signal.SIGINT)
+        while self.id:
+            self.turns = 1
+
+
+class AsyncSpinner(hb.Agent):
+    async def step(self):
+        await asyncio.sleep(0)
+        Spinner.step(self)
+
+
+@pytest.mark.parametrize(
+    ("cls", "options"), [(Spinner, WAYS[1]), (Spinner, WAYS[2]), (AsyncSpinner, WAYS[0])]
+)
+def test_ctrl_c_ends_turns_that_never_would(cls, options, monkeypatch):
+    monkeypatch.setattr("hubbub.simulation.interrupts.GRACE_SECONDS", 0.1)
+    ring, threads = Ring(cls, 4, **options), set(threading.enumerate())
+    ring.pid = os.getpid()
+    with pytest.raises(KeyboardInterrupt):
+        ring.run(1)
+    for thread in set(threading.enumerate()) - threads:
+        thread.join(10)
+        assert not thread.is_alive()
+    assert not workers()
+    assert "partitions" in options or not any(hasattr(each, "turns") for each in ring.agents)
+
+
+def test_another_thread_cannot_read_the_agents_of_a_partitioned_model():
+    def look():
+        for read in (
+            len,
+            list,
+            lambda a: a.column("heard"),
+            lambda _: one.heard,
+            lambda _: one.pos,
+        ):
+            try:
+                read(ring.agents)
+            except hb.HubbubError as error:
+                refusals.append(str(error))
+
+    def watch():
+        (thread := threading.Thread(target=look)).start()
+        thread.join()
+
+    ring, refusals = Ring(Giver, partitions=2), []
+    one = ring.agents["Giver#0"]
+    ring._runner.watchers.append((1, watch))
+    ring.run(3)
+    assert len(refusals) == 15 and all("Another thread cannot" in each for each in refusals)
+    assert one.heard == 35
