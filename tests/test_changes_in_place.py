@@ -2,6 +2,7 @@
 
 import array
 import asyncio
+import io
 import itertools
 import os
 import random
@@ -15,6 +16,7 @@ from functools import cached_property
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from test_partitions import workers
@@ -111,6 +113,7 @@ THINGS = {
         lambda graph: len(graph.nodes),
         lambda graph, amount: graph.add_nodes_from(range(len(graph) + amount)),
     ),
+    "pandas": (lambda: pd.Series([1]), first, add_first),
     "table": (
         lambda: pl.DataFrame({"a": [0]}),
         len,
@@ -415,11 +418,42 @@ def test_what_a_hook_assigns_to_a_class_or_a_global_reaches_the_partitions(monke
 CALLS = []
 
 
-def test_a_turn_that_changes_a_global_is_warned_of_or_in_a_partition_refused():
-    with pytest.warns(UserWarning, match="changed the global CALLS"):
-        ring_of(lambda self: CALLS.append(1)).run(1)
-    with pytest.raises(hb.HubbubError, match="changed the global CALLS"):
-        ring_of(lambda self: CALLS.append(1), 6, {"partitions": 2}).run(1)
+@every_way
+def test_a_turn_that_changes_a_global_is_warned_of(options):
+    CALLS.clear()
+    with pytest.warns(UserWarning, match="changed the variable CALLS"):
+        ring_of(lambda self: CALLS.append(1), 6, options).run(1)
+    assert len(CALLS) == 6
+
+
+class Slider(hb.Agent):
+    heard: float = 0.0
+
+    def setup(self):
+        self.buffer = np.zeros(2)
+
+    def step(self):
+        self.buffer += 1
+        if self.model.steps == 2:
+            self.head = self.buffer[:1]
+        self.prices = self.model.prices
+        self.send(self.model.grid.neighbors(self)[0], (self.buffer[1:], self.prices))
+
+    def receive(self, message):
+        self.buffer += 10
+        if self.model.steps == 4:
+            self.model.text.write(".")
+        self.heard += sum(each[0] for each in message.content)
+
+
+@pytest.mark.filterwarnings("ignore:The partitions keep")
+@pytest.mark.parametrize("options", [{}, {"partitions": 2}])
+def test_a_view_is_sent_as_a_copy_and_stays_a_view_for_its_owner(options):
+    ring = Ring(Slider, 2, **options)
+    ring.prices, ring.text = np.array([1000.0]), io.StringIO()
+    ring.run(4)
+    assert [(each.heard, each.head[0]) for each in ring.agents] == [(3000 + 1 + 12 + 23, 34)] * 2
+    assert ring.text.getvalue() == ".."
 
 
 def test_agents_may_each_change_their_own_row_of_an_array_but_not_one_row_together():
@@ -462,7 +496,7 @@ def test_a_model_cannot_go_on_if_an_error_may_have_advanced_a_generator():
         agent.plan = (number for number in (1, 0, 1))
     with pytest.raises(ZeroDivisionError):
         ring.run(2)
-    with pytest.raises(hb.HubbubError, match="#0 held a generator.*cannot be wound back"):
+    with pytest.raises(hb.HubbubError, match=r"#0 held a generator.*cannot be wound back"):
         ring.run(1)
 
 

@@ -9,6 +9,8 @@ is looked at only if a turn asks for it, so that its other data cost nothing.
 import threading
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,6 +18,7 @@ import numpy as np
 from hubbub.core.agent import Agent
 from hubbub.core.errors import RunError
 from hubbub.core.fields import REQUIRED
+from hubbub.messaging.copies import CONTAINERS
 from hubbub.simultaneous import rules
 from hubbub.simultaneous.images import (
     Image,
@@ -59,6 +62,10 @@ class Belongings:
         self._letters: list[tuple[Mail, Any]] = []
         self.edits: list[tuple[Turn, Record]] = []  # what turns changed within `memory`
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy of the model starts afresh."""
+        return Belongings, (self._engine, None)
+
     # Before the turns.
 
     def begin(
@@ -97,9 +104,13 @@ class Belongings:
         """Returns the parts at which one agent's holdings meet another's."""
         self.records, self._owners, self._views = {}, {}, []
         met: dict[int, Any] = {}
+        walked: dict[int, Agent[Any] | None] = {}  # two holders of a long tuple tell all
         for agent, values in holdings.items():
-            self._claim(agent, values, common, met)
-        return met | {id(view): view for view in overlapping(each.part for each in self._views)}
+            new = [value for value in values if walked.get(id(value), agent) is not None]
+            walked.update({id(v): None if id(v) in walked else agent for v in new})
+            self._claim(agent, new, common, met)
+        views = [(each.part, self._owners[id(each.part)]._id) for each in self._views]
+        return met | {id(view): view for view in overlapping(views)}
 
     def _claim(
         self, agent: Agent[Any], values: Items, common: Records, met: dict[int, Any]
@@ -175,7 +186,9 @@ class Belongings:
                 self.use(turn, (AGENTS, key), part)
             elif record.kind.base is np.ndarray and is_frozen(part):
                 continue
-            elif record.kind.can_copy and not self.is_models(key):
+            elif record.kind.can_copy and (
+                record.kind.cls in CONTAINERS or not self.is_models(key)
+            ):
                 to_copy[key] = record
                 waiting += record.inner
             else:
@@ -325,26 +338,30 @@ def _entry_with(names: Record, changed: Record) -> str:
     return "?"
 
 
-def overlapping(arrays: Iterable[Any]) -> Items:
-    """The arrays of which some have memory in common. The rows of one table have none."""
+def overlapping(arrays: Iterable[tuple[Any, int]]) -> Items:
+    """Those of some arrays, each with its holder's number, whose memory has two holders.
+
+    The rows of one table have no memory in common.
+    """
     by_root: dict[int, Items] = {}
-    for array in arrays:
-        by_root.setdefault(id(root_of(array)), []).append(array)
-    return [
-        view for views in by_root.values() if len(views) > 1 and _overlap(views) for view in views
-    ]
+    for entry in arrays:
+        by_root.setdefault(id(root_of(entry[0])), []).append(entry)
+    groups = (group for group in by_root.values() if len(group) > 1 and _overlap(group))
+    return [view for group in groups for view, _ in group]
 
 
 def _overlap(views: Items) -> bool:
-    root = root_of(views[0])
+    root = root_of(views[0][0])
     if not root.flags.forc:
-        return True
+        return len({holder for _, holder in views}) > 1
     taken = np.zeros(root.nbytes, bool)
-    for view in (view for view in views if view.size):
-        cells = np.ndarray(
-            view.shape, bool, taken, view.ctypes.data - root.ctypes.data, view.strides
-        )
-        if cells.any():
+    for _, own in groupby((each for each in views if each[0].size), itemgetter(1)):
+        marks = [
+            np.ndarray(view.shape, bool, taken, view.ctypes.data - root.ctypes.data, view.strides)
+            for view, _ in own
+        ]
+        if any(each.any() for each in marks):
             return True
-        cells[...] = True
+        for each in marks:
+            each[...] = True
     return False

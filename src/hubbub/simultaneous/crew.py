@@ -31,6 +31,9 @@ class Crew:
         self._busy: set[int] = set()  # the threads that are in `run`
         self._is_interruptible = False
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Crew, (self.threads,)
+
     @property
     def pool(self) -> ThreadPoolExecutor:
         self._pool = self._pool or ThreadPoolExecutor(self.threads, "hubbub")

@@ -21,7 +21,7 @@ from hubbub.simultaneous import commit, guards, rules
 from hubbub.simultaneous.belongings import Belongings
 from hubbub.simultaneous.crew import Crew
 from hubbub.simultaneous.handover import Handover
-from hubbub.simultaneous.kinds import KINDS
+from hubbub.simultaneous.kinds import INERT, KINDS
 from hubbub.simultaneous.lottery import Lottery
 from hubbub.simultaneous.namespaces import Namespace, OfSpace, Survey
 from hubbub.simultaneous.shared import Memory, arrays_in, read_only
@@ -44,6 +44,7 @@ class SimultaneousEngine(PythonEngine):
         self.belongings = Belongings(self, None)
         self.failed_id: int | None = None  # of the turn whose error the last activation raised
         self.dead_end: RunError | None = None  # why no further activation can be taken
+        self.has_shared = False  # whether it gave an object a second holder
         self._crew = Crew(threads)
         self._guarded: set[type] = set()
         self._covered_up_to = 0  # the attributes of agents with lower ids have their guards
@@ -65,7 +66,12 @@ class SimultaneousEngine(PythonEngine):
 
     def finish(self) -> None:
         self._crew.dismiss()
-        self.belongings, self._covered_up_to, self._survey = Belongings(self, None), 0, None
+        INERT.clear()
+        self.belongings, self._covered_up_to, self._survey = (
+            Belongings(self, self.belongings),
+            0,
+            None,
+        )
         while self._guarded:
             guards.release(self._guarded.pop())
 
@@ -179,8 +185,8 @@ class SimultaneousEngine(PythonEngine):
                 if fault:
                     self.failed_id = None
                     raise fault
-                self.handover = Handover(belongings)
-                self.handover.settle(turns)
+                (handover := Handover(belongings)).settle(turns)
+                self.has_shared = handover.has_shared
             self.check(turns)
         except BaseException:
             self.abandon(turns)

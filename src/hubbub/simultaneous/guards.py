@@ -259,7 +259,7 @@ def holdings(by_class: dict[Any, list[Any]]) -> Holdings:
     """For each agent, the values of its attributes that are no atoms."""
     found: Holdings = {}
     for cls, agents in by_class.items():
-        states = list(map(vars, agents)) if _loose[cls] else []
+        states: list[Any] = list(map(vars, agents)) if _loose[cls] else []
         for name, each in _loose[cls].items():
             column = map(each.stored, agents) if each.slot else map(dict.get, states, repeat(name))
             if not ATOMS.issuperset(map(type, values := list(column))):
@@ -272,10 +272,10 @@ def holdings(by_class: dict[Any, list[Any]]) -> Holdings:
 def keep_fields(agent: Any, fields: dict[str, Any]) -> None:
     """Store what a turn has written."""
     if not _loose[type(agent)]:
-        return vars(agent).update(fields)
+        vars(agent).update(fields)
+        return
     for name, value in fields.items():
         if each := _loose[type(agent)].get(name):
             each.store(agent, value)
         else:
             vars(agent)[name] = value
-    return None

@@ -6,11 +6,12 @@ Any other must stay itself, so it is shared from then on.
 
 from typing import Any
 
-from hubbub.core.agent import Agent
+import numpy as np
+
 from hubbub.simultaneous.belongings import Belongings
 from hubbub.simultaneous.guards import loose_attributes
 from hubbub.simultaneous.images import Record, copy_parts, swapped
-from hubbub.simultaneous.kinds import Items, parts_in
+from hubbub.simultaneous.kinds import Items, is_frozen, parts_in, root_of
 from hubbub.simultaneous.turn import Turn
 
 
@@ -52,7 +53,7 @@ class Handover:
         values = self._adopt(list(entries.values()), holder)
         return {n: v for n, v in zip(entries, values, strict=True) if v is not entries[n]}
 
-    def _adopt(self, values: Items, holder: Agent[Any] | Any) -> Items:
+    def _adopt(self, values: Items, holder: Any) -> Items:
         """`values`, as `holder` is to keep them."""
         belongings, waiting = self._belongings, parts_in(values)
         seen, swaps, kept, to_copy = set(), {}, [], []
@@ -64,8 +65,12 @@ class Handover:
             if key in self._shared:
                 self.has_shared |= key in belongings.exposed and not belongings.is_models(key)
                 continue
+            if isinstance(part, np.ndarray):  # whoever holds a view holds its memory
+                key = id(root_of(part))
+                if is_frozen(part) or key in self._shared:
+                    continue
             is_lent = key in belongings.originals
-            record = Record(part, belongings.records.get(key))
+            record = Record(part, belongings.records.get(id(part)))
             if not is_lent and self._holders.setdefault(key, (holder, part))[0] is holder:
                 kept.append(record)
             elif key in belongings.records and belongings.is_models(key):

@@ -7,9 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.simultaneous.kinds import KINDS, Items, Kind, Mapping, Wrapper, parts_in, root_of
-
-_LONG = 32
+from hubbub.simultaneous.kinds import KINDS, LONG, Items, Kind, Mapping, Wrapper, parts_in, root_of
 
 
 class Record:
@@ -20,10 +18,10 @@ class Record:
     def __init__(self, part: Any, earlier: "Record | None" = None) -> None:
         self.part, self.kind = part, KINDS[type(part)]
         self.items = items = self.kind.read(part)
-        if earlier and len(items) > _LONG and not earlier.inner:  # such as a history that grows
+        if earlier and len(items) > LONG and not earlier.inner:  # such as a history that grows
             count = len(earlier.items)
             items = items[count:] if _are_equal(items[:count], earlier.items) else items
-        self.inner: Items = parts_in(items)
+        self.inner: Items = self.kind.parts_in(items)
 
     def has_changed(self) -> bool:
         now = self.kind.read(self.part)

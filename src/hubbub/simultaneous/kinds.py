@@ -48,7 +48,15 @@ Items = list[Any]
 
 _IMMUTABLE_TYPE = 1 << 8  # among the flags of a class that was written in C
 _DATA_PACKAGES = ("networkx", "sortedcontainers", "collections")
+_NUMPYS = ("Generator", "RandomState", "BitGenerator")
+_FRAMES = ("DataFrame", "Series")
+_ITERATORS = ("builtins", "itertools")
+_GRAPHS_CACHE = "__networkx_cache__"
 _VIEWS: tuple[Any, ...] = (MappingProxyType, *map(type, ({}.keys(), {}.values(), {}.items())))
+
+
+def compares_by_value(cls: Any) -> bool:
+    return cls.__eq__ is not object.__eq__
 
 
 class Kind:
@@ -67,8 +75,9 @@ class Kind:
             if type(entry) is MemberDescriptorType and "__slots__" in vars(entry.__objclass__)
         }
         self._caches = {name for name, entry in entries if isinstance(entry, cached_property)}
-        self._caches |= {"__networkx_cache__"}
-        self.is_value = cls.__eq__ is not object.__eq__  # so a copy can stand in for it
+        self._is_graph = any(each.__module__ == "networkx.classes.graph" for each in cls.__mro__)
+        self._caches |= {_GRAPHS_CACHE} if self._is_graph else set()
+        self.is_value = compares_by_value(cls)  # so a copy can stand in for it
 
     def attributes(self, part: Any) -> dict[str, Any]:
         found = vars(part).copy() if self.has_dict else {}
@@ -95,11 +104,13 @@ class Kind:
                         part, attributes.pop(name)
                     ) if name in attributes else slot.__delete__(part)
             if self.has_dict:
-                had_cache = "__networkx_cache__" in vars(part) or "_adj" in attributes
                 vars(part).clear()
-                vars(part).update(attributes | ({"__networkx_cache__": {}} if had_cache else {}))
+                vars(part).update(attributes, **{_GRAPHS_CACHE: {}} if self._is_graph else {})
             items = items[2 * count + 1 :]
         self.fill(part, items)
+
+    def parts_in(self, items: Items) -> Items:
+        return parts_in(items)
 
     def contents(self, part: Any) -> Items:
         return []
@@ -270,6 +281,10 @@ class Found(Kind):
 class Entries(Kind):
     can_copy = False
 
+    def parts_in(self, items: Items) -> Items:
+        """A function's variables are a namespace of their own."""
+        return parts_in([each for each in items if type(each) is not FunctionType])
+
     def read(self, part: Namespace) -> Items:
         entries = part.entries()
         return [*entries, *entries.values()]
@@ -371,20 +386,16 @@ def _classify(cls: Any) -> Kind | None:
             return _BY_BASE[base](cls, base)
         if base.__module__.startswith("numpy.random") and base.__name__ in _NUMPYS:
             return Generator(cls, base)
-    if package in ("pandas", "polars") and cls.__name__ in ("DataFrame", "Series"):
-        return Frame(cls)
+        if base.__module__.startswith(("pandas", "polars")) and base.__name__ in _FRAMES:
+            return Frame(cls)
     is_dataclass = dataclasses.is_dataclass(cls)
-    if is_dataclass and cls.__dataclass_params__.frozen and cls.__eq__ is not object.__eq__:
+    if is_dataclass and cls.__dataclass_params__.frozen and compares_by_value(cls):
         return Wrapper(cls) if Event in bases or is_users(cls.__module__) else None
     if any(base.__flags__ & _IMMUTABLE_TYPE for base in bases[:-1]):
         return Iteration(cls) if issubclass(cls, Iterator) and package in _ITERATORS else None
     is_model = hasattr(cls, "_declared") and Event not in bases
     is_data = cls in (object, Stream) or package in _DATA_PACKAGES or is_users(cls.__module__)
     return Kind(cls) if is_data and not is_model else None
-
-
-_NUMPYS = ("Generator", "RandomState", "BitGenerator")
-_ITERATORS = ("builtins", "itertools")
 
 
 class _Kinds(dict[type, Any]):
@@ -400,6 +411,8 @@ class _Kinds(dict[type, Any]):
 
 KINDS = _Kinds()  # by class; None for an atom
 ATOMS: set[type] = set()  # those met so far
+INERT: dict[int, Any] = {}  # long wrappers with no parts, as a table that all agents hold
+LONG = 32
 
 
 def parts_in(items: Iterable[Any]) -> Items:
@@ -412,9 +425,16 @@ def parts_in(items: Iterable[Any]) -> Items:
             if (kind := KINDS[type(item)]) is None:
                 continue
             if type(kind) is Wrapper:
-                if id(item) not in opened:
+                if id(item) not in opened and id(item) not in INERT:
                     opened[id(item)] = item
-                    inner += item if kind.base is tuple else kind.read(item)
+                    inside = item if kind.base is tuple else kind.read(item)
+                    if len(inside) <= LONG:
+                        inner += inside
+                    elif parts := parts_in(inside):
+                        found += parts
+                    else:
+                        INERT.clear() if len(INERT) > 1024 else None
+                        INERT[id(item)] = item
             elif item is not NOBODY and (type(kind) is not Sealed or parts_in(kind.read(item))):
                 found.append(item)
         items = inner

@@ -100,6 +100,25 @@ class OfModule(Namespace):
                 scope[name] = value
 
 
+class OfClosure(OfModule):
+    """What a class that was defined in a function uses of that function's variables."""
+
+    def __init__(self, title: str, function: Any) -> None:
+        cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
+        self.title, self._cells = title, dict(cells)
+
+    def entries(self) -> dict[str, Any]:
+        found = {}
+        for name, cell in self._cells.items():
+            with suppress(ValueError):  # an empty cell
+                found[name] = cell.cell_contents
+        return found
+
+    def assign(self, name: str, value: Any) -> None:
+        if name in self._cells and value is not REQUIRED:
+            self._cells[name].cell_contents = value
+
+
 class Survey:
     """The classes and globals that turns can get at, going by the names in their code."""
 
@@ -133,9 +152,14 @@ class Survey:
             names, globals = _names_in(thing.__code__)
             self._names |= names if is_for_turns else frozenset()
             self._visit_scope(thing.__globals__, globals, names, is_for_turns, ())
-            for cell in thing.__closure__ or ():
-                with suppress(ValueError):  # an empty cell
-                    self._add(_code_in(cell.cell_contents), is_for_turns)
+            if thing.__code__.co_freevars not in ((), ("__class__",)):
+                title = f"{thing.__code__.co_name} in line {thing.__code__.co_firstlineno}"
+                while title in self.modules:
+                    title += "'"
+                closure = OfClosure(title, thing)
+                self.modules |= {title: closure} if is_for_turns else {}
+                for value in closure.entries().values():
+                    self._add(_code_in(value), is_for_turns)
 
     def _visit_class(self, cls: type) -> None:
         if not issubclass(cls, enum.Enum):

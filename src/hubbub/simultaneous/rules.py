@@ -1,5 +1,6 @@
 """What would make the order of turns matter, and what to do instead."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -54,6 +55,8 @@ def changed_shared(what: str, part: Any) -> RunError:
             "Draw from self.random, or from self.random.numpy().",
             SharedChange,
         )
+    if isinstance(part, defaultdict):
+        what += ", a defaultdict, which [] changes if the key is new, and get does not"
     return order_matters(
         f"An agent wrote {what}",
         "Give each agent a copy of its own, or send the change to hb.ENV and make it in the "
@@ -64,7 +67,7 @@ def changed_shared(what: str, part: Any) -> RunError:
 
 def changed_global(name: str) -> str:
     return (
-        f'A turn changed the global {name}. Under "simultaneous" that shows at once, and is not '
+        f'A turn changed the variable {name}. Under "simultaneous" that shows at once, and is not '
         "undone after an error, so no turn may rely on it. Keep the value in an agent's field."
     )
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from hubbub.core.agent import Agent
 from hubbub.distributed.wire import SIMPLE
-from hubbub.simultaneous.kinds import KINDS
+from hubbub.simultaneous.kinds import KINDS, compares_by_value
 from hubbub.simultaneous.namespaces import Namespace, OfModule, Survey, functions_in
 
 Key = tuple[str, str, str]  # a module, a class or nothing, and a name
@@ -46,7 +46,7 @@ def _is_data(value: Any) -> bool:
         return True
     if hasattr(cls, "__get__") or (callable(value) and not KINDS[cls]):
         return False
-    return KINDS[cls] is not None or cls.__eq__ is not object.__eq__
+    return KINDS[cls] is not None or compares_by_value(cls)
 
 
 def code(survey: Survey) -> dict[Key, Any]:

@@ -120,7 +120,7 @@ class SplitEngine(Holding):
         self.regions = space and regions.cut(space, positions, self.partitions, self._reach)
         self.held = {agent._id: agent for agent in agents}
         self.known.update(self.held)
-        holdings = [own_attributes(agent).values() for agent in agents]
+        holdings: list[Any] = [own_attributes(agent).values() for agent in agents]
         holdings += [(each.content, each.conversation) for each in self.bus._all_pending()]
         self.wire.mirror.note_common(holdings)
         self._most_in_common = 2 * len(self.wire.mirror.in_common) + len(agents) + 1000
@@ -255,7 +255,7 @@ class SplitEngine(Holding):
         """Among some mail and the residents, which hooks have made since the model was split."""
         holdings: list[Any] = [(message.content, message.conversation) for message in mail]
         holdings += [own_attributes(agent).values() for agent in self.held.values()]
-        if len(holdings) > 1 and parts_in([value for each in holdings for value in each]):
+        if parts_in([value for each in holdings for value in each]):
             self.wire.mirror.note_common(holdings, is_all=False)
 
     def ship_residents(self) -> None:

@@ -4,9 +4,9 @@ Every list, array or the like among the attributes has a *token*, by which all p
 and is refilled in place. So an agent that holds one sees what it would see in an unsplit model.
 """
 
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 from functools import cache
-from itertools import count
+from itertools import chain, count
 from types import BuiltinMethodType
 from typing import Any, NoReturn
 
@@ -24,7 +24,7 @@ from hubbub.simulation.options import OPTIONS
 from hubbub.simultaneous.belongings import overlapping
 from hubbub.simultaneous.images import Image
 from hubbub.simultaneous.kinds import KINDS, Array, Kind, Wrapper, is_frozen, root_of
-from hubbub.simultaneous.namespaces import Namespace
+from hubbub.simultaneous.namespaces import Namespace, is_users
 from hubbub.space.grid_shortcuts import CHANGES, QUERIES
 from hubbub.space.layer import Layer
 
@@ -56,6 +56,7 @@ class Mirror:
         self._parts: dict[Name, list[Any]] = {}  # the objects in each attribute
         self._arrays: dict[int, list[Any]] = {}  # by the identity of what owns their memory
         self._new_tokens = count()
+        self._foreign: dict[Name, list[Any]] = {}  # the libraries' objects in each attribute
         self.in_common: list[Any] = []
         self._held: list[Any] = []  # what agents hold of the attributes, which may drop it
         self._packed: dict[Name, tuple[Image, list[Any], bytes | None]] = {}  # of the constants
@@ -75,7 +76,7 @@ class Mirror:
                     common[id(part)] = part
                 seen[id(part)] = part
         views = [each for each in seen.values() if isinstance(each, np.ndarray)]
-        roots = {id(root): root for root in map(root_of, overlapping(views))}
+        roots = {id(root): root for root in map(root_of, overlapping(zip(views, count())))}
         self.in_common += roots.values()
         self.in_common += [
             each
@@ -88,7 +89,8 @@ class Mirror:
 
     def publish(self) -> dict[Name, bytes]:
         """Each attribute as it is now."""
-        tokens, packed, self._parts, self._arrays = self._tokens, {}, {}, {}
+        tokens, self._parts, self._arrays = self._tokens, {}, {}
+        packed: dict[Name, bytes] = {}
 
         def pack(name: Name, value: Any) -> tuple[list[Any], bytes | None]:
             parts = _parts_of(value)
@@ -102,7 +104,9 @@ class Mirror:
                 is_own = isinstance(name, str)  # a partition has imported the others
                 return [], self._wire.dumps(([], [], Unsent(name, str(error)))) if is_own else None
 
-        found = {name: pack(name, value) for name, value in shared_attributes(self._model).items()}
+        found: dict[Name, Any] = {
+            name: pack(name, value) for name, value in shared_attributes(self._model).items()
+        }
         for key, value in constants.data(self._model._engine.survey()).items():
             if key not in self._packed or not self._packed[key][0].is_of([value]):
                 self._packed[key] = Image([value]), *pack(key, value)
@@ -138,9 +142,14 @@ class Mirror:
             value = REQUIRED
             if packed is None:
                 del self._parts[name]
+                self._foreign.pop(name, None)
             else:
                 self._parts[name], items, value = self._wire.loads(packed)
                 refill(self._parts[name], items)
+                inside = chain([value], *items) if isinstance(name, str) else ()
+                self._foreign[name] = [
+                    e for e in inside if type(e) not in SIMPLE and _is_foreign(type(e))
+                ]
             if not isinstance(name, str):
                 values[name] = value
                 continue
@@ -148,6 +157,11 @@ class Mirror:
             Namespace("", owner).assign(name.removeprefix(OF_SPACE), value)
         if values:
             constants.assign(engine.survey(), values)
+
+    def foreign_state(self) -> bytes:
+        """What differs once a turn has changed a library's object, which would be lost here."""
+        found = list(chain(*self._foreign.values()))
+        return self._wire.dumps((found, list(map(contents, _parts_of(tuple(found))))))
 
     def identities(self) -> Iterable[int]:
         return self._tokens.keys()
@@ -205,8 +219,7 @@ class Unsent:
     __call__ = __getitem__ = __iter__ = __len__ = __enter__ = __exit__ = _refuse
 
 
-@cache
-def _kind(cls: type) -> Any:
+def _classify(cls: Any) -> Any:
     """None if its objects go by plain pickling. A library's plain objects are mirrored too."""
     if issubclass(cls, (Agent, Unsent, Stream)) or cls.__module__.startswith(_PACKAGES):
         return KINDS[cls] if issubclass(cls, (Layer, Message)) else None
@@ -221,6 +234,9 @@ def _kind(cls: type) -> Any:
     if kind and kind.base is not object:
         return kind
     return None if is_native or pickles_itself or issubclass(cls, type) else kind or Kind(cls)
+
+
+_kind: Callable[[Any], Any] = cache(_classify)
 
 
 def _parts_of(value: Any, but: Container[int] = (), met: list[Any] | None = None) -> list[Any]:
@@ -239,10 +255,15 @@ def _parts_of(value: Any, but: Container[int] = (), met: list[Any] | None = None
             continue
         if type(kind) is not Array or part.dtype == object:
             waiting += [each for each in kind.read(part) if type(each) not in SIMPLE]
-        is_keyless = type(part).__hash__ in (None, object.__hash__)  # no other is a key while blank
-        if type(kind) is not Wrapper and is_keyless:
+        # One that hashes by value could not be a key while it is blank.
+        if type(kind) is not Wrapper and kind.cls.__hash__ in (None, object.__hash__):
             found.append(part)
     return found[::-1]
+
+
+def _is_foreign(cls: Any) -> bool:
+    is_known = cls.__module__.startswith(("hubbub.", "builtins", "numpy", "pathlib", "datetime"))
+    return KINDS[cls] is None and not (is_known or is_users(cls.__module__))
 
 
 def contents(part: Any) -> list[Any]:

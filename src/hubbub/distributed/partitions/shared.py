@@ -77,6 +77,8 @@ class SplitWire(Wire):
                 return slice_of(*facts)
             case ["view", agent]:
                 return View(agent)
+        if reference[1] is engine.model and engine.model.partitions > 1:  # back in the driver
+            return engine._model_stream
         return _StreamOf(reference[1])
 
 
@@ -90,7 +92,7 @@ class _StreamOf:
         if name.startswith("__") or name == "owner":
             raise AttributeError(name)
         turn = CURRENT_TURN.get()
-        if turn is not None and turn.agent is not self.owner:
+        if turn is not None and turn.engine.is_split and turn.agent is not self.owner:
             raise NeedsWhole("a turn draws from a random stream that is not its own")
         return getattr(self.owner.random, name)
 

@@ -22,7 +22,7 @@ from hubbub.distributed.wire import Wire
 from hubbub.messaging.message import Message
 from hubbub.simulation.model import Model
 from hubbub.simultaneous import commit, guards, rules
-from hubbub.simultaneous.belongings import MEMORY
+from hubbub.simultaneous.belongings import MEMORY, overlapping
 from hubbub.simultaneous.bus import SimultaneousBus
 from hubbub.simultaneous.kinds import parts_in
 from hubbub.simultaneous.turn import Turn
@@ -76,10 +76,7 @@ class PartEngine(Holding):
         """The driver does, as it sees all turns."""
 
     def changed_global(self, name: str) -> RunError:
-        raise RunError(
-            f"A turn changed the global {name}, of which each partition has its own. Keep the "
-            "value in an agent's field, or run the model without partitions."
-        )
+        return rules.changed_shared(name, None)  # each process has its own
 
     def touch(self, agent: Agent[Any], name: str) -> None:
         where = "has been removed" if agent._removed else "is beyond this partition's reach"
@@ -185,8 +182,11 @@ class Partition:
         if self._replaced:
             return Setback(-1, None, f"{self._replaced[0][2]} has been replaced")
         try:
+            foreign = self._wire.mirror.foreign_state()
             self._turns = engine.take_turns([engine.held[id] for id in ids.tolist()], stage)
-            if engine.handover.has_shared:
+            if foreign != self._wire.mirror.foreign_state():
+                raise shared.NeedsWhole("a turn changes a library's object that the model holds")
+            if engine.has_shared or any(map(_keeps_view, self._turns)):
                 raise shared.NeedsWhole("turns pass on objects that they also keep")
             if engine.belongings.changed_any(self._wire.mirror.identities()):
                 raise shared.NeedsWhole("turns change objects that the model holds too")
@@ -278,7 +278,7 @@ class Partition:
         """Returns why the model cannot go on, if it cannot."""
         self._undo()
         self.hear(news)
-        return self._engine.dead_end and str(self._engine.dead_end)  # type: ignore[no-any-return]
+        return self._engine.dead_end and str(self._engine.dead_end)
 
     def _undo(self) -> None:
         if self._turns:
@@ -331,6 +331,17 @@ class Partition:
         self.hear(news)
         ghosts = list(self._engine.ghosts.values()) if with_ghosts else []
         return self._engine.pack(list(self._engine.held.values()), ghosts)  # type: ignore[no-any-return]
+
+
+def _keeps_view(turn: Turn) -> bool:
+    """Whether its agent now has two arrays over one memory, which would travel as two."""
+    if not any(
+        isinstance(each, np.ndarray) and each.base is not None for each in turn.fields.values()
+    ):
+        return False
+    values = (guards.loose_attributes(turn.agent) | turn.fields).values()
+    arrays = {id(each): each for each in parts_in(values) if isinstance(each, np.ndarray)}
+    return bool(overlapping((each, key) for key, each in arrays.items()))
 
 
 def _message(target: Any, id: int, time: float, source: Any, group: Any, *rest: Any) -> Any:
