@@ -4,4 +4,7 @@ rules, lottery, crew     what both engines share; compiled/simultaneous.py is th
 engine, turn, commit     the Python engine's activation
 bus                      its mail
 guards, shared           how it keeps a turn's writes from being seen too soon
+belongings, handover     the same for objects that change in place, and who holds each
+kinds, images            how such objects are read, compared, copied and put back
+namespaces               the classes and globals that hold some
 """

@@ -236,12 +236,19 @@ class Belongings:
         if lent := [owner for owner, record in self._lent if record.has_changed()]:
             return rules.changed_others(min(lent, key=lambda owner: owner._id).name)
         changed = self._changed()
-        for key in sorted(changed.keys() & self.exposed.keys(), key=self._owners_id):
-            return self._refusal((AGENTS, ""), changed[key])
+        if keys := changed.keys() & self.exposed.keys():
+            return self._refusal((AGENTS, ""), changed[min(keys, key=self._owners_id)])
+        by_root = {
+            id(root_of(each.part)): each
+            for each in changed.values()
+            if each.kind.base is np.ndarray
+        }
         writers: dict[int, set[Turn]] = {}
         for place in sorted(self.used, key=_order) if changed else ():
             image = self._current[place]
-            for record in [each for key, each in changed.items() if _is_in(key, each, image)]:
+            found = {key: changed[key] for key in image.records if key in changed}
+            views = [by_root[key] for key in image.roots if key in by_root]
+            for record in (found | {id(each.part): each for each in views}).values():
                 if place[0] == MEMORY and (fault := self._note_edit(place, record, writers)):
                     return fault
                 if place[0] != MEMORY and (fault := self._refusal(place, record)):
@@ -319,11 +326,6 @@ class Belongings:
 def _order(place: Place) -> tuple[bool, str, str]:
     where, name = place
     return where == AGENTS, where, name.title if isinstance(name, Namespace) else repr(name)
-
-
-def _is_in(key: int, record: Record, image: Image) -> bool:
-    is_view = record.kind.base is np.ndarray and id(root_of(record.part)) in image.roots
-    return key in image.records or is_view
 
 
 def _entry_with(names: Record, changed: Record) -> str:

@@ -7,19 +7,11 @@ import time
 import types
 from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 
 SHARES_A_THREAD = 16  # so that a thread which gets quick turns, or more time, takes more of them
 PATIENCE_SECONDS = 1.0  # for an interrupted turn to end; one in a blocking call ends after it
-_MAIN = threading.main_thread().ident
-
-
-def _raise_in(thread: int, error: type[BaseException] | None) -> None:
-    """None withdraws one that has not been raised yet."""
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(
-        ctypes.c_ulong(thread), error and ctypes.py_object(error)
-    )
 
 
 class Crew:
@@ -51,10 +43,16 @@ class Crew:
             self._busy.add(thread)
             return work(*arguments)
         finally:
-            while thread in self._busy:
-                with suppress(KeyboardInterrupt) if thread != _MAIN else nullcontext(), self._lock:
-                    _raise_in(thread, None)
-                    self._busy.discard(thread)
+            # After the lock no interrupt is sent, and one that is on its way arrives in here.
+            # Withdrawing it instead would leave Python 3.11 looking for it for ever.
+            try:
+                self._leave(thread)
+            finally:
+                self._leave(thread)
+
+    def _leave(self, thread: int) -> None:
+        with self._lock:
+            self._busy.discard(thread)
 
     @types.coroutine
     def awaiting(self, awaitable: Any) -> Generator[Any, Any, None]:
@@ -73,12 +71,15 @@ class Crew:
 
     def interrupt(self) -> None:
         """Raise KeyboardInterrupt in all that `run` has under way, and wait for it to end."""
+        self._leave(threading.get_ident())
         deadline = time.monotonic() + PATIENCE_SECONDS
         while self._busy and time.monotonic() < deadline:
             with suppress(KeyboardInterrupt):
                 with self._lock:
                     for thread in list(self._busy):
-                        _raise_in(thread, KeyboardInterrupt)
+                        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+                            ctypes.c_ulong(thread), ctypes.py_object(KeyboardInterrupt)
+                        )
                 time.sleep(0.01)
 
     def share(self, count: int, work: Callable[[int, int, int], object], least: int = 1) -> None:
