@@ -296,7 +296,7 @@ class Belongings:
             entry = _entry_with(self._current[place].records[id(name)], record)
             if not isinstance(name, OfModule):
                 return rules.changed_shared(f"{name.title}.{entry}", record.part)
-            return self._engine.changed_global(entry)
+            return self._engine.changed_global(name, entry)
         if where == AGENTS:
             held = (
                 p for p, value in self._models_values() if id(record.part) in records_of([value])

@@ -23,7 +23,7 @@ from hubbub.simultaneous.crew import Crew
 from hubbub.simultaneous.handover import Handover
 from hubbub.simultaneous.kinds import INERT, KINDS
 from hubbub.simultaneous.lottery import Lottery
-from hubbub.simultaneous.namespaces import Namespace, OfSpace, Survey
+from hubbub.simultaneous.namespaces import Namespace, OfClosure, OfSpace, Survey
 from hubbub.simultaneous.shared import Memory, arrays_in, read_only
 from hubbub.simultaneous.turn import Turn
 
@@ -93,9 +93,10 @@ class SimultaneousEngine(PythonEngine):
     def namespaces(self) -> list[Namespace]:
         return self._surveyed()[2]
 
-    def changed_global(self, name: str) -> RunError | None:
+    def changed_global(self, namespace: Namespace, name: str) -> RunError | None:
         """It may be the outside world, such as a count of calls, so this only warns."""
-        warnings.warn(rules.changed_global(name), stacklevel=1)
+        if self.threads > 1 or not isinstance(namespace, OfClosure):  # most often a test's spy
+            warnings.warn(rules.changed_global(name), stacklevel=1)
         return None
 
     def present(self, low: int = 0) -> Agents:

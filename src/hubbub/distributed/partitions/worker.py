@@ -75,7 +75,7 @@ class PartEngine(Holding):
     def check(self, turns: list[Turn]) -> None:
         """The driver does, as it sees all turns."""
 
-    def changed_global(self, name: str) -> RunError:
+    def changed_global(self, namespace: Any, name: str) -> RunError:
         return rules.changed_shared(name, None)  # each process has its own
 
     def touch(self, agent: Agent[Any], name: str) -> None:
