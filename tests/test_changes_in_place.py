@@ -415,6 +415,37 @@ def test_what_a_hook_assigns_to_a_class_or_a_global_reaches_the_partitions(monke
     assert ring.agents.column("paid").tolist() == [111 * (1 + 2 + 3) + 1000] * 6
 
 
+class Borrower(hb.Agent):
+    drawn: float = 0.0
+
+    def step(self):
+        self.drawn = self.stream.random() if self.id == 0 else 0.0
+
+    def receive(self, message):
+        message.content.append(1)
+
+
+class Office(Ring):
+    def setup(self):
+        self.agents["Borrower#0"].stream = self.random
+
+    def step(self):
+        if self.steps == 3:
+            for name in ("Borrower#0", "Borrower#5"):
+                self.send(name, self.memory.setdefault("sent", []))
+            del self.memory["sent"]
+        self.agents.activate()
+
+
+def test_a_split_model_knows_what_a_hook_has_shared_out(monkeypatch):
+    monkeypatch.setattr("hubbub.distributed.partitions.driver._MOST_WHOLE", 0)
+    monkeypatch.setattr("hubbub.distributed.partitions.driver._GATHERS_BEFORE_WARNING", 0)
+    office, stream = Office(Borrower, partitions=2), hb.Model(seed=1).random
+    with pytest.raises(hb.HubbubError, match="objects that several agents hold"):
+        office.run(4)
+    assert office.agents["Borrower#0"].drawn == [stream.random() for _ in range(3)][-1]
+
+
 CALLS = []
 
 

@@ -76,6 +76,8 @@ class Activation:
 
     def _check(self, accounts: list[Any]) -> str:
         engine = self._engine
+        if name := engine.wire.mirror.unsent:
+            return f"{name} has changed, and cannot be sent"
         setbacks = [(a, number) for number, a in enumerate(accounts) if isinstance(a, Setback)]
         if setbacks:
             first, number = min(setbacks, key=lambda entry: entry[0].id)

@@ -5,6 +5,7 @@ A partition imports those afresh, and so would miss what a script or a hook has 
 
 import enum
 from collections.abc import Iterator
+from types import MemberDescriptorType
 from typing import Any
 
 from hubbub.core.agent import Agent
@@ -50,17 +51,19 @@ def _is_data(value: Any) -> bool:
 
 
 def code(survey: Survey) -> dict[Key, Any]:
-    """The functions and classes. They cannot be sent: a name for one means another's there."""
-    entries = ((key, value) for key, value in _entries(survey) if type(value) not in SIMPLE)
-    return {k: v for k, v in entries if isinstance(v, type) or functions_in(v)}
+    """All the rest. It cannot be sent: a function's name stands for the one that is imported."""
+    entries = (each for each in _entries(survey) if type(each[1]) is not MemberDescriptorType)
+    return {key: value for key, value in entries if not _is_data(value)}
 
 
 def origins(found: dict[Key, Any]) -> dict[Key, Any]:
     """What tells some code from other code in any process."""
     return {
-        key: value.__name__
-        if isinstance(value, type)
-        else [(each.__code__.co_name, each.__code__.co_firstlineno) for each in functions_in(value)]
+        key: (
+            type(value).__name__,
+            getattr(value, "__name__", "") if callable(value) else "",
+            [each.__code__.co_firstlineno for each in functions_in(value)],
+        )
         for key, value in found.items()
     }
 

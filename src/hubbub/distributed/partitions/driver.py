@@ -256,7 +256,10 @@ class SplitEngine(Holding):
         holdings: list[Any] = [(message.content, message.conversation) for message in mail]
         holdings += [own_attributes(agent).values() for agent in self.held.values()]
         if parts_in([value for each in holdings for value in each]):
-            self.wire.mirror.note_common(holdings, is_all=False)
+            mirror, count = self.wire.mirror, len(self.wire.mirror.in_common)
+            mirror.note_common(holdings, is_all=False)
+            if len(mirror.in_common) > count:
+                mirror.publish()  # which gives them their tokens
 
     def ship_residents(self) -> None:
         if self.held:

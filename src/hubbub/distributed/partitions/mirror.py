@@ -57,6 +57,7 @@ class Mirror:
         self._arrays: dict[int, list[Any]] = {}  # by the identity of what owns their memory
         self._new_tokens = count()
         self._foreign: dict[Name, list[Any]] = {}  # the libraries' objects in each attribute
+        self.unsent = ""  # a constant that a hook has changed, and that cannot be pickled
         self.in_common: list[Any] = []
         self._held: list[Any] = []  # what agents hold of the attributes, which may drop it
         self._packed: dict[Name, tuple[Image, list[Any], bytes | None]] = {}  # of the constants
@@ -109,7 +110,10 @@ class Mirror:
         }
         for key, value in constants.data(self._model._engine.survey()).items():
             if key not in self._packed or not self._packed[key][0].is_of([value]):
-                self._packed[key] = Image([value]), *pack(key, value)
+                parts, data = pack(key, value)
+                if data is None and key in self._packed:
+                    self.unsent = key[2]
+                self._packed[key] = Image([value]), parts, data
             found[key] = self._packed[key][1:]
         if self._held:
             kept = {id(part) for parts, _ in found.values() for part in parts}

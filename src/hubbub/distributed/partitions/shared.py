@@ -51,6 +51,8 @@ class SplitWire(Wire):
             return "set", value._base, value._low, value._high, chosen
         if type(value) is View:
             return "view", value._agent
+        if type(value) is _StreamOf:
+            return "stream", value.owner
         if type(value) is Stream:
             owners = (each for each in engine.held.values() if each._stream is value)
             owner = engine.model if value is engine._model_stream else next(owners, None)
