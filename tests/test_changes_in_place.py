@@ -7,8 +7,10 @@ import itertools
 import os
 import random
 import signal
+import sys
 import threading
 import time
+import traceback
 import warnings
 from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field
@@ -572,8 +574,10 @@ def test_ctrl_c_ends_turns_that_never_would(cls, options, monkeypatch):
     with pytest.raises(KeyboardInterrupt):
         ring.run(1)
     for thread in set(threading.enumerate()) - threads:
-        thread.join(10)
-        assert not thread.is_alive()
+        if not thread.daemon:  # the model keeps its event loop's
+            thread.join(10)
+    stacks = map(traceback.walk_stack, sys._current_frames().values())
+    assert all(frame.f_code is not Spinner.step.__code__ for s in stacks for frame, _ in s)
     assert not workers()
     assert "partitions" in options or not any(hasattr(each, "turns") for each in ring.agents)
 

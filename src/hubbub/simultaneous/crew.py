@@ -4,8 +4,7 @@ import contextvars
 import ctypes
 import threading
 import time
-import types
-from collections.abc import Callable, Generator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import Any
@@ -53,21 +52,6 @@ class Crew:
     def _leave(self, thread: int) -> None:
         with self._lock:
             self._busy.discard(thread)
-
-    @types.coroutine
-    def awaiting(self, awaitable: Any) -> Generator[Any, Any, None]:
-        """`await`, with each stretch between two waits in `run`."""
-        steps = awaitable.__await__()
-        resume, value = steps.send, None
-        while True:
-            try:
-                waited_for = self.run(resume, value)
-            except StopIteration:
-                return
-            try:
-                resume, value = steps.send, (yield waited_for)
-            except BaseException as error:
-                resume, value = steps.throw, error
 
     def interrupt(self) -> None:
         """Raise KeyboardInterrupt in all that `run` has under way, and wait for it to end."""

@@ -312,7 +312,7 @@ class SimultaneousEngine(PythonEngine):
                 if result is _END:
                     break
                 if hasattr(result, "__await__"):
-                    await crew.awaiting(result)
+                    await result
             turn.is_over = True
 
         async def keep_taking(number: int) -> None:
@@ -329,7 +329,7 @@ class SimultaneousEngine(PythonEngine):
                             self._blamed(error, turn) if isinstance(error, Exception) else error
                         )
                         for other, task in enumerate(tasks):  # a lower id may yet fail too
-                            if taking.get(other, -1) > id or isinstance(error, KeyboardInterrupt):
+                            if taking.get(other, -1) > id:
                                 task.cancel()
                     return
 

@@ -115,12 +115,10 @@ class Mirror:
                     self.unsent = key[2]
                 self._packed[key] = Image([value]), parts, data
             found[key] = self._packed[key][1:]
-        if self._held:
-            kept = {id(part) for parts, _ in found.values() for part in parts}
-            known = kept.union(map(id, self.in_common))
-        dropped = [part for part in self._held if id(part) not in known]
+        known = set(map(id, chain(self.in_common, *(parts for parts, _ in found.values()))))
+        dropped = {id(part): part for part in self._held if id(part) not in known}.values()
         if self.in_common or dropped:
-            found[IN_COMMON] = pack(IN_COMMON, self.in_common + dropped)
+            found[IN_COMMON] = pack(IN_COMMON, [*self.in_common, *dropped])
         for name, (parts, data) in found.items():
             if data is not None:
                 packed[name], self._parts[name] = data, parts
