@@ -193,3 +193,40 @@ def test_a_turn_in_a_partition_can_pause_the_run():
     model.add(Pauser())
     model.run(1)
     assert model.event_bus.paused
+
+
+class Payer(hb.Agent):
+    paid: float = 0.0
+
+    def step(self):
+        self.paid += self.model.tax() + self.model.office.model.steps
+
+
+class Office:
+    def __init__(self, model):
+        self.model = model
+
+
+class State(hb.Model):
+    schedule = "simultaneous"
+
+    def tax(self):
+        return 1
+
+    def high_tax(self):
+        return 100
+
+    def setup(self):
+        self.office = Office(self)
+        self.add_many(Payer, 2)
+
+    def step_finished(self):
+        self.tax = self.high_tax
+        if self.steps == 2:
+            self.agents["Payer#0"].paid = 3
+
+
+def test_attributes_can_lead_back_to_the_model_and_a_hooks_number_is_converted():
+    model = State(partitions=2)
+    model.run(2)
+    assert repr([each.paid for each in model.agents]) == "[3.0, 104.0]"

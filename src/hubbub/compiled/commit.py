@@ -105,12 +105,13 @@ class Commit:
             entries = self._rows(journal)[:, 1:]
             self.give_ids(entries, [2, *(3 + at for at in places_of_references(journal.subject))])
             engine.linker.log_of(journal.subject).extend(entries)
-        if (done := deferred.write_layers(address(writes), len(writes))) < len(writes):
+        done = deferred.write_layers(address(writes), len(writes))
+        self._run_errands()
+        if done < len(writes):
             engine.world.actor = int(writes[done, ACTOR])
             raise OverflowError(
                 f"A sum is out of bounds for {deferred.LAYER_TYPES[writes[done, 2]]}"
             )
-        self._run_errands()
 
     # Births, and the references to newborns.
 

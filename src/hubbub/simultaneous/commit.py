@@ -58,8 +58,6 @@ def apply(engine: "SimultaneousEngine", turns: list[Turn], read_mail: bool) -> N
         turn.fields.clear()
         memory.apply(turn)
         obey(engine, turn)
-        for write in turn.layers:
-            write.apply()
     for space, winners in claims.items():
         for agent, pos, _, _ in sorted(winners, key=lambda claim: claim[0]._id):
             if agent not in unborn:
@@ -68,7 +66,7 @@ def apply(engine: "SimultaneousEngine", turns: list[Turn], read_mail: bool) -> N
     if bus._in_use:
         readers = [turn.agent for turn in turns if read_mail and turn.agent in bus._inboxes]
         bus._commit(turns, id_limit, readers)
-    run_errands(engine, turns)
+    finish(engine, turns)
 
 
 def obey(engine: "SimultaneousEngine", turn: Turn) -> None:
@@ -92,7 +90,17 @@ def bury(engine: "SimultaneousEngine", turns: list[Turn], unborn: set[Agent[Any]
         engine.remove(agent)
 
 
-def run_errands(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
+def finish(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
+    """What can still fail comes last, so that both engines have got equally far if it does."""
+    try:
+        for turn in turns:
+            for write in turn.layers:
+                write.apply()
+    finally:
+        _run_errands(engine, turns)
+
+
+def _run_errands(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
     try:
         for turn in turns:
             engine.actor = turn.agent

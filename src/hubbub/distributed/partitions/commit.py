@@ -63,15 +63,13 @@ class Activation:
         for turn in turns:
             memory.apply(turn)
             commit.obey(engine, turn)
-            for write in turn.layers:
-                write.apply()
         self._bus._in_use |= any(turn.sent for turn in turns)
         self._bus._held |= self._paused
         self._bus._handled += sum(account.handled for account in accounts)
         self._bus._commit(turns, id_limit, self._readers)
         if any(errand.func is not Engine.log for turn in turns for errand in turn.errands):  # type: ignore[attr-defined]
             engine.make_whole("a turn scatters agents or changes a network")
-        commit.run_errands(engine, turns)
+        commit.finish(engine, turns)
         return ""
 
     def _check(self, accounts: list[Any]) -> str:

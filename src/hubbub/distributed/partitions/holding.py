@@ -42,7 +42,8 @@ class Hollow:
     def __setattr__(self, name: str, value: Any) -> None:
         if name != "_removed":
             self.model._engine.touch(self, name)
-        object.__setattr__(self, name, value)
+        is_filled = not issubclass(type(self), Hollow)  # then its own class converts the value
+        (setattr if is_filled else object.__setattr__)(self, name, value)
 
 
 def hollow_out(agent: Agent[Any]) -> None:

@@ -20,11 +20,13 @@ from hubbub.core.random import Stream
 from hubbub.distributed.partitions import constants
 from hubbub.distributed.wire import SIMPLE, Wire
 from hubbub.messaging.message import Message
+from hubbub.simulation.model import Model
 from hubbub.simulation.options import OPTIONS
 from hubbub.simultaneous.belongings import overlapping
 from hubbub.simultaneous.images import Image
 from hubbub.simultaneous.kinds import KINDS, Array, Kind, Wrapper, is_frozen, root_of
 from hubbub.simultaneous.namespaces import Namespace, is_users
+from hubbub.space.base import Space
 from hubbub.space.grid_shortcuts import CHANGES, QUERIES
 from hubbub.space.layer import Layer
 
@@ -223,7 +225,9 @@ class Unsent:
 
 def _classify(cls: Any) -> Any:
     """None if its objects go by plain pickling. A library's plain objects are mirrored too."""
-    if issubclass(cls, (Agent, Unsent, Stream)) or cls.__module__.startswith(_PACKAGES):
+    if issubclass(cls, (Agent, Model, Space, Unsent, Stream)):
+        return None
+    if cls.__module__.startswith(_PACKAGES):
         return KINDS[cls] if issubclass(cls, (Layer, Message)) else None
     kind = KINDS[cls]
     if kind and type(kind) is not Kind:
