@@ -53,7 +53,6 @@ SCALARS = [
     ("real", Fraction(1, 4), 0.25),
     ("whole", True, 1),
     ("whole", np.uint8(200), 200),
-    ("whole", Mood.CROSS, 1),
     ("flag", np.True_, True),
 ]
 

@@ -49,6 +49,14 @@ class Base(hb.Agent):
         return 1
 
 
+class Dear(hb.Agent):
+    part = hundred
+
+
+class Fee(NamedTuple):
+    amount: int = 1
+
+
 class Payer(Base):
     paid: int = 0
 
@@ -105,6 +113,8 @@ CHANGES = [
     ("m.rules.fee()", "m.rules.__class__ = Harsh"),
     ("self.part()", "setattr(Payer, 'pa' + 'rt', hundred)"),
     ("super().part()", "Base.part = hundred"),
+    ("super().part()", "Payer.__bases__ = (Dear,)"),
+    ("Fee().amount", "Fee.__new__.__defaults__ = (100,)"),
     ("self.SHARE", "Payer.SHARE = 100"),
     ("self.due", "Payer.due = property(hundred)"),
     ("1", "Payer.step = rich_step"),
@@ -130,6 +140,23 @@ def test_a_change_between_two_steps_of_one_run(load, engine, use, change):
     model = module.State(engine=engine)
     model.run(4, until=lambda model: model.steps == 2 and module.change(model))
     assert model.agents.sum("paid") == 202
+
+
+@pytest.mark.parametrize(
+    ("use", "change"),
+    [
+        ("m.grid.distance((0, 0), (0, 1))", "m.grid.distance = hundred"),
+        ("1", "Payer.paid = property(hundred, hundred)"),
+    ],
+)
+def test_a_change_that_compiled_code_cannot_follow_is_refused(load, use, change):
+    module = load(SOURCE.format(use=use, change=change))
+    model = module.State(engine="compiled")
+    model.grid = hb.Grid(2, 2)
+    model.run(1)
+    module.change(model)
+    with pytest.raises(hb.CompileError, match=r"not hubbub's own method|field and a property"):
+        model.run(1)
 
 
 MOMENTS = {

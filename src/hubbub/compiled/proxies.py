@@ -4,6 +4,7 @@ An agent's object belongs to a subclass of the user's class, made here, whose fi
 properties. The user's class itself stays untouched, and so stays fast on the Python engine.
 """
 
+import enum
 import warnings
 from typing import Any
 
@@ -15,7 +16,7 @@ from hubbub.core.errors import AccessError, RunError
 from hubbub.core.fields import Field
 from hubbub.core.random import MASK_64, Stream
 from hubbub.core.stand_ins import stand_in
-from hubbub.core.types import Opaque
+from hubbub.core.types import Choice, Opaque, leaves
 
 
 def gone(agent: Agent[Any]) -> RunError:
@@ -95,11 +96,15 @@ def _field_property(field: Field) -> property:
         engine = agent.model._engine
         with engine.lock:
             engine.fields.put(slot_of(agent), field, engine.fields.pack(field, value, agent._plain))
-        if isinstance(value, (list, np.ndarray)):
+        is_member = isinstance(value, enum.Enum) and not any(
+            isinstance(leaf, Choice) for leaf in leaves(field.type)
+        )
+        if is_member or isinstance(value, (list, np.ndarray)):
+            plain = "int" if is_member else "tuple"
             warnings.warn(
                 f"{agent._plain.__name__}.{field.name} is declared as {field.type}. The compiled "
-                f"engine makes a tuple of this {type(value).__name__} and the Python engine does "
-                "not, so their results can differ. Store tuple(...) of it.",
+                f"engine converts this {type(value).__name__} and the Python engine does not, so "
+                f"their results can differ. Store {plain}(...) of it.",
                 stacklevel=4,
             )
 

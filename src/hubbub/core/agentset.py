@@ -17,7 +17,7 @@ from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.fields import Field
 from hubbub.core.missing import is_missing
 from hubbub.core.names import canonical
-from hubbub.core.types import INT_MAX, Fixed, Number, Ref, Type, leaves
+from hubbub.core.types import INT_MAX, Choice, Fixed, Number, Ref, Type, leaves
 
 A = TypeVar("A", bound=Agent[Any])
 B = TypeVar("B", bound=Agent[Any])
@@ -380,6 +380,8 @@ def _as_array(values: list[Any], declared: Field | None) -> NDArray[Any]:
             dtype = np.result_type(*kind.parts)
             return np.array(values, dtype).reshape(len(values), len(kind.items))
         return np.array(values)
+    if isinstance(kind, Choice) and not values:
+        return np.empty(0, object)
     rows = all(isinstance(value, tuple) and len(value) == len(values[0]) for value in values)
     cells = [cell for value in values for cell in value] if rows else values
     if all(type(cell) in (bool, int, float) or isinstance(cell, np.generic) for cell in cells):

@@ -139,7 +139,8 @@ class Engine(ABC):
         if self.is_onlooker():
             raise RunError(
                 f"Another thread cannot {action} while the model runs. Do it in the model's "
-                "step_finished, or between runs."
+                "step_finished, or between runs. If a hook waits for this thread, call the "
+                "thread's function through contextvars.copy_context().run."
             )
 
     @contextmanager

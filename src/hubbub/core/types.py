@@ -41,7 +41,7 @@ class Type:
         raise Misfit
 
     def converted(self, value: Any) -> Any:
-        """`value` as native memory would give it back. One that does not fit stays as it is."""
+        """What a field holds of `value`: as a rule, what native memory would give back."""
         return value
 
     @property
@@ -95,6 +95,8 @@ class Number(Type):
         raise Misfit
 
     def converted(self, value: Any) -> Any:
+        if isinstance(value, enum.Enum):  # Python code may test it with `is`
+            return value
         try:
             return self.coerce(value)
         except (Misfit, OverflowError):

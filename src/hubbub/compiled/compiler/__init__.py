@@ -7,6 +7,7 @@ further down (in a loop, say), it is noted as a hint and the whole program is re
 source, hooks            find the user's code
 types, values, program   what is known about values, and about the whole
 mixed                    numbers whose class is known only at run time
+special                  the operators that the user's tuples, events and enums define
 builder, flow, convert   write code, branches and loops
 statements, expressions, operators, attributes, calls, containers, iteration   Python's syntax
 functions                which calls are written out in place, and which stay calls

@@ -42,6 +42,7 @@ from hubbub.compiled.compiler.values import FALSE, Value, tuple_of
 from hubbub.core.agent import Agent
 from hubbub.core.errors import suggest
 from hubbub.core.fields import FRAMEWORK
+from hubbub.core.random import Stream
 from hubbub.core.types import BOOL, INT, Choice, Fixed, Maybe, Number, Ref
 from hubbub.messaging.perception import ALWAYS_SHOWN, hidden
 
@@ -104,12 +105,33 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         if name == "shape":
             return tuple_of([Value(INT, (part,)) for part in shape])
         return b.let(INT, " * ".join(shape) if name == "size" else str(len(shape)))
+    if kind is RANDOM or isinstance(kind, SpaceAt):
+        _refuse_replaced(b, kind, name)
     with_methods = ListOf, DictOf, Agents, Array, SpaceAt, Fixed, Number, Table
     if kind is RANDOM or isinstance(kind, with_methods):
         return Value(Method(kind, name), owner.parts)
     if isinstance(kind, Text):
         raise b.refuse("Compiled code can only compare text. Use an enum or a number instead.")
     raise b.refuse(f"Compiled code cannot read {name!r} of {kind}. Use engine='python'.")
+
+
+def _refuse_replaced(b: Builder, kind: Any, name: str) -> None:
+    """Compiled code has its own versions of the methods of spaces and random streams."""
+
+    def replacement(model: Any) -> Any:
+        owner = Stream if kind is RANDOM else model._engine.spaces[kind.number]
+        found = getattr(owner, name, None)
+        found = getattr(found, "__func__", found)
+        is_ours = str(getattr(found, "__module__", "")).startswith(
+            ("hubbub.space.", "hubbub.core.")
+        )
+        return None if is_ours or not callable(found) else found
+
+    if b.frame.is_users and b.program.assume_of_model((kind, name), replacement):
+        raise b.refuse(
+            f"Compiled code cannot call this {name}, which is not hubbub's own method of {kind}. "
+            "Make it a function, or a method of the model."
+        )
 
 
 def from_class(b: Builder, owner: Value, cls: type, name: str, found: Any = None) -> Value:
@@ -195,6 +217,8 @@ def _of_held(b: Builder, owner: Value, kind: Held, name: str) -> Value:
 def _meaning(b: Builder, cls: Any, name: str) -> Hashable:
     """Classes for which this is equal can share the code for an attribute."""
     if field := cls._declared.fields.get(name):
+        if b.program.assume((id(cls), name), lambda: type(getattr(cls, name, 0)) is property):
+            raise b.refuse(f"{cls.__name__}.{name} is a field and a property. Make it only one.")
         return field.type  # type: ignore[no-any-return]
     found = lookup(b, cls, name)
     if name == "model" or is_frameworks(found):

@@ -56,6 +56,7 @@ def _super(b: Builder, arguments: list[ast.expr], name: str) -> Value:
     after = start.type.value
 
     def in_class(cls: type, instance: Value) -> Value:
+        b.program.assume_attribute(cls, "__mro__")
         for base in cls.__mro__[cls.__mro__.index(after) + 1 :]:
             b.program.assume((id(base), f"own {name}"), partial(vars(base).get, name))
             if name in vars(base):

@@ -1,9 +1,11 @@
 """From one type to another."""
 
 import operator
+import warnings
 from functools import partial
+from typing import Any
 
-from hubbub.compiled.compiler import mixed, references
+from hubbub.compiled.compiler import mixed, references, special
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
     ABSENT,
@@ -105,6 +107,7 @@ def any_number(b: Builder, value: Value, doing: str = "calculate with") -> Value
     """A value that must be a number. It can be a mixed one."""
     value = present(b, value, doing)
     if isinstance(value.type, Choice) and issubclass(value.type.enum, (int, float)):
+        special.refuse_own(b, value.type, special.OF_NUMBERS)
         return enum_number(b, value)
     if isinstance(value.type, Array):
         raise b.refuse(
@@ -133,11 +136,16 @@ def as_int(b: Builder, value: Value, what: str) -> Value:
     return widen(b, value, INT)
 
 
+_warned: dict[Any, Any] = {}  # a program is read several times
+
 ROUND_IT = "Use //, int(...) or round(...); / and a variable exponent give floats."
 
 
 def truth(b: Builder, value: Value) -> str:
     """An expression for `bool(value)`."""
+    for name in ("__bool__", "__len__"):
+        if (own := special.call(b, name, value)) is not None:
+            return truth(b, own)
     value = mixed.widest(b, value)
     kind = value.type
     if isinstance(kind, Number):
@@ -155,8 +163,8 @@ def truth(b: Builder, value: Value) -> str:
         return flow.branch(b, value.parts[0], inner, lambda: number(False)).atom
     if isinstance(kind, (Ref, Draft)):
         for cls in kind.classes:
-            special = (b.program.assume_attribute(cls, name) for name in ("__bool__", "__len__"))
-            if any(each is not ABSENT for each in special):
+            methods = (b.program.assume_attribute(cls, name) for name in ("__bool__", "__len__"))
+            if any(each is not ABSENT for each in methods):
                 raise b.refuse(f"{cls.__name__} has its own truth value. Test `is not None`.")
         return b.flag(f"{value.atom} != 0") if isinstance(kind, Ref) and kind.nullable else "True"
     if isinstance(kind, Choice):
@@ -211,6 +219,7 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
             pairs = zip(value.items, declared.items, strict=True)
             return Value(declared, tuple_of([fit(b, *pair, what) for pair in pairs]).parts)
     if isinstance(declared, Number) and isinstance(given, Choice) and issubclass(given.enum, int):
+        warn_of_lost_class(b, what)
         return fit(b, enum_number(b, value), declared, what)
     if isinstance(declared, Number) and isinstance(given, Number):
         if Mixed.of(given, declared).python is declared.python:
@@ -224,6 +233,19 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
         return Value(declared, value.parts)
     cure = redefined(declared, given) or "Store a value of that type, or change the declaration."
     raise b.refuse(f"{what} is declared as {declared}, but this stores {_a(given)} in it. {cure}")
+
+
+def warn_of_lost_class(b: Builder, what: str) -> None:
+    frame, node = b.location
+    warnings.warn_explicit(
+        f"Compiled code stores a plain number or tuple in {what}, where the Python engine keeps "
+        "the enum's member or the named tuple, so their results can differ. Declare it as that "
+        "class, or store int(...) or tuple(...).",
+        UserWarning,
+        frame.function.__code__.co_filename,
+        node.lineno,
+        registry=_warned,
+    )
 
 
 def as_declared(b: Builder, value: Value, declared: Type) -> Value:

@@ -14,12 +14,13 @@ from hubbub.compiled.compiler import (
     flow,
     inputs,
     operators,
+    special,
     statements,
 )
 from hubbub.compiled.compiler.builder import Builder, Frame
 from hubbub.compiled.compiler.types import NONE, UNBOUND, Closure, Static, Unsure
 from hubbub.compiled.compiler.values import FALSE, TRUE, Value, tuple_of
-from hubbub.core.types import BOOL, Maybe, Ref
+from hubbub.core.types import BOOL, Fixed, Maybe, Ref
 
 _ADVICE: dict[type, str] = {
     ast.JoinedStr: "format text. Log an event with the numbers instead",
@@ -37,6 +38,8 @@ def value(b: Builder, node: ast.expr) -> Value:
             advice = _ADVICE.get(type(node), "evaluate this. Use engine='python'")
             raise b.refuse(f"Compiled code cannot {advice}.")
         found = _WRITERS[type(node)](b, node)
+        if isinstance(found.type, Fixed) and found.type.is_tuple:
+            special.refuse_own(b, found.type, special.OF_TUPLES)
     return Value(b.program.latest(found.type), found.parts)
 
 

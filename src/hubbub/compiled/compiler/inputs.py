@@ -294,6 +294,9 @@ def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
             if b.program.changed:
                 return  # there will be another reading
             raise b.refuse(f"Compiled code cannot replace {what}. Set it in the model's methods.")
+        is_named = isinstance(value.type, Fixed) and value.type.record
+        if getattr(kind, "has_members", False) or (is_named and not getattr(kind, "record", True)):
+            convert.warn_of_lost_class(b, what)
         value = convert.widen(b, value, kind)
     if given not in b.program.written:
         b.program.written.append(given)

@@ -27,6 +27,7 @@ from hubbub.compiled.compiler import (
     prelude,
     references,
     spaces,
+    special,
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
@@ -343,6 +344,9 @@ def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str,
         raise b.refuse(
             f"Compiled code cannot make a {cls.__name__}. Use a tuple, a NamedTuple or an hb.Event."
         )
+    maker = "__init__" if issubclass(cls, Event) else "__new__"
+    special.refuse_own(b, Fixed((), cls), (maker,))
+    b.program.assume_attribute(inspect.unwrap(getattr(cls, maker)), "__defaults__")
     if hasattr(cls, "__post_init__"):
         raise b.refuse(f"Compiled code cannot run {cls.__name__}.__post_init__. Remove it.")
     try:

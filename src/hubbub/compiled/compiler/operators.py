@@ -17,6 +17,7 @@ from hubbub.compiled.compiler import (
     mail,
     mixed,
     references,
+    special,
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import classes_named
@@ -75,6 +76,8 @@ def binary(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
         raise b.refuse("Compiled code cannot use @. Write the sum of products as a loop.")
     symbol, python = _OPERATIONS[type(op)]
     left, right = (convert.present(b, side, f"use {symbol} on") for side in (left, right))
+    if (own := special.operate(b, python.__name__.strip("_"), left, right)) is not None:
+        return own
     if symbol == "|" and isinstance(left.type, Static) and isinstance(right.type, Static):
         return Value(Static(_union(left.type.value, right.type.value)))  # for isinstance
     if any(isinstance(side.type, (ListOf, Fixed)) for side in (left, right)):
@@ -228,6 +231,10 @@ def _int_power(b: Builder, base: Value, exponent: Value, from_numpy: bool) -> Va
 
 
 def unary(b: Builder, op: ast.AST, operand: Value) -> Value:
+    name = {"USub": "__neg__", "UAdd": "__pos__"}.get(type(op).__name__, "__invert__")
+    operand = convert.present(b, operand, "calculate with")
+    if (own := special.call(b, name, operand)) is not None:
+        return own
     return mixed.by_class(b, partial(_unary, b, op), convert.any_number(b, operand))
 
 
@@ -257,6 +264,7 @@ def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
     elif isinstance(op, (ast.Is, ast.IsNot)):
         flag = _identical(b, left, right)
     elif isinstance(op, (ast.Eq, ast.NotEq)):
+        special.check_equality(b, left, right)
         flag = equal(b, left, right)
     else:
         flag = _ordered(b, op, left, right)
@@ -374,6 +382,7 @@ def equal(b: Builder, left: Value, right: Value) -> str:
 
 def same(b: Builder, left: Value, right: Value) -> str:
     """Equality as lists, tuples and dicts test it, to which the very same object is equal."""
+    special.check_equality(b, left, right)
     if all(is_float(getattr(side.type, "item", side.type)) for side in (left, right)):
         are_numbers = " | ".join(
             f"({side.parts[-1]} == {side.parts[-1]})" for side in (left, right)
@@ -401,6 +410,8 @@ def _equal_if_present(b: Builder, maybe: Value, other: Value) -> str:
 def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
     symbol, python = _OPERATIONS[type(op)]
     left, right = (convert.present(b, side, f"use {symbol} on") for side in (left, right))
+    if (own := special.operate(b, python.__name__, left, right)) is not None:
+        return convert.truth(b, own)
     if isinstance(left.type, Fixed) and isinstance(right.type, Fixed):
         return _ordered_tuples(b, op, left.items, right.items).atom
     if isinstance(left.type, Ref) and isinstance(right.type, Ref):

@@ -287,7 +287,7 @@ class Program:
             case Text(), Text():
                 return Text()
             case Choice(), Number() if issubclass(a.enum, int):
-                return self.join(Number(int), b)
+                return replace(Mixed.of(Number(int), b), has_members=True)
             case Fixed(), Fixed() if len(a.items) == len(b.items):
                 items = tuple(map(self.join, a.items, b.items))
                 if a.record is b.record:

@@ -13,6 +13,7 @@ from hubbub.compiled.compiler import (
     flow,
     iteration,
     operators,
+    special,
 )
 from hubbub.compiled.compiler.builder import Builder, Dead
 from hubbub.compiled.compiler.source import assigned_names
@@ -79,6 +80,7 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
                 raise b.refuse("Compiled code cannot repeat a list in place. Write x = x * n.")
             calls.call_prelude(b, "list_extend", old, change)
             return old
+        special.refuse_own(b, old.type, special.IN_PLACE)
         return operators.binary(b, node.op, old, change)
 
     target = node.target
@@ -251,7 +253,8 @@ def _match(b: Builder, node: ast.Match) -> None:
 
 def _matches(b: Builder, pattern: ast.pattern, subject: Value, captured: dict[str, Value]) -> str:
     if isinstance(pattern, ast.MatchValue):
-        return operators.equal(b, subject, expressions.value(b, pattern.value))
+        special.check_equality(b, subject, wanted := expressions.value(b, pattern.value))
+        return operators.equal(b, subject, wanted)
     if isinstance(pattern, ast.MatchSingleton) and pattern.value is None:
         return operators.equal(b, subject, NOTHING)
     if isinstance(pattern, ast.MatchAs) and pattern.pattern is None:

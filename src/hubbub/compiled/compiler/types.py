@@ -85,11 +85,13 @@ class Mixed(Number):
     """
 
     options: frozenset[Number] = frozenset()
+    has_members: bool = False  # whether one of its ints can stand for a member of an IntEnum
 
     @classmethod
     def of(cls, a: Number, b: Number) -> "Mixed":
         widest = max(a.python, b.python, key=[bool, int, float].index)
-        return cls(widest, options=frozenset([*options_of(a), *options_of(b)]))
+        has_members = any(isinstance(each, Mixed) and each.has_members for each in (a, b))
+        return cls(widest, "", frozenset([*options_of(a), *options_of(b)]), has_members)
 
     @property
     def parts(self) -> str:
