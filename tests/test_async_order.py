@@ -3,6 +3,8 @@
 import asyncio
 import itertools
 import threading
+from contextlib import suppress
+from functools import partial
 
 import polars as pl
 import pytest
@@ -12,6 +14,8 @@ import hubbub as hb
 
 pytestmark = pytest.mark.filterwarnings("error")
 every_order = pytest.mark.parametrize("order", list(itertools.permutations(range(3))), ids=str)
+
+GAPS = "ids have gaps or are out of order"
 
 
 class Kid(Ear):
@@ -154,7 +158,8 @@ def test_an_id_that_is_read_at_once_is_final(order):
             assert model.agents[kid.name] is kid
             me.send(kid.name, kid.id)
 
-    model = played(order, script, steps=2)
+    with pytest.warns(UserWarning, match=GAPS):
+        model = played(order, script, steps=2)
     # The parents' shares are 3, 6..., 4, 7... and 5, 8...
     assert kids(model) == [(4, 1, 0), (5, 2, 0), (8, 2, 1)]
     assert [each.seen for each in list(model.agents)[:3]] == [[], [4], [5, 8]]
@@ -170,7 +175,8 @@ def test_ids_read_before_and_after_an_await_under_a_cap(order, cap):
         await model.lag(me.id)
         model.memory[me.id] = early, model.add_many(Kid, 1, by=me.id, nth=1).column("id")[0]
 
-    model = played(order, script, cls=type("Capped", (Nursery,), {"max_concurrency": cap}))
+    with pytest.warns(UserWarning, match=GAPS):
+        model = played(order, script, cls=type("Capped", (Nursery,), {"max_concurrency": cap}))
     assert model.memory == {0: (3, 6), 1: (4, 7), 2: (5, 8)}
     assert kids(model) == [(3 + n, n % 3, n // 3) for n in range(6)]
 
@@ -263,6 +269,14 @@ async def as_tasks(*coroutines):
     await asyncio.gather(*map(asyncio.create_task, coroutines))
 
 
+async def nested(first, *coroutines):
+    await asyncio.gather(first, asyncio.gather(*coroutines))
+
+
+async def waited(*coroutines):
+    await asyncio.wait(list(map(asyncio.create_task, coroutines)))
+
+
 async def one_by_one(*coroutines):
     for task in list(map(asyncio.create_task, coroutines)):
         await task
@@ -270,7 +284,10 @@ async def one_by_one(*coroutines):
 
 @pytest.mark.parametrize(
     ("together", "asks"),
-    [*itertools.product([asyncio.gather, in_group, as_tasks], [False, True]), (one_by_one, False)],
+    [
+        *itertools.product([asyncio.gather, in_group, as_tasks, nested, waited], [False, True]),
+        (one_by_one, False),
+    ],
 )
 @pytest.mark.parametrize("reads", [False, True])
 def test_branches_go_in_the_order_in_which_they_were_started(together, asks, reads):
@@ -296,6 +313,67 @@ def test_branches_go_in_the_order_in_which_they_were_started(together, asks, rea
         traces.append(model.results_so_far().messages.drop("wall_time").rows())
     assert traces == [traces[0]] * 6
     assert len({row[2] for row in traces[0]}) == len(traces[0])
+
+
+@pytest.mark.parametrize("missed", [(), (0,), (1, 2), (0, 1, 2)], ids=str)
+@pytest.mark.parametrize(
+    "through", [asyncio.gather, in_group, partial(asyncio.wait_for, timeout=9)]
+)
+def test_a_task_that_finds_its_answer_in_a_cache_makes_no_difference(through, missed):
+    async def script(me, model):
+        async def cached():
+            if me.id in missed:
+                await model.lag(me.id)
+
+        me.log(Note("before", model.add(Kid(by=me.id))))
+        await through(cached())
+        me.log(Note("after", model.add(Kid(by=me.id, nth=1))))
+
+    model = played((2, 1, 0), script)
+    assert kids(model) == [(3 + n, n // 2, n % 2) for n in range(6)]
+    assert notes(model) == [(n // 2, ("before", "after")[n % 2], 3 + n) for n in range(6)]
+
+
+def test_an_id_that_a_cache_hit_has_changed_is_warned_of():
+    async def script(me, model):
+        if me.id != 1:
+            await model.lag(me.id)
+        model.memory[me.id] = model.add(Kid()).id
+
+    with pytest.warns(UserWarning, match=GAPS):
+        assert played((0, 1, 2), script).memory == {1: 3, 0: 4, 2: 5}
+
+
+@every_order
+def test_an_id_that_only_some_read_moves_no_other(order):
+    async def script(me, model):
+        await model.lag(me.id)
+        kid = model.add(Kid(by=me.id))
+        assert me.id != 1 or kid.id == 4
+
+    assert kids(played(order, script)) == [(3, 0, 0), (4, 1, 0), (5, 2, 0)]
+
+
+@every_order
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_gather_of_a_task_and_a_future_waits_for_the_outside(order, fails):
+    async def script(me, model):
+        async def ask():
+            await me.request("echo", 1)
+            end = (
+                partial(outside.set_exception, OSError) if fails else partial(outside.set_result, 1)
+            )
+            after(1 + 15 * order.index(me.id), end)
+
+        def after(turns, end):
+            loop.call_soon(after, turns - 1, end) if turns else end()
+
+        loop = asyncio.get_running_loop()
+        with suppress(OSError):
+            await asyncio.gather(ask(), outside := loop.create_future())
+        model.add(Kid(by=me.id))
+
+    assert kids(played(order, script, prepare=with_echo)) == [(4, 0, 0), (5, 1, 0), (6, 2, 0)]
 
 
 def test_a_request_does_not_wait_for_a_branch_that_needs_its_answer():
@@ -464,7 +542,7 @@ def test_reading_the_id_of_anothers_newborn_is_warned_of():
         await model.lag(me.id)
         model.add(Kid()) if me.id else model.agents.column("id")
 
-    with pytest.warns(UserWarning, match="follow the clock"):
+    with pytest.warns(UserWarning, match=GAPS):
         played((2, 1, 0), script)
 
 
@@ -535,6 +613,7 @@ class Spawner(hb.Agent):
             self.kid = self.model.add(Linked()).id
 
 
+@pytest.mark.filterwarnings(f"ignore:.*{GAPS}")
 def test_a_checkpoint_keeps_the_gaps(tmp_path):
     model = hb.Model(seed=1, schedule="event")
     model.add_many(Spawner, 2)

@@ -32,6 +32,7 @@ class Crowd:
 
     is_queueing: bool = False
     timing: Timing = Timing.PROMPT
+    could_be_late: bool = False  # a task that made no request was for the outside, or its cache
 
 
 @dataclass(eq=False)
@@ -40,7 +41,6 @@ class Fork:
 
     parent: "Branch"
     size: int = 0
-    ended: int = 0
 
 
 class Branch:
@@ -54,14 +54,15 @@ class Branch:
         self.root: Branch = fork.parent.root if fork else self
         self.task: Any = None
         self.children: dict[Any, Branch] = {}  # the live ones, by task
-        self.forks: set[Fork] = set()  # those with live children
         self.timing = Timing.PROMPT
         self.after_waiting = Timing.LATE  # its timing once it has waited for the outside
         self.requests = 0  # that wait for an answer
+        self.has_asked = False  # whether it, or a branch of it that has ended, made a request
         self.is_left_behind = False  # whether a round has ended while it was busy
         self.naps = 0  # how often it has slept
         self._coroutine: Any = None
         self._joined: set[Any] = set()  # the children's tasks that it is suspended for
+        self._gathering: Any = None  # the future of the gather that it is suspended for
         self._path: Key = ()
         self._deeds = 0
         self._open: Fork | None = None
@@ -98,7 +99,6 @@ class Branch:
         child = Branch(fork, f"{self.label}/{name}#{self._started[name]}")
         child.timing = max(self.timing, self.root.crowd.timing)
         fork.size += 1
-        self.forks.add(fork)
         return child
 
     def launch(self, child: "Branch") -> None:
@@ -109,10 +109,8 @@ class Branch:
 
     def part_with(self, task: Any) -> None:
         child = self.children.pop(task)
-        assert child.fork is not None
-        child.fork.ended += 1
-        if child.fork.ended == child.fork.size:
-            self.forks.discard(child.fork)
+        self.has_asked |= child.has_asked
+        self.root.crowd.could_be_late |= not child.has_asked
         if task in self._joined:
             self.timing = max(self.timing, min(child.timing, self.after_waiting))
 
@@ -126,23 +124,38 @@ class Branch:
         if self.fork and not self._path:
             BRANCH.set(self)
             self.fork.parent.launch(self)
+        elif self._gathering and not _had_only(self._gathering, self._joined):
+            self._note_outside_wait()
 
     def suspend(self, awaited: Any) -> None:
+        is_gathering = type(awaited).__module__ == asyncio.gather.__module__
+        self._gathering = awaited if is_gathering else None
         self._joined = self._children_behind(awaited) if self.children else set()
         if not self._joined:
-            self.timing = self.after_waiting
-            if self.root.crowd.is_queueing and not self.requests:
-                self.root.crowd.timing = Timing.LATE
+            self._note_outside_wait()
             if self.fork:
                 self.naps += self._is_in(asyncio.sleep)
 
+    def _note_outside_wait(self) -> None:
+        self.timing = self.after_waiting
+        if self.root.crowd.is_queueing and not self.requests:
+            self.root.crowd.timing = Timing.LATE
+
     def _children_behind(self, awaited: Any) -> set[Any]:
-        """The tasks of its own that a future stands for, unless it stands for anything else."""
-        if self._is_in(asyncio.TaskGroup.__aexit__, asyncio.wait_for):
+        """The tasks of its own that a future stands for."""
+        if self._gathering:
+            return {each for each in self.children if each.gatherer}
+        parts = {awaited}
+        for frame in self._frames()[-2:]:  # these may do their waiting in a helper
+            if frame.f_code is asyncio.TaskGroup.__aexit__.__code__:
+                return set(self.children)
+            if frame.f_code is asyncio.wait.__code__:
+                given = frame.f_locals
+                if given["timeout"] is None and given["return_when"] != asyncio.FIRST_COMPLETED:
+                    parts = {each for each in given["fs"] if not each.done()}
+        if self._is_in(asyncio.wait_for):
             return set(self.children)
-        parts = getattr(awaited, "_children", [awaited])  # gather's future has them
-        parts = [each for each in parts if not (each and each.done())]
-        return set(parts) if all(each in self.children for each in parts) else set()
+        return parts if parts <= self.children.keys() else set()
 
     def _frames(self) -> list[FrameType]:
         """Where it is suspended, from the outermost coroutine in."""
@@ -176,6 +189,22 @@ class Branch:
         if any(each.requests for each in parent.tree()):
             return self.task in parent._joined
         return parent.is_gathered  # a library may wait for its own tasks in any way
+
+
+class _Task(asyncio.Task[Any]):
+    gatherer: object = None  # the callback that one gather gives to all its parts
+
+    def add_done_callback(self, callback: Any, /, **options: Any) -> None:
+        if getattr(callback, "__module__", None) == asyncio.gather.__module__:
+            self.gatherer = callback
+        super().add_done_callback(callback, **options)
+
+
+def _had_only(gathering: "asyncio.Future[Any]", tasks: set[_Task]) -> bool:
+    """Whether a gather is known to have waited for nothing but `tasks`."""
+    if not gathering.done() or gathering.cancelled() or gathering.exception():
+        return False
+    return len(gathering.result()) == len(tasks) and len({each.gatherer for each in tasks}) == 1
 
 
 class _Watched(Coroutine[Any, Any, Any]):
@@ -223,7 +252,7 @@ class _Factory:
             return asyncio.Task(coroutine, loop=loop, **options)
         child = parent.sprout(getattr(coroutine, "__qualname__", ""))
         options.pop("eager_start", None)  # a branch's place is settled before it begins
-        child.task = asyncio.Task(child.watch(coroutine), loop=loop, **options)
+        child.task = _Task(child.watch(coroutine), loop=loop, **options)
         child.task.add_done_callback(parent.part_with)
         parent.children[child.task] = child
         return child.task

@@ -7,10 +7,11 @@ of a message does, which may leave gaps.
 """
 
 import copy
+import itertools
 import warnings
 import weakref
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter, itemgetter
@@ -20,6 +21,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import RunError
 from hubbub.core.renumbering import renumber
+from hubbub.core.roster import ID
 from hubbub.messaging.branches import Branch, Crowd, Fork, Key, Timing
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import Event
@@ -79,14 +81,10 @@ class Ordering:
         self._shares: dict[int, int] = {}  # one for each rank that had to await
         self._prompt = 0
         self._room: int | None = None  # the ids that come before the shares
-        self._read: set[int | None] = set()  # the owners who have read an id
-        self._read_by_others: set[int | None] = set()
-        self._given: dict[Birth, int] = {}
-        self._taken: dict[int, Birth] = {}
+        self._given: dict[Agent[Any], int] = {}
+        self._taken: set[int] = set()
         self._used: Counter[Branch] = Counter()
         self._starts: dict[Fork, int] = {}
-        self._rivals: set[Fork] = set()
-        self._has_clash = False
 
     def share_out(self, ranks: list[int]) -> None:
         """Called when each call has had its first stretch, with those that are not done."""
@@ -143,7 +141,7 @@ class Ordering:
         births = [each for each in births if self._is_known(each.deed)]
         if any(each.deed.is_late for each in births):
             births.sort(key=attrgetter("deed.order"))
-        older = sorted((e for e in everyone if e._id < self._first), key=attrgetter("_id"))
+        older = sorted((each for each in everyone if each._id < self._first), key=ID)
         return older + [each.agent for each in births]
 
     def log(self, event: Event, agent: Agent[Any] | None) -> None:
@@ -178,88 +176,77 @@ class Ordering:
             return 0
         nth = self._used[branch]
         self._used[branch] += 1
-        self._rivals |= branch.forks
         while fork := branch.fork:
             start = self._starts.setdefault(fork, self._used[fork.parent])
             nth, branch = start + branch.index + fork.size * nth, fork.parent
             self._used[branch] = max(self._used[branch], nth + 1)
-            self._rivals |= branch.forks - {fork}
         return nth
 
     def _settle(self, birth: Birth) -> int:
         if self._engine.is_onlooker():  # who must not change the run
             return int(birth.agent._id)
-        is_own = birth.owner in (None, self._caller()[0])
-        (self._read if is_own else self._read_by_others).add(birth.owner)
-        id = self._final(birth)
-        self._engine.names.aliases[f"{type(birth.agent).__name__}#{id}"] = int(birth.agent._id)
-        return id
-
-    def _final(self, birth: Birth) -> int:
-        if birth not in self._given:
+        if birth.agent not in self._given:
             id, shares = self._first + birth.nth, len(self._shares)
             if birth.owner is not None:
                 share = self._shares.get(birth.owner, shares)
                 id = self._first + self._prompt_room() + share + birth.nth * max(shares, 1)
-            while self._taken.setdefault(id, birth) is not birth:
-                id, self._has_clash = id + 1, True
-            self._given[birth] = id
-        return self._given[birth]
+            id = self._given[birth.agent] = next(self._free_ids(id))
+            self._taken.add(id)
+            self._engine.names.aliases[f"{type(birth.agent).__name__}#{id}"] = int(birth.agent._id)
+        return self._given[birth.agent]
+
+    def _free_ids(self, start: int) -> Iterator[int]:
+        return (id for id in itertools.count(start) if id not in self._taken)
 
     def _prompt_room(self) -> int:
         if self._room is None:
             self._room, cap = self._prompt, self._engine.model.max_concurrency
-            if (
-                self.crowd.is_queueing
-            ):  # those yet to begin are taken to add as many as the first did
+            if self.crowd.is_queueing:
+                # Those yet to begin are taken to add as many as the first did.
                 made = Counter(each.deed.order[0] for each in self._births if each.owner is None)
                 self._room = self._count * max(made[rank] for rank in range(cap))
         return self._room
 
     def commit(self) -> None:
-        engine = self._engine
+        engine, births = self._engine, self._births
         engine.names.aliases.clear()
-        for place, birth in enumerate(self._births, self._first):
+        for place, birth in enumerate(births, self._first):
             vars(birth.agent._id).clear()
             birth.agent._id = place
-        if self._late:
+        if self._late or (births and self.crowd.could_be_late):
+            births.sort(key=attrgetter("deed.order"))
             self._renumber()
             for space, size in self._sizes:
                 space._sort_from(size)
             if len(self._late) > 1 or self.crowd.is_queueing:
                 engine.forget_empties()
-        if self._has_late_records:
+        if self._has_late_records or self.crowd.could_be_late:
             self._records.sort(key=itemgetter(0))
         for _, write in self._records:
             write()
-        is_racy = self._prompt > (self._room or 0) or not self._rivals.isdisjoint(self._starts)
-        if self._room is not None and (
-            is_racy or self._has_clash or self._read_by_others - self._read
-        ):
+        if any(birth.agent._id != id for id, birth in enumerate(births, self._first)):
             warnings.warn(
-                f"The ids of agents added at step {engine.steps} follow the clock: one was read "
-                "after an await, while others were being added in no fixed order. Read a newborn's "
-                "id or default name in its setup or a later call.",
+                "A newborn's id was read before the births of the other async calls were known. So "
+                "ids have gaps or are out of order, and may change with who had to wait. Keep, log "
+                "or send to the agent itself, or read its id or default name in its setup or a "
+                "later call.",
                 stacklevel=1,
             )
 
     def _renumber(self) -> None:
-        engine, births = self._engine, sorted(self._births, key=attrgetter("deed.order"))
-        read = self._read | self._read_by_others
-        ids = {birth.agent: self._final(birth) for birth in births if birth.owner in read}
-        end = max(ids.values(), default=self._first - 1) + 1
-        rest = [birth.agent for birth in births if birth.agent not in ids]
-        ids.update(zip(rest, range(end, end + len(rest)), strict=True))
-        if end + len(rest) > ALL_IDS:
+        engine, births, given = self._engine, self._births, self._given
+        if max(self._taken, default=0) >= ALL_IDS:
             raise RunError(
                 "The gaps among agents' ids have used them all up. Read a newborn's id in its "
                 "setup or a later call, and not in the one that added it after an await."
             )
+        free, agents = self._free_ids(self._first), [birth.agent for birth in births]
+        ids = {agent: given[agent] if agent in given else next(free) for agent in agents}
         if any(agent._id != id for agent, id in ids.items()):
             sets = [each for reference in self._sets if (each := reference()) is not None]
-            renumber(engine, {each.agent: ids[each.agent] for each in self._births}, sets)
+            renumber(engine, {agent: ids[agent] for agent in sorted(agents, key=ID)}, sets)
         if new := engine.classes[self._classes :]:
-            ranked = dict.fromkeys([*(type(birth.agent) for birth in births), *new])
+            ranked = dict.fromkeys([*map(type, agents), *new])
             engine.classes[self._classes :] = [cls for cls in ranked if cls in new]
 
 

@@ -272,7 +272,7 @@ class Overlap:
             return
 
     def _busy(self) -> list[Branch]:
-        roots = [lane.root for lane in self._lanes.values() if lane.root.forks]
+        roots = [lane.root for lane in self._lanes.values() if lane.root.children]
         return [branch for root in roots for branch in root.tree() if branch.is_busy()]
 
     def _rest(self, lane: Lane) -> None:
@@ -370,6 +370,7 @@ class Overlap:
         self._requests[id] = Request(question, lane, branch, future, timeout)
         lane.requests += 1
         branch.requests += 1
+        branch.has_asked = True
         self._rest(lane)
         try:
             return await future
