@@ -214,8 +214,23 @@ def test_a_broadcast_goes_to_the_same_agents_whoever_was_first(order):
     mail = played(order, script).results_so_far().messages
     assert mail["receiver"].to_list() == [
         *("Parent#1", "Parent#2", "Kid#3"),
-        *("Parent#0", "Parent#2", "Kid#4"),
+        *("Parent#0", "Parent#2", "Kid#3", "Kid#4"),
     ]
+
+
+@every_order
+@pytest.mark.parametrize("is_cached", [False, True])
+def test_a_broadcast_reaches_the_newborns_of_earlier_calls(order, is_cached):
+    async def script(me, model):
+        if not is_cached:
+            await model.lag(me.id)
+        me.broadcast([me.id])
+        me.cancel(me.broadcast("never"))
+        model.add(Kid(by=me.id))
+
+    first, second, third = played(order, script, steps=2).agents.of(Kid)
+    assert (first.contents, second.contents, third.contents) == ([[1], [2]], [[2]], [])
+    assert first.contents[1] is not second.contents[0]
 
 
 def test_calls_that_wait_for_each_other_around_a_birth_go_on():
@@ -269,8 +284,8 @@ async def as_tasks(*coroutines):
     await asyncio.gather(*map(asyncio.create_task, coroutines))
 
 
-async def nested(first, *coroutines):
-    await asyncio.gather(first, asyncio.gather(*coroutines))
+async def nested(*coroutines):
+    await asyncio.gather(asyncio.gather(*coroutines[:-1]), coroutines[-1])
 
 
 async def waited(*coroutines):
@@ -565,7 +580,7 @@ def test_branches_that_draw_after_an_await_are_warned_of(is_late):
 
 
 @every_order
-def test_a_branchs_broadcast_leaves_out_the_other_branches_newborns(order):
+def test_a_branchs_broadcast_reaches_the_newborns_of_earlier_branches(order):
     async def script(me, model):
         async def branch(n):
             await model.lag(n)
@@ -577,7 +592,7 @@ def test_a_branchs_broadcast_leaves_out_the_other_branches_newborns(order):
             me.broadcast("all")
 
     heard = [kid.contents for kid in played(order, script, steps=2).agents.of(Kid)]
-    assert heard == [[0, "all"], [1, "all"], [2, "all"]]
+    assert heard == [[0, 1, 2, "all"], [1, 2, "all"], [2, "all"]]
 
 
 def test_calls_that_wait_only_for_each_other_go_in_the_order_in_which_they_run():
@@ -613,12 +628,13 @@ class Spawner(hb.Agent):
             self.kid = self.model.add(Linked()).id
 
 
-@pytest.mark.filterwarnings(f"ignore:.*{GAPS}")
 def test_a_checkpoint_keeps_the_gaps(tmp_path):
     model = hb.Model(seed=1, schedule="event")
     model.add_many(Spawner, 2)
-    model.run(1)
+    with pytest.warns(UserWarning, match=GAPS):
+        model.run(1)
     model.save(tmp_path / "saved")
     for each in (model, hb.load(tmp_path / "saved")):
-        each.run(1)
+        with pytest.warns(UserWarning, match=GAPS):
+            each.run(1)
         assert each.agents.column("id").tolist() == [0, 1, 3, 5]

@@ -1,14 +1,17 @@
 """What overlap.py keeps of each call, each agent's calls and each request."""
 
 import asyncio
+import copy
 from collections import deque
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from hashlib import blake2b
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from hubbub.messaging.branches import Branch, Key, Timing
 from hubbub.messaging.bus import Mail
+from hubbub.messaging.copies import private_copy
 
 if TYPE_CHECKING:
     from hubbub.messaging.overlap import Overlap
@@ -28,8 +31,7 @@ class Call:
     stage: str = ""
     place: int = 0  # among the calls of the present round
     ids: int = 0
-    sent: list[Mail] = field(default_factory=list)
-    keys: dict[int, Key] = field(default_factory=dict)  # of those, by id
+    sends: list[tuple[Key, list[Mail]]] = field(default_factory=list)
     adrift: dict[str, int] = field(default_factory=dict)  # how many each branch sent adrift
     unread: deque[Mail] = field(default_factory=deque)  # its message, and any that a pause held
     is_over: bool = False
@@ -38,25 +40,42 @@ class Call:
     def parent(self) -> int | None:
         return self.message.id if self.message else None
 
+    @property
+    def sent(self) -> list[Mail]:
+        sends = sorted(self.sends, key=itemgetter(0)) if self.adrift else self.sends
+        return [message for _, copies in sends for message in copies]
+
     def new_id(self) -> int:
-        # The calls of a round take ids in turn, whichever gets to send first.
-        branch, id = self.overlap.branch(self), self.overlap.first_id + self.place
-        if branch.timing is Timing.ADRIFT:  # it cannot know how many the other branches will take
-            nth = self.adrift[branch.label] = self.adrift.get(branch.label, 0) + 1
-            digest = blake2b(f"{id} {branch.label} {nth}".encode()).digest()
-            id = FIRST_HASHED_ID + int.from_bytes(digest) % FIRST_HASHED_ID
-        else:
-            id += self.ids * len(self.overlap.calls)
-            self.ids += 1
-        self.keys[id] = branch.next_key()
-        return id
+        branch = self.overlap.branch(self)
+        if branch.timing is not Timing.ADRIFT:
+            return self._id_in_turn()
+        # It cannot know how many the other branches will take.
+        nth = self.adrift[branch.label] = self.adrift.get(branch.label, 0) + 1
+        digest = blake2b(f"{self.overlap.first_id + self.place} {branch.label} {nth}".encode())
+        return FIRST_HASHED_ID + int.from_bytes(digest.digest()) % FIRST_HASHED_ID
+
+    def _id_in_turn(self) -> int:
+        """The calls of a round take ids in turn, whichever gets to send first."""
+        self.ids += 1
+        return self.overlap.first_id + self.place + (self.ids - 1) * len(self.overlap.calls)
+
+    def hold(self, copies: list[Mail]) -> None:
+        self.sends.append((self.overlap.branch(self).next_key(), copies))
+
+    def widen(self, copies: list[Mail], newborns: dict[Any, None]) -> int:
+        """Make one of its broadcasts reach all `newborns`, in order. Gives the copies added."""
+        theirs = [each for each in copies if each._target in newborns]
+        added = [copy.copy(copies[0]) for _ in range(len(newborns) - len(theirs))]
+        for message in added:
+            message.id, message.content = self._id_in_turn(), private_copy(message.content)
+        for message, agent in zip(theirs + added, newborns, strict=True):
+            message._target = agent
+        copies += added
+        return len(added)
 
     def take_sent(self) -> list[Mail]:
-        sent, self.sent, self.ids = self.sent, [], 0
-        if self.adrift:
-            sent.sort(key=lambda message: self.keys[message.id])
-            self.adrift.clear()
-        self.keys.clear()
+        sent, self.sends, self.ids = self.sent, [], 0
+        self.adrift.clear()
         return sent
 
 

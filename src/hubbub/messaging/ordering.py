@@ -23,6 +23,8 @@ from hubbub.core.errors import RunError
 from hubbub.core.renumbering import renumber
 from hubbub.core.roster import ID
 from hubbub.messaging.branches import Branch, Crowd, Fork, Key, Timing
+from hubbub.messaging.bus import Mail
+from hubbub.messaging.calls import Call
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import Event
 
@@ -74,6 +76,7 @@ class Ordering:
         self._has_late_records = False
         self._late: set[Branch | None] = set()  # who added or removed late
         self._removals: dict[Agent[Any], list[Deed]] = {}
+        self._broadcasts: list[tuple[Deed, list[Mail], Call]] = []  # the late ones
         self._drawers: dict[Fork, Branch] = {}
         self._sets: list[weakref.ref[AgentSet[Any]]] = []
         self._sizes = [(each, each._cells) for each in engine.spaces if hasattr(each, "_sort_from")]
@@ -143,6 +146,22 @@ class Ordering:
             births.sort(key=attrgetter("deed.order"))
         older = sorted((each for each in everyone if each._id < self._first), key=ID)
         return older + [each.agent for each in births]
+
+    def note_broadcast(self, copies: list[Mail], call: Call) -> None:
+        deed = self._deed()
+        if deed.is_late and any(isinstance(each._target, Agent) for each in copies):
+            self._broadcasts.append((deed, copies, call))
+
+    def widen_broadcasts(self) -> int:
+        """The newborns of earlier calls are known only now. Gives the copies added for them."""
+        births, count = sorted(self._births, key=attrgetter("deed.order")), 0
+        for deed, copies, call in sorted(self._broadcasts, key=lambda each: each[0].order):
+            if births and copies[0]._due is not None:  # or it was cancelled
+                due = {each.agent for each in births if each.deed.order < deed.order}
+                due = {each for each in due if not (each._removed or each is copies[0].source)}
+                due.update(each._target for each in copies)
+                count += call.widen(copies, {e.agent: None for e in births if e.agent in due})
+        return count
 
     def log(self, event: Event, agent: Agent[Any] | None) -> None:
         log = self._engine.model._collector.log

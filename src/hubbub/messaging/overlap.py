@@ -181,6 +181,7 @@ class Overlap:
             return
         bus, calls, ordering = self._bus, self.calls, self._engine.ordering
         self.is_in_round, self._engine.ordering = False, None
+        bus._sent_otherwise += ordering.widen_broadcasts()
         most = max((call.ids or bool(call.adrift) for call in calls), default=0)
         bus._next_id += len(calls) * most
         bus._sent_otherwise -= bus._next_id - self.first_id
@@ -364,7 +365,7 @@ class Overlap:
             )
         conversation = call.message.conversation if call.message else None
         id = bus._send(source, to, content, 0, conversation)
-        question, lane = call.sent[-1], self._lanes[call.agent]
+        question, lane = call.sends[-1][1][0], self._lanes[call.agent]
         future: asyncio.Future[Mail] = asyncio.get_running_loop().create_future()
         branch = self.branch(call)
         self._requests[id] = Request(question, lane, branch, future, timeout)

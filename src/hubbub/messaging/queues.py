@@ -80,7 +80,9 @@ class QueuedBus(EventBus):
         if self._overlap and not delay:
             self._overlap.note_answers(copies)
         if call:
-            call.sent += copies
+            call.hold(copies)
+            if is_broadcast and self._engine.ordering:
+                self._engine.ordering.note_broadcast(copies, call)
         else:
             self._release(copies)
         self._is_plain = not (self._listeners or self._overlap)
