@@ -391,6 +391,23 @@ def test_a_gather_of_a_task_and_a_future_waits_for_the_outside(order, fails):
     assert kids(played(order, script, prepare=with_echo)) == [(4, 0, 0), (5, 1, 0), (6, 2, 0)]
 
 
+@every_order
+def test_a_background_task_hides_no_wait_for_the_outside(order):
+    async def script(me, model):
+        async def answer():
+            await model.lag(me.id)
+            outside.set_result(None)
+            await asyncio.Event().wait()
+
+        outside = asyncio.get_running_loop().create_future()
+        background = asyncio.create_task(answer())
+        await asyncio.wait_for(outside, PATIENCE)
+        model.add(Kid(by=me.id))
+        background.cancel()
+
+    assert kids(played(order, script)) == [(3, 0, 0), (4, 1, 0), (5, 2, 0)]
+
+
 def test_a_request_does_not_wait_for_a_branch_that_needs_its_answer():
     async def script(me, model):
         one_at_a_time, answers = asyncio.Semaphore(1), []

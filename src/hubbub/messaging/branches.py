@@ -128,8 +128,7 @@ class Branch:
             self._note_outside_wait()
 
     def suspend(self, awaited: Any) -> None:
-        is_gathering = type(awaited).__module__ == asyncio.gather.__module__
-        self._gathering = awaited if is_gathering else None
+        self._gathering = None
         self._joined = self._children_behind(awaited) if self.children else set()
         if not self._joined:
             self._note_outside_wait()
@@ -143,18 +142,19 @@ class Branch:
 
     def _children_behind(self, awaited: Any) -> set[Any]:
         """The tasks of its own that a future stands for."""
-        if self._gathering:
+        frames, parts = self._frames(), {awaited}
+        if self._is_in(asyncio.wait_for):
+            parts = {awaited := frames[-1].f_locals["fut"]}
+        if type(awaited).__module__ == asyncio.gather.__module__:
+            self._gathering = awaited
             return {each for each in self.children if each.gatherer}
-        parts = {awaited}
-        for frame in self._frames()[-2:]:  # these may do their waiting in a helper
+        for frame in frames[-2:]:  # these may do their waiting in a helper
             if frame.f_code is asyncio.TaskGroup.__aexit__.__code__:
-                return set(self.children)
+                return {each for each in self.children if each.is_in_group}
             if frame.f_code is asyncio.wait.__code__:
                 given = frame.f_locals
                 if given["timeout"] is None and given["return_when"] != asyncio.FIRST_COMPLETED:
                     parts = {each for each in given["fs"] if not each.done()}
-        if self._is_in(asyncio.wait_for):
-            return set(self.children)
         return parts if parts <= self.children.keys() else set()
 
     def _frames(self) -> list[FrameType]:
@@ -165,9 +165,8 @@ class Branch:
             awaited = awaited.cr_await
         return frames
 
-    def _is_in(self, *functions: Any) -> bool:
-        codes = [function.__code__ for function in functions]
-        return any(frame.f_code in codes for frame in self._frames()[-1:])
+    def _is_in(self, function: Any) -> bool:
+        return any(frame.f_code is function.__code__ for frame in self._frames()[-1:])
 
     def is_busy(self) -> bool:
         """Whether it waits for the outside, and not for the bus, a lock or its own branches."""
@@ -192,11 +191,16 @@ class Branch:
 
 
 class _Task(asyncio.Task[Any]):
+    """Learns from its callbacks what waits for it."""
+
     gatherer: object = None  # the callback that one gather gives to all its parts
+    is_in_group = False
 
     def add_done_callback(self, callback: Any, /, **options: Any) -> None:
-        if getattr(callback, "__module__", None) == asyncio.gather.__module__:
+        module = getattr(callback, "__module__", None)
+        if module == asyncio.gather.__module__:
             self.gatherer = callback
+        self.is_in_group |= module == asyncio.TaskGroup.__module__
         super().add_done_callback(callback, **options)
 
 

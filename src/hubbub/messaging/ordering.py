@@ -3,7 +3,7 @@
 `add` cannot wait for its turn, since its caller may hold a lock that an earlier call needs. So a
 newborn enters at once under a provisional id, and is renumbered when the round ends. An id that
 is read before then has to be final. It comes from a share that is kept for each agent, as that
-of a message does, which may leave gaps.
+of a message does. That may leave gaps or depend on who had to wait, and then a warning says so.
 """
 
 import copy
@@ -60,8 +60,7 @@ class Deed:
 class Birth:
     agent: Agent[Any]
     deed: Deed
-    owner: int | None  # the rank of the agent in whose share it is; None for a prompt birth
-    nth: int  # in that share, or among the prompt births
+    nth: int  # in its caller's share if it is late, or else among the prompt births
 
 
 class Ordering:
@@ -111,9 +110,9 @@ class Ordering:
     def admit(self, agent: Agent[Any]) -> None:
         if (deed := self._deed()).is_late:
             self._late.add(deed.branch)
-            birth = Birth(agent, deed, deed.order[0], self._next_in_share(deed.branch))
+            birth = Birth(agent, deed, self._next_in_share(deed.branch))
         else:
-            birth = Birth(agent, deed, None, self._prompt)
+            birth = Birth(agent, deed, self._prompt)
             self._prompt += 1
         self._births.append(birth)
         agent._id = id = ProvisionalId(agent._id)
@@ -206,8 +205,8 @@ class Ordering:
             return int(birth.agent._id)
         if birth.agent not in self._given:
             id, shares = self._first + birth.nth, len(self._shares)
-            if birth.owner is not None:
-                share = self._shares.get(birth.owner, shares)
+            if birth.deed.is_late:
+                share = self._shares.get(birth.deed.order[0], shares)
                 id = self._first + self._prompt_room() + share + birth.nth * max(shares, 1)
             id = self._given[birth.agent] = next(self._free_ids(id))
             self._taken.add(id)
@@ -222,7 +221,7 @@ class Ordering:
             self._room, cap = self._prompt, self._engine.model.max_concurrency
             if self.crowd.is_queueing:
                 # Those yet to begin are taken to add as many as the first did.
-                made = Counter(each.deed.order[0] for each in self._births if each.owner is None)
+                made = Counter(e.deed.order[0] for e in self._births if not e.deed.is_late)
                 self._room = self._count * max(made[rank] for rank in range(cap))
         return self._room
 
