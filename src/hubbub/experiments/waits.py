@@ -21,6 +21,7 @@ PATIENCE = 3.0  # seconds, after which a wait is taken to be for one of those th
 MOST_AHEAD = 8  # waits by which a task gets ahead of the others, as it may be polling for them
 _TICK = 0.001
 _AMONG_TASKS = ("asyncio.locks", "asyncio.queues", "asyncio.taskgroups", "asyncio.tasks")
+_FOR_THE_USER = ("hubbub.examples.", "hubbub.messaging.branches")  # which runs a call's own tasks
 
 ORDERS = ("first to last", "last to first", "abreast", "at random")
 
@@ -148,7 +149,7 @@ def _line_of(maker: FrameType) -> tuple[str, int] | None:
     frame: FrameType | None = maker
     while frame:
         module = str(frame.f_globals.get("__name__"))
-        if module.startswith("hubbub.") and not module.startswith("hubbub.examples."):
+        if module.startswith("hubbub.") and not module.startswith(_FOR_THE_USER):
             return None
         if module == "asyncio.events" or not module.startswith("asyncio."):
             return frame.f_code.co_filename, frame.f_lineno
