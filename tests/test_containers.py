@@ -1,5 +1,6 @@
 """`hb.Cluster`: remote mail, mobile agents, control and recovery."""
 
+import asyncio
 import json
 import os
 import random
@@ -53,6 +54,26 @@ def test_the_traveller_skips_a_container_that_has_left():
 def test_a_reply_finds_its_way_and_answers_keep_their_order():
     with RemoteMessages() as cluster:
         assert cluster.run()["first"].memory == {"answers": ["pong 1", "pong 2"]}
+
+
+class Child(hb.Agent):
+    by: int = -1
+
+
+class Sender(hb.Agent):
+    async def step(self):
+        if self.model.steps == 1:
+            await asyncio.sleep(0.02 * (1 - self.id))
+            self.model.add(Child(by=self.id)).migrate("ab"[self.id])
+
+
+def test_a_newborn_that_stays_does_not_keep_another_from_leaving(cluster):
+    model = hb.Model(schedule="event")
+    model.add_many(Sender, 2)
+    cluster.add("a", model)
+    cluster.add("b", hb.Model())
+    cluster.run(1)
+    assert cluster.agent_names() == {"a": ["Sender#0", "Sender#1", "Child#2"], "b": ["Child#3/a"]}
 
 
 class Offer(hb.Event):

@@ -24,7 +24,7 @@ class Traveller(NamedTuple):
 
 def ask_to_leave(bus: Post, agent: Agent[Any], container: str) -> None:
     if container == bus.container:
-        bus.departures.pop(agent._id, None)
+        bus.departures.pop(agent.id, None)
         return
     if container not in bus.peers:
         cure = (
