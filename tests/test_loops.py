@@ -17,6 +17,12 @@ import hubbub as hb
 from hubbub.core import loops
 
 
+@pytest.fixture(autouse=True)
+def no_loops_to_share(monkeypatch):
+    """Other tests' models may live on, and would keep a shared loop alive."""
+    monkeypatch.setattr(loops, "_LOOPS", weakref.WeakSet())
+
+
 class Counter(hb.Agent):
     n: int = 0
 
