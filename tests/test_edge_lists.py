@@ -62,6 +62,16 @@ FILES = [
     ),
     ("a.csv", '"a, b",c\nc,"d ""e"""\n', {}, [("a, b", "c", 1), ("c", 'd "e"', 1)]),
     ("a.csv", "from,to\n#a,#b\n", {}, [("#a", "#b", 1)]),
+    ("a.csv", "from,to\n#1,2\n#3,2\n", {}, [("#1", "2", 1), ("#3", "2", 1)]),
+    ("a.csv", "from,to\n1,2\n#3,4\n1,30\n%5,6\n2,30\n", {}, PLAIN),
+    ("a.csv", "from,to\n1,2 # old, weak\n1,30\n2,30#new\n", {}, PLAIN),
+    ("a.csv", "1;2 #old\n1;30 % new\n2;30\n", {}, PLAIN),
+    ("a.txt", "1E+00 2.0E+00\n1e+000 3E+1\n2 0.3E2\n", {}, PLAIN),
+    ("a.csv", "from,to\n1E5,2\n", {}, [("1E5", "2", 1)]),
+    ("a.txt", "# Date: 2020\n# i j w\n1 2 1.125\n1 30 2\n2 30 1\n", {}, WEIGHED),
+    ("a.txt", "# Columns: to from\n2 1\n30 1\n30 2\n", {}, PLAIN),
+    ("a.txt", "# t i j\n3 1 2\n1 1 30\n2 2 30\n", {"columns": [None, "from", "to"]}, PLAIN),
+    ("a.txt", "9 2\n1 2\n2 30\n", {}, [(1, 2, 1), (2, 9, 1), (2, 30, 1)]),
 ]
 
 
@@ -107,6 +117,12 @@ def test_what_networkx_writes_is_its_graph(tmp_path, graph, delimiter):
         ("1 2 3\n1 5\n", {"columns": ["from", "to", None]}, "row 2: this row has fewer"),
         ("1 2\n2 ?\n", {}, "row 2, column 'target': '.' marks a missing value"),
         ("3 2\n1 2\n2 3\n", {}, "could count the nodes and edges"),
+        ("6 3\n0 1\n1 2\n2 3\n", {}, "could count the nodes and edges"),
+        ("% net\n4 4 2\n1 2 .5\n2 3 .5\n", {}, 'could count .*"target", "weight"]'),
+        ("3 5 2\n1 5 .5\n2 3 .5\n", {}, "could count the nodes and edges"),
+        ("# t i j\n3 5 6\n1 6 7\n2 5 7\n1 7 5\n", {}, "a time, a weight or an end"),
+        ("% Format: u, v, Unix_time\n1 2 4.5\n2 3 2\n", {}, "a time, a weight or an end"),
+        ("# weight i j\n3 5 6\n1 6 7\n2 5 4\n1 7 5\n", {}, "a time, a weight or an end"),
         ("# ties\n1 2\n\n1 3 4\n", {}, "row 4: this row has more cells"),
         ("1 2\n3\n", {}, "row 2, column 'target': this edge has no target"),
         ("a b\n#c a\n", {}, "row 2: this could be a comment or an edge"),
@@ -129,6 +145,21 @@ def test_a_likely_reading_is_taken_with_a_warning_whose_advice_ends_the_doubt(wr
         with pytest.warns(UserWarning, match="read as headings, but a node has such a name"):
             hb.Network(given, source="ann", target="bob")
     assert len(hb.Network(path, columns=["source", "target"]).edges()) == 2
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a\tb\nb\tc # x\nc\ta\n", "row 2: 'c # x' is read as a node"),
+        ("from,to\na,b\n#b,c\n", "row 3: '#b' is read as a node"),
+        ("from,to\n" + "1,2\n" * 300 + "#3,4\n", "row 302: '#3' is read as a node"),
+        ("# who met whom, and the day\n1 2 40\n2 3 20\n1 3 60\n3 4 10\n", "if one is a time"),
+    ],
+    ids=["late", "first", "far down", "time"],
+)
+def test_a_comment_that_may_change_the_reading_is_warned_of(write, text, message):
+    with pytest.warns(UserWarning, match=message):
+        hb.Network(write(text))
 
 
 def test_what_numpy_writes_has_ints_for_nodes(tmp_path):

@@ -9,6 +9,7 @@ import random
 import subprocess
 import sys
 import threading
+import tracemalloc
 from collections import Counter, deque
 from dataclasses import dataclass
 from datetime import date
@@ -94,6 +95,7 @@ HELPERS = [
     nested,
     containing_itself,
     lambda n: n,
+    lambda n: "x" * 300 + str(n),
     lambda n: ring([0] * 20 + [n] + [0] * 20),
     lambda n: ring([0] * (n + 2)),
     lambda n: {"a": [{Box(n)}]},
@@ -111,6 +113,9 @@ OF_LIBRARIES = [
     np.random.default_rng,
     lambda n: array.array("d", [n]),
     lambda n: date(2020, 1, n),
+    lambda n: np.array([date(2020, 1, n)], "datetime64[D]"),
+    lambda n: np.array([n], "timedelta64[h]"),
+    lambda n: np.array([date(2020, 1, n), None]),
     lambda n: pl.DataFrame({"a": [2**60 + n, None]}),
     lambda n: lambda: n,
     lambda n: partial(ring, n),
@@ -210,6 +215,38 @@ def test_the_spelling_of_a_path_does_not_count(place, kind, tmp_path, monkeypatc
     assert read(tmp_path / "people.csv") == first
     Path("people.csv").write_text("count\n2\n")
     assert read("people.csv") != first
+
+
+class Regional(hb.Model):
+    folder: str = hb.param("north")
+
+
+def test_a_folder_that_a_table_was_read_from_counts_by_its_name(tmp_path, monkeypatch):
+    def read(folder, note=""):
+        Path(folder).mkdir(exist_ok=True)
+        (path := Path(folder, "people.csv").absolute()).write_text("count\n1\n")
+        model = Regional(seed=1, folder=folder)
+        model.add_from(Holder, path)
+        model.config = Box(folder, note=note)
+        return model.fingerprint()
+
+    monkeypatch.chdir(tmp_path)
+    assert len(set(map(read, ["north", "./north", "north/", str(tmp_path / "north")]))) == 1
+    assert read("north") != read("south")
+    assert read("north", "east/north") != read("north", "west/north")
+
+
+@pytest.mark.parametrize("name", ["held", "extra"])
+def test_a_text_that_agents_share_takes_memory_once(name):
+    model, text = hb.Model(seed=1), "x" * 100_000
+    for agent in model.add_many(Holder, 200):
+        setattr(agent, name, [text, {"prompt": text}])
+    tracemalloc.start()
+    shared, peak = model.fingerprint(), tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4e6
+    getattr(agent, name)[0] = text[:5] + text[5:]
+    assert model.fingerprint() == shared
 
 
 class Sourced(hb.Model):

@@ -451,16 +451,32 @@ class Saver(hb.Agent):
 
 @pytest.mark.parametrize(
     ("end", "row"),
-    [("\n90;60,5", 6), (";\n30;20,2\n40;30", 6), ("90;60,5", 5), ("\n\n30;60,5\n\n", 7)],
+    [("\n90;60,5", 6), (";\n30;20,2\n40;30", 6), ("\n\n30;60,5\n\n", 7)],
 )
 def test_a_row_of_totals_is_known_by_its_numbers(write, batching, end, row):
     with pytest.raises(hb.InputError, match=f"row {row}, .*totals of those above"):
         hb.Model().add_from(Saver, write("age;cash\n20;10,5\n30;20\n40;30\n" + end))
 
 
+def test_sums_that_nothing_sets_apart_are_data_with_a_warning(write, batching):
+    with pytest.warns(UserWarning, match="row 5: .*totals of those above"):
+        found = hb.Model().add_from(Saver, write("age;cash\n20;10,5\n30;20\n40;30\n90;60,5"))
+    assert found.column("age").tolist() == [20, 30, 40, 90]
+
+
+def test_a_word_for_a_total_that_is_also_a_name_goes_by_its_numbers(write):
+    text = "name,age,cash\nAisne,20,11\nOise,35,20\nSomme,"
+    assert hb.Model().add_from(Saver, write(text + "40,7"))["Somme"].age == 40
+    with pytest.raises(hb.InputError, match="pass the table as a data frame of text"):
+        hb.Model().add_from(Saver, path := write(text + "55,31"))
+    assert hb.Model().add_from(Saver, pl.read_csv(path, infer_schema=False))["Somme"].id == 2
+
+
 @pytest.mark.parametrize(
     "text",
     [
+        *("1,0\n0,1\n0,0\n1,1", "1,0\n0,1\n0,0\n\n1,1", "1,10\n1,10\n2,20\n4,40"),
+        *("0,1\n0,2\n1,2\n3,1\n4,6", "500,0\n0,700\n0,0\n500,700"),
         *("20,10\n30,20\n\n40,30", "1,2\n\n2,3\n\n3,5", "5,0\n5,0\n\n5,0", "2,1\n4,1\n\n3,1"),
         *("1,10\n2,20\n\n3,30", "0,0\n1,5\n2,10\n3,15"),
     ],

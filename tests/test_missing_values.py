@@ -2,6 +2,7 @@
 
 import enum
 import math
+from functools import partial
 from typing import Literal
 
 import networkx as nx
@@ -169,6 +170,35 @@ def test_a_layer_takes_no_number_from_under_a_mask():
     assert repr(nodes.tolist()) == "[nan, 1.0]"
 
 
+@pytest.mark.parametrize(
+    "write",
+    [
+        np.copyto,
+        lambda layer, values: np.copyto(layer, src=values),
+        lambda layer, values: np.put(layer, [0, 1], values),
+        lambda layer, values: np.putmask(layer, [True, True], values),
+        lambda layer, values: np.place(layer, [True, True], values),
+        lambda layer, values: layer.put([0, 1], values),
+        lambda layer, values: layer.flat.__setitem__(slice(None), values),
+        lambda layer, values: setattr(layer, "flat", values),
+        lambda layer, values: (layer.fill(values[1]), layer.put(0, values[0])),
+    ],
+)
+def test_numpys_ways_to_write_take_no_number_from_under_a_mask(write):
+    for space in (hb.Grid(1, 2), hb.Network([("a", "b")])):
+        write(layer := space.layer(0.0), RASTER[0])
+        assert repr(np.ravel(layer).tolist()) == "[1.0, nan]"
+        with pytest.raises(hb.InputError, match="missing value"):
+            write(layer := space.layer(0, int), RASTER[0])
+        assert not layer.any()
+
+
+def test_masked_values_that_a_write_passes_over_are_no_fault():
+    np.copyto(layer := hb.Grid(2, 2).layer(7, int), RASTER, where=~RASTER.mask)
+    assert list(layer.flat) == np.array(layer.flat).tolist() == [1, 7, 2, 3]
+    assert (layer.flat[2], len(layer.flat), (layer.flat == 7).sum()) == (2, 4, 1)
+
+
 def test_those_without_a_value_form_no_group(engine):
     homes = ["h1", "", " ", None, math.nan, "N/A", "NA"] * 2
     people = hb.Model(engine=engine).add_many(holder(object), 14, x=homes)
@@ -188,10 +218,25 @@ def test_a_dash_is_no_group_among_numbers_and_an_error_is_none_at_all():
     assert links("+", "-", "#REF!") == [(0, 3, 1), (1, 4, 1)]
 
 
-def test_na_is_missing_unless_it_stands_among_codes():
+@pytest.mark.parametrize("other", ["Europe", "south asia", "EU", "N/A"])
+def test_na_among_words_stays_with_a_warning(other):
+    model, texts = hb.Model(), ["NA", other, "NA"]
+    warns = partial(pytest.warns, UserWarning, match="'NA' is read as a code")
+    with warns():
+        assert model.add_from(holder(str | None), {"x": texts}).column("x")[0] == "NA"
+    for kind, values in [(str, texts), (object, [(each, 1) for each in texts])]:
+        firms = hb.Model().add_many(holder(kind), 3, x=values)
+        with warns():
+            assert hb.Network.from_groups(firms, "x").edges() == [(0, 2, 1)]
+    with warns():
+        assert model.add_from(hb.Agent, {"name": ["NA", "Bo"]})["NA"].id == 3
+
+
+def test_na_is_missing_among_texts_with_digits():
     model, cls = hb.Model(), holder(str | None)
-    found = model.add_from(cls, {"x": ["h1", "NA", "null", "#N/A", "None", "Nan"]})
-    assert held(found) == "['h1', None, None, None, 'None', 'Nan']"
+    found = model.add_from(cls, {"x": ["h1", "NA", "null", "#N/A", "None"]})
+    assert held(found) == "['h1', None, None, None, 'None']"
+    assert held(model.add_from(cls, {"x": ["Nan", "nan"]})) == "['Nan', None]"
     with pytest.warns(UserWarning, match="'NA' is read as a code"):
         assert held(model.add_from(cls, {"x": ["ZA", "NA"]})) == "['ZA', 'NA']"
     with pytest.warns(UserWarning, match="'NA' is read as a code"):

@@ -49,14 +49,14 @@ def marks_among(doubtful: Collection[str], others: Collection[str], where: str) 
         return list(doubtful)
     if "NA" not in doubtful:
         return []
-    if len(others) and all(len(text) > 1 and text.isalpha() and text.isupper() for text in others):
-        warnings.warn(  # it may be Namibia
-            f"{where}: 'NA' is read as a code like the others. If it marks a missing value, "
-            "leave those empty.",
-            stacklevel=2,
-        )
-        return []
-    return ["NA"]
+    if len(others) and all(re.search("[0-9]", text) for text in others):  # h17, or dates
+        return ["NA"]
+    warnings.warn(
+        f"{where}: 'NA' is read as a code, as for North America or Namibia. If it marks a missing "
+        "value, leave those empty.",
+        stacklevel=2,
+    )
+    return []
 
 
 def warn_of_no_data(numbers: NDArray[Any], where: str) -> None:

@@ -1,5 +1,6 @@
 """Opens a table of edges, and says which columns hold their ends and weights."""
 
+import json
 import re
 import warnings
 from collections.abc import Collection
@@ -8,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
+from numpy.typing import NDArray
 
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.data.name_column import ids_of
 from hubbub.data.tables.delimited import Delimited, open_text
-from hubbub.data.tables.edge_list import EdgeList, Roles
+from hubbub.data.tables.edge_list import AFTER_NUMBERS, NUMBERS, EdgeList, Roles
 from hubbub.data.tables.header import SEARCHED_ROWS, Ignore, Matching, is_number, key
 from hubbub.data.tables.sources import open_table
 from hubbub.data.tables.table import Table
@@ -23,7 +25,6 @@ _USUAL = {
     "target": ("target", "to", "ToNodeId"),
     "weight": ("weight",),
 }
-_COMMENT = re.compile(r"[#%]\s")
 _NO_HEADER = (
     'If they are an edge, give columns=["source", "target"] for a text file, read a data frame '
     "again with no header, or put headings above them."
@@ -87,7 +88,10 @@ def _headed(
     """The file as a table like any other, if it has such a header and no comments below that."""
     with open_text(path, label) as file:
         head = list(islice(file, SEARCHED_ROWS))
-    comments = [row for row, line in enumerate(head, 1) if _COMMENT.match(line)]
+    comment = r"[#%]\s"
+    if any(re.match(rf"{NUMBERS}\s*$", line) for line in head):  # so #3,4 is an edge struck out
+        comment += rf"|[#%]+{NUMBERS}\s*$|{AFTER_NUMBERS}"
+    comments = [row for row, line in enumerate(head, 1) if re.match(comment, line)]
     try:
         table = Delimited(path, label, expected, decimal)
     except InputError:
@@ -130,14 +134,33 @@ def check_header(table: Table, places: dict[str, int], ends: pl.Series) -> None:
         )
 
 
-def check_first_row(table: Table, ends: pl.Series, engine: Engine | None) -> None:
+def check_comments(table: Table, ends: pl.Series) -> None:
+    """Warn of a node that may be a comment, unless the like is found where none could stand."""
+    if table.separator is None:
+        return
+    sources, targets = ends[: len(ends) // 2], ends[len(ends) // 2 :]
+    places = [(targets, sources, r"\s[#%]|^\d+#"), (sources, targets, "^[#%]")]
+    for end, other, mark in places[: 1 if isinstance(table, EdgeList) else 2]:
+        marked = end.str.contains(mark)
+        if marked.any() and not marked.all() and not other.str.contains(mark).any():
+            index = marked.arg_true()[0]
+            warnings.warn(
+                f"{table.label}, {table.row(index)}: {end[index]!r:.60} is read as a node. If a "
+                "comment begins there, delete the comment.",
+                stacklevel=6,
+            )
+
+
+def check_first_row(
+    table: Table, ends: pl.Series, weights: NDArray[Any] | None, engine: Engine | None
+) -> None:
     """Raise if what was read as the first edge may be a header. `ends` has the sources first."""
     if not (isinstance(table, EdgeList) and table.is_guess):
         return
     count = len(ends) // 2
     first, rest = ends.gather([0, count]), pl.concat([ends[1:count], ends[count + 1 :]])
     if any(map(is_number, first)):
-        if first[1] != str(count - 1) or first[0] != str(rest.n_unique()):
+        if not _are_counts(first, rest, None if weights is None else weights[0]):
             return
         problem = "could count the nodes and edges below. If so, delete it."
     elif rest.is_in(first.to_list()).any() or (engine and ids_of(engine, first).count()):
@@ -145,6 +168,18 @@ def check_first_row(table: Table, ends: pl.Series, engine: Engine | None) -> Non
     else:
         problem = f"could be a header. If so, give source={first[0]!r} and target={first[1]!r}."
     raise InputError(
-        f'{table.label}, {table.row(0)}: this {problem} If it is an edge, give columns=["source", '
-        '"target"].'
+        f"{table.label}, {table.row(0)}: this {problem} If it is an edge, give "
+        f"columns={json.dumps(table.headings)}."
     )
+
+
+def _are_counts(first: pl.Series, rest: pl.Series, third: float | None) -> bool:
+    """Whether a row could be (nodes, edges), or a matrix's (rows, columns, edges)."""
+    edges, (a, b) = len(rest) // 2, first.cast(pl.Int64, strict=False).fill_null(-1)
+    if not edges or edges not in (b, third):
+        return False
+    numbers = rest.cast(pl.Int64, strict=False).fill_null(0).to_numpy().reshape(2, -1)
+    if third == edges and (numbers.max(axis=1) <= (a, b)).all():
+        return True
+    nodes = rest.n_unique()  # more are counted if some have no edge
+    return bool(b == edges and (a == nodes or a >= max(nodes, numbers.max())))

@@ -11,14 +11,15 @@ from numpy.typing import NDArray
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import Engine
 from hubbub.core.missing import warn_of_no_data
-from hubbub.data.edge_columns import check_first_row, check_header, open_edges
+from hubbub.data.edge_columns import check_comments, check_first_row, check_header, open_edges
 from hubbub.data.name_column import canonical_forms, ids_of, names_frame, nobody
 from hubbub.data.tables import texts
 from hubbub.data.tables.header import Ignore
 from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.table import BadCell, Cells, Table
 
-_SCIENTIFIC = r"^-?[0-9](\.[0-9]+)?e\+[0-9]{2}$"  # as NumPy writes any number, and R 100000
+# As NumPy and Fortran write any number, and R 100000. A bare 1E5 may be a name.
+_SCIENTIFIC = r"^-?[0-9](\.[0-9]+[eE]\+?|[eE]\+)[0-9]{1,3}$"
 _NO_NODE = "{} marks a missing value, so is no node. Fill the cell, or drop the row."
 
 
@@ -56,12 +57,14 @@ def read_edges(
     opened, places = open_edges(table, chosen, columns, ignore, sheet, decimal)
     text, weights = _read(opened, places, decimal)
     check_header(opened, places, text)
-    check_first_row(opened, text, engine)
+    check_first_row(opened, text, weights, engine)
     labels = None
     ends = _agents(opened, places, text, engine, agents)
     if ends is None:
         _refuse_missing(opened, places, text)
         labels, ends = _labelled(text)
+        if isinstance(labels, list):
+            check_comments(opened, text)
     sources, targets = np.split(ends, 2)
     if weights is not None:
         warn_of_no_data(weights, opened.place(places["weight"]))

@@ -20,7 +20,7 @@ from hubbub.core.engine import ALL_IDS, Engine, Members
 from hubbub.core.fields import Field
 from hubbub.core.interpreter import collecting_seldom
 from hubbub.data.hashing.contents import Contents
-from hubbub.data.hashing.flat import SCALARS, as_bytes, is_flat
+from hubbub.data.hashing.flat import SCALARS, as_bytes, in_pieces, is_flat
 from hubbub.data.hashing.graph import Graph
 
 VERSION = 2
@@ -43,7 +43,8 @@ def fingerprint(engine: Engine) -> str:
     digest, rest = hashlib.blake2b(digest_size=16), []
     for _, piece, is_column in data.declared():
         if data.is_flat(piece):
-            digest.update(as_bytes(piece, is_column))
+            for part in in_pieces(piece, is_column):
+                digest.update(part)
         else:
             digest.update(b"#")
             rest.append(Attribute("", "", [piece]))
@@ -60,13 +61,14 @@ def fingerprint_1(engine: Engine, parameters: dict[str, Any]) -> str:
     """As version 1 gave it. That counted a path's spelling, which is taken from `parameters`."""
     data, model = ModelData(engine), engine.model
     own = {
-        name: parameters.get(name, value) if data.is_path(name, value) else value
+        name: value if data.unspelt(name, value) is value else parameters.get(name, value)
         for name, value in vars(model).items()
         if name in model._declared.fields or isinstance(value, np.ndarray)
     }
     digest = hashlib.blake2b(digest_size=16)
     for _, piece, _ in _state(engine, own, _recorded):
-        digest.update(as_bytes(piece))
+        for part in in_pieces(piece):
+            digest.update(part)
     return digest.hexdigest()
 
 
@@ -103,13 +105,25 @@ class ModelData:
         """The model's."""
         cls = type(self._model)
         return {
-            name: PurePath() if self.is_path(name, value) else value
+            name: self.unspelt(name, value)
             for name, value in vars(self._model).items()
             if name in cls._declared.fields
-            or (isinstance(value, np.ndarray) and self.contents.may_count(cls, name))
+            or (self._is_plain_array(value) and self.contents.may_count(cls, name))
         }
 
-    def is_path(self, name: str, value: Any) -> bool:
+    def _is_plain_array(self, value: Any) -> bool:
+        """Whether version 1 showed all of it, as it did not an array of dates."""
+        return isinstance(value, np.ndarray) and is_flat(
+            value,
+            lambda each, is_only_named: is_only_named and each is not None,
+            lambda items: False,
+        )
+
+    def unspelt(self, name: str, value: Any) -> Any:
+        """An attribute of the model, without the spelling of a path."""
+        return PurePath() if self._is_path(name, value) else self.contents.by_name(value)
+
+    def _is_path(self, name: str, value: Any) -> bool:
         """Text is a path if the model declares it as one, or has read a table from it."""
         if not isinstance(value, str):
             return isinstance(value, PurePath)
@@ -123,7 +137,7 @@ class ModelData:
         engine, model, stored = self._engine, self._model, self.contents.stored
         covered = {"memory", *type(model)._guarded, *self.fields_and_arrays()}  # options too
         own = {
-            name: PurePath() if self.is_path(name, value) else value
+            name: self.unspelt(name, value)
             for name, value in stored(model).items()
             if name not in covered and not any(value is space for space in engine.spaces)
         }

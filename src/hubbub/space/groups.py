@@ -72,12 +72,13 @@ def _by_value(values: Numbers) -> tuple[Numbers, Numbers]:
 
 def _are_groups(values: Iterable[Any]) -> list[bool]:
     """False for those that say that an agent's group is not known."""
-    keys = list(map(group_key, values))
-    texts = {each for each in keys if isinstance(each, str) and not is_blank(each)}
+    parts = [each if isinstance(each, tuple) else (each,) for each in map(group_key, values)]
+    texts = {
+        item for each in parts for item in each if isinstance(item, str) and not is_blank(item)
+    }
     texts = texts.difference(MISSING_TEXTS)
     doubtful = texts.intersection(DOUBTFUL_TEXTS)
     words = {*MISSING_TEXTS, *marks_among(doubtful, texts - doubtful, "The groups")}
-    parts = (each if isinstance(each, tuple) else (each,) for each in keys)
     return [not any(is_blank(item) or item in words for item in each) for each in parts]
 
 

@@ -1,5 +1,6 @@
 """One value a cell."""
 
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,10 @@ from hubbub.core.missing import warn_of_no_data, with_gaps
 
 _get, _set, _item = np.ndarray.__getitem__, np.ndarray.__setitem__, np.ndarray.item
 NUMBERS = {float, int, bool, np.float64, np.int64}  # which only NaN makes missing
+# NumPy's functions that write into their first argument, with the place and name of the values.
+_WRITERS = {
+    np.copyto: (1, "src"), np.put: (2, "v"), np.putmask: (2, "values"), np.place: (2, "vals"),
+}  # fmt: skip
 
 
 def _plain(name: str) -> Any:
@@ -27,6 +32,23 @@ def _in_place(name: str) -> Any:
         return operate(layer, storable(other, layer.dtype) if hasattr(other, "hardmask") else other)
 
     return method
+
+
+class _Flat:
+    """NumPy's flat iterator, which cannot be subclassed, with a check on what it stores."""
+
+    def __init__(self, layer: Any) -> None:
+        self._flat = np.ndarray.flat.__get__(layer)  # type: ignore[attr-defined]
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_flat"), name)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._flat[key] = storable(value, self._flat.base.dtype)
+
+
+for _name in ("getitem", "len", "iter", "next", "eq", "ne", "lt", "le", "gt", "ge"):
+    setattr(_Flat, f"__{_name}__", property(attrgetter(f"_flat.__{_name}__")))
 
 
 class Layer(np.ndarray[Any, Any]):
@@ -79,6 +101,34 @@ class Layer(np.ndarray[Any, Any]):
     __itruediv__, __ifloordiv__ = map(_in_place, ("__itruediv__", "__ifloordiv__"))
     __imod__, __ipow__ = map(_in_place, ("__imod__", "__ipow__"))
     __iand__, __ior__, __ixor__ = map(_in_place, ("__iand__", "__ior__", "__ixor__"))
+    fill = _in_place("fill")
+    flat = property(_Flat, lambda layer, values: layer.flat.__setitem__(slice(None), values))
+
+    def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
+        np.asarray(self).put(indices, storable(values, self.dtype), mode)
+
+    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+        if function in _WRITERS and arguments and np.may_share_memory(arguments[0], self):
+            place, name = _WRITERS[function]
+            values = options[name] if name in options else arguments[place]
+            if hasattr(values, "hardmask"):
+
+                def write(target: Any, values: Any) -> None:
+                    if name in options:
+                        function(target, *arguments[1:], **options | {name: values})
+                    else:
+                        function(
+                            target, *arguments[1:place], values, *arguments[place + 1 :], **options
+                        )
+
+                # The call may pass over the masked values, so see where they would land.
+                target = np.asarray(arguments[0])
+                write(gaps := np.zeros(target.shape, bool), np.ma.getmaskarray(values))
+                missing = storable(np.ma.masked_all(gaps.sum(), target.dtype), target.dtype)
+                write(target, values.data)
+                target[gaps] = missing
+                return None
+        return super().__array_function__(function, types, arguments, options)
 
     def add(self, pos: Any, amount: float) -> None:
         """Add `amount` to the value at `pos`. Many simultaneous turns may add to one cell."""

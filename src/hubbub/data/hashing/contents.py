@@ -6,6 +6,7 @@ import datetime
 import enum
 import os
 import random
+import re
 import sys
 from collections import ChainMap, OrderedDict, UserDict, UserList, UserString, deque
 from collections.abc import Callable, Iterable
@@ -146,6 +147,9 @@ class Contents:
         classes = [base for cls in (type(engine.model), *engine.classes) for base in cls.__mro__]
         self._packages = {_package(cls) for cls in classes if hasattr(cls, "_declared")}
         self._tables = tuple({os.path.basename(file) for file in engine.input_files})
+        folders = {_steps(os.path.dirname(file)) for file in engine.input_files}
+        self._folders = [f"/{'/'.join(each)}/" for each in folders]
+        self._folder_names = tuple({name for each in folders for name in each})
         self._kinds: dict[type, _Kind] = {}
         self._modules: dict[str, bool] = {}
         self.where = ""  # the attribute that is being read
@@ -160,8 +164,21 @@ class Contents:
     def has_paths(self, items: Iterable[Any]) -> bool:
         return bool(self._tables) and any(map(self.names_a_table, items))
 
+    def by_name(self, value: Any) -> Any:
+        """A folder that a table was read from, as its bare name. Anything else, as it is.
+
+        The name still counts, since a word such as "north" may choose more than a folder.
+        """
+        if type(value) is str and value.rstrip("/\\").endswith(self._folder_names):
+            steps = _steps(value)
+            if any(f"/{'/'.join(steps)}/" in each for each in self._folders):
+                return steps[-1]
+        return value
+
     def spell(self, value: Any) -> bytes:
-        return _PATH if self._tables and self.names_a_table(value) else scalar(value)
+        if not self._tables:
+            return scalar(value)
+        return _PATH if self.names_a_table(value) else scalar(self.by_name(value))
 
     def read(self, value: Any) -> Parts | bytes:
         cls = type(value)
@@ -315,6 +332,11 @@ def dict_of(owner: Any) -> dict[str, Any]:
         return object.__getattribute__(owner, "__dict__")  # type: ignore[no-any-return]
     except AttributeError:
         return {}
+
+
+def _steps(path: str) -> tuple[str, ...]:
+    """The names in a path."""
+    return tuple(each for each in re.split(r"[/\\]", path) if each not in ("", ".", "..", "~"))
 
 
 def _package(cls: type) -> str:

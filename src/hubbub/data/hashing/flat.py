@@ -16,7 +16,7 @@ from hubbub.core.agent import Agent
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 MAX_DEPTH = 300
 MAX_ITEMS = 30_000_000  # counting a shared item each time that it is reached
-_WORTH_KEEPING = 4096  # bytes
+LONG = 256  # bytes, from which a value is spelt once however many hold it
 
 
 def as_bytes(value: Any, lists_arrays: bool = False) -> bytes:
@@ -24,11 +24,20 @@ def as_bytes(value: Any, lists_arrays: bool = False) -> bytes:
 
     With `lists_arrays`, arrays count as lists wherever a record of the value would make them so.
     """
-    known: dict[tuple[int, bool], tuple[bytes, Any]] = {}
+    return b"".join(in_pieces(value, lists_arrays))
 
-    def spell(value: Any, lists_arrays: bool) -> bytes:
+
+def in_pieces(value: Any, lists_arrays: bool = False) -> list[bytes]:
+    """`as_bytes`, not joined, so that a long text takes memory once."""
+    known: dict[Any, tuple[list[bytes], Any]] = {}
+
+    def spell(value: Any, lists_arrays: bool) -> bytes | list[bytes]:
         if type(value) in SCALARS:
-            return scalar(value)
+            if id(value) not in known:
+                if len(spelt := scalar(value)) < LONG:
+                    return spelt
+                known[id(value)] = [spelt], value
+            return known[id(value)][0]
         if (key := (id(value), lists_arrays)) in known:
             return known[key][0]
         is_listed = lists_arrays and isinstance(value, np.ndarray)
@@ -38,13 +47,23 @@ def as_bytes(value: Any, lists_arrays: bool = False) -> bytes:
         elif not isinstance(body, bytes | None):
             lists_arrays &= isinstance(value, (list, tuple, dict, np.ndarray))
             items = [spell(item, lists_arrays) for item in body]
-            body = b"".join(sorted(items) if tag in ("dict", "set") else items)
-        spelt = tagged(tag, body or b"")
-        if len(spelt) > _WORTH_KEEPING:
-            known[key] = spelt, value
-        return spelt
+            if tag in ("dict", "set"):
+                items.sort(key=lambda item: b"".join(_listed(item)))
+            if list in map(type, items):
+                pieces = [piece for item in items for piece in _listed(item)]
+                known[key] = [b"%s:%d:" % (tag.encode(), sum(map(len, pieces))), *pieces], value
+                return known[key][0]
+            body = b"".join(items)  # type: ignore[arg-type]
+        if len(spelt := tagged(tag, body or b"")) < LONG:
+            return spelt
+        known[key] = [spelt], value
+        return known[key][0]
 
-    return spell(value, lists_arrays)
+    return _listed(spell(value, lists_arrays))
+
+
+def _listed(spelt: bytes | list[bytes]) -> list[bytes]:
+    return spelt if isinstance(spelt, list) else [spelt]
 
 
 def is_flat(

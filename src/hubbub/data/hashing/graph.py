@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
-from hubbub.data.hashing.flat import SCALARS, scalar
+from hubbub.data.hashing.flat import LONG, SCALARS, scalar
 
 
 class Parts(NamedTuple):
@@ -59,19 +59,21 @@ class Graph:
         while True:
             node = path[-1]
             for item in node.unread:
-                if type(item) in SCALARS:
-                    node.found.append(spell(item))
-                    continue
                 if (key := id(item)) not in known:
+                    parts: Parts | bytes
+                    if type(item) not in SCALARS:
+                        parts = item if type(item) is Parts else self._read(item)
+                    elif len(parts := spell(item)) < LONG:
+                        node.found.append(parts)
+                        continue
                     self._held.append(item)
-                    parts = item if type(item) is Parts else self._read(item)
                     if isinstance(parts, Parts):
                         known[key] = place = len(nodes)
                         nodes.append(_Node(key, parts, iter(parts.items), place, place))
                         path.append(nodes[-1])
                         break
                     # Short ones stay as they are, so that a NumPy number equals a plain one.
-                    known[key] = parts if len(parts) < 256 else _hash(parts)
+                    known[key] = parts if len(parts) < LONG else _hash(parts)
                 node.found.append(found := known[key])
                 if isinstance(found, int):
                     node.lowest = min(node.lowest, found)

@@ -23,8 +23,14 @@ _COMMENT = r"^[#%].*"
 # A row that begins with a spreadsheet's error is no comment, though both begin with #.
 _ERROR_FIRST = rf"^({ERROR_CELL.strip('^$')}|{'|'.join(NOT_AVAILABLE)})[\s,;|]"
 _LATE_COMMENT = r"\s+#(\s.*)?$"
+NUMBERS = r"[-+\d\s.,;|eE]*\d"  # a row of nothing else
+AFTER_NUMBERS = rf"^(\d+[\s,;|]{NUMBERS})(?: *#| +%\s).*"
 _ATTRIBUTES = r"[\s,;|](\{('.*)?\})$"  # as NetworkX writes them
 _KONECT = re.compile(r"%\s*(sym|asym|bip)\s+[a-z]+\s*$")
+_TIME = re.compile(
+    r"(?i)(?<![a-z'])(t|(unix|date)?time(stamp|step)?|date|year|month|week|day|hour|step|epoch)s?"
+    r"(?![a-z:])"
+)
 _TICK = 5  # multiples of this or more look like times, as SocioPatterns' of 20 s do
 _CLOCK_TIME = 1e7  # a greater number is likelier a date or a Unix time than a weight
 _NAME_THEM = 'as in columns=[None, "source", "target"], where None passes over a column'
@@ -51,8 +57,9 @@ class EdgeList(Sheet):
         self._learn_layout(lines[0])
         lines = self._uncommented(lines)
         first, *rest = [row for row in map(_filled, self._split(lines).to_list()) if row] or [[]]
-        self._width, self._has_words = len(first), not all(map(is_number, first[:2]))
         is_header = self._ends_in(first) == 2 or _heads_numbers(first, rest)
+        edge = rest[0] if is_header and rest else first
+        self._width, self._has_words = len(first), not all(map(is_number, edge[:2]))
         self.is_guess = False
         if columns is not None:
             self.headings = self._named(columns, first, is_header)
@@ -62,7 +69,8 @@ class EdgeList(Sheet):
             self.headings = first
             self._skipped = self.header_row = len(comments) + 1
         else:
-            self.headings, self.is_guess = self._usual(first, rest), not self._has_attributes
+            self.headings = self._usual(first, rest, comments)
+            self.is_guess = not self._has_attributes
         self._weight = next(iter(roles["weight"]))
         if self._has_attributes and (
             self._weight == "weight" or lines.str.contains(self._pattern()).any()
@@ -93,8 +101,9 @@ class EdgeList(Sheet):
 
     def _uncommented(self, lines: pl.Series) -> pl.Series:
         lines = lines.zip_with(lines.str.contains(_ERROR_FIRST), lines.str.replace(_COMMENT, ""))
-        # Elsewhere a name may have spaces, as Flat # 3 does.
-        return lines.str.replace(_LATE_COMMENT, "") if self.separator == " " else lines
+        if self.separator == " ":
+            return lines.str.replace(_LATE_COMMENT, "")
+        return lines.str.replace(AFTER_NUMBERS, "$1")  # a name may have spaces, as Flat # 3 does
 
     def _refuse_other_formats(self, comments: list[str]) -> None:
         top = comments[0] if comments else ""
@@ -131,15 +140,21 @@ class EdgeList(Sheet):
         if comments and _KONECT.match(comments[0]) and self._width > 1:
             return ["source", "target", "weight", *[""] * self._width][: self._width]
         for comment in reversed(comments):
-            words = re.findall(r"[^\s,;|]+", comment.lstrip("#%"))
+            words = _words(comment)
             if len(words) == self._width and self._ends_in(words) == 2:
                 return words
         return None
 
-    def _usual(self, first: list[str], rest: list[list[str]]) -> list[str]:
+    def _usual(self, first: list[str], rest: list[list[str]], comments: list[str]) -> list[str]:
         if len(first) == 2:
             return ["source", "target"]
-        if len(first) == 3 and self._ends_with_weights([first, *rest]):
+        is_named_otherwise = any(
+            len(words) == 3 and (key(words[0]) in ("w", "weight") or any(map(_TIME.search, words)))
+            for words in map(_words, comments)
+        )
+        may_have_weights = len(first) == 3 and not is_named_otherwise
+        mentions_time = any(map(_TIME.search, comments))
+        if may_have_weights and self._ends_with_weights([first, *rest], mentions_time):
             return ["source", "target", "weight"]
         cure = "An edge needs a source and a target. Delete any title, or begin it with #."
         if len(first) > 2:
@@ -154,19 +169,20 @@ class EdgeList(Sheet):
             f"and this row has {len(first)} cells, {first!r:.200}. {cure}"
         )
 
-    def _ends_with_weights(self, rows: list[list[str]]) -> bool:
+    def _ends_with_weights(self, rows: list[list[str]], mentions_time: bool) -> bool:
         """Whether rows of three are (a, b, weight). Contacts are published as (time, a, b) too."""
         firsts, seconds, thirds = zip(*(row for row in rows if len(row) == 3), strict=True)
         numbers = _numbers(thirds)
         if numbers is None or numbers.abs().gt(_CLOCK_TIME).any() or _is_matrix(rows):
             return False
-        if (numbers != numbers.floor()).any():
+        if (numbers != numbers.floor()).any() and not mentions_time:
             return True
         times = _numbers(firsts)
         may_begin_with_time = (
             times is not None and times.is_sorted() and not any(map(str.__eq__, seconds, thirds))
         )
-        if not may_begin_with_time and not (numbers.is_sorted() and numbers.n_unique() > 1):
+        may_end_with_time = numbers.is_sorted() and numbers.n_unique() > 1
+        if not (mentions_time or may_begin_with_time or may_end_with_time):
             return True
         ticks = [int(each) for each in firsts if each.isdecimal()]
         if may_begin_with_time and math.gcd(*ticks) >= _TICK:
@@ -248,6 +264,11 @@ class EdgeList(Sheet):
 
 def _lines(lines: list[str]) -> pl.Series:
     return pl.Series(lines, dtype=pl.String).str.strip_chars(" \n\ufeff\x1a")
+
+
+def _words(comment: str) -> list[str]:
+    """Those after any label, such as "Columns:"."""
+    return re.findall(r"[^\s,;|]+", comment.lstrip("#%").rpartition(": ")[2])
 
 
 def _unquoted(cells: pl.Series) -> pl.Series:

@@ -1,5 +1,6 @@
 """What text files and workbooks share: rows as people lay them out, with gaps between."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,9 +13,10 @@ from hubbub.data.tables.header import key
 from hubbub.data.tables.table import Batch, Cells, Table
 
 _TOTAL = (
-    r"(?i)^((grand |sub-?)?totals?|sum|average|avg|mean|summe|(ins)?gesamt|somme|totaal|totale)"
+    r"(?i)^((grand |sub-?)?totals?|sum|average|mean|summe|(ins)?gesamt|totaal|totale)"
     r"( \(.*\))?:?$"
 )
+_TOTAL_OR_NAME = r"(?i)^(avg|somme):?$"
 _TOTAL_ROWS = 5  # the most that are taken for a summary, such as sums, means and medians
 _NOTE_ROWS = 20  # the most that are taken for a note below the table
 
@@ -104,7 +106,7 @@ class Sheet(Table):
         apart = [n for n in range(2, len(end)) if gaps[n] > min(gaps[1:])][-1:]
         apart = [n for n in apart if len(end) - n <= _TOTAL_ROWS]
         for place in dict.fromkeys([*apart, len(end) - 1]):
-            self._refuse_total(end[: place + 1], start + place, place in apart)
+            self._check_total(end[: place + 1], start + place, place in apart)
 
     def _refuse_note(self, end: pl.DataFrame, start: int, gaps: list[int]) -> None:
         """Lone cells that an empty row sets apart at the end would otherwise pass for names."""
@@ -120,8 +122,8 @@ class Sheet(Table):
                 "it is data, delete the empty rows above it.",
             )
 
-    def _refuse_total(self, rows: pl.DataFrame, index: int, is_set_apart: bool) -> None:
-        """Raise if the last of `rows`, whose index is given, sums up the table above it."""
+    def _check_total(self, rows: pl.DataFrame, index: int, is_set_apart: bool) -> None:
+        """Raise if the last of `rows`, at `index`, sums up the table. Numbers alone only warn."""
         row = rows[-1]
         first = next(each for each in row if each[0] is not None)
         above = (
@@ -129,12 +131,20 @@ class Sheet(Table):
             for batch in self._filled()
             if batch.start < index
         )
-        problem, cure = "this row's numbers look like totals of those above", "move it up"
+        problem = "this row's numbers look like totals of those above"
+        cure = "pass the table as a data frame of text"
         if first.str.contains(_TOTAL)[0]:
             problem = f"{first[0]!r} looks like a row of totals"
-        else:
-            is_suspect = is_set_apart or (index > 2 and totals.outgrows(rows))
-            if not (is_suspect and totals.sums_up(row, above, is_set_apart)):
+        elif is_set_apart or first.str.contains(_TOTAL_OR_NAME)[0]:
+            if not totals.sums_up(row, above, True):
                 return
             cure = "delete the empty rows above it" if is_set_apart else cure
+        else:
+            if index > 2 and totals.outgrows(rows) and totals.sums_up(row, above, False):
+                warnings.warn(
+                    f"{self.label}, {self.row(index)}: {problem}, but it is read as data. If "
+                    "they are totals, delete it.",
+                    stacklevel=2,
+                )
+            return
         raise self.fault(index, int(first.name), f"{problem}. Delete it, or if it is data, {cure}.")

@@ -8,6 +8,8 @@ import polars as pl
 
 from hubbub.data.tables.numbers import without_grouping
 
+_LONG_ODDS = 1000  # against a row that holds sums by chance
+
 
 @dataclass
 class _Summary:
@@ -42,8 +44,8 @@ def outgrows(rows: pl.DataFrame) -> bool:
     )
 
 
-def sums_up(row: pl.DataFrame, above: Iterable[pl.DataFrame], is_set_apart: bool) -> bool:
-    """Whether a row's numbers are sums or means. It takes fewer if the row is set apart."""
+def sums_up(row: pl.DataFrame, above: Iterable[pl.DataFrame], stands_out: bool) -> bool:
+    """Whether a row's numbers are sums or means. It takes less if the row stands out anyway."""
     summaries = {mark: [_Summary() for _ in row] for mark in ".,"}
     for rows in above:
         for mark, columns in summaries.items():
@@ -51,14 +53,17 @@ def sums_up(row: pl.DataFrame, above: Iterable[pl.DataFrame], is_set_apart: bool
                 summary.add(numbers)
     for mark, columns in summaries.items():
         sums = means = telling = 0
+        odds = 1.0
         for text, (value,), column in zip(row.row(0), _numbers(row, mark), columns, strict=True):
-            if value and column.count > 1 and not column.could_go_on_with(value):
+            if value and column.count - column.zeros > 1 and not column.could_go_on_with(value):
                 # A spreadsheet saves a number as it shows it, rounded.
-                slack = 0.5 * 10.0 ** -len(text.partition(mark)[2]) if mark in text else 0
+                decimals = text.partition(mark)[2]
+                slack = 0.5 * 10.0 ** -len(decimals) if decimals else 0
+                odds *= abs(value) * 10.0 ** len(decimals.rstrip("0")[:15])
                 telling += 1
                 sums += math.isclose(value, column.total, abs_tol=slack)
                 means += math.isclose(value, column.total / column.count, abs_tol=slack)
         fits = sums + means * (telling > 1)  # one number is too often the mean by chance
-        if 2 * fits > telling if is_set_apart else sums == telling > 1:
+        if 2 * fits > telling if stands_out else sums == telling > 1 and odds > _LONG_ODDS:
             return True
     return False
