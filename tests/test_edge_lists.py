@@ -77,6 +77,7 @@ FILES = [
 
 @pytest.mark.parametrize("batch", [1, 1000])
 @pytest.mark.parametrize(("name", "text", "options", "edges"), FILES)
+@pytest.mark.filterwarnings("error")
 def test_a_published_list_gives_its_edges(write, monkeypatch, batch, name, text, options, edges):
     monkeypatch.setattr(edge_list, "BATCH_ROWS", batch)
     assert hb.Network(write(text, name), **options).edges() == edges

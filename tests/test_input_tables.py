@@ -481,6 +481,7 @@ def test_a_word_for_a_total_that_is_also_a_name_goes_by_its_numbers(write):
         *("1,10\n2,20\n\n3,30", "0,0\n1,5\n2,10\n3,15"),
     ],
 )
+@pytest.mark.filterwarnings("error")
 def test_a_last_row_that_goes_on_as_the_others_do_is_data(write, batching, text):
     found = hb.Model().add_from(Saver, write("age,cash\n" + text))
     assert [f"{each.age:g},{each.cash:g}" for each in found] == text.split()

@@ -31,6 +31,7 @@ def _in_place(name: str) -> Any:
     def method(layer: Any, other: Any) -> Any:
         return operate(layer, storable(other, layer.dtype) if hasattr(other, "hardmask") else other)
 
+    method.__doc__ = f"NumPy's `{name}`, for which a masked value is missing."
     return method
 
 
@@ -38,7 +39,7 @@ class _Flat:
     """NumPy's flat iterator, which cannot be subclassed, with a check on what it stores."""
 
     def __init__(self, layer: Any) -> None:
-        self._flat = np.ndarray.flat.__get__(layer)  # type: ignore[attr-defined]
+        self._flat = np.ndarray.flat.__get__(layer)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_flat"), name)
@@ -124,7 +125,7 @@ class Layer(np.ndarray[Any, Any]):
                 # The call may pass over the masked values, so see where they would land.
                 target = np.asarray(arguments[0])
                 write(gaps := np.zeros(target.shape, bool), np.ma.getmaskarray(values))
-                missing = storable(np.ma.masked_all(gaps.sum(), target.dtype), target.dtype)
+                missing = storable(np.ma.masked, target.dtype) if gaps.any() else 0
                 write(target, values.data)
                 target[gaps] = missing
                 return None
