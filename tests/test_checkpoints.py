@@ -324,6 +324,22 @@ def test_the_models_own_subscriptions_go_on_and_those_from_outside_do_not(tmp_pa
     assert (twin.memory["heard"], len(heard)) == (2, 1)
 
 
+def test_a_subscriber_hears_of_a_change_that_was_made_before_the_save(tmp_path):
+    class Watched(hb.Model):
+        level: int = hb.observable(0)
+
+        def setup(self):
+            self.subscribe(self, "level", self.note)
+
+        def note(self, source, old, new):
+            self.memory["heard"] = old, new
+
+    model = Watched()
+    model.run(1)
+    model.level = 7
+    assert stored(model, tmp_path).run(1).memory == {"heard": (0, 7)}
+
+
 def test_a_deep_copy_takes_along_what_refers_into_the_model(engine):
     model = Store(engine=engine)
     model.run(0)

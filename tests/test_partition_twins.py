@@ -230,3 +230,24 @@ def test_attributes_can_lead_back_to_the_model_and_a_hooks_number_is_converted()
     model = State(partitions=2)
     model.run(2)
     assert repr([each.paid for each in model.agents]) == "[3.0, 104.0]"
+
+
+def fee(amount=1):
+    return amount
+
+
+class Client(hb.Agent):
+    paid: int = 0
+
+    def step(self):
+        self.paid += fee()
+
+
+def test_a_functions_new_defaults_count(monkeypatch):
+    def raise_fee(model):
+        monkeypatch.setattr(fee, "__defaults__", (10**model.steps,))
+
+    model = hb.Model(schedule="simultaneous", partitions=2)
+    model.add_many(Client, 2)
+    model.run(2, until=raise_fee)
+    assert model.agents.sum("paid") == 22

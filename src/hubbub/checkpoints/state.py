@@ -44,7 +44,8 @@ def encode_state(encode: Encoder, options: Any, beside: Folder | None) -> dict[s
         "mail": encode.attributes("mail", vars(engine.bus._backlog())),
         "rows": encode_rows(encode, beside),
         "subscriptions": [
-            encode.attributes("A subscription's", each.arguments) for each in encode.subscriptions
+            encode.attributes("A subscription's", each.arguments | {"seen": each.seen})
+            for each in encode.subscriptions
         ],
         "random": {"model": engine._model_stream._state, "shuffle": engine.shuffle_drawn},
     }

@@ -21,7 +21,9 @@ def _differs(old: Any, new: Any) -> bool:
 
 
 class Subscription:
-    def __init__(self, engine: Engine, target: Any, name: str, callback: Callback) -> None:
+    def __init__(
+        self, engine: Engine, target: Any, name: str, callback: Callback, seen: Any = None
+    ) -> None:
         is_class = isinstance(target, type) and issubclass(target, Agent)
         is_ours = target is engine.model or getattr(target, "model", None) is engine.model
         if not (is_class or is_ours):
@@ -45,7 +47,7 @@ class Subscription:
         self._field = declared.observables[name]
         self.is_cancelled = False
         self.is_models_own = RUNNING.get() is engine  # made by a hook, so part of a checkpoint
-        self.look()
+        self.seen = seen or self._read()  # what the next report compares with
 
     @property
     def arguments(self) -> dict[str, Any]:
@@ -74,17 +76,17 @@ class Subscription:
         return engine.ids(members), values
 
     def look(self) -> None:
-        self._ids, self._values = self._read()
+        self.seen = self._read()
 
     def report(self) -> None:
-        ids, values = self._ids, self._values
-        self.look()
-        kept, before, after = np.intersect1d(ids, self._ids, True, return_indices=True)
-        if isinstance(values, np.ndarray) and isinstance(self._values, np.ndarray):
-            changed = values[before] != self._values[after]
+        ids, values = self.seen
+        new_ids, new_values = self.seen = self._read()
+        kept, before, after = np.intersect1d(ids, new_ids, True, return_indices=True)
+        if isinstance(values, np.ndarray) and isinstance(new_values, np.ndarray):
+            changed = values[before] != new_values[after]
             kept, before, after = kept[changed], before[changed], after[changed]
         for id, was, now in zip(kept.tolist(), before.tolist(), after.tolist(), strict=True):
-            old, new = _item(values, was), _item(self._values, now)
+            old, new = _item(values, was), _item(new_values, now)
             if _differs(old, new) and not self.is_cancelled:
                 is_class = isinstance(self._target, type)
                 source = self._engine.names.living(id) if is_class else self._target

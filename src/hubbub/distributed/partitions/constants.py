@@ -62,10 +62,16 @@ def origins(found: dict[Key, Any]) -> dict[Key, Any]:
         key: (
             type(value).__name__,
             getattr(value, "__name__", "") if callable(value) else "",
-            [each.__code__.co_firstlineno for each in functions_in(value)],
+            [(each.__code__.co_firstlineno, _defaults(each)) for each in functions_in(value)],
         )
         for key, value in found.items()
     }
+
+
+def _defaults(function: Any) -> list[str]:
+    values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
+    items = [item for each in values for item in (each if type(each) is tuple else [each])]
+    return [repr(each) for each in items if type(each) in SIMPLE or isinstance(each, enum.Enum)]
 
 
 def assign(survey: Survey, values: dict[Key, Any]) -> None:

@@ -108,6 +108,7 @@ class SplitEngine(Holding):
         self.wire = shared.SplitWire(self, catalog)
         self.team = Team(self._transport, self.wire, code, self.partitions, bool(self._every))
         self._has_team, self._code = True, constants.code(self.survey())
+        self._origins = constants.origins(self._code)
         self.team.start()
 
     def _split(self) -> None:
@@ -340,10 +341,11 @@ class SplitEngine(Holding):
         """Returns why the partitions cannot do it, if they cannot."""
         if self._has_team:
             now = constants.code(self.survey())
+            origins = constants.origins(now)
             for key, value in self._code.items():
-                if now.get(key) is not value:
+                if now.get(key) is not value or origins[key] != self._origins[key]:
                     return f"{key[2]} has been replaced"
-            self._code = now
+            self._code, self._origins = now, origins
         if self.is_split and len(self.wire.mirror.in_common) > self._most_in_common:
             self.make_whole()  # to find which of those are still held
         if not self.is_split:
