@@ -1,0 +1,115 @@
+"""Runs a generated model in every way that must give one result, and compares the outcomes."""
+
+import importlib.util
+import itertools
+import sys
+import traceback
+import warnings
+
+import hubbub as hb
+
+
+def ways(case):
+    """The options of each run. `resumed` is what a checkpoint of it is loaded with."""
+    engines = ["python"] if "mutable" in case.traits else ["python", "compiled"]
+    for engine in engines:
+        yield {"engine": engine}
+    for engine, other in itertools.product(engines, repeat=2):
+        yield {"engine": engine, "resumed": {"engine": other}}
+    if "simultaneous" in case.traits:
+        for engine in engines:
+            yield {"engine": engine, "threads": 2 + case.seed % 4}
+            yield {"engine": engine, "shuffled": True}
+    if "split" in case.traits:
+        yield {"partitions": 2 + (case.seed % 5 == 0)}
+
+
+def load(case, folder):
+    """Imports the model from a file, since the compiler reads source."""
+    name = f"generated_{case.seed}"
+    path = folder / f"{name}.py"
+    path.write_text(case.source)
+    spec = importlib.util.spec_from_file_location(name, path)
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.World
+
+
+def is_planned(error, traits):
+    """Whether the grammar means a model to raise this."""
+    if isinstance(error, hb.InputError):
+        return any(words in str(error) for words in ("is full", "do not fit", "no empty"))
+    if isinstance(error, hb.RunError):
+        return "order of turns" in str(error) and bool(traits & {"errors", "trespasses"})
+    return type(error) in (RuntimeError, ZeroDivisionError, IndexError)
+
+
+def run_to(model, stop, traits):
+    """Runs on after each error, and yields its step and what there is to compare of it."""
+    while True:
+        began = model.steps
+        try:
+            model.run(stop - began)
+        except Exception as error:
+            if not is_planned(error, traits) or model.steps == began:
+                raise
+            text = str(error) if type(error) is RuntimeError else ""
+            yield model.steps, (type(error).__name__, text)
+        else:
+            return
+
+
+def outcome(cls, case, folder, resumed=None, shuffled=False, **options):
+    """Pairs of a label and a value, which are the same for every way to run the case."""
+    model = cls(**case.options, **options)
+    if shuffled:  # the order of simultaneous turns, which threads vary only by luck
+        model._engine.shuffles = True
+    states, errors = [], {}
+    for stop in case.stops:
+        errors |= run_to(model, stop, case.traits)
+        if resumed and stop >= case.saved_at and model.steps not in errors:  # or `save` refuses
+            model.save(folder / "checkpoint.hubbub")
+            model = hb.load(folder / "checkpoint.hubbub", cls, allow_pickle=False, **resumed)
+            resumed = None
+        bus = model.event_bus
+        mail = [[message.id for message in each] for each in (bus.pending, bus.dead_letters)]
+        states.append((f"mail at step {stop}", (dict(bus.counts), mail)))
+        states.append((f"fingerprint at step {stop}", model.fingerprint()))
+        model.between_runs()
+    for step, error in errors.items():
+        yield f"error in step {step}", error
+    results = model.results_so_far()
+    tables = {"agents": results.agents, "metrics": results.metrics}
+    tables |= sorted(results.events.items())
+    if case.options["trace_messages"]:
+        tables["messages"] = results.messages.drop("wall_time")
+    for name, table in tables.items():
+        yield f"columns of {name}", table.schema
+        for row in table.iter_rows(named=True):
+            yield f"row of {name}", row
+    yield from states  # last, as a row says more about a difference than a hash does
+
+
+def difference(case, folder):
+    """A report of the first way to run the case that fails or differs, or None."""
+    cls, expected = load(case, folder), None
+    for way in ways(case):
+        try:
+            with warnings.catch_warnings(action="ignore"):  # of dead letters, mostly
+                # As text, NaN equals NaN, while 1, 1.0 and True all differ.
+                found = [f"{what}: {value!r}" for what, value in outcome(cls, case, folder, **way)]
+        except Exception:
+            return _report(case, way, traceback.format_exc())
+        expected = expected or found
+        for first, second in itertools.zip_longest(expected, found):
+            if first != second:
+                return _report(case, way, f"expected {first}\nbut got  {second}")
+    return None
+
+
+def _report(case, way, problem):
+    return (
+        f"{case.source}\nWorld(**{case.options})\n"
+        f"runs to the steps {case.stops}, with any checkpoint at {case.saved_at}.\n"
+        f"Seed {case.seed} fails with {way}:\n{problem}"
+    )
