@@ -18,7 +18,11 @@ SPACES = [
     *("", "space cells lattice grid", "space cells lattice grid", "space cells lattice hex"),
     *("space plane", "space cells network places", "space cells network web"),
 ]
-REPLACED = ["model_method", "class_method", "function", "global", "class_tuple"]
+REPLACED = [
+    *("model_method", "model_method", "class_method", "hook", "class_number", "class_tuple"),
+    *("function", "inner_function", "held_function", "helper"),
+    *("global", "global_list", "global_array"),
+]
 FIELDS = ["n", "x", "flag", "mood", "pair", "span", "best", "friend", "child", "timer"]
 EXPRESSIONS = ("int", "float", "bool")
 

@@ -6,20 +6,23 @@ import sys
 import traceback
 import warnings
 
+import numpy as np
+from model_generator import FIELDS
+
 import hubbub as hb
+from hubbub.core.errors import RunError
 
 
 def ways(case):
-    """The options of each run. `resumed` is what a checkpoint of it is loaded with."""
+    """The options of each run. `resumed` is the engine that a checkpoint of it is loaded on."""
     engines = ["python"] if "mutable" in case.traits else ["python", "compiled"]
     for engine in engines:
         yield {"engine": engine}
-    for engine, other in itertools.product(engines, repeat=2):
-        yield {"engine": engine, "resumed": {"engine": other}}
+    for engine in engines:
+        yield {"engine": engine, "resumed": engines[case.seed // 2 % len(engines)]}
     if "simultaneous" in case.traits:
         for engine in engines:
             yield {"engine": engine, "threads": 2 + case.seed % 4}
-            yield {"engine": engine, "shuffled": True}
     if "split" in case.traits:
         yield {"partitions": 2 + (case.seed % 5 == 0)}
 
@@ -39,13 +42,13 @@ def is_planned(error, traits):
     """Whether the grammar means a model to raise this."""
     if isinstance(error, hb.InputError):
         return any(words in str(error) for words in ("is full", "do not fit", "no empty"))
-    if isinstance(error, hb.RunError):
+    if isinstance(error, RunError):
         return "order of turns" in str(error) and bool(traits & {"errors", "trespasses"})
-    return type(error) in (RuntimeError, ZeroDivisionError, IndexError)
+    return type(error) in (RuntimeError, ZeroDivisionError, IndexError) and "errors" in traits
 
 
 def run_to(model, stop, traits):
-    """Runs on after each error, and yields its step and what there is to compare of it."""
+    """Runs on after each error, and yields its step and what it says."""
     while True:
         began = model.steps
         try:
@@ -53,41 +56,56 @@ def run_to(model, stop, traits):
         except Exception as error:
             if not is_planned(error, traits) or model.steps == began:
                 raise
-            text = str(error) if type(error) is RuntimeError else ""
-            yield model.steps, (type(error).__name__, text)
+            yield model.steps, (error, getattr(error, "__notes__", [])[:1])
         else:
             return
 
 
-def outcome(cls, case, folder, resumed=None, shuffled=False, **options):
-    """Pairs of a label and a value, which are the same for every way to run the case."""
+def play(cls, case, folder, resumed=None, **options):
+    """Returns the model at its end, its errors by step, and its states at the stops."""
     model = cls(**case.options, **options)
-    if shuffled:  # the order of simultaneous turns, which threads vary only by luck
-        model._engine.shuffles = True
-    states, errors = [], {}
+    errors, states = {}, []
     for stop in case.stops:
         errors |= run_to(model, stop, case.traits)
+        if options.get("engine") == "compiled" and stop == case.stops[0]:
+            assert model._engine.linker.program.code.address, "it has no machine code"
         if resumed and stop >= case.saved_at and model.steps not in errors:  # or `save` refuses
             model.save(folder / "checkpoint.hubbub")
-            model = hb.load(folder / "checkpoint.hubbub", cls, allow_pickle=False, **resumed)
+            model = hb.load(folder / "checkpoint.hubbub", cls, allow_pickle=False, engine=resumed)
             resumed = None
         bus = model.event_bus
-        mail = [[message.id for message in each] for each in (bus.pending, bus.dead_letters)]
+        mail = [[(m.id, m.receiver) for m in each] for each in (bus.pending, bus.dead_letters)]
         states.append((f"mail at step {stop}", (dict(bus.counts), mail)))
         states.append((f"fingerprint at step {stop}", model.fingerprint()))
         model.between_runs()
+    return model, errors, states
+
+
+def outcome(model, errors, states):
+    """Pairs of a label and a value, which are the same for every way to run a case."""
     for step, error in errors.items():
         yield f"error in step {step}", error
     results = model.results_so_far()
     tables = {"agents": results.agents, "metrics": results.metrics}
     tables |= sorted(results.events.items())
-    if case.options["trace_messages"]:
+    if model.trace_messages:
         tables["messages"] = results.messages.drop("wall_time")
     for name, table in tables.items():
         yield f"columns of {name}", table.schema
         for row in table.iter_rows(named=True):
             yield f"row of {name}", row
+    for agent in model.agents:
+        yield agent.name, {name: _plain(getattr(agent, name)) for name in FIELDS}
+    for name in ("total", "level", "leader", "extra", "spare", "table", "counts", "food", "marks"):
+        yield f"model.{name}", _plain(getattr(model, name, None))
+    yield "memory", dict(model.memory)
     yield from states  # last, as a row says more about a difference than a hash does
+
+
+def _plain(value):
+    if isinstance(value, hb.Agent):
+        return value.name, value.removed
+    return (value.dtype, value.tolist()) if isinstance(value, (np.ndarray, np.generic)) else value
 
 
 def difference(case, folder):
@@ -96,8 +114,9 @@ def difference(case, folder):
     for way in ways(case):
         try:
             with warnings.catch_warnings(action="ignore"):  # of dead letters, mostly
+                pairs = outcome(*play(cls, case, folder, **way))
                 # As text, NaN equals NaN, while 1, 1.0 and True all differ.
-                found = [f"{what}: {value!r}" for what, value in outcome(cls, case, folder, **way)]
+                found = [f"{what}: {value!r}" for what, value in pairs]
         except Exception:
             return _report(case, way, traceback.format_exc())
         expected = expected or found
