@@ -23,6 +23,8 @@ def ways(case):
     if "simultaneous" in case.traits:
         for engine in engines:
             yield {"engine": engine, "threads": 2 + case.seed % 4}
+        if not case.traits & {"errors", "trespasses"}:  # the first error in order is raised
+            yield {"engine": engines[case.seed % len(engines)], "shuffled": True}
     if "split" in case.traits:
         yield {"partitions": 2 + (case.seed % 5 == 0)}
 
@@ -61,9 +63,11 @@ def run_to(model, stop, traits):
             return
 
 
-def play(cls, case, folder, resumed=None, **options):
+def play(cls, case, folder, resumed=None, shuffled=False, **options):
     """Returns the model at its end, its errors by step, and its states at the stops."""
     model = cls(**case.options, **options)
+    if shuffled:  # the order of simultaneous turns, which threads vary only by luck
+        model._engine.shuffles = True
     errors, states = {}, []
     for stop in case.stops:
         errors |= run_to(model, stop, case.traits)

@@ -4,10 +4,11 @@ HUBBUB_MODELS sets how many are tried, and HUBBUB_FIRST_SEED the seed of the fir
 """
 
 import os
+from collections import Counter
 
 import pytest
 from model_generator import generate
-from model_runs import difference
+from model_runs import difference, load, play
 
 FIRST = int(os.environ.get("HUBBUB_FIRST_SEED", 0))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("HUBBUB_MODELS", 32)))
@@ -19,3 +20,36 @@ def test_one_seed_gives_one_result(seed, tmp_path, monkeypatch):
         monkeypatch.syspath_prepend(tmp_path)
     if report := difference(generate(seed), tmp_path):
         pytest.fail(report, pytrace=False)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_the_models_do_something(tmp_path):
+    """Runs that stand still, or fail in every step, would agree whatever the engines did."""
+    models, shown = 40, Counter()
+    for case in map(generate, range(models)):
+        case.options |= {"record": ["Animal.n", "Animal.x"], "record_every": 1}
+        model, errors, _ = play(load(case, tmp_path), case, tmp_path)
+        results, counts = model.results_so_far(), model.event_bus.counts
+        rows = results.agents
+        first = set(rows.filter(step=0)["id"])
+        signs = {
+            "steps": rows["step"].n_unique() > 5,
+            "changes": rows.n_unique(["id", "n", "x"]) > rows.n_unique("id") + 4,
+            "births": set(rows["id"]) - first,
+            "deaths": first - {agent.id for agent in model.agents},
+            "log": results.events,
+            "steps after an error": errors and min(errors) < rows["step"].max(),
+            **{name: counts[name] for name in ("handled", "pending", "cancelled", "dead")},
+        }
+        shown.update(name for name, sign in signs.items() if sign)
+    assert min(shown["steps"], shown["changes"]) > 0.8 * models, shown
+    assert min(shown[name] for name in signs) >= 0.1 * models, shown
+
+
+def test_a_difference_is_reported_with_the_seed_and_the_source(tmp_path):
+    case = generate(0)
+    case.source += "import os\nWorld.run_finished = lambda m: m.memory.update(a=os.urandom(8))\n"
+    report = difference(case, tmp_path)
+    assert case.source in report
+    assert "Seed 0 fails" in report
+    assert "\nexpected memory: " in report
