@@ -21,7 +21,7 @@ SPACES = [
 REPLACED = [
     *("model_method", "model_method", "class_method", "hook", "class_number", "class_tuple"),
     *("function", "inner_function", "held_function", "helper"),
-    *("global", "global_list", "global_array"),
+    *("global", "global_list", "global_array", "array"),
 ]
 FIELDS = ["n", "x", "flag", "mood", "pair", "span", "best", "friend", "child", "timer"]
 EXPRESSIONS = ("int", "float", "bool")
