@@ -63,6 +63,17 @@ def run_to(model, stop, traits):
             return
 
 
+def resume(model, case, path, engine):
+    """The model from its checkpoint, or itself if that rightly cannot be saved."""
+    try:
+        model.save(path)
+    except hb.InputError as error:
+        if "replaces" in case.traits and "a checkpoint does not hold it" in str(error):
+            return model  # it has changed a global or a class
+        raise
+    return hb.load(path, type(model), allow_pickle=False, engine=engine)
+
+
 def play(cls, case, folder, resumed=None, shuffled=False, **options):
     """Returns the model at its end, its errors by step, and its states at the stops."""
     model = cls(**case.options, **options)
@@ -74,8 +85,7 @@ def play(cls, case, folder, resumed=None, shuffled=False, **options):
         if options.get("engine") == "compiled" and stop == case.stops[0]:
             assert model._engine.linker.program.code.address, "it has no machine code"
         if resumed and stop >= case.saved_at and model.steps not in errors:  # or `save` refuses
-            model.save(folder / "checkpoint.hubbub")
-            model = hb.load(folder / "checkpoint.hubbub", cls, allow_pickle=False, engine=resumed)
+            model = resume(model, case, folder / "checkpoint.hubbub", resumed)
             resumed = None
         bus = model.event_bus
         mail = [[(m.id, m.receiver) for m in each] for each in (bus.pending, bus.dead_letters)]
