@@ -8,7 +8,8 @@ import os
 import pickle
 import sys
 import sysconfig
-from contextlib import ExitStack
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -44,18 +45,23 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def dump_with_code(self, value: Any, is_for_other_machines: bool) -> None:
         modules = [each for each in list(sys.modules.values()) if _is_users(each)]
-        taken = cloudpickle.list_registry_pickle_by_value()
-        with ExitStack() as stack:
-            for module in modules:
-                is_lacking = is_for_other_machines or not can_import(module)
-                if is_lacking and module.__name__ not in taken:
-                    taken.add(module.__name__)
-                    cloudpickle.register_pickle_by_value(module)
-                    stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        with by_value(each for each in modules if is_for_other_machines or not can_import(each)):
             self.dump(value)
 
     def sources(self) -> dict[str, list[str]]:
         return {name: _lines(name) for name in self.files}
+
+
+@contextmanager
+def by_value(modules: Iterable[ModuleType]) -> Iterator[None]:
+    taken = cloudpickle.list_registry_pickle_by_value()
+    with ExitStack() as stack:
+        for module in modules:
+            if module.__name__ not in taken:
+                taken.add(module.__name__)
+                cloudpickle.register_pickle_by_value(module)
+                stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        yield
 
 
 def restore_sources(sources: dict[str, list[str]]) -> None:

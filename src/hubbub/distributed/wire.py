@@ -2,13 +2,15 @@
 
 import io
 import pickle
+import sys
 import traceback
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
 
 from hubbub.core.errors import InputError, RunError
-from hubbub.distributed.code import Catalog
+from hubbub.distributed.code import Catalog, by_value
 
 SIMPLE = frozenset({type(None), bool, int, float, str, bytes})
 
@@ -82,6 +84,14 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             key = self.wire.catalog.keys.get(value)
             return key and ("class", key)
         return self.wire.refer(value)
+
+    def reducer_override(self, value: Any) -> Any:
+        """The other process lacks the modules whose classes went by value."""
+        name = value.__module__ if type(value) is FunctionType else None
+        if name in sys.modules and any(key[0] == name for key in self.wire.catalog.classes):
+            with by_value([sys.modules[name]]):
+                return super().reducer_override(value)
+        return super().reducer_override(value)
 
 
 class _Unpickler(pickle.Unpickler):
