@@ -9,6 +9,7 @@ import pytest
 
 import hubbub as hb
 from hubbub.cli.models import find_model
+from hubbub.compiled.native import layout
 
 MODEL = """
 import random
@@ -246,3 +247,24 @@ def test_the_fields_of_an_agent_removed_in_an_earlier_step_raise(load):
     with pytest.raises(hb.HubbubError, match="friend was removed in an earlier step"):
         friend.age  # noqa: B018
     assert (friend.removed, friend.id, friend.pos, mourner.friend) == (True, 0, None, friend)
+
+
+def test_asking_for_more_than_memory_holds_is_an_error(load, monkeypatch):
+    monkeypatch.setattr(layout, "MAX_SCRATCH", 2**20)
+    module = load("""
+        class Hoarder(hb.Agent):
+            def step(self):
+                if self.model.steps == 1:
+                    self.model.add_many(Hoarder, 2**40)
+                items = [0]
+                while self.model.steps == 2:
+                    items.append(1)
+    """)
+    model = hb.Model(engine="compiled")
+    model.add(module.Hoarder())
+    with pytest.raises(hb.InputError, match="Cannot add 1,099,511,627,776 agents"):
+        model.run(1)
+    with pytest.raises(hb.HubbubError, match="Make fewer or shorter ones"):
+        model.run(1)
+    model.run(1)
+    assert len(model.agents) == 1

@@ -197,3 +197,10 @@ def test_an_attribute_that_python_gives_another_class_is_followed(load, engine):
         model.run(1)
         found.append(repr(model.out))
     assert found == ["3", "1.5", "np.float64(1.5)", "np.int16(6)", "3", "inf"]
+
+
+@pytest.mark.parametrize(("name", "given"), [("point", [1.0, 2.0]), ("whole", Mood.CROSS)])
+def test_a_value_that_only_the_compiled_engine_converts_is_warned_of(name, given):
+    agent = hb.Model(engine="compiled").add(Holder())
+    with pytest.warns(UserWarning, match="their results can differ"):
+        setattr(agent, name, given)

@@ -13,6 +13,7 @@ from hubbub.checkpoints.encoder import Encoder
 from hubbub.checkpoints.file import FORMAT, HEADER, STATE, Reader, Writer
 from hubbub.checkpoints.kinds import Changed
 from hubbub.checkpoints.state import decode_state, encode_state
+from hubbub.core.engine import RUNNING
 from hubbub.core.errors import HubbubError, InputError, RunError, StorageError
 from hubbub.core.version import __version__
 from hubbub.data.result_files import CHECKPOINT
@@ -21,7 +22,6 @@ from hubbub.simulation import manifest
 from hubbub.simulation.model import Model, unknown_parameter
 from hubbub.simulation.options import OPTIONS
 from hubbub.simulation.signals import Subscription
-from hubbub.space.base import RUNNING
 
 M = TypeVar("M", bound=Model)
 

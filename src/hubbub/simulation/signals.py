@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.engine import ALL_IDS, RUNNING, Engine
 from hubbub.core.errors import InputError, suggest
 from hubbub.messaging.copies import private_copy
-from hubbub.space.base import RUNNING
 
 Callback = Callable[[Any, Any, Any], object]
 

@@ -16,8 +16,7 @@ import numpy as np
 
 from hubbub.core.agent import Agent, check_class, not_added
 from hubbub.core.agentset import AgentSet
-from hubbub.core.engine import RUNNING as RUNNING
-from hubbub.core.engine import Engine, Members
+from hubbub.core.engine import RUNNING, Engine, Members
 from hubbub.core.errors import InputError, RunError
 from hubbub.core.random import Stream
 from hubbub.core.roster import ID

@@ -9,11 +9,12 @@ import numpy as np
 
 from hubbub.core.agent import Agent, not_added
 from hubbub.core.agentset import AgentSet
+from hubbub.core.engine import RUNNING
 from hubbub.core.errors import InputError
 from hubbub.core.missing import is_blank, is_missing
 from hubbub.core.types import INT_MAX
 from hubbub.space.adjacency import Numbers
-from hubbub.space.base import RUNNING, is_real
+from hubbub.space.base import is_real
 from hubbub.space.labels import AnyLabels, Labels, WholeLabels, sorted_labels
 
 _FROM_MATRIX = (

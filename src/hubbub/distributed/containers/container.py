@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hubbub.checkpoints.file import Reader
+from hubbub.core.engine import RUNNING
 from hubbub.core.interpreter import PythonEngine
 from hubbub.distributed.containers import travel
 from hubbub.distributed.containers.ledger import new_rows
@@ -25,7 +26,6 @@ from hubbub.messaging import data_requests
 from hubbub.simulation import manifest, saving
 from hubbub.simulation.model import Model
 from hubbub.simultaneous.engine import SimultaneousEngine
-from hubbub.space.base import RUNNING
 
 IDS_A_CONTAINER = 2**44  # of messages, so that each id is unique in the cluster
 _KEPT = ("number", "former_peers", "passports", "holders", "whereabouts", "departures", "inbound")

@@ -9,7 +9,7 @@ import numpy as np
 from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column
-from hubbub.core.engine import ALL_IDS
+from hubbub.core.engine import ALL_IDS, RUNNING
 from hubbub.core.errors import RunError
 from hubbub.core.types import Opaque
 from hubbub.data.collector import measure
@@ -26,7 +26,6 @@ from hubbub.simultaneous.belongings import MEMORY, overlapping
 from hubbub.simultaneous.bus import SimultaneousBus
 from hubbub.simultaneous.kinds import parts_in
 from hubbub.simultaneous.turn import Turn
-from hubbub.space.base import RUNNING
 
 
 @dataclass
