@@ -317,7 +317,7 @@ def test_a_loaded_array_can_be_resized_as_before(tmp_path):
 # What is outside the model.
 
 SCRIPT = """
-import functools, itertools, random
+import collections, functools, itertools, random
 import numpy as np
 import hubbub as hb
 
@@ -325,7 +325,7 @@ class State: pass
 IDLE, NOBODY, RATE = State(), object(), 2
 total, diary, prices, soil, bank = 0, [], {{"a": 1}}, np.zeros(3), State()
 ids, dice, generator = itertools.count(), random.Random(1), np.random.default_rng(1)
-bank.cash, _memo = 0, {{}}
+bank.cash, _memo, rates = 0, {{}}, collections.defaultdict(int)
 MOODS = [State(), State()]
 YIELD = {{MOODS[0]: 0, MOODS[1]: 1}}
 
@@ -392,6 +392,7 @@ def test_state_outside_the_model_that_it_changes_and_reads_is_refused(step, word
         "self.milk += RATE * prices['a'] - 1 + soil[0]",
         "self.milk += 1; diary.append(1); Cow.born += 1; prices['a'] += 1",
         "self.milk += _memo.setdefault(self.model.steps, 1)",
+        "self.milk += 1 + rates[self.model.steps]",
         "self.milk += square(self.model.steps) > 0",
         "self.milk += self.random.random() < random.Random(1).randint(2, 3)",
         "self.milk += self.state is IDLE and self.owner is NOBODY",
@@ -406,6 +407,20 @@ def test_constants_caches_and_what_is_only_written_are_no_obstacle(step, farm, t
     twin = hb.load(tmp_path / "saved", allow_pickle=False)
     twin.run(3)
     assert twin.agents.sum("milk") == 5
+
+
+def test_what_only_the_setup_draws_is_no_obstacle(tmp_path):
+    class Seeded(hb.Model):
+        def populate(self):
+            self.luck = np.random.default_rng(1).random() + 0 * np.random.rand()
+
+        def setup(self):
+            self.populate()
+
+    model = Seeded()
+    model.run(1)
+    model.save(tmp_path / "saved")
+    assert hb.load(tmp_path / "saved").luck == np.random.default_rng(1).random()
 
 
 def sample():

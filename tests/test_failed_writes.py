@@ -188,6 +188,16 @@ def test_a_periodic_checkpoint_that_fails_is_made_later(locked, out, monkeypatch
     assert (done.exit_code, hb.load(out).steps) == (0, 6)
 
 
+def test_a_run_whose_global_rules_out_checkpoints_goes_on(out, tmp_path):
+    (tmp_path / "ticket.py").write_text(
+        "import itertools, hubbub as hb\nIDS = itertools.count()\n"
+        "class Desk(hb.Model):\n    def step(self): self.memory['last'] = next(IDS)\n"
+    )
+    with pytest.warns(UserWarning, match="without checkpoints. The global IDS") as warned:
+        hubbub(f"run {tmp_path / 'ticket.py'} --steps 4 --out {out} --checkpoint-every 1")
+    assert (len(warned), hb.Results.load(out).memory) == (1, {"last": 3})
+
+
 @pytest.mark.parametrize("has_results", [False, True])
 def test_resuming_before_the_first_checkpoint_says_so(has_results, out):
     hubbub(f"{WEALTH} --out {out}") if has_results else out.mkdir()

@@ -10,7 +10,7 @@ import re
 import sys
 import warnings
 import zlib
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
@@ -22,13 +22,15 @@ import numpy as np
 
 from hubbub.checkpoints.attributes import SIMPLE, attributes_of
 from hubbub.checkpoints.uses import Uses
+from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
 from hubbub.core.fields import REQUIRED, Cover
 
 MOST_ITEMS, MOST_NUMBERS = 2_000, 2**18  # of one value, as each new model pays for a glance
 _SIMPLE = SIMPLE | {bytes}
 _ABSENT = object()
-_CACHE = re.compile("cache|memo(?!r)", re.IGNORECASE)
+_GENERATORS = ("Random", "RandomState", "Generator")
+_CACHE = re.compile("(cached?|memo|memoi[sz]ed)(?![a-z])", re.IGNORECASE)
 
 
 class Variable(NamedTuple):
@@ -44,6 +46,9 @@ class Reach:
     def __init__(self, root: type) -> None:
         self._package = root.__module__.partition(".")[0]
         self._codes: list[CodeType] = []
+        # A loaded model is not set up again.
+        setups = [vars(base).get("setup") for base in root.__mro__ if not issubclass(root, Agent)]
+        self._setups = {each.__code__ for each in setups if type(each) is FunctionType}
         self._owners: list[Any] = []  # classes and modules
         self.variables: dict[Any, Variable] = {}
         seen, waiting = {}, [root]
@@ -126,7 +131,7 @@ class Reach:
 
     @cached_property
     def _uses(self) -> Uses:
-        return Uses(self._codes, [owner.__name__ for owner in self._owners])
+        return Uses(self._codes, [owner.__name__ for owner in self._owners], self._setups)
 
     def is_read(self, variable: Variable) -> bool:
         module, _, name = variable.title.rpartition(".")
@@ -202,7 +207,7 @@ def _source(value: Any) -> Any:
     """The generator behind a function such as `random.gauss`."""
     is_method = callable(value) and "method" in type(value).__name__
     owner = getattr(value, "__self__", None) if is_method else None
-    return owner if type(owner).__name__ in ("Random", "RandomState", "Generator") else None
+    return owner if type(owner).__name__ in _GENERATORS else None
 
 
 def _glance(value: Any, reach: Reach) -> int:
@@ -226,6 +231,8 @@ def _glance(value: Any, reach: Reach) -> int:
 def _parts(value: Any, reach: Reach) -> Iterable[Any] | None:
     """None for what counts only by its identity."""
     cls = type(value)
+    if issubclass(cls, defaultdict):  # reading it adds empty entries
+        return chain.from_iterable(each for each in value.items() if not _is_empty(each[1]))
     if issubclass(cls, dict):
         return chain([len(value)], chain.from_iterable(value.items()))
     if issubclass(cls, (list, tuple, set, frozenset, deque, bytearray)):
@@ -254,11 +261,20 @@ def _parts(value: Any, reach: Reach) -> Iterable[Any] | None:
     return [each for each in own if not isinstance(getattr(cls, each[0], None), cached_property)]
 
 
+def _is_empty(value: Any) -> bool:
+    return type(value) in (int, float, str, list, set, dict) and not value
+
+
+class ChangedOutsideError(InputError):
+    pass
+
+
 class Outside:
     """Of one model."""
 
     def __init__(self) -> None:
         self._before: dict[type, dict[Any, tuple[Any, int]]] = {}
+        self._generators: dict[Any, tuple[Any, int]] = {}
 
     def look(self, model: Any) -> None:
         """As a run starts. Only the classes that are new cost anything."""
@@ -274,8 +290,18 @@ class Outside:
                             glances[id(value)] = _glance(value, reach)
                         found[key] = value, glances[id(value)]
 
-    def refuse_changes(self) -> None:
+    def look_after_setup(self) -> None:
+        self._generators = {
+            key: (value, _glance(value, reach_of(cls)))
+            for cls, found in self._before.items()
+            for key, (value, _) in found.items()
+            if _source(value) or type(value).__name__ in _GENERATORS
+        }
+
+    def refuse_changes(self, has_stepped: bool) -> None:
         for cls, before in self._before.items():
+            if has_stepped:  # a generator that only the setup has drawn from is of no account
+                before = before | self._generators
             reach = reach_of(cls)
             for key, variable in reach.variables.items():
                 if _CACHE.search(variable.name):  # no glance can tell one from state
@@ -295,14 +321,14 @@ class Outside:
 
 def _refusal(variable: Variable) -> InputError:
     if _source(variable.get()):
-        return InputError(
+        return ChangedOutsideError(
             f"The model draws from {variable.title}, whose state a checkpoint does not hold. Draw "
             "from self.random instead."
         )
-    return InputError(
+    return ChangedOutsideError(
         f"The {variable.kind} {variable.title} has changed since the run began, and a checkpoint "
-        "does not hold it. Keep it in an attribute of the model. If it is only a cache, put "
-        "'cache' or 'memo' in its name."
+        "does not hold it. Keep it in an attribute of the model. If it is only a cache, end "
+        "its name with _cache."
     )
 
 

@@ -11,8 +11,8 @@ _COMPARISONS = frozenset({"IS_OP", "COMPARE_OP", "CONTAINS_OP", "BINARY_SUBSCR"}
 
 
 class Uses:
-    def __init__(self, codes: Iterable[CodeType], owners: list[str]) -> None:
-        """`owners` are the names of the user's classes and modules."""
+    def __init__(self, codes: Iterable[CodeType], owners: list[str], past: set[CodeType]) -> None:
+        """`owners` are the names of the user's classes and modules. `past` will not run again."""
         self.read: set[str] = set()  # and not only added to
         self.compared: set[str] = set()
         self.globals: set[str] = set()
@@ -24,7 +24,8 @@ class Uses:
             steps = [each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG"]
             stores = [each for each in steps if each.opname.startswith(("STORE_", "DELETE_"))]
             self._note_stores(code, steps, stores)
-            self._note_loads(steps, set(map(_start, stores)))
+            if code not in past:
+                self._note_loads(steps, set(map(_start, stores)))
 
     def _note_stores(self, code: CodeType, steps: list[Any], stores: list[Any]) -> None:
         names = {*code.co_names, *code.co_varnames, *code.co_freevars}

@@ -1,7 +1,9 @@
 """`hubbub run --checkpoint-every` and `--resume`."""
 
+import warnings
 from typing import Any
 
+from hubbub.checkpoints.outside import ChangedOutsideError
 from hubbub.core.errors import InputError
 from hubbub.data.retries import Retries
 from hubbub.simulation.model import Model
@@ -33,7 +35,7 @@ class Checkpoints:
 
     def _after_step(self) -> None:
         # A model that has stopped itself would not stop again after loading.
-        if not self._model._engine.stopping:
+        if self._plan["every"] and not self._model._engine.stopping:
             self._model._runner.write_out()
             if self._model._archive.has_written:  # or else the folder is not yet this run's
                 self._retries.periodic(self._save)
@@ -48,4 +50,8 @@ class Checkpoints:
         from hubbub.simulation.saving import save_with_results
 
         notes = {name: self._plan[name] for name in ("steps", "every", "csv")}
-        save_with_results(self._model, notes | {"branches": len(self._model._branches)})
+        try:
+            save_with_results(self._model, notes | {"branches": len(self._model._branches)})
+        except ChangedOutsideError as error:  # the run itself is sound
+            self._plan["every"] = None
+            warnings.warn(f"The run goes on without checkpoints. {error}", stacklevel=1)

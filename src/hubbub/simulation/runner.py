@@ -124,6 +124,7 @@ class Runner:
             self._setup_began = True
             self._finish(self._model.setup())
             self._setup_ended = True
+            self.outside.look_after_setup()
         self._engine.notice_changes()
         self._engine.prepare()
         self._engine.set_up_newcomers()

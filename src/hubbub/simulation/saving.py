@@ -77,7 +77,7 @@ def _write_to(folder: Folder, name: str, model: Model, beside: Folder | None, no
 def _check_loadable(encode: Encoder, file: IO[bytes], beside: Folder | None) -> None:
     """What a copy within this process gets by with, and a file does not."""
     model = encode.engine.model
-    model._runner.outside.refuse_changes()
+    model._runner.outside.refuse_changes(model.steps > 0)
     counts = Counter((each.__module__, each.__qualname__) for each in encode.named)
     for _, name in (each for each, count in counts.items() if count > 1):
         raise InputError(
