@@ -20,6 +20,7 @@ from hubbub.core.errors import RunError
 from hubbub.core.fields import REQUIRED
 from hubbub.messaging.copies import CONTAINERS
 from hubbub.simultaneous import rules
+from hubbub.simultaneous.hoards import Hoard, record_of
 from hubbub.simultaneous.images import (
     Image,
     Record,
@@ -29,7 +30,7 @@ from hubbub.simultaneous.images import (
     records_of,
     swapped,
 )
-from hubbub.simultaneous.kinds import Items, is_frozen, parts_in, root_of
+from hubbub.simultaneous.kinds import LONG, Items, is_frozen, parts_in, root_of
 from hubbub.simultaneous.namespaces import Namespace, OfModule
 
 if TYPE_CHECKING:
@@ -47,10 +48,11 @@ class Belongings:
         self._engine, self._lock = engine, threading.RLock()
         self._images: dict[Place, Image] = earlier._images if earlier else {}  # perhaps stale
         self._attributes: dict[str, Any] = {}
-        self._earlier: Records = earlier.records if earlier else {}
+        self._earlier: Records = earlier._flat if earlier else {}
+        self._flat: Records = {}  # of long parts with no others within
         self._current: dict[Place, Image] = {}  # in the order in which they were taken
         self.used: dict[Place, set[Turn]] = {}
-        self.records: Records = {}  # of what belongs to one agent
+        self.records: Records = {}  # of what belongs to one agent, but for what hoards cover
         self._owners: dict[int, Agent[Any]] = {}
         self._views: list[Record] = []
         self.common: Records = {}  # of what several agents hold
@@ -125,10 +127,23 @@ class Belongings:
                 if is_array and part.flags.writeable and id(root_of(part)) in self._frozen_roots:
                     part.flags.writeable = False
                     self._frozen.insert(0, part)
-                records[key] = record = Record(part, self._earlier.get(key))
-                waiting += record.inner
+                records[key] = record = record_of(part, self._earlier.get(key))
+                waiting += record.held if isinstance(record, Hoard) else record.inner
+                if len(record.items) > LONG and not (record.inner or isinstance(record, Hoard)):
+                    self._flat[key] = record
                 if is_array and not is_frozen(part):
                     self._views.append(record)
+
+    def record(self, key: int) -> Record | None:
+        """That of an agent's part. The parts within it have theirs from now on."""
+        if isinstance(record := self.records.get(key), Hoard):
+            for each in record.unpack():
+                self.records[id(each.part)], self._owners[id(each.part)] = each, self._owners[key]
+        return record
+
+    def _unpack(self, keys: Iterable[int]) -> None:
+        for key in list(keys):
+            self.record(key)
 
     def _share(self, parts: Items, place: Place) -> None:
         if not parts:
@@ -145,7 +160,7 @@ class Belongings:
         kept = set(self.records)
         for message in mail:
             reader, content = message._target, message.content
-            keys = records_of([content], self.records, self.common).keys() & kept if kept else ()
+            keys = records_of([content], self.record, self.common).keys() & kept if kept else ()
             if any(self._owners[key] is not reader for key in keys):
                 self._letters.append((message, content))
                 message.content = self.show(turns[reader], content)
@@ -182,21 +197,21 @@ class Belongings:
             key = id(part := waiting.pop())
             if key in to_copy or key in self._copies or key in self.common or key in self.exposed:
                 continue
-            if (record := self.records.get(key)) is None:  # a removed agent's, or a message's
+            if (record := self.record(key)) is None:  # a removed agent's, or a message's
                 self.use(turn, (AGENTS, key), part)
             elif record.kind.base is np.ndarray and is_frozen(part):
                 continue
-            elif record.kind.can_copy and (
+            elif record.kind.can_show and (
                 record.kind.cls in CONTAINERS or not self.is_models(key)
             ):
                 to_copy[key] = record
-                waiting += record.inner
+                waiting += record.inner if record.kind.can_write else ()  # an iterator is withheld
             else:
-                self.exposed |= records_of([part], self.records, self.common)
+                self.exposed |= records_of([part], self.record, self.common)
         copy_parts(list(to_copy.values()), self._copies)
         for key, record in to_copy.items():
             self.originals[id(self._copies[key])] = record.part
-            self._lent.append((self._owners[key], Record(self._copies[key], record)))
+            self._lent.append((self._owners[key], Record(self._copies[key])))
         return swapped([value], self._copies)[0]
 
     def is_models(self, key: int) -> bool:
@@ -223,6 +238,8 @@ class Belongings:
     def end(self) -> None:
         for message, content in self._letters:
             message.content = content
+        for _, record in self._lent:
+            record.kind.discard(record.part)
         for place in self._images.keys() - self._current.keys():
             if place[0] != MODEL:
                 del self._images[place]
@@ -237,7 +254,10 @@ class Belongings:
             return rules.changed_others(min(lent, key=lambda owner: owner._id).name)
         changed = self._changed()
         if keys := changed.keys() & self.exposed.keys():
-            return self._refusal((AGENTS, ""), changed[min(keys, key=self._owners_id)])
+            key = min(keys, key=self._owners_id)
+            if key in self._owners and not self.is_models(key):
+                return rules.changed_uncopied(self._owners[key].name, changed[key].part)
+            return self._refusal((AGENTS, ""), changed[key])
         by_root = {
             id(root_of(each.part)): each
             for each in changed.values()
@@ -268,6 +288,7 @@ class Belongings:
         found = {id(record.part): record for image in images for record in image.changed()}
         suspects = dict(self.exposed)
         for image in images if self.records else ():  # it may have been taken after the change
+            self._unpack(self.records.keys() & image.records.keys())
             suspects |= {
                 key: self.records[key] for key in self.records.keys() & image.records.keys()
             }
@@ -312,6 +333,7 @@ class Belongings:
         model = vars(self._engine.model)
         model.update(self._attributes, memory=model["memory"])
         first: Records = {}  # an image that was taken later may show a part in mid-change
+        self._unpack(self.records)
         for (_, name), image in reversed(self._current.items()):
             if not isinstance(name, OfModule):  # globals are of the outside world
                 first |= image.records

@@ -70,7 +70,8 @@ class Handover:
                 if is_frozen(part) or key in self._shared:
                     continue
             is_lent = key in belongings.originals
-            record = Record(part, belongings.records.get(id(part)))
+            record = Record(part)
+            belongings.record(id(part))
             if not is_lent and self._holders.setdefault(key, (holder, part))[0] is holder:
                 kept.append(record)
             elif key in belongings.records and belongings.is_models(key):

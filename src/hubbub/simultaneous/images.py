@@ -1,13 +1,23 @@
 """What some parts held at one moment: to see a change, undo it, or copy them as they were."""
 
-from collections.abc import Container, Iterable
-from itertools import chain
-from operator import is_
+import gc
+from collections.abc import Callable, Container, Iterable
+from functools import reduce
+from operator import iadd, is_
 from typing import Any
 
 import numpy as np
 
-from hubbub.simultaneous.kinds import KINDS, LONG, Items, Kind, Mapping, Wrapper, parts_in, root_of
+from hubbub.simultaneous.kinds import (
+    KINDS,
+    Closure,
+    Items,
+    Kind,
+    Mapping,
+    Wrapper,
+    parts_in,
+    root_of,
+)
 
 
 class Record:
@@ -15,13 +25,10 @@ class Record:
 
     __slots__ = ("inner", "items", "kind", "part")
 
-    def __init__(self, part: Any, earlier: "Record | None" = None) -> None:
+    def __init__(self, part: Any, items: Items | None = None, inner: Items | None = None) -> None:
         self.part, self.kind = part, KINDS[type(part)]
-        self.items = items = self.kind.read(part)
-        if earlier and len(items) > LONG and not earlier.inner:  # such as a history that grows
-            count = len(earlier.items)
-            items = items[count:] if _are_equal(items[:count], earlier.items) else items
-        self.inner: Items = self.kind.parts_in(items)
+        self.items: Items = self.kind.read(part) if items is None else items
+        self.inner: Items = self.kind.parts_in(self.items) if inner is None else inner
 
     def has_changed(self) -> bool:
         now = self.kind.read(self.part)
@@ -39,24 +46,30 @@ Records = dict[int, Record]  # by the part's identity
 
 def is_same(a: Any, b: Any) -> bool:
     """Equal atoms count as one, since in another process they may be one."""
-    return a is b or (type(a) is type(b) and not parts_in([a, b]) and _are_equal(a, b))
+    return a is b or (type(a) is type(b) and not parts_in([a, b]) and are_equal(a, b))
 
 
-def _are_equal(a: Any, b: Any) -> bool:
+def are_equal(a: Any, b: Any) -> bool:
     try:
         return bool(a == b)
     except Exception:  # such as an array's
         return False
 
 
-def records_of(values: Items, known: Records | None = None, but: Container[int] = ()) -> Records:
+def joined(parts: Iterable[Any]) -> Items:
+    return reduce(iadd, parts, [])
+
+
+def records_of(
+    values: Items, known: Callable[[int], Record | None] | None = None, but: Container[int] = ()
+) -> Records:
     """All the parts within some values. Those that are `known` are not read again."""
     found: Records = {}
     waiting = parts_in(values)
     while waiting:
         key = id(part := waiting.pop())
         if key not in found and key not in but:
-            found[key] = record = (known and known.get(key)) or Record(part)
+            found[key] = record = (known and known(key)) or Record(part)
             waiting += record.inner
     return found
 
@@ -72,34 +85,38 @@ class Image:
         self.roots = {
             id(root_of(r.part)) for r in self.records.values() if r.kind.base is np.ndarray
         }
+        self._empty: Items = []
         self._flat: Items = []
         self._nests: Items = []
         self._others: list[Record] = []
         for record in self.records.values():
             kind = record.kind
             if kind.cls in (list, set, dict):
-                (self._nests if record.inner else self._flat).append(record.part)
+                group = self._nests if record.inner else self._flat if record.items else self._empty
+                group.append(record.part)
             elif type(kind) is Kind and kind.has_dict and not kind.slots:
                 self._nests.append(vars(record.part))
             else:
                 self._others.append(record)
         self._copies = [part.copy() for part in self._flat]
-        self._flat_dicts, self._dicts = (
-            [part for part in parts if type(part) is dict] for parts in (self._flat, self._nests)
-        )
-        self._keys = list(chain.from_iterable(self._flat_dicts))  # as == ignores their order
-        self._sizes, self._nested = list(map(len, self._nests)), list(self._in_nests())
-
-    def _in_nests(self) -> Iterable[Any]:
-        return chain.from_iterable(chain(self._nests, map(dict.values, self._dicts)))
+        # == ignores the order of keys, and the collector passes over keys that are all texts.
+        self._dicts = [part for part in self._flat if type(part) is dict]
+        self._dicts += [
+            part
+            for part in self._nests
+            if len(gc.get_referents(part)) == len(part) and type(part) is dict
+        ]
+        self._keys = joined(self._dicts)
+        self._sizes, self._nested = list(map(len, self._nests)), gc.get_referents(*self._nests)
 
     def _is_bulk_intact(self) -> bool:
         try:
             return (
-                self._flat == self._copies
-                and list(chain.from_iterable(self._flat_dicts)) == self._keys
+                not any(self._empty)
+                and self._flat == self._copies
+                and joined(self._dicts) == self._keys
                 and list(map(len, self._nests)) == self._sizes
-                and all(map(is_, self._in_nests(), self._nested))
+                and all(map(is_, gc.get_referents(*self._nests), self._nested))
             )
         except Exception:  # an array was compared, or another thread changed a dict
             return False
@@ -119,7 +136,11 @@ class Image:
 def copy_parts(records: list[Record], swaps: dict[int, Any]) -> None:
     """Add to `swaps` a copy of each part as it was. The copies hold what `swaps` has."""
     for record in records:
-        swaps[id(record.part)] = record.kind.blank(*record.kind.form(record.part))
+        if not isinstance(record.kind, Closure):
+            swaps[id(record.part)] = record.kind.blank(*record.kind.form(record.part))
+    for record in records:
+        if isinstance(record.kind, Closure):  # it is made of its cells
+            swaps[id(record.part)] = record.kind.around(record.part, swapped(record.items, swaps))
     # What may be a key has to be filled before it is hashed.
     for record in sorted(records, key=lambda r: type(r.kind) is Mapping or r.kind.base is set):
         items = swapped(record.items, swaps) if record.inner else record.items

@@ -18,7 +18,7 @@ import sys
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cached_property, partial
+from functools import WRAPPER_ASSIGNMENTS, cache, cached_property, partial
 from itertools import chain
 from types import (
     BuiltinMethodType,
@@ -36,6 +36,7 @@ from typing import Any
 import numpy as np
 
 from hubbub.core.agent import Agent
+from hubbub.core.errors import RunError
 from hubbub.core.fields import REQUIRED
 from hubbub.core.random import Stream
 from hubbub.messaging.events import Event
@@ -63,6 +64,7 @@ class Kind:
     """Plain objects. A subclass adds the contents that a class has beside its attributes."""
 
     can_copy = can_write = True
+    can_show = True  # whether others can be given something in its place
 
     def __init__(self, cls: type, base: Any = object) -> None:
         self.cls, self.base = cls, base
@@ -78,6 +80,11 @@ class Kind:
         self._is_graph = any(each.__module__ == "networkx.classes.graph" for each in cls.__mro__)
         self._caches |= {_GRAPHS_CACHE} if self._is_graph else set()
         self.is_value = compares_by_value(cls)  # so a copy can stand in for it
+        self.has_finalizer = is_own and hasattr(cls, "__del__")
+        if self.has_finalizer:  # it would release what the original still uses
+            self.is_value, self.can_show = False, self.can_show and _can_disarm(cls, base)
+        self.is_container = isinstance(self, (Sequence, Mapping))
+        self.is_plain = type(self) is Kind and self.has_dict and not (self.slots or self._caches)
 
     def attributes(self, part: Any) -> dict[str, Any]:
         found = vars(part).copy() if self.has_dict else {}
@@ -124,6 +131,26 @@ class Kind:
 
     def blank(self, *form: Any) -> Any:
         return self.base.__new__(self.cls)
+
+    def discard(self, copy: Any) -> None:
+        """Keep a copy that has served from running `__del__`."""
+        if self.has_finalizer:
+            object.__setattr__(copy, "__class__", _disarmed(self.base))
+
+
+@cache
+def _disarmed(base: type) -> type:
+    return type("Discarded", (base,), {})
+
+
+def _can_disarm(cls: Any, base: Any) -> bool:
+    try:
+        trial = base.__new__(_disarmed(base))
+        for each in (cls, type(trial)):
+            object.__setattr__(trial, "__class__", each)
+    except TypeError:  # it has slots
+        return False
+    return True
 
 
 class Sequence(Kind):
@@ -222,25 +249,31 @@ class Generator(Kind):
 
     def contents(self, part: Any) -> Items:
         if self.base is random.Random:
-            return [pickle.dumps(random.Random.getstate(part))]
+            return [_State(random.Random.getstate(part))]
         is_legacy = self.base is np.random.RandomState
         state = part.get_state(False) if is_legacy else getattr(part, "bit_generator", part).state
         return [pickle.dumps(state)]
 
     def fill(self, part: Any, items: Items) -> None:
-        state = pickle.loads(items[0])
         if self.base is random.Random:
-            random.Random.setstate(part, state)
+            random.Random.setstate(part, items[0].numbers)
         elif self.base is np.random.RandomState:
-            part.set_state(state)
+            part.set_state(pickle.loads(items[0]))
         else:
-            getattr(part, "bit_generator", part).state = state
+            getattr(part, "bit_generator", part).state = pickle.loads(items[0])
 
     def form(self, part: Any) -> tuple[Any, ...]:
         return () if self.base is random.Random else (pickle.dumps(part),)
 
     def blank(self, *form: Any) -> Any:
         return pickle.loads(form[0]) if form else super().blank()
+
+
+@dataclasses.dataclass(slots=True)
+class _State:
+    """An atom, so that nobody looks through its numbers for parts."""
+
+    numbers: tuple[Any, ...]
 
 
 class Frame(Kind):
@@ -279,7 +312,7 @@ class Found(Kind):
 
 
 class Entries(Kind):
-    can_copy = False
+    can_copy = can_show = False
 
     def parts_in(self, items: Items) -> Items:
         """A function's variables are a namespace of their own."""
@@ -308,15 +341,16 @@ class Cell(Kind):
         if items:
             part.cell_contents = items[0]
 
+    def blank(self, *form: Any) -> Any:
+        return CellType()
+
 
 class Sealed(Kind):
     """A wrapper that cannot be made anew around other parts."""
 
-    can_copy = False
+    can_copy = can_show = False
 
     def read(self, part: Any) -> Items:
-        if self.cls is FunctionType:
-            return list(part.__closure__ or ()) if is_users(part.__module__) else []
         if self.cls is partial:
             return [part.func, *part.args, *part.keywords.values()]
         return gc.get_referents(part)
@@ -325,10 +359,40 @@ class Sealed(Kind):
         pass
 
 
+class Closure(Sealed):
+    can_show = True
+
+    def read(self, part: Any) -> Items:
+        return list(part.__closure__ or ()) if is_users(part.__module__) else []
+
+    def around(self, part: Any, cells: Items) -> Any:
+        made = FunctionType(part.__code__, part.__globals__, None, part.__defaults__, tuple(cells))
+        made.__kwdefaults__, made.__dict__ = part.__kwdefaults__, part.__dict__
+        for name in WRAPPER_ASSIGNMENTS:
+            setattr(made, name, getattr(part, name))
+        return made
+
+
+class Withheld:
+    """What others are shown of an agent's iterator. Any use leaves a mark, which is refused."""
+
+    def __iter__(self) -> "Withheld":
+        return self
+
+    def __next__(self, *arguments: Any) -> Any:
+        self.was_used = True
+        raise RunError("Only the agent that holds an iterator can use it.")
+
+    __reduce_ex__ = __length_hint__ = send = throw = close = __next__
+
+
 class Iteration(Sealed):
     """An iterator. That it has moved on can be seen, but not undone."""
 
-    can_write = False
+    can_write, can_show = False, True
+
+    def blank(self, *form: Any) -> Any:
+        return Withheld()
 
     def read(self, part: Any) -> Items:
         items = [repr(part), operator.length_hint(part), *gc.get_referents(part)]
@@ -366,11 +430,12 @@ _BY_BASE: dict[Any, type[Kind]] = {
     **dict.fromkeys((dict, defaultdict, OrderedDict), Mapping),
     **dict.fromkeys((bytearray, array.array), Bytes),
     **dict.fromkeys((tuple, frozenset, MethodType, Message), Wrapper),
-    **dict.fromkeys((FunctionType, BuiltinMethodType, MethodWrapperType, partial, *_VIEWS), Sealed),
+    **dict.fromkeys((BuiltinMethodType, MethodWrapperType, partial, *_VIEWS), Sealed),
     np.ndarray: Array,
     random.Random: Generator,
     SimpleNamespace: Kind,
     CellType: Cell,
+    FunctionType: Closure,
     Namespace: Entries,
     Nearby: Found,
 }
@@ -389,12 +454,19 @@ def _classify(cls: Any) -> Kind | None:
         if base.__module__.startswith(("pandas", "polars")) and base.__name__ in _FRAMES:
             return Frame(cls)
     is_dataclass = dataclasses.is_dataclass(cls)
-    if is_dataclass and cls.__dataclass_params__.frozen and compares_by_value(cls):
+    if (
+        is_dataclass
+        and cls.__dataclass_params__.frozen
+        and compares_by_value(cls)
+        and not hasattr(cls, "__del__")
+    ):
         return Wrapper(cls) if Event in bases or is_users(cls.__module__) else None
     if any(base.__flags__ & _IMMUTABLE_TYPE for base in bases[:-1]):
         return Iteration(cls) if issubclass(cls, Iterator) and package in _ITERATORS else None
     is_model = hasattr(cls, "_declared") and Event not in bases
-    is_data = cls in (object, Stream) or package in _DATA_PACKAGES or is_users(cls.__module__)
+    is_data = (
+        cls in (object, Stream, Withheld) or package in _DATA_PACKAGES or is_users(cls.__module__)
+    )
     return Kind(cls) if is_data and not is_model else None
 
 
@@ -435,7 +507,9 @@ def parts_in(items: Iterable[Any]) -> Items:
                     else:
                         INERT.clear() if len(INERT) > 1024 else None
                         INERT[id(item)] = item
-            elif item is not NOBODY and (type(kind) is not Sealed or parts_in(kind.read(item))):
+            elif item is not NOBODY and (
+                type(kind) not in (Sealed, Closure) or parts_in(kind.read(item))
+            ):
                 found.append(item)
         items = inner
     return found

@@ -48,6 +48,16 @@ def changed_others(whose: str) -> RunError:
     )
 
 
+def changed_uncopied(whose: str, part: Any) -> RunError:
+    return order_matters(
+        f"An agent changed a {type(part).__name__} of {whose}, which another agent has read "
+        "and could not be given a copy of",
+        "Keep what others read in an attribute of its own, apart from partials, views of dicts, "
+        "built-in methods and objects with both __slots__ and __del__.",
+        SharedChange,
+    )
+
+
 def changed_shared(what: str, part: Any) -> RunError:
     if "random" in type(part).__module__:
         return order_matters(
