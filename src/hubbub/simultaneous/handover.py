@@ -10,8 +10,9 @@ import numpy as np
 
 from hubbub.simultaneous.belongings import Belongings
 from hubbub.simultaneous.guards import loose_attributes
-from hubbub.simultaneous.images import Record, copy_parts, swapped
-from hubbub.simultaneous.kinds import Items, is_frozen, parts_in, root_of
+from hubbub.simultaneous.hoards import FEW, is_apart
+from hubbub.simultaneous.images import Record, Records, copy_parts, records_of, swapped
+from hubbub.simultaneous.kinds import KINDS, Items, is_frozen, joined, parts_in, root_of
 from hubbub.simultaneous.turn import Turn
 
 
@@ -36,7 +37,8 @@ class Handover:
             self._settle(turn, edits.get(turn, []))
 
     def _settle(self, turn: Turn, edited: Items) -> None:
-        self._holders = {}
+        self._holders, self._turn, self._edited = {}, turn, edited
+        self._given: Records | None = None
         own = loose_attributes(turn.agent) | turn.fields
         turn.fields.update(self._changes(own, turn.agent))
         for newborn in turn.newborns:
@@ -48,6 +50,16 @@ class Handover:
         for record in map(Record, edited):
             if (items := self._adopt(record.items, turn.memory)) is not record.items:
                 record.kind.write(record.part, items)
+
+    def _needs_no_look(self, record: Record, holder: Any) -> bool:
+        """Whether nothing within an agent's own part is borrowed, shared or given away."""
+        if holder is not self._turn.agent:
+            return False
+        if self._given is None:
+            edited = joined(KINDS[type(part)].read(part) for part in self._edited)
+            self._given = records_of(_given(self._turn) + edited, but=self._shared)
+        others = self._belongings.originals.keys(), self._shared, self._given.keys()
+        return is_apart(record.inner, *others)
 
     def _changes(self, entries: dict[Any, Any], holder: Any) -> dict[Any, Any]:
         values = self._adopt(list(entries.values()), holder)
@@ -71,10 +83,12 @@ class Handover:
                     continue
             is_lent = key in belongings.originals
             record = Record(part)
-            belongings.record(id(part))
             if not is_lent and self._holders.setdefault(key, (holder, part))[0] is holder:
                 kept.append(record)
-            elif key in belongings.records and belongings.is_models(key):
+                if len(record.inner) > FEW and self._needs_no_look(record, holder):
+                    continue
+                belongings.record(key)
+            elif belongings.record(key) and belongings.is_models(key):
                 continue
             elif record.kind.is_value and record.kind.can_copy:
                 to_copy.append(record)

@@ -4,71 +4,78 @@ A part with a single reference can be reached only through its container. It nee
 record of its own until somebody else gets at that container, or the activation is undone.
 """
 
+import gc
 import sys
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from itertools import compress, islice, repeat
 from operator import eq, is_, not_
 from typing import Any
 
-from hubbub.simultaneous.images import Record, are_equal, joined
-from hubbub.simultaneous.kinds import KINDS, Items, Kind, parts_in
+from hubbub.simultaneous.images import Record, are_equal
+from hubbub.simultaneous.kinds import KINDS, Items, Kind, joined, parts_in
 
-_FEW = 8  # items, up to which a record for each part costs less
+FEW = 8  # items, up to which a record for each part costs less
 _SEQUENCES = (list, tuple, set, deque)
-Batch = tuple[Items, list[int], Items, Items]  # parts of one class, their sizes, keys and values
 
 
 class Hoard(Record):
     """`held` are the parts within that it does not cover. `inner` is empty until `unpack`."""
 
-    __slots__ = ("_batches", "held")
+    __slots__ = ("_dicts", "_sequences", "held")
 
     def __init__(self, part: Any, kind: Kind, items: Items) -> None:
         self.part, self.kind, self.items, self.inner = part, kind, items, []
-        self._batches: list[Batch] = []
+        self._sequences: list[tuple[Items, list[int], Items]] = []  # parts, sizes and all items
+        self._dicts: list[tuple[Items, Items]] = []  # dicts or objects, and copies of their entries
         others: Items = []
-        waiting = [items]
+        waiting = [(items, _ALONE)]
         while waiting:
-            level = waiting.pop()  # its references are among those that _ALONE counts
+            level, alone = waiting.pop()  # `alone` counts the references from `level` too
             for cls, group in _by_class(level):
-                if not (cls in _SEQUENCES or cls is dict or KINDS[cls].is_plain):
+                if not _is_simple(cls) or _may_share_attributes(cls, group):
                     others += group
                     continue
-                if max(map(sys.getrefcount, group)) > _ALONE:
-                    is_alone = list(map(eq, map(sys.getrefcount, group), repeat(_ALONE)))
+                if max(map(sys.getrefcount, group)) > alone:
+                    is_alone = list(map(eq, map(sys.getrefcount, group), repeat(alone)))
                     others += compress(group, map(not_, is_alone))
                     group = list(compress(group, is_alone))
-                if batch := _batch(cls, group):
-                    self._batches += [batch] if group and cls is not tuple else []
-                    waiting += batch[2:]
-                else:
-                    others += group
+                waiting += [self._cover(cls, group)] if group else []
         self.held = parts_in(others)
 
-    def covers_any(self) -> bool:
-        return bool(self._batches)
+    def _cover(self, cls: type, parts: Items) -> tuple[Items, int]:
+        """Returns what the parts hold, and how many references each has if it is there alone."""
+        if cls not in _SEQUENCES:
+            copies = list(map(dict.copy, _dicts_of(cls, parts)))
+            self._dicts.append((parts, copies))
+            return gc.get_referents(*copies), _ALONE + 1
+        items = joined(parts)
+        if cls is not tuple:
+            self._sequences.append((parts, list(map(len, parts)), items))
+        return items, _ALONE
 
-    def unpack(self) -> list[Record]:
+    def covers_any(self) -> bool:
+        return bool(self._sequences or self._dicts)
+
+    def unpack(self) -> Iterator[Record]:
         """The records of the parts that it covers. It is an ordinary record from then on."""
         if self.inner:
-            return []
+            return
         self.inner = parts_in(self.items)
-        return [Record(part, items) for part, items in self._contents()]
-
-    def _contents(self) -> Iterator[tuple[Any, Items]]:
-        for parts, sizes, *columns in self._batches:
-            keys, values = map(iter, columns)
-            for part, size in zip(parts, sizes, strict=True):
-                items = [*islice(keys, size), *islice(values, size)]
-                yield part, [size, *items] if KINDS[type(part)].is_plain else items
+        for parts, sizes, items in self._sequences:
+            rest = iter(items)
+            yield from map(Record, parts, (list(islice(rest, size)) for size in sizes))
+        for parts, copies in self._dicts:
+            for part, entries in zip(parts, copies, strict=True):
+                count = [] if type(part) is dict else [len(entries)]
+                yield Record(part, [*count, *entries, *entries.values()])
 
 
 def record_of(part: Any, earlier: Record | None) -> Record:
     """`earlier` is a record of the same part that had no parts within."""
     kind = KINDS[type(part)]
     items = kind.read(part)
-    if len(items) <= _FEW or not kind.is_container:
+    if len(items) <= FEW or not kind.is_container:
         return Record(part, items)
     count = len(earlier.items) if earlier else 0
     if earlier and are_equal(items[:count], earlier.items):  # such as a history that grows
@@ -77,25 +84,46 @@ def record_of(part: Any, earlier: Record | None) -> Record:
     return hoard if hoard.covers_any() else Record(part, items, hoard.held)
 
 
+def is_apart(parts: Items, *others: Set[int]) -> bool:
+    """Whether it is plain that none of the `others` is among some parts, or within them."""
+    seen: set[int] = set()
+    while parts:
+        keys = set(map(id, parts))
+        if not all(each.isdisjoint(keys) for each in (seen, *others)):
+            return False
+        seen |= keys
+        inside: Items = []
+        for cls, group in _by_class(parts):
+            if not _is_simple(cls):
+                return False
+            inside += gc.get_referents(*(group if cls in _SEQUENCES else _dicts_of(cls, group)))
+        parts = parts_in(inside)
+    return True
+
+
 def _by_class(items: Items) -> list[tuple[type, Items]]:
     """Those that are no atoms."""
-    classes = set(map(type, items))
-    if len(classes) == 1:
-        return [(cls, items.copy()) for cls in classes if KINDS[cls]]
-    return [
-        (cls, list(compress(items, map(is_, map(type, items), repeat(cls)))))
-        for cls in classes
-        if KINDS[cls]
-    ]
+    groups, types = [], list(map(type, items))
+    for cls in filter(KINDS.__getitem__, dict.fromkeys(types)):
+        first = types.index(cls)
+        if types[first:].count(cls) == len(types) - first:  # such as the values of a dict
+            groups.append((cls, items[first:]))
+        else:
+            groups.append((cls, list(compress(items, map(is_, types, repeat(cls))))))
+    return groups
 
 
-def _batch(cls: type, parts: Items) -> Batch | None:
-    if cls in _SEQUENCES:
-        return parts, list(map(len, parts)), joined(parts), []
-    dicts = parts if cls is dict else list(map(vars, parts))
-    if cls is not dict and max(map(sys.getrefcount, dicts), default=0) >= _ALONE:
-        return None  # objects that have one __dict__ between them
-    return parts, list(map(len, dicts)), joined(dicts), joined(map(dict.values, dicts))
+def _is_simple(cls: type) -> bool:
+    return cls in _SEQUENCES or cls is dict or KINDS[cls].is_plain
+
+
+def _dicts_of(cls: type, parts: Items) -> Items:
+    return parts if cls is dict else list(map(vars, parts))
+
+
+def _may_share_attributes(cls: type, parts: Items) -> bool:
+    """Whether something else holds the `__dict__` of one of these objects."""
+    return KINDS[cls].is_plain and max(map(sys.getrefcount, _dicts_of(cls, parts))) >= _ALONE
 
 
 def _count_alone() -> int:

@@ -1,9 +1,8 @@
 """What some parts held at one moment: to see a change, undo it, or copy them as they were."""
 
 import gc
-from collections.abc import Callable, Container, Iterable
-from functools import reduce
-from operator import iadd, is_
+from collections.abc import Callable, Container
+from operator import is_
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from hubbub.simultaneous.kinds import (
     Kind,
     Mapping,
     Wrapper,
+    joined,
     parts_in,
     root_of,
 )
@@ -54,10 +54,6 @@ def are_equal(a: Any, b: Any) -> bool:
         return bool(a == b)
     except Exception:  # such as an array's
         return False
-
-
-def joined(parts: Iterable[Any]) -> Items:
-    return reduce(iadd, parts, [])
 
 
 def records_of(

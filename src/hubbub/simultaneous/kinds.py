@@ -14,12 +14,13 @@ import io
 import operator
 import pickle
 import random
+import struct
 import sys
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from functools import WRAPPER_ASSIGNMENTS, cache, cached_property, partial
-from itertools import chain
+from functools import WRAPPER_ASSIGNMENTS, cache, cached_property, partial, reduce
+from itertools import chain, compress, repeat
 from types import (
     BuiltinMethodType,
     CellType,
@@ -52,6 +53,7 @@ _DATA_PACKAGES = ("networkx", "sortedcontainers", "collections")
 _NUMPYS = ("Generator", "RandomState", "BitGenerator")
 _FRAMES = ("DataFrame", "Series")
 _ITERATORS = ("builtins", "itertools")
+_TWISTER = struct.Struct("625I")  # the state of a random.Random
 _GRAPHS_CACHE = "__networkx_cache__"
 _VIEWS: tuple[Any, ...] = (MappingProxyType, *map(type, ({}.keys(), {}.values(), {}.items())))
 
@@ -249,14 +251,15 @@ class Generator(Kind):
 
     def contents(self, part: Any) -> Items:
         if self.base is random.Random:
-            return [_State(random.Random.getstate(part))]
+            version, numbers, gauss = random.Random.getstate(part)
+            return [version, _TWISTER.pack(*numbers), gauss]
         is_legacy = self.base is np.random.RandomState
         state = part.get_state(False) if is_legacy else getattr(part, "bit_generator", part).state
         return [pickle.dumps(state)]
 
     def fill(self, part: Any, items: Items) -> None:
         if self.base is random.Random:
-            random.Random.setstate(part, items[0].numbers)
+            random.Random.setstate(part, (items[0], _TWISTER.unpack(items[1]), items[2]))
         elif self.base is np.random.RandomState:
             part.set_state(pickle.loads(items[0]))
         else:
@@ -267,13 +270,6 @@ class Generator(Kind):
 
     def blank(self, *form: Any) -> Any:
         return pickle.loads(form[0]) if form else super().blank()
-
-
-@dataclasses.dataclass(slots=True)
-class _State:
-    """An atom, so that nobody looks through its numbers for parts."""
-
-    numbers: tuple[Any, ...]
 
 
 class Frame(Kind):
@@ -487,11 +483,29 @@ INERT: dict[int, Any] = {}  # long wrappers with no parts, as a table that all a
 LONG = 32
 
 
-def parts_in(items: Iterable[Any]) -> Items:
-    """The parts among some values, and within their wrappers. `items` is read more than once."""
+def joined(parts: Iterable[Any]) -> Items:
+    return reduce(operator.iadd, parts, [])
+
+
+def _sifted(items: Collection[Any]) -> Items | None:
+    """The parts among many values, if those can be told by their classes alone."""
+    classes = {cls for cls in set(map(type, items)) if KINDS[cls]}
+    if tuple in classes:
+        tuples = list(compress(items, map(operator.is_, map(type, items), repeat(tuple))))
+        if max(map(len, tuples)) <= LONG and ATOMS.issuperset(map(type, joined(tuples))):
+            classes.remove(tuple)
+    if any(type(KINDS[cls]) in (Wrapper, Sealed, Closure, Found) for cls in classes):
+        return None
+    return list(compress(items, map(classes.__contains__, map(type, items))))
+
+
+def parts_in(items: Collection[Any]) -> Items:
+    """The parts among some values, and within their wrappers."""
     found: Items = []
     opened: dict[int, Any] = {}
     while not ATOMS.issuperset(map(type, items)):
+        if len(items) > LONG and (sifted := _sifted(items)) is not None:
+            return found + sifted
         inner: Items = []
         for item in items:
             if (kind := KINDS[type(item)]) is None:
