@@ -19,11 +19,11 @@ from hubbub.checkpoints.encoder import AS_TEXT, MAPPINGS, attributes_of
 from hubbub.checkpoints.file import PICKLE, Reader
 from hubbub.checkpoints.names import Names
 from hubbub.checkpoints.outside import constants
-from hubbub.checkpoints.sets import frozen_set, lay_out
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import ALL_IDS, Engine, Members
 from hubbub.core.interpreter import PythonEngine
+from hubbub.core.sets import frozen_set, lay_out
 from hubbub.messaging.message import Absent, Away, Message
 from hubbub.messaging.perception import View
 from hubbub.space.layer import Layer

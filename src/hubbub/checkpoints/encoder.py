@@ -27,13 +27,13 @@ from hubbub.checkpoints.file import PICKLE, Writer
 from hubbub.checkpoints.names import Names, is_named_tuple
 from hubbub.checkpoints.outside import constants
 from hubbub.checkpoints.pickling import Pickler
-from hubbub.checkpoints.sets import layout_of
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.columns import frozen
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.core.random import Stream
+from hubbub.core.sets import layout_of
 from hubbub.messaging.message import Absent, Away, Message
 from hubbub.messaging.perception import View
 from hubbub.space.base import Space

@@ -6,7 +6,6 @@ glanced at before the first run, and `save` refuses if the run has changed one t
 """
 
 import random
-import re
 import sys
 import warnings
 import zlib
@@ -25,12 +24,12 @@ from hubbub.checkpoints.uses import Uses
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
 from hubbub.core.fields import REQUIRED, Cover
+from hubbub.core.names import is_cache
 
 MOST_ITEMS, MOST_NUMBERS = 2_000, 2**18  # of one value, as each new model pays for a glance
 _SIMPLE = SIMPLE | {bytes}
 _ABSENT = object()
 _GENERATORS = ("Random", "RandomState", "Generator")
-_CACHE = re.compile("(cached?|memo|memoi[sz]ed)(?![a-z])", re.IGNORECASE)
 
 
 class Variable(NamedTuple):
@@ -304,7 +303,7 @@ class Outside:
                 before = before | self._generators
             reach = reach_of(cls)
             for key, variable in reach.variables.items():
-                if _CACHE.search(variable.name):  # no glance can tell one from state
+                if is_cache(variable.name):  # no glance can tell one from state
                     continue
                 now, (was, glance) = variable.get(), before.get(key, (reach.first[key], None))
                 # An earlier model may have set it to what this one sets it to.

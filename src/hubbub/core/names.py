@@ -18,6 +18,11 @@ RESERVED_NAMES = ("ENV", "all")
 _SUGGESTED_FROM = 20_000  # comparing with more names would hold up the error
 
 
+def is_cache(name: str) -> bool:
+    """Whether a variable's name says that it only saves work."""
+    return bool(re.search("(cached?|memo|memoi[sz]ed)(?![a-z])", name, re.IGNORECASE))
+
+
 def canonical(text: str) -> str:
     """The one form of text that Unicode can spell in several, as with é and e plus an accent."""
     return text if text.isascii() else unicodedata.normalize("NFC", text)

@@ -10,6 +10,7 @@ from typing import Any
 import cloudpickle
 
 from hubbub.core.errors import InputError, RunError
+from hubbub.core.sets import frozen_set, lay_out, layout_of
 from hubbub.distributed.code import Catalog, by_value
 
 SIMPLE = frozenset({type(None), bool, int, float, str, bytes})
@@ -29,7 +30,7 @@ class Wire:
 
     def dumps(self, value: Any) -> bytes:
         pickler = _Pickler(file := io.BytesIO())
-        pickler.wire = self
+        pickler.wire, pickler.sets = self, {}
         pickler.dump(value)
         return file.getvalue()
 
@@ -74,8 +75,26 @@ class Wire:
         return error
 
 
+class _LaidOut:
+    """Is unpickled as a set in the order that it has here, which pickle alone would lose."""
+
+    def __init__(self, items: Any, layout: list[Any]) -> None:
+        self._items, self._layout = items, layout
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = list(self._items), self._layout
+        if type(self._items) is frozenset:
+            return frozen_set, state
+        return set, (), state, None, None, _fill_set
+
+
+def _fill_set(made: set[Any], state: tuple[Any, Any]) -> None:
+    lay_out(made, *state)
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     wire: Wire
+    sets: dict[int, _LaidOut]  # by identity, so that a set with two holders stays one
 
     def persistent_id(self, value: Any) -> Any:
         if type(value) in SIMPLE:
@@ -83,7 +102,12 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         if isinstance(value, type):
             key = self.wire.catalog.keys.get(value)
             return key and ("class", key)
-        return self.wire.refer(value)
+        reference = self.wire.refer(value)
+        if reference is None and type(value) in (set, frozenset):
+            if id(value) not in self.sets and (layout := layout_of(value)):
+                self.sets[id(value)] = _LaidOut(value, layout)
+            return self.sets.get(id(value))
+        return reference
 
     def reducer_override(self, value: Any) -> Any:
         """The other process lacks the modules whose classes went by value."""
@@ -98,6 +122,8 @@ class _Unpickler(pickle.Unpickler):
     wire: Wire
 
     def persistent_load(self, reference: Any) -> Any:
+        if type(reference) in (set, frozenset):
+            return reference
         if reference[0] == "class":
             return self.wire.catalog.classes[reference[1]]
         return self.wire.resolve(reference)
