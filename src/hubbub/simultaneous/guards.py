@@ -5,6 +5,7 @@ each of the model's that can change in place. It does nothing outside a turn, so
 use the class meanwhile. It goes afterwards, as it makes the class several times slower.
 """
 
+import sys
 import threading
 from collections import Counter
 from collections.abc import Iterable
@@ -17,10 +18,10 @@ from hubbub.core.agent import RESERVED, Agent
 from hubbub.core.engine import CURRENT_TURN
 from hubbub.core.fields import REQUIRED, Cover
 from hubbub.core.types import Opaque
-from hubbub.simultaneous import rules
+from hubbub.simultaneous import dicts, rules
 from hubbub.simultaneous.belongings import MODEL, Holdings
 from hubbub.simultaneous.kinds import ATOMS, KINDS
-from hubbub.simultaneous.namespaces import uncovered
+from hubbub.simultaneous.namespaces import is_users, uncovered
 
 LOCK = threading.RLock()
 DELETED: Any = Cover()  # an atom that no user has
@@ -138,12 +139,21 @@ class LooseGuard(FieldGuard):
         if written.get(self.name, self.stored(agent)) is DELETED:
             raise AttributeError(self.name)
         self.__set__(agent, DELETED)
+        if type(written) is dicts.Own and not self.slot:
+            del written[self.name]
 
 
 class ModelGuard(Guard):
+    def __init__(self, cls: type, name: str) -> None:
+        self._computing = threading.RLock()
+        super().__init__(cls, name)
+
     def __get__(self, model: Any, cls: Any = None) -> Any:
         if model is None or (value := model.__dict__.get(self.name, DELETED)) is DELETED:
-            return self.default(model, cls)
+            if model is None or not isinstance(_entry(self.cls, self.name), cached_property):
+                return self.default(model, cls)
+            with self._computing:
+                value = self.default(model, cls)
         turn = CURRENT_TURN.get()
         if turn is not None and turn.engine.model is model and not turn.is_over:
             turn.engine.belongings.use(turn, (MODEL, self.name), value)
@@ -191,6 +201,40 @@ def _noticing(cls: Any) -> Any:
     return set_attribute
 
 
+def _get_attribute(agent: Any, name: str) -> Any:
+    """A `__getattribute__` by which the user's code sees `__dict__` as it sees the attributes."""
+    turn = CURRENT_TURN.get()
+    if turn is None or turn.is_over:
+        return object.__getattribute__(agent, name)
+    is_open = turn.agent is agent and type(turn.fields) is dicts.Own
+    if name != "__dict__":
+        if is_open and name in turn.fields and name not in _guards.get(type(agent), ()):
+            cover(type(agent), [name])
+        return object.__getattribute__(agent, name)
+    real, caller = object.__getattribute__(agent, name), sys._getframe(1).f_globals.get("__name__")
+    if caller == __name__:
+        return turn.fields if is_open else real
+    if not (is_users(caller) and _is_shared(agent, turn)):
+        return real
+    if turn.agent is not agent:
+        return dicts.Others(turn, agent, real)
+    if not is_open:
+        entries = (real | turn.fields).items()
+        is_slot = {name for name, each in _loose[type(agent)].items() if each.slot}.__contains__
+        turn.fields = dicts.Own(e for e in entries if e[1] is not DELETED or is_slot(e[0]))
+    return turn.fields
+
+
+def watch_dicts(classes: Iterable[Any]) -> None:
+    """This slows every attribute, so it is only for models whose turns name `vars` or the like."""
+    with LOCK:
+        for cls in classes:
+            if cls.__getattribute__ in (object.__getattribute__, _get_attribute):
+                _replaced[cls].setdefault("__getattribute__", REQUIRED)
+                if "__getattribute__" not in vars(cls):
+                    cls.__getattribute__ = _get_attribute
+
+
 def guard(cls: Any) -> None:
     with LOCK:
         _runs[cls] += 1
@@ -205,6 +249,9 @@ def guard(cls: Any) -> None:
             found = [(name, uncovered(e)) for base in cls.__mro__ for name, e in vars(base).items()]
             kinds = MemberDescriptorType, cached_property
             cover(cls, [*cls._declared.fields, *(n for n, e in found if isinstance(e, kinds))])
+        else:
+            names = [n for base in cls.__mro__ if is_users(base.__module__) for n in vars(base)]
+            cover(cls, [n for n in names if isinstance(_entry(cls, n), cached_property)])
 
 
 def cover(cls: Any, names: Iterable[str]) -> None:
@@ -271,6 +318,11 @@ def holdings(by_class: dict[Any, list[Any]]) -> Holdings:
 
 def keep_fields(agent: Any, fields: dict[str, Any]) -> None:
     """Store what a turn has written."""
+    if type(fields) is dicts.Own:
+        cover(type(agent), fields)
+        for name in vars(agent).keys() - fields.keys() - _OURS:
+            del vars(agent)[name]
+        fields = {name: value for name, value in fields.items() if name not in _OURS}
     if not _loose[type(agent)]:
         vars(agent).update(fields)
         return

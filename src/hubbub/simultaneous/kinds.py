@@ -5,6 +5,7 @@ parts. All else is an *atom*: numbers and texts, agents and spaces, which have t
 what belongs to the outside world, such as files, locks and a library's clients.
 """
 
+import argparse
 import array
 import copy
 import dataclasses
@@ -13,9 +14,11 @@ import gc
 import io
 import operator
 import pickle
+import queue
 import random
 import struct
 import sys
+import weakref
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
@@ -36,6 +39,7 @@ from typing import Any
 
 import numpy as np
 
+from hubbub.core import sets
 from hubbub.core.agent import Agent
 from hubbub.core.errors import RunError
 from hubbub.core.fields import REQUIRED
@@ -161,7 +165,7 @@ class Sequence(Kind):
 
     def fill(self, part: Any, items: Items) -> None:
         self.base.clear(part)
-        (set.update if self.base is set else self.base.extend)(part, items)
+        self.base.extend(part, items)
 
     def form(self, part: Any) -> tuple[Any, ...]:
         return ((), part.maxlen) if self.base is deque else ()
@@ -169,6 +173,14 @@ class Sequence(Kind):
     def blank(self, *form: Any) -> Any:
         self.base.__init__(made := super().blank(), *form)
         return made
+
+
+class Set(Kind):
+    def contents(self, part: Any) -> Items:
+        return [*set.__iter__(part), sets.imprint_of(part)]
+
+    def fill(self, part: Any, items: Items) -> None:
+        sets.refill(part, items[:-1], items[-1])
 
 
 class Mapping(Kind):
@@ -255,7 +267,7 @@ class Generator(Kind):
             return [version, _TWISTER.pack(*numbers), gauss]
         is_legacy = self.base is np.random.RandomState
         state = part.get_state(False) if is_legacy else getattr(part, "bit_generator", part).state
-        return [pickle.dumps(state)]
+        return [pickle.dumps(state), getattr(_seeds_of(part), "n_children_spawned", 0)]
 
     def fill(self, part: Any, items: Items) -> None:
         if self.base is random.Random:
@@ -264,12 +276,20 @@ class Generator(Kind):
             part.set_state(pickle.loads(items[0]))
         else:
             getattr(part, "bit_generator", part).state = pickle.loads(items[0])
+            if seeds := _seeds_of(part):
+                seeds.__init__(**seeds.state | {"n_children_spawned": items[1]})
 
     def form(self, part: Any) -> tuple[Any, ...]:
         return () if self.base is random.Random else (pickle.dumps(part),)
 
     def blank(self, *form: Any) -> Any:
         return pickle.loads(form[0]) if form else super().blank()
+
+
+def _seeds_of(generator: Any) -> Any:
+    """What counts the generators that it has spawned."""
+    seeds = getattr(getattr(generator, "bit_generator", generator), "_seed_seq", None)
+    return seeds if type(seeds) is np.random.SeedSequence else None
 
 
 class Frame(Kind):
@@ -291,6 +311,32 @@ class _Table:
 
     def __eq__(self, other: Any) -> bool:
         return bool(self.table.equals(other.table))
+
+
+class Sparse(Kind):
+    """A matrix of SciPy. Reading one may sort its indices, which is no change."""
+
+    def read(self, part: Any) -> Items:
+        return [_Matrix(part.copy())]
+
+    def write(self, part: Any, items: Items) -> None:
+        vars(part).update(vars(items[0].table.copy()))
+
+    def blank(self, *form: Any) -> Any:
+        return self.cls.__new__(self.cls)  # type: ignore[call-overload]
+
+
+class _Matrix(_Table):
+    def _cells(self) -> Items:
+        cells = self.table.tocsr(copy=True)
+        cells.sum_duplicates()
+        return [
+            cells.shape,
+            *(each.tobytes() for each in (cells.indptr, cells.indices, cells.data)),
+        ]
+
+    def __eq__(self, other: Any) -> bool:
+        return bool(self._cells() == other._cells())
 
 
 class Found(Kind):
@@ -400,6 +446,18 @@ class Iteration(Sealed):
         return items
 
 
+class Outside(Sealed):
+    """A queue or a weak set. Other threads may take from it, so only its growth is noticed."""
+
+    def read(self, part: Any) -> Items:
+        return [_Size(part.qsize() if self.base is queue.Queue else len(part))]
+
+
+class _Size(int):
+    def __eq__(self, earlier: Any) -> bool:
+        return bool(self <= earlier)
+
+
 class Wrapper(Kind):
     def read(self, part: Any) -> Items:
         if self.base is MethodType:
@@ -422,11 +480,12 @@ class Wrapper(Kind):
 
 
 _BY_BASE: dict[Any, type[Kind]] = {
-    **dict.fromkeys((list, set, deque), Sequence),
+    **dict.fromkeys((list, deque), Sequence),
     **dict.fromkeys((dict, defaultdict, OrderedDict), Mapping),
     **dict.fromkeys((bytearray, array.array), Bytes),
     **dict.fromkeys((tuple, frozenset, MethodType, Message), Wrapper),
     **dict.fromkeys((BuiltinMethodType, MethodWrapperType, partial, *_VIEWS), Sealed),
+    set: Set,
     np.ndarray: Array,
     random.Random: Generator,
     SimpleNamespace: Kind,
@@ -434,6 +493,7 @@ _BY_BASE: dict[Any, type[Kind]] = {
     FunctionType: Closure,
     Namespace: Entries,
     Nearby: Found,
+    **dict.fromkeys((queue.Queue, weakref.WeakSet), Outside),
 }
 
 
@@ -449,6 +509,8 @@ def _classify(cls: Any) -> Kind | None:
             return Generator(cls, base)
         if base.__module__.startswith(("pandas", "polars")) and base.__name__ in _FRAMES:
             return Frame(cls)
+        if base.__module__.startswith("scipy.sparse") and base.__name__ in ("spmatrix", "_spbase"):
+            return Sparse(cls)
     is_dataclass = dataclasses.is_dataclass(cls)
     if (
         is_dataclass
@@ -461,7 +523,9 @@ def _classify(cls: Any) -> Kind | None:
         return Iteration(cls) if issubclass(cls, Iterator) and package in _ITERATORS else None
     is_model = hasattr(cls, "_declared") and Event not in bases
     is_data = (
-        cls in (object, Stream, Withheld) or package in _DATA_PACKAGES or is_users(cls.__module__)
+        cls in (object, Stream, Withheld, argparse.Namespace)
+        or package in _DATA_PACKAGES
+        or is_users(cls.__module__)
     )
     return Kind(cls) if is_data and not is_model else None
 

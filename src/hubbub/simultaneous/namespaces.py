@@ -4,7 +4,7 @@ import dis
 import enum
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from types import CodeType, FunctionType, ModuleType
@@ -83,6 +83,22 @@ class OfClass(Namespace):
             delattr(self.owner, name)
 
 
+class OfEnum(Namespace):
+    """The attributes of its members."""
+
+    def entries(self) -> dict[str, Any]:
+        return {
+            f"{title}.{name}": value
+            for title, member in self.owner.__members__.items()
+            for name, value in list(vars(member).items())
+            if not (name[0] == name[-1] == "_" or hasattr(self.owner, name))
+        }
+
+    def assign(self, name: str, value: Any) -> None:
+        title, _, name = name.rpartition(".")
+        Namespace(title, self.owner[title]).assign(name, value)
+
+
 class OfModule(Namespace):
     """The globals that turns may use. A class that came by value has them, but no module."""
 
@@ -119,19 +135,40 @@ class OfClosure(OfModule):
             self._cells[name].cell_contents = value
 
 
+class OfDefaults(OfModule):
+    """A function's default arguments that are lists, dicts or the like."""
+
+    def __init__(self, title: str, function: Any) -> None:
+        self.title, self._function, code = title, function, function.__code__
+        self._names = code.co_varnames[: code.co_argcount][::-1]
+
+    def _positional(self) -> dict[str, Any]:
+        return dict(zip(self._names, reversed(self._function.__defaults__ or ()), strict=False))
+
+    def entries(self) -> dict[str, Any]:
+        found = self._positional() | (self._function.__kwdefaults__ or {})
+        return {name: value for name, value in found.items() if not isinstance(value, Hashable)}
+
+    def assign(self, name: str, value: Any) -> None:
+        if value is not REQUIRED and name in (positional := self._positional()):
+            self._function.__defaults__ = tuple(reversed((positional | {name: value}).values()))
+        elif value is not REQUIRED:
+            self._function.__kwdefaults__[name] = value
+
+
 class Survey:
     """The classes and globals that turns can get at, going by the names in their code."""
 
     def __init__(self, model_class: type, agent_classes: Iterable[type]) -> None:
-        self.classes: dict[type, OfClass] = {}
+        self.classes: dict[type, Namespace] = {}
         self.modules: dict[str, OfModule] = {}
-        self._model_class, self._names = model_class, set[str]()
+        self._model_class, self.names = model_class, set[str]()
         self._seen: set[tuple[int, bool]] = set()
         self._waiting = [(cls, True) for cls in (model_class, *agent_classes)]
         while self._waiting:
             while self._waiting:
                 self._visit(*self._waiting.pop())
-            for name in sorted(self._names.difference(_MODELS_HOOKS)):
+            for name in sorted(self.names.difference(_MODELS_HOOKS)):
                 for base in model_class.__mro__:
                     self._add(functions_in(vars(base).get(name)), True)
 
@@ -150,19 +187,27 @@ class Survey:
                     self._visit_class(base)
         elif is_users(thing.__globals__.get("__name__")):
             names, globals = _names_in(thing.__code__)
-            self._names |= names if is_for_turns else frozenset()
+            self.names |= names if is_for_turns else frozenset()
             self._visit_scope(thing.__globals__, globals, names, is_for_turns, ())
+            if is_for_turns and (defaults := OfDefaults(self._title(thing), thing)).entries():
+                self.modules[defaults.title] = defaults
             if thing.__code__.co_freevars not in ((), ("__class__",)):
-                title = f"{thing.__code__.co_name} in line {thing.__code__.co_firstlineno}"
-                while title in self.modules:
-                    title += "'"
-                closure = OfClosure(title, thing)
-                self.modules |= {title: closure} if is_for_turns else {}
+                closure = OfClosure(self._title(thing), thing)
+                self.modules |= {closure.title: closure} if is_for_turns else {}
                 for value in closure.entries().values():
                     self._add(_code_in(value), is_for_turns)
 
+    def _title(self, function: Any) -> str:
+        title = f"{function.__code__.co_name} in line {function.__code__.co_firstlineno}"
+        while title in self.modules:
+            title += "'"
+        return title
+
     def _visit_class(self, cls: type) -> None:
-        if not issubclass(cls, enum.Enum):
+        if issubclass(cls, enum.Enum):
+            if (members := OfEnum(cls.__name__, cls)).entries():
+                self.classes[cls] = members
+        else:
             self.classes[cls] = OfClass(cls.__name__, cls)
             for entry in list(vars(cls).values()):
                 self._add(_code_in(uncovered(entry)), cls not in self._model_class.__mro__)

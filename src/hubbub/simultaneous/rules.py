@@ -1,6 +1,5 @@
 """What would make the order of turns matter, and what to do instead."""
 
-from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -65,12 +64,11 @@ def changed_shared(what: str, part: Any) -> RunError:
             "Draw from self.random, or from self.random.numpy().",
             SharedChange,
         )
-    if isinstance(part, defaultdict):
-        what += ", a defaultdict, which [] changes if the key is new, and get does not"
     return order_matters(
         f"An agent wrote {what}",
         "Give each agent a copy of its own, or send the change to hb.ENV and make it in the "
-        "model's handler, or use log. For a cache, use functools.cache.",
+        "model's handler, or use log. If it is a dict that only saves work, put 'cache' or "
+        "'memo' in its name.",
         SharedChange,
     )
 
@@ -79,6 +77,21 @@ def changed_global(name: str) -> str:
     return (
         f'A turn changed the variable {name}. Under "simultaneous" that shows at once, and is not '
         "undone after an error, so no turn may rely on it. Keep the value in an agent's field."
+    )
+
+
+def changed_outside(name: str) -> str:
+    return (
+        f'A turn changed a {name} that others can reach. Under "simultaneous" that shows at once, '
+        "so no turn may rely on it. If it is the model's data, keep those in the agents' fields."
+    )
+
+
+def wrote_array_unseen() -> RunError:
+    return order_matters(
+        "An agent changed an array of the model, as np.add.at does",
+        "Use a layer, as in layer.add(pos, amount), or a field of its own.",
+        SharedChange,
     )
 
 

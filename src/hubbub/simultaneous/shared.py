@@ -90,6 +90,21 @@ def read_only(values: Iterable[Any]) -> Iterator[list[Any]]:
             array.flags.writeable = True
 
 
+@contextmanager
+def compared(arrays: list[Any]) -> Iterator[None]:
+    """A ufunc's `at` writes even to a frozen array. This refuses that, and undoes it."""
+    plain = [np.asarray(a) for a in arrays if a.flags.writeable and not a.dtype.hasobject]
+    before = [(each, each.copy()) for each in plain]
+    try:
+        yield
+    finally:
+        changed = [(now, old) for now, old in before if now.tobytes() != old.tobytes()]
+        for now, old in changed:
+            now[...] = old
+    if changed:
+        raise rules.wrote_array_unseen()
+
+
 class Memory(MutableMapping[Any, Any]):
     """`model.memory` as a turn sees it: as it was, with the turn's own writes."""
 

@@ -1,5 +1,6 @@
 """An engine that knows of all agents, and holds only some."""
 
+import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from types import FunctionType
@@ -16,6 +17,7 @@ from hubbub.core.stand_ins import stand_in
 from hubbub.distributed.partitions.regions import Regions
 from hubbub.distributed.wire import Wire
 from hubbub.simultaneous.engine import SimultaneousEngine
+from hubbub.simultaneous.namespaces import is_users
 
 Numbers = NDArray[Any]
 
@@ -35,6 +37,8 @@ class Hollow:
 
     def __getattribute__(self, name: str) -> Any:
         is_known = name in _KNOWN or name.startswith("__")
+        if name == "__dict__":
+            is_known = not is_users(sys._getframe(1).f_globals.get("__name__"))
         if not (is_known or type(getattr(type(self), name, None)) is FunctionType):
             self.model._engine.touch(self, name)
         return object.__getattribute__(self, name)

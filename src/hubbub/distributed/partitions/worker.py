@@ -181,10 +181,12 @@ class Partition:
         if self._replaced:
             return Setback(-1, None, f"{self._replaced[0][2]} has been replaced")
         try:
-            foreign = self._wire.mirror.foreign_state()
+            foreign, names = self._wire.mirror.foreign_state(), set(vars(engine.model))
             self._turns = engine.take_turns([engine.held[id] for id in ids.tolist()], stage)
             if foreign != self._wire.mirror.foreign_state():
                 raise shared.NeedsWhole("a turn changes a library's object that the model holds")
+            if engine.belongings.excuses.has_let_stand or vars(engine.model).keys() - names:
+                raise shared.NeedsWhole("turns fill a cache, or change a client")
             if engine.has_shared or any(map(_keeps_view, self._turns)):
                 raise shared.NeedsWhole("turns pass on objects that they also keep")
             if engine.belongings.changed_any(self._wire.mirror.identities()):
