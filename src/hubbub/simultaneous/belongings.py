@@ -20,6 +20,7 @@ from hubbub.core.errors import RunError
 from hubbub.core.fields import REQUIRED
 from hubbub.messaging.copies import CONTAINERS
 from hubbub.simultaneous import rules
+from hubbub.simultaneous.excuses import Excuses
 from hubbub.simultaneous.hoards import Hoard, record_of
 from hubbub.simultaneous.images import (
     Image,
@@ -250,9 +251,14 @@ class Belongings:
         for name, value in self._attributes.items():
             if attributes.get(name, REQUIRED) is not value and name != "memory":
                 return rules.wrote_model("An agent", name)
-        if lent := [owner for owner, record in self._lent if record.has_changed()]:
+        in_copy, originals = self.excuses.in_copy, self.originals
+        if lent := [
+            owner
+            for owner, record in self._lent
+            if record.has_changed() and not in_copy(record, originals[id(record.part)])
+        ]:
             return rules.changed_others(min(lent, key=lambda owner: owner._id).name)
-        changed = self._changed()
+        changed = self._unexcused(self._changed())
         if keys := changed.keys() & self.exposed.keys():
             key = min(keys, key=self._owners_id)
             if key in self._owners and not self.is_models(key):
@@ -274,6 +280,22 @@ class Belongings:
                 if place[0] != MEMORY and (fault := self._refusal(place, record)):
                     return fault
         return None
+
+    @cached_property
+    def excuses(self) -> Excuses:
+        return Excuses(self._held)
+
+    def _held(self) -> Iterator[tuple[Any, Any]]:
+        for place in self.used:
+            yield from ((place[1], value) for value in self._current[place].values)
+        for agent in set(self._owners.values()):
+            yield from (each for each in vars(agent).items() if each[0] != "model")
+
+    def _unexcused(self, changed: Records) -> Records:
+        """What a turn does under a key of `memory` that it alone uses needs no excuse."""
+        alone = [place for place, turns in self.used.items() if len(turns) == 1] if changed else []
+        edits = set().union(*(self._current[place].records for place in alone))
+        return {k: r for k, r in changed.items() if k in edits or not self.excuses.in_shared(r)}
 
     def changed_any(self, keys: Iterable[int]) -> bool:
         """Whether an agent has changed one of these parts, as being its own."""

@@ -24,7 +24,7 @@ from hubbub.simultaneous.handover import Handover
 from hubbub.simultaneous.kinds import INERT, KINDS
 from hubbub.simultaneous.lottery import Lottery
 from hubbub.simultaneous.namespaces import Namespace, OfClosure, OfSpace, Survey
-from hubbub.simultaneous.shared import Memory, arrays_in, read_only
+from hubbub.simultaneous.shared import Memory, arrays_in, compared, read_only
 from hubbub.simultaneous.turn import Turn
 
 if TYPE_CHECKING:
@@ -219,6 +219,8 @@ class SimultaneousEngine(PythonEngine):
         for each in (cls, *self.classes):
             self._guard(each)
             guards.mend(each)
+        if not self.survey().names.isdisjoint(("vars", "__dict__")):
+            guards.watch_dicts(self.classes)
         for each, agents in self.by_class(self.present(self._covered_up_to)).items():
             guards.cover(each, set().union(*map(vars, agents)))
         self._covered_up_to = self.next_id
@@ -236,7 +238,8 @@ class SimultaneousEngine(PythonEngine):
         attributes["memory"] = self.memory
         self.is_deferring, self.may_activate, self.actor_of_task = True, False, self._actor
         try:
-            with read_only(arrays) as frozen:
+            suspects = arrays if "at" in self.survey().names else []
+            with compared(suspects), read_only(arrays) as frozen:
                 self.belongings.begin(guards.holdings(self.by_class(holders)), turns, mail, frozen)
                 yield
         finally:

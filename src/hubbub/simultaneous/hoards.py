@@ -16,7 +16,7 @@ from hubbub.simultaneous.images import Record, are_equal
 from hubbub.simultaneous.kinds import KINDS, Items, Kind, joined, parts_in
 
 FEW = 8  # items, up to which a record for each part costs less
-_SEQUENCES = (list, tuple, set, deque)
+_SEQUENCES = (list, tuple, deque)
 
 
 class Hoard(Record):

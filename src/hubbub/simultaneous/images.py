@@ -87,7 +87,7 @@ class Image:
         self._others: list[Record] = []
         for record in self.records.values():
             kind = record.kind
-            if kind.cls in (list, set, dict):
+            if kind.cls in (list, dict):
                 group = self._nests if record.inner else self._flat if record.items else self._empty
                 group.append(record.part)
             elif type(kind) is Kind and kind.has_dict and not kind.slots:
