@@ -1,10 +1,13 @@
 """Under "simultaneous", objects that change in place: one result or one refusal, however run."""
 
+import argparse
 import array
 import asyncio
+import enum
 import io
 import itertools
 import os
+import queue
 import random
 import signal
 import sys
@@ -12,15 +15,17 @@ import threading
 import time
 import traceback
 import warnings
+import weakref
 from collections import Counter, OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import scipy.sparse
 from test_partitions import workers
 
 import hubbub as hb
@@ -79,6 +84,10 @@ def add_first(thing, amount):
     thing[0] += amount
 
 
+def add_corner(thing, amount):
+    thing[0, 0] += amount
+
+
 def cash(thing):
     return thing.cash
 
@@ -115,6 +124,8 @@ THINGS = {
         lambda graph: len(graph.nodes),
         lambda graph, amount: graph.add_nodes_from(range(len(graph) + amount)),
     ),
+    "options": (lambda: argparse.Namespace(cash=1), cash, add_cash),
+    "sparse": (lambda: scipy.sparse.dok_array([[1]]), lambda m: int(m[0, 0]), add_corner),
     "pandas": (lambda: pd.Series([1]), first, add_first),
     "table": (
         lambda: pl.DataFrame({"a": [0]}),
@@ -249,8 +260,39 @@ class Ticket:
         Ticket.issued += 1
 
 
+class Party(enum.Enum):
+    RED = 1
+
+    def __init__(self, _):
+        self.members = []
+
+
 class Meddler(hb.Agent):
     seen = Counter()
+
+    def join(self):
+        Party.RED.members.append(1)
+
+    def book(self):
+        self.model.book.append(1)
+
+    def spawn(self):
+        self.model.dice.spawn(1)
+
+    def add_at(self):
+        np.add.at(self.model.table.ravel(), [0], 1)
+
+    def overwrite(self):
+        self.model.cache[0] += 1
+
+    def enter(self):
+        self.model.lists[0].append(1)
+
+    def toss(self):
+        self.model.tosses[self.id]
+
+    def pry(self):
+        vars(self.model.grid.neighbors(self)[0])["row"] = 1
 
     def count(self):
         Ticket()
@@ -278,7 +320,13 @@ class Meddler(hb.Agent):
 
 
 class Workshop(Ring):
+    @cached_property
+    def book(self):
+        return []
+
     def setup(self):
+        self.cache, self.lists = {0: 0}, defaultdict(list)
+        self.tosses = defaultdict(partial(random.Random(1).randrange, 1))
         self.dice, self.kept = np.random.default_rng(1), self.random
         self.numbers, self.purses, self.table = itertools.count(), [Purse()], np.zeros((6, 2))
         for agent in self.agents:
@@ -293,6 +341,14 @@ class Workshop(Ring):
 
 
 REFUSALS = {
+    "join": "An agent wrote Party.RED.members",
+    "book": "An agent wrote the model's book",
+    "spawn": "An agent drew from the model's dice",
+    "add_at": "An agent changed an array of the model, as np.add.at does",
+    "overwrite": "An agent wrote the model's cache",
+    "enter": "An agent wrote the model's lists",
+    "toss": "An agent wrote the model's tosses",
+    "pry": "Meddler#0 wrote __dict__ of Meddler#1",
     "count": "An agent wrote Ticket.issued",
     "tally": "An agent wrote Meddler.seen",
     "draw": "An agent drew from the model's dice",
@@ -311,6 +367,8 @@ def test_a_refusal_is_the_same_however_the_model_is_run(options, monkeypatch):
     shop = Workshop(Meddler, **options)
     assert shop.run(1).memory["refusals"] == REFUSALS
     assert (Ticket.issued, Meddler.seen, len(shop.purses), shop.table.sum()) == (0, {}, 1, 0)
+    assert (Party.RED.members, shop.book, shop.cache, shop.lists) == ([], [], {0: 0}, {})
+    assert shop.dice.spawn(1)[0].random() == np.random.default_rng(1).spawn(1)[0].random()
     assert shop.dice.random() == np.random.default_rng(1).random()
 
 
@@ -606,3 +664,170 @@ def test_another_thread_cannot_read_the_agents_of_a_partitioned_model():
     ring.run(3)
     assert len(refusals) == 15 and all("Another thread cannot" in each for each in refusals)
     assert one.heard == 35
+
+
+def worn_set(seed):
+    """One whose order its items alone do not tell."""
+    dice = random.Random(seed)
+    made = {dice.randrange(1000) for _ in range(40)}
+    made -= set(dice.sample(sorted(made), 25))
+    made.pop()
+    return made
+
+
+def wear(items, number):
+    items.add(number * 37)
+    return [items.pop(), *items]
+
+
+class Collector(hb.Agent):
+    def setup(self):
+        self.known = self.alias = worn_set(self.id)
+        self.fixed, self.seen = frozenset(worn_set(self.id)), []
+
+    def step(self):
+        (other,) = self.model.grid.agents_at((self.pos[0] + 1, 0))
+        own = wear(self.alias, self.model.steps)
+        self.seen.append([own, list(other.known), list(other.fixed), list(self.model.known)])
+        if self.id in self.model.failing:
+            raise ConnectionError
+
+
+@every_way
+@pytest.mark.usefixtures("stays_split")
+def test_a_set_keeps_its_order_in_a_copy_an_undo_and_a_partition(options):
+    class Retrying(Ring):
+        def step(self):
+            self.failing = (5,)
+            with pytest.raises(ConnectionError):
+                self.agents.activate()
+            self.failing = ()
+            self.agents.activate()
+
+    ring = Retrying(Collector, **options)
+    ring.known = worn_set(9)
+    ring.run(3)
+    for agent in ring.agents:
+        other = (agent.id - 1) % 6
+        own, others, fixed = worn_set(agent.id), worn_set(other), frozenset(worn_set(other))
+        for step, seen in enumerate(agent.seen, 1):
+            assert seen == [wear(own, step), list(others), list(fixed), list(worn_set(9))]
+            wear(others, step)
+        assert (step, list(agent.known)) == (3, list(own))
+
+
+class Introvert(hb.Agent):
+    total: int = 0
+
+    def setup(self):
+        self.k, self.notes, self.seen, self.doomed = 1, [], [], True
+
+    @cached_property
+    def tenfold(self):
+        return 10 * self.k
+
+    def step(self):
+        self.total += self.tenfold
+        own = vars(self)
+        self.k += 1
+        del own["tenfold"]
+        own["new"] = own["k"]
+        own.pop("doomed", None)
+        self.notes.append(self.new)
+        other = vars(self.model.grid.neighbors(self)[0])
+        self.seen.append((other["k"], len(other["notes"]), "doomed" in other, other.get("new")))
+        self.total += hasattr(self, "doomed")
+
+
+@every_way
+@pytest.mark.usefixtures("stays_split")
+def test_an_agents_dict_shows_what_its_attributes_do(options):
+    ring = Ring(Introvert, **options)
+    ring.run(3)
+    for each in ring.agents:
+        assert (each.total, each.notes, each.new) == (10 + 20 + 30, [2, 3, 4], 4)
+        assert each.seen == [(1, 0, True, None), (2, 1, False, 2), (3, 2, False, 3)]
+        assert not {"doomed", "tenfold"} & vars(each).keys()
+    assert "__getattribute__" not in vars(Introvert)
+
+
+class Squares:
+    def __init__(self):
+        self._memo = {}
+
+    def of(self, number):
+        return self._memo.setdefault(number, number**2)
+
+
+class Reader(hb.Agent):
+    total: int = 0
+
+    def setup(self):
+        self.trust, self.squares = defaultdict(lambda: 100), Squares()
+
+    def step(self):
+        model, other = self.model, self.model.grid.neighbors(self)[0]
+        self.total += model.tax[self.id % 2]["tea"] + len(model.memory["lists"][self.id])
+        self.total += other.trust[self.id] + other.squares.of(2) + model.squares.of(self.id)
+        self.total += model.cache.setdefault(self.id, 1000)
+
+
+@every_way
+@pytest.mark.filterwarnings("ignore:The partitions keep")
+def test_turns_may_fill_a_memo_and_read_what_a_defaultdict_lacks(options):
+    ring = Ring(Reader, **options)
+    ring.tax, ring.memory["lists"] = defaultdict(lambda: defaultdict(int)), defaultdict(list)
+    ring.tax[1]["tea"], ring.squares, ring.cache = 7, Squares(), {}
+    ring.run(2)
+    totals = [2 * (7 * (id % 2) + 100 + 4 + id**2 + 1000) for id in range(6)]
+    assert ring.agents.column("total").tolist() == totals
+    assert (ring.tax, ring.memory["lists"]) == ({1: {"tea": 7}}, {})
+    assert ring.cache == dict.fromkeys(range(6), 1000)
+    assert not any(each.trust for each in ring.agents)
+
+
+class Client:
+    def __init__(self):
+        self.lock, self.asked = threading.Lock(), []
+
+    def put(self, question):
+        with self.lock:
+            self.asked.append(question)
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_change_to_the_outside_world_stands_and_is_warned_of(threads):
+    def step(self, seen=[]):  # noqa: B006
+        seen.append(1)
+        self.model.client.put(1)
+        self.model.queue.put(1)
+        self.model.weak.add(self)
+
+    ring = ring_of(step, 6, {"threads": threads})
+    ring.client, ring.queue, ring.weak = Client(), queue.PriorityQueue(), weakref.WeakSet()
+    with pytest.warns(UserWarning) as caught:
+        ring.run(1)
+    names = {str(each.message).split()[4].rstrip(".") for each in caught}
+    assert names == {"Client", "PriorityQueue", "WeakSet", "variable"}
+    assert (len(ring.client.asked), ring.queue.qsize(), len(ring.weak)) == (6, 6, 6)
+
+
+class Brain:
+    def __init__(self):
+        self.count, self.days = 0, itertools.cycle([1, 2])
+        self.double = lambda: 2 * self.count
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_others_can_read_a_helper_that_holds_a_closure_or_an_iterator(threads):
+    def step(self):
+        self.brain.count += next(self.brain.days)
+        self.seen = self.model.look(self.model.grid.neighbors(self)[0].brain)
+
+    ring = ring_of(step, 3, {"threads": threads}, setup=lambda a: setattr(a, "brain", Brain()))
+    ring.look = lambda brain: brain.count
+    ring.run(3)
+    assert {(each.brain.double(), each.seen) for each in ring.agents} == {(8, 3)}
+    ring.look = lambda brain: next(brain.days)
+    with pytest.raises(hb.HubbubError, match="order of turns"):
+        ring.run(1)
