@@ -22,53 +22,52 @@ _SEQUENCES = (list, tuple, deque)
 class Hoard(Record):
     """`held` are the parts within that it does not cover. `inner` is empty until `unpack`."""
 
-    __slots__ = ("_dicts", "_sequences", "held")
+    __slots__ = ("_batches", "held")
 
     def __init__(self, part: Any, kind: Kind, items: Items) -> None:
         self.part, self.kind, self.items, self.inner = part, kind, items, []
-        self._sequences: list[tuple[Items, list[int], Items]] = []  # parts, sizes and all items
-        self._dicts: list[tuple[Items, Items]] = []  # dicts or objects, and copies of their entries
+        self._batches: list[tuple[Items, list[int], list[Items]]] = []  # parts, sizes, columns
         others: Items = []
-        waiting = [(items, _ALONE)]
+        waiting = [items]
         while waiting:
-            level, alone = waiting.pop()  # `alone` counts the references from `level` too
+            level = waiting.pop()  # it has to stay, as _ALONE counts its references
             for cls, group in _by_class(level):
                 if not _is_simple(cls) or _may_share_attributes(cls, group):
                     others += group
                     continue
-                if max(map(sys.getrefcount, group)) > alone:
-                    is_alone = list(map(eq, map(sys.getrefcount, group), repeat(alone)))
+                if max(map(sys.getrefcount, group)) > _ALONE:
+                    is_alone = list(map(eq, map(sys.getrefcount, group), repeat(_ALONE)))
                     others += compress(group, map(not_, is_alone))
                     group = list(compress(group, is_alone))
-                waiting += [self._cover(cls, group)] if group else []
+                waiting += self._cover(cls, group) if group else ()
         self.held = parts_in(others)
 
-    def _cover(self, cls: type, parts: Items) -> tuple[Items, int]:
-        """Returns what the parts hold, and how many references each has if it is there alone."""
+    def _cover(self, cls: type, parts: Items) -> list[Items]:
+        """Returns the items of all the parts, or their keys and their values.
+
+        A copy of each part would keep the garbage collector busy.
+        """
+        bodies = _bodies(cls, parts)
+        columns = [joined(bodies)]
         if cls not in _SEQUENCES:
-            copies = list(map(dict.copy, _dicts_of(cls, parts)))
-            self._dicts.append((parts, copies))
-            return gc.get_referents(*copies), _ALONE + 1
-        items = joined(parts)
+            columns.append(joined(map(dict.values, bodies)))
         if cls is not tuple:
-            self._sequences.append((parts, list(map(len, parts)), items))
-        return items, _ALONE
+            self._batches.append((parts, list(map(len, bodies)), columns))
+        return columns
 
     def covers_any(self) -> bool:
-        return bool(self._sequences or self._dicts)
+        return bool(self._batches)
 
     def unpack(self) -> Iterator[Record]:
         """The records of the parts that it covers. It is an ordinary record from then on."""
         if self.inner:
             return
         self.inner = parts_in(self.items)
-        for parts, sizes, items in self._sequences:
-            rest = iter(items)
-            yield from map(Record, parts, (list(islice(rest, size)) for size in sizes))
-        for parts, copies in self._dicts:
-            for part, entries in zip(parts, copies, strict=True):
-                count = [] if type(part) is dict else [len(entries)]
-                yield Record(part, [*count, *entries, *entries.values()])
+        for parts, sizes, columns in self._batches:
+            rests = list(map(iter, columns))
+            for part, size in zip(parts, sizes, strict=True):
+                items = joined(islice(rest, size) for rest in rests)
+                yield Record(part, [size, *items] if KINDS[type(part)].is_plain else items)
 
 
 def record_of(part: Any, earlier: Record | None) -> Record:
@@ -96,7 +95,7 @@ def is_apart(parts: Items, *others: Set[int]) -> bool:
         for cls, group in _by_class(parts):
             if not _is_simple(cls):
                 return False
-            inside += gc.get_referents(*(group if cls in _SEQUENCES else _dicts_of(cls, group)))
+            inside += gc.get_referents(*_bodies(cls, group))
         parts = parts_in(inside)
     return True
 
@@ -104,6 +103,8 @@ def is_apart(parts: Items, *others: Set[int]) -> bool:
 def _by_class(items: Items) -> list[tuple[type, Items]]:
     """Those that are no atoms."""
     groups, types = [], list(map(type, items))
+    if types and types[0] is types[-1] and types.count(types[0]) == len(types):
+        return [(types[0], items.copy())] if KINDS[types[0]] else []
     for cls in filter(KINDS.__getitem__, dict.fromkeys(types)):
         first = types.index(cls)
         if types[first:].count(cls) == len(types) - first:  # such as the values of a dict
@@ -117,13 +118,13 @@ def _is_simple(cls: type) -> bool:
     return cls in _SEQUENCES or cls is dict or KINDS[cls].is_plain
 
 
-def _dicts_of(cls: type, parts: Items) -> Items:
-    return parts if cls is dict else list(map(vars, parts))
+def _bodies(cls: type, parts: Items) -> Items:
+    return list(map(vars, parts)) if KINDS[cls].is_plain else parts
 
 
 def _may_share_attributes(cls: type, parts: Items) -> bool:
     """Whether something else holds the `__dict__` of one of these objects."""
-    return KINDS[cls].is_plain and max(map(sys.getrefcount, _dicts_of(cls, parts))) >= _ALONE
+    return KINDS[cls].is_plain and max(map(sys.getrefcount, _bodies(cls, parts))) >= _ALONE
 
 
 def _count_alone() -> int:
