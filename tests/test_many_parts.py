@@ -259,3 +259,17 @@ def test_a_change_to_what_could_not_be_copied_for_its_reader_names_the_holder():
 
     with pytest.raises(hb.HubbubError, match="SlottedDiary of Someone#0, which another agent has"):
         model_of(step, SlottedDiary).run(1)
+
+
+def scaled(factor):
+    return lambda amount: factor * amount
+
+
+DOUBLE = scaled(2)
+
+
+def test_a_global_closure_that_one_agent_holds_is_read_as_itself():
+    model = model_of(lambda self: setattr(self, "knows", other(self).own is DOUBLE), int)
+    model.all[0].own = DOUBLE
+    model.run(1)
+    assert [each.knows for each in model.all] == [False, True]

@@ -31,7 +31,7 @@ from hubbub.simultaneous.images import (
     records_of,
     swapped,
 )
-from hubbub.simultaneous.kinds import LONG, Items, is_frozen, parts_in, root_of
+from hubbub.simultaneous.kinds import LONG, Items, is_frozen, joined, parts_in, root_of
 from hubbub.simultaneous.namespaces import Namespace, OfModule
 
 if TYPE_CHECKING:
@@ -223,7 +223,10 @@ class Belongings:
     def _models(self) -> set[int]:
         for place, value in self._models_values():
             self._image(place, [value])
-        return set().union(*(i.records for p, i in self._current.items() if p[0] != AGENTS))
+        images = [image for place, image in self._current.items() if place[0] != AGENTS]
+        named = [i.records[id(name)] for (at, name), i in self._current.items() if at == NAMED]
+        functions = parts_in(joined(each.items for each in named))  # their images leave these out
+        return set(map(id, functions)).union(*(image.records for image in images))
 
     def _models_values(self) -> Iterator[tuple[Place, Any]]:
         held = [((MODEL, name), value) for name, value in self._attributes.items()]
