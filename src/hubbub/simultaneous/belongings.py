@@ -64,6 +64,9 @@ class Belongings:
         self._lent: list[tuple[Agent[Any], Record]] = []
         self._letters: list[tuple[Mail, Any]] = []
         self.edits: list[tuple[Turn, Record]] = []  # what turns changed within `memory`
+        if earlier:  # it is in a cycle, and a hoard would take its references for other holders
+            earlier.records = {}
+            vars(earlier).pop("excuses", None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the model starts afresh."""
