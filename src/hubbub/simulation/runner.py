@@ -159,7 +159,8 @@ class Runner:
         while not is_over():
             began = time.monotonic() if pace else 0.0
             self.is_between_steps = False
-            engine.notice_changes()
+            if bus._in_use or bus._is_event or not own_step:  # or else `activate` does
+                engine.notice_changes()
             try:
                 if not (unwatched and not self.subscriptions and self._advance(last)):
                     self._step()

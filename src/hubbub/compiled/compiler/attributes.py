@@ -117,17 +117,17 @@ def read(b: Builder, owner: Value, name: str) -> Value:
 
 def _refuse_replaced(b: Builder, kind: Any, name: str) -> None:
     """Compiled code has its own versions of the methods of spaces and random streams."""
+    if not b.frame.is_users:
+        return
 
-    def replacement(model: Any) -> Any:
-        owner = Stream if kind is RANDOM else model._engine.spaces[kind.number]
-        found = getattr(owner, name, None)
-        found = getattr(found, "__func__", found)
-        is_ours = str(getattr(found, "__module__", "")).startswith(
-            ("hubbub.space.", "hubbub.core.")
-        )
-        return None if is_ours or not callable(found) else found
+    def is_on_space(model: Any) -> bool:
+        return name in model._engine.spaces[kind.number].__dict__
 
-    if b.frame.is_users and b.program.assume_of_model((kind, name), replacement):
+    cls = Stream if kind is RANDOM else type(b.program.model._engine.spaces[kind.number])
+    found = b.program.assume_attribute(cls, name)
+    is_ours = str(getattr(found, "__module__", "")).startswith(("hubbub.space.", "hubbub.core."))
+    is_hidden = kind is not RANDOM and b.program.assume_of_model((kind, name), is_on_space)
+    if callable(found) and (is_hidden or not is_ours):
         raise b.refuse(
             f"Compiled code cannot call this {name}, which is not hubbub's own method of {kind}. "
             "Make it a function, or a method of the model."
