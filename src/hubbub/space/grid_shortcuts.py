@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.agent import Agent, set_attribute
-from hubbub.core.engine import RUNNING
+from hubbub.core.engine import RUNNING, Engine
 from hubbub.space.cell_index import CellIndex, flattened
 from hubbub.space.nearby import NOBODY, Nearby
 
@@ -95,8 +95,9 @@ class GridShortcuts(CellIndex):
             return self._general.random_adjacent(self.grid, pos)  # type: ignore[no-any-return]
         if (steps := self._steps[edges]) is None:
             steps = self._steps[edges] = [(i - x, j - y) for i, j in self.grid.adjacent(pos)]
-        actor = self._engine.actor if RUNNING.get() is self._engine else None
-        stream = (actor is not None and actor._stream) or self._engine.stream()
+        engine: Engine = self._engine
+        actor = engine.actor if RUNNING.get() is engine else None
+        stream = (actor is not None and actor._stream) or engine.stream()
         dx, dy = steps[stream._below(len(steps))]
         return x + dx, y + dy
 
