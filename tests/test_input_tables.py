@@ -318,6 +318,7 @@ def test_a_decimal_mark_is_never_guessed(write, batching, cells, decimal, expect
         assert found.column("x").tolist() == expected
 
 
+@pytest.mark.filterwarnings("ignore:.*often a code for no data")
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)
 @given(st.lists(st.tuples(st.integers(-(2**63), 2**63 - 1), st.floats(allow_nan=False))))
 def test_numbers_are_read_exactly(tmp_path_factory, pairs):
