@@ -58,10 +58,10 @@ def draw(table):
         (0.2, 5, "compiled", "#0072B2"),
     ):
         places, ratios = [n + shift for n in range(len(rows))], [float(r[column]) for r in rows]
-        bars = axes.barh(places, ratios, 0.38, label=label, color=color)
+        bars = axes.barh(places, [r - 1 for r in ratios], 0.38, left=1, label=label, color=color)
         axes.bar_label(bars, [row[column] for row in rows], padding=3)
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.set(xscale="log", xlim=(0.7, 600), xlabel="times as fast as Mesa")
+    axes.set(xscale="log", xlim=(0.5, 600), xlabel="times as fast as Mesa")
     axes.set_yticks(range(len(rows)), [row[0] for row in rows])
     axes.xaxis.set_major_formatter("{x:g}")
     axes.invert_yaxis()
