@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("scene", ["one_node", "two_nodes"])
 def test_on_ray(scene, tmp_path):
     tools = all(map(shutil.which, ("unshare", "nsenter", "ip")))

@@ -166,6 +166,7 @@ WAYS = [
 
 
 @pytest.mark.filterwarnings("ignore:.*dead_letters")
+@pytest.mark.long
 @settings(max_examples=25, deadline=None, derandomize=True, phases=[Phase.generate])
 @given(
     seed=st.integers(0, 10**6),

@@ -280,6 +280,7 @@ def bucket(tmp_path, monkeypatch):
             server.kill()
 
 
+@pytest.mark.long
 def test_results_and_checkpoints_go_to_an_s3_server(bucket, small_parts, monkeypatch):
     model, expected = Market(seed=1), Market(seed=1).run(12)
     model.run(12, out=f"{bucket}/study/one")
