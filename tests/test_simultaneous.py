@@ -341,3 +341,25 @@ def test_a_turn_may_add_infinity_to_a_layer():
     model.add(Wall())
     model.run(1)
     assert model.cost[0, 0] == float("inf")
+
+
+class Plodder(hb.Agent):
+    """The first fails while the second is at work, which then makes the columns grow."""
+
+    value: int = 0
+
+    def step(self):
+        for _ in range(self.model.effort * (1 + 3 * self.id)):
+            self.value = (self.value * 31 + 7) % 1009
+        if self.id == 0:
+            self.value = [1, 2][self.value + 2]
+        for _ in range(5000):
+            self.model.add(Plodder())
+
+
+def test_an_error_is_kept_while_another_thread_makes_room_for_births():
+    model = hb.Model(schedule="simultaneous", engine="compiled", threads=2)
+    model.effort = 5_000_000
+    model.add_many(Plodder, 2)
+    with pytest.raises(IndexError, match="out of range"):
+        model.run(1)

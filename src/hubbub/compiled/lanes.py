@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _MARGIN = 128  # bytes, so that no two threads write to one cache line
 _OWN_IN_WORLD = (
     "host", "links", "actor", "is_lane", "free", "base", "top", "limit", "ticks", "stopping",
-    "details", "calls", "call_count", "parent", "handled", "hook", "outbox",
+    "site", "details", "calls", "call_count", "parent", "handled", "hook", "outbox",
 )  # fmt: skip
 _OWN_IN_SPACE = ("work", "queries", "radii", "radius", "limit")
 
