@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import warnings
 from collections import Counter, deque
 from dataclasses import dataclass
 
@@ -251,3 +252,33 @@ def test_a_functions_new_defaults_count(monkeypatch):
     model.add_many(Client, 2)
     model.run(2, until=raise_fee)
     assert model.agents.sum("paid") == 22
+
+
+class Reader(hb.Agent):
+    total: int = 0
+
+    def setup(self):
+        self.table = self.model.table
+
+    def step(self):
+        self.total += self.table.sum() + len(self.model.table)
+
+
+class Library(hb.Model):
+    schedule = "simultaneous"
+
+    def setup(self):
+        self.table = np.ones(2, int)
+        self.add_many(Reader, 2)
+
+    def step_finished(self):
+        self.table.resize(1000 if self.steps == 1 else 3, refcheck=False)
+        self.table[-1] = 7
+
+
+@pytest.mark.parametrize("partitions", [1, 2])
+def test_an_array_can_be_resized_in_place(partitions):
+    model = Library(partitions=partitions)
+    with warnings.catch_warnings(action="error"):  # holding it is no reason to gather the agents
+        model.run(3)
+    assert model.agents.column("total").tolist() == [(2 + 2) + (9 + 1000) + (9 + 3)] * 2

@@ -244,7 +244,8 @@ class Array(Kind):
         return part.shape, part.dtype, "F" if part.flags.fnc else "C"
 
     def blank(self, *form: Any) -> Any:
-        return np.empty(*form).view(self.cls)
+        shape, dtype, order = form
+        return np.ndarray.__new__(self.cls, shape, dtype, order=order)  # a view cannot be resized
 
 
 def root_of(view: Any) -> Any:

@@ -25,6 +25,7 @@ from hubbub.simultaneous import commit, guards, rules
 from hubbub.simultaneous.belongings import MEMORY, overlapping
 from hubbub.simultaneous.bus import SimultaneousBus
 from hubbub.simultaneous.kinds import parts_in
+from hubbub.simultaneous.shared import arrays_in, read_only
 from hubbub.simultaneous.turn import Turn
 
 
@@ -189,8 +190,9 @@ class Partition:
                 raise shared.NeedsWhole("turns fill a cache, or change a client")
             if engine.has_shared or any(map(_keeps_view, self._turns)):
                 raise shared.NeedsWhole("turns pass on objects that they also keep")
-            if engine.belongings.changed_any(self._wire.mirror.identities()):
-                raise shared.NeedsWhole("turns change objects that the model holds too")
+            with read_only(arrays_in(engine.model)):  # as they were when they were recorded
+                if engine.belongings.changed_any(self._wire.mirror.identities()):
+                    raise shared.NeedsWhole("turns change objects that the model holds too")
             return self._account()
         except shared.NeedsWhole as why:
             self._undo()
