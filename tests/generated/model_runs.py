@@ -51,14 +51,15 @@ def is_planned(error, traits):
 
 def run_to(model, stop, traits):
     """Runs on after each error, and yields its step and what it says."""
+    last = None
     while True:
-        began = model.steps
         try:
-            model.run(stop - began)
+            model.run(stop - model.steps)
         except Exception as error:
-            if not is_planned(error, traits) or model.steps == began:
+            found = model.steps, repr(error), getattr(error, "__notes__", [])[:1]
+            if not is_planned(error, traits) or found == last:  # it would never get on
                 raise
-            yield model.steps, (error, getattr(error, "__notes__", [])[:1])
+            yield (last := found)
         else:
             return
 
@@ -81,7 +82,8 @@ def play(cls, case, folder, resumed=None, shuffled=False, **options):
         model._engine.shuffles = True
     errors, states = {}, []
     for stop in case.stops:
-        errors |= run_to(model, stop, case.traits)
+        for step, *error in run_to(model, stop, case.traits):
+            errors.setdefault(step, []).append(error)  # several newborns may fail in their setup
         if options.get("engine") == "compiled" and stop == case.stops[0]:
             assert model._engine.linker.program.code.address, "it has no machine code"
         if resumed and stop >= case.saved_at and model.steps not in errors:  # or `save` refuses
