@@ -280,5 +280,5 @@ class Library(hb.Model):
 def test_an_array_can_be_resized_in_place(partitions):
     model = Library(partitions=partitions)
     with warnings.catch_warnings(action="error"):  # holding it is no reason to gather the agents
-        model.run(3)
-    assert model.agents.column("total").tolist() == [(2 + 2) + (9 + 1000) + (9 + 3)] * 2
+        model.run(8)
+    assert model.agents.column("total").tolist() == [(2 + 2) + (9 + 1000) + 6 * (9 + 3)] * 2
