@@ -84,7 +84,7 @@ class _MethodDef(ctypes.Structure):
 _new_function = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.POINTER(_MethodDef), ctypes.py_object, ctypes.py_object
 )(("PyCFunction_NewEx", ctypes.pythonapi))
-_kept: list[tuple[MachineCode, _MethodDef]] = []  # Python holds these by their addresses only
+_keep_for_ever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
 
 
 def built_in(name: str, code: MachineCode, fault: type[Exception]) -> Callable[..., Any]:
@@ -93,5 +93,7 @@ def built_in(name: str, code: MachineCode, fault: type[Exception]) -> Callable[.
     A call through ctypes would take several times as long, which small models would feel.
     """
     definition = _MethodDef(name.encode(), code.address, _METH_VARARGS)
-    _kept.append((code, definition))
+    # Python holds these by their addresses only, and reads them even after it has cleared the
+    # modules at exit, so a global could not keep them.
+    _keep_for_ever((code, definition))
     return _new_function(definition, fault, None)  # type: ignore[no-any-return]
