@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import threading
+from concurrent.futures import Future
 
 import pytest
 from mail_tools import PATIENCE, balanced
@@ -108,6 +109,13 @@ def interrupted(script, cls=Pressed, schedule="event", count=20):
     return model
 
 
+def left_nothing(model):
+    own = model._engine.bus._waiter._own
+    assert [(e.is_usable, e.loop.is_running(), e.tasks) for e in own] == [(True, False, set())] * (
+        2 if isinstance(model, Nested) else 1
+    )
+
+
 def runs_on(model):
     assert model.run(2).manifest["unfinished_steps"] == [1]
     assert set(model.agents.column("n")) == {2}
@@ -127,11 +135,39 @@ def runs_on(model):
 )
 def test_ctrl_c_ends_every_call_and_the_model_runs_on(script, cls, schedule):
     model = interrupted(script, cls, schedule)
-    own = model._engine.bus._waiter._own
-    assert [(e.is_usable, e.loop.is_running(), e.tasks) for e in own] == [(True, False, set())] * (
-        2 if cls is Nested else 1
-    )
+    left_nothing(model)
     runs_on(model)
+
+
+@pytest.mark.parametrize("cls", [Pressed, Nested])
+@pytest.mark.parametrize("script", [waits, spins])
+def test_ctrl_c_while_a_hook_is_handed_to_the_loop(script, cls, monkeypatch):
+    began, hand_over = threading.Event(), asyncio.run_coroutine_threadsafe
+
+    def slowly(coroutine, loop):
+        future = hand_over(coroutine, loop)
+        if threading.current_thread() is threading.main_thread() and model.steps == 1:
+            began.wait(PATIENCE)
+            raise KeyboardInterrupt
+        return future
+
+    model = cls(seed=1, schedule="event")
+    vars(model).update(script=script, press=began.set)
+    model.add_many(Stuck, 20)
+    monkeypatch.setattr(asyncio, "run_coroutine_threadsafe", slowly)
+    with pytest.raises(KeyboardInterrupt):
+        model.run(5)
+    monkeypatch.undo()
+    left_nothing(model)
+    runs_on(model)
+
+
+def test_a_loop_that_stands_still_is_not_interrupted(monkeypatch):
+    monkeypatch.setattr(loops, "GRACE_SECONDS", 0.01)
+    own = loops.Loop()
+    assert not own.await_end(Future(), 0.01)
+    own._thread.join(PATIENCE)
+    assert own.loop.is_closed()
 
 
 @pytest.mark.parametrize("script", [catches_everything, blocks])

@@ -41,6 +41,7 @@ class Loop:
         self.tasks: set[Any] = set()  # those that the last run left
         self.leases: dict[Future[None], Future[None]] = {}  # with what tells that each is over
         self.models = 0
+        self._sending = threading.Lock()  # held to interrupt the thread
         self._jobs: SimpleQueue[Any] = SimpleQueue()
         self._thread = threading.Thread(target=_serve, args=[self._jobs, sockets], daemon=True)
         self._thread.start()
@@ -54,7 +55,7 @@ class Loop:
         """Have the loop turn, until `stop` is given the lease that this returns."""
         lease: Future[None] = Future()
         self.leases[lease] = Future()
-        self._jobs.put(partial(_turn, self.loop, lease, self.leases[lease]))
+        self._jobs.put(partial(_turn, self.loop, lease, self.leases[lease], self._sending))
         return lease
 
     def stop(self, lease: Future[None]) -> None:
@@ -76,8 +77,9 @@ class Loop:
                 if wait([end], seconds).done:
                     return True
             finally:  # also on a further Ctrl-C
-                if not (end.done() or turned.is_set()):
-                    _raise_in(self._thread, _Interruption)
+                with self._sending:
+                    if self.loop.is_running() and not (end.done() or turned.is_set()):
+                        _raise_in(self._thread, _Interruption)
         self.close()
         return False
 
@@ -147,11 +149,21 @@ def _serve(jobs: "SimpleQueue[Any]", kept: object) -> None:
         del job
 
 
-def _turn(loop: asyncio.AbstractEventLoop, lease: Future[None], is_over: Future[None]) -> None:
+def _turn(
+    loop: asyncio.AbstractEventLoop,
+    lease: Future[None],
+    is_over: Future[None],
+    sending: threading.Lock,
+) -> None:
     ended = asyncio.wrap_future(lease, loop=loop)
     while not ended.done():
         with suppress(BaseException):  # a task's SystemExit would leave the run waiting for ever
-            loop.run_until_complete(ended)
+            try:
+                loop.run_until_complete(ended)
+            finally:
+                # An interruption that is on its way arrives here, and no further one is sent.
+                with sending:
+                    pass
     is_over.set_result(None)
 
 

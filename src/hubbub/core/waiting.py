@@ -58,10 +58,16 @@ class Waiter:
         import asyncio
         from concurrent.futures import Future, wait
 
+        task: Any = None
+
         async def inside() -> tuple[Any, BaseException | None]:
-            INSIDE.set(self)
-            _BLOCKED.set((*_BLOCKED.get(), loop))
+            nonlocal task
+            if not end.set_running_or_notify_cancel():
+                return None, None
             try:
+                task = asyncio.current_task()
+                INSIDE.set(self)
+                _BLOCKED.set((*_BLOCKED.get(), loop))
                 return await result, None
             except BaseException as error:  # asyncio would replace some, and die of SystemExit
                 return None, error
@@ -71,20 +77,25 @@ class Waiter:
         own = None if self.borrowed and self.borrowed not in _BLOCKED.get() else self._own_loop()
         loop = own.loop if own else self.borrowed
         end: Future[None] = Future()
-        self._hooks.add(end)
-        future = asyncio.run_coroutine_threadsafe(inside(), loop)
         try:
+            self._hooks.add(end)
+            future = asyncio.run_coroutine_threadsafe(inside(), loop)
             while not future.done():
                 with suppress(TimeoutError):
                     future.exception(SLICE_SECONDS)
-        except BaseException:  # Ctrl-C
-            if future.cancel() and own:
-                own.await_end(end, SLICE_SECONDS)
-            else:
-                wait([end], 10 * SLICE_SECONDS)
+        except BaseException:  # Ctrl-C, which may come before there is a `future` to cancel
+            if end.cancel():
+                if asyncio.iscoroutine(result):
+                    result.close()  # or Python warns that it was never awaited
+            elif not (end.done() or loop.is_closed()):
+                loop.call_soon_threadsafe(lambda: task.cancel())
+                if own:
+                    own.await_end(end, SLICE_SECONDS)
+                else:
+                    wait([end], 10 * SLICE_SECONDS)
             raise
         finally:
-            self._hooks.remove(end)
+            self._hooks.discard(end)
         value, error = future.result()
         if error is not None:
             raise error
@@ -94,5 +105,5 @@ class Waiter:
         """At the end of a run. The loops stand still until the next, with all that is on them."""
         self.borrowed = None
         while self._leases:
-            own, lease = self._leases.popitem()
-            own.stop(lease)
+            own = next(iter(self._leases))  # a hook on it may still wait for a later one
+            own.stop(self._leases.pop(own))
