@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import Future
+from queue import SimpleQueue
 
 import pytest
 from mail_tools import PATIENCE, balanced
@@ -142,24 +143,132 @@ def test_ctrl_c_ends_every_call_and_the_model_runs_on(script, cls, schedule):
 @pytest.mark.parametrize("cls", [Pressed, Nested])
 @pytest.mark.parametrize("script", [waits, spins])
 def test_ctrl_c_while_a_hook_is_handed_to_the_loop(script, cls, monkeypatch):
-    began, hand_over = threading.Event(), asyncio.run_coroutine_threadsafe
+    began, hand_over = threading.Event(), asyncio.BaseEventLoop.call_soon_threadsafe
 
-    def slowly(coroutine, loop):
-        future = hand_over(coroutine, loop)
-        if threading.current_thread() is threading.main_thread() and model.steps == 1:
+    def slowly(*arguments):
+        if is_last := model.steps == 1 and threading.current_thread() is threading.main_thread():
+            monkeypatch.undo()
+        hand_over(*arguments)
+        if is_last:
             began.wait(PATIENCE)
             raise KeyboardInterrupt
-        return future
 
     model = cls(seed=1, schedule="event")
     vars(model).update(script=script, press=began.set)
     model.add_many(Stuck, 20)
-    monkeypatch.setattr(asyncio, "run_coroutine_threadsafe", slowly)
+    monkeypatch.setattr(asyncio.BaseEventLoop, "call_soon_threadsafe", slowly)
     with pytest.raises(KeyboardInterrupt):
         model.run(5)
-    monkeypatch.undo()
     left_nothing(model)
     runs_on(model)
+
+
+SCHEDULES = ["event", "sequential", "simultaneous"]
+
+
+def cleaning_up(*seconds, press=lambda: None):
+    """A hook with a branch for each of `seconds`, and a queue of those that have ended."""
+    ended = SimpleQueue()  # a list would be put back with the rest of a simultaneous turn
+
+    async def branch(model, delay):
+        try:
+            await waits(model)
+        finally:
+            try:
+                press()
+                await asyncio.sleep(delay)
+            finally:
+                ended.put(delay)
+
+    async def script(model):
+        await asyncio.gather(*(branch(model, each) for each in seconds))
+
+    return script, ended
+
+
+@pytest.mark.parametrize("cls", [Pressed, Nested])
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_cancelled_calls_clean_up_before_the_run_ends(schedule, cls):
+    script, ended = cleaning_up(0, 0.05)
+    model = interrupted(script, cls, schedule, count=1)
+    assert ended.qsize() == 2
+    left_nothing(model)
+    runs_on(model)
+
+
+@pytest.mark.parametrize("cls", [Pressed, Nested])
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_a_further_ctrl_c_ends_a_long_cleanup(schedule, cls):
+    main = threading.main_thread().ident
+    press = threading.Timer(0.05, signal.pthread_kill, [main, signal.SIGINT])
+    script, ended = cleaning_up(PATIENCE, press=press.start)
+    model = interrupted(script, cls, schedule, count=1)
+    assert ended.qsize() == 1
+    runs_on(model)
+
+
+@pytest.mark.parametrize("times", [2, 3])
+@pytest.mark.parametrize("schedule", SCHEDULES)
+def test_no_cleanup_outlasts_run_async(schedule, times, monkeypatch):
+    monkeypatch.setattr(loops, "GRACE_SECONDS", 0.2)
+    script, ended = cleaning_up(0, PATIENCE)
+    model, began = hb.Model(schedule=schedule), threading.Event()
+    vars(model).update(script=script, press=lambda: began.set())
+    model.add(Stuck())
+
+    async def main():
+        running = asyncio.create_task(model.run_async(5))
+        await asyncio.to_thread(began.wait, PATIENCE)
+        for _ in range(times):
+            running.cancel()
+            await asyncio.sleep(0)
+        with pytest.raises(asyncio.CancelledError):
+            await running
+        assert ended.qsize() == 2
+        runs_on(model)
+
+    asyncio.run(main())
+
+
+def test_ctrl_c_ends_a_background_task_that_keeps_a_hook_from_beginning():
+    class Hogged(Pressed):
+        async def step(self):
+            if self.steps == 1:
+                self._hog = asyncio.create_task(self.hog())
+
+        async def hog(self):
+            await asyncio.to_thread(between.wait, PATIENCE)
+            hogs.set()
+            threading.Timer(0.05, self.press).start()
+            while True:
+                pass
+
+    def until(model):
+        if model.steps == 1:
+            between.set()
+            hogs.wait(PATIENCE)
+
+    between, hogs, model = threading.Event(), threading.Event(), Hogged(schedule="event")
+    with pytest.raises(KeyboardInterrupt):
+        model.run(5, until=until)
+    assert model._hog.cancelled()
+    assert model.run(2).manifest["unfinished_steps"] == [2]
+
+
+def test_ctrl_c_while_a_run_winds_down_lets_the_model_run_on(monkeypatch):
+    def stop(self, lease):
+        monkeypatch.undo()
+        self.stop(lease)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(loops.Loop, "stop", stop)
+    model = hb.Model()
+    model.script = lambda model: asyncio.sleep(0)
+    agent = model.add(Stuck())
+    with pytest.raises(KeyboardInterrupt):
+        model.run(1)
+    model.run(2)
+    assert agent.n == 3
 
 
 def test_a_loop_that_stands_still_is_not_interrupted(monkeypatch):

@@ -12,6 +12,7 @@ import os
 import socket
 import threading
 import weakref
+from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cache, partial
@@ -68,19 +69,26 @@ class Loop:
     def await_end(self, end: Future[None], patience: float) -> bool:
         """Wait for what should end at once, and interrupt code that hogs the loop meanwhile.
 
-        If even that does not help, give the loop up.
+        If even that does not help, give the loop up. A further Ctrl-C shortens the wait.
         """
-        for seconds in (patience, GRACE_SECONDS, GRACE_SECONDS):
+        try:
+            return self._ends_within(end, patience, GRACE_SECONDS, GRACE_SECONDS)
+        except BaseException:
+            self._ends_within(end, GRACE_SECONDS / 10, GRACE_SECONDS / 10)
+            raise
+        finally:
+            if not end.done():
+                self.close()
+
+    def _ends_within(self, end: Future[None], *waits: float) -> bool:
+        for seconds in waits:
             turned = threading.Event()
             self.loop.call_soon_threadsafe(turned.set)
-            try:
-                if wait([end], seconds).done:
-                    return True
-            finally:  # also on a further Ctrl-C
-                with self._sending:
-                    if self.loop.is_running() and not (end.done() or turned.is_set()):
-                        _raise_in(self._thread, _Interruption)
-        self.close()
+            if is_done_within(end, seconds):
+                return True
+            with self._sending:
+                if self.loop.is_running() and not (end.done() or turned.is_set()):
+                    _raise_in(self._thread, _Interruption)
         return False
 
     def close(self) -> None:
@@ -94,6 +102,11 @@ class Loop:
                 self._thread.join(GRACE_SECONDS)
 
     __del__ = close
+
+
+def is_done_within(end: Future[None], seconds: float) -> bool:
+    """In slices: an interruption arrives only between two, and a long pause uses up only one."""
+    return any(wait([end], seconds / 20).done for _ in range(20))
 
 
 class _Interruption(asyncio.CancelledError):
@@ -111,12 +124,39 @@ def _raise_in(thread: threading.Thread, kind: type[BaseException]) -> None:
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(kind))
 
 
+async def cancel(tasks: Iterable[Any]) -> None:
+    """Cancel tasks, and wait until they have cleaned up."""
+    await asyncio.gather(*_cancelled_with(tasks), return_exceptions=True)
+
+
+def cancel_soon(tasks: set[Any], loop: asyncio.AbstractEventLoop) -> Future[None]:
+    """`cancel` from another thread. `tasks` gains those that are cancelled with them."""
+    end: Future[None] = Future()
+
+    def begin() -> None:  # no task, which an interruption would cancel in turn
+        tasks.update(_cancelled_with(tasks))
+        ending = asyncio.gather(*tasks, return_exceptions=True)
+        ending.add_done_callback(lambda _: end.set_result(None))
+
+    loop.call_soon_threadsafe(begin)
+    return end
+
+
+def _cancelled_with(tasks: Iterable[Any]) -> list[Any]:
+    """Cancel tasks. Also give those that they gather, as a gather waits for only the first."""
+    before = {each: each.cancelling() for each in asyncio.all_tasks()}
+    for task in tasks:
+        task.cancel()
+    return [each for each, count in before.items() if each.cancelling() > count]
+
+
 async def wind_up(run: "asyncio.Future[Any]", thread: threading.Thread | None) -> None:
     """Wait for a run that was told to stop. If cancelled again, cut its step short."""
     try:
         await asyncio.wait([run])
     except asyncio.CancelledError:
-        await asyncio.wait([run], timeout=GRACE_SECONDS / 2)  # its hooks may be cancelled too
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([run], timeout=GRACE_SECONDS / 2)  # its hooks may be cancelled too
         if thread and not run.done():
             _raise_in(thread, asyncio.CancelledError)
         await asyncio.wait([run])

@@ -27,7 +27,7 @@ class Waiter:
         self.borrowed: Any = None  # the loop of whoever awaits `run_async`
         self._own: list[Loop] = []
         self._leases: dict[Loop, Future[None]] = {}  # those that this run has started
-        self._hooks: set[Future[None]] = set()  # the ends of those under way
+        self._hooks: set[object] = set()  # a token for each that is under way
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -56,47 +56,43 @@ class Waiter:
         if result is None or not hasattr(result, "__await__"):
             return result
         import asyncio
-        from concurrent.futures import Future, wait
-
-        task: Any = None
+        from queue import Empty, SimpleQueue
 
         async def inside() -> tuple[Any, BaseException | None]:
-            nonlocal task
-            if not end.set_running_or_notify_cancel():
-                return None, None
+            INSIDE.set(self)
+            _BLOCKED.set((*_BLOCKED.get(), loop))
             try:
-                task = asyncio.current_task()
-                INSIDE.set(self)
-                _BLOCKED.set((*_BLOCKED.get(), loop))
                 return await result, None
             except BaseException as error:  # asyncio would replace some, and die of SystemExit
                 return None, error
-            finally:
-                end.set_result(None)
+
+        def begin() -> None:
+            tasks.add(task := loop.create_task(inside()))
+            task.add_done_callback(end)
+
+        def end(task: Any) -> None:
+            if task.cancelled() and asyncio.iscoroutine(result):
+                result.close()  # if it never began, Python would warn
+            ended.put(task)
 
         own = None if self.borrowed and self.borrowed not in _BLOCKED.get() else self._own_loop()
         loop = own.loop if own else self.borrowed
-        end: Future[None] = Future()
+        tasks: set[Any] = set()
+        ended: SimpleQueue[Any] = SimpleQueue()  # Ctrl-C can leave the lock of a Future held
         try:
-            self._hooks.add(end)
-            future = asyncio.run_coroutine_threadsafe(inside(), loop)
-            while not future.done():
-                with suppress(TimeoutError):
-                    future.exception(SLICE_SECONDS)
-        except BaseException:  # Ctrl-C, which may come before there is a `future` to cancel
-            if end.cancel():
-                if asyncio.iscoroutine(result):
-                    result.close()  # or Python warns that it was never awaited
-            elif not (end.done() or loop.is_closed()):
-                loop.call_soon_threadsafe(lambda: task.cancel())
-                if own:
-                    own.await_end(end, SLICE_SECONDS)
-                else:
-                    wait([end], 10 * SLICE_SECONDS)
+            self._hooks.add(ended)
+            loop.call_soon_threadsafe(begin)
+            while True:
+                with suppress(Empty):
+                    value, error = ended.get(timeout=SLICE_SECONDS).result()
+                    break
+                if loop.is_closed():
+                    raise asyncio.CancelledError
+        except BaseException:  # Ctrl-C
+            _cut_short(tasks, loop, own)
             raise
         finally:
-            self._hooks.discard(end)
-        value, error = future.result()
+            self._hooks.discard(ended)
         if error is not None:
             raise error
         return value
@@ -107,3 +103,17 @@ class Waiter:
         while self._leases:
             own = next(iter(self._leases))  # a hook on it may still wait for a later one
             own.stop(self._leases.pop(own))
+
+
+def _cut_short(tasks: set[Any], loop: Any, own: "Loop | None") -> None:
+    """Cancel a hook and let it clean up, so that nothing of it goes on in the next run."""
+    from hubbub.core.loops import GRACE_SECONDS, cancel_soon, is_done_within
+
+    if loop.is_closed():
+        return
+    if own:
+        own.await_end(cancel_soon(tasks, loop), SLICE_SECONDS)
+        return
+    for _ in range(3):  # the caller's loop is not ours to give up
+        if loop.is_closed() or is_done_within(cancel_soon(tasks, loop), GRACE_SECONDS):
+            return

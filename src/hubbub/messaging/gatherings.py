@@ -12,9 +12,12 @@ from hubbub.messaging.overlap import Overlap
 
 class Gatherings(Overlap):
     def finish(self, hook: Any) -> Any:
+        following: Any = self._follow(hook)
         try:
-            return self._bus._waiter.finish(self._follow(hook))
+            return self._bus._waiter.finish(following)
         finally:
+            if following.cr_frame is None and asyncio.iscoroutine(hook):
+                hook.close()  # if it never began, Python would warn
             self.end_round()  # if Ctrl-C found the loop stuck
 
     async def _follow(self, hook: Any) -> Any:

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any
 from hubbub.core.agent import Agent, defines
 from hubbub.core.engine import TURN
 from hubbub.core.errors import InputError, NoAnswerError
+from hubbub.core.loops import cancel
 from hubbub.messaging.branches import BRANCH, Branch, Timing, branching
 from hubbub.messaging.bus import Mail
 from hubbub.messaging.calls import CALL, Call, Lane, Request
@@ -92,7 +93,7 @@ class Overlap:
                 try:
                     bus._attend()  # in this thread, since a pause must not block the event loop
                 except BaseException:
-                    finish(_cancel(self._abandon()))
+                    finish(cancel(self._abandon()))
                     raise
         finally:
             bus._overlap = self._engine.actor_of_task = None
@@ -121,7 +122,7 @@ class Overlap:
                     else:
                         break
         except BaseException:
-            await _cancel(self._abandon())
+            await cancel(self._abandon())
             raise
         return True
 
@@ -429,12 +430,6 @@ class Overlap:
 
     def _tasks(self) -> list[Any]:
         return [each.task for lane in self._lanes.values() for each in lane.root.tree()]
-
-
-async def _cancel(tasks: list[Any]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 async def _awaited(function: Callable[..., Any], *arguments: Any) -> None:

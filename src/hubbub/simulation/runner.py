@@ -88,10 +88,12 @@ class Runner:
             self._write_last(True)
             bus._warn_of_losses()
         finally:
-            engine.finish()
-            bus._waiter.close()
-            RUNNING.reset(token)
-            bus._end_run()
+            try:
+                engine.finish()
+                bus._waiter.close()
+            finally:  # a further Ctrl-C must not leave the model marked as running
+                RUNNING.reset(token)
+                bus._end_run()
 
     def end(self) -> None:
         self._collector.after_last_step()

@@ -299,6 +299,8 @@ class SimultaneousEngine(PythonEngine):
     async def _overlap(self, turns: list[Turn], stage: str) -> None:
         import asyncio
 
+        from hubbub.core.loops import cancel
+
         loop, waiting, crew = asyncio.get_running_loop(), iter(turns), self._crew
         taking: dict[int, int] = {}  # each task's latest id
         failures: dict[int, BaseException] = {}
@@ -340,9 +342,9 @@ class SimultaneousEngine(PythonEngine):
         tasks = [asyncio.create_task(keep_taking(number)) for number in range(count)]
         try:
             await asyncio.wait(tasks)
-        finally:
-            for task in tasks:
-                task.cancel()
+        except asyncio.CancelledError as error:
+            failures[-1] = error  # so that no further turn begins
+            await cancel(tasks)
         if failures:
             raise failures[min(failures)]
 
