@@ -437,6 +437,25 @@ def test_a_second_ctrl_c_raises_at_once(keyboard):
     assert model.results_so_far().manifest["unfinished_steps"] == [3]
 
 
+def test_a_third_ctrl_c_does_not_break_into_the_tidying_up(keyboard):
+    class Tidy(hb.Model):
+        is_tidy: bool = False
+
+        def step(self):
+            try:
+                for _ in range(2):
+                    signal.raise_signal(signal.SIGINT)
+            finally:
+                signal.raise_signal(signal.SIGINT)
+                self.is_tidy = True
+
+    model = Tidy()
+    with pytest.raises(KeyboardInterrupt):
+        model.run(10)
+    assert model.is_tidy
+    assert model.results_so_far().manifest["unfinished_steps"] == [1]
+
+
 def test_a_programs_own_handler_of_ctrl_c_is_left_alone(keyboard):
     heard = []
     signal.signal(signal.SIGINT, lambda *details: heard.append(True))

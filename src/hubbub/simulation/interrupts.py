@@ -3,6 +3,7 @@
 import _thread
 import signal
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -12,13 +13,14 @@ GRACE_SECONDS = 0.5
 class GracefulInterrupt:
     """Turns Ctrl-C into `stop()`, and raises KeyboardInterrupt on leaving.
 
-    A second Ctrl-C, or a step that outlasts the grace, raises at once. A program that handles
-    the signal itself is left alone.
+    A second Ctrl-C, or a step that outlasts the grace, raises at once. Tidying up after that gets
+    the same grace. A program that handles the signal itself is left alone.
     """
 
     def __init__(self, stop: Callable[[], None]) -> None:
         self._stop = stop
         self._timer: threading.Timer | None = None
+        self._deaf_until = 0.0
         self._in_charge = (
             threading.current_thread() is threading.main_thread()
             and signal.getsignal(signal.SIGINT) is signal.default_int_handler
@@ -30,6 +32,9 @@ class GracefulInterrupt:
 
     def _handle(self, number: int, frame: Any) -> None:
         if self._timer:
+            if (now := time.monotonic()) < self._deaf_until:
+                return
+            self._deaf_until = now + GRACE_SECONDS
             raise KeyboardInterrupt
         self._timer = threading.Timer(GRACE_SECONDS, _interrupt_main)
         self._timer.daemon = True
