@@ -55,6 +55,9 @@ class Waiter:
         """`result`, awaited if it is a coroutine."""
         if result is None or not hasattr(result, "__await__"):
             return result
+        return self._await(result)  # apart, or each plain hook would pay for its closures
+
+    def _await(self, result: Any) -> Any:
         import asyncio
         from queue import Empty, SimpleQueue
 
@@ -109,9 +112,7 @@ def _cut_short(tasks: set[Any], loop: Any, own: "Loop | None") -> None:
     """Cancel a hook and let it clean up, so that nothing of it goes on in the next run."""
     from hubbub.core.loops import GRACE_SECONDS, cancel_soon, is_done_within
 
-    if loop.is_closed():
-        return
-    if own:
+    if own and not loop.is_closed():
         own.await_end(cancel_soon(tasks, loop), SLICE_SECONDS)
         return
     for _ in range(3):  # the caller's loop is not ours to give up
