@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.core.distributions import Distributions
 from hubbub.core.errors import InputError
 
 T = TypeVar("T")
@@ -50,7 +51,7 @@ def uniforms(key: int, count: int, start: int = 0) -> NDArray[np.float64]:
     return (words >> 11) * UNIT  # type: ignore[no-any-return]
 
 
-class Stream:
+class Stream(Distributions):
     """A source of random numbers, with the method names of the standard `random` module."""
 
     __slots__ = ("_state",)
@@ -71,19 +72,6 @@ class Stream:
 
     def _key(self) -> int:
         return self._below(2**64)
-
-    def uniform(self, a: float, b: float) -> float:
-        """A float between `a` and `b`."""
-        return a + (b - a) * self.random()
-
-    def gauss(self, mu: float = 0.0, sigma: float = 1.0) -> float:
-        """A normally distributed float."""
-        length = math.sqrt(-2.0 * math.log(1.0 - self.random()))
-        return mu + sigma * length * math.cos(math.tau * self.random())
-
-    def expovariate(self, lambd: float = 1.0) -> float:
-        """An exponentially distributed float, with mean 1 / `lambd`."""
-        return -math.log(1.0 - self.random()) / lambd
 
     def randint(self, a: int, b: int) -> int:
         """An int from `a` to `b`, both included."""

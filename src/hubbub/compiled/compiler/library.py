@@ -50,6 +50,7 @@ from hubbub.compiled.compiler.types import (
     is_pattern,
 )
 from hubbub.compiled.compiler.values import FALSE, NOTHING, Value, number, tuple_of
+from hubbub.core import distributions
 from hubbub.core.agent import Agent
 from hubbub.core.errors import CompileError, InputError
 from hubbub.core.random import Stream
@@ -376,7 +377,7 @@ def _prelude_method(receiver: Value, name: str) -> Any:
     kind = receiver.type
     families = []
     if kind is RANDOM:
-        if name in ("uniform", "gauss", "expovariate", "randint"):
+        if name in ("randint", *distributions.NAMES):
             return getattr(Stream, name)
         families = ["random"]
     elif isinstance(kind, Agents) or (isinstance(kind, ListOf) and kind.sort == "set"):
@@ -424,8 +425,8 @@ def call_method(
         cure = "Loop over its items, or work this out in the model's step and keep it in a field"
     elif kind is RANDOM:
         cure = (
-            "Use random, uniform, randint, randrange, choice, choices, shuffle, sample, gauss or "
-            "expovariate"
+            "Use one of random, randint, randrange, choice, choices, shuffle, sample, "
+            + ", ".join(distributions.NAMES)
         )
     else:
         cure = "Check the name, or do this in the model's own methods"
