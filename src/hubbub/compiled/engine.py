@@ -184,7 +184,14 @@ class CompiledEngine(Engine):
         cls = plain_class(cls)
         fields = cls._declared.fields
         if cls.__init__ is not Agent.__init__ or not all(fields[name].type.parts for name in given):
-            for agent in list(construct_many(cls, count, given)):
+            agents = list(construct_many(cls, count, given))
+            if cls.__init__ is not Agent.__init__:  # what it stored in the last may yet be refused
+                native = [field for field in fields.values() if field.type.parts]
+                for agent in agents:
+                    self.check_attributes(agent, vars(agent))
+                    for field in native:
+                        self.fields.pack(field, getattr(agent, field.name), cls)
+            for agent in agents:
                 self.admit(agent, None)
             return
         values = {name: (False, value) for name, value in cls._declared.shared_defaults.items()}

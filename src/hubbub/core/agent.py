@@ -1,5 +1,6 @@
 """The base class of agents."""
 
+from collections.abc import Iterable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, dataclass_transform
 
@@ -210,11 +211,14 @@ def field_of(cls: Any, name: str) -> Any:
     fields = cls._declared.fields
     if name in fields:
         return fields[name]
-    cure = {
+    raise InputError(f"{cls.__name__} has no field {name!r}. {unknown_field_cure(name, fields)}")
+
+
+def unknown_field_cure(name: str, known: Iterable[str]) -> str:
+    return {
         "name": "Name an agent with model.add(agent, name=...).",
         "pos": "Place an agent with space.place(agent, pos).",
-    }.get(name) or suggest(name, fields)
-    raise InputError(f"{cls.__name__} has no field {name!r}. {cure}")
+    }.get(name) or suggest(name, known)
 
 
 def missing_field(cls: type, name: str) -> InputError:

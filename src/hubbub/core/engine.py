@@ -19,13 +19,13 @@ from hubbub.core.agent import (
     all_classes,
     check_class,
     defines,
-    field_of,
     missing_field,
 )
 from hubbub.core.agent import TURN as TURN
 from hubbub.core.columns import Column, spread
+from hubbub.core.constructors import Constructor
 from hubbub.core.errors import DefinitionError, InputError, RunError, suggest
-from hubbub.core.fields import FRAMEWORK, REQUIRED, Field
+from hubbub.core.fields import FRAMEWORK, Field
 from hubbub.core.names import Names
 from hubbub.core.random import Stream, key_for
 
@@ -45,7 +45,7 @@ RUNNING: ContextVar["Engine | None"] = ContextVar("running", default=None)
 
 # Living agents in order of id, in an engine's own form: a list of objects, or an array.
 Members = Any
-# For each field: whether it is a column, and the checked value or values.
+# For each field or parameter: whether it is a column, and the checked value or values.
 Given = dict[str, tuple[bool, Any]]
 
 
@@ -220,13 +220,13 @@ class Engine(ABC):
             self.register(cls)
         if count > MAX_AGENTS - self.next_id + self.deaths:
             raise too_many(count)
-        given = {
-            name: spread(field_of(cls, name), cls, values, count) for name, values in fields.items()
-        }
-        if cls.__init__ is Agent.__init__:
-            for name, field in cls._declared.fields.items():
-                if name not in given and field.default is REQUIRED:
-                    raise missing_field(cls, name)
+        constructor, given = Constructor(cls), {}
+        for name, values in fields.items():
+            constructor.check_name(name)
+            # As in any call, a parameter's annotation neither checks nor converts.
+            field = constructor.fields.get(name) or Field(name, cls, object)
+            given[name] = spread(field, cls, values, count)
+        constructor.check_complete(given)
         self.admit_many(cls, count, given)
 
     def newcomers(self, cls: type[Agent[Any]], count: int) -> "AgentSet[Any]":

@@ -16,7 +16,7 @@ from hubbub.core.engine import TURN, Engine, Given, Roster
 from hubbub.core.fields import Field
 from hubbub.core.random import Shuffler, Stream
 from hubbub.core.roster import ID, ListRoster
-from hubbub.core.types import Number
+from hubbub.core.types import Number, Opaque
 
 if TYPE_CHECKING:
     from hubbub.simulation.model import Model
@@ -228,8 +228,17 @@ def collecting_seldom() -> Iterator[None]:
 
 def construct_many(cls: type[Agent[Any]], count: int, given: Given) -> Iterator[Agent[Any]]:
     fields = cls._declared.fields
-    if not any(is_column or not fields[name].type.parts for name, (is_column, _) in given.items()):
+
+    def column(name: str) -> list[Any]:
+        is_column, values = given[name]
+        if name in fields:
+            return each_of(is_column, values, fields[name].type, count)
+        # Unlike a field, a parameter gets the very dict or set that was given, as in any call.
+        return each_of(True, values, Opaque("object"), count) if is_column else [values] * count
+
+    are_shared = (name not in fields or fields[name].type.parts for name in given)
+    if all(are_shared) and not any(is_column for is_column, _ in given.values()):
         same = {name: value for name, (_, value) in given.items()}
         return (cls(**same) for _ in range(count))
-    columns = [each_of(*given[name], fields[name].type, count) for name in given]
-    return (cls(**dict(zip(given, row, strict=True))) for row in zip(*columns, strict=True))
+    rows = zip(*map(column, given), strict=True)
+    return (cls(**dict(zip(given, row, strict=True))) for row in rows)

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent, field_of
 from hubbub.core.columns import Packed
+from hubbub.core.constructors import UNANNOTATED, Constructor
 from hubbub.core.engine import ALL_IDS, Engine
 from hubbub.core.errors import InputError
-from hubbub.core.fields import REQUIRED
+from hubbub.core.fields import Field
 from hubbub.core.interpreter import PythonEngine
 from hubbub.core.missing import MISSING_TEXTS, is_optional, warn_of_no_data
 from hubbub.core.names import DEFAULT_NAME, RESERVED_NAMES
@@ -38,10 +39,13 @@ def add_population(
     """See `Model.add_from`."""
     if not (isinstance(cls, type) and issubclass(cls, Agent)):
         raise InputError(f"Expected a subclass of hb.Agent, not {cls!r:.60}.")
+    constructor = Constructor(cls)
     for name, value in fields.items():
-        if name != "name" or not isinstance(value, str):
+        if name != "name":
+            constructor.check_name(name)
+        elif not isinstance(value, str):
             field_of(cls, name)
-    declared = cls._declared.fields
+    declared = _fillable(cls)
     table = open_table(source, ["name", *declared], sheet, decimal)
     columns = _match(table, cls, fields, ignore)
     fields = {name: value for name, value in fields.items() if name not in columns}
@@ -67,11 +71,16 @@ def add_population(
     engine.input_files.update(file)
 
 
+def _fillable(cls: type[Agent[Any]]) -> dict[str, Field]:
+    """The fields, and the parameters of `__init__`. A `name` column always names the agents."""
+    return {name: each for name, each in Constructor(cls).arguments.items() if name != "name"}
+
+
 def _match(
     table: Table, cls: type[Agent[Any]], fields: dict[str, Any], ignore: Ignore
 ) -> dict[str, int]:
     """The column of each field that has one, and of the names."""
-    declared = cls._declared.fields
+    declared = _fillable(cls)
     matching, known = Matching(table, ignore), ["name", *declared]
     found = {name: matching.take(name, rivals=known) for name in known}
     columns = {name: column for name, column in found.items() if column is not None}
@@ -83,9 +92,8 @@ def _match(
                 f"ignore={table.headings[columns[name]]!r}."
             )
     columns |= chosen
-    for name, field in declared.items():
-        is_needed = field.default is REQUIRED and cls.__init__ is Agent.__init__
-        if is_needed and name not in columns and name not in fields:
+    for name in Constructor(cls).required:
+        if name in declared and name not in columns and name not in fields:
             raise matching.missing(
                 name,
                 f'Name its column with {name}="...", or if the table has none, pass a value or '
@@ -141,7 +149,7 @@ def _chosen(
 
 def _takes(cls: type[Agent[Any]], name: str, text: str) -> bool:
     try:
-        cls._declared.fields[name].type.coerce(text)
+        _fillable(cls)[name].type.coerce(text)
     except Misfit:
         return False
     return True
@@ -151,7 +159,8 @@ def _read(
     table: Table, cls: type[Agent[Any]], columns: dict[str, int], decimal: str | None
 ) -> tuple[int, dict[str, Any]]:
     """The number of rows, and the columns. Those of names, an agent's own or not, stay text."""
-    kinds = {name: field.type for name, field in cls._declared.fields.items() if name in columns}
+    filled = {name: field for name, field in _fillable(cls).items() if name in columns}
+    kinds = {name: field.type for name, field in filled.items()}
     numeric = [columns[name] for name, kind in kinds.items() if {INT, FLOAT} & {*leaves(kind)}]
     numbers = Numbers(table, numeric, decimal)
 
@@ -159,6 +168,8 @@ def _read(
         kind = kinds.get(name)
         if kind is None or isinstance(kind, Ref) or _is_text(kind):
             return texts.without_errors(cells)
+        if filled[name].annotation is UNANNOTATED:
+            return _as_they_are(cls, name, cells)
         if isinstance(kind, Opaque):
             return values.objects(kind, cells)
         return values.parts(kind, cells, numbers, columns[name])
@@ -194,6 +205,17 @@ def _read(
     if count and len(table.headings) == 1 and any(map(is_optional, kinds.values())):
         _warn_of_empty_rows(table, count)
     return count, {name: joined(name, pieces.pop(name)) for name in columns}
+
+
+def _as_they_are(cls: type[Agent[Any]], name: str, cells: Cells) -> list[Any]:
+    """The cells for a parameter of no known type. Text is refused, as it may spell a number."""
+    found = values.objects(Opaque("object"), cells)
+    cells.refuse(
+        pl.Series([isinstance(each, str) for each in found], dtype=pl.Boolean),
+        f"nothing says how to read the text {{}}. Annotate the parameter of {cls.__name__}."
+        f"__init__, as in `{name}: float` or `{name}: str`.",
+    )
+    return found
 
 
 def _warn_of_empty_rows(table: Table, count: int) -> None:
@@ -247,7 +269,7 @@ def _referred(
     names: pl.Series | None,
 ) -> NDArray[np.int64]:
     """The ids of the agents that a column names, in the model or the table; -1 for none."""
-    kind = cls._declared.fields[field].type
+    kind = _fillable(cls)[field].type
     assert isinstance(kind, Ref)
     first, found = engine.next_id, ids_of(engine, text)
     if names is not None:

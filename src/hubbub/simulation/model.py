@@ -246,7 +246,8 @@ class Model:
     def add_many(self, cls: type[A], n: int, /, **fields: Any) -> AgentSet[A]:
         """Add `n` agents. For each field, a list or array is a column, anything else one value.
 
-        If any value does not fit, this raises and adds nobody.
+        The same goes for the parameters of the class's own `__init__`. If a name is unknown, or
+        a value is missing or does not fit, this raises and adds nobody.
         """
         if not hasattr(n, "__index__") or n < 0:
             raise InputError(f"The number of agents must be a whole number from 0 up, not {n!r}.")
@@ -270,7 +271,7 @@ class Model:
         agents. `ignore` lists columns to pass over; True passes over all unknown ones. `sheet`
         picks a workbook's sheet, and `decimal` settles a number like 1,234. `fields` gives what
         the table lacks, as in `add_many`. A fault raises with the file, row and column, and
-        adds nobody.
+        adds nobody. The parameters of the class's own `__init__` count as fields.
         """
         from hubbub.data.population import add_population  # this loads Polars
 
