@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from hubbub.compiled import backlog
 from hubbub.compiled.compiler.mail import pauses_only_runs
-from hubbub.compiled.compiler.types import content_type
+from hubbub.compiled.compiler.types import content_type, has_objects
 from hubbub.compiled.fields import rowless
 from hubbub.compiled.memory import RowColumn, Vector
 from hubbub.compiled.native import events, mail, turns
@@ -20,6 +20,7 @@ from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import InputError
 from hubbub.core.types import INT_MAX, Misfit, Type
 from hubbub.messaging.bus import Backlog, EventBus, Mail
+from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import EndEvent, PauseEvent
 from hubbub.messaging.message import Absent, Message
 
@@ -41,6 +42,8 @@ class NativeBus(EventBus):
         self._types: list[Type] = []
         self._vectors: list[Vector] = []
         self._void_in_inboxes = 0
+        self.kept: list[Any] = []  # the objects in messages, and some that no longer are
+        self._sweep_at = 0
 
     @property
     def _parent(self) -> int | None:
@@ -114,7 +117,7 @@ class NativeBus(EventBus):
 
     def packed(self, content: Any) -> list[Any]:
         try:
-            return self._types[self.tag(type(content))].pack(content, self._engine)
+            return self._types[self.tag(type(content))].pack(content, _Keeper(self))
         except Misfit:
             raise InputError(
                 f"{content!r} does not fit the types that its class declares."
@@ -130,6 +133,7 @@ class NativeBus(EventBus):
         is_broadcast: bool,
         id: int | None,
     ) -> int:
+        self._engine.refuse_in_turn("send")
         if type(content) is PauseEvent and any(target is not None for target in targets):
             raise pauses_only_runs()
         tag, world = self.tag(type(content)), self._world
@@ -140,6 +144,8 @@ class NativeBus(EventBus):
         if id is not None or self._answering is not None:
             self._parent = self._answering
         for place, ref in enumerate(refs[1:]):
+            if len(targets) > 1 and has_objects(kind):
+                parts = self.packed(private_copy(content))
             flags = mail.BROADCAST * is_broadcast + mail.FOLLOWS * (place > 0)
             record = mail.post_message(self._w, refs[0], ref, tag * mail.FLAGS + flags, delay, talk)
             for word, (letter, part) in enumerate(zip(kind.parts, parts, strict=True), CONTENT):
@@ -184,6 +190,14 @@ class NativeBus(EventBus):
         for message in self._take("traced") if self._listeners else ():
             for listener in self._listeners:
                 listener(message)
+
+    def sweep(self) -> None:
+        """Let go of the objects that no message holds. Only for when no turn is under way."""
+        if len(self.kept) > self._sweep_at:
+            records = np.concatenate([self._records(name) for name in _RECORDS])
+            used = set(abs(records[:, CONTENT:]).ravel().tolist())
+            self.kept[:] = {id(each): each for each in self.kept if id(each) in used}.values()
+            self._sweep_at = len(self.kept) + len(records) + 1024
 
     def being_handled(self) -> Mail | None:
         """After a failure in native code: the message whose handler it was in, if any."""
@@ -317,3 +331,16 @@ class NativeBus(EventBus):
 
     def _count_cancelled(self) -> None:
         self._world.cancelled += 1
+
+
+class _Keeper:
+    """What a message's type needs to pack its content."""
+
+    def __init__(self, bus: NativeBus) -> None:
+        self._engine, self.held, self.encode = bus._engine, bus.kept, bus._engine.encode
+
+    def intern(self, text: str) -> int:
+        if self._engine.objects_in_use is None or self._engine.can_intern(text):
+            return self._engine.intern(text)
+        self.held.append(text)
+        return -id(text)

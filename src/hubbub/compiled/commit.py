@@ -16,7 +16,7 @@ from hubbub.compiled.compiler.deferred import (
 )
 from hubbub.compiled.compiler.framework import out_of_ids
 from hubbub.compiled.indexes import NativeCellIndex
-from hubbub.compiled.memory import Vector, address
+from hubbub.compiled.memory import ObjectColumn, Vector, address
 from hubbub.compiled.native import deferred, rows
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
 from hubbub.core.engine import ALL_IDS
@@ -132,9 +132,14 @@ class Commit:
             slots = newborns[np.argsort(np.isin(newborns, unborn), kind="stable")] & SLOT_MASK
             rows.admit_rows(memory.w, address(slots), len(slots))
         for column, _ in engine.shadowed():
-            is_flag = column.array.dtype == np.bool_
-            shadow = column.shadow.address
-            deferred.copy_rows(shadow, column.address, is_flag, self.order, self.count)
+            if isinstance(column, ObjectColumn):
+                column.take_shadow((memory.own["order"].words[: self.count] & SLOT_MASK).tolist())
+            else:
+                is_flag, shadow = column.array.dtype == np.bool_, column.shadow.address
+                deferred.copy_rows(shadow, column.address, is_flag, self.order, self.count)
+        if engine.objects_in_use:
+            engine.objects_in_use.settle_drafts()
+            engine.custody.commit()
         if len(newborns) and (columns := self._columns_of_references()):
             slots = np.concatenate([slots, self._rows(BIRTHS)[:, ACTOR] & SLOT_MASK])
             for refs in columns:

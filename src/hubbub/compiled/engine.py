@@ -10,19 +10,22 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.compiled import proxies
+from hubbub.compiled.attribute_store import AttributeStore
 from hubbub.compiled.compiler.framework import out_of_ids
+from hubbub.compiled.compiler.types import MOST_TEXTS
 from hubbub.compiled.fields import FieldStore, rowless, with_references
 from hubbub.compiled.indexes import native_index
 from hubbub.compiled.linker import Linker
 from hubbub.compiled.memory import Memory, Vector, address, signed
 from hubbub.compiled.native import rows, turns
 from hubbub.compiled.native.layout import MAX_CLASSES, NEWBORN_REF, SLOT_BITS, SLOT_MASK
+from hubbub.compiled.object_table import ObjectTable, forbidden
 from hubbub.compiled.rosters import NativeRoster
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column, each_of
-from hubbub.core.engine import ALL_IDS, TURN, Engine, Given
+from hubbub.core.engine import ALL_IDS, CURRENT_TURN, TURN, Engine, Given
 from hubbub.core.errors import CompileError, InputError, RunError
-from hubbub.core.fields import Field
+from hubbub.core.fields import REQUIRED, Field
 from hubbub.core.handlers import first_word
 from hubbub.core.interpreter import construct_many
 from hubbub.core.random import Stream
@@ -58,6 +61,8 @@ class CompiledEngine(Engine):
         super().__init__(model, seed, schedule, threads)
         self.kinds: dict[type, int] = {}
         self.fields = FieldStore(self.memory, self)
+        self.attributes = AttributeStore(self)
+        self.objects_in_use: ObjectTable | None = None  # once a program has worked on objects
         self.everyone = NativeRoster(self)
         world.everyone, world.accepts_all = self.everyone.address, address(_ACCEPTS_ALL)
         world.shuffles = self.shuffles
@@ -74,7 +79,39 @@ class CompiledEngine(Engine):
     def __reduce__(self) -> Any:
         raise RunError("A compiled model cannot be pickled. Use model.save or copy.deepcopy.")
 
+    @property
+    def engine(self) -> "CompiledEngine":
+        """As the references with which types are packed and unpacked."""
+        return self
+
+    def use_objects(self) -> None:
+        if self.objects_in_use is None:
+            self.objects_in_use = ObjectTable(self)
+            self.memory.serve_objects = self.objects_in_use.serve
+
+    # Python code that a compiled turn calls.
+
+    def refuse_in_turn(self, deed: str) -> None:
+        if self.actor_of_task and self.actor is None and CURRENT_TURN.get() is self.objects_in_use:
+            raise forbidden(deed)
+
+    def refuse_in_simultaneous_turn(self, name: str) -> None:
+        if self.actor_of_task and self.is_simultaneous:
+            self.refuse_in_turn(f"set an agent's {name}")
+
+    def as_shown(self, agent: Any, value: Any) -> Any:
+        """An attribute as the turn under way is to see it."""
+        return value
+
+    def log(self, event: Any, agent: Agent[Any] | None) -> None:
+        self.refuse_in_turn("log")
+        super().log(event, agent)
+
     # Agents as objects.
+
+    def existing_proxy(self, ref: int) -> Any:
+        agent = self._proxies.get(ref)
+        return self._removed_proxies.get(ref) if agent is None else agent
 
     def proxy(self, ref: int) -> Agent[Any]:
         agent = self._proxies.get(ref)
@@ -82,16 +119,20 @@ class CompiledEngine(Engine):
 
     def _new_proxy(self, ref: int) -> Agent[Any]:
         with self.lock:
-            agent = self._proxies.get(ref)
-            if agent is None and (agent := self._removed_proxies.get(ref)) is None:
-                cls = self.classes[rows.kind_of(self.memory.w, ref)]
+            if (agent := self.existing_proxy(ref)) is None:
+                is_new = ref >= NEWBORN_REF
+                kinds = self.memory.kinds.array
+                cls = self.classes[
+                    kinds[ref & SLOT_MASK] if is_new else rows.kind_of(self.memory.w, ref)
+                ]
                 agent = object.__new__(cls)
                 for name, field in cls._declared.fields.items():
-                    if isinstance(field.type, Opaque) and hasattr(cls, name):
+                    is_loose = isinstance(field.type, Opaque) and field.default is not REQUIRED
+                    if is_loose and (cls, name) not in self.attributes.types:
                         setattr(agent, name, field.initial(cls))
                 proxies.make_proxy(agent, self.model, ref, self._name_of(ref, cls))
                 self._proxies[ref] = agent
-            return agent
+            return agent  # type: ignore[no-any-return]
 
     def _name_of(self, ref: int, cls: type) -> str | None:
         if ref >= NEWBORN_REF:
@@ -99,8 +140,11 @@ class CompiledEngine(Engine):
         return self.names.given.get(ref >> SLOT_BITS)  # type: ignore[no-any-return]
 
     def _sweep_proxies(self) -> None:
-        if 2 * (self.deaths - self._deaths_at_sweep) > len(self._proxies):
+        table = self.objects_in_use
+        if 2 * (self.deaths - self._deaths_at_sweep) > len(self._proxies) + 2048 * bool(table):
             self._deaths_at_sweep = self.deaths
+            if table:
+                table.forget()
             for ref in [ref for ref, agent in self._proxies.copy().items() if agent._removed]:
                 self._removed_proxies[ref] = self._proxies.pop(ref)
 
@@ -116,6 +160,10 @@ class CompiledEngine(Engine):
 
     def decode(self, number: int) -> Any:
         return self.proxy(number) if number else None
+
+    def can_intern(self, text: str) -> bool:
+        """Whether there is room for it, as the value of an attribute."""
+        return text in self._texts or len(self.text_list) < MOST_TEXTS
 
     def intern(self, text: str) -> int:
         if text not in self._texts:
@@ -162,11 +210,13 @@ class CompiledEngine(Engine):
             return everyone.words[everyone.header.length - count :].copy()
 
     def check_attributes(self, agent: Agent[Any], names: Iterable[str]) -> None:
+        self.refuse_in_turn("add an agent")
         cls = agent.__class__
         for name in names:
             is_cache = isinstance(getattr(cls, name, None), cached_property)
             if proxies.is_shared(cls, name) and not is_cache:
                 raise proxies.shadowing(cls, name)
+        self.attributes.note(cls, names)
 
     def admit(self, agent: Agent[Any], name: str | None) -> None:
         cls, attributes = type(agent), vars(agent)
@@ -179,8 +229,10 @@ class CompiledEngine(Engine):
             attributes.pop(field.name, None)
         proxies.make_proxy(agent, self.model, ref, name)
         self._proxies[ref] = agent
+        self.attributes.take_over(agent, ref & SLOT_MASK)
 
     def admit_many(self, cls: type[Agent[Any]], count: int, given: Given) -> None:
+        self.refuse_in_turn("add an agent")
         cls = plain_class(cls)
         fields = cls._declared.fields
         if cls.__init__ is not Agent.__init__ or not all(fields[name].type.parts for name in given):
@@ -203,8 +255,10 @@ class CompiledEngine(Engine):
         slots &= SLOT_MASK
         for name, parts in packed.items():
             self.fields.put(slots, fields[name], parts)
+        self.attributes.fill_rows(cls, slots)
 
     def remove(self, agent: Any) -> None:
+        self.refuse_in_turn("remove an agent")
         with self.lock:
             if not agent._removed:
                 for space in self.spaces:
@@ -238,6 +292,8 @@ class CompiledEngine(Engine):
         self.memory.streams.array.reshape(-1, 2)[members & SLOT_MASK] = states | _ODD
 
     def living_objects(self) -> list[Agent[Any]]:
+        with self.lock:
+            self.attributes.release(list(self.attributes.types))
         return [agent for agent in self._proxies.copy().values() if not agent._removed]
 
     # Agents in bulk.

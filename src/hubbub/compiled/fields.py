@@ -1,11 +1,14 @@
 """Agents' fields in native memory: a column for each part of each field name and type."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled.memory import Memory, RowColumn
+from hubbub.compiled.compiler.types import ABSENT, BOXED
+from hubbub.compiled.limits import uncatchable
+from hubbub.compiled.memory import Memory, ObjectColumn, RowColumn
 from hubbub.compiled.native.layout import SLOT_BITS
 from hubbub.core.columns import Packed
 from hubbub.core.engine import ALL_IDS, Engine
@@ -16,12 +19,18 @@ from hubbub.core.types import Misfit, Ref, References, Type, leaves
 class FieldStore:
     def __init__(self, memory: Memory, references: References) -> None:
         self._memory, self._references = memory, references
-        self._columns: dict[tuple[str, Type], list[RowColumn]] = {}
+        self._columns: dict[tuple[str, Type], list[Any]] = {}
+        self.as_seen: Callable[[list[Any], int], list[Any]] = lambda columns, slot: columns
 
-    def columns(self, name: str, kind: Type) -> list[RowColumn]:
+    def columns(self, name: str, kind: Type) -> list[Any]:
         found = self._columns.get((name, kind))
         if found is None:
-            found = [RowColumn(self._memory, part) for part in kind.parts]
+            found = [
+                ObjectColumn(self._memory, ABSENT)
+                if kind == BOXED
+                else RowColumn(self._memory, part)
+                for part in kind.parts
+            ]
             self._columns[name, kind] = found
             if any(isinstance(leaf, Ref) for leaf in leaves(kind)):
                 self._memory.keep_graves()
@@ -31,7 +40,7 @@ class FieldStore:
         try:
             return field.type.pack(value, self._references)
         except Misfit:
-            raise field.misfit(value, cls) from None
+            raise uncatchable(field.misfit(value, cls)) from None
 
     def pack_given(self, field: Field, is_column: bool, values: Any, cls: type) -> list[Any]:
         """For each part, one number or a column of them."""
@@ -45,7 +54,8 @@ class FieldStore:
         return [rows[name] for name in row.names or ()]
 
     def get(self, slot: int, field: Field) -> Any:
-        parts = [column.array.item(slot) for column in self.columns(field.name, field.type)]
+        columns = self.as_seen(self.columns(field.name, field.type), slot)
+        parts = [column.array.item(slot) for column in columns]
         return field.type.unpack(iter(parts), self._references)
 
     def put(self, slots: Any, field: Field, parts: list[Any]) -> None:

@@ -11,10 +11,12 @@ from hubbub.compiled import programs
 from hubbub.compiled.compiler.hooks import read_hooks, refuse_type_identity
 from hubbub.compiled.compiler.program import Input, Program, Site
 from hubbub.compiled.compiler.turns import HOOKS
-from hubbub.compiled.compiler.types import Text, pack_exactly
+from hubbub.compiled.compiler.types import Object, Text, pack_exactly
 from hubbub.compiled.fields import with_ids
+from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.memory import Vector, address
 from hubbub.compiled.native.layout import SLOT_BITS, STAGES, Fault
+from hubbub.compiled.object_table import object_at
 from hubbub.core.agent import TURN
 from hubbub.core.errors import CompileError
 from hubbub.core.types import Fixed, Misfit, Type
@@ -29,7 +31,7 @@ MANY_LINKS = 8
 
 class Linker:
     def __init__(self, engine: "CompiledEngine") -> None:
-        self._engine, self._memory = engine, engine.memory
+        self._engine, self._memory, self._attributes = engine, engine.memory, engine.attributes
         model_class: Any = type(engine.model)
         self._hooks = read_hooks(model_class)
         self._stages = {*STAGES, *self._hooks.stages}
@@ -38,6 +40,7 @@ class Linker:
         self._links = 0
         self._columns: list[tuple[int, Any]] = []
         self._logs: dict[Fixed, Vector] = {}
+        self._logged: list[Any] = []  # the objects in those
         self._memory.rows_moved = self._point_at_columns
         self._memory.run_errand = self.run_errand
 
@@ -51,9 +54,18 @@ class Linker:
             self._stages.add(stage)
             self._link()
         else:
-            if not (program.holds() and (self._has_same_inputs() or self._copy_in())):
+            is_current = program.holds() and (self._has_same_inputs() or self._copy_in())
+            if not (is_current and (self._attributes.is_in_place or self._arrange())):
                 self._link()
         return self.program.stages.index(stage)  # type: ignore[no-any-return]
+
+    def _arrange(self) -> bool:
+        with self._memory.lock:
+            return self._attributes.arrange(self.program.attributes)
+
+    def arrays(self) -> list[Any]:
+        """Those that the program reads in place."""
+        return [array for holder in self._with_arrays.values() for array, _ in holder.arrays]
 
     def _has_same_inputs(self) -> bool:
         is_same = True
@@ -81,7 +93,9 @@ class Linker:
             )
         for program in programs.candidates(engine, classes, self._stages, self.program):
             self._attach(program)
-            if self._copy_in():
+            if self._copy_in() and self._arrange():
+                if program.uses_objects:
+                    engine.use_objects()
                 self.is_outdated = False
                 return
         raise CompileError("The model's attributes changed while its agents were being compiled.")
@@ -120,6 +134,14 @@ class Linker:
             return engine.kinds[which]
         if what == "text":
             return engine.intern(which)
+        if what == "object":
+            return id(which.value)
+        if what in ("model", "texts"):
+            return id(engine.model if what == "model" else engine.text_list)
+        if what == "keeper":
+            return id(self._logged if which == "logged" else engine.bus.kept)
+        if what == "space object":
+            return id(engine.spaces[which])
         if what == "content":
             return engine.bus.tag(which)
         if what == "space":
@@ -148,6 +170,12 @@ class Linker:
                 continue
             holder = _Holder(self._engine)
             try:
+                if (
+                    type(value) is str
+                    and each.type == Text()
+                    and not self._engine.can_intern(value)
+                ):
+                    raise Misfit
                 if each.is_declared:
                     parts = each.type.pack(value, holder)
                 else:
@@ -182,17 +210,24 @@ class Linker:
 
     def _call(self, stage: str, kernel: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
         before = self.words.tolist() if self.program.written else None
+        table = self._engine.objects_in_use
         try:
-            result = kernel(*arguments)
+            if table is None:
+                result = kernel(*arguments)
+            else:
+                with table.in_turns(self._memory):
+                    result = kernel(*arguments)
         except BaseException as error:
             failure = error
         else:
-            if before or self._logs or self._memory.has_outgrown_scratch or self._talks():
+            if before or table or self._logs or self._memory.has_outgrown_scratch or self._talks():
                 self._collect(before)
             return result
         world = self._memory.world
         if isinstance(failure, Fault):
-            failure = self._explain(self.program.sites[world.site])
+            failure = self.explain(world.site, self._memory.details)
+        if table:
+            table.empty_pool()
         for number in self._memory.calls[: world.call_count].tolist():
             failure.__traceback__ = _traceback(self.program.sites[number], failure.__traceback__)
         world.call_count = 0
@@ -206,11 +241,15 @@ class Linker:
 
     def _collect(self, before: Any) -> None:
         self._memory.tidy()
+        if self._engine.objects_in_use:
+            self._engine.objects_in_use.settle_drafts()
         if self._talks():
             self._engine.bus.collect()
+            self._engine.bus.sweep()
         for kind, log in self._logs.items():
             if log.header.length:
                 self._drain(kind, log)
+        self._logged.clear()
         for each in self.program.written:
             self._copy_out(each, before[each.offset : each.offset + len(each.type.parts)])
 
@@ -225,14 +264,17 @@ class Linker:
                 stage, engine.awaiting_setup = "setup", (actor >> SLOT_BITS) + 1
             engine.blame(failure, engine.proxy(actor).name, stage)
 
-    def _explain(self, site: Site) -> BaseException:
+    def explain(self, number: int, details: Any) -> BaseException:
         """The exception that Python would have raised, with a traceback to the user's line."""
+        site = self.program.sites[number]
         try:
-            error = site.explain(*self._unpack(site.types, self._memory.details))
+            error = site.explain(*self._unpack(site.types, details))
         except Exception as raised:
             error = raised
         if not isinstance(error, BaseException):
-            error = CompileError(f"Compiled code cannot do this with the value it met: {error!r}.")
+            error = uncatchable(
+                CompileError(f"Compiled code cannot do this with the value it met: {error!r}.")
+            )
         error.__context__ = None
         return error.with_traceback(_traceback(site))  # type: ignore[no-any-return]
 
@@ -256,7 +298,10 @@ class Linker:
             words = [rows[:, place + part].copy() for part in range(len(item.parts))]
             place += len(words)
             if isinstance(item, Text):
-                column.extend(np.array(self._engine.text_list, object)[words[0]].tolist())
+                column.extend(list(map(self._engine.text_list.__getitem__, words[0].tolist())))
+                continue
+            if isinstance(item, Object):
+                column.extend(list(map(object_at, words[0].tolist())))
                 continue
             pairs = zip(words, item.parts, strict=True)
             parts = [part != 0 if letter == "?" else part.view(letter) for part, letter in pairs]

@@ -10,7 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native import layout
+from hubbub.compiled.native.python_api import LIST_ITEMS
 from hubbub.core.engine import MAX_AGENTS
 from hubbub.core.errors import RunError
 
@@ -91,10 +93,35 @@ class RowColumn:
             setattr(structure, member, self.address)
 
 
+class ObjectColumn:
+    """A RowColumn of Python's objects. It is a list, as the collector does not look into arrays."""
+
+    def __init__(self, memory: "Memory", blank: Any) -> None:
+        self._memory, self._blank = memory, blank
+        self.array: Any = []
+        self.grow(memory.world.capacity)
+        memory.columns.append(self)
+
+    @cached_property
+    def shadow(self) -> "ObjectColumn":
+        return ObjectColumn(self._memory, self._blank)
+
+    def take_shadow(self, slots: list[int]) -> None:
+        shadow = self.shadow.array
+        for slot in slots:
+            self.array[slot] = shadow[slot]
+        shadow[:] = [self._blank] * len(shadow)
+
+    def grow(self, capacity: int) -> None:
+        self.array += [self._blank] * (capacity - len(self.array))
+        self.address = ctypes.c_int64.from_address(id(self.array) + 8 * LIST_ITEMS).value
+
+
 class Workplace:
     """A World, and what native code needs to run in it."""
 
     vectors: weakref.WeakValueDictionary[int, Vector]
+    serve_objects: Callable[[int, int, int], int]
 
     def __init__(self, world: Any) -> None:
         self.world, self.w = world, ctypes.addressof(world)
@@ -112,6 +139,8 @@ class Workplace:
             self.vectors[first].grow(second)
         elif request == layout.GROW_SCRATCH:
             self._grow_scratch(first)
+        elif request >= layout.EXPLAIN:
+            self.world.answer = self.serve_objects(request, first, second)
         elif request == layout.SORT:
             order = np.ctypeslib.as_array(_words_of(first))
             scores = order.view(np.float64).tolist()
@@ -123,9 +152,11 @@ class Workplace:
         most = layout.MAX_SCRATCH + 4 * self.world.capacity
         last = len(self._scratch[-1]) if self._scratch else 0
         if words > most or last >= most:
-            raise RunError(
-                f"One turn has made more than {layout.MAX_SCRATCH >> 27} GiB of lists, which "
-                "compiled code frees only when the turn ends. Make fewer or shorter ones."
+            raise uncatchable(
+                RunError(
+                    f"One turn has made more than {layout.MAX_SCRATCH >> 27} GiB of lists, which "
+                    "compiled code frees only when the turn ends. Make fewer or shorter ones."
+                )
             )
         # The earlier blocks stay until `tidy`, as lists in them may still be in use.
         block = np.empty(min(max(words, 2 * last), most), np.int64)
@@ -147,7 +178,7 @@ class Memory(Workplace):
         # the model waits, and never shares a roster or scratch memory with it.
         self.lock = threading.RLock()
         self.vectors = weakref.WeakValueDictionary()
-        self.columns: list[RowColumn] = []
+        self.columns: list[RowColumn | ObjectColumn] = []
         self.refs = RowColumn(self, np.int64).feed(world, "refs")
         self.kinds = RowColumn(self, np.int16).feed(world, "kinds")
         self.streams = RowColumn(self, np.uint64, 2).feed(world, "streams")

@@ -5,12 +5,15 @@ properties. The user's class itself stays untouched, and so stays fast on the Py
 """
 
 import enum
+import inspect
 import warnings
 from typing import Any
 
 import numpy as np
 
-from hubbub.compiled.native.layout import SLOT_BITS, SLOT_MASK
+from hubbub.compiled.compiler.types import ABSENT
+from hubbub.compiled.limits import uncatchable
+from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
 from hubbub.core.agent import Agent
 from hubbub.core.errors import AccessError, RunError
 from hubbub.core.fields import Field
@@ -20,24 +23,38 @@ from hubbub.core.types import Choice, Opaque, leaves
 
 
 def gone(agent: Agent[Any]) -> RunError:
-    return RunError(
-        f"{agent.name} was removed in an earlier step, and the compiled engine has reused its "
-        "memory. Test `agent.removed` before using its fields."
+    if agent._ref >= NEWBORN_REF:
+        return not_added()
+    return uncatchable(
+        RunError(
+            f"{agent.name} was removed in an earlier step, and the compiled engine has reused its "
+            "memory. Test `agent.removed` before using its fields."
+        )
     )
+
+
+def not_added() -> RunError:
+    problem = "This agent is in no model yet. Call model.add(agent) before using it here."
+    return uncatchable(RunError(problem))
 
 
 def shadowing(cls: type, name: str) -> AccessError:
     return AccessError(
         f"{cls.__name__}.{name} is shared by the class, so compiled code would not see one "
-        f"agent's own value. Make it a field with an annotation, as in `{name}: float = ...`."
+        "agent's own. Let the class's method or attribute depend on a field instead."
     )
 
 
 def is_shared(cls: Any, name: str) -> bool:
     """Whether compiled code reads `name` from the class."""
-    if name in cls._declared.fields or not hasattr(cls, name):
+    if name in cls._declared.fields:
         return False
-    return not hasattr(getattr(cls, name), "__set__")
+    found = inspect.getattr_static(cls, name, None) if hasattr(cls, name) else None
+    is_ours = name == "see_radius"
+    return is_ours or (hasattr(found, "__get__") and not hasattr(found, "__set__"))
+
+
+OURS = frozenset({"model", "_ref", "_id", "_name", "_stream"})  # in an object's dict
 
 
 class Proxy:
@@ -51,7 +68,9 @@ class Proxy:
         """Keeps the hooks of the user's class from running a second time."""
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        raise RunError("A compiled agent cannot be copied or pickled. Make one: type(agent)(...).")
+        raise uncatchable(
+            RunError("A compiled agent cannot be copied or pickled. Make one: type(agent)(...).")
+        )
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "__class__":
@@ -60,6 +79,10 @@ class Proxy:
             )
         if is_shared(self._plain, name):
             raise shadowing(self._plain, name)
+        if name not in self._plain._declared.plain_classes and name not in OURS:
+            engine = self.model._engine
+            engine.refuse_in_simultaneous_turn(name)
+            engine.attributes.note(self._plain, [name])
         super().__setattr__(name, value)
 
     @property
@@ -94,6 +117,7 @@ def _field_property(field: Field) -> property:
 
     def set(agent: Any, value: Any) -> None:
         engine = agent.model._engine
+        engine.refuse_in_simultaneous_turn(field.name)
         with engine.lock:
             engine.fields.put(slot_of(agent), field, engine.fields.pack(field, value, agent._plain))
         is_member = isinstance(value, enum.Enum) and not any(
@@ -111,6 +135,41 @@ def _field_property(field: Field) -> property:
     return property(get, set)
 
 
+class _Inferred:
+    """An attribute that some model's compiled code keeps in columns. See attribute_store.py."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, agent: Any, cls: Any) -> Any:
+        name = self._name
+        if agent is not None:
+            engine = agent.model._engine
+            with engine.lock:
+                if (key := (cls._plain, name)) in engine.attributes.types:
+                    value = engine.as_shown(agent, engine.attributes.read(key, slot_of(agent)))
+                else:
+                    value = vars(agent).get(name, ABSENT)
+            if value is not ABSENT:
+                return value
+            if not hasattr(cls._plain, name):
+                raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r}")
+        return getattr(cls._plain, name)
+
+    def __set__(self, agent: Any, value: Any) -> None:
+        with agent.model._engine.lock:
+            agent.model._engine.attributes.write(agent, self._name, value)
+
+    def __delete__(self, agent: Any) -> None:
+        self.__get__(agent, type(agent))
+        self.__set__(agent, ABSENT)
+
+
+def expose(cls: type, name: str) -> None:
+    if name not in vars(proxy_class(cls)):
+        setattr(proxy_class(cls), name, _Inferred(name))
+
+
 def proxy_class(cls: Any) -> Any:
     def properties() -> dict[str, Any]:
         fields = cls._declared.fields.values()
@@ -121,8 +180,7 @@ def proxy_class(cls: Any) -> Any:
 
 def make_proxy(agent: Any, model: Any, ref: int, name: str | None) -> None:
     """Turn a plain agent into the view of a row."""
-    agent.model, agent._ref, agent._id = model, ref, ref >> SLOT_BITS
-    agent._name, agent._stream = name, None
+    vars(agent).update(model=model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _stream=None)
     agent.__class__ = proxy_class(type(agent))
 
 

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hubbub.compiled.commit import Commit
+from hubbub.compiled.custody import Custody
 from hubbub.compiled.engine import CompiledEngine
 from hubbub.compiled.lane_mail import LaneMail
 from hubbub.compiled.lanes import Gate, Lane
-from hubbub.compiled.memory import RowColumn
+from hubbub.compiled.memory import ObjectColumn
 from hubbub.compiled.native import deferred, turns
-from hubbub.compiled.native.layout import NEWBORN_REF
+from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_MASK
 from hubbub.compiled.rosters import NativeRoster
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import TURN
+from hubbub.core.errors import RunError
 from hubbub.simultaneous.crew import Crew
 from hubbub.simultaneous.lottery import Lottery
 
@@ -29,8 +31,30 @@ class LanesEngine(CompiledEngine):
         super().__init__(model, seed, schedule, threads)
         self.lottery, self.crew, self.gate = Lottery(seed), Crew(threads), Gate()
         self.lanes: list[Lane] = []
+        self.custody = Custody(self)
+        self.dead_end: RunError | None = None  # why no further activation can be taken
+        self.fields.as_seen = self._as_seen
+
+    # Python code that a compiled turn calls.
+
+    def turn(self) -> None:
+        self.refuse_in_turn("change a space")
+
+    def _as_seen(self, columns: list[Any], slot: int) -> list[Any]:
+        if (lane := self.custody.lane) is None or lane.world.actor & SLOT_MASK != slot:
+            return columns
+        shadowed = [column for column, _ in self.shadowed()]
+        return [column.shadow if column in shadowed else column for column in columns]
+
+    def as_shown(self, agent: Any, value: Any) -> Any:
+        lane = self.custody.lane
+        is_own = lane is None or agent._ref == lane.world.actor or agent._ref >= NEWBORN_REF
+        return value if is_own else self.custody.show(value)
+
+    # Running.
 
     def finish(self) -> None:
+        self.custody.finish()
         self.crew.dismiss()
 
     def advance(self, limit: int) -> bool:
@@ -39,6 +63,8 @@ class LanesEngine(CompiledEngine):
     def activate(self, roster: Any, low: int, high: int, stage: str, among: Any) -> None:
         if stage == "setup":
             return super().activate(roster, low, high, stage, among)
+        if self.dead_end:
+            raise self.dead_end
         number = self.linker.stage_number(stage)
         self.lottery.begin_activation(self.steps)
         self.edge_writes: dict[Any, Any] = {}
@@ -59,7 +85,7 @@ class LanesEngine(CompiledEngine):
             raise
         return None
 
-    def shadowed(self) -> list[tuple[RowColumn, Any]]:
+    def shadowed(self) -> list[tuple[Any, Any]]:
         """The columns that turns write to, each with its type."""
         keys = [key[1:] for key in self.linker.program.links if key[0] == "shadow"]
         return [(self.fields.columns(name, kind)[part], kind) for name, kind, part in keys]
@@ -69,15 +95,19 @@ class LanesEngine(CompiledEngine):
         for roster in self._rosters_in_reach():  # so that no turn finds one out of date
             roster.rank(0)
         for column, _ in self.shadowed():
-            is_flag = column.array.dtype == np.bool_
-            deferred.copy_rows(column.address, column.shadow.address, is_flag, order, count)
+            if not isinstance(column, ObjectColumn):
+                is_flag = column.array.dtype == np.bool_
+                deferred.copy_rows(column.address, column.shadow.address, is_flag, order, count)
         for lane in self.lanes:
             lane.begin_activation()
         streams = self.memory.streams
         deferred.copy_streams(streams.address, streams.shadow.address, order, count)
         try:
-            self.crew.share(count, partial(self._take, stage, order))
-            commit.check()
+            if self.objects_in_use:
+                self._take_with_objects(commit, stage, reads_mail)
+            else:
+                self.crew.share(count, partial(self._take, stage, order))
+                commit.check()
         except BaseException as error:  # which turns have been taken depends on the threads
             deferred.copy_streams(streams.shadow.address, streams.address, order, count)
             for lane in self.lanes:
@@ -88,6 +118,24 @@ class LanesEngine(CompiledEngine):
             self.forget_empties()
         self.stopping |= any(lane.world.stopping for lane in self.lanes)
         commit.apply(reads_mail)
+
+    def _take_with_objects(self, commit: Commit, stage: int, reads_mail: bool) -> None:
+        """One thread takes all turns, as they need the GIL."""
+        assert self.objects_in_use
+        lane, self.crew.failure = self.lanes[0], None
+        order = self.memory.own["order"].words[: commit.count]
+        lane.serve_objects = self.memory.serve_objects
+        with self.custody.watching(lane, order, reads_mail):
+            for column, _ in self.shadowed():
+                if isinstance(column, ObjectColumn):
+                    column.shadow.array[:] = column.array
+            with self.objects_in_use.in_turns(lane):
+                lane.take_turns(stage, commit.order, commit.count)
+        try:
+            commit.check()
+        except BaseException:
+            self.custody.undo(order)
+            raise
 
     def _rosters_in_reach(self) -> list[NativeRoster]:
         linked = [self.roster(key[1]) for key in self.linker.program.links if key[0] == "roster"]

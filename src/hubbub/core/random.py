@@ -92,7 +92,7 @@ class Stream(Distributions):
 
     def choice(self, seq: Iterable[T]) -> T:
         """One item of a sequence, a query or an agent set. An empty one raises IndexError."""
-        items: Sequence[T] = _indexable(seq)
+        items: Sequence[T] = indexable(seq)
         if not (count := len(items)):
             raise IndexError("Cannot choose from an empty sequence")
         return items[self._below(count)]
@@ -101,7 +101,7 @@ class Stream(Distributions):
         self, population: Iterable[T], weights: Iterable[float] | None = None, *, k: int = 1
     ) -> list[T]:
         """`k` items with replacement, each as likely as its weight. Bad weights raise."""
-        items = _indexable(population)
+        items = indexable(population)
         if weights is None:
             return [self.choice(items) for _ in range(k)]
         shares = [float(weight) for weight in weights]
@@ -121,7 +121,7 @@ class Stream(Distributions):
 
     def sample(self, population: Iterable[T], k: int) -> list[T]:
         """`k` different items, in random order. Too large a `k` raises ValueError."""
-        items = _indexable(population)
+        items = indexable(population)
         count = len(items)
         if not 0 <= k <= count:
             raise InputError(f"Cannot sample {k} out of {count}.")
@@ -138,7 +138,7 @@ class Stream(Distributions):
         return np.random.default_rng(self._key())
 
 
-def _indexable(items: Any) -> Sequence[Any]:
+def indexable(items: Any) -> Sequence[Any]:
     if hasattr(items, "_as_sequence"):
         return items._as_sequence()  # type: ignore[no-any-return]
     if isinstance(items, (set, frozenset)):

@@ -177,7 +177,7 @@ class Model:
             self._collector.trace_messages()
         record, record_every = self._collector.record, self._collector.every
         settings = seed, schedule, engine, threads, partitions, record, record_every, traces
-        if schedule == "simultaneous":
+        if schedule == "simultaneous" or engine == "compiled":  # see `write_model`
             object.__setattr__(self, "_guarded", _EveryName())
         for name, value in zip(OPTIONS, settings, strict=True):
             object.__setattr__(self, name, value)

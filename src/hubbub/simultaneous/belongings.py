@@ -295,7 +295,8 @@ class Belongings:
         for place in self.used:
             yield from ((place[1], value) for value in self._current[place].values)
         for agent in set(self._owners.values()):
-            yield from (each for each in vars(agent).items() if each[0] != "model")
+            attributes = self._engine.loose_attributes(agent) | vars(agent)
+            yield from (each for each in attributes.items() if each[0] != "model")
 
     def _unexcused(self, changed: Records) -> Records:
         """What a turn does under a key of `memory` that it alone uses needs no excuse."""

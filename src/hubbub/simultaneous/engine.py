@@ -1,7 +1,6 @@
 """The Python engine under "simultaneous"."""
 
 import contextvars
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -23,7 +22,12 @@ from hubbub.simultaneous.crew import Crew
 from hubbub.simultaneous.handover import Handover
 from hubbub.simultaneous.kinds import INERT, KINDS
 from hubbub.simultaneous.lottery import Lottery
-from hubbub.simultaneous.namespaces import Namespace, OfClosure, OfSpace, Survey
+from hubbub.simultaneous.namespaces import (
+    Namespace,
+    Survey,
+    namespaces_of,
+    warn_of_change,
+)
 from hubbub.simultaneous.shared import Memory, arrays_in, compared, read_only
 from hubbub.simultaneous.turn import Turn
 
@@ -79,12 +83,7 @@ class SimultaneousEngine(PythonEngine):
         key = len(self.classes), len(self.spaces)
         if self._survey is None or self._survey[0] != key:
             survey = Survey(type(self.model), self.classes)
-            spaces = [OfSpace(repr(space), space) for space in self.spaces]
-            self._survey = (
-                key,
-                survey,
-                [*survey.classes.values(), *survey.modules.values(), *spaces],
-            )
+            self._survey = key, survey, namespaces_of(survey, self.spaces)
         return self._survey
 
     def survey(self) -> Survey:
@@ -94,10 +93,12 @@ class SimultaneousEngine(PythonEngine):
         return self._surveyed()[2]
 
     def changed_global(self, namespace: Namespace, name: str) -> RunError | None:
-        """It may be the outside world, such as a count of calls, so this only warns."""
-        if self.threads > 1 or not isinstance(namespace, OfClosure):  # most often a test's spy
-            warnings.warn(rules.changed_global(name), stacklevel=1)
+        warn_of_change(namespace, name, self.threads)
         return None
+
+    def loose_attributes(self, agent: Agent[Any]) -> dict[str, Any]:
+        """Those that can hold objects."""
+        return guards.loose_attributes(agent)
 
     def present(self, low: int = 0) -> Agents:
         """The agents whose attributes a turn can read, with at least all from id `low` on."""

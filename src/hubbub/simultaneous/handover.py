@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from hubbub.simultaneous.belongings import Belongings
-from hubbub.simultaneous.guards import loose_attributes
 from hubbub.simultaneous.hoards import FEW, is_apart
 from hubbub.simultaneous.images import Record, Records, copy_parts, records_of, swapped
 from hubbub.simultaneous.kinds import KINDS, Items, is_frozen, joined, parts_in, root_of
@@ -39,7 +38,7 @@ class Handover:
     def _settle(self, turn: Turn, edited: Items) -> None:
         self._holders, self._turn, self._edited = {}, turn, edited
         self._given: Records | None = None
-        own = loose_attributes(turn.agent) | turn.fields
+        own = turn.engine.loose_attributes(turn.agent) | turn.fields
         turn.fields.update(self._changes(own, turn.agent))
         for newborn in turn.newborns:
             vars(newborn).update(self._changes(vars(newborn), newborn))

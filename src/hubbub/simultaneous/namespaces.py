@@ -4,6 +4,7 @@ import dis
 import enum
 import sys
 import sysconfig
+import warnings
 from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import cached_property, lru_cache
@@ -12,6 +13,7 @@ from typing import Any
 
 from hubbub.core.agent import all_classes
 from hubbub.core.fields import REQUIRED, Cover
+from hubbub.simultaneous import rules
 
 Names = frozenset[str]
 
@@ -229,6 +231,17 @@ class Survey:
             self._add(_code_in(value), is_for_turns)
             if type(value) is ModuleType and is_users(value.__name__) and value not in outer:
                 self._visit_scope(vars(value), names, names, is_for_turns, (*outer, value))
+
+
+def namespaces_of(survey: Survey, spaces: Iterable[Any]) -> list[Namespace]:
+    of_spaces = [OfSpace(repr(space), space) for space in spaces]
+    return [*survey.classes.values(), *survey.modules.values(), *of_spaces]
+
+
+def warn_of_change(namespace: Namespace, name: str, threads: int) -> None:
+    """A global may be the outside world, such as a count of calls, so this does not raise."""
+    if threads > 1 or not isinstance(namespace, OfClosure):  # most often a test's spy
+        warnings.warn(rules.changed_global(name), stacklevel=1)
 
 
 def functions_in(entry: Any) -> list[FunctionType]:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -19,8 +20,16 @@ TWO_ARGUMENTS = ("pow", "atan2", "fmod", "nextafter")
 _OF_PYTHON = (
     "PyArg_ParseTuple", "PyBool_FromLong", "PyErr_Occurred", "PyErr_SetNone",
     "PyEval_RestoreThread", "PyEval_SaveThread", "PyGILState_Ensure", "PyGILState_Release",
-    "PyObject_CallFunction", "Py_BuildValue", "Py_DecRef",
+    "PyObject_CallFunction", "Py_BuildValue", "Py_DecRef", "PyObject_Vectorcall",
+    "PyObject_VectorcallMethod", "PyObject_GetAttr", "PyObject_HasAttr", "PyObject_SetAttr",
+    "PyObject_GenericSetAttr", "PyObject_GetItem", "PyObject_SetItem", "PySequence_Contains",
+    "PyObject_Size", "PyObject_IsTrue", "PyObject_RichCompare", "PyObject_Format",
+    "PyObject_GetIter", "PyIter_Next", "PyType_IsSubtype", "PyList_New", "PyList_Append",
+    "PyTuple_New", "PyFloat_FromDouble", "PyFloat_AsDouble", "PyLong_FromLongLong",
+    "PyLong_AsLongLongAndOverflow", "PyErr_Fetch", "PyErr_NormalizeException", "PyErr_SetObject",
+    "PyException_SetTraceback", "PyErr_GivenExceptionMatches",
 )  # fmt: skip
+_OBJECTS = (None, True, False, bool, int, float, type, list, tuple, set, frozenset)
 # LLVM itself writes calls of these, for a plain loop or where the processor lacks an instruction.
 _IMPLIED = ("memcpy", "memmove", "memset", "floor", "ceil", "trunc", "rint", "fma")
 
@@ -45,6 +54,8 @@ def _start() -> None:
     table |= {symbol(name): ctypes.pythonapi[name] for name in _OF_PYTHON}
     for name, function in table.items():
         llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
+    for each in _OBJECTS:
+        llvm.add_symbol(symbol(getattr(each, "__name__", str(each))), id(each))
 
 
 @cache
@@ -59,7 +70,8 @@ def processor() -> tuple[str, str]:
 
 def identity() -> str:
     """Object code runs only where this is the same."""
-    return repr((llvm.get_process_triple(), *processor(), llvm.llvm_version_info))
+    python = sys.implementation.cache_tag  # which lays out the objects
+    return repr((llvm.get_process_triple(), *processor(), llvm.llvm_version_info, python))
 
 
 def _target_machine() -> Any:

@@ -53,6 +53,9 @@ def _runs(body: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
 
 
 def _cut(node: ast.stmt) -> Iterator[Part]:
+    # A part that fails does not hand back its variables, so only a handler that gives up can do.
+    if isinstance(node, ast.Try) and not isinstance(node.handlers[0].body[-1], ast.Raise):
+        return
     for field in ("body", "orelse"):
         body: list[ast.stmt] = []
         for run in _runs(getattr(node, field, [])):

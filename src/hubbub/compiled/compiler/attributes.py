@@ -6,17 +6,24 @@ from functools import partial
 from types import UnionType
 from typing import Any
 
+from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
     calls,
     convert,
+    dispatch,
     flow,
     framework,
+    holdings,
+    inferred,
     inputs,
     mail,
+    mixed,
+    objects,
     references,
     spaces,
+    standard,
 )
-from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.builder import Builder, Skipped
 from hubbub.compiled.compiler.program import by_name, classes_named
 from hubbub.compiled.compiler.types import (
     ABSENT,
@@ -32,18 +39,24 @@ from hubbub.compiled.compiler.types import (
     ListOf,
     MessageOf,
     Method,
+    Mixed,
+    Object,
     Seen,
     SpaceAt,
     Static,
     Table,
     Text,
+    View,
+    is_object,
+    python_class,
 )
-from hubbub.compiled.compiler.values import FALSE, Value, tuple_of
-from hubbub.core.agent import Agent
+from hubbub.compiled.compiler.values import FALSE, NOTHING, TRUE, Value, tuple_of
+from hubbub.core.agent import RESERVED, Agent
 from hubbub.core.errors import suggest
 from hubbub.core.fields import FRAMEWORK
 from hubbub.core.random import Stream
 from hubbub.core.types import BOOL, INT, Choice, Fixed, Maybe, Number, Ref
+from hubbub.messaging.copies import private_copy
 from hubbub.messaging.perception import ALWAYS_SHOWN, hidden
 
 
@@ -78,6 +91,8 @@ def read(b: Builder, owner: Value, name: str) -> Value:
     kind = owner.type
     if isinstance(kind, (Ref, Draft)):
         return _of_agent(b, owner, name)
+    if is_object(kind):
+        return dispatch.read(b, owner, name)
     if isinstance(kind, MessageOf):
         return mail.attribute(b, owner, name)
     if isinstance(kind, Seen):
@@ -94,9 +109,13 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         return for_each_class(b, owner, lambda cls: _of_static(b, cls, name))
     if isinstance(kind, Fixed) and name in kind.names:
         return owner.items[kind.names.index(name)]
-    if isinstance(kind, Fixed) and kind.record and name not in ("index", "count"):
+    if (
+        isinstance(kind, Fixed)
+        and kind.record
+        and name not in ("index", "count", "_replace", "_asdict")
+    ):
         return from_class(b, owner, kind.record, name)
-    if isinstance(kind, Choice):
+    if isinstance(kind, Choice) and not (issubclass(kind.enum, str) and name in vars(str)):
         return _of_member(b, owner, kind, name)
     if isinstance(kind, SpaceAt) and (found := spaces.attribute(b, kind, name)):
         return found
@@ -107,12 +126,12 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         return b.let(INT, " * ".join(shape) if name == "size" else str(len(shape)))
     if kind is RANDOM or isinstance(kind, SpaceAt):
         _refuse_replaced(b, kind, name)
+    if isinstance(kind, View) and kind.function == "range":
+        return objects.get_attribute(b, owner, name)
     with_methods = ListOf, DictOf, Agents, Array, SpaceAt, Fixed, Number, Table
-    if kind is RANDOM or isinstance(kind, with_methods):
+    if kind is RANDOM or isinstance(kind, with_methods) or hasattr(python_class(kind), name):
         return Value(Method(kind, name), owner.parts)
-    if isinstance(kind, Text):
-        raise b.refuse("Compiled code can only compare text. Use an enum or a number instead.")
-    raise b.refuse(f"Compiled code cannot read {name!r} of {kind}. Use engine='python'.")
+    raise b.refuse(f"Compiled code cannot read {name!r} of {kind}. Check the name.")
 
 
 def _refuse_replaced(b: Builder, kind: Any, name: str) -> None:
@@ -161,13 +180,13 @@ def _public(cls: Any) -> list[str]:
 
 
 def _of_static(b: Builder, owner: Any, name: str) -> Value:
-    if isinstance(owner, (set, frozenset)):
-        return Value(Method(Static(owner), name))
+    if not (isinstance(owner, type) or inspect.ismodule(owner)) and standard.has_methods(owner):
+        return read(b, objects.of_class(type(owner), objects.address(b, owner)), name)
     found = b.program.assume_attribute(owner, name)
     if found is ABSENT:
         label = getattr(owner, "__name__", type(owner).__name__)
         raise b.refuse(f"{label} has no attribute {name!r}. {suggest(name, _public(owner))}")
-    if inspect.ismethod(found) and found.__self__ is owner:
+    if inspect.ismethod(found) and found.__self__ is owner and not standard.knows(found):
         return Value(Method(Static(owner), name, found.__func__))
     return inputs.constant(b, found)
 
@@ -184,7 +203,9 @@ def _of_view(b: Builder, agent: Value, name: str) -> Value:
     def in_class(cls: Any, narrow: Value) -> Value:
         if name not in cls._declared.observables:
             b.fail(lambda other: hidden(type(other), name), narrow)
-        return read(b, narrow, name)
+        seen = read(b, narrow, name)
+        is_loose = is_object(seen.type) and seen.type != Object(str)
+        return objects.call(b, private_copy, seen) if is_loose else seen
 
     return references.by_class(b, agent, lambda cls: name in cls._declared.observables, in_class)
 
@@ -206,7 +227,7 @@ def _of_held(b: Builder, owner: Value, kind: Held, name: str) -> Value:
     is_method = inspect.isfunction(found) or isinstance(found, (staticmethod, classmethod))
     if is_method and inputs.has_own(b, kind, name):
         return inputs.read_attribute(b, kind, name)
-    if is_ours or (name == "memory" and not kind.path):
+    if is_ours:
         lookup(b, kind.cls, name)
         return framework.of_model(b, owner, name)
     if is_method or isinstance(found, property):
@@ -219,28 +240,53 @@ def _meaning(b: Builder, cls: Any, name: str) -> Hashable:
     if field := cls._declared.fields.get(name):
         if b.program.assume((id(cls), name), lambda: type(getattr(cls, name, 0)) is property):
             raise b.refuse(f"{cls.__name__}.{name} is a field and a property. Make it only one.")
-        return field.type  # type: ignore[no-any-return]
+        if field.type.parts:
+            return field.type  # type: ignore[no-any-return]
     found = lookup(b, cls, name)
     if name == "model" or is_frameworks(found):
         return "framework"
+    if not hasattr(found, "__get__") and inferred.has(b, cls, name):
+        return "inferred", inferred.type_of(b, cls, name), id(ABSENT if field else found)
     if inspect.isfunction(found):
         return "method"
     return cls if isinstance(found, (property, classmethod)) else id(found)
 
 
-def _lacks(b: Builder, owner: Value, cls: type, name: str, classes: frozenset[type]) -> Value:
-    """An attribute that some of the agent's possible classes lack is an error when it happens."""
-    if all(_meaning(b, each, name) == id(ABSENT) for each in classes):
+def exists(b: Builder, cls: Any, name: str) -> bool:
+    """Whether an agent of the class can have such an attribute."""
+    return _meaning(b, cls, name) != id(ABSENT)
+
+
+def _is_own(meaning: Hashable) -> bool:
+    return isinstance(meaning, tuple)
+
+
+def agent_has(b: Builder, owner: Value, name: str) -> Value:
+    """`hasattr`."""
+
+    def in_class(cls: Any, agent: Value) -> Value:
+        meaning: Any = _meaning(b, cls, name)
+        if _is_own(meaning) and meaning[2] == id(ABSENT):
+            return Value(BOOL, (inferred.is_set(b, agent, cls, name),))
+        return FALSE if meaning == id(ABSENT) else TRUE
+
+    b.program.sought.update((cls, name) for cls in references.classes_of(owner))
+    return references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
+
+
+def _lacks(b: Builder, owner: Value, name: str, classes: frozenset[type]) -> Value:
+    """An error when it happens, unless nothing anywhere could have set the attribute."""
+    if not any(exists(b, each, name) for each in classes) and name not in b.program.assigned:
         known = [each for other in sorted(classes, key=by_name) for each in _public(other)]
-        hint = suggest(name, known)
+        hint = suggest(name, [*known, *b.program.assigned])
         raise b.refuse(
-            f"{' | '.join(sorted(each.__name__ for each in classes))} has no field {name!r}. "
-            f"{hint + ' ' if hint.startswith('Did') else ''}Compiled code only has the "
-            f"attributes that are declared in the class, as in `{name}: float = 0.0`."
+            f"{' | '.join(sorted(each.__name__ for each in classes))} has no attribute {name!r}. "
+            f"{hint + ' ' if hint.startswith('Did') else ''}Nothing sets it: do so in __init__, "
+            "or declare it in the class."
         )
-    owner = references.added(b, owner)
-    message = "{!r} object has no attribute {!r}"
-    b.fail(lambda agent: AttributeError(message.format(type(agent).__name__, name)), owner)
+    if b.program.errors:  # its assignment may be one of those
+        raise Skipped
+    references.lacks(b, owner, name)
 
 
 def _of_agent(b: Builder, owner: Value, name: str) -> Value:
@@ -248,6 +294,8 @@ def _of_agent(b: Builder, owner: Value, name: str) -> Value:
 
     def in_class(cls: Any, agent: Value) -> Value:
         meaning = _meaning(b, cls, name)
+        if _is_own(meaning):
+            return inferred.load(b, agent, cls, name)
         if name in cls._declared.fields:
             return references.load_field(b, agent, cls._declared.fields[name])
         if meaning == "framework":
@@ -255,54 +303,60 @@ def _of_agent(b: Builder, owner: Value, name: str) -> Value:
         if meaning == "method":  # which one is settled at the call
             return Value(Method(agent.type, name), agent.parts)
         if meaning == id(ABSENT):
-            return _lacks(b, agent, cls, name, classes)
+            return _lacks(b, agent, name, classes)
         return from_class(b, agent, cls, name)
 
     if name == "__class__":
         return class_of(b, owner)
+    sought = {(cls, name) for cls in classes if not exists(b, cls, name)}
+    b.program.changed |= not sought <= b.program.sought
+    b.program.sought |= sought
     return references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
 
 
 def write(b: Builder, owner: Value, name: str, value: Value) -> None:
     owner = _not_none(b, owner, name)
+    if is_object(owner.type):
+        return dispatch.write(b, owner, name, value)
     if isinstance(owner.type, Held):
         found = inspect.getattr_static(owner.type.cls, name, ABSENT)
         if isinstance(found, property):
             return _set_property(b, owner, found, name, value)
         return inputs.write_attribute(b, owner.type, name, value)
+    if isinstance(owner.type, Static) and holdings.is_instance(owner.type.value):
+        b.program.use_objects()
     if not isinstance(owner.type, (Ref, Draft)):
         raise b.refuse(
-            f"Compiled code cannot set an attribute of {owner.type}. Keep what changes in a "
-            "field of an agent or of the model."
+            f"Compiled code cannot set an attribute of {owner.type}. Keep what changes in an "
+            "attribute of an agent or of the model."
         )
-    classes = owner.type.classes
-    for each in classes:
-        if inspect.isfunction(setter := lookup(b, each, "__setattr__")) and not is_frameworks(
-            setter
-        ):
-            raise b.refuse(f"Compiled code cannot run {each.__name__}.__setattr__. Use a property.")
+    classes: Any = sorted(owner.type.classes, key=by_name)
+    if name == "model" and isinstance(owner.type, Draft) and isinstance(value.type, Held):
+        b.program.settle(("knows model", *classes), BOOL)  # as Mesa's agents do; `add` does it too
+        return None
+    for cls in classes:
+        found, setter = lookup(b, cls, name), lookup(b, cls, "__setattr__")
+        if inspect.isfunction(setter) and not is_frameworks(setter):
+            raise b.refuse(f"Compiled code cannot run {cls.__name__}.__setattr__. Use a property.")
+        if name == "pos":
+            raise b.refuse("pos is read-only. Use space.move(agent, pos).")
+        field = cls._declared.fields.get(name)
+        if isinstance(found, property) or (field and field.type.parts):
+            continue
+        if not field and (hasattr(found, "__get__") or hasattr(Agent, name) or name in RESERVED):
+            raise b.refuse(f"Compiled code cannot replace {cls.__name__}.{name}. Use another name.")
+        inferred.assign(b, cls, name, value)
 
     def in_class(cls: Any, agent: Value) -> None:
-        found = lookup(b, cls, name)
-        if name in cls._declared.fields:
+        if _is_own(_meaning(b, cls, name)):
+            inferred.store(b, agent, cls, name, value)
+        elif name in cls._declared.fields:
             references.store_field(b, agent, cls._declared.fields[name], value, cls)
-        elif name == "pos":
-            raise b.refuse("pos is read-only. Use space.move(agent, pos).")
-        elif isinstance(found, property):
-            _set_property(b, agent, found, name, value)
-        elif any(name in each._declared.fields for each in classes):  # type: ignore[attr-defined]
-            message = f"{cls.__name__} has no field {name!r}. Declare it in that class too."
-            b.fail(lambda: AttributeError(message))
         else:
-            hint = suggest(name, cls._declared.fields)
-            example = value.type if isinstance(value.type, (Number, Choice, Fixed)) else "float"
-            raise b.refuse(
-                f"{cls.__name__} has no field {name!r}. "
-                f"{hint + ' ' if hint.startswith('Did') else ''}Compiled code can only set "
-                f"attributes that are declared in the class, as in `{name}: {example} = ...`."
-            )
+            _set_property(b, agent, lookup(b, cls, name), name, value)
 
     references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
+    return None
 
 
 def _set_property(b: Builder, owner: Value, found: property, name: str, value: Value) -> None:
@@ -341,20 +395,12 @@ def class_of(b: Builder, value: Value) -> Value:
         nullable = isinstance(kind, Ref) and kind.nullable
         is_agent = f"{value.atom} != 0" if nullable else "True"
         return flow.branch(b, is_agent, of_agent, lambda: Value(Static(type(None))))
-    match kind:
-        case Number():
-            raise b.refuse("Compiled code cannot ask for a number's class. Compare its value.")
-        case Choice():
-            return Value(Static(kind.enum))
-        case Fixed():
-            return Value(Static(kind.record or tuple))
-        case Held():
-            return Value(Static(kind.cls))
-        case Text():
-            return Value(Static(str))
-    if kind is NONE:
-        return Value(Static(type(None)))
-    raise b.refuse(f"Compiled code cannot tell the class of {kind}. Use engine='python'.")
+    if kind is NONE or (isinstance(kind, Number) and not isinstance(kind, Mixed)):
+        example = kind.unpack(iter([0]), None)
+        return Value(Static(type(example)))
+    if cls := python_class(kind):
+        return Value(Static(cls))
+    return objects.call(b, callbacks.class_of, value)
 
 
 def is_instance(b: Builder, value: Value, named: Value) -> str:
@@ -363,11 +409,17 @@ def is_instance(b: Builder, value: Value, named: Value) -> str:
     if isinstance(named.type, Fixed):
         return b.flag(" | ".join(is_instance(b, value, each) for each in named.items))
     if isinstance(value.type, Maybe):
-        inner = value.inner
-        flag = flow.branch(
-            b, value.parts[0], lambda: Value(BOOL, (is_instance(b, inner, named),)), lambda: FALSE
-        )
-        return flag.atom
+        inner, nothing = (partial(_is_instance, b, each, named) for each in (value.inner, NOTHING))
+        return flow.branch(b, value.parts[0], inner, nothing).atom
+    if isinstance(value.type, Mixed):
+        return mixed.by_class(b, lambda it: _is_instance(b, it, named), value).atom
+    is_known = (
+        python_class(value.type)
+        or value.type is NONE
+        or isinstance(value.type, (Ref, Draft, Number))
+    )
+    if not (is_known and classes_named(named.type)):
+        return dispatch.is_instance(b, value, named)
 
     def against(cls: type) -> Value:
         if not isinstance(value.type, (Ref, Draft)):
@@ -380,3 +432,7 @@ def is_instance(b: Builder, value: Value, named: Value) -> str:
         return Value(BOOL, (flag if flag in ("True", "False") else b.flag(flag),))
 
     return for_each_class(b, named, against).atom
+
+
+def _is_instance(b: Builder, value: Value, named: Value) -> Value:
+    return Value(BOOL, (is_instance(b, value, named),))

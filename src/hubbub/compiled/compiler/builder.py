@@ -8,7 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from hubbub.compiled.compiler.program import Clash, Line, Program, Site, Stack
+from hubbub.compiled.compiler.types import DYNAMIC, has_objects
 from hubbub.compiled.compiler.values import Value
+from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native.layout import MAX_DETAILS
 from hubbub.core.errors import CompileError
 from hubbub.core.types import BOOL, INT, Type
@@ -18,6 +20,10 @@ Explain = Callable[..., Any]
 
 class Dead(Exception):
     """Control cannot get past here, so there is nothing more to write on this path."""
+
+
+class Skipped(CompileError):
+    """Code that depends on something that has been refused already."""
 
 
 @dataclass
@@ -75,6 +81,11 @@ class Builder:
         # In order, what prefetch.py goes by: the key of each column, each draw and each pick.
         self.accesses: list[tuple[Any, ...]] = []
         self._count = 0
+        self.is_speculating = False
+        self.handling: Value | None = None  # the exception, under `except`
+        self.watchers: list[tuple[Hashable, list[Any]]] = []  # for each `try`: its frame and Edges
+        # In a generator: what takes its items, and the variables which that assigns.
+        self.consumer: tuple[Callable[[Value], Any], list[Any]] | None = None
 
     @contextmanager
     def using(self, **attributes: Any) -> Iterator[None]:
@@ -133,15 +144,41 @@ class Builder:
 
     # Failing, now or at run time.
 
-    def refuse(self, message: str) -> CompileError:
+    def quoted(self) -> str:
+        """The user's line, as a traceback shows it."""
         frame, node = self.location
         code = frame.function.__code__
         line = linecache.getline(code.co_filename, node.lineno).strip()
         quoted = line or ast.unparse(node).splitlines()[0]
-        return CompileError(
-            f'File "{code.co_filename}", line {node.lineno}, in {code.co_qualname}\n'
-            f"    {quoted}\n{message}"
-        )
+        return f'File "{code.co_filename}", line {node.lineno}, in {code.co_qualname}\n    {quoted}'
+
+    def refuse(self, message: str) -> CompileError:
+        return CompileError(f"{self.quoted()}\n{message}")
+
+    def require(self, ok: str, message: str) -> None:
+        """Refuse at run time, unless `ok` holds."""
+        if ok == "False":
+            raise self.refuse(message)
+        text = str(self.refuse(message))
+        self.check(ok, lambda: uncatchable(CompileError(text)))
+
+    def note(self, error: CompileError) -> None:
+        """Keep a refusal for the end. In code that may never run, it waits until that does."""
+        if self.is_speculating and not isinstance(error, Skipped):
+            text = str(error)
+            self.emit(f"check(w, False, {self.site(lambda: uncatchable(CompileError(text)))}, ())")
+            self.emit("raise Fault")
+        else:
+            self.program.errors.append(error)
+
+    def speculate(self, write: Callable[[], Any]) -> Any:
+        """Write code for a class that an object may or may not turn out to have."""
+        with self.using(is_speculating=True):
+            try:
+                return write()
+            except CompileError as error:
+                self.note(error)
+                raise Dead from None
 
     @contextmanager
     def one_type(self, what: str) -> Iterator[None]:
@@ -208,7 +245,7 @@ class Builder:
         except Dead:
             return False
         except CompileError as error:
-            self.program.errors.append(error)
+            self.note(error)
             return False
         return True
 
@@ -220,7 +257,15 @@ class Builder:
             return Value(kind)
         return self.let(kind, *(f"{LOAD_WORD[c]}({address}, {place})" for place, c in letters))
 
+    def pin(self, value: Value) -> None:
+        """Keep a value's objects alive beyond this round of any loop."""
+        if value.type is DYNAMIC:
+            self.emit(Block(f"if {value.parts[0]} == IS_OBJECT:", ["pin(w)"]))
+        elif has_objects(value.type):
+            self.emit("pin(w)")
+
     def store(self, value: Value, address: str, start: int = 0) -> None:
+        self.pin(value)
         for place, (letter, part) in enumerate(
             zip(value.type.parts, value.parts, strict=True), start
         ):

@@ -6,43 +6,103 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
     attributes,
+    containers,
+    dispatch,
     expressions,
+    flow,
+    framework,
     functions,
     inputs,
+    instances,
+    iteration,
     library,
+    objects,
     prelude,
     references,
 )
-from hubbub.compiled.compiler.builder import Builder, Frame
+from hubbub.compiled.compiler.builder import Builder, Frame, Skipped
 from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.source import FunctionNode, tree_of
 from hubbub.compiled.compiler.types import (
+    REFUSED,
     Closure,
     Draft,
+    Generator,
     Held,
     Method,
+    Object,
+    PassedOn,
     Static,
+    is_object,
 )
 from hubbub.compiled.compiler.values import NOTHING, Value, tuple_of
+from hubbub.core.agent import Agent
 from hubbub.core.types import Ref
 
 Keywords = dict[str, Value]
+
+
+MOST_SPREAD = 8  # arguments, from a sequence whose length only the run knows
 
 
 def call_node(b: Builder, node: ast.Call) -> Value:
     match node.func:
         case ast.Attribute(ast.Call(ast.Name("super"), arguments), name):
             callee = _super(b, arguments, name)
+        case ast.Attribute(receiver, name):
+            with b.at(node.func):
+                callee = _method(b, expressions.value(b, receiver), name)
         case _:
             callee = expressions.value(b, node.func)
     library.vet(b, callee)
-    positional = expressions.values(b, node.args)
-    if not all(keyword.arg for keyword in node.keywords):
-        raise b.refuse("Compiled code cannot pass **keywords. Write each one out.")
-    keywords = {str(each.arg): expressions.value(b, each.value) for each in node.keywords}
-    return call(b, callee, positional, keywords)
+    pieces, keywords = containers.pieces(b, node.args), {}
+    for each in node.keywords:
+        given = expressions.value(b, each.value)
+        if not each.arg and getattr(given.type, "record", None) is not PassedOn:
+            raise b.refuse("Compiled code cannot pass a dict as **keywords. Write each one out.")
+        names = [each.arg] if each.arg else given.type.names  # type: ignore[attr-defined]
+        keywords |= dict(zip(names, [given] if each.arg else given.items, strict=True))
+    return _spread(b, callee, pieces, keywords)
+
+
+def _method(b: Builder, owner: Value, name: str) -> Value:
+    if is_object(owner.type):  # which one it is, and whether it is a method, is settled at the call
+        return Value(Method(owner.type, name), owner.parts)
+    if (found := attributes.read(b, owner, name)).type is REFUSED:
+        raise Skipped
+    return found
+
+
+def _spread(b: Builder, callee: Value, pieces: list[Value], keywords: Keywords) -> Value:
+    """A call is written for each length that a starred argument can have."""
+    unknown = [piece for piece in pieces if not containers.has_fixed_length(piece)]
+    if not unknown:
+        return call(b, callee, [item for piece in pieces for item in piece.items], keywords)
+
+    def by_python() -> Value:
+        every = containers.joined(b, pieces)
+        return objects.call(b, callbacks.apply, callee, every, keywords=keywords)
+
+    if isinstance(callee.type, Static) and library.knows(callee.type.value):
+        return by_python()
+    items, place = objects.list_of(b, unknown[0]), pieces.index(unknown[0])
+
+    def with_length(count: int) -> Value:
+        known = tuple_of(containers.unpack(b, items, count))
+        return _spread(b, callee, [*pieces[:place], known, *pieces[place + 1 :]], keywords)
+
+    def too_many() -> None:
+        b.require("False", f"Compiled code spreads at most {MOST_SPREAD} items here. Pass a list.")
+
+    length = iteration.length(b, items)
+    arms: list[tuple[str, flow.Write]] = [
+        (f"{length} == {count}", partial(b.speculate, partial(with_length, count)))
+        for count in range(MOST_SPREAD + 1)
+    ]
+    return flow.switch(b, [*arms, ("True", partial(b.speculate, too_many))])
 
 
 def _super(b: Builder, arguments: list[ast.expr], name: str) -> Value:
@@ -61,6 +121,8 @@ def _super(b: Builder, arguments: list[ast.expr], name: str) -> Value:
             b.program.assume((id(base), f"own {name}"), partial(vars(base).get, name))
             if name in vars(base):
                 found = attributes.lookup(b, base, name)
+                if isinstance(instance.type, Object):
+                    return instances.inherited(b, instance, cls, name, found)
                 if attributes.is_frameworks(found) and not isinstance(found, property):
                     return Value(Method(instance.type, name, "framework"), instance.parts)
                 return attributes.from_class(b, instance, cls, name, found)
@@ -68,7 +130,7 @@ def _super(b: Builder, arguments: list[ast.expr], name: str) -> Value:
 
     if isinstance(owner.type, (Ref, Draft)):
         return references.by_class(b, owner, lambda cls: cls, in_class)
-    if isinstance(owner.type, (Held, Static)):
+    if isinstance(owner.type, (Held, Static, Object)):
         return in_class(getattr(owner.type, "cls", None) or owner.type.value, owner)  # type: ignore[union-attr]
     raise b.refuse("Compiled code cannot use super() here. Name the base class instead.")
 
@@ -77,6 +139,8 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: Keywords)
     kind = callee.type
     if isinstance(kind, Method):
         return _call_method(b, kind, Value(kind.receiver, callee.parts), positional, keywords)
+    if is_object(kind):
+        return dispatch.call(b, callee, positional, keywords)
     if isinstance(kind, Closure) and isinstance(kind.node, (ast.Lambda, ast.FunctionDef)):
         node = kind.node
         defaults = [ast.literal_eval(each) for each in node.args.defaults]
@@ -100,6 +164,10 @@ def _call_method(
 ) -> Value:
     if inspect.isfunction(method.function):
         return call_function(b, method.function, [receiver, *positional], keywords)
+    if isinstance(method.function, Static):  # a base class's, which is not the user's code
+        return instances.call_inherited(b, method.function.value, receiver, positional, keywords)
+    if is_object(receiver.type):
+        return dispatch.call_method(b, receiver, method.name, positional, keywords)
     if method.function or not isinstance(receiver.type, (Ref, Draft)):
         return library.call_method(b, receiver, method.name, positional, keywords)
 
@@ -115,6 +183,8 @@ def call_prelude(b: Builder, name: str, *positional: Value, **keywords: Value) -
 
 
 def call_function(b: Builder, function: Any, positional: list[Value], keywords: Keywords) -> Value:
+    if function is Agent.__init__:
+        return with_arguments(b, "__init__", framework.initialise, positional, keywords)
     if not inspect.isfunction(function):
         raise library.unknown_function(b, function)
     if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
@@ -130,6 +200,10 @@ def call_function(b: Builder, function: Any, positional: list[Value], keywords: 
             )
     defaults = list(function.__defaults__ or ())
     arguments = _bind(b, node, defaults, function.__kwdefaults__ or {}, positional, keywords)
+    if function.__code__.co_flags & inspect.CO_GENERATOR:
+        every = tuple_of(list(arguments.values()))
+        kinds = tuple(each.type for each in arguments.values())
+        return Value(Generator("generator", kinds, function, tuple(arguments)), every.parts)
     return functions.call(b, function, node, arguments)
 
 
@@ -143,10 +217,10 @@ def _bind(
 ) -> Keywords:
     """The value of each parameter."""
     given, title = node.args, getattr(node, "name", "the lambda").strip("_")
-    if given.kwarg:
+    if given.kwarg and not _only_passes_on(node, given.kwarg.arg):
         raise b.refuse(
-            f"Compiled code cannot call {title}, which takes **{given.kwarg.arg}. "
-            "Name its parameters, or remove the decorator that wraps it."
+            f"Compiled code cannot call {title}, which looks into **{given.kwarg.arg}. "
+            "Name its parameters."
         )
     in_order = [each.arg for each in (*given.posonlyargs, *given.args)]
     names = in_order + [each.arg for each in given.kwonlyargs]
@@ -154,7 +228,8 @@ def _bind(
     bound = dict(zip(in_order, positional, strict=False))
     if len(positional) > len(in_order) and not given.vararg:
         raise b.refuse(f"This gives {title} too many arguments. It takes: {', '.join(names)}.")
-    for name in keywords:
+    rest = {name: keywords[name] for name in keywords if given.kwarg and name not in names}
+    for name in keywords.keys() - rest.keys():
         if name not in names or name in bound:
             raise b.refuse(f"{title} cannot take {name}= here. It takes: {', '.join(names)}.")
     bound |= keywords
@@ -164,7 +239,16 @@ def _bind(
     arguments = {name: bound.get(name) or inputs.constant(b, fallback[name]) for name in names}
     if given.vararg:
         arguments[given.vararg.arg] = tuple_of(positional[len(in_order) :])
+    if given.kwarg:
+        arguments[given.kwarg.arg] = tuple_of([*rest.values()], PassedOn, tuple(rest))
     return arguments
+
+
+def _only_passes_on(node: FunctionNode, name: str) -> bool:
+    passed = [
+        each.value for each in ast.walk(node) if isinstance(each, ast.keyword) and not each.arg
+    ]
+    return all(each in passed for each in ast.walk(node) if getattr(each, "id", None) == name)
 
 
 def with_arguments(

@@ -2,11 +2,14 @@
 
 import ast
 import enum
+import operator
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
     calls,
     convert,
@@ -17,25 +20,35 @@ from hubbub.compiled.compiler import (
     inputs,
     iteration,
     networks,
+    object_operations,
+    objects,
     operators,
+    unboxing,
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
+    DYNAMIC,
     NEVER,
     NONE,
     Agents,
     Array,
     Closure,
     DictOf,
+    Draft,
     ListOf,
+    Object,
     Static,
     Table,
     View,
     can_show,
     is_float,
+    is_object,
+    python_class,
 )
-from hubbub.compiled.compiler.values import Value, tuple_of
+from hubbub.compiled.compiler.values import Value, number, tuple_of
+from hubbub.core.agentset import AgentSet
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Ref, Type
+from hubbub.space.nearby import Nearby
 
 # Lists.
 
@@ -43,6 +56,11 @@ from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Ref, Type
 def made_by_kernel(b: Builder, item: Type, sort: str, expression: str) -> Value:
     """A list whose words a kernel has filled in, so that its items cannot change their layout."""
     kind = b.program.list_type(b.place("kernel"), item, sort)
+    if kind.origins <= b.program.escaped:
+        made = objects.list_of(b, b.let(ListOf(item, frozenset()), expression))
+        if sort == "list":
+            return made
+        return objects.call(b, callbacks.nearby, objects.model(b), made, result=Nearby)
     if kind.item.parts != item.parts and sort == "list":  # it later gets wider items
         return list_of(b, b.let(ListOf(item, frozenset()), expression))
     if kind.item.parts != item.parts:
@@ -54,9 +72,15 @@ def made_by_kernel(b: Builder, item: Type, sort: str, expression: str) -> Value:
 
 def make_list(b: Builder, items: list[Value], tag: str = "") -> Value:
     kind = b.program.list_type(b.place(tag), NEVER)
+    if kind.origins <= b.program.escaped:
+        made = objects.new_list(b)
+        for item in items:
+            append(b, made, item)
+        return made
+    items = [_keepable(b, item) for item in items]
     with b.one_type("An item here"):
         for item in items:
-            kind = b.program.widen(kind, _keepable(b, item).type)
+            kind = b.program.widen(kind, item.type)
     width = len(kind.item.parts)
     made = b.let(kind, f"new_list(w, {max(len(items), 4) * width}, PLAIN)")
     if items:
@@ -68,26 +92,54 @@ def make_list(b: Builder, items: list[Value], tag: str = "") -> Value:
 
 
 def _keepable(b: Builder, item: Value) -> Value:
-    if isinstance(item.type, Closure):
-        raise b.refuse(f"Compiled code cannot keep {item.type} in a list. Use `if` to choose one.")
-    return item
+    return objects.dynamic(b, item) if isinstance(item.type, Closure) else item
+
+
+def pieces(b: Builder, nodes: list[ast.expr]) -> list[Value]:
+    """The items of a display or the arguments of a call, as sequences that follow each other."""
+    found = []
+    for place, node in enumerate(nodes, 1):
+        if not isinstance(node, ast.Starred):
+            found.append(tuple_of([expressions.value(b, node)]))
+            continue
+        items = convert.present(b, expressions.value(b, node.value), "unpack")
+        with b.at(node):  # what is evaluated later could change it
+            is_safe = has_fixed_length(items) or place == len(nodes)
+            found.append(items if is_safe else list_of(b, items))
+    return found
+
+
+def has_fixed_length(items: Value) -> bool:
+    return isinstance(items.type, Fixed) and items.type.is_tuple
+
+
+def joined(b: Builder, sequences: list[Value]) -> Value:
+    made = make_list(b, [])
+    for items in sequences:
+        if has_fixed_length(items):
+            for item in items.items:
+                append(b, made, item)
+        else:
+            iteration.each(b, items, [], lambda item: append(b, made, item))
+    return made
 
 
 def list_display(b: Builder, node: ast.List) -> Value:
     if not any(isinstance(each, ast.Starred) for each in node.elts):
         return make_list(b, expressions.values(b, node.elts))
-    made = make_list(b, [])
-    for each in node.elts:
-        if isinstance(each, ast.Starred):
-            iteration.each(
-                b, expressions.value(b, each.value), [], lambda item: append(b, made, item)
-            )
-        else:
-            append(b, made, expressions.value(b, each))
-    return made
+    return joined(b, pieces(b, node.elts))
+
+
+def as_tuple(b: Builder, made: Value) -> Value:
+    """A list that has just been made."""
+    if is_object(made.type):
+        return objects.call(b, tuple, made, result=tuple)
+    return Value(replace(made.type, is_copy=True, is_tuple=True), made.parts)  # type: ignore[call-arg]
 
 
 def list_of(b: Builder, items: Value) -> Value:
+    if is_object(items.type):
+        return objects.list_of(b, items)
     made = make_list(b, [], f"copy of {items.type}")
     iteration.each(b, items, [], lambda item: append(b, made, item))
     return made
@@ -95,26 +147,28 @@ def list_of(b: Builder, items: Value) -> Value:
 
 def changeable(b: Builder, items: Value) -> ListOf:
     assert isinstance(items.type, ListOf)
+    if items.type.is_tuple:
+        raise b.refuse("A tuple cannot be changed. Change a copy made with list(...).")
     if items.type.is_copy:
-        raise b.refuse(
-            "Compiled code can read this list but not change it. Use a NumPy array, a field "
-            "or log(...), or change a copy made with list(...)."
-        )
+        b.program.use_objects()
     return items.type
 
 
 def for_storing(b: Builder, items: Value, item: Value, what: str = "An item of this list") -> Value:
-    kind = changeable(b, items)
+    kind, item = changeable(b, items), _keepable(b, item)
     with b.one_type(what):
-        wider = b.program.widen(kind, _keepable(b, item).type)
+        wider = b.program.widen(kind, item.type)
     if wider != kind:
         b.program.changed = True
     return convert.widen(b, item, wider.item)
 
 
 def append(b: Builder, items: Value, item: Value) -> None:
+    if is_object(items.type):
+        added = f"py_append({items.atom}, {objects.box(b, item)})"
+        return b.emit(f"status(w, {objects.site(b)}, {added})")
     item = for_storing(b, items, item)
-    b.store(item, b.whole(f"append(w, {items.atom}, {len(item.parts)})"))
+    return b.store(item, b.whole(f"append(w, {items.atom}, {len(item.parts)})"))
 
 
 def _address(b: Builder, items: Value, width: int, place: str) -> str:
@@ -146,9 +200,41 @@ def _checked_place(b: Builder, key: Value, length: str, explain: Any) -> str:
 # Indexing.
 
 
-def get_item(b: Builder, owner: Value, key: Value) -> Value:
+def _is_for_python(owner: Value, key: Value) -> bool:
+    is_slice = key.type == Object(slice) and not isinstance(owner.type, Array)
+    is_static = isinstance(owner.type, Static) and not isinstance(owner.type.value, type)
+    return (
+        is_slice
+        or is_static
+        or is_object(owner.type)
+        or python_class(owner.type) in (str, AgentSet)
+    )
+
+
+def _may_be_row(array: Value, key: Value) -> bool:
+    """Whether only the run can tell if the key is a tuple for all axes, or leaves some over."""
+    return key.type is DYNAMIC and getattr(array.type, "dimensions", 0) > 1
+
+
+def get_item(b: Builder, owner: Value, key: Value, is_row: bool = False) -> Value:
+    """`is_row` says that the result is indexed in turn."""
     owner = convert.present(b, owner, "index")
     kind = owner.type
+    if _is_for_python(owner, key) or (
+        isinstance(kind, Static) and isinstance(kind.value, enum.EnumType)
+    ):
+        return object_operations.get_item(b, owner, key)
+    if isinstance(kind, Array) and _may_be_row(owner, key):
+        if is_row and kind.dimensions == 2:
+            return get_item(b, owner, unboxing.as_int(b, key))
+        is_place = f"{objects.has_class(b, key, tuple)} and load({key.parts[1]}, SIZE) == {kind.dimensions}"
+        place = objects.of_class(tuple, key.parts[1])
+        return flow.branch(
+            b,
+            is_place,
+            lambda: get_item(b, owner, place),
+            lambda: object_operations.get_item(b, owner, key),
+        )
     if isinstance(kind, Array):
         found = _into_array(b, owner, key)
         if isinstance(found.type, Array):
@@ -158,10 +244,6 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
         return dicts.get_item(b, owner, key)
     if isinstance(kind, Table):
         return look_up(b, owner, key, None)
-    if isinstance(kind, Static) and isinstance(kind.value, enum.EnumType):
-        raise b.refuse(
-            f"Compiled code cannot find a member by name. Write {kind.value.__name__}.NAME."
-        )
     if isinstance(kind, Fixed) and kind.is_tuple:
         if (place := convert.as_int(b, key, "an index").known) is not None:
             if not -len(kind.items) <= place < len(kind.items):
@@ -169,11 +251,9 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
             return owner.items[place]  # type: ignore[no-any-return]
         name = "tuple"
     elif isinstance(kind, ListOf):
-        name = "list"
+        name = "tuple" if kind.is_tuple else "list"
     elif isinstance(kind, View) and kind.function == "range":
         name = "range object"
-    elif isinstance(kind, Agents):
-        raise b.refuse("Compiled code cannot find an agent by name. Keep it in a field instead.")
     else:
         raise b.refuse(f"Compiled code cannot index {kind}. Use a list, a tuple or an array.")
     items = iteration.indexed(b, owner)
@@ -183,15 +263,12 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
 
 def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
     owner = convert.present(b, owner, "index")
+    if _is_for_python(owner, key) or isinstance(owner.type, Table):
+        return object_operations.set_item(b, owner, key, value)
     if isinstance(owner.type, Array):
         return _set_in_array(b, owner, key, value)
     if isinstance(owner.type, DictOf):
         return dicts.set_item(b, owner, key, value)
-    if isinstance(owner.type, Table):
-        raise b.refuse(
-            "Compiled code can read this dict but not change it. Use a NumPy array, a layer or a "
-            "field, or change a copy made with dict(...)."
-        )
     if not isinstance(owner.type, ListOf):
         raise b.refuse(
             f"Compiled code cannot change an item of {owner.type}. Use a list or a NumPy array."
@@ -204,40 +281,65 @@ def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
 
 def delete_item(b: Builder, owner: Value, key: Value) -> None:
     owner = convert.present(b, owner, "index")
-    if isinstance(owner.type, DictOf):
-        dicts.delete_item(b, owner, key)
-    elif isinstance(owner.type, ListOf):
+    if isinstance(owner.type, ListOf) and not _is_for_python(owner, key):
         calls.call_prelude(b, "list_pop", owner, key)
     else:
-        raise b.refuse(
-            f"Compiled code cannot delete an item of {owner.type}. "
-            "Change a copy made with list(...) or dict(...)."
-        )
+        objects.call(b, operator.delitem, owner, key)
+
+
+def slice_of(b: Builder, *ends: Value) -> Value:
+    if all(end.type is NONE or (end.type == INT and end.known is not None) for end in ends):
+        return objects.of_class(slice, objects.address(b, _slice(*(end.known for end in ends))))
+    return objects.call(b, slice, *ends, result=slice)
+
+
+_slice = cache(slice)
 
 
 def get_slice(b: Builder, owner: Value, start: Value, stop: Value, step: Value) -> Value:
     owner = convert.present(b, owner, "slice")
     ends = (start, stop, step)
     if isinstance(owner.type, ListOf):
-        return calls.call_prelude(b, "sliced", owner, *ends)
+        made = calls.call_prelude(b, "sliced", owner, *ends)
+        return as_tuple(b, made) if owner.type.is_tuple else made
     if isinstance(owner.type, Fixed) and all(e.type is NONE or e.known is not None for e in ends):
         return tuple_of(owner.items[start.known : stop.known : step.known])
-    raise b.refuse(f"Compiled code cannot slice {owner.type} like this. Loop over the indexes.")
+    if isinstance(owner.type, Array):
+        raise b.refuse(f"Compiled code cannot slice {owner.type}. Loop over the indexes.")
+    return object_operations.get_item(b, owner, slice_of(b, *ends))
 
 
 def unpack(b: Builder, value: Value, count: int | None) -> list[Value]:
     """The items of something that must have `count` of them, or a fixed number if None."""
     value = convert.present(b, value, "unpack")
-    message = f"wrong number of values to unpack (expected {count})"
     if isinstance(value.type, Fixed) and value.type.is_tuple:
         if count not in (None, len(value.items)):
             raise b.refuse(f"This unpacks {value.type} into {count} names. Use one name an item.")
         return value.items
     if count is None:
         raise b.refuse("Compiled code can only spread a tuple with *. Pass the items one by one.")
+    if is_object(value.type) or python_class(value.type) is str:
+        return object_operations.unpack(b, value, count)
     items = iteration.indexed(b, value)
-    b.check(f"{items.length} == {count}", lambda: ValueError(message))
+    found = b.let(INT, items.length)
+    b.check(f"{found.atom} == {count}", partial(callbacks.wrong_count, count), found)
     return [items.at(str(place)) for place in range(count)]
+
+
+def unpack_with_rest(b: Builder, value: Value, before: int, after: int) -> list[Value]:
+    """For `first, *rest, last = value`."""
+    least = before + after
+    if has_fixed_length(value) and len(items := value.items) >= least:
+        rest = make_list(b, items[before : len(items) - after], "rest")
+        return [*items[:before], rest, *items[len(items) - after :]]
+    every = list_of(b, value)
+    found = Value(INT, (iteration.length(b, every),))
+    b.check(f"{found.atom} >= {least}", partial(callbacks.wrong_count, f"at least {least}"), found)
+    rest = get_slice(b, every, number(before), b.let(INT, f"{found.atom} - {after}"), Value(NONE))
+    first, last = (
+        [get_item(b, every, number(at)) for at in ats] for ats in (range(before), range(-after, 0))
+    )
+    return [*first, rest, *last]
 
 
 def contains(b: Builder, items: Value, wanted: Value) -> str:
@@ -245,6 +347,10 @@ def contains(b: Builder, items: Value, wanted: Value) -> str:
         known = b.program.assume((id(members), "members"), lambda: tuple(sorted(members, key=repr)))
         items = tuple_of([inputs.constant(b, member) for member in known])
     items = iteration.plain(b, items)
+    if is_object(items.type) or (
+        isinstance(items.type, Agents) and not isinstance(wanted.type, (Ref, Draft))
+    ):
+        return object_operations.contains(b, items, wanted)
     if isinstance(items.type, DictOf) and items.type.view in ("", "keys"):
         return dicts.contains(b, items, wanted)
     if isinstance(items.type, Fixed):
@@ -274,14 +380,22 @@ def _into_array(b: Builder, array: Value, key: Value) -> Value:
     assert isinstance(kind, Array)
     key = networks.place_in_layer(b, array, key) if kind.network else key
     key = convert.present(b, key, "index an array by")
+    if key.type == Object(tuple) or _may_be_row(array, key):
+        key = tuple_of(unpack(b, key, kind.dimensions))
     keys = key.items if isinstance(key.type, Fixed) else [key]
+    if any(each.type == Object(slice) for each in keys):
+        raise b.refuse(f"Compiled code cannot slice {kind}. Loop over the indexes.")
     if len(keys) > kind.dimensions:
         raise b.refuse(f"This array has {kind.dimensions} axes, but gets {len(keys)} indexes.")
     shape, strides = array.parts[1 : 1 + kind.dimensions], array.parts[1 + kind.dimensions :]
     address = array.parts[0]
     for axis, each in enumerate(keys):
+        selects = "To NumPy, a bool or a list selects items. Index by int(...) instead."
         if isinstance(each.type, (ListOf, Array)) or getattr(each.type, "python", None) is bool:
-            raise b.refuse("To NumPy, a bool or a list selects items. Index by int(...) instead.")
+            raise b.refuse(selects)
+        if is_object(each.type):
+            is_list = objects.has_class(b, each, list, tuple)
+            b.require(f"not ({is_list} or {objects.dynamic(b, each).parts[0]} == IS_BOOL)", selects)
         message = f"index {{}} is out of bounds for axis {axis} with size {{}}"
         place = _checked_place(b, each, shape[axis], lambda *v, m=message: IndexError(m.format(*v)))
         address += f" + {place} * {strides[axis]}"
@@ -307,6 +421,12 @@ def _set_in_array(b: Builder, array: Value, key: Value, value: Value, is_add: bo
     found = _into_array(b, array, key)
     if isinstance(found.type, Array):
         raise b.refuse("Compiled code sets an array's items one at a time. Give every index.")
+    if is_object(value.type) and kind.item.python is int:
+        b.require(
+            f"{objects.dynamic(b, value).parts[0]} != IS_FLOAT",
+            f"This stores a float in an array of {kind.dtype}. {convert.ROUND_IT}",
+        )
+        value = unboxing.as_int(b, value)
     value = convert.numeric(b, value, "fill an array with")
     if kind.dtype == "bool" and not is_add:
         value = Value(BOOL, (convert.truth(b, value),))

@@ -5,11 +5,24 @@ import warnings
 from functools import partial
 from typing import Any
 
-from hubbub.compiled.compiler import mixed, references, special
+from hubbub.compiled import callbacks
+from hubbub.compiled.compiler import (
+    containers,
+    flow,
+    iteration,
+    mixed,
+    object_operations,
+    objects,
+    references,
+    special,
+    unboxing,
+)
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
     ABSENT,
+    DYNAMIC,
     NONE,
+    REFUSED,
     UNBOUND,
     Agents,
     Array,
@@ -19,15 +32,19 @@ from hubbub.compiled.compiler.types import (
     ListOf,
     Method,
     Mixed,
+    Object,
     Static,
     Table,
     Text,
     Unsure,
     View,
     is_float,
+    is_object,
     is_whole,
+    python_class,
 )
 from hubbub.compiled.compiler.values import Value, literal, number, tuple_of, zeros
+from hubbub.compiled.limits import uncatchable
 from hubbub.core.types import FLOAT, INT, Choice, Fixed, Maybe, Number, Ref, Type, redefined
 
 
@@ -38,7 +55,11 @@ def widen(b: Builder, value: Value, kind: Type) -> Value:
 
 def _widened(b: Builder, value: Value, kind: Type) -> tuple[str, ...]:
     given = value.type
-    if given is UNBOUND or (given is NONE and not isinstance(kind, Unsure)):
+    if given in (UNBOUND, REFUSED):
+        return zeros(kind)
+    if is_object(kind):
+        return objects.dynamic(b, value).parts if kind is DYNAMIC else (objects.box(b, value),)
+    if given is NONE and not isinstance(kind, Unsure):
         return zeros(kind)
     if isinstance(kind, (Unsure, Maybe)):
         if type(given) is type(kind):
@@ -106,6 +127,8 @@ def numeric(b: Builder, value: Value, doing: str = "calculate with") -> Value:
 def any_number(b: Builder, value: Value, doing: str = "calculate with") -> Value:
     """A value that must be a number. It can be a mixed one."""
     value = present(b, value, doing)
+    if is_object(value.type):
+        return unboxing.by_tag(b, value, lambda it: it, lambda: unboxing.as_float(b, value))
     if isinstance(value.type, Choice) and issubclass(value.type.enum, (int, float)):
         special.refuse_own(b, value.type, special.OF_NUMBERS)
         return enum_number(b, value)
@@ -114,22 +137,20 @@ def any_number(b: Builder, value: Value, doing: str = "calculate with") -> Value
             "Compiled code takes an array's items one at a time. Loop over them, or do "
             "whole-array work in the model's step."
         )
-    if isinstance(value.type, Text):
-        raise b.refuse("Compiled code can only compare text. Use an enum or a number instead.")
-    if isinstance(value.type, DictOf):
-        raise b.refuse(
-            f"Compiled code cannot {doing} {value.type}. Use update, or a comprehension with `in`."
-        )
     if not isinstance(value.type, Number):
         raise b.refuse(f"Cannot {doing} {value.type}. A number is needed here.")
     return value
 
 
 def as_float(b: Builder, value: Value) -> Value:
+    if is_object(value.type):
+        return unboxing.as_float(b, value)
     return widen(b, numeric(b, value), FLOAT)
 
 
 def as_int(b: Builder, value: Value, what: str) -> Value:
+    if is_object(value.type):
+        return unboxing.as_int(b, value)
     value = numeric(b, value, f"use as {what}:")
     if not is_whole(value.type):
         raise b.refuse(f"{what[0].upper()}{what[1:]} must be an int, not a float. {ROUND_IT}")
@@ -143,6 +164,8 @@ ROUND_IT = "Use //, int(...) or round(...); / and a variable exponent give float
 
 def truth(b: Builder, value: Value) -> str:
     """An expression for `bool(value)`."""
+    if is_object(value.type):
+        return object_operations.truth(b, value)
     for name in ("__bool__", "__len__"):
         if (own := special.call(b, name, value)) is not None:
             return truth(b, own)
@@ -155,7 +178,6 @@ def truth(b: Builder, value: Value) -> str:
     if kind is NONE:
         return "False"
     if isinstance(kind, Maybe):
-        from hubbub.compiled.compiler import flow
 
         def inner() -> Value:
             return Value(Number(bool), (truth(b, value.inner),))
@@ -165,7 +187,7 @@ def truth(b: Builder, value: Value) -> str:
         for cls in kind.classes:
             methods = (b.program.assume_attribute(cls, name) for name in ("__bool__", "__len__"))
             if any(each is not ABSENT for each in methods):
-                raise b.refuse(f"{cls.__name__} has its own truth value. Test `is not None`.")
+                return object_operations.truth(b, value)
         return b.flag(f"{value.atom} != 0") if isinstance(kind, Ref) and kind.nullable else "True"
     if isinstance(kind, Choice):
         falsy = [place for place, member in enumerate(kind.members) if not member]
@@ -178,8 +200,6 @@ def truth(b: Builder, value: Value) -> str:
         return b.flag(f"{value.atom} != {b.program.link('text', '')}")
     is_range = isinstance(kind, View) and kind.function == "range"
     if is_range or isinstance(kind, (ListOf, DictOf, Agents)):
-        from hubbub.compiled.compiler import iteration
-
         return b.flag(f"{iteration.length(b, value)} != 0")
     if isinstance(kind, Static):
         read = partial(operator.truth, kind.value)  # a set can become empty
@@ -192,6 +212,12 @@ def truth(b: Builder, value: Value) -> str:
 def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
     """`value` for storing in something declared, such as a field."""
     given = value.type
+    if isinstance(declared, Object):
+        return Value(declared, (objects.box(b, value),))
+    if isinstance(declared, Text) and python_class(given) is str:
+        return message_text(b, value)
+    if is_object(given):
+        return unboxing.fit(b, value, declared, what)
     if isinstance(declared, Ref) and isinstance(given, Maybe) and isinstance(given.item, Draft):
         value = widen(b, value, given := Ref(given.item.classes, kept=False))
     if isinstance(declared, Ref) and (given is NONE or isinstance(given, (Ref, Draft))):
@@ -203,15 +229,10 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
             return Value(declared, ("True", *fit(b, value, declared.item, what).parts))
         return Value(declared, (value.parts[0], *fit(b, value.inner, declared.item, what).parts))
     if isinstance(given, Maybe):
-        return fit(
-            b,
-            present(b, value, f"fill {what}, which is declared as {declared}, with"),
-            declared,
-            what,
-        )
+        problem = f"Cannot fill {what}, which is declared as {declared}, with None"
+        b.check(value.parts[0], lambda: uncatchable(TypeError(problem)))
+        return fit(b, value.inner, declared, what)
     if isinstance(declared, Fixed) and isinstance(given, ListOf) and given.is_copy:  # tuple(...)
-        from hubbub.compiled.compiler import containers
-
         return fit(b, tuple_of(containers.unpack(b, value, len(declared.items))), declared, what)
     if isinstance(declared, Fixed) and isinstance(given, Fixed):
         alike = given.record is declared.record or (given.is_tuple and not declared.record)
@@ -229,10 +250,26 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
             f"{what} is declared as {declared}, but this stores {_a(given)} in it. "
             f"{cure} Or declare it as {given}."
         )
-    if given == declared or (isinstance(given, Text) and isinstance(declared, Text)):
+    if given == declared:
         return Value(declared, value.parts)
     cure = redefined(declared, given) or "Store a value of that type, or change the declaration."
     raise b.refuse(f"{what} is declared as {declared}, but this stores {_a(given)} in it. {cure}")
+
+
+def message_text(b: Builder, text: Value) -> Value:
+    """A text as a message or a log holds it. Whoever stores it has to keep it alive."""
+    if isinstance(text.type, Text):
+        return Value(Text(), text.parts)
+    return b.let(Text(), f"-{objects.box(b, text)}")
+
+
+def interned(b: Builder, text: Value) -> Value:
+    """A text as the number that the engine has for it, which stays for ever."""
+    if isinstance(text.type, Text):
+        return text
+    return Value(
+        Text(), objects.call(b, callbacks.intern, objects.model(b), text, result=int).parts
+    )
 
 
 def warn_of_lost_class(b: Builder, what: str) -> None:
@@ -251,6 +288,9 @@ def warn_of_lost_class(b: Builder, what: str) -> None:
 def as_declared(b: Builder, value: Value, declared: Type) -> Value:
     """What an event's constructor makes of a number: one of the declared class, if it fits."""
     given, wanted = value.type, getattr(declared, "item", declared)
+    if is_object(given) and declared.parts:
+        fitted = fit(b, value, declared, "This field of the event")
+        return Value(b.program.narrowed(declared), fitted.parts)
     are_numbers = isinstance(given, Number) and isinstance(wanted, Number)
     if are_numbers and Mixed.of(given, wanted).python is wanted.python:  # type: ignore[arg-type, union-attr]
         return widen(b, value, wanted)
@@ -277,5 +317,7 @@ def _fit_reference(b: Builder, value: Value, declared: Ref, what: str) -> tuple[
             raise b.refuse(f"{message} {_a(value.type)}. {cure}")
         ok = f"({value.atom} == 0) | {references.is_among(b, value, allowed)}"
         cause = redefined(declared, value.type)
-        b.check(ok, lambda agent: TypeError(f"{message} {agent.name}. {cause}".strip()), value)
+        b.check(
+            ok, lambda it: uncatchable(TypeError(f"{message} {it.name}. {cause}".strip())), value
+        )
     return value.parts

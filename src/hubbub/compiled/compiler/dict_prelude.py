@@ -1,19 +1,18 @@
-"""The methods of the dicts and sets that a turn makes, written like those in prelude.py.
+"""The methods of the dicts and sets in scratch memory, written like those in prelude.py.
 
 The names that have no body are supplied by dicts.py.
 """
 
 # mypy: ignore-errors
 
-from hubbub.compiled.compiler.prelude import NO_DEFAULT, _nth, _same
+from hubbub.compiled.compiler.prelude import _nth, _same
 
 
 def _keys(table): ...
 def _values(table): ...
-def _hash(key): ...
+def _hash(table, key): ...
 def _next_with_hash(table, code, after): ...
 def _store(table, place, code, key, value): ...
-def _drop(table, start, count): ...
 def _missing(key): ...
 def _in_any_order(items): ...
 
@@ -27,23 +26,23 @@ def find(table, key, code):
 
 
 def contains(table, key):
-    return find(table, key, _hash(key)) >= 0
+    return find(table, key, _hash(table, key)) >= 0
 
 
 def put(table, key, value):
-    code = _hash(key)
+    code = _hash(table, key)
     _store(table, find(table, key, code), code, key, value)
 
 
 def get_item(table, key):
-    place = find(table, key, _hash(key))
+    place = find(table, key, _hash(table, key))
     if place < 0:
         _missing(key)
     return _nth(_values(table), place)
 
 
 def get_or_make(table, key, factory):
-    code = _hash(key)
+    code = _hash(table, key)
     place = find(table, key, code)
     if place < 0:
         value = factory()
@@ -59,33 +58,18 @@ def fill(table, pairs):
 
 def tally(table, items):
     for item in items:
-        code = _hash(item)
+        code = _hash(table, item)
         place = find(table, item, code)
         _store(table, place, code, item, 1 if place < 0 else _nth(_values(table), place) + 1)
 
 
 def dict_get(table, key, default=None):
-    place = find(table, key, _hash(key))
+    place = find(table, key, _hash(table, key))
     return default if place < 0 else _nth(_values(table), place)
 
 
 def dict_setdefault(table, key, default=None):
     return get_or_make(table, key, lambda: default)
-
-
-def dict_pop(table, key, default=NO_DEFAULT):
-    place = find(table, key, _hash(key))
-    if place < 0:
-        if default is NO_DEFAULT:
-            _missing(key)
-        return default
-    value = _nth(_values(table), place)
-    _drop(table, place, 1)
-    return value
-
-
-def dict_clear(table):
-    _drop(table, 0, len(table))
 
 
 def counter_total(table):
@@ -104,14 +88,3 @@ def set_add(members, item):
 def set_update(members, items):
     for item in _in_any_order(items):
         put(members, item, None)
-
-
-def set_remove(members, item):
-    dict_pop(members, item)
-
-
-def set_discard(members, item):
-    dict_pop(members, item, None)
-
-
-set_clear = dict_clear

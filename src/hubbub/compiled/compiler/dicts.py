@@ -1,4 +1,7 @@
-"""The dicts and sets that a turn makes: a list of keys, a list of values, and an index."""
+"""The dicts and sets that stay within a turn: a list of keys, a list of values, and an index.
+
+They can only grow, and their keys are native values. For anything more, one escapes: see objects.py.
+"""
 
 import ast
 from collections import Counter, defaultdict
@@ -13,10 +16,14 @@ from hubbub.compiled.compiler import (
     dict_prelude,
     expressions,
     flow,
+    inputs,
     iteration,
+    objects,
     references,
+    standard,
 )
 from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import (
     NEVER,
     NONE,
@@ -24,10 +31,12 @@ from hubbub.compiled.compiler.types import (
     Closure,
     DictOf,
     Draft,
-    ListOf,
     Static,
     Table,
+    Text,
     can_show,
+    is_object,
+    python_class,
 )
 from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
 from hubbub.core.types import INT, Choice, Fixed, Maybe, Number, Ref, Type
@@ -52,17 +61,17 @@ def _values(b: Builder, table: Value) -> Value:
     return Value(_kind(table).values, table.parts[1:2])
 
 
-def _hash(b: Builder, key: Value) -> Value:
+def _hash(b: Builder, table: Value, key: Value) -> Value:
     """Equal for keys that are equal, even if their types differ."""
     kind = key.type
-    if isinstance(kind, (ListOf, DictOf, Array, Table)):
+    if isinstance(kind, Array) or python_class(kind) in (list, dict, set):
         raise b.refuse(f"Compiled code cannot use {kind} as a key. Use a tuple such as (x, y).")
     if isinstance(kind, Maybe):
-        return flow.branch(b, key.parts[0], lambda: _hash(b, key.inner), lambda: number(0))
+        return flow.branch(b, key.parts[0], lambda: _hash(b, table, key.inner), lambda: number(0))
     if isinstance(kind, Fixed):
         code = number(0)
         for item in key.items:
-            code = b.let(INT, f"hash_pair({code.atom}, {_hash(b, item).atom})")
+            code = b.let(INT, f"hash_pair({code.atom}, {_hash(b, table, item).atom})")
         return code
     if isinstance(kind, Number) or (
         isinstance(kind, Choice) and issubclass(kind.enum, (int, float))
@@ -70,9 +79,11 @@ def _hash(b: Builder, key: Value) -> Value:
         return b.let(INT, f"hash_float({convert.as_float(b, key).atom})")
     if isinstance(kind, (Ref, Draft)):
         return Value(INT, references.added(b, key).parts)
-    if isinstance(kind, Choice) and not issubclass(kind.enum, str):
+    if isinstance(kind, Text) or (isinstance(kind, Choice) and not issubclass(kind.enum, str)):
         return Value(INT, key.parts)
-    return number(0)  # texts and classes, which are few
+    if not (kind is NONE or classes_named(kind)):
+        objects.box(b, table)
+    return number(0)
 
 
 def _store(b: Builder, table: Value, place: Value, code: Value, key: Value, value: Value) -> None:
@@ -91,17 +102,14 @@ def _store(b: Builder, table: Value, place: Value, code: Value, key: Value, valu
     containers.store_at(b, values, place.atom, value)
 
 
-def _drop(b: Builder, table: Value, start: Value, count: Value) -> None:
-    widths = [str(len(side.item.parts)) for side in (_kind(table).keys, _kind(table).values)]
-    b.emit(f"drop_entries(w, {', '.join([*table.parts, *widths, start.atom, count.atom])})")
-
-
 # Making one.
 
 
-def _empty(b: Builder, sort: str, factory: Type = NONE) -> Value:
+def _empty(b: Builder, cls: Any, factory: Type = NONE) -> Value:
     keys, values = (b.program.list_type(b.place(side), NEVER) for side in ("keys", "values"))
-    return b.let(DictOf(keys, values, sort, factory), "new_table(w)")
+    if keys.origins <= b.program.escaped:
+        return objects.call(b, cls, *[Value(factory)] * (cls is defaultdict), result=cls)
+    return b.let(DictOf(keys, values, cls.__name__, factory), "new_table(w)")
 
 
 def _is_mapping(items: Value) -> bool:
@@ -110,67 +118,101 @@ def _is_mapping(items: Value) -> bool:
 
 
 def _update(b: Builder, table: Value, more: Value, /) -> None:
-    if isinstance(more.type, Table):
-        more = tuple_of(more.items)
-    elif _is_mapping(more):
-        more = Value(replace(_kind(more), view="items"), more.parts)
-    _call(b, dict_prelude.fill, table, more)
+    if isinstance(more.type, Closure) and is_object(table.type):
+        iteration.each(
+            b, more, [], lambda pair: containers.set_item(b, table, *containers.unpack(b, pair, 2))
+        )
+    elif is_object(table.type) or is_object(more.type):
+        standard.call_method(b, table, "update", [iteration.ordered(b, more)], {})
+    elif isinstance(more.type, Table):
+        _call(b, dict_prelude.fill, table, tuple_of(more.items))
+    else:
+        pairs = replace(_kind(more), view="items") if _is_mapping(more) else more.type
+        _call(b, dict_prelude.fill, table, Value(pairs, more.parts))
 
 
-def _dict(b: Builder, items: Value | None = None, /) -> Value:
-    table = _empty(b, "dict")
+def _dict(b: Builder, items: Value | None = None, /, **named: Value) -> Value:
+    table = _empty(b, dict)
     if items:
         _update(b, table, items)
+    for name, value in named.items():
+        containers.set_item(b, table, inputs.constant(b, name), value)
     return table
 
 
+def _any_order(b: Builder, items: Value) -> Value:
+    return iteration.unordered(b, items, b.flag("False"))
+
+
 def _set(b: Builder, items: Value | None = None, /) -> Value:
-    members = _empty(b, "set")
-    if items:
+    if items and is_object(items.type):
+        return objects.call(b, set, items, result=set)
+    members = _empty(b, set)
+    if items and is_object(members.type):
+        given = items if isinstance(items.type, DictOf) else _any_order(b, items)
+        objects.call(b, set.update, members, objects.consumed(b, given))
+    elif items:
         _call(b, dict_prelude.set_update, members, items)
     return members
 
 
-def _counter(b: Builder, items: Value | None = None, /) -> Value:
-    table = _empty(b, "Counter")
-    if items and _is_mapping(items):
+def _counter(b: Builder, items: Value | None = None, /, **named: Value) -> Value:
+    table = _empty(b, Counter)
+    if is_object(table.type) or named or (items and is_object(items.type)):
+        given = [iteration.ordered(b, items)] if items else []
+        if given or named:
+            standard.call_method(b, table, "update", given, named)
+    elif items and _is_mapping(items):
         _update(b, table, items)
     elif items:
         _call(b, dict_prelude.tally, table, items)
     return table
 
 
-def _defaultdict(b: Builder, factory: Value, /) -> Value:
+def _defaultdict(b: Builder, factory: Value = NOTHING, /, *items: Value) -> Value:
     kind = factory.type
     # The dict can outlive the variables that a lambda would read.
     is_plain = isinstance(kind, Closure) and not any(
         isinstance(node, ast.Name) and expressions.home(b, node.id) for node in ast.walk(kind.node)
     )
-    if not (is_plain or isinstance(kind, Static)):
-        raise b.refuse(
-            "A defaultdict's factory cannot use variables here. Use a dict and its setdefault."
-        )
-    return _empty(b, "defaultdict", kind)
+    if items or not (is_plain or isinstance(kind, Static)):
+        return standard.call(b, defaultdict, [factory, *items], {})
+    return _empty(b, defaultdict, kind)
 
 
 def display(b: Builder, node: ast.Dict) -> Value:
-    table = _empty(b, "dict")
+    table = _empty(b, dict)
     for key, value in zip(node.keys, node.values, strict=True):
         if key is None:
             _update(b, table, expressions.value(b, value))
         else:
             with b.at(key):
-                set_item(b, table, *expressions.values(b, [key, value]))
+                containers.set_item(b, table, *expressions.values(b, [key, value]))
     return table
 
 
 def set_display(b: Builder, node: ast.Set) -> Value:
-    return _set(b, tuple_of(expressions.values(b, node.elts)))
+    if any(isinstance(each, ast.Starred) for each in node.elts):
+        members = _empty(b, set)
+        for each in node.elts:
+            is_many = isinstance(each, ast.Starred)
+            given = expressions.value(b, getattr(each, "value", each) if is_many else each)
+            standard.call_method(b, members, "update" if is_many else "add", [given], {})
+        return members
+    members, items = _empty(b, set), tuple_of(expressions.values(b, node.elts))
+    if not is_object(members.type):
+        _call(b, dict_prelude.set_update, members, items)
+    elif len(node.elts) > 2 and all(isinstance(each, ast.Constant) for each in node.elts):
+        # As Python builds it, which decides the order in which the model's own loops see it.
+        objects.call(b, set.update, members, objects.call(b, frozenset, items))
+    else:
+        objects.call(b, set.update, members, items)
+    return members
 
 
 def comprehension(b: Builder, node: ast.DictComp | ast.SetComp) -> Value:
-    make = _dict if isinstance(node, ast.DictComp) else _set
-    return make(b, Value(Closure(node, b.frame)))
+    items = Value(Closure(node, b.frame))
+    return _dict(b, items) if isinstance(node, ast.DictComp) else _set(b, items)
 
 
 # Using one.
@@ -199,28 +241,13 @@ def set_item(b: Builder, table: Value, key: Value, value: Value) -> None:
     _call(b, dict_prelude.put, table, key, value)
 
 
-def delete_item(b: Builder, table: Value, key: Value) -> None:
-    is_forgiving = _mapping(b, table).sort == "Counter"
-    _call(b, dict_prelude.dict_pop, table, key, *[NOTHING] * is_forgiving)
-
-
 def contains(b: Builder, table: Value, key: Value) -> str:
     return _call(b, dict_prelude.contains, table, key).atom
 
 
-def in_any_order(b: Builder, items: Value) -> Value:
-    """For a use that does not depend on the order, which for a set is Python's secret."""
-    is_set = isinstance(items.type, DictOf) and items.type.sort == "set"
-    return _keys(b, items) if is_set else items
-
-
 def indexed(b: Builder, table: Value) -> "iteration.Indexed":
     kind = _kind(table)
-    if kind.sort == "set":
-        raise b.refuse(
-            "Compiled code cannot go through a set in Python's order. Use sorted(...) of it with "
-            "no key, or a list or a dict, which keep their order."
-        )
+    iteration.ordered(b, table)
     now = f"as_vector({table.parts[0]}).length"
     count = b.whole(now)
 
@@ -242,16 +269,19 @@ def call_method(
     if kind.is_mapping and name in ("keys", "values", "items") and not (positional or keywords):
         return Value(replace(kind, view=name), table.parts)
     if kind.is_mapping and name == "update" and kind.sort != "Counter":
-        return calls.with_arguments(b, name, _update, arguments, keywords)
-    if name == "copy" and not (kind.view or positional or keywords):
-        copy = _empty(b, kind.sort, kind.factory)
-        _update(b, copy, Value(replace(kind, sort="dict"), table.parts))
-        return copy
+        if len(positional) == 1 and not keywords:
+            _update(b, *arguments)
+            return NOTHING
     families = {"set": ["set"], "Counter": ["counter", "dict"]}.get(kind.sort, ["dict"])
     for family in () if kind.view else families:
-        if function := getattr(dict_prelude, f"{family}_{name}", None):
+        function = getattr(dict_prelude, f"{family}_{name}", None)
+        if function and (name != "update" or len(positional) == 1):
             return calls.call_function(b, function, arguments, keywords)
-    raise b.refuse(f"Compiled code cannot call {name} on {kind}. Write it as a loop, with `in`.")
+    if name == "copy" and not (kind.view or positional or keywords):
+        if not is_object((copy := _empty(b, python_class(kind), kind.factory)).type):
+            _update(b, copy, Value(replace(kind, sort="dict"), table.parts))
+            return copy
+    return standard.call_method(b, table, name, positional, keywords)
 
 
 FUNCTIONS: dict[Any, Callable[..., Any]] = {
@@ -262,11 +292,10 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     dict_prelude._keys: _keys,
     dict_prelude._values: _values,
     dict_prelude._hash: _hash,
-    dict_prelude._in_any_order: in_any_order,
+    dict_prelude._in_any_order: _any_order,
     dict_prelude._missing: lambda b, key: b.fail(KeyError, *[key] * can_show(key.type)),
     dict_prelude._next_with_hash: lambda b, table, code, after: b.let(
         INT, f"next_with_hash({table.parts[2]}, {code.atom}, {after.atom})"
     ),
     dict_prelude._store: _store,
-    dict_prelude._drop: _drop,
 }

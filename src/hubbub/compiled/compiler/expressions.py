@@ -13,21 +13,27 @@ from hubbub.compiled.compiler import (
     dicts,
     flow,
     inputs,
+    iteration,
+    objects,
     operators,
     special,
     statements,
 )
-from hubbub.compiled.compiler.builder import Builder, Frame
-from hubbub.compiled.compiler.types import NONE, UNBOUND, Closure, Static, Unsure
-from hubbub.compiled.compiler.values import FALSE, TRUE, Value, tuple_of
+from hubbub.compiled.compiler.builder import Builder, Frame, Skipped
+from hubbub.compiled.compiler.source import tree_of
+from hubbub.compiled.compiler.types import (
+    NONE,
+    REFUSED,
+    UNBOUND,
+    Closure,
+    Static,
+    Unsure,
+)
+from hubbub.compiled.compiler.values import FALSE, NOTHING, TRUE, Value, tuple_of
 from hubbub.core.types import BOOL, Fixed, Maybe, Ref
 
 _ADVICE: dict[type, str] = {
-    ast.JoinedStr: "format text. Log an event with the numbers instead",
-    ast.Yield: "yield. Build a list and return it",
-    ast.YieldFrom: "yield. Build a list and return it",
     ast.Await: "await. Use engine='python'",
-    ast.Slice: "use a slice here. Loop over the indexes instead",
     ast.Starred: "use * here. Write the items out",
 }
 
@@ -38,6 +44,8 @@ def value(b: Builder, node: ast.expr) -> Value:
             advice = _ADVICE.get(type(node), "evaluate this. Use engine='python'")
             raise b.refuse(f"Compiled code cannot {advice}.")
         found = _WRITERS[type(node)](b, node)
+        if found.type is REFUSED:
+            raise Skipped
         if isinstance(found.type, Fixed) and found.type.is_tuple:
             special.refuse_own(b, found.type, special.OF_TUPLES)
     return Value(b.program.latest(found.type), found.parts)
@@ -54,11 +62,78 @@ def values(b: Builder, nodes: list[ast.expr]) -> list[Value]:
     return found
 
 
+def _tuple(b: Builder, node: ast.Tuple) -> Value:
+    if not any(isinstance(each, ast.Starred) for each in node.elts):
+        return tuple_of(values(b, node.elts))
+    pieces = containers.pieces(b, node.elts)
+    if all(containers.has_fixed_length(piece) for piece in pieces):
+        return tuple_of([item for piece in pieces for item in piece.items])
+    return containers.as_tuple(b, containers.joined(b, pieces))
+
+
+def _text(b: Builder, node: ast.JoinedStr) -> Value:
+    pieces = [value(b, each) for each in node.values] or [inputs.constant(b, "")]
+    if len(pieces) == 1:
+        return pieces[0]
+    return objects.call(b, str.join, inputs.constant(b, ""), tuple_of(pieces), result=str)
+
+
+def _formatted(b: Builder, node: ast.FormattedValue) -> Value:
+    shown = value(b, node.value)
+    spec = objects.box(b, value(b, node.format_spec)) if node.format_spec else "0"
+    if node.conversion > 0:
+        shown = objects.call(b, {"s": str, "r": repr, "a": ascii}[chr(node.conversion)], shown)
+    return objects.take(b, f"py_format({objects.box(b, shown)}, {spec})", str)
+
+
+def _yield(b: Builder, node: ast.Yield | ast.YieldFrom) -> Value:
+    if not b.consumer or any(frame == b.frame.id for frame, _ in b.watchers):
+        raise b.refuse("Compiled code cannot yield here. Build a list and return it.")
+    (take, carried), given = b.consumer, value(b, node.value) if node.value else NOTHING
+    if isinstance(node, ast.Yield):
+        take(given)
+    else:
+        iteration.each(b, given, carried, take)
+    return NOTHING
+
+
+def captured(b: Builder, node: ast.Lambda) -> tuple[str, ...]:
+    """The variables that a lambda reads, which must keep their values for as long as it lives."""
+    own = {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
+    names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)} - own
+    found = sorted(n for n in names if home(b, n) or n in b.frame.function.__code__.co_freevars)
+    for each in ast.walk(tree := tree_of(b.frame.function)):
+        is_again = isinstance(each, (ast.For, ast.While, ast.comprehension))
+        stores = [
+            name.id
+            for name in (ast.walk(each) if is_again else [each])
+            if isinstance(name, ast.Name)
+            and type(name.ctx) is ast.Store
+            and name.id in found
+            and (
+                name.lineno >= node.lineno
+                if not is_again
+                else node in ast.walk(tree if type(each) is ast.comprehension else each)
+            )
+        ]
+        if stores and not any(each is inner for inner in ast.walk(node)):
+            raise b.refuse(
+                f"This lambda is kept, and would see {stores[0]!r} change afterwards. Make it in "
+                "a function of its own, which gets that value as an argument."
+            )
+    return tuple(found)
+
+
 def home(b: Builder, name: str) -> Frame | None:
     frame: Frame | None = b.frame
     while frame and name not in frame.names:
         frame = frame.parent
     return frame
+
+
+def scope_of(frame: Frame, name: str) -> Frame:
+    """The scope that `:=` assigns in."""
+    return frame if name in frame.names or not frame.parent else scope_of(frame.parent, name)
 
 
 def variable(b: Builder, name: str) -> Value:
@@ -89,9 +164,9 @@ def closure(b: Builder, node: ast.FunctionDef | ast.Lambda | ast.GeneratorExp) -
 
 
 def _name_it(b: Builder, node: ast.NamedExpr) -> Value:
-    if node.target.id not in b.frame.names:
-        raise b.refuse("Compiled code cannot use := inside a comprehension. Write a loop.")
-    statements.bind(b, node.target.id, result := value(b, node.value))
+    result = value(b, node.value)
+    with b.using(frame=scope_of(b.frame, node.target.id)):  # that of a comprehension has no say
+        statements.bind(b, node.target.id, result)
     return result
 
 
@@ -202,12 +277,24 @@ def _unary(b: Builder, node: ast.UnaryOp) -> Value:
     return operators.unary(b, node.op, value(b, node.operand))
 
 
+def _ends(b: Builder, node: ast.Slice) -> list[Value]:
+    return [value(b, end) if end else NOTHING for end in (node.lower, node.upper, node.step)]
+
+
 def _subscript(b: Builder, node: ast.Subscript) -> Value:
-    owner, key = value(b, node.value), node.slice
-    if isinstance(key, ast.Slice):
-        ends = [value(b, end) if end else Value(NONE) for end in (key.lower, key.upper, key.step)]
-        return containers.get_slice(b, owner, *ends)
-    return containers.get_item(b, owner, value(b, key))
+    if isinstance(node.value, ast.Subscript) and not isinstance(node.value.slice, ast.Slice):
+        with b.at(node.value):
+            owner = containers.get_item(
+                b, *values(b, [node.value.value, node.value.slice]), is_row=True
+            )
+        owner = Value(b.program.latest(owner.type), owner.parts)
+        if owner.type is REFUSED:
+            raise Skipped
+    else:
+        owner = value(b, node.value)
+    if isinstance(node.slice, ast.Slice):
+        return containers.get_slice(b, owner, *_ends(b, node.slice))
+    return containers.get_item(b, owner, value(b, node.slice))
 
 
 _WRITERS: dict[type, Callable[[Builder, Any], Value]] = {
@@ -224,7 +311,12 @@ _WRITERS: dict[type, Callable[[Builder, Any], Value]] = {
         b, node.test, lambda: value(b, node.body), lambda: value(b, node.orelse)
     ),
     ast.NamedExpr: _name_it,
-    ast.Tuple: lambda b, node: tuple_of(values(b, node.elts)),
+    ast.Tuple: _tuple,
+    ast.Slice: lambda b, node: containers.slice_of(b, *_ends(b, node)),
+    ast.JoinedStr: _text,
+    ast.FormattedValue: _formatted,
+    ast.Yield: _yield,
+    ast.YieldFrom: _yield,
     ast.List: lambda b, node: containers.list_display(b, node),
     ast.ListComp: lambda b, node: containers.list_of(b, Value(Closure(node, b.frame))),
     ast.Dict: lambda b, node: dicts.display(b, node),

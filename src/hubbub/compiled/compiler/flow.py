@@ -26,8 +26,8 @@ MOST_NESTED_ARMS = 8  # Python's parser takes only 100 levels
 class Edge:
     """The end of a path, with room for code that is written later."""
 
-    def __init__(self, b: Builder) -> None:
-        self.env = dict(b.env)
+    def __init__(self, b: Builder, outlasts_loops: bool = False) -> None:
+        self.env, self._outlasts_loops = dict(b.env), outlasts_loops
         self._conversions, self._assignment = Block(), Block()
         self._moves: dict[str, str] = {}
         b.emit(self._conversions)
@@ -36,6 +36,8 @@ class Edge:
     def carry(self, b: Builder, value: Value, target: Value) -> None:
         with b.using(block=self._conversions):
             parts = convert.widen(b, value, target.type).parts
+            if self._outlasts_loops:
+                b.pin(Value(target.type, parts))
         pairs = zip(target.parts, parts, strict=True)
         self._moves |= {name: part for name, part in pairs if name != part}
         if self._moves:  # all at once, as a loop may swap two variables
@@ -199,7 +201,8 @@ def escapable(b: Builder, name: str, write: Write) -> None:
 
 def loop(b: Builder, carried: Iterable[Key], test: Callable[[], str], body: Write) -> None:
     """`while test(): body()`, where the body may assign the variables in `carried`."""
-    entry, stretch = Edge(b), Target()
+    entry, stretch, uses = Edge(b), Target(), b.program.object_uses
+    b.emit(before := Block())
     phis = {key: Phi(key, [entry], (b.key, b.node, key)) for key in carried}
     b.env |= phis
     b.emit(block := Block("while True:"))
@@ -212,9 +215,12 @@ def loop(b: Builder, carried: Iterable[Key], test: Callable[[], str], body: Writ
             after.append(dict(b.env))
         if condition != "False":
             body()
-            edge = Edge(b)
+            edge = Edge(b, outlasts_loops=True)
             for phi in phis.values():
                 phi.add_round(b, edge)
+            if b.program.object_uses > uses:
+                before.lines.append(f"{(mark := b.name())} = as_vector(as_world(w).pool).length")
+                b.emit(f"let_go(w, {mark})")
 
     with b.using(block=block, enclosing=[*b.enclosing, stretch]):
         b.attempt(one_round)

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from hubbub.compiled.compiler import expressions, flow, statements
+from hubbub.compiled.compiler import flow, statements
 from hubbub.compiled.compiler.builder import Block, Builder, Frame
 from hubbub.compiled.compiler.program import Stack
 from hubbub.compiled.compiler.source import FunctionNode, assigned_names
@@ -38,7 +38,7 @@ def call(b: Builder, function: Any, node: FunctionNode, arguments: Arguments) ->
             raise b.refuse(f"{function.__name__} uses the iterator {name!r} twice. Pass a list.")
     kinds = [value.type for value in arguments.values()]
     key = function, b.program.defers, *kinds
-    needs_caller = any(isinstance(kind, (Closure, View)) for kind in kinds)
+    needs_caller = any(isinstance(kind, View) or has_closure(kind) for kind in kinds)
     if needs_caller or (_is_small(node) and len(b.inlined) < 3 and node not in b.inlined):
         return _write_out_once(b, key, frame, node, arguments)
     return _call_apart(b, key, frame, node, arguments, is_as_written_out=False)
@@ -55,7 +55,8 @@ def _is_small(node: FunctionNode) -> bool:
 @lru_cache(maxsize=4096)
 def _local_names(node: FunctionNode) -> frozenset[str]:
     given = node.args
-    parameters = [*given.posonlyargs, *given.args, *given.kwonlyargs, *filter(None, [given.vararg])]
+    rest = filter(None, [given.vararg, given.kwarg])
+    parameters = [*given.posonlyargs, *given.args, *given.kwonlyargs, *rest]
     body: list[Any] = node.body if isinstance(node.body, list) else [node.body]
     return frozenset([*(each.arg for each in parameters), *assigned_names(body)])
 
@@ -68,19 +69,24 @@ def _callers(b: Builder) -> Stack:
 def _write_body(b: Builder, node: FunctionNode) -> Value:
     """All but a final `return`, whose value is given back."""
     if isinstance(node, ast.Lambda):
-        return expressions.value(b, node.body)
+        return statements.result(b, node.body)
     *before, last = node.body
     if not isinstance(last, ast.Return):
         statements.run(b, node.body)
         return NOTHING
     statements.run(b, before)
-    return expressions.value(b, last.value) if last.value else NOTHING
+    return statements.result(b, last.value)
 
 
 def write_out(
-    b: Builder, function: Any, node: FunctionNode, arguments: Arguments, parent: Frame | None
+    b: Builder,
+    function: Any,
+    node: FunctionNode,
+    arguments: Arguments,
+    parent: Frame | None,
+    consumer: Any = None,
 ) -> Value:
-    """Put a function's body in place of its call."""
+    """Put a function's body in place of its call. A generator has a `Builder.consumer`."""
     if b.inlined.count(node) > 4:
         raise b.refuse("Compiled code cannot recur through this function. Write a loop instead.")
     id, title = (b.frame.id, b.node, node), getattr(node, "name", "<lambda>")
@@ -93,7 +99,7 @@ def write_out(
         result = _write_body(b, node)
         b.env[flow.RESULT] = result
 
-    with b.using(frame=frame, inlined=[*b.inlined, node], targets={}):
+    with b.using(frame=frame, inlined=[*b.inlined, node], targets={}, consumer=consumer):
         flow.escapable(b, "return", body)
     result = flow.current(b, b.env.pop(flow.RESULT))
     if not isinstance(result.type, Closure):
@@ -158,6 +164,7 @@ def _call_apart(
     parts = "".join(f", {part}" for value in arguments.values() for part in value.parts)
     kind = program.hint(("return", key))
     site = b.site(Fault, stack=_callers(b))
+    program.object_uses += program.uses_objects
     b.emit(attempt := Block("try:"))
     b.emit(Block("except Fault:", [f"unwind(w, {site})", "raise"]))
     with b.using(block=attempt):

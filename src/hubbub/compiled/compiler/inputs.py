@@ -1,37 +1,41 @@
 """Python's objects as compiled code sees them: constants, globals and the model's attributes."""
 
 import builtins
-import dataclasses
 import enum
 import inspect
-import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial, reduce
-from types import MethodType, SimpleNamespace
+from types import MethodType
 from typing import Any
 
 import numpy as np
 
-from hubbub.compiled.compiler import convert, deferred
+from hubbub.compiled import callbacks
+from hubbub.compiled.compiler import convert, deferred, holdings, objects, standard
 from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.holdings import members
 from hubbub.compiled.compiler.program import Clash, Input
 from hubbub.compiled.compiler.types import (
     ABSENT,
     ARRAYS,
+    BOXED,
     DTYPES,
+    DYNAMIC,
     MISSING,
     NEVER,
     NONE,
     Agents,
     Array,
-    Draft,
     Held,
     Method,
+    Object,
     Static,
     Table,
     Text,
     View,
+    has_objects,
+    is_object,
     number_type,
     space_type,
 )
@@ -39,7 +43,6 @@ from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import suggest
-from hubbub.core.random import Stream
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import (
     INT,
@@ -47,19 +50,15 @@ from hubbub.core.types import (
     INT_MIN,
     Choice,
     Fixed,
-    Maybe,
     Misfit,
-    Number,
     Ref,
     Type,
     leaves,
 )
-from hubbub.messaging.events import Event
 from hubbub.simultaneous.rules import wrote_model
 from hubbub.space.base import Space
 
-LONGEST_TUPLE = 32  # a longer one is read as a list
-LARGEST_DICT = 64
+LARGEST_COPY = 64  # items of a dict; a larger one is used where it is
 
 
 def constant(b: Builder, value: Any) -> Value:
@@ -67,7 +66,7 @@ def constant(b: Builder, value: Any) -> Value:
     if value is None:
         return NOTHING
     if isinstance(value, enum.Flag):
-        raise b.refuse("Compiled code cannot use a Flag. Use a plain enum, or bool fields.")
+        return _as_it_is(b, value)
     if isinstance(value, enum.Enum):
         kind = Choice(type(value))
         return Value(kind, (str(kind.members.index(value)),))
@@ -80,23 +79,22 @@ def constant(b: Builder, value: Any) -> Value:
     if isinstance(value, range):
         ends = [constant(b, each).atom for each in (value.start, value.stop, value.step)]
         return Value(View("range", (INT,) * 3), tuple(ends))
-    if record := _record(value):
+    if record := members(value):
         return tuple_of([constant(b, each) for each in record[0]], *record[1:])
     if isinstance(value, (list, tuple, dict, np.ndarray, np.generic)):  # read afresh for each call
         key = ("constant", id(value))
-        return _load(b, b.program.input(key, lambda model: value, _infer(b, value, key)))
+        if not is_object(kind := _infer(b, value, key)):
+            return _load(b, b.program.input(key, lambda model: value, kind))
+    # A program that changes no objects can take these as they are now.
+    is_steady = holdings.is_instance(value) or type(value) in (set, frozenset)
+    if b.program.uses_objects if is_steady else standard.has_methods(value):
+        return _as_it_is(b, value)
     return Value(Static(value))
 
 
-def _record(value: Any) -> tuple[list[Any], Any, tuple[str, ...]] | None:
-    """The members, class and member names of a tuple or an event."""
-    if isinstance(value, Event):
-        names = tuple(value._declared.fields)
-        return [getattr(value, name) for name in names], type(value), names
-    if isinstance(value, tuple) and len(value) <= LONGEST_TUPLE:
-        names = getattr(value, "_fields", ())
-        return list(value), type(value) if names else None, names
-    return None
+def _as_it_is(b: Builder, value: Any) -> Value:
+    holdings.look_into(b, [value])
+    return objects.of_class(type(value), objects.address(b, value))
 
 
 def global_name(b: Builder, function: Any, name: str) -> Value:
@@ -128,6 +126,17 @@ def _contents(cell: Any) -> Any:
 
 def _infer(b: Builder, value: Any, key: Any) -> Type:
     """The type of a value that Python hands over."""
+    if (kind := _native_type(b, value, key)) and not has_objects(getattr(kind, "item", kind)):
+        return kind
+    if not holdings.can_use(value):
+        is_models = all(isinstance(each, str) for each in key) and len(key) == 1
+        raise holdings.unusable(b, value, b.program.model_class if is_models else None, key[0])
+    holdings.look_into(b, [value])
+    return Object(type(value))
+
+
+def _native_type(b: Builder, value: Any, key: Any) -> Type | None:
+    """Lists and dicts are copied in, but only for a program that cannot change them."""
     if value is None or value is ABSENT:
         return NONE if value is None else MISSING
     if isinstance(value, enum.Enum) and not isinstance(value, enum.Flag):
@@ -137,8 +146,8 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
     if not isinstance(value, enum.Flag) and (scalar := number_type(value)):
         return scalar
     if type(value) is str:
-        return Text()
-    if isinstance(value, Agent):
+        return Text() if b.program.model._engine.can_intern(value) else None
+    if isinstance(value, Agent) and hasattr(value, "_ref"):
         return b.program.narrowed(Ref(frozenset({plain_class(type(value))})))
     if isinstance(value, AgentSet):
         return Agents(value._base)
@@ -151,11 +160,20 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
         return space_type(value)
     if type(value) in ARRAYS:
         return _array_type(b, value)
-    if record := _record(value):
+    if record := members(value):
         if any(isinstance(each, list) for each in record[0]):
-            raise b.refuse("Compiled code cannot read a tuple of lists. Use a list of lists.")
+            return None
         return Fixed(tuple(_infer(b, each, key) for each in record[0]), *record[1:])
-    if type(value) is dict and len(value) <= LARGEST_DICT:
+    if inspect.isfunction(value) or inspect.ismodule(value) or isinstance(value, type):
+        return Static(value)
+    if isinstance(value, np.generic):
+        raise b.refuse(
+            f"Compiled code cannot calculate as a {type(value).__name__} does. Store float(...) or "
+            "int(...) of it, or declare the attribute in the model's class, as in `level: float`."
+        )
+    if b.program.uses_objects:
+        return None
+    if type(value) is dict and len(value) <= LARGEST_COPY:
         entries = enumerate(value.items())
         pairs = [[_infer(b, side, (key, place)) for side in entry] for place, entry in entries]
         return Table(tuple(Fixed(tuple(pair)) for pair in pairs))
@@ -163,20 +181,9 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
         with b.one_type("An item of this list"):
             kinds = dict.fromkeys(_infer(b, each, (key, "item")) for each in value)
             item: Type = reduce(b.program.join, [NEVER, *kinds])
-            return replace(b.program.list_type(key, item), is_copy=True)
-    if inspect.isfunction(value) or inspect.ismodule(value) or isinstance(value, type):
-        return Static(value)
-    if isinstance(value, numbers.Real):
-        raise b.refuse(
-            f"Compiled code cannot calculate as a {type(value).__name__} does. Store float(...) or "
-            "int(...) of it, or declare the attribute in the model's class, as in `level: float`."
-        )
-    if isinstance(value, (np.random.Generator, Stream)) or type(value).__module__ == "random":
-        raise b.refuse("Compiled code draws only from self.random. Use that instead.")
-    raise b.refuse(
-        f"Compiled code cannot use this {type(value).__name__}. Keep the data in numbers, tuples, "
-        f"lists, NumPy arrays, dataclasses or a dict of up to {LARGEST_DICT} items."
-    )
+            kind = b.program.list_type(key, item)
+            return replace(kind, is_copy=True, is_tuple=isinstance(value, tuple))
+    return None
 
 
 def _array_type(b: Builder, value: Any) -> Array:
@@ -202,7 +209,7 @@ def _attribute(b: Builder, owner: Held, name: str) -> Input:
     declared = _declared_type(owner, name)
     if value is ABSENT:
         kind: Type = MISSING
-        if not _is_ever_set(owner.cls, name):
+        if not (_is_ever_set(owner.cls, name) or name in program.assigned):
             known = [each for each in dir(_reader(owner.path)(program.model)) if each[0] != "_"]
             raise b.refuse(
                 f"{owner} has no attribute {name!r}. {suggest(name, known)} "
@@ -219,23 +226,26 @@ def _attribute(b: Builder, owner: Held, name: str) -> Input:
             ) from None
     elif value is program.model:
         kind = Held(type(value))
-    elif _is_plain_object(value, program.model_class):
+    elif not program.uses_objects and _is_plain_object(value):
         kind = Held(program.assume_of_model(("class", path), lambda model: type(read(model))), path)
     else:
         kind = _infer(b, value, path)
         try:
-            kind = program.settle(("input", path), kind)
-        except Clash:  # it held something quite different in an earlier step
-            program.hints["input", path] = kind
-    return program.input(path, read, kind, name, bool(declared))
+            wider = program.join(program.hint(("input", path)), kind)
+        except Clash:
+            wider = DYNAMIC
+        if has_objects(wider) and not has_objects(
+            kind
+        ):  # it held something else in an earlier step
+            wider = kind
+        program.changed |= program.hint(("input", path)) not in (NEVER, wider)
+        kind = program.hints["input", path] = wider
+    return program.input(path, read, BOXED if kind is DYNAMIC else kind, name, bool(declared))
 
 
-def _is_plain_object(value: Any, model: type) -> bool:
+def _is_plain_object(value: Any) -> bool:
     """A holder of settings, whose attributes can be read one by one."""
-    if isinstance(value, (type, Event, Agent, Space, enum.Enum, tuple, list, dict)):
-        return False
-    is_users = type(value).__module__ == model.__module__
-    return is_users or dataclasses.is_dataclass(value) or type(value) is SimpleNamespace
+    return holdings.is_instance(value) and not isinstance(value, Iterable)
 
 
 def _declared_type(owner: Held, name: str) -> Type | None:
@@ -252,6 +262,8 @@ def _is_ever_set(cls: type, name: str) -> bool:
 def _load(b: Builder, given: Input) -> Value:
     if any(isinstance(leaf, Ref) for leaf in leaves(given.type)):
         b.program.keeps_references = True
+    if isinstance(given.type, Object):
+        return objects.borrow(b, given.type, f"load(t, {given.offset})")
     return b.load(given.type, "t", given.offset)
 
 
@@ -271,50 +283,53 @@ def read_attribute(b: Builder, owner: Held, name: str) -> Value:
         receiver, function = (read_attribute(b, method, each) for each in ("__self__", "__func__"))
         assert isinstance(function.type, Static)
         return Value(Method(receiver.type, name, function.type.value), receiver.parts)
-    given = _attribute(b, owner, name)
-    if given.type is MISSING:
-        b.fail(lambda: AttributeError(f"{str(owner)!r} object has no attribute {name!r}"))
-    return _load(b, given)
+    if _is_left_on_model(b, path):
+        found = objects.get_attribute(b, objects.model(b), name)
+    else:
+        if (given := _attribute(b, owner, name)).type is MISSING:
+            b.fail(lambda: AttributeError(f"{str(owner)!r} object has no attribute {name!r}"))
+        found = _load(b, given)
+    if b.program.defers and is_object(found.type) and found.type != Object(str):
+        objects.call(b, callbacks.use, objects.model(b), constant(b, name), found)
+    return found
+
+
+def _is_left_on_model(b: Builder, path: tuple[str, ...]) -> bool:
+    """Whether turns replace an attribute with objects, so that it is read from the model itself."""
+    if not (path in b.program.left_on_model or (path == ("memory",) and b.program.defers)):
+        return False
+    holdings.look_into(b, [getattr(b.program.model, path[0], None)])
+    return True
 
 
 def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
+    program, path, what = b.program, (name,), f"{owner}.{name}"
     if owner.path:
-        raise b.refuse(f"Compiled code cannot change a {owner}. Keep this in a field of the model.")
-    if b.program.defers:
+        program.use_objects()
+    if program.defers:
         b.fail(lambda actor: wrote_model(actor.name, name), deferred.ACTOR)
-    given, what = _attribute(b, owner, name), f"{owner}.{name}"
-    if given.type is MISSING:
-        raise b.refuse(f"{what} has no value yet. Give it one in the model's setup.")
+    if name in ("memory", "seed", "schedule", "engine") or name in owner.cls._declared.metrics:  # type: ignore[attr-defined]
+        raise b.refuse(f"Compiled code cannot replace {what}. Use another name.")
     if declared := _declared_type(owner, name):
-        value = convert.fit(b, value, declared, what)
+        given, value = _attribute(b, owner, name), convert.fit(b, value, declared, what)
+        shown = Value(program.narrowed(declared), value.parts)
     else:
-        with b.one_type(what):
-            kind = b.program.settle(("input", (name,)), _storable(b, value.type, what))
-        if kind != given.type:
-            if b.program.changed:
-                return  # there will be another reading
-            raise b.refuse(f"Compiled code cannot replace {what}. Set it in the model's methods.")
-        is_named = isinstance(value.type, Fixed) and value.type.record
-        if getattr(kind, "has_members", False) or (is_named and not getattr(kind, "record", True)):
-            convert.warn_of_lost_class(b, what)
-        value = convert.widen(b, value, kind)
-    if given not in b.program.written:
-        b.program.written.append(given)
+        if (now := getattr(program.model, name, ABSENT)) is not ABSENT:
+            for example, each in holdings.types_of(b, [now], owner.cls, name):
+                holdings.widen(b, ("model's", name), owner.cls, name, each, example)
+        kind = holdings.widen(b, ("model's", name), owner.cls, name, value.type)
+        if now is ABSENT or is_object(kind) or path in program.left_on_model:
+            program.changed |= path not in program.left_on_model
+            program.left_on_model.add(path)
+            return objects.set_attribute(b, objects.model(b), name, value, plainly=True)
+        kind = program.settle(("input", path), program.narrowed(kind))
+        if (given := _attribute(b, owner, name)).type != kind:
+            program.changed = True
+            return None
+        shown = value = convert.widen(b, value, kind)
+    if given not in program.written:
+        program.written.append(given)
     b.store(value, "t", given.offset)
-
-
-def _storable(b: Builder, kind: Type, what: str) -> Type:
-    """The type that an undeclared attribute of the model needs in order to keep a value."""
-    if isinstance(kind, (Ref, Draft)):
-        return b.program.narrowed(Ref(kind.classes))
-    if isinstance(kind, Fixed):
-        return replace(kind, items=tuple(_storable(b, item, what) for item in kind.items))
-    if isinstance(kind, Maybe):
-        return b.program.join(NONE, _storable(b, kind.item, what))
-    if isinstance(kind, Text):
-        return Text()
-    if kind is NONE or isinstance(kind, (Number, Choice)):
-        return kind
-    raise b.refuse(
-        f"Compiled code cannot store {kind} in {what}. Set it in the model's own methods."
-    )
+    if program.uses_objects:  # for Python code that a turn calls
+        objects.set_attribute(b, objects.model(b), name, shown, plainly=True)
+    return None

@@ -2,10 +2,11 @@
 
 import ast
 import enum
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
     calls,
     containers,
@@ -13,23 +14,31 @@ from hubbub.compiled.compiler import (
     dicts,
     expressions,
     flow,
+    functions,
     inputs,
+    object_operations,
+    objects,
     operators,
     statements,
 )
 from hubbub.compiled.compiler.builder import Builder, Frame
-from hubbub.compiled.compiler.source import assigned_names
+from hubbub.compiled.compiler.source import assigned_names, tree_of
 from hubbub.compiled.compiler.types import (
+    DYNAMIC,
     NEVER,
     NONE,
     Agents,
     Array,
     Closure,
     DictOf,
+    Generator,
     ListOf,
     Static,
     Table,
     View,
+    can_box,
+    is_object,
+    python_class,
 )
 from hubbub.compiled.compiler.values import Value, tuple_of
 from hubbub.core.agent import Agent
@@ -47,6 +56,11 @@ class Indexed:
     at: Callable[[str], Value]
 
 
+def view(function: str, *items: Value) -> Value:
+    together = tuple_of(list(items))
+    return Value(View(function, tuple(item.type for item in items)), together.parts)
+
+
 def member_type(b: Builder, base: Any) -> Ref:
     return Ref(b.program.subclasses([base or Agent]), nullable=False, kept=False)
 
@@ -59,13 +73,72 @@ def plain(b: Builder, items: Value) -> Value:
         return tuple_of([inputs.constant(b, member) for member in members])
     if isinstance(items.type, Table):
         return tuple_of([entry.items[0] for entry in items.items])
+    if python_class(items.type) is str or (
+        isinstance(items.type, Static) and isinstance(items.type.value, Iterable)
+    ):
+        return objects.as_object(b, items)
     return items
+
+
+def kept(b: Builder, name: str, iterator: Value) -> Value:
+    """An iterator for a variable, which can be taken up again later."""
+    kind = iterator.type
+    function = {"enumerate": enumerate, "reversed": reversed, "iter": iter, "zip": zip}.get(
+        str(kind)
+    )
+    if not (function and isinstance(kind, View) and all(map(can_box, kind.items))):
+        raise b.refuse(f"Compiled code cannot keep an iterator in {name!r}. Make a list of it.")
+    given = [ordered(b, each) for each in iterator.items]
+    options = {"strict": given.pop()} if function is zip else {}
+    return objects.call(b, function, *given, keywords=options)
+
+
+def _is_set(b: Builder, items: Value) -> str:
+    if items.type is DYNAMIC:
+        return b.flag(f"{items.parts[0]} == IS_OBJECT and is_set({items.parts[1]})")
+    cls = type(items.type.value) if isinstance(items.type, Static) else python_class(items.type)
+    return str(issubclass(cls or object, (set, frozenset)))
+
+
+def ordered(b: Builder, items: Value) -> Value:
+    """Something whose order is about to matter, and which therefore must not be a set."""
+    b.require(expressions.negation(b, _is_set(b, items)), callbacks.SET_ORDER)
+    return items
+
+
+def unordered(b: Builder, items: Value, met_set: str) -> Value:
+    """For a use that does not depend on the order. If it is a set, `met_set` becomes true."""
+    kind = items.type
+    if isinstance(kind, Closure):
+        return Value(replace(kind, met_set=met_set)) if has_no_effects(kind.node) else items
+
+    def listed() -> Value:
+        b.emit(f"{met_set} = True")
+        if isinstance(kind, DictOf):
+            return Value(kind.keys, items.parts[:1])
+        return objects.call(b, list, items, result=list)
+
+    return flow.branch(b, _is_set(b, items), listed, lambda: items)
+
+
+_HARMLESS = ("abs", "bool", "float", "int", "isinstance", "len", "max", "min", "round", "str")
+
+
+def has_no_effects(node: ast.AST) -> bool:
+    """As far as its form shows."""
+    return not any(
+        isinstance(each, ast.NamedExpr)
+        or (isinstance(each, ast.Call) and getattr(each.func, "id", "") not in _HARMLESS)
+        for each in ast.walk(node)
+    )
 
 
 def length(b: Builder, items: Value) -> str:
     items = plain(b, items)
     if isinstance(items.type, Fixed) and items.type.is_tuple:
         return str(len(items.type.items))
+    if is_object(items.type):
+        return object_operations.length(b, items)
     if isinstance(items.type, DictOf):
         return b.whole(f"as_vector({items.parts[0]}).length")
     if isinstance(items.type, Agents):
@@ -85,6 +158,11 @@ def indexed(b: Builder, items: Value) -> Indexed:
             b.emit(f"prune(w, {items.atom})")
         return Indexed(
             f"as_vector({items.atom}).length", lambda place: containers.item_at(b, items, place)
+        )
+    if is_object(kind):
+        return Indexed(
+            object_operations.length(b, items),
+            lambda place: object_operations.get_item(b, items, Value(INT, (place,))),
         )
     if isinstance(kind, DictOf):
         return dicts.indexed(b, items)
@@ -189,7 +267,15 @@ def each(
     items = plain(b, items)
     kind = items.type
     if isinstance(kind, Closure) and isinstance(kind.node, Comprehension):
-        return _comprehension(b, kind.node, kind.frame, carried, body)
+        return _comprehension(b, kind.node, kind, carried, body)
+    if is_object(kind):
+        return object_operations.each(b, ordered(b, items), carried, body)
+    if isinstance(kind, Generator):
+        return _generator(b, items, carried, body)
+    if isinstance(kind, View) and kind.function in ("iter", "chain"):
+        for part in items.items:
+            each(b, part, carried, body)
+        return None
     if isinstance(kind, View) and kind.function in ("enumerate", "map", "filter"):
         return _through_view(b, items, carried, body)
     if isinstance(kind, View) and kind.function == "zip":
@@ -271,15 +357,33 @@ def _through_view(b: Builder, view: Value, carried: list[flow.Key], body: Body) 
         each(b, second, carried, if_wanted)
 
 
+def _generator(b: Builder, generator: Value, carried: list[flow.Key], body: Body) -> None:
+    """The function is written out here, with `body` in place of each `yield`."""
+    kind = generator.type
+    assert isinstance(kind, Generator)
+    names = ("frame", "node", "location", "targets", "inlined", "consumer", "handling")
+    outer = {name: getattr(b, name) for name in names}
+
+    def take(item: Value) -> None:
+        with b.using(**outer):
+            body(item)
+
+    arguments = dict(zip(kind.names, generator.items, strict=True))
+    functions.write_out(b, kind.code, tree_of(kind.code), arguments, None, (take, carried))
+
+
 def _comprehension(
     b: Builder,
     node: Comprehension,
-    parent: Frame,
+    closure: Closure,
     carried: list[flow.Key],
     body: Body,
 ) -> None:
+    parent: Frame = closure.frame
     names = frozenset(assigned_names([clause.target for clause in node.generators]))
     frame = replace(parent, id=(parent.id, node), names=names, parent=parent)
+    if named := [each.target.id for each in ast.walk(node) if isinstance(each, ast.NamedExpr)]:
+        carried = [*carried, *((expressions.scope_of(parent, name).id, name) for name in named)]
     if isinstance(node, ast.GeneratorExp):  # which runs in a frame of its own, wherever it is used
         frame = replace(frame, title="<genexpr>", callers=b.stack())
     outer = {"frame": b.frame, "node": b.node, "location": b.location}
@@ -307,6 +411,8 @@ def _comprehension(
                 passing(clause.ifs)
 
         with b.using(frame=frame if place else parent), b.at(clause.iter):
-            each(b, expressions.value(b, clause.iter), carried, one, clause.iter)
+            items = expressions.value(b, clause.iter)
+            items = unordered(b, items, closure.met_set) if closure.met_set else items
+            each(b, items, carried, one, clause.iter)
 
     from_clause(0)

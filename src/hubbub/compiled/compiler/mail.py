@@ -1,10 +1,23 @@
 """Sending, and what compiled code can ask of a message."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from hubbub.compiled.compiler import containers, convert, flow, framework, inputs, iteration
+from hubbub.compiled import callbacks
+from hubbub.compiled.compiler import (
+    containers,
+    convert,
+    flow,
+    framework,
+    inputs,
+    iteration,
+    objects,
+    operators,
+    unboxing,
+)
 from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.types import (
     ADDRESS,
     NONE,
@@ -13,20 +26,28 @@ from hubbub.compiled.compiler.types import (
     Held,
     ListOf,
     MessageOf,
+    Object,
     Text,
     content_type,
+    has_objects,
+    is_object,
+    python_class,
 )
-from hubbub.compiled.compiler.values import NOTHING, Value, number
+from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
+from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native import mail
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
+from hubbub.core.handlers import first_word
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe, Ref
 from hubbub.messaging.bus import bad_delay
-from hubbub.messaging.events import CONTROLS, EndEvent, Event, PauseEvent
-from hubbub.messaging.message import ALL, ENV
+from hubbub.messaging.copies import private_copy
+from hubbub.messaging.events import CONTROLS, DATA_REQUESTS, EndEvent, Event, PauseEvent
+from hubbub.messaging.message import ALL, ENV, Message
 
 NO_DELAY = number(0)
 MODEL = Value(ADDRESS, ("0",))
+HEADER = Fixed((INT, FLOAT, INT, INT, INT, INT))  # a record, up to its TAG
 
 
 def stored_type(b: Builder, cls: type) -> Any:
@@ -35,22 +56,76 @@ def stored_type(b: Builder, cls: type) -> Any:
         kind = content_type(cls)
     except InputError as error:
         raise b.refuse(str(error)) from None
+    if has_objects(kind):
+        b.program.use_objects()
     if cls not in b.program.contents:
         b.program.contents.add(cls)
         b.program.changed = True
     return kind
 
 
+def keep(b: Builder, keeper: str, value: Value) -> str:
+    """The address of an object, which one of the engine's lists keeps until it is unused."""
+    item = objects.box(b, value)
+    b.emit(f"status(w, {objects.site(b)}, py_append({b.program.link('keeper', keeper)}, {item}))")
+    return item
+
+
+def as_object(b: Builder, message: Value) -> Value:
+    header = Value(HEADER, message.parts[: mail.TAG])
+    content = attribute(b, message, "content")
+    return objects.call(b, callbacks.message, objects.model(b), header, content, result=Message)
+
+
+def by_content(b: Builder, content: Value, write: Callable[[Value], Any]) -> Value:
+    """`write` an object as each class of event that it can be."""
+    program = b.program
+    known = (
+        [python_class(content.type)]
+        if isinstance(content.type, Object)
+        else {*program.noticed, *program.contents}
+    )
+    events = [cls for cls in known if issubclass(cls, Event) and cls not in DATA_REQUESTS]
+
+    def as_event(cls: Any) -> Any:
+        names = tuple(cls._declared.fields)
+        return write(
+            tuple_of([objects.get_attribute(b, content, name) for name in names], cls, names)
+        )
+
+    def other() -> None:
+        problem = "Compiled code cannot send or log {!r}. Use an hb.Event that it names or makes."
+        b.fail(lambda it: uncatchable(InputError(problem.format(it))), content)
+
+    arms: list[tuple[str, flow.Write]] = [
+        (objects.has_class(b, content, cls), partial(b.speculate, partial(as_event, cls)))
+        for cls in sorted(events, key=by_name)
+    ]
+    return flow.switch(b, [*arms, ("True", other)])
+
+
 def attribute(b: Builder, message: Value, name: str) -> Value:
     assert isinstance(message.type, MessageOf)
     header, content = message.parts, Value(message.type.content, message.parts[mail.TAG :])
+    if name == "conversation" and b.program.uses_objects:
+        is_text = (
+            f"{header[mail.CONVERSATION]} != NO_NUMBER and {header[mail.CONVERSATION]} < -(2**62)"
+        )
+        as_text = partial(objects.get_attribute, b, message, name)
+        return flow.branch(
+            b, is_text, as_text, lambda: _number_or_none(b, header[mail.CONVERSATION])
+        )
     if name in ("parent", "conversation"):
         word = header[mail.PARENT if name == "parent" else mail.CONVERSATION]
         problem = "Compiled code reads a conversation as an int, but this one is text."
         b.check(f"({word} == NO_NUMBER) | ({word} > -(2**62))", lambda: InputError(problem))
-        return b.let(Maybe(INT), f"{word} != NO_NUMBER", f"select({word} != NO_NUMBER, {word}, 0)")
+        return _number_or_none(b, word)
     if name == "action" and isinstance(content.type, Fixed):
         return inputs.constant(b, content.type.record.__name__)
+    if name == "args":
+        return objects.call(b, callbacks.arguments, content, result=list)
+    if name == "action" and is_object(content.type):
+        return objects.call(b, first_word, content, result=str)
     if name == "action":
         return b.let(Text(), f"load(data_of(as_post(w).actions), {content.atom})")
     plain = {
@@ -68,16 +143,23 @@ def attribute(b: Builder, message: Value, name: str) -> Value:
     return plain[name]
 
 
+def _number_or_none(b: Builder, word: str) -> Value:
+    return b.let(Maybe(INT), f"{word} != NO_NUMBER", f"select({word} != NO_NUMBER, {word}, 0)")
+
+
 def address_of(b: Builder, to: Value) -> Value:
     """One receiver, as a reference in which 0 is the model."""
     if to.type is ADDRESS:
         return to
     if isinstance(to.type, Held) or to.type == Text(ENV):
         return MODEL
+    if is_object(to.type) or to.type == Text():
+        return Value(
+            ADDRESS, objects.call(b, callbacks.address_of, objects.model(b), to, result=int).parts
+        )
     if not isinstance(to.type, Text):
         return Value(ADDRESS, framework.as_agent(b, to).parts)
-    if (name := to.type.known) is None:
-        raise b.refuse("Compiled code needs a name as a literal. Or keep the agent in a field.")
+    name = to.type.known
 
     def read(model: Any) -> int:
         bus = model._engine.bus
@@ -88,14 +170,20 @@ def address_of(b: Builder, to: Value) -> Value:
     return b.load(ADDRESS, "t", b.program.input(("agent named", name), read, INT).offset)
 
 
-def _content(b: Builder, content: Value) -> tuple[type, Value]:
-    content = convert.present(b, content, "send")
-    if isinstance(content.type, Text):
-        return str, Value(stored_type(b, str), content.parts)
-    cls = content.type.record if isinstance(content.type, Fixed) else None
-    if not (cls and issubclass(cls, Event)):
-        raise b.refuse(f"Compiled code sends an hb.Event or a constant text, not {content.type}.")
-    return cls, convert.fit(b, content, stored_type(b, cls), f"A field of {cls.__name__}")
+def _stored(b: Builder, content: Value, kind: Any, what: str) -> Value:
+    """Content as a record holds it."""
+    stored = convert.fit(b, content, kind, what)
+    pairs = (
+        zip(content.items, stored.items, strict=True)
+        if isinstance(kind, Fixed)
+        else [(content, stored)]
+    )
+    for given, item in pairs:
+        if isinstance(item.type, Object):
+            keep(b, "sent", objects.of_class(None, item.atom))
+        elif isinstance(item.type, Text) and not isinstance(given.type, Text):
+            keep(b, "sent", objects.of_class(None, b.whole(f"-{item.atom}")))
+    return stored
 
 
 def _conversation(b: Builder, given: Value) -> str:
@@ -103,14 +191,28 @@ def _conversation(b: Builder, given: Value) -> str:
         return "NO_NUMBER"
     if isinstance(given.type, Text):
         return f"NO_NUMBER + 1 + {given.atom}"
+    if is_object(given.type):
+        return objects.call(b, callbacks.conversation, objects.model(b), given, result=int).atom
     if isinstance(given.type, Maybe):
         return b.whole(f"select({given.parts[0]}, {_conversation(b, given.inner)}, NO_NUMBER)")
     return convert.as_int(b, given, "a conversation").atom
 
 
 def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, talk: str) -> Value:
-    source = address_of(b, sender).atom
-    cls, content = _content(b, content)
+    content = convert.present(b, content, "send")
+    again = partial(_send, b, sender, delay=delay, talk=talk)
+    if is_object(content.type) and content.type != Object(str):
+        as_text = partial(again, to, objects.of_class(str, content.parts[-1]))
+        as_event = partial(by_content, b, content, partial(again, to))
+        return flow.branch(b, objects.has_class(b, content, str), as_text, as_event)
+    if is_object(to.type) or to.type == Text():
+        return _by_receivers(b, to, lambda native: again(native, content))
+    source, cls, given = address_of(b, sender).atom, python_class(content.type), content
+    if not (cls is str or (cls and issubclass(cls, Event))):
+        raise b.refuse(f"Compiled code sends an hb.Event or a text, not {content.type}.")
+    kind, what = stored_type(b, cls), f"A field of {cls.__name__}"
+    content = _stored(b, given, kind, what)
+    is_shared = "False"  # by several receivers, each of whom then gets a copy of its objects
     delay = convert.numeric(b, delay, "wait for")
     wait = convert.as_float(b, delay).atom
     if delay.known is None or delay.known < 0:
@@ -122,14 +224,17 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
     def queue(target: str, flags: str) -> None:
         header = f"{source}, {target}, {tag} + {flags}, {wait}, {talk}"
         start = f"note_message(w, {first.atom}" if defers else "new_message(w"
+        own = flow.branch(
+            b, is_shared, lambda: _stored(b, _copied(b, content), kind, what), lambda: content
+        )
         record = b.whole(f"{start}, {header})")
-        b.store(content, record, mail.CONTENT)
+        b.store(own, record, mail.CONTENT)
         if not defers:
             b.emit(f"trace_message(w, {record})")
 
     def to_one(receiver: Value, flags: str = "0") -> None:
         target = address_of(b, receiver).atom
-        if isinstance(receiver.type, Text):
+        if isinstance(receiver.type, Text) and receiver.type.known:
             b.check(
                 f"{target} >= 0",
                 _unknown,
@@ -178,18 +283,58 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
             flow.branch(b, wanted, lambda: to_one(receiver, flags))
 
         if isinstance(to.type, Fixed):
+            is_shared = str(has_objects(kind) and len(to.items) > 1)
             for item in to.items:
                 to_each(item)
         else:
             everyone = (
                 framework.of_model(b, sender, "agents") if is_to_all else containers.list_of(b, to)
             )
+            if has_objects(kind):
+                is_sender = f"({source} != 0 and is_living(w, {source}))" if is_to_all else "0"
+                is_shared = b.flag(f"{iteration.length(b, everyone)} - {is_sender} > 1")
             iteration.each(b, everyone, [], to_each)
         if not defers:
             b.emit(f"skip_id(w, {first.atom})")
     else:
         to_one(to)
     return first
+
+
+def _copied(b: Builder, event: Value) -> Value:
+    items = [
+        objects.call(b, private_copy, objects.of_class(None, item.atom))
+        if isinstance(item.type, Object)
+        else item
+        for item in event.items
+    ]
+    return tuple_of(items, event.type.record, event.type.names)  # type: ignore[attr-defined]
+
+
+def _by_receivers(b: Builder, to: Value, write: Callable[[Value], Value]) -> Value:
+    """`write` an object as the native value of one receiver, of all, or of several."""
+    agent = unboxing.agent(b, to)
+
+    def several() -> Value:
+        found = objects.call(b, callbacks.receivers, objects.model(b), to, result=list)
+        listed = containers.make_list(b, [], "receivers")
+        iteration.each(
+            b, found, [], lambda it: containers.append(b, listed, Value(ADDRESS, it.parts[1:]))
+        )
+        return write(listed)
+
+    def named() -> Value:
+        is_all = operators.equal(b, objects.as_object(b, to), everyone := inputs.constant(b, ALL))
+        return flow.branch(b, is_all, lambda: write(everyone), lambda: write(address_of(b, to)))
+
+    is_name = objects.has_class(b, objects.as_object(b, to), str)
+    if python_class(to.type):
+        return flow.branch(b, is_name, named, several)
+    arms: list[tuple[str, flow.Write]] = [
+        (f"{agent.atom} != 0", lambda: write(Value(ADDRESS, agent.parts))),
+        (is_name, named),
+    ]
+    return flow.switch(b, [*arms, ("True", several)])
 
 
 def pauses_only_runs() -> InputError:
@@ -231,6 +376,14 @@ def broadcast(
 def reply(
     b: Builder, sender: Value, message: Value, content: Value, delay: Value = NO_DELAY
 ) -> Value:
+    if is_object(message.type):
+        ends = objects.call(b, callbacks.envelope, objects.model(b), message)
+        to, talk = (each.parts[1] for each in containers.unpack(b, ends, 2))
+        cause = b.whole("as_post(w).parent")  # a reply's is the message that it answers
+        b.emit(f"as_post(w).parent = {objects.get_attribute(b, message, 'id').parts[1]}")
+        sent = _send(b, sender, Value(ADDRESS, (to,)), content, delay, talk)
+        b.emit(f"as_post(w).parent = {cause}")
+        return sent
     if not isinstance(message.type, MessageOf):
         raise b.refuse(f"reply takes the message to answer first, not {message.type}.")
     to = attribute(b, message, "sender")

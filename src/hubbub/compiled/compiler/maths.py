@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from hubbub.compiled.backend.host import ONE_ARGUMENT
-from hubbub.compiled.compiler import containers, convert, flow, mixed, operators
+from hubbub.compiled.compiler import containers, convert, flow, mixed, objects, operators, unboxing
 from hubbub.compiled.compiler.builder import Builder
-from hubbub.compiled.compiler.types import NONE, Text, is_float, is_whole
+from hubbub.compiled.compiler.types import NONE, Text, is_float, is_object, is_whole, python_class
 from hubbub.compiled.compiler.values import NOTHING, Value, number
 from hubbub.core.types import BOOL, FLOAT, INT, Number
 
@@ -56,8 +56,18 @@ def _log(b: Builder, value: Value, base: Value | None = None, /) -> Value:
     return operators.binary(b, ast.Div(), natural(b, value), natural(b, base))
 
 
-def _for_each_class(write: Writer) -> Writer:
-    return lambda b, value, /: mixed.by_class(b, partial(write, b), convert.any_number(b, value))
+def _for_each_class(write: Writer, python: Any, *more: Value) -> Writer:
+    def for_each(b: Builder, value: Value, /) -> Value:
+        if not (is_object(value.type) or python_class(value.type) is str):
+            return mixed.by_class(b, partial(write, b), convert.any_number(b, value))
+
+        def by_python() -> Value:
+            result = objects.call(b, python, value, *more)
+            return unboxing.as_int(b, result) if python is int else result
+
+        return unboxing.by_tag(b, value, partial(write, b), by_python)
+
+    return for_each
 
 
 def _to_int(python: Callable[[float], int], rounding: str) -> Writer:
@@ -72,7 +82,7 @@ def _to_int(python: Callable[[float], int], rounding: str) -> Writer:
         b.check(f"({near} >= -2.0**63) & ({near} < 2.0**63)", explain, value)
         return b.let(INT, f"int({near})")
 
-    return _for_each_class(rounded)
+    return _for_each_class(rounded, python)
 
 
 def _round(b: Builder, number: Value, ndigits: Value = NOTHING) -> Value:
@@ -80,10 +90,10 @@ def _round(b: Builder, number: Value, ndigits: Value = NOTHING) -> Value:
     b.check(f"not {is_flag}", lambda: TypeError("NumPy cannot round its bools. Use int(...)."))
     if ndigits.type is NONE:
         return _to_int(round, "rint")(b, number)
-    digits = convert.as_int(b, ndigits, "ndigits").known
-    if digits is None or not 0 <= digits <= 22:
-        raise b.refuse("Compiled code rounds to a literal number of digits, from 0 to 22.")
-    return _for_each_class(partial(_round_to, digits))(b, number)
+    digits = ndigits.known
+    if type(digits) is not int or not 0 <= digits <= 22:
+        return objects.call(b, round, number, ndigits)
+    return _for_each_class(partial(_round_to, digits), round, ndigits)(b, number)
 
 
 def _round_to(digits: int, b: Builder, value: Value) -> Value:
@@ -110,18 +120,23 @@ def _float(b: Builder, value: Value, /) -> Value:
             return number(float(value.type.known))
         except ValueError:
             pass
+    if is_object(value.type) or python_class(value.type) is str:
+        by_python = partial(objects.call, b, float, value, result=float)
+        return unboxing.by_tag(b, value, partial(convert.as_float, b), by_python)
     return convert.as_float(b, value)
 
 
 def _hypot(b: Builder, *sides: Value) -> Value:
     if len(sides) > 3:
-        raise b.refuse("Compiled code takes lengths in up to 3 dimensions. Use math.sqrt of a sum.")
+        return objects.call(b, math.hypot, *sides, result=float)
     atoms = [*(convert.as_float(b, side).atom for side in sides), "0.0", "0.0", "0.0"]
     return b.let(FLOAT, f"hypot({', '.join(atoms[:3])})")
 
 
 def _dist(b: Builder, p: Value, q: Value, /) -> Value:
-    first = containers.unpack(b, p, None)
+    if not any(map(containers.has_fixed_length, (p := convert.present(b, p, "measure from"), q))):
+        return objects.call(b, math.dist, p, q, result=float)
+    first = containers.unpack(b, p, len((p if containers.has_fixed_length(p) else q).items))
     pairs = zip(first, containers.unpack(b, q, len(first)), strict=True)
     gaps = [
         operators.binary(b, ast.Sub(), *(convert.as_float(b, v) for v in pair)) for pair in pairs
@@ -141,7 +156,7 @@ def _isqrt(b: Builder, value: Value, /) -> Value:
 
 # A text names a function of the prelude.
 FUNCTIONS: dict[Any, Writer | str] = {
-    abs: _for_each_class(_abs),
+    abs: _for_each_class(_abs, abs),
     int: _to_int(int, "trunc"),
     float: _float,
     round: _round,
@@ -167,7 +182,6 @@ FUNCTIONS: dict[Any, Writer | str] = {
     math.degrees: "degrees_",
     math.radians: "radians_",
     math.gcd: "gcd_",
-    math.fsum: "fsum_",
     statistics.fmean: "fmean_",
     statistics.median: "median_",
     math.prod: "prod_",

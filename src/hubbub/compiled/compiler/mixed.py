@@ -9,9 +9,9 @@ from functools import partial
 
 from hubbub.compiled.compiler import convert, flow
 from hubbub.compiled.compiler.builder import Builder
-from hubbub.compiled.compiler.types import TAGS, Mixed, options_of
+from hubbub.compiled.compiler.types import DYNAMIC, TAGS, Mixed, options_of
 from hubbub.compiled.compiler.values import Value, zeros
-from hubbub.core.types import FLOAT, INT, Number
+from hubbub.core.types import BOOL, FLOAT, INT, Number
 
 
 def tagged(b: Builder, value: Value, kind: Mixed) -> tuple[str, ...]:
@@ -41,6 +41,10 @@ def widest(b: Builder, value: Value) -> Value:
 
 def has_class(b: Builder, value: Value, wanted: Callable[[Number], object]) -> str:
     """Whether `value` is a number of a type that is `wanted`."""
+    if value.type is DYNAMIC:  # any object that is none of Python's numbers counts as NumPy's
+        kinds = {"OBJECT": Number(float, "float64"), "INT": INT, "FLOAT": FLOAT, "BOOL": BOOL}
+        tags = [f"({value.parts[0]} == IS_{tag})" for tag, kind in kinds.items() if wanted(kind)]
+        return b.flag(" | ".join(tags)) if tags else "False"
     options = options_of(value.type) if isinstance(value.type, Number) else []
     tests = [f"({value.parts[0]} == {TAGS[each]})" for each in options if wanted(each)]
     if not tests or len(tests) == len(options):

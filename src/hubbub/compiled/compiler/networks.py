@@ -1,11 +1,20 @@
 """What is particular to networks. spaces.py says what such a file provides."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from hubbub.compiled.compiler import containers, convert, deferred, flow, references, spaces
+from hubbub.compiled.compiler import (
+    containers,
+    convert,
+    deferred,
+    flow,
+    references,
+    spaces,
+    unboxing,
+)
 from hubbub.compiled.compiler.builder import Builder
-from hubbub.compiled.compiler.types import Array, Draft, SpaceAt, Text
+from hubbub.compiled.compiler.types import Array, Draft, SpaceAt, Text, is_object, python_class
 from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe, Ref, Type
 from hubbub.simultaneous import errands
@@ -54,10 +63,11 @@ def _node(b: Builder, space: Value, given: Value) -> Value:
         b.emit(f"as_world(w).top = {spare}")
         node = b.let(INT, f"network_search({at}, {spare})")
     else:
-        if isinstance(wanted, Text) != isinstance(label.type, Text):
+        is_text = isinstance(wanted, Text)
+        if is_text != (python_class(label.type) is str) and not is_object(label.type):
             raise b.refuse(f"This network's nodes are of type {wanted}, not {label.type}.")
-        label = label if isinstance(wanted, Text) else convert.as_int(b, label, "a node")
-        node = b.let(INT, f"network_number(w, {at}, {label.atom})")
+        word = convert.interned(b, label) if is_text else convert.as_int(b, label, "a node")
+        node = b.let(INT, f"network_number(w, {at}, {word.atom})")
     b.check(f"{node.atom} >= 0", lambda s, p: s.locate(p), space, label)
     return node
 
@@ -121,6 +131,10 @@ def _distance(builder: Builder, space: Value, a: Value, b: Value) -> Value:
 
 def _end(b: Builder, space: Value, given: Value) -> Value:
     """`Network._end`."""
+    if is_object(given.type):
+        agent = unboxing.agent(b, given)
+        by_agent, by_node = (partial(each, b, space) for each in (_end, _node))
+        return flow.branch(b, f"{agent.atom} != 0", lambda: by_agent(agent), lambda: by_node(given))
     inner = given.type.item if isinstance(given.type, Maybe) else given.type
     if not isinstance(inner, (Ref, Draft)):
         return _node(b, space, given)

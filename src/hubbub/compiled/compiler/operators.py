@@ -1,14 +1,17 @@
 """Arithmetic and comparisons, with Python's results and Python's errors."""
 
 import ast
+import inspect
 import operator
 from collections.abc import Callable
 from functools import cache, partial
+from types import UnionType
 from typing import Any
 
 import numpy as np
 
 from hubbub.compiled.compiler import (
+    attributes,
     calls,
     containers,
     convert,
@@ -16,8 +19,11 @@ from hubbub.compiled.compiler import (
     flow,
     mail,
     mixed,
+    object_operations,
+    objects,
     references,
     special,
+    unboxing,
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import classes_named
@@ -33,12 +39,17 @@ from hubbub.compiled.compiler.types import (
     ListOf,
     Mixed,
     Static,
+    Table,
     Text,
     is_float,
+    is_object,
     number_type,
     options_of,
+    python_class,
 )
 from hubbub.compiled.compiler.values import FALSE, TRUE, Value, number, tuple_of
+from hubbub.compiled.limits import overflow as overflow
+from hubbub.compiled.limits import uncatchable
 from hubbub.core.types import BOOL, FLOAT, INT, INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref
 
 _OPERATIONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
@@ -65,23 +76,33 @@ _OPERATIONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
 _union = cache(operator.or_)  # the same object in each reading
 
 
-def overflow(*values: Any) -> Exception:
-    return OverflowError(
-        "This int does not fit in the compiled engine's 64 bits. Use a float, or keep it smaller."
-    )
+IS_NUMBERS = "`is` compares agents, enums, classes, collections and None. For this, use ==."
 
 
-def binary(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
+def _needs_python(value: Value) -> bool:
+    """Whether operators on it are left to Python."""
+    kind = value.type
+    is_text = issubclass(python_class(kind) or object, str)
+    return is_text or is_object(kind) or isinstance(kind, (DictOf, Table, Static))
+
+
+def binary(b: Builder, op: ast.AST, left: Value, right: Value, in_place: bool = False) -> Value:
     if type(op) not in _OPERATIONS:
         raise b.refuse("Compiled code cannot use @. Write the sum of products as a loop.")
     symbol, python = _OPERATIONS[type(op)]
     left, right = (convert.present(b, side, f"use {symbol} on") for side in (left, right))
+    if in_place or is_object(left.type):
+        return object_operations.binary(b, python, left, objects.consumed(b, right), in_place)
     if (own := special.operate(b, python.__name__.strip("_"), left, right)) is not None:
         return own
-    if symbol == "|" and isinstance(left.type, Static) and isinstance(right.type, Static):
-        return Value(Static(_union(left.type.value, right.type.value)))  # for isinstance
+    if symbol == "|" and all(
+        isinstance(getattr(it.type, "value", 0), type | UnionType) for it in (left, right)
+    ):
+        return Value(Static(_union(left.type.value, right.type.value)))  # type: ignore[attr-defined]
+    if _needs_python(left) or _needs_python(right):
+        return object_operations.binary(b, python, left, right)
     if any(isinstance(side.type, (ListOf, Fixed)) for side in (left, right)):
-        return _on_sequences(b, symbol, left, right)
+        return _on_sequences(b, symbol, python, left, right)
     left, right = convert.any_number(b, left), convert.any_number(b, right)
     for one, other in ((left, right), (right, left)):
         if is_float(one.type) and not isinstance(one.type, Mixed) and not _may_be_numpy(other):
@@ -125,7 +146,7 @@ def as_numpy(b: Builder, value: Value, kind: Number) -> Value:
     if kind.python is int and kind.numpy not in ("", "int64"):
         limits, message = np.iinfo(kind.numpy), "{} does not fit NumPy's {}. Use int(item)."
         fits = f"({value.atom} >= {limits.min}) & ({value.atom} <= {limits.max})"
-        b.check(fits, lambda n: OverflowError(message.format(n, kind.numpy)), value)
+        b.check(fits, lambda n: uncatchable(OverflowError(message.format(n, kind.numpy))), value)
     return convert.widen(b, value, kind)
 
 
@@ -142,25 +163,31 @@ def _fold(python: Callable[[Any, Any], Any], left: Value, right: Value) -> Value
     return number(result) if fits else None
 
 
-def _on_sequences(b: Builder, symbol: str, left: Value, right: Value) -> Value:
+def _on_sequences(b: Builder, symbol: str, python: Any, left: Value, right: Value) -> Value:
     if symbol == "*" and isinstance(left.type, Number):
         left, right = right, left
     if isinstance(left.type, ListOf):
+        alike = partial(containers.as_tuple, b) if left.type.is_tuple else lambda made: made
         if symbol == "+" and isinstance(right.type, ListOf):
-            return calls.call_prelude(b, "joined", left, right)
+            return alike(calls.call_prelude(b, "joined", left, right))
         if symbol == "*" and isinstance(right.type, Number):
-            return calls.call_prelude(b, "repeated", left, right)
+            return alike(calls.call_prelude(b, "repeated", left, right))
     elif isinstance(left.type, Fixed) and left.type.is_tuple:
         if symbol == "+" and isinstance(right.type, Fixed):
             return tuple_of(left.items + right.items)
         if symbol == "*" and type(right.known) is int and right.known <= 32:
             return tuple_of(left.items * right.known)
+    if symbol in ("+", "*") and not any(isinstance(it.type, Array) for it in (left, right)):
+        return object_operations.binary(b, python, left, right)
     raise b.refuse(f"Cannot use {symbol} on {left.type} and {right.type}. Work item by item.")
 
 
-def _nonzero(b: Builder, python: Any, left: Value, right: Value) -> None:
+def _nonzero(b: Builder, python: Any, left: Value, right: Value, from_numpy: bool) -> None:
+    def by_numpy() -> Exception:
+        return uncatchable(ZeroDivisionError("This divides by zero, for which NumPy only warns."))
+
     if not right.known:
-        b.check(f"{right.atom} != 0", python, left, right)
+        b.check(f"{right.atom} != 0", *(by_numpy,) if from_numpy else (python, left, right))
 
 
 def _on_floats(
@@ -176,14 +203,15 @@ def _on_floats(
             b.check(sound, _failed_power, left, right)
         return result
     if symbol in ("//", "%") or (symbol == "/" and not from_numpy):
-        _nonzero(b, python, left, right)
+        _nonzero(b, python, left, right, from_numpy)
     if symbol in ("//", "%"):
         return b.let(FLOAT, f"float_divmod({x}, {y})[{int(symbol == '%')}]")
     return b.let(FLOAT, f"{x} {symbol} {y}")
 
 
 def _failed_power(base: float, exponent: float) -> Exception:
-    return ValueError(f"{base} ** {exponent} is {base**exponent}, which is no real number.")
+    problem = f"{base} ** {exponent} is {base**exponent}, which is no real number."
+    return uncatchable(ValueError(problem))
 
 
 def _on_ints(
@@ -196,12 +224,12 @@ def _on_ints(
     if symbol == "/":
         if from_numpy:
             return b.let(FLOAT, f"float({x}) / float({y})")
-        _nonzero(b, python, left, right)
+        _nonzero(b, python, left, right, from_numpy)
         return b.let(FLOAT, f"divide({x}, {y})")
     if symbol == "**":
         return _int_power(b, left, right, from_numpy)
     if symbol in ("//", "%"):
-        _nonzero(b, python, left, right)
+        _nonzero(b, python, left, right, from_numpy)
         if symbol == "//" and right.known in (None, -1):
             b.check(f"({x} != INT_MIN) | ({y} != -1)", overflow)
     if symbol in ("<<", ">>"):
@@ -233,6 +261,8 @@ def _int_power(b: Builder, base: Value, exponent: Value, from_numpy: bool) -> Va
 def unary(b: Builder, op: ast.AST, operand: Value) -> Value:
     name = {"USub": "__neg__", "UAdd": "__pos__"}.get(type(op).__name__, "__invert__")
     operand = convert.present(b, operand, "calculate with")
+    if _needs_python(operand):
+        return object_operations.unary(b, name, operand)
     if (own := special.call(b, name, operand)) is not None:
         return own
     return mixed.by_class(b, partial(_unary, b, op), convert.any_number(b, operand))
@@ -263,8 +293,13 @@ def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
         flag = containers.contains(b, right, left)
     elif isinstance(op, (ast.Is, ast.IsNot)):
         flag = _identical(b, left, right)
+    elif (
+        is_object(left.type)
+        or is_object(right.type)
+        or (isinstance(op, ast.NotEq) and special.has_own_equality(b, left, right))
+    ):
+        return object_operations.compare(b, op, left, right)
     elif isinstance(op, (ast.Eq, ast.NotEq)):
-        special.check_equality(b, left, right)
         flag = equal(b, left, right)
     else:
         flag = _ordered(b, op, left, right)
@@ -313,15 +348,35 @@ def _identical(b: Builder, left: Value, right: Value) -> str:
     kinds = [
         side.type.item if isinstance(side.type, Maybe) else side.type for side in (left, right)
     ]
-    if NONE in kinds or any(isinstance(kind, Static) for kind in kinds):
+    if any(map(is_object, kinds)):
+        if NONE in kinds:
+            return unboxing.is_none(b, right if kinds[0] is NONE else left)
+        if any(isinstance(kind, Static) and type(kind.value) is object for kind in kinds):
+            if not b.frame.is_users:  # the prelude's own marker
+                return "False"
+        return object_operations.identical(b, left, right)
+    if NONE in kinds:
         return equal(b, left, right)
+    if any(isinstance(kind, Static) for kind in kinds):
+        return (
+            equal(b, left, right) if all(map(classes_named, kinds)) else _is_static(b, left, right)
+        )
+    if all(python_class(kind) in (list, dict, set) or getattr(kind, "path", 0) for kind in kinds):
+        return object_operations.identical(b, left, right)
     if kinds[0] == kinds[1] == BOOL:
         return equal(b, left, right)
     if any(isinstance(kind, (Number, Fixed, Text, ListOf, Array, Agents)) for kind in kinds):
-        raise b.refuse("`is` compares agents, enums, classes and None. For this, use ==.")
+        raise b.refuse(IS_NUMBERS)
     return (
         equal(b, left, right) if type(kinds[0]) is not Choice or kinds[0] == kinds[1] else "False"
     )
+
+
+def _is_static(b: Builder, left: Value, right: Value) -> str:
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one.type, Maybe):
+            return _equal_if_present(b, one, other)
+    return str(left.type == right.type)
 
 
 def _comparable_reference(b: Builder, value: Value) -> str:
@@ -331,7 +386,13 @@ def _comparable_reference(b: Builder, value: Value) -> str:
     return value.atom
 
 
+def _equal_by_python(b: Builder, left: Value, right: Value) -> str:
+    return convert.truth(b, object_operations.compare(b, ast.Eq(), left, right))
+
+
 def equal(b: Builder, left: Value, right: Value) -> str:
+    if is_object(left.type) or is_object(right.type) or special.has_own_equality(b, left, right):
+        return _equal_by_python(b, left, right)
     for one, other in ((left, right), (right, left)):
         if isinstance(one.type, Maybe):
             return _equal_if_present(b, one, other)
@@ -340,18 +401,18 @@ def equal(b: Builder, left: Value, right: Value) -> str:
             if isinstance(one.type, Ref) and one.type.nullable:
                 return b.flag(f"{one.atom} == 0") if one.type.classes else "True"
             return str(one.type is NONE)
-        if isinstance(one.type, (ListOf, DictOf, Array)) and not isinstance(other.type, Static):
-            raise b.refuse(
-                f"Compiled code cannot compare {one.type} whole. Test its items or its len."
-            )
-        if (
-            isinstance(one.type, Choice)
-            and issubclass(one.type.enum, str)
-            and type(other.type) is Text
-        ):
-            raise b.refuse(f"Compare with a member of {one.type}, not with text.")
+    for one, other in ((left, right), (right, left)):
+        if isinstance(one.type, Array):
+            raise b.refuse(f"Compiled code cannot compare {one.type} whole. Test its items.")
+        is_member = isinstance(one.type, Choice) and issubclass(one.type.enum, str)
+        is_other = is_member and one.type != other.type and _needs_python(other)
+        is_value = isinstance(one.type, Static) and not callable(one.type.value)
+        if is_other or is_value or isinstance(one.type, (ListOf, DictOf, Table)):
+            return _equal_by_python(b, left, right)
     a, z = left.type, right.type
     if ADDRESS in (a, z) and all(isinstance(kind, (Address, Text)) for kind in (a, z)):
+        if Text() in (a, z):
+            return _equal_by_python(b, left, right)
         return b.flag(" == ".join(mail.address_of(b, side).atom for side in (left, right)))
     if (isinstance(a, Choice) and a == z) or (isinstance(a, Text) and isinstance(z, Text)):
         if left.known is not None and right.known is not None:
@@ -376,25 +437,28 @@ def equal(b: Builder, left: Value, right: Value) -> str:
         either = ClassOf(classes_named(a) | classes_named(z))
         return b.flag(" == ".join(convert.widen(b, side, either).atom for side in (left, right)))
     if type(a) is type(z) and a.parts and not isinstance(a, Choice):
-        raise b.refuse(f"Compiled code cannot compare {a} with {z}. Compare what is in them.")
+        return _equal_by_python(b, left, right)
     return str(a == z)
 
 
 def same(b: Builder, left: Value, right: Value) -> str:
     """Equality as lists, tuples and dicts test it, to which the very same object is equal."""
-    special.check_equality(b, left, right)
+    if is_object(left.type) or is_object(right.type) or special.has_own_equality(b, left, right):
+        return object_operations.same(b, left, right)
     if all(is_float(getattr(side.type, "item", side.type)) for side in (left, right)):
         are_numbers = " | ".join(
             f"({side.parts[-1]} == {side.parts[-1]})" for side in (left, right)
         )
-        b.check(are_numbers, _two_nans)
+        b.check(are_numbers, two_nans)
     return equal(b, left, right)
 
 
-def _two_nans() -> Exception:
-    return ValueError(
-        "Python finds a NaN among items only if it is the very same object, which compiled code "
-        "cannot tell. Test for it with math.isnan, or use None for a missing value."
+def two_nans() -> Exception:
+    return uncatchable(
+        ValueError(
+            "Python finds a NaN among items only if it is the very same object, which compiled code "
+            "cannot tell. Test for it with math.isnan, or use None for a missing value."
+        )
     )
 
 
@@ -410,6 +474,8 @@ def _equal_if_present(b: Builder, maybe: Value, other: Value) -> str:
 def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
     symbol, python = _OPERATIONS[type(op)]
     left, right = (convert.present(b, side, f"use {symbol} on") for side in (left, right))
+    if is_object(left.type) or is_object(right.type):
+        return convert.truth(b, object_operations.compare(b, op, left, right))
     if (own := special.operate(b, python.__name__, left, right)) is not None:
         return convert.truth(b, own)
     if isinstance(left.type, Fixed) and isinstance(right.type, Fixed):
@@ -419,7 +485,10 @@ def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
         orders = [b.program.assume_attribute(cls, "__lt__") for cls in references.classes_of(left)]
         if all(each is vars(object)["__lt__"] for each in orders):
             b.fail(python, left, right)
-        raise b.refuse("Compiled code cannot order agents themselves. Pass key=... instead.")
+        if len({*orders}) == 1 and isinstance(op, ast.Lt) and inspect.isfunction(orders[0]):
+            return convert.truth(b, calls.call(b, attributes.read(b, left, "__lt__"), [right], {}))
+    if any(_needs_python(it) or isinstance(it.type, (Ref, ListOf)) for it in (left, right)):
+        return convert.truth(b, object_operations.compare(b, op, left, right))
     return _compare_numbers(b, op, left, right)
 
 

@@ -14,6 +14,8 @@ from hubbub.core.errors import InputError
 
 COMPENSATED_SUM = sys.version_info >= (3, 12)
 NO_DEFAULT = object()
+_EMPTY = "iterable argument is empty" if sys.version_info >= (3, 12) else "arg is an empty sequence"
+EMPTY_MIN, EMPTY_MAX = f"min() {_EMPTY}", f"max() {_EMPTY}"
 
 
 def _nth(items, place): ...
@@ -23,6 +25,7 @@ def _shorten(items, length): ...
 def _shuffle(items): ...
 def _sample_places(count, wanted): ...
 def _as_set(agents): ...
+def _as_agent(item): ...
 def _field(agent, name): ...
 def _widest(number): ...
 def _is_plain_float(item): ...
@@ -30,21 +33,22 @@ def _is_numpy(item): ...
 def _is_list(items): ...
 def _same(item, other): ...
 def _has_nan(item): ...
+def _no_tie(is_tie): ...
 def _pythons_order(scores, reverse): ...
 
 
 def sum_(items, start=0):
     """Since 3.12, Python uses Neumaier's method for as long as it meets only its own numbers."""
-    total, lost = start, 0.0
+    total, lost, is_plain = start, 0.0, not _is_numpy(start)
     for item in items:
-        if COMPENSATED_SUM and _is_plain_float(item) and _is_plain_float(total):
+        if COMPENSATED_SUM and is_plain and _is_plain_float(item) and _is_plain_float(total):
             before, more = float(total), float(item)
             big, small = (before, more) if abs(before) >= abs(more) else (more, before)
             total = before + more
             lost += (big - total) + small
         else:
             if COMPENSATED_SUM and _is_numpy(item):
-                total = _corrected(total, lost)
+                total, lost, is_plain = _corrected(total, lost), 0.0, False
             total = total + item
     return _corrected(total, lost) if COMPENSATED_SUM else total
 
@@ -75,10 +79,6 @@ def all_(items):
     return True
 
 
-def always(item):
-    return True
-
-
 def contains(items, wanted):
     return any_(_same(item, wanted) for item in items)
 
@@ -91,20 +91,24 @@ def next_(items, default=NO_DEFAULT):
     return default
 
 
-def extreme(items, greatest, key=None, default=NO_DEFAULT):
-    found = False
+def extreme(items, greatest, key=None, default=NO_DEFAULT, met_set=False):
+    """`met_set` becomes true if the items are a set's, whose order must not break a tie."""
+    found = is_tie = False
     for item in items:
         score = item if key is None else key(item)
         if not found or (score > record if greatest else score < record):  # noqa: F821
-            found, best, record = True, item, score  # noqa: F841
+            found, best, record, is_tie = True, item, score, False
+        elif met_set:
+            is_tie = is_tie or not (score < record if greatest else score > record)
     if found:
+        _no_tie(is_tie if met_set else False)
         return best
     if default is NO_DEFAULT:
-        raise ValueError("min() or max() of an empty sequence")
+        raise ValueError(EMPTY_MAX if greatest else EMPTY_MIN)
     return default
 
 
-def sorted_(items, *, key=None, reverse=False):
+def sorted_(items, *, key=None, reverse=False, met_set=False):
     items = list(items)
     scores = items if key is None else [key(item) for item in items]
     count = len(items)
@@ -123,6 +127,10 @@ def sorted_(items, *, key=None, reverse=False):
                 spare[place] = _nth(order, right if from_right else left)
                 left, right = left + (not from_right), right + from_right
         order, spare, run = spare, order, 2 * run
+    if met_set:
+        for place in range(1, count):
+            early, late = _nth(scores, _nth(order, place - 1)), _nth(scores, _nth(order, place))
+            _no_tie(not (late < early if reverse else early < late))
     return [_nth(items, place) for place in order]
 
 
@@ -167,7 +175,10 @@ def list_clear(items):
 
 
 def list_pop(items, place=-1):
-    item, count = items[place], len(items)
+    count = len(items)
+    if not -count <= place < count:
+        raise IndexError("pop index out of range" if count else "pop from empty list")
+    item = items[place]
     for later in range(place + count + 1 if place < 0 else place + 1, count):
         items[later - 1] = _nth(items, later)
     _shorten(items, count - 1)
@@ -195,7 +206,11 @@ def list_count(items, wanted):
 
 
 def list_remove(items, wanted):
-    list_pop(items, list_index(items, wanted))
+    for place, item in enumerate(items):
+        if _same(item, wanted):
+            list_pop(items, place)
+            return
+    raise ValueError("list.remove(x): x not in list")
 
 
 def list_reverse(items):
@@ -254,6 +269,12 @@ def _bisect(bounds, value):
 
 def random_shuffle(stream, x):
     _shuffle(x)
+
+
+def shuffle_objects(items):
+    for last in range(len(items) - 1, 0, -1):
+        other = _below(last + 1)
+        items[last], items[other] = items[other], items[last]
 
 
 def random_sample(stream, population, k):

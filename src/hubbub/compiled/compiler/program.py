@@ -1,5 +1,8 @@
 """What is known about a whole program while it is read, and what the linker needs afterwards."""
 
+import dis
+import enum
+import inspect
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,31 +14,43 @@ from typing import Any, NamedTuple
 from hubbub.compiled.backend.host import MachineCode
 from hubbub.compiled.compiler.types import (
     ABSENT,
+    DYNAMIC,
     NEVER,
     NONE,
+    REFUSED,
     UNBOUND,
     Agents,
     ClassOf,
-    Closure,
     DictOf,
     Draft,
     ListOf,
     Method,
     Mixed,
+    Object,
     Seen,
     SpaceAt,
     Static,
     Text,
     Unsure,
     View,
+    can_box,
+    is_object,
+    python_class,
 )
 from hubbub.compiled.native.layout import STAGES
+from hubbub.core.agent import Agent
 from hubbub.core.errors import CompileError
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Ref, Type, redefined
+from hubbub.simultaneous.namespaces import Survey, functions_in, is_users
+from hubbub.space.base import Space
 
 
 class Clash(Exception):
     """Two types have no common one."""
+
+
+class StartOver(Exception):
+    """The program turns out to work on Python's objects, which changes most types."""
 
 
 class Line(NamedTuple):
@@ -72,7 +87,12 @@ class Input:
 
 class Program:
     def __init__(
-        self, model: Any, classes: set[type], stages: set[str], residents: list[frozenset[type]]
+        self,
+        model: Any,
+        classes: set[type],
+        stages: set[str],
+        residents: list[frozenset[type]],
+        uses_objects: bool,
     ) -> None:
         self.model = model
         self.model_class: type = type(model)
@@ -88,6 +108,17 @@ class Program:
         for cls in classes:
             self.meet(cls)
         self.hints: dict[Hashable, Type] = {}
+        self.uses_objects = uses_objects
+        self.escaped: set[int] = set()  # the origins of the lists and dicts that are objects
+        # Inferred attributes, by class and name: those that have columns, and that code asks for.
+        self.attributes: dict[tuple[Any, str], Type] = {}
+        self.sought: set[tuple[Any, str]] = set()
+        # What objects have been seen to be: any classes, and the user's functions and classes.
+        self.noticed: set[type] = set()
+        self.callables: set[Any] = set()
+        self.visited: dict[int, Any] = {}
+        self.left_on_model: set[tuple[str, ...]] = set()  # attributes; see inputs.py
+        self.left_to_python: set[tuple[type, str]] = set()  # methods; see dispatch.py
         self._origins: dict[Hashable, int] = {}
         self.text = ""
         self.code: MachineCode
@@ -100,6 +131,9 @@ class Program:
         self.definitions: dict[str, str] = {}  # the name for each text
         self.too_long: set[Hashable] = set()  # the calls that are not to be written out again
         self.has_recursion = False
+        self.absent: set[tuple[Any, str]] = set()  # attributes that no agent of a class has
+        self.sources: dict[Hashable, dict[str, str]] = {}  # see holdings.py
+        self.object_uses = 0
         self.under_way: list[Hashable] = []
         self.sites: list[Site] = []
         self.links: dict[tuple[Any, ...], int] = {}
@@ -155,6 +189,58 @@ class Program:
         if cls not in self.classes:
             self.classes = sorted([*self.classes, cls], key=by_name)
             self.changed = True
+
+    def use_objects(self) -> None:
+        """From now on Python's lists and dicts are not copied in, as code may change them."""
+        self.object_uses += 1
+        if not self.uses_objects:
+            raise StartOver
+
+    def escape(self, origins: frozenset[int]) -> None:
+        self.use_objects()
+        self.changed |= not origins <= self.escaped
+        self.escaped |= origins
+
+    def notice(self, cls: type | None) -> None:
+        """Note a class that objects can have."""
+        if cls and cls not in self.noticed:
+            self.noticed.add(cls)
+            self.changed |= (
+                is_users(cls.__module__) or issubclass(cls, Space) or cls is self.model_class
+            )
+
+    def notice_callable(self, thing: Any) -> None:
+        """Note that an object can be one of the user's functions or classes."""
+        is_plain = inspect.isfunction(thing) and "<" not in thing.__qualname__.rpartition(".")[2]
+        is_class = isinstance(thing, type) and not issubclass(thing, (BaseException, enum.Enum))
+        if (is_plain or is_class) and is_users(thing.__module__) and thing not in self.callables:
+            self.callables.add(thing)
+            self.changed = True
+
+    @cached_property
+    def assigned(self) -> set[str]:
+        """The names of all the attributes that the model's code assigns anywhere."""
+        functions = (
+            f for cls in self.survey.classes for e in vars(cls).values() for f in functions_in(e)
+        )
+        instructions = (each for function in functions for each in dis.get_instructions(function))
+        return {each.argval for each in instructions if each.opname == "STORE_ATTR"}
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.model_class, self.classes)
+
+    @property
+    def helpers(self) -> list[type]:
+        """The user's classes that objects have, and those that the code merely names."""
+        classes = self.noticed | self.survey.classes.keys()
+        others = (Agent, self.model_class)
+        return [
+            cls
+            for cls in classes
+            if is_users(cls.__module__)
+            and not (issubclass(cls, others) or issubclass(self.model_class, cls))
+        ]
 
     def subclasses(self, bases: Iterable[type]) -> frozenset[type]:
         wanted = tuple(bases)
@@ -248,8 +334,10 @@ class Program:
         """The narrowest type that can stand for both. Raises Clash."""
         if a == b or b is NEVER:
             return a
-        if a is NEVER:
+        if a is NEVER or (a is REFUSED and b is not UNBOUND):
             return b
+        if b is REFUSED and a is not UNBOUND:
+            return a
         for one, other in ((a, b), (b, a)):
             if isinstance(one, Unsure):
                 return Unsure(self.join(one.item, _assigned(other)))
@@ -257,19 +345,20 @@ class Program:
             return Unsure(self.join(_assigned(a), _assigned(b)))
         if NONE in (a, b) or isinstance(a, Maybe) or isinstance(b, Maybe):
             item = self.join(_present(a), _present(b))
+            if is_object(item):
+                return DYNAMIC
             return replace(item, nullable=True) if isinstance(item, Ref) else Maybe(item)
         joined = self._join_alike(a, b) or self._join_alike(b, a)
         if joined is None:
-            if all(isinstance(each, (Static, Method, Closure)) for each in (a, b)):
-                raise Clash("one of several functions. Call each in its own branch.")
-            raise Clash(
-                f"{a} in one case and {b} in another. "
-                + (
-                    redefined(a, b)
-                    or "Compiled code needs one type: use a variable for each, or None for "
-                    "'nothing'."
+            if cause := redefined(a, b):
+                raise Clash(f"{a} in one case and {b} in another. {cause}")
+            if not (can_box(a) and can_box(b)):
+                raise Clash(
+                    f"{a} in one case and {b} in another. Make a list of an iterator, and call an "
+                    "inner function in its own branch."
                 )
-            )
+            cls = python_class(a)
+            return Object(cls) if cls and cls is python_class(b) else DYNAMIC
         return joined
 
     def _join_alike(self, a: Type, b: Type) -> Type | None:
@@ -286,16 +375,18 @@ class Program:
                 return Seen(self.join(a.item, b.item))
             case Text(), Text():
                 return Text()
-            case Choice(), Number() if issubclass(a.enum, int):
+            case Choice(), Number() if issubclass(a.enum, int) and not self.uses_objects:
                 return replace(Mixed.of(Number(int), b), has_members=True)
             case Fixed(), Fixed() if len(a.items) == len(b.items):
                 items = tuple(map(self.join, a.items, b.items))
                 if a.record is b.record:
                     return replace(a, items=items)
-                return Fixed(items) if a.is_tuple and b.is_tuple else None
-            case ListOf(), ListOf():
-                sort = a.sort if a.sort == b.sort else "query"
-                both = ListOf(a.item, a.origins | b.origins, sort, a.is_copy or b.is_copy)
+                return Fixed(items) if a.is_tuple and b.is_tuple and not self.uses_objects else None
+            case ListOf(), ListOf() if a.is_tuple == b.is_tuple or not self.uses_objects:
+                sort, is_copy = a.sort if a.sort == b.sort else "either", a.is_copy or b.is_copy
+                both = ListOf(
+                    a.item, a.origins | b.origins, sort, is_copy, a.is_tuple and b.is_tuple
+                )
                 return self.widen(both, b.item)
             case DictOf(), DictOf() if replace(a, keys=b.keys, values=b.values) == b:
                 sides: list[Any] = [self.join(a.keys, b.keys), self.join(a.values, b.values)]
@@ -303,7 +394,8 @@ class Program:
             case Agents(), Agents():
                 return Agents(None)
             case View(), View() if (a.function, len(a.items)) == (b.function, len(b.items)):
-                return View(a.function, tuple(map(self.join, a.items, b.items)))
+                if replace(a, items=b.items) == b:
+                    return replace(a, items=tuple(map(self.join, a.items, b.items)))
             case Method(), Method() if (a.name, a.function) == (b.name, b.function):
                 return replace(a, receiver=self.join(a.receiver, b.receiver))
         if (ours := classes_named(a)) and (theirs := classes_named(b)):
@@ -318,9 +410,10 @@ def classes_named(kind: Type) -> frozenset[type]:
     return kind.classes if isinstance(kind, ClassOf) else frozenset()
 
 
-def by_name(cls: type) -> tuple[str, str]:
+def by_name(cls: Any) -> tuple[str, str, int]:
     """An order that does not depend on the run, so that the generated text does not."""
-    return cls.__qualname__, cls.__module__
+    line = cls.__code__.co_firstlineno if inspect.isfunction(cls) else 0
+    return cls.__qualname__, cls.__module__, line
 
 
 def _assigned(kind: Type) -> Type:

@@ -1,19 +1,18 @@
 """References to agents: None, classes, rows and fields."""
 
-import re
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NoReturn
 
-from hubbub.compiled.compiler import deferred
+from hubbub.compiled.compiler import convert, deferred, flow
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.types import Draft
 from hubbub.compiled.compiler.values import Value
-from hubbub.compiled.proxies import gone
-from hubbub.core.errors import RunError
-from hubbub.core.fields import Field
-from hubbub.core.types import Ref
+from hubbub.compiled.proxies import gone, not_added
+from hubbub.core.agent import Agent
+from hubbub.core.fields import REQUIRED, Field
+from hubbub.core.types import BOOL, Ref, Type
 
 _ACCESS = {"?": "bool", "q": "int64", "d": "float64"}
 
@@ -28,8 +27,7 @@ def added(b: Builder, value: Value) -> Value:
     if not isinstance(value.type, Draft):
         return value
     ref = b.let(Ref(value.type.classes, False, False), f"abs(as_world(w).refs[{value.atom}])")
-    message = "This agent is in no model yet. Call model.add(agent) before using it here."
-    b.check(f"{ref.atom} != 0", lambda: RunError(message))
+    b.check(f"{ref.atom} != 0", not_added)
     return ref
 
 
@@ -75,8 +73,6 @@ def by_class(
     b: Builder, value: Value, group: Callable[[Any], Hashable], write: Callable[[Any, Value], Any]
 ) -> Value:
     """Write `write(cls, agent)` once for each group of the classes that the agent can have."""
-    from hubbub.compiled.compiler import flow
-
     groups: dict[Hashable, list[type]] = {}
     for cls in sorted(classes_of(value), key=by_name):
         groups.setdefault(group(cls), []).append(cls)
@@ -89,46 +85,61 @@ def by_class(
     return flow.switch(b, [arm(classes) for classes in groups.values()])
 
 
-def _in_place_of(annotation: str) -> str:
-    name = re.split(r"[\[ ]", annotation)[0].rpartition(".")[2].lower()
-    if name in ("str", "literal"):
-        return "Declare it as an enum."
-    if name in ("list", "tuple", "deque", "set", "dict", "defaultdict", "counter", "ndarray"):
-        return (
-            "A compiled field has a fixed size. Keep a count or a sum, the latest few in a fixed "
-            "tuple, or a field on each agent that it would hold; for a history, call "
-            "self.log(...); for a table, index a NumPy array of the model by id."
-        )
-    return (
-        "Declare it as a number, an enum, an agent or a fixed tuple. In place of an event or a "
-        "dataclass, keep a NamedTuple with the same fields."
-    )
+def lacks(b: Builder, agent: Value, name: str) -> NoReturn:
+    message = "{!r} object has no attribute {!r}"
+    if isinstance(agent.type, Draft):
+        b.fail(lambda: AttributeError(message.format(str(agent.type), name)))
+    b.fail(lambda it: AttributeError(message.format(type(it).__name__, name)), agent)
 
 
-def _columns(b: Builder, agent: Value, field: Field) -> list[tuple[str, str]]:
-    if not field.type.parts:
-        raise b.refuse(
-            f"The field {field.name!r} is declared as {field.type}, which compiled code cannot "
-            f"use. {_in_place_of(str(field.type))} Or use engine='python'."
-        )
-    return [
-        (_ACCESS[letter], deferred.column(b, agent, field.name, field.type, part))
-        for part, letter in enumerate(field.type.parts)
-    ]
+def _columns(b: Builder, agent: Value, name: str, kind: Type) -> list[tuple[str, str]]:
+    parts = enumerate(kind.parts)
+    return [(_ACCESS[letter], deferred.column(b, agent, name, kind, n)) for n, letter in parts]
+
+
+def load_columns(b: Builder, agent: Value, name: str, kind: Type, row: str = "") -> Value:
+    columns, row = _columns(b, agent, name, kind), row or slot(b, agent)
+    loads = [f"load_{access}({column}, {row})" for access, column in columns]
+    return b.let(b.program.narrowed(kind), *loads)
+
+
+def store_columns(b: Builder, agent: Value, name: str, value: Value) -> None:
+    columns, row = _columns(b, agent, name, value.type), slot(b, agent)
+    for (access, column), part in zip(columns, value.parts, strict=True):
+        b.emit(f"store_{access}({column}, {row}, {part})")
+
+
+def awaits_value(cls: Any, field: Field) -> bool:
+    """Whether it is left to the user's `__init__` to set a field, which a flag then tracks."""
+    is_required = field.default is REQUIRED and field.type.parts
+    return bool(is_required) and cls.__init__ is not Agent.__init__
+
+
+def _flag(b: Builder, draft: Value, field: Field) -> str:
+    return f"{deferred.column(b, draft, f'{field.name} is set', BOOL, 0)}, {draft.atom}"
+
+
+def is_set(b: Builder, draft: Value, field: Field) -> str:
+    return f"load_bool({_flag(b, draft, field)})"
+
+
+def mark(b: Builder, draft: Value, field: Field, is_set: bool) -> None:
+    b.emit(f"store_bool({_flag(b, draft, field)}, {is_set})")
 
 
 def load_field(b: Builder, agent: Value, field: Field) -> Value:
-    columns, row = _columns(b, agent, field), slot(b, agent)
-    loads = [f"load_{access}({column}, {row})" for access, column in columns]
-    return b.let(b.program.narrowed(field.type), *loads)
+    if isinstance(agent.type, Draft) and all(
+        awaits_value(cls, field) for cls in agent.type.classes
+    ):
+        flow.branch(b, is_set(b, agent, field), lambda: None, lambda: lacks(b, agent, field.name))
+    return load_columns(b, agent, field.name, field.type)
 
 
 def store_field(b: Builder, agent: Value, field: Field, value: Value, cls: type) -> None:
-    from hubbub.compiled.compiler import convert
-
     deferred.begin_write(b, agent, field.name, field.type)
-    columns = _columns(b, agent, field)
-    parts = convert.fit(b, value, field.type, f"{cls.__name__}.{field.name}").parts
-    row = slot(b, agent)
-    for (access, column), part in zip(columns, parts, strict=True):
-        b.emit(f"store_{access}({column}, {row}, {part})")
+    value = convert.fit(b, value, field.type, f"{cls.__name__}.{field.name}")
+    store_columns(b, agent, field.name, Value(field.type, value.parts))
+    if isinstance(agent.type, Draft) and any(
+        awaits_value(each, field) for each in agent.type.classes
+    ):
+        mark(b, agent, field, True)

@@ -112,8 +112,10 @@ def assigned_names(nodes: Iterable[ast.AST]) -> list[str]:
         node = waiting.pop()
         if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             names[node.id] = None
-        elif isinstance(node, (ast.FunctionDef, ast.MatchAs)) and node.name:
+        elif isinstance(node, (ast.FunctionDef, ast.MatchAs, ast.ExceptHandler)) and node.name:
             names[node.name] = None
-        if not isinstance(node, (ast.FunctionDef, ast.Lambda, ast.comprehension)):
+        if isinstance(node, ast.comprehension):
+            waiting += node.ifs  # where := can be
+        elif not isinstance(node, (ast.FunctionDef, ast.Lambda)):
             waiting += ast.iter_child_nodes(node)
     return list(names)

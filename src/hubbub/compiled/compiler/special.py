@@ -38,11 +38,14 @@ def own_method(b: Builder, cls: Any, name: str) -> Any:
     found = b.program.assume_attribute(cls, name)
     if not inspect.isfunction(found):  # then it is the built-in class's, or the metaclass's
         return None
-    code = inspect.unwrap(found).__code__
-    is_generated = code.co_qualname.startswith("__create_fn__") or (
-        name == "__new__" and code.co_name == "<lambda>"
-    )  # by dataclass, or by namedtuple
-    return None if is_generated else found
+    return None if is_generated(found) else found
+
+
+def is_generated(function: Any) -> bool:
+    """Whether `dataclass` or `namedtuple` wrote it."""
+    code = inspect.unwrap(function).__code__
+    is_new = function.__name__ == "__new__" and code.co_name == "<lambda>"
+    return is_new or code.co_qualname.startswith("__create_fn__")
 
 
 def refuse_own(b: Builder, kind: Type, names: tuple[str, ...]) -> None:
@@ -82,11 +85,13 @@ def operate(b: Builder, name: str, left: Value, right: Value) -> Value | None:
     return call(b, mirrored, right, left) if is_asked else None
 
 
-def check_equality(b: Builder, left: Value, right: Value) -> None:
-    """Refuse `==` if it would not compare all that the two hold."""
+def has_own_equality(b: Builder, left: Value, right: Value) -> bool:
+    """Whether `==` would not just compare all that the two hold."""
     for kind in () if NONE in (left.type, right.type) else (left.type, right.type):
-        refuse_own(b, kind, ("__eq__", "__ne__"))
         cls = _class_of(kind)
         fields = dataclasses.fields(cls) if dataclasses.is_dataclass(cls) else ()
         if (isinstance(kind, Held) and kind.path) or not all(each.compare for each in fields):
-            raise b.refuse(f"Compiled code cannot compare a {cls.__name__}. Compare its fields.")
+            return True
+        if own_method(b, cls, "__eq__") or own_method(b, cls, "__ne__"):
+            return True
+    return False

@@ -2,28 +2,43 @@
 
 import ast
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
     attributes,
     calls,
     containers,
     convert,
+    exceptions,
     expressions,
     flow,
+    inputs,
     iteration,
+    objects,
     operators,
     special,
+    unboxing,
 )
 from hubbub.compiled.compiler.builder import Builder, Dead
 from hubbub.compiled.compiler.source import assigned_names
-from hubbub.compiled.compiler.types import Closure, ListOf, Static, can_show, is_iterator
-from hubbub.compiled.compiler.values import NOTHING, Value
+from hubbub.compiled.compiler.types import (
+    REFUSED,
+    Closure,
+    DictOf,
+    ListOf,
+    Static,
+    Table,
+    is_iterator,
+    is_object,
+)
+from hubbub.compiled.compiler.values import NOTHING, Value, tuple_of
+from hubbub.core.errors import CompileError
 from hubbub.core.types import Fixed, Maybe
 
 _ADVICE: dict[type, str] = {
-    ast.Try: "try. Test for the case with `if` instead",
-    ast.TryStar: "try. Test for the case with `if` instead",
+    ast.TryStar: "except*. Use a plain `except`",
     ast.With: "with. Do this in the model's own methods",
     ast.Import: "an import inside a function. Move it to the top of the file",
     ast.ImportFrom: "an import inside a function. Move it to the top of the file",
@@ -36,16 +51,67 @@ _ADVICE: dict[type, str] = {
 def run(b: Builder, body: list[ast.stmt]) -> None:
     for node in body:
         with b.at(node):
-            if type(node) not in _WRITERS:
-                advice = _ADVICE.get(type(node), "this statement. Use engine='python'")
-                raise b.refuse(f"Compiled code cannot use {advice}.")
-            _WRITERS[type(node)](b, node)
+            if not _goes_through(b, partial(_write, b, node)):
+                _carry_on(b, node)
+
+
+def _write(b: Builder, node: ast.stmt) -> None:
+    if type(node) not in _WRITERS:
+        advice = _ADVICE.get(type(node), "this statement. Use engine='python'")
+        raise b.refuse(f"Compiled code cannot use {advice}.")
+    _WRITERS[type(node)](b, node)
+
+
+def _goes_through(b: Builder, write: Callable[[], Any]) -> bool:
+    """False if some code of the user's is refused, which is then noted."""
+    if not b.frame.is_users:
+        write()
+        return True
+    errors, env = b.program.errors, dict(b.env)
+    before = len(errors)
+    try:
+        with b.using(is_speculating=False):
+            write()
+    except CompileError as error:
+        errors.append(error)
+    except Dead:
+        if len(errors) == before or isinstance(b.node, (ast.If, ast.Try, ast.Match, ast.Return)):
+            raise
+    else:
+        return True
+    b.env = env
+    return False
+
+
+def _carry_on(b: Builder, node: ast.stmt) -> None:
+    """Read on after a refusal, so that all of a model's are found at once."""
+    imported = [
+        (each.asname or each.name) for each in getattr(node, "names", ()) if type(each) is ast.alias
+    ]
+    b.env |= {(b.frame.id, name): Value(REFUSED) for name in [*assigned_names([node]), *imported]}
+    if isinstance(node, ast.Return):
+        give_back(b, Value(REFUSED))
+    if isinstance(node, (ast.If, ast.For, ast.While, ast.With)):
+        for body in (node.body, getattr(node, "orelse", [])):
+            inner = partial(flow.escapable, b, "continue", partial(run, b, body))
+            flow.branch(b, "refused", partial(flow.escapable, b, "break", inner))
+
+
+def result(b: Builder, node: ast.expr | None) -> Value:
+    """The value that ends a function."""
+    found = [Value(REFUSED) if node else NOTHING]
+    if node:
+        _goes_through(b, lambda: found.append(expressions.value(b, node)))
+    return found[-1]
 
 
 def bind(b: Builder, name: str, value: Value) -> None:
     if b.frame.is_users and is_iterator(value.type):
-        raise b.refuse(f"Compiled code cannot keep an iterator in {name!r}. Make a list of it.")
+        value = iteration.kept(b, name, value)
     b.env[b.frame.id, name] = value
+    for frame, edges in b.watchers:
+        if frame == b.frame.id:
+            edges.append(flow.Edge(b, outlasts_loops=True))
 
 
 def assign(b: Builder, target: ast.expr, value: Value) -> None:
@@ -57,12 +123,16 @@ def assign(b: Builder, target: ast.expr, value: Value) -> None:
         owner = expressions.value(b, target.value)
         containers.set_item(b, owner, expressions.value(b, target.slice), value)
     elif isinstance(target, (ast.Tuple, ast.List)):
-        for each, item in zip(
-            target.elts, containers.unpack(b, value, len(target.elts)), strict=True
-        ):
+        stars = [place for place, each in enumerate(target.elts) if isinstance(each, ast.Starred)]
+        if stars:
+            items = containers.unpack_with_rest(b, value, stars[0], len(target.elts) - 1 - stars[0])
+        else:
+            items = containers.unpack(b, value, len(target.elts))
+        for each, item in zip(target.elts, items, strict=True):
             assign(b, each, item)
     else:
-        raise b.refuse("Compiled code cannot unpack with *. Use indexes or a slice.")
+        assert isinstance(target, ast.Starred)
+        assign(b, target.value, value)
 
 
 def _assign(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
@@ -75,13 +145,14 @@ def _assign(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
 def _augmented(b: Builder, node: ast.AugAssign) -> None:
     def updated(old: Value) -> Value:
         change = expressions.value(b, node.value)
-        if isinstance(old.type, ListOf) and old.type.sort == "list":
-            if not isinstance(node.op, ast.Add):
-                raise b.refuse("Compiled code cannot repeat a list in place. Write x = x * n.")
+        old = convert.present(b, old, "calculate with")
+        is_list = isinstance(old.type, ListOf) and old.type.sort == "list" and not old.type.is_tuple
+        if is_list and isinstance(node.op, ast.Add):
             calls.call_prelude(b, "list_extend", old, change)
             return old
         special.refuse_own(b, old.type, special.IN_PLACE)
-        return operators.binary(b, node.op, old, change)
+        in_place = is_list or is_object(old.type) or isinstance(old.type, (DictOf, Table, Static))
+        return operators.binary(b, node.op, old, change, in_place)
 
     target = node.target
     if isinstance(target, ast.Name):
@@ -106,7 +177,8 @@ def _if(b: Builder, node: ast.If) -> None:
 
 
 def _carried(b: Builder, nodes: list[Any]) -> list[flow.Key]:
-    return [(b.frame.id, name) for name in assigned_names(nodes)]
+    own: list[flow.Key] = [(b.frame.id, name) for name in assigned_names(nodes)]
+    return own + (b.consumer[1] if b.consumer else [])
 
 
 def _breakable(
@@ -153,7 +225,7 @@ def _while(b: Builder, node: ast.While) -> None:
 
 
 def _return(b: Builder, node: ast.Return) -> None:
-    give_back(b, expressions.value(b, node.value) if node.value else NOTHING)
+    give_back(b, result(b, node.value))
 
 
 def give_back(b: Builder, value: Value) -> None:
@@ -174,65 +246,12 @@ def _define(b: Builder, node: ast.FunctionDef) -> None:
     bind(b, node.name, expressions.closure(b, node))
 
 
-def _message(b: Builder, node: ast.expr) -> tuple[list[Value], Callable[[list[Any]], Any]]:
-    """The values in an error's argument, and how Python makes the argument from them."""
-    if not isinstance(node, ast.JoinedStr):
-        value = expressions.value(b, node)
-        return [_showable(b, value)], lambda values: values.pop(0)
-    values, template = [], ""
-    for piece in node.values:
-        if isinstance(piece, ast.FormattedValue):
-            named = isinstance(piece.value, ast.Attribute) and piece.value.attr == "name"
-            shown = piece.value.value if named else piece.value  # type: ignore[attr-defined]
-            values.append(_showable(b, expressions.value(b, shown)))
-            spec = piece.format_spec.values if isinstance(piece.format_spec, ast.JoinedStr) else []
-            conversion = f"!{chr(piece.conversion)}" if piece.conversion > 0 else ""
-            if not all(isinstance(each, ast.Constant) for each in spec):
-                raise b.refuse("Compiled code needs a literal format here, such as :.2f.")
-            fixed = "".join(str(ast.literal_eval(each)) for each in spec)
-            template += f"{{{len(values) - 1}{'.name' * named}{conversion}:{fixed}}}"
-        else:
-            template += str(piece.value).replace("{", "{{").replace("}", "}}")  # type: ignore[attr-defined]
-    count = len(values)
-    return values, lambda given: template.format(*[given.pop(0) for _ in range(count)])
-
-
-def _showable(b: Builder, value: Value) -> Value:
-    if not can_show(value.type):
-        raise b.refuse(f"Compiled code cannot put {value.type} in an error. Leave it out.")
-    return value
-
-
-def _fail_with(b: Builder, cls: Any, arguments: list[ast.expr]) -> None:
-    messages = [_message(b, argument) for argument in arguments]
-
-    def explain(*values: Any) -> Any:
-        remaining = list(values)
-        return cls(*[make(remaining) for _, make in messages])
-
-    b.fail(explain, *(value for values, _ in messages for value in values))
-
-
-def _raise(b: Builder, node: ast.Raise) -> None:
-    call = node.exc if isinstance(node.exc, ast.Call) else None
-    named = call.func if call else node.exc
-    kind = expressions.value(b, named).type if named else None
-    cls = kind.value if isinstance(kind, Static) else None
-    if not (isinstance(cls, type) and issubclass(cls, BaseException)) or (call and call.keywords):
-        raise b.refuse("Compiled code raises errors in the form `raise ValueError('why')`.")
-    _fail_with(b, cls, call.args if call else [])
-
-
-def _assert(b: Builder, node: ast.Assert) -> None:
-    if __debug__:
-        arguments = [node.msg] if node.msg else []
-        expressions.depending_on(
-            b, node.test, lambda: None, lambda: _fail_with(b, AssertionError, arguments)
-        )
-
-
 def _match(b: Builder, node: ast.Match) -> None:
     subject = expressions.value(b, node.subject)
+
+    def capture(values: dict[str, Value]) -> None:
+        for name, value in values.items():
+            bind(b, name, value)
 
     def try_from(cases: list[ast.match_case]) -> None:
         if not cases:
@@ -241,9 +260,7 @@ def _match(b: Builder, node: ast.Match) -> None:
         captured: dict[str, Value] = {}
         matches = _matches(b, case.pattern, subject, captured)
         if captured:
-            flow.branch(
-                b, matches, lambda: b.env.update({(b.frame.id, k): v for k, v in captured.items()})
-            )
+            flow.branch(b, matches, partial(capture, captured))
         if guard := case.guard:
             matches = expressions.both(b, matches, lambda: expressions.condition(b, guard))
         flow.branch(b, matches, lambda: run(b, case.body), lambda: try_from(cases[1:]))
@@ -253,10 +270,9 @@ def _match(b: Builder, node: ast.Match) -> None:
 
 def _matches(b: Builder, pattern: ast.pattern, subject: Value, captured: dict[str, Value]) -> str:
     if isinstance(pattern, ast.MatchValue):
-        special.check_equality(b, subject, wanted := expressions.value(b, pattern.value))
-        return operators.equal(b, subject, wanted)
-    if isinstance(pattern, ast.MatchSingleton) and pattern.value is None:
-        return operators.equal(b, subject, NOTHING)
+        return operators.equal(b, subject, expressions.value(b, pattern.value))
+    if isinstance(pattern, ast.MatchSingleton):
+        return operators.compare(b, ast.Is(), subject, inputs.constant(b, pattern.value)).atom
     if isinstance(pattern, ast.MatchAs) and pattern.pattern is None:
         captured |= {pattern.name: subject} if pattern.name else {}
         return "True"
@@ -264,6 +280,22 @@ def _matches(b: Builder, pattern: ast.pattern, subject: Value, captured: dict[st
         return b.flag(" | ".join(_matches(b, each, subject, {}) for each in pattern.patterns))
     if isinstance(pattern, ast.MatchClass) and not (pattern.patterns or pattern.kwd_patterns):
         return attributes.is_instance(b, subject, expressions.value(b, pattern.cls))
+    if isinstance(pattern, ast.MatchSequence) and not any(
+        type(e) is ast.MatchStar for e in pattern.patterns
+    ):
+        if is_object(subject.type):
+            size = inputs.constant(b, len(pattern.patterns))
+            row = objects.call(b, callbacks.sequence_of, subject, size)
+            fits = expressions.negation(b, unboxing.is_none(b, row))
+            subject = flow.branch(
+                b, fits, lambda: tuple_of(containers.unpack(b, row, len(pattern.patterns)))
+            )
+            items = subject.inner.items
+            found = [
+                expressions.both(b, fits, partial(_matches, b, *pair, captured))
+                for pair in zip(pattern.patterns, items, strict=True)
+            ]
+            return b.flag(" & ".join([fits, *found]))
     flags = [subject.parts[0]] if isinstance(subject.type, Maybe) else []
     inner = subject.inner if flags else subject
     items = inner.items if isinstance(inner.type, Fixed) else []
@@ -290,8 +322,9 @@ _WRITERS: dict[type, Callable[[Builder, Any], None]] = {
     ast.Continue: lambda b, node: flow.jump(b, b.targets["continue"]),
     ast.Return: _return,
     ast.FunctionDef: _define,
-    ast.Raise: _raise,
-    ast.Assert: _assert,
+    ast.Raise: lambda b, node: exceptions.raise_(b, node),
+    ast.Assert: lambda b, node: exceptions.assert_(b, node),
+    ast.Try: lambda b, node: exceptions.try_(b, node),
     ast.Match: _match,
     ast.Expr: _evaluate,
     ast.Pass: lambda b, node: None,

@@ -15,6 +15,8 @@ from hubbub.compiled.compiler import (
     inputs,
     iteration,
     mail,
+    objects,
+    operators,
     spaces,
 )
 from hubbub.compiled.compiler.builder import Builder, Frame
@@ -26,12 +28,11 @@ from hubbub.compiled.native.mail import BROADCAST, CONTENT, FLAGS, TAG
 from hubbub.core.agent import TURN, defines, in_several_spaces
 from hubbub.core.errors import CompileError
 from hubbub.core.handlers import handler_name
-from hubbub.core.types import FLOAT, INT, Fixed
+from hubbub.core.types import INT
 from hubbub.messaging.events import CONTROLS, EndEvent
 from hubbub.messaging.perception import nowhere
 
 HOOKS = ("step", "see", "idle")  # by `Post.hook`, for error messages
-_HEADER = Fixed((INT, FLOAT, INT, INT, INT, INT))  # a record, up to its TAG
 
 
 def _within(b: Builder, cls: type, name: str) -> Any:
@@ -125,11 +126,15 @@ def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
     def arm(kind: type) -> flow.Write:
         def write() -> None:
             content = b.load(program.narrowed(mail.stored_type(b, kind)), record, CONTENT)
-            message = Value(MessageOf(content.type), b.load(_HEADER, record).parts + content.parts)
+            header, content = b.load(mail.HEADER, record), objects.opened(b, content)
+            message = Value(MessageOf(content.type), header.parts + content.parts)
             words = [key for key in cls._declared.handlers if isinstance(key, str) and kind is str]
-            action = mail.attribute(b, message, "action").atom if words else ""
+            action = mail.attribute(b, message, "action") if words else message
             arms: list[tuple[str, flow.Write]] = [
-                (f"{action} == {program.link('text', word)}", _bound(give, kind, word, message))
+                (
+                    operators.equal(b, action, inputs.constant(b, word)),
+                    _bound(give, kind, word, message),
+                )
                 for word in words
             ]
             flow.switch(b, [*arms, ("True", _bound(give, kind, None, message))])

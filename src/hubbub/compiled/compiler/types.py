@@ -1,7 +1,10 @@
 """The types that only the compiler needs, on top of those in core/types.py."""
 
 import ast
+import ctypes
 import enum
+import struct
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -27,7 +30,10 @@ from hubbub.core.types import (
     Type,
 )
 from hubbub.messaging.events import DATA_REQUESTS, Event
+from hubbub.messaging.message import Message
+from hubbub.messaging.perception import View as Sight
 from hubbub.space.layer import Layer
+from hubbub.space.nearby import Nearby
 from hubbub.space.node_layer import NodeLayer
 
 _name_of = cache(str)  # NumPy is slow to name a dtype
@@ -39,7 +45,8 @@ _OF_DTYPE = {name: Number({"b": bool, "f": float}.get(name[0], int), name) for n
 _OF_CLASS = {bool: BOOL, int: INT, float: FLOAT}
 TAGS = {kind: tag for tag, kind in enumerate([*_OF_CLASS.values(), *_OF_DTYPE.values()])}
 
-ABSENT = object()  # what reading an attribute that the model does not have gives
+ABSENT = object()  # what reading an attribute that is not there gives
+MOST_TEXTS = 4096  # that are interned for attributes, since they stay for ever
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,69 @@ NEVER = Unit("nothing", object())  # the items of an empty list; what a failing 
 UNBOUND = Unit("unassigned")
 MISSING = Unit("missing", ABSENT)
 RANDOM = Unit("random")  # the stream of the agent whose turn it is
+REFUSED = Unit("refused")  # what comes of code that does not compile
+
+
+@dataclass(frozen=True)
+class Object(Type):
+    """The address of one of Python's objects, of exactly the class `cls`. See objects.py.
+
+    Without a class it is only stored, as what is read from it is dynamic.
+    """
+
+    cls: type | None
+
+    def __str__(self) -> str:
+        return self.cls.__name__ if self.cls else "object"
+
+    @property
+    def parts(self) -> str:
+        return "q"
+
+    def pack(self, value: Any, references: Any) -> list[Any]:
+        if value is ABSENT or self.cls not in (None, type(value)):
+            raise Misfit
+        references.held.append(value)
+        return [id(value)]
+
+    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+        return ctypes.cast(next(parts), ctypes.py_object).value
+
+
+class Dynamic(Type):
+    """Any object, as a tag and a word. See native/objects.py."""
+
+    def __str__(self) -> str:
+        return "an object"
+
+    @property
+    def parts(self) -> str:
+        return "qq"
+
+    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+        tag, word = next(parts), next(parts)
+        if not tag:
+            return BOXED.unpack(iter([word]), references)
+        return [word, *struct.unpack("d", struct.pack("q", word)), bool(word)][tag - 1]
+
+
+BOXED, DYNAMIC = Object(None), Dynamic()
+
+
+def is_object(kind: Type) -> bool:
+    return kind is DYNAMIC or isinstance(kind, Object)
+
+
+def has_objects(kind: Type) -> bool:
+    inner = [kind.item] if isinstance(kind, (Maybe, Unsure)) else getattr(kind, "items", ())
+    receiver = [kind.receiver] if isinstance(kind, Method) else []
+    content = [kind.content] if isinstance(kind, MessageOf) else []
+    return is_object(kind) or any(map(has_objects, (*inner, *receiver, *content)))
+
+
+def column_type(kind: Type) -> Type:
+    """That of the columns of an inferred attribute."""
+    return BOXED if is_object(kind) else Maybe(kind)
 
 
 def number_type(value: Any) -> Number | None:
@@ -181,10 +251,16 @@ class Held(Type):
             raise Misfit
         return []
 
+    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+        return references.engine.model
+
 
 @dataclass(frozen=True)
 class Text(Type):
-    """A text that is only passed on and compared, as a number that the engine gave it."""
+    """A text that is only passed on and compared, as a number that the engine gave it.
+
+    In a message or a log, it can also be any text's address, negated.
+    """
 
     known: str | None = None
 
@@ -201,7 +277,8 @@ class Text(Type):
         return [references.intern(value)]
 
     def unpack(self, parts: Iterator[Any], references: Any) -> Any:
-        return references.text_list[next(parts)]
+        word = next(parts)
+        return references.text_list[word] if word >= 0 else BOXED.unpack(iter([-word]), references)
 
 
 NO_PATTERNS = "from hubbub.patterns. Patterns need the Python engine: use engine='python'."
@@ -224,13 +301,10 @@ def content_type(cls: Any) -> Type:
     if cls in DATA_REQUESTS:
         raise InputError("Data requests need engine='python'. Here, read the field directly.")
     fields = cls._declared.fields
-    items = [Text() if each.type == Opaque("str") else each.type for each in fields.values()]
-    for name, item in zip(fields, items, strict=True):
-        if isinstance(item, Opaque):
-            raise InputError(
-                f"{cls.__name__}.{name} is declared as {item}, which the compiled engine cannot "
-                "send. Declare it as a number, an enum, an agent, a fixed tuple or str."
-            )
+    items = [
+        Text() if each.type == Opaque("str") else each.type if each.type.parts else BOXED
+        for each in fields.values()
+    ]
     return Fixed(tuple(items), cls, tuple(fields))
 
 
@@ -312,9 +386,10 @@ class ListOf(Type):
     item: Type
     # The places that can have made it. Putting a wider item into it widens them all.
     origins: frozenset[int]
-    # "list", or "query" or "set" for those from which removed agents drop out.
+    # "list", or else one from which removed agents drop out: a "query", a "set", or "either".
     sort: str = "list"
     is_copy: bool = False  # of a list that Python owns, so changes would be lost
+    is_tuple: bool = False  # whose length is known only at run time
 
     def __str__(self) -> str:
         return "list" if self.item is NEVER else f"list[{self.item}]"
@@ -324,7 +399,7 @@ class ListOf(Type):
         return "q"
 
     def pack(self, value: Any, references: Any) -> list[Any]:
-        if not isinstance(value, (list, tuple)):
+        if not isinstance(value, tuple if self.is_tuple else list):
             raise Misfit
         references.can_change |= isinstance(value, list)
         rows = [pack_exactly(self.item, item, references) for item in value]
@@ -360,7 +435,7 @@ class DictOf(Type):
 
 @dataclass(frozen=True)
 class Table(Type):
-    """A small dict that compiled code only reads: a (key, value) tuple for each entry."""
+    """A copy of a small dict that compiled code only reads: a (key, value) tuple an entry."""
 
     items: tuple[Type, ...]
 
@@ -496,6 +571,18 @@ class View(Type):
 
 
 @dataclass(frozen=True)
+class Generator(View):
+    """The call of a function that yields, which is written out where it is looped over."""
+
+    code: Any = None
+    names: tuple[str, ...] = ()  # of the parameters
+
+
+class PassedOn:
+    """The `record` of a Fixed that holds a function's **keywords."""
+
+
+@dataclass(frozen=True)
 class Method(Type):
     """A method that has not been called yet. Its parts are its receiver's."""
 
@@ -517,6 +604,7 @@ class Closure(Type):
 
     node: ast.AST
     frame: Any
+    met_set: str = ""  # if its order cannot matter, a variable to set when it goes through a set
 
     def __str__(self) -> str:
         return "a generator" if isinstance(self.node, ast.GeneratorExp) else "a function"
@@ -526,7 +614,37 @@ def can_show(kind: Type) -> bool:
     """Whether Python can rebuild such a value for an error's message."""
     if isinstance(kind, (Fixed, Maybe)):
         return all(map(can_show, kind.items if isinstance(kind, Fixed) else [kind.item]))
-    return kind is NONE or isinstance(kind, (Number, Choice, Ref, Text, Static))
+    return kind is NONE or is_object(kind) or isinstance(kind, (Number, Choice, Ref, Text, Static))
+
+
+def python_class(kind: Type) -> Any:
+    """The class that a value has on the Python engine, if it is certain and no number's."""
+    match kind:
+        case Object() | Held():
+            return kind.cls
+        case Text() | Address():
+            return str
+        case Fixed():
+            return kind.record or tuple
+        case ListOf():
+            sorts = {"list": tuple if kind.is_tuple else list, "set": AgentSet, "query": Nearby}
+            return sorts.get(kind.sort)
+        case DictOf():
+            return None if kind.view else _CLASSES[kind.sort]
+        case Choice():
+            return kind.enum
+        case View(function="range"):
+            return range
+    return {Table: dict, Agents: AgentSet, MessageOf: Message, Seen: Sight}.get(type(kind))
+
+
+_CLASSES = {cls.__name__: cls for cls in (dict, set, Counter, defaultdict)}
+
+
+def can_box(kind: Type) -> bool:
+    inner = [kind.item] if isinstance(kind, Maybe) else getattr(kind, "items", ())
+    is_inner_function = isinstance(kind, Closure) and not isinstance(kind.node, ast.Lambda)
+    return not (is_iterator(kind) or is_inner_function) and all(map(can_box, inner))
 
 
 def has_closure(kind: Type) -> bool:
@@ -536,7 +654,7 @@ def has_closure(kind: Type) -> bool:
 
 def is_iterator(kind: Type) -> bool:
     if isinstance(kind, Closure):
-        return isinstance(kind.node, ast.GeneratorExp)
+        return not isinstance(kind.node, (ast.Lambda, ast.FunctionDef))
     return isinstance(kind, View) and kind.function != "range"
 
 

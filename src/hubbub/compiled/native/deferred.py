@@ -122,7 +122,7 @@ def note_message(
 @inline
 def cancel_later(w: int, id: int) -> bool:
     host(w, CANCEL, id, 0)
-    return as_lane(w).answer != 0
+    return as_world(w).answer != 0
 
 
 @inline

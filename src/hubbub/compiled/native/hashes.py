@@ -84,21 +84,3 @@ def add_entry(
         store(entry, 1, load(head, 0))
         store(head, 0, it.length - 1)
     return int(it.length - 1)
-
-
-@kernel
-def _drop(items: int, width: int, at: int, n: int) -> None:
-    it, data = as_vector(items), data_of(items)
-    it.length -= n
-    for word in range(at * width, it.length * width):
-        store(data, word, load(data, word + n * width))
-
-
-@kernel
-def drop_entries(
-    w: int, keys: int, values: int, index: int, key_width: int, value_width: int, at: int, n: int
-) -> None:
-    _drop(keys, key_width, at, n)
-    _drop(values, value_width, at, n)
-    _drop(index, 2, at, n)
-    rehash(w, index)

@@ -22,6 +22,7 @@ SETUP, TURN, DELIVER = range(3)
 
 # What native code can ask of Python.
 GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, ERRAND, REBIN, CANCEL, SORT = range(8)
+EXPLAIN, FIND_OBJECT, FIND_AGENT, RENAME = range(8, 12)
 
 # Pointers: an address to Python, and indexable in native code.
 Words = Annotated[Any, "int64"]
@@ -104,6 +105,13 @@ class World(ctypes.Structure):
     base: int
     top: int
     limit: int
+    # Python's objects; see objects.py.
+    pool: int
+    pinned: int
+    directory: int
+    drafts_with_objects: int
+    agents_base: int  # the class that all agents' objects have
+    answer: int  # Python's, to a request
     # Letting Python hear of Ctrl-C.
     ticks: int
     polled: int
@@ -164,7 +172,6 @@ class Lane(Post):
     first_sent: int  # where its records begin in the outbox
     copies: int  # of the message that is being sent
     most_sends: int
-    answer: int  # Python's, to a request
 
 
 @structure

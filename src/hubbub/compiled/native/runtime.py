@@ -7,6 +7,7 @@ from math import inf, isfinite, isinf, isnan, nan
 from hubbub.compiled.native.chains import is_placed
 from hubbub.compiled.native.continuous import *
 from hubbub.compiled.native.deferred import *
+from hubbub.compiled.native.dynamic import *
 from hubbub.compiled.native.grid import *
 from hubbub.compiled.native.hashes import *
 from hubbub.compiled.native.hex import *
@@ -18,7 +19,9 @@ from hubbub.compiled.native.mail import *
 from hubbub.compiled.native.nearest import continuous_nearest
 from hubbub.compiled.native.network import *
 from hubbub.compiled.native.numbers import *
-from hubbub.compiled.native.requests import host, spend, unwind
+from hubbub.compiled.native.objects import *
+from hubbub.compiled.native.python_api import *
+from hubbub.compiled.native.requests import NO_SITE, host, spend, unwind
 from hubbub.compiled.native.rosters import *
 from hubbub.compiled.native.rows import *
 from hubbub.compiled.native.turns import begin_turn

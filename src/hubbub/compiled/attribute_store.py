@@ -1,0 +1,190 @@
+"""Where agents keep their inferred attributes: in columns while compiled code uses them.
+
+Otherwise they are in each agent's object, as on the Python engine. compiler/inferred.py has the
+layout.
+"""
+
+import enum
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.compiled import proxies
+from hubbub.compiled.compiler.types import (
+    ABSENT,
+    DYNAMIC,
+    NEVER,
+    Object,
+    Text,
+    column_type,
+    is_object,
+    pack_exactly,
+)
+from hubbub.compiled.native.layout import NEWBORN_REF
+from hubbub.core.fields import REQUIRED
+from hubbub.core.types import Choice, Fixed, Maybe, Misfit, Ref, Type
+
+if TYPE_CHECKING:
+    from hubbub.compiled.engine import CompiledEngine
+
+Key = tuple[Any, str]  # a class and a name
+
+
+class AttributeStore:
+    def __init__(self, engine: "CompiledEngine") -> None:
+        self._engine, self._memory = engine, engine.memory
+        self.types: dict[Key, Type] = {}  # of those that are in columns
+        self.names: dict[type, set[str]] = defaultdict(set)  # all that agents of a class have had
+        self.is_in_place = True  # whether the columns have all that the program needs
+
+    def note(self, cls: type, names: Iterable[str]) -> None:
+        if new := set(names) - self.names[cls]:
+            program = self._engine.linker.program
+            if program and any((cls, name) in program.absent for name in new):
+                self._engine.refuse_in_turn(f"give {cls.__name__} a new attribute")
+                self._engine.linker.is_outdated = True
+            self.names[cls] |= new
+
+    def _columns(self, key: Key) -> list[Any]:
+        return self._engine.fields.columns(key[1], column_type(self.types[key]))
+
+    def _rows(self, cls: type) -> NDArray[Any]:
+        memory = self._memory
+        is_used = memory.refs.array[: memory.world.rows] != 0
+        kind = self._engine.kinds.get(cls, -1)
+        return np.flatnonzero(is_used & (memory.kinds.array[: memory.world.rows] == kind))
+
+    # One agent's.
+
+    def read(self, key: Key, slot: int) -> Any:
+        """ABSENT if it has not been set."""
+        kind, columns = self.types[key], self._engine.fields.as_seen(self._columns(key), slot)
+        if is_object(kind):
+            return columns[0].array[slot]
+        is_set, *parts = (column.array.item(slot) for column in columns)
+        return kind.unpack(iter(parts), self._engine) if is_set else ABSENT
+
+    def _pack(self, kind: Type, value: Any) -> list[Any]:
+        if is_object(kind):
+            if not (value is ABSENT or kind is DYNAMIC or kind == Object(type(value))):
+                raise Misfit
+            return [value]
+        if value is ABSENT:
+            return [False]
+        if not self._fits(kind, value):
+            raise Misfit
+        return [True, *pack_exactly(kind, value, self._engine)]
+
+    def _fits(self, kind: Type, value: Any) -> bool:
+        """Whether it would come back as it is, as far as `pack_exactly` does not see to that."""
+        if isinstance(kind, Maybe):
+            return value is None or self._fits(kind.item, value)
+        if isinstance(kind, Fixed):
+            is_alike = type(value) is (kind.record or tuple)
+            return is_alike and all(self._fits(*pair) for pair in kind.pairs(value))
+        if isinstance(kind, Ref):
+            is_ours = getattr(value, "model", None) is self._engine.model
+            return value is None or (is_ours and value.__class__ in kind.classes)
+        if isinstance(kind, Text):
+            return type(value) is str and self._engine.can_intern(value)
+        return isinstance(kind, Choice) == isinstance(value, enum.Enum) and (
+            not isinstance(kind, Choice) or type(value) is kind.enum
+        )
+
+    def _put(self, key: Key, slot: int, parts: list[Any]) -> None:
+        for column, part in zip(self._columns(key), parts, strict=False):
+            column.array[slot] = part
+
+    def write(self, agent: Any, name: str, value: Any) -> None:
+        """ABSENT deletes it."""
+        if (key := (agent._plain, name)) in self.types:
+            try:
+                return self._put(key, proxies.slot_of(agent), self._pack(self.types[key], value))
+            except Misfit:
+                self._engine.refuse_in_turn(f"store another type in {key[0].__name__}.{name}")
+                self.release([key])
+        if value is ABSENT:
+            del vars(agent)[name]
+        else:
+            vars(agent)[name] = value
+        return None
+
+    # New agents.
+
+    def _default(self, cls: Any, name: str) -> Any:
+        field = cls._declared.fields.get(name)
+        return ABSENT if field is None or field.default is REQUIRED else field.initial(cls)
+
+    def fill_rows(self, cls: type, slots: NDArray[Any]) -> None:
+        """For agents that are made with no object."""
+        for key in [key for key in self.types if key[0] is cls]:
+            for slot in slots.tolist():
+                self._put(key, slot, self._pack(self.types[key], self._default(*key)))
+
+    def take_over(self, agent: Any, slot: int) -> None:
+        keys = [key for key in self.types if key[0] is agent._plain]
+        for key in keys:
+            self._put(key, slot, self._pack(self.types[key], ABSENT))
+        for _, name in keys:
+            if name in vars(agent):
+                self.write(agent, name, vars(agent).pop(name))
+
+    # Between objects and columns.
+
+    def held(self, cls: Any, name: str) -> tuple[Type, list[Any]]:
+        """The type of an attribute's columns, and the values that it says nothing about."""
+        kind, default = self.types.get(key := (cls, name), NEVER), self._default(cls, name)
+        if key not in self.types:
+            values = [vars(agent).get(name, ABSENT) for agent in self._objects(cls).values()]
+        else:
+            values = [self.read(key, slot) for slot in self._rows(cls)] if is_object(kind) else []
+        return kind, [value for value in (*values, default) if value is not ABSENT]
+
+    def _objects(self, cls: type) -> dict[int, Any]:
+        """Those that exist, by slot."""
+        slots = self._rows(cls)
+        found = map(self._engine.existing_proxy, abs(self._memory.refs.array[slots]).tolist())
+        return {
+            slot: agent
+            for slot, agent in zip(slots.tolist(), found, strict=True)
+            if agent is not None
+        }
+
+    def arrange(self, wanted: dict[Key, Type]) -> bool:
+        """Give columns to just these attributes. False if a value does not fit its type."""
+        self.release([key for key, kind in self.types.items() if wanted.get(key) != kind])
+        for key in wanted.keys() - self.types.keys():
+            (cls, name), kind, agents = key, wanted[key], self._objects(key[0])
+            values = {
+                slot: vars(agents[slot]).get(name, ABSENT)
+                if slot in agents
+                else self._default(*key)
+                for slot in self._rows(cls).tolist()
+            }
+            try:
+                packed = {slot: self._pack(kind, value) for slot, value in values.items()}
+            except Misfit:
+                return False
+            self.types[key] = kind
+            self.names[cls].add(name)
+            proxies.expose(cls, name)
+            for slot, parts in packed.items():
+                self._put(key, slot, parts)
+            for agent in agents.values():
+                vars(agent).pop(name, None)
+        self.is_in_place = True
+        return True
+
+    def release(self, keys: list[Key]) -> None:
+        """Move some attributes back into the agents' objects."""
+        for key in keys:
+            refs, blank = abs(self._memory.refs.array), self._pack(self.types[key], ABSENT)
+            for slot in self._rows(key[0]).tolist():
+                if (value := self.read(key, slot)) is not ABSENT and refs[slot] < NEWBORN_REF:
+                    vars(self._engine.proxy(int(refs[slot])))[key[1]] = value
+                    self._put(key, slot, blank)
+            del self.types[key]
+            self.is_in_place = False

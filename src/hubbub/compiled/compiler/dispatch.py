@@ -1,0 +1,218 @@
+"""Attributes and methods of objects, whose class may be known only at run time.
+
+A use is written once for each of the program's classes that gives the name a meaning, so that the
+user's own methods run as machine code. For any other object, Python does the work.
+"""
+
+import enum
+import inspect
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from hubbub.compiled.compiler import (
+    attributes,
+    calls,
+    expressions,
+    flow,
+    inferred,
+    instances,
+    objects,
+    references,
+    standard,
+    unboxing,
+)
+from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.program import by_name
+from hubbub.compiled.compiler.types import ABSENT, DYNAMIC, Held, Object, Static, is_object
+from hubbub.compiled.compiler.values import NOTHING, Value
+from hubbub.core.types import BOOL, Choice, Ref
+
+Arm = tuple[str, flow.Write]
+Use = Callable[[Value], Any]
+
+
+def _own(b: Builder, cls: type, name: str) -> Any:
+    """The method or property of that name, if the user wrote it."""
+    found = attributes.lookup(b, cls, name)
+    return found if instances.is_users_code(found) else None
+
+
+def _instance(b: Builder, value: Value, cls: type) -> Value:
+    if issubclass(cls, enum.Enum):
+        return unboxing.fit(b, value, Choice(cls), "This")
+    return objects.of_class(cls, value.parts[-1])
+
+
+def _helper_arms(
+    b: Builder, value: Value, classes: Iterable[type], name: str, use: Use
+) -> list[Arm]:
+    program = b.program
+
+    def arm(cls: type) -> Any:
+        before = len(program.errors)
+        try:
+            return b.speculate(lambda: use(_instance(b, value, cls)))
+        finally:
+            # A class that the code only names may have nothing to do with the agents.
+            if len(program.errors) > before and cls not in program.noticed:
+                program.left_to_python.add((cls, name))
+                program.changed = True
+
+    wanted = [
+        cls
+        for cls in classes
+        if cls in program.noticed or (cls, name) not in program.left_to_python
+    ]
+    return [
+        (objects.has_class(b, value, cls), partial(arm, cls)) for cls in sorted(wanted, key=by_name)
+    ]
+
+
+def _framework_arms(b: Builder, value: Value, name: str, use: Use) -> list[Arm]:
+    """For the model and its spaces, if any object holds them."""
+    program, arms = b.program, []
+    candidates = [(Value(Held(program.model_class)), program.model)]
+    candidates += [
+        (Value(kind), program.model._engine.spaces[kind.number]) for kind in program.spaces
+    ]
+    for native, thing in candidates:
+        if type(thing) in program.noticed and (thing is program.model or hasattr(thing, name)):
+            is_it = (
+                f"{value.parts[0]} == IS_OBJECT and {value.parts[1]} == {objects.box(b, native)}"
+            )
+            arms.append((b.flag(is_it), partial(b.speculate, partial(use, native))))
+    return list(arms)
+
+
+def _by_class(
+    b: Builder, value: Value, name: str, agents: frozenset[type], use: Use, other: flow.Write
+) -> Value:
+    """`use` a dynamic value as each kind of thing that has the attribute `name`."""
+    helpers = [cls for cls in b.program.helpers if _own(b, cls, name)]
+    arms = _helper_arms(b, value, helpers, name, use)
+    arms += _framework_arms(b, value, name, use)
+    if agents:
+        anyone = unboxing.agent(b, value)
+        agent = Value(replace(anyone.type, classes=agents, nullable=False), anyone.parts)  # type: ignore[call-arg]
+        is_one = f"{anyone.atom} != 0"
+        if agents != references.classes_of(anyone):
+            is_one = expressions.both(b, is_one, lambda: references.is_among(b, anyone, agents))
+        arms.insert(0, (is_one, partial(b.speculate, partial(use, agent))))
+    return flow.switch(b, [*arms, ("True", partial(b.speculate, other) if arms else other)])
+
+
+def _agents_with(b: Builder, name: str) -> frozenset[type]:
+    return frozenset(cls for cls in b.program.classes if attributes.exists(b, cls, name))
+
+
+def read(b: Builder, owner: Value, name: str) -> Value:
+    if isinstance(owner.type, Object):
+        return instances.read(b, owner, name)
+
+    def use(each: Value) -> Value:
+        return objects.dynamic(b, attributes.read(b, each, name))
+
+    other = partial(objects.get_attribute, b, owner, name)
+    return _by_class(b, owner, name, _agents_with(b, name), use, other)
+
+
+def write(b: Builder, owner: Value, name: str, value: Value) -> None:
+    if isinstance(owner.type, Object):
+        return instances.write(b, owner, name, value)
+    # What only Python has set on an agent stays in the agent's object.
+    agents = frozenset(
+        cls
+        for cls in b.program.classes
+        if inferred.is_used(b, cls, name) or attributes.exists(b, cls, name)
+    )
+
+    def use(each: Value) -> None:
+        attributes.write(b, each, name, value)
+
+    _by_class(b, owner, name, agents, use, partial(objects.set_attribute, b, owner, name, value))
+    return None
+
+
+def call_method(
+    b: Builder, owner: Value, name: str, positional: list[Value], keywords: dict[str, Value]
+) -> Value:
+    def use(each: Value) -> Value:
+        if isinstance(each.type, Object) and not instances.has_method(b, each.type.cls, name):
+            return other()
+        return calls.call(b, attributes.read(b, each, name), positional, keywords)
+
+    def other() -> Value:
+        return standard.call_method(b, owner, name, positional, keywords)
+
+    if isinstance(owner.type, Object):
+        return use(owner)
+    agents = _agents_with(b, name)
+    return _by_class(b, owner, name, agents, lambda each: objects.dynamic(b, use(each)), other)
+
+
+def call(b: Builder, callee: Value, positional: list[Value], keywords: dict[str, Value]) -> Value:
+    """Call an object, such as a function that an attribute holds."""
+
+    def by_python() -> Value:
+        return objects.call(b, callee, *positional, keywords=keywords)
+
+    def natively(function: Any) -> Value:
+        return objects.dynamic(b, calls.call(b, Value(Static(function)), positional, keywords))
+
+    arms: list[Arm] = [
+        (
+            f"{callee.parts[0]} == IS_OBJECT and {callee.parts[1]} == {objects.address(b, each)}",
+            partial(b.speculate, partial(natively, each)),
+        )
+        for each in (sorted(b.program.callables, key=by_name) if callee.type is DYNAMIC else ())
+    ]
+    other = partial(special, b, ["__call__"], callee, positional, by_python)
+    return flow.switch(b, [*arms, ("True", by_python if keywords else other)])
+
+
+def special(
+    b: Builder,
+    names: list[str],
+    owner: Value,
+    others: list[Value],
+    by_python: Callable[[], Value],
+    mirrored: str = "",
+) -> Value:
+    """Call the first of some special methods that the class has, natively if the user wrote it.
+
+    `mirrored` is the method that the other operand's class could answer with first.
+    """
+    if not is_object(owner.type):
+        return by_python()
+    classes: Any = [owner.type.cls] if isinstance(owner.type, Object) else b.program.helpers
+    methods: dict[type, Hashable] = {}
+    for cls in classes:
+        first = next((n for n in names if attributes.lookup(b, cls, n) is not ABSENT), "")
+        method = _own(b, cls, first) if first and not issubclass(cls, enum.Enum) else None
+        has_rivals = mirrored and type.__subclasses__(cls)
+        may_decline = not inspect.isfunction(method) or "NotImplemented" in method.__code__.co_names
+        if not (has_rivals or may_decline):
+            methods[cls] = method
+
+    def use(each: Value) -> Value:
+        method = methods[each.type.cls]  # type: ignore[attr-defined]
+        result = calls.call_function(b, method, [each, *others], {})
+        return NOTHING if names == ["__setitem__"] else result
+
+    return flow.switch(b, [*_helper_arms(b, owner, methods, names[0], use), ("True", by_python)])
+
+
+def is_instance(b: Builder, value: Value, named: Value) -> str:
+    cls = named.type.value if isinstance(named.type, Static) else None
+    if isinstance(cls, type) and (wanted := b.program.subclasses([cls])) and value.type is DYNAMIC:
+        agent = unboxing.agent(b, value)
+        assert isinstance(agent.type, Ref)
+        return flow.branch(
+            b,
+            f"{agent.atom} != 0",
+            lambda: b.let(BOOL, references.is_among(b, agent, wanted)),
+            lambda: objects.call(b, isinstance, value, named, result=bool),
+        ).atom
+    return objects.call(b, isinstance, value, named, result=bool).atom

@@ -1,0 +1,171 @@
+"""Operators, items and loops where an operand is one of Python's objects."""
+
+import ast
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from hubbub.compiled import callbacks
+from hubbub.compiled.compiler import dispatch, expressions, flow, iteration, objects, operators
+from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.types import DYNAMIC, Object, python_class
+from hubbub.compiled.compiler.values import NOTHING, Value, number
+from hubbub.compiled.native import dynamic
+from hubbub.compiled.native.objects import IS_BOOL, IS_FLOAT, IS_OBJECT
+from hubbub.core.types import BOOL, INT
+from hubbub.space.nearby import Nearby
+
+_ARITHMETIC = {
+    "add": dynamic.ADD,
+    "sub": dynamic.SUBTRACT,
+    "mul": dynamic.MULTIPLY,
+    "truediv": dynamic.DIVIDE,
+    "floordiv": dynamic.FLOOR_DIVIDE,
+    "mod": dynamic.MODULO,
+}
+_COMPARISONS = {
+    ast.Lt: ("lt", dynamic.LESS),
+    ast.LtE: ("le", dynamic.AT_MOST),
+    ast.Eq: ("eq", dynamic.EQUAL),
+    ast.NotEq: ("ne", dynamic.UNEQUAL),
+    ast.Gt: ("gt", dynamic.GREATER),
+    ast.GtE: ("ge", dynamic.AT_LEAST),
+}
+_CLOSED = (str, list, tuple, set, frozenset)  # an operator on two of one such class gives a third
+
+
+def binary(b: Builder, python: Any, left: Value, right: Value, in_place: bool = False) -> Value:
+    name = python.__name__.strip("_")
+    function = getattr(operator, f"i{name}") if in_place else python
+
+    def by_python() -> Value:
+        if (cls := python_class(left.type)) in _CLOSED and python_class(right.type) is cls:
+            return objects.call(b, function, left, right, result=cls)
+        head = f"{objects.site(b)}, {_ARITHMETIC.get(name, dynamic.OTHER)}"
+        operands = f"{objects.tagged(b, left)}, {objects.tagged(b, right)}"
+        return b.let(DYNAMIC, f"calculate(w, {head}, {objects.address(b, function)}, {operands})")
+
+    names = [f"__i{name}__"] * in_place + [f"__{name}__"]
+    return dispatch.special(b, names, left, [right], by_python, f"__r{name}__")
+
+
+def unary(b: Builder, name: str, operand: Value) -> Value:
+    function = getattr(operator, name)
+    return dispatch.special(b, [name], operand, [], lambda: objects.call(b, function, operand))
+
+
+def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
+    name, code = _COMPARISONS[type(op)]
+
+    def by_python() -> Value:
+        operands = f"{objects.tagged(b, left)}, {objects.tagged(b, right)}"
+        result = b.let(DYNAMIC, f"compare(w, {objects.site(b)}, {code}, {operands})")
+        are_plain = all(python_class(side.type) in (*_CLOSED, dict) for side in (left, right))
+        return b.let(BOOL, f"{result.parts[1]} != 0") if are_plain else result
+
+    return dispatch.special(b, [f"__{name}__"], left, [right], by_python, f"__{name}__")
+
+
+def identical(b: Builder, left: Value, right: Value) -> str:
+    (t, x), (u, y) = (objects.dynamic(b, side).parts for side in (left, right))
+    is_same = b.flag(f"({t} == {u}) & ({x} == {y})")
+    if all(tag not in (str(IS_OBJECT), str(IS_BOOL)) for tag in (t, u)):
+        b.require(f"not {is_same} or {t} == {IS_OBJECT} or {t} == {IS_BOOL}", operators.IS_NUMBERS)
+    return is_same
+
+
+def _is_fresh_nan(value: Value) -> str:
+    """Whether it is a NaN that has been worked out natively, and so has no address."""
+    tag, word = value.parts
+    return f"({tag} == {IS_FLOAT} and isnan(from_bits({word})))"
+
+
+def same(b: Builder, left: Value, right: Value) -> str:
+    left, right = objects.dynamic(b, left), objects.dynamic(b, right)
+    (t, x), (u, y) = left.parts, right.parts
+    b.check(f"not ({_is_fresh_nan(left)} or {_is_fresh_nan(right)})", operators.two_nans)
+    is_itself = b.flag(f"({t} == {u}) & ({x} == {y})")
+    return expressions.either(b, is_itself, lambda: truth(b, compare(b, ast.Eq(), left, right)))
+
+
+def truth(b: Builder, value: Value) -> str:
+    if value.type == BOOL:
+        return value.atom
+    if python_class(value.type) in (list, tuple):
+        return b.flag(f"load({objects.box(b, value)}, SIZE) != 0")
+    return b.flag(f"is_true(w, {objects.site(b)}, {objects.tagged(b, value)})")
+
+
+# Items.
+
+
+def length(b: Builder, items: Value) -> str:
+    return b.whole(f"length_of(w, {objects.site(b)}, {objects.box(b, items)})")
+
+
+def contains(b: Builder, items: Value, wanted: Value) -> str:
+    wanted = objects.dynamic(b, wanted)
+    if wanted.parts[0] != str(IS_OBJECT):
+        b.check(f"not {_is_fresh_nan(wanted)}", operators.two_nans)
+    found = f"py_contains({objects.box(b, items)}, {objects.box(b, wanted)})"
+    return b.flag(f"status(w, {objects.site(b)}, {found}) != 0")
+
+
+def get_item(b: Builder, owner: Value, key: Value) -> Value:
+    def by_python() -> Value:
+        where = f"{objects.box(b, owner)}, {objects.tagged(b, key)}"
+        item = b.let(DYNAMIC, f"get_item(w, {objects.site(b)}, {where})")
+        cls = python_class(owner.type)
+        is_alike = cls is str or (cls in (list, tuple) and key.type == Object(slice))
+        return objects.of_class(cls, item.parts[1]) if is_alike else item
+
+    return dispatch.special(b, ["__getitem__"], owner, [key], by_python)
+
+
+def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
+    def by_python() -> Value:
+        item = objects.consumed(b, value) if key.type == Object(slice) else value
+        where = f"{objects.box(b, owner)}, {objects.tagged(b, key)}"
+        b.emit(f"set_item(w, {objects.site(b)}, {where}, {objects.box(b, item)})")
+        return NOTHING
+
+    dispatch.special(b, ["__setitem__"], owner, [key, value], by_python)
+
+
+def unpack(b: Builder, value: Value, count: int) -> list[Value]:
+    given = objects.box(b, value)
+    fits = b.flag(f"is_sequence({given}) and load({given}, SIZE) == {count}")
+
+    def by_python() -> Value:
+        items = objects.call(
+            b, callbacks.unpacked, iteration.ordered(b, value), number(count), result=list
+        )
+        return Value(INT, items.parts)
+
+    sequence = flow.branch(b, f"likely({fits})", lambda: Value(INT, (given,)), by_python)
+    items = b.whole(f"items_of({sequence.atom})")
+    return [objects.borrow(b, DYNAMIC, f"load({items}, {place})") for place in range(count)]
+
+
+def each(b: Builder, items: Value, carried: list[flow.Key], body: Callable[[Value], Any]) -> None:
+    """A loop, whatever the order."""
+    is_query = objects.has_class(b, items, Nearby)  # whose own iterator would ask each in Python
+    given = flow.branch(
+        b, is_query, lambda: objects.get_attribute(b, items, "_agents"), lambda: items
+    )
+    source = b.whole(f"source_of(w, {objects.site(b)}, {objects.box(b, given)})")
+    place, item = b.whole("0"), b.fresh(DYNAMIC)
+
+    def has_more() -> str:
+        b.spend(1)
+        found, site = b.name(), objects.site(b)
+        b.emit(f"{found}, {', '.join(item.parts)} = next_item(w, {site}, {source}, {place})")
+        b.emit(f"{place} += 1")
+        return found
+
+    def one() -> None:
+        own = b.let(DYNAMIC, *item.parts)
+        stays = f"not ({is_query} and has_left(w, {', '.join(own.parts)}))"
+        flow.branch(b, "True" if is_query == "False" else stays, lambda: (body(own), None)[1])
+
+    flow.loop(b, carried, has_more, one)

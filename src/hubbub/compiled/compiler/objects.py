@@ -1,0 +1,382 @@
+"""Python's own objects as values: making them of native values, and calling Python with them.
+
+State that outlasts a turn, other than plain numbers and agents, stays the object that it is on the
+Python engine. So the model's code, checkpoints and the fingerprint see nothing special. Compiled
+code works on it through CPython's C API; native/objects.py says who keeps it alive.
+
+A list, dict or set that a turn makes lies in scratch memory, unless it is ever needed as an object.
+Then it *escapes*: the next reading makes it one from the start.
+"""
+
+import ast
+import sys
+from collections.abc import Callable
+from functools import cache, lru_cache, partial
+from typing import Any
+
+import numpy as np
+
+from hubbub.compiled import callbacks
+from hubbub.compiled.compiler import (
+    attributes,
+    containers,
+    convert,
+    expressions,
+    flow,
+    iteration,
+    mail,
+    mixed,
+)
+from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.types import (
+    ADDRESS,
+    DYNAMIC,
+    NONE,
+    RANDOM,
+    Agents,
+    Array,
+    ClassOf,
+    Closure,
+    DictOf,
+    Draft,
+    Held,
+    ListOf,
+    MessageOf,
+    Method,
+    Mixed,
+    Object,
+    Seen,
+    SpaceAt,
+    Static,
+    Table,
+    Text,
+    View,
+    is_iterator,
+    is_object,
+    python_class,
+)
+from hubbub.compiled.compiler.values import Value, tuple_of
+from hubbub.compiled.native.layout import Fault
+from hubbub.compiled.native.objects import IS_BOOL, IS_FLOAT, IS_INT, IS_OBJECT
+from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Maybe, Number, Ref, Type
+from hubbub.messaging.perception import View as Sight
+
+_TAGS = {INT: IS_INT, FLOAT: IS_FLOAT, BOOL: IS_BOOL}
+_once = lru_cache(maxsize=None, typed=True)(lambda value, spelling: value)
+
+
+def site(b: Builder) -> str:
+    """For an operation that fails with Python's own error."""
+    b.program.use_objects()
+    return b.site(Fault)
+
+
+def address(b: Builder, value: Any) -> str:
+    """An expression for an object that the program keeps alive."""
+    b.program.use_objects()
+    if type(value) in (int, float, str, tuple):  # equal ones share a link
+        value = sys.intern(value) if type(value) is str else _once(value, repr(value))
+    return b.program.link("object", Static(value))
+
+
+def of_class(cls: type | None, pointer: str) -> Value:
+    """An object that is no number. None stands for any class."""
+    return Value(Object(cls), (pointer,)) if cls else Value(DYNAMIC, (str(IS_OBJECT), pointer))
+
+
+def constant(b: Builder, value: Any) -> Value:
+    return of_class(None, address(b, value))
+
+
+def model(b: Builder) -> Value:
+    b.program.use_objects()
+    return of_class(None, b.program.link("model", None))
+
+
+def borrow(b: Builder, kind: Type, pointer: str) -> Value:
+    """An object that something else owns, and may let go of."""
+    b.program.use_objects()
+    if isinstance(kind, Object) and kind.cls:
+        return b.let(kind, f"hold(w, {pointer})")
+    return b.let(DYNAMIC, f"unbox(w, {pointer})")
+
+
+def take(b: Builder, made: str, result: Any = None) -> Value:
+    """What a function of the C API returns. `result` is its class, if that is certain."""
+    if result not in (None, bool, int, float, type(None)):
+        return b.let(Object(result), f"take_object(w, {site(b)}, {made})")
+    value = b.let(DYNAMIC, f"take(w, {site(b)}, {made})")
+    if result is None:
+        return value
+    if result is float:
+        return b.let(FLOAT, f"as_real(w, {site(b)}, {', '.join(value.parts)})")
+    if result is bool:
+        return b.let(BOOL, f"{value.parts[1]} != 0")
+    return Value(INT, value.parts[1:]) if result is int else Value(NONE)
+
+
+def _arguments(b: Builder, positional: list[Value], keywords: dict[str, Value]) -> str:
+    words = [box(b, value) for value in (*positional, *keywords.values())]
+    array = f"on_stack(({', '.join(words)},))" if words else "0"
+    return f"{array}, {len(positional)}, {address(b, tuple(keywords)) if keywords else 0}"
+
+
+def call(
+    b: Builder,
+    function: Any,
+    *positional: Value,
+    keywords: dict[str, Value] | None = None,
+    result: Any = None,
+) -> Value:
+    """Have Python call a function, which is a Value or the function itself."""
+    callee = box(b, function) if isinstance(function, Value) else address(b, function)
+    return take(b, f"py_call({callee}, {_arguments(b, [*positional], keywords or {})})", result)
+
+
+def call_method(
+    b: Builder, name: str, *positional: Value, keywords: dict[str, Value], result: Any = None
+) -> Value:
+    """The same for a method of the first of `positional`."""
+    given = _arguments(b, [*positional], keywords)
+    return take(b, f"py_call_method({address(b, name)}, {given})", result)
+
+
+def get_attribute(b: Builder, owner: Value, name: str) -> Value:
+    return take(b, f"py_get_attribute({box(b, owner)}, {address(b, name)})")
+
+
+def set_attribute(b: Builder, owner: Value, name: str, value: Value, plainly: bool = False) -> None:
+    """`plainly` passes over the class's `__setattr__`."""
+    setter = "py_set_plainly" if plainly else "py_set_attribute"
+    call = f"{setter}({box(b, owner)}, {address(b, name)}, {box(b, value)})"
+    b.emit(f"status(w, {site(b)}, {call})")
+
+
+def has_class(b: Builder, value: Value, *classes: type) -> str:
+    """Whether an object is of exactly one of some classes, none of them a number's."""
+    if isinstance(value.type, Object):
+        return str(value.type.cls in classes)
+    found = b.whole(f"class_at({', '.join(value.parts)})")
+    return b.flag(" | ".join(f"({found} == {address(b, cls)})" for cls in classes))
+
+
+# From native values.
+
+
+def dynamic(b: Builder, value: Value) -> Value:
+    kind = value.type
+    if kind is DYNAMIC:
+        return value
+    if isinstance(kind, Mixed):
+        if kind.has_members:
+            convert.warn_of_lost_class(b, "an object")
+        return mixed.by_class(b, partial(dynamic, b), value)
+    if kind in _TAGS:
+        b.program.use_objects()
+        word = f"to_bits({value.atom})" if kind == FLOAT else f"int({value.atom})"
+        return Value(DYNAMIC, (str(_TAGS[kind]), value.atom if kind == INT else b.whole(word)))  # type: ignore[index]
+    if isinstance(kind, Maybe):
+        inner = value.inner
+        return flow.branch(
+            b, value.parts[0], lambda: dynamic(b, inner), lambda: dynamic(b, Value(NONE))
+        )
+    return of_class(None, box(b, value))
+
+
+def tagged(b: Builder, value: Value) -> str:
+    """As two arguments of a kernel."""
+    return ", ".join(dynamic(b, value).parts)
+
+
+def as_object(b: Builder, value: Value) -> Value:
+    """With its class, if that is known."""
+    if is_object(value.type):
+        return value
+    cls = python_class(value.type)
+    return of_class(cls, box(b, value)) if cls else dynamic(b, value)
+
+
+def box(b: Builder, value: Value) -> str:
+    """The address of the object that `value` is on the Python engine."""
+    b.program.use_objects()
+    kind = value.type
+    if isinstance(kind, Object):
+        return value.atom
+    if kind is NONE or isinstance(kind, Static):
+        thing = kind.value  # type: ignore[attr-defined]
+        b.program.notice_callable(thing)
+        return address(b, thing)
+    if kind in _TAGS and value.known is not None:
+        return address(b, value.known)
+    if kind is DYNAMIC or kind in _TAGS or isinstance(kind, (Mixed, Maybe)):
+        return b.whole(f"boxed(w, {tagged(b, value)})")
+    if kind is ADDRESS:
+        return call(b, callbacks.name_of, Value(Ref(frozenset()), value.parts), result=str).atom
+    if kind is RANDOM:
+        return box(b, get_attribute(b, model(b), "random"))
+    return _BOXERS[type(kind)](b, value, kind)
+
+
+def _numpy(b: Builder, value: Value, kind: Number) -> str:
+    cls = np.dtype(kind.numpy).type
+    return call(b, cls, Value(Number(kind.python), value.parts), result=cls).atom
+
+
+def _member(b: Builder, value: Value, kind: Choice) -> str:
+    b.program.notice(kind.enum)
+    return b.whole(f"load(items_of({address(b, members_of(kind.enum))}), {value.atom})")
+
+
+@cache
+def members_of(cls: Any) -> list[Any]:
+    return list(cls)
+
+
+def _text(b: Builder, value: Value, kind: Text) -> str:
+    if kind.known is not None:
+        return address(b, kind.known)
+    return b.whole(f"text_of(w, {b.program.link('texts', None)}, {value.atom})")
+
+
+def _draft(b: Builder, value: Value, kind: Draft) -> str:
+    ref = b.whole(f"abs(as_world(w).refs[{value.atom}])")
+    return b.whole(f"object_of(w, select({ref} != 0, {ref}, NEWBORN_REF + {value.atom}))")
+
+
+def _record(b: Builder, value: Value, kind: Fixed) -> str:
+    b.program.notice(kind.record)
+    if not kind.is_tuple:
+        made = call(b, object.__new__, constant(b, kind.record), result=kind.record)
+        for name, item in zip(kind.names, value.items, strict=True):
+            set_attribute(b, made, name, item, plainly=True)
+        return made.atom
+    if not (words := [box(b, item) for item in value.items]):
+        return address(b, ())
+    plain = b.whole(f"new_tuple(w, {site(b)}, on_stack(({', '.join(words)},)), {len(words)})")
+    if not kind.record:
+        return plain
+    arguments = constant(b, kind.record), of_class(tuple, plain)
+    return call(b, tuple.__new__, *arguments, result=kind.record).atom
+
+
+def new_list(b: Builder) -> Value:
+    return take(b, "py_new_list(0)", list)
+
+
+def list_of(b: Builder, items: Value) -> Value:
+    """A new list of Python's."""
+    if is_object(items.type):
+        return call(b, list, iteration.ordered(b, items), result=list)
+    made = new_list(b)
+    iteration.each(b, items, [], partial(containers.append, b, made))
+    return made
+
+
+def _list(b: Builder, value: Value, kind: ListOf) -> str:
+    if kind.is_tuple:
+        return call(b, tuple, list_of(b, value), result=tuple).atom
+    if kind.sort == "either":
+        raise b.refuse("This is a list in one case and a query in another. Use list(...) of it.")
+    if kind.sort == "set":  # it cannot be changed, so a copy will do
+        return box(b, call(b, callbacks.agent_set, model(b), list_of(b, value)))
+    return _escape(b, kind.origins)
+
+
+def _escape(b: Builder, origins: frozenset[int] = frozenset()) -> str:
+    """Nothing, as the next reading has an object in place of the value."""
+    b.program.escape(origins)
+    return "0"
+
+
+def _dict(b: Builder, value: Value, kind: DictOf) -> str:
+    return _escape(b, kind.keys.origins)
+
+
+def _view(b: Builder, value: Value, kind: View) -> str:
+    if kind.function != "range":
+        raise b.refuse(f"Compiled code cannot keep this {kind}. Make a list of it.")
+    return call(b, range, *value.items, result=range).atom
+
+
+def _function(b: Builder, value: Value, kind: Closure) -> str:
+    """A lambda that Python calls, as a defaultdict does its factory."""
+    if not isinstance(kind.node, ast.Lambda):
+        cure = "Make a list of it" if is_iterator(kind) else "Define it outside, or use a lambda"
+        raise b.refuse(f"Compiled code cannot keep {kind} of this kind. {cure}.")
+    with b.using(frame=kind.frame):
+        names = expressions.captured(b, kind.node)
+        values = [expressions.variable(b, name) for name in names]
+    return box(b, call(b, _maker(kind.node, kind.frame.function, names), *values))
+
+
+@lru_cache(maxsize=1024)
+def _maker(node: ast.Lambda, home: Any, names: tuple[str, ...]) -> Callable[..., Any]:
+    parameters = ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+    tree = ast.Expression(ast.copy_location(ast.Lambda(parameters, node), node))
+    code = compile(ast.fix_missing_locations(tree), home.__code__.co_filename, "eval")
+    return eval(code, home.__globals__)  # type: ignore[no-any-return]
+
+
+def _method(b: Builder, value: Value, kind: Method) -> str:
+    return box(b, get_attribute(b, Value(kind.receiver, value.parts), kind.name))
+
+
+def _held(b: Builder, value: Value, kind: Held) -> str:
+    b.program.notice(kind.cls)
+    return _escape(b) if kind.path else box(b, model(b))
+
+
+def _space(b: Builder, value: Value, kind: SpaceAt) -> str:
+    b.program.notice(type(b.program.model._engine.spaces[kind.number]))
+    return b.program.link("space object", kind.number)
+
+
+def _class(b: Builder, value: Value, kind: ClassOf) -> str:
+    return box(b, attributes.for_each_class(b, value, lambda cls: dynamic(b, Value(Static(cls)))))
+
+
+def _array(b: Builder, value: Value, kind: Array) -> str:
+    return box(b, call(b, callbacks.array_at, model(b), *(Value(INT, (it,)) for it in value.parts)))
+
+
+def _agents(b: Builder, value: Value, kind: Agents) -> str:
+    numbers = [Value(INT, (part,)) for part in value.parts]
+    return box(b, call(b, callbacks.set_of_roster, model(b), *numbers))
+
+
+_BOXERS: dict[type, Callable[[Builder, Value, Any], str]] = {
+    Number: _numpy,
+    Choice: _member,
+    Text: _text,
+    Ref: lambda b, value, kind: b.whole(f"object_of(w, {value.atom})"),
+    Draft: _draft,
+    Fixed: _record,
+    ListOf: _list,
+    DictOf: _dict,
+    Table: lambda b, value, kind: _escape(b),
+    View: _view,
+    Closure: _function,
+    Method: _method,
+    Held: _held,
+    SpaceAt: _space,
+    ClassOf: _class,
+    Agents: _agents,
+    Array: _array,
+    MessageOf: lambda b, value, kind: mail.as_object(b, value).atom,
+    Seen: lambda b, value, kind: call(b, Sight, Value(kind.item, value.parts), result=Sight).atom,
+}
+
+
+def consumed(b: Builder, value: Value) -> Value:
+    """An argument of a function that goes through all its items at once, and keeps none."""
+    return list_of(b, value) if is_iterator(value.type) else value
+
+
+def opened(b: Builder, value: Value) -> Value:
+    """A message's content, with its texts and objects as values that can be used."""
+    kind = value.type
+    if isinstance(kind, Fixed):
+        return tuple_of([opened(b, item) for item in value.items], kind.record, kind.names)
+    if isinstance(kind, Text) and b.program.uses_objects:
+        return of_class(str, box(b, value))
+    return borrow(b, kind, value.atom) if isinstance(kind, Object) else value

@@ -1,0 +1,230 @@
+"""Objects in a simultaneous activation on the compiled engine.
+
+The rules are those of simultaneous/belongings.py and handover.py, and so is the code: this shows
+them the columns and the records of mail as attributes and messages.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from hubbub.compiled.compiler.deferred import BIRTHS
+from hubbub.compiled.compiler.types import ABSENT, Object, is_object
+from hubbub.compiled.native import deferred, mail
+from hubbub.compiled.native.layout import SLOT_MASK
+from hubbub.compiled.object_table import object_at
+from hubbub.compiled.proxies import OURS
+from hubbub.core.types import leaves
+from hubbub.simultaneous import rules
+from hubbub.simultaneous.belongings import MODEL, Belongings, Holdings
+from hubbub.simultaneous.handover import Handover
+from hubbub.simultaneous.kinds import ATOMS, INERT, KINDS, parts_in
+from hubbub.simultaneous.namespaces import Namespace, Survey, namespaces_of, warn_of_change
+from hubbub.simultaneous.shared import Memory, arrays_in, read_only
+from hubbub.simultaneous.turn import Turn
+
+if TYPE_CHECKING:
+    from hubbub.compiled.lanes import Lane
+    from hubbub.compiled.simultaneous import LanesEngine
+
+
+class _Letter:
+    """The objects in a record of mail."""
+
+    conversation = None
+
+    def __init__(self, record: Any, places: list[int], target: Any = None) -> None:
+        self._record, self._places, self._target = record, places, target
+        self.content = tuple(map(object_at, record[places].tolist()))
+
+    def write_back(self, kept: list[Any]) -> None:
+        kept += self.content
+        self._record[self._places] = list(map(id, self.content))
+
+
+class _Newborn:
+    """Has the attributes that a newborn's row holds."""
+
+
+class Custody:
+    """To `Belongings` and `Memory`, this is the engine."""
+
+    def __init__(self, engine: "LanesEngine") -> None:
+        self._engine, self.model = engine, engine.model
+        self.belongings = Belongings(self, None)  # type: ignore[arg-type]
+        self._surveyed: tuple[Any, list[Namespace]] = None, []
+        self._turns: dict[int, Turn] = {}
+        self.lane: Lane | None = None  # while it takes turns
+
+    def finish(self) -> None:
+        INERT.clear()
+        self.belongings, self._surveyed = Belongings(self, self.belongings), (None, [])  # type: ignore[arg-type]
+
+    def namespaces(self) -> list[Namespace]:
+        engine = self._engine
+        if self._surveyed[0] != (key := (len(engine.classes), len(engine.spaces))):
+            survey = Survey(type(self.model), engine.classes)
+            self._surveyed = key, namespaces_of(survey, engine.spaces)
+        return self._surveyed[1]
+
+    def changed_global(self, namespace: Namespace, name: str) -> None:
+        warn_of_change(namespace, name, self._engine.threads)
+
+    def _turn_of(self, ref: int) -> Turn:
+        if ref not in self._turns:
+            self._turns[ref] = Turn(self, self._engine.proxy(ref))  # type: ignore[arg-type]
+        return self._turns[ref]
+
+    def turn(self) -> Turn | None:
+        return self._turn_of(self.lane.world.actor) if self.lane else None
+
+    # What compiled code calls.
+
+    def show(self, value: Any) -> Any:
+        turn = self.turn()
+        return self.belongings.show(turn, value) if turn and KINDS[type(value)] else value
+
+    def use(self, name: str, value: Any) -> None:
+        if (turn := self.turn()) and KINDS[type(value)] and name != "memory":
+            self.belongings.use(turn, (MODEL, name), value)
+
+    # Attributes and mail.
+
+    def _columns(self, cls: type) -> dict[str, Any]:
+        types, fields = self._engine.attributes.types, self._engine.fields
+        names = [name for (owner, name), kind in types.items() if owner is cls and is_object(kind)]
+        return {name: fields.columns(name, Object(None))[0] for name in names}
+
+    def _in_row(self, cls: type, slot: int) -> dict[str, Any]:
+        found = {name: column.array[slot] for name, column in self._columns(cls).items()}
+        return {name: value for name, value in found.items() if value is not ABSENT}
+
+    def loose_attributes(self, agent: Any) -> dict[str, Any]:
+        return self._in_row(agent._plain, agent._ref & SLOT_MASK)
+
+    def _holdings(self) -> Holdings:
+        engine, found = self._engine, Holdings()
+        for cls, members in engine.by_class(engine.everyone.between(0, engine.next_id)).items():
+            refs, slots = members.tolist(), (members & SLOT_MASK).tolist()
+            for column in self._columns(cls).values():
+                values = [column.array[slot] for slot in slots]
+                if not ATOMS.issuperset(map(type, values)):
+                    for ref, value in zip(refs, values, strict=True):
+                        if KINDS[type(value)]:
+                            found.setdefault(engine.proxy(ref), []).append(value)
+        # An attribute that no turn touches can still share an object with one that some do.
+        for agent in engine._proxies.values() if found else ():
+            others = [value for name, value in vars(agent).items() if name not in OURS]
+            if not agent._removed and (parts := [it for it in others if KINDS[type(it)]]):
+                found.setdefault(agent, []).extend(parts)
+        return dict(sorted(found.items(), key=lambda entry: entry[0]._id))
+
+    def _with_objects(self, records: Any) -> Iterator[tuple[Any, list[int]]]:
+        """Each record that holds objects, and at which places."""
+        tags = records[:, mail.TAG]
+        places = [
+            [at for at, leaf in enumerate(leaves(kind), mail.CONTENT) if isinstance(leaf, Object)]
+            for kind in self._engine.bus._types
+        ]
+        has_any = np.array([bool(each) for each in places])[tags // mail.FLAGS]
+        for row in np.flatnonzero(has_any & (tags & mail.GONE == 0)).tolist():
+            yield records[row], places[tags[row] // mail.FLAGS]
+
+    def _inboxes(self, order: Any) -> list[_Letter]:
+        engine, readers = self._engine, set(order.tolist())
+        arrived = self._with_objects(engine.bus._records("arrived")) if engine.world.unread else ()
+        return [
+            _Letter(record, places, self._turn_of(ref).agent)
+            for record, places in arrived
+            if (ref := int(record[mail.TARGET])) in readers
+        ]
+
+    # An activation.
+
+    @contextmanager
+    def watching(self, lane: "Lane", order: Any, reads_mail: bool) -> Iterator[None]:
+        """Raises if the turns break a rule, and after any error undoes their changes."""
+        attributes, kept = vars(self.model), self._engine.bus.kept
+        self._turns, self.memory = {}, Memory(self)  # type: ignore[arg-type]
+        self.belongings = belongings = Belongings(self, self.belongings)  # type: ignore[arg-type]
+        letters = self._inboxes(order) if reads_mail else []
+        attributes["memory"] = self.memory
+        try:
+            with read_only(arrays_in(self.model)) as frozen:
+                belongings.begin(self._holdings(), [*self._turns.values()], letters, frozen)  # type: ignore[arg-type]
+                for letter in letters:
+                    letter.write_back(kept)
+                self.lane = lane
+                try:
+                    yield
+                except Exception as error:
+                    raise (belongings.fault() or self._reworded(error)) from None
+                finally:
+                    self.lane = None
+                if fault := belongings.fault():
+                    lane.world.actor = 0
+                    raise fault
+                self._hand_over(lane)
+            self.memory.check(self.turns())
+        except BaseException:
+            self.undo(order)
+            raise
+        finally:
+            belongings.end()
+            attributes["memory"] = self.memory.real
+            for letter in letters:
+                letter.write_back(kept)
+
+    def _reworded(self, error: Exception) -> Exception:
+        if isinstance(error, ValueError) and "read-only" in str(error) and (turn := self.turn()):
+            return rules.wrote_array(turn.agent).with_traceback(error.__traceback__)
+        return error
+
+    def turns(self) -> list[Turn]:
+        return [self._turns[ref] for ref in sorted(self._turns)]
+
+    def undo(self, order: Any) -> None:
+        self.belongings.undo()
+        stuck = [it for it in self.belongings.with_iterators() if it._ref in order]  # type: ignore[attr-defined]
+        if stuck:
+            self._engine.dead_end = rules.cannot_go_on(min(stuck, key=lambda agent: agent._id))
+
+    def _hand_over(self, lane: "Lane") -> None:
+        engine, letters, newborns = self._engine, [], {}
+        if engine.bus._in_use:
+            for record, places in self._with_objects(
+                lane.outbox.words.reshape(-1, lane.world.stride)
+            ):
+                letters.append(letter := _Letter(record, places))
+                self._turn_of(int(record[deferred.AUTHOR])).sent[len(letters)] = [letter]  # type: ignore[list-item]
+        births = (
+            lane.journals[BIRTHS].words.reshape(-1, 2).tolist() if BIRTHS in lane.journals else []
+        )
+        for parent, ref in births:
+            cls, slot = engine.classes[engine.memory.kinds.array[ref & SLOT_MASK]], ref & SLOT_MASK
+            if parts_in([*(own := self._in_row(cls, slot)).values()]):
+                vars(newborn := _Newborn()).update(own)
+                newborns[newborn] = cls, slot
+                self._turn_of(parent).newborns[newborn] = None  # type: ignore[index]
+        shadowed = {column for column, _ in engine.shadowed()}
+        for ref, turn in self._turns.items():
+            for name, column in self._columns(turn.agent._plain).items():  # type: ignore[attr-defined]
+                if column in shadowed:
+                    turn.fields[name] = column.shadow.array[ref & SLOT_MASK]
+        Handover(self.belongings).settle(self.turns())
+        for letter in letters:
+            letter.write_back(engine.bus.kept)
+        for newborn, (cls, slot) in newborns.items():
+            for name, value in vars(newborn).items():
+                self._columns(cls)[name].array[slot] = value
+
+    def commit(self) -> None:
+        """Once the shadows have been copied."""
+        for ref, turn in sorted(self._turns.items()):
+            columns = self._columns(turn.agent._plain)  # type: ignore[attr-defined]
+            for name, value in turn.fields.items():
+                columns[name].array[ref & SLOT_MASK] = value
+            self.memory.apply(turn)
+        self._turns = {}

@@ -1,0 +1,22 @@
+"""Errors that the Python engine would not raise."""
+
+from typing import TypeVar
+
+E = TypeVar("E", bound=BaseException)
+
+MARK = "is_compiled_engines"
+
+
+def uncatchable(error: E) -> E:
+    """No `except` in a turn takes this error, as the two engines would then go different ways."""
+    setattr(error, MARK, True)
+    return error
+
+
+def overflow(*values: object) -> Exception:
+    return uncatchable(
+        OverflowError(
+            "This int does not fit in the compiled engine's 64 bits. Use a float, or keep it "
+            "smaller."
+        )
+    )

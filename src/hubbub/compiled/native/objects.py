@@ -1,0 +1,332 @@
+"""Python's objects in a turn: who keeps them alive, and how numbers get in and out.
+
+Each object that a turn makes or reads gets one reference in the *pool*, so generated code never
+counts. The pool is emptied after each turn, and a loop gives back what each round has added.
+
+A *dynamic* value is a tag and a word: a number as it is, or the address of any other object.
+A function that takes a `site` fails there with the error that Python has raised.
+"""
+
+from hubbub.compiled.native.intrinsics import (
+    as_vector,
+    as_world,
+    data_of,
+    load,
+    load_float64,
+    load_int32,
+    load_uint32,
+    select,
+    select_float,
+    store,
+)
+from hubbub.compiled.native.jit import inline, kernel, rare
+from hubbub.compiled.native.layout import (
+    EXPLAIN,
+    FIND_AGENT,
+    FIND_OBJECT,
+    NEWBORN_REF,
+    RENAME,
+    Fault,
+)
+from hubbub.compiled.native.lists import reserve
+from hubbub.compiled.native.python_api import (
+    HAS_TAGGED_INTS,
+    REAL,
+    SIZE,
+    from_bits,
+    on_stack,
+    py_as_float,
+    py_as_int,
+    py_bool,
+    py_false,
+    py_fetch_error,
+    py_float,
+    py_int,
+    py_is_subclass,
+    py_new_float,
+    py_new_int,
+    py_none,
+    py_normalize_error,
+    py_pending_error,
+    py_raise,
+    py_release,
+    py_set_traceback,
+    py_true,
+    py_truth,
+    py_type,
+    type_of,
+)
+from hubbub.compiled.native.requests import NO_SITE, charge, host, unwind
+
+IS_OBJECT, IS_INT, IS_FLOAT, IS_BOOL = range(4)  # the tags; those of whole numbers are odd
+
+
+# References. Since Python 3.12, a negative count marks an object that is never freed.
+
+
+@inline
+def retain(item: int) -> int:
+    if load_int32(item, 0) >= 0:
+        store(item, 0, load(item, 0) + 1)
+    return item
+
+
+@inline
+def drop(item: int) -> None:
+    count = load_int32(item, 0)
+    if count > 1:
+        store(item, 0, load(item, 0) - 1)
+    elif count == 1:
+        py_release(item)
+
+
+@inline
+def _pooled(w: int, item: int) -> int:
+    store(reserve(w, as_world(w).pool, 1), 0, item)
+    return item
+
+
+@inline
+def hold(w: int, item: int) -> int:
+    """Keep alive an object that something else owns."""
+    return _pooled(w, retain(item))
+
+
+@inline
+def pin(w: int) -> None:
+    """Keep all that the pool has now until the turn ends."""
+    as_world(w).pinned = as_vector(as_world(w).pool).length
+
+
+@kernel
+def _shrink_pool(w: int, length: int) -> None:
+    pool = as_vector(as_world(w).pool)
+    charge(w, 8 * (pool.length - length))
+    while pool.length > length:
+        pool.length -= 1
+        drop(pool.data[pool.length])
+
+
+@inline
+def let_go(w: int, length: int) -> None:
+    length = max(length, as_world(w).pinned)
+    if as_vector(as_world(w).pool).length > length:
+        _shrink_pool(w, length)
+
+
+@inline
+def empty_pool(w: int) -> None:
+    as_world(w).pinned = 0
+    let_go(w, 0)
+
+
+@kernel
+def replace_object(column: int, row: int, item: int) -> None:
+    old = load(column, row)
+    store(column, row, retain(item))
+    drop(old)
+
+
+# What the C API returns.
+
+
+@rare
+def fail_at(w: int, site: int) -> None:
+    if site != NO_SITE:
+        unwind(w, site)
+    raise Fault
+
+
+@inline
+def status(w: int, site: int, code: int) -> int:
+    if code < 0:
+        fail_at(w, site)
+    return code
+
+
+@kernel
+def take_object(w: int, site: int, item: int) -> int:
+    """Take over a new reference."""
+    if item == 0:
+        fail_at(w, site)
+    return _pooled(w, item)
+
+
+@kernel
+def _long_int(item: int) -> tuple[int, int]:
+    overflow = on_stack((0,))
+    value = py_as_int(item, overflow)
+    if load_int32(overflow, 0):
+        return IS_OBJECT, item
+    return IS_INT, value
+
+
+@inline
+def _unboxed(item: int) -> tuple[int, int]:
+    """A NaN stays an object, since containers find it by its address."""
+    cls = type_of(item)
+    if cls == py_float() and load_float64(item, REAL) == load_float64(item, REAL):
+        return IS_FLOAT, load(item, REAL)
+    if cls == py_int():
+        size = load(item, SIZE)
+        if size < 16 if HAS_TAGGED_INTS else -1 <= size <= 1:  # it has one digit
+            return IS_INT, (1 - (size & 3) if HAS_TAGGED_INTS else size) * load_uint32(item, 6)
+        return _long_int(item)
+    if cls == py_bool():
+        return IS_BOOL, int(item == py_true())
+    return IS_OBJECT, item
+
+
+@kernel
+def unbox(w: int, item: int) -> tuple[int, int]:
+    """The dynamic value of an object that something else owns."""
+    tag, word = _unboxed(item)
+    if tag == IS_OBJECT:
+        hold(w, item)
+    return tag, word
+
+
+@kernel
+def take(w: int, site: int, item: int) -> tuple[int, int]:
+    """The dynamic value of a new reference."""
+    if item == 0:
+        fail_at(w, site)
+    tag, word = _unboxed(item)
+    if tag == IS_OBJECT:
+        _pooled(w, item)
+    else:
+        drop(item)
+    return tag, word
+
+
+@kernel
+def _box_number(w: int, tag: int, word: int) -> int:
+    if tag == IS_BOOL:
+        return int(select(word != 0, py_true(), py_false()))
+    made = py_new_int(word) if tag == IS_INT else py_new_float(from_bits(word))
+    if made == 0:
+        raise Fault
+    return _pooled(w, made)
+
+
+@inline
+def boxed(w: int, tag: int, word: int) -> int:
+    return word if tag == IS_OBJECT else _box_number(w, tag, word)
+
+
+@inline
+def class_at(tag: int, word: int) -> int:
+    """The class of a dynamic value, or 0 for a number."""
+    return int(type_of(word) if tag == IS_OBJECT else 0)
+
+
+@inline
+def real_of(tag: int, word: int) -> float:
+    """A number as a float."""
+    return float(select_float(tag == IS_FLOAT, from_bits(word), float(word)))
+
+
+@kernel
+def _real_of_object(w: int, site: int, item: int) -> float:
+    real = py_as_float(item)
+    if real == -1.0 and py_pending_error():
+        fail_at(w, site)
+    return float(real)
+
+
+@inline
+def as_real(w: int, site: int, tag: int, word: int) -> float:
+    """What `math` makes of an argument."""
+    return _real_of_object(w, site, word) if tag == IS_OBJECT else real_of(tag, word)
+
+
+@inline
+def is_true(w: int, site: int, tag: int, word: int) -> bool:
+    if tag == IS_OBJECT:
+        return status(w, site, py_truth(word)) != 0
+    return bool(from_bits(word) != 0.0 if tag == IS_FLOAT else word != 0)
+
+
+# Agents. One hash table leads from a reference, negated, to the agent's object, and back.
+
+
+@inline
+def _entry(w: int, key: int) -> int:
+    table = as_world(w).directory
+    mask = as_vector(table).length - 2
+    at = (key * 0x2545F4914F6CDD1D >> 36) & mask
+    while load(data_of(table), at) != key and load(data_of(table), at) != 0:
+        at = (at + 2) & mask
+    return int(data_of(table) + 8 * at)
+
+
+@rare
+def _introduce(w: int, ref: int, item: int) -> None:
+    entry = _entry(w, -ref)
+    store(entry, 0, -ref)
+    store(entry, 1, item)
+    entry = _entry(w, item)
+    store(entry, 0, item)
+    store(entry, 1, ref)
+
+
+@kernel
+def object_of(w: int, ref: int) -> int:
+    """The object of an agent, or None. The engine keeps it alive."""
+    if ref == 0:
+        return int(py_none())
+    item = load(_entry(w, -ref), 1)
+    if item == 0:
+        host(w, FIND_OBJECT, ref, 0)
+        item = as_world(w).answer
+        _introduce(w, ref, item)
+    return int(item)
+
+
+@kernel
+def agent_of(w: int, tag: int, item: int) -> int:
+    """The reference that a dynamic value stands for, or 0 if it is no agent of this model."""
+    if tag != IS_OBJECT or type_of(type_of(item)) == py_type():  # theirs have a metaclass
+        return 0
+    ref = load(_entry(w, item), 1)
+    if ref >= NEWBORN_REF or (ref == 0 and py_is_subclass(type_of(item), as_world(w).agents_base)):
+        host(w, FIND_AGENT, item, 0)
+        ref = as_world(w).answer
+        if ref:
+            _introduce(w, ref, item)
+    return int(ref)
+
+
+@kernel
+def rename_draft(w: int, slot: int, ref: int) -> None:
+    """If an agent got an object before it was added, tell that its reference. 0 is for none."""
+    draft = NEWBORN_REF + slot
+    if as_world(w).drafts_with_objects:
+        host(w, RENAME, draft, ref)
+        store(_entry(w, -draft), 1, 0)
+        store(_entry(w, as_world(w).answer), 1, 0)
+
+
+# Exceptions.
+
+
+@rare
+def catch(w: int) -> int:
+    """The exception of the failure that has just happened."""
+    if not py_pending_error():
+        host(w, EXPLAIN, as_world(w).site, 0)
+        return hold(w, as_world(w).answer)
+    three = on_stack((0, 0, 0))  # its class, itself and its traceback
+    py_fetch_error(three, three + 8, three + 16)
+    py_normalize_error(three, three + 8, three + 16)
+    if load(three, 2):
+        py_set_traceback(load(three, 1), load(three, 2))
+    py_release(load(three, 0))
+    py_release(load(three, 2))
+    return _pooled(w, load(three, 1))
+
+
+@rare
+def throw(w: int, site: int, error: int) -> None:
+    py_raise(type_of(error), error)
+    fail_at(w, site)

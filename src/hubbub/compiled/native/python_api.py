@@ -1,0 +1,106 @@
+"""CPython's C API and the layout of its objects, as intrinsics. An object is its address.
+
+Code that uses these holds the GIL.
+"""
+
+import sys
+import sysconfig
+from typing import Any
+
+from hubbub.compiled.backend.host import symbol
+from hubbub.compiled.backend.ir import C_INT, FLOAT, INT, POINTER, VOID, Operand, Type, Writer
+from hubbub.compiled.native.intrinsics import intrinsic
+
+# Other builds have other headers on their objects, and count references differently.
+HAS_USUAL_OBJECTS = not (sysconfig.get_config_var("Py_GIL_DISABLED") or hasattr(sys, "getobjects"))
+HAS_TAGGED_INTS = sys.version_info >= (3, 12)
+
+# Words of an object, after its count of references.
+TYPE, SIZE, REAL, LIST_ITEMS = 1, 2, 2, 3
+TUPLE_ITEMS = tuple.__basicsize__  # in bytes
+
+
+def _function(name: str, result: Type, *parameters: Type) -> Any:
+    def emit(f: Writer, *arguments: Operand) -> Operand | None:
+        pairs = zip(arguments, parameters, strict=True)
+        given = [_convert(f, argument, kind) for argument, kind in pairs]
+        answer = f.call(result, symbol(name), *given)
+        back = {POINTER: "ptrtoint", C_INT: "sext"}.get(result, "")
+        return None if result is VOID else f.cast(back, answer, INT)
+
+    return intrinsic(*(FLOAT if kind is FLOAT else INT for kind in parameters))(emit)
+
+
+def _convert(f: Writer, value: Operand, kind: Type) -> Operand:
+    return f.cast({POINTER: "inttoptr", C_INT: "trunc"}.get(kind, ""), value, kind)
+
+
+P = POINTER
+py_release = _function("Py_DecRef", VOID, P)
+py_call = _function("PyObject_Vectorcall", P, P, P, INT, P)
+py_call_method = _function("PyObject_VectorcallMethod", P, P, P, INT, P)
+py_get_attribute = _function("PyObject_GetAttr", P, P, P)
+py_has_attribute = _function("PyObject_HasAttr", C_INT, P, P)
+py_set_attribute = _function("PyObject_SetAttr", C_INT, P, P, P)
+py_set_plainly = _function("PyObject_GenericSetAttr", C_INT, P, P, P)
+py_get_item = _function("PyObject_GetItem", P, P, P)
+py_set_item = _function("PyObject_SetItem", C_INT, P, P, P)
+py_contains = _function("PySequence_Contains", C_INT, P, P)
+py_length = _function("PyObject_Size", INT, P)
+py_truth = _function("PyObject_IsTrue", C_INT, P)
+py_compare = _function("PyObject_RichCompare", P, P, P, C_INT)
+py_format = _function("PyObject_Format", P, P, P)
+py_iterator = _function("PyObject_GetIter", P, P)
+py_next = _function("PyIter_Next", P, P)
+py_is_subclass = _function("PyType_IsSubtype", C_INT, P, P)
+py_new_list = _function("PyList_New", P, INT)
+py_append = _function("PyList_Append", C_INT, P, P)
+py_new_tuple = _function("PyTuple_New", P, INT)
+py_new_float = _function("PyFloat_FromDouble", P, FLOAT)
+py_as_float = _function("PyFloat_AsDouble", FLOAT, P)
+py_new_int = _function("PyLong_FromLongLong", P, INT)
+py_as_int = _function("PyLong_AsLongLongAndOverflow", INT, P, P)
+py_pending_error = _function("PyErr_Occurred", P)
+py_fetch_error = _function("PyErr_Fetch", VOID, P, P, P)
+py_normalize_error = _function("PyErr_NormalizeException", VOID, P, P, P)
+py_set_traceback = _function("PyException_SetTraceback", C_INT, P, P)
+py_raise = _function("PyErr_SetObject", VOID, P, P)
+py_error_matches = _function("PyErr_GivenExceptionMatches", C_INT, P, P)
+take_gil = _function("PyGILState_Ensure", C_INT)
+leave_gil = _function("PyGILState_Release", VOID, C_INT)
+
+
+def _object(name: str) -> Any:
+    def emit(f: Writer) -> Operand:
+        f.declarations.add(f"@{symbol(name)} = external global i8")
+        return f.cast("ptrtoint", Operand(POINTER, f"@{symbol(name)}"), INT)
+
+    return intrinsic()(emit)
+
+
+py_none, py_true, py_false = map(_object, ("None", "True", "False"))
+py_bool, py_int, py_float, py_type = map(_object, ("bool", "int", "float", "type"))
+py_list, py_tuple, py_set, py_frozenset = map(_object, ("list", "tuple", "set", "frozenset"))
+
+to_bits = intrinsic(FLOAT)(lambda f, real: f.cast("bitcast", real, INT))
+from_bits = intrinsic(INT)(lambda f, bits: f.cast("bitcast", bits, FLOAT))
+
+
+@intrinsic(INT)
+def type_of(f: Writer, item: Operand) -> Operand:
+    return f.load(f.item(item, "int64", TYPE))
+
+
+@intrinsic(None)
+def on_stack(f: Writer, words: tuple[Operand, ...]) -> Operand:
+    """The address of a copy of some words, which lasts as long as the function."""
+    address = f.cast("ptrtoint", f.slot(Type(f"[{len(words)} x i64]")), INT)
+    for place, word in enumerate(words):
+        f.store(f.item(address, "int64", place), word)
+    return address
+
+
+@intrinsic(INT, INT)
+def product_overflows(f: Writer, left: Operand, right: Operand) -> Operand:
+    pair = f.call(Type("{i64, i1}"), "llvm.smul.with.overflow.i64", left, right)
+    return f.extract(Type("i1"), pair, 1)

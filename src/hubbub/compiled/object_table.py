@@ -1,0 +1,135 @@
+"""What a model needs once its compiled code works on Python's objects. See native/objects.py."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from hubbub.compiled import proxies
+from hubbub.compiled.limits import uncatchable
+from hubbub.compiled.memory import Vector, Workplace
+from hubbub.compiled.native import layout
+from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
+from hubbub.core.engine import CURRENT_TURN
+from hubbub.core.errors import RunError
+
+if TYPE_CHECKING:
+    from hubbub.compiled.engine import CompiledEngine
+
+_release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_DecRef", ctypes.pythonapi))
+
+
+def object_at(address: int) -> Any:
+    return ctypes.cast(address, ctypes.py_object).value
+
+
+class ObjectTable:
+    """To Python code that a turn calls, such as a `__lt__`, this is also the turn."""
+
+    is_over = False
+
+    def __init__(self, engine: "CompiledEngine") -> None:
+        self.engine, world = engine, engine.world
+        self._pool, self._directory = Vector(engine.memory), Vector(engine.memory)
+        world.pool, world.directory = self._pool.address, self._directory.address
+        world.agents_base = id(proxies.Proxy)
+        self._place: Workplace = engine.memory  # or the lane, while it takes turns
+        self._answer: Any = None  # kept alive until native code has it
+        self._drafts: set[int] = set()  # those that have objects, by provisional reference
+        self.forget()
+
+    def forget(self) -> None:
+        """Empty the directory of agents' objects, which fills again as they are asked for."""
+        self._directory.header.length = len(self._directory.words) or 256
+        self._directory.words[:] = 0
+        self._room = len(self._directory.words) // 8
+
+    def _make_room(self) -> None:
+        self._room -= 1
+        if self._room < 0:
+            words = len(self._directory.words)
+            if 16 * len(self.engine._proxies) > words:
+                self._directory.grow(4 * words)
+                self._directory.header.length = 4 * words
+            self.forget()
+
+    def serve(self, request: int, first: int, second: int) -> int:
+        engine = self.engine
+        if request == layout.EXPLAIN:
+            self._answer = engine.linker.explain(first, self._place.details)
+            return id(self._answer)
+        if request == layout.RENAME:
+            self._answer = self._rename(first, second) if first in self._drafts else None
+            return id(self._answer)
+        self._make_room()
+        if request == layout.FIND_OBJECT:
+            if first >= NEWBORN_REF:
+                self._drafts.add(first)
+                engine.world.drafts_with_objects = len(self._drafts)
+            return id(engine._proxies.setdefault(first, engine.proxy(first)))
+        agent = object_at(first)
+        if agent.model is not engine.model:
+            return 0
+        if agent._ref >= NEWBORN_REF and not engine.memory.refs.array[agent._ref & SLOT_MASK]:
+            raise proxies.not_added()
+        engine._proxies[agent._ref] = agent
+        return int(agent._ref)
+
+    def _rename(self, old: int, new: int) -> Any:
+        """Give a newborn's object its reference, or with 0, none for ever."""
+        self._drafts.remove(old)
+        self.engine.world.drafts_with_objects = len(self._drafts)
+        agent = self.engine._proxies.pop(old)
+        vars(agent).update(_ref=new or NEWBORN_REF)
+        if new:
+            vars(agent).update(_id=new >> SLOT_BITS, _name=None)
+            self.engine._proxies[new] = agent
+        return agent
+
+    def settle_drafts(self) -> None:
+        """When the turns are over, each has been added or never will be."""
+        if self._drafts:
+            for draft in list(self._drafts):
+                ref = abs(int(self.engine.memory.refs.array[draft & SLOT_MASK]))
+                self._rename(draft, ref if ref < NEWBORN_REF else 0)
+            self.forget()
+
+    @contextmanager
+    def in_turns(self, place: Workplace) -> Iterator[None]:
+        engine = self.engine
+        before = engine.actor_of_task, self._place
+        engine.actor_of_task, self._place, token = self._actor, place, CURRENT_TURN.set(self)
+        try:
+            yield
+        finally:
+            engine.actor_of_task, self._place = before
+            CURRENT_TURN.reset(token)
+
+    def empty_pool(self) -> None:
+        """After a failure, once its details have been read."""
+        held, self._pool.header.length = self._pool.words.tolist(), 0
+        for address in held:
+            _release(address)
+
+    def _actor(self) -> Any:
+        return self.engine.decode(self._place.world.actor)
+
+    def write_model(self, name: str, value: Any) -> None:
+        raise forbidden(f"set the model's {name}")
+
+    def write_layer(self, *write: Any) -> None:
+        raise uncatchable(
+            RunError(
+                'Under "simultaneous", compiled code can write a layer only if it gets it straight '
+                "from the model, as in self.model.grass[pos]. Do not keep it in another object."
+            )
+        )
+
+
+def forbidden(deed: str) -> RunError:
+    return uncatchable(
+        RunError(
+            f"Code that Python runs for a compiled turn cannot {deed}. That is a special method, "
+            "or a function that a library or a collection calls. Do it in a plain method."
+        )
+    )
