@@ -9,7 +9,7 @@ import pickle
 import random
 from collections import deque
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any
 
@@ -22,7 +22,6 @@ from hubbub.checkpoints.outside import constants
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import ALL_IDS, Engine, Members
-from hubbub.core.interpreter import PythonEngine
 from hubbub.core.sets import frozen_set, lay_out
 from hubbub.messaging.message import Absent, Away, Message
 from hubbub.messaging.perception import View
@@ -294,8 +293,9 @@ class Decoder:
                     made.flat[place] = item
             case ["message" | "object", attributes, *_]:
                 self.set_attributes(made, attributes)
-            case ["removed", attributes, *_] if isinstance(self.engine, PythonEngine):
-                self.set_attributes(made, attributes)
+            case ["removed", attributes, *_]:
+                fill = partial(self.set_attributes, made, attributes)
+                self.engine.restore_removed(made, attributes, fill)
             case [kind, keys, values, factory] if kind in MAPPINGS:
                 for key, value in zip(self.keys(keys), self.each(values), strict=True):
                     made[key] = value

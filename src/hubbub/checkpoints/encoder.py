@@ -229,6 +229,7 @@ class Encoder:
 
     def _removed(self, agent: Agent[Any]) -> list[Any]:
         own = own_attributes(agent)
+        own |= self.engine.fields_of_removed(agent)
         return ["removed", self.attributes(agent.name, own), self.name(type(agent)), agent._id]
 
     def _mapping(self, items: Any) -> list[Any]:

@@ -15,6 +15,7 @@ from hubbub.compiled.memory import RowColumn, Vector
 from hubbub.compiled.native import events, mail, turns
 from hubbub.compiled.native.layout import SLOT_BITS
 from hubbub.compiled.native.mail import CONTENT, NO_NUMBER
+from hubbub.compiled.object_table import object_at
 from hubbub.core.agent import Agent
 from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import InputError
@@ -191,13 +192,17 @@ class NativeBus(EventBus):
             for listener in self._listeners:
                 listener(message)
 
+    def words(self) -> list[NDArray[Any]]:
+        """Those of all records."""
+        return [self._vector(name).words for name in _RECORDS] if self._in_use else []
+
     def sweep(self) -> None:
         """Let go of the objects that no message holds. Only for when no turn is under way."""
         if len(self.kept) > self._sweep_at:
-            records = np.concatenate([self._records(name) for name in _RECORDS])
-            used = set(abs(records[:, CONTENT:]).ravel().tolist())
-            self.kept[:] = {id(each): each for each in self.kept if id(each) in used}.values()
-            self._sweep_at = len(self.kept) + len(records) + 1024
+            words = np.concatenate(self.words())
+            used = set(abs(words).tolist()).intersection(map(id, self.kept))
+            self.kept[:] = list(map(object_at, used))
+            self._sweep_at = len(self.kept) + len(words) // self._world.stride + 1024
 
     def being_handled(self) -> Mail | None:
         """After a failure in native code: the message whose handler it was in, if any."""

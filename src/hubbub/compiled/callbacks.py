@@ -16,7 +16,7 @@ from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import InputError
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import INT_MAX, INT_MIN, Misfit, Type
-from hubbub.messaging.message import ENV, Message
+from hubbub.messaging.message import Message
 from hubbub.space.nearby import Nearby
 
 Explain = Callable[[Any], Exception]
@@ -110,10 +110,6 @@ def exception(raised: Any) -> BaseException:
     if not isinstance(raised, BaseException):
         raise TypeError("exceptions must derive from BaseException")
     return raised
-
-
-def name_of(agent: Any) -> str:
-    return ENV if agent is None else agent.name  # type: ignore[no-any-return]
 
 
 def address_of(model: Any, to: Any) -> int:

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
@@ -13,10 +14,10 @@ from hubbub.compiled import proxies
 from hubbub.compiled.attribute_store import AttributeStore
 from hubbub.compiled.compiler.framework import out_of_ids
 from hubbub.compiled.compiler.types import MOST_TEXTS
-from hubbub.compiled.fields import FieldStore, rowless, with_references
+from hubbub.compiled.fields import FieldStore, with_references
 from hubbub.compiled.indexes import native_index
 from hubbub.compiled.linker import Linker
-from hubbub.compiled.memory import Memory, Vector, address, signed
+from hubbub.compiled.memory import Memory, RowColumn, Vector, address, signed
 from hubbub.compiled.native import rows, turns
 from hubbub.compiled.native.layout import MAX_CLASSES, NEWBORN_REF, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.object_table import ObjectTable, forbidden
@@ -24,7 +25,7 @@ from hubbub.compiled.rosters import NativeRoster
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column, each_of
 from hubbub.core.engine import ALL_IDS, CURRENT_TURN, TURN, Engine, Given
-from hubbub.core.errors import CompileError, InputError, RunError
+from hubbub.core.errors import AccessError, CompileError, InputError, RunError
 from hubbub.core.fields import REQUIRED, Field
 from hubbub.core.handlers import first_word
 from hubbub.core.interpreter import construct_many
@@ -61,6 +62,8 @@ class CompiledEngine(Engine):
         super().__init__(model, seed, schedule, threads)
         self.kinds: dict[type, int] = {}
         self.fields = FieldStore(self.memory, self)
+        # For proxies.py: the rows' references, and the column of each field that has only one.
+        self.refs, self.only_columns = self.memory.refs, dict[int, RowColumn]()
         self.attributes = AttributeStore(self)
         self.objects_in_use: ObjectTable | None = None  # once a program has worked on objects
         self.everyone = NativeRoster(self)
@@ -84,10 +87,11 @@ class CompiledEngine(Engine):
         """As the references with which types are packed and unpacked."""
         return self
 
-    def use_objects(self) -> None:
+    def use_objects(self) -> ObjectTable:
         if self.objects_in_use is None:
             self.objects_in_use = ObjectTable(self)
             self.memory.serve_objects = self.objects_in_use.serve
+        return self.objects_in_use
 
     # Python code that a compiled turn calls.
 
@@ -140,11 +144,10 @@ class CompiledEngine(Engine):
         return self.names.given.get(ref >> SLOT_BITS)  # type: ignore[no-any-return]
 
     def _sweep_proxies(self) -> None:
-        table = self.objects_in_use
-        if 2 * (self.deaths - self._deaths_at_sweep) > len(self._proxies) + 2048 * bool(table):
+        if self.objects_in_use:
+            self.objects_in_use.sweep()
+        elif 2 * (self.deaths - self._deaths_at_sweep) > len(self._proxies):
             self._deaths_at_sweep = self.deaths
-            if table:
-                table.forget()
             for ref in [ref for ref, agent in self._proxies.copy().items() if agent._removed]:
                 self._removed_proxies[ref] = self._proxies.pop(ref)
 
@@ -206,6 +209,7 @@ class CompiledEngine(Engine):
             self.memory.grow_rows(self.next_id - self.deaths + count + 1)
             everyone.grow(everyone.header.length + count)
             rows.add_rows(self.memory.w, self.kinds[cls], count)
+            self.world.first_unnamed = self.next_id
             # A copy, as reading the roster can move its members up.
             return everyone.words[everyone.header.length - count :].copy()
 
@@ -273,6 +277,7 @@ class CompiledEngine(Engine):
         self.everyone.vector.grow(len(ids))
         rows.revive_rows(self.memory.w, address(ids), address(kinds), len(ids))
         self.next_id, self.deaths = next_id, next_id - len(ids)
+        self.world.first_unnamed = next_id
 
     def revive_removed(self, cls: type[Agent[Any]], id: int) -> Agent[Any]:
         self.memory.keep_graves()
@@ -280,7 +285,29 @@ class CompiledEngine(Engine):
         graves.grow(words)
         graves.header.length = words
         graves.words.view(np.int16)[id] = self.kinds[cls]
-        return self.proxy(rowless(id))
+        self.memory.grow_rows(self.world.rows + 1)
+        return self.proxy(rows.revive_removed(self.memory.w, self.kinds[cls], id))
+
+    def fields_of_removed(self, agent: Any) -> dict[str, Any]:
+        if abs(self.memory.refs.view[agent._ref & SLOT_MASK]) != agent._ref:
+            return {}
+        names = [*agent._declared.fields, *self.attribute_names(agent)]
+        return {
+            name: getattr(agent, name)
+            for name in names
+            if name not in proxies.OURS and hasattr(agent, name)
+        }
+
+    def restore_removed(self, agent: Any, names: Iterable[str], fill: Callable[[], None]) -> None:
+        with suppress(InputError, AccessError):
+            if agent._declared.fields.keys() <= {*names} and names:
+                self.check_attributes(agent, names)
+                return fill()
+        self.memory.refs.array[agent._ref & SLOT_MASK] = 0  # so that using a field raises
+        return None
+
+    def attribute_names(self, agent: Any) -> list[str]:
+        return [*vars(agent), *(name for cls, name in self.attributes.types if cls is agent._plain)]
 
     def restore(self, members: Refs, field: Field, parts: list[NDArray[Any]], find: Any) -> None:
         self.fields.put(members & SLOT_MASK, field, with_references(self, field.type, parts))
@@ -310,7 +337,10 @@ class CompiledEngine(Engine):
         return np.array([agent._ref for agent in agents], np.int64)
 
     def objects(self, members: Refs) -> list[Agent[Any]]:
-        return list(map(self.proxy, members.tolist()))
+        try:
+            return list(map(self._proxies.__getitem__, members.tolist()))
+        except KeyError:
+            return list(map(self.proxy, members.tolist()))
 
     def ids(self, members: Refs) -> Refs:
         return members >> SLOT_BITS
@@ -366,7 +396,7 @@ class CompiledEngine(Engine):
         self.linker.prepare()
 
     def begin_step(self) -> None:
-        if self._proxies:
+        if self._proxies or self.objects_in_use:
             self._sweep_proxies()
         with self.lock:
             turns.begin_step(self.memory.w)

@@ -36,6 +36,17 @@ class FieldStore:
                 self._memory.keep_graves()
         return found
 
+    def of_type(self, kind: Type) -> list[list[Any]]:
+        return [columns for (_, each), columns in self._columns.items() if each == kind]
+
+    def columns_of_references(self) -> list[RowColumn]:
+        return [
+            column
+            for (_, kind), columns in self._columns.items()
+            for leaf, column in zip(leaves(kind), columns, strict=True)
+            if isinstance(leaf, Ref)
+        ]
+
     def pack(self, field: Field, value: Any, cls: type) -> list[Any]:
         try:
             return field.type.pack(value, self._references)
@@ -79,11 +90,17 @@ def with_references(engine: Engine, kind: Type, parts: list[NDArray[Any]]) -> li
     return [_references(engine, part) if isinstance(leaf, Ref) else part for leaf, part in pairs]
 
 
-def _references(engine: Engine, ids: NDArray[Any]) -> NDArray[Any]:
+def _references(engine: Any, ids: NDArray[Any]) -> NDArray[Any]:
     living: NDArray[Any] = np.append(engine.everyone.between(0, ALL_IDS), 0)
     refs = living.take(np.searchsorted(living[:-1], ids << SLOT_BITS))
     is_living = (refs >> SLOT_BITS == ids) & (refs != 0)
-    return np.where(ids < 0, 0, np.where(is_living, refs, rowless(ids)))
+    refs = np.where(ids < 0, 0, np.where(is_living, refs, rowless(ids)))
+    if lingering := {
+        ref >> SLOT_BITS: ref for ref in engine.memory.own["lingering"].words.tolist()
+    }:
+        for place in np.flatnonzero(~is_living & (ids >= 0)):
+            refs[place] = lingering.get(ids[place], refs[place])
+    return refs
 
 
 def with_ids(kind: Type, parts: list[NDArray[Any]]) -> list[NDArray[Any]]:

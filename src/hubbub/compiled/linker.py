@@ -15,6 +15,7 @@ from hubbub.compiled.compiler.types import Object, Text, pack_exactly
 from hubbub.compiled.fields import with_ids
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.memory import Vector, address
+from hubbub.compiled.native.instances import place_of
 from hubbub.compiled.native.layout import SLOT_BITS, STAGES, Fault
 from hubbub.compiled.object_table import object_at
 from hubbub.core.agent import TURN
@@ -61,7 +62,11 @@ class Linker:
 
     def _arrange(self) -> bool:
         with self._memory.lock:
-            return self._attributes.arrange(self.program.attributes)
+            if not self._attributes.arrange(self.program.attributes):
+                return False
+            if self.program.uses_objects:
+                self._engine.use_objects().follow()
+            return True
 
     def arrays(self) -> list[Any]:
         """Those that the program reads in place."""
@@ -94,8 +99,6 @@ class Linker:
         for program in programs.candidates(engine, classes, self._stages, self.program):
             self._attach(program)
             if self._copy_in() and self._arrange():
-                if program.uses_objects:
-                    engine.use_objects()
                 self.is_outdated = False
                 return
         raise CompileError("The model's attributes changed while its agents were being compiled.")
@@ -138,6 +141,8 @@ class Linker:
             return id(which.value)
         if what in ("model", "texts"):
             return id(engine.model if what == "model" else engine.text_list)
+        if what == "places":
+            return address(_table_of_places(self.program, *which))
         if what == "keeper":
             return id(self._logged if which == "logged" else engine.bus.kept)
         if what == "space object":
@@ -322,6 +327,14 @@ class _Holder:
 
     def watch(self, array: Any) -> None:
         self.arrays.append((array, _layout(array)))
+
+
+def _table_of_places(program: Program, name: str, *classes: type) -> Any:
+    """See native/instances.py."""
+    if (name, *classes) not in program.tables:
+        pairs = [(id(cls), place) for cls in classes if (place := place_of(cls, name)) is not None]
+        program.tables[name, *classes] = np.array([*pairs, (0, 0)], np.int64)
+    return program.tables[name, *classes]
 
 
 def _layout(array: Any) -> Any:

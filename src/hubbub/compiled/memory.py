@@ -67,7 +67,7 @@ class RowColumn:
         self.array: NDArray[Any] = np.zeros(memory.world.capacity * width, dtype)
         if blank:
             self.array[:] = blank
-        self.address = address(self.array)
+        self.address, self.view = address(self.array), self.array.data  # quick for one item
         self._pointers: list[tuple[Any, str]] = []
         self._memory = memory
         memory.columns.append(self)
@@ -88,7 +88,7 @@ class RowColumn:
         array[: len(self.array)] = self.array
         if self._blank:
             array[len(self.array) :] = self._blank
-        self.array, self.address = array, address(array)
+        self.array, self.address, self.view = array, address(array), array.data
         for structure, member in self._pointers:
             setattr(structure, member, self.address)
 
@@ -115,6 +115,7 @@ class ObjectColumn:
     def grow(self, capacity: int) -> None:
         self.array += [self._blank] * (capacity - len(self.array))
         self.address = ctypes.c_int64.from_address(id(self.array) + 8 * LIST_ITEMS).value
+        self.view = self.array
 
 
 class Workplace:
@@ -182,7 +183,9 @@ class Memory(Workplace):
         self.refs = RowColumn(self, np.int64).feed(world, "refs")
         self.kinds = RowColumn(self, np.int16).feed(world, "kinds")
         self.streams = RowColumn(self, np.uint64, 2).feed(world, "streams")
-        self.own = {name: Vector(self) for name in ("free", "drafts", "departed", "order")}
+        self.own = {
+            name: Vector(self) for name in ("free", "drafts", "departed", "lingering", "order")
+        }
         for name, vector in self.own.items():
             setattr(world, name, vector.address)
         self.rows_moved: Callable[[], None] = lambda: None

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled import proxies
+from hubbub.compiled.departed import Departed
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.memory import Vector, Workplace
 from hubbub.compiled.native import layout
@@ -36,17 +37,17 @@ class ObjectTable:
         self._place: Workplace = engine.memory  # or the lane, while it takes turns
         self._answer: Any = None  # kept alive until native code has it
         self._drafts: set[int] = set()  # those that have objects, by provisional reference
+        self._departed = Departed(engine)
         self.forget()
 
     def forget(self) -> None:
         """Empty the directory of agents' objects, which fills again as they are asked for."""
         self._directory.header.length = len(self._directory.words) or 256
         self._directory.words[:] = 0
-        self._room = len(self._directory.words) // 8
+        self._place.world.room = len(self._directory.words) // 8
 
     def _make_room(self) -> None:
-        self._room -= 1
-        if self._room < 0:
+        if self._place.world.room <= 0:
             words = len(self._directory.words)
             if 16 * len(self.engine._proxies) > words:
                 self._directory.grow(4 * words)
@@ -75,6 +76,25 @@ class ObjectTable:
         engine._proxies[agent._ref] = agent
         return int(agent._ref)
 
+    def follow(self) -> None:
+        """Let native code make the objects of those classes that have no default to go in one."""
+        engine, inferred = self.engine, self.engine.attributes.types
+        classes = [
+            proxies.proxy_class(cls)
+            if all(f.type.parts or (cls, f.name) in inferred for f in cls._declared.fields.values())
+            else None
+            for cls in engine.classes
+        ]
+        names = "model", "_ref", "_id", "name", "_name"
+        self._kit = engine._proxies, (), engine.model, *names, *classes
+        engine.world.kit = id(self._kit)
+
+    def sweep(self) -> None:
+        if self._departed.is_due():
+            with self.engine.lock:
+                self.forget()
+                self._departed.sweep()
+
     def _rename(self, old: int, new: int) -> Any:
         """Give a newborn's object its reference, or with 0, none for ever."""
         self._drafts.remove(old)
@@ -98,11 +118,13 @@ class ObjectTable:
     def in_turns(self, place: Workplace) -> Iterator[None]:
         engine = self.engine
         before = engine.actor_of_task, self._place
+        place.world.room = self._place.world.room
         engine.actor_of_task, self._place, token = self._actor, place, CURRENT_TURN.set(self)
         try:
             yield
         finally:
             engine.actor_of_task, self._place = before
+            self._place.world.room = place.world.room
             CURRENT_TURN.reset(token)
 
     def empty_pool(self) -> None:

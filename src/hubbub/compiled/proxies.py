@@ -6,6 +6,7 @@ properties. The user's class itself stays untouched, and so stays fast on the Py
 
 import enum
 import inspect
+import itertools
 import warnings
 from typing import Any
 
@@ -19,7 +20,7 @@ from hubbub.core.errors import AccessError, RunError
 from hubbub.core.fields import Field
 from hubbub.core.random import MASK_64, Stream
 from hubbub.core.stand_ins import stand_in
-from hubbub.core.types import Choice, Opaque, leaves
+from hubbub.core.types import Choice, Number, Opaque, Ref, leaves
 
 
 def gone(agent: Agent[Any]) -> RunError:
@@ -54,6 +55,7 @@ def is_shared(cls: Any, name: str) -> bool:
     return is_ours or (hasattr(found, "__get__") and not hasattr(found, "__set__"))
 
 
+_numbers = itertools.count()
 OURS = frozenset({"model", "_ref", "_id", "_name", "_stream"})  # in an object's dict
 
 
@@ -63,6 +65,7 @@ class Proxy:
     model: Any
     _ref: int
     _plain: Any
+    _stream: Any = None
 
     def __init_subclass__(cls) -> None:
         """Keeps the hooks of the user's class from running a second time."""
@@ -87,7 +90,8 @@ class Proxy:
 
     @property
     def _removed(self) -> bool:
-        return bool(self.model._engine.memory.refs.array[self._ref & SLOT_MASK] != self._ref)
+        ref = self._ref
+        return self.model._engine.refs.view[ref & SLOT_MASK] != ref  # type: ignore[no-any-return]
 
     def _positions(self) -> list[Any]:
         found = [space._index.position(self) for space in self.model._engine.spaces]
@@ -104,7 +108,7 @@ class Proxy:
 
 def slot_of(agent: Any) -> int:
     ref = agent._ref
-    if abs(agent.model._engine.memory.refs.array.item(ref & SLOT_MASK)) != ref:
+    if abs(agent.model._engine.memory.refs.view[ref & SLOT_MASK]) != ref:
         raise gone(agent)
     return int(ref & SLOT_MASK)
 
@@ -114,6 +118,23 @@ def _field_property(field: Field) -> property:
         engine = agent.model._engine
         with engine.lock:
             return engine.fields.get(slot_of(agent), field)
+
+    number, is_reference = next(_numbers), isinstance(field.type, Ref)
+
+    def get_quickly(agent: Any) -> Any:
+        """The model's own loops do little else. One word can be read without the lock."""
+        engine, ref = agent.model._engine, agent._ref
+        column, slot = engine.only_columns.get(number), ref & SLOT_MASK
+        if column is None or engine.actor_of_task:
+            engine.only_columns[number] = engine.fields.columns(field.name, field.type)[0]
+            return get(agent)
+        value = column.view[slot]
+        if engine.refs.view[slot] != ref:
+            return get(agent)
+        if not is_reference:
+            return value
+        other = engine._proxies.get(value)
+        return engine.decode(value) if other is None and value else other
 
     def set(agent: Any, value: Any) -> None:
         engine = agent.model._engine
@@ -132,7 +153,7 @@ def _field_property(field: Field) -> property:
                 stacklevel=4,
             )
 
-    return property(get, set)
+    return property(get_quickly if is_reference or type(field.type) is Number else get, set)
 
 
 class _Inferred:

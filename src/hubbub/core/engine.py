@@ -3,7 +3,7 @@
 import inspect
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
@@ -295,6 +295,20 @@ class Engine(ABC):
 
     def check_attributes(self, agent: Agent[Any], names: Iterable[str]) -> None:  # noqa: B027
         """Raise if an agent cannot have undeclared attributes of these names."""
+
+    def attribute_names(self, agent: Agent[Any]) -> list[str]:
+        """Those that an agent may have, besides its fields."""
+        return list(vars(agent))
+
+    def fields_of_removed(self, agent: Agent[Any]) -> dict[str, Any]:
+        """Those that a removed agent still has, and that are not in its object."""
+        return {}
+
+    def restore_removed(
+        self, agent: Agent[Any], names: Iterable[str], fill: Callable[[], None]
+    ) -> None:
+        """Have `fill` give a removed agent these attributes, if it can keep them."""
+        fill()
 
     def measure(self, members: Members, name: str, measure: Any) -> list[Any]:
         """`measure(agent, name)` for each, wherever the agents are."""

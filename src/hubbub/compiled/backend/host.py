@@ -27,8 +27,9 @@ _OF_PYTHON = (
     "PyObject_GetIter", "PyIter_Next", "PyType_IsSubtype", "PyList_New", "PyList_Append",
     "PyTuple_New", "PyFloat_FromDouble", "PyFloat_AsDouble", "PyLong_FromLongLong",
     "PyLong_AsLongLongAndOverflow", "PyErr_Fetch", "PyErr_NormalizeException", "PyErr_SetObject",
-    "PyException_SetTraceback", "PyErr_GivenExceptionMatches",
+    "PyException_SetTraceback", "PyErr_GivenExceptionMatches", "PyDict_GetItemWithError",
 )  # fmt: skip
+_TP_NEW = 65  # the number of that slot of a class
 _OBJECTS = (None, True, False, bool, int, float, type, list, tuple, set, frozenset)
 # LLVM itself writes calls of these, for a plain loop or where the processor lacks an instruction.
 _IMPLIED = ("memcpy", "memmove", "memset", "floor", "ceil", "trunc", "rint", "fma")
@@ -49,9 +50,11 @@ def _start() -> None:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     c = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
-    table = {name: c[name] for name in _IMPLIED}
+    table: dict[str, Any] = {name: c[name] for name in _IMPLIED}
     table |= {symbol(name): c[name] for name in (*ONE_ARGUMENT, *TWO_ARGUMENTS)}
     table |= {symbol(name): ctypes.pythonapi[name] for name in _OF_PYTHON}
+    slot_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)
+    table[symbol("object_new")] = slot_of(("PyType_GetSlot", ctypes.pythonapi))(object, _TP_NEW)
     for name, function in table.items():
         llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
     for each in _OBJECTS:

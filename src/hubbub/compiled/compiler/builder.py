@@ -16,6 +16,8 @@ from hubbub.core.errors import CompileError
 from hubbub.core.types import BOOL, INT, Type
 
 Explain = Callable[..., Any]
+Key = tuple[Hashable, str]  # of a variable: its frame and its name
+Write = Callable[[], Any]
 
 
 class Dead(Exception):

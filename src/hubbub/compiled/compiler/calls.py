@@ -23,7 +23,7 @@ from hubbub.compiled.compiler import (
     prelude,
     references,
 )
-from hubbub.compiled.compiler.builder import Builder, Frame, Skipped
+from hubbub.compiled.compiler.builder import Builder, Frame, Skipped, Write
 from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.source import FunctionNode, tree_of
 from hubbub.compiled.compiler.types import (
@@ -98,7 +98,7 @@ def _spread(b: Builder, callee: Value, pieces: list[Value], keywords: Keywords) 
         b.require("False", f"Compiled code spreads at most {MOST_SPREAD} items here. Pass a list.")
 
     length = iteration.length(b, items)
-    arms: list[tuple[str, flow.Write]] = [
+    arms: list[tuple[str, Write]] = [
         (f"{length} == {count}", partial(b.speculate, partial(with_length, count)))
         for count in range(MOST_SPREAD + 1)
     ]

@@ -165,8 +165,8 @@ def for_storing(b: Builder, items: Value, item: Value, what: str = "An item of t
 
 def append(b: Builder, items: Value, item: Value) -> None:
     if is_object(items.type):
-        added = f"py_append({items.atom}, {objects.box(b, item)})"
-        return b.emit(f"status(w, {objects.site(b)}, {added})")
+        added = objects.tagged(b, item)
+        return b.emit(f"append_item(w, {objects.site(b)}, {items.atom}, {added})")
     item = for_storing(b, items, item)
     return b.store(item, b.whole(f"append(w, {items.atom}, {len(item.parts)})"))
 

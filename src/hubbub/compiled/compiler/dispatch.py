@@ -23,13 +23,13 @@ from hubbub.compiled.compiler import (
     standard,
     unboxing,
 )
-from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.builder import Builder, Write
 from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.types import ABSENT, DYNAMIC, Held, Object, Static, is_object
 from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.core.types import BOOL, Choice, Ref
 
-Arm = tuple[str, flow.Write]
+Arm = tuple[str, Write]
 Use = Callable[[Value], Any]
 
 
@@ -87,7 +87,7 @@ def _framework_arms(b: Builder, value: Value, name: str, use: Use) -> list[Arm]:
 
 
 def _by_class(
-    b: Builder, value: Value, name: str, agents: frozenset[type], use: Use, other: flow.Write
+    b: Builder, value: Value, name: str, agents: frozenset[type], use: Use, other: Write
 ) -> Value:
     """`use` a dynamic value as each kind of thing that has the attribute `name`."""
     helpers = [cls for cls in b.program.helpers if _own(b, cls, name)]

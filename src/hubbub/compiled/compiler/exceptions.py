@@ -7,7 +7,7 @@ from typing import Any
 
 from hubbub.compiled import callbacks, limits
 from hubbub.compiled.compiler import calls, expressions, flow, objects, statements
-from hubbub.compiled.compiler.builder import Block, Builder
+from hubbub.compiled.compiler.builder import Block, Builder, Write
 from hubbub.compiled.compiler.types import Object, Static, can_show
 from hubbub.compiled.compiler.values import Value
 
@@ -107,9 +107,7 @@ def assert_(b: Builder, node: ast.Assert) -> None:
         expressions.depending_on(b, node.test, lambda: None, fail)
 
 
-def _protected(
-    b: Builder, body: flow.Write, then: flow.Write, on_failure: Callable[[Value], Any]
-) -> None:
+def _protected(b: Builder, body: Write, then: Write, on_failure: Callable[[Value], Any]) -> None:
     """After a failure, a variable has the value of the last assignment that was reached."""
     b.program.use_objects()
     caught, edges = b.whole("0"), [flow.Edge(b, outlasts_loops=True)]

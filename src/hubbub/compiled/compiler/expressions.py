@@ -19,7 +19,7 @@ from hubbub.compiled.compiler import (
     special,
     statements,
 )
-from hubbub.compiled.compiler.builder import Builder, Frame, Skipped
+from hubbub.compiled.compiler.builder import Builder, Frame, Skipped, Write
 from hubbub.compiled.compiler.source import tree_of
 from hubbub.compiled.compiler.types import (
     NONE,
@@ -203,10 +203,10 @@ def condition(b: Builder, node: ast.expr) -> str:
     return from_operand(0).atom
 
 
-def depending_on(b: Builder, test: ast.expr, yes: flow.Write, no: flow.Write) -> Value:
+def depending_on(b: Builder, test: ast.expr, yes: Write, no: Write) -> Value:
     """Branch on a test, and let each side use what the test says about variables."""
 
-    def side(holds: bool, write: flow.Write) -> flow.Write:
+    def side(holds: bool, write: Write) -> Write:
         return lambda: (_learn(b, test, holds), write())[1]
 
     return flow.branch(b, condition(b, test), side(True, yes), side(False, no))

@@ -10,13 +10,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from hubbub.compiled.compiler import convert
-from hubbub.compiled.compiler.builder import Block, Builder, Dead
+from hubbub.compiled.compiler.builder import Block, Builder, Dead, Key, Write
 from hubbub.compiled.compiler.types import NEVER, UNBOUND
 from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.core.types import Type
-
-Key = tuple[Hashable, str]
-Write = Callable[[], Any]
 
 RESULT: Key = ("", "result")
 UNASSIGNED = Value(UNBOUND)

@@ -37,12 +37,14 @@ from hubbub.compiled.compiler.types import (
     space_type,
 )
 from hubbub.core.agent import Agent
+from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import CompileError
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref, Type
 from hubbub.messaging.events import Event
 from hubbub.simultaneous.namespaces import functions_in, is_users
 from hubbub.space.base import Space
+from hubbub.space.nearby import Nearby
 
 LONGEST_TUPLE = 32  # a longer one is not kept item by item
 MOST_VISITS = 200_000  # to objects, in looking for the user's classes
@@ -55,7 +57,7 @@ _FAMILIES: dict[str, Any] = {
     "an enum's member": enum.Enum,
     "a dict": Mapping,
     "a set": AnySet,
-    "a sequence": (list, tuple, deque, range, np.ndarray, standard.AgentSet, standard.Nearby),
+    "a sequence": (list, tuple, deque, range, np.ndarray, AgentSet, Nearby),
     "an object": object,
 }
 

@@ -124,8 +124,8 @@ def store(b: Builder, agent: Value, cls: type, name: str, value: Value) -> None:
     kind = type_of(b, cls, name)
     deferred.begin_write(b, agent, name, column_type(kind))
     if is_object(kind):
-        item, column = objects.box(b, value), deferred.column(b, agent, name, BOXED, 0)
-        b.emit(f"replace_object({column}, {references.slot(b, agent)}, {item})")
+        item, column = objects.tagged(b, value), deferred.column(b, agent, name, BOXED, 0)
+        b.emit(f"replace_value({column}, {references.slot(b, agent)}, {item})")
     else:
         parts = convert.widen(b, value, kind).parts
         references.store_columns(b, agent, name, Value(Maybe(kind), ("True", *parts)))
@@ -137,7 +137,9 @@ def clear(b: Builder, draft: Value, cls: type) -> None:
         kind = type_of(b, cls, name)
         column = deferred.column(b, draft, name, column_type(kind), 0)
         if is_object(kind):
-            b.emit(f"replace_object({column}, {draft.atom}, {objects.address(b, ABSENT)})")
+            b.emit(
+                f"replace_value({column}, {draft.atom}, IS_OBJECT, {objects.address(b, ABSENT)})"
+            )
         else:
             b.emit(f"store_bool({column}, {draft.atom}, False)")
 

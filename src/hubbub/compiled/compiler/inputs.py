@@ -14,7 +14,6 @@ import numpy as np
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import convert, deferred, holdings, objects, standard
 from hubbub.compiled.compiler.builder import Builder
-from hubbub.compiled.compiler.holdings import members
 from hubbub.compiled.compiler.program import Clash, Input
 from hubbub.compiled.compiler.types import (
     ABSENT,
@@ -79,7 +78,7 @@ def constant(b: Builder, value: Any) -> Value:
     if isinstance(value, range):
         ends = [constant(b, each).atom for each in (value.start, value.stop, value.step)]
         return Value(View("range", (INT,) * 3), tuple(ends))
-    if record := members(value):
+    if record := holdings.members(value):
         return tuple_of([constant(b, each) for each in record[0]], *record[1:])
     if isinstance(value, (list, tuple, dict, np.ndarray, np.generic)):  # read afresh for each call
         key = ("constant", id(value))
@@ -160,7 +159,7 @@ def _native_type(b: Builder, value: Any, key: Any) -> Type | None:
         return space_type(value)
     if type(value) in ARRAYS:
         return _array_type(b, value)
-    if record := members(value):
+    if record := holdings.members(value):
         if any(isinstance(each, list) for each in record[0]):
             return None
         return Fixed(tuple(_infer(b, each, key) for each in record[0]), *record[1:])

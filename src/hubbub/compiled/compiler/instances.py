@@ -6,8 +6,10 @@ from typing import Any
 
 from hubbub.compiled.compiler import attributes, calls, inputs, objects, special
 from hubbub.compiled.compiler.builder import Builder
-from hubbub.compiled.compiler.types import ABSENT, DYNAMIC, Method, Object, Static
+from hubbub.compiled.compiler.program import by_name
+from hubbub.compiled.compiler.types import ABSENT, DYNAMIC, Method, Object, Static, python_class
 from hubbub.compiled.compiler.values import NOTHING, Value
+from hubbub.core.agent import Agent
 from hubbub.simultaneous.namespaces import is_users
 
 
@@ -21,6 +23,21 @@ def is_users_code(found: Any) -> bool:
 
 def has_method(b: Builder, cls: Any, name: str) -> bool:
     return is_users_code(attributes.lookup(b, cls, name))
+
+
+def places(b: Builder, owner: Value, name: str, hook: str) -> str:
+    """A table for native/instances.py, of the classes in which `name` is a plain attribute."""
+    known = python_class(owner.type)
+    classes = [
+        cls
+        for cls in ([known] if known else sorted(b.program.helpers, key=by_name))
+        if is_users(cls.__module__)
+        and name in b.program.names_in(cls)
+        and not hasattr(type(attributes.lookup(b, cls, name)), "__set__")
+        and attributes.lookup(b, cls, hook) is vars(object)[hook]
+        and not (hasattr(cls, "__del__") or issubclass(cls, (Agent, b.program.model_class)))
+    ]
+    return b.program.link("places", (name, *classes) if classes else ("",))
 
 
 def read(b: Builder, owner: Value, name: str) -> Value:
@@ -82,8 +99,10 @@ def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str,
     if not (is_dataclass or is_users_code(init)):
         given = [objects.consumed(b, each) for each in positional]
         return objects.call(b, cls, *given, keywords=keywords, result=cls)
-    given = [] if cls.__new__ is object.__new__ else positional  # an exception keeps these
-    made = objects.call(b, cls.__new__, objects.constant(b, cls), *given, result=cls)
+    if cls.__new__ is object.__new__:
+        made = objects.new_object(b, cls)
+    else:  # an exception keeps the arguments
+        made = objects.call(b, cls.__new__, objects.constant(b, cls), *positional, result=cls)
     if is_dataclass:
         _fill(b, made, init, positional, keywords)
     else:

@@ -21,7 +21,7 @@ from hubbub.compiled.compiler import (
     operators,
     statements,
 )
-from hubbub.compiled.compiler.builder import Builder, Frame
+from hubbub.compiled.compiler.builder import Builder, Frame, Key
 from hubbub.compiled.compiler.source import assigned_names, tree_of
 from hubbub.compiled.compiler.types import (
     DYNAMIC,
@@ -54,11 +54,6 @@ class Indexed:
 
     length: str
     at: Callable[[str], Value]
-
-
-def view(function: str, *items: Value) -> Value:
-    together = tuple_of(list(items))
-    return Value(View(function, tuple(item.type for item in items)), together.parts)
 
 
 def member_type(b: Builder, base: Any) -> Ref:
@@ -219,7 +214,7 @@ def _is_query(items: Value) -> bool:
     return isinstance(items.type, Agents) or getattr(items.type, "sort", "list") != "list"
 
 
-def _zip(b: Builder, view: Value, carried: list[flow.Key], body: Body) -> None:
+def _zip(b: Builder, view: Value, carried: list[Key], body: Body) -> None:
     *given, strict = view.items
     # A query is copied, so that each side can skip removed agents at its own pace.
     copies = [containers.list_of(b, side) if _is_query(side) else None for side in given]
@@ -261,7 +256,7 @@ def _range(b: Builder, start: str, stop: str, step: str) -> Indexed:
 
 
 def each(
-    b: Builder, items: Value, carried: list[flow.Key], body: Body, source: ast.AST | None = None
+    b: Builder, items: Value, carried: list[Key], body: Body, source: ast.AST | None = None
 ) -> None:
     """Write `for item in items: body(item)`. `source` is the expression that gave `items`."""
     items = plain(b, items)
@@ -313,7 +308,7 @@ def each(
     return None
 
 
-def _over_living(b: Builder, items: Value, carried: list[flow.Key], body: Body) -> None:
+def _over_living(b: Builder, items: Value, carried: list[Key], body: Body) -> None:
     assert isinstance(items.type, ListOf)
     kind, header = items.type.item, f"as_vector({items.atom})"
     if not isinstance(kind, Ref):
@@ -334,7 +329,7 @@ def _over_living(b: Builder, items: Value, carried: list[flow.Key], body: Body) 
         flow.count(b, carried, count, one)
 
 
-def _through_view(b: Builder, view: Value, carried: list[flow.Key], body: Body) -> None:
+def _through_view(b: Builder, view: Value, carried: list[Key], body: Body) -> None:
     assert isinstance(view.type, View)
     first, second = view.items
     if view.type.function == "enumerate":
@@ -357,7 +352,7 @@ def _through_view(b: Builder, view: Value, carried: list[flow.Key], body: Body) 
         each(b, second, carried, if_wanted)
 
 
-def _generator(b: Builder, generator: Value, carried: list[flow.Key], body: Body) -> None:
+def _generator(b: Builder, generator: Value, carried: list[Key], body: Body) -> None:
     """The function is written out here, with `body` in place of each `yield`."""
     kind = generator.type
     assert isinstance(kind, Generator)
@@ -376,7 +371,7 @@ def _comprehension(
     b: Builder,
     node: Comprehension,
     closure: Closure,
-    carried: list[flow.Key],
+    carried: list[Key],
     body: Body,
 ) -> None:
     parent: Frame = closure.frame

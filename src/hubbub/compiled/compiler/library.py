@@ -40,7 +40,6 @@ from hubbub.compiled.compiler import (
     unboxing,
 )
 from hubbub.compiled.compiler.builder import Builder
-from hubbub.compiled.compiler.iteration import view
 from hubbub.compiled.compiler.types import (
     DYNAMIC,
     NO_PATTERNS,
@@ -67,7 +66,7 @@ from hubbub.compiled.compiler.types import (
     is_whole,
     python_class,
 )
-from hubbub.compiled.compiler.values import FALSE, NOTHING, TRUE, Value, number, tuple_of
+from hubbub.compiled.compiler.values import FALSE, NOTHING, TRUE, Value, number, tuple_of, view
 from hubbub.compiled.limits import uncatchable
 from hubbub.core import distributions
 from hubbub.core.agent import Agent
@@ -343,7 +342,7 @@ _FUNCTIONS: dict[Any, Writer | str] = {
         expressions.negation(b, convert.truth(b, is_tie)), callbacks.SET_ORDER
     ),
     prelude._field: _get_attribute,
-    prelude._widest: mixed.widest,
+    prelude._widest: lambda b, number: mixed.widest(b, number),
     prelude._is_plain_float: _is_of(lambda kind: kind == FLOAT),
     prelude._is_numpy: _is_of(lambda kind: kind.numpy),
     prelude._is_list: lambda b, items: number(isinstance(items.type, ListOf)),

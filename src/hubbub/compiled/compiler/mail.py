@@ -16,7 +16,7 @@ from hubbub.compiled.compiler import (
     operators,
     unboxing,
 )
-from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.builder import Builder, Write
 from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.types import (
     ADDRESS,
@@ -97,7 +97,7 @@ def by_content(b: Builder, content: Value, write: Callable[[Value], Any]) -> Val
         problem = "Compiled code cannot send or log {!r}. Use an hb.Event that it names or makes."
         b.fail(lambda it: uncatchable(InputError(problem.format(it))), content)
 
-    arms: list[tuple[str, flow.Write]] = [
+    arms: list[tuple[str, Write]] = [
         (objects.has_class(b, content, cls), partial(b.speculate, partial(as_event, cls)))
         for cls in sorted(events, key=by_name)
     ]
@@ -330,7 +330,7 @@ def _by_receivers(b: Builder, to: Value, write: Callable[[Value], Value]) -> Val
     is_name = objects.has_class(b, objects.as_object(b, to), str)
     if python_class(to.type):
         return flow.branch(b, is_name, named, several)
-    arms: list[tuple[str, flow.Write]] = [
+    arms: list[tuple[str, Write]] = [
         (f"{agent.atom} != 0", lambda: write(Value(ADDRESS, agent.parts))),
         (is_name, named),
     ]

@@ -7,12 +7,12 @@ from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import dispatch, expressions, flow, iteration, objects, operators
-from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.builder import Builder, Key
 from hubbub.compiled.compiler.types import DYNAMIC, Object, python_class
 from hubbub.compiled.compiler.values import NOTHING, Value, number
 from hubbub.compiled.native import dynamic
 from hubbub.compiled.native.objects import IS_BOOL, IS_FLOAT, IS_OBJECT
-from hubbub.core.types import BOOL, INT
+from hubbub.core.types import BOOL, INT, Fixed
 from hubbub.space.nearby import Nearby
 
 _ARITHMETIC = {
@@ -122,11 +122,17 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
     return dispatch.special(b, ["__getitem__"], owner, [key], by_python)
 
 
+def dict_get(b: Builder, table: Value, key: Value, default: Value = NOTHING, /) -> Value:
+    call = f"look_up(w, {objects.site(b)}, {table.atom}, {objects.tagged(b, key)})"
+    found, item = b.let(Fixed((BOOL, DYNAMIC)), call).items
+    return flow.branch(b, found.atom, lambda: item, lambda: default)
+
+
 def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
     def by_python() -> Value:
         item = objects.consumed(b, value) if key.type == Object(slice) else value
         where = f"{objects.box(b, owner)}, {objects.tagged(b, key)}"
-        b.emit(f"set_item(w, {objects.site(b)}, {where}, {objects.box(b, item)})")
+        b.emit(f"set_item(w, {objects.site(b)}, {where}, {objects.tagged(b, item)})")
         return NOTHING
 
     dispatch.special(b, ["__setitem__"], owner, [key, value], by_python)
@@ -147,7 +153,7 @@ def unpack(b: Builder, value: Value, count: int) -> list[Value]:
     return [objects.borrow(b, DYNAMIC, f"load({items}, {place})") for place in range(count)]
 
 
-def each(b: Builder, items: Value, carried: list[flow.Key], body: Callable[[Value], Any]) -> None:
+def each(b: Builder, items: Value, carried: list[Key], body: Callable[[Value], Any]) -> None:
     """A loop, whatever the order."""
     is_query = objects.has_class(b, items, Nearby)  # whose own iterator would ask each in Python
     given = flow.branch(

@@ -23,6 +23,7 @@ from hubbub.compiled.compiler import (
     convert,
     expressions,
     flow,
+    instances,
     iteration,
     mail,
     mixed,
@@ -59,6 +60,7 @@ from hubbub.compiled.compiler.values import Value, tuple_of
 from hubbub.compiled.native.layout import Fault
 from hubbub.compiled.native.objects import IS_BOOL, IS_FLOAT, IS_INT, IS_OBJECT
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Maybe, Number, Ref, Type
+from hubbub.messaging.message import ENV
 from hubbub.messaging.perception import View as Sight
 
 _TAGS = {INT: IS_INT, FLOAT: IS_FLOAT, BOOL: IS_BOOL}
@@ -142,14 +144,20 @@ def call_method(
 
 
 def get_attribute(b: Builder, owner: Value, name: str) -> Value:
-    return take(b, f"py_get_attribute({box(b, owner)}, {address(b, name)})")
+    table, who = instances.places(b, owner, name, "__getattribute__"), tagged(b, owner)
+    return b.let(DYNAMIC, f"get_attribute(w, {site(b)}, {table}, {who}, {address(b, name)})")
 
 
 def set_attribute(b: Builder, owner: Value, name: str, value: Value, plainly: bool = False) -> None:
     """`plainly` passes over the class's `__setattr__`."""
-    setter = "py_set_plainly" if plainly else "py_set_attribute"
-    call = f"{setter}({box(b, owner)}, {address(b, name)}, {box(b, value)})"
-    b.emit(f"status(w, {site(b)}, {call})")
+    table = instances.places(b, owner, name, "__getattribute__" if plainly else "__setattr__")
+    where, what = f"{box(b, owner)}, {address(b, name)}", tagged(b, value)
+    b.emit(f"set_attribute(w, {site(b)}, {table}, {where}, {what}, {plainly})")
+
+
+def new_object(b: Builder, cls: type) -> Value:
+    """`object.__new__(cls)`."""
+    return take(b, f"py_new_object({address(b, cls)}, {address(b, ())}, 0)", cls)
 
 
 def has_class(b: Builder, value: Value, *classes: type) -> str:
@@ -211,7 +219,7 @@ def box(b: Builder, value: Value) -> str:
     if kind is DYNAMIC or kind in _TAGS or isinstance(kind, (Mixed, Maybe)):
         return b.whole(f"boxed(w, {tagged(b, value)})")
     if kind is ADDRESS:
-        return call(b, callbacks.name_of, Value(Ref(frozenset()), value.parts), result=str).atom
+        return b.whole(f"name_of(w, {value.atom}) if {value.atom} else {address(b, ENV)}")
     if kind is RANDOM:
         return box(b, get_attribute(b, model(b), "random"))
     return _BOXERS[type(kind)](b, value, kind)
@@ -246,11 +254,11 @@ def _draft(b: Builder, value: Value, kind: Draft) -> str:
 def _record(b: Builder, value: Value, kind: Fixed) -> str:
     b.program.notice(kind.record)
     if not kind.is_tuple:
-        made = call(b, object.__new__, constant(b, kind.record), result=kind.record)
+        made = new_object(b, kind.record)
         for name, item in zip(kind.names, value.items, strict=True):
             set_attribute(b, made, name, item, plainly=True)
         return made.atom
-    if not (words := [box(b, item) for item in value.items]):
+    if not (words := [tagged(b, item) for item in value.items]):
         return address(b, ())
     plain = b.whole(f"new_tuple(w, {site(b)}, on_stack(({', '.join(words)},)), {len(words)})")
     if not kind.record:

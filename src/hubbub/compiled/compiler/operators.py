@@ -25,7 +25,7 @@ from hubbub.compiled.compiler import (
     special,
     unboxing,
 )
-from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.builder import Builder, Write
 from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import (
     ADDRESS,
@@ -463,7 +463,7 @@ def two_nans() -> Exception:
 
 
 def _equal_if_present(b: Builder, maybe: Value, other: Value) -> str:
-    def as_flag(value: Value) -> flow.Write:
+    def as_flag(value: Value) -> Write:
         return lambda: Value(BOOL, (equal(b, value, other),))
 
     if other.type is NONE:

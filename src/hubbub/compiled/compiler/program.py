@@ -3,10 +3,11 @@
 import dis
 import enum
 import inspect
+from abc import ABCMeta
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, lru_cache, partial, reduce
 from keyword import iskeyword
 from operator import call, is_
 from typing import Any, NamedTuple
@@ -120,6 +121,7 @@ class Program:
         self.left_on_model: set[tuple[str, ...]] = set()  # attributes; see inputs.py
         self.left_to_python: set[tuple[type, str]] = set()  # methods; see dispatch.py
         self._origins: dict[Hashable, int] = {}
+        self.tables: dict[Hashable, Any] = {}  # that the linker has made
         self.text = ""
         self.code: MachineCode
         self.begin_reading()
@@ -141,6 +143,7 @@ class Program:
         self.written: list[Input] = []
         self.words = 0
         self.keeps_references = False
+        self._lacking: dict[type, set[str]] = {}
         self._class_numbers: dict[type, int] = {}
         self._assumptions: dict[Hashable, tuple[Callable[[], Any], Any]] = {}
 
@@ -153,7 +156,16 @@ class Program:
         return value
 
     def assume_attribute(self, owner: Any, name: str) -> Any:
-        return self.assume((id(owner), name), partial(getattr, owner, name, ABSENT))
+        found = getattr(owner, name, ABSENT)
+        if found is not ABSENT or type(owner) not in (type, ABCMeta):
+            return self.assume((id(owner), name), partial(getattr, owner, name, ABSENT))
+        # A failing getattr would take ten times as long as this, which covers many names at once.
+        self.assume((id(owner), "__mro__"), partial(getattr, owner, "__mro__"))
+        for base in owner.__mro__[:-1]:
+            names = self._lacking.setdefault(base, set())
+            names.add(name)
+            self.assume((id(base), "what it lacks"), partial(names.isdisjoint, vars(base)))
+        return ABSENT
 
     @cached_property
     def _assumed(self) -> tuple[list[Any], list[Any], list[Any]]:
@@ -220,11 +232,11 @@ class Program:
     @cached_property
     def assigned(self) -> set[str]:
         """The names of all the attributes that the model's code assigns anywhere."""
-        functions = (
-            f for cls in self.survey.classes for e in vars(cls).values() for f in functions_in(e)
-        )
-        instructions = (each for function in functions for each in dis.get_instructions(function))
-        return {each.argval for each in instructions if each.opname == "STORE_ATTR"}
+        return set().union(*map(_assigned_in, self.survey.classes))
+
+    def names_in(self, cls: type) -> set[str]:
+        """Those that a class's own code gives its instances."""
+        return set(getattr(cls, "__dataclass_fields__", ())).union(*map(_assigned_in, cls.__mro__))
 
     @cached_property
     def survey(self) -> Survey:
@@ -401,6 +413,15 @@ class Program:
         if (ours := classes_named(a)) and (theirs := classes_named(b)):
             return ClassOf(ours | theirs)
         return None
+
+
+@lru_cache(maxsize=1024)
+def _assigned_in(cls: type) -> frozenset[str]:
+    codes = [each.__code__ for entry in vars(cls).values() for each in functions_in(entry)]
+    for code in codes:
+        codes += filter(inspect.iscode, code.co_consts)
+    instructions = (each for code in codes for each in dis.get_instructions(code))
+    return frozenset(each.argval for each in instructions if each.opname == "STORE_ATTR")
 
 
 def classes_named(kind: Type) -> frozenset[type]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any, NoReturn
 
 from hubbub.compiled.compiler import convert, deferred, flow
-from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.builder import Builder, Write
 from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.types import Draft
 from hubbub.compiled.compiler.values import Value
@@ -78,7 +78,7 @@ def by_class(
         groups.setdefault(group(cls), []).append(cls)
     kind = _kind(b, value) if len(groups) > 1 else ""
 
-    def arm(classes: list[type]) -> tuple[str, flow.Write]:
+    def arm(classes: list[type]) -> tuple[str, Write]:
         narrow = Value(replace(value.type, classes=frozenset(classes)), value.parts)  # type: ignore[type-var]
         return _is_one_of(b, kind, classes) if kind else "True", lambda: write(classes[0], narrow)
 

@@ -28,7 +28,7 @@ from hubbub.compiled.compiler import (
     networks,
     references,
 )
-from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.builder import Builder, Write
 from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import NONE, RANDOM, SpaceAt, Static
 from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
@@ -116,7 +116,7 @@ def pos(b: Builder, agent: Value) -> Value:
         return Value(Maybe(where.type), (flags[0], *where.parts))
     if spaces:
         b.check(f"0 + {' + '.join(flags)} < 2", in_several_spaces, agent)
-    arms: list[tuple[str, flow.Write]] = [
+    arms: list[tuple[str, Write]] = [
         (flag, lambda space=space: _coordinates(b, space, agent))  # type: ignore[misc]
         for flag, space in zip(flags, spaces, strict=True)
     ]

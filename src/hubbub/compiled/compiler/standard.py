@@ -22,6 +22,7 @@ from hubbub.compiled.compiler import (
     containers,
     flow,
     iteration,
+    object_operations,
     objects,
     prelude,
     standard_prelude,
@@ -34,7 +35,7 @@ from hubbub.compiled.compiler.types import (
     is_iterator,
     python_class,
 )
-from hubbub.compiled.compiler.values import NOTHING, Value
+from hubbub.compiled.compiler.values import NOTHING, Value, view
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import suggest
 from hubbub.core.random import Stream
@@ -126,7 +127,7 @@ def call(b: Builder, function: Any, positional: list[Value], keywords: Keywords)
     name = function.__name__
     is_lazy = package(function) == "itertools" and function not in _CONSUMERS
     if function is itertools.chain and any(map(_is_code, positional)):
-        return iteration.view("chain", *positional)
+        return view("chain", *positional)
     ours = getattr(standard_prelude, f"{package(function)}_{name}", None)
     code = positional if is_lazy else positional[:1] if function is functools.reduce else []
     if ours and any(map(_is_code, [*code, *keywords.values()])):
@@ -176,6 +177,10 @@ def call_method(
     if name == "append" and len(positional) == 1 and not keywords:
         return _where_it_is(
             b, owner, list, lambda it: containers.append(b, it, positional[0]), by_python
+        )
+    if name == "get" and len(positional) in (1, 2) and not keywords:
+        return _where_it_is(
+            b, owner, dict, lambda it: object_operations.dict_get(b, it, *positional), by_python
         )
     if name == "extend" and positional and is_iterator(positional[0].type):
         return _where_it_is(b, owner, list, by_prelude(prelude.list_extend), by_python)

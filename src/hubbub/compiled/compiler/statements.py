@@ -21,7 +21,7 @@ from hubbub.compiled.compiler import (
     special,
     unboxing,
 )
-from hubbub.compiled.compiler.builder import Builder, Dead
+from hubbub.compiled.compiler.builder import Builder, Dead, Key, Write
 from hubbub.compiled.compiler.source import assigned_names
 from hubbub.compiled.compiler.types import (
     REFUSED,
@@ -176,14 +176,12 @@ def _if(b: Builder, node: ast.If) -> None:
     expressions.depending_on(b, node.test, lambda: run(b, node.body), lambda: run(b, node.orelse))
 
 
-def _carried(b: Builder, nodes: list[Any]) -> list[flow.Key]:
-    own: list[flow.Key] = [(b.frame.id, name) for name in assigned_names(nodes)]
+def _carried(b: Builder, nodes: list[Any]) -> list[Key]:
+    own: list[Key] = [(b.frame.id, name) for name in assigned_names(nodes)]
     return own + (b.consumer[1] if b.consumer else [])
 
 
-def _breakable(
-    b: Builder, node: ast.For | ast.While, write_loop: Callable[[flow.Write], None]
-) -> None:
+def _breakable(b: Builder, node: ast.For | ast.While, write_loop: Callable[[Write], None]) -> None:
     outer = b.targets
 
     def whole() -> None:
@@ -204,7 +202,7 @@ def _for(b: Builder, node: ast.For) -> None:
     items, frame = expressions.value(b, node.iter), b.frame
     carried = _carried(b, [node.target, *node.body])
 
-    def write_loop(body: flow.Write) -> None:
+    def write_loop(body: Write) -> None:
         def one(item: Value) -> None:
             with b.using(frame=frame):
                 assign(b, node.target, item)

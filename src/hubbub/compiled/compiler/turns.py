@@ -19,7 +19,7 @@ from hubbub.compiled.compiler import (
     operators,
     spaces,
 )
-from hubbub.compiled.compiler.builder import Builder, Frame
+from hubbub.compiled.compiler.builder import Builder, Frame, Write
 from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.source import tree_of
 from hubbub.compiled.compiler.types import MessageOf, Seen
@@ -89,7 +89,7 @@ def _perceived(b: Builder, cls: Any, agent: Value) -> Value:
         b.check(" | ".join(flags) or "False", nowhere, agent)
         b.check(f"0 + {' + '.join(flags)} < 2", in_several_spaces, agent)
 
-        def around(space: Any) -> flow.Write:
+        def around(space: Any) -> Write:
             return lambda: iteration.each(
                 b, spaces.neighbors(b, Value(space), agent, radius), [], consider
             )
@@ -123,14 +123,14 @@ def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
         if kind is EndEvent:
             flow.branch(b, f"({tag} & {BROADCAST}) == 0", lambda: framework.remove(b, agent))
 
-    def arm(kind: type) -> flow.Write:
+    def arm(kind: type) -> Write:
         def write() -> None:
             content = b.load(program.narrowed(mail.stored_type(b, kind)), record, CONTENT)
             header, content = b.load(mail.HEADER, record), objects.opened(b, content)
             message = Value(MessageOf(content.type), header.parts + content.parts)
             words = [key for key in cls._declared.handlers if isinstance(key, str) and kind is str]
             action = mail.attribute(b, message, "action") if words else message
-            arms: list[tuple[str, flow.Write]] = [
+            arms: list[tuple[str, Write]] = [
                 (
                     operators.equal(b, action, inputs.constant(b, word)),
                     _bound(give, kind, word, message),
@@ -167,7 +167,7 @@ def _read_inbox(b: Builder, cls: type, agent: Value) -> None:
     flow.loop(b, [], has_more, handle)
 
 
-def _bound(function: Callable[..., None], *arguments: Any) -> flow.Write:
+def _bound(function: Callable[..., None], *arguments: Any) -> Write:
     return lambda: function(*arguments)
 
 

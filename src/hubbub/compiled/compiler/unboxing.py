@@ -7,7 +7,7 @@ from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import containers, convert, flow, objects, references
-from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.builder import Builder, Write
 from hubbub.compiled.compiler.types import DYNAMIC, Text
 from hubbub.compiled.compiler.values import Value, tuple_of, zeros
 from hubbub.compiled.limits import uncatchable
@@ -42,7 +42,7 @@ def by_tag(
 ) -> Value:
     """`write` an int and a float natively."""
     tag, word = objects.dynamic(b, value).parts
-    arms: list[tuple[str, flow.Write]] = [
+    arms: list[tuple[str, Write]] = [
         (f"{tag} == {IS_FLOAT}", lambda: write(b.let(FLOAT, f"from_bits({word})"))),
         (f"{tag} == {IS_INT}", lambda: write(Value(INT, (word,)))),
     ]
@@ -53,7 +53,10 @@ def agent(b: Builder, value: Value) -> Value:
     """A reference, which is None if `value` is not one of the model's agents."""
     b.program.use_objects()
     kind = b.program.narrowed(Ref(frozenset({Agent})))
-    return b.let(kind, f"agent_of(w, {objects.tagged(b, value)})")
+    key = "agent of", ", ".join(objects.dynamic(b, value).parts)
+    if not isinstance(b.env.get(key), Value):  # unless every path to here has looked it up
+        b.env[key] = b.let(kind, f"agent_of(w, {key[1]})")
+    return b.env[key]  # type: ignore[no-any-return]
 
 
 def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:

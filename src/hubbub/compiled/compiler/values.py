@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from hubbub.compiled.compiler.types import NONE
+from hubbub.compiled.compiler.types import NONE, View
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Number, Type
 
 _evaluate = lru_cache(maxsize=4096)(ast.literal_eval)
@@ -59,6 +59,10 @@ def number(value: bool | int | float) -> Value:
 def tuple_of(items: list[Value], record: Any = None, names: tuple[str, ...] = ()) -> Value:
     kind = Fixed(tuple(item.type for item in items), record, names)
     return Value(kind, tuple(part for item in items for part in item.parts))
+
+
+def view(function: str, *items: Value) -> Value:
+    return Value(View(function, tuple(item.type for item in items)), tuple_of(list(items)).parts)
 
 
 def zeros(kind: Type) -> tuple[str, ...]:

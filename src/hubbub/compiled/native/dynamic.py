@@ -1,5 +1,6 @@
 """Operations on dynamic values. Numbers, lists and tuples take a short way, and the rest CPython's."""
 
+from hubbub.compiled.native.directory import agent_of
 from hubbub.compiled.native.intrinsics import as_world, is_living, load, select, store
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.numbers import difference, divide, float_divmod
@@ -8,27 +9,29 @@ from hubbub.compiled.native.objects import (
     IS_FLOAT,
     IS_INT,
     IS_OBJECT,
-    agent_of,
     boxed,
     fail_at,
     hold,
+    new_reference,
     real_of,
-    replace_object,
-    retain,
+    replace_value,
     status,
     take,
     take_object,
-    unbox,
+    unbox_in_place,
 )
 from hubbub.compiled.native.python_api import (
     LIST_ITEMS,
+    LIST_ROOM,
     SIZE,
     TUPLE_ITEMS,
     from_bits,
     on_stack,
     product_overflows,
+    py_append,
     py_call,
     py_compare,
+    py_dict_item,
     py_frozenset,
     py_get_item,
     py_is_subclass,
@@ -139,23 +142,46 @@ def get_item(w: int, site: int, owner: int, tag: int, key: int) -> tuple[int, in
     if tag == IS_INT and is_sequence(owner):
         place = key + select(key < 0, load(owner, SIZE), 0)
         if 0 <= place < load(owner, SIZE):
-            return unbox(w, load(items_of(owner), place))
+            return unbox_in_place(w, load(items_of(owner), place))
     return take(w, site, py_get_item(owner, boxed(w, tag, key)))
 
 
 @kernel
-def set_item(w: int, site: int, owner: int, tag: int, key: int, item: int) -> None:
-    if tag == IS_INT and type_of(owner) == py_list() and 0 <= key < load(owner, SIZE):
-        replace_object(load(owner, LIST_ITEMS), key, item)
-    else:
-        status(w, site, py_set_item(owner, boxed(w, tag, key), item))
+def look_up(w: int, site: int, table: int, tag: int, key: int) -> tuple[bool, int, int]:
+    """Whether a dict has a key, and if so its value."""
+    item = py_dict_item(table, boxed(w, tag, key))
+    if item == 0:
+        if py_pending_error():
+            fail_at(w, site)
+        return False, 0, 0
+    tag, word = unbox_in_place(w, item)
+    return True, tag, word
 
 
 @kernel
-def new_tuple(w: int, site: int, items: int, count: int) -> int:
+def set_item(w: int, site: int, owner: int, t: int, key: int, u: int, item: int) -> None:
+    if t == IS_INT and type_of(owner) == py_list() and 0 <= key < load(owner, SIZE):
+        replace_value(load(owner, LIST_ITEMS), key, u, item)
+    else:
+        status(w, site, py_set_item(owner, boxed(w, t, key), boxed(w, u, item)))
+
+
+@kernel
+def append_item(w: int, site: int, items: int, tag: int, word: int) -> None:
+    size = load(items, SIZE)
+    if size < load(items, LIST_ROOM):
+        store(load(items, LIST_ITEMS), size, new_reference(tag, word))
+        store(items, SIZE, size + 1)
+    else:
+        status(w, site, py_append(items, boxed(w, tag, word)))
+
+
+@kernel
+def new_tuple(w: int, site: int, values: int, count: int) -> int:
     made = take_object(w, site, py_new_tuple(count))
     for place in range(count):
-        store(made + TUPLE_ITEMS, place, retain(load(items, place)))
+        item = new_reference(load(values, 2 * place), load(values, 2 * place + 1))
+        store(made + TUPLE_ITEMS, place, item)
     return made
 
 
@@ -181,7 +207,7 @@ def next_item(w: int, site: int, source: int, place: int) -> tuple[bool, int, in
     if is_sequence(source):
         if place >= load(source, SIZE):
             return False, 0, 0
-        tag, word = unbox(w, load(items_of(source), place))
+        tag, word = unbox_in_place(w, load(items_of(source), place))
         return True, tag, word
     item = py_next(source)
     if item == 0:

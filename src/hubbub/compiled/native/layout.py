@@ -98,6 +98,7 @@ class World(ctypes.Structure):
     drafts: int  # rows of agents that were made but perhaps not added
     departed: int
     freed: int  # how many of `departed` have given up their rows
+    lingering: int  # removed agents that keep their rows for longer; see departed.py
     graves: int  # the classes of agents that have no row, by id; 0 if nothing could ask
     order: int
     accepts_all: int  # the table of classes that lets everyone through
@@ -109,6 +110,9 @@ class World(ctypes.Structure):
     pool: int
     pinned: int
     directory: int
+    room: int  # in the directory, for further agents
+    kit: int  # a tuple of what it takes to make an agent's object; see `ObjectTable.follow`
+    first_unnamed: int  # no agent from this id on was added by Python
     drafts_with_objects: int
     agents_base: int  # the class that all agents' objects have
     answer: int  # Python's, to a request

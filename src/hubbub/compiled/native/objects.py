@@ -10,7 +10,6 @@ A function that takes a `site` fails there with the error that Python has raised
 from hubbub.compiled.native.intrinsics import (
     as_vector,
     as_world,
-    data_of,
     load,
     load_float64,
     load_int32,
@@ -22,10 +21,6 @@ from hubbub.compiled.native.intrinsics import (
 from hubbub.compiled.native.jit import inline, kernel, rare
 from hubbub.compiled.native.layout import (
     EXPLAIN,
-    FIND_AGENT,
-    FIND_OBJECT,
-    NEWBORN_REF,
-    RENAME,
     Fault,
 )
 from hubbub.compiled.native.lists import reserve
@@ -42,10 +37,8 @@ from hubbub.compiled.native.python_api import (
     py_fetch_error,
     py_float,
     py_int,
-    py_is_subclass,
     py_new_float,
     py_new_int,
-    py_none,
     py_normalize_error,
     py_pending_error,
     py_raise,
@@ -53,7 +46,6 @@ from hubbub.compiled.native.python_api import (
     py_set_traceback,
     py_true,
     py_truth,
-    py_type,
     type_of,
 )
 from hubbub.compiled.native.requests import NO_SITE, charge, host, unwind
@@ -120,13 +112,6 @@ def empty_pool(w: int) -> None:
     let_go(w, 0)
 
 
-@kernel
-def replace_object(column: int, row: int, item: int) -> None:
-    old = load(column, row)
-    store(column, row, retain(item))
-    drop(old)
-
-
 # What the C API returns.
 
 
@@ -177,13 +162,18 @@ def _unboxed(item: int) -> tuple[int, int]:
     return IS_OBJECT, item
 
 
-@kernel
-def unbox(w: int, item: int) -> tuple[int, int]:
+@inline
+def unbox_in_place(w: int, item: int) -> tuple[int, int]:
     """The dynamic value of an object that something else owns."""
     tag, word = _unboxed(item)
     if tag == IS_OBJECT:
         hold(w, item)
     return tag, word
+
+
+@kernel
+def unbox(w: int, item: int) -> tuple[int, int]:
+    return unbox_in_place(w, item)
 
 
 @kernel
@@ -199,14 +189,29 @@ def take(w: int, site: int, item: int) -> tuple[int, int]:
     return tag, word
 
 
-@kernel
-def _box_number(w: int, tag: int, word: int) -> int:
-    if tag == IS_BOOL:
-        return int(select(word != 0, py_true(), py_false()))
+@inline
+def new_reference(tag: int, word: int) -> int:
+    if tag == IS_OBJECT or tag == IS_BOOL:
+        return retain(word if tag == IS_OBJECT else select(word != 0, py_true(), py_false()))
     made = py_new_int(word) if tag == IS_INT else py_new_float(from_bits(word))
     if made == 0:
         raise Fault
-    return _pooled(w, made)
+    return int(made)
+
+
+@kernel
+def _box_number(w: int, tag: int, word: int) -> int:
+    return _pooled(w, new_reference(tag, word))
+
+
+@kernel
+def replace_value(items: int, place: int, tag: int, word: int) -> None:
+    old = load(items, place)
+    if tag == IS_FLOAT and type_of(old) == py_float() and load(old, 0) == 1:
+        store(old, REAL, word)  # nothing else can see it change
+    else:
+        store(items, place, new_reference(tag, word))
+        drop(old)
 
 
 @inline
@@ -245,66 +250,6 @@ def is_true(w: int, site: int, tag: int, word: int) -> bool:
     if tag == IS_OBJECT:
         return status(w, site, py_truth(word)) != 0
     return bool(from_bits(word) != 0.0 if tag == IS_FLOAT else word != 0)
-
-
-# Agents. One hash table leads from a reference, negated, to the agent's object, and back.
-
-
-@inline
-def _entry(w: int, key: int) -> int:
-    table = as_world(w).directory
-    mask = as_vector(table).length - 2
-    at = (key * 0x2545F4914F6CDD1D >> 36) & mask
-    while load(data_of(table), at) != key and load(data_of(table), at) != 0:
-        at = (at + 2) & mask
-    return int(data_of(table) + 8 * at)
-
-
-@rare
-def _introduce(w: int, ref: int, item: int) -> None:
-    entry = _entry(w, -ref)
-    store(entry, 0, -ref)
-    store(entry, 1, item)
-    entry = _entry(w, item)
-    store(entry, 0, item)
-    store(entry, 1, ref)
-
-
-@kernel
-def object_of(w: int, ref: int) -> int:
-    """The object of an agent, or None. The engine keeps it alive."""
-    if ref == 0:
-        return int(py_none())
-    item = load(_entry(w, -ref), 1)
-    if item == 0:
-        host(w, FIND_OBJECT, ref, 0)
-        item = as_world(w).answer
-        _introduce(w, ref, item)
-    return int(item)
-
-
-@kernel
-def agent_of(w: int, tag: int, item: int) -> int:
-    """The reference that a dynamic value stands for, or 0 if it is no agent of this model."""
-    if tag != IS_OBJECT or type_of(type_of(item)) == py_type():  # theirs have a metaclass
-        return 0
-    ref = load(_entry(w, item), 1)
-    if ref >= NEWBORN_REF or (ref == 0 and py_is_subclass(type_of(item), as_world(w).agents_base)):
-        host(w, FIND_AGENT, item, 0)
-        ref = as_world(w).answer
-        if ref:
-            _introduce(w, ref, item)
-    return int(ref)
-
-
-@kernel
-def rename_draft(w: int, slot: int, ref: int) -> None:
-    """If an agent got an object before it was added, tell that its reference. 0 is for none."""
-    draft = NEWBORN_REF + slot
-    if as_world(w).drafts_with_objects:
-        host(w, RENAME, draft, ref)
-        store(_entry(w, -draft), 1, 0)
-        store(_entry(w, as_world(w).answer), 1, 0)
 
 
 # Exceptions.

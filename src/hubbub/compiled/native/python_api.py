@@ -16,7 +16,7 @@ HAS_USUAL_OBJECTS = not (sysconfig.get_config_var("Py_GIL_DISABLED") or hasattr(
 HAS_TAGGED_INTS = sys.version_info >= (3, 12)
 
 # Words of an object, after its count of references.
-TYPE, SIZE, REAL, LIST_ITEMS = 1, 2, 2, 3
+TYPE, SIZE, REAL, LIST_ITEMS, LIST_ROOM = 1, 2, 2, 3, 4
 TUPLE_ITEMS = tuple.__basicsize__  # in bytes
 
 
@@ -44,6 +44,7 @@ py_has_attribute = _function("PyObject_HasAttr", C_INT, P, P)
 py_set_attribute = _function("PyObject_SetAttr", C_INT, P, P, P)
 py_set_plainly = _function("PyObject_GenericSetAttr", C_INT, P, P, P)
 py_get_item = _function("PyObject_GetItem", P, P, P)
+py_dict_item = _function("PyDict_GetItemWithError", P, P, P)
 py_set_item = _function("PyObject_SetItem", C_INT, P, P, P)
 py_contains = _function("PySequence_Contains", C_INT, P, P)
 py_length = _function("PyObject_Size", INT, P)
@@ -53,6 +54,7 @@ py_format = _function("PyObject_Format", P, P, P)
 py_iterator = _function("PyObject_GetIter", P, P)
 py_next = _function("PyIter_Next", P, P)
 py_is_subclass = _function("PyType_IsSubtype", C_INT, P, P)
+py_new_object = _function("object_new", P, P, P, P)
 py_new_list = _function("PyList_New", P, INT)
 py_append = _function("PyList_Append", C_INT, P, P)
 py_new_tuple = _function("PyTuple_New", P, INT)

@@ -123,14 +123,40 @@ def free_rows(w: int) -> None:
         if world.refs[drafts.data[place]] == 0:
             store(reserve(w, world.free, 1), 0, drafts.data[place])
     drafts.length = 0
+    gone, count = data_of(world.departed) + 8 * world.freed, departed.length - world.freed
+    if world.pool:  # turns work on objects
+        kept = reserve(w, world.lingering, count)
+        for place in range(count):
+            store(kept, place, load(gone, place))
+    else:
+        _free(w, gone, count)
+    world.freed = departed.length
+
+
+@inline
+def _free(w: int, refs: int, count: int) -> None:
+    world = as_world(w)
     if world.graves:
         reserve(w, world.graves, (world.next_id >> 2) + 1 - as_vector(world.graves).length)
-    count = departed.length - world.freed
     slots = reserve(w, world.free, count)
     for place in range(count):
-        ref = departed.data[world.freed + place]
+        ref = load(refs, place)
         if world.graves:
             store_int16(data_of(world.graves), ref >> SLOT_BITS, kind_at(w, ref))
         world.refs[ref & SLOT_MASK] = 0
         store(slots, place, ref & SLOT_MASK)
-    world.freed = departed.length
+
+
+@kernel
+def free_lingering(w: int, refs: int, count: int) -> None:
+    _free(w, refs, count)
+
+
+@kernel
+def revive_removed(w: int, kind: int, id: int) -> int:
+    """A lingering row for an agent that was removed before a checkpoint."""
+    slot = _new_row(w, kind)
+    ref = id << SLOT_BITS | slot
+    as_world(w).refs[slot], as_world(w).is_scattered = -ref, 1
+    store(reserve(w, as_world(w).lingering, 1), 0, ref)
+    return ref

@@ -7,10 +7,12 @@ from math import inf, isfinite, isinf, isnan, nan
 from hubbub.compiled.native.chains import is_placed
 from hubbub.compiled.native.continuous import *
 from hubbub.compiled.native.deferred import *
+from hubbub.compiled.native.directory import agent_of, name_of, object_of, rename_draft
 from hubbub.compiled.native.dynamic import *
 from hubbub.compiled.native.grid import *
 from hubbub.compiled.native.hashes import *
 from hubbub.compiled.native.hex import *
+from hubbub.compiled.native.instances import get_attribute, set_attribute
 from hubbub.compiled.native.intrinsics import *
 from hubbub.compiled.native.intrinsics import c_functions
 from hubbub.compiled.native.layout import ERRAND, NEWBORN_REF, SLOT_BITS, SLOT_MASK, Fault

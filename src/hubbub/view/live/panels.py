@@ -168,7 +168,8 @@ def inspected(model: Any, wanted: str, mail: MailLog) -> dict[str, Any]:
     for space in spaces:
         if (pos := space._index.position(agent)) is not None:
             values["pos" if len(spaces) == 1 else f"pos in {space!r}"] = pos
-    for name in islice({**agent._declared.fields, **vars(agent)}, MOST_VALUES):
+    names = [*agent._declared.fields, *model._engine.attribute_names(agent)]
+    for name in islice(dict.fromkeys(names), MOST_VALUES):
         if name != "model" and not name.startswith("_") and hasattr(agent, name):
             values[name] = getattr(agent, name)
     return {

@@ -1,0 +1,120 @@
+"""Between agents and their objects. One hash table leads from a reference, negated, to the object's
+address, and back. It is only a cache: object_table.py empties it, and has the objects."""
+
+from hubbub.compiled.native.intrinsics import (
+    as_vector,
+    as_world,
+    data_of,
+    is_living,
+    kind_at,
+    load,
+    store,
+)
+from hubbub.compiled.native.jit import inline, kernel
+from hubbub.compiled.native.layout import FIND_AGENT, FIND_OBJECT, NEWBORN_REF, RENAME, SLOT_BITS
+from hubbub.compiled.native.objects import IS_INT, IS_OBJECT, boxed, status, take_object
+from hubbub.compiled.native.python_api import (
+    TUPLE_ITEMS,
+    py_dict_item,
+    py_get_attribute,
+    py_is_subclass,
+    py_new_object,
+    py_none,
+    py_set_item,
+    py_set_plainly,
+    py_type,
+    type_of,
+)
+from hubbub.compiled.native.requests import NO_SITE, host
+
+# The items of `World.kit`. Then come the classes of objects, or None, by kind.
+OBJECTS, NOTHING, MODEL, MODEL_NAME, REF_NAME, ID_NAME, NAME, KEPT_NAME, CLASSES = range(9)
+
+
+@inline
+def _entry(w: int, key: int) -> int:
+    table = as_world(w).directory
+    mask = as_vector(table).length - 2
+    at = ((key ^ key >> SLOT_BITS) * 0x2545F4914F6CDD1D >> 32) & mask
+    while load(data_of(table), at) != key and load(data_of(table), at) != 0:
+        at = (at + 2) & mask
+    return int(data_of(table) + 8 * at)
+
+
+@kernel
+def _introduce(w: int, ref: int, item: int) -> None:
+    as_world(w).room -= 1
+    entry = _entry(w, -ref)
+    store(entry, 0, -ref)
+    store(entry, 1, item)
+    entry = _entry(w, item)
+    store(entry, 0, item)
+    store(entry, 1, ref)
+
+
+@kernel
+def _find_object(w: int, ref: int) -> int:
+    """`CompiledEngine.proxy`, which is asked unless it is a plain case of a compiled birth."""
+    world, kit, key = as_world(w), as_world(w).kit + TUPLE_ITEMS, boxed(w, IS_INT, ref)
+    is_plain = world.first_unnamed << SLOT_BITS <= ref < NEWBORN_REF and is_living(w, ref)
+    item = py_dict_item(load(kit, OBJECTS), key) if ref < NEWBORN_REF else 0
+    if item == 0 and is_plain and load(kit, CLASSES + kind_at(w, ref)) != py_none():
+        cls = load(kit, CLASSES + kind_at(w, ref))
+        item = take_object(w, NO_SITE, py_new_object(cls, load(kit, NOTHING), 0))
+        id = boxed(w, IS_INT, ref >> SLOT_BITS)
+        status(w, NO_SITE, py_set_plainly(item, load(kit, MODEL_NAME), load(kit, MODEL)))
+        status(w, NO_SITE, py_set_plainly(item, load(kit, REF_NAME), key))
+        status(w, NO_SITE, py_set_plainly(item, load(kit, ID_NAME), id))
+        status(w, NO_SITE, py_set_item(load(kit, OBJECTS), key, item))
+    if item == 0 or world.room <= 0:
+        host(w, FIND_OBJECT, ref, 0)
+        item = world.answer
+    _introduce(w, ref, item)
+    return int(item)
+
+
+@inline
+def object_of(w: int, ref: int) -> int:
+    """The object of an agent, or None. The engine keeps it alive."""
+    item = load(_entry(w, -ref), 1) if ref else py_none()
+    return int(item if item else _find_object(w, ref))
+
+
+@kernel
+def name_of(w: int, ref: int) -> int:
+    """Python makes an agent's name once, and its object then keeps it."""
+    kit, item = as_world(w).kit + TUPLE_ITEMS, object_of(w, ref)
+    name = take_object(w, NO_SITE, py_get_attribute(item, load(kit, KEPT_NAME)))
+    if name == py_none():
+        name = take_object(w, NO_SITE, py_get_attribute(item, load(kit, NAME)))
+        status(w, NO_SITE, py_set_plainly(item, load(kit, KEPT_NAME), name))
+    return name
+
+
+@kernel
+def _find_agent(w: int, item: int) -> int:
+    if not py_is_subclass(type_of(item), as_world(w).agents_base):
+        return 0
+    host(w, FIND_AGENT, item, 0)
+    if as_world(w).answer:
+        _introduce(w, as_world(w).answer, item)
+    return as_world(w).answer
+
+
+@kernel
+def agent_of(w: int, tag: int, item: int) -> int:
+    """The reference that a dynamic value stands for, or 0 if it is no agent of this model."""
+    if tag != IS_OBJECT or type_of(type_of(item)) == py_type():  # theirs have a metaclass
+        return 0
+    ref = load(_entry(w, item), 1)
+    return int(ref if 0 < ref < NEWBORN_REF else _find_agent(w, item))
+
+
+@kernel
+def rename_draft(w: int, slot: int, ref: int) -> None:
+    """If an agent got an object before it was added, tell that its reference. 0 is for none."""
+    draft = NEWBORN_REF + slot
+    if as_world(w).drafts_with_objects:
+        host(w, RENAME, draft, ref)
+        store(_entry(w, -draft), 1, 0)
+        store(_entry(w, as_world(w).answer), 1, 0)

@@ -1,0 +1,123 @@
+"""The attributes of instances, read and written in place as CPython's own interpreter does.
+
+An instance keeps its attributes in an array of *values*, each name at a place that is the same for
+its whole class. A *table* lists classes with that place for one name, and ends with 0. For any
+other object, or one that has been given a real dict, the C API does the work.
+"""
+
+import ctypes
+import sys
+from typing import Any
+
+from hubbub.compiled.native.intrinsics import load, load_uint8, store, store_uint8
+from hubbub.compiled.native.jit import inline, kernel
+from hubbub.compiled.native.objects import (
+    IS_OBJECT,
+    boxed,
+    new_reference,
+    replace_value,
+    status,
+    take,
+    unbox_in_place,
+)
+from hubbub.compiled.native.python_api import (
+    py_get_attribute,
+    py_set_attribute,
+    py_set_plainly,
+    type_of,
+)
+
+MINOR = sys.version_info.minor
+_HAS_VALUES = 1 << 2 if MINOR >= 13 else 1 << 4  # a flag of the class
+
+
+@inline
+def _values(owner: int) -> int:
+    """0 if it has a dict."""
+    if MINOR == 11:
+        return int(load(owner, -4))
+    if MINOR == 12:
+        return int(load(owner, -3) + 1 if load(owner, -3) & 1 else 0)
+    return owner + 24 if load(owner, -3) == 0 and load_uint8(owner, 19) else 0
+
+
+@inline
+def _note_order(values: int, place: int) -> None:
+    """Beside the values are their number, and the places in the order in which they were set."""
+    count_at = values - 7 if MINOR >= 13 else values - 2
+    count = load_uint8(count_at, 0)
+    store_uint8(count_at, 0, count + 1)
+    if MINOR >= 13:
+        store_uint8(values + 8 * load_uint8(values, -8), count, place)
+    else:
+        store_uint8(count_at, -1 - count, place)
+
+
+def place_of(cls: type, name: str) -> int | None:
+    """Found by trying it, with the same steps as the kernels take. None if it is not as expected."""
+    if (
+        MINOR > 13
+        or not cls.__flags__ & _HAS_VALUES
+        or cls.__basicsize__ > object.__basicsize__ + 8
+    ):
+        return None
+    try:
+        blank: Any = object.__new__(cls)
+    except TypeError:  # it is abstract, or built on one of Python's classes
+        return None
+    object.__setattr__(blank, name, marker := object())
+
+    def word(at: int) -> int:
+        return ctypes.c_int64.from_address(at).value
+
+    def byte(at: int) -> int:
+        return ctypes.c_uint8.from_address(at).value
+
+    at = id(blank)
+    if MINOR == 13:
+        values = at + 24 if not word(at - 24) and byte(at + 19) else 0
+    else:
+        values = word(at - 32) if MINOR == 11 else (word(at - 24) + 1) * (word(at - 24) & 1)
+    if not values or byte(values - 7 if MINOR == 13 else values - 2) != 1:
+        return None
+    place = byte(values + 8 * byte(values - 8) if MINOR == 13 else values - 3)
+    return place if word(values + 8 * place) == id(marker) else None
+
+
+@inline
+def _place(table: int, tag: int, owner: int) -> int:
+    """-1 if there is no short way."""
+    while tag == IS_OBJECT and load(table, 0):
+        if load(table, 0) == type_of(owner):
+            return int(load(table, 1) if _values(owner) else -1)
+        table += 16
+    return -1
+
+
+@kernel
+def get_attribute(
+    w: int, site: int, table: int, tag: int, owner: int, name: int
+) -> tuple[int, int]:
+    place = _place(table, tag, owner)
+    if place >= 0 and load(_values(owner), place):
+        return unbox_in_place(w, load(_values(owner), place))
+    return take(w, site, py_get_attribute(boxed(w, tag, owner), name))
+
+
+@kernel
+def set_attribute(
+    w: int, site: int, table: int, owner: int, name: int, tag: int, word: int, plainly: bool
+) -> None:
+    place = _place(table, IS_OBJECT, owner)
+    if place < 0:
+        item = boxed(w, tag, word)
+        status(
+            w,
+            site,
+            py_set_plainly(owner, name, item) if plainly else py_set_attribute(owner, name, item),
+        )
+    elif load(_values(owner), place):
+        replace_value(_values(owner), place, tag, word)
+    else:
+        store(_values(owner), place, new_reference(tag, word))
+        _note_order(_values(owner), place)
