@@ -15,7 +15,6 @@ from hubbub.compiled.memory import RowColumn, Vector
 from hubbub.compiled.native import events, mail, turns
 from hubbub.compiled.native.layout import SLOT_BITS
 from hubbub.compiled.native.mail import CONTENT, NO_NUMBER
-from hubbub.compiled.object_table import object_at
 from hubbub.core.agent import Agent
 from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import InputError
@@ -200,9 +199,10 @@ class NativeBus(EventBus):
         """Let go of the objects that no message holds. Only for when no turn is under way."""
         if len(self.kept) > self._sweep_at:
             words = np.concatenate(self.words())
-            used = set(abs(words).tolist()).intersection(map(id, self.kept))
-            self.kept[:] = list(map(object_at, used))
-            self._sweep_at = len(self.kept) + len(words) // self._world.stride + 1024
+            by_address = dict(zip(map(id, self.kept), self.kept, strict=True))
+            used = by_address.keys() & abs(words[abs(words) > 2**16]).tolist()  # none lies lower
+            self.kept[:] = map(by_address.__getitem__, used)
+            self._sweep_at = len(self.kept) + len(words) // self._world.stride + 256
 
     def being_handled(self) -> Mail | None:
         """After a failure in native code: the message whose handler it was in, if any."""

@@ -21,7 +21,7 @@ from hubbub.compiled.native.layout import SLOT_MASK
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
-FEWEST = 512  # rows that are worth a sweep
+FEWEST = 256  # rows that are worth a sweep
 
 
 class Departed:
@@ -36,17 +36,13 @@ class Departed:
         engine, dead = self._engine, self._lingering.words.copy()
         columns = engine.fields.columns_of_references()
         living = engine.everyone.between(0, engine.next_id)
-        is_wanted = np.isin(dead, self._references_in(living, columns))
+        is_wanted = self._are_named(dead, living, columns, engine.bus.words())
         # Most often nothing at all holds an agent, but for the engine's own dict.
         counts = np.fromiter(
             map(sys.getrefcount, map(engine._proxies.get, dead.tolist())), np.int64
         )
         has_object = np.fromiter(map(engine._proxies.__contains__, dead.tolist()), bool)
-        is_held = (
-            is_wanted
-            | (has_object & (counts > 2))
-            | np.isin(dead, self._references_in(dead, columns))
-        )
+        is_held = is_wanted | (has_object & (counts > 2)) | self._are_named(dead, dead, columns, [])
         self._free(dead[~is_held])
         dead, is_wanted = dead[is_held], is_wanted[is_held]
         if len(dead) > self._search_at:
@@ -56,9 +52,14 @@ class Departed:
         self._lingering.extend(dead)
         self._sweep_at = FEWEST + 2 * len(dead) + len(living) // 2
 
-    def _references_in(self, agents: Any, columns: list[Any]) -> Any:
+    def _are_named(self, dead: Any, agents: Any, columns: list[Any], words: list[Any]) -> Any:
+        """Which of the dead occur in the rows of some agents, or among some words."""
         rows = [column.array[agents & SLOT_MASK] for column in columns]
-        return np.concatenate([agents[:0], *rows, *self._engine.bus.words()])
+        found, refs = np.concatenate([agents[:0], *rows, *words]), self._engine.refs.array
+        slots = found[refs.take(found & SLOT_MASK, mode="clip") == -found] & SLOT_MASK
+        is_named = np.zeros(len(refs), bool)
+        is_named[slots[slots < len(refs)]] = True
+        return is_named[dead & SLOT_MASK]
 
     def _free(self, refs: Any) -> None:
         engine = self._engine

@@ -217,11 +217,7 @@ class Linker:
         before = self.words.tolist() if self.program.written else None
         table = self._engine.objects_in_use
         try:
-            if table is None:
-                result = kernel(*arguments)
-            else:
-                with table.in_turns(self._memory):
-                    result = kernel(*arguments)
+            result = table.call(self._memory, kernel, *arguments) if table else kernel(*arguments)
         except BaseException as error:
             failure = error
         else:

@@ -1,8 +1,7 @@
 """What a model needs once its compiled code works on Python's objects. See native/objects.py."""
 
 import ctypes
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled import proxies
@@ -114,17 +113,16 @@ class ObjectTable:
                 self._rename(draft, ref if ref < NEWBORN_REF else 0)
             self.forget()
 
-    @contextmanager
-    def in_turns(self, place: Workplace) -> Iterator[None]:
-        engine = self.engine
-        before = engine.actor_of_task, self._place
-        place.world.room = self._place.world.room
+    def call(self, place: Workplace, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Call what takes turns."""
+        engine, outer = self.engine, self._place
+        place.world.room, before = outer.world.room, engine.actor_of_task
         engine.actor_of_task, self._place, token = self._actor, place, CURRENT_TURN.set(self)
         try:
-            yield
+            return function(*arguments)
         finally:
-            engine.actor_of_task, self._place = before
-            self._place.world.room = place.world.room
+            engine.actor_of_task, self._place = before, outer
+            outer.world.room = place.world.room
             CURRENT_TURN.reset(token)
 
     def empty_pool(self) -> None:

@@ -129,8 +129,7 @@ class LanesEngine(CompiledEngine):
             for column, _ in self.shadowed():
                 if isinstance(column, ObjectColumn):
                     column.shadow.array[:] = column.array
-            with self.objects_in_use.in_turns(lane):
-                lane.take_turns(stage, commit.order, commit.count)
+            self.objects_in_use.call(lane, lane.take_turns, stage, commit.order, commit.count)
         try:
             commit.check()
         except BaseException:

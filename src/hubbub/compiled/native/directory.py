@@ -15,6 +15,8 @@ from hubbub.compiled.native.layout import FIND_AGENT, FIND_OBJECT, NEWBORN_REF, 
 from hubbub.compiled.native.objects import IS_INT, IS_OBJECT, boxed, status, take_object
 from hubbub.compiled.native.python_api import (
     TUPLE_ITEMS,
+    on_stack,
+    py_as_int,
     py_dict_item,
     py_get_attribute,
     py_is_subclass,
@@ -95,6 +97,12 @@ def name_of(w: int, ref: int) -> int:
 def _find_agent(w: int, item: int) -> int:
     if not py_is_subclass(type_of(item), as_world(w).agents_base):
         return 0
+    kit = as_world(w).kit + TUPLE_ITEMS
+    key = take_object(w, NO_SITE, py_get_attribute(item, load(kit, REF_NAME)))
+    ref = py_as_int(key, on_stack((0,)))
+    if ref < NEWBORN_REF and as_world(w).room > 0 and py_dict_item(load(kit, OBJECTS), key) == item:
+        _introduce(w, ref, item)
+        return int(ref)
     host(w, FIND_AGENT, item, 0)
     if as_world(w).answer:
         _introduce(w, as_world(w).answer, item)
