@@ -342,7 +342,8 @@ class _Keeper:
     """What a message's type needs to pack its content."""
 
     def __init__(self, bus: NativeBus) -> None:
-        self._engine, self.held, self.encode = bus._engine, bus.kept, bus._engine.encode
+        self._engine, self.held = bus._engine, bus.kept
+        self.encode, self.decode = bus._engine.encode, bus._engine.decode
 
     def intern(self, text: str) -> int:
         if self._engine.objects_in_use is None or self._engine.can_intern(text):

@@ -53,11 +53,11 @@ def wrong_count(wanted: int | str, found: int) -> ValueError:
 
 
 def sequence_of(subject: Any, count: int) -> Any:
-    """Its items, if a pattern of so many would match it, and else None."""
+    """Whether a pattern of so many items would match it, and then those."""
     match subject:
         case [*items] if len(items) == count:
-            return items
-    return None
+            return True, *items
+    return False, *[None] * count
 
 
 def apply(function: Any, positional: list[Any], /, **keywords: Any) -> Any:
@@ -146,7 +146,7 @@ def set_of_roster(model: Any, roster: int, low: int, high: int) -> AgentSet[Any]
 
 def intern(model: Any, text: Any) -> int:
     """-1 for what is no text."""
-    return model._engine.intern(text) if type(text) is str else -1  # type: ignore[no-any-return]
+    return model._engine.intern(text) if type(text) is str else -1
 
 
 def array_at(model: Any, start: int, *layout: int) -> Any:

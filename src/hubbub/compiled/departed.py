@@ -75,7 +75,7 @@ class Departed:
     def _search(self, dead: Any, wanted: Any, columns: list[Any]) -> Any:
         """Python's collector decides. For that, an agent's object holds what its row does."""
         engine = self._engine
-        held = list(map(engine.proxy, wanted.tolist()))
+        held: list[Any] = list(map(engine.proxy, wanted.tolist()))
         watched = self._empty_rows(dead, columns)
         gc.collect()  # as some may only hold each other
         held = [agent for each in watched if (agent := each()) is not None]

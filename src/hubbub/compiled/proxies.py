@@ -23,7 +23,7 @@ from hubbub.core.stand_ins import stand_in
 from hubbub.core.types import Choice, Number, Opaque, Ref, leaves
 
 
-def gone(agent: Agent[Any]) -> RunError:
+def gone(agent: Any) -> RunError:
     if agent._ref >= NEWBORN_REF:
         return not_added()
     return uncatchable(
@@ -175,7 +175,7 @@ class _Inferred:
                 return value
             if not hasattr(cls._plain, name):
                 raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r}")
-        return getattr(cls._plain, name)
+        return getattr(cls._plain, name, self)
 
     def __set__(self, agent: Any, value: Any) -> None:
         with agent.model._engine.lock:

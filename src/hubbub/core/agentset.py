@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent, check_class, defines, field_of
+from hubbub.core.assigned import assigned_by
 from hubbub.core.columns import Column, Packed, spread
 from hubbub.core.engine import ALL_IDS, TURN, Engine, Members, Roster
 from hubbub.core.errors import InputError, UnknownNameError, suggest
@@ -190,6 +191,15 @@ class AgentSet(Generic[A]):
             possible = [base]
         return common(possible) or common(self._engine.by_class(self._members()))
 
+    def _undeclared(self, name: str) -> Field | None:
+        """A stand-in for a declaration, if all members' classes set the attribute with none."""
+        classes = self._engine.by_class(self._members())
+        is_own = all(
+            name in assigned_by(c) and name not in c._declared.fields and not hasattr(Agent, name)
+            for c in classes
+        )
+        return Field(name, next(iter(classes)), object) if classes and is_own else None
+
     @_at_one_moment
     def column(self, field: str) -> NDArray[Any]:
         """A field, or any other attribute, as a new NumPy array in order of id.
@@ -244,7 +254,7 @@ class AgentSet(Generic[A]):
 
         If any value does not fit the field's type, this raises and sets none.
         """
-        if declared := self._common_field(field):
+        if declared := self._common_field(field) or self._undeclared(field):
             count, engine = len(self), self._engine
             is_column, checked = spread(declared, declared.owner, values, count)
             # In a list, a late value could yet be refused.
@@ -363,7 +373,7 @@ def _attributes(agents: Iterable[Agent[Any]], name: str) -> list[Any]:
         try:
             value = getattr(agent, name)
         except AttributeError:
-            if hasattr(type(agent), name):
+            if hasattr(agent.__class__, name):
                 raise
             raise InputError(
                 f"{type(agent).__name__} has no field {name!r}. "

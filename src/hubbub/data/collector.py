@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from hubbub.core.agent import Agent, all_classes
+from hubbub.core.assigned import assigned_by
 from hubbub.core.columns import Column, frozen
 from hubbub.core.engine import ALL_IDS, Engine, Members
 from hubbub.core.errors import InputError, suggest
@@ -67,7 +68,7 @@ class Collector:
         is_several = isinstance(record, Iterable) and not isinstance(record, str)
         self.record = list(dict.fromkeys(record)) if is_several else [record]
         self._engine = engine
-        self._wanted = [_read_request(request) for request in self.record]
+        self._wanted = [_read_request(type(engine.model), request) for request in self.record]
         self._metric_names = engine.model._declared.metrics
         self.on_beat = Sheet(self._metric_names)
         self.off_beat: Sheet | None = None  # the last step, until the run continues
@@ -185,7 +186,10 @@ def new_log(cls: type[Event]) -> Table:
 
 def measure(owner: Any, name: str) -> Any:
     try:
-        value = getattr(owner, name)
+        is_own = isinstance(owner, Agent) and not hasattr(owner.__class__, name)
+        value: Any = (
+            getattr(owner, name, None) if is_own else getattr(owner, name)
+        )  # it may come later
         return frozen(value() if name in owner._declared.metrics else value)
     except Exception as error:
         who = f"agent {owner.name}" if isinstance(owner, Agent) else type(owner).__name__
@@ -204,7 +208,7 @@ def _type_of(cls: type[Agent[Any]], name: str, engine: Engine) -> Type:
     return INT if name == "id" else ANYTHING
 
 
-def _read_request(request: Any) -> tuple[str, str]:
+def _read_request(model: type, request: Any) -> tuple[str, str]:
     """Split "Class.field", and check it against the agent classes defined so far."""
     if not isinstance(request, str) or request.count(".") != 1:
         raise InputError(f"Cannot record {request!r}. Name a class and a field: 'Person.wealth'.")
@@ -220,11 +224,12 @@ def _read_request(request: Any) -> tuple[str, str]:
         for each in (
             *cls._declared.fields,
             *cls._declared.metrics,
+            *sorted(assigned_by(cls)),
             *(key for key in dir(cls) if isinstance(getattr(cls, key), property)),
         )
         if each not in ("name", "random", "removed") and each[0] != "_"
     ]
-    if name not in known:
+    if name not in known and name not in assigned_by(model):
         raise InputError(
             f"Cannot record {request!r}: {owner} has no field {name!r}. {suggest(name, known)}"
         )

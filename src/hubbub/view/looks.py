@@ -1,12 +1,15 @@
 """Each agent's colour, shape, size and heading, worked out a column at a time."""
 
+import enum
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from hubbub.core.agent import Agent
+from hubbub.core.assigned import assigned_by
 from hubbub.core.columns import Column
-from hubbub.core.engine import Engine, Members
+from hubbub.core.engine import ALL_IDS, Engine, Members
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Number, Opaque
 from hubbub.view.colors import (
@@ -38,10 +41,23 @@ class Looks:
     legend: list[Key]
 
 
-def colorable(classes: Any) -> list[str]:
+def colorable(engine: Engine, classes: Any) -> list[str]:
     """What `color_by` can be."""
     fields = (field for cls in classes for field in cls._declared.fields.values())
-    return [BY_CLASS, *dict.fromkeys(field.name for field in fields if _is_plain(field.type))]
+    declared = [field.name for field in fields if _is_plain(field.type)]
+    others = [name for cls in classes for name in _undeclared(engine, cls)]
+    return [BY_CLASS, *dict.fromkeys([*declared, *others])]
+
+
+def _undeclared(engine: Engine, cls: Any) -> list[str]:
+    """The other attributes in which the first agent of a class has a number, a text or an enum."""
+    by_model = {name for name in assigned_by(type(engine.model)) if name not in vars(engine.model)}
+    names = (assigned_by(cls) | by_model) - cls._declared.fields.keys()
+    if not (names and (roster := engine.roster(cls)).rank(ALL_IDS)):
+        return []
+    first, plain = roster.nth(0), (int, float, str, enum.Enum, np.number, np.bool_)
+    public = (name for name in sorted(names) if name[0] != "_" and not hasattr(Agent, name))
+    return [name for name in public if isinstance(getattr(first, name, None), plain)]
 
 
 def _is_plain(kind: Any) -> bool:
@@ -118,7 +134,14 @@ class Stylist:
 
     def _read(self, cls: Any, members: Members, name: str) -> Array:
         """A field's values. An enum's come as their places in it."""
-        field = cls._declared.fields[name]
+        if (field := cls._declared.fields.get(name)) is None:
+            found = [getattr(agent, name, None) for agent in self._engine.objects(members)]
+            if all(
+                isinstance(it, (int, float, np.number)) and not isinstance(it, enum.Enum)
+                for it in found
+            ):
+                return np.array(found)
+            return np.fromiter((getattr(each, "name", each) for each in found), object, len(found))
         column = Column(field.type)
         self._engine.read(members, field, column)
         if column.objects is None and len(field.type.parts) == 1:
@@ -177,13 +200,17 @@ class Stylist:
             for code, (rows, _) in enumerate(groups.values()):
                 codes[rows] = code
             return scale.of_categories([cls.__name__ for cls in groups], codes, chosen)
-        if name not in (known := colorable(self._engine.classes)) and groups:
+        if name not in (known := colorable(self._engine, self._engine.classes)) and groups:
             raise InputError(f"No agent has a field {name!r} to colour by. {suggest(name, known)}")
-        having = {cls: group for cls, group in groups.items() if name in cls._declared.fields}
+        having = {
+            cls: group
+            for cls, group in groups.items()
+            if name in cls._declared.fields or name in _undeclared(self._engine, cls)
+        }
         colors = np.repeat(rgba([GREY]), count if len(groups) > 1 or not having else 0, axis=0)
         if not having:
             return colors, Key(name)
-        kinds = [cls._declared.fields[name].type for cls in having]
+        kinds = [getattr(cls._declared.fields.get(name), "type", None) for cls in having]
         parts = [self._read(cls, own, name) for cls, (_, own) in having.items()]
         if isinstance(kinds[0], Choice) and len(set(kinds)) == 1:
             labels = [member.name for member in kinds[0].members]
@@ -200,7 +227,9 @@ class Stylist:
         color, groups = style.color, self._groups(own, self._engine.ids(own))
         if not isinstance(color, str):
             colors, key = self._scale("color").of_values(_column(color, len(own)), style.colors)
-        elif color in colorable(groups) or not (color in NAMED or color.startswith("#")):
+        elif color in colorable(self._engine, groups) or not (
+            color in NAMED or color.startswith("#")
+        ):
             colors, key = self._by_name(color, groups, len(own), style.colors)
         else:
             for cls, (_, members) in groups.items():

@@ -84,7 +84,7 @@ class Painter:
 
     def color_choices(self) -> list[str]:
         """What `color_by` can be: "class", and the fields that hold a number, enum or text."""
-        return colorable(self._engine.classes)
+        return colorable(self._engine, self._engine.classes)
 
     def paint(self, color_by: str | None = None) -> list[Picture]:
         """A picture of each space, in order of making. A user's own kind of space has none.

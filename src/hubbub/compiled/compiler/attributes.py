@@ -6,6 +6,8 @@ from functools import partial
 from types import UnionType
 from typing import Any
 
+import numpy as np
+
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
     calls,
@@ -128,8 +130,13 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         _refuse_replaced(b, kind, name)
     if isinstance(kind, View) and kind.function == "range":
         return objects.get_attribute(b, owner, name)
-    with_methods = ListOf, DictOf, Agents, Array, SpaceAt, Fixed, Number, Table
-    if kind is RANDOM or isinstance(kind, with_methods) or hasattr(python_class(kind), name):
+    with_methods = ListOf, DictOf, Agents, Array, SpaceAt, Fixed, Table
+    cls = (
+        (np.dtype(kind.numpy).type if kind.numpy else kind.python)
+        if isinstance(kind, Number)
+        else python_class(kind)
+    )
+    if kind is RANDOM or isinstance(kind, with_methods) or hasattr(cls, name) or name == "item":
         return Value(Method(kind, name), owner.parts)
     raise b.refuse(f"Compiled code cannot read {name!r} of {kind}. Check the name.")
 
@@ -396,7 +403,7 @@ def class_of(b: Builder, value: Value) -> Value:
         is_agent = f"{value.atom} != 0" if nullable else "True"
         return flow.branch(b, is_agent, of_agent, lambda: Value(Static(type(None))))
     if kind is NONE or (isinstance(kind, Number) and not isinstance(kind, Mixed)):
-        example = kind.unpack(iter([0]), None)
+        example = kind.unpack(iter([0]), b.program.model._engine)
         return Value(Static(type(example)))
     if cls := python_class(kind):
         return Value(Static(cls))

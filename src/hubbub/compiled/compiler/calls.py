@@ -58,7 +58,7 @@ def call_node(b: Builder, node: ast.Call) -> Value:
         case _:
             callee = expressions.value(b, node.func)
     library.vet(b, callee)
-    pieces, keywords = containers.pieces(b, node.args), {}
+    pieces, keywords = containers.pieces(b, node.args), Keywords()
     for each in node.keywords:
         given = expressions.value(b, each.value)
         if not each.arg and getattr(given.type, "record", None) is not PassedOn:

@@ -134,7 +134,7 @@ def as_tuple(b: Builder, made: Value) -> Value:
     """A list that has just been made."""
     if is_object(made.type):
         return objects.call(b, tuple, made, result=tuple)
-    return Value(replace(made.type, is_copy=True, is_tuple=True), made.parts)  # type: ignore[call-arg]
+    return Value(replace(made.type, is_copy=True, is_tuple=True), made.parts)  # type: ignore[type-var]
 
 
 def list_of(b: Builder, items: Value) -> Value:
@@ -216,7 +216,7 @@ def _may_be_row(array: Value, key: Value) -> bool:
     return key.type is DYNAMIC and getattr(array.type, "dimensions", 0) > 1
 
 
-def get_item(b: Builder, owner: Value, key: Value, is_row: bool = False) -> Value:
+def get_item(b: Builder, owner: Value, key: Value, *, is_row: bool = False) -> Value:
     """`is_row` says that the result is indexed in turn."""
     owner = convert.present(b, owner, "index")
     kind = owner.type
@@ -227,7 +227,8 @@ def get_item(b: Builder, owner: Value, key: Value, is_row: bool = False) -> Valu
     if isinstance(kind, Array) and _may_be_row(owner, key):
         if is_row and kind.dimensions == 2:
             return get_item(b, owner, unboxing.as_int(b, key))
-        is_place = f"{objects.has_class(b, key, tuple)} and load({key.parts[1]}, SIZE) == {kind.dimensions}"
+        is_tuple = objects.has_class(b, key, tuple)
+        is_place = f"{is_tuple} and load({key.parts[1]}, SIZE) == {kind.dimensions}"
         place = objects.of_class(tuple, key.parts[1])
         return flow.branch(
             b,

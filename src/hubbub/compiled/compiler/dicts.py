@@ -1,6 +1,6 @@
 """The dicts and sets that stay within a turn: a list of keys, a list of values, and an index.
 
-They can only grow, and their keys are native values. For anything more, one escapes: see objects.py.
+They only grow, and their keys are native values. For anything more one escapes: see objects.py.
 """
 
 import ast
@@ -268,17 +268,18 @@ def call_method(
     kind, arguments = _kind(table), [table, *positional]
     if kind.is_mapping and name in ("keys", "values", "items") and not (positional or keywords):
         return Value(replace(kind, view=name), table.parts)
-    if kind.is_mapping and name == "update" and kind.sort != "Counter":
-        if len(positional) == 1 and not keywords:
-            _update(b, *arguments)
-            return NOTHING
+    is_plain = len(positional) == 1 and not keywords
+    if kind.is_mapping and name == "update" and kind.sort != "Counter" and is_plain:
+        _update(b, *arguments)
+        return NOTHING
     families = {"set": ["set"], "Counter": ["counter", "dict"]}.get(kind.sort, ["dict"])
     for family in () if kind.view else families:
         function = getattr(dict_prelude, f"{family}_{name}", None)
-        if function and (name != "update" or len(positional) == 1):
+        if function and (name != "update" or is_plain):
             return calls.call_function(b, function, arguments, keywords)
     if name == "copy" and not (kind.view or positional or keywords):
-        if not is_object((copy := _empty(b, python_class(kind), kind.factory)).type):
+        copy = _empty(b, python_class(kind), kind.factory)
+        if not is_object(copy.type):
             _update(b, copy, Value(replace(kind, sort="dict"), table.parts))
             return copy
     return standard.call_method(b, table, name, positional, keywords)

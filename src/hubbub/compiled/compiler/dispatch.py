@@ -25,7 +25,16 @@ from hubbub.compiled.compiler import (
 )
 from hubbub.compiled.compiler.builder import Builder, Write
 from hubbub.compiled.compiler.program import by_name
-from hubbub.compiled.compiler.types import ABSENT, DYNAMIC, Held, Object, Static, is_object
+from hubbub.compiled.compiler.types import (
+    ABSENT,
+    DYNAMIC,
+    Closure,
+    Held,
+    Object,
+    Static,
+    can_box,
+    is_object,
+)
 from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.core.types import BOOL, Choice, Ref
 
@@ -95,12 +104,38 @@ def _by_class(
     arms += _framework_arms(b, value, name, use)
     if agents:
         anyone = unboxing.agent(b, value)
-        agent = Value(replace(anyone.type, classes=agents, nullable=False), anyone.parts)  # type: ignore[call-arg]
+        agent = Value(replace(anyone.type, classes=agents, nullable=False), anyone.parts)  # type: ignore[type-var]
         is_one = f"{anyone.atom} != 0"
         if agents != references.classes_of(anyone):
             is_one = expressions.both(b, is_one, lambda: references.is_among(b, anyone, agents))
         arms.insert(0, (is_one, partial(b.speculate, partial(use, agent))))
     return flow.switch(b, [*arms, ("True", partial(b.speculate, other) if arms else other)])
+
+
+def _for_any_class(
+    b: Builder, name: str, arguments: list[Value], write: Callable[[list[Value]], Value]
+) -> Value:
+    """`write` a call that is tried on several classes.
+
+    A method may be refused only for arguments that it never really gets. So then they are made
+    dynamic, and what is still refused is the method's own doing.
+    """
+    program, place, before = b.program, b.place("call", name), len(b.program.errors)
+    if place in program.dynamic_calls:
+        return write(
+            [
+                objects.dynamic(b, each)
+                if can_box(each.type) and not isinstance(each.type, Closure)
+                else each
+                for each in arguments
+            ]
+        )
+    try:
+        return write(arguments)
+    finally:
+        if len(program.errors) > before and arguments:
+            program.dynamic_calls.add(place)
+            program.changed = True
 
 
 def _agents_with(b: Builder, name: str) -> frozenset[type]:
@@ -138,18 +173,25 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
 def call_method(
     b: Builder, owner: Value, name: str, positional: list[Value], keywords: dict[str, Value]
 ) -> Value:
-    def use(each: Value) -> Value:
+    def call_on(each: Value, given: list[Value]) -> Value:
+        named = dict(zip(keywords, given[len(positional) :], strict=True))
         if isinstance(each.type, Object) and not instances.has_method(b, each.type.cls, name):
             return other()
-        return calls.call(b, attributes.read(b, each, name), positional, keywords)
+        return calls.call(b, attributes.read(b, each, name), given[: len(positional)], named)
 
     def other() -> Value:
         return standard.call_method(b, owner, name, positional, keywords)
 
+    def by_class(given: list[Value]) -> Value:
+        def use(each: Value) -> Value:
+            return objects.dynamic(b, call_on(each, given))
+
+        return _by_class(b, owner, name, _agents_with(b, name), use, other)
+
+    arguments = [*positional, *keywords.values()]
     if isinstance(owner.type, Object):
-        return use(owner)
-    agents = _agents_with(b, name)
-    return _by_class(b, owner, name, agents, lambda each: objects.dynamic(b, use(each)), other)
+        return call_on(owner, arguments)
+    return _for_any_class(b, name, arguments, by_class)
 
 
 def call(b: Builder, callee: Value, positional: list[Value], keywords: dict[str, Value]) -> Value:
@@ -196,12 +238,17 @@ def special(
         if not (has_rivals or may_decline):
             methods[cls] = method
 
-    def use(each: Value) -> Value:
-        method = methods[each.type.cls]  # type: ignore[attr-defined]
-        result = calls.call_function(b, method, [each, *others], {})
-        return NOTHING if names == ["__setitem__"] else result
+    def by_class(given: list[Value]) -> Value:
+        def use(each: Value) -> Value:
+            method = methods[each.type.cls]  # type: ignore[attr-defined]
+            result = calls.call_function(b, method, [each, *given], {})
+            return NOTHING if names == ["__setitem__"] else result
 
-    return flow.switch(b, [*_helper_arms(b, owner, methods, names[0], use), ("True", by_python)])
+        return flow.switch(
+            b, [*_helper_arms(b, owner, methods, names[0], use), ("True", by_python)]
+        )
+
+    return _for_any_class(b, names[0], others, by_class) if methods else by_python()
 
 
 def is_instance(b: Builder, value: Value, named: Value) -> str:

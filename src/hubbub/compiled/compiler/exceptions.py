@@ -11,7 +11,7 @@ from hubbub.compiled.compiler.builder import Block, Builder, Write
 from hubbub.compiled.compiler.types import Object, Static, can_show
 from hubbub.compiled.compiler.values import Value
 
-_JUMPS = {ast.Break: "break", ast.Continue: "continue", ast.Return: "return"}
+_JUMPS: dict[type, str] = {ast.Break: "break", ast.Continue: "continue", ast.Return: "return"}
 
 
 # The prelude, and a program that has no other use for objects, leave it to Python to make the

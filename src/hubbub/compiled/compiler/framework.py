@@ -27,7 +27,6 @@ from hubbub.compiled.compiler.types import (
     ADDRESS,
     BOXED,
     DYNAMIC,
-    NEVER,
     NONE,
     RANDOM,
     Agents,
@@ -53,9 +52,9 @@ from hubbub.simultaneous.rules import no_id_yet
 
 
 def of_agent(b: Builder, agent: Value, name: str) -> Value:
-    if name in ("model", "random") and isinstance(agent.type, Draft):
-        if b.program.hint(("knows model", *agent.type.classes)) is NEVER:
-            references.added(b, agent)
+    knows_model = b.program.hints.get(("knows model", *references.classes_of(agent)))
+    if name in ("model", "random") and not knows_model:
+        references.added(b, agent)
     if name == "model":
         return Value(Held(b.program.model_class))
     if name == "random":

@@ -1,4 +1,4 @@
-"""What attributes hold: the types that they can keep, and the user's classes among their objects."""
+"""What attributes hold: the types that they can keep, and the classes of their objects."""
 
 import ast
 import dataclasses

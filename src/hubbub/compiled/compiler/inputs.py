@@ -82,8 +82,8 @@ def constant(b: Builder, value: Any) -> Value:
         return tuple_of([constant(b, each) for each in record[0]], *record[1:])
     if isinstance(value, (list, tuple, dict, np.ndarray, np.generic)):  # read afresh for each call
         key = ("constant", id(value))
-        if not is_object(kind := _infer(b, value, key)):
-            return _load(b, b.program.input(key, lambda model: value, kind))
+        if not is_object(found := _infer(b, value, key)):
+            return _load(b, b.program.input(key, lambda model: value, found))
     # A program that changes no objects can take these as they are now.
     is_steady = holdings.is_instance(value) or type(value) in (set, frozenset)
     if b.program.uses_objects if is_steady else standard.has_methods(value):

@@ -10,6 +10,7 @@ from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.types import ABSENT, DYNAMIC, Method, Object, Static, python_class
 from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.core.agent import Agent
+from hubbub.core.assigned import assigned_by
 from hubbub.simultaneous.namespaces import is_users
 
 
@@ -32,7 +33,7 @@ def places(b: Builder, owner: Value, name: str, hook: str) -> str:
         cls
         for cls in ([known] if known else sorted(b.program.helpers, key=by_name))
         if is_users(cls.__module__)
-        and name in b.program.names_in(cls)
+        and (name in assigned_by(cls) or name in getattr(cls, "__dataclass_fields__", ()))
         and not hasattr(type(attributes.lookup(b, cls, name)), "__set__")
         and attributes.lookup(b, cls, hook) is vars(object)[hook]
         and not (hasattr(cls, "__del__") or issubclass(cls, (Agent, b.program.model_class)))

@@ -378,10 +378,10 @@ def reply(
 ) -> Value:
     if is_object(message.type):
         ends = objects.call(b, callbacks.envelope, objects.model(b), message)
-        to, talk = (each.parts[1] for each in containers.unpack(b, ends, 2))
+        source, talk = (each.parts[1] for each in containers.unpack(b, ends, 2))
         cause = b.whole("as_post(w).parent")  # a reply's is the message that it answers
         b.emit(f"as_post(w).parent = {objects.get_attribute(b, message, 'id').parts[1]}")
-        sent = _send(b, sender, Value(ADDRESS, (to,)), content, delay, talk)
+        sent = _send(b, sender, Value(ADDRESS, (source,)), content, delay, talk)
         b.emit(f"as_post(w).parent = {cause}")
         return sent
     if not isinstance(message.type, MessageOf):

@@ -23,7 +23,7 @@ _ARITHMETIC = {
     "floordiv": dynamic.FLOOR_DIVIDE,
     "mod": dynamic.MODULO,
 }
-_COMPARISONS = {
+_COMPARISONS: dict[type, tuple[str, int]] = {
     ast.Lt: ("lt", dynamic.LESS),
     ast.LtE: ("le", dynamic.AT_MOST),
     ast.Eq: ("eq", dynamic.EQUAL),

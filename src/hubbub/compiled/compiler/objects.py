@@ -182,7 +182,7 @@ def dynamic(b: Builder, value: Value) -> Value:
     if kind in _TAGS:
         b.program.use_objects()
         word = f"to_bits({value.atom})" if kind == FLOAT else f"int({value.atom})"
-        return Value(DYNAMIC, (str(_TAGS[kind]), value.atom if kind == INT else b.whole(word)))  # type: ignore[index]
+        return Value(DYNAMIC, (str(_TAGS[kind]), value.atom if kind == INT else b.whole(word)))
     if isinstance(kind, Maybe):
         inner = value.inner
         return flow.branch(
@@ -211,7 +211,7 @@ def box(b: Builder, value: Value) -> str:
     if isinstance(kind, Object):
         return value.atom
     if kind is NONE or isinstance(kind, Static):
-        thing = kind.value  # type: ignore[attr-defined]
+        thing = kind.value
         b.program.notice_callable(thing)
         return address(b, thing)
     if kind in _TAGS and value.known is not None:

@@ -21,6 +21,7 @@ from hubbub.compiled.compiler import (
     mixed,
     object_operations,
     objects,
+    prelude,
     references,
     special,
     unboxing,
@@ -86,7 +87,7 @@ def _needs_python(value: Value) -> bool:
     return is_text or is_object(kind) or isinstance(kind, (DictOf, Table, Static))
 
 
-def binary(b: Builder, op: ast.AST, left: Value, right: Value, in_place: bool = False) -> Value:
+def binary(b: Builder, op: ast.AST, left: Value, right: Value, *, in_place: bool = False) -> Value:
     if type(op) not in _OPERATIONS:
         raise b.refuse("Compiled code cannot use @. Write the sum of products as a loop.")
     symbol, python = _OPERATIONS[type(op)]
@@ -351,9 +352,8 @@ def _identical(b: Builder, left: Value, right: Value) -> str:
     if any(map(is_object, kinds)):
         if NONE in kinds:
             return unboxing.is_none(b, right if kinds[0] is NONE else left)
-        if any(isinstance(kind, Static) and type(kind.value) is object for kind in kinds):
-            if not b.frame.is_users:  # the prelude's own marker
-                return "False"
+        if Static(prelude.NO_DEFAULT) in kinds:
+            return "False"
         return object_operations.identical(b, left, right)
     if NONE in kinds:
         return equal(b, left, right)
@@ -454,12 +454,11 @@ def same(b: Builder, left: Value, right: Value) -> str:
 
 
 def two_nans() -> Exception:
-    return uncatchable(
-        ValueError(
-            "Python finds a NaN among items only if it is the very same object, which compiled code "
-            "cannot tell. Test for it with math.isnan, or use None for a missing value."
-        )
+    problem = (
+        "Python finds a NaN among items only if it is the very same object, which compiled code "
+        "cannot tell. Test for it with math.isnan, or use None for a missing value."
     )
+    return uncatchable(ValueError(problem))
 
 
 def _equal_if_present(b: Builder, maybe: Value, other: Value) -> str:

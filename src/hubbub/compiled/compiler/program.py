@@ -1,13 +1,12 @@
 """What is known about a whole program while it is read, and what the linker needs afterwards."""
 
-import dis
 import enum
 import inspect
 from abc import ABCMeta
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, partial, reduce
+from functools import cached_property, partial, reduce
 from keyword import iskeyword
 from operator import call, is_
 from typing import Any, NamedTuple
@@ -40,9 +39,10 @@ from hubbub.compiled.compiler.types import (
 )
 from hubbub.compiled.native.layout import STAGES
 from hubbub.core.agent import Agent
+from hubbub.core.assigned import assigned_by
 from hubbub.core.errors import CompileError
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Ref, Type, redefined
-from hubbub.simultaneous.namespaces import Survey, functions_in, is_users
+from hubbub.simultaneous.namespaces import Survey, is_users
 from hubbub.space.base import Space
 
 
@@ -120,6 +120,7 @@ class Program:
         self.visited: dict[int, Any] = {}
         self.left_on_model: set[tuple[str, ...]] = set()  # attributes; see inputs.py
         self.left_to_python: set[tuple[type, str]] = set()  # methods; see dispatch.py
+        self.dynamic_calls: set[Hashable] = set()  # and places
         self._origins: dict[Hashable, int] = {}
         self.tables: dict[Hashable, Any] = {}  # that the linker has made
         self.text = ""
@@ -232,11 +233,7 @@ class Program:
     @cached_property
     def assigned(self) -> set[str]:
         """The names of all the attributes that the model's code assigns anywhere."""
-        return set().union(*map(_assigned_in, self.survey.classes))
-
-    def names_in(self, cls: type) -> set[str]:
-        """Those that a class's own code gives its instances."""
-        return set(getattr(cls, "__dataclass_fields__", ())).union(*map(_assigned_in, cls.__mro__))
+        return assigned_by(*self.survey.classes)
 
     @cached_property
     def survey(self) -> Survey:
@@ -413,15 +410,6 @@ class Program:
         if (ours := classes_named(a)) and (theirs := classes_named(b)):
             return ClassOf(ours | theirs)
         return None
-
-
-@lru_cache(maxsize=1024)
-def _assigned_in(cls: type) -> frozenset[str]:
-    codes = [each.__code__ for entry in vars(cls).values() for each in functions_in(entry)]
-    for code in codes:
-        codes += filter(inspect.iscode, code.co_consts)
-    instructions = (each for code in codes for each in dis.get_instructions(code))
-    return frozenset(each.argval for each in instructions if each.opname == "STORE_ATTR")
 
 
 def classes_named(kind: Type) -> frozenset[type]:

@@ -5,6 +5,7 @@ Arithmetic, ordering and truth call them. Where Python's rules for one are subtl
 
 import dataclasses
 import inspect
+from types import CodeType
 from typing import Any
 
 from hubbub.compiled.compiler.builder import Builder
@@ -43,8 +44,8 @@ def own_method(b: Builder, cls: Any, name: str) -> Any:
 
 def is_generated(function: Any) -> bool:
     """Whether `dataclass` or `namedtuple` wrote it."""
-    code = inspect.unwrap(function).__code__
-    is_new = function.__name__ == "__new__" and code.co_name == "<lambda>"
+    code: CodeType = inspect.unwrap(function).__code__
+    is_new: bool = function.__name__ == "__new__" and code.co_name == "<lambda>"
     return is_new or code.co_qualname.startswith("__create_fn__")
 
 

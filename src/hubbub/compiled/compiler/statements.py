@@ -1,7 +1,7 @@
 """Statements."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -19,7 +19,6 @@ from hubbub.compiled.compiler import (
     objects,
     operators,
     special,
-    unboxing,
 )
 from hubbub.compiled.compiler.builder import Builder, Dead, Key, Write
 from hubbub.compiled.compiler.source import assigned_names
@@ -33,7 +32,7 @@ from hubbub.compiled.compiler.types import (
     is_iterator,
     is_object,
 )
-from hubbub.compiled.compiler.values import NOTHING, Value, tuple_of
+from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.core.errors import CompileError
 from hubbub.core.types import Fixed, Maybe
 
@@ -89,12 +88,32 @@ def _carry_on(b: Builder, node: ast.stmt) -> None:
         (each.asname or each.name) for each in getattr(node, "names", ()) if type(each) is ast.alias
     ]
     b.env |= {(b.frame.id, name): Value(REFUSED) for name in [*assigned_names([node]), *imported]}
+    for call in _calls_in(node):
+        flow.branch(b, "refused", partial(_try_apart, b, call))
     if isinstance(node, ast.Return):
         give_back(b, Value(REFUSED))
     if isinstance(node, (ast.If, ast.For, ast.While, ast.With)):
         for body in (node.body, getattr(node, "orelse", [])):
             inner = partial(flow.escapable, b, "continue", partial(run, b, body))
             flow.branch(b, "refused", partial(flow.escapable, b, "break", inner))
+
+
+def _calls_in(node: ast.AST) -> Iterator[ast.Call]:
+    """Those of a statement's own expressions, outside inner scopes."""
+    for each in ast.iter_child_nodes(node):
+        if not isinstance(
+            each, (ast.stmt, ast.Lambda, ast.ExceptHandler, ast.match_case)
+        ) and not hasattr(each, "generators"):
+            yield from _calls_in(each)
+            yield from [each] if isinstance(each, ast.Call) and not _is_super(each) else []
+
+
+def _is_super(call: ast.Call) -> bool:
+    return isinstance(call.func, ast.Name) and call.func.id == "super"
+
+
+def _try_apart(b: Builder, call: ast.Call) -> None:
+    _goes_through(b, partial(expressions.value, b, call))
 
 
 def result(b: Builder, node: ast.expr | None) -> Value:
@@ -152,7 +171,7 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
             return old
         special.refuse_own(b, old.type, special.IN_PLACE)
         in_place = is_list or is_object(old.type) or isinstance(old.type, (DictOf, Table, Static))
-        return operators.binary(b, node.op, old, change, in_place)
+        return operators.binary(b, node.op, old, change, in_place=in_place)
 
     target = node.target
     if isinstance(target, ast.Name):
@@ -278,22 +297,8 @@ def _matches(b: Builder, pattern: ast.pattern, subject: Value, captured: dict[st
         return b.flag(" | ".join(_matches(b, each, subject, {}) for each in pattern.patterns))
     if isinstance(pattern, ast.MatchClass) and not (pattern.patterns or pattern.kwd_patterns):
         return attributes.is_instance(b, subject, expressions.value(b, pattern.cls))
-    if isinstance(pattern, ast.MatchSequence) and not any(
-        type(e) is ast.MatchStar for e in pattern.patterns
-    ):
-        if is_object(subject.type):
-            size = inputs.constant(b, len(pattern.patterns))
-            row = objects.call(b, callbacks.sequence_of, subject, size)
-            fits = expressions.negation(b, unboxing.is_none(b, row))
-            subject = flow.branch(
-                b, fits, lambda: tuple_of(containers.unpack(b, row, len(pattern.patterns)))
-            )
-            items = subject.inner.items
-            found = [
-                expressions.both(b, fits, partial(_matches, b, *pair, captured))
-                for pair in zip(pattern.patterns, items, strict=True)
-            ]
-            return b.flag(" & ".join([fits, *found]))
+    if isinstance(pattern, ast.MatchSequence) and is_object(subject.type):
+        return _matches_sequence(b, pattern.patterns, subject, captured)
     flags = [subject.parts[0]] if isinstance(subject.type, Maybe) else []
     inner = subject.inner if flags else subject
     items = inner.items if isinstance(inner.type, Fixed) else []
@@ -301,6 +306,18 @@ def _matches(b: Builder, pattern: ast.pattern, subject: Value, captured: dict[st
         pairs = zip(pattern.patterns, items, strict=True)
         return b.flag(" & ".join([*flags, *(_matches(b, *pair, captured) for pair in pairs)]))
     raise b.refuse("Compiled code cannot match this pattern. Use `if` and `elif`.")
+
+
+def _matches_sequence(
+    b: Builder, patterns: list[ast.pattern], subject: Value, captured: dict[str, Value]
+) -> str:
+    """For an object. Its items are None unless there are as many as there are patterns."""
+    found = objects.call(b, callbacks.sequence_of, subject, inputs.constant(b, len(patterns)))
+    fits, *items = containers.unpack(b, found, 1 + len(patterns))
+    pairs = zip(patterns, items, strict=True)
+    return b.flag(
+        " & ".join([convert.truth(b, fits), *(_matches(b, *it, captured) for it in pairs)])
+    )
 
 
 def _evaluate(b: Builder, node: ast.Expr) -> None:

@@ -1,4 +1,4 @@
-"""Operations on dynamic values. Numbers, lists and tuples take a short way, and the rest CPython's."""
+"""Operations on dynamic values. Numbers, lists and tuples take a short way past the C API."""
 
 from hubbub.compiled.native.directory import agent_of
 from hubbub.compiled.native.intrinsics import as_world, is_living, load, select, store

@@ -54,7 +54,7 @@ def _note_order(values: int, place: int) -> None:
 
 
 def place_of(cls: type, name: str) -> int | None:
-    """Found by trying it, with the same steps as the kernels take. None if it is not as expected."""
+    """Found by trying it with the steps that the kernels take. None if all is not as expected."""
     if (
         MINOR > 13
         or not cls.__flags__ & _HAS_VALUES

@@ -191,7 +191,7 @@ def take(w: int, site: int, item: int) -> tuple[int, int]:
 
 @inline
 def new_reference(tag: int, word: int) -> int:
-    if tag == IS_OBJECT or tag == IS_BOOL:
+    if (tag == IS_OBJECT) | (tag == IS_BOOL):
         return retain(word if tag == IS_OBJECT else select(word != 0, py_true(), py_false()))
     made = py_new_int(word) if tag == IS_INT else py_new_float(from_bits(word))
     if made == 0:

@@ -1,0 +1,33 @@
+"""The attributes that a class has without declaring them, going by its code."""
+
+import dis
+import inspect
+from functools import lru_cache
+from typing import Any
+
+from hubbub.core.fields import FRAMEWORK
+
+
+def assigned_by(*classes: type) -> set[str]:
+    """The names of all attributes, of any object, that the classes' own methods assign."""
+    bases = (base for cls in classes for base in cls.__mro__[:-1])
+    return set().union(*(_in_body(it) for it in bases if not it.__module__.startswith(FRAMEWORK)))
+
+
+@lru_cache(maxsize=1024)
+def _in_body(cls: type) -> frozenset[str]:
+    codes = [each.__code__ for entry in vars(cls).values() for each in _functions(entry)]
+    for code in codes:
+        codes += filter(inspect.iscode, code.co_consts)
+    instructions = (each for code in codes for each in dis.get_instructions(code))
+    return frozenset(each.argval for each in instructions if each.opname == "STORE_ATTR")
+
+
+def _functions(entry: Any) -> list[Any]:
+    found = [entry.fget, entry.fset] if isinstance(entry, property) else [entry]
+    found += [entry.__func__] if isinstance(entry, (classmethod, staticmethod)) else []
+    return [
+        inspect.unwrap(each)
+        for each in found
+        if inspect.isfunction(each) and inspect.isfunction(inspect.unwrap(each))
+    ]
