@@ -291,7 +291,7 @@ class CompiledEngine(Engine):
     def fields_of_removed(self, agent: Any) -> dict[str, Any]:
         if abs(self.memory.refs.view[agent._ref & SLOT_MASK]) != agent._ref:
             return {}
-        names = [*agent._declared.fields, *self.attribute_names(agent)]
+        names = [*agent._declared.fields, *self.undeclared(agent._plain)]
         return {
             name: getattr(agent, name)
             for name in names
@@ -306,8 +306,8 @@ class CompiledEngine(Engine):
         self.memory.refs.array[agent._ref & SLOT_MASK] = 0  # so that using a field raises
         return None
 
-    def attribute_names(self, agent: Any) -> list[str]:
-        return [*vars(agent), *(name for cls, name in self.attributes.types if cls is agent._plain)]
+    def undeclared(self, cls: type) -> Iterable[str]:
+        return sorted(self.attributes.names[cls])
 
     def restore(self, members: Refs, field: Field, parts: list[NDArray[Any]], find: Any) -> None:
         self.fields.put(members & SLOT_MASK, field, with_references(self, field.type, parts))

@@ -7,6 +7,8 @@ from typing import Any
 
 from hubbub.core.fields import FRAMEWORK
 
+_AUGMENTED = "BINARY_OP", "SWAP"  # as in `self.count += 1`, which makes no attribute
+
 
 def assigned_by(*classes: type) -> set[str]:
     """The names of all attributes, of any object, that the classes' own methods assign."""
@@ -19,8 +21,13 @@ def _in_body(cls: type) -> frozenset[str]:
     codes = [each.__code__ for entry in vars(cls).values() for each in _functions(entry)]
     for code in codes:
         codes += filter(inspect.iscode, code.co_consts)
-    instructions = (each for code in codes for each in dis.get_instructions(code))
-    return frozenset(each.argval for each in instructions if each.opname == "STORE_ATTR")
+    steps = [each for code in codes for each in dis.get_instructions(code)]
+    triples = zip(steps, steps[1:], steps[2:], strict=False)
+    return frozenset(
+        last.argval
+        for first, second, last in triples
+        if last.opname == "STORE_ATTR" and (first.opname, second.opname) != _AUGMENTED
+    )
 
 
 def _functions(entry: Any) -> list[Any]:

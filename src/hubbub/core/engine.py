@@ -296,9 +296,10 @@ class Engine(ABC):
     def check_attributes(self, agent: Agent[Any], names: Iterable[str]) -> None:  # noqa: B027
         """Raise if an agent cannot have undeclared attributes of these names."""
 
-    def attribute_names(self, agent: Agent[Any]) -> list[str]:
-        """Those that an agent may have, besides its fields."""
-        return list(vars(agent))
+    def undeclared(self, cls: type) -> Iterable[str]:
+        """The names of the further attributes that agents of a class have, as a rule."""
+        roster = self.roster(cls)
+        return vars(roster.nth(0)) if roster.rank(ALL_IDS) else ()
 
     def fields_of_removed(self, agent: Agent[Any]) -> dict[str, Any]:
         """Those that a removed agent still has, and that are not in its object."""

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.core.agent import Agent
-from hubbub.core.assigned import assigned_by
 from hubbub.core.columns import Column
 from hubbub.core.engine import ALL_IDS, Engine, Members
 from hubbub.core.errors import InputError, suggest
@@ -51,13 +49,13 @@ def colorable(engine: Engine, classes: Any) -> list[str]:
 
 def _undeclared(engine: Engine, cls: Any) -> list[str]:
     """The other attributes in which the first agent of a class has a number, a text or an enum."""
-    by_model = {name for name in assigned_by(type(engine.model)) if name not in vars(engine.model)}
-    names = (assigned_by(cls) | by_model) - cls._declared.fields.keys()
+    names = sorted(
+        n for n in engine.undeclared(cls) if n[0] != "_" and n not in cls._declared.fields
+    )
     if not (names and (roster := engine.roster(cls)).rank(ALL_IDS)):
         return []
     first, plain = roster.nth(0), (int, float, str, enum.Enum, np.number, np.bool_)
-    public = (name for name in sorted(names) if name[0] != "_" and not hasattr(Agent, name))
-    return [name for name in public if isinstance(getattr(first, name, None), plain)]
+    return [name for name in names if isinstance(getattr(first, name, None), plain)]
 
 
 def _is_plain(kind: Any) -> bool:

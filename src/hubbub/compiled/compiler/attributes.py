@@ -339,7 +339,8 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
         )
     classes: Any = sorted(owner.type.classes, key=by_name)
     if name == "model" and isinstance(owner.type, Draft) and isinstance(value.type, Held):
-        b.program.settle(("knows model", *classes), BOOL)  # as Mesa's agents do; `add` does it too
+        # As Mesa's agents do, so that their __init__ can use it.
+        b.program.hints["knows model", *owner.type.classes] = BOOL
         return None
     for cls in classes:
         found, setter = lookup(b, cls, name), lookup(b, cls, "__setattr__")

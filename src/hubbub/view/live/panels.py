@@ -168,7 +168,7 @@ def inspected(model: Any, wanted: str, mail: MailLog) -> dict[str, Any]:
     for space in spaces:
         if (pos := space._index.position(agent)) is not None:
             values["pos" if len(spaces) == 1 else f"pos in {space!r}"] = pos
-    names = [*agent._declared.fields, *model._engine.attribute_names(agent)]
+    names = [*agent._declared.fields, *vars(agent), *model._engine.undeclared(agent.__class__)]
     for name in islice(dict.fromkeys(names), MOST_VALUES):
         if name != "model" and not name.startswith("_") and hasattr(agent, name):
             values[name] = getattr(agent, name)
