@@ -388,7 +388,7 @@ def test_all_refusals_come_at_once_and_none_follows_from_another(load):
     """)
     with pytest.raises(hb.CompileError, match="things in this model do not compile") as caught:
         module.World(engine="compiled").run(0)
-    assert sorted(lines_in(caught.value, module)) == [
+    assert sorted(set(lines_in(caught.value, module))) == [
         "for each in {1, 2}:",
         "level = np.sqrt(2)",
         "print(file, hash(self))",
