@@ -61,6 +61,7 @@ nav:
       - spaces.md
       - simultaneous.md
       - compiled-engine.md
+      - compiled-objects.md
   - Agents that talk:
       - messages.md
       - event-schedule.md

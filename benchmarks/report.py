@@ -19,6 +19,7 @@ HERE = Path(__file__).parent
 PAGE, CHART = HERE.parent / "docs/performance.md", HERE.parent / "docs/images/against-mesa.png"
 SECTIONS = {
     "mesa": "against_mesa.py",
+    "ordinary": "ordinary.py",
     "mail": "mail.py",
     "threads": "scale.py threads",
     "wealth": "scale.py wealth ten-million",

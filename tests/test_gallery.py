@@ -1,10 +1,13 @@
 import asyncio
+import inspect
 import json
 import random
 from collections import Counter
 
 import pytest
 
+import hubbub as hb
+from hubbub.cli.models import bundled, find_model_or_cluster
 from hubbub.examples import color_game, job_market
 from hubbub.examples.color_game import ColorGame
 from hubbub.examples.hello import Hello
@@ -153,3 +156,21 @@ def test_skynet_adds_up_all_numbers(engine, schedule, n):
     model = Skynet(population=n, seed=1, schedule=schedule, engine=engine)
     assert last(model.run()) == {"total": n * (n - 1) // 2}
     assert len(model.agents) == 0
+
+
+def can_compile(name):
+    cls = find_model_or_cluster(name)
+    source = inspect.getsource(inspect.getmodule(cls))
+    return issubclass(cls, hb.Model) and not ("async def" in source or "hubbub.patterns" in source)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", [*filter(can_compile, bundled())])
+def test_every_model_compiles_unless_it_is_async_or_uses_patterns(name, capsys):
+    found = []
+    for engine in ("python", "compiled"):
+        model = find_model_or_cluster(name)(seed=4, engine=engine)
+        results = model.run(3 if name in ("skynet", "ping-pong") else 60)
+        tables = [each.write_json() for each in (results.metrics, *results.events.values())]
+        found.append((tables, capsys.readouterr().out, model.fingerprint()))
+    assert found[0] == found[1]

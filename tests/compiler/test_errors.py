@@ -66,21 +66,18 @@ REFUSED = {
     "self.count = self.count / 2": "declared as int, but this stores a float.*int\\(",
     "self.count += 0.5": "declared as int",
     "self.flag = self.count": "declared as bool",
-    "self.cuont = 1": "Did you mean 'count'",
-    "self.count = self.nothing": "declared in the class",
-    "self.label = 'b'": "enum",
+    "self.count = self.cuont": "Did you mean 'count'.*Nothing sets it",
+    "self.step = 1": "another name",
+    "Thing.count += 1": "attribute of an agent or of the model",
+    "self.count = hash('a')": "differs from run to run",
+    "self.count = 'a'.cuont('b')": "cannot read 'cuont'",
+    "grid.move(**{'agent': self})": "Write each one out",
+    "self.later = [lambda: n for n in range(2)]": "function of its own",
     "self.pos = (1, 1)": "space.move",
     "self.count = model.cse": "Did you mean 'case'",
     "self.count = list({1, 2})[0]": "sorted",
-    "self.count = min({1, 2}, key=abs)": "keep their order",
-    "self.count = len({1} & {2})": "comprehension",
     "self.count = len({[1]: 2})": "tuple such as",
-    "self.flag = {1: 2} == model.table": "its items",
-    "self.count = len(self.diary)": "fixed size.*self.log",
-    "self.flag = self.note is None": "NamedTuple",
     "self.send(self, Acl('inform', 1))": "Acl is from hubbub.patterns.*Python engine",
-    "self.count = len(f'{self.count}')": "Log an event",
-    "print(self.count)": "self.log",
     "self.flag = random.random() < 0.5": "self.random",
     "self.flag = np.random.rand() < 0.5": "self.random",
     "self.flag = np.sqrt(2) > 1": "math",
@@ -88,15 +85,8 @@ REFUSED = {
     "self.count = model.counts.sum()": "Loop over",
     "model.counts[0] = 0.5": "cut it off",
     "self.flag = model.single[0] > 0": "astype",
-    "model.history.append(1)": "not change it",
-    "model.table[1] = 2": "NumPy array",
-    "(self.ping if self.flag else self.pong)()": "its own branch",
-    "model.memory['a'] = 1": "field of the model",
-    "value = 1 if self.flag else (1, 2)": "one type",
     "grid.move(self, (0.5, 0))": "must be an int",
-    "model.add(Other())": "Declare fields",
     "model.add(Thing(cuont=1))": "Did you mean 'count'",
-    "self.log(Note([1]))": "Declare it as",
     "self.ping(1)": "too many arguments",
     "items = (i for i in range(3))": "Make a list",
     "import os": "top of the file",
@@ -163,16 +153,16 @@ def test_an_agent_built_on_a_pattern_is_told_to_use_the_python_engine(name):
     assert "File" not in str(caught.value)
 
 
-def test_methods_that_call_each_other_in_a_circle_are_refused(load):
-    with pytest.raises(hb.CompileError, match="in a circle"):
-        load(MODEL.format(lines="self.ping()")).World(engine="compiled").run(0)
+def test_methods_that_call_each_other_without_end_raise(load):
+    with pytest.raises(RecursionError):
+        load(MODEL.format(lines="self.ping()")).World(engine="compiled").run(1)
 
 
 def test_a_class_or_stage_that_a_later_step_needs_is_refused_before_step_1(load):
     module = load("""
         class Late(hb.Agent):
             def speak(self):
-                print("hello")
+                input("hello")
 
         class World(hb.Model):
             def step(self):
@@ -183,7 +173,7 @@ def test_a_class_or_stage_that_a_later_step_needs_is_refused_before_step_1(load)
             def grow(self):
                 self.add(Late())
     """)
-    with pytest.raises(hb.CompileError, match="print"):
+    with pytest.raises(hb.CompileError, match="input"):
         module.World(engine="compiled").run(0)
 
 
@@ -211,8 +201,7 @@ def test_a_mistake_at_run_time_raises_as_on_the_python_engine(failing, case, lin
     assert type(found) is type(expected)
     assert where == line
     assert found.__notes__ == expected.__notes__ == ["Raised in step of agent Thing#0, at step 1."]
-    if not line.startswith("self.count = min"):  # whose wording changed with Python 3.12
-        assert str(found) == str(expected)
+    assert str(found) == str(expected)
 
 
 def test_overflow_of_64_bits_raises(failing):

@@ -48,8 +48,8 @@ def test_an_agent_reads_writes_and_calls_like_any_object(engine):
 def test_what_compiled_code_would_not_see_is_refused():
     model = hb.Model(engine="compiled")
     worker = model.add(Worker())
-    with pytest.raises(hb.HubbubError, match="Make it a field"):
-        worker.rate = 5
+    with pytest.raises(hb.HubbubError, match="shared by the class"):
+        worker.bonus = print
     with pytest.raises(hb.HubbubError, match="declared as float"):
         worker.pay = "much"
     with pytest.raises(hb.HubbubError, match="cannot be pickled"):

@@ -93,6 +93,7 @@ GROUPS = {
         round(m.table[1, 1] * x, 2); m.listed[a][0]; m.small[a] + 0; m.pair[p]; m.word == "abc"
         m.layer[a, b]; m.layer.add((1, 1), 0.5) or m.layer[1, 1]; self.id; m.steps + m.time
         hasattr(self, "a"); getattr(self, "nothing", b); type(self) is Probe; cast(int, a)
+        len(frozenset([a, b])); setattr(self, "other", a) or self.other
         m.payoff[a % 3, True]; isinstance(self, Probe | Point); self.__secret()
     """,
 }

@@ -145,6 +145,16 @@ class Thing(hb.Agent):
     def see_(self, *values):
         self.seen.append(repr(values))
 
+    def even(self, n):
+        return n == 0 or self.odd(n - 1)
+
+    def odd(self, n):
+        self.send(self, "odd", conversation=self.name)
+        return n != 0 and self.even(n - 1)
+
+    def receive(self, message):
+        self.see_(message.conversation, message.args, message.action)
+
     def step(self):
         see, model, n = self.see_, self.model, self.random.randint(1, 5)
 {body}
@@ -289,6 +299,13 @@ CASES = {
         self.places = places
         model.grid.move(self, places["home"]); model.heat[places["home"]] += n
         see(model.heat[places["home"]], model.matrix[places["row"]][2], model.matrix[places["row"]])
+    """,
+    "methods as values, and in a circle": """
+        self.next = self.odd if n > 2 else self.purse.pay
+        see(self.next(n), self.even(n))
+        if n == 1:
+            self.purse.pay = double
+        see(self.purse.pay(0))
     """,
     "exceptions": """
         for amount in (1, n * 5, 500):

@@ -80,23 +80,19 @@ def test_arithmetic_ordering_and_truth_are_the_users(load, engine, code, expecte
 @pytest.mark.parametrize(
     "code", ["Near(1.0) == Near(1.1)", "Near(1.0) in [Near(1.1)]", "Bid(1, 1) == Bid(1, 2)"]
 )
-def test_another_equality_is_refused(load, code):
-    with pytest.raises(hb.CompileError, match=r"Near.__eq__|Compare its fields"):
-        run(load, f"self.out = {code}", "compiled")
+def test_equality_is_the_users(load, code):
+    slow, fast = (run(load, f"self.out = {code}", each).out for each in ("python", "compiled"))
+    assert fast == slow
 
 
-@pytest.mark.parametrize(
-    "code",
-    [
-        "self.count = Rank.FIRST",
-        "self.model.alert = Rank.FIRST if self.out == 0 else 0",
-        "self.model.spot = a",
-    ],
-)
-def test_a_class_that_native_memory_drops_is_warned_of(load, code):
+def test_a_class_that_native_memory_drops_is_warned_of(load):
     with pytest.warns(UserWarning, match="keeps the enum's member or the named tuple"):
-        run(load, code, "compiled")
+        run(load, "self.count = Rank.FIRST", "compiled")
 
 
-def test_on_the_python_engine_a_member_in_an_int_field_stays_one(load):
-    assert run(load, "self.count = Rank.FIRST", "python").count.name == "FIRST"
+@pytest.mark.parametrize("value", ["Rank.FIRST if self.out == 0 else 0", "a"])
+def test_an_attribute_with_no_annotation_keeps_the_class(load, value):
+    name = "spot" if value == "a" else "alert"
+    agents = [run(load, f"self.model.{name} = {value}", each) for each in ("python", "compiled")]
+    slow, fast = (repr(getattr(each.model, name)) for each in agents)
+    assert fast == slow

@@ -12,7 +12,12 @@ builder, flow, convert   write code, branches and loops
 statements, expressions, operators, attributes, calls, containers, iteration   Python's syntax
 functions                which calls are written out in place, and which stay calls
 library, maths, framework, prelude                                             what it can call
-dicts, dict_prelude      the dicts and sets that a turn makes
+standard, standard_prelude                                 the library that it calls as it is
+dicts, dict_prelude      the dicts and sets that stay within a turn
+exceptions               `raise` and `try`
+inputs, inferred, holdings   the attributes of the model and of agents, and their types
+objects, unboxing        to Python's own objects, and back
+object_operations, dispatch, instances   their operators, attributes and methods
 spaces, grids, boxes, networks                                                 the spaces' methods
 mail, turns              sending, and what a turn is made of
 prefetch                 what large models fetch ahead of their turns

@@ -9,6 +9,7 @@ import inspect
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import partial
+from types import MethodType
 from typing import Any
 
 from hubbub.compiled.compiler import (
@@ -177,7 +178,13 @@ def call_method(
         named = dict(zip(keywords, given[len(positional) :], strict=True))
         if isinstance(each.type, Object) and not instances.has_method(b, each.type.cls, name):
             return other()
-        return calls.call(b, attributes.read(b, each, name), given[: len(positional)], named)
+        is_hidden = instances.is_hidden(b, each, name) if isinstance(each.type, Object) else "False"
+        return flow.branch(
+            b,
+            is_hidden,
+            lambda: objects.call_method(b, name, each, *positional, keywords=keywords),
+            lambda: calls.call(b, attributes.read(b, each, name), given[: len(positional)], named),
+        )
 
     def other() -> Value:
         return standard.call_method(b, owner, name, positional, keywords)
@@ -210,8 +217,33 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: dict[str,
         )
         for each in (sorted(b.program.callables, key=by_name) if callee.type is DYNAMIC else ())
     ]
+    if b.program.methods and callee.type is DYNAMIC:
+        arms.append(
+            (
+                objects.has_class(b, callee, MethodType),
+                partial(_call_bound, b, callee, positional, keywords),
+            )
+        )
     other = partial(special, b, ["__call__"], callee, positional, by_python)
     return flow.switch(b, [*arms, ("True", by_python if keywords else other)])
+
+
+def _call_bound(
+    b: Builder, method: Value, positional: list[Value], keywords: dict[str, Value]
+) -> Value:
+    """A method that was kept as an object, as in `self.next = self.search`."""
+    owner = objects.get_attribute(b, method, "__self__")
+    its_name = objects.get_attribute(b, objects.get_attribute(b, method, "__func__"), "__name__")
+    arms: list[Arm] = [
+        (
+            f"{its_name.parts[1]} == {objects.address(b, name)}",
+            partial(b.speculate, partial(call_method, b, owner, name, positional, keywords)),
+        )
+        for name in sorted(b.program.methods)
+    ]
+    return flow.switch(
+        b, [*arms, ("True", lambda: objects.call(b, method, *positional, keywords=keywords))]
+    )
 
 
 def special(

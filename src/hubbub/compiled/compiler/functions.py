@@ -139,13 +139,13 @@ def _call_apart(
     is_as_written_out: bool,
 ) -> Value:
     """Call a generated function, of which there is one for each `key`."""
-    program, depth = b.program, "0"
+    program = b.program
+    depth = "depth" if program.has_circles and program.under_way else "0"
     if key in program.under_way:
         if key != b.key:
-            raise b.refuse(
-                "Compiled functions may call themselves, but not each other in a circle. "
-                "Merge them into one, or write a loop."
-            )
+            program.changed |= not program.has_circles
+            program.has_circles = True
+            program.called_early.add(key)
         depth, program.has_recursion = b.whole("depth + 1"), True
         b.check(
             f"{depth} < {MAX_DEPTH}", lambda: RecursionError("maximum recursion depth exceeded")
@@ -161,6 +161,8 @@ def _call_apart(
     # A callee that has a copy for each class, as the caller has, lies as far from each copy.
     moves_along = first_site >= b.first_site or b.classes & _classes(arguments)
     sites = f"s + {first_site - b.first_site}" if moves_along else first_site
+    if key in program.under_way:
+        name, sites = (OWN_NAME, "s") if key == b.key else (name, first_site)
     parts = "".join(f", {part}" for value in arguments.values() for part in value.parts)
     kind = program.hint(("return", key))
     site = b.site(Fault, stack=_callers(b))
@@ -182,7 +184,7 @@ def _define(b: Builder, arguments: Arguments, keeps_literals: bool) -> None:
     program, declared, b.classes = b.program, "", _classes(arguments)
     title = "".join(c for c in b.frame.function.__name__ if c.isascii() and c.isalnum())
     name = f"f{len(program.functions)}_{title}"
-    program.functions[b.key] = OWN_NAME, b.first_site
+    program.functions[b.key] = name, b.first_site
     for each, value in arguments.items():
         parts = []
         for given, letter in zip(value.parts, value.type.parts, strict=True):
@@ -199,4 +201,5 @@ def _define(b: Builder, arguments: Arguments, keeps_literals: bool) -> None:
     header = f"def {OWN_NAME}(w: int, t: int, s: int, depth: int{declared}) -> {result}:"
     # The classes that inherit a method mostly give it the same text, which is then compiled once.
     text = "\n".join(Block(header, [b.block]).render())
+    text += f"  # {name}" * (b.key in program.called_early)  # so it must keep its name
     program.functions[b.key] = program.definitions.setdefault(text, name), b.first_site

@@ -278,8 +278,13 @@ def look_into(b: Builder, values: Iterable[Any]) -> None:
         program.visited[id(value)] = value
         program.notice(type(value))
         program.notice_callable(value)
+        if inspect.ismethod(value):
+            waiting.append(value.__self__)
         is_end = isinstance(value, (Agent, Space, type, ModuleType)) or value is program.model
         if not (is_end or inspect.isroutine(value)) and can_use(value):
             inner = [each for each in gc.get_referents(value) if each is not type(value)]
+            if is_instance(value) and any(map(inspect.isroutine, inner)):
+                program.changed |= type(value) not in program.holding_code
+                program.holding_code.add(type(value))
             # Of a large collection, a sample: all its items are likely to be alike.
             waiting += inner[:: len(inner) // 1000 + 1] if isinstance(value, Sized) else inner

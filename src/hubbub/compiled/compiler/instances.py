@@ -2,15 +2,17 @@
 
 import dataclasses
 import inspect
+from types import MethodType
 from typing import Any
 
-from hubbub.compiled.compiler import attributes, calls, inputs, objects, special
+from hubbub.compiled.compiler import attributes, calls, flow, inputs, objects, special
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.types import ABSENT, DYNAMIC, Method, Object, Static, python_class
-from hubbub.compiled.compiler.values import NOTHING, Value
+from hubbub.compiled.compiler.values import NOTHING, TRUE, Value
 from hubbub.core.agent import Agent
 from hubbub.core.assigned import assigned_by
+from hubbub.core.types import BOOL
 from hubbub.simultaneous.namespaces import is_users
 
 
@@ -24,6 +26,27 @@ def is_users_code(found: Any) -> bool:
 
 def has_method(b: Builder, cls: Any, name: str) -> bool:
     return is_users_code(attributes.lookup(b, cls, name))
+
+
+def is_hidden(b: Builder, owner: Value, name: str) -> str:
+    """Whether an instance has an attribute of its own in place of its class's method."""
+    cls, program = python_class(owner.type), b.program
+    method = attributes.lookup(b, cls, name)
+    if not (
+        inspect.isfunction(method) and (name in program.assigned or cls in program.holding_code)
+    ):
+        return "False"
+    found = objects.get_attribute(b, owner, name)
+
+    def is_another() -> Value:
+        function, itself = (
+            objects.get_attribute(b, found, each).parts[1] for each in ("__func__", "__self__")
+        )
+        return b.let(
+            BOOL, f"{function} != {objects.address(b, method)} or {itself} != {owner.atom}"
+        )
+
+    return flow.branch(b, objects.has_class(b, found, MethodType), is_another, lambda: TRUE).atom
 
 
 def places(b: Builder, owner: Value, name: str, hook: str) -> str:

@@ -191,7 +191,7 @@ def _conversation(b: Builder, given: Value) -> str:
         return "NO_NUMBER"
     if isinstance(given.type, Text):
         return f"NO_NUMBER + 1 + {given.atom}"
-    if is_object(given.type):
+    if is_object(given.type) or given.type is ADDRESS:
         return objects.call(b, callbacks.conversation, objects.model(b), given, result=int).atom
     if isinstance(given.type, Maybe):
         return b.whole(f"select({given.parts[0]}, {_conversation(b, given.inner)}, NO_NUMBER)")

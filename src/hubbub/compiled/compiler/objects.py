@@ -9,6 +9,7 @@ Then it *escapes*: the next reading makes it one from the start.
 """
 
 import ast
+import inspect
 import sys
 from collections.abc import Callable
 from functools import cache, lru_cache, partial
@@ -326,6 +327,8 @@ def _maker(node: ast.Lambda, home: Any, names: tuple[str, ...]) -> Callable[...,
 
 
 def _method(b: Builder, value: Value, kind: Method) -> str:
+    if isinstance(kind.receiver, (Ref, Draft, Held)) or inspect.isfunction(kind.function):
+        b.program.notice_method(kind.name)
     return box(b, get_attribute(b, Value(kind.receiver, value.parts), kind.name))
 
 

@@ -103,6 +103,7 @@ class Program:
         self.defers = False  # whether the stage that is being read leaves its effects to a commit
         self.contents: set[type] = set(model._engine.bus.contents)  # what messages can hold
         self.uses_mail = self.is_lenient = False
+        self.has_circles = False  # of functions that call each other
         self.spaces: list[SpaceAt] = []
         self.residents = [set(each) for each in residents]  # the classes that each space can hold
         self.classes: list[Any] = []
@@ -117,6 +118,8 @@ class Program:
         # What objects have been seen to be: any classes, and the user's functions and classes.
         self.noticed: set[type] = set()
         self.callables: set[Any] = set()
+        self.methods: set[str] = set()  # the names of those that are kept as objects
+        self.holding_code: set[type] = set()  # whose instances hold functions, perhaps over methods
         self.visited: dict[int, Any] = {}
         self.left_on_model: set[tuple[str, ...]] = set()  # attributes; see inputs.py
         self.left_to_python: set[tuple[type, str]] = set()  # methods; see dispatch.py
@@ -134,6 +137,7 @@ class Program:
         self.definitions: dict[str, str] = {}  # the name for each text
         self.too_long: set[Hashable] = set()  # the calls that are not to be written out again
         self.has_recursion = False
+        self.called_early: set[Hashable] = set()  # by another, before their own text was complete
         self.absent: set[tuple[Any, str]] = set()  # attributes that no agent of a class has
         self.sources: dict[Hashable, dict[str, str]] = {}  # see holdings.py
         self.object_uses = 0
@@ -224,11 +228,17 @@ class Program:
 
     def notice_callable(self, thing: Any) -> None:
         """Note that an object can be one of the user's functions or classes."""
+        if inspect.ismethod(thing):
+            self.notice_method(thing.__name__)
         is_plain = inspect.isfunction(thing) and "<" not in thing.__qualname__.rpartition(".")[2]
         is_class = isinstance(thing, type) and not issubclass(thing, (BaseException, enum.Enum))
         if (is_plain or is_class) and is_users(thing.__module__) and thing not in self.callables:
             self.callables.add(thing)
             self.changed = True
+
+    def notice_method(self, name: str) -> None:
+        self.changed |= name not in self.methods
+        self.methods.add(name)
 
     @cached_property
     def assigned(self) -> set[str]:

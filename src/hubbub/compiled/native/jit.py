@@ -92,6 +92,7 @@ def lower_program(text: str, names: Mapping[str, Any]) -> Module:
         outline(node)
         attributes = "noinline" * (node.end_lineno - node.lineno >= SHORTEST)
         scope[node.name] = Function(partial(lambda node: node, node), scope, attributes)
+    for node in nodes:
         module.add(scope[node.name], host.ENTRY if node is nodes[-1] else "")
     return module
 
