@@ -12,11 +12,16 @@ DEPTH = 2  # how often an expression can nest within another
 
 CHANCES = {
     **{"subclass": 0.5, "births": 0.5, "deaths": 0.6, "mail": 0.5, "errors": 0.35, "nan": 0.2},
-    **{"sees": 0.15, "staged": 0.25, "replaces": 0.35, "mutable": 0.15, "torus": 0.5, "roomy": 0.4},
+    **{"sees": 0.15, "staged": 0.25, "replaces": 0.35, "torus": 0.5, "roomy": 0.4},
 }
 SPACES = [
     *("", "space cells lattice grid", "space cells lattice grid", "space cells lattice hex"),
     *("space plane", "space cells network places", "space cells network web"),
+]
+STATES = [
+    *("", "", "", "inferred", "inferred init"),
+    *["inferred init objects"] * 3,
+    *["inferred init objects nested"] * 2,
 ]
 REPLACED = [
     *("model_method", "model_method", "class_method", "hook", "class_number", "class_tuple"),
@@ -24,6 +29,11 @@ REPLACED = [
     *("global", "global_list", "global_array", "array"),
 ]
 FIELDS = ["n", "x", "flag", "mood", "pair", "span", "best", "friend", "child", "timer"]
+INFERRED = ["luck", "word", "idol", "spot", "wish", "since"]
+OBJECTS = [
+    *("history", "purse", "tally", "diary", "visits", "met", "pals", "marks"),
+    *("words", "book", "kept", "letter"),
+]
 EXPRESSIONS = ("int", "float", "bool")
 
 
@@ -93,16 +103,17 @@ def choose_traits(draw):
     traits |= {*draw.choice(["direct", "direct event", "simultaneous", "simultaneous"]).split()}
     if "replaces" in traits:
         traits.add(draw.choice(REPLACED))
-    if "mutable" in traits:  # it does not compile, so only threads and partitions can differ
-        traits = traits - {"direct", "event"} | {"simultaneous"}
-    if "simultaneous" in traits and draw.random() < (0.3 if "mutable" in traits else 0.15):
+    traits |= {*draw.choice(STATES).split()}
+    if "simultaneous" in traits and draw.random() < 0.2:
         traits.add("split")
     if "split" in traits and "space" not in traits:  # nobody is within reach
         traits.discard("sees")
     if "space" in traits and not traits & {"split", "sees"} and draw.random() < 0.2:
         traits.add("sky")  # a second space
-    if "mutable" in traits and draw.random() < 0.4:
+    if {"objects", "simultaneous"} <= traits and draw.random() < 0.25:
         traits.add("trespasses")  # it changes what is not its own, which must be refused
+    if {"objects", "simultaneous"} <= traits and draw.random() < 0.15:
+        traits.add("uncompiled")  # agents make arrays and send lists, so only Python can run it
     if "cells" in traits and "web" not in traits:
         traits |= {name for name in ("capacity", "layers") if draw.random() < 0.5}
     return traits
@@ -116,6 +127,8 @@ def generate(seed):
     source = re.sub(r"(@.*\n)\n", r"\1", re.sub(r"\n+(?=class )", "\n\n\n", source))
     schedules = traits & {"event", "simultaneous"} or {"random", "sequential"}
     fields = FIELDS if "sky" in traits else [*FIELDS, "pos"]
+    if "inferred" in traits:
+        fields = [*fields, "word", "luck", *["history"] * ("objects" in traits)]
     options = {
         "seed": seed,
         "schedule": draw.choice(sorted(schedules)),

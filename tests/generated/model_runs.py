@@ -5,9 +5,10 @@ import itertools
 import sys
 import traceback
 import warnings
+from collections import deque
 
 import numpy as np
-from model_generator import FIELDS
+from model_generator import FIELDS, INFERRED, OBJECTS
 
 import hubbub as hb
 from hubbub.core.errors import RunError
@@ -15,7 +16,7 @@ from hubbub.core.errors import RunError
 
 def ways(case):
     """The options of each run. `resumed` is the engine that a checkpoint of it is loaded on."""
-    engines = ["python"] if "mutable" in case.traits else ["python", "compiled"]
+    engines = ["python"] if "uncompiled" in case.traits else ["python", "compiled"]
     for engine in engines:
         yield {"engine": engine}
     for engine in engines:
@@ -46,7 +47,8 @@ def is_planned(error, traits):
         return any(words in str(error) for words in ("is full", "do not fit", "no empty"))
     if isinstance(error, RunError):
         return "order of turns" in str(error) and bool(traits & {"errors", "trespasses"})
-    return type(error) in (RuntimeError, ZeroDivisionError, IndexError) and "errors" in traits
+    planned = ("RuntimeError", "ZeroDivisionError", "IndexError", "KeyError", "Broke")
+    return type(error).__name__ in planned and "errors" in traits
 
 
 def run_to(model, stop, traits):
@@ -112,15 +114,27 @@ def outcome(model, errors, states):
             yield f"row of {name}", row
     for agent in model.agents:
         yield agent.name, {name: _plain(getattr(agent, name)) for name in FIELDS}
+        for name in (*INFERRED, *OBJECTS):
+            yield f"{agent.name}.{name}", _plain(getattr(agent, name, "not set"))
+    for name in ("prices", "diary", "purse", "news", "roll"):
+        yield f"model.{name}", _plain(getattr(model, name, None))
     for name in ("total", "level", "leader", "extra", "spare", "table", "counts", "food", "marks"):
         yield f"model.{name}", _plain(getattr(model, name, None))
-    yield "memory", dict(model.memory)
+    yield "memory", _plain(dict(model.memory))
     yield from states  # last, as a row says more about a difference than a hash does
 
 
 def _plain(value):
     if isinstance(value, hb.Agent):
         return value.name, value.removed
+    if isinstance(value, set):
+        return sorted(value)
+    if isinstance(value, (list, deque)):
+        return type(value).__name__, [_plain(each) for each in value]
+    if isinstance(value, dict):
+        return type(value).__name__, {key: _plain(each) for key, each in value.items()}
+    if type(value).__name__ == "Diary":
+        return vars(value)
     return (value.dtype, value.tolist()) if isinstance(value, (np.ndarray, np.generic)) else value
 
 
