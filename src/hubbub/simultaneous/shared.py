@@ -21,7 +21,7 @@ _DELETED = ...  # unlike an object of our own, this is the same in every process
 _FEW = 64  # how far into a collection to look for arrays, unless it is full of them
 _PACKAGES = tuple(
     f"hubbub.{name}."
-    for name in ("core", "data", "messaging", "simulation", "simultaneous", "space")
+    for name in ("compiled", "core", "data", "messaging", "simulation", "simultaneous", "space")
 )
 
 
