@@ -1,5 +1,9 @@
 """Small cases of ordinary state in which the generated models found the engines to differ."""
 
+import pytest
+
+import hubbub as hb
+
 
 def test_a_simultaneous_turn_with_objects_can_outgrow_the_engines_own_arrays(load, agree):
     module = load("""
@@ -14,3 +18,47 @@ def test_a_simultaneous_turn_with_objects_can_outgrow_the_engines_own_arrays(loa
                 self.add(Seed())
     """)
     agree(module.World, 1, schedule="simultaneous")
+
+
+TOLLS = """
+def double(n):
+    return 2 * n
+
+class Policy:
+    def __init__(self, toll):
+        self.toll = toll
+
+    def fee(self, n):
+        return self.toll + n
+
+class Driver(hb.Agent):
+    paid: int = 0
+
+    def step(self):
+        self.paid += self.model.policies[self.id].fee(5)
+
+class World(hb.Model):
+    def setup(self):
+        self.policies = [Policy(1), Policy(2), Policy(3)]
+        self.add_many(Driver, 3)
+        self.add(Clerk())
+
+class Clerk(hb.Agent):
+    def step(self):
+        self.policies = policies = self.model.policies
+        if self.model.steps == 3:
+            {line}
+"""
+
+
+@pytest.mark.parametrize("replacement", ["double", "policies[2].fee"])
+def test_an_attribute_of_a_helper_object_hides_its_method(load, agree, replacement):
+    agree(load(TOLLS.format(line=f"policies[0].fee = {replacement}")).World)
+
+
+def test_a_method_that_is_hidden_from_outside_the_model_is_refused(load):
+    model = load(TOLLS.format(line="pass")).World(engine="compiled")
+    model.run(2)
+    model.policies[1].fee = abs
+    with pytest.raises(hb.HubbubError, match="hides its method fee"):
+        model.run(1)

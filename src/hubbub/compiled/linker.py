@@ -15,7 +15,7 @@ from hubbub.compiled.compiler.types import Object, Text, pack_exactly
 from hubbub.compiled.fields import with_ids
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.memory import Vector, address
-from hubbub.compiled.native.instances import place_of
+from hubbub.compiled.native.instances import has_values, place_of
 from hubbub.compiled.native.layout import SLOT_BITS, STAGES, Fault
 from hubbub.compiled.object_table import object_at
 from hubbub.core.agent import TURN
@@ -143,6 +143,9 @@ class Linker:
             return id(engine.model if what == "model" else engine.text_list)
         if what == "places":
             return address(_table_of_places(self.program, *which))
+        if what == "harmless places":
+            mask = self.program.tables.setdefault((what, *which), np.zeros(1, np.int64))
+            return address(mask) if has_values(which[1]) else 0
         if what == "keeper":
             return id(self._logged if which == "logged" else engine.bus.kept)
         if what == "space object":

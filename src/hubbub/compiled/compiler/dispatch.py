@@ -175,9 +175,18 @@ def call_method(
 ) -> Value:
     def call_on(each: Value, given: list[Value]) -> Value:
         named = dict(zip(keywords, given[len(positional) :], strict=True))
+
+        def natively() -> Value:
+            return calls.call(b, attributes.read(b, each, name), given[: len(positional)], named)
+
+        def replaced() -> Value:
+            return call(b, objects.get_attribute(b, each, name), given[: len(positional)], named)
+
         if isinstance(each.type, Object) and not instances.has_method(b, each.type.cls, name):
             return other()
-        return calls.call(b, attributes.read(b, each, name), given[: len(positional)], named)
+        if isinstance(each.type, Object) and name in b.program.assigned:
+            return flow.branch(b, instances.finds_method(b, each, name), natively, replaced)
+        return natively()
 
     def other() -> Value:
         return standard.call_method(b, owner, name, positional, keywords)

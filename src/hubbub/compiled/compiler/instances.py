@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+from types import MethodType
 from typing import Any
 
 from hubbub.compiled.compiler import attributes, calls, inputs, objects, special
@@ -9,8 +10,10 @@ from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.types import ABSENT, DYNAMIC, Method, Object, Static, python_class
 from hubbub.compiled.compiler.values import NOTHING, Value
+from hubbub.compiled.limits import uncatchable
 from hubbub.core.agent import Agent
 from hubbub.core.assigned import assigned_by
+from hubbub.core.errors import RunError
 from hubbub.simultaneous.namespaces import is_users
 
 
@@ -24,6 +27,27 @@ def is_users_code(found: Any) -> bool:
 
 def has_method(b: Builder, cls: Any, name: str) -> bool:
     return is_users_code(attributes.lookup(b, cls, name))
+
+
+def finds_method(b: Builder, owner: Value, name: str) -> str:
+    """Whether an instance has no attribute of its own that hides its class's method."""
+    cls: Any = owner.type.cls  # type: ignore[attr-defined]
+    found = attributes.lookup(b, cls, name)
+    if isinstance(found, property) or not cls.__dictoffset__:
+        return "True"
+    things = name, getattr(found, "__func__", found), MethodType
+    given = ", ".join(objects.address(b, each) for each in things)
+    harmless = b.program.link("harmless places", (name, cls))
+    return b.flag(f"finds_method(w, {objects.site(b)}, {harmless}, {owner.atom}, {given})")
+
+
+def _hidden(cls: type, name: str) -> RunError:
+    return uncatchable(
+        RunError(
+            f"A {cls.__name__} has an attribute that hides its method {name}, which compiled code "
+            "did not foresee. Keep the function under another name, and let the method call it."
+        )
+    )
 
 
 def places(b: Builder, owner: Value, name: str, hook: str) -> str:
@@ -46,6 +70,7 @@ def read(b: Builder, owner: Value, name: str) -> Value:
     if name == "__class__":
         return Value(Static(cls))
     if has_method(b, cls, name):
+        b.check(finds_method(b, owner, name), lambda: _hidden(cls, name))
         return attributes.from_class(b, owner, cls, name)
     if issubclass(cls, tuple) and name in (fields := getattr(cls, "_fields", ())):
         item = f"load({owner.atom} + TUPLE_ITEMS, {fields.index(name)})"

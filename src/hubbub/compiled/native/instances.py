@@ -14,6 +14,8 @@ from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.objects import (
     IS_OBJECT,
     boxed,
+    drop,
+    fail_at,
     new_reference,
     replace_value,
     status,
@@ -29,6 +31,7 @@ from hubbub.compiled.native.python_api import (
 
 MINOR = sys.version_info.minor
 _HAS_VALUES = 1 << 2 if MINOR >= 13 else 1 << 4  # a flag of the class
+_FUNCTION, _RECEIVER = 2, 3  # words of a bound method
 
 
 @inline
@@ -53,13 +56,14 @@ def _note_order(values: int, place: int) -> None:
         store_uint8(count_at, -1 - count, place)
 
 
+def has_values(cls: type) -> bool:
+    is_plain = cls.__basicsize__ <= object.__basicsize__ + 8
+    return MINOR <= 13 and bool(cls.__flags__ & _HAS_VALUES) and is_plain
+
+
 def place_of(cls: type, name: str) -> int | None:
     """Found by trying it with the steps that the kernels take. None if all is not as expected."""
-    if (
-        MINOR > 13
-        or not cls.__flags__ & _HAS_VALUES
-        or cls.__basicsize__ > object.__basicsize__ + 8
-    ):
+    if not has_values(cls):
         return None
     try:
         blank: Any = object.__new__(cls)
@@ -102,6 +106,43 @@ def get_attribute(
     if place >= 0 and load(_values(owner), place):
         return unbox_in_place(w, load(_values(owner), place))
     return take(w, site, py_get_attribute(boxed(w, tag, owner), name))
+
+
+@inline
+def _places_in_use(values: int) -> int:
+    """A bit for each."""
+    count_at, found = values - 7 if MINOR >= 13 else values - 2, 0
+    for nth in range(load_uint8(count_at, 0)):
+        if MINOR >= 13:
+            found |= 1 << load_uint8(values + 8 * load_uint8(values, -8), nth)
+        else:
+            found |= 1 << load_uint8(count_at, -1 - nth)
+    return found
+
+
+@kernel
+def finds_method(
+    w: int, site: int, harmless: int, owner: int, name: int, function: int, bound: int
+) -> bool:
+    """False if an attribute of the instance hides it. `bound` is the class of bound methods.
+
+    Asking Python takes long, so `harmless`, unless it is 0, points at the places that are known to
+    have other names.
+    """
+    values = _values(owner) if harmless else 0
+    in_use = _places_in_use(values) if values else 0
+    if values and in_use & ~load(harmless, 0) == 0:
+        return True
+    found = py_get_attribute(owner, name)
+    if found == 0:
+        fail_at(w, site)
+    is_it = found == function
+    if type_of(found) == bound and load(found, _FUNCTION) == function:
+        is_it = load(found, _RECEIVER) == owner or load(found, _RECEIVER) == type_of(owner)
+    if values and is_it and load(found, 0) == 1:  # it was bound just now, so no place holds it
+        store(harmless, 0, load(harmless, 0) | in_use)
+    drop(found)
+    return is_it
 
 
 @kernel

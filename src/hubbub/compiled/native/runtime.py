@@ -12,7 +12,7 @@ from hubbub.compiled.native.dynamic import *
 from hubbub.compiled.native.grid import *
 from hubbub.compiled.native.hashes import *
 from hubbub.compiled.native.hex import *
-from hubbub.compiled.native.instances import get_attribute, set_attribute
+from hubbub.compiled.native.instances import finds_method, get_attribute, set_attribute
 from hubbub.compiled.native.intrinsics import *
 from hubbub.compiled.native.intrinsics import c_functions
 from hubbub.compiled.native.layout import ERRAND, NEWBORN_REF, SLOT_BITS, SLOT_MASK, Fault
