@@ -62,3 +62,22 @@ def test_a_method_that_is_hidden_from_outside_the_model_is_refused(load):
     model.policies[1].fee = abs
     with pytest.raises(hb.HubbubError, match="hides its method fee"):
         model.run(1)
+
+
+def test_an_error_from_a_partition_keeps_its_wording(load):
+    module = load("""
+        class Broke(Exception):
+            def __init__(self, missing):
+                super().__init__(f"{missing} short")
+
+        class Payer(hb.Agent):
+            def step(self):
+                raise Broke(2)
+
+        class World(hb.Model):
+            def setup(self):
+                self.add_many(Payer, 2)
+    """)
+    with pytest.raises(module.Broke) as caught:
+        module.World(schedule="simultaneous", partitions=2).run(1)
+    assert str(caught.value) == "2 short"

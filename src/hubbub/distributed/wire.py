@@ -62,12 +62,14 @@ class Wire:
     def pack_error(self, error: BaseException) -> tuple[bytes | None, str, list[str]]:
         lines = "".join(traceback.format_tb(error.__traceback__)[-3:])
         notes = [*getattr(error, "__notes__", ()), lines.rstrip()]
-        return self.dumps(error) if self.can_send(error) else None, repr(error), notes
+        sent = error, error.args
+        return self.dumps(sent) if self.can_send(sent) else None, repr(error), notes
 
     def unpack_error(self, packed: tuple[bytes | None, str, list[str]], where: str) -> Exception:
         data, text, notes = packed
         try:
-            error = self.loads(data or b"")
+            error, arguments = self.loads(data or b"")
+            error.args = arguments  # a constructor that words a message has just done so again
         except Exception:  # such as one whose constructor takes other arguments than it keeps
             error = None
         error = error if isinstance(error, Exception) else RunError(text)
