@@ -32,7 +32,7 @@ FIELDS = ["n", "x", "flag", "mood", "pair", "span", "best", "friend", "child", "
 INFERRED = ["luck", "word", "idol", "spot", "wish", "since"]
 OBJECTS = [
     *("history", "purse", "tally", "diary", "visits", "met", "pals", "marks"),
-    *("words", "book", "kept", "letter"),
+    *("words", "book", "kept", "letter", "ranks", "route"),
 ]
 EXPRESSIONS = ("int", "float", "bool")
 

@@ -10,6 +10,8 @@ import pytest
 from model_generator import generate
 from model_runs import difference, load, play
 
+from hubbub.compiled import departed
+
 FIRST = int(os.environ.get("HUBBUB_FIRST_SEED", 0))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("HUBBUB_MODELS", 32)))
 
@@ -18,6 +20,8 @@ SEEDS = range(FIRST, FIRST + int(os.environ.get("HUBBUB_MODELS", 32)))
 def test_one_seed_gives_one_result(seed, tmp_path, monkeypatch):
     if seed % 2:  # partitions import a model if they can, and else are sent its code
         monkeypatch.syspath_prepend(tmp_path)
+    if seed % 3:  # or too few agents would die for their rows to be used again
+        monkeypatch.setattr(departed, "FEWEST", 0)
     if report := difference(generate(seed), tmp_path):
         pytest.fail(report, pytrace=False)
 
