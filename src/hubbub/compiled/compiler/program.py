@@ -119,7 +119,6 @@ class Program:
         self.noticed: set[type] = set()
         self.callables: set[Any] = set()
         self.methods: set[str] = set()  # the names of those that are kept as objects
-        self.holding_code: set[type] = set()  # whose instances hold functions, perhaps over methods
         self.visited: dict[int, Any] = {}
         self.left_on_model: set[tuple[str, ...]] = set()  # attributes; see inputs.py
         self.left_to_python: set[tuple[type, str]] = set()  # methods; see dispatch.py
