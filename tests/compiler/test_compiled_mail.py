@@ -285,7 +285,6 @@ def test_a_runaway_cascade_raises_and_an_end_event_ends_the_run(engine):
     ("method", "cure"),
     [
         ("def step(self): self.send(self, hb.PauseEvent())", "only the whole run"),
-        ("def step(self): self.send(self, 5)", "hb.Event or a text"),
         ("@hb.on('bid')\n    async def bid(self, message): pass", "plain def"),
         ("def see(self, others): sum(other.secret for other in others)", "hb.observable"),
     ],

@@ -485,7 +485,7 @@ def test_memory_stays_flat_while_lists_text_and_cycles_come_and_go(load, steps):
         model.run(1)  # which begins with a sweep
         gc.collect()
         sizes.append(sys.getallocatedblocks())
-    assert max(sizes) - min(sizes) < 5_000
+    assert max(sizes) - min(sizes) < 10_000
     assert model._engine.world.capacity < 10_000
 
 

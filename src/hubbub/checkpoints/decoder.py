@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.checkpoints.encoder import AS_TEXT, MAPPINGS, attributes_of
+from hubbub.checkpoints.encoder import AS_TEXT, MAPPINGS, QUEUES, attributes_of
 from hubbub.checkpoints.file import PICKLE, Reader
 from hubbub.checkpoints.names import Names
 from hubbub.checkpoints.outside import constants
@@ -177,6 +177,8 @@ class Decoder:
                 return [] if kind == "list" else set()
             case ["deque", _, longest]:
                 return deque(maxlen=longest)
+            case ["queue", _, name, longest, _]:
+                return QUEUES[name](longest)
             case ["nearby", _]:
                 return Nearby([], self.engine)
             case ["message", _]:
@@ -286,6 +288,8 @@ class Decoder:
                 made.extend(self.each(items))
             case ["set", items, *layout]:
                 lay_out(made, self.keys(items), *layout)
+            case ["queue", items, _, _, unfinished]:
+                made.queue, made.unfinished_tasks = self(items), unfinished
             case ["nearby", items]:
                 made._agents += self.each(items)
             case ["objects", items, *_]:

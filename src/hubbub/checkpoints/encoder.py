@@ -8,6 +8,7 @@ import base64
 import datetime
 import enum
 import io
+import queue
 import random
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
@@ -44,6 +45,9 @@ AS_TEXT: dict[type, Callable[[str], Any]] = {
     Fraction: Fraction,
     Decimal: Decimal,
     datetime.date: datetime.date.fromisoformat,
+}
+QUEUES: dict[str, Any] = {
+    cls.__name__: cls for cls in (queue.Queue, queue.LifoQueue, queue.PriorityQueue)
 }
 MAPPINGS = {cls.__name__: cls for cls in (dict, Counter, OrderedDict, defaultdict)}
 AGENTS_OWN = frozenset(
@@ -184,6 +188,14 @@ class Encoder:
             return self._set
         if cls is deque:
             return lambda items: ["deque", self.each(items), items.maxlen]
+        if QUEUES.get(cls.__name__) is cls:
+            return lambda it: [
+                "queue",
+                self(it.queue),
+                cls.__name__,
+                it.maxsize,
+                it.unfinished_tasks,
+            ]
         if cls is Nearby:
             return lambda items: ["nearby", self.each(items)]
         if MAPPINGS.get(cls.__name__) is cls and not getattr(value, "__dict__", None):

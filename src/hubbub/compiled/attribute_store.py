@@ -7,6 +7,7 @@ layout.
 import enum
 from collections import defaultdict
 from collections.abc import Iterable
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -38,6 +39,7 @@ class AttributeStore:
         self._engine, self._memory = engine, engine.memory
         self.types: dict[Key, Type] = {}  # of those that are in columns
         self.names: dict[type, set[str]] = defaultdict(set)  # all that agents of a class have had
+        self._opened: dict[int, Any] = {}  # the agents whose dicts may have been written to
         self.is_in_place = True  # whether the columns have all that the program needs
 
     def note(self, cls: type, names: Iterable[str]) -> None:
@@ -107,10 +109,21 @@ class AttributeStore:
                 self._engine.refuse_in_turn(f"store another type in {key[0].__name__}.{name}")
                 self.release([key])
         if value is ABSENT:
-            del vars(agent)[name]
+            del proxies.dict_of(agent)[name]
         else:
-            vars(agent)[name] = value
+            proxies.dict_of(agent)[name] = value
         return None
+
+    def open_dict(self, agent: Any, is_running: bool) -> Any:
+        """With all attributes in it, until the next activation. During one, a view of a copy."""
+        keys, own = [key for key in self.types if key[0] is agent._plain], proxies.dict_of(agent)
+        if is_running:
+            found = {name: getattr(agent, name, ABSENT) for _, name in keys}
+            return MappingProxyType(own | {n: it for n, it in found.items() if it is not ABSENT})
+        self.release(keys)
+        self._opened[agent._ref] = agent
+        self.is_in_place = False
+        return own
 
     # New agents.
 
@@ -129,8 +142,8 @@ class AttributeStore:
         for key in keys:
             self._put(key, slot, self._pack(self.types[key], ABSENT))
         for _, name in keys:
-            if name in vars(agent):
-                self.write(agent, name, vars(agent).pop(name))
+            if name in proxies.dict_of(agent):
+                self.write(agent, name, proxies.dict_of(agent).pop(name))
 
     # Between objects and columns.
 
@@ -138,7 +151,9 @@ class AttributeStore:
         """The type of an attribute's columns, and the values that it says nothing about."""
         kind, default = self.types.get(key := (cls, name), NEVER), self._default(cls, name)
         if key not in self.types:
-            values = [vars(agent).get(name, ABSENT) for agent in self._objects(cls).values()]
+            values = [
+                proxies.dict_of(agent).get(name, ABSENT) for agent in self._objects(cls).values()
+            ]
         else:
             values = [self.read(key, slot) for slot in self._rows(cls)] if is_object(kind) else []
         return kind, [value for value in (*values, default) if value is not ABSENT]
@@ -155,11 +170,14 @@ class AttributeStore:
 
     def arrange(self, wanted: dict[Key, Type]) -> bool:
         """Give columns to just these attributes. False if a value does not fit its type."""
+        while self._opened:
+            _, agent = self._opened.popitem()
+            self.note(agent._plain, proxies.dict_of(agent).keys() - proxies.OURS)
         self.release([key for key, kind in self.types.items() if wanted.get(key) != kind])
         for key in wanted.keys() - self.types.keys():
             (cls, name), kind, agents = key, wanted[key], self._objects(key[0])
             values = {
-                slot: vars(agents[slot]).get(name, ABSENT)
+                slot: proxies.dict_of(agents[slot]).get(name, ABSENT)
                 if slot in agents
                 else self._default(*key)
                 for slot in self._rows(cls).tolist()
@@ -174,7 +192,7 @@ class AttributeStore:
             for slot, parts in packed.items():
                 self._put(key, slot, parts)
             for agent in agents.values():
-                vars(agent).pop(name, None)
+                proxies.dict_of(agent).pop(name, None)
         self.is_in_place = True
         return True
 
@@ -184,7 +202,7 @@ class AttributeStore:
             refs, blank = abs(self._memory.refs.array), self._pack(self.types[key], ABSENT)
             for slot in self._rows(key[0]).tolist():
                 if (value := self.read(key, slot)) is not ABSENT and refs[slot] < NEWBORN_REF:
-                    vars(self._engine.proxy(int(refs[slot])))[key[1]] = value
+                    proxies.dict_of(self._engine.proxy(int(refs[slot])))[key[1]] = value
                     self._put(key, slot, blank)
             del self.types[key]
             self.is_in_place = False

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 
 from hubbub.compiled import backlog
 from hubbub.compiled.compiler.mail import pauses_only_runs
-from hubbub.compiled.compiler.types import content_type, has_objects
+from hubbub.compiled.compiler.types import content_class, content_type, has_objects
 from hubbub.compiled.fields import rowless
 from hubbub.compiled.memory import RowColumn, Vector
 from hubbub.compiled.native import events, mail, turns
 from hubbub.compiled.native.layout import SLOT_BITS
 from hubbub.compiled.native.mail import CONTENT, NO_NUMBER
+from hubbub.compiled.object_table import object_at
 from hubbub.core.agent import Agent
 from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import InputError
@@ -28,7 +29,8 @@ if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
 _RECORDS = ("outbox", "later", "arrived", "held", "leaving", "dead", "traced")
-_TEXTS = 2**32  # conversations within this of NO_NUMBER are texts
+# A conversation that is a text is NO_NUMBER + 1 + its number, or + _TEXTS + its address.
+_TEXTS = 2**32
 
 
 class NativeBus(EventBus):
@@ -44,6 +46,7 @@ class NativeBus(EventBus):
         self._void_in_inboxes = 0
         self.kept: list[Any] = []  # the objects in messages, and some that no longer are
         self._sweep_at = 0
+        self.in_hand: Mail | None = None  # the latest message that a handler needed as an object
 
     @property
     def _parent(self) -> int | None:
@@ -72,6 +75,7 @@ class NativeBus(EventBus):
 
     def tag(self, cls: type) -> int:
         """The number of a class of content. Raises if it cannot be put in native memory."""
+        cls = content_class(cls)
         if cls not in self.contents:
             kind = content_type(cls)
             self.open()
@@ -103,7 +107,8 @@ class NativeBus(EventBus):
 
     def _conversation(self, value: Any) -> int:
         if value is None or type(value) is str:
-            return NO_NUMBER if value is None else NO_NUMBER + 1 + self._engine.intern(value)
+            word = _Keeper(self).intern(value) if value is not None else -1
+            return NO_NUMBER + 1 + (word if word >= -1 else _TEXTS - word)
         if not hasattr(value, "__index__") or isinstance(value, enum.Enum) or abs(value) >= 2**62:
             raise InputError(
                 f"On the compiled engine a conversation is an int or text, not {value!r}."
@@ -111,9 +116,10 @@ class NativeBus(EventBus):
         return int(value)
 
     def conversation_of(self, word: int) -> Any:
-        if word >= NO_NUMBER + _TEXTS:
-            return word
-        return None if word == NO_NUMBER else self._engine.text_list[word - NO_NUMBER - 1]
+        if word > -(2**62) or word == NO_NUMBER:
+            return None if word == NO_NUMBER else word
+        word -= NO_NUMBER + 1
+        return self._engine.text_list[word] if word < _TEXTS else object_at(word - _TEXTS)
 
     def packed(self, content: Any) -> list[Any]:
         try:
@@ -199,6 +205,7 @@ class NativeBus(EventBus):
         """Let go of the objects that no message holds. Only for when no turn is under way."""
         if len(self.kept) > self._sweep_at:
             words = np.concatenate(self.words())
+            words = np.where(words < -(2**62), words - (NO_NUMBER + 1) - _TEXTS, words)
             by_address = dict(zip(map(id, self.kept), self.kept, strict=True))
             used = by_address.keys() & abs(words[abs(words) > 2**16]).tolist()  # none lies lower
             self.kept[:] = map(by_address.__getitem__, used)
@@ -346,7 +353,7 @@ class _Keeper:
         self.encode, self.decode = bus._engine.encode, bus._engine.decode
 
     def intern(self, text: str) -> int:
-        if self._engine.objects_in_use is None or self._engine.can_intern(text):
+        if self._engine.objects_in_use is None or text in self._engine._texts:
             return self._engine.intern(text)
         self.held.append(text)
         return -id(text)

@@ -10,9 +10,11 @@ import numpy as np
 
 from hubbub.compiled.limits import overflow, uncatchable
 from hubbub.compiled.memory import address
-from hubbub.compiled.native.layout import SLOT_MASK
+from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_MASK
 from hubbub.compiled.native.mail import NO_NUMBER
+from hubbub.compiled.proxies import never_added
 from hubbub.core.agentset import AgentSet
+from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import InputError
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import INT_MAX, INT_MIN, Misfit, Type
@@ -75,8 +77,10 @@ def column(given: Any, count: int, is_field: bool) -> list[Any]:
 def message(model: Any, header: tuple[Any, ...], content: Any) -> Message[Any]:
     id, time, source, target, parent, conversation = header
     engine, parent = model._engine, None if parent == NO_NUMBER else parent
-    ends = engine.decode(source), engine.decode(target)
-    return Message(id, time, *ends, content, engine.bus.conversation_of(conversation), parent)
+    bus, ends = engine.bus, (engine.decode(source), engine.decode(target))
+    if not (bus.in_hand and (bus.in_hand.id, bus.in_hand._target) == (id, ends[1])):
+        bus.in_hand = Message(id, time, *ends, content, bus.conversation_of(conversation), parent)
+    return bus.in_hand  # type: ignore[no-any-return]
 
 
 def arguments(content: Any) -> list[str]:
@@ -134,6 +138,8 @@ def agent_set(model: Any, agents: Iterable[Any]) -> AgentSet[Any]:
 
 def set_of_roster(model: Any, roster: int, low: int, high: int) -> AgentSet[Any]:
     engine = model._engine
+    if (roster, low, high) == (engine.everyone.address, 0, ALL_IDS):
+        return model._agents  # type: ignore[no-any-return]
     held = (each for values in engine.linker.held.values() for each in values)
     for each in (model._agents, *held):
         if isinstance(each, AgentSet) and each._roster.address == roster:  # type: ignore[attr-defined]
@@ -172,6 +178,8 @@ def draft_slot(model: Any, agent: Any) -> int:
                 f"Compiled code can only add an agent that this turn has made, not {agent!r}."
             )
         )
+    if agent._ref == NEWBORN_REF:
+        raise never_added()
     return int(agent._ref & SLOT_MASK)
 
 

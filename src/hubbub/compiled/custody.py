@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hubbub.compiled import proxies
 from hubbub.compiled.compiler.deferred import BIRTHS
 from hubbub.compiled.compiler.types import ABSENT, Object, is_object
 from hubbub.compiled.native import deferred, mail
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.object_table import object_at
-from hubbub.compiled.proxies import OURS
 from hubbub.core.types import leaves
 from hubbub.simultaneous import rules
 from hubbub.simultaneous.belongings import MODEL, Belongings, Holdings
@@ -116,7 +116,9 @@ class Custody:
                             found.setdefault(engine.proxy(ref), []).append(value)
         # An attribute that no turn touches can still share an object with one that some do.
         for agent in engine._proxies.values() if found else ():
-            others = [value for name, value in vars(agent).items() if name not in OURS]
+            others = [
+                value for name, value in proxies.dict_of(agent).items() if name not in proxies.OURS
+            ]
             if not agent._removed and (parts := [it for it in others if KINDS[type(it)]]):
                 found.setdefault(agent, []).extend(parts)
         return dict(sorted(found.items(), key=lambda entry: entry[0]._id))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from hubbub.compiled import proxies
 from hubbub.compiled.compiler.types import ABSENT, BOXED
 from hubbub.compiled.memory import address
 from hubbub.compiled.native import rows
@@ -81,7 +82,7 @@ class Departed:
         held = [agent for each in watched if (agent := each()) is not None]
         for agent in held:
             engine._proxies[agent._ref] = agent
-            for column, value in vars(agent).pop("_row")[0]:
+            for column, value in proxies.dict_of(agent).pop("_row")[0]:
                 column[agent._ref & SLOT_MASK] = value
         is_held = np.isin(dead, [agent._ref for agent in held])
         self._free(dead[~is_held])
@@ -102,6 +103,6 @@ class Departed:
                         waiting.append(other)
                     others.append(agents[other])
             values = [(column, column[slot]) for column in of_objects if column[slot] is not ABSENT]
-            vars(agents[ref])["_row"] = values, others
+            proxies.dict_of(agents[ref])["_row"] = values, others
         self._empty_columns(dead)
         return [weakref.ref(engine._proxies.pop(ref)) for ref in agents]

@@ -213,6 +213,11 @@ class CompiledEngine(Engine):
             # A copy, as reading the roster can move its members up.
             return everyone.words[everyone.header.length - count :].copy()
 
+    def add(self, agent: Agent[Any], name: str | None) -> None:
+        if getattr(agent, "_ref", 0) == NEWBORN_REF:
+            raise proxies.never_added()
+        super().add(agent, name)
+
     def check_attributes(self, agent: Agent[Any], names: Iterable[str]) -> None:
         self.refuse_in_turn("add an agent")
         cls = agent.__class__
@@ -319,6 +324,7 @@ class CompiledEngine(Engine):
         self.memory.streams.array.reshape(-1, 2)[members & SLOT_MASK] = states | _ODD
 
     def living_objects(self) -> list[Agent[Any]]:
+        self.refuse_in_turn("save the model or take its fingerprint")
         with self.lock:
             self.attributes.release(list(self.attributes.types))
         return [agent for agent in self._proxies.copy().values() if not agent._removed]

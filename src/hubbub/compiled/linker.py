@@ -17,7 +17,7 @@ from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.memory import Vector, address
 from hubbub.compiled.native.instances import has_values, place_of
 from hubbub.compiled.native.layout import SLOT_BITS, STAGES, Fault
-from hubbub.compiled.object_table import object_at
+from hubbub.compiled.object_table import forbidden, object_at
 from hubbub.core.agent import TURN
 from hubbub.core.errors import CompileError
 from hubbub.core.types import Fixed, Misfit, Type
@@ -56,7 +56,8 @@ class Linker:
             self._link()
         else:
             is_current = program.holds() and (self._has_same_inputs() or self._copy_in())
-            if not (is_current and (self._attributes.is_in_place or self._arrange())):
+            is_current = is_current and (self._attributes.is_in_place or self._arrange())
+            if self.is_outdated or not is_current:
                 self._link()
         return self.program.stages.index(stage)  # type: ignore[no-any-return]
 
@@ -98,7 +99,7 @@ class Linker:
             )
         for program in programs.candidates(engine, classes, self._stages, self.program):
             self._attach(program)
-            if self._copy_in() and self._arrange():
+            if self._copy_in() and self._arrange() and programs.suits(program, engine):
                 self.is_outdated = False
                 return
         raise CompileError("The model's attributes changed while its agents were being compiled.")
@@ -224,6 +225,9 @@ class Linker:
         except BaseException as error:
             failure = error
         else:
+            if table and self.program.calls_back and not self.program.holds():
+                self._collect(before)
+                raise forbidden("replace a global or a class's attribute that compiled code reads")
             if before or table or self._logs or self._memory.has_outgrown_scratch or self._talks():
                 self._collect(before)
             return result

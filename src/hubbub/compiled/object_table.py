@@ -32,6 +32,8 @@ class ObjectTable:
         self.engine, world = engine, engine.world
         self._pool, self._directory = Vector(engine.memory), Vector(engine.memory)
         world.pool, world.directory = self._pool.address, self._directory.address
+        self._pinned = Vector(engine.memory)
+        world.pinned = self._pinned.address
         world.agents_base = id(proxies.Proxy)
         self._place: Workplace = engine.memory  # or the lane, while it takes turns
         self._answer: Any = None  # kept alive until native code has it
@@ -71,7 +73,7 @@ class ObjectTable:
         if agent.model is not engine.model:
             return 0
         if agent._ref >= NEWBORN_REF and not engine.memory.refs.array[agent._ref & SLOT_MASK]:
-            raise proxies.not_added()
+            raise proxies.gone(agent)
         engine._proxies[agent._ref] = agent
         return int(agent._ref)
 
@@ -99,9 +101,9 @@ class ObjectTable:
         self._drafts.remove(old)
         self.engine.world.drafts_with_objects = len(self._drafts)
         agent = self.engine._proxies.pop(old)
-        vars(agent).update(_ref=new or NEWBORN_REF)
+        proxies.dict_of(agent).update(_ref=new or NEWBORN_REF)
         if new:
-            vars(agent).update(_id=new >> SLOT_BITS, _name=None)
+            proxies.dict_of(agent).update(_id=new >> SLOT_BITS, _name=None)
             self.engine._proxies[new] = agent
         return agent
 
@@ -127,9 +129,10 @@ class ObjectTable:
 
     def empty_pool(self) -> None:
         """After a failure, once its details have been read."""
-        held, self._pool.header.length = self._pool.words.tolist(), 0
-        for address in held:
-            _release(address)
+        for pool in (self._pool, self._pinned):
+            held, pool.header.length = pool.words.tolist(), 0
+            for address in held:
+                _release(address)
 
     def _actor(self) -> Any:
         return self.engine.decode(self._place.world.actor)

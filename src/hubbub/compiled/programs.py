@@ -29,7 +29,7 @@ def _machine_code(text: str) -> MachineCode:
     return jit.load_program(text, vars(runtime))
 
 
-def _suits(program: Program, engine: "CompiledEngine") -> bool:
+def suits(program: Program, engine: "CompiledEngine") -> bool:
     """Once a model's mail can hold objects, only a program that expects them can read it."""
     has_more = any(name in engine.attributes.names[cls] for cls, name in program.absent)
     return not has_more and (program.uses_objects or engine.objects_in_use is None)
@@ -52,7 +52,7 @@ def candidates(
         frozenset(engine.bus.contents),
     )
     for known, program in list(_recent):
-        if known == key and program.holds() and _suits(program, engine):
+        if known == key and program.holds() and suits(program, engine):
             yield program
     with _lock, activity.compiling(), collecting_seldom():
         try:

@@ -8,6 +8,7 @@ import enum
 import inspect
 import itertools
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -25,13 +26,21 @@ from hubbub.core.types import Choice, Number, Opaque, Ref, leaves
 
 def gone(agent: Any) -> RunError:
     if agent._ref >= NEWBORN_REF:
-        return not_added()
+        return never_added() if agent._ref == NEWBORN_REF else not_added()
     return uncatchable(
         RunError(
             f"{agent.name} was removed in an earlier step, and the compiled engine has reused its "
             "memory. Test `agent.removed` before using its fields."
         )
     )
+
+
+def never_added() -> RunError:
+    problem = (
+        "Compiled code made this agent, but did not add it in the same turn, so it is gone. "
+        "Keep its arguments instead, and make it when it is to be added."
+    )
+    return uncatchable(RunError(problem))
 
 
 def not_added() -> RunError:
@@ -57,6 +66,19 @@ def is_shared(cls: Any, name: str) -> bool:
 
 _numbers = itertools.count()
 OURS = frozenset({"model", "_ref", "_id", "_name", "_stream"})  # in an object's dict
+
+
+# An agent's own dict, which lacks the attributes that are in columns.
+dict_of: Callable[[Any], dict[str, Any]] = next(
+    vars(base)["__dict__"].__get__ for base in Agent.__mro__ if "__dict__" in vars(base)
+)
+
+
+def _whole_dict(agent: Any) -> Any:
+    """What `vars` gives the user's code."""
+    engine = agent.model._engine
+    with engine.lock:
+        return engine.attributes.open_dict(agent, engine.actor_of_task or engine.is_onlooker())
 
 
 class Proxy:
@@ -170,7 +192,7 @@ class _Inferred:
                 if (key := (cls._plain, name)) in engine.attributes.types:
                     value = engine.as_shown(agent, engine.attributes.read(key, slot_of(agent)))
                 else:
-                    value = vars(agent).get(name, ABSENT)
+                    value = dict_of(agent).get(name, ABSENT)
             if value is not ABSENT:
                 return value
             if not hasattr(cls._plain, name):
@@ -194,14 +216,15 @@ def expose(cls: type, name: str) -> None:
 def proxy_class(cls: Any) -> Any:
     def properties() -> dict[str, Any]:
         fields = cls._declared.fields.values()
-        return {f.name: _field_property(f) for f in fields if not isinstance(f.type, Opaque)}
+        own = {f.name: _field_property(f) for f in fields if not isinstance(f.type, Opaque)}
+        return own | {"__dict__": property(_whole_dict)}
 
     return stand_in(cls, Proxy, properties)
 
 
 def make_proxy(agent: Any, model: Any, ref: int, name: str | None) -> None:
     """Turn a plain agent into the view of a row."""
-    vars(agent).update(model=model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _stream=None)
+    dict_of(agent).update(model=model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _stream=None)
     agent.__class__ = proxy_class(type(agent))
 
 

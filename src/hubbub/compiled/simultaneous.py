@@ -15,8 +15,10 @@ from hubbub.compiled.native import deferred, turns
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_MASK
 from hubbub.compiled.rosters import NativeRoster
 from hubbub.core.agentset import AgentSet
+from hubbub.core.columns import Column
 from hubbub.core.engine import TURN
 from hubbub.core.errors import RunError
+from hubbub.core.fields import Field
 from hubbub.simultaneous.crew import Crew
 from hubbub.simultaneous.lottery import Lottery
 
@@ -50,6 +52,14 @@ class LanesEngine(CompiledEngine):
         lane = self.custody.lane
         is_own = lane is None or agent._ref == lane.world.actor or agent._ref >= NEWBORN_REF
         return value if is_own else self.custody.show(value)
+
+    def read(self, members: Any, field: Field, into: Column) -> None:
+        if self.custody.lane is None:
+            return super().read(members, field, into)
+        return into.extend([getattr(agent, field.name) for agent in self.objects(members)])
+
+    def array(self, members: Any, field: Field) -> Any:
+        return super().array(members, field) if self.custody.lane is None else None
 
     # Running.
 

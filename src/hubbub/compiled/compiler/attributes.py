@@ -43,6 +43,7 @@ from hubbub.compiled.compiler.types import (
     Method,
     Mixed,
     Object,
+    PassedOn,
     Seen,
     SpaceAt,
     Static,
@@ -60,6 +61,7 @@ from hubbub.core.random import Stream
 from hubbub.core.types import BOOL, INT, Choice, Fixed, Maybe, Number, Ref
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.perception import ALWAYS_SHOWN, hidden
+from hubbub.simultaneous.namespaces import is_users
 
 
 def _not_none(b: Builder, owner: Value, name: str) -> Value:
@@ -74,9 +76,16 @@ def _not_none(b: Builder, owner: Value, name: str) -> Value:
     return references.somebody(b, owner, explain)
 
 
+def _is_counter(b: Builder, cls: Any, name: str) -> bool:
+    """Whether turns replace a class's attribute, as in `Ticket.issued += 1`."""
+    return any((base, name) in b.program.counters for base in getattr(cls, "__mro__", ()))
+
+
 def lookup(b: Builder, cls: type, name: str) -> Any:
     """What a class has under a name, with no descriptor applied."""
     found = inspect.getattr_static(cls, name, ABSENT)
+    if _is_counter(b, cls, name):
+        return found
     if name not in getattr(cls, "_declared", Agent._declared).fields:
         b.program.assume_attribute(cls, name)
     return found
@@ -95,6 +104,8 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         return _of_agent(b, owner, name)
     if is_object(kind):
         return dispatch.read(b, owner, name)
+    if getattr(kind, "record", None) is PassedOn:
+        objects.box(b, owner)
     if isinstance(kind, MessageOf):
         return mail.attribute(b, owner, name)
     if isinstance(kind, Seen):
@@ -178,6 +189,12 @@ def from_class(b: Builder, owner: Value, cls: type, name: str, found: Any = None
             f"Compiled code cannot use {cls.__name__}.{name}, which is a "
             f"{type(found).__name__}. Make it a field, a plain method or a property."
         )
+    return class_constant(b, cls, name, found)
+
+
+def class_constant(b: Builder, cls: type, name: str, found: Any) -> Value:
+    if _is_counter(b, cls, name):
+        return objects.get_attribute(b, objects.constant(b, cls), name)
     return inputs.constant(b, found)
 
 
@@ -189,7 +206,17 @@ def _public(cls: Any) -> list[str]:
 def _of_static(b: Builder, owner: Any, name: str) -> Value:
     if not (isinstance(owner, type) or inspect.ismodule(owner)) and standard.has_methods(owner):
         return read(b, objects.of_class(type(owner), objects.address(b, owner)), name)
+    if _is_counter(b, owner, name):
+        return class_constant(b, owner, name, None)
+    is_plain = (
+        isinstance(owner, type)
+        or inspect.ismodule(owner)
+        or callable(owner)
+        or holdings.can_use(owner)
+    )
     found = b.program.assume_attribute(owner, name)
+    if inspect.ismethod(found) and not is_plain and "random" not in type(owner).__module__:
+        raise holdings.unusable(b, owner, None, name)
     if found is ABSENT:
         label = getattr(owner, "__name__", type(owner).__name__)
         raise b.refuse(f"{label} has no attribute {name!r}. {suggest(name, _public(owner))}")
@@ -256,7 +283,11 @@ def _meaning(b: Builder, cls: Any, name: str) -> Hashable:
         return "inferred", inferred.type_of(b, cls, name), id(ABSENT if field else found)
     if inspect.isfunction(found):
         return "method"
-    return cls if isinstance(found, (property, classmethod)) else id(found)
+    return (
+        cls
+        if isinstance(found, (property, classmethod)) or _is_counter(b, cls, name)
+        else id(found)
+    )
 
 
 def exists(b: Builder, cls: Any, name: str) -> bool:
@@ -330,6 +361,9 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
         if isinstance(found, property):
             return _set_property(b, owner, found, name, value)
         return inputs.write_attribute(b, owner.type, name, value)
+    if classes_named(owner.type):
+        for_each_class(b, owner, partial(_set_on_class, b, name, value))
+        return None
     if isinstance(owner.type, Static) and holdings.is_instance(owner.type.value):
         b.program.use_objects()
     if not isinstance(owner.type, (Ref, Draft)):
@@ -365,6 +399,19 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
 
     references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
     return None
+
+
+def _set_on_class(b: Builder, name: str, value: Value, cls: Any) -> None:
+    found = inspect.getattr_static(cls, name, ABSENT)
+    is_field = name in getattr(cls, "_declared", Agent._declared).fields
+    if found is ABSENT or is_field or hasattr(found, "__get__") or not is_users(cls.__module__):
+        raise b.refuse(
+            f"Compiled code can replace only a plain value that the body of {cls.__name__} sets. "
+            "Keep what changes in an attribute of an agent or of the model."
+        )
+    b.program.changed |= (cls, name) not in b.program.counters
+    b.program.counters.add((cls, name))
+    objects.call(b, setattr, objects.constant(b, cls), inputs.constant(b, name), value)
 
 
 def _set_property(b: Builder, owner: Value, found: property, name: str, value: Value) -> None:

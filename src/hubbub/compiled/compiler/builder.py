@@ -8,7 +8,6 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from hubbub.compiled.compiler.program import Clash, Line, Program, Site, Stack
-from hubbub.compiled.compiler.types import DYNAMIC, has_objects
 from hubbub.compiled.compiler.values import Value
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native.layout import MAX_DETAILS
@@ -84,6 +83,7 @@ class Builder:
         self.accesses: list[tuple[Any, ...]] = []
         self._count = 0
         self.is_speculating = False
+        self.bound_call: Hashable = None  # the place of the kept method that is being called
         self.handling: Value | None = None  # the exception, under `except`
         self.watchers: list[tuple[Hashable, list[Any]]] = []  # for each `try`: its frame and Edges
         # In a generator: what takes its items, and the variables which that assigns.
@@ -261,10 +261,8 @@ class Builder:
 
     def pin(self, value: Value) -> None:
         """Keep a value's objects alive beyond this round of any loop."""
-        if value.type is DYNAMIC:
-            self.emit(Block(f"if {value.parts[0]} == IS_OBJECT:", ["pin(w)"]))
-        elif has_objects(value.type):
-            self.emit("pin(w)")
+        for item in value.objects:
+            self.emit(f"pin(w, {item})")
 
     def store(self, value: Value, address: str, start: int = 0) -> None:
         self.pin(value)

@@ -52,6 +52,8 @@ def call_node(b: Builder, node: ast.Call) -> Value:
     match node.func:
         case ast.Attribute(ast.Call(ast.Name("super"), arguments), name):
             callee = _super(b, arguments, name)
+        case ast.Attribute(ast.Name(variable), "get" | "pop") if _is_passed_on(b, variable):
+            return _take_keyword(b, variable, node)
         case ast.Attribute(receiver, name):
             with b.at(node.func):
                 callee = _method(b, expressions.value(b, receiver), name)
@@ -66,6 +68,24 @@ def call_node(b: Builder, node: ast.Call) -> Value:
         names = [each.arg] if each.arg else given.type.names  # type: ignore[attr-defined]
         keywords |= dict(zip(names, [given] if each.arg else given.items, strict=True))
     return _spread(b, callee, pieces, keywords)
+
+
+def _is_passed_on(b: Builder, name: str) -> bool:
+    found = b.env.get((b.frame.id, name))
+    return isinstance(found, Value) and getattr(found.type, "record", None) is PassedOn
+
+
+def _take_keyword(b: Builder, variable: str, node: Any) -> Value:
+    """`keywords.get("name", default)`, or `pop`. Which keywords there are is known already."""
+    every, (key, *default) = expressions.variable(b, variable), expressions.values(b, node.args)
+    given = dict(zip(every.type.names, every.items, strict=True))  # type: ignore[attr-defined]
+    if (name := getattr(key.type, "known", None)) is None:
+        raise b.refuse("Compiled code needs the keyword's name as a literal here.")
+    found = given.pop(name, None) or next(iter(default), None)
+    if node.func.attr == "pop":
+        b.env[b.frame.id, variable] = tuple_of([*given.values()], PassedOn, tuple(given))
+        return found or b.fail(lambda: KeyError(name))
+    return found or NOTHING
 
 
 def _method(b: Builder, owner: Value, name: str) -> Value:
@@ -143,9 +163,9 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: Keywords)
         return dispatch.call(b, callee, positional, keywords)
     if isinstance(kind, Closure) and isinstance(kind.node, (ast.Lambda, ast.FunctionDef)):
         node = kind.node
-        defaults = [ast.literal_eval(each) for each in node.args.defaults]
+        defaults = [expressions.default(b, kind, each) for each in node.args.defaults]
         named = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
-        by_name = {each.arg: ast.literal_eval(default) for each, default in named if default}
+        by_name = {each.arg: expressions.default(b, kind, it) for each, it in named if it}
         arguments = _bind(b, node, defaults, by_name, positional, keywords)
         return functions.write_out(b, kind.frame.function, node, arguments, kind.frame)
     if isinstance(kind, Static) and library.knows(kind.value):
@@ -217,11 +237,6 @@ def _bind(
 ) -> Keywords:
     """The value of each parameter."""
     given, title = node.args, getattr(node, "name", "the lambda").strip("_")
-    if given.kwarg and not _only_passes_on(node, given.kwarg.arg):
-        raise b.refuse(
-            f"Compiled code cannot call {title}, which looks into **{given.kwarg.arg}. "
-            "Name its parameters."
-        )
     in_order = [each.arg for each in (*given.posonlyargs, *given.args)]
     names = in_order + [each.arg for each in given.kwonlyargs]
     fallback = dict(zip(reversed(in_order), reversed(defaults), strict=False)) | keyword_defaults
@@ -236,19 +251,15 @@ def _bind(
     for name in names:
         if name not in bound and name not in fallback:
             raise b.refuse(f"This gives {title} no {name!r}. Pass one.")
-    arguments = {name: bound.get(name) or inputs.constant(b, fallback[name]) for name in names}
+    arguments = {}
+    for name in names:
+        found = bound.get(name) or fallback[name]
+        arguments[name] = found if isinstance(found, Value) else inputs.constant(b, found)
     if given.vararg:
         arguments[given.vararg.arg] = tuple_of(positional[len(in_order) :])
     if given.kwarg:
         arguments[given.kwarg.arg] = tuple_of([*rest.values()], PassedOn, tuple(rest))
     return arguments
-
-
-def _only_passes_on(node: FunctionNode, name: str) -> bool:
-    passed = [
-        each.value for each in ast.walk(node) if isinstance(each, ast.keyword) and not each.arg
-    ]
-    return all(each in passed for each in ast.walk(node) if getattr(each, "id", None) == name)
 
 
 def with_arguments(

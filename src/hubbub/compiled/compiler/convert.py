@@ -90,11 +90,20 @@ def _widened(b: Builder, value: Value, kind: Type) -> tuple[str, ...]:
     return value.parts
 
 
+_OF_NONE = {
+    "index": "'NoneType' object is not subscriptable",
+    "slice": "'NoneType' object is not subscriptable",
+    "iterate over": "'NoneType' object is not iterable",
+    "unpack": "cannot unpack non-iterable NoneType object",
+    "measure": "object of type 'NoneType' has no len()",
+}
+
+
 def present(b: Builder, value: Value, doing: str) -> Value:
     """A value that must not be None, as `doing` it would fail in Python."""
 
     def explain() -> Exception:
-        return TypeError(f"Cannot {doing} None")
+        return TypeError(_OF_NONE.get(doing, f"Cannot {doing} None"))
 
     if value.type is NONE:
         b.fail(explain)

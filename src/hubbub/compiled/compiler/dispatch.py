@@ -35,8 +35,10 @@ from hubbub.compiled.compiler.types import (
     Static,
     can_box,
     is_object,
+    python_class,
 )
 from hubbub.compiled.compiler.values import NOTHING, Value
+from hubbub.core.agent import HOOKS
 from hubbub.core.types import BOOL, Choice, Ref
 
 Arm = tuple[str, Write]
@@ -220,7 +222,8 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: dict[str,
         )
         for each in (sorted(b.program.callables, key=by_name) if callee.type is DYNAMIC else ())
     ]
-    if b.program.methods and callee.type is DYNAMIC:
+    has_methods = b.program.methods or b.program.guessed_methods
+    if has_methods and callee.type is DYNAMIC and b.bound_call != b.place():
         arms.append(
             (
                 objects.has_class(b, callee, MethodType),
@@ -231,18 +234,43 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: dict[str,
     return flow.switch(b, [*arms, ("True", by_python if keywords else other)])
 
 
+def expect_methods(b: Builder, owner: Value) -> None:
+    """For `getattr(owner, name)` with a name that only the run knows."""
+    classes = getattr(owner.type, "classes", None) or filter(None, [python_class(owner.type)])
+    names = {
+        n
+        for cls in classes
+        for n in dir(cls)
+        if n[:2] != "__" and n not in HOOKS and inspect.isfunction(_own(b, cls, n))
+    }
+    b.program.changed |= not names <= b.program.guessed_methods
+    b.program.guessed_methods |= names
+
+
 def _call_bound(
     b: Builder, method: Value, positional: list[Value], keywords: dict[str, Value]
 ) -> Value:
     """A method that was kept as an object, as in `self.next = self.search`."""
     owner = objects.get_attribute(b, method, "__self__")
     its_name = objects.get_attribute(b, objects.get_attribute(b, method, "__func__"), "__name__")
+    program = b.program
+
+    def arm(name: str) -> Any:
+        before = len(program.errors)
+        try:
+            with b.using(bound_call=b.place()):
+                return b.speculate(partial(call_method, b, owner, name, positional, keywords))
+        finally:
+            if len(program.errors) > before and name not in program.methods:
+                program.left_to_python.add((MethodType, name))
+                program.changed = True
+
+    guessed = {
+        name for name in program.guessed_methods if (MethodType, name) not in program.left_to_python
+    }
     arms: list[Arm] = [
-        (
-            f"{its_name.parts[1]} == {objects.address(b, name)}",
-            partial(b.speculate, partial(call_method, b, owner, name, positional, keywords)),
-        )
-        for name in sorted(b.program.methods)
+        (f"{its_name.parts[1]} == {objects.address(b, name)}", partial(arm, name))
+        for name in sorted(program.methods | guessed)
     ]
     return flow.switch(
         b, [*arms, ("True", lambda: objects.call(b, method, *positional, keywords=keywords))]

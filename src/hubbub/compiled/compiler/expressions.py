@@ -26,11 +26,13 @@ from hubbub.compiled.compiler.types import (
     REFUSED,
     UNBOUND,
     Closure,
+    Object,
     Static,
     Unsure,
 )
 from hubbub.compiled.compiler.values import FALSE, NOTHING, TRUE, Value, tuple_of
 from hubbub.core.types import BOOL, Fixed, Maybe, Ref
+from hubbub.simultaneous.namespaces import is_users
 
 _ADVICE: dict[type, str] = {
     ast.Await: "await. Use engine='python'",
@@ -46,6 +48,8 @@ def value(b: Builder, node: ast.expr) -> Value:
         found = _WRITERS[type(node)](b, node)
         if found.type is REFUSED:
             raise Skipped
+        if isinstance(found.type, Object) and "__class__" in b.program.assigned:
+            found = objects.dynamic(b, found) if is_users(found.type.cls.__module__) else found
         if isinstance(found.type, Fixed) and found.type.is_tuple:
             special.refuse_own(b, found.type, special.OF_TUPLES)
     return Value(b.program.latest(found.type), found.parts)
@@ -100,7 +104,7 @@ def _yield(b: Builder, node: ast.Yield | ast.YieldFrom) -> Value:
 def captured(b: Builder, node: ast.Lambda) -> tuple[str, ...]:
     """The variables that a lambda reads, which must keep their values for as long as it lives."""
     own = {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
-    names = {each.id for each in ast.walk(node) if isinstance(each, ast.Name)} - own
+    names = {each.id for each in ast.walk(node.body) if isinstance(each, ast.Name)} - own
     found = sorted(n for n in names if home(b, n) or n in b.frame.function.__code__.co_freevars)
     for each in ast.walk(tree := tree_of(b.frame.function)):
         is_again = isinstance(each, (ast.For, ast.While, ast.comprehension))
@@ -157,10 +161,14 @@ def variable(b: Builder, name: str) -> Value:
 
 def closure(b: Builder, node: ast.FunctionDef | ast.Lambda | ast.GeneratorExp) -> Value:
     if not isinstance(node, ast.GeneratorExp):
-        defaults = [each for each in (*node.args.defaults, *node.args.kw_defaults) if each]
-        if not all(isinstance(each, ast.Constant) for each in defaults):
-            raise b.refuse("An inner function's defaults must be literals. Pass the value instead.")
+        for each in filter(None, (*node.args.defaults, *node.args.kw_defaults)):
+            b.env[(b.frame.id, each), "default"] = value(b, each)
     return Value(Closure(node, b.frame))
+
+
+def default(b: Builder, closure: Closure, node: ast.expr) -> Value:
+    """The value that the default of an inner function's parameter had when it was made."""
+    return flow.current(b, b.env[(closure.frame.id, node), "default"])
 
 
 def _name_it(b: Builder, node: ast.NamedExpr) -> Value:

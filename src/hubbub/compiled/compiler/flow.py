@@ -25,16 +25,21 @@ class Edge:
 
     def __init__(self, b: Builder, outlasts_loops: bool = False) -> None:
         self.env, self._outlasts_loops = dict(b.env), outlasts_loops
-        self._conversions, self._assignment = Block(), Block()
+        self._conversions, self._assignment, self._retaining = Block(), Block(), Block()
         self._moves: dict[str, str] = {}
+        self.after_round: Block | None = None  # at the end of a loop's, once it has let go
         b.emit(self._conversions)
         b.emit(self._assignment)
+        b.emit(self._retaining)
 
     def carry(self, b: Builder, value: Value, target: Value) -> None:
         with b.using(block=self._conversions):
             parts = convert.widen(b, value, target.type).parts
             if self._outlasts_loops:
                 b.pin(Value(target.type, parts))
+        for item in target.objects if self.after_round else ():
+            self._retaining.lines.append(f"carry({item})")
+            self.after_round.lines.append(f"carried(w, {item})")  # type: ignore[union-attr]
         pairs = zip(target.parts, parts, strict=True)
         self._moves |= {name: part for name, part in pairs if name != part}
         if self._moves:  # all at once, as a loop may swap two variables
@@ -212,12 +217,14 @@ def loop(b: Builder, carried: Iterable[Key], test: Callable[[], str], body: Writ
             after.append(dict(b.env))
         if condition != "False":
             body()
-            edge = Edge(b, outlasts_loops=True)
-            for phi in phis.values():
-                phi.add_round(b, edge)
+            edge = Edge(b)
             if b.program.object_uses > uses:
                 before.lines.append(f"{(mark := b.name())} = as_vector(as_world(w).pool).length")
                 b.emit(f"let_go(w, {mark})")
+                b.emit(after_round := Block())
+                edge.after_round = after_round
+            for phi in phis.values():
+                phi.add_round(b, edge)
 
     with b.using(block=block, enclosing=[*b.enclosing, stretch]):
         b.attempt(one_round)

@@ -87,7 +87,7 @@ def load(b: Builder, agent: Value, cls: type, name: str) -> Value:
 
     def missing() -> Value:
         if usual is not ABSENT:
-            return inputs.constant(b, usual)
+            return attributes.class_constant(b, cls, name, usual)
         if kind is NEVER and b.program.errors:  # its assignment may be one of those
             raise Skipped
         references.lacks(b, agent, name)

@@ -26,6 +26,7 @@ from hubbub.compiled.compiler.types import (
     NONE,
     Agents,
     Array,
+    ClassOf,
     Held,
     Method,
     Object,
@@ -180,6 +181,8 @@ def _native_type(b: Builder, value: Any, key: Any) -> Type | None:
         with b.one_type("An item of this list"):
             kinds = dict.fromkeys(_infer(b, each, (key, "item")) for each in value)
             item: Type = reduce(b.program.join, [NEVER, *kinds])
+            if isinstance(item, ClassOf):  # whose numbers only the program knows
+                return None
             kind = b.program.list_type(key, item)
             return replace(kind, is_copy=True, is_tuple=isinstance(value, tuple))
     return None

@@ -129,7 +129,7 @@ def has_no_effects(node: ast.AST) -> bool:
 
 
 def length(b: Builder, items: Value) -> str:
-    items = plain(b, items)
+    items = plain(b, convert.present(b, items, "measure"))
     if isinstance(items.type, Fixed) and items.type.is_tuple:
         return str(len(items.type.items))
     if is_object(items.type):

@@ -20,6 +20,7 @@ from hubbub.compiled.compiler import (
     containers,
     convert,
     dicts,
+    dispatch,
     expressions,
     flow,
     framework,
@@ -200,7 +201,9 @@ def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
 
 
 def _get_attribute(b: Builder, owner: Value, name: Value, /, *default: Value) -> Value:
-    if (wanted := _literal(name)) is None or (default and is_object(owner.type)):
+    if (wanted := _literal(name)) is None:
+        dispatch.expect_methods(b, owner)
+    if wanted is None or (default and is_object(owner.type)):
         return objects.call(b, getattr, owner, name, *default)
     there = _has_attribute(b, owner, name).atom if default else "True"
     return flow.branch(b, there, lambda: attributes.read(b, owner, wanted), lambda: default[0])

@@ -20,6 +20,8 @@ from hubbub.compiled.compiler.builder import Builder, Write
 from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.types import (
     ADDRESS,
+    BOXED,
+    DYNAMIC,
     NONE,
     Agents,
     Draft,
@@ -28,6 +30,7 @@ from hubbub.compiled.compiler.types import (
     MessageOf,
     Object,
     Text,
+    content_class,
     content_type,
     has_objects,
     is_object,
@@ -46,6 +49,7 @@ from hubbub.messaging.events import CONTROLS, DATA_REQUESTS, EndEvent, Event, Pa
 from hubbub.messaging.message import ALL, ENV, Message
 
 NO_DELAY = number(0)
+_SPECIAL = (str, Event)
 MODEL = Value(ADDRESS, ("0",))
 HEADER = Fixed((INT, FLOAT, INT, INT, INT, INT))  # a record, up to its TAG
 
@@ -77,8 +81,10 @@ def as_object(b: Builder, message: Value) -> Value:
     return objects.call(b, callbacks.message, objects.model(b), header, content, result=Message)
 
 
-def by_content(b: Builder, content: Value, write: Callable[[Value], Any]) -> Value:
-    """`write` an object as each class of event that it can be."""
+def by_content(
+    b: Builder, content: Value, write: Callable[[Value], Any], plainly: Write | None = None
+) -> Value:
+    """`write` an object as each class of event that it can be, or `plainly` if it is none."""
     program = b.program
     known = (
         [python_class(content.type)]
@@ -93,7 +99,15 @@ def by_content(b: Builder, content: Value, write: Callable[[Value], Any]) -> Val
             tuple_of([objects.get_attribute(b, content, name) for name in names], cls, names)
         )
 
-    def other() -> None:
+    def other() -> Any:
+        if plainly:
+            is_special = objects.call(
+                b, isinstance, content, objects.constant(b, _SPECIAL), result=bool
+            )
+            return flow.branch(b, is_special.atom, refuse, plainly)
+        return refuse()
+
+    def refuse() -> None:
         problem = "Compiled code cannot send or log {!r}. Use an hb.Event that it names or makes."
         b.fail(lambda it: uncatchable(InputError(problem.format(it))), content)
 
@@ -124,6 +138,8 @@ def attribute(b: Builder, message: Value, name: str) -> Value:
         return inputs.constant(b, content.type.record.__name__)
     if name == "args":
         return objects.call(b, callbacks.arguments, content, result=list)
+    if name == "action" and content.type is DYNAMIC:
+        return objects.get_attribute(b, objects.call(b, callbacks.class_of, content), "__name__")
     if name == "action" and is_object(content.type):
         return objects.call(b, first_word, content, result=str)
     if name == "action":
@@ -199,17 +215,22 @@ def _conversation(b: Builder, given: Value) -> str:
 
 
 def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, talk: str) -> Value:
-    content = convert.present(b, content, "send")
+    content = objects.dynamic(b, content) if isinstance(content.type, Maybe) else content
     again = partial(_send, b, sender, delay=delay, talk=talk)
-    if is_object(content.type) and content.type != Object(str):
+    if is_object(content.type) and content.type not in (Object(str), BOXED):
         as_text = partial(again, to, objects.of_class(str, content.parts[-1]))
-        as_event = partial(by_content, b, content, partial(again, to))
+        as_event = partial(
+            by_content,
+            b,
+            content,
+            partial(again, to),
+            lambda: again(to, Value(BOXED, (objects.box(b, content),))),
+        )
         return flow.branch(b, objects.has_class(b, content, str), as_text, as_event)
     if is_object(to.type) or to.type == Text():
         return _by_receivers(b, to, lambda native: again(native, content))
     source, cls, given = address_of(b, sender).atom, python_class(content.type), content
-    if not (cls is str or (cls and issubclass(cls, Event))):
-        raise b.refuse(f"Compiled code sends an hb.Event or a text, not {content.type}.")
+    cls = content_class(cls or object)
     kind, what = stored_type(b, cls), f"A field of {cls.__name__}"
     content = _stored(b, given, kind, what)
     is_shared = "False"  # by several receivers, each of whom then gets a copy of its objects
@@ -302,6 +323,8 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
 
 
 def _copied(b: Builder, event: Value) -> Value:
+    if isinstance(event.type, Object):
+        return objects.call(b, private_copy, objects.of_class(None, event.atom))
     items = [
         objects.call(b, private_copy, objects.of_class(None, item.atom))
         if isinstance(item.type, Object)

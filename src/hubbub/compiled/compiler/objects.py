@@ -9,6 +9,7 @@ Then it *escapes*: the next reading makes it one from the start.
 """
 
 import ast
+import copy
 import inspect
 import sys
 from collections.abc import Callable
@@ -47,6 +48,7 @@ from hubbub.compiled.compiler.types import (
     Method,
     Mixed,
     Object,
+    PassedOn,
     Seen,
     SpaceAt,
     Static,
@@ -253,6 +255,8 @@ def _draft(b: Builder, value: Value, kind: Draft) -> str:
 
 
 def _record(b: Builder, value: Value, kind: Fixed) -> str:
+    if kind.record is PassedOn:
+        raise b.refuse("Compiled code can use **keywords only with get, pop and **. Name them.")
     b.program.notice(kind.record)
     if not kind.is_tuple:
         made = new_object(b, kind.record)
@@ -315,13 +319,23 @@ def _function(b: Builder, value: Value, kind: Closure) -> str:
     with b.using(frame=kind.frame):
         names = expressions.captured(b, kind.node)
         values = [expressions.variable(b, name) for name in names]
-    return box(b, call(b, _maker(kind.node, kind.frame.function, names), *values))
+    if any(kind.node.args.kw_defaults):
+        raise b.refuse("Compiled code cannot keep a lambda with such defaults. Drop the *.")
+    defaults = [expressions.default(b, kind, each) for each in kind.node.args.defaults]
+    made = call(b, _maker(kind.node, kind.frame.function, names), *values)
+    if defaults:
+        set_attribute(b, made, "__defaults__", tuple_of(defaults))
+    b.program.keeps_lambdas = True
+    return box(b, made)
 
 
 @lru_cache(maxsize=1024)
 def _maker(node: ast.Lambda, home: Any, names: tuple[str, ...]) -> Callable[..., Any]:
     parameters = ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
-    tree = ast.Expression(ast.copy_location(ast.Lambda(parameters, node), node))
+    bare = copy.copy(node)
+    bare.args = copy.copy(node.args)
+    bare.args.defaults = []
+    tree = ast.Expression(ast.copy_location(ast.Lambda(parameters, bare), node))
     code = compile(ast.fix_missing_locations(tree), home.__code__.co_filename, "eval")
     return eval(code, home.__globals__)  # type: ignore[no-any-return]
 

@@ -42,6 +42,7 @@ from hubbub.compiled.compiler.types import (
     Static,
     Table,
     Text,
+    can_show,
     is_float,
     is_object,
     number_type,
@@ -80,6 +81,15 @@ _union = cache(operator.or_)  # the same object in each reading
 IS_NUMBERS = "`is` compares agents, enums, classes, collections and None. For this, use ==."
 
 
+def _operands(b: Builder, symbol: str, python: Any, *sides: Value) -> list[Value]:
+    """Neither may be None. Python itself words the error, if it can be given the values."""
+    flags = [side.parts[0] for side in sides if isinstance(side.type, Maybe)]
+    flags += ["False" for side in sides if side.type is NONE]
+    if flags and all(can_show(side.type) for side in sides) and symbol != "%":
+        b.check("False" if "False" in flags else " & ".join(flags), python, *sides)
+    return [convert.present(b, side, f"use {symbol} on") for side in sides]
+
+
 def _needs_python(value: Value) -> bool:
     """Whether operators on it are left to Python."""
     kind = value.type
@@ -91,7 +101,7 @@ def binary(b: Builder, op: ast.AST, left: Value, right: Value, *, in_place: bool
     if type(op) not in _OPERATIONS:
         raise b.refuse("Compiled code cannot use @. Write the sum of products as a loop.")
     symbol, python = _OPERATIONS[type(op)]
-    left, right = (convert.present(b, side, f"use {symbol} on") for side in (left, right))
+    left, right = _operands(b, symbol, python, left, right)
     if in_place or is_object(left.type):
         return object_operations.binary(b, python, left, objects.consumed(b, right), in_place)
     if (own := special.operate(b, python.__name__.strip("_"), left, right)) is not None:
@@ -354,6 +364,8 @@ def _identical(b: Builder, left: Value, right: Value) -> str:
             return unboxing.is_none(b, right if kinds[0] is NONE else left)
         if Static(prelude.NO_DEFAULT) in kinds:
             return "False"
+        if any(isinstance(kind, (Fixed, Text)) for kind in kinds):  # it is made anew each time
+            raise b.refuse(IS_NUMBERS)
         return object_operations.identical(b, left, right)
     if NONE in kinds:
         return equal(b, left, right)
@@ -472,7 +484,7 @@ def _equal_if_present(b: Builder, maybe: Value, other: Value) -> str:
 
 def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
     symbol, python = _OPERATIONS[type(op)]
-    left, right = (convert.present(b, side, f"use {symbol} on") for side in (left, right))
+    left, right = _operands(b, symbol, python, left, right)
     if is_object(left.type) or is_object(right.type):
         return convert.truth(b, object_operations.compare(b, op, left, right))
     if (own := special.operate(b, python.__name__, left, right)) is not None:

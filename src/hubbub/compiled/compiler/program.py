@@ -119,6 +119,10 @@ class Program:
         self.noticed: set[type] = set()
         self.callables: set[Any] = set()
         self.methods: set[str] = set()  # the names of those that are kept as objects
+        self.counters: set[tuple[type, str]] = set()  # the attributes of classes that turns replace
+        self.guessed_methods: set[str] = set()  # that `getattr` may give
+        self.keeps_lambdas = False
+        self.calls_back = False  # whether Python can run the user's code in a turn
         self.visited: dict[int, Any] = {}
         self.left_on_model: set[tuple[str, ...]] = set()  # attributes; see inputs.py
         self.left_to_python: set[tuple[type, str]] = set()  # methods; see dispatch.py
@@ -449,4 +453,4 @@ def _same(a: Any, b: Any) -> bool:
         return len(a) == len(b) and all(map(_same, a, b))
     if isinstance(a, (int, float, str)):
         return repr(a) == repr(b)
-    return hasattr(a, "__func__") and bool(a == b)
+    return hasattr(a, "__self__") and bool(a == b)  # a method is bound anew at each reading

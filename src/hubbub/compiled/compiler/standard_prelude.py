@@ -126,13 +126,3 @@ def itertools_accumulate(iterable, func=None, *, initial=None):
         else:
             total = total + item if func is None else func(total, item)
         yield total
-
-
-def itertools_groupby(iterable, key=None):
-    items = list(iterable)
-    scores = items if key is None else [key(item) for item in items]
-    start = 0
-    for end in range(1, len(items) + 1):
-        if end == len(items) or scores[end] not in (scores[start],):
-            yield scores[start], items[start:end]
-            start = end

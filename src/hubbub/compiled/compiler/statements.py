@@ -164,7 +164,8 @@ def _assign(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
 def _augmented(b: Builder, node: ast.AugAssign) -> None:
     def updated(old: Value) -> Value:
         change = expressions.value(b, node.value)
-        old = convert.present(b, old, "calculate with")
+        if isinstance(old.type, Maybe) and isinstance(old.type.item, (ListOf, DictOf)):
+            old = convert.present(b, old, "calculate with")
         is_list = isinstance(old.type, ListOf) and old.type.sort == "list" and not old.type.is_tuple
         if is_list and isinstance(node.op, ast.Add):
             calls.call_prelude(b, "list_extend", old, change)

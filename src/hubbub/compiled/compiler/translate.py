@@ -1,6 +1,7 @@
 """From a model's agent classes to the source of one module."""
 
 import ast
+import inspect
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -8,6 +9,8 @@ from typing import Any
 from hubbub.compiled.compiler import flow, references, turns
 from hubbub.compiled.compiler.builder import Block, Builder, Frame, Skipped
 from hubbub.compiled.compiler.functions import OWN_NAME
+from hubbub.compiled.compiler.hooks import refuse_type_identity
+from hubbub.compiled.compiler.instances import is_users_code
 from hubbub.compiled.compiler.prefetch import prefetching
 from hubbub.compiled.compiler.program import Program, StartOver
 from hubbub.compiled.compiler.types import (
@@ -25,6 +28,7 @@ from hubbub.core.errors import CompileError
 from hubbub.core.types import Maybe, Number, Ref
 
 MAX_READINGS = 60
+_COMPILED = ("__init__", "__post_init__", "__init_subclass__")
 MOST_REFUSALS = 30  # that one error shows
 
 
@@ -53,6 +57,8 @@ def translate(
     functions = [text.replace(OWN_NAME, name) for text, name in program.definitions.items()]
     program.text = "\n\n\n".join([*functions, entry]) + "\n"
     program.attributes = {key: program.hint(("attribute", *key)) for key in program.attributes}
+    if program.uses_objects:
+        _allow_for_callbacks(program)
     program.model, program.hints, program.visited = None, {}, {}  # it outlives the model
     return program
 
@@ -80,6 +86,25 @@ def _settle(program: Program, outgrown: Program | None) -> str:
     raise CompileError(
         "The types in these agents' methods do not settle, as when a loop nests a list or "
         "tuple ever deeper. Keep each variable to one type."
+    )
+
+
+def _allow_for_callbacks(program: Program) -> None:
+    """Collections and libraries call special methods and functions, which then run as Python."""
+    classes = [*program.classes, *program.helpers]
+    own = {
+        cls: [
+            n
+            for n in dir(cls)
+            if n[:2] == "__" and n not in _COMPILED and is_users_code(getattr(cls, n, None))
+        ]
+        for cls in classes
+    }
+    for cls, names in own.items():
+        refuse_type_identity(cls, tuple(names))
+    has_functions = any(map(inspect.isfunction, program.visited.values()))
+    program.calls_back = bool(
+        program.keeps_lambdas or program.callables or has_functions or any(own.values())
     )
 
 

@@ -10,6 +10,7 @@ from hubbub.compiled.compiler import (
     containers,
     convert,
     deferred,
+    dispatch,
     flow,
     framework,
     inputs,
@@ -22,7 +23,7 @@ from hubbub.compiled.compiler import (
 from hubbub.compiled.compiler.builder import Builder, Frame, Write
 from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.source import tree_of
-from hubbub.compiled.compiler.types import MessageOf, Seen
+from hubbub.compiled.compiler.types import MessageOf, Seen, Static, content_class
 from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.compiled.native.mail import BROADCAST, CONTENT, FLAGS, TAG
 from hubbub.core.agent import TURN, defines, in_several_spaces
@@ -103,7 +104,7 @@ def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
     program = b.program
     for key in cls._declared.handlers:  # so that a faulty handler is refused before any mail comes
         with _within(b, cls, cls._declared.handlers[key]):
-            mail.stored_type(b, str if isinstance(key, str) else key)
+            mail.stored_type(b, str if isinstance(key, str) else content_class(key))
     tag = b.whole(f"load({record}, {TAG})")
 
     def give(kind: type, word: str | None, message: Value) -> None:
@@ -137,6 +138,19 @@ def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
                 )
                 for word in words
             ]
+            if kind is object:  # a handler's class is tested at run time, subclasses first
+                keys = [
+                    k
+                    for k in cls._declared.handlers
+                    if type(k) is not str and content_class(k) is object
+                ]
+                arms = [
+                    (
+                        dispatch.is_instance(b, content, Value(Static(key))),
+                        _bound(give, key, None, message),
+                    )
+                    for key in sorted(keys, key=lambda key: -len(key.__mro__))
+                ]
             flow.switch(b, [*arms, ("True", _bound(give, kind, None, message))])
 
         return write

@@ -288,13 +288,19 @@ def is_pattern(definition: Any) -> bool:
     return str(getattr(definition, "__module__", "")).startswith("hubbub.patterns.")
 
 
+def content_class(cls: Any) -> type:
+    """What mail is told apart by: `str`, the class of an event, or `object` for all else."""
+    return cls if issubclass(cls, (str, Event)) else object
+
+
 def content_type(cls: Any) -> Type:
     """How a message's content lies in native memory."""
-    if cls is str:
-        return Text()
+    if cls in (str, object):
+        return Text() if cls is str else BOXED
     if not issubclass(cls, Event):
         raise InputError(
-            f"On the compiled engine a message is an hb.Event or a text, not a {cls.__name__}."
+            f"On the compiled engine, a text in a message is a plain str, not a {cls.__name__}. "
+            "Send str(...) of it."
         )
     if is_pattern(cls):
         raise InputError(f"{cls.__name__} is {NO_PATTERNS}")

@@ -6,8 +6,17 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from hubbub.compiled.compiler.types import NONE, View
-from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Number, Type
+from hubbub.compiled.compiler.types import (
+    DYNAMIC,
+    NONE,
+    MessageOf,
+    Method,
+    Unsure,
+    View,
+    has_objects,
+    is_object,
+)
+from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Maybe, Number, Type
 
 _evaluate = lru_cache(maxsize=4096)(ast.literal_eval)
 
@@ -33,6 +42,23 @@ class Value:
     def inner(self) -> "Value":
         """What follows the flag of a Maybe or an Unsure."""
         return Value(self.type.item, self.parts[1:])  # type: ignore[attr-defined]
+
+    @property
+    def objects(self) -> list[str]:
+        """An expression for each address of an object that it has, or may have if that is not 0."""
+        kind = self.type
+        if is_object(kind):
+            return [
+                f"select({self.parts[0]} == IS_OBJECT, {self.parts[1]}, 0)"
+                if kind is DYNAMIC
+                else self.atom
+            ]
+        if isinstance(kind, (Maybe, Unsure)):
+            return self.inner.objects
+        if isinstance(kind, (Method, MessageOf)):
+            inner = kind.receiver if isinstance(kind, Method) else kind.content
+            return Value(inner, self.parts[len(self.parts) - len(inner.parts) :]).objects
+        return [each for item in self.items for each in item.objects] if has_objects(kind) else []
 
     @property
     def known(self) -> Any:

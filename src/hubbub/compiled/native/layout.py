@@ -108,7 +108,7 @@ class World(ctypes.Structure):
     limit: int
     # Python's objects; see objects.py.
     pool: int
-    pinned: int
+    pinned: int  # a second pool, which loops leave alone
     directory: int
     room: int  # in the directory, for further agents
     kit: int  # a tuple of what it takes to make an agent's object; see `ObjectTable.follow`

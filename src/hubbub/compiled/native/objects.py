@@ -84,15 +84,29 @@ def hold(w: int, item: int) -> int:
     return _pooled(w, retain(item))
 
 
+@kernel
+def pin(w: int, item: int) -> None:
+    """Keep an object, if there is one, alive until the turn ends."""
+    if item:
+        store(reserve(w, as_world(w).pinned, 1), 0, retain(item))
+
+
 @inline
-def pin(w: int) -> None:
-    """Keep all that the pool has now until the turn ends."""
-    as_world(w).pinned = as_vector(as_world(w).pool).length
+def carry(item: int) -> None:
+    """Keep an object, if there is one, alive while a round of a loop lets go. Then `carried`."""
+    if item:
+        retain(item)
+
+
+@inline
+def carried(w: int, item: int) -> None:
+    if item:
+        _pooled(w, item)
 
 
 @kernel
-def _shrink_pool(w: int, length: int) -> None:
-    pool = as_vector(as_world(w).pool)
+def _shrink(w: int, vector: int, length: int) -> None:
+    pool = as_vector(vector)
     charge(w, 8 * (pool.length - length))
     while pool.length > length:
         pool.length -= 1
@@ -101,15 +115,15 @@ def _shrink_pool(w: int, length: int) -> None:
 
 @inline
 def let_go(w: int, length: int) -> None:
-    length = max(length, as_world(w).pinned)
     if as_vector(as_world(w).pool).length > length:
-        _shrink_pool(w, length)
+        _shrink(w, as_world(w).pool, length)
 
 
 @inline
 def empty_pool(w: int) -> None:
-    as_world(w).pinned = 0
     let_go(w, 0)
+    if as_vector(as_world(w).pinned).length:
+        _shrink(w, as_world(w).pinned, 0)
 
 
 # What the C API returns.

@@ -92,6 +92,7 @@ _RULES: dict[type | str, Rule] = {
     list: lambda value: Parts("list", list.copy(value)),
     tuple: lambda value: _fixed("list", tuple.__iter__(value)),
     deque: lambda value: Parts("list", list(deque.__iter__(value))),
+    "queue.Queue": lambda value: Parts("queue", [value.queue]),
     array.array: lambda value: Parts("list", value.tolist()),
     set: lambda value: Parts("set", list(set.__iter__(value)), False),
     frozenset: lambda value: Parts("set", frozenset.__iter__(value), False, False),

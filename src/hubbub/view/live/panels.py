@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from hubbub.checkpoints.attributes import attributes_of
 from hubbub.core.engine import ALL_IDS
 from hubbub.view.colors import Array
 from hubbub.view.live.mail import MailLog, short
@@ -168,7 +169,11 @@ def inspected(model: Any, wanted: str, mail: MailLog) -> dict[str, Any]:
     for space in spaces:
         if (pos := space._index.position(agent)) is not None:
             values["pos" if len(spaces) == 1 else f"pos in {space!r}"] = pos
-    names = [*agent._declared.fields, *vars(agent), *model._engine.undeclared(agent.__class__)]
+    names = [
+        *agent._declared.fields,
+        *attributes_of(agent),
+        *model._engine.undeclared(agent.__class__),
+    ]
     for name in islice(dict.fromkeys(names), MOST_VALUES):
         if name != "model" and not name.startswith("_") and hasattr(agent, name):
             values[name] = getattr(agent, name)
