@@ -180,7 +180,8 @@ def call_method(
         named = dict(zip(keywords, given[len(positional) :], strict=True))
 
         def natively() -> Value:
-            return calls.call(b, attributes.read(b, each, name), given[: len(positional)], named)
+            find = instances.method if isinstance(each.type, Object) else attributes.read
+            return calls.call(b, find(b, each, name), given[: len(positional)], named)
 
         def replaced() -> Value:
             return call(b, objects.get_attribute(b, each, name), given[: len(positional)], named)

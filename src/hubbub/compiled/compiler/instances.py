@@ -65,13 +65,22 @@ def places(b: Builder, owner: Value, name: str, hook: str) -> str:
     return b.program.link("places", (name, *classes) if classes else ("",))
 
 
+def method(b: Builder, owner: Value, name: str) -> Value:
+    """One that is about to be called, and that the user wrote."""
+    cls = python_class(owner.type)
+    if name not in b.program.assigned:
+        b.check(finds_method(b, owner, name), lambda: _hidden(cls, name))
+    return attributes.from_class(b, owner, cls, name)
+
+
 def read(b: Builder, owner: Value, name: str) -> Value:
     cls: Any = owner.type.cls  # type: ignore[attr-defined]
     if name == "__class__":
         return Value(Static(cls))
-    if has_method(b, cls, name):
-        b.check(finds_method(b, owner, name), lambda: _hidden(cls, name))
+    if has_method(b, cls, name) and isinstance(attributes.lookup(b, cls, name), property):
         return attributes.from_class(b, owner, cls, name)
+    if has_method(b, cls, name):  # as an object, it is whatever the instance finds
+        b.program.notice_method(name)
     if issubclass(cls, tuple) and name in (fields := getattr(cls, "_fields", ())):
         item = f"load({owner.atom} + TUPLE_ITEMS, {fields.index(name)})"
         return objects.borrow(b, DYNAMIC, item)
@@ -158,7 +167,7 @@ def _fill(
             else:
                 write(b, made, name, value)
     if hasattr(cls, "__post_init__"):
-        calls.call(b, attributes.read(b, made, "__post_init__"), for_post_init, {})
+        calls.call(b, method(b, made, "__post_init__"), for_post_init, {})
 
 
 def default_of(b: Builder, field: Any) -> Value | None:

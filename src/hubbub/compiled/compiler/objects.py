@@ -30,12 +30,13 @@ from hubbub.compiled.compiler import (
     mail,
     mixed,
 )
-from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.builder import Builder, Skipped
 from hubbub.compiled.compiler.types import (
     ADDRESS,
     DYNAMIC,
     NONE,
     RANDOM,
+    REFUSED,
     Agents,
     Array,
     ClassOf,
@@ -223,6 +224,8 @@ def box(b: Builder, value: Value) -> str:
         return b.whole(f"boxed(w, {tagged(b, value)})")
     if kind is ADDRESS:
         return b.whole(f"name_of(w, {value.atom}) if {value.atom} else {address(b, ENV)}")
+    if kind is REFUSED:
+        raise Skipped
     if kind is RANDOM:
         return box(b, get_attribute(b, model(b), "random"))
     return _BOXERS[type(kind)](b, value, kind)
