@@ -81,3 +81,30 @@ def test_an_error_from_a_partition_keeps_its_wording(load):
     with pytest.raises(module.Broke) as caught:
         module.World(schedule="simultaneous", partitions=2).run(1)
     assert str(caught.value) == "2 short"
+
+
+@pytest.mark.parametrize(
+    "failing",
+    [
+        "self.random.randint(self.n, 0)",
+        "self.random.randrange(0, -self.n, 2)",
+        "[self.n].index(9)",
+        "self.model.agents.where(lambda each: each.n > 9).max('n')",
+    ],
+)
+def test_a_handler_catches_the_error_of_the_python_engine(load, agree, failing):
+    module = load(f"""
+        class Careful(hb.Agent):
+            n: int = 2
+
+            def step(self):
+                try:
+                    self.n = {failing}
+                except ValueError as error:
+                    self.caught = repr(error)
+
+        class World(hb.Model):
+            def setup(self):
+                self.add(Careful())
+    """)
+    assert agree(module.World, 1).agents.pick().caught

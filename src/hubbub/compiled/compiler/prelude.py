@@ -198,7 +198,7 @@ def list_index(items, wanted):
     for place, item in enumerate(items):
         if _same(item, wanted):
             return place
-    raise ValueError("the item is not in the list")
+    raise ValueError(f"{wanted!r} is not in list")
 
 
 def list_count(items, wanted):
@@ -230,7 +230,10 @@ def random_randrange(stream, start, stop=None, step=1):
     options = range(0, start, step) if stop is None else range(start, stop, step)
     count = len(options)
     if not count:
-        raise InputError(f"Cannot draw from a range that is empty: {start}, {stop}, {step}.")
+        low, high = (0, start) if stop is None else (start, stop)
+        if step == 1:
+            raise InputError(f"Cannot draw from range({low:d}, {high:d}), which is empty.")
+        raise InputError(f"Cannot draw from range({low:d}, {high:d}, {step:d}), which is empty.")
     return _nth(options, _below(count))
 
 
@@ -317,6 +320,8 @@ def agents_mean(agents, field):
 
 def agents_extreme(agents, field, greatest):
     values = [_widest(_field(agent, field)) for agent in agents]
+    if not values:
+        raise InputError(f"An empty set has no least or greatest {field}. Test `if agents:`.")
     for value in values:
         if value != value:  # NumPy lets a NaN win
             return value
