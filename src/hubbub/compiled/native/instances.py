@@ -142,7 +142,7 @@ def finds_method(
     if values and is_it and load(found, 0) == 1:  # it was bound just now, so no place holds it
         store(harmless, 0, load(harmless, 0) | in_use)
     drop(found)
-    return is_it
+    return bool(is_it)
 
 
 @kernel
