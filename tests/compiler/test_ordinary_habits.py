@@ -107,7 +107,8 @@ HABITS = {
         nothing = None if n else 1
         for case in range(3):
             try:
-                see(nothing + n if case == 0 else len(None if n else [1]) if case == 1 else nothing < n)
+                see(len(None if n else [1]) if case == 0 else nothing + n if case == 1 else 0)
+                see(nothing < n)
             except TypeError as error:
                 see(str(error))
     """,

@@ -116,6 +116,14 @@ def exception(raised: Any) -> BaseException:
     return raised
 
 
+def chain(later: BaseException, earlier: BaseException) -> None:
+    """Note that one exception was raised while another was being handled."""
+    while later is not earlier and later.__context__:
+        later = later.__context__
+    if later is not earlier:
+        later.__context__ = earlier
+
+
 def address_of(model: Any, to: Any) -> int:
     """The reference of one receiver."""
     bus = model._engine.bus

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.compiled.compiler.births import out_of_ids
 from hubbub.compiled.compiler.deferred import (
     BIRTHS,
     BURIALS,
@@ -14,7 +15,6 @@ from hubbub.compiled.compiler.deferred import (
     REMOVALS,
     Journal,
 )
-from hubbub.compiled.compiler.framework import out_of_ids
 from hubbub.compiled.indexes import NativeCellIndex
 from hubbub.compiled.memory import ObjectColumn, Vector, address
 from hubbub.compiled.native import deferred, rows

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hubbub.compiled import proxies
 from hubbub.compiled.attribute_store import AttributeStore
-from hubbub.compiled.compiler.framework import out_of_ids
+from hubbub.compiled.compiler.births import out_of_ids
 from hubbub.compiled.compiler.types import MOST_TEXTS
 from hubbub.compiled.fields import FieldStore, with_references
 from hubbub.compiled.indexes import native_index

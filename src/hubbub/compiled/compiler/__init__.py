@@ -6,20 +6,29 @@ further down (in a loop, say), it is noted as a hint and the whole program is re
 
 source, hooks            find the user's code
 types, values, program   what is known about values, and about the whole
-mixed                    numbers whose class is known only at run time
-special                  the operators that the user's tuples, events and enums define
 builder, flow, convert   write code, branches and loops
-statements, expressions, operators, attributes, calls, containers, iteration   Python's syntax
+mixed                    numbers whose class is known only at run time
+
+Python's syntax:
+statements, expressions, matching, exceptions, iteration, attributes, calls
+operators, comparisons   and special, for those that the user's tuples, events and enums define
+containers, arrays       items; dicts and dict_prelude, for the dicts and sets that stay in a turn
+class_tests              `type` and `isinstance`
 functions                which calls are written out in place, and which stay calls
-library, maths, framework, prelude                                             what it can call
-standard, standard_prelude                                 the library that it calls as it is
-dicts, dict_prelude      the dicts and sets that stay within a turn
-exceptions               `raise` and `try`
-inputs, inferred, holdings   the attributes of the model and of agents, and their types
-objects, unboxing        to Python's own objects, and back
-object_operations, dispatch, instances   their operators, attributes and methods
-spaces, grids, boxes, networks                                                 the spaces' methods
-mail, turns              sending, and what a turn is made of
-prefetch                 what large models fetch ahead of their turns
+
+What it can call:
+library                  chooses among the following
+built_ins, maths, prelude    written out as machine code
+standard, standard_prelude   the parts of the standard library that run as they are
+
+State:
+inputs, inferred, references   attributes of the model and of agents; holdings has their types
+objects, unboxing              to Python's own objects, and back
+object_operations, dispatch, instances   those objects' operators, attributes and methods
+
+hubbub's own:
+framework, births, mail, sending, spaces, grids, boxes, networks
+turns                    what a turn is made of
 deferred                 what a simultaneous turn leaves to the commit
+prefetch                 what large models fetch ahead of their turns
 """

@@ -1,16 +1,15 @@
-"""Attributes, and tests of class."""
+"""Reading and writing attributes."""
 
 import inspect
 from collections.abc import Hashable
 from functools import partial
-from types import UnionType
 from typing import Any
 
 import numpy as np
 
-from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
     calls,
+    class_tests,
     convert,
     dispatch,
     flow,
@@ -19,7 +18,6 @@ from hubbub.compiled.compiler import (
     inferred,
     inputs,
     mail,
-    mixed,
     objects,
     references,
     spaces,
@@ -41,7 +39,6 @@ from hubbub.compiled.compiler.types import (
     ListOf,
     MessageOf,
     Method,
-    Mixed,
     Object,
     PassedOn,
     Seen,
@@ -53,7 +50,7 @@ from hubbub.compiled.compiler.types import (
     is_object,
     python_class,
 )
-from hubbub.compiled.compiler.values import FALSE, NOTHING, TRUE, Value, tuple_of
+from hubbub.compiled.compiler.values import FALSE, TRUE, Value, tuple_of
 from hubbub.core.agent import RESERVED, Agent
 from hubbub.core.errors import suggest
 from hubbub.core.fields import FRAMEWORK
@@ -119,7 +116,7 @@ def read(b: Builder, owner: Value, name: str) -> Value:
     if isinstance(kind, Static):
         return _of_static(b, kind.value, name)
     if isinstance(kind, ClassOf):
-        return for_each_class(b, owner, lambda cls: _of_static(b, cls, name))
+        return class_tests.for_each_class(b, owner, lambda cls: _of_static(b, cls, name))
     if isinstance(kind, Fixed) and name in kind.names:
         return owner.items[kind.names.index(name)]
     if (
@@ -345,7 +342,7 @@ def _of_agent(b: Builder, owner: Value, name: str) -> Value:
         return from_class(b, agent, cls, name)
 
     if name == "__class__":
-        return class_of(b, owner)
+        return class_tests.class_of(b, owner)
     sought = {(cls, name) for cls in classes if not exists(b, cls, name)}
     b.program.changed |= not sought <= b.program.sought
     b.program.sought |= sought
@@ -362,7 +359,7 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
             return _set_property(b, owner, found, name, value)
         return inputs.write_attribute(b, owner.type, name, value)
     if classes_named(owner.type):
-        for_each_class(b, owner, partial(_set_on_class, b, name, value))
+        class_tests.for_each_class(b, owner, partial(_set_on_class, b, name, value))
         return None
     if isinstance(owner.type, Static) and holdings.is_instance(owner.type.value):
         b.program.use_objects()
@@ -418,76 +415,3 @@ def _set_property(b: Builder, owner: Value, found: property, name: str, value: V
     if found.fset is None or is_frameworks(found):
         raise b.refuse(f"{name} is read-only. Keep your own value in a field of another name.")
     calls.call_function(b, found.fset, [owner, value], {})
-
-
-# Classes as values.
-
-
-def for_each_class(b: Builder, named: Value, write: Any) -> Value:
-    """Write `write(cls)` for each class that `named` can be."""
-    classes = sorted(classes_named(named.type), key=by_name)
-    if not classes:
-        raise b.refuse(f"A class is needed here, not {named.type}.")
-    if len(classes) == 1:
-        return flow.switch(b, [("True", lambda: write(classes[0]))])
-    return flow.switch(
-        b,
-        [
-            (f"{named.atom} == {b.program.class_number(cls)}", lambda cls=cls: write(cls))  # type: ignore[misc]
-            for cls in classes
-        ],
-    )
-
-
-def class_of(b: Builder, value: Value) -> Value:
-    """`type(value)`."""
-    kind = value.type
-    if isinstance(kind, (Ref, Draft)):
-
-        def of_agent() -> Value:
-            return references.by_class(b, value, lambda cls: cls, lambda cls, _: Value(Static(cls)))
-
-        nullable = isinstance(kind, Ref) and kind.nullable
-        is_agent = f"{value.atom} != 0" if nullable else "True"
-        return flow.branch(b, is_agent, of_agent, lambda: Value(Static(type(None))))
-    if kind is NONE or (isinstance(kind, Number) and not isinstance(kind, Mixed)):
-        example = kind.unpack(iter([0]), b.program.model._engine)
-        return Value(Static(type(example)))
-    if cls := python_class(kind):
-        return Value(Static(cls))
-    return objects.call(b, callbacks.class_of, value)
-
-
-def is_instance(b: Builder, value: Value, named: Value) -> str:
-    if isinstance(named.type, Static) and isinstance(named.type.value, UnionType):
-        named = inputs.constant(b, named.type.value.__args__)
-    if isinstance(named.type, Fixed):
-        return b.flag(" | ".join(is_instance(b, value, each) for each in named.items))
-    if isinstance(value.type, Maybe):
-        inner, nothing = (partial(_is_instance, b, each, named) for each in (value.inner, NOTHING))
-        return flow.branch(b, value.parts[0], inner, nothing).atom
-    if isinstance(value.type, Mixed):
-        return mixed.by_class(b, lambda it: _is_instance(b, it, named), value).atom
-    is_known = (
-        python_class(value.type)
-        or value.type is NONE
-        or isinstance(value.type, (Ref, Draft, Number))
-    )
-    if not (is_known and classes_named(named.type)):
-        return dispatch.is_instance(b, value, named)
-
-    def against(cls: type) -> Value:
-        if not isinstance(value.type, (Ref, Draft)):
-            found = class_of(b, value).type
-            assert isinstance(found, Static)
-            return Value(BOOL, (str(issubclass(found.value, cls)),))
-        flag = references.is_among(b, value, b.program.subclasses([cls]))
-        if flag != "False" and isinstance(value.type, Ref) and value.type.nullable:
-            flag = f"({value.atom} != 0) & {flag}"
-        return Value(BOOL, (flag if flag in ("True", "False") else b.flag(flag),))
-
-    return for_each_class(b, named, against).atom
-
-
-def _is_instance(b: Builder, value: Value, named: Value) -> Value:
-    return Value(BOOL, (is_instance(b, value, named),))

@@ -9,11 +9,12 @@ from typing import Any
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
     attributes,
+    births,
+    class_tests,
     containers,
     dispatch,
     expressions,
     flow,
-    framework,
     functions,
     inputs,
     instances,
@@ -171,7 +172,7 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: Keywords)
     if isinstance(kind, Static) and library.knows(kind.value):
         return library.call(b, kind.value, positional, keywords)
     if classes_named(kind):
-        return attributes.for_each_class(
+        return class_tests.for_each_class(
             b, callee, lambda cls: library.construct(b, cls, positional, keywords)
         )
     if isinstance(kind, Static):
@@ -204,7 +205,7 @@ def call_prelude(b: Builder, name: str, *positional: Value, **keywords: Value) -
 
 def call_function(b: Builder, function: Any, positional: list[Value], keywords: Keywords) -> Value:
     if function is Agent.__init__:
-        return with_arguments(b, "__init__", framework.initialise, positional, keywords)
+        return with_arguments(b, "__init__", births.initialise, positional, keywords)
     if not inspect.isfunction(function):
         raise library.unknown_function(b, function)
     if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):

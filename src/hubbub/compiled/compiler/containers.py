@@ -1,4 +1,4 @@
-"""Lists, tuples, arrays and dicts."""
+"""Lists and tuples, and indexing whatever has items."""
 
 import ast
 import enum
@@ -7,27 +7,23 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-import numpy as np
-
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
+    arrays,
     calls,
+    comparisons,
     convert,
-    deferred,
     dicts,
     expressions,
     flow,
     inputs,
     iteration,
-    networks,
     object_operations,
     objects,
-    operators,
     unboxing,
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
-    DYNAMIC,
     NEVER,
     NONE,
     Agents,
@@ -41,13 +37,12 @@ from hubbub.compiled.compiler.types import (
     Table,
     View,
     can_show,
-    is_float,
     is_object,
     python_class,
 )
 from hubbub.compiled.compiler.values import Value, number, tuple_of
 from hubbub.core.agentset import AgentSet
-from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Ref, Type
+from hubbub.core.types import INT, Fixed, Ref, Type
 from hubbub.space.nearby import Nearby
 
 # Lists.
@@ -188,7 +183,7 @@ def store_at(b: Builder, items: Value, place: str, item: Value) -> None:
     b.store(item, _address(b, items, len(item.parts), place))
 
 
-def _checked_place(b: Builder, key: Value, length: str, explain: Any) -> str:
+def checked_place(b: Builder, key: Value, length: str, explain: Any) -> str:
     index = convert.as_int(b, key, "an index")
     size, place = Value(INT, (b.whole(length),)), index.atom
     if index.known is None or index.known < 0:
@@ -211,11 +206,6 @@ def _is_for_python(owner: Value, key: Value) -> bool:
     )
 
 
-def _may_be_row(array: Value, key: Value) -> bool:
-    """Whether only the run can tell if the key is a tuple for all axes, or leaves some over."""
-    return key.type is DYNAMIC and getattr(array.type, "dimensions", 0) > 1
-
-
 def get_item(b: Builder, owner: Value, key: Value, *, is_row: bool = False) -> Value:
     """`is_row` says that the result is indexed in turn."""
     owner = convert.present(b, owner, "index")
@@ -224,7 +214,7 @@ def get_item(b: Builder, owner: Value, key: Value, *, is_row: bool = False) -> V
         isinstance(kind, Static) and isinstance(kind.value, enum.EnumType)
     ):
         return object_operations.get_item(b, owner, key)
-    if isinstance(kind, Array) and _may_be_row(owner, key):
+    if isinstance(kind, Array) and arrays.may_be_row(owner, key):
         if is_row and kind.dimensions == 2:
             return get_item(b, owner, unboxing.as_int(b, key))
         is_tuple = objects.has_class(b, key, tuple)
@@ -237,7 +227,7 @@ def get_item(b: Builder, owner: Value, key: Value, *, is_row: bool = False) -> V
             lambda: object_operations.get_item(b, owner, key),
         )
     if isinstance(kind, Array):
-        found = _into_array(b, owner, key)
+        found = arrays.into(b, owner, key)
         if isinstance(found.type, Array):
             return found
         return b.let(kind.item, f"load_{kind.dtype}({found.atom}, 0)")
@@ -259,7 +249,7 @@ def get_item(b: Builder, owner: Value, key: Value, *, is_row: bool = False) -> V
         raise b.refuse(f"Compiled code cannot index {kind}. Use a list, a tuple or an array.")
     items = iteration.indexed(b, owner)
     message = f"{name} index out of range"
-    return items.at(_checked_place(b, key, items.length, lambda *_: IndexError(message)))
+    return items.at(checked_place(b, key, items.length, lambda *_: IndexError(message)))
 
 
 def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
@@ -267,7 +257,7 @@ def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
     if _is_for_python(owner, key) or isinstance(owner.type, Table):
         return object_operations.set_item(b, owner, key, value)
     if isinstance(owner.type, Array):
-        return _set_in_array(b, owner, key, value)
+        return arrays.set_entry(b, owner, key, value)
     if isinstance(owner.type, DictOf):
         return dicts.set_item(b, owner, key, value)
     if not isinstance(owner.type, ListOf):
@@ -276,7 +266,7 @@ def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
         )
     value, message = for_storing(b, owner, value), "list assignment index out of range"
     length = iteration.indexed(b, owner).length
-    place = _checked_place(b, key, length, lambda *_: IndexError(message))
+    place = checked_place(b, key, length, lambda *_: IndexError(message))
     return store_at(b, owner, place, value)
 
 
@@ -355,7 +345,7 @@ def contains(b: Builder, items: Value, wanted: Value) -> str:
     if isinstance(items.type, DictOf) and items.type.view in ("", "keys"):
         return dicts.contains(b, items, wanted)
     if isinstance(items.type, Fixed):
-        flags = [operators.same(b, item, wanted) for item in items.items]
+        flags = [comparisons.same(b, item, wanted) for item in items.items]
         return b.flag(" | ".join(flags)) if flags else "False"
     return calls.call_prelude(b, "contains", items, wanted).atom
 
@@ -366,88 +356,7 @@ def look_up(b: Builder, table: Value, key: Value, default: Value | None) -> Valu
             return default or b.fail(KeyError, *[key] * can_show(key.type))
         name, found = rest[0].items
         return flow.branch(
-            b, operators.same(b, key, name), lambda: found, lambda: from_entry(rest[1:])
+            b, comparisons.same(b, key, name), lambda: found, lambda: from_entry(rest[1:])
         )
 
     return from_entry(table.items)
-
-
-# Arrays.
-
-
-def _into_array(b: Builder, array: Value, key: Value) -> Value:
-    """The address of an item, or a view if `key` leaves axes over."""
-    kind = array.type
-    assert isinstance(kind, Array)
-    key = networks.place_in_layer(b, array, key) if kind.network else key
-    key = convert.present(b, key, "index an array by")
-    if key.type == Object(tuple) or _may_be_row(array, key):
-        key = tuple_of(unpack(b, key, kind.dimensions))
-    keys = key.items if isinstance(key.type, Fixed) else [key]
-    if any(each.type == Object(slice) for each in keys):
-        raise b.refuse(f"Compiled code cannot slice {kind}. Loop over the indexes.")
-    if len(keys) > kind.dimensions:
-        raise b.refuse(f"This array has {kind.dimensions} axes, but gets {len(keys)} indexes.")
-    shape, strides = array.parts[1 : 1 + kind.dimensions], array.parts[1 + kind.dimensions :]
-    address = array.parts[0]
-    for axis, each in enumerate(keys):
-        selects = "To NumPy, a bool or a list selects items. Index by int(...) instead."
-        if isinstance(each.type, (ListOf, Array)) or getattr(each.type, "python", None) is bool:
-            raise b.refuse(selects)
-        if is_object(each.type):
-            is_list = objects.has_class(b, each, list, tuple)
-            b.require(f"not ({is_list} or {objects.dynamic(b, each).parts[0]} == IS_BOOL)", selects)
-        message = f"index {{}} is out of bounds for axis {axis} with size {{}}"
-        place = _checked_place(b, each, shape[axis], lambda *v, m=message: IndexError(m.format(*v)))
-        address += f" + {place} * {strides[axis]}"
-    start, used = b.whole(address), len(keys)
-    if used == kind.dimensions:
-        return Value(INT, (start,))
-    rest = replace(kind, dimensions=kind.dimensions - used)
-    return Value(rest, (start, *shape[used:], *strides[used:]))
-
-
-def add_to_layer(b: Builder, layer: Value, pos: Value, amount: Value) -> None:
-    if b.program.defers:
-        _set_in_array(b, layer, pos, amount, is_add=True)
-    else:
-        calls.call_prelude(b, "layer_add", layer, pos, amount)
-
-
-def _set_in_array(b: Builder, array: Value, key: Value, value: Value, is_add: bool = False) -> None:
-    kind = array.type
-    assert isinstance(kind, Array)
-    if not kind.writeable:
-        raise b.refuse("This array is read-only. Give the model a copy of it.")
-    found = _into_array(b, array, key)
-    if isinstance(found.type, Array):
-        raise b.refuse("Compiled code sets an array's items one at a time. Give every index.")
-    if is_object(value.type) and kind.item.python is int:
-        b.require(
-            f"{objects.dynamic(b, value).parts[0]} != IS_FLOAT",
-            f"This stores a float in an array of {kind.dtype}. {convert.ROUND_IT}",
-        )
-        value = unboxing.as_int(b, value)
-    value = convert.numeric(b, value, "fill an array with")
-    if kind.dtype == "bool" and not is_add:
-        value = Value(BOOL, (convert.truth(b, value),))
-    elif is_float(kind.item):
-        value = convert.widen(b, value, FLOAT)
-    elif is_float(value.type):
-        raise b.refuse(
-            f"This stores a float in an array of {kind.dtype}, which would cut it off. "
-            f"{convert.ROUND_IT} Or make it an array of float."
-        )
-    else:
-        value = convert.widen(b, value, INT)
-        if kind.dtype != "int64" and not is_add:
-            limits = np.iinfo(kind.dtype)
-            b.check(
-                f"({value.atom} >= {limits.min}) & ({value.atom} <= {limits.max})",
-                lambda n: OverflowError(f"Python integer {n} out of bounds for {kind.dtype}"),
-                value,
-            )
-    if b.program.defers:
-        deferred.write_array(b, kind, found, value, is_add)
-    else:
-        b.emit(f"store_{kind.dtype}({found.atom}, 0, {value.atom})")

@@ -67,8 +67,6 @@ def _exception(b: Builder, node: ast.expr) -> Value:
 
 
 def _throw(b: Builder, error: Value) -> None:
-    if b.handling and error != b.handling:
-        objects.set_attribute(b, error, "__context__", b.handling, plainly=True)
     b.emit(f"throw(w, {objects.site(b)}, {objects.box(b, error)})")
     b.unreachable()
 
@@ -128,6 +126,18 @@ def _pass_on(b: Builder, error: Value) -> None:
     b.unreachable()
 
 
+def _while_handling(b: Builder, error: Value, body: list[ast.stmt]) -> None:
+    def on_failure(later: Value) -> None:
+        objects.call(b, callbacks.chain, later, error)
+        _pass_on(b, later)
+
+    with b.using(handling=error):
+        if all(isinstance(each, (ast.Pass, ast.Break, ast.Continue)) for each in body):
+            statements.run(b, body)
+        else:
+            _protected(b, partial(statements.run, b, body), lambda: None, on_failure)
+
+
 def _handle(b: Builder, handlers: list[ast.ExceptHandler], error: Value) -> None:
     if not handlers:
         return _pass_on(b, error)
@@ -141,8 +151,7 @@ def _handle(b: Builder, handlers: list[ast.ExceptHandler], error: Value) -> None
         b.emit("as_world(w).call_count = 0")
         if handler.name:
             statements.bind(b, handler.name, error)
-        with b.using(handling=error):
-            statements.run(b, handler.body)
+        _while_handling(b, error, handler.body)
         if handler.name:
             statements.bind(b, handler.name, flow.UNASSIGNED)
 
@@ -168,8 +177,8 @@ def try_(b: Builder, node: ast.Try) -> None:
             statements.run(b, node.finalbody)
 
     def on_failure(error: Value) -> None:
-        with b.using(handling=error):
-            finish()
+        with b.using(targets=outer):
+            _while_handling(b, error, node.finalbody)
         _pass_on(b, error)
 
     def catching(jumps: list[str]) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from hubbub.compiled.compiler import (
     attributes,
     calls,
+    comparisons,
     containers,
     convert,
     dicts,
@@ -269,7 +270,7 @@ def _compare(b: Builder, node: ast.Compare) -> Value:
             right = tuple_of(values(b, operand.elts))
         else:
             right = value(b, operand)
-        result = operators.compare(b, operator, left, right)
+        result = comparisons.compare(b, operator, left, right)
         if place == len(node.ops) - 1:
             return result
         return flow.branch(

@@ -42,7 +42,7 @@ from hubbub.compiled.compiler.types import (
 )
 from hubbub.compiled.compiler.values import Value, tuple_of
 from hubbub.core.agent import Agent
-from hubbub.core.types import INT, Fixed, Ref, Type
+from hubbub.core.types import BOOL, INT, Fixed, Ref, Type
 
 Body = Callable[[Value], Any]
 Comprehension = ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp
@@ -228,9 +228,8 @@ def _zip(b: Builder, view: Value, carried: list[Key], body: Body) -> None:
         flags = [b.flag(f"{at} < {side.length}") for at, side in zip(places, sides, strict=True)]
         if (is_strict := convert.truth(b, strict)) != "False":
             alike = " & ".join(f"({flag} == {flags[0]})" for flag in flags)
-            b.check(
-                f"(not {is_strict}) | ({alike})", lambda: ValueError("zip() got unequal lengths")
-            )
+            going_on = [Value(BOOL, (flag,)) for flag in flags]
+            b.check(f"(not {is_strict}) | ({alike})", _unequal_lengths, *going_on)
         return b.flag(" & ".join(flags))
 
     def one() -> None:
@@ -241,6 +240,11 @@ def _zip(b: Builder, view: Value, carried: list[Key], body: Body) -> None:
         body(tuple_of(items))
 
     flow.loop(b, carried, has_more, one)
+
+
+def _unequal_lengths(*going_on: bool) -> Any:
+    """Raises with Python's own words."""
+    return list(zip(*map(range, going_on), strict=True))
 
 
 def _range(b: Builder, start: str, stop: str, step: str) -> Indexed:

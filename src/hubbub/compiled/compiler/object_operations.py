@@ -6,7 +6,14 @@ from collections.abc import Callable
 from typing import Any
 
 from hubbub.compiled import callbacks
-from hubbub.compiled.compiler import dispatch, expressions, flow, iteration, objects, operators
+from hubbub.compiled.compiler import (
+    comparisons,
+    dispatch,
+    expressions,
+    flow,
+    iteration,
+    objects,
+)
 from hubbub.compiled.compiler.builder import Builder, Key
 from hubbub.compiled.compiler.types import DYNAMIC, Object, python_class
 from hubbub.compiled.compiler.values import NOTHING, Value, number
@@ -70,7 +77,9 @@ def identical(b: Builder, left: Value, right: Value) -> str:
     (t, x), (u, y) = (objects.dynamic(b, side).parts for side in (left, right))
     is_same = b.flag(f"({t} == {u}) & ({x} == {y})")
     if all(tag not in (str(IS_OBJECT), str(IS_BOOL)) for tag in (t, u)):
-        b.require(f"not {is_same} or {t} == {IS_OBJECT} or {t} == {IS_BOOL}", operators.IS_NUMBERS)
+        b.require(
+            f"not {is_same} or {t} == {IS_OBJECT} or {t} == {IS_BOOL}", comparisons.IS_NUMBERS
+        )
     return is_same
 
 
@@ -83,7 +92,7 @@ def _is_fresh_nan(value: Value) -> str:
 def same(b: Builder, left: Value, right: Value) -> str:
     left, right = objects.dynamic(b, left), objects.dynamic(b, right)
     (t, x), (u, y) = left.parts, right.parts
-    b.check(f"not ({_is_fresh_nan(left)} or {_is_fresh_nan(right)})", operators.two_nans)
+    b.check(f"not ({_is_fresh_nan(left)} or {_is_fresh_nan(right)})", comparisons.two_nans)
     is_itself = b.flag(f"({t} == {u}) & ({x} == {y})")
     return expressions.either(b, is_itself, lambda: truth(b, compare(b, ast.Eq(), left, right)))
 
@@ -106,7 +115,7 @@ def length(b: Builder, items: Value) -> str:
 def contains(b: Builder, items: Value, wanted: Value) -> str:
     wanted = objects.dynamic(b, wanted)
     if wanted.parts[0] != str(IS_OBJECT):
-        b.check(f"not {_is_fresh_nan(wanted)}", operators.two_nans)
+        b.check(f"not {_is_fresh_nan(wanted)}", comparisons.two_nans)
     found = f"py_contains({objects.box(b, items)}, {objects.box(b, wanted)})"
     return b.flag(f"status(w, {objects.site(b)}, {found}) != 0")
 

@@ -20,7 +20,7 @@ import numpy as np
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
-    attributes,
+    class_tests,
     containers,
     convert,
     expressions,
@@ -360,7 +360,7 @@ def _space(b: Builder, value: Value, kind: SpaceAt) -> str:
 
 
 def _class(b: Builder, value: Value, kind: ClassOf) -> str:
-    return box(b, attributes.for_each_class(b, value, lambda cls: dynamic(b, Value(Static(cls)))))
+    return box(b, class_tests.for_each_class(b, value, lambda cls: dynamic(b, Value(Static(cls)))))
 
 
 def _array(b: Builder, value: Value, kind: Array) -> str:

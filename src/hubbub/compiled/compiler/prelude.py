@@ -1,7 +1,7 @@
 """Built-in functions and methods, written in the Python that the compiler reads.
 
 They are never run. Each is written out in its caller, so a generator or a key function costs no
-more than a loop by hand. The names that have no body are supplied by library.py.
+more than a loop by hand. The names that have no body are supplied by built_ins.py.
 """
 
 # mypy: ignore-errors
@@ -148,6 +148,8 @@ def _slice_end(end, count, low, high):
 
 def sliced(items, start, stop, step):
     count, step = len(items), 1 if step is None else step
+    if step == 0:
+        raise ValueError("slice step cannot be zero")
     low, high = (0, count) if step > 0 else (-1, count - 1)
     start = (low if step > 0 else high) if start is None else _slice_end(start, count, low, high)
     stop = (high if step > 0 else low) if stop is None else _slice_end(stop, count, low, high)

@@ -16,8 +16,8 @@ from collections.abc import Callable
 from typing import Any
 
 from hubbub.compiled.compiler import (
-    attributes,
     boxes,
+    class_tests,
     containers,
     convert,
     deferred,
@@ -216,7 +216,7 @@ def query(b: Builder, of: Value, expression: Callable[[str], str]) -> Value:
     if isinstance(of.type, Fixed) and all(isinstance(item, Static) for item in of.type.items):
         classes = [cls for item in of.type.items for cls in classes_named(item)]
         return among(tuple(classes), classes)
-    return attributes.for_each_class(b, of, lambda cls: among(cls, [cls]))
+    return class_tests.for_each_class(b, of, lambda cls: among(cls, [cls]))
 
 
 def steps(b: Builder, radius: Value) -> str:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
     attributes,
     calls,
@@ -14,9 +13,8 @@ from hubbub.compiled.compiler import (
     exceptions,
     expressions,
     flow,
-    inputs,
     iteration,
-    objects,
+    matching,
     operators,
     special,
 )
@@ -34,7 +32,7 @@ from hubbub.compiled.compiler.types import (
 )
 from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.core.errors import CompileError
-from hubbub.core.types import Fixed, Maybe
+from hubbub.core.types import Maybe
 
 _ADVICE: dict[type, str] = {
     ast.TryStar: "except*. Use a plain `except`",
@@ -264,63 +262,6 @@ def _define(b: Builder, node: ast.FunctionDef) -> None:
     bind(b, node.name, expressions.closure(b, node))
 
 
-def _match(b: Builder, node: ast.Match) -> None:
-    subject = expressions.value(b, node.subject)
-
-    def capture(values: dict[str, Value]) -> None:
-        for name, value in values.items():
-            bind(b, name, value)
-
-    def try_from(cases: list[ast.match_case]) -> None:
-        if not cases:
-            return
-        case = cases[0]
-        captured: dict[str, Value] = {}
-        matches = _matches(b, case.pattern, subject, captured)
-        if captured:
-            flow.branch(b, matches, partial(capture, captured))
-        if guard := case.guard:
-            matches = expressions.both(b, matches, lambda: expressions.condition(b, guard))
-        flow.branch(b, matches, lambda: run(b, case.body), lambda: try_from(cases[1:]))
-
-    try_from(node.cases)
-
-
-def _matches(b: Builder, pattern: ast.pattern, subject: Value, captured: dict[str, Value]) -> str:
-    if isinstance(pattern, ast.MatchValue):
-        return operators.equal(b, subject, expressions.value(b, pattern.value))
-    if isinstance(pattern, ast.MatchSingleton):
-        return operators.compare(b, ast.Is(), subject, inputs.constant(b, pattern.value)).atom
-    if isinstance(pattern, ast.MatchAs) and pattern.pattern is None:
-        captured |= {pattern.name: subject} if pattern.name else {}
-        return "True"
-    if isinstance(pattern, ast.MatchOr) and not assigned_names([pattern]):
-        return b.flag(" | ".join(_matches(b, each, subject, {}) for each in pattern.patterns))
-    if isinstance(pattern, ast.MatchClass) and not (pattern.patterns or pattern.kwd_patterns):
-        return attributes.is_instance(b, subject, expressions.value(b, pattern.cls))
-    if isinstance(pattern, ast.MatchSequence) and is_object(subject.type):
-        return _matches_sequence(b, pattern.patterns, subject, captured)
-    flags = [subject.parts[0]] if isinstance(subject.type, Maybe) else []
-    inner = subject.inner if flags else subject
-    items = inner.items if isinstance(inner.type, Fixed) else []
-    if isinstance(pattern, ast.MatchSequence) and items and len(pattern.patterns) == len(items):
-        pairs = zip(pattern.patterns, items, strict=True)
-        return b.flag(" & ".join([*flags, *(_matches(b, *pair, captured) for pair in pairs)]))
-    raise b.refuse("Compiled code cannot match this pattern. Use `if` and `elif`.")
-
-
-def _matches_sequence(
-    b: Builder, patterns: list[ast.pattern], subject: Value, captured: dict[str, Value]
-) -> str:
-    """For an object. Its items are None unless there are as many as there are patterns."""
-    found = objects.call(b, callbacks.sequence_of, subject, inputs.constant(b, len(patterns)))
-    fits, *items = containers.unpack(b, found, 1 + len(patterns))
-    pairs = zip(patterns, items, strict=True)
-    return b.flag(
-        " & ".join([convert.truth(b, fits), *(_matches(b, *it, captured) for it in pairs)])
-    )
-
-
 def _evaluate(b: Builder, node: ast.Expr) -> None:
     if not isinstance(node.value, ast.Constant):
         expressions.value(b, node.value)
@@ -341,7 +282,7 @@ _WRITERS: dict[type, Callable[[Builder, Any], None]] = {
     ast.Raise: lambda b, node: exceptions.raise_(b, node),
     ast.Assert: lambda b, node: exceptions.assert_(b, node),
     ast.Try: lambda b, node: exceptions.try_(b, node),
-    ast.Match: _match,
+    ast.Match: lambda b, node: matching.match_(b, node),
     ast.Expr: _evaluate,
     ast.Pass: lambda b, node: None,
 }

@@ -7,6 +7,7 @@ from typing import Any
 from hubbub.compiled.compiler import (
     attributes,
     calls,
+    comparisons,
     containers,
     convert,
     deferred,
@@ -17,7 +18,6 @@ from hubbub.compiled.compiler import (
     iteration,
     mail,
     objects,
-    operators,
     spaces,
 )
 from hubbub.compiled.compiler.builder import Builder, Frame, Write
@@ -133,7 +133,7 @@ def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
             action = mail.attribute(b, message, "action") if words else message
             arms: list[tuple[str, Write]] = [
                 (
-                    operators.equal(b, action, inputs.constant(b, word)),
+                    comparisons.equal(b, action, inputs.constant(b, word)),
                     _bound(give, kind, word, message),
                 )
                 for word in words
