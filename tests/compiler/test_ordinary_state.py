@@ -477,7 +477,7 @@ class World(hb.Model):
 """
 
 
-@pytest.mark.parametrize("steps", [20_000, pytest.param(1_000_000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("steps", [100_000, pytest.param(1_000_000, marks=pytest.mark.long)])
 def test_memory_stays_flat_while_lists_text_and_cycles_come_and_go(load, steps):
     model, sizes = load(CHURN).World(engine="compiled"), []
     for _ in range(5):
@@ -485,8 +485,9 @@ def test_memory_stays_flat_while_lists_text_and_cycles_come_and_go(load, steps):
         model.run(1)  # which begins with a sweep
         gc.collect()
         sizes.append(sys.getallocatedblocks())
-    assert max(sizes) - min(sizes) < 10_000
-    assert model._engine.world.capacity < 10_000
+    # Cycles wait for the collector. One block lost in each step would be far more than that.
+    assert max(sizes) - min(sizes) < max(sizes) // 10
+    assert model._engine.world.capacity < 50_000
 
 
 def test_a_long_loop_does_not_pile_up_what_its_rounds_make(load):

@@ -12,7 +12,7 @@ from hubbub.compiled.compiler.sending import pauses_only_runs
 from hubbub.compiled.compiler.types import content_class, content_type, has_objects
 from hubbub.compiled.fields import rowless
 from hubbub.compiled.memory import RowColumn, Vector
-from hubbub.compiled.native import events, mail, turns
+from hubbub.compiled.native import events, mail, sweeps, turns
 from hubbub.compiled.native.layout import SLOT_BITS
 from hubbub.compiled.native.mail import CONTENT, NO_NUMBER
 from hubbub.compiled.object_table import object_at
@@ -29,8 +29,6 @@ if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
 _RECORDS = ("outbox", "later", "arrived", "held", "leaving", "dead", "traced")
-# A conversation that is a text is NO_NUMBER + 1 + its number, or + _TEXTS + its address.
-_TEXTS = 2**32
 
 
 class NativeBus(EventBus):
@@ -108,7 +106,7 @@ class NativeBus(EventBus):
     def _conversation(self, value: Any) -> int:
         if value is None or type(value) is str:
             word = _Keeper(self).intern(value) if value is not None else -1
-            return NO_NUMBER + 1 + (word if word >= -1 else _TEXTS - word)
+            return NO_NUMBER + 1 + (word if word >= -1 else mail.TEXTS - word)
         if not hasattr(value, "__index__") or isinstance(value, enum.Enum) or abs(value) >= 2**62:
             raise InputError(
                 f"On the compiled engine a conversation is an int or text, not {value!r}."
@@ -119,7 +117,7 @@ class NativeBus(EventBus):
         if word > -(2**62) or word == NO_NUMBER:
             return None if word == NO_NUMBER else word
         word -= NO_NUMBER + 1
-        return self._engine.text_list[word] if word < _TEXTS else object_at(word - _TEXTS)
+        return self._engine.text_list[word] if word < mail.TEXTS else object_at(word - mail.TEXTS)
 
     def packed(self, content: Any) -> list[Any]:
         try:
@@ -197,19 +195,11 @@ class NativeBus(EventBus):
             for listener in self._listeners:
                 listener(message)
 
-    def words(self) -> list[NDArray[Any]]:
-        """Those of all records."""
-        return [self._vector(name).words for name in _RECORDS] if self._in_use else []
-
     def sweep(self) -> None:
         """Let go of the objects that no message holds. Only for when no turn is under way."""
         if len(self.kept) > self._sweep_at:
-            words = np.concatenate(self.words())
-            words = np.where(words < -(2**62), words - (NO_NUMBER + 1) - _TEXTS, words)
-            by_address = dict(zip(map(id, self.kept), self.kept, strict=True))
-            used = by_address.keys() & abs(words[abs(words) > 2**16]).tolist()  # none lies lower
-            self.kept[:] = map(by_address.__getitem__, used)
-            self._sweep_at = len(self.kept) + len(words) // self._world.stride + 256
+            records = sweeps.sweep_mail(self._w, id(self.kept))
+            self._sweep_at = len(self.kept) + records + 64
 
     def being_handled(self) -> Mail | None:
         """After a failure in native code: the message whose handler it was in, if any."""

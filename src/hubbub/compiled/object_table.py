@@ -38,12 +38,13 @@ class ObjectTable:
         self._place: Workplace = engine.memory  # or the lane, while it takes turns
         self._answer: Any = None  # kept alive until native code has it
         self._drafts: set[int] = set()  # those that have objects, by provisional reference
-        self._departed = Departed(engine)
+        self._departed = Departed(engine, self.forget)
         self.forget()
 
     def forget(self) -> None:
         """Empty the directory of agents' objects, which fills again as they are asked for."""
-        self._directory.header.length = len(self._directory.words) or 256
+        self._directory.grow(4096)
+        self._directory.header.length = len(self._directory.words) or 4096
         self._directory.words[:] = 0
         self._place.world.room = len(self._directory.words) // 8
 
@@ -93,7 +94,6 @@ class ObjectTable:
     def sweep(self) -> None:
         if self._departed.is_due():
             with self.engine.lock:
-                self.forget()
                 self._departed.sweep()
 
     def _rename(self, old: int, new: int) -> Any:

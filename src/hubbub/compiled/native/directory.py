@@ -118,11 +118,16 @@ def agent_of(w: int, tag: int, item: int) -> int:
     return int(ref if 0 < ref < NEWBORN_REF else _find_agent(w, item))
 
 
+@inline
+def forget_agent(w: int, ref: int, item: int) -> None:
+    store(_entry(w, -ref), 1, 0)
+    store(_entry(w, item), 1, 0)
+
+
 @kernel
 def rename_draft(w: int, slot: int, ref: int) -> None:
     """If an agent got an object before it was added, tell that its reference. 0 is for none."""
     draft = NEWBORN_REF + slot
     if as_world(w).drafts_with_objects:
         host(w, RENAME, draft, ref)
-        store(_entry(w, -draft), 1, 0)
-        store(_entry(w, as_world(w).answer), 1, 0)
+        forget_agent(w, draft, as_world(w).answer)

@@ -29,6 +29,8 @@ ID, TIME, SOURCE, TARGET, PARENT, CONVERSATION, TAG, NEXT, CONTENT = range(9)
 GONE, BROADCAST, FOLLOWS = 1, 2, 4  # FOLLOWS: a further copy of the record before it
 FLAGS = 8
 NO_NUMBER = -(2**63)  # as a parent or a conversation; the numbers just above stand for texts
+# A conversation that is a text is NO_NUMBER + 1 + its number, or + TEXTS + its address.
+TEXTS = 2**32
 KEPT_DEAD = 1000
 
 
