@@ -273,8 +273,7 @@ def _meaning(b: Builder, cls: Any, name: str) -> Hashable:
             raise b.refuse(f"{cls.__name__}.{name} is a field and a property. Make it only one.")
         if field.type.parts:
             return field.type  # type: ignore[no-any-return]
-    found = lookup(b, cls, name)
-    if name == "model" or is_frameworks(found):
+    if name == "model" or is_frameworks(found := lookup(b, cls, name)):
         return "framework"
     if not hasattr(found, "__get__") and inferred.has(b, cls, name):
         return "inferred", inferred.type_of(b, cls, name), id(ABSENT if field else found)

@@ -172,7 +172,7 @@ class Program:
         for base in owner.__mro__[:-1]:
             names = self._lacking.setdefault(base, set())
             names.add(name)
-            self.assume((id(base), "what it lacks"), partial(names.isdisjoint, vars(base)))
+            self.assume((id(base), "what it lacks"), partial(vars(base).keys().isdisjoint, names))
         return ABSENT
 
     @cached_property

@@ -154,7 +154,8 @@ def _write_entry(program: Program) -> str:
     for number, stage in enumerate(program.stages):
         for cls in program.classes:
             for name in HOOKS if stage == TURN else [stage]:
-                program.assume_attribute(cls, name)
+                if not name.startswith("<"):  # the engine's own stages are no methods
+                    program.assume_attribute(cls, name)
         program.defers = program.is_simultaneous and stage != "setup"
         classes, write = turns.stage(b, stage)
         if classes:
