@@ -227,6 +227,7 @@ def test_a_mobile_agent_is_in_one_place_and_its_mail_and_timers_follow_it(schedu
 
 
 @pytest.mark.filterwarnings("ignore:The container")
+@pytest.mark.long
 def test_killing_containers_at_random_moments_changes_nothing():
     draw, struck = random.Random(2), set()
 

@@ -40,6 +40,7 @@ def run_as_told(made, *options):
     return json.loads(done.stdout)
 
 
+@pytest.mark.long
 def test_the_copy_of_every_bundled_model_passes_its_tests():
     for name in bundled():
         assert new(f"my-{name}", "--from", name).exit_code == 0

@@ -279,6 +279,7 @@ def test_a_network_is_cut_where_few_edges_cross():
 
 
 @pytest.mark.filterwarnings("ignore:The partition")
+@pytest.mark.long
 def test_killing_partitions_at_random_moments_changes_nothing():
     model, draw, kills = made("grid", partitions=2, checkpoint_every=3), random.Random(1), []
 

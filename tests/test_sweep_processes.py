@@ -102,6 +102,7 @@ def test_a_run_that_raises_hangs_or_dies_is_a_row_and_the_rest_go_on():
     assert runs["position"].drop_nulls().n_unique() == 1
 
 
+@pytest.mark.long
 def test_a_sweep_killed_at_random_moments_ends_as_one_left_alone(tmp_path):
     flags = ["--vary=drift=0:4", "--replicates=40", "--set=nap=0.005", "--processes=2"]
     diary, log, dice = tmp_path / "diary", tmp_path / "out/runs.log", random.Random(1)

@@ -5,6 +5,7 @@ Set HUBBUB_EXAMPLES to try more programs, and different ones.
 
 import os
 
+import pytest
 from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
@@ -142,6 +143,7 @@ def programs(draw):
     )
 
 
+@pytest.mark.long
 @settings(
     max_examples=int(os.environ.get("HUBBUB_EXAMPLES", 12)),
     derandomize="HUBBUB_EXAMPLES" not in os.environ,

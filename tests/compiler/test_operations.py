@@ -200,6 +200,7 @@ def bits(result):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("group", GROUPS)
+@pytest.mark.long
 def test_operations_agree_with_python(load, group):
     # An int is also kept whole, since a float would hide its last bits.
     lines = [

@@ -2,7 +2,9 @@
 
 import copy
 import gc
+import json
 import linecache
+import subprocess
 import sys
 import weakref
 
@@ -477,17 +479,25 @@ class World(hb.Model):
 """
 
 
+MEASURE = """
+import gc, json, sys
+
+model, sizes = World(engine="compiled"), []
+for _ in range(20):
+    model.run(int(sys.argv[1]) // 20)
+    gc.collect()
+    sizes.append(sys.getallocatedblocks())
+print(json.dumps([sizes, model._engine.world.capacity]))
+"""
+
+
 @pytest.mark.parametrize("steps", [100_000, pytest.param(1_000_000, marks=pytest.mark.long)])
-def test_memory_stays_flat_while_lists_text_and_cycles_come_and_go(load, steps):
-    model, sizes = load(CHURN).World(engine="compiled"), []
-    for _ in range(5):
-        model.run(steps // 5)
-        model.run(1)  # which begins with a sweep
-        gc.collect()
-        sizes.append(sys.getallocatedblocks())
-    # Cycles wait for the collector. One block lost in each step would be far more than that.
-    assert max(sizes) - min(sizes) < max(sizes) // 10
-    assert model._engine.world.capacity < 50_000
+def test_memory_stays_flat_while_lists_text_and_cycles_come_and_go(tmp_path, steps):
+    # In a process of its own, since cycles wait longer for the collector in a large one.
+    (path := tmp_path / "churn.py").write_text(f"import hubbub as hb\n{CHURN}{MEASURE}")
+    sizes, rows = json.loads(subprocess.check_output([sys.executable, path, str(steps)]))
+    assert max(sizes[10:]) - max(sizes[:10]) < 25_000  # one block lost a step would be 50,000
+    assert rows < 50_000
 
 
 def test_a_long_loop_does_not_pile_up_what_its_rounds_make(load):

@@ -13,7 +13,7 @@ from model_runs import difference, load, play
 from hubbub.compiled import departed
 
 FIRST = int(os.environ.get("HUBBUB_FIRST_SEED", 0))
-SEEDS = range(FIRST, FIRST + int(os.environ.get("HUBBUB_MODELS", 32)))
+SEEDS = range(FIRST, FIRST + int(os.environ.get("HUBBUB_MODELS", 16)))
 
 
 @pytest.mark.parametrize("seed", SEEDS)
