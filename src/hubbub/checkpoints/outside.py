@@ -81,6 +81,8 @@ class Reach:
     def _visit(self, thing: Any) -> Iterable[Any]:
         cls = type(thing)
         if cls is FunctionType:
+            if thing.__name__ == "__annotate__":  # a class's annotations, from Python 3.14 on
+                return []
             wrapped = vars(thing).get("__wrapped__")
             is_users = self.is_users(thing.__globals__.get("__name__"))
             return [wrapped, *(self._function(thing) if is_users else ())]

@@ -253,7 +253,8 @@ def functions_in(entry: Any) -> list[FunctionType]:
         is_wrapper = callable(entry) or isinstance(entry, classmethod)
         found = [entry, getattr(entry, "__dict__", {}).get("__wrapped__") if is_wrapper else None]
         found += [entry.__func__] if isinstance(entry, (classmethod, staticmethod)) else []
-    return [each for each in found if type(each) is FunctionType]
+    # From Python 3.14 on, a class has a function that evaluates its annotations.
+    return [it for it in found if type(it) is FunctionType and it.__name__ != "__annotate__"]
 
 
 def _code_in(value: Any) -> list[Any]:

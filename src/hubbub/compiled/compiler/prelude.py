@@ -13,6 +13,7 @@ from statistics import StatisticsError
 from hubbub.core.errors import InputError
 
 COMPENSATED_SUM = sys.version_info >= (3, 12)
+NAMES_MISSING_ITEM = sys.version_info < (3, 14)
 NO_DEFAULT = object()
 _EMPTY = "iterable argument is empty" if sys.version_info >= (3, 12) else "arg is an empty sequence"
 EMPTY_MIN, EMPTY_MAX = f"min() {_EMPTY}", f"max() {_EMPTY}"
@@ -200,7 +201,9 @@ def list_index(items, wanted):
     for place, item in enumerate(items):
         if _same(item, wanted):
             return place
-    raise ValueError(f"{wanted!r} is not in list")
+    if NAMES_MISSING_ITEM:
+        raise ValueError(f"{wanted!r} is not in list")
+    raise ValueError("list.index(x): x not in list")
 
 
 def list_count(items, wanted):
