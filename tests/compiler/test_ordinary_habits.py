@@ -24,6 +24,12 @@ class Ticket:
         self.number, self.price = Ticket.issued, options.get("price", 1)
 
 
+class Late(Exception):
+    def __init__(self, who, days):
+        super().__init__(f"{{who}} is late")
+        self.days = days
+
+
 class Idle:
     def act(self):
         self.__class__ = Busy
@@ -103,6 +109,33 @@ HABITS = {
         self.luck = defaultdict(lambda: self.random.random())
         see(self.luck[n])
     """,
+    "keywords as a dict": """
+        def take(options):
+            return options.pop("size", 0)
+        def look(**options):
+            see(("size" in options, bool(options), isinstance(options, dict), len(options)))
+            see((take(options), [options[name] for name in options]))
+            self.options = options
+        look()
+        look(size=n, colour="red")
+    """,
+    "keywords that are passed on": """
+        def make(**fields):
+            fields.setdefault("size", n)
+            see([fields.get("colour") for _ in range(2)])
+            for _ in range(n):
+                see(fields.get("size"))
+            return Extra(**fields)
+        see((model.add(make()).size, model.add(make(size=9, colour="blue")).size))
+        see([each.colour for each in model.add_many(Extra, 2, colour=["red", "green"])])
+    """,
+    "a cause that may be None": """
+        for cause in (None, KeyError, KeyError(n), n):
+            try:
+                raise ValueError(n) from cause
+            except Exception as error:
+                see((repr(error), repr(error.__cause__)))
+    """,
     "the words of an error": """
         nothing = None if n else 1
         for case in range(3):
@@ -136,6 +169,21 @@ def test_a_priority_queue_is_saved_as_data_and_counts_in_the_fingerprint(load, t
     assert rest.fingerprint() == whole.fingerprint()
     rest.agents["Clerk#0"].jobs.put((0, "more"))
     assert rest.fingerprint() != whole.fingerprint()
+
+
+def test_a_saved_exception_keeps_its_words_and_its_cause(load, tmp_path):
+    cls = world(load, """
+        try:
+            raise Late("Ann", 3) from KeyError("why")
+        except Late as error:
+            self.error = error
+    """)  # fmt: skip
+    model = cls(seed=1, engine="compiled")
+    model.run(1)
+    model.save(tmp_path / "c.hubbub")
+    loaded = hb.load(tmp_path / "c.hubbub", cls)
+    error = loaded.agents["Clerk#0"].error
+    assert (str(error), error.days, repr(error.__cause__)) == ("Ann is late", 3, "KeyError('why')")
 
 
 def test_what_is_written_through_vars_reaches_compiled_code(load):
@@ -176,6 +224,19 @@ def test_conversations_named_at_run_time_are_let_go_of(load):
     [
         ("self.egg = [Extra()] if model.steps == 1 else [model.add(self.egg[0])]", "same turn"),
         ("see(defaultdict(lambda: model.fingerprint())[n])", "take its fingerprint"),
+        ("(lambda **k: Extra(**k) if 'size' in k else None)(size=1)", "passes its ..keywords on"),
+        (
+            "(lambda **k: (k.pop('size') if n > 2 else k.pop('colour'), Extra(**k)))"
+            "(size=1, colour=2)",
+            "passes its ..keywords on",
+        ),
+        (
+            "def make(**k):\n for _ in range(n): see(k.pop('size', 0))\n Extra(**k)\nmake(size=1)",
+            "outside any if, loop or try",
+        ),
+        ("(lambda **k: Extra(size=1, **k))(size=2)", "size= twice"),
+        ("see(KeyError().__context__)", "raise ... from"),
+        ("self.next = super().step", "only to call a method"),
     ],
 )
 def test_what_cannot_work_says_why(load, body, cause):

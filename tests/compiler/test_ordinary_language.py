@@ -335,7 +335,7 @@ CASES = {
                         raise ValueError(case) from error
                     assert case < 6, f"{case} is too many"
             except Exception as error:
-                see(type(error).__name__, error.args, repr(error.__cause__), repr(error.__context__))
+                see(type(error).__name__, error.args, repr(error.__cause__), repr(operator.attrgetter("__context__")(error)))
 
         for case in range(3):
             try:
@@ -344,7 +344,7 @@ CASES = {
                 except IndexError:
                     see(list(zip([1], range(case), strict=True)), [1, 2][:: case - 1])
             except ValueError as error:
-                see(str(error), repr(error.__context__))
+                see(str(error), repr(operator.attrgetter("__context__")(error)))
 
         def careful():
             try:

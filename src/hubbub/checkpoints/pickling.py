@@ -31,6 +31,8 @@ _ITERATORS = {
     for part in _PARTS[1:]
 }
 _ORDERED_ITERATOR: type = type(iter(OrderedDict()))
+_REMADE_FROM_ARGS: Any = (BaseException.__reduce__,)
+_CHAIN = ("__cause__", "__context__", "__suppress_context__")  # which pickle drops
 _DROP_ATTRIBUTES: Any = tuple(cls.__reduce__ for cls in (Counter, defaultdict, random.Random))
 
 
@@ -84,6 +86,12 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif cls.__reduce__ in _DROP_ATTRIBUTES and getattr(value, "__dict__", None):
             make, arguments, state, *items = (*value.__reduce_ex__(5), None, None, None)[:5]
             return make, arguments, (state, vars(value)), *items, _set_state
+        elif isinstance(value, BaseException):
+            make, arguments, state = (*value.__reduce_ex__(5), None)[:3]
+            if cls.__reduce__ in _REMADE_FROM_ARGS and not hasattr(cls, "__slots__"):
+                make, arguments = _exception, (cls, arguments)
+            chain = {name: getattr(value, name) for name in _CHAIN}
+            return make, arguments, (state, chain), None, None, _set_chain
         elif cls.__name__ in ("DataFrame", "Series") and cls.__module__.startswith("pandas"):
             return value.copy().__reduce_ex__(5)  # two may share memory until one is written to
         return super().reducer_override(value)
@@ -142,3 +150,18 @@ def _set_state(made: Any, both: tuple[Any, dict[str, Any]]) -> None:
         made.__setstate__(state)
     if attributes:
         vars(made).update(attributes)
+
+
+def _exception(cls: Any, arguments: tuple[Any, ...]) -> Any:
+    """Not by its own `__init__`, whose arguments are seldom those that the exception keeps."""
+    made = cls.__new__(cls, *arguments)
+    next(base for base in cls.__mro__ if base.__module__ == "builtins").__init__(made, *arguments)
+    return made
+
+
+def _set_chain(error: BaseException, both: tuple[Any, dict[str, Any]]) -> None:
+    state, chain = both
+    if state is not None:
+        error.__setstate__(state)
+    for name, value in chain.items():
+        setattr(error, name, value)

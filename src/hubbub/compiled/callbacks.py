@@ -116,6 +116,14 @@ def exception(raised: Any) -> BaseException:
     return raised
 
 
+def cause(given: Any) -> BaseException | None:
+    """What `raise` makes of the operand after `from`."""
+    made = given() if isinstance(given, type) and issubclass(given, BaseException) else given
+    if made is not None and not isinstance(made, BaseException):
+        raise TypeError("exception causes must derive from BaseException")
+    return made
+
+
 def chain(later: BaseException, earlier: BaseException) -> None:
     """Note that one exception was raised while another was being handled."""
     while later is not earlier and later.__context__:

@@ -1,5 +1,6 @@
 """What can be passed by name to a class of agents: its fields, and its constructor's parameters."""
 
+import dis
 import inspect
 from collections.abc import Collection
 from inspect import Parameter
@@ -24,6 +25,7 @@ class Constructor:
         self._own: dict[str, Parameter] = {}  # of the `__init__` that is called
         self._is_plain = cls.__init__ is Agent.__init__
         self._takes_any = True
+        self._with_keywords: list[Any] = []  # each `__init__` that is reached and has **keywords
         if self._is_plain:
             self.required = [name for name, each in self.fields.items() if each.default is REQUIRED]
             return
@@ -39,12 +41,21 @@ class Constructor:
                     self.parameters.setdefault(each.name, field)
             if base is Agent or not passes_on:  # **keywords are taken to reach the next base
                 break
+            self._with_keywords.append(vars(base)["__init__"])
         # Not those of the bases, which a subclass may fill in itself.
         self.required = [name for name, each in self._own.items() if each.default is REQUIRED]
 
     @property
     def arguments(self) -> dict[str, Field]:
         return self.fields | self.parameters
+
+    def reads_keyword(self, name: str) -> bool:
+        """Whether an `__init__` looks for this among its **keywords, or passes none of them on."""
+        return any(
+            any(step.argval == name and step.opname == "LOAD_CONST" for step in steps)
+            or all(step.opname != "DICT_MERGE" for step in steps)
+            for steps in (list(dis.get_instructions(each)) for each in self._with_keywords)
+        )
 
     def check_name(self, name: str) -> None:
         """Raise unless the class can be given a value by this name."""

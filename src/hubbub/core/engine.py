@@ -222,7 +222,8 @@ class Engine(ABC):
             raise too_many(count)
         constructor, given = Constructor(cls), {}
         for name, values in fields.items():
-            constructor.check_name(name)
+            if name in constructor.arguments or not constructor.reads_keyword(name):
+                constructor.check_name(name)
             # As in any call, a parameter's annotation neither checks nor converts.
             field = constructor.fields.get(name) or Field(name, cls, object)
             given[name] = spread(field, cls, values, count)

@@ -40,7 +40,6 @@ from hubbub.compiled.compiler.types import (
     MessageOf,
     Method,
     Object,
-    PassedOn,
     Seen,
     SpaceAt,
     Static,
@@ -101,8 +100,6 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         return _of_agent(b, owner, name)
     if is_object(kind):
         return dispatch.read(b, owner, name)
-    if getattr(kind, "record", None) is PassedOn:
-        objects.box(b, owner)
     if isinstance(kind, MessageOf):
         return mail.attribute(b, owner, name)
     if isinstance(kind, Seen):

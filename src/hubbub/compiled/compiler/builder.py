@@ -57,6 +57,7 @@ class Frame:
     # For tracebacks: its name, and the user's calls that it is written out in.
     title: str = field(default="", compare=False)
     callers: Stack = field(default=(), compare=False)
+    passed_on: str = field(default="", compare=False)  # see double_star.py
 
     @property
     def is_users(self) -> bool:

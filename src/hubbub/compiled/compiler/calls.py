@@ -13,6 +13,7 @@ from hubbub.compiled.compiler import (
     class_tests,
     containers,
     dispatch,
+    double_star,
     expressions,
     flow,
     functions,
@@ -35,7 +36,6 @@ from hubbub.compiled.compiler.types import (
     Held,
     Method,
     Object,
-    PassedOn,
     Static,
     is_object,
 )
@@ -53,40 +53,15 @@ def call_node(b: Builder, node: ast.Call) -> Value:
     match node.func:
         case ast.Attribute(ast.Call(ast.Name("super"), arguments), name):
             callee = _super(b, arguments, name)
-        case ast.Attribute(ast.Name(variable), "get" | "pop") if _is_passed_on(b, variable):
-            return _take_keyword(b, variable, node)
+        case ast.Attribute(ast.Name(variable), name) if double_star.are_passed_on(b, variable):
+            return double_star.call_method(b, variable, name, node.args)
         case ast.Attribute(receiver, name):
             with b.at(node.func):
                 callee = _method(b, expressions.value(b, receiver), name)
         case _:
             callee = expressions.value(b, node.func)
     library.vet(b, callee)
-    pieces, keywords = containers.pieces(b, node.args), Keywords()
-    for each in node.keywords:
-        given = expressions.value(b, each.value)
-        if not each.arg and getattr(given.type, "record", None) is not PassedOn:
-            raise b.refuse("Compiled code cannot pass a dict as **keywords. Write each one out.")
-        names = [each.arg] if each.arg else given.type.names  # type: ignore[attr-defined]
-        keywords |= dict(zip(names, [given] if each.arg else given.items, strict=True))
-    return _spread(b, callee, pieces, keywords)
-
-
-def _is_passed_on(b: Builder, name: str) -> bool:
-    found = b.env.get((b.frame.id, name))
-    return isinstance(found, Value) and getattr(found.type, "record", None) is PassedOn
-
-
-def _take_keyword(b: Builder, variable: str, node: Any) -> Value:
-    """`keywords.get("name", default)`, or `pop`. Which keywords there are is known already."""
-    every, (key, *default) = expressions.variable(b, variable), expressions.values(b, node.args)
-    given = dict(zip(every.type.names, every.items, strict=True))  # type: ignore[attr-defined]
-    if (name := getattr(key.type, "known", None)) is None:
-        raise b.refuse("Compiled code needs the keyword's name as a literal here.")
-    found = given.pop(name, None) or next(iter(default), None)
-    if node.func.attr == "pop":
-        b.env[b.frame.id, variable] = tuple_of([*given.values()], PassedOn, tuple(given))
-        return found or b.fail(lambda: KeyError(name))
-    return found or NOTHING
+    return _spread(b, callee, containers.pieces(b, node.args), double_star.of_call(b, node))
 
 
 def _method(b: Builder, owner: Value, name: str) -> Value:
@@ -259,7 +234,7 @@ def _bind(
     if given.vararg:
         arguments[given.vararg.arg] = tuple_of(positional[len(in_order) :])
     if given.kwarg:
-        arguments[given.kwarg.arg] = tuple_of([*rest.values()], PassedOn, tuple(rest))
+        arguments[given.kwarg.arg] = double_star.gather(b, node, rest)
     return arguments
 
 

@@ -87,8 +87,7 @@ def raise_(b: Builder, node: ast.Raise) -> None:
             return _fail_with(b, kind.value, call.args if call else [])
     error = _exception(b, node.exc)
     if node.cause:
-        is_none = isinstance(node.cause, ast.Constant)
-        cause = expressions.value(b, node.cause) if is_none else _exception(b, node.cause)
+        cause = objects.call(b, callbacks.cause, expressions.value(b, node.cause))
         objects.set_attribute(b, error, "__cause__", cause, plainly=True)
     return _throw(b, error)
 

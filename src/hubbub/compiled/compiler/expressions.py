@@ -12,6 +12,7 @@ from hubbub.compiled.compiler import (
     containers,
     convert,
     dicts,
+    double_star,
     flow,
     inputs,
     iteration,
@@ -158,6 +159,27 @@ def variable(b: Builder, name: str) -> Value:
         b.check(found.parts[0], explain)
         return found.inner
     return found
+
+
+def _name(b: Builder, node: ast.Name) -> Value:
+    if double_star.are_passed_on(b, node.id):
+        raise b.refuse(double_star.ADVICE)
+    return variable(b, node.id)
+
+
+def _attribute(b: Builder, node: ast.Attribute) -> Value:
+    match node:
+        case ast.Attribute(ast.Call(ast.Name("super"))):
+            raise b.refuse(
+                "Compiled code can use super() only to call a method. Put that call in a method "
+                "of this class, and use that."
+            )
+        case ast.Attribute(_, "__context__" | "__traceback__"):
+            raise b.refuse(
+                f"Compiled code cannot read an exception's {node.attr}. Use `raise ... from`, and "
+                "read __cause__."
+            )
+    return attributes.read(b, value(b, node.value), node.attr)
 
 
 def closure(b: Builder, node: ast.FunctionDef | ast.Lambda | ast.GeneratorExp) -> Value:
@@ -308,8 +330,8 @@ def _subscript(b: Builder, node: ast.Subscript) -> Value:
 
 _WRITERS: dict[type, Callable[[Builder, Any], Value]] = {
     ast.Constant: lambda b, node: inputs.constant(b, node.value),
-    ast.Name: lambda b, node: variable(b, node.id),
-    ast.Attribute: lambda b, node: attributes.read(b, value(b, node.value), node.attr),
+    ast.Name: _name,
+    ast.Attribute: _attribute,
     ast.Subscript: _subscript,
     ast.Call: lambda b, node: calls.call_node(b, node),
     ast.BinOp: lambda b, node: operators.binary(b, node.op, *values(b, [node.left, node.right])),

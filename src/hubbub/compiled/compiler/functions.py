@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from hubbub.compiled.compiler import flow, statements
+from hubbub.compiled.compiler import double_star, flow, statements
 from hubbub.compiled.compiler.builder import Block, Builder, Frame
 from hubbub.compiled.compiler.program import Stack
 from hubbub.compiled.compiler.source import FunctionNode, assigned_names
@@ -29,7 +29,7 @@ _ANNOTATION = {"?": "bool", "q": "int", "d": "float"}
 
 
 def call(b: Builder, function: Any, node: FunctionNode, arguments: Arguments) -> Value:
-    frame = Frame(function, function, _local_names(node))
+    frame = Frame(function, function, _local_names(node), passed_on=double_star.passed_on(node))
     if not frame.is_users:
         return write_out(b, function, node, arguments, None)
     for name, value in arguments.items():
@@ -90,7 +90,9 @@ def write_out(
     if b.inlined.count(node) > 4:
         raise b.refuse("Compiled code cannot recur through this function. Write a loop instead.")
     id, title = (b.frame.id, b.node, node), getattr(node, "name", "<lambda>")
-    frame = Frame(id, function, _local_names(node), parent, title, _callers(b))
+    frame = Frame(
+        id, function, _local_names(node), parent, title, _callers(b), double_star.passed_on(node)
+    )
     for name in frame.names:
         b.env.pop((frame.id, name), None)
     b.env |= {(frame.id, name): value for name, value in arguments.items()}

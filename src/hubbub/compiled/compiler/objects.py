@@ -23,6 +23,7 @@ from hubbub.compiled.compiler import (
     class_tests,
     containers,
     convert,
+    double_star,
     expressions,
     flow,
     instances,
@@ -259,7 +260,7 @@ def _draft(b: Builder, value: Value, kind: Draft) -> str:
 
 def _record(b: Builder, value: Value, kind: Fixed) -> str:
     if kind.record is PassedOn:
-        raise b.refuse("Compiled code can use **keywords only with get, pop and **. Name them.")
+        raise b.refuse(double_star.ADVICE)
     b.program.notice(kind.record)
     if not kind.is_tuple:
         made = new_object(b, kind.record)

@@ -401,7 +401,7 @@ class Program:
                 return replace(Mixed.of(Number(int), b), has_members=True)
             case Fixed(), Fixed() if len(a.items) == len(b.items):
                 items = tuple(map(self.join, a.items, b.items))
-                if a.record is b.record:
+                if (a.record, a.names) == (b.record, b.names):
                     return replace(a, items=items)
                 return Fixed(items) if a.is_tuple and b.is_tuple and not self.uses_objects else None
             case ListOf(), ListOf() if a.is_tuple == b.is_tuple or not self.uses_objects:
