@@ -43,7 +43,7 @@ class Departed:
             # The collector goes through the whole process, so a larger one has to wait longer.
             self._search_at = 2 * self._lingering.header.length + sys.getallocatedblocks() // 200
         left = self._lingering.header.length
-        self._sweep_at = FEWEST + 2 * left + (engine.world.rows - left) // 8
+        self._sweep_at = FEWEST + min(2 * left, self._search_at) + (engine.world.rows - left) // 8
 
     def _object_columns(self) -> list[Any]:
         return [column for (column,) in self._engine.fields.of_type(BOXED)]
