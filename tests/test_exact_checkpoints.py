@@ -236,7 +236,22 @@ def counters():
 
 class Broke(Exception):
     def __init__(self, who, amount):
-        super().__init__(who)
+        super().__init__(f"{who} lacks {amount}")
+        self.amount = amount
+
+
+def test_an_exception_comes_back_with_its_words_attributes_and_cause(tmp_path):
+    error = Broke("ann", 3)
+    error.__cause__ = KeyError("rent")
+    found, cause = round_trip([error, error.__cause__], tmp_path)
+    assert (type(found), found.args, vars(found)) == (Broke, ("ann lacks 3",), {"amount": 3})
+    assert found.__cause__ is cause
+    assert (type(cause), cause.args, found.__suppress_context__) == (KeyError, ("rent",), True)
+
+
+class Debt(tuple):
+    def __new__(cls, who, amount):
+        return super().__new__(cls, (who, amount))
 
 
 def with_view(whole, view):
@@ -249,7 +264,7 @@ def with_view(whole, view):
         (lambda: (n for n in range(3)), r"Model\.value holds a generator"),
         (lambda: np.zeros(2).data, r"Model\.value holds a memoryview"),
         (counters, r"Model\.value.*share their nonlocal 'count'"),
-        (lambda: Broke("ann", 3), r"Model\.value\) would not load again"),
+        (lambda: Debt("ann", 3), r"Model\.value\) would not load again"),
         (lambda: with_view(Box(), vars), "the __dict__ of a Box"),
         (lambda: with_view(np.empty(3, object), lambda a: a[1:]), "shares its memory"),
         (lambda: with_view(np.empty(3, "T"), lambda a: a[1:]), "shares its memory"),
