@@ -1,6 +1,7 @@
 """What LLVM is given grows only as the user's code does, and with that the time to compile."""
 
 import re
+import sys
 
 import pytest
 
@@ -136,6 +137,39 @@ def test_a_shared_method_still_sees_its_literals_and_gives_each_caller_its_own_l
 def test_a_model_can_have_hundreds_of_classes(lengths):
     kinds = [f"class Kind{n}(Base):\n" + method("step", [f"self.n += {n}"]) for n in range(200)]
     assert max(lengths(agent(), *kinds)) < 1.2 * max(lengths(agent(), *kinds[:100]))
+
+
+def mind(count, owner):
+    """A helper whose methods pass one another to `max` and `map`."""
+    methods = [method("__init__", ["self.us = [self]"])]
+    for n in range(count):
+        methods += [
+            method(f"choose{n}", [f"return max([k, -k], key={owner}.score{n})"], ", k"),
+            method(f"score{n}", [f"return sum(map({owner}.weigh{n}, [k, 1]))"], ", k"),
+            method(f"weigh{n}", [f"return k * {n % 3 - 1}"], ", k"),
+        ]
+    choices = [f"self.n += self.mind.choose{n}({n + 1})" for n in range(count)]
+    user = agent(method("setup", ["self.mind = Mind()"]), method("step", choices))
+    return "class Mind:\n" + "".join(methods), user
+
+
+def test_a_helpers_method_that_is_passed_on_is_not_mistaken_for_the_others(lengths):
+    assert sum(lengths(*mind(8, "self"))) < 2 * sum(lengths(*mind(4, "self")))
+
+
+def test_methods_of_unknown_objects_are_not_written_out_in_one_another(lengths):
+    assert sum(lengths(*mind(4, "self.us[0]"))) < 3 * sum(lengths(*mind(2, "self.us[0]")))
+
+
+def test_calls_in_loops_can_nest_as_deeply_as_the_manual_says(load, agree):
+    def link(n):
+        loop = ["for _ in range(k):", "    if k:", f"        k += self.link{n + 1}(1)"]
+        return method(f"link{n}", [*loop, "return k"], ", k")
+
+    ends = method("step", ["self.n = self.link0(1)"]), method("link38", ["return k"], ", k")
+    usual = sys.getrecursionlimit()
+    model = agree(load(agent(*map(link, range(38)), *ends), WORLD).World, steps=1)
+    assert (model.agents.sum("n"), sys.getrecursionlimit()) == (2 * 39, usual)
 
 
 def test_branches_that_nest_too_deeply_are_refused_with_advice(load):

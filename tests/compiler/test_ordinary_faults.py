@@ -64,6 +64,25 @@ def test_a_method_that_is_hidden_from_outside_the_model_is_refused(load):
         model.run(1)
 
 
+@pytest.mark.parametrize("hider", ["self.fee = double", "setattr(self, ['fee'][0], double)"])
+def test_a_hidden_method_that_is_passed_on_is_the_attribute_or_is_refused(load, agree, hider):
+    source = TOLLS.format(line="policies[0].hide()").replace(".fee(5)", ".total()")
+    more = f"""
+    def hide(self):
+        {hider}
+
+    def total(self):
+        return sum(map(self.fee, [1, 5]))
+
+class Driver"""
+    module = load(source.replace("\nclass Driver", more))
+    if hider.startswith("setattr"):
+        with pytest.raises(hb.HubbubError, match="hides its method fee"):
+            module.World(engine="compiled").run(5)
+    else:
+        agree(module.World)
+
+
 def test_an_error_from_a_partition_keeps_its_wording(load):
     module = load("""
         class Broke(Exception):

@@ -1,8 +1,10 @@
 """Finds or makes the machine code for a model."""
 
+import sys
 import threading
 from collections import deque
 from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +24,19 @@ if TYPE_CHECKING:
 # longer than a small run.
 _recent: deque[tuple[Any, Program]] = deque(maxlen=64)
 _lock = threading.Lock()
+
+# The compiler reads a function where it is called, which takes it up to about 100 calls of its own.
+_FRAMES = 4000
+
+
+@contextmanager
+def _deep_stack() -> Iterator[None]:
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(usual + _FRAMES)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(usual)
 
 
 @lru_cache(maxsize=64)
@@ -54,7 +69,7 @@ def candidates(
     for known, program in list(_recent):
         if known == key and program.holds() and suits(program, engine):
             yield program
-    with _lock, activity.compiling(), collecting_seldom():
+    with _lock, activity.compiling(), collecting_seldom(), _deep_stack():
         try:
             program = translate(engine.model, classes, stages, residents, outgrown)
             program.code = _machine_code(program.text)

@@ -150,6 +150,8 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         return instances.read(b, owner, name)
 
     def use(each: Value) -> Value:
+        if isinstance(each.type, Object):
+            return objects.dynamic(b, instances.read(b, each, name, as_object=True))
         return objects.dynamic(b, attributes.read(b, each, name))
 
     other = partial(objects.get_attribute, b, owner, name)

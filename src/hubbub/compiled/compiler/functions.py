@@ -39,7 +39,9 @@ def call(b: Builder, function: Any, node: FunctionNode, arguments: Arguments) ->
     kinds = [value.type for value in arguments.values()]
     key = function, b.program.defers, *kinds
     needs_caller = any(isinstance(kind, View) or has_closure(kind) for kind in kinds)
-    if needs_caller or (_is_small(node) and len(b.inlined) < 3 and node not in b.inlined):
+    # A call of a kept method tries them all, and so may each of those: the copies would multiply.
+    has_room = len(b.inlined) < 3 and node not in b.inlined and b.bound_call is None
+    if needs_caller or (has_room and _is_small(node)):
         return _write_out_once(b, key, frame, node, arguments)
     return _call_apart(b, key, frame, node, arguments, is_as_written_out=False)
 

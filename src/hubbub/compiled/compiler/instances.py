@@ -66,21 +66,23 @@ def places(b: Builder, owner: Value, name: str, hook: str) -> str:
 
 
 def method(b: Builder, owner: Value, name: str) -> Value:
-    """One that is about to be called, and that the user wrote."""
+    """One that the user wrote. If the model's code could hide it, the caller has seen to that."""
     cls = python_class(owner.type)
     if name not in b.program.assigned:
         b.check(finds_method(b, owner, name), lambda: _hidden(cls, name))
     return attributes.from_class(b, owner, cls, name)
 
 
-def read(b: Builder, owner: Value, name: str) -> Value:
+def read(b: Builder, owner: Value, name: str, as_object: bool = False) -> Value:
     cls: Any = owner.type.cls  # type: ignore[attr-defined]
     if name == "__class__":
         return Value(Static(cls))
-    if has_method(b, cls, name) and isinstance(attributes.lookup(b, cls, name), property):
-        return attributes.from_class(b, owner, cls, name)
-    if has_method(b, cls, name):  # as an object, it is whatever the instance finds
-        b.program.notice_method(name)
+    if has_method(b, cls, name):
+        if isinstance(attributes.lookup(b, cls, name), property):
+            return attributes.from_class(b, owner, cls, name)
+        if not (as_object or name in b.program.assigned):
+            return method(b, owner, name)  # so a call of it need not try every kept method
+        b.program.notice_method(name)  # as an object, it is whatever the instance finds
     if issubclass(cls, tuple) and name in (fields := getattr(cls, "_fields", ())):
         item = f"load({owner.atom} + TUPLE_ITEMS, {fields.index(name)})"
         return objects.borrow(b, DYNAMIC, item)
