@@ -240,13 +240,29 @@ class Broke(Exception):
         self.amount = amount
 
 
-def test_an_exception_comes_back_with_its_words_attributes_and_cause(tmp_path):
-    error = Broke("ann", 3)
+class Offline(ConnectionError):
+    def __init__(self, who, amount):
+        super().__init__(f"{who} lacks {amount}")
+        self.amount = amount
+
+
+class SlottedBroke(Broke):
+    __slots__ = ("amount",)
+
+
+@pytest.mark.parametrize("cls", [Broke, Offline, SlottedBroke])
+def test_an_exception_comes_back_with_its_words_attributes_and_cause(cls, tmp_path):
+    error = cls("ann", 3)
     error.__cause__ = KeyError("rent")
     found, cause = round_trip([error, error.__cause__], tmp_path)
-    assert (type(found), found.args, vars(found)) == (Broke, ("ann lacks 3",), {"amount": 3})
+    assert (type(found), found.args, found.amount) == (cls, ("ann lacks 3",), 3)
     assert found.__cause__ is cause
     assert (type(cause), cause.args, found.__suppress_context__) == (KeyError, ("rent",), True)
+
+
+def test_a_systems_error_keeps_its_number_and_file(tmp_path):
+    found = round_trip(OSError(2, "not there", "towns.csv"), tmp_path)
+    assert (type(found), found.errno, found.filename) == (FileNotFoundError, 2, "towns.csv")
 
 
 class Debt(tuple):

@@ -153,12 +153,20 @@ def mind(count, owner):
     return "class Mind:\n" + "".join(methods), user
 
 
-def test_a_helpers_method_that_is_passed_on_is_not_mistaken_for_the_others(lengths):
-    assert sum(lengths(*mind(8, "self"))) < 2 * sum(lengths(*mind(4, "self")))
+@pytest.mark.parametrize("owner", ["self", "self.us[0]"])
+def test_a_helpers_method_that_is_passed_on_is_not_mistaken_for_the_others(lengths, owner):
+    assert sum(lengths(*mind(8, owner))) < 2 * sum(lengths(*mind(4, owner)))
 
 
-def test_methods_of_unknown_objects_are_not_written_out_in_one_another(lengths):
-    assert sum(lengths(*mind(4, "self.us[0]"))) < 3 * sum(lengths(*mind(2, "self.us[0]")))
+def test_kept_methods_that_call_kept_methods_are_not_written_out_in_one_another(lengths):
+    def chain(count):
+        lines = ["self.n += 1", "if k: self.table[k - 1](k - 1)"]
+        links = [method(f"link{n}", lines, ", k") for n in range(count)]
+        table = ", ".join(f"self.link{n}" for n in range(count))
+        setup = method("setup", [f"self.table = [{table}]"])
+        return agent(*links, setup, method("step", ["self.link0(3)"]))
+
+    assert sum(lengths(chain(6))) < 3 * sum(lengths(chain(3)))
 
 
 def test_calls_in_loops_can_nest_as_deeply_as_the_manual_says(load, agree):

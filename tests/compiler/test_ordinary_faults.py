@@ -65,7 +65,7 @@ def test_a_method_that_is_hidden_from_outside_the_model_is_refused(load):
 
 
 @pytest.mark.parametrize("hider", ["self.fee = double", "setattr(self, ['fee'][0], double)"])
-def test_a_hidden_method_that_is_passed_on_is_the_attribute_or_is_refused(load, agree, hider):
+def test_a_hidden_method_that_is_passed_on_is_the_attribute(load, agree, hider):
     source = TOLLS.format(line="policies[0].hide()").replace(".fee(5)", ".total()")
     more = f"""
     def hide(self):
@@ -75,12 +75,24 @@ def test_a_hidden_method_that_is_passed_on_is_the_attribute_or_is_refused(load, 
         return sum(map(self.fee, [1, 5]))
 
 class Driver"""
-    module = load(source.replace("\nclass Driver", more))
-    if hider.startswith("setattr"):
-        with pytest.raises(hb.HubbubError, match="hides its method fee"):
-            module.World(engine="compiled").run(5)
-    else:
-        agree(module.World)
+    agree(load(source.replace("\nclass Driver", more)).World)
+
+
+def test_an_attribute_that_only_the_class_sets_is_recorded(load, agree):
+    module = load("""
+        class Grazer(hb.Agent):
+            diet = "grass"
+
+        class Hunter(Grazer):
+            diet = "meat"
+
+        class World(hb.Model):
+            def setup(self):
+                self.add(Grazer())
+                self.add(Hunter())
+    """)
+    rows = agree(module.World, 1, record=["Grazer.diet"]).results_so_far().agents
+    assert rows.filter(step=1)["diet"].to_list() == ["grass", "meat"]
 
 
 def test_an_error_from_a_partition_keeps_its_wording(load):

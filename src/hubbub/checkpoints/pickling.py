@@ -31,7 +31,6 @@ _ITERATORS = {
     for part in _PARTS[1:]
 }
 _ORDERED_ITERATOR: type = type(iter(OrderedDict()))
-_REMADE_FROM_ARGS: Any = (BaseException.__reduce__,)
 _CHAIN = ("__cause__", "__context__", "__suppress_context__")  # which pickle drops
 _DROP_ATTRIBUTES: Any = tuple(cls.__reduce__ for cls in (Counter, defaultdict, random.Random))
 
@@ -88,10 +87,12 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return make, arguments, (state, vars(value)), *items, _set_state
         elif isinstance(value, BaseException):
             make, arguments, state = (*value.__reduce_ex__(5), None)[:3]
-            if cls.__reduce__ in _REMADE_FROM_ARGS and not hasattr(cls, "__slots__"):
+            kept = {name: getattr(value, name) for name in _CHAIN}
+            if _built_in(cls).__reduce__ is cls.__reduce__ and make is cls:
                 make, arguments = _exception, (cls, arguments)
-            chain = {name: getattr(value, name) for name in _CHAIN}
-            return make, arguments, (state, chain), None, None, _set_chain
+                if isinstance(both := object.__getstate__(value), tuple):
+                    kept |= both[1]  # its slots
+            return make, arguments, (state, kept), None, None, _set_chain
         elif cls.__name__ in ("DataFrame", "Series") and cls.__module__.startswith("pandas"):
             return value.copy().__reduce_ex__(5)  # two may share memory until one is written to
         return super().reducer_override(value)
@@ -122,6 +123,10 @@ def _sets(code: CodeType, name: str) -> bool:
     inner = [each for each in code.co_consts if isinstance(each, CodeType)]
     steps = ((each.opname, each.argval) for each in dis.get_instructions(code))
     return ("STORE_DEREF", name) in steps or any(_sets(each, name) for each in inner)
+
+
+def _built_in(cls: type) -> Any:
+    return next(base for base in cls.__mro__ if base.__module__ == "builtins")
 
 
 # Checkpoints refer to these by name.
@@ -155,7 +160,7 @@ def _set_state(made: Any, both: tuple[Any, dict[str, Any]]) -> None:
 def _exception(cls: Any, arguments: tuple[Any, ...]) -> Any:
     """Not by its own `__init__`, whose arguments are seldom those that the exception keeps."""
     made = cls.__new__(cls, *arguments)
-    next(base for base in cls.__mro__ if base.__module__ == "builtins").__init__(made, *arguments)
+    _built_in(cls).__init__(made, *arguments)
     return made
 
 

@@ -225,9 +225,9 @@ def _read_request(model: type, request: Any) -> tuple[str, str]:
             *cls._declared.fields,
             *cls._declared.metrics,
             *sorted(assigned_by(cls)),
-            *(key for key in dir(cls) if isinstance(getattr(cls, key), property)),
+            *(key for key in dir(cls) if not callable(getattr(cls, key))),
         )
-        if each not in ("name", "random", "removed") and each[0] != "_"
+        if each not in ("name", "random", "removed", "see_radius") and each[0] != "_"
     ]
     if name not in known and name not in assigned_by(model):
         raise InputError(

@@ -133,7 +133,7 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         return b.let(INT, " * ".join(shape) if name == "size" else str(len(shape)))
     if kind is RANDOM or isinstance(kind, SpaceAt):
         _refuse_replaced(b, kind, name)
-    if isinstance(kind, View) and kind.function == "range":
+    if isinstance(kind, Method) or (isinstance(kind, View) and kind.function == "range"):
         return objects.get_attribute(b, owner, name)
     with_methods = ListOf, DictOf, Agents, Array, SpaceAt, Fixed, Table
     cls = (

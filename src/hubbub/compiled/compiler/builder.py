@@ -84,7 +84,8 @@ class Builder:
         self.accesses: list[tuple[Any, ...]] = []
         self._count = 0
         self.is_speculating = False
-        self.bound_call: Hashable = None  # the place of the kept method that is being called
+        self.tries_methods = False  # in a call of a kept method, which is written for several
+        self.method_names: dict[tuple[str, ...], str] = {}  # of kept methods, by their parts
         self.handling: Value | None = None  # the exception, under `except`
         self.watchers: list[tuple[Hashable, list[Any]]] = []  # for each `try`: its frame and Edges
         # In a generator: what takes its items, and the variables which that assigns.

@@ -13,12 +13,12 @@ import numpy as np
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
     attributes,
+    bound_methods,
     calls,
     class_tests,
     comparisons,
     containers,
     convert,
-    dispatch,
     expressions,
     flow,
     framework,
@@ -185,7 +185,7 @@ def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
 
 def _get_attribute(b: Builder, owner: Value, name: Value, /, *default: Value) -> Value:
     if (wanted := _literal(name)) is None:
-        dispatch.expect_methods(b, owner)
+        bound_methods.expect(b, owner)
     if wanted is None or (default and is_object(owner.type)):
         return objects.call(b, getattr, owner, name, *default)
     there = _has_attribute(b, owner, name).atom if default else "True"

@@ -41,7 +41,7 @@ from hubbub.compiled.compiler.types import (
 )
 from hubbub.compiled.compiler.values import NOTHING, Value, tuple_of
 from hubbub.core.agent import Agent
-from hubbub.core.types import Ref
+from hubbub.core.types import Maybe, Ref
 
 Keywords = dict[str, Value]
 
@@ -137,6 +137,9 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: Keywords)
         return _call_method(b, kind, Value(kind.receiver, callee.parts), positional, keywords)
     if is_object(kind):
         return dispatch.call(b, callee, positional, keywords)
+    if isinstance(kind, Maybe):
+        b.check(callee.parts[0], lambda: TypeError("'NoneType' object is not callable"))
+        return call(b, callee.inner, positional, keywords)
     if isinstance(kind, Closure) and isinstance(kind.node, (ast.Lambda, ast.FunctionDef)):
         node = kind.node
         defaults = [expressions.default(b, kind, each) for each in node.args.defaults]

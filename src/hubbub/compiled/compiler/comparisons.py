@@ -31,6 +31,7 @@ from hubbub.compiled.compiler.types import (
     DictOf,
     Draft,
     ListOf,
+    Method,
     Static,
     Table,
     Text,
@@ -106,6 +107,10 @@ def _identical(b: Builder, left: Value, right: Value) -> str:
     kinds = [
         side.type.item if isinstance(side.type, Maybe) else side.type for side in (left, right)
     ]
+    if any(isinstance(kind, Method) for kind in kinds) and not any(
+        kind is NONE or isinstance(kind, Static) for kind in kinds
+    ):
+        raise b.refuse("Python makes a method anew each time that it is read. Compare with ==.")
     if any(map(is_object, kinds)):
         if NONE in kinds:
             return unboxing.is_none(b, right if kinds[0] is NONE else left)

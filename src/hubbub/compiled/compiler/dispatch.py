@@ -4,9 +4,10 @@ A use is written once for each of the program's classes that gives the name a me
 user's own methods run as machine code. For any other object, Python does the work.
 """
 
+import ast
 import enum
 import inspect
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from dataclasses import replace
 from functools import partial
 from types import MethodType
@@ -14,6 +15,7 @@ from typing import Any
 
 from hubbub.compiled.compiler import (
     attributes,
+    bound_methods,
     calls,
     expressions,
     flow,
@@ -26,26 +28,26 @@ from hubbub.compiled.compiler import (
 )
 from hubbub.compiled.compiler.builder import Builder, Write
 from hubbub.compiled.compiler.program import by_name
+from hubbub.compiled.compiler.source import tree_of
 from hubbub.compiled.compiler.types import (
     ABSENT,
     DYNAMIC,
     Closure,
+    Generator,
     Held,
     Object,
     Static,
     can_box,
     is_object,
-    python_class,
 )
 from hubbub.compiled.compiler.values import NOTHING, Value
-from hubbub.core.agent import HOOKS
 from hubbub.core.types import BOOL, Choice, Ref
 
 Arm = tuple[str, Write]
 Use = Callable[[Value], Any]
 
 
-def _own(b: Builder, cls: type, name: str) -> Any:
+def own(b: Builder, cls: type, name: str) -> Any:
     """The method or property of that name, if the user wrote it."""
     found = attributes.lookup(b, cls, name)
     return found if instances.is_users_code(found) else None
@@ -82,7 +84,7 @@ def _helper_arms(
     ]
 
 
-def _framework_arms(b: Builder, value: Value, name: str, use: Use) -> list[Arm]:
+def _framework_arms(b: Builder, value: Value, classes: Collection[type], use: Use) -> list[Arm]:
     """For the model and its spaces, if any object holds them."""
     program, arms = b.program, []
     candidates = [(Value(Held(program.model_class)), program.model)]
@@ -90,7 +92,7 @@ def _framework_arms(b: Builder, value: Value, name: str, use: Use) -> list[Arm]:
         (Value(kind), program.model._engine.spaces[kind.number]) for kind in program.spaces
     ]
     for native, thing in candidates:
-        if type(thing) in program.noticed and (thing is program.model or hasattr(thing, name)):
+        if type(thing) in program.noticed and type(thing) in classes:
             is_it = (
                 f"{value.parts[0]} == IS_OBJECT and {value.parts[1]} == {objects.box(b, native)}"
             )
@@ -98,14 +100,13 @@ def _framework_arms(b: Builder, value: Value, name: str, use: Use) -> list[Arm]:
     return list(arms)
 
 
-def _by_class(
-    b: Builder, value: Value, name: str, agents: frozenset[type], use: Use, other: Write
+def by_class(
+    b: Builder, value: Value, name: str, classes: Collection[type], use: Use, other: Write
 ) -> Value:
-    """`use` a dynamic value as each kind of thing that has the attribute `name`."""
-    helpers = [cls for cls in b.program.helpers if _own(b, cls, name)]
-    arms = _helper_arms(b, value, helpers, name, use)
-    arms += _framework_arms(b, value, name, use)
-    if agents:
+    """`use` a dynamic value as each of some classes, which have the attribute `name`."""
+    helpers = [cls for cls in b.program.helpers if cls in classes]
+    arms = _helper_arms(b, value, helpers, name, use) + _framework_arms(b, value, classes, use)
+    if agents := frozenset(b.program.classes).intersection(classes):
         anyone = unboxing.agent(b, value)
         agent = Value(replace(anyone.type, classes=agents, nullable=False), anyone.parts)  # type: ignore[type-var]
         is_one = f"{anyone.atom} != 0"
@@ -115,7 +116,7 @@ def _by_class(
     return flow.switch(b, [*arms, ("True", partial(b.speculate, other) if arms else other)])
 
 
-def _for_any_class(
+def for_any_class(
     b: Builder, name: str, arguments: list[Value], write: Callable[[list[Value]], Value]
 ) -> Value:
     """`write` a call that is tried on several classes.
@@ -141,21 +142,43 @@ def _for_any_class(
             program.changed = True
 
 
-def _agents_with(b: Builder, name: str) -> frozenset[type]:
-    return frozenset(cls for cls in b.program.classes if attributes.exists(b, cls, name))
+def result(b: Builder, found: Value, by_python: Write) -> Value:
+    """What one arm gives. A generator cannot be written out in a loop that all arms share."""
+    if not isinstance(found.type, Generator):
+        return objects.dynamic(b, found)
+    function = found.type.code
+    if any(isinstance(each, (ast.Try, ast.With)) for each in ast.walk(tree_of(function))):
+        raise b.refuse(
+            f"Compiled code frees the generator {function.__name__} later than Python does, so it "
+            "would leave its `try` or `with` at another time. Let it return a list."
+        )
+    b.program.keeps_code = True
+    return objects.dynamic(b, by_python())
+
+
+def _others_with(b: Builder, name: str) -> set[type]:
+    """The classes, other than of agents, for which Python would not do what a turn must."""
+    program = b.program
+    spaces = (type(space) for space in program.model._engine.spaces if hasattr(space, name))
+    return {*(cls for cls in program.helpers if own(b, cls, name)), program.model_class, *spaces}
+
+
+def _all_with(b: Builder, name: str) -> set[type]:
+    agents = {cls for cls in b.program.classes if attributes.exists(b, cls, name)}
+    return agents | _others_with(b, name)
 
 
 def read(b: Builder, owner: Value, name: str) -> Value:
-    if isinstance(owner.type, Object):
-        return instances.read(b, owner, name)
-
     def use(each: Value) -> Value:
-        if isinstance(each.type, Object):
-            return objects.dynamic(b, instances.read(b, each, name, as_object=True))
-        return objects.dynamic(b, attributes.read(b, each, name))
+        return result(b, attributes.read(b, each, name), other)
 
     other = partial(objects.get_attribute, b, owner, name)
-    return _by_class(b, owner, name, _agents_with(b, name), use, other)
+    if isinstance(owner.type, Object):
+        found = instances.read(b, owner, name)
+    else:
+        found = by_class(b, owner, name, _all_with(b, name), use, other)
+    bound_methods.note_name(b, found, name)
+    return found
 
 
 def write(b: Builder, owner: Value, name: str, value: Value) -> None:
@@ -171,7 +194,8 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
     def use(each: Value) -> None:
         attributes.write(b, each, name, value)
 
-    _by_class(b, owner, name, agents, use, partial(objects.set_attribute, b, owner, name, value))
+    other = partial(objects.set_attribute, b, owner, name, value)
+    by_class(b, owner, name, agents | _others_with(b, name), use, other)
     return None
 
 
@@ -195,18 +219,27 @@ def call_method(
         return natively()
 
     def other() -> Value:
-        return standard.call_method(b, owner, name, positional, keywords)
+        by_python = partial(standard.call_method, b, owner, name, positional, keywords)
+        holders = [cls for cls in b.program.helpers if instances.can_hold(cls, name)]
+        if not holders:
+            return by_python()
 
-    def by_class(given: list[Value]) -> Value:
+        def held() -> Value:  # a function or a method, in an attribute
+            return call(b, objects.get_attribute(b, owner, name), positional, keywords)
+
+        is_holder = objects.has_class(b, owner, *sorted(holders, key=by_name))
+        return flow.branch(b, is_holder, held, by_python)
+
+    def on_any(given: list[Value]) -> Value:
         def use(each: Value) -> Value:
-            return objects.dynamic(b, call_on(each, given))
+            return result(b, call_on(each, given), other)
 
-        return _by_class(b, owner, name, _agents_with(b, name), use, other)
+        return by_class(b, owner, name, _all_with(b, name), use, other)
 
     arguments = [*positional, *keywords.values()]
     if isinstance(owner.type, Object):
         return call_on(owner, arguments)
-    return _for_any_class(b, name, arguments, by_class)
+    return for_any_class(b, name, arguments, on_any)
 
 
 def call(b: Builder, callee: Value, positional: list[Value], keywords: dict[str, Value]) -> Value:
@@ -216,7 +249,7 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: dict[str,
         return objects.call(b, callee, *positional, keywords=keywords)
 
     def natively(function: Any) -> Value:
-        return objects.dynamic(b, calls.call(b, Value(Static(function)), positional, keywords))
+        return result(b, calls.call(b, Value(Static(function)), positional, keywords), by_python)
 
     arms: list[Arm] = [
         (
@@ -226,58 +259,15 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: dict[str,
         for each in (sorted(b.program.callables, key=by_name) if callee.type is DYNAMIC else ())
     ]
     has_methods = b.program.methods or b.program.guessed_methods
-    if has_methods and callee.type is DYNAMIC and b.bound_call != b.place():
+    if has_methods and callee.type is DYNAMIC:
         arms.append(
             (
                 objects.has_class(b, callee, MethodType),
-                partial(_call_bound, b, callee, positional, keywords),
+                partial(bound_methods.call, b, callee, positional, keywords),
             )
         )
     other = partial(special, b, ["__call__"], callee, positional, by_python)
     return flow.switch(b, [*arms, ("True", by_python if keywords else other)])
-
-
-def expect_methods(b: Builder, owner: Value) -> None:
-    """For `getattr(owner, name)` with a name that only the run knows."""
-    classes = getattr(owner.type, "classes", None) or filter(None, [python_class(owner.type)])
-    names = {
-        n
-        for cls in classes
-        for n in dir(cls)
-        if n[:2] != "__" and n not in HOOKS and inspect.isfunction(_own(b, cls, n))
-    }
-    b.program.changed |= not names <= b.program.guessed_methods
-    b.program.guessed_methods |= names
-
-
-def _call_bound(
-    b: Builder, method: Value, positional: list[Value], keywords: dict[str, Value]
-) -> Value:
-    """A method that was kept as an object, as in `self.next = self.search`."""
-    owner = objects.get_attribute(b, method, "__self__")
-    its_name = objects.get_attribute(b, objects.get_attribute(b, method, "__func__"), "__name__")
-    program = b.program
-
-    def arm(name: str) -> Any:
-        before = len(program.errors)
-        try:
-            with b.using(bound_call=b.place()):
-                return b.speculate(partial(call_method, b, owner, name, positional, keywords))
-        finally:
-            if len(program.errors) > before and name not in program.methods:
-                program.left_to_python.add((MethodType, name))
-                program.changed = True
-
-    guessed = {
-        name for name in program.guessed_methods if (MethodType, name) not in program.left_to_python
-    }
-    arms: list[Arm] = [
-        (f"{its_name.parts[1]} == {objects.address(b, name)}", partial(arm, name))
-        for name in sorted(program.methods | guessed)
-    ]
-    return flow.switch(
-        b, [*arms, ("True", lambda: objects.call(b, method, *positional, keywords=keywords))]
-    )
 
 
 def special(
@@ -298,23 +288,23 @@ def special(
     methods: dict[type, Hashable] = {}
     for cls in classes:
         first = next((n for n in names if attributes.lookup(b, cls, n) is not ABSENT), "")
-        method = _own(b, cls, first) if first and not issubclass(cls, enum.Enum) else None
+        method = own(b, cls, first) if first and not issubclass(cls, enum.Enum) else None
         has_rivals = mirrored and type.__subclasses__(cls)
         may_decline = not inspect.isfunction(method) or "NotImplemented" in method.__code__.co_names
         if not (has_rivals or may_decline):
             methods[cls] = method
 
-    def by_class(given: list[Value]) -> Value:
+    def on_any(given: list[Value]) -> Value:
         def use(each: Value) -> Value:
             method = methods[each.type.cls]  # type: ignore[attr-defined]
-            result = calls.call_function(b, method, [each, *given], {})
-            return NOTHING if names == ["__setitem__"] else result
+            found = calls.call_function(b, method, [each, *given], {})
+            return NOTHING if names == ["__setitem__"] else found
 
         return flow.switch(
             b, [*_helper_arms(b, owner, methods, names[0], use), ("True", by_python)]
         )
 
-    return _for_any_class(b, names[0], others, by_class) if methods else by_python()
+    return for_any_class(b, names[0], others, on_any) if methods else by_python()
 
 
 def is_instance(b: Builder, value: Value, named: Value) -> str:

@@ -40,7 +40,7 @@ def call(b: Builder, function: Any, node: FunctionNode, arguments: Arguments) ->
     key = function, b.program.defers, *kinds
     needs_caller = any(isinstance(kind, View) or has_closure(kind) for kind in kinds)
     # A call of a kept method tries them all, and so may each of those: the copies would multiply.
-    has_room = len(b.inlined) < 3 and node not in b.inlined and b.bound_call is None
+    has_room = len(b.inlined) < 3 and node not in b.inlined and not b.tries_methods
     if needs_caller or (has_room and _is_small(node)):
         return _write_out_once(b, key, frame, node, arguments)
     return _call_apart(b, key, frame, node, arguments, is_as_written_out=False)
@@ -157,7 +157,10 @@ def _call_apart(
         b.spend(8)
     elif key not in program.functions:
         if len(program.under_way) > 40:
-            raise b.refuse("These calls nest without end, with ever new types. Write a loop.")
+            raise b.refuse(
+                "These calls nest more than 40 deep, through many functions or with ever new "
+                "types. Write a loop."
+            )
         callee = Builder(program, key, frame, node)
         callee.inlined = [*b.inlined, node] if is_as_written_out else []
         _define(callee, arguments, is_as_written_out)

@@ -29,6 +29,12 @@ def has_method(b: Builder, cls: Any, name: str) -> bool:
     return is_users_code(attributes.lookup(b, cls, name))
 
 
+def can_hold(cls: type, name: str) -> bool:
+    """Whether the code gives the class's instances an attribute of that name."""
+    is_field = name in getattr(cls, "__dataclass_fields__", ())
+    return is_field or name in assigned_by(cls)
+
+
 def finds_method(b: Builder, owner: Value, name: str) -> str:
     """Whether an instance has no attribute of its own that hides its class's method."""
     cls: Any = owner.type.cls  # type: ignore[attr-defined]
@@ -57,7 +63,7 @@ def places(b: Builder, owner: Value, name: str, hook: str) -> str:
         cls
         for cls in ([known] if known else sorted(b.program.helpers, key=by_name))
         if is_users(cls.__module__)
-        and (name in assigned_by(cls) or name in getattr(cls, "__dataclass_fields__", ()))
+        and can_hold(cls, name)
         and not hasattr(type(attributes.lookup(b, cls, name)), "__set__")
         and attributes.lookup(b, cls, hook) is vars(object)[hook]
         and not (hasattr(cls, "__del__") or issubclass(cls, (Agent, b.program.model_class)))
@@ -66,23 +72,23 @@ def places(b: Builder, owner: Value, name: str, hook: str) -> str:
 
 
 def method(b: Builder, owner: Value, name: str) -> Value:
-    """One that the user wrote. If the model's code could hide it, the caller has seen to that."""
+    """One that is about to be called, and that the user wrote."""
     cls = python_class(owner.type)
     if name not in b.program.assigned:
         b.check(finds_method(b, owner, name), lambda: _hidden(cls, name))
     return attributes.from_class(b, owner, cls, name)
 
 
-def read(b: Builder, owner: Value, name: str, as_object: bool = False) -> Value:
+def read(b: Builder, owner: Value, name: str) -> Value:
     cls: Any = owner.type.cls  # type: ignore[attr-defined]
     if name == "__class__":
         return Value(Static(cls))
-    if has_method(b, cls, name):
-        if isinstance(attributes.lookup(b, cls, name), property):
-            return attributes.from_class(b, owner, cls, name)
-        if not (as_object or name in b.program.assigned):
-            return method(b, owner, name)  # so a call of it need not try every kept method
-        b.program.notice_method(name)  # as an object, it is whatever the instance finds
+    if has_method(b, cls, name) and isinstance(attributes.lookup(b, cls, name), property):
+        return attributes.from_class(b, owner, cls, name)
+    if has_method(b, cls, name):  # as an object, it is whatever the instance finds
+        b.program.notice_method(name)
+        if isinstance(found := attributes.lookup(b, cls, name), staticmethod):
+            b.program.notice_callable(found.__func__)
     if issubclass(cls, tuple) and name in (fields := getattr(cls, "_fields", ())):
         item = f"load({owner.atom} + TUPLE_ITEMS, {fields.index(name)})"
         return objects.borrow(b, DYNAMIC, item)

@@ -44,6 +44,7 @@ from hubbub.compiled.compiler.types import (
     Closure,
     DictOf,
     Draft,
+    Generator,
     Held,
     ListOf,
     MessageOf,
@@ -329,7 +330,7 @@ def _function(b: Builder, value: Value, kind: Closure) -> str:
     made = call(b, _maker(kind.node, kind.frame.function, names), *values)
     if defaults:
         set_attribute(b, made, "__defaults__", tuple_of(defaults))
-    b.program.keeps_lambdas = True
+    b.program.keeps_code = True
     return box(b, made)
 
 
@@ -384,6 +385,7 @@ _BOXERS: dict[type, Callable[[Builder, Value, Any], str]] = {
     DictOf: _dict,
     Table: lambda b, value, kind: _escape(b),
     View: _view,
+    Generator: _view,
     Closure: _function,
     Method: _method,
     Held: _held,

@@ -121,7 +121,7 @@ class Program:
         self.methods: set[str] = set()  # the names of those that are kept as objects
         self.counters: set[tuple[type, str]] = set()  # the attributes of classes that turns replace
         self.guessed_methods: set[str] = set()  # that `getattr` may give
-        self.keeps_lambdas = False
+        self.keeps_code = False  # a lambda or a generator, which Python then runs
         self.calls_back = False  # whether Python can run the user's code in a turn
         self.visited: dict[int, Any] = {}
         self.left_on_model: set[tuple[str, ...]] = set()  # attributes; see inputs.py

@@ -104,7 +104,7 @@ def _allow_for_callbacks(program: Program) -> None:
         refuse_type_identity(cls, tuple(names))
     has_functions = any(map(inspect.isfunction, program.visited.values()))
     program.calls_back = bool(
-        program.keeps_lambdas or program.callables or has_functions or any(own.values())
+        program.keeps_code or program.callables or has_functions or any(own.values())
     )
 
 
