@@ -145,6 +145,7 @@ def test_the_method_that_was_kept_is_the_one_that_runs(load, agree, name):
     ("lines", "cure"),
     [
         ("call = self.grow; see(call is self.grow)", "Compare with =="),
+        ("pair = self.n, 1; see(pair.count == pair.count)", "Compare the tuples"),
         ("self.kept = Tree(1).walk(self)", "Make a list of it"),
         ("see(list(self.trees[0].tidily()))", "Let it return a list"),
     ],

@@ -75,8 +75,9 @@ def candidates(
             program.code = _machine_code(program.text)
         except (IndentationError, RecursionError):
             raise CompileError(
-                "An agent's method nests its loops or branches too deeply to compile, where each "
-                "elif is one level. Move the inner ones into a method of their own."
+                "An agent's method nests its loops, branches or calls too deeply to compile, where "
+                "each elif is one level. Move the inner ones into a method of their own, or turn a "
+                "long chain of calls into a loop."
             ) from None
         _recent.appendleft((key, program))
     yield program

@@ -168,6 +168,8 @@ def equal(b: Builder, left: Value, right: Value) -> str:
     for one, other in ((left, right), (right, left)):
         if isinstance(one.type, Array):
             raise b.refuse(f"Compiled code cannot compare {one.type} whole. Test its items.")
+        if isinstance(one.type, Method) and isinstance(one.type.receiver, Fixed):
+            raise b.refuse("Compiled code cannot compare tuples' methods. Compare the tuples.")
         is_member = isinstance(one.type, Choice) and issubclass(one.type.enum, str)
         is_other = is_member and one.type != other.type and operators.needs_python(other)
         is_value = isinstance(one.type, Static) and not callable(one.type.value)
