@@ -109,7 +109,7 @@ CASES = {
     "identity": """
         call = mind.attack
         self.calls.append(call)
-        see((self.calls[-1] is call, call is mind.attack, call == mind.attack))
+        see((self.calls[-1] is call, call is mind.defend, call == mind.attack))
     """,
     "a helper's or None": "see(max([2, 1], key=mind.tax if self.id else None))",
     "an agent's or None": """

@@ -2,8 +2,8 @@
 
 import copy
 import operator
-from collections.abc import Callable, Iterable
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -126,10 +126,16 @@ def cause(given: Any) -> BaseException | None:
 
 def chain(later: BaseException, earlier: BaseException) -> None:
     """Note that one exception was raised while another was being handled."""
-    while later is not earlier and later.__context__:
-        later = later.__context__
-    if later is not earlier:
-        later.__context__ = earlier
+    known = {id(each) for each in _with_contexts(earlier)}
+    # The two chains can meet, as they do if the model itself runs under an `except`.
+    if own := list(takewhile(lambda each: id(each) not in known, _with_contexts(later))):
+        own[-1].__context__ = earlier
+
+
+def _with_contexts(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__context__
 
 
 def address_of(model: Any, to: Any) -> int:

@@ -86,6 +86,7 @@ class Builder:
         self.is_speculating = False
         self.tries_methods = False  # in a call of a kept method, which is written for several
         self.method_names: dict[tuple[str, ...], str] = {}  # of kept methods, by their parts
+        self.lambdas: dict[Hashable, str] = {}  # the variable for each one's object, 0 until made
         self.handling: Value | None = None  # the exception, under `except`
         self.watchers: list[tuple[Hashable, list[Any]]] = []  # for each `try`: its frame and Edges
         # In a generator: what takes its items, and the variables which that assigns.

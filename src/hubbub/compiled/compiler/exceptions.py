@@ -77,7 +77,7 @@ def raise_(b: Builder, node: ast.Raise) -> None:
             raise b.refuse(
                 "Compiled code can use a bare `raise` only under `except`. Name the error."
             )
-        return _throw(b, b.handling)
+        return _pass_on(b, b.handling, objects.site(b))
     call = node.exc if isinstance(node.exc, ast.Call) else None
     if not (
         (b.program.uses_objects and b.frame.is_users) or node.cause or (call and call.keywords)
@@ -115,26 +115,29 @@ def _protected(b: Builder, body: Write, then: Write, on_failure: Callable[[Value
 
     def failed() -> None:
         flow.meet(b, edges)
-        on_failure(objects.of_class(None, caught))
+        error = objects.of_class(None, caught)
+        earlier = b.handling or objects.of_class(None, b.whole("as_world(w).handled"))
+
+        def chain() -> None:
+            objects.call(b, callbacks.chain, error, earlier)
+
+        flow.branch(b, b.flag(f"{objects.box(b, earlier)} != 0"), chain, lambda: None)
+        on_failure(error)
 
     flow.branch(b, f"{caught} == 0", then if comes_out else b.unreachable, failed)
 
 
-def _pass_on(b: Builder, error: Value) -> None:
-    b.emit(f"throw(w, NO_SITE, {objects.box(b, error)})")
+def _pass_on(b: Builder, error: Value, site: str = "NO_SITE") -> None:
+    b.emit(f"throw_again(w, {site}, {objects.box(b, error)})")
     b.unreachable()
 
 
 def _while_handling(b: Builder, error: Value, body: list[ast.stmt]) -> None:
-    def on_failure(later: Value) -> None:
-        objects.call(b, callbacks.chain, later, error)
-        _pass_on(b, later)
-
     with b.using(handling=error):
         if all(isinstance(each, (ast.Pass, ast.Break, ast.Continue)) for each in body):
             statements.run(b, body)
         else:
-            _protected(b, partial(statements.run, b, body), lambda: None, on_failure)
+            _protected(b, partial(statements.run, b, body), lambda: None, partial(_pass_on, b))
 
 
 def _handle(b: Builder, handlers: list[ast.ExceptHandler], error: Value) -> None:

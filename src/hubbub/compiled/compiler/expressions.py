@@ -186,6 +186,8 @@ def closure(b: Builder, node: ast.FunctionDef | ast.Lambda | ast.GeneratorExp) -
     if not isinstance(node, ast.GeneratorExp):
         for each in filter(None, (*node.args.defaults, *node.args.kw_defaults)):
             b.env[(b.frame.id, each), "default"] = value(b, each)
+    if isinstance(node, ast.Lambda) and b.program.uses_objects:
+        b.emit(f"{b.lambdas.setdefault((b.frame.id, node), b.name())} = 0")
     return Value(Closure(node, b.frame))
 
 

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from hubbub.compiled.compiler import double_star, flow, statements
+from hubbub.compiled.compiler import double_star, flow, objects, statements
 from hubbub.compiled.compiler.builder import Block, Builder, Frame
 from hubbub.compiled.compiler.program import Stack
 from hubbub.compiled.compiler.source import FunctionNode, assigned_names
@@ -174,10 +174,16 @@ def _call_apart(
     kind = program.hint(("return", key))
     site = b.site(Fault, stack=_callers(b))
     program.object_uses += program.uses_objects
+    restore = []
+    if b.handling:
+        restore = [f"as_world(w).handled = {b.whole('as_world(w).handled')}"]
+        b.emit(f"as_world(w).handled = {objects.box(b, b.handling)}")
     b.emit(attempt := Block("try:"))
-    b.emit(Block("except Fault:", [f"unwind(w, {site})", "raise"]))
+    b.emit(Block("except Fault:", [*restore, f"unwind(w, {site})", "raise"]))
     with b.using(block=attempt):
         result = b.let(kind, f"{name}(w, t, {sites}, {depth}{parts})")
+    for line in restore:
+        b.emit(line)
     if kind is NEVER:
         b.unreachable()
     return result

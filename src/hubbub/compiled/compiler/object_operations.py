@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from hubbub.compiled import callbacks
+from hubbub.compiled import callbacks, copies
 from hubbub.compiled.compiler import (
     comparisons,
     dispatch,
@@ -15,11 +15,11 @@ from hubbub.compiled.compiler import (
     objects,
 )
 from hubbub.compiled.compiler.builder import Builder, Key
-from hubbub.compiled.compiler.types import DYNAMIC, Object, python_class
+from hubbub.compiled.compiler.types import DYNAMIC, Object, Static, python_class
 from hubbub.compiled.compiler.values import NOTHING, Value, number
 from hubbub.compiled.native import dynamic
 from hubbub.compiled.native.objects import IS_BOOL, IS_FLOAT, IS_OBJECT
-from hubbub.core.types import BOOL, INT, Fixed
+from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref, Type
 from hubbub.space.nearby import Nearby
 
 _ARITHMETIC = {
@@ -73,14 +73,38 @@ def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
     return dispatch.special(b, [f"__{name}__"], left, [right], by_python, f"__{name}__")
 
 
+def _may_be_copied(kind: Type) -> bool:
+    if isinstance(kind, Maybe):
+        return _may_be_copied(kind.item)
+    cls = python_class(kind)
+    return copies.is_copied(cls) if cls else not isinstance(kind, (Ref, Static))
+
+
 def identical(b: Builder, left: Value, right: Value) -> str:
-    (t, x), (u, y) = (objects.dynamic(b, side).parts for side in (left, right))
+    may_be_copies = all(_may_be_copied(side.type) for side in (left, right))
+    left, right = objects.dynamic(b, left), objects.dynamic(b, right)
+    (t, x), (u, y) = left.parts, right.parts
     is_same = b.flag(f"({t} == {u}) & ({x} == {y})")
     if all(tag not in (str(IS_OBJECT), str(IS_BOOL)) for tag in (t, u)):
         b.require(
             f"not {is_same} or {t} == {IS_OBJECT} or {t} == {IS_BOOL}", comparisons.IS_NUMBERS
         )
+    if may_be_copies:
+        _refuse_copies(b, left, right, is_same)
     return is_same
+
+
+def _refuse_copies(b: Builder, left: Value, right: Value, is_same: str) -> None:
+    cls, other = (b.whole(f"class_at({objects.tagged(b, side)})") for side in (left, right))
+    tests = [f"{cls} == {objects.address(b, each)}" for each in copies.CLASSES]
+    tests += [f"py_is_subclass({cls}, {objects.address(b, each)}) != 0" for each in copies.BASES]
+
+    def look_closer() -> None:
+        alike = objects.call(b, copies.are_alike, left, right, result=bool)
+        b.require(f"not {alike.atom}", copies.ADVICE)
+
+    is_in_doubt = f"not {is_same} and {cls} == {other} and {cls} != 0 and ({' or '.join(tests)})"
+    flow.branch(b, b.flag(is_in_doubt), look_closer, lambda: None)
 
 
 def _is_fresh_nan(value: Value) -> str:

@@ -327,11 +327,20 @@ def _function(b: Builder, value: Value, kind: Closure) -> str:
     if any(kind.node.args.kw_defaults):
         raise b.refuse("Compiled code cannot keep a lambda with such defaults. Drop the *.")
     defaults = [expressions.default(b, kind, each) for each in kind.node.args.defaults]
-    made = call(b, _maker(kind.node, kind.frame.function, names), *values)
-    if defaults:
-        set_attribute(b, made, "__defaults__", tuple_of(defaults))
+    maker = _maker(kind.node, kind.frame.function, names)
+    # Functions compare by address, so one that is stored twice must be one object.
+    kept = b.lambdas.get((kind.frame.id, kind.node)) or b.whole("0")
+
+    def make() -> None:
+        made = call(b, maker, *values)
+        if defaults:
+            set_attribute(b, made, "__defaults__", tuple_of(defaults))
+        b.emit(f"{kept} = {box(b, made)}")
+        b.emit(f"pin(w, {kept})")
+
+    flow.branch(b, f"{kept} == 0", make)
     b.program.keeps_code = True
-    return box(b, made)
+    return b.whole(kept)
 
 
 @lru_cache(maxsize=1024)

@@ -43,7 +43,9 @@ from hubbub.compiled.native.python_api import (
     py_pending_error,
     py_raise,
     py_release,
+    py_restore_error,
     py_set_traceback,
+    py_traceback,
     py_true,
     py_truth,
     type_of,
@@ -288,4 +290,11 @@ def catch(w: int) -> int:
 @rare
 def throw(w: int, site: int, error: int) -> None:
     py_raise(type_of(error), error)
+    fail_at(w, site)
+
+
+@rare
+def throw_again(w: int, site: int, error: int) -> None:
+    """Unlike `throw`, this leaves its context as it is."""
+    py_restore_error(retain(type_of(error)), retain(error), py_traceback(error))
     fail_at(w, site)
