@@ -1,6 +1,8 @@
 """`is` on what compiled code copies, and the contexts of exceptions that it keeps."""
 
+import sys
 import textwrap
+import tracemalloc
 
 import pytest
 
@@ -39,6 +41,15 @@ class Clerk(hb.Agent):
         if n == 2:
             raise IndexError(n)
 
+    def first_fault(self, n):
+        try:
+            1 // 0
+        except ZeroDivisionError:
+            return self.first_fault(n - 1) if n else 0
+
+    def receive(self, message):
+        self.kept.append(message)
+
     def step(self):
         kept, n = self.kept, self.model.steps
 {body}
@@ -66,6 +77,7 @@ def clerk(load, body, engine):
         "Ping(n)",
         "self.retry",
         "range(n)",
+        "self.random",
     ],
 )
 def test_is_on_two_copies_is_refused(load, value):
@@ -100,9 +112,44 @@ def test_a_lambda_that_is_stored_twice_is_one_object(load, engine):
             it = lambda: n
             for _ in range(2):
                 kept.append(it)
-        self.seen = [a is kept[0] for a in kept] + [kept.count(it), kept[3]()]
+        self.seen = [a is kept[0] for a in kept] + [kept.count(kept[2]), kept[3]()]
     """
     assert clerk(load, body, engine).seen == [True, True, False, False, 2, 2]
+
+
+def test_is_tells_messages_and_long_paths_apart(load):
+    body = """
+        self.send(self, "hello")
+        self.send(self, "hello")
+        self.seen = [kept[0] is kept[1]] if kept else []
+        paths = [[1], [2]]
+        for _ in range(2000):
+            paths = [(each, 0) for each in paths]
+        self.seen.append(paths[0] is paths[1])
+    """
+    assert clerk(load, body, "compiled").seen == [False, False]
+
+
+def test_a_lambda_of_an_earlier_round_is_refused(load):
+    body = """
+        last = None
+        for i in range(3):
+            self.seen.append(last() if last else None)
+            last = lambda i=i: i
+    """
+    with pytest.raises(hb.CompileError, match="earlier round"):
+        clerk(load, body, "compiled")
+    body = "for i in range(3): self.seen.append(kept and kept[-1]()); kept.append(lambda i=i: i)"
+    assert clerk(load, body, "compiled").seen[1:] == [0, 1, 2, 0, 1]
+
+
+def test_a_loop_lets_go_of_its_lambdas(load):
+    model = clerk(load, "for _ in range(50_000): self.act = lambda: 0", "compiled").model
+    tracemalloc.start()
+    model.run(1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1_000_000
 
 
 def contexts(error):
@@ -122,6 +169,19 @@ HANDLERS = """
                 self.retry(2)
         except IndexError as error:
             kept.append(error)
+    for _ in range(2):
+        try:
+            1 // 0
+        except ZeroDivisionError as first:
+            try:
+                try:
+                    int("x")
+                except ValueError:
+                    raise first
+            except ZeroDivisionError:
+                kept.append(first)
+            break
+    self.first_fault(2)
     self.retry(1)
 """
 
@@ -138,5 +198,6 @@ def test_a_model_can_run_under_a_handler(load):
     except FileNotFoundError as error:
         python, compiled = (clerk(load, HANDLERS, each).kept for each in ("python", "compiled"))
         outer = error
+        assert sys.exception() is outer
     assert outer.__context__ is None
     assert list(map(contexts, compiled)) == list(map(contexts, python))

@@ -2,8 +2,8 @@
 
 import copy
 import operator
-from collections.abc import Callable, Iterable, Iterator
-from itertools import islice, takewhile
+from collections.abc import Callable, Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -122,20 +122,6 @@ def cause(given: Any) -> BaseException | None:
     if made is not None and not isinstance(made, BaseException):
         raise TypeError("exception causes must derive from BaseException")
     return made
-
-
-def chain(later: BaseException, earlier: BaseException) -> None:
-    """Note that one exception was raised while another was being handled."""
-    known = {id(each) for each in _with_contexts(earlier)}
-    # The two chains can meet, as they do if the model itself runs under an `except`.
-    if own := list(takewhile(lambda each: id(each) not in known, _with_contexts(later))):
-        own[-1].__context__ = earlier
-
-
-def _with_contexts(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__context__
 
 
 def address_of(model: Any, to: Any) -> int:

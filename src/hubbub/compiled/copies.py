@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from hubbub.core.agentset import AgentSet
+from hubbub.core.random import Stream
 from hubbub.messaging.events import Event
 from hubbub.messaging.message import Message
 from hubbub.messaging.perception import View
 
 ADVICE = (
-    "Compiled code copies tuples, events, methods and the like when it stores them, so `is` cannot "
-    "tell two equal ones apart. Compare with ==, or keep a list or a dataclass in their place."
+    "Compiled code copies tuples, texts, events, methods and the like when it stores them, so `is` "
+    "cannot tell two equal ones apart. Compare with ==, or keep a list or a dataclass instead."
 )
 
 # What a copy has in common with its original.
@@ -24,10 +25,10 @@ _PARTS: dict[type, Any] = {
     tuple: tuple,
     Event: lambda event: [getattr(event, name) for name in event._declared.fields],
     AgentSet: list,
-    Message: attrgetter("id", "target"),
+    Message: attrgetter("id", "_target"),
     View: lambda view: [view.id],
 }
-BASES = (tuple, Event, np.generic)
+BASES = (tuple, Event, Stream, np.generic)
 CLASSES = (AgentSet, Message, View, MethodType, BuiltinMethodType, range, str)
 
 
@@ -35,12 +36,18 @@ def is_copied(cls: type) -> bool:
     return cls in CLASSES or issubclass(cls, BASES)
 
 
-def are_alike(a: Any, b: Any) -> bool:
-    if a is b or type(a) is not type(b):
-        return a is b
-    for cls, parts in _PARTS.items():
-        if isinstance(a, cls):
-            first, second = parts(a), parts(b)
-            return len(first) == len(second) and all(map(are_alike, first, second))
-    is_value = is_copied(type(a)) or type(a) in (int, float)
-    return is_value and bool(a == b or (a != a and b != b))
+def are_alike(first: Any, second: Any) -> bool:
+    pairs = [(first, second)]  # tuples can nest deeper than Python recurses
+    while pairs:
+        a, b = pairs.pop()
+        if a is b:
+            continue
+        if type(a) is not type(b) or not (is_copied(type(a)) or type(a) in (int, float)):
+            return False
+        if parts := next((parts for cls, parts in _PARTS.items() if isinstance(a, cls)), None):
+            if len(ours := parts(a)) != len(theirs := parts(b)):
+                return False
+            pairs += zip(ours, theirs, strict=True)
+        elif a != b and (a == a or b == b):  # two NaNs are alike
+            return False
+    return True

@@ -234,6 +234,12 @@ class NativeStream(Stream):
     def __init__(self, agent: Agent[Any]) -> None:
         self._agent = agent
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, NativeStream) and other._agent is self._agent
+
+    def __hash__(self) -> int:
+        return id(self._agent)
+
     @property
     def _state(self) -> int:
         words, slot = self._agent.model._engine.memory.streams.array, slot_of(self._agent)

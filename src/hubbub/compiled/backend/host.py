@@ -29,6 +29,7 @@ _OF_PYTHON = (
     "PyLong_AsLongLongAndOverflow", "PyErr_Fetch", "PyErr_NormalizeException", "PyErr_SetObject",
     "PyException_SetTraceback", "PyErr_GivenExceptionMatches", "PyDict_GetItemWithError",
     "PyObject_DelItem", "PyErr_Restore", "PyException_GetTraceback",
+    "PyErr_GetHandledException", "PyErr_SetHandledException",
 )  # fmt: skip
 _TP_NEW = 65  # the number of that slot of a class
 _OBJECTS = (None, True, False, bool, int, float, type, list, tuple, set, frozenset)

@@ -86,7 +86,12 @@ class Builder:
         self.is_speculating = False
         self.tries_methods = False  # in a call of a kept method, which is written for several
         self.method_names: dict[tuple[str, ...], str] = {}  # of kept methods, by their parts
-        self.lambdas: dict[Hashable, str] = {}  # the variable for each one's object, 0 until made
+        self.loop: object = None  # the innermost
+        self.closures: list[Type] = []  # each that has been made so far
+        # For each lambda: a variable for its object, which is 0 until needed, and its loop.
+        self.lambdas: dict[Type, tuple[str, object]] = {}
+        # For each `except` that we are in: its depth in `enclosing`, and the exception before.
+        self.handlers: list[tuple[int, str]] = []
         self.handling: Value | None = None  # the exception, under `except`
         self.watchers: list[tuple[Hashable, list[Any]]] = []  # for each `try`: its frame and Edges
         # In a generator: what takes its items, and the variables which that assigns.

@@ -115,14 +115,7 @@ def _protected(b: Builder, body: Write, then: Write, on_failure: Callable[[Value
 
     def failed() -> None:
         flow.meet(b, edges)
-        error = objects.of_class(None, caught)
-        earlier = b.handling or objects.of_class(None, b.whole("as_world(w).handled"))
-
-        def chain() -> None:
-            objects.call(b, callbacks.chain, error, earlier)
-
-        flow.branch(b, b.flag(f"{objects.box(b, earlier)} != 0"), chain, lambda: None)
-        on_failure(error)
+        on_failure(objects.of_class(None, caught))
 
     flow.branch(b, f"{caught} == 0", then if comes_out else b.unreachable, failed)
 
@@ -133,11 +126,18 @@ def _pass_on(b: Builder, error: Value, site: str = "NO_SITE") -> None:
 
 
 def _while_handling(b: Builder, error: Value, body: list[ast.stmt]) -> None:
-    with b.using(handling=error):
-        if all(isinstance(each, (ast.Pass, ast.Break, ast.Continue)) for each in body):
-            statements.run(b, body)
-        else:
-            _protected(b, partial(statements.run, b, body), lambda: None, partial(_pass_on, b))
+    """Meanwhile Python makes `error` the context of whatever is raised, in its own code too."""
+    if all(isinstance(each, (ast.Pass, ast.Break, ast.Continue)) for each in body):
+        return statements.run(b, body)
+    before = b.whole(f"swap_handled(w, {objects.box(b, error)})")
+    restore = partial(b.emit, f"py_set_handled({before})")
+
+    def on_failure(later: Value) -> None:
+        restore()
+        _pass_on(b, later)
+
+    with b.using(handling=error, handlers=[*b.handlers, (len(b.enclosing), before)]):
+        return _protected(b, partial(statements.run, b, body), restore, on_failure)
 
 
 def _handle(b: Builder, handlers: list[ast.ExceptHandler], error: Value) -> None:

@@ -186,14 +186,19 @@ def closure(b: Builder, node: ast.FunctionDef | ast.Lambda | ast.GeneratorExp) -
     if not isinstance(node, ast.GeneratorExp):
         for each in filter(None, (*node.args.defaults, *node.args.kw_defaults)):
             b.env[(b.frame.id, each), "default"] = value(b, each)
+    b.closures.append(kind := Closure(node, b.frame))
     if isinstance(node, ast.Lambda) and b.program.uses_objects:
-        b.emit(f"{b.lambdas.setdefault((b.frame.id, node), b.name())} = 0")
-    return Value(Closure(node, b.frame))
+        kept = b.lambdas[kind][0] if kind in b.lambdas else b.name()
+        b.lambdas[kind] = kept, b.loop
+        b.emit(f"{kept} = 0")
+    return Value(kind)
 
 
 def default(b: Builder, closure: Closure, node: ast.expr) -> Value:
     """The value that the default of an inner function's parameter had when it was made."""
-    return flow.current(b, b.env[(closure.frame.id, node), "default"])
+    if (key := ((closure.frame.id, node), "default")) not in b.env:
+        raise b.refuse(flow.STALE)
+    return flow.current(b, b.env[key])
 
 
 def _name_it(b: Builder, node: ast.NamedExpr) -> Value:

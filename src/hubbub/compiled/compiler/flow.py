@@ -5,18 +5,23 @@ meet, and only if it is read afterwards, does it get variables of its own (a Phi
 path fills on its way there (an Edge).
 """
 
+import ast
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from hubbub.compiled.compiler import convert
 from hubbub.compiled.compiler.builder import Block, Builder, Dead, Key, Write
-from hubbub.compiled.compiler.types import NEVER, UNBOUND
+from hubbub.compiled.compiler.types import NEVER, UNBOUND, closures_in
 from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.core.types import Type
 
 RESULT: Key = ("", "result")
 UNASSIGNED = Value(UNBOUND)
+STALE = (
+    "A variable here holds a function from an earlier round of a loop. Keep the values that it "
+    "needs instead, or keep a lambda in a list."
+)
 MOST_NESTED_ARMS = 8  # Python's parser takes only 100 levels
 
 
@@ -25,6 +30,7 @@ class Edge:
 
     def __init__(self, b: Builder, outlasts_loops: bool = False) -> None:
         self.env, self._outlasts_loops = dict(b.env), outlasts_loops
+        self.closures, self._loop = len(b.closures), b.loop
         self._conversions, self._assignment, self._retaining = Block(), Block(), Block()
         self._moves: dict[str, str] = {}
         self.after_round: Block | None = None  # at the end of a loop's, once it has let go
@@ -33,7 +39,7 @@ class Edge:
         b.emit(self._retaining)
 
     def carry(self, b: Builder, value: Value, target: Value) -> None:
-        with b.using(block=self._conversions):
+        with b.using(block=self._conversions, loop=self._loop):
             parts = convert.widen(b, value, target.type).parts
             if self._outlasts_loops:
                 b.pin(Value(target.type, parts))
@@ -96,10 +102,23 @@ class Phi:
         if self._value is not None:
             self._come_round(b, edge, self._value)
 
+    def _refuse_stale(self, b: Builder, kind: Type, made: list[Type]) -> None:
+        """A closure has no state of its own, so one of an earlier round would act as the latest."""
+        for each in closures_in(kind):
+            if each in made and isinstance(each.node, (ast.Lambda, ast.FunctionDef)):
+                given = each.node.args
+                has_state = (
+                    given.defaults or any(given.kw_defaults) or each.frame.id != self._key[0]
+                )
+                if has_state or each in b.lambdas:
+                    raise b.refuse(STALE)
+
     def _come_round(self, b: Builder, edge: Edge, target: Value) -> None:
         value = self._arriving(b, edge)
         with b.one_type(self._label()):
-            if (kind := b.program.settle(self._hint, value.type)) == target.type:
+            kind = b.program.settle(self._hint, value.type)
+            self._refuse_stale(b, kind, b.closures[self._edges[0].closures : edge.closures])
+            if kind == target.type:
                 edge.carry(b, value, target)
             else:  # there will be another reading, but this one gets further with the wider type
                 self._value = b.fresh(kind)
@@ -168,8 +187,15 @@ def _pass_on(b: Builder, stretch: Target) -> None:
         b.emit(Block(f"if {target.flag}:", ["break"]))
 
 
+def leave_handlers(b: Builder, depth: int) -> None:
+    """End each `except` that lies within at least so many of `b.enclosing`."""
+    if left := [before for within, before in b.handlers if within >= depth]:
+        b.emit(f"py_set_handled({left[0]})")
+
+
 def jump(b: Builder, target: Target) -> None:
     """Python has no goto, so this breaks out of each loop on the way, told by a flag."""
+    leave_handlers(b, b.enclosing.index(target) + 1)
     target.edges.append(Edge(b))
     for stretch in b.enclosing[b.enclosing.index(target) + 1 :]:
         if target not in stretch.passing:
@@ -226,7 +252,7 @@ def loop(b: Builder, carried: Iterable[Key], test: Callable[[], str], body: Writ
             for phi in phis.values():
                 phi.add_round(b, edge)
 
-    with b.using(block=block, enclosing=[*b.enclosing, stretch]):
+    with b.using(block=block, enclosing=[*b.enclosing, stretch], loop=stretch):
         b.attempt(one_round)
     _pass_on(b, stretch)
     if not after:

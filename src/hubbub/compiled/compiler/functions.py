@@ -10,11 +10,11 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from hubbub.compiled.compiler import double_star, flow, objects, statements
+from hubbub.compiled.compiler import double_star, flow, statements
 from hubbub.compiled.compiler.builder import Block, Builder, Frame
 from hubbub.compiled.compiler.program import Stack
 from hubbub.compiled.compiler.source import FunctionNode, assigned_names
-from hubbub.compiled.compiler.types import NEVER, Closure, View, can_show, has_closure, is_iterator
+from hubbub.compiled.compiler.types import NEVER, Closure, View, can_show, closures_in, is_iterator
 from hubbub.compiled.compiler.values import NOTHING, Value, is_literal
 from hubbub.compiled.native.layout import Fault
 from hubbub.core.types import Ref
@@ -38,7 +38,7 @@ def call(b: Builder, function: Any, node: FunctionNode, arguments: Arguments) ->
             raise b.refuse(f"{function.__name__} uses the iterator {name!r} twice. Pass a list.")
     kinds = [value.type for value in arguments.values()]
     key = function, b.program.defers, *kinds
-    needs_caller = any(isinstance(kind, View) or has_closure(kind) for kind in kinds)
+    needs_caller = any(isinstance(kind, View) or closures_in(kind) for kind in kinds)
     # A call of a kept method tries them all, and so may each of those: the copies would multiply.
     has_room = len(b.inlined) < 3 and node not in b.inlined and not b.tries_methods
     if needs_caller or (has_room and _is_small(node)):
@@ -128,7 +128,7 @@ def _write_out_once(
         return _call_apart(b, key, frame, node, arguments, is_as_written_out=True)
     result = write_out(b, frame.function, node, arguments, None)
     is_plain = can_show(result.type) and not any(map(is_literal, result.parts))
-    needs_caller = program.has_recursion or any(has_closure(v.type) for v in arguments.values())
+    needs_caller = program.has_recursion or any(closures_in(v.type) for v in arguments.values())
     if b.length - start > SHORT and is_plain and not needs_caller:
         program.too_long.add(key)
     return result
@@ -174,16 +174,10 @@ def _call_apart(
     kind = program.hint(("return", key))
     site = b.site(Fault, stack=_callers(b))
     program.object_uses += program.uses_objects
-    restore = []
-    if b.handling:
-        restore = [f"as_world(w).handled = {b.whole('as_world(w).handled')}"]
-        b.emit(f"as_world(w).handled = {objects.box(b, b.handling)}")
     b.emit(attempt := Block("try:"))
-    b.emit(Block("except Fault:", [*restore, f"unwind(w, {site})", "raise"]))
+    b.emit(Block("except Fault:", [f"unwind(w, {site})", "raise"]))
     with b.using(block=attempt):
         result = b.let(kind, f"{name}(w, t, {sites}, {depth}{parts})")
-    for line in restore:
-        b.emit(line)
     if kind is NEVER:
         b.unreachable()
     return result

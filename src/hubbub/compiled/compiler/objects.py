@@ -329,14 +329,15 @@ def _function(b: Builder, value: Value, kind: Closure) -> str:
     defaults = [expressions.default(b, kind, each) for each in kind.node.args.defaults]
     maker = _maker(kind.node, kind.frame.function, names)
     # Functions compare by address, so one that is stored twice must be one object.
-    kept = b.lambdas.get((kind.frame.id, kind.node)) or b.whole("0")
+    kept, loop = b.lambdas.get(kind) or (b.whole("0"), b.loop)
 
     def make() -> None:
         made = call(b, maker, *values)
         if defaults:
             set_attribute(b, made, "__defaults__", tuple_of(defaults))
         b.emit(f"{kept} = {box(b, made)}")
-        b.emit(f"pin(w, {kept})")
+        if loop is not b.loop:
+            b.emit(f"pin(w, {kept})")
 
     flow.branch(b, f"{kept} == 0", make)
     b.program.keeps_code = True

@@ -252,7 +252,9 @@ def give_back(b: Builder, value: Value) -> None:
         raise b.refuse(f"Compiled code cannot return {value.type}. Return a list or a value.")
     with b.one_type("What this function returns"):
         kind = b.program.settle(("return", b.key), value.type)
-    b.emit(f"return {', '.join(convert.widen(b, value, kind).parts)}")
+    parts = convert.widen(b, value, kind).parts
+    flow.leave_handlers(b, 0)
+    b.emit(f"return {', '.join(parts)}")
     raise Dead
 
 

@@ -653,9 +653,11 @@ def can_box(kind: Type) -> bool:
     return not (is_iterator(kind) or is_inner_function) and all(map(can_box, inner))
 
 
-def has_closure(kind: Type) -> bool:
-    inner = [kind.item] if isinstance(kind, Maybe) else getattr(kind, "items", ())
-    return isinstance(kind, Closure) or any(map(has_closure, inner))
+def closures_in(kind: Type) -> list[Closure]:
+    if isinstance(kind, Closure):
+        return [kind]
+    inner = [kind.item] if isinstance(kind, (Maybe, Unsure)) else getattr(kind, "items", ())
+    return [found for each in inner for found in closures_in(each)]
 
 
 def is_iterator(kind: Type) -> bool:

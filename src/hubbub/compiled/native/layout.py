@@ -116,7 +116,6 @@ class World(ctypes.Structure):
     drafts_with_objects: int
     agents_base: int  # the class that all agents' objects have
     answer: int  # Python's, to a request
-    handled: int  # the exception under whose `except` this function has been called, or 0
     # Letting Python hear of Ctrl-C.
     ticks: int
     polled: int

@@ -36,6 +36,7 @@ from hubbub.compiled.native.python_api import (
     py_false,
     py_fetch_error,
     py_float,
+    py_handled,
     py_int,
     py_new_float,
     py_new_int,
@@ -44,6 +45,7 @@ from hubbub.compiled.native.python_api import (
     py_raise,
     py_release,
     py_restore_error,
+    py_set_handled,
     py_set_traceback,
     py_traceback,
     py_true,
@@ -276,7 +278,7 @@ def catch(w: int) -> int:
     """The exception of the failure that has just happened."""
     if not py_pending_error():
         host(w, EXPLAIN, as_world(w).site, 0)
-        return hold(w, as_world(w).answer)
+        py_raise(type_of(as_world(w).answer), as_world(w).answer)  # which gives it its context
     three = on_stack((0, 0, 0))  # its class, itself and its traceback
     py_fetch_error(three, three + 8, three + 16)
     py_normalize_error(three, three + 8, three + 16)
@@ -298,3 +300,11 @@ def throw_again(w: int, site: int, error: int) -> None:
     """Unlike `throw`, this leaves its context as it is."""
     py_restore_error(retain(type_of(error)), retain(error), py_traceback(error))
     fail_at(w, site)
+
+
+@rare
+def swap_handled(w: int, error: int) -> int:
+    """Tell Python which exception is being handled, or 0, and return the one before."""
+    before = py_handled()
+    py_set_handled(error)
+    return _pooled(w, before) if before else 0
