@@ -63,10 +63,6 @@ def _versions(b: Builder, name: str) -> dict[Any, list[type]]:
     return versions
 
 
-def _is(b: Builder, value: Value, thing: Any) -> str:
-    return f"{value.parts[0]} == IS_OBJECT and {value.parts[1]} == {objects.address(b, thing)}"
-
-
 def call(b: Builder, method: Value, positional: list[Value], keywords: dict[str, Value]) -> Value:
     program = b.program
     owner, function = (objects.get_attribute(b, method, it) for it in ("__self__", "__func__"))
@@ -89,7 +85,10 @@ def call(b: Builder, method: Value, positional: list[Value], keywords: dict[str,
         if not isinstance(entry, classmethod):
             return dispatch.by_class(b, owner, name, classes, use, by_python)
         arms: list[dispatch.Arm] = [
-            (_is(b, owner, cls), partial(b.speculate, partial(use, Value(Static(cls)))))
+            (
+                objects.is_at(owner, objects.address(b, cls)),
+                partial(b.speculate, partial(use, Value(Static(cls)))),
+            )
             for cls in classes
         ]
         return flow.switch(b, [*arms, ("True", by_python)])
@@ -111,7 +110,7 @@ def call(b: Builder, method: Value, positional: list[Value], keywords: dict[str,
     names = [known] if known else sorted(program.methods | guessed)
     arms: list[dispatch.Arm] = [
         (
-            _is(b, function, getattr(entry, "__func__", entry)),
+            objects.is_at(function, objects.address(b, getattr(entry, "__func__", entry))),
             partial(arm, name, partial(natively, name, entry, classes)),
         )
         for name in names

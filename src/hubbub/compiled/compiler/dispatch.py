@@ -93,9 +93,7 @@ def _framework_arms(b: Builder, value: Value, classes: Collection[type], use: Us
     ]
     for native, thing in candidates:
         if type(thing) in program.noticed and type(thing) in classes:
-            is_it = (
-                f"{value.parts[0]} == IS_OBJECT and {value.parts[1]} == {objects.box(b, native)}"
-            )
+            is_it = objects.is_at(value, objects.box(b, native))
             arms.append((b.flag(is_it), partial(b.speculate, partial(use, native))))
     return list(arms)
 
@@ -253,7 +251,7 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: dict[str,
 
     arms: list[Arm] = [
         (
-            f"{callee.parts[0]} == IS_OBJECT and {callee.parts[1]} == {objects.address(b, each)}",
+            objects.is_at(callee, objects.address(b, each)),
             partial(b.speculate, partial(natively, each)),
         )
         for each in (sorted(b.program.callables, key=by_name) if callee.type is DYNAMIC else ())

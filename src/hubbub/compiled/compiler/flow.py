@@ -195,9 +195,10 @@ def leave_handlers(b: Builder, depth: int) -> None:
 
 def jump(b: Builder, target: Target) -> None:
     """Python has no goto, so this breaks out of each loop on the way, told by a flag."""
-    leave_handlers(b, b.enclosing.index(target) + 1)
+    depth = b.enclosing.index(target) + 1
+    leave_handlers(b, depth)
     target.edges.append(Edge(b))
-    for stretch in b.enclosing[b.enclosing.index(target) + 1 :]:
+    for stretch in b.enclosing[depth:]:
         if target not in stretch.passing:
             stretch.passing.append(target)
     if b.enclosing[-1] is not target:

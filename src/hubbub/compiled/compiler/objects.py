@@ -166,6 +166,11 @@ def new_object(b: Builder, cls: type) -> Value:
     return take(b, f"py_new_object({address(b, cls)}, {address(b, ())}, 0)", cls)
 
 
+def is_at(value: Value, pointer: str) -> str:
+    """Whether a dynamic value is the object at an address."""
+    return f"{value.parts[0]} == IS_OBJECT and {value.parts[1]} == {pointer}"
+
+
 def has_class(b: Builder, value: Value, *classes: type) -> str:
     """Whether an object is of exactly one of some classes, none of them a number's."""
     if isinstance(value.type, Object):
