@@ -5,6 +5,7 @@ from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import CompileError, HubbubError, InputError
 from hubbub.core.fields import metric, observable, param
 from hubbub.core.handlers import on
+from hubbub.core.python import python
 from hubbub.core.version import __version__
 from hubbub.data.results import Results
 from hubbub.distributed.containers.cluster import Cluster
@@ -70,6 +71,7 @@ __all__ = [
     "observable",
     "on",
     "param",
+    "python",
     "sensitivity",
     "sweep",
 ]

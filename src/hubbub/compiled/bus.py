@@ -137,7 +137,9 @@ class NativeBus(EventBus):
         is_broadcast: bool,
         id: int | None,
     ) -> int:
-        self._engine.refuse_in_turn("send")
+        is_foreseen = content_class(type(content)) in self.contents
+        deed = "send" if is_foreseen else f"send a {type(content).__name__}"
+        self._engine.refuse_in_turn(deed, unless_marked=is_foreseen)
         if type(content) is PauseEvent and any(target is not None for target in targets):
             raise pauses_only_runs()
         tag, world = self.tag(type(content)), self._world
@@ -275,7 +277,7 @@ class NativeBus(EventBus):
         idlers = engine.roster(Agent, "idle")
         if idlers.rank(ALL_IDS):
             arguments = self._w, idlers.address, 0, ALL_IDS, engine.linker.stage_number("<idle>"), 0
-            engine.linker.call("idle", turns.activate, arguments)
+            engine.linker.call("idle", turns.activate, (*arguments, engine.shuffles))
 
     def _has_deliverable(self) -> bool:
         if not self._in_use:

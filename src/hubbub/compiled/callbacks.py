@@ -191,6 +191,16 @@ def draft_slot(model: Any, agent: Any) -> int:
     return int(agent._ref & SLOT_MASK)
 
 
+def marked(model: Any, function: Any, /, *positional: Any, **keywords: Any) -> Any:
+    """Call a function that is marked with `@hb.python`."""
+    table = model._engine.objects_in_use
+    before, table.is_in_marked = table.is_in_marked, True
+    try:
+        return function(*positional, **keywords)
+    finally:
+        table.is_in_marked = before
+
+
 def as_it_was(model: Any, value: Any) -> Any:
     return model._engine.custody.show(value)
 

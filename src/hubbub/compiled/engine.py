@@ -20,11 +20,12 @@ from hubbub.compiled.linker import Linker
 from hubbub.compiled.memory import Memory, RowColumn, Vector, address, signed
 from hubbub.compiled.native import rows, turns
 from hubbub.compiled.native.layout import MAX_CLASSES, NEWBORN_REF, SLOT_BITS, SLOT_MASK
-from hubbub.compiled.object_table import ObjectTable, forbidden
+from hubbub.compiled.object_table import ObjectTable
 from hubbub.compiled.rosters import NativeRoster
 from hubbub.core.agent import Agent
+from hubbub.core.agentset import AgentSet
 from hubbub.core.columns import Column, each_of
-from hubbub.core.engine import ALL_IDS, CURRENT_TURN, TURN, Engine, Given
+from hubbub.core.engine import ALL_IDS, CURRENT_TURN, TURN, Engine, Given, Stage
 from hubbub.core.errors import AccessError, CompileError, InputError, RunError
 from hubbub.core.fields import REQUIRED, Field
 from hubbub.core.handlers import first_word
@@ -77,6 +78,7 @@ class CompiledEngine(Engine):
         self._proxies: dict[int, Any] = {}
         self._removed_proxies: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self._deaths_at_sweep = 0
+        self.is_on_errand = False
         self.linker = Linker(self)
 
     def __reduce__(self) -> Any:
@@ -95,9 +97,16 @@ class CompiledEngine(Engine):
 
     # Python code that a compiled turn calls.
 
-    def refuse_in_turn(self, deed: str) -> None:
-        if self.actor_of_task and self.actor is None and CURRENT_TURN.get() is self.objects_in_use:
-            raise forbidden(deed)
+    def refuse_in_turn(self, deed: str, unless_marked: bool = False) -> None:
+        table = self.objects_in_use
+        if self.actor_of_task and not self.is_on_errand and table and CURRENT_TURN.get() is table:
+            if not (unless_marked and table.may_act()):
+                raise table.forbidden(deed)
+
+    def _refuse_birth_in_turn(self, cls: type) -> None:
+        if self.actor_of_task:
+            is_foreseen = cls in self.linker.program.classes
+            self.refuse_in_turn("add an agent", unless_marked=is_foreseen)
 
     def refuse_in_simultaneous_turn(self, name: str) -> None:
         if self.actor_of_task and self.is_simultaneous:
@@ -108,7 +117,9 @@ class CompiledEngine(Engine):
         return value
 
     def log(self, event: Any, agent: Agent[Any] | None) -> None:
-        self.refuse_in_turn("log")
+        self.refuse_in_turn("log", unless_marked=True)
+        if self.actor_of_task:  # what compiled code has logged comes first
+            self.linker.drain_logs()
         super().log(event, agent)
 
     # Agents as objects.
@@ -219,8 +230,7 @@ class CompiledEngine(Engine):
         super().add(agent, name)
 
     def check_attributes(self, agent: Agent[Any], names: Iterable[str]) -> None:
-        self.refuse_in_turn("add an agent")
-        cls = agent.__class__
+        self._refuse_birth_in_turn(cls := agent.__class__)
         for name in names:
             is_cache = isinstance(getattr(cls, name, None), cached_property)
             if proxies.is_shared(cls, name) and not is_cache:
@@ -241,8 +251,7 @@ class CompiledEngine(Engine):
         self.attributes.take_over(agent, ref & SLOT_MASK)
 
     def admit_many(self, cls: type[Agent[Any]], count: int, given: Given) -> None:
-        self.refuse_in_turn("add an agent")
-        cls = plain_class(cls)
+        self._refuse_birth_in_turn(cls := plain_class(cls))
         fields = cls._declared.fields
         if cls.__init__ is not Agent.__init__ or not all(fields[name].type.parts for name in given):
             agents = list(construct_many(cls, count, given))
@@ -267,7 +276,7 @@ class CompiledEngine(Engine):
         self.attributes.fill_rows(cls, slots)
 
     def remove(self, agent: Any) -> None:
-        self.refuse_in_turn("remove an agent")
+        self.refuse_in_turn("remove an agent", unless_marked=True)
         with self.lock:
             if not agent._removed:
                 for space in self.spaces:
@@ -407,10 +416,45 @@ class CompiledEngine(Engine):
         with self.lock:
             turns.begin_step(self.memory.w)
 
-    def activate(self, roster: Any, low: int, high: int, stage: str, among: Any) -> None:
-        number = self.linker.stage_number(stage)
-        arguments = self.memory.w, roster.address, low, high, number, among.address
-        self.linker.call(stage, turns.activate, arguments)
+    def activate(
+        self, roster: Any, low: int, high: int, stage: Stage, among: Any, shuffles: bool
+    ) -> None:
+        number = self.stage_number(stage)
+        who, how = (self.memory.w, roster.address, low, high), (among.address, shuffles)
+        if number is None:
+            with self.lock:
+                count = turns.line_up(*who, -1, *how)
+            self._activate_as_python(stage, count)
+        else:
+            self.linker.call(stage, turns.activate, (*who, number, *how))
+
+    def stage_number(self, stage: Stage) -> int | None:
+        """None for a function that stays Python."""
+        if isinstance(stage, str):
+            return self.linker.stage_number(stage)
+        return self.linker.model_code.stage_of(stage)
+
+    def _activate_as_python(self, function: Any, count: int) -> None:
+        try:
+            for agent in self.objects(self.memory.own["order"].words[:count]):
+                if not agent._removed:
+                    self.actor = agent
+                    self.bus._finish_hook(function(agent))
+        except BaseException as error:
+            self.blame(error, agent.name, function)
+            raise
+        finally:
+            self.actor = None
+
+    def call(self, method: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        return self.linker.model_code.call(method, arguments, keywords)
+
+    def select(self, agents: AgentSet[Any], predicate: Any) -> AgentSet[Any] | None:
+        return self.linker.model_code.select(agents, predicate)
+
+    def map(self, function: Callable[[Any], Any], agents: AgentSet[Any]) -> Iterable[Any]:
+        found = self.linker.model_code.map(function, agents)
+        return super().map(function, agents) if found is None else found
 
     def set_up_newcomers(self) -> None:
         if not self.anyone_sets_up:
@@ -430,6 +474,12 @@ class CompiledEngine(Engine):
         kernel = turns.advance_with_mail if bus._in_use else turns.advance
         self.linker.call(TURN, kernel, (self.memory.w, steppers, newcomers, limit))
         return True
+
+    def advance_by(self, step: Callable[[], Any], limit: int) -> bool:
+        if limit < 2 or self.bus._is_event or self.bus._in_use or self.bus._listeners:
+            return False
+        self._sweep_proxies()
+        return self.linker.model_code.advance_by(step, self._address_for("setup"), limit)
 
     def _address_for(self, stage: str) -> int:
         return self.roster(Agent, stage).address  # type: ignore[attr-defined, no-any-return]

@@ -25,7 +25,7 @@ _MARGIN = 128  # bytes, so that no two threads write to one cache line
 _OWN_IN_WORLD = (
     "host", "links", "actor", "is_lane", "free", "base", "top", "limit", "ticks", "stopping",
     "site", "details", "calls", "call_count", "parent", "handled", "hook", "outbox",
-    "answer", "room",
+    "answer", "room", "mark",
 )  # fmt: skip
 _OWN_IN_SPACE = ("work", "queries", "radii", "radius", "limit")
 

@@ -9,16 +9,18 @@ import numpy as np
 
 from hubbub.compiled import programs
 from hubbub.compiled.compiler.hooks import read_hooks, refuse_type_identity
-from hubbub.compiled.compiler.program import Input, Program, Site
+from hubbub.compiled.compiler.program import Input, Program, Routine, Site
 from hubbub.compiled.compiler.turns import HOOKS
 from hubbub.compiled.compiler.types import Object, Text, pack_exactly
 from hubbub.compiled.fields import with_ids
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.memory import Vector, address
+from hubbub.compiled.model_code import ModelCode
 from hubbub.compiled.native.instances import has_values, place_of
 from hubbub.compiled.native.layout import SLOT_BITS, STAGES, Fault
 from hubbub.compiled.object_table import forbidden, object_at
 from hubbub.core.agent import TURN
+from hubbub.core.engine import Stage
 from hubbub.core.errors import CompileError
 from hubbub.core.types import Fixed, Misfit, Type
 
@@ -38,6 +40,8 @@ class Linker:
         self._stages = {*STAGES, *self._hooks.stages}
         self.program: Any = None
         self.is_outdated = True  # set when the model gains a class or a space, or a space a class
+        self.model_code = ModelCode(engine)
+        self.results: list[Any] = []  # what a routine has returned, if that is an object
         self._links = 0
         self._columns: list[tuple[int, Any]] = []
         self._logs: dict[Fixed, Vector] = {}
@@ -58,8 +62,14 @@ class Linker:
             is_current = program.holds() and (self._has_same_inputs() or self._copy_in())
             is_current = is_current and (self._attributes.is_in_place or self._arrange())
             if self.is_outdated or not is_current:
+                self.model_code.blame(program)
                 self._link()
         return self.program.stages.index(stage)  # type: ignore[no-any-return]
+
+    def relink(self) -> None:
+        """For a new routine, which is no sign that the model keeps changing."""
+        self._links -= 1
+        self._link()
 
     def _arrange(self) -> bool:
         with self._memory.lock:
@@ -90,6 +100,8 @@ class Linker:
         for cls in classes:
             refuse_type_identity(cls, tuple(cls._declared.metrics))
         self._links += 1
+        if self._links == MANY_LINKS - 2 and self.model_code.give_up():
+            self._links = 1
         if self._links == MANY_LINKS:
             warnings.warn(
                 "This model is being compiled again and again, as a global, class attribute or "
@@ -97,7 +109,8 @@ class Linker:
                 "instead, or let one function choose with `if`.",
                 stacklevel=2,
             )
-        for program in programs.candidates(engine, classes, self._stages, self.program):
+        requests = self.model_code.requests()
+        for program in programs.candidates(engine, classes, self._stages, self.program, requests):
             self._attach(program)
             if self._copy_in() and self._arrange() and programs.suits(program, engine):
                 self.is_outdated = False
@@ -125,6 +138,9 @@ class Linker:
                 self._columns.append((offset, column if what == "column" else column.shadow))
             elif what == "axis":
                 self._columns.append((offset, engine.spaces[which[0]]._index.axes[which[1]]))
+            elif what == "stage":
+                engine.watch_stage(which[1])
+                self.words[offset] = engine.roster(*which).address  # type: ignore[attr-defined]
             elif what != "journal":  # each lane has its own
                 self.words[offset] = self._resolve(what, which[0])
         self._point_at_columns()
@@ -148,7 +164,7 @@ class Linker:
             mask = self.program.tables.setdefault((what, *which), np.zeros(1, np.int64))
             return address(mask) if has_values(which[1]) else 0
         if what == "keeper":
-            return id(self._logged if which == "logged" else engine.bus.kept)
+            return id({"logged": self._logged, "result": self.results}.get(which, engine.bus.kept))
         if what == "space object":
             return id(engine.spaces[which])
         if what == "content":
@@ -191,8 +207,7 @@ class Linker:
                     parts = pack_exactly(each.type, value, holder)
             except Misfit:
                 return False
-            for offset, (letter, part) in enumerate(zip(each.type.parts, parts, strict=True)):
-                (self._floats if letter == "d" else self.words)[each.offset + offset] = part
+            self._write(each.offset, each.type, parts)
             self.held[each.offset] = holder.held
             if holder.arrays:
                 self._with_arrays[each.offset] = holder
@@ -200,24 +215,41 @@ class Linker:
             seen[each.offset] = _UNREAD if can_change else value
         return True
 
+    def _write(self, start: int, kind: Type, parts: list[Any]) -> None:
+        for offset, (letter, part) in enumerate(zip(kind.parts, parts, strict=True), start):
+            (self._floats if letter == "d" else self.words)[offset] = part
+
+    def hand_over(self, routine: Routine, arguments: tuple[Any, ...]) -> None:
+        """Raises Misfit."""
+        kind, holder = Fixed(routine.request.arguments), _Holder(self._engine)
+        self._write(routine.arguments, kind, pack_exactly(kind, arguments, holder))
+        self.held[-1] = holder.held
+
     def _copy_out(self, each: Input, before: list[int]) -> None:
         words = self.words[each.offset : each.offset + len(before)]
         if words.tolist() != before:
             self._seen[each.offset] = _UNREAD
-            setattr(self._engine.model, each.name, self._unpack([each.type], words)[0])
+            setattr(self._engine.model, each.name, self.unpack([each.type], words)[0])
 
-    def _unpack(self, kinds: Any, words: Any) -> list[Any]:
+    def unpack(self, kinds: Any, words: Any) -> list[Any]:
         letters = "".join(kind.parts for kind in kinds)
         floats = words.view(np.float64)
         parts = iter([(floats if c == "d" else words).item(i) for i, c in enumerate(letters)])
         return [kind.unpack(parts, self._engine) for kind in kinds]
 
-    def call(self, stage: str, kernel: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        """Run native code, then hand Python what it wrote, even if it failed."""
+    def call(
+        self, stage: Stage | None, kernel: Callable[..., Any], arguments: tuple[Any, ...]
+    ) -> Any:
+        """Run native code, then hand Python what it wrote, even if it failed.
+
+        `stage` is None for a routine, which notes what it activates.
+        """
         with self._memory.lock:
             return self._call(stage, kernel, arguments)
 
-    def _call(self, stage: str, kernel: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    def _call(
+        self, stage: Stage | None, kernel: Callable[..., Any], arguments: tuple[Any, ...]
+    ) -> Any:
         before = self.words.tolist() if self.program.written else None
         table = self._engine.objects_in_use
         try:
@@ -236,6 +268,7 @@ class Linker:
             failure = self.explain(world.site, self._memory.details)
         if table:
             table.empty_pool()
+        self._memory.recover()
         for number in self._memory.calls[: world.call_count].tolist():
             failure.__traceback__ = _traceback(self.program.sites[number], failure.__traceback__)
         world.call_count = 0
@@ -248,24 +281,29 @@ class Linker:
         return bool(self._memory.world.outbox)
 
     def _collect(self, before: Any) -> None:
-        self._memory.tidy()
+        if not self._memory.world.in_routine:  # whose result may lie in an outgrown block
+            self._memory.tidy()
         if self._engine.objects_in_use:
             self._engine.objects_in_use.settle_drafts()
         if self._talks():
             self._engine.bus.collect()
             self._engine.bus.sweep()
+        self.drain_logs()
+        for each in self.program.written:
+            self._copy_out(each, before[each.offset : each.offset + len(each.type.parts)])
+
+    def drain_logs(self) -> None:
         for kind, log in self._logs.items():
             if log.header.length:
                 self._drain(kind, log)
         self._logged.clear()
-        for each in self.program.written:
-            self._copy_out(each, before[each.offset : each.offset + len(each.type.parts)])
 
-    def _blame(self, failure: BaseException, actor: int, stage: str) -> None:
+    def _blame(self, failure: BaseException, actor: int, stage: Stage | None) -> None:
         engine = self._engine
         if actor and (message := engine.bus.being_handled()):
             engine.bus._blame(failure, message)
         elif actor:
+            stage = engine.text_list[engine.world.stage] if stage is None else stage
             stage = HOOKS[engine.world.hook] if stage == TURN else stage
             # Only in its setup can an agent that has had none be taking a turn.
             if actor >> SLOT_BITS >= engine.awaiting_setup:
@@ -276,7 +314,7 @@ class Linker:
         """The exception that Python would have raised, with a traceback to the user's line."""
         site = self.program.sites[number]
         try:
-            error = site.explain(*self._unpack(site.types, details))
+            error = site.explain(*self.unpack(site.types, details))
         except Exception as raised:
             error = raised
         if not isinstance(error, BaseException):
@@ -289,13 +327,14 @@ class Linker:
     def run_errand(self, number: int) -> None:
         """Do in Python, as part of the turn under way, something too rare to compile."""
         engine, site = self._engine, self.program.sites[number]
-        engine.actor = engine.proxy(self._memory.world.actor)
+        engine.actor = engine.decode(self._memory.world.actor)
+        was, engine.is_on_errand = engine.is_on_errand, True
         try:
-            site.explain(*self._unpack(site.types, self._memory.details))
+            site.explain(*self.unpack(site.types, self._memory.details))
         except Exception as error:
             raise error.with_traceback(_traceback(site)) from None
         finally:
-            engine.actor = None
+            engine.actor, engine.is_on_errand = None, was
 
     def _drain(self, kind: Fixed, log: Vector) -> None:
         table = self._engine.model._collector.table_for(kind.record)

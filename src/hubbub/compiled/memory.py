@@ -166,6 +166,12 @@ class Workplace:
         self.world.base = self.world.top = address(block)
         self.world.limit = self.world.base + block.nbytes
 
+    def recover(self) -> None:
+        """After a failure, which may have come in the middle of a nested activation."""
+        world = self.world
+        world.base = world.top = address(self._scratch[-1])
+        world.mark = world.pool_floor = world.pinned_floor = 0
+
     def tidy(self) -> None:
         """Free the outgrown scratch memory. Only for when no turn is under way."""
         del self._scratch[:-1]
@@ -216,10 +222,16 @@ class Memory(Workplace):
             self.own["graves"] = Vector(self)
             self.world.graves = self.own["graves"].address
 
+    def rows_of(self, items: int, width: int) -> NDArray[Any]:
+        """A copy of the list that a routine has returned."""
+        header = layout.Vector.from_address(items)
+        words = (ctypes.c_int64 * (header.length * width)).from_address(header.data)
+        return np.array(words, np.int64).reshape(header.length, width)
+
     def read_list(self, items: int) -> list[int]:
         """The words of a list that a kernel made for Python."""
         words = _words_of(items)[:]
-        if not self.world.actor:
+        if not (self.world.actor or self.world.in_routine):
             self.tidy()
             self.world.top = self.world.base
         return list(words)

@@ -27,6 +27,7 @@ class ObjectTable:
     """To Python code that a turn calls, such as a `__lt__`, this is also the turn."""
 
     is_over = False
+    is_in_marked = False  # a function that is marked with `@hb.python`, which may do more
 
     def __init__(self, engine: "CompiledEngine") -> None:
         self.engine, world = engine, engine.world
@@ -137,8 +138,26 @@ class ObjectTable:
     def _actor(self) -> Any:
         return self.engine.decode(self._place.world.actor)
 
+    def may_act(self) -> bool:
+        """Whether what it does can take effect at once, as that of a simultaneous turn cannot."""
+        return self.is_in_marked and self._place is self.engine.memory
+
     def write_model(self, name: str, value: Any) -> None:
-        raise forbidden(f"set the model's {name}")
+        inputs = self.engine.linker.program.inputs
+        if not self.may_act():
+            raise self.forbidden(f"set the model's {name}")
+        if any(each.name == name and each.key == (name,) for each in inputs):
+            raise self.forbidden(f"set the model's {name} through another function")
+
+    def forbidden(self, deed: str) -> RunError:
+        if not self.is_in_marked:
+            return forbidden(deed)
+        return uncatchable(
+            RunError(
+                f"Here a function that is marked with @hb.python cannot {deed}. Let it return "
+                "what it has found, and do that in the compiled code that calls it."
+            )
+        )
 
     def write_layer(self, *write: Any) -> None:
         raise uncatchable(

@@ -4,13 +4,13 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled import activity
 from hubbub.compiled.backend.host import MachineCode
-from hubbub.compiled.compiler.program import Program
+from hubbub.compiled.compiler.program import Program, Request
 from hubbub.compiled.compiler.translate import translate
 from hubbub.compiled.compiler.types import space_type
 from hubbub.compiled.native import jit, runtime
@@ -27,6 +27,7 @@ _lock = threading.Lock()
 
 # The compiler reads a function where it is called, which takes it up to about 100 calls of its own.
 _FRAMES = 4000
+_TOO_DEEP = "It nests its loops, branches or calls too deeply to compile."
 
 
 @contextmanager
@@ -51,7 +52,11 @@ def suits(program: Program, engine: "CompiledEngine") -> bool:
 
 
 def candidates(
-    engine: "CompiledEngine", classes: set[type], stages: set[str], outgrown: Program | None
+    engine: "CompiledEngine",
+    classes: set[type],
+    stages: set[str],
+    outgrown: Program | None,
+    requests: list[Request],
 ) -> Iterator[Program]:
     """Programs that may fit the model, and lastly a new one that does."""
     spaces = [space_type(space) for space in engine.spaces]
@@ -65,19 +70,23 @@ def candidates(
         engine.bus._is_event,
         engine.is_simultaneous,
         frozenset(engine.bus.contents),
+        frozenset(requests),
     )
     for known, program in list(_recent):
         if known == key and program.holds() and suits(program, engine):
             yield program
     with _lock, activity.compiling(), collecting_seldom(), _deep_stack():
-        try:
-            program = translate(engine.model, classes, stages, residents, outgrown)
-            program.code = _machine_code(program.text)
-        except (IndentationError, RecursionError):
+        for wanted in (requests, []) if requests else ([],):
+            with suppress(IndentationError, RecursionError):
+                program = translate(engine.model, classes, stages, residents, outgrown, wanted)
+                program.code = _machine_code(program.text)
+                program.refusals |= {it: [_TOO_DEEP] for it in requests if it not in wanted}
+                break
+        else:
             raise CompileError(
                 "An agent's method nests its loops, branches or calls too deeply to compile, where "
                 "each elif is one level. Move the inner ones into a method of their own, or turn a "
                 "long chain of calls into a loop."
-            ) from None
+            )
         _recent.appendleft((key, program))
     yield program

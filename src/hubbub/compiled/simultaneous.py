@@ -1,5 +1,6 @@
 """The compiled engine under "simultaneous"."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +17,7 @@ from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_MASK
 from hubbub.compiled.rosters import NativeRoster
 from hubbub.core.agentset import AgentSet
 from hubbub.core.columns import Column
-from hubbub.core.engine import TURN
+from hubbub.core.engine import TURN, Stage
 from hubbub.core.errors import RunError
 from hubbub.core.fields import Field
 from hubbub.simultaneous.crew import Crew
@@ -70,17 +71,23 @@ class LanesEngine(CompiledEngine):
     def advance(self, limit: int) -> bool:
         return False
 
-    def activate(self, roster: Any, low: int, high: int, stage: str, among: Any) -> None:
+    def advance_by(self, step: Callable[[], Any], limit: int) -> bool:
+        return False
+
+    def activate(
+        self, roster: Any, low: int, high: int, stage: Stage, among: Any, shuffles: bool
+    ) -> None:
         if stage == "setup":
-            return super().activate(roster, low, high, stage, among)
+            return super().activate(roster, low, high, stage, among, shuffles)
         if self.dead_end:
             raise self.dead_end
-        number = self.linker.stage_number(stage)
+        if (number := self.stage_number(stage)) is None:
+            raise self.linker.model_code.refusal(stage)
         self.lottery.begin_activation(self.steps)
         self.edge_writes: dict[Any, Any] = {}
-        self.world.shuffles = self.shuffles
         with self.lock:
-            count = turns.line_up(self.memory.w, roster.address, low, high, number, among.address)
+            who = self.memory.w, roster.address, low, high
+            count = turns.line_up(*who, number, among.address, False)
         if not count:
             return None
         self.lanes += [Lane(self) for _ in range(min(self.threads, count) - len(self.lanes))]

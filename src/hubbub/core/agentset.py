@@ -126,7 +126,8 @@ class AgentSet(Generic[A]):
 
     def where(self, predicate: Callable[[A], object]) -> "AgentSet[A]":
         """Those for which `predicate(agent)` is true."""
-        return self._subset(filter(predicate, self))
+        found = self._engine.select(self, predicate)
+        return self._subset(filter(predicate, self)) if found is None else found
 
     def group_by(self, key: str | Callable[[A], Any]) -> "dict[Any, AgentSet[A]]":
         """A set for each value of a field or function, in order of first appearance.
@@ -134,7 +135,10 @@ class AgentSet(Generic[A]):
         Those whose value is missing, as None and NaN are, come under the key None.
         """
         agents = list(self)
-        keys = _attributes(agents, key) if isinstance(key, str) else map(key, agents)
+        keys = _attributes(agents, key) if isinstance(key, str) else self._engine.map(key, self)
+        return self._grouped(agents, keys)
+
+    def _grouped(self, agents: list[A], keys: Iterable[Any]) -> "dict[Any, AgentSet[A]]":
         groups: dict[Any, list[A]] = {}
         masked = np.ma.masked  # which has no hash
         for agent, value in zip(agents, keys, strict=True):
@@ -160,9 +164,12 @@ class AgentSet(Generic[A]):
         """`n` different agents at random. Too large an `n` raises ValueError."""
         return self._subset(sorted(self._engine.stream().sample(self, n), key=attrgetter("_id")))
 
-    def activate(self, stage: str | None = None) -> None:
-        """Give each agent a turn, or call just its method `stage`, in the schedule's order.
+    def activate(
+        self, stage: str | Callable[[A], object] | None = None, *, shuffle: bool | None = None
+    ) -> None:
+        """Give each agent a turn, call just its method `stage`, or call `stage(agent)`.
 
+        The order is the schedule's, unless `shuffle` is True, or False for the order of id.
         Agents without that method are passed over, as are those added in this step.
         Raises outside the model's step.
         """
@@ -171,11 +178,15 @@ class AgentSet(Generic[A]):
         if stage is not None or not engine.may_activate or engine.actor is not None:
             engine.check_activation(method)
         engine.notice_changes()
-        if self._base is None:
+        if callable(method):
+            roster = self._roster
+        elif self._base is None:
             roster = self._subset(agent for agent in self if defines(type(agent), method))._roster
         else:
             roster = engine.roster(self._base, method)
-        engine.activate(roster, self._low, self._high, method, self._roster)
+        is_usual = shuffle is None or engine.is_simultaneous  # where no order can matter
+        shuffles = engine.shuffles if is_usual else bool(shuffle)
+        engine.activate(roster, self._low, self._high, method, self._roster, shuffles)
 
     def _common_field(self, name: str) -> Field | None:
         """The declaration of `name`, if it is the same for all members."""

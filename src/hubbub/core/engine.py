@@ -45,6 +45,8 @@ RUNNING: ContextVar["Engine | None"] = ContextVar("running", default=None)
 
 # Living agents in order of id, in an engine's own form: a list of objects, or an array.
 Members = Any
+# What an activation calls: a method by name, a function of the agent, or TURN.
+Stage = str | Callable[[Any], Any]
 # For each field or parameter: whether it is a column, and the checked value or values.
 Given = dict[str, tuple[bool, Any]]
 
@@ -249,13 +251,18 @@ class Engine(ABC):
             found = self._rosters[base, stage] = self.roster_of(partial(_belongs, base, stage))
         return found
 
-    def check_activation(self, stage: str) -> None:
+    def check_activation(self, stage: Stage) -> None:
         if not self.may_activate or self.actor is not None or self.actor_of_task:
             raise RunError(
                 "activate() works only inside the model's step. To take one step, call run(1)."
             )
+        if callable(stage) and not isinstance(stage, type):
+            return
         if not isinstance(stage, str):
-            raise InputError(f'activate takes the name of a method, as in "eat", not {stage!r}.')
+            raise InputError(
+                f'activate takes the name of a method, as in "eat", or a function of an agent, '
+                f"not {stage!r}."
+            )
         if stage in self._known_stages or not self.classes:
             return
         # Not only this model's classes: those who have the method may be yet to be born.
@@ -263,11 +270,16 @@ class Engine(ABC):
             known = {name for cls in self.classes for name in dir(cls) if defines(cls, name)}
             cure = suggest(stage, sorted(known - set(dir(Agent))))
             raise InputError(f"No agent has a method {stage!r} to activate. {cure}")
-        self.notice_changes()
-        self._known_stages.add(stage)
-        self._watch_methods()
+        self.watch_stage(stage)
 
-    def blame(self, error: BaseException, name: str, method: str) -> None:
+    def watch_stage(self, stage: str) -> None:
+        if stage not in self._known_stages:
+            self.notice_changes()
+            self._known_stages.add(stage)
+            self._watch_methods()
+
+    def blame(self, error: BaseException, name: str, stage: Stage) -> None:
+        method = getattr(stage, "__name__", stage)
         error.add_note(f"Raised in {method} of agent {name}, at step {self.steps}.")
 
     def begin_step(self) -> None:
@@ -293,6 +305,22 @@ class Engine(ABC):
     def advance(self, limit: int) -> bool:
         """Take up to `limit` default steps in one go, if this engine can."""
         return False
+
+    def advance_by(self, step: Callable[[], Any], limit: int) -> bool:
+        """The same for the model's own `step`."""
+        return False
+
+    # The model's own code, which an engine may have a faster way to run.
+
+    def call(self, method: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        return method(*arguments, **keywords)
+
+    def select(self, agents: "AgentSet[Any]", predicate: Any) -> "AgentSet[Any] | None":
+        """`agents.where(predicate)`, or None if there is only the usual way."""
+        return None
+
+    def map(self, function: Callable[[Any], Any], agents: "AgentSet[Any]") -> Iterable[Any]:
+        return map(function, list(agents))
 
     def check_attributes(self, agent: Agent[Any], names: Iterable[str]) -> None:  # noqa: B027
         """Raise if an agent cannot have undeclared attributes of these names."""
@@ -386,8 +414,10 @@ class Engine(ABC):
     def write(self, members: Members, field: Field, is_column: bool, values: Any) -> None: ...
 
     @abstractmethod
-    def activate(self, roster: Roster, low: int, high: int, stage: str, among: Roster) -> None:
-        """Call `stage` on those with `low <= id < high`, in the schedule's order.
+    def activate(
+        self, roster: Roster, low: int, high: int, stage: Stage, among: Roster, shuffles: bool
+    ) -> None:
+        """Call `stage` on those with `low <= id < high`, shuffled or by id.
 
         Those who were born in this step are left out. A whole turn also goes to any of `among`
         who have mail.
@@ -396,6 +426,10 @@ class Engine(ABC):
     @abstractmethod
     def set_up_newcomers(self) -> None:
         """Call `setup` on all who have had none, by id, including those added meanwhile."""
+
+
+def call_stage(agent: Agent[Any], stage: Stage) -> Any:
+    return getattr(agent, stage)() if isinstance(stage, str) else stage(agent)
 
 
 def too_many(count: int) -> InputError:

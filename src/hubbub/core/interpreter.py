@@ -3,7 +3,7 @@
 import gc
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from operator import attrgetter
+from operator import attrgetter, methodcaller
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent, set_attribute
 from hubbub.core.columns import Column, each_of
-from hubbub.core.engine import TURN, Engine, Given, Roster
+from hubbub.core.engine import TURN, Engine, Given, Roster, Stage
 from hubbub.core.fields import Field
 from hubbub.core.random import Shuffler, Stream
 from hubbub.core.roster import ID, ListRoster
@@ -159,7 +159,9 @@ class PythonEngine(Engine):
         for agent, value in zip(members, each, strict=True):
             setattr(agent, field.name, value)
 
-    def activate(self, roster: Roster, low: int, high: int, stage: str, among: Roster) -> None:
+    def activate(
+        self, roster: Roster, low: int, high: int, stage: Stage, among: Roster, shuffles: bool
+    ) -> None:
         bus, high = self.bus, min(high, self.first_newborn)
         order = roster.between(low, high)
         if stage == TURN and bus._inboxes:
@@ -169,11 +171,11 @@ class PythonEngine(Engine):
             if among is not self.everyone:
                 readers = [each for each in readers if among.between(each._id, each._id + 1)]
             order = sorted({*order, *readers} if order else readers, key=ID)
-        if self.shuffles:
+        if shuffles:
             self._shuffler.shuffle(order)
         self.call_each(order, stage)
 
-    def call_each(self, order: Agents, stage: str) -> None:
+    def call_each(self, order: Agents, stage: Stage) -> None:
         bus = self.bus
         if bus._held and stage != TURN and stage != "setup":
             order = [agent for agent in order if agent not in bus._held]
@@ -199,13 +201,14 @@ class PythonEngine(Engine):
                 self.awaiting_setup = max(self._failed_id, low) + 1
                 raise
 
-    def _take_turns(self, order: Agents, stage: str) -> None:
+    def _take_turns(self, order: Agents, stage: Stage) -> None:
         is_step = stage == "step"
+        call: Any = methodcaller(stage) if isinstance(stage, str) else stage
         try:
             for agent in order:
                 if not agent._removed:
                     self.actor = agent
-                    if (result := agent.step() if is_step else getattr(agent, stage)()) is not None:
+                    if (result := agent.step() if is_step else call(agent)) is not None:
                         self.bus._waiter.finish(result)
         except BaseException as error:
             self._failed_id = agent._id

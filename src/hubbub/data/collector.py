@@ -190,12 +190,16 @@ def measure(owner: Any, name: str) -> Any:
         value: Any = (
             getattr(owner, name, None) if is_own else getattr(owner, name)
         )  # it may come later
-        return frozen(value() if name in owner._declared.metrics else value)
+        return frozen(_result(owner, value) if name in owner._declared.metrics else value)
     except Exception as error:
         who = f"agent {owner.name}" if isinstance(owner, Agent) else type(owner).__name__
         engine = (owner.model if isinstance(owner, Agent) else owner)._engine
         error.add_note(f"Raised in recording {name} of {who}, at step {engine.steps}.")
         raise
+
+
+def _result(owner: Any, metric: Any) -> Any:
+    return metric() if isinstance(owner, Agent) else owner._engine.call(metric)
 
 
 def _type_of(cls: type[Agent[Any]], name: str, engine: Engine) -> Type:

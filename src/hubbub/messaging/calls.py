@@ -9,6 +9,7 @@ from hashlib import blake2b
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
+from hubbub.core.engine import Stage
 from hubbub.messaging.branches import Branch, Key, Timing
 from hubbub.messaging.bus import Mail
 from hubbub.messaging.copies import private_copy
@@ -28,7 +29,7 @@ class Call:
     overlap: "Overlap"
     agent: Any
     message: Mail | None = None
-    stage: str = ""
+    stage: Stage = ""
     place: int = 0  # among the calls of the present round
     ids: int = 0
     sends: list[tuple[Key, list[Mail]]] = field(default_factory=list)

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from hubbub.core.agent import Agent, defines
-from hubbub.core.engine import TURN, Engine
+from hubbub.core.engine import TURN, Engine, Stage
 from hubbub.messaging.bus import Mail
 from hubbub.messaging.events import DATA_REQUESTS, EndEvent, PauseEvent, ResumeEvent
 from hubbub.messaging.perception import perceived
@@ -262,7 +262,7 @@ class PythonBus(QueuedBus):
 
         return Gatherings(self).finish(result)
 
-    def _overlap_calls(self, order: list[Agent[Any]], stage: str) -> None:
+    def _overlap_calls(self, order: list[Agent[Any]], stage: Stage) -> None:
         from hubbub.messaging.overlap import Overlap
 
         self._cascade = None

@@ -14,7 +14,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.agent import Agent, defines
-from hubbub.core.engine import TURN
+from hubbub.core.engine import TURN, Stage
 from hubbub.core.errors import InputError, NoAnswerError
 from hubbub.core.loops import cancel
 from hubbub.messaging.branches import BRANCH, Branch, Timing, branching
@@ -76,7 +76,7 @@ class Overlap:
     def deliver_before(self, limit: float) -> None:
         self._run([], limit)
 
-    def call_each(self, order: list[Agent[Any]], stage: str) -> None:
+    def call_each(self, order: list[Agent[Any]], stage: Stage) -> None:
         self._run([Call(self, agent, stage=stage) for agent in order], None)
 
     def _run(self, calls: list[Call], limit: float | None) -> None:
@@ -349,6 +349,8 @@ class Overlap:
 
     async def _call_stage(self, call: Call) -> None:
         agent = call.agent
+        if callable(call.stage):
+            return None if self._is_gone(agent) else await _awaited(call.stage, agent)
         for hook in ("see", "step") if call.stage == TURN else (call.stage,):
             if defines(type(agent), hook) and not self._is_gone(agent):
                 await _awaited(getattr(agent, hook), *[perceived(agent)] if hook == "see" else ())

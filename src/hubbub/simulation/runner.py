@@ -141,7 +141,7 @@ class Runner:
     def take_steps(self, last: int | None, until: Until, pace: float) -> None:
         engine, collector, model, bus = self._engine, self._collector, self._model, self._bus
         own_step, follows_up = self.overrides("step"), self.overrides("step_finished")
-        unwatched = not (own_step or follows_up or until or pace)
+        unwatched = not (follows_up or until or pace)
         archive = model._archive
 
         def is_over() -> bool:
@@ -164,7 +164,7 @@ class Runner:
             if bus._in_use or bus._is_event or not own_step:  # or else `activate` does
                 engine.notice_changes()
             try:
-                if not (unwatched and not self.subscriptions and self._advance(last)):
+                if not (unwatched and not self.subscriptions and self._advance(last, own_step)):
                     self._step()
             except BaseException:
                 self.unfinished_steps.append(engine.steps)
@@ -177,7 +177,7 @@ class Runner:
                     for subscription in list(self.subscriptions):
                         subscription.report()
             if follows_up:
-                self._finish(model.step_finished())
+                self._finish(engine.call(model.step_finished))
                 engine.notice_changes()
                 engine.set_up_newcomers()
             if archive.folder and archive.is_due():
@@ -192,13 +192,16 @@ class Runner:
         takers = self._engine.roster(Agent, TURN).rank(ALL_IDS)
         return takers <= self._bus._paused_with_turns() and not self._bus._has_deliverable()
 
-    def _advance(self, last: int | None) -> bool:
-        if self.overrides("step"):  # a handler has replaced it during this run
+    def _advance(self, last: int | None, own_step: bool) -> bool:
+        if self.overrides("step") != own_step:  # a handler has replaced it during this run
             return False
         limit = ALL_IDS if last is None else last - self._engine.steps
         for every, _ in self.watchers:
             limit = min(limit, every - self._engine.steps % every) if every else limit
-        return self._engine.advance(min(limit, self._collector.steps_to_next_beat()))
+        limit = min(limit, self._collector.steps_to_next_beat())
+        if own_step:
+            return self._engine.advance_by(self._model.step, limit)
+        return self._engine.advance(limit)
 
     def _step(self) -> None:
         engine, bus = self._engine, self._bus
@@ -213,7 +216,7 @@ class Runner:
             bus._distribute()
         engine.may_activate = True
         try:
-            if (result := self._model.step()) is not None:
+            if (result := engine.call(self._model.step)) is not None:
                 self._finish(result)
         finally:
             engine.may_activate = False

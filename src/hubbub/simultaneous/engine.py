@@ -10,7 +10,7 @@ import numpy as np
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
-from hubbub.core.engine import CURRENT_TURN, TURN, Engine
+from hubbub.core.engine import CURRENT_TURN, TURN, Engine, Stage, call_stage
 from hubbub.core.errors import RunError
 from hubbub.core.interpreter import Agents, PythonEngine
 from hubbub.core.roster import ID
@@ -154,7 +154,7 @@ class SimultaneousEngine(PythonEngine):
 
     # An activation.
 
-    def call_each(self, order: Agents, stage: str) -> None:
+    def call_each(self, order: Agents, stage: Stage) -> None:
         if stage == "setup":
             if self.is_async:
                 return self.bus._overlap_calls(order, stage)  # type: ignore[no-any-return]
@@ -165,7 +165,7 @@ class SimultaneousEngine(PythonEngine):
             commit.apply(self, self.take_turns(order, stage), stage == TURN)
         return None
 
-    def take_turns(self, order: Agents, stage: str, is_in_order: bool = False) -> list[Turn]:
+    def take_turns(self, order: Agents, stage: Stage, is_in_order: bool = False) -> list[Turn]:
         """Everything up to the commit. The turns come by id."""
         if self.dead_end:
             raise self.dead_end
@@ -230,7 +230,7 @@ class SimultaneousEngine(PythonEngine):
         )
 
     @contextmanager
-    def _snapshot(self, turns: list[Turn], stage: str) -> Iterator[None]:
+    def _snapshot(self, turns: list[Turn], stage: Stage) -> Iterator[None]:
         self._cover()
         holders = self.present() if any(map(guards.has_loose, self.classes)) else []
         inboxes = self.bus._inboxes if stage == TURN else {}
@@ -248,7 +248,7 @@ class SimultaneousEngine(PythonEngine):
             attributes["memory"] = self.memory.real
             self.is_deferring, self.may_activate, self.actor_of_task = False, True, None
 
-    def _take_all(self, turns: list[Turn], stage: str, is_in_order: bool) -> None:
+    def _take_all(self, turns: list[Turn], stage: Stage, is_in_order: bool) -> None:
         try:
             if self.is_async:
                 self.bus._waiter.finish(self._overlap(turns, stage))
@@ -262,12 +262,12 @@ class SimultaneousEngine(PythonEngine):
             self._crew.interrupt()
             raise
 
-    def _calls(self, turn: Turn, stage: str) -> Iterator[Any]:
+    def _calls(self, turn: Turn, stage: Stage) -> Iterator[Any]:
         if stage == TURN:
             yield from self.bus._calls(turn)
         else:
             turn.hook = stage
-            yield getattr(turn.agent, stage)()
+            yield call_stage(turn.agent, stage)
 
     def _blamed(self, error: Exception, turn: Turn) -> Exception:
         if isinstance(error, ValueError) and "read-only" in str(error):  # NumPy's
@@ -278,7 +278,7 @@ class SimultaneousEngine(PythonEngine):
             self.blame(error, turn.agent.name, turn.hook)
         return error
 
-    def _take(self, turns: list[Turn], stage: str, thread: int, start: int, stop: int) -> None:
+    def _take(self, turns: list[Turn], stage: Stage, thread: int, start: int, stop: int) -> None:
         outer = CURRENT_TURN.get()
         try:
             for turn in turns[start:stop]:
@@ -297,7 +297,7 @@ class SimultaneousEngine(PythonEngine):
             CURRENT_TURN.set(outer)
         raise failure
 
-    async def _overlap(self, turns: list[Turn], stage: str) -> None:
+    async def _overlap(self, turns: list[Turn], stage: Stage) -> None:
         import asyncio
 
         from hubbub.core.loops import cancel

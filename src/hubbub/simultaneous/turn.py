@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 class Turn:
     engine: "SimultaneousEngine"
     agent: Agent[Any]
-    hook: str = ""
+    hook: Any = ""  # a name, or the function that is being called
     message: Mail | None = None  # the one being handled
     answering: int | None = None
     is_over: bool = False

@@ -43,6 +43,7 @@ from hubbub.compiled.compiler.types import (
     Seen,
     SpaceAt,
     Static,
+    StreamOf,
     Table,
     Text,
     View,
@@ -131,11 +132,13 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         if name == "shape":
             return tuple_of([Value(INT, (part,)) for part in shape])
         return b.let(INT, " * ".join(shape) if name == "size" else str(len(shape)))
+    if isinstance(kind, StreamOf):
+        _refuse_replaced(b, RANDOM, name)
     if kind is RANDOM or isinstance(kind, SpaceAt):
         _refuse_replaced(b, kind, name)
     if isinstance(kind, Method) or (isinstance(kind, View) and kind.function == "range"):
         return objects.get_attribute(b, owner, name)
-    with_methods = ListOf, DictOf, Agents, Array, SpaceAt, Fixed, Table
+    with_methods = ListOf, DictOf, Agents, Array, SpaceAt, Fixed, Table, StreamOf
     cls = (
         (np.dtype(kind.numpy).type if kind.numpy else kind.python)
         if isinstance(kind, Number)
@@ -260,6 +263,8 @@ def _of_held(b: Builder, owner: Value, kind: Held, name: str) -> Value:
         return framework.of_model(b, owner, name)
     if is_method or isinstance(found, property):
         return from_class(b, owner, kind.cls, name)
+    if hasattr(found, "__get__"):  # reading it now could change when it is worked out
+        b.stay_python(f"Compiled code cannot use {name}, which is a {type(found).__name__}.")
     return inputs.read_attribute(b, kind, name)
 
 
@@ -322,6 +327,8 @@ def _lacks(b: Builder, owner: Value, name: str, classes: frozenset[type]) -> Val
 
 def _of_agent(b: Builder, owner: Value, name: str) -> Value:
     classes = references.classes_of(owner)
+    if b.program.routine:
+        b.program.routine.visits_agents = True
 
     def in_class(cls: Any, agent: Value) -> Value:
         meaning = _meaning(b, cls, name)
@@ -365,6 +372,8 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
             "attribute of an agent or of the model."
         )
     classes: Any = sorted(owner.type.classes, key=by_name)
+    if b.program.routine:
+        b.program.routine.visits_agents = True
     if name == "model" and isinstance(owner.type, Draft) and isinstance(value.type, Held):
         # As Mesa's agents do, so that their __init__ can use it.
         b.program.hints["knows model", *owner.type.classes] = BOOL

@@ -101,6 +101,7 @@ def _add(b: Builder, model: Value, agent: Value, name: Value = NOTHING) -> Value
         raise b.refuse("Compiled code cannot name the agents that it adds. Drop the name.")
     agent = convert.present(b, agent, "add")
     if is_object(agent.type):
+        b.stay_python("Compiled code can only add an agent that it has just made.")
         slot = objects.call(b, callbacks.draft_slot, objects.model(b), agent, result=int)
         agent = Value(Draft(b.program.subclasses([Agent])), slot.parts)
     if not isinstance(agent.type, Draft):
@@ -118,6 +119,8 @@ def _add(b: Builder, model: Value, agent: Value, name: Value = NOTHING) -> Value
         deferred.note(b, deferred.BIRTHS, newborn)
         return newborn
     b.check(f"as_world(w).next_id < {ALL_IDS}", out_of_ids)
+    if b.program.routine:
+        b.env["added", agent.atom] = NOTHING
     added = b.let(kind, f"admit(w, {agent.atom})")
     if b.program.uses_objects:
         b.emit(f"rename_draft(w, {agent.atom}, {added.atom})")

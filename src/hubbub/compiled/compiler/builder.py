@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
 from hubbub.compiled.compiler.program import Clash, Line, Program, Site, Stack
+from hubbub.compiled.compiler.types import is_in_scratch
 from hubbub.compiled.compiler.values import Value
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native.layout import MAX_DETAILS
 from hubbub.core.errors import CompileError
 from hubbub.core.types import BOOL, INT, Type
+from hubbub.simultaneous.namespaces import is_users
 
 Explain = Callable[..., Any]
 Key = tuple[Hashable, str]  # of a variable: its frame and its name
@@ -83,6 +85,9 @@ class Builder:
         # In order, what prefetch.py goes by: the key of each column, each draw and each pick.
         self.accesses: list[tuple[Any, ...]] = []
         self._count = 0
+        self.statement: ast.AST = node
+        self.degrees: dict[str, float] = {}  # of ints, by their variables; see headroom.py
+        self.is_passing_on = False  # in the arguments of a function that is called as Python
         self.is_speculating = False
         self.tries_methods = False  # in a call of a kept method, which is written for several
         self.method_names: dict[tuple[str, ...], str] = {}  # of kept methods, by their parts
@@ -163,18 +168,25 @@ class Builder:
         return f'File "{code.co_filename}", line {node.lineno}, in {code.co_qualname}\n    {quoted}'
 
     def refuse(self, message: str) -> CompileError:
+        if not is_users(module := self.location[0].function.__module__) and self.frame.is_users:
+            message += f" This is {module}'s code: call it from a method marked with @hb.python."
         return CompileError(f"{self.quoted()}\n{message}")
 
     def require(self, ok: str, message: str) -> None:
         """Refuse at run time, unless `ok` holds."""
-        if ok == "False":
+        if ok == "False" or (ok != "True" and self.program.routine):
             raise self.refuse(message)
         text = str(self.refuse(message))
         self.check(ok, lambda: uncatchable(CompileError(text)))
 
+    def stay_python(self, message: str) -> None:
+        """For what could be refused at run time, which the model's own code must not be."""
+        if self.program.routine:
+            raise self.refuse(message)
+
     def note(self, error: CompileError) -> None:
         """Keep a refusal for the end. In code that may never run, it waits until that does."""
-        if self.is_speculating and not isinstance(error, Skipped):
+        if self.is_speculating and not (isinstance(error, Skipped) or self.program.routine):
             text = str(error)
             self.emit(f"check(w, False, {self.site(lambda: uncatchable(CompileError(text)))}, ())")
             self.emit("raise Fault")
@@ -245,6 +257,14 @@ class Builder:
             self.emit(f"{STORE_WORD[letter]}(as_world(w).details, {place}, {part})")
         self.emit(f"host(w, ERRAND, {self.site(action, *values)}, 0)")
 
+    @contextmanager
+    def on_failure(self, line: str) -> Iterator[None]:
+        """A line that runs if what is written inside fails, before the failure is passed on."""
+        self.emit(tried := Block("try:"))
+        self.emit(Block("except Fault:", [line, "raise"]))
+        with self.using(block=tried):
+            yield
+
     def attempt(self, write: Callable[[], Any]) -> bool:
         """Write one path, and say whether control comes out of it.
 
@@ -267,13 +287,15 @@ class Builder:
             return Value(kind)
         return self.let(kind, *(f"{LOAD_WORD[c]}({address}, {place})" for place, c in letters))
 
-    def pin(self, value: Value) -> None:
-        """Keep a value's objects alive beyond this round of any loop."""
+    def pin(self, value: Value, holder: str = "0") -> None:
+        """Keep a value alive beyond this round of any loop, or of any within a list's life."""
+        if is_in_scratch(value.type):
+            self.emit(f"keep_for(w, {holder})")
         for item in value.objects:
             self.emit(f"pin(w, {item})")
 
-    def store(self, value: Value, address: str, start: int = 0) -> None:
-        self.pin(value)
+    def store(self, value: Value, address: str, start: int = 0, holder: str = "0") -> None:
+        self.pin(value, holder)
         for place, (letter, part) in enumerate(
             zip(value.type.parts, value.parts, strict=True), start
         ):

@@ -54,6 +54,7 @@ from hubbub.compiled.compiler.types import (
 )
 from hubbub.compiled.compiler.values import FALSE, NOTHING, TRUE, Value, number, tuple_of, view
 from hubbub.compiled.limits import uncatchable
+from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import InputError
 from hubbub.core.random import indexable
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Number, Ref
@@ -82,6 +83,8 @@ def _in_any_order(b: Builder, items: Value, key: Value | None = None) -> tuple[V
         and inspect.isfunction(getattr(kind, "value", None) or getattr(kind, "function", None))
     )
     may_have_set = is_object(items.type) or isinstance(items.type, (DictOf, Static, Closure))
+    if b.program.routine:  # which goes through a set in Python's order
+        may_have_set = isinstance(items.type, DictOf) and key is None
     if not (is_pure and may_have_set):
         return items, FALSE
     met_set = b.let(BOOL, "False")
@@ -328,6 +331,10 @@ WRITERS: dict[Any, Writer | str] = {
         expressions.negation(b, convert.truth(b, is_tie)), callbacks.SET_ORDER
     ),
     prelude._field: _get_attribute,
+    prelude._item: lambda b, number: mixed.as_pythons(b, number),
+    prelude._grouped: lambda b, agents, members, keys: objects.call(
+        b, AgentSet._grouped, agents, members, keys, result=dict
+    ),
     prelude._widest: lambda b, number: mixed.widest(b, number),
     prelude._is_plain_float: _is_of(lambda kind: kind == FLOAT),
     prelude._is_numpy: _is_of(lambda kind: kind.numpy),

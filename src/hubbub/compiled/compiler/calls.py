@@ -23,6 +23,7 @@ from hubbub.compiled.compiler import (
     library,
     objects,
     prelude,
+    python_calls,
     references,
 )
 from hubbub.compiled.compiler.builder import Builder, Frame, Skipped, Write
@@ -38,10 +39,13 @@ from hubbub.compiled.compiler.types import (
     Object,
     Static,
     is_object,
+    python_class,
 )
 from hubbub.compiled.compiler.values import NOTHING, Value, tuple_of
 from hubbub.core.agent import Agent
+from hubbub.core.python import result_type
 from hubbub.core.types import Maybe, Ref
+from hubbub.simultaneous.namespaces import is_users
 
 Keywords = dict[str, Value]
 
@@ -61,7 +65,18 @@ def call_node(b: Builder, node: ast.Call) -> Value:
         case _:
             callee = expressions.value(b, node.func)
     library.vet(b, callee)
-    return _spread(b, callee, containers.pieces(b, node.args), double_star.of_call(b, node))
+    with b.using(is_passing_on=_is_marked(callee)):
+        pieces, keywords = containers.pieces(b, node.args), double_star.of_call(b, node)
+    return _spread(b, callee, pieces, keywords)
+
+
+def _is_marked(callee: Value) -> bool:
+    kind = callee.type
+    functions = [getattr(kind, "value", None), getattr(kind, "function", None)]
+    if isinstance(kind, Method):
+        classes = getattr(kind.receiver, "classes", None) or [python_class(kind.receiver)]
+        functions += [getattr(cls, kind.name, None) for cls in classes]
+    return any(map(result_type, functions))
 
 
 def _method(b: Builder, owner: Value, name: str) -> Value:
@@ -184,7 +199,9 @@ def call_prelude(b: Builder, name: str, *positional: Value, **keywords: Value) -
 def call_function(b: Builder, function: Any, positional: list[Value], keywords: Keywords) -> Value:
     if function is Agent.__init__:
         return with_arguments(b, "__init__", births.initialise, positional, keywords)
-    if not inspect.isfunction(function):
+    if declared := result_type(function):
+        return python_calls.call(b, function, declared, positional, keywords)
+    if not inspect.isfunction(function) or (b.program.routine and _is_a_librarys(function)):
         raise library.unknown_function(b, function)
     if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise b.refuse(f"Compiled code cannot call the async {function.__name__}. Use a plain def.")
@@ -204,6 +221,10 @@ def call_function(b: Builder, function: Any, positional: list[Value], keywords: 
         kinds = tuple(each.type for each in arguments.values())
         return Value(Generator("generator", kinds, function, tuple(arguments)), every.parts)
     return functions.call(b, function, node, arguments)
+
+
+def _is_a_librarys(function: Any) -> bool:
+    return Frame(function, function, frozenset()).is_users and not is_users(function.__module__)
 
 
 def _bind(

@@ -81,7 +81,7 @@ def make_list(b: Builder, items: list[Value], tag: str = "") -> Value:
     if items:
         data = b.whole(f"data_of({made.atom})")
         for place, item in enumerate(items):
-            b.store(convert.widen(b, item, kind.item), data, place * width)
+            b.store(convert.widen(b, item, kind.item), data, place * width, made.atom)
         b.emit(f"as_vector({made.atom}).length = {len(items)}")
     return made
 
@@ -163,7 +163,7 @@ def append(b: Builder, items: Value, item: Value) -> None:
         added = objects.tagged(b, item)
         return b.emit(f"append_item(w, {objects.site(b)}, {items.atom}, {added})")
     item = for_storing(b, items, item)
-    return b.store(item, b.whole(f"append(w, {items.atom}, {len(item.parts)})"))
+    return b.store(item, b.whole(f"append(w, {items.atom}, {len(item.parts)})"), 0, items.atom)
 
 
 def _address(b: Builder, items: Value, width: int, place: str) -> str:
@@ -180,7 +180,7 @@ def item_at(b: Builder, items: Value, place: str) -> Value:
 
 
 def store_at(b: Builder, items: Value, place: str, item: Value) -> None:
-    b.store(item, _address(b, items, len(item.parts), place))
+    b.store(item, _address(b, items, len(item.parts), place), 0, items.atom)
 
 
 def checked_place(b: Builder, key: Value, length: str, explain: Any) -> str:

@@ -63,6 +63,7 @@ def _helper_arms(
     b: Builder, value: Value, classes: Iterable[type], name: str, use: Use
 ) -> list[Arm]:
     program = b.program
+    request = program.routine and program.routine.request
 
     def arm(cls: type) -> Any:
         before = len(program.errors)
@@ -71,13 +72,13 @@ def _helper_arms(
         finally:
             # A class that the code only names may have nothing to do with the agents.
             if len(program.errors) > before and cls not in program.noticed:
-                program.left_to_python.add((cls, name))
+                program.left_to_python.add((cls, name, request))
                 program.changed = True
 
     wanted = [
         cls
         for cls in classes
-        if cls in program.noticed or (cls, name) not in program.left_to_python
+        if cls in program.noticed or (cls, name, request) not in program.left_to_python
     ]
     return [
         (objects.has_class(b, value, cls), partial(arm, cls)) for cls in sorted(wanted, key=by_name)
@@ -150,6 +151,7 @@ def result(b: Builder, found: Value, by_python: Write) -> Value:
             f"Compiled code frees the generator {function.__name__} later than Python does, so it "
             "would leave its `try` or `with` at another time. Let it return a list."
         )
+    b.stay_python(f"Python would have to run the generator {function.__name__}.")
     b.program.keeps_code = True
     return objects.dynamic(b, by_python())
 
@@ -242,6 +244,8 @@ def call_method(
 
 def call(b: Builder, callee: Value, positional: list[Value], keywords: dict[str, Value]) -> Value:
     """Call an object, such as a function that an attribute holds."""
+    if callee.type is DYNAMIC:
+        b.stay_python("Which function this calls is known only at run time. Choose it with `if`.")
 
     def by_python() -> Value:
         return objects.call(b, callee, *positional, keywords=keywords)

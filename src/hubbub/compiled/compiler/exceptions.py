@@ -170,6 +170,8 @@ def _without_finally(b: Builder, node: ast.Try) -> None:
 
 
 def try_(b: Builder, node: ast.Try) -> None:
+    if b.program.routine:
+        b.program.routine.catches = True
     if not node.finalbody:
         return _without_finally(b, node)
     outer = b.targets

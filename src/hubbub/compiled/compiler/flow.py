@@ -12,7 +12,7 @@ from typing import Any
 
 from hubbub.compiled.compiler import convert
 from hubbub.compiled.compiler.builder import Block, Builder, Dead, Key, Write
-from hubbub.compiled.compiler.types import NEVER, UNBOUND, closures_in
+from hubbub.compiled.compiler.types import NEVER, UNBOUND, closures_in, is_in_scratch
 from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.core.types import Type
 
@@ -34,6 +34,7 @@ class Edge:
         self._conversions, self._assignment, self._retaining = Block(), Block(), Block()
         self._moves: dict[str, str] = {}
         self.after_round: Block | None = None  # at the end of a loop's, once it has let go
+        self.mark = ""  # of that loop, if it gives back scratch memory
         b.emit(self._conversions)
         b.emit(self._assignment)
         b.emit(self._retaining)
@@ -46,6 +47,8 @@ class Edge:
         for item in target.objects if self.after_round else ():
             self._retaining.lines.append(f"carry({item})")
             self.after_round.lines.append(f"carried(w, {item})")  # type: ignore[union-attr]
+        if self.mark and is_in_scratch(target.type):
+            self._retaining.lines.append(f"store({self.mark}, 1, as_world(w).top)")
         pairs = zip(target.parts, parts, strict=True)
         self._moves |= {name: part for name, part in pairs if name != part}
         if self._moves:  # all at once, as a loop may swap two variables
@@ -231,6 +234,7 @@ def escapable(b: Builder, name: str, write: Write) -> None:
 def loop(b: Builder, carried: Iterable[Key], test: Callable[[], str], body: Write) -> None:
     """`while test(): body()`, where the body may assign the variables in `carried`."""
     entry, stretch, uses = Edge(b), Target(), b.program.object_uses
+    scratch_uses = b.program.scratch_uses
     b.emit(before := Block())
     phis = {key: Phi(key, [entry], (b.key, b.node, key)) for key in carried}
     b.env |= phis
@@ -250,6 +254,10 @@ def loop(b: Builder, carried: Iterable[Key], test: Callable[[], str], body: Writ
                 b.emit(f"let_go(w, {mark})")
                 b.emit(after_round := Block())
                 edge.after_round = after_round
+            if b.program.scratch_uses > scratch_uses:
+                edge.mark = b.name()
+                before.lines.append(f"{edge.mark} = new_mark(w)")
+                b.emit(f"back_to_mark(w, {edge.mark})")
             for phi in phis.values():
                 phi.add_round(b, edge)
 

@@ -5,8 +5,6 @@ from functools import partial
 from typing import Any
 
 from hubbub.compiled.compiler import (
-    calls,
-    class_tests,
     convert,
     deferred,
     flow,
@@ -17,7 +15,6 @@ from hubbub.compiled.compiler import (
     unboxing,
 )
 from hubbub.compiled.compiler.builder import Builder
-from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import (
     ADDRESS,
     BOXED,
@@ -27,6 +24,7 @@ from hubbub.compiled.compiler.types import (
     Draft,
     Held,
     Method,
+    StreamOf,
     Text,
     is_object,
 )
@@ -49,7 +47,7 @@ def of_agent(b: Builder, agent: Value, name: str) -> Value:
     if name == "model":
         return Value(Held(b.program.model_class))
     if name == "random":
-        return Value(RANDOM)
+        return Value(RANDOM) if b.program.is_turn else _own_stream(b, agent)
     if name == "id":
         ref = references.added(b, agent).atom
         b.check(f"{ref} < NEWBORN_REF" if b.program.defers else "True", no_id_yet)
@@ -66,11 +64,30 @@ def of_agent(b: Builder, agent: Value, name: str) -> Value:
     return Value(Method(agent.type, name, "framework"), agent.parts)
 
 
+def _own_stream(b: Builder, agent: Value) -> Value:
+    """`Engine.stream`."""
+    agent = references.added(b, agent)
+    references.slot(b, agent)
+    return b.let(StreamOf(), f"select(as_world(w).is_observing != 0, 0, {agent.atom})")
+
+
+def draw_from(b: Builder, stream: Value, write: Callable[[], Value]) -> Value:
+    """Draws come from the row of the actor, and row 0 has the model's stream."""
+    if stream.atom == "0" and not b.program.is_turn:
+        return write()
+    restore = f"as_world(w).actor = {b.whole('as_world(w).actor')}"
+    b.emit(f"as_world(w).actor = {stream.atom}")
+    with b.on_failure(restore):
+        drawn = write()
+    b.emit(restore)
+    return drawn
+
+
 def of_model(b: Builder, model: Value, name: str) -> Value:
     if name == "agents":
         return Value(Agents(Agent), ("as_world(w).everyone", "0", str(ALL_IDS)))
     if name == "random":
-        return Value(RANDOM)
+        return Value(RANDOM) if b.program.is_turn else Value(StreamOf(), ("0",))
     if name in ("steps", "time"):
         return b.let(INT if name == "steps" else FLOAT, f"as_world(w).{name}")
     return Value(Method(model.type, name, "framework"))
@@ -98,14 +115,6 @@ def as_agent(b: Builder, value: Value) -> Value:
 def snapshot(b: Builder, cls: type, low: str, high: str) -> Value:
     roster = b.program.link("roster", cls)
     return Value(Agents(cls), (roster, low, b.whole(f"min({high}, as_world(w).next_id)")))
-
-
-def agents_of(b: Builder, agents: Value, cls: Value) -> Value:
-    assert isinstance(agents.type, Agents)
-    base, classes = agents.type.base, classes_named(cls.type)
-    if classes and base and all(base is Agent or issubclass(each, base) for each in classes):
-        return class_tests.for_each_class(b, cls, lambda each: snapshot(b, each, *agents.parts[1:]))
-    return calls.call_prelude(b, "agents_of", agents, cls)
 
 
 def remove(b: Builder, agent: Value) -> None:

@@ -37,7 +37,15 @@ def call(b: Builder, function: Any, node: FunctionNode, arguments: Arguments) ->
         if is_iterator(value.type) and len(list(uses)) > 1:
             raise b.refuse(f"{function.__name__} uses the iterator {name!r} twice. Pass a list.")
     kinds = [value.type for value in arguments.values()]
-    key = function, b.program.defers, *kinds
+    program = b.program
+    program.compiled.add(function)
+    key = (
+        function,
+        program.defers,
+        program.routine and program.routine.request,
+        program.is_turn,
+        *kinds,
+    )
     needs_caller = any(isinstance(kind, View) or closures_in(kind) for kind in kinds)
     # A call of a kept method tries them all, and so may each of those: the copies would multiply.
     has_room = len(b.inlined) < 3 and node not in b.inlined and not b.tries_methods
@@ -146,6 +154,7 @@ def _call_apart(
     program = b.program
     depth = "depth" if program.has_circles and program.under_way else "0"
     if key in program.under_way:
+        b.stay_python("Compiled code cannot recur as deeply as Python can be told to.")
         if key != b.key:
             program.changed |= not program.has_circles
             program.has_circles = True
@@ -174,9 +183,8 @@ def _call_apart(
     kind = program.hint(("return", key))
     site = b.site(Fault, stack=_callers(b))
     program.object_uses += program.uses_objects
-    b.emit(attempt := Block("try:"))
-    b.emit(Block("except Fault:", [f"unwind(w, {site})", "raise"]))
-    with b.using(block=attempt):
+    program.scratch_uses += key in program.scratch_users
+    with b.on_failure(f"unwind(w, {site})"):
         result = b.let(kind, f"{name}(w, t, {sites}, {depth}{parts})")
     if kind is NEVER:
         b.unreachable()
@@ -199,10 +207,13 @@ def _define(b: Builder, arguments: Arguments, keeps_literals: bool) -> None:
             parts.append(given if keeps_literals and is_literal(given) else own)
         b.env[b.frame.id, each] = Value(value.type, tuple(parts))
     program.under_way.append(b.key)
+    scratch_uses = program.scratch_uses
     try:
         b.attempt(lambda: statements.give_back(b, _write_body(b, b.node)))
     finally:
         program.under_way.pop()
+    if program.scratch_uses > scratch_uses:
+        program.scratch_users.add(b.key)
     results = [_ANNOTATION[c] for c in program.hint(("return", b.key)).parts] or ["None"]
     result = results[0] if len(results) == 1 else f"tuple[{', '.join(results)}]"
     header = f"def {OWN_NAME}(w: int, t: int, s: int, depth: int{declared}) -> {result}:"

@@ -205,7 +205,7 @@ def _type_of(b: Builder, value: Any, has_room: bool, cls: type, name: str) -> Ty
         )
         if not any(map(is_object, items)):
             return Fixed(items, *record[1:])
-    if not can_use(value):
+    if not (can_use(value) or b.is_passing_on):
         raise unusable(b, value, cls, name)
     return DYNAMIC if inspect.isroutine(value) else Object(type(value))
 
@@ -254,11 +254,11 @@ def unusable(b: Builder, value: Any, cls: type | None, name: str) -> CompileErro
     if "random" in kind.__module__:
         advice = "Compiled code draws only from self.random. Use that instead."
     elif kind.__module__.startswith("networkx"):
-        advice = "Make an hb.Network of it, or a dict of lists."
+        advice = "Make an hb.Network of it, or use it in a method marked with @hb.python."
     else:
         advice = (
             "Keep what the turns need of it in numbers, text, Python's collections or a class of "
-            "your own, and use the object itself only in the model's methods."
+            "your own, or use it in a method marked with @hb.python."
         )
     holder = f"{cls.__name__}.{name} holds" if cls else "This is"
     error = b.refuse(f"{holder} a {kind.__name__}, which compiled code cannot use. {advice}")

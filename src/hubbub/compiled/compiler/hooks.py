@@ -11,9 +11,14 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from hubbub.compiled.compiler.source import tree_of
-from hubbub.core.agent import Agent
+from hubbub.compiled.compiler.program import Request
+from hubbub.compiled.compiler.source import assigned_names, tree_of
+from hubbub.compiled.compiler.types import Held
+from hubbub.core.agent import Agent, all_classes
+from hubbub.core.assigned import assigned_by
 from hubbub.core.errors import CompileError
+from hubbub.core.python import result_type
+from hubbub.simultaneous.namespaces import is_users
 
 Found = tuple[ast.AST, Any]  # a node, and the function that it is in
 
@@ -43,6 +48,62 @@ def read_hooks(model: Any) -> Hooks:
     return hooks
 
 
+_LOOPS = (ast.For, ast.While, ast.comprehension, ast.Lambda)
+_AGGREGATES = ("sum", "mean", "min", "max")
+
+
+@lru_cache(maxsize=1024)
+def has_loops(model: Any, function: Any) -> bool:
+    """Whether a method is worth compiling, as it loops, or one that it calls does."""
+    is_async = inspect.iscoroutinefunction(function)
+    nodes = () if is_async or result_type(function) else _nodes_from(model, [function])
+    return any(isinstance(node, _LOOPS) or _sums_attribute(node) for node, _ in nodes)
+
+
+def _sums_attribute(node: ast.AST) -> bool:
+    """For one that is not declared, Python would go from agent to agent."""
+    match node:
+        case ast.Call(ast.Attribute(_, method), [ast.Constant(str(name))]) if method in _AGGREGATES:
+            return any(
+                name in assigned_by(c) and name not in c._declared.fields for c in all_classes()
+            )
+    return False
+
+
+@lru_cache(maxsize=1024)
+def looping_calls(model: Any, function: Any) -> dict[ast.Call, Any]:
+    """Each place where a method calls one of the model's that `has_loops`, with that one."""
+    try:
+        tree = tree_of(function)
+    except CompileError:
+        return {}
+    names = [each.arg for each in ast.walk(tree) if isinstance(each, ast.arg)]
+    own = tree.args.args[0].arg if tree.args.args else ""
+    if names.count(own) != 1 or own in assigned_names(ast.iter_child_nodes(tree)):
+        return {}
+    found = {}
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Attribute(ast.Name(owner), name)) if owner == own:
+                called = inspect.getattr_static(model, name, None)
+                if is_own_method(called) and has_loops(model, called):
+                    found[node] = called
+    return found
+
+
+def is_own_method(function: Any) -> bool:
+    return inspect.isfunction(function) and is_users(function.__module__)
+
+
+def parts_of(request: Request) -> list[Request]:
+    """For the methods that one calls with no arguments, as their types are known beforehand."""
+    model = request.arguments[0]
+    if not isinstance(model, Held):
+        return []
+    found = looping_calls(model.cls, request.function).items()
+    return [Request(it, (model,)) for call, it in found if not (call.args or call.keywords)]
+
+
 def _methods(cls: type) -> dict[str, list[Any]]:
     methods: dict[str, list[Any]] = {}
     for base in cls.__mro__:
@@ -55,9 +116,13 @@ def _methods(cls: type) -> dict[str, list[Any]]:
 
 
 def _reachable(cls: type, starts: Iterable[str]) -> Iterator[Found]:
+    methods = _methods(cls)
+    return _nodes_from(cls, [function for name in starts for function in methods.get(name, [])])
+
+
+def _nodes_from(cls: type, waiting: list[Any]) -> Iterator[Found]:
     """The nodes of some methods, and of the methods and neighbouring functions that they name."""
     methods, seen = _methods(cls), set()
-    waiting = [function for name in starts for function in methods.get(name, [])]
     while waiting:
         if (function := waiting.pop()) in seen:
             continue

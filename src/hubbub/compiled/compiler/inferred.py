@@ -44,7 +44,8 @@ def has(b: Builder, cls: Any, name: str) -> bool:
     if field := cls._declared.fields.get(name):
         return not field.type.parts
     program = b.program
-    if (cls, name) in program.attributes or name in program.model._engine.attributes.names[cls]:
+    known = program.model._engine.attributes.names[cls]
+    if (cls, name) in program.attributes or name in known or name in program.loose:
         return True
     program.absent.add((cls, name))
     return False
@@ -54,6 +55,8 @@ def type_of(b: Builder, cls: Any, name: str) -> Type:
     program, key = b.program, ("attribute", cls, name)
     if (cls, name) not in program.attributes:
         program.attributes[cls, name], program.changed = NEVER, True
+    if name in program.loose:
+        program.settle(key, DYNAMIC)
     if key not in program.sources:
         program.sources[key] = {}
         kind, values = program.model._engine.attributes.held(cls, name)

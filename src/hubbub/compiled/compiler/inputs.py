@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from hubbub.compiled import callbacks
-from hubbub.compiled.compiler import convert, deferred, holdings, objects, standard
+from hubbub.compiled.compiler import convert, deferred, headroom, holdings, objects, standard
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.program import Clash, Input
 from hubbub.compiled.compiler.types import (
@@ -43,13 +43,16 @@ from hubbub.compiled.compiler.values import NOTHING, Value, number, tuple_of
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import suggest
+from hubbub.core.fields import FRAMEWORK
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import (
+    FLOAT,
     INT,
     INT_MAX,
     INT_MIN,
     Choice,
     Fixed,
+    Maybe,
     Misfit,
     Ref,
     Type,
@@ -128,7 +131,7 @@ def _infer(b: Builder, value: Any, key: Any) -> Type:
     """The type of a value that Python hands over."""
     if (kind := _native_type(b, value, key)) and not has_objects(getattr(kind, "item", kind)):
         return kind
-    if not holdings.can_use(value):
+    if not (holdings.can_use(value) or b.is_passing_on):
         is_models = all(isinstance(each, str) for each in key) and len(key) == 1
         raise holdings.unusable(b, value, b.program.model_class if is_models else None, key[0])
     holdings.look_into(b, [value])
@@ -173,6 +176,8 @@ def _native_type(b: Builder, value: Any, key: Any) -> Type | None:
         )
     if b.program.uses_objects:
         return None
+    if b.program.routine and isinstance(value, list) and key[0] != "constant":
+        b.program.use_objects()  # it may well grow, and would be copied for each activation
     if type(value) is dict and len(value) <= LARGEST_COPY:
         entries = enumerate(value.items())
         pairs = [[_infer(b, side, (key, place)) for side in entry] for place, entry in entries]
@@ -264,6 +269,7 @@ def _is_ever_set(cls: type, name: str) -> bool:
 def _load(b: Builder, given: Input) -> Value:
     if any(isinstance(leaf, Ref) for leaf in leaves(given.type)):
         b.program.keeps_references = True
+    headroom.watch_words(b, given.type, given.offset)
     if isinstance(given.type, Object):
         return objects.borrow(b, given.type, f"load(t, {given.offset})")
     return b.load(given.type, "t", given.offset)
@@ -287,6 +293,9 @@ def read_attribute(b: Builder, owner: Held, name: str) -> Value:
         return Value(Method(receiver.type, name, function.type.value), receiver.parts)
     if _is_left_on_model(b, path):
         found = objects.get_attribute(b, objects.model(b), name)
+        if declared := _declared_type(owner, name):
+            fitted = convert.fit(b, found, declared, f"{owner}.{name}")
+            found = Value(b.program.narrowed(declared), fitted.parts)
     else:
         if (given := _attribute(b, owner, name)).type is MISSING:
             b.fail(lambda: AttributeError(f"{str(owner)!r} object has no attribute {name!r}"))
@@ -304,17 +313,33 @@ def _is_left_on_model(b: Builder, path: tuple[str, ...]) -> bool:
     return True
 
 
+def _vet_for_routine(b: Builder, cls: Any, name: str, value: Value) -> None:
+    """`Model.__setattr__` checks more than compiled code does in some ways, and less in others."""
+    field = cls._declared.fields.get(name)
+    if not cls.__setattr__.__module__.startswith(FRAMEWORK):
+        b.stay_python(f"Compiled code cannot run {cls.__name__}.__setattr__.")
+    if field and field.param and field.param.bounds:
+        b.stay_python(f"Compiled code cannot check the bounds of the parameter {name}.")
+    may_misfit = is_object(value.type) or isinstance(value.type, Maybe)
+    if field and field.type.parts and may_misfit and field.type not in (FLOAT, value.type):
+        b.stay_python(f"This may not be the {field.type} that {name} is declared as. Convert it.")
+
+
 def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
     program, path, what = b.program, (name,), f"{owner}.{name}"
     if owner.path:
         program.use_objects()
     if program.defers:
         b.fail(lambda actor: wrote_model(actor.name, name), deferred.ACTOR)
-    if name in ("memory", "seed", "schedule", "engine") or name in owner.cls._declared.metrics:  # type: ignore[attr-defined]
+    if name == "memory" or name in owner.cls._guarded - owner.cls._declared.params.keys():  # type: ignore[attr-defined]
         raise b.refuse(f"Compiled code cannot replace {what}. Use another name.")
+    _vet_for_routine(b, owner.cls, name, value)
     if declared := _declared_type(owner, name):
-        given, value = _attribute(b, owner, name), convert.fit(b, value, declared, what)
+        value = convert.fit(b, value, declared, what)
         shown = Value(program.narrowed(declared), value.parts)
+        if path in program.left_on_model:
+            return objects.set_attribute(b, objects.model(b), name, shown, plainly=True)
+        given = _attribute(b, owner, name)
     else:
         if (now := getattr(program.model, name, ABSENT)) is not ABSENT:
             for example, each in holdings.types_of(b, [now], owner.cls, name):

@@ -97,7 +97,10 @@ def _is_set(b: Builder, items: Value) -> str:
 
 def ordered(b: Builder, items: Value) -> Value:
     """Something whose order is about to matter, and which therefore must not be a set."""
-    b.require(expressions.negation(b, _is_set(b, items)), callbacks.SET_ORDER)
+    if not b.program.routine:
+        b.require(expressions.negation(b, _is_set(b, items)), callbacks.SET_ORDER)
+    elif python_class(items.type) is set:  # the model's code may go through one of Python's
+        objects.box(b, items)
     return items
 
 
@@ -106,6 +109,8 @@ def unordered(b: Builder, items: Value, met_set: str) -> Value:
     kind = items.type
     if isinstance(kind, Closure):
         return Value(replace(kind, met_set=met_set)) if has_no_effects(kind.node) else items
+    if b.program.routine and not isinstance(kind, DictOf):
+        return items
 
     def listed() -> Value:
         b.emit(f"{met_set} = True")

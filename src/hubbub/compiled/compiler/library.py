@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from hubbub.compiled.compiler import (
+    agent_sets,
     arrays,
     births,
     built_ins,
@@ -26,6 +27,7 @@ from hubbub.compiled.compiler import (
     mixed,
     objects,
     prelude,
+    python_calls,
     sending,
     spaces,
     special,
@@ -36,7 +38,6 @@ from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
     NO_PATTERNS,
     RANDOM,
-    Agents,
     Array,
     DictOf,
     Draft,
@@ -44,7 +45,9 @@ from hubbub.compiled.compiler.types import (
     ListOf,
     SpaceAt,
     Static,
+    StreamOf,
     Table,
+    is_iterator,
     is_object,
     is_pattern,
     python_class,
@@ -53,12 +56,16 @@ from hubbub.compiled.compiler.values import NOTHING, Value, tuple_of
 from hubbub.core import distributions
 from hubbub.core.agent import Agent
 from hubbub.core.errors import CompileError, suggest
+from hubbub.core.python import result_type
 from hubbub.core.random import Stream
 from hubbub.core.types import FLOAT, Choice, Fixed, Number, Ref
 from hubbub.messaging.events import Event
 from hubbub.simultaneous.namespaces import is_users
 
 Writer = Callable[..., Any]
+
+# Reading the source of these would only end in a refusal deep inside.
+_LIBRARIES = ("matplotlib", "networkx", "numpy", "pandas", "polars", "scipy", "shapely", "sklearn")
 
 
 def _writer(function: Any) -> Writer | str | None:
@@ -97,11 +104,13 @@ def _takes(function: Any, positional: list[Any], keywords: dict[str, Value]) -> 
 def vet(b: Builder, callee: Value) -> None:
     """Refuse a foreign function by name, before anything in its arguments or body can."""
     if isinstance(callee.type, Static) and not knows(function := callee.type.value):
+        if result_type(function):
+            return
         if is_pattern(function) and not isinstance(function, enum.EnumType):
             raise b.refuse(f"{getattr(function, '__name__', 'This')} is {NO_PATTERNS}")
         package = standard.package(function).partition(".")[0]
         is_mine = package == str(b.frame.function.__module__).partition(".")[0]
-        if not is_mine and package in (*sys.stdlib_module_names, "numpy", "scipy", "networkx"):
+        if not is_mine and package in (*sys.stdlib_module_names, *_LIBRARIES):
             raise unknown_function(b, function)
 
 
@@ -132,9 +141,11 @@ def unknown_function(b: Builder, function: Any) -> CompileError:
     elif function in (hash, id):
         cure = "Its result differs from run to run. For an agent, use its id"
     elif package == "functools":
-        cure = "Use a lambda, or a dict in an attribute"
+        cure = "Use a lambda, or a dict in an attribute, or a method marked with @hb.python"
+    elif function is breakpoint or package in ("pdb", "ipdb"):
+        cure = "A debugger needs the Python engine: use engine='python', which gives the same run"
     else:
-        cure = "Write it as a plain Python function of your own, or use engine='python'"
+        cure = python_calls.ADVICE
     return b.refuse(f"Compiled code cannot call {name}. {cure}.")
 
 
@@ -186,8 +197,8 @@ _DICT_METHODS: dict[str, Writer] = {
 }
 
 
-def _item(b: Builder, value: Value) -> Value:
-    return mixed.by_class(b, lambda it: Value(Number(it.type.python), it.parts), value)
+def _listed(b: Builder, items: Value) -> Value:
+    return containers.list_of(b, items) if is_iterator(items.type) else items
 
 
 def _replace(b: Builder, row: Value, /, **changes: Value) -> Value:
@@ -205,7 +216,7 @@ def _prelude_method(receiver: Value, name: str) -> Any:
         if name in ("randint", *distributions.NAMES):
             return getattr(Stream, name)
         families = ["random"]
-    elif isinstance(kind, Agents) or (isinstance(kind, ListOf) and kind.sort == "set"):
+    elif agent_sets.is_set(receiver):
         families = ["agents"]
     elif isinstance(kind, ListOf) and kind.sort != "list":
         families = {"pick": ["agents"], "sort": ["list"], "index": ["list"], "count": ["list"]}.get(
@@ -222,16 +233,26 @@ def call_method(
     kind, arguments = receiver.type, [receiver, *positional]
     if isinstance(kind, DictOf):
         return dicts.call_method(b, receiver, name, positional, keywords)
+    if isinstance(kind, StreamOf) and name != "numpy":
+        given = [_listed(b, each) for each in positional]
+        named = {key: _listed(b, each) for key, each in keywords.items()}
+        return framework.draw_from(
+            b, receiver, lambda: call_method(b, Value(RANDOM), name, given, named)
+        )
+    if b.program.routine and name == "random_empty":  # an observer draws it in another way
+        b.program.routine.needs_step = True
     write: Writer | None = None
-    if isinstance(kind, (Ref, Draft, Held)):
+    if isinstance(kind, Held) and name == "step":
+        write = agent_sets.default_step
+    elif isinstance(kind, (Ref, Draft, Held)):
         write = (
             framework.MODEL_METHODS if isinstance(kind, Held) else framework.AGENT_METHODS
         ).get(name)
         write = write or (sending.METHODS | births.METHODS).get(name)
     elif isinstance(kind, SpaceAt):
         write = spaces.method(kind, name)
-    elif isinstance(kind, Agents) and name == "of":
-        write = framework.agents_of
+    elif agent_sets.is_set(receiver):
+        write = agent_sets.METHODS.get(name)
     elif isinstance(kind, ListOf) and kind.sort == "list" and name == "append":
         write = containers.append
     elif isinstance(kind, Array) and kind.is_layer and name == "add":
@@ -239,7 +260,7 @@ def call_method(
     elif kind is RANDOM and name == "random":
         write = lambda b, stream: b.let(FLOAT, b.draw())  # noqa: E731
     elif isinstance(kind, Number) and name == "item":
-        write = _item
+        write = mixed.as_pythons
     elif isinstance(kind, Table):
         write = _DICT_METHODS.get(name)
     elif isinstance(kind, Fixed) and kind.record and kind.is_tuple and name == "_replace":
@@ -250,7 +271,7 @@ def call_method(
     if function and (kind is RANDOM or _takes(function, arguments, keywords)):
         return calls.call_function(b, function, arguments, keywords)
     cls = kind.python if isinstance(kind, Number) and not kind.numpy else python_class(kind)
-    if hasattr(cls, name) and name != "activate" and not isinstance(kind, Held):
+    if hasattr(cls, name) and not isinstance(kind, Held):
         return standard.call_method(b, receiver, name, positional, keywords)
     if isinstance(kind, Array):
         cure = "Loop over its items, or work this out in the model's step and keep it in a field"

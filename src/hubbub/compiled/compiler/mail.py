@@ -94,6 +94,7 @@ def by_content(
         return refuse()
 
     def refuse() -> None:
+        b.stay_python("The class of this event is known only at run time.")
         problem = "Compiled code cannot send or log {!r}. Use an hb.Event that it names or makes."
         b.fail(lambda it: uncatchable(InputError(problem.format(it))), content)
 

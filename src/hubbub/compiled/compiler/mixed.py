@@ -39,6 +39,16 @@ def widest(b: Builder, value: Value) -> Value:
     return _as(b, value, Number(value.type.python)) if isinstance(value.type, Mixed) else value
 
 
+def as_pythons(b: Builder, value: Value) -> Value:
+    """NumPy's `item`."""
+    return by_class(b, lambda it: Value(Number(it.type.python), it.parts), value)
+
+
+def whole_part(value: Value) -> Value:
+    """What a number is if it is an int."""
+    return Value(INT, value.parts[1:2]) if isinstance(value.type, Mixed) else value
+
+
 def has_class(b: Builder, value: Value, wanted: Callable[[Number], object]) -> str:
     """Whether `value` is a number of a type that is `wanted`."""
     if value.type is DYNAMIC:  # any object that is none of Python's numbers counts as NumPy's

@@ -55,6 +55,7 @@ from hubbub.compiled.compiler.types import (
     Seen,
     SpaceAt,
     Static,
+    StreamOf,
     Table,
     Text,
     View,
@@ -384,6 +385,13 @@ def _array(b: Builder, value: Value, kind: Array) -> str:
     return box(b, call(b, callbacks.array_at, model(b), *(Value(INT, (it,)) for it in value.parts)))
 
 
+def _stream(b: Builder, value: Value, kind: StreamOf) -> str:
+    if b.program.is_turn:
+        raise b.refuse("Compiled code cannot keep the model's random stream in a turn.")
+    owner = b.whole(f"object_of(w, {value.atom}) if {value.atom} else {model(b).parts[1]}")
+    return box(b, get_attribute(b, of_class(None, owner), "random"))
+
+
 def _agents(b: Builder, value: Value, kind: Agents) -> str:
     numbers = [Value(INT, (part,)) for part in value.parts]
     return box(b, call(b, callbacks.set_of_roster, model(b), *numbers))
@@ -407,6 +415,7 @@ _BOXERS: dict[type, Callable[[Builder, Value, Any], str]] = {
     SpaceAt: _space,
     ClassOf: _class,
     Agents: _agents,
+    StreamOf: _stream,
     Array: _array,
     MessageOf: lambda b, value, kind: mail.as_object(b, value).atom,
     Seen: lambda b, value, kind: call(b, Sight, Value(kind.item, value.parts), result=Sight).atom,

@@ -14,6 +14,7 @@ from hubbub.compiled.compiler import (
     containers,
     convert,
     flow,
+    headroom,
     mixed,
     object_operations,
     objects,
@@ -123,6 +124,7 @@ def _on_numbers(b: Builder, symbol: str, python: Any, left: Value, right: Value)
     else:
         left, right = (convert.widen(b, side, INT) for side in (left, right))
         result = _on_ints(b, symbol, python, left, right, from_numpy)
+        headroom.note(b, symbol, left, right, mixed.whole_part(result))
     if not from_numpy:
         return result
     kind = number_type(python(*(each.unpack(iter([1]), None) for each in kinds)))
@@ -138,6 +140,7 @@ def as_numpy(b: Builder, value: Value, kind: Number) -> Value:
     if kind.python is bool:
         return Value(kind, (convert.truth(b, value),))
     if kind.python is int and kind.numpy not in ("", "int64"):
+        b.stay_python(f"NumPy lets its {kind.numpy} wrap around. Use int(...) of it.")
         limits, message = np.iinfo(kind.numpy), "{} does not fit NumPy's {}. Use int(item)."
         fits = f"({value.atom} >= {limits.min}) & ({value.atom} <= {limits.max})"
         b.check(fits, lambda n: uncatchable(OverflowError(message.format(n, kind.numpy))), value)
@@ -181,6 +184,8 @@ def _nonzero(b: Builder, python: Any, left: Value, right: Value, from_numpy: boo
         return uncatchable(ZeroDivisionError("This divides by zero, for which NumPy only warns."))
 
     if not right.known:
+        if from_numpy:
+            b.stay_python("NumPy only warns if this divides by zero. Use int(...) or float(...).")
         b.check(f"{right.atom} != 0", *(by_numpy,) if from_numpy else (python, left, right))
 
 

@@ -28,6 +28,8 @@ def _sample_places(count, wanted): ...
 def _as_set(agents): ...
 def _as_agent(item): ...
 def _field(agent, name): ...
+def _grouped(agents, members, keys): ...
+def _item(number): ...
 def _widest(number): ...
 def _is_plain_float(item): ...
 def _is_numpy(item): ...
@@ -308,6 +310,15 @@ def agents_of(agents, cls):
     return _as_set([agent for agent in agents if isinstance(agent, cls)])
 
 
+def agents_map(agents, function):
+    return [function(agent) for agent in list(agents)]
+
+
+def agents_group_by(agents, key):
+    members = list(agents)
+    return _grouped(agents, members, [key(agent) for agent in members])
+
+
 def agents_sample(agents, n):
     return _as_set(random_sample(None, agents, n))
 
@@ -339,6 +350,46 @@ def agents_min(agents, field):
 
 def agents_max(agents, field):
     return agents_extreme(agents, field, True)
+
+
+# The same for numbers that are not declared. NumPy makes floats of all if one is, or there is none.
+
+
+def loose_sum(agents, field):
+    whole, real, has_float = 0, 0.0, not agents
+    for agent in agents:
+        value = _item(_field(agent, field))
+        real += value
+        if _is_plain_float(value):
+            has_float = True
+        else:
+            whole += int(value)
+    return real if has_float else whole
+
+
+def loose_mean(agents, field):
+    return loose_sum(agents, field) / len(agents) if agents else math.nan
+
+
+def loose_extreme(agents, field, greatest):
+    values = [_item(_field(agent, field)) for agent in agents]
+    if not values:
+        raise InputError(f"An empty set has no least or greatest {field}. Test `if agents:`.")
+    for value in values:
+        if value != value:
+            return value
+    best = extreme(values, greatest)
+    if any_(_is_plain_float(value) for value in values):
+        return float(best)
+    return best if all_(isinstance(value, bool) for value in values) else int(best)
+
+
+def loose_min(agents, field):
+    return loose_extreme(agents, field, False)
+
+
+def loose_max(agents, field):
+    return loose_extreme(agents, field, True)
 
 
 # Arrays and mathematics.

@@ -1,11 +1,12 @@
 """What is known about a whole program while it is read, and what the linker needs afterwards."""
 
+import copy
 import enum
 import inspect
 from abc import ABCMeta
 from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from keyword import iskeyword
 from operator import call, is_
@@ -86,6 +87,33 @@ class Input:
     is_declared: bool = False
 
 
+class Request(NamedTuple):
+    """Some of the model's own code, which Python would like to call with such arguments."""
+
+    function: Any  # None for a turn: the one argument is then a function of the agent
+    arguments: tuple[Type, ...]
+
+
+@dataclass(eq=False)
+class Routine:
+    """What has been made of a request. See routines.py."""
+
+    request: Request
+    stage: int
+    arguments: int = 0  # an offset, as is `answer`
+    answer: int = 0
+    result: Type = NONE
+    errors: list[CompileError] = field(default_factory=list)
+    assumed: set[Hashable] = field(default_factory=set)
+    needs_objects: bool = False
+    visits_agents: bool = False
+    needs_step: bool = False  # it is right only within the model's step
+    activates: bool = False
+    catches: bool = False
+    degree: float = 0  # see headroom.py
+    ints: dict[str, bool] = field(default_factory=dict)  # what it reads, and whether as a column
+
+
 class Program:
     def __init__(
         self,
@@ -121,20 +149,30 @@ class Program:
         self.methods: set[str] = set()  # the names of those that are kept as objects
         self.counters: set[tuple[type, str]] = set()  # the attributes of classes that turns replace
         self.guessed_methods: set[str] = set()  # that `getattr` may give
+        self.marked: set[Any] = set()  # the functions that are called as Python
+        self.loose: set[str] = set()  # the attributes that those may set to anything
         self.keeps_code = False  # a lambda or a generator, which Python then runs
         self.calls_back = False  # whether Python can run the user's code in a turn
         self.visited: dict[int, Any] = {}
         self.left_on_model: set[tuple[str, ...]] = set()  # attributes; see inputs.py
-        self.left_to_python: set[tuple[type, str]] = set()  # methods; see dispatch.py
+        self.left_to_python: set[Hashable] = set()  # methods; see dispatch.py
         self.dynamic_calls: set[Hashable] = set()  # and places
         self._origins: dict[Hashable, int] = {}
         self.tables: dict[Hashable, Any] = {}  # that the linker has made
+        self.requests: list[Request] = []
+        self.refusals: dict[Request, list[str]] = {}  # of those that stay Python
         self.text = ""
         self.code: MachineCode
         self.begin_reading()
 
     def begin_reading(self) -> None:
         self.changed = False
+        self.routines: dict[Request, Routine] = {}
+        self.routine: Routine | None = None  # that is being read, and would otherwise stay Python
+        self.is_turn = True  # False in a routine, except in a function that it activates
+        self.scratch_uses = 0  # of the kind that a loop has to give back
+        self.scratch_users: set[Hashable] = set()  # the functions that have some
+        self.compiled: set[Any] = set()  # the user's functions
         self.errors: list[CompileError] = []
         self.functions: dict[Hashable, tuple[str, int]] = {}  # the name and first site of each
         self.definitions: dict[str, str] = {}  # the name for each text
@@ -155,11 +193,22 @@ class Program:
         self._class_numbers: dict[type, int] = {}
         self._assumptions: dict[Hashable, tuple[Callable[[], Any], Any]] = {}
 
+    def copy(self) -> "Program":
+        """One whose further readings leave this as it is."""
+        twin = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, (list, set, dict)):
+                setattr(twin, name, value.copy())
+        twin.residents = [set(each) for each in self.residents]
+        return twin
+
     # What the program is made from.
 
     def assume(self, key: tuple[int, str], read: Callable[[], Any]) -> Any:
         """Read something that is built into the code, such as a global, and remember it."""
         value = read()
+        if self.routine:
+            self.routine.assumed.add(key)
         self._assumptions[key] = read, value
         return value
 
@@ -188,6 +237,11 @@ class Program:
         if not all(map(is_, map(call, reads), values)):
             others = list(self._assumptions.values())
         return not others or all(_same(read(), value) for read, value in others)
+
+    def upset(self) -> list[Request]:
+        """The routines that assumed something which is no longer so."""
+        broken = {key for key, (read, was) in self._assumptions.items() if not _same(read(), was)}
+        return [request for request, routine in self.routines.items() if routine.assumed & broken]
 
     @cached_property
     def is_unchanged(self) -> Callable[[Any, dict[int, Any]], bool]:
@@ -292,9 +346,13 @@ class Program:
     def link(self, *key: Any) -> str:
         """An expression for an address or number that differs from model to model."""
         if key not in self.links:
-            self.links[key] = self.words
-            self.words += 1
+            self.links[key] = self.reserve(1)
         return f"load(t, {self.links[key]})"
+
+    def reserve(self, words: int) -> int:
+        """The offset of some words of the table."""
+        self.words += words
+        return self.words - words
 
     def input(
         self,
@@ -307,8 +365,8 @@ class Program:
         for each in self.inputs:
             if each.key == key and each.type == kind:
                 return each
-        self.inputs.append(Input(key, read, kind, self.words, name, is_declared))
-        self.words += max(len(kind.parts), 1)
+        offset = self.reserve(max(len(kind.parts), 1))
+        self.inputs.append(Input(key, read, kind, offset, name, is_declared))
         return self.inputs[-1]
 
     def assume_of_model(self, key: Hashable, read: Callable[[Any], Any]) -> Any:
@@ -329,8 +387,13 @@ class Program:
             self.hints[key], self.changed = new, True
         return new
 
+    def origin(self, place: Hashable) -> int:
+        """The number of a place that makes lists or arrays."""
+        return self._origins.setdefault(place, len(self._origins))
+
     def list_type(self, place: Hashable, item: Type, sort: str = "list") -> ListOf:
-        origin = self._origins.setdefault(place, len(self._origins))
+        origin = self.origin(place)
+        self.scratch_uses += not self.is_turn
         return ListOf(self.settle(origin, item), frozenset({origin}), sort)
 
     def widen(self, items: ListOf, item: Type) -> ListOf:

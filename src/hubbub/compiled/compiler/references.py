@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import Any, NoReturn
 
-from hubbub.compiled.compiler import convert, deferred, flow
+from hubbub.compiled.compiler import convert, deferred, flow, headroom
 from hubbub.compiled.compiler.builder import Builder, Write
 from hubbub.compiled.compiler.program import by_name
 from hubbub.compiled.compiler.types import Draft
@@ -26,6 +26,8 @@ def added(b: Builder, value: Value) -> Value:
     """A real reference, even if `value` is an agent that was made in this turn."""
     if not isinstance(value.type, Draft):
         return value
+    if not isinstance(b.env.get(("added", value.atom)), Value):
+        b.stay_python("Compiled code cannot use an agent here before it has been added.")
     ref = b.let(Ref(value.type.classes, False, False), f"abs(as_world(w).refs[{value.atom}])")
     b.check(f"{ref.atom} != 0", not_added)
     return ref
@@ -99,6 +101,7 @@ def _columns(b: Builder, agent: Value, name: str, kind: Type) -> list[tuple[str,
 
 def load_columns(b: Builder, agent: Value, name: str, kind: Type, row: str = "") -> Value:
     columns, row = _columns(b, agent, name, kind), row or slot(b, agent)
+    headroom.watch(b, kind, [column for _, column in columns], True)
     loads = [f"load_{access}({column}, {row})" for access, column in columns]
     return b.let(b.program.narrowed(kind), *loads)
 

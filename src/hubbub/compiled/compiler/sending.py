@@ -98,7 +98,7 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
     wait = convert.as_float(b, delay).atom
     if delay.known is None or delay.known < 0:
         b.check(f"({wait} >= 0.0) & ({wait} < inf)", bad_delay, delay)
-    defers = b.program.defers
+    defers, model = b.program.defers, Value(Held(b.program.model_class))
     first = b.let(INT, "begin_send(w)" if defers else "as_post(w).next_message")
     tag = f"{b.program.link('content', cls)} * {FLAGS}"
 
@@ -116,12 +116,7 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
     def to_one(receiver: Value, flags: str = "0") -> None:
         target = mail.address_of(b, receiver).atom
         if isinstance(receiver.type, Text) and receiver.type.known:
-            b.check(
-                f"{target} >= 0",
-                _unknown,
-                Value(Ref(frozenset()), ("as_world(w).actor",)),
-                receiver,
-            )
+            b.check(f"{target} >= 0", _unknown, model, receiver)
         if cls is PauseEvent and isinstance(receiver.type, (Ref, Draft)):
             raise b.refuse(str(pauses_only_runs()))
 
@@ -129,9 +124,8 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
             queue(target, flags)
 
         def by_python() -> None:
-            refs = ("as_world(w).actor", source, target)
-            agents = (Value(Ref(frozenset()), (each,)) for each in refs)
-            b.errand(_send_control, *agents, content, delay, b.let(INT, talk))
+            agents = (Value(Ref(frozenset()), (each,)) for each in (source, target))
+            b.errand(_send_control, model, *agents, content, delay, b.let(INT, talk))
 
         def to_whole_run() -> None:
             """`EventBus._send`."""
@@ -153,6 +147,8 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
     is_to_all = to.type == Text(ALL)
     listed = to.type.items if isinstance(to.type, Fixed) else ()
     includes_model = any(isinstance(each, Held) or each == Text(ENV) for each in listed)
+    if cls in CONTROLS:
+        b.stay_python("The model's code sends control events only as Python.")
     if cls in CONTROLS and (is_to_all or includes_model):
         to_one(mail.MODEL)
     elif is_to_all or isinstance(to.type, (ListOf, Agents, Fixed)):
@@ -226,14 +222,14 @@ def pauses_only_runs() -> InputError:
     return InputError("The compiled engine pauses only the whole run. Send this to hb.ENV.")
 
 
-def _unknown(actor: Any, name: str) -> Exception:
-    return actor.model._engine.names.unknown(name)  # type: ignore[no-any-return]
+def _unknown(model: Any, name: str) -> Exception:
+    return model._engine.names.unknown(name)  # type: ignore[no-any-return]
 
 
 def _send_control(
-    actor: Any, source: Any, target: Any, content: Any, delay: float, talk: int
+    model: Any, source: Any, target: Any, content: Any, delay: float, talk: int
 ) -> None:
-    bus = actor.model._engine.bus
+    bus = model._engine.bus
     bus._send(source, ENV if target is None else target, content, delay, bus.conversation_of(talk))
 
 

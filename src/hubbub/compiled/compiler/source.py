@@ -77,7 +77,7 @@ def _is_current(function: FunctionType, text: str) -> bool:
     code = function.__code__
     if function.__globals__.get("__file__") != code.co_filename:
         return True
-    if any("@pytest_ar" in each.co_names for each in _codes(code)):  # pytest rewrites asserts
+    if any("@pytest_ar" in each.co_names for each in codes_in(code)):  # pytest rewrites asserts
         return True
     return _essence(code) in _essences(text)
 
@@ -86,14 +86,14 @@ def _is_current(function: FunctionType, text: str) -> bool:
 def _essences(text: str) -> list[object]:
     with warnings.catch_warnings(action="ignore"):
         module = compile(text, "", "exec", dont_inherit=True)
-    return [_essence(code) for code in _codes(module)]
+    return [_essence(code) for code in codes_in(module)]
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def codes_in(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if inspect.iscode(constant):
-            yield from _codes(constant)
+            yield from codes_in(constant)
 
 
 def _essence(code: CodeType) -> object:

@@ -155,6 +155,8 @@ def call_method(
     """A method of anything that is or can become an object."""
     owner = objects.as_object(b, owner)
     cls: Any = python_class(owner.type)
+    if name in ("activate", "set") and cls in (None, AgentSet):
+        b.stay_python(f"Compiled code cannot call {name} on this agent set.")
 
     def by_python() -> Value:
         given = [objects.consumed(b, each) for each in positional]

@@ -47,7 +47,7 @@ _ADVICE: dict[type, str] = {
 
 def run(b: Builder, body: list[ast.stmt]) -> None:
     for node in body:
-        with b.at(node):
+        with b.at(node), b.using(statement=node):
             if not _goes_through(b, partial(_write, b, node)):
                 _carry_on(b, node)
 

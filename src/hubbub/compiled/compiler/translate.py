@@ -2,17 +2,18 @@
 
 import ast
 import inspect
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from hubbub.compiled.compiler import flow, references, turns
+from hubbub.compiled.compiler import flow, references, routines, turns
 from hubbub.compiled.compiler.builder import Block, Builder, Frame, Skipped
 from hubbub.compiled.compiler.functions import OWN_NAME
-from hubbub.compiled.compiler.hooks import refuse_type_identity
+from hubbub.compiled.compiler.hooks import parts_of, refuse_type_identity
 from hubbub.compiled.compiler.instances import is_users_code
 from hubbub.compiled.compiler.prefetch import prefetching
-from hubbub.compiled.compiler.program import Program, StartOver
+from hubbub.compiled.compiler.program import Program, Request, StartOver
 from hubbub.compiled.compiler.types import (
     BOXED,
     DYNAMIC,
@@ -30,6 +31,11 @@ from hubbub.core.types import Maybe, Number, Ref
 MAX_READINGS = 60
 _COMPILED = ("__init__", "__post_init__", "__init_subclass__")
 MOST_REFUSALS = 30  # that one error shows
+NEEDS_OBJECTS = (
+    "It works on text, collections or objects. That would slow down the agents' turns, which do "
+    "not, or keep them to one thread."
+)
+NO_GAIN = "It works on text, collections or objects, and on no agents, so little would be gained."
 
 
 def translate(
@@ -38,14 +44,21 @@ def translate(
     stages: set[str],
     residents: list[frozenset[type]],
     outgrown: Program | None,
+    requests: list[Request],
 ) -> Program:
     """Raises CompileError. `outgrown` is a program that the same model no longer fits."""
-    for uses_objects in (model._engine.objects_in_use is not None, True):
+
+    def of_turns(uses_objects: bool) -> Program:
         program = Program(model, classes, stages, residents, uses_objects)
         program.spaces = [space_type(space) for space in model._engine.spaces]
-        with suppress(StartOver):
-            entry = _settle(program, outgrown)
-            break
+        _learn_from(program, outgrown)
+        _settle(program)
+        return program
+
+    try:
+        program = of_turns(model._engine.objects_in_use is not None)
+    except StartOver:
+        program = of_turns(True)
     if program.uses_objects and not HAS_USUAL_OBJECTS:
         raise CompileError(
             "These agents work on text, collections or other objects, which compiled code can do "
@@ -54,8 +67,9 @@ def translate(
     if program.errors:
         _blame_patterns(program)
         raise _all_refusals(program.errors)
+    program = _with_routines(program, requests, of_turns)
     functions = [text.replace(OWN_NAME, name) for text, name in program.definitions.items()]
-    program.text = "\n\n\n".join([*functions, entry]) + "\n"
+    program.text = "\n\n\n".join([*functions, program.text]) + "\n"
     program.attributes = {key: program.hint(("attribute", *key)) for key in program.attributes}
     if program.uses_objects:
         _allow_for_callbacks(program)
@@ -63,7 +77,7 @@ def translate(
     return program
 
 
-def _settle(program: Program, outgrown: Program | None) -> str:
+def _learn_from(program: Program, outgrown: Program | None) -> None:
     for each in outgrown.inputs if outgrown else ():
         # An attribute that flips between types then costs one more compilation, not one a flip.
         if (
@@ -78,15 +92,74 @@ def _settle(program: Program, outgrown: Program | None) -> str:
             now = each.read(program.model)
             if isinstance(now, dict) and len(now) != len(each.type.items):
                 program.use_objects()
+
+
+def _settle(program: Program, with_turns: bool = True) -> None:
     for _ in range(MAX_READINGS):
         program.begin_reading()
-        entry = _write_entry(program)
+        program.text = _write_entry(program, with_turns)
         if not program.changed:
-            return entry
+            return
     raise CompileError(
         "The types in these agents' methods do not settle, as when a loop nests a list or "
         "tuple ever deeper. Keep each variable to one type."
     )
+
+
+def _with_routines(
+    turns: Program, requests: list[Request], of_turns: Callable[[bool], Program]
+) -> Program:
+    """Objects cost the turns speed, so only a routine that visits agents may bring them in."""
+    program = _extended(turns, requests)
+    needy = [request for request, why in program.refusals.items() if why == [NEEDS_OBJECTS]]
+    if needy and HAS_USUAL_OBJECTS and not (program.is_simultaneous and needy[0].function):
+        with suppress(CompileError, RecursionError):
+            if not (other := of_turns(True)).errors:
+                other = _extended(other, requests)
+                gained = [it for key, it in other.routines.items() if key not in program.routines]
+                if any(each.visits_agents or not each.request.function for each in gained):
+                    return other
+                program.refusals |= {key: other.refusals.get(key, [NO_GAIN]) for key in needy}
+    return program
+
+
+def _extended(turns: Program, requests: list[Request]) -> Program:
+    """With all the routines that compile. A failed one leaves no trace in the types."""
+    requests, refusals = list(requests), dict[Request, list[str]]()
+    while wanted := [each for each in requests if each not in refusals]:
+        program = turns.copy()
+        program.requests = wanted
+        if not (failed := _failures(program, False) or _failures(program, True)):
+            program.refusals = refusals
+            return program
+        refusals |= failed
+        for request in failed:  # as Python, it may call methods that do compile
+            requests += [each for each in parts_of(request) if each not in requests]
+    turns.refusals = refusals
+    return turns
+
+
+def _failures(program: Program, with_turns: bool) -> dict[Request, list[str]]:
+    try:
+        _settle(program, with_turns)
+    except StartOver:
+        return {request: [NEEDS_OBJECTS] for request in program.requests}
+    except Exception as error:  # whatever goes wrong here, Python can still run this code
+        return {request: [f"The compiler gave up on this. {error}"] for request in program.requests}
+    found = {
+        request: [NEEDS_OBJECTS] if routine.needs_objects else _texts(routine.errors)
+        for request, routine in program.routines.items()
+        if routine.needs_objects or routine.errors
+    }
+    clashes = [
+        f"Compiling this would change what the agents' code sees.\n{it}"
+        for it in _texts(program.errors)
+    ]
+    return found or {request: clashes for request in program.requests if program.errors}
+
+
+def _texts(errors: list[CompileError]) -> list[str]:
+    return list(dict.fromkeys(str(each) for each in errors if not isinstance(each, Skipped)))
 
 
 def _allow_for_callbacks(program: Program) -> None:
@@ -109,7 +182,7 @@ def _allow_for_callbacks(program: Program) -> None:
 
 
 def _all_refusals(errors: list[CompileError]) -> CompileError:
-    texts = list(dict.fromkeys(str(each) for each in errors if not isinstance(each, Skipped)))
+    texts = _texts(errors)
     if len(texts) > 1:
         more = [f"And {len(texts) - MOST_REFUSALS} more."] * (len(texts) > MOST_REFUSALS)
         texts = [
@@ -128,7 +201,7 @@ def _blame_patterns(program: Program) -> None:
             raise CompileError(f"{cls.__name__} {built} {NO_PATTERNS}")
 
 
-def _write_entry(program: Program) -> str:
+def _write_entry(program: Program, with_turns: bool) -> str:
     """The one function that the engine calls: it gives each agent in `order` a turn."""
     start = ast.Pass(lineno=1)
     b = Builder(program, "turns", Frame("turns", _write_entry, frozenset()), start)
@@ -140,7 +213,7 @@ def _write_entry(program: Program) -> str:
             b.emit(ahead := Block())
             if program.uses_objects:
                 b.emit("empty_pool(w)")
-            b.accesses = []
+            b.accesses, scratch_uses = [], program.scratch_uses
             agent = b.let(Ref(frozenset(classes), False, False), f"load(order, {place})")
             flow.branch(
                 b,
@@ -148,10 +221,14 @@ def _write_entry(program: Program) -> str:
                 lambda: references.by_class(b, agent, lambda cls: cls, partial(write, b)),
             )
             ahead.lines.append(prefetching(program, b.accesses, place))
+            program.scratch_uses = scratch_uses  # each turn starts afresh anyway
 
         flow.count(b, [], "count", turn)
 
-    for number, stage in enumerate(program.stages):
+    def in_stage(number: int, classes: list[type], write: Any) -> None:
+        b.attempt(partial(flow.branch, b, f"stage == {number}", partial(loop, classes, write)))
+
+    for number, stage in enumerate(program.stages if with_turns else ()):
         for cls in program.classes:
             for name in HOOKS if stage == TURN else [stage]:
                 if not name.startswith("<"):  # the engine's own stages are no methods
@@ -159,8 +236,14 @@ def _write_entry(program: Program) -> str:
         program.defers = program.is_simultaneous and stage != "setup"
         classes, write = turns.stage(b, stage)
         if classes:
-            b.attempt(partial(flow.branch, b, f"stage == {number}", partial(loop, classes, write)))
+            in_stage(number, classes, write)
+    for request in program.requests:
+        if request.function:
+            routines.write_call(b, request)
+        else:
+            routines.write_stage(b, request, lambda n, write: in_stage(n, program.classes, write))
     header = "def turns(w: int, stage: int, order: int, count: int) -> None:"
+    b.emit("as_world(w).mark = 0")
     body: list[str | Block] = [b.block]
     if program.uses_objects:  # after a failure, the linker empties the pool
         taken = Block("try:", [b.block, "empty_pool(w)"])

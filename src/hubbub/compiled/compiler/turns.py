@@ -29,6 +29,7 @@ from hubbub.compiled.native.mail import BROADCAST, CONTENT, FLAGS, TAG
 from hubbub.core.agent import TURN, defines, in_several_spaces
 from hubbub.core.errors import CompileError
 from hubbub.core.handlers import handler_name
+from hubbub.core.python import result_type
 from hubbub.core.types import INT
 from hubbub.messaging.events import CONTROLS, EndEvent
 from hubbub.messaging.perception import nowhere
@@ -41,6 +42,7 @@ def _within(b: Builder, cls: type, name: str) -> Any:
     method = attributes.lookup(b, cls, name)
     if not inspect.isfunction(method):
         raise CompileError(f"{cls.__name__}.{name} must be a plain method to be compiled.")
+    method = inspect.unwrap(method) if result_type(method) else method
     frame, node = Frame((cls, name, b.variant), method, frozenset()), tree_of(method)
     return b.using(frame=frame, node=node, location=(frame, node))
 

@@ -127,10 +127,7 @@ def is_object(kind: Type) -> bool:
 
 
 def has_objects(kind: Type) -> bool:
-    inner = [kind.item] if isinstance(kind, (Maybe, Unsure)) else getattr(kind, "items", ())
-    receiver = [kind.receiver] if isinstance(kind, Method) else []
-    content = [kind.content] if isinstance(kind, MessageOf) else []
-    return is_object(kind) or any(map(has_objects, (*inner, *receiver, *content)))
+    return is_object(kind) or any(map(has_objects, inner_types(kind)))
 
 
 def column_type(kind: Type) -> Type:
@@ -614,6 +611,58 @@ class Closure(Type):
 
     def __str__(self) -> str:
         return "a generator" if isinstance(self.node, ast.GeneratorExp) else "a function"
+
+
+@dataclass(frozen=True)
+class Callback(Type):
+    """A function that Python hands over: its code, and then the values that it has closed over."""
+
+    function: Any  # with empty cells, so that it keeps no model alive
+    items: tuple[Type, ...]  # of its cells, and then of its defaults
+
+    def __str__(self) -> str:
+        return "a function"
+
+    @property
+    def parts(self) -> str:
+        return Fixed(self.items).parts
+
+    def pack(self, value: Any, references: Any) -> list[Any]:
+        return pack_exactly(Fixed(self.items), captured_by(value), references)
+
+
+def captured_by(function: Any) -> tuple[Any, ...]:
+    cells = function.__closure__ or ()
+    return *(cell.cell_contents for cell in cells), *(function.__defaults__ or ())
+
+
+@dataclass(frozen=True)
+class StreamOf(Type):
+    """Outside turns: the random stream of an agent, or with 0, that of the model."""
+
+    def __str__(self) -> str:
+        return "random"
+
+    @property
+    def parts(self) -> str:
+        return "q"
+
+
+def inner_types(kind: Type) -> list[Type]:
+    """Those whose parts it has."""
+    match kind:
+        case Maybe() | Unsure():
+            return [kind.item]
+        case Method():
+            return [kind.receiver]
+        case MessageOf():
+            return [kind.content]
+    return list(getattr(kind, "items", ()))
+
+
+def is_in_scratch(kind: Type) -> bool:
+    """Whether such a value can point into scratch memory."""
+    return isinstance(kind, (ListOf, DictOf, Array)) or any(map(is_in_scratch, inner_types(kind)))
 
 
 def can_show(kind: Type) -> bool:

@@ -6,7 +6,7 @@ An index is a list of (hash, the next place in its bucket), one for each entry. 
 
 from hubbub.compiled.native.intrinsics import as_vector, c_trunc, data_of, load, store
 from hubbub.compiled.native.jit import inline, kernel
-from hubbub.compiled.native.lists import PLAIN, allocate, append, new_list
+from hubbub.compiled.native.lists import PLAIN, allocate, append, keep_for, new_list
 from hubbub.compiled.native.requests import charge
 
 
@@ -40,6 +40,7 @@ def rehash(w: int, index: int) -> None:
     if it.deaths == 0 or load(it.deaths, 0) < it.length:
         it.deaths = allocate(w, size + 1)
         store(it.deaths, 0, size - 1)
+        keep_for(w, index)
     for place in range(load(it.deaths, 0) + 1):
         store(it.deaths, place + 1, -1)
     for place in range(it.length):

@@ -106,9 +106,17 @@ class World(ctypes.Structure):
     base: int
     top: int
     limit: int
+    mark: int  # of the innermost loop that gives back what each round takes; see lists.py
+    # The model's own code; see compiler/routines.py.
+    in_routine: int
+    is_observing: int
+    declined: int
+    stage: int  # the text of the name of what it is activating
     # Python's objects; see objects.py.
     pool: int
     pinned: int  # a second pool, which loops leave alone
+    pool_floor: int  # how much of each belongs to the model's code, under a turn
+    pinned_floor: int
     directory: int
     room: int  # in the directory, for further agents
     kit: int  # a tuple of what it takes to make an agent's object; see `ObjectTable.follow`

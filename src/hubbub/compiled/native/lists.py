@@ -56,6 +56,38 @@ def new_list(w: int, words: int, deaths: int) -> int:
     return address
 
 
+# A loop can have a *mark*, which is two words: the mark of the loop around it, and the top that
+# scratch memory goes back to after each round.
+
+
+@inline
+def new_mark(w: int) -> int:
+    world, mark = as_world(w), allocate(w, 2)
+    store(mark, 0, world.mark)
+    store(mark, 1, world.top)
+    world.mark = mark
+    return mark
+
+
+@inline
+def back_to_mark(w: int, mark: int) -> None:
+    world = as_world(w)
+    if world.base <= load(mark, 1) <= world.top:  # unless that was in an outgrown block
+        world.top = load(mark, 1)
+    store(mark, 1, world.top)
+    world.mark = mark
+
+
+@inline
+def keep_for(w: int, items: int) -> None:
+    """All that is in scratch memory now has to last as long as a list, or with 0, as the turn."""
+    world = as_world(w)
+    mark, is_old = world.mark, not world.base <= items < world.limit
+    while mark and (is_old or items < load(mark, 1) <= world.limit):
+        store(mark, 1, world.top)
+        mark = load(mark, 0)
+
+
 @kernel
 def enlarge(w: int, items: int, words: int) -> None:
     it, world, old = as_vector(items), as_world(w), data_of(items)
@@ -68,6 +100,7 @@ def enlarge(w: int, items: int, words: int) -> None:
             store(new, word, load(old, word))
         store(items, 0, new)
     it.capacity = capacity
+    keep_for(w, items)
 
 
 @inline
@@ -100,6 +133,7 @@ def drop_removed(w: int, items: int) -> None:
         count += is_living(w, ref)
     store(items, 0, new)
     it.capacity, it.length, it.deaths = it.length, count, as_world(w).deaths
+    keep_for(w, items)
 
 
 @inline

@@ -125,9 +125,10 @@ def let_go(w: int, length: int) -> None:
 
 @inline
 def empty_pool(w: int) -> None:
-    let_go(w, 0)
-    if as_vector(as_world(w).pinned).length:
-        _shrink(w, as_world(w).pinned, 0)
+    world = as_world(w)
+    let_go(w, world.pool_floor)
+    if as_vector(world.pinned).length > world.pinned_floor:
+        _shrink(w, world.pinned, world.pinned_floor)
 
 
 # What the C API returns.

@@ -25,8 +25,14 @@ from hubbub.compiled.native.objects import *
 from hubbub.compiled.native.python_api import *
 from hubbub.compiled.native.requests import NO_SITE, host, spend, unwind
 from hubbub.compiled.native.rosters import *
+from hubbub.compiled.native.routines import (
+    activate_within,
+    are_within,
+    headroom,
+    take_turns_within,
+)
 from hubbub.compiled.native.rows import *
-from hubbub.compiled.native.turns import begin_turn
+from hubbub.compiled.native.turns import begin_turn, shuffle_order
 from hubbub.core.types import INT_MIN
 
 minus_inf = -inf

@@ -28,7 +28,7 @@ def begin_turn(w: int, ref: int) -> bool:
     if world.deaths and not is_living(w, ref):
         return False
     world.actor = ref
-    world.top = world.base
+    world.top, world.mark = world.base, 0
     spend(w, 32, NO_SITE)
     return True
 
@@ -53,7 +53,23 @@ def _add_readers(w: int, roster: int, low: int, high: int, among: int, count: in
 
 
 @inline
-def _line_up(w: int, roster: int, low: int, high: int, stage: int, among: int) -> int:
+def shuffle_order(w: int, order: int, count: int) -> None:
+    """`Shuffler.shuffle`."""
+    key, drawn = as_world(w).shuffle_key, as_world(w).shuffle_drawn
+    for last in range(count):
+        if last > 2**16:  # by now the order has outgrown the cache
+            prefetch(order + 8 * int(to_unit(mix(key, drawn + last + 32)) * (last + 33)))
+        other = int(to_unit(mix(key, drawn + last)) * (last + 1))
+        ref = load(order, last)
+        store(order, last, load(order, other))
+        store(order, other, ref)
+    as_world(w).shuffle_drawn = drawn + count
+
+
+@kernel
+def line_up(
+    w: int, roster: int, low: int, high: int, stage: int, among: int, shuffles: bool
+) -> int:
     """Fill `World.order`. A whole turn also goes to those of the roster `among` who have mail."""
     world = as_world(w)
     high = high if stage == SETUP else min(high, world.first_newborn)
@@ -63,29 +79,18 @@ def _line_up(w: int, roster: int, low: int, high: int, stage: int, among: int) -
     if stage == TURN and as_post(w).unread:
         count = _add_readers(w, roster, low, high, among, count)
         order = data_of(world.order)
-    if world.shuffles and stage != SETUP:  # `Shuffler.shuffle`
-        key, drawn = world.shuffle_key, world.shuffle_drawn
-        for last in range(count):
-            if last > 2**16:  # by now the order has outgrown the cache
-                prefetch(order + 8 * int(to_unit(mix(key, drawn + last + 32)) * (last + 33)))
-            other = int(to_unit(mix(key, drawn + last)) * (last + 1))
-            ref = load(order, last)
-            store(order, last, load(order, other))
-            store(order, other, ref)
-        world.shuffle_drawn = drawn + count
+    if shuffles and stage != SETUP:
+        shuffle_order(w, order, count)
     return count
 
 
 @kernel
-def activate(w: int, roster: int, low: int, high: int, stage: int, among: int) -> None:
-    count = _line_up(w, roster, low, high, stage, among)
+def activate(
+    w: int, roster: int, low: int, high: int, stage: int, among: int, shuffles: bool
+) -> None:
+    count = line_up(w, roster, low, high, stage, among, shuffles)
     take_turns(w, stage, data_of(as_world(w).order), count)
     as_world(w).actor = 0
-
-
-@kernel
-def line_up(w: int, roster: int, low: int, high: int, stage: int, among: int) -> int:
-    return _line_up(w, roster, low, high, stage, among)
 
 
 @kernel
@@ -98,7 +103,7 @@ def set_up_newcomers(w: int, roster: int) -> None:
     world = as_world(w)
     while world.awaiting_setup < world.next_id:
         high = world.next_id
-        activate(w, roster, world.awaiting_setup, high, SETUP, 0)
+        activate(w, roster, world.awaiting_setup, high, SETUP, 0, False)
         world.awaiting_setup = high
 
 
@@ -116,13 +121,19 @@ def begin_step(w: int) -> None:
 
 
 @inline
-def _finish_step(w: int, steppers: int, newcomers: int) -> bool:
-    """Take the turns of a default step, and say whether Python is due a look."""
+def end_step(w: int, newcomers: int) -> bool:
+    """Say whether Python is due a look."""
     world = as_world(w)
-    activate(w, steppers, 0, world.first_newborn, TURN, world.everyone)
     set_up_newcomers(w, newcomers)
     spend(w, 32, NO_SITE)
     return bool(world.polled or world.stopping or world.next_id == world.deaths)
+
+
+@inline
+def _finish_step(w: int, steppers: int, newcomers: int) -> bool:
+    world = as_world(w)
+    activate(w, steppers, 0, world.first_newborn, TURN, world.everyone, world.shuffles != 0)
+    return end_step(w, newcomers)
 
 
 @kernel

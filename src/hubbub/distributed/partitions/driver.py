@@ -15,7 +15,7 @@ import numpy as np
 from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column, each_of
-from hubbub.core.engine import TURN, Members, Roster
+from hubbub.core.engine import TURN, Members, Roster, Stage
 from hubbub.core.errors import HubbubError, InputError, RunError
 from hubbub.core.fields import Field
 from hubbub.distributed.code import Catalog
@@ -306,10 +306,12 @@ class SplitEngine(Holding):
         requests = [(method, *row) for row in zip(self._news(), *columns, strict=True)]
         return self.team.ask(requests, self.bus._can_cancel)
 
-    def activate(self, roster: Roster, low: int, high: int, stage: str, among: Roster) -> None:
+    def activate(
+        self, roster: Roster, low: int, high: int, stage: Stage, among: Roster, shuffles: bool
+    ) -> None:
         if stage == "setup":
             self.make_whole()
-            return super().activate(roster, low, high, stage, among)
+            return super().activate(roster, low, high, stage, among, shuffles)
         high = min(high, self.first_newborn)
         ids = self.ids(roster.between(low, high))
         if stage == TURN and self.bus._inboxes:
@@ -337,8 +339,10 @@ class SplitEngine(Holding):
         finally:
             super().finish()  # no class may be sent with its guards
 
-    def _activate_apart(self, ids: Numbers, stage: str) -> str:
+    def _activate_apart(self, ids: Numbers, stage: Stage) -> str:
         """Returns why the partitions cannot do it, if they cannot."""
+        if not isinstance(stage, str):
+            return "activate was given a function, and not the name of a method"
         if self._has_team:
             now = constants.code(self.survey())
             origins = constants.origins(now)

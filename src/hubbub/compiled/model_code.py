@@ -1,0 +1,251 @@
+"""Decides which of the model's own code is offered to the compiler, and runs what has compiled.
+
+The hooks and metrics are compiled with the agents. Other methods and lambdas are compiled once
+Python has called them often enough, as only then are their arguments known.
+"""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+from hubbub.compiled import arguments
+from hubbub.compiled.compiler import prelude
+from hubbub.compiled.compiler.hooks import has_loops, is_own_method
+from hubbub.compiled.compiler.program import Program, Request, Routine
+from hubbub.compiled.compiler.types import Held, ListOf
+from hubbub.compiled.native import routines
+from hubbub.compiled.native.layout import SLOT_MASK
+from hubbub.compiled.rerouting import rerouted
+from hubbub.core.agentset import AgentSet
+from hubbub.core.errors import CompileError
+from hubbub.core.python import result_type
+from hubbub.core.random import MASK_64, Stream
+from hubbub.core.types import Misfit
+
+if TYPE_CHECKING:
+    from hubbub.compiled.engine import CompiledEngine
+
+WORTH_COMPILING = 200_000  # agents that Python has gone through for one piece of code
+SMALLEST_SET = 64  # for which a call of machine code is quicker than Python's loop
+MOST_LATECOMERS = 12  # each has the whole program compiled again
+UNSTEADY = "A global, a class's attribute or a type that it depends on keeps changing."
+
+_DECLINED = object()
+
+
+@lru_cache(maxsize=1024)
+def _is_worth_it(model: type, function: Any, is_step: bool) -> bool:
+    """A step is even with no loop, since each activation from Python takes a while to start."""
+    is_plain = is_own_method(function) and not inspect.iscoroutinefunction(function)
+    return is_plain and not result_type(function) and (is_step or has_loops(model, function))
+
+
+class _LentStream(Stream):
+    """The model's stream while its state is in row 0, should Python draw from it meanwhile."""
+
+    __slots__ = ()
+    columns: dict[int, Any] = {}  # by the stream's id
+
+    @property
+    def _state(self) -> int:
+        high, low = self.columns[id(self)].view[:2]
+        return int(high << 64 | low)
+
+    @_state.setter
+    def _state(self, state: int) -> None:
+        words = self.columns[id(self)].view
+        words[0], words[1] = state >> 64, state & MASK_64
+
+
+class ModelCode:
+    def __init__(self, engine: "CompiledEngine") -> None:
+        self._engine, self._model = engine, engine.model
+        self._cls: Any = type(engine.model)
+        self._own = (Held(self._cls),)
+        self._late: list[Request] = []
+        self._work = Counter[Request]()
+        self._strikes = Counter[Request]()
+        self.dropped: dict[Request, list[str]] = {}  # with the reasons
+        self._has_given_up = False
+
+    # What is offered.
+
+    def hooks(self) -> dict[str, Any]:
+        """The user's methods that hubbub calls at each step."""
+        names = "step", "step_finished", *self._model._declared.metrics
+        found = {name: getattr(self._cls, name) for name in names}
+        return {name: each for name, each in found.items() if is_own_method(each)}
+
+    def _is_offered(self, function: Any) -> bool:
+        is_step = function is self._cls.step and not self._engine.is_simultaneous
+        return _is_worth_it(self._cls, function, is_step)
+
+    def requests(self) -> list[Request]:
+        hooks = [Request(it, self._own) for it in self.hooks().values() if self._is_offered(it)]
+        wanted = dict.fromkeys([*hooks, *self._late])
+        if self._has_given_up:
+            self.dropped |= {it: [UNSTEADY] for it in wanted if self._can_be_python(it)}
+        return [each for each in wanted if each not in self.dropped]
+
+    def _can_be_python(self, request: Request) -> bool:
+        return bool(request.function) or not self._engine.is_simultaneous
+
+    def blame(self, outgrown: Program) -> None:
+        """Unlike Python code, a routine has to be compiled again whenever a global changes."""
+        for request in filter(self._can_be_python, outgrown.upset()):
+            self._strikes[request] += 1
+            if self._strikes[request] == 2:
+                self.dropped[request] = [UNSTEADY]
+
+    def give_up(self) -> bool:
+        """Leave all to Python from now on. False if that changes nothing."""
+        program = self._engine.linker.program
+        if self._has_given_up or not (program and program.routines):
+            return False
+        self._has_given_up = True
+        return True
+
+    def _routine(self, request: Request, work: int) -> Routine | None:
+        """If there is one that fits the model as it is now."""
+        engine, linker = self._engine, self._engine.linker
+        program = linker.program
+        if not program or request in program.refusals or request in self.dropped:
+            return None
+        if engine.actor_of_task or engine.world.in_routine or engine.is_on_errand:
+            return None
+        is_new = request not in program.routines
+        if is_new:
+            self._work[request] += work
+            if self._work[request] < WORTH_COMPILING or engine.is_onlooker():
+                return None
+            if len(self._late) >= MOST_LATECOMERS and self._can_be_python(request):
+                return None
+        elif engine.actor is not None or engine.is_onlooker():
+            return None
+        try:
+            if is_new:
+                self._late.append(request)
+                linker.relink()
+            else:
+                linker.prepare()
+        except CompileError as error:  # of the agents' code, which raises when it is activated
+            self.dropped[request] = [str(error)]
+            return None
+        return linker.program.routines.get(request)  # type: ignore[no-any-return]
+
+    # Running.
+
+    def call(self, method: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        function: Any = getattr(method, "__func__", None)
+        if getattr(method, "__self__", None) is not self._model or not self._is_offered(function):
+            return method(*given, **keywords)
+        if (result := self._try_method(function, given, keywords)) is not _DECLINED:
+            return result
+        function = rerouted(self._cls, function, function.__code__, id(function.__defaults__))
+        return function(self._model, *given, **keywords)
+
+    def _try_method(self, function: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+        engine = self._engine
+        if not (given or keywords):
+            return self._run(self._routine(Request(function, self._own), WORTH_COMPILING), ())
+        try:
+            bound = inspect.signature(function).bind(self._model, *given, **keywords)
+            bound.apply_defaults()
+        except TypeError:
+            return _DECLINED
+        if bound.kwargs:
+            return _DECLINED
+        return self._try(function, bound.args, engine.next_id - engine.deaths)
+
+    def _try(self, function: Any, given: tuple[Any, ...], work: int) -> Any:
+        try:
+            kinds = tuple(arguments.type_of(self._engine, each) for each in given)
+        except Misfit:
+            return _DECLINED
+        return self._run(self._routine(Request(function, kinds), work), given)
+
+    def _over_set(self, function: Any, agents: AgentSet[Any], callback: Any) -> Any:
+        if not inspect.isfunction(callback) or (count := len(agents)) < SMALLEST_SET:
+            return None
+        result = self._try(function, (agents, callback), count)
+        return None if result is _DECLINED else result
+
+    def select(self, agents: AgentSet[Any], predicate: Any) -> AgentSet[Any] | None:
+        return self._over_set(prelude.agents_where, agents, predicate)  # type: ignore[no-any-return]
+
+    def map(self, function: Any, agents: AgentSet[Any]) -> list[Any] | None:
+        return self._over_set(prelude.agents_map, agents, function)  # type: ignore[no-any-return]
+
+    def stage_of(self, function: Any) -> int | None:
+        """The number of a stage that calls a function of the agent, unless that stays Python."""
+        try:
+            request = Request(None, (arguments.callback_type(self._engine, function),))
+            if routine := self._routine(request, WORTH_COMPILING):
+                self._engine.linker.hand_over(routine, (function,))
+                return routine.stage
+        except Misfit:
+            pass
+        return None
+
+    def refusal(self, function: Any) -> CompileError:
+        try:
+            request = Request(None, (arguments.callback_type(self._engine, function),))
+            reasons = self.dropped.get(request) or self._engine.linker.program.refusals[request]
+        except (Misfit, KeyError):
+            reasons = ["Give it a plain function or a lambda, or the name of a method."]
+        start = 'Under "simultaneous", the function that activate is given has to compile.'
+        return CompileError("\n".join([start, *reasons]))
+
+    def advance_by(self, step: Any, newcomers: int, limit: int) -> bool:
+        function = getattr(step, "__func__", None)
+        if getattr(step, "__self__", None) is not self._model or not self._is_offered(function):
+            return False
+        routine = self._routine(Request(function, self._own), WORTH_COMPILING)
+        if not routine or self._engine.bus._in_use:
+            return False
+        return self._enter(routines.advance_by, routine.stage, newcomers, limit)
+
+    def _run(self, routine: Routine | None, given: tuple[Any, ...]) -> Any:
+        engine = self._engine
+        if not routine or (routine.needs_step and (engine.is_observing or not engine.may_activate)):
+            return _DECLINED
+        with engine.lock:
+            try:
+                if given:
+                    engine.linker.hand_over(routine, given)
+            except Misfit:
+                return _DECLINED
+            if not self._enter(routines.run_routine, routine.stage):
+                return _DECLINED
+            result = self._result(routine)
+            engine.memory.tidy()
+            return result
+
+    def _enter(self, kernel: Callable[..., bool], *given: int) -> bool:
+        engine, world = self._engine, self._engine.world
+        stream = engine._observer_stream or engine._model_stream
+        state, _LentStream.columns[id(stream)] = stream._state, engine.memory.streams
+        stream.__class__ = _LentStream
+        try:
+            stream._state, world.is_observing, world.in_routine = state, engine.is_observing, 1
+            return bool(engine.linker.call(None, kernel, (engine.memory.w, *given)))
+        finally:
+            state, stream.__class__ = stream._state, Stream
+            stream._state, world.in_routine = state, 0
+            del _LentStream.columns[id(stream)]
+
+    def _result(self, routine: Routine) -> Any:
+        engine, linker, kind = self._engine, self._engine.linker, routine.result
+        if linker.results:
+            return linker.results.pop()
+        words = linker.words[routine.answer : routine.answer + len(kind.parts)]
+        if not isinstance(kind, ListOf):
+            return linker.unpack([kind], words)[0]
+        rows = engine.memory.rows_of(int(words[0]), len(kind.item.parts))
+        if kind.sort == "set":
+            refs = rows.ravel()
+            living = refs[engine.memory.refs.array[refs & SLOT_MASK] == refs]
+            return AgentSet(engine, engine.fixed_roster(living))
+        return linker.unpack([kind.item] * len(rows), rows.ravel())

@@ -1,0 +1,44 @@
+"""Lets a method that stays Python call the machine code of the model's other methods."""
+
+import __future__
+
+import ast
+import copy
+from functools import lru_cache
+from types import CodeType, FunctionType
+from typing import Any
+
+from hubbub.compiled.compiler.hooks import looping_calls
+from hubbub.compiled.compiler.source import codes_in, tree_of
+
+
+@lru_cache(maxsize=1024)
+def rerouted(model: type, function: Any, code: CodeType, defaults: int) -> Any:
+    """A copy in which `self.name(...)` is `self._engine.call(self.name, ...)`, if that could pay.
+
+    The user's class stays untouched. `code` and `defaults` only tell versions of a function apart.
+    """
+    calls = looping_calls(model, function)
+    if not calls or not isinstance(tree := tree_of(function), ast.FunctionDef):
+        return function
+    copies: dict[int, Any] = {}
+    node = copy.deepcopy(tree, copies)
+    for call in (copies[id(each)] for each in calls):
+        route = ast.Attribute(call.func.value, "_engine", ast.Load())
+        call.args.insert(0, call.func)
+        call.func = ast.copy_location(ast.Attribute(route, "call", ast.Load()), call.func)
+    node.name, node.decorator_list = "copy of", []  # a name that its body cannot mean
+    around: Any = ast.parse(f"def around({', '.join(code.co_freevars)}): pass")
+    around.body[0].body = [node]
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    module = compile(ast.fix_missing_locations(around), code.co_filename, "exec", flags, True)
+    own = next(each for each in codes_in(module) if each.co_name == node.name)
+    cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    made = FunctionType(
+        own.replace(co_name=code.co_name, co_qualname=code.co_qualname),
+        function.__globals__,
+        argdefs=function.__defaults__,
+        closure=tuple(cells[name] for name in own.co_freevars),
+    )
+    made.__kwdefaults__ = function.__kwdefaults__
+    return made
