@@ -278,7 +278,7 @@ def test_a_stage_may_belong_to_agents_yet_to_be_born(engine):
 
 
 @pytest.mark.parametrize(
-    ("stage", "message"), [("resst", "Did you mean 'rest'"), (Worker.rest, "name of a method")]
+    ("stage", "message"), [("resst", "Did you mean 'rest'"), (Worker, "name of a method")]
 )
 def test_a_stage_that_nobody_has_is_refused(stage, message):
     class Careless(Shop):

@@ -16,7 +16,6 @@ from numpy.typing import NDArray
 from hubbub.compiled import proxies
 from hubbub.compiled.compiler.types import (
     ABSENT,
-    DYNAMIC,
     NEVER,
     Object,
     Text,
@@ -71,7 +70,7 @@ class AttributeStore:
 
     def _pack(self, kind: Type, value: Any) -> list[Any]:
         if is_object(kind):
-            if not (value is ABSENT or kind is DYNAMIC or kind == Object(type(value))):
+            if not (value is ABSENT or not isinstance(kind, Object) or kind.fits(value)):
                 raise Misfit
             return [value]
         if value is ABSENT:

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from hubbub.compiled.limits import overflow, uncatchable
-from hubbub.compiled.memory import address
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_MASK
 from hubbub.compiled.native.mail import NO_NUMBER
 from hubbub.compiled.proxies import never_added
@@ -161,21 +160,6 @@ def set_of_roster(model: Any, roster: int, low: int, high: int) -> AgentSet[Any]
 def intern(model: Any, text: Any) -> int:
     """-1 for what is no text."""
     return model._engine.intern(text) if type(text) is str else -1
-
-
-def array_at(model: Any, start: int, *layout: int) -> Any:
-    """An array that compiled code reads in place, or one of its rows."""
-    axes = len(layout) // 2
-    for array in model._engine.linker.arrays():
-        outer = array.ndim - axes
-        if outer >= 0 and (*array.shape[outer:], *array.strides[outer:]) == layout:
-            steps = zip(np.indices(array.shape[:outer], sparse=True), array.strides, strict=False)
-            found = np.argwhere(
-                np.asarray(sum(at * step for at, step in steps) + address(array) == start)
-            )
-            if len(found):
-                return array[tuple(found[0].tolist())] if outer else array
-    raise AssertionError
 
 
 def draft_slot(model: Any, agent: Any) -> int:

@@ -99,9 +99,9 @@ class CompiledEngine(Engine):
 
     def refuse_in_turn(self, deed: str, unless_marked: bool = False) -> None:
         table = self.objects_in_use
-        if self.actor_of_task and not self.is_on_errand and table and CURRENT_TURN.get() is table:
-            if not (unless_marked and table.may_act()):
-                raise table.forbidden(deed)
+        is_in_turn = self.actor_of_task and not self.is_on_errand and CURRENT_TURN.get() is table
+        if table and is_in_turn and not (unless_marked and table.may_act()):
+            raise table.forbidden(deed)
 
     def _refuse_birth_in_turn(self, cls: type) -> None:
         if self.actor_of_task:

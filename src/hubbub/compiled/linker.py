@@ -1,5 +1,6 @@
 """Connects a compiled program to one model: its memory, its fields, its log and its errors."""
 
+import ctypes
 import types
 import warnings
 from collections.abc import Callable
@@ -7,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hubbub.compiled import programs
+from hubbub.compiled import numpy_api, programs
 from hubbub.compiled.compiler.hooks import read_hooks, refuse_type_identity
 from hubbub.compiled.compiler.program import Input, Program, Routine, Site
 from hubbub.compiled.compiler.turns import HOOKS
-from hubbub.compiled.compiler.types import Object, Text, pack_exactly
+from hubbub.compiled.compiler.types import Array, Object, Text, pack_exactly
 from hubbub.compiled.fields import with_ids
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.memory import Vector, address
@@ -78,10 +79,6 @@ class Linker:
             if self.program.uses_objects:
                 self._engine.use_objects().follow()
             return True
-
-    def arrays(self) -> list[Any]:
-        """Those that the program reads in place."""
-        return [array for holder in self._with_arrays.values() for array, _ in holder.arrays]
 
     def _has_same_inputs(self) -> bool:
         is_same = True
@@ -163,6 +160,8 @@ class Linker:
         if what == "harmless places":
             mask = self.program.tables.setdefault((what, *which), np.zeros(1, np.int64))
             return address(mask) if has_values(which[1]) else 0
+        if what in ("loop", "maker"):
+            return ctypes.addressof(getattr(numpy_api, what)(*which))
         if what == "keeper":
             return id({"logged": self._logged, "result": self.results}.get(which, engine.bus.kept))
         if what == "space object":
@@ -229,6 +228,8 @@ class Linker:
         words = self.words[each.offset : each.offset + len(before)]
         if words.tolist() != before:
             self._seen[each.offset] = _UNREAD
+            if isinstance(each.type, Array):  # compiled code has set the attribute itself
+                return
             setattr(self._engine.model, each.name, self.unpack([each.type], words)[0])
 
     def unpack(self, kinds: Any, words: Any) -> list[Any]:
@@ -363,6 +364,7 @@ class _Holder:
     def __init__(self, engine: "CompiledEngine") -> None:
         self.engine = engine
         self.encode, self.decode, self.intern = engine.encode, engine.decode, engine.intern
+        self.has_objects = engine.linker.program.uses_objects
         self.held: list[Any] = []
         self.arrays: list[tuple[Any, Any]] = []
         self.can_change = False  # whether the value has a list or dict, which was copied

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.compiled import numpy_api
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native import layout
 from hubbub.compiled.native.python_api import LIST_ITEMS
@@ -142,6 +143,8 @@ class Workplace:
             self._grow_scratch(first)
         elif request >= layout.EXPLAIN:
             self.world.answer = self.serve_objects(request, first, second)
+        elif request == layout.WARN:
+            numpy_api.warn(first, second)
         elif request == layout.SORT:
             order = np.ctypeslib.as_array(_words_of(first))
             scores = order.view(np.float64).tolist()

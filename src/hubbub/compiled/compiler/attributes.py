@@ -18,6 +18,7 @@ from hubbub.compiled.compiler import (
     inferred,
     inputs,
     mail,
+    numpy_calls,
     objects,
     references,
     spaces,
@@ -50,12 +51,12 @@ from hubbub.compiled.compiler.types import (
     is_object,
     python_class,
 )
-from hubbub.compiled.compiler.values import FALSE, TRUE, Value, tuple_of
+from hubbub.compiled.compiler.values import FALSE, TRUE, Value
 from hubbub.core.agent import RESERVED, Agent
 from hubbub.core.errors import suggest
 from hubbub.core.fields import FRAMEWORK
 from hubbub.core.random import Stream
-from hubbub.core.types import BOOL, INT, Choice, Fixed, Maybe, Number, Ref
+from hubbub.core.types import BOOL, Choice, Fixed, Maybe, Number, Ref
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.perception import ALWAYS_SHOWN, hidden
 from hubbub.simultaneous.namespaces import is_users
@@ -127,18 +128,15 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         return _of_member(b, owner, kind, name)
     if isinstance(kind, SpaceAt) and (found := spaces.attribute(b, kind, name)):
         return found
-    if isinstance(kind, Array) and name in ("shape", "size", "ndim"):
-        shape = owner.parts[1 : 1 + kind.dimensions]
-        if name == "shape":
-            return tuple_of([Value(INT, (part,)) for part in shape])
-        return b.let(INT, " * ".join(shape) if name == "size" else str(len(shape)))
+    if isinstance(kind, Array):
+        return numpy_calls.attribute(b, owner, name)
     if isinstance(kind, StreamOf):
         _refuse_replaced(b, RANDOM, name)
     if kind is RANDOM or isinstance(kind, SpaceAt):
         _refuse_replaced(b, kind, name)
     if isinstance(kind, Method) or (isinstance(kind, View) and kind.function == "range"):
         return objects.get_attribute(b, owner, name)
-    with_methods = ListOf, DictOf, Agents, Array, SpaceAt, Fixed, Table, StreamOf
+    with_methods = ListOf, DictOf, Agents, SpaceAt, Fixed, Table, StreamOf
     cls = (
         (np.dtype(kind.numpy).type if kind.numpy else kind.python)
         if isinstance(kind, Number)

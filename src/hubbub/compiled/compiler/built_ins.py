@@ -6,9 +6,8 @@ import math
 import typing
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
-
-import numpy as np
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
@@ -35,6 +34,7 @@ from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
     DYNAMIC,
     NONE,
+    RANDOM,
     Agents,
     Array,
     Closure,
@@ -56,7 +56,7 @@ from hubbub.compiled.compiler.values import FALSE, NOTHING, TRUE, Value, number,
 from hubbub.compiled.limits import uncatchable
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import InputError
-from hubbub.core.random import indexable
+from hubbub.core.random import Stream, indexable
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Number, Ref
 from hubbub.messaging.perception import ALWAYS_SHOWN
 
@@ -202,10 +202,12 @@ def _set_attribute(b: Builder, owner: Value, name: Value, value: Value, /) -> No
 
 
 def _shuffle(b: Builder, items: Value) -> None:
-    if is_object(items.type):
-        problem = "Compiled code cannot shuffle an array. Use list(...) of it."
-        b.require(expressions.negation(b, objects.has_class(b, items, np.ndarray)), problem)
-        calls.call_prelude(b, "shuffle_objects", items)
+    if is_object(items.type) or isinstance(items.type, Array):
+        items = objects.as_object(b, items)
+        is_list = objects.has_class(b, items, list)
+        natively = partial(calls.call_prelude, b, "shuffle_objects", items)
+        stream = Value(RANDOM)
+        flow.branch(b, is_list, natively, partial(objects.call, b, Stream.shuffle, stream, items))
         return
     if not isinstance(items.type, ListOf):
         raise b.refuse(f"Compiled code can only shuffle a list, not {items.type}. Use list(...).")

@@ -21,6 +21,7 @@ from hubbub.compiled.compiler import (
     instances,
     iteration,
     library,
+    numpy_calls,
     objects,
     prelude,
     python_calls,
@@ -66,7 +67,8 @@ def call_node(b: Builder, node: ast.Call) -> Value:
             callee = expressions.value(b, node.func)
     library.vet(b, callee)
     with b.using(is_passing_on=_is_marked(callee)):
-        pieces, keywords = containers.pieces(b, node.args), double_star.of_call(b, node)
+        pieces = containers.pieces(b, numpy_calls.arguments(callee, node.args))
+        keywords = double_star.of_call(b, node)
     return _spread(b, callee, pieces, keywords)
 
 

@@ -17,12 +17,14 @@ from hubbub.compiled.compiler import (
     prelude,
     references,
     special,
+    ufuncs,
     unboxing,
 )
 from hubbub.compiled.compiler.builder import Builder, Write
 from hubbub.compiled.compiler.program import classes_named
 from hubbub.compiled.compiler.types import (
     ADDRESS,
+    ARRAYS,
     NONE,
     Address,
     Agents,
@@ -52,6 +54,8 @@ def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
         flag = containers.contains(b, right, left)
     elif isinstance(op, (ast.Is, ast.IsNot)):
         flag = _identical(b, left, right)
+    elif operators.has_array(left, right):
+        return ufuncs.operate(b, operators.OPERATIONS[type(op)][1], left, right)
     elif (
         is_object(left.type)
         or is_object(right.type)
@@ -125,7 +129,9 @@ def _identical(b: Builder, left: Value, right: Value) -> str:
         return (
             equal(b, left, right) if all(map(classes_named, kinds)) else _is_static(b, left, right)
         )
-    if all(python_class(kind) in (list, dict, set) or getattr(kind, "path", 0) for kind in kinds):
+    if all(
+        python_class(it) in (list, dict, set, *ARRAYS) or getattr(it, "path", 0) for it in kinds
+    ):
         return object_operations.identical(b, left, right)
     if kinds[0] == kinds[1] == BOOL:
         return equal(b, left, right)
@@ -166,14 +172,12 @@ def equal(b: Builder, left: Value, right: Value) -> str:
                 return b.flag(f"{one.atom} == 0") if one.type.classes else "True"
             return str(one.type is NONE)
     for one, other in ((left, right), (right, left)):
-        if isinstance(one.type, Array):
-            raise b.refuse(f"Compiled code cannot compare {one.type} whole. Test its items.")
         if isinstance(one.type, Method) and isinstance(one.type.receiver, Fixed):
             raise b.refuse("Compiled code cannot compare tuples' methods. Compare the tuples.")
         is_member = isinstance(one.type, Choice) and issubclass(one.type.enum, str)
         is_other = is_member and one.type != other.type and operators.needs_python(other)
         is_value = isinstance(one.type, Static) and not callable(one.type.value)
-        if is_other or is_value or isinstance(one.type, (ListOf, DictOf, Table)):
+        if is_other or is_value or isinstance(one.type, (ListOf, DictOf, Table, Array)):
             return _equal_by_python(b, left, right)
     a, z = left.type, right.type
     if ADDRESS in (a, z) and all(isinstance(kind, (Address, Text)) for kind in (a, z)):
@@ -209,7 +213,8 @@ def equal(b: Builder, left: Value, right: Value) -> str:
 
 def same(b: Builder, left: Value, right: Value) -> str:
     """Equality as lists, tuples and dicts test it, to which the very same object is equal."""
-    if is_object(left.type) or is_object(right.type) or special.has_own_equality(b, left, right):
+    has_identity = is_object(left.type) or is_object(right.type) or operators.has_array(left, right)
+    if has_identity or special.has_own_equality(b, left, right):
         return object_operations.same(b, left, right)
     if all(is_float(getattr(side.type, "item", side.type)) for side in (left, right)):
         are_numbers = " | ".join(

@@ -4,23 +4,22 @@ import ast
 import enum
 import operator
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
-    arrays,
     calls,
     comparisons,
     convert,
     dicts,
     expressions,
     flow,
+    indexing,
     inputs,
     iteration,
     object_operations,
     objects,
-    unboxing,
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
@@ -32,7 +31,7 @@ from hubbub.compiled.compiler.types import (
     DictOf,
     Draft,
     ListOf,
-    Object,
+    Slice,
     Static,
     Table,
     View,
@@ -196,7 +195,7 @@ def checked_place(b: Builder, key: Value, length: str, explain: Any) -> str:
 
 
 def _is_for_python(owner: Value, key: Value) -> bool:
-    is_slice = key.type == Object(slice) and not isinstance(owner.type, Array)
+    is_slice = python_class(key.type) is slice and not isinstance(owner.type, Array)
     is_static = isinstance(owner.type, Static) and not isinstance(owner.type.value, type)
     return (
         is_slice
@@ -206,31 +205,15 @@ def _is_for_python(owner: Value, key: Value) -> bool:
     )
 
 
-def get_item(b: Builder, owner: Value, key: Value, *, is_row: bool = False) -> Value:
-    """`is_row` says that the result is indexed in turn."""
+def get_item(b: Builder, owner: Value, key: Value) -> Value:
     owner = convert.present(b, owner, "index")
     kind = owner.type
     if _is_for_python(owner, key) or (
         isinstance(kind, Static) and isinstance(kind.value, enum.EnumType)
     ):
         return object_operations.get_item(b, owner, key)
-    if isinstance(kind, Array) and arrays.may_be_row(owner, key):
-        if is_row and kind.dimensions == 2:
-            return get_item(b, owner, unboxing.as_int(b, key))
-        is_tuple = objects.has_class(b, key, tuple)
-        is_place = f"{is_tuple} and load({key.parts[1]}, SIZE) == {kind.dimensions}"
-        place = objects.of_class(tuple, key.parts[1])
-        return flow.branch(
-            b,
-            is_place,
-            lambda: get_item(b, owner, place),
-            lambda: object_operations.get_item(b, owner, key),
-        )
     if isinstance(kind, Array):
-        found = arrays.into(b, owner, key)
-        if isinstance(found.type, Array):
-            return found
-        return b.let(kind.item, f"load_{kind.dtype}({found.atom}, 0)")
+        return indexing.get_item(b, owner, key)
     if isinstance(kind, DictOf):
         return dicts.get_item(b, owner, key)
     if isinstance(kind, Table):
@@ -257,7 +240,7 @@ def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
     if _is_for_python(owner, key) or isinstance(owner.type, Table):
         return object_operations.set_item(b, owner, key, value)
     if isinstance(owner.type, Array):
-        return arrays.set_entry(b, owner, key, value)
+        return indexing.set_item(b, owner, key, value)
     if isinstance(owner.type, DictOf):
         return dicts.set_item(b, owner, key, value)
     if not isinstance(owner.type, ListOf):
@@ -278,13 +261,8 @@ def delete_item(b: Builder, owner: Value, key: Value) -> None:
         objects.call(b, operator.delitem, owner, key)
 
 
-def slice_of(b: Builder, *ends: Value) -> Value:
-    if all(end.type is NONE or (end.type == INT and end.known is not None) for end in ends):
-        return objects.of_class(slice, objects.address(b, _slice(*(end.known for end in ends))))
-    return objects.call(b, slice, *ends, result=slice)
-
-
-_slice = cache(slice)
+def slice_of(*ends: Value) -> Value:
+    return Value(Slice(tuple(end.type for end in ends)), tuple_of([*ends]).parts)
 
 
 def get_slice(b: Builder, owner: Value, start: Value, stop: Value, step: Value) -> Value:
@@ -295,9 +273,8 @@ def get_slice(b: Builder, owner: Value, start: Value, stop: Value, step: Value) 
         return as_tuple(b, made) if owner.type.is_tuple else made
     if isinstance(owner.type, Fixed) and all(e.type is NONE or e.known is not None for e in ends):
         return tuple_of(owner.items[start.known : stop.known : step.known])
-    if isinstance(owner.type, Array):
-        raise b.refuse(f"Compiled code cannot slice {owner.type}. Loop over the indexes.")
-    return object_operations.get_item(b, owner, slice_of(b, *ends))
+    get = indexing.get_item if isinstance(owner.type, Array) else object_operations.get_item
+    return get(b, owner, slice_of(*ends))
 
 
 def unpack(b: Builder, value: Value, count: int | None) -> list[Value]:
@@ -338,8 +315,10 @@ def contains(b: Builder, items: Value, wanted: Value) -> str:
         known = b.program.assume((id(members), "members"), lambda: tuple(sorted(members, key=repr)))
         items = tuple_of([inputs.constant(b, member) for member in known])
     items = iteration.plain(b, items)
-    if is_object(items.type) or (
-        isinstance(items.type, Agents) and not isinstance(wanted.type, (Ref, Draft))
+    if (
+        is_object(items.type)
+        or isinstance(items.type, Array)
+        or (isinstance(items.type, Agents) and not isinstance(wanted.type, (Ref, Draft)))
     ):
         return object_operations.contains(b, items, wanted)
     if isinstance(items.type, DictOf) and items.type.view in ("", "keys"):

@@ -142,10 +142,7 @@ def any_number(b: Builder, value: Value, doing: str = "calculate with") -> Value
         special.refuse_own(b, value.type, special.OF_NUMBERS)
         return enum_number(b, value)
     if isinstance(value.type, Array):
-        raise b.refuse(
-            "Compiled code takes an array's items one at a time. Loop over them, or do "
-            "whole-array work in the model's step."
-        )
+        raise b.refuse("A number is needed here, not an array. Take an item, or use NumPy's own.")
     if not isinstance(value.type, Number):
         raise b.refuse(f"Cannot {doing} {value.type}. A number is needed here.")
     return value
@@ -214,7 +211,7 @@ def truth(b: Builder, value: Value) -> str:
         read = partial(operator.truth, kind.value)  # a set can become empty
         return str(b.program.assume((id(kind.value), "truth"), read))
     if isinstance(kind, Array):
-        raise b.refuse("An array is neither true nor false. Test one of its items.")
+        return object_operations.truth(b, value)
     return "True"
 
 

@@ -320,16 +320,7 @@ def _ends(b: Builder, node: ast.Slice) -> list[Value]:
 
 
 def _subscript(b: Builder, node: ast.Subscript) -> Value:
-    if isinstance(node.value, ast.Subscript) and not isinstance(node.value.slice, ast.Slice):
-        with b.at(node.value):
-            owner = containers.get_item(
-                b, *values(b, [node.value.value, node.value.slice]), is_row=True
-            )
-        owner = Value(b.program.latest(owner.type), owner.parts)
-        if owner.type is REFUSED:
-            raise Skipped
-    else:
-        owner = value(b, node.value)
+    owner = value(b, node.value)
     if isinstance(node.slice, ast.Slice):
         return containers.get_slice(b, owner, *_ends(b, node.slice))
     return containers.get_item(b, owner, value(b, node.slice))
@@ -350,7 +341,7 @@ _WRITERS: dict[type, Callable[[Builder, Any], Value]] = {
     ),
     ast.NamedExpr: _name_it,
     ast.Tuple: _tuple,
-    ast.Slice: lambda b, node: containers.slice_of(b, *_ends(b, node)),
+    ast.Slice: lambda b, node: containers.slice_of(*_ends(b, node)),
     ast.JoinedStr: _text,
     ast.FormattedValue: _formatted,
     ast.Yield: _yield,

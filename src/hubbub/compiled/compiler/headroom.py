@@ -10,11 +10,12 @@ import ast
 
 from hubbub.compiled.compiler.builder import Block, Builder
 from hubbub.compiled.compiler.program import Routine
-from hubbub.compiled.compiler.types import Mixed, inner_types
+from hubbub.compiled.compiler.types import Array, Mixed, inner_types
 from hubbub.compiled.compiler.values import Value
 from hubbub.core.types import INT, Fixed, Maybe, Number, Type
 
 HIGHEST_DEGREE = 3.5
+LARGEST_ARRAY = 2**22  # items, where results take scratch memory, which has a limit
 BITS = 20  # of a literal that counts as one degree
 
 
@@ -88,15 +89,20 @@ def watch(b: Builder, kind: Type, places: list[str], are_columns: bool) -> None:
 
 def watch_words(b: Builder, kind: Type, offset: int) -> None:
     watch(b, kind, [f"load(t, {offset + n})" for n in range(len(kind.parts))], False)
+    if isinstance(kind, Array) and b.program.routine and not b.program.uses_objects:
+        shape = [f"load(t, {offset + 1 + axis})" for axis in range(kind.dimensions)]
+        b.program.routine.sizes.add(" * ".join(shape))
 
 
 def guard(routine: Routine) -> Block:
     """Lines that set `World.declined`."""
+    sizes = sorted(routine.sizes) if routine.makes_arrays else []
+    lines: list[str | Block] = [f"as_world(w).declined |= {it} > {LARGEST_ARRAY}" for it in sizes]
     if not (routine.degree and routine.ints):
-        return Block()
+        return Block("", lines)
     tests = [
         f"are_within(w, {place}, bound)" if is_column else f"-bound <= {place} <= bound"
         for place, is_column in routine.ints.items()
     ]
-    lines: list[str | Block] = [f"bound = headroom(w, {round(16 * routine.degree)})"]
+    lines.append(f"bound = headroom(w, {round(16 * routine.degree)})")
     return Block("", [*lines, *(f"as_world(w).declined |= not {test}" for test in tests)])

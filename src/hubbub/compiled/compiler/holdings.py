@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.compiled.compiler import standard
+from hubbub.compiled.compiler import arrays, standard
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.source import tree_of
 from hubbub.compiled.compiler.types import (
@@ -26,6 +26,8 @@ from hubbub.compiled.compiler.types import (
     MOST_TEXTS,
     NEVER,
     NONE,
+    Array,
+    ArrayObject,
     Held,
     Object,
     SpaceAt,
@@ -74,6 +76,10 @@ def storable(b: Builder, kind: Type) -> Type:
         items = tuple(storable(b, item) for item in kind.items)
         if not any(map(is_object, items)):
             return replace(kind, items=items)
+    if isinstance(kind, ArrayObject):
+        return kind
+    if isinstance(kind, Array) and (usual := arrays.storable(kind)):
+        return usual
     is_plain = isinstance(kind, (Number, Choice, Static, SpaceAt)) or kind in (NONE, NEVER)
     if (is_plain and not getattr(kind, "has_members", False)) or kind == Held(
         b.program.model_class
@@ -207,7 +213,7 @@ def _type_of(b: Builder, value: Any, has_room: bool, cls: type, name: str) -> Ty
             return Fixed(items, *record[1:])
     if not (can_use(value) or b.is_passing_on):
         raise unusable(b, value, cls, name)
-    return DYNAMIC if inspect.isroutine(value) else Object(type(value))
+    return DYNAMIC if inspect.isroutine(value) else ArrayObject.of(value) or Object(type(value))
 
 
 def members(value: Any) -> tuple[list[Any], Any, tuple[str, ...]] | None:
@@ -236,9 +242,9 @@ def is_instance(value: Any) -> bool:
 
 def can_use(value: Any) -> bool:
     """Whether it is an object that compiled code can work on."""
-    if value is None or isinstance(
-        value, (*standard.CLASSES, Event, Agent, Space, enum.Enum, type)
-    ):
+    if value is None or isinstance(value, (Event, Agent, Space, enum.Enum, type)):
+        return True
+    if standard.is_held(value) or isinstance(value, np.ufunc):
         return True
     if inspect.isroutine(value):
         return standard.knows(value) or is_users(getattr(value, "__module__", None) or "builtins")

@@ -10,6 +10,7 @@ from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler import (
+    arrays,
     attributes,
     convert,
     deferred,
@@ -25,6 +26,7 @@ from hubbub.compiled.compiler.types import (
     BOXED,
     DYNAMIC,
     NEVER,
+    ArrayObject,
     Object,
     Static,
     column_type,
@@ -99,7 +101,8 @@ def load(b: Builder, agent: Value, cls: type, name: str) -> Value:
         if not is_object(kind):
             return references.load_columns(b, agent, name, Maybe(kind), row).inner
         column = deferred.column(b, agent, name, BOXED, 0)
-        return _as_it_was(b, agent, objects.borrow(b, kind, f"load({column}, {row})"))
+        found = _as_it_was(b, agent, objects.borrow(b, kind, f"load({column}, {row})"))
+        return arrays.opened(b, found, kind)
 
     if kind is NEVER:
         return missing()
@@ -155,4 +158,5 @@ def default(b: Builder, field: Any) -> Value | None:
         return objects.call(b, type(value), result=type(value))
     if copy.deepcopy(value) is value:
         return inputs.constant(b, value)
-    return objects.call(b, copy.deepcopy, Value(Static(value)), result=type(value))
+    made = objects.call(b, copy.deepcopy, Value(Static(value)), result=type(value))
+    return arrays.opened(b, made, ArrayObject.of(value) or made.type)

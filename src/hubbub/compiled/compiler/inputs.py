@@ -26,6 +26,7 @@ from hubbub.compiled.compiler.types import (
     NONE,
     Agents,
     Array,
+    ArrayObject,
     ClassOf,
     Held,
     Method,
@@ -46,6 +47,7 @@ from hubbub.core.errors import suggest
 from hubbub.core.fields import FRAMEWORK
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import (
+    BOOL,
     FLOAT,
     INT,
     INT_MAX,
@@ -162,7 +164,7 @@ def _native_type(b: Builder, value: Any, key: Any) -> Type | None:
             )
         return space_type(value)
     if type(value) in ARRAYS:
-        return _array_type(b, value)
+        return _array_type(value)
     if record := holdings.members(value):
         if any(isinstance(each, list) for each in record[0]):
             return None
@@ -193,16 +195,11 @@ def _native_type(b: Builder, value: Any, key: Any) -> Type | None:
     return None
 
 
-def _array_type(b: Builder, value: Any) -> Array:
+def _array_type(value: Any) -> Array | None:
+    """None for one that only NumPy's own calls can work on."""
     kind = Array.of(value)
-    if kind.dtype not in DTYPES and not (kind.is_layer and kind.dtype == "float32"):
-        raise b.refuse(
-            f"Compiled code cannot use an array of {kind.dtype}. "
-            "Convert it with .astype(float) or .astype(int)."
-        )
-    if not (value.ndim and value.flags.aligned):
-        raise b.refuse("This array has no axes or is packed. Use np.array(..., ndmin=1) of it.")
-    return kind
+    is_known = kind.dtype in DTYPES or (kind.is_layer and kind.dtype == "float32")
+    return kind if is_known and value.ndim and value.flags.aligned else None
 
 
 def _reader(path: tuple[str, ...]) -> Callable[[Any], Any]:
@@ -272,7 +269,11 @@ def _load(b: Builder, given: Input) -> Value:
     headroom.watch_words(b, given.type, given.offset)
     if isinstance(given.type, Object):
         return objects.borrow(b, given.type, f"load(t, {given.offset})")
-    return b.load(given.type, "t", given.offset)
+    found = b.load(given.type, "t", given.offset)
+    if isinstance(given.type, Array) and b.program.hint(("replaced", given.key)) is not NEVER:
+        b.program.use_objects()
+        b.emit(f"hold(w, {found.parts[-1]})")
+    return found
 
 
 def has_own(b: Builder, owner: Held, name: str) -> bool:
@@ -313,6 +314,22 @@ def _is_left_on_model(b: Builder, path: tuple[str, ...]) -> bool:
     return True
 
 
+def _replace_array(b: Builder, owner: Held, name: str, array: Value) -> None:
+    """By another of its kind. The model keeps it alive, and the table has its parts."""
+    program, given = b.program, _attribute(b, owner, name)
+    program.settle(("replaced", given.key), BOOL)
+    is_usual = isinstance(given.type, Array) and given.type.writeable
+    if not (is_usual and isinstance(array.type, Array) and array.type.writeable):
+        program.left_on_model.add((name,))
+        program.changed = True
+        return
+    objects.set_attribute(b, objects.model(b), name, array, plainly=True)
+    for offset, part in enumerate(array.parts, given.offset):
+        b.emit(f"store(t, {offset}, {part})")
+    if given not in program.written:
+        program.written.append(given)
+
+
 def _vet_for_routine(b: Builder, cls: Any, name: str, value: Value) -> None:
     """`Model.__setattr__` checks more than compiled code does in some ways, and less in others."""
     field = cls._declared.fields.get(name)
@@ -345,6 +362,12 @@ def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
             for example, each in holdings.types_of(b, [now], owner.cls, name):
                 holdings.widen(b, ("model's", name), owner.cls, name, each, example)
         kind = holdings.widen(b, ("model's", name), owner.cls, name, value.type)
+        if (
+            isinstance(kind, ArrayObject)
+            and now is not ABSENT
+            and path not in program.left_on_model
+        ):
+            return _replace_array(b, owner, name, value)
         if now is ABSENT or is_object(kind) or path in program.left_on_model:
             program.changed |= path not in program.left_on_model
             program.left_on_model.add(path)

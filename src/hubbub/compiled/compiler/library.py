@@ -3,14 +3,13 @@
 import dataclasses
 import enum
 import inspect
-import math
+import operator
 import sys
 from collections.abc import Callable
 from typing import Any
 
 from hubbub.compiled.compiler import (
     agent_sets,
-    arrays,
     births,
     built_ins,
     calls,
@@ -20,11 +19,13 @@ from hubbub.compiled.compiler import (
     dicts,
     flow,
     framework,
+    indexing,
     inputs,
     instances,
     iteration,
     maths,
     mixed,
+    numpy_calls,
     objects,
     prelude,
     python_calls,
@@ -32,6 +33,7 @@ from hubbub.compiled.compiler import (
     spaces,
     special,
     standard,
+    ufuncs,
     unboxing,
 )
 from hubbub.compiled.compiler.builder import Builder
@@ -75,14 +77,19 @@ def _writer(function: Any) -> Writer | str | None:
         built_ins.WRITERS.get(function)
         or maths.FUNCTIONS.get(function)
         or dicts.FUNCTIONS.get(function)
+        or numpy_calls.WRITERS.get(function)
     )
 
 
 def knows(function: Any) -> bool:
-    return _writer(function) is not None or standard.knows(function)
+    return _writer(function) is not None or standard.knows(function) or numpy_calls.knows(function)
 
 
 def call(b: Builder, function: Any, positional: list[Value], keywords: dict[str, Value]) -> Value:
+    if numpy_calls.knows(function):
+        return numpy_calls.call(b, function, positional, keywords)
+    if function is abs and len(positional) == 1 and isinstance(positional[0].type, Array):
+        return ufuncs.operate(b, operator.abs, *positional)
     write = _writer(function)
     if isinstance(write, str):
         write = getattr(prelude, write)
@@ -114,30 +121,13 @@ def vet(b: Builder, callee: Value) -> None:
             raise unknown_function(b, function)
 
 
-_FOR_NUMPY = {
-    "mean": "statistics.fmean",
-    "median": "statistics.median",
-    "clip": "min(max(value, low), high)",
-    "argmax": "max(range(len(items)), key=lambda i: items[i])",
-    "argmin": "min(range(len(items)), key=lambda i: items[i])",
-}
-
-
 def unknown_function(b: Builder, function: Any) -> CompileError:
     package, name = (
         standard.package(function),
         getattr(function, "__name__", type(function).__name__),
     )
-    if package.startswith("numpy") and hasattr(math, name):
-        name, cure = f"numpy.{name}", f"Use math.{name}"
-    elif package.startswith("numpy") and name in _FOR_NUMPY:
-        name, cure = f"numpy.{name}", f"Use {_FOR_NUMPY[name]}"
-    elif package == "random" or package.startswith("numpy.random"):
+    if package == "random" or package.startswith("numpy.random"):
         cure = "Draw from self.random instead, which the seed also governs"
-    elif package.startswith("numpy"):
-        cure = (
-            "Use `math` and loops for single numbers, and do whole-array work in the model's step"
-        )
     elif function in (hash, id):
         cure = "Its result differs from run to run. For an agent, use its id"
     elif package == "functools":
@@ -256,7 +246,7 @@ def call_method(
     elif isinstance(kind, ListOf) and kind.sort == "list" and name == "append":
         write = containers.append
     elif isinstance(kind, Array) and kind.is_layer and name == "add":
-        write = arrays.add_to_layer
+        write = indexing.add_to_layer
     elif kind is RANDOM and name == "random":
         write = lambda b, stream: b.let(FLOAT, b.draw())  # noqa: E731
     elif isinstance(kind, Number) and name == "item":
@@ -267,15 +257,17 @@ def call_method(
         write = _replace
     if write:
         return calls.with_arguments(b, name, write, arguments, keywords)
+    if isinstance(kind, Array) or (isinstance(kind, Number) and kind.numpy):
+        return numpy_calls.call_method(b, receiver, name, positional, keywords)
+    if isinstance(kind, StreamOf) or (kind is RANDOM and name == "numpy"):
+        return objects.call_method(b, name, *arguments, keywords=keywords)
     function = _prelude_method(receiver, name)
     if function and (kind is RANDOM or _takes(function, arguments, keywords)):
         return calls.call_function(b, function, arguments, keywords)
-    cls = kind.python if isinstance(kind, Number) and not kind.numpy else python_class(kind)
+    cls = kind.python if isinstance(kind, Number) else python_class(kind)
     if hasattr(cls, name) and not isinstance(kind, Held):
         return standard.call_method(b, receiver, name, positional, keywords)
-    if isinstance(kind, Array):
-        cure = "Loop over its items, or work this out in the model's step and keep it in a field"
-    elif kind is RANDOM:
+    if kind is RANDOM:
         cure = (
             "Use one of random, randint, randrange, choice, choices, shuffle, sample, "
             + ", ".join(distributions.NAMES)

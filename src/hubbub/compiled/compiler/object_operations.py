@@ -15,7 +15,7 @@ from hubbub.compiled.compiler import (
     objects,
 )
 from hubbub.compiled.compiler.builder import Builder, Key
-from hubbub.compiled.compiler.types import DYNAMIC, Object, Static, python_class
+from hubbub.compiled.compiler.types import DYNAMIC, Static, python_class
 from hubbub.compiled.compiler.values import NOTHING, Value, number
 from hubbub.compiled.native import dynamic
 from hubbub.compiled.native.objects import IS_BOOL, IS_FLOAT, IS_OBJECT
@@ -149,7 +149,7 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
         where = f"{objects.box(b, owner)}, {objects.tagged(b, key)}"
         item = b.let(DYNAMIC, f"get_item(w, {objects.site(b)}, {where})")
         cls = python_class(owner.type)
-        is_alike = cls is str or (cls in (list, tuple) and key.type == Object(slice))
+        is_alike = cls is str or (cls in (list, tuple) and python_class(key.type) is slice)
         return objects.of_class(cls, item.parts[1]) if is_alike else item
 
     return dispatch.special(b, ["__getitem__"], owner, [key], by_python)
@@ -163,7 +163,7 @@ def dict_get(b: Builder, table: Value, key: Value, default: Value = NOTHING, /) 
 
 def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
     def by_python() -> Value:
-        item = objects.consumed(b, value) if key.type == Object(slice) else value
+        item = objects.consumed(b, value) if python_class(key.type) is slice else value
         where = f"{objects.box(b, owner)}, {objects.tagged(b, key)}"
         b.emit(f"set_item(w, {objects.site(b)}, {where}, {objects.tagged(b, item)})")
         return NOTHING

@@ -53,6 +53,7 @@ from hubbub.compiled.compiler.types import (
     Object,
     PassedOn,
     Seen,
+    Slice,
     SpaceAt,
     Static,
     StreamOf,
@@ -382,7 +383,17 @@ def _class(b: Builder, value: Value, kind: ClassOf) -> str:
 
 
 def _array(b: Builder, value: Value, kind: Array) -> str:
-    return box(b, call(b, callbacks.array_at, model(b), *(Value(INT, (it,)) for it in value.parts)))
+    return value.parts[-1] if kind.origins <= b.program.escaped else _escape(b, kind.origins)
+
+
+def _slice(b: Builder, value: Value, kind: Slice) -> str:
+    ends = value.items
+    if all(end.type is NONE or (end.type == INT and end.known is not None) for end in ends):
+        return address(b, _constant_slice(*(end.known for end in ends)))
+    return call(b, slice, *ends, result=slice).atom
+
+
+_constant_slice = cache(slice)
 
 
 def _stream(b: Builder, value: Value, kind: StreamOf) -> str:
@@ -417,6 +428,7 @@ _BOXERS: dict[type, Callable[[Builder, Value, Any], str]] = {
     Agents: _agents,
     StreamOf: _stream,
     Array: _array,
+    Slice: _slice,
     MessageOf: lambda b, value, kind: mail.as_object(b, value).atom,
     Seen: lambda b, value, kind: call(b, Sight, Value(kind.item, value.parts), result=Sight).atom,
 }

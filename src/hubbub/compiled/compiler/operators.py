@@ -19,6 +19,7 @@ from hubbub.compiled.compiler import (
     object_operations,
     objects,
     special,
+    ufuncs,
 )
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import (
@@ -59,6 +60,8 @@ OPERATIONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.Gt: (">", operator.gt),
     ast.GtE: (">=", operator.ge),
     ast.Eq: ("==", operator.eq),
+    ast.NotEq: ("!=", operator.ne),
+    ast.MatMult: ("@", operator.matmul),
 }
 
 
@@ -81,11 +84,15 @@ def needs_python(value: Value) -> bool:
     return is_text or is_object(kind) or isinstance(kind, (DictOf, Table, Static))
 
 
+def has_array(*sides: Value) -> bool:
+    return any(isinstance(side.type, Array) for side in sides)
+
+
 def binary(b: Builder, op: ast.AST, left: Value, right: Value, *, in_place: bool = False) -> Value:
-    if type(op) not in OPERATIONS:
-        raise b.refuse("Compiled code cannot use @. Write the sum of products as a loop.")
     symbol, python = OPERATIONS[type(op)]
     left, right = operands(b, symbol, python, left, right)
+    if in_place and isinstance(left.type, Array):
+        return ufuncs.update(b, python, left, right)
     if in_place or is_object(left.type):
         return object_operations.binary(b, python, left, objects.consumed(b, right), in_place)
     if (own := special.operate(b, python.__name__.strip("_"), left, right)) is not None:
@@ -94,7 +101,9 @@ def binary(b: Builder, op: ast.AST, left: Value, right: Value, *, in_place: bool
         isinstance(getattr(it.type, "value", 0), type | UnionType) for it in (left, right)
     ):
         return Value(Static(_union(left.type.value, right.type.value)))  # type: ignore[attr-defined]
-    if needs_python(left) or needs_python(right):
+    if has_array(left, right):
+        return ufuncs.operate(b, python, left, right)
+    if needs_python(left) or needs_python(right) or symbol == "@":
         return object_operations.binary(b, python, left, right)
     if any(isinstance(side.type, (ListOf, Fixed)) for side in (left, right)):
         return _on_sequences(b, symbol, python, left, right)
@@ -161,6 +170,8 @@ def _fold(python: Callable[[Any, Any], Any], left: Value, right: Value) -> Value
 
 
 def _on_sequences(b: Builder, symbol: str, python: Any, left: Value, right: Value) -> Value:
+    if symbol != "*" and any(map(_may_be_numpy, (left, right))):  # which makes an array of it
+        return object_operations.binary(b, python, left, right)
     if symbol == "*" and isinstance(left.type, Number):
         left, right = right, left
     if isinstance(left.type, ListOf):
@@ -174,7 +185,7 @@ def _on_sequences(b: Builder, symbol: str, python: Any, left: Value, right: Valu
             return tuple_of(left.items + right.items)
         if symbol == "*" and type(right.known) is int and right.known <= 32:
             return tuple_of(left.items * right.known)
-    if symbol in ("+", "*") and not any(isinstance(it.type, Array) for it in (left, right)):
+    if symbol in ("+", "*"):
         return object_operations.binary(b, python, left, right)
     raise b.refuse(f"Cannot use {symbol} on {left.type} and {right.type}. Work item by item.")
 
@@ -260,6 +271,8 @@ def _int_power(b: Builder, base: Value, exponent: Value, from_numpy: bool) -> Va
 def unary(b: Builder, op: ast.AST, operand: Value) -> Value:
     name = {"USub": "__neg__", "UAdd": "__pos__"}.get(type(op).__name__, "__invert__")
     operand = convert.present(b, operand, "calculate with")
+    if has_array(operand):
+        return ufuncs.operate(b, getattr(operator, name), operand)
     if needs_python(operand):
         return object_operations.unary(b, name, operand)
     if (own := special.call(b, name, operand)) is not None:

@@ -21,6 +21,7 @@ from hubbub.compiled.compiler.types import (
     REFUSED,
     UNBOUND,
     Agents,
+    Array,
     ClassOf,
     DictOf,
     Draft,
@@ -110,6 +111,8 @@ class Routine:
     needs_step: bool = False  # it is right only within the model's step
     activates: bool = False
     catches: bool = False
+    sizes: set[str] = field(default_factory=set)  # of the arrays that it reads
+    makes_arrays: bool = False
     degree: float = 0  # see headroom.py
     ints: dict[str, bool] = field(default_factory=dict)  # what it reads, and whether as a column
 
@@ -476,6 +479,12 @@ class Program:
             case DictOf(), DictOf() if replace(a, keys=b.keys, values=b.values) == b:
                 sides: list[Any] = [self.join(a.keys, b.keys), self.join(a.values, b.values)]
                 return replace(a, keys=sides[0], values=sides[1])
+            case Array(), Array() if a.is_shared == b.is_shared or not self.is_simultaneous:
+                rest = replace(a, is_shared=b.is_shared, origins=b.origins, writeable=b.writeable)
+                if rest == b:
+                    is_shared, origins = a.is_shared or b.is_shared, a.origins | b.origins
+                    writeable = a.writeable and b.writeable
+                    return replace(a, is_shared=is_shared, origins=origins, writeable=writeable)
             case Agents(), Agents():
                 return Agents(None)
             case View(), View() if (a.function, len(a.items)) == (b.function, len(b.items)):

@@ -1,7 +1,7 @@
 """Calls of the functions that are marked with `@hb.python`.
 
 The compiler does not read such a function. It goes by the names in its code, and leaves room for
-whatever those could mean: an attribute that it sets, a class that it adds or an event that it sends.
+whatever those could mean: attributes that it sets, classes that it adds, events that it sends.
 """
 
 import dis

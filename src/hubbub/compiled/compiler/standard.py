@@ -58,7 +58,7 @@ CLASSES = (
     *_BUILT_IN_CLASSES, collections.deque, collections.ChainMap, queue.Queue, queue.SimpleQueue,
     fractions.Fraction, decimal.Decimal, datetime.date, datetime.timedelta, datetime.time,
     re.Pattern, SimpleNamespace, BaseException, np.ndarray, np.generic, AgentSet, Nearby, Message,
-    View, Stream,
+    View, Stream, np.dtype,
 )  # fmt: skip
 
 # Functions, with the class of their result if that is certain.
@@ -111,9 +111,14 @@ def knows(function: Any) -> bool:
     return home in _MODULES and not is_users(getattr(function, "__module__", None) or home)
 
 
+def is_held(value: Any) -> bool:
+    """Whether it is one of the library's objects that an attribute can hold."""
+    return isinstance(value, (*CLASSES, np.random.Generator))  # whose module is slow to import
+
+
 def has_methods(value: Any) -> bool:
     """Whether it is one of the library's objects, whose methods Python runs."""
-    return isinstance(value, CLASSES) and not is_users(type(value).__module__)
+    return is_held(value) and not is_users(type(value).__module__)
 
 
 def _is_code(value: Value) -> bool:

@@ -22,8 +22,10 @@ from hubbub.compiled.compiler.builder import Builder, Dead, Key, Write
 from hubbub.compiled.compiler.source import assigned_names
 from hubbub.compiled.compiler.types import (
     REFUSED,
+    Array,
     Closure,
     DictOf,
+    Held,
     ListOf,
     Static,
     Table,
@@ -162,14 +164,16 @@ def _assign(b: Builder, node: ast.Assign | ast.AnnAssign) -> None:
 def _augmented(b: Builder, node: ast.AugAssign) -> None:
     def updated(old: Value) -> Value:
         change = expressions.value(b, node.value)
-        if isinstance(old.type, Maybe) and isinstance(old.type.item, (ListOf, DictOf)):
+        if isinstance(old.type, Maybe) and isinstance(old.type.item, (ListOf, DictOf, Array)):
             old = convert.present(b, old, "calculate with")
         is_list = isinstance(old.type, ListOf) and old.type.sort == "list" and not old.type.is_tuple
         if is_list and isinstance(node.op, ast.Add):
             calls.call_prelude(b, "list_extend", old, change)
             return old
         special.refuse_own(b, old.type, special.IN_PLACE)
-        in_place = is_list or is_object(old.type) or isinstance(old.type, (DictOf, Table, Static))
+        in_place = (
+            is_list or is_object(old.type) or isinstance(old.type, (DictOf, Table, Static, Array))
+        )
         return operators.binary(b, node.op, old, change, in_place=in_place)
 
     target = node.target
@@ -177,10 +181,20 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
         bind(b, target.id, updated(expressions.variable(b, target.id)))
     elif isinstance(target, ast.Attribute):
         owner = expressions.value(b, target.value)
-        attributes.write(b, owner, target.attr, updated(attributes.read(b, owner, target.attr)))
+        new = updated(old := attributes.read(b, owner, target.attr))
+        if not (new is old and _is_models_array(b, owner, target.attr, old)):
+            attributes.write(b, owner, target.attr, new)
     else:
         owner, key = expressions.value(b, target.value), expressions.value(b, target.slice)
         containers.set_item(b, owner, key, updated(containers.get_item(b, owner, key)))
+
+
+def _is_models_array(b: Builder, owner: Value, name: str, value: Value) -> bool:
+    """Storing that back would change nothing, and would take Python's objects."""
+    is_plain = isinstance(owner.type, Held) and not hasattr(
+        getattr(owner.type.cls, name, 0), "fget"
+    )
+    return is_plain and isinstance(value.type, Array) and not b.program.defers
 
 
 def _delete(b: Builder, node: ast.Delete) -> None:

@@ -39,6 +39,8 @@ from hubbub.space.node_layer import NodeLayer
 _name_of = cache(str)  # NumPy is slow to name a dtype
 
 DTYPES = ("bool", "float64", "int64", "int32", "int16", "int8", "uint32", "uint16", "uint8")
+USUAL_DTYPES = DTYPES[:3]  # in which compiled code calculates whole arrays
+_USUAL_DTYPES = {np.dtype(name).char: name for name in USUAL_DTYPES}
 ARRAYS = (np.ndarray, Layer, NodeLayer)
 
 _OF_DTYPE = {name: Number({"b": bool, "f": float}.get(name[0], int), name) for name in DTYPES}
@@ -92,8 +94,11 @@ class Object(Type):
     def parts(self) -> str:
         return "q"
 
+    def fits(self, value: Any) -> bool:
+        return self.cls in (None, type(value))
+
     def pack(self, value: Any, references: Any) -> list[Any]:
-        if value is ABSENT or self.cls not in (None, type(value)):
+        if value is ABSENT or not self.fits(value):
             raise Misfit
         references.held.append(value)
         return [id(value)]
@@ -480,13 +485,19 @@ class Agents(Type):
 
 @dataclass(frozen=True)
 class Array(Type):
-    """A NumPy array that is used in place: its address, its shape and its strides."""
+    """A NumPy array: the address of its items, its shape, its strides and an object.
+
+    That object is the array itself, if all its `origins` have escaped. Otherwise it is the array
+    that this is a view of, or 0 for scratch memory. See objects.py.
+    """
 
     dtype: str
     dimensions: int
     is_layer: bool
     writeable: bool
     network: "SpaceAt | None" = None  # whose nodes index it
+    is_shared: bool = False  # the model's or a global, which a simultaneous turn must not change
+    origins: frozenset[int] = frozenset()
 
     def __str__(self) -> str:
         return f"an array of {self.dtype}"
@@ -498,11 +509,12 @@ class Array(Type):
         if network and not network._engine:
             raise _foreign_layer()
         indexed_by = network and space_type(network)
-        return cls(_name_of(value.dtype), value.ndim, is_layer, value.flags.writeable, indexed_by)
+        dtype, is_writeable = _name_of(value.dtype), value.flags.writeable
+        return cls(dtype, value.ndim, is_layer, is_writeable, indexed_by, is_shared=True)
 
     @property
     def parts(self) -> str:
-        return "q" * (1 + 2 * self.dimensions)
+        return "q" * (2 + 2 * self.dimensions)
 
     @property
     def by_place(self) -> "Array":
@@ -520,7 +532,44 @@ class Array(Type):
         if self.network and value._network._engine is not references.engine:
             raise _foreign_layer()
         references.watch(value)
-        return [address(value), *value.shape, *value.strides]
+        return [address(value), *value.shape, *value.strides, id(value) * references.has_objects]
+
+    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+        """For an error's message: one of the same shape."""
+        words = [next(parts) for _ in self.parts]
+        return np.zeros(words[1 : 1 + self.dimensions], self.dtype)
+
+
+@dataclass(frozen=True)
+class ArrayObject(Object):
+    """What an attribute holds if it is always a plain array of one dtype and number of axes."""
+
+    dtype: str
+    dimensions: int
+
+    def __str__(self) -> str:
+        return f"an array of {self.dtype}"
+
+    @classmethod
+    def of(cls, value: Any) -> "ArrayObject | None":
+        is_plain = type(value) is np.ndarray and value.ndim and value.flags.aligned
+        dtype = _USUAL_DTYPES.get(value.dtype.char) if is_plain and value.dtype.isnative else None
+        return cls(np.ndarray, dtype, value.ndim) if dtype else None
+
+    def fits(self, value: Any) -> bool:
+        return ArrayObject.of(value) == self
+
+
+@dataclass(frozen=True)
+class Slice(Type):
+    items: tuple[Type, ...]  # its start, stop and step
+
+    def __str__(self) -> str:
+        return "a slice"
+
+    @property
+    def parts(self) -> str:
+        return Fixed(self.items).parts
 
 
 def _foreign_layer() -> CompileError:
@@ -688,6 +737,10 @@ def python_class(kind: Type) -> Any:
             return None if kind.view else _CLASSES[kind.sort]
         case Choice():
             return kind.enum
+        case Array():
+            return NodeLayer if kind.network else Layer if kind.is_layer else np.ndarray
+        case Slice():
+            return slice
         case View(function="range"):
             return range
     return {Table: dict, Agents: AgentSet, MessageOf: Message, Seen: Sight}.get(type(kind))

@@ -9,11 +9,12 @@ from typing import Any
 from hubbub.compiled.compiler.types import (
     DYNAMIC,
     NONE,
+    Array,
     MessageOf,
     Method,
     Unsure,
     View,
-    has_objects,
+    inner_types,
     is_object,
 )
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Maybe, Number, Type
@@ -58,7 +59,9 @@ class Value:
         if isinstance(kind, (Method, MessageOf)):
             inner = kind.receiver if isinstance(kind, Method) else kind.content
             return Value(inner, self.parts[len(self.parts) - len(inner.parts) :]).objects
-        return [each for item in self.items for each in item.objects] if has_objects(kind) else []
+        if isinstance(kind, Array):
+            return [self.parts[-1]] * (self.parts[-1] != "0")
+        return [each for item in self.items for each in item.objects] if inner_types(kind) else []
 
     @property
     def known(self) -> Any:

@@ -21,8 +21,8 @@ STAGES = ("setup", "<turn>", "<deliver>", "<idle>")
 SETUP, TURN, DELIVER = range(3)
 
 # What native code can ask of Python.
-GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, ERRAND, REBIN, CANCEL, SORT = range(8)
-EXPLAIN, FIND_OBJECT, FIND_AGENT, RENAME = range(8, 12)
+GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, ERRAND, REBIN, CANCEL, SORT, WARN = range(9)
+EXPLAIN, FIND_OBJECT, FIND_AGENT, RENAME = range(9, 13)
 
 # Pointers: an address to Python, and indexable in native code.
 Words = Annotated[Any, "int64"]

@@ -4,6 +4,7 @@
 
 from math import inf, isfinite, isinf, isnan, nan
 
+from hubbub.compiled.native import arrays
 from hubbub.compiled.native.chains import is_placed
 from hubbub.compiled.native.continuous import *
 from hubbub.compiled.native.deferred import *

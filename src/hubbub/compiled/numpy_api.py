@@ -1,0 +1,69 @@
+"""The addresses of NumPy's own code, from its C API. Calling that gives NumPy's very bits."""
+
+import ctypes
+import importlib
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+# Places in the API's two tables, and words of a PyUFuncObject.
+_NEW_FROM_DESCR, _GET_FLOAT_ERRORS, _GIVE_FLOAT_ERRORS = 94, 28, 46
+_FUNCTIONS, _DATA = 4, 5
+
+_contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+_names: list[bytes] = []  # of the ufuncs that have a record
+
+
+def _word(address: int, place: int) -> int:
+    return ctypes.c_int64.from_address(address + 8 * place).value
+
+
+def _from_table(table: str, place: int) -> int:
+    """As `import_array` finds it for an extension in C."""
+    module = importlib.import_module("numpy._core._multiarray_umath")
+    return _word(_contents(getattr(module, table), None), place)
+
+
+@cache
+def loop(ufunc: np.ufunc, signature: str) -> Any:
+    """The words that native/arrays.py needs to call an inner loop, or None if there is none."""
+    if signature not in ufunc.types:
+        return None
+    place, (functions, data) = (
+        ufunc.types.index(signature),
+        (_word(id(ufunc), each) for each in (_FUNCTIONS, _DATA)),
+    )
+    if not (functions and _word(functions, place)):
+        return None
+    _names.append(ufunc.__name__.encode())
+    flags = _from_table("_UFUNC_API", _GET_FLOAT_ERRORS)
+    record = _word(functions, place), data and _word(data, place), flags, len(_names) - 1
+    return (ctypes.c_int64 * 4)(*record)
+
+
+@cache
+def maker(cls: type, dtype: str) -> Any:
+    """Those that it needs to make an array."""
+    return (ctypes.c_int64 * 3)(
+        _from_table("_ARRAY_API", _NEW_FROM_DESCR), id(cls), id(np.dtype(dtype))
+    )
+
+
+def warn(name: int, flags: int) -> None:
+    """Of an overflow or the like, as `np.errstate` says. With no flags, of an empty mean."""
+    if not flags:
+        np.mean(())
+        return
+    give = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
+    give(_from_table("_UFUNC_API", _GIVE_FLOAT_ERRORS))(_names[name], flags)
+
+
+class _Spy(np.ndarray[Any, Any]):
+    def __array_ufunc__(self, ufunc: np.ufunc, *given: Any, **options: Any) -> np.ufunc:
+        return ufunc
+
+
+CLIP: Any = np.zeros(1).view(_Spy).clip(0, 1)  # this ufunc has no public name
