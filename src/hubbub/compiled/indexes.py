@@ -166,6 +166,10 @@ class NativeCellIndex(NativeIndex):
         cells = np.array(self._space._cells_around(pos, radius), np.int64)
         return self._query(grid.grid_agents_in, address(cells), len(cells), agent._ref)
 
+    def in_cells(self, numbers: list[int]) -> list[Agent[Any]]:
+        cells = np.array(numbers, np.int64)
+        return self._query(grid.grid_agents_in, address(cells), len(cells), 0)
+
 
 class NativeHexIndex(NativeCellIndex):
     name = "HexGrid"
