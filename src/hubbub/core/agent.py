@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Never, TypeVar, dataclass_transform
 
 from hubbub.core.errors import AccessError, DefinitionError, InputError, RunError, suggest
 from hubbub.core.fields import FRAMEWORK, REQUIRED, Declared
@@ -85,9 +85,13 @@ class Agent(Talker, Generic[M]):
             if own is not cls.__setattr__:
                 cls.__setattr__ = own  # type: ignore[method-assign]
 
-    def __init__(self, /, **fields: Any) -> None:
+    def __init__(self, /, *positional: Never, **fields: Any) -> None:
         declared = self._declared
+        if positional:
+            raise given_by_position(declared.cls)
         exact = declared.exact_types
+        if not (exact or fields):
+            return
         setter: Any = declared.cls.__setattr__
         store = set_attribute if setter is _set_converted else setattr
         for name in fields:
@@ -97,12 +101,12 @@ class Agent(Talker, Generic[M]):
             store(self, name, value)
         if len(fields) < len(exact):
             shared = declared.shared_defaults
-            for name, field in declared.fields.items():
+            for name in declared.fields:
                 if name in fields:
                     continue
                 if name in shared:
                     store(self, name, shared[name])
-                elif field.default is not REQUIRED:
+                elif (field := declared.fields[name]).default is not REQUIRED:
                     store(self, name, field.initial(declared.cls))
                 elif declared.cls.__init__ is Agent.__init__:  # type: ignore[misc]
                     raise missing_field(declared.cls, name)
@@ -216,6 +220,7 @@ def field_of(cls: Any, name: str) -> Any:
 
 def unknown_field_cure(name: str, known: Iterable[str]) -> str:
     return {
+        "model": "An agent gets its model from model.add(agent).",
         "name": "Name an agent with model.add(agent, name=...).",
         "pos": "Place an agent with space.place(agent, pos).",
     }.get(name) or suggest(name, known)
@@ -224,6 +229,18 @@ def unknown_field_cure(name: str, known: Iterable[str]) -> str:
 def missing_field(cls: type, name: str) -> InputError:
     return InputError(
         f"{cls.__name__} needs a value for {name!r}. Pass {name}=..., or give the field a default."
+    )
+
+
+def given_by_position(cls: Any) -> DefinitionError:
+    title, fields = cls.__name__, ", ".join(cls._declared.fields) or "it has none"
+    if cls.__init__ is Agent.__init__:
+        cause, cure = f"{title} was given", f"model.add({title}())"
+    else:
+        cause, cure = f"{title}.__init__ gave super().__init__", "super().__init__()"
+    return DefinitionError(
+        f"{cause} a value by position, but an agent takes only its fields, by name ({fields}). "
+        f"Unlike in Mesa, it gets its model and id when it is added: leave them out, as in {cure}."
     )
 
 

@@ -31,7 +31,7 @@ from hubbub.compiled.compiler.types import (
 )
 from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.compiled.limits import uncatchable
-from hubbub.core.agent import Agent, field_of, missing_field
+from hubbub.core.agent import Agent, field_of, given_by_position, missing_field
 from hubbub.core.engine import ALL_IDS, MAX_AGENTS, too_many
 from hubbub.core.errors import InputError, RunError
 from hubbub.core.fields import REQUIRED
@@ -70,7 +70,7 @@ def initialise(b: Builder, agent: Value, /, *positional: Value, **given: Value) 
     (cls,) = agent.type.classes
     fields = cls._declared.fields
     if positional:
-        raise b.refuse(f"An agent takes its fields by name: {', '.join(fields) or 'it has none'}.")
+        b.fail(partial(given_by_position, cls))
     try:
         for name in given:
             field_of(cls, name)
