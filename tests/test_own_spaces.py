@@ -38,6 +38,9 @@ def test_queries_equal_brute_force(kind):
         assert agent.pos == ring.position(agent) == pos % 24
         assert ring.neighbors(agent, radius) == near
         assert ring.neighbors(agent, radius, of=Spot) == [a for a in near if type(a) is Spot]
+        assert ring.agents_near(pos, radius) == sorted([agent, *near], key=lambda a: a.id)
+        apart = [a for a in near if type(a) is Spot and a.pos != agent.pos]
+        assert ring.agents_near(pos, radius, Spot, include_center=False) == apart
         assert ring.agents_at(pos) == [a for a in model.agents if a.pos == pos % 24]
 
 

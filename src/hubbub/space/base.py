@@ -32,7 +32,7 @@ class Space(ABC, Generic[P]):
     """The base of all spaces. One belongs to the model that makes it, is given it, or uses it.
 
     A space of your own defines `locate`, `distance` and `random_position`, and inherits the rest.
-    If it also defines `adjacent(pos, radius)`, `neighbors` looks only at those positions.
+    If it also defines `adjacent(pos, radius)`, queries look only at those positions.
     """
 
     _position_type: Type | None = None  # if positions are a fixed run of numbers
@@ -175,14 +175,37 @@ class Space(ABC, Generic[P]):
         return self._found(self._others(agent, self.position(agent), radius), of)
 
     def _others(self, agent: Agent[Any], pos: P, radius: Any) -> list[Any]:
+        return [each for each in self._agents_around(pos, radius, True) if each is not agent]
+
+    @overload
+    def agents_near(
+        self, pos: P, radius: float = 1, of: None = None, include_center: bool = True
+    ) -> Nearby[Any]: ...
+
+    @overload
+    def agents_near(
+        self, pos: P, radius: float = 1, *, of: type[A], include_center: bool = True
+    ) -> Nearby[A]: ...
+
+    def agents_near(
+        self, pos: P, radius: float = 1, of: Any = None, include_center: bool = True
+    ) -> Nearby[Any]:
+        """The agents within `radius` of a position, of class `of` if given, in `neighbors`' order.
+
+        `include_center=False` leaves out those that are exactly at `pos`.
+        """
+        return self._found(self._agents_around(self.locate(pos), radius, include_center), of)
+
+    def _agents_around(self, pos: P, radius: Any, include_center: bool) -> list[Any]:
         check_radius(radius)
-        present = self._index.present
+        present = self._index.present if self._index else {}
         if adjacent := getattr(self, "adjacent", None):
             near: Iterable[P] = {pos, *map(self.locate, adjacent(pos, radius))}
         else:
             near = [other for other in present if self.distance(pos, other) <= radius]
-        found = [each for other in near for each in present.get(other, ()) if each is not agent]
-        return sorted(found, key=ID)
+        if not include_center:
+            near = [other for other in near if other != pos]
+        return sorted([each for other in near for each in present.get(other, ())], key=ID)
 
     @overload
     def agents_at(self, pos: P, of: None = None) -> Nearby[Any]: ...

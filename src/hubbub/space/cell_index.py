@@ -131,6 +131,10 @@ class CellIndex(PythonIndex):
     def at(self, pos: Any) -> Agents:
         return flattened([self.cells[self._number(pos)]])
 
+    def in_cells(self, numbers: list[int]) -> Agents:
+        cells = self.cells
+        return flattened([cells[cell] for cell in numbers])
+
     def around(self, agent: Agent[Any], pos: Any, radius: int) -> Agents:
         cells = self.cells
         found = flattened([cells[cell] for cell in self.space._cells_around(pos, radius)])

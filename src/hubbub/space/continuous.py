@@ -85,6 +85,12 @@ class Continuous(Space[Point]):
         found.remove(agent)
         return found
 
+    def _agents_around(self, pos: Point, radius: Any, include_center: bool) -> list[Any]:
+        check_radius(radius)
+        index = self._index
+        found: list[Any] = index.within(pos, float(radius)) if index else []
+        return found if include_center else [each for each in found if index.position(each) != pos]
+
     @overload
     def nearest(self, agent: Agent[Any], k: int = 1, of: None = None) -> Nearby[Any]: ...
 

@@ -1,7 +1,7 @@
 """What the spaces that are made of cells share. A network's cells are its nodes."""
 
 from abc import abstractmethod
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar, overload
 
 import numpy as np
 
@@ -16,11 +16,27 @@ from hubbub.space.layer import Layer
 P = TypeVar("P")
 
 
+class _Cells:
+    """A property without `__set__`, so that a user's own `grid.cells = ...` takes its place."""
+
+    @overload
+    def __get__(self, space: None, owner: type | None = None) -> Self: ...
+
+    @overload
+    def __get__(self, space: "Discrete[P]", owner: type | None = None) -> list[P]: ...
+
+    def __get__(self, space: "Discrete[P] | None", owner: type | None = None) -> Self | list[P]:
+        return self if space is None else space._all_positions()
+
+
 class Discrete(Space[P]):
     """A space whose positions are numbered from 0 to `_cells - 1`."""
 
     _noun = "cell"
     _cells: int
+
+    cells = _Cells()
+    """A new list of all positions: a grid's by x and then by y, a network's as in `nodes`."""
 
     def __init__(self, capacity: int | None) -> None:
         self._capacity = None if capacity is None else whole("The capacity", capacity, 1)
@@ -32,6 +48,9 @@ class Discrete(Space[P]):
 
     @abstractmethod
     def _position(self, cell: int) -> P: ...
+
+    @abstractmethod
+    def _all_positions(self) -> list[P]: ...
 
     @abstractmethod
     def _around(self, pos: P, radius: int) -> list[P]:
@@ -63,18 +82,30 @@ class Discrete(Space[P]):
             radius = whole("The radius", radius, 0)
         return self._index.around(agent, pos, radius)  # type: ignore[no-any-return]
 
+    def _agents_around(self, pos: P, radius: Any, include_center: bool) -> list[Any]:
+        if type(radius) is not int or radius < 0:
+            radius = whole("The radius", radius, 0)
+        cells = self._cells_around(pos, radius)
+        if not include_center:
+            cells.remove(self._number(pos))
+        return self._index.in_cells(cells) if self._index else []
+
     def is_empty(self, pos: P) -> bool:
         """Whether no agent is at `pos`."""
         cell = self._number(self.locate(pos))
         return not self._index or bool(self._index.is_free(cell))
 
-    def adjacent(self, pos: P, radius: int = 1) -> list[P]:
-        """The other positions within `radius` steps, in the order that `neighbors` visits them."""
+    def adjacent(self, pos: P, radius: int = 1, include_center: bool = False) -> list[P]:
+        """The other positions within `radius` steps, in the order that `neighbors` visits them.
+
+        With `include_center`, `pos` is among them, at its place in that order.
+        """
         centre = self.locate(pos)
         if type(radius) is not int or radius < 0:
             radius = whole("The radius", radius, 0)
         around = self._around(centre, radius)
-        around.remove(centre)
+        if not include_center:
+            around.remove(centre)
         return around
 
     def random_adjacent(self, pos: P) -> P:

@@ -1,5 +1,6 @@
 """What square and hexagonal grids share: a rectangle of cells (x, y)."""
 
+from itertools import product
 from typing import Any
 
 from hubbub.core.errors import InputError
@@ -69,6 +70,9 @@ class Lattice(Discrete[Cell]):
 
     def _position(self, cell: int) -> Cell:
         return divmod(cell, self._height)
+
+    def _all_positions(self) -> list[Cell]:
+        return list(product(range(self._width), range(self._height)))
 
     def _cells_around(self, pos: Cell, radius: int) -> list[int]:
         height = self._height

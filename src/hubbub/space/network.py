@@ -131,6 +131,9 @@ class Network(Discrete[Any]):
     def _position(self, cell: int) -> Any:
         return self._labels[cell]
 
+    def _all_positions(self) -> list[Any]:
+        return list(self._labels)
+
     def _cells_around(self, pos: Any, radius: int) -> list[int]:
         return self._edges.around(self._number(pos), radius)
 

@@ -66,6 +66,13 @@ def search(b: Builder, space: Value, agent: Value, radius: str) -> Callable[[str
     return lambda table: f"continuous_within(w, {at}, {centre}, {radius}, {agent.atom}, {table})"
 
 
+def search_at(
+    b: Builder, space: Value, spot: Value, radius: str, least: str
+) -> Callable[[str], str]:
+    start = f"continuous_agents_near(w, {spaces.parts(b, space)[1]}, {padded(spot)}"
+    return lambda table: f"{start}, {radius}, {least}, {table})"
+
+
 def _nearest(b: Builder, space: Value, agent: Value, k: Value = ONE, of: Value = NOTHING) -> Value:
     (kind, at), agent = spaces.parts(b, space), spaces.placed_agent(b, space, agent)
     k = convert.as_int(b, k, "the number of agents")

@@ -10,7 +10,7 @@ from hubbub.compiled.compiler.values import Value, number, tuple_of
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed
 from hubbub.space.hex import ROW_PITCH
 
-ONE = number(1)
+ONE, NO = number(1), number(False)
 CELL = Fixed((INT, INT))
 FOUND_CELL = Fixed((BOOL, INT, INT))
 
@@ -46,7 +46,20 @@ def search(b: Builder, space: Value, agent: Value, radius: str) -> Callable[[str
     if kind.name == "Grid":
         return lambda table: f"grid_neighbors(w, {at}, {agent.atom}, {radius}, {table})"
     x, y = spot_of(b, kind, agent).parts
-    return lambda table: f"hex_neighbors(w, {at}, {x}, {y}, {radius}, {agent.atom}, {table})"
+    return lambda table: f"hex_agents_near(w, {at}, {x}, {y}, {radius}, 0, {agent.atom}, {table})"
+
+
+def search_at(
+    b: Builder, space: Value, spot: Value, radius: str, least: str
+) -> Callable[[str], str]:
+    (kind, at), (x, y) = spaces.parts(b, space), spot.parts
+    if kind.name == "Grid":
+        return lambda table: f"grid_agents_near(w, {at}, {x}, {y}, {radius}, {least}, {table})"
+    return lambda table: f"hex_agents_near(w, {at}, {x}, {y}, {radius}, {least}, 0, {table})"
+
+
+def cells(b: Builder, kind: SpaceAt) -> Value:
+    return containers.made_by_kernel(b, CELL, "list", f"grid_cells(w, {spaces.address(b, kind)})")
 
 
 def _kernel(b: Builder, space: Value, verb: str) -> tuple[str, str]:
@@ -54,9 +67,12 @@ def _kernel(b: Builder, space: Value, verb: str) -> tuple[str, str]:
     return f"{'grid' if kind.name == 'Grid' else 'hex'}_{verb}", at
 
 
-def _adjacent(b: Builder, space: Value, pos: Value, radius: Value = ONE) -> Value:
+def _adjacent(
+    b: Builder, space: Value, pos: Value, radius: Value = ONE, include_center: Value = NO
+) -> Value:
     centre, (kernel, at) = locate(b, space, pos), _kernel(b, space, "adjacent")
-    call = f"{kernel}(w, {at}, {', '.join(centre.parts)}, {spaces.steps(b, radius)})"
+    reach, least = spaces.steps(b, radius), spaces.least_steps(b, include_center)
+    call = f"{kernel}(w, {at}, {', '.join(centre.parts)}, {reach}, {least})"
     return containers.made_by_kernel(b, CELL, "list", call)
 
 

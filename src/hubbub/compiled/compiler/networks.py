@@ -21,17 +21,12 @@ from hubbub.simultaneous import errands
 from hubbub.space.graphs import checked_weight
 from hubbub.space.node_layer import too_new
 
-ONE, UNIT_WEIGHT = number(1), number(1.0)
+ONE, UNIT_WEIGHT, NO = number(1), number(1.0), number(False)
 
 
 def attribute(b: Builder, kind: SpaceAt, name: str) -> Value | None:
     if name == "directed":
         return b.let(BOOL, f"as_network({spaces.address(b, kind)}).directed != 0")
-    if name == "nodes":
-        raise b.refuse(
-            "Compiled code cannot list a network's nodes. Draw one with random_position(), or "
-            "keep the list in an attribute of the model."
-        )
     return None
 
 
@@ -90,7 +85,19 @@ def position(b: Builder, kind: SpaceAt, spot: Value) -> Value:
 def search(b: Builder, space: Value, agent: Value, radius: str) -> Callable[[str], str]:
     kind, at = spaces.parts(b, space)
     node = spot_of(b, kind, agent).parts[0]
-    return lambda table: f"network_neighbors(w, {at}, {node}, {radius}, {agent.atom}, {table})"
+    return lambda table: f"network_agents_near(w, {at}, {node}, {radius}, 0, {agent.atom}, {table})"
+
+
+def search_at(
+    b: Builder, space: Value, spot: Value, radius: str, least: str
+) -> Callable[[str], str]:
+    at, node = spaces.parts(b, space)[1], spot.parts[0]
+    return lambda table: f"network_agents_near(w, {at}, {node}, {radius}, {least}, 0, {table})"
+
+
+def cells(b: Builder, kind: SpaceAt) -> Value:
+    call = f"network_nodes(w, {spaces.address(b, kind)})"
+    return containers.made_by_kernel(b, _label_type(b, kind), "list", call)
 
 
 def place_in_layer(b: Builder, layer: Value, key: Value) -> Value:
@@ -102,9 +109,12 @@ def place_in_layer(b: Builder, layer: Value, key: Value) -> Value:
     return node
 
 
-def _adjacent(b: Builder, space: Value, pos: Value, radius: Value = ONE) -> Value:
-    kind, at = spaces.parts(b, space)
-    call = f"network_adjacent(w, {at}, {_node(b, space, pos).atom}, {spaces.steps(b, radius)})"
+def _adjacent(
+    b: Builder, space: Value, pos: Value, radius: Value = ONE, include_center: Value = NO
+) -> Value:
+    (kind, at), node = spaces.parts(b, space), _node(b, space, pos)
+    reach, least = spaces.steps(b, radius), spaces.least_steps(b, include_center)
+    call = f"network_adjacent(w, {at}, {node.atom}, {reach}, {least})"
     return containers.made_by_kernel(b, _label_type(b, kind), "list", call)
 
 

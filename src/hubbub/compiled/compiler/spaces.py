@@ -7,6 +7,8 @@ locate      a position that the user gave, checked, as a spot
 spot_of     the spot of an agent
 position    a spot as the user sees it
 search      the call that finds an agent's neighbours, given the table of accepted classes
+search_at   the same around a spot, given also the fewest steps from it
+cells       a list of all positions, if it is discrete
 attribute, method      whatever else it has
 
 When a kernel refuses, Python repeats the call and so raises the same error as on its own engine.
@@ -37,8 +39,9 @@ from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref
 from hubbub.simultaneous import errands
 from hubbub.simultaneous.rules import moved_other
 from hubbub.space.base import check_radius, whole
+from hubbub.space.network import Network
 
-ONE = number(1)
+ONE, YES = number(1), number(True)
 
 
 def _geometry(kind: SpaceAt) -> Any:
@@ -54,13 +57,38 @@ def parts(b: Builder, space: Value) -> tuple[SpaceAt, str]:
     return space.type, address(b, space.type)
 
 
+def _class_of(b: Builder, space: SpaceAt) -> Any:
+    """A subclass may override what is compiled, so the program fits only this class."""
+    return b.program.assume_of_model(
+        (space, "__class__"), lambda model: type(model._engine.spaces[space.number])
+    )
+
+
 def attribute(b: Builder, space: SpaceAt, name: str) -> Value | None:
+    _class_of(b, space)
     if name == "random":
         return Value(RANDOM)
     if space.is_discrete and name == "capacity":
         capacity = f"as_grid({address(b, space)}).capacity"
         return b.let(Maybe(INT), f"{capacity} != 0", capacity)
+    if (space.is_discrete and name == "cells") or (space.name, name) == ("Network", "nodes"):
+        _must_be_ours(b, space, name)
+        return _geometry(space).cells(b, space)  # type: ignore[no-any-return]
     return _geometry(space).attribute(b, space, name)  # type: ignore[no-any-return]
+
+
+def _must_be_ours(b: Builder, space: SpaceAt, name: str) -> None:
+    def is_on_space(model: Any) -> bool:
+        return name in vars(model._engine.spaces[space.number])
+
+    is_overridden = b.program.assume_attribute(_class_of(b, space), name) is not getattr(
+        Network, name
+    )
+    if is_overridden or b.program.assume_of_model((space, name), is_on_space):
+        raise b.refuse(
+            f"Compiled code cannot read this {name}, which is not hubbub's own attribute of "
+            f"{space}. Keep it in an attribute of the model."
+        )
 
 
 # Positions.
@@ -227,6 +255,11 @@ def steps(b: Builder, radius: Value) -> str:
     return radius.atom
 
 
+def least_steps(b: Builder, include_center: Value) -> str:
+    """What kernels take in place of `include_center`."""
+    return b.whole(f"select({convert.truth(b, include_center)}, 0, 1)")
+
+
 def _length(b: Builder, radius: Value) -> str:
     length = convert.as_float(b, radius)
     if length.known is None or length.known < 0:
@@ -240,6 +273,20 @@ def neighbors(
     kind, agent = parts(b, space)[0], placed_agent(b, space, agent)
     reach = steps(b, radius) if kind.is_discrete else _length(b, radius)
     return query(b, of, _geometry(kind).search(b, space, agent, reach))
+
+
+def _agents_near(
+    b: Builder,
+    space: Value,
+    pos: Value,
+    radius: Value = ONE,
+    of: Value = NOTHING,
+    include_center: Value = YES,
+) -> Value:
+    kind, spot = parts(b, space)[0], locate(b, space, pos)
+    reach = steps(b, radius) if kind.is_discrete else _length(b, radius)
+    least = least_steps(b, include_center)
+    return query(b, of, _geometry(kind).search_at(b, space, spot, reach, least))
 
 
 def _agents_at(b: Builder, space: Value, pos: Value, of: Value = NOTHING) -> Value:
@@ -269,6 +316,7 @@ _COMMON: dict[str, Callable[..., Any]] = {
     "scatter": _scatter,
     "position": _position,
     "neighbors": neighbors,
+    "agents_near": _agents_near,
 }
 _DISCRETE: dict[str, Callable[..., Any]] = _COMMON | {
     "agents_at": _agents_at,

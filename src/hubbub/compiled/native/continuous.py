@@ -246,3 +246,21 @@ def continuous_within(
         sort_refs(w, out, count)
     as_vector(found).length = count
     return found
+
+
+@kernel
+def continuous_agents_near(
+    w: int, space: int, x: float, y: float, z: float, radius: float, least: int, accepts: int
+) -> int:
+    """`least` is 1 to leave out the agents at the point itself, or 0."""
+    found = continuous_within(w, space, x, y, z, radius, 0, accepts)
+    if least:
+        it, out, count = as_continuous(space), data_of(found), 0
+        for place in range(as_vector(found).length):
+            ref = load(out, place)
+            slot = ref & SLOT_MASK
+            store(out, count, ref)
+            is_above = it.dimensions == 3 and it.zs[slot] != z
+            count += (it.xs[slot] != x) | (it.ys[slot] != y) | is_above
+        as_vector(found).length = count
+    return found

@@ -218,8 +218,46 @@ def grid_neighbors(w: int, grid: int, ref: int, radius: int, accepts: int) -> in
     return found
 
 
+@inline
+def _is_in_ring(grid: int, dx: int, dy: int, radius: int, least: int) -> bool:
+    """For an offset within `radius` along each axis. `least` is 1 to leave out the centre, or 0."""
+    steps = abs(dx) + abs(dy)
+    return bool((steps >= least) & ((as_grid(grid).moore != 0) | (steps <= radius)))
+
+
 @kernel
-def grid_adjacent(w: int, grid: int, x: int, y: int, radius: int) -> int:
+def grid_agents_near(
+    w: int, grid: int, x: int, y: int, radius: int, least: int, accepts: int
+) -> int:
+    it = as_grid(grid)
+    left, right = grid_span(it.torus, x, it.width, radius)
+    up, down = grid_span(it.torus, y, it.height, radius)
+    found = new_list(w, 16, as_world(w).deaths)
+    charge(w, (right - left + 1) * (down - up + 1))
+    for dx in range(left, right + 1):
+        column = grid_wrap(x + dx, it.width) * it.height
+        for dy in range(up, down + 1):
+            if _is_in_ring(grid, dx, dy, radius, least):
+                _gather(w, grid, column + grid_wrap(y + dy, it.height), found, 0, accepts)
+    return found
+
+
+@kernel
+def grid_cells(w: int, grid: int) -> int:
+    it = as_grid(grid)
+    width, height = it.width, it.height
+    cells = new_list(w, 2 * width * height, PLAIN)
+    for x in range(width):
+        out = data_of(cells) + 16 * x * height
+        for y in range(height):
+            store(out, 2 * y, x)
+            store(out, 2 * y + 1, y)
+    as_vector(cells).length = width * height
+    return cells
+
+
+@kernel
+def grid_adjacent(w: int, grid: int, x: int, y: int, radius: int, least: int) -> int:
     it = as_grid(grid)
     left, right = grid_span(it.torus, x, it.width, radius)
     up, down = grid_span(it.torus, y, it.height, radius)
@@ -229,7 +267,7 @@ def grid_adjacent(w: int, grid: int, x: int, y: int, radius: int) -> int:
         for dy in range(up, down + 1):
             store(out, 2 * count, grid_wrap(x + dx, it.width))
             store(out, 2 * count + 1, grid_wrap(y + dy, it.height))
-            count += ((dx != 0) | (dy != 0)) & ((it.moore != 0) | (abs(dx) + abs(dy) <= radius))
+            count += _is_in_ring(grid, dx, dy, radius, least)
     as_vector(cells).length = count
     return cells
 

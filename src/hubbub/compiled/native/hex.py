@@ -16,7 +16,7 @@ def hex_distance(grid: int, ax: int, ay: int, bx: int, by: int) -> int:
 
 
 @kernel
-def _around(w: int, grid: int, x: int, y: int, radius: int, least: int) -> int:
+def hex_adjacent(w: int, grid: int, x: int, y: int, radius: int, least: int) -> int:
     """A list of the cells (x, y) that are from `least` to `radius` steps away."""
     it = as_grid(grid)
     left, right = grid_span(it.torus, x, it.width, radius)
@@ -34,14 +34,11 @@ def _around(w: int, grid: int, x: int, y: int, radius: int, least: int) -> int:
     return cells
 
 
-@inline
-def hex_adjacent(w: int, grid: int, x: int, y: int, radius: int) -> int:
-    return _around(w, grid, x, y, radius, 1)
-
-
 @kernel
-def hex_neighbors(w: int, grid: int, x: int, y: int, radius: int, skip: int, accepts: int) -> int:
-    cells = _around(w, grid, x, y, radius, 0)
+def hex_agents_near(
+    w: int, grid: int, x: int, y: int, radius: int, least: int, skip: int, accepts: int
+) -> int:
+    cells = hex_adjacent(w, grid, x, y, radius, least)
     data, count = data_of(cells), as_vector(cells).length
     for place in range(count):
         store(data, place, load(data, 2 * place) * as_grid(grid).height + load(data, 2 * place + 1))
@@ -50,7 +47,7 @@ def hex_neighbors(w: int, grid: int, x: int, y: int, radius: int, skip: int, acc
 
 @kernel
 def hex_random_adjacent(w: int, grid: int, x: int, y: int) -> tuple[bool, int, int]:
-    cells = _around(w, grid, x, y, 1, 1)
+    cells = hex_adjacent(w, grid, x, y, 1, 1)
     data, count = data_of(cells), as_vector(cells).length
     if not count:
         return False, 0, 0

@@ -217,19 +217,36 @@ def _around(w: int, network: int, node: int, radius: int) -> int:
 
 
 @inline
-def network_neighbors(w: int, network: int, node: int, radius: int, skip: int, accepts: int) -> int:
+def network_agents_near(
+    w: int, network: int, node: int, radius: int, least: int, skip: int, accepts: int
+) -> int:
+    """`least` is 1 to leave out the node itself, which comes first, or 0."""
     nodes = _around(w, network, node, radius)
-    return grid_agents_in(w, network, data_of(nodes), as_vector(nodes).length, skip, accepts)
+    first, count = data_of(nodes) + 8 * least, as_vector(nodes).length - least
+    return grid_agents_in(w, network, first, count, skip, accepts)
 
 
 @kernel
-def network_adjacent(w: int, network: int, node: int, radius: int) -> int:
+def network_nodes(w: int, network: int) -> int:
+    """A list of labels."""
+    it = as_network(network)
+    words = it.width * it.label_words
+    labels = new_list(w, words, PLAIN)
+    out = data_of(labels)
+    for word in range(words):
+        store(out, word, it.labels[word])
+    as_vector(labels).length = it.width
+    return labels
+
+
+@kernel
+def network_adjacent(w: int, network: int, node: int, radius: int, least: int) -> int:
     """A list of labels."""
     it, nodes = as_network(network), _around(w, network, node, radius)
-    count, words = as_vector(nodes).length - 1, it.label_words
+    count, words = as_vector(nodes).length - least, it.label_words
     labels = new_list(w, count * words, PLAIN)
     for place in range(count):
-        other = load(data_of(nodes), place + 1)
+        other = load(data_of(nodes), place + least)
         for word in range(words):
             store(data_of(labels), place * words + word, it.labels[other * words + word])
     as_vector(labels).length = count

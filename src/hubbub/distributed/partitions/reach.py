@@ -24,6 +24,7 @@ class Reach:
         self._space, self._reach, self._limit = space, reach, reach * SLACK
         self._engine = space._engine
         names = ["neighbors", "agents_at", "move", "place"]
+        names += ["_agents_around"]  # not `agents_near`, which may be a subclass's own name
         names += ["nearest"] if isinstance(space, Continuous) else ["is_empty", "random_empty"]
         self._own = {name: getattr(space, name) for name in names}
         vars(space).update({name: getattr(self, name) for name in names})
@@ -48,6 +49,11 @@ class Reach:
         if is_real(radius):
             self._check(self._space.position(agent), radius, "looked {radius} around {pos}")
         return self._own["neighbors"](agent, radius, of)
+
+    def _agents_around(self, pos: Any, radius: Any, include_center: bool) -> Any:
+        if is_real(radius) and radius >= 0:
+            self._check(pos, radius, "looked {radius} around {pos}")
+        return self._own["_agents_around"](pos, radius, include_center)
 
     def agents_at(self, pos: Any, of: Any = None) -> Any:
         self._check(pos, 0, "looked at {pos}")
