@@ -95,6 +95,20 @@ class CompiledEngine(Engine):
             self.memory.serve_objects = self.objects_in_use.serve
         return self.objects_in_use
 
+    # What engine="auto" overrides. After each, this may have become the Python engine.
+
+    def give_way(self, refusal: Exception) -> None:
+        """Python code wants what only the Python engine can do."""
+        raise refusal
+
+    def gives_way_to(self, cls: type, field: Field, value: Any) -> bool:
+        """Whether storing this value has taken the model to the Python engine."""
+        return False
+
+    def gives_way_to_vars(self, cls: Any) -> bool:
+        """The same for `vars` of an agent."""
+        return False
+
     # Python code that a compiled turn calls.
 
     def refuse_in_turn(self, deed: str, unless_marked: bool = False) -> None:

@@ -77,6 +77,8 @@ dict_of: Callable[[Any], dict[str, Any]] = next(
 def _whole_dict(agent: Any) -> Any:
     """What `vars` gives the user's code."""
     engine = agent.model._engine
+    if engine.gives_way_to_vars(agent._plain):
+        return dict_of(agent)
     with engine.lock:
         return engine.attributes.open_dict(agent, engine.actor_of_task or engine.is_onlooker())
 
@@ -93,22 +95,22 @@ class Proxy:
         """Keeps the hooks of the user's class from running a second time."""
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        raise uncatchable(
-            RunError("A compiled agent cannot be copied or pickled. Make one: type(agent)(...).")
-        )
+        problem = "A compiled agent cannot be copied or pickled. Make one: type(agent)(...)."
+        self.model._engine.give_way(uncatchable(RunError(problem)))
+        return self.__reduce_ex__(protocol)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "__class__":
-            raise AccessError(
-                "A compiled agent cannot change its class. Remove it, and add one of the other."
-            )
+            why = "A compiled agent cannot change its class. Remove it, and add one of the other."
+            raise uncatchable(AccessError(why))
         if is_shared(self._plain, name):
-            raise shadowing(self._plain, name)
+            self.model._engine.give_way(shadowing(self._plain, name))
+            return setattr(self, name, value)
         if name not in self._plain._declared.plain_classes and name not in OURS:
             engine = self.model._engine
             engine.refuse_in_simultaneous_turn(name)
             engine.attributes.note(self._plain, [name])
-        super().__setattr__(name, value)
+        return super().__setattr__(name, value)
 
     @property
     def _removed(self) -> bool:
@@ -160,6 +162,9 @@ def _field_property(field: Field) -> property:
 
     def set(agent: Any, value: Any) -> None:
         engine = agent.model._engine
+        if engine.gives_way_to(agent._plain, field, value):
+            object.__setattr__(agent, field.name, value)
+            return
         engine.refuse_in_simultaneous_turn(field.name)
         with engine.lock:
             engine.fields.put(slot_of(agent), field, engine.fields.pack(field, value, agent._plain))
