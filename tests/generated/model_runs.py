@@ -6,6 +6,7 @@ import sys
 import traceback
 import warnings
 from collections import deque
+from contextlib import suppress
 
 import numpy as np
 from model_generator import FIELDS, INFERRED, OBJECTS
@@ -21,6 +22,7 @@ def ways(case):
         yield {"engine": engine}
     for engine in engines:
         yield {"engine": engine, "resumed": engines[case.seed // 2 % len(engines)]}
+    yield {"engine": "auto", "moves_at": case.seed % 19}
     if "simultaneous" in case.traits:
         for engine in engines:
             yield {"engine": engine, "threads": 2 + case.seed % 4}
@@ -77,11 +79,27 @@ def resume(model, case, path, engine):
     return hb.load(path, type(model), allow_pickle=False, engine=engine)
 
 
-def play(cls, case, folder, resumed=None, shuffled=False, **options):
+def refuse_link(engine, number):
+    """Has a model stop compiling at some point where it asks for machine code, even in mid-step."""
+    usual, calls = engine.links, itertools.count()
+
+    def links(stage):
+        if next(calls) >= number:
+            with suppress(hb.CompileError):  # an error may have left its mail half delivered
+                engine.give_way(hb.CompileError("It is time."))
+                return False
+        return usual(stage)
+
+    engine.links = links
+
+
+def play(cls, case, folder, resumed=None, shuffled=False, moves_at=None, **options):
     """Returns the model at its end, its errors by step, and its states at the stops."""
     model = cls(**case.options, **options)
     if shuffled:  # the order of simultaneous turns, which threads vary only by luck
         model._engine.shuffles = True
+    if moves_at is not None and model.engine == "auto":
+        refuse_link(model._engine, moves_at)
     errors, states = {}, []
     for stop in case.stops:
         for step, *error in run_to(model, stop, case.traits):

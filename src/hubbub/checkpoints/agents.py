@@ -77,7 +77,7 @@ def _encode_field(encode: Encoder, cls: type, members: Members, field: Field, li
     encode.where = f"{cls.__name__}.{field.name}"
     if not kind.parts or isinstance(members, list):  # Python lets a field hold anything
         values = [getattr(agent, field.name) for agent in engine.objects(members)]
-        if not (kind.parts and all(_is_exactly(kind, value, engine.model) for value in values)):
+        if not (kind.parts and all(is_exactly(kind, value, engine.model) for value in values)):
             return {"values": encode.each(values)}
     column = Column(kind)
     engine.read(members, field, column)
@@ -90,14 +90,14 @@ def _encode_field(encode: Encoder, cls: type, members: Members, field: Field, li
     return {"type": encode_type(encode, kind), "parts": list(map(encode.writer.array, parts))}
 
 
-def _is_exactly(kind: Type, value: Any, model: Any) -> bool:
+def is_exactly(kind: Type, value: Any, model: Any) -> bool:
     """Whether packing and unpacking gives the very same value."""
     if isinstance(kind, Number):
         return type(value) is kind.python and (
             type(value) is not int or INT_MIN <= value <= INT_MAX
         )
     if isinstance(kind, Maybe):
-        return value is None or _is_exactly(kind.item, value, model)
+        return value is None or is_exactly(kind.item, value, model)
     if isinstance(kind, Choice):
         return type(value) is kind.enum and value in kind.members
     if isinstance(kind, Ref):
@@ -108,7 +108,7 @@ def _is_exactly(kind: Type, value: Any, model: Any) -> bool:
         return False
     items = [getattr(value, name) for name in kind.names] if kind.record else value
     pairs = zip(kind.items, items, strict=False)
-    return len(items) == len(kind.items) and all(_is_exactly(k, v, model) for k, v in pairs)
+    return len(items) == len(kind.items) and all(is_exactly(k, v, model) for k, v in pairs)
 
 
 def revive_agents(decode: Decoder, stored: dict[str, Any], with_streams: bool) -> None:

@@ -18,6 +18,7 @@ from typer import Argument, Option
 from hubbub.cli.failures import report
 from hubbub.cli.models import find_model
 from hubbub.cli.settings import read_settings
+from hubbub.simulation.fallback import listening
 
 if TYPE_CHECKING:
     from hubbub.experiments.check import Check, Finding
@@ -34,6 +35,7 @@ def check(
     settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
     ] = None,
+    engine: Annotated[str | None, Option(metavar="E", help="That of the first run.")] = None,
     schedule: Annotated[str | None, Option(metavar="S", help="Default: the model's.")] = None,
     replicates: Annotated[
         int, Option(min=2, metavar="N", help="Seeds for comparing the schedules.")
@@ -48,6 +50,7 @@ def check(
             cls = find_model(model)
         steps = steps or min(cls.default_steps or USUAL_STEPS, USUAL_STEPS)
         options = read_settings(cls, settings or []) | {"seed": seed, "schedule": schedule}
+        options |= {"engine": engine} if engine else {}
         if against:
             with _quiet():
                 again = Check(cls, options, steps, against)
@@ -60,6 +63,7 @@ def check(
             *(f"--set={s}" for s in settings or []),
         ]
         words += [f"--schedule={schedule}"] if schedule else []
+        words += [f"--engine={engine}"] if engine else []
         with tempfile.TemporaryDirectory() as folder:
             passed = _check(Check(cls, options, steps, Path(folder)), words, folder, replicates)
     except Exception as error:
@@ -77,8 +81,10 @@ def _quiet() -> Iterator[None]:
 def _check(it: "Check", words: list[str], folder: str, replicates: int) -> bool:
     from hubbub.experiments.check import AFTER_AWAIT
 
-    with _quiet():
+    with _quiet(), listening() as reasons:
         first = it.first_run()
+    for reason in reasons[:1]:
+        print(f"Warning: {reason}", file=sys.stderr)
     print(
         f"{type(first).__name__}: {first.steps} steps, seed {first.seed}, {first.schedule} schedule"
     )

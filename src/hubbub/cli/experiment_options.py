@@ -39,7 +39,7 @@ Settings = Annotated[
 Replicates = Annotated[int | None, Option(metavar="N", help="Runs at each point.")]
 Steps = Annotated[int | None, Option(metavar="N", help="Default: the model's default_steps.")]
 Seed = Annotated[int | None, Option(metavar="S", help="Default: the folder's, or else drawn.")]
-Engine = Annotated[str | None, Option(metavar="E", help="python or compiled.")]
+Engine = Annotated[str | None, Option(metavar="E", help="python, compiled or auto.")]
 Schedule = Annotated[
     str | None, Option(metavar="S", help="random, sequential, simultaneous or event.")
 ]

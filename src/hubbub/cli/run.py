@@ -35,7 +35,7 @@ def run(
         Option(min=0, metavar="N", help="Default: the model's default_steps, else until it ends."),
     ] = None,
     seed: Annotated[int | None, Option(metavar="S", help="Default: drawn and reported.")] = None,
-    engine: Annotated[str | None, Option(metavar="E", help="python or compiled.")] = None,
+    engine: Annotated[str | None, Option(metavar="E", help="python, compiled or auto.")] = None,
     schedule: Annotated[
         str | None, Option(metavar="S", help="random, sequential, simultaneous or event.")
     ] = None,

@@ -21,7 +21,7 @@ def serve(
         int | None, Option(min=0, metavar="N", help="Default: the model's default_steps.")
     ] = None,
     seed: Annotated[int | None, Option(metavar="S", help="Default: drawn and shown.")] = None,
-    engine: Annotated[str | None, Option(metavar="E", help="python or compiled.")] = None,
+    engine: Annotated[str | None, Option(metavar="E", help="python, compiled or auto.")] = None,
     schedule: Annotated[
         str | None, Option(metavar="S", help="random, sequential, simultaneous or event.")
     ] = None,

@@ -19,6 +19,7 @@ from hubbub.experiments.designs import Point, check_size, checked, one_of, whole
 from hubbub.experiments.identity import digest
 from hubbub.experiments.progress import Progress
 from hubbub.experiments.tasks import Executor, InProcess, Job, Outcome, Task
+from hubbub.simulation import fallback
 from hubbub.simulation.manifest import literals, noted, sources, versions
 from hubbub.simulation.model import Model
 from hubbub.simulation.options import ENGINES, SCHEDULES
@@ -78,6 +79,7 @@ class Experiment:
         seed = model.seed if seed is None else seed
         self.seed = checked_seed(earlier["seed"] if seed is None and earlier else seed)
         self.outcomes: dict[int, Outcome] = {}
+        self._has_said_why = False
 
     def check_size(self, runs: int) -> None:
         check_size(runs)
@@ -129,10 +131,23 @@ class Experiment:
         for outcome in self._executor.run(task for task in tasks if task.run not in self.outcomes):
             if not self.outcomes and (outcome.error or "").startswith("CompileError: "):
                 raise CompileError(str(outcome.error).removeprefix("CompileError: "))
+            if self._options["engine"] == "auto":
+                self._note_engine(outcome)
             if self._folder:
                 self._folder.add(outcome)
             self.outcomes[outcome.run] = outcome
             self._progress.count(outcome.error is not None)
+
+    def _note_engine(self, outcome: Outcome) -> None:
+        """The manifest says "python" once any run has needed that, as it can repeat them all."""
+        was = self.manifest["engine"]
+        if outcome.fallback or (was == "auto" and not outcome.error):
+            self.manifest["engine"] = "python" if outcome.fallback else "compiled"
+        if self._folder and self.manifest["engine"] != was:
+            self._folder.rewrite_manifest()
+        if outcome.fallback and not self._has_said_why:
+            self._has_said_why = True
+            fallback.say(outcome.fallback)
 
     def save(self, source: Any, *names: str) -> None:
         """Write the tables that are these attributes of `source`, if there is a folder."""

@@ -24,9 +24,7 @@ _TICK = 0.05  # seconds
 class Worker:
     def __init__(self, host: Host, packed: bytes, timeout: float | None) -> None:
         self._delivery, self._timeout = Delivery(packed), timeout
-        if (
-            self._delivery.job.options["engine"] == "compiled"
-        ):  # so that no run's time includes this
+        if self._delivery.job.options["engine"] != "python":  # so that no run's time includes this
             import hubbub.compiled.simultaneous  # noqa: F401
 
     def run(self, encoded: bytes) -> Outcome:
@@ -61,7 +59,7 @@ class OnRay:
         self._asked_for, self._count = count, count or self._transport.cores()
         self._work: dict[Link, tuple[Task, float] | None] = {}
         self._lost_once: set[int] = set()
-        self._is_compiled = job.options["engine"] != "compiled"  # until then, only one runs
+        self._is_compiled = job.options["engine"] == "python"  # until then, only one runs
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
         waiting = deque(tasks)

@@ -85,7 +85,7 @@ class Processes:
         self._killed_once: set[int] = set()
         self._failed_starts, self._maths = 0, Maths()
         # Until the machine code is on disk only one worker runs, so that only one compiles.
-        self._is_compiled = job.options["engine"] != "compiled"
+        self._is_compiled = job.options["engine"] == "python"
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
         self._waiting.extend(tasks)
@@ -136,7 +136,7 @@ class Processes:
             outcome: Outcome = detail
             worker.tasks.popleft()
             worker.is_quick, worker.began = now - worker.began < SHORT_SECONDS, now
-            self._is_compiled |= outcome.error is None
+            self._is_compiled |= outcome.error is None or bool(outcome.fallback)
             return outcome
         if kind == "ready":
             worker.is_ready, self._failed_starts = True, 0

@@ -141,6 +141,10 @@ class Folder:
         self._files.write({MANIFEST: partial(_write_manifest, manifest)})
         return manifest
 
+    def rewrite_manifest(self) -> None:
+        with suppress(OSError):  # the earlier one is whole, and as good for resuming
+            self._files.write({MANIFEST: partial(_write_manifest, self.manifest)})
+
     def _delete_tables(self, *endings: str) -> None:
         for name in (f"{table}.{ending}" for table in TABLES for ending in endings):
             self._files.delete(name)
@@ -151,7 +155,8 @@ class Folder:
             self._has_added = True
             with suppress(OSError):  # they are out of date, and are written anew at the end
                 self._delete_tables("parquet")
-        body = json.dumps(outcome[:-1], separators=(",", ":")).encode() + b"\t" + outcome.series
+        head = outcome[: Outcome._fields.index("series")]
+        body = json.dumps(head, separators=(",", ":")).encode() + b"\t" + outcome.series
         self._unwritten.append(b"%08x\t%s\n" % (zlib.crc32(body), body))
         self._retries.periodic(self._append)
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from hubbub.core.columns import plain
+from hubbub.simulation.fallback import listening
 from hubbub.simulation.model import Model
 
 _PACKAGE = Path(__file__).parents[1]
@@ -31,6 +32,7 @@ class Outcome(NamedTuple):
     final: dict[str, Any] = {}  # the last value of each metric
     inputs: dict[str, str] = {}  # the SHA-256 of each table that it read
     series: bytes = b"{}"  # JSON, with a list for step, time and each metric
+    fallback: str = ""  # why engine="auto" chose Python, if this run found that out; not stored
 
 
 @dataclass
@@ -45,6 +47,17 @@ class Job:
 
     def run(self, task: Task) -> Outcome:
         """Whatever the model raises becomes the outcome's error."""
+        if self.options["engine"] != "auto":
+            return self._run(task)
+        with listening() as reasons:
+            outcome = self._run(task)
+        # A model that the run makes for itself may have its own reason.
+        reason = next((it for it in reasons if it.split()[0] == self.model.__name__), "")
+        if reason:  # trying again in each run could take longer than the runs do
+            self.options = self.options | {"engine": "python"}
+        return outcome._replace(fallback=reason)
+
+    def _run(self, task: Task) -> Outcome:
         try:
             # Copied, so that a run that changes a list or a graph does not reach the next.
             parameters = {

@@ -43,7 +43,7 @@ def serve(parent: int) -> None:
         try:
             delivery = Delivery(packed)
             job = delivery.job
-            if job.options["engine"] == "compiled":  # so that no run's time includes this
+            if job.options["engine"] != "python":  # so that no run's time includes this
                 importlib.import_module("hubbub.compiled.simultaneous")
         except (Exception, SystemExit) as error:
             return send("failed", describe(error))

@@ -102,6 +102,6 @@ def versions(engine: Any) -> dict[str, str]:
     import platform
     from importlib.metadata import version
 
-    libraries = ["numpy", "polars", *["llvmlite"] * (engine == "compiled")]
+    libraries = ["numpy", "polars", *["llvmlite"] * (engine != "python")]
     own = {"hubbub": __version__, "python": platform.python_version()}
     return own | {name: version(name) for name in libraries}

@@ -28,6 +28,7 @@ from hubbub.simulation.options import (
     checked_partitions,
     checked_threads,
     classes_for,
+    may_compile,
     one_of,
 )
 from hubbub.simulation.runner import Runner, Until
@@ -77,7 +78,8 @@ class Model:
     seed: any integer. With none, one is drawn; `model.seed` tells which.
     schedule: "random" reshuffles at each activation; "sequential" goes by id; "simultaneous"
         has all read the state as it was; "event" delivers mail in continuous time.
-    engine: "python", or "compiled" for the same results in machine code.
+    engine: "python", or "compiled" for the same results in machine code. "auto" compiles if it
+        can, and else warns and uses Python; once it has chosen, `model.engine` tells which.
     threads: how many take turns at once, under "simultaneous". The result is the same.
     partitions: how many processes share the agents, under "simultaneous". The result is the same.
         With these, `address` names a Ray cluster, and `checkpoint_every` lets the run survive
@@ -156,6 +158,8 @@ class Model:
         partitions = checked_partitions(partitions, engine, schedule)
         if partitions == 1 and any(value is not None for value in for_partitions.values()):
             raise InputError(f"{min(for_partitions)} is for a split model. Add partitions=N.")
+        if engine == "auto" and not may_compile(cls, partitions):
+            engine = "python"
 
         self.memory: dict[Any, Any] = {}
         engine_class, bus_class = self._classes or classes_for(engine, schedule)
@@ -177,7 +181,7 @@ class Model:
             self._collector.trace_messages()
         record, record_every = self._collector.record, self._collector.every
         settings = seed, schedule, engine, threads, partitions, record, record_every, traces
-        if schedule == "simultaneous" or engine == "compiled":  # see `write_model`
+        if schedule == "simultaneous" or engine != "python":  # see `write_model`
             object.__setattr__(self, "_guarded", _EveryName())
         for name, value in zip(OPTIONS, settings, strict=True):
             object.__setattr__(self, name, value)

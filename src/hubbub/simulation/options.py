@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from hubbub.core.errors import InputError, suggest
+from hubbub.core.errors import CompileError, InputError, suggest
 from hubbub.core.interpreter import PythonEngine
 from hubbub.messaging.delivery import PythonBus
+from hubbub.simulation import fallback
 
 OPTIONS = (
     "seed",
@@ -17,7 +18,7 @@ OPTIONS = (
     "trace_messages",
 )
 SCHEDULES = ("random", "sequential", "simultaneous", "event")
-ENGINES = ("python", "compiled")
+ENGINES = ("python", "compiled", "auto")
 MAX_THREADS = 1024
 MAX_PARTITIONS = 512
 
@@ -51,12 +52,28 @@ def checked_partitions(partitions: Any, engine: str, schedule: str) -> int:
             f'partitions={partitions} needs schedule="simultaneous". Under {schedule!r} each turn '
             "sees the one before, so they cannot run at once."
         )
-    if partitions > 1 and engine != "python":
+    if partitions > 1 and engine == "compiled":
         raise InputError(
             f"The compiled engine cannot be split into partitions. Use threads={partitions} "
             'instead, or engine="python".'
         )
     return int(partitions)
+
+
+def may_compile(model: type, partitions: int) -> bool:
+    """For engine="auto", as far as can be told before setup. If not, this says why."""
+    why: object = "The compiled engine cannot be split into partitions."
+    if partitions == 1:
+        from hubbub.compiled.compiler.hooks import read_hooks
+
+        try:
+            read_hooks(model)
+        except CompileError as refusal:
+            why = refusal
+        else:
+            return True
+    fallback.say(fallback.one_line(model, why))
+    return False
 
 
 def classes_for(engine: str, schedule: str) -> tuple[Any, Any]:
@@ -67,6 +84,10 @@ def classes_for(engine: str, schedule: str) -> tuple[Any, Any]:
         return SimultaneousEngine, SimultaneousBus
     if engine == "python":
         return PythonEngine, PythonBus
+    if engine == "auto":
+        from hubbub.simulation.auto_engine import AutoBus, AutoEngine, AutoLanesEngine
+
+        return AutoLanesEngine if schedule == "simultaneous" else AutoEngine, AutoBus
     from hubbub.compiled.bus import NativeBus  # these load LLVM
     from hubbub.compiled.engine import CompiledEngine
     from hubbub.compiled.simultaneous import LanesEngine

@@ -14,7 +14,7 @@ from hubbub.data.collector import Collector
 from hubbub.data.fingerprint import fingerprint
 from hubbub.messaging.bus import EventBus
 from hubbub.messaging.ending import tell_latecomers
-from hubbub.simulation import manifest
+from hubbub.simulation import fallback, manifest
 from hubbub.simulation.interrupts import GracefulInterrupt
 from hubbub.simulation.signals import Subscription
 
@@ -39,7 +39,6 @@ class Runner:
     def __init__(self, engine: Engine, collector: Collector, base: type) -> None:
         self._engine, self._collector, self._model = engine, collector, engine.model
         self._bus: EventBus = engine.bus
-        self._finish = self._bus._finish_hook
         self._base = base
         self._setup_began = self._setup_ended = self._started = False
         self.subscriptions: list[Subscription] = []
@@ -48,6 +47,10 @@ class Runner:
         self.watchers: list[Watcher] = []
         self.outside = Outside()
         self.before_steps: Callable[[], object] | None = None  # called as each run is ready to step
+
+    def _finish(self, result: Any) -> None:
+        if result is not None:
+            self._bus._finish_hook(result)
 
     def overrides(self, hook: str) -> bool:
         method = getattr(self._model, hook)
@@ -78,6 +81,8 @@ class Runner:
                 self.take_steps(None if steps is None else engine.steps + int(steps), until, pace)
                 self.end()
         except BaseException as error:
+            if fallback.is_auto(engine):
+                fallback.advise(error)
             if self._started:
                 try:
                     self._write_last(self.is_between_steps)

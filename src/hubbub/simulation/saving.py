@@ -5,6 +5,7 @@ import os
 import zipfile
 import zlib
 from collections import Counter
+from contextlib import nullcontext
 from typing import IO, Any, TypeVar
 
 from hubbub.checkpoints import names
@@ -18,7 +19,7 @@ from hubbub.core.errors import HubbubError, InputError, RunError, StorageError
 from hubbub.core.version import __version__
 from hubbub.data.result_files import CHECKPOINT
 from hubbub.data.storage import Address, Folder, file_at, folder_at, reason
-from hubbub.simulation import manifest
+from hubbub.simulation import fallback, manifest
 from hubbub.simulation.model import Model, unknown_parameter
 from hubbub.simulation.options import OPTIONS
 from hubbub.simulation.signals import Subscription
@@ -87,8 +88,9 @@ def _check_loadable(encode: Encoder, file: IO[bytes], beside: Folder | None) -> 
     # Some objects can be pickled, and then not unpickled. But the `__del__` of a trial copy could
     # release what the original still uses.
     if encode.pickled and not any(hasattr(cls, "__del__") for cls in encode.pickled_classes):
+        trial = {"partitions": 1, "engine": "python" if model.engine == "auto" else model.engine}
         try:
-            rebuild(Reader(file, "It"), type(model), {"partitions": 1}, beside, [*encode.named])
+            rebuild(Reader(file, "It"), type(model), trial, beside, [*encode.named])
         except Exception as error:
             raise InputError(
                 f"What is pickled ({', '.join(_pickled(encode))}) would not load again "
@@ -138,6 +140,8 @@ def duplicate(model: M, changes: dict[str, Any], memo: dict[int, Any] | None = N
     """A copy, as if saved and loaded. `memo` is that of `copy.deepcopy`."""
     buffer = io.BytesIO()
     encode = write(model, buffer)
+    if fallback.is_auto(model._engine):
+        changes = {"engine": "auto"} | changes
     decode = rebuild(Reader(buffer, "The copy"), type(model), changes, None, [*encode.named])
     if memo is not None:  # so that what is copied along with the model refers to the copy
         twins = [(each, decode.agent(each._id)) for each in model._engine.living_objects()]
@@ -236,18 +240,40 @@ def rebuild(
         is_moved = name == cls.__qualname__
         finder = names.Names(cls, {module: cls.__module__} if is_moved else None, *mark)
         named = [finder.find(*each) for each in state["named"]]
-    model = cls.__new__(cls)
-    vars(model)["_classes"] = classes
-    Model.__init__(model, **{name: changes.get(name, saved[name]) for name in OPTIONS})
-    decode = Decoder(model._engine, reader, named, state["nodes"])
-    token = RUNNING.set(model._engine)  # and not that of a model whose hook is loading this one
+    options = {name: changes.get(name, saved[name]) for name in OPTIONS}
+    if "engine" not in changes and (saved["engine"], cls.engine) == ("compiled", "auto"):
+        options["engine"] = "auto"
+
+    def blank() -> Model:
+        model = cls.__new__(cls)
+        vars(model)["_classes"] = classes
+        Model.__init__(model, **options)
+        return model
+
+    model, is_reseeded = blank(), options["seed"] != saved["seed"]
     try:
-        decode_state(
-            decode, state, beside, model.seed != saved["seed"], lambda: object.__new__(Subscription)
-        )
+        decode = _fill(model, reader, named, state, beside, is_reseeded)
+    except HubbubError as refusal:
+        if not fallback.is_auto(model._engine):
+            raise
+        options["engine"] = "python"
+        decode = _fill(model := blank(), reader, named, state, beside, is_reseeded)
+        fallback.say(fallback.one_line(cls, refusal, steps=model.steps))
+    _branch(model, saved, changes)
+    return decode
+
+
+def _fill(
+    model: Model, reader: Reader, named: Any, state: Any, beside: Folder | None, is_reseeded: bool
+) -> Decoder:
+    engine: Any = model._engine
+    decode = Decoder(engine, reader, named, state["nodes"])
+    token = RUNNING.set(engine)  # and not that of a model whose hook is loading this one
+    try:
+        with engine.pinned() if fallback.is_auto(engine) else nullcontext():
+            decode_state(decode, state, beside, is_reseeded, lambda: object.__new__(Subscription))
     finally:
         RUNNING.reset(token)
-    _branch(model, saved, changes)
     return decode
 
 

@@ -9,7 +9,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from hubbub.core.errors import InputError, RunError, UnknownNameError, suggest
 from hubbub.core.fields import REQUIRED, Declared
@@ -23,6 +23,7 @@ from hubbub.distributed.links import (
 )
 from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
 from hubbub.messaging.message import ALL, ENV
+from hubbub.simulation import fallback
 from hubbub.simulation.interrupts import GracefulInterrupt
 from hubbub.simulation.model import Model, unknown_parameter
 from hubbub.simulation.runner import check_run
@@ -327,6 +328,8 @@ def pack(catalog: "Catalog", is_remote: bool, model: Model, seed: int) -> bytes:
     if not isinstance(model, Model):
         cure = " Call the class to make one." if isinstance(model, type) else ""
         raise InputError(f"A container hosts an hb.Model, not {model!r}.{cure}")
+    if fallback.is_auto(engine := cast(Any, model._engine)) and not model.steps:
+        engine.give_way(InputError("A container needs the Python engine."), "")
     if model.engine != "python" or model.partitions > 1:
         raise InputError("A container runs one whole model on the Python engine. Use that.")
     if model.steps:
