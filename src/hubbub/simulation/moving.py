@@ -95,8 +95,8 @@ def _plain_agents(engine: CompiledEngine, members: Refs, states: Any, streams: l
     rows = {cls: _rows(engine, cls, own) for cls, own in engine.by_class(members).items()}
     removed = _removed(engine)
     lent = {id(each._agent): each for each in streams}
-    kinds, agents = engine._kinds(members).tolist(), []
-    for ref, kind, (high, low) in zip(members.tolist(), kinds, states.tolist(), strict=True):
+    agents, numbers = [], (members, engine._kinds(members), *states.T)
+    for ref, kind, high, low in zip(*(each.data for each in numbers), strict=True):  # no lists
         cls = engine.classes[kind]
         if (agent := engine.existing_proxy(ref)) is None:
             agent = _new_agent(engine, cls, ref)
