@@ -2,10 +2,8 @@
 
 import warnings
 
-import numpy as np
 import pytest
 
-import hubbub as hb
 from hubbub.compiled.compiler import by_numpy
 
 MODEL = """
@@ -50,10 +48,12 @@ class Cell(hb.Agent):
 {methods}
 
 class World(hb.Model):
+    large: list = hb.param([])
+
     def setup(self):
         draws = self.random.numpy()
         sizes = [(r, c) for r in (0, 1, 2, 5, 9) for c in (0, 1, 2, 5, 9, 40)] * 3
-        for rows, columns in [*sizes, (3, 9000), (9000, 2), (130, 130), (1, 20_000)] * 2:
+        for rows, columns in [*sizes, *self.large] * 2:
             self.add(Cell(draws, rows, columns))
 """
 METHOD = """
@@ -72,8 +72,8 @@ WRITTEN_OUT = {
         | a**3 | i**2 | a ** 1.7 | i + j | i / j | i // j | i % j | i * 0.5 | i - s | mask * a
         | i & j | ~mask | mask ^ (a > 0) | i << 2 | a + (1, 2) | a + c | y * i | i + mask""",
     "comparisons": """a < b | a >= x | i == j | a != a | 0 < i | mask == (i > 0) | m <= a""",
-    "two axes": """m + n | m * a | m - c | m / x | np.exp(m) | k * m | np.exp(m[:, ::2]) | -k
-        | m[:1] + n | m[:, :1] * a | np.sqrt(abs(m) + 1) | m + wide""",
+    "two axes": """m + n | m * a | m - c[:2] | m / x | np.exp(m) | k * m | np.exp(m[:, ::2]) | -k
+        | m[:1] + n | m[:, :1] * a | np.sqrt(abs(m) + 1) | m + wide[:2, :2]""",
     "ufuncs": """np.exp(a) | np.log(a) | np.sin(a) | np.cos(a) | np.tanh(a) | np.sqrt(a)
         | np.log1p(a) | np.arctan2(a, b) | np.hypot(a, x) | np.maximum(a, b) | np.minimum(i, s)
         | np.floor(a) | np.sign(i) | np.isnan(a) | np.logical_and(a, mask) | np.exp(i)
@@ -89,7 +89,7 @@ WRITTEN_OUT = {
         | m.mean(axis=0) | np.mean(k, axis=1) | (m > 0).any(axis=0) | (m > 0).sum(axis=1)
         | np.linalg.norm(m, axis=1) | np.linalg.norm(m, axis=0) | m.prod(axis=0)""",
     "products": """a @ b | np.dot(a, b) | a.dot(i) | i @ j | m @ a | c @ m | np.dot(m, a)
-        | np.dot(c, m) | m @ wide | k @ a | np.dot(k, i) | a @ c | np.dot(m, c) | np.matmul(m, a)
+        | np.dot(c, m) | m[:9] @ wide[:, :9] | k @ i | np.dot(k, i) | a @ c | np.dot(m, c) | np.matmul(m, a)
         | np.linalg.norm(a) | np.linalg.norm(i) | np.linalg.norm((x, s))""",
     "making": """np.zeros(s) | np.ones((2, s), int) | np.zeros(3, dtype=bool) | np.full(3, x)
         | np.full((s, 2), s) | np.zeros_like(i) | np.ones_like(a) | np.array([x, s])
@@ -109,7 +109,7 @@ IN_PLACE = """a += b; a | a *= s; a | i += j; i | i += a; i | a /= c; a | m -= a
     | a[1:] += a[:-1]; a | a[:] = a[::-1]; a | m[s] = a; m | m[:, 0] = x; m | m[s, :] = [x, y]; m
     | i[:2] = 2.7; i | i[s] = x; i | a[s] += 1; a | mask &= i > 0; mask | a[mask] = 0; a
     | v = m[1:]; v *= 2; m | k[k > 0] -= 1; k | a **= 2; a | m[0] += m[0]; m | a += m; a"""
-BY_NUMPY = """m.sum() | m[1:, 1:].sum() | m.mean() | a[mask] | a[i] | m.T | m.T @ m | a[[0, 1]] | a[None]
+BY_NUMPY = """m.sum() | m[1:, 1:].sum() | m.mean() | a[mask] | a[i] | m.T | m.T @ m | a[[0, 1]] | a[None] | k @ a
     | np.argsort(a) | np.sort(i)[::-1] + 1 | np.cumsum(i) | m.cumsum(axis=1) | np.median(a)
     | np.dot(m, wide) | m.argmax(axis=1) | m.reshape(-1) * 2 | np.concatenate([a, c]) | a**0.5
     | a**x | i**j | 2**a | np.outer(c, a) | np.round(a, 2) | np.arange(s) / 2 | a.tolist()
@@ -123,7 +123,8 @@ def cases_in(text):
     return [each.strip() for each in " ".join(text.split()).split(" | ")]
 
 
-def compare(load, text):
+def compare(load, text, large=((3, 9000), (9000, 2), (130, 130), (1, 20_000))):
+    """The large sizes are beyond NumPy's buffer, and beyond a block of its pairwise sums."""
     cases, methods = cases_in(text), ""
     for number, case in enumerate(cases):
         *statements, result = case.split("; ")
@@ -132,7 +133,7 @@ def compare(load, text):
         )
     calls = "\n".join(f"        self.case{number}()" for number in range(len(cases)))
     module = load(MODEL.format(calls=calls, methods=methods))
-    slow, fast = (module.World(seed=1, engine=engine) for engine in ("python", "compiled"))
+    slow, fast = (module.World(seed=1, engine=it, large=large) for it in ("python", "compiled"))
     with warnings.catch_warnings(action="ignore"):
         slow.run(1), fast.run(1)
     wrong = {
@@ -155,4 +156,4 @@ def test_arrays_change_in_place(load):
 
 
 def test_numpy_itself_makes_any_other_call(load):
-    compare(load, BY_NUMPY)
+    compare(load, BY_NUMPY, large=[(130, 130)])

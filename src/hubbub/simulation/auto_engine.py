@@ -20,7 +20,7 @@ from hubbub.compiled.engine import CompiledEngine, Refs
 from hubbub.compiled.rosters import NativeRoster
 from hubbub.compiled.simultaneous import LanesEngine
 from hubbub.core.agent import HOOKS, TURN, Agent
-from hubbub.core.engine import RUNNING, Given
+from hubbub.core.engine import RUNNING, Given, Stage
 from hubbub.core.errors import AccessError, CompileError, HubbubError, InputError
 from hubbub.core.fields import FRAMEWORK, Field
 from hubbub.core.interpreter import construct_many
@@ -73,10 +73,12 @@ class AutoEngine(CompiledEngine):
             moving.to_python(self, [*self._chosen], [*self._lent.values()])
         fallback.say(line)
 
-    def links(self, stage: str) -> bool:
+    def links(self, stage: Stage) -> bool:
         """Whether there is machine code for the model as it is now. If not, it has moved."""
         try:
-            self.linker.stage_number(stage)
+            if callable(stage):
+                self.linker.prepare()
+            self.stage_number(stage)
         except HubbubError as refusal:
             self.give_way(refusal, fallback.place_of_named(self.classes, refusal))
             return False
@@ -166,8 +168,8 @@ class AutoEngine(CompiledEngine):
             object.__setattr__(self.model, "engine", "compiled")
             super().prepare()
 
-    def activate(self, roster: Any, low: int, high: int, stage: str, among: Any) -> None:
-        (super().activate if self.links(stage) else self.activate)(roster, low, high, stage, among)
+    def activate(self, roster: Any, low: int, high: int, stage: Stage, *how: Any) -> None:
+        (super().activate if self.links(stage) else self.activate)(roster, low, high, stage, *how)
 
     def set_up_newcomers(self) -> None:
         is_due = self.anyone_sets_up and self.awaiting_setup < self.next_id

@@ -216,6 +216,10 @@ def leans_to_columns(b: Builder, values: list[Value]) -> str:
 def operands(b: Builder, inputs: list[Value], out: Value) -> str:
     """The last arguments of `apply` and `convert`."""
     every = [spread(b, each) for each in inputs]
+    if len(lengths := shape(out)) == 1:  # a loop can round by the stride, even of a single item
+        for (_, _, steps), each in zip(every, inputs, strict=True):
+            for length, stride in zip(shape(each), strides(each), strict=True):
+                steps[1] = b.whole(f"select({length} == {lengths[0]}, {stride}, 0)")
     every.append((out.parts[0], ["1", *shape(out)][-2:], ["0", *strides(out)][-2:]))
     words = [it[0] for it in every] + [it[2][axis] for axis in (1, 0) for it in every]
     return f"on_stack(({', '.join(words)})), {len(every)}, {', '.join(every[-1][1])}"

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.compiled.compiler import arrays, objects
-from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler import arrays, flow, objects
+from hubbub.compiled.compiler.builder import Builder, Write
 from hubbub.compiled.compiler.types import (
     DYNAMIC,
     NONE,
@@ -108,8 +108,17 @@ def _result(function: Any, positional: list[Value], keywords: Keywords) -> Type 
     return tried(function, *given, **named)
 
 
+def unless(b: Builder, is_usual: str, natively: Write, function: Any, *given: Value) -> Value:
+    """For arrays that lie in an unusual way, NumPy's steps differ from version to version."""
+    return flow.branch(b, is_usual, natively, lambda: _call(b, function, [*given], {}))
+
+
 def call(b: Builder, function: Any, positional: list[Value], keywords: Keywords) -> Value:
     """`function` can be the name of a method of the first argument."""
+    return _call(b, function, positional, keywords)
+
+
+def _call(b: Builder, function: Any, positional: list[Value], keywords: Keywords) -> Value:
     kind = _result(function, positional, keywords)
     if isinstance(function, str):
         found = objects.call_method(b, function, *positional, keywords=keywords)

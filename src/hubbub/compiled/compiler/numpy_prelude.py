@@ -28,7 +28,10 @@ def std(a):
 
 
 def norm(a, axis):
-    return np.sqrt(np.dot(a, a) if axis is None else np.sum(a * a, axis))
+    if axis is not None:
+        return np.sqrt(np.sum(a * a, axis))
+    dense = a.copy()  # as NumPy does, since BLAS adds scattered items in another order
+    return np.sqrt(np.dot(dense, dense))
 
 
 def dot(a, b, total):

@@ -5,6 +5,7 @@ Each writer gives None for a case that it does not take, which NumPy is then cal
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,9 @@ _OF_OPERATOR = {
     "ne": np.not_equal, "neg": np.negative, "pos": np.positive, "invert": np.invert,
     "abs": np.absolute, "matmul": np.matmul,
 }  # fmt: skip
+# Those that round correctly, and so alike in all of their loops.
+_EXACT = {*_OF_OPERATOR.values(), np.sqrt, np.square, np.floor, np.ceil, np.maximum, np.minimum}
+_EXACT = _EXACT - {np.power} | {numpy_api.CLIP}
 BUFFER = 8192  # items that NumPy gathers at a time from an array with gaps
 
 
@@ -110,10 +114,17 @@ def apply(b: Builder, ufunc: Any, *operands: Value) -> Value | None:
     # A power of ints can raise, and one of floats goes by whether its exponent stays in place.
     if ufunc is np.power and (loop[1][0] != "float64" or isinstance(operands[1].type, Array)):
         return None
-    out = _output(b, kind, ufunc, [*operands])
-    given = [arrays.cast(b, *pair) for pair in zip(operands, loop[1], strict=False)]
-    _run(b, loop[0], given, out)
-    return _as(b, kind, out)
+
+    def natively() -> Value:
+        out = _output(b, kind, ufunc, [*operands])
+        given = [arrays.cast(b, *pair) for pair in zip(operands, loop[1], strict=False)]
+        _run(b, loop[0], given, out)
+        return _as(b, kind, out)
+
+    if getattr(kind, "dimensions", 0) < 2 or loop[1][-1] != "float64" or ufunc in _EXACT:
+        return natively()
+    forwards = " and ".join(f"{step} > 0" for each in operands for step in arrays.strides(each))
+    return by_numpy.unless(b, forwards, natively, ufunc, *operands)
 
 
 def where(b: Builder, *operands: Value) -> Value | None:
@@ -223,12 +234,14 @@ def _along(b: Builder, ufunc: Any, array: Value, axis: int, item: Number) -> Val
 
 def _is_dense(b: Builder, array: Value) -> str:
     """Whether its items lie side by side, by rows or by columns."""
+    if arrays.strides(array) == ["8"]:
+        return "True"
     _, (rows, columns), (across, along) = arrays.spread(b, array)
     by_rows = f"(({along} == 8) | ({columns} == 1)) & (({across} == 8 * {columns}) | ({rows} == 1))"
     return b.flag(f"{by_rows} | ({across} == 8) & ({along} == 8 * {rows})")
 
 
-def dense(b: Builder, array: Value) -> Value:
+def _dense(b: Builder, array: Value) -> Value:
     kind = arrays.plain(arrays.dtype_of(array), len(arrays.shape(array)))
     same = Value(kind, array.parts)
     return flow.branch(
@@ -238,18 +251,14 @@ def dense(b: Builder, array: Value) -> Value:
 
 def _over_table(b: Builder, ufunc: Any, array: Value, item: Number) -> Value:
     def natively() -> Value:
-        start, *_, owner = dense(b, array).parts
+        start, *_, owner = _dense(b, array).parts
         flat = Value(arrays.plain(item.numpy, 1), (start, b.whole(arrays.size(array)), "8", owner))
         return _along(b, ufunc, flat, 0, item)
-
-    def by_python() -> Value:
-        name = {np.add: "sum", np.multiply: "prod", np.maximum: "max", np.minimum: "min"}[ufunc]
-        return by_numpy.call(b, name, [array], {})
 
     if item.python is int or ufunc is not np.add:
         return natively()
     is_one_run = f"{arrays.size(array)} <= {BUFFER} or {_is_dense(b, array)}"
-    return flow.branch(b, is_one_run, natively, by_python)
+    return by_numpy.unless(b, is_one_run, natively, "sum", array)
 
 
 # Products.
@@ -262,13 +271,23 @@ def matmul(b: Builder, left: Value, right: Value, function: Any = operator.matmu
     loop = _loop(b, np.matmul, [arrays.dtype_of(left), arrays.dtype_of(right)])
     if not (kind and loop and loop[1][0] != "bool"):
         return None
-    inner = arrays.shape(left)[-1]
-    _check(b, [f"{inner} == {arrays.shape(right)[0]}"], function, left, right)
-    left, right = (arrays.cast(b, side, loop[1][0]) for side in (left, right))
-    if function is np.dot:
-        left, right = dense(b, left), dense(b, right)
+    if any(
+        len(arrays.shape(it)) == 2 and arrays.dtype_of(it) != loop[1][0] for it in (left, right)
+    ):
+        return None
+    _check(b, [f"{arrays.shape(left)[-1]} == {arrays.shape(right)[0]}"], function, left, right)
+    sides = [arrays.cast(b, side, loop[1][0]) for side in (left, right)]
+    natively = partial(_multiply, b, kind, loop[0], *sides)
+    if function is not np.dot or loop[1][0] != "float64":
+        return natively()
+    unsure = [flag for side in sides if (flag := _is_dense(b, side)) != "True"]
+    return by_numpy.unless(b, " and ".join(unsure) or "True", natively, function, left, right)
+
+
+def _multiply(b: Builder, kind: Type, loop: str, left: Value, right: Value) -> Value:
+    inner, dtype = arrays.shape(left)[-1], arrays.dtype_of(left)
     lengths = [*arrays.shape(left)[:-1], *arrays.shape(right)[1:]]
-    out = arrays.new(b, kind, lengths) if isinstance(kind, Array) else _one_item(b, loop[1][0])
+    out = arrays.new(b, kind, lengths) if isinstance(kind, Array) else _one_item(b, dtype)
     has_rows, has_columns = (len(arrays.shape(side)) == 2 for side in (left, right))
     rows, columns = lengths[0] if has_rows else "1", lengths[-1] if has_columns else "1"
     of_out = arrays.strides(out)
@@ -284,5 +303,5 @@ def matmul(b: Builder, left: Value, right: Value, function: Any = operator.matmu
         ["0"] * 3 + steps,
     )
     given = ", ".join(f"on_stack(({', '.join(each)}))" for each in words)
-    b.emit(f"arrays.multiply_matrices(w, {b.site(Fault)}, {loop[0]}, {given})")
+    b.emit(f"arrays.multiply_matrices(w, {b.site(Fault)}, {loop}, {given})")
     return _as(b, kind, out)
