@@ -7,6 +7,7 @@ layout.
 import enum
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import compress
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -120,6 +121,7 @@ class AttributeStore:
             found = {name: getattr(agent, name, ABSENT) for _, name in keys}
             return MappingProxyType(own | {n: it for n, it in found.items() if it is not ABSENT})
         self.release(keys)
+        own.setdefault("_home", None)  # so that a handle does not upset a loop over the dict
         self._opened[agent._ref] = agent
         self.is_in_place = False
         return own
@@ -133,8 +135,8 @@ class AttributeStore:
     def fill_rows(self, cls: type, slots: NDArray[Any]) -> None:
         """For agents that are made with no object."""
         for key in [key for key in self.types if key[0] is cls]:
-            for slot in slots.tolist():
-                self._put(key, slot, self._pack(self.types[key], self._default(*key)))
+            values = [self._default(*key) for _ in range(len(slots))]
+            self._write_all(key[1], self.types[key], slots, values)
 
     def take_over(self, agent: Any, slot: int) -> None:
         keys = [key for key in self.types if key[0] is agent._plain]
@@ -150,22 +152,27 @@ class AttributeStore:
         """The type of an attribute's columns, and the values that it says nothing about."""
         kind, default = self.types.get(key := (cls, name), NEVER), self._default(cls, name)
         if key not in self.types:
-            values = [
-                proxies.dict_of(agent).get(name, ABSENT) for agent in self._objects(cls).values()
-            ]
+            values = [own.get(name, ABSENT) for own in self._dicts(self._rows(cls)) if own]
         else:
-            values = [self.read(key, slot) for slot in self._rows(cls)] if is_object(kind) else []
+            values = self._read_all(key, self._rows(cls)) if is_object(kind) else []
         return kind, [value for value in (*values, default) if value is not ABSENT]
 
-    def _objects(self, cls: type) -> dict[int, Any]:
-        """Those that exist, by slot."""
-        slots = self._rows(cls)
-        found = map(self._engine.existing_proxy, abs(self._memory.refs.array[slots]).tolist())
-        return {
-            slot: agent
-            for slot, agent in zip(slots.tolist(), found, strict=True)
-            if agent is not None
-        }
+    def _dicts(self, slots: NDArray[Any]) -> list[Any]:
+        """None for an agent that has no object."""
+        agents = self._engine.existing_proxies(abs(self._memory.refs.array[slots]).tolist())
+        return [None if agent is None else proxies.dict_of(agent) for agent in agents]
+
+    def _read_all(self, key: Key, slots: NDArray[Any]) -> list[Any]:
+        found = self._engine.access.read_all(key[1], self.types[key], slots)
+        pairs = zip(slots.tolist(), found, strict=True)
+        return [self.read(key, slot) if value is ABSENT else value for slot, value in pairs]
+
+    def _write_all(self, name: str, kind: Type, slots: NDArray[Any], values: list[Any]) -> None:
+        """Raises Misfit, when some may have been stored."""
+        columns = self._engine.fields.columns(name, column_type(kind))
+        for place in self._engine.access.write_all(name, kind, slots, values):
+            for column, part in zip(columns, self._pack(kind, values[place]), strict=False):
+                column.array[slots[place]] = part
 
     def arrange(self, wanted: dict[Key, Type]) -> bool:
         """Give columns to just these attributes. False if a value does not fit its type."""
@@ -173,35 +180,43 @@ class AttributeStore:
             _, agent = self._opened.popitem()
             self.note(agent._plain, proxies.dict_of(agent).keys() - proxies.OURS)
         self.release([key for key, kind in self.types.items() if wanted.get(key) != kind])
-        for key in wanted.keys() - self.types.keys():
-            (cls, name), kind, agents = key, wanted[key], self._objects(key[0])
-            values = {
-                slot: proxies.dict_of(agents[slot]).get(name, ABSENT)
-                if slot in agents
-                else self._default(*key)
-                for slot in self._rows(cls).tolist()
-            }
-            try:
-                packed = {slot: self._pack(kind, value) for slot, value in values.items()}
-            except Misfit:
-                return False
-            self.types[key] = kind
-            self.names[cls].add(name)
-            proxies.expose(cls, name)
-            for slot, parts in packed.items():
-                self._put(key, slot, parts)
-            for agent in agents.values():
-                proxies.dict_of(agent).pop(name, None)
+        missing = [key for key in wanted if key not in self.types]
+        for cls in dict.fromkeys(cls for cls, _ in missing):
+            dicts = self._dicts(slots := self._rows(cls))
+            for key in [key for key in missing if key[0] is cls]:
+                if not self._move_in(key, wanted[key], slots, dicts):
+                    return False
         self.is_in_place = True
+        return True
+
+    def _move_in(self, key: Key, kind: Type, slots: NDArray[Any], dicts: list[Any]) -> bool:
+        cls, name = key
+        values = [self._default(*key) if own is None else own.get(name, ABSENT) for own in dicts]
+        try:
+            self._write_all(name, kind, slots, values)
+        except Misfit:
+            self._write_all(name, kind, slots, [ABSENT] * len(slots))
+            return False
+        self.types[key] = kind
+        self.names[cls].add(name)
+        proxies.expose(cls, name)
+        self._engine.access.forget()
+        for own in filter(None, dicts):
+            own.pop(name, None)
         return True
 
     def release(self, keys: list[Key]) -> None:
         """Move some attributes back into the agents' objects."""
         for key in keys:
-            refs, blank = abs(self._memory.refs.array), self._pack(self.types[key], ABSENT)
-            for slot in self._rows(key[0]).tolist():
-                if (value := self.read(key, slot)) is not ABSENT and refs[slot] < NEWBORN_REF:
-                    proxies.dict_of(self._engine.proxy(int(refs[slot])))[key[1]] = value
-                    self._put(key, slot, blank)
+            slots = self._rows(key[0])
+            refs = abs(self._memory.refs.array[slots])
+            slots, refs = slots[refs < NEWBORN_REF], refs[refs < NEWBORN_REF]
+            values = self._read_all(key, slots)
+            is_set = [value is not ABSENT for value in values]
+            owners = self._engine.objects(refs[np.array(is_set, bool)])
+            for agent, value in zip(owners, compress(values, is_set), strict=True):
+                proxies.dict_of(agent)[key[1]] = value
+            self._write_all(key[1], self.types[key], slots, [ABSENT] * len(slots))
             del self.types[key]
+            self._engine.access.forget()
             self.is_in_place = False

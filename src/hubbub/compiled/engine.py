@@ -1,9 +1,10 @@
 """The compiled engine, as the model sees it."""
 
 import weakref
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
+from itertools import filterfalse
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.compiled import proxies
+from hubbub.compiled.access import Access
 from hubbub.compiled.attribute_store import AttributeStore
 from hubbub.compiled.compiler.births import out_of_ids
 from hubbub.compiled.compiler.types import MOST_TEXTS
@@ -50,6 +52,7 @@ def _in_world(name: str) -> Any:
 
 class CompiledEngine(Engine):
     everyone: NativeRoster
+    is_auto = False
 
     steps, time, stopping = _in_world("steps"), _in_world("time"), _in_world("stopping")
     next_id, deaths = _in_world("next_id"), _in_world("deaths")
@@ -65,7 +68,7 @@ class CompiledEngine(Engine):
         self.fields = FieldStore(self.memory, self)
         # For proxies.py: the rows' references, and the column of each field that has only one.
         self.refs, self.only_columns = self.memory.refs, dict[int, RowColumn]()
-        self.attributes = AttributeStore(self)
+        self.attributes, self.access = AttributeStore(self), Access(self)
         self.objects_in_use: ObjectTable | None = None  # once a program has worked on objects
         self.everyone = NativeRoster(self)
         world.everyone, world.accepts_all = self.everyone.address, address(_ACCEPTS_ALL)
@@ -142,6 +145,9 @@ class CompiledEngine(Engine):
         agent = self._proxies.get(ref)
         return self._removed_proxies.get(ref) if agent is None else agent
 
+    def existing_proxies(self, refs: list[int]) -> Iterable[Any]:
+        return map(self.existing_proxy if self._removed_proxies else self._proxies.get, refs)
+
     def proxy(self, ref: int) -> Agent[Any]:
         agent = self._proxies.get(ref)
         return self._new_proxy(ref) if agent is None else agent
@@ -209,6 +215,9 @@ class CompiledEngine(Engine):
         self.world.actions = vector.address
         return vector
 
+    def stepping(self) -> AbstractContextManager[None]:
+        return self.access.watch.stepping()
+
     def open_stream(self, agent: Agent[Any]) -> Stream:
         return proxies.NativeStream(agent)
 
@@ -223,6 +232,7 @@ class CompiledEngine(Engine):
         super().register(cls)
         self.kinds[cls] = kind = len(self.kinds)
         self.linker.is_outdated = True
+        self.access.forget()
         for roster in self._followers:
             roster.meet(cls, kind)
 
@@ -252,8 +262,13 @@ class CompiledEngine(Engine):
         self.attributes.note(cls, names)
 
     def admit(self, agent: Agent[Any], name: str | None) -> None:
+        with self.lock:  # or another thread could make a second object for the new row
+            if self.actor_of_task or not self.access.admit(agent, name):
+                self._admit(agent, name)
+
+    def _admit(self, agent: Agent[Any], name: str | None) -> None:
         cls, attributes = type(agent), vars(agent)
-        self.check_attributes(agent, attributes)
+        self.check_attributes(agent, names := list(attributes))
         native = [field for field in cls._declared.fields.values() if field.type.parts]
         packed = [self.fields.pack(field, getattr(agent, field.name), cls) for field in native]
         ref = int(self._add_rows(cls, 1)[0])
@@ -263,6 +278,7 @@ class CompiledEngine(Engine):
         proxies.make_proxy(agent, self.model, ref, name)
         self._proxies[ref] = agent
         self.attributes.take_over(agent, ref & SLOT_MASK)
+        self.access.note_admission(agent, names)
 
     def admit_many(self, cls: type[Agent[Any]], count: int, given: Given) -> None:
         self._refuse_birth_in_turn(cls := plain_class(cls))
@@ -366,10 +382,13 @@ class CompiledEngine(Engine):
         return np.array([agent._ref for agent in agents], np.int64)
 
     def objects(self, members: Refs) -> list[Agent[Any]]:
-        try:
-            return list(map(self._proxies.__getitem__, members.tolist()))
-        except KeyError:
-            return list(map(self.proxy, members.tolist()))
+        members = np.ascontiguousarray(members, np.int64)
+        with self.lock:
+            return self.access.objects(address(members), len(members))
+
+    def living(self, members: Refs) -> Iterator[Agent[Any]]:
+        agents = self.objects(members)
+        return filterfalse(self.access.removed_test(), agents)
 
     def ids(self, members: Refs) -> Refs:
         return members >> SLOT_BITS
@@ -416,6 +435,7 @@ class CompiledEngine(Engine):
 
     def new_index(self, space: Any) -> Any:
         self.linker.is_outdated = True
+        self.access.forget()
         return native_index(self, space)
 
     # Running.

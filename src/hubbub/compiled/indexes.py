@@ -4,7 +4,7 @@ import ctypes
 import math
 from array import array
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.compiled.memory import RowColumn, address
-from hubbub.compiled.native import continuous, grid, layout
+from hubbub.compiled.native import continuous, grid, layout, queries
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.native.network import NetworkData
 from hubbub.core.agent import Agent
@@ -36,13 +36,14 @@ _NO_WORDS = array("q", [0])
 class NativeIndex:
     name: str  # of the kind of space, for the compiler
     has_text_positions = False
+    label_of: Callable[[int], Any] | None = None  # what makes a position of the first axis alone
     _discard: Callable[[int, int], None]
 
     def __init__(self, engine: "CompiledEngine", data: Any, parts: str, absent: float = 0) -> None:
         self._engine, self._memory, self._data = engine, engine.memory, data
-        self.address = ctypes.addressof(data)
+        self._access, self.address = engine.access, ctypes.addressof(data)
         self.classes: set[type] = set()  # of the agents that Python has put here
-        self._links = RowColumn(self._memory, np.int64, 2).feed(data, "links")
+        self.links = RowColumn(self._memory, np.int64, 2).feed(data, "links")
         names = ("xs", "ys", "zs")[: max(len(parts), 2)]
         columns = [
             RowColumn(self._memory, parts[0], blank=absent if name == "xs" else 0).feed(data, name)
@@ -54,12 +55,21 @@ class NativeIndex:
     def size(self) -> int:
         return int(self._data.size)
 
+    @cached_property
+    def _plan(self) -> int:
+        return self._access.planner.placed(self)
+
     def position(self, agent: Any) -> Any:
+        if (access := self._access).is_open and (
+            pos := queries.position(access.address, self._plan, agent._home)
+        ) is not None:
+            return pos
         slot = agent._ref & SLOT_MASK if agent.model is self._engine.model else None
         with self._memory.lock:
-            if slot is None or agent._removed or not self._links.array[2 * slot + 1]:
+            if slot is None or agent._removed or not self.links.array[2 * slot + 1]:
                 return None
-            return tuple([axis.array.item(slot) for axis in self.axes])
+            pos = tuple([axis.view[slot] for axis in self.axes])
+        return self.label_of(pos[0]) if self.label_of else pos
 
     def _settle(self, classes: list[Any]) -> None:
         if not self.classes.issuperset(classes):
@@ -76,7 +86,7 @@ class NativeIndex:
                 self.discard(ref)
 
     def holds(self, refs: Refs) -> NDArray[np.bool_]:
-        return self._links.array[1::2][refs & SLOT_MASK] != 0  # type: ignore[no-any-return]
+        return self.links.array[1::2][refs & SLOT_MASK] != 0  # type: ignore[no-any-return]
 
     def positions(self, refs: Refs) -> NDArray[Any]:
         slots = refs[self.holds(refs)] & SLOT_MASK
@@ -86,7 +96,10 @@ class NativeIndex:
         memory = self._memory
         with memory.lock:
             found = kernel(memory.w, self.address, *arguments, memory.world.accepts_all)
-            return list(map(self._engine.proxy, memory.read_list(found)))
+            header = layout.Vector.from_address(found)
+            agents = self._access.objects(header.data, header.length)
+            memory.free_lists()
+            return agents
 
 
 class NativeCellIndex(NativeIndex):
@@ -112,10 +125,13 @@ class NativeCellIndex(NativeIndex):
         return int(self._data.occupied)
 
     def put(self, agent: Any, pos: Any) -> bool:
-        self._settle([agent._plain])
-        x, y = divmod(self._space._number(pos), self._data.height)
+        if agent._plain not in self.classes:
+            self._settle([agent._plain])
+        cell = self._space._number(pos)
         with self._memory.lock:
-            return grid.grid_put(self.address, agent._ref, x, y)
+            if self._access.is_open:
+                return queries.put(self.address, agent._ref, cell)  # type: ignore[no-any-return]
+            return grid.grid_put(self.address, agent._ref, *divmod(cell, self._data.height))
 
     def fill(self, refs: Refs, cells: NDArray[Any]) -> Refs:
         self._settle(self._engine.classes_among(refs))
@@ -160,7 +176,14 @@ class NativeCellIndex(NativeIndex):
         return not self._heads[cell]
 
     def at(self, pos: Any) -> list[Agent[Any]]:
-        return self._query(grid.grid_agents_at, self._space._number(pos))
+        if not self._access.is_open:
+            return self._query(grid.grid_agents_at, self._space._number(pos))
+        with self._memory.lock:
+            return self._agents_at(self._space._number(pos))
+
+    @cached_property
+    def _agents_at(self) -> Callable[[int], list[Agent[Any]]]:
+        return partial(queries.agents_at.built_in, self._access.address, self.address)
 
     def around(self, agent: Any, pos: Any, radius: int) -> list[Agent[Any]]:
         cells = np.array(self._space._cells_around(pos, radius), np.int64)
@@ -194,7 +217,11 @@ class NativeGridIndex(NativeCellIndex):
         super().__init__(engine, space, data)
 
     def around(self, agent: Any, pos: tuple[int, int], radius: int) -> list[Agent[Any]]:
-        return self._query(grid.grid_neighbors, agent._ref, min(radius, 2**40))
+        access = self._access
+        if not access.is_open or radius > grid.WIDEST:  # a long search should let go of the GIL
+            return self._query(grid.grid_neighbors, agent._ref, min(radius, 2**40))
+        with self._memory.lock:
+            return queries.neighbors(access.address, self.address, agent._ref, radius)  # type: ignore[no-any-return]
 
 
 @lru_cache(maxsize=32)
@@ -214,7 +241,7 @@ class NativeNetworkIndex(NativeCellIndex):
     def __init__(self, engine: "CompiledEngine", space: Network) -> None:
         data = NetworkData(width=space._cells, height=1, directed=space.directed, label_words=1)
         super().__init__(engine, space, data)
-        nodes = space._nodes
+        nodes, self.label_of = space._nodes, space._position
         self._labels: Any = ()
         self._order: Any = ()
         if isinstance(nodes, WholeLabels):
@@ -241,10 +268,6 @@ class NativeNetworkIndex(NativeCellIndex):
             # Native code may read the label of node 0 before it knows that there is one.
             setattr(data, name, (values or _NO_WORDS).buffer_info()[0])
         data.places = len(edges.targets)
-
-    def position(self, agent: Any) -> Any:
-        spot = super().position(agent)
-        return None if spot is None else self._space._position(spot[0])
 
     def add_cell(self) -> None:
         data = self._data

@@ -89,9 +89,9 @@ class RowColumn:
         array[: len(self.array)] = self.array
         if self._blank:
             array[len(self.array) :] = self._blank
+        for structure, member in self._pointers:  # first, as the old array is about to be freed
+            setattr(structure, member, address(array))
         self.array, self.address, self.view = array, address(array), array.data
-        for structure, member in self._pointers:
-            setattr(structure, member, self.address)
 
 
 class ObjectColumn:
@@ -234,10 +234,13 @@ class Memory(Workplace):
     def read_list(self, items: int) -> list[int]:
         """The words of a list that a kernel made for Python."""
         words = _words_of(items)[:]
+        self.free_lists()
+        return list(words)
+
+    def free_lists(self) -> None:
         if not (self.world.actor or self.world.in_routine):
             self.tidy()
             self.world.top = self.world.base
-        return list(words)
 
 
 def _words_of(items: int) -> Any:

@@ -15,7 +15,10 @@ import numpy as np
 
 from hubbub.compiled.compiler.types import ABSENT
 from hubbub.compiled.limits import uncatchable
+from hubbub.compiled.native import accessors
+from hubbub.compiled.native.instances import place_of
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
+from hubbub.compiled.native.python_api import HAS_USUAL_OBJECTS
 from hubbub.core.agent import Agent
 from hubbub.core.errors import AccessError, RunError
 from hubbub.core.fields import Field
@@ -65,7 +68,7 @@ def is_shared(cls: Any, name: str) -> bool:
 
 
 _numbers = itertools.count()
-OURS = frozenset({"model", "_ref", "_id", "_name", "_stream"})  # in an object's dict
+OURS = frozenset({"model", "_ref", "_id", "_name", "_stream", "_home"})  # in an object's dict
 
 
 # An agent's own dict, which lacks the attributes that are in columns.
@@ -90,6 +93,7 @@ class Proxy:
     _ref: int
     _plain: Any
     _stream: Any = None
+    _home: Any = None  # its handle: see native/handles.py
 
     def __init_subclass__(cls) -> None:
         """Keeps the hooks of the user's class from running a second time."""
@@ -105,17 +109,25 @@ class Proxy:
             raise uncatchable(AccessError(why))
         if is_shared(self._plain, name):
             self.model._engine.give_way(shadowing(self._plain, name))
-            return setattr(self, name, value)
+            setattr(self, name, value)
+            return
+        engine = self.model._engine
         if name not in self._plain._declared.plain_classes and name not in OURS:
-            engine = self.model._engine
             engine.refuse_in_simultaneous_turn(name)
             engine.attributes.note(self._plain, [name])
-        return super().__setattr__(name, value)
+        super().__setattr__(name, value)
+        if name in OURS:  # the handle must not outlive the model that it points into
+            dict_of(self)["_home"] = None
+        elif isinstance(self, Proxy):  # unless engine="auto" has given way to the value
+            engine.access.note_write(self, name)
+
+    _set_slowly = __setattr__  # for machine code that has taken its place
 
     @property
     def _removed(self) -> bool:
-        ref = self._ref
-        return self.model._engine.refs.view[ref & SLOT_MASK] != ref  # type: ignore[no-any-return]
+        engine, ref = self.model._engine, self._ref
+        engine.access.note_read(self, "_removed")
+        return engine.refs.view[ref & SLOT_MASK] != ref  # type: ignore[no-any-return]
 
     def _positions(self) -> list[Any]:
         found = [space._index.position(self) for space in self.model._engine.spaces]
@@ -123,6 +135,7 @@ class Proxy:
 
     @property
     def _pos(self) -> Any:
+        self.model._engine.access.note_read(self, "pos")
         return next(iter(self._positions()), None)
 
     @property
@@ -140,6 +153,7 @@ def slot_of(agent: Any) -> int:
 def _field_property(field: Field) -> property:
     def get(agent: Any) -> Any:
         engine = agent.model._engine
+        engine.access.note_read(agent, field.name)
         with engine.lock:
             return engine.fields.get(slot_of(agent), field)
 
@@ -155,6 +169,7 @@ def _field_property(field: Field) -> property:
         value = column.view[slot]
         if engine.refs.view[slot] != ref:
             return get(agent)
+        engine.access.note_read(agent, field.name)
         if not is_reference:
             return value
         other = engine._proxies.get(value)
@@ -193,6 +208,7 @@ class _Inferred:
         name = self._name
         if agent is not None:
             engine = agent.model._engine
+            engine.access.note_read(agent, name)
             with engine.lock:
                 if (key := (cls._plain, name)) in engine.attributes.types:
                     value = engine.as_shown(agent, engine.attributes.read(key, slot_of(agent)))
@@ -224,12 +240,16 @@ def proxy_class(cls: Any) -> Any:
         own = {f.name: _field_property(f) for f in fields if not isinstance(f.type, Opaque)}
         return own | {"__dict__": property(_whole_dict)}
 
-    return stand_in(cls, Proxy, properties)
+    made = stand_in(cls, Proxy, properties)
+    if "_has_handles" not in vars(made):  # before there is any object, so that the handle is first
+        can_try = HAS_USUAL_OBJECTS and not hasattr(cls, "__del__")
+        made._has_handles = can_try and place_of(made, "_home") == 0
+    return made
 
 
 def make_proxy(agent: Any, model: Any, ref: int, name: str | None) -> None:
     """Turn a plain agent into the view of a row."""
-    dict_of(agent).update(model=model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _stream=None)
+    dict_of(agent).update(model=model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _home=None)
     agent.__class__ = proxy_class(type(agent))
 
 
@@ -245,8 +265,17 @@ class NativeStream(Stream):
     def __hash__(self) -> int:
         return id(self._agent)
 
+    def random(self) -> float:
+        drawn = (handle := self._agent._home) and accessors.draw(handle)
+        return super().random() if drawn is None else drawn
+
+    def _below(self, bound: int) -> int:
+        drawn = (handle := self._agent._home) and accessors.draw(handle, bound)
+        return super()._below(bound) if drawn is None else drawn
+
     @property
     def _state(self) -> int:
+        self._agent.model._engine.access.note_use(self._agent)
         words, slot = self._agent.model._engine.memory.streams.array, slot_of(self._agent)
         return int(words[2 * slot]) << 64 | int(words[2 * slot + 1])
 

@@ -80,7 +80,7 @@ class AgentSet(Generic[A]):
         return self._roster.rank(self._high) - below
 
     def __iter__(self) -> Iterator[A]:
-        return filterfalse(IS_REMOVED, self._engine.objects(self._members()))  # type: ignore[arg-type]
+        return self._engine.living(self._members())  # type: ignore[return-value]
 
     def __contains__(self, agent: object) -> bool:
         if isinstance(agent, str):

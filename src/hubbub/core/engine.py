@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import partial
-from itertools import repeat
+from itertools import filterfalse, repeat
+from operator import attrgetter
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -299,6 +300,10 @@ class Engine(ABC):
     def make_whole(self, why: str = "") -> None:  # noqa: B027
         """Fetch the agents, if they are in other processes. `why` is for a warning."""
 
+    def stepping(self) -> AbstractContextManager[None]:
+        """What a run takes its steps in."""
+        return nullcontext()
+
     def finish(self) -> None:  # noqa: B027
         """Called after each run, however it ends."""
 
@@ -343,6 +348,10 @@ class Engine(ABC):
     def measure(self, members: Members, name: str, measure: Any) -> list[Any]:
         """`measure(agent, name)` for each, wherever the agents are."""
         return [measure(agent, name) for agent in self.objects(members)]
+
+    def living(self, members: Members) -> Iterator[Agent[Any]]:
+        """Their objects, but for those who are removed before they are reached."""
+        return filterfalse(attrgetter("_removed"), self.objects(members))
 
     def new_index(self, space: Any) -> Any:
         """What keeps the positions of a space."""

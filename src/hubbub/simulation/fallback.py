@@ -28,7 +28,7 @@ class FallbackWarning(UserWarning):
 
 def is_auto(engine: object) -> bool:
     """Whether it is compiled, and may yet give way."""
-    return hasattr(engine, "is_auto")
+    return getattr(engine, "is_auto", False)
 
 
 def one_line(model: type, why: object, place: str = "", steps: int = 0) -> str:

@@ -78,7 +78,9 @@ class Runner:
                 self.start()
                 if self.before_steps:
                     self.before_steps()
-                self.take_steps(None if steps is None else engine.steps + int(steps), until, pace)
+                last = None if steps is None else engine.steps + int(steps)
+                with engine.stepping():
+                    self.take_steps(last, until, pace)
                 self.end()
         except BaseException as error:
             if fallback.is_auto(engine):

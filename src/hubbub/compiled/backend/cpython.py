@@ -1,7 +1,8 @@
-"""Calls from Python into machine code, and back. Machine code runs without the GIL."""
+"""Calls from Python into machine code, and back. Only an entry keeps the GIL."""
 
 import ctypes
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from hubbub.compiled.backend.host import ENTRY, MachineCode, symbol
@@ -9,7 +10,8 @@ from hubbub.compiled.backend.ir import BOOL, C_INT, FLOAT, INT, POINTER, VOID, O
 from hubbub.compiled.backend.lowering import Function, Module
 
 _NULL = Operand(POINTER, "null")
-_METH_VARARGS = 1
+_METH_VARARGS, _METH_FASTCALL = 1, 0x80
+_TP_DESCR_GET, _IS_BASE = 54, 1 << 10  # the number of that slot of a class, and a flag of one
 # For each type, its letter in `PyArg_ParseTuple` and `Py_BuildValue`, and what C has for it.
 _FORMATS = {INT: ("L", INT), FLOAT: ("d", FLOAT), BOOL: ("p", C_INT)}
 
@@ -72,6 +74,18 @@ def wrapped(function: Function) -> Module:
     return module
 
 
+def exposed(function: Function) -> Module:
+    """A module whose entry is `function` as C would have it. If that fails, it returns 0."""
+    module = Module()
+    f = Writer(module.declarations)
+    given = [Operand(INT, f"%a{place}") for place in range(len(function.parameters))]
+    f.end(f"ret {module.add(function).call(f, given)[0]}")
+    f.begin(f.on_failure)
+    f.end("ret i64 0")
+    module.definitions.append(f.define(f"i64 @{ENTRY}({', '.join(map(str, given))}) nounwind"))
+    return module
+
+
 class _MethodDef(ctypes.Structure):
     _fields_ = (
         ("name", ctypes.c_char_p),
@@ -81,10 +95,39 @@ class _MethodDef(ctypes.Structure):
     )
 
 
+class _TypeSpec(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("size", ctypes.c_int),
+        ("item_size", ctypes.c_int),
+        ("flags", ctypes.c_uint),
+        ("slots", ctypes.c_void_p),
+    )
+
+
+class _Slot(ctypes.Structure):
+    _fields_ = (("number", ctypes.c_int), ("address", ctypes.c_void_p))
+
+
+_new_class = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(_TypeSpec))(
+    ("PyType_FromSpec", ctypes.pythonapi)
+)
+_new_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.POINTER(_MethodDef))(
+    ("PyDescr_NewMethod", ctypes.pythonapi)
+)
 _new_function = ctypes.PYFUNCTYPE(
     ctypes.py_object, ctypes.POINTER(_MethodDef), ctypes.py_object, ctypes.py_object
 )(("PyCFunction_NewEx", ctypes.pythonapi))
 _keep_for_ever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
+
+
+@cache
+def _definition(name: str, code: MachineCode, flags: int) -> _MethodDef:
+    definition = _MethodDef(name.encode(), code.address, flags)
+    # Python holds these by their addresses only, and reads them even after it has cleared the
+    # modules at exit, so a global could not keep them.
+    _keep_for_ever((code, definition))
+    return definition
 
 
 def built_in(name: str, code: MachineCode, fault: type[Exception]) -> Callable[..., Any]:
@@ -92,8 +135,23 @@ def built_in(name: str, code: MachineCode, fault: type[Exception]) -> Callable[.
 
     A call through ctypes would take several times as long, which small models would feel.
     """
-    definition = _MethodDef(name.encode(), code.address, _METH_VARARGS)
-    # Python holds these by their addresses only, and reads them even after it has cleared the
-    # modules at exit, so a global could not keep them.
-    _keep_for_ever((code, definition))
-    return _new_function(definition, fault, None)  # type: ignore[no-any-return]
+    return _new_function(_definition(name, code, _METH_VARARGS), fault, None)  # type: ignore[no-any-return]
+
+
+def function(name: str, code: MachineCode) -> Callable[..., Any]:
+    """The function of an `exposed` module: of None, the address of its arguments, and how many."""
+    return _new_function(_definition(name, code, _METH_FASTCALL), None, None)  # type: ignore[no-any-return]
+
+
+def method(cls: type, name: str, code: MachineCode) -> Any:
+    """As `function`, with an instance of `cls` in place of None."""
+    return _new_method(cls, _definition(name, code, _METH_FASTCALL))
+
+
+def descriptor_class(code: MachineCode, words: int) -> Any:
+    """A base class whose `__get__` is an `exposed` module, and whose instances have spare words."""
+    slots = (_Slot * 2)(_Slot(_TP_DESCR_GET, code.address))
+    size = object.__basicsize__ + 8 * words
+    spec = _TypeSpec(b"hubbub.Descriptor", size, 0, _IS_BASE, ctypes.addressof(slots))
+    _keep_for_ever((code, spec, slots))
+    return _new_class(spec)

@@ -29,10 +29,16 @@ _OF_PYTHON = (
     "PyLong_AsLongLongAndOverflow", "PyErr_Fetch", "PyErr_NormalizeException", "PyErr_SetObject",
     "PyException_SetTraceback", "PyErr_GivenExceptionMatches", "PyDict_GetItemWithError",
     "PyObject_DelItem", "PyErr_Restore", "PyException_GetTraceback",
-    "PyErr_GetHandledException", "PyErr_SetHandledException",
+    "PyErr_GetHandledException", "PyErr_SetHandledException", "PyBytes_FromStringAndSize",
+    "PyDict_Next", "PyDict_SetDefault", "PyObject_GenericGetDict", "PyThread_get_thread_ident",
+    "PyType_GenericAlloc", "_PyType_Lookup",
 )  # fmt: skip
 _TP_NEW = 65  # the number of that slot of a class
-_OBJECTS = (None, True, False, bool, int, float, type, list, tuple, set, frozenset)
+_OBJECTS = (
+    None, True, False, bool, int, float, type, list, tuple, set, frozenset, str, bytes, TypeError,
+)  # fmt: skip
+_NAMES = ("model", "_ref", "_id", "_home", "_removed", "__setattr__", "_get_slowly", "_set_slowly")
+_CONSTANTS = {"no_arguments": (), **{f"name.{name}": sys.intern(name) for name in _NAMES}}
 # LLVM itself writes calls of these, for a plain loop or where the processor lacks an instruction.
 _IMPLIED = ("memcpy", "memmove", "memset", "floor", "ceil", "trunc", "rint", "fma")
 
@@ -61,6 +67,8 @@ def _start() -> None:
         llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
     for each in _OBJECTS:
         llvm.add_symbol(symbol(getattr(each, "__name__", str(each))), id(each))
+    for name, constant in _CONSTANTS.items():
+        llvm.add_symbol(symbol(name), id(constant))
 
 
 @cache

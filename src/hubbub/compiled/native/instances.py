@@ -11,6 +11,7 @@ from typing import Any
 
 from hubbub.compiled.native.intrinsics import load, load_uint8, store, store_uint8
 from hubbub.compiled.native.jit import inline, kernel
+from hubbub.compiled.native.layout import Fault
 from hubbub.compiled.native.objects import (
     IS_OBJECT,
     boxed,
@@ -23,7 +24,9 @@ from hubbub.compiled.native.objects import (
     unbox_in_place,
 )
 from hubbub.compiled.native.python_api import (
+    py_dict_item,
     py_get_attribute,
+    py_own_dict,
     py_set_attribute,
     py_set_plainly,
     type_of,
@@ -42,6 +45,24 @@ def _values(owner: int) -> int:
     if MINOR == 12:
         return int(load(owner, -3) + 1 if load(owner, -3) & 1 else 0)
     return owner + 24 if load(owner, -3) == 0 and load_uint8(owner, 19) else 0
+
+
+@inline
+def first_attribute(owner: int, name: int) -> int:
+    """The attribute whose place is 0, or 0 if it is not set."""
+    if _values(owner):
+        return int(load(_values(owner), 0))
+    return int(py_dict_item(load(owner, -3), name) if load(owner, -3) else 0)
+
+
+@kernel
+def own_dict(owner: int) -> int:
+    """The instance keeps it alive."""
+    found = py_own_dict(owner, 0)
+    if found == 0:
+        raise Fault
+    drop(found)
+    return int(found)
 
 
 @inline

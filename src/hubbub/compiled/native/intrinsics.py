@@ -189,9 +189,12 @@ def _next_state(f: Writer, stream: Operand) -> tuple[Operand, Operand]:
     return high, f.cast("trunc", product, INT)
 
 
-def _draw(f: Writer, w: Operand) -> tuple[Operand, Operand]:
+def _actors_stream(f: Writer, w: Operand) -> Operand:
     slot = f.binary("and", _read(f, w, "actor"), SLOT_MASK)
-    stream = f.binary("add", _read(f, w, "streams"), f.binary("mul", slot, 16))
+    return f.binary("add", _read(f, w, "streams"), f.binary("mul", slot, 16))
+
+
+def _draw(f: Writer, stream: Operand) -> tuple[Operand, Operand]:
     state = _next_state(f, stream)
     for place, half in zip(_halves(f, stream), state, strict=True):
         f.store(place, half)
@@ -228,15 +231,25 @@ def foresee_below(f: Writer, stream: Operand, bound: Operand) -> Operand:
 
 
 @intrinsic(INT)
-def draw_word(f: Writer, w: Operand) -> Operand:
-    """64 bits from the stream of the agent whose turn it is."""
-    return _draw(f, w)[0]
+def stream_word(f: Writer, stream: Operand) -> Operand:
+    return _draw(f, stream)[0]
 
 
 @intrinsic(INT, INT)
-def draw_below(f: Writer, w: Operand, bound: Operand) -> Operand:
-    high, low = (_product(f, half, bound) for half in _draw(f, w))
+def stream_below(f: Writer, stream: Operand, bound: Operand) -> Operand:
+    high, low = (_product(f, half, bound) for half in _draw(f, stream))
     return _high(f, f.binary("add", high, f.binary("lshr", low, 64)))
+
+
+@intrinsic(INT)
+def draw_word(f: Writer, w: Operand) -> Any:
+    """64 bits from the stream of the agent whose turn it is."""
+    return stream_word.emit(f, _actors_stream(f, w))
+
+
+@intrinsic(INT, INT)
+def draw_below(f: Writer, w: Operand, bound: Operand) -> Any:
+    return stream_below.emit(f, _actors_stream(f, w), bound)
 
 
 # Arithmetic.

@@ -60,13 +60,31 @@ class Kernel(Function):
     def _parse(self) -> ast.FunctionDef:
         return _definitions(self._source)[self._name]
 
+    def _load(self, wrap: Callable[[Function], Module]) -> host.MachineCode:
+        source = f"{self._name} of {hashlib.sha256(self._source).hexdigest()}"
+        return _machine_code(source, partial(wrap, self))
+
     @cached_property
     def built_in(self) -> Callable[..., Any]:
-        source = f"{self._name} of {hashlib.sha256(self._source).hexdigest()}"
-        code = _machine_code(source, partial(cpython.wrapped, self))
-        return cpython.built_in(self._name, code, Fault)
+        return cpython.built_in(self._name, self._load(cpython.wrapped), Fault)
 
     __call__ = property(attrgetter("built_in"))  # a method would double the cost of a call
+
+
+class Entry(Kernel):
+    """A kernel that CPython calls as it would a function in C: with the GIL, and with objects."""
+
+    @cached_property
+    def code(self) -> host.MachineCode:
+        return self._load(cpython.exposed)
+
+    @cached_property
+    def built_in(self) -> Callable[..., Any]:
+        return cpython.function(self._name, self.code)
+
+
+def entry(function: Callable[[int, int, int], int]) -> Entry:
+    return Entry(function, "alwaysinline")
 
 
 def kernel(function: F) -> F:

@@ -166,7 +166,7 @@ def _long_int(item: int) -> tuple[int, int]:
 
 
 @inline
-def _unboxed(item: int) -> tuple[int, int]:
+def unboxed(item: int) -> tuple[int, int]:
     """A NaN stays an object, since containers find it by its address."""
     cls = type_of(item)
     if cls == py_float() and load_float64(item, REAL) == load_float64(item, REAL):
@@ -184,7 +184,7 @@ def _unboxed(item: int) -> tuple[int, int]:
 @inline
 def unbox_in_place(w: int, item: int) -> tuple[int, int]:
     """The dynamic value of an object that something else owns."""
-    tag, word = _unboxed(item)
+    tag, word = unboxed(item)
     if tag == IS_OBJECT:
         hold(w, item)
     return tag, word
@@ -200,7 +200,7 @@ def take(w: int, site: int, item: int) -> tuple[int, int]:
     """The dynamic value of a new reference."""
     if item == 0:
         fail_at(w, site)
-    tag, word = _unboxed(item)
+    tag, word = unboxed(item)
     if tag == IS_OBJECT:
         _pooled(w, item)
     else:

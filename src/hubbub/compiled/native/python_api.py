@@ -3,8 +3,10 @@
 Code that uses these holds the GIL.
 """
 
+import ctypes
 import sys
 import sysconfig
+import threading
 from typing import Any
 
 from hubbub.compiled.backend.host import symbol
@@ -17,7 +19,20 @@ HAS_TAGGED_INTS = sys.version_info >= (3, 12)
 
 # Words of an object, after its count of references.
 TYPE, SIZE, REAL, LIST_ITEMS, LIST_ROOM = 1, 2, 2, 3, 4
+BYTES_DATA, LOCK_OWNER, LOCK_COUNT = 4, 3, 4
 TUPLE_ITEMS = tuple.__basicsize__  # in bytes
+DESCRIPTOR_GET = 34  # a word of a class
+
+
+def has_usual_locks() -> bool:
+    """Whether an RLock has its owner and its count where we read them."""
+    lock = threading.RLock()
+    if type(lock).__basicsize__ <= 8 * LOCK_COUNT:
+        return False
+    words = (ctypes.c_uint64 * (LOCK_COUNT + 1)).from_address(id(lock))
+    with lock, lock:
+        held = words[LOCK_OWNER], words[LOCK_COUNT]
+    return held == (threading.get_ident(), 2) and not words[LOCK_COUNT]
 
 
 def _function(name: str, result: Type, *parameters: Type) -> Any:
@@ -35,7 +50,7 @@ def _convert(f: Writer, value: Operand, kind: Type) -> Operand:
     return f.cast({POINTER: "inttoptr", C_INT: "trunc"}.get(kind, ""), value, kind)
 
 
-P = POINTER
+P, C_LONG = POINTER, INT if ctypes.sizeof(ctypes.c_long) == 8 else C_INT
 py_release = _function("Py_DecRef", VOID, P)
 py_call = _function("PyObject_Vectorcall", P, P, P, INT, P)
 py_call_method = _function("PyObject_VectorcallMethod", P, P, P, INT, P)
@@ -73,6 +88,13 @@ py_handled = _function("PyErr_GetHandledException", P)
 py_set_handled = _function("PyErr_SetHandledException", VOID, P)
 py_raise = _function("PyErr_SetObject", VOID, P, P)
 py_error_matches = _function("PyErr_GivenExceptionMatches", C_INT, P, P)
+py_new_bytes = _function("PyBytes_FromStringAndSize", P, P, INT)
+py_allocate = _function("PyType_GenericAlloc", P, P, INT)
+py_class_entry = _function("_PyType_Lookup", P, P, P)
+py_own_dict = _function("PyObject_GenericGetDict", P, P, P)
+py_dict_default = _function("PyDict_SetDefault", P, P, P, P)
+py_dict_next = _function("PyDict_Next", C_INT, P, P, P, P)
+py_this_thread = _function("PyThread_get_thread_ident", C_LONG)
 take_gil = _function("PyGILState_Ensure", C_INT)
 leave_gil = _function("PyGILState_Release", VOID, C_INT)
 
@@ -88,6 +110,12 @@ def _object(name: str) -> Any:
 py_none, py_true, py_false = map(_object, ("None", "True", "False"))
 py_bool, py_int, py_float, py_type = map(_object, ("bool", "int", "float", "type"))
 py_list, py_tuple, py_set, py_frozenset = map(_object, ("list", "tuple", "set", "frozenset"))
+py_str, py_bytes, py_type_error = map(_object, ("str", "bytes", "TypeError"))
+py_no_arguments = _object("no_arguments")
+name_model, name_ref, name_id = map(_object, ("name.model", "name._ref", "name._id"))
+name_home, name_removed = map(_object, ("name._home", "name._removed"))
+name_get_slowly, name_set_slowly = map(_object, ("name._get_slowly", "name._set_slowly"))
+name_setattr = _object("name.__setattr__")
 
 to_bits = intrinsic(FLOAT)(lambda f, real: f.cast("bitcast", real, INT))
 from_bits = intrinsic(INT)(lambda f, bits: f.cast("bitcast", bits, FLOAT))

@@ -1,0 +1,276 @@
+"""Lets machine code do for Python what proxies.py does, once that has been done often enough.
+
+Python takes the first use of each attribute, with all its checks, and then *teaches* it: it gives
+machine code a plan for it. Whatever has no plan, or does not fit its plan, comes back to Python.
+"""
+
+import ctypes
+import itertools
+import struct
+from collections.abc import Iterable, Iterator
+from functools import cache
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.compiled import proxies
+from hubbub.compiled.backend import cpython
+from hubbub.compiled.compiler.types import ABSENT
+from hubbub.compiled.loop_watch import LoopWatch
+from hubbub.compiled.memory import RowColumn, address
+from hubbub.compiled.native import accessors, handles
+from hubbub.compiled.native.instances import MINOR
+from hubbub.compiled.native.layout import MAX_CLASSES, NEWBORN_REF, SLOT_BITS
+from hubbub.compiled.native.python_api import HAS_USUAL_OBJECTS, has_usual_locks
+from hubbub.compiled.plans import Planner
+from hubbub.core.agent import RESERVED
+from hubbub.core.agentset import IS_REMOVED
+from hubbub.core.fields import FRAMEWORK, REQUIRED
+from hubbub.core.types import Type
+
+if TYPE_CHECKING:
+    from hubbub.compiled.engine import CompiledEngine
+
+IS_POSSIBLE = HAS_USUAL_OBJECTS and MINOR <= 13 and has_usual_locks()
+
+# The uses of agents that this process leaves to Python, so that a small model compiles no more.
+patience = 20_000
+
+_numbers = itertools.count()
+_TWO_WORDS = struct.Struct("qq").pack
+
+
+@cache
+def _descriptor_class() -> Any:
+    class Descriptor(cpython.descriptor_class(accessors.get.code, 2)):  # type: ignore[misc]
+        """Takes the place of a `slow` one in a class of objects."""
+
+        def __init__(self, cls: Any, name: str) -> None:
+            self.slow, self.number = _entry(cls, name), next(_numbers)
+            words = (ctypes.c_int64 * 4).from_address(id(self))
+            words[accessors.NUMBER], words[accessors.OWNER] = self.number, id(cls)
+            self.owner = cls  # so that no other class can get its address
+
+        # With no call in between, a warning finds the user's line as deep as it does without us.
+        _get_slowly = property(attrgetter("slow.__get__"))
+        __set__ = property(attrgetter("slow.__set__"))
+        __delete__ = property(attrgetter("slow.__delete__"))
+
+    return Descriptor
+
+
+def _entry(cls: type, name: str) -> Any:
+    """What a class has or inherits, as it is."""
+    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), ABSENT)
+
+
+def _address_of(entry: Any) -> int:
+    return 0 if entry is ABSENT else id(entry)
+
+
+class Desk:
+    """What machine code has been taught about one class."""
+
+    def __init__(self, access: "Access", plain: Any) -> None:
+        self._engine, self._planner = access.engine, access.planner
+        self.plain, self.cls = plain, proxies.proxy_class(plain)
+        self._readable: set[str] = set()
+        self.columns: NDArray[Any] | None = None  # once it can admit agents
+        self._readers = np.zeros(0, np.int64)
+        self._writers: dict[str, bytes] = {}
+        self.data = handles.Desk(hall=access.address, kind=self._engine.kinds[plain])
+        self.data.plain, self.data.writers = id(plain), id(self._writers)
+        self.address = ctypes.addressof(self.data)
+        self.forget()
+
+    def forget(self) -> None:
+        """When attributes have moved."""
+        self._readable.clear()
+        self._writers.clear()
+        self._readers[:], self.columns = 0, None
+        is_blank = all(
+            field.type.parts or field.default is REQUIRED or self._kind(field.name)
+            for field in self.plain._declared.fields.values()
+        )
+        self.data.blank = id(self.cls) if is_blank else 0
+
+    def _kind(self, name: str) -> Type | None:
+        return self._engine.attributes.types.get((self.plain, name))
+
+    def _plan(self, name: str) -> int:
+        planner, field = self._planner, self.plain._declared.fields.get(name)
+        if name == "_removed":
+            return planner.removed
+        if name == "pos":
+            return planner.position(*(space._index for space in self._engine.spaces))
+        if field and field.type.parts:
+            return planner.field(name, field.type)
+        if kind := self._kind(name):
+            return planner.attribute(name, kind)
+        return planner.in_dict(name, name in vars(self.cls))
+
+    def teach_reading(self, name: str) -> None:
+        if name in self._readable:
+            return
+        if not isinstance(descriptor := vars(self.cls).get(name), _descriptor_class()):
+            setattr(self.cls, name, descriptor := _descriptor_class()(self.cls, name))
+        if (number := descriptor.number) >= len(self._readers):
+            readers = np.concatenate([self._readers, np.zeros(number + 16, np.int64)])
+            self.data.readers = address(readers)
+            self._readers, self.data.reader_count = readers, len(readers)
+        self._readers[number] = self._plan(name)
+        self._readable.add(name)
+
+    def _allow(self, name: str) -> None:
+        """For a name that has passed Python's checks."""
+        shared = _address_of(_entry(self.plain, name))
+        if name not in RESERVED and not name.startswith("__") and not hasattr(proxies.Proxy, name):
+            self._writers[name] = _TWO_WORDS(self._plan(name), shared)
+
+    def teach_setting(self, name: str) -> None:
+        """Unless the user's class has a `__setattr__` of its own."""
+        setter = _entry(self.plain, "__setattr__")
+        if id(setter) != self.data.setter:
+            module = getattr(setter, "__module__", "")
+            if setter is not object.__setattr__ and not module.startswith(FRAMEWORK):
+                return
+            self._setter, self.data.setter = setter, id(setter)
+            if "__setattr__" not in vars(self.cls):
+                code = accessors.set_attribute.code
+                self.cls.__setattr__ = cpython.method(self.cls, "__setattr__", code)
+        self._allow(name)
+
+    def teach_admitting(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._allow(name)
+        fields = [name for name, field in self.plain._declared.fields.items() if field.type.parts]
+        inferred = [name for cls, name in self._engine.attributes.types if cls is self.plain]
+        self.columns = np.array([*map(self._plan, fields + inferred), 0], np.int64)
+        self.data.columns, self.data.column_count = address(self.columns), len(self.columns) - 1
+
+
+class Access:
+    def __init__(self, engine: "CompiledEngine") -> None:
+        self.engine = engine
+        self._hall = handles.Hall()
+        self.address = ctypes.addressof(self._hall)
+        self.watch = LoopWatch(engine, self._hall)
+        self._desks: dict[type, Desk | None] = {}
+        self.is_open = False
+        self._are_all_usual = True  # whether the objects of every class can have handles
+
+    def _is_due(self, uses: int) -> bool:
+        global patience
+        patience -= uses
+        return self.is_open or (patience < 0 and IS_POSSIBLE)
+
+    def _opens(self, uses: int) -> bool:
+        if not self.is_open and self._is_due(uses):
+            with self.engine.lock:
+                if not self.is_open:
+                    self._open()
+        return self.is_open
+
+    def _open(self) -> None:
+        engine, hall, names = self.engine, self._hall, self.engine.names.given
+        self.planner, self._by_kind = Planner(engine), np.zeros(MAX_CLASSES, np.int64)
+        self._calls = self.watch.sample, self._find  # held, since their addresses do not count
+        hall.w, hall.lock, hall.desks = engine.memory.w, id(engine.lock), address(self._by_kind)
+        hall.is_simultaneous, hall.model = engine.is_simultaneous, id(engine.model)
+        hall.objects, (hall.sample, hall.find) = id(engine._proxies), map(id, self._calls)
+        hall.single_names, hall.name_columns = id(names.single), id(names.firsts)
+        RowColumn(engine.memory, np.int64, 2).feed(hall, "known")
+        self.is_open = True
+
+    def _desk(self, plain: Any) -> Desk | None:
+        """None for a class whose objects are not laid out as machine code expects."""
+        if plain not in self._desks:
+            desk = Desk(self, plain) if proxies.proxy_class(plain)._has_handles else None
+            self._desks[plain] = desk
+            self._are_all_usual &= desk is not None
+            self._by_kind[self.engine.kinds[plain]] = desk.address if desk else 0
+        return self._desks[plain]
+
+    def _find(self, ref: int) -> Any:
+        with self.engine.lock:
+            agent: Any = self.engine.proxy(ref)
+            self._desk(agent._plain)
+        return agent
+
+    def forget(self) -> None:
+        """When attributes have moved, or the model has gained a class or a space."""
+        with self.engine.lock:
+            for desk in filter(None, self._desks.values()):
+                desk.forget()
+
+    # After Python has done something for one agent.
+
+    def note_use(self, agent: Any, lesson: Any = None, subject: Any = None, uses: int = 1) -> None:
+        """If it is time, give the agent its handle, and its desk a lesson."""
+        self._hall.countdown -= 1
+        if self._hall.countdown <= 0:
+            self.watch.sample()
+        # Some reads need no lock, and must not wait for one.
+        if self._is_due(uses) and self.engine.lock.acquire(blocking=False):
+            try:
+                if self._opens(0) and (desk := self._desk(agent._plain)):
+                    if agent._home is None and agent._ref < NEWBORN_REF:
+                        object.__setattr__(agent, "_home", _TWO_WORDS(desk.address, agent._ref))
+                    if lesson:
+                        lesson(desk, subject)
+            finally:
+                self.engine.lock.release()
+
+    def note_read(self, agent: Any, name: str) -> None:
+        self.note_use(agent, Desk.teach_reading, name)
+
+    def note_write(self, agent: Any, name: str) -> None:
+        self.note_use(agent, Desk.teach_setting, name)
+
+    def note_admission(self, agent: Any, names: Iterable[str]) -> None:
+        self.note_use(agent, Desk.teach_admitting, names, 10)
+
+    # In place of Python.
+
+    def removed_test(self) -> Any:
+        """What is quickest at reading `_removed`."""
+        return accessors.is_removed.built_in if self.is_open and self._are_all_usual else IS_REMOVED
+
+    def admit(self, agent: Any, name: str | None) -> bool:
+        """False if Python is to do it. The caller holds the lock."""
+        desk, own = self._desks.get(type(agent)), proxies.dict_of(agent)
+        if not desk or desk.columns is None or (ref := accessors.admit(desk.address, own)) is None:
+            return False
+        engine, home = self.engine, _TWO_WORDS(desk.address, ref)
+        own.update(model=engine.model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _home=home)
+        object.__setattr__(agent, "__class__", desk.cls)
+        engine._proxies[ref] = agent
+        return True
+
+    def objects(self, refs: int, count: int) -> list[Any]:
+        """Those of the references at an address. The caller holds the lock."""
+        if not self._opens(count):
+            return list(map(self.engine.proxy, (ctypes.c_int64 * count).from_address(refs)[:]))
+        return accessors.objects(self.address, refs, count)  # type: ignore[no-any-return]
+
+    def write_all(
+        self, name: str, kind: Type, slots: NDArray[Any], values: list[Any]
+    ) -> Iterator[int]:
+        """Store an inferred attribute. Yields the places of the values that are left to Python."""
+        if not self._opens(len(values)):
+            yield from range(len(values))
+            return
+        given, place = (self.address, self.planner.attribute(name, kind), address(slots), values), 0
+        while (place := accessors.write_all(*given, place, ABSENT)) < len(values):
+            yield place
+            place += 1
+
+    def read_all(self, name: str, kind: Type, slots: NDArray[Any]) -> list[Any]:
+        """An inferred attribute, with ABSENT where it is left to Python."""
+        values = [ABSENT] * len(slots)
+        if self._opens(len(values)):
+            plan = self.planner.attribute(name, kind)
+            accessors.read_all(self.address, plan, address(slots), values)
+        return values
