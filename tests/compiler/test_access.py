@@ -6,6 +6,7 @@ import math
 import sys
 import warnings
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 from typing import NamedTuple
 
@@ -227,6 +228,27 @@ def test_adding_one_at_a_time_agrees_with_the_python_engine(agree):
     placed = model.grid.agents_at(next(a.pos for a in model.agents if a.whole == 0))[0]
     model.river.place(placed, (1, 1))
     assert "several spaces" in outcome(getattr, placed, "pos")[1]
+
+
+@pytest.mark.parametrize("schedule", ["random", "simultaneous"])
+def test_another_thread_reads_whole_values_while_the_columns_move(schedule):
+    class Cell(hb.Agent):
+        pair: tuple[int, int] = (0, 0)
+
+        def step(self):
+            self.pair = self.pair[0] + 1, self.pair[1] - 1
+            if self.random.random() < 0.1:
+                self.model.add(Cell())
+
+    model = hb.Model(seed=1, engine="compiled", schedule=schedule, record_every=0)
+    first = list(model.add_many(Cell, 100))
+    model.run(1)
+    with ThreadPoolExecutor() as pool:
+        running = pool.submit(model.run, 70)
+        while not running.done():
+            assert not any(sum(cell.pair) for cell in first)
+        running.result()
+    assert {cell.pair for cell in first} == {(71, -71)}
 
 
 def test_a_class_with_other_objects_stays_with_python():
