@@ -213,7 +213,7 @@ class Access:
         if self._hall.countdown <= 0:
             self.watch.sample()
         # Some reads need no lock, and must not wait for one.
-        if self._is_due(uses) and self.engine.lock.acquire(blocking=False):
+        if self._is_due(uses) and self.engine.memory.lock.acquire(blocking=False):
             try:
                 if self._opens(0) and (desk := self._desk(agent._plain)):
                     if agent._home is None and agent._ref < NEWBORN_REF:
@@ -221,7 +221,7 @@ class Access:
                     if lesson:
                         lesson(desk, subject)
             finally:
-                self.engine.lock.release()
+                self.engine.memory.lock.release()
 
     def note_read(self, agent: Any, name: str) -> None:
         self.note_use(agent, Desk.teach_reading, name)
