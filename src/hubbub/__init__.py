@@ -25,6 +25,7 @@ from hubbub.messaging.events import (
     StartEvent,
 )
 from hubbub.messaging.message import ALL, ENV, Message
+from hubbub.simulation.explaining import explain
 from hubbub.simulation.loading import load
 from hubbub.simulation.model import Model
 from hubbub.space.base import Space
@@ -66,6 +67,7 @@ __all__ = [
     "Study",
     "__version__",
     "calibrate",
+    "explain",
     "load",
     "metric",
     "observable",

@@ -40,7 +40,8 @@ class Cell(hb.Agent):
         self.i, self.j = (laid_out(draws, draws.integers(-9, 9, columns)) for _ in "ij")
         self.k = laid_out(draws, draws.integers(-9, 9, (rows, columns)))
         self.mask = laid_out(draws, draws.random(columns) < 0.5)
-        self.x, self.y, self.s = float(draws.normal()), draws.normal(size=1)[0], int(draws.integers(-3, 4))
+        self.x, self.y = float(draws.normal()), draws.normal(size=1)[0]
+        self.s = int(draws.integers(-3, 4))
         self.seen = []
 
     def step(self):
@@ -89,7 +90,8 @@ WRITTEN_OUT = {
         | m.mean(axis=0) | np.mean(k, axis=1) | (m > 0).any(axis=0) | (m > 0).sum(axis=1)
         | np.linalg.norm(m, axis=1) | np.linalg.norm(m, axis=0) | m.prod(axis=0)""",
     "products": """a @ b | np.dot(a, b) | a.dot(i) | i @ j | m @ a | c @ m | np.dot(m, a)
-        | np.dot(c, m) | m[:9] @ wide[:, :9] | k @ i | np.dot(k, i) | a @ c | np.dot(m, c) | np.matmul(m, a)
+        | np.dot(c, m) | m[:9] @ wide[:, :9] | k @ i | np.dot(k, i) | a @ c
+        | np.dot(m, c) | np.matmul(m, a)
         | np.linalg.norm(a) | np.linalg.norm(i) | np.linalg.norm((x, s))""",
     "making": """np.zeros(s) | np.ones((2, s), int) | np.zeros(3, dtype=bool) | np.full(3, x)
         | np.full((s, 2), s) | np.zeros_like(i) | np.ones_like(a) | np.array([x, s])
@@ -100,7 +102,8 @@ WRITTEN_OUT = {
         | np.argmin([int(v) for v in i]) | np.std([float(v) for v in a]) | np.mean([x, s, 1])""",
     "choosing": """np.where(a > 0, a, b) | np.where(mask, i, 0.5) | np.where(m > 0, 1, 0)
         | np.where(i, a, c) | np.clip(a, -1, x) | i.clip(0, 3) | np.clip(m, 0.0, 1.0)
-        | np.append(a, x) | np.append(i[1:], a) | np.append(i, s) | np.roll(a, s) | np.roll(i, -7)""",
+        | np.append(a, x) | np.append(i[1:], a) | np.append(i, s) | np.roll(a, s)
+        | np.roll(i, -7)""",
     "slices": """a[1:] + 0 | a[::-1] * 1 | a[s:] + 0 | a[:s:2] + 0 | a[4:s:-2] + 0 | a[::s] + 0
         | m[s] + 0 | m[:, s] + 0 | m[1:, :-1] + 0 | m[s, 1:3].sum() | m[s][0] | len(m[s:, 1:])
         | m[:, 1:].shape | m.size | [row.sum() for row in m] | a[s:] | m[:, s]""",
@@ -109,14 +112,16 @@ IN_PLACE = """a += b; a | a *= s; a | i += j; i | i += a; i | a /= c; a | m -= a
     | a[1:] += a[:-1]; a | a[:] = a[::-1]; a | m[s] = a; m | m[:, 0] = x; m | m[s, :] = [x, y]; m
     | i[:2] = 2.7; i | i[s] = x; i | a[s] += 1; a | mask &= i > 0; mask | a[mask] = 0; a
     | v = m[1:]; v *= 2; m | k[k > 0] -= 1; k | a **= 2; a | m[0] += m[0]; m | a += m; a"""
-BY_NUMPY = """m.sum() | m[1:, 1:].sum() | m.mean() | a[mask] | a[i] | m.T | m.T @ m | a[[0, 1]] | a[None] | k @ a
+BY_NUMPY = """m.sum() | m[1:, 1:].sum() | m.mean() | a[mask] | a[i] | m.T | m.T @ m
+    | a[[0, 1]] | a[None] | k @ a
     | np.argsort(a) | np.sort(i)[::-1] + 1 | np.cumsum(i) | m.cumsum(axis=1) | np.median(a)
     | np.dot(m, wide) | m.argmax(axis=1) | m.reshape(-1) * 2 | np.concatenate([a, c]) | a**0.5
     | a**x | i**j | 2**a | np.outer(c, a) | np.round(a, 2) | np.arange(s) / 2 | a.tolist()
     | np.where(mask)[0] | np.linspace(0, x, 3) | a.astype(np.float32) * 2 | np.array([v for v in i])
     | np.count_nonzero(mask) | np.zeros((2, 2, 2))[1] | np.unique(i) | a.dtype == float | x in a
     | bool(a) | y.round(1) | np.float64(s) | np.add.reduce(a) | np.roll(m, 1, axis=0) | a is b
-    | np.fromiter((v for v in i), float) | np.exp(mask) | m.sum(axis=0, keepdims=True) | m[..., 0]"""
+    | np.fromiter((v for v in i), float) | np.exp(mask) | m.sum(axis=0, keepdims=True)
+    | m[..., 0]"""
 
 
 def cases_in(text):

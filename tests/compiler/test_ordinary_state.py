@@ -374,7 +374,7 @@ def test_all_refusals_come_at_once_and_none_follows_from_another(load):
                 return random.random()
 
             def step(self):
-                level = np.sqrt(2)
+                level = np.random.rand()
                 self.level = level + self.noise()
                 if self.level > 1:
                     self.count = 0.5
@@ -392,7 +392,7 @@ def test_all_refusals_come_at_once_and_none_follows_from_another(load):
         module.World(engine="compiled").run(0)
     assert sorted(set(lines_in(caught.value, module))) == [
         "for each in {1, 2}:",
-        "level = np.sqrt(2)",
+        "level = np.random.rand()",
         "print(file, hash(self))",
         "return random.random()",
         "self.count = 0.5",

@@ -8,6 +8,7 @@ import typer
 from hubbub.cli import (
     calibrate,
     check,
+    explain,
     join,
     listing,
     new,
@@ -32,6 +33,7 @@ app.command("new")(new.new)
 app.command("run")(run.run)
 app.command("serve")(serve.serve)
 app.command("check")(check.check)
+app.command("explain")(explain.explain)
 app.command("verify")(verify.verify)
 app.command("sweep")(sweep.sweep)
 app.command("sensitivity")(sensitivity.sensitivity)

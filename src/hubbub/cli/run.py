@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 import time
-from contextlib import redirect_stdout
+from contextlib import nullcontext, redirect_stdout
 from typing import Annotated, Any
 
 import typer
@@ -16,6 +16,7 @@ from hubbub.cli.clusters import cluster_as_text, metrics_of, run_cluster
 from hubbub.cli.drawing import drawing
 from hubbub.cli.failures import report
 from hubbub.cli.models import find_model_or_cluster
+from hubbub.cli.profiling import cannot_profile, profile_as_text, profiling
 from hubbub.cli.progress import showing_progress
 from hubbub.cli.resuming import Checkpoints, resumed
 from hubbub.cli.settings import read_settings
@@ -78,6 +79,7 @@ def run(
     ] = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace results in DIR.")] = False,
     trace: Annotated[bool, Option("--trace", help="Print each message as it is sent.")] = False,
+    profile: Annotated[bool, Option("--profile", help="Print the time by method.")] = False,
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
 ) -> None:
     """Run a model and print a summary. Ctrl-C stops it and keeps the rows so far."""
@@ -90,6 +92,8 @@ def run(
             given |= _given(record=record, record_every=record_every, trace_messages=trace or None)
             given |= _given(partitions=partitions, address=address)
             if issubclass(cls, Cluster):
+                if profile:
+                    raise cannot_profile("containers, by naming one model: file.py:Class")
                 given |= _given(
                     checkpoint_every=checkpoint_every, resume=resume, plot=plot, animate=animate
                 )
@@ -105,7 +109,7 @@ def run(
                 if trace:
                     made.event_bus._listeners.append(_print_message)
                 with drawing(made, plan["steps"], plot, animate) as pictures:
-                    summary = _run(made, plan, overwrite)
+                    summary = _run(made, plan, overwrite, profile)
                 summary |= {key: pictures.get(key) for key in ("plot", "animation")}
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
@@ -126,13 +130,18 @@ def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
 
 
-def _run(model: Model, plan: dict[str, Any], overwrite: bool) -> dict[str, Any]:
+def _run(model: Model, plan: dict[str, Any], overwrite: bool, profile: bool) -> dict[str, Any]:
     start, interrupted, out = time.perf_counter(), False, plan["out"]
-    checkpoints = Checkpoints(model, plan)
+    if profile and max(model.threads, model.partitions) > 1:
+        raise cannot_profile("threads" if model.threads > 1 else "partitions")
+    checkpoints, times = Checkpoints(model, plan), list[dict[str, Any]]()
     if out:
         model._archive.open(out, overwrite, plan["csv"])
     try:
-        with showing_progress(model, plan["steps"]):
+        with (
+            showing_progress(model, plan["steps"]),
+            profiling(model, times) if profile else nullcontext(),
+        ):
             model.run(plan["steps"] and max(plan["steps"] - model.steps, 0))
     except KeyboardInterrupt:
         interrupted = True
@@ -159,6 +168,7 @@ def _run(model: Model, plan: dict[str, Any], overwrite: bool) -> dict[str, Any]:
         "seconds": seconds,
         "interrupted": interrupted,
         "out": str(out) if out and last else None,
+        **({"profile": times} if times else {}),
     }
 
 
@@ -198,7 +208,7 @@ def _as_text(summary: dict[str, Any]) -> str:
     width = max((len(name) for name, _ in rows), default=0)
     for name, value in rows:
         lines.append(f"  {name:{width}}  {format(value, '.6g' if type(value) is float else '')}")
-    return "\n".join(lines)
+    return "\n".join(lines + profile_as_text(summary["profile"]) if "profile" in summary else lines)
 
 
 _FOOTER = (

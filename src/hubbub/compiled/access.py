@@ -62,8 +62,8 @@ def _descriptor_class() -> Any:
 
 
 def _entry(cls: type, name: str) -> Any:
-    """What a class has or inherits, as it is."""
-    return next((vars(base)[name] for base in cls.__mro__ if name in vars(base)), ABSENT)
+    """What a class has or inherits from any but `object`, as it is."""
+    return next((vars(base)[name] for base in cls.__mro__[:-1] if name in vars(base)), ABSENT)
 
 
 def _address_of(entry: Any) -> int:
@@ -81,7 +81,7 @@ class Desk:
         self._readers = np.zeros(0, np.int64)
         self._writers: dict[str, bytes] = {}
         self.data = handles.Desk(hall=access.address, kind=self._engine.kinds[plain])
-        self.data.plain, self.data.writers = id(plain), id(self._writers)
+        self.data.plain, self.data.writers, self.data.setter = id(plain), id(self._writers), -1
         self.address = ctypes.addressof(self.data)
         self.forget()
 
@@ -132,11 +132,11 @@ class Desk:
     def teach_setting(self, name: str) -> None:
         """Unless the user's class has a `__setattr__` of its own."""
         setter = _entry(self.plain, "__setattr__")
-        if id(setter) != self.data.setter:
+        if _address_of(setter) != self.data.setter:
             module = getattr(setter, "__module__", "")
-            if setter is not object.__setattr__ and not module.startswith(FRAMEWORK):
+            if setter is not ABSENT and not module.startswith(FRAMEWORK):
                 return
-            self._setter, self.data.setter = setter, id(setter)
+            self._setter, self.data.setter = setter, _address_of(setter)
             if "__setattr__" not in vars(self.cls):
                 code = accessors.set_attribute.code
                 self.cls.__setattr__ = cpython.method(self.cls, "__setattr__", code)

@@ -53,6 +53,7 @@ def _in_world(name: str) -> Any:
 class CompiledEngine(Engine):
     everyone: NativeRoster
     is_auto = False
+    sampler: Any = None  # under a profiler
 
     steps, time, stopping = _in_world("steps"), _in_world("time"), _in_world("stopping")
     next_id, deaths = _in_world("next_id"), _in_world("deaths")

@@ -67,6 +67,10 @@ class Linker:
                 self._link()
         return self.program.stages.index(stage)  # type: ignore[no-any-return]
 
+    def wanted(self) -> tuple[set[Any], set[str]]:
+        """The classes and stages that a program has to cover."""
+        return {*self._engine.classes, *self._hooks.classes}, self._stages
+
     def relink(self) -> None:
         """For a new routine, which is no sign that the model keeps changing."""
         self._links -= 1
@@ -93,7 +97,7 @@ class Linker:
     def _link(self) -> None:
         engine = self._engine
         self.is_outdated = True
-        classes: set[Any] = {*engine.classes, *self._hooks.classes}
+        classes, stages = self.wanted()
         for cls in classes:
             refuse_type_identity(cls, tuple(cls._declared.metrics))
         self._links += 1
@@ -107,7 +111,7 @@ class Linker:
                 stacklevel=2,
             )
         requests = self.model_code.requests()
-        for program in programs.candidates(engine, classes, self._stages, self.program, requests):
+        for program in programs.candidates(engine, classes, stages, self.program, requests):
             self._attach(program)
             if self._copy_in() and self._arrange() and programs.suits(program, engine):
                 self.is_outdated = False
@@ -166,6 +170,10 @@ class Linker:
             return id({"logged": self._logged, "result": self.results}.get(which, engine.bus.kept))
         if what == "space object":
             return id(engine.spaces[which])
+        if what == "sampler":
+            return engine.sampler.address
+        if what == "place":
+            return engine.sampler.number_of(which)
         if what == "content":
             return engine.bus.tag(which)
         if what == "space":

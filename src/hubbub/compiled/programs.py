@@ -31,7 +31,7 @@ _TOO_DEEP = "It nests its loops, branches or calls too deeply to compile."
 
 
 @contextmanager
-def _deep_stack() -> Iterator[None]:
+def deep_stack() -> Iterator[None]:
     usual = sys.getrecursionlimit()
     sys.setrecursionlimit(usual + _FRAMES)
     try:
@@ -51,6 +51,10 @@ def suits(program: Program, engine: "CompiledEngine") -> bool:
     return not has_more and (program.uses_objects or engine.objects_in_use is None)
 
 
+def residents_of(engine: "CompiledEngine") -> list[frozenset[type]]:
+    return [frozenset(space._index.classes) for space in engine.spaces if len(engine.spaces) > 1]
+
+
 def candidates(
     engine: "CompiledEngine",
     classes: set[type],
@@ -60,7 +64,7 @@ def candidates(
 ) -> Iterator[Program]:
     """Programs that may fit the model, and lastly a new one that does."""
     spaces = [space_type(space) for space in engine.spaces]
-    residents = [frozenset(space._index.classes) for space in engine.spaces if len(spaces) > 1]
+    residents = residents_of(engine)
     key = (
         type(engine.model),
         frozenset(classes),
@@ -69,13 +73,14 @@ def candidates(
         residents,
         engine.bus._is_event,
         engine.is_simultaneous,
+        engine.sampler is not None,
         frozenset(engine.bus.contents),
         frozenset(requests),
     )
     for known, program in list(_recent):
         if known == key and program.holds() and suits(program, engine):
             yield program
-    with _lock, activity.compiling(), collecting_seldom(), _deep_stack():
+    with _lock, activity.compiling(), collecting_seldom(), deep_stack():
         for wanted in (requests, []) if requests else ([],):
             with suppress(IndentationError, RecursionError):
                 program = translate(engine.model, classes, stages, residents, outgrown, wanted)

@@ -124,8 +124,8 @@ class Runner:
             error.add_note("This error's results have all rows, and so does the model.")
             raise
 
-    def start(self) -> None:
-        was_whole, self.is_between_steps = self.is_between_steps or not self._started, False
+    def set_up(self) -> None:
+        """The model's own setup, unless it has had that."""
         self.outside.look(self._model)
         if not self._setup_ended:
             if self._setup_began:
@@ -134,6 +134,10 @@ class Runner:
             self._finish(self._model.setup())
             self._setup_ended = True
             self.outside.look_after_setup()
+
+    def start(self) -> None:
+        was_whole, self.is_between_steps = self.is_between_steps or not self._started, False
+        self.set_up()
         self._engine.notice_changes()
         self._engine.prepare()
         self._engine.set_up_newcomers()

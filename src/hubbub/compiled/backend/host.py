@@ -31,7 +31,8 @@ _OF_PYTHON = (
     "PyObject_DelItem", "PyErr_Restore", "PyException_GetTraceback",
     "PyErr_GetHandledException", "PyErr_SetHandledException", "PyBytes_FromStringAndSize",
     "PyDict_Next", "PyDict_SetDefault", "PyObject_GenericGetDict", "PyThread_get_thread_ident",
-    "PyType_GenericAlloc", "_PyType_Lookup",
+    "PyType_GenericAlloc", "PyThread_allocate_lock", "PyThread_free_lock",
+    "PyThread_acquire_lock_timed",
 )  # fmt: skip
 _TP_NEW = 65  # the number of that slot of a class
 _OBJECTS = (

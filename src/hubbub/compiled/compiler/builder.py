@@ -123,6 +123,16 @@ class Builder:
         self.block.lines.append(line)
         self.length += isinstance(line, str)
 
+    def show_place(self, place: Any = ...) -> None:
+        """Tell a profiler what runs from here on: the user's code at hand, a function that is
+        called as Python, or None for the engine."""
+        if (program := self.program).is_profiled:
+            if place is ...:
+                function = (self.frame if self.frame.is_users else self.location[0]).function
+                place = function.__code__ if is_users(function.__module__) else None
+            place = program.link("place", place) if place else 0
+            self.block.lines.append(f"store_at_once({program.link('sampler', None)}, {place})")
+
     def name(self) -> str:
         self._count += 1
         return f"v{self._count}"

@@ -222,7 +222,9 @@ def call_function(b: Builder, function: Any, positional: list[Value], keywords: 
         every = tuple_of(list(arguments.values()))
         kinds = tuple(each.type for each in arguments.values())
         return Value(Generator("generator", kinds, function, tuple(arguments)), every.parts)
-    return functions.call(b, function, node, arguments)
+    result = functions.call(b, function, node, arguments)
+    b.show_place()
+    return result
 
 
 def _is_a_librarys(function: Any) -> bool:

@@ -31,7 +31,7 @@ class Hooks:
 
 @lru_cache(maxsize=64)
 def read_hooks(model: Any) -> Hooks:
-    refuse_type_identity(model, tuple(_methods(model)))
+    refuse_type_identity(model, tuple(own_methods(model)))
     hooks, found = Hooks(), list(_reachable(model, ["step", "step_finished"]))
     activates_by_variable = False
     for node, function in found:
@@ -104,7 +104,7 @@ def parts_of(request: Request) -> list[Request]:
     return [Request(it, (model,)) for call, it in found if not (call.args or call.keywords)]
 
 
-def _methods(cls: type) -> dict[str, list[Any]]:
+def own_methods(cls: type) -> dict[str, list[Any]]:
     methods: dict[str, list[Any]] = {}
     for base in cls.__mro__:
         for name, value in vars(base).items():
@@ -116,13 +116,13 @@ def _methods(cls: type) -> dict[str, list[Any]]:
 
 
 def _reachable(cls: type, starts: Iterable[str]) -> Iterator[Found]:
-    methods = _methods(cls)
+    methods = own_methods(cls)
     return _nodes_from(cls, [function for name in starts for function in methods.get(name, [])])
 
 
 def _nodes_from(cls: type, waiting: list[Any]) -> Iterator[Found]:
     """The nodes of some methods, and of the methods and neighbouring functions that they name."""
-    methods, seen = _methods(cls), set()
+    methods, seen = own_methods(cls), set()
     while waiting:
         if (function := waiting.pop()) in seen:
             continue

@@ -131,6 +131,7 @@ class Program:
         self.stages = [*STAGES, *sorted(stages - {*STAGES})]
         self.is_event: bool = model._engine.bus._is_event
         self.is_simultaneous: bool = model._engine.is_simultaneous
+        self.is_profiled: bool = model._engine.sampler is not None
         self.defers = False  # whether the stage that is being read leaves its effects to a commit
         self.contents: set[type] = set(model._engine.bus.contents)  # what messages can hold
         self.uses_mail = self.is_lenient = False

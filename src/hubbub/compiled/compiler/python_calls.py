@@ -33,7 +33,9 @@ def call(
         _leave_room(b, inner, list(codes_in(program.assume_attribute(inner, "__code__"))))
     given = [objects.consumed(b, each) for each in positional]
     callee = objects.constant(b, function)
+    b.show_place(inner)
     result = objects.call(b, callbacks.marked, objects.model(b), callee, *given, keywords=keywords)
+    b.show_place()
     if isinstance(declared, Opaque):
         return result
     return Value(program.narrowed(declared), unboxing.fit(b, result, declared, "This").parts)

@@ -50,6 +50,7 @@ _ADVICE: dict[type, str] = {
 def run(b: Builder, body: list[ast.stmt]) -> None:
     for node in body:
         with b.at(node), b.using(statement=node):
+            b.show_place()
             if not _goes_through(b, partial(_write, b, node)):
                 _carry_on(b, node)
 
@@ -120,6 +121,7 @@ def result(b: Builder, node: ast.expr | None) -> Value:
     """The value that ends a function."""
     found = [Value(REFUSED) if node else NOTHING]
     if node:
+        b.show_place()
         _goes_through(b, lambda: found.append(expressions.value(b, node)))
     return found[-1]
 

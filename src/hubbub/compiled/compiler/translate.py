@@ -47,18 +47,8 @@ def translate(
     requests: list[Request],
 ) -> Program:
     """Raises CompileError. `outgrown` is a program that the same model no longer fits."""
-
-    def of_turns(uses_objects: bool) -> Program:
-        program = Program(model, classes, stages, residents, uses_objects)
-        program.spaces = [space_type(space) for space in model._engine.spaces]
-        _learn_from(program, outgrown)
-        _settle(program)
-        return program
-
-    try:
-        program = of_turns(model._engine.objects_in_use is not None)
-    except StartOver:
-        program = of_turns(True)
+    of_turns = partial(read_turns, model, classes, stages, residents, outgrown)
+    program = of_turns(False)
     if program.uses_objects and not HAS_USUAL_OBJECTS:
         raise CompileError(
             "These agents work on text, collections or other objects, which compiled code can do "
@@ -74,6 +64,26 @@ def translate(
     if program.uses_objects:
         _allow_for_callbacks(program)
     program.model, program.hints, program.visited = None, {}, {}  # it outlives the model
+    return program
+
+
+def read_turns(
+    model: Any,
+    classes: set[type],
+    stages: set[str],
+    residents: list[frozenset[type]],
+    outgrown: Program | None,
+    uses_objects: bool,
+) -> Program:
+    """The agents' code alone, with its refusals in `errors`."""
+    uses_objects |= model._engine.objects_in_use is not None
+    program = Program(model, classes, stages, residents, uses_objects)
+    program.spaces = [space_type(space) for space in model._engine.spaces]
+    try:
+        _learn_from(program, outgrown)
+        _settle(program)
+    except StartOver:
+        return read_turns(model, classes, stages, residents, outgrown, True)
     return program
 
 
@@ -147,18 +157,18 @@ def _failures(program: Program, with_turns: bool) -> dict[Request, list[str]]:
     except Exception as error:  # whatever goes wrong here, Python can still run this code
         return {request: [f"The compiler gave up on this. {error}"] for request in program.requests}
     found = {
-        request: [NEEDS_OBJECTS] if routine.needs_objects else _texts(routine.errors)
+        request: [NEEDS_OBJECTS] if routine.needs_objects else texts_of(routine.errors)
         for request, routine in program.routines.items()
         if routine.needs_objects or routine.errors
     }
     clashes = [
         f"Compiling this would change what the agents' code sees.\n{it}"
-        for it in _texts(program.errors)
+        for it in texts_of(program.errors)
     ]
     return found or {request: clashes for request in program.requests if program.errors}
 
 
-def _texts(errors: list[CompileError]) -> list[str]:
+def texts_of(errors: list[CompileError]) -> list[str]:
     return list(dict.fromkeys(str(each) for each in errors if not isinstance(each, Skipped)))
 
 
@@ -182,7 +192,7 @@ def _allow_for_callbacks(program: Program) -> None:
 
 
 def _all_refusals(errors: list[CompileError]) -> CompileError:
-    texts = _texts(errors)
+    texts = texts_of(errors)
     if len(texts) > 1:
         more = [f"And {len(texts) - MOST_REFUSALS} more."] * (len(texts) > MOST_REFUSALS)
         texts = [
@@ -244,6 +254,7 @@ def _write_entry(program: Program, with_turns: bool) -> str:
             routines.write_stage(b, request, lambda n, write: in_stage(n, program.classes, write))
     header = "def turns(w: int, stage: int, order: int, count: int) -> None:"
     b.emit("as_world(w).mark = 0")
+    b.show_place(None)
     body: list[str | Block] = [b.block]
     if program.uses_objects:  # after a failure, the linker empties the pool
         taken = Block("try:", [b.block, "empty_pool(w)"])

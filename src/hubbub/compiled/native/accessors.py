@@ -55,9 +55,12 @@ from hubbub.compiled.native.plans import (
 )
 from hubbub.compiled.native.python_api import (
     BYTES_DATA,
+    CLASS_DICT,
+    CLASS_MRO,
     DESCRIPTOR_GET,
     LIST_ITEMS,
     SIZE,
+    TUPLE_ITEMS,
     name_get_slowly,
     name_removed,
     name_set_slowly,
@@ -65,7 +68,6 @@ from hubbub.compiled.native.python_api import (
     on_stack,
     py_call,
     py_call_method,
-    py_class_entry,
     py_delete_item,
     py_dict_item,
     py_dict_next,
@@ -98,6 +100,18 @@ def _succeeded(code: int) -> None:
 
 
 # Attributes.
+
+
+@kernel
+def class_entry(cls: int, name: int) -> int:
+    """What a class has or inherits from any but `object`, or 0."""
+    bases = load(cls, CLASS_MRO)
+    for place in range(load(bases, SIZE) - 1):
+        entries = load(load(bases + TUPLE_ITEMS, place), CLASS_DICT)
+        found = py_dict_item(entries, name) if entries else 0
+        if found:
+            return int(found)
+    return 0
 
 
 @inline
@@ -137,7 +151,7 @@ def _get(desk: int, ref: int, plan: int, agent: int) -> int:
             return value
     value = py_dict_item(own_dict(agent), it.name) if it.form == COVERED else 0
     if value == 0:
-        value = py_class_entry(as_desk(desk).plain, it.name)
+        value = class_entry(as_desk(desk).plain, it.name)
         if value == 0 or load(type_of(value), DESCRIPTOR_GET):
             return 0
     return retain(value)
@@ -162,7 +176,7 @@ def get(descriptor: int, agent: int, cls: int) -> int:
 def _writer(desk: int, name: int) -> int:
     """The plan for setting an attribute, if Python has allowed that and the class is as it was."""
     known = py_dict_item(as_desk(desk).writers, name)
-    if known and py_class_entry(as_desk(desk).plain, name) == load(known, BYTES_DATA + 1):
+    if known and class_entry(as_desk(desk).plain, name) == load(known, BYTES_DATA + 1):
         return int(load(known, BYTES_DATA))
     return 0
 
@@ -170,7 +184,7 @@ def _writer(desk: int, name: int) -> int:
 @inline
 def _set(desk: int, ref: int, agent: int, name: int, value: int) -> bool:
     it, plan = as_desk(desk), _writer(desk, name)
-    if plan == 0 or py_class_entry(it.plain, name_setattr()) != it.setter:
+    if plan == 0 or class_entry(it.plain, name_setattr()) != it.setter:
         return False
     if as_plan(plan).form == IN_DICT:
         _succeeded(py_set_plainly(agent, name, value))

@@ -73,6 +73,14 @@ load_flag, store_flag = _accessors("flag")
 load_int32, store_int32 = _accessors("int32")
 load_int16, store_int16 = _accessors("int16")
 load_int8, store_int8 = _accessors("int8")
+
+
+@intrinsic(INT, INT)
+def store_at_once(f: Writer, address: Operand, value: Operand) -> None:
+    """For another thread to see, so it is neither put off nor left out."""
+    f.emit(VOID, f"store volatile {value}, {f.cast('inttoptr', address, POINTER)}")
+
+
 load_uint32, store_uint32 = _accessors("uint32")
 load_uint16, store_uint16 = _accessors("uint16")
 load_uint8, store_uint8 = _accessors("uint8")

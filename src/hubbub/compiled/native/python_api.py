@@ -21,6 +21,7 @@ HAS_TAGGED_INTS = sys.version_info >= (3, 12)
 TYPE, SIZE, REAL, LIST_ITEMS, LIST_ROOM = 1, 2, 2, 3, 4
 BYTES_DATA, LOCK_OWNER, LOCK_COUNT = 4, 3, 4
 TUPLE_ITEMS = tuple.__basicsize__  # in bytes
+CLASS_DICT, CLASS_MRO = 33, 43  # tp_dict and tp_mro
 DESCRIPTOR_GET = 34  # a word of a class
 
 
@@ -90,11 +91,13 @@ py_raise = _function("PyErr_SetObject", VOID, P, P)
 py_error_matches = _function("PyErr_GivenExceptionMatches", C_INT, P, P)
 py_new_bytes = _function("PyBytes_FromStringAndSize", P, P, INT)
 py_allocate = _function("PyType_GenericAlloc", P, P, INT)
-py_class_entry = _function("_PyType_Lookup", P, P, P)
 py_own_dict = _function("PyObject_GenericGetDict", P, P, P)
 py_dict_default = _function("PyDict_SetDefault", P, P, P, P)
 py_dict_next = _function("PyDict_Next", C_INT, P, P, P, P)
 py_this_thread = _function("PyThread_get_thread_ident", C_LONG)
+py_new_lock = _function("PyThread_allocate_lock", P)
+py_free_lock = _function("PyThread_free_lock", VOID, P)
+py_wait_for_lock = _function("PyThread_acquire_lock_timed", C_INT, P, INT, C_INT)
 take_gil = _function("PyGILState_Ensure", C_INT)
 leave_gil = _function("PyGILState_Release", VOID, C_INT)
 
