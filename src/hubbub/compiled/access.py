@@ -158,6 +158,7 @@ class Access:
         self.address = ctypes.addressof(self._hall)
         self.watch = LoopWatch(engine, self._hall)
         self._desks: dict[type, Desk | None] = {}
+        self.complete: set[type] = set()  # classes where `admit` would miss no field that is unset
         self.is_open = False
         self._are_all_usual = True  # whether the objects of every class can have handles
 
@@ -189,6 +190,9 @@ class Access:
         if plain not in self._desks:
             desk = Desk(self, plain) if proxies.proxy_class(plain)._has_handles else None
             self._desks[plain] = desk
+            fields = plain._declared.fields.values()
+            if all(each.type.parts or each.default is not REQUIRED for each in fields):
+                self.complete.add(plain)
             self._are_all_usual &= desk is not None
             self._by_kind[self.engine.kinds[plain]] = desk.address if desk else 0
         return self._desks[plain]
@@ -196,8 +200,13 @@ class Access:
     def _find(self, ref: int) -> Any:
         with self.engine.lock:
             agent: Any = self.engine.proxy(ref)
-            self._desk(agent._plain)
+            self._give_handle(agent)
         return agent
+
+    def _give_handle(self, agent: Any) -> Desk | None:
+        if (desk := self._desk(agent._plain)) and agent._home is None and agent._ref < NEWBORN_REF:
+            object.__setattr__(agent, "_home", _TWO_WORDS(desk.address, agent._ref))
+        return desk
 
     def forget(self) -> None:
         """When attributes have moved, or the model has gained a class or a space."""
@@ -215,11 +224,8 @@ class Access:
         # Some reads need no lock, and must not wait for one.
         if self._is_due(uses) and self.engine.memory.lock.acquire(blocking=False):
             try:
-                if self._opens(0) and (desk := self._desk(agent._plain)):
-                    if agent._home is None and agent._ref < NEWBORN_REF:
-                        object.__setattr__(agent, "_home", _TWO_WORDS(desk.address, agent._ref))
-                    if lesson:
-                        lesson(desk, subject)
+                if self._opens(0) and (desk := self._give_handle(agent)) and lesson:
+                    lesson(desk, subject)
             finally:
                 self.engine.memory.lock.release()
 
@@ -240,8 +246,9 @@ class Access:
 
     def admit(self, agent: Any, name: str | None) -> bool:
         """False if Python is to do it. The caller holds the lock."""
-        desk, own = self._desks.get(type(agent)), proxies.dict_of(agent)
-        if not desk or desk.columns is None or (ref := accessors.admit(desk.address, own)) is None:
+        if not (desk := self._desks.get(type(agent))) or desk.columns is None:
+            return False
+        if (ref := accessors.admit(desk.address, own := proxies.dict_of(agent))) is None:
             return False
         engine, home = self.engine, _TWO_WORDS(desk.address, ref)
         own.update(model=engine.model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _home=home)

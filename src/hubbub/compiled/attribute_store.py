@@ -5,9 +5,9 @@ layout.
 """
 
 import enum
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
-from itertools import compress
+from itertools import compress, repeat
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
@@ -191,7 +191,10 @@ class AttributeStore:
 
     def _move_in(self, key: Key, kind: Type, slots: NDArray[Any], dicts: list[Any]) -> bool:
         cls, name = key
-        values = [self._default(*key) if own is None else own.get(name, ABSENT) for own in dicts]
+        if not all(dicts):
+            values = [self._default(*key) if it is None else it.get(name, ABSENT) for it in dicts]
+        else:
+            values = list(map(dict.get, dicts, repeat(name), repeat(ABSENT)))
         try:
             self._write_all(name, kind, slots, values)
         except Misfit:
@@ -201,8 +204,7 @@ class AttributeStore:
         self.names[cls].add(name)
         proxies.expose(cls, name)
         self._engine.access.forget()
-        for own in filter(None, dicts):
-            own.pop(name, None)
+        deque(map(dict.pop, filter(None, dicts), repeat(name), repeat(None)), 0)
         return True
 
     def release(self, keys: list[Key]) -> None:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
 FEWEST = 64  # rows that are worth a sweep
+WORTH_A_STOP = 512  # of steps in machine code. Many more would no longer be in the CPU's cache
 
 
 class Departed:
@@ -29,6 +30,7 @@ class Departed:
         """`forget` empties the directory of agents' objects."""
         self._engine, self._lingering, self._forget = engine, engine.memory.own["lingering"], forget
         self._sweep_at, self._search_at = FEWEST, 8 * FEWEST
+        engine.world.most_lingering = WORTH_A_STOP
 
     def is_due(self) -> bool:
         return bool(self._lingering.header.length > self._sweep_at)
@@ -44,6 +46,7 @@ class Departed:
             self._search_at = 2 * self._lingering.header.length + sys.getallocatedblocks() // 200
         left = self._lingering.header.length
         self._sweep_at = FEWEST + min(2 * left, self._search_at) + (engine.world.rows - left) // 8
+        engine.world.most_lingering = self._sweep_at + WORTH_A_STOP
 
     def _object_columns(self) -> list[Any]:
         return [column for (column,) in self._engine.fields.of_type(BOXED)]

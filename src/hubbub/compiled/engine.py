@@ -31,10 +31,10 @@ from hubbub.core.engine import ALL_IDS, CURRENT_TURN, TURN, Engine, Given, Stage
 from hubbub.core.errors import AccessError, CompileError, InputError, RunError
 from hubbub.core.fields import REQUIRED, Field
 from hubbub.core.handlers import first_word
-from hubbub.core.interpreter import construct_many
+from hubbub.core.interpreter import collecting_seldom, construct_many
 from hubbub.core.random import Stream
 from hubbub.core.stand_ins import plain_class
-from hubbub.core.types import Choice, Fixed, Number, Opaque
+from hubbub.core.types import Choice, Fixed, Number
 from hubbub.simultaneous.rules import newborn_name
 
 if TYPE_CHECKING:
@@ -163,7 +163,7 @@ class CompiledEngine(Engine):
                 ]
                 agent = object.__new__(cls)
                 for name, field in cls._declared.fields.items():
-                    is_loose = isinstance(field.type, Opaque) and field.default is not REQUIRED
+                    is_loose = not field.type.parts and field.default is not REQUIRED
                     if is_loose and (cls, name) not in self.attributes.types:
                         setattr(agent, name, field.initial(cls))
                 proxies.make_proxy(agent, self.model, ref, self._name_of(ref, cls))
@@ -216,6 +216,9 @@ class CompiledEngine(Engine):
         self.world.actions = vector.address
         return vector
 
+    def running(self) -> AbstractContextManager[None]:
+        return collecting_seldom()  # machine code makes objects so fast that it would take a third
+
     def stepping(self) -> AbstractContextManager[None]:
         return self.access.watch.stepping()
 
@@ -250,6 +253,10 @@ class CompiledEngine(Engine):
             return everyone.words[everyone.header.length - count :].copy()
 
     def add(self, agent: Agent[Any], name: str | None) -> None:
+        if name is None and type(agent) in self.access.complete and not self.actor_of_task:
+            with self.lock:
+                if self.access.admit(agent, None):
+                    return
         if getattr(agent, "_ref", 0) == NEWBORN_REF:
             raise proxies.never_added()
         super().add(agent, name)
@@ -484,6 +491,9 @@ class CompiledEngine(Engine):
     def call(self, method: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         return self.linker.model_code.call(method, arguments, keywords)
 
+    def metrics(self) -> list[Any] | None:
+        return self.linker.model_code.metrics()
+
     def select(self, agents: AgentSet[Any], predicate: Any) -> AgentSet[Any] | None:
         return self.linker.model_code.select(agents, predicate)
 
@@ -507,7 +517,8 @@ class CompiledEngine(Engine):
         self.linker.stage_number(TURN)
         steppers, newcomers = self._address_for(TURN), self._address_for("setup")
         kernel = turns.advance_with_mail if bus._in_use else turns.advance
-        self.linker.call(TURN, kernel, (self.memory.w, steppers, newcomers, limit))
+        with self.linker.model_code.measurer.between_steps(limit) as limit:
+            self.linker.call(TURN, kernel, (self.memory.w, steppers, newcomers, limit))
         return True
 
     def advance_by(self, step: Callable[[], Any], limit: int) -> bool:

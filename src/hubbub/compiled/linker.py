@@ -1,6 +1,7 @@
 """Connects a compiled program to one model: its memory, its fields, its log and its errors."""
 
 import ctypes
+import struct
 import types
 import warnings
 from collections.abc import Callable
@@ -170,6 +171,8 @@ class Linker:
             return id({"logged": self._logged, "result": self.results}.get(which, engine.bus.kept))
         if what == "space object":
             return id(engine.spaces[which])
+        if what == "measured":
+            return self.model_code.measurer.rows.address
         if what == "sampler":
             return engine.sampler.address
         if what == "place":
@@ -242,8 +245,7 @@ class Linker:
 
     def unpack(self, kinds: Any, words: Any) -> list[Any]:
         letters = "".join(kind.parts for kind in kinds)
-        floats = words.view(np.float64)
-        parts = iter([(floats if c == "d" else words).item(i) for i, c in enumerate(letters)])
+        parts = iter(struct.unpack_from(letters.replace("?", "q"), words.tobytes()))
         return [kind.unpack(parts, self._engine) for kind in kinds]
 
     def call(

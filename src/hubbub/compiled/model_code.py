@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled import arguments
 from hubbub.compiled.compiler import prelude
-from hubbub.compiled.compiler.hooks import has_loops, is_own_method
-from hubbub.compiled.compiler.program import Program, Request, Routine
+from hubbub.compiled.compiler.hooks import has_loops, is_own_method, parts_of
+from hubbub.compiled.compiler.program import Program, Request, Routine, all_metrics
 from hubbub.compiled.compiler.types import Held, ListOf
+from hubbub.compiled.measuring import Measurer
 from hubbub.compiled.native import routines
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.rerouting import rerouted
@@ -69,6 +70,7 @@ class ModelCode:
         self._strikes = Counter[Request]()
         self.dropped: dict[Request, list[str]] = {}  # with the reasons
         self._has_given_up = False
+        self.measurer = Measurer(engine, Request(all_metrics, self._own))
 
     # What is offered.
 
@@ -82,8 +84,22 @@ class ModelCode:
         is_step = function is self._cls.step and not self._engine.is_simultaneous
         return _is_worth_it(self._cls, function, is_step)
 
+    def _offers_metrics(self) -> bool:
+        """Even with no loop, if machine code can then go from step to step."""
+        cls, engine = self._cls, self._engine
+        goes_on = not (
+            engine.is_simultaneous or engine.bus._is_event or is_own_method(cls.step_finished)
+        )
+        return bool(cls._declared.metrics) and (goes_on or self._metrics_loop())
+
+    def _metrics_loop(self) -> bool:
+        return any(self._is_offered(getattr(self._cls, it)) for it in self._cls._declared.metrics)
+
     def requests(self) -> list[Request]:
-        hooks = [Request(it, self._own) for it in self.hooks().values() if self._is_offered(it)]
+        steps = filter(self._is_offered, (self._cls.step, self._cls.step_finished))
+        hooks = [Request(it, self._own) for it in steps]
+        if self._offers_metrics():
+            hooks.append(self.measurer.request)
         wanted = dict.fromkeys([*hooks, *self._late])
         if self._has_given_up:
             self.dropped |= {it: [UNSTEADY] for it in wanted if self._can_be_python(it)}
@@ -98,6 +114,7 @@ class ModelCode:
             self._strikes[request] += 1
             if self._strikes[request] == 2:
                 self.dropped[request] = [UNSTEADY]
+                self._late += [it for it in parts_of(request) if request.function is all_metrics]
 
     def give_up(self) -> bool:
         """Leave all to Python from now on. False if that changes nothing."""
@@ -198,6 +215,14 @@ class ModelCode:
         start = 'Under "simultaneous", the function that activate is given has to compile.'
         return CompileError("\n".join([start, *reasons]))
 
+    def metrics(self) -> list[Any] | None:
+        self.measurer.raise_failure()
+        if not (self._metrics_loop() and (routine := self._routine(self.measurer.request, 0))):
+            return None
+        with self._engine.lock, self.measurer.blaming():
+            is_taken = self._enter(routines.run_routine, routine.stage)
+            return self.measurer.take_row(routine) if is_taken else None
+
     def advance_by(self, step: Any, newcomers: int, limit: int) -> bool:
         function = getattr(step, "__func__", None)
         if getattr(step, "__self__", None) is not self._model or not self._is_offered(function):
@@ -205,7 +230,9 @@ class ModelCode:
         routine = self._routine(Request(function, self._own), WORTH_COMPILING)
         if not routine or self._engine.bus._in_use:
             return False
-        return self._enter(routines.advance_by, routine.stage, newcomers, limit)
+        with self.measurer.between_steps(limit) as limit:
+            return self._enter(routines.advance_by, routine.stage, newcomers, limit)
+        return True  # a metric has failed
 
     def _run(self, routine: Routine | None, given: tuple[Any, ...]) -> Any:
         engine = self._engine

@@ -14,6 +14,13 @@ _FUNCTIONS, _DATA = 4, 5
 _contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
 )
+# Those that never warn.
+_QUIET = {
+    np.absolute, np.negative, np.maximum, np.minimum, np.less, np.less_equal, np.greater,
+    np.greater_equal, np.equal, np.not_equal, np.logical_and, np.logical_or, np.bitwise_and,
+    np.bitwise_or, np.invert,
+}  # fmt: skip
+_QUIET_WHEN_WHOLE = {np.add, np.subtract, np.multiply}
 _names: list[bytes] = []  # of the ufuncs that have a record
 
 
@@ -39,7 +46,8 @@ def loop(ufunc: np.ufunc, signature: str) -> Any:
     if not (functions and _word(functions, place)):
         return None
     _names.append(ufunc.__name__.encode())
-    flags = _from_table("_UFUNC_API", _GET_FLOAT_ERRORS)
+    is_quiet = ufunc in _QUIET or (ufunc in _QUIET_WHEN_WHOLE and "d" not in signature)
+    flags = 0 if is_quiet else _from_table("_UFUNC_API", _GET_FLOAT_ERRORS)
     record = _word(functions, place), data and _word(data, place), flags, len(_names) - 1
     return (ctypes.c_int64 * 4)(*record)
 
@@ -67,3 +75,4 @@ class _Spy(np.ndarray[Any, Any]):
 
 
 CLIP: Any = np.zeros(1).view(_Spy).clip(0, 1)  # this ufunc has no public name
+_QUIET.add(CLIP)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled import programs
 from hubbub.compiled.compiler.hooks import has_loops, own_methods
-from hubbub.compiled.compiler.program import Program
+from hubbub.compiled.compiler.program import Program, all_metrics
 from hubbub.compiled.compiler.routines import function_of
 from hubbub.compiled.compiler.translate import read_turns, texts_of
 from hubbub.compiled.compiler.types import NEVER
@@ -72,7 +72,8 @@ def _python(engine: "CompiledEngine") -> dict[str, str]:
     found |= {it: "It runs only once." for it in starting if is_users(it.__module__)}
     found |= dict.fromkeys((*program.marked, *filter(_is_marked, hooks)), MARKED)
     for request, reasons in (program.refusals | code.dropped).items():
-        found[function_of(request)] = "\n".join(reasons)
+        if request.function is not all_metrics:
+            found[function_of(request)] = "\n".join(reasons)
     return {_title(function): why for function, why in found.items()}
 
 

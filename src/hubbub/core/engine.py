@@ -300,6 +300,10 @@ class Engine(ABC):
     def make_whole(self, why: str = "") -> None:  # noqa: B027
         """Fetch the agents, if they are in other processes. `why` is for a warning."""
 
+    def running(self) -> AbstractContextManager[None]:
+        """What a whole run is in."""
+        return nullcontext()
+
     def stepping(self) -> AbstractContextManager[None]:
         """What a run takes its steps in."""
         return nullcontext()
@@ -308,7 +312,8 @@ class Engine(ABC):
         """Called after each run, however it ends."""
 
     def advance(self, limit: int) -> bool:
-        """Take up to `limit` default steps in one go, if this engine can."""
+        """Take up to `limit` default steps in one go, if this engine can. It records all but the
+        last."""
         return False
 
     def advance_by(self, step: Callable[[], Any], limit: int) -> bool:
@@ -319,6 +324,10 @@ class Engine(ABC):
 
     def call(self, method: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
         return method(*arguments, **keywords)
+
+    def metrics(self) -> list[Any] | None:
+        """The values of all the model's metrics, or None if there is only the usual way."""
+        return None
 
     def select(self, agents: "AgentSet[Any]", predicate: Any) -> "AgentSet[Any] | None":
         """`agents.where(predicate)`, or None if there is only the usual way."""

@@ -119,7 +119,10 @@ class Field:
 
     def initial(self, cls: Any) -> Any:
         """The default, copied so that no two instances share a list."""
-        default = copy.deepcopy(self.default) if isinstance(self.type, Opaque) else self.default
+        default = self.default
+        if isinstance(self.type, Opaque):
+            is_empty = type(default) in (list, dict, set) and not default
+            default = type(default)() if is_empty else copy.deepcopy(default)
         return self.checked(default, cls)
 
 

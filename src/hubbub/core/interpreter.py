@@ -222,7 +222,10 @@ class PythonEngine(Engine):
 def collecting_seldom() -> Iterator[None]:
     """While many objects are made that stay, the garbage collector would keep walking them."""
     usual = gc.get_threshold()
-    gc.set_threshold(usual[0] and max(usual[0], 200_000))
+    if not 0 < usual[0] < 200_000:  # as when another thread is in here, which will put it back
+        yield
+        return
+    gc.set_threshold(200_000)
     try:
         yield
     finally:

@@ -121,14 +121,30 @@ class Collector:
             return self.forgotten_metrics
         return {name: column.last() for name, column in table.columns.items()}
 
+    def records_agents(self) -> bool:
+        return bool(self._wanted) or any(cls._declared.metrics for cls in self._engine.classes)
+
+    def add_metrics(self, steps: list[int], *values: list[Any]) -> None:
+        """The rows of steps that an engine has taken in one go, by column."""
+        table, self.off_beat = self.on_beat.metrics, None
+        try:
+            for column, more in zip(table.columns.values(), (steps, steps, *values), strict=True):
+                column.extend(more)
+        except BaseException:
+            table.truncate(table.rows)
+            raise
+        table.rows += len(steps)
+
     def _copy_into(self, sheet: Sheet) -> None:
         """Record the present step whole, or not at all."""
         engine = self._engine
         before = {cls: table.rows for cls, table in sheet.agents.items()}
         try:
             with engine.observing():
-                values = [measure(engine.model, name) for name in self._metric_names]
-                if self._wanted or any(cls._declared.metrics for cls in engine.classes):
+                values = engine.metrics() or [
+                    measure(engine.model, it) for it in self._metric_names
+                ]
+                if self.records_agents():
                     everyone = engine.everyone.between(0, ALL_IDS)
                     for cls, members in engine.by_class(everyone).items():
                         self._copy_agents(sheet, cls, members)
@@ -192,10 +208,14 @@ def measure(owner: Any, name: str) -> Any:
         )  # it may come later
         return frozen(_result(owner, value) if name in owner._declared.metrics else value)
     except Exception as error:
-        who = f"agent {owner.name}" if isinstance(owner, Agent) else type(owner).__name__
-        engine = (owner.model if isinstance(owner, Agent) else owner)._engine
-        error.add_note(f"Raised in recording {name} of {who}, at step {engine.steps}.")
+        blame_measuring(error, owner, name)
         raise
+
+
+def blame_measuring(error: BaseException, owner: Any, name: str) -> None:
+    who = f"agent {owner.name}" if isinstance(owner, Agent) else type(owner).__name__
+    engine = (owner.model if isinstance(owner, Agent) else owner)._engine
+    error.add_note(f"Raised in recording {name} of {who}, at step {engine.steps}.")
 
 
 def _result(owner: Any, metric: Any) -> Any:

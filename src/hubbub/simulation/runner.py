@@ -74,7 +74,7 @@ class Runner:
         bus._runner = threading.current_thread()
         token = RUNNING.set(engine)
         try:
-            with GracefulInterrupt(self._model.stop):
+            with GracefulInterrupt(self._model.stop), engine.running():
                 self.start()
                 if self.before_steps:
                     self.before_steps()
@@ -209,7 +209,6 @@ class Runner:
         limit = ALL_IDS if last is None else last - self._engine.steps
         for every, _ in self.watchers:
             limit = min(limit, every - self._engine.steps % every) if every else limit
-        limit = min(limit, self._collector.steps_to_next_beat())
         if own_step:
             return self._engine.advance_by(self._model.step, limit)
         return self._engine.advance(limit)

@@ -12,6 +12,8 @@ from collections import deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sized
 from collections.abc import Set as AnySet
 from dataclasses import replace
+from itertools import compress, repeat
+from operator import is_
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -50,6 +52,8 @@ from hubbub.space.nearby import Nearby
 
 LONGEST_TUPLE = 32  # a longer one is not kept item by item
 MOST_VISITS = 200_000  # to objects, in looking for the user's classes
+
+_TELLING = {type(None), bool, int, float, str, list, dict, set, deque}  # the class gives the type
 
 # An attribute keeps to one of these. The first that fits a class counts.
 _FAMILIES: dict[str, Any] = {
@@ -178,11 +182,21 @@ def types_of(b: Builder, values: list[Any], cls: type, name: str) -> Iterator[tu
     engine = b.program.model._engine
     has_room = len(engine.text_list) + len(texts) <= MOST_TEXTS
     found: dict[Type, Any] = {}
-    for value in values:
+    for value in _examples(values):
         found.setdefault(_type_of(b, value, has_room, cls, name), value)
     if any(map(is_object, found)):
         look_into(b, values)
     return ((value, kind) for kind, value in found.items())
+
+
+def _examples(values: list[Any]) -> list[Any]:
+    """As many as it takes to show each type. There can be millions."""
+    classes = list(map(type, values))
+    firsts = [values[classes.index(cls)] for cls in dict.fromkeys(classes)]
+    if {*classes} <= _TELLING:
+        whole = list(compress(values, map(is_, classes, repeat(int))))
+        return [*firsts, min(whole), max(whole)] if whole else firsts
+    return values
 
 
 def _type_of(b: Builder, value: Any, has_room: bool, cls: type, name: str) -> Type:

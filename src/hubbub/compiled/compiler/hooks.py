@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
 
-from hubbub.compiled.compiler.program import Request
+from hubbub.compiled.compiler.program import Request, all_metrics
 from hubbub.compiled.compiler.source import assigned_names, tree_of
 from hubbub.compiled.compiler.types import Held
 from hubbub.core.agent import Agent, all_classes
@@ -100,6 +100,13 @@ def parts_of(request: Request) -> list[Request]:
     model = request.arguments[0]
     if not isinstance(model, Held):
         return []
+    if request.function is all_metrics:
+        metrics = [getattr(model.cls, name) for name in model.cls._declared.metrics]  # type: ignore[attr-defined]
+        return [
+            Request(it, (model,))
+            for it in metrics
+            if is_own_method(it) and has_loops(model.cls, it)
+        ]
     found = looping_calls(model.cls, request.function).items()
     return [Request(it, (model,)) for call, it in found if not (call.args or call.keywords)]
 

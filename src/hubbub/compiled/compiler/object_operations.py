@@ -140,7 +140,7 @@ def contains(b: Builder, items: Value, wanted: Value) -> str:
     wanted = objects.dynamic(b, wanted)
     if wanted.parts[0] != str(IS_OBJECT):
         b.check(f"not {_is_fresh_nan(wanted)}", comparisons.two_nans)
-    found = f"py_contains({objects.box(b, items)}, {objects.box(b, wanted)})"
+    found = f"contains(w, {objects.box(b, items)}, {objects.box(b, wanted)})"
     return b.flag(f"status(w, {objects.site(b)}, {found}) != 0")
 
 

@@ -32,10 +32,12 @@ from hubbub.compiled.compiler.types import (
     Seen,
     SpaceAt,
     Static,
+    Table,
     Text,
     Unsure,
     View,
     can_box,
+    inner_types,
     is_object,
     python_class,
 )
@@ -95,6 +97,10 @@ class Request(NamedTuple):
     arguments: tuple[Type, ...]
 
 
+def all_metrics(model: Any) -> None:
+    """Stands for a function that takes a model's metrics, one after the other, as a row."""
+
+
 @dataclass(eq=False)
 class Routine:
     """What has been made of a request. See routines.py."""
@@ -111,6 +117,7 @@ class Routine:
     needs_step: bool = False  # it is right only within the model's step
     activates: bool = False
     catches: bool = False
+    needs_python: bool = False  # around it, were it a metric: it draws, or stops the run
     sizes: set[str] = field(default_factory=set)  # of the arrays that it reads
     makes_arrays: bool = False
     degree: float = 0  # see headroom.py
@@ -262,6 +269,10 @@ class Program:
             tests.append(f"{now} is seen[{each.offset}]")
         return eval(f"lambda model, seen: {' and '.join(tests) or True}", scope)  # type: ignore[no-any-return]
 
+    @property
+    def is_measuring(self) -> bool:
+        return bool(self.routine and self.routine.request.function is all_metrics)
+
     def meet(self, cls: type) -> None:
         """Note that there can be agents of a class."""
         if cls not in self.classes:
@@ -369,6 +380,8 @@ class Program:
         for each in self.inputs:
             if each.key == key and each.type == kind:
                 return each
+        if self.is_measuring and _is_copied(kind):
+            raise CompileError("Python would have to copy a list or dict in for each call.")
         offset = self.reserve(max(len(kind.parts), 1))
         self.inputs.append(Input(key, read, kind, offset, name, is_declared))
         return self.inputs[-1]
@@ -509,6 +522,10 @@ def by_name(cls: Any) -> tuple[str, str, int]:
     """An order that does not depend on the run, so that the generated text does not."""
     line = cls.__code__.co_firstlineno if inspect.isfunction(cls) else 0
     return cls.__qualname__, cls.__module__, line
+
+
+def _is_copied(kind: Type) -> bool:
+    return isinstance(kind, (ListOf, DictOf, Table)) or any(map(_is_copied, inner_types(kind)))
 
 
 def _assigned(kind: Type) -> Type:

@@ -10,24 +10,29 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from hubbub.compiled.compiler import calls, headroom, mail, objects
+from hubbub.compiled.compiler import calls, headroom, inputs, mail, objects
 from hubbub.compiled.compiler.builder import Block, Builder, Frame
+from hubbub.compiled.compiler.hooks import is_own_method
 from hubbub.compiled.compiler.program import Program, Request, Routine, StartOver
 from hubbub.compiled.compiler.source import tree_of
 from hubbub.compiled.compiler.types import (
     BOXED,
+    NONE,
     Callback,
     Closure,
     Held,
     ListOf,
     Object,
+    Text,
     can_show,
     has_objects,
+    inner_types,
 )
 from hubbub.compiled.compiler.values import Value, tuple_of
-from hubbub.compiled.native.routines import RUN
+from hubbub.compiled.native.layout import RUN
+from hubbub.core.columns import frozen
 from hubbub.core.errors import CompileError
-from hubbub.core.types import Fixed, Type
+from hubbub.core.types import INT, Choice, Fixed, Maybe, Number, Type
 
 
 def function_of(request: Request) -> Any:
@@ -97,6 +102,40 @@ def _write_call(b: Builder, routine: Routine) -> None:
         raise b.refuse("Compiled code cannot both activate agents and catch errors.")
 
 
+def _write_metrics(b: Builder, routine: Routine) -> None:
+    """Adds a row to the linker's `measured`: the step, and the value of each metric."""
+    program, (model,) = b.program, _arguments(b, routine)
+    cls: Any = program.model_class
+    row = [Value(INT, ("as_world(w).steps",))]
+    for number, name in enumerate(cls._declared.metrics, 1):
+        function = program.assume_attribute(cls, name)
+        if not is_own_method(function) or inputs.has_own(b, model.type, name):  # type: ignore[arg-type]
+            raise CompileError(f"{name} is no plain method.")
+        b.emit(f"as_world(w).metric = {number}")
+        with _at_its_start(b, Request(function, routine.request.arguments)):
+            value = calls.call_function(b, function, [model], {})
+            row.append(_as_recorded(b, replace(value, type=program.latest(value.type))))
+    whole = tuple_of(row)
+    b.store(whole, b.whole(f"reserve(w, {program.link('measured', None)}, {len(whole.parts)})"))
+    b.emit("as_world(w).metric = 0")
+    routine.result = whole.type
+    if routine.needs_step:
+        raise CompileError("A metric is taken outside the step.")
+
+
+def _as_recorded(b: Builder, value: Value) -> Value:
+    if _is_steady(value.type):
+        return value
+    return Value(BOXED, (mail.keep(b, "result", objects.call(b, frozen, value)),))
+
+
+def _is_steady(kind: Type) -> bool:
+    """Whether such a value will be the same after later steps."""
+    if isinstance(kind, (Fixed, Maybe)):
+        return all(map(_is_steady, inner_types(kind)))
+    return kind is NONE or isinstance(kind, (Number, Choice, Text))
+
+
 def _reading(program: Program, request: Request, write: Callable[[Routine], Any]) -> None:
     """Keep a routine's refusals apart from those of the turns."""
     stage, before = -1 - program.requests.index(request), len(program.errors)
@@ -121,7 +160,7 @@ def write_call(entry: Builder, request: Request) -> None:
         program.link("text", "")  # so that `World.stage` always names one
         b = Builder(program, request, entry.frame, ast.Pass(lineno=1))
         with _at_its_start(b, request):
-            b.attempt(lambda: _write_call(b, routine))
+            b.attempt(lambda: (_write_metrics if program.is_measuring else _write_call)(b, routine))
         asked = Block(f"if count != {RUN}:", [headroom.guard(routine), "return"])
         header = f"def {name}(w: int, t: int, s: int, count: int) -> None:"
         program.definitions["\n".join(Block(header, [asked, b.block]).render())] = name

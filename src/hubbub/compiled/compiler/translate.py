@@ -13,7 +13,7 @@ from hubbub.compiled.compiler.functions import OWN_NAME
 from hubbub.compiled.compiler.hooks import parts_of, refuse_type_identity
 from hubbub.compiled.compiler.instances import is_users_code
 from hubbub.compiled.compiler.prefetch import prefetching
-from hubbub.compiled.compiler.program import Program, Request, StartOver
+from hubbub.compiled.compiler.program import Program, Request, StartOver, all_metrics
 from hubbub.compiled.compiler.types import (
     BOXED,
     DYNAMIC,
@@ -122,6 +122,7 @@ def _with_routines(
     """Objects cost the turns speed, so only a routine that visits agents may bring them in."""
     program = _extended(turns, requests)
     needy = [request for request, why in program.refusals.items() if why == [NEEDS_OBJECTS]]
+    needy = [request for request in needy if request.function is not all_metrics]
     if needy and HAS_USUAL_OBJECTS and not (program.is_simultaneous and needy[0].function):
         with suppress(CompileError, RecursionError):
             if not (other := of_turns(True)).errors:
@@ -153,9 +154,11 @@ def _failures(program: Program, with_turns: bool) -> dict[Request, list[str]]:
     try:
         _settle(program, with_turns)
     except StartOver:
-        return {request: [NEEDS_OBJECTS] for request in program.requests}
+        return {request: [NEEDS_OBJECTS] for request in _suspects(program)}
     except Exception as error:  # whatever goes wrong here, Python can still run this code
-        return {request: [f"The compiler gave up on this. {error}"] for request in program.requests}
+        return {
+            request: [f"The compiler gave up on this. {error}"] for request in _suspects(program)
+        }
     found = {
         request: [NEEDS_OBJECTS] if routine.needs_objects else texts_of(routine.errors)
         for request, routine in program.routines.items()
@@ -165,7 +168,12 @@ def _failures(program: Program, with_turns: bool) -> dict[Request, list[str]]:
         f"Compiling this would change what the agents' code sees.\n{it}"
         for it in texts_of(program.errors)
     ]
-    return found or {request: clashes for request in program.requests if program.errors}
+    return found or {request: clashes for request in _suspects(program) if program.errors}
+
+
+def _suspects(program: Program) -> list[Request]:
+    """When it is not known which routine is at fault, the one that matters least goes first."""
+    return [it for it in program.requests if it.function is all_metrics] or program.requests
 
 
 def texts_of(errors: list[CompileError]) -> list[str]:

@@ -134,8 +134,9 @@ def warn(w: int, site: int, name: int, flags: int) -> None:
 
 
 @inline
-def _begin(loop: int) -> None:
-    _take_flags(load(loop, FLOAT_ERRORS))
+def _flags(loop: int) -> int:
+    """Those of floating-point errors since the last look, which takes as long as a short loop."""
+    return int(_take_flags(load(loop, FLOAT_ERRORS)) if load(loop, FLOAT_ERRORS) else 0)
 
 
 @inline
@@ -145,9 +146,18 @@ def _run(loop: int, addresses: int, lengths: int, steps: int) -> None:
 
 @inline
 def _end(w: int, site: int, loop: int) -> None:
-    flags = _take_flags(load(loop, FLOAT_ERRORS))
+    flags = _flags(loop)
     if flags:
         warn(w, site, load(loop, NAME), flags)
+
+
+@inline
+def _run_apart(w: int, site: int, loop: int, addresses: int, lengths: int, steps: int) -> None:
+    """For an output that is no input. Flags may be older than the loop, so then it runs again."""
+    _run(loop, addresses, lengths, steps)
+    if _flags(loop):
+        _run(loop, addresses, lengths, steps)
+        _end(w, site, loop)
 
 
 @kernel
@@ -177,7 +187,13 @@ def apply(w: int, site: int, loop: int, operands: int, count: int, rows: int, co
     if rows != 1:
         rows, columns = _straighten(operands, count, rows, columns)
     charge(w, rows * columns >> 2)
-    _begin(loop)
+    is_apart = rows == 1 and columns > 0
+    for each in range(count - 1):
+        is_apart &= load(operands, each) != load(operands, count - 1)
+    if is_apart:
+        _run_apart(w, site, loop, operands, on_stack((columns,)), operands + 8 * count)
+        return
+    _flags(loop)
     for row in range(rows if columns else 0):
         if row:
             _next_row(operands, count)
@@ -240,7 +256,7 @@ def reduce_along(
 ) -> None:
     """Fold `count` items into each of the words at `out`, in the order that NumPy takes."""
     charge(w, results * count >> 2)
-    _begin(loop)
+    _flags(loop)
     if results == 1 or abs(step) <= abs(jump):
         for each in range(results if count else 0):
             at, steps = out + 8 * each, on_stack((0, step, 0))
@@ -257,6 +273,4 @@ def multiply_matrices(
     w: int, site: int, loop: int, addresses: int, lengths: int, steps: int
 ) -> None:
     charge(w, load(lengths, 1) * load(lengths, 2) * load(lengths, 3) >> 2)
-    _begin(loop)
-    _run(loop, addresses, lengths, steps)
-    _end(w, site, loop)
+    _run_apart(w, site, loop, addresses, lengths, steps)

@@ -31,6 +31,7 @@ from hubbub.compiled.native.python_api import (
     py_append,
     py_call,
     py_compare,
+    py_contains,
     py_dict_item,
     py_frozenset,
     py_get_item,
@@ -130,6 +131,23 @@ def items_of(sequence: int) -> int:
     """Where the items of a list or of any tuple are."""
     is_list = type_of(sequence) == py_list()
     return int(load(sequence, LIST_ITEMS) if is_list else sequence + TUPLE_ITEMS)
+
+
+@kernel
+def contains(w: int, owner: int, item: int) -> int:
+    """PySequence_Contains, which would ask two agents twice whether they are equal."""
+    known = type_of(item)
+    if not (is_sequence(owner) and py_is_subclass(known, as_world(w).agents_base)):
+        return int(py_contains(owner, item))
+    for place in range(load(owner, SIZE)):
+        other = load(items_of(owner), place)
+        if other == item:
+            return 1
+        if type_of(other) != known:
+            known = type_of(other)
+            if not py_is_subclass(known, as_world(w).agents_base):
+                return int(py_contains(owner, item))
+    return 0
 
 
 @inline

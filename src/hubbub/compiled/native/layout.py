@@ -19,6 +19,7 @@ MAX_SCRATCH = 2**28  # words, besides a few for each row
 # The stages that every program begins with.
 STAGES = ("setup", "<turn>", "<deliver>", "<idle>")
 SETUP, TURN, DELIVER = range(3)
+ASK, RUN = range(2)  # what a routine gets in place of a number of turns
 
 # What native code can ask of Python.
 GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, ERRAND, REBIN, CANCEL, SORT, WARN = range(9)
@@ -99,6 +100,7 @@ class World(ctypes.Structure):
     departed: int
     freed: int  # how many of `departed` have given up their rows
     lingering: int  # removed agents that keep their rows for longer; see departed.py
+    most_lingering: int  # before Python is due to sweep
     graves: int  # the classes of agents that have no row, by id; 0 if nothing could ask
     order: int
     accepts_all: int  # the table of classes that lets everyone through
@@ -111,6 +113,9 @@ class World(ctypes.Structure):
     in_routine: int
     is_observing: int
     declined: int
+    metric: int  # the one that is being taken, from 1 up
+    measuring: int  # the stage that takes them all
+    beat: int  # the steps between two rows, or 0 if they are left to Python
     stage: int  # the text of the name of what it is activating
     # Python's objects; see objects.py.
     pool: int

@@ -88,7 +88,7 @@ def hold(w: int, item: int) -> int:
     return _pooled(w, retain(item))
 
 
-@kernel
+@inline
 def pin(w: int, item: int) -> None:
     """Keep an object, if there is one, alive until the turn ends."""
     if item:

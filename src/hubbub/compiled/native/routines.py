@@ -2,33 +2,16 @@
 
 from hubbub.compiled.backend.lowering import unrolled
 from hubbub.compiled.native.intrinsics import as_vector, as_world, data_of, load, take_turns
-from hubbub.compiled.native.jit import inline, kernel
-from hubbub.compiled.native.turns import begin_step, end_step, line_up
-
-ASK, RUN = range(2)  # what a routine gets in place of a number of turns
-
-
-@inline
-def _accepts(w: int, stage: int) -> bool:
-    as_world(w).declined = 0
-    take_turns(w, stage, 0, ASK)
-    return not as_world(w).declined
-
-
-@inline
-def _run(w: int, stage: int) -> None:
-    world = as_world(w)
-    world.top, world.mark = world.base, 0
-    take_turns(w, stage, 0, RUN)
-    world.mark = 0
+from hubbub.compiled.native.jit import kernel
+from hubbub.compiled.native.turns import accepts, begin_step, end_step, line_up, measure, run
 
 
 @kernel
 def run_routine(w: int, stage: int) -> bool:
     """False if it declines, and has done nothing."""
-    if not _accepts(w, stage):
+    if not accepts(w, stage):
         return False
-    _run(w, stage)
+    run(w, stage)
     return True
 
 
@@ -37,10 +20,12 @@ def advance_by(w: int, stage: int, newcomers: int, limit: int) -> bool:
     """`advance` with a routine for the step. False if it declines the very first."""
     as_world(w).polled = 0
     for taken in range(limit):
-        if not _accepts(w, stage):
+        if not accepts(w, stage):
             return taken > 0
+        if taken and not measure(w):
+            break
         begin_step(w)
-        _run(w, stage)
+        run(w, stage)
         if end_step(w, newcomers):
             break
     return True

@@ -14,7 +14,7 @@ from hubbub.compiled.native.intrinsics import (
     to_unit,
 )
 from hubbub.compiled.native.jit import inline, kernel
-from hubbub.compiled.native.layout import SETUP, SLOT_BITS, TURN
+from hubbub.compiled.native.layout import ASK, RUN, SETUP, SLOT_BITS, TURN
 from hubbub.compiled.native.lists import reserve, sort_refs
 from hubbub.compiled.native.mail import distribute, has_deliverable, has_mail
 from hubbub.compiled.native.requests import NO_SITE, spend
@@ -126,7 +126,38 @@ def end_step(w: int, newcomers: int) -> bool:
     world = as_world(w)
     set_up_newcomers(w, newcomers)
     spend(w, 32, NO_SITE)
-    return bool(world.polled or world.stopping or world.next_id == world.deaths)
+    is_littered = as_vector(world.lingering).length > world.most_lingering
+    return bool(world.polled or is_littered or world.stopping or world.next_id == world.deaths)
+
+
+@inline
+def accepts(w: int, stage: int) -> bool:
+    """Whether a routine can be run now."""
+    as_world(w).declined = 0
+    take_turns(w, stage, 0, ASK)
+    return not as_world(w).declined
+
+
+@inline
+def run(w: int, stage: int) -> None:
+    world = as_world(w)
+    world.top, world.mark = world.base, 0
+    take_turns(w, stage, 0, RUN)
+    world.mark = 0
+
+
+@kernel
+def measure(w: int) -> bool:
+    """Take the metrics between two steps, if they are due. False if Python has to."""
+    world = as_world(w)
+    if world.beat == 0 or world.steps % world.beat:
+        return True
+    if not accepts(w, world.measuring):
+        return False
+    was, world.in_routine = world.in_routine, 1
+    run(w, world.measuring)
+    world.in_routine = was
+    return True
 
 
 @inline
@@ -140,7 +171,9 @@ def _finish_step(w: int, steppers: int, newcomers: int) -> bool:
 def advance(w: int, steppers: int, newcomers: int, limit: int) -> None:
     """Take default steps until `limit`, the end of the run, or Python is due a look."""
     as_world(w).polled = 0
-    for _ in range(limit):
+    for taken in range(limit):
+        if taken and not measure(w):
+            return
         begin_step(w)
         if _finish_step(w, steppers, newcomers) or not rank(w, steppers, as_world(w).next_id):
             return
@@ -150,7 +183,9 @@ def advance(w: int, steppers: int, newcomers: int, limit: int) -> None:
 def advance_with_mail(w: int, steppers: int, newcomers: int, limit: int) -> None:
     """Apart from `advance`, so that a model without mail does not wait for this to compile."""
     as_world(w).polled = 0
-    for _ in range(limit):
+    for taken in range(limit):
+        if taken and not measure(w):
+            return
         begin_step(w)
         distribute(w)
         if _finish_step(w, steppers, newcomers) or as_post(w).for_model:
