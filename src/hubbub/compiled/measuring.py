@@ -1,11 +1,13 @@
 """The metrics that machine code takes. Between two steps, that spares it a return to Python."""
 
+import itertools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled.compiler.program import Request, Routine
+from hubbub.compiled.compiler.types import BOXED
 from hubbub.compiled.memory import Vector
 from hubbub.core.types import FLOAT, INT, Fixed
 from hubbub.data.collector import blame_measuring
@@ -38,8 +40,11 @@ class Measurer:
         linker, kind, place = self._engine.linker, routine.result, 0
         assert isinstance(kind, Fixed)
         rows, columns = self.rows.words.reshape(-1, len(kind.parts)), []
+        objects, boxed = itertools.count(), kind.items.count(BOXED)
         for item in kind.items:
-            if item is INT or item is FLOAT:
+            if item == BOXED:
+                columns.append(linker.results[next(objects) :: boxed][: len(rows)])
+            elif item is INT or item is FLOAT:
                 columns.append(rows[:, place].view(item.parts).tolist())
             else:
                 columns.append(

@@ -14,7 +14,7 @@ from hubbub.compiled import arguments
 from hubbub.compiled.compiler import prelude
 from hubbub.compiled.compiler.hooks import has_loops, is_own_method, parts_of
 from hubbub.compiled.compiler.program import Program, Request, Routine, all_metrics
-from hubbub.compiled.compiler.types import Held, ListOf
+from hubbub.compiled.compiler.types import BOXED, Held, ListOf
 from hubbub.compiled.measuring import Measurer
 from hubbub.compiled.native import routines
 from hubbub.compiled.native.layout import SLOT_MASK
@@ -228,7 +228,7 @@ class ModelCode:
         if getattr(step, "__self__", None) is not self._model or not self._is_offered(function):
             return False
         routine = self._routine(Request(function, self._own), WORTH_COMPILING)
-        if not routine or self._engine.bus._in_use:
+        if not routine or routine.result == BOXED or self._engine.bus._in_use:
             return False
         with self.measurer.between_steps(limit) as limit:
             return self._enter(routines.advance_by, routine.stage, newcomers, limit)

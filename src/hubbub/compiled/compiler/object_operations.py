@@ -58,7 +58,14 @@ def binary(b: Builder, python: Any, left: Value, right: Value, in_place: bool = 
 
 def unary(b: Builder, name: str, operand: Value) -> Value:
     function = getattr(operator, name)
-    return dispatch.special(b, [name], operand, [], lambda: objects.call(b, function, operand))
+
+    def by_python() -> Value:
+        if name != "__neg__" or operand.type is not DYNAMIC:
+            return objects.call(b, function, operand)
+        given = f"{objects.address(b, function)}, {objects.tagged(b, operand)}"
+        return b.let(DYNAMIC, f"negate(w, {objects.site(b)}, {given})")
+
+    return dispatch.special(b, [name], operand, [], by_python)
 
 
 def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:

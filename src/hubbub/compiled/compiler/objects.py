@@ -10,6 +10,7 @@ Then it *escapes*: the next reading makes it one from the start.
 
 import ast
 import copy
+import heapq
 import inspect
 import sys
 from collections.abc import Callable
@@ -131,6 +132,9 @@ def _arguments(b: Builder, positional: list[Value], keywords: dict[str, Value]) 
     return f"{array}, {len(positional)}, {address(b, tuple(keywords)) if keywords else 0}"
 
 
+_OF_HEAPS = (heapq.heappush, 2), (heapq.heappop, 1)  # see native/heaps.py
+
+
 def call(
     b: Builder,
     function: Any,
@@ -140,6 +144,9 @@ def call(
 ) -> Value:
     """Have Python call a function, which is a Value or the function itself."""
     callee = box(b, function) if isinstance(function, Value) else address(b, function)
+    if not keywords and any(function is it and len(positional) == n for it, n in _OF_HEAPS):
+        given = ", ".join(box(b, each) for each in positional)
+        return take(b, f"{function.__name__}({callee}, {given})", result)
     return take(b, f"py_call({callee}, {_arguments(b, [*positional], keywords or {})})", result)
 
 

@@ -90,6 +90,13 @@ def calculate(
 
 
 @inline
+def negate(w: int, site: int, function: int, t: int, x: int) -> tuple[int, int]:
+    if t == IS_FLOAT:
+        return IS_FLOAT, to_bits(-from_bits(x))
+    return take(w, site, py_call(function, on_stack((boxed(w, t, x),)), 1, 0))
+
+
+@inline
 def _verdict(op: int, is_less: bool, is_equal: bool, is_greater: bool) -> int:
     if op == UNEQUAL:
         return int(not is_equal)

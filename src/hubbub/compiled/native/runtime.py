@@ -12,6 +12,7 @@ from hubbub.compiled.native.directory import agent_of, name_of, object_of, renam
 from hubbub.compiled.native.dynamic import *
 from hubbub.compiled.native.grid import *
 from hubbub.compiled.native.hashes import *
+from hubbub.compiled.native.heaps import heappop, heappush
 from hubbub.compiled.native.hex import *
 from hubbub.compiled.native.instances import finds_method, get_attribute, set_attribute
 from hubbub.compiled.native.intrinsics import *
