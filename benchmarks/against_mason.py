@@ -3,13 +3,13 @@
     python benchmarks/against_mason.py path/to/mason.22.jar [WORKLOAD ...]
 
 It needs a JDK, 17 or later. The jar is in the repository JuliaDynamics/ABMFrameworksComparison.
-A time is the median CPU time from making the model to the end of its last step, after a warm-up.
+A time is the median CPU time from making the model to the end of its last step. Both sides
+warm up with as many runs, and neither is made to collect its garbage between them.
 One round can be far off on a busy computer, so each side gets its best of four. The huge
 workloads have one round, and run only when named.
 """
 
 import argparse
-import gc
 import os
 import shutil
 import statistics
@@ -34,6 +34,7 @@ WORKLOADS = {
     "wolf-sheep-large": (WolfSheep, (100, 1000, 500, 10, 0.4, 0.2), 100),
     "wolf-sheep-huge": (WolfSheep, (1500, 225_000, 112_500, 10, 0.4, 0.2), 10),
 }
+RUNS = {"small": (150, 21), "large": (25, 21), "huge": (1, 3)}  # to warm up, and to time
 
 
 def mason_ms(workload, class_path):
@@ -44,13 +45,13 @@ def mason_ms(workload, class_path):
 def hubbub_ms(workload):
     cls, values, steps = WORKLOADS[workload]
     params = dict(zip(cls.__annotations__, values, strict=True))
+    warm_up, runs = RUNS[workload.rpartition("-")[2]]
     times = []
-    for seed in range(1 + (3 if workload.endswith("huge") else 21)):
-        gc.collect()  # so that no run pays for another's garbage
+    for seed in [*range(warm_up), *range(100, 100 + runs)]:
         start = time.process_time()
         cls(**params, seed=seed, engine="compiled", record_every=0).run(steps)
         times.append(time.process_time() - start)
-    return statistics.median(times[1:]) * 1e3  # run 0 warms up
+    return statistics.median(times[warm_up:]) * 1e3
 
 
 def compare(workloads, class_path):

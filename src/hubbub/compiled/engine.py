@@ -4,7 +4,7 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, suppress
 from functools import cached_property
-from itertools import filterfalse
+from itertools import compress, filterfalse
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -402,12 +402,12 @@ class CompiledEngine(Engine):
         return members >> SLOT_BITS
 
     def _kinds(self, members: Refs) -> NDArray[Any]:
-        return np.take(self.memory.kinds.array, members & SLOT_MASK)
+        return self.memory.kinds.array.take(members & SLOT_MASK)
 
     def classes_among(self, members: Refs) -> list[type[Agent[Any]]]:
         if len(self.classes) == 1:
             return self.classes if len(members) else []
-        return [self.classes[kind] for kind in np.flatnonzero(np.bincount(self._kinds(members)))]
+        return list(compress(self.classes, np.bincount(self._kinds(members)).tolist()))
 
     def by_class(self, members: Refs) -> dict[type[Agent[Any]], Refs]:
         present = self.classes_among(members)
@@ -440,6 +440,10 @@ class CompiledEngine(Engine):
         each = each_of(is_column, values, field.type, len(members))
         for agent, value in zip(self.objects(members), each, strict=True):
             setattr(agent, field.name, value)
+
+    def uniforms(self, key: int, count: int) -> NDArray[Any]:
+        rows.uniforms(signed(key), address(draws := np.empty(count)), count)
+        return draws
 
     def new_index(self, space: Any) -> Any:
         self.linker.is_outdated = True

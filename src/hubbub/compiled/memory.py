@@ -20,7 +20,7 @@ from hubbub.core.errors import RunError
 
 def address(array: NDArray[Any]) -> int:
     try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array.data))  # five times as fast
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]  # five times as fast
     except (TypeError, ValueError):  # it is empty, strided or read-only
         return array.ctypes.data
 
@@ -29,23 +29,34 @@ def signed(word: int) -> int:
     return word - 2**64 if word >= 2**63 else word
 
 
+_FirstWords = ctypes.c_int64 * 512
+
+
 class Vector:
     """Words that native code can lengthen."""
 
     def __init__(self, memory: "Memory", header: Any = None, words: Any = None) -> None:
         self.header = layout.Vector() if header is None else header
         self.address = ctypes.addressof(self.header)
-        self._use(np.zeros(256, np.int64) if words is None else words)
-        self.header.length = 0 if words is None else len(words)
+        if words is None:  # a model has many, of which Python reads few
+            self._first = first = _FirstWords()
+            self.header.data, self.header.capacity = ctypes.addressof(first), len(first)
+        else:
+            self._use(words)
+            self.header.length = len(words)
         memory.vectors[self.address] = self
+
+    @cached_property
+    def _words(self) -> NDArray[Any]:
+        return np.frombuffer(memoryview(self._first), np.int64)
 
     def _use(self, words: NDArray[Any]) -> None:
         self._words = words
         self.header.data, self.header.capacity = address(words), len(words)
 
     def grow(self, needed: int) -> None:
-        if needed > len(self._words):
-            words = np.zeros(max(needed, 2 * len(self._words)), np.int64)
+        if needed > self.header.capacity:
+            words = np.zeros(max(needed, 2 * self.header.capacity), np.int64)
             words[: self.header.length] = self.words
             self._use(words)
 

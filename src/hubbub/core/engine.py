@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import partial
+from functools import lru_cache, partial
 from itertools import filterfalse, repeat
 from operator import attrgetter
 from types import FunctionType
@@ -28,7 +28,7 @@ from hubbub.core.constructors import Constructor
 from hubbub.core.errors import DefinitionError, InputError, RunError, suggest
 from hubbub.core.fields import FRAMEWORK, Field
 from hubbub.core.names import Names
-from hubbub.core.random import Stream, key_for
+from hubbub.core.random import Stream, key_for, uniforms
 
 if TYPE_CHECKING:
     from hubbub.core.agentset import AgentSet
@@ -362,6 +362,9 @@ class Engine(ABC):
         """Their objects, but for those who are removed before they are reached."""
         return filterfalse(attrgetter("_removed"), self.objects(members))
 
+    def uniforms(self, key: int, count: int) -> NDArray[Any]:
+        return uniforms(key, count)
+
     def new_index(self, space: Any) -> Any:
         """What keeps the positions of a space."""
         return space._python_index(self)
@@ -466,4 +469,9 @@ def has_async(cls: Any, *names: Iterable[str]) -> bool:
         own = [base for base in cls.__mro__ if not base.__module__.startswith(FRAMEWORK)]
         methods = [method for base in own[:-1] for method in vars(base).values()]
     functions = [method for method in methods if type(method) is FunctionType]
-    return any(map(inspect.iscoroutinefunction, [*functions, *map(inspect.unwrap, functions)]))
+    return any(_is_async(function, function.__code__.co_flags) for function in functions)
+
+
+@lru_cache(maxsize=1024)  # since a sweep asks for each model. Autoreload replaces the code
+def _is_async(function: Any, flags: int) -> bool:
+    return any(map(inspect.iscoroutinefunction, [function, inspect.unwrap(function)]))

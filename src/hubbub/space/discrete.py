@@ -8,7 +8,6 @@ import numpy as np
 from hubbub.core.agent import Agent
 from hubbub.core.engine import Engine, Members
 from hubbub.core.errors import InputError
-from hubbub.core.random import uniforms
 from hubbub.space.base import Space, whole
 from hubbub.space.cell_index import CellIndex
 from hubbub.space.layer import Layer
@@ -162,7 +161,7 @@ class Discrete(Space[P]):
                 self._put(agent, self.random_empty())
             return
         while len(members):  # whoever drew a full cell draws again
-            draws = uniforms(self.random._key(), len(members))
+            draws = self._engine.uniforms(self.random._key(), len(members))
             if capacity and 2 * index.occupied > self._cells:
                 with_room = np.flatnonzero(index.counts() < capacity)
                 cells = with_room[(draws * len(with_room)).astype(np.int64)]

@@ -7,9 +7,12 @@ from hubbub.compiled.native.intrinsics import (
     kind_at,
     load,
     load_int16,
+    mix,
     seed_stream,
     store,
+    store_float64,
     store_int16,
+    to_unit,
 )
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import GROW_ROWS, SLOT_BITS, SLOT_MASK
@@ -160,3 +163,10 @@ def revive_removed(w: int, kind: int, id: int) -> int:
     as_world(w).refs[slot], as_world(w).is_scattered = -ref, 1
     store(reserve(w, as_world(w).lingering, 1), 0, ref)
     return ref
+
+
+@kernel
+def uniforms(key: int, out: int, count: int) -> None:
+    """As in core/random.py, whose dozen calls of NumPy are much for a small model."""
+    for place in range(count):
+        store_float64(out, place, to_unit(mix(key, place)))

@@ -127,7 +127,7 @@ def end_step(w: int, newcomers: int) -> bool:
     set_up_newcomers(w, newcomers)
     spend(w, 32, NO_SITE)
     is_littered = as_vector(world.lingering).length > world.most_lingering
-    return bool(world.polled or is_littered or world.stopping or world.next_id == world.deaths)
+    return bool(world.polled or is_littered or world.stopping or 0 < world.next_id == world.deaths)
 
 
 @inline
