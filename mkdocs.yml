@@ -61,7 +61,9 @@ nav:
       - spaces.md
       - simultaneous.md
       - compiled-engine.md
+      - compiled-model.md
       - compiled-objects.md
+      - compiled-numpy.md
   - Agents that talk:
       - messages.md
       - event-schedule.md

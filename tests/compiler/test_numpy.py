@@ -2,8 +2,10 @@
 
 import warnings
 
+import numpy as np
 import pytest
 
+import hubbub as hb
 from hubbub.compiled.compiler import by_numpy
 
 MODEL = """
@@ -162,3 +164,78 @@ def test_arrays_change_in_place(load):
 
 def test_numpy_itself_makes_any_other_call(load):
     compare(load, BY_NUMPY, large=[(130, 130)])
+
+
+KEEPER = """
+class Keeper(hb.Agent):
+    def __init__(self):
+        super().__init__()
+        self.own, self.kept = np.arange(4.0), []
+
+    def step(self):
+        model, other = self.model, self.model.agents.pick()
+        {}
+
+
+class World(hb.Model):
+    def setup(self):
+        self.shared, self.grid = np.ones(4), hb.Grid(3, 3)
+        self.heat = self.grid.layer(1.0)
+        self.add_many(Keeper, 5)
+
+    @hb.metric
+    def total(self):
+        return sum(each.own.sum() for each in self.agents) + self.shared.sum() + self.heat.sum()
+"""
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        "self.own = other.own; self.own += self.id",
+        "self.kept.append(self.own * 2); self.kept[0] += 1",
+        "self.kept.append(self.own[1:3]); self.kept[-1][0] += self.random.random()",
+        "view = model.shared[::2]; view *= 1.5; model.shared = model.shared - self.own",
+        "self.own = np.append(self.own, self.id) if self.id % 2 else self.own[1:] > 1",
+        "self.own = self.own + self.random.numpy().normal(size=4)",
+        "model.heat[1:, :] += model.heat[:-1, :] * 0.1; self.own[0] = model.heat.max()",
+    ],
+)
+def test_arrays_are_shared_and_kept_as_in_python(load, agree, tmp_path, turn):
+    cls = load(KEEPER.format(turn)).World
+    model = agree(cls, 3)
+    model.save(tmp_path / "saved")
+    twin = hb.load(tmp_path / "saved", cls)
+    assert twin.run(3).metrics.equals(model.run(3).metrics)
+    assert twin.fingerprint() == model.fingerprint()
+
+
+def test_a_simultaneous_turn_sees_arrays_as_they_were(load, agree, engine):
+    turn = "self.own = 0.5 * (self.own + other.own) + self.id * model.shared"
+    agree(load(KEEPER.format(turn)).World, schedule="simultaneous")
+    with pytest.raises(Exception, match=r"layer|read-only"):
+        load(KEEPER.format("model.shared += 1")).World(engine=engine, schedule="simultaneous").run(
+            1
+        )
+
+
+@pytest.mark.parametrize(
+    ("turn", "words"),
+    [
+        ("self.own = np.log(self.own)", "divide by zero encountered in log"),
+        ("self.own *= 1e308", "overflow encountered in multiply"),
+        ("self.own = self.own / self.own", "invalid value encountered in divide"),
+    ],
+)
+def test_numpy_warns_and_raises_as_it_is_told_to(load, engine, turn, words):
+    cls = load(KEEPER.format(turn)).World
+    with pytest.warns(RuntimeWarning, match=words):
+        cls(engine=engine).run(1)
+    with np.errstate(all="raise"), pytest.raises(FloatingPointError, match=words):
+        cls(engine=engine).run(1)
+
+
+def test_an_overflow_of_a_python_float_is_not_blamed_on_numpy(load, engine):
+    turn = "self.big = self.random.uniform(2, 3) * 1e308; self.own = self.own + 1"
+    with np.errstate(all="raise"):
+        assert load(KEEPER.format(turn)).World(engine=engine).run(1).metrics["total"][1] == 63

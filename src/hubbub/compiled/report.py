@@ -10,10 +10,11 @@ from hubbub.compiled.compiler.hooks import has_loops, own_methods
 from hubbub.compiled.compiler.program import Program, all_metrics
 from hubbub.compiled.compiler.routines import function_of
 from hubbub.compiled.compiler.translate import read_turns, texts_of
-from hubbub.compiled.compiler.types import NEVER
+from hubbub.compiled.compiler.types import BOXED, DYNAMIC, NEVER, options_of
 from hubbub.compiled.model_code import WORTH_COMPILING
 from hubbub.core.errors import CompileError
 from hubbub.core.python import result_type
+from hubbub.core.types import Maybe, Number
 from hubbub.simultaneous.namespaces import is_users
 
 if TYPE_CHECKING:
@@ -94,16 +95,24 @@ def _types(program: Program, inferred: dict[Any, Any]) -> list[str]:
         own = {name: kind for (owner, name), kind in inferred.items() if owner is cls}
         for name, field in cls._declared.fields.items():
             if name not in own:
-                yield name, f"{field.type}, declared"
-        yield from ((name, str(kind)) for name, kind in own.items() if kind is not NEVER)
+                yield name, f"{_spelt(field.type)}, declared"
+        yield from ((name, _spelt(kind)) for name, kind in own.items() if kind is not NEVER)
 
     rows = [(f"{cls.__name__}.{name}", it) for cls in program.classes for name, it in of(cls)]
     for each in program.inputs:
         if each.name:
             path = ".".join([program.model_class.__name__, *each.key])  # type: ignore[misc]
-            rows.append((path, f"{each.type}{', declared' * each.is_declared}"))
+            rows.append((path, f"{_spelt(each.type)}{', declared' * each.is_declared}"))
     width = max((len(name) for name, _ in rows), default=0)
     return _section("Types", dict.fromkeys(f"{name:{width}}  {kind}" for name, kind in rows))
+
+
+def _spelt(kind: Any) -> str:
+    if isinstance(kind, Maybe):
+        return f"{_spelt(kind.item)} | None"
+    if isinstance(kind, Number):
+        return " | ".join(f"np.{it.numpy}" if it.numpy else str(it) for it in options_of(kind))
+    return "anything" if kind in (BOXED, DYNAMIC) else str(kind)
 
 
 def _section(title: str, entries: Iterable[str]) -> list[str]:

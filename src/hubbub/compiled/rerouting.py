@@ -4,6 +4,7 @@ import __future__
 
 import ast
 import copy
+import inspect
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
@@ -35,10 +36,21 @@ def rerouted(model: type, function: Any, code: CodeType, defaults: int) -> Any:
     own = next(each for each in codes_in(module) if each.co_name == node.name)
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
     made = FunctionType(
-        own.replace(co_name=code.co_name, co_qualname=code.co_qualname),
+        _like(code, own),
         function.__globals__,
         argdefs=function.__defaults__,
         closure=tuple(cells[name] for name in own.co_freevars),
     )
     made.__kwdefaults__ = function.__kwdefaults__
     return made
+
+
+def _like(original: CodeType, copied: CodeType) -> CodeType:
+    """With the original's names, and its very lambdas, whose source the compiler can then find."""
+    if copied.co_name not in ("copy of", "<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>"):
+        return original
+    inner = filter(inspect.iscode, original.co_consts)
+    constants = [_like(next(inner), it) if inspect.iscode(it) else it for it in copied.co_consts]
+    return copied.replace(
+        co_name=original.co_name, co_qualname=original.co_qualname, co_consts=tuple(constants)
+    )

@@ -72,7 +72,7 @@ def metric(method: Method) -> Method:
     """Record what a method returns, at every recorded step.
 
     A model's metric is a column of `results.metrics`, an agent's of `results.agents`. It stays
-    an ordinary method, and runs as Python on either engine.
+    an ordinary method, which can use any Python on either engine.
     """
     if not inspect.isfunction(method):
         raise DefinitionError("@hb.metric goes directly on a plain method, with no @property.")

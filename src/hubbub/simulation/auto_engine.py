@@ -78,7 +78,8 @@ class AutoEngine(CompiledEngine):
         try:
             if callable(stage):
                 self.linker.prepare()
-            self.stage_number(stage)
+            if self.stage_number(stage) is None and self.is_simultaneous:
+                raise self.linker.model_code.refusal(stage)
         except HubbubError as refusal:
             self.give_way(refusal, fallback.place_of_named(self.classes, refusal))
             return False

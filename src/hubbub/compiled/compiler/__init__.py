@@ -12,7 +12,7 @@ mixed                    numbers whose class is known only at run time
 Python's syntax:
 statements, expressions, matching, exceptions, iteration, attributes, calls
 operators, comparisons   and special, for those that the user's tuples, events and enums define
-containers, arrays       items; dicts and dict_prelude, for the dicts and sets that stay in a turn
+containers, indexing     items; dicts and dict_prelude, for the dicts and sets that stay in a turn
 class_tests              `type` and `isinstance`
 functions                which calls are written out in place, and which stay calls
 
@@ -20,6 +20,11 @@ What it can call:
 library                  chooses among the following
 built_ins, maths, prelude    written out as machine code
 standard, standard_prelude   the parts of the standard library that run as they are
+python_calls             functions that are marked with `@hb.python`
+
+NumPy:
+arrays, ufuncs           arrays as values, and elementwise operations
+numpy_calls, numpy_prelude   functions and methods that are written out; by_numpy has the rest
 
 State:
 inputs, inferred, references   attributes of the model and of agents; holdings has their types
@@ -29,6 +34,7 @@ object_operations, dispatch, instances   those objects' operators, attributes an
 hubbub's own:
 framework, births, mail, sending, spaces, grids, boxes, networks
 turns                    what a turn is made of
+routines, headroom, agent_sets   the model's own code, its ints, and what it does to sets
 deferred                 what a simultaneous turn leaves to the commit
 prefetch                 what large models fetch ahead of their turns
 """

@@ -72,7 +72,10 @@ def _sums_attribute(node: ast.AST) -> bool:
 
 @lru_cache(maxsize=1024)
 def looping_calls(model: Any, function: Any) -> dict[ast.Call, Any]:
-    """Each place where a method calls one of the model's that `has_loops`, with that one."""
+    """Each place where a method calls one of the model's that `has_loops`, with that one.
+
+    Those in lambdas and inner functions are left out, as these may be compiled themselves.
+    """
     try:
         tree = tree_of(function)
     except CompileError:
@@ -81,10 +84,14 @@ def looping_calls(model: Any, function: Any) -> dict[ast.Call, Any]:
     own = tree.args.args[0].arg if tree.args.args else ""
     if names.count(own) != 1 or own in assigned_names(ast.iter_child_nodes(tree)):
         return {}
-    found = {}
+    scopes = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+    inner = [each for each in ast.walk(tree) if isinstance(each, scopes) and each is not tree]
+    found, within = {}, {node for each in inner for node in ast.walk(each)}
     for node in ast.walk(tree):
         match node:
-            case ast.Call(ast.Attribute(ast.Name(owner), name)) if owner == own:
+            case ast.Call(ast.Attribute(ast.Name(owner), name)) if (
+                owner == own and node not in within
+            ):
                 called = inspect.getattr_static(model, name, None)
                 if is_own_method(called) and has_loops(model, called):
                     found[node] = called
