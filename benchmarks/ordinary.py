@@ -1,4 +1,4 @@
-"""Times models whose agents keep text, collections and objects of their own, on both engines.
+"""Times models whose agents keep text, collections, arrays and objects, on both engines.
 
     python benchmarks/ordinary.py
 
@@ -10,6 +10,8 @@ import math
 import time
 from collections import defaultdict, deque
 from dataclasses import dataclass, field
+
+import numpy as np
 
 import hubbub as hb
 
@@ -151,6 +153,59 @@ class Learners(hb.Model):
         self.add_many(Learner, 300)
 
 
+class Voter(hb.Agent):
+    def __init__(self, party):
+        super().__init__()
+        self.party = party
+
+    def listen(self):
+        self.party = self.model.grid.neighbors(self).pick().party
+
+
+class Voters(hb.Model):
+    """the loop in the model's step, and metrics that count"""
+
+    def setup(self):
+        self.grid = hb.Grid(25, 25, torus=True, capacity=1)
+        for cell in self.grid.cells:
+            self.grid.place(self.add(Voter(self.random.choice(["left", "right"]))), cell)
+
+    def step(self):
+        for voter in self.agents:
+            if self.random.random() < 0.5:
+                voter.listen()
+
+    @hb.metric
+    def left(self):
+        return len(self.agents.where(lambda voter: voter.party == "left"))
+
+
+class Forecaster(hb.Agent):
+    def __init__(self):
+        super().__init__()
+        self.weights = np.zeros(4)
+
+    def step(self):
+        signs, rises = self.model.signs, self.model.rises
+        belief = 1 / (1 + np.exp(-(self.weights @ signs)))
+        self.weights = np.clip(
+            self.weights + self.random.random() * (rises - belief) * signs, -5, 5
+        )
+
+
+class Forecasters(hb.Model):
+    """small NumPy arrays"""
+
+    def setup(self):
+        self.signs, self.rises = np.zeros(4), False
+        self.add_many(Forecaster, 200)
+
+    def step(self):
+        self.signs = np.append(self.signs[1:], self.random.gauss(0, 1))
+        self.rises = bool(self.signs.sum() > 0)
+        self.agents.activate()
+
+
 def speed_up(cls, steps, **options):
     times, fingerprints = defaultdict(list), set()
     for _ in range(7):
@@ -165,7 +220,7 @@ def speed_up(cls, steps, **options):
 
 
 if __name__ == "__main__":
-    for cls in (Cultures, Couriers, Lenders, Particles, Learners):
+    for cls in (Cultures, Couriers, Lenders, Particles, Learners, Voters, Forecasters):
         print(f"{cls.__doc__}: {speed_up(cls, 200):.1f} x the Python engine")
     for cls in (Couriers, Particles):
         ratio = speed_up(cls, 50, schedule="simultaneous")

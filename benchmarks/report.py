@@ -2,7 +2,7 @@
 
     python benchmarks/report.py [SECTION ...]
 
-All of them take about half an hour, and need an idle machine.
+All of them take about half an hour, and need an idle machine. MASON_JAR is the path of its jar.
 """
 
 import os
@@ -19,7 +19,9 @@ HERE = Path(__file__).parent
 PAGE, CHART = HERE.parent / "docs/performance.md", HERE.parent / "docs/images/against-mesa.png"
 SECTIONS = {
     "mesa": "against_mesa.py",
+    "mason": "against_mason.py $MASON_JAR",
     "ordinary": "ordinary.py",
+    "loops": "python_loops.py",
     "mail": "mail.py",
     "threads": "scale.py threads",
     "wealth": "scale.py wealth ten-million",
@@ -33,7 +35,7 @@ SECTIONS = {
 
 def measured(command):
     """What a script prints, with each line that is no row of a table as an item of a list."""
-    script, *words = command.split()
+    script, *words = map(os.path.expandvars, command.split())
     output = subprocess.check_output([sys.executable, HERE / script, *words], text=True)
     blocks = [block.splitlines() for block in output.strip().split("\n\n")]
     marked = [[line if line[0] == "|" else f"- {line}" for line in block] for block in blocks]

@@ -40,3 +40,9 @@ def test_the_links_on_a_page_lead_somewhere(page):
         target = Path(os.path.normpath(page.parent / file)) if file else page
         headings = re.findall(r"^#+ (.*)", target.read_text(errors="ignore"), re.MULTILINE)
         assert not anchor or anchor in [each.lower().replace(" ", "-") for each in headings]
+
+
+def test_the_mesa_model_runs(tmp_path):
+    pytest.importorskip("mesa")
+    ((_, block),) = blocks(ROOT / "docs/coming-from.md", "py")
+    run(tmp_path, "-c", block)

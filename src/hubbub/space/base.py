@@ -216,7 +216,9 @@ class Space(ABC, Generic[P]):
     def agents_at(self, pos: P, of: Any = None) -> Nearby[Any]:
         """The agents at exactly this position, by id, of class `of` if given."""
         pos = self.locate(pos)
-        return self._found(self._index.at(pos) if self._index else [], of)
+        if not (index := self._index) or not (present := index.at(pos)):
+            return NOBODY
+        return Nearby(present, self._engine) if of is None else self._found(present, of)
 
     def _state(self, everyone: Members, ids: Any) -> Any:
         """What the fingerprint covers."""
