@@ -125,6 +125,9 @@ METRICS = [
     "if self.steps == 4: self.stop(); return 'text'",
     "return sum(each.milk for each in self.agents) * 10**30",
     "return eval('self.steps')",
+    "return self.agents.pick().id, self.agents.sample(9).mean('milk'), self.grid.random_position()",
+    "return self.random.numpy().random()",
+    "for each in self.agents.sample(min(len(self.agents), 20)): each.remove()",
 ]
 
 
@@ -191,6 +194,51 @@ def test_a_call_with_large_ints_is_left_to_python(farm, agree):
     step = "self.agents.set('milk', 10**self.steps)"
     model = agree(farm(step, "return str(sum(c.milk * c.milk for c in self.agents))").Farm, 15)
     assert int(model.other()) > 2**64
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        "return sum(c.milk for c in self.agents) ** self.steps / 2",
+        "return sorted((c.milk / 2 if c.id else math.nan, c.id) for c in self.agents)[-1][1]",
+        "return abs((3.5 - self.steps) ** 0.5) + self.agents.pick().id",
+    ],
+)
+def test_python_takes_over_a_metric_that_machine_code_cannot_finish(farm, agree, metric):
+    model = agree(farm(metric=metric).Farm, 12)
+    assert "Farm.milk" in machine_code(model)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "self.hay = int(self.hay * 1e3)",
+        "self.hay = self.random.randint(0, 2**64) % 7",
+        "self.hay = self.agents.sum('milk') ** 2 / 1; self.agents.set('milk', 10**8)",
+        "a = 1; for n in range(50):;     b = a * 3;     a = b + 1; self.hay = a % 999",
+        "self.hay = SIZES['a'] * SIZES['b'] / 1",
+        "self.hay = ROW[0] * ROW[self.steps % 2] / 1",
+    ],
+)
+def test_a_step_can_count_as_high_as_it_likes(farm, agree, step):
+    more = "\n\nSIZES, ROW = {'a': 8 * 10**9, 'b': 2 * 10**9}, [8 * 10**9] * 40"
+    assert agree(farm(step, "return str(self.hay)", more).Farm, 9).steps == 9
+
+
+def test_a_step_whose_collections_call_back_into_the_model_stays_python(farm, agree):
+    more = """
+    def next_number(self):
+        self.hay += 1
+        return self.hay
+
+
+class Numbered(Farm):
+    def setup(self):
+        super().setup()
+        self.numbers = __import__("collections").defaultdict(self.next_number)
+"""
+    model = agree(farm("for c in self.agents: c.eat(self.numbers[c.milk])", more=more).Numbered)
+    assert "may call Farm.next_number" in hb.explain(model)
 
 
 def test_a_global_that_keeps_changing_stops_being_compiled_in(farm, agree, recwarn):

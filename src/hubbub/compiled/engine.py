@@ -75,6 +75,7 @@ class CompiledEngine(Engine):
         world.everyone, world.accepts_all = self.everyone.address, address(_ACCEPTS_ALL)
         world.shuffles = self.shuffles
         world.shuffle_key, world.agents_key = signed(self.shuffle_key), signed(self.agents_key)
+        world.observers_key = signed(self._observers_key)
         self._texts: dict[str, int] = {}
         self.text_list: list[str] = []
         self._followers: list[NativeRoster] = []
@@ -221,6 +222,11 @@ class CompiledEngine(Engine):
 
     def stepping(self) -> AbstractContextManager[None]:
         return self.access.watch.stepping()
+
+    def stream(self, owner: Agent[Any] | None = None) -> Stream:
+        if self.actor_of_task and self.world.metric and not self.is_observing:
+            return proxies.RowStream(self.memory.streams)  # machine code is observing
+        return Engine.stream(self, owner)
 
     def open_stream(self, agent: Agent[Any]) -> Stream:
         return proxies.NativeStream(agent)
@@ -521,7 +527,7 @@ class CompiledEngine(Engine):
         self.linker.stage_number(TURN)
         steppers, newcomers = self._address_for(TURN), self._address_for("setup")
         kernel = turns.advance_with_mail if bus._in_use else turns.advance
-        with self.linker.model_code.measurer.between_steps(limit) as limit:
+        with self.linker.model_code.between_steps(limit) as limit:
             self.linker.call(TURN, kernel, (self.memory.w, steppers, newcomers, limit))
         return True
 

@@ -270,7 +270,8 @@ class Linker:
         else:
             if table and self.program.calls_back and not self.program.holds():
                 self._collect(before)
-                raise forbidden("replace a global or a class's attribute that compiled code reads")
+                deed = "replace a global or a class's attribute that compiled code reads"
+                raise forbidden(deed, "Keep the value on the model.")
             if before or table or self._logs or self._memory.has_outgrown_scratch or self._talks():
                 self._collect(before)
             return result

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from hubbub.compiled.compiler.program import Request, Routine
+from hubbub.compiled.compiler.program import Routine
 from hubbub.compiled.compiler.types import BOXED
 from hubbub.compiled.memory import Vector
 from hubbub.core.types import FLOAT, INT, Fixed
@@ -19,9 +19,11 @@ MOST_ROWS = 4096  # before Python takes them
 
 
 class Measurer:
-    def __init__(self, engine: "CompiledEngine", request: Request) -> None:
-        self._engine, self.request = engine, request
-        self._failure: Exception | None = None
+    def __init__(self, engine: "CompiledEngine") -> None:
+        self._engine = engine
+        # What came of the present step's metrics, if machine code has stopped after them.
+        self._row: list[Any] | None = None
+        self._failure: BaseException | None = None
 
     @cached_property
     def rows(self) -> Vector:
@@ -35,72 +37,57 @@ class Measurer:
         linker.results.clear()
         return values
 
-    def take(self, routine: Routine) -> list[list[Any]]:
-        """The rows so far, by column. The first has the steps."""
+    def _take_columns(self, routine: Routine) -> list[list[Any]]:
+        """The first has the steps."""
         linker, kind, place = self._engine.linker, routine.result, 0
         assert isinstance(kind, Fixed)
         rows, columns = self.rows.words.reshape(-1, len(kind.parts)), []
         objects, boxed = itertools.count(), kind.items.count(BOXED)
         for item in kind.items:
+            words, place = rows[:, place : place + len(item.parts)], place + len(item.parts)
             if item == BOXED:
                 columns.append(linker.results[next(objects) :: boxed][: len(rows)])
             elif item is INT or item is FLOAT:
-                columns.append(rows[:, place].view(item.parts).tolist())
+                columns.append(words[:, 0].view(item.parts).tolist())
             else:
-                columns.append(
-                    linker.unpack(
-                        [item] * len(rows), rows[:, place : place + len(item.parts)].ravel()
-                    )
-                )
-            place += len(item.parts)
+                columns.append(linker.unpack([item] * len(rows), words))
         self.rows.header.length = 0
         linker.results.clear()
         return columns
 
-    @contextmanager
-    def blaming(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            self._blame(error)
-            self._engine.linker.results.clear()
-            raise
-
-    def _blame(self, error: BaseException) -> bool:
+    def blame(self, error: BaseException) -> bool:
         """Whether it was a metric that failed."""
         engine = self._engine
-        number, engine.world.metric, engine.world.in_routine = engine.world.metric, 0, 0
-        if is_failure := bool(number) and isinstance(error, Exception):
+        number, engine.world.metric = engine.world.metric, 0
+        if number and isinstance(error, Exception):
             blame_measuring(error, engine.model, engine.model._declared.metrics[number - 1])
-        return is_failure
+        return bool(number)
 
-    def raise_failure(self) -> None:
-        failure, self._failure = self._failure, None
+    def outcome(self) -> list[Any] | None:
+        """The present step's row, if it has been taken. Raises what taking it raised."""
+        row, failure, self._row, self._failure = self._row, self._failure, None, None
         if failure:
             raise failure
+        return row
 
     @contextmanager
-    def between_steps(self, limit: int) -> Iterator[int]:
-        """Around taking steps, of which this yields the most. The last one's row is Python's."""
-        engine = self._engine
-        collector, program = engine.model._collector, engine.linker.program
-        to_beat, routine = collector.steps_to_next_beat(), program.routines.get(self.request)
-        if (
-            limit <= to_beat
-            or not routine
-            or routine.needs_python
-            or program.calls_back
-            or collector.records_agents()
-        ):
+    def between_steps(self, routine: Routine | None, limit: int) -> Iterator[int]:
+        """Around taking steps, of which this yields the most. Python records the last."""
+        engine, collector = self._engine, self._engine.model._collector
+        to_beat, calls_back = collector.steps_to_next_beat(), engine.linker.program.calls_back
+        if limit <= to_beat or not routine or calls_back or collector.records_agents():
             yield min(limit, to_beat)
             return
-        engine.world.measuring, engine.world.beat = routine.stage, collector.every
+        engine.world.measuring, engine.world.beat, is_whole = routine.stage, collector.every, False
         try:
             yield min(limit, MOST_ROWS * collector.every)
+            is_whole = True
         except BaseException as error:
-            if not self._blame(error):
+            if not self.blame(error):
                 raise
-            self._failure = error  # type: ignore[assignment]  # the step itself is whole
+            self._failure = error  # it waits, as the step itself is whole
         finally:
-            engine.world.beat = 0
-            collector.add_metrics(*self.take(routine))
+            engine.world.beat, (steps, *columns) = 0, self._take_columns(routine)
+            if is_whole and steps[-1:] == [engine.steps]:
+                _, *self._row = (column.pop() for column in (steps, *columns))
+            collector.add_metrics(steps, *columns)

@@ -7,6 +7,7 @@ Python has called them often enough, as only then are their arguments known.
 import inspect
 from collections import Counter
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -15,14 +16,16 @@ from hubbub.compiled.compiler import prelude
 from hubbub.compiled.compiler.hooks import has_loops, is_own_method, parts_of
 from hubbub.compiled.compiler.program import Program, Request, Routine, all_metrics
 from hubbub.compiled.compiler.types import BOXED, Held, ListOf
+from hubbub.compiled.limits import MARK
 from hubbub.compiled.measuring import Measurer
 from hubbub.compiled.native import routines
 from hubbub.compiled.native.layout import SLOT_MASK
+from hubbub.compiled.proxies import RowStream
 from hubbub.compiled.rerouting import rerouted
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import CompileError
 from hubbub.core.python import result_type
-from hubbub.core.random import MASK_64, Stream
+from hubbub.core.random import Stream
 from hubbub.core.types import Misfit
 
 if TYPE_CHECKING:
@@ -32,6 +35,8 @@ WORTH_COMPILING = 200_000  # agents that Python has gone through for one piece o
 SMALLEST_SET = 64  # for which a call of machine code is quicker than Python's loop
 MOST_LATECOMERS = 12  # each has the whole program compiled again
 UNSTEADY = "A global, a class's attribute or a type that it depends on keeps changing."
+
+MARK_IT = "To keep a method of the model Python, mark it with @hb.python."
 
 _DECLINED = object()
 
@@ -48,16 +53,8 @@ class _LentStream(Stream):
 
     __slots__ = ()
     columns: dict[int, Any] = {}  # by the stream's id
-
-    @property
-    def _state(self) -> int:
-        high, low = self.columns[id(self)].view[:2]
-        return int(high << 64 | low)
-
-    @_state.setter
-    def _state(self, state: int) -> None:
-        words = self.columns[id(self)].view
-        words[0], words[1] = state >> 64, state & MASK_64
+    _streams = property(lambda self: self.columns[id(self)])
+    _state = vars(RowStream)["_state"]
 
 
 class ModelCode:
@@ -70,7 +67,7 @@ class ModelCode:
         self._strikes = Counter[Request]()
         self.dropped: dict[Request, list[str]] = {}  # with the reasons
         self._has_given_up = False
-        self.measurer = Measurer(engine, Request(all_metrics, self._own))
+        self.measurer, self._metrics = Measurer(engine), Request(all_metrics, self._own)
 
     # What is offered.
 
@@ -99,7 +96,7 @@ class ModelCode:
         steps = filter(self._is_offered, (self._cls.step, self._cls.step_finished))
         hooks = [Request(it, self._own) for it in steps]
         if self._offers_metrics():
-            hooks.append(self.measurer.request)
+            hooks.append(self._metrics)
         wanted = dict.fromkeys([*hooks, *self._late])
         if self._has_given_up:
             self.dropped |= {it: [UNSTEADY] for it in wanted if self._can_be_python(it)}
@@ -113,8 +110,23 @@ class ModelCode:
         for request in filter(self._can_be_python, outgrown.upset()):
             self._strikes[request] += 1
             if self._strikes[request] == 2:
-                self.dropped[request] = [UNSTEADY]
-                self._late += [it for it in parts_of(request) if request.function is all_metrics]
+                self._drop(request, UNSTEADY)
+
+    def _drop(self, request: Request, why: str) -> None:
+        self.dropped[request] = [why]
+        self._late += parts_of(request) if request == self._metrics else []
+
+    def _gives_way(self, routine: Routine, error: Exception) -> bool:
+        """Whether Python is to take over a call that only machine code could not finish."""
+        if not hasattr(error, MARK):
+            return False
+        if routine.has_effects:
+            if " of agent " not in "".join(getattr(error, "__notes__", ())):
+                error.add_note(MARK_IT)
+            return False
+        self._drop(routine.request, f"At step {self._engine.steps} it met this. {error}")
+        self._engine.linker.results.clear()
+        return True
 
     def give_up(self) -> bool:
         """Leave all to Python from now on. False if that changes nothing."""
@@ -216,22 +228,45 @@ class ModelCode:
         return CompileError("\n".join([start, *reasons]))
 
     def metrics(self) -> list[Any] | None:
-        self.measurer.raise_failure()
-        if not (self._metrics_loop() and (routine := self._routine(self.measurer.request, 0))):
-            return None
-        with self._engine.lock, self.measurer.blaming():
-            is_taken = self._enter(routines.run_routine, routine.stage)
-            return self.measurer.take_row(routine) if is_taken else None
+        try:
+            row = self.measurer.outcome()
+        except Exception as error:
+            if self._gives_way(self._engine.linker.program.routines[self._metrics], error):
+                return None
+            raise
+        if row or not (self._metrics_loop() and (routine := self._routine(self._metrics, 0))):
+            return row
+        with self._engine.lock:
+            try:
+                return self.measurer.take_row(routine) if self._enter_once(routine) else None
+            except BaseException as error:
+                self.measurer.blame(error)
+                self._engine.linker.results.clear()
+                raise
+
+    def between_steps(self, limit: int) -> AbstractContextManager[int]:
+        routine = self._engine.linker.program.routines.get(self._metrics)
+        return self.measurer.between_steps(
+            None if self._metrics in self.dropped else routine, limit
+        )
 
     def advance_by(self, step: Any, newcomers: int, limit: int) -> bool:
         function = getattr(step, "__func__", None)
         if getattr(step, "__self__", None) is not self._model or not self._is_offered(function):
             return False
         routine = self._routine(Request(function, self._own), WORTH_COMPILING)
-        if not routine or routine.result == BOXED or self._engine.bus._in_use:
+        if (
+            not (routine and routine.has_effects)
+            or routine.result == BOXED
+            or self._engine.bus._in_use
+        ):
             return False
-        with self.measurer.between_steps(limit) as limit:
-            return self._enter(routines.advance_by, routine.stage, newcomers, limit)
+        try:
+            with self.between_steps(limit) as limit:
+                return self._enter(routines.advance_by, routine.stage, newcomers, limit)
+        except Exception as error:
+            self._gives_way(routine, error)  # it cannot, but has advice
+            raise
         return True  # a metric has failed
 
     def _run(self, routine: Routine | None, given: tuple[Any, ...]) -> Any:
@@ -244,11 +279,23 @@ class ModelCode:
                     engine.linker.hand_over(routine, given)
             except Misfit:
                 return _DECLINED
-            if not self._enter(routines.run_routine, routine.stage):
+            if not self._enter_once(routine):
                 return _DECLINED
             result = self._result(routine)
             engine.memory.tidy()
             return result
+
+    def _enter_once(self, routine: Routine) -> bool:
+        """False if Python is to take the call."""
+        stream = self._engine._observer_stream or self._engine._model_stream
+        state = stream._state
+        try:
+            return self._enter(routines.run_routine, routine.stage)
+        except Exception as error:
+            if not self._gives_way(routine, error):
+                raise
+        stream._state, self._engine.world.metric = state, 0
+        return False
 
     def _enter(self, kernel: Callable[..., bool], *given: int) -> bool:
         engine, world = self._engine, self._engine.world

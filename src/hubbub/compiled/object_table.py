@@ -168,10 +168,10 @@ class ObjectTable:
         )
 
 
-def forbidden(deed: str) -> RunError:
+def forbidden(deed: str, cure: str = "Do it in a plain method.") -> RunError:
     return uncatchable(
         RunError(
             f"Code that Python runs for a compiled turn cannot {deed}. That is a special method, "
-            "or a function that a library or a collection calls. Do it in a plain method."
+            f"or a function that a library or a collection calls or that @hb.python marks. {cure}"
         )
     )

@@ -283,3 +283,19 @@ class NativeStream(Stream):
     def _state(self, state: int) -> None:
         words, slot = self._agent.model._engine.memory.streams.array, slot_of(self._agent)
         words[2 * slot], words[2 * slot + 1] = state >> 64, state & MASK_64
+
+
+class RowStream(Stream):
+    """The stream in row 0, which is no agent's."""
+
+    def __init__(self, streams: Any) -> None:
+        self._streams = streams
+
+    @property
+    def _state(self) -> int:
+        high, low = self._streams.view[:2]
+        return int(high << 64 | low)
+
+    @_state.setter
+    def _state(self, state: int) -> None:
+        self._streams.view[0], self._streams.view[1] = state >> 64, state & MASK_64

@@ -34,7 +34,7 @@ object_operations, dispatch, instances   those objects' operators, attributes an
 hubbub's own:
 framework, births, mail, sending, spaces, grids, boxes, networks
 turns                    what a turn is made of
-routines, headroom, agent_sets   the model's own code, its ints, and what it does to sets
+routines, effects, headroom, agent_sets   the model's own code: what it changes, its ints, its sets
 deferred                 what a simultaneous turn leaves to the commit
 prefetch                 what large models fetch ahead of their turns
 """

@@ -19,12 +19,12 @@ from hubbub.compiled.compiler import (
 )
 from hubbub.compiled.compiler.builder import Block, Builder, Dead
 from hubbub.compiled.compiler.program import classes_named
-from hubbub.compiled.compiler.types import NONE, Agents, ListOf, Text, options_of
+from hubbub.compiled.compiler.types import NONE, Agents, ListOf, Text, is_object, options_of
 from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.compiled.native.layout import Fault
 from hubbub.core.agent import TURN, Agent, all_classes, defines
 from hubbub.core.assigned import assigned_by
-from hubbub.core.types import Choice, Number, Ref
+from hubbub.core.types import Choice, Maybe, Number, Ref
 
 
 def _member(b: Builder, agents: Value) -> Any:
@@ -89,8 +89,9 @@ def _activate(
         raise b.refuse("activate works only inside the model's step. Loop over the agents here.")
     if program.is_simultaneous:
         raise b.refuse('Under "simultaneous", Python starts and commits each activation.')
-    routine.activates = routine.needs_step = True
-    shuffle = convert.present(b, shuffle, "use as shuffle:") if shuffle.parts else shuffle
+    routine.activates = routine.needs_step = routine.has_effects = True
+    if not (shuffle.type is NONE or isinstance(shuffle.type, Number)):
+        raise b.refuse("Compiled code needs shuffle to be always None, or always a bool.")
     shuffles = "as_world(w).shuffles != 0" if shuffle.type is NONE else convert.truth(b, shuffle)
     if stage.type is NONE or isinstance(stage.type, Text):
         return _by_name(b, agents, stage if stage.parts else inputs.constant(b, TURN), shuffles)
@@ -139,6 +140,8 @@ def _line_up(b: Builder, agents: Value, wanted: Callable[[Value], str], shuffles
 def _by_function(b: Builder, agents: Value, function: Value, shuffles: str) -> None:
     """Its turns are written out here, where it can see the variables around it."""
     kind: Any = function.type
+    if classes_named(kind) or isinstance(kind, Maybe) or is_object(kind):
+        raise b.refuse("Compiled code needs a function, or the name of a method, to activate.")
     named = getattr(kind, "node", None) or getattr(kind, "value", None) or kind
     title = getattr(named, "name", None) or getattr(named, "__name__", "<lambda>")
     b.emit(f"as_world(w).stage = {b.program.link('text', title)}")

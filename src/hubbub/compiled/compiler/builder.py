@@ -86,7 +86,9 @@ class Builder:
         self.accesses: list[tuple[Any, ...]] = []
         self._count = 0
         self.statement: ast.AST = node
-        self.degrees: dict[str, float] = {}  # of ints, by their variables; see headroom.py
+        self.degrees: dict[
+            str, tuple[float, float]
+        ] = {}  # of ints, by their variables; see headroom.py
         self.is_passing_on = False  # in the arguments of a function that is called as Python
         self.is_speculating = False
         self.tries_methods = False  # in a call of a kept method, which is written for several

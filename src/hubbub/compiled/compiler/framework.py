@@ -64,21 +64,10 @@ def of_agent(b: Builder, agent: Value, name: str) -> Value:
     return Value(Method(agent.type, name, "framework"), agent.parts)
 
 
-def _needs_python(b: Builder) -> None:
-    if b.program.routine:
-        b.program.routine.needs_python = True
-
-
-def _stop(b: Builder, model: Value) -> None:
-    _needs_python(b)
-    b.emit("as_world(w).stopping = 1")
-
-
 def _own_stream(b: Builder, agent: Value) -> Value:
     """`Engine.stream`."""
     agent = references.added(b, agent)
     references.slot(b, agent)
-    _needs_python(b)
     return b.let(StreamOf(), f"select(as_world(w).is_observing != 0, 0, {agent.atom})")
 
 
@@ -98,7 +87,6 @@ def of_model(b: Builder, model: Value, name: str) -> Value:
     if name == "agents":
         return Value(Agents(Agent), ("as_world(w).everyone", "0", str(ALL_IDS)))
     if name == "random":
-        _needs_python(b)
         return Value(RANDOM) if b.program.is_turn else Value(StreamOf(), ("0",))
     if name in ("steps", "time"):
         return b.let(INT if name == "steps" else FLOAT, f"as_world(w).{name}")
@@ -188,5 +176,5 @@ AGENT_METHODS: dict[str, Callable[..., Any]] = {
 MODEL_METHODS: dict[str, Callable[..., Any]] = {
     "remove": lambda b, model, agent_or_name: remove(b, agent_or_name),
     "log": _log,
-    "stop": _stop,
+    "stop": lambda b, model: b.emit("as_world(w).stopping = 1"),
 }

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from hubbub.compiled.compiler import double_star, flow, statements
+from hubbub.compiled.compiler import double_star, effects, flow, statements
 from hubbub.compiled.compiler.builder import Block, Builder, Frame
 from hubbub.compiled.compiler.program import Stack
 from hubbub.compiled.compiler.source import FunctionNode, assigned_names
@@ -38,7 +38,7 @@ def call(b: Builder, function: Any, node: FunctionNode, arguments: Arguments) ->
             raise b.refuse(f"{function.__name__} uses the iterator {name!r} twice. Pass a list.")
     kinds = [value.type for value in arguments.values()]
     program = b.program
-    program.compiled.add(function)
+    effects.note(program, function, node)
     key = (
         function,
         program.defers,

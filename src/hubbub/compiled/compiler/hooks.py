@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 
 from hubbub.compiled.compiler.program import Request, all_metrics
-from hubbub.compiled.compiler.source import assigned_names, tree_of
+from hubbub.compiled.compiler.source import tree_of
 from hubbub.compiled.compiler.types import Held
 from hubbub.core.agent import Agent, all_classes
 from hubbub.core.assigned import assigned_by
@@ -56,7 +56,7 @@ _AGGREGATES = ("sum", "mean", "min", "max")
 def has_loops(model: Any, function: Any) -> bool:
     """Whether a method is worth compiling, as it loops, or one that it calls does."""
     is_async = inspect.iscoroutinefunction(function)
-    nodes = () if is_async or result_type(function) else _nodes_from(model, [function])
+    nodes = () if is_async or result_type(function) else nodes_from(model, [function])
     return any(isinstance(node, _LOOPS) or _sums_attribute(node) for node, _ in nodes)
 
 
@@ -82,7 +82,10 @@ def looping_calls(model: Any, function: Any) -> dict[ast.Call, Any]:
         return {}
     names = [each.arg for each in ast.walk(tree) if isinstance(each, ast.arg)]
     own = tree.args.args[0].arg if tree.args.args else ""
-    if names.count(own) != 1 or own in assigned_names(ast.iter_child_nodes(tree)):
+    stored = {
+        it.id for it in ast.walk(tree) if isinstance(it, ast.Name) and type(it.ctx) is not ast.Load
+    }
+    if names.count(own) != 1 or own in stored:
         return {}
     scopes = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
     inner = [each for each in ast.walk(tree) if isinstance(each, scopes) and each is not tree]
@@ -93,9 +96,19 @@ def looping_calls(model: Any, function: Any) -> dict[ast.Call, Any]:
                 owner == own and node not in within
             ):
                 called = inspect.getattr_static(model, name, None)
-                if is_own_method(called) and has_loops(model, called):
+                if (
+                    is_own_method(called)
+                    and has_loops(model, called)
+                    and not _recurs(model, called)
+                ):
                     found[node] = called
     return found
+
+
+def _recurs(model: Any, function: Any) -> bool:
+    """Then it stays Python, and a way round through the engine would only use up the stack."""
+    names = (getattr(node, "attr", "") for node, _ in nodes_from(model, [function]))
+    return function.__name__ in names
 
 
 def is_own_method(function: Any) -> bool:
@@ -131,10 +144,10 @@ def own_methods(cls: type) -> dict[str, list[Any]]:
 
 def _reachable(cls: type, starts: Iterable[str]) -> Iterator[Found]:
     methods = own_methods(cls)
-    return _nodes_from(cls, [function for name in starts for function in methods.get(name, [])])
+    return nodes_from(cls, [function for name in starts for function in methods.get(name, [])])
 
 
-def _nodes_from(cls: type, waiting: list[Any]) -> Iterator[Found]:
+def nodes_from(cls: type, waiting: list[Any]) -> Iterator[Found]:
     """The nodes of some methods, and of the methods and neighbouring functions that they name."""
     methods, seen = own_methods(cls), set()
     while waiting:

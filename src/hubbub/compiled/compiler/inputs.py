@@ -269,7 +269,7 @@ def _load(b: Builder, given: Input) -> Value:
     headroom.watch_words(b, given.type, given.offset)
     if isinstance(given.type, Object):
         return objects.borrow(b, given.type, f"load(t, {given.offset})")
-    found = b.load(given.type, "t", given.offset)
+    found = headroom.note_read(b, b.load(given.type, "t", given.offset))
     if isinstance(given.type, Array) and b.program.hint(("replaced", given.key)) is not NEVER:
         b.program.use_objects()
         b.emit(f"hold(w, {found.parts[-1]})")

@@ -8,7 +8,16 @@ from functools import partial
 from typing import Any
 
 from hubbub.compiled.backend.host import ONE_ARGUMENT
-from hubbub.compiled.compiler import containers, convert, flow, mixed, objects, operators, unboxing
+from hubbub.compiled.compiler import (
+    containers,
+    convert,
+    flow,
+    headroom,
+    mixed,
+    objects,
+    operators,
+    unboxing,
+)
 from hubbub.compiled.compiler.builder import Builder
 from hubbub.compiled.compiler.types import NONE, Text, is_float, is_object, is_whole, python_class
 from hubbub.compiled.compiler.values import NOTHING, Value, number
@@ -78,6 +87,7 @@ def _to_int(python: Callable[[float], int], rounding: str) -> Writer:
     def rounded(b: Builder, value: Value) -> Value:
         if is_whole(value.type):
             return convert.widen(b, value, INT)
+        headroom.note_rounding(b)
         near = b.let(FLOAT, f"c_{rounding}({value.atom})").atom
         b.check(f"({near} >= -2.0**63) & ({near} < 2.0**63)", explain, value)
         return b.let(INT, f"int({near})")

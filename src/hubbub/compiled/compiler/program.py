@@ -117,11 +117,17 @@ class Routine:
     needs_step: bool = False  # it is right only within the model's step
     activates: bool = False
     catches: bool = False
-    needs_python: bool = False  # around it, were it a metric: it draws, or stops the run
+    uses_objects: bool = False
+    has_effects: bool = False  # if not, Python can take over a call that has failed
     sizes: set[str] = field(default_factory=set)  # of the arrays that it reads
     makes_arrays: bool = False
-    degree: float = 0  # see headroom.py
+    # See headroom.py.
+    degrees: set[tuple[float, float]] = field(default_factory=set)
     ints: dict[str, bool] = field(default_factory=dict)  # what it reads, and whether as a column
+    floats: dict[str, bool] = field(default_factory=dict)
+    rounds_floats: bool = False
+    reads_lists: bool = False  # of ints
+    doubts: list[CompileError] = field(default_factory=list)  # which count if it has effects
 
 
 class Program:

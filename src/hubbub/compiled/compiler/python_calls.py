@@ -29,6 +29,8 @@ def call(
     program, inner = b.program, inspect.unwrap(function)
     program.keeps_code = True
     program.marked.add(inner)
+    if program.routine:
+        program.routine.has_effects = True
     if inspect.isfunction(inner) and is_users(inner.__module__):
         _leave_room(b, inner, list(codes_in(program.assume_attribute(inner, "__code__"))))
     given = [objects.consumed(b, each) for each in positional]
@@ -38,7 +40,10 @@ def call(
     b.show_place()
     if isinstance(declared, Opaque):
         return result
-    return Value(program.narrowed(declared), unboxing.fit(b, result, declared, "This").parts)
+    return Value(
+        program.narrowed(declared),
+        unboxing.fit(b, result, declared, f"The result of {function.__qualname__}").parts,
+    )
 
 
 def _leave_room(b: Builder, function: Any, codes: list[CodeType]) -> None:

@@ -103,7 +103,7 @@ def load_columns(b: Builder, agent: Value, name: str, kind: Type, row: str = "")
     columns, row = _columns(b, agent, name, kind), row or slot(b, agent)
     headroom.watch(b, kind, [column for _, column in columns], True)
     loads = [f"load_{access}({column}, {row})" for access, column in columns]
-    return b.let(b.program.narrowed(kind), *loads)
+    return headroom.note_read(b, b.let(b.program.narrowed(kind), *loads))
 
 
 def store_columns(b: Builder, agent: Value, name: str, value: Value) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from hubbub.compiled.compiler import calls, headroom, inputs, mail, objects
+from hubbub.compiled.compiler import calls, effects, headroom, inputs, mail, objects
 from hubbub.compiled.compiler.builder import Block, Builder, Frame
 from hubbub.compiled.compiler.hooks import is_own_method
 from hubbub.compiled.compiler.program import Program, Request, Routine, StartOver
@@ -66,7 +66,7 @@ def _argument(b: Builder, kind: Type, offset: int) -> Value:
 
 def _closure(b: Builder, function: Any, captured: list[Value]) -> Value:
     node, names = tree_of(function), function.__code__.co_freevars
-    b.program.compiled.add(function)
+    effects.note(b.program, function, node)
     around = Frame((function, "cells"), function, frozenset(names))
     b.env |= {(around.id, name): value for name, value in zip(names, captured, strict=False)}
     for default, value in zip(node.args.defaults, captured[len(names) :], strict=True):
@@ -141,8 +141,11 @@ def _reading(program: Program, request: Request, write: Callable[[Routine], Any]
     stage, before = -1 - program.requests.index(request), len(program.errors)
     routine = program.routines[request] = Routine(request, stage)
     routine.arguments = program.reserve(len(Fixed(request.arguments).parts))
+    object_uses = program.object_uses
     try:
         write(routine)
+        routine.uses_objects = program.object_uses > object_uses
+        program.errors += headroom.doubts(routine)
     except StartOver:
         routine.needs_objects = True
     except CompileError as error:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from hubbub.compiled.compiler import flow, references, routines, turns
+from hubbub.compiled.compiler import effects, flow, references, routines, turns
 from hubbub.compiled.compiler.builder import Block, Builder, Frame, Skipped
 from hubbub.compiled.compiler.functions import OWN_NAME
 from hubbub.compiled.compiler.hooks import parts_of, refuse_type_identity
@@ -164,6 +164,10 @@ def _failures(program: Program, with_turns: bool) -> dict[Request, list[str]]:
         for request, routine in program.routines.items()
         if routine.needs_objects or routine.errors
     }
+    users = [request for request, routine in program.routines.items() if routine.uses_objects]
+    if not found and users and (acting := effects.acting_callback(program)):
+        why = f"A collection or a library may call {acting.__qualname__}, which acts on the model."
+        found = {request: [why] for request in users}
     clashes = [
         f"Compiling this would change what the agents' code sees.\n{it}"
         for it in texts_of(program.errors)

@@ -86,6 +86,7 @@ class World(ctypes.Structure):
     shuffle_key: int
     shuffle_drawn: int
     agents_key: int
+    observers_key: int
     # The rows.
     rows: int
     capacity: int

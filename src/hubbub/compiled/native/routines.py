@@ -1,7 +1,14 @@
 """Running the model's own code, and the activations that it asks for."""
 
 from hubbub.compiled.backend.lowering import unrolled
-from hubbub.compiled.native.intrinsics import as_vector, as_world, data_of, load, take_turns
+from hubbub.compiled.native.intrinsics import (
+    as_vector,
+    as_world,
+    data_of,
+    load,
+    load_float64,
+    take_turns,
+)
 from hubbub.compiled.native.jit import kernel
 from hubbub.compiled.native.turns import accepts, begin_step, end_step, line_up, measure, run
 
@@ -62,12 +69,12 @@ def activate_within(
 
 
 @kernel
-def headroom(w: int, sixteenths: int) -> int:
-    """How large ints may be, if products of a degree are to be summed over all agents."""
+def headroom(w: int, sixteenths: int, sums: int) -> int:
+    """How large numbers may be, for a result of these degrees."""
     bits, rows = 58, as_world(w).rows
     while rows:
-        bits, rows = bits - 1, rows >> 1
-    return 1 << bits * 16 // sixteenths
+        bits, rows = bits - sums, rows >> 1
+    return 1 << max(bits, 0) * 16 // sixteenths
 
 
 @kernel
@@ -75,4 +82,12 @@ def are_within(w: int, column: int, bound: int) -> bool:
     beyond = 0
     for row in unrolled(as_world(w).rows):
         beyond |= (load(column, row) > bound) | (load(column, row) < -bound)
+    return not beyond
+
+
+@kernel
+def are_floats_within(w: int, column: int, bound: int) -> bool:
+    beyond = 0
+    for row in unrolled(as_world(w).rows):
+        beyond |= abs(load_float64(column, row)) > float(bound)
     return not beyond

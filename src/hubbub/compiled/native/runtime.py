@@ -29,6 +29,7 @@ from hubbub.compiled.native.requests import NO_SITE, host, spend, unwind
 from hubbub.compiled.native.rosters import *
 from hubbub.compiled.native.routines import (
     activate_within,
+    are_floats_within,
     are_within,
     headroom,
     take_turns_within,

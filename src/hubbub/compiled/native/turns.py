@@ -9,12 +9,13 @@ from hubbub.compiled.native.intrinsics import (
     load,
     mix,
     prefetch,
+    seed_stream,
     store,
     take_turns,
     to_unit,
 )
 from hubbub.compiled.native.jit import inline, kernel
-from hubbub.compiled.native.layout import ASK, RUN, SETUP, SLOT_BITS, TURN
+from hubbub.compiled.native.layout import ASK, RUN, SETUP, SLOT_BITS, TURN, Fault
 from hubbub.compiled.native.lists import reserve, sort_refs
 from hubbub.compiled.native.mail import distribute, has_deliverable, has_mail
 from hubbub.compiled.native.requests import NO_SITE, spend
@@ -121,13 +122,18 @@ def begin_step(w: int) -> None:
 
 
 @inline
+def _is_over(w: int) -> bool:
+    return bool(as_world(w).stopping or 0 < as_world(w).next_id == as_world(w).deaths)
+
+
+@inline
 def end_step(w: int, newcomers: int) -> bool:
     """Say whether Python is due a look."""
     world = as_world(w)
     set_up_newcomers(w, newcomers)
     spend(w, 32, NO_SITE)
     is_littered = as_vector(world.lingering).length > world.most_lingering
-    return bool(world.polled or is_littered or world.stopping or 0 < world.next_id == world.deaths)
+    return bool(world.polled or is_littered or _is_over(w))
 
 
 @inline
@@ -148,16 +154,30 @@ def run(w: int, stage: int) -> None:
 
 @kernel
 def measure(w: int) -> bool:
-    """Take the metrics between two steps, if they are due. False if Python has to."""
+    """Take the metrics between two steps, if they are due. False if Python has to go on."""
     world = as_world(w)
     if world.beat == 0 or world.steps % world.beat:
         return True
     if not accepts(w, world.measuring):
         return False
-    was, world.in_routine = world.in_routine, 1
-    run(w, world.measuring)
-    world.in_routine = was
-    return True
+    was, high, low = world.in_routine, load(world.streams, 0), load(world.streams, 1)
+    seed_stream(world.streams, world.observers_key, world.steps)  # `Engine.observing`
+    world.in_routine = world.is_observing = 1
+    try:
+        run(w, world.measuring)
+    except Fault:
+        _after_measuring(w, was, high, low)
+        raise
+    _after_measuring(w, was, high, low)
+    return not _is_over(w)
+
+
+@inline
+def _after_measuring(w: int, in_routine: int, high: int, low: int) -> None:
+    world = as_world(w)
+    world.in_routine, world.is_observing = in_routine, 0
+    store(world.streams, 0, high)
+    store(world.streams, 1, low)
 
 
 @inline
