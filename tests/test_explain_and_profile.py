@@ -76,10 +76,22 @@ def test_it_leaves_the_model_as_it_was(engine, steps):
     assert model.run(3).metrics.equals(twin.run(3).metrics)
 
 
-def test_it_takes_a_model_that_cannot_be_copied():
-    model = Hive()
+def test_a_model_that_cannot_be_copied_has_to_be_compiled_and_set_up():
+    model = Hive(engine="compiled")
     model.lock = threading.Lock()
+    with pytest.raises(hb.InputError, match=r"has had run\(0\)"):
+        hb.explain(model)
+    model.run(0)
     assert "Bee.step" in hb.explain(model)
+
+
+class Skep(Hive):
+    def __init__(self, bees=2):
+        super().__init__(bees=bees)
+
+
+def test_it_takes_a_class_with_a_constructor_of_its_own():
+    assert "Bee.step" in hb.explain(Skep)
 
 
 def test_it_takes_only_models():

@@ -87,7 +87,7 @@ REFUSED = {
     "self.ping(1)": "too many arguments",
     "items = (i for i in range(3))": "Make a list",
     "import os": "top of the file",
-    "with open('x'): pass": "model's own methods",
+    "with open('x'): pass": "@hb.python",
     "model.agents.activate()": "inside the model's step",
     "self.count = undefined": "not defined",
 }

@@ -1,5 +1,7 @@
 """NumPy in compiled code gives NumPy's own bits, layouts, classes and errors."""
 
+import linecache
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -198,6 +200,9 @@ class World(hb.Model):
         "view = model.shared[::2]; view *= 1.5; model.shared = model.shared - self.own",
         "self.own = np.append(self.own, self.id) if self.id % 2 else self.own[1:] > 1",
         "self.own = self.own + self.random.numpy().normal(size=4)",
+        "self.own = np.bincount(np.zeros(self.id, int), np.ones(self.id), 4) * 1.0",
+        "self.own = ((self.own > 1) ** self.id) * 1.0",
+        "self.own = self.own + (self.own == (None if self.id % 2 else other.own))",
         "model.heat[1:, :] += model.heat[:-1, :] * 0.1; self.own[0] = model.heat.max()",
     ],
 )
@@ -223,16 +228,41 @@ def test_a_simultaneous_turn_sees_arrays_as_they_were(load, agree, engine):
     ("turn", "words"),
     [
         ("self.own = np.log(self.own)", "divide by zero encountered in log"),
+        ("self.x = self.own[1] / self.own[0]", "divide by zero encountered in scalar divide"),
+        ("self.x = self.own[0] / self.own[0]", "invalid value encountered in scalar divide"),
+        ("self.x = self.own[2] * 1e308", "overflow encountered in scalar multiply"),
         ("self.own *= 1e308", "overflow encountered in multiply"),
         ("self.own = self.own / self.own", "invalid value encountered in divide"),
     ],
 )
 def test_numpy_warns_and_raises_as_it_is_told_to(load, engine, turn, words):
     cls = load(KEEPER.format(turn)).World
-    with pytest.warns(RuntimeWarning, match=words):
+    with pytest.warns(RuntimeWarning, match=words) as caught:
         cls(engine=engine).run(1)
+    assert linecache.getline(caught[0].filename, caught[0].lineno).strip() == turn
     with np.errstate(all="raise"), pytest.raises(FloatingPointError, match=words):
         cls(engine=engine).run(1)
+
+
+def test_a_loop_that_carries_an_array_along_frees_the_earlier_ones(load):
+    turn = "u = np.ones(500)\n        for _ in range(10_000): u = u * 0.5 + self.id"
+    model = load(KEEPER.format(turn)).World(engine="compiled")
+    model.run(0)
+    tracemalloc.start()
+    model.run(1)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10**7
+
+
+def test_what_a_generator_draws_is_known_to_be_an_array(load):
+    cls = load(KEEPER.format("self.own = self.random.numpy().uniform(-1, 1, 3)")).World
+    assert "Keeper.own an array of float64" in " ".join(hb.explain(cls).split())
+
+
+def test_resizing_in_place_is_refused(load):
+    with pytest.raises(hb.CompileError, match="cannot follow resize"):
+        load(KEEPER.format("self.own.resize(9)")).World(engine="compiled").run(1)
 
 
 def test_an_overflow_of_a_python_float_is_not_blamed_on_numpy(load, engine):

@@ -41,7 +41,7 @@ class Profiler:
         while True:
             is_last = self._is_done.wait(INTERVAL)
             now, place = time.perf_counter(), self._place_in_python()
-            samples = (self._machine_code and self._machine_code.take()) or {None: 1}
+            samples = self._machine_code.take() if self._machine_code else {None: 1}
             for function, count in samples.items():
                 key = _place_of(function) if function else place
                 self._seconds[key] += (now - last) * count / sum(samples.values())

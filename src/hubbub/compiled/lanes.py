@@ -77,6 +77,7 @@ class Lane(Workplace):
     def __init__(self, engine: "LanesEngine") -> None:
         super().__init__(_apart(layout.Lane))
         self._engine, self._memory, self.vectors = engine, engine.memory, engine.memory.vectors
+        self.warn = engine.linker.warn
         self.journals: dict[Journal, Vector] = {}
         self.outbox, self._free = self._new_vector(), self._new_vector()
         self.world.is_lane, self.world.outbox = 1, self.outbox.address

@@ -49,7 +49,7 @@ class Linker:
         self._logs: dict[Fixed, Vector] = {}
         self._logged: list[Any] = []  # the objects in those
         self._memory.rows_moved = self._point_at_columns
-        self._memory.run_errand = self.run_errand
+        self._memory.run_errand, self._memory.warn = self.run_errand, self.warn
 
     def prepare(self) -> None:
         self.stage_number("setup")
@@ -165,7 +165,7 @@ class Linker:
         if what == "harmless places":
             mask = self.program.tables.setdefault((what, *which), np.zeros(1, np.int64))
             return address(mask) if has_values(which[1]) else 0
-        if what in ("loop", "maker"):
+        if what in ("loop", "maker", "title"):
             return ctypes.addressof(getattr(numpy_api, what)(*which))
         if what == "keeper":
             return id({"logged": self._logged, "result": self.results}.get(which, engine.bus.kept))
@@ -335,6 +335,10 @@ class Linker:
             )
         error.__context__ = None
         return error.with_traceback(_traceback(site))  # type: ignore[no-any-return]
+
+    def warn(self, site: int, what: int) -> None:
+        file, line, _ = self.program.sites[site].stack[-1]
+        numpy_api.warn(what >> 8, what & 255, file, line)
 
     def run_errand(self, number: int) -> None:
         """Do in Python, as part of the turn under way, something too rare to compile."""

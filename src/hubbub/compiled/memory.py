@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled import numpy_api
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native import layout
 from hubbub.compiled.native.python_api import LIST_ITEMS
@@ -135,6 +134,7 @@ class Workplace:
 
     vectors: weakref.WeakValueDictionary[int, Vector]
     serve_objects: Callable[[int, int, int], int]
+    warn: Callable[[int, int], None]
 
     def __init__(self, world: Any) -> None:
         self.world, self.w = world, ctypes.addressof(world)
@@ -155,7 +155,7 @@ class Workplace:
         elif request >= layout.EXPLAIN:
             self.world.answer = self.serve_objects(request, first, second)
         elif request == layout.WARN:
-            numpy_api.warn(first, second)
+            self.warn(first, second)
         elif request == layout.SORT:
             order = np.ctypeslib.as_array(_words_of(first))
             scores = order.view(np.float64).tolist()

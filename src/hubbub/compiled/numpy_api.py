@@ -3,6 +3,7 @@
 import ctypes
 import importlib
 from functools import cache
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -60,13 +61,27 @@ def maker(cls: type, dtype: str) -> Any:
     )
 
 
-def warn(name: int, flags: int) -> None:
+@cache
+def title(name: str) -> Any:
+    """The word that stands for an operation in a warning."""
+    _names.append(name.encode())
+    return ctypes.c_int64(len(_names) - 1)
+
+
+def warn(name: int, flags: int, file: str, line: int) -> None:
     """Of an overflow or the like, as `np.errstate` says. With no flags, of an empty mean."""
     if not flags:
         np.mean(())
         return
     give = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_int)
-    give(_from_table("_UFUNC_API", _GIVE_FLOAT_ERRORS))(_names[name], flags)
+    _caller(file, line)(give(_from_table("_UFUNC_API", _GIVE_FLOAT_ERRORS)), _names[name], flags)
+
+
+@cache
+def _caller(file: str, line: int) -> Any:
+    """A function that claims to be at the user's line, which a warning then names."""
+    code = (lambda function, *given: function(*given)).__code__
+    return FunctionType(code.replace(co_filename=file, co_firstlineno=line), {})
 
 
 class _Spy(np.ndarray[Any, Any]):

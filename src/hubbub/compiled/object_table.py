@@ -162,8 +162,9 @@ class ObjectTable:
     def write_layer(self, *write: Any) -> None:
         raise uncatchable(
             RunError(
-                'Under "simultaneous", compiled code can write a layer only if it gets it straight '
-                "from the model, as in self.model.grass[pos]. Do not keep it in another object."
+                'Under "simultaneous", compiled code can write a layer only cell by cell, and '
+                "straight from the model, as in self.model.grass[pos] = 0. Do not write a slice, "
+                "or keep the layer in another object."
             )
         )
 

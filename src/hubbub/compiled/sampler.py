@@ -28,9 +28,11 @@ class Sampler:
 
     def take(self) -> dict[Any, int]:
         """The samples since the last call, by function. None has those outside all of them."""
-        now, functions = self._words[sampling.TALLY :].copy(), [*self._numbers]
+        now, place = self._words[sampling.TALLY :].copy(), self._words[sampling.PLACE]
+        functions = [*self._numbers]
         new, self._seen = now - self._seen, now
-        return {functions[number]: int(new[number]) for number in np.flatnonzero(new)}
+        found = {functions[number]: int(new[number]) for number in np.flatnonzero(new)}
+        return found or {functions[place]: 1}
 
     def stop(self) -> None:
         self._words[sampling.IS_DONE] = 1

@@ -25,7 +25,7 @@ def explain(model: Model | type[Model]) -> str:
     not been set up or is not compiled, this works on a copy.
     """
     if isinstance(model, type) and issubclass(model, Model):
-        return explanation(model, lambda: model(**_COMPILED))[0]  # type: ignore[arg-type]
+        return explanation(model, lambda: _compiled(model))[0]
     if not isinstance(model, Model):
         raise InputError(f"explain takes a model, or a subclass of hb.Model, not {model!r}.")
     if model._engine.bus._runner is not None:
@@ -34,14 +34,20 @@ def explain(model: Model | type[Model]) -> str:
     return explanation(type(model), lambda: model if is_ready else _compiled_copy(model))[0]
 
 
+def _compiled(cls: Any) -> Any:
+    return cls(**_COMPILED) if cls.__init__ is Model.__init__ else _compiled_copy(cls())
+
+
 def _compiled_copy(model: Model) -> Model:
     from hubbub.simulation.saving import duplicate
 
     try:
         plain = duplicate(model, {"engine": "python", "partitions": 1})
-    except HubbubError:  # it holds something that cannot be copied, so its setup makes another
-        given = {name: getattr(model, name) for name in model._declared.params}
-        return type(model)(**given, seed=model.seed, schedule=model.schedule, **_COMPILED)  # type: ignore[arg-type]
+    except HubbubError as error:
+        raise InputError(
+            "explain works on a copy of this model, and cannot make one. Give it the model's "
+            f'class, or a model that has engine="compiled" and has had run(0).\n{error}'
+        ) from None
     return duplicate(plain, _COMPILED)
 
 

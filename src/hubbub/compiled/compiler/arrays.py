@@ -87,7 +87,7 @@ def new(
     def in_scratch() -> Value:
         return Value(pair, (b.whole(f"arrays.array_in_scratch(w, {total})"), "0"))
 
-    is_large = f"{total} >= {native.LARGE}" if program.uses_objects else "False"
+    is_large = f"arrays.is_too_much(w, {total})" if program.uses_objects else "False"
     is_object = "True" if origin in program.escaped else is_large
     start, owner = flow.branch(b, is_object, as_object, in_scratch).parts
     steps = [str(item)]

@@ -18,6 +18,7 @@ from hubbub.compiled.compiler.types import (
     USUAL_DTYPES,
     Array,
     ListOf,
+    Object,
     Slice,
     Static,
     Text,
@@ -43,6 +44,11 @@ _STEADY = (
     "sort", "stack", "std", "sum", "take", "tile", "trace", "transpose", "unique", "var", "vstack",
     "where", "zeros", "zeros_like",
 )  # fmt: skip
+_DRAWS = (
+    "beta", "binomial", "choice", "dirichlet", "exponential", "gamma", "integers", "lognormal",
+    "multinomial", "normal", "permutation", "poisson", "random", "standard_normal", "uniform",
+)  # fmt: skip
+GENERATOR = Object(np.random.Generator)
 
 
 class Unknown(Exception):
@@ -61,6 +67,8 @@ def example(kind: Type, known: Any = None) -> Any:
         return kind.value
     if isinstance(kind, Text) and kind.known is not None:
         return kind.known
+    if kind == GENERATOR:
+        return np.random.default_rng(0)
     if isinstance(kind, Slice):
         return slice(None)
     raise Unknown
@@ -92,11 +100,23 @@ def tried(function: Any, *examples: Any, **named: Any) -> Type | None:
         return None
 
 
+def _is_unsteady(name: str, positional: list[Value], keywords: Keywords) -> bool:
+    """The forms of those calls for which the values do matter."""
+    if name == "bincount":  # of nothing, it gives ints whatever the weights are
+        return len(positional) > 1 or "weights" in keywords
+    if name in ("pow", "ipow"):  # a bool's square is an int8
+        return getattr(positional[0].type, "dtype", "") == "bool"
+    return "out" in keywords or "ndmin" in keywords
+
+
 def _result(function: Any, positional: list[Value], keywords: Keywords) -> Type | None:
     name = function if isinstance(function, str) else getattr(function, "__name__", "")
     is_operator = getattr(operator, name, None) is function
     is_ufunc = isinstance(function, np.ufunc) and function.nin == len(positional)
-    if not (is_operator or is_ufunc or name in _STEADY) or "out" in keywords:
+    is_draw = name in _DRAWS and positional and positional[0].type == GENERATOR
+    if not (is_operator or is_ufunc or is_draw or name in _STEADY) or _is_unsteady(
+        name, positional, keywords
+    ):
         return None
     try:
         given = list(map(_example_of, positional))

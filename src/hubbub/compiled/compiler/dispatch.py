@@ -16,6 +16,7 @@ from typing import Any
 from hubbub.compiled.compiler import (
     attributes,
     bound_methods,
+    by_numpy,
     calls,
     expressions,
     flow,
@@ -237,6 +238,8 @@ def call_method(
         return by_class(b, owner, name, _all_with(b, name), use, other)
 
     arguments = [*positional, *keywords.values()]
+    if owner.type == by_numpy.GENERATOR:
+        return by_numpy.call(b, name, [owner, *positional], keywords)
     if isinstance(owner.type, Object):
         return call_on(owner, arguments)
     return for_any_class(b, name, arguments, on_any)

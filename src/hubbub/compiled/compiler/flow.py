@@ -12,7 +12,14 @@ from typing import Any
 
 from hubbub.compiled.compiler import convert
 from hubbub.compiled.compiler.builder import Block, Builder, Dead, Key, Write
-from hubbub.compiled.compiler.types import NEVER, UNBOUND, closures_in, is_in_scratch
+from hubbub.compiled.compiler.types import (
+    NEVER,
+    UNBOUND,
+    Array,
+    closures_in,
+    inner_types,
+    is_in_scratch,
+)
 from hubbub.compiled.compiler.values import NOTHING, Value
 from hubbub.core.types import Type
 
@@ -23,6 +30,11 @@ STALE = (
     "needs instead, or keep a lambda in a list."
 )
 MOST_NESTED_ARMS = 8  # Python's parser takes only 100 levels
+
+
+def _has_new_array(kind: Type) -> bool:
+    is_new = isinstance(kind, Array) and bool(kind.origins)
+    return is_new or any(map(_has_new_array, inner_types(kind)))
 
 
 class Edge:
@@ -49,6 +61,8 @@ class Edge:
             self.after_round.lines.append(f"carried(w, {item})")  # type: ignore[union-attr]
         if self.mark and is_in_scratch(target.type):
             self._retaining.lines.append(f"store({self.mark}, 1, as_world(w).top)")
+            if _has_new_array(target.type):  # only as objects can those of earlier rounds be freed
+                b.program.use_objects()
         pairs = zip(target.parts, parts, strict=True)
         self._moves |= {name: part for name, part in pairs if name != part}
         if self._moves:  # all at once, as a loop may swap two variables

@@ -12,6 +12,7 @@ from hubbub.compiled.compiler import (
     agent_sets,
     births,
     built_ins,
+    by_numpy,
     calls,
     comparisons,
     containers,
@@ -260,7 +261,9 @@ def call_method(
     if isinstance(kind, Array) or (isinstance(kind, Number) and kind.numpy):
         return numpy_calls.call_method(b, receiver, name, positional, keywords)
     if isinstance(kind, StreamOf) or (kind is RANDOM and name == "numpy"):
-        return objects.call_method(b, name, *arguments, keywords=keywords)
+        return objects.call_method(
+            b, name, *arguments, keywords=keywords, result=by_numpy.GENERATOR.cls
+        )
     function = _prelude_method(receiver, name)
     if function and (kind is RANDOM or _takes(function, arguments, keywords)):
         return calls.call_function(b, function, arguments, keywords)

@@ -326,6 +326,8 @@ def call_method(
     b: Builder, owner: Value, name: str, positional: list[Value], keywords: Keywords
 ) -> Value:
     """Of an array, or of one of NumPy's numbers."""
+    if name in ("resize", "setflags"):
+        raise b.refuse(f"Compiled code cannot follow {name}. Make a new array instead.")
     write = _METHODS.get(name) if isinstance(owner.type, Array) else None
     return _write(b, write, name, [owner, *positional], keywords)
 

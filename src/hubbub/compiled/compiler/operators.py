@@ -21,7 +21,7 @@ from hubbub.compiled.compiler import (
     special,
     ufuncs,
 )
-from hubbub.compiled.compiler.builder import Builder
+from hubbub.compiled.compiler.builder import Block, Builder
 from hubbub.compiled.compiler.types import (
     NONE,
     Array,
@@ -40,6 +40,7 @@ from hubbub.compiled.compiler.types import (
 from hubbub.compiled.compiler.values import Value, number, tuple_of
 from hubbub.compiled.limits import overflow as overflow
 from hubbub.compiled.limits import uncatchable
+from hubbub.compiled.native.layout import Fault
 from hubbub.core.types import FLOAT, INT, INT_MAX, INT_MIN, Fixed, Maybe, Number
 
 OPERATIONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
@@ -136,12 +137,24 @@ def _on_numbers(b: Builder, symbol: str, python: Any, left: Value, right: Value)
         headroom.note(b, symbol, left, right, mixed.whole_part(result))
     if not from_numpy:
         return result
+    if is_float(result.type) and symbol in _WARNED_OF:
+        _warn_unless_finite(b, symbol, left, right, result)
     kind = number_type(python(*(each.unpack(iter([1]), None) for each in kinds)))
     assert kind
     for side, given in zip((left, right), kinds, strict=True):
         if not given.numpy:
             as_numpy(b, side, kind)
     return as_numpy(b, result, kind)
+
+
+_WARNED_OF = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "**": "power"}
+
+
+def _warn_unless_finite(b: Builder, symbol: str, *values: Value) -> None:
+    name = b.program.link("title", (f"scalar {_WARNED_OF[symbol]}",))
+    given = [convert.as_float(b, it).atom for it in values]
+    call = f"arrays.warn_of_scalar(w, {b.site(Fault)}, {name}, {', '.join(given)})"
+    b.emit(Block(f"if not isfinite({given[-1]}):", [call]))
 
 
 def as_numpy(b: Builder, value: Value, kind: Number) -> Value:

@@ -38,7 +38,7 @@ from hubbub.core.types import Maybe
 
 _ADVICE: dict[type, str] = {
     ast.TryStar: "except*. Use a plain `except`",
-    ast.With: "with. Do this in the model's own methods",
+    ast.With: "with. Do this in a method that is marked with @hb.python",
     ast.Import: "an import inside a function. Move it to the top of the file",
     ast.ImportFrom: "an import inside a function. Move it to the top of the file",
     ast.Global: "global. Keep the value in a field of the model",

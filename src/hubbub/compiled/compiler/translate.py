@@ -79,12 +79,11 @@ def read_turns(
     uses_objects |= model._engine.objects_in_use is not None
     program = Program(model, classes, stages, residents, uses_objects)
     program.spaces = [space_type(space) for space in model._engine.spaces]
-    try:
+    with suppress(StartOver):
         _learn_from(program, outgrown)
         _settle(program)
-    except StartOver:
-        return read_turns(model, classes, stages, residents, outgrown, True)
-    return program
+        return program
+    return read_turns(model, classes, stages, residents, outgrown, True)
 
 
 def _learn_from(program: Program, outgrown: Program | None) -> None:

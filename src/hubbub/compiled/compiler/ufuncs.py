@@ -17,7 +17,7 @@ from hubbub.compiled.compiler.types import Array, Mixed
 from hubbub.compiled.compiler.values import Value, number
 from hubbub.compiled.native import arrays as native
 from hubbub.compiled.native.layout import Fault
-from hubbub.core.types import Number, Type
+from hubbub.core.types import Maybe, Number, Type
 
 _OF_OPERATOR = {
     "add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide,
@@ -144,6 +144,8 @@ def where(b: Builder, *operands: Value) -> Value | None:
 def operate(b: Builder, python: Any, *given: Value) -> Value:
     """An operator, of which an operand is an array."""
     ufunc, sides = _OF_OPERATOR[python.__name__.strip("_")], [*given]
+    if ufunc in (np.equal, np.not_equal) and any(isinstance(it.type, Maybe) for it in sides):
+        return by_numpy.call(b, python, sides, {})  # which can compare with None
     if ufunc is np.power:  # for some exponents, `**` takes another ufunc
         exponent = sides[1].known
         if exponent == 2 and type(exponent) is int:

@@ -5,11 +5,13 @@ operand's address, then each one's step within a row, then each one's from row t
 comes last.
 """
 
+import math
 from typing import Any
 
 from hubbub.compiled.backend.ir import C_INT, INT, POINTER, VOID, Operand, Type, Writer
 from hubbub.compiled.backend.lowering import unrolled
 from hubbub.compiled.native.intrinsics import (
+    as_world,
     intrinsic,
     load,
     load_bool,
@@ -34,6 +36,7 @@ ARRAY_DATA, ARRAY_AXES, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = 2
 FUNCTION, DATA, FLOAT_ERRORS, NAME = range(4)
 CLASS, DTYPE = 1, 2
 WRITEABLE = 0x400
+DIVIDE, OVERFLOW, INVALID = 1, 2, 8  # flags of floating-point errors
 
 # What `convert` does. Both ints and floats are words.
 WORDS, BOOLS, INT_TO_FLOAT, BOOL_TO_INT, BOOL_TO_FLOAT, INT_TO_BOOL, FLOAT_TO_BOOL, CHOOSE = range(
@@ -82,6 +85,12 @@ def array_object(
 
 
 @inline
+def is_too_much(w: int, size: int) -> bool:
+    """For scratch memory, where a loop that carries an array along can free nothing."""
+    return bool((size >= LARGE) | (as_world(w).top - as_world(w).base > 32 * LARGE))
+
+
+@inline
 def array_in_scratch(w: int, size: int) -> int:
     return allocate(w, ((size + 7) >> 3) + GAP)
 
@@ -127,10 +136,19 @@ def overlap(one: int, span: int, other_span: int, two: int, reach: int, other_re
 @rare
 def warn(w: int, site: int, name: int, flags: int) -> None:
     try:
-        host(w, WARN, name, flags)
+        host(w, WARN, site, name << 8 | flags)
     except Fault:
         unwind(w, site)
         raise
+
+
+@rare
+def warn_of_scalar(w: int, site: int, name: int, x: float, y: float, result: float) -> None:
+    """For an operation on NumPy's floats whose result is not finite."""
+    if result != result and x == x and y == y:
+        warn(w, site, load(name, 0), INVALID)
+    elif math.isfinite(x) and math.isfinite(y):
+        warn(w, site, load(name, 0), select((x == 0.0) | (y == 0.0), DIVIDE, OVERFLOW))
 
 
 @inline
