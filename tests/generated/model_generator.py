@@ -12,7 +12,7 @@ DEPTH = 2  # how often an expression can nest within another
 
 CHANCES = {
     **{"subclass": 0.5, "births": 0.5, "deaths": 0.6, "mail": 0.5, "errors": 0.35, "nan": 0.2},
-    **{"sees": 0.15, "staged": 0.25, "replaces": 0.35, "torus": 0.5, "roomy": 0.4},
+    **{"sees": 0.15, "staged": 0.25, "replaces": 0.4, "torus": 0.5, "roomy": 0.4, "marked": 0.2},
 }
 SPACES = [
     *("", "space cells lattice grid", "space cells lattice grid", "space cells lattice hex"),
@@ -32,9 +32,9 @@ FIELDS = ["n", "x", "flag", "mood", "pair", "span", "best", "friend", "child", "
 INFERRED = ["luck", "word", "idol", "spot", "wish", "since"]
 OBJECTS = [
     *("history", "purse", "tally", "diary", "visits", "met", "pals", "marks"),
-    *("words", "book", "kept", "letter", "ranks", "route"),
+    *("words", "book", "kept", "letter", "ranks", "route", "vec"),
 ]
-EXPRESSIONS = ("int", "float", "bool")
+EXPRESSIONS = ("int", "float", "bool", "array")
 
 
 class Choice(NamedTuple):
@@ -101,6 +101,10 @@ def choose_traits(draw):
     traits = {name for name, chance in CHANCES.items() if draw.random() < chance}
     traits |= {*draw.choice(SPACES).split()}
     traits |= {*draw.choice(["direct", "direct event", "simultaneous", "simultaneous"]).split()}
+    if draw.random() < (0.75 if "direct" in traits else 0.4):  # a simultaneous step stays Python
+        traits.add("governs")
+    if {"governs", "direct"} <= traits and draw.random() < 0.45:
+        traits = (traits | {"quiet"}) - {"mail", "event", "replaces"}
     if "replaces" in traits:
         traits.add(draw.choice(REPLACED))
     traits |= {*draw.choice(STATES).split()}
@@ -116,6 +120,8 @@ def choose_traits(draw):
         traits.add("uncompiled")  # agents make arrays and send lists, so only Python can run it
     if "cells" in traits and "web" not in traits:
         traits |= {name for name in ("capacity", "layers") if draw.random() < 0.5}
+    if "init" in traits and draw.random() < 0.4:
+        traits.add("arrays")
     return traits
 
 
@@ -124,7 +130,7 @@ def generate(seed):
     traits = choose_traits(draw)
     source = f"{expand('agents', traits, draw)}\n\n\n{expand('world', traits, draw)}\n"
     source = re.sub(r"\n+(?=    (def |@))", "\n\n", source)
-    source = re.sub(r"(@.*\n)\n", r"\1", re.sub(r"\n+(?=class )", "\n\n\n", source))
+    source = re.sub(r"(@.*\n)\n", r"\1", re.sub(r"\n+(?=class |def chore)", "\n\n\n", source))
     schedules = traits & {"event", "simultaneous"} or {"random", "sequential"}
     fields = FIELDS if "sky" in traits else [*FIELDS, "pos"]
     if "inferred" in traits:
@@ -136,5 +142,7 @@ def generate(seed):
         "record_every": draw.choice([1, 1, 3]),
         "trace_messages": draw.random() < 0.3,
     }
+    if "quiet" in traits:
+        options |= {"record": [], "trace_messages": False}
     stops = sorted(draw.sample(range(STEPS), 2))
     return Case(seed, traits, source, options, [*stops, STEPS], draw.choice(stops))

@@ -134,7 +134,7 @@ def outcome(model, errors, states):
         yield agent.name, {name: _plain(getattr(agent, name)) for name in FIELDS}
         for name in (*INFERRED, *OBJECTS):
             yield f"{agent.name}.{name}", _plain(getattr(agent, name, "not set"))
-    for name in ("prices", "diary", "purse", "news", "roll"):
+    for name in ("prices", "diary", "purse", "news", "roll", "flow", "rate", "quota"):
         yield f"model.{name}", _plain(getattr(model, name, None))
     for name in ("total", "level", "leader", "extra", "spare", "table", "counts", "food", "marks"):
         yield f"model.{name}", _plain(getattr(model, name, None))

@@ -3,6 +3,7 @@
 HUBBUB_MODELS sets how many are tried, and HUBBUB_FIRST_SEED the seed of the first.
 """
 
+import itertools
 import os
 from collections import Counter
 
@@ -10,7 +11,8 @@ import pytest
 from model_generator import generate
 from model_runs import difference, load, play
 
-from hubbub.compiled import departed
+import hubbub as hb
+from hubbub.compiled import departed, measuring, model_code
 
 FIRST = int(os.environ.get("HUBBUB_FIRST_SEED", 0))
 SEEDS = range(FIRST, FIRST + int(os.environ.get("HUBBUB_MODELS", 16)))
@@ -22,6 +24,9 @@ def test_one_seed_gives_one_result(seed, tmp_path, monkeypatch):
         monkeypatch.syspath_prepend(tmp_path)
     if seed % 3:  # or too few agents would die for their rows to be used again
         monkeypatch.setattr(departed, "FEWEST", 0)
+    if seed % 4 == 3:  # or no model would be large enough for what Python calls to be compiled
+        monkeypatch.setattr(model_code, "WORTH_COMPILING", 0)
+        monkeypatch.setattr(model_code, "SMALLEST_SET", 0)
     if report := difference(generate(seed), tmp_path):
         pytest.fail(report, pytrace=False)
 
@@ -48,6 +53,27 @@ def test_the_models_do_something(tmp_path):
         shown.update(name for name, sign in signs.items() if sign)
     assert min(shown["steps"], shown["changes"]) > 0.8 * models, shown
     assert min(shown[name] for name in signs) >= 0.1 * models, shown
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_quiet_models_stay_in_machine_code(tmp_path, monkeypatch):
+    """Steps and metrics that were all left to Python would agree too."""
+    take, rows = measuring.Measurer.take, []
+
+    def spy(measurer, routine):
+        columns = take(measurer, routine)
+        rows.extend(columns[0])
+        return columns
+
+    monkeypatch.setattr(measuring.Measurer, "take", spy)
+    quiet = (case for case in map(generate, itertools.count()) if "quiet" in case.traits)
+    stayed = 0
+    for case in itertools.islice(quiet, 4):
+        rows.clear()
+        model, _, _ = play(load(case, tmp_path), case, tmp_path, engine="compiled")
+        compiled = hb.explain(model).partition("Python:")[0].split()
+        stayed += bool(rows) and {"World.step", "World.survey"} <= {*compiled}
+    assert stayed >= 2
 
 
 def test_a_difference_is_reported_with_the_seed_and_the_source(tmp_path):
