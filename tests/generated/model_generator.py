@@ -11,7 +11,7 @@ STEPS = 8
 DEPTH = 2  # how often an expression can nest within another
 
 CHANCES = {
-    **{"subclass": 0.5, "births": 0.5, "deaths": 0.6, "mail": 0.5, "errors": 0.35, "nan": 0.2},
+    **{"subclass": 0.5, "births": 0.5, "deaths": 0.6, "mail": 0.6, "errors": 0.35, "nan": 0.2},
     **{"sees": 0.15, "staged": 0.25, "replaces": 0.4, "torus": 0.5, "roomy": 0.4, "marked": 0.2},
 }
 SPACES = [

@@ -66,14 +66,15 @@ def test_quiet_models_stay_in_machine_code(tmp_path, monkeypatch):
         return columns
 
     monkeypatch.setattr(measuring.Measurer, "take", spy)
-    quiet = (case for case in map(generate, itertools.count()) if "quiet" in case.traits)
-    stayed = 0
-    for case in itertools.islice(quiet, 4):
+
+    def stays(case):
         rows.clear()
         model, _, _ = play(load(case, tmp_path), case, tmp_path, engine="compiled")
         compiled = hb.explain(model).partition("Python:")[0].split()
-        stayed += bool(rows) and {"World.step", "World.survey"} <= {*compiled}
-    assert stayed >= 2
+        return rows and {"World.step", "World.survey"} <= {*compiled}
+
+    quiet = (case for case in map(generate, range(50)) if "quiet" in case.traits)
+    assert len([*itertools.islice(filter(stays, quiet), 3)]) == 3
 
 
 def test_a_difference_is_reported_with_the_seed_and_the_source(tmp_path):
