@@ -1,5 +1,6 @@
 """`@hb.python`."""
 
+import cloudpickle
 import pytest
 
 import hubbub as hb
@@ -75,6 +76,14 @@ def test_the_refusal_of_a_library_names_it(load):
     source = MODEL.format(result="int", body="return nx.diameter(self.model.roads)")
     with pytest.raises(hb.CompileError, match=r"cannot call diameter.*@hb\.python"):
         load(source.replace("    @hb.python\n", "")).Town(engine="compiled").run(1)
+
+
+def test_it_can_be_sent_to_another_process():
+    @hb.python
+    def half(n) -> float:
+        return n // 2
+
+    assert [half(5), repr(cloudpickle.loads(cloudpickle.dumps(half))(5))] == [2, "2.0"]
 
 
 def test_it_goes_only_on_functions():

@@ -181,6 +181,7 @@ def test_an_error_in_mid_run_is_pythons_and_keeps_the_rows(farm, step, metric, u
         ("for cow in self.agents: self.hay *= 3", "could outgrow 64 bits"),
         ("for cow in self.agents: self.hay = hash(cow.id)", "cannot call hash"),
         ("import os; self.hay = len(os.sep)", "import inside a function"),
+        ("self.hay = self.steps; self.setup = self.step", "cannot replace the method"),
         ("global COUNT; COUNT = self.steps", "global"),
     ],
 )

@@ -146,6 +146,8 @@ class ObjectTable:
         inputs = self.engine.linker.program.inputs
         if not self.may_act():
             raise self.forbidden(f"set the model's {name}")
+        if any(each.key == ("has", (), name) for each in inputs):
+            raise self.forbidden(f"replace the model's method {name}")
         if any(each.name == name and each.key == (name,) for each in inputs):
             raise self.forbidden(f"set the model's {name} through another function")
 

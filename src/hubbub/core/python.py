@@ -3,7 +3,7 @@
 import inspect
 import reprlib
 from collections.abc import Callable
-from functools import cache, wraps
+from functools import wraps
 from typing import Any, TypeVar, cast
 
 from hubbub.core.annotations import read_type
@@ -28,11 +28,14 @@ def python(function: F) -> F:
     if inspect.iscoroutinefunction(function):  # which is never compiled
         return function
 
-    @cache  # read at first use, since it may name a class that is defined further down
+    known: list[Type] = []  # not functools.cache, which cannot be sent to another process
+
     def result_type() -> Type:
-        annotation = getattr(function, "__annotations__", {}).get("return")
-        home = type("Result", (), {"__module__": getattr(function, "__module__", None)})
-        return read_type(annotation, home)
+        if not known:  # read at first use, since it may name a class that is defined further down
+            annotation = getattr(function, "__annotations__", {}).get("return")
+            home = type("Result", (), {"__module__": getattr(function, "__module__", None)})
+            known.append(read_type(annotation, home))
+        return known[0]
 
     @wraps(function)
     def call(*arguments: Any, **keywords: Any) -> Any:

@@ -52,6 +52,7 @@ def _leave_room(b: Builder, function: Any, codes: list[CodeType]) -> None:
         b.stay_python(f"Only code that is Python itself can call {function.__name__}.")
     steps = [step for code in codes for step in dis.get_instructions(code)]
     loose = {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    loose |= names if "resize" in names else set()  # after which an array lies elsewhere
     named = [function.__globals__.get(name) for name in sorted(names)]
     classes: list[Any] = [each for each in named if isinstance(each, type)]
     if names & {"add", "add_many"}:

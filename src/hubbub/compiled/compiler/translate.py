@@ -122,7 +122,11 @@ def _with_routines(
     program = _extended(turns, requests)
     needy = [request for request, why in program.refusals.items() if why == [NEEDS_OBJECTS]]
     needy = [request for request in needy if request.function is not all_metrics]
-    if needy and HAS_USUAL_OBJECTS and not (program.is_simultaneous and needy[0].function):
+    if (
+        needy
+        and HAS_USUAL_OBJECTS
+        and not (program.is_simultaneous and all(it.function for it in needy))
+    ):
         with suppress(CompileError, RecursionError):
             if not (other := of_turns(True)).errors:
                 other = _extended(other, requests)
