@@ -266,6 +266,20 @@ def test_a_step_that_stays_python_calls_compiled_methods_and_lambdas(farm, agree
     assert "Farm.step" not in names
 
 
+def test_a_list_from_machine_code_outlasts_the_mail_that_python_collects(farm, agree):
+    step = "eval('0'); self.seen.append(self.call_all())"
+    more = """
+    def call_all(self):
+        for cow in self.agents:
+            self.send(cow, "moo")
+        return [cow.milk for cow in self.agents]
+
+
+Cow.receive = lambda cow, message: None
+"""
+    assert "Farm.call_all" in machine_code(agree(farm(step, more=more).Farm))
+
+
 def test_a_method_can_be_replaced_between_runs(farm):
     module = farm(STEPS[0])
     model = module.Farm(engine="compiled")

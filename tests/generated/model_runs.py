@@ -61,7 +61,11 @@ def run_to(model, stop, traits):
             model.run(stop - model.steps)
         except Exception as error:
             found = model.steps, repr(error), getattr(error, "__notes__", [])[:1]
-            if not is_planned(error, traits) or found == last:  # it would never get on
+            if not is_planned(error, traits):
+                raise
+            if found == last:  # it would never get on
+                if model.steps == stop and "in recording" in "".join(found[2]):
+                    return  # each run tries again to record its last step
                 raise
             yield (last := found)
         else:

@@ -293,8 +293,7 @@ class Linker:
         return bool(self._memory.world.outbox)
 
     def _collect(self, before: Any) -> None:
-        if not self._memory.world.in_routine:  # whose result may lie in an outgrown block
-            self._memory.tidy()
+        self._memory.tidy()
         if self._engine.objects_in_use:
             self._engine.objects_in_use.settle_drafts()
         if self._talks():

@@ -8,7 +8,7 @@ import inspect
 from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled import arguments
@@ -67,6 +67,7 @@ class ModelCode:
         self._strikes = Counter[Request]()
         self.dropped: dict[Request, list[str]] = {}  # with the reasons
         self._has_given_up = False
+        self._rows: Any = None
         self.measurer, self._metrics = Measurer(engine), Request(all_metrics, self._own)
 
     # What is offered.
@@ -281,21 +282,27 @@ class ModelCode:
                 return _DECLINED
             if not self._enter_once(routine):
                 return _DECLINED
-            result = self._result(routine)
-            engine.memory.tidy()
-            return result
+            return self._result(routine)
 
     def _enter_once(self, routine: Routine) -> bool:
         """False if Python is to take the call."""
         stream = self._engine._observer_stream or self._engine._model_stream
         state = stream._state
         try:
-            return self._enter(routines.run_routine, routine.stage)
+            return self._enter(partial(self._run_and_copy, routine))
         except Exception as error:
             if not self._gives_way(routine, error):
                 raise
         stream._state, self._engine.world.metric = state, 0
         return False
+
+    def _run_and_copy(self, routine: Routine, w: int) -> bool:
+        """A list that it returns lies in scratch memory, which the next kernel may use."""
+        has_run, engine = routines.run_routine(w, routine.stage), self._engine
+        if has_run and isinstance(kind := routine.result, ListOf):
+            items = int(engine.linker.words[routine.answer])
+            self._rows = engine.memory.rows_of(items, len(kind.item.parts))
+        return has_run
 
     def _enter(self, kernel: Callable[..., bool], *given: int) -> bool:
         engine, world = self._engine, self._engine.world
@@ -312,12 +319,12 @@ class ModelCode:
 
     def _result(self, routine: Routine) -> Any:
         engine, linker, kind = self._engine, self._engine.linker, routine.result
-        if linker.results:
+        if kind == BOXED:
             return linker.results.pop()
         words = linker.words[routine.answer : routine.answer + len(kind.parts)]
         if not isinstance(kind, ListOf):
             return linker.unpack([kind], words)[0]
-        rows = engine.memory.rows_of(int(words[0]), len(kind.item.parts))
+        rows, self._rows = self._rows, None
         if kind.sort == "set":
             refs = rows.ravel()
             living = refs[engine.memory.refs.array[refs & SLOT_MASK] == refs]
