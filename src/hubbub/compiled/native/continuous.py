@@ -30,6 +30,7 @@ from hubbub.space.continuous_index import MARGIN, MAX_BINS
 
 # Following a link costs about as much as testing this many rows in vector registers.
 ROWS_A_LINK = 12
+FEW_ROWS = 256  # for which keeping bins would cost more than it saves
 
 
 @inline
@@ -187,14 +188,17 @@ def continuous_within(
     solid, rows, refs = it.dimensions == 3, world.rows, world.refs
     endless = 0.0 if it.torus else math.inf
     width, height, depth = it.extent[0] + endless, it.extent[1] + endless, it.extent[2] + endless
-    first_x, count_x = _span(space, 0, x, radius)
-    first_y, count_y = _span(space, 1, y, radius)
-    first_z, count_z = _span(space, 2, z, radius)
+    is_few = rows <= FEW_ROWS and not solid
+    first_x, count_x, first_y, count_y, first_z, count_z = 0, 0, 0, 0, 0, 0
+    if not is_few:
+        first_x, count_x = _span(space, 0, x, radius)
+        first_y, count_y = _span(space, 1, y, radius)
+        first_z, count_z = _span(space, 2, z, radius)
     visits, chains = count_x * count_y * count_z, folds[0] * folds[1] * folds[2]
     found = new_list(w, 128, world.deaths)
     out, room, count = data_of(found), 128, 0
 
-    if not solid and visits * (chains + it.size) * ROWS_A_LINK > rows * chains:
+    if is_few or (not solid and visits * (chains + it.size) * ROWS_A_LINK > rows * chains):
         # The bins hold so many of the rows that testing all, 64 at a time, is quicker.
         work = rows
         for start in range(0, rows, 64):
@@ -237,7 +241,9 @@ def continuous_within(
                         ref = links[2 * slot]
 
     charge(w, work)
-    continuous_adapt(w, space, radius, limit, work)
+    it.radius, it.limit = radius, limit
+    if not is_few:
+        continuous_adapt(w, space, radius, limit, work)
     count = keep_accepted(w, out, count, accepts)
     disorder = 0
     for place in unrolled(1, count):
