@@ -111,10 +111,11 @@ def carried(w: int, item: int) -> None:
 @kernel
 def _shrink(w: int, vector: int, length: int) -> None:
     pool = as_vector(vector)
-    charge(w, 8 * (pool.length - length))
-    while pool.length > length:
-        pool.length -= 1
-        drop(pool.data[pool.length])
+    items, place, pool.length = pool.data, pool.length, length
+    charge(w, 8 * (place - length))
+    while place > length:
+        place -= 1
+        drop(items[place])
 
 
 @inline

@@ -14,7 +14,7 @@ from hubbub.compiled.native.intrinsics import (
     store_int16,
     to_unit,
 )
-from hubbub.compiled.native.jit import inline, kernel
+from hubbub.compiled.native.jit import inline, kernel, rare
 from hubbub.compiled.native.layout import GROW_ROWS, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.native.lists import reserve
 from hubbub.compiled.native.requests import host
@@ -106,11 +106,14 @@ def has_row(w: int, ref: int) -> bool:
     return bool(abs(as_world(w).refs[ref & SLOT_MASK]) == ref)
 
 
-@kernel
+@inline
 def kind_of(w: int, ref: int) -> int:
     """The class of any agent, with a row or not."""
-    if has_row(w, ref):
-        return int(kind_at(w, ref))
+    return int(kind_at(w, ref) if has_row(w, ref) else _kind_in_grave(w, ref))
+
+
+@rare
+def _kind_in_grave(w: int, ref: int) -> int:
     graves, id = as_world(w).graves, ref >> SLOT_BITS
     if graves and id >> 2 < as_vector(graves).length:
         return int(load_int16(data_of(graves), id))
