@@ -58,14 +58,14 @@ def test_the_models_do_something(tmp_path):
 @pytest.mark.filterwarnings("ignore")
 def test_quiet_models_stay_in_machine_code(tmp_path, monkeypatch):
     """Steps and metrics that were all left to Python would agree too."""
-    take, rows = measuring.Measurer.take, []
+    take, rows = measuring.Measurer._take_columns, []
 
     def spy(measurer, routine):
         columns = take(measurer, routine)
         rows.extend(columns[0])
         return columns
 
-    monkeypatch.setattr(measuring.Measurer, "take", spy)
+    monkeypatch.setattr(measuring.Measurer, "_take_columns", spy)
 
     def stays(case):
         rows.clear()

@@ -350,7 +350,8 @@ def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
         b.fail(lambda actor: wrote_model(actor.name, name), deferred.ACTOR)
     if name == "memory" or name in owner.cls._guarded - owner.cls._declared.params.keys():  # type: ignore[attr-defined]
         raise b.refuse(f"Compiled code cannot replace {what}. Use another name.")
-    if inspect.isroutine(getattr(owner.cls, name, None)):
+    is_hidden = name in owner.cls._declared.fields or not callable(getattr(program.model, name, 0))  # type: ignore[attr-defined]
+    if inspect.isroutine(getattr(owner.cls, name, None)) and not is_hidden:
         raise b.refuse(f"Compiled code cannot replace the method {what}. Choose with `if`.")
     _vet_for_routine(b, owner.cls, name, value)
     if declared := _declared_type(owner, name):
