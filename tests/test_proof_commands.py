@@ -1,5 +1,6 @@
 """`hubbub check`, `hubbub verify`, and `hubbub run` with checkpoints."""
 
+import gc
 import json
 import math
 import os
@@ -111,6 +112,10 @@ def test_check_names_the_first_step_agent_and_field_that_differ(fault, failure):
 
 
 def test_check_names_the_line_of_an_async_hook_that_draws_from_the_global_random():
+    # Each earlier command in this process has frozen its garbage. With the event loops in that,
+    # the run would share one, whose thread is not traced.
+    gc.unfreeze()
+    gc.collect()
     write("self.milk += random.random()")
     text = Path("herd.py").read_text().replace("def step", "async def step", 1)
     Path("herd.py").write_text(text)

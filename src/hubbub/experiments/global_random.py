@@ -1,6 +1,5 @@
 """Catches a model that draws from `random` or `numpy.random`, which no seed of hubbub's reaches."""
 
-import gc
 import linecache
 import random
 import sys
@@ -61,7 +60,6 @@ def _where(run: Callable[[], object]) -> str:
         last[0] = place.f_code.co_filename, place.f_lineno
         return None if found else trace
 
-    gc.collect()  # or the run may share the loop of a model that is gone, whose thread has no trace
     sys.settrace(trace)
     threading.settrace(trace)  # async hooks run in a thread of their own
     try:
