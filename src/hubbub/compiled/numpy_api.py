@@ -1,5 +1,6 @@
 """The addresses of NumPy's own code, from its C API. Calling that gives NumPy's very bits."""
 
+import builtins
 import ctypes
 import importlib
 from functools import cache
@@ -81,7 +82,8 @@ def warn(name: int, flags: int, file: str, line: int) -> None:
 def _caller(file: str, line: int) -> Any:
     """A function that claims to be at the user's line, which a warning then names."""
     code = (lambda function, *given: function(*given)).__code__
-    return FunctionType(code.replace(co_filename=file, co_firstlineno=line), {})
+    scope = {"__builtins__": builtins}  # through which NumPy imports
+    return FunctionType(code.replace(co_filename=file, co_firstlineno=line), scope)
 
 
 class _Spy(np.ndarray[Any, Any]):
