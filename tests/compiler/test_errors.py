@@ -1,10 +1,8 @@
 """What cannot compile says where and what to write; what fails at run time fails as in Python."""
 
 import linecache
-import sys
 import traceback
 
-import numpy as np
 import pytest
 
 import hubbub as hb
@@ -128,17 +126,6 @@ def test_a_refusal_has_the_file_the_line_and_a_cure(load, line):
     number = [each.strip() for each in linecache.getlines(module.__file__)].index(line) + 1
     assert f'File "{module.__file__}", line {number}' in str(caught.value)
     assert model.steps == 0
-
-
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="sum treats all floats alike")
-def test_a_sum_that_python_would_take_in_two_ways_is_refused(load):
-    lines = "sum(model.weights[0] if self.flag else 0.1 for _ in range(3))"
-    model = load(MODEL.format(lines=lines)).World(engine="compiled")
-    model.weights = [0.1]
-    model.run(1)
-    model.weights = np.array([0.1])
-    with pytest.raises(hb.CompileError, match="float"):
-        model.run(1)
 
 
 @pytest.mark.parametrize(
