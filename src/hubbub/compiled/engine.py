@@ -507,9 +507,8 @@ class CompiledEngine(Engine):
     def select(self, agents: AgentSet[Any], predicate: Any) -> AgentSet[Any] | None:
         return self.linker.model_code.select(agents, predicate)
 
-    def map(self, function: Callable[[Any], Any], agents: AgentSet[Any]) -> Iterable[Any]:
-        found = self.linker.model_code.map(function, agents)
-        return super().map(function, agents) if found is None else found
+    def map(self, function: Callable[[Any], Any], agents: AgentSet[Any]) -> list[Any] | None:
+        return self.linker.model_code.map(function, agents)
 
     def set_up_newcomers(self) -> None:
         if not self.anyone_sets_up:

@@ -48,6 +48,12 @@ def _is_worth_it(model: type, function: Any, is_step: bool) -> bool:
     return is_plain and not result_type(function) and (is_step or has_loops(model, function))
 
 
+def _advise(error: Exception) -> None:
+    """If the model's code has met what Python could have done, say how to leave it to Python."""
+    if hasattr(error, MARK) and " of agent " not in "".join(getattr(error, "__notes__", ())):
+        error.add_note(MARK_IT)
+
+
 class _LentStream(Stream):
     """The model's stream while its state is in row 0, should Python draw from it meanwhile."""
 
@@ -81,6 +87,12 @@ class ModelCode:
     def _is_offered(self, function: Any) -> bool:
         is_step = function is self._cls.step and not self._engine.is_simultaneous
         return _is_worth_it(self._cls, function, is_step)
+
+    def _offered_function(self, method: Any) -> Any:
+        """That of a method which is bound to this model and is offered, or else None."""
+        function = getattr(method, "__func__", None)
+        is_models = getattr(method, "__self__", None) is self._model
+        return function if is_models and self._is_offered(function) else None
 
     def _offers_metrics(self) -> bool:
         """Even with no loop, if machine code can then go from step to step."""
@@ -119,11 +131,10 @@ class ModelCode:
 
     def _gives_way(self, routine: Routine, error: Exception) -> bool:
         """Whether Python is to take over a call that only machine code could not finish."""
-        if not hasattr(error, MARK):
-            return False
         if routine.has_effects:
-            if " of agent " not in "".join(getattr(error, "__notes__", ())):
-                error.add_note(MARK_IT)
+            _advise(error)
+            return False
+        if not hasattr(error, MARK):
             return False
         self._drop(routine.request, f"At step {self._engine.steps} it met this. {error}")
         self._engine.linker.results.clear()
@@ -168,8 +179,7 @@ class ModelCode:
     # Running.
 
     def call(self, method: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-        function: Any = getattr(method, "__func__", None)
-        if getattr(method, "__self__", None) is not self._model or not self._is_offered(function):
+        if not (function := self._offered_function(method)):
             return method(*given, **keywords)
         if (result := self._try_method(function, given, keywords)) is not _DECLINED:
             return result
@@ -252,8 +262,7 @@ class ModelCode:
         )
 
     def advance_by(self, step: Any, newcomers: int, limit: int) -> bool:
-        function = getattr(step, "__func__", None)
-        if getattr(step, "__self__", None) is not self._model or not self._is_offered(function):
+        if not (function := self._offered_function(step)):
             return False
         routine = self._routine(Request(function, self._own), WORTH_COMPILING)
         if (
@@ -266,7 +275,7 @@ class ModelCode:
             with self.between_steps(limit) as limit:
                 return self._enter(routines.advance_by, routine.stage, newcomers, limit)
         except Exception as error:
-            self._gives_way(routine, error)  # it cannot, but has advice
+            _advise(error)
             raise
         return True  # a metric has failed
 

@@ -71,15 +71,11 @@ def _python(engine: "CompiledEngine") -> dict[str, str]:
     starting = [getattr(cls, name) for name in ("__init__", "setup", "run_finished")]
     found = {it: why for it, why in found.items() if it not in program.compiled}
     found |= {it: "It runs only once." for it in starting if is_users(it.__module__)}
-    found |= dict.fromkeys((*program.marked, *filter(_is_marked, hooks)), MARKED)
+    found |= dict.fromkeys((*program.marked, *filter(result_type, hooks)), MARKED)
     for request, reasons in (program.refusals | code.dropped).items():
         if request.function is not all_metrics:
             found[function_of(request)] = "\n".join(reasons)
     return {_title(function): why for function, why in found.items()}
-
-
-def _is_marked(function: Any) -> bool:
-    return bool(result_type(function))
 
 
 def _title(function: Any) -> str:

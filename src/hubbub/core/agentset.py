@@ -135,8 +135,10 @@ class AgentSet(Generic[A]):
         Those whose value is missing, as None and NaN are, come under the key None.
         """
         agents = list(self)
-        keys = _attributes(agents, key) if isinstance(key, str) else self._engine.map(key, self)
-        return self._grouped(agents, keys)
+        if isinstance(key, str):
+            return self._grouped(agents, _attributes(agents, key))
+        keys = self._engine.map(key, self)
+        return self._grouped(agents, map(key, agents) if keys is None else keys)
 
     def _grouped(self, agents: list[A], keys: Iterable[Any]) -> "dict[Any, AgentSet[A]]":
         groups: dict[Any, list[A]] = {}

@@ -333,8 +333,9 @@ class Engine(ABC):
         """`agents.where(predicate)`, or None if there is only the usual way."""
         return None
 
-    def map(self, function: Callable[[Any], Any], agents: "AgentSet[Any]") -> Iterable[Any]:
-        return map(function, list(agents))
+    def map(self, function: Callable[[Any], Any], agents: "AgentSet[Any]") -> list[Any] | None:
+        """The same for the function's value for each agent."""
+        return None
 
     def check_attributes(self, agent: Agent[Any], names: Iterable[str]) -> None:  # noqa: B027
         """Raise if an agent cannot have undeclared attributes of these names."""

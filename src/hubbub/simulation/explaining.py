@@ -58,9 +58,8 @@ def explanation(cls: type, make: Callable[[], Model], steps: int = 0) -> tuple[E
 
     refusals: list[str] = []
     sections: list[str] = []
-    model: Any = None
     try:
-        model = make()
+        model: Any = make()
         model._runner.set_up()
         refusals, sections = report(model._engine)
         if steps and not refusals:

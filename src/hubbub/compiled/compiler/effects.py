@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-from hubbub.compiled.compiler.hooks import is_own_method, nodes_from
+from hubbub.compiled.compiler.hooks import is_own_method, last_name, nodes_from
 from hubbub.compiled.compiler.program import Program
 from hubbub.core.agent import Agent
 from hubbub.core.assigned import assigned_by
@@ -53,13 +53,9 @@ _MAKERS = {
 _MODULES = {"math", "np", "numpy"}
 
 
-def _called(node: ast.Call) -> str:
-    return str(getattr(node.func, "attr", None) or getattr(node.func, "id", ""))
-
-
 def _is_new(node: ast.AST) -> bool:
     if isinstance(node, ast.Call):
-        return _called(node) in _MAKERS
+        return last_name(node.func) in _MAKERS
     displays = (ast.List, ast.Dict, ast.Set, ast.ListComp, ast.DictComp, ast.SetComp)
     return isinstance(node, (ast.Constant, ast.BinOp, *displays))
 
@@ -104,13 +100,20 @@ def changes_state(tree: ast.AST) -> bool:
             case ast.keyword("out"):
                 return True
             case ast.Call(ast.Attribute(ast.Name(owner))) if owner in _MODULES:
-                return _called(node) in ("copyto", "fill_diagonal", "place", "put", "putmask")
+                return last_name(node.func) in (
+                    "copyto",
+                    "fill_diagonal",
+                    "place",
+                    "put",
+                    "putmask",
+                )
             case ast.Call(ast.Attribute(owner), given):  # a queue's `get` needs no argument
                 return (
-                    _called(node) in _CHANGES or (_called(node) == "get" and not given)
+                    last_name(node.func) in _CHANGES
+                    or (last_name(node.func) == "get" and not given)
                 ) and not is_own(owner)
             case ast.Call():
-                return _called(node) in _CHANGES - {"set"}
+                return last_name(node.func) in _CHANGES - {"set"}
         return False
 
     return any(map(changes, ast.walk(tree)))
@@ -143,7 +146,7 @@ def acting_callback(program: Program) -> Any:
     def acts(node: ast.AST) -> bool:
         if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
             return node.attr in models
-        return isinstance(node, ast.Call) and _called(node) in _ACTS
+        return isinstance(node, ast.Call) and last_name(node.func) in _ACTS
 
     for function in filter(is_own_method, map(inspect.unwrap, _callbacks(program))):
         if any(acts(node) for node, _ in nodes_from(program.model_class, [function])):

@@ -37,9 +37,9 @@ def read_hooks(model: Any) -> Hooks:
     for node, function in found:
         if isinstance(node, ast.Call):
             arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
-            made = arguments[0] if _name(node.func) == "add_many" and arguments else node.func
+            made = arguments[0] if last_name(node.func) == "add_many" and arguments else node.func
             hooks.classes.update(_agent_classes(made, function))
-            for stage in arguments if _name(node.func) == "activate" else ():
+            for stage in arguments if last_name(node.func) == "activate" else ():
                 hooks.stages.update(_texts(stage, function, model))
                 activates_by_variable |= not isinstance(stage, ast.Constant)
     for node, function in found if activates_by_variable else ():
@@ -167,7 +167,7 @@ def nodes_from(cls: type, waiting: list[Any]) -> Iterator[Found]:
                 waiting.append(named)
 
 
-def _name(node: ast.AST) -> str:
+def last_name(node: ast.AST) -> str:
     return str(getattr(node, "attr", None) or getattr(node, "id", ""))
 
 
@@ -190,7 +190,7 @@ def _possible(node: ast.AST, function: Any, model: Any = None) -> Iterator[Any]:
         options = [node.body, node.orelse]
     elif isinstance(node, ast.Subscript):
         options = [node.value]
-    elif isinstance(node, ast.Call) and _name(node.func) == "choice":
+    elif isinstance(node, ast.Call) and last_name(node.func) == "choice":
         options = node.args
     else:
         value = node.value if isinstance(node, ast.Constant) else _value(node, function)

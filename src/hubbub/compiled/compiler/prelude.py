@@ -335,7 +335,10 @@ def agents_mean(agents, field):
 
 
 def agents_extreme(agents, field, greatest):
-    values = [_widest(_field(agent, field)) for agent in agents]
+    return extreme_of_field([_widest(_field(agent, field)) for agent in agents], field, greatest)
+
+
+def extreme_of_field(values, field, greatest):
     if not values:
         raise InputError(f"An empty set has no least or greatest {field}. Test `if agents:`.")
     for value in values:
@@ -373,12 +376,7 @@ def loose_mean(agents, field):
 
 def loose_extreme(agents, field, greatest):
     values = [_item(_field(agent, field)) for agent in agents]
-    if not values:
-        raise InputError(f"An empty set has no least or greatest {field}. Test `if agents:`.")
-    for value in values:
-        if value != value:
-            return value
-    best = extreme(values, greatest)
+    best = extreme_of_field(values, field, greatest)
     if any_(_is_plain_float(value) for value in values):
         return float(best)
     return best if all_(isinstance(value, bool) for value in values) else int(best)
