@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from hubbub.compiled import proxies
 from hubbub.compiled.backend import cpython
-from hubbub.compiled.compiler.types import ABSENT
+from hubbub.compiled.compiler.typesystem.types import ABSENT
 from hubbub.compiled.loop_watch import LoopWatch
 from hubbub.compiled.memory import RowColumn, address
 from hubbub.compiled.native import accessors, handles

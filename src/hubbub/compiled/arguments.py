@@ -6,8 +6,8 @@ from functools import lru_cache
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
-from hubbub.compiled.compiler import holdings
-from hubbub.compiled.compiler.types import (
+from hubbub.compiled.compiler.typesystem import holdings
+from hubbub.compiled.compiler.typesystem.types import (
     NONE,
     Agents,
     Callback,

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.compiled import proxies
-from hubbub.compiled.compiler.types import (
+from hubbub.compiled.compiler.typesystem.types import (
     ABSENT,
     NEVER,
     Object,

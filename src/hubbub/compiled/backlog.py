@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hubbub.compiled.compiler.sending import pauses_only_runs
+from hubbub.compiled.compiler.api.sending import pauses_only_runs
 from hubbub.compiled.native import mail
 from hubbub.compiled.native.mail import FOLLOWS, GONE, ID, NEXT, NO_NUMBER, TAG
 from hubbub.messaging.bus import Backlog, Mail, Posted

@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.compiled import backlog
-from hubbub.compiled.compiler.sending import pauses_only_runs
-from hubbub.compiled.compiler.types import content_class, content_type, has_objects
+from hubbub.compiled.compiler.api.sending import pauses_only_runs
+from hubbub.compiled.compiler.typesystem.types import content_class, content_type, has_objects
 from hubbub.compiled.fields import rowless
 from hubbub.compiled.memory import RowColumn, Vector
 from hubbub.compiled.native import events, mail, sweeps, turns

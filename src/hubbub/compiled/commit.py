@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled.compiler.births import out_of_ids
-from hubbub.compiled.compiler.deferred import (
+from hubbub.compiled.compiler.api.births import out_of_ids
+from hubbub.compiled.compiler.api.deferred import (
     BIRTHS,
     BURIALS,
     ERRANDS,

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hubbub.compiled import proxies
-from hubbub.compiled.compiler.deferred import BIRTHS
-from hubbub.compiled.compiler.types import ABSENT, Object, is_object
+from hubbub.compiled.compiler.api.deferred import BIRTHS
+from hubbub.compiled.compiler.typesystem.types import ABSENT, Object, is_object
 from hubbub.compiled.native import deferred, mail
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.object_table import object_at

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hubbub.compiled import proxies
-from hubbub.compiled.compiler.types import ABSENT, BOXED
+from hubbub.compiled.compiler.typesystem.types import ABSENT, BOXED
 from hubbub.compiled.memory import address
 from hubbub.compiled.native import sweeps
 from hubbub.compiled.native.layout import SLOT_MASK

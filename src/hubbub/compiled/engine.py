@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from hubbub.compiled import proxies
 from hubbub.compiled.access import Access
 from hubbub.compiled.attribute_store import AttributeStore
-from hubbub.compiled.compiler.births import out_of_ids
-from hubbub.compiled.compiler.types import MOST_TEXTS
+from hubbub.compiled.compiler.api.births import out_of_ids
+from hubbub.compiled.compiler.typesystem.types import MOST_TEXTS
 from hubbub.compiled.fields import FieldStore, with_references
 from hubbub.compiled.indexes import native_index
 from hubbub.compiled.linker import Linker

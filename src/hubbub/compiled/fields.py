@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled.compiler.types import ABSENT, BOXED
+from hubbub.compiled.compiler.typesystem.types import ABSENT, BOXED
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.memory import Memory, ObjectColumn, RowColumn
 from hubbub.compiled.native.layout import SLOT_BITS

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hubbub.compiled.compiler.deferred import Journal
+from hubbub.compiled.compiler.api.deferred import Journal
 from hubbub.compiled.memory import Vector, Workplace, address
 from hubbub.compiled.native import continuous, layout, rows, turns
 from hubbub.compiled.native.layout import Fault

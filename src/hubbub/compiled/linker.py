@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hubbub.compiled import numpy_api, programs
-from hubbub.compiled.compiler.hooks import read_hooks, refuse_type_identity
-from hubbub.compiled.compiler.program import Input, Program, Routine, Site
-from hubbub.compiled.compiler.turns import HOOKS
-from hubbub.compiled.compiler.types import Array, Object, Text, pack_exactly
+from hubbub.compiled.compiler.api.turns import HOOKS
+from hubbub.compiled.compiler.lowering.program import Input, Program, Routine, Site
+from hubbub.compiled.compiler.reading.hooks import read_hooks, refuse_type_identity
+from hubbub.compiled.compiler.typesystem.types import Array, Object, Text, pack_exactly
 from hubbub.compiled.fields import with_ids
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.memory import Vector, address

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from hubbub.compiled.compiler.program import Routine
-from hubbub.compiled.compiler.types import BOXED
+from hubbub.compiled.compiler.lowering.program import Routine
+from hubbub.compiled.compiler.typesystem.types import BOXED
 from hubbub.compiled.memory import Vector
 from hubbub.core.types import FLOAT, INT, Fixed
 from hubbub.data.collector import blame_measuring

@@ -12,10 +12,10 @@ from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled import arguments
-from hubbub.compiled.compiler import prelude
-from hubbub.compiled.compiler.hooks import has_loops, is_own_method, parts_of
-from hubbub.compiled.compiler.program import Program, Request, Routine, all_metrics
-from hubbub.compiled.compiler.types import BOXED, Held, ListOf
+from hubbub.compiled.compiler.lowering.program import Program, Request, Routine, all_metrics
+from hubbub.compiled.compiler.reading.hooks import has_loops, is_own_method, parts_of
+from hubbub.compiled.compiler.stdlib import prelude
+from hubbub.compiled.compiler.typesystem.types import BOXED, Held, ListOf
 from hubbub.compiled.limits import MARK
 from hubbub.compiled.measuring import Measurer
 from hubbub.compiled.native import routines

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hubbub.compiled import proxies
-from hubbub.compiled.compiler.types import (
+from hubbub.compiled.compiler.typesystem.types import (
     ABSENT,
     DYNAMIC,
     TAGS,

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled import activity
 from hubbub.compiled.backend.host import MachineCode
-from hubbub.compiled.compiler.program import Program, Request
+from hubbub.compiled.compiler.lowering.program import Program, Request
 from hubbub.compiled.compiler.translate import translate
-from hubbub.compiled.compiler.types import space_type
+from hubbub.compiled.compiler.typesystem.types import space_type
 from hubbub.compiled.native import jit, runtime
 from hubbub.core.errors import CompileError
 from hubbub.core.interpreter import collecting_seldom

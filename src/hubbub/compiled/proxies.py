@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.compiled.compiler.types import ABSENT
+from hubbub.compiled.compiler.typesystem.types import ABSENT
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native import accessors
 from hubbub.compiled.native.instances import place_of

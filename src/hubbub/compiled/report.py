@@ -6,11 +6,11 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled import programs
-from hubbub.compiled.compiler.hooks import has_loops, own_methods
-from hubbub.compiled.compiler.program import Program, all_metrics
-from hubbub.compiled.compiler.routines import function_of
+from hubbub.compiled.compiler.api.routines import function_of
+from hubbub.compiled.compiler.lowering.program import Program, all_metrics
+from hubbub.compiled.compiler.reading.hooks import has_loops, own_methods
 from hubbub.compiled.compiler.translate import read_turns, texts_of
-from hubbub.compiled.compiler.types import BOXED, DYNAMIC, NEVER, options_of
+from hubbub.compiled.compiler.typesystem.types import BOXED, DYNAMIC, NEVER, options_of
 from hubbub.compiled.model_code import WORTH_COMPILING
 from hubbub.core.errors import CompileError
 from hubbub.core.python import result_type

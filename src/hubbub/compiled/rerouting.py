@@ -9,8 +9,8 @@ from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
-from hubbub.compiled.compiler.hooks import looping_calls
-from hubbub.compiled.compiler.source import codes_in, tree_of
+from hubbub.compiled.compiler.reading.hooks import looping_calls
+from hubbub.compiled.compiler.reading.source import codes_in, tree_of
 
 
 @lru_cache(maxsize=1024)

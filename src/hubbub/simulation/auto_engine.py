@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubbub.checkpoints.agents import is_exactly
 from hubbub.compiled.bus import NativeBus
-from hubbub.compiled.compiler.hooks import refuse_type_identity
+from hubbub.compiled.compiler.reading.hooks import refuse_type_identity
 from hubbub.compiled.engine import CompiledEngine, Refs
 from hubbub.compiled.rosters import NativeRoster
 from hubbub.compiled.simultaneous import LanesEngine

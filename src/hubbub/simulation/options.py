@@ -64,7 +64,7 @@ def may_compile(model: type, partitions: int) -> bool:
     """For engine="auto", as far as can be told before setup. If not, this says why."""
     why: object = "The compiled engine cannot be split into partitions."
     if partitions == 1:
-        from hubbub.compiled.compiler.hooks import read_hooks
+        from hubbub.compiled.compiler.reading.hooks import read_hooks
 
         try:
             read_hooks(model)

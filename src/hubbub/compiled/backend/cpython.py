@@ -5,9 +5,9 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from hubbub.compiled.backend.codegen import Function, Module
 from hubbub.compiled.backend.host import ENTRY, MachineCode, symbol
 from hubbub.compiled.backend.ir import BOOL, C_INT, FLOAT, INT, POINTER, VOID, Operand, Type, Writer
-from hubbub.compiled.backend.lowering import Function, Module
 
 _NULL = Operand(POINTER, "null")
 _METH_VARARGS, _METH_FASTCALL = 1, 0x80

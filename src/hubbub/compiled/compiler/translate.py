@@ -7,14 +7,16 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from hubbub.compiled.compiler import effects, flow, references, routines, turns
-from hubbub.compiled.compiler.builder import Block, Builder, Frame, Skipped
-from hubbub.compiled.compiler.functions import OWN_NAME
-from hubbub.compiled.compiler.hooks import parts_of, refuse_type_identity
-from hubbub.compiled.compiler.instances import is_users_code
-from hubbub.compiled.compiler.prefetch import prefetching
-from hubbub.compiled.compiler.program import Program, Request, StartOver, all_metrics
-from hubbub.compiled.compiler.types import (
+from hubbub.compiled.compiler.api import references, routines, turns
+from hubbub.compiled.compiler.api.prefetch import prefetching
+from hubbub.compiled.compiler.cpython.instances import is_users_code
+from hubbub.compiled.compiler.lowering import flow
+from hubbub.compiled.compiler.lowering.builder import Block, Builder, Frame, Skipped
+from hubbub.compiled.compiler.lowering.program import Program, Request, StartOver, all_metrics
+from hubbub.compiled.compiler.reading import effects
+from hubbub.compiled.compiler.reading.hooks import parts_of, refuse_type_identity
+from hubbub.compiled.compiler.syntax.functions import OWN_NAME
+from hubbub.compiled.compiler.typesystem.types import (
     BOXED,
     DYNAMIC,
     NO_PATTERNS,

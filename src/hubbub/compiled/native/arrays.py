@@ -8,8 +8,8 @@ comes last.
 import math
 from typing import Any
 
+from hubbub.compiled.backend.codegen import unrolled
 from hubbub.compiled.backend.ir import C_INT, INT, POINTER, VOID, Operand, Type, Writer
-from hubbub.compiled.backend.lowering import unrolled
 from hubbub.compiled.native.intrinsics import (
     as_world,
     intrinsic,

@@ -2,7 +2,7 @@
 
 import math
 
-from hubbub.compiled.backend.lowering import unrolled
+from hubbub.compiled.backend.codegen import unrolled
 from hubbub.compiled.native.chains import link, unlink
 from hubbub.compiled.native.intrinsics import (
     as_continuous,

@@ -3,7 +3,7 @@
 Hexagonal grids and networks keep their agents in this index too.
 """
 
-from hubbub.compiled.backend.lowering import unrolled
+from hubbub.compiled.backend.codegen import unrolled
 from hubbub.compiled.native.chains import link, unlink
 from hubbub.compiled.native.intrinsics import (
     as_grid,

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 from hubbub.compiled import activity
 from hubbub.compiled.backend import cache, cpython, host
-from hubbub.compiled.backend.lowering import Function, Module
+from hubbub.compiled.backend.codegen import Function, Module
 from hubbub.compiled.backend.outlining import SHORTEST, outline
 from hubbub.compiled.native.layout import Fault
 from hubbub.core import random, types

@@ -1,6 +1,6 @@
 """Vectors, and the lists that a turn makes in scratch memory."""
 
-from hubbub.compiled.backend.lowering import unrolled
+from hubbub.compiled.backend.codegen import unrolled
 from hubbub.compiled.native.intrinsics import (
     as_vector,
     as_world,

@@ -2,7 +2,7 @@
 
 import math
 
-from hubbub.compiled.backend.lowering import unrolled
+from hubbub.compiled.backend.codegen import unrolled
 from hubbub.compiled.native.intrinsics import (
     c_copysign,
     c_floor,

@@ -1,6 +1,6 @@
 """Rosters in native memory. core/roster.py explains the design."""
 
-from hubbub.compiled.backend.lowering import unrolled
+from hubbub.compiled.backend.codegen import unrolled
 from hubbub.compiled.native.intrinsics import (
     as_roster,
     as_vector,

@@ -1,6 +1,6 @@
 """Running the model's own code, and the activations that it asks for."""
 
-from hubbub.compiled.backend.lowering import unrolled
+from hubbub.compiled.backend.codegen import unrolled
 from hubbub.compiled.native.intrinsics import (
     as_vector,
     as_world,

@@ -1,0 +1,1 @@
+"""hubbub's own API: agents, mail, spaces, agent sets and the model's code."""

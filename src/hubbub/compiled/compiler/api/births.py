@@ -1,0 +1,179 @@
+"""Making agents in a turn, and adding them."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from hubbub.compiled import callbacks
+from hubbub.compiled.compiler.api import deferred, framework, inferred, inputs, references
+from hubbub.compiled.compiler.cpython import objects
+from hubbub.compiled.compiler.lowering import convert, flow
+from hubbub.compiled.compiler.lowering.builder import Builder
+from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.syntax import attributes, calls, class_tests, iteration
+from hubbub.compiled.compiler.typesystem.types import (
+    DYNAMIC,
+    NONE,
+    Array,
+    Draft,
+    is_object,
+    python_class,
+)
+from hubbub.compiled.compiler.typesystem.values import NOTHING, Value
+from hubbub.compiled.limits import uncatchable
+from hubbub.core.agent import Agent, field_of, given_by_position, missing_field
+from hubbub.core.engine import ALL_IDS, MAX_AGENTS, too_many
+from hubbub.core.errors import InputError, RunError
+from hubbub.core.fields import REQUIRED
+from hubbub.core.types import INT, Number, Ref
+
+
+def new_agent(b: Builder, cls: Any, positional: list[Value], given: dict[str, Value]) -> Value:
+    init = attributes.lookup(b, cls, "__init__")
+    b.program.meet(cls)
+    draft = "draft_in_lane" if b.program.defers else "draft"
+    agent = b.let(Draft(frozenset({cls})), f"{draft}(w, {b.program.link('kind', cls)})")
+    if b.program.uses_objects:
+        b.emit(f"rename_draft(w, {agent.atom}, 0)")
+    inferred.clear(b, agent, cls)
+    if (
+        init is not Agent.__init__
+    ):  # if it does not call the base class's, the class's defaults show
+        _fill_in(b, agent, cls, cls._declared.shared_defaults)
+        for field in cls._declared.fields.values():
+            if references.awaits_value(cls, field):
+                references.mark(b, agent, field, False)
+    calls.call_function(b, init, [agent, *positional], given)
+    return agent
+
+
+def _fill_in(b: Builder, agent: Value, cls: Any, defaults: dict[str, Any]) -> None:
+    for name, value in defaults.items():
+        references.store_field(b, agent, cls._declared.fields[name], inputs.constant(b, value), cls)
+
+
+def initialise(b: Builder, agent: Value, /, *positional: Value, **given: Value) -> None:
+    """`Agent.__init__`."""
+    if not isinstance(agent.type, Draft):
+        raise b.refuse("Compiled code runs __init__ only for an agent that it is making.")
+    cls: Any
+    (cls,) = agent.type.classes
+    fields = cls._declared.fields
+    if positional:
+        b.fail(partial(given_by_position, cls))
+    try:
+        for name in given:
+            field_of(cls, name)
+        for name, field in fields.items():
+            if name not in given and field.default is REQUIRED and cls.__init__ is Agent.__init__:
+                raise missing_field(cls, name)
+    except InputError as error:
+        raise b.refuse(str(error)) from None
+    defaults = cls._declared.shared_defaults
+    _fill_in(b, agent, cls, {name: defaults[name] for name in defaults if name not in given})
+    for name, field in fields.items():
+        if name in given:
+            attributes.write(b, agent, name, given[name])
+        elif (cls, name) in b.program.attributes and (value := inferred.default(b, field)):
+            attributes.write(b, agent, name, value)
+
+
+def _check_complete(b: Builder, cls: Any, agent: Value) -> None:
+    for name, field in cls._declared.fields.items():
+        if references.awaits_value(cls, field):
+            b.check(references.is_set(b, agent, field), partial(missing_field, cls, name))
+        elif field.default is REQUIRED and cls.__init__ is not Agent.__init__:
+            b.check(inferred.is_set(b, agent, cls, name), partial(missing_field, cls, name))
+
+
+def _add(b: Builder, model: Value, agent: Value, name: Value = NOTHING) -> Value:
+    if name.type is not NONE:
+        raise b.refuse("Compiled code cannot name the agents that it adds. Drop the name.")
+    agent = convert.present(b, agent, "add")
+    if is_object(agent.type):
+        b.stay_python("Compiled code can only add an agent that it has just made.")
+        slot = objects.call(b, callbacks.draft_slot, objects.model(b), agent, result=int)
+        agent = Value(Draft(b.program.subclasses([Agent])), slot.parts)
+    if not isinstance(agent.type, Draft):
+        raise b.refuse(
+            "Compiled code can only add an agent that it has just made: add(Sheep(...))."
+        )
+    message = "This agent has been added before. Make a new agent instead."
+    b.check(f"as_world(w).refs[{agent.atom}] == 0", lambda: InputError(message))
+    if any(cls.__init__ is not Agent.__init__ for cls in agent.type.classes):  # type: ignore[misc]
+        references.by_class(b, agent, lambda cls: cls, partial(_check_complete, b))
+    kind = Ref(agent.type.classes, False, False)
+    if b.program.defers:
+        newborn = b.let(kind, f"NEWBORN_REF + {agent.atom}")
+        b.emit(f"as_world(w).refs[{agent.atom}] = {newborn.atom}")
+        deferred.note(b, deferred.BIRTHS, newborn)
+        return newborn
+    b.check(f"as_world(w).next_id < {ALL_IDS}", out_of_ids)
+    if b.program.routine:
+        b.env["added", agent.atom] = NOTHING
+    added = b.let(kind, f"admit(w, {agent.atom})")
+    if b.program.uses_objects:
+        b.emit(f"rename_draft(w, {agent.atom}, {added.atom})")
+    return added
+
+
+def out_of_ids() -> RunError:
+    return uncatchable(
+        RunError(f"A compiled model can add {ALL_IDS:,} agents in all, and has done so.")
+    )
+
+
+def _add_many(b: Builder, model: Value, cls: Value, n: Value, /, **fields: Value) -> Value:
+    count = convert.as_int(b, n, "the number of agents")
+    b.check(f"{count.atom} >= 0", lambda n: InputError(f"Cannot add {n} agents."), count)
+    low = b.whole("as_world(w).next_id")
+    b.check(f"{count.atom} <= {MAX_AGENTS} - {low} + as_world(w).deaths", too_many, count)
+
+    def in_class(named: type) -> Value:
+        columns = {name: _column(b, named, name, value, count) for name, value in fields.items()}
+
+        def add(place: str) -> Value:
+            b.spend(16)
+            own = {name: column(place) for name, column in columns.items()}
+            return _add(b, model, new_agent(b, named, [], own))
+
+        if b.program.defers:  # they have no ids yet, so no roster can hold them
+            newborns = containers.make_list(b, [], named.__qualname__)
+            flow.count(b, [], count.atom, lambda place: containers.append(b, newborns, add(place)))
+            return newborns
+        flow.count(b, [], count.atom, add)
+        return framework.snapshot(b, named, low, str(ALL_IDS))
+
+    return class_tests.for_each_class(b, cls, in_class)
+
+
+def _column(b: Builder, cls: Any, name: str, given: Value, count: Value) -> Callable[[str], Value]:
+    """What each agent gets: `core.columns.spread` and `each_of`."""
+    held = python_class(given.type)
+    if given.type is DYNAMIC:
+        is_field = inputs.constant(b, name in cls._declared.fields)
+        given = objects.call(b, callbacks.column, given, count, is_field, result=list)
+    elif held in (dict, set) and name in cls._declared.fields:
+        return lambda place: objects.call(b, held, given, result=held)
+    elif held not in (list, range) and not isinstance(given.type, Array):
+        return lambda place: given
+    items = iteration.indexed(b, given)
+    problem = f"{cls.__name__}.{name} got {{}} values for {{}} agents. A list or array is a column."
+    length = b.let(INT, items.length)
+    b.check(
+        f"{length.atom} == {count.atom}", lambda *n: InputError(problem.format(*n)), length, count
+    )
+
+    def item(place: str) -> Value:
+        found = items.at(place)
+        is_numpys = isinstance(given.type, Array) and isinstance(found.type, Number)
+        return Value(Number(found.type.python), found.parts) if is_numpys else found  # type: ignore[attr-defined]
+
+    return item
+
+
+METHODS: dict[str, Callable[..., Any]] = {
+    "__init__": initialise,
+    "add": _add,
+    "add_many": _add_many,
+}

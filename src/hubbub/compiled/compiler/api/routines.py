@@ -1,0 +1,190 @@
+"""The model's own code: its hooks, its metrics, and the functions that it gives to agent sets.
+
+Each becomes a *routine*, which the program's entry runs as it would a stage. Arguments and result
+pass through the table. Unlike a turn, a routine that cannot be compiled is no error: it stays
+Python. So must one that could be refused at run time, for which there is `Builder.stay_python`.
+"""
+
+import ast
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from hubbub.compiled.compiler.api import headroom, inputs, mail
+from hubbub.compiled.compiler.cpython import objects
+from hubbub.compiled.compiler.lowering.builder import Block, Builder, Frame
+from hubbub.compiled.compiler.lowering.program import Program, Request, Routine, StartOver
+from hubbub.compiled.compiler.reading import effects
+from hubbub.compiled.compiler.reading.hooks import is_own_method
+from hubbub.compiled.compiler.reading.source import tree_of
+from hubbub.compiled.compiler.syntax import calls
+from hubbub.compiled.compiler.typesystem.types import (
+    BOXED,
+    NONE,
+    Callback,
+    Closure,
+    Held,
+    ListOf,
+    Object,
+    Text,
+    can_show,
+    has_objects,
+    inner_types,
+)
+from hubbub.compiled.compiler.typesystem.values import Value, tuple_of
+from hubbub.compiled.native.layout import RUN
+from hubbub.core.columns import frozen
+from hubbub.core.errors import CompileError
+from hubbub.core.types import INT, Choice, Fixed, Maybe, Number, Type
+
+
+def function_of(request: Request) -> Any:
+    """The user's function that a request is for."""
+    given = [each.function for each in request.arguments if isinstance(each, Callback)]
+    is_own = request.function and isinstance(request.arguments[0], Held)
+    return request.function if is_own else given[0]
+
+
+def _at_its_start(b: Builder, request: Request) -> Any:
+    function = function_of(request)
+    frame, node = Frame(request, function, frozenset()), tree_of(function)
+    return b.using(frame=frame, node=node, location=(frame, node))
+
+
+def _argument(b: Builder, kind: Type, offset: int) -> Value:
+    if isinstance(kind, (Fixed, Callback)):
+        items = []
+        for item in kind.items:
+            items.append(_argument(b, item, offset))
+            offset += len(item.parts)
+        if isinstance(kind, Callback):
+            return _closure(b, kind.function, items)
+        return tuple_of(items, kind.record, kind.names)
+    if isinstance(kind, Object):
+        b.program.notice(kind.cls)
+        return objects.borrow(b, kind, f"load(t, {offset})")
+    headroom.watch_words(b, kind, offset)
+    return b.load(b.program.narrowed(kind), "t", offset)
+
+
+def _closure(b: Builder, function: Any, captured: list[Value]) -> Value:
+    node, names = tree_of(function), function.__code__.co_freevars
+    effects.note(b.program, function, node)
+    around = Frame((function, "cells"), function, frozenset(names))
+    b.env |= {(around.id, name): value for name, value in zip(names, captured, strict=False)}
+    for default, value in zip(node.args.defaults, captured[len(names) :], strict=True):
+        b.env[(around.id, default), "default"] = value
+    return Value(Closure(node, around))
+
+
+def _arguments(b: Builder, routine: Routine) -> list[Value]:
+    kind = Fixed(routine.request.arguments)
+    found, offset = [], routine.arguments
+    for item in kind.items:
+        found.append(_argument(b, item, offset))
+        offset += len(item.parts)
+    return found
+
+
+def is_plain(kind: Type) -> bool:
+    """Whether Python can rebuild such a result from its words."""
+    if isinstance(kind, ListOf):
+        is_ours = kind.sort == "set" or (kind.sort == "list" and not kind.is_copy)
+        return is_ours and can_show(kind.item) and not has_objects(kind.item)
+    return can_show(kind) and not has_objects(kind)
+
+
+def _write_call(b: Builder, routine: Routine) -> None:
+    result = calls.call_function(b, routine.request.function, _arguments(b, routine), {})
+    result = replace(result, type=b.program.latest(result.type))
+    if not is_plain(result.type):
+        result = Value(BOXED, (mail.keep(b, "result", result),))
+    routine.result, routine.answer = result.type, b.program.reserve(len(result.parts))
+    b.store(Value(Fixed((result.type,)), result.parts), "t", routine.answer)
+    if routine.activates and routine.catches:
+        raise b.refuse("Compiled code cannot both activate agents and catch errors.")
+
+
+def _write_metrics(b: Builder, routine: Routine) -> None:
+    """Adds a row to the linker's `measured`: the step, and the value of each metric."""
+    program, (model,) = b.program, _arguments(b, routine)
+    cls: Any = program.model_class
+    row = [Value(INT, ("as_world(w).steps",))]
+    for number, name in enumerate(cls._declared.metrics, 1):
+        function = program.assume_attribute(cls, name)
+        if not is_own_method(function) or inputs.has_own(b, model.type, name):  # type: ignore[arg-type]
+            raise CompileError(f"{name} is no plain method.")
+        b.emit(f"as_world(w).metric = {number}")
+        with _at_its_start(b, Request(function, routine.request.arguments)):
+            value = calls.call_function(b, function, [model], {})
+            row.append(_as_recorded(b, replace(value, type=program.latest(value.type))))
+    whole = tuple_of(row)
+    b.store(whole, b.whole(f"reserve(w, {program.link('measured', None)}, {len(whole.parts)})"))
+    b.emit("as_world(w).metric = 0")
+    routine.result = whole.type
+    if routine.needs_step:
+        raise CompileError("A metric is taken outside the step.")
+
+
+def _as_recorded(b: Builder, value: Value) -> Value:
+    if _is_steady(value.type):
+        return value
+    return Value(BOXED, (mail.keep(b, "result", objects.call(b, frozen, value)),))
+
+
+def _is_steady(kind: Type) -> bool:
+    """Whether such a value will be the same after later steps."""
+    if isinstance(kind, (Fixed, Maybe)):
+        return all(map(_is_steady, inner_types(kind)))
+    return kind is NONE or isinstance(kind, (Number, Choice, Text))
+
+
+def _reading(program: Program, request: Request, write: Callable[[Routine], Any]) -> None:
+    """Keep a routine's refusals apart from those of the turns."""
+    stage, before = -1 - program.requests.index(request), len(program.errors)
+    routine = program.routines[request] = Routine(request, stage)
+    routine.arguments = program.reserve(len(Fixed(request.arguments).parts))
+    object_uses = program.object_uses
+    try:
+        write(routine)
+        routine.uses_objects = program.object_uses > object_uses
+        program.errors += headroom.doubts(routine)
+    except StartOver:
+        routine.needs_objects = True
+    except CompileError as error:
+        program.errors.append(error)
+    finally:
+        program.routine, program.is_turn = None, True
+    routine.errors, program.errors[before:] = program.errors[before:], []
+
+
+def write_call(entry: Builder, request: Request) -> None:
+    program, name = entry.program, f"routine{len(entry.program.routines)}"
+
+    def write(routine: Routine) -> None:
+        program.routine, program.is_turn, program.defers = routine, False, False
+        program.link("text", "")  # so that `World.stage` always names one
+        b = Builder(program, request, entry.frame, ast.Pass(lineno=1))
+        with _at_its_start(b, request):
+            b.attempt(lambda: (_write_metrics if program.is_measuring else _write_call)(b, routine))
+        asked = Block(f"if count != {RUN}:", [headroom.guard(routine), "return"])
+        header = f"def {name}(w: int, t: int, s: int, count: int) -> None:"
+        program.definitions["\n".join(Block(header, [asked, b.block]).render())] = name
+        call = f"{name}(w, t, {b.first_site}, count)"
+        entry.emit(Block(f"if stage == {routine.stage}:", [call]))
+
+    _reading(program, request, write)
+
+
+def write_stage(b: Builder, request: Request, loop: Callable[[int, Any], None]) -> None:
+    """`loop(stage, write)` writes a turn for each agent of an activation."""
+
+    def write(routine: Routine) -> None:
+        def turn(b: Builder, cls: type, agent: Value) -> None:
+            with _at_its_start(b, request):
+                calls.call(b, _arguments(b, routine)[0], [agent], {})
+
+        b.program.defers = b.program.is_simultaneous
+        loop(routine.stage, turn)
+
+    _reading(b.program, request, write)

@@ -1,0 +1,278 @@
+"""Sending: to one receiver or several, and what a record holds of the content."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from hubbub.compiled import callbacks
+from hubbub.compiled.compiler.api import framework, inputs, mail
+from hubbub.compiled.compiler.cpython import objects, unboxing
+from hubbub.compiled.compiler.lowering import convert, flow
+from hubbub.compiled.compiler.lowering.builder import Builder, Write
+from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.syntax import comparisons, iteration
+from hubbub.compiled.compiler.typesystem.types import (
+    ADDRESS,
+    BOXED,
+    NONE,
+    Agents,
+    Draft,
+    Held,
+    ListOf,
+    MessageOf,
+    Object,
+    Text,
+    content_class,
+    has_objects,
+    is_object,
+    python_class,
+)
+from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, tuple_of
+from hubbub.compiled.native.mail import BROADCAST, CONTENT, CONVERSATION, FLAGS, FOLLOWS
+from hubbub.core.errors import InputError
+from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref
+from hubbub.messaging.bus import bad_delay
+from hubbub.messaging.copies import private_copy
+from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
+from hubbub.messaging.message import ALL, ENV
+
+NO_DELAY = number(0)
+
+
+def _stored(b: Builder, content: Value, kind: Any, what: str) -> Value:
+    """Content as a record holds it."""
+    stored = convert.fit(b, content, kind, what)
+    pairs = (
+        zip(content.items, stored.items, strict=True)
+        if isinstance(kind, Fixed)
+        else [(content, stored)]
+    )
+    for given, item in pairs:
+        if isinstance(item.type, Object):
+            mail.keep(b, "sent", objects.of_class(None, item.atom))
+        elif isinstance(item.type, Text) and not isinstance(given.type, Text):
+            mail.keep(b, "sent", objects.of_class(None, b.whole(f"-{item.atom}")))
+    return stored
+
+
+def _conversation(b: Builder, given: Value) -> str:
+    if given.type is NONE:
+        return "NO_NUMBER"
+    if isinstance(given.type, Text):
+        return f"NO_NUMBER + 1 + {given.atom}"
+    if is_object(given.type) or given.type is ADDRESS:
+        return objects.call(b, callbacks.conversation, objects.model(b), given, result=int).atom
+    if isinstance(given.type, Maybe):
+        return b.whole(f"select({given.parts[0]}, {_conversation(b, given.inner)}, NO_NUMBER)")
+    return convert.as_int(b, given, "a conversation").atom
+
+
+def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, talk: str) -> Value:
+    content = objects.dynamic(b, content) if isinstance(content.type, Maybe) else content
+    again = partial(_send, b, sender, delay=delay, talk=talk)
+    if is_object(content.type) and content.type not in (Object(str), BOXED):
+        as_text = partial(again, to, objects.of_class(str, content.parts[-1]))
+        as_event = partial(
+            mail.by_content,
+            b,
+            content,
+            partial(again, to),
+            lambda: again(to, Value(BOXED, (objects.box(b, content),))),
+        )
+        return flow.branch(b, objects.has_class(b, content, str), as_text, as_event)
+    if is_object(to.type) or to.type == Text():
+        return _by_receivers(b, to, lambda native: again(native, content))
+    source, cls, given = mail.address_of(b, sender).atom, python_class(content.type), content
+    cls = content_class(cls or object)
+    kind, what = mail.stored_type(b, cls), f"A field of {cls.__name__}"
+    content = _stored(b, given, kind, what)
+    is_shared = "False"  # by several receivers, each of whom then gets a copy of its objects
+    delay = convert.numeric(b, delay, "wait for")
+    wait = convert.as_float(b, delay).atom
+    if delay.known is None or delay.known < 0:
+        b.check(f"({wait} >= 0.0) & ({wait} < inf)", bad_delay, delay)
+    defers, model = b.program.defers, Value(Held(b.program.model_class))
+    first = b.let(INT, "begin_send(w)" if defers else "as_post(w).next_message")
+    tag = f"{b.program.link('content', cls)} * {FLAGS}"
+
+    def queue(target: str, flags: str) -> None:
+        header = f"{source}, {target}, {tag} + {flags}, {wait}, {talk}"
+        start = f"note_message(w, {first.atom}" if defers else "new_message(w"
+        own = flow.branch(
+            b, is_shared, lambda: _stored(b, _copied(b, content), kind, what), lambda: content
+        )
+        record = b.whole(f"{start}, {header})")
+        b.store(own, record, CONTENT)
+        if not defers:
+            b.emit(f"trace_message(w, {record})")
+
+    def to_one(receiver: Value, flags: str = "0") -> None:
+        target = mail.address_of(b, receiver).atom
+        if isinstance(receiver.type, Text) and receiver.type.known:
+            b.check(f"{target} >= 0", _unknown, model, receiver)
+        if cls is PauseEvent and isinstance(receiver.type, (Ref, Draft)):
+            raise b.refuse(str(pauses_only_runs()))
+
+        def natively() -> None:
+            queue(target, flags)
+
+        def by_python() -> None:
+            agents = (Value(Ref(frozenset()), (each,)) for each in (source, target))
+            b.errand(_send_control, model, *agents, content, delay, b.let(INT, talk))
+
+        def to_whole_run() -> None:
+            """`EventBus._send`."""
+            everyone, flags = framework.of_model(b, sender, "agents"), str(BROADCAST)
+            if cls is EndEvent:
+                iteration.each(b, everyone, [], lambda each: queue(each.atom, flags))
+            queue("0", flags)
+
+        if cls not in CONTROLS:
+            natively()
+        elif defers:
+            b.check(f"{target} == 0" if cls is PauseEvent else "True", pauses_only_runs)
+            flow.switch(b, [(f"{target} == 0", to_whole_run), ("True", natively)])
+        elif cls is PauseEvent:
+            by_python()
+        else:
+            flow.switch(b, [(f"{target} == 0", by_python), ("True", natively)])
+
+    is_to_all = to.type == Text(ALL)
+    listed = to.type.items if isinstance(to.type, Fixed) else ()
+    includes_model = any(isinstance(each, Held) or each == Text(ENV) for each in listed)
+    if cls in CONTROLS:
+        b.stay_python("The model's code sends control events only as Python.")
+    if cls in CONTROLS and (is_to_all or includes_model):
+        to_one(mail.MODEL)
+    elif is_to_all or isinstance(to.type, (ListOf, Agents, Fixed)):
+
+        def to_each(receiver: Value) -> None:
+            follows = f"{FOLLOWS} * (as_post(w).next_message > {first.atom})"
+            flags = f"{BROADCAST * is_to_all} + {0 if defers else follows}"
+            wanted = f"{receiver.atom} != {source}" if is_to_all else "True"
+            flow.branch(b, wanted, lambda: to_one(receiver, flags))
+
+        if isinstance(to.type, Fixed):
+            is_shared = str(has_objects(kind) and len(to.items) > 1)
+            for item in to.items:
+                to_each(item)
+        else:
+            everyone = (
+                framework.of_model(b, sender, "agents") if is_to_all else containers.list_of(b, to)
+            )
+            if has_objects(kind):
+                is_sender = f"({source} != 0 and is_living(w, {source}))" if is_to_all else "0"
+                is_shared = b.flag(f"{iteration.length(b, everyone)} - {is_sender} > 1")
+            iteration.each(b, everyone, [], to_each)
+        if not defers:
+            b.emit(f"skip_id(w, {first.atom})")
+    else:
+        to_one(to)
+    return first
+
+
+def _copied(b: Builder, event: Value) -> Value:
+    if isinstance(event.type, Object):
+        return objects.call(b, private_copy, objects.of_class(None, event.atom))
+    items = [
+        objects.call(b, private_copy, objects.of_class(None, item.atom))
+        if isinstance(item.type, Object)
+        else item
+        for item in event.items
+    ]
+    return tuple_of(items, event.type.record, event.type.names)  # type: ignore[attr-defined]
+
+
+def _by_receivers(b: Builder, to: Value, write: Callable[[Value], Value]) -> Value:
+    """`write` an object as the native value of one receiver, of all, or of several."""
+    agent = unboxing.agent(b, to)
+
+    def several() -> Value:
+        found = objects.call(b, callbacks.receivers, objects.model(b), to, result=list)
+        listed = containers.make_list(b, [], "receivers")
+        iteration.each(
+            b, found, [], lambda it: containers.append(b, listed, Value(ADDRESS, it.parts[1:]))
+        )
+        return write(listed)
+
+    def named() -> Value:
+        is_all = comparisons.equal(b, objects.as_object(b, to), everyone := inputs.constant(b, ALL))
+        return flow.branch(
+            b, is_all, lambda: write(everyone), lambda: write(mail.address_of(b, to))
+        )
+
+    is_name = objects.has_class(b, objects.as_object(b, to), str)
+    if python_class(to.type):
+        return flow.branch(b, is_name, named, several)
+    arms: list[tuple[str, Write]] = [
+        (f"{agent.atom} != 0", lambda: write(Value(ADDRESS, agent.parts))),
+        (is_name, named),
+    ]
+    return flow.switch(b, [*arms, ("True", several)])
+
+
+def pauses_only_runs() -> InputError:
+    return InputError("The compiled engine pauses only the whole run. Send this to hb.ENV.")
+
+
+def _unknown(model: Any, name: str) -> Exception:
+    return model._engine.names.unknown(name)  # type: ignore[no-any-return]
+
+
+def _send_control(
+    model: Any, source: Any, target: Any, content: Any, delay: float, talk: int
+) -> None:
+    bus = model._engine.bus
+    bus._send(source, ENV if target is None else target, content, delay, bus.conversation_of(talk))
+
+
+def send(
+    b: Builder,
+    sender: Value,
+    to: Value,
+    content: Value,
+    delay: Value = NO_DELAY,
+    conversation: Value = NOTHING,
+) -> Value:
+    return _send(b, sender, to, content, delay, _conversation(b, conversation))
+
+
+def broadcast(
+    b: Builder,
+    sender: Value,
+    content: Value,
+    delay: Value = NO_DELAY,
+    conversation: Value = NOTHING,
+) -> Value:
+    return send(b, sender, inputs.constant(b, ALL), content, delay, conversation)
+
+
+def reply(
+    b: Builder, sender: Value, message: Value, content: Value, delay: Value = NO_DELAY
+) -> Value:
+    if is_object(message.type):
+        ends = objects.call(b, callbacks.envelope, objects.model(b), message)
+        source, talk = (each.parts[1] for each in containers.unpack(b, ends, 2))
+        cause = b.whole("as_post(w).parent")  # a reply's is the message that it answers
+        b.emit(f"as_post(w).parent = {objects.get_attribute(b, message, 'id').parts[1]}")
+        sent = _send(b, sender, Value(ADDRESS, (source,)), content, delay, talk)
+        b.emit(f"as_post(w).parent = {cause}")
+        return sent
+    if not isinstance(message.type, MessageOf):
+        raise b.refuse(f"reply takes the message to answer first, not {message.type}.")
+    to = mail.attribute(b, message, "sender")
+    return _send(b, sender, to, content, delay, message.parts[CONVERSATION])
+
+
+def cancel(b: Builder, sender: Value, id: Value) -> Value:
+    b.program.uses_mail = True
+    kernel = "cancel_later" if b.program.defers else "cancel_message"
+    return b.let(BOOL, f"{kernel}(w, {convert.as_int(b, id, 'an id').atom})")
+
+
+METHODS: dict[str, Callable[..., Any]] = {
+    "send": send,
+    "broadcast": broadcast,
+    "reply": reply,
+    "cancel": cancel,
+}

@@ -1,0 +1,1 @@
+"""Writes the typed language: functions, branches, loops and conversions."""

@@ -1,0 +1,1 @@
+"""Python's statements and expressions, a file for each kind."""

@@ -1,0 +1,121 @@
+"""Calls of methods that were kept as objects, as in `self.next = self.search`.
+
+Such a call is written once for each function that the object could hold. Python makes any other.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import partial
+from types import MethodType
+from typing import Any
+
+from hubbub.compiled.compiler.cpython import dispatch, instances, objects
+from hubbub.compiled.compiler.lowering import flow
+from hubbub.compiled.compiler.lowering.builder import Builder
+from hubbub.compiled.compiler.lowering.program import by_name
+from hubbub.compiled.compiler.syntax import attributes, calls
+from hubbub.compiled.compiler.typesystem.types import ABSENT, Static, python_class
+from hubbub.compiled.compiler.typesystem.values import Value
+from hubbub.core.agent import HOOKS
+
+
+def expect(b: Builder, owner: Value) -> None:
+    """For `getattr(owner, name)` with a name that only the run knows."""
+    classes = getattr(owner.type, "classes", None) or filter(None, [python_class(owner.type)])
+    names = {
+        n
+        for cls in classes
+        for n in dir(cls)
+        if n[:2] != "__" and n not in HOOKS and inspect.isfunction(dispatch.own(b, cls, n))
+    }
+    b.program.changed |= not names <= b.program.guessed_methods
+    b.program.guessed_methods |= names
+
+
+def note_name(b: Builder, found: Value, name: str) -> None:
+    """If an attribute is only ever a method, a call of what was read need try no others."""
+    program = b.program
+
+    def is_method_if_any(cls: type) -> bool:
+        if (entry := attributes.lookup(b, cls, name)) is not ABSENT:
+            return inspect.isfunction(entry)
+        return all(name not in inspect.get_annotations(base) for base in cls.__mro__)
+
+    is_kept = name in program.methods and name not in program.assigned
+    if is_kept and all(map(is_method_if_any, _classes(b))):
+        b.method_names[found.parts] = name
+
+
+def _classes(b: Builder) -> list[type]:
+    program = b.program
+    spaces = {type(space) for space in program.model._engine.spaces} & program.noticed
+    return sorted({*program.helpers, *program.classes, program.model_class, *spaces}, key=by_name)
+
+
+def _versions(b: Builder, name: str) -> dict[Any, list[type]]:
+    """Each method of that name, with the classes that have it, if only through `super()`."""
+    versions: dict[Any, list[type]] = {}
+    for cls in _classes(b):
+        entries = [attributes.lookup(b, base, name) for base in cls.__mro__ if name in vars(base)]
+        for entry in entries:
+            is_users = instances.is_users_code(entry) and not isinstance(entry, staticmethod)
+            is_ours = entry is entries[0] and attributes.is_frameworks(entry)
+            if (is_users or is_ours) and inspect.isfunction(getattr(entry, "__func__", entry)):
+                versions.setdefault(entry, []).append(cls)
+    return versions
+
+
+def call(b: Builder, method: Value, positional: list[Value], keywords: dict[str, Value]) -> Value:
+    program = b.program
+    owner, function = (objects.get_attribute(b, method, it) for it in ("__self__", "__func__"))
+
+    def by_python() -> Value:
+        return objects.call(b, method, *positional, keywords=keywords)
+
+    def natively(name: str, entry: Any, classes: list[type], given: list[Value]) -> Value:
+        rest = given[: len(positional)]
+        named = dict(zip(keywords, given[len(positional) :], strict=True))
+
+        def use(each: Value) -> Value:
+            if attributes.is_frameworks(entry):
+                return objects.dynamic(
+                    b, calls.call(b, attributes.read(b, each, name), rest, named)
+                )
+            own = getattr(entry, "__func__", entry)
+            return dispatch.result(b, calls.call_function(b, own, [each, *rest], named), by_python)
+
+        if not isinstance(entry, classmethod):
+            return dispatch.by_class(b, owner, name, classes, use, by_python)
+        arms: list[dispatch.Arm] = [
+            (
+                objects.is_at(owner, objects.address(b, cls)),
+                partial(b.speculate, partial(use, Value(Static(cls)))),
+            )
+            for cls in classes
+        ]
+        return flow.switch(b, [*arms, ("True", by_python)])
+
+    def arm(name: str, write: Callable[[list[Value]], Value]) -> Any:
+        before, arguments = len(program.errors), [*positional, *keywords.values()]
+        try:
+            with b.using(tries_methods=len(names) > 1):
+                return b.speculate(partial(dispatch.for_any_class, b, name, arguments, write))
+        finally:
+            if len(program.errors) > before and name not in program.methods:
+                program.left_to_python.add((MethodType, name))
+                program.changed = True
+
+    guessed = {
+        it for it in program.guessed_methods if (MethodType, it) not in program.left_to_python
+    }
+    known = b.method_names.get(method.parts)
+    names = [known] if known else sorted(program.methods | guessed)
+    arms: list[dispatch.Arm] = [
+        (
+            objects.is_at(function, objects.address(b, getattr(entry, "__func__", entry))),
+            partial(arm, name, partial(natively, name, entry, classes)),
+        )
+        for name in names
+        for entry, classes in _versions(b, name).items()
+    ]
+    return flow.switch(b, [*arms, ("True", by_python)])
