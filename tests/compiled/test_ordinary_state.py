@@ -108,7 +108,7 @@ def town(load):
 )
 def test_every_schedule_gives_the_results_of_the_python_engine(town, agree, options):
     model = agree(town, 14, record=RECORD, trace_messages=True, **options)
-    assert model._engine.deaths > 4
+    assert model._engine.store.deaths > 4
 
 
 @pytest.mark.parametrize("schedule", ["random", "simultaneous"])

@@ -88,7 +88,7 @@ def test_a_task_lives_on_and_goes_with_its_model(caplog):
     assert model.agents["it"].total == 1 + 2 + 3
     loop = model.agents["it"].task.get_loop()
     assert not loop.is_running()
-    left, thread = weakref.ref(model), model._engine.bus._waiter._own[0]._thread
+    left, thread = weakref.ref(model), model._engine.control.waiter._own[0]._thread
     del model, loop
     gc.collect()
     thread.join(PATIENCE)
@@ -123,7 +123,7 @@ def test_a_model_can_run_inside_a_hook_of_one_that_shares_its_loop():
             inner.run(1)
 
     outer = hb.Model(schedule="event")
-    outer._engine.bus._waiter._own += inner._engine.bus._waiter._own
+    outer._engine.control.waiter._own += inner._engine.control.waiter._own
     outer.add(Runner())
     outer.run(2)
     assert inner.agents["it"].n == 3

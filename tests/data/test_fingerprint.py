@@ -307,7 +307,7 @@ def test_an_attribute_that_compiled_code_writes_counts(engine):
     assert ran.fingerprint() != expected.fingerprint()
 
 
-class Declared(hb.Model):
+class Schema(hb.Model):
     start: date = hb.param(date(2020, 1, 1))
     mood: Mood = hb.param(Mood.CALM)
 
@@ -320,6 +320,6 @@ class Declared(hb.Model):
 
 
 def test_a_model_with_only_declared_state_keeps_the_fingerprint_of_version_1(engine):
-    model = Declared(seed=1, engine=engine)
+    model = Schema(seed=1, engine=engine)
     model.run(2)
     assert model.fingerprint() == "5afc3b56a2a3c8c42de2e2ba08012824"

@@ -442,7 +442,7 @@ def test_bulk_work_on_the_compiled_engine_makes_no_objects(tmp_path):
     assert people.sum("score") == people.sum("age")
     model.add_from(Worker, {"name": [f"w{n}" for n in range(200)], "boss": ["w0"] * 200})
     assert model.run(1).agents["name"].to_list() == 2 * names.tolist()
-    assert not model._engine._proxies and not model._engine.names.given.single
+    assert not model._engine.store.proxies and not model._engine.names.given.single
 
 
 class Saver(hb.Agent):

@@ -185,7 +185,9 @@ def test_a_split_model_runs_on_saves_and_keeps_its_objects(tmp_path):
 def test_the_driver_holds_no_agent_during_a_run():
     class Counted(Life):
         def step_finished(self):
-            self.memory[self.steps] = len(self._engine.known) + len(self._engine.everyone.agents)
+            self.memory[self.steps] = len(self._engine.store.known) + len(
+                self._engine.store.everyone.agents
+            )
 
     assert Counted(partitions=2).run(3).memory == {1: 0, 2: 0, 3: 0}
 

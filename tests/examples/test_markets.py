@@ -66,7 +66,7 @@ def test_nobody_bids_above_their_value_and_no_loser_would_raise(schedule, form):
     for seed in range(6):
         model = EnglishAuction(seed=seed, schedule=schedule, form=form, random_bidders=2 + seed)
         sent = []
-        model.event_bus._listeners.append(sent.append)
+        model._engine.queue.listeners.append(sent.append)
         model.run()
         values = {each.name: each.value for each in model.agents.named("bidder")}
         bids = [message for message in sent if message.action == "Bid"]

@@ -101,7 +101,7 @@ def play(cls, case, folder, resumed=None, shuffled=False, moves_at=None, **optio
     """Returns the model at its end, its errors by step, and its states at the stops."""
     model = cls(**case.options, **options)
     if shuffled:  # the order of simultaneous turns, which threads vary only by luck
-        model._engine.shuffles = True
+        model._engine.schedule.shuffles = True
     if moves_at is not None and model.engine == "auto":
         refuse_link(model._engine, moves_at)
     errors, states = {}, []

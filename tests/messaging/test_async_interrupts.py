@@ -111,7 +111,7 @@ def interrupted(script, cls=Pressed, schedule="event", count=20):
 
 
 def left_nothing(model):
-    own = model._engine.bus._waiter._own
+    own = model._engine.control.waiter._own
     assert [(e.is_usable, e.loop.is_running(), e.tasks) for e in own] == [(True, False, set())] * (
         2 if isinstance(model, Nested) else 1
     )

@@ -525,7 +525,7 @@ def test_new_classes_are_listed_in_the_order_of_their_births(order):
         await model.lag(me.id)
         model.add((Kid, Linked, Echo)[me.id]())
 
-    assert played(order, script)._engine.classes[1:] == [Kid, Linked, Echo]
+    assert played(order, script)._engine.store.classes[1:] == [Kid, Linked, Echo]
 
 
 @every_order

@@ -167,7 +167,7 @@ def test_what_compiles_is_compiled(cls):
 def test_agents_that_are_added_in_bulk_get_no_objects():
     model = Schelling(engine="auto")
     model.run(1)
-    assert not model._engine._proxies
+    assert not model._engine.store.proxies
 
 
 @pytest.mark.parametrize("at", [0, 3])

@@ -363,7 +363,7 @@ REFUSALS = {
 @every_way
 @pytest.mark.filterwarnings("ignore:The partitions keep")
 def test_a_refusal_is_the_same_however_the_model_is_run(options, monkeypatch):
-    monkeypatch.setattr("hubbub.distributed.partitions.driver._MOST_WHOLE", 0)
+    monkeypatch.setattr("hubbub.distributed.partitions.schedule._MOST_WHOLE", 0)
     shop = Workshop(Meddler, **options)
     assert shop.run(1).memory["refusals"] == REFUSALS
     assert (Ticket.issued, Meddler.seen, len(shop.purses), shop.table.sum()) == (0, {}, 1, 0)
@@ -498,7 +498,7 @@ class Office(Ring):
 
 
 def test_a_split_model_knows_what_a_hook_has_shared_out(monkeypatch):
-    monkeypatch.setattr("hubbub.distributed.partitions.driver._MOST_WHOLE", 0)
+    monkeypatch.setattr("hubbub.distributed.partitions.schedule._MOST_WHOLE", 0)
     monkeypatch.setattr("hubbub.distributed.partitions.driver._GATHERS_BEFORE_WARNING", 0)
     office, stream = Office(Borrower, partitions=2), hb.Model(seed=1).random
     with pytest.raises(hb.HubbubError, match="objects that several agents hold"):
@@ -592,7 +592,7 @@ def test_a_model_cannot_go_on_if_an_error_may_have_advanced_a_generator():
 
 
 def test_shared_data_are_walked_once_and_only_if_a_turn_asks(monkeypatch):
-    from hubbub.simultaneous.images import Record
+    from hubbub.simultaneous.snapshots import Record
 
     walked, record = Counter(), Record.__init__
     monkeypatch.setattr(

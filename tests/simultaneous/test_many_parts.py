@@ -11,7 +11,7 @@ from functools import partial
 import pytest
 
 import hubbub as hb
-from hubbub.simultaneous.images import Record
+from hubbub.simultaneous.snapshots import Record
 
 
 @dataclass

@@ -145,7 +145,7 @@ class Soup(hb.Model):
 
 def outcome(cls, steps, shuffled=False, **options):
     model = cls(trace_messages=True, **options)
-    model._engine.shuffles = shuffled
+    model._engine.schedule.shuffles = shuffled
     results = model.run(steps)
     return (
         model.fingerprint(),

@@ -202,7 +202,7 @@ def test_large_networks_make_no_python_object_an_agent(monkeypatch):
     model, people = crowd("compiled", Member, count, home=np.arange(count) // 3)
     ring = np.stack([np.arange(count), np.roll(np.arange(count), 1)], axis=1)
     hb.Network([(0, 1)]).scatter(model.add_many(Dot, 1))  # loads the machine code
-    monkeypatch.setattr(model._engine, "proxy", None)
+    monkeypatch.setattr(model._engine.store, "proxy", None)
     tracemalloc.start()
     try:
         homes, friends = hb.Network.from_groups(people, "home"), hb.Network(ring, people)

@@ -79,7 +79,7 @@ def test_painting_makes_no_object_for_a_compiled_agent():
     painter = Painter(model)
     for choice in None, *painter.color_choices():
         assert len(painter.paint(choice)[0].ids) == 90
-    assert not model._engine.living_objects()
+    assert not model._engine.store.living_objects()
 
 
 def test_adjacent_hexagons_are_drawn_one_apart():

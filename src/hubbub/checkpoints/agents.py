@@ -5,45 +5,47 @@ from typing import Any
 import numpy as np
 
 from hubbub.checkpoints.decoder import Decoder
-from hubbub.checkpoints.encoder import AGENTS_OWN, Encoder, attributes_of
+from hubbub.checkpoints.encoder import Encoder, attributes_of
 from hubbub.checkpoints.kinds import Changed, decode_type, encode_type
-from hubbub.core.agent import defines
+from hubbub.core.agent import HIDDEN, defines
 from hubbub.core.columns import Column
-from hubbub.core.engine import ALL_IDS, Engine, Members
+from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
-from hubbub.core.fields import REQUIRED, Field
+from hubbub.core.fields import REQUIRED, Field, schema_of
+from hubbub.core.identity import id_of
+from hubbub.core.store import ALL_IDS, Members
 from hubbub.core.types import INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref, Type, leaves
 
 
 def encode_agents(encode: Encoder) -> dict[str, Any]:
     engine, array = encode.engine, encode.writer.array
-    everyone = engine.everyone.between(0, ALL_IDS)
-    living = engine.ids(everyone)
+    everyone = engine.store.everyone.between(0, ALL_IDS)
+    living = engine.store.ids(everyone)
     if isinstance(everyone, list):
         _refuse_changed_classes(engine, everyone)
     groups = [
         {
             "class": encode.name(cls),
-            "ids": array(engine.ids(members)),
-            "streams": array(engine.streams(members)),
+            "ids": array(engine.store.ids(members)),
+            "streams": array(engine.store.stream_states(members)),
             "fields": {
                 name: _encode_field(encode, cls, members, field, living)
-                for name, field in cls._declared.fields.items()
+                for name, field in schema_of(cls).fields.items()
             },
         }
-        for cls, members in engine.by_class(everyone).items()
+        for cls, members in engine.store.by_class(everyone).items()
     ]
     undeclared = []
-    for agent in engine.living_objects():
+    for agent in engine.store.living_objects():
         attributes = attributes_of(agent)
         encode.owners.append(agent)
-        if names := attributes.keys() - AGENTS_OWN - agent._declared.fields.keys():
+        if names := attributes.keys() - HIDDEN - schema_of(agent).fields.keys():
             own = {name: value for name, value in attributes.items() if name in names}
-            undeclared.append([agent._id, encode.attributes(agent.name, own)])
+            undeclared.append([id_of(agent), encode.attributes(agent.name, own)])
     given: Any = engine.names.given
     return {
-        "classes": list(map(encode.name, engine.classes)),
-        "next_id": engine.next_id,
+        "classes": list(map(encode.name, engine.store.classes)),
+        "next_id": engine.store.next_id,
         "groups": groups,
         "undeclared": undeclared,
         "names": list(given.single.items()),
@@ -56,11 +58,11 @@ def encode_agents(encode: Encoder) -> dict[str, Any]:
 
 def _refuse_changed_classes(engine: Engine, everyone: Members) -> None:
     """An agent whose `__class__` was set stays in the rosters of the class that it was added as."""
-    engine.notice_changes()
+    engine.hooks.notice_changes()
     present = set(map(type, everyone))
-    strangers = present.difference(engine.classes)
+    strangers = present.difference(engine.store.classes)
     strays = [agent for agent in everyone if type(agent) in strangers] if strangers else []
-    for (base, stage), roster in engine._rosters.items():
+    for (base, stage), roster in engine.store.rosters.items():
         wanted = {c for c in present if issubclass(c, base) and (not stage or defines(c, stage))}
         due = {id(agent): agent for agent in everyone if type(agent) in wanted}
         strays += [each for each in roster.between(0, ALL_IDS) if due.pop(id(each), None) is None]
@@ -76,17 +78,17 @@ def _encode_field(encode: Encoder, cls: type, members: Members, field: Field, li
     engine, kind = encode.engine, field.type
     encode.where = f"{cls.__name__}.{field.name}"
     if not kind.parts or isinstance(members, list):  # Python lets a field hold anything
-        values = [getattr(agent, field.name) for agent in engine.objects(members)]
+        values = [getattr(agent, field.name) for agent in engine.store.objects(members)]
         if not (kind.parts and all(is_exactly(kind, value, engine.model) for value in values)):
             return {"values": encode.each(values)}
     column = Column(kind)
-    engine.read(members, field, column)
+    engine.store.read(members, field, column)
     parts = column.parts()
     for leaf, ids in zip(leaves(kind), parts, strict=True):
         if isinstance(leaf, Ref):  # those removed agents are stored that something refers to
             _, places = np.unique(ids, return_index=True)
             for place in places[(ids[places] >= 0) & ~np.isin(ids[places], living)].tolist():
-                encode(getattr(engine.objects(members[place : place + 1])[0], field.name))
+                encode(getattr(engine.store.objects(members[place : place + 1])[0], field.name))
     return {"type": encode_type(encode, kind), "parts": list(map(encode.writer.array, parts))}
 
 
@@ -115,7 +117,7 @@ def revive_agents(decode: Decoder, stored: dict[str, Any], with_streams: bool) -
     """Make the agents, still without attributes, so that values can refer to them."""
     engine, array = decode.engine, decode.reader.array
     for place in stored["classes"]:
-        engine.register(decode.named[place])
+        engine.store.register(decode.named[place])
     for id, name in stored["names"]:
         engine.names.give(name, id)
     for first, frame in stored["name_columns"]:
@@ -130,9 +132,9 @@ def revive_agents(decode: Decoder, stored: dict[str, Any], with_streams: bool) -
     order = np.argsort(every, kind="stable")
     if not (np.diff(every[order], prepend=-1, append=min(stored["next_id"], ALL_IDS)) > 0).all():
         raise ValueError("its ids are out of order")
-    engine.revive(every[order], kinds[order], stored["next_id"])
+    engine.store.revive(every[order], kinds[order], stored["next_id"])
     for group, own in zip(groups, ids, strict=True) if with_streams else ():
-        engine.restore_streams(decode.members(own), array(group["streams"]))
+        engine.store.restore_streams(decode.members(own), array(group["streams"]))
     decode.make_removed()
 
 
@@ -141,28 +143,28 @@ def decode_agents(decode: Decoder, stored: dict[str, Any]) -> None:
     for group in stored["groups"]:
         cls = decode.named[group["class"]]
         members = decode.members(decode.reader.array(group["ids"]))
-        for name in group["fields"].keys() - cls._declared.fields.keys():
+        for name in group["fields"].keys() - schema_of(cls).fields.keys():
             raise Changed(f"{cls.__name__} had a field {name!r}")
-        for name, field in cls._declared.fields.items():
+        for name, field in schema_of(cls).fields.items():
             if name in group["fields"]:
                 _decode_field(decode, cls, members, field, group["fields"][name])
             elif field.default is REQUIRED:
                 raise Changed(f"{cls.__name__} had no field {name!r}, which needs a default")
             else:
-                engine.write(members, field, True, [field.initial(cls) for _ in members])
+                engine.store.write(members, field, True, [field.initial(cls) for _ in members])
     for id, attributes in stored["undeclared"]:
-        engine.check_attributes(decode.agent(id), attributes)
+        engine.store.check_attributes(decode.agent(id), attributes)
         decode.set_attributes(decode.agent(id), attributes)
 
 
 def _decode_field(decode: Decoder, cls: type, members: Members, field: Field, stored: Any) -> None:
     if "values" in stored:
-        return decode.engine.write(members, field, True, decode.each(stored["values"]))
+        return decode.engine.store.write(members, field, True, decode.each(stored["values"]))
     kind = decode_type(decode, stored["type"])
     if list(map(_plain, leaves(kind))) != list(map(_plain, leaves(field.type))):
         raise Changed(f"{cls.__name__}.{field.name} was declared as {kind}")
     parts = list(map(decode.reader.array, stored["parts"]))
-    return decode.engine.restore(members, field, parts, decode.agent)
+    return decode.engine.store.restore(members, field, parts, decode.agent)
 
 
 def _plain(leaf: Type) -> Any:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hubbub.core.errors import InputError
+from hubbub.space.interface import network_of
 from hubbub.space.layer import Layer
 from hubbub.space.node_layer import NodeLayer
 
@@ -57,7 +58,7 @@ class Arrays:
         encode = self._encode
         if not array.flags.writeable:
             self.locked.append(encode.places[id(array)][0])
-        kind = [isinstance(array, Layer), encode(getattr(array, "_network", None))]
+        kind = [isinstance(array, Layer), encode(network_of(array))]
         if array.dtype == object:
             self.note_copy(array)
             items = encode.each(np.asarray(array).ravel())

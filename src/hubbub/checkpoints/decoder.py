@@ -21,10 +21,13 @@ from hubbub.checkpoints.names import Names
 from hubbub.checkpoints.outside import constants
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
-from hubbub.core.engine import ALL_IDS, Engine, Members
+from hubbub.core.engine import Engine
 from hubbub.core.sets import frozen_set, lay_out
+from hubbub.core.stand_ins import plain_class
+from hubbub.core.store import ALL_IDS, Members
 from hubbub.messaging.message import Absent, Away, Message
 from hubbub.messaging.perception import View
+from hubbub.space import nearby
 from hubbub.space.layer import Layer
 from hubbub.space.nearby import Nearby
 from hubbub.space.node_layer import on_network
@@ -39,13 +42,13 @@ class Decoder:
         self._names = Names(type(engine.model))
         self.made: list[Any] = [_UNMADE] * len(nodes)
         self.subscriptions: list[Any] = []
-        self._removed: dict[int, Agent[Any]] = {}
+        self._removed: dict[int, Agent] = {}
         self._is_hashing = False
         self._ready_to_hash: set[int] = set()
-        self._living: dict[int, Agent[Any] | None] = {}
+        self._living: dict[int, Agent | None] = {}
         self._intercepted: Callable[[Any], set[str]] = cache(_intercepted)
 
-    def agent(self, id: int) -> Agent[Any]:
+    def agent(self, id: int) -> Agent:
         if id not in self._living:
             self._living[id] = self.engine.names.living(id)
         found = self._living[id]
@@ -62,8 +65,8 @@ class Decoder:
 
     @cached_property
     def _everyone(self) -> tuple[Members, Any]:
-        everyone = self.engine.everyone.between(0, ALL_IDS)
-        return everyone, self.engine.ids(everyone)
+        everyone = self.engine.store.everyone.between(0, ALL_IDS)
+        return everyone, self.engine.store.ids(everyone)
 
     def each(self, values: list[Any]) -> list[Any]:
         return [self(value) if type(value) is list else value for value in values]
@@ -115,15 +118,19 @@ class Decoder:
             case ["named", place]:
                 return self.named[place]
             case ["model" | "bus" as which]:
-                return engine.model if which == "model" else engine.bus
+                return engine.model if which == "model" else engine.model.event_bus
             case ["space", place]:
                 return engine.spaces[place]
             case ["chosen", ids]:
-                return AgentSet(engine, engine.fixed_roster(self.members(self.reader.array(ids))))
+                return AgentSet(
+                    engine, engine.store.fixed_roster(self.members(self.reader.array(ids)))
+                )
             case ["agents", base, low, high]:
-                return AgentSet(engine, engine.roster(self(base)), self(base), int(low), int(high))
+                return AgentSet(
+                    engine, engine.store.roster(self(base)), self(base), int(low), int(high)
+                )
             case ["stream", id]:
-                return engine._model_stream if id is None else self.agent(id).random
+                return engine.streams.model if id is None else self.agent(id).random
             case ["cancel", place]:
                 return _do_nothing if place is None else self.subscriptions[place].cancel
             case ["method", function, owner]:
@@ -190,9 +197,9 @@ class Decoder:
             case ["constant", attributes, cls, name]:
                 return self._constant(attributes, cls, name)
             case ["removed", _, cls, id]:
-                if not 0 <= id < self.engine.next_id:
+                if not 0 <= id < self.engine.store.next_id:
                     raise ValueError(f"there never was an agent {id}")
-                self._removed[id] = self.engine.revive_removed(self.named[cls], id)
+                self._removed[id] = self.engine.store.revive_removed(self.named[cls], id)
                 return self._removed[id]
             case ["objects", _, shape]:  # of format 1
                 return np.empty(shape, object)
@@ -242,7 +249,9 @@ class Decoder:
 
     @cached_property
     def _constants(self) -> dict[int, tuple[str, Any]]:
-        return constants([type(self.engine.model), *self.engine.classes], self._names.is_plain)
+        return constants(
+            [type(self.engine.model), *self.engine.store.classes], self._names.is_plain
+        )
 
     def make_removed(self) -> None:
         for place, node in enumerate(self._nodes):
@@ -291,7 +300,7 @@ class Decoder:
             case ["queue", items, _, _, unfinished]:
                 made.queue, made.unfinished_tasks = self(items), unfinished
             case ["nearby", items]:
-                made._agents += self.each(items)
+                nearby.refill(made, self.each(items))
             case ["objects", items, *_]:
                 for place, item in enumerate(self.each(items)):
                     made.flat[place] = item
@@ -299,7 +308,7 @@ class Decoder:
                 self.set_attributes(made, attributes)
             case ["removed", attributes, *_]:
                 fill = partial(self.set_attributes, made, attributes)
-                self.engine.restore_removed(made, attributes, fill)
+                self.engine.store.restore_removed(made, attributes, fill)
             case [kind, keys, values, factory] if kind in MAPPINGS:
                 for key, value in zip(self.keys(keys), self.each(values), strict=True):
                     made[key] = value
@@ -339,7 +348,7 @@ def _as_layer(array: Any, is_layer: bool, network: Any) -> Any:
 
 def _intercepted(cls: Any) -> set[str]:
     """The attributes that have a setter of the user's."""
-    lineage = vars(cls).get("_plain", cls).__mro__  # not that of a compiled agent's proxy
+    lineage = plain_class(cls).__mro__  # not that of a compiled agent's proxy
     bases = [base for base in lineage if not base.__module__.startswith("hubbub.")]
     found = {name: each for base in bases[::-1] for name, each in vars(base).items()}
     setters = {name: each for name, each in found.items() if hasattr(type(each), "__set__")}

@@ -28,15 +28,17 @@ from hubbub.checkpoints.file import PICKLE, Writer
 from hubbub.checkpoints.names import Names, is_named_tuple
 from hubbub.checkpoints.outside import constants
 from hubbub.checkpoints.pickling import Pickler
-from hubbub.core.agent import Agent
-from hubbub.core.agentset import AgentSet
+from hubbub.core.agent import HIDDEN, Agent
+from hubbub.core.agentset import AgentSet, members_of, selection_of
 from hubbub.core.columns import frozen
-from hubbub.core.engine import Engine
+from hubbub.core.engine import Engine, engine_of, has_engine
 from hubbub.core.errors import InputError
-from hubbub.core.random import Stream
+from hubbub.core.identity import id_of, is_added, is_removed, stream_of
+from hubbub.core.random import Stream, owner_of
 from hubbub.core.sets import layout_of
+from hubbub.core.stand_ins import plain_class
 from hubbub.messaging.message import Absent, Away, Message
-from hubbub.messaging.perception import View
+from hubbub.messaging.perception import View, viewed
 from hubbub.space.base import Space
 from hubbub.space.nearby import Nearby
 
@@ -50,18 +52,15 @@ QUEUES: dict[str, Any] = {
     cls.__name__: cls for cls in (queue.Queue, queue.LifoQueue, queue.PriorityQueue)
 }
 MAPPINGS = {cls.__name__: cls for cls in (dict, Counter, OrderedDict, defaultdict)}
-AGENTS_OWN = frozenset(
-    {"model", "_id", "_name", "_removed", "_stream", "_home", "_pos", "_elsewhere", "_ref"}
-)
 
 
-def own_attributes(agent: Agent[Any]) -> dict[str, Any]:
+def own_attributes(agent: Agent) -> dict[str, Any]:
     """All but those that hubbub keeps on an agent."""
-    return {name: value for name, value in attributes_of(agent).items() if name not in AGENTS_OWN}
+    return {name: value for name, value in attributes_of(agent).items() if name not in HIDDEN}
 
 
 class Encoder:
-    def __init__(self, engine: Engine, writer: Writer) -> None:
+    def __init__(self, engine: Engine, writer: Writer, subscriptions: list[Any]) -> None:
         self.engine, self.writer = engine, writer
         self._names = Names(type(engine.model))
         self.named: dict[Any, int] = {}  # classes and functions
@@ -69,16 +68,18 @@ class Encoder:
         self.places: dict[int, tuple[int, Any]] = {}  # by identity; held, so that it stays theirs
         self.pickled: dict[int, tuple[int, Any, str]] = {}
         self.pickled_classes: set[type] = set()
-        self.subscriptions = [s for s in engine.model._runner.subscriptions if s.is_models_own]
+        self.subscriptions = [s for s in subscriptions if s.is_models_own]
         self.where = ""  # the attribute that is being encoded, for messages
         self.arrays = Arrays(self)
         self.owners: list[Any] = [engine.model]  # all whose attributes are stored one by one
-        self._constants = constants([type(engine.model), *engine.classes], self._names.is_plain)
+        self._constants = constants(
+            [type(engine.model), *engine.store.classes], self._names.is_plain
+        )
         self._waiting: list[tuple[int, Callable[[Any], Any], Any, str]] = []
         self._owners_of_streams: dict[int, Any] | None = None
 
     def name(self, thing: Any) -> int:
-        thing = vars(thing).get("_plain", thing)  # `type(agent)` on the compiled engine
+        thing = plain_class(thing)  # `type(agent)` on the compiled engine
         return self.named.setdefault(thing, len(self.named))
 
     def attributes(self, title: str, attributes: dict[str, Any]) -> dict[str, Any]:
@@ -113,15 +114,16 @@ class Encoder:
     def _of_this_model(self, value: Any) -> list[Any] | None:
         engine = self.engine
         if isinstance(value, Agent) and getattr(value, "model", None) is engine.model:
-            return self.node(value, self._removed) if value._removed else ["agent", value._id]
-        if value is engine.model or value is engine.bus:
+            return self.node(value, self._removed) if is_removed(value) else ["agent", id_of(value)]
+        if value is engine.model or value is engine.model.event_bus:
             return ["model" if value is engine.model else "bus"]
-        if isinstance(value, Space) and value._engine is engine:
+        if isinstance(value, Space) and engine_of(value) is engine:
             return ["space", [space is value for space in engine.spaces].index(True)]
-        if type(value) is AgentSet and value._engine is engine:
-            if value._base is None:
-                return ["chosen", self.writer.array(engine.ids(value._members()))]
-            return ["agents", self(value._base), value._low, value._high]
+        if type(value) is AgentSet and engine_of(value) is engine:
+            _, base, low, high = selection_of(value)
+            if base is None:
+                return ["chosen", self.writer.array(engine.store.ids(members_of(value)))]
+            return ["agents", self(base), low, high]
         if isinstance(value, Stream):
             return self._stream(value)
         if isinstance(value, (type, FunctionType)) and self._names.can_name(value):
@@ -130,19 +132,21 @@ class Encoder:
             return self.node(value, self._constant)
         if type(value) is MethodType and value.__name__ == "cancel":
             owner: Any = value.__self__
-            if getattr(owner, "is_models_own", False) and owner._engine is engine:
+            if getattr(owner, "is_models_own", False) and engine_of(owner) is engine:
                 return ["cancel", None if owner.is_cancelled else self.subscriptions.index(owner)]
         return None
 
     def _stream(self, stream: Any) -> list[Any] | None:
-        if stream is self.engine._model_stream:
+        if stream is self.engine.streams.model:
             return ["stream", None]
-        if hasattr(stream, "_agent"):  # a view of native memory
-            return ["stream", stream._agent._id]
+        if (owner := owner_of(stream)) is not None:
+            return ["stream", id_of(owner)]
         if self._owners_of_streams is None:
-            self._owners_of_streams = {id(a._stream): a for a in self.engine.living_objects()}
+            self._owners_of_streams = {
+                id(stream_of(a)): a for a in self.engine.store.living_objects()
+            }
         owner = self._owners_of_streams.get(id(stream))
-        return None if owner is None else ["stream", owner._id]
+        return None if owner is None else ["stream", id_of(owner)]
 
     def _unchanging(self, value: Any) -> list[Any] | None:
         cls = type(value)
@@ -175,7 +179,7 @@ class Encoder:
         if cls is Away:
             return ["away", value.key, value.container, self(value.passport)]
         if cls is Absent or cls is View:
-            return ["absent", value.name] if cls is Absent else ["view", self(value._agent)]
+            return ["absent", value.name] if cls is Absent else ["view", self(viewed(value))]
         if cls is MethodType and self._names.can_name(value.__func__):
             return ["method", self.name(value.__func__), self(value.__self__)]
         return None
@@ -214,7 +218,7 @@ class Encoder:
             return lambda it: ["random", self(it.getstate())]
         if cls is getattr(sys.modules.get("polars"), "DataFrame", None):
             return None if sys.modules["polars"].Object in value.dtypes else self._frame
-        is_anothers = hasattr(value, "_id" if isinstance(value, Agent) else "_engine")
+        is_anothers = is_added(value) if isinstance(value, Agent) else has_engine(value)
         if self._names.is_plain(cls) and not is_anothers:
             return lambda it: ["object", self._attributes(it), self.name(cls)]
         return None
@@ -239,10 +243,10 @@ class Encoder:
         self.owners.append(owner)
         return {name: self(value) for name, value in attributes_of(owner).items()}
 
-    def _removed(self, agent: Agent[Any]) -> list[Any]:
+    def _removed(self, agent: Agent) -> list[Any]:
         own = own_attributes(agent)
-        own |= self.engine.fields_of_removed(agent)
-        return ["removed", self.attributes(agent.name, own), self.name(type(agent)), agent._id]
+        own |= self.engine.store.fields_of_removed(agent)
+        return ["removed", self.attributes(agent.name, own), self.name(type(agent)), id_of(agent)]
 
     def _mapping(self, items: Any) -> list[Any]:
         factory = self(getattr(items, "default_factory", None))

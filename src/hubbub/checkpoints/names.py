@@ -20,7 +20,8 @@ from typing import Any
 from hubbub.checkpoints.outside import contents
 from hubbub.core.agent import Agent, all_classes
 from hubbub.core.errors import InputError
-from hubbub.core.fields import FRAMEWORK
+from hubbub.core.fields import FRAMEWORK, has_schema
+from hubbub.core.stand_ins import is_stand_in
 from hubbub.space.base import Space
 
 _BUILT_IN = (bool, int, float, str, list, tuple, dict, set, deque, Counter, SimpleNamespace)
@@ -35,7 +36,7 @@ class Names:
         """`mark` is that of the model that was saved."""
         self._is_as_saved = not mark or mark[0] == _address(model_class)
         classes = [base for cls in (model_class, *all_classes()) for base in cls.__mro__]
-        modules = {cls.__module__ for cls in classes if hasattr(cls, "_declared")}
+        modules = {cls.__module__ for cls in classes if has_schema(cls)}
         self._modules = {module for module in modules if not module.startswith(FRAMEWORK)}
         self._renamed = renamed or {}
         self._model_class = model_class
@@ -58,7 +59,7 @@ class Names:
         return isinstance(thing, type) and (
             thing in _BUILT_IN
             or issubclass(thing, (enum.Enum, Space))
-            or hasattr(thing, "_declared")
+            or has_schema(thing)
             or is_named_tuple(thing)
             or self._is_own(thing)
             or self.is_plain(thing)
@@ -130,7 +131,7 @@ def subclasses(base: type) -> Iterator[type]:
     while waiting:
         yield (cls := waiting.popleft())
         below: list[type] = type.__subclasses__(cls)
-        waiting += [each for each in below if "_plain" not in vars(each)]  # no proxy classes
+        waiting += [each for each in below if not is_stand_in(each)]
 
 
 def missing(module: str, name: str) -> InputError:

@@ -22,8 +22,9 @@ import numpy as np
 from hubbub.checkpoints.attributes import SIMPLE, attributes_of
 from hubbub.checkpoints.uses import Uses
 from hubbub.core.agent import Agent
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError
-from hubbub.core.fields import REQUIRED, Cover
+from hubbub.core.fields import REQUIRED, Cover, has_schema, schema_of
 from hubbub.core.names import is_cache
 
 MOST_ITEMS, MOST_NUMBERS = 2_000, 2**18  # of one value, as each new model pays for a glance
@@ -151,11 +152,7 @@ class Reach:
             members = [(f"{name}[{at}]", each) for at, each in enumerate(_members(value))]
             for title, each in [(name, value), *members]:
                 cls: Any = type(each)
-                if (
-                    each is _ABSENT
-                    or hasattr(cls, "_declared")
-                    or not (cls is object or is_plain(cls))
-                ):
+                if each is _ABSENT or has_schema(cls) or not (cls is object or is_plain(cls)):
                     continue
                 if cls is object or getattr(
                     getattr(cls, "__dataclass_params__", 0), "frozen", False
@@ -256,7 +253,7 @@ def _parts(value: Any, reach: Reach) -> Iterable[Any] | None:
         with suppress(TypeError), warnings.catch_warnings(action="ignore"):
             return value.__reduce__()[1:]  # type: ignore[no-any-return]
         return [repr(value)]
-    if not reach.is_users(cls.__module__) or issubclass(cls, type) or hasattr(cls, "_declared"):
+    if not reach.is_users(cls.__module__) or issubclass(cls, type) or has_schema(cls):
         return None
     own = attributes_of(value).items()
     return [each for each in own if not isinstance(getattr(cls, each[0], None), cached_property)]
@@ -280,9 +277,9 @@ class Outside:
     def look(self, model: Any) -> None:
         """As a run starts. Only the classes that are new cost anything."""
         glances: dict[int, int] = {}
-        given = [getattr(model, name, None) for name in model._declared.params]
+        given = [getattr(model, name, None) for name in schema_of(model).params]
         classes = [each for each in given if isinstance(each, type)]
-        for cls in (type(model), *model._engine.classes, *classes):
+        for cls in (type(model), *engine_of(model).store.classes, *classes):
             if cls not in self._before:
                 reach, found = reach_of(cls), self._before.setdefault(cls, {})
                 for key in reach.watched:

@@ -1,23 +1,33 @@
 """What has been recorded so far."""
 
-from typing import Any
+from typing import Any, Protocol
 
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder
 from hubbub.checkpoints.kinds import Changed, decode_type, encode_type
 from hubbub.core.columns import Column
-from hubbub.data.collector import Sheet, Table
+from hubbub.core.fields import schema_of
+from hubbub.data.archive import Archive
+from hubbub.data.collector import Collector, Recording, RowBuffer
 from hubbub.data.result_files import Part
 from hubbub.data.storage import Folder
 from hubbub.messaging.trace import COLUMNS
 
 
-def encode_rows(encode: Encoder, beside: Folder | None) -> dict[str, Any]:
+class Run(Protocol):
+    """What a model keeps of its run, beside its engine."""
+
+    collector: Collector
+    archive: Archive
+    subscriptions: list[Any]
+
+
+def encode_rows(encode: Encoder, run: Run, beside: Folder | None) -> dict[str, Any]:
     """Parts of tables that lie `beside` the checkpoint are only referred to."""
-    collector, archive = encode.engine.model._collector, encode.engine.model._archive
+    collector, archive = run.collector, run.archive
     encode.where = "A recorded value"
 
-    def table(it: Table) -> dict[str, Any]:
+    def table(it: RowBuffer) -> dict[str, Any]:
         return {"rows": it.rows, "columns": {n: column(each) for n, each in it.columns.items()}}
 
     def column(it: Column) -> dict[str, Any]:
@@ -26,7 +36,7 @@ def encode_rows(encode: Encoder, beside: Folder | None) -> dict[str, Any]:
             return {"type": kind, "values": encode.each(it.objects)}
         return {"type": kind, "parts": list(map(encode.writer.array, it.parts()))}
 
-    def by_class(tables: dict[Any, Table]) -> list[Any]:
+    def by_class(tables: dict[Any, RowBuffer]) -> list[Any]:
         return [[encode.name(cls), table(each)] for cls, each in tables.items()]
 
     def part(it: Part) -> list[Any]:
@@ -45,12 +55,13 @@ def encode_rows(encode: Encoder, beside: Folder | None) -> dict[str, Any]:
     }
 
 
-def decode_rows(decode: Decoder, stored: dict[str, Any], beside: Folder | None) -> None:
-    model = decode.engine.model
-    collector = model._collector
+def decode_rows(decode: Decoder, run: Run, stored: dict[str, Any], beside: Folder | None) -> None:
+    model, collector = decode.engine.model, run.collector
 
-    def table(it: dict[str, Any]) -> Table:
-        made = Table({name: decode_type(decode, c["type"]) for name, c in it["columns"].items()})
+    def table(it: dict[str, Any]) -> RowBuffer:
+        made = RowBuffer(
+            {name: decode_type(decode, c["type"]) for name, c in it["columns"].items()}
+        )
         for column, each in zip(made.columns.values(), it["columns"].values(), strict=True):
             if "values" in each:
                 column.objects = decode.each(each["values"])
@@ -59,11 +70,11 @@ def decode_rows(decode: Decoder, stored: dict[str, Any], beside: Folder | None) 
         made.rows = it["rows"]
         return made
 
-    def sheet(it: dict[str, Any]) -> Sheet:
-        made = Sheet([])
+    def sheet(it: dict[str, Any]) -> Recording:
+        made = Recording([])
         made.metrics = table(it["metrics"])
         made.agents = {decode.named[cls]: table(each) for cls, each in it["agents"]}
-        if (names := list(made.metrics.columns)[2:]) != model._declared.metrics:
+        if (names := list(made.metrics.columns)[2:]) != schema_of(model).metrics:
             raise Changed(f"its metrics were {names}")
         return made
 
@@ -76,4 +87,4 @@ def decode_rows(decode: Decoder, stored: dict[str, Any], beside: Folder | None) 
     collector.forgotten_metrics = decode(stored["last_metrics"])
     for name, number, size, crc32, blob in stored["parts"]:
         source: Any = decode.reader.blob(blob) if blob else beside
-        model._archive.parts.append(Part(name, number, size, crc32, source))
+        run.archive.parts.append(Part(name, number, size, crc32, source))

@@ -6,7 +6,8 @@ import numpy as np
 
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder, attributes_of
-from hubbub.core.engine import ALL_IDS
+from hubbub.core.protocols import index_of
+from hubbub.core.store import ALL_IDS
 from hubbub.space.base import Space
 from hubbub.space.continuous import Continuous
 from hubbub.space.discrete import Discrete
@@ -14,6 +15,7 @@ from hubbub.space.graphs import Graph
 from hubbub.space.grid import Grid
 from hubbub.space.grid_shortcuts import CHANGES, QUERIES
 from hubbub.space.hex import HexGrid
+from hubbub.space.interface import cell_count, edges_of, join_engine, labels_of
 from hubbub.space.labels import AnyLabels, Labels, WholeLabels
 from hubbub.space.lattice import Lattice
 from hubbub.space.network import Network
@@ -30,13 +32,13 @@ _OWN: dict[type, tuple[str, ...]] = {
 
 
 def encode_space(encode: Encoder, space: Any) -> dict[str, Any]:
-    engine, array, index = encode.engine, encode.writer.array, space._index
-    everyone = engine.everyone.between(0, ALL_IDS)
+    engine, array, index = encode.engine, encode.writer.array, index_of(space)
+    everyone = engine.store.everyone.between(0, ALL_IDS)
     encode.where = repr(space)
     stored = {
         "class": encode.name(type(space)),
         "shape": _shape(encode, space),
-        "ids": array(engine.ids(everyone)[index.holds(everyone)]),
+        "ids": array(engine.store.ids(everyone)[index.holds(everyone)]),
     }
     if isinstance(space, Discrete):
         empties = index.order_of_empties()
@@ -61,11 +63,11 @@ def _shape(encode: Encoder, space: Any) -> dict[str, Any]:
         return {"extent": space.extent, "torus": space.torus}
     if not isinstance(space, Network):
         return {}
-    array, is_whole = encode.writer.array, isinstance(space._nodes, WholeLabels)
+    array, is_whole = encode.writer.array, isinstance(labels_of(space), WholeLabels)
     return {
         "numbers": array(np.array(space._labels, np.int64)) if is_whole else None,
         "labels": None if is_whole else encode.each(space._labels),
-        "edges": list(map(array, space._edges.listed())),
+        "edges": list(map(array, edges_of(space).listed())),
         "directed": space.directed,
         "capacity": space.capacity,
         "of_agents": space._is_of_agents,
@@ -86,7 +88,7 @@ def revive_space(decode: Decoder, stored: dict[str, Any]) -> None:
         space._is_of_agents = shape["of_agents"]
     else:
         Space.__init__(space)
-    space._join(decode.engine)
+    join_engine(space, decode.engine)
 
 
 def _graph(decode: Decoder, shape: dict[str, Any]) -> Graph:
@@ -102,13 +104,13 @@ def _graph(decode: Decoder, shape: dict[str, Any]) -> Graph:
 
 
 def decode_space(decode: Decoder, space: Any, stored: dict[str, Any]) -> None:
-    array, index = decode.reader.array, space._index
+    array, index = decode.reader.array, index_of(space)
     decode.set_attributes(space, stored["attributes"])
     members = decode.members(array(stored["ids"]))
     if isinstance(space, Discrete):
-        index.fill(members, _below(space._cells, array(stored["cells"])).reshape(len(members)))
+        index.fill(members, _below(cell_count(space), array(stored["cells"])).reshape(len(members)))
         if stored["empties"] is not None:
-            index.restore_empties(_below(space._cells, array(stored["empties"])))
+            index.restore_empties(_below(cell_count(space), array(stored["empties"])))
     elif isinstance(space, Continuous):
         index.fill(members, array(stored["points"]).reshape(len(members), len(space.extent)))
     else:

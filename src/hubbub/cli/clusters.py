@@ -5,6 +5,7 @@ from typing import Any
 
 from hubbub.core.columns import plain
 from hubbub.core.errors import InputError
+from hubbub.core.fields import schema_of
 from hubbub.distributed.containers.cluster import Cluster
 
 
@@ -20,7 +21,7 @@ def run_cluster(
 
     if csv and not out:
         raise InputError("--csv needs a folder to write to. Add --out DIR.")
-    for name in given.keys() - {"seed", "address", "checkpoint_every", *cls._declared.params}:
+    for name in given.keys() - {"seed", "address", "checkpoint_every", *schema_of(cls).params}:
         flag = name.removesuffix("_messages").replace("_", "-")
         raise InputError(f"--{flag} is for one model. In a cluster, each has its own options.")
     start, interrupted = time.perf_counter(), False

@@ -5,7 +5,7 @@ from typing import Any
 
 from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError
-from hubbub.core.fields import Field
+from hubbub.core.fields import Field, schema_of
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe
 from hubbub.simulation.model import Model
 from hubbub.simulation.options import ENGINES, SCHEDULES
@@ -27,7 +27,7 @@ def controls_of(cls: Any) -> list[dict[str, Any]]:
         {"key": "last step", "doc": "Empty runs until the model ends"},
         *({"key": key, "choices": choices} for key, choices in _options_of(cls).items()),
     ]
-    params = map(_control, cls._declared.params.values())
+    params = map(_control, schema_of(cls).params.values())
     return [*params, *(each | {"is_option": True} for each in options)]
 
 
@@ -53,7 +53,7 @@ def text_of(value: Any) -> str:
 
 
 def default_settings(cls: Any) -> Settings:
-    settings = {name: text_of(field.default) for name, field in cls._declared.params.items()}
+    settings = {name: text_of(field.default) for name, field in schema_of(cls).params.items()}
     for key, value in ("seed", getattr(cls, "seed", None)), ("last step", cls.default_steps):
         settings[key] = "" if value is None else str(value)
     return settings | {key: getattr(cls, key) for key in _options_of(cls)}
@@ -62,7 +62,7 @@ def default_settings(cls: Any) -> Settings:
 def arguments_for(cls: Any, settings: Settings) -> dict[str, Any]:
     """The constructor's arguments. A default that was left alone need not be readable."""
     defaults = default_settings(cls)
-    changed = [name for name in cls._declared.params if settings[name] != defaults[name]]
+    changed = [name for name in schema_of(cls).params if settings[name] != defaults[name]]
     arguments = read_settings(cls, [f"{name}={settings[name]}" for name in changed])
     try:
         seed = int(settings["seed"]) if settings["seed"].strip() else None

@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 
 from hubbub.core.errors import InputError
+from hubbub.core.fields import schema_of
 from hubbub.simulation.model import Model
+from hubbub.simulation.runner import runner_of
 
 
 @contextmanager
@@ -21,7 +23,7 @@ def drawing(
         return
     from hubbub.view.figures import animation, canvas
 
-    if plot is not None and not model._declared.metrics:
+    if plot is not None and not schema_of(model).metrics:
         name = type(model).__name__
         raise InputError(f"{name} has no metric for --plot to draw. Mark one with @hb.metric.")
     file = None if plot is None else canvas.writable(plot, canvas.PICTURES)
@@ -29,6 +31,6 @@ def drawing(
         yield written
     if film and film.steps:
         written["animation"] = str(film.path)
-    if file and model._collector.last_metrics():
+    if file and runner_of(model).collector.last_metrics():
         canvas.save(Model.results_so_far(model).plot(), file)
         written["plot"] = str(file)

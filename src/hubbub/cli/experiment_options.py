@@ -18,6 +18,7 @@ from hubbub.cli.failures import report
 from hubbub.cli.models import find_model
 from hubbub.cli.settings import as_identifier, read_settings
 from hubbub.core.errors import InputError, suggest
+from hubbub.core.fields import schema_of
 from hubbub.core.types import FLOAT, INT, Maybe
 from hubbub.experiments.designs import check_size
 from hubbub.experiments.storage import local_folder
@@ -89,7 +90,7 @@ def _read(
         source = options.pop("model")
     model = find_model(source)
     for table in (each for each in map(options.get, ("fixed", "vary")) if isinstance(each, dict)):
-        for name in (name for name in table if name not in model._declared.params):
+        for name in (name for name in table if name not in schema_of(model).params):
             if name in inspect.signature(function).parameters:  # TOML put it in the table above
                 raise InputError(f"{name} is no parameter. Move it above the first [heading].")
     vary, points, settings = (flags.pop(name, []) for name in ("vary", "point", "settings"))
@@ -154,7 +155,7 @@ def _typed(model: type[Model], values: Any) -> dict[str, Any]:
 
 
 def _value(model: type[Model], name: str, value: Any) -> Any:
-    if not isinstance(value, str) or name not in model._declared.params:
+    if not isinstance(value, str) or name not in schema_of(model).params:
         return value
     return read_settings(model, [f"{name}={value}"])[name]
 
@@ -167,7 +168,7 @@ def _file_values(model: type[Model], name: str, values: Any, is_grid: bool) -> A
 
 def _flag_values(model: type[Model], flag: str, is_grid: bool) -> tuple[str, Any]:
     typed, equals, text = flag.partition("=")
-    params, typed = model._declared.params, as_identifier(typed)
+    params, typed = schema_of(model).params, as_identifier(typed)
     name = typed if typed in params else {each.lower(): each for each in params}.get(typed.lower())
     if name is None:
         raise unknown_parameter(model, typed)

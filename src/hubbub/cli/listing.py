@@ -4,6 +4,7 @@ import inspect
 import textwrap
 
 from hubbub.cli.models import bundled, find_model_or_cluster
+from hubbub.core.fields import schema_of
 
 
 def list_models() -> None:
@@ -12,7 +13,9 @@ def list_models() -> None:
     for name in bundled():
         cls = find_model_or_cluster(name)
         summary = (inspect.getdoc(inspect.getmodule(cls)) or "").partition("\n")[0]
-        defaults = " ".join(f"{key}={field.default}" for key, field in cls._declared.params.items())
+        defaults = " ".join(
+            f"{key}={field.default}" for key, field in schema_of(cls).params.items()
+        )
         print(f"{name:{width}}{summary}")
         for line in textwrap.wrap(defaults, 100 - width):
             print(" " * width + line)

@@ -10,6 +10,7 @@ from types import CodeType, FrameType
 from typing import Any
 
 from hubbub.compiled import activity
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError
 from hubbub.simulation.model import Model
 from hubbub.simultaneous.namespaces import is_users
@@ -31,7 +32,7 @@ class Profiler:
         if model.engine != "python":
             from hubbub.compiled.sampler import Sampler
 
-            engine: Any = model._engine
+            engine: Any = engine_of(model)
             self._machine_code = engine.sampler = Sampler(INTERVAL)
             engine.linker.is_outdated = True
         self._thread = threading.Thread(target=self._watch, args=[time.perf_counter()], daemon=True)

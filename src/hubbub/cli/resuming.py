@@ -4,9 +4,11 @@ import warnings
 from typing import Any
 
 from hubbub.checkpoints.outside import ChangedOutsideError
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError
 from hubbub.data.retries import Retries
 from hubbub.simulation.model import Model
+from hubbub.simulation.runner import runner_of
 
 
 def resumed(
@@ -19,8 +21,8 @@ def resumed(
     plan: dict[str, Any] = {
         name: notes[name] for name in ("steps", "every", "csv") if name in notes
     }
-    if model._archive.resumable:
-        return model, plan | {"out": model._archive.resumable.address}
+    if folder := runner_of(model).archive.resumable:
+        return model, plan | {"out": folder.address}
     return model, plan if out else plan | {"every": None, "csv": False}
 
 
@@ -31,19 +33,21 @@ class Checkpoints:
             if plan[key] and not plan["out"]:
                 raise InputError(f"{flag} needs a folder to write to. Add --out DIR.")
         if plan["every"]:
-            model._runner.watchers.append((plan["every"], self._after_step))
+            runner_of(model).watchers.append((plan["every"], self._after_step))
 
     def _after_step(self) -> None:
         # A model that has stopped itself would not stop again after loading.
-        if self._plan["every"] and not self._model._engine.stopping:
-            self._model._runner.write_out()
-            if self._model._archive.has_written:  # or else the folder is not yet this run's
+        if self._plan["every"] and not engine_of(self._model).clock.stopping:
+            runner_of(self._model).write_out()
+            if runner_of(
+                self._model
+            ).archive.has_written:  # or else the folder is not yet this run's
                 self._retries.periodic(self._save)
 
     def after_run(self, was_interrupted: bool) -> None:
         model = self._model
-        can_go_on = was_interrupted or not model._engine.stopping
-        if self._plan["every"] and can_go_on and model._runner.is_between_steps:
+        can_go_on = was_interrupted or not engine_of(model).clock.stopping
+        if self._plan["every"] and can_go_on and runner_of(model).is_between_steps:
             self._retries.final(self._save)
 
     def _save(self) -> None:
@@ -51,7 +55,9 @@ class Checkpoints:
 
         notes = {name: self._plan[name] for name in ("steps", "every", "csv")}
         try:
-            save_with_results(self._model, notes | {"branches": len(self._model._branches)})
+            save_with_results(
+                self._model, notes | {"branches": len(runner_of(self._model).branches)}
+            )
         except ChangedOutsideError as error:  # the run itself is sound
             self._plan["every"] = None
             warnings.warn(f"The run goes on without checkpoints. {error}", stacklevel=1)

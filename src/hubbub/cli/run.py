@@ -21,10 +21,13 @@ from hubbub.cli.progress import showing_progress
 from hubbub.cli.resuming import Checkpoints, resumed
 from hubbub.cli.settings import read_settings
 from hubbub.core.columns import plain
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import HubbubError
 from hubbub.distributed.containers.cluster import Cluster
 from hubbub.messaging.message import Message
+from hubbub.messaging.queue import queue_of
 from hubbub.simulation.model import Model
+from hubbub.simulation.runner import runner_of
 
 INTERRUPTED = 130  # what a shell reports for Ctrl-C
 
@@ -107,7 +110,7 @@ def run(
                     steps=steps, every=checkpoint_every, csv=csv or None, out=out
                 )
                 if trace:
-                    made.event_bus._listeners.append(_print_message)
+                    queue_of(engine_of(made)).listeners.append(_print_message)
                 with drawing(made, plan["steps"], plot, animate) as pictures:
                     summary = _run(made, plan, overwrite, profile)
                 summary |= {key: pictures.get(key) for key in ("plot", "animation")}
@@ -136,7 +139,7 @@ def _run(model: Model, plan: dict[str, Any], overwrite: bool, profile: bool) -> 
         raise cannot_profile("threads" if model.threads > 1 else "partitions")
     checkpoints, times = Checkpoints(model, plan), list[dict[str, Any]]()
     if out:
-        model._archive.open(out, overwrite, plan["csv"])
+        runner_of(model).archive.open(out, overwrite, plan["csv"])
     try:
         with (
             showing_progress(model, plan["steps"]),
@@ -145,19 +148,19 @@ def _run(model: Model, plan: dict[str, Any], overwrite: bool, profile: bool) -> 
             model.run(plan["steps"] and max(plan["steps"] - model.steps, 0))
     except KeyboardInterrupt:
         interrupted = True
-        if model._archive.is_behind:
+        if runner_of(model).archive.is_behind:
             _rescue(model)
             out = None
     except Exception:
-        if model._archive.is_behind:
+        if runner_of(model).archive.is_behind:
             _rescue(model)
-        elif out and model._archive.has_written:
+        elif out and runner_of(model).archive.has_written:
             print(f"The rows so far are in {out}.", file=sys.stderr)
         raise
     if out:
         checkpoints.after_run(interrupted)
     seconds = time.perf_counter() - start
-    results, last = Model.results_so_far(model), model._collector.last_metrics()
+    results, last = Model.results_so_far(model), runner_of(model).collector.last_metrics()
     facts = ("model", "engine", "schedule", "seed", "parameters", "steps")
     is_whole = bool(last) and last["step"] == model.steps  # not stopped halfway through a step
     return {
@@ -177,8 +180,8 @@ def _rescue(model: Model) -> None:
     folder = None
     try:
         folder = tempfile.mkdtemp(prefix="hubbub-results-")
-        model._archive.open(folder, False, False)
-        model._runner.write_out(model._runner.is_between_steps, is_final=True)
+        runner_of(model).archive.open(folder, False, False)
+        runner_of(model).write_out(runner_of(model).is_between_steps, is_final=True)
         print(f"All rows are in {folder} instead. Move it somewhere safe.", file=sys.stderr)
     except (OSError, HubbubError) as error:
         print(f"The latest rows could not be saved anywhere. {error}", file=sys.stderr)

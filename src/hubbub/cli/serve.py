@@ -12,6 +12,7 @@ from hubbub.cli.failures import explain, report
 from hubbub.cli.models import find_model_or_cluster
 from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError, need
+from hubbub.core.fields import schema_of
 from hubbub.distributed.containers.cluster import Cluster
 
 
@@ -65,7 +66,7 @@ def serve(
         first = default_settings(cls) | {
             key: text_of(value)
             for key, value in given.items()
-            if value is not None or key in cls._declared.params
+            if value is not None or key in schema_of(cls).params
         }
         recording = {"record": record, "record_every": record_every}
         fixed: dict[str, Any] = {

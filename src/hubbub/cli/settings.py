@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from hubbub.core.annotations import read_type, resolved
 from hubbub.core.errors import InputError, suggest
-from hubbub.core.fields import Field
+from hubbub.core.fields import Field, schema_of
 from hubbub.core.names import canonical
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe, Misfit, Opaque, Type
 from hubbub.simulation.model import unknown_parameter
@@ -25,7 +25,7 @@ _UNREADABLE = ValueError, ArithmeticError, SyntaxError, KeyError, TypeError, Mis
 
 
 def read_settings(cls: Any, settings: list[str]) -> dict[str, Any]:
-    params, values = cls._declared.params, {}
+    params, values = schema_of(cls).params, {}
     by_spelling = {name.lower(): name for name in params} | {name: name for name in params}
     for setting in settings:
         typed, equals, text = setting.partition("=")

@@ -26,8 +26,10 @@ from hubbub.compiled.native.layout import MAX_CLASSES, NEWBORN_REF, SLOT_BITS
 from hubbub.compiled.native.python_api import HAS_USUAL_OBJECTS, has_usual_locks
 from hubbub.compiled.plans import Planner
 from hubbub.core.agent import RESERVED
-from hubbub.core.agentset import IS_REMOVED
-from hubbub.core.fields import FRAMEWORK, REQUIRED
+from hubbub.core.fields import FRAMEWORK, REQUIRED, schema_of
+from hubbub.core.identity import is_removed
+from hubbub.core.protocols import index_of
+from hubbub.core.stand_ins import stood_for
 from hubbub.core.types import Type
 
 if TYPE_CHECKING:
@@ -80,7 +82,7 @@ class Desk:
         self.columns: NDArray[Any] | None = None  # once it can admit agents
         self._readers = np.zeros(0, np.int64)
         self._writers: dict[str, bytes] = {}
-        self.data = handles.Desk(hall=access.address, kind=self._engine.kinds[plain])
+        self.data = handles.Desk(hall=access.address, kind=self._engine.store.kinds[plain])
         self.data.plain, self.data.writers, self.data.setter = id(plain), id(self._writers), -1
         self.address = ctypes.addressof(self.data)
         self.forget()
@@ -92,7 +94,7 @@ class Desk:
         self._readers[:], self.columns = 0, None
         is_blank = all(
             field.type.parts or field.default is REQUIRED or self._kind(field.name)
-            for field in self.plain._declared.fields.values()
+            for field in schema_of(self.plain).fields.values()
         )
         self.data.blank = id(self.cls) if is_blank else 0
 
@@ -100,11 +102,11 @@ class Desk:
         return self._engine.attributes.types.get((self.plain, name))
 
     def _plan(self, name: str) -> int:
-        planner, field = self._planner, self.plain._declared.fields.get(name)
+        planner, field = self._planner, schema_of(self.plain).fields.get(name)
         if name == "_removed":
             return planner.removed
         if name == "pos":
-            return planner.position(*(space._index for space in self._engine.spaces))
+            return planner.position(*(index_of(space) for space in self._engine.spaces))
         if field and field.type.parts:
             return planner.field(name, field.type)
         if kind := self._kind(name):
@@ -145,7 +147,7 @@ class Desk:
     def teach_admitting(self, names: Iterable[str]) -> None:
         for name in names:
             self._allow(name)
-        fields = [name for name, field in self.plain._declared.fields.items() if field.type.parts]
+        fields = [name for name, field in schema_of(self.plain).fields.items() if field.type.parts]
         inferred = [name for cls, name in self._engine.attributes.types if cls is self.plain]
         self.columns = np.array([*map(self._plan, fields + inferred), 0], np.int64)
         self.data.columns, self.data.column_count = address(self.columns), len(self.columns) - 1
@@ -180,7 +182,7 @@ class Access:
         self._calls = self.watch.sample, self._find  # held, since their addresses do not count
         hall.w, hall.lock, hall.desks = engine.memory.w, id(engine.lock), address(self._by_kind)
         hall.is_simultaneous, hall.model = engine.is_simultaneous, id(engine.model)
-        hall.objects, (hall.sample, hall.find) = id(engine._proxies), map(id, self._calls)
+        hall.objects, (hall.sample, hall.find) = id(engine.store.proxies), map(id, self._calls)
         hall.single_names, hall.name_columns = id(names.single), id(names.firsts)
         RowColumn(engine.memory, np.int64, 2).feed(hall, "known")
         self.is_open = True
@@ -190,22 +192,26 @@ class Access:
         if plain not in self._desks:
             desk = Desk(self, plain) if proxies.proxy_class(plain)._has_handles else None
             self._desks[plain] = desk
-            fields = plain._declared.fields.values()
+            fields = schema_of(plain).fields.values()
             if all(each.type.parts or each.default is not REQUIRED for each in fields):
                 self.complete.add(plain)
             self._are_all_usual &= desk is not None
-            self._by_kind[self.engine.kinds[plain]] = desk.address if desk else 0
+            self._by_kind[self.engine.store.kinds[plain]] = desk.address if desk else 0
         return self._desks[plain]
 
     def _find(self, ref: int) -> Any:
         with self.engine.lock:
-            agent: Any = self.engine.proxy(ref)
+            agent: Any = self.engine.store.proxy(ref)
             self._give_handle(agent)
         return agent
 
     def _give_handle(self, agent: Any) -> Desk | None:
-        if (desk := self._desk(agent._plain)) and agent._home is None and agent._ref < NEWBORN_REF:
-            object.__setattr__(agent, "_home", _TWO_WORDS(desk.address, agent._ref))
+        if (
+            (desk := self._desk(stood_for(agent)))
+            and agent._row_handle is None
+            and agent._ref < NEWBORN_REF
+        ):
+            object.__setattr__(agent, "_row_handle", _TWO_WORDS(desk.address, agent._ref))
         return desk
 
     def forget(self) -> None:
@@ -242,7 +248,7 @@ class Access:
 
     def removed_test(self) -> Any:
         """What is quickest at reading `_removed`."""
-        return accessors.is_removed.built_in if self.is_open and self._are_all_usual else IS_REMOVED
+        return accessors.is_removed.built_in if self.is_open and self._are_all_usual else is_removed
 
     def admit(self, agent: Any, name: str | None) -> bool:
         """False if Python is to do it. The caller holds the lock."""
@@ -251,15 +257,17 @@ class Access:
         if (ref := accessors.admit(desk.address, own := proxies.dict_of(agent))) is None:
             return False
         engine, home = self.engine, _TWO_WORDS(desk.address, ref)
-        own.update(model=engine.model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _home=home)
+        own.update(model=engine.model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _row_handle=home)
         object.__setattr__(agent, "__class__", desk.cls)
-        engine._proxies[ref] = agent
+        engine.store.proxies[ref] = agent
         return True
 
     def objects(self, refs: int, count: int) -> list[Any]:
         """Those of the references at an address. The caller holds the lock."""
         if not self._opens(count):
-            return list(map(self.engine.proxy, (ctypes.c_int64 * count).from_address(refs)[:]))
+            return list(
+                map(self.engine.store.proxy, (ctypes.c_int64 * count).from_address(refs)[:])
+            )
         return accessors.objects(self.address, refs, count)  # type: ignore[no-any-return]
 
     def write_all(

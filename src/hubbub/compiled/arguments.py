@@ -6,6 +6,7 @@ from functools import lru_cache
 from types import CellType, CodeType, FunctionType
 from typing import TYPE_CHECKING, Any
 
+from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.typesystem import holdings
 from hubbub.compiled.compiler.typesystem.types import (
     NONE,
@@ -20,7 +21,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     space_type,
 )
 from hubbub.core.agent import Agent
-from hubbub.core.agentset import AgentSet
+from hubbub.core.agentset import AgentSet, selection_of
 from hubbub.core.python import result_type
 from hubbub.core.types import Choice, Fixed, Misfit, Ref, Type
 from hubbub.space.base import Space
@@ -44,9 +45,11 @@ def type_of(engine: "CompiledEngine", value: Any, depth: int = 0) -> Type:
     if isinstance(value, Agent) and getattr(value, "model", None) is engine.model:
         if hasattr(value, "_ref"):
             return Ref(frozenset({Agent}), nullable=False)
-    elif isinstance(value, AgentSet) and value._engine is engine:
-        return Agents(value._base if isinstance(value._base, type) else None)
-    elif isinstance(value, Space) and value._engine is engine:
+    elif isinstance(value, AgentSet) and native_engine(value) is engine:
+        return Agents(
+            selection_of(value).base if isinstance(selection_of(value).base, type) else None
+        )
+    elif isinstance(value, Space) and native_engine(value) is engine:
         if type(value).__module__.startswith("hubbub."):
             return space_type(value)
     elif depth < DEEPEST and (record := holdings.members(value)):

@@ -25,7 +25,8 @@ from hubbub.compiled.compiler.typesystem.types import (
     pack_exactly,
 )
 from hubbub.compiled.native.layout import NEWBORN_REF
-from hubbub.core.fields import REQUIRED
+from hubbub.core.fields import REQUIRED, schema_of
+from hubbub.core.stand_ins import stood_for
 from hubbub.core.types import Choice, Fixed, Maybe, Misfit, Ref, Type
 
 if TYPE_CHECKING:
@@ -56,7 +57,7 @@ class AttributeStore:
     def _rows(self, cls: type) -> NDArray[Any]:
         memory = self._memory
         is_used = memory.refs.array[: memory.world.rows] != 0
-        kind = self._engine.kinds.get(cls, -1)
+        kind = self._engine.store.kinds.get(cls, -1)
         return np.flatnonzero(is_used & (memory.kinds.array[: memory.world.rows] == kind))
 
     # One agent's.
@@ -102,7 +103,7 @@ class AttributeStore:
 
     def write(self, agent: Any, name: str, value: Any) -> None:
         """ABSENT deletes it."""
-        if (key := (agent._plain, name)) in self.types:
+        if (key := (stood_for(agent), name)) in self.types:
             try:
                 return self._put(key, proxies.slot_of(agent), self._pack(self.types[key], value))
             except Misfit:
@@ -116,12 +117,15 @@ class AttributeStore:
 
     def open_dict(self, agent: Any, is_running: bool) -> Any:
         """With all attributes in it, until the next activation. During one, a view of a copy."""
-        keys, own = [key for key in self.types if key[0] is agent._plain], proxies.dict_of(agent)
+        keys, own = (
+            [key for key in self.types if key[0] is stood_for(agent)],
+            proxies.dict_of(agent),
+        )
         if is_running:
             found = {name: getattr(agent, name, ABSENT) for _, name in keys}
             return MappingProxyType(own | {n: it for n, it in found.items() if it is not ABSENT})
         self.release(keys)
-        own.setdefault("_home", None)  # so that a handle does not upset a loop over the dict
+        own.setdefault("_row_handle", None)  # so that a handle does not upset a loop over the dict
         self._opened[agent._ref] = agent
         self.is_in_place = False
         return own
@@ -129,7 +133,7 @@ class AttributeStore:
     # New agents.
 
     def _default(self, cls: Any, name: str) -> Any:
-        field = cls._declared.fields.get(name)
+        field = schema_of(cls).fields.get(name)
         return ABSENT if field is None or field.default is REQUIRED else field.initial(cls)
 
     def fill_rows(self, cls: type, slots: NDArray[Any]) -> None:
@@ -139,7 +143,7 @@ class AttributeStore:
             self._write_all(key[1], self.types[key], slots, values)
 
     def take_over(self, agent: Any, slot: int) -> None:
-        keys = [key for key in self.types if key[0] is agent._plain]
+        keys = [key for key in self.types if key[0] is stood_for(agent)]
         for key in keys:
             self._put(key, slot, self._pack(self.types[key], ABSENT))
         for _, name in keys:
@@ -159,7 +163,7 @@ class AttributeStore:
 
     def _dicts(self, slots: NDArray[Any]) -> list[Any]:
         """None for an agent that has no object."""
-        agents = self._engine.existing_proxies(abs(self._memory.refs.array[slots]).tolist())
+        agents = self._engine.store.existing_proxies(abs(self._memory.refs.array[slots]).tolist())
         return [None if agent is None else proxies.dict_of(agent) for agent in agents]
 
     def _read_all(self, key: Key, slots: NDArray[Any]) -> list[Any]:
@@ -178,7 +182,7 @@ class AttributeStore:
         """Give columns to just these attributes. False if a value does not fit its type."""
         while self._opened:
             _, agent = self._opened.popitem()
-            self.note(agent._plain, proxies.dict_of(agent).keys() - proxies.OURS)
+            self.note(stood_for(agent), proxies.dict_of(agent).keys() - proxies.OURS)
         self.release([key for key, kind in self.types.items() if wanted.get(key) != kind])
         missing = [key for key in wanted if key not in self.types]
         for cls in dict.fromkeys(cls for cls, _ in missing):
@@ -215,7 +219,7 @@ class AttributeStore:
             slots, refs = slots[refs < NEWBORN_REF], refs[refs < NEWBORN_REF]
             values = self._read_all(key, slots)
             is_set = [value is not ABSENT for value in values]
-            owners = self._engine.objects(refs[np.array(is_set, bool)])
+            owners = self._engine.store.objects(refs[np.array(is_set, bool)])
             for agent, value in zip(owners, compress(values, is_set), strict=True):
                 proxies.dict_of(agent)[key[1]] = value
             self._write_all(key[1], self.types[key], slots, [ABSENT] * len(slots))

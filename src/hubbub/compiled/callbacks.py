@@ -3,22 +3,30 @@
 import copy
 import operator
 from collections.abc import Callable, Iterable
-from itertools import islice
-from typing import Any
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from hubbub.compiled import native_engine
 from hubbub.compiled.limits import overflow, uncatchable
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_MASK
 from hubbub.compiled.native.mail import NO_NUMBER
 from hubbub.compiled.proxies import never_added
-from hubbub.core.agentset import AgentSet
-from hubbub.core.engine import ALL_IDS
+from hubbub.core.agentset import AgentSet, selection_of, subset
 from hubbub.core.errors import InputError
+from hubbub.core.identity import id_of
+from hubbub.core.protocols import ModelLike
 from hubbub.core.stand_ins import plain_class
+from hubbub.core.store import ALL_IDS
 from hubbub.core.types import INT_MAX, INT_MIN, Misfit, Type
-from hubbub.messaging.message import Message
+from hubbub.messaging.message import Message, target_of
 from hubbub.space.nearby import Nearby
+
+if TYPE_CHECKING:
+    from hubbub.compiled.lane_objects import LaneObjects
+    from hubbub.compiled.rosters import NativeRoster
+    from hubbub.compiled.simultaneous import LanesSchedule
 
 Explain = Callable[[Any], Exception]
 
@@ -73,29 +81,31 @@ def column(given: Any, count: int, is_field: bool) -> list[Any]:
     return [copy.copy(given) if is_copied else given for _ in range(count)]
 
 
-def message(model: Any, header: tuple[Any, ...], content: Any) -> Message[Any]:
+def message(model: ModelLike, header: tuple[Any, ...], content: Any) -> Message[Any]:
     id, time, source, target, parent, conversation = header
-    engine, parent = model._engine, None if parent == NO_NUMBER else parent
-    bus, ends = engine.bus, (engine.decode(source), engine.decode(target))
-    if not (bus.in_hand and (bus.in_hand.id, bus.in_hand._target) == (id, ends[1])):
-        bus.in_hand = Message(id, time, *ends, content, bus.conversation_of(conversation), parent)
-    return bus.in_hand  # type: ignore[no-any-return]
+    engine, parent = native_engine(model), None if parent == NO_NUMBER else parent
+    queue, ends = engine.queue, (engine.decode(source), engine.decode(target))
+    if not (queue.in_hand and (queue.in_hand.id, target_of(queue.in_hand)) == (id, ends[1])):
+        queue.in_hand = Message(
+            id, time, *ends, content, queue.conversation_of(conversation), parent
+        )
+    return queue.in_hand
 
 
 def arguments(content: Any) -> list[str]:
     return content.split()[1:] if isinstance(content, str) else []
 
 
-def envelope(model: Any, message: Any) -> tuple[int, int]:
+def envelope(model: ModelLike, message: Any) -> tuple[int, int]:
     """Where a reply goes, and its conversation."""
     if not isinstance(message, Message):
         raise InputError(f"reply takes the message to answer first, not {message!r}.")
-    bus = model._engine.bus
-    return bus.reference(message.source), bus._conversation(message.conversation)
+    queue = native_engine(model).queue
+    return queue.reference(message.source), queue.conversation(message.conversation)
 
 
-def conversation(model: Any, given: Any) -> int:
-    return model._engine.bus._conversation(given)  # type: ignore[no-any-return]
+def conversation(model: ModelLike, given: Any) -> int:
+    return native_engine(model).queue.conversation(given)
 
 
 def sorted_places(scores: list[Any], reverse: bool) -> list[int]:
@@ -123,46 +133,44 @@ def cause(given: Any) -> BaseException | None:
     return made
 
 
-def address_of(model: Any, to: Any) -> int:
+def address_of(model: ModelLike, to: Any) -> int:
     """The reference of one receiver."""
-    bus = model._engine.bus
-    (target,) = bus._resolve(to)
-    return bus.reference(target)  # type: ignore[no-any-return]
+    queue = native_engine(model).queue
+    (target,) = queue.router.resolve(to)
+    return queue.reference(target)
 
 
-def receivers(model: Any, to: Any) -> list[int]:
-    bus = model._engine.bus
-    return list(map(bus.reference, bus._resolve(to)))
+def receivers(model: ModelLike, to: Any) -> list[int]:
+    queue = native_engine(model).queue
+    return list(map(queue.reference, queue.router.resolve(to)))
 
 
-def nearby(model: Any, agents: list[Any]) -> Nearby[Any]:
-    return Nearby(agents, model._engine)
+def nearby(model: ModelLike, agents: list[Any]) -> Nearby[Any]:
+    return Nearby(agents, native_engine(model))
 
 
-def agent_set(model: Any, agents: Iterable[Any]) -> AgentSet[Any]:
-    return model._agents._subset(sorted(agents, key=operator.attrgetter("_id")))  # type: ignore[no-any-return]
+def agent_set(model: ModelLike, agents: Iterable[Any]) -> AgentSet:
+    return subset(model.agents, sorted(agents, key=id_of))
 
 
-def set_of_roster(model: Any, roster: int, low: int, high: int) -> AgentSet[Any]:
-    engine = model._engine
-    if (roster, low, high) == (engine.everyone.address, 0, ALL_IDS):
-        return model._agents  # type: ignore[no-any-return]
+def set_of_roster(model: ModelLike, roster: int, low: int, high: int) -> AgentSet:
+    engine = native_engine(model)
+    if (roster, low, high) == (engine.store.everyone.address, 0, ALL_IDS):
+        return model.agents
     held = (each for values in engine.linker.held.values() for each in values)
-    for each in (model._agents, *held):
-        if isinstance(each, AgentSet) and each._roster.address == roster:  # type: ignore[attr-defined]
-            base, found = each._base, each._roster
-            break
-    else:
-        base, found = next((b, r) for (b, _), r in engine._rosters.items() if r.address == roster)
+    sets = (selection_of(it)[:2] for it in (model.agents, *held) if isinstance(it, AgentSet))
+    followers = ((each, base) for (base, _), each in engine.store.rosters.items())
+    pairs = chain(sets, followers)
+    found, base = next(it for it in pairs if cast("NativeRoster", it[0]).address == roster)
     return AgentSet(engine, found, base, low, high)
 
 
-def intern(model: Any, text: Any) -> int:
+def intern(model: ModelLike, text: Any) -> int:
     """-1 for what is no text."""
-    return model._engine.intern(text) if type(text) is str else -1
+    return native_engine(model).intern(text) if type(text) is str else -1
 
 
-def draft_slot(model: Any, agent: Any) -> int:
+def transient_slot(model: ModelLike, agent: Any) -> int:
     """The row of an agent that this turn has made, for `add`."""
     if getattr(agent, "model", None) is not model or not hasattr(agent, "_ref"):
         raise uncatchable(
@@ -175,9 +183,9 @@ def draft_slot(model: Any, agent: Any) -> int:
     return int(agent._ref & SLOT_MASK)
 
 
-def marked(model: Any, function: Any, /, *positional: Any, **keywords: Any) -> Any:
+def marked(model: ModelLike, function: Any, /, *positional: Any, **keywords: Any) -> Any:
     """Call a function that is marked with `@hb.python`."""
-    table = model._engine.objects_in_use
+    table = native_engine(model).use_objects()
     before, table.is_in_marked = table.is_in_marked, True
     try:
         return function(*positional, **keywords)
@@ -185,12 +193,16 @@ def marked(model: Any, function: Any, /, *positional: Any, **keywords: Any) -> A
         table.is_in_marked = before
 
 
-def as_it_was(model: Any, value: Any) -> Any:
-    return model._engine.custody.show(value)
+def _lane_objects(model: ModelLike) -> "LaneObjects":
+    return cast("LanesSchedule", native_engine(model).schedule).lane_objects
 
 
-def use(model: Any, name: str, value: Any) -> None:
-    model._engine.custody.use(name, value)
+def as_it_was(model: ModelLike, value: Any) -> Any:
+    return _lane_objects(model).show(value)
+
+
+def use(model: ModelLike, name: str, value: Any) -> None:
+    _lane_objects(model).use(name, value)
 
 
 SET_ORDER = (

@@ -9,22 +9,26 @@ from numpy.typing import NDArray
 from hubbub.compiled.compiler.api.births import out_of_ids
 from hubbub.compiled.compiler.api.deferred import (
     BIRTHS,
-    BURIALS,
-    ERRANDS,
     LAYERS,
     REMOVALS,
+    UNHANDLED,
+    UPCALLS,
     Journal,
 )
 from hubbub.compiled.indexes import NativeCellIndex
 from hubbub.compiled.memory import ObjectColumn, Vector, address
 from hubbub.compiled.native import deferred, rows
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
-from hubbub.core.engine import ALL_IDS
+from hubbub.core.protocols import index_of
+from hubbub.core.store import ALL_IDS
 from hubbub.core.types import Ref, Type, leaves
 from hubbub.simultaneous import rules
+from hubbub.space.interface import capacity_of
 
 if TYPE_CHECKING:
-    from hubbub.compiled.simultaneous import LanesEngine
+    from hubbub.compiled.simultaneous import LanesSchedule
+
+    pass
 
 Words = NDArray[Any]
 
@@ -49,13 +53,14 @@ def places_of_references(*kinds: Type) -> list[int]:
 
 
 class Commit:
-    def __init__(self, engine: "LanesEngine", order: int, count: int) -> None:
+    def __init__(self, schedule: "LanesSchedule", order: int, count: int) -> None:
+        self._schedule, engine = schedule, schedule.engine
         self._engine, self._memory = engine, engine.memory
         self.order, self.count = order, count
         self._has_newborns = False
 
     def _rows(self, journal: Journal) -> Words:
-        vectors = [lane.journals.get(journal) for lane in self._engine.lanes]
+        vectors = [lane.journals.get(journal) for lane in self._schedule.lanes]
         return merged([each for each in vectors if each], journal.width)
 
     def _journals(self, purpose: str) -> list[Journal]:
@@ -85,28 +90,28 @@ class Commit:
         losers = [leaving[leaving >= NEWBORN_REF]]
         for journal in self._journals("moves"):
             space = engine.spaces[journal.subject]
-            if self._has_newborns or isinstance(space._index, NativeCellIndex):
+            if self._has_newborns or isinstance(index_of(space), NativeCellIndex):
                 moves, lost = self._winners(space, self._rows(journal), leaving, births)
                 claims.append((space, moves))
                 losers.append(lost[lost >= NEWBORN_REF])
             else:  # points are never contested, so the lanes need no merging
-                lanes = [lane.journals[journal].words for lane in engine.lanes]
+                lanes = [lane.journals[journal].words for lane in self._schedule.lanes]
                 claims += [(space, words.reshape(-1, journal.width)) for words in lanes]
         unborn = np.concatenate(losers)
         self._write_fields(births[:, AGENT], unborn)
         for space, moves in claims:
-            self._move(space._index, moves, unborn)
+            self._move(index_of(space), moves, unborn)
         if len(leaving) or len(unborn):
             self._remove(np.unique(self.with_ids(np.concatenate([leaving, unborn]))))
-        if engine.bus._in_use:
-            burials = self._rows(BURIALS)[:, 1].copy()
-            engine.post.commit(self, self.count * reads_mail, burials)
+        if engine.queue.in_use:
+            unhandled = self._rows(UNHANDLED)[:, 1].copy()
+            self._schedule.mail.commit(self, self.count * reads_mail, unhandled)
         for journal in self._journals("log"):
             entries = self._rows(journal)[:, 1:]
             self.give_ids(entries, [2, *(3 + at for at in places_of_references(journal.subject))])
             engine.linker.log_of(journal.subject).extend(entries)
         done = deferred.write_layers(address(writes), len(writes))
-        self._run_errands()
+        self._run_upcalls()
         if done < len(writes):
             engine.world.actor = int(writes[done, ACTOR])
             raise OverflowError(
@@ -126,20 +131,20 @@ class Commit:
     def _write_fields(self, newborns: Words, unborn: Words) -> None:
         engine, memory = self._engine, self._memory
         if len(newborns):
-            if engine.next_id + len(newborns) > ALL_IDS:
+            if engine.store.next_id + len(newborns) > ALL_IDS:
                 raise out_of_ids()
             # The unborn come last and go at once. They get ids, as others may refer to them.
             slots = newborns[np.argsort(np.isin(newborns, unborn), kind="stable")] & SLOT_MASK
             rows.admit_rows(memory.w, address(slots), len(slots))
-        for column, _ in engine.shadowed():
+        for column, _ in self._schedule.shadowed():
             if isinstance(column, ObjectColumn):
                 column.take_shadow((memory.own["order"].words[: self.count] & SLOT_MASK).tolist())
             else:
                 is_flag, shadow = column.array.dtype == np.bool_, column.shadow.address
                 deferred.copy_rows(shadow, column.address, is_flag, self.order, self.count)
         if engine.objects_in_use:
-            engine.objects_in_use.settle_drafts()
-            engine.custody.commit()
+            engine.objects_in_use.settle_transients()
+            self._schedule.lane_objects.commit()
         if len(newborns) and (columns := self._columns_of_references()):
             slots = np.concatenate([slots, self._rows(BIRTHS)[:, ACTOR] & SLOT_MASK])
             for refs in columns:
@@ -160,12 +165,12 @@ class Commit:
         self, space: Any, moves: Words, leaving: Words, births: Words
     ) -> tuple[Words, Words]:
         """Each agent's last move if it comes about, and the agents that lose the lottery."""
-        agents, index = moves[:, AGENT], space._index
+        agents, index = moves[:, AGENT], index_of(space)
         if (agents[1:] <= agents[:-1]).any():
             moves = moves[len(moves) - 1 - np.unique(agents[::-1], return_index=True)[1]]
         if len(leaving):
             moves = moves[~np.isin(moves[:, AGENT], leaving)]
-        if not (space._capacity and len(moves)):
+        if not (capacity_of(space) and len(moves)):
             return moves, leaving[:0]
         is_placed = index.holds(moves[:, AGENT])
         is_placed[is_placed] = index.cells_of(moves[is_placed, AGENT]) == moves[is_placed, CELL]
@@ -177,7 +182,7 @@ class Commit:
             places = order[np.searchsorted(births[order, AGENT], agents[born])]
             nth[born] = 1 + places - np.searchsorted(births[:, ACTOR], births[places, ACTOR])
         ids = moves[:, ACTOR] >> SLOT_BITS
-        lost = self._engine.lottery.losers(cells, index.room_in(cells), ids, nth)
+        lost = self._schedule.lottery.losers(cells, index.room_in(cells), ids, nth)
         return np.delete(moves, lost, axis=0), agents[lost]
 
     def _move(self, index: Any, moves: Words, unborn: Words) -> None:
@@ -192,15 +197,15 @@ class Commit:
 
     def _remove(self, refs: Words) -> None:
         for space in self._engine.spaces:
-            is_discrete = isinstance(space._index, NativeCellIndex)
-            deferred.discard_all(space._index.address, is_discrete, address(refs), len(refs))
+            is_discrete = isinstance(index_of(space), NativeCellIndex)
+            deferred.discard_all(index_of(space).address, is_discrete, address(refs), len(refs))
         deferred.retire_all(self._memory.w, address(refs), len(refs))
 
-    def _run_errands(self) -> None:
+    def _run_upcalls(self) -> None:
         world, linker = self._memory.world, self._engine.linker
-        for row in self._rows(ERRANDS):
+        for row in self._rows(UPCALLS):
             world.actor, site, details = int(row[ACTOR]), int(row[1]), row[None, 2:]
             self.give_ids(details, places_of_references(*linker.program.sites[site].types))
             self._memory.details[: details.size] = details[0]
-            linker.run_errand(site)
+            linker.run_upcall(site)
         world.actor = 0

@@ -3,16 +3,16 @@
 Two objects that are alike may then be one object on the Python engine, and `is` has no answer.
 """
 
-from operator import attrgetter
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
 import numpy as np
 
 from hubbub.core.agentset import AgentSet
+from hubbub.core.fields import schema_of
 from hubbub.core.random import Stream
 from hubbub.messaging.events import Event
-from hubbub.messaging.message import Message
+from hubbub.messaging.message import Message, target_of
 from hubbub.messaging.perception import View
 
 ADVICE = (
@@ -23,9 +23,9 @@ ADVICE = (
 # What a copy has in common with its original.
 _PARTS: dict[type, Any] = {
     tuple: tuple,
-    Event: lambda event: [getattr(event, name) for name in event._declared.fields],
+    Event: lambda event: [getattr(event, name) for name in schema_of(event).fields],
     AgentSet: list,
-    Message: attrgetter("id", "_target"),
+    Message: lambda message: (message.id, target_of(message)),
     View: lambda view: [view.id],
 }
 BASES = (tuple, Event, Stream, np.generic)

@@ -60,13 +60,13 @@ class Departed:
         an agent's object holds what its row does."""
         engine, dead = self._engine, self._lingering.words.copy()
         wanted = dead[marks[dead & SLOT_MASK] & sweeps.BY_LIVING != 0]
-        held: list[Any] = list(map(engine.proxy, wanted.tolist()))
+        held: list[Any] = list(map(engine.store.proxy, wanted.tolist()))
         self._forget()
         watched = self._empty_rows(dead, of_references)
         gc.collect()
         held, marks[:] = [agent for each in watched if (agent := each()) is not None], 0
         for agent in held:
-            engine._proxies[agent._ref], slot = agent, agent._ref & SLOT_MASK
+            engine.store.proxies[agent._ref], slot = agent, agent._ref & SLOT_MASK
             marks[slot] = sweeps.BY_LIVING
             for column, value in proxies.dict_of(agent).pop("_row")[0]:
                 column[slot] = value
@@ -76,13 +76,13 @@ class Departed:
         """Returns weak references to the agents that have objects."""
         engine, is_dead = self._engine, set(dead.tolist())
         of_objects = [column.array for column in self._object_columns()]
-        waiting = [ref for ref in dead.tolist() if ref in engine._proxies]
-        agents = {ref: engine._proxies[ref] for ref in waiting}
+        waiting = [ref for ref in dead.tolist() if ref in engine.store.proxies]
+        agents = {ref: engine.store.proxies[ref] for ref in waiting}
         while waiting:
             slot, others = (ref := waiting.pop()) & SLOT_MASK, []
             for other in is_dead.intersection(column.view[slot] for column in of_references):
                 if other not in agents:
-                    agents[other] = engine.proxy(other)
+                    agents[other] = engine.store.proxy(other)
                     waiting.append(other)
                 others.append(agents[other])
             values = [(column, column[slot]) for column in of_objects]
@@ -90,7 +90,7 @@ class Departed:
         for slot in (dead & SLOT_MASK).tolist():
             for column in of_objects:
                 column[slot] = ABSENT
-        return [weakref.ref(engine._proxies.pop(ref)) for ref in agents]
+        return [weakref.ref(engine.store.proxies.pop(ref)) for ref in agents]
 
 
 def _addresses(columns: list[Any]) -> Any:

@@ -8,16 +8,17 @@ from numpy.typing import NDArray
 
 from hubbub.compiled.compiler.typesystem.types import ABSENT, BOXED
 from hubbub.compiled.limits import uncatchable
-from hubbub.compiled.memory import Memory, ObjectColumn, RowColumn
+from hubbub.compiled.memory import NativeMemory, ObjectColumn, RowColumn
 from hubbub.compiled.native.layout import SLOT_BITS
 from hubbub.core.columns import Packed
-from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.engine import Engine
 from hubbub.core.fields import Field
+from hubbub.core.store import ALL_IDS
 from hubbub.core.types import Misfit, Ref, References, Type, leaves
 
 
 class FieldStore:
-    def __init__(self, memory: Memory, references: References) -> None:
+    def __init__(self, memory: NativeMemory, references: References) -> None:
         self._memory, self._references = memory, references
         self._columns: dict[tuple[str, Type], list[Any]] = {}
         self.as_seen: Callable[[list[Any], int], list[Any]] = lambda columns, slot: columns
@@ -33,7 +34,7 @@ class FieldStore:
             ]
             self._columns[name, kind] = found
             if any(isinstance(leaf, Ref) for leaf in leaves(kind)):
-                self._memory.keep_graves()
+                self._memory.keep_tombstones()
         return found
 
     def of_type(self, kind: Type) -> list[list[Any]]:
@@ -91,7 +92,7 @@ def with_references(engine: Engine, kind: Type, parts: list[NDArray[Any]]) -> li
 
 
 def _references(engine: Any, ids: NDArray[Any]) -> NDArray[Any]:
-    living: NDArray[Any] = np.append(engine.everyone.between(0, ALL_IDS), 0)
+    living: NDArray[Any] = np.append(engine.store.everyone.between(0, ALL_IDS), 0)
     refs = living.take(np.searchsorted(living[:-1], ids << SLOT_BITS))
     is_living = (refs >> SLOT_BITS == ids) & (refs != 0)
     refs = np.where(ids < 0, 0, np.where(is_living, refs, rowless(ids)))

@@ -17,10 +17,21 @@ from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.native.network import NetworkData
 from hubbub.core.agent import Agent
 from hubbub.core.errors import CompileError
+from hubbub.core.identity import is_removed
+from hubbub.core.stand_ins import stood_for
 from hubbub.space.adjacency import packed
 from hubbub.space.continuous import Continuous
 from hubbub.space.grid import Grid
 from hubbub.space.hex import HexGrid
+from hubbub.space.interface import (
+    capacity_of,
+    cell_count,
+    cells_around,
+    edges_of,
+    labels_of,
+    numbering,
+    position_of,
+)
 from hubbub.space.labels import WholeLabels
 from hubbub.space.network import Network
 
@@ -61,12 +72,12 @@ class NativeIndex:
 
     def position(self, agent: Any) -> Any:
         if (access := self._access).is_open and (
-            pos := queries.position(access.address, self._plan, agent._home)
+            pos := queries.position(access.address, self._plan, agent._row_handle)
         ) is not None:
             return pos
         slot = agent._ref & SLOT_MASK if agent.model is self._engine.model else None
         with self._memory.lock:
-            if slot is None or agent._removed or not self.links.array[2 * slot + 1]:
+            if slot is None or is_removed(agent) or not self.links.array[2 * slot + 1]:
                 return None
             pos = tuple([axis.view[slot] for axis in self.axes])
         return self.label_of(pos[0]) if self.label_of else pos
@@ -92,7 +103,7 @@ class NativeIndex:
         slots = refs[self.holds(refs)] & SLOT_MASK
         return np.stack([axis.array[slots] for axis in self.axes], axis=1)
 
-    def _query(self, kernel: Callable[..., int], *arguments: Any) -> list[Agent[Any]]:
+    def _query(self, kernel: Callable[..., int], *arguments: Any) -> list[Agent]:
         memory = self._memory
         with memory.lock:
             found = kernel(memory.w, self.address, *arguments, memory.world.accepts_all)
@@ -106,9 +117,9 @@ class NativeCellIndex(NativeIndex):
     _discard = staticmethod(grid.grid_discard)
 
     def __init__(self, engine: "CompiledEngine", space: Any, data: Any) -> None:
-        self._space, self._data = space, data
-        data.capacity = min(space._capacity or 0, 2**31 - 1)
-        self._allocate(space._cells)
+        self._space, self._data, self._number = space, data, numbering(space)
+        data.capacity = min(capacity_of(space) or 0, 2**31 - 1)
+        self._allocate(cell_count(space))
         super().__init__(engine, data, "qq")
 
     def _allocate(self, cells: int) -> None:
@@ -125,16 +136,16 @@ class NativeCellIndex(NativeIndex):
         return int(self._data.occupied)
 
     def put(self, agent: Any, pos: Any) -> bool:
-        if agent._plain not in self.classes:
-            self._settle([agent._plain])
-        cell = self._space._number(pos)
+        if stood_for(agent) not in self.classes:
+            self._settle([stood_for(agent)])
+        cell = self._number(pos)
         with self._memory.lock:
             if self._access.is_open:
                 return queries.put(self.address, agent._ref, cell)  # type: ignore[no-any-return]
             return grid.grid_put(self.address, agent._ref, *divmod(cell, self._data.height))
 
     def fill(self, refs: Refs, cells: NDArray[Any]) -> Refs:
-        self._settle(self._engine.classes_among(refs))
+        self._settle(self._engine.store.classes_among(refs))
         refs = refs.copy()
         with self._memory.lock:
             return refs[: grid.grid_fill(self.address, address(refs), address(cells), len(refs))]
@@ -146,14 +157,14 @@ class NativeCellIndex(NativeIndex):
     def counts(self) -> NDArray[Any]:
         """The agents in each cell; without a capacity, at most 1."""
         counts = self._counts if len(self._counts) else self._heads != 0
-        return counts[: self._space._cells]
+        return counts[: cell_count(self._space)]
 
     def room_in(self, cells: NDArray[Any]) -> NDArray[Any]:
         taken = self._counts[cells] if len(self._counts) else self._heads[cells] != 0
         return self._data.capacity - taken  # type: ignore[no-any-return]
 
     def order_of_empties(self) -> NDArray[Any] | None:
-        count = self._space._cells - self.occupied
+        count = cell_count(self._space) - self.occupied
         return self._empties[0, :count].astype(np.int64) if self._data.lists_empties else None
 
     def forget_empties(self) -> None:
@@ -175,21 +186,21 @@ class NativeCellIndex(NativeIndex):
     def is_free(self, cell: int) -> bool:
         return not self._heads[cell]
 
-    def at(self, pos: Any) -> list[Agent[Any]]:
+    def at(self, pos: Any) -> list[Agent]:
         if not self._access.is_open:
-            return self._query(grid.grid_agents_at, self._space._number(pos))
+            return self._query(grid.grid_agents_at, self._number(pos))
         with self._memory.lock:
-            return self._agents_at(self._space._number(pos))
+            return self._agents_at(self._number(pos))
 
     @cached_property
-    def _agents_at(self) -> Callable[[int], list[Agent[Any]]]:
+    def _agents_at(self) -> Callable[[int], list[Agent]]:
         return partial(queries.agents_at.built_in, self._access.address, self.address)
 
-    def around(self, agent: Any, pos: Any, radius: int) -> list[Agent[Any]]:
-        cells = np.array(self._space._cells_around(pos, radius), np.int64)
+    def around(self, agent: Any, pos: Any, radius: int) -> list[Agent]:
+        cells = np.array(cells_around(self._space, pos, radius), np.int64)
         return self._query(grid.grid_agents_in, address(cells), len(cells), agent._ref)
 
-    def in_cells(self, numbers: list[int]) -> list[Agent[Any]]:
+    def in_cells(self, numbers: list[int]) -> list[Agent]:
         cells = np.array(numbers, np.int64)
         return self._query(grid.grid_agents_in, address(cells), len(cells), 0)
 
@@ -216,7 +227,7 @@ class NativeGridIndex(NativeCellIndex):
         )
         super().__init__(engine, space, data)
 
-    def around(self, agent: Any, pos: tuple[int, int], radius: int) -> list[Agent[Any]]:
+    def around(self, agent: Any, pos: tuple[int, int], radius: int) -> list[Agent]:
         access = self._access
         if not access.is_open or radius > grid.WIDEST:  # a long search should let go of the GIL
             return self._query(grid.grid_neighbors, agent._ref, min(radius, 2**40))
@@ -239,9 +250,11 @@ class NativeNetworkIndex(NativeCellIndex):
     name = "Network"
 
     def __init__(self, engine: "CompiledEngine", space: Network) -> None:
-        data = NetworkData(width=space._cells, height=1, directed=space.directed, label_words=1)
+        data = NetworkData(
+            width=cell_count(space), height=1, directed=space.directed, label_words=1
+        )
         super().__init__(engine, space, data)
-        nodes, self.label_of = space._nodes, space._position
+        nodes, self.label_of = labels_of(space), partial(position_of, space)
         self._labels: Any = ()
         self._order: Any = ()
         if isinstance(nodes, WholeLabels):
@@ -258,11 +271,11 @@ class NativeNetworkIndex(NativeCellIndex):
                 self._respelled[list(others)] = list(others.values())
                 self._data.texts = len(self._respelled)
                 self._data.respelled = self._respelled.ctypes.data
-        space._edges.moved = self._point_at_arrays
+        edges_of(space).moved = self._point_at_arrays
         self._point_at_arrays()
 
     def _point_at_arrays(self) -> None:
-        data, edges = self._data, self._space._edges
+        data, edges = self._data, edges_of(self._space)
         arrays = {name: getattr(edges, name) for name in _EDGE_ARRAYS}
         for name, values in (arrays | {"labels": self._labels, "order": self._order}).items():
             # Native code may read the label of node 0 before it knows that there is one.
@@ -307,23 +320,23 @@ class NativeContinuousIndex(NativeIndex):
     def side(self) -> float:
         return float(self._data.side)
 
-    def at(self, pos: tuple[float, ...]) -> list[Agent[Any]]:
+    def at(self, pos: tuple[float, ...]) -> list[Agent]:
         return self.within(pos, 0.0)
 
     def put(self, agent: Any, pos: tuple[float, ...]) -> bool:
-        self._settle([agent._plain])
+        self._settle([stood_for(agent)])
         with self._memory.lock:
             continuous.continuous_put(self.address, agent._ref, *_padded(pos))
         return True
 
     def fill(self, refs: Refs, points: NDArray[Any]) -> None:
-        self._settle(self._engine.classes_among(refs))
+        self._settle(self._engine.store.classes_among(refs))
         padded = np.zeros((len(refs), 3))
         padded[:, : points.shape[1]] = points
         with self._memory.lock:
             continuous.continuous_fill(self.address, address(refs), address(padded), len(refs))
 
-    def within(self, pos: tuple[float, ...], radius: float) -> list[Agent[Any]]:
+    def within(self, pos: tuple[float, ...], radius: float) -> list[Agent]:
         return self._query(continuous.continuous_within, *_padded(pos), radius, 0)
 
 

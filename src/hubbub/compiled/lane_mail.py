@@ -10,19 +10,22 @@ from hubbub.compiled.native import deferred, mail
 from hubbub.compiled.native.mail import CONTENT, FLAGS, ID, SOURCE, TAG, TARGET
 
 if TYPE_CHECKING:
-    from hubbub.compiled.simultaneous import LanesEngine
+    from hubbub.compiled.simultaneous import LanesSchedule
+
+    pass
 
 
 class LaneMail:
-    def __init__(self, engine: "LanesEngine") -> None:
-        self._engine, self._bus, self._world = engine, engine.bus, engine.world
-        self._id_limit = engine.next_id
+    def __init__(self, schedule: "LanesSchedule") -> None:
+        self._schedule, engine = schedule, schedule.engine
+        self._engine, self._queue, self._world = engine, engine.queue, engine.world
+        self._id_limit = engine.store.next_id
         self._is_indexed = False
 
     def _is_waiting(self, id: int) -> bool:
         world, w = self._world, self._engine.memory.w
         if not self._is_indexed:
-            with self._engine.gate.lock:
+            with self._schedule.gate.lock:
                 mail.index_ids(w, world.later, world.later_ids)
                 mail.index_ids(w, world.outbox, world.outbox_ids)
                 self._is_indexed = True
@@ -43,19 +46,19 @@ class LaneMail:
         lane.cancelled.add((world.actor, id))
         return True
 
-    def commit(self, commit: Commit, readers: int, burials: Words) -> None:
-        world, lanes, w = self._world, self._engine.lanes, self._engine.memory.w
+    def commit(self, commit: Commit, readers: int, unhandled: Words) -> None:
+        world, lanes, w = self._world, self._schedule.lanes, self._engine.memory.w
         if span := self._id_limit * max(lane.world.most_sends for lane in lanes):
             world.next_message += span
             world.unused_ids += span
             records = merged([lane.outbox for lane in lanes], world.stride, deferred.AUTHOR)
             commit.give_ids(records, [SOURCE, TARGET])
-            for tag, kind in enumerate(self._bus._types):
+            for tag, kind in enumerate(self._queue.types):
                 if columns := [CONTENT + place for place in places_of_references(kind)]:
                     commit.give_ids(records, columns, records[:, TAG] // FLAGS == tag)
             deferred.release_messages(w, address(records), len(records))
         if world.unread:
-            deferred.close_inboxes(w, commit.order, readers, address(burials), len(burials))
+            deferred.close_inboxes(w, commit.order, readers, address(unhandled), len(unhandled))
         world.handled += sum(lane.world.handled for lane in lanes)
         for lane in lanes:
             for _, id in lane.cancelled:

@@ -17,9 +17,12 @@ from hubbub.compiled.compiler.api.deferred import Journal
 from hubbub.compiled.memory import Vector, Workplace, address
 from hubbub.compiled.native import continuous, layout, rows, turns
 from hubbub.compiled.native.layout import Fault
+from hubbub.core.protocols import index_of
 
 if TYPE_CHECKING:
-    from hubbub.compiled.simultaneous import LanesEngine
+    from hubbub.compiled.simultaneous import LanesSchedule
+
+    pass
 
 _MARGIN = 128  # bytes, so that no two threads write to one cache line
 _OWN_IN_WORLD = (
@@ -74,8 +77,9 @@ class Gate:
 
 
 class Lane(Workplace):
-    def __init__(self, engine: "LanesEngine") -> None:
-        super().__init__(_apart(layout.Lane))
+    def __init__(self, schedule: "LanesSchedule") -> None:
+        self._schedule, engine = schedule, schedule.engine
+        super().__init__(_apart(layout.LaneState))
         self._engine, self._memory, self.vectors = engine, engine.memory, engine.memory.vectors
         self.warn = engine.linker.warn
         self.journals: dict[Journal, Vector] = {}
@@ -117,7 +121,7 @@ class Lane(Workplace):
                 self._words[offset] = self.journals[which].address
 
     def _space(self, number: int) -> int:
-        data = self._engine.spaces[number]._index._data
+        data = index_of(self._engine.spaces[number])._data
         if number not in self._spaces:
             self._spaces[number] = _apart(type(data))
         _copy(data, self._spaces[number], _OWN_IN_SPACE)
@@ -127,11 +131,11 @@ class Lane(Workplace):
         """Lanes list a space's empty cells in the same shared arrays, with the same result."""
         for number, own in self._spaces.items():
             if getattr(own, "lists_empties", 0):
-                self._engine.spaces[number]._index._data.lists_empties = 1
+                index_of(self._engine.spaces[number])._data.lists_empties = 1
 
     def take_turns(self, stage: int, order: int, count: int) -> None:
         try:
-            with self._engine.gate.together():
+            with self._schedule.gate.together():
                 turns.take_share(self.w, stage, order, count)
         except BaseException as error:
             self.failure = error
@@ -145,32 +149,32 @@ class Lane(Workplace):
             ((number, own),) = (e for e in self._spaces.items() if ctypes.addressof(e[1]) == first)
             side = own.side
             with self._alone():
-                continuous.rebin(self._memory.w, engine.spaces[number]._index.address, side)
+                continuous.rebin(self._memory.w, index_of(engine.spaces[number]).address, side)
         elif request == layout.CANCEL:
-            self.world.answer = engine.post.cancel(self, first)
-        elif engine.crew.failure and engine.crew.failure[0] < 0:
+            self.world.answer = self._schedule.mail.cancel(self, first)
+        elif self._schedule.thread_pool.failure and self._schedule.thread_pool.failure[0] < 0:
             raise Fault  # after Ctrl-C, which only the main thread hears
         else:
             super()._serve(request, first, second)
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
-        with self._engine.gate.alone():
+        with self._schedule.gate.alone():
             try:
                 yield
             finally:
-                for lane in self._engine.lanes:
+                for lane in self._schedule.lanes:
                     lane.report()
-                for lane in self._engine.lanes:
+                for lane in self._schedule.lanes:
                     lane.follow()
 
     def _take_rows(self) -> None:
         memory, count = self._memory, self._batch
         self._batch = min(2 * count, 4096)
         self._free.grow(count)
-        with self._engine.gate.lock:
+        with self._schedule.gate.lock:
             if memory.world.rows + count - memory.own["free"].header.length > memory.world.capacity:
                 with self._alone():
                     memory.grow_rows(memory.world.rows + count)
-            rows.draft_rows(memory.w, self._free.header.data, count)
+            rows.transient_rows(memory.w, self._free.header.data, count)
         self._free.header.length = count

@@ -22,8 +22,10 @@ from hubbub.compiled.native.instances import has_values, place_of
 from hubbub.compiled.native.layout import SLOT_BITS, STAGES, Fault
 from hubbub.compiled.object_table import forbidden, object_at
 from hubbub.core.agent import TURN
-from hubbub.core.engine import Stage
 from hubbub.core.errors import CompileError
+from hubbub.core.fields import schema_of
+from hubbub.core.protocols import index_of
+from hubbub.core.schedule import Stage
 from hubbub.core.types import Fixed, Misfit, Type
 
 if TYPE_CHECKING:
@@ -49,7 +51,7 @@ class Linker:
         self._logs: dict[Fixed, Vector] = {}
         self._logged: list[Any] = []  # the objects in those
         self._memory.rows_moved = self._point_at_columns
-        self._memory.run_errand, self._memory.warn = self.run_errand, self.warn
+        self._memory.run_upcall, self._memory.warn = self.run_upcall, self.warn
 
     def prepare(self) -> None:
         self.stage_number("setup")
@@ -70,7 +72,7 @@ class Linker:
 
     def wanted(self) -> tuple[set[Any], set[str]]:
         """The classes and stages that a program has to cover."""
-        return {*self._engine.classes, *self._hooks.classes}, self._stages
+        return {*self._engine.store.classes, *self._hooks.classes}, self._stages
 
     def relink(self) -> None:
         """For a new routine, which is no sign that the model keeps changing."""
@@ -100,7 +102,7 @@ class Linker:
         self.is_outdated = True
         classes, stages = self.wanted()
         for cls in classes:
-            refuse_type_identity(cls, tuple(cls._declared.metrics))
+            refuse_type_identity(cls, tuple(schema_of(cls).metrics))
         self._links += 1
         if self._links == MANY_LINKS - 2 and self.model_code.give_up():
             self._links = 1
@@ -122,10 +124,10 @@ class Linker:
     def _attach(self, program: Program) -> None:
         engine, world = self._engine, self._memory.world
         for cls in program.classes:
-            if cls not in engine.kinds:
-                engine.register(cls)
+            if cls not in engine.store.kinds:
+                engine.store.register(cls)
         if program.uses_mail:
-            engine.bus.open()
+            engine.queue.open()
         self.program = program
         self.words = np.zeros(program.words + 1, np.int64)
         self._floats = self.words.view(np.float64)
@@ -139,21 +141,21 @@ class Linker:
                 column = engine.fields.columns(name, kind)[part]
                 self._columns.append((offset, column if what == "column" else column.shadow))
             elif what == "axis":
-                self._columns.append((offset, engine.spaces[which[0]]._index.axes[which[1]]))
+                self._columns.append((offset, index_of(engine.spaces[which[0]]).axes[which[1]]))
             elif what == "stage":
-                engine.watch_stage(which[1])
-                self.words[offset] = engine.roster(*which).address  # type: ignore[attr-defined]
+                engine.hooks.watch_stage(which[1])
+                self.words[offset] = engine.store.native_roster(*which).address
             elif what != "journal":  # each lane has its own
                 self.words[offset] = self._resolve(what, which[0])
         self._point_at_columns()
         if program.keeps_references:
-            self._memory.keep_graves()
+            self._memory.keep_tombstones()
         world.links, world.turns = address(self.words), program.code.address
 
     def _resolve(self, what: str, which: Any) -> Any:
         engine: Any = self._engine
         if what == "kind":
-            return engine.kinds[which]
+            return engine.store.kinds[which]
         if what == "text":
             return engine.intern(which)
         if what == "object":
@@ -168,7 +170,9 @@ class Linker:
         if what in ("loop", "maker", "title"):
             return ctypes.addressof(getattr(numpy_api, what)(*which))
         if what == "keeper":
-            return id({"logged": self._logged, "result": self.results}.get(which, engine.bus.kept))
+            return id(
+                {"logged": self._logged, "result": self.results}.get(which, engine.queue.kept)
+            )
         if what == "space object":
             return id(engine.spaces[which])
         if what == "measured":
@@ -178,13 +182,13 @@ class Linker:
         if what == "place":
             return engine.sampler.number_of(which)
         if what == "content":
-            return engine.bus.tag(which)
+            return engine.queue.tag(which)
         if what == "space":
-            return engine.spaces[which]._index.address
+            return index_of(engine.spaces[which]).address
         if what == "roster":
-            return engine.roster(which).address
+            return engine.store.native_roster(which).address
         if what == "accepts":
-            return address(engine.roster(which).table)
+            return address(engine.store.native_roster(which).table)
         return self.log_of(which).address
 
     def log_of(self, event: Fixed) -> Vector:
@@ -295,10 +299,10 @@ class Linker:
     def _collect(self, before: Any) -> None:
         self._memory.tidy()
         if self._engine.objects_in_use:
-            self._engine.objects_in_use.settle_drafts()
+            self._engine.objects_in_use.settle_transients()
         if self._talks():
-            self._engine.bus.collect()
-            self._engine.bus.sweep()
+            self._engine.queue.collect()
+            self._engine.queue.sweep()
         self.drain_logs()
         for each in self.program.written:
             self._copy_out(each, before[each.offset : each.offset + len(each.type.parts)])
@@ -311,15 +315,15 @@ class Linker:
 
     def _blame(self, failure: BaseException, actor: int, stage: Stage | None) -> None:
         engine = self._engine
-        if actor and (message := engine.bus.being_handled()):
-            engine.bus._blame(failure, message)
+        if actor and (message := engine.queue.being_handled()):
+            engine.queue.blame(failure, message)
         elif actor:
             stage = engine.text_list[engine.world.stage] if stage is None else stage
             stage = HOOKS[engine.world.hook] if stage == TURN else stage
             # Only in its setup can an agent that has had none be taking a turn.
-            if actor >> SLOT_BITS >= engine.awaiting_setup:
-                stage, engine.awaiting_setup = "setup", (actor >> SLOT_BITS) + 1
-            engine.blame(failure, engine.proxy(actor).name, stage)
+            if actor >> SLOT_BITS >= engine.schedule.awaiting_setup:
+                stage, engine.schedule.awaiting_setup = "setup", (actor >> SLOT_BITS) + 1
+            engine.blame(failure, engine.store.proxy(actor).name, stage)
 
     def explain(self, number: int, details: Any) -> BaseException:
         """The exception that Python would have raised, with a traceback to the user's line."""
@@ -339,20 +343,20 @@ class Linker:
         file, line, _ = self.program.sites[site].stack[-1]
         numpy_api.warn(what >> 8, what & 255, file, line)
 
-    def run_errand(self, number: int) -> None:
+    def run_upcall(self, number: int) -> None:
         """Do in Python, as part of the turn under way, something too rare to compile."""
         engine, site = self._engine, self.program.sites[number]
         engine.actor = engine.decode(self._memory.world.actor)
-        was, engine.is_on_errand = engine.is_on_errand, True
+        was, engine.is_in_upcall = engine.is_in_upcall, True
         try:
             site.explain(*self.unpack(site.types, self._memory.details))
         except Exception as error:
             raise error.with_traceback(_traceback(site)) from None
         finally:
-            engine.actor, engine.is_on_errand = None, was
+            engine.actor, engine.is_in_upcall = None, was
 
     def _drain(self, kind: Fixed, log: Vector) -> None:
-        table = self._engine.model._collector.table_for(kind.record)
+        table = self._engine.recorder.table_for(kind.record)
         rows = log.words.reshape(-1, 3 + len(kind.parts))
         place = 0
         kinds: list[Type] = [column.type for column in table.columns.values()][:3]

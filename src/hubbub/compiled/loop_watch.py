@@ -18,7 +18,7 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING, Any
 
 from hubbub.compiled import activity
-from hubbub.core.engine import RUNNING
+from hubbub.core.control import RUNNING
 from hubbub.simultaneous.namespaces import is_users
 
 if TYPE_CHECKING:
@@ -65,16 +65,18 @@ class LoopWatch:
             line, step, start = stretch
             each = (now - start) / STRETCH
             self._counts[line] += 1
-            self._times[line].append(each if step == engine.steps and each < SLOWEST_USE else 0.0)
+            self._times[line].append(
+                each if step == engine.clock.steps and each < SLOWEST_USE else 0.0
+            )
             if (total := self._earlier + now - self._began) > NOTICEABLE:
                 self._judge(total)
         elif found := self._loop():
             self._counter.countdown = STRETCH
-            self._stretch = found, engine.steps, _now()
+            self._stretch = found, engine.clock.steps, _now()
 
     def _loop(self) -> Line | None:
         """The user's innermost loop outside the agents' own methods, or else innermost line."""
-        classes = {base.__name__ for cls in self._engine.classes for base in cls.__mro__}
+        classes = {base.__name__ for cls in self._engine.store.classes for base in cls.__mro__}
         frames: list[FrameType] = []
         frame: FrameType | None = sys._getframe()
         while frame and (module := frame.f_globals.get("__name__")) != "hubbub.simulation.runner":

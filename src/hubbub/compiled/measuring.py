@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from hubbub.compiled.compiler.lowering.program import Routine
 from hubbub.compiled.compiler.typesystem.types import BOXED
 from hubbub.compiled.memory import Vector
+from hubbub.core.fields import schema_of
 from hubbub.core.types import FLOAT, INT, Fixed
 from hubbub.data.collector import blame_measuring
 
@@ -60,7 +61,7 @@ class Measurer:
         engine = self._engine
         number, engine.world.metric = engine.world.metric, 0
         if number and isinstance(error, Exception):
-            blame_measuring(error, engine.model, engine.model._declared.metrics[number - 1])
+            blame_measuring(error, engine.model, schema_of(engine.model).metrics[number - 1])
         return bool(number)
 
     def outcome(self) -> list[Any] | None:
@@ -73,7 +74,7 @@ class Measurer:
     @contextmanager
     def between_steps(self, routine: Routine | None, limit: int) -> Iterator[int]:
         """Around taking steps, of which this yields the most. Python records the last."""
-        engine, collector = self._engine, self._engine.model._collector
+        engine, collector = self._engine, self._engine.recorder
         to_beat, calls_back = collector.steps_to_next_beat(), engine.linker.program.calls_back
         if limit <= to_beat or not routine or calls_back or collector.records_agents():
             yield min(limit, to_beat)
@@ -88,6 +89,6 @@ class Measurer:
             self._failure = error  # it waits, as the step itself is whole
         finally:
             engine.world.beat, (steps, *columns) = 0, self._take_columns(routine)
-            if is_whole and steps[-1:] == [engine.steps]:
+            if is_whole and steps[-1:] == [engine.clock.steps]:
                 _, *self._row = (column.pop() for column in (steps, *columns))
             collector.add_metrics(steps, *columns)

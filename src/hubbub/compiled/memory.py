@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable
 from functools import cached_property
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from numpy.typing import NDArray
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native import layout
 from hubbub.compiled.native.python_api import LIST_ITEMS
-from hubbub.core.engine import MAX_AGENTS
 from hubbub.core.errors import RunError
+from hubbub.core.store import MAX_AGENTS
 
 
 def address(array: NDArray[Any]) -> int:
@@ -34,7 +35,7 @@ _FirstWords = ctypes.c_int64 * 512
 class Vector:
     """Words that native code can lengthen."""
 
-    def __init__(self, memory: "Memory", header: Any = None, words: Any = None) -> None:
+    def __init__(self, memory: "NativeMemory", header: Any = None, words: Any = None) -> None:
         self.header = layout.Vector() if header is None else header
         self.address = ctypes.addressof(self.header)
         if words is None:  # a model has many, of which Python reads few
@@ -73,7 +74,9 @@ class Vector:
 class RowColumn:
     """A value, or `width` of them, for each row. `array` is replaced when the rows grow."""
 
-    def __init__(self, memory: "Memory", dtype: Any, width: int = 1, blank: float = 0) -> None:
+    def __init__(
+        self, memory: "NativeMemory", dtype: Any, width: int = 1, blank: float = 0
+    ) -> None:
         self._width, self._blank = width, blank
         self.array: NDArray[Any] = np.zeros(memory.world.capacity * width, dtype)
         if blank:
@@ -107,7 +110,7 @@ class RowColumn:
 class ObjectColumn:
     """A RowColumn of Python's objects. It is a list, as the collector does not look into arrays."""
 
-    def __init__(self, memory: "Memory", blank: Any) -> None:
+    def __init__(self, memory: "NativeMemory", blank: Any) -> None:
         self._memory, self._blank = memory, blank
         self.array: Any = []
         self.grow(memory.world.capacity)
@@ -192,9 +195,9 @@ class Workplace:
         self.has_outgrown_scratch = False
 
 
-class Memory(Workplace):
+class NativeMemory(Workplace):
     def __init__(self) -> None:
-        super().__init__(world := layout.Post(rows=1, capacity=1024))
+        super().__init__(world := layout.MailState(rows=1, capacity=1024))
         # Held while native code runs, which it does without the GIL. So another thread that reads
         # the model waits, and never shares a roster or scratch memory with it.
         self.lock = threading.RLock()
@@ -204,18 +207,18 @@ class Memory(Workplace):
         self.kinds = RowColumn(self, np.int16).feed(world, "kinds")
         self.streams = RowColumn(self, np.uint64, 2).feed(world, "streams")
         self.own = {
-            name: Vector(self) for name in ("free", "drafts", "departed", "lingering", "order")
+            name: Vector(self) for name in ("free", "transients", "departed", "lingering", "order")
         }
         for name, vector in self.own.items():
             setattr(world, name, vector.address)
         self.rows_moved: Callable[[], None] = lambda: None
-        self.run_errand: Callable[[int], None] = lambda site: None
+        self.run_upcall: Callable[[int], None] = lambda site: None
 
     def _serve(self, request: int, first: int, second: int) -> None:
         if request == layout.GROW_ROWS:
             self.grow_rows(first)
-        elif request == layout.ERRAND:
-            self.run_errand(first)
+        elif request == layout.UPCALL:
+            self.run_upcall(first)
         else:
             super()._serve(request, first, second)
 
@@ -231,10 +234,10 @@ class Memory(Workplace):
             finally:
                 self.rows_moved()
 
-    def keep_graves(self) -> None:
-        if not self.world.graves:
-            self.own["graves"] = Vector(self)
-            self.world.graves = self.own["graves"].address
+    def keep_tombstones(self) -> None:
+        if not self.world.tombstones:
+            self.own["tombstones"] = Vector(self)
+            self.world.tombstones = self.own["tombstones"].address
 
     def rows_of(self, items: int, width: int) -> NDArray[Any]:
         """A copy of the list that a routine has returned."""
@@ -257,3 +260,8 @@ class Memory(Workplace):
 def _words_of(items: int) -> Any:
     header = layout.Vector.from_address(items)
     return (ctypes.c_int64 * header.length).from_address(header.data)
+
+
+def in_world(name: str) -> Any:
+    """An attribute that machine code reads and writes too, for an object that has the `world`."""
+    return property(attrgetter(f"world.{name}"), lambda it, value: setattr(it.world, name, value))

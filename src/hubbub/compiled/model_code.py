@@ -23,9 +23,11 @@ from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.proxies import RowStream
 from hubbub.compiled.rerouting import rerouted
 from hubbub.core.agentset import AgentSet
+from hubbub.core.engine import Evaluator
 from hubbub.core.errors import CompileError
+from hubbub.core.fields import schema_of
 from hubbub.core.python import result_type
-from hubbub.core.random import Stream
+from hubbub.core.random import Stream, set_state, state_of
 from hubbub.core.types import Misfit
 
 if TYPE_CHECKING:
@@ -63,7 +65,7 @@ class _LentStream(Stream):
     _state = vars(RowStream)["_state"]
 
 
-class ModelCode:
+class ModelCode(Evaluator):
     def __init__(self, engine: "CompiledEngine") -> None:
         self._engine, self._model = engine, engine.model
         self._cls: Any = type(engine.model)
@@ -80,7 +82,7 @@ class ModelCode:
 
     def hooks(self) -> dict[str, Any]:
         """The user's methods that hubbub calls at each step."""
-        names = "step", "step_finished", *self._model._declared.metrics
+        names = "step", "step_finished", *schema_of(self._model).metrics
         found = {name: getattr(self._cls, name) for name in names}
         return {name: each for name, each in found.items() if is_own_method(each)}
 
@@ -98,12 +100,12 @@ class ModelCode:
         """Even with no loop, if machine code can then go from step to step."""
         cls, engine = self._cls, self._engine
         goes_on = not (
-            engine.is_simultaneous or engine.bus._is_event or is_own_method(cls.step_finished)
+            engine.is_simultaneous or engine.is_event or is_own_method(cls.step_finished)
         )
-        return bool(cls._declared.metrics) and (goes_on or self._metrics_loop())
+        return bool(schema_of(cls).metrics) and (goes_on or self._metrics_loop())
 
     def _metrics_loop(self) -> bool:
-        return any(self._is_offered(getattr(self._cls, it)) for it in self._cls._declared.metrics)
+        return any(self._is_offered(getattr(self._cls, it)) for it in schema_of(self._cls).metrics)
 
     def requests(self) -> list[Request]:
         steps = filter(self._is_offered, (self._cls.step, self._cls.step_finished))
@@ -136,7 +138,7 @@ class ModelCode:
             return False
         if not hasattr(error, MARK):
             return False
-        self._drop(routine.request, f"At step {self._engine.steps} it met this. {error}")
+        self._drop(routine.request, f"At step {self._engine.clock.steps} it met this. {error}")
         self._engine.linker.results.clear()
         return True
 
@@ -154,16 +156,16 @@ class ModelCode:
         program = linker.program
         if not program or request in program.refusals or request in self.dropped:
             return None
-        if engine.actor_of_task or engine.world.in_routine or engine.is_on_errand:
+        if engine.actor_of_task or engine.world.in_routine or engine.is_in_upcall:
             return None
         is_new = request not in program.routines
         if is_new:
             self._work[request] += work
-            if self._work[request] < WORTH_COMPILING or engine.is_onlooker():
+            if self._work[request] < WORTH_COMPILING or engine.control.is_onlooker():
                 return None
             if len(self._late) >= MOST_LATECOMERS and self._can_be_python(request):
                 return None
-        elif engine.actor is not None or engine.is_onlooker():
+        elif engine.actor is not None or engine.control.is_onlooker():
             return None
         try:
             if is_new:
@@ -178,7 +180,7 @@ class ModelCode:
 
     # Running.
 
-    def call(self, method: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def call(self, method: Callable[..., object], /, *given: object, **keywords: object) -> object:
         if not (function := self._offered_function(method)):
             return method(*given, **keywords)
         if (result := self._try_method(function, given, keywords)) is not _DECLINED:
@@ -197,7 +199,7 @@ class ModelCode:
             return _DECLINED
         if bound.kwargs:
             return _DECLINED
-        return self._try(function, bound.args, engine.next_id - engine.deaths)
+        return self._try(function, bound.args, engine.store.next_id - engine.store.deaths)
 
     def _try(self, function: Any, given: tuple[Any, ...], work: int) -> Any:
         try:
@@ -206,16 +208,16 @@ class ModelCode:
             return _DECLINED
         return self._run(self._routine(Request(function, kinds), work), given)
 
-    def _over_set(self, function: Any, agents: AgentSet[Any], callback: Any) -> Any:
+    def _over_set(self, function: Any, agents: AgentSet, callback: Any) -> Any:
         if not inspect.isfunction(callback) or (count := len(agents)) < SMALLEST_SET:
             return None
         result = self._try(function, (agents, callback), count)
         return None if result is _DECLINED else result
 
-    def select(self, agents: AgentSet[Any], predicate: Any) -> AgentSet[Any] | None:
+    def select(self, agents: AgentSet, predicate: Any) -> AgentSet | None:
         return self._over_set(prelude.agents_where, agents, predicate)  # type: ignore[no-any-return]
 
-    def map(self, function: Any, agents: AgentSet[Any]) -> list[Any] | None:
+    def map(self, function: Any, agents: AgentSet) -> list[Any] | None:
         return self._over_set(prelude.agents_map, agents, function)  # type: ignore[no-any-return]
 
     def stage_of(self, function: Any) -> int | None:
@@ -268,7 +270,7 @@ class ModelCode:
         if (
             not (routine and routine.has_effects)
             or routine.result == BOXED
-            or self._engine.bus._in_use
+            or self._engine.queue.in_use
         ):
             return False
         try:
@@ -281,7 +283,9 @@ class ModelCode:
 
     def _run(self, routine: Routine | None, given: tuple[Any, ...]) -> Any:
         engine = self._engine
-        if not routine or (routine.needs_step and (engine.is_observing or not engine.may_activate)):
+        if not routine or (
+            routine.needs_step and (engine.streams.is_observing or not engine.schedule.may_activate)
+        ):
             return _DECLINED
         with engine.lock:
             try:
@@ -295,14 +299,15 @@ class ModelCode:
 
     def _enter_once(self, routine: Routine) -> bool:
         """False if Python is to take the call."""
-        stream = self._engine._observer_stream or self._engine._model_stream
-        state = stream._state
+        stream = self._engine.streams.observer or self._engine.streams.model
+        state = state_of(stream)
         try:
             return self._enter(partial(self._run_and_copy, routine))
         except Exception as error:
             if not self._gives_way(routine, error):
                 raise
-        stream._state, self._engine.world.metric = state, 0
+        set_state(stream, state)
+        self._engine.world.metric = 0
         return False
 
     def _run_and_copy(self, routine: Routine, w: int) -> bool:
@@ -315,15 +320,17 @@ class ModelCode:
 
     def _enter(self, kernel: Callable[..., bool], *given: int) -> bool:
         engine, world = self._engine, self._engine.world
-        stream = engine._observer_stream or engine._model_stream
-        state, _LentStream.columns[id(stream)] = stream._state, engine.memory.streams
+        stream = engine.streams.observer or engine.streams.model
+        state, _LentStream.columns[id(stream)] = state_of(stream), engine.memory.streams
         stream.__class__ = _LentStream
         try:
-            stream._state, world.is_observing, world.in_routine = state, engine.is_observing, 1
+            set_state(stream, state)
+            world.is_observing, world.in_routine = engine.streams.is_observing, 1
             return bool(engine.linker.call(None, kernel, (engine.memory.w, *given)))
         finally:
-            state, stream.__class__ = stream._state, Stream
-            stream._state, world.in_routine = state, 0
+            state, stream.__class__ = state_of(stream), Stream
+            set_state(stream, state)
+            world.in_routine = 0
             del _LentStream.columns[id(stream)]
 
     def _result(self, routine: Routine) -> Any:
@@ -337,5 +344,5 @@ class ModelCode:
         if kind.sort == "set":
             refs = rows.ravel()
             living = refs[engine.memory.refs.array[refs & SLOT_MASK] == refs]
-            return AgentSet(engine, engine.fixed_roster(living))
+            return AgentSet(engine, engine.store.fixed_roster(living))
         return linker.unpack([kind.item] * len(rows), rows.ravel())

@@ -10,8 +10,9 @@ from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.memory import Vector, Workplace
 from hubbub.compiled.native import layout
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
-from hubbub.core.engine import CURRENT_TURN
 from hubbub.core.errors import RunError
+from hubbub.core.fields import schema_of
+from hubbub.core.protocols import CURRENT_TURN
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
@@ -38,9 +39,12 @@ class ObjectTable:
         world.agents_base = id(proxies.Proxy)
         self._place: Workplace = engine.memory  # or the lane, while it takes turns
         self._answer: Any = None  # kept alive until native code has it
-        self._drafts: set[int] = set()  # those that have objects, by provisional reference
+        self._transients: set[int] = set()  # those that have objects, by provisional reference
         self._departed = Departed(engine, self.forget)
         self.forget()
+
+    def guards(self, model: object) -> bool:
+        return model is self.engine.model
 
     def forget(self) -> None:
         """Empty the directory of agents' objects, which fills again as they are asked for."""
@@ -52,7 +56,7 @@ class ObjectTable:
     def _make_room(self) -> None:
         if self._place.world.room <= 0:
             words = len(self._directory.words)
-            if 16 * len(self.engine._proxies) > words:
+            if 16 * len(self.engine.store.proxies) > words:
                 self._directory.grow(4 * words)
                 self._directory.header.length = 4 * words
             self.forget()
@@ -63,20 +67,20 @@ class ObjectTable:
             self._answer = engine.linker.explain(first, self._place.details)
             return id(self._answer)
         if request == layout.RENAME:
-            self._answer = self._rename(first, second) if first in self._drafts else None
+            self._answer = self._rename(first, second) if first in self._transients else None
             return id(self._answer)
         self._make_room()
         if request == layout.FIND_OBJECT:
             if first >= NEWBORN_REF:
-                self._drafts.add(first)
-                engine.world.drafts_with_objects = len(self._drafts)
-            return id(engine._proxies.setdefault(first, engine.proxy(first)))
+                self._transients.add(first)
+                engine.world.transients_with_objects = len(self._transients)
+            return id(engine.store.proxies.setdefault(first, engine.store.proxy(first)))
         agent = object_at(first)
         if agent.model is not engine.model:
             return 0
         if agent._ref >= NEWBORN_REF and not engine.memory.refs.array[agent._ref & SLOT_MASK]:
             raise proxies.gone(agent)
-        engine._proxies[agent._ref] = agent
+        engine.store.proxies[agent._ref] = agent
         return int(agent._ref)
 
     def follow(self) -> None:
@@ -84,12 +88,14 @@ class ObjectTable:
         engine, inferred = self.engine, self.engine.attributes.types
         classes = [
             proxies.proxy_class(cls)
-            if all(f.type.parts or (cls, f.name) in inferred for f in cls._declared.fields.values())
+            if all(
+                f.type.parts or (cls, f.name) in inferred for f in schema_of(cls).fields.values()
+            )
             else None
-            for cls in engine.classes
+            for cls in engine.store.classes
         ]
         names = "model", "_ref", "_id", "name", "_name"
-        self._kit = engine._proxies, (), engine.model, *names, *classes
+        self._kit = engine.store.proxies, (), engine.model, *names, *classes
         engine.world.kit = id(self._kit)
 
     def sweep(self) -> None:
@@ -99,21 +105,21 @@ class ObjectTable:
 
     def _rename(self, old: int, new: int) -> Any:
         """Give a newborn's object its reference, or with 0, none for ever."""
-        self._drafts.remove(old)
-        self.engine.world.drafts_with_objects = len(self._drafts)
-        agent = self.engine._proxies.pop(old)
+        self._transients.remove(old)
+        self.engine.world.transients_with_objects = len(self._transients)
+        agent = self.engine.store.proxies.pop(old)
         proxies.dict_of(agent).update(_ref=new or NEWBORN_REF)
         if new:
             proxies.dict_of(agent).update(_id=new >> SLOT_BITS, _name=None)
-            self.engine._proxies[new] = agent
+            self.engine.store.proxies[new] = agent
         return agent
 
-    def settle_drafts(self) -> None:
+    def settle_transients(self) -> None:
         """When the turns are over, each has been added or never will be."""
-        if self._drafts:
-            for draft in list(self._drafts):
-                ref = abs(int(self.engine.memory.refs.array[draft & SLOT_MASK]))
-                self._rename(draft, ref if ref < NEWBORN_REF else 0)
+        if self._transients:
+            for transient in list(self._transients):
+                ref = abs(int(self.engine.memory.refs.array[transient & SLOT_MASK]))
+                self._rename(transient, ref if ref < NEWBORN_REF else 0)
             self.forget()
 
     def call(self, place: Workplace, function: Callable[..., Any], *arguments: Any) -> Any:

@@ -53,7 +53,7 @@ class Planner:
         return ctypes.addressof(plan)
 
     def _named(self, key: Any, name: str, make: Callable[[], int]) -> int:
-        key = key, name, len(self._engine.classes)  # a further class may fit a reference
+        key = key, name, len(self._engine.store.classes)  # a further class may fit a reference
         if key not in self._known:
             self._known[key] = plan = make()
             self._kept.append(name := sys.intern(name))
@@ -122,11 +122,11 @@ class Planner:
         if isinstance(kind, Choice):
             return self._plan(plans.MEMBER, own[0], items=kind.members)
         if isinstance(kind, Text):
-            return self._plan(plans.TEXT, own[0], items=engine.text_list, cls=engine._texts)
+            return self._plan(plans.TEXT, own[0], items=engine.text_list, cls=engine.texts)
         if isinstance(kind, Ref):
             fitting = [
                 proxies.proxy_class(cls)
-                for cls in engine.classes
+                for cls in engine.store.classes
                 if (issubclass(cls, tuple(kind.classes)) if is_declared else cls in kind.classes)
             ]
             return self._plan(plans.AGENT, own[0], items=[it for it in fitting if it._has_handles])

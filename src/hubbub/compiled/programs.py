@@ -15,7 +15,8 @@ from hubbub.compiled.compiler.translate import translate
 from hubbub.compiled.compiler.typesystem.types import space_type
 from hubbub.compiled.native import jit, runtime
 from hubbub.core.errors import CompileError
-from hubbub.core.interpreter import collecting_seldom
+from hubbub.core.protocols import index_of
+from hubbub.core.python_store import collecting_seldom
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
@@ -52,7 +53,7 @@ def suits(program: Program, engine: "CompiledEngine") -> bool:
 
 
 def residents_of(engine: "CompiledEngine") -> list[frozenset[type]]:
-    return [frozenset(space._index.classes) for space in engine.spaces if len(engine.spaces) > 1]
+    return [frozenset(index_of(space).classes) for space in engine.spaces if len(engine.spaces) > 1]
 
 
 def candidates(
@@ -71,10 +72,10 @@ def candidates(
         frozenset(stages),
         spaces,
         residents,
-        engine.bus._is_event,
+        engine.is_event,
         engine.is_simultaneous,
         engine.sampler is not None,
-        frozenset(engine.bus.contents),
+        frozenset(engine.queue.contents),
         frozenset(requests),
     )
     for known, program in list(_recent):

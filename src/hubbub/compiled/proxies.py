@@ -13,17 +13,19 @@ from typing import Any
 
 import numpy as np
 
+from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.typesystem.types import ABSENT
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native import accessors
 from hubbub.compiled.native.instances import place_of
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.native.python_api import HAS_USUAL_OBJECTS
-from hubbub.core.agent import Agent
+from hubbub.core.agent import NATIVE, Agent
 from hubbub.core.errors import AccessError, RunError
-from hubbub.core.fields import Field
+from hubbub.core.fields import Field, schema_of
+from hubbub.core.protocols import index_of
 from hubbub.core.random import MASK_64, Stream
-from hubbub.core.stand_ins import stand_in
+from hubbub.core.stand_ins import set_class, stand_in, stood_for
 from hubbub.core.types import Choice, Number, Opaque, Ref, leaves
 
 
@@ -60,7 +62,7 @@ def shadowing(cls: type, name: str) -> AccessError:
 
 def is_shared(cls: Any, name: str) -> bool:
     """Whether compiled code reads `name` from the class."""
-    if name in cls._declared.fields:
+    if name in schema_of(cls).fields:
         return False
     found = inspect.getattr_static(cls, name, None) if hasattr(cls, name) else None
     is_ours = name == "see_radius"
@@ -68,7 +70,7 @@ def is_shared(cls: Any, name: str) -> bool:
 
 
 _numbers = itertools.count()
-OURS = frozenset({"model", "_ref", "_id", "_name", "_stream", "_home"})  # in an object's dict
+OURS = frozenset({"model", "_ref", "_id", "_name", "_stream", "_row_handle"})  # in an object's dict
 
 
 # An agent's own dict, which lacks the attributes that are in columns.
@@ -79,11 +81,13 @@ dict_of: Callable[[Any], dict[str, Any]] = next(
 
 def _whole_dict(agent: Any) -> Any:
     """What `vars` gives the user's code."""
-    engine = agent.model._engine
-    if engine.gives_way_to_vars(agent._plain):
+    engine = native_engine(agent.model)
+    if engine.gives_way_to_vars(stood_for(agent)):
         return dict_of(agent)
     with engine.lock:
-        return engine.attributes.open_dict(agent, engine.actor_of_task or engine.is_onlooker())
+        return engine.attributes.open_dict(
+            agent, bool(engine.actor_of_task) or engine.control.is_onlooker()
+        )
 
 
 class Proxy:
@@ -93,14 +97,14 @@ class Proxy:
     _ref: int
     _plain: Any
     _stream: Any = None
-    _home: Any = None  # its handle: see native/handles.py
+    _row_handle: Any = None  # its handle: see native/handles.py
 
     def __init_subclass__(cls) -> None:
         """Keeps the hooks of the user's class from running a second time."""
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         problem = "A compiled agent cannot be copied or pickled. Make one: type(agent)(...)."
-        self.model._engine.give_way(uncatchable(RunError(problem)))
+        native_engine(self.model).give_way(uncatchable(RunError(problem)))
         return self.__reduce_ex__(protocol)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -108,16 +112,16 @@ class Proxy:
             why = "A compiled agent cannot change its class. Remove it, and add one of the other."
             raise uncatchable(AccessError(why))
         if is_shared(self._plain, name):
-            self.model._engine.give_way(shadowing(self._plain, name))
+            native_engine(self.model).give_way(shadowing(self._plain, name))
             setattr(self, name, value)
             return
-        engine = self.model._engine
-        if name not in self._plain._declared.plain_classes and name not in OURS:
+        engine = native_engine(self.model)
+        if name not in schema_of(self._plain).plain_classes and name not in OURS:
             engine.refuse_in_simultaneous_turn(name)
             engine.attributes.note(self._plain, [name])
         super().__setattr__(name, value)
         if name in OURS:  # the handle must not outlive the model that it points into
-            dict_of(self)["_home"] = None
+            dict_of(self)["_row_handle"] = None
         elif isinstance(self, Proxy):  # unless engine="auto" has given way to the value
             engine.access.note_write(self, name)
 
@@ -125,34 +129,34 @@ class Proxy:
 
     @property
     def _removed(self) -> bool:
-        engine, ref = self.model._engine, self._ref
+        engine, ref = native_engine(self.model), self._ref
         engine.access.note_read(self, "_removed")
-        return engine.refs.view[ref & SLOT_MASK] != ref  # type: ignore[no-any-return]
+        return engine.refs.view[ref & SLOT_MASK] != ref
 
     def _positions(self) -> list[Any]:
-        found = [space._index.position(self) for space in self.model._engine.spaces]
+        found = [index_of(space).position(self) for space in native_engine(self.model).spaces]
         return [pos for pos in found if pos is not None]
 
     @property
     def _pos(self) -> Any:
-        self.model._engine.access.note_read(self, "pos")
+        native_engine(self.model).access.note_read(self, "pos")
         return next(iter(self._positions()), None)
 
     @property
     def _elsewhere(self) -> bool:
-        return len(self.model._engine.spaces) > 1 and len(self._positions()) > 1
+        return len(native_engine(self.model).spaces) > 1 and len(self._positions()) > 1
 
 
 def slot_of(agent: Any) -> int:
     ref = agent._ref
-    if abs(agent.model._engine.memory.refs.view[ref & SLOT_MASK]) != ref:
+    if abs(native_engine(agent.model).memory.refs.view[ref & SLOT_MASK]) != ref:
         raise gone(agent)
     return int(ref & SLOT_MASK)
 
 
 def _field_property(field: Field) -> property:
     def get(agent: Any) -> Any:
-        engine = agent.model._engine
+        engine = native_engine(agent.model)
         engine.access.note_read(agent, field.name)
         with engine.lock:
             return engine.fields.get(slot_of(agent), field)
@@ -161,7 +165,7 @@ def _field_property(field: Field) -> property:
 
     def get_quickly(agent: Any) -> Any:
         """The model's own loops do little else. One word can be read without the lock."""
-        engine, ref = agent.model._engine, agent._ref
+        engine, ref = native_engine(agent.model), agent._ref
         column, slot = engine.only_columns.get(number), ref & SLOT_MASK
         if column is None or engine.actor_of_task:
             engine.only_columns[number] = engine.fields.columns(field.name, field.type)[0]
@@ -172,26 +176,28 @@ def _field_property(field: Field) -> property:
         engine.access.note_read(agent, field.name)
         if not is_reference:
             return value
-        other = engine._proxies.get(value)
+        other = engine.store.proxies.get(value)
         return engine.decode(value) if other is None and value else other
 
     def set(agent: Any, value: Any) -> None:
-        engine = agent.model._engine
-        if engine.gives_way_to(agent._plain, field, value):
+        engine = native_engine(agent.model)
+        if engine.gives_way_to(stood_for(agent), field, value):
             object.__setattr__(agent, field.name, value)
             return
         engine.refuse_in_simultaneous_turn(field.name)
         with engine.lock:
-            engine.fields.put(slot_of(agent), field, engine.fields.pack(field, value, agent._plain))
+            engine.fields.put(
+                slot_of(agent), field, engine.fields.pack(field, value, stood_for(agent))
+            )
         is_member = isinstance(value, enum.Enum) and not any(
             isinstance(leaf, Choice) for leaf in leaves(field.type)
         )
         if is_member or isinstance(value, (list, np.ndarray)):
             plain = "int" if is_member else "tuple"
             warnings.warn(
-                f"{agent._plain.__name__}.{field.name} is declared as {field.type}. The compiled "
-                f"engine converts this {type(value).__name__} and the Python engine does not, so "
-                f"their results can differ. Store {plain}(...) of it.",
+                f"{stood_for(agent).__name__}.{field.name} is declared as {field.type}. The "
+                f"compiled engine converts this {type(value).__name__} and the Python engine does "
+                f"not, so their results can differ. Store {plain}(...) of it.",
                 stacklevel=4,
             )
 
@@ -207,22 +213,24 @@ class _Inferred:
     def __get__(self, agent: Any, cls: Any) -> Any:
         name = self._name
         if agent is not None:
-            engine = agent.model._engine
+            engine = native_engine(agent.model)
             engine.access.note_read(agent, name)
             with engine.lock:
-                if (key := (cls._plain, name)) in engine.attributes.types:
-                    value = engine.as_shown(agent, engine.attributes.read(key, slot_of(agent)))
+                if (key := (stood_for(cls), name)) in engine.attributes.types:
+                    value = engine.schedule.as_shown(
+                        agent, engine.attributes.read(key, slot_of(agent))
+                    )
                 else:
                     value = dict_of(agent).get(name, ABSENT)
             if value is not ABSENT:
                 return value
-            if not hasattr(cls._plain, name):
+            if not hasattr(stood_for(cls), name):
                 raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r}")
-        return getattr(cls._plain, name, self)
+        return getattr(stood_for(cls), name, self)
 
     def __set__(self, agent: Any, value: Any) -> None:
-        with agent.model._engine.lock:
-            agent.model._engine.attributes.write(agent, self._name, value)
+        with native_engine(agent.model).lock:
+            native_engine(agent.model).attributes.write(agent, self._name, value)
 
     def __delete__(self, agent: Any) -> None:
         self.__get__(agent, type(agent))
@@ -236,27 +244,34 @@ def expose(cls: type, name: str) -> None:
 
 def proxy_class(cls: Any) -> Any:
     def properties() -> dict[str, Any]:
-        fields = cls._declared.fields.values()
+        fields = schema_of(cls).fields.values()
         own = {f.name: _field_property(f) for f in fields if not isinstance(f.type, Opaque)}
         return own | {"__dict__": property(_whole_dict)}
 
     made = stand_in(cls, Proxy, properties)
     if "_has_handles" not in vars(made):  # before there is any object, so that the handle is first
         can_try = HAS_USUAL_OBJECTS and not hasattr(cls, "__del__")
-        made._has_handles = can_try and place_of(made, "_home") == 0
+        made._has_handles = can_try and place_of(made, "_row_handle") == 0
     return made
 
 
 def make_proxy(agent: Any, model: Any, ref: int, name: str | None) -> None:
     """Turn a plain agent into the view of a row."""
-    dict_of(agent).update(model=model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _home=None)
+    dict_of(agent).update(model=model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _row_handle=None)
     agent.__class__ = proxy_class(type(agent))
+
+
+def unwrap(agent: Any, cls: type) -> None:
+    """The reverse of `make_proxy`."""
+    for name in NATIVE:
+        dict_of(agent).pop(name, None)
+    set_class(agent, cls)
 
 
 class NativeStream(Stream):
     """An agent's stream, when Python code draws from it."""
 
-    def __init__(self, agent: Agent[Any]) -> None:
+    def __init__(self, agent: Agent) -> None:
         self._agent = agent
 
     def __eq__(self, other: object) -> bool:
@@ -266,22 +281,22 @@ class NativeStream(Stream):
         return id(self._agent)
 
     def random(self) -> float:
-        drawn = (handle := self._agent._home) and accessors.draw(handle)
+        drawn = (handle := self._agent._row_handle) and accessors.draw(handle)
         return super().random() if drawn is None else drawn
 
     def _below(self, bound: int) -> int:
-        drawn = (handle := self._agent._home) and accessors.draw(handle, bound)
+        drawn = (handle := self._agent._row_handle) and accessors.draw(handle, bound)
         return super()._below(bound) if drawn is None else drawn
 
     @property
     def _state(self) -> int:
-        self._agent.model._engine.access.note_use(self._agent)
-        words, slot = self._agent.model._engine.memory.streams.array, slot_of(self._agent)
+        native_engine(self._agent.model).access.note_use(self._agent)
+        words, slot = native_engine(self._agent.model).memory.streams.array, slot_of(self._agent)
         return int(words[2 * slot]) << 64 | int(words[2 * slot + 1])
 
     @_state.setter
     def _state(self, state: int) -> None:
-        words, slot = self._agent.model._engine.memory.streams.array, slot_of(self._agent)
+        words, slot = native_engine(self._agent.model).memory.streams.array, slot_of(self._agent)
         words[2 * slot], words[2 * slot + 1] = state >> 64, state & MASK_64
 
 

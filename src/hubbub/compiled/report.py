@@ -13,6 +13,7 @@ from hubbub.compiled.compiler.translate import read_turns, texts_of
 from hubbub.compiled.compiler.typesystem.types import BOXED, DYNAMIC, NEVER, options_of
 from hubbub.compiled.model_code import WORTH_COMPILING
 from hubbub.core.errors import CompileError
+from hubbub.core.fields import schema_of
 from hubbub.core.python import result_type
 from hubbub.core.types import Maybe, Number
 from hubbub.simultaneous.namespaces import is_users
@@ -89,7 +90,7 @@ def _title(function: Any) -> str:
 def _types(program: Program, inferred: dict[Any, Any]) -> list[str]:
     def of(cls: Any) -> Iterator[tuple[str, str]]:
         own = {name: kind for (owner, name), kind in inferred.items() if owner is cls}
-        for name, field in cls._declared.fields.items():
+        for name, field in schema_of(cls).fields.items():
             if name not in own:
                 yield name, f"{_spelt(field.type)}, declared"
         yield from ((name, _spelt(kind)) for name, kind in own.items() if kind is not NEVER)

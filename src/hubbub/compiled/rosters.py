@@ -21,34 +21,34 @@ class NativeRoster:
         members: NDArray[Any] | None = None,
         accepts: Callable[[type], bool] | None = None,
     ) -> None:
-        self._engine, self._w, self._accepts = engine, engine.memory.w, accepts
+        self._engine, self._w, self.accepts = engine, engine.memory.w, accepts
         self._lock = engine.memory.lock
         self._holes = Vector(engine.memory)
         self.table = np.zeros(layout.MAX_CLASSES if accepts else 0, np.uint8)
         header = layout.Roster(
-            deaths=engine.deaths,
+            deaths=engine.store.deaths,
             holes=self._holes.address,
             accepts=address(self.table),
             follows_births=accepts is not None,
         )
         self.vector = Vector(engine.memory, header, members)
         self.address = self.vector.address
-        for cls, kind in engine.kinds.items():
+        for cls, kind in engine.store.kinds.items():
             self.meet(cls, kind)
 
     def meet(self, cls: type, kind: int) -> None:
-        if self._accepts:
-            self.table[kind] = self._accepts(cls)
+        if self.accepts:
+            self.table[kind] = self.accepts(cls)
 
     def rank(self, id: int) -> int:
         with self._lock:
             return rosters.rank(self._w, self.address, id)
 
-    def nth(self, rank: int) -> Agent[Any]:
+    def nth(self, rank: int) -> Agent:
         with self._lock:
             if not (ref := rosters.checked_nth(self._w, self.address, rank)):
                 raise IndexError("This agent set has become shorter")
-            return self._engine.proxy(ref)
+            return self._engine.store.proxy(ref)
 
     def between(self, low: int, high: int) -> NDArray[Any]:
         with self._lock:

@@ -2,112 +2,113 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from hubbub.compiled.commit import Commit
-from hubbub.compiled.custody import Custody
-from hubbub.compiled.engine import CompiledEngine
 from hubbub.compiled.lane_mail import LaneMail
+from hubbub.compiled.lane_objects import LaneObjects
 from hubbub.compiled.lanes import Gate, Lane
 from hubbub.compiled.memory import ObjectColumn
 from hubbub.compiled.native import deferred, turns
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_MASK
+from hubbub.compiled.proxies import Proxy
 from hubbub.compiled.rosters import NativeRoster
-from hubbub.core.agentset import AgentSet
-from hubbub.core.columns import Column
-from hubbub.core.engine import TURN, Stage
+from hubbub.compiled.schedule import NativeSchedule
+from hubbub.core.agent import TURN
+from hubbub.core.agentset import AgentSet, selection_of
 from hubbub.core.errors import RunError
-from hubbub.core.fields import Field
-from hubbub.simultaneous.crew import Crew
+from hubbub.core.schedule import Stage
 from hubbub.simultaneous.lottery import Lottery
+from hubbub.simultaneous.thread_pool import ThreadPool
 
 if TYPE_CHECKING:
-    from hubbub.simulation.model import Model
+    from hubbub.compiled.engine import CompiledEngine
 
 
-class LanesEngine(CompiledEngine):
-    post: LaneMail
+class LanesSchedule(NativeSchedule):
+    mail: LaneMail
 
-    def __init__(self, model: "Model", seed: int, schedule: str, threads: int) -> None:
-        super().__init__(model, seed, schedule, threads)
-        self.lottery, self.crew, self.gate = Lottery(seed), Crew(threads), Gate()
+    def __init__(self, engine: "CompiledEngine") -> None:
+        super().__init__(engine)
+        seed, _, threads = engine.settings
+        self.lottery, self.thread_pool, self.gate = Lottery(seed), ThreadPool(threads), Gate()
         self.lanes: list[Lane] = []
-        self.custody = Custody(self)
+        self.lane_objects = LaneObjects(self)
         self.dead_end: RunError | None = None  # why no further activation can be taken
-        self.fields.as_seen = self._as_seen
+        self.engine.fields.as_seen = self._as_seen
 
     # Python code that a compiled turn calls.
 
     def turn(self) -> None:
-        self.refuse_in_turn("change a space")
+        self.engine.refuse_in_turn("change a space")
 
     def _as_seen(self, columns: list[Any], slot: int) -> list[Any]:
-        if (lane := self.custody.lane) is None or lane.world.actor & SLOT_MASK != slot:
+        if (lane := self.lane_objects.lane) is None or lane.world.actor & SLOT_MASK != slot:
             return columns
         shadowed = [column for column, _ in self.shadowed()]
         return [column.shadow if column in shadowed else column for column in columns]
 
-    def as_shown(self, agent: Any, value: Any) -> Any:
-        lane = self.custody.lane
+    def as_shown(self, agent: Proxy, value: object) -> object:
+        lane = self.lane_objects.lane
         is_own = lane is None or agent._ref == lane.world.actor or agent._ref >= NEWBORN_REF
-        return value if is_own else self.custody.show(value)
-
-    def read(self, members: Any, field: Field, into: Column) -> None:
-        if self.custody.lane is None:
-            return super().read(members, field, into)
-        return into.extend([getattr(agent, field.name) for agent in self.objects(members)])
-
-    def array(self, members: Any, field: Field) -> Any:
-        return super().array(members, field) if self.custody.lane is None else None
+        return value if is_own else self.lane_objects.show(value)
 
     # Running.
 
     def finish(self) -> None:
-        self.custody.finish()
-        self.crew.dismiss()
+        self.lane_objects.finish()
+        self.thread_pool.shut_down()
 
     def advance(self, limit: int) -> bool:
         return False
 
-    def advance_by(self, step: Callable[[], Any], limit: int) -> bool:
+    def advance_by(self, step: Callable[[], object], limit: int) -> bool:
         return False
 
-    def activate(
-        self, roster: Any, low: int, high: int, stage: Stage, among: Any, shuffles: bool
+    def _activate(
+        self,
+        roster: NativeRoster,
+        low: int,
+        high: int,
+        stage: Stage,
+        among: NativeRoster,
+        shuffles: bool,
     ) -> None:
         if stage == "setup":
-            return super().activate(roster, low, high, stage, among, shuffles)
+            return super()._activate(roster, low, high, stage, among, shuffles)
         if self.dead_end:
             raise self.dead_end
         if (number := self.stage_number(stage)) is None:
             raise self.linker.model_code.refusal(stage)
-        self.lottery.begin_activation(self.steps)
+        self.lottery.begin_activation(self.engine.clock.steps)
         self.edge_writes: dict[Any, Any] = {}
-        with self.lock:
+        with self.memory.lock:
             who = self.memory.w, roster.address, low, high
             count = turns.line_up(*who, number, among.address, False)
         if not count:
             return None
-        self.lanes += [Lane(self) for _ in range(min(self.threads, count) - len(self.lanes))]
-        self.post = LaneMail(self)
+        self.lanes += [
+            Lane(self) for _ in range(min(self.thread_pool.threads, count) - len(self.lanes))
+        ]
+        self.mail = LaneMail(self)
         commit = Commit(self, self.memory.own["order"].header.data, count)
         try:
-            self.linker.call(stage, self._activate, (commit, number, stage == TURN))
+            self.linker.call(stage, self._run, (commit, number, stage == TURN))
         except BaseException:
             commit.abandon()
-            for ref in [ref for ref in self._proxies.copy() if ref >= NEWBORN_REF]:
-                del self._proxies[ref]
+            for ref in [ref for ref in self.store.proxies.copy() if ref >= NEWBORN_REF]:
+                del self.store.proxies[ref]
             raise
         return None
 
     def shadowed(self) -> list[tuple[Any, Any]]:
         """The columns that turns write to, each with its type."""
         keys = [key[1:] for key in self.linker.program.links if key[0] == "shadow"]
-        return [(self.fields.columns(name, kind)[part], kind) for name, kind, part in keys]
+        return [(self.engine.fields.columns(name, kind)[part], kind) for name, kind, part in keys]
 
-    def _activate(self, commit: Commit, stage: int, reads_mail: bool) -> None:
+    def _run(self, commit: Commit, stage: int, reads_mail: bool) -> None:
         order, count = commit.order, commit.count
         for roster in self._rosters_in_reach():  # so that no turn finds one out of date
             roster.rank(0)
@@ -120,10 +121,10 @@ class LanesEngine(CompiledEngine):
         streams = self.memory.streams
         deferred.copy_streams(streams.address, streams.shadow.address, order, count)
         try:
-            if self.objects_in_use:
+            if self.engine.objects_in_use:
                 self._take_with_objects(commit, stage, reads_mail)
             else:
-                self.crew.share(count, partial(self._take, stage, order))
+                self.thread_pool.share(count, partial(self._take, stage, order))
                 commit.check()
         except BaseException as error:  # which turns have been taken depends on the threads
             deferred.copy_streams(streams.shadow.address, streams.address, order, count)
@@ -132,32 +133,38 @@ class LanesEngine(CompiledEngine):
                     self._adopt_failure(lane)
             raise
         finally:
-            self.forget_empties()
-        self.stopping |= any(lane.world.stopping for lane in self.lanes)
+            self.engine.forget_empties()
+        self.engine.clock.stopping |= any(lane.world.stopping for lane in self.lanes)
         commit.apply(reads_mail)
 
     def _take_with_objects(self, commit: Commit, stage: int, reads_mail: bool) -> None:
         """One thread takes all turns, as they need the GIL."""
-        assert self.objects_in_use
-        lane, self.crew.failure = self.lanes[0], None
+        assert self.engine.objects_in_use
+        lane, self.thread_pool.failure = self.lanes[0], None
         order = self.memory.own["order"].words[: commit.count]
         lane.serve_objects = self.memory.serve_objects
-        with self.custody.watching(lane, order, reads_mail):
+        with self.lane_objects.watching(lane, order, reads_mail):
             for column, _ in self.shadowed():
                 if isinstance(column, ObjectColumn):
                     column.shadow.array[:] = column.array
-            self.objects_in_use.call(lane, lane.take_turns, stage, commit.order, commit.count)
+            self.engine.objects_in_use.call(
+                lane, lane.take_turns, stage, commit.order, commit.count
+            )
         try:
             commit.check()
         except BaseException:
-            self.custody.undo(order)
+            self.lane_objects.undo(order)
             raise
 
     def _rosters_in_reach(self) -> list[NativeRoster]:
-        linked = [self.roster(key[1]) for key in self.linker.program.links if key[0] == "roster"]
+        linked = [
+            self.store.native_roster(key[1])
+            for key in self.linker.program.links
+            if key[0] == "roster"
+        ]
         held = [each for values in self.linker.held.values() for each in values]
-        sets = [each._roster for each in held if isinstance(each, AgentSet)]
-        return [self.everyone, *linked, *sets]  # type: ignore[list-item]
+        sets = [selection_of(each).roster for each in held if isinstance(each, AgentSet)]
+        return [self.store.everyone, *linked, *cast(list[NativeRoster], sets)]
 
     def _take(self, stage: int, order: int, thread: int, start: int, stop: int) -> None:
         self.lanes[thread].take_turns(stage, order + 8 * start, stop - start)

@@ -1,35 +1,47 @@
 """The base class of agents."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Never, TypeVar, dataclass_transform
 
-from hubbub.core.errors import AccessError, DefinitionError, InputError, RunError, suggest
-from hubbub.core.fields import FRAMEWORK, REQUIRED, Declared
+from hubbub.core.errors import (
+    AccessError,
+    DefinitionError,
+    InputError,
+    RunError,
+    UnknownNameError,
+    suggest,
+)
+from hubbub.core.fields import FRAMEWORK, REQUIRED, Schema
 from hubbub.core.missing import as_held
+from hubbub.core.protocols import Mailer, ModelLike
 from hubbub.core.random import Stream
-from hubbub.core.talker import Talker
-from hubbub.core.talker import not_added as not_added
 
 if TYPE_CHECKING:
     import typing_extensions
 
     from hubbub.messaging.events import Event
-    from hubbub.simulation.model import Model
+    from hubbub.messaging.message import Message
 
-    M = typing_extensions.TypeVar("M", bound=Model, default=Any)
+    M = typing_extensions.TypeVar("M", bound=ModelLike, default=Any)
 else:
     M = TypeVar("M")
+
+IDENTITY = ("model", "_id", "_name", "_removed")
+STATE = ("_stream", "_home", "_pos", "_elsewhere")
+NATIVE = ("_ref", "_row_handle")  # the compiled engine's
+HIDDEN = frozenset({*IDENTITY, *STATE, *NATIVE})  # all that hubbub keeps in an agent's own dict
 
 # This list never grows: a name added to the framework later yields to the user's.
 RESERVED = frozenset({
     "id", "name", "model", "random", "pos", "removed", "send", "cancel", "broadcast", "reply",
     "log", "remove", "setup", "perceives", "see", "receive", "idle", "step",
-    "_id", "_name", "_removed", "_stream", "_home", "_pos", "_elsewhere", "_declared", "_ref",
+    "_declared", *HIDDEN,
 })  # fmt: skip
 
 
 HOOKS = ("setup", "perceives", "see", "receive", "idle", "step")
+Classes = type | tuple[type, ...]
 TURN = "<turn>"  # the stage that is a whole turn
 
 
@@ -37,6 +49,7 @@ def _refuse_id(agent: Any, value: Any) -> None:
     raise AccessError("The model gives each agent its id. Keep your own in another field.")
 
 
+_NO_DEFAULT: Any = object()
 set_attribute = object.__setattr__  # for a value that needs no converting
 
 
@@ -49,7 +62,7 @@ def _set_converted(agent: Any, name: str, value: Any) -> None:
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
-class Agent(Talker, Generic[M]):
+class Agent(Generic[M]):
     """One actor of a model. Annotated attributes are its fields: `energy: float = 5.0`.
 
     The constructor takes the fields by name, and raises on one that is unknown, missing or of
@@ -57,6 +70,7 @@ class Agent(Talker, Generic[M]):
     """
 
     model: M
+    see_radius: ClassVar[float | None] = None  # if set, `see` tries only neighbours this near
     _id: int
     _name: str | None = None
     _removed: bool
@@ -64,11 +78,11 @@ class Agent(Talker, Generic[M]):
     _home: Any  # see space/index.py
     _pos: Any
     _elsewhere: dict[Any, Any] | None
-    _declared: ClassVar[Declared]
+    _declared: ClassVar[Schema]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls._declared = Declared(cls, RESERVED)
+        cls._declared = Schema(cls, RESERVED)
         for name in cls._declared.params:
             raise DefinitionError(
                 f"{cls.__name__}.{name}: hb.param belongs on the model. "
@@ -148,7 +162,7 @@ class Agent(Talker, Generic[M]):
             engine = self.model._engine
         except AttributeError:
             raise not_added(self) from None
-        return (engine.actor is self and self._stream) or engine.stream(self)
+        return (engine.actor is self and self._stream) or engine.streams.current(self)
 
     @property
     def pos(self) -> Any:
@@ -172,7 +186,7 @@ class Agent(Talker, Generic[M]):
             engine = self.model._engine
         except AttributeError:
             raise not_added(self) from None
-        engine.remove(self)
+        engine.store.remove(self)
 
     def log(self, event: "Event") -> None:
         """Add a row to `results.events[type(event)]`. Anything but an `hb.Event` raises."""
@@ -180,7 +194,106 @@ class Agent(Talker, Generic[M]):
             engine = self.model._engine
         except AttributeError:
             raise not_added(self) from None
-        engine.log(event, self)
+        engine.schedule.log(event, self)
+
+    def send(self, to: Any, content: Any, delay: float = 0, conversation: Any = None) -> int:
+        """Send to an agent, its name, `hb.ENV`, `hb.ALL` or a collection, and return the id.
+
+        It arrives max(1, ceil(delay)) steps from now, or under "event" exactly `delay` from now.
+        A name that never existed raises here. Mail to a removed agent becomes a dead letter.
+        """
+        try:
+            if to.model is self.model and not delay and isinstance(to, Agent):
+                queue: Mailer = self.model._engine.queue
+                return queue.send_quickly(self, to, content, conversation)
+        except AttributeError:
+            pass
+        return _queue_of(self).send(self, to, content, delay, conversation)
+
+    def reply(self, message: "Message[Any]", content: Any, delay: float = 0) -> int:
+        """Send to the sender of `message`, in the same conversation."""
+        try:
+            queue, to, conversation = self.model._engine.queue, message.source, message.conversation
+        except AttributeError:
+            _queue_of(self)
+            raise InputError(f"reply takes the message to answer first, not {message!r}.") from None
+        if queue.parent == message.id and not delay:
+            return queue.send_quickly(self, to, content, conversation)
+        return queue.reply(self, message, content, delay)
+
+    def broadcast(self, content: Any, delay: float = 0, conversation: Any = None) -> int:
+        """Send to every other agent. Each gets its own copy, and none becomes a dead letter."""
+        return _queue_of(self).send(self, "all", content, delay, conversation)
+
+    def cancel(self, id: int) -> bool:
+        """Stop a message that has not yet arrived, such as a timer. False if it is too late."""
+        if not hasattr(id, "__index__"):
+            raise InputError(f"cancel takes the id that send returned, not {id!r}.")
+        return _queue_of(self).cancel(int(id))
+
+    async def request(self, to: Any, content: Any, timeout: float | None = None) -> "Message[Any]":
+        """Send, and wait for the reply. Needs the "event" schedule.
+
+        Raises a TimeoutError after `timeout` seconds, or at once if no answer can come.
+        Meanwhile, this agent's other mail waits.
+        """
+        return await _queue_of(self).request(self, to, content, timeout)
+
+    async def get_data(
+        self, to: Any, key: Any, default: Any = _NO_DEFAULT, timeout: float | None = None
+    ) -> Any:
+        """Read an agent's observable field, or from `hb.ENV` a key of the model's memory.
+
+        With no default, a missing key raises KeyError.
+        """
+        found, value = await _queue_of(self).ask_for_data(self, to, timeout, key)
+        if not found and default is _NO_DEFAULT:
+            who = getattr(to, "name", to)
+            raise UnknownNameError(
+                f"{who} has no {key!r} to show. Check the key, or pass default=."
+            )
+        return value if found else default
+
+    async def set_data(self, to: Any, key: Any, value: Any, timeout: float | None = None) -> None:
+        """Write what `get_data` reads."""
+        await _queue_of(self).ask_for_data(self, to, timeout, key, value, None)
+
+    async def update_data(
+        self,
+        to: Any,
+        key: Any,
+        function: Callable[[Any], Any],
+        default: Any = None,
+        timeout: float | None = None,
+    ) -> Any:
+        """Replace a value by `function(value)` with nothing in between, and return the new one."""
+        return (await _queue_of(self).ask_for_data(self, to, timeout, key, default, function))[1]
+
+    def migrate(self, container: str) -> None:
+        """Move to another container at the end of this step, with timers, mail and random stream.
+
+        The agent's attributes travel, or else what its `save_state()` returns, for its
+        `load_state(state)`. There `on_arrival()` runs instead of `setup`. If there is no such
+        container, or the state cannot be sent, this raises and the agent stays.
+        """
+        _queue_of(self).migrate(self, container)
+
+    def can_migrate(self, container: str) -> bool:
+        """Whether `container` is another container of the cluster now."""
+        return _queue_of(self).can_migrate(container)
+
+    def receive(self, message: "Message[Any]") -> Any:
+        """Hook: gets each message that no `hb.on` handler takes."""
+
+    def idle(self) -> Any:
+        """Hook: runs in a step in which the agent had no mail."""
+
+    def perceives(self, other: Any) -> bool:
+        """Hook: whether `see` gets this view of another agent."""
+        return True
+
+    def see(self, others: list[Any]) -> Any:
+        """Hook: begins each turn, with read-only views of the others."""
 
     def setup(self) -> Any:
         """Hook: runs once, after the model's `setup` or at the end of the step that added it."""
@@ -189,12 +302,12 @@ class Agent(Talker, Generic[M]):
         """Hook: the last part of the agent's turn, after `see` and its mail or `idle`."""
 
 
-Agent._declared = Declared(Agent, RESERVED)
+Agent._declared = Schema(Agent, RESERVED)
 
 
-def all_classes() -> list[type[Agent[Any]]]:
+def all_classes() -> list[type[Agent]]:
     """Every class of agents that has been defined so far."""
-    classes: list[type[Agent[Any]]] = []
+    classes: list[type[Agent]] = []
     waiting: list[Any] = [Agent]
     while waiting:
         classes.append(waiting.pop())
@@ -226,6 +339,20 @@ def unknown_field_cure(name: str, known: Iterable[str]) -> str:
     }.get(name) or suggest(name, known)
 
 
+def _queue_of(agent: Agent[M]) -> Mailer:
+    try:
+        return agent.model._engine.queue
+    except AttributeError:
+        raise not_added(agent) from None
+
+
+def not_added(agent: object) -> RunError:
+    return RunError(
+        f"This {type(agent).__name__} is in no model yet. Call model.add(agent) first, "
+        "and leave what needs the model to the agent's setup."
+    )
+
+
 def missing_field(cls: type, name: str) -> InputError:
     return InputError(
         f"{cls.__name__} needs a value for {name!r}. Pass {name}=..., or give the field a default."
@@ -244,7 +371,7 @@ def given_by_position(cls: Any) -> DefinitionError:
     )
 
 
-def in_several_spaces(agent: Agent[Any]) -> RunError:
+def in_several_spaces(agent: Agent) -> RunError:
     return RunError(f"{agent.name} is in several spaces. Ask one of them: space.position(agent).")
 
 

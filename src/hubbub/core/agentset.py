@@ -4,33 +4,38 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from functools import wraps
 from itertools import chain, filterfalse
-from operator import attrgetter
-from typing import Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.core.agent import Agent, check_class, defines, field_of
+from hubbub.core.agent import TURN, Agent, Classes, check_class, defines, field_of
 from hubbub.core.assigned import assigned_by
 from hubbub.core.columns import Column, Packed, spread
-from hubbub.core.engine import ALL_IDS, TURN, Engine, Members, Roster
+from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, UnknownNameError, suggest
-from hubbub.core.fields import Field
+from hubbub.core.fields import Field, has_schema
+from hubbub.core.identity import id_of, is_removed
 from hubbub.core.missing import is_missing
 from hubbub.core.names import canonical
+from hubbub.core.store import ALL_IDS, Members, Roster
 from hubbub.core.types import INT_MAX, Choice, Fixed, Number, Ref, Type, leaves
 
-A = TypeVar("A", bound=Agent[Any])
-B = TypeVar("B", bound=Agent[Any])
+if TYPE_CHECKING:
+    import typing_extensions
+
+    A = typing_extensions.TypeVar("A", bound=Agent, default=Any)
+else:
+    A = TypeVar("A", bound=Agent)
+B = TypeVar("B", bound=Agent)
 F = TypeVar("F", bound=Callable[..., Any])
 
-IS_REMOVED = attrgetter("_removed")
 PIECE = 2**18  # a larger set is read and written in pieces, which keeps temporary arrays small
 
 
 def _at_one_moment(method: F) -> F:
     @wraps(method)
-    def locked(agents: "AgentSet[Any]", *arguments: Any, **named: Any) -> Any:
+    def locked(agents: "AgentSet", *arguments: Any, **named: Any) -> Any:
         with agents._engine.lock:
             return method(agents, *arguments, **named)
 
@@ -62,15 +67,17 @@ class AgentSet(Generic[A]):
 
     def _pieces(self) -> Iterator[Members]:
         """The members in order, about a PIECE at a time."""
-        low, high = self._low, min(self._high, self._engine.next_id)
+        low, high = self._low, min(self._high, self._engine.store.next_id)
         step = max(1, (high - low) * PIECE // max(len(self), 1))
         for start in range(low, high, step):
             if len(members := self._roster.between(start, min(start + step, high))):
                 yield members
 
-    def _subset(self, agents: Iterable[Any]) -> "AgentSet[Any]":
-        living = filterfalse(IS_REMOVED, list(agents))
-        return AgentSet(self._engine, self._engine.fixed_roster(self._engine.members_of(living)))
+    def _subset(self, agents: Iterable[Any]) -> "AgentSet":
+        living = filterfalse(is_removed, list(agents))
+        return AgentSet(
+            self._engine, self._engine.store.fixed_roster(self._engine.store.members_of(living))
+        )
 
     def _as_sequence(self) -> "_Ranked":
         return _Ranked(self)
@@ -80,7 +87,7 @@ class AgentSet(Generic[A]):
         return self._roster.rank(self._high) - below
 
     def __iter__(self) -> Iterator[A]:
-        return self._engine.living(self._members())  # type: ignore[return-value]
+        return self._engine.store.living(self._members())  # type: ignore[return-value]
 
     def __contains__(self, agent: object) -> bool:
         if isinstance(agent, str):
@@ -114,9 +121,9 @@ class AgentSet(Generic[A]):
             check_class(cls)
         if base is Agent or (is_class and base and issubclass(cls, base)):
             # For another thread, a snapshot could be many steps old by its first use.
-            is_live = self._high == ALL_IDS and not engine.is_onlooker()
-            high = engine.next_id if is_live else self._high
-            return AgentSet(engine, engine.roster(cls), cls, self._low, high)
+            is_live = self._high == ALL_IDS and not engine.control.is_onlooker()
+            high = engine.store.next_id if is_live else self._high
+            return AgentSet(engine, engine.store.roster(cls), cls, self._low, high)
         return self._subset(agent for agent in self if isinstance(agent, cls))
 
     def named(self, fragment: str) -> "AgentSet[A]":
@@ -126,7 +133,7 @@ class AgentSet(Generic[A]):
 
     def where(self, predicate: Callable[[A], object]) -> "AgentSet[A]":
         """Those for which `predicate(agent)` is true."""
-        found = self._engine.select(self, predicate)
+        found = self._engine.code.select(self, predicate)
         return self._subset(filter(predicate, self)) if found is None else found
 
     def group_by(self, key: str | Callable[[A], Any]) -> "dict[Any, AgentSet[A]]":
@@ -137,7 +144,7 @@ class AgentSet(Generic[A]):
         agents = list(self)
         if isinstance(key, str):
             return self._grouped(agents, _attributes(agents, key))
-        keys = self._engine.map(key, self)
+        keys = self._engine.code.map(key, self)
         return self._grouped(agents, map(key, agents) if keys is None else keys)
 
     def _grouped(self, agents: list[A], keys: Iterable[Any]) -> "dict[Any, AgentSet[A]]":
@@ -150,7 +157,7 @@ class AgentSet(Generic[A]):
         for value, group in groups.items():
             merged.setdefault(firsts.setdefault(group_key(value), value), []).extend(group)
         if len(merged) < len(groups):
-            merged = {value: sorted(each, key=attrgetter("_id")) for value, each in merged.items()}
+            merged = {value: sorted(each, key=id_of) for value, each in merged.items()}
         return {value: self._subset(group) for value, group in merged.items()}
 
     def pick(self) -> A:
@@ -160,11 +167,11 @@ class AgentSet(Generic[A]):
         count = roster.rank(self._high) - below
         if not count:
             raise nobody_to_pick()
-        return roster.nth(below + self._engine.stream()._below(count))  # type: ignore[return-value]
+        return roster.nth(below + self._engine.streams.current()._below(count))  # type: ignore[return-value]
 
     def sample(self, n: int) -> "AgentSet[A]":
         """`n` different agents at random. Too large an `n` raises ValueError."""
-        return self._subset(sorted(self._engine.stream().sample(self, n), key=attrgetter("_id")))
+        return self._subset(sorted(self._engine.streams.current().sample(self, n), key=id_of))
 
     def activate(
         self, stage: str | Callable[[A], object] | None = None, *, shuffle: bool | None = None
@@ -177,18 +184,18 @@ class AgentSet(Generic[A]):
         """
         engine = self._engine
         method = TURN if stage is None else stage
-        if stage is not None or not engine.may_activate or engine.actor is not None:
-            engine.check_activation(method)
-        engine.notice_changes()
+        if stage is not None or not engine.schedule.may_activate or engine.actor is not None:
+            engine.schedule.check_activation(method)
+        engine.hooks.notice_changes()
         if callable(method):
             roster = self._roster
         elif self._base is None:
             roster = self._subset(agent for agent in self if defines(type(agent), method))._roster
         else:
-            roster = engine.roster(self._base, method)
+            roster = engine.store.roster(self._base, method)
         is_usual = shuffle is None or engine.is_simultaneous  # where no order can matter
-        shuffles = engine.shuffles if is_usual else bool(shuffle)
-        engine.activate(roster, self._low, self._high, method, self._roster, shuffles)
+        shuffles = engine.schedule.shuffles if is_usual else bool(shuffle)
+        engine.schedule.activate(roster, self._low, self._high, method, self._roster, shuffles)
 
     def _common_field(self, name: str) -> Field | None:
         """The declaration of `name`, if it is the same for all members."""
@@ -199,14 +206,14 @@ class AgentSet(Generic[A]):
             return fields[0] if same else None
 
         base = self._base or Agent
-        possible = [cls for cls in self._engine.classes if issubclass(cls, base)]
-        if not possible and hasattr(base, "_declared"):
+        possible = [cls for cls in self._engine.store.classes if issubclass(cls, base)]
+        if not possible and has_schema(base):
             possible = [base]
-        return common(possible) or common(self._engine.by_class(self._members()))
+        return common(possible) or common(self._engine.store.by_class(self._members()))
 
     def _undeclared(self, name: str) -> Field | None:
         """A stand-in for a declaration, if all members' classes set the attribute with none."""
-        classes = self._engine.by_class(self._members())
+        classes = self._engine.store.by_class(self._members())
         is_own = all(
             name in assigned_by(c) and name not in c._declared.fields and not hasattr(Agent, name)
             for c in classes
@@ -225,39 +232,42 @@ class AgentSet(Generic[A]):
         if field in ("id", "name") and engine.ordering and len(members):  # some may be provisional
             return np.array(_attributes(members, field), np.int64 if field == "id" else object)
         if field == "id":
-            return engine.ids(members)
+            return engine.store.ids(members)
         if field == "name" and len(members):
             return self._names(members)
         declared = self._common_field(field)
-        if declared and (found := engine.array(members, declared)) is not None:
+        if declared and (found := engine.store.array(members, declared)) is not None:
             return found
         if declared and not isinstance(members, list) and _holds_values(declared.type):
             stored = Column(declared.type)  # this spares making an object for each agent
-            engine.read(members, declared, stored)
+            engine.store.read(members, declared, stored)
             return _as_array(stored.values(), declared)
         if not declared and not len(members) and self._base not in (None, Agent):
-            family = [self._base, *(cls for cls in engine.classes if issubclass(cls, self._base))]
+            family = [
+                self._base,
+                *(cls for cls in engine.store.classes if issubclass(cls, self._base)),
+            ]
             known = [name for cls in family for name in _readable(cls)]
             if field not in known and (cure := suggest(field, known)).startswith("Did"):
                 raise InputError(f"These agents have no field {field!r}. {cure}")
-        return _as_array(_attributes(engine.objects(members), field), declared)
+        return _as_array(_attributes(engine.store.objects(members), field), declared)
 
     def _arrays(self, field: str) -> Iterator[Any] | None:
         """A field in pieces, if the set is large and in native memory, where all are alike."""
         engine = self._engine
-        if engine.next_id <= PIECE or len(self) <= PIECE:
+        if engine.store.next_id <= PIECE or len(self) <= PIECE:
             return None
         nobody, declared = self._roster.between(0, 0), self._common_field(field)
-        if isinstance(nobody, list) or not declared or engine.array(nobody, declared) is None:
+        if isinstance(nobody, list) or not declared or engine.store.array(nobody, declared) is None:
             return None
-        return (engine.array(members, declared) for members in self._pieces())
+        return (engine.store.array(members, declared) for members in self._pieces())
 
     def _names(self, members: Members) -> NDArray[Any]:
         engine = self._engine
-        ids, given = engine.ids(members), engine.names.given
+        ids, given = engine.store.ids(members), engine.names.given
         names = np.empty(len(ids), object)
-        for cls, group in engine.by_class(members).items():
-            own = engine.ids(group)
+        for cls, group in engine.store.by_class(members).items():
+            own = engine.store.ids(group)
             found = [given.get(id) or f"{cls.__name__}#{id}" for id in own.tolist()]
             names[np.searchsorted(ids, own)] = np.fromiter(found, object, len(found))
         return names
@@ -272,14 +282,14 @@ class AgentSet(Generic[A]):
             is_column, checked = spread(declared, declared.owner, values, count)
             # In a list, a late value could yet be refused.
             if count <= PIECE or (is_column and not isinstance(checked, Packed)):
-                return engine.write(self._members(), declared, is_column, checked)
+                return engine.store.write(self._members(), declared, is_column, checked)
             start = 0
             for members in self._pieces():
                 piece = checked[start : start + len(members)] if is_column else checked
-                engine.write(members, declared, is_column, piece)
+                engine.store.write(members, declared, is_column, piece)
                 start += len(members)
         elif len(members := self._members()):
-            for cls in self._engine.by_class(members):
+            for cls in self._engine.store.by_class(members):
                 field_of(cls, field)
             raise InputError(f"{field!r} has several types here. Set it by class, with .of(cls).")
 
@@ -334,10 +344,27 @@ class AgentSet(Generic[A]):
         return values
 
 
+class Selection(NamedTuple):
+    """What a set is made of: those of a roster with `low <= id < high`."""
+
+    roster: Roster
+    base: Classes | None  # what the roster follows; None for a fixed choice
+    low: int
+    high: int
+
+
+# What other packages may use of a set's hidden attributes.
+members_of, subset, grouped = AgentSet._members, AgentSet._subset, AgentSet._grouped
+
+
+def selection_of(agents: AgentSet) -> Selection:
+    return Selection(agents._roster, agents._base, agents._low, agents._high)
+
+
 class _Ranked:
     """A set indexed by position, for the draws of `random`."""
 
-    def __init__(self, agents: AgentSet[Any]) -> None:
+    def __init__(self, agents: AgentSet) -> None:
         self._roster = agents._roster
         self._below = self._roster.rank(agents._low)
         self._count = len(agents)
@@ -345,7 +372,7 @@ class _Ranked:
     def __len__(self) -> int:
         return self._count
 
-    def __getitem__(self, rank: int) -> Agent[Any]:
+    def __getitem__(self, rank: int) -> Agent:
         return self._roster.nth(self._below + rank)
 
 
@@ -380,7 +407,7 @@ def _readable(cls: Any) -> list[str]:
     return [*fields, *(name for name in dir(cls) if isinstance(getattr(cls, name), property))]
 
 
-def _attributes(agents: Iterable[Agent[Any]], name: str) -> list[Any]:
+def _attributes(agents: Iterable[Agent], name: str) -> list[Any]:
     values = []
     for agent in agents:
         try:

@@ -14,7 +14,9 @@ from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import HubbubError, InputError
+from hubbub.core.identity import is_added
 from hubbub.core.missing import as_held, is_optional
+from hubbub.core.random import lists_agents
 from hubbub.core.types import FLOAT, INT, Choice, Fixed, Maybe, Misfit, Number, Opaque, Ref, Type
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ _SEQUENCE = re.compile(r"(\w+\.)*(list|Sequence|ndarray|NDArray)(\[[^|]*\])?( \|
 
 class _ById:
     def encode(self, agent: Any) -> int:
-        if agent is not None and not hasattr(agent, "_id"):
+        if agent is not None and not is_added(agent):
             raise Misfit
         return -1 if agent is None else int(agent._id)
 
@@ -50,7 +52,7 @@ def frozen(value: Any) -> Any:
         return tuple(map(frozen, value))
     if isinstance(value, (set, frozenset)):
         return frozenset(map(frozen, value))
-    if isinstance(value, list) or hasattr(value, "_as_sequence"):
+    if isinstance(value, list) or lists_agents(value):
         return [frozen(each) for each in value]
     try:
         return copy.deepcopy(value)

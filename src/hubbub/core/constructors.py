@@ -18,7 +18,7 @@ _STARRED = (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD)
 class Constructor:
     """The arguments of a class, so that a call can be checked before any agent is made."""
 
-    def __init__(self, cls: type[Agent[Any]]) -> None:
+    def __init__(self, cls: type[Agent]) -> None:
         self.cls = cls
         self.fields = cls._declared.fields
         self.parameters: dict[str, Field] = {}  # those that are no fields, in the form of one

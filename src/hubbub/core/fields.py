@@ -6,6 +6,7 @@ import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from hubbub.core.annotations import classes_in_scope, is_class_variable, read_type
@@ -130,7 +131,7 @@ def _is_nan(value: Any) -> bool:
     return isinstance(value, float) and value != value
 
 
-class Declared:
+class Schema:
     """The fields and metrics of a class, inherited ones first."""
 
     def __init__(self, cls: type, reserved: frozenset[str], settings: tuple[str, ...] = ()) -> None:
@@ -199,6 +200,27 @@ class Declared:
     def exact_types(self) -> dict[str, type | None]:
         """For each field, the type whose values need no further check."""
         return {name: _exact_type(field.type) for name, field in self.fields.items()}
+
+
+# That of a class of agents, models or events, or of an instance.
+schema_of: Callable[[object], Schema] = attrgetter("_declared")
+
+
+SCHEMA_MARKS = frozenset({"_declared", "_classes_in_scope"})  # what a schema leaves on its class
+
+
+def fields_of(cls: object) -> dict[str, Field]:
+    """Empty for a class with no schema."""
+    return schema_of(cls).fields if has_schema(cls) else {}
+
+
+def has_schema(thing: object) -> bool:
+    return hasattr(thing, "_declared")
+
+
+def own_schema(cls: type) -> Schema | None:
+    """None for a class that has none, or only inherits one."""
+    return vars(cls).get("_declared")
 
 
 def _exact_type(kind: Type) -> type | None:

@@ -73,7 +73,7 @@ class Names:
     """A name keeps its spelling, and is found by any that has the same canonical form."""
 
     def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
+        self.engine = engine
         self._ids: dict[str, int] = {}
         self._found: dict[str, int] = {}  # in the columns, which are slow to search
         self._columns_end = 0
@@ -116,7 +116,7 @@ class Names:
             return (name,)
         return dict.fromkeys([name, form, *self._other_spellings.get(form, ())])
 
-    def take_back(self, agents: Iterable[Agent[Any]], first: int) -> None:
+    def take_back(self, agents: Iterable[Agent], first: int) -> None:
         """Forget the names of `agents`, who are all those from the id `first` on."""
         given = self.given
         for agent in agents:
@@ -147,16 +147,16 @@ class Names:
         if id >= self._columns_end:
             return id
         if match := DEFAULT_NAME.fullmatch(name):
-            return int(match[1]) if int(match[1]) < self._engine.next_id else None
+            return int(match[1]) if int(match[1]) < self.engine.store.next_id else None
         id = max(id, self._in_columns(name))
         return None if id < 0 else id
 
-    def living(self, id: int) -> Agent[Any] | None:
-        engine = self._engine
-        found = engine.objects(engine.everyone.between(id, id + 1))
+    def living(self, id: int) -> Agent | None:
+        engine = self.engine
+        found = engine.store.objects(engine.store.everyone.between(id, id + 1))
         return found[0] if found else None
 
-    def find(self, name: str) -> Agent[Any] | None:
+    def find(self, name: str) -> Agent | None:
         """The living agent of that name."""
         for spelling in self._spellings(name):
             id = self._id_as_spelled(spelling)

@@ -9,8 +9,9 @@ import hashlib
 import math
 import operator
 from bisect import bisect_right
-from collections.abc import Iterable, MutableSequence, Sequence
+from collections.abc import Callable, Iterable, MutableSequence, Sequence
 from itertools import accumulate
+from operator import attrgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -55,6 +56,7 @@ class Stream(Distributions):
     """A source of random numbers, with the method names of the standard `random` module."""
 
     __slots__ = ("_state",)
+    _agent: Any  # see `owner_of`
 
     def __init__(self, key: int, number: int = 0) -> None:
         state = (number * GOLDEN + key) * SCRAMBLER & MASK_128
@@ -136,6 +138,32 @@ class Stream(Distributions):
     def numpy(self) -> "np.random.Generator":
         """A new NumPy generator, seeded by one draw from this stream."""
         return np.random.default_rng(self._key())
+
+
+# What other packages may know of a stream's hidden attributes.
+state_of: Callable[[Stream], int] = attrgetter("_state")
+below_from: Callable[[Stream], Callable[[int], int]] = attrgetter(
+    "_below"
+)  # `randrange`, unchecked
+
+
+def set_state(stream: Stream, state: int) -> None:
+    stream._state = state
+
+
+def owner_of(stream: object) -> object:
+    """The agent, if the stream is a view of its row in native memory."""
+    return getattr(stream, "_agent", None)
+
+
+def draw_key(stream: Stream) -> int:
+    """For `uniforms`."""
+    return stream._key()
+
+
+def lists_agents(items: object) -> bool:
+    """Whether it is, or is the class of, a set of agents or the answer of a query."""
+    return hasattr(items, "_as_sequence")
 
 
 def indexable(items: Any) -> Sequence[Any]:

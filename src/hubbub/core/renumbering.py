@@ -3,22 +3,22 @@
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import ALL_IDS
-from hubbub.core.roster import ID
+from hubbub.core.identity import id_of
+from hubbub.core.store import ALL_IDS
 
 if TYPE_CHECKING:
     from hubbub.core.agentset import AgentSet
-    from hubbub.core.interpreter import PythonEngine
+    from hubbub.core.python_store import PythonStore
+
+    pass
 
 MOST_LISTED_GAPS = 1024  # with more, rosters catch up by going through their members
 
 
-def renumber(
-    engine: "PythonEngine", ids: dict[Agent[Any], int], sets: "list[AgentSet[Any]]"
-) -> None:
+def renumber(store: "PythonStore", ids: dict[Agent, int], sets: "list[AgentSet]") -> None:
     """`ids` has everyone from some id on, in order. `sets` were made since the first was born."""
     first = next(iter(ids))._id
-    rosters: list[Any] = [engine.everyone, *engine._rosters.values()]
+    rosters: list[Any] = [store.everyone, *store.rosters.values()]
     for roster in rosters:
         roster.refresh()
     chosen = [(each, each._members()) for each in sets if each._high > first]
@@ -30,27 +30,27 @@ def renumber(
     ]
     for index, agent, _ in places:
         index.discard_all([agent])
-    engine.names.take_back(ids, first)
+    store.engine.names.take_back(ids, first)
 
     for agent, id in ids.items():
         agent._id = id
         if agent._name is not None:
-            engine.names.give(agent._name, id)
+            store.engine.names.give(agent._name, id)
     # An id that nobody got counts as a death. No older roster has a newborn to strike out.
-    gaps = max(ids.values()) + 1 - engine.next_id
-    engine.next_id += gaps
-    engine.deaths += gaps
+    gaps = max(ids.values()) + 1 - store.next_id
+    store.next_id += gaps
+    store.deaths += gaps
     if gaps > MOST_LISTED_GAPS:
-        engine.departed.clear()
+        store.departed.clear()
     else:
-        engine.departed += [-1] * gaps
+        store.departed += [-1] * gaps
 
     for roster in rosters:
         roster.sort_from(first)
     for each, members in chosen:
-        each._roster = engine.fixed_roster(sorted(members, key=ID))
+        each._roster = store.fixed_roster(sorted(members, key=id_of))
         each._base, each._low, each._high = None, 0, ALL_IDS
     for index, agent, pos in places:
         index.put(agent, pos)
     if places:
-        engine.forget_empties()
+        store.engine.forget_empties()

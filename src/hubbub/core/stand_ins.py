@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from operator import attrgetter
+from typing import Any, Protocol
 
 
 @cache
@@ -23,6 +24,19 @@ def _metaclass(theirs: type, mixin: type) -> type:
     )
 
 
+class StandIn(Protocol):
+    _plain: type
+    _stand_ins: dict[type, type]  # on the user's class, by mixin
+
+
+STAND_IN_MARKS = frozenset({"_plain", "_stand_ins"})
+stood_for: Callable[[object], type[Any]] = attrgetter("_plain")  # by a stand-in or its instance
+
+
+def is_stand_in(cls: type) -> bool:
+    return "_plain" in vars(cls)
+
+
 def plain_class(cls: Any) -> Any:
     return vars(cls).get("_plain", cls) if isinstance(cls, type) else cls
 
@@ -37,3 +51,6 @@ def stand_in(cls: Any, mixin: type, make_body: Callable[[], dict[str, Any]] = di
         theirs: Any = type(cls)
         cls._stand_ins[mixin] = _metaclass(theirs, mixin)(cls.__name__, (cls,), make_body() | facts)
     return cls._stand_ins[mixin]
+
+
+set_class = vars(object)["__class__"].__set__  # a stand-in hides this

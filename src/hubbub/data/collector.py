@@ -8,16 +8,20 @@ import numpy as np
 from hubbub.core.agent import Agent, all_classes
 from hubbub.core.assigned import assigned_by
 from hubbub.core.columns import Column, frozen
-from hubbub.core.engine import ALL_IDS, Engine, Members
+from hubbub.core.engine import Engine, engine_of
 from hubbub.core.errors import InputError, suggest
+from hubbub.core.fields import schema_of
+from hubbub.core.protocols import position_type
+from hubbub.core.store import ALL_IDS, Members
 from hubbub.core.types import FLOAT, INT, Maybe, Opaque, Ref, Type
 from hubbub.messaging.events import Event
+from hubbub.messaging.queue import queue_of
 from hubbub.messaging.trace import row_of
 
 ANYTHING = Opaque("any")
 
 
-class Table:
+class RowBuffer:
     """Named columns that only grow, so that a number of rows is a snapshot of them."""
 
     def __init__(self, types: dict[str, Type]) -> None:
@@ -33,7 +37,7 @@ class Table:
             raise
         self.rows += 1
 
-    def extend(self, other: "Table") -> None:
+    def extend(self, other: "RowBuffer") -> None:
         for column, more in zip(self.columns.values(), other.columns.values(), strict=True):
             if more.objects is None:
                 column.extend_parts(more.parts())
@@ -49,12 +53,12 @@ class Table:
             column.truncate(rows)
 
 
-class Sheet:
+class Recording:
     """The metrics and agents' fields of some steps."""
 
     def __init__(self, metrics: list[str]) -> None:
-        self.metrics = Table({"step": INT, "time": FLOAT, **dict.fromkeys(metrics, ANYTHING)})
-        self.agents: dict[type, Table] = {}
+        self.metrics = RowBuffer({"step": INT, "time": FLOAT, **dict.fromkeys(metrics, ANYTHING)})
+        self.agents: dict[type, RowBuffer] = {}
 
 
 class Collector:
@@ -69,20 +73,20 @@ class Collector:
         self.record = list(dict.fromkeys(record)) if is_several else [record]
         self._engine = engine
         self._wanted = [_read_request(type(engine.model), request) for request in self.record]
-        self._metric_names = engine.model._declared.metrics
-        self.on_beat = Sheet(self._metric_names)
-        self.off_beat: Sheet | None = None  # the last step, until the run continues
+        self._metric_names = schema_of(engine.model).metrics
+        self.on_beat = Recording(self._metric_names)
+        self.off_beat: Recording | None = None  # the last step, until the run continues
         self.messages: list[tuple[Any, ...]] | None = None
-        self.events: dict[type[Event], Table] = {}
+        self.events: dict[type[Event], RowBuffer] = {}
         self.forgotten_metrics: dict[str, Any] = {}  # the last row that has left memory
 
     def trace_messages(self) -> None:
         self.messages = []
-        self._engine.bus._listeners.append(self._trace)
+        queue_of(self._engine).listeners.append(self._trace)
 
     def _trace(self, message: Any) -> None:
         assert self.messages is not None
-        self.messages.append(row_of(message, self._engine.steps))
+        self.messages.append(row_of(message, self._engine.clock.steps))
 
     def size(self) -> int:
         """About how many values are in memory."""
@@ -92,15 +96,15 @@ class Collector:
     def forget_rows(self) -> None:
         """Start on new tables. Results that were returned earlier keep the old ones."""
         self.forgotten_metrics = self.last_metrics()
-        self.on_beat = Sheet(self._metric_names)
+        self.on_beat = Recording(self._metric_names)
         self.events = {cls: new_log(cls) for cls in self.events}  # their order names their files
         self.messages = None if self.messages is None else []
 
     def steps_to_next_beat(self) -> int:
-        return self.every - self._engine.steps % self.every if self.every else ALL_IDS
+        return self.every - self._engine.clock.steps % self.every if self.every else ALL_IDS
 
     def _is_beat(self) -> bool:
-        steps = self._engine.steps
+        steps = self._engine.clock.steps
         return steps % self.every == 0 if self.every else steps == 0
 
     def after_step(self) -> None:
@@ -110,7 +114,7 @@ class Collector:
 
     def after_last_step(self) -> None:
         if not self._is_beat() and self.off_beat is None:
-            sheet = Sheet(self._metric_names)
+            sheet = Recording(self._metric_names)
             self._copy_into(sheet)
             self.off_beat = sheet
 
@@ -122,7 +126,9 @@ class Collector:
         return {name: column.last() for name, column in table.columns.items()}
 
     def records_agents(self) -> bool:
-        return bool(self._wanted) or any(cls._declared.metrics for cls in self._engine.classes)
+        return bool(self._wanted) or any(
+            schema_of(cls).metrics for cls in self._engine.store.classes
+        )
 
     def add_metrics(self, steps: list[int], *values: list[Any]) -> None:
         """The rows of steps that an engine has taken in one go, by column."""
@@ -135,69 +141,71 @@ class Collector:
             raise
         table.rows += len(steps)
 
-    def _copy_into(self, sheet: Sheet) -> None:
+    def _copy_into(self, sheet: Recording) -> None:
         """Record the present step whole, or not at all."""
         engine = self._engine
         before = {cls: table.rows for cls, table in sheet.agents.items()}
         try:
-            with engine.observing():
-                values = engine.metrics() or [
+            with engine.streams.observing():
+                values = engine.code.metrics() or [
                     measure(engine.model, it) for it in self._metric_names
                 ]
                 if self.records_agents():
-                    everyone = engine.everyone.between(0, ALL_IDS)
-                    for cls, members in engine.by_class(everyone).items():
+                    everyone = engine.store.everyone.between(0, ALL_IDS)
+                    for cls, members in engine.store.by_class(everyone).items():
                         self._copy_agents(sheet, cls, members)
-            sheet.metrics.append([engine.steps, engine.time, *values])
+            sheet.metrics.append([engine.clock.steps, engine.clock.time, *values])
         except BaseException:
             for cls, table in sheet.agents.items():
                 table.truncate(before.get(cls, 0))
             raise
 
-    def _copy_agents(self, sheet: Sheet, cls: type[Agent[Any]], members: Members) -> None:
-        engine, declared = self._engine, cls._declared
+    def _copy_agents(self, sheet: Recording, cls: type[Agent], members: Members) -> None:
+        engine, declared = self._engine, schema_of(cls)
         lineage = {base.__name__ for base in cls.__mro__}
         names = [name for owner, name in self._wanted if owner in lineage] + declared.metrics
         if not names:
             return
         if cls not in sheet.agents:
             types = {name: _type_of(cls, name, engine) for name in names}
-            sheet.agents[cls] = Table({"step": INT, "id": INT, **types})
+            sheet.agents[cls] = RowBuffer({"step": INT, "id": INT, **types})
         table = sheet.agents[cls]
         computed = {
-            name: engine.measure(members, name, measure)
+            name: engine.store.measure(members, name, measure)
             for name in names
             if name not in declared.fields and name != "id"
         }
-        table.columns["step"].extend_parts([np.full(len(members), engine.steps, np.int64)])
-        table.columns["id"].extend_parts([engine.ids(members)])
+        table.columns["step"].extend_parts([np.full(len(members), engine.clock.steps, np.int64)])
+        table.columns["id"].extend_parts([engine.store.ids(members)])
         for name, column in table.columns.items():
             if name in declared.fields:
-                engine.read(members, declared.fields[name], column)
+                engine.store.read(members, declared.fields[name], column)
             elif name in computed:
                 column.extend(computed[name])
         table.rows += len(members)
 
-    def table_for(self, cls: type[Event]) -> Table:
+    def table_for(self, cls: type[Event]) -> RowBuffer:
         if cls not in self.events:
             self.events[cls] = new_log(cls)
         return self.events[cls]
 
-    def log(self, event: Event, agent: Agent[Any] | None) -> None:
+    def log(self, event: Event, agent: Agent | None) -> None:
         if not isinstance(event, Event):
             raise InputError(
                 f"log takes an event, not {event!r}. Declare one as a subclass of hb.Event."
             )
         engine = self._engine
-        fields = [getattr(event, name) for name in event._declared.fields]
-        self.table_for(type(event)).append([engine.steps, engine.time, agent, *fields])
+        fields = [getattr(event, name) for name in schema_of(event).fields]
+        self.table_for(type(event)).append([engine.clock.steps, engine.clock.time, agent, *fields])
 
 
-def new_log(cls: type[Event]) -> Table:
+def new_log(cls: type[Event]) -> RowBuffer:
     """The table for one class of events. Its first three columns are step, time and agent."""
-    own = {name: field.type for name, field in cls._declared.fields.items()}
+    own = {name: field.type for name, field in schema_of(cls).fields.items()}
     stamp: dict[str, Type] = {"step": INT, "time": FLOAT, "agent": Ref(frozenset({Agent}))}
-    return Table({f"log_{key}" if key in own else key: kind for key, kind in stamp.items()} | own)
+    return RowBuffer(
+        {f"log_{key}" if key in own else key: kind for key, kind in stamp.items()} | own
+    )
 
 
 def measure(owner: Any, name: str) -> Any:
@@ -206,7 +214,7 @@ def measure(owner: Any, name: str) -> Any:
         value: Any = (
             getattr(owner, name, None) if is_own else getattr(owner, name)
         )  # it may come later
-        return frozen(_result(owner, value) if name in owner._declared.metrics else value)
+        return frozen(_result(owner, value) if name in schema_of(owner).metrics else value)
     except Exception as error:
         blame_measuring(error, owner, name)
         raise
@@ -214,19 +222,19 @@ def measure(owner: Any, name: str) -> Any:
 
 def blame_measuring(error: BaseException, owner: Any, name: str) -> None:
     who = f"agent {owner.name}" if isinstance(owner, Agent) else type(owner).__name__
-    engine = (owner.model if isinstance(owner, Agent) else owner)._engine
-    error.add_note(f"Raised in recording {name} of {who}, at step {engine.steps}.")
+    engine = engine_of(owner.model if isinstance(owner, Agent) else owner)
+    error.add_note(f"Raised in recording {name} of {who}, at step {engine.clock.steps}.")
 
 
 def _result(owner: Any, metric: Any) -> Any:
-    return metric() if isinstance(owner, Agent) else owner._engine.call(metric)
+    return metric() if isinstance(owner, Agent) else engine_of(owner).code.call(metric)
 
 
-def _type_of(cls: type[Agent[Any]], name: str, engine: Engine) -> Type:
-    if name in cls._declared.fields:
-        return cls._declared.fields[name].type
+def _type_of(cls: type[Agent], name: str, engine: Engine) -> Type:
+    if name in schema_of(cls).fields:
+        return schema_of(cls).fields[name].type
     if name == "pos":
-        kinds = {space._position_type for space in engine.spaces}
+        kinds = {position_type(space) for space in engine.spaces}
         if len(kinds) == 1 and (kind := kinds.pop()):
             return Maybe(kind)
     return INT if name == "id" else ANYTHING
@@ -246,8 +254,8 @@ def _read_request(model: type, request: Any) -> tuple[str, str]:
         each
         for cls in named
         for each in (
-            *cls._declared.fields,
-            *cls._declared.metrics,
+            *schema_of(cls).fields,
+            *schema_of(cls).metrics,
             *sorted(assigned_by(cls)),
             *(key for key in dir(cls) if not callable(getattr(cls, key))),
         )

@@ -9,7 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hubbub.core.agentset import AgentSet
-from hubbub.core.engine import Engine
+from hubbub.core.engine import Engine, engine_of
 from hubbub.core.missing import warn_of_no_data
 from hubbub.data.edge_columns import check_comments, check_first_row, check_header, open_edges
 from hubbub.data.name_column import canonical_forms, ids_of, names_frame, nobody
@@ -36,7 +36,7 @@ class Edges:
 def read_edges(
     table: Any,
     engine: Engine | None,
-    agents: AgentSet[Any] | None,
+    agents: AgentSet | None,
     *,
     source: str | None = None,
     target: str | None = None,
@@ -118,10 +118,10 @@ def _agents(
     columns: dict[str, int],
     text: pl.Series,
     engine: Engine | None,
-    agents: AgentSet[Any] | None,
+    agents: AgentSet | None,
 ) -> NDArray[np.int64] | None:
     """The ids of the ends, if they are agents."""
-    engine = engine if agents is None else agents._engine
+    engine = engine if agents is None else engine_of(agents)
     if engine is None:
         return None
     found = ids_of(engine, text)

@@ -16,9 +16,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.columns import Column
-from hubbub.core.engine import ALL_IDS, Engine, Members
-from hubbub.core.fields import Field
-from hubbub.core.interpreter import collecting_seldom
+from hubbub.core.engine import Engine
+from hubbub.core.fields import Field, schema_of
+from hubbub.core.identity import id_of
+from hubbub.core.protocols import kept_names, state_of_space
+from hubbub.core.python_store import collecting_seldom
+from hubbub.core.store import ALL_IDS, Members
 from hubbub.data.hashing.contents import Contents
 from hubbub.data.hashing.flat import SCALARS, as_bytes, in_pieces, is_flat
 from hubbub.data.hashing.graph import Graph
@@ -63,7 +66,7 @@ def fingerprint_1(engine: Engine, parameters: dict[str, Any]) -> str:
     own = {
         name: value if data.unspelt(name, value) is value else parameters.get(name, value)
         for name, value in vars(model).items()
-        if name in model._declared.fields or isinstance(value, np.ndarray)
+        if name in schema_of(model).fields or isinstance(value, np.ndarray)
     }
     digest = hashlib.blake2b(digest_size=16)
     for _, piece, _ in _state(engine, own, _recorded):
@@ -90,7 +93,7 @@ class ModelData:
     """Finds all that a model holds at present."""
 
     def __init__(self, engine: Engine) -> None:
-        engine.make_whole()
+        engine.store.make_whole()
         self._engine, self._model = engine, engine.model
         self.contents = Contents(engine, _all_of)
         self.hashes = Graph(self.contents.read, self.contents.spell).hashes
@@ -107,7 +110,7 @@ class ModelData:
         return {
             name: self.unspelt(name, value)
             for name, value in vars(self._model).items()
-            if name in cls._declared.fields
+            if name in schema_of(cls).fields
             or (self._is_plain_array(value) and self.contents.may_count(cls, name))
         }
 
@@ -127,7 +130,7 @@ class ModelData:
         """Text is a path if the model declares it as one, or has read a table from it."""
         if not isinstance(value, str):
             return isinstance(value, PurePath)
-        field = self._model._declared.fields.get(name)
+        field = schema_of(self._model).fields.get(name)
         kinds = re.findall(r"\w+", str(field.type)) if field else []
         # `str | Path` may also hold a word, such as the name of a built-in choice.
         is_declared = "Path" in kinds and ("str" not in kinds or bool(re.search(r"[./\\]", value)))
@@ -135,7 +138,7 @@ class ModelData:
 
     def undeclared(self) -> list[Attribute]:
         engine, model, stored = self._engine, self._model, self.contents.stored
-        covered = {"memory", *type(model)._guarded, *self.fields_and_arrays()}  # options too
+        covered = {"memory", *kept_names(type(model)), *self.fields_and_arrays()}  # options too
         own = {
             name: self.unspelt(name, value)
             for name, value in stored(model).items()
@@ -150,15 +153,18 @@ class ModelData:
 
     def _of_agents(self) -> list[Attribute]:
         groups: dict[type[Any], list[Any]] = {}
-        for agent in self._engine.living_objects():
+        for agent in self._engine.store.living_objects():
             groups.setdefault(agent.__class__, []).append(agent)
         found = []
         for cls, agents in groups.items():
             stored: Any = self.contents.stored if self.contents.slots(cls) else vars
-            names = set(chain.from_iterable(map(stored, agents))) - {"model", *cls._declared.fields}
+            names = set(chain.from_iterable(map(stored, agents))) - {
+                "model",
+                *schema_of(cls).fields,
+            }
             if names := {name for name in names if not name.startswith("_")}:
-                agents.sort(key=lambda agent: agent._id)
-                ids = np.array([agent._id for agent in agents], np.int64)
+                agents.sort(key=id_of)
+                ids = np.array([id_of(agent) for agent in agents], np.int64)
                 found += self._attributes(cls.__name__, cls, list(map(stored, agents)), names, ids)
         return sorted(found, key=lambda each: (each.ids[0], each.name))  # type: ignore[index]
 
@@ -195,27 +201,34 @@ def _state(
     engine: Engine, own: dict[str, Any], read: Callable[[Engine, Members, Field], Any]
 ) -> Iterator[Piece]:
     title = type(engine.model).__name__
-    yield f"{title}.memory", (engine.steps, engine.time, engine.next_id, engine.model.memory), False
+    yield (
+        f"{title}.memory",
+        (engine.clock.steps, engine.clock.time, engine.store.next_id, engine.model.memory),
+        False,
+    )
     for name in sorted(own):
         yield f"{title}.{name}", (name, own[name]), False
 
-    everyone = engine.everyone.between(0, ALL_IDS)
-    ids = engine.ids(everyone)
+    everyone = engine.store.everyone.between(0, ALL_IDS)
+    ids = engine.store.ids(everyone)
     given = engine.names.given
     yield "names", [(id, given[id]) for id in ids[np.isin(ids, list(given))].tolist()], False
-    groups = [(engine.ids(group), cls, group) for cls, group in engine.by_class(everyone).items()]
+    groups = [
+        (engine.store.ids(group), cls, group)
+        for cls, group in engine.store.by_class(everyone).items()
+    ]
     for group_ids, cls, group in sorted(groups, key=lambda entry: entry[0][0]):
         yield cls.__name__, (cls.__name__, group_ids), False
-        for name, field in cls._declared.fields.items():
+        for name, field in schema_of(cls).fields.items():
             values, are_objects = read(engine, group, field)
             yield f"{cls.__name__}.{name}", (name, values), are_objects
     for number, space in enumerate(engine.spaces, 1):
-        yield f"space {number}", space._state(everyone, ids), False
+        yield f"space {number}", state_of_space(space, everyone, ids), False
 
 
 def _recorded(engine: Engine, members: Members, field: Field) -> tuple[list[Any], bool]:
     """A field's parts, or else copies of its values; and whether it is the latter."""
-    engine.read(members, field, column := Column(field.type))
+    engine.store.read(members, field, column := Column(field.type))
     return (column.parts(), False) if column.objects is None else (column.objects, True)
 
 
@@ -223,4 +236,4 @@ def _held(engine: Engine, members: Members, field: Field) -> tuple[list[Any], bo
     """As `_recorded`, but it copies no objects whose type is not one of hubbub's."""
     if field.type.parts:
         return _recorded(engine, members, field)
-    return [getattr(agent, field.name) for agent in engine.objects(members)], True
+    return [getattr(agent, field.name) for agent in engine.store.objects(members)], True

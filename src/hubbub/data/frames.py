@@ -12,22 +12,22 @@ from numpy.typing import NDArray
 from hubbub.core.columns import Column, plain
 from hubbub.core.names import GivenNames
 from hubbub.core.types import Choice, Fixed, Maybe, Ref, Type
-from hubbub.data.collector import Table
+from hubbub.data.collector import RowBuffer
 from hubbub.data.name_column import names_frame
 from hubbub.messaging.trace import COLUMNS
 
 # A table as it stood: the table, and the rows that it had.
-Slice = tuple[Table, int]
+Slice = tuple[RowBuffer, int]
 
 
-def frame(table: Table, rows: int) -> pl.DataFrame:
+def frame(table: RowBuffer, rows: int) -> pl.DataFrame:
     return pl.DataFrame([_series(each, rows).alias(name) for name, each in table.columns.items()])
 
 
 def metrics_frame(slices: list[Slice]) -> pl.DataFrame:
     # Joined before typing, so that a column's type does not depend on where the run paused.
     first = slices[0][0].columns
-    joined = Table({name: column.type for name, column in first.items()})
+    joined = RowBuffer({name: column.type for name, column in first.items()})
     for table, rows in slices:
         for name, column in table.columns.items():
             joined.columns[name].extend(column.values(rows))

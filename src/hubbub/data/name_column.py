@@ -8,8 +8,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from hubbub.core.engine import ALL_IDS, MAX_AGENTS, Engine
+from hubbub.core.engine import Engine
 from hubbub.core.names import DEFAULT_NAME, GivenNames
+from hubbub.core.store import ALL_IDS, MAX_AGENTS
 
 FEW = 100  # so few names are quicker taken one by one
 _PLACE = np.uint64(MAX_AGENTS)  # all ones, so a mask
@@ -76,16 +77,16 @@ def ids_of(engine: Engine, names: pl.Series) -> pl.Series:
     if len(names) <= FEW and defaults.is_empty() and canonical_forms(names) is names:
         ids = [name and engine.names.id_of(name) for name in names]
         ids = [
-            id if id is not None and len(engine.everyone.between(id, id + 1)) else None
+            id if id is not None and len(engine.store.everyone.between(id, id + 1)) else None
             for id in ids
         ]
         return pl.Series(ids, dtype=pl.Int64)
-    everyone = engine.everyone.between(0, ALL_IDS)
+    everyone = engine.store.everyone.between(0, ALL_IDS)
     named = names_frame(engine.names.given)
-    known = [named.filter(np.isin(named["id"].to_numpy(), engine.ids(everyone)))]
+    known = [named.filter(np.isin(named["id"].to_numpy(), engine.store.ids(everyone)))]
     if len(defaults):
-        for cls, members in engine.by_class(everyone).items():
-            unnamed = pl.DataFrame({"id": engine.ids(members)}).join(named, "id", "anti")
+        for cls, members in engine.store.by_class(everyone).items():
+            unnamed = pl.DataFrame({"id": engine.store.ids(members)}).join(named, "id", "anti")
             known.append(unnamed.with_columns(name=f"{cls.__name__}#" + pl.col("id").cast(str)))
     return look_up(names, pl.concat(known))
 

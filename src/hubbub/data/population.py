@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 from hubbub.core.agent import Agent, field_of
 from hubbub.core.columns import Packed
 from hubbub.core.constructors import UNANNOTATED, Constructor
-from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
-from hubbub.core.fields import Field
-from hubbub.core.interpreter import PythonEngine
+from hubbub.core.fields import Field, schema_of
+from hubbub.core.identity import set_name
 from hubbub.core.missing import MISSING_TEXTS, is_optional, warn_of_no_data
 from hubbub.core.names import DEFAULT_NAME, RESERVED_NAMES
+from hubbub.core.python_store import PythonStore
+from hubbub.core.store import ALL_IDS
 from hubbub.core.types import FLOAT, INT, Misfit, Opaque, Ref, leaves
 from hubbub.data.name_column import FEW, SeriesOfNames, canonical_forms, ids_of, look_up, nobody
 from hubbub.data.tables import texts, values
@@ -28,7 +30,7 @@ from hubbub.data.tables.table import BadCell, Cells, Table
 
 def add_population(
     engine: Engine,
-    cls: type[Agent[Any]],
+    cls: type[Agent],
     source: Any,
     fields: dict[str, Any],
     *,
@@ -57,27 +59,29 @@ def add_population(
     for name in [name for name in given if isinstance(declared[name].type, Ref)]:
         ids = _referred(engine, cls, table, name, columns[name], given[name], names)
         given[name] = Packed(declared[name].type, [ids], engine)
-        if count and ids.max() >= engine.next_id:
+        if count and ids.max() >= engine.store.next_id:
             among_themselves[name], given[name] = given[name], None
     file = table.file
     del table  # it may hold a whole file
 
-    engine.add_many(cls, count, given | fields)
-    first = engine.next_id - count
+    engine.store.add_many(cls, count, given | fields)
+    first = engine.store.next_id - count
     if names is not None:
         _give_names(engine, cls, names, first, [*given, *fields])
     for name, packed in among_themselves.items():
-        engine.write(engine.everyone.between(first, ALL_IDS), declared[name], True, packed)
+        engine.store.write(
+            engine.store.everyone.between(first, ALL_IDS), declared[name], True, packed
+        )
     engine.input_files.update(file)
 
 
-def _fillable(cls: type[Agent[Any]]) -> dict[str, Field]:
+def _fillable(cls: type[Agent]) -> dict[str, Field]:
     """The fields, and the parameters of `__init__`. A `name` column always names the agents."""
     return {name: each for name, each in Constructor(cls).arguments.items() if name != "name"}
 
 
 def _match(
-    table: Table, cls: type[Agent[Any]], fields: dict[str, Any], ignore: Ignore
+    table: Table, cls: type[Agent], fields: dict[str, Any], ignore: Ignore
 ) -> dict[str, int]:
     """The column of each field that has one, and of the names."""
     declared = _fillable(cls)
@@ -112,7 +116,7 @@ def _match(
 
 def _chosen(
     table: Table,
-    cls: type[Agent[Any]],
+    cls: type[Agent],
     fields: dict[str, Any],
     matching: Matching,
     ignores_unknown: bool,
@@ -147,7 +151,7 @@ def _chosen(
     return chosen
 
 
-def _takes(cls: type[Agent[Any]], name: str, text: str) -> bool:
+def _takes(cls: type[Agent], name: str, text: str) -> bool:
     try:
         _fillable(cls)[name].type.coerce(text)
     except Misfit:
@@ -156,7 +160,7 @@ def _takes(cls: type[Agent[Any]], name: str, text: str) -> bool:
 
 
 def _read(
-    table: Table, cls: type[Agent[Any]], columns: dict[str, int], decimal: str | None
+    table: Table, cls: type[Agent], columns: dict[str, int], decimal: str | None
 ) -> tuple[int, dict[str, Any]]:
     """The number of rows, and the columns. Those of names, an agent's own or not, stay text."""
     filled = {name: field for name, field in _fillable(cls).items() if name in columns}
@@ -207,7 +211,7 @@ def _read(
     return count, {name: joined(name, pieces.pop(name)) for name in columns}
 
 
-def _as_they_are(cls: type[Agent[Any]], name: str, cells: Cells) -> list[Any]:
+def _as_they_are(cls: type[Agent], name: str, cells: Cells) -> list[Any]:
     """The cells for a parameter of no known type. Text is refused, as it may spell a number."""
     found = values.objects(Opaque("object"), cells)
     cells.refuse(
@@ -261,7 +265,7 @@ def _check_names(engine: Engine, table: Table, column: int, names: pl.Series) ->
 
 def _referred(
     engine: Engine,
-    cls: type[Agent[Any]],
+    cls: type[Agent],
     table: Table,
     field: str,
     column: int,
@@ -271,7 +275,7 @@ def _referred(
     """The ids of the agents that a column names, in the model or the table; -1 for none."""
     kind = _fillable(cls)[field].type
     assert isinstance(kind, Ref)
-    first, found = engine.next_id, ids_of(engine, text)
+    first, found = engine.store.next_id, ids_of(engine, text)
     if names is not None:
         own = pl.DataFrame({"name": names, "id": np.arange(first, first + len(names))})
         found = found.fill_null(look_up(text, own))
@@ -281,7 +285,9 @@ def _referred(
         raise table.fault(unknown[0], column, nobody(engine, text[unknown[0]], near))
     ids = found.fill_null(-1).to_numpy()
     allowed = tuple(kind.classes)
-    fits = (ids < 0) | np.isin(ids, engine.ids(engine.roster(allowed).between(0, ALL_IDS)))
+    fits = (ids < 0) | np.isin(
+        ids, engine.store.ids(engine.store.roster(allowed).between(0, ALL_IDS))
+    )
     fits |= (ids >= first) & issubclass(cls, allowed)
     if not fits.all():
         index = int(fits.argmin())
@@ -298,7 +304,7 @@ def _referred(
 
 
 def _give_names(
-    engine: Engine, cls: type[Agent[Any]], names: pl.Series, first: int, given: list[str]
+    engine: Engine, cls: type[Agent], names: pl.Series, first: int, given: list[str]
 ) -> None:
     if len(names) > FEW:
         engine.names.give_column(SeriesOfNames(names), first)
@@ -306,9 +312,9 @@ def _give_names(
         for id, name in enumerate(names, first):
             engine.names.give(name, id)
     # An object that the compiled engine makes later looks its name up. One made already is told.
-    fields = cls._declared.fields
+    fields = schema_of(cls).fields
     is_plain = cls.__init__ is Agent.__init__ and all(fields[name].type.parts for name in given)
-    if isinstance(engine, PythonEngine) or not is_plain:
-        added = engine.objects(engine.everyone.between(first, ALL_IDS))
+    if isinstance(engine.store, PythonStore) or not is_plain:
+        added = engine.store.objects(engine.store.everyone.between(first, ALL_IDS))
         for agent, name in zip(added, names, strict=True):
-            object.__setattr__(agent, "_name", name)
+            set_name(agent, name)

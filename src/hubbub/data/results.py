@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -213,6 +214,11 @@ def _from_frames(
 ) -> Results:
     tables = {name: each.clone for name, each in frames.items()}
     return Results(tables, memory, lambda: manifest, classes)
+
+
+# What other packages may use of the hidden attributes of results.
+lazy_tables: Callable[[Results], dict[str, Lazy]] = attrgetter("_tables")
+frames_of, trace_of = Results._frames, Results._trace
 
 
 def _frames() -> Any:

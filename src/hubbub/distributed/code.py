@@ -16,6 +16,8 @@ from typing import Any
 
 import cloudpickle
 
+from hubbub.core.fields import own_schema
+
 Key = tuple[str, str, int]
 
 _INSTALLED = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
@@ -35,7 +37,7 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(value),)  # cloudpickle may drop the file's name
         if not isinstance(value, type):
             return super().reducer_override(value)
-        for field in vars(value)["_declared"].fields.values() if "_declared" in vars(value) else ():
+        for field in schema.fields.values() if (schema := own_schema(value)) else ():
             _ = field.type  # an annotation in quotes can only be read here, in its module
         reduced = super().reducer_override(value)
         if reduced is not NotImplemented and len(reduced) > 2:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hubbub.core.errors import InputError, RunError, need
+from hubbub.core.fields import schema_of
 from hubbub.core.random import key_for
 from hubbub.data.storage import Address
 from hubbub.experiments import designs, intervals
@@ -83,7 +84,7 @@ def calibrate(
     from hubbub.experiments.observed import read_observed  # this loads Polars
 
     check_model(model)
-    data = read_observed(observed, model._declared.metrics, ignore, sheet, decimal)
+    data = read_observed(observed, schema_of(model).metrics, ignore, sheet, decimal)
     every = 0
     if data.steps is not None:
         last, every = int(data.steps.max()), int(np.gcd.reduce(data.steps))

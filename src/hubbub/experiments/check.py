@@ -10,8 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import CompileError, HubbubError, InputError
+from hubbub.core.fields import schema_of
 from hubbub.data.fingerprint import not_covered
+from hubbub.data.results import lazy_tables
 from hubbub.experiments.differences import first_difference, state_of
 from hubbub.experiments.global_random import global_draw
 from hubbub.experiments.verify import unequal_tables
@@ -19,6 +22,7 @@ from hubbub.experiments.waits import ORDERS, Waits
 from hubbub.simulation.loading import load
 from hubbub.simulation.model import Model
 from hubbub.simulation.options import SCHEDULES
+from hubbub.simulation.runner import runner_of
 
 AFTER_AWAIT = (
     "After an await, does a call write to what others use, such as memory, the model or another "
@@ -49,7 +53,7 @@ class Check:
     def _follow(self, model: Model, look: Callable[[], object], last: int) -> None:
         model.run(0)
         look()
-        model._runner.watchers.append((1, look))
+        runner_of(model).watchers.append((1, look))
         model.run(last - model.steps)
 
     def first_run(self) -> Model:
@@ -57,7 +61,7 @@ class Check:
 
         def keep() -> None:
             (self._folder / str(model.steps)).write_bytes(pickle.dumps(state_of(model)))
-            for where, things in not_covered(model._engine).items():
+            for where, things in not_covered(engine_of(model)).items():
                 self.not_covered.setdefault(where, set()).update(things)
 
         self._follow(model, keep, self._steps)
@@ -140,14 +144,14 @@ class Check:
     def _final(self, schedule: str, seed: int) -> dict[str, float]:
         model = self.make(schedule=schedule, seed=seed, threads=1, record_every=0)
         model.run(self._steps)
-        last = model._collector.last_metrics()
-        names = model._declared.metrics
+        last = runner_of(model).collector.last_metrics()
+        names = schema_of(model).metrics
         return {name: float(last[name]) for name in names if isinstance(last[name], numbers.Real)}
 
 
 def _logs(model: Model) -> dict[str, Any]:
     """The tables of events. What went into them may have left no trace in the state."""
-    tables = Model.results_so_far(model)._tables
+    tables = lazy_tables(Model.results_so_far(model))
     return {name: table() for name, table in tables.items() if name.startswith("events")}
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from hubbub.core.annotations import resolved
 from hubbub.core.errors import InputError, suggest
+from hubbub.core.fields import schema_of
 from hubbub.core.missing import is_missing, is_optional
 from hubbub.core.random import key_for
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe
@@ -43,9 +44,9 @@ def field_of(model: type[Model], name: Any) -> Any:
     if name in (*OPTIONS, "steps"):
         cure = "Use replicates" if name == "seed" else f"Give {name} as an option of its own"
         raise InputError(f"{name} is not a parameter of {model.__name__}. {cure}.")
-    if name not in model._declared.params:
+    if name not in schema_of(model).params:
         raise unknown_parameter(model, str(name))
-    return model._declared.params[name]
+    return schema_of(model).params[name]
 
 
 def checked(model: type[Model], values: Any, what: str) -> Point:
@@ -127,7 +128,7 @@ def listed(model: type[Model], points: Any, fixed: Point, replicates: int) -> li
 def _rows(model: type[Model], frame: Any) -> Any:
     if hasattr(frame, "to_dicts"):
         return frame.to_dicts()
-    levels = [name for name in frame.index.names if name in model._declared.params]
+    levels = [name for name in frame.index.names if name in schema_of(model).params]
     levels = [name for name in levels if name not in frame.columns]
     return (frame.reset_index(levels) if levels else frame).to_dict("records")
 
@@ -155,7 +156,7 @@ def spans(model: type[Model], vary: Any, fixed: Point) -> dict[str, Span]:
     if vary is None:
         vary = [
             name
-            for name, field in model._declared.params.items()
+            for name, field in schema_of(model).params.items()
             if field.param and None not in (field.param.low, field.param.high) and name not in fixed
         ]
     if isinstance(vary, (str, list, tuple)):

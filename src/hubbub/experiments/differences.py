@@ -10,10 +10,14 @@ from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column
-from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.engine import Engine, engine_of
+from hubbub.core.fields import schema_of
+from hubbub.core.protocols import index_of, position_type
+from hubbub.core.store import ALL_IDS
 from hubbub.core.types import Choice, leaves
 from hubbub.data.fingerprint import ModelData
 from hubbub.simulation.model import Model
+from hubbub.simulation.runner import runner_of
 
 Value = tuple[bytes, str]  # a hash, and how to show it
 
@@ -60,16 +64,18 @@ class _Shown(reprlib.Repr):
 
 
 def state_of(model: Model) -> State:
-    data = ModelData(model._engine)
+    data = ModelData(engine_of(model))
     own = {f"memory[{key!r}]": value for key, value in model.memory.items()}
     own |= data.fields_and_arrays()
-    of_agents = _agents(model._engine, data)
+    of_agents = _agents(engine_of(model), data)
     for owner, name, values, ids in data.undeclared():
         if ids is not None:
             of_agents[owner, name] = _objects(data, ids, values)
         else:
             own[name if owner == type(model).__name__ else f"{name} in {owner}"] = values[0]
-    own |= {f"metric {name}": value for name, value in model._collector.last_metrics().items()}
+    own |= {
+        f"metric {name}": value for name, value in runner_of(model).collector.last_metrics().items()
+    }
     of_model = dict(zip(own, _values(data, list(own.values())), strict=True))
     return State(model.steps, model.fingerprint(), of_model, of_agents)
 
@@ -86,13 +92,13 @@ def _objects(data: ModelData, ids: NDArray[Any], values: list[Any]) -> Values:
 
 def _agents(engine: Engine, data: ModelData) -> dict[tuple[str, str], Values]:
     found = {}
-    for cls, members in engine.by_class(engine.everyone.between(0, ALL_IDS)).items():
-        ids = engine.ids(members)
+    for cls, members in engine.store.by_class(engine.store.everyone.between(0, ALL_IDS)).items():
+        ids = engine.store.ids(members)
         found[cls.__name__, "id"] = Values(ids, [ids], [None])
-        for name, field in cls._declared.fields.items():
+        for name, field in schema_of(cls).fields.items():
             column = Column(field.type)
             if field.type.parts:
-                engine.read(members, field, column)
+                engine.store.read(members, field, column)
             if column.objects is None:
                 kinds = leaves(field.type)
                 names = [
@@ -100,18 +106,18 @@ def _agents(engine: Engine, data: ModelData) -> dict[tuple[str, str], Values]:
                 ]
                 found[cls.__name__, name] = Values(ids, column.parts(), names)
             else:
-                values = [getattr(agent, name) for agent in engine.objects(members)]
+                values = [getattr(agent, name) for agent in engine.store.objects(members)]
                 found[cls.__name__, name] = _objects(data, ids, values)
         for number, space in enumerate(engine.spaces, 1):
             label = "pos" if len(engine.spaces) == 1 else f"position in space {number}"
-            placed = ids[space._index.holds(members)]
-            if space._position_type is None or hasattr(space, "nodes"):
-                spots = map(space._index.position, engine.objects(members))
+            placed = ids[index_of(space).holds(members)]
+            if position_type(space) is None or hasattr(space, "nodes"):
+                spots = map(index_of(space).position, engine.store.objects(members))
                 found[cls.__name__, label] = _objects(
                     data, placed, [p for p in spots if p is not None]
                 )
             else:
-                axes = list(np.array(space._index.positions(members)).T)
+                axes = list(np.array(index_of(space).positions(members)).T)
                 found[cls.__name__, label] = Values(placed, axes, [None] * len(axes))
     return found
 
@@ -131,7 +137,7 @@ def first_difference(expected: State, found: State, model: Model) -> str | None:
     ]
     if differences:
         id, _, cls, field, was, now = min(differences)
-        name = model._engine.names.given.get(id) or f"{cls}#{id}"
+        name = engine_of(model).names.given.get(id) or f"{cls}#{id}"
         if field == "id":
             return f"{step}, agent {name}: it exists in only one of the runs"
         return f"{step}, agent {name}, field {field}: {was} against {now}"

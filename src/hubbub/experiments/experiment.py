@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import CompileError, InputError
+from hubbub.core.fields import schema_of
 from hubbub.core.machine import machine
 from hubbub.core.random import checked_seed, key_for
 from hubbub.data.storage import Address
@@ -179,7 +180,7 @@ class Experiment:
             "replicates": self.replicates,
             "steps": self.steps,
             **self._options,
-            "metrics": list(self.model._declared.metrics),
+            "metrics": list(schema_of(self.model).metrics),
             "fixed": {name: label(each) for name, each in fixed.items()},
             "points": {name: list(map(label, column)) for name, column in points.items()},
             "literals": {

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from hubbub.core.fields import own_schema
 from hubbub.experiments.tasks import is_library
 
 _SCALARS = frozenset({bool, int, float, str, bytes, type(None)})
@@ -108,14 +109,14 @@ def _is_users(value: type | ModuleType) -> bool:
 
 def _class_parts(cls: type) -> list[Any]:
     if not _is_users(cls):
-        if "_declared" in vars(cls) and not cls.__module__.startswith("hubbub."):
+        if own_schema(cls) and not cls.__module__.startswith("hubbub."):
             with suppress(OSError, TypeError):  # an installed model counts by its whole file
                 return [inspect.getsource(sys.modules[cls.__module__]), *cls.__bases__]
         return [cls.__name__]
     if issubclass(cls, enum.Enum):
         members = [(each.name, each.value) for each in cls]
         return [cls.__name__, members, [*filter(inspect.isfunction, vars(cls).values())]]
-    fields = vars(cls)["_declared"].fields if "_declared" in vars(cls) else {}
+    fields = schema.fields if (schema := own_schema(cls)) else {}
     body = [
         (name, value)
         for name, value in sorted(vars(cls).items())

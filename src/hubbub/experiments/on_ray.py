@@ -68,7 +68,7 @@ class OnRay:
             try:
                 link, kind, outcome = self._transport.reply(self._work)
             except Died as death:
-                yield from self._bury(death, waiting)
+                yield from self._reap(death, waiting)
                 continue
             if kind == FAILED:
                 error = Wire(Catalog()).unpack_error(outcome, "an actor")
@@ -88,7 +88,7 @@ class OnRay:
                 self._work[link] = (task := waiting.popleft()), time.monotonic()
                 link.request("run", self._shipment.encode(task))
 
-    def _bury(self, death: Died, waiting: deque[Task]) -> Iterator[Outcome]:
+    def _reap(self, death: Died, waiting: deque[Task]) -> Iterator[Outcome]:
         death.link.end()
         self._count = self._asked_for or self._transport.cores()  # less, if its node has left
         if (work := self._work.pop(death.link)) is None:

@@ -150,10 +150,10 @@ class Processes:
         elif kind == "failed":
             raise RunError(f"A worker process could not load the model. {detail}")
         else:
-            return self._bury(worker)
+            return self._reap(worker)
         return None
 
-    def _bury(self, worker: _Worker) -> Outcome | None:
+    def _reap(self, worker: _Worker) -> Outcome | None:
         status = self._dismiss(worker, patience=1.0)
         if not worker.is_ready:
             self._failed_starts += 1

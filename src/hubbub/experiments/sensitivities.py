@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from hubbub.core.errors import InputError, RunError, need, suggest
+from hubbub.core.fields import schema_of
 from hubbub.core.random import key_for
 from hubbub.data.storage import Address
 from hubbub.experiments import designs, morris
@@ -122,7 +123,7 @@ def sensitivity(
 
 
 def _checked_metrics(model: type[Model], metrics: str | Sequence[str] | None) -> list[str]:
-    known = model._declared.metrics
+    known = schema_of(model).metrics
     if not known:
         raise InputError(f"{model.__name__} has no metric to analyse. Mark one with @hb.metric.")
     wanted = [metrics] if isinstance(metrics, str) else list(metrics or ())

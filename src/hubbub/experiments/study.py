@@ -8,7 +8,7 @@ import numpy as np
 
 from hubbub.core.columns import Column
 from hubbub.core.errors import InputError
-from hubbub.data.collector import ANYTHING, Table
+from hubbub.data.collector import ANYTHING, RowBuffer
 from hubbub.data.storage import Address
 from hubbub.experiments import storage
 from hubbub.experiments.experiment import replicate_seed
@@ -208,6 +208,6 @@ def series(name: str, values: list[Any]) -> "pl.Series":
         abs(pick(filter(None, values), default=0)) < 2**63 for pick in (min, max)
     ):
         return pl.Series(name, values, pl.Int64)
-    table = Table({})
+    table = RowBuffer({})
     table.columns[name] = Column(ANYTHING, values)
     return frame(table, len(values)).to_series()

@@ -9,8 +9,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from hubbub.core.columns import plain
+from hubbub.core.engine import engine_of
+from hubbub.core.fields import schema_of
 from hubbub.simulation.fallback import listening
 from hubbub.simulation.model import Model
+from hubbub.simulation.runner import runner_of
 
 _PACKAGE = Path(__file__).parents[1]
 _SCALARS = frozenset({bool, int, float, str, type(None)})
@@ -67,9 +70,9 @@ class Job:
             self.running = model = self.model(seed=task.seed, **self.options, **parameters)
             model.run(self.steps)
             series = _series(model)
-            final = {name: series[name][-1] for name in model._declared.metrics}
+            final = {name: series[name][-1] for name in schema_of(model).metrics}
             text = json.dumps(series, separators=(",", ":")).encode()
-            return Outcome(task.run, None, model.steps, final, model._engine.input_files, text)
+            return Outcome(task.run, None, model.steps, final, engine_of(model).input_files, text)
         except (Exception, SystemExit) as error:
             return Outcome(task.run, describe(error))
         finally:
@@ -100,7 +103,9 @@ class InProcess:
 def _series(model: Model) -> dict[str, list[Any]]:
     """The recorded metrics. Going through `Results` would cost more than a small run does."""
     series: dict[str, list[Any]] = {}
-    for sheet in filter(None, (model._collector.on_beat, model._collector.off_beat)):
+    for sheet in filter(
+        None, (runner_of(model).collector.on_beat, runner_of(model).collector.off_beat)
+    ):
         for name, column in sheet.metrics.columns.items():
             values = column.parts()[0].tolist() if column.objects is None else column.objects
             is_plain = _SCALARS.issuperset(map(type, values))

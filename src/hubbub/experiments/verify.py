@@ -9,11 +9,12 @@ from typing import Any
 import polars as pl
 
 from hubbub.core.columns import frozen, plain
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError
-from hubbub.core.fields import Field
+from hubbub.core.fields import Field, schema_of
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Opaque, Type
 from hubbub.data.fingerprint import VERSION, fingerprint_1
-from hubbub.data.results import Results
+from hubbub.data.results import Results, frames_of
 from hubbub.messaging.trace import CLASSES
 from hubbub.simulation import manifest as manifests
 from hubbub.simulation.model import Model, unknown_parameter
@@ -29,7 +30,7 @@ def run_again(cls: type[Model], manifest: dict[str, Any], given: dict[str, Any])
     first = {name: manifest[name] for name in OPTIONS if name in manifest}
     for branch in reversed(branches):
         first |= {name: old for name, (old, _) in branch["changes"].items() if name in OPTIONS}
-    defaults = {name: _as_json(field.initial(cls)) for name, field in cls._declared.params.items()}
+    defaults = {name: _as_json(field.initial(cls)) for name, field in schema_of(cls).params.items()}
     wanted = {
         name: value
         for name, value in manifest["parameters"].items()
@@ -61,7 +62,7 @@ def typed(cls: type[Model], values: dict[str, Any], literals: dict[str, Any]) ->
     for name, value in values.items():
         if name in OPTIONS:
             found[name] = value
-        elif (field := cls._declared.params.get(name)) is None:
+        elif (field := schema_of(cls).params.get(name)) is None:
             raise unknown_parameter(cls, name)
         elif literals.get(name):
             found[name] = from_json(field.type, ast.literal_eval(literals[name]))
@@ -141,7 +142,7 @@ def fingerprint_as_in(manifest: dict[str, Any], model: Model) -> str:
     """The model's fingerprint, in the version that a manifest has."""
     version = manifest.get("fingerprint_version", 1)
     if version == 1:
-        return fingerprint_1(model._engine, manifest.get("final_parameters", {}))
+        return fingerprint_1(engine_of(model), manifest.get("final_parameters", {}))
     if version != VERSION:
         raise InputError("A newer hubbub took that run's fingerprint. Upgrade hubbub to verify it.")
     return model.fingerprint()
@@ -158,7 +159,7 @@ def unequal_tables(expected: dict[str, pl.DataFrame], tables: dict[str, pl.DataF
 
 
 def differences(saved: Results, again: Results, fingerprint: str) -> list[str]:
-    found = unequal_tables(saved._frames(), again._frames())
+    found = unequal_tables(frames_of(saved), frames_of(again))
     if repr(saved.memory) != repr(again.memory):
         found.append("the model's memory")
     if saved.manifest.get("fingerprint") not in (None, fingerprint):

@@ -44,7 +44,7 @@ def serve(parent: int) -> None:
             delivery = Delivery(packed)
             job = delivery.job
             if job.options["engine"] != "python":  # so that no run's time includes this
-                importlib.import_module("hubbub.compiled.simultaneous")
+                importlib.import_module("hubbub.compiled.engine")
         except (Exception, SystemExit) as error:
             return send("failed", describe(error))
         threading.Thread(target=_watch, args=(job, parent, send), daemon=True).start()

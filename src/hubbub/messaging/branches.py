@@ -169,7 +169,7 @@ class Branch:
         return any(frame.f_code is function.__code__ for frame in self._frames()[-1:])
 
     def is_busy(self) -> bool:
-        """Whether it waits for the outside, and not for the bus, a lock or its own branches."""
+        """Whether it waits for the outside, and not for mail, a lock or its own branches."""
         if self.requests:
             return False
         modules = [frame.f_globals.get("__name__", "") for frame in self._frames()]

@@ -9,10 +9,10 @@ from hashlib import blake2b
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
-from hubbub.core.engine import Stage
+from hubbub.core.schedule import Stage
 from hubbub.messaging.branches import Branch, Key, Timing
-from hubbub.messaging.bus import Mail
 from hubbub.messaging.copies import private_copy
+from hubbub.messaging.message import Mail
 
 if TYPE_CHECKING:
     from hubbub.messaging.overlap import Overlap
@@ -81,7 +81,7 @@ class Call:
 
 
 @dataclass(eq=False)
-class Lane:
+class CallQueue:
     """One agent's calls, of which only the first is under way."""
 
     calls: deque[Call] = field(default_factory=deque)
@@ -96,7 +96,7 @@ class Lane:
 @dataclass(eq=False)
 class Request:
     question: Mail
-    lane: Lane
+    lane: CallQueue
     branch: Branch
     future: "asyncio.Future[Mail]"
     timeout: float | None

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from hubbub.core.agent import Agent
+from hubbub.core.engine import has_engine
 from hubbub.messaging.events import Event
 
 CONTAINERS = (list, dict, set, deque, np.ndarray)
@@ -41,7 +42,7 @@ def _shared_parts(content: Any) -> dict[int, Any]:
         if id(part) in seen or callable(part) or isinstance(part, (ModuleType, enum.Enum)):
             continue
         seen.add(id(part))
-        if isinstance(part, Agent) or hasattr(part, "_engine") or hasattr(type(part), "_agent"):
+        if isinstance(part, Agent) or has_engine(part) or hasattr(type(part), "_agent"):
             shared[id(part)] = part
         else:
             waiting += gc.get_referents(part)

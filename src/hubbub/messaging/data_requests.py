@@ -4,6 +4,7 @@ from typing import Any
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError, suggest
+from hubbub.core.fields import schema_of
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import (
     DataEvent,
@@ -15,7 +16,7 @@ from hubbub.messaging.events import (
 
 
 def answer(owner: Any, request: DataEvent | DataUpdateEvent) -> Event:
-    key, fields = request.key, owner._declared.observables
+    key, fields = request.key, schema_of(owner).observables
     is_field = key in fields
     found = is_field or (not isinstance(owner, Agent) and key in owner.memory)
     old = (

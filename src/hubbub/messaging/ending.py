@@ -1,31 +1,29 @@
 """An EndEvent to all also reaches the agents that were born too late to get a copy."""
 
-from typing import TYPE_CHECKING
-
-from hubbub.core.engine import ALL_IDS
-from hubbub.messaging.message import Message
-
-if TYPE_CHECKING:
-    from hubbub.messaging.bus import EventBus, Mail
+from hubbub.core.engine import Engine
+from hubbub.core.identity import is_removed
+from hubbub.core.store import ALL_IDS
+from hubbub.messaging.message import Mail, Message
+from hubbub.messaging.queue import queue_of
 
 
-def tell_latecomers(bus: "EventBus", end: "Mail", first_id: int) -> None:
+def tell_latecomers(engine: Engine, end: Mail, first_id: int) -> None:
     """Call as the step ends in which the model heard `end`. Lower ids have had their copies."""
-    engine = bus._engine
-    if bus._is_event:  # mail for this step's newborns would wait for the next
-        first_id = min(first_id, engine.first_newborn)
-        bus._drop_newborns_endings()
+    queue = queue_of(engine)
+    if engine.is_event:  # mail for this step's newborns would wait for the next
+        first_id = min(first_id, engine.schedule.first_newborn)
+        queue.drop_newborns_endings()
     try:
-        for agent in engine.objects(engine.everyone.between(first_id, ALL_IDS)):
-            if not agent._removed and (method := bus._method_for(agent, end.content)):
+        for agent in engine.store.objects(engine.store.everyone.between(first_id, ALL_IDS)):
+            if not is_removed(agent) and (method := queue.method_for(agent, end.content)):
                 message = Message(
                     end.id, end.time, end.source, agent, end.content, end.conversation, end.parent
                 )
-                engine.actor, bus._parent = agent, end.id
-                bus._waiter.finish(method(message))
+                engine.actor, queue.parent = agent, end.id
+                engine.control.waiter.finish(method(message))
     except Exception as error:
-        bus._blame(error, message)
+        queue.blame(error, message)
         raise
     finally:
-        engine.actor = bus._parent = None
-    engine.set_up_newcomers()
+        engine.actor = queue.parent = None
+    engine.schedule.set_up_newcomers()

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from typing import Any, ClassVar, dataclass_transform
 
-from hubbub.core.fields import Declared
+from hubbub.core.fields import Schema, schema_of
 
 
 @dataclass_transform(frozen_default=True)
@@ -14,17 +14,17 @@ class Event:
     It is a frozen dataclass, so it takes its fields by position or name and compares by value.
     """
 
-    _declared: ClassVar[Declared]
+    _declared: ClassVar[Schema]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls._declared = Declared(cls, frozenset())
+        cls._declared = Schema(cls, frozenset())
         dataclasses.dataclass(frozen=True)(cls)
-        if any(field.annotation not in (str, "str") for field in cls._declared.fields.values()):
-            cls.__init__ = _converting(cls.__init__, cls._declared)  # type: ignore[method-assign]
+        if any(field.annotation not in (str, "str") for field in schema_of(cls).fields.values()):
+            cls.__init__ = _converting(cls.__init__, schema_of(cls))  # type: ignore[method-assign]
 
 
-def _converting(construct: Any, declared: Declared) -> Any:
+def _converting(construct: Any, declared: Schema) -> Any:
     """A number gets its field's class, as it does in native memory."""
 
     @functools.wraps(construct)

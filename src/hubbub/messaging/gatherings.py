@@ -4,17 +4,18 @@ import asyncio
 from typing import Any
 
 from hubbub.messaging.branches import BRANCH, Branch, Crowd, Timing, branching
-from hubbub.messaging.bus import EventBus, Mail
-from hubbub.messaging.calls import CALL, Call, Lane
+from hubbub.messaging.calls import CALL, Call, CallQueue
+from hubbub.messaging.message import Mail
 from hubbub.messaging.ordering import Ordering
 from hubbub.messaging.overlap import Overlap
+from hubbub.messaging.queue import MailQueue
 
 
 class Gatherings(Overlap):
     def finish(self, hook: Any) -> Any:
         following: Any = self._follow(hook)
         try:
-            return self._bus._waiter.finish(following)
+            return self._engine.control.waiter.finish(following)
         finally:
             if following.cr_frame is None and asyncio.iscoroutine(hook):
                 hook.close()  # if it never began, Python would warn
@@ -22,7 +23,11 @@ class Gatherings(Overlap):
 
     async def _follow(self, hook: Any) -> Any:
         root, call = _Root(self), Call(self, None)
-        root.task, self.calls, self._lanes[None] = asyncio.current_task(), [call], Lane(root=root)
+        root.task, self.calls, self._lanes[None] = (
+            asyncio.current_task(),
+            [call],
+            CallQueue(root=root),
+        )
         CALL.set(call)
         BRANCH.set(root)
         try:
@@ -33,20 +38,20 @@ class Gatherings(Overlap):
             call.is_over = True
 
     def begin_round(self) -> None:
-        bus = self._bus
-        if not (bus._overlap or self.calls[0].is_over):
-            bus._overlap, bus._is_plain = self, False
-            self.first_id, self.is_in_round = bus._next_id, True
-            self._engine.ordering = Ordering(self._engine, self._caller, 1)
-            self._engine.ordering.share_out([0])
+        queue = self._queue
+        if not (queue.overlap or self.calls[0].is_over):
+            queue.overlap, queue.is_plain = self, False
+            self.first_id, self.is_in_round = queue.next_id, True
+            self._engine.ordering = self.ordering = Ordering(self._schedule.store, self._caller, 1)
+            self.ordering.share_out([0])
 
     def end_round(self) -> None:
         if self.is_in_round:
-            self._bus._overlap = None
+            self._queue.overlap = None
             super().end_round()
 
     async def request(self, source: Any, to: Any, content: Any, timeout: float | None) -> Mail:
-        return await EventBus._request(self._bus, source, to, content, timeout)
+        return await MailQueue.request(self._queue, source, to, content, timeout)
 
 
 class _Root(Branch):

@@ -2,11 +2,16 @@
 
 import dataclasses
 import reprlib
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
+from hubbub.core.agent import Agent
 from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import AccessError, InputError, suggest
+from hubbub.core.fields import schema_of
 from hubbub.core.handlers import first_word
+from hubbub.core.identity import id_of
 from hubbub.core.types import Choice, Misfit, Ref
 from hubbub.messaging.events import Event
 
@@ -46,6 +51,9 @@ class Away(Absent):
     def __getattr__(self, name: str) -> Any:
         who = self.__dict__.get("name")
         raise AccessError(f"{who} is in another container, so it has no {name} here. Send it mail.")
+
+
+Party = Agent | Absent | None  # a sender or a receiver; None is the model
 
 
 class Message(Generic[T]):
@@ -121,7 +129,7 @@ class Message(Generic[T]):
         content: Any = self.content
         kind = type(content).__name__ if isinstance(content, Event) else None
         if kind:
-            content = {name: getattr(content, name) for name in content._declared.fields}
+            content = {name: getattr(content, name) for name in schema_of(content).fields}
         data = {name: getattr(self, name) for name in _ENVELOPE}
         return plain(frozen({**data, "kind": kind, "content": content}))  # type: ignore[no-any-return]
 
@@ -154,6 +162,28 @@ class Message(Generic[T]):
         return cls(values["id"], float(values["time"]), source, target, content, *envelope)
 
 
+Mail = Message[Any]
+
+# What other packages may know of a message's hidden attributes.
+target_of: Callable[[Mail], Any] = attrgetter("_target")
+due_of: Callable[[Mail], float | None] = attrgetter("_due")
+group_of: Callable[[Mail], int | None] = attrgetter("_group")
+
+
+def rank_of(party: Party) -> int:
+    """An agent's id. The model and the absent come first."""
+    return id_of(party) if isinstance(party, Agent) else -1
+
+
+def redirect(message: Mail, target: Party) -> None:
+    message._target = target
+
+
+def stamp(message: Mail, group: int | None, due: float | None) -> Mail:
+    message._group, message._due = group, due
+    return message
+
+
 _SHORT = reprlib.Repr()
 _SHORT.maxother = _SHORT.maxstring = 200
 
@@ -175,7 +205,7 @@ def _event(kind: Any, fields: Any) -> Event:
         waiting += cls.__subclasses__()
     if not isinstance(kind, str) or kind not in classes:
         raise InputError(f"No event {kind!r} has been defined. {suggest(str(kind), classes)}")
-    cls, declared = classes[kind], classes[kind]._declared.fields
+    cls, declared = classes[kind], schema_of(classes[kind]).fields
     if not isinstance(fields, dict):
         raise InputError(f"The content of a {kind} must be a dict of its fields, not {fields!r}.")
     values = {}

@@ -15,22 +15,26 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter, itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import RunError
+from hubbub.core.identity import id_of, is_removed, set_id
+from hubbub.core.protocols import sorter_of
+from hubbub.core.python_store import PythonStore
+from hubbub.core.random import lists_agents
 from hubbub.core.renumbering import renumber
-from hubbub.core.roster import ID
+from hubbub.core.store import ALL_IDS
 from hubbub.messaging.branches import Branch, Crowd, Fork, Key, Timing
-from hubbub.messaging.bus import Mail
 from hubbub.messaging.calls import Call
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import Event
+from hubbub.messaging.message import Mail
 
 if TYPE_CHECKING:
     from hubbub.core.agentset import AgentSet
-    from hubbub.core.interpreter import PythonEngine
+
+    pass
 
 # The rank of the caller's agent in the round, and its branch; None for a task whose call is over.
 Caller = Callable[[], tuple[int, Branch | None]]
@@ -58,32 +62,32 @@ class Deed:
 
 @dataclass(eq=False, slots=True)
 class Birth:
-    agent: Agent[Any]
+    agent: Agent
     deed: Deed
     nth: int  # in its caller's share if it is late, or else among the prompt births
 
 
 class Ordering:
-    def __init__(self, engine: Any, caller: Caller, count: int) -> None:
-        self._engine: PythonEngine = engine
+    def __init__(self, store: PythonStore, caller: Caller, count: int) -> None:
+        self._store, self._engine = store, (engine := store.engine)
         self._caller, self._count = caller, count
         self.crowd = Crowd(count > engine.model.max_concurrency > 1)
-        self._first, self._classes = engine.next_id, len(engine.classes)
+        self._first, self._classes = engine.store.next_id, len(engine.store.classes)
         self._is_early = True
         self._births: list[Birth] = []
         self._records: list[tuple[tuple[int, Key], Callable[[], None]]] = []
         self._has_late_records = False
         self._late: set[Branch | None] = set()  # who added or removed late
-        self._removals: dict[Agent[Any], list[Deed]] = {}
+        self._removals: dict[Agent, list[Deed]] = {}
         self._broadcasts: list[tuple[Deed, list[Mail], Call]] = []  # the late ones
         self._drawers: dict[Fork, Branch] = {}
-        self._sets: list[weakref.ref[AgentSet[Any]]] = []
-        self._sizes = [(each, each._cells) for each in engine.spaces if hasattr(each, "_sort_from")]
+        self._sets: list[weakref.ref[AgentSet]] = []
+        self._sorters = [each for space in engine.spaces if (each := sorter_of(space))]
         # For ids that are read early.
         self._shares: dict[int, int] = {}  # one for each rank that had to await
         self._prompt = 0
         self._room: int | None = None  # the ids that come before the shares
-        self._given: dict[Agent[Any], int] = {}
+        self._given: dict[Agent, int] = {}
         self._taken: set[int] = set()
         self._used: Counter[Branch] = Counter()
         self._starts: dict[Fork, int] = {}
@@ -107,7 +111,7 @@ class Ordering:
             return True
         return deed.branch is not None and not branch.runs_beside(deed.branch)
 
-    def admit(self, agent: Agent[Any]) -> None:
+    def admit(self, agent: Agent) -> None:
         if (deed := self._deed()).is_late:
             self._late.add(deed.branch)
             birth = Birth(agent, deed, self._next_in_share(deed.branch))
@@ -115,26 +119,26 @@ class Ordering:
             birth = Birth(agent, deed, self._prompt)
             self._prompt += 1
         self._births.append(birth)
-        agent._id = id = ProvisionalId(agent._id)
+        set_id(agent, id := ProvisionalId(id_of(agent)))
         id.settle = partial(self._settle, birth)
 
-    def follow(self, agents: "AgentSet[Any]") -> None:
+    def follow(self, agents: "AgentSet") -> None:
         """A set may hold newborns by their provisional ids."""
         if self._births:
             self._sets.append(weakref.ref(agents))
 
-    def remove(self, agent: Agent[Any]) -> None:
+    def remove(self, agent: Agent) -> None:
         """Called before an agent is removed, even if it has been already."""
-        if agent in self._removals or not agent._removed:
+        if agent in self._removals or not is_removed(agent):
             self._removals.setdefault(agent, []).append(deed := self._deed())
             if deed.is_late:
                 self._late.add(deed.branch)
 
-    def spares(self, agent: Agent[Any]) -> bool:
+    def spares(self, agent: Agent) -> bool:
         """Whether a removed agent is still there for the caller."""
         return agent in self._removals and not any(map(self._is_known, self._removals[agent]))
 
-    def audience(self, living: list[Agent[Any]]) -> list[Agent[Any]]:
+    def audience(self, living: list[Agent]) -> list[Agent]:
         """Who a broadcast goes to. What other calls may or may not have done yet does not count."""
         if not (self._births or self._removals):
             return living
@@ -143,7 +147,7 @@ class Ordering:
         births = [each for each in births if self._is_known(each.deed)]
         if any(each.deed.is_late for each in births):
             births.sort(key=attrgetter("deed.order"))
-        older = sorted((each for each in everyone if each._id < self._first), key=ID)
+        older = sorted((each for each in everyone if id_of(each) < self._first), key=id_of)
         return older + [each.agent for each in births]
 
     def note_broadcast(self, copies: list[Mail], call: Call) -> None:
@@ -157,13 +161,13 @@ class Ordering:
         for deed, copies, call in sorted(self._broadcasts, key=lambda each: each[0].order):
             if births and copies[0]._due is not None:  # or it was cancelled
                 due = {each.agent for each in births if each.deed.order < deed.order}
-                due = {each for each in due if not (each._removed or each is copies[0].source)}
+                due = {each for each in due if not (is_removed(each) or each is copies[0].source)}
                 due.update(each._target for each in copies)
                 count += call.widen(copies, {e.agent: None for e in births if e.agent in due})
         return count
 
-    def log(self, event: Event, agent: Agent[Any] | None) -> None:
-        log = self._engine.model._collector.log
+    def log(self, event: Event, agent: Agent | None) -> None:
+        log = self._engine.recorder.log
         if not isinstance(event, Event):
             log(event, agent)  # which refuses it
         self.record(partial(log, _as_it_is(event), agent))
@@ -201,8 +205,8 @@ class Ordering:
         return nth
 
     def _settle(self, birth: Birth) -> int:
-        if self._engine.is_onlooker():  # who must not change the run
-            return int(birth.agent._id)
+        if self._engine.control.is_onlooker():  # who must not change the run
+            return int(id_of(birth.agent))
         if birth.agent not in self._given:
             id, shares = self._first + birth.nth, len(self._shares)
             if birth.deed.is_late:
@@ -210,7 +214,9 @@ class Ordering:
                 id = self._first + self._prompt_room() + share + birth.nth * max(shares, 1)
             id = self._given[birth.agent] = next(self._free_ids(id))
             self._taken.add(id)
-            self._engine.names.aliases[f"{type(birth.agent).__name__}#{id}"] = int(birth.agent._id)
+            self._engine.names.aliases[f"{type(birth.agent).__name__}#{id}"] = int(
+                id_of(birth.agent)
+            )
         return self._given[birth.agent]
 
     def _free_ids(self, start: int) -> Iterator[int]:
@@ -229,20 +235,20 @@ class Ordering:
         engine, births = self._engine, self._births
         engine.names.aliases.clear()
         for place, birth in enumerate(births, self._first):
-            vars(birth.agent._id).clear()
-            birth.agent._id = place
+            vars(id_of(birth.agent)).clear()
+            set_id(birth.agent, place)
         if self._late or (births and self.crowd.could_be_late):
             births.sort(key=attrgetter("deed.order"))
             self._renumber()
-            for space, size in self._sizes:
-                space._sort_from(size)
+            for sort in self._sorters:
+                sort()
             if len(self._late) > 1 or self.crowd.is_queueing:
                 engine.forget_empties()
         if self._has_late_records or self.crowd.could_be_late:
             self._records.sort(key=itemgetter(0))
         for _, write in self._records:
             write()
-        if any(birth.agent._id != id for id, birth in enumerate(births, self._first)):
+        if any(id_of(birth.agent) != id for id, birth in enumerate(births, self._first)):
             warnings.warn(
                 "A newborn's id was read before the births of the other async calls were known. So "
                 "ids have gaps or are out of order, and may change with who had to wait. Keep, log "
@@ -260,12 +266,12 @@ class Ordering:
             )
         free, agents = self._free_ids(self._first), [birth.agent for birth in births]
         ids = {agent: given[agent] if agent in given else next(free) for agent in agents}
-        if any(agent._id != id for agent, id in ids.items()):
+        if any(id_of(agent) != id for agent, id in ids.items()):
             sets = [each for reference in self._sets if (each := reference()) is not None]
-            renumber(engine, {agent: ids[agent] for agent in sorted(agents, key=ID)}, sets)
-        if new := engine.classes[self._classes :]:
+            renumber(self._store, {agent: ids[agent] for agent in sorted(agents, key=id_of)}, sets)
+        if new := engine.store.classes[self._classes :]:
             ranked = dict.fromkeys([*map(type, agents), *new])
-            engine.classes[self._classes :] = [cls for cls in ranked if cls in new]
+            engine.store.classes[self._classes :] = [cls for cls in ranked if cls in new]
 
 
 def _as_it_is(event: Event) -> Event:
@@ -273,7 +279,7 @@ def _as_it_is(event: Event) -> Event:
     copied = copy.copy(event)
     for name, value in vars(event).items():
         try:
-            is_set = hasattr(value, "_as_sequence")
+            is_set = lists_agents(value)
             vars(copied)[name] = list(value) if is_set else private_copy(value)
         except (TypeError, ValueError):  # an open file or a lock, of which the log keeps the text
             continue

@@ -1,7 +1,7 @@
 """Async calls under the "event" schedule: they overlap, yet their results do not depend on timing.
 
 Work goes in rounds. A round hands each agent its share of the messages that are due, in a *lane*
-of its own, and lasts until every lane has finished or waits for an answer from the bus. Only then
+of its own, and lasts until every lane has finished or waits for an answer from the queue. Only then
 is what they sent released, in the order of the calls and not of the clock. That starts the next.
 """
 
@@ -13,19 +13,22 @@ from collections import deque
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from hubbub.core.agent import Agent, defines
-from hubbub.core.engine import TURN, Stage
+from hubbub.core.agent import TURN, Agent, defines
 from hubbub.core.errors import InputError, NoAnswerError
+from hubbub.core.identity import is_removed
 from hubbub.core.loops import cancel
+from hubbub.core.schedule import Stage
 from hubbub.messaging.branches import BRANCH, Branch, Timing, branching
-from hubbub.messaging.bus import Mail
-from hubbub.messaging.calls import CALL, Call, Lane, Request
+from hubbub.messaging.calls import CALL, Call, CallQueue, Request
 from hubbub.messaging.events import DATA_REQUESTS, PauseEvent
+from hubbub.messaging.message import Mail
 from hubbub.messaging.ordering import Ordering
 from hubbub.messaging.perception import perceived
 
 if TYPE_CHECKING:
-    from hubbub.messaging.delivery import PythonBus
+    from hubbub.messaging.python_schedule import PythonSchedule
+
+    pass
 
 
 PATIENCE = 10.0  # the seconds for which a request waits for the other branches of its gathering
@@ -33,17 +36,18 @@ MOST_NAPS = 50  # a branch that sleeps more often is taken to be polling
 
 
 class Overlap:
-    def __init__(self, bus: "PythonBus") -> None:
-        self._bus, self._engine = bus, bus._engine
-        self._lanes: dict[Any, Lane] = {}
+    def __init__(self, schedule: "PythonSchedule") -> None:
+        self._schedule, self._queue, self._engine = schedule, schedule.queue, schedule.engine
+        self.ordering: Ordering | None = None  # that of the present round
+        self._lanes: dict[Any, CallQueue] = {}
         self._requests: dict[int, Request] = {}
         self.calls: list[Call] = []
         self.first_id = 0
         self.is_in_round = False
-        self._running: set[Lane] = set()
+        self._running: set[CallQueue] = set()
         self._failures: list[tuple[int, BaseException]] = []
         self._changed = asyncio.Event()
-        self._slots = asyncio.Semaphore(bus._model.max_concurrency)
+        self._slots = asyncio.Semaphore(self._engine.model.max_concurrency)
 
     def current(self) -> Call | None:
         call = CALL.get()
@@ -76,32 +80,38 @@ class Overlap:
     def deliver_before(self, limit: float) -> None:
         self._run([], limit)
 
-    def call_each(self, order: list[Agent[Any]], stage: Stage) -> None:
+    def call_each(self, order: list[Agent], stage: Stage) -> None:
         self._run([Call(self, agent, stage=stage) for agent in order], None)
 
     def _run(self, calls: list[Call], limit: float | None) -> None:
         """Run `calls`, and deliver what is due before `limit` or needed for their requests."""
-        bus, finish = self._bus, self._bus._waiter.finish
-        if bus._overlap:  # the model's step activates from within a gathering
-            bus._overlap.end_round()
-        bus._overlap, bus._is_plain, self._engine.actor_of_task = self, False, self._actor
+        queue, finish = self._queue, self._engine.control.waiter.finish
+        if queue.overlap:  # the model's step activates from within a gathering
+            queue.overlap.end_round()
+        queue.overlap, queue.is_plain, self._engine.actor_of_task = self, False, self._actor
         try:
-            if limit is not None and not bus._needs_attention and not self._has_batch(limit):
+            if (
+                limit is not None
+                and not self._engine.control.needs_attention
+                and not self._has_batch(limit)
+            ):
                 return
             while not finish(self._rounds(calls, limit)):
                 calls = []
                 try:
-                    bus._attend()  # in this thread, since a pause must not block the event loop
+                    self._engine.control.attend()  # here, as a pause must not block the loop
                 except BaseException:
                     finish(cancel(self._abandon()))
                     raise
         finally:
-            bus._overlap = self._engine.actor_of_task = None
+            queue.overlap = self._engine.actor_of_task = None
             self.end_round()  # these two have work only if Ctrl-C found the loop stuck
             self._abandon()
 
     def _has_batch(self, limit: float | None) -> bool:
-        return bool(self._bus._batch) or self._bus._next_batch(limit or self._engine.time)
+        return bool(self._queue.batch) or self._schedule.next_batch(
+            limit or self._engine.clock.time
+        )
 
     async def _rounds(self, calls: list[Call], limit: float | None) -> bool:
         """True when all is done, and False if the bus needs attention first."""
@@ -111,10 +121,10 @@ class Overlap:
                 if calls:
                     await self._round(calls)
                 while limit is not None or self._lanes:
-                    if self._bus._needs_attention:
+                    if self._engine.control.needs_attention:
                         return False
-                    if not (self._bus._batch or self._bus._outbox):
-                        self._bus._consult(self._requests)
+                    if not (self._queue.batch or self._queue.outbox):
+                        self._queue.router.consult(self._requests)
                     if self._has_batch(limit):
                         await self._round([])
                     elif self._lanes:
@@ -131,10 +141,10 @@ class Overlap:
         return call.agent if call else None
 
     async def _round(self, fresh: list[Call], give_up: bool = False) -> None:
-        bus = self._bus
+        queue = self._queue
         answers = self._sort_batch(fresh)
         ongoing = [call for lane in self._lanes.values() for call in lane.calls]
-        self.calls, self.first_id = [*ongoing, *fresh], bus._next_id
+        self.calls, self.first_id = [*ongoing, *fresh], queue.next_id
         for place, call in enumerate(self.calls):
             call.place, call.ids = place, 0
         woken = [self._requests[id] for id, _ in answers]
@@ -144,12 +154,12 @@ class Overlap:
         if give_up:
             self._give_up()
         for call in fresh:
-            lane = self._lanes.setdefault(call.agent, Lane())
+            lane = self._lanes.setdefault(call.agent, CallQueue())
             lane.calls.append(call)
             if lane.task is None:
                 self._running.add(lane)
                 lane.task = lane.root.task = asyncio.create_task(self._work(call.agent, lane))
-        self._engine.ordering = self._begin_ordering(woken, fresh)
+        self._engine.ordering = self.ordering = self._begin_ordering(woken, fresh)
         timers, self.is_in_round = self._start_timers(), True
         try:
             await self._until_quiet()
@@ -161,12 +171,12 @@ class Overlap:
             raise min(self._failures, key=lambda failure: failure[0])[1]
 
     def _begin_ordering(self, woken: list[Request], fresh: list[Call]) -> Ordering:
-        """Rank the lanes as they would run if no call had to wait for anything but the bus."""
+        """Rank the lanes as they would run if no call had to wait for anything but mail."""
         lanes = [each.lane for each in woken if each.branch.fork is None]
         lanes += [self._lanes[call.agent] for call in fresh if not self._lanes[call.agent].requests]
         lanes += reversed(dict.fromkeys(each.lane for each in reversed(woken)))
         lanes = list(dict.fromkeys([*lanes, *self._lanes.values()]))
-        ordering = Ordering(self._engine, self._caller, len(lanes))
+        ordering = Ordering(self._schedule.store, self._caller, len(lanes))
         for rank, lane in enumerate(lanes):
             lane.rank, lane.root.crowd = rank, ordering.crowd
             lane.root.enter_round()
@@ -180,34 +190,35 @@ class Overlap:
     def end_round(self) -> None:
         if not self.is_in_round:
             return
-        bus, calls, ordering = self._bus, self.calls, self._engine.ordering
-        self.is_in_round, self._engine.ordering = False, None
-        bus._sent_otherwise += ordering.widen_broadcasts()
+        queue, calls, ordering = self._queue, self.calls, self.ordering
+        assert ordering
+        self.is_in_round, self.ordering, self._engine.ordering = False, None, None
+        queue.sent_otherwise += ordering.widen_broadcasts()
         most = max((call.ids or bool(call.adrift) for call in calls), default=0)
-        bus._next_id += len(calls) * most
-        bus._sent_otherwise -= bus._next_id - self.first_id
-        self.first_id = bus._next_id
+        queue.next_id += len(calls) * most
+        queue.sent_otherwise -= queue.next_id - self.first_id
+        self.first_id = queue.next_id
         try:
             ordering.commit()
         finally:
             for call in calls:
-                bus._release(call.take_sent())
+                queue.release(call.take_sent())
 
     def _sort_batch(self, calls: list[Call]) -> list[tuple[int, Mail]]:
         """Turn what is due into calls. Data requests are answered here, while no call runs."""
-        bus, answers = self._bus, {}
-        while bus._batch and (self._lanes or not calls or calls[0].message):
-            message = bus._batch.pop()
+        queue, answers = self._queue, {}
+        while queue.batch and (self._lanes or not calls or calls[0].message):
+            message = queue.batch.pop()
             if self._is_answer(message) and message.parent not in answers:
-                bus._count_handled()
+                queue.count_handled()
                 answers[message.parent] = message
-            elif not bus._is_for_now(message):
+            elif not self._schedule.is_for_now(message):
                 continue
             elif type(message.content) in DATA_REQUESTS:
                 try:
-                    bus._hand_to_model(message)
+                    queue.hand_to_model(message)
                 except BaseException:
-                    bus._batch += [call.unread[0] for call in reversed(calls)]
+                    queue.batch += [call.unread[0] for call in reversed(calls)]
                     raise
             else:
                 calls.append(Call(self, message._target, message, unread=deque([message])))
@@ -262,7 +273,7 @@ class Overlap:
             if self._running or asked != len(self._requests):
                 continue
             was_busy, busy = busy, self._busy()
-            endless = self._bus._endless
+            endless = self._schedule.endless
             if due := [e for e in (*was_busy, *busy) if e.label not in endless and e.is_gathered]:
                 # One that goes on and on may itself be waiting for the answer.
                 deadline = deadline or loop.time() + PATIENCE
@@ -277,7 +288,7 @@ class Overlap:
         roots = [lane.root for lane in self._lanes.values() if lane.root.children]
         return [branch for root in roots for branch in root.tree() if branch.is_busy()]
 
-    def _rest(self, lane: Lane) -> None:
+    def _rest(self, lane: CallQueue) -> None:
         self._running.discard(lane)
         if lane.has_slot:
             lane.has_slot = False
@@ -285,7 +296,7 @@ class Overlap:
         if not self._running or self._failures:
             self._changed.set()
 
-    async def _take_slot(self, lane: Lane) -> None:
+    async def _take_slot(self, lane: CallQueue) -> None:
         async with lane.queueing:  # or a branch would wait for a second slot
             if not lane.has_slot:
                 await self._slots.acquire()
@@ -294,18 +305,18 @@ class Overlap:
                 else:
                     self._slots.release()
 
-    async def _work(self, agent: Any, lane: Lane) -> None:
+    async def _work(self, agent: Any, lane: CallQueue) -> None:
         first = lane.calls[0]
         try:
             await self._take_slot(lane)
             BRANCH.set(lane.root)
-            if self._bus._model.max_concurrency == 1:  # so nothing can overtake it
+            if self._engine.model.max_concurrency == 1:  # so nothing can overtake it
                 lane.root.after_waiting = Timing.PROMPT
             await lane.root.watch(self._make_calls(lane))
         except BaseException as error:  # even a cancellation, or the round would never end
             call = lane.calls[0] if lane.calls else first
             if call.message:
-                self._bus._blame(error, call.message)
+                self._queue.blame(error, call.message)
             else:
                 self._engine.blame(
                     error, agent.name, "its turn" if call.stage == TURN else call.stage
@@ -320,7 +331,7 @@ class Overlap:
         finally:
             self._rest(lane)
 
-    async def _make_calls(self, lane: Lane) -> None:
+    async def _make_calls(self, lane: CallQueue) -> None:
         while lane.calls:
             CALL.set(call := lane.calls[0])
             if call.stage:
@@ -329,23 +340,22 @@ class Overlap:
                 await self._handle(call)
             lane.calls.popleft().is_over = True
 
-    def _is_gone(self, agent: Agent[Any]) -> bool:
-        ordering = self._engine.ordering
-        return agent._removed and not (ordering and ordering.spares(agent))
+    def _is_gone(self, agent: Agent) -> bool:
+        return is_removed(agent) and not (self.ordering and self.ordering.spares(agent))
 
     async def _handle(self, call: Call) -> None:
-        bus, agent = self._bus, call.agent
+        queue, agent = self._queue, call.agent
         call.message = message = call.unread.popleft()
         if agent is not None and self._is_gone(agent):
-            bus._bury(message)
+            queue.give_up(message)
             return
-        if agent in bus._held:
-            call.unread.extendleft(reversed(bus._hold(message)))
+        if agent in queue.held:
+            call.unread.extendleft(reversed(queue.hold(message)))
             return
-        if method := bus._begin(message):
+        if method := queue.begin(message):
             await _awaited(method, message)
         if agent is not None:
-            bus._obey(message)
+            self._schedule.obey(message)
 
     async def _call_stage(self, call: Call) -> None:
         agent = call.agent
@@ -356,18 +366,18 @@ class Overlap:
                 await _awaited(getattr(agent, hook), *[perceived(agent)] if hook == "see" else ())
 
     async def request(self, source: Any, to: Any, content: Any, timeout: float | None) -> Mail:
-        call, bus = self.current(), self._bus
+        call, queue = self.current(), self._queue
         assert call is not None
         if timeout is not None and not (
             isinstance(timeout, (float, numbers.Real)) and timeout >= 0
         ):
             raise InputError(f"A timeout is a number of seconds from 0 up, not {timeout!r}.")
-        if (isinstance(to, str) and to == "all") or len(bus._resolve(to)) != 1:
+        if (isinstance(to, str) and to == "all") or len(queue.router.resolve(to)) != 1:
             raise InputError(
                 "A request goes to one receiver. To ask several, gather a request each."
             )
         conversation = call.message.conversation if call.message else None
-        id = bus._send(source, to, content, 0, conversation)
+        id = queue.send(source, to, content, 0, conversation)
         question, lane = call.sends[-1][1][0], self._lanes[call.agent]
         future: asyncio.Future[Mail] = asyncio.get_running_loop().create_future()
         branch = self.branch(call)
@@ -423,7 +433,7 @@ class Overlap:
     def _abandon(self) -> list[Any]:
         """After a failure: keep the mail that the calls had not begun, and give their tasks."""
         tasks = self._tasks()
-        self._bus._batch += reversed(self.boxes()[0])
+        self._queue.batch += reversed(self.boxes()[0])
         for call in self.calls:
             call.is_over = True
             call.unread.clear()

@@ -1,10 +1,15 @@
 """What an agent sees of the others."""
 
 import inspect
+from collections.abc import Callable
+from operator import attrgetter
 from typing import Any
 
 from hubbub.core.agent import Agent, defines, in_several_spaces
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import AccessError, RunError, suggest
+from hubbub.core.fields import schema_of
+from hubbub.core.protocols import index_of
 from hubbub.messaging.copies import private_copy
 
 ALWAYS_SHOWN = ("id", "name", "pos")
@@ -15,12 +20,12 @@ class View:
 
     __slots__ = ("_agent",)
 
-    def __init__(self, agent: Agent[Any]) -> None:
+    def __init__(self, agent: Agent) -> None:
         _set_agent(self, agent)
 
     def __getattr__(self, name: str) -> Any:
         agent = object.__getattribute__(self, "_agent")
-        if name in agent._declared.observables or name in ALWAYS_SHOWN:
+        if name in schema_of(agent).observables or name in ALWAYS_SHOWN:
             return private_copy(getattr(agent, name))
         raise hidden(type(agent), name)
 
@@ -28,32 +33,33 @@ class View:
         raise AccessError("What an agent sees is read-only. Send the other a message instead.")
 
     def __repr__(self) -> str:
-        fields = self._agent._declared.observables
+        fields = schema_of(self._agent).observables
         return f"<{self.name}{''.join(f' {name}={getattr(self, name)!r}' for name in fields)}>"
 
 
+viewed: Callable[[View], Agent] = attrgetter("_agent")
 _set_agent = vars(View)["_agent"].__set__
 
 
 def hidden(cls: Any, name: str) -> AccessError:
-    if name in cls._declared.fields:
+    if name in schema_of(cls).fields:
         cure = f"Declare it as {name} = hb.observable(...)."
     else:
-        cure = suggest(name, [*ALWAYS_SHOWN, *cls._declared.observables])
+        cure = suggest(name, [*ALWAYS_SHOWN, *schema_of(cls).observables])
     return AccessError(f"Others cannot see {name!r} of a {cls.__name__}. {cure}")
 
 
-def nowhere(agent: Agent[Any]) -> RunError:
+def nowhere(agent: Agent) -> RunError:
     return RunError(f"{agent.name} has a see_radius but is in no space. Place it, or drop that.")
 
 
-def perceived(agent: Agent[Any]) -> list[View]:
+def perceived(agent: Agent) -> list[View]:
     radius = agent.see_radius
     if radius is None:
-        others: Any = (other for other in agent.model._agents if other is not agent)
+        others: Any = (other for other in agent.model.agents if other is not agent)
     else:
-        spaces = agent.model._engine.spaces
-        homes = [each for each in spaces if each._index.position(agent) is not None]
+        spaces = engine_of(agent.model).spaces
+        homes = [each for each in spaces if index_of(each).position(agent) is not None]
         if len(homes) != 1:
             raise in_several_spaces(agent) if homes else nowhere(agent)
         others = homes[0].neighbors(agent, radius)
@@ -61,6 +67,6 @@ def perceived(agent: Agent[Any]) -> list[View]:
     if not defines(type(agent), "perceives"):
         return list(views)
     if inspect.iscoroutinefunction(agent.perceives):
-        finish = agent.model._engine.bus._waiter.finish
+        finish = engine_of(agent.model).control.waiter.finish
         return [view for view in views if finish(agent.perceives(view))]
     return list(filter(agent.perceives, views))

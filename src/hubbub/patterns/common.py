@@ -26,14 +26,14 @@ class PatternError(hb.HubbubError):
     """A pattern is used in a way that cannot work, or a workflow cannot go on."""
 
 
-def time_in(agent: hb.Agent[Any], span: float, what: str) -> float:
+def time_in(agent: hb.Agent, span: float, what: str) -> float:
     """The model's time, `span` from now."""
     if not (isinstance(span, numbers.Real) and 0 < float(span) < math.inf):
         raise PatternError(f"{what} must be a finite number of steps above 0, not {span!r}.")
     return float(agent.model.time + span)
 
 
-def alarm_after(agent: hb.Agent[Any], deadline: float, content: hb.Event) -> int:
+def alarm_after(agent: hb.Agent, deadline: float, content: hb.Event) -> int:
     """Set a timer for just past a deadline, so that mail which arrives on it still counts."""
     return agent.send(agent, content, delay=max(deadline - agent.model.time, 0) + _A_MOMENT)
 
@@ -54,7 +54,7 @@ class Mark:
     when: Condition | None
     drop_when: Condition | None = None
 
-    def holds(self, agent: hb.Agent[Any]) -> bool:
+    def holds(self, agent: hb.Agent) -> bool:
         return self.when is None or bool(not_async(self.when(agent), "A condition"))
 
 

@@ -257,7 +257,7 @@ class Case(RoleAgent[M]):
             self.send(holder, order, conversation=self.name)
         return None
 
-    def _holder(self, role: str) -> hb.Agent[Any] | None:
+    def _holder(self, role: str) -> hb.Agent | None:
         return next(iter(self.holders(role, self.group).of(Performer)), None)
 
 

@@ -4,6 +4,8 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
+from hubbub.compiled import native_engine
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import AccessError, CompileError, HubbubError, InputError, RunError
 from hubbub.simulation import fallback
 from hubbub.simulation.model import Model
@@ -28,9 +30,9 @@ def explain(model: Model | type[Model]) -> str:
         return explanation(model, lambda: _compiled(model))[0]
     if not isinstance(model, Model):
         raise InputError(f"explain takes a model, or a subclass of hb.Model, not {model!r}.")
-    if model._engine.bus._runner is not None:
+    if engine_of(model).control.runner is not None:
         raise RunError("This model is running. Call explain before or after a run.")
-    is_ready = model.engine == "compiled" and model._runner._setup_ended
+    is_ready = model.engine == "compiled" and model._runner.setup_ended
     return explanation(type(model), lambda: model if is_ready else _compiled_copy(model))[0]
 
 
@@ -61,10 +63,10 @@ def explanation(cls: type, make: Callable[[], Model], steps: int = 0) -> tuple[E
     try:
         model: Any = make()
         model._runner.set_up()
-        refusals, sections = report(model._engine)
+        refusals, sections = report(native_engine(model))
         if steps and not refusals:
             model.run(steps)
-            refusals, sections = report(model._engine)
+            refusals, sections = report(native_engine(model))
     except Exception as error:
         if not (isinstance(error, (CompileError, AccessError)) or hasattr(error, MARK)):
             raise

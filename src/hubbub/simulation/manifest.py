@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.columns import frozen, plain
-from hubbub.core.fields import FRAMEWORK
+from hubbub.core.engine import engine_of
+from hubbub.core.fields import FRAMEWORK, has_schema, schema_of
 from hubbub.core.machine import machine
 from hubbub.core.version import __version__
 from hubbub.data.fingerprint import VERSION
@@ -24,18 +25,18 @@ if TYPE_CHECKING:
 
 def describe(model: "Model", fingerprint: str | None = None) -> Callable[[], dict[str, Any]]:
     """The manifest as of now. What is slow to find out is left until it is called for."""
-    engine, latest, cls = model._engine, parameters(model), type(model)
-    classes = [cls, *engine.classes]
+    engine, latest, cls = engine_of(model), parameters(model), type(model)
+    classes = [cls, *engine.store.classes]
     facts = {
         "format": FORMAT,
         "model": cls.__name__,
         "module": cls.__module__,
-        "parameters": dict(model._first_parameters or latest),
+        "parameters": dict(model._runner.first_parameters or latest),
         "final_parameters": latest,
         **{name: getattr(model, name) for name in OPTIONS},
-        "steps": engine.steps,
+        "steps": engine.clock.steps,
         "unfinished_steps": list(model._runner.unfinished_steps),
-        "branches": list(model._branches),
+        "branches": list(model._runner.branches),
         "fingerprint": fingerprint,
         "fingerprint_version": VERSION,
         "inputs": dict(engine.input_files),
@@ -71,7 +72,7 @@ def _is_changed(value: Any) -> bool:
 
 
 def parameters(model: "Model") -> dict[str, Any]:
-    return {name: noted(getattr(model, name)) for name in model._declared.params}
+    return {name: noted(getattr(model, name)) for name in schema_of(model).params}
 
 
 def noted(value: Any) -> Any:
@@ -84,7 +85,7 @@ def noted(value: Any) -> Any:
 
 def sources(classes: Iterable[type]) -> dict[str, dict[str, str]]:
     """The file, and its hash, of each module that defines one of the classes or their bases."""
-    bases = [base for cls in classes for base in cls.__mro__ if hasattr(base, "_declared")]
+    bases = [base for cls in classes for base in cls.__mro__ if has_schema(base)]
     found = {base.__module__: _source(base) for base in bases}
     return {name: each for name, each in found.items() if each and not name.startswith(FRAMEWORK)}
 

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
-from hubbub.core.engine import CURRENT_TURN, Engine
+from hubbub.core.engine import Engine, Settings
 from hubbub.core.errors import AccessError, DefinitionError, InputError, suggest
-from hubbub.core.fields import REQUIRED, Declared
+from hubbub.core.fields import REQUIRED, Schema, schema_of
+from hubbub.core.protocols import CURRENT_TURN
 from hubbub.core.random import Stream, checked_seed
-from hubbub.data.archive import Archive
 from hubbub.data.collector import Collector
 from hubbub.data.fingerprint import fingerprint
 from hubbub.data.result_files import with_parts
@@ -20,20 +20,23 @@ from hubbub.messaging.bus import EventBus
 from hubbub.messaging.copies import detached
 from hubbub.messaging.events import Event
 from hubbub.messaging.message import ALL, Message
+from hubbub.messaging.queue import queue_of
 from hubbub.simulation import manifest
 from hubbub.simulation.options import (
     ENGINES,
     OPTIONS,
     SCHEDULES,
+    Assemble,
+    assembler,
     checked_partitions,
     checked_threads,
-    classes_for,
     may_compile,
     one_of,
 )
 from hubbub.simulation.runner import Runner, Until
 from hubbub.simulation.signals import Callback, Subscription
 from hubbub.space.base import Space
+from hubbub.space.interface import join_engine
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -41,13 +44,16 @@ if TYPE_CHECKING:
 
     from hubbub.view.figures.animation import Animation
 
-A = TypeVar("A", bound=Agent[Any])
+A = TypeVar("A", bound=Agent)
+M = TypeVar("M", bound="Model")
 
 READ_ONLY = ("agents", "random", "steps", "time", "event_bus")
 _UNSETTABLE = frozenset(OPTIONS + READ_ONLY)
 _FOR_PARTITIONS = {"address", "checkpoint_every"}
 _SCALARS = frozenset({bool, int, float})
 _set_attribute = object.__setattr__
+_ASSEMBLE = "<assemble>"  # no name that a user's attribute could have
+MODELS_OWN = frozenset({*OPTIONS, "_engine", "_runner", "_agents", "_guarded"})  # in its dict
 
 # This list never grows: a name added to the framework later yields to the user's.
 RESERVED = frozenset({
@@ -59,14 +65,14 @@ RESERVED = frozenset({
 })  # fmt: skip
 
 
-class _FromBus:
+class _FromRouter:
     """Unlike a property, this yields to a model's own attribute of the same name."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
     def __get__(self, model: Any, owner: type) -> Any:
-        return self if model is None else getattr(model._engine.bus, self._name)
+        return self if model is None else getattr(queue_of(model._engine).router, self._name)
 
 
 class Model:
@@ -104,28 +110,25 @@ class Model:
     default_steps: ClassVar[int | None] = None
     """The steps that the command line and sweeps take unless told otherwise."""
 
-    container = _FromBus()
+    container = _FromRouter()
     """The name of the container that hosts the model, or None."""
-    peers = _FromBus()
+    peers = _FromRouter()
     """The names of the other containers."""
 
-    _classes: Any = None  # those of the engine and the bus, in a container or a partition
-    _declared: ClassVar[Declared]
+    _declared: ClassVar[Schema]
     _guarded: ClassVar[frozenset[str]] = _UNSETTABLE  # the names whose assignment is checked
-    _first_parameters: dict[str, Any] | None = None  # a run may go on to change them
-    _branches: tuple[dict[str, Any], ...] = ()  # what was changed on loading a checkpoint
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls._declared = Declared(cls, RESERVED, settings=OPTIONS)
-        cls._guarded = _UNSETTABLE.union(cls._declared.params, cls._declared.metrics)
+        cls._declared = Schema(cls, RESERVED, settings=OPTIONS)
+        cls._guarded = _UNSETTABLE.union(schema_of(cls).params, schema_of(cls).metrics)
         for name in READ_ONLY:
             if name in vars(cls):
                 cure = "Set default_steps instead." if name == "steps" else "Choose another."
                 raise DefinitionError(
                     f"{cls.__name__}.{name} reuses a name that hubbub needs. {cure}"
                 )
-        for field in cls._declared.params.values():
+        for field in schema_of(cls).params.values():
             if not field.param.allows(field.default):  # type: ignore[union-attr]
                 field.initial(cls)
 
@@ -149,7 +152,7 @@ class Model:
         for name in params:
             if name not in declared.params:
                 raise unknown_parameter(cls, name)
-        self._has_own_seed = seed is not None or cls.seed is not None
+        has_own_seed = seed is not None or cls.seed is not None
         seed = checked_seed(cls.seed if seed is None else seed)
         schedule = one_of("schedule", schedule or cls.schedule, SCHEDULES)
         engine = one_of("engine", engine or cls.engine, ENGINES)
@@ -162,24 +165,22 @@ class Model:
             engine = "python"
 
         self.memory: dict[Any, Any] = {}
-        engine_class, bus_class = self._classes or classes_for(engine, schedule)
+        assemble = getattr(self, _ASSEMBLE, None) or assembler(engine)
         if partitions > 1:
-            from hubbub.distributed.partitions.driver import SplitEngine
+            from hubbub.distributed.partitions.schedule import driver_engine
 
-            engine_class = partial(SplitEngine, partitions=partitions, **for_partitions)
-        self._engine: Engine = engine_class(self, seed, schedule, threads)
-        self._engine.bus = bus_class(self._engine, schedule == "event")
-        self._collector = Collector(
+            assemble = partial(driver_engine, partitions=partitions, **for_partitions)
+        self._engine: Engine = assemble(self, Settings(seed, schedule, threads))
+        self._engine.recorder = collector = Collector(
             self._engine,
             cls.record if record is None else record,
             cls.record_every if record_every is None else record_every,
         )
-        self._archive = Archive(self._collector, self._engine.names.given)
-        self._runner = Runner(self._engine, self._collector, Model)
-        self._agents: AgentSet[Any] = AgentSet(self._engine, self._engine.everyone, Agent)
+        self._runner = Runner(self, collector, Model, has_own_seed)
+        self._agents: AgentSet = AgentSet(self._engine, self._engine.store.everyone, Agent)
         if traces := bool(cls.trace_messages if trace_messages is None else trace_messages):
-            self._collector.trace_messages()
-        record, record_every = self._collector.record, self._collector.every
+            collector.trace_messages()
+        record, record_every = collector.record, collector.every
         settings = seed, schedule, engine, threads, partitions, record, record_every, traces
         if schedule == "simultaneous" or engine != "python":  # see `write_model`
             object.__setattr__(self, "_guarded", _EveryName())
@@ -195,7 +196,7 @@ class Model:
         plain = self._declared.plain_classes.get(name, _SCALARS)
         if type(value) in plain and name not in self._guarded:  # agents do this a lot
             return _set_attribute(self, name, value)
-        if (turn := CURRENT_TURN.get()) and turn.engine.model is self and not turn.is_over:
+        if (turn := CURRENT_TURN.get()) and turn.guards(self):
             turn.write_model(name, value)
         declared = self._declared
         if name in declared.params:
@@ -211,40 +212,40 @@ class Model:
         elif name in declared.fields:
             value = declared.fields[name].type.converted(value)
         if Space in type(value).__mro__:  # isinstance is slow on an abstract class
-            value._join(self._engine)
+            join_engine(value, self._engine)
         return _set_attribute(self, name, value)
 
     @property
-    def agents(self) -> AgentSet[Any]:
+    def agents(self) -> AgentSet:
         """Every agent that is in the model now."""
         return self._agents
 
     @property
     def random(self) -> Stream:
         """The model's random stream. In an agent's turn, that agent's."""
-        return self._engine.stream()
+        return self._engine.streams.current()
 
     @property
     def steps(self) -> int:
         """The number of the step under way, or of the last one taken."""
-        return self._engine.steps
+        return self._engine.clock.steps
 
     @property
     def time(self) -> float:
         """The simulated time."""
-        return self._engine.time
+        return self._engine.clock.time
 
     @property
     def event_bus(self) -> EventBus:
         """What carries the mail: `pending`, `dead_letters`, `counts` and `dispatch`."""
-        return self._engine.bus  # type: ignore[no-any-return]
+        return self._runner.event_bus
 
     def add(self, agent: A, name: str | None = None) -> A:
         """Add an agent, and return it. It first acts in the next step.
 
         Raises if the agent has been added before, or if the name is taken.
         """
-        self._engine.add(agent, name)
+        self._engine.store.add(agent, name)
         return agent
 
     def add_many(self, cls: type[A], n: int, /, **fields: Any) -> AgentSet[A]:
@@ -255,8 +256,8 @@ class Model:
         """
         if not hasattr(n, "__index__") or n < 0:
             raise InputError(f"The number of agents must be a whole number from 0 up, not {n!r}.")
-        self._engine.add_many(cls, int(n), fields)
-        return self._engine.newcomers(cls, int(n))
+        self._engine.store.add_many(cls, int(n), fields)
+        return self._engine.store.newcomers(cls, int(n))
 
     def add_from(
         self,
@@ -280,11 +281,11 @@ class Model:
         from hubbub.data.population import add_population  # this loads Polars
 
         engine = self._engine
-        low = engine.next_id
+        low = engine.store.next_id
         add_population(engine, cls, table, fields, ignore=ignore, sheet=sheet, decimal=decimal)
-        return AgentSet(engine, engine.roster(cls), cls, low, engine.next_id)
+        return AgentSet(engine, engine.store.roster(cls), cls, low, engine.store.next_id)
 
-    def remove(self, agent_or_name: Agent[Any] | str) -> None:
+    def remove(self, agent_or_name: Agent | str) -> None:
         """Take an agent out of every set and space at once, and cancel its timers.
 
         Removing an agent twice is harmless. An unknown name raises.
@@ -296,26 +297,26 @@ class Model:
             agent = self._agents[agent]
         if not isinstance(agent, Agent) or getattr(agent, "model", None) is not self:
             raise InputError(f"{agent!r} is not an agent of this model, so it cannot be removed.")
-        self._engine.remove(agent)
+        self._engine.store.remove(agent)
 
     def log(self, event: Event) -> None:
         """Add a row to `results.events[type(event)]`. Anything but an `hb.Event` raises."""
         engine = self._engine
-        engine.log(event, engine.actor_of_task() if engine.actor_of_task else engine.actor)
+        engine.schedule.log(event, engine.caller())
 
     def send(self, to: Any, content: Any, delay: float = 0, conversation: Any = None) -> int:
         """Send as `Agent.send` does, from `hb.ENV`. Safe from another thread or task."""
-        return self._engine.bus._send_for_model(to, content, delay, conversation)  # type: ignore[no-any-return]
+        return self._runner.queue.send_for_model(to, content, delay, conversation)
 
     def broadcast(self, content: Any, delay: float = 0, conversation: Any = None) -> int:
         """Send to every agent."""
-        return self._engine.bus._send_for_model(ALL, content, delay, conversation)  # type: ignore[no-any-return]
+        return self._runner.queue.send_for_model(ALL, content, delay, conversation)
 
     def reply(self, message: Message[Any], content: Any, delay: float = 0) -> int:
         """Answer a message that the model got."""
         if not isinstance(message, Message):
             raise InputError(f"reply takes the message to answer first, not {message!r}.")
-        return self._engine.bus._reply(None, message, content, delay)  # type: ignore[no-any-return]
+        return self._runner.queue.reply(None, message, content, delay)
 
     def subscribe(self, target: Any, field: str, callback: Callback) -> Callable[[], None]:
         """After each step in which an observable field changed, call `callback(source, old, new)`.
@@ -370,14 +371,14 @@ class Model:
         from hubbub.core.loops import wind_up
 
         self._claim(steps, until, pace, out, overwrite, csv)
-        bus, loop = self._engine.bus, asyncio.get_running_loop()
-        bus._waiter.borrowed = loop
+        control, loop = self._engine.control, asyncio.get_running_loop()
+        control.waiter.borrowed = loop
         running = loop.run_in_executor(None, self._runner.run, steps, until, pace)
         try:
             await asyncio.shield(running)
         except asyncio.CancelledError:
             self.stop()
-            await wind_up(running, bus._runner)
+            await wind_up(running, control.runner)
             raise
         return Model.results_so_far(self)
 
@@ -387,35 +388,36 @@ class Model:
                 f"{type(self).__name__}.__init__ must call super().__init__(**options). "
                 "Better still, declare parameters with hb.param and build the world in setup."
             )
-        if self._first_parameters is None:
-            self._first_parameters = manifest.parameters(self)
-        if self._engine.bus._runner is None:
-            self._archive.open(out, *how)
+        if self._runner.first_parameters is None:
+            self._runner.first_parameters = manifest.parameters(self)
+        if self._engine.control.runner is None:
+            self._runner.archive.open(out, *how)
         self._runner.claim(steps, until, pace)
 
     def results_so_far(self) -> Results:
         """All rows recorded up to now."""
-        tables = tables_in_memory(self._collector, self._engine.names.given)
-        tables = with_parts(tables, self._archive.parts) if self._archive.parts else tables
-        classes = event_classes(self._collector)
+        tables = tables_in_memory(self._runner.collector, self._engine.names.given)
+        tables = (
+            with_parts(tables, self._runner.archive.parts) if self._runner.archive.parts else tables
+        )
+        classes = event_classes(self._runner.collector)
         return Results(tables, detached(self.memory), manifest.describe(self), classes)
 
     def stop(self) -> None:
         """End the run when this step is over. Safe from another thread."""
-        self._engine.stopping = True
-        self._engine.bus._alert()
+        self._engine.schedule.stop()
 
     def pause(self) -> None:
         """Hold the run before its next delivery or step, until `resume`. Safe from anywhere."""
-        self._engine.bus._set_paused(True)
+        self._engine.schedule.set_paused(True)
 
     def resume(self) -> None:
         """Let a paused run go on. Safe from anywhere."""
-        self._engine.bus._set_paused(False)
+        self._engine.schedule.set_paused(False)
 
     def fingerprint(self) -> str:
         """A hash of the data of the model and its agents, except under names that begin with _."""
-        self._engine.refuse_onlooker("take the fingerprint")
+        self._engine.control.refuse_onlooker("take the fingerprint")
         return fingerprint(self._engine)
 
     def save(self, path: Address) -> None:
@@ -426,7 +428,7 @@ class Model:
         """
         from hubbub.simulation.saving import save
 
-        self._engine.refuse_onlooker("save the model")
+        self._engine.control.refuse_onlooker("save the model")
         save(self, path)
 
     def plot(
@@ -469,7 +471,7 @@ class Model:
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         from hubbub.simulation.saving import duplicate
 
-        self._engine.refuse_onlooker("copy the model")
+        self._engine.control.refuse_onlooker("copy the model")
         return duplicate(self, {}, memo)
 
     def setup(self) -> Any:
@@ -489,14 +491,23 @@ class Model:
         """Hook: runs at the end of each call of `run`."""
 
 
-Model._declared = Declared(Model, RESERVED)
+Model._declared = Schema(Model, RESERVED)
+
+
+def blank_model(cls: type[M], options: dict[str, Any], assemble: Assemble | None = None) -> M:
+    """A model whose own constructor has not run. `assemble` makes its engine."""
+    model = cls.__new__(cls)
+    _set_attribute(model, _ASSEMBLE, assemble)
+    Model.__init__(model, **options)
+    object.__delattr__(model, _ASSEMBLE)
+    return model
 
 
 def unknown_parameter(cls: type[Model], name: str) -> InputError:
-    if name in cls._declared.fields:
+    if name in schema_of(cls).fields:
         cure = f"It is a plain field: declare it with hb.param(...) to pass {name}=."
     else:
-        cure = suggest(name, cls._declared.params)
+        cure = suggest(name, schema_of(cls).params)
         if not cure.startswith("Did") and (option := suggest(name, OPTIONS)).startswith("Did"):
             cure = option
     return InputError(f"{cls.__name__} has no parameter {name!r}. {cure}")

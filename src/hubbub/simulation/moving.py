@@ -1,89 +1,105 @@
 """Moves a model from the compiled engine to the Python one, in place.
 
-The engine, the bus, rosters, streams and agents' objects all change their class and keep their
+The engine, its parts, rosters, streams and agents' objects all change their class and keep their
 identity. So whatever holds one stays valid, even a call that is under way. Unlike a checkpoint,
 this copies only what is in native memory, and never looks into the user's own objects.
 """
 
+import inspect
 from collections.abc import Callable, Iterator
 from itertools import repeat
-from typing import Any
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.compiled import proxies
-from hubbub.compiled.engine import CompiledEngine, Refs
+from hubbub.compiled.engine import CompiledEngine
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
+from hubbub.compiled.rosters import NativeRoster
+from hubbub.compiled.store import Refs
 from hubbub.core.agent import Agent, set_attribute
 from hubbub.core.assigned import assigned_by
 from hubbub.core.columns import Column
-from hubbub.core.engine import ALL_IDS
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import RunError
-from hubbub.core.fields import REQUIRED, Field
-from hubbub.core.interpreter import collecting_seldom
-from hubbub.core.random import Stream
+from hubbub.core.fields import REQUIRED, Field, schema_of
+from hubbub.core.identity import enrol, given_name, id_of, is_removed, set_id, set_name, set_stream
+from hubbub.core.protocols import index_of, kept_names
+from hubbub.core.python_store import PythonStore, collecting_seldom
+from hubbub.core.random import Stream, owner_of, set_state, state_of
 from hubbub.core.roster import ListRoster
-from hubbub.core.stand_ins import stand_in
+from hubbub.core.stand_ins import plain_class, stand_in, stood_for
+from hubbub.core.store import ALL_IDS
 from hubbub.core.types import Number, Ref, leaves
-from hubbub.simulation.options import classes_for
-from hubbub.simultaneous.belongings import Belongings
+from hubbub.messaging.python_schedule import PythonSchedule
+from hubbub.simulation.options import python_engine
+from hubbub.simultaneous.ownership import Ownership
+from hubbub.simultaneous.schedule import SimultaneousSchedule
 from hubbub.space.discrete import Discrete
+from hubbub.space.interface import edges_of, set_index
 from hubbub.space.network import Network
 
-Agents = list[Agent[Any]]
+Agents = list[Agent]
 ByIds = Callable[[Any], Agents]
 
-_IN_WORLD = (
-    "steps", "time", "stopping", "next_id", "deaths", "first_newborn", "awaiting_setup",
-    "shuffle_drawn",
-)  # fmt: skip
-_set_class = vars(object)["__class__"].__set__  # an agent's object hides this
 
-
-def is_delivering(bus: Any) -> bool:
+def is_delivering(engine: CompiledEngine) -> bool:
     """Whether an error has left mail half delivered, which a backlog cannot express."""
-    names = ("leaving", "arrived") if bus._is_event else ("leaving",)
-    return bool(bus._vectors) and any(bus._vector(name).header.length for name in names)
+    queue, names = engine.queue, ("leaving", "arrived") if engine.is_event else ("leaving",)
+    return bool(queue.vectors) and any(queue.vector(name).header.length for name in names)
 
 
-def to_python(engine: Any, chosen: list[Any], streams: list[Any]) -> None:
+def to_python(engine: CompiledEngine, chosen: list[NativeRoster], streams: list[Stream]) -> None:
     """`chosen` are the rosters of a fixed choice, and `streams` those that agents have lent."""
-    model = engine.model
-    engine_class, bus_class = classes_for("python", model.schedule)
+    model, store, queue, schedule = engine.model, engine.store, engine.queue, engine.schedule
 
     # All that is in native memory is read first, as the rest destroys the way to it.
-    members = engine.everyone.between(0, ALL_IDS)
-    ids, states = engine.ids(members), engine.streams(members)
-    choices = [(roster, engine.ids(roster.between(0, ALL_IDS))) for roster in chosen]
-    followers, counts = engine._followers, {name: getattr(engine, name) for name in _IN_WORLD}
+    members = store.everyone.between(0, ALL_IDS)
+    ids, states = store.ids(members), store.stream_states(members)
+    choices = [(roster, store.ids(roster.between(0, ALL_IDS))) for roster in chosen]
+    followers = store.followers
     movers = [_space_mover(space, members, ids) for space in engine.spaces]
-    movers.append(_bus_mover(engine.bus, bus_class, members, ids))
+    had_mail, backlog = ids[_had_mail(engine, members)], queue.backlog()
     with collecting_seldom():
         agents = _plain_agents(engine, members, states, streams)
 
-    def by_ids(wanted: Any) -> Agents:
+    def by_ids(wanted: Refs) -> Agents:
         return list(map(agents.__getitem__, ids.searchsorted(wanted).tolist()))
 
-    blank = engine_class(model, model.seed, model.schedule, model.threads)
-    _become(engine, blank, vars(engine))
-    for name, count in counts.items():
-        setattr(engine, name, count)
-    if engine.is_simultaneous:
-        engine.belongings = Belongings(engine, None)
+    blank = python_engine(model, engine.settings)
+    blank.recorder, drawn = engine.recorder, schedule.shuffle_drawn
+    for name in ("clock", "streams", "store", "queue", "schedule"):
+        _become(getattr(engine, name), getattr(blank, name))
+    _become(engine, blank)
+    schedule.shuffle_drawn = drawn
+    plain_store, plain_schedule = cast(PythonStore, store), cast(PythonSchedule, schedule)
+    if isinstance(plain_schedule, SimultaneousSchedule):
+        plain_schedule.ownership = Ownership(plain_schedule, None)
     else:  # so that setting its attributes is quick again
-        vars(model)["_guarded"] = type(model)._guarded
-    _become(engine.everyone, ListRoster(engine, agents), {})
+        vars(model)["_guarded"] = kept_names(type(model))
+    _replace(store.everyone, ListRoster(plain_store, agents))
     for roster in followers:
-        _become(roster, ListRoster(engine, [], roster._accepts), {})
+        _replace(roster, ListRoster(plain_store, [], roster.accepts))
     for roster, own in choices:
-        _become(roster, ListRoster(engine, by_ids(own)), {})
+        _replace(roster, ListRoster(plain_store, by_ids(own)))
     for move in movers:
         move(by_ids)
+    queue.forget_handlers()
+    queue.restore(backlog)
+    plain_schedule.had_mail.update(by_ids(had_mail))
     object.__setattr__(model, "engine", "python")
 
 
-def _become(old: Any, new: Any, kept: dict[str, Any]) -> None:
-    """Give `old` the class and the attributes of `new`, with the values in `kept` where it can."""
-    old.__dict__ = {name: kept.get(name, value) for name, value in vars(new).items()}
-    old.__class__ = type(new)
+def _become(old: object, new: object) -> None:
+    """Give `old` the class and the attributes of `new`, but keep the values that it has too."""
+    kept = {name: getattr(old, name, value) for name, value in vars(new).items()}
+    vars(new).update((name, value) for name, value in kept.items() if not inspect.ismethod(value))
+    _replace(old, new)
+
+
+def _replace(old: object, new: object) -> None:
+    old.__dict__, old.__class__ = dict(vars(new)), type(new)
 
 
 # Agents.
@@ -92,27 +108,27 @@ def _become(old: Any, new: Any, kept: dict[str, Any]) -> None:
 def _plain_agents(engine: CompiledEngine, members: Refs, states: Any, streams: list[Any]) -> Agents:
     """The living, as the Python engine keeps them. Removed ones that have an object follow suit."""
     engine.attributes.release(list(engine.attributes.types))
-    rows = {cls: _rows(engine, cls, own) for cls, own in engine.by_class(members).items()}
+    rows = {cls: _rows(engine, cls, own) for cls, own in engine.store.by_class(members).items()}
     removed = _removed(engine)
-    lent = {id(each._agent): each for each in streams}
-    agents, numbers = [], (members, engine._kinds(members), *states.T)
+    lent = {id(owner_of(each)): each for each in streams}
+    agents, numbers = [], (members, engine.store.kinds_of(members), *states.T)
     for ref, kind, high, low in zip(*(each.data for each in numbers), strict=True):  # no lists
-        cls = engine.classes[kind]
-        if (agent := engine.existing_proxy(ref)) is None:
+        cls = engine.store.classes[kind]
+        if (agent := engine.store.existing_proxy(ref)) is None:
             agent = _new_agent(engine, cls, ref)
         else:
-            _unwrap(agent, cls)
+            proxies.unwrap(agent, cls)
         _fill(agent, next(rows[cls]), _stream(lent.get(id(agent)), high << 64 | low), False)
         agents.append(agent)
     for agent, row, state in removed:
-        cls = agent._plain
-        _unwrap(agent, stand_in(cls, _Emptied) if row is None else cls)
+        cls = stood_for(agent)
+        proxies.unwrap(agent, stand_in(cls, _Emptied) if row is None else cls)
         _fill(agent, row or {}, _stream(lent.get(id(agent)), state), True)
     return agents
 
 
 def _rows(engine: CompiledEngine, cls: Any, members: Refs) -> Iterator[dict[str, Any]]:
-    fields = [field for field in cls._declared.fields.values() if field.type.parts]
+    fields = [field for field in schema_of(cls).fields.values() if field.type.parts]
     names, columns = [it.name for it in fields], [_column(engine, members, it) for it in fields]
     rows = zip(*columns, strict=True) if fields else repeat(())
     return (dict(zip(names, row, strict=True)) for row in rows)
@@ -121,7 +137,7 @@ def _rows(engine: CompiledEngine, cls: Any, members: Refs) -> Iterator[dict[str,
 def _column(engine: CompiledEngine, members: Refs, field: Field) -> list[Any]:
     if any(isinstance(leaf, Ref) for leaf in leaves(field.type)):  # this makes their objects
         return [engine.fields.get(slot, field) for slot in (members & SLOT_MASK).tolist()]
-    engine.read(members, field, column := Column(field.type))
+    engine.store.read(members, field, column := Column(field.type))
     return list(column.parts()[0].tolist()) if type(field.type) is Number else column.values()
 
 
@@ -129,15 +145,15 @@ def _removed(engine: CompiledEngine) -> list[tuple[Any, dict[str, Any] | None, i
     """Each with its fields and its stream's state, or with None if its row has been reused."""
     found: dict[int, tuple[Any, dict[str, Any] | None, int]] = {}
     while True:  # a field can lead to a further one
-        known = {**engine._removed_proxies, **engine._proxies}.items()
-        new = {r: it for r, it in known if r < NEWBORN_REF and r not in found and it._removed}
+        known = {**engine.store.removed_proxies, **engine.store.proxies}.items()
+        new = {r: it for r, it in known if r < NEWBORN_REF and r not in found and is_removed(it)}
         if not new:
             return list(found.values())
         for ref, agent in new.items():
-            fields = [field for field in agent._declared.fields.values() if field.type.parts]
+            fields = [field for field in schema_of(agent).fields.values() if field.type.parts]
             try:
                 row = {it.name: engine.fields.get(proxies.slot_of(agent), it) for it in fields}
-                found[ref] = agent, row, proxies.NativeStream(agent)._state
+                found[ref] = agent, row, state_of(proxies.NativeStream(agent))
             except RunError:
                 found[ref] = agent, None, 1
 
@@ -145,35 +161,28 @@ def _removed(engine: CompiledEngine) -> list[tuple[Any, dict[str, Any] | None, i
 def _new_agent(engine: CompiledEngine, cls: Any, ref: int) -> Any:
     agent, id = object.__new__(cls), ref >> SLOT_BITS
     set_attribute(agent, "model", engine.model)
-    set_attribute(agent, "_id", id)
+    set_id(agent, id)
     if (name := engine.names.given.get(id)) is not None:
-        set_attribute(agent, "_name", name)
-    for field in cls._declared.fields.values():
+        set_name(agent, name)
+    for field in schema_of(cls).fields.values():
         if not field.type.parts and field.default is not REQUIRED:
             set_attribute(agent, field.name, field.initial(cls))
     return agent
 
 
-def _unwrap(agent: Any, cls: type) -> None:
-    del proxies.dict_of(agent)["_ref"]
-    _set_class(agent, cls)
-
-
 def _fill(agent: Any, fields: dict[str, Any], stream: Stream, is_removed: bool) -> None:
     for name, value in fields.items():
         set_attribute(agent, name, value)
-    set_attribute(agent, "_removed", is_removed)
-    set_attribute(agent, "_stream", stream)
-    for empty in ("_home", "_pos", "_elsewhere"):
-        set_attribute(agent, empty, None)
+    enrol(agent, agent.model, id_of(agent), given_name(agent), is_removed)
+    set_stream(agent, stream)
 
 
 def _stream(lent: Any, state: int) -> Stream:
     if lent is not None:
-        del lent._agent
+        vars(lent).clear()
         lent.__class__ = _KeptStream
     stream: Stream = object.__new__(Stream) if lent is None else lent
-    stream._state = state
+    set_state(stream, state)
     return stream
 
 
@@ -190,8 +199,8 @@ class _Emptied:
         """Keeps the hooks of the user's class from running a second time."""
 
     def __getattribute__(self, name: str) -> Any:
-        cls = vars(type(self))["_plain"]
-        is_own = name in cls._declared.fields or name in assigned_by(cls)
+        cls = plain_class(type(self))
+        is_own = name in schema_of(cls).fields or name in assigned_by(cls)
         if is_own and name not in proxies.dict_of(self) and not hasattr(Agent, name):
             raise RunError(
                 f"{super().__getattribute__('name')} was removed while the model was compiled, "
@@ -200,44 +209,36 @@ class _Emptied:
         return super().__getattribute__(name)
 
 
-# Spaces and mail. Each mover reads now, and returns what writes once the agents have moved.
+# Spaces and mail. A mover reads now, and returns what writes once the agents have moved.
 
 
 def _space_mover(space: Any, members: Refs, ids: Refs) -> Callable[[ByIds], None]:
-    old, has_cells = space._index, isinstance(space, Discrete)
+    old, has_cells = index_of(space), isinstance(space, Discrete)
     residents = ids[old.holds(members)]
     places = old.cells_of(members) if has_cells else old.positions(members)
     empties = old.order_of_empties() if has_cells else None
 
     def move(by_ids: ByIds) -> None:
         own = dict(vars(space))  # a grid's shortcuts must not hide a method that the user replaced
-        index = space._engine.new_index(space)
-        vars(space).update(own, _index=index)
+        index: Any = engine_of(space).store.new_index(space)
+        vars(space).update(own)
+        set_index(space, index)
         index.fill(by_ids(residents), places)
         if empties is not None:
             index.restore_empties(empties)
         if isinstance(space, Network):
-            space._edges.moved = None
+            edges_of(space).moved = None
 
     return move
 
 
-def _bus_mover(bus: Any, cls: Any, members: Refs, ids: Refs) -> Callable[[ByIds], None]:
-    had_mail = ids[:0]
-    if bus._in_use:
-        bus.open()
-        bus.collect()
-    if bus._in_use and bus._is_event:  # those who will not idle in this step
-        columns = bus._engine.memory.columns
-        (inboxes,) = (each.array for each in columns if each.address == bus._world.inboxes)
-        had_mail = ids[inboxes[1::2][members & SLOT_MASK] == bus._engine.steps]
-    backlog = bus._backlog()
-
-    def move(by_ids: ByIds) -> None:
-        blank = cls(bus._engine, bus._is_event)
-        _become(bus, blank, vars(bus) | {"_sweep_at": 0})
-        bus._forget_handlers()
-        bus._restore(backlog)
-        bus._had_mail.update(by_ids(had_mail))
-
-    return move
+def _had_mail(engine: CompiledEngine, members: Refs) -> NDArray[np.bool_]:
+    """Under "event": who will not idle in this step."""
+    if engine.queue.in_use:
+        engine.queue.open()
+        engine.queue.collect()
+    if not (engine.queue.in_use and engine.is_event):
+        return np.zeros(len(members), bool)
+    columns = engine.memory.columns
+    (inboxes,) = (each.array for each in columns if each.address == engine.world.inboxes)
+    return np.asarray(inboxes[1::2][members & SLOT_MASK] == engine.clock.steps)

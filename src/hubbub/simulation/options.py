@@ -1,10 +1,14 @@
-"""A model's options: their checks, and the engine and bus that they call for."""
+"""A model's options: their checks, and the engine that they call for."""
 
+from collections.abc import Callable
 from typing import Any
 
+from hubbub.core.engine import Engine, Settings
 from hubbub.core.errors import CompileError, InputError, suggest
-from hubbub.core.interpreter import PythonEngine
-from hubbub.messaging.delivery import PythonBus
+from hubbub.core.protocols import ModelLike
+from hubbub.core.python_store import PythonStore
+from hubbub.messaging.python_queue import PythonQueue
+from hubbub.messaging.python_schedule import PythonSchedule
 from hubbub.simulation import fallback
 
 OPTIONS = (
@@ -21,6 +25,8 @@ SCHEDULES = ("random", "sequential", "simultaneous", "event")
 ENGINES = ("python", "compiled", "auto")
 MAX_THREADS = 1024
 MAX_PARTITIONS = 512
+
+Assemble = Callable[[ModelLike, Settings], Engine]
 
 
 def one_of(option: str, value: Any, known: tuple[str, ...]) -> str:
@@ -76,20 +82,28 @@ def may_compile(model: type, partitions: int) -> bool:
     return False
 
 
-def classes_for(engine: str, schedule: str) -> tuple[Any, Any]:
-    if engine == "python" and schedule == "simultaneous":
-        from hubbub.simultaneous.bus import SimultaneousBus
-        from hubbub.simultaneous.engine import SimultaneousEngine
+def python_engine(model: ModelLike, settings: Settings) -> Engine:
+    engine = Engine(model, settings)
+    engine.store = store = PythonStore(engine)
+    if engine.is_simultaneous:
+        from hubbub.simultaneous.queue import SimultaneousQueue
+        from hubbub.simultaneous.schedule import SimultaneousSchedule
 
-        return SimultaneousEngine, SimultaneousBus
+        engine.queue = deferring = SimultaneousQueue(engine)
+        engine.schedule = SimultaneousSchedule(engine, store, deferring)
+    else:
+        engine.queue = queue = PythonQueue(engine)
+        engine.schedule = PythonSchedule(engine, store, queue)
+    return engine
+
+
+def assembler(engine: str) -> Assemble:
     if engine == "python":
-        return PythonEngine, PythonBus
+        return python_engine
     if engine == "auto":
-        from hubbub.simulation.auto_engine import AutoBus, AutoEngine, AutoLanesEngine
+        from hubbub.simulation.auto_engine import AutoEngine
 
-        return AutoLanesEngine if schedule == "simultaneous" else AutoEngine, AutoBus
-    from hubbub.compiled.bus import NativeBus  # these load LLVM
-    from hubbub.compiled.engine import CompiledEngine
-    from hubbub.compiled.simultaneous import LanesEngine
+        return AutoEngine
+    from hubbub.compiled.engine import CompiledEngine  # this loads LLVM
 
-    return LanesEngine if schedule == "simultaneous" else CompiledEngine, NativeBus
+    return CompiledEngine

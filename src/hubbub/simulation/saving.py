@@ -6,7 +6,8 @@ import zipfile
 import zlib
 from collections import Counter
 from contextlib import nullcontext
-from typing import IO, Any, TypeVar
+from functools import partial
+from typing import IO, Any, TypeVar, cast
 
 from hubbub.checkpoints import names
 from hubbub.checkpoints.decoder import Decoder
@@ -14,14 +15,17 @@ from hubbub.checkpoints.encoder import Encoder
 from hubbub.checkpoints.file import FORMAT, HEADER, STATE, Reader, Writer
 from hubbub.checkpoints.kinds import Changed
 from hubbub.checkpoints.state import decode_state, encode_state
-from hubbub.core.engine import RUNNING
+from hubbub.core.control import RUNNING
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import HubbubError, InputError, RunError, StorageError
+from hubbub.core.fields import schema_of
+from hubbub.core.identity import id_of
 from hubbub.core.version import __version__
 from hubbub.data.result_files import CHECKPOINT
 from hubbub.data.storage import Address, Folder, file_at, folder_at, reason
 from hubbub.simulation import fallback, manifest
-from hubbub.simulation.model import Model, unknown_parameter
-from hubbub.simulation.options import OPTIONS
+from hubbub.simulation.model import MODELS_OWN, Model, blank_model, unknown_parameter
+from hubbub.simulation.options import OPTIONS, Assemble
 from hubbub.simulation.signals import Subscription
 
 M = TypeVar("M", bound=Model)
@@ -53,7 +57,7 @@ def save(model: Model, path: Address) -> None:
 
 def save_with_results(model: Model, notes: dict[str, Any]) -> None:
     """Write a checkpoint into the model's folder of results, whose tables it shares."""
-    folder = model._archive.folder
+    folder = model._runner.archive.folder
     assert folder
     _write_to(folder, CHECKPOINT, model, folder, notes)
 
@@ -77,7 +81,7 @@ def _write_to(folder: Folder, name: str, model: Model, beside: Folder | None, no
 
 def _check_loadable(encode: Encoder, file: IO[bytes], beside: Folder | None) -> None:
     """What a copy within this process gets by with, and a file does not."""
-    model = encode.engine.model
+    model = cast(Model, encode.engine.model)
     model._runner.outside.refuse_changes(model.steps > 0)
     counts = Counter((each.__module__, each.__qualname__) for each in encode.named)
     for _, name in (each for each, count in counts.items() if count > 1):
@@ -110,12 +114,12 @@ def write(
             "A model can be saved or copied only between steps, and this one is in the middle of "
             "one. Do it in step_finished, or after a run that ended well."
         )
-    model._engine.make_whole()
+    engine_of(model).store.make_whole()
     cls = type(model)
     with Writer(file) as writer:
-        encode = Encoder(model._engine, writer)
+        encode = Encoder(engine_of(model), writer, model._runner.subscriptions)
         try:
-            state = encode_state(encode, OPTIONS, beside)
+            state = encode_state(encode, model._runner, MODELS_OWN, beside)
         except RecursionError:
             raise InputError(
                 f"{encode.where} nests tuples or frozen records too deeply to be stored. Keep "
@@ -140,12 +144,14 @@ def duplicate(model: M, changes: dict[str, Any], memo: dict[int, Any] | None = N
     """A copy, as if saved and loaded. `memo` is that of `copy.deepcopy`."""
     buffer = io.BytesIO()
     encode = write(model, buffer)
-    if fallback.is_auto(model._engine):
+    if fallback.is_auto(engine_of(model)):
         changes = {"engine": "auto"} | changes
     decode = rebuild(Reader(buffer, "The copy"), type(model), changes, None, [*encode.named])
     if memo is not None:  # so that what is copied along with the model refers to the copy
-        twins = [(each, decode.agent(each._id)) for each in model._engine.living_objects()]
-        twins += zip(model._engine.spaces, decode.engine.spaces, strict=True)
+        twins: list[tuple[object, object]] = [
+            (each, decode.agent(id_of(each))) for each in engine_of(model).store.living_objects()
+        ]
+        twins += zip(engine_of(model).spaces, decode.engine.spaces, strict=True)
         twins += [(each, decode.made[place]) for place, each in encode.places.values()]
         for original, twin in twins:
             memo.setdefault(id(original), twin)
@@ -169,8 +175,8 @@ def load_with_notes(
             reader = Reader(file, f"{folder}/{name}")
             model = read(reader, cls, allow_pickle, changes, folder)
         notes = reader.header["notes"]
-        if notes and len(model._branches) == notes.get("branches"):
-            model._archive.adopt(folder, model.seed)
+        if notes and len(model._runner.branches) == notes.get("branches"):
+            model._runner.archive.adopt(folder, model.seed)
     except OSError as error:
         raise InputError(
             f"Cannot read {folder}/{name}: {reason(error)}. Give a file that model.save wrote, or "
@@ -198,8 +204,8 @@ def read(
                 "(--allow-pickle on the command line)."
             )
         model_class = _model_class(reader, cls)
-        model = rebuild(reader, model_class, changes, beside).engine.model
-        for part in model._archive.parts:
+        model = cast(Model, rebuild(reader, model_class, changes, beside).engine.model)
+        for part in model._runner.archive.parts:
             part.read()  # so that a missing one shows now
         return model
     except HubbubError:
@@ -231,7 +237,7 @@ def rebuild(
     changes: dict[str, Any],
     beside: Folder | None,
     named: list[Any] | None = None,
-    classes: Any = None,
+    assemble: Assemble | None = None,
 ) -> Decoder:
     saved, state = {"partitions": 1} | reader.header["options"], reader.json(STATE)
     _check_changes(cls, saved, changes)
@@ -244,20 +250,15 @@ def rebuild(
     if "engine" not in changes and (saved["engine"], cls.engine) == ("compiled", "auto"):
         options["engine"] = "auto"
 
-    def blank() -> Model:
-        model = cls.__new__(cls)
-        vars(model)["_classes"] = classes
-        Model.__init__(model, **options)
-        return model
-
-    model, is_reseeded = blank(), options["seed"] != saved["seed"]
+    model, is_reseeded = blank_model(cls, options, assemble), options["seed"] != saved["seed"]
     try:
         decode = _fill(model, reader, named, state, beside, is_reseeded)
     except HubbubError as refusal:
-        if not fallback.is_auto(model._engine):
+        if not fallback.is_auto(engine_of(model)):
             raise
         options["engine"] = "python"
-        decode = _fill(model := blank(), reader, named, state, beside, is_reseeded)
+        model = blank_model(cls, options, assemble)
+        decode = _fill(model, reader, named, state, beside, is_reseeded)
         fallback.say(fallback.one_line(cls, refusal, steps=model.steps))
     _branch(model, saved, changes)
     return decode
@@ -266,19 +267,20 @@ def rebuild(
 def _fill(
     model: Model, reader: Reader, named: Any, state: Any, beside: Folder | None, is_reseeded: bool
 ) -> Decoder:
-    engine: Any = model._engine
+    engine: Any = engine_of(model)
     decode = Decoder(engine, reader, named, state["nodes"])
     token = RUNNING.set(engine)  # and not that of a model whose hook is loading this one
     try:
         with engine.pinned() if fallback.is_auto(engine) else nullcontext():
-            decode_state(decode, state, beside, is_reseeded, lambda: object.__new__(Subscription))
+            blank = partial(object.__new__, Subscription)
+            decode_state(decode, model._runner, state, beside, is_reseeded, blank)
     finally:
         RUNNING.reset(token)
     return decode
 
 
 def _check_changes(cls: type[Model], saved: dict[str, Any], changes: dict[str, Any]) -> None:
-    for name in changes.keys() - OPTIONS - cls._declared.params.keys():
+    for name in changes.keys() - OPTIONS - schema_of(cls).params.keys():
         raise unknown_parameter(cls, name)
     if "record" in changes and list(changes["record"]) != saved["record"]:
         raise InputError("What a run records is fixed when it starts. Leave out record=.")
@@ -297,8 +299,10 @@ def _branch(model: Model, saved: dict[str, Any], changes: dict[str, Any]) -> Non
     after = {name: getattr(model, name) for name in OPTIONS} | manifest.parameters(model)
     names = [name for name in changes if name not in ("engine", "threads", "partitions")]
     changed = {name: [before[name], after[name]] for name in names if before[name] != after[name]}
-    if changed and model._first_parameters is not None:  # before any run, they are just the start
+    if (
+        changed and model._runner.first_parameters is not None
+    ):  # before any run, they are just the start
         branch: dict[str, Any] = {"step": model.steps, "changes": changed}
         if literals := manifest.literals({name: after[name] for name in changed}):
             branch["literals"] = literals
-        model._branches += (branch,)
+        model._runner.branches += (branch,)

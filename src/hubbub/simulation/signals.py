@@ -1,14 +1,22 @@
 """Tells subscribers of changes, by comparing copies after each step, so writes cost nothing."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import ALL_IDS, RUNNING, Engine
+from hubbub.core.control import RUNNING
+from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, suggest
+from hubbub.core.fields import schema_of
+from hubbub.core.identity import is_removed
+from hubbub.core.store import ALL_IDS
 from hubbub.messaging.copies import private_copy
+
+if TYPE_CHECKING:
+    from hubbub.simulation.model import Model
+
 
 Callback = Callable[[Any, Any, Any], object]
 
@@ -29,7 +37,7 @@ class Subscription:
             raise InputError(
                 f"Subscribe to this model, one of its agents or a class, not {target!r}."
             )
-        declared, title = target._declared, target._declared.cls.__name__
+        declared, title = schema_of(target), schema_of(target).cls.__name__
         if name not in declared.observables:
             is_field = name in declared.fields
             cure = (
@@ -55,24 +63,24 @@ class Subscription:
     def cancel(self) -> None:
         if not self.is_cancelled:
             self.is_cancelled = True
-            self._engine.model._runner.subscriptions.remove(self)
+            cast("Model", self._engine.model)._runner.subscriptions.remove(self)
 
     def _read(self) -> tuple[Any, Any]:
         """The ids of those watched, and their values: an array of numbers, or else a list."""
         engine, target, name = self._engine, self._target, self._field.name
         if not isinstance(target, type):
-            if (isinstance(target, Agent) and target._removed) or not hasattr(target, name):
+            if (isinstance(target, Agent) and is_removed(target)) or not hasattr(target, name):
                 return np.arange(0), []
             return np.arange(1), [private_copy(getattr(target, name))]
-        members = engine.roster(target).between(0, ALL_IDS)
-        family = [cls for cls in engine.classes if issubclass(cls, target)]
-        is_uniform = all(cls._declared.fields[name].type == self._field.type for cls in family)
-        values = engine.array(members, self._field) if is_uniform else None
+        members = engine.store.roster(target).between(0, ALL_IDS)
+        family = [cls for cls in engine.store.classes if issubclass(cls, target)]
+        is_uniform = all(schema_of(cls).fields[name].type == self._field.type for cls in family)
+        values = engine.store.array(members, self._field) if is_uniform else None
         if values is None or values.ndim > 1:
-            return engine.ids(members), [
-                private_copy(getattr(a, name)) for a in engine.objects(members)
+            return engine.store.ids(members), [
+                private_copy(getattr(a, name)) for a in engine.store.objects(members)
             ]
-        return engine.ids(members), values
+        return engine.store.ids(members), values
 
     def look(self) -> None:
         self.seen = self._read()
@@ -89,7 +97,7 @@ class Subscription:
             if _differs(old, new) and not self.is_cancelled:
                 is_class = isinstance(self._target, type)
                 source = self._engine.names.living(id) if is_class else self._target
-                self._engine.bus._waiter.finish(self._callback(source, old, private_copy(new)))
+                self._engine.control.waiter.finish(self._callback(source, old, private_copy(new)))
 
 
 def _item(values: Any, place: int) -> Any:

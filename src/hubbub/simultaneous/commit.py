@@ -6,28 +6,33 @@ import numpy as np
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
+from hubbub.core.identity import disown, id_of
 from hubbub.core.names import canonical
+from hubbub.core.protocols import index_of
 from hubbub.simultaneous import guards, rules
 from hubbub.simultaneous.turn import Turn
+from hubbub.space.interface import capacity_of, numbering, room_at
 
 if TYPE_CHECKING:
-    from hubbub.simultaneous.engine import SimultaneousEngine
+    from hubbub.simultaneous.schedule import SimultaneousSchedule
 
-Claim = tuple[Agent[Any], Any, int, int]  # who, where, in whose turn, and which of its births
+    pass
+
+Claim = tuple[Agent, Any, int, int]  # who, where, in whose turn, and which of its births
 
 
-def check(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
+def check(schedule: "SimultaneousSchedule", turns: list[Turn]) -> None:
     """Raise if two turns clash."""
-    engine.memory.check(turns)
+    schedule.memory.check(turns)
     writes = [
-        (turn.agent._id, cell, write.is_add)
+        (id_of(turn.agent), cell, write.is_add)
         for turn in turns
         for write in turn.layers
         for cell in write.cells
     ]
     if writes:
         ids, cells, is_add = np.array(writes, np.int64).T
-        rules.check_layer_writes(engine, ids, cells, is_add != 0)
+        rules.check_layer_writes(schedule.engine, ids, cells, is_add != 0)
     names: set[str] = set()
     for name in (canonical(name) for turn in turns for name in turn.newborns.values() if name):
         if name in names:
@@ -35,82 +40,82 @@ def check(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
         names.add(name)
 
 
-def abandon(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
-    engine.forget_empties()
+def abandon(schedule: "SimultaneousSchedule", turns: list[Turn]) -> None:
+    schedule.engine.forget_empties()
     for turn in turns:
         turn.is_over = True
         turn.fields.clear()
-        engine.bus._held.pop(turn.agent, None)  # its mail is still in its inbox
+        schedule.queue.held.pop(turn.agent, None)  # its mail is still in its inbox
         for newborn in turn.newborns:
-            del newborn._id, newborn.model, newborn._name
+            disown(newborn)
         turn.newborns.clear()
 
 
-def apply(engine: "SimultaneousEngine", turns: list[Turn], read_mail: bool) -> None:
-    id_limit, bus, memory = engine.next_id, engine.bus, engine.memory
-    engine.forget_empties()
+def apply(schedule: "SimultaneousSchedule", turns: list[Turn], read_mail: bool) -> None:
+    id_limit, queue, memory = schedule.store.next_id, schedule.queue, schedule.memory
+    schedule.engine.forget_empties()
     claims = claims_of(turns)
-    unborn = draw_lots(engine, claims)
+    unborn = draw_lots(schedule, claims)
     unborn.update(each for turn in turns for each in turn.leaving if each is not turn.agent)
-    admit(engine, turns, unborn)
+    admit(schedule, turns, unborn)
     for turn in turns:
         guards.keep_fields(turn.agent, turn.fields)
         turn.fields.clear()
         memory.apply(turn)
-        obey(engine, turn)
+        obey(schedule, turn)
     for space, winners in claims.items():
-        for agent, pos, _, _ in sorted(winners, key=lambda claim: claim[0]._id):
+        for agent, pos, _, _ in sorted(winners, key=lambda claim: id_of(claim[0])):
             if agent not in unborn:
-                space._index.put(agent, pos)
-    bury(engine, turns, unborn)
-    if bus._in_use:
-        readers = [turn.agent for turn in turns if read_mail and turn.agent in bus._inboxes]
-        bus._commit(turns, id_limit, readers)
-    finish(engine, turns)
+                index_of(space).put(agent, pos)
+    remove_leavers(schedule, turns, unborn)
+    if queue.in_use:
+        readers = [turn.agent for turn in turns if read_mail and turn.agent in queue.inboxes]
+        queue.commit(turns, id_limit, readers)
+    finish(schedule, turns)
 
 
-def obey(engine: "SimultaneousEngine", turn: Turn) -> None:
+def obey(schedule: "SimultaneousSchedule", turn: Turn) -> None:
     if turn.stops:
-        engine.model.stop()
+        schedule.stop()
     if turn.pauses is not None:
-        engine.bus._set_paused(turn.pauses)
+        schedule.set_paused(turn.pauses)
 
 
-def admit(engine: "SimultaneousEngine", turns: list[Turn], unborn: set[Agent[Any]]) -> None:
+def admit(schedule: "SimultaneousSchedule", turns: list[Turn], unborn: set[Agent]) -> None:
     newborns = [entry for turn in turns for entry in turn.newborns.items()]
     # The unborn come last and go at once. They too get ids, as fields and mail may refer to them.
     for newborn, name in sorted(newborns, key=lambda entry: entry[0] in unborn):
-        del newborn._id, newborn._name
-        engine.add(newborn, None if newborn in unborn else name)
+        disown(newborn)
+        schedule.store.add(newborn, None if newborn in unborn else name)
 
 
-def bury(engine: "SimultaneousEngine", turns: list[Turn], unborn: set[Agent[Any]]) -> None:
+def remove_leavers(schedule: "SimultaneousSchedule", turns: list[Turn], unborn: set[Agent]) -> None:
     leaving = {turn.agent for turn in turns if turn.agent in turn.leaving}
-    for agent in sorted(leaving | unborn, key=lambda agent: agent._id):
-        engine.remove(agent)
+    for agent in sorted(leaving | unborn, key=id_of):
+        schedule.store.remove(agent)
 
 
-def finish(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
+def finish(schedule: "SimultaneousSchedule", turns: list[Turn]) -> None:
     """What can still fail comes last, so that both engines have got equally far if it does."""
     try:
         for turn in turns:
             for write in turn.layers:
                 write.apply()
     finally:
-        _run_errands(engine, turns)
+        _run_actions(schedule, turns)
 
 
-def _run_errands(engine: "SimultaneousEngine", turns: list[Turn]) -> None:
+def _run_actions(schedule: "SimultaneousSchedule", turns: list[Turn]) -> None:
     try:
         for turn in turns:
-            engine.actor = turn.agent
-            for errand in turn.errands:
-                errand()
+            schedule.engine.actor = turn.agent
+            for action in turn.actions:
+                action()
     except Exception as error:
-        engine.blame(error, turn.agent.name, turn.hook or "a handler")
+        schedule.engine.blame(error, turn.agent.name, turn.hook or "a handler")
         raise
     finally:
-        engine.actor = None
+        schedule.engine.actor = None
 
 
 def claims_of(turns: list[Turn]) -> dict[Any, list[Claim]]:
@@ -119,18 +124,20 @@ def claims_of(turns: list[Turn]) -> dict[Any, list[Claim]]:
         births = {newborn: nth for nth, newborn in enumerate(turn.newborns, 1)}
         for (space, agent), pos in turn.moves.items():
             if agent not in turn.leaving:
-                claim = agent, pos, turn.agent._id, births.get(agent, 0)
+                claim = agent, pos, id_of(turn.agent), births.get(agent, 0)
                 claims.setdefault(space, []).append(claim)
     return claims
 
 
-def draw_lots(engine: "SimultaneousEngine", claims: dict[Any, list[Claim]]) -> set[Agent[Any]]:
+def draw_lots(schedule: "SimultaneousSchedule", claims: dict[Any, list[Claim]]) -> set[Agent]:
     """Strike out the claims that lose, and return the newborns among their makers."""
     unborn = set()
     for space, made in claims.items():
-        if space._capacity and made:
-            rows = [(space._number(pos), space._room(pos), id, nth) for _, pos, id, nth in made]
-            lost = set(engine.lottery.losers(*np.array(rows, np.int64).T).tolist())
+        if capacity_of(space) and made:
+            rows = [
+                (numbering(space)(pos), room_at(space, pos), id, nth) for _, pos, id, nth in made
+            ]
+            lost = set(schedule.lottery.losers(*np.array(rows, np.int64).T).tolist())
             unborn |= {made[place][0] for place in lost if made[place][3]}
             made[:] = [claim for place, claim in enumerate(made) if place not in lost]
     return unborn

@@ -2,6 +2,7 @@
 
 from typing import Any, NoReturn
 
+from hubbub.core.agent import STATE
 from hubbub.simultaneous import rules
 
 
@@ -13,8 +14,8 @@ class Others(dict[str, Any]):
     """Another agent's, as it was."""
 
     def __init__(self, turn: Any, agent: Any, attributes: dict[str, Any]) -> None:
-        show = turn.engine.belongings.show
-        super().__init__({n: v if n == "_stream" else show(turn, v) for n, v in attributes.items()})
+        show = turn.host.ownership.show
+        super().__init__({n: v if n in STATE else show(turn, v) for n, v in attributes.items()})
         self._names = turn.agent.name, agent.name
 
     def _refuse(self, *arguments: Any, **more: Any) -> NoReturn:

@@ -8,28 +8,37 @@ use the class meanwhile. It goes afterwards, as it makes the class several times
 import sys
 import threading
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from itertools import repeat
 from types import MemberDescriptorType
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from hubbub.core.agent import RESERVED, Agent
-from hubbub.core.engine import CURRENT_TURN
-from hubbub.core.fields import REQUIRED, Cover
+from hubbub.core.fields import REQUIRED, Cover, schema_of
+from hubbub.core.identity import id_of
+from hubbub.core.protocols import CURRENT_TURN
 from hubbub.core.types import Opaque
 from hubbub.simultaneous import dicts, rules
-from hubbub.simultaneous.belongings import MODEL, Holdings
 from hubbub.simultaneous.kinds import ATOMS, KINDS
 from hubbub.simultaneous.namespaces import is_users, uncovered
+from hubbub.simultaneous.ownership import MODEL, Holdings
 
 LOCK = threading.RLock()
 DELETED: Any = Cover()  # an atom that no user has
+if TYPE_CHECKING:
+    from hubbub.simultaneous.turn import Turn
+
 _OURS = frozenset({"model", "__class__", *(name for name in RESERVED if name[0] == "_")})
 _runs: Counter[type] = Counter()  # how many runs need each class guarded
 _guards: dict[type, dict[str, "Guard"]] = {}
 _loose: dict[type, dict[str, "LooseGuard"]] = {}
 _replaced: dict[type, dict[str, Any]] = {}
+
+
+# Only where a guard's model is in a turn does the turn matter, and then it is of this class.
+_current_turn = cast(Callable[[], "Turn | None"], CURRENT_TURN.get)
+_is_removed = vars(Agent)["removed"].fget
 
 
 class Guard(Cover):
@@ -68,7 +77,7 @@ def _entry(cls: type, name: str) -> Any:
 class FieldGuard(Guard):
     def __get__(self, agent: Any, cls: Any = None) -> Any:
         if agent is not None:
-            turn, name = CURRENT_TURN.get(), self.name
+            turn, name = _current_turn(), self.name
             if turn is not None and turn.agent is agent and name in turn.fields:
                 return turn.fields[name]
             if name in (attributes := agent.__dict__):
@@ -76,10 +85,10 @@ class FieldGuard(Guard):
         return self.default(agent, cls)
 
     def __set__(self, agent: Any, value: Any) -> None:
-        turn = CURRENT_TURN.get()
+        turn = _current_turn()
         if turn is not None and turn.agent is agent and not turn.is_over:
             turn.fields[self.name] = value
-        elif _is_shared(agent, turn):
+        elif turn and _is_shared(agent, turn):
             raise rules.wrote_other(turn.agent.name, agent.name, self.name)
         else:
             self.store(agent, value)
@@ -100,7 +109,7 @@ class LooseGuard(FieldGuard):
     def __get__(self, agent: Any, cls: Any = None) -> Any:
         if agent is None:
             return self.default(None, cls)
-        turn, name = CURRENT_TURN.get(), self.name
+        turn, name = _current_turn(), self.name
         if turn is not None and turn.agent is agent and name in turn.fields:
             value = turn.fields[name]
             return self._missing(agent, cls, turn) if value is DELETED else value
@@ -109,7 +118,7 @@ class LooseGuard(FieldGuard):
             return self._missing(agent, cls, turn)
         if type(value) in ATOMS or turn is None or turn.agent is agent:
             return value
-        return turn.engine.belongings.show(turn, value) if _is_shared(agent, turn) else value
+        return turn.host.ownership.show(turn, value) if _is_shared(agent, turn) else value
 
     def _missing(self, agent: Any, cls: Any, turn: Any) -> Any:
         if self._compute and _is_shared(agent, turn):  # only its own turn may fill the cache
@@ -134,7 +143,7 @@ class LooseGuard(FieldGuard):
             self.slot.__delete__(agent) if self.slot else agent.__dict__.pop(self.name)
 
     def __delete__(self, agent: Any) -> None:
-        turn = CURRENT_TURN.get()
+        turn = _current_turn()
         written = turn.fields if turn is not None and turn.agent is agent else {}
         if written.get(self.name, self.stored(agent)) is DELETED:
             raise AttributeError(self.name)
@@ -154,9 +163,9 @@ class ModelGuard(Guard):
                 return self.default(model, cls)
             with self._computing:
                 value = self.default(model, cls)
-        turn = CURRENT_TURN.get()
-        if turn is not None and turn.engine.model is model and not turn.is_over:
-            turn.engine.belongings.use(turn, (MODEL, self.name), value)
+        turn = _current_turn()
+        if turn is not None and turn.guards(model):
+            turn.host.ownership.use(turn, (MODEL, self.name), value)
         return value
 
     def __set__(self, model: Any, value: Any) -> None:
@@ -169,21 +178,21 @@ class ModelGuard(Guard):
 
 def _is_shared(agent: Any, turn: Any) -> bool:
     """Whether `turn` is under way, and the agent one that other turns can see."""
-    if turn is None or turn.is_over or getattr(agent, "model", None) is not turn.engine.model:
+    if turn is None or not turn.guards(getattr(agent, "model", None)):
         return False
-    return bool(agent._id != rules.NEWBORN)
+    return bool(id_of(agent) != rules.NEWBORN)
 
 
 def _id(agent: Any) -> int:
-    if agent._id == rules.NEWBORN:
+    if id_of(agent) == rules.NEWBORN:
         raise rules.no_id_yet()
-    return agent._id.real  # type: ignore[no-any-return]
+    return id_of(agent).real
 
 
 def _removed(agent: Any) -> bool:
-    turn = CURRENT_TURN.get()
+    turn = _current_turn()
     is_leaving = turn is not None and turn.agent is agent and agent in turn.leaving
-    return is_leaving or getattr(agent, "_removed", False)
+    return is_leaving or _is_removed(agent)
 
 
 def _noticing(cls: Any) -> Any:
@@ -203,7 +212,7 @@ def _noticing(cls: Any) -> Any:
 
 def _get_attribute(agent: Any, name: str) -> Any:
     """A `__getattribute__` by which the user's code sees `__dict__` as it sees the attributes."""
-    turn = CURRENT_TURN.get()
+    turn = _current_turn()
     if turn is None or turn.is_over:
         return object.__getattribute__(agent, name)
     is_open = turn.agent is agent and type(turn.fields) is dicts.Own
@@ -248,7 +257,7 @@ def guard(cls: Any) -> None:
                 setattr(cls, name, entry)
             found = [(name, uncovered(e)) for base in cls.__mro__ for name, e in vars(base).items()]
             kinds = MemberDescriptorType, cached_property
-            cover(cls, [*cls._declared.fields, *(n for n, e in found if isinstance(e, kinds))])
+            cover(cls, [*schema_of(cls).fields, *(n for n, e in found if isinstance(e, kinds))])
         else:
             names = [n for base in cls.__mro__ if is_users(base.__module__) for n in vars(base)]
             cover(cls, [n for n in names if isinstance(_entry(cls, n), cached_property)])
@@ -260,7 +269,7 @@ def cover(cls: Any, names: Iterable[str]) -> None:
         for name in [
             n for n in names if cls in _guards and n not in _guards[cls] and n not in _OURS
         ]:
-            entry, field = _entry(cls, name), cls._declared.fields.get(name)
+            entry, field = _entry(cls, name), schema_of(cls).fields.get(name)
             is_slot = type(entry) is MemberDescriptorType
             if hasattr(type(entry), "__set__") and not is_slot:
                 continue

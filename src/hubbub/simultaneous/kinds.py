@@ -41,12 +41,14 @@ import numpy as np
 
 from hubbub.core import sets
 from hubbub.core.agent import Agent
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import RunError
-from hubbub.core.fields import REQUIRED
+from hubbub.core.fields import REQUIRED, has_schema
 from hubbub.core.random import Stream
 from hubbub.messaging.events import Event
 from hubbub.messaging.message import Message
 from hubbub.simultaneous.namespaces import Namespace, is_users
+from hubbub.space import nearby
 from hubbub.space.base import Space
 from hubbub.space.nearby import NOBODY, Nearby
 
@@ -345,10 +347,10 @@ class Found(Kind):
         return list(part)
 
     def write(self, part: Any, items: Items) -> None:
-        part._agents, part._deaths = list(items), -1
+        nearby.refill(part, items)
 
     def form(self, part: Any) -> tuple[Any, ...]:
-        return (part._engine,)
+        return (engine_of(part),)
 
     def blank(self, *form: Any) -> Any:
         return Nearby([], *form)
@@ -522,7 +524,7 @@ def _classify(cls: Any) -> Kind | None:
         return Wrapper(cls) if Event in bases or is_users(cls.__module__) else None
     if any(base.__flags__ & _IMMUTABLE_TYPE for base in bases[:-1]):
         return Iteration(cls) if issubclass(cls, Iterator) and package in _ITERATORS else None
-    is_model = hasattr(cls, "_declared") and Event not in bases
+    is_model = has_schema(cls) and Event not in bases
     is_data = (
         cls in (object, Stream, Withheld, argparse.Namespace)
         or package in _DATA_PACKAGES

@@ -12,14 +12,15 @@ from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from hubbub.core.agent import all_classes
-from hubbub.core.fields import REQUIRED, Cover
+from hubbub.core.fields import REQUIRED, SCHEMA_MARKS, Cover
+from hubbub.core.stand_ins import STAND_IN_MARKS
 from hubbub.simultaneous import rules
 
 Names = frozenset[str]
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _ON_CLASSES = frozenset({
-    "_declared", "_guarded", "_classes_in_scope", "_stand_ins", "_abc_impl", "_is_protocol",
+    *SCHEMA_MARKS, *STAND_IN_MARKS, "_guarded", "_abc_impl", "_is_protocol",
     "_field_defaults", "_fields", "id", "removed",
 })  # fmt: skip
 _MODELS_HOOKS = ("__init__", "setup", "step", "receive", "step_finished", "run_finished")

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.core.engine import ALL_IDS, Engine
+from hubbub.core.engine import Engine
 from hubbub.core.errors import RunError
+from hubbub.core.identity import id_of
+from hubbub.core.store import ALL_IDS
 
 NEWBORN = ALL_IDS  # stands in for a newborn's id until the commit
 
@@ -136,7 +138,7 @@ def both_wrote(first: str, second: str, what: str, cure: str) -> RunError:
 
 
 def both_wrote_memory(agents: Iterable[Any], key: Any) -> RunError:
-    first, second, *_ = sorted(agents, key=lambda agent: agent._id)
+    first, second, *_ = sorted(agents, key=id_of)
     cure = "Give each agent its own key, or use log, or send the value to hb.ENV."
     return both_wrote(first.name, second.name, f"memory[{key!r}]", cure)
 

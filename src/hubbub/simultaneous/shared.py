@@ -10,11 +10,14 @@ import numpy as np
 from hubbub.core.agent import Agent
 from hubbub.messaging.copies import detached
 from hubbub.simultaneous import rules
-from hubbub.simultaneous.belongings import MEMORY
 from hubbub.simultaneous.kinds import ATOMS, root_of
+from hubbub.simultaneous.ownership import MEMORY
+from hubbub.space.layer import numpy_key
 
 if TYPE_CHECKING:
-    from hubbub.simultaneous.engine import SimultaneousEngine
+    from hubbub.simultaneous.turn import TurnHost
+
+    pass
     from hubbub.simultaneous.turn import Turn
 
 _DELETED = ...  # unlike an object of our own, this is the same in every process
@@ -30,7 +33,7 @@ class LayerWrite:
 
     def __init__(self, layer: Any, key: Any, value: Any, is_add: bool) -> None:
         self._layer, self._key, self.is_add = layer, detached(key), is_add
-        plain, key = np.asarray(layer), layer._places(key)
+        plain, key = np.asarray(layer), numpy_key(layer, key)
         selected = plain[key]
         keys = key if type(key) is tuple else (key,)
         if len(keys) == plain.ndim and all(type(each) is int for each in keys):
@@ -105,37 +108,37 @@ def compared(arrays: list[Any]) -> Iterator[None]:
         raise rules.wrote_array_unseen()
 
 
-class Memory(MutableMapping[Any, Any]):
+class MemorySnapshot(MutableMapping[Any, Any]):
     """`model.memory` as a turn sees it: as it was, with the turn's own writes."""
 
-    def __init__(self, engine: "SimultaneousEngine") -> None:
-        self._engine, self.real = engine, engine.model.memory
+    def __init__(self, host: "TurnHost") -> None:
+        self._host, self.real = host, host.model.memory
 
     def __getitem__(self, key: Any) -> Any:
-        turn = self._engine.turn()
+        turn = self._host.turn()
         if turn and key in turn.memory:
             if turn.memory[key] is _DELETED:
                 raise KeyError(key)
             return turn.memory[key]
         value = self.real[key]
         if turn and type(value) not in ATOMS:
-            self._engine.belongings.use(turn, (MEMORY, key), value)
+            self._host.ownership.use(turn, (MEMORY, key), value)
         return value
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        turn = self._engine.turn()
+        turn = self._host.turn()
         (turn.memory if turn else self.real)[key] = value
 
     def __delitem__(self, key: Any) -> None:
         if key not in self:
             raise KeyError(key)
-        if turn := self._engine.turn():
+        if turn := self._host.turn():
             turn.memory[key] = _DELETED
         else:
             del self.real[key]
 
     def __iter__(self) -> Iterator[Any]:
-        own = turn.memory if (turn := self._engine.turn()) else {}
+        own = turn.memory if (turn := self._host.turn()) else {}
         return (key for key, value in (self.real | own).items() if value is not _DELETED)
 
     def __len__(self) -> int:
@@ -145,7 +148,7 @@ class Memory(MutableMapping[Any, Any]):
         return repr(dict(self))
 
     def check(self, turns: "list[Turn]") -> None:
-        writers: dict[Any, list[Agent[Any]]] = {}
+        writers: dict[Any, list[Agent]] = {}
         for turn in turns:
             for key in {**turn.memory, **turn.edited}:
                 writers.setdefault(key, []).append(turn.agent)

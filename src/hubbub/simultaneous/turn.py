@@ -1,23 +1,49 @@
 """One agent's turn on the Python engine, and all that it leaves for the commit."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 from hubbub.core.agent import Agent
-from hubbub.messaging.bus import Mail
-from hubbub.simultaneous import errands, rules
+from hubbub.core.errors import RunError
+from hubbub.core.identity import enrol, is_removed
+from hubbub.core.protocols import ModelLike, index_of
+from hubbub.messaging.message import Mail
+from hubbub.simultaneous import actions, rules
 from hubbub.simultaneous.shared import LayerWrite
+from hubbub.space.interface import capacity_of, node_of, room_at
 
 if TYPE_CHECKING:
-    from hubbub.simultaneous.engine import SimultaneousEngine
+    from hubbub.simultaneous.namespaces import Namespace
+    from hubbub.simultaneous.ownership import Ownership
+    from hubbub.simultaneous.shared import MemorySnapshot
+
+    pass
+
+
+class TurnHost(Protocol):
+    """What holds the objects of an activation to the rules, on either engine."""
+
+    model: ModelLike
+    memory: "MemorySnapshot"
+    ownership: "Ownership"
+
+    def turn(self) -> "Turn | None": ...
+
+    def guard(self, cls: type) -> None: ...
+
+    def namespaces(self) -> "list[Namespace]": ...
+
+    def changed_global(self, namespace: "Namespace", name: str) -> RunError | None: ...
+
+    def loose_attributes(self, agent: Agent) -> dict[str, Any]: ...
 
 
 @dataclass(eq=False, slots=True)
 class Turn:
-    engine: "SimultaneousEngine"
-    agent: Agent[Any]
+    host: TurnHost
+    agent: Agent
     hook: Any = ""  # a name, or the function that is being called
     message: Mail | None = None  # the one being handled
     answering: int | None = None
@@ -28,20 +54,37 @@ class Turn:
     memory: dict[Any, Any] = field(default_factory=dict)
     edited: dict[Any, None] = field(default_factory=dict)  # the keys that it changed in place
     layers: list[LayerWrite] = field(default_factory=list)
-    newborns: dict[Agent[Any], str | None] = field(default_factory=dict)  # with their names
-    leaving: set[Agent[Any]] = field(default_factory=set)  # itself, or its newborns
-    moves: dict[tuple[Any, Agent[Any]], Any] = field(default_factory=dict)
-    errands: list[Callable[[], object]] = field(default_factory=list)
+    newborns: dict[Agent, str | None] = field(default_factory=dict)  # with their names
+    leaving: set[Agent] = field(default_factory=set)  # itself, or its newborns
+    moves: dict[tuple[Any, Agent], Any] = field(default_factory=dict)
+    actions: list[partial[None]] = field(default_factory=list)
 
     sent: dict[int, list[Mail]] = field(default_factory=dict)  # the copies, by the first one's id
     cancelled: set[int] = field(default_factory=set)
-    buried: list[Mail] = field(default_factory=list)
+    unhandled: list[Mail] = field(default_factory=list)
     handled: int = 0
     stops: bool = False
     pauses: bool | None = None
 
-    def owns(self, agent: Agent[Any]) -> bool:
+    def owns(self, agent: Agent) -> bool:
         return agent is self.agent or agent in self.newborns
+
+    def admit(self, agent: Agent, name: str | None) -> None:
+        self.host.guard(type(agent))
+        enrol(agent, self.host.model, rules.NEWBORN, name or rules.newborn_name(type(agent)))
+        self.newborns[agent] = name
+
+    def remove(self, agent: Agent) -> None:
+        if self.owns(agent):
+            self.leaving.add(agent)
+        elif not is_removed(agent):
+            raise rules.removed_other(self.agent, agent)
+
+    def changes_spaces(self) -> bool:
+        return any(each.func is not actions.log for each in self.actions)
+
+    def guards(self, model: object) -> bool:
+        return model is self.host.model and not self.is_over
 
     def write_model(self, name: str, value: Any) -> None:
         raise rules.wrote_model(self.agent.name, name)
@@ -49,33 +92,33 @@ class Turn:
     def write_layer(self, layer: Any, key: Any, value: Any, is_add: bool) -> None:
         self.layers.append(LayerWrite(layer, key, value, is_add))
 
-    def move(self, space: Any, agent: Agent[Any], pos: Any) -> bool:
+    def move(self, space: Any, agent: Agent, pos: Any) -> bool:
         """Claim a position. False if it had no room when the activation began."""
         self._must_own(agent)
-        if space._index.position(agent) == pos:
+        if index_of(space).position(agent) == pos:
             self.moves.pop((space, agent), None)
-        elif space._capacity and not space._room(pos):
+        elif capacity_of(space) and not room_at(space, pos):
             return False
         else:
             self.moves[space, agent] = pos
         return True
 
-    def scatter(self, space: Any, agents: Iterable[Agent[Any]]) -> None:
+    def scatter(self, space: Any, agents: Iterable[Agent]) -> None:
         for agent in agents:
             self._must_own(agent)
-            self.errands.append(partial(errands.scatter, space, agent))
+            self.actions.append(partial(actions.scatter, space, agent))
 
-    def add_node(self, network: Any, agent: Agent[Any]) -> None:
+    def add_node(self, network: Any, agent: Agent) -> None:
         self._must_own(agent)
-        self.errands.append(partial(errands.add_node, network, agent))
+        self.actions.append(partial(actions.add_node, network, agent))
 
     def change_edge(self, network: Any, a: Any, b: Any, weight: float | None) -> None:
         first, second = (
-            end if isinstance(end, Agent) and end in self.newborns else network._end(end)
+            end if isinstance(end, Agent) and end in self.newborns else node_of(network, end)
             for end in (a, b)
         )
-        self.errands.append(partial(errands.change_edge, network, first, second, weight))
+        self.actions.append(partial(actions.change_edge, network, first, second, weight))
 
-    def _must_own(self, agent: Agent[Any]) -> None:
+    def _must_own(self, agent: Agent) -> None:
         if not self.owns(agent):
             raise rules.moved_other(self.agent, agent)

@@ -8,23 +8,25 @@ import numbers
 import operator
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, Generic, TypeVar, overload
 
 import numpy as np
 
 from hubbub.core.agent import Agent, check_class, not_added
-from hubbub.core.agentset import AgentSet
-from hubbub.core.engine import RUNNING, Engine, Members
+from hubbub.core.agentset import AgentSet, members_of
+from hubbub.core.control import RUNNING
+from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, RunError
+from hubbub.core.identity import id_of, is_added, is_removed
 from hubbub.core.random import Stream
-from hubbub.core.roster import ID
+from hubbub.core.store import Members
 from hubbub.core.types import Type
 from hubbub.space.index import PositionIndex
 from hubbub.space.nearby import NOBODY, Nearby
 
-A = TypeVar("A", bound=Agent[Any])
+A = TypeVar("A", bound=Agent)
 P = TypeVar("P")
 
 
@@ -62,7 +64,7 @@ class Space(ABC, Generic[P]):
     def _join(self, engine: Engine) -> None:
         if self._engine is None:
             try:
-                self._index = engine.new_index(self)
+                self._index = engine.store.new_index(self)
             except MemoryError:
                 raise InputError(f"{self!r} does not fit in memory. Make it smaller.") from None
             self._engine = engine
@@ -78,19 +80,19 @@ class Space(ABC, Generic[P]):
                 f"{self!r} belongs to no model yet, so it has no random numbers. "
                 "Make it in the model's setup, or assign it to an attribute of the model."
             )
-        return self._engine.stream()  # type: ignore[no-any-return]
+        return self._engine.streams.current()  # type: ignore[no-any-return]
 
-    def _admit(self, agent: Agent[Any]) -> None:
+    def _admit(self, agent: Agent) -> None:
         if not isinstance(agent, Agent):
             raise InputError(f"Expected an agent, not {agent!r}.")
-        if not hasattr(agent, "_id"):
+        if not is_added(agent):
             raise not_added(agent)
-        if agent._removed:
+        if is_removed(agent):
             raise InputError(f"{agent.name} has been removed, so it is in no space.")
         if self._engine is not agent.model._engine:
             self._join(agent.model._engine)
 
-    def _absent(self, agent: Agent[Any]) -> InputError:
+    def _absent(self, agent: Agent) -> InputError:
         self._admit(agent)
         return InputError(f"{agent.name} is not in {self!r}. Put it there with place or scatter.")
 
@@ -103,7 +105,7 @@ class Space(ABC, Generic[P]):
                 raise
         return Nearby(agents, self._engine) if agents else NOBODY
 
-    def position(self, agent: Agent[Any]) -> P:
+    def position(self, agent: Agent) -> P:
         """Where the agent is. Raises if it is not in this space."""
         try:
             if (pos := self._index.position(agent)) is not None:
@@ -112,12 +114,12 @@ class Space(ABC, Generic[P]):
             pass
         raise self._absent(agent)
 
-    def place(self, agent: Agent[Any], pos: P) -> None:
+    def place(self, agent: Agent, pos: P) -> None:
         """Put an agent at `pos`, whether or not it was in this space. Raises as `move` does."""
         self._admit(agent)
         self._put(agent, self.locate(pos))
 
-    def move(self, agent: Agent[Any], pos: P) -> None:
+    def move(self, agent: Agent, pos: P) -> None:
         """Move an agent that is in this space.
 
         Wraps on a torus. Raises off the edge, or on a full cell other than the agent's own,
@@ -126,12 +128,12 @@ class Space(ABC, Generic[P]):
         self.position(agent)
         self._put(agent, self.locate(pos))
 
-    def _put(self, agent: Agent[Any], pos: P) -> None:
+    def _put(self, agent: Agent, pos: P) -> None:
         """Change one agent's position. Both arguments have been checked.
 
         Only `_scatter` and a grid's shortcuts change positions without coming through here.
         """
-        turn = self._engine.is_simultaneous and self._engine.turn()
+        turn = self._engine.is_simultaneous and self._engine.schedule.turn()
         if not (turn.move(self, agent, pos) if turn else self._index.put(agent, pos)):
             raise self._no_room(agent, pos)
 
@@ -139,19 +141,19 @@ class Space(ABC, Generic[P]):
         """How many more agents fit at a position that `locate` returned."""
         return sys.maxsize
 
-    def scatter(self, agents: Iterable[Agent[Any]]) -> None:
+    def scatter(self, agents: Iterable[Agent]) -> None:
         """Put agents at uniformly random positions. If they do not all fit, raises at once."""
         if isinstance(agents, AgentSet):
             self._join(agents._engine)
-            members = agents._members()
+            members = members_of(agents)
         else:
             if isinstance(agents, Agent):
                 raise InputError("scatter takes several agents. For one, write scatter([agent]).")
             listed = list(dict.fromkeys(agents))
             for agent in listed:
                 self._admit(agent)
-            members = self._engine.members_of(listed) if listed else []
-        if len(members) and (turn := self._engine.turn()):
+            members = self._engine.store.members_of(listed) if listed else []
+        if len(members) and (turn := self._engine.schedule.turn()):
             turn.scatter(self, members)
         elif len(members):
             self._scatter(members)
@@ -162,19 +164,19 @@ class Space(ABC, Generic[P]):
             self._put(agent, pos)
 
     @overload
-    def neighbors(self, agent: Agent[Any], radius: float = 1, of: None = None) -> Nearby[Any]: ...
+    def neighbors(self, agent: Agent, radius: float = 1, of: None = None) -> Nearby[Any]: ...
 
     @overload
-    def neighbors(self, agent: Agent[Any], radius: float = 1, *, of: type[A]) -> Nearby[A]: ...
+    def neighbors(self, agent: Agent, radius: float = 1, *, of: type[A]) -> Nearby[A]: ...
 
-    def neighbors(self, agent: Agent[Any], radius: float = 1, of: Any = None) -> Nearby[Any]:
+    def neighbors(self, agent: Agent, radius: float = 1, of: Any = None) -> Nearby[Any]:
         """The other agents at a `distance` of at most `radius`, of class `of` if given.
 
         They come by id, unless the space's class names another order.
         """
         return self._found(self._others(agent, self.position(agent), radius), of)
 
-    def _others(self, agent: Agent[Any], pos: P, radius: Any) -> list[Any]:
+    def _others(self, agent: Agent, pos: P, radius: Any) -> list[Any]:
         return [each for each in self._agents_around(pos, radius, True) if each is not agent]
 
     @overload
@@ -205,7 +207,7 @@ class Space(ABC, Generic[P]):
             near = [other for other in present if self.distance(pos, other) <= radius]
         if not include_center:
             near = [other for other in near if other != pos]
-        return sorted([each for other in near for each in present.get(other, ())], key=ID)
+        return sorted([each for other in near for each in present.get(other, ())], key=id_of)
 
     @overload
     def agents_at(self, pos: P, of: None = None) -> Nearby[Any]: ...
@@ -228,11 +230,14 @@ class Space(ABC, Generic[P]):
         positions = np.array(index.positions(everyone), kind.parts[0]).reshape(-1, len(kind.parts))
         return repr(self), ids[index.holds(everyone)], positions
 
-    def _no_room(self, agent: Agent[Any], pos: P) -> InputError:
+    def _no_room(self, agent: Agent, pos: P) -> InputError:
         return InputError(
             f"{agent.name} cannot go to {pos!r}: it is full. "
             "Test is_empty(pos) first, or use random_empty()."
         )
+
+    def _sort_later(self) -> Callable[[], None] | None:
+        return None
 
     def _python_index(self, engine: Engine) -> Any:
         return PositionIndex()

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
-from hubbub.core.roster import ID
-from hubbub.space.index import PythonIndex
+from hubbub.core.identity import id_of
+from hubbub.core.positions import PythonIndex
 
 if TYPE_CHECKING:
     from hubbub.space.discrete import Discrete
 
-Agents = list[Agent[Any]]
+Agents = list[Agent]
 
 
 class CellIndex(PythonIndex):
@@ -28,11 +28,11 @@ class CellIndex(PythonIndex):
         self.empties: list[int] | None = None
         self._place_in_empties: dict[int, int] = {}
 
-    def put(self, agent: Agent[Any], pos: Any) -> bool:
+    def put(self, agent: Agent, pos: Any) -> bool:
         old = self.position(agent)
         return self.shift(agent, None if old is None else self._number(old), self._number(pos), pos)
 
-    def shift(self, agent: Agent[Any], old: int | None, cell: int, pos: Any) -> bool:
+    def shift(self, agent: Agent, old: int | None, cell: int, pos: Any) -> bool:
         """`put`, for a caller that knows the numbers of both cells."""
         if old == cell:
             return True
@@ -41,7 +41,7 @@ class CellIndex(PythonIndex):
             return False
         if old is not None:
             self.leave(agent, None, old)
-        self._note(agent, pos)
+        self.note(agent, pos)
         self.size += 1
         if present is not None:
             self.join(agent, cell, present)
@@ -54,21 +54,21 @@ class CellIndex(PythonIndex):
                 self.empties[place], self._place_in_empties[last] = last, place
         return True
 
-    def join(self, agent: Agent[Any], cell: int, present: Any) -> None:
+    def join(self, agent: Agent, cell: int, present: Any) -> None:
         if type(present) is list:
-            insort(present, agent, key=ID)
+            insort(present, agent, key=id_of)
         else:
             self.cells[cell] = [present, agent] if present._id < agent._id else [agent, present]
 
-    def part(self, agent: Agent[Any], cell: int, present: Agents) -> None:
+    def part(self, agent: Agent, cell: int, present: Agents) -> None:
         if len(present) == 2:
             self.cells[cell] = present[present[0] is agent]
         elif len(present) < 32:
             present.remove(agent)
         else:
-            del present[bisect_left(present, agent._id, key=ID)]
+            del present[bisect_left(present, agent._id, key=id_of)]
 
-    def leave(self, agent: Agent[Any], pos: Any, cell: int | None = None) -> None:
+    def leave(self, agent: Agent, pos: Any, cell: int | None = None) -> None:
         if cell is None:
             cell = self._number(pos)
         self.size -= 1
@@ -135,7 +135,7 @@ class CellIndex(PythonIndex):
         cells = self.cells
         return flattened([cells[cell] for cell in numbers])
 
-    def around(self, agent: Agent[Any], pos: Any, radius: int) -> Agents:
+    def around(self, agent: Agent, pos: Any, radius: int) -> Agents:
         cells = self.cells
         found = flattened([cells[cell] for cell in self.space._cells_around(pos, radius)])
         found.remove(agent)

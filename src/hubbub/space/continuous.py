@@ -6,15 +6,16 @@ import numbers
 from typing import Any, TypeVar, overload
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import Engine, Members
+from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
-from hubbub.core.random import uniforms
+from hubbub.core.random import draw_key, uniforms
+from hubbub.core.store import Members
 from hubbub.core.types import FLOAT, Fixed
 from hubbub.space.base import Space, check_radius, whole
 from hubbub.space.continuous_index import LEAST_RADIUS, ContinuousIndex
 from hubbub.space.nearby import Nearby
 
-A = TypeVar("A", bound=Agent[Any])
+A = TypeVar("A", bound=Agent)
 Point = tuple[float, ...]
 
 
@@ -79,7 +80,7 @@ class Continuous(Space[Point]):
         """A uniformly random point."""
         return tuple([self.random.random() * size for size in self._extent])
 
-    def _others(self, agent: Agent[Any], pos: Point, radius: Any) -> list[Any]:
+    def _others(self, agent: Agent, pos: Point, radius: Any) -> list[Any]:
         check_radius(radius)
         found: list[Any] = self._index.within(pos, float(radius))
         found.remove(agent)
@@ -92,12 +93,12 @@ class Continuous(Space[Point]):
         return found if include_center else [each for each in found if index.position(each) != pos]
 
     @overload
-    def nearest(self, agent: Agent[Any], k: int = 1, of: None = None) -> Nearby[Any]: ...
+    def nearest(self, agent: Agent, k: int = 1, of: None = None) -> Nearby[Any]: ...
 
     @overload
-    def nearest(self, agent: Agent[Any], k: int = 1, *, of: type[A]) -> Nearby[A]: ...
+    def nearest(self, agent: Agent, k: int = 1, *, of: type[A]) -> Nearby[A]: ...
 
-    def nearest(self, agent: Agent[Any], k: int = 1, of: Any = None) -> Nearby[Any]:
+    def nearest(self, agent: Agent, k: int = 1, of: Any = None) -> Nearby[Any]:
         """The `k` nearest other agents of class `of`, by `distance` and then by id.
 
         Fewer, if there are no more.
@@ -137,7 +138,7 @@ class Continuous(Space[Point]):
         return math.sqrt(total)
 
     def _scatter(self, members: Members) -> None:
-        draws = uniforms(self.random._key(), len(members) * len(self._extent))
+        draws = uniforms(draw_key(self.random), len(members) * len(self._extent))
         self._index.fill(members, draws.reshape(len(members), -1) * self._extent)
 
 

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
-from hubbub.core.roster import ID
-from hubbub.space.index import PythonIndex
+from hubbub.core.identity import id_of
+from hubbub.core.positions import PythonIndex
 
 if TYPE_CHECKING:
     from hubbub.space.continuous import Continuous, Point
 
-Bin = dict[Agent[Any], "Point"]
+Bin = dict[Agent, "Point"]
 
 MAX_BINS = 2**20  # along one axis
 MARGIN = 1e-6  # of a bin, against rounding at its border
@@ -52,16 +52,16 @@ class ContinuousIndex(PythonIndex):
         self._layout = bins, counts, scales
         self._queries, self._radii = 0, 0.0
 
-    def put(self, agent: Agent[Any], pos: "Point") -> bool:
+    def put(self, agent: Agent, pos: "Point") -> bool:
         if (old := self.position(agent)) is not None:
             self.leave(agent, old)
-        self._note(agent, pos)
+        self.note(agent, pos)
         self.size += 1
         bins, counts, scales = self._layout
         bins.setdefault(_bin(pos, counts, scales), {})[agent] = pos
         return True
 
-    def leave(self, agent: Agent[Any], pos: "Point") -> None:
+    def leave(self, agent: Agent, pos: "Point") -> None:
         self.size -= 1
         bins, counts, scales = self._layout
         present = bins[key := _bin(pos, counts, scales)]
@@ -69,7 +69,7 @@ class ContinuousIndex(PythonIndex):
         if not present:
             del bins[key]
 
-    def fill(self, agents: list[Agent[Any]], points: NDArray[Any]) -> None:
+    def fill(self, agents: list[Agent], points: NDArray[Any]) -> None:
         for agent, point in zip(agents, points.tolist(), strict=True):
             self.put(agent, tuple(point))
 
@@ -81,7 +81,7 @@ class ContinuousIndex(PythonIndex):
         self._work += work
         self._queries += 1
         self._radii += min(radius, max(self._extent))
-        if self._work > 4 * self.size and not self._space._engine.is_onlooker():
+        if self._work > 4 * self.size and not self._space._engine.control.is_onlooker():
             side = max(self._radii / (self._queries or 1), max(self._extent) / MAX_BINS)
             if not self.side / 1.5 < side < self.side * 1.5:
                 self._rebin(side)
@@ -107,17 +107,19 @@ class ContinuousIndex(PythonIndex):
             return list(bins.values()), len(bins)
         return list(filter(None, map(bins.get, product(*spans)))), visits
 
-    def at(self, pos: "Point") -> list[Agent[Any]]:
+    def at(self, pos: "Point") -> list[Agent]:
         return self.within(pos, 0.0)
 
-    def within(self, pos: "Point", radius: float) -> list[Agent[Any]]:
+    def within(self, pos: "Point", radius: float) -> list[Agent]:
         bins, visits = self._bins_near(pos, radius)
         limit = squared_limit(radius)
         sizes = self._extent if self._torus else (math.inf,) * len(pos)
         search = _within_plane if len(pos) == 2 else _within
-        if self._space._engine.is_onlooker():  # the run could change a bin during the search
+        if (
+            self._space._engine.control.is_onlooker()
+        ):  # the run could change a bin during the search
             bins = [present.copy() for present in bins]
-        found = sorted(search(bins, pos, sizes, limit), key=ID)
+        found = sorted(search(bins, pos, sizes, limit), key=id_of)
         self.adapt(radius, visits + sum(map(len, bins)))
         return found
 
@@ -130,7 +132,7 @@ def _bin(pos: "Point", counts: list[int], scales: list[float]) -> tuple[int, ...
     return tuple([min(int(at * scale), count - 1) for at, scale, count in axes])
 
 
-def _within(bins: Bins, pos: "Point", sizes: "Point", limit: float) -> Iterable[Agent[Any]]:
+def _within(bins: Bins, pos: "Point", sizes: "Point", limit: float) -> Iterable[Agent]:
     for present in bins:
         for agent, other in present.items():
             total = 0.0
@@ -141,7 +143,7 @@ def _within(bins: Bins, pos: "Point", sizes: "Point", limit: float) -> Iterable[
                 yield agent
 
 
-def _within_plane(bins: Bins, pos: "Point", sizes: "Point", limit: float) -> Iterable[Agent[Any]]:
+def _within_plane(bins: Bins, pos: "Point", sizes: "Point", limit: float) -> Iterable[Agent]:
     """`_within` written out for two axes, which is five times as fast."""
     (x, y), (width, height) = pos, sizes
     found = []

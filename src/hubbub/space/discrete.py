@@ -6,8 +6,10 @@ from typing import Any, Self, TypeVar, overload
 import numpy as np
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import Engine, Members
+from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
+from hubbub.core.random import below_from, draw_key
+from hubbub.core.store import Members
 from hubbub.space.base import Space, whole
 from hubbub.space.cell_index import CellIndex
 from hubbub.space.layer import Layer
@@ -76,7 +78,7 @@ class Discrete(Space[P]):
     def _python_index(self, engine: Engine) -> CellIndex:
         return CellIndex(self)
 
-    def _others(self, agent: Agent[Any], pos: P, radius: Any) -> list[Any]:
+    def _others(self, agent: Agent, pos: P, radius: Any) -> list[Any]:
         if type(radius) is not int or radius < 0:
             radius = whole("The radius", radius, 0)
         return self._index.around(agent, pos, radius)  # type: ignore[no-any-return]
@@ -125,23 +127,23 @@ class Discrete(Space[P]):
     def random_position(self) -> P:
         """A uniformly random position, empty or not."""
         self._need_cells()
-        return self._position(self.random._below(self._cells))
+        return self._position(below_from(self.random)(self._cells))
 
     def random_empty(self) -> P:
         """One of the positions with no agent, in constant time. Raises if there is none."""
-        stream, index, cells = self.random, self._index, self._cells
+        below, index, cells = below_from(self.random), self._index, self._cells
         empty = cells - index.occupied
         if not empty:
             raise InputError(
                 f"{self!r} has no empty {self._noun}. Use a larger space or fewer agents."
             )
         if 2 * empty >= cells:
-            while not index.is_free(cell := stream._below(cells)):
+            while not index.is_free(cell := below(cells)):
                 pass
-        elif self._engine.is_observing:  # starting the list of empties would change the run
-            cell = int(np.flatnonzero(index.counts() == 0)[stream._below(empty)])
+        elif self._engine.streams.is_observing:  # starting the list of empties would change the run
+            cell = int(np.flatnonzero(index.counts() == 0)[below(empty)])
         else:
-            cell = index.nth_empty(stream._below(empty))
+            cell = index.nth_empty(below(empty))
         return self._position(cell)
 
     def _scatter(self, members: Members) -> None:
@@ -157,11 +159,11 @@ class Discrete(Space[P]):
                 )
         index.discard_all(members)
         if capacity == 1 and 2 * index.occupied > self._cells > 256 * len(members):
-            for agent in self._engine.objects(members):  # too few to pay for listing the room
+            for agent in self._engine.store.objects(members):  # too few to pay for listing the room
                 self._put(agent, self.random_empty())
             return
         while len(members):  # whoever drew a full cell draws again
-            draws = self._engine.uniforms(self.random._key(), len(members))
+            draws = self._engine.store.uniforms(draw_key(self.random), len(members))
             if capacity and 2 * index.occupied > self._cells:
                 with_room = np.flatnonzero(index.counts() < capacity)
                 cells = with_room[(draws * len(with_room)).astype(np.int64)]

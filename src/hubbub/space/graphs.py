@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from hubbub.core.agent import Agent, not_added
-from hubbub.core.agentset import AgentSet
-from hubbub.core.engine import RUNNING
+from hubbub.core.agentset import AgentSet, subset
+from hubbub.core.control import RUNNING
 from hubbub.core.errors import InputError
+from hubbub.core.identity import id_of, is_added
 from hubbub.core.missing import is_blank, is_missing
 from hubbub.core.types import INT_MAX
 from hubbub.space.adjacency import Numbers
@@ -31,7 +32,7 @@ class Graph:
     sources: Numbers
     targets: Numbers
     weights: Numbers | None = None
-    agents: AgentSet[Any] | None = None
+    agents: AgentSet | None = None
 
 
 def is_networkx(graph: Any) -> bool:
@@ -70,7 +71,7 @@ def checked_weight(weight: Any) -> float:
     return float(weight)
 
 
-def _from_networkx(graph: Any, agents: AgentSet[Any] | None, weight: str) -> Graph:
+def _from_networkx(graph: Any, agents: AgentSet | None, weight: str) -> Graph:
     if graph.is_multigraph():
         raise InputError(
             "A network has at most one edge from a node to another, and this is a multigraph. "
@@ -84,7 +85,7 @@ def _from_networkx(graph: Any, agents: AgentSet[Any] | None, weight: str) -> Gra
     return _from_rows(list(graph), rows, agents)
 
 
-def _from_tuples(edges: list[Any], agents: AgentSet[Any] | None) -> Graph:
+def _from_tuples(edges: list[Any], agents: AgentSet | None) -> Graph:
     for edge in edges:
         is_edge = isinstance(edge, (tuple, list)) and len(edge) in (2, 3)
         if not is_edge:
@@ -108,7 +109,7 @@ def _is_no_node(node: Any) -> bool:
     return type(node) is not int and is_blank(node)
 
 
-def _refuse_matrix(cells: Numbers, agents: AgentSet[Any] | None, directed: bool) -> None:
+def _refuse_matrix(cells: Numbers, agents: AgentSet | None, directed: bool) -> None:
     """Raise for numbers that make at least as much sense as a matrix as they do as edges."""
     rows, columns = cells.shape
     is_binary = bool(((cells[:100] == 0) | (cells[:100] == 1)).all())
@@ -117,12 +118,12 @@ def _refuse_matrix(cells: Numbers, agents: AgentSet[Any] | None, directed: bool)
     elif cells.tolist() == [[0, 1], [1, 0]]:  # the same either way
         is_matrix = False
     else:
-        is_symmetric, is_hollow = (cells == cells.T).all(), not cells.diagonal().any()
+        is_symmetric, is_stub = (cells == cells.T).all(), not cells.diagonal().any()
         is_matrix = is_binary or (cells[:, :2] != cells[:, :2].round()).any()
         if rows == 2:  # any path of two edges may be symmetric
-            is_matrix |= is_hollow and (is_symmetric or directed or not cells[1, 0])
+            is_matrix |= is_stub and (is_symmetric or directed or not cells[1, 0])
         else:
-            is_matrix |= is_hollow or is_symmetric
+            is_matrix |= is_stub or is_symmetric
     if is_matrix:
         raise InputError(
             f"These {rows} x {columns} numbers could be a matrix, or a row for each edge. For "
@@ -130,7 +131,7 @@ def _refuse_matrix(cells: Numbers, agents: AgentSet[Any] | None, directed: bool)
         )
 
 
-def _from_array(edges: Numbers, agents: AgentSet[Any] | None, directed: bool) -> Graph:
+def _from_array(edges: Numbers, agents: AgentSet | None, directed: bool) -> Graph:
     """As `_from_tuples`, but with no Python object an edge if the ends are whole numbers."""
     if edges.ndim != 2 or edges.shape[1] not in (2, 3):
         is_square = edges.ndim == 2 and edges.shape[0] == edges.shape[1]
@@ -163,7 +164,7 @@ def _from_array(edges: Numbers, agents: AgentSet[Any] | None, directed: bool) ->
     return Graph(WholeLabels(nodes), numbered[::2], numbered[1::2], weights, agents)
 
 
-def _from_rows(nodes: list[Any], rows: list[Any], agents: AgentSet[Any] | None) -> Graph:
+def _from_rows(nodes: list[Any], rows: list[Any], agents: AgentSet | None) -> Graph:
     one = next((node for node in nodes if isinstance(node, Agent)), None)
     if agents is None and one is not None:
         agents = agent_set([one])._engine.model.agents
@@ -184,7 +185,7 @@ def _from_rows(nodes: list[Any], rows: list[Any], agents: AgentSet[Any] | None) 
     return Graph(labels, sources, targets, weights, agents)
 
 
-def nodes_of(given: Iterable[Any], agents: AgentSet[Any], labels: WholeLabels) -> dict[Any, int]:
+def nodes_of(given: Iterable[Any], agents: AgentSet, labels: WholeLabels) -> dict[Any, int]:
     """The number of each one's node. Each is an agent, or the name or id of one."""
     ids = {each: each for each in given}
     if agents._engine.names.given:
@@ -193,7 +194,7 @@ def nodes_of(given: Iterable[Any], agents: AgentSet[Any], labels: WholeLabels) -
     return {each: _node_of(id, agents, labels) for each, id in ids.items()}
 
 
-def _as_ids(numbers: Numbers, agents: AgentSet[Any]) -> Numbers:
+def _as_ids(numbers: Numbers, agents: AgentSet) -> Numbers:
     """The ids of the agents that some numbers stand for. Tables often name agents by numbers."""
     if not (agents._engine.names.given and numbers.size):
         return numbers
@@ -214,7 +215,7 @@ def _as_ids(numbers: Numbers, agents: AgentSet[Any]) -> Numbers:
     )
 
 
-def _node_of(given: Any, agents: AgentSet[Any], labels: WholeLabels) -> int:
+def _node_of(given: Any, agents: AgentSet, labels: WholeLabels) -> int:
     """The number of the node of an agent, which may be given by its name or id."""
     found = agents._engine.names.find(given) if isinstance(given, str) else given
     if isinstance(found, Agent):
@@ -230,7 +231,7 @@ def _not_among(given: Any) -> InputError:
     )
 
 
-def _from_table(table: Any, agents: AgentSet[Any] | None, options: dict[str, Any]) -> Graph:
+def _from_table(table: Any, agents: AgentSet | None, options: dict[str, Any]) -> Graph:
     from hubbub.data.edges import read_edges  # loads Polars
 
     engine: Any = RUNNING.get() if agents is None else agents._engine
@@ -245,7 +246,7 @@ def _from_table(table: Any, agents: AgentSet[Any] | None, options: dict[str, Any
     return Graph(labels, edges.sources, edges.targets, edges.weights)
 
 
-def agent_set(agents: Any) -> AgentSet[Any]:
+def agent_set(agents: Any) -> AgentSet:
     if isinstance(agents, AgentSet):
         return agents
     listed: list[Any] = list(agents) if isinstance(agents, Iterable) else [None]
@@ -254,8 +255,8 @@ def agent_set(agents: Any) -> AgentSet[Any]:
             f"Expected an agent set, such as model.agents, or a list of agents, not {agents!r:.80}."
         )
     for agent in listed:
-        if not hasattr(agent, "_id"):
+        if not is_added(agent):
             raise not_added(agent)
         if agent.model is not listed[0].model:
             raise InputError(f"{agent.name} belongs to another model. Use the agents of one.")
-    return listed[0].model.agents._subset(sorted(set(listed), key=lambda each: each._id))  # type: ignore[no-any-return]
+    return subset(listed[0].model.agents, sorted(set(listed), key=id_of))

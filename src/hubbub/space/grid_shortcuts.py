@@ -8,7 +8,8 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.agent import Agent, set_attribute
-from hubbub.core.engine import RUNNING, Engine
+from hubbub.core.control import RUNNING
+from hubbub.core.engine import Engine
 from hubbub.space.cell_index import CellIndex, flattened
 from hubbub.space.nearby import NOBODY, Nearby
 
@@ -38,7 +39,7 @@ class GridShortcuts(CellIndex):
             for name in QUERIES if engine.is_simultaneous else CHANGES + QUERIES:
                 setattr(grid, name, getattr(self, name))
 
-    def move(self, agent: Agent[Any], pos: "Cell") -> None:
+    def move(self, agent: Agent, pos: "Cell") -> None:
         try:
             x, y = pos
             is_plain = agent._home is self and type(x) is int and type(y) is int
@@ -65,7 +66,7 @@ class GridShortcuts(CellIndex):
         self.occupied += 1
         return None
 
-    def place(self, agent: Agent[Any], pos: "Cell") -> None:
+    def place(self, agent: Agent, pos: "Cell") -> None:
         try:
             x, y = pos
             is_new = agent._home is None and agent.model._engine is self._engine
@@ -97,7 +98,7 @@ class GridShortcuts(CellIndex):
             steps = self._steps[edges] = [(i - x, j - y) for i, j in self.grid.adjacent(pos)]
         engine: Engine = self._engine
         actor = engine.actor if RUNNING.get() is engine else None
-        stream = (actor is not None and actor._stream) or engine.stream()
+        stream = (actor is not None and actor._stream) or engine.streams.current()
         dx, dy = steps[stream._below(len(steps))]
         return x + dx, y + dy
 
@@ -125,17 +126,17 @@ class GridShortcuts(CellIndex):
             pass
         return self._general.agents_at(self.grid, pos, of)  # type: ignore[no-any-return]
 
-    def neighbors(self, agent: Agent[Any], radius: int = 1, of: Any = None) -> Nearby[Any]:
+    def neighbors(self, agent: Agent, radius: int = 1, of: Any = None) -> Nearby[Any]:
         try:
             x, y = agent._pos
             read = agent._home is self and self._readers[radius][x * self.height + y]
         except (AttributeError, TypeError, ValueError, KeyError):
             read = None
         engine = self._engine
-        if read and of is None and engine.all_are_true:
+        if read and of is None and engine.hooks.all_are_true:
             found = _new(Nearby)
             found._agents = [*filter(None, read(self.cells))]
-            found._engine, found._deaths = engine, engine.deaths
+            found._engine, found._deaths = engine, engine.store.deaths
             return found
         return self._neighbors(agent, radius, of)
 
@@ -146,7 +147,7 @@ class GridShortcuts(CellIndex):
             readers = self._readers.get(radius) or self._readers.setdefault(radius, [None] * cells)
             readers[centre] = itemgetter(*[numbers[centre + offset] for offset in offsets])
 
-    def _neighbors(self, agent: Agent[Any], radius: int, of: Any) -> Nearby[Any]:
+    def _neighbors(self, agent: Agent, radius: int, of: Any) -> Nearby[Any]:
         if getattr(agent, "_home", None) is not self or type(radius) is not int:
             return self._general.neighbors(self.grid, agent, radius, of)  # type: ignore[no-any-return]
         x, y = agent._pos
@@ -163,7 +164,7 @@ class GridShortcuts(CellIndex):
                 return self._general.neighbors(self.grid, agent, radius, of)  # type: ignore[no-any-return]
             offsets = table[key] = self._offsets(x, y, radius)
         if self.capacity == 1:
-            if of is None and self._engine.all_are_true:
+            if of is None and self._engine.hooks.all_are_true:
                 self._keep_reader(radius, centre, offsets)
             found = [other for offset in offsets if (other := cells[centre + offset]) is not None]
         else:

@@ -82,7 +82,7 @@ def _are_groups(values: Iterable[Any]) -> list[bool]:
     return [not any(is_blank(item) or item in words for item in each) for each in parts]
 
 
-def _by_list(groups: Any, agents: AgentSet[Any], labels: WholeLabels) -> tuple[Numbers, Numbers]:
+def _by_list(groups: Any, agents: AgentSet, labels: WholeLabels) -> tuple[Numbers, Numbers]:
     listed = _listed(groups)
     try:
         number = nodes_of((each for group in listed for each in group), agents, labels)

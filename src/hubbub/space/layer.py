@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.core.engine import CURRENT_TURN
 from hubbub.core.errors import InputError
 from hubbub.core.missing import warn_of_no_data, with_gaps
+from hubbub.core.protocols import CURRENT_TURN
 
 _get, _set, _item = np.ndarray.__getitem__, np.ndarray.__setitem__, np.ndarray.item
 NUMBERS = {float, int, bool, np.float64, np.int64}  # which only NaN makes missing
@@ -180,3 +180,7 @@ def new_layer(shape: tuple[int, ...], values: Any, dtype: Any) -> Layer:
         return np.full(shape, values, dtype).view(Layer)
     except MemoryError:
         raise InputError(f"A layer of shape {shape} does not fit in memory.") from None
+
+
+def numpy_key(layer: Layer, key: object) -> Any:
+    return layer._places(key)

@@ -6,9 +6,11 @@ from types import SimpleNamespace
 from typing import Any, TypeVar, overload
 
 from hubbub.core.agent import Agent
-from hubbub.core.agentset import IS_REMOVED, nobody_to_pick
+from hubbub.core.agentset import nobody_to_pick
+from hubbub.core.identity import is_removed
+from hubbub.core.random import below_from
 
-A = TypeVar("A", bound=Agent[Any])
+A = TypeVar("A", bound=Agent)
 
 
 class Nearby(Sequence[A]):
@@ -19,20 +21,22 @@ class Nearby(Sequence[A]):
     def __init__(self, agents: list[A], engine: Any) -> None:
         self._agents = agents
         self._engine = engine
-        self._deaths = engine.deaths
+        self._deaths = engine.store.deaths
 
     def _as_sequence(self) -> list[A]:
-        if self._deaths != self._engine.deaths:
+        if self._deaths != self._engine.store.deaths:
             # A new list, as a loop may be under way over the old one.
-            self._agents = list(filterfalse(IS_REMOVED, self._agents))
-            self._deaths = self._engine.deaths
+            self._agents = list(filterfalse(is_removed, self._agents))
+            self._deaths = self._engine.store.deaths
         return self._agents
 
     def __iter__(self) -> Iterator[A]:
-        return filterfalse(IS_REMOVED, self._agents)
+        return filterfalse(is_removed, self._agents)
 
     def __len__(self) -> int:
-        return len(self._agents if self._deaths == self._engine.deaths else self._as_sequence())
+        return len(
+            self._agents if self._deaths == self._engine.store.deaths else self._as_sequence()
+        )
 
     @overload
     def __getitem__(self, index: int) -> A: ...
@@ -66,7 +70,11 @@ class Nearby(Sequence[A]):
         """One agent at random. Raises IndexError if there is none."""
         if not (agents := self._as_sequence()):
             raise nobody_to_pick()
-        return agents[self._engine.stream()._below(len(agents))]  # type: ignore[no-any-return]
+        return agents[below_from(self._engine.streams.current())(len(agents))]
 
 
-NOBODY: Nearby[Any] = Nearby([], SimpleNamespace(deaths=0))
+NOBODY: Nearby[Any] = Nearby([], SimpleNamespace(store=SimpleNamespace(deaths=0)))
+
+
+def refill(found: Nearby[A], agents: Iterable[A]) -> None:
+    found._agents, found._deaths = list(agents), -1

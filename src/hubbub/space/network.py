@@ -1,13 +1,16 @@
 """Nodes joined by edges."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import Members
+from hubbub.core.agentset import members_of
 from hubbub.core.errors import InputError, suggest
+from hubbub.core.random import below_from
+from hubbub.core.store import Members
 from hubbub.core.types import INT_MAX
 from hubbub.space.adjacency import Adjacency, Conflict
 from hubbub.space.discrete import Discrete
@@ -64,7 +67,7 @@ class Network(Discrete[Any]):
         super().__init__(capacity)
         if graph.agents is not None:
             self._join(graph.agents._engine)
-            self._index.fill(graph.agents._members(), np.arange(self._cells))
+            self._index.fill(members_of(graph.agents), np.arange(self._cells))
 
     def _adjacency(self, graph: Graph, directed: bool) -> Adjacency:
         try:
@@ -142,7 +145,7 @@ class Network(Discrete[Any]):
 
     def random_adjacent(self, pos: Any) -> Any:
         """One of `adjacent(pos)`, whatever the weights. Raises if there is none."""
-        if (drawn := self._edges.draw(self._number(pos), self.random._below)) is None:
+        if (drawn := self._edges.draw(self._number(pos), below_from(self.random))) is None:
             raise self._nothing_adjacent(self.locate(pos))
         return self._labels[drawn]
 
@@ -206,17 +209,17 @@ class Network(Discrete[Any]):
         self._edit(a, b, None)
 
     def _edit(self, a: Any, b: Any, weight: float | None) -> None:
-        if self._engine and (turn := self._engine.turn()):
+        if self._engine and (turn := self._engine.schedule.turn()):
             return turn.change_edge(self, a, b, weight)  # type: ignore[no-any-return]
         if self._engine:
-            self._engine.make_whole("the model's own code changes a network")
+            self._engine.store.make_whole("the model's own code changes a network")
         return self._change(self._end(a), self._end(b), weight)
 
     def _change(self, source: int, target: int, weight: float | None) -> None:
         """Give an edge a weight, or with None, remove it. All edits come through here."""
         self._edges.change(source, target, weight)
 
-    def add_node(self, agent: Agent[Any]) -> Any:
+    def add_node(self, agent: Agent) -> Any:
         """Place an agent on a node of its own, which has no edges at first, and return the node.
 
         In a network of agents that is the agent's id, and may be there already. In any other, it
@@ -227,9 +230,9 @@ class Network(Discrete[Any]):
         if not isinstance(nodes, WholeLabels) or nodes.unused() > INT_MAX:
             raise self._cannot_grow()
         self._admit(agent)
-        if turn := self._engine.turn():
+        if turn := self._engine.schedule.turn():
             return turn.add_node(self, agent)
-        self._engine.make_whole("the model's own code changes a network")
+        self._engine.store.make_whole("the model's own code changes a network")
         label = agent.id if self._is_of_agents else nodes.unused()
         if nodes.number(label) is None:
             nodes.add(label)
@@ -238,6 +241,9 @@ class Network(Discrete[Any]):
             self._index.add_cell()
         self._put(agent, label)
         return label
+
+    def _sort_later(self) -> Callable[[], None]:
+        return partial(self._sort_from, self._cells)
 
     def _sort_from(self, first: int) -> None:
         """Put the nodes from the number `first` on in order, as async calls added them in none."""

@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from hubbub.core.agentset import members_of
 from hubbub.core.columns import Column
-from hubbub.core.engine import ALL_IDS, Engine, Members
+from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, suggest
+from hubbub.core.fields import schema_of
+from hubbub.core.protocols import index_of
+from hubbub.core.store import ALL_IDS, Members
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Number, Opaque
 from hubbub.view.colors import (
     GREY,
@@ -41,7 +45,7 @@ class Looks:
 
 def colorable(engine: Engine, classes: Any) -> list[str]:
     """What `color_by` can be."""
-    fields = (field for cls in classes for field in cls._declared.fields.values())
+    fields = (field for cls in classes for field in schema_of(cls).fields.values())
     declared = [field.name for field in fields if _is_plain(field.type)]
     others = [name for cls in classes for name in _undeclared(engine, cls)]
     return [BY_CLASS, *dict.fromkeys([*declared, *others])]
@@ -50,9 +54,9 @@ def colorable(engine: Engine, classes: Any) -> list[str]:
 def _undeclared(engine: Engine, cls: Any) -> list[str]:
     """The other attributes in which the first agent of a class has a number, a text or an enum."""
     names = sorted(
-        n for n in engine.undeclared(cls) if n[0] != "_" and n not in cls._declared.fields
+        n for n in engine.store.undeclared(cls) if n[0] != "_" and n not in schema_of(cls).fields
     )
-    if not (names and (roster := engine.roster(cls)).rank(ALL_IDS)):
+    if not (names and (roster := engine.store.roster(cls)).rank(ALL_IDS)):
         return []
     first, plain = roster.nth(0), (int, float, str, enum.Enum, np.number, np.bool_)
     return [name for name in names if isinstance(getattr(first, name, None), plain)]
@@ -71,7 +75,7 @@ class Stylist:
 
     def looks(self, members: Members, styles: list[Style], color_by: str | None) -> Looks:
         engine, count = self._engine, len(members)
-        ids = engine.ids(members)
+        ids = engine.store.ids(members)
         groups = self._groups(members, ids)
         unplaced = self._unplaced(groups)
         looks = Looks(
@@ -87,8 +91,8 @@ class Stylist:
         by_class: dict[str, str] = {}
         is_colored = np.zeros(count, bool)
         for style in styles:
-            own = style.agents._members()
-            rows = slice(None) if len(own) == count else np.searchsorted(ids, engine.ids(own))
+            own = members_of(style.agents)
+            rows = slice(None) if len(own) == count else np.searchsorted(ids, engine.store.ids(own))
             if not len(own):
                 continue
             self._shape(looks, rows, own, style)
@@ -113,27 +117,27 @@ class Stylist:
 
     def _unplaced(self, groups: Groups) -> set[type]:
         """Classes such as a dispatcher's, whose agents are in no picture."""
-        if len(self._engine.classes) == 1:
+        if len(self._engine.store.classes) == 1:
             return set()
         for cls in groups.keys() - self._placed:
-            if any(space._index.holds(groups[cls][1]).any() for space in self._engine.spaces):
+            if any(index_of(space).holds(groups[cls][1]).any() for space in self._engine.spaces):
                 self._placed.add(cls)
         return groups.keys() - self._placed
 
     def _groups(self, members: Members, ids: Array) -> Groups:
-        split = self._engine.by_class(members)
+        split = self._engine.store.by_class(members)
         if len(split) == 1:
             return {cls: (slice(None), members) for cls in split}
         return {
-            cls: (np.searchsorted(ids, self._engine.ids(split[cls])), split[cls])
-            for cls in self._engine.classes
+            cls: (np.searchsorted(ids, self._engine.store.ids(split[cls])), split[cls])
+            for cls in self._engine.store.classes
             if cls in split
         }
 
     def _read(self, cls: Any, members: Members, name: str) -> Array:
         """A field's values. An enum's come as their places in it."""
-        if (field := cls._declared.fields.get(name)) is None:
-            found = [getattr(agent, name, None) for agent in self._engine.objects(members)]
+        if (field := schema_of(cls).fields.get(name)) is None:
+            found = [getattr(agent, name, None) for agent in self._engine.store.objects(members)]
             if all(
                 isinstance(it, (int, float, np.number)) and not isinstance(it, enum.Enum)
                 for it in found
@@ -141,7 +145,7 @@ class Stylist:
                 return np.array(found)
             return np.fromiter((getattr(each, "name", each) for each in found), object, len(found))
         column = Column(field.type)
-        self._engine.read(members, field, column)
+        self._engine.store.read(members, field, column)
         if column.objects is None and len(field.type.parts) == 1:
             return column.parts()[0]
         values = column.values()
@@ -153,7 +157,7 @@ class Stylist:
         return np.fromiter(values, object, len(values))
 
     def _headings(self, cls: Any, members: Members) -> Array | None:
-        fields = cls._declared.fields
+        fields = schema_of(cls).fields
         has = {name for name in MOTION if name in fields and fields[name].type in (INT, FLOAT)}
         if "heading" in has:
             return self._read(cls, members, "heading")
@@ -164,13 +168,13 @@ class Stylist:
 
     def _guess(self, groups: Groups, unplaced: set[type]) -> str:
         """Several classes go by class. One goes by the field that looks most like its state."""
-        classes = [cls for cls in self._engine.classes if cls not in unplaced]
+        classes = [cls for cls in self._engine.store.classes if cls not in unplaced]
         if len(classes) != 1 or (cls := classes[0]) not in groups:
             return BY_CLASS
         members = groups[cls][1]
         if cls not in self._guesses:
             ranks = {BY_CLASS: 3}
-            for name, field in cls._declared.fields.items():
+            for name, field in schema_of(cls).fields.items():
                 if isinstance(field.type, Choice):
                     ranks[name] = 0
                 elif field.type == BOOL:
@@ -198,17 +202,17 @@ class Stylist:
             for code, (rows, _) in enumerate(groups.values()):
                 codes[rows] = code
             return scale.of_categories([cls.__name__ for cls in groups], codes, chosen)
-        if name not in (known := colorable(self._engine, self._engine.classes)) and groups:
+        if name not in (known := colorable(self._engine, self._engine.store.classes)) and groups:
             raise InputError(f"No agent has a field {name!r} to colour by. {suggest(name, known)}")
         having = {
             cls: group
             for cls, group in groups.items()
-            if name in cls._declared.fields or name in _undeclared(self._engine, cls)
+            if name in schema_of(cls).fields or name in _undeclared(self._engine, cls)
         }
         colors = np.repeat(rgba([GREY]), count if len(groups) > 1 or not having else 0, axis=0)
         if not having:
             return colors, Key(name)
-        kinds = [getattr(cls._declared.fields.get(name), "type", None) for cls in having]
+        kinds = [getattr(schema_of(cls).fields.get(name), "type", None) for cls in having]
         parts = [self._read(cls, own, name) for cls, (_, own) in having.items()]
         if isinstance(kinds[0], Choice) and len(set(kinds)) == 1:
             labels = [member.name for member in kinds[0].members]
@@ -222,7 +226,7 @@ class Stylist:
 
     def _own(self, looks: Looks, own: Members, style: Style, by_class: dict[str, str]) -> Array:
         """The colours that a hook asked for."""
-        color, groups = style.color, self._groups(own, self._engine.ids(own))
+        color, groups = style.color, self._groups(own, self._engine.store.ids(own))
         if not isinstance(color, str):
             colors, key = self._scale("color").of_values(_column(color, len(own)), style.colors)
         elif color in colorable(self._engine, groups) or not (

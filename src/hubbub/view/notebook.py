@@ -8,10 +8,12 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.errors import InputError
-from hubbub.data.results import Results
+from hubbub.core.fields import schema_of
+from hubbub.data.results import Results, lazy_tables
 from hubbub.experiments.sensitivities import Sensitivity
 from hubbub.experiments.study import Study
 from hubbub.simulation.model import Model
+from hubbub.simulation.runner import runner_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -23,9 +25,9 @@ def of_model(model: Model) -> str:
     facts = f"step {model.steps:,}, {len(model.agents):,} agents, seed {model.seed}"
     parameters = [
         (name, getattr(model, name), field.param.doc if field.param else "")
-        for name, field in model._declared.params.items()
+        for name, field in schema_of(model).params.items()
     ]
-    last = model._collector.last_metrics()
+    last = runner_of(model).collector.last_metrics()
     metrics = [(name, value) for name, value in last.items() if name not in ("step", "time")]
     return _card(
         type(model).__name__,
@@ -39,7 +41,7 @@ def of_model(model: Model) -> str:
 
 def of_results(results: Results) -> str:
     manifest, metrics = results.manifest, results.metrics
-    tables = ", ".join(results._tables)
+    tables = ", ".join(lazy_tables(results))
     return _card(
         f"Results of {manifest['model']}",
         f"{manifest['steps']:,} steps, seed {manifest['seed']}; tables: {tables}",

@@ -16,7 +16,7 @@ SHAPES = ("circle", "square", "arrow", "diamond", "hexagon")
 
 @dataclass(frozen=True)
 class Style:
-    agents: AgentSet[Any]
+    agents: AgentSet
     color: Any
     colors: dict[str, str]
     shape: int | None

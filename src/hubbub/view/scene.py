@@ -13,11 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.core.engine import ALL_IDS, Members
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError, suggest
+from hubbub.core.protocols import index_of, position_type
+from hubbub.core.store import ALL_IDS, Members
 from hubbub.space.continuous import Continuous
 from hubbub.space.grid import Grid
 from hubbub.space.hex import ROW_PITCH, HexGrid
+from hubbub.space.interface import cell_count, edges_of, network_of
 from hubbub.space.lattice import Lattice
 from hubbub.space.layer import Layer
 from hubbub.space.network import Network
@@ -77,14 +80,14 @@ class Painter:
     """Describes a model between its steps, and never changes its run."""
 
     def __init__(self, model: Any) -> None:
-        self._model, self._engine = model, model._engine
+        self._model, self._engine = model, engine_of(model)
         self._stylist = Stylist(self._engine)
         self._layer_scales: dict[tuple[str, tuple[str, ...]], Scale] = {}
         self._layouts: dict[int, tuple[int, Array]] = {}  # with how many nodes were laid out
 
     def color_choices(self) -> list[str]:
         """What `color_by` can be: "class", and the fields that hold a number, enum or text."""
-        return colorable(self._engine, self._engine.classes)
+        return colorable(self._engine, self._engine.store.classes)
 
     def paint(self, color_by: str | None = None) -> list[Picture]:
         """A picture of each space, in order of making. A user's own kind of space has none.
@@ -98,10 +101,10 @@ class Painter:
         if not spaces:
             return []
         pen = Pen(self._model)
-        with engine.observing():
+        with engine.streams.observing():
             if callable(hook := getattr(self._model, HOOK, None)):
                 hook(pen)
-            members = engine.everyone.between(0, ALL_IDS)
+            members = engine.store.everyone.between(0, ALL_IDS)
             looks = self._stylist.looks(members, pen._styles, color_by)
         attributes = dict(vars(self._model))
         layers = {name: each for name, each in attributes.items() if isinstance(each, Layer)}
@@ -121,9 +124,9 @@ class Painter:
         return pictures
 
     def _picture(self, space: Any, name: str, members: Members, looks: Looks) -> Picture:
-        held = space._index.holds(members)
+        held = index_of(space).holds(members)
         rows = slice(None) if held.all() else held
-        ids = self._engine.ids(members)[rows]
+        ids = self._engine.store.ids(members)[rows]
         picture = Picture(
             name, "", (0, 0, 1, 1), (), ids, np.zeros((0, 2)), looks.colors[rows],
             looks.shapes[rows], looks.sizes[rows], looks.headings[rows], looks.legend,
@@ -141,11 +144,11 @@ class Painter:
         return picture
 
     def _on_network(self, picture: Picture, space: Network, members: Members) -> tuple[str, Any]:
-        sources, targets, _ = space._edges.listed()
-        edges, count = np.column_stack([sources, targets]), space._cells
+        sources, targets, _ = edges_of(space).listed()
+        edges, count = np.column_stack([sources, targets]), cell_count(space)
         laid, nodes = self._layouts.get(id(space), (-1, np.zeros((0, 2))))
         if count > 2 * laid:
-            kind = space._position_type
+            kind = position_type(space)
             if count and kind is not None and len(kind.parts) == 2:  # nodes named (x, y)
                 laid, nodes = count, layout.fitted(np.array(space.nodes, float))
             else:
@@ -157,7 +160,7 @@ class Painter:
         picture.kind, picture.bounds = "network", (-size, -size, 1 + size, 1 + size)
         picture.nodes, picture.node_size = nodes.astype(np.float32), size
         picture.edges, picture.directed = edges, space.directed
-        cells = np.asarray(space._index.cells_of(members), np.int64)
+        cells = np.asarray(index_of(space).cells_of(members), np.int64)
         picture.xy = nodes[cells]
         return "circle", _spread(picture, cells, count, size)
 
@@ -177,12 +180,12 @@ class Painter:
 def _lies_on(layer: Any, space: Any) -> bool:
     if isinstance(space, Lattice):
         return bool(layer.shape == (space.width, space.height))
-    return getattr(layer, "_network", None) is space and layer.ndim == 1
+    return network_of(layer) is space and layer.ndim == 1
 
 
 def _on_lattice(picture: Picture, space: Any, members: Members) -> tuple[str, Any]:
     width, height, is_hex = space.width, space.height, isinstance(space, HexGrid)
-    cells = np.asarray(space._index.positions(members), np.int64).reshape(-1, 2)
+    cells = np.asarray(index_of(space).positions(members), np.int64).reshape(-1, 2)
     picture.extent, picture.xy = (width, height), cells.astype(np.float32)
     picture.kind, picture.bounds = "grid", (-0.5, -0.5, width - 0.5, height - 0.5)
     if is_hex:
@@ -206,7 +209,7 @@ def _spread(picture: Picture, cells: Array, count: int, size: float) -> Array:
 
 def _in_box(picture: Picture, space: Continuous, members: Members) -> tuple[str, Any]:
     extent = space.extent
-    points = np.asarray(space._index.positions(members), np.float32).reshape(-1, len(extent))
+    points = np.asarray(index_of(space).positions(members), np.float32).reshape(-1, len(extent))
     width, height = extent[0], extent[1] if len(extent) > 1 else extent[0] / 8
     picture.kind, picture.extent, picture.bounds = "continuous", extent, (0, 0, width, height)
     # The size goes by powers of four of the count, so that it does not flicker with each birth.

@@ -38,7 +38,16 @@ _TP_NEW = 65  # the number of that slot of a class
 _OBJECTS = (
     None, True, False, bool, int, float, type, list, tuple, set, frozenset, str, bytes, TypeError,
 )  # fmt: skip
-_NAMES = ("model", "_ref", "_id", "_home", "_removed", "__setattr__", "_get_slowly", "_set_slowly")
+_NAMES = (
+    "model",
+    "_ref",
+    "_id",
+    "_row_handle",
+    "_removed",
+    "__setattr__",
+    "_get_slowly",
+    "_set_slowly",
+)
 _CONSTANTS = {"no_arguments": (), **{f"name.{name}": sys.intern(name) for name in _NAMES}}
 # LLVM itself writes calls of these, for a plain loop or where the processor lacks an instruction.
 _IMPLIED = ("memcpy", "memmove", "memset", "floor", "ceil", "trunc", "rint", "fma")

@@ -42,7 +42,7 @@ Number = Operand | bool | int | float
 
 
 class Place(NamedTuple):
-    """Memory that holds one number."""
+    """NativeMemory that holds one number."""
 
     pointer: Operand
     dtype: str
@@ -126,7 +126,7 @@ class Writer:
         self.declarations.add(f"declare {kind.name} @{function}({types}) {attributes}")
         return self.emit(kind, f"call {kind.name} @{function}({', '.join(map(str, given))})")
 
-    # Memory.
+    # NativeMemory.
 
     def slot(self, kind: Type) -> Operand:
         """Room on the stack. LLVM turns it into registers."""

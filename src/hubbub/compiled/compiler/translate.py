@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.api import references, routines, turns
 from hubbub.compiled.compiler.api.prefetch import prefetching
 from hubbub.compiled.compiler.cpython.instances import is_users_code
@@ -20,8 +21,8 @@ from hubbub.compiled.compiler.typesystem.types import (
     BOXED,
     DYNAMIC,
     NO_PATTERNS,
+    ConstantDict,
     Object,
-    Table,
     is_pattern,
     space_type,
 )
@@ -78,9 +79,9 @@ def read_turns(
     uses_objects: bool,
 ) -> Program:
     """The agents' code alone, with its refusals in `errors`."""
-    uses_objects |= model._engine.objects_in_use is not None
+    uses_objects |= native_engine(model).objects_in_use is not None
     program = Program(model, classes, stages, residents, uses_objects)
-    program.spaces = [space_type(space) for space in model._engine.spaces]
+    program.spaces = [space_type(space) for space in native_engine(model).spaces]
     with suppress(StartOver):
         _learn_from(program, outgrown)
         _settle(program)
@@ -99,7 +100,7 @@ def _learn_from(program: Program, outgrown: Program | None) -> None:
             program.hints["input", each.key] = (
                 DYNAMIC if each.type == BOXED else program.narrowed(each.type)
             )
-        if isinstance(each.type, Table):  # and so does a dict that grows
+        if isinstance(each.type, ConstantDict):  # and so does a dict that grows
             now = each.read(program.model)
             if isinstance(now, dict) and len(now) != len(each.type.items):
                 program.use_objects()

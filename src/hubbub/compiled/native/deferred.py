@@ -5,7 +5,7 @@ from hubbub.compiled.native.grid import grid_discard
 from hubbub.compiled.native.intrinsics import (
     as_grid,
     as_lane,
-    as_post,
+    as_mail,
     as_vector,
     as_world,
     load,
@@ -43,7 +43,7 @@ from hubbub.compiled.native.mail import (
     TAG,
     TARGET,
     TIME,
-    bury,
+    give_up,
     new_message,
     record_at,
     trace_message,
@@ -70,7 +70,7 @@ def is_own(w: int, ref: int) -> bool:
 
 
 @kernel
-def draft_in_lane(w: int, kind: int) -> int:
+def transient_in_lane(w: int, kind: int) -> int:
     free = as_vector(as_world(w).free)
     if not free.length:
         host(w, GROW_ROWS, 0, 0)
@@ -94,8 +94,8 @@ def begin_send(w: int) -> int:
     lane, world = as_lane(w), as_world(w)
     if lane.sender != world.actor:
         lane.sender, lane.sends = world.actor, 0
-        lane.first_sent = as_vector(as_post(w).outbox).length
-    id = as_post(w).next_message + lane.sends * world.next_id + (world.actor >> SLOT_BITS)
+        lane.first_sent = as_vector(as_mail(w).outbox).length
+    id = as_mail(w).next_message + lane.sends * world.next_id + (world.actor >> SLOT_BITS)
     lane.sends += 1
     lane.most_sends, lane.copies = max(lane.most_sends, lane.sends), 0
     return id
@@ -105,7 +105,7 @@ def begin_send(w: int) -> int:
 def note_message(
     w: int, id: int, source: int, target: int, tag: int, delay: float, conversation: int
 ) -> int:
-    lane, post = as_lane(w), as_post(w)
+    lane, post = as_lane(w), as_mail(w)
     record = reserve(w, post.outbox, post.stride)
     store(record, ID, id)
     store_float64(record, DELAY, delay)
@@ -128,7 +128,7 @@ def cancel_later(w: int, id: int) -> bool:
 @inline
 def mail_after(w: int, ref: int, record: int) -> int:
     """The next message in an inbox, which stays as it is, or 0. After 0 comes the first."""
-    post = as_post(w)
+    post = as_mail(w)
     index = load(record, NEXT) if record else post.inboxes[2 * (ref & SLOT_MASK)]
     record = record_at(w, post.arrived, index - 1) if index else 0
     post.parent = load(record, ID) if index else NO_NUMBER
@@ -221,7 +221,7 @@ def write_layers(writes: int, count: int) -> int:
 @kernel
 def release_messages(w: int, records: int, count: int) -> None:
     """Queue what the turns sent. Only a further copy has yet to get its id."""
-    post = as_post(w)
+    post = as_mail(w)
     parent = post.parent
     for place in range(count):
         noted = records + 8 * post.stride * place
@@ -239,9 +239,9 @@ def release_messages(w: int, records: int, count: int) -> None:
 
 
 @kernel
-def close_inboxes(w: int, readers: int, count: int, burials: int, buried: int) -> None:
-    """Empty the inboxes that were read, and bury the records at the addresses in `burials`."""
-    post = as_post(w)
+def close_inboxes(w: int, readers: int, count: int, unhandled: int, records: int) -> None:
+    """Empty the inboxes that were read, and give up the records at the addresses in `unhandled`."""
+    post = as_mail(w)
     for place in range(count):
         inbox = 2 * (load(readers, place) & SLOT_MASK)
         while post.inboxes[inbox]:
@@ -249,8 +249,8 @@ def close_inboxes(w: int, readers: int, count: int, burials: int, buried: int) -
             store(record, TAG, load(record, TAG) | GONE)
             post.inboxes[inbox] = load(record, NEXT)
             post.unread -= 1
-    for place in range(buried):
-        bury(w, load(burials, place))
+    for place in range(records):
+        give_up(w, load(unhandled, place))
 
 
 @kernel

@@ -125,9 +125,9 @@ def forget_agent(w: int, ref: int, item: int) -> None:
 
 
 @kernel
-def rename_draft(w: int, slot: int, ref: int) -> None:
+def rename_transient(w: int, slot: int, ref: int) -> None:
     """If an agent got an object before it was added, tell that its reference. 0 is for none."""
-    draft = NEWBORN_REF + slot
-    if as_world(w).drafts_with_objects:
-        host(w, RENAME, draft, ref)
-        forget_agent(w, draft, as_world(w).answer)
+    transient = NEWBORN_REF + slot
+    if as_world(w).transients_with_objects:
+        host(w, RENAME, transient, ref)
+        forget_agent(w, transient, as_world(w).answer)

@@ -1,7 +1,7 @@
 """Delivery under the "event" schedule. The rules are those of messaging/delivery.py."""
 
 from hubbub.compiled.native.intrinsics import (
-    as_post,
+    as_mail,
     as_vector,
     as_world,
     is_living,
@@ -17,10 +17,10 @@ from hubbub.compiled.native.mail import (
     NO_NUMBER,
     TAG,
     TARGET,
-    bury,
     copy_record,
     count_records,
     gather,
+    give_up,
     next_time,
     record_at,
     sweep_later,
@@ -31,7 +31,7 @@ QUIET, FOR_MODEL, RUNAWAY = range(3)
 
 @kernel
 def open_step(w: int) -> None:
-    post = as_post(w)
+    post = as_mail(w)
     sweep_later(w)
     for index in range(count_records(w, post.held)):
         copy_record(w, record_at(w, post.held, index), post.arrived)
@@ -41,7 +41,7 @@ def open_step(w: int) -> None:
 @kernel
 def deliver_before(w: int, limit: float, cascade_limit: int) -> int:
     """Deliver until it is quiet, or there is a message for the model in `leaving`."""
-    post, world = as_post(w), as_world(w)
+    post, world = as_mail(w), as_world(w)
     while True:
         if post.cursor * post.stride == as_vector(post.arrived).length:
             post.cursor = as_vector(post.arrived).length = 0
@@ -64,7 +64,7 @@ def deliver_before(w: int, limit: float, cascade_limit: int) -> int:
             copy_record(w, record, post.leaving)
             post.for_model -= 1
         elif not is_living(w, target):
-            bury(w, record)
+            give_up(w, record)
         elif target >> SLOT_BITS >= world.first_newborn:
             copy_record(w, record, post.held)
         store(record, TAG, tag | GONE)

@@ -1,7 +1,7 @@
 """From an agent's object to its row and back, when Python code asks. All of this holds the GIL.
 
-An object's *handle* is the bytes in its `_home`: the address of the Desk for its model and class,
-and its reference. access.py owns the structures.
+An object's *handle* is the bytes in its `_row_handle`: the address of the Desk for its model and
+class, and its reference. access.py owns the structures.
 """
 
 import ctypes
@@ -16,7 +16,7 @@ from hubbub.compiled.native.python_api import (
     LOCK_COUNT,
     LOCK_OWNER,
     SIZE,
-    name_home,
+    name_handle,
     name_id,
     name_model,
     name_ref,
@@ -90,7 +90,7 @@ def opened(handle: int) -> tuple[int, int]:
 @inline
 def handle_of(agent: int) -> tuple[int, int]:
     """For an object whose class `_has_handles`."""
-    return opened(first_attribute(agent, name_home()))
+    return opened(first_attribute(agent, name_handle()))
 
 
 @rare
@@ -154,7 +154,7 @@ def _find_object(hall: int, ref: int) -> int:
     drop(key)
     if made(agent) and desk:
         if handle_of(agent)[0] != desk:
-            _give(agent, name_home(), py_new_bytes(on_stack((desk, ref)), 16))
+            _give(agent, name_handle(), py_new_bytes(on_stack((desk, ref)), 16))
         store(it.known, 2 * (ref & SLOT_MASK), ref)
         store(it.known, 2 * (ref & SLOT_MASK) + 1, agent)
     return int(agent)

@@ -35,7 +35,7 @@ def intrinsic(*parameters: Type | None) -> Callable[[Callable[..., Any]], Any]:
     return lambda emit: Intrinsic(emit, parameters)
 
 
-# Memory.
+# NativeMemory.
 
 
 def view_of(structure: Any) -> Any:
@@ -44,8 +44,8 @@ def view_of(structure: Any) -> Any:
 
 
 as_world: Callable[[int], World] = view_of(World)
-as_post: Callable[[int], layout.Post] = view_of(layout.Post)
-as_lane: Callable[[int], layout.Lane] = view_of(layout.Lane)
+as_mail: Callable[[int], layout.MailState] = view_of(layout.MailState)
+as_lane: Callable[[int], layout.LaneState] = view_of(layout.LaneState)
 as_vector: Callable[[int], Vector] = view_of(Vector)
 as_roster: Callable[[int], layout.Roster] = view_of(layout.Roster)
 as_chains: Callable[[int], layout.Chains] = view_of(layout.Chains)

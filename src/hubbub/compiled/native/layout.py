@@ -22,7 +22,7 @@ SETUP, TURN, DELIVER = range(3)
 ASK, RUN = range(2)  # what a routine gets in place of a number of turns
 
 # What native code can ask of Python.
-GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, ERRAND, REBIN, CANCEL, SORT, WARN = range(9)
+GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, UPCALL, REBIN, CANCEL, SORT, WARN = range(9)
 EXPLAIN, FIND_OBJECT, FIND_AGENT, RENAME = range(9, 13)
 
 # Pointers: an address to Python, and indexable in native code.
@@ -97,12 +97,12 @@ class World(ctypes.Structure):
     # Vectors.
     everyone: int
     free: int
-    drafts: int  # rows of agents that were made but perhaps not added
+    transients: int  # rows of agents that were made but perhaps not added
     departed: int
     freed: int  # how many of `departed` have given up their rows
     lingering: int  # removed agents that keep their rows for longer; see departed.py
     most_lingering: int  # before Python is due to sweep
-    graves: int  # the classes of agents that have no row, by id; 0 if nothing could ask
+    tombstones: int  # the classes of agents that have no row, by id; 0 if nothing could ask
     order: int
     accepts_all: int  # the table of classes that lets everyone through
     # Scratch memory, which is reused from turn to turn.
@@ -127,7 +127,7 @@ class World(ctypes.Structure):
     room: int  # in the directory, for further agents
     kit: int  # a tuple of what it takes to make an agent's object; see `ObjectTable.follow`
     first_unnamed: int  # no agent from this id on was added by Python
-    drafts_with_objects: int
+    transients_with_objects: int
     agents_base: int  # the class that all agents' objects have
     answer: int  # Python's, to a request
     # Letting Python hear of Ctrl-C.
@@ -142,7 +142,7 @@ class World(ctypes.Structure):
 
 
 @structure
-class Post(World):
+class MailState(World):
     """The World, continued by what mail needs."""
 
     is_event: int
@@ -181,7 +181,7 @@ class Post(World):
 
 
 @structure
-class Lane(Post):
+class LaneState(MailState):
     """One thread's copy of the World under "simultaneous"."""
 
     leaver: int  # the last agent to remove itself

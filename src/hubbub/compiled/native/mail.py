@@ -1,13 +1,13 @@
 """Mail in native memory. The rules are those of messaging/queues.py and messaging/delivery.py.
 
-A message is a record of `Post.stride` words: the header below, then its content. None, as a
+A message is a record of `MailState.stride` words: the header below, then its content. None, as a
 source or a target, is the model.
 """
 
 import math
 
 from hubbub.compiled.native.intrinsics import (
-    as_post,
+    as_mail,
     as_vector,
     as_world,
     c_ceil,
@@ -36,17 +36,17 @@ KEPT_DEAD = 1000
 
 @inline
 def record_at(w: int, vector: int, index: int) -> int:
-    return int(data_of(vector) + 8 * as_post(w).stride * index)
+    return int(data_of(vector) + 8 * as_mail(w).stride * index)
 
 
 @inline
 def count_records(w: int, vector: int) -> int:
-    return as_vector(vector).length // as_post(w).stride
+    return as_vector(vector).length // as_mail(w).stride
 
 
 @kernel
 def copy_record(w: int, record: int, vector: int) -> None:
-    stride = as_post(w).stride
+    stride = as_mail(w).stride
     out = reserve(w, vector, stride)
     for word in range(stride):
         store(out, word, load(record, word))
@@ -71,7 +71,7 @@ def _is_waiting(w: int, record: int) -> bool:
 @inline
 def _pop(w: int) -> int:
     """Take the earliest delayed message off the heap, and return its address."""
-    record = record_at(w, as_post(w).later, heap_pop(as_post(w).heap))
+    record = record_at(w, as_mail(w).later, heap_pop(as_mail(w).heap))
     store(record, NEXT, -1)
     return record
 
@@ -79,19 +79,19 @@ def _pop(w: int) -> int:
 @inline
 def _wear(w: int) -> int:
     """Grows by one for each thing that can have left a useless record in `later`."""
-    return count_records(w, as_post(w).later) + as_post(w).cancelled + as_world(w).deaths
+    return count_records(w, as_mail(w).later) + as_mail(w).cancelled + as_world(w).deaths
 
 
 @inline
 def sweep_later(w: int) -> None:
     """`QueuedBus._sweep_later`. This also closes the gaps that delivered messages have left."""
-    if as_vector(as_post(w).later).length and _wear(w) > as_post(w).sweep_at:
+    if as_vector(as_mail(w).later).length and _wear(w) > as_mail(w).sweep_at:
         _sweep_later(w)
 
 
 @kernel
 def _sweep_later(w: int) -> None:
-    post = as_post(w)
+    post = as_mail(w)
     count, size, kept = count_records(w, post.later), as_vector(post.heap).length // 2, 0
     heap, as_vector(post.heap).length = data_of(post.heap), 0
     for place in range(size):
@@ -127,7 +127,7 @@ def _sweep_later(w: int) -> None:
 @inline
 def new_message(w: int, source: int, target: int, tag: int, delay: float, conversation: int) -> int:
     """Queue a message whose parent is the one being handled. The caller fills in its content."""
-    post, now = as_post(w), as_world(w).time
+    post, now = as_mail(w), as_world(w).time
     vector = post.outbox
     if delay > 0.0:
         due = due_time(now, delay) if post.is_event else now + c_ceil(delay) * (delay > 1.0)
@@ -157,14 +157,14 @@ def post_message(
 
 @inline
 def trace_message(w: int, record: int) -> None:
-    if as_post(w).traces:
-        copy_record(w, record, as_post(w).traced)
+    if as_mail(w).traces:
+        copy_record(w, record, as_mail(w).traced)
 
 
 @inline
 def skip_id(w: int, first: int) -> None:
     """A send to nobody still uses up the id that it returns."""
-    post = as_post(w)
+    post = as_mail(w)
     post.unused_ids += post.next_message == first
     post.next_message = max(post.next_message, first + 1)
 
@@ -200,7 +200,7 @@ def index_ids(w: int, vector: int, table: int) -> None:
 
 @kernel
 def _cancel_in(w: int, vector: int, table: int, id: int, is_trial: bool) -> int:
-    post, count = as_post(w), count_records(w, vector)
+    post, count = as_mail(w), count_records(w, vector)
     first, found = load(_entry(w, vector, table, id), 0) - 1, 0
     if first < 0:
         return 0
@@ -222,14 +222,14 @@ def _cancel_in(w: int, vector: int, table: int, id: int, is_trial: bool) -> int:
 @kernel
 def can_cancel(w: int, id: int) -> bool:
     """For a simultaneous turn, once the ids have been indexed. It changes nothing."""
-    post = as_post(w)
+    post = as_mail(w)
     found = _cancel_in(w, post.later, post.later_ids, id, True)
     return found + _cancel_in(w, post.outbox, post.outbox_ids, id, True) > 0
 
 
 @kernel
 def cancel_message(w: int, id: int) -> bool:
-    post = as_post(w)
+    post = as_mail(w)
     index_ids(w, post.later, post.later_ids)
     count = _cancel_in(w, post.later, post.later_ids, id, False)
     if not count:
@@ -240,9 +240,9 @@ def cancel_message(w: int, id: int) -> bool:
 
 
 @kernel
-def bury(w: int, record: int) -> None:
-    """`EventBus._bury`."""
-    post = as_post(w)
+def give_up(w: int, record: int) -> None:
+    """`MailQueue.give_up`."""
+    post = as_mail(w)
     _mark_gone(record)
     if _is_void(w, record):
         post.cancelled += 1
@@ -259,7 +259,7 @@ def bury(w: int, record: int) -> None:
 
 @kernel
 def next_time(w: int) -> float:
-    post = as_post(w)
+    post = as_mail(w)
     while as_vector(post.heap).length:
         heap = data_of(post.heap)
         if _is_waiting(w, record_at(w, post.later, load(heap, 1))):
@@ -270,7 +270,7 @@ def next_time(w: int) -> float:
 
 @kernel
 def has_deliverable(w: int) -> bool:
-    post = as_post(w)
+    post = as_mail(w)
     for word in range(0, as_vector(post.outbox).length, post.stride):
         if _is_waiting(w, data_of(post.outbox) + 8 * word):
             return True
@@ -280,7 +280,7 @@ def has_deliverable(w: int) -> bool:
 @kernel
 def gather(w: int) -> None:
     """Add all that is due by now to `arrived`, in order of time and then of sending."""
-    post, now = as_post(w), as_world(w).time
+    post, now = as_mail(w), as_world(w).time
     while as_vector(post.heap).length and load_float64(data_of(post.heap), 0) <= now:
         copy_record(w, _pop(w), post.arrived)
     sweep_later(w)
@@ -295,7 +295,7 @@ def gather(w: int) -> None:
 @kernel
 def distribute(w: int) -> None:
     """Link what is due into inboxes. The model's own mail is left in `leaving`."""
-    post, world = as_post(w), as_world(w)
+    post, world = as_mail(w), as_world(w)
     receivers, arrived = as_vector(post.receivers), as_vector(post.arrived)
     before, arrived.length = arrived.length, 0
     if post.unread:
@@ -319,7 +319,7 @@ def distribute(w: int) -> None:
             _mark_gone(record)
             post.for_model -= 1
         elif not is_living(w, target):
-            bury(w, record)
+            give_up(w, record)
         else:
             inbox = 2 * (target & SLOT_MASK)  # its first message, and its last
             if inboxes[inbox]:
@@ -339,13 +339,13 @@ def distribute(w: int) -> None:
 
 @inline
 def has_mail(w: int, ref: int) -> bool:
-    return bool(as_post(w).inboxes[2 * (ref & SLOT_MASK)] != 0)
+    return bool(as_mail(w).inboxes[2 * (ref & SLOT_MASK)] != 0)
 
 
 @inline
 def next_mail(w: int, ref: int) -> int:
-    """Take the next message out of an inbox, or give 0. A removed agent's mail is buried."""
-    post, inbox = as_post(w), 2 * (ref & SLOT_MASK)
+    """Take the next message out of an inbox, or give 0. A removed agent's mail is given up."""
+    post, inbox = as_mail(w), 2 * (ref & SLOT_MASK)
     while post.inboxes[inbox]:
         record = record_at(w, post.arrived, post.inboxes[inbox] - 1)
         post.inboxes[inbox] = load(record, NEXT)
@@ -354,15 +354,15 @@ def next_mail(w: int, ref: int) -> int:
             _mark_gone(record)
             post.parent = load(record, ID)
             return record
-        bury(w, record)
+        give_up(w, record)
     post.parent = NO_NUMBER
     return 0
 
 
 @kernel
-def bury_orphans(w: int) -> None:
-    """Bury what removed agents have left in their inboxes."""
-    receivers = as_vector(as_post(w).receivers)
+def drop_orphans(w: int) -> None:
+    """Give up what removed agents have left in their inboxes."""
+    receivers = as_vector(as_mail(w).receivers)
     for place in range(receivers.length):
         if not is_living(w, receivers.data[place]):
             next_mail(w, receivers.data[place])

@@ -116,7 +116,7 @@ py_list, py_tuple, py_set, py_frozenset = map(_object, ("list", "tuple", "set", 
 py_str, py_bytes, py_type_error = map(_object, ("str", "bytes", "TypeError"))
 py_no_arguments = _object("no_arguments")
 name_model, name_ref, name_id = map(_object, ("name.model", "name._ref", "name._id"))
-name_home, name_removed = map(_object, ("name._home", "name._removed"))
+name_handle, name_removed = map(_object, ("name._row_handle", "name._removed"))
 name_get_slowly, name_set_slowly = map(_object, ("name._get_slowly", "name._set_slowly"))
 name_setattr = _object("name.__setattr__")
 

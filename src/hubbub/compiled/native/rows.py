@@ -50,18 +50,18 @@ def _give_id(w: int, slot: int) -> int:
 
 
 @kernel
-def draft(w: int, kind: int) -> int:
+def transient(w: int, kind: int) -> int:
     """A row for an agent that has been made, but not yet added."""
     slot = _new_row(w, kind)
-    store(reserve(w, as_world(w).drafts, 1), 0, slot)
+    store(reserve(w, as_world(w).transients, 1), 0, slot)
     return slot
 
 
 @kernel
 def admit(w: int, slot: int) -> int:
-    drafts = as_vector(as_world(w).drafts)
-    if drafts.data[drafts.length - 1] == slot:
-        drafts.length -= 1
+    transients = as_vector(as_world(w).transients)
+    if transients.data[transients.length - 1] == slot:
+        transients.length -= 1
     return _give_id(w, slot)
 
 
@@ -80,10 +80,10 @@ def revive_rows(w: int, ids: int, kinds: int, count: int) -> None:
 
 
 @kernel
-def draft_rows(w: int, out: int, count: int) -> None:
-    """Rows for a lane to make agents in. Those that it leaves are freed as any draft is."""
+def transient_rows(w: int, out: int, count: int) -> None:
+    """Rows for a lane to make agents in. Those that it leaves are freed as any transient is."""
     for place in range(count):
-        store(out, count - 1 - place, draft(w, 0))
+        store(out, count - 1 - place, transient(w, 0))
 
 
 @kernel
@@ -109,26 +109,26 @@ def has_row(w: int, ref: int) -> bool:
 @inline
 def kind_of(w: int, ref: int) -> int:
     """The class of any agent, with a row or not."""
-    return int(kind_at(w, ref) if has_row(w, ref) else _kind_in_grave(w, ref))
+    return int(kind_at(w, ref) if has_row(w, ref) else _kind_on_tombstone(w, ref))
 
 
 @rare
-def _kind_in_grave(w: int, ref: int) -> int:
-    graves, id = as_world(w).graves, ref >> SLOT_BITS
-    if graves and id >> 2 < as_vector(graves).length:
-        return int(load_int16(data_of(graves), id))
+def _kind_on_tombstone(w: int, ref: int) -> int:
+    tombstones, id = as_world(w).tombstones, ref >> SLOT_BITS
+    if tombstones and id >> 2 < as_vector(tombstones).length:
+        return int(load_int16(data_of(tombstones), id))
     return 0
 
 
 @kernel
 def free_rows(w: int) -> None:
-    """Make the rows of the removed, and of drafts that were never added, free for reuse."""
+    """Make the rows of the removed, and of transients that were never added, free for reuse."""
     world = as_world(w)
-    drafts, departed = as_vector(world.drafts), as_vector(world.departed)
-    for place in range(drafts.length):
-        if world.refs[drafts.data[place]] == 0:
-            store(reserve(w, world.free, 1), 0, drafts.data[place])
-    drafts.length = 0
+    transients, departed = as_vector(world.transients), as_vector(world.departed)
+    for place in range(transients.length):
+        if world.refs[transients.data[place]] == 0:
+            store(reserve(w, world.free, 1), 0, transients.data[place])
+    transients.length = 0
     gone, count = data_of(world.departed) + 8 * world.freed, departed.length - world.freed
     if world.pool:  # turns work on objects
         kept = reserve(w, world.lingering, count)
@@ -142,13 +142,13 @@ def free_rows(w: int) -> None:
 @inline
 def _free(w: int, refs: int, count: int) -> None:
     world = as_world(w)
-    if world.graves:
-        reserve(w, world.graves, (world.next_id >> 2) + 1 - as_vector(world.graves).length)
+    if world.tombstones:
+        reserve(w, world.tombstones, (world.next_id >> 2) + 1 - as_vector(world.tombstones).length)
     slots = reserve(w, world.free, count)
     for place in range(count):
         ref = load(refs, place)
-        if world.graves:
-            store_int16(data_of(world.graves), ref >> SLOT_BITS, kind_at(w, ref))
+        if world.tombstones:
+            store_int16(data_of(world.tombstones), ref >> SLOT_BITS, kind_at(w, ref))
         world.refs[ref & SLOT_MASK] = 0
         store(slots, place, ref & SLOT_MASK)
 

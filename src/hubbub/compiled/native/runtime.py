@@ -8,7 +8,7 @@ from hubbub.compiled.native import arrays
 from hubbub.compiled.native.chains import is_placed
 from hubbub.compiled.native.continuous import *
 from hubbub.compiled.native.deferred import *
-from hubbub.compiled.native.directory import agent_of, name_of, object_of, rename_draft
+from hubbub.compiled.native.directory import agent_of, name_of, object_of, rename_transient
 from hubbub.compiled.native.dynamic import *
 from hubbub.compiled.native.grid import *
 from hubbub.compiled.native.hashes import *
@@ -17,7 +17,7 @@ from hubbub.compiled.native.hex import *
 from hubbub.compiled.native.instances import finds_method, get_attribute, set_attribute
 from hubbub.compiled.native.intrinsics import *
 from hubbub.compiled.native.intrinsics import c_functions
-from hubbub.compiled.native.layout import ERRAND, NEWBORN_REF, SLOT_BITS, SLOT_MASK, Fault
+from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK, UPCALL, Fault
 from hubbub.compiled.native.lists import *
 from hubbub.compiled.native.mail import *
 from hubbub.compiled.native.nearest import continuous_nearest

@@ -5,7 +5,7 @@ has to look at them.
 """
 
 from hubbub.compiled.native.directory import OBJECTS, forget_agent
-from hubbub.compiled.native.intrinsics import as_post, as_vector, as_world, data_of, load, store
+from hubbub.compiled.native.intrinsics import as_mail, as_vector, as_world, data_of, load, store
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.native.lists import allocate
@@ -28,7 +28,7 @@ BOXES = 7
 @inline
 def _box(w: int, number: int) -> int:
     """Each Vector of records."""
-    it = as_post(w)
+    it = as_mail(w)
     return (it.outbox, it.later, it.arrived, it.held, it.leaving, it.dead, it.traced)[number]
 
 
@@ -62,8 +62,8 @@ def sweep_mail(w: int, kept: int) -> int:
     for number in range(BOXES):
         box = as_vector(_box(w, number))
         words += box.length
-        for record in range(0, box.length, as_post(w).stride):
-            for at in range(record + CONVERSATION, record + as_post(w).stride):
+        for record in range(0, box.length, as_mail(w).stride):
+            for at in range(record + CONVERSATION, record + as_mail(w).stride):
                 word = box.data[at]
                 named = word - (NO_NUMBER + 1) - TEXTS if word < -(2**62) else abs(word)
                 if named > 0xFFFF:  # no object lies lower
@@ -82,7 +82,7 @@ def sweep_mail(w: int, kept: int) -> int:
             drop(item)
     store(kept, SIZE, used)
     leave_gil(gil)
-    return words // as_post(w).stride
+    return words // as_mail(w).stride
 
 
 @inline
@@ -104,7 +104,7 @@ def mark_named(w: int, marks: int, columns: int, count: int) -> None:
             if world.refs[row]:
                 how = BY_LIVING if world.refs[row] > 0 else BY_DEAD
                 _mark(w, marks, load(load(columns, column), row), how)
-    for number in range(BOXES if as_post(w).outbox else 0):
+    for number in range(BOXES if as_mail(w).outbox else 0):
         box = as_vector(_box(w, number))
         for at in range(box.length):
             _mark(w, marks, box.data[at], BY_LIVING)

@@ -1,7 +1,7 @@
 """Activations and whole steps. The rules are those of simulation/runner.py."""
 
 from hubbub.compiled.native.intrinsics import (
-    as_post,
+    as_mail,
     as_vector,
     as_world,
     data_of,
@@ -36,7 +36,7 @@ def begin_turn(w: int, ref: int) -> bool:
 
 @kernel
 def _add_readers(w: int, roster: int, low: int, high: int, among: int, count: int) -> int:
-    world, receivers = as_world(w), as_vector(as_post(w).receivers)
+    world, receivers = as_world(w), as_vector(as_mail(w).receivers)
     as_vector(world.order).length = count
     for place in range(receivers.length):
         ref = receivers.data[place]
@@ -77,7 +77,7 @@ def line_up(
     as_vector(world.order).length = 0
     order = reserve(w, world.order, count_members(w, roster, low, high))
     count = copy_members(w, roster, low, high, order)
-    if stage == TURN and as_post(w).unread:
+    if stage == TURN and as_mail(w).unread:
         count = _add_readers(w, roster, low, high, among, count)
         order = data_of(world.order)
     if shuffles and stage != SETUP:
@@ -208,7 +208,7 @@ def advance_with_mail(w: int, steppers: int, newcomers: int, limit: int) -> None
             return
         begin_step(w)
         distribute(w)
-        if _finish_step(w, steppers, newcomers) or as_post(w).for_model:
+        if _finish_step(w, steppers, newcomers) or as_mail(w).for_model:
             return
         if not (has_deliverable(w) or rank(w, steppers, as_world(w).next_id)):
             return

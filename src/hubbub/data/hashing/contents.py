@@ -21,13 +21,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hubbub.core.agent import Agent
-from hubbub.core.agentset import AgentSet
-from hubbub.core.engine import Engine
+from hubbub.core.agentset import AgentSet, members_of
+from hubbub.core.engine import Engine, engine_of, own_engine
+from hubbub.core.fields import has_schema
+from hubbub.core.identity import has_id, id_of
 from hubbub.core.stand_ins import plain_class
 from hubbub.data.hashing.flat import SCALARS, as_bytes, scalar, tagged
 from hubbub.data.hashing.graph import Parts
 from hubbub.messaging.message import Absent, Message
-from hubbub.messaging.perception import View
+from hubbub.messaging.perception import View, viewed
 
 Rule = Callable[[Any], Parts | bytes]
 
@@ -118,9 +120,9 @@ _RULES: dict[type | str, Rule] = {
     "polars.DataFrame": lambda value: Parts("frame", value.get_columns()),
     "pandas.Series": lambda value: _pandas_frame(value.to_frame()),
     "pandas.DataFrame": _pandas_frame,
-    AgentSet: lambda value: as_bytes(value._engine.ids(value._members())),
+    AgentSet: lambda value: as_bytes(engine_of(value).store.ids(members_of(value))),
     "hubbub.Nearby": lambda value: Parts("list", list(value)),
-    View: lambda value: _fixed("view", [value._agent]),
+    View: lambda value: _fixed("view", [viewed(value)]),
     Absent: lambda value: tagged("agent", value.name.encode()),
     Message: lambda value: Parts(
         "message",
@@ -145,8 +147,10 @@ class Contents:
 
     def __init__(self, engine: Engine, state_of: Callable[[Engine], Iterable[Any]]) -> None:
         self._engine, self._state_of = engine, state_of
-        classes = [base for cls in (type(engine.model), *engine.classes) for base in cls.__mro__]
-        self._packages = {_package(cls) for cls in classes if hasattr(cls, "_declared")}
+        classes = [
+            base for cls in (type(engine.model), *engine.store.classes) for base in cls.__mro__
+        ]
+        self._packages = {_package(cls) for cls in classes if has_schema(cls)}
         self._tables = tuple({os.path.basename(file) for file in engine.input_files})
         folders = {_steps(os.path.dirname(file)) for file in engine.input_files}
         self._folders = [f"/{'/'.join(each)}/" for each in folders]
@@ -185,8 +189,8 @@ class Contents:
         cls = type(value)
         if self.is_foreign(value):
             return b"foreign"
-        if issubclass(cls, Agent) and "_id" in dict_of(value):
-            return b"agent %d" % value._id
+        if issubclass(cls, Agent) and has_id(dict_of(value)):
+            return b"agent %d" % id_of(value)
         if cls is FunctionType:
             return Parts(f"function {value.__name__}", _captured(value))
         kind = self._kind(cls)
@@ -253,7 +257,7 @@ class Contents:
         """Whether an object holds more than its flat form shows, or has a spelling to hide."""
         cls = type(value)
         if issubclass(cls, Agent):
-            return "_id" not in dict_of(value)
+            return not has_id(dict_of(value))
         kind = self._kind(cls)
         if issubclass(cls, PurePath) or "numpy.MaskedArray" in kind.bases:
             return True
@@ -272,7 +276,7 @@ class Contents:
     def _home(self, value: Any) -> Any:
         """The engine of a model or a space, or None."""
         is_either = not self._kind(type(value)).bases.isdisjoint(("hubbub.Model", "hubbub.Space"))
-        return dict_of(value).get("_engine") if is_either else None
+        return own_engine(dict_of(value)) if is_either else None
 
     def _leave_out(self, what: str) -> None:
         self.left_out.setdefault(self.where, set()).add(what)

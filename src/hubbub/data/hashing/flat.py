@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
+from hubbub.core.identity import id_of, is_added
+from hubbub.core.random import lists_agents
 
 SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 MAX_DEPTH = 300
@@ -119,7 +121,7 @@ def _split(value: Any) -> tuple[str, Any]:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, Agent):
-        value = getattr(value, "_id", None)
+        value = id_of(value) if is_added(value) else None
     if isinstance(value, enum.Enum):
         return type(value).__name__, str(value.name).encode()
     if isinstance(value, (int, float, str, bytes, PurePath, numbers.Number)):
@@ -132,7 +134,7 @@ def _split(value: Any) -> tuple[str, Any]:
         return "dict", value.items()
     if isinstance(value, (set, frozenset)):
         return "set", value
-    if isinstance(value, Sequence) or hasattr(type(value), "_as_sequence"):
+    if isinstance(value, Sequence) or lists_agents(type(value)):
         return "list", value
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = [getattr(value, field.name, None) for field in dataclasses.fields(value)]

@@ -10,6 +10,7 @@ import polars as pl
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
+from hubbub.core.identity import is_added
 from hubbub.core.missing import is_missing
 from hubbub.data.tables.table import BATCH_ROWS, INDEX_ROWS, Batch, Cells, Table, trimmed
 
@@ -103,6 +104,6 @@ def _spelling(value: Any) -> str | None:
         return None
     if isinstance(value, (float, np.floating)):
         return repr(float(value)).removesuffix(".0")
-    if isinstance(value, Agent) and hasattr(value, "_id"):
+    if isinstance(value, Agent) and is_added(value):
         return value.name
     return str(value)

@@ -11,8 +11,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError, RunError, UnknownNameError, suggest
-from hubbub.core.fields import REQUIRED, Declared
+from hubbub.core.fields import REQUIRED, Schema
 from hubbub.core.random import checked_seed, key_for
 from hubbub.distributed.links import (
     MAX_DEATHS,
@@ -26,7 +27,7 @@ from hubbub.messaging.message import ALL, ENV
 from hubbub.simulation import fallback
 from hubbub.simulation.interrupts import GracefulInterrupt
 from hubbub.simulation.model import Model, unknown_parameter
-from hubbub.simulation.runner import check_run
+from hubbub.simulation.runner import check_run, runner_of
 
 if TYPE_CHECKING:
     from hubbub.distributed.code import Catalog
@@ -50,12 +51,12 @@ class Cluster:
     """
 
     default_steps: ClassVar[int | None] = None
-    _declared: ClassVar[Declared]
+    _declared: ClassVar[Schema]
     _waits_for_joiners = False
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls._declared = Declared(cls, _RESERVED)
+        cls._declared = Schema(cls, _RESERVED)
 
     def __init__(
         self,
@@ -146,9 +147,9 @@ class Cluster:
                         self._wishes.appendleft(leave)  # for after the rollback
                         raise
                 except Exception:
-                    self._conductor.dismiss(member)
+                    self._conductor.shut_down(member)
                     raise
-                self._conductor.dismiss(member)
+                self._conductor.shut_down(member)
 
         with self._door:
             if name not in self._names:
@@ -318,7 +319,7 @@ class Cluster:
         return hashlib.blake2b(repr(found).encode(), digest_size=16).hexdigest()
 
 
-Cluster._declared = Declared(Cluster, _RESERVED)
+Cluster._declared = Schema(Cluster, _RESERVED)
 
 
 def pack(catalog: "Catalog", is_remote: bool, model: Model, seed: int) -> bytes:
@@ -328,7 +329,7 @@ def pack(catalog: "Catalog", is_remote: bool, model: Model, seed: int) -> bytes:
     if not isinstance(model, Model):
         cure = " Call the class to make one." if isinstance(model, type) else ""
         raise InputError(f"A container hosts an hb.Model, not {model!r}.{cure}")
-    if fallback.is_auto(engine := cast(Any, model._engine)) and not model.steps:
+    if fallback.is_auto(engine := cast(Any, engine_of(model))) and not model.steps:
         engine.give_way(InputError("A container needs the Python engine."), "")
     if model.engine != "python" or model.partitions > 1:
         raise InputError("A container runs one whole model on the Python engine. Use that.")
@@ -336,8 +337,8 @@ def pack(catalog: "Catalog", is_remote: bool, model: Model, seed: int) -> bytes:
         raise InputError("That model has taken steps. Give a container a new one.")
     checkpoint, classes = snapshot_of(model)
     try:
-        parcel = checkpoint, classes, {} if model._has_own_seed else {"seed": seed}
-        return catalog.pack(parcel, is_remote)
+        payload = checkpoint, classes, {} if runner_of(model).has_own_seed else {"seed": seed}
+        return catalog.pack(payload, is_remote)
     except Exception as error:
         raise InputError(
             f"{type(model).__name__} cannot be sent to another process ({error}). If it uses a "

@@ -77,7 +77,7 @@ class Conductor:
         self._codes.append(code)
         self._tell_of_peers()
 
-    def dismiss(self, member: Member) -> None:
+    def shut_down(self, member: Member) -> None:
         """What was on its way there goes to another, where mail becomes dead letters."""
         member.link.end()
         del self.members[member.name]

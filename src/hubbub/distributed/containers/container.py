@@ -6,26 +6,22 @@ import pkgutil
 import threading
 import warnings
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 from hubbub.checkpoints.file import Reader
-from hubbub.core.engine import RUNNING
-from hubbub.core.interpreter import PythonEngine
+from hubbub.core.control import RUNNING
+from hubbub.core.engine import engine_of
+from hubbub.core.identity import is_removed
 from hubbub.distributed.containers import travel
 from hubbub.distributed.containers.ledger import new_rows
-from hubbub.distributed.containers.post import (
-    RECEIVER,
-    Passport,
-    Post,
-    PostWire,
-    Row,
-    SimultaneousPost,
-)
+from hubbub.distributed.containers.router import RECEIVER, ClusterRouter, MailWire, Passport, Row
 from hubbub.distributed.host import Host
 from hubbub.messaging import data_requests
+from hubbub.messaging.message import target_of
 from hubbub.simulation import manifest, saving
 from hubbub.simulation.model import Model
-from hubbub.simultaneous.engine import SimultaneousEngine
+from hubbub.simulation.options import python_engine
+from hubbub.simulation.runner import runner_of
 
 IDS_A_CONTAINER = 2**44  # of messages, so that each id is unique in the cluster
 _KEPT = ("number", "former_peers", "passports", "holders", "whereabouts", "departures", "inbound")
@@ -74,24 +70,19 @@ class Container:
         """`saved` is what `save` returned, if the container is being brought back."""
         for code in others:
             host.catalog.unpack(code, is_own=False)
-        self._wire = wire = PostWire(host.catalog)
+        self._wire = wire = MailWire(host.catalog)
         checkpoint, (cls, *named), changes = host.catalog.unpack(own)
         if saved:
             checkpoint, (cls, *named), changes = saved[0], wire.loads(saved[1]), {}
         reader = Reader(io.BytesIO(checkpoint), name)
-        is_simultaneous = reader.header["options"]["schedule"] == "simultaneous"
-        classes = (
-            (SimultaneousEngine, SimultaneousPost) if is_simultaneous else (PythonEngine, Post)
-        )
-        self._model = model = saving.rebuild(
-            reader, cls, changes, None, named, classes
-        ).engine.model
-        self._engine, self._runner = model._engine, model._runner
-        self._bus: Post = model._engine.bus
-        self._bus.container, self._bus.wire, self._bus.ask = name, wire, host.ask
-        wire.bus = self._bus
-        vars(self._bus).update(saved[2] if saved else {})
-        self._bus._runner, self._runner.ends_when_empty = threading.current_thread(), False
+        decode = saving.rebuild(reader, cls, changes, None, named, python_engine)
+        self._model = model = cast(Model, decode.engine.model)
+        self._engine, self._runner = engine_of(model), runner_of(model)
+        self._router = ClusterRouter(self._engine, name, wire, host.ask)
+        self._queue, control = self._router.queue, self._engine.control
+        vars(self._router).update(saved[2] if saved else {})
+        control.runner, control.waits_in_pause = threading.current_thread(), False
+        self._runner.ends_when_empty = False
         self._named = 0  # the ids whose names the driver has
         self._heard: list[str] = []
         self._observers: dict[str, Any] = {}
@@ -100,19 +91,19 @@ class Container:
 
     def start(self, news: News, number: int, steps: int) -> Report:
         def begin() -> None:
-            self._bus.number = number
-            self._bus._next_id += number * IDS_A_CONTAINER
-            self._bus._sent_otherwise -= number * IDS_A_CONTAINER
-            self._engine.steps, self._engine.time = steps, float(steps)
-            self._model._first_parameters = manifest.parameters(self._model)
+            self._router.number = number
+            self._queue.next_id += number * IDS_A_CONTAINER
+            self._queue.sent_otherwise -= number * IDS_A_CONTAINER
+            self._engine.clock.steps, self._engine.clock.time = steps, float(steps)
+            runner_of(self._model).first_parameters = manifest.parameters(self._model)
             self._runner.start()
 
         return self._do(news, begin)
 
     def step(self, news: News) -> Report:
         def take() -> None:
-            self._bus.open_inbound()
-            self._runner.take_steps(self._engine.steps + 1, None, 0)
+            self._router.open_inbound()
+            self._runner.take_steps(self._engine.clock.steps + 1, None, 0)
 
         return self._do(news, take)
 
@@ -121,53 +112,54 @@ class Container:
         return self._do(news, None)
 
     def _do(self, news: News, work: Any) -> Report:
-        bus, engine, error = self._bus, self._engine, None
+        router, engine, error = self._router, self._engine, None
         mail: dict[str, list[Row]] = {}
         travellers = []
         try:
             try:
                 self._hear(news)
             finally:  # an error in `on_arrival` must lose no mail
-                mail = bus.accept([row for blob in news.mail for row in pickle.loads(blob)])
+                mail = router.accept([row for blob in news.mail for row in pickle.loads(blob)])
             if work:
                 work()
-                travellers = travel.depart(bus)
-            for container, rows in bus.take_outbound().items():
+                travellers = travel.depart(router)
+            for container, rows in router.take_outbound().items():
                 mail.setdefault(container, []).extend(rows)
         except Exception as failure:
             error = self._wire.pack_error(failure)
-        is_idle = not (bus.inbound or self._runner.overrides("step")) and self._runner.is_quiet()
+        is_idle = not (router.inbound or self._runner.overrides("step")) and self._runner.is_quiet()
         report = Report(
-            engine.steps,
-            engine.next_id - engine.deaths,
-            engine.next_id > 0,
-            is_idle and not (bus.departures or news.travellers),  # so that a row shows each arrival
-            self._runner._started,
+            engine.clock.steps,
+            engine.store.next_id - engine.store.deaths,
+            engine.store.next_id > 0,
+            is_idle
+            and not (router.departures or news.travellers),  # so that a row shows each arrival
+            self._runner.started,
             self._runner.is_between_steps,
             {container: pickle.dumps(rows) for container, rows in mail.items()},
             travellers,
             self._rows(),
-            engine.stopping,
-            bus.has_sent_end,
-            not any(map(bus._lifts_pause, bus._all_pending())) if bus._paused else None,
+            engine.clock.stopping,
+            router.has_sent_end,
+            not self._queue.lifts_pause() if engine.control.paused else None,
             self._heard,
             error,
         )
-        engine.stopping = bus.has_sent_end = bus._paused = False
+        engine.clock.stopping = router.has_sent_end = engine.control.paused = False
         self._heard = []
         return report
 
     def _hear(self, news: News) -> None:
-        bus = self._bus
+        router = self._router
         for code in news.code:
             self._wire.catalog.unpack(code, is_own=False)
         if news.peers is not None:
-            bus.former_peers.update(bus.peers)
-            bus.peers = news.peers
-        bus.whereabouts |= news.whereabouts
+            router.former_peers.update(router.peers)
+            router.peers = news.peers
+        router.whereabouts |= news.whereabouts
         if news.travellers:
-            travel.arrive(bus, news.travellers)
-            self._engine.set_up_newcomers()
+            travel.arrive(router, news.travellers)
+            self._engine.schedule.set_up_newcomers()
 
     def _rows(self) -> Any:
         rows, self._named = new_rows(self._model, self._wire, self._named)
@@ -175,38 +167,38 @@ class Container:
 
     def answer(self, rows: list[Row]) -> list[Row | None]:
         """Serve data requests that another container is waiting on."""
-        bus, answers = self._bus, list[Row | None]()
-        for question in bus.messages_of(rows):
-            target = question._target
-            if target is not None and target._removed:
-                bus._dead.append(question)
-                bus._dead_count += 1
+        router, queue, answers = self._router, self._queue, list[Row | None]()
+        for question in router.messages_of(rows):
+            target = target_of(question)
+            if target is not None and is_removed(target):
+                queue.dead.append(question)
+                queue.dead_count += 1
                 answers.append(None)
                 continue
-            bus._count_handled()
+            queue.count_handled()
             content = data_requests.answer(
                 self._model if target is None else target, question.content
             )
-            (reply,) = bus._copies(target, [question.source], content, 0, question.conversation)
+            (reply,) = queue.copies(target, [question.source], content, 0, question.conversation)
             reply.id, reply.parent = -question.id - IDS_A_CONTAINER, question.id
-            for listener in bus._listeners:
+            for listener in queue.listeners:
                 listener(reply)
-            bus._sent_otherwise += 1
-            answers.append(bus.row_of(reply, question.source.key))
+            queue.sent_otherwise += 1
+            answers.append(router.row_of(reply, question.source.key))
         return answers
 
     def finish(self, news: News) -> tuple[Report, dict[str, Any]]:
         def end() -> None:
-            self._bus.open_inbound()
+            self._router.open_inbound()
             try:
                 self._runner.end()
-                self._bus._warn_of_losses()
+                self._queue.warn_of_losses()
             finally:
-                self._engine.finish()
+                self._engine.schedule.finish()
 
-        self._bus.departures, wishes = {}, self._bus.departures
+        self._router.departures, wishes = {}, self._router.departures
         report = self._do(news, end)
-        self._bus.departures = wishes
+        self._router.departures = wishes
         return report, self.describe()
 
     def describe(self) -> dict[str, Any]:
@@ -214,15 +206,18 @@ class Container:
         memory = {key: v if wire.can_send(v) else repr(v) for key, v in model.memory.items()}
         facts = manifest.describe(model, model.fingerprint())()
         return {
-            "manifest": wire.dumps(facts | {"container": self._bus.container}),
+            "manifest": wire.dumps(facts | {"container": self._router.container}),
             "memory": wire.dumps(memory),
-            "counts": self._bus.counts,
+            "counts": model.event_bus.counts,
         }
 
     def names(self, most: int) -> list[str]:
         engine = self._engine
         return [
-            each.name for each in engine.objects(engine.everyone.between(0, engine.next_id)[:most])
+            each.name
+            for each in engine.store.objects(
+                engine.store.everyone.between(0, engine.store.next_id)[:most]
+            )
         ]
 
     def observe(self, observer: str, *arguments: Any) -> Any:
@@ -233,7 +228,7 @@ class Container:
 
     def save(self) -> Any:
         checkpoint, classes = snapshot_of(self._model)
-        kept = {name: getattr(self._bus, name) for name in (*_KEPT, "peers")}
+        kept = {name: getattr(self._router, name) for name in (*_KEPT, "peers")}
         return checkpoint, self._wire.dumps(classes), kept
 
 

@@ -5,16 +5,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.names import GivenNames
-from hubbub.data.collector import Sheet, Table
+from hubbub.data.collector import Recording, RowBuffer
 from hubbub.data.result_files import check_free
-from hubbub.data.results import Results, event_classes, tables_in_memory
+from hubbub.data.results import Results, event_classes, lazy_tables, tables_in_memory, trace_of
 from hubbub.data.storage import Address, folder_at
 from hubbub.distributed.wire import Wire
 from hubbub.messaging import trace
 from hubbub.messaging.message import Away
 from hubbub.simulation.model import Model
+from hubbub.simulation.runner import runner_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -22,12 +24,12 @@ if TYPE_CHECKING:
 
 def new_rows(model: Model, wire: Wire, named: int) -> tuple[bytes, int]:
     """Take what has been recorded since the last call. `named` ids have had their names sent."""
-    collector, engine = model._collector, model._engine
+    collector, engine = runner_of(model).collector, engine_of(model)
     sheet, names, is_traced = collector.on_beat, {}, collector.messages is not None
     if sheet.agents or collector.off_beat or is_traced:
         given = engine.names.given
-        names = {id: name for id in range(named, engine.next_id) if (name := given.get(id))}
-        named = engine.next_id
+        names = {id: name for id in range(named, engine.store.next_id) if (name := given.get(id))}
+        named = engine.store.next_id
     metrics = {name: column.values() for name, column in sheet.metrics.columns.items()}
     living = (engine.names.living(id) for id in names) if is_traced else ()
     classes = {(agent.name, type(agent).__name__) for agent in living if agent is not None}
@@ -49,9 +51,9 @@ class Ledger:
 
     def __init__(self, name: str, model: str, wire: Wire) -> None:
         self._wire = wire
-        self.on_beat = Sheet([])
-        self.off_beat: Sheet | None = None
-        self.events: dict[Any, Table] = {}
+        self.on_beat = Recording([])
+        self.off_beat: Recording | None = None
+        self.events: dict[Any, RowBuffer] = {}
         self.messages: list[Any] | None = None
         self._names = GivenNames()
         self.classes: set[tuple[str, str]] = set()  # of the named agents, for flow files
@@ -61,7 +63,7 @@ class Ledger:
     def add(self, packed: bytes, steps: int) -> None:
         metrics, agents, events, messages, off_beat, names, classes = self._wire.loads(packed)
         if len(metrics) != len(self.on_beat.metrics.columns):
-            self.on_beat = Sheet(list(metrics)[2:])
+            self.on_beat = Recording(list(metrics)[2:])
         for row in zip(*metrics.values(), strict=True):
             self.on_beat.metrics.append(row)
         for kept, new in ((self.on_beat.agents, agents), (self.events, events)):
@@ -82,7 +84,7 @@ class Ledger:
         self.manifest = self._wire.loads(described["manifest"]) | {"mail": described["counts"]}
         self._memory = self._wire.loads(described["memory"])
 
-    def _tables(self) -> list[Table]:
+    def _tables(self) -> list[RowBuffer]:
         return [self.on_beat.metrics, *self.on_beat.agents.values(), *self.events.values()]
 
     def mark(self) -> Any:
@@ -146,8 +148,8 @@ class ClusterResults(Mapping[str, Results]):
     def _trace(self) -> "pl.DataFrame":
         import polars as pl
 
-        tracing = [name for name, each in self.items() if "messages" in each._tables] or self
-        table = self._stacked({name: self[name]._trace() for name in tracing})
+        tracing = [name for name, each in self.items() if "messages" in lazy_tables(each)] or self
+        table = self._stacked({name: trace_of(self[name]) for name in tracing})
         return table.with_columns(
             pl.when(pl.col(who).str.contains("@"))
             .then(who)

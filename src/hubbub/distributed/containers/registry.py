@@ -102,7 +102,7 @@ class Server(Cluster):
 
     def _drop(self, name: str, why: str) -> None:
         if member := self._conductor.members.get(name):
-            self._conductor.dismiss(member)
+            self._conductor.shut_down(member)
             self._names = [each for each in self._names if each != name]
             self._announce_leaving(name, self._tickets.pop(name, None), why)
 

@@ -2,7 +2,7 @@
 
 The driver keeps the model: its hooks, layers, memory and mail. Each partition keeps its agents,
 and *ghosts*, which are copies of the declared fields of others near its border. Any other agent
-is *hollow* there: it has an id, a name and a class.
+is a *stub* there: it has an id, a name and a class.
 
 driver, commit, team     the driver's engine, the end of an activation, and its processes
 worker, reach            a partition, and what its turns may do

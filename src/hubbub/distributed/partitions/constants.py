@@ -9,6 +9,7 @@ from types import MemberDescriptorType
 from typing import Any
 
 from hubbub.core.agent import Agent
+from hubbub.core.fields import own_schema
 from hubbub.distributed.wire import SIMPLE
 from hubbub.simultaneous.kinds import KINDS, compares_by_value
 from hubbub.simultaneous.namespaces import Namespace, OfModule, Survey, functions_in
@@ -28,9 +29,7 @@ def _namespaces(survey: Survey) -> Iterator[tuple[tuple[str, str], Namespace]]:
 
 def _entries(survey: Survey) -> Iterator[tuple[Key, Any]]:
     for key, namespace in _namespaces(survey):
-        declared = (
-            None if isinstance(namespace, OfModule) else vars(namespace.owner).get("_declared")
-        )
+        declared = None if isinstance(namespace, OfModule) else own_schema(namespace.owner)
         for name, value in namespace.entries().items():
             if not (declared and name in declared.fields):
                 yield (*key, name), value

@@ -1,4 +1,4 @@
-"""The engine of a model with `partitions`, in the process that runs its hooks.
+"""The store of a model with `partitions`, in the process that runs its hooks.
 
 The model is whole until its first activation, and again when the run ends. In between, activating,
 counting, and reading or setting a field of many agents go to the partitions. Whatever else needs an
@@ -8,84 +8,87 @@ agent or the space makes the model whole for a while, which is slow but gives th
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column, each_of
-from hubbub.core.engine import TURN, Members, Roster, Stage
+from hubbub.core.engine import Engine, engine_of
 from hubbub.core.errors import HubbubError, InputError, RunError
 from hubbub.core.fields import Field
+from hubbub.core.identity import id_of, is_removed, mark_removed
+from hubbub.core.positions import first_position, set_home
+from hubbub.core.protocols import index_of
+from hubbub.core.python_store import Agents
+from hubbub.core.schedule import Stage
+from hubbub.core.store import Members
 from hubbub.distributed.code import Catalog
 from hubbub.distributed.links import checked_interval, transport_for
 from hubbub.distributed.partitions import constants, regions, shared
-from hubbub.distributed.partitions.commit import Activation
-from hubbub.distributed.partitions.holding import ONLOOKING, Holding, Numbers, RollRoster, Span
+from hubbub.distributed.partitions.holding import ONLOOKING, Numbers, RollRoster, Span, SplitStore
 from hubbub.distributed.partitions.mirror import Name
 from hubbub.distributed.partitions.team import Team
 from hubbub.distributed.partitions.worker import News
-from hubbub.messaging.bus import Mail
-from hubbub.simultaneous import commit
+from hubbub.messaging.message import Mail
 from hubbub.simultaneous.kinds import parts_in
 from hubbub.space.grid_shortcuts import QUERIES
+from hubbub.space.interface import set_index
+
+if TYPE_CHECKING:
+    from hubbub.distributed.partitions.schedule import DriverSchedule
 
 _GATHERS_BEFORE_WARNING = 3
-_MOST_WHOLE = 100  # activations in the driver, before the partitions get another try
 
 
-class HollowIndex:
+class StubIndex:
     """A space's index while its agents are elsewhere."""
 
     def __init__(self, space: Any) -> None:
         self._space = space
 
-    def position(self, agent: Agent[Any]) -> Any:
-        return agent._pos  # a hollow agent fetches the others itself
+    def position(self, agent: Agent) -> Any:
+        return first_position(agent)  # a stub fetches the others itself
 
-    def leave(self, agent: Agent[Any], pos: Any) -> None:
+    def leave(self, agent: Agent, pos: Any) -> None:
         """A newborn is in no index until it has been shipped."""
 
     def __getattr__(self, name: str) -> Any:
-        self._space._engine.make_whole("the model's own code uses the space")
-        return getattr(self._space._index, name)
+        engine_of(self._space).store.make_whole("the model's own code uses the space")
+        return getattr(index_of(self._space), name)
 
 
-class SplitEngine(Holding):
+class DriverStore(SplitStore):
     """`held` are the *residents*: newborns, until the next request takes them away."""
 
     wire: shared.SplitWire
     team: Team
+    schedule: "DriverSchedule"
 
     def __init__(
-        self, *arguments: Any, partitions: int, address: Any = None, checkpoint_every: Any = None
+        self, engine: Engine, partitions: int, address: str | None, checkpoint_every: object
     ) -> None:
-        super().__init__(*arguments)
+        super().__init__(engine)
         self.partitions, self._address = partitions, address
         self._every = checked_interval(checkpoint_every)
         self._has_team = self._is_broken = False
-        self._gathers = 0
-        self._stay_whole = 0  # for how many more activations
+        self.gathers = 0
+        self.stay_whole = 0  # for how many more activations
 
     # A run.
 
     def prepare(self) -> None:
         self._check_not_broken()
-        self._gathers = self._stay_whole = 0
-        regions.checked_reach(self.model, self.spaces)
+        self.gathers = self.stay_whole = 0
+        regions.checked_reach(self.engine.model, self.engine.spaces)
         self._transport = transport_for(self._address)
 
-    def finish(self) -> None:
-        try:
-            if self.is_split and not self.team.is_midway:
-                self.make_whole()
-        finally:
-            super().finish()
-            self._is_broken = self.is_split
-            if self._has_team:
-                self._has_team = False
-                self.team.end()
+    def end_team(self) -> None:
+        self._is_broken = self.is_split
+        if self._has_team:
+            self._has_team = False
+            self.team.end()
 
     def _check_not_broken(self) -> None:
         if self._is_broken or (self.is_split and self.team.is_midway):
@@ -95,7 +98,7 @@ class SplitEngine(Holding):
             )
 
     def _start_team(self) -> None:
-        model, catalog = self.model, Catalog()
+        model, catalog = self.engine.model, Catalog()
         options = {name: getattr(model, name) for name in ("seed", "schedule", "threads")}
         options |= {"engine": "python", "partitions": 1, "record": ()}
         try:
@@ -107,38 +110,42 @@ class SplitEngine(Holding):
             ) from None
         self.wire = shared.SplitWire(self, catalog)
         self.team = Team(self._transport, self.wire, code, self.partitions, bool(self._every))
-        self._has_team, self._code = True, constants.code(self.survey())
+        self._has_team, self._code = True, constants.code(self.schedule.survey())
         self._origins = constants.origins(self._code)
         self.team.start()
 
     def _split(self) -> None:
-        self._reach = regions.checked_reach(self.model, self.spaces)
+        self._reach = regions.checked_reach(self.engine.model, self.engine.spaces)
         if not self._has_team:
             self._start_team()
         agents = self.everyone.between(0, self.next_id)
-        positions = [agent._pos for agent in agents if agent._pos is not None]
-        space = next(iter(self.spaces), None)
-        self.regions = space and regions.cut(space, positions, self.partitions, self._reach)
-        self.held = {agent._id: agent for agent in agents}
+        positions = [first_position(agent) for agent in agents if first_position(agent) is not None]
+        space = next(iter(self.engine.spaces), None)
+        self.regions = (
+            regions.cut(space, positions, self.partitions, self._reach) if space else None
+        )
+        self.held = {id_of(agent): agent for agent in agents}
         self.known.update(self.held)
         holdings: list[Any] = [own_attributes(agent).values() for agent in agents]
-        holdings += [(each.content, each.conversation) for each in self.bus._all_pending()]
+        holdings += [
+            (each.content, each.conversation) for each in self.schedule.queue.all_pending()
+        ]
         self.wire.mirror.note_common(holdings)
         self._most_in_common = 2 * len(self.wire.mirror.in_common) + len(agents) + 1000
         self.wire.mirror.publish()
-        parcels = self.parcels(None)  # first, so that a failure leaves the model whole
+        payloads = self.payloads(None)  # first, so that a failure leaves the model whole
         self._roll = self._span_of(agents)
         self._owners = np.zeros(len(agents), np.int64)
-        self._newcomers: list[Agent[Any]] = []
+        self._newcomers: list[Agent] = []
         self._leavers: list[int] = []
         self._waiting: list[list[bytes]] = [[] for _ in range(self.partitions)]
         self.is_split = True
         if space:
-            space._index = HollowIndex(space)
+            set_index(space, StubIndex(space))
             for name in QUERIES:
                 vars(space).pop(name, None)
         self._restart_rosters([])
-        self._hand_over(*parcels)
+        self._hand_over(*payloads)
         load = self._begin_anew()
         for number in range(self.partitions):
             self.team.start_log(number, [])
@@ -146,59 +153,65 @@ class SplitEngine(Holding):
 
     def _begin_anew(self) -> tuple[Any, ...]:
         """The request that empties a partition. The next news then has all that there is."""
-        roll, self._saved_at = self.roll(), self.steps
+        roll, self._saved_at = self.roll(), self.engine.clock.steps
         self._born, self._died = [(roll.ids, roll.kinds)], list[int]()
         self._names: dict[int, str] = {}
         self._sent: dict[Name, bytes] = {}
         self._classes_sent = 0
-        names = {name: value for name, value in vars(self.names).items() if name != "_engine"}
-        space = self.spaces and self.wire.checked(shared.shape_of(self.spaces[0]), "The space")
+        names = {name: value for name, value in vars(self.engine.names).items() if name != "engine"}
+        space = self.engine.spaces and self.wire.checked(
+            shared.shape_of(self.engine.spaces[0]), "The space"
+        )
         world = self.wire.dumps((self.partitions, self.regions, names))
         return "load", world, space or None, self._reach
 
     def _save(self) -> None:
         """Let each partition's log begin with the present."""
-        parcels = self.ask("copy_out", [True] * self.partitions)
+        payloads = self.ask("copy_out", [True] * self.partitions)
         load, news = self._begin_anew(), self._news()[0]
-        for number, parcel in enumerate(parcels):
-            self.team.start_log(number, [load, ("hear", replace(news, parcels=[parcel]))])
+        for number, payload in enumerate(payloads):
+            self.team.start_log(number, [load, ("hear", replace(news, payloads=[payload]))])
 
     def make_whole(self, why: str = "") -> None:
-        self.refuse_onlooker(ONLOOKING)
+        self.engine.control.refuse_onlooker(ONLOOKING)
         self._check_not_broken()
         if not self.is_split:
             return
-        parcels = self.ask("copy_out", [False] * self.partitions, with_residents=False)
+        payloads = self.ask("copy_out", [False] * self.partitions, with_residents=False)
         residents, self.is_split = list(self.held.values()), False
-        for space in self.spaces:
-            space._index = space._python_index(self)
-            for agent, pos in [(each, each._pos) for each in residents if each._pos is not None]:
-                agent._home = agent._pos = None
-                space._index.put(agent, pos)
-        for parcel in parcels:
-            self.unpack(parcel)
+        for space in self.engine.spaces:
+            set_index(space, super().new_index(space))
+            for agent, pos in [
+                (each, first_position(each))
+                for each in residents
+                if first_position(each) is not None
+            ]:
+                set_home(agent, None, None)
+                index_of(space).put(agent, pos)
+        for payload in payloads:
+            self.unpack(payload)
         self._restart_rosters([agent for _, agent in sorted(self.held.items())])
         self.held = {}
-        self._count_gather(why)
+        self.count_gather(why)
 
-    def _count_gather(self, why: str) -> None:
-        self._gathers += bool(why)
-        if why and self._gathers == _GATHERS_BEFORE_WARNING:
+    def count_gather(self, why: str) -> None:
+        self.gathers += bool(why)
+        if why and self.gathers == _GATHERS_BEFORE_WARNING:
             warnings.warn(
                 f"The partitions keep being gathered in one process, because {why}. That is slow. "
                 "In the model's hooks, keep to activate, len, column, set and the aggregates.",
                 stacklevel=3,
             )
 
-    def _restart_rosters(self, agents: list[Agent[Any]]) -> None:
+    def _restart_rosters(self, agents: list[Agent]) -> None:
         self.everyone.start_over(agents)
-        for roster in self._rosters.values():
+        for roster in self.rosters.values():
             assert isinstance(roster, RollRoster)
             roster.start_over([])
 
-    def touch(self, agent: Agent[Any], name: str) -> None:
-        self.refuse_onlooker(ONLOOKING)
-        if agent._removed:
+    def touch(self, agent: Agent, name: str) -> None:
+        self.engine.control.refuse_onlooker(ONLOOKING)
+        if is_removed(agent):
             raise RunError(f"{agent.name} was removed in a partition, and its {name} with it.")
         self.make_whole(f"the model's own code uses {name.lstrip('_')} of {agent.name}")
 
@@ -208,7 +221,7 @@ class SplitEngine(Holding):
 
     # Who there is, and where.
 
-    def _span_of(self, agents: list[Agent[Any]]) -> Span:
+    def _span_of(self, agents: list[Agent]) -> Span:
         kinds = {cls: kind for kind, cls in enumerate(self.classes)}
         return Span(
             self, self.ids(agents), np.array([kinds[a.__class__] for a in agents], np.int64)
@@ -233,22 +246,22 @@ class SplitEngine(Holding):
         owners = self.owners_of(ids)
         return [ids[owners == number] for number in range(self.partitions)]
 
-    def admit(self, agent: Agent[Any], name: str | None) -> None:
+    def admit(self, agent: Agent, name: str | None) -> None:
         super().admit(agent, name)
         if self.is_split:
             self._newcomers.append(self.everyone.agents.pop())
-            self.held[agent._id] = self.known[agent._id] = agent
-            self._names |= {agent._id: name} if name else {}
+            self.held[id_of(agent)] = self.known[id_of(agent)] = agent
+            self._names |= {id_of(agent): name} if name else {}
 
-    def remove(self, agent: Agent[Any]) -> None:
-        if not self.is_split or agent._removed:
+    def remove(self, agent: Agent) -> None:
+        if not self.is_split or is_removed(agent):
             return super().remove(agent)
-        self._leavers.append(agent._id)
-        if self.held.pop(agent._id, None):
+        self._leavers.append(id_of(agent))
+        if self.held.pop(id_of(agent), None):
             return super().remove(agent)
-        agent._removed = True
+        mark_removed(agent)
         self.deaths += 1
-        return self.departed.append(agent._id)
+        return self.departed.append(id_of(agent))
 
     # Talking to the partitions.
 
@@ -266,20 +279,20 @@ class SplitEngine(Holding):
         if self.held:
             self.note_common()
             self.wire.mirror.publish()
-            self._hand_over(*self.parcels(None))
+            self._hand_over(*self.payloads(None))
 
-    def _hand_over(self, parcels: list[bytes | None], ids: Numbers, owners: Numbers) -> None:
-        self.forward(parcels, ids, owners)
+    def _hand_over(self, payloads: list[bytes | None], ids: Numbers, owners: Numbers) -> None:
+        self.forward(payloads, ids, owners)
         while self.held:
             agent = self.held.popitem()[1]
-            agent._home = None
+            set_home(agent, None, first_position(agent))
             self.release(agent)
 
-    def forward(self, parcels: list[bytes | None], ids: Numbers, owners: Numbers) -> None:
+    def forward(self, payloads: list[bytes | None], ids: Numbers, owners: Numbers) -> None:
         places = self.roll().ids.searchsorted(ids)
         self._owners[places] = owners
-        for waiting, parcel in zip(self._waiting, parcels, strict=True):
-            waiting += [parcel] if parcel else []
+        for waiting, payload in zip(self._waiting, payloads, strict=True):
+            waiting += [payload] if payload else []
 
     def _news(self) -> list[News]:
         self.roll()
@@ -289,10 +302,16 @@ class SplitEngine(Holding):
         }
         is_new = self._classes_sent != len(self.classes)
         ids, kinds = (np.concatenate(each) for each in zip(*self._born, strict=True))
-        clock = self.steps, self.time, self.next_id, self.deaths, self.bus._next_id
+        clock = (
+            self.engine.clock.steps,
+            self.engine.clock.time,
+            self.next_id,
+            self.deaths,
+            self.schedule.queue.next_id,
+        )
         common = clock, self.wire.dumps(self.classes) if is_new else None, (ids, kinds, self._names)
-        code = constants.origins(constants.code(self.survey())) if is_new else None
-        news = [News(*common, self._died, changed, code, parcels) for parcels in self._waiting]
+        code = constants.origins(constants.code(self.schedule.survey())) if is_new else None
+        news = [News(*common, self._died, changed, code, payloads) for payloads in self._waiting]
         self._born, self._died, self._names = [(ids[:0], kinds[:0])], [], {}
         self._sent, self._classes_sent = present, len(self.classes)
         self._waiting = [[] for _ in self._waiting]
@@ -304,47 +323,14 @@ class SplitEngine(Holding):
         if with_residents:
             self.ship_residents()
         requests = [(method, *row) for row in zip(self._news(), *columns, strict=True)]
-        return self.team.ask(requests, self.bus._can_cancel)
+        return self.team.ask(requests, self.schedule.queue.can_cancel)
 
-    def activate(
-        self, roster: Roster, low: int, high: int, stage: Stage, among: Roster, shuffles: bool
-    ) -> None:
-        if stage == "setup":
-            self.make_whole()
-            return super().activate(roster, low, high, stage, among, shuffles)
-        high = min(high, self.first_newborn)
-        ids = self.ids(roster.between(low, high))
-        if stage == TURN and self.bus._inboxes:
-            readers = self.ids(list(self.bus._inboxes))
-            ids = np.union1d(ids, np.intersect1d(readers, self.ids(among.between(low, high))))
-        ids = ids[~np.isin(ids, self.ids(list(self.bus._held)))]
-        self.lottery.begin_activation(self.steps)
-        self.edge_writes = {}
-        if not len(ids):
-            return None
-        if self.dead_end:
-            raise self.dead_end
-        if self._stay_whole:
-            self._stay_whole -= 1
-        elif why := self._activate_apart(ids, stage):
-            self.make_whole()
-            self._stay_whole = min(self._gathers, _MOST_WHOLE)  # as each attempt wastes the turns
-            self._count_gather(why)
-        else:
-            return None
-        agents = self.everyone.between(0, self.next_id)
-        order = [agents[place] for place in self.ids(agents).searchsorted(ids).tolist()]
-        try:
-            return commit.apply(self, self.take_turns(order, stage), stage == TURN)
-        finally:
-            super().finish()  # no class may be sent with its guards
-
-    def _activate_apart(self, ids: Numbers, stage: Stage) -> str:
-        """Returns why the partitions cannot do it, if they cannot."""
+    def split_for(self, stage: Stage) -> str:
+        """Get the partitions ready for an activation, or return why they cannot take it."""
         if not isinstance(stage, str):
             return "activate was given a function, and not the name of a method"
         if self._has_team:
-            now = constants.code(self.survey())
+            now = constants.code(self.schedule.survey())
             origins = constants.origins(now)
             for key, value in self._code.items():
                 if now.get(key) is not value or origins[key] != self._origins[key]:
@@ -354,14 +340,14 @@ class SplitEngine(Holding):
             self.make_whole()  # to find which of those are still held
         if not self.is_split:
             self._split()
-        elif self._every and self.steps >= self._saved_at + self._every:
+        elif self._every and self.engine.clock.steps >= self._saved_at + self._every:
             self._save()
-        return Activation(self, ids, stage).run()
+        return ""
 
     def _is_remote(self) -> bool:
         """Whether to ask the partitions. An agent whose setup is running must stay here."""
-        self.refuse_onlooker(ONLOOKING)
-        if self.actor or self.actor_of_task:
+        self.engine.control.refuse_onlooker(ONLOOKING)
+        if self.engine.actor or self.engine.actor_of_task:
             self.make_whole("an agent's setup reads or sets a field of all")
         if self.is_split:
             self.ship_residents()
@@ -375,7 +361,7 @@ class SplitEngine(Holding):
             np.concatenate(shares), kind="stable"
         )
 
-    def read(self, members: Members, field: Field, into: Column) -> None:
+    def read(self, members: Agents, field: Field, into: Column) -> None:
         if not self._is_remote():
             return super().read(members, field, into)
         pieces, order = self._collect(members, field.name, True)
@@ -386,7 +372,7 @@ class SplitEngine(Holding):
             return into.extend_parts(part[order] for part in joined.parts())
         return into.extend([joined.objects[place] for place in order.tolist()])
 
-    def measure(self, members: Members, name: str, measure: Any) -> list[Any]:
+    def measure(self, members: Agents, name: str, measure: Any) -> list[Any]:
         if self._is_remote():
             try:
                 pieces, order = self._collect(members, name, False)
@@ -397,7 +383,7 @@ class SplitEngine(Holding):
                 return [values[place] for place in order.tolist()]
         return super().measure(members, name, measure)
 
-    def write(self, members: Members, field: Field, is_column: bool, values: Any) -> None:
+    def write(self, members: Agents, field: Field, is_column: bool, values: Any) -> None:
         if not self._is_remote():
             return super().write(members, field, is_column, values)
         packed = self.wire.checked(each_of(is_column, values, field.type, len(members)), field.name)

@@ -1,33 +1,39 @@
-"""An engine that knows of all agents, and holds only some."""
+"""A store that knows of all agents, and holds only some."""
 
 import sys
 import weakref
 from collections.abc import Iterator, Sequence
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.checkpoints.encoder import AGENTS_OWN, attributes_of, own_attributes
-from hubbub.core.agent import Agent
-from hubbub.core.engine import Members, Roster
+from hubbub.checkpoints.encoder import attributes_of, own_attributes
+from hubbub.core.agent import HIDDEN, IDENTITY, STATE, Agent
+from hubbub.core.engine import Engine, engine_of
+from hubbub.core.fields import SCHEMA_MARKS, schema_of
+from hubbub.core.identity import drawn_state, id_of
+from hubbub.core.positions import first_position, leave_home
+from hubbub.core.protocols import ModelLike, index_of
+from hubbub.core.python_store import Agents, PythonStore
+from hubbub.core.random import set_state
 from hubbub.core.roster import ListRoster
-from hubbub.core.stand_ins import stand_in
+from hubbub.core.stand_ins import STAND_IN_MARKS, set_class, stand_in
+from hubbub.core.store import Accepts, Members, Roster
 from hubbub.distributed.partitions.regions import Regions
-from hubbub.distributed.wire import Wire
-from hubbub.simultaneous.engine import SimultaneousEngine
 from hubbub.simultaneous.namespaces import is_users
+
+if TYPE_CHECKING:
+    from hubbub.distributed.partitions.shared import SplitWire
 
 Numbers = NDArray[Any]
 
 ONLOOKING = "read the agents of a partitioned model"
-_KEPT = ("model", "_id", "_name", "_removed")
-_KNOWN = frozenset({*_KEPT, "id", "name", "removed", "_declared", "_plain"})
-_set_class = vars(object)["__class__"].__set__
+_KNOWN = frozenset({*IDENTITY, "id", "name", "removed", *SCHEMA_MARKS, *STAND_IN_MARKS})
 
 
-class Hollow:
+class Stub:
     """An agent whose state is in another process. Its engine hears when more is asked of it."""
 
     __slots__ = ()
@@ -40,193 +46,191 @@ class Hollow:
         if name == "__dict__":
             is_known = not is_users(sys._getframe(1).f_globals.get("__name__"))
         if not (is_known or type(getattr(type(self), name, None)) is FunctionType):
-            self.model._engine.touch(self, name)
+            split_store(self.model).touch(self, name)
         return object.__getattribute__(self, name)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name != "_removed":
-            self.model._engine.touch(self, name)
-        is_filled = not issubclass(type(self), Hollow)  # then its own class converts the value
+        split_store(self.model).touch(self, name)
+        is_filled = not issubclass(type(self), Stub)  # then its own class converts the value
         (setattr if is_filled else object.__setattr__)(self, name, value)
 
 
-def hollow_out(agent: Agent[Any]) -> None:
-    if not isinstance(agent, Hollow):
+def make_stub(agent: Agent) -> None:
+    if not isinstance(agent, Stub):
         attributes = vars(agent)
-        kept = {name: attributes.get(name) for name in _KEPT}
-        _set_class(agent, stand_in(type(agent), Hollow))  # first, as another thread may be reading
+        kept = {name: attributes.get(name) for name in IDENTITY}
+        set_class(agent, stand_in(type(agent), Stub))  # first, as another thread may be reading
         attributes.update(kept)
         for name in attributes.keys() - kept.keys():
             del attributes[name]
 
 
-def _fill(agent: Agent[Any], state: dict[str, Any]) -> None:
-    for name in vars(agent).keys() - _KEPT:  # a ghost's, which its agent may have deleted since
+def _fill(agent: Agent, state: dict[str, Any]) -> None:
+    for name in vars(agent).keys() - IDENTITY:  # a ghost's, which its agent may have deleted since
         del vars(agent)[name]
-    vars(agent).update(_stream=None, _home=None, _pos=None, _elsewhere=None)
+    vars(agent).update(dict.fromkeys(STATE))
     for name, value in state.items():
         object.__setattr__(agent, name, value)
-    _set_class(agent, agent.__class__)
+    set_class(agent, agent.__class__)
 
 
-def _undeclared(agent: Agent[Any]) -> dict[str, Any] | None:
+def _undeclared(agent: Agent) -> dict[str, Any] | None:
     state = attributes_of(agent)
-    names = state.keys() - AGENTS_OWN - agent._declared.fields.keys()
+    names = state.keys() - HIDDEN - schema_of(agent).fields.keys()
     return {name: state[name] for name in names} or None
 
 
-class Span(Sequence[Agent[Any]]):
+class Span(Sequence[Agent]):
     """Members by id. They get objects only if they are looped over."""
 
-    def __init__(self, engine: "Holding", ids: Numbers, kinds: Numbers) -> None:
-        self._engine, self.ids, self.kinds = engine, ids, kinds
+    def __init__(self, store: "SplitStore", ids: Numbers, kinds: Numbers) -> None:
+        self.store, self.ids, self.kinds = store, ids, kinds
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, place: Any) -> Any:
-        engine, ids, kinds = self._engine, self.ids[place], self.kinds[place]
+        store, ids, kinds = self.store, self.ids[place], self.kinds[place]
         if isinstance(place, slice):
-            return Span(engine, ids, kinds)
-        return engine.object_for(int(ids), engine.classes[kinds], False)
+            return Span(store, ids, kinds)
+        return store.object_for(int(ids), store.classes[kinds], False)
 
-    def __iter__(self) -> Iterator[Agent[Any]]:
-        engine, pairs = self._engine, zip(self.ids.tolist(), self.kinds.tolist(), strict=True)
-        return iter([engine.object_for(id, engine.classes[kind], False) for id, kind in pairs])
+    def __iter__(self) -> Iterator[Agent]:
+        store, pairs = self.store, zip(self.ids.tolist(), self.kinds.tolist(), strict=True)
+        return iter([store.object_for(id, store.classes[kind], False) for id, kind in pairs])
 
 
 class RollRoster(ListRoster):
     """While the model is split, this goes by the engine's roll of ids."""
 
-    _engine: "Holding"
+    store: "SplitStore"
     _roll: Any = None
 
     def _span(self) -> Span:
-        engine, roll = self._engine, self._engine.roll()
+        store, roll = self.store, self.store.roll()
         if self._roll is not roll:
-            wanted = np.array([not self._accepts or self._accepts(c) for c in engine.classes], bool)
+            wanted = np.array([not self.accepts or self.accepts(c) for c in store.classes], bool)
             self._roll, chosen = roll, wanted[roll.kinds]
-            self._members = Span(engine, roll.ids[chosen], roll.kinds[chosen])
+            self._members = Span(store, roll.ids[chosen], roll.kinds[chosen])
         return self._members
 
     def refresh(self) -> None:
-        if not self._engine.is_split:
+        if not self.store.is_split:
             super().refresh()
 
-    def start_over(self, agents: list[Agent[Any]]) -> None:
-        self.agents, self._holes, self._ids_seen = agents, [], 0
-        self._deaths_seen = self._engine.deaths
-
     def rank(self, id: int) -> int:
-        self._engine.refuse_onlooker(ONLOOKING)
-        if not self._engine.is_split:
+        self.store.engine.control.refuse_onlooker(ONLOOKING)
+        if not self.store.is_split:
             return super().rank(id)
-        self._engine.check_global_query()
+        self.store.check_global_query()
         return int(self._span().ids.searchsorted(id))
 
     def nth(self, rank: int) -> Any:
-        self._engine.refuse_onlooker(ONLOOKING)
-        return self._span()[rank] if self._engine.is_split else super().nth(rank)
+        self.store.engine.control.refuse_onlooker(ONLOOKING)
+        return self._span()[rank] if self.store.is_split else super().nth(rank)
 
     def between(self, low: int, high: int) -> Any:
-        self._engine.refuse_onlooker(ONLOOKING)
-        if not self._engine.is_split:
+        self.store.engine.control.refuse_onlooker(ONLOOKING)
+        if not self.store.is_split:
             return super().between(low, high)
         if high - low > 1:
-            self._engine.check_global_query()
+            self.store.check_global_query()
         span = self._span()
         places = slice(*span.ids.searchsorted([low, high]))
-        return Span(self._engine, span.ids[places], span.kinds[places])
+        return Span(self.store, span.ids[places], span.kinds[places])
 
 
-class Holding(SimultaneousEngine):
+class SplitStore(PythonStore):
     everyone: RollRoster
-    wire: Wire
+    wire: "SplitWire"
     regions: Regions | None  # None with no space
     partitions: int
     is_split = False
 
-    def __init__(self, *arguments: Any) -> None:
-        super().__init__(*arguments)
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
         self.everyone = RollRoster(self, [])
-        self.held: dict[int, Agent[Any]] = {}
-        self.known: weakref.WeakValueDictionary[int, Agent[Any]] = weakref.WeakValueDictionary()
+        self.held: dict[int, Agent] = {}
+        self.known: weakref.WeakValueDictionary[int, Agent] = weakref.WeakValueDictionary()
 
     def roll(self) -> Span:
         """All the living. A new object whenever they have changed."""
         raise NotImplementedError
 
-    def touch(self, agent: Agent[Any], name: str) -> None:
-        """Fill a hollow agent, or raise."""
+    def touch(self, agent: Any, name: str) -> None:
+        """Fill a stub, or raise."""
         raise NotImplementedError
 
     def check_global_query(self) -> None:
         pass
 
-    def roster_of(self, accepts: Any) -> Roster:
+    def roster_of(self, accepts: Accepts) -> Roster:
         return RollRoster(self, [], accepts)
 
     def fixed_roster(self, members: Members) -> Roster:
         return ListRoster(self, list(members))
 
     def ids(self, members: Members) -> Numbers:
-        return members.ids if type(members) is Span else super().ids(members)
+        return members.ids if type(members) is Span else super().ids(cast(Agents, members))
 
     def by_class(self, members: Members) -> Any:
         if type(members) is not Span:
-            return super().by_class(members)
+            return super().by_class(cast(Agents, members))
         chosen = {kind: members.kinds == kind for kind in np.unique(members.kinds).tolist()}
         return {
             self.classes[kind]: Span(self, members.ids[each], members.kinds[each])
             for kind, each in chosen.items()
         }
 
-    def object_for(self, id: int, cls: type[Agent[Any]], is_removed: bool) -> Agent[Any]:
+    def object_for(self, id: int, cls: type[Agent], is_removed: bool) -> Agent:
         agent = self.known.get(id)
         if agent is None:
-            agent = self.known[id] = object.__new__(stand_in(cls, Hollow))
-            name = self.names.given.get(id)
-            vars(agent).update(model=self.model, _id=id, _name=name, _removed=is_removed)
+            agent = self.known[id] = object.__new__(stand_in(cls, Stub))
+            identity = self.engine.model, id, self.engine.names.given.get(id), is_removed
+            vars(agent).update(zip(IDENTITY, identity, strict=True))
         return agent
 
-    # Parcels: agents that change hands, and ghosts.
+    # Payloads: agents that change hands, and ghosts.
 
-    def parcels(self, own: int | None) -> tuple[list[bytes | None], Numbers, Numbers]:
-        """Let go of those who belong elsewhere. Returns a parcel for each partition, and the ids
+    def payloads(self, own: int | None) -> tuple[list[bytes | None], Numbers, Numbers]:
+        """Let go of those who belong elsewhere. Returns a payload for each partition, and the ids
         and new owners of those who left. The driver's `own` is None."""
         agents, regions = list(self.held.values()), self.regions
         ids = super().ids(agents)
         owners = np.full(len(agents), own) if own is not None else ids % self.partitions
-        placed = np.flatnonzero([regions is not None and a._pos is not None for a in agents])
+        placed = np.flatnonzero(
+            [regions is not None and first_position(a) is not None for a in agents]
+        )
         near = [placed] * self.partitions
         if regions:
-            keys = regions.keys(self.spaces[0], [agents[place]._pos for place in placed.tolist()])
+            keys = regions.keys(
+                self.engine.spaces[0], [first_position(agents[place]) for place in placed.tolist()]
+            )
             owners[placed] = regions.owners(keys)
             near = [placed[regions.is_near(keys, each)] for each in range(self.partitions)]
-        parcels = []
+        payloads = []
         for region, places in enumerate(near):
             movers = [
                 agents[p] for p in np.flatnonzero((owners == region) & (region != own)).tolist()
             ]
             ghosts = [agents[place] for place in places[owners[places] != region].tolist()]
-            parcels.append(self.pack(movers, ghosts) if movers or ghosts else None)
+            payloads.append(self.pack(movers, ghosts) if movers or ghosts else None)
         leaving = np.flatnonzero(owners != own)
-        return parcels, ids[leaving], owners[leaving]
+        return payloads, ids[leaving], owners[leaving]
 
-    def release(self, agent: Agent[Any]) -> None:
-        if agent._home is not None:
-            agent._home.leave(agent, agent._pos)
-        hollow_out(agent)
+    def release(self, agent: Agent) -> None:
+        leave_home(agent)
+        make_stub(agent)
 
-    def pack(self, agents: list[Agent[Any]], ghosts: list[Agent[Any]]) -> bytes:
+    def pack(self, agents: list[Agent], ghosts: list[Agent]) -> bytes:
         states = list(map(own_attributes, agents))
-        whole = [(a, a._pos, a._stream and a._stream._state) for a in agents]
+        whole = [(a, first_position(a), drawn_state(a)) for a in agents]
         borders = [
             (
                 cls,
-                super(Holding, self).ids(group),
-                _column([agent._pos for agent in group]),
-                {n: _column([getattr(agent, n) for agent in group]) for n in cls._declared.fields},
+                super(SplitStore, self).ids(group),
+                _column([first_position(agent) for agent in group]),
+                {n: _column([getattr(agent, n) for agent in group]) for n in schema_of(cls).fields},
                 list(map(_undeclared, group)),
             )
             for cls, group in self.by_class(ghosts).items()
@@ -238,25 +242,29 @@ class Holding(SimultaneousEngine):
                 self.wire.checked(own_attributes(agent), agent.name)
             raise
 
-    def unpack(self, parcel: bytes) -> list[Agent[Any]]:
+    def unpack(self, payload: bytes) -> list[Agent]:
         """Hold the agents, and return the ghosts."""
-        whole, states, borders = self.wire.loads(parcel)
+        whole, states, borders = self.wire.loads(payload)
         for (agent, pos, stream), state in zip(whole, states, strict=True):
             _fill(agent, state)
             if stream:
-                self.open_stream(agent)._state = stream
+                set_state(self.open_stream(agent), stream)
             if pos is not None:
-                self.spaces[0]._index.put(agent, pos)
-            self.held[agent._id] = agent
+                index_of(self.engine.spaces[0]).put(agent, pos)
+            self.held[id_of(agent)] = agent
         ghosts = []
         for cls, ids, positions, columns, extras in borders:
             rows = zip(*map(_values, (ids, extras, positions, *columns.values())), strict=True)
             for id, undeclared, pos, *values in rows:
                 _fill(ghost := self.object_for(id, cls, False), undeclared or {})
                 vars(ghost).update(zip(columns, values, strict=True))
-                self.spaces[0]._index.put(ghost, pos)
+                index_of(self.engine.spaces[0]).put(ghost, pos)
                 ghosts.append(ghost)
         return ghosts
+
+
+def split_store(model: ModelLike) -> SplitStore:
+    return cast(SplitStore, engine_of(model).store)
 
 
 def _column(values: list[Any]) -> Any:

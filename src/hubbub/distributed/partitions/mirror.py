@@ -8,24 +8,24 @@ from collections.abc import Callable, Container, Iterable
 from functools import cache
 from itertools import chain, count
 from types import BuiltinMethodType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from hubbub.checkpoints.state import MODELS_OWN
 from hubbub.core.agent import Agent
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import RunError
 from hubbub.core.fields import REQUIRED
 from hubbub.core.random import Stream
 from hubbub.distributed.partitions import constants
 from hubbub.distributed.wire import SIMPLE, Wire
 from hubbub.messaging.message import Message
-from hubbub.simulation.model import Model
-from hubbub.simulation.options import OPTIONS
-from hubbub.simultaneous.belongings import overlapping
-from hubbub.simultaneous.images import Image
+from hubbub.simulation.model import MODELS_OWN, Model
 from hubbub.simultaneous.kinds import KINDS, Array, Kind, Wrapper, is_frozen, root_of
-from hubbub.simultaneous.namespaces import Namespace, is_users
+from hubbub.simultaneous.namespaces import Namespace, Survey, is_users
+from hubbub.simultaneous.ownership import overlapping
+from hubbub.simultaneous.schedule import SimultaneousSchedule
+from hubbub.simultaneous.snapshots import Snapshot
 from hubbub.space.base import Space
 from hubbub.space.grid_shortcuts import CHANGES, QUERIES
 from hubbub.space.layer import Layer
@@ -34,7 +34,6 @@ OF_SPACE = "space's "  # begins the name of an attribute that was put on the spa
 IN_COMMON = "objects that several agents hold"  # kept as if they were one more attribute
 Name = str | constants.Key
 SPACES_METHODS = frozenset({*CHANGES, *QUERIES, "nearest", "random_empty"})
-_FRAMEWORKS = frozenset({*MODELS_OWN, *OPTIONS})
 _PACKAGES = tuple(
     f"hubbub.{name}." for name in ("core", "messaging", "simulation", "simultaneous", "space")
 )
@@ -43,8 +42,8 @@ _PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
 
 
 def shared_attributes(model: Any) -> dict[str, Any]:
-    found = {name: value for name, value in vars(model).items() if name not in _FRAMEWORKS}
-    for space in model._engine.spaces:
+    found = {name: value for name, value in vars(model).items() if name not in MODELS_OWN}
+    for space in engine_of(model).spaces:
         names = [name for name in vars(space) if name[0] != "_" and name not in SPACES_METHODS]
         found |= {OF_SPACE + name: vars(space)[name] for name in names}
     return found
@@ -62,7 +61,7 @@ class Mirror:
         self.unsent = ""  # a constant that a hook has changed, and that cannot be pickled
         self.in_common: list[Any] = []
         self._held: list[Any] = []  # what agents hold of the attributes, which may drop it
-        self._packed: dict[Name, tuple[Image, list[Any], bytes | None]] = {}  # of the constants
+        self._packed: dict[Name, tuple[Snapshot, list[Any], bytes | None]] = {}  # of the constants
 
     # In the driver.
 
@@ -90,6 +89,9 @@ class Mirror:
     def note_held(self, tokens: Iterable[int]) -> None:
         self._held = [self._objects[token] for token in tokens if token in self._objects]
 
+    def _survey(self) -> Survey:
+        return cast(SimultaneousSchedule, engine_of(self._model).schedule).survey()
+
     def publish(self) -> dict[Name, bytes]:
         """Each attribute as it is now."""
         tokens, self._parts, self._arrays = self._tokens, {}, {}
@@ -110,12 +112,12 @@ class Mirror:
         found: dict[Name, Any] = {
             name: pack(name, value) for name, value in shared_attributes(self._model).items()
         }
-        for key, value in constants.data(self._model._engine.survey()).items():
+        for key, value in constants.data(self._survey()).items():
             if key not in self._packed or not self._packed[key][0].is_of([value]):
                 parts, data = pack(key, value)
                 if data is None and key in self._packed:
                     self.unsent = key[2]
-                self._packed[key] = Image([value]), parts, data
+                self._packed[key] = Snapshot([value]), parts, data
             found[key] = self._packed[key][1:]
         known = set(map(id, chain(self.in_common, *(parts for parts, _ in found.values()))))
         dropped = {id(part): part for part in self._held if id(part) not in known}.values()
@@ -141,7 +143,7 @@ class Mirror:
     # In a partition.
 
     def update(self, changes: dict[Name, bytes | None]) -> None:
-        engine, values = self._model._engine, {}
+        engine, values = engine_of(self._model), {}
         for name, packed in changes.items():
             value = REQUIRED
             if packed is None:
@@ -160,7 +162,7 @@ class Mirror:
             owner = engine.spaces[0] if name.startswith(OF_SPACE) else self._model
             Namespace("", owner).assign(name.removeprefix(OF_SPACE), value)
         if values:
-            constants.assign(engine.survey(), values)
+            constants.assign(self._survey(), values)
 
     def foreign_state(self) -> bytes:
         """What differs once a turn has changed a library's object, which would be lost here."""

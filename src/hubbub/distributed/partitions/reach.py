@@ -3,10 +3,13 @@
 import heapq
 from typing import Any
 
+from hubbub.core.engine import engine_of
 from hubbub.core.errors import RunError
+from hubbub.core.positions import first_position
 from hubbub.distributed.partitions.regions import SLACK
 from hubbub.space.base import is_real, whole
 from hubbub.space.continuous import Continuous
+from hubbub.space.interface import cells_around, numbering
 from hubbub.space.network import Network
 
 
@@ -22,7 +25,7 @@ class Reach:
 
     def __init__(self, space: Any, reach: float) -> None:
         self._space, self._reach, self._limit = space, reach, reach * SLACK
-        self._engine = space._engine
+        self._engine = engine_of(space)
         names = ["neighbors", "agents_at", "move", "place"]
         names += ["_agents_around"]  # not `agents_near`, which may be a subclass's own name
         names += ["nearest"] if isinstance(space, Continuous) else ["is_empty", "random_empty"]
@@ -30,13 +33,13 @@ class Reach:
         vars(space).update({name: getattr(self, name) for name in names})
 
     def _check(self, pos: Any, radius: Any, deed: str) -> None:
-        if not (turn := self._engine.turn()):
+        if not (turn := self._engine.schedule.turn()):
             raise global_query("a space")
-        space, here, left = self._space, turn.agent._pos, self._limit - radius
+        space, here, left = self._space, first_position(turn.agent), self._limit - radius
         if here is None or left < 0:
             is_near = False
         elif isinstance(space, Network):
-            is_near = space._number(pos) in space._cells_around(here, int(left))
+            is_near = numbering(space)(pos) in cells_around(space, here, int(left))
         else:
             is_near = pos is here or space.distance(here, pos) <= left
         if not is_near:
@@ -79,4 +82,6 @@ class Reach:
         found = self.neighbors(agent, self._reach, of)
         if len(found) < whole("k", k, 0):
             self._check(pos, 2 * self._limit + 1, f"looked for its {k} nearest")
-        return space._found(heapq.nsmallest(k, found, lambda a: space.distance(pos, a._pos)), None)
+        return space._found(
+            heapq.nsmallest(k, found, lambda a: space.distance(pos, first_position(a))), None
+        )

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hubbub.core.errors import InputError
 from hubbub.space.base import is_real
 from hubbub.space.continuous import Continuous
+from hubbub.space.interface import cell_count, edges_of, numbering
 from hubbub.space.lattice import Lattice
 from hubbub.space.network import Network
 
@@ -59,7 +60,7 @@ class Districts(Regions):
     def __init__(self, network: Network, count: int, reach: float) -> None:
         from scipy.sparse import csr_array
 
-        nodes, (sources, targets, _) = network._cells, network._edges.listed()
+        nodes, (sources, targets, _) = cell_count(network), edges_of(network).listed()
         forward = csr_array((np.ones(len(sources), bool), (sources, targets)), (nodes, nodes))
         both = (forward + forward.T).tocsr()
         both.setdiag(False)
@@ -72,7 +73,7 @@ class Districts(Regions):
             self._near = self._near | both @ self._near
 
     def keys(self, space: Any, positions: list[Any]) -> Numbers:
-        return np.array(list(map(space._number, positions)), np.int64)
+        return np.array(list(map(numbering(space), positions)), np.int64)
 
     def owners(self, keys: Numbers) -> Numbers:
         return self._owners[keys]

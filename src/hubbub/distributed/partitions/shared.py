@@ -5,15 +5,18 @@ from typing import Any
 import numpy as np
 
 from hubbub.core.agent import Agent
-from hubbub.core.agentset import AgentSet
-from hubbub.core.engine import CURRENT_TURN
+from hubbub.core.agentset import AgentSet, members_of, selection_of
+from hubbub.core.engine import engine_of
+from hubbub.core.identity import id_of, is_removed, stream_of
+from hubbub.core.protocols import CURRENT_TURN
 from hubbub.core.random import Stream
-from hubbub.distributed.partitions.holding import Holding
+from hubbub.distributed.partitions.holding import SplitStore, split_store
 from hubbub.distributed.partitions.mirror import IN_COMMON, Mirror, shared_attributes, slice_of
 from hubbub.distributed.wire import Wire
-from hubbub.messaging.perception import View
+from hubbub.messaging.perception import View, viewed
 from hubbub.simultaneous import rules
 from hubbub.simultaneous.shared import LayerWrite, arrays_in
+from hubbub.simultaneous.turn import Turn
 from hubbub.space.base import Space
 from hubbub.space.layer import Layer
 
@@ -25,37 +28,44 @@ class NeedsWhole(BaseException):
 class SplitWire(Wire):
     """The model, its attributes and its agents stay themselves on the way."""
 
-    def __init__(self, engine: Holding, catalog: Any) -> None:
+    def __init__(self, store: SplitStore, catalog: Any) -> None:
         super().__init__(catalog)
-        self._engine = engine
+        self._store, self._engine = store, (engine := store.engine)
+        self._bus = engine.model.event_bus
         self.mirror = Mirror(engine.model, self)
-        self.newborns: list[Agent[Any]] = []  # of the activation under way, still without ids
-        self.places_of_newborns: dict[Agent[Any], int] = {}
+        self.newborns: list[Agent] = []  # of the activation under way, still without ids
+        self.places_of_newborns: dict[Agent, int] = {}
 
     def refer(self, value: Any) -> Any:
         engine = self._engine
         if isinstance(value, Agent):
             if getattr(value, "model", None) is not engine.model:
                 return None
-            if value._id == rules.NEWBORN:
+            if id_of(value) == rules.NEWBORN:
                 return "newborn", self.places_of_newborns[value]
-            return "agent", value._id, value.__class__, value._removed
+            return "agent", id_of(value), value.__class__, is_removed(value)
         if type(value) is tuple:
             return None
-        if value is engine or value is engine.model or value is engine.bus:
-            return "ours", [engine, engine.model, engine.bus].index(value)
-        if isinstance(value, Space) and value._engine is engine:
+        if value is engine or value is engine.model or value is self._bus:
+            return "ours", [engine, engine.model, value].index(value)
+        if isinstance(value, Space) and engine_of(value) is engine:
             return "space", 0
-        if type(value) is AgentSet and value._engine is engine:
-            chosen = None if value._base else list(value._members())
-            return "set", value._base, value._low, value._high, chosen
+        if type(value) is AgentSet and engine_of(value) is engine:
+            chosen = None if selection_of(value).base else list(members_of(value))
+            return (
+                "set",
+                selection_of(value).base,
+                selection_of(value).low,
+                selection_of(value).high,
+                chosen,
+            )
         if type(value) is View:
-            return "view", value._agent
+            return "view", viewed(value)
         if type(value) is _StreamOf:
             return "stream", value.owner
         if type(value) is Stream:
-            owners = (each for each in engine.held.values() if each._stream is value)
-            owner = engine.model if value is engine._model_stream else next(owners, None)
+            owners = (each for each in self._store.held.values() if stream_of(each) is value)
+            owner = engine.model if value is engine.streams.model else next(owners, None)
             return owner and ("stream", owner)
         return self.mirror.refer(value)
 
@@ -63,15 +73,15 @@ class SplitWire(Wire):
         engine = self._engine
         match reference:
             case ["agent", *facts]:
-                return engine.object_for(*facts)
+                return self._store.object_for(*facts)
             case ["newborn", place]:
                 return self.newborns[place]
             case ["ours", place]:
-                return [engine, engine.model, engine.bus][place]
+                return [engine, engine.model, self._bus][place]
             case ["space", _]:
                 return engine.spaces[0]
             case ["set", base, low, high, chosen]:
-                roster = engine.roster(base) if base else engine.fixed_roster(chosen)
+                roster = engine.store.roster(base) if base else engine.store.fixed_roster(chosen)
                 return AgentSet(engine, roster, base, low, high)
             case ["shared", *facts]:
                 return self.mirror.shared(*facts)
@@ -80,7 +90,7 @@ class SplitWire(Wire):
             case ["view", agent]:
                 return View(agent)
         if reference[1] is engine.model and engine.model.partitions > 1:  # back in the driver
-            return engine._model_stream
+            return engine.streams.model
         return _StreamOf(reference[1])
 
 
@@ -94,7 +104,11 @@ class _StreamOf:
         if name.startswith("__") or name == "owner":
             raise AttributeError(name)
         turn = CURRENT_TURN.get()
-        if turn is not None and turn.engine.is_split and turn.agent is not self.owner:
+        if (
+            type(turn) is Turn
+            and turn.agent is not self.owner
+            and split_store(turn.host.model).is_split
+        ):
             raise NeedsWhole("a turn draws from a random stream that is not its own")
         return getattr(self.owner.random, name)
 

@@ -9,24 +9,34 @@ import numpy as np
 from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column
-from hubbub.core.engine import ALL_IDS, RUNNING
+from hubbub.core.control import RUNNING
+from hubbub.core.engine import Engine, Settings
 from hubbub.core.errors import RunError
+from hubbub.core.fields import schema_of
+from hubbub.core.identity import id_of, is_removed, mark_removed, set_id, set_name
+from hubbub.core.positions import leave_home
+from hubbub.core.protocols import ModelLike, index_of
+from hubbub.core.random import Stream
+from hubbub.core.store import ALL_IDS
+from hubbub.core.streams import Streams
 from hubbub.core.types import Opaque
 from hubbub.data.collector import measure
 from hubbub.distributed.host import Host
 from hubbub.distributed.partitions import constants, shared
-from hubbub.distributed.partitions.holding import Holding, Span, hollow_out
+from hubbub.distributed.partitions.holding import Span, SplitStore, make_stub
 from hubbub.distributed.partitions.mirror import Name, contents
 from hubbub.distributed.partitions.reach import Reach, global_query
 from hubbub.distributed.wire import Wire
-from hubbub.messaging.message import Message
-from hubbub.simulation.model import Model
+from hubbub.messaging.message import Message, stamp
+from hubbub.simulation.model import blank_model
 from hubbub.simultaneous import commit, guards, rules
-from hubbub.simultaneous.belongings import MEMORY, overlapping
-from hubbub.simultaneous.bus import SimultaneousBus
 from hubbub.simultaneous.kinds import parts_in
+from hubbub.simultaneous.ownership import MEMORY, overlapping
+from hubbub.simultaneous.queue import SimultaneousQueue
+from hubbub.simultaneous.schedule import SimultaneousSchedule
 from hubbub.simultaneous.shared import arrays_in, read_only
 from hubbub.simultaneous.turn import Turn
+from hubbub.space.interface import capacity_of, join_engine, numbering, room_at
 
 
 @dataclass
@@ -39,7 +49,7 @@ class News:
     died: list[int]
     attributes: dict[Name, bytes | None]
     code: dict[constants.Key, Any] | None
-    parcels: list[bytes]
+    payloads: list[bytes]
 
 
 class Account(NamedTuple):
@@ -61,137 +71,138 @@ class Setback(NamedTuple):
     why: str = ""
 
 
-class PartEngine(Holding):
+class WorkerStore(SplitStore):
     is_split = True
     span: Span
-    ghosts: dict[int, Agent[Any]]
+    ghosts: dict[int, Agent]
 
     def roll(self) -> Span:
         return self.span
 
-    def present(self, low: int = 0) -> list[Agent[Any]]:
+    def present(self, low: int = 0) -> list[Agent]:
         return [*self.held.values(), *self.ghosts.values()]
 
-    def check(self, turns: list[Turn]) -> None:
-        """The driver does, as it sees all turns."""
-
-    def changed_global(self, namespace: Any, name: str) -> RunError:
-        return rules.changed_shared(name, None)  # each process has its own
-
-    def touch(self, agent: Agent[Any], name: str) -> None:
-        where = "has been removed" if agent._removed else "is beyond this partition's reach"
+    def touch(self, agent: Agent, name: str) -> None:
+        where = "has been removed" if is_removed(agent) else "is beyond this partition's reach"
         raise RunError(
             f"A turn used {name.lstrip('_')} of {agent.name}, which {where}. In a split model, "
             "only its id and name are known: send it a message instead."
         )
 
     def check_global_query(self) -> None:
-        if self.spaces:
+        if self.engine.spaces:
             raise global_query("a set of agents")
 
-    def stream(self, owner: Agent[Any] | None = None) -> Any:
-        if not self.turn():
+    def all_objects(self) -> Span:
+        return self.span
+
+
+class WorkerStreams(Streams):
+    def current(self, owner: Agent | None = None) -> Stream:
+        if not self.engine.schedule.turn():
             raise global_query("the observers' random numbers")
-        return super().stream(owner)
-
-
-class PartBus(SimultaneousBus):
-    """The queues are the driver's."""
-
-    ask: Any
-    _asking = threading.Lock()
-
-    def _everyone_but(self, source: Any) -> list[Any]:
-        return [agent for agent in self._engine.roll() if agent is not source]  # type: ignore[attr-defined]
-
-    def _can_cancel(self, id: int) -> bool:
-        with self._asking:
-            return bool(self.ask(id))
+        return super().current(owner)
 
 
 class Partition:
     def __init__(self, host: Host, code: bytes, number: int) -> None:
         self._host, self._number = host, number
         self._class, self._options, _ = host.catalog.unpack(code)
-        self._engine: Any = None
+        self._is_loaded, self._asking = False, threading.Lock()
+
+    def _assemble(self, model: ModelLike, settings: Settings) -> Engine:
+        self._engine = engine = Engine(model, settings, streams=WorkerStreams)
+        engine.store = self._store = WorkerStore(engine)
+        engine.queue = self._queue = SimultaneousQueue(engine)
+        engine.schedule = self._schedule = SimultaneousSchedule(engine, self._store, self._queue)
+        self._schedule.is_partition, self._queue.ask_driver = True, self._can_cancel
+        return engine
+
+    def _can_cancel(self, id: int) -> bool:
+        """The waiting mail is the driver's."""
+        with self._asking:
+            return bool(self._host.ask(id))
 
     def load(self, world: bytes, space: bytes | None, reach: float) -> None:
         """Begin anew, with no agents."""
-        if self._engine:
-            self._engine.finish()
-        self._model = model = self._class.__new__(self._class)
-        vars(model)["_classes"] = PartEngine, PartBus
-        Model.__init__(model, **self._options)
-        self._engine = engine = model._engine
-        self._wire = engine.wire = wire = shared.SplitWire(engine, self._host.catalog)
-        engine.bus.ask, engine.bus._runner = self._host.ask, threading.current_thread()
+        if self._is_loaded:
+            self._schedule.finish()
+        self._model, self._is_loaded = blank_model(self._class, self._options, self._assemble), True
+        engine, store = self._engine, self._store
+        self._wire = store.wire = wire = shared.SplitWire(store, self._host.catalog)
+        engine.control.runner = threading.current_thread()
         RUNNING.set(engine)
-        engine.partitions, engine.regions, names = wire.loads(world)
+        store.partitions, store.regions, names = wire.loads(world)
         vars(engine.names).update(names)
-        engine.span = Span(engine, np.arange(0), np.arange(0))
+        store.span = Span(store, np.arange(0), np.arange(0))
         if space:
             cls, attributes = wire.loads(space)
             vars(made := cls.__new__(cls)).update(attributes)
-            made._join(engine)
+            join_engine(made, engine)
             Reach(made, reach)
-        engine.ghosts = {}
+        store.ghosts = {}
         self._turns: list[Turn] = []
         self._replaced: list[constants.Key] = []  # the code that is another in the driver
-        self._stale: dict[int, Agent[Any]] = {}
+        self._stale: dict[int, Agent] = {}
 
     def hear(self, news: News) -> None:
-        engine, wire = self._engine, self._wire
-        engine.steps, engine.time, engine.next_id, deaths, engine.bus._next_id = news.clock
-        for cls in wire.loads(news.classes)[len(engine.classes) :] if news.classes else ():
-            engine.register(cls)
+        engine, store, wire = self._engine, self._store, self._wire
+        engine.clock.steps, engine.clock.time, store.next_id, deaths, self._queue.next_id = (
+            news.clock
+        )
+        for cls in wire.loads(news.classes)[len(store.classes) :] if news.classes else ():
+            store.register(cls)
         if news.code is not None:
-            own = constants.origins(constants.code(engine.survey()))
+            own = constants.origins(constants.code(self._schedule.survey()))
             self._replaced = [key for key, each in news.code.items() if own.get(key) != each]
         ids, kinds, names = news.born
         for id, name in names.items():
             engine.names.give(name, id)
         wire.mirror.update(news.attributes)
-        for parcel in news.parcels:
-            engine.ghosts |= {ghost._id: ghost for ghost in engine.unpack(parcel)}
+        for payload in news.payloads:
+            store.ghosts |= {id_of(ghost): ghost for ghost in store.unpack(payload)}
         if news.attributes:
             wire.mirror.forget_the_rest()
         for id, ghost in self._stale.items():
-            if id not in engine.ghosts and id not in engine.held:
-                hollow_out(ghost)
+            if id not in store.ghosts and id not in store.held:
+                make_stub(ghost)
         self._stale = {}
         if len(ids) or news.died:
-            ids, kinds = np.append(engine.span.ids, ids), np.append(engine.span.kinds, kinds)
+            ids, kinds = np.append(store.span.ids, ids), np.append(store.span.kinds, kinds)
             lives = ~np.isin(ids, news.died)
-            engine.span = Span(engine, ids[lives], kinds[lives])
+            store.span = Span(store, ids[lives], kinds[lives])
         for id in news.died:
-            if (agent := engine.known.get(id)) is not None:
-                if engine.held.pop(id, None) or engine.ghosts.pop(id, None):
-                    engine.release(agent)
-                agent._removed = True
-        engine.deaths = deaths  # last, so that the sets that have just arrived catch up
+            if (agent := store.known.get(id)) is not None:
+                if store.held.pop(id, None) or store.ghosts.pop(id, None):
+                    store.release(agent)
+                mark_removed(agent)
+        store.deaths = deaths  # last, so that the sets that have just arrived catch up
 
     # An activation.
 
     def take_turns(self, news: News, stage: str, ids: Any, mail: bytes, lottery: Any) -> Any:
         self.hear(news)
-        engine, bus = self._engine, self._engine.bus
-        bus._inboxes = {
+        engine, store, queue = self._engine, self._store, self._queue
+        queue.inboxes = {
             agent: [_message(agent, *row) for row in rows] for agent, rows in self._wire.loads(mail)
         }
-        bus._held, engine.lottery, self._turns = {}, lottery, []
+        queue.held, self._schedule.lottery, self._turns = {}, lottery, []
         if self._replaced:
             return Setback(-1, None, f"{self._replaced[0][2]} has been replaced")
         try:
             foreign, names = self._wire.mirror.foreign_state(), set(vars(engine.model))
-            self._turns = engine.take_turns([engine.held[id] for id in ids.tolist()], stage)
+            self._turns = self._schedule.take_turns([store.held[id] for id in ids.tolist()], stage)
             if foreign != self._wire.mirror.foreign_state():
                 raise shared.NeedsWhole("a turn changes a library's object that the model holds")
-            if engine.belongings.excuses.has_let_stand or vars(engine.model).keys() - names:
+            if (
+                self._schedule.ownership.exemptions.has_let_stand
+                or vars(engine.model).keys() - names
+            ):
                 raise shared.NeedsWhole("turns fill a cache, or change a client")
-            if engine.has_shared or any(map(_keeps_view, self._turns)):
+            if self._schedule.has_shared or any(map(_keeps_view, self._turns)):
                 raise shared.NeedsWhole("turns pass on objects that they also keep")
             with read_only(arrays_in(engine.model)):  # as they were when they were recorded
-                if engine.belongings.changed_any(self._wire.mirror.identities()):
+                if self._schedule.ownership.changed_any(self._wire.mirror.identities()):
                     raise shared.NeedsWhole("turns change objects that the model holds too")
             return self._account()
         except shared.NeedsWhole as why:
@@ -201,13 +212,13 @@ class Partition:
             return Setback(-1, None, "a turn changes an object that others may hold")
         except Exception as error:
             self._undo()
-            id = engine.failed_id
+            id = self._schedule.failed_id
             return Setback(
                 ALL_IDS if id is None else id, Wire(self._host.catalog).pack_error(error)
             )
 
     def _account(self) -> Account:
-        wire, bus, turns = self._wire, self._engine.bus, self._turns
+        wire, queue, turns = self._wire, self._queue, self._turns
         wire.newborns = [newborn for turn in turns for newborn in turn.newborns]
         wire.places_of_newborns = {each: place for place, each in enumerate(wire.newborns)}
         claims, lost, contested = self._draw_lots()
@@ -222,21 +233,21 @@ class Partition:
                 "layers": [shared.located(self._model, write) for write in turn.layers],
                 "newborns": list(turn.newborns.items()),
                 "leaving": list(turn.leaving),
-                "errands": turn.errands,
+                "actions": turn.actions,
                 "sent": turn.sent,
                 "cancelled": turn.cancelled,
-                "buried": [bus._inboxes[turn.agent].index(each) for each in turn.buried],
+                "unhandled": [queue.inboxes[turn.agent].index(each) for each in turn.unhandled],
             }
             for turn in turns
             if turn.sent or turn.newborns or turn.leaving or turn.layers or turn.memory
-            or turn.errands or turn.cancelled or turn.buried or turn.edited or turn.stops
+            or turn.actions or turn.cancelled or turn.unhandled or turn.edited or turn.stops
             or turn.pauses is not None
         ]  # fmt: skip
         states = list(map(own_attributes, wire.newborns))
         places = [(agent, pos) for agent, pos, _, nth in claims if nth]
-        paused = [(a, list(map(bus._inboxes[a].index, box))) for a, box in bus._held.items()]
-        belongings = self._engine.belongings
-        edited = [record.part for _, record in belongings.edits]
+        paused = [(a, list(map(queue.inboxes[a].index, box))) for a, box in queue.held.items()]
+        ownership = self._schedule.ownership
+        edited = [record.part for _, record in ownership.edits]
         if None in (wire.mirror.token(id(part)) for part in edited):
             raise shared.NeedsWhole("a turn changes an object in memory")
         edits = edited, list(map(contents, edited))
@@ -251,28 +262,28 @@ class Partition:
         handled = sum(turn.handled for turn in turns)
         classes = wire.dumps([type(each) for each in wire.newborns])
         written = parts_in([value for turn in turns for value in turn.fields.values()])
-        keys = (*belongings.records, *belongings.common, *map(id, written))
+        keys = (*ownership.records, *ownership.common, *map(id, written))
         held = {token for token in map(wire.mirror.token, keys) if token is not None}
-        used = wire.dumps([key for where, key in belongings.used if where == MEMORY])
+        used = wire.dumps([key for where, key in ownership.used if where == MEMORY])
         return Account(classes, packed, contested, handled, held, used)
 
-    def _draw_lots(self) -> tuple[list[commit.Claim], list[Agent[Any]], Any]:
+    def _draw_lots(self) -> tuple[list[commit.Claim], list[Agent], Any]:
         """Settle the claims that no other partition can contest. Returns those that remain, the
         newborns that lost, and a row for each claim that the driver must settle."""
-        engine, places = self._engine, self._wire.places_of_newborns
+        store, places = self._store, self._wire.places_of_newborns
         space, claims = next(iter(commit.claims_of(self._turns).items()), (None, []))
         self._claims, self._contested = claims, []
-        if not (space and space._capacity):
+        if not (space and store.regions and capacity_of(space)):
             return claims, [], np.empty((0, 5), np.int64)
-        keys = engine.regions.keys(space, [claim[1] for claim in claims])
-        others = [each for each in range(engine.partitions) if each != self._number]
-        is_shared = np.any([engine.regions.is_near(keys, each) for each in others], axis=0)
+        keys = store.regions.keys(space, [claim[1] for claim in claims])
+        others = [each for each in range(store.partitions) if each != self._number]
+        is_shared = np.any([store.regions.is_near(keys, each) for each in others], axis=0)
         self._contested = [claims[place] for place in np.flatnonzero(is_shared)]
         own = {space: [claims[place] for place in np.flatnonzero(~is_shared)]}
-        lost = list(commit.draw_lots(engine, own))
+        lost = list(commit.draw_lots(self._schedule, own))
         self._claims = own[space]
         rows = [
-            (space._number(pos), space._room(pos), id, nth, places.get(agent, -1))
+            (numbering(space)(pos), room_at(space, pos), id, nth, places.get(agent, -1))
             for agent, pos, id, nth in self._contested
         ]
         return self._claims + self._contested, lost, np.array(rows, np.int64).reshape(-1, 5)
@@ -281,59 +292,59 @@ class Partition:
         """Returns why the model cannot go on, if it cannot."""
         self._undo()
         self.hear(news)
-        return self._engine.dead_end and str(self._engine.dead_end)
+        return str(self._schedule.dead_end) if self._schedule.dead_end else None
 
     def _undo(self) -> None:
         if self._turns:
-            self._engine.abandon(self._turns)
+            self._schedule.abandon(self._turns)
         self._turns = []
 
     def commit(self, news: News, losers: set[int], newborn_ids: list[int]) -> Any:
-        engine = self._engine
+        engine, store = self._engine, self._store
         for newborn, id in zip(self._wire.newborns, newborn_ids, strict=True):
-            newborn._id, newborn._name = id, news.born[2].get(id)
-            engine.known[id] = newborn
-            hollow_out(newborn)
+            set_id(newborn, id)
+            set_name(newborn, news.born[2].get(id))
+            store.known[id] = newborn
+            make_stub(newborn)
         for turn in self._turns:
             guards.keep_fields(turn.agent, turn.fields)
-        self._stale, engine.ghosts = engine.ghosts, {}
+        self._stale, store.ghosts = store.ghosts, {}
         for ghost in self._stale.values():
-            ghost._home.leave(ghost, ghost._pos)
-            ghost._home = None
+            leave_home(ghost)
         winners = [claim for place, claim in enumerate(self._contested) if place not in losers]
         for agent, pos, _, nth in self._claims + winners:
             if not nth:
-                engine.spaces[0]._index.put(agent, pos)
+                index_of(engine.spaces[0]).put(agent, pos)
         stale, self._stale, self._turns = self._stale, {}, []
         self.hear(news)
         self._stale = stale
-        parcels, ids, owners = engine.parcels(self._number)
+        payloads, ids, owners = store.payloads(self._number)
         for id in ids.tolist():
-            engine.release(engine.held.pop(id))
-        return parcels, ids, owners
+            store.release(store.held.pop(id))
+        return payloads, ids, owners
 
     # What the model's hooks ask for.
 
     def read(self, news: News, ids: Any, name: str, is_field: bool) -> bytes:
         self.hear(news)
-        agents = [self._engine.held[id] for id in ids.tolist()]
+        agents = [self._store.held[id] for id in ids.tolist()]
         if not (is_field and agents):
             return self._wire.dumps([measure(agent, name) for agent in agents])
-        column = Column(agents[0]._declared.fields[name].type)
-        self._engine.read(agents, agents[0]._declared.fields[name], column)
+        column = Column(schema_of(agents[0]).fields[name].type)
+        self._store.read(agents, schema_of(agents[0]).fields[name], column)
         is_packed = column.objects is None and not isinstance(column.type, Opaque)
         return self._wire.dumps(tuple(column.parts()) if is_packed else column.objects)
 
     def write(self, news: News, ids: Any, name: str, values: bytes) -> None:
         self.hear(news)
         for id, value in zip(ids.tolist(), self._wire.loads(values), strict=True):
-            if agent := self._engine.held.get(id) or self._engine.ghosts.get(id):
+            if agent := self._store.held.get(id) or self._store.ghosts.get(id):
                 setattr(agent, name, value)
 
     def copy_out(self, news: News, with_ghosts: bool) -> bytes:
         self.hear(news)
-        ghosts = list(self._engine.ghosts.values()) if with_ghosts else []
-        return self._engine.pack(list(self._engine.held.values()), ghosts)  # type: ignore[no-any-return]
+        ghosts = list(self._store.ghosts.values()) if with_ghosts else []
+        return self._store.pack(list(self._store.held.values()), ghosts)
 
 
 def _keeps_view(turn: Turn) -> bool:
@@ -348,6 +359,4 @@ def _keeps_view(turn: Turn) -> bool:
 
 
 def _message(target: Any, id: int, time: float, source: Any, group: Any, *rest: Any) -> Any:
-    message = Message(id, time, source, target, *rest)
-    message._group = group
-    return message
+    return stamp(Message(id, time, source, target, *rest), group, time)

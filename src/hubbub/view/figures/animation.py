@@ -12,6 +12,7 @@ from PIL import Image
 
 from hubbub.core.errors import InputError
 from hubbub.simulation.model import Model
+from hubbub.simulation.runner import runner_of
 from hubbub.view import notebook
 from hubbub.view.figures import canvas, spaces
 from hubbub.view.scene import Painter
@@ -92,7 +93,7 @@ def filming(
     if not (isinstance(fps, (int, float, numbers.Real)) and 0.1 <= fps <= 50):
         raise InputError(f"fps must be a number of frames a second from 0.1 to 50, not {fps!r}.")
     animation = Animation(canvas.writable(path, (".gif",)))
-    camera, runner = _Camera(model, int(every), most, space, color_by), model._runner
+    camera, runner = _Camera(model, int(every), most, space, color_by), runner_of(model)
     earlier, runner.before_steps = runner.before_steps, camera.shoot
     runner.watchers.append(watcher := (int(every), camera.after_step))
     try:

@@ -13,6 +13,7 @@ from matplotlib.patches import Patch
 
 from hubbub.core.errors import InputError
 from hubbub.simulation.model import Model
+from hubbub.simulation.runner import runner_of
 from hubbub.space.hex import ROW_PITCH
 from hubbub.view.colors import Array, Key
 from hubbub.view.figures import canvas
@@ -27,7 +28,7 @@ SIDE, LEFT, BELOW, ABOVE, KEYS = 5.0, 0.8, 0.6, 0.45, 1.9
 
 
 def plot(model: Model, space: Any, color_by: str | None, ax: Axes | None) -> Figure:
-    if not model._runner._setup_began:
+    if not runner_of(model).setup_began:
         raise InputError(f"{type(model).__name__} is not set up yet. Call run(0) first.")
     return draw(picture_of(model, Painter(model), space, color_by), title_of(model), ax)
 

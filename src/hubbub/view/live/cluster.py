@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from hubbub.core.engine import engine_of
 from hubbub.data.results import Results
 from hubbub.distributed.containers.cluster import Cluster
+from hubbub.messaging.queue import queue_of
 from hubbub.simulation.model import Model
 from hubbub.view.live import panels
 from hubbub.view.live.mail import MailLog, Row
@@ -19,22 +21,22 @@ class Lookout:
 
     def __init__(self, model: Model) -> None:
         self._model, self._painter, self._mail = model, Painter(model), MailLog()
-        with model._engine.observing():
+        with engine_of(model).streams.observing():
             for message in model.event_bus.pending:
                 self._mail.note(message)
-        model.event_bus._listen(self._mail.note, True)
+        queue_of(engine_of(model)).listen(self._mail.note, True)
 
     def __call__(self, wishes: Wishes, draws: bool) -> tuple[Frame, list[Row], bool]:
         """The panels, the mail since the last call, and whether some of that was missed."""
         model, mail, frame = self._model, self._mail, Frame()
-        with model._engine.observing():
+        with engine_of(model).streams.observing():
             frame.panels["roster"] = panels.roster(model)
             frame.panels["values"] = panels.model_values(model)
             if wishes.inspect:
                 frame.panels["agent"] = panels.inspected(model, wishes.inspect, MailLog())
         if draws:
             panels.add_space(frame, self._painter, wishes)
-        frame.panels["has_space"] = bool(model._engine.spaces)
+        frame.panels["has_space"] = bool(engine_of(model).spaces)
         rows = [
             row._replace(sender=self._full(row.sender), receiver=self._full(row.receiver))
             for row in mail.take()

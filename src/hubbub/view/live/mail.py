@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import Any, NamedTuple
 
-from hubbub.messaging.message import Message
+from hubbub.messaging.message import Message, group_of
 
 KEPT = 5000
 SHOWN = 80
@@ -52,7 +52,7 @@ class MailLog:
             return
         text, sender = short(message.content), message.sender
         talk = "" if message.conversation is None else short(message.conversation)
-        first = message.id if message._group is None else message._group
+        first = message.id if group_of(message) is None else group_of(message)
         flow = f"{first}: {message.action[:30]} from {sender}"
         envelope = message.id, message.parent, message.time, sender, message.receiver
         self.add(Row(*envelope, text, talk, flow))

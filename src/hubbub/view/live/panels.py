@@ -9,7 +9,11 @@ from typing import Any
 import numpy as np
 
 from hubbub.checkpoints.attributes import attributes_of
-from hubbub.core.engine import ALL_IDS
+from hubbub.core.engine import engine_of
+from hubbub.core.fields import schema_of
+from hubbub.core.identity import id_of
+from hubbub.core.protocols import index_of
+from hubbub.core.store import ALL_IDS
 from hubbub.view.colors import Array
 from hubbub.view.live.mail import MailLog, short
 from hubbub.view.live.wire import Frame
@@ -135,16 +139,16 @@ def _numbers(values: list[Any]) -> Array:
 
 def roster(model: Any) -> dict[str, Any]:
     """How many agents there are, and the first names."""
-    engine = model._engine
-    count = engine.everyone.rank(ALL_IDS)
-    high = engine.everyone.nth(MOST_NAMES)._id if count > MOST_NAMES else ALL_IDS
-    names = [agent.name for agent in engine.objects(engine.everyone.between(0, high))]
+    engine = engine_of(model)
+    count = engine.store.everyone.rank(ALL_IDS)
+    high = id_of(engine.store.everyone.nth(MOST_NAMES)) if count > MOST_NAMES else ALL_IDS
+    names = [agent.name for agent in engine.store.objects(engine.store.everyone.between(0, high))]
     return {"count": count, "names": names}
 
 
 def model_values(model: Any) -> list[tuple[str, str]]:
     """The model's fields that are no parameters, then its memory."""
-    declared = model._declared
+    declared = schema_of(model)
     names = [name for name in declared.fields if name not in declared.params]
     rows = [(name, as_text(getattr(model, name))) for name in names if hasattr(model, name)]
     for key, value in islice(model.memory.items(), MOST_VALUES):
@@ -158,23 +162,23 @@ def absent(name: str) -> dict[str, Any]:
 
 def inspected(model: Any, wanted: str, mail: MailLog) -> dict[str, Any]:
     """An agent's fields, its other public attributes, and its latest mail."""
-    names = model._engine.names
+    names = engine_of(model).names
     agent = names.find(wanted)
     if agent is None and wanted[0] == "#" and wanted[1:].isdecimal() and len(wanted) < 12:
         agent = names.living(int(wanted[1:]))
     if agent is None:
         return absent(wanted)
     values = {"class": type(agent).__name__, "id": agent.id}
-    spaces = model._engine.spaces
+    spaces = engine_of(model).spaces
     for space in spaces:
-        if (pos := space._index.position(agent)) is not None:
+        if (pos := index_of(space).position(agent)) is not None:
             values["pos" if len(spaces) == 1 else f"pos in {space!r}"] = pos
-    names = [
-        *agent._declared.fields,
+    shown = [
+        *schema_of(agent).fields,
         *attributes_of(agent),
-        *model._engine.undeclared(agent.__class__),
+        *engine_of(model).store.undeclared(agent.__class__),
     ]
-    for name in islice(dict.fromkeys(names), MOST_VALUES):
+    for name in islice(dict.fromkeys(shown), MOST_VALUES):
         if name != "model" and not name.startswith("_") and hasattr(agent, name):
             values[name] = getattr(agent, name)
     return {

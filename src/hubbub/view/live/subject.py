@@ -4,8 +4,11 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
+from hubbub.core.engine import engine_of
 from hubbub.data.results import Results
+from hubbub.messaging.queue import queue_of
 from hubbub.simulation.model import Model
+from hubbub.simulation.runner import runner_of
 from hubbub.view.live import panels
 from hubbub.view.live.cluster import WatchedCluster
 from hubbub.view.live.mail import MailLog
@@ -58,7 +61,7 @@ class Subject(Protocol):
 
 class WatchedModel:
     def __init__(self, model: Model) -> None:
-        self._model, self._bus = model, model.event_bus
+        self._model, self._queue = model, queue_of(engine_of(model))
         self._painter, self._mail = Painter(model), MailLog()
         self._watch: Callable[[], None] = lambda: None
         self._has_begun = False
@@ -72,7 +75,7 @@ class WatchedModel:
         return {name: str(getattr(self._model, name)) for name in ("seed", "schedule", "engine")}
 
     def run(self, steps: int | None, watch: Callable[[], None]) -> None:
-        runner = self._model._runner
+        runner = runner_of(self._model)
         self._watch, runner.before_steps = watch, self._begin
         runner.watchers += [(0, watch), (1, _surface)]
         try:
@@ -84,8 +87,8 @@ class WatchedModel:
 
     def _begin(self) -> None:
         if not self._has_begun and self._is_small():
-            with self._model._engine.observing():
-                for message in self._bus.pending:  # all that was sent in setting up
+            with engine_of(self._model).streams.observing():
+                for message in self._model.event_bus.pending:  # all that was sent in setting up
                     self._mail.note(message)
         self._has_begun = True
         self._watch()
@@ -94,7 +97,7 @@ class WatchedModel:
         return len(self._model.agents) <= MOST_TALKERS
 
     def attend(self, every_step: bool, is_watched: bool, by_hand: bool) -> None:
-        watchers, bus, mail = self._model._runner.watchers, self._bus, self._mail
+        watchers, queue, mail = runner_of(self._model).watchers, self._queue, self._mail
         (then, steps_then), self._attended = self._attended, (time.monotonic(), self.steps)
         rate = (self.steps - steps_then) / max(self._attended[0] - then, 1e-6)
         for place, (_, watch) in enumerate(watchers):
@@ -103,33 +106,32 @@ class WatchedModel:
         if by_hand:
             mail.forgive()
         listens = (is_watched or every_step) and self._is_small() and mail.can_afford_more()
-        mail.has_gaps |= bus._in_use and not listens
+        mail.has_gaps |= queue.in_use and not listens
         # A listener ends native stepping, which a model with no mail should not pay for.
-        is_silent = self._model.engine == "compiled" and not (bus._in_use or every_step)
-        bus._listen(mail.note, listens and not is_silent)
+        is_silent = self._model.engine == "compiled" and not (queue.in_use or every_step)
+        queue.listen(mail.note, listens and not is_silent)
 
     def is_ending(self) -> bool:
-        return bool(self._model._engine.stopping)
+        return bool(engine_of(self._model).clock.stopping)
 
     def has_paused_itself(self) -> bool:
-        bus = self._bus
-        return bus.paused and not any(map(bus._lifts_pause, bus.pending))
+        return self._model.event_bus.paused and not self._queue.lifts_pause()
 
     def release(self) -> None:
-        if self._bus.paused:
+        if self._model.event_bus.paused:
             self._model.resume()
 
     def stop(self) -> None:
         self._model.stop()
 
     def close(self) -> None:
-        self._bus._listen(self._mail.note, False)
+        self._queue.listen(self._mail.note, False)
 
     def describe(self, frame: Frame, wishes: panels.Wishes) -> None:
         model, mail = self._model, self._mail
-        panels.add_metrics(frame, model._collector)
-        model._engine.make_whole()
-        with model._engine.observing():  # a repr or a property is the user's code
+        panels.add_metrics(frame, runner_of(model).collector)
+        engine_of(model).store.make_whole()
+        with engine_of(model).streams.observing():  # a repr or a property is the user's code
             frame.panels["roster"] = panels.roster(model)
             frame.panels["values"] = panels.model_values(model)
             if wishes.inspect:

@@ -22,6 +22,7 @@ from hubbub.compiled.compiler.typesystem.values import NOTHING, Value
 from hubbub.compiled.native.layout import Fault
 from hubbub.core.agent import TURN, Agent, all_classes, defines
 from hubbub.core.assigned import assigned_by
+from hubbub.core.fields import schema_of
 from hubbub.core.types import Choice, Maybe, Number, Ref
 
 
@@ -40,7 +41,7 @@ def _of(b: Builder, agents: Value, cls: Value) -> Value:
 
 def _aggregate(name: str, b: Builder, agents: Value, field: Value) -> Value:
     member, wanted = _member(b, agents), getattr(field.type, "known", None)
-    fields = [cls._declared.fields.get(wanted) for cls in member.classes]
+    fields = [schema_of(cls).fields.get(str(wanted)) for cls in member.classes]
     kinds = {each and each.type for each in fields}
     if len(kinds) == 1 and isinstance(kinds.pop(), Number):
         return calls.call_prelude(b, f"agents_{name}", agents, field)
@@ -68,7 +69,7 @@ def _group_by(b: Builder, agents: Value, key: Value) -> Value:
 def _set(b: Builder, agents: Value, field: Value, values: Value) -> Value:
     name, classes = getattr(field.type, "known", None), _member(b, agents).classes
     is_single = values.type is NONE or isinstance(values.type, (Number, Choice, Ref, Text))
-    kinds = {getattr(cls._declared.fields.get(name), "type", None) for cls in classes}
+    kinds = {getattr(schema_of(cls).fields.get(str(name)), "type", None) for cls in classes}
     is_loose = kinds == {None} and all(name in assigned_by(cls) for cls in classes)
     if not (name and is_single and (is_loose or (len(kinds) == 1 and None not in kinds))):
         return standard.call_method(b, agents, "set", [field, values], {})
@@ -113,7 +114,7 @@ def _by_name(b: Builder, agents: Value, stage: Value, shuffles: str) -> None:
         takers = frozenset(cls for cls in program.classes if defines(cls, name))
 
         def takes_part(agent: Value) -> str:
-            has_mail = f"as_post(w).unread and has_mail(w, {agent.atom})" if name == TURN else 0
+            has_mail = f"as_mail(w).unread and has_mail(w, {agent.atom})" if name == TURN else 0
             return f"({references.is_among(b, agent, takers)} or {has_mail})"
 
         order = _line_up(b, agents, takes_part, shuffles).atom

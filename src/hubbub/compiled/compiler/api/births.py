@@ -15,32 +15,32 @@ from hubbub.compiled.compiler.typesystem.types import (
     DYNAMIC,
     NONE,
     Array,
-    Draft,
+    Transient,
     is_object,
     python_class,
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value
 from hubbub.compiled.limits import uncatchable
 from hubbub.core.agent import Agent, field_of, given_by_position, missing_field
-from hubbub.core.engine import ALL_IDS, MAX_AGENTS, too_many
 from hubbub.core.errors import InputError, RunError
-from hubbub.core.fields import REQUIRED
+from hubbub.core.fields import REQUIRED, schema_of
+from hubbub.core.store import ALL_IDS, MAX_AGENTS, too_many
 from hubbub.core.types import INT, Number, Ref
 
 
 def new_agent(b: Builder, cls: Any, positional: list[Value], given: dict[str, Value]) -> Value:
     init = attributes.lookup(b, cls, "__init__")
     b.program.meet(cls)
-    draft = "draft_in_lane" if b.program.defers else "draft"
-    agent = b.let(Draft(frozenset({cls})), f"{draft}(w, {b.program.link('kind', cls)})")
+    transient = "transient_in_lane" if b.program.defers else "transient"
+    agent = b.let(Transient(frozenset({cls})), f"{transient}(w, {b.program.link('kind', cls)})")
     if b.program.uses_objects:
-        b.emit(f"rename_draft(w, {agent.atom}, 0)")
+        b.emit(f"rename_transient(w, {agent.atom}, 0)")
     inferred.clear(b, agent, cls)
     if (
         init is not Agent.__init__
     ):  # if it does not call the base class's, the class's defaults show
-        _fill_in(b, agent, cls, cls._declared.shared_defaults)
-        for field in cls._declared.fields.values():
+        _fill_in(b, agent, cls, schema_of(cls).shared_defaults)
+        for field in schema_of(cls).fields.values():
             if references.awaits_value(cls, field):
                 references.mark(b, agent, field, False)
     calls.call_function(b, init, [agent, *positional], given)
@@ -49,16 +49,18 @@ def new_agent(b: Builder, cls: Any, positional: list[Value], given: dict[str, Va
 
 def _fill_in(b: Builder, agent: Value, cls: Any, defaults: dict[str, Any]) -> None:
     for name, value in defaults.items():
-        references.store_field(b, agent, cls._declared.fields[name], inputs.constant(b, value), cls)
+        references.store_field(
+            b, agent, schema_of(cls).fields[name], inputs.constant(b, value), cls
+        )
 
 
 def initialise(b: Builder, agent: Value, /, *positional: Value, **given: Value) -> None:
     """`Agent.__init__`."""
-    if not isinstance(agent.type, Draft):
+    if not isinstance(agent.type, Transient):
         raise b.refuse("Compiled code runs __init__ only for an agent that it is making.")
     cls: Any
     (cls,) = agent.type.classes
-    fields = cls._declared.fields
+    fields = schema_of(cls).fields
     if positional:
         b.fail(partial(given_by_position, cls))
     try:
@@ -69,7 +71,7 @@ def initialise(b: Builder, agent: Value, /, *positional: Value, **given: Value) 
                 raise missing_field(cls, name)
     except InputError as error:
         raise b.refuse(str(error)) from None
-    defaults = cls._declared.shared_defaults
+    defaults = schema_of(cls).shared_defaults
     _fill_in(b, agent, cls, {name: defaults[name] for name in defaults if name not in given})
     for name, field in fields.items():
         if name in given:
@@ -79,7 +81,7 @@ def initialise(b: Builder, agent: Value, /, *positional: Value, **given: Value) 
 
 
 def _check_complete(b: Builder, cls: Any, agent: Value) -> None:
-    for name, field in cls._declared.fields.items():
+    for name, field in schema_of(cls).fields.items():
         if references.awaits_value(cls, field):
             b.check(references.is_set(b, agent, field), partial(missing_field, cls, name))
         elif field.default is REQUIRED and cls.__init__ is not Agent.__init__:
@@ -92,9 +94,9 @@ def _add(b: Builder, model: Value, agent: Value, name: Value = NOTHING) -> Value
     agent = convert.present(b, agent, "add")
     if is_object(agent.type):
         b.stay_python("Compiled code can only add an agent that it has just made.")
-        slot = objects.call(b, callbacks.draft_slot, objects.model(b), agent, result=int)
-        agent = Value(Draft(b.program.subclasses([Agent])), slot.parts)
-    if not isinstance(agent.type, Draft):
+        slot = objects.call(b, callbacks.transient_slot, objects.model(b), agent, result=int)
+        agent = Value(Transient(b.program.subclasses([Agent])), slot.parts)
+    if not isinstance(agent.type, Transient):
         raise b.refuse(
             "Compiled code can only add an agent that it has just made: add(Sheep(...))."
         )
@@ -113,7 +115,7 @@ def _add(b: Builder, model: Value, agent: Value, name: Value = NOTHING) -> Value
         b.env["added", agent.atom] = NOTHING
     added = b.let(kind, f"admit(w, {agent.atom})")
     if b.program.uses_objects:
-        b.emit(f"rename_draft(w, {agent.atom}, {added.atom})")
+        b.emit(f"rename_transient(w, {agent.atom}, {added.atom})")
     return added
 
 
@@ -151,9 +153,9 @@ def _column(b: Builder, cls: Any, name: str, given: Value, count: Value) -> Call
     """What each agent gets: `core.columns.spread` and `each_of`."""
     held = python_class(given.type)
     if given.type is DYNAMIC:
-        is_field = inputs.constant(b, name in cls._declared.fields)
+        is_field = inputs.constant(b, name in schema_of(cls).fields)
         given = objects.call(b, callbacks.column, given, count, is_field, result=list)
-    elif held in (dict, set) and name in cls._declared.fields:
+    elif held in (dict, set) and name in schema_of(cls).fields:
         return lambda place: objects.call(b, held, given, result=held)
     elif held not in (list, range) and not isinstance(given.type, Array):
         return lambda place: given

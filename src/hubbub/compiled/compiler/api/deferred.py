@@ -13,7 +13,7 @@ from hubbub.simultaneous import rules
 
 ANYONE = Ref(frozenset())
 ACTOR = Value(ANYONE, ("as_world(w).actor",))
-ERRAND_WORDS = 6
+UPCALL_WORDS = 6
 
 
 class Journal(NamedTuple):
@@ -24,8 +24,8 @@ class Journal(NamedTuple):
     subject: Any = None  # which space, or which type of event
 
 
-BIRTHS, REMOVALS, BURIALS = (Journal(each, 2) for each in ("births", "removals", "burials"))
-LAYERS, ERRANDS = Journal("layers", 5), Journal("errands", 2 + ERRAND_WORDS)
+BIRTHS, REMOVALS, UNHANDLED = (Journal(each, 2) for each in ("births", "removals", "unhandled"))
+LAYERS, UPCALLS = Journal("layers", 5), Journal("upcalls", 2 + UPCALL_WORDS)
 
 
 def moves_in(space: int) -> Journal:
@@ -41,10 +41,10 @@ def note(b: Builder, journal: Journal, *values: Value) -> None:
     b.store(tuple_of([ACTOR, *values]), row)
 
 
-def errand(b: Builder, action: Explain, *values: Value) -> None:
-    """`Builder.errand`, but at the commit."""
-    assert sum(len(value.parts) for value in values) <= ERRAND_WORDS
-    note(b, ERRANDS, Value(INT, (b.site(action, *values),)), *values)
+def upcall(b: Builder, action: Explain, *values: Value) -> None:
+    """`Builder.upcall`, but at the commit."""
+    assert sum(len(value.parts) for value in values) <= UPCALL_WORDS
+    note(b, UPCALLS, Value(INT, (b.site(action, *values),)), *values)
 
 
 def must_be_own(b: Builder, agent: Value, explain: Callable[[Any, Any], Exception]) -> None:

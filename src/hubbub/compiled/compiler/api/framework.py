@@ -14,19 +14,20 @@ from hubbub.compiled.compiler.typesystem.types import (
     NONE,
     RANDOM,
     Agents,
-    Draft,
     Held,
     Method,
     StreamOf,
     Text,
+    Transient,
     is_object,
 )
 from hubbub.compiled.compiler.typesystem.values import Value, number, tuple_of
 from hubbub.compiled.limits import uncatchable
 from hubbub.core.agent import Agent
 from hubbub.core.columns import frozen
-from hubbub.core.engine import ALL_IDS
 from hubbub.core.errors import InputError
+from hubbub.core.fields import schema_of
+from hubbub.core.store import ALL_IDS
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Opaque, Ref
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import Event
@@ -45,7 +46,7 @@ def of_agent(b: Builder, agent: Value, name: str) -> Value:
         ref = references.added(b, agent).atom
         b.check(f"{ref} < NEWBORN_REF" if b.program.defers else "True", no_id_yet)
         return b.let(INT, f"{ref} >> SLOT_BITS")
-    if name == "removed" and isinstance(agent.type, Draft):
+    if name == "removed" and isinstance(agent.type, Transient):
         return b.let(BOOL, f"as_world(w).refs[{agent.atom}] < 0")
     if name == "removed":
         has_left = f" | {deferred.has_left(b, agent.atom)}" * b.program.defers
@@ -100,7 +101,7 @@ def as_agent(b: Builder, value: Value) -> Value:
         problem = "Expected an agent of this model, not {!r}."
         b.check(f"{agent.atom} != 0", lambda it: uncatchable(InputError(problem.format(it))), value)
         value = agent
-    if not isinstance(value.type, (Ref, Draft)):
+    if not isinstance(value.type, (Ref, Transient)):
         raise b.refuse(f"An agent is needed here, not {value.type}.")
     return references.added(b, references.somebody(b, value, explain))
 
@@ -136,7 +137,7 @@ def _log(b: Builder, author: Value, event: Value) -> None:
             f"log takes an event, not {event.type}. Declare one as a subclass of hb.Event."
         )
     items = []
-    for (name, field), item in zip(cls._declared.fields.items(), event.items, strict=True):
+    for (name, field), item in zip(schema_of(cls).fields.items(), event.items, strict=True):
         if field.type == Opaque("str") and isinstance(item.type, Text):
             items.append(Value(Text(), item.parts))
         elif isinstance(field.type, Opaque):  # as it is now; a newborn in it has yet to get its id
@@ -144,7 +145,7 @@ def _log(b: Builder, author: Value, event: Value) -> None:
             items.append(Value(BOXED, (mail.keep(b, "logged", copy),)))
         else:
             items.append(convert.fit(b, item, field.type, f"{cls.__name__}.{name}"))
-    event = tuple_of(items, cls, tuple(cls._declared.fields))
+    event = tuple_of(items, cls, tuple(schema_of(cls).fields))
     who = "as_world(w).actor" if isinstance(author.type, Held) else as_agent(b, author).atom
     stamp = Value(Fixed((INT, FLOAT, INT)), ("as_world(w).steps", "as_world(w).time", who))
     row = tuple_of([stamp, event])

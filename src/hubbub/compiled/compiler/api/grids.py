@@ -11,6 +11,7 @@ from hubbub.compiled.compiler.typesystem.types import SpaceAt
 from hubbub.compiled.compiler.typesystem.values import Value, number, tuple_of
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed
 from hubbub.space.hex import ROW_PITCH
+from hubbub.space.interface import nothing_adjacent
 
 ONE, NO = number(1), number(False)
 CELL = Fixed((INT, INT))
@@ -81,7 +82,7 @@ def _adjacent(
 def _random_adjacent(b: Builder, space: Value, pos: Value) -> Value:
     centre, (kernel, at) = locate(b, space, pos), _kernel(b, space, "random_adjacent")
     ok, *cell = b.let(FOUND_CELL, f"{kernel}(w, {at}, {', '.join(centre.parts)})").parts
-    b.check(ok, lambda s, p: s._nothing_adjacent(p), space, centre)
+    b.check(ok, nothing_adjacent, space, centre)
     return Value(CELL, tuple(cell))
 
 

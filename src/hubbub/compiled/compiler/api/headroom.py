@@ -15,7 +15,13 @@ from typing import Any
 from hubbub.compiled.compiler.lowering.builder import Block, Builder
 from hubbub.compiled.compiler.lowering.program import Routine
 from hubbub.compiled.compiler.reading.source import tree_of
-from hubbub.compiled.compiler.typesystem.types import Array, ListOf, Mixed, Table, inner_types
+from hubbub.compiled.compiler.typesystem.types import (
+    Array,
+    ConstantDict,
+    ListOf,
+    Mixed,
+    inner_types,
+)
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.core.errors import CompileError
 from hubbub.core.types import INT, Fixed, Maybe, Number, Type
@@ -117,7 +123,7 @@ def _are_ints(kind: Type) -> list[bool]:
     """For each part."""
     if isinstance(kind, Mixed):
         return [False, True, False][: len(kind.parts)]
-    if isinstance(kind, (Maybe, Fixed, Table)):
+    if isinstance(kind, (Maybe, Fixed, ConstantDict)):
         flags = [flag for inner in inner_types(kind) for flag in _are_ints(inner)]
         return [False] * isinstance(kind, Maybe) + flags
     return [isinstance(kind, Number) and kind.python is int] * len(kind.parts)

@@ -8,7 +8,7 @@ addresses. compiled/attribute_store.py is Python's side of these.
 import copy
 from typing import Any
 
-from hubbub.compiled import callbacks
+from hubbub.compiled import callbacks, native_engine
 from hubbub.compiled.compiler.api import deferred, inputs, references
 from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import convert, flow
@@ -28,7 +28,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     is_object,
 )
 from hubbub.compiled.compiler.typesystem.values import Value
-from hubbub.core.fields import REQUIRED
+from hubbub.core.fields import REQUIRED, schema_of
 from hubbub.core.types import Maybe, Ref, Type
 
 
@@ -38,10 +38,10 @@ def is_used(b: Builder, cls: type, name: str) -> bool:
 
 def has(b: Builder, cls: Any, name: str) -> bool:
     """Whether agents of a class can have such an attribute of their own."""
-    if field := cls._declared.fields.get(name):
+    if field := schema_of(cls).fields.get(name):
         return not field.type.parts
     program = b.program
-    known = program.model._engine.attributes.names[cls]
+    known = native_engine(program.model).attributes.names[cls]
     if (cls, name) in program.attributes or name in known or name in program.loose:
         return True
     program.absent.add((cls, name))
@@ -56,7 +56,7 @@ def type_of(b: Builder, cls: Any, name: str) -> Type:
         program.settle(key, DYNAMIC)
     if key not in program.sources:
         program.sources[key] = {}
-        kind, values = program.model._engine.attributes.held(cls, name)
+        kind, values = native_engine(program.model).attributes.held(cls, name)
         for value, given in holdings.types_of(b, values, cls, name):
             holdings.widen(b, key, cls, name, given, value)
         if kind is not NEVER:
@@ -101,7 +101,7 @@ def load(b: Builder, agent: Value, cls: type, name: str) -> Value:
 
     if kind is NEVER:
         return missing()
-    if usual is not ABSENT and name in cls._declared.fields:  # type: ignore[attr-defined]
+    if usual is not ABSENT and name in schema_of(cls).fields:
         usual = ABSENT  # each agent has its own copy of the default
     return flow.branch(b, f"likely({_is_set(b, agent, name, kind, row)})", own, missing)
 
@@ -132,17 +132,16 @@ def store(b: Builder, agent: Value, cls: type, name: str, value: Value) -> None:
         references.store_columns(b, agent, name, Value(Maybe(kind), ("True", *parts)))
 
 
-def clear(b: Builder, draft: Value, cls: type) -> None:
+def clear(b: Builder, transient: Value, cls: type) -> None:
     """A new agent's row may have been another's."""
     for name in sorted(name for owner, name in b.program.attributes if owner is cls):
         kind = type_of(b, cls, name)
-        column = deferred.column(b, draft, name, column_type(kind), 0)
+        column = deferred.column(b, transient, name, column_type(kind), 0)
         if is_object(kind):
-            b.emit(
-                f"replace_value({column}, {draft.atom}, IS_OBJECT, {objects.address(b, ABSENT)})"
-            )
+            absent = objects.address(b, ABSENT)
+            b.emit(f"replace_value({column}, {transient.atom}, IS_OBJECT, {absent})")
         else:
-            b.emit(f"store_bool({column}, {draft.atom}, False)")
+            b.emit(f"store_bool({column}, {transient.atom}, False)")
 
 
 def default(b: Builder, field: Any) -> Value | None:

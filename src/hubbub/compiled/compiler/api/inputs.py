@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.compiled import callbacks
+from hubbub.compiled import callbacks, native_engine
 from hubbub.compiled.compiler.api import deferred, headroom
 from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import convert
@@ -32,11 +32,11 @@ from hubbub.compiled.compiler.typesystem.types import (
     Array,
     ArrayObject,
     ClassOf,
+    ConstantDict,
     Held,
     Method,
     Object,
     Static,
-    Table,
     Text,
     View,
     has_objects,
@@ -46,9 +46,10 @@ from hubbub.compiled.compiler.typesystem.types import (
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, tuple_of
 from hubbub.core.agent import Agent
-from hubbub.core.agentset import AgentSet
+from hubbub.core.agentset import AgentSet, selection_of
 from hubbub.core.errors import suggest
-from hubbub.core.fields import FRAMEWORK
+from hubbub.core.fields import FRAMEWORK, schema_of
+from hubbub.core.protocols import kept_names
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import (
     BOOL,
@@ -155,12 +156,12 @@ def _native_type(b: Builder, value: Any, key: Any) -> Type | None:
     if not isinstance(value, enum.Flag) and (scalar := number_type(value)):
         return scalar
     if type(value) is str:
-        return Text() if b.program.model._engine.can_intern(value) else None
+        return Text() if native_engine(b.program.model).can_intern(value) else None
     if isinstance(value, Agent) and hasattr(value, "_ref"):
         return b.program.narrowed(Ref(frozenset({plain_class(type(value))})))
     if isinstance(value, AgentSet):
-        return Agents(value._base)
-    if isinstance(value, Space) and value._engine is b.program.model._engine:
+        return Agents(selection_of(value).base)
+    if isinstance(value, Space) and native_engine(value) is native_engine(b.program.model):
         if not type(value).__module__.startswith("hubbub."):
             raise b.refuse(
                 f"Compiled code cannot use {type(value).__name__}, a subclass of a space. "
@@ -187,7 +188,7 @@ def _native_type(b: Builder, value: Any, key: Any) -> Type | None:
     if type(value) is dict and len(value) <= LARGEST_COPY:
         entries = enumerate(value.items())
         pairs = [[_infer(b, side, (key, place)) for side in entry] for place, entry in entries]
-        return Table(tuple(Fixed(tuple(pair)) for pair in pairs))
+        return ConstantDict(tuple(Fixed(tuple(pair)) for pair in pairs))
     if isinstance(value, (list, tuple)):
         with b.one_type("An item of this list"):
             kinds = dict.fromkeys(_infer(b, each, (key, "item")) for each in value)
@@ -257,7 +258,7 @@ def _is_plain_object(value: Any) -> bool:
 
 
 def _declared_type(owner: Held, name: str) -> Type | None:
-    field = None if owner.path else owner.cls._declared.fields.get(name)  # type: ignore[attr-defined]
+    field = None if owner.path else schema_of(owner.cls).fields.get(name)
     return field.type if field and field.type.parts else None
 
 
@@ -336,7 +337,7 @@ def _replace_array(b: Builder, owner: Held, name: str, array: Value) -> None:
 
 def _vet_for_routine(b: Builder, cls: Any, name: str, value: Value) -> None:
     """`Model.__setattr__` checks more than compiled code does in some ways, and less in others."""
-    field = cls._declared.fields.get(name)
+    field = schema_of(cls).fields.get(name)
     if not cls.__setattr__.__module__.startswith(FRAMEWORK):
         b.stay_python(f"Compiled code cannot run {cls.__name__}.__setattr__.")
     if field and field.param and field.param.bounds:
@@ -352,9 +353,9 @@ def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
         program.use_objects()
     if program.defers:
         b.fail(lambda actor: wrote_model(actor.name, name), deferred.ACTOR)
-    if name == "memory" or name in owner.cls._guarded - owner.cls._declared.params.keys():  # type: ignore[attr-defined]
+    if name == "memory" or name in kept_names(owner.cls) - schema_of(owner.cls).params.keys():
         raise b.refuse(f"Compiled code cannot replace {what}. Use another name.")
-    is_hidden = name in owner.cls._declared.fields or not callable(getattr(program.model, name, 0))  # type: ignore[attr-defined]
+    is_hidden = name in schema_of(owner.cls).fields or not callable(getattr(program.model, name, 0))
     if inspect.isroutine(getattr(owner.cls, name, None)) and not is_hidden:
         raise b.refuse(f"Compiled code cannot replace the method {what}. Choose with `if`.")
     _vet_for_routine(b, owner.cls, name, value)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from hubbub.compiled import callbacks
+from hubbub.compiled import callbacks, native_engine
 from hubbub.compiled.compiler.api import framework, inputs
 from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import flow
@@ -27,6 +27,7 @@ from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native import mail
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
+from hubbub.core.fields import schema_of
 from hubbub.core.handlers import first_word
 from hubbub.core.types import FLOAT, INT, Fixed, Maybe, Ref
 from hubbub.messaging.events import DATA_REQUESTS, Event
@@ -77,7 +78,7 @@ def by_content(
     events = [cls for cls in known if issubclass(cls, Event) and cls not in DATA_REQUESTS]
 
     def as_event(cls: Any) -> Any:
-        names = tuple(cls._declared.fields)
+        names = tuple(schema_of(cls).fields)
         return write(
             tuple_of([objects.get_attribute(b, content, name) for name in names], cls, names)
         )
@@ -127,7 +128,7 @@ def attribute(b: Builder, message: Value, name: str) -> Value:
     if name == "action" and is_object(content.type):
         return objects.call(b, first_word, content, result=str)
     if name == "action":
-        return b.let(Text(), f"load(data_of(as_post(w).actions), {content.atom})")
+        return b.let(Text(), f"load(data_of(as_mail(w).actions), {content.atom})")
     plain = {
         "id": Value(INT, (header[mail.ID],)),
         "time": Value(FLOAT, (header[mail.TIME],)),
@@ -162,9 +163,12 @@ def address_of(b: Builder, to: Value) -> Value:
     name = to.type.known
 
     def read(model: Any) -> int:
-        bus = model._engine.bus
+        assert name is not None
+        queue = native_engine(model).queue
         return (
-            -1 if model._engine.names.id_of(name) is None else int(bus.reference(bus._named(name)))
+            -1
+            if native_engine(model).names.id_of(name) is None
+            else int(queue.reference(queue.router.named(name)))
         )
 
     return b.load(ADDRESS, "t", b.program.input(("agent named", name), read, INT).offset)

@@ -11,16 +11,17 @@ from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.stdlib import containers
 from hubbub.compiled.compiler.typesystem.types import (
     Array,
-    Draft,
     SpaceAt,
     Text,
+    Transient,
     is_object,
     python_class,
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, tuple_of
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe, Ref, Type
-from hubbub.simultaneous import errands
+from hubbub.simultaneous import actions
 from hubbub.space.graphs import checked_weight
+from hubbub.space.interface import edges_of, no_edge, nothing_adjacent, position_of
 from hubbub.space.node_layer import too_new
 
 ONE, UNIT_WEIGHT, NO = number(1), number(1.0), number(False)
@@ -50,7 +51,7 @@ def _node(b: Builder, space: Value, given: Value) -> Value:
     """`Network._number`."""
     kind, at = spaces.parts(b, space)
     wanted, label = _label_type(b, kind), spaces.somewhere(b, space, given)
-    if isinstance(label.type, (Ref, Draft)):
+    if isinstance(label.type, (Ref, Transient)):
         raise b.refuse("A node is needed here, not an agent. Use network.position(agent).")
     if isinstance(wanted, Fixed):
         items = containers.unpack(b, label, len(wanted.items))
@@ -123,7 +124,7 @@ def _adjacent(
 def _random_adjacent(b: Builder, space: Value, pos: Value) -> Value:
     (kind, at), node = spaces.parts(b, space), _node(b, space, pos)
     drawn = b.whole(f"network_random_adjacent(w, {at}, {node.atom})")
-    b.check(f"{drawn} >= 0", lambda s, n: s._nothing_adjacent(s._position(n)), space, node)
+    b.check(f"{drawn} >= 0", lambda s, n: nothing_adjacent(s, position_of(s, n)), space, node)
     return position(b, kind, _spot(drawn))
 
 
@@ -133,7 +134,7 @@ def _distance(builder: Builder, space: Value, a: Value, b: Value) -> Value:
     hops = builder.let(INT, f"network_distance(w, {at}, {start.atom}, {goal.atom})")
     builder.check(
         f"{hops.atom} >= 0",
-        lambda s, *ends: s.distance(*map(s._position, ends)),
+        lambda s, *ends: s.distance(*map(partial(position_of, s), ends)),
         space,
         start,
         goal,
@@ -148,7 +149,7 @@ def _end(b: Builder, space: Value, given: Value) -> Value:
         by_agent, by_node = (partial(each, b, space) for each in (_end, _node))
         return flow.branch(b, f"{agent.atom} != 0", lambda: by_agent(agent), lambda: by_node(given))
     inner = given.type.item if isinstance(given.type, Maybe) else given.type
-    if not isinstance(inner, (Ref, Draft)):
+    if not isinstance(inner, (Ref, Transient)):
         return _node(b, space, given)
     given = spaces.somewhere(b, space, given)
     if isinstance(given.type, Ref) and given.type.nullable:
@@ -169,7 +170,7 @@ def _has_edge(builder: Builder, space: Value, a: Value, b: Value) -> Value:
 def _weight(builder: Builder, space: Value, a: Value, b: Value) -> Value:
     source, target = _end(builder, space, a), _end(builder, space, b)
     exists, place = _find(builder, space, source, target)
-    builder.check(exists.atom, lambda s, *ends: s._no_edge(*ends), space, source, target)
+    builder.check(exists.atom, no_edge, space, source, target)
     at = spaces.parts(builder, space)[1]
     return builder.let(FLOAT, f"as_network({at}).weights[{place.atom}]")
 
@@ -192,7 +193,7 @@ def _end_for_later(b: Builder, space: Value, given: Value) -> Value:
     def known() -> Value:
         return tuple_of([_end(b, space, given), Value(deferred.ANYONE, ("0",))])
 
-    if not isinstance(given.type, (Ref, Draft)):
+    if not isinstance(given.type, (Ref, Transient)):
         return known()
     ref = references.added(b, given).atom
     newborn = tuple_of([number(0), Value(deferred.ANYONE, (ref,))])
@@ -201,14 +202,14 @@ def _end_for_later(b: Builder, space: Value, given: Value) -> Value:
 
 def _change_later(network: Any, a: Any, b: Any, weight: float | None) -> None:
     first, second = (node if newborn is None else newborn for node, newborn in (a, b))
-    errands.change_edge(network, first, second, weight)
+    actions.change_edge(network, first, second, weight)
 
 
 def _edit(b: Builder, space: Value, ends: list[Value], weight: Value) -> None:
     """`Network._edit`."""
     if b.program.defers:
         later = [_end_for_later(b, space, end) for end in ends]
-        return deferred.errand(b, _change_later, space, *later, weight)
+        return deferred.upcall(b, _change_later, space, *later, weight)
     source, target = (_end(b, space, end) for end in ends)
     edge = f"{spaces.parts(b, space)[1]}, {source.atom}, {target.atom}"
     degrees = f"as_network({spaces.parts(b, space)[1]}).degrees"
@@ -217,7 +218,9 @@ def _edit(b: Builder, space: Value, ends: list[Value], weight: Value) -> None:
         return b.emit(f"network_disconnect({edge})")
     needed = b.let(INT, f"network_needs({edge})")
     flow.branch(
-        b, f"{needed.atom} != 0", lambda: b.errand(lambda s, n: s._edges.reserve(n), space, needed)
+        b,
+        f"{needed.atom} != 0",
+        lambda: b.upcall(lambda s, n: edges_of(s).reserve(n), space, needed),
     )
     return b.emit(f"network_connect({edge}, {weight.atom})")
 
@@ -230,10 +233,10 @@ def _add_node(b: Builder, space: Value, agent: Value) -> Value:
             "nx.convert_node_labels_to_integers does, or put spare ones in the graph."
         )
     if b.program.defers:
-        spaces.arrive_later(b, errands.add_node, space, agent)
+        spaces.arrive_later(b, actions.add_node, space, agent)
         return NOTHING
     agent = spaces.arriving(b, space, agent)
-    b.errand(lambda s, a: s.add_node(a), space, agent)
+    b.upcall(lambda s, a: s.add_node(a), space, agent)
     return position(b, kind, spot_of(b, kind, agent))
 
 

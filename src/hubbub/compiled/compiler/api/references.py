@@ -8,7 +8,7 @@ from hubbub.compiled.compiler.api import deferred, headroom
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Write
 from hubbub.compiled.compiler.lowering.program import by_name
-from hubbub.compiled.compiler.typesystem.types import Draft
+from hubbub.compiled.compiler.typesystem.types import Transient
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.compiled.proxies import gone, not_added
 from hubbub.core.agent import Agent
@@ -19,13 +19,13 @@ _ACCESS = {"?": "bool", "q": "int64", "d": "float64"}
 
 
 def classes_of(value: Value) -> frozenset[type]:
-    assert isinstance(value.type, (Ref, Draft))
+    assert isinstance(value.type, (Ref, Transient))
     return value.type.classes
 
 
 def added(b: Builder, value: Value) -> Value:
     """A real reference, even if `value` is an agent that was made in this turn."""
-    if not isinstance(value.type, Draft):
+    if not isinstance(value.type, Transient):
         return value
     if not isinstance(b.env.get(("added", value.atom)), Value):
         b.stay_python("Compiled code cannot use an agent here before it has been added.")
@@ -47,7 +47,7 @@ def somebody(b: Builder, value: Value, explain: Callable[[], Exception]) -> Valu
 
 def slot(b: Builder, value: Value) -> str:
     """The row of an agent, which must still have it."""
-    if isinstance(value.type, Draft):
+    if isinstance(value.type, Transient):
         return value.atom
     if isinstance(value.type, Ref) and value.type.kept:
         b.check(f"has_row(w, {value.atom})", gone, value)
@@ -90,7 +90,7 @@ def by_class(
 
 def lacks(b: Builder, agent: Value, name: str) -> NoReturn:
     message = "{!r} object has no attribute {!r}"
-    if isinstance(agent.type, Draft):
+    if isinstance(agent.type, Transient):
         b.fail(lambda: AttributeError(message.format(str(agent.type), name)))
     b.fail(lambda it: AttributeError(message.format(type(it).__name__, name)), agent)
 
@@ -119,20 +119,20 @@ def awaits_value(cls: Any, field: Field) -> bool:
     return bool(is_required) and cls.__init__ is not Agent.__init__
 
 
-def _flag(b: Builder, draft: Value, field: Field) -> str:
-    return f"{deferred.column(b, draft, f'{field.name} is set', BOOL, 0)}, {draft.atom}"
+def _flag(b: Builder, transient: Value, field: Field) -> str:
+    return f"{deferred.column(b, transient, f'{field.name} is set', BOOL, 0)}, {transient.atom}"
 
 
-def is_set(b: Builder, draft: Value, field: Field) -> str:
-    return f"load_bool({_flag(b, draft, field)})"
+def is_set(b: Builder, transient: Value, field: Field) -> str:
+    return f"load_bool({_flag(b, transient, field)})"
 
 
-def mark(b: Builder, draft: Value, field: Field, is_set: bool) -> None:
-    b.emit(f"store_bool({_flag(b, draft, field)}, {is_set})")
+def mark(b: Builder, transient: Value, field: Field, is_set: bool) -> None:
+    b.emit(f"store_bool({_flag(b, transient, field)}, {is_set})")
 
 
 def load_field(b: Builder, agent: Value, field: Field) -> Value:
-    if isinstance(agent.type, Draft) and all(
+    if isinstance(agent.type, Transient) and all(
         awaits_value(cls, field) for cls in agent.type.classes
     ):
         flow.branch(b, is_set(b, agent, field), lambda: None, lambda: lacks(b, agent, field.name))
@@ -143,7 +143,7 @@ def store_field(b: Builder, agent: Value, field: Field, value: Value, cls: type)
     deferred.begin_write(b, agent, field.name, field.type)
     value = convert.fit(b, value, field.type, f"{cls.__name__}.{field.name}")
     store_columns(b, agent, field.name, Value(field.type, value.parts))
-    if isinstance(agent.type, Draft) and any(
+    if isinstance(agent.type, Transient) and any(
         awaits_value(each, field) for each in agent.type.classes
     ):
         mark(b, agent, field, True)

@@ -35,6 +35,7 @@ from hubbub.compiled.compiler.typesystem.values import Value, tuple_of
 from hubbub.compiled.native.layout import RUN
 from hubbub.core.columns import frozen
 from hubbub.core.errors import CompileError
+from hubbub.core.fields import schema_of
 from hubbub.core.types import INT, Choice, Fixed, Maybe, Number, Type
 
 
@@ -110,7 +111,7 @@ def _write_metrics(b: Builder, routine: Routine) -> None:
     program, (model,) = b.program, _arguments(b, routine)
     cls: Any = program.model_class
     row = [Value(INT, ("as_world(w).steps",))]
-    for number, name in enumerate(cls._declared.metrics, 1):
+    for number, name in enumerate(schema_of(cls).metrics, 1):
         function = program.assume_attribute(cls, name)
         if not is_own_method(function) or inputs.has_own(b, model.type, name):  # type: ignore[arg-type]
             raise CompileError(f"{name} is no plain method.")

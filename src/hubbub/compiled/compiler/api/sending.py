@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from hubbub.compiled import callbacks
+from hubbub.compiled import callbacks, native_engine
 from hubbub.compiled.compiler.api import framework, inputs, mail
 from hubbub.compiled.compiler.cpython import objects, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow
@@ -16,12 +16,12 @@ from hubbub.compiled.compiler.typesystem.types import (
     BOXED,
     NONE,
     Agents,
-    Draft,
     Held,
     ListOf,
     MessageOf,
     Object,
     Text,
+    Transient,
     content_class,
     has_objects,
     is_object,
@@ -31,10 +31,10 @@ from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, t
 from hubbub.compiled.native.mail import BROADCAST, CONTENT, CONVERSATION, FLAGS, FOLLOWS
 from hubbub.core.errors import InputError
 from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref
-from hubbub.messaging.bus import bad_delay
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
 from hubbub.messaging.message import ALL, ENV
+from hubbub.messaging.queue import bad_delay
 
 NO_DELAY = number(0)
 
@@ -92,7 +92,7 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
     if delay.known is None or delay.known < 0:
         b.check(f"({wait} >= 0.0) & ({wait} < inf)", bad_delay, delay)
     defers, model = b.program.defers, Value(Held(b.program.model_class))
-    first = b.let(INT, "begin_send(w)" if defers else "as_post(w).next_message")
+    first = b.let(INT, "begin_send(w)" if defers else "as_mail(w).next_message")
     tag = f"{b.program.link('content', cls)} * {FLAGS}"
 
     def queue(target: str, flags: str) -> None:
@@ -110,7 +110,7 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
         target = mail.address_of(b, receiver).atom
         if isinstance(receiver.type, Text) and receiver.type.known:
             b.check(f"{target} >= 0", _unknown, model, receiver)
-        if cls is PauseEvent and isinstance(receiver.type, (Ref, Draft)):
+        if cls is PauseEvent and isinstance(receiver.type, (Ref, Transient)):
             raise b.refuse(str(pauses_only_runs()))
 
         def natively() -> None:
@@ -118,10 +118,10 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
 
         def by_python() -> None:
             agents = (Value(Ref(frozenset()), (each,)) for each in (source, target))
-            b.errand(_send_control, model, *agents, content, delay, b.let(INT, talk))
+            b.upcall(_send_control, model, *agents, content, delay, b.let(INT, talk))
 
         def to_whole_run() -> None:
-            """`EventBus._send`."""
+            """`MailQueue.send`."""
             everyone, flags = framework.of_model(b, sender, "agents"), str(BROADCAST)
             if cls is EndEvent:
                 iteration.each(b, everyone, [], lambda each: queue(each.atom, flags))
@@ -147,7 +147,7 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
     elif is_to_all or isinstance(to.type, (ListOf, Agents, Fixed)):
 
         def to_each(receiver: Value) -> None:
-            follows = f"{FOLLOWS} * (as_post(w).next_message > {first.atom})"
+            follows = f"{FOLLOWS} * (as_mail(w).next_message > {first.atom})"
             flags = f"{BROADCAST * is_to_all} + {0 if defers else follows}"
             wanted = f"{receiver.atom} != {source}" if is_to_all else "True"
             flow.branch(b, wanted, lambda: to_one(receiver, flags))
@@ -216,14 +216,16 @@ def pauses_only_runs() -> InputError:
 
 
 def _unknown(model: Any, name: str) -> Exception:
-    return model._engine.names.unknown(name)  # type: ignore[no-any-return]
+    return native_engine(model).names.unknown(name)
 
 
 def _send_control(
     model: Any, source: Any, target: Any, content: Any, delay: float, talk: int
 ) -> None:
-    bus = model._engine.bus
-    bus._send(source, ENV if target is None else target, content, delay, bus.conversation_of(talk))
+    queue = native_engine(model).queue
+    queue.send(
+        source, ENV if target is None else target, content, delay, queue.conversation_of(talk)
+    )
 
 
 def send(
@@ -253,10 +255,10 @@ def reply(
     if is_object(message.type):
         ends = objects.call(b, callbacks.envelope, objects.model(b), message)
         source, talk = (each.parts[1] for each in containers.unpack(b, ends, 2))
-        cause = b.whole("as_post(w).parent")  # a reply's is the message that it answers
-        b.emit(f"as_post(w).parent = {objects.get_attribute(b, message, 'id').parts[1]}")
+        cause = b.whole("as_mail(w).parent")  # a reply's is the message that it answers
+        b.emit(f"as_mail(w).parent = {objects.get_attribute(b, message, 'id').parts[1]}")
         sent = _send(b, sender, Value(ADDRESS, (source,)), content, delay, talk)
-        b.emit(f"as_post(w).parent = {cause}")
+        b.emit(f"as_mail(w).parent = {cause}")
         return sent
     if not isinstance(message.type, MessageOf):
         raise b.refuse(f"reply takes the message to answer first, not {message.type}.")

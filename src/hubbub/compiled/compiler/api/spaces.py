@@ -17,6 +17,7 @@ When a kernel refuses, Python repeats the call and so raises the same error as o
 from collections.abc import Callable
 from typing import Any
 
+from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.api import boxes, deferred, framework, grids, networks, references
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Write
@@ -27,9 +28,10 @@ from hubbub.compiled.compiler.typesystem.types import NONE, RANDOM, SpaceAt, Sta
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, tuple_of
 from hubbub.core.agent import Agent, in_several_spaces
 from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref
-from hubbub.simultaneous import errands
+from hubbub.simultaneous import actions
 from hubbub.simultaneous.rules import moved_other
 from hubbub.space.base import check_radius, whole
+from hubbub.space.interface import check_admissible, no_room
 from hubbub.space.network import Network
 
 ONE, YES = number(1), number(True)
@@ -51,7 +53,7 @@ def parts(b: Builder, space: Value) -> tuple[SpaceAt, str]:
 def _class_of(b: Builder, space: SpaceAt) -> Any:
     """A subclass may override what is compiled, so the program fits only this class."""
     return b.program.assume_of_model(
-        (space, "__class__"), lambda model: type(model._engine.spaces[space.number])
+        (space, "__class__"), lambda model: type(native_engine(model).spaces[space.number])
     )
 
 
@@ -70,7 +72,7 @@ def attribute(b: Builder, space: SpaceAt, name: str) -> Value | None:
 
 def _must_be_ours(b: Builder, space: SpaceAt, name: str) -> None:
     def is_on_space(model: Any) -> bool:
-        return name in vars(model._engine.spaces[space.number])
+        return name in vars(native_engine(model).spaces[space.number])
 
     is_overridden = b.program.assume_attribute(_class_of(b, space), name) is not getattr(
         Network, name
@@ -165,7 +167,7 @@ def _put(b: Builder, space: Value, agent: Value, spot: Value) -> None:
         put = f"grid_put({at}, {agent.atom}, {', '.join(spot.parts)})"
         spot = cell_number(b, space, spot)
         put = f"has_room({at}, {agent.atom}, {spot.atom})" if defers else put
-        b.check(put, lambda s, a, c: s._no_room(a, s._position(c)), space, agent, spot)
+        b.check(put, no_room, space, agent, spot)
     elif defers:
         spot = tuple_of([*spot.items, number(0.0), number(0.0)][:3])
     else:
@@ -189,7 +191,7 @@ def discard(b: Builder, space: SpaceAt, ref: str) -> None:
 
 def arriving(b: Builder, space: Value, agent: Value) -> Value:
     agent = framework.as_agent(b, agent)
-    b.check(f"is_living(w, {agent.atom})", lambda s, a: s._admit(a), space, agent)
+    b.check(f"is_living(w, {agent.atom})", check_admissible, space, agent)
     if b.program.residents:
         residents = b.program.residents[parts(b, space)[0].number]
         b.program.changed |= not residents >= references.classes_of(agent)
@@ -200,12 +202,12 @@ def arriving(b: Builder, space: Value, agent: Value) -> Value:
 def arrive_later(b: Builder, action: Callable[..., None], space: Value, agent: Value) -> None:
     agent = arriving(b, space, agent)
     deferred.must_be_own(b, agent, moved_other)
-    deferred.errand(b, action, space, agent)
+    deferred.upcall(b, action, space, agent)
 
 
 def _scatter(b: Builder, space: Value, agents: Value) -> None:
     if b.program.defers:
-        iteration.each(b, agents, [], lambda each: arrive_later(b, errands.scatter, space, each))
+        iteration.each(b, agents, [], lambda each: arrive_later(b, actions.scatter, space, each))
         return
     members = containers.make_list(b, [], "scatter")
     iteration.each(
@@ -213,10 +215,10 @@ def _scatter(b: Builder, space: Value, agents: Value) -> None:
     )
 
     def scatter(space: Any, items: int) -> None:
-        engine = space._engine
-        space.scatter(map(engine.proxy, engine.memory.read_list(items)))
+        engine = native_engine(space)
+        space.scatter(map(engine.store.proxy, engine.memory.read_list(items)))
 
-    b.errand(scatter, space, Value(INT, members.parts))
+    b.upcall(scatter, space, Value(INT, members.parts))
 
 
 # Queries.

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from hubbub.compiled.compiler.api import deferred, framework, inputs, mail, spaces
 from hubbub.compiled.compiler.cpython import dispatch, objects
@@ -17,13 +17,14 @@ from hubbub.compiled.compiler.typesystem.values import NOTHING, Value
 from hubbub.compiled.native.mail import BROADCAST, CONTENT, FLAGS, TAG
 from hubbub.core.agent import TURN, defines, in_several_spaces
 from hubbub.core.errors import CompileError
+from hubbub.core.fields import schema_of
 from hubbub.core.handlers import handler_name
 from hubbub.core.python import result_type
 from hubbub.core.types import INT
 from hubbub.messaging.events import CONTROLS, EndEvent
 from hubbub.messaging.perception import nowhere
 
-HOOKS = ("step", "see", "idle")  # by `Post.hook`, for error messages
+HOOKS = ("step", "see", "idle")  # by `MailState.hook`, for error messages
 
 
 def _within(b: Builder, cls: type, name: str) -> Any:
@@ -45,7 +46,7 @@ def _hook(b: Builder, cls: type, name: str, agent: Value, condition: str = "True
     """Call a hook if the class has it, and the agent has not been removed meanwhile."""
 
     def write() -> None:
-        b.emit(f"as_post(w).hook = {HOOKS.index(name)}")
+        b.emit(f"as_mail(w).hook = {HOOKS.index(name)}")
         call(b, cls, name, agent, *[_perceived(b, cls, agent)] if name == "see" else ())
 
     if defines(cls, name):
@@ -56,7 +57,7 @@ def _hook(b: Builder, cls: type, name: str, agent: Value, condition: str = "True
 
 def _perceived(b: Builder, cls: Any, agent: Value) -> Value:
     with _within(b, cls, "see"):
-        if "see_radius" in cls._declared.fields:
+        if "see_radius" in schema_of(cls).fields:
             radius = attributes.read(b, agent, "see_radius")
         else:
             radius = inputs.constant(b, attributes.lookup(b, cls, "see_radius"))
@@ -93,17 +94,17 @@ def _perceived(b: Builder, cls: Any, agent: Value) -> Value:
 def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
     """Give the message at `record` to the handler for its content."""
     program = b.program
-    for key in cls._declared.handlers:  # so that a faulty handler is refused before any mail comes
-        with _within(b, cls, cls._declared.handlers[key]):
+    for key in schema_of(cls).handlers:  # so that a faulty handler is refused before any mail comes
+        with _within(b, cls, schema_of(cls).handlers[key]):
             mail.stored_type(b, str if isinstance(key, str) else content_class(key))
     tag = b.whole(f"load({record}, {TAG})")
 
     def give(kind: type, word: str | None, message: Value) -> None:
         name = handler_name(cls, word, kind) or ("receive" if defines(cls, "receive") else None)
         if name or kind in CONTROLS:
-            b.emit("as_post(w).handled += 1")
+            b.emit("as_mail(w).handled += 1")
         else:
-            _bury(b, record)
+            _give_up(b, record)
         if name:
             # `receive` is written for each kind of content, though it may get only some.
             was, program.is_lenient = program.is_lenient, len(program.contents) > 1
@@ -120,7 +121,7 @@ def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
             content = b.load(program.narrowed(mail.stored_type(b, kind)), record, CONTENT)
             header, content = b.load(mail.HEADER, record), objects.opened(b, content)
             message = Value(MessageOf(content.type), header.parts + content.parts)
-            words = [key for key in cls._declared.handlers if isinstance(key, str) and kind is str]
+            words = [key for key in schema_of(cls).handlers if isinstance(key, str) and kind is str]
             action = mail.attribute(b, message, "action") if words else message
             arms: list[tuple[str, Write]] = [
                 (
@@ -132,7 +133,7 @@ def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
             if kind is object:  # a handler's class is tested at run time, subclasses first
                 keys = [
                     k
-                    for k in cls._declared.handlers
+                    for k in schema_of(cls).handlers
                     if type(k) is not str and content_class(k) is object
                 ]
                 arms = [
@@ -140,7 +141,7 @@ def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
                         dispatch.is_instance(b, content, Value(Static(key))),
                         _bound(give, key, None, message),
                     )
-                    for key in sorted(keys, key=lambda key: -len(key.__mro__))
+                    for key in sorted(keys, key=lambda key: -len(cast(type, key).__mro__))
                 ]
             flow.switch(b, [*arms, ("True", _bound(give, kind, None, message))])
 
@@ -150,11 +151,11 @@ def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
     flow.switch(b, [(f"{tag} // {FLAGS} == {program.link('content', k)}", arm(k)) for k in kinds])
 
 
-def _bury(b: Builder, record: str) -> None:
+def _give_up(b: Builder, record: str) -> None:
     if b.program.defers:
-        deferred.note(b, deferred.BURIALS, Value(INT, (record,)))
+        deferred.note(b, deferred.UNHANDLED, Value(INT, (record,)))
     else:
-        b.emit(f"bury(w, {record})")
+        b.emit(f"give_up(w, {record})")
 
 
 def _read_inbox(b: Builder, cls: type, agent: Value) -> None:
@@ -166,8 +167,8 @@ def _read_inbox(b: Builder, cls: type, agent: Value) -> None:
         return f"{record} != 0"
 
     def handle() -> None:
-        stays = deferred.is_staying(b, ref) if b.program.defers else "True"  # or next_mail buries
-        flow.branch(b, stays, lambda: _handle(b, cls, agent, record), lambda: _bury(b, record))
+        stays = deferred.is_staying(b, ref) if b.program.defers else "True"  # or next_mail gives up
+        flow.branch(b, stays, lambda: _handle(b, cls, agent, record), lambda: _give_up(b, record))
 
     flow.loop(b, [], has_more, handle)
 
@@ -180,7 +181,7 @@ def _turn(b: Builder, cls: type, agent: Value) -> None:
     _hook(b, cls, "see", agent)
     if not b.program.is_event:
         is_idle = "True"
-        if b.program.contents or cls._declared.handlers:  # type: ignore[attr-defined]
+        if b.program.contents or schema_of(cls).handlers:
             is_idle = b.flag(f"not has_mail(w, {agent.atom})")
             _read_inbox(b, cls, agent)
         _hook(b, cls, "idle", agent, is_idle)
@@ -188,18 +189,18 @@ def _turn(b: Builder, cls: type, agent: Value) -> None:
 
 
 def _idle(b: Builder, cls: type, agent: Value) -> None:
-    last_mail = f"as_post(w).inboxes[2 * ({agent.atom} & SLOT_MASK) + 1]"
+    last_mail = f"as_mail(w).inboxes[2 * ({agent.atom} & SLOT_MASK) + 1]"
     _hook(b, cls, "idle", agent, f"{last_mail} != as_world(w).steps")
 
 
 def _deliver(b: Builder, cls: type, agent: Value) -> None:
-    _handle(b, cls, agent, b.whole("as_post(w).current"))
+    _handle(b, cls, agent, b.whole("as_mail(w).current"))
 
 
 def stage(b: Builder, name: str) -> tuple[list[type], Callable[[Builder, type, Value], Any]]:
     """The classes that a stage is for, and what writes it for one of them."""
     program = b.program
-    has_mail = program.contents or any(cls._declared.handlers for cls in program.classes)
+    has_mail = program.contents or any(schema_of(cls).handlers for cls in program.classes)
     if name == TURN:
         gets_mail = has_mail and not program.is_event
         return [cls for cls in program.classes if gets_mail or defines(cls, TURN)], _turn

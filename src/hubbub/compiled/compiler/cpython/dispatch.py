@@ -13,6 +13,7 @@ from functools import partial
 from types import MethodType
 from typing import Any
 
+from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.api import inferred, references
 from hubbub.compiled.compiler.cpython import instances, objects, unboxing
 from hubbub.compiled.compiler.lowering import flow
@@ -83,7 +84,7 @@ def _framework_arms(b: Builder, value: Value, classes: Collection[type], use: Us
     program, arms = b.program, []
     candidates = [(Value(Held(program.model_class)), program.model)]
     candidates += [
-        (Value(kind), program.model._engine.spaces[kind.number]) for kind in program.spaces
+        (Value(kind), native_engine(program.model).spaces[kind.number]) for kind in program.spaces
     ]
     for native, thing in candidates:
         if type(thing) in program.noticed and type(thing) in classes:
@@ -152,7 +153,7 @@ def result(b: Builder, found: Value, by_python: Write) -> Value:
 def _others_with(b: Builder, name: str) -> set[type]:
     """The classes, other than of agents, for which Python would not do what a turn must."""
     program = b.program
-    spaces = (type(space) for space in program.model._engine.spaces if hasattr(space, name))
+    spaces = (type(space) for space in native_engine(program.model).spaces if hasattr(space, name))
     return {*(cls for cls in program.helpers if own(b, cls, name)), program.model_class, *spaces}
 
 

@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.compiled import callbacks
+from hubbub.compiled import callbacks, native_engine
 from hubbub.compiled.compiler.api import mail
 from hubbub.compiled.compiler.cpython import instances
 from hubbub.compiled.compiler.lowering import convert, flow, mixed
@@ -36,8 +36,8 @@ from hubbub.compiled.compiler.typesystem.types import (
     Array,
     ClassOf,
     Closure,
+    ConstantDict,
     DictOf,
-    Draft,
     Generator,
     Held,
     ListOf,
@@ -51,8 +51,8 @@ from hubbub.compiled.compiler.typesystem.types import (
     SpaceAt,
     Static,
     StreamOf,
-    Table,
     Text,
+    Transient,
     View,
     is_iterator,
     is_object,
@@ -261,7 +261,7 @@ def _text(b: Builder, value: Value, kind: Text) -> str:
     return b.whole(f"text_of(w, {b.program.link('texts', None)}, {value.atom})")
 
 
-def _draft(b: Builder, value: Value, kind: Draft) -> str:
+def _transient(b: Builder, value: Value, kind: Transient) -> str:
     ref = b.whole(f"abs(as_world(w).refs[{value.atom}])")
     return b.whole(f"object_of(w, select({ref} != 0, {ref}, NEWBORN_REF + {value.atom}))")
 
@@ -363,7 +363,7 @@ def _maker(node: ast.Lambda, home: Any, names: tuple[str, ...]) -> Callable[...,
 
 
 def _method(b: Builder, value: Value, kind: Method) -> str:
-    if isinstance(kind.receiver, (Ref, Draft, Held)) or inspect.isfunction(kind.function):
+    if isinstance(kind.receiver, (Ref, Transient, Held)) or inspect.isfunction(kind.function):
         b.program.notice_method(kind.name)
     return box(b, get_attribute(b, Value(kind.receiver, value.parts), kind.name))
 
@@ -374,7 +374,7 @@ def _held(b: Builder, value: Value, kind: Held) -> str:
 
 
 def _space(b: Builder, value: Value, kind: SpaceAt) -> str:
-    b.program.notice(type(b.program.model._engine.spaces[kind.number]))
+    b.program.notice(type(native_engine(b.program.model).spaces[kind.number]))
     return b.program.link("space object", kind.number)
 
 
@@ -413,11 +413,11 @@ _BOXERS: dict[type, Callable[[Builder, Value, Any], str]] = {
     Choice: _member,
     Text: _text,
     Ref: lambda b, value, kind: b.whole(f"object_of(w, {value.atom})"),
-    Draft: _draft,
+    Transient: _transient,
     Fixed: _record,
     ListOf: _list,
     DictOf: _dict,
-    Table: lambda b, value, kind: _escape(b),
+    ConstantDict: lambda b, value, kind: _escape(b),
     View: _view,
     Generator: _view,
     Closure: _function,

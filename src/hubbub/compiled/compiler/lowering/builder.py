@@ -262,12 +262,12 @@ class Builder:
         """Count work that may go on for long, so that Ctrl-C can end it here."""
         self.emit(f"spend(w, {ticks}, {self.site(KeyboardInterrupt)})")
 
-    def errand(self, action: Explain, *values: Value) -> None:
+    def upcall(self, action: Explain, *values: Value) -> None:
         """Have Python run `action(*values)` at run time."""
         letters = "".join(value.type.parts for value in values)
         for place, (letter, part) in enumerate(zip(letters, self._details(values), strict=True)):
             self.emit(f"{STORE_WORD[letter]}(as_world(w).details, {place}, {part})")
-        self.emit(f"host(w, ERRAND, {self.site(action, *values)}, 0)")
+        self.emit(f"host(w, UPCALL, {self.site(action, *values)}, 0)")
 
     @contextmanager
     def on_failure(self, line: str) -> Iterator[None]:

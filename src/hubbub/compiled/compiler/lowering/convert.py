@@ -21,15 +21,15 @@ from hubbub.compiled.compiler.typesystem.types import (
     Agents,
     Array,
     ClassOf,
+    ConstantDict,
     DictOf,
-    Draft,
     ListOf,
     Method,
     Mixed,
     Object,
     Static,
-    Table,
     Text,
+    Transient,
     Unsure,
     View,
     is_float,
@@ -74,7 +74,7 @@ def _widened(b: Builder, value: Value, kind: Type) -> tuple[str, ...]:
         return tuple(part for item, wider in pairs for part in widen(b, item, wider).parts)
     if isinstance(kind, Ref) and isinstance(given, Maybe):
         return (b.whole(f"select({value.parts[0]}, as_world(w).refs[{value.parts[1]}], 0)"),)
-    if isinstance(kind, Ref) and isinstance(given, Draft):
+    if isinstance(kind, Ref) and isinstance(given, Transient):
         return references.added(b, value).parts
     if isinstance(kind, ClassOf) and isinstance(given, Static):
         return (str(b.program.class_number(given.value)),)
@@ -183,7 +183,7 @@ def truth(b: Builder, value: Value) -> str:
             return Value(Number(bool), (truth(b, value.inner),))
 
         return flow.branch(b, value.parts[0], inner, lambda: number(False)).atom
-    if isinstance(kind, (Ref, Draft)):
+    if isinstance(kind, (Ref, Transient)):
         for cls in kind.classes:
             methods = (b.program.assume_attribute(cls, name) for name in ("__bool__", "__len__"))
             if any(each is not ABSENT for each in methods):
@@ -194,7 +194,7 @@ def truth(b: Builder, value: Value) -> str:
         return (
             b.flag(" & ".join(f"({value.atom} != {each})" for each in falsy)) if falsy else "True"
         )
-    if isinstance(kind, (Fixed, Table)):
+    if isinstance(kind, (Fixed, ConstantDict)):
         return str(bool(kind.items) or not getattr(kind, "is_tuple", True))
     if isinstance(kind, Text):
         return b.flag(f"{value.atom} != {b.program.link('text', '')}")
@@ -218,9 +218,9 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
         return message_text(b, value)
     if is_object(given):
         return unboxing.fit(b, value, declared, what)
-    if isinstance(declared, Ref) and isinstance(given, Maybe) and isinstance(given.item, Draft):
+    if isinstance(declared, Ref) and isinstance(given, Maybe) and isinstance(given.item, Transient):
         value = widen(b, value, given := Ref(given.item.classes, kept=False))
-    if isinstance(declared, Ref) and (given is NONE or isinstance(given, (Ref, Draft))):
+    if isinstance(declared, Ref) and (given is NONE or isinstance(given, (Ref, Transient))):
         return Value(declared, _fit_reference(b, value, declared, what))
     if isinstance(declared, Maybe):
         if given is NONE:

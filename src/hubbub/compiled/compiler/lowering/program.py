@@ -12,6 +12,7 @@ from keyword import iskeyword
 from operator import call, is_
 from typing import Any, NamedTuple
 
+from hubbub.compiled import native_engine
 from hubbub.compiled.backend.host import MachineCode
 from hubbub.compiled.compiler.typesystem.types import (
     ABSENT,
@@ -23,8 +24,8 @@ from hubbub.compiled.compiler.typesystem.types import (
     Agents,
     Array,
     ClassOf,
+    ConstantDict,
     DictOf,
-    Draft,
     ListOf,
     Method,
     Mixed,
@@ -32,8 +33,8 @@ from hubbub.compiled.compiler.typesystem.types import (
     Seen,
     SpaceAt,
     Static,
-    Table,
     Text,
+    Transient,
     Unsure,
     View,
     can_box,
@@ -142,11 +143,13 @@ class Program:
         self.model = model
         self.model_class: type = type(model)
         self.stages = [*STAGES, *sorted(stages - {*STAGES})]
-        self.is_event: bool = model._engine.bus._is_event
-        self.is_simultaneous: bool = model._engine.is_simultaneous
-        self.is_profiled: bool = model._engine.sampler is not None
+        self.is_event: bool = native_engine(model).is_event
+        self.is_simultaneous: bool = native_engine(model).is_simultaneous
+        self.is_profiled: bool = native_engine(model).sampler is not None
         self.defers = False  # whether the stage that is being read leaves its effects to a commit
-        self.contents: set[type] = set(model._engine.bus.contents)  # what messages can hold
+        self.contents: set[type] = set(
+            native_engine(model).queue.contents
+        )  # what messages can hold
         self.uses_mail = self.is_lenient = False
         self.has_circles = False  # of functions that call each other
         self.spaces: list[SpaceAt] = []
@@ -475,10 +478,10 @@ class Program:
                 return Mixed.of(a, b)
             case Ref(), Ref():
                 return Ref(a.classes | b.classes, a.nullable or b.nullable, a.kept or b.kept)
-            case Ref(), Draft():
+            case Ref(), Transient():
                 return replace(a, classes=a.classes | b.classes)
-            case Draft(), Draft():
-                return Draft(a.classes | b.classes)
+            case Transient(), Transient():
+                return Transient(a.classes | b.classes)
             case Seen(), Seen():
                 return Seen(self.join(a.item, b.item))
             case Text(), Text():
@@ -531,7 +534,9 @@ def by_name(cls: Any) -> tuple[str, str, int]:
 
 
 def _is_copied(kind: Type) -> bool:
-    return isinstance(kind, (ListOf, DictOf, Table)) or any(map(_is_copied, inner_types(kind)))
+    return isinstance(kind, (ListOf, DictOf, ConstantDict)) or any(
+        map(_is_copied, inner_types(kind))
+    )
 
 
 def _assigned(kind: Type) -> Type:

@@ -17,6 +17,7 @@ from hubbub.compiled.compiler.typesystem.types import Held
 from hubbub.core.agent import Agent, all_classes
 from hubbub.core.assigned import assigned_by
 from hubbub.core.errors import CompileError
+from hubbub.core.fields import schema_of
 from hubbub.core.python import result_type
 from hubbub.simultaneous.namespaces import is_users
 
@@ -24,15 +25,15 @@ Found = tuple[ast.AST, Any]  # a node, and the function that it is in
 
 
 @dataclass
-class Hooks:
+class ModelHooks:
     classes: set[type] = field(default_factory=set)  # that the model adds in its steps
     stages: set[str] = field(default_factory=set)
 
 
 @lru_cache(maxsize=64)
-def read_hooks(model: Any) -> Hooks:
+def read_hooks(model: Any) -> ModelHooks:
     refuse_type_identity(model, tuple(own_methods(model)))
-    hooks, found = Hooks(), list(_reachable(model, ["step", "step_finished"]))
+    hooks, found = ModelHooks(), list(_reachable(model, ["step", "step_finished"]))
     activates_by_variable = False
     for node, function in found:
         if isinstance(node, ast.Call):
@@ -65,7 +66,7 @@ def _sums_attribute(node: ast.AST) -> bool:
     match node:
         case ast.Call(ast.Attribute(_, method), [ast.Constant(str(name))]) if method in _AGGREGATES:
             return any(
-                name in assigned_by(c) and name not in c._declared.fields for c in all_classes()
+                name in assigned_by(c) and name not in schema_of(c).fields for c in all_classes()
             )
     return False
 
@@ -121,7 +122,7 @@ def parts_of(request: Request) -> list[Request]:
     if not isinstance(model, Held):
         return []
     if request.function is all_metrics:
-        metrics = [getattr(model.cls, name) for name in model.cls._declared.metrics]  # type: ignore[attr-defined]
+        metrics = [getattr(model.cls, name) for name in schema_of(model.cls).metrics]
         return [
             Request(it, (model,))
             for it in metrics

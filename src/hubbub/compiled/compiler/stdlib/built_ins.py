@@ -32,12 +32,12 @@ from hubbub.compiled.compiler.typesystem.types import (
     Array,
     Closure,
     DictOf,
-    Draft,
     ListOf,
     Method,
     Seen,
     Static,
     Text,
+    Transient,
     View,
     has_objects,
     is_iterator,
@@ -55,8 +55,9 @@ from hubbub.compiled.compiler.typesystem.values import (
     view,
 )
 from hubbub.compiled.limits import uncatchable
-from hubbub.core.agentset import AgentSet
+from hubbub.core.agentset import grouped
 from hubbub.core.errors import InputError
+from hubbub.core.fields import schema_of
 from hubbub.core.random import Stream, indexable
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Number, Ref
 from hubbub.messaging.perception import ALWAYS_SHOWN
@@ -173,13 +174,13 @@ def _literal(name: Value) -> str | None:
 
 
 def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
-    if (wanted := _literal(name)) is None or not isinstance(owner.type, (Seen, Ref, Draft)):
+    if (wanted := _literal(name)) is None or not isinstance(owner.type, (Seen, Ref, Transient)):
         return objects.call(b, hasattr, owner, name, result=bool)
     if isinstance(owner.type, Seen):
         showing = [
             cls
             for cls in b.program.classes
-            if wanted in (*cls._declared.observables, *ALWAYS_SHOWN)
+            if wanted in (*schema_of(cls).observables, *ALWAYS_SHOWN)
         ]
         among = references.is_among(b, Value(owner.type.item, owner.parts), frozenset(showing))
         return Value(BOOL, (among if among in ("True", "False") else b.flag(among),))
@@ -336,7 +337,7 @@ WRITERS: dict[Any, Writer | str] = {
     prelude._field: _get_attribute,
     prelude._item: lambda b, number: mixed.as_pythons(b, number),
     prelude._grouped: lambda b, agents, members, keys: objects.call(
-        b, AgentSet._grouped, agents, members, keys, result=dict
+        b, grouped, agents, members, keys, result=dict
     ),
     prelude._widest: lambda b, number: mixed.widest(b, number),
     prelude._is_plain_float: _is_of(lambda kind: kind == FLOAT),

@@ -21,12 +21,12 @@ from hubbub.compiled.compiler.typesystem.types import (
     Agents,
     Array,
     Closure,
+    ConstantDict,
     DictOf,
-    Draft,
     ListOf,
     Slice,
     Static,
-    Table,
+    Transient,
     View,
     can_show,
     is_object,
@@ -209,7 +209,7 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
         return indexing.get_item(b, owner, key)
     if isinstance(kind, DictOf):
         return dicts.get_item(b, owner, key)
-    if isinstance(kind, Table):
+    if isinstance(kind, ConstantDict):
         return look_up(b, owner, key, None)
     if isinstance(kind, Fixed) and kind.is_tuple:
         if (place := convert.as_int(b, key, "an index").known) is not None:
@@ -230,7 +230,7 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
 
 def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
     owner = convert.present(b, owner, "index")
-    if _is_for_python(owner, key) or isinstance(owner.type, Table):
+    if _is_for_python(owner, key) or isinstance(owner.type, ConstantDict):
         return object_operations.set_item(b, owner, key, value)
     if isinstance(owner.type, Array):
         return indexing.set_item(b, owner, key, value)
@@ -311,7 +311,7 @@ def contains(b: Builder, items: Value, wanted: Value) -> str:
     if (
         is_object(items.type)
         or isinstance(items.type, Array)
-        or (isinstance(items.type, Agents) and not isinstance(wanted.type, (Ref, Draft)))
+        or (isinstance(items.type, Agents) and not isinstance(wanted.type, (Ref, Transient)))
     ):
         return object_operations.contains(b, items, wanted)
     if isinstance(items.type, DictOf) and items.type.view in ("", "keys"):

@@ -21,11 +21,11 @@ from hubbub.compiled.compiler.typesystem.types import (
     NONE,
     Array,
     Closure,
+    ConstantDict,
     DictOf,
-    Draft,
     Static,
-    Table,
     Text,
+    Transient,
     can_show,
     is_object,
     python_class,
@@ -69,7 +69,7 @@ def _hash(b: Builder, table: Value, key: Value) -> Value:
         isinstance(kind, Choice) and issubclass(kind.enum, (int, float))
     ):
         return b.let(INT, f"hash_float({convert.as_float(b, key).atom})")
-    if isinstance(kind, (Ref, Draft)):
+    if isinstance(kind, (Ref, Transient)):
         return Value(INT, references.added(b, key).parts)
     if isinstance(kind, Text) or (isinstance(kind, Choice) and not issubclass(kind.enum, str)):
         return Value(INT, key.parts)
@@ -106,7 +106,7 @@ def _empty(b: Builder, cls: Any, factory: Type = NONE) -> Value:
 
 def _is_mapping(items: Value) -> bool:
     kind = items.type
-    return isinstance(kind, Table) or (isinstance(kind, DictOf) and kind.is_mapping)
+    return isinstance(kind, ConstantDict) or (isinstance(kind, DictOf) and kind.is_mapping)
 
 
 def _update(b: Builder, table: Value, more: Value, /) -> None:
@@ -116,7 +116,7 @@ def _update(b: Builder, table: Value, more: Value, /) -> None:
         )
     elif is_object(table.type) or is_object(more.type):
         standard.call_method(b, table, "update", [iteration.ordered(b, more)], {})
-    elif isinstance(more.type, Table):
+    elif isinstance(more.type, ConstantDict):
         _call(b, dict_prelude.fill, table, tuple_of(more.items))
     else:
         pairs = replace(_kind(more), view="items") if _is_mapping(more) else more.type

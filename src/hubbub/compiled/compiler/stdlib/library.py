@@ -27,14 +27,14 @@ from hubbub.compiled.compiler.typesystem.types import (
     NO_PATTERNS,
     RANDOM,
     Array,
+    ConstantDict,
     DictOf,
-    Draft,
     Held,
     ListOf,
     SpaceAt,
     Static,
     StreamOf,
-    Table,
+    Transient,
     is_iterator,
     is_object,
     is_pattern,
@@ -44,6 +44,7 @@ from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, tuple_of
 from hubbub.core import distributions
 from hubbub.core.agent import Agent
 from hubbub.core.errors import CompileError, suggest
+from hubbub.core.fields import schema_of
 from hubbub.core.python import result_type
 from hubbub.core.random import Stream
 from hubbub.core.types import FLOAT, Choice, Fixed, Number, Ref
@@ -160,7 +161,7 @@ def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str,
             bound.arguments[name] = instances.default_of(b, each)
     bound.apply_defaults()
     items = [v if isinstance(v, Value) else inputs.constant(b, v) for v in bound.arguments.values()]
-    for place, field in enumerate(cls._declared.fields.values() if issubclass(cls, Event) else ()):
+    for place, field in enumerate(schema_of(cls).fields.values() if issubclass(cls, Event) else ()):
         items[place] = convert.as_declared(b, items[place], field.type)
     return tuple_of(items, cls, tuple(bound.arguments))
 
@@ -220,7 +221,7 @@ def call_method(
     write: Writer | None = None
     if isinstance(kind, Held) and name == "step":
         write = agent_sets.default_step
-    elif isinstance(kind, (Ref, Draft, Held)):
+    elif isinstance(kind, (Ref, Transient, Held)):
         write = (
             framework.MODEL_METHODS if isinstance(kind, Held) else framework.AGENT_METHODS
         ).get(name)
@@ -237,7 +238,7 @@ def call_method(
         write = lambda b, stream: b.let(FLOAT, b.draw())  # noqa: E731
     elif isinstance(kind, Number) and name == "item":
         write = mixed.as_pythons
-    elif isinstance(kind, Table):
+    elif isinstance(kind, ConstantDict):
         write = _DICT_METHODS.get(name)
     elif isinstance(kind, Fixed) and kind.record and kind.is_tuple and name == "_replace":
         write = _replace

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.api import framework, inferred, inputs, mail, references, spaces
 from hubbub.compiled.compiler.cpython import dispatch, objects
 from hubbub.compiled.compiler.lowering import convert, flow
@@ -24,8 +25,8 @@ from hubbub.compiled.compiler.typesystem.types import (
     Agents,
     Array,
     ClassOf,
+    ConstantDict,
     DictOf,
-    Draft,
     Held,
     ListOf,
     MessageOf,
@@ -35,8 +36,8 @@ from hubbub.compiled.compiler.typesystem.types import (
     SpaceAt,
     Static,
     StreamOf,
-    Table,
     Text,
+    Transient,
     View,
     is_object,
     python_class,
@@ -44,7 +45,7 @@ from hubbub.compiled.compiler.typesystem.types import (
 from hubbub.compiled.compiler.typesystem.values import FALSE, TRUE, Value
 from hubbub.core.agent import RESERVED, Agent
 from hubbub.core.errors import suggest
-from hubbub.core.fields import FRAMEWORK
+from hubbub.core.fields import FRAMEWORK, fields_of, schema_of
 from hubbub.core.random import Stream
 from hubbub.core.types import BOOL, Choice, Fixed, Maybe, Number, Ref
 from hubbub.messaging.copies import private_copy
@@ -74,7 +75,7 @@ def lookup(b: Builder, cls: type, name: str) -> Any:
     found = inspect.getattr_static(cls, name, ABSENT)
     if _is_counter(b, cls, name):
         return found
-    if name not in getattr(cls, "_declared", Agent._declared).fields:
+    if name not in fields_of(cls):
         b.program.assume_attribute(cls, name)
     return found
 
@@ -88,7 +89,7 @@ def is_frameworks(found: Any) -> bool:
 def read(b: Builder, owner: Value, name: str) -> Value:
     owner = _not_none(b, owner, name)
     kind = owner.type
-    if isinstance(kind, (Ref, Draft)):
+    if isinstance(kind, (Ref, Transient)):
         return _of_agent(b, owner, name)
     if is_object(kind):
         return dispatch.read(b, owner, name)
@@ -126,7 +127,7 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         _refuse_replaced(b, kind, name)
     if isinstance(kind, Method) or (isinstance(kind, View) and kind.function == "range"):
         return objects.get_attribute(b, owner, name)
-    with_methods = ListOf, DictOf, Agents, SpaceAt, Fixed, Table, StreamOf
+    with_methods = ListOf, DictOf, Agents, SpaceAt, Fixed, ConstantDict, StreamOf
     cls = (
         (np.dtype(kind.numpy).type if kind.numpy else kind.python)
         if isinstance(kind, Number)
@@ -143,9 +144,9 @@ def _refuse_replaced(b: Builder, kind: Any, name: str) -> None:
         return
 
     def is_on_space(model: Any) -> bool:
-        return name in model._engine.spaces[kind.number].__dict__
+        return name in native_engine(model).spaces[kind.number].__dict__
 
-    cls = Stream if kind is RANDOM else type(b.program.model._engine.spaces[kind.number])
+    cls = Stream if kind is RANDOM else type(native_engine(b.program.model).spaces[kind.number])
     found = b.program.assume_attribute(cls, name)
     is_ours = str(getattr(found, "__module__", "")).startswith(("hubbub.space.", "hubbub.core."))
     is_hidden = kind is not RANDOM and b.program.assume_of_model((kind, name), is_on_space)
@@ -184,7 +185,7 @@ def class_constant(b: Builder, cls: type, name: str, found: Any) -> Value:
 
 
 def _public(cls: Any) -> list[str]:
-    fields = cls._declared.fields if hasattr(cls, "_declared") else {}
+    fields = fields_of(cls)
     return [*fields, *(name for name in dir(cls) if name[0] != "_" and name not in fields)]
 
 
@@ -216,17 +217,17 @@ def _of_view(b: Builder, agent: Value, name: str) -> Value:
     if name in ALWAYS_SHOWN:
         return read(b, agent, name)
     classes: list[Any] = sorted(references.classes_of(agent), key=by_name)
-    if classes and not any(name in cls._declared.observables for cls in classes):
+    if classes and not any(name in schema_of(cls).observables for cls in classes):
         raise b.refuse(str(hidden(classes[0], name)))
 
     def in_class(cls: Any, narrow: Value) -> Value:
-        if name not in cls._declared.observables:
+        if name not in schema_of(cls).observables:
             b.fail(lambda other: hidden(type(other), name), narrow)
         seen = read(b, narrow, name)
         is_loose = is_object(seen.type) and seen.type != Object(str)
         return objects.call(b, private_copy, seen) if is_loose else seen
 
-    return references.by_class(b, agent, lambda cls: name in cls._declared.observables, in_class)
+    return references.by_class(b, agent, lambda cls: name in schema_of(cls).observables, in_class)
 
 
 def _of_member(b: Builder, owner: Value, kind: Choice, name: str) -> Value:
@@ -258,11 +259,11 @@ def _of_held(b: Builder, owner: Value, kind: Held, name: str) -> Value:
 
 def _meaning(b: Builder, cls: Any, name: str) -> Hashable:
     """Classes for which this is equal can share the code for an attribute."""
-    if field := cls._declared.fields.get(name):
+    if field := schema_of(cls).fields.get(name):
         if b.program.assume((id(cls), name), lambda: type(getattr(cls, name, 0)) is property):
             raise b.refuse(f"{cls.__name__}.{name} is a field and a property. Make it only one.")
         if field.type.parts:
-            return field.type  # type: ignore[no-any-return]
+            return field.type
     if name == "model" or is_frameworks(found := lookup(b, cls, name)):
         return "framework"
     if not hasattr(found, "__get__") and inferred.has(b, cls, name):
@@ -322,8 +323,8 @@ def _of_agent(b: Builder, owner: Value, name: str) -> Value:
         meaning = _meaning(b, cls, name)
         if _is_own(meaning):
             return inferred.load(b, agent, cls, name)
-        if name in cls._declared.fields:
-            return references.load_field(b, agent, cls._declared.fields[name])
+        if name in schema_of(cls).fields:
+            return references.load_field(b, agent, schema_of(cls).fields[name])
         if meaning == "framework":
             return framework.of_agent(b, agent, name)
         if meaning == "method":  # which one is settled at the call
@@ -354,7 +355,7 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
         return None
     if isinstance(owner.type, Static) and holdings.is_instance(owner.type.value):
         b.program.use_objects()
-    if not isinstance(owner.type, (Ref, Draft)):
+    if not isinstance(owner.type, (Ref, Transient)):
         raise b.refuse(
             f"Compiled code cannot set an attribute of {owner.type}. Keep what changes in an "
             "attribute of an agent or of the model."
@@ -362,7 +363,7 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
     classes: Any = sorted(owner.type.classes, key=by_name)
     if b.program.routine:
         b.program.routine.visits_agents = True
-    if name == "model" and isinstance(owner.type, Draft) and isinstance(value.type, Held):
+    if name == "model" and isinstance(owner.type, Transient) and isinstance(value.type, Held):
         # As Mesa's agents do, so that their __init__ can use it.
         b.program.hints["knows model", *owner.type.classes] = BOOL
         return None
@@ -372,7 +373,7 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
             raise b.refuse(f"Compiled code cannot run {cls.__name__}.__setattr__. Use a property.")
         if name == "pos":
             raise b.refuse("pos is read-only. Use space.move(agent, pos).")
-        field = cls._declared.fields.get(name)
+        field = schema_of(cls).fields.get(name)
         if isinstance(found, property) or (field and field.type.parts):
             continue
         if not field and (hasattr(found, "__get__") or hasattr(Agent, name) or name in RESERVED):
@@ -382,8 +383,8 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
     def in_class(cls: Any, agent: Value) -> None:
         if _is_own(_meaning(b, cls, name)):
             inferred.store(b, agent, cls, name, value)
-        elif name in cls._declared.fields:
-            references.store_field(b, agent, cls._declared.fields[name], value, cls)
+        elif name in schema_of(cls).fields:
+            references.store_field(b, agent, schema_of(cls).fields[name], value, cls)
         else:
             _set_property(b, agent, lookup(b, cls, name), name, value)
 
@@ -393,7 +394,7 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
 
 def _set_on_class(b: Builder, name: str, value: Value, cls: Any) -> None:
     found = inspect.getattr_static(cls, name, ABSENT)
-    is_field = name in getattr(cls, "_declared", Agent._declared).fields
+    is_field = name in fields_of(cls)
     if found is ABSENT or is_field or hasattr(found, "__get__") or not is_users(cls.__module__):
         raise b.refuse(
             f"Compiled code can replace only a plain value that the body of {cls.__name__} sets. "

@@ -9,6 +9,7 @@ from functools import partial
 from types import MethodType
 from typing import Any
 
+from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.cpython import dispatch, instances, objects
 from hubbub.compiled.compiler.lowering import flow
 from hubbub.compiled.compiler.lowering.builder import Builder
@@ -48,7 +49,7 @@ def note_name(b: Builder, found: Value, name: str) -> None:
 
 def _classes(b: Builder) -> list[type]:
     program = b.program
-    spaces = {type(space) for space in program.model._engine.spaces} & program.noticed
+    spaces = {type(space) for space in native_engine(program.model).spaces} & program.noticed
     return sorted({*program.helpers, *program.classes, program.model_class, *spaces}, key=by_name)
 
 

@@ -26,12 +26,12 @@ from hubbub.compiled.compiler.syntax import (
 from hubbub.compiled.compiler.typesystem.types import (
     REFUSED,
     Closure,
-    Draft,
     Generator,
     Held,
     Method,
     Object,
     Static,
+    Transient,
     is_object,
     python_class,
 )
@@ -134,7 +134,7 @@ def _super(b: Builder, arguments: list[ast.expr], name: str) -> Value:
                 return attributes.from_class(b, instance, cls, name, found)
         raise b.refuse(f"No base class of {after.__name__} has {name!r}. Drop this call.")
 
-    if isinstance(owner.type, (Ref, Draft)):
+    if isinstance(owner.type, (Ref, Transient)):
         return references.by_class(b, owner, lambda cls: cls, in_class)
     if isinstance(owner.type, (Held, Static, Object)):
         return in_class(getattr(owner.type, "cls", None) or owner.type.value, owner)  # type: ignore[union-attr]
@@ -177,7 +177,7 @@ def _call_method(
         return instances.call_inherited(b, method.function.value, receiver, positional, keywords)
     if is_object(receiver.type):
         return dispatch.call_method(b, receiver, method.name, positional, keywords)
-    if method.function or not isinstance(receiver.type, (Ref, Draft)):
+    if method.function or not isinstance(receiver.type, (Ref, Transient)):
         return library.call_method(b, receiver, method.name, positional, keywords)
 
     def in_class(cls: type, agent: Value) -> Value:

@@ -4,7 +4,7 @@ from functools import partial
 from types import UnionType
 from typing import Any
 
-from hubbub.compiled import callbacks
+from hubbub.compiled import callbacks, native_engine
 from hubbub.compiled.compiler.api import inputs, references
 from hubbub.compiled.compiler.cpython import dispatch, objects
 from hubbub.compiled.compiler.lowering import flow, mixed
@@ -12,9 +12,9 @@ from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.lowering.program import by_name, classes_named
 from hubbub.compiled.compiler.typesystem.types import (
     NONE,
-    Draft,
     Mixed,
     Static,
+    Transient,
     python_class,
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value
@@ -40,7 +40,7 @@ def for_each_class(b: Builder, named: Value, write: Any) -> Value:
 def class_of(b: Builder, value: Value) -> Value:
     """`type(value)`."""
     kind = value.type
-    if isinstance(kind, (Ref, Draft)):
+    if isinstance(kind, (Ref, Transient)):
 
         def of_agent() -> Value:
             return references.by_class(b, value, lambda cls: cls, lambda cls, _: Value(Static(cls)))
@@ -49,7 +49,7 @@ def class_of(b: Builder, value: Value) -> Value:
         is_agent = f"{value.atom} != 0" if nullable else "True"
         return flow.branch(b, is_agent, of_agent, lambda: Value(Static(type(None))))
     if kind is NONE or (isinstance(kind, Number) and not isinstance(kind, Mixed)):
-        example = kind.unpack(iter([0]), b.program.model._engine)
+        example = kind.unpack(iter([0]), native_engine(b.program.model))
         return Value(Static(type(example)))
     if cls := python_class(kind):
         return Value(Static(cls))
@@ -69,13 +69,13 @@ def is_instance(b: Builder, value: Value, named: Value) -> str:
     is_known = (
         python_class(value.type)
         or value.type is NONE
-        or isinstance(value.type, (Ref, Draft, Number))
+        or isinstance(value.type, (Ref, Transient, Number))
     )
     if not (is_known and classes_named(named.type)):
         return dispatch.is_instance(b, value, named)
 
     def against(cls: type) -> Value:
-        if not isinstance(value.type, (Ref, Draft)):
+        if not isinstance(value.type, (Ref, Transient)):
             found = class_of(b, value).type
             assert isinstance(found, Static)
             return Value(BOOL, (str(issubclass(found.value, cls)),))

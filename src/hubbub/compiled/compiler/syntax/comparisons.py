@@ -19,13 +19,13 @@ from hubbub.compiled.compiler.typesystem.types import (
     Agents,
     Array,
     ClassOf,
+    ConstantDict,
     DictOf,
-    Draft,
     ListOf,
     Method,
     Static,
-    Table,
     Text,
+    Transient,
     is_float,
     is_object,
     python_class,
@@ -139,7 +139,7 @@ def _is_static(b: Builder, left: Value, right: Value) -> str:
 
 
 def _comparable_reference(b: Builder, value: Value) -> str:
-    if isinstance(value.type, Draft):  # its slot stands in until it has an id
+    if isinstance(value.type, Transient):  # its slot stands in until it has an id
         ref = b.whole(f"abs(as_world(w).refs[{value.atom}])")
         return f"select({ref} != 0, {ref}, -{value.atom})"
     return value.atom
@@ -166,7 +166,7 @@ def equal(b: Builder, left: Value, right: Value) -> str:
         is_member = isinstance(one.type, Choice) and issubclass(one.type.enum, str)
         is_other = is_member and one.type != other.type and operators.needs_python(other)
         is_value = isinstance(one.type, Static) and not callable(one.type.value)
-        if is_other or is_value or isinstance(one.type, (ListOf, DictOf, Table, Array)):
+        if is_other or is_value or isinstance(one.type, (ListOf, DictOf, ConstantDict, Array)):
             return _equal_by_python(b, left, right)
     a, z = left.type, right.type
     if ADDRESS in (a, z) and all(isinstance(kind, (Address, Text)) for kind in (a, z)):
@@ -179,7 +179,7 @@ def equal(b: Builder, left: Value, right: Value) -> str:
         return b.flag(f"{left.atom} == {right.atom}")
     if _is_number(left) and _is_number(right):
         return _compare_numbers(b, ast.Eq(), left, right)
-    if isinstance(a, (Ref, Draft)) and isinstance(z, (Ref, Draft)):
+    if isinstance(a, (Ref, Transient)) and isinstance(z, (Ref, Transient)):
         return b.flag(f"{_comparable_reference(b, left)} == {_comparable_reference(b, right)}")
     if isinstance(a, Fixed) and isinstance(z, Fixed):
         if len(a.items) != len(z.items) or not (

@@ -21,11 +21,11 @@ from hubbub.compiled.compiler.typesystem.types import (
     Agents,
     Array,
     Closure,
+    ConstantDict,
     DictOf,
     Generator,
     ListOf,
     Static,
-    Table,
     View,
     can_box,
     is_object,
@@ -57,7 +57,7 @@ def plain(b: Builder, items: Value) -> Value:
     if isinstance(items.type, Static) and isinstance(items.type.value, enum.EnumType):
         members: list[Any] = list(items.type.value)
         return tuple_of([inputs.constant(b, member) for member in members])
-    if isinstance(items.type, Table):
+    if isinstance(items.type, ConstantDict):
         return tuple_of([entry.items[0] for entry in items.items])
     if python_class(items.type) is str or (
         isinstance(items.type, Static) and isinstance(items.type.value, Iterable)

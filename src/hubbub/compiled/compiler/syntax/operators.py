@@ -19,11 +19,11 @@ from hubbub.compiled.compiler.syntax import calls, special
 from hubbub.compiled.compiler.typesystem.types import (
     NONE,
     Array,
+    ConstantDict,
     DictOf,
     ListOf,
     Mixed,
     Static,
-    Table,
     can_show,
     is_float,
     is_object,
@@ -76,7 +76,7 @@ def needs_python(value: Value) -> bool:
     """Whether operators on it are left to Python."""
     kind = value.type
     is_text = issubclass(python_class(kind) or object, str)
-    return is_text or is_object(kind) or isinstance(kind, (DictOf, Table, Static))
+    return is_text or is_object(kind) or isinstance(kind, (DictOf, ConstantDict, Static))
 
 
 def has_array(*sides: Value) -> bool:

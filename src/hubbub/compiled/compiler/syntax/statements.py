@@ -23,11 +23,11 @@ from hubbub.compiled.compiler.typesystem.types import (
     REFUSED,
     Array,
     Closure,
+    ConstantDict,
     DictOf,
     Held,
     ListOf,
     Static,
-    Table,
     is_iterator,
     is_object,
 )
@@ -173,7 +173,9 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
             return old
         special.refuse_own(b, old.type, special.IN_PLACE)
         in_place = (
-            is_list or is_object(old.type) or isinstance(old.type, (DictOf, Table, Static, Array))
+            is_list
+            or is_object(old.type)
+            or isinstance(old.type, (DictOf, ConstantDict, Static, Array))
         )
         return operators.binary(b, node.op, old, change, in_place=in_place)
 

@@ -19,6 +19,7 @@ from typing import Any
 
 import numpy as np
 
+from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.numpy import arrays
 from hubbub.compiled.compiler.reading.source import tree_of
@@ -44,6 +45,7 @@ from hubbub.compiled.compiler.typesystem.types import (
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import CompileError
+from hubbub.core.fields import has_schema, schema_of
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref, Type
 from hubbub.messaging.events import Event
@@ -116,7 +118,7 @@ def widen(b: Builder, key: Hashable, cls: Any, name: str, given: Type, value: An
     """Let an attribute hold a type, which is that of a live `value` or of an assignment here."""
     program, sources = b.program, b.program.sources.setdefault(key, {})
     family = _family(given)
-    if family and name not in cls._declared.fields and not b.is_speculating:
+    if family and name not in schema_of(cls).fields and not b.is_speculating:
         is_new = family not in sources
         if value is ABSENT and not sources.get(family, "").startswith("File"):
             sources[family] = b.quoted()
@@ -180,7 +182,7 @@ def assignments(b: Builder, cls: type, name: str) -> list[str]:
 def types_of(b: Builder, values: list[Any], cls: type, name: str) -> Iterator[tuple[Any, Type]]:
     """Each type among the values of one attribute, with an example."""
     texts = {value for value in values if type(value) is str}
-    engine = b.program.model._engine
+    engine = native_engine(b.program.model)
     has_room = len(engine.text_list) + len(texts) <= MOST_TEXTS
     found: dict[Type, Any] = {}
     for value in _examples(values):
@@ -215,7 +217,7 @@ def _type_of(b: Builder, value: Any, has_room: bool, cls: type, name: str) -> Ty
     if isinstance(value, Agent):
         is_ours = getattr(value, "model", None) is model and hasattr(value, "_ref")
         return Ref(frozenset({plain_class(type(value))})) if is_ours else DYNAMIC
-    if isinstance(value, Space) and value._engine is model._engine:
+    if isinstance(value, Space) and native_engine(value) is native_engine(model):
         return space_type(value)
     if inspect.isfunction(value) or isinstance(value, type):
         return Static(value) if "<locals>" not in value.__qualname__ else DYNAMIC
@@ -234,7 +236,7 @@ def _type_of(b: Builder, value: Any, has_room: bool, cls: type, name: str) -> Ty
 def members(value: Any) -> tuple[list[Any], Any, tuple[str, ...]] | None:
     """The members, class and member names of a tuple or an event."""
     if isinstance(value, Event):
-        names = tuple(value._declared.fields)
+        names = tuple(schema_of(value).fields)
         return [getattr(value, name) for name in names], type(value), names
     if isinstance(value, tuple) and len(value) <= LONGEST_TUPLE:
         names = getattr(value, "_fields", ())
@@ -244,9 +246,7 @@ def members(value: Any) -> tuple[list[Any], Any, tuple[str, ...]] | None:
 
 def is_instance(value: Any) -> bool:
     """Whether it is an object of one of the user's plain classes, or a holder of settings."""
-    if isinstance(value, (type, Event, Agent, Space, enum.Enum, tuple)) or hasattr(
-        type(value), "_declared"
-    ):
+    if isinstance(value, (type, Event, Agent, Space, enum.Enum, tuple)) or has_schema(type(value)):
         return False
     return (
         is_users(type(value).__module__)
@@ -263,11 +263,7 @@ def can_use(value: Any) -> bool:
         return True
     if inspect.isroutine(value):
         return standard.knows(value) or is_users(getattr(value, "__module__", None) or "builtins")
-    return (
-        standard.package(type(value)) == "itertools"
-        or is_instance(value)
-        or hasattr(value, "_declared")
-    )
+    return standard.package(type(value)) == "itertools" or is_instance(value) or has_schema(value)
 
 
 def unusable(b: Builder, value: Any, cls: type | None, name: str) -> CompileError:

@@ -8,14 +8,17 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from hubbub.compiled import native_engine
 from hubbub.compiled.memory import address
 from hubbub.compiled.native.lists import PLAIN
-from hubbub.core.agentset import AgentSet
+from hubbub.core.agentset import AgentSet, selection_of
 from hubbub.core.errors import CompileError, InputError
+from hubbub.core.fields import schema_of
+from hubbub.core.protocols import index_of, position_type
 from hubbub.core.types import (
     BOOL,
     FLOAT,
@@ -32,9 +35,14 @@ from hubbub.core.types import (
 from hubbub.messaging.events import DATA_REQUESTS, Event
 from hubbub.messaging.message import Message
 from hubbub.messaging.perception import View as Sight
+from hubbub.space.interface import network_of
 from hubbub.space.layer import Layer
 from hubbub.space.nearby import Nearby
 from hubbub.space.node_layer import NodeLayer
+
+if TYPE_CHECKING:
+    from hubbub.compiled.rosters import NativeRoster
+
 
 _name_of = cache(str)  # NumPy is slow to name a dtype
 
@@ -308,7 +316,7 @@ def content_type(cls: Any) -> Type:
         raise InputError(f"{cls.__name__} is {NO_PATTERNS}")
     if cls in DATA_REQUESTS:
         raise InputError("Data requests need engine='python'. Here, read the field directly.")
-    fields = cls._declared.fields
+    fields = schema_of(cls).fields
     items = [
         Text() if each.type == Opaque("str") else each.type if each.type.parts else BOXED
         for each in fields.values()
@@ -360,7 +368,7 @@ class Seen(Type):
 
 
 @dataclass(frozen=True)
-class Draft(Type):
+class Transient(Type):
     """An agent that has been made in this turn, and perhaps added since. Its part is its slot."""
 
     classes: frozenset[type]
@@ -442,7 +450,7 @@ class DictOf(Type):
 
 
 @dataclass(frozen=True)
-class Table(Type):
+class ConstantDict(Type):
     """A copy of a small dict that compiled code only reads: a (key, value) tuple an entry."""
 
     items: tuple[Type, ...]
@@ -475,12 +483,13 @@ class Agents(Type):
         return "qqq"
 
     def pack(self, value: Any, references: Any) -> list[Any]:
-        if not isinstance(value, AgentSet) or value._engine is not references.engine:
+        if not isinstance(value, AgentSet) or native_engine(value) is not references.engine:
             raise Misfit
-        if self.base not in (None, value._base):
+        roster, base, low, high = selection_of(value)
+        if self.base not in (None, base):
             raise Misfit
         references.held.append(value)
-        return [value._roster.address, value._low, value._high]  # type: ignore[attr-defined]
+        return [cast("NativeRoster", roster).address, low, high]
 
 
 @dataclass(frozen=True)
@@ -505,10 +514,10 @@ class Array(Type):
     @classmethod
     def of(cls, value: Any) -> "Array":
         is_layer = type(value) is not np.ndarray
-        network = getattr(value, "_network", None)
-        if network and not network._engine:
+        network = network_of(value)
+        if network and not native_engine(network):
             raise _foreign_layer()
-        indexed_by = network and space_type(network)
+        indexed_by = space_type(network) if network else None
         dtype, is_writeable = _name_of(value.dtype), value.flags.writeable
         return cls(dtype, value.ndim, is_layer, is_writeable, indexed_by, is_shared=True)
 
@@ -529,7 +538,7 @@ class Array(Type):
     def pack(self, value: Any, references: Any) -> list[Any]:
         if type(value) not in ARRAYS or Array.of(value) != self or not value.flags.aligned:
             raise Misfit
-        if self.network and value._network._engine is not references.engine:
+        if self.network and native_engine(network_of(value)) is not references.engine:
             raise _foreign_layer()
         references.watch(value)
         return [address(value), *value.shape, *value.strides, id(value) * references.has_objects]
@@ -603,8 +612,8 @@ class SpaceAt(Type):
 
 
 def space_type(space: Any) -> SpaceAt:
-    position = Text() if space._index.has_text_positions else space._position_type
-    return SpaceAt(space._engine.spaces.index(space), space._index.name, position)
+    position = Text() if index_of(space).has_text_positions else position_type(space)
+    return SpaceAt(native_engine(space).spaces.index(space), index_of(space).name, position)
 
 
 @dataclass(frozen=True)
@@ -743,7 +752,7 @@ def python_class(kind: Type) -> Any:
             return slice
         case View(function="range"):
             return range
-    return {Table: dict, Agents: AgentSet, MessageOf: Message, Seen: Sight}.get(type(kind))
+    return {ConstantDict: dict, Agents: AgentSet, MessageOf: Message, Seen: Sight}.get(type(kind))
 
 
 _CLASSES = {cls.__name__: cls for cls in (dict, set, Counter, defaultdict)}

@@ -13,7 +13,7 @@ SHARES_A_THREAD = 16  # so that a thread which gets quick turns, or more time, t
 PATIENCE_SECONDS = 1.0  # for an interrupted turn to end; one in a blocking call ends after it
 
 
-class Crew:
+class ThreadPool:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self.failure: tuple[int, BaseException] | None = None  # where its share starts, and what
@@ -23,14 +23,14 @@ class Crew:
         self._is_interruptible = False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Crew, (self.threads,)
+        return ThreadPool, (self.threads,)
 
     @property
     def pool(self) -> ThreadPoolExecutor:
         self._pool = self._pool or ThreadPoolExecutor(self.threads, "hubbub")
         return self._pool
 
-    def dismiss(self) -> None:
+    def shut_down(self) -> None:
         if self._pool:
             self._pool.shutdown(wait=False, cancel_futures=True)
         self._pool = None

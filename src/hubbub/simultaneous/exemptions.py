@@ -9,13 +9,13 @@ from typing import Any
 
 from hubbub.core.names import is_cache
 from hubbub.simultaneous import rules
-from hubbub.simultaneous.images import Image, Record, Records, is_same, records_of
 from hubbub.simultaneous.kinds import KINDS, Entries, Kind, Mapping, Outside
+from hubbub.simultaneous.snapshots import Record, Records, Snapshot, is_same, records_of
 
 _LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Condition, threading.Semaphore)
 
 
-class Excuses:
+class Exemptions:
     """For one activation. `held` gives the attributes, by name, in which all the parts lie."""
 
     def __init__(self, held: Callable[[], Iterable[tuple[Any, Any]]]) -> None:
@@ -107,7 +107,7 @@ def _is_read_from(before: dict[Any, Any], now: Any) -> bool:
     make, new = now.default_factory, [value for key, value in now.items() if key not in before]
     if new and (not make or "random" in getattr(getattr(make, "__code__", None), "co_names", ())):
         return False
-    maker = Image([make])  # it may count, or draw from a generator that it holds
+    maker = Snapshot([make])  # it may count, or draw from a generator that it holds
     return (
         all(is_same(old, now[key]) for key, old in before.items())
         and all(_is_like(make(), value) for value in new)

@@ -12,14 +12,14 @@ from itertools import compress, islice, repeat
 from operator import eq, is_, not_
 from typing import Any
 
-from hubbub.simultaneous.images import Record, are_equal
 from hubbub.simultaneous.kinds import KINDS, Items, Kind, joined, parts_in
+from hubbub.simultaneous.snapshots import Record, are_equal
 
 FEW = 8  # items, up to which a record for each part costs less
 _SEQUENCES = (list, tuple, deque)
 
 
-class Hoard(Record):
+class Bulk(Record):
     """`held` are the parts within that it does not cover. `inner` is empty until `unpack`."""
 
     __slots__ = ("_batches", "held")
@@ -79,8 +79,8 @@ def record_of(part: Any, earlier: Record | None) -> Record:
     count = len(earlier.items) if earlier else 0
     if earlier and are_equal(items[:count], earlier.items):  # such as a history that grows
         return Record(part, items, parts_in(items[count:]))
-    hoard = Hoard(part, kind, items)
-    return hoard if hoard.covers_any() else Record(part, items, hoard.held)
+    bulk = Bulk(part, kind, items)
+    return bulk if bulk.covers_any() else Record(part, items, bulk.held)
 
 
 def is_apart(parts: Items, *others: Set[int]) -> bool:

@@ -8,22 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.simultaneous.belongings import Belongings
-from hubbub.simultaneous.hoards import FEW, is_apart
-from hubbub.simultaneous.images import Record, Records, copy_parts, records_of, swapped
+from hubbub.simultaneous.bulk import FEW, is_apart
 from hubbub.simultaneous.kinds import KINDS, Items, is_frozen, joined, parts_in, root_of
+from hubbub.simultaneous.ownership import Ownership
+from hubbub.simultaneous.snapshots import Record, Records, copy_parts, records_of, swapped
 from hubbub.simultaneous.turn import Turn
 
 
-class Handover:
-    def __init__(self, belongings: Belongings) -> None:
-        self._belongings = belongings
+class Transfer:
+    def __init__(self, ownership: Ownership) -> None:
+        self._ownership = ownership
         self._holders: dict[int, tuple[Any, Any]] = {}  # each part's first, and the part
         self.has_shared = False
 
     def settle(self, turns: list[Turn]) -> None:
         edits: dict[Turn, Items] = {}
-        for turn, record in self._belongings.edits:
+        for turn, record in self._ownership.edits:
             edits.setdefault(turn, []).append(record.part)
         givers = [turn for turn in turns if turn.sent or turn.newborns or turn.memory]
         if parts_in([each for turn in givers for each in _given(turn)]):
@@ -31,14 +31,14 @@ class Handover:
         else:
             busy = set()
         if turns := [t for t in turns if t.has_borrowed or t in busy or t in edits]:
-            self._shared = self._belongings.shared_parts()
+            self._shared = self._ownership.shared_parts()
         for turn in turns:
             self._settle(turn, edits.get(turn, []))
 
     def _settle(self, turn: Turn, edited: Items) -> None:
         self._holders, self._turn, self._edited = {}, turn, edited
         self._given: Records | None = None
-        own = turn.engine.loose_attributes(turn.agent) | turn.fields
+        own = turn.host.loose_attributes(turn.agent) | turn.fields
         turn.fields.update(self._changes(own, turn.agent))
         for newborn in turn.newborns:
             vars(newborn).update(self._changes(vars(newborn), newborn))
@@ -57,7 +57,7 @@ class Handover:
         if self._given is None:
             edited = joined(KINDS[type(part)].read(part) for part in self._edited)
             self._given = records_of(_given(self._turn) + edited, but=self._shared)
-        others = self._belongings.originals.keys(), self._shared, self._given.keys()
+        others = self._ownership.originals.keys(), self._shared, self._given.keys()
         return is_apart(record.inner, *others)
 
     def _changes(self, entries: dict[Any, Any], holder: Any) -> dict[Any, Any]:
@@ -66,33 +66,33 @@ class Handover:
 
     def _adopt(self, values: Items, holder: Any) -> Items:
         """`values`, as `holder` is to keep them."""
-        belongings, waiting = self._belongings, parts_in(values)
+        ownership, waiting = self._ownership, parts_in(values)
         seen, swaps, kept, to_copy = set(), {}, [], []
         while waiting:
             key = id(part := waiting.pop())
-            if key in seen or key in belongings.common:
+            if key in seen or key in ownership.common:
                 continue
             seen.add(key)
             if key in self._shared:
-                self.has_shared |= key in belongings.exposed and not belongings.is_models(key)
+                self.has_shared |= key in ownership.exposed and not ownership.is_models(key)
                 continue
             if isinstance(part, np.ndarray):  # whoever holds a view holds its memory
                 key = id(root_of(part))
                 if is_frozen(part) or key in self._shared:
                     continue
-            is_lent = key in belongings.originals
+            is_lent = key in ownership.originals
             record = Record(part)
             if not is_lent and self._holders.setdefault(key, (holder, part))[0] is holder:
                 kept.append(record)
                 if len(record.inner) > FEW and self._needs_no_look(record, holder):
                     continue
-                belongings.record(key)
-            elif belongings.record(key) and belongings.is_models(key):
+                ownership.record(key)
+            elif ownership.record(key) and ownership.is_models(key):
                 continue
             elif record.kind.is_value and record.kind.can_copy:
                 to_copy.append(record)
             else:
-                swaps[key], self.has_shared = belongings.originals.get(key, part), True
+                swaps[key], self.has_shared = ownership.originals.get(key, part), True
                 continue
             waiting += record.inner
         if not (swaps or to_copy):

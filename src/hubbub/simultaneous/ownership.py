@@ -18,59 +18,63 @@ import numpy as np
 from hubbub.core.agent import Agent
 from hubbub.core.errors import RunError
 from hubbub.core.fields import REQUIRED
+from hubbub.core.identity import id_of
 from hubbub.messaging.copies import CONTAINERS
+from hubbub.messaging.message import target_of
 from hubbub.simultaneous import rules
-from hubbub.simultaneous.excuses import Excuses
-from hubbub.simultaneous.hoards import Hoard, record_of
-from hubbub.simultaneous.images import (
-    Image,
+from hubbub.simultaneous.bulk import Bulk, record_of
+from hubbub.simultaneous.exemptions import Exemptions
+from hubbub.simultaneous.kinds import LONG, Items, is_frozen, joined, parts_in, root_of
+from hubbub.simultaneous.namespaces import Namespace, OfModule
+from hubbub.simultaneous.snapshots import (
     Record,
     Records,
+    Snapshot,
     copy_parts,
     is_same,
     records_of,
     swapped,
 )
-from hubbub.simultaneous.kinds import LONG, Items, is_frozen, joined, parts_in, root_of
-from hubbub.simultaneous.namespaces import Namespace, OfModule
 
 if TYPE_CHECKING:
-    from hubbub.messaging.bus import Mail
-    from hubbub.simultaneous.engine import SimultaneousEngine
+    from hubbub.messaging.message import Mail
+    from hubbub.simultaneous.turn import TurnHost
+
+    pass
     from hubbub.simultaneous.turn import Turn
 
 Place = tuple[str, Any]  # where shared objects are kept: one of the following, and a name or key
 MODEL, MEMORY, NAMED, AGENTS = "model", "memory", "named", "agents"
-Holdings = dict[Agent[Any], Items]
+Holdings = dict[Agent, Items]
 
 
-class Belongings:
-    def __init__(self, engine: "SimultaneousEngine", earlier: "Belongings | None") -> None:
-        self._engine, self._lock = engine, threading.RLock()
-        self._images: dict[Place, Image] = earlier._images if earlier else {}  # perhaps stale
+class Ownership:
+    def __init__(self, host: "TurnHost", earlier: "Ownership | None") -> None:
+        self._host, self._lock = host, threading.RLock()
+        self._images: dict[Place, Snapshot] = earlier._images if earlier else {}  # perhaps stale
         self._attributes: dict[str, Any] = {}
         self._earlier: Records = earlier._flat if earlier else {}
         self._flat: Records = {}  # of long parts with no others within
-        self._current: dict[Place, Image] = {}  # in the order in which they were taken
+        self._current: dict[Place, Snapshot] = {}  # in the order in which they were taken
         self.used: dict[Place, set[Turn]] = {}
-        self.records: Records = {}  # of what belongs to one agent, but for what hoards cover
-        self._owners: dict[int, Agent[Any]] = {}
+        self.records: Records = {}  # of what belongs to one agent, but for what bulks cover
+        self._owners: dict[int, Agent] = {}
         self._views: list[Record] = []
         self.common: Records = {}  # of what several agents hold
         self.exposed: Records = {}  # one agent's, but shown to others as it is
         self._copies: dict[int, Any] = {}  # what others are shown, by the original's identity
         self.originals: dict[int, Any] = {}  # and the reverse
         self._shown: dict[int, Any] = {}  # the same for whole attributes
-        self._lent: list[tuple[Agent[Any], Record]] = []
+        self._lent: list[tuple[Agent, Record]] = []
         self._letters: list[tuple[Mail, Any]] = []
         self.edits: list[tuple[Turn, Record]] = []  # what turns changed within `memory`
-        if earlier:  # it is in a cycle, and a hoard would take its references for other holders
+        if earlier:  # it is in a cycle, and a bulk would take its references for other holders
             earlier.records = {}
-            vars(earlier).pop("excuses", None)
+            vars(earlier).pop("exemptions", None)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy of the model starts afresh."""
-        return Belongings, (self._engine, None)
+        return Ownership, (self._host, None)
 
     # Before the turns.
 
@@ -79,20 +83,20 @@ class Belongings:
     ) -> None:
         """`frozen` are the model's arrays. The agents' views of them are added."""
         self._frozen, self._frozen_roots = frozen, {id(root_of(array)) for array in frozen}
-        self._attributes = vars(self._engine.model).copy()
-        for namespace in self._engine.namespaces():
-            self._image((NAMED, namespace), [namespace])
+        self._attributes = vars(self._host.model).copy()
+        for namespace in self._host.namespaces():
+            self._snapshot((NAMED, namespace), [namespace])
             self.used[NAMED, namespace] = set()
         self._find_owners(holdings)
         if parts_in([each for message in mail for each in (message.content, message.conversation)]):
             self._sort_mail(mail, {turn.agent: turn for turn in turns})
         self._earlier = {}
 
-    def _image(self, place: Place, values: Items) -> Image:
+    def _snapshot(self, place: Place, values: Items) -> Snapshot:
         if place not in self._current:
-            image = self._images.get(place)
-            image = image if image and image.is_of(values) else Image(values)
-            self._current[place] = self._images[place] = image
+            snapshot = self._images.get(place)
+            snapshot = snapshot if snapshot and snapshot.is_of(values) else Snapshot(values)
+            self._current[place] = self._images[place] = snapshot
         return self._current[place]
 
     def _find_owners(self, holdings: Holdings) -> None:
@@ -110,17 +114,15 @@ class Belongings:
         """Returns the parts at which one agent's holdings meet another's."""
         self.records, self._owners, self._views = {}, {}, []
         met: dict[int, Any] = {}
-        walked: dict[int, Agent[Any] | None] = {}  # two holders of a long tuple tell all
+        walked: dict[int, Agent | None] = {}  # two holders of a long tuple tell all
         for agent, values in holdings.items():
             new = [value for value in values if walked.get(id(value), agent) is not None]
             walked.update({id(v): None if id(v) in walked else agent for v in new})
             self._claim(agent, new, common, met)
-        views = [(each.part, self._owners[id(each.part)]._id) for each in self._views]
+        views = [(each.part, id_of(self._owners[id(each.part)])) for each in self._views]
         return met | {id(view): view for view in overlapping(views)}
 
-    def _claim(
-        self, agent: Agent[Any], values: Items, common: Records, met: dict[int, Any]
-    ) -> None:
+    def _claim(self, agent: Agent, values: Items, common: Records, met: dict[int, Any]) -> None:
         records, owners, waiting = self.records, self._owners, parts_in(values)
         while waiting:
             key = id(part := waiting.pop())
@@ -132,15 +134,15 @@ class Belongings:
                     part.flags.writeable = False
                     self._frozen.insert(0, part)
                 records[key] = record = record_of(part, self._earlier.get(key))
-                waiting += record.held if isinstance(record, Hoard) else record.inner
-                if len(record.items) > LONG and not (record.inner or isinstance(record, Hoard)):
+                waiting += record.held if isinstance(record, Bulk) else record.inner
+                if len(record.items) > LONG and not (record.inner or isinstance(record, Bulk)):
                     self._flat[key] = record
                 if is_array and not is_frozen(part):
                     self._views.append(record)
 
     def record(self, key: int) -> Record | None:
         """That of an agent's part. The parts within it have theirs from now on."""
-        if isinstance(record := self.records.get(key), Hoard):
+        if isinstance(record := self.records.get(key), Bulk):
             for each in record.unpack():
                 self.records[id(each.part)], self._owners[id(each.part)] = each, self._owners[key]
         return record
@@ -153,17 +155,17 @@ class Belongings:
         if not parts:
             self._images.pop(place, None)
             return
-        image = self._image(place, parts)
-        self.used[place], self.common = set(), self.common | image.records
-        for key in self.records.keys() & image.records.keys():
+        snapshot = self._snapshot(place, parts)
+        self.used[place], self.common = set(), self.common | snapshot.records
+        for key in self.records.keys() & snapshot.records.keys():
             del self.records[key]
 
-    def _sort_mail(self, mail: "list[Mail]", turns: "dict[Agent[Any], Turn]") -> None:
+    def _sort_mail(self, mail: "list[Mail]", turns: "dict[Agent, Turn]") -> None:
         """What a sender has kept stays the sender's. The rest is the receiver's."""
         met: dict[int, Any] = {}
         kept = set(self.records)
         for message in mail:
-            reader, content = message._target, message.content
+            reader, content = target_of(message), message.content
             keys = records_of([content], self.record, self.common).keys() & kept if kept else ()
             if any(self._owners[key] is not reader for key in keys):
                 self._letters.append((message, content))
@@ -178,7 +180,7 @@ class Belongings:
         """A turn is about to get something that the model holds."""
         if place not in self.used:
             with self._lock:
-                self._image(place, [value])
+                self._snapshot(place, [value])
                 self.used.setdefault(place, set())
         if place[0] == MEMORY:
             self.used[place].add(turn)
@@ -225,15 +227,17 @@ class Belongings:
     @cached_property
     def _models(self) -> set[int]:
         for place, value in self._models_values():
-            self._image(place, [value])
-        images = [image for place, image in self._current.items() if place[0] != AGENTS]
+            self._snapshot(place, [value])
+        snapshots = [snapshot for place, snapshot in self._current.items() if place[0] != AGENTS]
         named = [i.records[id(name)] for (at, name), i in self._current.items() if at == NAMED]
-        functions = parts_in(joined(each.items for each in named))  # their images leave these out
-        return set(map(id, functions)).union(*(image.records for image in images))
+        functions = parts_in(
+            joined(each.items for each in named)
+        )  # their snapshots leave these out
+        return set(map(id, functions)).union(*(snapshot.records for snapshot in snapshots))
 
     def _models_values(self) -> Iterator[tuple[Place, Any]]:
         held = [((MODEL, name), value) for name, value in self._attributes.items()]
-        held += [((MEMORY, key), value) for key, value in self._engine.memory.real.items()]
+        held += [((MEMORY, key), value) for key, value in self._host.memory.real.items()]
         return (entry for entry in held if parts_in([entry[1]]))
 
     def shared_parts(self) -> set[int]:
@@ -253,18 +257,18 @@ class Belongings:
 
     def fault(self) -> RunError | None:
         """The refusal that the turns have earned, whichever order they came in."""
-        attributes = vars(self._engine.model)
+        attributes = vars(self._host.model)
         for name, value in self._attributes.items():
             if attributes.get(name, REQUIRED) is not value and name != "memory":
                 return rules.wrote_model("An agent", name)
-        in_copy, originals = self.excuses.in_copy, self.originals
+        in_copy, originals = self.exemptions.in_copy, self.originals
         if lent := [
             owner
             for owner, record in self._lent
             if record.has_changed() and not in_copy(record, originals[id(record.part)])
         ]:
-            return rules.changed_others(min(lent, key=lambda owner: owner._id).name)
-        changed = self._unexcused(self._changed())
+            return rules.changed_others(min(lent, key=id_of).name)
+        changed = self._not_exempt(self._changed())
         if keys := changed.keys() & self.exposed.keys():
             key = min(keys, key=self._owners_id)
             if key in self._owners and not self.is_models(key):
@@ -277,9 +281,9 @@ class Belongings:
         }
         writers: dict[int, set[Turn]] = {}
         for place in sorted(self.used, key=_order) if changed else ():
-            image = self._current[place]
-            found = {key: changed[key] for key in image.records if key in changed}
-            views = [by_root[key] for key in image.roots if key in by_root]
+            snapshot = self._current[place]
+            found = {key: changed[key] for key in snapshot.records if key in changed}
+            views = [by_root[key] for key in snapshot.roots if key in by_root]
             for record in (found | {id(each.part): each for each in views}).values():
                 if place[0] == MEMORY and (fault := self._note_edit(place, record, writers)):
                     return fault
@@ -288,40 +292,42 @@ class Belongings:
         return None
 
     @cached_property
-    def excuses(self) -> Excuses:
-        return Excuses(self._held)
+    def exemptions(self) -> Exemptions:
+        return Exemptions(self._held)
 
     def _held(self) -> Iterator[tuple[Any, Any]]:
         for place in self.used:
             yield from ((place[1], value) for value in self._current[place].values)
         for agent in set(self._owners.values()):
-            attributes = self._engine.loose_attributes(agent) | vars(agent)
+            attributes = self._host.loose_attributes(agent) | vars(agent)
             yield from (each for each in attributes.items() if each[0] != "model")
 
-    def _unexcused(self, changed: Records) -> Records:
-        """What a turn does under a key of `memory` that it alone uses needs no excuse."""
+    def _not_exempt(self, changed: Records) -> Records:
+        """What a turn does under a key of `memory` that it alone uses needs no exemption."""
         alone = [place for place, turns in self.used.items() if len(turns) == 1] if changed else []
         edits = set().union(*(self._current[place].records for place in alone))
-        return {k: r for k, r in changed.items() if k in edits or not self.excuses.in_shared(r)}
+        return {k: r for k, r in changed.items() if k in edits or not self.exemptions.in_shared(r)}
 
     def changed_any(self, keys: Iterable[int]) -> bool:
         """Whether an agent has changed one of these parts, as being its own."""
         return any(self.records[key].has_changed() for key in self.records.keys() & keys)
 
     def _owners_id(self, key: int) -> int:
-        return self._owners[key]._id if key in self._owners else -1
+        return id_of(self._owners[key]) if key in self._owners else -1
 
     def _changed(self) -> Records:
         """The changed parts that more than one turn may have seen."""
-        images = [self._current[place] for place in self.used]
-        found = {id(record.part): record for image in images for record in image.changed()}
+        snapshots = [self._current[place] for place in self.used]
+        found = {id(record.part): record for snapshot in snapshots for record in snapshot.changed()}
         suspects = dict(self.exposed)
-        for image in images if self.records else ():  # it may have been taken after the change
-            self._unpack(self.records.keys() & image.records.keys())
+        for snapshot in (
+            snapshots if self.records else ()
+        ):  # it may have been taken after the change
+            self._unpack(self.records.keys() & snapshot.records.keys())
             suspects |= {
-                key: self.records[key] for key in self.records.keys() & image.records.keys()
+                key: self.records[key] for key in self.records.keys() & snapshot.records.keys()
             }
-        if roots := set().union(*(image.roots for image in images)):
+        if roots := set().union(*(snapshot.roots for snapshot in snapshots)):
             suspects |= {id(r.part): r for r in self._views if id(root_of(r.part)) in roots}
         return found | {key: record for key, record in suspects.items() if record.has_changed()}
 
@@ -346,7 +352,7 @@ class Belongings:
             entry = _entry_with(self._current[place].records[id(name)], record)
             if not isinstance(name, OfModule):
                 return rules.changed_shared(f"{name.title}.{entry}", record.part)
-            return self._engine.changed_global(name, entry)
+            return self._host.changed_global(name, entry)
         if where == AGENTS:
             held = (
                 p for p, value in self._models_values() if id(record.part) in records_of([value])
@@ -359,17 +365,17 @@ class Belongings:
         return rules.changed_shared(what, record.part)
 
     def undo(self) -> None:
-        model = vars(self._engine.model)
+        model = vars(self._host.model)
         model.update(self._attributes, memory=model["memory"])
-        first: Records = {}  # an image that was taken later may show a part in mid-change
+        first: Records = {}  # an snapshot that was taken later may show a part in mid-change
         self._unpack(self.records)
-        for (_, name), image in reversed(self._current.items()):
+        for (_, name), snapshot in reversed(self._current.items()):
             if not isinstance(name, OfModule):  # globals are of the outside world
-                first |= image.records
+                first |= snapshot.records
         for record in (first | self.records).values():
             record.restore()
 
-    def with_iterators(self) -> set[Agent[Any]]:
+    def with_iterators(self) -> set[Agent]:
         """The agents that own one. How far a turn got with it cannot be undone."""
         return {self._owners[key] for key, each in self.records.items() if not each.kind.can_write}
 

@@ -1,6 +1,6 @@
 """Objects in a simultaneous activation on the compiled engine.
 
-The rules are those of simultaneous/belongings.py and handover.py, and so is the code: this shows
+The rules are those of simultaneous/ownership.py and transfer.py, and so is the code: this shows
 them the columns and the records of mail as attributes and messages.
 """
 
@@ -16,18 +16,22 @@ from hubbub.compiled.compiler.typesystem.types import ABSENT, Object, is_object
 from hubbub.compiled.native import deferred, mail
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.object_table import object_at
+from hubbub.core.identity import id_of, is_removed
+from hubbub.core.stand_ins import stood_for
 from hubbub.core.types import leaves
 from hubbub.simultaneous import rules
-from hubbub.simultaneous.belongings import MODEL, Belongings, Holdings
-from hubbub.simultaneous.handover import Handover
 from hubbub.simultaneous.kinds import ATOMS, INERT, KINDS, parts_in
 from hubbub.simultaneous.namespaces import Namespace, Survey, namespaces_of, warn_of_change
-from hubbub.simultaneous.shared import Memory, arrays_in, read_only
+from hubbub.simultaneous.ownership import MODEL, Holdings, Ownership
+from hubbub.simultaneous.shared import MemorySnapshot, arrays_in, read_only
+from hubbub.simultaneous.transfer import Transfer
 from hubbub.simultaneous.turn import Turn
 
 if TYPE_CHECKING:
     from hubbub.compiled.lanes import Lane
-    from hubbub.compiled.simultaneous import LanesEngine
+    from hubbub.compiled.simultaneous import LanesSchedule
+
+    pass
 
 
 class _Letter:
@@ -48,33 +52,34 @@ class _Newborn:
     """Has the attributes that a newborn's row holds."""
 
 
-class Custody:
-    """To `Belongings` and `Memory`, this is the engine."""
+class LaneObjects:
+    """The host of the Python engine's rules for objects."""
 
-    def __init__(self, engine: "LanesEngine") -> None:
+    def __init__(self, schedule: "LanesSchedule") -> None:
+        self._schedule, engine = schedule, schedule.engine
         self._engine, self.model = engine, engine.model
-        self.belongings = Belongings(self, None)  # type: ignore[arg-type]
+        self.ownership = Ownership(self, None)  # type: ignore[arg-type]
         self._surveyed: tuple[Any, list[Namespace]] = None, []
         self._turns: dict[int, Turn] = {}
         self.lane: Lane | None = None  # while it takes turns
 
     def finish(self) -> None:
         INERT.clear()
-        self.belongings, self._surveyed = Belongings(self, self.belongings), (None, [])  # type: ignore[arg-type]
+        self.ownership, self._surveyed = Ownership(self, self.ownership), (None, [])  # type: ignore[arg-type]
 
     def namespaces(self) -> list[Namespace]:
         engine = self._engine
-        if self._surveyed[0] != (key := (len(engine.classes), len(engine.spaces))):
-            survey = Survey(type(self.model), engine.classes)
+        if self._surveyed[0] != (key := (len(engine.store.classes), len(engine.spaces))):
+            survey = Survey(type(self.model), engine.store.classes)
             self._surveyed = key, namespaces_of(survey, engine.spaces)
         return self._surveyed[1]
 
     def changed_global(self, namespace: Namespace, name: str) -> None:
-        warn_of_change(namespace, name, self._engine.threads)
+        warn_of_change(namespace, name, self._engine.settings.threads)
 
     def _turn_of(self, ref: int) -> Turn:
         if ref not in self._turns:
-            self._turns[ref] = Turn(self, self._engine.proxy(ref))  # type: ignore[arg-type]
+            self._turns[ref] = Turn(self, self._engine.store.proxy(ref))  # type: ignore[arg-type]
         return self._turns[ref]
 
     def turn(self) -> Turn | None:
@@ -84,11 +89,11 @@ class Custody:
 
     def show(self, value: Any) -> Any:
         turn = self.turn()
-        return self.belongings.show(turn, value) if turn and KINDS[type(value)] else value
+        return self.ownership.show(turn, value) if turn and KINDS[type(value)] else value
 
     def use(self, name: str, value: Any) -> None:
         if (turn := self.turn()) and KINDS[type(value)] and name != "memory":
-            self.belongings.use(turn, (MODEL, name), value)
+            self.ownership.use(turn, (MODEL, name), value)
 
     # Attributes and mail.
 
@@ -102,33 +107,35 @@ class Custody:
         return {name: value for name, value in found.items() if value is not ABSENT}
 
     def loose_attributes(self, agent: Any) -> dict[str, Any]:
-        return self._in_row(agent._plain, agent._ref & SLOT_MASK)
+        return self._in_row(stood_for(agent), agent._ref & SLOT_MASK)
 
     def _holdings(self) -> Holdings:
         engine, found = self._engine, Holdings()
-        for cls, members in engine.by_class(engine.everyone.between(0, engine.next_id)).items():
+        for cls, members in engine.store.by_class(
+            engine.store.everyone.between(0, engine.store.next_id)
+        ).items():
             refs, slots = members.tolist(), (members & SLOT_MASK).tolist()
             for column in self._columns(cls).values():
                 values = [column.array[slot] for slot in slots]
                 if not ATOMS.issuperset(map(type, values)):
                     for ref, value in zip(refs, values, strict=True):
                         if KINDS[type(value)]:
-                            found.setdefault(engine.proxy(ref), []).append(value)
+                            found.setdefault(engine.store.proxy(ref), []).append(value)
         # An attribute that no turn touches can still share an object with one that some do.
-        for agent in engine._proxies.values() if found else ():
+        for agent in engine.store.proxies.values() if found else ():
             others = [
                 value for name, value in proxies.dict_of(agent).items() if name not in proxies.OURS
             ]
-            if not agent._removed and (parts := [it for it in others if KINDS[type(it)]]):
+            if not is_removed(agent) and (parts := [it for it in others if KINDS[type(it)]]):
                 found.setdefault(agent, []).extend(parts)
-        return dict(sorted(found.items(), key=lambda entry: entry[0]._id))
+        return dict(sorted(found.items(), key=lambda entry: id_of(entry[0])))
 
     def _with_objects(self, records: Any) -> Iterator[tuple[Any, list[int]]]:
         """Each record that holds objects, and at which places."""
         tags = records[:, mail.TAG]
         places = [
             [at for at, leaf in enumerate(leaves(kind), mail.CONTENT) if isinstance(leaf, Object)]
-            for kind in self._engine.bus._types
+            for kind in self._engine.queue.types
         ]
         has_any = np.array([bool(each) for each in places])[tags // mail.FLAGS]
         for row in np.flatnonzero(has_any & (tags & mail.GONE == 0)).tolist():
@@ -136,7 +143,7 @@ class Custody:
 
     def _inboxes(self, order: Any) -> list[_Letter]:
         engine, readers = self._engine, set(order.tolist())
-        arrived = self._with_objects(engine.bus._records("arrived")) if engine.world.unread else ()
+        arrived = self._with_objects(engine.queue.records("arrived")) if engine.world.unread else ()
         return [
             _Letter(record, places, self._turn_of(ref).agent)
             for record, places in arrived
@@ -148,24 +155,24 @@ class Custody:
     @contextmanager
     def watching(self, lane: "Lane", order: Any, reads_mail: bool) -> Iterator[None]:
         """Raises if the turns break a rule, and after any error undoes their changes."""
-        attributes, kept = vars(self.model), self._engine.bus.kept
-        self._turns, self.memory = {}, Memory(self)  # type: ignore[arg-type]
-        self.belongings = belongings = Belongings(self, self.belongings)  # type: ignore[arg-type]
+        attributes, kept = vars(self.model), self._engine.queue.kept
+        self._turns, self.memory = {}, MemorySnapshot(self)  # type: ignore[arg-type]
+        self.ownership = ownership = Ownership(self, self.ownership)  # type: ignore[arg-type]
         letters = self._inboxes(order) if reads_mail else []
         attributes["memory"] = self.memory
         try:
             with read_only(arrays_in(self.model)) as frozen:
-                belongings.begin(self._holdings(), [*self._turns.values()], letters, frozen)  # type: ignore[arg-type]
+                ownership.begin(self._holdings(), [*self._turns.values()], letters, frozen)  # type: ignore[arg-type]
                 for letter in letters:
                     letter.write_back(kept)
                 self.lane = lane
                 try:
                     yield
                 except Exception as error:
-                    raise (belongings.fault() or self._reworded(error)) from None
+                    raise (ownership.fault() or self._reworded(error)) from None
                 finally:
                     self.lane = None
-                if fault := belongings.fault():
+                if fault := ownership.fault():
                     lane.world.actor = 0
                     raise fault
                 self._hand_over(lane)
@@ -174,7 +181,7 @@ class Custody:
             self.undo(order)
             raise
         finally:
-            belongings.end()
+            ownership.end()
             attributes["memory"] = self.memory.real
             for letter in letters:
                 letter.write_back(kept)
@@ -188,14 +195,14 @@ class Custody:
         return [self._turns[ref] for ref in sorted(self._turns)]
 
     def undo(self, order: Any) -> None:
-        self.belongings.undo()
-        stuck = [it for it in self.belongings.with_iterators() if it._ref in order]  # type: ignore[attr-defined]
+        self.ownership.undo()
+        stuck = [it for it in self.ownership.with_iterators() if it._ref in order]  # type: ignore[attr-defined]
         if stuck:
-            self._engine.dead_end = rules.cannot_go_on(min(stuck, key=lambda agent: agent._id))
+            self._schedule.dead_end = rules.cannot_go_on(min(stuck, key=id_of))
 
     def _hand_over(self, lane: "Lane") -> None:
         engine, letters, newborns = self._engine, [], {}
-        if engine.bus._in_use:
+        if engine.queue.in_use:
             for record, places in self._with_objects(
                 lane.outbox.words.reshape(-1, lane.world.stride)
             ):
@@ -205,19 +212,22 @@ class Custody:
             lane.journals[BIRTHS].words.reshape(-1, 2).tolist() if BIRTHS in lane.journals else []
         )
         for parent, ref in births:
-            cls, slot = engine.classes[engine.memory.kinds.array[ref & SLOT_MASK]], ref & SLOT_MASK
+            cls, slot = (
+                engine.store.classes[engine.memory.kinds.array[ref & SLOT_MASK]],
+                ref & SLOT_MASK,
+            )
             if parts_in([*(own := self._in_row(cls, slot)).values()]):
                 vars(newborn := _Newborn()).update(own)
                 newborns[newborn] = cls, slot
                 self._turn_of(parent).newborns[newborn] = None  # type: ignore[index]
-        shadowed = {column for column, _ in engine.shadowed()}
+        shadowed = {column for column, _ in self._schedule.shadowed()}
         for ref, turn in self._turns.items():
-            for name, column in self._columns(turn.agent._plain).items():  # type: ignore[attr-defined]
+            for name, column in self._columns(stood_for(turn.agent)).items():
                 if column in shadowed:
                     turn.fields[name] = column.shadow.array[ref & SLOT_MASK]
-        Handover(self.belongings).settle(self.turns())
+        Transfer(self.ownership).settle(self.turns())
         for letter in letters:
-            letter.write_back(engine.bus.kept)
+            letter.write_back(engine.queue.kept)
         for newborn, (cls, slot) in newborns.items():
             for name, value in vars(newborn).items():
                 self._columns(cls)[name].array[slot] = value
@@ -225,7 +235,7 @@ class Custody:
     def commit(self) -> None:
         """Once the shadows have been copied."""
         for ref, turn in sorted(self._turns.items()):
-            columns = self._columns(turn.agent._plain)  # type: ignore[attr-defined]
+            columns = self._columns(stood_for(turn.agent))
             for name, value in turn.fields.items():
                 columns[name].array[ref & SLOT_MASK] = value
             self.memory.apply(turn)

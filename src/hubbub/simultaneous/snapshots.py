@@ -70,7 +70,7 @@ def records_of(
     return found
 
 
-class Image:
+class Snapshot:
     """The records of a value that is seldom changed, and may be large.
 
     Its lists, dicts and plain objects are checked in bulk, with no Python code for each.

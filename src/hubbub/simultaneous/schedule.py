@@ -1,25 +1,27 @@
 """The Python engine under "simultaneous"."""
 
 import contextvars
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import numpy as np
 
-from hubbub.core.agent import Agent
-from hubbub.core.agentset import AgentSet
-from hubbub.core.engine import CURRENT_TURN, TURN, Engine, Stage, call_stage
+from hubbub.core.agent import TURN, Agent
+from hubbub.core.engine import Engine
 from hubbub.core.errors import RunError
-from hubbub.core.interpreter import Agents, PythonEngine
-from hubbub.core.roster import ID
+from hubbub.core.identity import drawn_state, id_of, set_stream, stream_of
+from hubbub.core.protocols import CURRENT_TURN
+from hubbub.core.python_store import Agents, PythonStore
+from hubbub.core.random import Stream, set_state
+from hubbub.core.schedule import Stage, call_stage
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import Event
-from hubbub.simultaneous import commit, guards, rules
-from hubbub.simultaneous.belongings import Belongings
-from hubbub.simultaneous.crew import Crew
-from hubbub.simultaneous.handover import Handover
+from hubbub.messaging.perception import perceived
+from hubbub.messaging.python_schedule import PythonSchedule
+from hubbub.simultaneous import actions, commit, guards, rules
 from hubbub.simultaneous.kinds import INERT, KINDS
 from hubbub.simultaneous.lottery import Lottery
 from hubbub.simultaneous.namespaces import (
@@ -28,51 +30,54 @@ from hubbub.simultaneous.namespaces import (
     namespaces_of,
     warn_of_change,
 )
-from hubbub.simultaneous.shared import Memory, arrays_in, compared, read_only
+from hubbub.simultaneous.ownership import Ownership
+from hubbub.simultaneous.queue import SimultaneousQueue
+from hubbub.simultaneous.shared import MemorySnapshot, arrays_in, compared, read_only
+from hubbub.simultaneous.thread_pool import ThreadPool
+from hubbub.simultaneous.transfer import Transfer
 from hubbub.simultaneous.turn import Turn
 
-if TYPE_CHECKING:
-    from hubbub.simulation.model import Model
-
 _END = object()
-_NOT_THE_USERS = ("memory", "record", "_first_parameters", "_branches", "_classes")
+_NOT_THE_USERS = ("memory", "record")
 
 
-class SimultaneousEngine(PythonEngine):
-    memory: Memory
+class SimultaneousSchedule(PythonSchedule):
+    queue: SimultaneousQueue
+    memory: MemorySnapshot
+    is_partition = False  # one of several, whose driver checks the turns of all
 
-    def __init__(self, model: "Model", seed: int, schedule: str, threads: int) -> None:
-        super().__init__(model, seed, schedule, threads)
-        self.lottery = Lottery(seed)
-        self.is_deferring = False
-        self.belongings = Belongings(self, None)
+    def __init__(self, engine: Engine, store: PythonStore, queue: SimultaneousQueue) -> None:
+        super().__init__(engine, store, queue)
+        self.model, self.threads = engine.model, engine.settings.threads
+        self.lottery = Lottery(engine.settings.seed)
+        self.ownership = Ownership(self, None)
         self.failed_id: int | None = None  # of the turn whose error the last activation raised
         self.dead_end: RunError | None = None  # why no further activation can be taken
         self.has_shared = False  # whether it gave an object a second holder
-        self._crew = Crew(threads)
+        self._threads = ThreadPool(self.threads)
         self._guarded: set[type] = set()
         self._covered_up_to = 0  # the attributes of agents with lower ids have their guards
         self._survey: tuple[Any, Survey, list[Namespace]] | None = None
 
     def turn(self) -> Turn | None:
-        turn: Turn | None = CURRENT_TURN.get()
-        return turn if turn is not None and turn.engine is self and not turn.is_over else None
+        turn = CURRENT_TURN.get()
+        return turn if type(turn) is Turn and turn.host is self and not turn.is_over else None
 
-    def _actor(self) -> Agent[Any] | None:
+    def _actor(self) -> Agent | None:
         turn = self.turn()
         return turn.agent if turn else None
 
-    def _guard(self, cls: type) -> None:
+    def guard(self, cls: type) -> None:
         with guards.LOCK:
             if cls not in self._guarded:
                 self._guarded.add(cls)
                 guards.guard(cls)
 
     def finish(self) -> None:
-        self._crew.dismiss()
+        self._threads.shut_down()
         INERT.clear()
-        self.belongings, self._covered_up_to, self._survey = (
-            Belongings(self, self.belongings),
+        self.ownership, self._covered_up_to, self._survey = (
+            Ownership(self, self.ownership),
             0,
             None,
         )
@@ -80,10 +85,10 @@ class SimultaneousEngine(PythonEngine):
             guards.release(self._guarded.pop())
 
     def _surveyed(self) -> tuple[Any, Survey, list[Namespace]]:
-        key = len(self.classes), len(self.spaces)
+        key = len(self.store.classes), len(self.engine.spaces)
         if self._survey is None or self._survey[0] != key:
-            survey = Survey(type(self.model), self.classes)
-            self._survey = key, survey, namespaces_of(survey, self.spaces)
+            survey = Survey(type(self.model), self.store.classes)
+            self._survey = key, survey, namespaces_of(survey, self.engine.spaces)
         return self._survey
 
     def survey(self) -> Survey:
@@ -93,62 +98,32 @@ class SimultaneousEngine(PythonEngine):
         return self._surveyed()[2]
 
     def changed_global(self, namespace: Namespace, name: str) -> RunError | None:
+        if self.is_partition:
+            return rules.changed_shared(name, None)  # each process has its own
         warn_of_change(namespace, name, self.threads)
         return None
 
-    def loose_attributes(self, agent: Agent[Any]) -> dict[str, Any]:
+    def loose_attributes(self, agent: Agent) -> dict[str, Any]:
         """Those that can hold objects."""
         return guards.loose_attributes(agent)
 
-    def present(self, low: int = 0) -> Agents:
-        """The agents whose attributes a turn can read, with at least all from id `low` on."""
-        return self.everyone.between(low, self.next_id)
-
     # What a turn puts off.
 
-    @property
-    def stopping(self) -> bool:
-        return self._stopping
-
-    @stopping.setter
-    def stopping(self, value: bool) -> None:
+    def stop(self) -> None:
         if turn := self.turn():
-            turn.stops = value
+            turn.stops = True
         else:
-            self._stopping = value
+            super().stop()
 
-    def register(self, cls: type[Agent[Any]]) -> None:
-        if self.turn():
-            self.check_agent_class(cls)  # the commit registers it, in an order that is fixed
+    def set_paused(self, paused: bool) -> None:
+        if turn := self.turn():
+            turn.pauses = paused
         else:
-            super().register(cls)
+            super().set_paused(paused)
 
-    def admit(self, agent: Agent[Any], name: str | None) -> None:
-        if not (turn := self.turn()):
-            return super().admit(agent, name)
-        self._guard(type(agent))
-        agent._id, agent._name = rules.NEWBORN, name or rules.newborn_name(type(agent))
-        agent.model, agent._removed = self.model, False
-        agent._stream = agent._home = agent._pos = agent._elsewhere = None
-        turn.newborns[agent] = name
-        return None
-
-    def newcomers(self, cls: type[Agent[Any]], count: int) -> AgentSet[Any]:
-        if not (turn := self.turn()):
-            return super().newcomers(cls, count)
-        return AgentSet(self, self.fixed_roster([*turn.newborns][len(turn.newborns) - count :]))
-
-    def remove(self, agent: Agent[Any]) -> None:
-        if not (turn := self.turn()):
-            super().remove(agent)
-        elif turn.owns(agent):
-            turn.leaving.add(agent)
-        elif not agent._removed:
-            raise rules.removed_other(turn.agent, agent)
-
-    def log(self, event: Event, agent: Agent[Any] | None) -> None:
+    def log(self, event: Event, agent: Agent | None) -> None:
         if (turn := self.turn()) and isinstance(event, Event):
-            turn.errands.append(partial(Engine.log, self, private_copy(event), agent))
+            turn.actions.append(partial(actions.log, self.model, private_copy(event), agent))
         else:
             super().log(event, agent)
 
@@ -156,12 +131,12 @@ class SimultaneousEngine(PythonEngine):
 
     def call_each(self, order: Agents, stage: Stage) -> None:
         if stage == "setup":
-            if self.is_async:
-                return self.bus._overlap_calls(order, stage)  # type: ignore[no-any-return]
+            if self.engine.hooks.is_async:
+                return self.overlap_calls(order, stage)
             return super().call_each(order, stage)
-        self.lottery.begin_activation(self.steps)
+        self.lottery.begin_activation(self.engine.clock.steps)
         self.edge_writes: dict[Any, Any] = {}
-        if order := [agent for agent in order if agent not in self.bus._held]:
+        if order := [agent for agent in order if agent not in self.queue.held]:
             commit.apply(self, self.take_turns(order, stage), stage == TURN)
         return None
 
@@ -169,27 +144,30 @@ class SimultaneousEngine(PythonEngine):
         """Everything up to the commit. The turns come by id."""
         if self.dead_end:
             raise self.dead_end
-        turns = [Turn(self, agent) for agent in sorted(order, key=ID)]
-        self._streams = [turn.agent._stream and turn.agent._stream._state for turn in turns]
-        self.memory, self.failed_id = Memory(self), None
-        self.belongings = belongings = Belongings(self, self.belongings)
+        turns = [Turn(self, agent) for agent in sorted(order, key=id_of)]
+        self._streams = [drawn_state(turn.agent) for turn in turns]
+        self.memory, self.failed_id = MemorySnapshot(self), None
+        self.ownership = ownership = Ownership(self, self.ownership)
         is_disturbed = False
         try:
             with self._snapshot(turns, stage):
                 try:
                     self._take_all(turns, stage, is_in_order)
                 except Exception:
-                    if not (fault := belongings.fault()):
+                    if not (fault := ownership.fault()):
                         raise
-                    is_disturbed = self.threads > 1 and not (self.is_async or is_in_order)
+                    is_disturbed = self.threads > 1 and not (
+                        self.engine.hooks.is_async or is_in_order
+                    )
                 else:
-                    fault = belongings.fault()
+                    fault = ownership.fault()
                 if fault:
                     self.failed_id = None
                     raise fault
-                (handover := Handover(belongings)).settle(turns)
-                self.has_shared = handover.has_shared
-            self.check(turns)
+                (transfer := Transfer(ownership)).settle(turns)
+                self.has_shared = transfer.has_shared
+            if not self.is_partition:
+                commit.check(self, turns)
         except BaseException:
             self.abandon(turns)
             if not is_disturbed or self.dead_end:
@@ -199,32 +177,29 @@ class SimultaneousEngine(PythonEngine):
         # One turn failed and another broke a rule. Only their order can tell which counts.
         return self.take_turns(order, stage, True)
 
-    def check(self, turns: list[Turn]) -> None:
-        commit.check(self, turns)
-
     def abandon(self, turns: list[Turn]) -> None:
         """Undo all that the latest turns did."""
         commit.abandon(self, turns)
-        self.belongings.undo()
-        if owners := self.belongings.with_iterators() & {turn.agent for turn in turns}:
-            self.dead_end = rules.cannot_go_on(min(owners, key=ID))
+        self.ownership.undo()
+        if owners := self.ownership.with_iterators() & {turn.agent for turn in turns}:
+            self.dead_end = rules.cannot_go_on(min(owners, key=id_of))
         for turn, state in zip(turns, self._streams, strict=True):
             if state is None:
-                turn.agent._stream = None
+                set_stream(turn.agent, None)
             else:
-                turn.agent._stream._state = state  # type: ignore[union-attr]
+                set_state(cast(Stream, stream_of(turn.agent)), state)
 
     def _cover(self) -> None:
         """Guard every attribute that there is so far."""
         model, cls = self.model, type(self.model)
-        for each in (cls, *self.classes):
-            self._guard(each)
+        for each in (cls, *self.store.classes):
+            self.guard(each)
             guards.mend(each)
         if not self.survey().names.isdisjoint(("vars", "__dict__")):
-            guards.watch_dicts(self.classes)
-        for each, agents in self.by_class(self.present(self._covered_up_to)).items():
+            guards.watch_dicts(self.store.classes)
+        for each, agents in self.store.by_class(self.store.present(self._covered_up_to)).items():
             guards.cover(each, set().union(*map(vars, agents)))
-        self._covered_up_to = self.next_id
+        self._covered_up_to = self.store.next_id
         guards.cover(
             cls, [name for name, value in vars(model).items() if _needs_guard(name, value)]
         )
@@ -232,62 +207,101 @@ class SimultaneousEngine(PythonEngine):
     @contextmanager
     def _snapshot(self, turns: list[Turn], stage: Stage) -> Iterator[None]:
         self._cover()
-        holders = self.present() if any(map(guards.has_loose, self.classes)) else []
-        inboxes = self.bus._inboxes if stage == TURN else {}
+        holders = self.store.present() if any(map(guards.has_loose, self.store.classes)) else []
+        inboxes = self.queue.inboxes if stage == TURN else {}
         mail = [each for turn in turns for each in inboxes.get(turn.agent, ())] if inboxes else []
         attributes, arrays = vars(self.model), list(arrays_in(self.model))
         attributes["memory"] = self.memory
-        self.is_deferring, self.may_activate, self.actor_of_task = True, False, self._actor
+        self.queue.is_deferring, self.may_activate, self.engine.actor_of_task = (
+            True,
+            False,
+            self._actor,
+        )
         try:
             suspects = arrays if "at" in self.survey().names else []
             with compared(suspects), read_only(arrays) as frozen:
-                self.belongings.begin(guards.holdings(self.by_class(holders)), turns, mail, frozen)
+                self.ownership.begin(
+                    guards.holdings(self.store.by_class(holders)), turns, mail, frozen
+                )
                 yield
         finally:
-            self.belongings.end()
+            self.ownership.end()
             attributes["memory"] = self.memory.real
-            self.is_deferring, self.may_activate, self.actor_of_task = False, True, None
+            self.queue.is_deferring, self.may_activate, self.engine.actor_of_task = (
+                False,
+                True,
+                None,
+            )
 
     def _take_all(self, turns: list[Turn], stage: Stage, is_in_order: bool) -> None:
         try:
-            if self.is_async:
-                self.bus._waiter.finish(self._overlap(turns, stage))
+            if self.engine.hooks.is_async:
+                self.engine.control.waiter.finish(self._overlap(turns, stage))
             elif is_in_order:
-                self._crew.failure = None
+                self._threads.failure = None
                 self._take(turns, stage, 0, 0, len(turns))
             else:
-                self._crew.share(len(turns), partial(self._crew.run, self._take, turns, stage))
+                self._threads.share(
+                    len(turns), partial(self._threads.run, self._take, turns, stage)
+                )
         except BaseException:
-            self.failed_id = next((turn.agent._id for turn in turns if not turn.is_over), None)
-            self._crew.interrupt()
+            self.failed_id = next((id_of(turn.agent) for turn in turns if not turn.is_over), None)
+            self._threads.interrupt()
             raise
 
     def _calls(self, turn: Turn, stage: Stage) -> Iterator[Any]:
         if stage == TURN:
-            yield from self.bus._calls(turn)
+            yield from self._whole_turn(turn)
         else:
             turn.hook = stage
             yield call_stage(turn.agent, stage)
+
+    def _whole_turn(self, turn: Turn) -> Iterator[object]:
+        """Take a whole turn, yielding what each call returns so that it can be awaited."""
+        queue, agent, cls = self.queue, turn.agent, type(turn.agent)
+        sees, idles, steps, _ = queue.plans.get(cls) or queue.plan(cls)
+        if sees:
+            turn.hook = "see"
+            yield agent.see(perceived(agent))
+        if agent in queue.inboxes:
+            unread = deque(queue.inboxes[agent])
+            while unread:
+                turn.message = message = unread.popleft()
+                if agent in turn.leaving:
+                    turn.unhandled.append(message)
+                elif agent in queue.held:
+                    unread.extendleft(reversed(queue.hold(message)))
+                else:
+                    if method := queue.begin(message):
+                        yield method(message)
+                    self.obey(message)
+            turn.message = None
+        elif idles and agent not in turn.leaving:
+            turn.hook = "idle"
+            yield agent.idle()
+        if steps and agent not in turn.leaving and agent not in queue.held:
+            turn.hook = "step"
+            yield agent.step()
 
     def _blamed(self, error: Exception, turn: Turn) -> Exception:
         if isinstance(error, ValueError) and "read-only" in str(error):  # NumPy's
             error = rules.wrote_array(turn.agent).with_traceback(error.__traceback__)
         if turn.message:
-            self.bus._blame(error, turn.message)
+            self.queue.blame(error, turn.message)
         else:
-            self.blame(error, turn.agent.name, turn.hook)
+            self.engine.blame(error, turn.agent.name, turn.hook)
         return error
 
     def _take(self, turns: list[Turn], stage: Stage, thread: int, start: int, stop: int) -> None:
         outer = CURRENT_TURN.get()
         try:
             for turn in turns[start:stop]:
-                if self._crew.failure and self._crew.failure[0] < start:
+                if self._threads.failure and self._threads.failure[0] < start:
                     break
                 CURRENT_TURN.set(turn)
                 for result in self._calls(turn, stage):
                     if result is not None:
-                        self.bus._waiter.finish(result)
+                        self.engine.control.waiter.finish(result)
                 turn.is_over = True
         except Exception as error:
             failure = self._blamed(error, turn)
@@ -302,19 +316,19 @@ class SimultaneousEngine(PythonEngine):
 
         from hubbub.core.loops import cancel
 
-        loop, waiting, crew = asyncio.get_running_loop(), iter(turns), self._crew
+        loop, waiting, thread_pool = asyncio.get_running_loop(), iter(turns), self._threads
         taking: dict[int, int] = {}  # each task's latest id
         failures: dict[int, BaseException] = {}
 
         async def take(turn: Turn) -> None:
             CURRENT_TURN.set(turn)
-            advance = partial(crew.run, next, self._calls(turn, stage), _END)
+            advance = partial(thread_pool.run, next, self._calls(turn, stage), _END)
             while True:
-                if crew.threads == 1:
+                if thread_pool.threads == 1:
                     result = advance()
                 else:  # so that plain hooks which block overlap too
                     context = contextvars.copy_context()
-                    result = await loop.run_in_executor(crew.pool, context.run, advance)
+                    result = await loop.run_in_executor(thread_pool.pool, context.run, advance)
                 if result is _END:
                     break
                 if hasattr(result, "__await__"):
@@ -325,7 +339,7 @@ class SimultaneousEngine(PythonEngine):
             for turn in waiting:
                 if failures:
                     return
-                taking[number] = id = turn.agent._id
+                taking[number] = id = id_of(turn.agent)
                 try:
                     await take(turn)
                 except BaseException as error:  # asyncio would die of SystemExit

@@ -1,0 +1,324 @@
+"""The queue of the compiled engine: Python's handle on native mail."""
+
+import ctypes
+import enum
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.compiled import backlog
+from hubbub.compiled.compiler.api.sending import pauses_only_runs
+from hubbub.compiled.compiler.typesystem.types import content_class, content_type, has_objects
+from hubbub.compiled.fields import rowless
+from hubbub.compiled.memory import RowColumn, Vector
+from hubbub.compiled.native import mail, sweeps
+from hubbub.compiled.native.layout import SLOT_BITS
+from hubbub.compiled.native.mail import CONTENT, NO_NUMBER
+from hubbub.compiled.object_table import object_at
+from hubbub.core.errors import InputError
+from hubbub.core.identity import is_removed
+from hubbub.core.store import ALL_IDS
+from hubbub.core.types import Misfit, Type
+from hubbub.messaging.copies import private_copy
+from hubbub.messaging.events import EndEvent, PauseEvent
+from hubbub.messaging.message import Absent, Mail, Message, Party, stamp, target_of
+from hubbub.messaging.queue import Backlog, MailQueue
+
+if TYPE_CHECKING:
+    from hubbub.compiled.engine import CompiledEngine
+
+_RECORDS = ("outbox", "later", "arrived", "held", "leaving", "dead", "traced")
+
+
+class NativeQueue(MailQueue):
+    engine: "CompiledEngine"
+
+    def __init__(self, engine: "CompiledEngine") -> None:
+        self.world, self._w, self._lock = engine.world, engine.memory.w, engine.memory.lock
+        super().__init__(engine)
+        self.world.is_event, self.world.stride = engine.is_event, CONTENT + 1
+        self.contents: dict[type, int] = {}  # the classes of content met so far, numbered
+        self.types: list[Type] = []
+        self.vectors: list[Vector] = []
+        self._void_in_inboxes = 0
+        self.kept: list[Any] = []  # the objects in messages, and some that no longer are
+        self._kept_limit = 0
+        self.in_hand: Mail | None = None  # the latest message that a handler needed as an object
+
+    @property
+    def parent(self) -> int | None:
+        return None if self.world.parent == NO_NUMBER else self.world.parent
+
+    @parent.setter
+    def parent(self, id: int | None) -> None:
+        self.world.parent = NO_NUMBER if id is None else id
+
+    def open(self) -> None:
+        """Make the memory for mail, which a model without any never pays for."""
+        if not self.vectors:
+            memory = self.engine.memory
+            for name in (*_RECORDS, "heap", "receivers", "later_ids", "outbox_ids"):
+                self.vectors.append(Vector(memory))
+                setattr(self.world, name, self.vectors[-1].address)
+            RowColumn(memory, np.int64, 2).feed(self.world, "inboxes")
+            memory.keep_tombstones()  # a message can outlive its sender
+            self.in_use = True
+
+    def vector(self, name: str) -> Vector:
+        return self.engine.memory.vectors[getattr(self.world, name)]
+
+    def records(self, name: str) -> NDArray[Any]:
+        return self.vector(name).words.reshape(-1, self.world.stride)
+
+    def tag(self, cls: type) -> int:
+        """The number of a class of content. Raises if it cannot be put in native memory."""
+        cls = content_class(cls)
+        if cls not in self.contents:
+            kind = content_type(cls)
+            self.open()
+            self._widen(CONTENT + len(kind.parts))
+            self.contents[cls] = len(self.types)
+            self.types.append(kind)
+            self.engine.linker.is_outdated = True
+        return self.contents[cls]
+
+    def _widen(self, stride: int) -> None:
+        if (more := stride - self.world.stride) > 0:
+            for name in _RECORDS:
+                words, vector = np.pad(self.records(name), ((0, 0), (0, more))), self.vector(name)
+                vector.grow(words.size)
+                vector.header.length = words.size
+                vector.words[:] = words.ravel()
+            self.world.stride = stride
+
+    # From Python to native memory, and back.
+
+    def reference(self, target: Any) -> int:
+        if not isinstance(target, Absent):
+            return self.engine.encode(target)
+        if (id := self.engine.names.id_of(target.name)) is None:
+            raise InputError(
+                f"On the compiled engine a sender must be an agent or hb.ENV, not {target.name!r}."
+            )
+        return int(rowless(id))
+
+    def conversation(self, value: Any) -> int:
+        if value is None or type(value) is str:
+            word = _Keeper(self).intern(value) if value is not None else -1
+            return NO_NUMBER + 1 + (word if word >= -1 else mail.TEXTS - word)
+        if not hasattr(value, "__index__") or isinstance(value, enum.Enum) or abs(value) >= 2**62:
+            raise InputError(
+                f"On the compiled engine a conversation is an int or text, not {value!r}."
+            )
+        return int(value)
+
+    def conversation_of(self, word: int) -> Any:
+        if word > -(2**62) or word == NO_NUMBER:
+            return None if word == NO_NUMBER else word
+        word -= NO_NUMBER + 1
+        return self.engine.text_list[word] if word < mail.TEXTS else object_at(word - mail.TEXTS)
+
+    def packed(self, content: object) -> list[Any]:
+        try:
+            return self.types[self.tag(type(content))].pack(content, _Keeper(self))
+        except Misfit:
+            raise InputError(
+                f"{content!r} does not fit the types that its class declares."
+            ) from None
+
+    def enqueue(
+        self,
+        source: Party,
+        targets: list[Party],
+        content: object,
+        delay: float,
+        conversation: object,
+        is_broadcast: bool,
+        id: int | None,
+    ) -> int:
+        is_foreseen = content_class(type(content)) in self.contents
+        deed = "send" if is_foreseen else f"send a {type(content).__name__}"
+        self.engine.refuse_in_turn(deed, unless_marked=is_foreseen)
+        if type(content) is PauseEvent and any(target is not None for target in targets):
+            raise pauses_only_runs()
+        tag, world = self.tag(type(content)), self.world
+        kind = self.types[tag]
+        parts = self.packed(content)
+        refs = [self.reference(each) for each in (source, *targets)]
+        talk, first, parent = self.conversation(conversation), world.next_message, world.parent
+        if id is not None or self.answering is not None:
+            self.parent = self.answering
+        for place, ref in enumerate(refs[1:]):
+            if len(targets) > 1 and has_objects(kind):
+                parts = self.packed(private_copy(content))
+            flags = mail.BROADCAST * is_broadcast + mail.FOLLOWS * (place > 0)
+            record = mail.post_message(self._w, refs[0], ref, tag * mail.FLAGS + flags, delay, talk)
+            for word, (letter, part) in enumerate(zip(kind.parts, parts, strict=True), CONTENT):
+                ctype = ctypes.c_double if letter == "d" else ctypes.c_int64
+                ctype.from_address(record + 8 * word).value = part
+            if id is not None and not place:
+                ctypes.c_int64.from_address(record).value = id
+            if self.listeners:
+                mail.copy_record(self._w, record, world.traced)
+        world.parent = parent
+        if not targets:
+            world.next_message += 1
+            world.unused_ids += 1
+        self.collect()
+        return first if id is None else id
+
+    def message(self, words: NDArray[Any]) -> Mail:
+        engine, ints, floats = self.engine, words.tolist(), words.view(np.float64).tolist()
+        kind, talk = self.types[ints[mail.TAG] // mail.FLAGS], ints[mail.CONVERSATION]
+        parts = [(floats if c == "d" else ints)[at] for at, c in enumerate(kind.parts, CONTENT)]
+        talk = self.conversation_of(talk)
+        source, target = engine.decode(ints[mail.SOURCE]), engine.decode(ints[mail.TARGET])
+        parent = None if ints[mail.PARENT] == NO_NUMBER else ints[mail.PARENT]
+        content = kind.unpack(iter(parts), engine)
+        message = Message(ints[mail.ID], floats[mail.TIME], source, target, content, talk, parent)
+        return (
+            stamp(message, message.id, message.time) if ints[mail.TAG] & mail.BROADCAST else message
+        )
+
+    def _take(self, name: str) -> list[Mail]:
+        if not self.vector(name).header.length:
+            return []
+        messages = list(map(self.message, self.records(name)))
+        self.vector(name).header.length = 0
+        return messages
+
+    def collect(self) -> None:
+        """Take over the dead letters and the trace that native code has left."""
+        if self.world.dead_count:
+            self.dead += self._take("dead")
+            self.dead_count += self.world.dead_count
+            self.world.dead_count = 0
+        for message in self._take("traced") if self.listeners else ():
+            for listener in self.listeners:
+                listener(message)
+
+    def sweep(self) -> None:
+        """Let go of the objects that no message holds. Only for when no turn is under way."""
+        if len(self.kept) > self._kept_limit:
+            records = sweeps.sweep_mail(self._w, id(self.kept))
+            self._kept_limit = len(self.kept) + records + 64
+
+    def being_handled(self) -> Mail | None:
+        """After a failure in native code: the message whose handler it was in, if any."""
+        id, self.parent = self.parent, None
+        if id is None:
+            return None
+        records = self.records("arrived")
+        return self.message(records[records[:, mail.ID] == id][-1])
+
+    # What `MailQueue` asks of an engine.
+
+    def listeners_changed(self) -> None:
+        self.world.traces = bool(self.listeners)
+
+    def cancel(self, id: int) -> bool:
+        with self._lock:
+            return self.in_use and abs(id) < 2**62 and mail.cancel_message(self._w, id)
+
+    def _endings(self, records: NDArray[Any]) -> NDArray[Any]:
+        """Which records are copies of an EndEvent to all."""
+        tags = records[:, mail.TAG] & ~(mail.GONE | mail.FOLLOWS)
+        return tags == self.contents[EndEvent] * mail.FLAGS + mail.BROADCAST  # type: ignore[no-any-return]
+
+    def first_id_without(self, end: Mail) -> int:
+        records = self.records("arrived")
+        copies = records[self._endings(records)]
+        if end.id not in copies[:, mail.ID]:
+            return ALL_IDS
+        last = int(copies[:, mail.TARGET].max())
+        return (last >> SLOT_BITS) + 1 if last else 0
+
+    def drop_newborns_endings(self) -> None:
+        records = self.records("held")
+        is_copy = self._endings(records) & (records[:, mail.TAG] & mail.GONE == 0)
+        records[is_copy, mail.TAG] |= mail.GONE
+        self.world.handled += int(is_copy.sum())
+
+    def serve_model(self) -> None:
+        self.collect()
+        while self.vector("leaving").header.length:
+            records = self.records("leaving")
+            message = self.message(records[self.world.served])
+            self.world.served += 1
+            if self.world.served == len(records):
+                self.world.served = self.vector("leaving").header.length = 0
+            self.hand_to_model(message)
+
+    def has_deliverable(self) -> bool:
+        if not self.in_use:
+            return bool(self.inbound)
+        is_soon = self.inbound or self.vector("held").header.length or self.world.cursor
+        return bool(is_soon or self.unread()) or mail.has_deliverable(self._w)
+
+    def waiting(self, name: str) -> list[Mail]:
+        """The messages of a vector that are still to be handled. Void timers are cancelled."""
+        records, found = self.records(name), []
+        is_open = records[:, mail.TAG] & mail.GONE == 0
+        if name == "later":
+            is_open &= records[:, mail.NEXT] >= 0
+        for index in np.flatnonzero(is_open)[self.world.served if name == "leaving" else 0 :]:
+            message = self.message(records[index])
+            is_void = (
+                message.source is target_of(message)
+                and message.source is not None
+                and is_removed(message.source)
+            )
+            if is_void and name != "arrived":  # an inbox gives up its own
+                records[index, mail.TAG] |= mail.GONE
+                self.world.cancelled += 1
+            elif is_void:
+                self._void_in_inboxes += 1
+            else:
+                found.append(message)
+        return found
+
+    def all_pending(self) -> list[Mail]:
+        self._void_in_inboxes = 0
+        names = ("outbox", "later", "arrived", "held", "leaving") if self.in_use else ()
+        return [message for name in names for message in self.waiting(name)]
+
+    def drop_orphans(self) -> None:
+        if self.world.unread:
+            mail.drop_orphans(self._w)
+            self.collect()
+
+    def unread(self) -> list[Mail]:
+        unread = self.waiting("arrived") if self.world.unread else []
+        return [message for message in unread if not is_removed(target_of(message))]
+
+    def totals(self) -> tuple[int, int, int]:
+        world = self.world
+        cancelled = world.cancelled + self._void_in_inboxes
+        return world.next_message - world.unused_ids, world.handled, cancelled
+
+    def backlog(self) -> Backlog:
+        return backlog.read(self)
+
+    def restore(self, mail: Backlog) -> None:
+        backlog.write(self, mail)
+
+    def count_handled(self) -> None:
+        self.world.handled += 1
+
+    def count_cancelled(self) -> None:
+        self.world.cancelled += 1
+
+
+class _Keeper:
+    """What a message's type needs to pack its content."""
+
+    def __init__(self, queue: NativeQueue) -> None:
+        self.engine, self.held = queue.engine, queue.kept
+        self.encode, self.decode = queue.engine.encode, queue.engine.decode
+
+    def intern(self, text: str) -> int:
+        if self.engine.objects_in_use is None or text in self.engine.texts:
+            return self.engine.intern(text)
+        self.held.append(text)
+        return -id(text)

@@ -1,0 +1,333 @@
+"""The store of the compiled engine: rows of native memory, and objects for those in use."""
+
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from itertools import compress, filterfalse
+from typing import TYPE_CHECKING, Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.compiled import proxies
+from hubbub.compiled.compiler.api.births import out_of_ids
+from hubbub.compiled.fields import with_references
+from hubbub.compiled.indexes import NativeIndex, native_index
+from hubbub.compiled.memory import address, in_world, signed
+from hubbub.compiled.native import rows
+from hubbub.compiled.native.layout import MAX_CLASSES, NEWBORN_REF, SLOT_BITS, SLOT_MASK
+from hubbub.compiled.rosters import NativeRoster
+from hubbub.core.agent import Agent, Classes
+from hubbub.core.columns import Column, each_of
+from hubbub.core.errors import AccessError, CompileError, InputError
+from hubbub.core.fields import REQUIRED, Field, schema_of
+from hubbub.core.identity import is_removed
+from hubbub.core.protocols import SpaceLike, index_of
+from hubbub.core.python_store import construct_many
+from hubbub.core.random import Stream
+from hubbub.core.stand_ins import plain_class, stood_for
+from hubbub.core.store import ALL_IDS, Given, Ids, Store
+from hubbub.core.types import Choice, Fixed, Number
+from hubbub.simultaneous.rules import newborn_name
+
+if TYPE_CHECKING:
+    from hubbub.compiled.engine import CompiledEngine
+
+Refs = NDArray[np.int64]
+
+_ODD = np.array([0, 1], np.uint64)  # as every stream's state is
+
+
+class NativeStore(Store[Refs]):
+    engine: "CompiledEngine"
+    everyone: NativeRoster
+    next_id, deaths = in_world("next_id"), in_world("deaths")
+
+    def __init__(self, engine: "CompiledEngine") -> None:
+        super().__init__(engine)
+        self.memory, self.world, self.lock = engine.memory, engine.world, engine.lock
+        self.fields = engine.fields
+        self.kinds: dict[type, int] = {}
+        self.followers: list[NativeRoster] = []
+        # An object is kept while its agent lives, as Python may have set attributes on it.
+        self.proxies: dict[int, Any] = {}
+        self.removed_proxies = weakref.WeakValueDictionary[int, Any]()
+        self._deaths_at_sweep = 0
+
+    def native_roster(self, base: Classes = Agent, stage: str | None = None) -> NativeRoster:
+        return cast(NativeRoster, self.roster(base, stage))
+
+    def existing_proxy(self, ref: int) -> Any:
+        agent = self.proxies.get(ref)
+        return self.removed_proxies.get(ref) if agent is None else agent
+
+    def existing_proxies(self, refs: list[int]) -> Iterable[Any]:
+        return map(self.existing_proxy if self.removed_proxies else self.proxies.get, refs)
+
+    def proxy(self, ref: int) -> Agent:
+        agent = self.proxies.get(ref)
+        return self._new_proxy(ref) if agent is None else agent
+
+    def _new_proxy(self, ref: int) -> Agent:
+        with self.lock:
+            if (agent := self.existing_proxy(ref)) is None:
+                is_new = ref >= NEWBORN_REF
+                kinds = self.memory.kinds.array
+                cls = self.classes[
+                    kinds[ref & SLOT_MASK] if is_new else rows.kind_of(self.memory.w, ref)
+                ]
+                agent = object.__new__(cls)
+                for name, field in schema_of(cls).fields.items():
+                    is_loose = not field.type.parts and field.default is not REQUIRED
+                    if is_loose and (cls, name) not in self.engine.attributes.types:
+                        setattr(agent, name, field.initial(cls))
+                proxies.make_proxy(agent, self.engine.model, ref, self._name_of(ref, cls))
+                self.proxies[ref] = agent
+            return agent  # type: ignore[no-any-return]
+
+    def _name_of(self, ref: int, cls: type) -> str | None:
+        if ref >= NEWBORN_REF:
+            return newborn_name(cls)
+        return self.engine.names.given.get(ref >> SLOT_BITS)  # type: ignore[no-any-return]
+
+    def sweep_proxies(self) -> None:
+        if self.engine.objects_in_use:
+            self.engine.objects_in_use.sweep()
+        elif 2 * (self.deaths - self._deaths_at_sweep) > len(self.proxies):
+            self._deaths_at_sweep = self.deaths
+            for ref in [ref for ref, agent in self.proxies.copy().items() if is_removed(agent)]:
+                self.removed_proxies[ref] = self.proxies.pop(ref)
+
+    def open_stream(self, agent: Agent) -> Stream:
+        return proxies.NativeStream(agent)
+
+    def _refuse_birth_in_turn(self, cls: type) -> None:
+        if self.engine.actor_of_task:
+            is_foreseen = cls in self.engine.linker.program.classes
+            self.engine.refuse_in_turn("add an agent", unless_marked=is_foreseen)
+
+    def register(self, cls: type[Agent]) -> None:
+        if len(self.classes) == MAX_CLASSES:
+            raise CompileError(
+                f"The compiled engine takes at most {MAX_CLASSES} classes of agents."
+            )
+        cls = plain_class(cls)
+        super().register(cls)
+        self.kinds[cls] = kind = len(self.kinds)
+        self.engine.linker.is_outdated = True
+        self.engine.access.forget()
+        for roster in self.followers:
+            roster.meet(cls, kind)
+
+    def _add_rows(self, cls: type, count: int) -> Refs:
+        if self.next_id + count > ALL_IDS:
+            raise out_of_ids()
+        everyone = self.everyone.vector
+        with self.lock:
+            self.memory.grow_rows(self.next_id - self.deaths + count + 1)
+            everyone.grow(everyone.header.length + count)
+            rows.add_rows(self.memory.w, self.kinds[cls], count)
+            self.world.first_unnamed = self.next_id
+            # A copy, as reading the roster can move its members up.
+            return everyone.words[everyone.header.length - count :].copy()
+
+    def add(self, agent: Agent, name: str | None) -> None:
+        if (
+            name is None
+            and type(agent) in self.engine.access.complete
+            and not self.engine.actor_of_task
+        ):
+            with self.lock:
+                if self.engine.access.admit(agent, None):
+                    return
+        if getattr(agent, "_ref", 0) == NEWBORN_REF:
+            raise proxies.never_added()
+        super().add(agent, name)
+
+    def check_attributes(self, agent: Agent, names: Iterable[str]) -> None:
+        self._refuse_birth_in_turn(cls := agent.__class__)
+        for name in names:
+            is_cache = isinstance(getattr(cls, name, None), cached_property)
+            if proxies.is_shared(cls, name) and not is_cache:
+                raise proxies.shadowing(cls, name)
+        self.engine.attributes.note(cls, names)
+
+    def admit(self, agent: Agent, name: str | None) -> None:
+        with self.lock:  # or another thread could make a second object for the new row
+            if self.engine.actor_of_task or not self.engine.access.admit(agent, name):
+                self._admit(agent, name)
+
+    def _admit(self, agent: Agent, name: str | None) -> None:
+        cls, attributes = type(agent), vars(agent)
+        self.check_attributes(agent, names := list(attributes))
+        native = [field for field in schema_of(cls).fields.values() if field.type.parts]
+        packed = [self.fields.pack(field, getattr(agent, field.name), cls) for field in native]
+        ref = int(self._add_rows(cls, 1)[0])
+        for field, parts in zip(native, packed, strict=True):
+            self.fields.put(ref & SLOT_MASK, field, parts)
+            attributes.pop(field.name, None)
+        proxies.make_proxy(agent, self.engine.model, ref, name)
+        self.proxies[ref] = agent
+        self.engine.attributes.take_over(agent, ref & SLOT_MASK)
+        self.engine.access.note_admission(agent, names)
+
+    def admit_many(self, cls: type[Agent], count: int, given: Given) -> None:
+        self._refuse_birth_in_turn(cls := plain_class(cls))
+        fields = schema_of(cls).fields
+        if cls.__init__ is not Agent.__init__ or not all(fields[name].type.parts for name in given):
+            agents = list(construct_many(cls, count, given))
+            if cls.__init__ is not Agent.__init__:  # what it stored in the last may yet be refused
+                native = [field for field in fields.values() if field.type.parts]
+                for agent in agents:
+                    self.check_attributes(agent, vars(agent))
+                    for field in native:
+                        self.fields.pack(field, getattr(agent, field.name), cls)
+            for agent in agents:
+                self.admit(agent, None)
+            return
+        values = {name: (False, value) for name, value in schema_of(cls).shared_defaults.items()}
+        packed = {
+            name: self.fields.pack_given(fields[name], *value, cls)
+            for name, value in (values | given).items()
+        }
+        slots = self._add_rows(cls, count)
+        slots &= SLOT_MASK
+        for name, parts in packed.items():
+            self.fields.put(slots, fields[name], parts)
+        self.engine.attributes.fill_rows(cls, slots)
+
+    def remove(self, agent: Any) -> None:
+        self.engine.refuse_in_turn("remove an agent", unless_marked=True)
+        with self.lock:
+            if not is_removed(agent):
+                for space in self.engine.spaces:
+                    index_of(space).discard(agent._ref)
+                rows.retire(self.memory.w, agent._ref)
+
+    def revive(self, ids: Ids, kinds: Ids, next_id: int) -> None:
+        ids, kinds = ids.astype(np.int64), kinds.astype(np.int64)
+        self.memory.grow_rows(len(ids) + 1)
+        self.everyone.vector.grow(len(ids))
+        rows.revive_rows(self.memory.w, address(ids), address(kinds), len(ids))
+        self.next_id, self.deaths = next_id, next_id - len(ids)
+        self.world.first_unnamed = next_id
+
+    def revive_removed(self, cls: type[Agent], id: int) -> Agent:
+        self.memory.keep_tombstones()
+        tombstones, words = self.memory.own["tombstones"], (self.next_id >> 2) + 1
+        tombstones.grow(words)
+        tombstones.header.length = words
+        tombstones.words.view(np.int16)[id] = self.kinds[cls]
+        self.memory.grow_rows(self.world.rows + 1)
+        return self.proxy(rows.revive_removed(self.memory.w, self.kinds[cls], id))
+
+    def fields_of_removed(self, agent: Any) -> dict[str, Any]:
+        if abs(self.memory.refs.view[agent._ref & SLOT_MASK]) != agent._ref:
+            return {}
+        names = [*schema_of(agent).fields, *self.undeclared(stood_for(agent))]
+        return {
+            name: getattr(agent, name)
+            for name in names
+            if name not in proxies.OURS and hasattr(agent, name)
+        }
+
+    def restore_removed(self, agent: Any, names: Iterable[str], fill: Callable[[], None]) -> None:
+        with suppress(InputError, AccessError):
+            if schema_of(agent).fields.keys() <= {*names} and names:
+                self.check_attributes(agent, names)
+                return fill()
+        self.memory.refs.array[agent._ref & SLOT_MASK] = 0  # so that using a field raises
+        return None
+
+    def undeclared(self, cls: type) -> Iterable[str]:
+        return sorted(self.engine.attributes.names[cls])
+
+    def restore(
+        self, members: Refs, field: Field, parts: list[NDArray[Any]], find: Callable[[int], Agent]
+    ) -> None:
+        self.fields.put(members & SLOT_MASK, field, with_references(self.engine, field.type, parts))
+
+    def stream_states(self, members: Refs) -> NDArray[np.uint64]:
+        return self.memory.streams.array.reshape(-1, 2).take(members & SLOT_MASK, axis=0)
+
+    def restore_streams(self, members: Refs, states: NDArray[np.uint64]) -> None:
+        self.memory.streams.array.reshape(-1, 2)[members & SLOT_MASK] = states | _ODD
+
+    def living_objects(self) -> list[Agent]:
+        self.engine.refuse_in_turn("save the model or take its fingerprint")
+        with self.lock:
+            self.engine.attributes.release(list(self.engine.attributes.types))
+        return [agent for agent in self.proxies.copy().values() if not is_removed(agent)]
+
+    def roster_of(self, accepts: Callable[[type], bool]) -> NativeRoster:
+        with self.lock:
+            self.followers.append(NativeRoster(self.engine, accepts=accepts))
+            return self.followers[-1]
+
+    def fixed_roster(self, members: Refs) -> NativeRoster:
+        return NativeRoster(self.engine, members)
+
+    def members_of(self, agents: Iterable[Any]) -> Refs:
+        return np.array([agent._ref for agent in agents], np.int64)
+
+    def objects(self, members: Refs) -> list[Agent]:
+        members = np.ascontiguousarray(members, np.int64)
+        with self.lock:
+            return self.engine.access.objects(address(members), len(members))
+
+    def living(self, members: Refs) -> Iterator[Agent]:
+        agents = self.objects(members)
+        return filterfalse(self.engine.access.removed_test(), agents)
+
+    def ids(self, members: Refs) -> Refs:
+        return members >> SLOT_BITS
+
+    def kinds_of(self, members: Refs) -> NDArray[Any]:
+        return self.memory.kinds.array.take(members & SLOT_MASK)
+
+    def classes_among(self, members: Refs) -> list[type[Agent]]:
+        if len(self.classes) == 1:
+            return self.classes if len(members) else []
+        return list(compress(self.classes, np.bincount(self.kinds_of(members)).tolist()))
+
+    def by_class(self, members: Refs) -> dict[type[Agent], Refs]:
+        present = self.classes_among(members)
+        if len(present) == 1:
+            return {present[0]: members}
+        kinds = self.kinds_of(members)
+        return {cls: members[kinds == self.kinds[cls]] for cls in present}
+
+    def read(self, members: Refs, field: Field, into: Column) -> None:
+        if field.type.parts and not self.engine.is_in_lane():
+            into.extend_parts(self.fields.parts(members & SLOT_MASK, field))
+        else:
+            into.extend([getattr(agent, field.name) for agent in self.objects(members)])
+
+    def array(self, members: Refs, field: Field) -> NDArray[Any] | None:
+        kind = field.type
+        is_row = isinstance(kind, Fixed) and all(isinstance(item, Number) for item in kind.items)
+        if not (is_row or isinstance(kind, (Number, Choice))) or self.engine.is_in_lane():
+            return None
+        parts = self.fields.parts(members & SLOT_MASK, field)
+        if isinstance(kind, Choice):
+            return np.take(np.fromiter(kind.members, object), parts[0])
+        return np.stack(parts, axis=1) if is_row else parts[0]
+
+    def write(self, members: Refs, field: Field, is_column: bool, values: Any) -> None:
+        if field.type.parts:
+            parts = self.fields.pack_given(field, is_column, values, field.owner)
+            self.fields.put(members & SLOT_MASK, field, parts)
+            return
+        each = each_of(is_column, values, field.type, len(members))
+        for agent, value in zip(self.objects(members), each, strict=True):
+            setattr(agent, field.name, value)
+
+    def uniforms(self, key: int, count: int) -> NDArray[np.float64]:
+        rows.uniforms(signed(key), address(draws := np.empty(count)), count)
+        return draws
+
+    def new_index(self, space: SpaceLike) -> NativeIndex:
+        self.engine.linker.is_outdated = True
+        self.engine.access.forget()
+        return native_index(self.engine, space)

@@ -1,0 +1,157 @@
+"""What `core` needs of the packages above it, which it cannot name."""
+
+from collections.abc import Callable, Iterable
+from contextvars import ContextVar
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hubbub.core.types import Type
+
+if TYPE_CHECKING:
+    from hubbub.core.agent import Agent
+    from hubbub.core.agentset import AgentSet
+    from hubbub.core.engine import Engine
+    from hubbub.core.store import Members
+    from hubbub.messaging.events import Event
+    from hubbub.messaging.message import Mail
+
+
+class ModelLike(Protocol):
+    seed: int
+    memory: dict[Any, Any]
+    engine: str
+    _guarded: ClassVar[frozenset[str]]
+    _engine: "Engine"
+
+    @property
+    def cascade_limit(self) -> int: ...
+
+    @property
+    def max_concurrency(self) -> int: ...
+
+    @property
+    def event_bus(self) -> object: ...
+
+    @property
+    def agents(self) -> "AgentSet": ...
+
+
+class SpaceLike(Protocol):
+    """A space, as an engine keeps it. space/interface.py has the rest."""
+
+    _index: Any
+    _position_type: Type | None
+
+    def _python_index(self, engine: "Engine") -> object: ...
+
+    def _state(self, everyone: "Members", ids: NDArray[np.int64]) -> object: ...
+
+    def _sort_later(self) -> Callable[[], None] | None: ...
+
+    def neighbors(self, agent: "Agent", radius: float, /) -> "Iterable[Agent]": ...
+
+
+class Mailer(Protocol):
+    """The queue of mail, as agents and the run's control use it."""
+
+    @property
+    def parent(self) -> int | None:
+        """The id of the message that is being handled."""
+
+    def send(
+        self, source: "Agent", to: object, content: object, delay: float, conversation: object
+    ) -> int: ...
+
+    def send_quickly(
+        self, source: "Agent", to: "Agent | None", content: object, conversation: object
+    ) -> int: ...
+
+    def reply(self, source: "Agent", message: "Mail", content: object, delay: float) -> int: ...
+
+    def cancel(self, id: int) -> bool: ...
+
+    async def request(
+        self, source: "Agent", to: object, content: object, timeout: float | None
+    ) -> "Mail": ...
+
+    async def ask_for_data(
+        self, source: "Agent", to: object, timeout: float | None, key: object, *update: Any
+    ) -> tuple[bool, Any]: ...
+
+    def migrate(self, agent: "Agent", container: str) -> None: ...
+
+    def can_migrate(self, container: str) -> bool: ...
+
+    def take_in(self) -> None: ...
+
+    def lifts_pause(self) -> bool: ...
+
+    def forget_handlers(self) -> None: ...
+
+
+class Log(Protocol):
+    def log(self, event: "Event", agent: "Agent | None") -> None: ...
+
+
+class Round(Log, Protocol):
+    """Overlapping async calls, whose births, deaths and logs are put in order afterwards."""
+
+    def admit(self, agent: "Agent") -> None: ...
+
+    def remove(self, agent: "Agent") -> None: ...
+
+    def follow(self, agents: "AgentSet") -> None: ...
+
+    def draw(self) -> None: ...
+
+    def audience(self, living: "list[Agent]") -> "list[Agent]": ...
+
+    def record(self, write: Callable[[], None]) -> None: ...
+
+
+class DeferringTurn(Protocol):
+    """A simultaneous turn, which keeps what it changes for the commit."""
+
+    agent: "Agent"
+    newborns: "dict[Agent, str | None]"
+
+    def admit(self, agent: "Agent", name: str | None) -> None: ...
+
+    def remove(self, agent: "Agent") -> None: ...
+
+
+class GuardedTurn(Protocol):
+    """A turn that has a say in writes to the model and its layers."""
+
+    is_over: bool
+
+    def guards(self, model: object) -> bool: ...
+
+    def write_model(self, name: str, value: object) -> None: ...
+
+    def write_layer(self, layer: Any, key: object, value: object, is_add: bool) -> None: ...
+
+
+# The one that this thread or task is taking.
+CURRENT_TURN: ContextVar[GuardedTurn | None] = ContextVar("turn", default=None)
+
+index_of: Callable[[SpaceLike], Any] = attrgetter("_index")
+position_type: Callable[[SpaceLike], Type | None] = attrgetter("_position_type")
+
+
+def state_of_space(space: SpaceLike, everyone: "Members", ids: NDArray[np.int64]) -> object:
+    """What the fingerprint covers."""
+    return space._state(everyone, ids)
+
+
+def sorter_of(space: SpaceLike) -> Callable[[], None] | None:
+    """What puts the positions that are added from now on in the order of their agents' ids."""
+    return space._sort_later()
+
+
+def kept_names(cls: type[ModelLike]) -> frozenset[str]:
+    """A model's options, read-only names, parameters and metrics."""
+    return cls._guarded
