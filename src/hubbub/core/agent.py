@@ -12,7 +12,7 @@ from hubbub.core.errors import (
     UnknownNameError,
     suggest,
 )
-from hubbub.core.fields import FRAMEWORK, REQUIRED, Schema
+from hubbub.core.fields import FRAMEWORK, REQUIRED, Field, Schema, schema_of
 from hubbub.core.missing import as_held
 from hubbub.core.protocols import Mailer, ModelLike
 from hubbub.core.random import Stream
@@ -20,8 +20,9 @@ from hubbub.core.random import Stream
 if TYPE_CHECKING:
     import typing_extensions
 
+    from hubbub.core.positions import PythonIndex
     from hubbub.messaging.events import Event
-    from hubbub.messaging.message import Message
+    from hubbub.messaging.message import Mail
 
     M = typing_extensions.TypeVar("M", bound=ModelLike, default=Any)
 else:
@@ -45,15 +46,15 @@ Classes = type | tuple[type, ...]
 TURN = "<turn>"  # the stage that is a whole turn
 
 
-def _refuse_id(agent: Any, value: Any) -> None:
+def _refuse_id(agent: object, value: object) -> None:
     raise AccessError("The model gives each agent its id. Keep your own in another field.")
 
 
-_NO_DEFAULT: Any = object()
+_NO_DEFAULT = object()
 set_attribute = object.__setattr__  # for a value that needs no converting
 
 
-def _set_converted(agent: Any, name: str, value: Any) -> None:
+def _set_converted(agent: Any, name: str, value: object) -> None:
     """The `__setattr__` of a class with fields. It stores what the compiled engine would."""
     plain = agent._declared.plain_classes
     if name in plain and type(value) not in plain[name]:
@@ -75,12 +76,12 @@ class Agent(Generic[M]):
     _name: str | None = None
     _removed: bool
     _stream: Stream | None
-    _home: Any  # see space/index.py
+    _home: "PythonIndex | None"  # see positions.py
     _pos: Any
-    _elsewhere: dict[Any, Any] | None
+    _elsewhere: "dict[PythonIndex, object] | None"
     _declared: ClassVar[Schema]
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         cls._declared = Schema(cls, RESERVED)
         for name in cls._declared.params:
@@ -99,14 +100,14 @@ class Agent(Generic[M]):
             if own is not cls.__setattr__:
                 cls.__setattr__ = own  # type: ignore[method-assign]
 
-    def __init__(self, /, *positional: Never, **fields: Any) -> None:
+    def __init__(self, /, *positional: Never, **fields: object) -> None:
         declared = self._declared
         if positional:
             raise given_by_position(declared.cls)
         exact = declared.exact_types
         if not (exact or fields):
             return
-        setter: Any = declared.cls.__setattr__
+        setter: object = declared.cls.__setattr__
         store = set_attribute if setter is _set_converted else setattr
         for name in fields:
             if type(value := fields[name]) is not exact.get(name):
@@ -175,7 +176,7 @@ class Agent(Generic[M]):
         raise in_several_spaces(self)
 
     @pos.setter
-    def pos(self, value: Any) -> None:
+    def pos(self, value: object) -> None:
         raise AccessError(
             "pos is read-only. Use space.place(agent, pos) or space.move(agent, pos)."
         )
@@ -196,21 +197,23 @@ class Agent(Generic[M]):
             raise not_added(self) from None
         engine.schedule.log(event, self)
 
-    def send(self, to: Any, content: Any, delay: float = 0, conversation: Any = None) -> int:
+    def send(
+        self, to: object, content: object, delay: float = 0, conversation: object = None
+    ) -> int:
         """Send to an agent, its name, `hb.ENV`, `hb.ALL` or a collection, and return the id.
 
         It arrives max(1, ceil(delay)) steps from now, or under "event" exactly `delay` from now.
         A name that never existed raises here. Mail to a removed agent becomes a dead letter.
         """
         try:
-            if to.model is self.model and not delay and isinstance(to, Agent):
+            if isinstance(to, Agent) and to.model is self.model and not delay:
                 queue: Mailer = self.model._engine.queue
                 return queue.send_quickly(self, to, content, conversation)
         except AttributeError:
             pass
         return _queue_of(self).send(self, to, content, delay, conversation)
 
-    def reply(self, message: "Message[Any]", content: Any, delay: float = 0) -> int:
+    def reply(self, message: "Mail", content: object, delay: float = 0) -> int:
         """Send to the sender of `message`, in the same conversation."""
         try:
             queue, to, conversation = self.model._engine.queue, message.source, message.conversation
@@ -221,7 +224,7 @@ class Agent(Generic[M]):
             return queue.send_quickly(self, to, content, conversation)
         return queue.reply(self, message, content, delay)
 
-    def broadcast(self, content: Any, delay: float = 0, conversation: Any = None) -> int:
+    def broadcast(self, content: object, delay: float = 0, conversation: object = None) -> int:
         """Send to every other agent. Each gets its own copy, and none becomes a dead letter."""
         return _queue_of(self).send(self, "all", content, delay, conversation)
 
@@ -231,7 +234,7 @@ class Agent(Generic[M]):
             raise InputError(f"cancel takes the id that send returned, not {id!r}.")
         return _queue_of(self).cancel(int(id))
 
-    async def request(self, to: Any, content: Any, timeout: float | None = None) -> "Message[Any]":
+    async def request(self, to: object, content: object, timeout: float | None = None) -> "Mail":
         """Send, and wait for the reply. Needs the "event" schedule.
 
         Raises a TimeoutError after `timeout` seconds, or at once if no answer can come.
@@ -240,7 +243,7 @@ class Agent(Generic[M]):
         return await _queue_of(self).request(self, to, content, timeout)
 
     async def get_data(
-        self, to: Any, key: Any, default: Any = _NO_DEFAULT, timeout: float | None = None
+        self, to: object, key: object, default: object = _NO_DEFAULT, timeout: float | None = None
     ) -> Any:
         """Read an agent's observable field, or from `hb.ENV` a key of the model's memory.
 
@@ -254,16 +257,18 @@ class Agent(Generic[M]):
             )
         return value if found else default
 
-    async def set_data(self, to: Any, key: Any, value: Any, timeout: float | None = None) -> None:
+    async def set_data(
+        self, to: object, key: object, value: object, timeout: float | None = None
+    ) -> None:
         """Write what `get_data` reads."""
         await _queue_of(self).ask_for_data(self, to, timeout, key, value, None)
 
     async def update_data(
         self,
-        to: Any,
-        key: Any,
+        to: object,
+        key: object,
         function: Callable[[Any], Any],
-        default: Any = None,
+        default: object = None,
         timeout: float | None = None,
     ) -> Any:
         """Replace a value by `function(value)` with nothing in between, and return the new one."""
@@ -282,7 +287,7 @@ class Agent(Generic[M]):
         """Whether `container` is another container of the cluster now."""
         return _queue_of(self).can_migrate(container)
 
-    def receive(self, message: "Message[Any]") -> Any:
+    def receive(self, message: "Mail") -> Any:
         """Hook: gets each message that no `hb.on` handler takes."""
 
     def idle(self) -> Any:
@@ -308,7 +313,7 @@ Agent._declared = Schema(Agent, RESERVED)
 def all_classes() -> list[type[Agent]]:
     """Every class of agents that has been defined so far."""
     classes: list[type[Agent]] = []
-    waiting: list[Any] = [Agent]
+    waiting: list[type[Agent]] = [Agent]
     while waiting:
         classes.append(waiting.pop())
         waiting += type.__subclasses__(classes[-1])
@@ -324,8 +329,8 @@ def defines(cls: type, method: str) -> bool:
     return callable(found) and not is_blank
 
 
-def field_of(cls: Any, name: str) -> Any:
-    fields = cls._declared.fields
+def field_of(cls: type, name: str) -> Field:
+    fields = schema_of(cls).fields
     if name in fields:
         return fields[name]
     raise InputError(f"{cls.__name__} has no field {name!r}. {unknown_field_cure(name, fields)}")
@@ -359,7 +364,7 @@ def missing_field(cls: type, name: str) -> InputError:
     )
 
 
-def given_by_position(cls: Any) -> DefinitionError:
+def given_by_position(cls: type[Agent]) -> DefinitionError:
     title, fields = cls.__name__, ", ".join(cls._declared.fields) or "it has none"
     if cls.__init__ is Agent.__init__:
         cause, cure = f"{title} was given", f"model.add({title}())"
@@ -375,6 +380,6 @@ def in_several_spaces(agent: Agent) -> RunError:
     return RunError(f"{agent.name} is in several spaces. Ask one of them: space.position(agent).")
 
 
-def check_class(cls: Any) -> None:
+def check_class(cls: object) -> None:
     if not all(isinstance(each, type) for each in (cls if isinstance(cls, tuple) else (cls,))):
         raise InputError(f"Expected a class of agents, or a tuple of them, not {cls!r}.")

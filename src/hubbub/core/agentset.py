@@ -14,7 +14,7 @@ from hubbub.core.assigned import assigned_by
 from hubbub.core.columns import Column, Packed, spread
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, UnknownNameError, suggest
-from hubbub.core.fields import Field, has_schema
+from hubbub.core.fields import Field, fields_of, has_schema, schema_of
 from hubbub.core.identity import id_of, is_removed
 from hubbub.core.missing import is_missing
 from hubbub.core.names import canonical
@@ -28,14 +28,14 @@ if TYPE_CHECKING:
 else:
     A = TypeVar("A", bound=Agent)
 B = TypeVar("B", bound=Agent)
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
 PIECE = 2**18  # a larger set is read and written in pieces, which keeps temporary arrays small
 
 
 def _at_one_moment(method: F) -> F:
     @wraps(method)
-    def locked(agents: "AgentSet", *arguments: Any, **named: Any) -> Any:
+    def locked(agents: "AgentSet", *arguments: object, **named: object) -> object:
         with agents._engine.lock:
             return method(agents, *arguments, **named)
 
@@ -52,7 +52,12 @@ class AgentSet(Generic[A]):
     __slots__ = ("__weakref__", "_base", "_engine", "_high", "_low", "_roster")
 
     def __init__(
-        self, engine: Engine, roster: Roster, base: Any = None, low: int = 0, high: int = ALL_IDS
+        self,
+        engine: Engine,
+        roster: Roster,
+        base: Classes | None = None,
+        low: int = 0,
+        high: int = ALL_IDS,
     ) -> None:
         self._engine = engine
         self._roster = roster
@@ -136,7 +141,7 @@ class AgentSet(Generic[A]):
         found = self._engine.code.select(self, predicate)
         return self._subset(filter(predicate, self)) if found is None else found
 
-    def group_by(self, key: str | Callable[[A], Any]) -> "dict[Any, AgentSet[A]]":
+    def group_by(self, key: str | Callable[[A], object]) -> "dict[Any, AgentSet[A]]":
         """A set for each value of a field or function, in order of first appearance.
 
         Those whose value is missing, as None and NaN are, come under the key None.
@@ -147,13 +152,13 @@ class AgentSet(Generic[A]):
         keys = self._engine.code.map(key, self)
         return self._grouped(agents, map(key, agents) if keys is None else keys)
 
-    def _grouped(self, agents: list[A], keys: Iterable[Any]) -> "dict[Any, AgentSet[A]]":
-        groups: dict[Any, list[A]] = {}
+    def _grouped(self, agents: list[A], keys: Iterable[object]) -> "dict[object, AgentSet[A]]":
+        groups: dict[object, list[A]] = {}
         masked = np.ma.masked  # which has no hash
         for agent, value in zip(agents, keys, strict=True):
             groups.setdefault(None if value is masked else value, []).append(agent)
-        firsts: dict[Any, Any] = {None: None}  # the key that stands for each group
-        merged: dict[Any, list[A]] = {}
+        firsts: dict[object, object] = {None: None}  # the key that stands for each group
+        merged: dict[object, list[A]] = {}
         for value, group in groups.items():
             merged.setdefault(firsts.setdefault(group_key(value), value), []).extend(group)
         if len(merged) < len(groups):
@@ -200,13 +205,15 @@ class AgentSet(Generic[A]):
     def _common_field(self, name: str) -> Field | None:
         """The declaration of `name`, if it is the same for all members."""
 
-        def common(classes: Iterable[Any]) -> Field | None:
-            fields = [cls._declared.fields.get(name) for cls in classes]
-            same = fields and all(field and field.type == fields[0].type for field in fields)
-            return fields[0] if same else None
+        def common(classes: Iterable[object]) -> Field | None:
+            fields = [schema_of(cls).fields.get(name) for cls in classes]
+            first = fields[0] if fields else None
+            return first if first and all(it and it.type == first.type for it in fields) else None
 
         base = self._base or Agent
-        possible = [cls for cls in self._engine.store.classes if issubclass(cls, base)]
+        possible: list[object] = [
+            cls for cls in self._engine.store.classes if issubclass(cls, base)
+        ]
         if not possible and has_schema(base):
             possible = [base]
         return common(possible) or common(self._engine.store.by_class(self._members()))
@@ -262,7 +269,7 @@ class AgentSet(Generic[A]):
             return None
         return (engine.store.array(members, declared) for members in self._pieces())
 
-    def _names(self, members: Members) -> NDArray[Any]:
+    def _names(self, members: Members) -> NDArray[np.object_]:
         engine = self._engine
         ids, given = engine.store.ids(members), engine.names.given
         names = np.empty(len(ids), object)
@@ -272,7 +279,7 @@ class AgentSet(Generic[A]):
             names[np.searchsorted(ids, own)] = np.fromiter(found, object, len(found))
         return names
 
-    def set(self, field: str, values: Any) -> None:
+    def set(self, field: str, values: object) -> None:
         """Set a field: a list or array is a column in order of id, anything else one value.
 
         If any value does not fit the field's type, this raises and sets none.
@@ -322,14 +329,14 @@ class AgentSet(Generic[A]):
         return self._extreme(field, np.maximum)
 
     @_at_one_moment
-    def _extreme(self, field: str, choose: np.ufunc) -> Any:
+    def _extreme(self, field: str, choose: np.ufunc) -> object:
         if (arrays := self._arrays(field)) is None:
             return _plain(choose.reduce(self._some(field)))
         return _plain(
             choose.reduce(np.concatenate([choose.reduce(each, keepdims=True) for each in arrays]))
         )
 
-    def _values(self, field: str) -> NDArray[Any]:
+    def _values(self, field: str) -> NDArray[np.generic]:
         values = self.column(field)
         if values.dtype.kind == "O" and any(value is None for value in values):
             raise InputError(
@@ -338,7 +345,7 @@ class AgentSet(Generic[A]):
             )
         return values
 
-    def _some(self, field: str) -> NDArray[Any]:
+    def _some(self, field: str) -> NDArray[np.generic]:
         if not len(values := self._values(field)):
             raise InputError(f"An empty set has no least or greatest {field}. Test `if agents:`.")
         return values
@@ -376,7 +383,7 @@ class _Ranked:
         return self._roster.nth(self._below + rank)
 
 
-def group_key(value: Any) -> Any:
+def group_key(value: object) -> object:
     """What values of one group have in common. None stands for any that is missing."""
     if isinstance(value, tuple):
         return tuple(map(group_key, value))
@@ -389,7 +396,7 @@ def nobody_to_pick() -> IndexError:
     return IndexError("Cannot pick from no agents. Test `if agents:` first.")
 
 
-def _joined(arrays: Iterator[NDArray[Any]], count: int) -> NDArray[Any]:
+def _joined(arrays: Iterator[NDArray[np.generic]], count: int) -> NDArray[np.generic]:
     first = next(arrays)
     whole, start = np.empty((count, *first.shape[1:]), first.dtype), 0
     for piece in chain([first], arrays):
@@ -402,12 +409,12 @@ def _holds_values(kind: Type) -> bool:
     return bool(kind.parts) and not any(isinstance(leaf, Ref) for leaf in leaves(kind))
 
 
-def _readable(cls: Any) -> list[str]:
-    fields = getattr(cls, "_declared", Agent._declared).fields
+def _readable(cls: object) -> list[str]:
+    fields = fields_of(cls)
     return [*fields, *(name for name in dir(cls) if isinstance(getattr(cls, name), property))]
 
 
-def _attributes(agents: Iterable[Agent], name: str) -> list[Any]:
+def _attributes(agents: Iterable[Agent], name: str) -> list[object]:
     values = []
     for agent in agents:
         try:
@@ -423,7 +430,7 @@ def _attributes(agents: Iterable[Agent], name: str) -> list[Any]:
     return values
 
 
-def _as_array(values: list[Any], declared: Field | None) -> NDArray[Any]:
+def _as_array(values: list[Any], declared: Field | None) -> NDArray[np.generic]:
     kind = declared.type if declared else None
     if isinstance(kind, Fixed) and all(isinstance(item, Number) for item in kind.items):
         if "d" in kind.parts or not values:
@@ -439,7 +446,7 @@ def _as_array(values: list[Any], declared: Field | None) -> NDArray[Any]:
     return np.fromiter(values, object, len(values))
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     return value.item() if isinstance(value, np.generic) else value
 
 

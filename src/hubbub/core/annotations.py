@@ -6,9 +6,11 @@ import sys
 import types
 import typing
 from collections import ChainMap
-from typing import Any
+from typing import TypeVar
 
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Opaque, Ref, Type
+
+T = TypeVar("T")
 
 
 def classes_in_scope() -> dict[str, type]:
@@ -23,13 +25,21 @@ def classes_in_scope() -> dict[str, type]:
     return {name: value for name, value in frame.f_locals.items() if isinstance(value, type)}
 
 
-def is_class_variable(annotation: Any) -> bool:
+def subclasses(base: type[T]) -> list[type[T]]:
+    """All that have been defined so far, a generation at a time."""
+    found = type.__subclasses__(base)
+    for cls in found:
+        found += type.__subclasses__(cls)
+    return found
+
+
+def is_class_variable(annotation: object) -> bool:
     if isinstance(annotation, str):
         return annotation.partition("[")[0].rpartition(".")[2] in ("ClassVar", "Final")
     return (typing.get_origin(annotation) or annotation) in (typing.ClassVar, typing.Final)
 
 
-def resolved(annotation: Any, owner: type) -> Any:
+def resolved(annotation: object, owner: type) -> object:
     """What a quoted annotation or an alias stands for. One that cannot be found stays text."""
     if isinstance(annotation, typing.ForwardRef):
         annotation = annotation.__forward_arg__
@@ -43,7 +53,7 @@ def resolved(annotation: Any, owner: type) -> Any:
     return annotation
 
 
-def read_type(annotation: Any, owner: type) -> Type:
+def read_type(annotation: object, owner: type) -> Type:
     """The type that `annotation` names in the body of `owner`."""
     from hubbub.core.agent import Agent
 
@@ -73,13 +83,15 @@ def read_type(annotation: Any, owner: type) -> Type:
     return found or Opaque(annotation.__name__ if type(annotation) is type else str(annotation))
 
 
-def _fixed(items: list[Type], record: Any = None, names: tuple[str, ...] = ()) -> Type | None:
+def _fixed(
+    items: list[Type], record: type | None = None, names: tuple[str, ...] = ()
+) -> Type | None:
     if not items or any(isinstance(item, Opaque) for item in items):
         return None
     return Fixed(tuple(items), record, names)
 
 
-def _union(arguments: tuple[Any, ...], owner: type) -> Type | None:
+def _union(arguments: tuple[object, ...], owner: type) -> Type | None:
     options = {read_type(each, owner) for each in arguments if each is not types.NoneType}
     references = [option for option in options if isinstance(option, Ref)]
     if len(references) == len(options):
@@ -91,16 +103,12 @@ def _union(arguments: tuple[Any, ...], owner: type) -> Type | None:
     return Maybe(only) if types.NoneType in arguments else only
 
 
-def _scope(owner: type) -> ChainMap[str, Any]:
+def _scope(owner: type) -> ChainMap[str, object]:
     from hubbub.core.agent import Agent
 
     # A class defined later in the same function is in no namespace that we can reach.
-    siblings, waiting = {}, Agent.__subclasses__()
-    while waiting:
-        cls = waiting.pop(0)
-        waiting += type.__subclasses__(cls)
-        if _home(cls) == _home(owner) and "_declared" in vars(cls):
-            siblings[cls.__name__] = cls
+    own = (cls for cls in subclasses(Agent) if "_declared" in vars(cls))
+    siblings = {cls.__name__: cls for cls in own if _home(cls) == _home(owner)}
     nested = {name: value for name, value in vars(owner).items() if isinstance(value, type)}
     local = vars(owner).get("_classes_in_scope", {})
     module = getattr(sys.modules.get(owner.__module__), "__dict__", {})

@@ -3,7 +3,7 @@
 import dis
 import inspect
 from functools import lru_cache
-from typing import Any
+from types import FunctionType
 
 from hubbub.core.fields import FRAMEWORK
 
@@ -30,7 +30,7 @@ def _in_body(cls: type) -> frozenset[str]:
     )
 
 
-def _functions(entry: Any) -> list[Any]:
+def _functions(entry: object) -> list[FunctionType]:
     found = [entry.fget, entry.fset] if isinstance(entry, property) else [entry]
     found += [entry.__func__] if isinstance(entry, (classmethod, staticmethod)) else []
     return [

@@ -14,24 +14,25 @@ from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import HubbubError, InputError
-from hubbub.core.identity import is_added
+from hubbub.core.identity import id_of, is_added
 from hubbub.core.missing import as_held, is_optional
 from hubbub.core.random import lists_agents
 from hubbub.core.types import FLOAT, INT, Choice, Fixed, Maybe, Misfit, Number, Opaque, Ref, Type
 
 if TYPE_CHECKING:
     from hubbub.core.engine import Engine
+    from hubbub.core.fields import Field
 
 _SEQUENCE = re.compile(r"(\w+\.)*(list|Sequence|ndarray|NDArray)(\[[^|]*\])?( \| None)?")
 
 
 class _ById:
-    def encode(self, agent: Any) -> int:
+    def encode(self, agent: object) -> int:
         if agent is not None and not is_added(agent):
             raise Misfit
-        return -1 if agent is None else int(agent._id)
+        return -1 if agent is None else int(id_of(agent))
 
-    def decode(self, number: int) -> Any:
+    def decode(self, number: int) -> int | None:
         return None if number < 0 else number
 
 
@@ -60,7 +61,7 @@ def frozen(value: Any) -> Any:
         return repr(value)
 
 
-def plain(value: Any) -> Any:
+def plain(value: object) -> Any:
     """A frozen value made of what Polars and JSON can hold."""
     if isinstance(value, enum.Enum):
         return value.name
@@ -79,7 +80,7 @@ class Column:
     The Python engine lets a field hold anything, and a record must not round that off.
     """
 
-    def __init__(self, kind: Type, values: Iterable[Any] = ()) -> None:
+    def __init__(self, kind: Type, values: Iterable[object] = ()) -> None:
         self.type = kind
         self._parts: list[array[Any]] = [array(part.replace("?", "b")) for part in kind.parts]
         self.objects: list[Any] | None = [] if isinstance(kind, Opaque) else None
@@ -88,7 +89,7 @@ class Column:
     def __len__(self) -> int:
         return len(self._parts[0] if self.objects is None else self.objects)
 
-    def append(self, value: Any) -> None:
+    def append(self, value: object) -> None:
         if self.objects is None:
             try:
                 packed = self.type.pack(value, BY_ID)
@@ -111,7 +112,7 @@ class Column:
         for value in values:
             self.append(value)
 
-    def extend_parts(self, parts: Iterable[NDArray[Any]]) -> None:
+    def extend_parts(self, parts: Iterable[NDArray[np.generic]]) -> None:
         if self.objects is not None:
             rows = zip(*(part.tolist() for part in parts), strict=True)
             self.objects += [self.type.unpack(iter(row), BY_ID) for row in rows]
@@ -163,7 +164,7 @@ class Packed:
     def __getitem__(self, rows: slice) -> "Packed":
         return Packed(self.type, [part[rows] for part in self.parts], self.engine)
 
-    def tolist(self) -> list[Any]:
+    def tolist(self) -> list[object]:
         kind = self.type
         if isinstance(kind, Number):
             return list(self.parts[0].astype(kind.parts, copy=False).tolist())
@@ -176,7 +177,7 @@ class Packed:
         return [kind.unpack(iter(row), BY_ID) for row in rows]
 
 
-def spread(field: Any, cls: type, values: Any, count: int) -> tuple[bool, Any]:
+def spread(field: "Field", cls: type, values: Any, count: int) -> tuple[bool, Any]:
     """Check what was given for a field of `count` agents: a list or array is one value each.
 
     Returns whether it is a column, and the checked value, or a list or Packed of them.
@@ -229,7 +230,7 @@ def _array_or_list(kind: Type, values: Any) -> Any:
     return [gap if is_gap else next(rest) for is_gap in gaps]
 
 
-def _parts_at_once(kind: Type, values: Any) -> list[NDArray[Any]] | None:
+def _parts_at_once(kind: Type, values: Any) -> list[NDArray[np.generic]] | None:
     """The parts of a column, if it is plain that they fit without a look at each value."""
     is_array = isinstance(values, np.ndarray)
     if isinstance(kind, Maybe):
@@ -257,7 +258,7 @@ def _parts_at_once(kind: Type, values: Any) -> list[NDArray[Any]] | None:
     return None
 
 
-def each_of(is_column: bool, values: Any, kind: Type, count: int) -> list[Any]:
+def each_of(is_column: bool, values: Any, kind: Type, count: int) -> list[object]:
     """What `spread` returned, as one Python value an agent."""
     if is_column:
         return values if isinstance(values, list) else list(values.tolist())

@@ -4,7 +4,7 @@ import dis
 import inspect
 from collections.abc import Collection
 from inspect import Parameter
-from typing import Any
+from types import FunctionType
 
 from hubbub.core.agent import Agent, missing_field, unknown_field_cure
 from hubbub.core.errors import InputError
@@ -25,7 +25,9 @@ class Constructor:
         self._own: dict[str, Parameter] = {}  # of the `__init__` that is called
         self._is_plain = cls.__init__ is Agent.__init__
         self._takes_any = True
-        self._with_keywords: list[Any] = []  # each `__init__` that is reached and has **keywords
+        self._with_keywords: list[
+            FunctionType
+        ] = []  # each `__init__` that is reached and has **keywords
         if self._is_plain:
             self.required = [name for name, each in self.fields.items() if each.default is REQUIRED]
             return
@@ -94,7 +96,7 @@ class Constructor:
         )
 
 
-def _annotation(parameter: Parameter) -> Any:
+def _annotation(parameter: Parameter) -> object:
     """How a table's cells are read for it. UNANNOTATED if nothing tells."""
     if parameter.annotation is UNANNOTATED and type(parameter.default) is str:
         return str

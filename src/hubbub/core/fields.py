@@ -1,5 +1,6 @@
 """What a class declares: fields, parameters and metrics."""
 
+import builtins
 import copy
 import inspect
 import reprlib
@@ -15,7 +16,7 @@ from hubbub.core.handlers import handler_names
 from hubbub.core.types import Choice, Misfit, Opaque, Ref, Type, redefined
 
 T = TypeVar("T")
-Method = TypeVar("Method", bound=Callable[..., Any])
+Method = TypeVar("Method", bound=Callable[..., object])
 
 REQUIRED: Any = inspect.Parameter.empty
 FRAMEWORK = ("hubbub.core.", "hubbub.simulation.", "hubbub.simultaneous.", "hubbub.distributed.")
@@ -23,7 +24,7 @@ FRAMEWORK = ("hubbub.core.", "hubbub.simulation.", "hubbub.simultaneous.", "hubb
 
 @dataclass(frozen=True)
 class Param:
-    default: Any
+    default: object
     low: float | None = None
     high: float | None = None
     doc: str = ""
@@ -55,7 +56,7 @@ def param(default: T, *, low: float | None = None, high: float | None = None, do
 
 @dataclass(frozen=True)
 class Observable:
-    default: Any
+    default: object
 
 
 def observable(default: T = REQUIRED) -> T:
@@ -81,7 +82,7 @@ def metric(method: Method) -> Method:
     return method
 
 
-def _is_metric(value: Any) -> bool:
+def _is_metric(value: object) -> bool:
     return inspect.isfunction(value) and "is_hubbub_metric" in value.__dict__
 
 
@@ -89,7 +90,7 @@ def _is_metric(value: Any) -> bool:
 class Field:
     name: str
     owner: type  # the class whose body holds the annotation
-    annotation: Any
+    annotation: object
     default: Any = REQUIRED
     param: Param | None = None
     is_observable: bool = False
@@ -99,7 +100,7 @@ class Field:
         # Read at first use, since it may name a class that is defined further down.
         return read_type(self.annotation, self.owner)
 
-    def checked(self, value: Any, cls: Any) -> Any:
+    def checked(self, value: object, cls: builtins.type) -> Any:
         """`value` in its plain form, if it fits the type and the bounds."""
         try:
             plain = self.type.coerce(value)
@@ -110,7 +111,7 @@ class Field:
             raise InputError(f"{cls.__name__}.{self.name} must be {bounds}, not {plain!r}.")
         return plain
 
-    def misfit(self, value: Any, cls: Any) -> InputError:
+    def misfit(self, value: object, cls: builtins.type) -> InputError:
         cure = redefined(self.type, type(value))
         cure = cure or "Give a value of that type, or change the declaration."
         return InputError(
@@ -118,7 +119,7 @@ class Field:
             f"{reprlib.repr(value)}. {cure}"
         )
 
-    def initial(self, cls: Any) -> Any:
+    def initial(self, cls: builtins.type) -> Any:
         """The default, copied so that no two instances share a list."""
         default = self.default
         if isinstance(self.type, Opaque):
@@ -127,7 +128,7 @@ class Field:
         return self.checked(default, cls)
 
 
-def _is_nan(value: Any) -> bool:
+def _is_nan(value: object) -> bool:
     return isinstance(value, float) and value != value
 
 
@@ -138,7 +139,7 @@ class Schema:
         self.cls = cls
         self.fields: dict[str, Field] = {}
         self.metrics: list[str] = []
-        cls._classes_in_scope = classes_in_scope()  # type: ignore[attr-defined]
+        type.__setattr__(cls, "_classes_in_scope", classes_in_scope())
         methods: set[str] = set()
         for base in reversed(cls.__mro__):
             if base is not object and not base.__module__.startswith(FRAMEWORK):
@@ -191,6 +192,11 @@ class Schema:
         }
 
     @cached_property
+    def packed(self) -> list[Field]:
+        """The fields whose values have parts, and so can lie in native memory."""
+        return [field for field in self.fields.values() if field.type.parts]
+
+    @cached_property
     def plain_classes(self) -> dict[str, frozenset[type]]:
         """For each field that converts what is stored in it, the classes that it keeps as is."""
         found = {name: field.type.plain_classes for name, field in self.fields.items()}
@@ -230,7 +236,7 @@ def _exact_type(kind: Type) -> type | None:
 
 
 def _declare(
-    name: str, base: type, annotations: dict[str, Any], value: Any, inherited: Field | None
+    name: str, base: type, annotations: dict[str, object], value: object, inherited: Field | None
 ) -> Field:
     is_observable = isinstance(value, Observable) or bool(inherited and inherited.is_observable)
     value = value.default if isinstance(value, Observable) else value

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from hubbub.core.errors import DefinitionError
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+Method = TypeVar("Method", bound=Callable[..., object])
 
 
 def on(*kinds: str | type) -> Callable[[Method], Method]:

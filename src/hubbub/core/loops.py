@@ -12,15 +12,16 @@ import os
 import socket
 import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import cache, partial
 from queue import SimpleQueue
-from typing import Any
 
 MOST_LOOPS = 32  # each has a thread and three open files, so further models share them
 GRACE_SECONDS = 1.0  # for cancelled tasks to end
+
+Task = asyncio.Task[object]
 
 _LOOPS: "weakref.WeakSet[Loop]" = weakref.WeakSet()
 _LOCK = threading.RLock()
@@ -39,11 +40,11 @@ class Loop:
         kind: type = type(self.loop)
         self.loop.__class__ = _without_finaliser(kind)
         sockets = [each for each in vars(self.loop).values() if isinstance(each, socket.socket)]
-        self.tasks: set[Any] = set()  # those that the last run left
+        self.tasks: set[Task] = set()  # those that the last run left
         self.leases: dict[Future[None], Future[None]] = {}  # with what tells that each is over
         self.models = 0
         self._sending = threading.Lock()  # held to interrupt the thread
-        self._jobs: SimpleQueue[Any] = SimpleQueue()
+        self._jobs: SimpleQueue[Callable[[], None] | None] = SimpleQueue()
         self._thread = threading.Thread(target=_serve, args=[self._jobs, sockets], daemon=True)
         self._thread.start()
         self.is_usable = True
@@ -124,12 +125,12 @@ def _raise_in(thread: threading.Thread, kind: type[BaseException]) -> None:
     ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(kind))
 
 
-async def cancel(tasks: Iterable[Any]) -> None:
+async def cancel(tasks: Iterable[Task]) -> None:
     """Cancel tasks, and wait until they have cleaned up."""
     await asyncio.gather(*_cancelled_with(tasks), return_exceptions=True)
 
 
-def cancel_soon(tasks: set[Any], loop: asyncio.AbstractEventLoop) -> Future[None]:
+def cancel_soon(tasks: set[Task], loop: asyncio.AbstractEventLoop) -> Future[None]:
     """`cancel` from another thread. `tasks` gains those that are cancelled with them."""
     end: Future[None] = Future()
 
@@ -142,7 +143,7 @@ def cancel_soon(tasks: set[Any], loop: asyncio.AbstractEventLoop) -> Future[None
     return end
 
 
-def _cancelled_with(tasks: Iterable[Any]) -> list[Any]:
+def _cancelled_with(tasks: Iterable[Task]) -> list[Task]:
     """Cancel tasks. Also give those that they gather, as a gather waits for only the first."""
     before = {each: each.cancelling() for each in asyncio.all_tasks()}
     for task in tasks:
@@ -150,7 +151,7 @@ def _cancelled_with(tasks: Iterable[Any]) -> list[Any]:
     return [each for each, count in before.items() if each.cancelling() > count]
 
 
-async def wind_up(run: "asyncio.Future[Any]", thread: threading.Thread | None) -> None:
+async def wind_up(run: "asyncio.Future[None]", thread: threading.Thread | None) -> None:
     """Wait for a run that was told to stop. If cancelled again, cut its step short."""
     try:
         await asyncio.wait([run])
@@ -178,11 +179,11 @@ def take(own: list[Loop]) -> Loop:
 
 
 @cache
-def _without_finaliser(kind: type) -> Any:
+def _without_finaliser(kind: type) -> type:
     return type(kind.__name__, (kind,), {"__del__": lambda loop: None})
 
 
-def _serve(jobs: "SimpleQueue[Any]", kept: object) -> None:
+def _serve(jobs: "SimpleQueue[Callable[[], None] | None]", kept: object) -> None:
     while job := jobs.get():
         with suppress(_Interruption):  # one that came too late
             job()
@@ -207,7 +208,7 @@ def _turn(
     is_over.set_result(None)
 
 
-def _close(loop: asyncio.AbstractEventLoop, tasks: set[Any]) -> None:
+def _close(loop: asyncio.AbstractEventLoop, tasks: set[Task]) -> None:
     loop.set_exception_handler(lambda loop, context: None)
     tasks |= asyncio.all_tasks(loop)  # which does not list garbage
     for task in tasks:
@@ -225,7 +226,7 @@ def _never_free(thing: object) -> None:
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))
 
 
-def _report(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+def _report(loop: asyncio.AbstractEventLoop, context: dict[str, object]) -> None:
     """A task that goes with its model is no fault."""
     if loop.is_running() or "exception" in context:
         loop.default_exception_handler(context)

@@ -9,9 +9,9 @@ import math
 import platform
 from collections.abc import Iterable
 from functools import cache
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.core.random import uniforms
 
@@ -48,7 +48,7 @@ def machine() -> dict[str, str]:
     }
 
 
-def _arguments(name: str, draws: Any) -> list[Any]:
+def _arguments(name: str, draws: NDArray[np.float64]) -> list[NDArray[np.float64]]:
     """Made by arithmetic alone, whose bits are the same everywhere."""
     if name in ("pow", "atan2"):
         return [draws * 8, draws[::-1] * 8 - 4]
@@ -63,6 +63,6 @@ def _in_numpy(name: str) -> str:
     return "power" if name == "pow" else f"arc{name[1:]}" if name[0] == "a" else name
 
 
-def _hash(results: Iterable[Any]) -> str:
+def _hash(results: Iterable[NDArray[np.float64]]) -> str:
     joined = b"".join(each.astype("<f8").tobytes() for each in results)
     return hashlib.sha256(joined).hexdigest()[:16]

@@ -29,12 +29,12 @@ _NUMBERS = (float, np.floating, np.datetime64, np.timedelta64, Decimal)
 _TEXTUAL = re.compile(r"\b(str|Literal)\b")
 
 
-def is_missing(value: Any) -> bool:
+def is_missing(value: object) -> bool:
     """Whether it is None, NaN, NaT, pandas' NA or NumPy's `masked`."""
     return bool(value != value) if isinstance(value, _NUMBERS) else type(value).__name__ in _MARKERS
 
 
-def is_blank(value: Any) -> bool:
+def is_blank(value: object) -> bool:
     """Whether it is missing, text with nothing to see, or a spreadsheet's error."""
     if not isinstance(value, str):
         return is_missing(value)
@@ -115,7 +115,7 @@ def with_gaps(values: Any) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     return plain, gaps | np.ma.getmask(values) if hasattr(values, "hardmask") else gaps
 
 
-def _unmasked(values: Any) -> Any:
+def _unmasked(values: Any) -> object:
     """Nested lists with None for what is masked, since NumPy drops the masks of a list's items."""
     if isinstance(values, (list, tuple)):
         return values if {*map(type, values)} <= {bool, int, float} else [*map(_unmasked, values)]

@@ -25,7 +25,7 @@ class PythonIndex(ABC):
             return agent._pos
         return agent._elsewhere.get(self) if agent._elsewhere else None
 
-    def note(self, agent: Agent, pos: Any) -> None:
+    def note(self, agent: Agent, pos: object) -> None:
         if agent._home is None:
             set_attribute(agent, "_home", self)
         if agent._home is self:

@@ -38,7 +38,7 @@ def python(function: F) -> F:
         return known[0]
 
     @wraps(function)
-    def call(*arguments: Any, **keywords: Any) -> Any:
+    def call(*arguments: object, **keywords: object) -> object:
         result, kind = function(*arguments, **keywords), result_type()
         try:
             return result if isinstance(kind, Opaque) else kind.coerce(result)
@@ -52,7 +52,7 @@ def python(function: F) -> F:
     return cast(F, call)
 
 
-def result_type(function: Any) -> Type | None:
+def result_type(function: object) -> Type | None:
     """None unless it is marked with `@hb.python`."""
     read = vars(function).get("hubbub_result_type") if inspect.isfunction(function) else None
     return read() if read else None

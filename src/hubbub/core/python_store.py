@@ -54,6 +54,9 @@ class PythonStore(Store[Agents]):
         """The agents whose attributes a turn can read, with at least all from id `low` on."""
         return self.everyone.between(low, self.next_id)
 
+    def living_among(self, agents: Iterable[Agent], low: int, high: int) -> Agents:
+        return [each for each in agents if low <= each._id < high and not each._removed]
+
     def forget_departed(self) -> None:
         if len(self.departed) > 1024 + self.next_id - self.deaths:
             self.everyone.refresh()
@@ -116,9 +119,13 @@ class PythonStore(Store[Agents]):
         return agent
 
     def restore(
-        self, members: Agents, field: Field, parts: list[NDArray[Any]], find: Callable[[int], Agent]
+        self,
+        members: Agents,
+        field: Field,
+        parts: list[NDArray[np.generic]],
+        find: Callable[[int], Agent],
     ) -> None:
-        references: Any = SimpleNamespace(decode=lambda id: None if id < 0 else find(id))
+        references = SimpleNamespace(decode=lambda id: None if id < 0 else find(id))
         rows = zip(*(part.tolist() for part in parts), strict=True)
         for agent, row in zip(members, rows, strict=True):
             object.__setattr__(agent, field.name, field.type.unpack(iter(row), references))
@@ -172,7 +179,7 @@ class PythonStore(Store[Agents]):
         self.read(members, field, column)
         return column.parts()[0] if column.objects is None else None
 
-    def write(self, members: Agents, field: Field, is_column: bool, values: Any) -> None:
+    def write(self, members: Agents, field: Field, is_column: bool, values: object) -> None:
         each = each_of(is_column, values, field.type, len(members))
         for agent, value in zip(members, each, strict=True):
             setattr(agent, field.name, value)
@@ -195,7 +202,7 @@ def collecting_seldom() -> Iterator[None]:
 def construct_many(cls: type[Agent], count: int, given: Given) -> Iterator[Agent]:
     fields = cls._declared.fields
 
-    def column(name: str) -> list[Any]:
+    def column(name: str) -> list[object]:
         is_column, values = given[name]
         if name in fields:
             return each_of(is_column, values, fields[name].type, count)

@@ -12,7 +12,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, MutableSequence, Sequence
 from itertools import accumulate
 from operator import attrgetter
-from typing import Any, TypeVar
+from typing import Any, SupportsIndex, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -113,7 +113,7 @@ class Stream(Distributions):
         total, last = bounds[-1], len(bounds) - 1
         return [items[bisect_right(bounds, self.random() * total, 0, last)] for _ in range(k)]
 
-    def shuffle(self, x: MutableSequence[Any]) -> None:
+    def shuffle(self, x: MutableSequence[T]) -> None:
         """Put a list in random order, in place."""
         if isinstance(x, np.ndarray) and x.ndim > 1:
             raise InputError("Cannot swap an array's rows in place. Use random.numpy().shuffle.")
@@ -182,7 +182,7 @@ class Shuffler:
         self.drawn = drawn
         self._ahead = uniforms(key, 0)  # NumPy's fixed cost is that of a hundred draws
 
-    def shuffle(self, items: list[Any]) -> None:
+    def shuffle(self, items: list[T]) -> None:
         count = len(items)
         if count > len(self._ahead):
             self._ahead = uniforms(self.key, max(count, 2048), self.drawn)
@@ -193,7 +193,7 @@ class Shuffler:
             items[last], items[other] = items[other], items[last]
 
 
-def checked_seed(seed: Any) -> int:
+def checked_seed(seed: SupportsIndex | None) -> int:
     """Any integer as a plain int, or a fresh seed for None."""
     if seed is None:
         import secrets

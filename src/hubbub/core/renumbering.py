@@ -1,16 +1,16 @@
 """Gives the latest newborns other ids, in all that the Python engine keeps by id."""
 
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, cast
 
 from hubbub.core.agent import Agent
 from hubbub.core.identity import id_of
+from hubbub.core.roster import ListRoster
 from hubbub.core.store import ALL_IDS
 
 if TYPE_CHECKING:
     from hubbub.core.agentset import AgentSet
     from hubbub.core.python_store import PythonStore
-
-    pass
 
 MOST_LISTED_GAPS = 1024  # with more, rosters catch up by going through their members
 
@@ -18,15 +18,15 @@ MOST_LISTED_GAPS = 1024  # with more, rosters catch up by going through their me
 def renumber(store: "PythonStore", ids: dict[Agent, int], sets: "list[AgentSet]") -> None:
     """`ids` has everyone from some id on, in order. `sets` were made since the first was born."""
     first = next(iter(ids))._id
-    rosters: list[Any] = [store.everyone, *store.rosters.values()]
+    rosters = [store.everyone, *cast(Iterable[ListRoster], store.rosters.values())]
     for roster in rosters:
         roster.refresh()
     chosen = [(each, each._members()) for each in sets if each._high > first]
     places = [
         (index, agent, pos)
         for agent in ids
-        for index, pos in {agent._home: agent._pos, **(agent._elsewhere or {})}.items()
-        if pos is not None
+        for index, pos in [(agent._home, agent._pos), *(agent._elsewhere or {}).items()]
+        if index and pos is not None
     ]
     for index, agent, _ in places:
         index.discard_all([agent])

@@ -16,8 +16,6 @@ from hubbub.core.identity import id_of
 if TYPE_CHECKING:
     from hubbub.core.python_store import PythonStore
 
-    pass
-
 _CATCHING_UP = threading.Lock()  # simultaneous turns may find a roster out of date at once
 
 

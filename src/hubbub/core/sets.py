@@ -7,6 +7,8 @@ set. Where that record is not as expected, a set is stored as its items alone.
 
 import ctypes
 import sys
+from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Set as AbstractSet
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -24,12 +26,12 @@ class _Record(ctypes.Structure):
     )
 
 
-def _record(items: Any) -> _Record:
+def _record(items: object) -> _Record:
     return _Record.from_address(id(items) + _HEAD)
 
 
 @cache
-def _reader() -> Any:
+def _reader() -> Callable[[int, int], bytes] | None:
     """What reads memory, or None if sets are not as expected."""
     if sys.implementation.name != "cpython":
         return None
@@ -41,7 +43,7 @@ def _reader() -> Any:
     return signature(("PyBytes_FromStringAndSize", ctypes.pythonapi))
 
 
-def imprint_of(items: Any) -> bytes:
+def imprint_of(items: object) -> bytes:
     """For each slot an address and a hash, which is -1 in a hole. Then where `pop` goes on."""
     if not (read := _reader()):
         return b""
@@ -57,7 +59,7 @@ def _layout(imprint: bytes) -> list[Any]:
     return [len(hashes), int.from_bytes(imprint[-_WORD:]), slots.tolist(), holes.tolist()]
 
 
-def layout_of(items: set[Any] | frozenset[Any]) -> list[Any] | None:
+def layout_of(items: AbstractSet[object]) -> list[Any] | None:
     """None if adding the items in order gives the same, or if they go by their addresses."""
     if any(kind.__hash__ is object.__hash__ for kind in _kinds(items)):
         return None
@@ -65,7 +67,7 @@ def layout_of(items: set[Any] | frozenset[Any]) -> list[Any] | None:
     return None if imprint == imprint_of(set(iter(items))) else _layout(imprint)
 
 
-def refill(made: set[Any], items: list[Any], imprint: bytes) -> None:
+def refill(made: set[object], items: Sequence[object], imprint: bytes) -> None:
     """Make a set like the one that had these items and this imprint."""
     set.clear(made)
     set.update(made, items)
@@ -76,7 +78,7 @@ def refill(made: set[Any], items: list[Any], imprint: bytes) -> None:
             lay_out(made, items, layout)
 
 
-def _kinds(items: Any) -> set[Any]:
+def _kinds(items: Iterable[object]) -> set[Any]:
     return set(map(type, items)) - {type(None)}
 
 
@@ -97,7 +99,7 @@ class _Stop(_Filler):
         raise StopIteration
 
 
-def _grow(made: set[Any], size: int, filler: _Filler) -> None:
+def _grow(made: set[object], size: int, filler: _Filler) -> None:
     """Give an empty set so many slots: `update` makes room first, and is then stopped."""
     set.add(made, filler)
     if size > _SMALLEST:
@@ -105,7 +107,7 @@ def _grow(made: set[Any], size: int, filler: _Filler) -> None:
             set.update(made, dict.fromkeys([_Stop(hash(filler)), *range(-size // 2 + 1, -2)]))
 
 
-def lay_out(made: set[Any], items: list[Any], layout: list[Any] | None = None) -> None:
+def lay_out(made: set[object], items: Sequence[object], layout: list[Any] | None = None) -> None:
     """Fill an empty set. Items whose hashes have changed, as text's do, just go elsewhere."""
     if layout is None or not _reader():
         return set.update(made, items)
@@ -123,7 +125,7 @@ def lay_out(made: set[Any], items: list[Any], layout: list[Any] | None = None) -
     return None
 
 
-def frozen_set(items: list[Any], layout: list[Any] | None = None) -> frozenset[Any]:
+def frozen_set(items: Sequence[object], layout: list[Any] | None = None) -> frozenset[object]:
     if layout is None or not _reader():
         return frozenset(items)
     made: Any = set()

@@ -41,15 +41,16 @@ def plain_class(cls: Any) -> Any:
     return vars(cls).get("_plain", cls) if isinstance(cls, type) else cls
 
 
-def stand_in(cls: Any, mixin: type, make_body: Callable[[], dict[str, Any]] = dict) -> Any:
+def stand_in(cls: Any, mixin: type, make_body: Callable[[], dict[str, object]] = dict) -> Any:
     """The one subclass in which `mixin` comes before `cls`. It needs a blank __init_subclass__."""
     if "_stand_ins" not in vars(cls):
         cls._stand_ins = {}
     if mixin not in cls._stand_ins:
         facts = {"__module__": cls.__module__, "__qualname__": cls.__qualname__, "_plain": cls}
         facts["__class__"] = property(lambda agent: cls)
-        theirs: Any = type(cls)
-        cls._stand_ins[mixin] = _metaclass(theirs, mixin)(cls.__name__, (cls,), make_body() | facts)
+        cls._stand_ins[mixin] = _metaclass(cls.__class__, mixin)(
+            cls.__name__, (cls,), make_body() | facts
+        )
     return cls._stand_ins[mixin]
 
 

@@ -192,7 +192,11 @@ class Store(ABC, Generic[T]):
 
     @abstractmethod
     def restore(
-        self, members: T, field: Field, parts: list[NDArray[Any]], find: Callable[[int], Agent]
+        self,
+        members: T,
+        field: Field,
+        parts: list[NDArray[np.generic]],
+        find: Callable[[int], Agent],
     ) -> None:
         """The reverse of `read`. `find` gives the agent of an id, living or not."""
 
@@ -235,7 +239,7 @@ class Store(ABC, Generic[T]):
         """A field as a NumPy array, if that can be had without a Python object a value."""
 
     @abstractmethod
-    def write(self, members: T, field: Field, is_column: bool, values: Any) -> None: ...
+    def write(self, members: T, field: Field, is_column: bool, values: object) -> None: ...
 
 
 def check_agent_class(cls: type[Agent]) -> None:

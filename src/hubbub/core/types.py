@@ -4,16 +4,17 @@ A value is stored as a fixed run of *parts*, each a bool, an int or a float. Rec
 fingerprint and the compiled engine's memory all use this one layout.
 """
 
-import enum
 import numbers
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import Enum
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+Part = int | float
 
 
 class Misfit(Exception):
@@ -23,7 +24,7 @@ class Misfit(Exception):
 class References(Protocol):
     """Turns agents, and None, into numbers and back."""
 
-    def encode(self, agent: Any) -> int: ...
+    def encode(self, agent: object) -> int: ...
 
     def decode(self, number: int) -> Any: ...
 
@@ -36,11 +37,11 @@ class Type:
         """A letter a part, as NumPy reads them: `?` bool, `q` int64, `d` float64."""
         return ""
 
-    def coerce(self, value: Any) -> Any:
+    def coerce(self, value: object) -> Any:
         """`value` in its plain Python form. Raises Misfit."""
         raise Misfit
 
-    def converted(self, value: Any) -> Any:
+    def converted(self, value: object) -> object:
         """What a field holds of `value`: as a rule, what native memory would give back."""
         return value
 
@@ -49,7 +50,7 @@ class Type:
         """The classes of the values that `converted` need not see, or None for all."""
         return None
 
-    def pack(self, value: Any, references: References) -> list[Any]:
+    def pack(self, value: object, references: References) -> list[Part]:
         """The parts of `value`. Raises Misfit."""
         raise Misfit
 
@@ -67,7 +68,7 @@ class Opaque(Type):
     def __str__(self) -> str:
         return self.label
 
-    def coerce(self, value: Any) -> Any:
+    def coerce(self, value: object) -> object:
         return value
 
 
@@ -84,7 +85,7 @@ class Number(Type):
     def parts(self) -> str:
         return {bool: "?", int: "q", float: "d"}[self.python]
 
-    def coerce(self, value: Any) -> Any:
+    def coerce(self, value: object) -> Any:
         if type(value) is self.python:
             return value
         if isinstance(value, (numbers.Integral, np.bool_)):
@@ -94,8 +95,8 @@ class Number(Type):
             return float(value)
         raise Misfit
 
-    def converted(self, value: Any) -> Any:
-        if isinstance(value, enum.Enum):  # Python code may test it with `is`
+    def converted(self, value: object) -> object:
+        if isinstance(value, Enum):  # Python code may test it with `is`
             return value
         try:
             return self.coerce(value)
@@ -106,13 +107,13 @@ class Number(Type):
     def plain_classes(self) -> frozenset[type]:
         return frozenset({self.python})
 
-    def pack(self, value: Any, references: References) -> list[Any]:
-        value = self.coerce(value)
-        if self.python is int and not INT_MIN <= value <= INT_MAX:
+    def pack(self, value: object, references: References) -> list[Part]:
+        number = self.coerce(value)
+        if self.python is int and not INT_MIN <= number <= INT_MAX:
             raise Misfit
-        return [value]
+        return [number]
 
-    def unpack(self, parts: Iterator[Any], references: References) -> Any:
+    def unpack(self, parts: Iterator[int], references: References) -> object:
         return np.dtype(self.numpy).type(next(parts)) if self.numpy else self.python(next(parts))
 
 
@@ -123,25 +124,22 @@ BOOL, INT, FLOAT = Number(bool), Number(int), Number(float)
 class Choice(Type):
     """An enum, stored as the member's place in it."""
 
-    enum: type[enum.Enum]
+    enum: type[Enum]
+    parts = "q"
 
     def __str__(self) -> str:
         return self.enum.__name__
 
-    @property
-    def parts(self) -> str:
-        return "q"
-
     @cached_property
-    def members(self) -> list[Any]:
+    def members(self) -> list[Enum]:
         return list(self.enum)
 
-    def coerce(self, value: Any) -> Any:
+    def coerce(self, value: Any) -> Enum:
         if value not in self.members:  # an IntEnum's member also equals its number
             raise Misfit
         return self.members[self.members.index(value)]
 
-    def converted(self, value: Any) -> Any:
+    def converted(self, value: object) -> object:
         is_member = isinstance(value, (int, float, str, np.generic)) and value in self.members
         return self.coerce(value) if is_member else value
 
@@ -149,10 +147,10 @@ class Choice(Type):
     def plain_classes(self) -> frozenset[type]:
         return frozenset({self.enum})
 
-    def pack(self, value: Any, references: References) -> list[Any]:
+    def pack(self, value: object, references: References) -> list[Part]:
         return [self.members.index(self.coerce(value))]
 
-    def unpack(self, parts: Iterator[Any], references: References) -> Any:
+    def unpack(self, parts: Iterator[int], references: References) -> object:
         return self.members[next(parts)]
 
 
@@ -164,24 +162,21 @@ class Ref(Type):
     nullable: bool = True
     # False if known to date from this step, so that its row cannot have been reused.
     kept: bool = True
+    parts = "q"
 
     def __str__(self) -> str:
         names = sorted(cls.__name__ for cls in self.classes) or ["Agent"]
         return " | ".join(names + ["None"] * self.nullable)
 
-    @property
-    def parts(self) -> str:
-        return "q"
-
-    def coerce(self, value: Any) -> Any:
+    def coerce(self, value: object) -> object:
         if value is not None and not isinstance(value, tuple(self.classes)):
             raise Misfit
         return value
 
-    def pack(self, value: Any, references: References) -> list[Any]:
+    def pack(self, value: object, references: References) -> list[Part]:
         return [references.encode(self.coerce(value))]
 
-    def unpack(self, parts: Iterator[Any], references: References) -> Any:
+    def unpack(self, parts: Iterator[int], references: References) -> object:
         return references.decode(next(parts))
 
 
@@ -192,6 +187,7 @@ class Fixed(Type):
     items: tuple[Type, ...]
     record: Any = None
     names: tuple[str, ...] = ()
+    plain_classes = frozenset[type]()
 
     def __str__(self) -> str:
         if self.record:
@@ -206,7 +202,7 @@ class Fixed(Type):
     def is_tuple(self) -> bool:
         return self.record is None or issubclass(self.record, tuple)
 
-    def pairs(self, value: Any) -> Iterator[tuple[Type, Any]]:
+    def pairs(self, value: Any) -> Iterator[tuple[Type, object]]:
         if self.record and isinstance(value, self.record):
             value = [getattr(value, name) for name in self.names]
         elif not (self.is_tuple and isinstance(value, (tuple, list, np.ndarray))):
@@ -215,19 +211,19 @@ class Fixed(Type):
             raise Misfit
         return zip(self.items, value, strict=True)
 
-    def _build(self, values: list[Any]) -> Any:
+    def _build(self, values: list[object]) -> object:
         if self.record:
             return self.record(**dict(zip(self.names, values, strict=True)))
         return tuple(values)
 
-    def coerce(self, value: Any) -> Any:
+    def coerce(self, value: object) -> object:
         return self._build([item.coerce(each) for item, each in self.pairs(value)])
 
     @cached_property
-    def _plain_items(self) -> list[Any]:
+    def _plain_items(self) -> list[type | None]:
         return [getattr(item, "python", None) for item in self.items]
 
-    def converted(self, value: Any) -> Any:
+    def converted(self, value: object) -> object:
         if not (isinstance(value, tuple) and self.is_tuple and len(value) == len(self.items)):
             return value
         cls = self.record or type(value)
@@ -236,14 +232,10 @@ class Fixed(Type):
         items = [item.converted(each) for item, each in zip(self.items, value, strict=True)]
         return getattr(cls, "_make", tuple)(items)
 
-    @property
-    def plain_classes(self) -> frozenset[type]:
-        return frozenset()
-
-    def pack(self, value: Any, references: References) -> list[Any]:
+    def pack(self, value: object, references: References) -> list[Part]:
         return [part for item, each in self.pairs(value) for part in item.pack(each, references)]
 
-    def unpack(self, parts: Iterator[Any], references: References) -> Any:
+    def unpack(self, parts: Iterator[int], references: References) -> object:
         return self._build([item.unpack(parts, references) for item in self.items])
 
 
@@ -264,10 +256,10 @@ class Maybe(Type):
     def _are_references(self) -> list[bool]:
         return [isinstance(leaf, Ref) for leaf in leaves(self)]
 
-    def coerce(self, value: Any) -> Any:
+    def coerce(self, value: object) -> object:
         return None if value is None else self.item.coerce(value)
 
-    def converted(self, value: Any) -> Any:
+    def converted(self, value: object) -> object:
         return self.item.converted(value)
 
     @property
@@ -275,12 +267,12 @@ class Maybe(Type):
         inner = self.item.plain_classes
         return None if inner is None else inner | {type(None)}
 
-    def pack(self, value: Any, references: References) -> list[Any]:
+    def pack(self, value: object, references: References) -> list[Part]:
         if value is None:
             return [references.encode(None) if is_ref else 0 for is_ref in self._are_references]
         return [True, *self.item.pack(value, references)]
 
-    def unpack(self, parts: Iterator[Any], references: References) -> Any:
+    def unpack(self, parts: Iterator[int], references: References) -> object:
         present, inner = next(parts), [next(parts) for _ in self.item.parts]
         return self.item.unpack(iter(inner), references) if present else None
 

@@ -7,30 +7,32 @@ on the caller's loop, and otherwise on one that the model keeps. So `run` also w
 import threading
 from contextlib import suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop, Task
     from concurrent.futures import Future
 
     from hubbub.core.loops import Loop
 
+Outcome = tuple[object, BaseException | None]
 SLICE_SECONDS = 0.1  # Ctrl-C ends a wait only on POSIX, and there only the main thread's
 
 # Set in a task that runs one of a model's hooks, and so in all tasks that it starts.
 INSIDE: ContextVar["Waiter | None"] = ContextVar("inside", default=None)
 # A hook that waits in turn, as an async step does in `activate`, blocks its own loop.
-_BLOCKED: ContextVar[tuple[Any, ...]] = ContextVar("blocked", default=())
+_BLOCKED: ContextVar[tuple[object, ...]] = ContextVar("blocked", default=())
 
 
 class Waiter:
     def __init__(self) -> None:
-        self.borrowed: Any = None  # the loop of whoever awaits `run_async`
+        self.borrowed: AbstractEventLoop | None = None  # the loop of whoever awaits `run_async`
         self._own: list[Loop] = []
         self._leases: dict[Loop, Future[None]] = {}  # those that this run has started
         self._hooks: set[object] = set()  # a token for each that is under way
         self._lock = threading.Lock()
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type, tuple[()]]:
         """A copy of a model gets loops of its own."""
         return Waiter, ()
 
@@ -51,17 +53,17 @@ class Waiter:
                 self._leases[own] = own.start()
         return own
 
-    def finish(self, result: Any) -> Any:
+    def finish(self, result: object) -> object:
         """`result`, awaited if it is a coroutine."""
         if result is None or not hasattr(result, "__await__"):
             return result
         return self._await(result)  # apart, or each plain hook would pay for its closures
 
-    def _await(self, result: Any) -> Any:
+    def _await(self, result: Any) -> object:
         import asyncio
         from queue import Empty, SimpleQueue
 
-        async def inside() -> tuple[Any, BaseException | None]:
+        async def inside() -> Outcome:
             INSIDE.set(self)
             _BLOCKED.set((*_BLOCKED.get(), loop))
             try:
@@ -73,15 +75,15 @@ class Waiter:
             tasks.add(task := loop.create_task(inside()))
             task.add_done_callback(end)
 
-        def end(task: Any) -> None:
+        def end(task: "Task[Outcome]") -> None:
             if task.cancelled() and asyncio.iscoroutine(result):
                 result.close()  # if it never began, Python would warn
             ended.put(task)
 
         own = None if self.borrowed and self.borrowed not in _BLOCKED.get() else self._own_loop()
-        loop = own.loop if own else self.borrowed
-        tasks: set[Any] = set()
-        ended: SimpleQueue[Any] = SimpleQueue()  # Ctrl-C can leave the lock of a Future held
+        loop = own.loop if own else cast("AbstractEventLoop", self.borrowed)
+        tasks: set[Task[object]] = set()
+        ended: SimpleQueue[Task[Outcome]] = SimpleQueue()  # Ctrl-C can leave a Future locked
         try:
             self._hooks.add(ended)
             loop.call_soon_threadsafe(begin)
@@ -108,7 +110,7 @@ class Waiter:
             own.stop(self._leases.pop(own))
 
 
-def _cut_short(tasks: set[Any], loop: Any, own: "Loop | None") -> None:
+def _cut_short(tasks: "set[Task[object]]", loop: "AbstractEventLoop", own: "Loop | None") -> None:
     """Cancel a hook and let it clean up, so that nothing of it goes on in the next run."""
     from hubbub.core.loops import GRACE_SECONDS, cancel_soon, is_done_within
 

@@ -15,6 +15,8 @@ from typing import Any
 
 BRANCH: ContextVar["Branch | None"] = ContextVar("branch", default=None)
 
+Task = asyncio.Task[object]
+Steps = Coroutine[object, object, object]
 Key = tuple[int, ...]  # sorts what the branches of one tree do
 
 
@@ -52,21 +54,24 @@ class Branch:
         self.fork, self.label = fork, label
         self.index = fork.size if fork else 0
         self.root: Branch = fork.parent.root if fork else self
-        self.task: Any = None
-        self.children: dict[Any, Branch] = {}  # the live ones, by task
+        self.task: Task | None = None
+        self.children: dict[_Task, Branch] = {}  # the live ones, by task
         self.timing = Timing.PROMPT
         self.after_waiting = Timing.LATE  # its timing once it has waited for the outside
         self.requests = 0  # that wait for an answer
         self.has_asked = False  # whether it, or a branch of it that has ended, made a request
         self.is_left_behind = False  # whether a round has ended while it was busy
         self.naps = 0  # how often it has slept
-        self._coroutine: Any = None
-        self._joined: set[Any] = set()  # the children's tasks that it is suspended for
+        self._coroutine: Steps | None = None
+        self._joined: set[_Task] = set()  # the children's tasks that it is suspended for
         self._gathering: Any = None  # the future of the gather that it is suspended for
         self._path: Key = ()
         self._deeds = 0
         self._open: Fork | None = None
         self._started: Counter[str] | None = None
+
+    def is_done(self) -> bool:
+        return self.task is not None and self.task.done()
 
     def next_key(self) -> Key:
         self._deeds += 1
@@ -87,7 +92,7 @@ class Branch:
         theirs = other.lineage()
         return any(theirs.get(fork, mine) is not mine for fork, mine in self.lineage().items())
 
-    def watch(self, coroutine: Any) -> "_Watched":
+    def watch(self, coroutine: Steps) -> "_Watched":
         self._coroutine = coroutine
         return _Watched(coroutine, self)
 
@@ -107,7 +112,7 @@ class Branch:
         child.after_waiting = self.after_waiting if is_sole else Timing.ADRIFT
         self._open, child._path = None, self.next_key()
 
-    def part_with(self, task: Any) -> None:
+    def part_with(self, task: "_Task") -> None:
         child = self.children.pop(task)
         self.has_asked |= child.has_asked
         self.root.crowd.could_be_late |= not child.has_asked
@@ -140,7 +145,7 @@ class Branch:
         if self.root.crowd.is_queueing and not self.requests:
             self.root.crowd.timing = Timing.LATE
 
-    def _children_behind(self, awaited: Any) -> set[Any]:
+    def _children_behind(self, awaited: Any) -> "set[_Task]":
         """The tasks of its own that a future stands for."""
         frames, parts = self._frames(), {awaited}
         if self._is_in(asyncio.wait_for):
@@ -159,13 +164,14 @@ class Branch:
 
     def _frames(self) -> list[FrameType]:
         """Where it is suspended, from the outermost coroutine in."""
-        awaited, frames = self._coroutine, []
+        awaited: Any = self._coroutine
+        frames = []
         while frame := getattr(awaited, "cr_frame", None):
             frames.append(frame)
             awaited = awaited.cr_await
         return frames
 
-    def _is_in(self, function: Any) -> bool:
+    def _is_in(self, function: Callable[..., object]) -> bool:
         return any(frame.f_code is function.__code__ for frame in self._frames()[-1:])
 
     def is_busy(self) -> bool:
@@ -190,7 +196,7 @@ class Branch:
         return parent.is_gathered  # a library may wait for its own tasks in any way
 
 
-class _Task(asyncio.Task[Any]):
+class _Task(Task):
     """Learns from its callbacks what waits for it."""
 
     gatherer: object = None  # the callback that one gather gives to all its parts
@@ -211,31 +217,31 @@ def _had_only(gathering: "asyncio.Future[Any]", tasks: set[_Task]) -> bool:
     return len(gathering.result()) == len(tasks) and len({each.gatherer for each in tasks}) == 1
 
 
-class _Watched(Coroutine[Any, Any, Any]):
+class _Watched(Steps):
     """A coroutine that tells its branch of each stretch."""
 
-    def __init__(self, coroutine: Any, branch: Branch) -> None:
+    def __init__(self, coroutine: Steps, branch: Branch) -> None:
         self._coroutine, self._branch = coroutine, branch
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(self._coroutine, name)
 
     def __await__(self) -> Any:
         return self
 
-    def __next__(self) -> Any:
+    def __next__(self) -> object:
         return self.send(None)
 
-    def send(self, value: Any) -> Any:
+    def send(self, value: object) -> object:
         return self._stretch(self._coroutine.send, value)
 
-    def throw(self, *error: Any) -> Any:
+    def throw(self, *error: object) -> object:
         return self._stretch(self._coroutine.throw, *error)
 
     def close(self) -> None:
         self._coroutine.close()
 
-    def _stretch(self, advance: Callable[..., Any], *arguments: Any) -> Any:
+    def _stretch(self, advance: Callable[..., object], *arguments: object) -> object:
         self._branch.resume()
         awaited = advance(*arguments)
         self._branch.suspend(awaited)
@@ -248,18 +254,18 @@ class _Factory:
     def __init__(self, earlier: Any) -> None:
         self.earlier, self.users = earlier, 0
 
-    def __call__(self, loop: Any, coroutine: Any, **options: Any) -> Any:
+    def __call__(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> Any:
         parent = BRANCH.get()
-        if parent is None or parent.root.task.done() or not asyncio.iscoroutine(coroutine):
+        if parent is None or parent.root.is_done() or not asyncio.iscoroutine(coroutine):
             if self.earlier:
                 return self.earlier(loop, coroutine, **options)
             return asyncio.Task(coroutine, loop=loop, **options)
         child = parent.sprout(getattr(coroutine, "__qualname__", ""))
         options.pop("eager_start", None)  # a branch's place is settled before it begins
-        child.task = _Task(child.watch(coroutine), loop=loop, **options)
-        child.task.add_done_callback(parent.part_with)
-        parent.children[child.task] = child
-        return child.task
+        child.task = task = _Task(child.watch(coroutine), loop=loop, **options)
+        task.add_done_callback(parent.part_with)
+        parent.children[task] = child
+        return task
 
 
 @contextmanager

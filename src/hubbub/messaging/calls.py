@@ -9,6 +9,7 @@ from hashlib import blake2b
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
+from hubbub.core.agent import Agent
 from hubbub.core.schedule import Stage
 from hubbub.messaging.branches import Branch, Key, Timing
 from hubbub.messaging.copies import private_copy
@@ -63,7 +64,7 @@ class Call:
     def hold(self, copies: list[Mail]) -> None:
         self.sends.append((self.overlap.branch(self).next_key(), copies))
 
-    def widen(self, copies: list[Mail], newborns: dict[Any, None]) -> int:
+    def widen(self, copies: list[Mail], newborns: dict[Agent, None]) -> int:
         """Make one of its broadcasts reach all `newborns`, in order. Gives the copies added."""
         theirs = [each for each in copies if each._target in newborns]
         added = [copy.copy(copies[0]) for _ in range(len(newborns) - len(theirs))]
@@ -81,13 +82,12 @@ class Call:
 
 
 @dataclass(eq=False)
-class CallQueue:
-    """One agent's calls, of which only the first is under way."""
+class Strand:
+    """One agent's calls, which run one after the other."""
 
     calls: deque[Call] = field(default_factory=deque)
-    task: Any = None
     root: Branch = field(default_factory=Branch)
-    rank: int = 0  # among the lanes of the present round
+    rank: int = 0  # among the strands of the present round
     requests: int = 0  # that wait for an answer
     has_slot: bool = False
     queueing: asyncio.Lock = field(default_factory=asyncio.Lock)  # held to wait for a slot
@@ -96,7 +96,7 @@ class CallQueue:
 @dataclass(eq=False)
 class Request:
     question: Mail
-    lane: CallQueue
+    strand: Strand
     branch: Branch
     future: "asyncio.Future[Mail]"
     timeout: float | None

@@ -34,7 +34,7 @@ def private_copy(content: Any) -> Any:
     return content if callable(content) else copy.deepcopy(content, _shared_parts(content))
 
 
-def _shared_parts(content: Any) -> dict[int, Any]:
+def _shared_parts(content: object) -> dict[int, object]:
     """The agents, models, sets and spaces that `content` refers to. A copy refers to the same."""
     shared, seen, waiting = {}, set(), [content]
     while waiting:
@@ -62,6 +62,6 @@ def detached(value: Any, copies: dict[int, Any] | None = None) -> Any:
     return copies[id(value)]
 
 
-def _nests(value: Any) -> bool:
+def _nests(value: object) -> bool:
     items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
     return any(issubclass(kind, CONTAINERS) for kind in set(map(type, items)))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, ClassVar, dataclass_transform
 
 from hubbub.core.fields import Schema, schema_of
@@ -16,7 +17,7 @@ class Event:
 
     _declared: ClassVar[Schema]
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         cls._declared = Schema(cls, frozenset())
         dataclasses.dataclass(frozen=True)(cls)
@@ -24,11 +25,11 @@ class Event:
             cls.__init__ = _converting(cls.__init__, schema_of(cls))  # type: ignore[method-assign]
 
 
-def _converting(construct: Any, declared: Schema) -> Any:
+def _converting(construct: Callable[..., None], declared: Schema) -> Any:
     """A number gets its field's class, as it does in native memory."""
 
     @functools.wraps(construct)
-    def wrapped(event: Event, /, *values: Any, **fields: Any) -> None:
+    def wrapped(event: Event, /, *values: object, **fields: object) -> None:
         construct(event, *values, **fields)
         for name, plain in declared.plain_classes.items():
             if type(value := getattr(event, name, None)) not in plain:
@@ -88,6 +89,6 @@ class DataUpdateResponseEvent(Event):
     error: str = ""
 
 
-# The bus itself acts on these, and none of them is ever a dead letter for want of a handler.
+# The queue itself acts on these, and none of them is ever a dead letter for want of a handler.
 CONTROLS = frozenset({EndEvent, PauseEvent, ResumeEvent})
 DATA_REQUESTS = frozenset({DataEvent, DataUpdateEvent})

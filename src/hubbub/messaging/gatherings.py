@@ -4,15 +4,15 @@ import asyncio
 from typing import Any
 
 from hubbub.messaging.branches import BRANCH, Branch, Crowd, Timing, branching
-from hubbub.messaging.calls import CALL, Call, CallQueue
-from hubbub.messaging.message import Mail
+from hubbub.messaging.calls import CALL, Call, Strand
+from hubbub.messaging.message import Mail, Party
 from hubbub.messaging.ordering import Ordering
 from hubbub.messaging.overlap import Overlap
 from hubbub.messaging.queue import MailQueue
 
 
 class Gatherings(Overlap):
-    def finish(self, hook: Any) -> Any:
+    def finish(self, hook: object) -> object:
         following: Any = self._follow(hook)
         try:
             return self._engine.control.waiter.finish(following)
@@ -21,12 +21,12 @@ class Gatherings(Overlap):
                 hook.close()  # if it never began, Python would warn
             self.end_round()  # if Ctrl-C found the loop stuck
 
-    async def _follow(self, hook: Any) -> Any:
+    async def _follow(self, hook: Any) -> object:
         root, call = _Root(self), Call(self, None)
-        root.task, self.calls, self._lanes[None] = (
+        root.task, self.calls, self._strands[None] = (
             asyncio.current_task(),
             [call],
-            CallQueue(root=root),
+            Strand(root=root),
         )
         CALL.set(call)
         BRANCH.set(root)
@@ -50,7 +50,9 @@ class Gatherings(Overlap):
             self._queue.overlap = None
             super().end_round()
 
-    async def request(self, source: Any, to: Any, content: Any, timeout: float | None) -> Mail:
+    async def request(
+        self, source: Party, to: object, content: object, timeout: float | None
+    ) -> Mail:
         return await MailQueue.request(self._queue, source, to, content, timeout)
 
 

@@ -4,9 +4,10 @@ import dataclasses
 import reprlib
 from collections.abc import Callable
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Never, TypeVar
 
 from hubbub.core.agent import Agent
+from hubbub.core.annotations import subclasses
 from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import AccessError, InputError, suggest
 from hubbub.core.fields import schema_of
@@ -48,7 +49,7 @@ class Away(Absent):
     def __hash__(self) -> int:
         return hash(self.name)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> Never:
         who = self.__dict__.get("name")
         raise AccessError(f"{who} is in another container, so it has no {name} here. Send it mail.")
 
@@ -126,7 +127,7 @@ class Message(Generic[T]):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain data, fit for JSON. `kind` names an event's class; agents in it become ids."""
-        content: Any = self.content
+        content: object = self.content
         kind = type(content).__name__ if isinstance(content, Event) else None
         if kind:
             content = {name: getattr(content, name) for name in schema_of(content).fields}
@@ -134,7 +135,7 @@ class Message(Generic[T]):
         return plain(frozen({**data, "kind": kind, "content": content}))  # type: ignore[no-any-return]
 
     @classmethod
-    def from_dict(cls, data: dict[str, Any]) -> "Message[Any]":
+    def from_dict(cls, data: dict[str, Any]) -> "Mail":
         """The reverse of `to_dict`. Only `sender`, `receiver` and `content` are needed.
 
         Raises if one of them is missing, or if `kind` names no event that has been defined.
@@ -187,7 +188,7 @@ def stamp(message: Mail, group: int | None, due: float | None) -> Mail:
 _SHORT = reprlib.Repr()
 _SHORT.maxother = _SHORT.maxstring = 200
 
-_ENVELOPE: dict[str, tuple[Any, str]] = {
+_ENVELOPE: dict[str, tuple[type | tuple[type, ...], str]] = {
     "id": (int, "a whole number"),
     "time": ((int, float), "a number"),
     "sender": (str, "a name"),
@@ -197,12 +198,8 @@ _ENVELOPE: dict[str, tuple[Any, str]] = {
 }
 
 
-def _event(kind: Any, fields: Any) -> Event:
-    classes, waiting = {}, Event.__subclasses__()
-    while waiting:
-        cls = waiting.pop(0)
-        classes[cls.__name__] = cls  # of several with one name, the latest
-        waiting += cls.__subclasses__()
+def _event(kind: object, fields: object) -> Event:
+    classes = {cls.__name__: cls for cls in subclasses(Event)}  # of several alike, the latest
     if not isinstance(kind, str) or kind not in classes:
         raise InputError(f"No event {kind!r} has been defined. {suggest(str(kind), classes)}")
     cls, declared = classes[kind], schema_of(classes[kind]).fields

@@ -34,8 +34,6 @@ from hubbub.messaging.message import Mail
 if TYPE_CHECKING:
     from hubbub.core.agentset import AgentSet
 
-    pass
-
 # The rank of the caller's agent in the round, and its branch; None for a task whose call is over.
 Caller = Callable[[], tuple[int, Branch | None]]
 

@@ -1,8 +1,9 @@
 """Async calls under the "event" schedule: they overlap, yet their results do not depend on timing.
 
-Work goes in rounds. A round hands each agent its share of the messages that are due, in a *lane*
-of its own, and lasts until every lane has finished or waits for an answer from the queue. Only then
-is what they sent released, in the order of the calls and not of the clock. That starts the next.
+Work goes in rounds. A round hands each agent its share of the messages that are due, in a *strand*
+of its own, and lasts until every strand has finished or waits for an answer from the queue. Only
+then is what they sent released, in the order of the calls and not of the clock. That starts the
+next.
 """
 
 import asyncio
@@ -18,17 +19,15 @@ from hubbub.core.errors import InputError, NoAnswerError
 from hubbub.core.identity import is_removed
 from hubbub.core.loops import cancel
 from hubbub.core.schedule import Stage
-from hubbub.messaging.branches import BRANCH, Branch, Timing, branching
-from hubbub.messaging.calls import CALL, Call, CallQueue, Request
+from hubbub.messaging.branches import BRANCH, Branch, Task, Timing, branching
+from hubbub.messaging.calls import CALL, Call, Request, Strand
 from hubbub.messaging.events import DATA_REQUESTS, PauseEvent
-from hubbub.messaging.message import Mail
+from hubbub.messaging.message import Mail, Party
 from hubbub.messaging.ordering import Ordering
 from hubbub.messaging.perception import perceived
 
 if TYPE_CHECKING:
     from hubbub.messaging.python_schedule import PythonSchedule
-
-    pass
 
 
 PATIENCE = 10.0  # the seconds for which a request waits for the other branches of its gathering
@@ -39,12 +38,12 @@ class Overlap:
     def __init__(self, schedule: "PythonSchedule") -> None:
         self._schedule, self._queue, self._engine = schedule, schedule.queue, schedule.engine
         self.ordering: Ordering | None = None  # that of the present round
-        self._lanes: dict[Any, CallQueue] = {}
+        self._strands: dict[Agent | None, Strand] = {}
         self._requests: dict[int, Request] = {}
         self.calls: list[Call] = []
         self.first_id = 0
         self.is_in_round = False
-        self._running: set[CallQueue] = set()
+        self._running: set[Strand] = set()
         self._failures: list[tuple[int, BaseException]] = []
         self._changed = asyncio.Event()
         self._slots = asyncio.Semaphore(self._engine.model.max_concurrency)
@@ -55,7 +54,7 @@ class Overlap:
 
     def branch(self, call: Call) -> Branch:
         """The task of `call` that is sending, adding or logging."""
-        branch = BRANCH.get() or self._lanes[call.agent].root
+        branch = BRANCH.get() or self._strands[call.agent].root
         if branch.is_left_behind:
             branch.is_left_behind = False
             warnings.warn(
@@ -69,12 +68,12 @@ class Overlap:
     def _caller(self) -> tuple[int, Branch | None]:
         call = self.current()
         return (
-            (self._lanes[call.agent].rank, self.branch(call)) if call else (len(self.calls), None)
+            (self._strands[call.agent].rank, self.branch(call)) if call else (len(self.calls), None)
         )
 
     def boxes(self) -> list[list[Mail]]:
         """The messages that this holds."""
-        calls = [call for lane in self._lanes.values() for call in lane.calls]
+        calls = [call for strand in self._strands.values() for call in strand.calls]
         return [[each for call in calls for each in call.unread], *(c.sent for c in self.calls)]
 
     def deliver_before(self, limit: float) -> None:
@@ -120,14 +119,14 @@ class Overlap:
             with branching():
                 if calls:
                     await self._round(calls)
-                while limit is not None or self._lanes:
+                while limit is not None or self._strands:
                     if self._engine.control.needs_attention:
                         return False
                     if not (self._queue.batch or self._queue.outbox):
                         self._queue.router.consult(self._requests)
                     if self._has_batch(limit):
                         await self._round([])
-                    elif self._lanes:
+                    elif self._strands:
                         await self._round([], give_up=True)
                     else:
                         break
@@ -136,14 +135,14 @@ class Overlap:
             raise
         return True
 
-    def _actor(self) -> Any:
+    def _actor(self) -> Agent | None:
         call = self.current()
         return call.agent if call else None
 
     async def _round(self, fresh: list[Call], give_up: bool = False) -> None:
         queue = self._queue
         answers = self._sort_batch(fresh)
-        ongoing = [call for lane in self._lanes.values() for call in lane.calls]
+        ongoing = [call for strand in self._strands.values() for call in strand.calls]
         self.calls, self.first_id = [*ongoing, *fresh], queue.next_id
         for place, call in enumerate(self.calls):
             call.place, call.ids = place, 0
@@ -154,11 +153,11 @@ class Overlap:
         if give_up:
             self._give_up()
         for call in fresh:
-            lane = self._lanes.setdefault(call.agent, CallQueue())
-            lane.calls.append(call)
-            if lane.task is None:
-                self._running.add(lane)
-                lane.task = lane.root.task = asyncio.create_task(self._work(call.agent, lane))
+            strand = self._strands.setdefault(call.agent, Strand())
+            strand.calls.append(call)
+            if strand.root.task is None:
+                self._running.add(strand)
+                strand.root.task = asyncio.create_task(self._work(call.agent, strand))
         self._engine.ordering = self.ordering = self._begin_ordering(woken, fresh)
         timers, self.is_in_round = self._start_timers(), True
         try:
@@ -171,18 +170,20 @@ class Overlap:
             raise min(self._failures, key=lambda failure: failure[0])[1]
 
     def _begin_ordering(self, woken: list[Request], fresh: list[Call]) -> Ordering:
-        """Rank the lanes as they would run if no call had to wait for anything but mail."""
-        lanes = [each.lane for each in woken if each.branch.fork is None]
-        lanes += [self._lanes[call.agent] for call in fresh if not self._lanes[call.agent].requests]
-        lanes += reversed(dict.fromkeys(each.lane for each in reversed(woken)))
-        lanes = list(dict.fromkeys([*lanes, *self._lanes.values()]))
-        ordering = Ordering(self._schedule.store, self._caller, len(lanes))
-        for rank, lane in enumerate(lanes):
-            lane.rank, lane.root.crowd = rank, ordering.crowd
-            lane.root.enter_round()
+        """Rank the strands as they would run if no call had to wait for anything but mail."""
+        strands = [each.strand for each in woken if each.branch.fork is None]
+        strands += [
+            self._strands[call.agent] for call in fresh if not self._strands[call.agent].requests
+        ]
+        strands += reversed(dict.fromkeys(each.strand for each in reversed(woken)))
+        strands = list(dict.fromkeys([*strands, *self._strands.values()]))
+        ordering = Ordering(self._schedule.store, self._caller, len(strands))
+        for rank, strand in enumerate(strands):
+            strand.rank, strand.root.crowd = rank, ordering.crowd
+            strand.root.enter_round()
 
         def share_out() -> None:
-            ordering.share_out([e.rank for e in lanes if e in self._running or e.root.children])
+            ordering.share_out([e.rank for e in strands if e in self._running or e.root.children])
 
         asyncio.get_running_loop().call_soon(share_out)  # behind the first stretch of each
         return ordering
@@ -207,7 +208,7 @@ class Overlap:
     def _sort_batch(self, calls: list[Call]) -> list[tuple[int, Mail]]:
         """Turn what is due into calls. Data requests are answered here, while no call runs."""
         queue, answers = self._queue, {}
-        while queue.batch and (self._lanes or not calls or calls[0].message):
+        while queue.batch and (self._strands or not calls or calls[0].message):
             message = queue.batch.pop()
             if self._is_answer(message) and message.parent not in answers:
                 queue.count_handled()
@@ -285,36 +286,36 @@ class Overlap:
             return
 
     def _busy(self) -> list[Branch]:
-        roots = [lane.root for lane in self._lanes.values() if lane.root.children]
+        roots = [strand.root for strand in self._strands.values() if strand.root.children]
         return [branch for root in roots for branch in root.tree() if branch.is_busy()]
 
-    def _rest(self, lane: CallQueue) -> None:
-        self._running.discard(lane)
-        if lane.has_slot:
-            lane.has_slot = False
+    def _rest(self, strand: Strand) -> None:
+        self._running.discard(strand)
+        if strand.has_slot:
+            strand.has_slot = False
             self._slots.release()
         if not self._running or self._failures:
             self._changed.set()
 
-    async def _take_slot(self, lane: CallQueue) -> None:
-        async with lane.queueing:  # or a branch would wait for a second slot
-            if not lane.has_slot:
+    async def _take_slot(self, strand: Strand) -> None:
+        async with strand.queueing:  # or a branch would wait for a second slot
+            if not strand.has_slot:
                 await self._slots.acquire()
-                if lane in self._running:
-                    lane.has_slot = True
+                if strand in self._running:
+                    strand.has_slot = True
                 else:
                     self._slots.release()
 
-    async def _work(self, agent: Any, lane: CallQueue) -> None:
-        first = lane.calls[0]
+    async def _work(self, agent: Any, strand: Strand) -> None:
+        first = strand.calls[0]
         try:
-            await self._take_slot(lane)
-            BRANCH.set(lane.root)
+            await self._take_slot(strand)
+            BRANCH.set(strand.root)
             if self._engine.model.max_concurrency == 1:  # so nothing can overtake it
-                lane.root.after_waiting = Timing.PROMPT
-            await lane.root.watch(self._make_calls(lane))
+                strand.root.after_waiting = Timing.PROMPT
+            await strand.root.watch(self._make_calls(strand))
         except BaseException as error:  # even a cancellation, or the round would never end
-            call = lane.calls[0] if lane.calls else first
+            call = strand.calls[0] if strand.calls else first
             if call.message:
                 self._queue.blame(error, call.message)
             else:
@@ -327,18 +328,18 @@ class Overlap:
                 for task in self._tasks():
                     task.cancel()
         else:
-            self._lanes.pop(agent, None)
+            self._strands.pop(agent, None)
         finally:
-            self._rest(lane)
+            self._rest(strand)
 
-    async def _make_calls(self, lane: CallQueue) -> None:
-        while lane.calls:
-            CALL.set(call := lane.calls[0])
+    async def _make_calls(self, strand: Strand) -> None:
+        while strand.calls:
+            CALL.set(call := strand.calls[0])
             if call.stage:
                 await self._call_stage(call)
             while call.unread:
                 await self._handle(call)
-            lane.calls.popleft().is_over = True
+            strand.calls.popleft().is_over = True
 
     def _is_gone(self, agent: Agent) -> bool:
         return is_removed(agent) and not (self.ordering and self.ordering.spares(agent))
@@ -365,7 +366,9 @@ class Overlap:
             if defines(type(agent), hook) and not self._is_gone(agent):
                 await _awaited(getattr(agent, hook), *[perceived(agent)] if hook == "see" else ())
 
-    async def request(self, source: Any, to: Any, content: Any, timeout: float | None) -> Mail:
+    async def request(
+        self, source: Party, to: object, content: object, timeout: float | None
+    ) -> Mail:
         call, queue = self.current(), self._queue
         assert call is not None
         if timeout is not None and not (
@@ -378,35 +381,35 @@ class Overlap:
             )
         conversation = call.message.conversation if call.message else None
         id = queue.send(source, to, content, 0, conversation)
-        question, lane = call.sends[-1][1][0], self._lanes[call.agent]
+        question, strand = call.sends[-1][1][0], self._strands[call.agent]
         future: asyncio.Future[Mail] = asyncio.get_running_loop().create_future()
         branch = self.branch(call)
-        self._requests[id] = Request(question, lane, branch, future, timeout)
-        lane.requests += 1
+        self._requests[id] = Request(question, strand, branch, future, timeout)
+        strand.requests += 1
         branch.requests += 1
         branch.has_asked = True
-        self._rest(lane)
+        self._rest(strand)
         try:
             return await future
         finally:
             if id in self._requests:  # cancelled
                 self._wake(id)
-            if lane.task and not lane.task.cancelling():
-                await self._take_slot(lane)
+            if strand.root.task and not strand.root.task.cancelling():
+                await self._take_slot(strand)
                 # A timeout comes at any time, but an answer as a round begins.
                 if future.done() and not (future.cancelled() or future.exception()):
-                    branch.timing = lane.root.crowd.timing if branch.fork else Timing.PROMPT
+                    branch.timing = strand.root.crowd.timing if branch.fork else Timing.PROMPT
                 # Others of a gathering may still wait, and then so does the call.
-                if lane.requests:
-                    self._rest(lane)
+                if strand.requests:
+                    self._rest(strand)
             branch.requests -= 1
 
     def _wake(self, id: int) -> "asyncio.Future[Mail]":
         request = self._requests.pop(id)
-        lane, future = request.lane, request.future
-        lane.requests -= 1
-        if not lane.task.done():
-            self._running.add(lane)
+        strand, future = request.strand, request.future
+        strand.requests -= 1
+        if not strand.root.is_done():
+            self._running.add(strand)
         return future
 
     def _give_up(self) -> None:
@@ -430,20 +433,25 @@ class Overlap:
             )
         self._fail(question.id, problem)
 
-    def _abandon(self) -> list[Any]:
+    def _abandon(self) -> list[Task]:
         """After a failure: keep the mail that the calls had not begun, and give their tasks."""
         tasks = self._tasks()
         self._queue.batch += reversed(self.boxes()[0])
         for call in self.calls:
             call.is_over = True
             call.unread.clear()
-        self._lanes.clear()
+        self._strands.clear()
         return tasks
 
-    def _tasks(self) -> list[Any]:
-        return [each.task for lane in self._lanes.values() for each in lane.root.tree()]
+    def _tasks(self) -> list[Task]:
+        return [
+            each.task
+            for strand in self._strands.values()
+            for each in strand.root.tree()
+            if each.task
+        ]
 
 
-async def _awaited(function: Callable[..., Any], *arguments: Any) -> None:
+async def _awaited(function: Callable[..., object], *arguments: object) -> None:
     if inspect.isawaitable(result := function(*arguments)):
         await result

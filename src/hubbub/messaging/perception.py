@@ -1,9 +1,8 @@
 """What an agent sees of the others."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter
-from typing import Any
 
 from hubbub.core.agent import Agent, defines, in_several_spaces
 from hubbub.core.engine import engine_of
@@ -23,13 +22,13 @@ class View:
     def __init__(self, agent: Agent) -> None:
         _set_agent(self, agent)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         agent = object.__getattribute__(self, "_agent")
         if name in schema_of(agent).observables or name in ALWAYS_SHOWN:
             return private_copy(getattr(agent, name))
         raise hidden(type(agent), name)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         raise AccessError("What an agent sees is read-only. Send the other a message instead.")
 
     def __repr__(self) -> str:
@@ -41,7 +40,7 @@ viewed: Callable[[View], Agent] = attrgetter("_agent")
 _set_agent = vars(View)["_agent"].__set__
 
 
-def hidden(cls: Any, name: str) -> AccessError:
+def hidden(cls: type, name: str) -> AccessError:
     if name in schema_of(cls).fields:
         cure = f"Declare it as {name} = hb.observable(...)."
     else:
@@ -56,7 +55,7 @@ def nowhere(agent: Agent) -> RunError:
 def perceived(agent: Agent) -> list[View]:
     radius = agent.see_radius
     if radius is None:
-        others: Any = (other for other in agent.model.agents if other is not agent)
+        others: Iterable[Agent] = (other for other in agent.model.agents if other is not agent)
     else:
         spaces = engine_of(agent.model).spaces
         homes = [each for each in spaces if index_of(each).position(agent) is not None]

@@ -259,9 +259,8 @@ class PythonQueue(MailQueue):
         self.next_id, self.sent_otherwise = backlog.next_id, backlog.sent - backlog.next_id
         self.handled, self.cancelled = backlog.handled, backlog.cancelled
         self.outbox = [message for message, _ in backlog.outbox]
-        later: Any = enumerate(backlog.later)
-        self.later = sorted((message._due, place, message) for place, (message, _) in later)
-        self._delayed = len(self.later)
+        for message, _ in backlog.later:
+            self._delay(message, message._due or 0.0)
         for message, id in backlog.outbox + backlog.later:
             self.by_id.setdefault(id, []).append(message)
         for message in backlog.unread:

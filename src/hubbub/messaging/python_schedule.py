@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import nullcontext
 from operator import methodcaller
-from typing import Any, cast
+from typing import cast
 
 from hubbub.core.agent import TURN, Agent
 from hubbub.core.engine import Engine
@@ -52,9 +52,7 @@ class PythonSchedule(Schedule):
         queue, high = self.queue, min(high, self.first_newborn)
         order = cast(Agents, roster.between(low, high))
         if stage == TURN and queue.inboxes:
-            readers = [
-                each for each in queue.inboxes if low <= id_of(each) < high and not is_removed(each)
-            ]
+            readers = self.store.living_among(queue.inboxes, low, high)
             if among is not self.store.everyone:
                 readers = [each for each in readers if among.between(id_of(each), id_of(each) + 1)]
             order = sorted({*order, *readers} if order else readers, key=id_of)
@@ -90,7 +88,7 @@ class PythonSchedule(Schedule):
 
     def call_stage(self, order: Agents, stage: Stage) -> None:
         engine, is_step = self.engine, stage == "step"
-        call: Any = methodcaller(stage) if isinstance(stage, str) else stage
+        call = methodcaller(stage) if isinstance(stage, str) else stage
         try:
             for agent in order:
                 if not agent._removed:
@@ -227,7 +225,7 @@ class PythonSchedule(Schedule):
         self.queue.for_newborns = []
 
     def next_batch(self, limit: float) -> bool:
-        """Fill `_batch` with what is due next, moving the time on if nothing is due now."""
+        """Fill the queue's batch with what is due next, and move the time on if need be."""
         engine = self.engine
         if not self.queue.outbox and (due := self.queue.next_time()) > engine.clock.time:
             if due >= limit:
@@ -248,7 +246,7 @@ class PythonSchedule(Schedule):
             return True
         if target._removed:
             self.queue.give_up(message)
-        elif id_of(target) >= self.first_newborn:
+        elif target._id >= self.first_newborn:
             self.queue.for_newborns.append(message)
         elif target in self.queue.held and type(message.content) not in DATA_REQUESTS:
             self.queue.batch += reversed(self.queue.hold(message))

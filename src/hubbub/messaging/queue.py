@@ -115,8 +115,8 @@ class MailQueue(ABC):
         )
 
     async def ask_for_data(
-        self, source: Agent, to: object, timeout: float | None, key: object, *update: Any
-    ) -> tuple[bool, Any]:
+        self, source: Agent, to: object, timeout: float | None, key: object, *update: object
+    ) -> tuple[bool, object]:
         """Whether the key was found, and its value."""
         question = DataUpdateEvent(key, *update) if update else DataEvent(key)
         answer = (await self.request(source, to, question, timeout)).content

@@ -11,12 +11,12 @@ from typing import Any
 
 from hubbub.core.errors import InputError
 from hubbub.core.names import DEFAULT_NAME
-from hubbub.messaging.message import ENV, Absent, Message
+from hubbub.messaging.message import ENV, Absent, Mail, Party
 
 Row = dict[str, Any]
 
 
-def row_of(message: Message[Any], step: int) -> tuple[Any, ...]:
+def row_of(message: Mail, step: int) -> tuple[object, ...]:
     """The values of COLUMNS."""
     conversation = None if message.conversation is None else str(message.conversation)
     content = message.content if isinstance(message.content, str) else repr(message.content)
@@ -26,7 +26,7 @@ def row_of(message: Message[Any], step: int) -> tuple[Any, ...]:
     return *envelope, *who, message.action, content, conversation, *classes
 
 
-def _class_of(party: Any) -> str | None:
+def _class_of(party: Party) -> str | None:
     return None if party is None or isinstance(party, Absent) else type(party).__name__
 
 

@@ -44,7 +44,7 @@ class AutoStore(NativeStore):
         self.chosen.add(roster := super().fixed_roster(members))
         return roster
 
-    def open_stream(self, agent: Any) -> Stream:
+    def open_stream(self, agent: Agent) -> Stream:
         if (stream := self.lent.get(id(agent))) is None:
             stream = self.lent[id(agent)] = super().open_stream(agent)
         return stream
@@ -56,12 +56,11 @@ class AutoStore(NativeStore):
             self.engine.give_way(refusal)
         return self.new_index(space)
 
-    def _takes(self, cls: Any) -> bool:
+    def _takes(self, cls: type[Agent]) -> bool:
         """Meet a class, unless that takes the model to the Python engine."""
         if cls not in self.classes and isinstance(cls, type) and issubclass(cls, Agent):
-            model_class: Any = type(self.engine.model)
             try:
-                refuse_type_identity(plain_class(cls), _named_by(model_class))
+                refuse_type_identity(plain_class(cls), _named_by(self.engine.model.__class__))
                 self.register(cls)
             except CompileError as refusal:
                 self.engine.give_way(refusal)
@@ -75,8 +74,8 @@ class AutoStore(NativeStore):
         (super().add_many if self._takes(cls) else self.add_many)(cls, count, fields)
 
     def admit(self, agent: Agent, name: str | None) -> None:
-        cls: Any = type(agent)
-        for field in _native_fields(cls):
+        cls = type(agent)
+        for field in schema_of(cls).packed:
             if self.engine.gives_way_to(cls, field, getattr(agent, field.name)):
                 return self.admit(agent, name)
         try:
@@ -97,7 +96,7 @@ class AutoStore(NativeStore):
             self.engine.give_way(refusal)
         return self.admit_many(cls, count, given)
 
-    def write(self, members: Any, field: Field, is_column: bool, values: Any) -> None:
+    def write(self, members: Any, field: Field, is_column: bool, values: object) -> None:
         loose = values if is_column and isinstance(values, list) else [] if is_column else [values]
         for value in loose if field.type.parts else ():
             if not is_exactly(field.type, value, self.engine.model):
@@ -167,24 +166,19 @@ class AutoEngine(CompiledEngine):
         self.give_way(CompileError("A compiled model cannot be pickled."))
         return self.__reduce_ex__(2)
 
-    def gives_way_to(self, cls: type, field: Field, value: Any) -> bool:
+    def gives_way_to(self, cls: type, field: Field, value: object) -> bool:
         if is_exactly(field.type, value, self.model):
             return False
         self.give_way(field.misfit(value, cls))
         return True
 
-    def gives_way_to_vars(self, cls: Any) -> bool:
+    def gives_way_to_vars(self, cls: type[Agent]) -> bool:
         # A look at a model that has run changes no result.
         matters = RUNNING.get() is self or self.model.engine == "auto"
-        if matters and _native_fields(cls) and fallback.is_users(sys._getframe(2)):
+        if matters and schema_of(cls).packed and fallback.is_users(sys._getframe(2)):
             self.give_way(CompileError("`vars` of a compiled agent lacks its declared fields."))
             return True
         return False
-
-
-@lru_cache(maxsize=256)
-def _native_fields(cls: Any) -> list[Field]:
-    return [field for field in schema_of(cls).fields.values() if field.type.parts]
 
 
 @lru_cache(maxsize=64)

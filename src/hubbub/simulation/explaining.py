@@ -2,15 +2,15 @@
 
 import traceback
 from collections.abc import Callable
-from typing import Any
 
 from hubbub.compiled import native_engine
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import AccessError, CompileError, HubbubError, InputError, RunError
 from hubbub.simulation import fallback
 from hubbub.simulation.model import Model
+from hubbub.simulation.options import Options
 
-_COMPILED = {"engine": "compiled", "partitions": 1}
+_COMPILED: Options = {"engine": "compiled", "partitions": 1}
 
 
 class Explanation(str):
@@ -36,7 +36,7 @@ def explain(model: Model | type[Model]) -> str:
     return explanation(type(model), lambda: model if is_ready else _compiled_copy(model))[0]
 
 
-def _compiled(cls: Any) -> Any:
+def _compiled(cls: type[Model]) -> Model:
     return cls(**_COMPILED) if cls.__init__ is Model.__init__ else _compiled_copy(cls())
 
 
@@ -61,7 +61,7 @@ def explanation(cls: type, make: Callable[[], Model], steps: int = 0) -> tuple[E
     refusals: list[str] = []
     sections: list[str] = []
     try:
-        model: Any = make()
+        model = make()
         model._runner.set_up()
         refusals, sections = report(native_engine(model))
         if steps and not refusals:
@@ -73,9 +73,8 @@ def explanation(cls: type, make: Callable[[], Model], steps: int = 0) -> tuple[E
         refusals = [_with_place(error)]
     count = f"{len(refusals)} refusal{'s' * (len(refusals) > 1)}"
     verdict = f"does not compile, with {count}:" if refusals else "compiles."
-    return Explanation(
-        "\n\n".join([f"{cls.__name__} {verdict}", *refusals, *sections])
-    ), not refusals
+    text = "\n\n".join([f"{cls.__name__} {verdict}", *refusals, *sections])
+    return Explanation(text), not refusals
 
 
 def _with_place(error: Exception) -> str:

@@ -19,7 +19,7 @@ _PLACE = re.compile(r'File "(.+)", line (\d+)')
 _NO_REASON = re.compile(r'File "|\s|$|\d+ things in this model')
 _SENTENCE_END = re.compile(r"(?<=[^.]\.) (?=[A-Z])")
 _LISTENER: ContextVar[Callable[[str], object] | None] = ContextVar("listener", default=None)
-_SAID: dict[Any, Any] = {}  # so that a loop over many models warns once
+_SAID: dict[Any, int] = {}  # so that a loop over many models warns once
 
 
 class FallbackWarning(UserWarning):

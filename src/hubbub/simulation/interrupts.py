@@ -5,7 +5,6 @@ import signal
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
 
 GRACE_SECONDS = 0.5
 
@@ -30,7 +29,7 @@ class GracefulInterrupt:
         if self._in_charge:
             signal.signal(signal.SIGINT, self._handle)
 
-    def _handle(self, number: int, frame: Any) -> None:
+    def _handle(self, number: int, frame: object) -> None:
         if self._timer:
             if (now := time.monotonic()) < self._deaf_until:
                 return

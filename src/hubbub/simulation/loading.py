@@ -9,15 +9,20 @@ M = TypeVar("M", bound=Model)
 
 
 @overload
-def load(path: Address, /, *, allow_pickle: bool = True, **changes: Any) -> Any: ...
+def load(path: Address, /, *, allow_pickle: bool = True, **changes: object) -> Any: ...
 
 
 @overload
-def load(path: Address, cls: type[M], /, *, allow_pickle: bool = True, **changes: Any) -> M: ...
+def load(path: Address, cls: type[M], /, *, allow_pickle: bool = True, **changes: object) -> M: ...
 
 
 def load(
-    path: Address, cls: type[Model] | None = None, /, *, allow_pickle: bool = True, **changes: Any
+    path: Address,
+    cls: type[Model] | None = None,
+    /,
+    *,
+    allow_pickle: bool = True,
+    **changes: object,
 ) -> Any:
     """The model that `save` wrote, or that of a results folder's checkpoint, ready to run on.
 

@@ -3,7 +3,7 @@
 import ast
 import enum
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -52,7 +52,7 @@ def describe(model: "Model", fingerprint: str | None = None) -> Callable[[], dic
     )
 
 
-def literals(values: Any) -> dict[str, str | None]:
+def literals(values: Mapping[str, object]) -> dict[str, str | None]:
     """The parameters that JSON would change, such as a dict with ints for keys.
 
     Each is given as Python, or as None if it is no literal.
@@ -67,15 +67,15 @@ def literals(values: Any) -> dict[str, str | None]:
     return found
 
 
-def _is_changed(value: Any) -> bool:
+def _is_changed(value: object) -> bool:
     return type(stored := plain(value)) is not type(value) or stored != value
 
 
-def parameters(model: "Model") -> dict[str, Any]:
+def parameters(model: "Model") -> dict[str, object]:
     return {name: noted(getattr(model, name)) for name in schema_of(model).params}
 
 
-def noted(value: Any) -> Any:
+def noted(value: object) -> object:
     """A table or a graph is named, not copied."""
     if isinstance(value, (list, tuple, dict, set)):
         return frozen(value)
@@ -99,7 +99,7 @@ def _source(cls: type) -> dict[str, str] | None:
     return None
 
 
-def versions(engine: Any) -> dict[str, str]:
+def versions(engine: object) -> dict[str, str]:
     import platform
     from importlib.metadata import version
 

@@ -19,17 +19,19 @@ from hubbub.data.storage import Address
 from hubbub.messaging.bus import EventBus
 from hubbub.messaging.copies import detached
 from hubbub.messaging.events import Event
-from hubbub.messaging.message import ALL, Message
+from hubbub.messaging.message import ALL, Mail, Message
 from hubbub.messaging.queue import queue_of
 from hubbub.simulation import manifest
 from hubbub.simulation.options import (
     ENGINES,
+    MAX_THREADS,
     OPTIONS,
     SCHEDULES,
     Assemble,
+    Options,
     assembler,
+    checked_count,
     checked_partitions,
-    checked_threads,
     may_compile,
     one_of,
 )
@@ -71,7 +73,7 @@ class _FromRouter:
     def __set_name__(self, owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, model: Any, owner: type) -> Any:
+    def __get__(self, model: "Model | None", owner: type) -> Any:
         return self if model is None else getattr(queue_of(model._engine).router, self._name)
 
 
@@ -118,7 +120,7 @@ class Model:
     _declared: ClassVar[Schema]
     _guarded: ClassVar[frozenset[str]] = _UNSETTABLE  # the names whose assignment is checked
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         cls._declared = Schema(cls, RESERVED, settings=OPTIONS)
         cls._guarded = _UNSETTABLE.union(schema_of(cls).params, schema_of(cls).metrics)
@@ -156,7 +158,8 @@ class Model:
         seed = checked_seed(cls.seed if seed is None else seed)
         schedule = one_of("schedule", schedule or cls.schedule, SCHEDULES)
         engine = one_of("engine", engine or cls.engine, ENGINES)
-        threads = checked_threads(cls.threads if threads is None else threads, schedule)
+        threads = cls.threads if threads is None else threads
+        threads = checked_count("threads", threads, MAX_THREADS, schedule)
         partitions = cls.partitions if partitions is None else partitions
         partitions = checked_partitions(partitions, engine, schedule)
         if partitions == 1 and any(value is not None for value in for_partitions.values()):
@@ -248,7 +251,7 @@ class Model:
         self._engine.store.add(agent, name)
         return agent
 
-    def add_many(self, cls: type[A], n: int, /, **fields: Any) -> AgentSet[A]:
+    def add_many(self, cls: type[A], n: int, /, **fields: object) -> AgentSet[A]:
         """Add `n` agents. For each field, a list or array is a column, anything else one value.
 
         The same goes for the parameters of the class's own `__init__`. If a name is unknown, or
@@ -262,13 +265,13 @@ class Model:
     def add_from(
         self,
         cls: type[A],
-        table: Any,
+        table: object,
         /,
         *,
         ignore: bool | str | Iterable[str] = False,
         sheet: str | None = None,
         decimal: str | None = None,
-        **fields: Any,
+        **fields: object,
     ) -> AgentSet[A]:
         """Add an agent for each row of a data frame, or of a CSV, TSV, Parquet or xlsx file.
 
@@ -304,21 +307,23 @@ class Model:
         engine = self._engine
         engine.schedule.log(event, engine.caller())
 
-    def send(self, to: Any, content: Any, delay: float = 0, conversation: Any = None) -> int:
+    def send(
+        self, to: object, content: object, delay: float = 0, conversation: object = None
+    ) -> int:
         """Send as `Agent.send` does, from `hb.ENV`. Safe from another thread or task."""
         return self._runner.queue.send_for_model(to, content, delay, conversation)
 
-    def broadcast(self, content: Any, delay: float = 0, conversation: Any = None) -> int:
+    def broadcast(self, content: object, delay: float = 0, conversation: object = None) -> int:
         """Send to every agent."""
         return self._runner.queue.send_for_model(ALL, content, delay, conversation)
 
-    def reply(self, message: Message[Any], content: Any, delay: float = 0) -> int:
+    def reply(self, message: Mail, content: object, delay: float = 0) -> int:
         """Answer a message that the model got."""
         if not isinstance(message, Message):
             raise InputError(f"reply takes the message to answer first, not {message!r}.")
         return self._runner.queue.reply(None, message, content, delay)
 
-    def subscribe(self, target: Any, field: str, callback: Callback) -> Callable[[], None]:
+    def subscribe(self, target: object, field: str, callback: Callback) -> Callable[[], None]:
         """After each step in which an observable field changed, call `callback(source, old, new)`.
 
         The target is this model, an agent or a class of agents. Returns a function that cancels.
@@ -382,7 +387,9 @@ class Model:
             raise
         return Model.results_so_far(self)
 
-    def _claim(self, steps: int | None, until: Until, pace: float, out: Any, *how: bool) -> None:
+    def _claim(
+        self, steps: int | None, until: Until, pace: float, out: Address | None, *how: bool
+    ) -> None:
         if not hasattr(self, "_runner"):
             raise DefinitionError(
                 f"{type(self).__name__}.__init__ must call super().__init__(**options). "
@@ -432,7 +439,7 @@ class Model:
         save(self, path)
 
     def plot(
-        self, *, space: Any = None, color_by: str | None = None, ax: "Axes | None" = None
+        self, *, space: object = None, color_by: str | None = None, ax: "Axes | None" = None
     ) -> "Figure":
         """Draw a space as it is now, by default the first. Raises before setup, or with none.
 
@@ -449,7 +456,7 @@ class Model:
         *,
         every: int | None = None,
         fps: float = 10,
-        space: Any = None,
+        space: object = None,
         color_by: str | None = None,
     ) -> "Animation":
         """Run `steps`, by default `default_steps`, and write `plot` of every nth one as a GIF.
@@ -468,7 +475,7 @@ class Model:
 
         return of_model(self)
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+    def __deepcopy__(self, memo: dict[int, object]) -> Self:
         from hubbub.simulation.saving import duplicate
 
         self._engine.control.refuse_onlooker("copy the model")
@@ -481,7 +488,7 @@ class Model:
         """Hook: one step. By default every agent gets a turn."""
         self._agents.activate()
 
-    def receive(self, message: Message[Any]) -> Any:
+    def receive(self, message: Mail) -> Any:
         """Hook: gets each message to `hb.ENV` that no `hb.on` handler of the model takes."""
 
     def step_finished(self) -> Any:
@@ -494,7 +501,7 @@ class Model:
 Model._declared = Schema(Model, RESERVED)
 
 
-def blank_model(cls: type[M], options: dict[str, Any], assemble: Assemble | None = None) -> M:
+def blank_model(cls: type[M], options: Options, assemble: Assemble | None = None) -> M:
     """A model whose own constructor has not run. `assemble` makes its engine."""
     model = cls.__new__(cls)
     _set_attribute(model, _ASSEMBLE, assemble)

@@ -24,9 +24,9 @@ from hubbub.core.columns import Column
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import RunError
 from hubbub.core.fields import REQUIRED, Field, schema_of
-from hubbub.core.identity import enrol, given_name, id_of, is_removed, set_id, set_name, set_stream
-from hubbub.core.protocols import index_of, kept_names
-from hubbub.core.python_store import PythonStore, collecting_seldom
+from hubbub.core.identity import enrol, given_name, id_of, is_removed, set_stream
+from hubbub.core.protocols import SpaceLike, index_of, kept_names
+from hubbub.core.python_store import Agents, PythonStore, collecting_seldom
 from hubbub.core.random import Stream, owner_of, set_state, state_of
 from hubbub.core.roster import ListRoster
 from hubbub.core.stand_ins import plain_class, stand_in, stood_for
@@ -40,8 +40,8 @@ from hubbub.space.discrete import Discrete
 from hubbub.space.interface import edges_of, set_index
 from hubbub.space.network import Network
 
-Agents = list[Agent]
-ByIds = Callable[[Any], Agents]
+Row = dict[str, object]
+ByIds = Callable[[Refs], Agents]
 
 
 def is_delivering(engine: CompiledEngine) -> bool:
@@ -105,7 +105,9 @@ def _replace(old: object, new: object) -> None:
 # Agents.
 
 
-def _plain_agents(engine: CompiledEngine, members: Refs, states: Any, streams: list[Any]) -> Agents:
+def _plain_agents(
+    engine: CompiledEngine, members: Refs, states: NDArray[np.uint64], streams: list[Stream]
+) -> Agents:
     """The living, as the Python engine keeps them. Removed ones that have an object follow suit."""
     engine.attributes.release(list(engine.attributes.types))
     rows = {cls: _rows(engine, cls, own) for cls, own in engine.store.by_class(members).items()}
@@ -127,30 +129,30 @@ def _plain_agents(engine: CompiledEngine, members: Refs, states: Any, streams: l
     return agents
 
 
-def _rows(engine: CompiledEngine, cls: Any, members: Refs) -> Iterator[dict[str, Any]]:
-    fields = [field for field in schema_of(cls).fields.values() if field.type.parts]
+def _rows(engine: CompiledEngine, cls: type, members: Refs) -> Iterator[Row]:
+    fields = schema_of(cls).packed
     names, columns = [it.name for it in fields], [_column(engine, members, it) for it in fields]
     rows = zip(*columns, strict=True) if fields else repeat(())
     return (dict(zip(names, row, strict=True)) for row in rows)
 
 
-def _column(engine: CompiledEngine, members: Refs, field: Field) -> list[Any]:
+def _column(engine: CompiledEngine, members: Refs, field: Field) -> list[object]:
     if any(isinstance(leaf, Ref) for leaf in leaves(field.type)):  # this makes their objects
         return [engine.fields.get(slot, field) for slot in (members & SLOT_MASK).tolist()]
     engine.store.read(members, field, column := Column(field.type))
     return list(column.parts()[0].tolist()) if type(field.type) is Number else column.values()
 
 
-def _removed(engine: CompiledEngine) -> list[tuple[Any, dict[str, Any] | None, int]]:
+def _removed(engine: CompiledEngine) -> list[tuple[Agent, Row | None, int]]:
     """Each with its fields and its stream's state, or with None if its row has been reused."""
-    found: dict[int, tuple[Any, dict[str, Any] | None, int]] = {}
+    found: dict[int, tuple[Agent, Row | None, int]] = {}
     while True:  # a field can lead to a further one
         known = {**engine.store.removed_proxies, **engine.store.proxies}.items()
         new = {r: it for r, it in known if r < NEWBORN_REF and r not in found and is_removed(it)}
         if not new:
             return list(found.values())
         for ref, agent in new.items():
-            fields = [field for field in schema_of(agent).fields.values() if field.type.parts]
+            fields = schema_of(agent).packed
             try:
                 row = {it.name: engine.fields.get(proxies.slot_of(agent), it) for it in fields}
                 found[ref] = agent, row, state_of(proxies.NativeStream(agent))
@@ -158,26 +160,23 @@ def _removed(engine: CompiledEngine) -> list[tuple[Any, dict[str, Any] | None, i
                 found[ref] = agent, None, 1
 
 
-def _new_agent(engine: CompiledEngine, cls: Any, ref: int) -> Any:
+def _new_agent(engine: CompiledEngine, cls: type[Agent], ref: int) -> Agent:
     agent, id = object.__new__(cls), ref >> SLOT_BITS
-    set_attribute(agent, "model", engine.model)
-    set_id(agent, id)
-    if (name := engine.names.given.get(id)) is not None:
-        set_name(agent, name)
+    enrol(agent, engine.model, id, engine.names.given.get(id))
     for field in schema_of(cls).fields.values():
         if not field.type.parts and field.default is not REQUIRED:
             set_attribute(agent, field.name, field.initial(cls))
     return agent
 
 
-def _fill(agent: Any, fields: dict[str, Any], stream: Stream, is_removed: bool) -> None:
+def _fill(agent: Agent, fields: Row, stream: Stream, is_removed: bool) -> None:
     for name, value in fields.items():
         set_attribute(agent, name, value)
     enrol(agent, agent.model, id_of(agent), given_name(agent), is_removed)
     set_stream(agent, stream)
 
 
-def _stream(lent: Any, state: int) -> Stream:
+def _stream(lent: Stream | None, state: int) -> Stream:
     if lent is not None:
         vars(lent).clear()
         lent.__class__ = _KeptStream
@@ -198,7 +197,7 @@ class _Emptied:
     def __init_subclass__(cls) -> None:
         """Keeps the hooks of the user's class from running a second time."""
 
-    def __getattribute__(self, name: str) -> Any:
+    def __getattribute__(self, name: str) -> object:
         cls = plain_class(type(self))
         is_own = name in schema_of(cls).fields or name in assigned_by(cls)
         if is_own and name not in proxies.dict_of(self) and not hasattr(Agent, name):
@@ -212,7 +211,7 @@ class _Emptied:
 # Spaces and mail. A mover reads now, and returns what writes once the agents have moved.
 
 
-def _space_mover(space: Any, members: Refs, ids: Refs) -> Callable[[ByIds], None]:
+def _space_mover(space: SpaceLike, members: Refs, ids: Refs) -> Callable[[ByIds], None]:
     old, has_cells = index_of(space), isinstance(space, Discrete)
     residents = ids[old.holds(members)]
     places = old.cells_of(members) if has_cells else old.positions(members)

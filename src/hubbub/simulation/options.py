@@ -26,44 +26,36 @@ ENGINES = ("python", "compiled", "auto")
 MAX_THREADS = 1024
 MAX_PARTITIONS = 512
 
+Options = dict[str, Any]  # and parameters, by name, as the constructor of a model takes them
 Assemble = Callable[[ModelLike, Settings], Engine]
 
 
-def one_of(option: str, value: Any, known: tuple[str, ...]) -> str:
+def one_of(option: str, value: object, known: tuple[str, ...]) -> str:
     if value not in known:
         raise InputError(f"There is no {option} {value!r}. {suggest(str(value), known)}")
     return str(value)
 
 
-def checked_threads(threads: Any, schedule: str) -> int:
-    if not (hasattr(threads, "__index__") and 1 <= threads <= MAX_THREADS):
+def checked_count(option: str, count: Any, most: int, schedule: str) -> int:
+    """The number of threads or of partitions."""
+    if not (hasattr(count, "__index__") and 1 <= count <= most):
+        raise InputError(f"{option} must be a whole number from 1 to {most}, not {count!r}.")
+    if count > 1 and schedule != "simultaneous":
         raise InputError(
-            f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}."
-        )
-    if threads > 1 and schedule != "simultaneous":
-        raise InputError(
-            f'threads={threads} needs schedule="simultaneous". Under {schedule!r} each turn '
+            f'{option}={count} needs schedule="simultaneous". Under {schedule!r} each turn '
             "sees the one before, so they cannot run at once."
         )
-    return int(threads)
+    return int(count)
 
 
-def checked_partitions(partitions: Any, engine: str, schedule: str) -> int:
-    if not (hasattr(partitions, "__index__") and 1 <= partitions <= MAX_PARTITIONS):
-        raise InputError(
-            f"partitions must be a whole number from 1 to {MAX_PARTITIONS}, not {partitions!r}."
-        )
-    if partitions > 1 and schedule != "simultaneous":
-        raise InputError(
-            f'partitions={partitions} needs schedule="simultaneous". Under {schedule!r} each turn '
-            "sees the one before, so they cannot run at once."
-        )
+def checked_partitions(partitions: object, engine: str, schedule: str) -> int:
+    partitions = checked_count("partitions", partitions, MAX_PARTITIONS, schedule)
     if partitions > 1 and engine == "compiled":
         raise InputError(
             f"The compiled engine cannot be split into partitions. Use threads={partitions} "
             'instead, or engine="python".'
         )
-    return int(partitions)
+    return partitions
 
 
 def may_compile(model: type, partitions: int) -> bool:

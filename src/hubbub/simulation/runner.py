@@ -32,7 +32,7 @@ Until = Callable[[Any], object] | None
 Watcher = tuple[int, Callable[[], object]]
 
 
-def check_run(steps: Any, until: Any, pace: Any) -> None:
+def check_run(steps: Any, until: object, pace: object) -> None:
     if steps is not None and not (hasattr(steps, "__index__") and steps >= 0):
         raise InputError(f"steps must be a whole number from 0 up, or None, not {steps!r}.")
     if until is not None and not callable(until):
@@ -49,7 +49,7 @@ class Runner:
         self.queue, self.event_bus = queue_of(engine), EventBus(engine)
         self.archive = Archive(collector, engine.names.given)
         self._base, self.has_own_seed = base, has_own_seed
-        self.first_parameters: dict[str, Any] | None = None  # a run may go on to change them
+        self.first_parameters: dict[str, object] | None = None  # a run may go on to change them
         self.branches: tuple[dict[str, Any], ...] = ()  # what was changed on loading a checkpoint
         self.setup_began = self.setup_ended = self.started = False
         self.subscriptions: list[Subscription] = []
@@ -59,7 +59,7 @@ class Runner:
         self.outside = Outside()
         self.before_steps: Callable[[], object] | None = None  # called as each run is ready to step
 
-    def _finish(self, result: Any) -> None:
+    def _finish(self, result: object) -> None:
         if result is not None:
             self._engine.schedule.finish_hook(result)
 
@@ -161,16 +161,14 @@ class Runner:
         engine, collector, model, queue = self._engine, self.collector, self._model, self.queue
         own_step, follows_up = self.overrides("step"), self.overrides("step_finished")
         unwatched = not (follows_up or until or pace)
-        archive = self.archive
+        archive, clock, store = self.archive, engine.clock, engine.store
 
         def is_over() -> bool:
-            if engine.clock.steps == last:
+            if clock.steps == last:
                 return True
             if engine.control.needs_attention:
                 engine.control.attend()
-            if engine.clock.stopping or (
-                0 < engine.store.next_id == engine.store.deaths and self.ends_when_empty
-            ):
+            if clock.stopping or (0 < store.next_id == store.deaths and self.ends_when_empty):
                 return True
             if last is None and not own_step and self.is_quiet():
                 return True
@@ -188,8 +186,8 @@ class Runner:
                 if not (unwatched and not self.subscriptions and self._advance(last, own_step)):
                     self._step()
             except BaseException:
-                self.unfinished_steps.append(engine.clock.steps)
-                engine.clock.time = float(engine.clock.steps)
+                self.unfinished_steps.append(clock.steps)
+                clock.time = float(clock.steps)
                 raise
             collector.after_step()
             self.is_between_steps = True
@@ -204,7 +202,7 @@ class Runner:
             if archive.folder and archive.is_due():
                 self.write_out()
             for every, watch in self.watchers:
-                if not (every and engine.clock.steps % every):
+                if not (every and clock.steps % every):
                     watch()
             if pace:
                 engine.control.rest(began + pace)

@@ -5,6 +5,7 @@ import os
 import zipfile
 import zlib
 from collections import Counter
+from collections.abc import Mapping
 from contextlib import nullcontext
 from functools import partial
 from typing import IO, Any, TypeVar, cast
@@ -25,7 +26,7 @@ from hubbub.data.result_files import CHECKPOINT
 from hubbub.data.storage import Address, Folder, file_at, folder_at, reason
 from hubbub.simulation import fallback, manifest
 from hubbub.simulation.model import MODELS_OWN, Model, blank_model, unknown_parameter
-from hubbub.simulation.options import OPTIONS, Assemble
+from hubbub.simulation.options import OPTIONS, Assemble, Options
 from hubbub.simulation.signals import Subscription
 
 M = TypeVar("M", bound=Model)
@@ -55,7 +56,7 @@ def save(model: Model, path: Address) -> None:
     _write_to(folder, name, model, None, {})
 
 
-def save_with_results(model: Model, notes: dict[str, Any]) -> None:
+def save_with_results(model: Model, notes: Mapping[str, object]) -> None:
     """Write a checkpoint into the model's folder of results, whose tables it shares."""
     folder = model._runner.archive.folder
     assert folder
@@ -66,7 +67,9 @@ def _members(file: IO[bytes]) -> list[str]:
     return zipfile.ZipFile(file).namelist() if zipfile.is_zipfile(file) else []
 
 
-def _write_to(folder: Folder, name: str, model: Model, beside: Folder | None, notes: Any) -> None:
+def _write_to(
+    folder: Folder, name: str, model: Model, beside: Folder | None, notes: Mapping[str, object]
+) -> None:
     def write_and_check(file: IO[bytes]) -> None:
         _check_loadable(write(model, file, beside, notes), file, beside)
 
@@ -107,7 +110,10 @@ def _pickled(encode: Encoder) -> list[str]:
 
 
 def write(
-    model: Model, file: IO[bytes], beside: Folder | None = None, notes: Any = None
+    model: Model,
+    file: IO[bytes],
+    beside: Folder | None = None,
+    notes: Mapping[str, object] | None = None,
 ) -> Encoder:
     if not model._runner.is_between_steps:
         raise RunError(
@@ -140,7 +146,7 @@ def write(
     return encode
 
 
-def duplicate(model: M, changes: dict[str, Any], memo: dict[int, Any] | None = None) -> M:
+def duplicate(model: M, changes: Options, memo: dict[int, object] | None = None) -> M:
     """A copy, as if saved and loaded. `memo` is that of `copy.deepcopy`."""
     buffer = io.BytesIO()
     encode = write(model, buffer)
@@ -160,7 +166,7 @@ def duplicate(model: M, changes: dict[str, Any], memo: dict[int, Any] | None = N
 
 
 def load_with_notes(
-    path: Address, cls: type[Model] | None, allow_pickle: bool, changes: dict[str, Any]
+    path: Address, cls: type[Model] | None, allow_pickle: bool, changes: Options
 ) -> tuple[Model, dict[str, Any]]:
     folder, name = file_at(path)
     try:
@@ -193,7 +199,7 @@ def read(
     reader: Reader,
     cls: type[Model] | None,
     allow_pickle: bool,
-    changes: dict[str, Any],
+    changes: Options,
     beside: Folder | None = None,
 ) -> Model:
     try:
@@ -219,7 +225,7 @@ def read(
         raise InputError(f"{reader.title} is damaged ({error!r}). Use another copy.") from error
 
 
-def _model_class(reader: Reader, cls: Any) -> type[Model]:
+def _model_class(reader: Reader, cls: type | None) -> type[Model]:
     module, name, *mark = reader.header["model"]
     if cls is None and (cls := names.find_class(module, name, *mark)) is None:
         alike = {each for each in names.subclasses(Model) if each.__qualname__ == name}
@@ -234,9 +240,9 @@ def _model_class(reader: Reader, cls: Any) -> type[Model]:
 def rebuild(
     reader: Reader,
     cls: type[Model],
-    changes: dict[str, Any],
+    changes: Options,
     beside: Folder | None,
-    named: list[Any] | None = None,
+    named: list[object] | None = None,
     assemble: Assemble | None = None,
 ) -> Decoder:
     saved, state = {"partitions": 1} | reader.header["options"], reader.json(STATE)
@@ -265,7 +271,12 @@ def rebuild(
 
 
 def _fill(
-    model: Model, reader: Reader, named: Any, state: Any, beside: Folder | None, is_reseeded: bool
+    model: Model,
+    reader: Reader,
+    named: list[object],
+    state: Any,
+    beside: Folder | None,
+    is_reseeded: bool,
 ) -> Decoder:
     engine: Any = engine_of(model)
     decode = Decoder(engine, reader, named, state["nodes"])
@@ -279,7 +290,7 @@ def _fill(
     return decode
 
 
-def _check_changes(cls: type[Model], saved: dict[str, Any], changes: dict[str, Any]) -> None:
+def _check_changes(cls: type[Model], saved: Options, changes: Options) -> None:
     for name in changes.keys() - OPTIONS - schema_of(cls).params.keys():
         raise unknown_parameter(cls, name)
     if "record" in changes and list(changes["record"]) != saved["record"]:
@@ -291,7 +302,7 @@ def _check_changes(cls: type[Model], saved: dict[str, Any], changes: dict[str, A
         )
 
 
-def _branch(model: Model, saved: dict[str, Any], changes: dict[str, Any]) -> None:
+def _branch(model: Model, saved: Options, changes: Options) -> None:
     """Set the parameters, and note for the manifest what bears on the results."""
     before = saved | manifest.parameters(model)
     for name in changes.keys() - OPTIONS:
@@ -302,7 +313,7 @@ def _branch(model: Model, saved: dict[str, Any], changes: dict[str, Any]) -> Non
     if (
         changed and model._runner.first_parameters is not None
     ):  # before any run, they are just the start
-        branch: dict[str, Any] = {"step": model.steps, "changes": changed}
+        branch: dict[str, object] = {"step": model.steps, "changes": changed}
         if literals := manifest.literals({name: after[name] for name in changed}):
             branch["literals"] = literals
         model._runner.branches += (branch,)

@@ -39,12 +39,9 @@ class Subscription:
             )
         declared, title = schema_of(target), schema_of(target).cls.__name__
         if name not in declared.observables:
-            is_field = name in declared.fields
-            cure = (
-                "Declare it with hb.observable."
-                if is_field
-                else suggest(str(name), declared.observables)
-            )
+            cure = suggest(str(name), declared.observables)
+            if name in declared.fields:
+                cure = "Declare it with hb.observable."
             raise InputError(f"{title} has no observable field {name!r}. {cure}")
         if not callable(callback):
             raise InputError(
@@ -57,7 +54,7 @@ class Subscription:
         self.seen = seen or self._read()  # what the next report compares with
 
     @property
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, object]:
         return {"target": self._target, "name": self._field.name, "callback": self._callback}
 
     def cancel(self) -> None:
@@ -77,9 +74,8 @@ class Subscription:
         is_uniform = all(schema_of(cls).fields[name].type == self._field.type for cls in family)
         values = engine.store.array(members, self._field) if is_uniform else None
         if values is None or values.ndim > 1:
-            return engine.store.ids(members), [
-                private_copy(getattr(a, name)) for a in engine.store.objects(members)
-            ]
+            agents = engine.store.objects(members)
+            return engine.store.ids(members), [private_copy(getattr(it, name)) for it in agents]
         return engine.store.ids(members), values
 
     def look(self) -> None:
@@ -100,5 +96,5 @@ class Subscription:
                 self._engine.control.waiter.finish(self._callback(source, old, private_copy(new)))
 
 
-def _item(values: Any, place: int) -> Any:
+def _item(values: Any, place: int) -> object:
     return values.item(place) if isinstance(values, np.ndarray) else values[place]
