@@ -1,10 +1,12 @@
 """Fails if a package uses another's private attribute, unless boundaries.toml gives the reason.
 
 A name belongs to the packages whose classes define it. If a class that users see defines it, only
-the packages of such classes count, so that a coincidence elsewhere excuses nothing.
+the packages of such classes count, so that a coincidence elsewhere excuses nothing. This also fails
+if the source says `Any` too often.
 """
 
 import ast
+import re
 import sys
 import tomllib
 from collections import Counter, defaultdict
@@ -50,11 +52,11 @@ def ancestors(cls: ast.ClassDef, classes: dict[str, list[Class]]) -> Iterator[Cl
                 yield from (found, *ancestors(found[1], classes))
 
 
-def trespasses() -> Iterator[tuple[str, int, str]]:
+def trespasses(source: Path) -> Iterator[tuple[str, int, str]]:
     """The file, line and name of each use."""
     trees = {
-        path.relative_to(SOURCE).as_posix(): ast.parse(path.read_text("utf-8"))
-        for path in sorted(SOURCE.rglob("*.py"))
+        path.relative_to(source).as_posix(): ast.parse(path.read_text("utf-8"))
+        for path in sorted(source.rglob("*.py"))
     }
     classes: dict[str, list[Class]] = defaultdict(list)
     for file, tree in trees.items():
@@ -97,7 +99,7 @@ def trespasses() -> Iterator[tuple[str, int, str]]:
 
 
 def main() -> int:
-    found = sorted(set(trespasses()))
+    found = sorted(set(trespasses(SOURCE)))
     counts = Counter((file, name) for file, _, name in found)
     allowed = Counter[tuple[str, str]]()
     for each in RULES["allowed"]:
@@ -109,7 +111,9 @@ def main() -> int:
     for file, name in allowed - counts:
         print(f"{file} uses {name} less than boundaries.toml says. Lower the count.")
     print(f"{len(found)} uses of other packages' private attributes, of {RULES['most']} at most.")
-    return int(counts != allowed or len(found) > RULES["most"])
+    untyped = sum(len(re.findall(r"\bAny\b", it.read_text("utf-8"))) for it in SOURCE.rglob("*.py"))
+    print(f"{untyped} times Any, of {RULES['most_any']} at most.")
+    return int(counts != allowed or len(found) > RULES["most"] or untyped > RULES["most_any"])
 
 
 if __name__ == "__main__":

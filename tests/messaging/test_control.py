@@ -33,7 +33,7 @@ class Gate(threading.Event):
     def __init__(self, model):
         super().__init__()
         self.reached = threading.Event()
-        model._engine.control._woken = self
+        model._engine.control._wakeup = self
 
     def wait(self, timeout=None):
         self.reached.set()

@@ -27,14 +27,14 @@ class RunControl:
         self.waits_in_pause = True  # in a container the driver does, between steps
         self.needs_attention = False  # whether the run should call `attend`
         self._is_held = False  # whether the run has come to rest in a pause
-        self._woken = threading.Event()
+        self._wakeup = threading.Event()
 
     def __getstate__(self) -> dict[str, object]:
         """Locks cannot be copied, so a copy of the model gets its own."""
-        return vars(self) | {"lock": None, "_woken": None}
+        return vars(self) | {"lock": None, "_wakeup": None}
 
     def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state, lock=threading.RLock(), _woken=threading.Event())
+        vars(self).update(state, lock=threading.RLock(), _wakeup=threading.Event())
 
     def claim(self) -> None:
         with self.lock:
@@ -65,13 +65,13 @@ class RunControl:
 
     def alert(self) -> None:
         self.needs_attention = True
-        self._woken.set()
+        self._wakeup.set()
 
     def attend(self) -> None:
         """Take in mail from outside, and wait while paused. Called between deliveries."""
         self.needs_attention, queue = False, self._engine.queue
         while True:
-            self._woken.clear()
+            self._wakeup.clear()
             queue.take_in()
             if not (self.paused and self.waits_in_pause):
                 return
@@ -81,7 +81,7 @@ class RunControl:
                 return
             self._is_held = True
             try:
-                while not self._woken.wait(0.1):  # in slices, for Ctrl-C
+                while not self._wakeup.wait(0.1):  # in slices, for Ctrl-C
                     pass
             finally:
                 self._is_held = False
