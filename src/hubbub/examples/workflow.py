@@ -5,12 +5,10 @@ work. An interaction needs both of its roles ready, so it is what keeps them in 
 else may happen in any order, and since work takes a random time here, it does.
 """
 
-from typing import Any
-
 import hubbub as hb
 from hubbub.patterns import Case, Fork, Interaction, Performer, Repeat, Start, Workflow
 
-Facts = dict[str, Any]
+Facts = dict[str, object]
 
 PROJECT = Workflow(
     director=[Start("manager"), Interaction("agree_terms"), Interaction("report")],

@@ -68,7 +68,7 @@ class BdiAgent(hb.Agent[M]):
     intentions: list[Intention] = []
     _desires: ClassVar[dict[str, Mark]] = {}
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         cls._desires = ranked(cls, "desire")
 
@@ -114,7 +114,7 @@ class BdiAgent(hb.Agent[M]):
             self.intentions = [each for each in self.intentions if each is not intention]
         return outcome is not Outcome.ALREADY
 
-    def _plan_for(self, desire: str) -> list[tuple[str, tuple[Any, ...]]]:
+    def _plan_for(self, desire: str) -> list[tuple[str, tuple[object, ...]]]:
         given = not_async(getattr(self, desire)(), f"The desire {desire}")
         plan = []
         for action in given if isinstance(given, list) else [None]:

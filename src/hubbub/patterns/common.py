@@ -16,7 +16,8 @@ if TYPE_CHECKING:
 else:
     M = TypeVar("M")
 
-Method = TypeVar("Method", bound=Callable[..., Any])
+T = TypeVar("T")
+Method = TypeVar("Method", bound=Callable[..., object])
 Condition = Callable[[Any], object]
 
 _A_MOMENT = 1e-6
@@ -38,7 +39,7 @@ def alarm_after(agent: hb.Agent, deadline: float, content: hb.Event) -> int:
     return agent.send(agent, content, delay=max(deadline - agent.model.time, 0) + _A_MOMENT)
 
 
-def not_async(result: Any, method: str) -> Any:
+def not_async(result: T, method: str) -> T:
     """For a method whose answer is needed at once."""
     if inspect.iscoroutine(result):
         result.close()

@@ -62,7 +62,7 @@ class Initiator(AclAgent[M]):
     _calls: dict[str, _OpenCall] = {}
 
     def call_for_proposals(
-        self, participants: Any, task: Any, deadline: float = 5, work_time: float = 20
+        self, participants: object, task: object, deadline: float = 5, work_time: float = 20
     ) -> str:
         """Invite some agents or names, and return the conversation's id.
 
@@ -117,7 +117,7 @@ class Initiator(AclAgent[M]):
         return None
 
     @hb.on(CallDeadline)
-    def _call_deadline(self, message: hb.Message[CallDeadline]) -> Any:
+    def _call_deadline(self, message: hb.Message[CallDeadline]) -> object:
         state = self._calls.get(message.content.conversation)
         is_due = state and self.model.time > state.reply_by  # the timer may be an earlier one
         return self._go_on(state) if state and is_due else None
@@ -126,7 +126,7 @@ class Initiator(AclAgent[M]):
         state.awaited, state.reply_by = dict.fromkeys(names), reply_by
         state.timer = alarm_after(self, reply_by, CallDeadline(state.call.id))
 
-    def _go_on(self, state: _OpenCall) -> Any:
+    def _go_on(self, state: _OpenCall) -> object:
         call = state.call
         self.cancel(state.timer)
         # The order of arrival depends on the schedule, so it must not break ties.
@@ -166,7 +166,7 @@ class Initiator(AclAgent[M]):
         return bool(winners)
 
 
-def _place_for(call: Call, performative: str) -> dict[str, Any] | None:
+def _place_for(call: Call, performative: str) -> dict[str, object] | None:
     """Where an answer belongs, if it is one that the call is waiting for."""
     good, bad = (Act.INFORM, Act.FAILURE) if call.winners else (Act.PROPOSE, Act.REFUSE)
     if performative == good:
@@ -176,15 +176,16 @@ def _place_for(call: Call, performative: str) -> dict[str, Any] | None:
     return None
 
 
-def _names(agents: Any) -> list[str]:
-    several = isinstance(agents, Iterable) and not isinstance(agents, str)
-    names = [getattr(each, "name", each) for each in (agents if several else [agents])]
-    for name in names:
+def _names(agents: object) -> list[str]:
+    given = agents if isinstance(agents, Iterable) and not isinstance(agents, str) else [agents]
+    names = []
+    for name in [getattr(each, "name", each) for each in given]:
         if not isinstance(name, str) or name == hb.ALL:
             raise PatternError(
                 f"A contract net needs to know whom it waits for, and {name!r} is no agent. "
                 "Give agents or their names, such as self.model.agents.of(Worker)."
             )
+        names.append(name)
     return sorted(names) if isinstance(agents, set | frozenset) else list(dict.fromkeys(names))
 
 
@@ -229,7 +230,7 @@ class Participant(AclAgent[M]):
     def release(self, contract: Contract) -> Any:
         """Hook: a proposal binds no longer, as it was rejected or a deadline has passed."""
 
-    def propose(self, contract: Contract, proposal: Any) -> bool:
+    def propose(self, contract: Contract, proposal: object) -> bool:
         """Bid. There follows `perform` or `release`; and `release` after an overdue `perform`."""
         if state := self._at_stage(contract, "called", "propose"):
             state.stage, state.contract.proposal = "proposed", proposal
@@ -237,15 +238,15 @@ class Participant(AclAgent[M]):
             self._respond(state, Act.PROPOSE, proposal, reply_with=label, reply_by=state.expires)
         return bool(state)
 
-    def refuse(self, contract: Contract, reason: Any = None) -> bool:
+    def refuse(self, contract: Contract, reason: object = None) -> bool:
         """Decline to bid."""
         return self._end(self._at_stage(contract, "called", "refuse"), Act.REFUSE, reason)
 
-    def done(self, contract: Contract, result: Any = None) -> bool:
+    def done(self, contract: Contract, result: object = None) -> bool:
         """Report that the awarded task is done."""
         return self._end(self._at_stage(contract, "awarded", "done"), Act.INFORM, result)
 
-    def fail(self, contract: Contract, reason: Any = None) -> bool:
+    def fail(self, contract: Contract, reason: object = None) -> bool:
         """Report that the awarded task cannot be done."""
         return self._end(self._at_stage(contract, "awarded", "fail"), Act.FAILURE, reason)
 
@@ -286,7 +287,7 @@ class Participant(AclAgent[M]):
         return None
 
     @hb.on(ContractDeadline)
-    def _contract_deadline(self, message: hb.Message[ContractDeadline]) -> Any:
+    def _contract_deadline(self, message: hb.Message[ContractDeadline]) -> object:
         state = self._contracts.get((message.content.initiator, message.content.conversation))
         return self._lapse(state) if state and self.model.time > state.expires else None
 
@@ -317,17 +318,17 @@ class Participant(AclAgent[M]):
             )
         return state
 
-    def _respond(self, state: _OpenContract, act: Act, content: Any, **fields: Any) -> None:
+    def _respond(self, state: _OpenContract, act: Act, content: object, **fields: object) -> None:
         with suppress(KeyError):  # the call was dispatched from outside, under an unknown name
             self.tell(state.contract.initiator, state.heard.response(act, content, **fields))
 
-    def _end(self, state: _OpenContract | None, act: Act, content: Any) -> bool:
+    def _end(self, state: _OpenContract | None, act: Act, content: object) -> bool:
         if state:
             self._respond(state, act, content)
             self._forget(state)
         return bool(state)
 
-    def _lapse(self, state: _OpenContract) -> Any:
+    def _lapse(self, state: _OpenContract) -> object:
         self._forget(state)
         return None if state.stage == "called" else self.release(state.contract)
 

@@ -94,10 +94,10 @@ class DirectoryUser(AclAgent[M]):
         return self._end_search(acl.conversation_id or "", acl.content if is_list else [])
 
     @hb.on(SearchDeadline)
-    def _search_deadline(self, message: hb.Message[SearchDeadline]) -> Any:
+    def _search_deadline(self, message: hb.Message[SearchDeadline]) -> object:
         return self._end_search(message.content.conversation, [])
 
-    def _end_search(self, id: str, providers: list[str]) -> Any:
+    def _end_search(self, id: str, providers: list[str]) -> object:
         if id not in self._searches:
             return None
         service, timer = self._searches.pop(id)

@@ -29,11 +29,10 @@ class RuleAgent(hb.Agent[M]):
     last_rule: str = ""
     _rules: ClassVar[dict[str, Mark]] = {}
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         cls._rules = ranked(cls, "rule")
-        names = list(cls._rules)
-        for name, following in pairwise(names):
+        for name, following in pairwise(cls._rules):
             if cls._rules[name].when is None:
                 raise PatternError(
                     f"{cls.__name__}.{following} can never act, as {name} comes before it and "

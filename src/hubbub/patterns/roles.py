@@ -32,8 +32,7 @@ class RoleAgent(hb.Agent[M]):
 
     def holders(self, role: str, group: str = "") -> "hb.AgentSet[RoleAgent[Any]]":
         """Who holds a role now, by id. This looks at every `RoleAgent` of the model."""
-        everyone: hb.AgentSet[RoleAgent[Any]] = self.model.agents.of(RoleAgent)
-        return everyone.where(lambda agent: (role, group) in agent._roles)
+        return self.model.agents.of(RoleAgent).where(lambda agent: (role, group) in agent._roles)
 
     def send_to_role(
         self, role: str, content: Any, group: str = "", delay: float = 0, conversation: Any = None

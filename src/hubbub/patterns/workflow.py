@@ -92,11 +92,11 @@ class Workflow:
             )
 
 
-def _walk(role: str, steps: Any) -> Iterator[Step]:
+def _walk(role: str, steps: object) -> Iterator[Step]:
     if not isinstance(steps, list | tuple):
         raise PatternError(f"{role} has {steps!r} where a list of steps belongs. Put it in [...].")
     for step in steps:
-        inner: Sequence[Any] = ()
+        inner: Sequence[object] = ()
         match step:
             case str() | Interaction(str()) | Start():
                 pass

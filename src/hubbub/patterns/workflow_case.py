@@ -12,7 +12,7 @@ from typing import Any
 import hubbub as hb
 from hubbub.patterns.common import M, PatternError, alarm_after, time_in
 from hubbub.patterns.roles import RoleAgent, in_group
-from hubbub.patterns.workflow import Choice, Fork, Interaction, Repeat, Start, Workflow
+from hubbub.patterns.workflow import Choice, Fork, Interaction, Repeat, Start, Step, Workflow
 
 
 class WorkOrder(hb.Event):
@@ -51,7 +51,7 @@ class Performer(RoleAgent[M]):
         return 0
 
     @hb.on(WorkOrder)
-    def _work(self, message: hb.Message[WorkOrder]) -> Any:
+    def _work(self, message: hb.Message[WorkOrder]) -> Awaitable[None] | None:
         order = message.content
         method = getattr(self, order.activity, None)
         if not callable(method) and not order.is_optional:
@@ -62,13 +62,16 @@ class Performer(RoleAgent[M]):
         result = method(order.facts) if callable(method) else None
         if inspect.isawaitable(result):
             return self._report_later(message, result)
-        return self._report(message, result)
+        self._report(message, result)
+        return None
 
-    def _report(self, message: hb.Message[WorkOrder], result: Any) -> None:
+    def _report(self, message: hb.Message[WorkOrder], result: object) -> None:
         order = message.content
         self.reply(message, WorkReport(order.job, result), self.duration(order.activity))
 
-    async def _report_later(self, message: hb.Message[WorkOrder], result: Awaitable[Any]) -> None:
+    async def _report_later(
+        self, message: hb.Message[WorkOrder], result: Awaitable[object]
+    ) -> None:
         self._report(message, await result)
 
 
@@ -97,7 +100,7 @@ class _Job:
 
     name: str
     parts: dict[int, _Strand]
-    results: dict[int, Any]
+    results: dict[int, object]
     timer: int
 
 
@@ -143,13 +146,13 @@ class Case(RoleAgent[M]):
         )
 
     @hb.on(CaseOpened)
-    def _begin(self, message: hb.Message[CaseOpened]) -> Any:
+    def _begin(self, message: hb.Message[CaseOpened]) -> object:
         for role in self.workflow._first:
             self._start(role)
         return self._advance()
 
     @hb.on(WorkReport)
-    def _note(self, message: hb.Message[WorkReport]) -> Any:
+    def _note(self, message: hb.Message[WorkReport]) -> object:
         number = message.content.job
         if not (job := self._jobs.get(number)):
             return None  # too late
@@ -166,7 +169,7 @@ class Case(RoleAgent[M]):
         return self._advance()
 
     @hb.on(WorkDeadline)
-    def _give_up(self, message: hb.Message[WorkDeadline]) -> Any:
+    def _give_up(self, message: hb.Message[WorkDeadline]) -> object:
         if not (job := self._jobs.get(message.content.job)):
             return None
         self._close(job)
@@ -179,7 +182,7 @@ class Case(RoleAgent[M]):
         return self._advance()
 
     @hb.on(VacancyCheck)
-    def _look_again(self, message: hb.Message[VacancyCheck]) -> Any:
+    def _look_again(self, message: hb.Message[VacancyCheck]) -> object:
         return self._advance() if self.state == "running" else None
 
     def _close(self, job: _Job) -> None:
@@ -195,7 +198,7 @@ class Case(RoleAgent[M]):
     def _free(self) -> list[_Strand]:
         return [each for each in self._strands if not (each.is_working or each.open_branches)]
 
-    def _advance(self) -> Any:
+    def _advance(self) -> object:
         while any(map(self._unfold, self._free())):
             pass
         waits = []
@@ -269,7 +272,7 @@ def _name(step: str | Interaction | Choice | _Until) -> str:
     return step if isinstance(step, str) else step.name
 
 
-def _sequel(strand: _Strand, result: Any) -> list[Any]:
+def _sequel(strand: _Strand, result: object) -> list[Step]:
     """What takes the place of a strand's finished step."""
     match strand.todo[0]:
         case _Until(repeat) if not result:
