@@ -1,11 +1,14 @@
 """One model over many processes.
 
 The driver keeps the model: its hooks, layers, memory and mail. Each partition keeps its agents,
-and *ghosts*, which are copies of the declared fields of others near its border. Any other agent
+and *ghosts*, which are copies of the declared fields of others near its border. Every other agent
 is a *stub* there: it has an id, a name and a class.
 
-driver, commit, team     the driver's engine, the end of an activation, and its processes
-worker, reach            a partition, and what its turns may do
-holding, shared          what both have: agents, and the model's attributes
-regions, bisection       who belongs where
+schedule, commit       in the driver: where an activation runs, and merging what comes of it
+driver, census, team   in the driver: its store, who is in which partition, and the processes
+worker, reach          a partition, and what its turns may do
+store, stubs           in both: the agents that are here, and those that are not
+mirror, constants      copies of the model's attributes, and of what classes and modules keep
+protocol, references   the requests and replies, and what stands for an agent or the model in them
+regions, bisection     who belongs where
 """

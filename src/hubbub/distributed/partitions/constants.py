@@ -5,8 +5,7 @@ A partition imports those afresh, and so would miss what a script or a hook has 
 
 import enum
 from collections.abc import Iterator
-from types import MemberDescriptorType
-from typing import Any
+from types import FunctionType, MemberDescriptorType
 
 from hubbub.core.agent import Agent
 from hubbub.core.fields import own_schema
@@ -27,7 +26,7 @@ def _namespaces(survey: Survey) -> Iterator[tuple[tuple[str, str], Namespace]]:
         yield (name, ""), module
 
 
-def _entries(survey: Survey) -> Iterator[tuple[Key, Any]]:
+def _entries(survey: Survey) -> Iterator[tuple[Key, object]]:
     for key, namespace in _namespaces(survey):
         declared = None if isinstance(namespace, OfModule) else own_schema(namespace.owner)
         for name, value in namespace.entries().items():
@@ -35,12 +34,12 @@ def _entries(survey: Survey) -> Iterator[tuple[Key, Any]]:
                 yield (*key, name), value
 
 
-def data(survey: Survey) -> dict[Key, Any]:
+def data(survey: Survey) -> dict[Key, object]:
     """All but code, and what each process should have its own of, such as a library's client."""
     return {key: value for key, value in _entries(survey) if _is_data(value)}
 
 
-def _is_data(value: Any) -> bool:
+def _is_data(value: object) -> bool:
     cls = type(value)
     if cls in SIMPLE or isinstance(value, (enum.Enum, Agent)):
         return True
@@ -49,13 +48,13 @@ def _is_data(value: Any) -> bool:
     return KINDS[cls] is not None or compares_by_value(cls)
 
 
-def code(survey: Survey) -> dict[Key, Any]:
+def code(survey: Survey) -> dict[Key, object]:
     """All the rest. It cannot be sent: a function's name stands for the one that is imported."""
     entries = (each for each in _entries(survey) if type(each[1]) is not MemberDescriptorType)
     return {key: value for key, value in entries if not _is_data(value)}
 
 
-def origins(found: dict[Key, Any]) -> dict[Key, Any]:
+def origins(found: dict[Key, object]) -> dict[Key, object]:
     """What tells some code from other code in any process."""
     return {
         key: (
@@ -67,13 +66,13 @@ def origins(found: dict[Key, Any]) -> dict[Key, Any]:
     }
 
 
-def _defaults(function: Any) -> list[str]:
+def _defaults(function: FunctionType) -> list[str]:
     values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     items = [item for each in values for item in (each if type(each) is tuple else [each])]
     return [repr(each) for each in items if type(each) in SIMPLE or isinstance(each, enum.Enum)]
 
 
-def assign(survey: Survey, values: dict[Key, Any]) -> None:
+def assign(survey: Survey, values: dict[Key, object]) -> None:
     namespaces = dict(_namespaces(survey))
     for (module, cls, name), value in values.items():
         if namespace := namespaces.get((module, cls)):

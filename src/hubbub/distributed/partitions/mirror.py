@@ -8,12 +8,13 @@ from collections.abc import Callable, Container, Iterable
 from functools import cache
 from itertools import chain, count
 from types import BuiltinMethodType
-from typing import Any, NoReturn, cast
+from typing import Any, NamedTuple, NoReturn, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import engine_of
+from hubbub.core.engine import Engine, engine_of
 from hubbub.core.errors import RunError
 from hubbub.core.fields import REQUIRED
 from hubbub.core.random import Stream
@@ -41,7 +42,7 @@ _IMMUTABLE_TYPE = 1 << 8  # among the flags of a class that was written in C
 _PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
 
 
-def shared_attributes(model: Any) -> dict[str, Any]:
+def shared_attributes(model: object) -> dict[str, object]:
     found = {name: value for name, value in vars(model).items() if name not in MODELS_OWN}
     for space in engine_of(model).spaces:
         names = [name for name in vars(space) if name[0] != "_" and name not in SPACES_METHODS]
@@ -49,23 +50,28 @@ def shared_attributes(model: Any) -> dict[str, Any]:
     return found
 
 
+class Packed(NamedTuple):
+    parts: list[object]
+    data: bytes | None  # None for a constant that cannot be pickled
+
+
 class Mirror:
-    def __init__(self, model: Any, wire: Wire) -> None:
-        self._model, self._wire = model, wire
-        self._objects: dict[int, Any] = {}  # by token
-        self._tokens: dict[int, int] = {}  # by identity
-        self._parts: dict[Name, list[Any]] = {}  # the objects in each attribute
-        self._arrays: dict[int, list[Any]] = {}  # by the identity of what owns their memory
+    def __init__(self, engine: Engine, wire: Wire) -> None:
+        self._engine, self._wire = engine, wire
+        self._objects: dict[int, object] = {}  # by token
+        self.tokens: dict[int, int] = {}  # by the identity of each object
+        self._parts: dict[Name, list[object]] = {}  # the objects in each attribute
+        self._arrays: dict[int, list[NDArray[np.generic]]] = {}  # by the id of their memory's owner
         self._new_tokens = count()
-        self._foreign: dict[Name, list[Any]] = {}  # the libraries' objects in each attribute
+        self._foreign: dict[Name, list[object]] = {}  # the libraries' objects in each attribute
         self.unsent = ""  # a constant that a hook has changed, and that cannot be pickled
-        self.in_common: list[Any] = []
-        self._held: list[Any] = []  # what agents hold of the attributes, which may drop it
-        self._packed: dict[Name, tuple[Snapshot, list[Any], bytes | None]] = {}  # of the constants
+        self.in_common: list[object] = []
+        self._held: list[object] = []  # what agents hold of the attributes, which may drop it
+        self._packed: dict[Name, tuple[Snapshot, Packed]] = {}  # of the constants
 
     # In the driver.
 
-    def note_common(self, holdings: Iterable[Iterable[Any]], is_all: bool = True) -> None:
+    def note_common(self, holdings: Iterable[Iterable[object]], is_all: bool = True) -> None:
         """Find what several agents or messages hold, which must not become a copy for each."""
         if is_all:
             self.in_common, self._held = [], []
@@ -73,7 +79,7 @@ class Mirror:
         seen, common = {}, {}
         for values in holdings:
             own = [v for v in values if type(v) not in SIMPLE and id(v) not in common]
-            for part in _parts_of(tuple(own), self._tokens, self._held) if own else ():
+            for part in _parts_of(tuple(own), self.tokens, self._held) if own else ():
                 if id(part) in seen:
                     common[id(part)] = part
                 seen[id(part)] = part
@@ -90,35 +96,35 @@ class Mirror:
         self._held = [self._objects[token] for token in tokens if token in self._objects]
 
     def _survey(self) -> Survey:
-        return cast(SimultaneousSchedule, engine_of(self._model).schedule).survey()
+        return cast(SimultaneousSchedule, self._engine.schedule).survey()
 
     def publish(self) -> dict[Name, bytes]:
         """Each attribute as it is now."""
-        tokens, self._parts, self._arrays = self._tokens, {}, {}
+        tokens, self._parts, self._arrays = self.tokens, {}, {}
         packed: dict[Name, bytes] = {}
 
-        def pack(name: Name, value: Any) -> tuple[list[Any], bytes | None]:
+        def pack(name: Name, value: object) -> Packed:
             parts = _parts_of(value)
             for part in parts:
                 if id(part) not in tokens:
                     tokens[id(part)] = next(self._new_tokens)
-            self._tokens = {id(part): tokens[id(part)] for part in parts}
+            self.tokens = {id(part): tokens[id(part)] for part in parts}
             try:
-                return parts, self._wire.dumps((parts, list(map(contents, parts)), value))
+                return Packed(parts, self._wire.dumps((parts, list(map(contents, parts)), value)))
             except Exception as error:  # such as an open file, which the model's hooks can use
-                is_own = isinstance(name, str)  # a partition has imported the others
-                return [], self._wire.dumps(([], [], Unsent(name, str(error)))) if is_own else None
+                if not isinstance(name, str):  # a partition has imported it
+                    return Packed([], None)
+                return Packed([], self._wire.dumps(([], [], Unsent(name, str(error)))))
 
-        found: dict[Name, Any] = {
-            name: pack(name, value) for name, value in shared_attributes(self._model).items()
-        }
+        attributes = shared_attributes(self._engine.model)
+        found: dict[Name, Packed] = {name: pack(name, value) for name, value in attributes.items()}
         for key, value in constants.data(self._survey()).items():
             if key not in self._packed or not self._packed[key][0].is_of([value]):
-                parts, data = pack(key, value)
-                if data is None and key in self._packed:
+                fresh = pack(key, value)
+                if fresh.data is None and key in self._packed:
                     self.unsent = key[2]
-                self._packed[key] = Snapshot([value]), parts, data
-            found[key] = self._packed[key][1:]
+                self._packed[key] = Snapshot([value]), fresh
+            found[key] = self._packed[key][1]
         known = set(map(id, chain(self.in_common, *(parts for parts, _ in found.values()))))
         dropped = {id(part): part for part in self._held if id(part) not in known}.values()
         if self.in_common or dropped:
@@ -127,15 +133,15 @@ class Mirror:
             if data is not None:
                 packed[name], self._parts[name] = data, parts
         self._packed = {key: each for key, each in self._packed.items() if key in found}
-        self._tokens = tokens
+        self.tokens = tokens
         self.forget_the_rest()
         return packed
 
     def forget_the_rest(self) -> None:
         """What the attributes no longer hold is copied from now on."""
-        tokens, self._arrays = self._tokens, {}
+        tokens, self._arrays = self.tokens, {}
         self._objects = {tokens[id(p)]: p for parts in self._parts.values() for p in parts}
-        self._tokens = {id(part): token for token, part in self._objects.items()}
+        self.tokens = {id(part): token for token, part in self._objects.items()}
         for part in self._objects.values():
             if isinstance(part, np.ndarray) and part.flags.forc and not part.dtype.hasobject:
                 self._arrays.setdefault(id(root_of(part)), []).append(part)
@@ -143,7 +149,7 @@ class Mirror:
     # In a partition.
 
     def update(self, changes: dict[Name, bytes | None]) -> None:
-        engine, values = engine_of(self._model), {}
+        engine, values = self._engine, {}
         for name, packed in changes.items():
             value = REQUIRED
             if packed is None:
@@ -159,7 +165,7 @@ class Mirror:
             if not isinstance(name, str):
                 values[name] = value
                 continue
-            owner = engine.spaces[0] if name.startswith(OF_SPACE) else self._model
+            owner = engine.spaces[0] if name.startswith(OF_SPACE) else engine.model
             Namespace("", owner).assign(name.removeprefix(OF_SPACE), value)
         if values:
             constants.assign(self._survey(), values)
@@ -169,17 +175,10 @@ class Mirror:
         found = list(chain(*self._foreign.values()))
         return self._wire.dumps((found, list(map(contents, _parts_of(tuple(found))))))
 
-    def identities(self) -> Iterable[int]:
-        return self._tokens.keys()
-
-    def token(self, key: int) -> int | None:
-        """That of the part with this identity."""
-        return self._tokens.get(key)
-
     # On the wire.
 
-    def refer(self, value: Any) -> Any:
-        if (token := self._tokens.get(id(value))) is not None:
+    def refer(self, value: Any) -> tuple[object, ...] | None:
+        if (token := self.tokens.get(id(value))) is not None:
             return "shared", token, type(value), _kind(type(value)).form(value)
         if type(value) in (np.ndarray, Layer) and value.base is not None and value.size:
             for array in self._arrays.get(id(root_of(value)), ()):
@@ -188,19 +187,20 @@ class Mirror:
                 low, high = (offset + sum(pick(end, 0) for end in ends) for pick in (min, max))
                 if low >= 0 and high < array.nbytes:
                     layout = value.shape, value.dtype, offset, value.strides
-                    return "slice", array, type(value), value.flags.writeable, *layout
+                    return "slice", array, type(value), value.flags.writeable, layout
         return None
 
-    def shared(self, token: int, cls: Any, form: tuple[Any, ...]) -> Any:
+    def shared(self, token: int, cls: type, form: tuple[object, ...]) -> object:
         """The object of a token. A new one is blank until its attribute has been updated."""
         if token not in self._objects:
             made = _kind(cls).blank(*form)
-            self._objects[token], self._tokens[id(made)] = made, token
+            self._objects[token], self.tokens[id(made)] = made, token
         return self._objects[token]
 
 
-def slice_of(array: Any, cls: Any, is_writeable: bool, shape: Any, dtype: Any, *where: Any) -> Any:
-    view = np.ndarray(shape, dtype, np.asarray(array).ravel("K"), *where).view(cls)
+def slice_of(array: object, cls: type[Layer], is_writeable: bool, layout: Any) -> object:
+    shape, dtype, offset, strides = layout
+    view = np.ndarray(shape, dtype, np.asarray(array).ravel("K"), offset, strides).view(cls)
     view.flags.writeable = is_writeable
     return view
 
@@ -214,7 +214,7 @@ class Unsent:
             "Use it only in the model's hooks, or run the model without partitions."
         )
 
-    def _refuse(self, *arguments: Any) -> NoReturn:
+    def _refuse(self, *arguments: object) -> NoReturn:
         raise RunError(self._complaint)
 
     def __getattr__(self, name: str) -> NoReturn:
@@ -225,8 +225,8 @@ class Unsent:
     __call__ = __getitem__ = __iter__ = __len__ = __enter__ = __exit__ = _refuse
 
 
-def _classify(cls: Any) -> Any:
-    """None if its objects go by plain pickling. A library's plain objects are mirrored too."""
+def _classify(cls: type) -> object:
+    """A `Kind`, or None if its objects go by plain pickling. A library's plain objects have one."""
     if issubclass(cls, (Agent, Model, Space, Unsent, Stream)):
         return None
     if cls.__module__.startswith(_PACKAGES):
@@ -244,10 +244,12 @@ def _classify(cls: Any) -> Any:
     return None if is_native or pickles_itself or issubclass(cls, type) else kind or Kind(cls)
 
 
-_kind: Callable[[Any], Any] = cache(_classify)
+_kind: Callable[[type], Any] = cache(_classify)
 
 
-def _parts_of(value: Any, but: Container[int] = (), met: list[Any] | None = None) -> list[Any]:
+def _parts_of(
+    value: Any, but: Container[int] = (), met: list[object] | None = None
+) -> list[object]:
     """The objects in a value that can change in place, the inner ones first.
 
     Those that are left out because of `but` are added to `met`.
@@ -259,7 +261,8 @@ def _parts_of(value: Any, but: Container[int] = (), met: list[Any] | None = None
             continue
         seen.add(id(part))
         if id(part) in but:
-            met.append(part) if met is not None else None
+            if met is not None:
+                met.append(part)
             continue
         if type(kind) is not Array or part.dtype == object:
             waiting += [each for each in kind.read(part) if type(each) not in SIMPLE]
@@ -269,19 +272,19 @@ def _parts_of(value: Any, but: Container[int] = (), met: list[Any] | None = None
     return found[::-1]
 
 
-def _is_foreign(cls: Any) -> bool:
+def _is_foreign(cls: type) -> bool:
     is_known = cls.__module__.startswith(("hubbub.", "builtins", "numpy", "pathlib", "datetime"))
     return KINDS[cls] is None and not (is_known or is_users(cls.__module__))
 
 
-def contents(part: Any) -> list[Any]:
+def contents(part: object) -> list[object]:
     kind = _kind(type(part))
-    items: list[Any] = kind.read(part)
+    items: list[object] = kind.read(part)
     if type(kind) is Array and is_frozen(part):
         items += kind.contents(np.array(part))[1:]
     return items
 
 
-def refill(parts: list[Any], items: list[list[Any]]) -> None:
+def refill(parts: list[object], items: list[list[object]]) -> None:
     for part, each in zip(parts, items, strict=True):
         _kind(type(part)).write(part, each)

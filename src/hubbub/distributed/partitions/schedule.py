@@ -57,7 +57,7 @@ class DriverSchedule(SimultaneousSchedule):
             store.count_gather(why)
         else:
             return None
-        agents = store.everyone.between(0, store.next_id)
+        agents = store.living_objects()
         order = [agents[place] for place in store.ids(agents).searchsorted(ids).tolist()]
         try:
             return commit.apply(self, self.take_turns(order, stage), stage == TURN)

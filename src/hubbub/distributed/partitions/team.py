@@ -13,7 +13,7 @@ from hubbub.distributed.wire import Wire
 
 _WORKER = "hubbub.distributed.partitions.worker:Partition"
 
-Request = tuple[Any, ...]  # a method's name, and its arguments
+Request = tuple[str, *tuple[object, ...]]  # a method's name, and its arguments
 
 
 class Team:
@@ -46,9 +46,12 @@ class Team:
         self._links[number].request(*request)
 
     def ask(
-        self, requests: list[Request], answer: Callable[[Any], Any] = bool, is_logged: bool = True
-    ) -> list[Any]:
-        """Each partition's reply. Raises the first one's error, once all have replied."""
+        self, requests: list[Request], answer: Callable[[int], bool] = bool, is_logged: bool = True
+    ) -> list[object]:
+        """Each partition's reply. Raises the first one's error, once all have replied.
+
+        Meanwhile, `answer` tells a partition that asks whether a message can be cancelled.
+        """
         self.is_midway = True
         for number, request in enumerate(requests):
             self._send(number, request, is_logged)
@@ -70,7 +73,7 @@ class Team:
                 raise self._wire.unpack_error(value, f"partition {number}")
         return [replies[number][1] for number in range(self._count)]
 
-    def _revive(self, number: int, death: Died) -> tuple[str, Any]:
+    def _revive(self, number: int, death: Died) -> tuple[str, object]:
         """Returns the reply that it owed."""
         self._deaths += 1
         if not self._logs or self._deaths > MAX_DEATHS:

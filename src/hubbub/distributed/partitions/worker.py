@@ -1,8 +1,6 @@
 """A partition's process: it takes its agents' turns, and commits what concerns only them."""
 
 import threading
-from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,58 +15,30 @@ from hubbub.core.identity import id_of, is_removed, mark_removed, set_id, set_na
 from hubbub.core.positions import leave_home
 from hubbub.core.protocols import ModelLike, index_of
 from hubbub.core.random import Stream
-from hubbub.core.store import ALL_IDS
+from hubbub.core.store import ALL_IDS, Ids
 from hubbub.core.streams import Streams
 from hubbub.core.types import Opaque
 from hubbub.data.collector import measure
 from hubbub.distributed.host import Host
-from hubbub.distributed.partitions import constants, shared
-from hubbub.distributed.partitions.holding import Span, SplitStore, make_stub
-from hubbub.distributed.partitions.mirror import Name, contents
+from hubbub.distributed.partitions import constants
+from hubbub.distributed.partitions.mirror import contents
+from hubbub.distributed.partitions.protocol import Abort, Effects, Handover, News, Outcome
 from hubbub.distributed.partitions.reach import Reach, global_query
+from hubbub.distributed.partitions.references import NeedsWhole, SplitWire, located
+from hubbub.distributed.partitions.store import Span, SplitStore
+from hubbub.distributed.partitions.stubs import make_stub
 from hubbub.distributed.wire import Wire
 from hubbub.messaging.message import Message, stamp
 from hubbub.simulation.model import blank_model
 from hubbub.simultaneous import commit, guards, rules
 from hubbub.simultaneous.kinds import parts_in
+from hubbub.simultaneous.lottery import Lottery
 from hubbub.simultaneous.ownership import MEMORY, overlapping
 from hubbub.simultaneous.queue import SimultaneousQueue
 from hubbub.simultaneous.schedule import SimultaneousSchedule
 from hubbub.simultaneous.shared import arrays_in, read_only
 from hubbub.simultaneous.turn import Turn
 from hubbub.space.interface import capacity_of, join_engine, numbering, room_at
-
-
-@dataclass
-class News:
-    """What has changed since the driver's last request."""
-
-    clock: tuple[int, float, int, int, int]
-    classes: bytes | None
-    born: tuple[Any, Any, dict[int, str]]
-    died: list[int]
-    attributes: dict[Name, bytes | None]
-    code: dict[constants.Key, Any] | None
-    payloads: list[bytes]
-
-
-class Account(NamedTuple):
-    """What the driver has to commit of a partition's turns."""
-
-    classes: bytes  # of the newborns
-    packed: bytes
-    contested: Any  # a row for each claim that the driver must settle
-    handled: int
-    held: set[int]  # the tokens of the objects that its agents hold
-    used: bytes  # the keys of `memory` whose objects were read
-
-
-class Setback(NamedTuple):
-    """Why a partition has undone its turns: the error of one, or else that it needs the whole."""
-
-    id: int
-    error: Any
-    why: str = ""
 
 
 class WorkerStore(SplitStore):
@@ -105,6 +75,8 @@ class WorkerStreams(Streams):
 
 
 class Partition:
+    """Each public method is a request of the driver's."""
+
     def __init__(self, host: Host, code: bytes, number: int) -> None:
         self._host, self._number = host, number
         self._class, self._options, _ = host.catalog.unpack(code)
@@ -129,7 +101,7 @@ class Partition:
             self._schedule.finish()
         self._model, self._is_loaded = blank_model(self._class, self._options, self._assemble), True
         engine, store = self._engine, self._store
-        self._wire = store.wire = wire = shared.SplitWire(store, self._host.catalog)
+        self._wire = store.wire = wire = SplitWire(store, self._host.catalog)
         engine.control.runner = threading.current_thread()
         RUNNING.set(engine)
         store.partitions, store.regions, names = wire.loads(world)
@@ -143,20 +115,18 @@ class Partition:
         store.ghosts = {}
         self._turns: list[Turn] = []
         self._replaced: list[constants.Key] = []  # the code that is another in the driver
-        self._stale: dict[int, Agent] = {}
+        self._stale: dict[int, Agent] = {}  # former ghosts, which the next news may renew
 
     def hear(self, news: News) -> None:
         engine, store, wire = self._engine, self._store, self._wire
-        engine.clock.steps, engine.clock.time, store.next_id, deaths, self._queue.next_id = (
-            news.clock
-        )
+        engine.clock.steps, engine.clock.time = news.clock
+        store.next_id, deaths, self._queue.next_id = news.counts
         for cls in wire.loads(news.classes)[len(store.classes) :] if news.classes else ():
             store.register(cls)
         if news.code is not None:
             own = constants.origins(constants.code(self._schedule.survey()))
             self._replaced = [key for key, each in news.code.items() if own.get(key) != each]
-        ids, kinds, names = news.born
-        for id, name in names.items():
+        for id, name in news.names.items():
             engine.names.give(name, id)
         wire.mirror.update(news.attributes)
         for payload in news.payloads:
@@ -167,6 +137,7 @@ class Partition:
             if id not in store.ghosts and id not in store.held:
                 make_stub(ghost)
         self._stale = {}
+        ids, kinds = news.born
         if len(ids) or news.died:
             ids, kinds = np.append(store.span.ids, ids), np.append(store.span.kinds, kinds)
             lives = ~np.isin(ids, news.died)
@@ -180,44 +151,45 @@ class Partition:
 
     # An activation.
 
-    def take_turns(self, news: News, stage: str, ids: Any, mail: bytes, lottery: Any) -> Any:
+    def take_turns(
+        self, news: News, ids: Ids, mail: bytes, stage: str, lottery: Lottery
+    ) -> Outcome | Abort:
         self.hear(news)
-        engine, store, queue = self._engine, self._store, self._queue
-        queue.inboxes = {
-            agent: [_message(agent, *row) for row in rows] for agent, rows in self._wire.loads(mail)
+        schedule, mirror, held = self._schedule, self._wire.mirror, self._store.held
+        self._queue.inboxes = {
+            agent: [
+                stamp(Message(id, time, source, agent, content, conversation, parent), group, time)
+                for id, time, source, group, content, conversation, parent in rows
+            ]
+            for agent, rows in self._wire.loads(mail)
         }
-        queue.held, self._schedule.lottery, self._turns = {}, lottery, []
+        self._queue.held, schedule.lottery, self._turns = {}, lottery, []
         if self._replaced:
-            return Setback(-1, None, f"{self._replaced[0][2]} has been replaced")
+            return Abort(f"{self._replaced[0][2]} has been replaced")
         try:
-            foreign, names = self._wire.mirror.foreign_state(), set(vars(engine.model))
-            self._turns = self._schedule.take_turns([store.held[id] for id in ids.tolist()], stage)
-            if foreign != self._wire.mirror.foreign_state():
-                raise shared.NeedsWhole("a turn changes a library's object that the model holds")
-            if (
-                self._schedule.ownership.exemptions.has_let_stand
-                or vars(engine.model).keys() - names
-            ):
-                raise shared.NeedsWhole("turns fill a cache, or change a client")
-            if self._schedule.has_shared or any(map(_keeps_view, self._turns)):
-                raise shared.NeedsWhole("turns pass on objects that they also keep")
-            with read_only(arrays_in(engine.model)):  # as they were when they were recorded
-                if self._schedule.ownership.changed_any(self._wire.mirror.identities()):
-                    raise shared.NeedsWhole("turns change objects that the model holds too")
-            return self._account()
-        except shared.NeedsWhole as why:
+            foreign, names = mirror.foreign_state(), set(vars(self._model))
+            self._turns = schedule.take_turns([held[id] for id in ids.tolist()], stage)
+            if foreign != mirror.foreign_state():
+                raise NeedsWhole("a turn changes a library's object that the model holds")
+            if schedule.ownership.exemptions.has_let_stand or vars(self._model).keys() - names:
+                raise NeedsWhole("turns fill a cache, or change a client")
+            if schedule.has_shared or any(map(_keeps_view, self._turns)):
+                raise NeedsWhole("turns pass on objects that they also keep")
+            with read_only(arrays_in(self._model)):  # as they were when they were recorded
+                if schedule.ownership.changed_any(mirror.tokens.keys()):
+                    raise NeedsWhole("turns change objects that the model holds too")
+            return self._outcome()
+        except NeedsWhole as why:
             self._undo()
-            return Setback(-1, None, str(why))
+            return Abort(str(why))
         except rules.SharedChange:
-            return Setback(-1, None, "a turn changes an object that others may hold")
+            return Abort("a turn changes an object that others may hold")
         except Exception as error:
             self._undo()
-            id = self._schedule.failed_id
-            return Setback(
-                ALL_IDS if id is None else id, Wire(self._host.catalog).pack_error(error)
-            )
+            id = ALL_IDS if schedule.failed_id is None else schedule.failed_id
+            return Abort("", id, Wire(self._host.catalog).pack_error(error))
 
-    def _account(self) -> Account:
+    def _outcome(self) -> Outcome:
         wire, queue, turns = self._wire, self._queue, self._turns
         wire.newborns = [newborn for turn in turns for newborn in turn.newborns]
         wire.places_of_newborns = {each: place for place, each in enumerate(wire.newborns)}
@@ -230,7 +202,7 @@ class Partition:
                 "pauses": turn.pauses,
                 "edited": turn.edited,
                 "memory": turn.memory,
-                "layers": [shared.located(self._model, write) for write in turn.layers],
+                "layers": [located(self._model, write) for write in turn.layers],
                 "newborns": list(turn.newborns.items()),
                 "leaving": list(turn.leaving),
                 "actions": turn.actions,
@@ -248,11 +220,11 @@ class Partition:
         paused = [(a, list(map(queue.inboxes[a].index, box))) for a, box in queue.held.items()]
         ownership = self._schedule.ownership
         edited = [record.part for _, record in ownership.edits]
-        if None in (wire.mirror.token(id(part)) for part in edited):
-            raise shared.NeedsWhole("a turn changes an object in memory")
+        if any(id(part) not in wire.mirror.tokens for part in edited):
+            raise NeedsWhole("a turn changes an object in memory")
         edits = edited, list(map(contents, edited))
         try:
-            packed = wire.dumps((eventful, states, places, lost, paused, edits))
+            effects = wire.dumps(Effects(eventful, states, places, lost, paused, edits))
         except Exception:
             for state, newborn in zip(states, wire.newborns, strict=True):
                 wire.checked(state, newborn.name)
@@ -263,11 +235,11 @@ class Partition:
         classes = wire.dumps([type(each) for each in wire.newborns])
         written = parts_in([value for turn in turns for value in turn.fields.values()])
         keys = (*ownership.records, *ownership.common, *map(id, written))
-        held = {token for token in map(wire.mirror.token, keys) if token is not None}
+        held = {wire.mirror.tokens[key] for key in keys if key in wire.mirror.tokens}
         used = wire.dumps([key for where, key in ownership.used if where == MEMORY])
-        return Account(classes, packed, contested, handled, held, used)
+        return Outcome(classes, effects, contested, handled, held, used)
 
-    def _draw_lots(self) -> tuple[list[commit.Claim], list[Agent], Any]:
+    def _draw_lots(self) -> tuple[list[commit.Claim], list[Agent], Ids]:
         """Settle the claims that no other partition can contest. Returns those that remain, the
         newborns that lost, and a row for each claim that the driver must settle."""
         store, places = self._store, self._wire.places_of_newborns
@@ -299,43 +271,44 @@ class Partition:
             self._schedule.abandon(self._turns)
         self._turns = []
 
-    def commit(self, news: News, losers: set[int], newborn_ids: list[int]) -> Any:
+    def commit(self, news: News, losers: set[int], newborn_ids: list[int]) -> Handover:
         engine, store = self._engine, self._store
         for newborn, id in zip(self._wire.newborns, newborn_ids, strict=True):
             set_id(newborn, id)
-            set_name(newborn, news.born[2].get(id))
+            set_name(newborn, news.names.get(id))
             store.known[id] = newborn
             make_stub(newborn)
         for turn in self._turns:
             guards.keep_fields(turn.agent, turn.fields)
-        self._stale, store.ghosts = store.ghosts, {}
-        for ghost in self._stale.values():
+        stale, store.ghosts = store.ghosts, {}
+        for ghost in stale.values():
             leave_home(ghost)
         winners = [claim for place, claim in enumerate(self._contested) if place not in losers]
         for agent, pos, _, nth in self._claims + winners:
             if not nth:
                 index_of(engine.spaces[0]).put(agent, pos)
-        stale, self._stale, self._turns = self._stale, {}, []
+        self._turns = []
         self.hear(news)
         self._stale = stale
-        payloads, ids, owners = store.payloads(self._number)
-        for id in ids.tolist():
+        handover = store.handover(self._number)
+        for id in handover.ids.tolist():
             store.release(store.held.pop(id))
-        return payloads, ids, owners
+        return handover
 
     # What the model's hooks ask for.
 
-    def read(self, news: News, ids: Any, name: str, is_field: bool) -> bytes:
+    def read(self, news: News, ids: Ids, name: str, is_field: bool) -> bytes:
         self.hear(news)
         agents = [self._store.held[id] for id in ids.tolist()]
         if not (is_field and agents):
             return self._wire.dumps([measure(agent, name) for agent in agents])
-        column = Column(schema_of(agents[0]).fields[name].type)
-        self._store.read(agents, schema_of(agents[0]).fields[name], column)
+        field = schema_of(agents[0]).fields[name]
+        column = Column(field.type)
+        self._store.read(agents, field, column)
         is_packed = column.objects is None and not isinstance(column.type, Opaque)
         return self._wire.dumps(tuple(column.parts()) if is_packed else column.objects)
 
-    def write(self, news: News, ids: Any, name: str, values: bytes) -> None:
+    def write(self, news: News, ids: Ids, name: str, values: bytes) -> None:
         self.hear(news)
         for id, value in zip(ids.tolist(), self._wire.loads(values), strict=True):
             if agent := self._store.held.get(id) or self._store.ghosts.get(id):
@@ -349,14 +322,8 @@ class Partition:
 
 def _keeps_view(turn: Turn) -> bool:
     """Whether its agent now has two arrays over one memory, which would travel as two."""
-    if not any(
-        isinstance(each, np.ndarray) and each.base is not None for each in turn.fields.values()
-    ):
+    if not any(isinstance(it, np.ndarray) and it.base is not None for it in turn.fields.values()):
         return False
     values = (guards.loose_attributes(turn.agent) | turn.fields).values()
     arrays = {id(each): each for each in parts_in(values) if isinstance(each, np.ndarray)}
     return bool(overlapping((each, key) for key, each in arrays.items()))
-
-
-def _message(target: Any, id: int, time: float, source: Any, group: Any, *rest: Any) -> Any:
-    return stamp(Message(id, time, source, target, *rest), group, time)

@@ -8,10 +8,12 @@ from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet, members_of, selection_of
 from hubbub.core.engine import engine_of
 from hubbub.core.identity import id_of, is_removed, stream_of
-from hubbub.core.protocols import CURRENT_TURN
+from hubbub.core.protocols import CURRENT_TURN, ModelLike, SpaceLike, index_of
 from hubbub.core.random import Stream
-from hubbub.distributed.partitions.holding import SplitStore, split_store
-from hubbub.distributed.partitions.mirror import IN_COMMON, Mirror, shared_attributes, slice_of
+from hubbub.distributed.code import Catalog
+from hubbub.distributed.partitions.mirror import Mirror, shared_attributes, slice_of
+from hubbub.distributed.partitions.store import SplitStore
+from hubbub.distributed.partitions.stubs import split_store
 from hubbub.distributed.wire import Wire
 from hubbub.messaging.perception import View, viewed
 from hubbub.simultaneous import rules
@@ -28,15 +30,15 @@ class NeedsWhole(BaseException):
 class SplitWire(Wire):
     """The model, its attributes and its agents stay themselves on the way."""
 
-    def __init__(self, store: SplitStore, catalog: Any) -> None:
+    def __init__(self, store: SplitStore, catalog: Catalog) -> None:
         super().__init__(catalog)
-        self._store, self._engine = store, (engine := store.engine)
-        self._bus = engine.model.event_bus
-        self.mirror = Mirror(engine.model, self)
+        self._store, self._engine = store, store.engine
+        self._bus = store.engine.model.event_bus
+        self.mirror = Mirror(store.engine, self)
         self.newborns: list[Agent] = []  # of the activation under way, still without ids
         self.places_of_newborns: dict[Agent, int] = {}
 
-    def refer(self, value: Any) -> Any:
+    def refer(self, value: object) -> tuple[object, ...] | None:
         engine = self._engine
         if isinstance(value, Agent):
             if getattr(value, "model", None) is not engine.model:
@@ -51,14 +53,8 @@ class SplitWire(Wire):
         if isinstance(value, Space) and engine_of(value) is engine:
             return "space", 0
         if type(value) is AgentSet and engine_of(value) is engine:
-            chosen = None if selection_of(value).base else list(members_of(value))
-            return (
-                "set",
-                selection_of(value).base,
-                selection_of(value).low,
-                selection_of(value).high,
-                chosen,
-            )
+            _, base, low, high = selection_of(value)
+            return "set", base, low, high, None if base else list(members_of(value))
         if type(value) is View:
             return "view", viewed(value)
         if type(value) is _StreamOf:
@@ -66,10 +62,10 @@ class SplitWire(Wire):
         if type(value) is Stream:
             owners = (each for each in self._store.held.values() if stream_of(each) is value)
             owner = engine.model if value is engine.streams.model else next(owners, None)
-            return owner and ("stream", owner)
+            return None if owner is None else ("stream", owner)
         return self.mirror.refer(value)
 
-    def resolve(self, reference: Any) -> Any:
+    def resolve(self, reference: Any) -> object:
         engine = self._engine
         match reference:
             case ["agent", *facts]:
@@ -100,7 +96,7 @@ class _StreamOf:
     def __init__(self, owner: Any) -> None:
         self.owner = owner
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("__") or name == "owner":
             raise AttributeError(name)
         turn = CURRENT_TURN.get()
@@ -113,17 +109,17 @@ class _StreamOf:
         return getattr(self.owner.random, name)
 
 
-def shape_of(space: Any) -> tuple[type, dict[str, Any]]:
-    """Its public attributes go with the model's."""
-    names = [name for name in vars(space) if name[0] == "_" and name not in ("_engine", "_index")]
-    return type(space), {name: vars(space)[name] for name in names}
+def shape_of(space: SpaceLike) -> tuple[type, dict[str, object]]:
+    """A space's class and hidden attributes. Its public ones go with the model's."""
+    joined = id(engine_of(space)), id(index_of(space))  # a partition has its own of these
+    kept = {name: it for name, it in vars(space).items() if name[0] == "_" and id(it) not in joined}
+    return type(space), kept
 
 
-def located(model: Any, write: LayerWrite) -> tuple[Any, ...]:
+def located(model: ModelLike, write: LayerWrite) -> tuple[object, ...]:
     """A write to a layer, by the attribute that holds it and the cells' indexes."""
     for name, value in shared_attributes(model).items():
-        is_skipped = isinstance(value, Space) or name == IN_COMMON
-        for place, array in enumerate(() if is_skipped else arrays_in([value], 4)):
+        for place, array in enumerate(() if isinstance(value, Space) else arrays_in([value], 4)):
             cells = (np.array(write.cells, np.int64) - array.ctypes.data) // array.itemsize
             if ((cells >= 0) & (cells < array.size)).all():
                 axes = np.unravel_index(
@@ -134,6 +130,7 @@ def located(model: Any, write: LayerWrite) -> tuple[Any, ...]:
     raise NeedsWhole("a turn writes to a layer that only agents hold")
 
 
-def as_write(model: Any, name: str, place: int, *rest: Any) -> LayerWrite:
+def as_write(model: ModelLike, name: str, place: int, *rest: Any) -> LayerWrite:
+    """The reverse of `located`."""
     array = list(arrays_in([shared_attributes(model)[name]], 4))[place]
     return LayerWrite(np.asarray(array).view(Layer), *rest)
