@@ -23,7 +23,7 @@ from hubbub.examples.schelling import Schelling
 from hubbub.examples.traveller import Tour
 from hubbub.view.live import mail, panels
 from hubbub.view.live.panels import Wishes
-from hubbub.view.live.run import LiveRun, Stage, Viewer
+from hubbub.view.live.run import LiveRun, Playback, Viewer
 from hubbub.view.live.server import token_for
 from hubbub.view.live.wire import Encoder
 
@@ -36,8 +36,8 @@ class Watch:
     def __init__(self, make, last_step, wishes):
         self.frames, self.news = queue.Queue(), queue.Queue()
         self.viewer = Viewer(self.frames.put, wishes)
-        stage = Stage(explain, lambda run: self.news.put(run.phase), None, (self.viewer,))
-        self.run = LiveRun(make, last_step, stage)
+        playback = Playback(explain, lambda run: self.news.put(run.phase), None, (self.viewer,))
+        self.run = LiveRun(make, last_step, playback)
         self.run.is_shown = True
 
     def frame(self):

@@ -6,7 +6,7 @@ from typing import Any
 from hubbub.core.columns import plain
 from hubbub.core.errors import InputError
 from hubbub.core.fields import schema_of
-from hubbub.distributed.containers.cluster import Cluster
+from hubbub.distributed.containers.cluster import Cluster, cluster_runner, set_up_once
 
 
 def run_cluster(
@@ -28,7 +28,7 @@ def run_cluster(
     with cls(**given) as cluster:
         try:
             if out:  # so that a folder that is taken shows before the run
-                cluster._set_up()
+                set_up_once(cluster)
                 free_places(out, cluster.containers, overwrite)
             try:
                 cluster.run(cls.default_steps if steps is None else steps)
@@ -37,7 +37,7 @@ def run_cluster(
                     cluster.results_so_far().save(out, True, csv)
         except KeyboardInterrupt:
             interrupted = True
-    ledgers = cluster._conductor.ledgers
+    ledgers = cluster_runner(cluster).conductor.ledgers
     return {
         "model": cls.__name__,
         "seed": cluster.seed,
@@ -50,7 +50,7 @@ def run_cluster(
     }
 
 
-def metrics_of(last: dict[str, Any]) -> dict[str, Any]:
+def metrics_of(last: dict[str, object]) -> dict[str, object]:
     return {name: plain(value) for name, value in last.items() if name not in ("step", "time")}
 
 

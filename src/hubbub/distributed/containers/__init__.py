@@ -1,6 +1,8 @@
-"""`hb.Cluster`.
+"""`hb.Cluster`: a model in each process, and mail between them.
 
-cluster, conductor, ledger     the driver: its public face, the barrier, and the rows
-container, post, travel        in each process: its steps, remote mail, and mobile agents
-registry                       joining from another program
+cluster, runner      in the driver: the public class, and its run loop
+conductor, ledger    in the driver: requests, mail and checkpoints; each container's recorded rows
+container            in each process: the model's steps
+router, travel       in each process: mail to and from other containers, and mobile agents
+registry             joining from another program
 """

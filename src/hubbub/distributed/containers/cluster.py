@@ -4,11 +4,10 @@ import hashlib
 import pickle
 import re
 import threading
-import time
 import warnings
-from collections import deque
 from collections.abc import Callable
 from functools import partial
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from hubbub.core.engine import engine_of
@@ -19,6 +18,7 @@ from hubbub.distributed.links import (
     MAX_DEATHS,
     MAX_PROCESSES,
     Died,
+    Link,
     checked_interval,
     transport_for,
 )
@@ -31,8 +31,8 @@ from hubbub.simulation.runner import check_run, runner_of
 
 if TYPE_CHECKING:
     from hubbub.distributed.code import Catalog
-    from hubbub.distributed.containers.conductor import Member
     from hubbub.distributed.containers.ledger import ClusterResults
+    from hubbub.distributed.containers.runner import ClusterRunner
 
 _RESERVED = frozenset({
     "add", "remove", "send", "run", "stop", "pause", "resume", "close", "setup", "seed", "steps",
@@ -52,9 +52,8 @@ class Cluster:
 
     default_steps: ClassVar[int | None] = None
     _declared: ClassVar[Schema]
-    _waits_for_joiners = False
 
-    def __init_subclass__(cls, **options: Any) -> None:
+    def __init_subclass__(cls, **options: object) -> None:
         super().__init_subclass__(**options)
         cls._declared = Schema(cls, _RESERVED)
 
@@ -64,9 +63,9 @@ class Cluster:
         *,
         address: str | None = None,
         checkpoint_every: int | None = None,
-        **params: Any,
+        **params: object,
     ) -> None:
-        from hubbub.distributed.containers.conductor import Conductor
+        from hubbub.distributed.containers.runner import ClusterRunner
 
         cls = type(self)
         for name in params.keys() - self._declared.params.keys():
@@ -75,16 +74,14 @@ class Cluster:
             if name in params or field.default is not REQUIRED:
                 value = field.checked(params[name], cls) if name in params else field.initial(cls)
                 setattr(self, name, value)
-        self.seed, self._every = checked_seed(seed), checked_interval(checkpoint_every)
-        self._conductor = Conductor(transport_for(address))
-        self._wishes: deque[Callable[[], None]] = deque()  # done between steps
-        self._names: list[str] = []
-        self._door, self._woken = threading.RLock(), threading.Event()
-        self._is_running = self._is_paused = self._stops = self._is_closed = False
-        self._is_set_up = False
+        self.seed, every = checked_seed(seed), checked_interval(checkpoint_every)
+        self._runner = ClusterRunner(transport_for(address), every)
+        self._conductor = self._runner.conductor
+        self._names: list[str] = []  # with those that will join before the next step
+        self._lock = threading.RLock()
+        self._is_set_up = self._is_running = self._is_closed = False
         self._is_reproducible = True
         self._sent = 0
-        self._watchers: list[Callable[[], object]] = []  # called between steps
 
     def __enter__(self) -> Self:
         return self
@@ -111,7 +108,7 @@ class Cluster:
         With `lockstep=False` it keeps its own pace, and the run is not reproducible. Raises if
         the name is taken, or if the model cannot be sent.
         """
-        with self._door:
+        with self._lock:
             self._check_open()
             self._check_name(name)
             conductor, seed = self._conductor, key_for(self.seed, f"container {name}") >> 16
@@ -119,7 +116,7 @@ class Cluster:
             start = partial(conductor.transport.start, f"container {name!r}")
             self._join(name, type(model).__name__, code, lockstep, start)
 
-    def _check_name(self, name: Any) -> None:
+    def _check_name(self, name: str) -> None:
         if not (isinstance(name, str) and re.fullmatch(r"\w[\w.-]*", name)) or name in (ALL, ENV):
             raise InputError(
                 f"A container cannot be named {name!r}. Use letters, digits, '_', '-' and '.', "
@@ -130,36 +127,24 @@ class Cluster:
         if len(self._names) == MAX_PROCESSES:
             raise InputError(f"A cluster has at most {MAX_PROCESSES} containers.")
 
-    def _join(self, name: str, model: str, code: bytes, lockstep: bool, start: Any) -> None:
+    def _join(
+        self, name: str, model: str, code: bytes, lockstep: bool, start: Callable[[], Link]
+    ) -> None:
         self._names.append(name)
         self._is_reproducible &= lockstep and not self._is_running
         self._between_steps(lambda: self._conductor.admit(name, model, code, lockstep, start()))
 
     def remove(self, name: str) -> None:
         """End a container with its agents, before the next step. Its results stay."""
-
-        def leave() -> None:
-            if member := self._conductor.members.get(name):
-                try:
-                    self._finish([] if member.is_finished or member.is_broken else [member])
-                except Died as death:
-                    if death.link is not member.link:
-                        self._wishes.appendleft(leave)  # for after the rollback
-                        raise
-                except Exception:
-                    self._conductor.shut_down(member)
-                    raise
-                self._conductor.shut_down(member)
-
-        with self._door:
+        with self._lock:
             if name not in self._names:
                 cure = suggest(name, self._names)
                 raise UnknownNameError(f"There is no container {name!r}. {cure}")
             self._names.remove(name)
             self._is_reproducible &= not self._is_running
-            self._between_steps(leave)
+            self._between_steps(partial(self._runner.dismiss, name))
 
-    def send(self, to: str, content: Any) -> None:
+    def send(self, to: str, content: object) -> None:
         """Send to `name@container` from outside. It arrives in the next step.
 
         `EndEvent`, `PauseEvent` and `ResumeEvent` to `hb.ALL` are for the whole cluster.
@@ -167,7 +152,7 @@ class Cluster:
         name, _, container = str(to).rpartition("@")
         if type(content) in CONTROLS and (name or container) in (ENV, ALL):
             name = container = ALL
-            self._is_paused &= type(content) is PauseEvent
+            self._runner.is_paused &= type(content) is PauseEvent
         if not name or container not in (ALL, *self._names):
             cure = suggest(container, self._names) if name else "Write it as name@container."
             raise UnknownNameError(f"The cluster has no address {to!r}. {cure}")
@@ -181,17 +166,13 @@ class Cluster:
 
         self._between_steps(post)
 
-    def _between_steps(self, wish: Callable[[], None]) -> None:
-        with self._door:
+    def _between_steps(self, job: Callable[[], None]) -> None:
+        with self._lock:
             self._check_open()
-            self._wishes.append(wish)
-            self._woken.set()
+            self._runner.jobs.append(job)
+            self._runner.woken.set()
             if not self._is_running:
-                self._grant_wishes()
-
-    def _grant_wishes(self) -> None:
-        while self._wishes:
-            self._wishes.popleft()()
+                self._runner.do_jobs()
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -199,22 +180,22 @@ class Cluster:
 
     def stop(self) -> None:
         """End the run when this step is over. Safe from another thread, as are all but `run`."""
-        self._stops = True
-        self._woken.set()
+        self._runner.must_stop = True
+        self._runner.woken.set()
 
     def pause(self) -> None:
         """Hold the run before its next step, until `resume`."""
-        self._is_paused = True
+        self._runner.is_paused = True
 
     def resume(self) -> None:
         """Let a paused run go on. Harmless if it is not paused."""
-        self._is_paused = False
-        self._woken.set()
+        self._runner.is_paused = False
+        self._runner.woken.set()
 
     def close(self) -> None:
         """End all containers. Doing so twice is harmless."""
         self._is_closed, self._names = True, []
-        self._wishes.clear()
+        self._runner.jobs.clear()
         self._conductor.close()
 
     def run(self, steps: int | None = None, until: Any = None, pace: float = 0) -> "ClusterResults":
@@ -228,17 +209,18 @@ class Cluster:
         check_run(steps, until, pace)
         self._check_open()
         self._set_up()
-        with self._door:
+        with self._lock:
             if self._is_running:
                 raise RunError("This cluster is already running. Wait for that run to end.")
-            self._is_running, self._stops = True, False
+            self._is_running, self._runner.must_stop = True, False
         try:
             with GracefulInterrupt(self.stop):
-                self._run(None if steps is None else self.steps + steps, until, pace)
+                last = None if steps is None else self.steps + steps
+                self._run(last, None if until is None else partial(until, self), pace)
         finally:
             self._is_running = False
-        with self._door:
-            self._grant_wishes()  # those that came too late for the run
+        with self._lock:
+            self._runner.do_jobs()  # those that came too late for the run
         return self.results_so_far()
 
     def _set_up(self) -> None:
@@ -246,23 +228,18 @@ class Cluster:
             self._is_set_up = True
             self.setup()
 
-    def _run(self, last: int | None, until: Any, pace: float) -> None:
-        from hubbub.distributed.containers.stepping import Stepping
-
-        conductor, deaths, died_at = self._conductor, 0, -1
+    def _run(self, last: int | None, until: Callable[[], object] | None, pace: float) -> None:
+        """Run, and go back to the checkpoint whenever a container dies."""
+        conductor, deaths, died_at, back_to = self._conductor, 0, -1, None
         conductor.stops = False
         if conductor.checkpoint:
             conductor.checkpoint.stops = False
-        stepping, back_to = Stepping(self, last, until, pace), None
+        self._runner.began.clear()
         while True:
             try:
                 if back_to:
                     conductor.roll_back(back_to)
-                stepping.run()
-                self._finish(list(conductor.members.values()))
-                if self._every:  # for a death before the next run
-                    conductor.save()
-                return
+                return self._runner.run(last, until, pace)
             except Died as death:
                 self._check_open()  # another thread may have closed it
                 if self._lose(death):
@@ -271,7 +248,8 @@ class Cluster:
                 died_at, back_to = max(died_at, conductor.steps), conductor.checkpoint
                 if not back_to or deaths > MAX_DEATHS:
                     self.close()
-                    cure = "" if self._every else " To survive that, pass checkpoint_every=N."
+                    every = self._runner.every
+                    cure = "" if every else " To survive that, pass checkpoint_every=N."
                     raise RunError(
                         f"{death} The cluster has ended at step {conductor.steps}, and "
                         f"results_so_far() has the rows.{cure}"
@@ -285,26 +263,10 @@ class Cluster:
         """Whether the run goes on without a container that has died."""
         return False
 
-    def _finish(self, members: "list[Member]") -> None:
-        conductor = self._conductor
-        conductor.wait_for(members)
-        conductor.settle(members)
-        for member in members:
-            if member.report:
-                conductor.tell(member, "finish")
-        conductor.wait_for(members)
-        conductor.raise_errors()
-
-    def _rest(self, until: float) -> None:
-        while (left := until - time.monotonic()) > 0 and not self._stops:
-            time.sleep(min(left, 0.05))
-
     def agent_names(self, most: int = 1000) -> dict[str, list[str]]:
         """Who is in each container: up to `most` names each. For between runs, or in `until`."""
-        conductor = self._conductor
-        return {
-            name: conductor.call(each, "names", most) for name, each in conductor.members.items()
-        }
+        members = self._conductor.members
+        return {name: self._conductor.call(each, "names", most) for name, each in members.items()}
 
     def results_so_far(self) -> "ClusterResults":
         """All rows recorded up to now. `memory` is as it was when the last run ended."""
@@ -320,6 +282,10 @@ class Cluster:
 
 
 Cluster._declared = Schema(Cluster, _RESERVED)
+
+# What other packages may use of a cluster's hidden attributes.
+cluster_runner: Callable[[Cluster], "ClusterRunner"] = attrgetter("_runner")
+set_up_once = Cluster._set_up
 
 
 def pack(catalog: "Catalog", is_remote: bool, model: Model, seed: int) -> bytes:

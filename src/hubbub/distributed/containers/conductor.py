@@ -1,14 +1,17 @@
-"""The barrier: has the containers step together, carries what they send, and survives deaths."""
+"""The driver's side of the containers: sends requests, carries mail, and holds checkpoints."""
 
 import copy
 import itertools
 import warnings
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hubbub.distributed.code import Catalog
-from hubbub.distributed.containers.container import News, Report, returned
-from hubbub.distributed.containers.ledger import DriverWire, Ledger
+from hubbub.distributed.containers.container import News, Report, Snapshot
+from hubbub.distributed.containers.ledger import DriverWire, Ledger, Mark
+from hubbub.distributed.containers.router import Packet, Passport, Question, returned
+from hubbub.distributed.containers.travel import Traveller
 from hubbub.distributed.host import RESUME
 from hubbub.distributed.links import ASKS, FAILED, Died, Link, Transport
 from hubbub.messaging.message import ALL
@@ -18,6 +21,8 @@ _WORKER = "hubbub.distributed.containers.container:Container"
 
 @dataclass(eq=False)
 class Member:
+    """A container, as the driver knows it."""
+
     name: str
     number: int
     code: bytes
@@ -26,16 +31,19 @@ class Member:
     ledger: Ledger
     news: News = field(default_factory=News)
     report: Report | None = None  # the latest; None until its model has been set up
-    question: Any = None  # data requests, on whose answers its step waits
+    questions: Sequence[Question] = ()  # data requests, on whose answers its step waits
     is_broken: bool = False  # its model could not be set up
     is_finished: bool = False  # it has done nothing since its `run_finished`
 
+    def saved(self, snapshot: Snapshot | None) -> "Saved":
+        return Saved(snapshot, copy.deepcopy(self.news), self.report, self.ledger.mark())
+
 
 class Saved(NamedTuple):
-    model: Any
+    snapshot: Snapshot | None  # None before its model was set up
     news: News
     report: Report | None
-    mark: Any  # of its ledger
+    mark: Mark  # of its ledger
 
 
 @dataclass
@@ -60,7 +68,7 @@ class Conductor:
         self.errors: list[Exception] = []
         self.checkpoint: Checkpoint | None = None
         self._codes: list[bytes] = []
-        self._whereabouts: dict[Any, str] = {}
+        self._whereabouts: dict[Passport, str] = {}
 
     # Membership.
 
@@ -92,7 +100,7 @@ class Conductor:
         for member in self.members.values():
             member.news.peers = tuple(name for name in self.members if name != member.name)
 
-    def _route(self, member: Member, traveller: Any) -> None:
+    def _route(self, member: Member, traveller: Traveller) -> None:
         self.has_travellers, self._whereabouts[traveller.passport] = True, member.name
         member.news.travellers.append(traveller)
         for each in self.members.values():
@@ -113,7 +121,7 @@ class Conductor:
 
     # Requests and replies.
 
-    def tell(self, member: Member, method: str, *arguments: Any) -> None:
+    def tell(self, member: Member, method: str, *arguments: object) -> None:
         news, member.news = member.news, News()
         member.is_finished = method == "finish"
         if self.checkpoint:
@@ -121,28 +129,25 @@ class Conductor:
         member.link.request(method, news, *arguments)
 
     def is_busy(self, member: Member) -> bool:
-        return member.link.is_busy or member.question is not None
+        return member.link.is_busy or bool(member.questions)
 
     def hear(self, seconds: float | None = None) -> None:
         """Deal with one reply."""
-        members = {member.link: member for member in self.members.values()}
         if self.serve_askers():
             return None
+        members = {member.link: member for member in self.members.values()}
         link, kind, value = self.transport.reply(members, seconds)
         return self._note(members[link], kind, value) if link else None
 
     def _note(self, member: Member, kind: str, value: Any) -> None:
         if kind == ASKS:
-            member.question = value
+            member.questions = value
         elif kind == FAILED:
             self.errors.append(self.wire.unpack_error(value, f"the container {member.name!r}"))
             vars(self.errors[-1])["container"] = member.name
             member.is_broken = not (member.report and member.report.is_set_up)
         elif value is not None:
-            report, described = value if isinstance(value, tuple) else (value, None)
-            self._file(member, report)
-            if described:
-                member.ledger.note(described)
+            self._file(member, value)
 
     def _file(self, member: Member, report: Report) -> None:
         member.report = report
@@ -157,6 +162,8 @@ class Conductor:
             self._note(member, FAILED, report.error)
         if not member.lockstep:
             self.carry(member)
+        if report.summary:
+            member.ledger.note(report.summary)
 
     def carry(self, member: Member) -> None:
         """Pass on what a container has sent."""
@@ -168,7 +175,7 @@ class Conductor:
                 to.news.mail.append(blob if to is not member else returned(blob, name))
             report.mail, report.travellers = {}, []
 
-    def call(self, member: Member, method: str, *arguments: Any) -> Any:
+    def call(self, member: Member, method: str, *arguments: object) -> Any:
         """A request that changes nothing, or that serves data requests."""
         while member.link.is_busy:
             self._note(member, *self.transport.reply([member.link])[1:])
@@ -181,31 +188,32 @@ class Conductor:
     def serve_askers(self) -> bool:
         """Data requests wait until all who step together stand still, so their order is fixed."""
         members = self.members.values()
-        askers = [each for each in members if each.question is not None]
+        askers = [each for each in members if each.questions]
         if not askers or any(each.link.is_busy and each.lockstep for each in members):
             return False
-        answers = [[self._answer(*each) for each in asker.question] for asker in askers]
+        answers = [[self._answer(*each) for each in asker.questions] for asker in askers]
         for asker, found in zip(askers, answers, strict=True):
-            asker.question = None
+            asker.questions = ()
             asker.link.request(RESUME, found)
         return True
 
-    def _answer(self, container: str, row: Any) -> Any:
+    def _answer(self, container: str, packet: Packet) -> Packet | None:
         if container not in self.members:
             return None
         try:
-            return self.call(self.members[container], "answer", [row])[0]
+            answers: list[Packet | None] = self.call(self.members[container], "answer", packet)
+            return answers[0]
         except Died:
             raise
         except Exception as error:
             self.errors.append(error)
             return None
 
-    def wait_for(self, members: list[Member], keep_others_going: Any = None) -> None:
-        """Then pass on what they sent, in a fixed order."""
+    def wait_for(self, members: list[Member], meanwhile: Callable[[], None] | None = None) -> None:
+        """Wait until they have replied. Then pass on what they sent, in a fixed order."""
         while any(map(self.is_busy, members)):
-            if keep_others_going:
-                keep_others_going()
+            if meanwhile:
+                meanwhile()
             self.hear()
         for member in members:
             self.carry(member)
@@ -216,6 +224,16 @@ class Conductor:
             for member in members:
                 self.tell(member, "settle")
             self.wait_for(members)
+
+    def finish(self, members: list[Member]) -> None:
+        """End their run, once all that is on its way to them has arrived."""
+        self.wait_for(members)
+        self.settle(members)
+        for member in members:
+            if member.report:
+                self.tell(member, "finish")
+        self.wait_for(members)
+        self.raise_errors()
 
     def raise_errors(self) -> None:
         if self.errors:
@@ -231,20 +249,14 @@ class Conductor:
         members = list(self.members.values())
         self.wait_for(members)
         if all(each.report and each.report.can_save for each in members):
-            saved = {
-                it: Saved(
-                    self.call(it, "save"), copy.deepcopy(it.news), it.report, it.ledger.mark()
-                )
-                for it in members
-            }
+            saved = {each: each.saved(self.call(each, "save")) for each in members}
             self.checkpoint = Checkpoint(self.steps, self.stops, self.has_sent_end, saved)
 
     def outset(self) -> Checkpoint | None:
         """Containers that have not begun need no saving."""
         if any(each.report for each in self.members.values()):
             return None
-        members = self.members.values()
-        saved = {it: Saved(None, copy.deepcopy(it.news), None, it.ledger.mark()) for it in members}
+        saved = {each: each.saved(None) for each in self.members.values()}
         return Checkpoint(self.steps, False, self.has_sent_end, saved, is_outset=True)
 
     def roll_back(self, to: Checkpoint) -> None:
@@ -252,17 +264,14 @@ class Conductor:
         self.steps, self.stops, self.has_sent_end = to.steps, to.stops, to.has_sent_end
         self.pauses, self.errors = [], []
         for member, saved in to.members.items():
-            self.restart(member, saved.model)
+            member.link.end()
+            member.link, member.questions = self.transport.start(member.link.title), ()
+            others = [code for code in self._codes if code is not member.code]
+            member.link.request("become", _WORKER, member.name, others, member.code, saved.snapshot)
             member.news, member.report = copy.deepcopy(saved.news), saved.report
             member.is_broken = member.is_finished = False
             member.ledger.roll_back(saved.mark)
         self.wait_for(list(self.members.values()))
-
-    def restart(self, member: Member, saved: Any) -> None:
-        member.link.end()
-        member.link, member.question = self.transport.start(member.link.title), None
-        others = [code for code in self._codes if code is not member.code]
-        member.link.request("become", _WORKER, member.name, others, member.code, saved)
 
     def close(self) -> None:
         while self.members:

@@ -5,19 +5,20 @@ import pickle
 import pkgutil
 import threading
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import NamedTuple, cast
 
 from hubbub.checkpoints.file import Reader
 from hubbub.core.control import RUNNING
 from hubbub.core.engine import engine_of
 from hubbub.core.identity import is_removed
 from hubbub.distributed.containers import travel
-from hubbub.distributed.containers.ledger import new_rows
-from hubbub.distributed.containers.router import RECEIVER, ClusterRouter, MailWire, Passport, Row
+from hubbub.distributed.containers.ledger import Summary, new_rows
+from hubbub.distributed.containers.router import ClusterRouter, MailWire, Packet, Passport
 from hubbub.distributed.host import Host
 from hubbub.messaging import data_requests
-from hubbub.messaging.message import target_of
+from hubbub.messaging.message import Mail, target_of
 from hubbub.simulation import manifest, saving
 from hubbub.simulation.model import Model
 from hubbub.simulation.options import python_engine
@@ -43,6 +44,8 @@ class News:
 
 @dataclass
 class Report:
+    """What a container has for the driver."""
+
     steps: int
     agents: int
     has_had_agents: bool
@@ -51,42 +54,53 @@ class Report:
     can_save: bool  # not after a step that an error cut short
     mail: dict[str, bytes]
     travellers: list[tuple[str, travel.Traveller]]
-    rows: Any
+    rows: bytes  # for its ledger
     stops: bool
     has_sent_end: bool
     pause: bool | None  # True to hold the run, and False if a ResumeEvent is on its way
     warnings: list[str]
-    error: Any
+    error: tuple[bytes | None, str, list[str]] | None  # from `Wire.pack_error`
+    summary: Summary | None = None  # at the end of a run
 
 
-def snapshot_of(model: Model) -> tuple[bytes, list[Any]]:
+class Snapshot(NamedTuple):
+    """What brings a container back after a death."""
+
+    checkpoint: bytes
+    classes: bytes
+    routing: dict[str, object]  # the router's attributes
+
+
+def snapshot_of(model: Model) -> tuple[bytes, list[object]]:
     """A checkpoint, and its classes, which the receiver may have only by value."""
     encode = saving.write(model, file := io.BytesIO())
     return file.getvalue(), [type(model), *encode.named]
 
 
 class Container:
-    def __init__(self, host: Host, name: str, others: list[bytes], own: bytes, saved: Any) -> None:
-        """`saved` is what `save` returned, if the container is being brought back."""
+    def __init__(
+        self, host: Host, name: str, others: list[bytes], own: bytes, saved: Snapshot | None
+    ) -> None:
+        """`own` is its packed model. `others` are those of the rest, for their classes."""
         for code in others:
             host.catalog.unpack(code, is_own=False)
         self._wire = wire = MailWire(host.catalog)
         checkpoint, (cls, *named), changes = host.catalog.unpack(own)
         if saved:
-            checkpoint, (cls, *named), changes = saved[0], wire.loads(saved[1]), {}
+            checkpoint, (cls, *named), changes = saved.checkpoint, wire.loads(saved.classes), {}
         reader = Reader(io.BytesIO(checkpoint), name)
         decode = saving.rebuild(reader, cls, changes, None, named, python_engine)
         self._model = model = cast(Model, decode.engine.model)
         self._engine, self._runner = engine_of(model), runner_of(model)
         self._router = ClusterRouter(self._engine, name, wire, host.ask)
         self._queue, control = self._router.queue, self._engine.control
-        vars(self._router).update(saved[2] if saved else {})
+        vars(self._router).update(saved.routing if saved else {})
         control.runner, control.waits_in_pause = threading.current_thread(), False
         self._runner.ends_when_empty = False
         self._named = 0  # the ids whose names the driver has
-        self._heard: list[str] = []
-        self._observers: dict[str, Any] = {}
-        warnings.showwarning = lambda message, *_, **__: self._heard.append(str(message))
+        self._warnings: list[str] = []
+        self._observers: dict[str, Callable[..., object]] = {}
+        warnings.showwarning = lambda message, *_, **__: self._warnings.append(str(message))
         RUNNING.set(self._engine)
 
     def start(self, news: News, number: int, steps: int) -> Report:
@@ -95,7 +109,7 @@ class Container:
             self._queue.next_id += number * IDS_A_CONTAINER
             self._queue.sent_otherwise -= number * IDS_A_CONTAINER
             self._engine.clock.steps, self._engine.clock.time = steps, float(steps)
-            runner_of(self._model).first_parameters = manifest.parameters(self._model)
+            self._runner.first_parameters = manifest.parameters(self._model)
             self._runner.start()
 
         return self._do(news, begin)
@@ -111,42 +125,43 @@ class Container:
         """Take in travellers, and pass on mail that has to follow one."""
         return self._do(news, None)
 
-    def _do(self, news: News, work: Any) -> Report:
+    def _do(self, news: News, work: Callable[[], None] | None) -> Report:
         router, engine, error = self._router, self._engine, None
-        mail: dict[str, list[Row]] = {}
+        mail: dict[str, list[Packet]] = {}
         travellers = []
         try:
             try:
                 self._hear(news)
             finally:  # an error in `on_arrival` must lose no mail
-                mail = router.accept([row for blob in news.mail for row in pickle.loads(blob)])
+                mail = router.accept([each for blob in news.mail for each in pickle.loads(blob)])
             if work:
                 work()
                 travellers = travel.depart(router)
-            for container, rows in router.take_outbound().items():
-                mail.setdefault(container, []).extend(rows)
+            for container, packets in router.take_outbound().items():
+                mail.setdefault(container, []).extend(packets)
         except Exception as failure:
             error = self._wire.pack_error(failure)
         is_idle = not (router.inbound or self._runner.overrides("step")) and self._runner.is_quiet()
+        has_moves = router.departures or news.travellers  # so that a row shows each arrival
+        rows, self._named = new_rows(self._model, self._wire, self._named)
         report = Report(
-            engine.clock.steps,
-            engine.store.next_id - engine.store.deaths,
-            engine.store.next_id > 0,
-            is_idle
-            and not (router.departures or news.travellers),  # so that a row shows each arrival
-            self._runner.started,
-            self._runner.is_between_steps,
-            {container: pickle.dumps(rows) for container, rows in mail.items()},
-            travellers,
-            self._rows(),
-            engine.clock.stopping,
-            router.has_sent_end,
-            not self._queue.lifts_pause() if engine.control.paused else None,
-            self._heard,
-            error,
+            steps=engine.clock.steps,
+            agents=engine.store.next_id - engine.store.deaths,
+            has_had_agents=engine.store.next_id > 0,
+            is_quiet=is_idle and not has_moves,
+            is_set_up=self._runner.started,
+            can_save=self._runner.is_between_steps,
+            mail={container: pickle.dumps(packets) for container, packets in mail.items()},
+            travellers=travellers,
+            rows=rows,
+            stops=engine.clock.stopping,
+            has_sent_end=router.has_sent_end,
+            pause=not self._queue.lifts_pause() if engine.control.paused else None,
+            warnings=self._warnings,
+            error=error,
         )
         engine.clock.stopping = router.has_sent_end = engine.control.paused = False
-        self._heard = []
+        self._warnings = []
         return report
 
     def _hear(self, news: News) -> None:
@@ -161,33 +176,26 @@ class Container:
             travel.arrive(router, news.travellers)
             self._engine.schedule.set_up_newcomers()
 
-    def _rows(self) -> Any:
-        rows, self._named = new_rows(self._model, self._wire, self._named)
-        return rows
+    def answer(self, packet: Packet) -> list[Packet | None]:
+        """Serve a data request that another container is waiting on. Each receiver answers."""
+        return list(map(self._answer, self._router.messages_of([packet])))
 
-    def answer(self, rows: list[Row]) -> list[Row | None]:
-        """Serve data requests that another container is waiting on."""
-        router, queue, answers = self._router, self._queue, list[Row | None]()
-        for question in router.messages_of(rows):
-            target = target_of(question)
-            if target is not None and is_removed(target):
-                queue.dead.append(question)
-                queue.dead_count += 1
-                answers.append(None)
-                continue
-            queue.count_handled()
-            content = data_requests.answer(
-                self._model if target is None else target, question.content
-            )
-            (reply,) = queue.copies(target, [question.source], content, 0, question.conversation)
-            reply.id, reply.parent = -question.id - IDS_A_CONTAINER, question.id
-            for listener in queue.listeners:
-                listener(reply)
-            queue.sent_otherwise += 1
-            answers.append(router.row_of(reply, question.source.key))
-        return answers
+    def _answer(self, question: Mail) -> Packet | None:
+        queue, target = self._queue, target_of(question)
+        if target is not None and is_removed(target):
+            queue.dead.append(question)
+            queue.dead_count += 1
+            return None
+        queue.count_handled()
+        content = data_requests.answer(self._model if target is None else target, question.content)
+        (reply,) = queue.copies(target, [question.source], content, 0, question.conversation)
+        reply.id, reply.parent = -question.id - IDS_A_CONTAINER, question.id
+        for listener in queue.listeners:
+            listener(reply)
+        queue.sent_otherwise += 1
+        return self._router.packet_of(reply, question.source.key)
 
-    def finish(self, news: News) -> tuple[Report, dict[str, Any]]:
+    def finish(self, news: News) -> Report:
         def end() -> None:
             self._router.open_inbound()
             try:
@@ -196,45 +204,26 @@ class Container:
             finally:
                 self._engine.schedule.finish()
 
-        self._router.departures, wishes = {}, self._router.departures
+        self._router.departures, departures = {}, self._router.departures
         report = self._do(news, end)
-        self._router.departures = wishes
-        return report, self.describe()
-
-    def describe(self) -> dict[str, Any]:
+        self._router.departures = departures
         model, wire = self._model, self._wire
         memory = {key: v if wire.can_send(v) else repr(v) for key, v in model.memory.items()}
         facts = manifest.describe(model, model.fingerprint())()
-        return {
-            "manifest": wire.dumps(facts | {"container": self._router.container}),
-            "memory": wire.dumps(memory),
-            "counts": model.event_bus.counts,
-        }
+        facts = facts | {"container": self._router.container, "mail": model.event_bus.counts}
+        report.summary = Summary(wire.dumps(facts), wire.dumps(memory))
+        return report
 
     def names(self, most: int) -> list[str]:
-        engine = self._engine
-        return [
-            each.name
-            for each in engine.store.objects(
-                engine.store.everyone.between(0, engine.store.next_id)[:most]
-            )
-        ]
+        return [each.name for each in self._engine.store.all_objects()[:most]]
 
-    def observe(self, observer: str, *arguments: Any) -> Any:
+    def observe(self, observer: str, *arguments: object) -> object:
         """Call an observer, named as `module:Class`. It is made from the model at first use."""
         if observer not in self._observers:
             self._observers[observer] = pkgutil.resolve_name(observer)(self._model)
         return self._observers[observer](*arguments)
 
-    def save(self) -> Any:
+    def save(self) -> Snapshot:
         checkpoint, classes = snapshot_of(self._model)
         kept = {name: getattr(self._router, name) for name in (*_KEPT, "peers")}
-        return checkpoint, self._wire.dumps(classes), kept
-
-
-def returned(blob: bytes, container: str) -> bytes:
-    """Mail for a container that has left, addressed so that it becomes dead letters."""
-    rows = pickle.loads(blob)
-    return pickle.dumps(
-        [(*r[:RECEIVER], f"{r[RECEIVER]}@{container}", *r[RECEIVER + 1 :]) for r in rows]
-    )
+        return Snapshot(checkpoint, self._wire.dumps(classes), kept)

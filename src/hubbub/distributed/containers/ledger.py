@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, NamedTuple
 
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError, UnknownNameError, suggest
@@ -12,14 +12,25 @@ from hubbub.data.collector import Recording, RowBuffer
 from hubbub.data.result_files import check_free
 from hubbub.data.results import Results, event_classes, lazy_tables, tables_in_memory, trace_of
 from hubbub.data.storage import Address, folder_at
+from hubbub.distributed.containers.router import Reference
 from hubbub.distributed.wire import Wire
 from hubbub.messaging import trace
+from hubbub.messaging.events import Event
 from hubbub.messaging.message import Away
 from hubbub.simulation.model import Model
 from hubbub.simulation.runner import runner_of
 
 if TYPE_CHECKING:
     import polars as pl
+
+Mark = tuple[dict[RowBuffer, int], int]  # how many rows each table has, and how many messages
+
+
+class Summary(NamedTuple):
+    """What a container tells of its model when a run ends."""
+
+    manifest: bytes
+    memory: bytes
 
 
 def new_rows(model: Model, wire: Wire, named: int) -> tuple[bytes, int]:
@@ -41,7 +52,7 @@ def new_rows(model: Model, wire: Wire, named: int) -> tuple[bytes, int]:
 
 
 class DriverWire(Wire):
-    def resolve(self, reference: Any) -> Any:
+    def resolve(self, reference: Reference) -> Away:
         _, container, _, name = reference
         return Away(name, container)
 
@@ -53,12 +64,12 @@ class Ledger:
         self._wire = wire
         self.on_beat = Recording([])
         self.off_beat: Recording | None = None
-        self.events: dict[Any, RowBuffer] = {}
-        self.messages: list[Any] | None = None
+        self.events: dict[type[Event], RowBuffer] = {}
+        self.messages: list[object] | None = None
         self._names = GivenNames()
         self.classes: set[tuple[str, str]] = set()  # of the named agents, for flow files
-        self.manifest: dict[str, Any] = {"model": model, "container": name, "steps": 0}
-        self._memory: dict[Any, Any] = {}
+        self.manifest: dict[str, object] = {"model": model, "container": name, "steps": 0}
+        self._memory: dict[object, object] = {}
 
     def add(self, packed: bytes, steps: int) -> None:
         metrics, agents, events, messages, off_beat, names, classes = self._wire.loads(packed)
@@ -80,27 +91,27 @@ class Ledger:
         self._names.single |= names
         self.classes |= classes
 
-    def note(self, described: dict[str, Any]) -> None:
-        self.manifest = self._wire.loads(described["manifest"]) | {"mail": described["counts"]}
-        self._memory = self._wire.loads(described["memory"])
+    def note(self, summary: Summary) -> None:
+        self.manifest = self._wire.loads(summary.manifest)
+        self._memory = self._wire.loads(summary.memory)
 
     def _tables(self) -> list[RowBuffer]:
         return [self.on_beat.metrics, *self.on_beat.agents.values(), *self.events.values()]
 
-    def mark(self) -> Any:
+    def mark(self) -> Mark:
         return {table: table.rows for table in self._tables()}, len(self.messages or ())
 
-    def roll_back(self, mark: Any) -> None:
+    def roll_back(self, mark: Mark) -> None:
         for table in self._tables():
             table.truncate(mark[0].get(table, 0))
         del (self.messages or [])[mark[1] :]
 
-    def last_metrics(self) -> dict[str, Any]:
+    def last_metrics(self) -> dict[str, object]:
         table = (self.off_beat or self.on_beat).metrics
         return {name: column.last() for name, column in table.columns.items()} if table.rows else {}
 
-    def results(self, facts: dict[str, Any]) -> Results:
-        manifest = self.manifest | facts
+    def results(self, facts: Mapping[str, object]) -> Results:
+        manifest = {**self.manifest, **facts}
         tables = tables_in_memory(self, self._names)  # type: ignore[arg-type]
         classes = event_classes(self)  # type: ignore[arg-type]
         return Results(tables, dict(self._memory), lambda: manifest, classes)
@@ -109,7 +120,7 @@ class Ledger:
 class ClusterResults(Mapping[str, Results]):
     """Each container's `Results` by its name, those that have left included."""
 
-    def __init__(self, ledgers: dict[str, Ledger], facts: dict[str, Any]) -> None:
+    def __init__(self, ledgers: dict[str, Ledger], facts: Mapping[str, object]) -> None:
         self._results = {name: ledger.results(facts) for name, ledger in ledgers.items()}
         self._classes = {name: ledger.classes for name, ledger in ledgers.items()}
 

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import NamedTuple, cast
 
 from hubbub.core.errors import HubbubError, InputError, RunError
 from hubbub.core.random import checked_seed
@@ -18,42 +18,54 @@ _WHERE = {"name": "registry", "namespace": "hubbub"}
 SECONDS_BETWEEN_LOOKS = 0.2
 
 
+class Offer(NamedTuple):
+    """A container that a joiner has started."""
+
+    model: str  # the name of its class
+    code: bytes
+    lockstep: bool
+    actor: object
+
+
+Request = tuple[str, str, Offer | None]  # a joiner's ticket, a container's name, and None to leave
+Answer = tuple[str, str, str]  # a ticket, what came of its request, and the details
+
+
 class Registry:
-    """The actor through which a joiner's wishes reach the server, and its answers come back."""
+    """The actor through which a joiner's requests reach the server, and its answers come back."""
 
     def __init__(self) -> None:
-        self._wishes: list[tuple[Any, ...]] = []
-        self._answers: dict[str, list[tuple[str, Any]]] = {}
+        self._requests: list[Request] = []
+        self._answers: dict[str, list[tuple[str, str]]] = {}
 
-    def wish(self, *wish: Any) -> None:
-        self._wishes.append(wish)
+    def request(self, request: Request) -> None:
+        self._requests.append(request)
 
-    def exchange(self, answers: list[tuple[str, str, Any]]) -> list[tuple[Any, ...]]:
+    def exchange(self, answers: list[Answer]) -> list[Request]:
         for ticket, kind, detail in answers:
             self._answers.setdefault(ticket, []).append((kind, detail))
-        wishes, self._wishes = self._wishes, []
-        return wishes
+        requests, self._requests = self._requests, []
+        return requests
 
-    def answers(self, ticket: str) -> list[tuple[str, Any]]:
+    def answers(self, ticket: str) -> list[tuple[str, str]]:
         return self._answers.pop(ticket, [])
 
 
 class Server(Cluster):
     """A container that dies or raises leaves, and the rest go on."""
 
-    _waits_for_joiners = True
-
     def serve(self, pace: float, tell: Callable[[str], object]) -> None:
         """Run until Ctrl-C."""
-        self._ray: Any = self._conductor.transport.ray  # type: ignore[attr-defined]
+        self._ray = cast(RayTransport, self._conductor.transport).ray
         try:
             self._registry = self._ray.remote(Registry).options(**_WHERE, num_cpus=0).remote()
         except ValueError:
             raise InputError("That Ray cluster already has a server. Join it instead.") from None
         self._tickets: dict[str, str] = {}
-        self._answers: list[tuple[str, str, Any]] = []
+        self._answers: list[Answer] = []
         self._tell, self._looked_at = tell, 0.0
-        self._watchers.append(self._look)
+        self._runner.waits_for_joiners = True
+        self._runner.watchers.append(self._look)
         tell("ready")
         while True:
             try:
@@ -73,26 +85,23 @@ class Server(Cluster):
         answers, self._answers = self._answers, []
         for ticket, name, offer in self._ray.get(self._registry.exchange.remote(answers)):
             if offer:
-                self._admit(ticket, name, *offer)
+                self._admit(ticket, name, offer)
             elif self._tickets.get(name) == ticket:
                 self.remove(name)
                 del self._tickets[name]  # now, as the next joiner may take the name
-                self._wishes.append(partial(self._announce_leaving, name, ticket, ""))
+                self._runner.jobs.append(partial(self._announce_leaving, name, ticket, ""))
 
-    def _admit(
-        self, ticket: str, name: str, model: str, code: bytes, lockstep: bool, actor: Any
-    ) -> None:
+    def _admit(self, ticket: str, name: str, offer: Offer) -> None:
         try:
             self._check_name(name)
-            self._conductor.catalog.unpack(code, is_own=False)
+            self._conductor.catalog.unpack(offer.code, is_own=False)
         except Exception as error:
             self._answers.append((ticket, "refused", str(error)))
             return
-        self._join(
-            name, model, code, lockstep, lambda: RayLink(f"container {name!r}", self._ray, actor)
-        )
+        connect = partial(RayLink, f"container {name!r}", self._ray, offer.actor)
+        self._join(name, offer.model, offer.code, offer.lockstep, connect)
         self._tickets[name] = ticket
-        self._answers.append((ticket, "joined", self.containers))
+        self._answers.append((ticket, "joined", ", ".join(self.containers)))
         self._tell(f"{name} joined. Live: {', '.join(self.containers)}")
 
     def _lose(self, death: Died) -> bool:
@@ -126,22 +135,23 @@ def join(
         raise InputError(f"No server runs at {address}. Start one with hubbub server.") from None
     code, link = pack(Catalog(), True, model, model.seed), transport.start(name, is_here=True)
 
-    def listen() -> None:
+    def listen() -> object:
         while True:
             for kind, detail in ray.get(registry.answers.remote(ticket), timeout=20):
                 if kind == "joined":
-                    tell(f"Joined as {name}. Live: {', '.join(detail)}. Ctrl-C leaves.")
+                    tell(f"Joined as {name}. Live: {detail}. Ctrl-C leaves.")
                 elif kind == "left":
-                    return tell(f"Left. The last metrics: {detail}")  # type: ignore[return-value]
+                    return tell(f"Left. The last metrics: {detail}")
                 else:
                     raise (InputError if kind == "refused" else RunError)(detail)
             time.sleep(SECONDS_BETWEEN_LOOKS)
 
     try:
-        registry.wish.remote(ticket, name, (type(model).__name__, code, lockstep, link.actor))
+        offer = Offer(type(model).__name__, code, lockstep, link.actor)
+        registry.request.remote((ticket, name, offer))
         with suppress(KeyboardInterrupt):
             listen()
-        registry.wish.remote(ticket, name, None)
+        registry.request.remote((ticket, name, None))
         listen()
     except ray.exceptions.RayError:
         raise HubbubError(f"The server at {address} has ended, or does not answer.") from None

@@ -1,12 +1,13 @@
 """Mail between containers.
 
 A message for elsewhere waits in the ordinary queues, so that it can be cancelled, until it is due
-in the next step. It then leaves as a row of plain data.
+in the next step. It then leaves as a *packet*, which is a tuple of plain data.
 """
 
+import pickle
 from collections import defaultdict
 from collections.abc import Callable, Container
-from typing import Any, cast
+from typing import Final, cast
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
@@ -15,14 +16,7 @@ from hubbub.core.errors import InputError, RunError, UnknownNameError, suggest
 from hubbub.core.identity import id_of, is_added, is_removed
 from hubbub.distributed.wire import SIMPLE, Wire
 from hubbub.messaging.copies import private_copy
-from hubbub.messaging.events import (
-    CONTROLS,
-    DATA_REQUESTS,
-    EndEvent,
-    Event,
-    PauseEvent,
-    ResumeEvent,
-)
+from hubbub.messaging.events import CONTROLS, DATA_REQUESTS, EndEvent, Event
 from hubbub.messaging.message import (
     ALL,
     ENV,
@@ -42,9 +36,14 @@ from hubbub.messaging.router import Router
 from hubbub.space.base import Space
 
 Passport = tuple[str, int, int]  # the name and number of a mobile agent's first container; its id
-# id, time, sender, receiver, content, conversation, parent, is a broadcast, time still to wait
-Row = tuple[int, float, str | None, str | Passport, Any, Any, int | None, bool, float]
-RECEIVER = 3
+Key = str | Passport  # names a receiver within its container
+# id, time, sender, receiver, content, conversation, parent, is a broadcast, time still to wait.
+# A plain tuple, as one is made and pickled for each message.
+Packet = tuple[int, float, str | None, Key, object, object, int | None, bool, float]
+RECEIVER: Final = 3
+Question = tuple[str, Packet]  # a data request, and the container that it is for
+Ask = Callable[[list[Question]], list[Packet | None]]
+Reference = tuple[str, str, Passport | None, str]  # "agent", and its container, passport and name
 
 
 class MailWire(Wire):
@@ -52,19 +51,15 @@ class MailWire(Wire):
 
     router: "ClusterRouter"
 
-    def refer(self, value: Any) -> Any:
+    def refer(self, value: object) -> Reference | None:
         if isinstance(value, Agent) and is_added(value):
-            return (
-                "agent",
-                self.router.container,
-                self.router.passports.get(id_of(value)),
-                value.name,
-            )
-        if value is self.router.engine.model or isinstance(value, (Space, AgentSet)):
+            passport = self.router.passports.get(id_of(value))
+            return "agent", self.router.container, passport, value.name
+        if value is self.router.model or isinstance(value, (Space, AgentSet)):
             raise InputError(f"a {type(value).__name__} belongs to its container")
         return None
 
-    def resolve(self, reference: Any) -> Any:
+    def resolve(self, reference: Reference) -> Party:
         _, container, passport, name = reference
         if passport and self.router.whereabouts.get(passport) == self.router.container:
             return self.router.holder_of(passport, name)
@@ -74,7 +69,7 @@ class MailWire(Wire):
 class ClusterRouter(Router):
     container: str
 
-    def __init__(self, engine: Engine, name: str, wire: MailWire, ask: Callable[..., Any]) -> None:
+    def __init__(self, engine: Engine, name: str, wire: MailWire, ask: Ask) -> None:
         super().__init__(engine)
         self.queue = cast(PythonQueue, engine.queue)
         self.container, self.wire, self._ask = name, wire, ask
@@ -85,12 +80,13 @@ class ClusterRouter(Router):
         self.holders: dict[Passport, int] = {}  # the latest id of each
         self.whereabouts: dict[Passport, str] = {}
         self.departures: dict[int, str] = {}
-        self.inbound: list[Row] = []
+        self.inbound: list[Packet] = []
         self.just_left: list[Passport] = []
         self.just_came: set[int] = set()
         self.has_sent_end = False
         self._overdue: list[Mail] = []  # under "event", what fell due within the step
-        self._classes: dict[Any, Any] = {}  # each class of event as bytes, and the reverse
+        self._pickled: dict[type, bytes] = {}  # each class of event
+        self._unpickled: dict[bytes, type[Event]] = {}
 
     # Addresses.
 
@@ -99,9 +95,7 @@ class ClusterRouter(Router):
             return super().resolve(to)
         name, _, container = to.rpartition("@")
         if container == ALL:
-            return [
-                t for each in (self.container, *self.peers) for t in self.resolve(f"{name}@{each}")
-            ]
+            return super().resolve([f"{name}@{each}" for each in (self.container, *self.peers)])
         if container == self.container:
             return self.everyone_but(self.engine.caller()) if name == ALL else super().resolve(name)
         if container not in self.peers and container not in self.former_peers:
@@ -112,29 +106,27 @@ class ClusterRouter(Router):
     def checked(self, to: object) -> object:
         return to if isinstance(to, str) and "@" in to else super().checked(to)
 
-    def holder_of(self, passport: Passport, name: str) -> Any:
+    def holder_of(self, passport: Passport, name: str) -> Party:
         id = self.holders.get(passport)  # none if it ended with an earlier container of this name
         return (id is not None and self.engine.names.living(id)) or Absent(name)
 
-    def _redirected(self, target: Any) -> Any:
+    def _redirected(self, target: Agent | Absent) -> Party:
         """Where mail goes that is for someone who is not among the living here."""
         if type(target) is Away:
             passport, name = target.passport, target.key
             if passport not in self.whereabouts:
                 return self._local(name) if target.container == self.container else target
         else:
-            id: Any = (
-                id_of(target) if isinstance(target, Agent) else self.engine.names.id_of(target.name)
-            )
-            passport = self.passports.get(id)
             name = target.name
+            id = id_of(target) if isinstance(target, Agent) else self.engine.names.id_of(name)
+            passport = None if id is None else self.passports.get(id)
         if passport is None:
             return target
         if (container := self.whereabouts[passport]) == self.container:
             return self.holder_of(passport, name)
         return Away(name, container, passport)
 
-    def _local(self, name: str) -> Any:
+    def _local(self, name: str) -> Party:
         if name == ENV:
             return None
         return self.engine.names.find(name) or self._redirected(Absent(name))
@@ -172,23 +164,23 @@ class ClusterRouter(Router):
                 "its reply. Send it and handle the reply, or use get_data or set_data."
             )
 
-    def packed(self, content: Any) -> Any:
+    def packed(self, content: object) -> object:
         if type(content) in SIMPLE:
             return content
         if not _is_flat(content):
             return None, self.wire.checked(content, f"The message's {type(content).__name__}")
-        if (cls := type(content)) not in self._classes:
-            self._classes[cls] = self.wire.dumps(cls)
-        return self._classes[cls], content.__dict__
+        if (cls := type(content)) not in self._pickled:
+            self._pickled[cls] = self.wire.dumps(cls)
+        return self._pickled[cls], content.__dict__
 
-    def unpacked(self, packed: Any) -> Any:
+    def unpacked(self, packed: object) -> object:
         if type(packed) is not tuple:
             return packed
         if (key := packed[0]) is None:
             return self.wire.loads(packed[1])
-        if key not in self._classes:
-            self._classes[key] = self.wire.loads(key)
-        event = object.__new__(self._classes[key])
+        if key not in self._unpickled:
+            self._unpickled[key] = self.wire.loads(key)
+        event = object.__new__(self._unpickled[key])
         event.__dict__.update(packed[1])
         return event
 
@@ -207,14 +199,14 @@ class ClusterRouter(Router):
             return False
         return True
 
-    def row_of(self, message: Mail, receiver: Any) -> Row:
+    def packet_of(self, message: Mail, receiver: Key) -> Packet:
         """The message leaves this container's accounts."""
         source, content, conversation = message.source, message.content, message.conversation
-        if source is None or type(source) is not Away:
+        if type(source) is not Away:
             sender = f"{ENV if source is None else source.name}@{self.container}"
         else:
             sender = source.name
-        row = (
+        packet = (
             message.id,
             message.time,
             None if source is target_of(message) else sender,
@@ -226,11 +218,11 @@ class ClusterRouter(Router):
             (due_of(message) or 0.0) - self.engine.clock.time,
         )
         self.queue.strike_off(message)
-        return row
+        return packet
 
-    def take_outbound(self) -> dict[str, list[Row]]:
+    def take_outbound(self) -> dict[str, list[Packet]]:
         """What is due elsewhere in the next step, by container."""
-        rows: dict[str, list[Row]] = defaultdict(list)
+        packets: dict[str, list[Packet]] = defaultdict(list)
         peers, is_simple = self.peers, not self.passports
 
         def stays(message: Mail) -> bool:
@@ -244,52 +236,53 @@ class ClusterRouter(Router):
                 if type(target) is not Away or target.container not in peers:
                     return True
             self.has_sent_end |= target.key == ALL and type(message.content) is EndEvent
-            rows[target.container].append(self.row_of(message, target.passport or target.key))
+            packets[target.container].append(self.packet_of(message, target.passport or target.key))
             return False
 
         overdue, self._overdue = self._overdue, []
         overdue = list(filter(stays, overdue))
         self.queue.sift(stays, self.engine.clock.time + 1)
         self.queue.outbox = overdue + list(filter(stays, self.queue.outbox))
-        return rows
+        return packets
 
-    def accept(self, rows: list[Row]) -> dict[str, list[Row]]:
-        """Keep rows for the next step, and return those whose receivers have moved on."""
-        onward: dict[str, list[Row]] = defaultdict(list)
+    def accept(self, packets: list[Packet]) -> dict[str, list[Packet]]:
+        """Keep packets for the next step, and return those whose receivers have moved on."""
+        onward: dict[str, list[Packet]] = defaultdict(list)
         if self.just_left or self.just_came:
-            rows = [each for row in rows for each in self._as_before_the_moves(row)]
+            packets = [each for packet in packets for each in self._as_before_the_moves(packet)]
             self.just_left, self.just_came = [], set()
-        for row in rows if self.passports else ():
-            target = None if row[RECEIVER] == ALL else self._target_of(row[RECEIVER])
-            if type(target) is Away and target.container in self.peers:
-                onward[target.container].append((*row[:3], target.passport, *row[4:]))
-            else:
-                self.inbound.append(row)
         if not self.passports:
-            self.inbound += rows
+            self.inbound += packets
+            return onward
+        for packet in packets:
+            target = None if packet[RECEIVER] == ALL else self._target_of(packet[RECEIVER])
+            if type(target) is Away and target.container in self.peers:
+                onward[target.container].append((*packet[:3], target.passport, *packet[4:]))
+            else:
+                self.inbound.append(packet)
         return onward
 
-    def _as_before_the_moves(self, row: Row) -> list[Row]:
+    def _as_before_the_moves(self, packet: Packet) -> list[Packet]:
         """A broadcast is for those who were here when it was sent."""
-        if row[RECEIVER] != ALL or type(content := self.unpacked(row[4])) in (
-            PauseEvent,
-            ResumeEvent,
-        ):
-            return [row]
+        if packet[RECEIVER] != ALL:
+            return [packet]
+        content = self.unpacked(packet[4])
+        if type(content) in CONTROLS and type(content) is not EndEvent:  # only the model hears it
+            return [packet]
         stayed = [a for a in self.hearers(content) if a is None or id_of(a) not in self.just_came]
-        keys: list[str | Passport] = [ENV if each is None else each.name for each in stayed]
-        return [(*row[:3], key, *row[4:7], True, row[8]) for key in keys + self.just_left]
+        keys: list[Key] = [ENV if each is None else each.name for each in stayed]
+        return [(*packet[:3], key, *packet[4:7], True, packet[8]) for key in keys + self.just_left]
 
-    def _target_of(self, key: Any) -> Any:
+    def _target_of(self, key: Key) -> Party:
         if type(key) is not str:
             return self._redirected(Away("a traveller", self.container, key))
         return Absent(key) if "@" in key else self._local(key)
 
-    def messages_of(self, rows: list[Row]) -> list[Mail]:
-        senders: dict[str, Any] = {}
-        targets: dict[Any, Any] = {}
+    def messages_of(self, packets: list[Packet]) -> list[Mail]:
+        senders: dict[str, Party] = {}
+        targets: dict[Key, Party] = {}
         found, now = [], self.engine.clock.time
-        for id, time, sender, key, packed, conversation, parent, is_broadcast, wait in rows:
+        for id, time, sender, key, packed, conversation, parent, is_broadcast, wait in packets:
             content = self.unpacked(packed) if type(packed) is tuple else packed
             if key not in targets and key != ALL:
                 targets[key] = self._target_of(key)
@@ -311,18 +304,18 @@ class ClusterRouter(Router):
     def open_inbound(self) -> None:
         """Queue what has arrived, ahead of the mail from here."""
         if self.passports:  # so that mail which had to follow its receiver keeps its place
-            self.inbound.sort(key=lambda row: row[1])
-        rows, self.inbound = self.inbound, []
-        self.queue.put_first(self.messages_of(rows))
+            self.inbound.sort(key=lambda packet: packet[1])
+        packets, self.inbound = self.inbound, []
+        self.queue.put_first(self.messages_of(packets))
 
     def consult(self, awaited: Container[int]) -> None:
         questions = [each for each in self._overdue if each.id in awaited]
         if not questions:
             return
         self._overdue = [each for each in self._overdue if each.id not in awaited]
-        rows = [(target_of(q).container, self.row_of(q, target_of(q).key)) for q in questions]
-        for question, row in zip(questions, self._ask(rows), strict=True):
-            for answer in self.messages_of([row] if row else []):
+        asked = [(target_of(q).container, self.packet_of(q, target_of(q).key)) for q in questions]
+        for question, packet in zip(questions, self._ask(asked), strict=True):
+            for answer in self.messages_of([packet] if packet else []):
                 answer.source = target_of(question)
                 redirect(answer, question.source)
                 self.queue.outbox.append(answer)
@@ -333,5 +326,11 @@ class ClusterRouter(Router):
         ask_to_leave(self, agent, container)
 
 
-def _is_flat(content: Any) -> bool:
+def _is_flat(content: object) -> bool:
     return isinstance(content, Event) and SIMPLE.issuperset(map(type, content.__dict__.values()))
+
+
+def returned(blob: bytes, container: str) -> bytes:
+    """Mail for a container that has left, addressed so that it becomes dead letters."""
+    packets = pickle.loads(blob)
+    return pickle.dumps([(*it[:3], f"{it[RECEIVER]}@{container}", *it[4:]) for it in packets])

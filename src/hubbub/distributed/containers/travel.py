@@ -10,7 +10,7 @@ from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.fields import REQUIRED, schema_of
 from hubbub.core.identity import given_name, id_of, stream_of
 from hubbub.core.random import set_state, state_of
-from hubbub.distributed.containers.router import ClusterRouter, Passport, Row
+from hubbub.distributed.containers.router import ClusterRouter, Packet, Passport
 from hubbub.messaging.message import Mail, due_of, target_of
 from hubbub.messaging.python_schedule import PythonSchedule
 
@@ -22,7 +22,7 @@ class Traveller(NamedTuple):
     state: bytes
     stream: int
     is_paused: bool
-    mail: list[Row]
+    mail: list[Packet]
 
 
 def ask_to_leave(router: ClusterRouter, agent: Agent, container: str) -> None:
@@ -57,14 +57,13 @@ def _state_of(router: ClusterRouter, agent: Any) -> bytes:
 
 def depart(router: ClusterRouter) -> list[tuple[str, Traveller]]:
     """Take out those who asked to leave. If one's state cannot be sent, all stay."""
-    engine, wishes, router.departures = router.engine, sorted(router.departures.items()), {}
-    found = [(engine.names.living(id), to) for id, to in wishes if to in router.peers]
+    engine, departures, router.departures = router.engine, sorted(router.departures.items()), {}
+    found = [(engine.names.living(id), to) for id, to in departures if to in router.peers]
     leaving = {agent: to for agent, to in found if agent is not None}
     for agent in leaving:
-        passport = router.passports.setdefault(
-            id_of(agent), (router.container, router.number, id_of(agent))
-        )
-        router.holders[passport], router.whereabouts[passport] = id_of(agent), router.container
+        id = id_of(agent)
+        passport = router.passports.setdefault(id, (router.container, router.number, id))
+        router.holders[passport], router.whereabouts[passport] = id, router.container
     states = {agent: _state_of(router, agent) for agent in leaving}
     for message in router.queue.all_pending() if leaving else ():
         if target_of(message) in leaving:
@@ -72,21 +71,19 @@ def depart(router: ClusterRouter) -> list[tuple[str, Traveller]]:
     paused = set(router.queue.held)
     mail, travellers = _take_mail(router, leaving), []
     for agent, container in leaving.items():
-        passport, stream = (
-            router.passports[id_of(agent)],
-            stream_of(agent) or engine.store.open_stream(agent),
-        )
+        passport = router.passports[id_of(agent)]
+        stream = stream_of(agent) or engine.store.open_stream(agent)
         name = given_name(agent) or f"{agent.name}/{router.container}"  # its id will change
-        rows = [router.row_of(message, passport) for message in mail[agent]]
+        packets = [router.packet_of(message, passport) for message in mail[agent]]
         facts = router.wire.dumps(type(agent)), states[agent], state_of(stream), agent in paused
-        travellers.append((container, Traveller(passport, name, *facts, rows)))
+        travellers.append((container, Traveller(passport, name, *facts, packets)))
         router.whereabouts[passport] = container
         router.just_left.append(passport)
         engine.store.remove(agent)
     return travellers
 
 
-def _take_mail(router: ClusterRouter, agents: Any) -> dict[Any, list[Mail]]:
+def _take_mail(router: ClusterRouter, agents: dict[Agent, str]) -> dict[Agent, list[Mail]]:
     queue = router.queue
     mail = {agent: queue.held.pop(agent, []) + queue.inboxes.pop(agent, []) for agent in agents}
 
@@ -104,7 +101,7 @@ def _take_mail(router: ClusterRouter, agents: Any) -> dict[Any, list[Mail]]:
 
 
 def arrive(router: ClusterRouter, travellers: list[Traveller]) -> None:
-    engine = router.engine
+    engine, schedule = router.engine, cast(PythonSchedule, router.engine.schedule)
     agents = []
     for each in travellers:
         if (cls := router.wire.loads(each.cls)) not in engine.store.classes:
@@ -127,14 +124,12 @@ def arrive(router: ClusterRouter, travellers: list[Traveller]) -> None:
             router.queue.held[agent] = []
         agents.append(agent)
         router.just_came.add(id_of(agent))
-    engine.schedule.awaiting_setup = engine.store.next_id
+    schedule.awaiting_setup = engine.store.next_id
     with ExitStack() as stack:  # last in, first out; and one's error spares the others
         for agent in reversed(agents):
             if defines(type(agent), "on_arrival"):
-                stack.callback(
-                    cast(PythonSchedule, engine.schedule).call_stage, [agent], "on_arrival"
-                )
-        mail = [row for each in travellers for row in each.mail]
+                stack.callback(schedule.call_stage, [agent], "on_arrival")
+        mail = [packet for each in travellers for packet in each.mail]
         stack.callback(lambda: router.queue.put_first(router.messages_of(mail)))
         for agent, each in reversed(list(zip(agents, travellers, strict=True))):
             stack.callback(_load_state, router, agent, each.state)

@@ -2,22 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
 
 from hubbub.core.engine import engine_of
 from hubbub.data.results import Results
-from hubbub.distributed.containers.cluster import Cluster
+from hubbub.distributed.containers.cluster import Cluster, cluster_runner
 from hubbub.messaging.queue import queue_of
 from hubbub.simulation.model import Model
 from hubbub.view.live import panels
 from hubbub.view.live.mail import MailLog, Row
 from hubbub.view.live.panels import Wishes
-from hubbub.view.live.wire import Frame
+from hubbub.view.live.subject import Subject
+from hubbub.view.live.wire import Frame, Json
 from hubbub.view.scene import Painter
 
 
-class Lookout:
-    """Lives in a container."""
+class Observer:
+    """Describes a container's model, in that container's process."""
 
     def __init__(self, model: Model) -> None:
         self._model, self._painter, self._mail = model, Painter(model), MailLog()
@@ -29,11 +29,7 @@ class Lookout:
     def __call__(self, wishes: Wishes, draws: bool) -> tuple[Frame, list[Row], bool]:
         """The panels, the mail since the last call, and whether some of that was missed."""
         model, mail, frame = self._model, self._mail, Frame()
-        with engine_of(model).streams.observing():
-            frame.panels["roster"] = panels.roster(model)
-            frame.panels["values"] = panels.model_values(model)
-            if wishes.inspect:
-                frame.panels["agent"] = panels.inspected(model, wishes.inspect, MailLog())
+        panels.add_agents(frame, model, wishes, MailLog())
         if draws:
             panels.add_space(frame, self._painter, wishes)
         frame.panels["has_space"] = bool(engine_of(model).spaces)
@@ -47,24 +43,23 @@ class Lookout:
         return name if "@" in name else f"{name}@{self._model.container}"
 
 
-class WatchedCluster:
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster, self._conductor, self._mail = cluster, cluster._conductor, MailLog()
-        self._seen: dict[str, Frame] = {}
+class WatchedCluster(Subject):
+    watched: Cluster
 
-    @property
-    def steps(self) -> int:
-        return self._cluster.steps
+    def __init__(self, cluster: Cluster) -> None:
+        self.watched, self._runner = cluster, cluster_runner(cluster)
+        self._conductor, self._mail = self._runner.conductor, MailLog()
+        self._seen: dict[str, Frame] = {}  # the latest of each container
 
     def options(self) -> dict[str, str]:
-        return {"seed": str(self._cluster.seed)}
+        return {"seed": str(self.watched.seed)}
 
     def run(self, steps: int | None, watch: Callable[[], None]) -> None:
-        self._cluster._watchers.append(watch)
+        self._runner.watchers.append(watch)
         try:
-            self._cluster.run(steps)
+            self.watched.run(steps)
         finally:
-            self._cluster._watchers.remove(watch)
+            self._runner.watchers.remove(watch)
 
     def attend(self, every_step: bool, is_watched: bool, by_hand: bool) -> None:
         for name in self._conductor.members.keys() - self._seen.keys():  # to hear its mail
@@ -74,23 +69,20 @@ class WatchedCluster:
         return self._conductor.stops and not self._conductor.has_sent_end
 
     def has_paused_itself(self) -> bool:
-        return self._cluster._is_paused
+        return self._runner.is_paused
 
     def release(self) -> None:
-        self._cluster.resume()
-
-    def stop(self) -> None:
-        self._cluster.stop()
+        self.watched.resume()
 
     def close(self) -> None:
-        self._cluster.close()
+        self.watched.close()
 
     def _look(self, name: str, wishes: Wishes, draws: bool) -> list[Row]:
         """One that keeps its own pace is not waited for: its last picture has to do."""
         member = self._conductor.members[name]
         if self._conductor.is_busy(member) or not member.report:
             return []
-        where = f"{__name__}:{Lookout.__name__}"
+        where = f"{__name__}:{Observer.__name__}"
         self._seen[name], rows, gaps = self._conductor.call(member, "observe", where, wishes, draws)
         self._mail.has_gaps |= gaps
         return list(rows)
@@ -112,10 +104,8 @@ class WatchedCluster:
         if agent.startswith("#"):  # it was picked in the picture
             home = drawn or ""
         for name in conductor.members:
-            own = replace(
-                wishes, space="", inspect=agent if "#" not in agent or name == home else ""
-            )
-            rows += self._look(name, own, name == drawn)
+            wanted = agent if "#" not in agent or name == home else ""
+            rows += self._look(name, replace(wishes, space="", inspect=wanted), name == drawn)
         self._note_mail(rows)
         seen = {name: self._seen[name].panels for name in names}
         frame.panels["cluster"] = [
@@ -136,7 +126,7 @@ class WatchedCluster:
             frame.panels["legend"] = seen[drawn]["legend"]
             frame.arrays |= self._seen[drawn].arrays
 
-    def _inspected(self, agent: str, home: str, seen: dict[str, Any], drawn: str | None) -> Any:
+    def _inspected(self, agent: str, home: str, seen: dict[str, Json], drawn: str | None) -> Json:
         """The agent of that name at `home`, or else wherever it has migrated to."""
         found = {name: own["agent"] for name, own in seen.items() if "id" in own.get("agent", ())}
         if not found:
@@ -144,10 +134,7 @@ class WatchedCluster:
         where = home if home in found else next(iter(found))
         name = f"{found[where]['name']}@{where}"
         id = found[where]["id"] if where == drawn else -1  # marks it in the picture
-        return found[where] | {"name": name, "id": id, "mail": self._mail.of_agent(name)}
-
-    def fingerprint(self) -> str:
-        return self._cluster.fingerprint()
+        return {**found[where], "name": name, "id": id, "mail": self._mail.of_agent(name)}
 
     def results(self) -> dict[str, Results]:
-        return dict(self._cluster.results_so_far())
+        return dict(self.watched.results_so_far())

@@ -5,9 +5,9 @@ import time
 from collections import OrderedDict
 from collections.abc import Iterable
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from hubbub.messaging.message import Message, group_of
+from hubbub.messaging.message import Mail, group_of
 
 KEPT = 5000
 SHOWN = 80
@@ -19,8 +19,8 @@ _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 240
 
 
-def short(value: Any) -> str:
-    """Any value as a line of text. A `repr` that raises does no harm."""
+def short(value: object) -> str:
+    """object value as a line of text. A `repr` that raises does no harm."""
     try:
         return value[:240] if isinstance(value, str) else _SHORT.repr(value)
     except Exception:
@@ -45,7 +45,7 @@ class MailLog:
         self.has_gaps = False
         self._credit, self._credited_at = float(KEPT), time.monotonic()
 
-    def note(self, message: Message[Any]) -> None:
+    def note(self, message: Mail) -> None:
         self._credit -= 1
         if self._credit < -KEPT:  # in a flood
             self.has_gaps = True
@@ -76,7 +76,7 @@ class MailLog:
         self._credited_at = now
         return self._credit > 0
 
-    def forgive(self) -> None:
+    def refill_credit(self) -> None:
         self._credit = KEPT
 
     def latest(self, agent: str = "", conversation: str = "", flow: str = "") -> Iterable[Row]:
@@ -89,10 +89,10 @@ class MailLog:
             and flow in ("", row.flow)
         )
 
-    def of_agent(self, name: str) -> list[dict[str, Any]]:
+    def of_agent(self, name: str) -> list[dict[str, object]]:
         return [row._asdict() for row in islice(self.latest(name), 10)]
 
-    def panel(self, agent: str, conversation: str, flow: str) -> dict[str, Any]:
+    def panel(self, agent: str, conversation: str, flow: str) -> dict[str, object]:
         rows: list[Row] = []
         lifelines: set[str] = set()
         for row in islice(self.latest(agent, conversation, flow), SHOWN):

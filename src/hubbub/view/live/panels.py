@@ -4,7 +4,7 @@ import enum
 import math
 from dataclasses import asdict, dataclass
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,10 +14,15 @@ from hubbub.core.fields import schema_of
 from hubbub.core.identity import id_of
 from hubbub.core.protocols import index_of
 from hubbub.core.store import ALL_IDS
+from hubbub.data.collector import Collector
+from hubbub.simulation.model import Model
 from hubbub.view.colors import Array
 from hubbub.view.live.mail import MailLog, short
-from hubbub.view.live.wire import Frame
+from hubbub.view.live.wire import Frame, Json
 from hubbub.view.scene import Painter, Picture
+
+if TYPE_CHECKING:
+    from hubbub.distributed.containers.ledger import Ledger
 
 MOST_AGENTS = 500_000
 MOST_EDGES = 20_000
@@ -39,10 +44,10 @@ class Wishes:
     flow: str = ""
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     if isinstance(value, enum.Enum):
         return value.name
-    if isinstance(value, tuple) and type(value) is tuple and 1 < len(value) <= 3:
+    if type(value) is tuple and 1 < len(value) <= 3:
         return f"({', '.join(map(as_text, value))})"
     value = value.item() if isinstance(value, np.generic) else value
     return format(value, ".6g") if isinstance(value, float) else short(value)
@@ -106,7 +111,7 @@ def _one_if_equal(rows: Array) -> Array:
     return rows[:1] if np.array_equal(rows[1:], rows[:-1]) else rows
 
 
-def add_metrics(frame: Frame, collector: Any, suffix: str = "") -> None:
+def add_metrics(frame: Frame, collector: "Collector | Ledger", suffix: str = "") -> None:
     """Each metric's latest value, and its history, thinned to MOST_POINTS."""
     table = collector.on_beat.metrics
     if not table.rows:
@@ -128,7 +133,7 @@ def add_metrics(frame: Frame, collector: Any, suffix: str = "") -> None:
         )
 
 
-def _numbers(values: list[Any]) -> Array:
+def _numbers(values: list[object]) -> Array:
     if {*map(type, values)} <= {float, bool}:
         numbers = np.array(values, float)
     else:
@@ -137,16 +142,24 @@ def _numbers(values: list[Any]) -> Array:
     return np.where(np.isfinite(numbers), numbers, np.nan)
 
 
-def roster(model: Any) -> dict[str, Any]:
+def add_agents(frame: Frame, model: Model, wishes: Wishes, mail: MailLog) -> None:
+    with engine_of(model).streams.observing():  # a repr or a property is the user's code
+        frame.panels["roster"] = roster(model)
+        frame.panels["values"] = model_values(model)
+        if wishes.inspect:
+            frame.panels["agent"] = inspected(model, wishes.inspect, mail)
+
+
+def roster(model: Model) -> Json:
     """How many agents there are, and the first names."""
-    engine = engine_of(model)
-    count = engine.store.everyone.rank(ALL_IDS)
-    high = id_of(engine.store.everyone.nth(MOST_NAMES)) if count > MOST_NAMES else ALL_IDS
-    names = [agent.name for agent in engine.store.objects(engine.store.everyone.between(0, high))]
+    store = engine_of(model).store
+    count = store.everyone.rank(ALL_IDS)
+    high = id_of(store.everyone.nth(MOST_NAMES)) if count > MOST_NAMES else ALL_IDS
+    names = [agent.name for agent in store.objects(store.everyone.between(0, high))]
     return {"count": count, "names": names}
 
 
-def model_values(model: Any) -> list[tuple[str, str]]:
+def model_values(model: Model) -> list[tuple[str, str]]:
     """The model's fields that are no parameters, then its memory."""
     declared = schema_of(model)
     names = [name for name in declared.fields if name not in declared.params]
@@ -156,28 +169,24 @@ def model_values(model: Any) -> list[tuple[str, str]]:
     return rows
 
 
-def absent(name: str) -> dict[str, Any]:
+def absent(name: str) -> Json:
     return {"name": name, "is_absent": True, "values": [], "mail": []}
 
 
-def inspected(model: Any, wanted: str, mail: MailLog) -> dict[str, Any]:
+def inspected(model: Model, wanted: str, mail: MailLog) -> Json:
     """An agent's fields, its other public attributes, and its latest mail."""
-    names = engine_of(model).names
-    agent = names.find(wanted)
+    engine = engine_of(model)
+    agent = engine.names.find(wanted)
     if agent is None and wanted[0] == "#" and wanted[1:].isdecimal() and len(wanted) < 12:
-        agent = names.living(int(wanted[1:]))
+        agent = engine.names.living(int(wanted[1:]))
     if agent is None:
         return absent(wanted)
     values = {"class": type(agent).__name__, "id": agent.id}
-    spaces = engine_of(model).spaces
-    for space in spaces:
+    for space in engine.spaces:
         if (pos := index_of(space).position(agent)) is not None:
-            values["pos" if len(spaces) == 1 else f"pos in {space!r}"] = pos
-    shown = [
-        *schema_of(agent).fields,
-        *attributes_of(agent),
-        *engine_of(model).store.undeclared(agent.__class__),
-    ]
+            values["pos" if len(engine.spaces) == 1 else f"pos in {space!r}"] = pos
+    undeclared = engine.store.undeclared(agent.__class__)
+    shown = [*schema_of(agent).fields, *attributes_of(agent), *undeclared]
     for name in islice(dict.fromkeys(shown), MOST_VALUES):
         if name != "model" and not name.startswith("_") and hasattr(agent, name):
             values[name] = getattr(agent, name)

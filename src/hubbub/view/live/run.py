@@ -11,10 +11,12 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
 
+from hubbub.distributed.containers.cluster import Cluster
+from hubbub.simulation.model import Model
+from hubbub.view.live.cluster import WatchedCluster
 from hubbub.view.live.panels import Wishes
-from hubbub.view.live.subject import Subject, subject_for
+from hubbub.view.live.subject import Subject, WatchedModel
 from hubbub.view.live.wire import Frame
 
 FRAME_SECONDS = 1 / 25
@@ -29,11 +31,11 @@ class Viewer:
     deliver: Callable[[Frame], None]
     wishes: Wishes = field(default_factory=Wishes)
     is_ready: bool = True
-    has_seen: Any = None
+    has_seen: object = None
 
 
 @dataclass
-class Stage:
+class Playback:
     """What successive runs share. The server's thread writes it, and runs read it."""
 
     explain: Callable[[BaseException], str]
@@ -47,15 +49,17 @@ class _Closed(BaseException):
 
 
 class LiveRun:
-    def __init__(self, make: Callable[[], Any], last_step: int | None, stage: Stage) -> None:
-        self._make, self._last_step, self._stage = make, last_step, stage
+    def __init__(
+        self, make: Callable[[], Model | Cluster], last_step: int | None, playback: Playback
+    ) -> None:
+        self._make, self._last_step, self._playback = make, last_step, playback
         self.subject: Subject | None = None
         self.phase = "starting"  # then "ready", and at last "ended" or "failed"
         self.has_started = self.is_playing = self.is_shown = self.can_go_on = False
         self.error = self.fingerprint = ""
         self._is_closed = False
         self._steps_owed: deque[None] = deque()
-        self._jobs: deque[tuple[Callable[[Subject], Any], Future[Any]]] = deque()
+        self._jobs: deque[tuple[Callable[[Subject], object], Future[object]]] = deque()
         self._woken = threading.Event()
         self._identity, self._version = object(), 0
         self._next_glance = self._next_frame = self._last_step_at = 0.0
@@ -84,9 +88,9 @@ class LiveRun:
         self._steps_owed.append(None)
         self.wake()
 
-    def ask(self, job: Callable[[Subject], Any]) -> Future[Any]:
+    def ask(self, job: Callable[[Subject], object]) -> Future[object]:
         """Have `job` called between two steps."""
-        future: Future[Any] = Future()
+        future: Future[object] = Future()
         self._jobs.append((job, future))
         self.wake()
         return future
@@ -94,7 +98,7 @@ class LiveRun:
     def close(self, patience: float = 0) -> None:
         self._is_closed = True
         if self.subject:
-            self.subject.stop()
+            self.subject.watched.stop()
         self.wake()
         self._thread.join(patience)
 
@@ -127,34 +131,34 @@ class LiveRun:
 
     def _run(self, steps: int | None) -> None:
         try:
-            subject = self.subject = self.subject or subject_for(self._make())
+            subject = self.subject = self.subject or _subject_for(self._make())
             subject.run(steps, self._between_steps)
             self.can_go_on = subject.steps == steps and not subject.is_ending()
-            self.fingerprint, phase = subject.fingerprint(), "ended"
+            self.fingerprint, phase = subject.watched.fingerprint(), "ended"
         except (Exception, SystemExit) as error:
-            self.error, phase = self._stage.explain(error), "failed"
+            self.error, phase = self._playback.explain(error), "failed"
         self._version += 1
         self._steps_owed.clear()
         self.phase, self.is_playing = phase, False
-        self._stage.announce(self)
+        self._playback.announce(self)
 
     def _between_steps(self) -> None:
         self._version += 1
-        subject, stage = self.subject, self._stage
+        subject, playback = self.subject, self._playback
         assert subject is not None
         if subject.has_paused_itself():
             self.is_playing, self._next_glance = False, 0.0
-            stage.announce(self)
+            playback.announce(self)
         if time.monotonic() < self._next_glance and self.is_playing:
             return
         if self.phase != "ready":
             self.phase, self.has_started = "ready", True
-            stage.announce(self)
+            playback.announce(self)
         if not self._is_closed and (subject.is_ending() or subject.steps == self._last_step):
             return
         self._hold()
-        is_flat_out = self.is_playing and stage.speed is None
-        subject.attend(not is_flat_out, bool(stage.viewers), not self.is_playing)
+        is_flat_out = self.is_playing and playback.speed is None
+        subject.attend(not is_flat_out, bool(playback.viewers), not self.is_playing)
         self._next_glance = time.monotonic() + GLANCE_SECONDS if is_flat_out else 0.0
 
     def _hold(self) -> None:
@@ -165,7 +169,7 @@ class LiveRun:
                 raise _Closed
             self._do_jobs()
             wait = self._show()
-            now, speed = time.monotonic(), self._stage.speed
+            now, speed = time.monotonic(), self._playback.speed
             if self.is_playing:
                 due = self._last_step_at + 1 / speed if speed else now
                 if now >= due:
@@ -190,7 +194,7 @@ class LiveRun:
     def _show(self) -> float:
         """Give a frame to those who want one. Returns how long until it is worth trying again."""
         state = self._identity, self._version
-        viewers = self._stage.viewers if self.is_shown else ()
+        viewers = self._playback.viewers if self.is_shown else ()
         waiting = [v for v in viewers if v.is_ready and v.has_seen != (state, v.wishes)]
         if not waiting:
             return math.inf
@@ -216,5 +220,9 @@ class LiveRun:
             try:
                 self.subject.describe(frame, wishes)
             except Exception as error:  # in the model's `portray`, which is no reason to stop
-                frame.panels["trouble"] = self._stage.explain(error)
+                frame.panels["trouble"] = self._playback.explain(error)
         return frame
+
+
+def _subject_for(made: Model | Cluster) -> Subject:
+    return WatchedModel(made) if isinstance(made, Model) else WatchedCluster(made)

@@ -13,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 from urllib.parse import quote
 
 from tornado import httpserver, log, netutil, web, websocket
@@ -92,30 +92,29 @@ class Guarded(web.RequestHandler):
         door, request = self.settings["door"], self.request
         origin = request.headers.get("Origin")
         if origin is not None and origin.partition("://")[2].lower() != request.host.lower():
-            return self._refuse("Pages from other origins may not use this server.")
+            self._refuse("Pages from other origins may not use this server.")
         if door.token is None:
             # Another site's name could be made to lead here, and would then count as our origin.
             if not is_loopback(request.host_name.strip("[]")):
                 self._refuse(f"Open this page as {door.address}, or serve it with a token.")
-            return None
+            return
         cookie, expected = f"hubbub-{door.port}", quote(door.token, safe="")
         in_address = quote(self.get_query_argument("token", "", strip=False), safe="")
         given = in_address or self.get_cookie(cookie) or ""
         if not secrets.compare_digest(given.encode(), expected.encode()):
             self._refuse("This page needs its token. Open the address that hubbub serve printed.")
-        elif in_address:
+        if in_address:
             self.set_cookie(cookie, expected, httponly=True, samesite="Strict")
-        return None
 
-    def log_exception(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+    def log_exception(self, kind: object, error: BaseException | None, traceback: object) -> None:
         """Tornado's own report has the whole address, and so the token."""
         if not isinstance(error, web.HTTPError):
             log.app_log.error("Could not serve %r", self.request.path, exc_info=error)
 
-    def _refuse(self, reason: str, status: int = 403) -> None:
+    def _refuse(self, reason: str, status: int = 403) -> NoReturn:
         self.set_status(status)
         self.set_header("Content-Type", "text/plain; charset=utf-8")
-        self.finish(reason)
+        raise web.Finish(reason)
 
 
 class Files(Guarded, web.StaticFileHandler):
@@ -128,18 +127,17 @@ class Download(Guarded):
     async def get(self) -> None:
         run = self.settings["session"].run
         if not (run and run.has_started):
-            return self._refuse("There are no results yet: the model has not been set up.", 409)
+            self._refuse("There are no results yet: the model has not been set up.", 409)
         try:
             results = await asyncio.wrap_future(run.ask(lambda subject: subject.results()))
             archive = await asyncio.to_thread(_zipped, results)
         except asyncio.CancelledError:
-            return self._refuse("The run was reset meanwhile. Ask again.", 409)
+            self._refuse("The run was reset meanwhile. Ask again.", 409)
         except Exception as error:
-            return self._refuse(self.settings["explain"](error), 500)
+            self._refuse(self.settings["explain"](error), 500)
         self.set_header("Content-Type", "application/zip")
         self.set_header("Content-Disposition", 'attachment; filename="results.zip"')
         self.finish(archive)
-        return None
 
 
 def _zipped(results: dict[str, Results]) -> bytes:
@@ -184,21 +182,21 @@ class Socket(Guarded, websocket.WebSocketHandler):
 
 
 async def serve(
-    recipe: Recipe, door: Door, speed: float | None, is_playing: bool, ready: Callable[[], Any]
+    recipe: Recipe, door: Door, speed: float | None, is_playing: bool, ready: Callable[[], object]
 ) -> None:
     """Serve until cancelled. Calls `ready` once browsers can come."""
     bokeh = importlib.util.find_spec("bokeh")  # importing it would take a second, for nothing
     assert bokeh and bokeh.origin
+    scripts = Path(bokeh.origin).parent / "server" / "static" / "js"
     ready()  # first, as the model may print too
     session = Session(recipe, speed, is_playing)
-    routes: Any = [
-        ("/socket", Socket),
-        ("/results.zip", Download),
-        (r"/bokeh/(bokeh[a-z-]*\.min\.js)", Files, {"path": _scripts_of(bokeh.origin)}),
-        ("/(.*)", Files, {"path": str(STATIC), "default_filename": "index.html"}),
-    ]
     application = web.Application(
-        routes,
+        [
+            ("/socket", Socket),
+            ("/results.zip", Download),
+            (r"/bokeh/(bokeh[a-z-]*\.min\.js)", Files, {"path": str(scripts)}),
+            ("/(.*)", Files, {"path": str(STATIC), "default_filename": "index.html"}),
+        ],
         door=door,
         session=session,
         explain=recipe.explain,
@@ -212,7 +210,3 @@ async def serve(
     finally:
         server.stop()
         session.close()
-
-
-def _scripts_of(package_file: str) -> str:
-    return str(Path(package_file).parent / "server" / "static" / "js")

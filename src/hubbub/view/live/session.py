@@ -2,14 +2,16 @@
 
 import asyncio
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 from hubbub.core.errors import InputError
+from hubbub.distributed.containers.cluster import Cluster
+from hubbub.simulation.model import Model
 from hubbub.view.live.panels import Wishes
-from hubbub.view.live.run import LiveRun, Stage, Viewer
+from hubbub.view.live.run import LiveRun, Playback, Viewer
+from hubbub.view.live.wire import Json
 from hubbub.view.pen import SHAPES
 from hubbub.view.scene import OUTLINES
 
@@ -21,9 +23,9 @@ class Recipe:
     """How to make the model afresh. `make` raises if it cannot read the settings."""
 
     cls: type
-    controls: list[dict[str, Any]]
+    controls: list[Json]
     settings: Settings
-    make: Callable[[Settings], Any]
+    make: Callable[[Settings], Model | Cluster]
     explain: Callable[[BaseException], str]
 
 
@@ -31,15 +33,15 @@ class Session:
     def __init__(self, recipe: Recipe, speed: float | None, is_playing: bool) -> None:
         self._recipe, self._settings = recipe, dict(recipe.settings)
         self._loop = asyncio.get_running_loop()
-        self._stage = Stage(recipe.explain, self._announce, speed)
-        self._listeners: dict[Viewer, Callable[[dict[str, Any]], None]] = {}
+        self._playback = Playback(recipe.explain, self._announce, speed)
+        self._listeners: dict[Viewer, Callable[[Json], None]] = {}
         self.run: LiveRun | None = None
         self._next: tuple[LiveRun, Settings] | None = None  # takes over once it has been set up
         self._refusal = ""
-        self._last_state: dict[str, Any] = {}
+        self._last_state: Json = {}
         self._restart(self._settings, is_playing)
 
-    def introduction(self) -> dict[str, Any]:
+    def introduction(self) -> Json:
         cls = self._recipe.cls
         about = cls.__doc__ or inspect.getdoc(inspect.getmodule(cls)) or ""
         return {
@@ -49,22 +51,22 @@ class Session:
             "outlines": [OUTLINES[shape].tolist() for shape in SHAPES],
         }
 
-    def join(self, viewer: Viewer, tell: Callable[[dict[str, Any]], None]) -> None:
+    def join(self, viewer: Viewer, tell: Callable[[Json], None]) -> None:
         self._listeners[viewer] = tell
-        self._stage.viewers = tuple(self._listeners)
+        self._playback.viewers = tuple(self._listeners)
         tell({"introduction": self.introduction(), "state": self._state()})
         self._wake()
 
     def leave(self, viewer: Viewer) -> None:
         self._listeners.pop(viewer, None)
-        self._stage.viewers = tuple(self._listeners)
+        self._playback.viewers = tuple(self._listeners)
 
     def close(self) -> None:
         for run in (self.run, self._next and self._next[0]):
             if run:
                 run.close(patience=3)
 
-    def obey(self, viewer: Viewer, command: Any) -> None:
+    def obey(self, viewer: Viewer, command: object) -> None:
         """Carry out what a browser sent. Raises InputError if it is no command."""
         run = self._next[0] if self._next else self.run
         assert run is not None
@@ -78,7 +80,7 @@ class Session:
             case {"do": "step"}:
                 run.step()
             case {"do": "speed", "to": None | int() | float() as to} if to is None or to >= 0.01:
-                self._stage.speed = to
+                self._playback.speed = to
             case {"do": "reset" | "set" as verb, "to": dict(to)} if _are_texts(to, self._settings):
                 self._restart(self._settings | to, verb == "set" and run.is_playing)
             case _:
@@ -98,12 +100,12 @@ class Session:
         steps = settings["last step"].strip()
         is_sound = not steps or (steps.isdecimal() and len(steps) < 11)
 
-        def make() -> Any:
+        def make() -> Model | Cluster:
             if not is_sound:
                 raise InputError(f"The last step is a whole number, or empty, not {steps!r}.")
             return self._recipe.make(settings)
 
-        run = LiveRun(make, int(steps) if steps and is_sound else None, self._stage)
+        run = LiveRun(make, int(steps) if steps and is_sound else None, self._playback)
         self._next, self._refusal, run.is_playing = (run, settings), "", is_playing
         run.start()
 
@@ -125,7 +127,7 @@ class Session:
                 run.close()
         self._tell()
 
-    def _state(self) -> dict[str, Any]:
+    def _state(self) -> Json:
         run = self._next[0] if self._next else self.run
         assert run is not None
         status = "starting" if self._next else run.phase
@@ -133,7 +135,7 @@ class Session:
             "status": ("playing" if run.is_playing else "paused") if status == "ready" else status,
             "is_playing": run.is_playing,
             "can_step": run.phase in ("starting", "ready") or run.can_go_on,
-            "speed": self._stage.speed,
+            "speed": self._playback.speed,
             "settings": self._settings,
             "error": self._refusal or run.error,
             "fingerprint": run.fingerprint,
@@ -149,5 +151,5 @@ class Session:
 _WISHES = [each.name for each in fields(Wishes)]
 
 
-def _are_texts(given: dict[Any, Any], known: Any) -> bool:
+def _are_texts(given: dict[object, object], known: Container[str]) -> bool:
     return all(key in known and isinstance(value, str) for key, value in given.items())

@@ -12,10 +12,12 @@ import numpy as np
 
 from hubbub.view.colors import Array
 
+Json = dict[str, Any]
+
 
 @dataclass
 class Frame:
-    panels: dict[str, Any] = field(default_factory=dict)
+    panels: Json = field(default_factory=dict)
     arrays: dict[str, Array] = field(default_factory=dict)  # named "panel.part"
 
 
@@ -32,8 +34,8 @@ class Encoder:
             for name in {**last.panels, **frame.panels}
             if frame.panels.get(name) != last.panels.get(name)
         }
-        places: dict[str, Any] = dict.fromkeys(last.arrays.keys() - frame.arrays.keys())
-        chunks: list[Any] = []
+        places: dict[str, object] = dict.fromkeys(last.arrays.keys() - frame.arrays.keys())
+        chunks: list[bytes | memoryview] = []
         offset = 0
         for name, array in frame.arrays.items():
             data = _bytes_of(array)
