@@ -1,9 +1,12 @@
+import csv
 import datetime
 import enum
 import hashlib
 import math
+import re
 import subprocess
 import sys
+import zipfile
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -196,6 +199,69 @@ def test_a_fault_in_a_workbook_has_the_sheets_row(model, workbook, last, message
         model.add_from(Person, path)
 
 
+def rewrite(path, change):
+    """Changes the XML of a workbook's first sheet."""
+    with zipfile.ZipFile(path) as book:
+        files = {name: book.read(name).decode() for name in book.namelist()}
+    files["xl/worksheets/sheet1.xml"] = change(files["xl/worksheets/sheet1.xml"])
+    with zipfile.ZipFile(path, "w") as book:
+        for name, text in files.items():
+            book.writestr(name, text)
+    return path
+
+
+def prefixed(xml, prefix):
+    return re.sub(r"<(/?)(?=\w)", rf"<\1{prefix}:", xml).replace("xmlns=", f"xmlns:{prefix}=")
+
+
+SPELLINGS = {
+    "Excel's": lambda xml: xml,
+    "the prefix x": lambda xml: prefixed(xml, "x"),
+    "another prefix": lambda xml: prefixed(xml, "main"),
+    "another order of attributes": lambda xml: re.sub(r'<c (r="\w+") ([^>/]+)', r"<c \2 \1", xml),
+    "single quotes": lambda xml: xml.replace('"', "'"),
+    "line breaks": lambda xml: re.sub("><(?!/v)", ">\n<", xml),
+    "no places": lambda xml: re.sub(r' r="\w+"', "", xml),
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("above", [1, 3000])
+@pytest.mark.parametrize("error", ["#DIV/0!", "#UNCALCULATED!"])
+def test_a_failed_formula_is_refused_however_the_xml_is_spelled(workbook, spelling, above, error):
+    path = workbook(data=[["n", "x"], *[[1, 2]] * above, [1, "#DIV/0!"], *[[1, 2]] * above])
+    if error == "#UNCALCULATED!":
+        rewrite(path, lambda xml: xml.replace(' t="e"', "").replace("<v>#DIV/0!</v>", ""))
+    rewrite(path, SPELLINGS[spelling])
+    with pytest.raises(hb.InputError, match=f"row {above + 2}, column 'x': '{error}' is not"):
+        hb.Model().add_from(holder(float | None), path, ignore="n")
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_merged_cell_counts_for_each_of_its_rows(workbook, spelling):
+    path = workbook(data=[["n", "x"], [1, 5], [2], [3], [4, 6]])
+    merged = '</sheetData><mergeCells><mergeCell ref="B2:B3"/></mergeCells>'
+    rewrite(path, lambda xml: SPELLINGS[spelling](xml.replace("</sheetData>", merged)))
+    found = hb.Model().add_from(holder(int | None), path, ignore="n")
+    assert [each.x for each in found] == [5, 5, None, 6]
+
+
+def test_a_workbook_with_faulty_xml_is_read_with_a_warning(workbook):
+    path = workbook(data=[HEADINGS, *CELLS])
+    rewrite(path, lambda xml: xml.replace("<sheetData>", "<undeclared:tag/><sheetData>"))
+    with pytest.warns(UserWarning, match="faulty XML.*save it again"):
+        assert rows(hb.Model().add_from(Person, path)) == ROWS
+
+
+def test_loose_quotes_are_read_as_they_were_meant(write, batching):
+    long, limit = "a" * 200_000, csv.field_size_limit()
+    cells = ['5" tall', ' "a, b" ', '"c\n""d"""', 'e""f', *"g" * 200, f' "{long}"']
+    path = write("x,n\n" + "".join(f"{cell},1\n" for cell in cells))
+    found = [each.x for each in hb.Model().add_from(holder(str), path, ignore="n")]
+    assert found == ['5" tall', "a, b", 'c\n"d"', 'e""f', *"g" * 200, long]
+    assert csv.field_size_limit() == limit
+
+
 FAULTS = [
     ("net_worth", "networt", "row 3: there is no column 'net_worth'. .* as 'networt'"),
     ("smoker", "smokes", "row 3: column 'smokes' is not .*mean 'smoker'.*ignore="),
@@ -220,6 +286,8 @@ FAULTS = [
     ("bob", ",".join(HEADINGS) + "\nbob", "row 6, column 'name': this row repeats the header"),
     ("-20.25", '"-20.25', "row 5, column 'net_worth': the quote that opens this cell"),
     ("Zoë Lee", '"Zoë" Lee', "row 5, column 'name': the quote that opens this cell"),
+    ("Zoë Lee", '"Zoë" "Lee"', "row 5, column 'name': the quote that opens this cell"),
+    ("Zoë Lee", '"Z"o"ë"', "row 5, column 'name': the quote that opens this cell"),
     ("bob", '"a\nb",1,1,1,1\n,x,1,1,1\nbob', r"row 7 \(line 8\), column 'age'"),
 ]
 

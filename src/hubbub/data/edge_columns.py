@@ -3,11 +3,11 @@
 import json
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
@@ -15,7 +15,7 @@ from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.data.name_column import ids_of
 from hubbub.data.tables.delimited import Delimited, open_text
-from hubbub.data.tables.edge_list import AFTER_NUMBERS, NUMBERS, EdgeList, Roles
+from hubbub.data.tables.edge_list import AFTER_NUMBERS, NUMBERS, EdgeList, Roles, ends_in
 from hubbub.data.tables.header import SEARCHED_ROWS, Ignore, Matching, is_number, key
 from hubbub.data.tables.sources import open_table
 from hubbub.data.tables.table import Table
@@ -32,9 +32,9 @@ _NO_HEADER = (
 
 
 def open_edges(
-    given: Any,
+    given: object,
     chosen: dict[str, str | None],
-    columns: Any,
+    columns: Sequence[str | None] | None,
     ignore: Ignore,
     sheet: str | None,
     decimal: str | None,
@@ -95,16 +95,12 @@ def _headed(
     try:
         table = Delimited(path, label, expected, decimal)
     except InputError:
-        cells = {key(cell.strip('" \n')) for line in head for cell in re.split("[,;\t|]", line)}
-        if not comments and _has_ends(cells, roles):
+        cells = [cell.strip('" \n') for line in head for cell in re.split("[,;\t|]", line)]
+        if not comments and ends_in(cells, roles) == 2:
             raise
         return None
-    has_ends = _has_ends(set(map(key, table.headings)), roles)
+    has_ends = ends_in(table.headings, roles) == 2
     return table if has_ends and max(comments, default=0) <= table.header_row else None
-
-
-def _has_ends(keys: set[str], roles: Roles) -> bool:
-    return not any(keys.isdisjoint(map(key, roles[end])) for end in ("source", "target"))
 
 
 def _cure(table: Table, role: str) -> str:
@@ -152,7 +148,7 @@ def check_comments(table: Table, ends: pl.Series) -> None:
 
 
 def check_first_row(
-    table: Table, ends: pl.Series, weights: NDArray[Any] | None, engine: Engine | None
+    table: Table, ends: pl.Series, weights: NDArray[np.float64] | None, engine: Engine | None
 ) -> None:
     """Raise if what was read as the first edge may be a header. `ends` has the sources first."""
     if not (isinstance(table, EdgeList) and table.is_guess):

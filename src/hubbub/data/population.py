@@ -1,6 +1,7 @@
 """Adds an agent for each row of a table. All is checked before the first is added."""
 
 import warnings
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,9 +19,9 @@ from hubbub.core.missing import MISSING_TEXTS, is_optional, warn_of_no_data
 from hubbub.core.names import DEFAULT_NAME, RESERVED_NAMES
 from hubbub.core.python_store import PythonStore
 from hubbub.core.store import ALL_IDS
-from hubbub.core.types import FLOAT, INT, Misfit, Opaque, Ref, leaves
+from hubbub.core.types import FLOAT, INT, Misfit, Opaque, Ref, Type, leaves
 from hubbub.data.name_column import FEW, SeriesOfNames, canonical_forms, ids_of, look_up, nobody
-from hubbub.data.tables import texts, values
+from hubbub.data.tables import values
 from hubbub.data.tables.header import Ignore, Matching, key
 from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.sheet import Sheet
@@ -31,8 +32,8 @@ from hubbub.data.tables.table import BadCell, Cells, Table
 def add_population(
     engine: Engine,
     cls: type[Agent],
-    source: Any,
-    fields: dict[str, Any],
+    source: object,
+    fields: dict[str, object],
     *,
     ignore: Ignore,
     sheet: str | None,
@@ -47,48 +48,44 @@ def add_population(
             constructor.check_name(name)
         elif not isinstance(value, str):
             field_of(cls, name)
-    declared = _fillable(cls)
+    # The fields, and the parameters of `__init__`. A `name` column always names the agents.
+    declared = {name: each for name, each in constructor.arguments.items() if name != "name"}
     table = open_table(source, ["name", *declared], sheet, decimal)
-    columns = _match(table, cls, fields, ignore)
+    columns = _match(table, constructor, fields, ignore)
     fields = {name: value for name, value in fields.items() if name not in columns}
-    count, given = _read(table, cls, columns, decimal)
+    count, given = _read(table, constructor, columns, decimal)
     names = given.pop("name", None)
     if names is not None:
         _check_names(engine, table, columns["name"], names)
     among_themselves = {}
-    for name in [name for name in given if isinstance(declared[name].type, Ref)]:
-        ids = _referred(engine, cls, table, name, columns[name], given[name], names)
-        given[name] = Packed(declared[name].type, [ids], engine)
-        if count and ids.max() >= engine.store.next_id:
-            among_themselves[name], given[name] = given[name], None
+    for name in given:
+        if isinstance(kind := declared[name].type, Ref):
+            ids = _referred(engine, cls, table, kind, columns[name], given[name], names)
+            given[name] = Packed(kind, [ids], engine)
+            if count and ids.max() >= engine.store.next_id:
+                among_themselves[name], given[name] = given[name], None
     file = table.file
     del table  # it may hold a whole file
 
-    engine.store.add_many(cls, count, given | fields)
-    first = engine.store.next_id - count
+    store = engine.store
+    store.add_many(cls, count, given | fields)
+    first = store.next_id - count
     if names is not None:
         _give_names(engine, cls, names, first, [*given, *fields])
     for name, packed in among_themselves.items():
-        engine.store.write(
-            engine.store.everyone.between(first, ALL_IDS), declared[name], True, packed
-        )
+        store.write(store.everyone.between(first, ALL_IDS), declared[name], True, packed)
     engine.input_files.update(file)
 
 
-def _fillable(cls: type[Agent]) -> dict[str, Field]:
-    """The fields, and the parameters of `__init__`. A `name` column always names the agents."""
-    return {name: each for name, each in Constructor(cls).arguments.items() if name != "name"}
-
-
 def _match(
-    table: Table, cls: type[Agent], fields: dict[str, Any], ignore: Ignore
+    table: Table, constructor: Constructor, fields: dict[str, object], ignore: Ignore
 ) -> dict[str, int]:
     """The column of each field that has one, and of the names."""
-    declared = _fillable(cls)
-    matching, known = Matching(table, ignore), ["name", *declared]
+    title, declared = constructor.cls.__name__, constructor.arguments
+    matching, known = Matching(table, ignore), list(dict.fromkeys(["name", *declared]))
     found = {name: matching.take(name, rivals=known) for name in known}
     columns = {name: column for name, column in found.items() if column is not None}
-    chosen = _chosen(table, cls, fields, matching, ignore is True)
+    chosen = _chosen(table, declared, fields, matching, ignore is True)
     for name in known:
         if name in columns and name in fields and chosen.get(name) != columns[name]:
             raise table.header_fault(
@@ -96,28 +93,26 @@ def _match(
                 f"ignore={table.headings[columns[name]]!r}."
             )
     columns |= chosen
-    for name in Constructor(cls).required:
-        if name in declared and name not in columns and name not in fields:
+    for name in constructor.required:
+        if name != "name" and name in declared and name not in columns | fields:
             raise matching.missing(
                 name,
                 f'Name its column with {name}="...", or if the table has none, pass a value or '
-                f"give {cls.__name__}.{name} a default.",
+                f"give {title}.{name} a default.",
             )
     if not columns and table.header_row:  # then nothing tells a header from a title or from data
         raise table.header_fault(
-            f"none of the headings {table.headings!r:.300} is a field of {cls.__name__}. Put a row "
+            f"none of the headings {table.headings!r:.300} is a field of {title}. Put a row "
             f"above the data that names its columns, out of {', '.join(known)}."
         )
-    matching.finish(
-        f"a field of {cls.__name__}", known, "To fill a field from it, give <field>={}."
-    )
+    matching.finish(f"a field of {title}", known, "To fill a field from it, give <field>={}.")
     return columns
 
 
 def _chosen(
     table: Table,
-    cls: type[Agent],
-    fields: dict[str, Any],
+    declared: dict[str, Field],
+    fields: dict[str, object],
     matching: Matching,
     ignores_unknown: bool,
 ) -> dict[str, int]:
@@ -126,7 +121,7 @@ def _chosen(
     for name, text in fields.items():
         if type(text) is not str or not key(text):
             continue
-        could_be_value = name != "name" and _takes(cls, name, text)
+        could_be_value = name != "name" and _takes(declared[name].type, text)
         if (column := matching.take(text)) is not None:
             if could_be_value and ignores_unknown:
                 raise table.header_fault(
@@ -151,29 +146,29 @@ def _chosen(
     return chosen
 
 
-def _takes(cls: type[Agent], name: str, text: str) -> bool:
+def _takes(kind: Type, text: str) -> bool:
     try:
-        _fillable(cls)[name].type.coerce(text)
+        kind.coerce(text)
     except Misfit:
         return False
     return True
 
 
 def _read(
-    table: Table, cls: type[Agent], columns: dict[str, int], decimal: str | None
+    table: Table, constructor: Constructor, columns: dict[str, int], decimal: str | None
 ) -> tuple[int, dict[str, Any]]:
     """The number of rows, and the columns. Those of names, an agent's own or not, stay text."""
-    filled = {name: field for name, field in _fillable(cls).items() if name in columns}
+    filled = {name: constructor.arguments[name] for name in columns if name != "name"}
     kinds = {name: field.type for name, field in filled.items()}
     numeric = [columns[name] for name, kind in kinds.items() if {INT, FLOAT} & {*leaves(kind)}]
     numbers = Numbers(table, numeric, decimal)
 
-    def convert(name: str, cells: Cells) -> Any:
+    def convert(name: str, cells: Cells) -> pl.Series | Sequence[object]:
         kind = kinds.get(name)
         if kind is None or isinstance(kind, Ref) or _is_text(kind):
-            return texts.without_errors(cells)
+            return values.without_errors(cells)
         if filled[name].annotation is UNANNOTATED:
-            return _as_they_are(cls, name, cells)
+            return _as_they_are(constructor.cls, name, cells)
         if isinstance(kind, Opaque):
             return values.objects(kind, cells)
         return values.parts(kind, cells, numbers, columns[name])
@@ -191,12 +186,12 @@ def _read(
         if faults:
             raise table.fault(*min(faults))
 
-    def joined(name: str, each: list[Any]) -> Any:
+    def joined(name: str, each: list[Any]) -> pl.Series | list[object] | Packed:
         if isinstance(each[0], pl.Series):
-            text, kind = pl.concat(each, rechunk=False), kinds.get(name)
-            if isinstance(kind, Opaque):
+            text: pl.Series = pl.concat(each, rechunk=False)
+            if isinstance(kind := kinds.get(name), Opaque):
                 if values.unwrapped(kind)[1]:
-                    return texts.without_missing(table, columns[name], text).to_list()
+                    return values.without_missing(table, columns[name], text).to_list()
                 return text.fill_null("").to_list()
             return text
         if isinstance(kinds[name], Opaque):
@@ -211,7 +206,7 @@ def _read(
     return count, {name: joined(name, pieces.pop(name)) for name in columns}
 
 
-def _as_they_are(cls: type[Agent], name: str, cells: Cells) -> list[Any]:
+def _as_they_are(cls: type[Agent], name: str, cells: Cells) -> list[object]:
     """The cells for a parameter of no known type. Text is refused, as it may spell a number."""
     found = values.objects(Opaque("object"), cells)
     cells.refuse(
@@ -231,16 +226,16 @@ def _warn_of_empty_rows(table: Table, count: int) -> None:
         )
 
 
-def _is_text(kind: Any) -> bool:
+def _is_text(kind: Type) -> bool:
     return isinstance(kind, Opaque) and values.unwrapped(kind)[0] == "str"
 
 
 def _check_names(engine: Engine, table: Table, column: int, names: pl.Series) -> None:
     cells = Cells(names)
-    try:
+    with table.locating(column):
         cells.refuse(names.is_null(), "the name is empty. Fill it, or drop the row.")
         cells.refuse(
-            texts.without_missing(table, column, names).is_null(),
+            values.without_missing(table, column, names).is_null(),
             "{} marks a missing value, so is no name. Fill in the name, or drop the row.",
         )
         cells.refuse(
@@ -251,8 +246,6 @@ def _check_names(engine: Engine, table: Table, column: int, names: pl.Series) ->
         if engine.names.given:
             taken = ids_of(engine, names).is_not_null()
             cells.refuse(taken, "there already is an agent named {}. Choose another name.")
-    except BadCell as bad:
-        raise table.fault(bad.args[0], column, bad.args[1]) from None
     names = canonical_forms(names)
     # Sorted hashes take far less memory than a hash table does.
     hashes = np.concatenate([each.hash().to_numpy() for each in names.get_chunks()])
@@ -267,14 +260,12 @@ def _referred(
     engine: Engine,
     cls: type[Agent],
     table: Table,
-    field: str,
+    kind: Ref,
     column: int,
     text: pl.Series,
     names: pl.Series | None,
 ) -> NDArray[np.int64]:
     """The ids of the agents that a column names, in the model or the table; -1 for none."""
-    kind = _fillable(cls)[field].type
-    assert isinstance(kind, Ref)
     first, found = engine.store.next_id, ids_of(engine, text)
     if names is not None:
         own = pl.DataFrame({"name": names, "id": np.arange(first, first + len(names))})
@@ -285,9 +276,8 @@ def _referred(
         raise table.fault(unknown[0], column, nobody(engine, text[unknown[0]], near))
     ids = found.fill_null(-1).to_numpy()
     allowed = tuple(kind.classes)
-    fits = (ids < 0) | np.isin(
-        ids, engine.store.ids(engine.store.roster(allowed).between(0, ALL_IDS))
-    )
+    living = engine.store.roster(allowed).between(0, ALL_IDS)
+    fits = (ids < 0) | np.isin(ids, engine.store.ids(living))
     fits |= (ids >= first) & issubclass(cls, allowed)
     if not fits.all():
         index = int(fits.argmin())

@@ -1,6 +1,10 @@
 """Reads the tables that users bring, a batch of rows at a time.
 
-`sources` opens one as a `table.Table`: `delimited`, `edge_list` and `workbook` (each a `sheet`,
-which `totals` helps), `parquet` or `in_memory`. `header` finds and matches its headings; `values`,
-`numbers` and `texts` convert its cells.
+sources.py    opens a path or a frame as a `Table`, which table.py defines
+sheet.py      the base of delimited.py, edge_list.py and workbook.py: rows as people lay them out
+sheet_xml.py  a workbook's error cells and merged cells
+totals.py     knows a row of totals
+parquet.py    and in_memory.py: tables whose values already have types
+header.py     finds the header, and matches headings to fields
+values.py     and numbers.py: turn cells into a field's values
 """

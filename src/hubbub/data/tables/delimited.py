@@ -1,24 +1,27 @@
-"""CSV and TSV files."""
+"""CSV and TSV files. Polars parses them, after the csv module has tidied any loose quotes."""
 
 import csv
 import gzip
-import re
+import io
 import zlib
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import islice
+from itertools import chain, islice, tee
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
+import numpy as np
 import polars as pl
 
 from hubbub.core.errors import InputError
-from hubbub.data.tables.header import SEARCHED_ROWS, best_header, refuse_data_above
+from hubbub.data.tables.header import SEARCHED_ROWS, best_header, find_header
 from hubbub.data.tables.sheet import Block, Sheet
 from hubbub.data.tables.table import Batch, Cells, trimmed
 
+if TYPE_CHECKING:
+    from _csv import Reader
+
 BLOCK_CHARACTERS = 2**21
-_QUOTED = r'"(?:[^"]++|"")*+"'
 
 
 class Delimited(Sheet):
@@ -36,60 +39,47 @@ class Delimited(Sheet):
         except csv.Error as error:
             raise InputError(f"{label} is not a table ({error}). Check its quotes.") from None
         self.separator: str = max(options, key=lambda each: found[each][:2])
-        _, filled, place = found[self.separator]
-        if not filled:
-            raise InputError(f"{label} is empty. A table needs at least a row of headings.")
-        refuse_data_above(label, list(_reader(head, self.separator)), place, expected)
+        place = find_header(label, list(_reader(head, self.separator)), expected)
         reader = _reader(head, self.separator)
         self.headings = [cell.strip() for cell in next(islice(reader, place, None))]
         while not self.headings[-1]:
             self.headings.pop()
         self.header_row: int = place + 1
         self._header_lines = reader.line_num
-        edge = re.escape(self.separator) + r"\n"
-        self._well_quoted = re.compile(rf'(?:[^"]*+(?<![^{edge}]){_QUOTED}(?=[{edge}]))*+[^"]*+')
-        self._loose_cell = re.compile(
-            rf'(?<![^{edge}])(?: *+({_QUOTED}) *+(?=[{edge}])|(?! *")([^{edge}"]*+"[^{edge}]*+))'
-        )
 
     def blocks(self) -> Iterator[Block]:
         row = self.header_row + 1
         with open_text(self._path, self.label) as file:
             for _ in range(self._header_lines):
                 file.readline()
-            text = self._whole_rows(file, row)
-            while True:
+            while text := file.read(BLOCK_CHARACTERS) + file.readline():
+                text += "" if text.endswith("\n") else "\n"
+                if '"' in text and not _is_strictly_quoted(text, self.separator):
+                    text = self._requoted(text, file, row)
                 frame = self._parse(text)
-                yield Block(row, [Cells(trimmed(column)) for column in frame])
+                yield row, [Cells(trimmed(column)) for column in frame]
                 row += frame.height
-                if not (text := self._whole_rows(file, row)):
-                    return
 
-    def _whole_rows(self, file: TextIO, first_row: int) -> str:
-        """The next rows, quoted strictly, since Polars loses its place at a stray quote."""
-        text = ""
-        while more := file.read(max(BLOCK_CHARACTERS, len(text))) + file.readline():
-            text += more if more.endswith("\n") else more + "\n"
-            if '"' not in text or self._well_quoted.fullmatch(text):
-                return text
-            strict = self._loose_cell.sub(_quote, text)
-            if (end := self._good_length(strict)) == len(strict):
-                return strict
-            if re.compile(_QUOTED).match(strict, end):  # closed, so reading on will not help
-                break
-        if not text:
-            return text
-        good = strict[: self._good_length(strict)]
-        rows = re.sub(_QUOTED, "", good).split("\n")
-        raise InputError(
-            f"{self.label}, row {first_row + len(rows) - 1}, "
-            f"{self.column(rows[-1].count(self.separator))}: the quote that opens this cell does "
-            'not close at its end. Close it, and write any quote inside as "".'
-        )
-
-    def _good_length(self, text: str) -> int:
-        match = self._well_quoted.match(text)
-        return match.end() if match else 0
+    def _requoted(self, text: str, file: TextIO, first_row: int) -> str:
+        """The rows that begin in `text`, quoted strictly. The last one may go on in `file`."""
+        block, strict = io.StringIO(text), io.StringIO()
+        writer = csv.writer(strict, delimiter=self.separator, lineterminator="\n")
+        with _cells_of_any_length():
+            for row, line in enumerate(block, first_row):
+                if '"' not in line:
+                    strict.write(line)
+                    continue
+                lines, written = tee(chain([line], block, file))
+                cells = next(reader := _reader(lines, self.separator))
+                place = _misquoted(cells, "".join(islice(written, reader.line_num)))
+                if place is not None:
+                    raise InputError(
+                        f"{self.label}, row {row}, {self.column(place)}: the quote that opens this "
+                        "cell does not close at its end. Close it, and write any quote inside as "
+                        '"".'
+                    )
+                writer.writerow(cells)
+        return strict.getvalue()
 
     def _parse(self, text: str) -> pl.DataFrame:
         def read(width: int) -> pl.DataFrame:
@@ -100,8 +90,8 @@ class Delimited(Sheet):
         try:
             return read(len(self.headings))
         except pl.exceptions.PolarsError:  # some row is longer, if only by empty cells
-            lines = re.sub(_QUOTED, "", text).split("\n")
-            return read(max(line.count(self.separator) for line in lines) + 1)
+            with _cells_of_any_length():
+                return read(max(map(len, _reader(io.StringIO(text), self.separator))))
 
     def _check(self, batch: Batch) -> None:
         super()._check(batch)
@@ -124,12 +114,9 @@ class Delimited(Sheet):
     def row(self, index: int) -> str:
         """A spreadsheet's row, and an editor's line if a cell with line breaks sets them apart."""
         number = self.row_number(index)
-        with open_text(self._path, self.label) as file:
+        with open_text(self._path, self.label) as file, _cells_of_any_length():
             reader = _reader(file, self.separator)
-            try:
-                next(islice(reader, number - 2, None))
-            except csv.Error:  # a cell is longer than the csv module allows
-                return f"row {number}"
+            next(islice(reader, number - 2, None))
             line = reader.line_num + 1
         return f"row {number}" if line == number else f"row {number} (line {line})"
 
@@ -140,24 +127,50 @@ def open_text(path: Path, label: str) -> Iterator[TextIO]:
     try:
         with opener(path, "rt", encoding="utf-8-sig") as file:
             if "\0" in file.read(4096):  # UTF-16 without its mark
-                raise _not_utf8(label)
+                raise UnicodeError
             file.seek(0)
             yield file
-    except UnicodeDecodeError:
-        raise _not_utf8(label) from None
+    except UnicodeError:
+        raise InputError(
+            f'{label} is not UTF-8 text. Save it as UTF-8; in Excel, choose "CSV UTF-8" or xlsx.'
+        ) from None
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{label} cannot be unpacked ({error}). Get a whole copy.") from None
 
 
-def _not_utf8(label: str) -> InputError:
-    return InputError(
-        f'{label} is not UTF-8 text. Save it as UTF-8; in Excel, choose "CSV UTF-8" or xlsx.'
-    )
-
-
-def _reader(lines: Iterable[str], separator: str) -> Any:
+def _reader(lines: Iterable[str], separator: str) -> "Reader":
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def _quote(cell: re.Match[str]) -> str:
-    return cell[1] or '"' + cell[2].replace('"', '""') + '"'
+@contextmanager
+def _cells_of_any_length() -> Iterator[None]:
+    """Lifts the csv module's limit, which is one for the whole process."""
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        yield
+    finally:
+        csv.field_size_limit(limit)
+
+
+def _is_strictly_quoted(text: str, separator: str) -> bool:
+    """Whether each quote opens a cell, closes one or is doubled. Polars misreads any other."""
+    codes = np.frombuffer(f"\n{text}".encode(), np.uint8)
+    quotes = np.flatnonzero(codes == ord('"'))
+    outside = codes[quotes[::2] - 1].tobytes() + codes[quotes[1::2] + 1].tobytes()
+    return len(quotes) % 2 == 0 and not outside.translate(None, f'{separator}\n"'.encode())
+
+
+def _misquoted(cells: list[str], written: str) -> int | None:
+    """The first of a row's cells that was written with a quote at its start but not at its end.
+
+    The csv module lets that pass. If it is told to be strict, it refuses a space after a quote too.
+    """
+    written, start = written.replace(" ", ""), 0
+    for place, cell in enumerate(cells):
+        cell = cell.replace(" ", "")
+        if written.startswith('"', start):
+            cell = '"' + cell.replace('"', '""') + '"'
+            if not written.startswith(cell, start):
+                return place
+        start += len(cell) + 1
+    return None

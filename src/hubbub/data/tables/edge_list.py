@@ -3,7 +3,7 @@
 import math
 import re
 import warnings
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
@@ -57,7 +57,7 @@ class EdgeList(Sheet):
         self._learn_layout(lines[0])
         lines = self._uncommented(lines)
         first, *rest = [row for row in map(_filled, self._split(lines).to_list()) if row] or [[]]
-        is_header = self._ends_in(first) == 2 or _heads_numbers(first, rest)
+        is_header = ends_in(first, roles) == 2 or _heads_numbers(first, rest)
         edge = rest[0] if is_header and rest else first
         self._width, self._has_words = len(first), not all(map(is_number, edge[:2]))
         self.is_guess = False
@@ -65,17 +65,17 @@ class EdgeList(Sheet):
             self.headings = self._named(columns, first, is_header)
         elif not is_header and (headings := self._from_comments(comments)):
             self.headings = headings
-        elif is_header or expects_header or (self._ends_in(first) and not self._has_attributes):
+        elif is_header or expects_header or (ends_in(first, roles) and not self._has_attributes):
             self.headings = first
             self._skipped = self.header_row = len(comments) + 1
         else:
             self.headings = self._usual(first, rest, comments)
             self.is_guess = not self._has_attributes
-        self._weight = next(iter(roles["weight"]))
-        if self._has_attributes and (
-            self._weight == "weight" or lines.str.contains(self._pattern()).any()
-        ):
-            self.headings = [*self.headings, self._weight]
+        weight = next(iter(roles["weight"]))
+        self._weight_pattern = rf"[{{ ]'{pl.escape_regex(weight)}': (?:np\.\w+\()?([^,)}}]*)"
+        has_weights = weight == "weight" or lines.str.contains(self._weight_pattern).any()
+        if self._has_attributes and has_weights:
+            self.headings = [*self.headings, weight]
 
     def _head(self) -> tuple[list[str], pl.Series]:
         """The comments and empty lines at the top, and the first few lines after them."""
@@ -118,11 +118,6 @@ class EdgeList(Sheet):
                 "frame, and give the nodes of each column names of their own."
             )
 
-    def _ends_in(self, row: list[str]) -> int:
-        """For how many of the two ends it has a heading."""
-        keys = set(map(key, row))
-        return sum(not keys.isdisjoint(map(key, self._roles[end])) for end in ("source", "target"))
-
     def _named(self, columns: Sequence[str | None], first: list[str], is_header: bool) -> list[str]:
         if is_header:
             raise InputError(
@@ -141,7 +136,7 @@ class EdgeList(Sheet):
             return ["source", "target", "weight", *[""] * self._width][: self._width]
         for comment in reversed(comments):
             words = _words(comment)
-            if len(words) == self._width and self._ends_in(words) == 2:
+            if len(words) == self._width and ends_in(words, self._roles) == 2:
                 return words
         return None
 
@@ -196,10 +191,8 @@ class EdgeList(Sheet):
         )
         return True
 
-    def _pattern(self) -> str:
-        return rf"[{{ ]'{pl.escape_regex(self._weight)}': (?:np\.\w+\()?([^,)}}]*)"
-
     def _split(self, lines: pl.Series) -> pl.Series:
+        """This is not CSV: any white space may part cells, and an unclosed quote is only text."""
         if self._has_attributes:
             lines = lines.str.replace(_ATTRIBUTES, "")
         if self.separator == " ":
@@ -213,12 +206,9 @@ class EdgeList(Sheet):
     def blocks(self) -> Iterator[Block]:
         with open_text(self._path, self.label) as file:
             row, rest = self._skipped + 1, islice(file, self._skipped, None)
-            lines = list(islice(rest, BATCH_ROWS))
-            while True:
-                yield Block(row, self._cells(_lines(lines), row))
+            while lines := list(islice(rest, BATCH_ROWS)):
+                yield row, self._cells(_lines(lines), row)
                 row += len(lines)
-                if not (lines := list(islice(rest, BATCH_ROWS))):
-                    return
 
     def _cells(self, lines: pl.Series, row: int) -> list[Cells]:
         if self._has_words:
@@ -232,13 +222,11 @@ class EdgeList(Sheet):
             )
         lines, weights = self._uncommented(lines), []
         if len(self.headings) > self._width:  # as in a graph, an edge without a weight has 1
-            found = lines.str.extract(_ATTRIBUTES).str.extract(self._pattern()).fill_null("1")
+            found = lines.str.extract(_ATTRIBUTES).str.extract(self._weight_pattern).fill_null("1")
             weights.append(Cells(found.set(lines == "", None), lines != ""))
         lists = self._split(lines)
-        if (
-            self.separator == " "
-            and (short := lists.list.len().is_between(2, self._width - 1)).any()
-        ):
+        short = lists.list.len().is_between(2, self._width - 1)
+        if self.separator == " " and short.any():
             self._refuse(
                 short & ~lines.str.contains(r"^\t|\t *\t|\t$"),
                 row,
@@ -260,6 +248,12 @@ class EdgeList(Sheet):
 
     def _check_end(self, end: pl.DataFrame, start: int) -> None:
         """Programs write these files, and add no totals or notes."""
+
+
+def ends_in(row: Iterable[str], roles: Roles) -> int:
+    """For how many of an edge's two ends the row has a heading."""
+    keys = set(map(key, row))
+    return sum(not keys.isdisjoint(map(key, roles[end])) for end in ("source", "target"))
 
 
 def _lines(lines: list[str]) -> pl.Series:

@@ -35,10 +35,11 @@ def best_header(rows: Sequence[Sequence[str]], expected: Iterable[str]) -> tuple
     return known[place], filled[place], place
 
 
-def refuse_data_above(
-    label: str, rows: Sequence[Sequence[str]], place: int, expected: Iterable[str]
-) -> None:
-    """What is above the header at `place` is passed over, so raise if it is more than a title."""
+def find_header(label: str, rows: Sequence[Sequence[str]], expected: Iterable[str]) -> int:
+    """The header's place. What is above it is passed over, so raise if it is more than a title."""
+    _, filled, place = best_header(rows, expected)
+    if not filled:
+        raise InputError(f"{label} is empty. A table needs at least a row of headings.")
     keys, header = set(map(key, expected)), list(map(key, rows[place]))
     shapes = list(map(_shape, rows))
     is_wide = [len(shape.replace(" ", "")) > 1 for shape in shapes]
@@ -61,6 +62,7 @@ def refuse_data_above(
             f"{label}, row {alike[0] + 1}: this looks like data, but the header is row "
             f"{place + 1}. Move that to the top, or if this is a title, put an empty row below it."
         )
+    return place
 
 
 def is_number(text: str) -> bool:
@@ -81,11 +83,8 @@ class Matching:
         self._ignores_unknown = ignore is True
         if isinstance(ignore, bool) or ignore is None:
             ignore = ()
-        listed = (
-            list(ignore)
-            if isinstance(ignore, Iterable) and not isinstance(ignore, str)
-            else [ignore]
-        )
+        is_several = isinstance(ignore, Iterable) and not isinstance(ignore, str)
+        listed = list(ignore) if is_several else [ignore]
         if not all(isinstance(each, str) for each in listed):
             raise InputError(f"ignore= takes True, a heading or a list of them, not {ignore!r}.")
         ignored = {key(str(each)) for each in listed}

@@ -2,7 +2,7 @@
 
 import enum
 import numbers
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sized
 from typing import Any
 
 import numpy as np
@@ -18,14 +18,12 @@ from hubbub.data.tables.table import BATCH_ROWS, INDEX_ROWS, Batch, Cells, Table
 class InMemory(Table):
     """Each column is a Polars or pandas series, a NumPy array or a list."""
 
-    def __init__(self, label: str, columns: list[tuple[Any, Any]]) -> None:
+    def __init__(self, label: str, columns: list[tuple[object, Any]]) -> None:
         self.label = label
         self.headings = [str(heading).strip() for heading, _ in columns]
         self._columns = [column for _, column in columns]
         for heading, column in columns:
-            if not isinstance(column, (list, tuple, range)) and not len(
-                getattr(column, "shape", ())
-            ):
+            if not (isinstance(column, (list, tuple, range)) or len(getattr(column, "shape", ()))):
                 raise InputError(f"{label}, column {heading!r}: give a list, not {column!r:.60}.")
         sizes = set(map(len, self._columns))
         if len(sizes) > 1:
@@ -62,7 +60,7 @@ def in_memory(data: Any) -> InMemory:
     )
 
 
-def _skips(index: Any) -> bool:
+def _skips(index: Sized) -> bool:
     """Whether pandas' index of ints is more than a count of the rows."""
     return bool((np.asarray(index) != np.arange(len(index))).any())
 
@@ -89,7 +87,7 @@ def cells_of(column: Any) -> Cells:
     return _spelled(list(column))
 
 
-def _spelled(objects: list[Any]) -> Cells:
+def _spelled(objects: list[object]) -> Cells:
     if set(map(type, objects)) <= {str, type(None)}:
         return Cells(trimmed(pl.Series(objects, dtype=pl.String)))
     is_number = pl.Series([isinstance(each, numbers.Number) for each in objects], dtype=pl.Boolean)
@@ -97,7 +95,7 @@ def _spelled(objects: list[Any]) -> Cells:
     return Cells(trimmed(text), is_number, objects)
 
 
-def _spelling(value: Any) -> str | None:
+def _spelling(value: object) -> str | None:
     if isinstance(value, enum.Enum):
         return f"{type(value).__name__}.{value.name}"
     if is_missing(value):

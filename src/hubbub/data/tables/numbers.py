@@ -48,7 +48,8 @@ class Numbers:
             numbers, rough = None, values.cast(pl.Float64)
         else:
             text = cells.text() if values.dtype.is_decimal() else values
-            numbers = text.cast(pl.Int64, strict=False) if _is_countable(text) else None
+            is_countable = text.dtype == pl.String or text.dtype.is_integer()
+            numbers = text.cast(pl.Int64, strict=False) if is_countable else None
             if numbers is not None and numbers.null_count() == values.null_count():
                 return numbers
             text = cells.text() if values.dtype.is_numeric() else self._plain(cells, column)
@@ -123,10 +124,6 @@ def without_grouping(text: pl.Series, mark: str) -> pl.Series:
     """Numbers that have `mark` for their decimals, as Python would spell them."""
     plain = text.str.replace_all(f"{_GAP}|[{_OTHER[mark]}]", "")
     return plain.str.replace(",", ".", literal=True) if mark == "," else plain
-
-
-def _is_countable(values: pl.Series) -> bool:
-    return values.dtype == pl.String or values.dtype.is_integer()
 
 
 def _typed(cells: Cells) -> pl.Series:

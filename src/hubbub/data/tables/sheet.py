@@ -3,7 +3,6 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import pairwise, takewhile
 
 import polars as pl
@@ -20,13 +19,8 @@ _TOTAL_OR_NAME = r"(?i)^(avg|somme):?$"
 _TOTAL_ROWS = 5  # the most that are taken for a summary, such as sums, means and medians
 _NOTE_ROWS = 20  # the most that are taken for a note below the table
 
-
-@dataclass(frozen=True)
-class Block:
-    """Consecutive rows below the header."""
-
-    first_row: int
-    columns: list[Cells]
+# Consecutive rows below the header: the number of the first, and their columns.
+Block = tuple[int, list[Cells]]
 
 
 class Sheet(Table):
@@ -37,21 +31,20 @@ class Sheet(Table):
 
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
-        """At least one block, each with at least a column a heading."""
+        """All rows below the header. Each block has at least a column for each heading."""
 
     def batches(self) -> Iterator[Batch]:
         last, end = None, pl.DataFrame()
         for batch in self._filled():
-            if batch.size:
-                if last:  # each is held back until it is known not to end the table
-                    yield last
-                self._check(last := batch)
-                end = pl.concat([end, self._frame(batch).tail(_NOTE_ROWS + 1)], how="diagonal")
-                end = end.tail(_NOTE_ROWS + 1)
+            if last:  # each is held back until it is known not to end the table
+                yield last
+            self._check(last := batch)
+            end = pl.concat([end, self._frame(batch).tail(_NOTE_ROWS + 1)], how="diagonal")
+            end = end.tail(_NOTE_ROWS + 1)
         if last and not self._has_sound_end:
             self._check_end(end, last.start + last.size - len(end))
             self._has_sound_end = True
-        yield last or batch
+        yield last or Batch(0, 0, [Cells(pl.Series(dtype=pl.String))] * len(self.headings))
 
     def _frame(self, batch: Batch) -> pl.DataFrame:
         columns = batch.columns[: len(self.headings)]
@@ -60,20 +53,18 @@ class Sheet(Table):
     def _filled(self) -> Iterator[Batch]:
         """The blocks without their empty rows."""
         start = 0
-        for block in self.blocks():
-            columns = block.columns
+        for first_row, columns in self.blocks():
             filled = columns[0].values.is_not_null()
             for cells in columns[1:]:
                 filled |= cells.values.is_not_null()
-            rows: range | pl.Series = range(block.first_row, block.first_row + len(filled))
+            rows: range | pl.Series = range(first_row, first_row + len(filled))
             if not filled.all():
-                rows = filled.arg_true() + block.first_row
+                rows = filled.arg_true() + first_row
                 columns = [cells.only(filled) for cells in columns]
-            batch = Batch(start, len(rows), columns)
-            if batch.size:
+            if len(rows):
                 self._rows[start] = rows
-            yield batch
-            start += batch.size
+                yield Batch(start, len(rows), columns)
+                start += len(rows)
 
     def row_number(self, index: int) -> int:
         start = max(start for start in self._rows if start <= index)

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Collection
 from pathlib import Path
-from typing import Any
 
 from hubbub.core.errors import InputError, suggest
 from hubbub.data.storage import file_hash
@@ -17,7 +16,7 @@ _PARQUET, _XLSX = (".parquet", ".pq"), (".xlsx", ".xlsm")
 
 
 def open_table(
-    given: Any,
+    given: object,
     expected: Collection[str],
     sheet: str | None,
     decimal: str | None,
@@ -36,8 +35,17 @@ def open_table(
         digest = file_hash(path)
         if _is_text(path):
             table = read_text(path, label, expected, decimal)
+        elif path.suffix.lower() in _XLSX:
+            from hubbub.data.tables.workbook import Workbook  # loads fastexcel
+
+            table = Workbook(path, label, expected, sheet)
+        elif path.suffix.lower() in _PARQUET:
+            table = Parquet(path, label)
         else:
-            table = _open_file(path, label, expected, sheet)
+            raise InputError(
+                f"{label} does not end in .csv, .tsv, .txt, .parquet or .xlsx. Save it as one of "
+                "those."
+            )
     except OSError as error:
         raise InputError(f"Cannot read {label:.200}: {error.strerror}. {_cure(path)}") from None
     table.file = {label: digest}
@@ -50,19 +58,6 @@ def _is_text(path: Path) -> bool:
     return is_konect or name.endswith(_TEXT)
 
 
-def _open_file(path: Path, label: str, expected: Collection[str], sheet: str | None) -> Table:
-    ending = path.suffix.lower()
-    if ending in _XLSX:
-        from hubbub.data.tables.workbook import Workbook  # loads fastexcel
-
-        return Workbook(path, label, expected, sheet)
-    if ending in _PARQUET:
-        return Parquet(path, label)
-    raise InputError(
-        f"{label} does not end in .csv, .tsv, .txt, .parquet or .xlsx. Save it as one of those."
-    )
-
-
 def _cure(path: Path) -> str:
     try:
         near = "" if path.exists() else suggest(path.name, os.listdir(path.parent))
@@ -70,8 +65,6 @@ def _cure(path: Path) -> str:
         near = ""
     if near.startswith("Did"):
         return near
-    return (
-        "Check the path."
-        if path.is_absolute()
-        else f"Check the path, which starts in {Path.cwd()}."
-    )
+    if path.is_absolute():
+        return "Check the path."
+    return f"Check the path, which starts in {Path.cwd()}."

@@ -2,9 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import compress
-from typing import Any
 
 import polars as pl
 
@@ -29,7 +29,7 @@ class Cells:
     values: pl.Series
     # In a column of text, the cells that were stored as numbers, so have a decimal point.
     is_number: pl.Series | None = None
-    objects: list[Any] | None = None  # the Python objects that `values` spells, if any
+    objects: list[object] | None = None  # the Python objects that `values` spells, if any
 
     def text(self) -> pl.Series:
         values = self.values
@@ -85,6 +85,14 @@ class Table(ABC):
 
     def fault(self, index: int, column: int, problem: str) -> InputError:
         return InputError(f"{self.label}, {self.row(index)}, {self.column(column)}: {problem}")
+
+    @contextmanager
+    def locating(self, column: int, start: int = 0) -> Iterator[None]:
+        """Turns a BadCell into the user's error, for cells that begin at the row `start`."""
+        try:
+            yield
+        except BadCell as bad:
+            raise self.fault(start + bad.args[0], column, bad.args[1]) from None
 
     def header_fault(self, problem: str) -> InputError:
         row = "" if self.header_row is None else f", row {self.header_row}"

@@ -11,14 +11,19 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hubbub.core.errors import suggest
-from hubbub.core.missing import MISSING_TEXTS
+from hubbub.core.missing import (
+    DOUBTFUL_TEXTS,
+    ERROR_CELL,
+    MISSING_TEXTS,
+    NOT_AVAILABLE,
+    marks_among,
+)
 from hubbub.core.names import canonical
 from hubbub.core.types import BOOL, INT, Choice, Fixed, Maybe, Number, Opaque, Type
 from hubbub.data.tables.header import key
 from hubbub.data.tables.in_memory import cells_of
 from hubbub.data.tables.numbers import Numbers
-from hubbub.data.tables.table import BadCell, Cells, trimmed
-from hubbub.data.tables.texts import without_errors
+from hubbub.data.tables.table import BadCell, Cells, Table, trimmed
 
 # A spreadsheet writes booleans in its own language.
 _TRUE = ("true", "t", "yes", "y", "on", "1", "wahr", "vrai", "verdadero", "vero", "waar")
@@ -59,21 +64,43 @@ def parts(kind: Type, cells: Cells, numbers: Numbers, column: int) -> list[NDArr
     return [np.zeros(0, np.int64)]
 
 
+def without_errors(cells: Cells) -> pl.Series:
+    """The cells as text, with #N/A as an empty one. Any other error raises BadCell."""
+    text = cells.text()
+    cells.refuse(text.str.contains(ERROR_CELL), "{} is a spreadsheet's error. Correct the cell.")
+    return _without(text, NOT_AVAILABLE)
+
+
+def without_missing(table: Table, column: int, text: pl.Series) -> pl.Series:
+    """A whole column, with null for each word that says that a value is missing."""
+    words = list(MISSING_TEXTS)
+    if doubtful := text.filter(text.is_in(DOUBTFUL_TEXTS)).unique().to_list():
+        others = text.filter(~text.is_in([*doubtful, *words])).unique().to_list()
+        words += marks_among(doubtful, others, table.place(column))
+    return _without(text, words)
+
+
+def _without(text: pl.Series, words: Sequence[str]) -> pl.Series:
+    is_gap = text.is_in(words).fill_null(False)
+    return text.set(is_gap, None) if is_gap.any() else text
+
+
 def unwrapped(kind: Opaque) -> tuple[str, bool]:
     """The type's name without its `| None`, and whether it had that."""
     optional = _OPTIONAL.fullmatch(kind.label)
     return ("".join(optional.groups("")), True) if optional else (kind.label, False)
 
 
-def objects(kind: Opaque, cells: Cells) -> list[Any]:
+def objects(kind: Opaque, cells: Cells) -> list[object]:
     """The values of a field that is neither text nor laid out as numbers. Raises BadCell."""
     label, optional = unwrapped(kind)
     takes_all = label.removeprefix("typing.") in ("Any", "object")
+    takes_text = takes_all or "str" in label.split(" | ")
     options = _literals(label)
     if cells.values.dtype == pl.String and not options:
         cells = replace(cells, values=without_errors(cells))
     empty = cells.values.is_null()
-    if optional and not (takes_all or "str" in label.split(" | ")):
+    if optional and not takes_text:
         empty = ~_present(cells, options)
     if not (optional or takes_all):
         cells.refuse(empty, f"the cell is empty. Fill it, or declare the field as {label} | None.")
@@ -84,7 +111,7 @@ def objects(kind: Opaque, cells: Cells) -> list[Any]:
         values = [options[place] for place in places]
     else:
         values = cells.values.to_list() if cells.objects is None else cells.objects
-        if not (takes_all or "str" in label.split(" | ")):
+        if not takes_text:
             cells.refuse(
                 pl.Series([isinstance(each, str) for each in values], dtype=pl.Boolean) & ~empty,
                 f"the text {{}} cannot be read as {label}. Declare the field as str and convert "
@@ -93,7 +120,7 @@ def objects(kind: Opaque, cells: Cells) -> list[Any]:
     return [None if is_empty else value for value, is_empty in zip(values, empty, strict=True)]
 
 
-def _literals(label: str) -> list[Any]:
+def _literals(label: str) -> list[object]:
     match = _LITERAL.fullmatch(label)
     try:
         return list(ast.literal_eval(match[1])) if match else []
@@ -101,7 +128,7 @@ def _literals(label: str) -> list[Any]:
         return []
 
 
-def _present(cells: Cells, choices: Sequence[Any]) -> pl.Series:
+def _present(cells: Cells, choices: Sequence[object]) -> pl.Series:
     """The cells that are neither empty nor a word for that. A choice may be called NONE."""
     present = cells.values.is_not_null()
     if cells.values.dtype == pl.String:
@@ -111,7 +138,7 @@ def _present(cells: Cells, choices: Sequence[Any]) -> pl.Series:
     return present
 
 
-def _optional(kind: Type, cells: Cells, numbers: Numbers, column: int) -> list[NDArray[Any]]:
+def _optional(kind: Type, cells: Cells, numbers: Numbers, column: int) -> list[NDArray[np.generic]]:
     members = kind.members if isinstance(kind, Choice) else []
     present = _present(cells, [word for each in members for word in (each.name, each.value)])
     flags = present.to_numpy()
@@ -125,11 +152,11 @@ def _optional(kind: Type, cells: Cells, numbers: Numbers, column: int) -> list[N
     return [flags, *spread]
 
 
-def _narrow(numbers: pl.Series) -> NDArray[Any]:
+def _narrow(numbers: pl.Series) -> NDArray[np.signedinteger]:
     return numbers.shrink_dtype().to_numpy() if len(numbers) else np.zeros(0, np.int8)
 
 
-def _looked_up(cells: Cells, choose: Callable[[str], int | str]) -> NDArray[Any]:
+def _looked_up(cells: Cells, choose: Callable[[str], int | str]) -> NDArray[np.signedinteger]:
     """`choose` gives the number that a text stands for, or says why there is none."""
     text, found = cells.text(), {}
     for word in text.unique(maintain_order=True):
@@ -191,7 +218,7 @@ def _items(kind: Fixed, cells: Cells) -> list[Cells]:
     return [Cells(trimmed(lists.list.get(place)), ~has_semicolon) for place in range(size)]
 
 
-def _row(kind: Fixed, value: Any) -> Sequence[Any]:
+def _row(kind: Fixed, value: object) -> Sequence[object]:
     if isinstance(value, dict):  # a Polars struct
         names = kind.names or list(value)
         return [value[name] for name in names] if set(names) == set(value) else ()

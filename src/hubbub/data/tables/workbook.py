@@ -1,11 +1,9 @@
 """xlsx files."""
 
 import io
-import re
 import zipfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from xml.etree import ElementTree
 
 import fastexcel
 import numpy as np
@@ -13,16 +11,10 @@ import polars as pl
 
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.names import canonical
-from hubbub.data.tables.header import SEARCHED_ROWS, best_header, refuse_data_above
+from hubbub.data.tables.header import SEARCHED_ROWS, best_header, find_header
 from hubbub.data.tables.sheet import Block, Sheet
+from hubbub.data.tables.sheet_xml import SheetXml
 from hubbub.data.tables.table import Cells, trimmed
-
-# A cell that shows an error, or a formula that was saved without its result.
-_FAILED = re.compile(
-    rb'<c r="([A-Z]+)([0-9]+)"(?:[^>]* t="e"[^>/]*>(?:<f[^>]*/>|<f[^>]*>[^<]*</f>)?<v>([^<]*)'
-    rb'|(?![^>]* t="str")[^>/]*><f[^>]*>[^<]*</f>(?:<v ?/>|<v></v>)?</c>)'
-)
-_MERGED = re.compile(rb'<mergeCell ref="([A-Z]+)([0-9]+):[A-Z]+([0-9]+)"')
 
 
 class Workbook(Sheet):
@@ -34,8 +26,8 @@ class Workbook(Sheet):
         try:
             self._book = fastexcel.read_excel(data)
             chosen = self._choose(sheet, expected)
-            xml = _sheet_xml(data, chosen.name)
-            self._columns = self._cells(chosen, _failed_cells(xml))
+            xml = SheetXml(zipfile.ZipFile(io.BytesIO(data)), chosen.name, label)
+            self._text, self._is_number = self._cells(chosen, xml)
         except (fastexcel.FastExcelError, zipfile.BadZipFile, KeyError) as error:
             cause = str(error).partition("\n")[0]
             raise InputError(
@@ -43,12 +35,9 @@ class Workbook(Sheet):
                 "password, or give it the ending that fits what it holds."
             ) from None
         self.label = f"{label}, sheet {chosen.name!r}"
-        self._first_column = chosen.selected_columns[0].absolute_index if self._columns else 0
-        head = _head(pl.DataFrame([cells.values for cells in self._columns]))
-        _, filled, place = best_header(head, expected)
-        if not filled:
-            raise InputError(f"{self.label} is empty. A table needs at least a row of headings.")
-        refuse_data_above(self.label, head, place, expected)
+        self._first_column = chosen.selected_columns[0].absolute_index if self._text.width else 0
+        head = _head(self._text)
+        place = find_header(self.label, head, expected)
         self.headings = head[place]
         self.header_row: int = place + 1
         self._fill_merged(xml)
@@ -74,52 +63,43 @@ class Workbook(Sheet):
             )
         return found[0]
 
-    def _cells(self, sheet: fastexcel.ExcelSheet, failed: dict[int, dict[int, str]]) -> list[Cells]:
+    def _cells(
+        self, sheet: fastexcel.ExcelSheet, xml: SheetXml
+    ) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Each cell's text, and whether it was stored as a number."""
         # As text, fastexcel rounds numbers to nine places, and as floats it also parses text.
         # Only a stored number or boolean has a truth value.
         floats = self._load(sheet.name, "float").to_polars()
         truths = self._load(sheet.name, "boolean").to_polars()
-        columns = []
+        texts, are_numbers = [], []
         for info, text, number, truth in zip(
             sheet.selected_columns, sheet.to_polars(), floats, truths, strict=True
         ):
             is_number = truth.is_not_null() & ~text.is_in(["true", "false"]).fill_null(True)
             text = Cells(number).text().zip_with(is_number, trimmed(text))
-            if shown := failed.get(info.absolute_index):
+            if shown := xml.errors.get(info.absolute_index):
                 rows = pl.int_range(len(text), eager=True)
                 text = text.fill_null(rows.replace_strict(shown, default=None))
-            columns.append(Cells(text, is_number))
-        return columns
+            texts.append(text)
+            are_numbers.append(is_number)
+        return pl.DataFrame(texts), pl.DataFrame(are_numbers)
 
-    def _fill_merged(self, xml: bytes) -> None:
+    def _fill_merged(self, xml: SheetXml) -> None:
         """A cell that is merged downwards shows its value in each row, but stores it in one."""
-        spans: dict[int, list[tuple[int, int]]] = {}
-        for letters, top, bottom in _MERGED.findall(xml):
-            place = _column_number(letters) - self._first_column
-            if self.header_row < int(top) < int(bottom) and 0 <= place < len(self._columns):
-                spans.setdefault(place, []).append((int(top) - 1, int(bottom)))
-        if not spans:
-            return
         # A row with nothing of its own is only the lower half of a tall one.
-        is_used = np.any([cells.values.is_not_null().to_numpy() for cells in self._columns], axis=0)
-        for place, pairs in spans.items():
-            cells, rows = self._columns[place], np.arange(len(is_used))
-            for top, end in pairs:
-                rows[top:end][is_used[top:end]] = top
-            assert cells.is_number is not None
-            self._columns[place] = Cells(cells.values[rows], cells.is_number[rows])
+        is_used = self._text.select(pl.any_horizontal(pl.all().is_not_null())).to_numpy()[:, 0]
+        for place in range(self._text.width):
+            if spans := xml.merged.get(self._first_column + place):
+                rows = np.arange(len(is_used))
+                for top, bottom in spans:
+                    if top >= self.header_row:
+                        rows[top : bottom + 1][is_used[top : bottom + 1]] = top
+                for frame in (self._text, self._is_number):
+                    frame.replace_column(place, frame.to_series(place)[rows])
 
     def blocks(self) -> Iterator[Block]:
-        skip = self.header_row
-        yield Block(
-            skip + 1,
-            [
-                Cells(
-                    cells.values[skip:], None if cells.is_number is None else cells.is_number[skip:]
-                )
-                for cells in self._columns
-            ],
-        )
+        below = slice(self.header_row, None)
+        yield self.header_row + 1, list(map(Cells, self._text[below], self._is_number[below]))
 
     def column(self, place: int) -> str:
         if self.headings[place]:
@@ -133,26 +113,3 @@ class Workbook(Sheet):
 
 def _head(frame: pl.DataFrame) -> list[list[str]]:
     return [[cell or "" for cell in row] for row in frame.head(SEARCHED_ROWS).rows()]
-
-
-def _sheet_xml(data: bytes, sheet: str) -> bytes:
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        book = ElementTree.fromstring(archive.read("xl/workbook.xml"))
-        links = ElementTree.fromstring(archive.read("xl/_rels/workbook.xml.rels"))
-        entry = {each.get("name"): each for each in book.iterfind(".//{*}sheet")}[sheet]
-        link = next(value for name, value in entry.items() if name.endswith("}id"))
-        target = {each.get("Id"): each.attrib["Target"] for each in links}[link]
-        return archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
-
-
-def _column_number(letters: bytes) -> int:
-    return sum(int(26**place) * (letter - 64) for place, letter in enumerate(letters[::-1])) - 1
-
-
-def _failed_cells(xml: bytes) -> dict[int, dict[int, str]]:
-    """By column and row, what stands in cells such as #DIV/0!, which fastexcel reads as empty."""
-    failed: dict[int, dict[int, str]] = {}
-    for letters, row, shown in _FAILED.findall(xml):
-        column = _column_number(letters)
-        failed.setdefault(column, {})[int(row) - 1] = shown.decode() or "#UNCALCULATED!"
-    return failed
