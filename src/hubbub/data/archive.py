@@ -3,13 +3,12 @@
 import time
 import warnings
 from dataclasses import replace
-from typing import Any
 
 from hubbub.core.errors import InputError
 from hubbub.core.names import GivenNames
 from hubbub.data import result_files
 from hubbub.data.collector import Collector
-from hubbub.data.result_files import CopiesError, Part, identity
+from hubbub.data.result_files import CopiesError, Manifest, Part, identity
 from hubbub.data.results import event_classes, tables_in_memory
 from hubbub.data.retries import Retries
 from hubbub.data.storage import Address, Folder, folder_at
@@ -62,7 +61,7 @@ class Archive:
         is_late = time.monotonic() - self._tried_at > SECONDS_BETWEEN_WRITES
         return is_late or self._collector.size() >= VALUES_A_PART
 
-    def write(self, manifest: dict[str, Any], is_final: bool) -> None:
+    def write(self, manifest: Manifest, is_final: bool) -> None:
         """Rows that cannot be written stay in memory. Only the final write then raises."""
         collector = self._collector
         last = {name: table() for name, table in tables_in_memory(collector, self._names).items()}
@@ -79,7 +78,7 @@ class Archive:
         finally:
             self._tried_at = time.monotonic()
 
-    def _write(self, manifest: dict[str, Any], unsealed: list[Part]) -> None:
+    def _write(self, manifest: Manifest, unsealed: list[Part]) -> None:
         folder, self.is_behind = self.folder, True
         assert folder
         with result_files.writing_to(folder):

@@ -11,10 +11,11 @@ from hubbub.core.columns import Column, frozen
 from hubbub.core.engine import Engine, engine_of
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.fields import schema_of
-from hubbub.core.protocols import position_type
+from hubbub.core.protocols import ModelLike, position_type
 from hubbub.core.store import ALL_IDS, Members
 from hubbub.core.types import FLOAT, INT, Maybe, Opaque, Ref, Type
 from hubbub.messaging.events import Event
+from hubbub.messaging.message import Mail
 from hubbub.messaging.queue import queue_of
 from hubbub.messaging.trace import row_of
 
@@ -28,7 +29,7 @@ class RowBuffer:
         self.columns = {name: Column(kind) for name, kind in types.items()}
         self.rows = 0  # counts only whole rows, should filling one be interrupted
 
-    def append(self, values: Iterable[Any]) -> None:
+    def append(self, values: Iterable[object]) -> None:
         try:
             for column, value in zip(self.columns.values(), values, strict=True):
                 column.append(value)
@@ -62,7 +63,7 @@ class Recording:
 
 
 class Collector:
-    def __init__(self, engine: Engine, record: Any, every: Any) -> None:
+    def __init__(self, engine: Engine, record: Any, every: int) -> None:
         if not hasattr(every, "__index__") or every < 0:
             raise InputError(
                 f"record_every must be a whole number of steps, or 0 for only the first and "
@@ -76,15 +77,15 @@ class Collector:
         self._metric_names = schema_of(engine.model).metrics
         self.on_beat = Recording(self._metric_names)
         self.off_beat: Recording | None = None  # the last step, until the run continues
-        self.messages: list[tuple[Any, ...]] | None = None
+        self.messages: list[tuple[object, ...]] | None = None
         self.events: dict[type[Event], RowBuffer] = {}
-        self.forgotten_metrics: dict[str, Any] = {}  # the last row that has left memory
+        self.forgotten_metrics: dict[str, object] = {}  # the last row that has left memory
 
     def trace_messages(self) -> None:
         self.messages = []
         queue_of(self._engine).listeners.append(self._trace)
 
-    def _trace(self, message: Any) -> None:
+    def _trace(self, message: Mail) -> None:
         assert self.messages is not None
         self.messages.append(row_of(message, self._engine.clock.steps))
 
@@ -114,9 +115,9 @@ class Collector:
 
     def after_last_step(self) -> None:
         if not self._is_beat() and self.off_beat is None:
-            sheet = Recording(self._metric_names)
-            self._copy_into(sheet)
-            self.off_beat = sheet
+            recording = Recording(self._metric_names)
+            self._copy_into(recording)
+            self.off_beat = recording
 
     def last_metrics(self) -> dict[str, Any]:
         """The latest row of metrics; empty before step 0 has been recorded."""
@@ -141,10 +142,10 @@ class Collector:
             raise
         table.rows += len(steps)
 
-    def _copy_into(self, sheet: Recording) -> None:
+    def _copy_into(self, recording: Recording) -> None:
         """Record the present step whole, or not at all."""
         engine = self._engine
-        before = {cls: table.rows for cls, table in sheet.agents.items()}
+        before = {cls: table.rows for cls, table in recording.agents.items()}
         try:
             with engine.streams.observing():
                 values = engine.code.metrics() or [
@@ -153,23 +154,23 @@ class Collector:
                 if self.records_agents():
                     everyone = engine.store.everyone.between(0, ALL_IDS)
                     for cls, members in engine.store.by_class(everyone).items():
-                        self._copy_agents(sheet, cls, members)
-            sheet.metrics.append([engine.clock.steps, engine.clock.time, *values])
+                        self._copy_agents(recording, cls, members)
+            recording.metrics.append([engine.clock.steps, engine.clock.time, *values])
         except BaseException:
-            for cls, table in sheet.agents.items():
+            for cls, table in recording.agents.items():
                 table.truncate(before.get(cls, 0))
             raise
 
-    def _copy_agents(self, sheet: Recording, cls: type[Agent], members: Members) -> None:
+    def _copy_agents(self, recording: Recording, cls: type[Agent], members: Members) -> None:
         engine, declared = self._engine, schema_of(cls)
         lineage = {base.__name__ for base in cls.__mro__}
         names = [name for owner, name in self._wanted if owner in lineage] + declared.metrics
         if not names:
             return
-        if cls not in sheet.agents:
+        if cls not in recording.agents:
             types = {name: _type_of(cls, name, engine) for name in names}
-            sheet.agents[cls] = RowBuffer({"step": INT, "id": INT, **types})
-        table = sheet.agents[cls]
+            recording.agents[cls] = RowBuffer({"step": INT, "id": INT, **types})
+        table = recording.agents[cls]
         computed = {
             name: engine.store.measure(members, name, measure)
             for name in names
@@ -194,9 +195,9 @@ class Collector:
             raise InputError(
                 f"log takes an event, not {event!r}. Declare one as a subclass of hb.Event."
             )
-        engine = self._engine
+        clock = self._engine.clock
         fields = [getattr(event, name) for name in schema_of(event).fields]
-        self.table_for(type(event)).append([engine.clock.steps, engine.clock.time, agent, *fields])
+        self.table_for(type(event)).append([clock.steps, clock.time, agent, *fields])
 
 
 def new_log(cls: type[Event]) -> RowBuffer:
@@ -208,26 +209,23 @@ def new_log(cls: type[Event]) -> RowBuffer:
     )
 
 
-def measure(owner: Any, name: str) -> Any:
+def measure(owner: Agent | ModelLike, name: str) -> object:
     try:
         is_own = isinstance(owner, Agent) and not hasattr(owner.__class__, name)
-        value: Any = (
-            getattr(owner, name, None) if is_own else getattr(owner, name)
-        )  # it may come later
-        return frozen(_result(owner, value) if name in schema_of(owner).metrics else value)
+        # An agent may get an attribute of its own later.
+        value: Any = getattr(owner, name, None) if is_own else getattr(owner, name)
+        if name in schema_of(owner).metrics:
+            value = value() if isinstance(owner, Agent) else engine_of(owner).code.call(value)
+        return frozen(value)
     except Exception as error:
         blame_measuring(error, owner, name)
         raise
 
 
-def blame_measuring(error: BaseException, owner: Any, name: str) -> None:
+def blame_measuring(error: BaseException, owner: Agent | ModelLike, name: str) -> None:
     who = f"agent {owner.name}" if isinstance(owner, Agent) else type(owner).__name__
     engine = engine_of(owner.model if isinstance(owner, Agent) else owner)
     error.add_note(f"Raised in recording {name} of {who}, at step {engine.clock.steps}.")
-
-
-def _result(owner: Any, metric: Any) -> Any:
-    return metric() if isinstance(owner, Agent) else engine_of(owner).code.call(metric)
 
 
 def _type_of(cls: type[Agent], name: str, engine: Engine) -> Type:
@@ -240,7 +238,7 @@ def _type_of(cls: type[Agent], name: str, engine: Engine) -> Type:
     return INT if name == "id" else ANYTHING
 
 
-def _read_request(model: type, request: Any) -> tuple[str, str]:
+def _read_request(model: type, request: object) -> tuple[str, str]:
     """Split "Class.field", and check it against the agent classes defined so far."""
     if not isinstance(request, str) or request.count(".") != 1:
         raise InputError(f"Cannot record {request!r}. Name a class and a field: 'Person.wealth'.")

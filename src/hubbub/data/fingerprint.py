@@ -7,14 +7,15 @@ shows all there is, and adds hashes of the rest.
 import hashlib
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
 from pathlib import PurePath
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.core.agent import Agent
 from hubbub.core.columns import Column
 from hubbub.core.engine import Engine
 from hubbub.core.fields import Field, schema_of
@@ -29,7 +30,9 @@ from hubbub.data.hashing.graph import Graph
 VERSION = 2
 
 # Of the declared state: a label, a value, and whether that is a column of objects.
-Piece = tuple[str, Any, bool]
+Piece = tuple[str, object, bool]
+# A field of some agents: its parts, or else its values; and whether it is the latter.
+_Read = tuple[Sequence[object], bool]
 
 
 class Attribute(NamedTuple):
@@ -37,8 +40,8 @@ class Attribute(NamedTuple):
 
     owner: str
     name: str
-    values: list[Any]
-    ids: NDArray[Any] | None = None
+    values: list[object]
+    ids: NDArray[np.int64] | None = None
 
 
 def fingerprint(engine: Engine) -> str:
@@ -60,7 +63,7 @@ def fingerprint(engine: Engine) -> str:
     return digest.hexdigest()
 
 
-def fingerprint_1(engine: Engine, parameters: dict[str, Any]) -> str:
+def fingerprint_1(engine: Engine, parameters: dict[str, object]) -> str:
     """As version 1 gave it. That counted a path's spelling, which is taken from `parameters`."""
     data, model = ModelData(engine), engine.model
     own = {
@@ -98,13 +101,13 @@ class ModelData:
         self.contents = Contents(engine, _all_of)
         self.hashes = Graph(self.contents.read, self.contents.spell).hashes
 
-    def is_flat(self, piece: Any) -> bool:
+    def is_flat(self, piece: object) -> bool:
         return is_flat(piece, self.contents.holds_more, self.contents.has_paths)
 
     def declared(self) -> Iterator[Piece]:
         return _state(self._engine, self.fields_and_arrays(), _held)
 
-    def fields_and_arrays(self) -> dict[str, Any]:
+    def fields_and_arrays(self) -> dict[str, object]:
         """The model's."""
         cls = type(self._model)
         return {
@@ -114,7 +117,7 @@ class ModelData:
             or (self._is_plain_array(value) and self.contents.may_count(cls, name))
         }
 
-    def _is_plain_array(self, value: Any) -> bool:
+    def _is_plain_array(self, value: object) -> bool:
         """Whether version 1 showed all of it, as it did not an array of dates."""
         return isinstance(value, np.ndarray) and is_flat(
             value,
@@ -122,11 +125,11 @@ class ModelData:
             lambda items: False,
         )
 
-    def unspelt(self, name: str, value: Any) -> Any:
+    def unspelt(self, name: str, value: object) -> object:
         """An attribute of the model, without the spelling of a path."""
         return PurePath() if self._is_path(name, value) else self.contents.by_name(value)
 
-    def _is_path(self, name: str, value: Any) -> bool:
+    def _is_path(self, name: str, value: object) -> bool:
         """Text is a path if the model declares it as one, or has read a table from it."""
         if not isinstance(value, str):
             return isinstance(value, PurePath)
@@ -152,16 +155,14 @@ class ModelData:
         return found + self._of_agents()
 
     def _of_agents(self) -> list[Attribute]:
-        groups: dict[type[Any], list[Any]] = {}
+        groups: dict[type[Agent], list[Agent]] = {}
         for agent in self._engine.store.living_objects():
             groups.setdefault(agent.__class__, []).append(agent)
         found = []
         for cls, agents in groups.items():
-            stored: Any = self.contents.stored if self.contents.slots(cls) else vars
-            names = set(chain.from_iterable(map(stored, agents))) - {
-                "model",
-                *schema_of(cls).fields,
-            }
+            stored = self.contents.stored if self.contents.slots(cls) else vars
+            declared = {"model", *schema_of(cls).fields}
+            names = set(chain.from_iterable(map(stored, agents))) - declared
             if names := {name for name in names if not name.startswith("_")}:
                 agents.sort(key=id_of)
                 ids = np.array([id_of(agent) for agent in agents], np.int64)
@@ -169,7 +170,12 @@ class ModelData:
         return sorted(found, key=lambda each: (each.ids[0], each.name))  # type: ignore[index]
 
     def _attributes(
-        self, owner: str, cls: type, stores: list[dict[str, Any]], names: Any, ids: Any = None
+        self,
+        owner: str,
+        cls: type,
+        stores: list[dict[str, object]],
+        names: Iterable[str],
+        ids: NDArray[np.int64] | None = None,
     ) -> list[Attribute]:
         found, contents = [], self.contents
         for name in sorted(names):
@@ -192,31 +198,24 @@ class ModelData:
         return found
 
 
-def _all_of(engine: Engine) -> list[Any]:
+def _all_of(engine: Engine) -> list[object]:
     data = ModelData(engine)
     return [*(piece for _, piece, _ in data.declared()), *map(tuple, data.undeclared())]
 
 
 def _state(
-    engine: Engine, own: dict[str, Any], read: Callable[[Engine, Members, Field], Any]
+    engine: Engine, own: dict[str, object], read: Callable[[Engine, Members, Field], _Read]
 ) -> Iterator[Piece]:
-    title = type(engine.model).__name__
-    yield (
-        f"{title}.memory",
-        (engine.clock.steps, engine.clock.time, engine.store.next_id, engine.model.memory),
-        False,
-    )
+    title, clock, store = type(engine.model).__name__, engine.clock, engine.store
+    yield f"{title}.memory", (clock.steps, clock.time, store.next_id, engine.model.memory), False
     for name in sorted(own):
         yield f"{title}.{name}", (name, own[name]), False
 
-    everyone = engine.store.everyone.between(0, ALL_IDS)
-    ids = engine.store.ids(everyone)
+    everyone = store.everyone.between(0, ALL_IDS)
+    ids = store.ids(everyone)
     given = engine.names.given
     yield "names", [(id, given[id]) for id in ids[np.isin(ids, list(given))].tolist()], False
-    groups = [
-        (engine.store.ids(group), cls, group)
-        for cls, group in engine.store.by_class(everyone).items()
-    ]
+    groups = [(store.ids(group), cls, group) for cls, group in store.by_class(everyone).items()]
     for group_ids, cls, group in sorted(groups, key=lambda entry: entry[0][0]):
         yield cls.__name__, (cls.__name__, group_ids), False
         for name, field in schema_of(cls).fields.items():
@@ -226,13 +225,13 @@ def _state(
         yield f"space {number}", state_of_space(space, everyone, ids), False
 
 
-def _recorded(engine: Engine, members: Members, field: Field) -> tuple[list[Any], bool]:
-    """A field's parts, or else copies of its values; and whether it is the latter."""
+def _recorded(engine: Engine, members: Members, field: Field) -> _Read:
+    """Its values are copies."""
     engine.store.read(members, field, column := Column(field.type))
     return (column.parts(), False) if column.objects is None else (column.objects, True)
 
 
-def _held(engine: Engine, members: Members, field: Field) -> tuple[list[Any], bool]:
+def _held(engine: Engine, members: Members, field: Field) -> _Read:
     """As `_recorded`, but it copies no objects whose type is not one of hubbub's."""
     if field.type.parts:
         return _recorded(engine, members, field)

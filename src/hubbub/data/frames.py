@@ -2,12 +2,14 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import TypeGuard, TypeVar
 
+import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from polars.datatypes import DataTypeClass
 
 from hubbub.core.columns import Column, plain
 from hubbub.core.names import GivenNames
@@ -16,6 +18,7 @@ from hubbub.data.collector import RowBuffer
 from hubbub.data.name_column import names_frame
 from hubbub.messaging.trace import COLUMNS
 
+T = TypeVar("T")
 # A table as it stood: the table, and the rows that it had.
 Slice = tuple[RowBuffer, int]
 
@@ -80,15 +83,15 @@ def _reconciled(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
     return frames
 
 
-def _have_one_type(kinds: list[Any]) -> bool:
+def _have_one_type(kinds: Sequence[pl.DataType | DataTypeClass]) -> bool:
     """Polars is asked about plain types only. It would make a struct of a number, and it agrees
     to make text of a list but then cannot."""
     kinds = [kind for kind in kinds if kind != pl.Null]
     if all(kind == kinds[0] for kind in kinds):
         return True
-    if all(isinstance(kind, pl.List) for kind in kinds):
+    if _are_all(kinds, pl.List):
         return _have_one_type([kind.inner for kind in kinds])
-    if all(isinstance(kind, pl.Struct) for kind in kinds):
+    if _are_all(kinds, pl.Struct):
         fields = [field for kind in kinds for field in kind.fields]
         names = {field.name for field in fields}
         return all(_have_one_type([f.dtype for f in fields if f.name == name]) for name in names)
@@ -101,6 +104,10 @@ def _have_one_type(kinds: list[Any]) -> bool:
     return True
 
 
+def _are_all(values: Sequence[object], cls: type[T]) -> TypeGuard[Sequence[T]]:
+    return all(isinstance(each, cls) for each in values)
+
+
 def _as_text(series: pl.Series) -> pl.Series:
     if not series.dtype.is_nested():
         return series.cast(pl.String)
@@ -108,7 +115,7 @@ def _as_text(series: pl.Series) -> pl.Series:
     return pl.Series(series.name, texts, pl.String)
 
 
-def _without_empty_dicts(value: Any) -> Any:
+def _without_empty_dicts(value: object) -> object:
     """Parquet has no type for a dict without keys."""
     if isinstance(value, dict):
         return {key: _without_empty_dicts(each) for key, each in value.items()} or None
@@ -128,14 +135,14 @@ def _series(column: Column, rows: int) -> pl.Series:
     return pl.Series([None if value is None else repr(value) for value in values])
 
 
-def _have_one_shape(values: list[Any]) -> bool:
+def _have_one_shape(values: Sequence[object]) -> bool:
     """Polars makes null of a value that does not fit, such as a number among dicts."""
     values = [each for each in values if each is not None]
     if not any(isinstance(each, (dict, list)) for each in values):
         return True
-    if all(isinstance(each, list) for each in values):
+    if _are_all(values, list):
         return _have_one_shape([item for each in values for item in each])
-    if not all(isinstance(each, dict) for each in values):
+    if not _are_all(values, dict):
         return False
     by_key = defaultdict(list)
     for each in values:
@@ -144,7 +151,7 @@ def _have_one_shape(values: list[Any]) -> bool:
     return all(map(_have_one_shape, by_key.values()))
 
 
-def _typed(kind: Type, parts: Iterator[NDArray[Any]]) -> pl.Series:
+def _typed(kind: Type, parts: Iterator[NDArray[np.generic]]) -> pl.Series:
     if isinstance(kind, Fixed):
         items = [_typed(item, parts) for item in kind.items]
         names = kind.names or [f"item_{place}" for place in range(len(items))]
@@ -163,5 +170,5 @@ def _typed(kind: Type, parts: Iterator[NDArray[Any]]) -> pl.Series:
     return first
 
 
-def messages_frame(rows: list[tuple[Any, ...]]) -> pl.DataFrame:
+def messages_frame(rows: list[tuple[object, ...]]) -> pl.DataFrame:
     return pl.DataFrame(rows, schema=COLUMNS, orient="row")

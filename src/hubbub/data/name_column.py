@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -29,7 +28,7 @@ class SeriesOfNames:
     def __getitem__(self, place: int) -> str:
         return str(self.series.item(place))
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[type, tuple[pl.Series]]:
         return SeriesOfNames, (self.series,)  # another version of Polars has other hashes
 
     @cached_property

@@ -12,8 +12,8 @@ import io
 import json
 import re
 import zlib
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -36,6 +36,8 @@ _IDENTITY = ("model", "seed", "parameters", "schedule", "record", "record_every"
 _CURE = "Make room, close any program that holds its files open, or choose another folder."
 
 Lazy = Callable[[], "pl.DataFrame"]
+Manifest = dict[str, Any]  # as JSON has it
+Origin = type | list[str]  # a class of events, or from a folder its module and qualified name
 
 
 def file_name(table: str, number: int, ending: str = "parquet") -> str:
@@ -81,6 +83,16 @@ class Part:
 
         return pl.read_parquet(self.read())
 
+    def write(self, file: IO[bytes]) -> None:
+        file.write(self.content())
+
+    def write_csv(self, file: IO[bytes]) -> None:
+        import polars as pl
+
+        from hubbub.data.frames import for_spreadsheets
+
+        file.write(for_spreadsheets(pl.read_parquet(self.content())).write_csv().encode())
+
 
 def as_parquet(frame: "pl.DataFrame") -> bytes:
     buffer = io.BytesIO()
@@ -96,9 +108,9 @@ def next_parts(earlier: list[Part], frames: "dict[str, pl.DataFrame]") -> list[P
 
 def with_parts(tables: dict[str, Lazy], parts: list[Part]) -> dict[str, Lazy]:
     """Each table with its sealed parts in front."""
-    pieces: dict[str, list[Lazy]] = {}
+    pieces = defaultdict(list)
     for name, piece in [*((part.table, part.frame) for part in parts), *tables.items()]:
-        pieces.setdefault(name, []).append(piece)
+        pieces[name].append(piece)
     return {name: partial(_joined, each) for name, each in pieces.items()}
 
 
@@ -112,7 +124,7 @@ def files_in(folder: Folder) -> set[str]:
     return set(filter(_OURS.fullmatch, folder.sizes()))
 
 
-def manifest_in(folder: Folder) -> dict[str, Any] | None:
+def manifest_in(folder: Folder) -> Manifest | None:
     """None if there is none, and empty if it is not a run's."""
     if MANIFEST not in folder.sizes():
         return None
@@ -121,7 +133,7 @@ def manifest_in(folder: Folder) -> dict[str, Any] | None:
     return {}
 
 
-def identity(manifest: dict[str, Any]) -> str:
+def identity(manifest: Manifest) -> str:
     """What tells one run's manifests from another's."""
     return json.dumps(plain(frozen([manifest.get(key) for key in _IDENTITY])))
 
@@ -176,12 +188,13 @@ class Update:
                 is_there = part.source is folder and name in present and name not in stale
                 is_there &= ending == "csv" or present.get(name) == part.size
                 if staged in present or not is_there:
-                    write = _write_csv if ending == "csv" else _write_parquet
-                    self._moves[staged] = name, partial(write, part.content)
+                    self._moves[staged] = name, part.write_csv if ending == "csv" else part.write
 
-    def commit(self, manifest: dict[str, Any], classes: dict[str, Any], earlier: Any) -> None:
+    def commit(
+        self, manifest: Manifest, classes: Mapping[str, Origin], earlier: Manifest | None
+    ) -> None:
         """The folder loads as it did until the last line has run, and then as the new results."""
-        folder, tables = self._folder, {part.table: list[Any]() for part in self._parts}
+        folder, tables = self._folder, defaultdict(list)
         for part in self._parts:
             name = file_name(part.table, part.number)
             tables[part.table].append({"file": name, "bytes": part.size, "crc32": part.crc32})
@@ -227,24 +240,12 @@ class Update:
         return is_ours and name not in self._current and bool(_OURS.fullmatch(name))
 
 
-def origin(cls: Any) -> list[str]:
+def origin(cls: Origin) -> list[str]:
     """A class's module and qualified name, which a folder has in its stead."""
     return [cls.__module__, cls.__qualname__] if isinstance(cls, type) else cls
 
 
-def _write_parquet(content: Callable[[], bytes], file: IO[bytes]) -> None:
-    file.write(content())
-
-
-def _write_csv(content: Callable[[], bytes], file: IO[bytes]) -> None:
-    import polars as pl
-
-    from hubbub.data.frames import for_spreadsheets
-
-    file.write(for_spreadsheets(pl.read_parquet(content())).write_csv().encode())
-
-
-def read(folder: Folder) -> tuple[dict[str, Any], dict[str, Lazy]]:
+def read(folder: Folder) -> tuple[Manifest, dict[str, Lazy]]:
     """The manifest and the tables, as of one write, though a run may be writing there."""
     text = None
     while True:
@@ -259,7 +260,7 @@ def read(folder: Folder) -> tuple[dict[str, Any], dict[str, Lazy]]:
                 raise
 
 
-def _read(folder: Folder, text: bytes) -> tuple[dict[str, Any], dict[str, Lazy]]:
+def _read(folder: Folder, text: bytes) -> tuple[Manifest, dict[str, Lazy]]:
     import polars as pl
 
     name = MANIFEST
@@ -295,7 +296,7 @@ def _read(folder: Folder, text: bytes) -> tuple[dict[str, Any], dict[str, Lazy]]
     return manifest, tables
 
 
-def _migrate_from_1(manifest: dict[str, Any]) -> None:
+def _migrate_from_1(manifest: Manifest) -> None:
     names = ["metrics", "agents", *(f"events-{name}" for name in manifest.pop("events"))]
     names += ["messages"] if manifest.get("trace_messages") else []
     manifest["tables"] = {name: [{}] for name in names}

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from operator import attrgetter
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
@@ -15,7 +16,7 @@ from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.names import GivenNames
 from hubbub.data import result_files
 from hubbub.data.collector import Collector, new_log
-from hubbub.data.result_files import Lazy, origin
+from hubbub.data.result_files import Lazy, Manifest, Origin, origin
 from hubbub.data.retries import Retries
 from hubbub.data.storage import Address, folder_at
 from hubbub.messaging import trace
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 class EventTables(Mapping[Any, "pl.DataFrame"]):
     """A table for each class of logged event. A name gives the rows of all classes of that name."""
 
-    def __init__(self, tables: dict[str, Lazy], classes: dict[str, Any]) -> None:
+    def __init__(self, tables: dict[str, Lazy], classes: Mapping[str, Origin]) -> None:
         self._tables, self._classes = tables, classes
         self._by_name: dict[str, list[str]] = {}
         for key in tables:
@@ -38,17 +39,19 @@ class EventTables(Mapping[Any, "pl.DataFrame"]):
                 self._by_name.setdefault(unquote(key[7:].partition("~")[0]), []).append(key)
 
     def __getitem__(self, key: type[Event] | str) -> "pl.DataFrame":
+        from hubbub.data.frames import frame, stacked
+
         if frames := [self._tables[each]() for each in self._find(key)]:
-            table: pl.DataFrame = _frames().stacked(frames)
+            table = stacked(frames)
             return table.sort(table.columns[:2], maintain_order=True) if frames[1:] else table
         if isinstance(key, type) and issubclass(key, Event):  # it never happened
-            return _frames().frame(new_log(key), 0)  # type: ignore[no-any-return]
+            return frame(new_log(key), 0)
         name = getattr(key, "__name__", key)
         raise UnknownNameError(f"No event {name!r} was logged. {suggest(str(name), self._by_name)}")
 
-    def _find(self, key: Any) -> list[str]:
+    def _find(self, key: object) -> list[str]:
         if not isinstance(key, type):
-            return self._by_name.get(key, [])
+            return self._by_name.get(key, []) if isinstance(key, str) else []
         named, classes = self._by_name.get(key.__name__, []), self._classes
         if any(classes.get(each) is key for each in named):
             return [each for each in named if classes.get(each, key) is key]
@@ -76,7 +79,7 @@ class EventTables(Mapping[Any, "pl.DataFrame"]):
 
 def _may_have_moved(was: list[str], cls: type) -> bool:
     """Such as from a script that is now imported. Not if the other is still where it was."""
-    found: Any = sys.modules.get(was[0])
+    found: object = sys.modules.get(was[0])
     for name in was[1].split("."):
         found = getattr(found, name, None)
     return found is cls or (found is None and was[1] == cls.__qualname__)
@@ -174,7 +177,7 @@ class Results:
         others = {name: it() for name, it in self._tables.items() if not name.startswith("events-")}
         return others | {f"events-{name}": table for name, table in self.events.items()}
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         frames = {name: table() for name, table in self._tables.items()}
         origins = {name: origin(cls) for name, cls in self._classes.items()}
         return _from_frames, (frames, self.memory, self.manifest, origins)
@@ -210,7 +213,10 @@ class Results:
 
 
 def _from_frames(
-    frames: dict[str, Any], memory: Any, manifest: Any, classes: Any = None
+    frames: "dict[str, pl.DataFrame]",
+    memory: dict[object, object],
+    manifest: Manifest,
+    classes: dict[str, Origin] | None = None,
 ) -> Results:
     tables = {name: each.clone for name, each in frames.items()}
     return Results(tables, memory, lambda: manifest, classes)
@@ -221,7 +227,8 @@ lazy_tables: Callable[[Results], dict[str, Lazy]] = attrgetter("_tables")
 frames_of, trace_of = Results._frames, Results._trace
 
 
-def _frames() -> Any:
+def _frames() -> ModuleType:
+    """The module, which loads Polars."""
     from hubbub.data import frames
 
     return frames
@@ -229,9 +236,9 @@ def _frames() -> Any:
 
 def tables_in_memory(collector: Collector, names: GivenNames) -> dict[str, Lazy]:
     """The rows as they are now. Costs nothing a row until a table is asked for."""
-    sheets = [sheet for sheet in (collector.on_beat, collector.off_beat) if sheet]
-    metrics = [(sheet.metrics, sheet.metrics.rows) for sheet in sheets]
-    agents = [(cls, (each, each.rows)) for sheet in sheets for cls, each in sheet.agents.items()]
+    recordings = [it for it in (collector.on_beat, collector.off_beat) if it]
+    metrics = [(it.metrics, it.metrics.rows) for it in recordings]
+    agents = [(cls, (each, each.rows)) for it in recordings for cls, each in it.agents.items()]
 
     traced = collector.messages
     count = len(traced or ())

@@ -130,7 +130,7 @@ class S3Folder(Folder):
         self._prefix = prefix and f"{prefix}/"
         self._client: Any = None
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[type, tuple[str]]:
         return S3Folder, (self.address,)
 
     @contextmanager

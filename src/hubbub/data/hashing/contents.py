@@ -16,7 +16,7 @@ from fractions import Fraction
 from functools import cached_property, partial
 from pathlib import Path, PurePath
 from types import FunctionType, MappingProxyType, MemberDescriptorType, MethodType, SimpleNamespace
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -31,6 +31,10 @@ from hubbub.data.hashing.graph import Parts
 from hubbub.messaging.message import Absent, Message
 from hubbub.messaging.perception import View, viewed
 
+if TYPE_CHECKING:
+    import polars as pl
+
+T = TypeVar("T")
 Rule = Callable[[Any], Parts | bytes]
 
 _PATH = tagged("path", b"")
@@ -39,30 +43,30 @@ _STATELESS = ("abc", "collections.abc", "typing", "numbers", "hubbub.")  # as a 
 _STANDARD_LIBRARY = Path(random.__file__).parent
 
 
-def _fixed(tag: str, items: Iterable[Any]) -> Parts:
+def _fixed(tag: str, items: Iterable[object]) -> Parts:
     return Parts(tag, items, can_change=False)
 
 
-def _text(tag: str, show: Callable[[Any], str]) -> Rule:
+def _text(tag: str, show: Callable[[T], str]) -> Callable[[T], bytes]:
     return lambda value: tagged(tag, show(value).encode())
 
 
-def _array(value: Any) -> Parts | bytes:
+def _array(value: object) -> Parts | bytes:
     plain = np.asarray(value)
     return as_bytes(plain) if plain.dtype.kind in "biuf" else Parts("array", [plain.tolist()])
 
 
-def _numpy_scalar(value: Any) -> Parts | bytes:
+def _numpy_scalar(value: np.generic) -> Parts | bytes:
     item = value.item()  # a long double stays one
     return as_bytes(item) if isinstance(item, (np.generic, *SCALARS)) else _fixed("", [item])
 
 
-def _random(value: Any) -> bytes:
+def _random(value: random.Random) -> bytes:
     _, words, spare = random.Random.getstate(value)
     return as_bytes([np.array(words, np.uint32), spare])
 
 
-def _polars_series(value: Any) -> Parts:
+def _polars_series(value: "pl.Series") -> Parts:
     is_plain = value.dtype.is_numeric() and not value.has_nulls()
     return Parts("column", [value.name, value.to_numpy() if is_plain else value.to_list()])
 
@@ -136,7 +140,7 @@ class _Kind(NamedTuple):
 
     rule: Rule | None
     has_attributes: bool  # that count
-    slots: dict[str, Any]
+    slots: dict[str, MemberDescriptorType]
     caches: frozenset[str]  # its cached properties
     foreign_bases: list[str]
     bases: frozenset[str]  # by package and name
@@ -145,7 +149,7 @@ class _Kind(NamedTuple):
 class Contents:
     """Reads the objects of one model. `state_of` gives all the data of another."""
 
-    def __init__(self, engine: Engine, state_of: Callable[[Engine], Iterable[Any]]) -> None:
+    def __init__(self, engine: Engine, state_of: Callable[[Engine], Iterable[object]]) -> None:
         self._engine, self._state_of = engine, state_of
         classes = [
             base for cls in (type(engine.model), *engine.store.classes) for base in cls.__mro__
@@ -160,16 +164,16 @@ class Contents:
         self.where = ""  # the attribute that is being read
         self.left_out: dict[str, set[str]] = {}  # by attribute
 
-    def names_a_table(self, value: Any) -> bool:
+    def names_a_table(self, value: object) -> bool:
         """Whether it is the text of a path to a table that the model has read, however spelt."""
         if not (type(value) is str and value.endswith(self._tables)):
             return False
         return os.path.basename(value) in self._tables
 
-    def has_paths(self, items: Iterable[Any]) -> bool:
+    def has_paths(self, items: Iterable[object]) -> bool:
         return bool(self._tables) and any(map(self.names_a_table, items))
 
-    def by_name(self, value: Any) -> Any:
+    def by_name(self, value: object) -> object:
         """A folder that a table was read from, as its bare name. Anything else, as it is.
 
         The name still counts, since a word such as "north" may choose more than a folder.
@@ -180,7 +184,7 @@ class Contents:
                 return steps[-1]
         return value
 
-    def spell(self, value: Any) -> bytes:
+    def spell(self, value: object) -> bytes:
         if not self._tables:
             return scalar(value)
         return _PATH if self.names_a_table(value) else scalar(self.by_name(value))
@@ -208,7 +212,7 @@ class Contents:
             items[-1] = items[-1]._replace(can_change=can_change)
         return Parts(" ".join([cls.__name__, *dict(attributes)]), items, True, can_change)
 
-    def attributes(self, owner: Any) -> dict[str, Any]:
+    def attributes(self, owner: object) -> dict[str, object]:
         """Those that count."""
         kind = self._kind(type(owner))
         for base in kind.foreign_bases:
@@ -219,17 +223,17 @@ class Contents:
             if self.may_count(type(owner), name) and not self.is_foreign(value)
         }
 
-    def stored(self, owner: Any) -> dict[str, Any]:
+    def stored(self, owner: object) -> dict[str, object]:
         found = dict_of(owner)
         for name, slot in self.slots(type(owner)).items():
             with suppress(AttributeError):  # it has not been set
                 found = found | {name: slot.__get__(owner)}
         return found
 
-    def slots(self, cls: type) -> dict[str, Any]:
+    def slots(self, cls: type) -> dict[str, MemberDescriptorType]:
         return self._kind(cls).slots
 
-    def may_count(self, cls: type, name: Any) -> bool:
+    def may_count(self, cls: type, name: object) -> bool:
         if not isinstance(name, str) or name.startswith("_"):
             return False
         if is_cache := name in self._kind(cls).caches:  # it is there only if something has read it
@@ -273,8 +277,8 @@ class Contents:
         shown = () if is_container else [field.name for field in dataclasses.fields(cls)]
         return bool(self.attributes(value).keys() - shown)
 
-    def _home(self, value: Any) -> Any:
-        """The engine of a model or a space, or None."""
+    def _home(self, value: object) -> Engine | None:
+        """The engine of a model or a space."""
         is_either = not self._kind(type(value)).bases.isdisjoint(("hubbub.Model", "hubbub.Space"))
         return own_engine(dict_of(value)) if is_either else None
 
@@ -313,7 +317,7 @@ class Contents:
         ]
         return _Kind(rule, has_attributes, slots, caches, foreign[:1], names)
 
-    def _is_users(self, module: Any) -> bool:
+    def _is_users(self, module: object) -> bool:
         """Whether a module is in a package of the model or its agents, or is not installed."""
         if (found := self._modules.get(module := str(module))) is None:
             package, file = module.partition(".")[0], _file_of(module)
@@ -331,7 +335,7 @@ class Contents:
         return found
 
 
-def dict_of(owner: Any) -> dict[str, Any]:
+def dict_of(owner: object) -> dict[str, object]:
     """Its `__dict__`, if it has one."""
     try:
         return object.__getattribute__(owner, "__dict__")  # type: ignore[no-any-return]
@@ -353,8 +357,8 @@ def _file_of(module: str) -> Path | None:
     return Path(file) if isinstance(file, (str, os.PathLike)) else None
 
 
-def _captured(function: FunctionType) -> list[Any]:
-    found = [function.__defaults__, function.__kwdefaults__]
+def _captured(function: FunctionType) -> list[object]:
+    found: list[object] = [function.__defaults__, function.__kwdefaults__]
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not yet assigned
             found += [] if name.startswith("_") else [cell.cell_contents]

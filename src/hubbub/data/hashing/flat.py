@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import PurePath
 from typing import Any
@@ -21,7 +21,7 @@ MAX_ITEMS = 30_000_000  # counting a shared item each time that it is reached
 LONG = 256  # bytes, from which a value is spelt once however many hold it
 
 
-def as_bytes(value: Any, lists_arrays: bool = False) -> bytes:
+def as_bytes(value: object, lists_arrays: bool = False) -> bytes:
     """Bytes that are equal when values are: 1, 1.0 and True are one number.
 
     With `lists_arrays`, arrays count as lists wherever a record of the value would make them so.
@@ -29,11 +29,11 @@ def as_bytes(value: Any, lists_arrays: bool = False) -> bytes:
     return b"".join(in_pieces(value, lists_arrays))
 
 
-def in_pieces(value: Any, lists_arrays: bool = False) -> list[bytes]:
+def in_pieces(value: object, lists_arrays: bool = False) -> list[bytes]:
     """`as_bytes`, not joined, so that a long text takes memory once."""
-    known: dict[Any, tuple[list[bytes], Any]] = {}
+    known: dict[int | tuple[int, bool], tuple[list[bytes], object]] = {}
 
-    def spell(value: Any, lists_arrays: bool) -> bytes | list[bytes]:
+    def spell(value: object, lists_arrays: bool) -> bytes | list[bytes]:
         if type(value) in SCALARS:
             if id(value) not in known:
                 if len(spelt := scalar(value)) < LONG:
@@ -42,8 +42,8 @@ def in_pieces(value: Any, lists_arrays: bool = False) -> list[bytes]:
             return known[id(value)][0]
         if (key := (id(value), lists_arrays)) in known:
             return known[key][0]
-        is_listed = lists_arrays and isinstance(value, np.ndarray)
-        tag, body = _split(value.tolist() if is_listed else value)
+        listed = value.tolist() if lists_arrays and isinstance(value, np.ndarray) else value
+        tag, body = _split(listed)
         if isinstance(body, partial):
             body = body()
         elif not isinstance(body, bytes | None):
@@ -69,17 +69,20 @@ def _listed(spelt: bytes | list[bytes]) -> list[bytes]:
 
 
 def is_flat(
-    value: Any, holds_more: Callable[[Any, bool], bool], has_paths: Callable[[Any], bool]
+    value: object,
+    holds_more: Callable[[object, bool], bool],
+    has_paths: Callable[[Iterable[object]], bool],
 ) -> bool:
     """Whether `as_bytes` shows all of a value, and can finish: it has no cycle, for one thing.
 
     `holds_more` is asked of each object, and told whether `as_bytes` gives only its type's name.
     `has_paths` is asked of each object's items.
     """
-    level, total = {id(value): [value, 1]}, 0
+    level: dict[int, list[Any]] = {id(value): [value, 1]}  # each, and how often it is reached
+    total = 0
     for _ in range(MAX_DEPTH):
-        below: dict[int, list[Any]] = {}
-        for each, count in level.values():
+        above, level = level, {}
+        for each, count in above.values():
             body = _split(each)[1]
             if type(each) not in (list, tuple) and holds_more(each, body is None):
                 return False
@@ -90,8 +93,8 @@ def is_flat(
                 return False
             for item in () if SCALARS.issuperset(map(type, body)) else body:
                 if type(item) not in SCALARS:
-                    below.setdefault(id(item), [item, 0])[1] += count
-        if not (level := below):
+                    level.setdefault(id(item), [item, 0])[1] += count
+        if not level:
             return True
     return False
 
@@ -100,11 +103,11 @@ def tagged(tag: str, body: bytes) -> bytes:
     return b"%s:%d:%s" % (tag.encode(), len(body), body)
 
 
-def scalar(value: Any) -> bytes:
+def scalar(value: object) -> bytes:
     return b"NoneType:0:" if value is None else tagged(*_scalar(value))
 
 
-def _scalar(value: Any) -> tuple[str, bytes]:
+def _scalar(value: object) -> tuple[str, bytes]:
     if isinstance(value, float) and not value.is_integer():
         return "float", value.hex().encode()
     if isinstance(value, (int, float)):
@@ -114,7 +117,7 @@ def _scalar(value: Any) -> tuple[str, bytes]:
     return "text", str(value).encode(errors="surrogatepass")
 
 
-def _split(value: Any) -> tuple[str, Any]:
+def _split(value: object) -> tuple[str, Any]:
     """A tag, and then bytes, a `partial` that makes them, the items inside, or None."""
     if type(value) in (list, tuple):
         return "list", value

@@ -20,7 +20,7 @@ class Parts(NamedTuple):
     """What an object holds."""
 
     tag: str
-    items: Iterable[Any]
+    items: Iterable[object]
     is_ordered: bool = True
     can_change: bool = True  # if not, a checkpoint may make two of one
 
@@ -31,13 +31,13 @@ class _Node:
 
     key: int
     parts: Parts
-    unread: Iterator[Any]
+    unread: Iterator[object]
     place: int  # among such nodes
     lowest: int  # the first of them that it leads to
     found: list[bytes | int] = field(default_factory=list)  # for each item, its hash or its place
 
     def hash(self, names: dict[int, bytes], salt: bytes = b"") -> bytes:
-        items: Any = self.found
+        items: list[Any] = self.found
         if names:
             items = [names[each] if type(each) is int else each for each in items]
         ordered = items if self.parts.is_ordered else sorted(items)
@@ -47,12 +47,14 @@ class _Node:
 class Graph:
     """`read` gives the parts of an object, or bytes that stand for it. `spell` does a scalar."""
 
-    def __init__(self, read: Callable[[Any], Parts | bytes], spell: Callable[[Any], bytes]) -> None:
+    def __init__(
+        self, read: Callable[[object], Parts | bytes], spell: Callable[[object], bytes]
+    ) -> None:
         self._read, self._spell = read, spell
         self._known: dict[int, bytes | int] = {}  # by identity, a hash or a node's place
-        self._held: list[Any] = []  # so that no identity is used again
+        self._held: list[object] = []  # so that no identity is used again
 
-    def hashes(self, values: Iterable[Any]) -> list[bytes]:
+    def hashes(self, values: Iterable[object]) -> list[bytes]:
         """For each value, bytes that are equal when the values are. This is Tarjan's search."""
         known, spell, nodes = self._known, self._spell, list[_Node]()
         path = [top := _Node(0, Parts("", ()), iter(values), -1, -1)]
@@ -100,9 +102,9 @@ def _of_component(nodes: dict[int, _Node]) -> dict[int, bytes]:
     names = {at: _hash(colour + whole) for at, colour in colours.items()}
     # A tuple must have the hash that a copy of it outside the component would get.
     fixed = {at: node for at, node in nodes.items() if not node.parts.can_change}
-    below = {at: [each for each in node.found if each in fixed] for at, node in fixed.items()}
+    below = {at: fixed.keys() & node.found for at, node in fixed.items()}
     with suppress(CycleError):
-        for at in TopologicalSorter[Any](below).static_order():
+        for at in TopologicalSorter(below).static_order():
             names[at] = nodes[at].hash(names)
     return names
 
