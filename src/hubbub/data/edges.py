@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import Engine, engine_of
-from hubbub.core.errors import InputError
 from hubbub.core.missing import warn_of_no_data
 from hubbub.data.edge_columns import check_comments, check_first_row, check_header, open_edges
 from hubbub.data.name_column import canonical_forms, ids_of, names_frame, nobody
@@ -56,112 +55,40 @@ def read_edges(
     """
     chosen = {"source": source, "target": target, "weight": weight}
     opened, places = open_edges(table, chosen, columns, ignore, sheet, decimal)
-    rows = _Rows(opened, places, decimal)
-    check_header(opened, places, rows.ends)
-    check_first_row(opened, rows.ends, rows.weights, engine)
-    labels, ends = None, rows.agent_ids(engine, agents)
+    text, weights = _read(opened, places, decimal)
+    check_header(opened, places, text)
+    check_first_row(opened, text, weights, engine)
+    labels = None
+    ends = _agents(opened, places, text, engine, agents)
     if ends is None:
-        rows.refuse_missing()
-        labels, ends = _labelled(rows.ends)
+        _refuse_missing(opened, places, text)
+        labels, ends = _labelled(text)
         if isinstance(labels, list):
-            check_comments(opened, rows.ends)
+            check_comments(opened, text)
     sources, targets = np.split(ends, 2)
-    rows.check_weights(sources, targets, directed)
+    if weights is not None:
+        warn_of_no_data(weights, opened.place(places["weight"]))
+        _refuse_conflict(opened, places["weight"], sources, targets, weights, directed)
     if engine:
         engine.input_files.update(opened.file)
-    return Edges(sources, targets, rows.weights, labels)
+    return Edges(sources, targets, weights, labels)
 
 
-class _Rows:
-    """A table's edges as they are written. `ends` has all sources, followed by all targets."""
-
-    def __init__(self, table: Table, columns: dict[str, int], decimal: str | None) -> None:
-        self._table, self._columns = table, columns
-        numbers = Numbers(table, [columns["weight"]] if "weight" in columns else [], decimal)
-        pieces: dict[str, list[pl.Series]] = {role: [] for role in columns}
-        for batch in table.batches():
-            for role, column in columns.items():
-                cells = batch.columns[column]
-                with table.locating(column, batch.start):
-                    cells.refuse(cells.values.is_null(), f"this edge has no {role}. Fill the cell.")
-                    values = _weights(cells, numbers, column) if role == "weight" else _ends(cells)
-                pieces[role].append(values.alias(""))
-        self.ends = pl.concat(pieces["source"] + pieces["target"])
-        weights = pieces.get("weight")
-        self.weights = pl.concat(weights).to_numpy(writable=True) if weights else None
-
-    def _fault(self, place: int, problem: str) -> InputError:
-        """The error for one of `ends`."""
-        is_target, index = divmod(place, len(self.ends) // 2)
-        return self._table.fault(index, self._columns["target" if is_target else "source"], problem)
-
-    def refuse_missing(self) -> None:
-        present = without_missing(self._table, self._columns["source"], self.ends)
-        for place in present.is_null().arg_true()[:1]:
-            raise self._fault(place, _NO_NODE.format(repr(self.ends[place])))
-
-    def agent_ids(self, engine: Engine | None, agents: AgentSet | None) -> NDArray[np.int64] | None:
-        """The ids of the ends, if they are agents."""
-        text, engine = self.ends, engine if agents is None else engine_of(agents)
-        if engine is None:
-            return None
-        found = ids_of(engine, text)
-        if agents is None and not found.count():
-            return None
-        members = (engine.model.agents if agents is None else agents).column("id")
-        by_id = not np.isin(names_frame(engine.names.given)["id"].to_numpy(), members).any()
-        if by_id:
-            found = found.fill_null(_whole(text))
-        ids = found.fill_null(-1).to_numpy(writable=True)
-        strangers = ~np.isin(ids, members).reshape(2, -1)
-        if strangers.any():
-            index, end = map(int, np.argwhere(strangers.T)[0])
-            place = end * strangers.shape[1] + index
-            problem = (
-                f"{text[place]!r} is not among this network's agents. Add it, or drop the row."
-            )
-            if ids[place] < 0:
-                problem = nobody(engine, text[place])
-            elif by_id and text[place].isdecimal():
-                problem = (
-                    f"{text[place]!r} is not among this network's agents. They have no names, so "
-                    "the ends are their ids, which count from 0. If the table numbers them in its "
-                    "own way, give them those numbers as names."
-                )
-            raise self._fault(place, problem)
-        if agents is None and not _whole(text).null_count():
-            warnings.warn(
-                f"{self._table.label}: its numbers are read as the names of agents. Pass those "
-                "agents to say so. If the numbers are places, give the edges as a list of tuples.",
-                stacklevel=6,
-            )
-        return ids
-
-    def check_weights(
-        self, sources: NDArray[np.int64], targets: NDArray[np.int64], directed: bool
-    ) -> None:
-        """Raise if an edge is repeated with another weight."""
-        table, weights = self._table, self.weights
-        if weights is None:
-            return
-        warn_of_no_data(weights, table.place(self._columns["weight"]))
-        if not directed:
-            sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)
-        order = np.lexsort((targets, sources))
-        differs = np.diff(weights[order]) != 0
-        clashes = np.flatnonzero(
-            differs & (np.diff(sources[order]) == 0) & (np.diff(targets[order]) == 0)
-        )
-        if len(clashes):
-            first = clashes[order[clashes + 1].argmin()]
-            earlier, later = int(order[first]), int(order[first + 1])
-            cure = "" if directed else ", or give directed=True if the two ways differ"
-            raise table.fault(
-                later,
-                self._columns["weight"],
-                f"this edge has the weight {weights[later]}, but {weights[earlier]} in "
-                f"{table.row(earlier)}. Keep one{cure}.",
-            )
+def _read(
+    table: Table, columns: dict[str, int], decimal: str | None
+) -> tuple[pl.Series, NDArray[np.float64] | None]:
+    """All sources followed by all targets, and the weights."""
+    numbers = Numbers(table, [columns["weight"]] if "weight" in columns else [], decimal)
+    pieces: dict[str, list[pl.Series]] = {role: [] for role in columns}
+    for batch in table.batches():
+        for role, column in columns.items():
+            cells = batch.columns[column]
+            with table.locating(column, batch.start):
+                cells.refuse(cells.values.is_null(), f"this edge has no {role}. Fill the cell.")
+                values = _weights(cells, numbers, column) if role == "weight" else _ends(cells)
+            pieces[role].append(values.alias(""))
+    weights = pl.concat(pieces["weight"]).to_numpy(writable=True) if "weight" in pieces else None
+    return pl.concat(pieces["source"] + pieces["target"]), weights
 
 
 def _ends(cells: Cells) -> pl.Series:
@@ -171,10 +98,59 @@ def _ends(cells: Cells) -> pl.Series:
     return text
 
 
+def _refuse_missing(table: Table, columns: dict[str, int], text: pl.Series) -> None:
+    for place in without_missing(table, columns["source"], text).is_null().arg_true()[:1]:
+        end, index = divmod(place, len(text) // 2)
+        column = columns["target" if end else "source"]
+        raise table.fault(index, column, _NO_NODE.format(repr(text[place])))
+
+
 def _weights(cells: Cells, numbers: Numbers, column: int) -> pl.Series:
     weights = numbers.floats(cells, column)
     cells.refuse(~weights.is_finite(), "a weight must be finite, not {}. Correct the cell.")
     return weights
+
+
+def _agents(
+    table: Table,
+    columns: dict[str, int],
+    text: pl.Series,
+    engine: Engine | None,
+    agents: AgentSet | None,
+) -> NDArray[np.int64] | None:
+    """The ids of the ends, if they are agents."""
+    engine = engine if agents is None else engine_of(agents)
+    if engine is None:
+        return None
+    found = ids_of(engine, text)
+    if agents is None and not found.count():
+        return None
+    members = (engine.model.agents if agents is None else agents).column("id")
+    by_id = not np.isin(names_frame(engine.names.given)["id"].to_numpy(), members).any()
+    if by_id:
+        found = found.fill_null(_whole(text))
+    ids = found.fill_null(-1).to_numpy(writable=True)
+    strangers = ~np.isin(ids, members).reshape(2, -1)
+    if strangers.any():
+        index, end = map(int, np.argwhere(strangers.T)[0])
+        place = end * strangers.shape[1] + index
+        problem = f"{text[place]!r} is not among this network's agents. Add it, or drop the row."
+        if ids[place] < 0:
+            problem = nobody(engine, text[place])
+        elif by_id and text[place].isdecimal():
+            problem = (
+                f"{text[place]!r} is not among this network's agents. They have no names, so the "
+                "ends are their ids, which count from 0. If the table numbers them in its own "
+                "way, give them those numbers as names."
+            )
+        raise table.fault(index, columns["target" if end else "source"], problem)
+    if agents is None and not _whole(text).null_count():
+        warnings.warn(
+            f"{table.label}: its numbers are read as the names of agents. Pass those agents to "
+            "say so. If the numbers are places, give the edges as a list of tuples.",
+            stacklevel=6,
+        )
+    return ids
 
 
 def _whole(text: pl.Series) -> pl.Series:
@@ -199,3 +175,30 @@ def _labelled(text: pl.Series) -> tuple[NDArray[np.int64] | list[str], NDArray[n
         spellings = text.unique()
     words = spellings.sort().to_list()
     return words, text.cast(pl.Enum(words)).to_physical().to_numpy().astype(np.int64)
+
+
+def _refuse_conflict(
+    table: Table,
+    column: int,
+    sources: NDArray[np.int64],
+    targets: NDArray[np.int64],
+    weights: NDArray[np.float64],
+    directed: bool,
+) -> None:
+    if not directed:
+        sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)
+    order = np.lexsort((targets, sources))
+    differs = np.diff(weights[order]) != 0
+    clashes = np.flatnonzero(
+        differs & (np.diff(sources[order]) == 0) & (np.diff(targets[order]) == 0)
+    )
+    if len(clashes):
+        first = clashes[order[clashes + 1].argmin()]
+        earlier, later = int(order[first]), int(order[first + 1])
+        cure = "" if directed else ", or give directed=True if the two ways differ"
+        raise table.fault(
+            later,
+            column,
+            f"this edge has the weight {weights[later]}, but {weights[earlier]} in "
+            f"{table.row(earlier)}. Keep one{cure}.",
+        )
