@@ -1,8 +1,8 @@
 """Reads a table with a row for each edge of a network."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -13,10 +13,10 @@ from hubbub.core.engine import Engine, engine_of
 from hubbub.core.missing import warn_of_no_data
 from hubbub.data.edge_columns import check_comments, check_first_row, check_header, open_edges
 from hubbub.data.name_column import canonical_forms, ids_of, names_frame, nobody
-from hubbub.data.tables import texts
 from hubbub.data.tables.header import Ignore
 from hubbub.data.tables.numbers import Numbers
-from hubbub.data.tables.table import BadCell, Cells, Table
+from hubbub.data.tables.table import Cells, Table
+from hubbub.data.tables.values import without_errors, without_missing
 
 # As NumPy and Fortran write any number, and R 100000. A bare 1E5 may be a name.
 _SCIENTIFIC = r"^-?[0-9](\.[0-9]+[eE]\+?|[eE]\+)[0-9]{1,3}$"
@@ -34,14 +34,14 @@ class Edges:
 
 
 def read_edges(
-    table: Any,
+    table: object,
     engine: Engine | None,
     agents: AgentSet | None,
     *,
     source: str | None = None,
     target: str | None = None,
     weight: str | None = None,
-    columns: Any = None,
+    columns: Sequence[str | None] | None = None,
     directed: bool = True,
     ignore: Ignore = False,
     sheet: str | None = None,
@@ -83,25 +83,23 @@ def _read(
     for batch in table.batches():
         for role, column in columns.items():
             cells = batch.columns[column]
-            try:
+            with table.locating(column, batch.start):
                 cells.refuse(cells.values.is_null(), f"this edge has no {role}. Fill the cell.")
                 values = _weights(cells, numbers, column) if role == "weight" else _ends(cells)
-            except BadCell as bad:
-                raise table.fault(batch.start + bad.args[0], column, bad.args[1]) from None
             pieces[role].append(values.alias(""))
     weights = pl.concat(pieces["weight"]).to_numpy(writable=True) if "weight" in pieces else None
     return pl.concat(pieces["source"] + pieces["target"]), weights
 
 
 def _ends(cells: Cells) -> pl.Series:
-    text = texts.without_errors(cells)
+    text = without_errors(cells)
     cells.refuse(text.is_null(), _NO_NODE.format("{}"))
     cells.refuse(text.str.contains(r"^[#%]\s"), "{} looks like a comment. Delete it.")
     return text
 
 
 def _refuse_missing(table: Table, columns: dict[str, int], text: pl.Series) -> None:
-    for place in texts.without_missing(table, columns["source"], text).is_null().arg_true()[:1]:
+    for place in without_missing(table, columns["source"], text).is_null().arg_true()[:1]:
         end, index = divmod(place, len(text) // 2)
         column = columns["target" if end else "source"]
         raise table.fault(index, column, _NO_NODE.format(repr(text[place])))
