@@ -16,6 +16,7 @@ plugins:
           paths: [src]
           options:
             docstring_style: null
+            extensions: ["docs/hooks.py:SharedOptions"]
             filters: ["!^_"]
             heading_level: 3
             inherited_members: true

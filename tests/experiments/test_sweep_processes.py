@@ -81,7 +81,8 @@ def test_a_sweep_in_processes_equals_the_serial_one():
     one, other = (hb.sweep(Walk, vary, replicates=5, seed=1, processes=n) for n in (0, 2))
     assert one.runs.equals(other.runs)
     assert one.metrics.equals(other.metrics)
-    assert not [each for each in psutil.Process().children() if "worker" in str(each.cmdline())]
+    children = psutil.Process().children()
+    assert not [each for each in children if "hubbub.distributed" in str(each.cmdline())]
 
 
 def test_a_run_that_raises_hangs_or_dies_is_a_row_and_the_rest_go_on():

@@ -1,1 +1,1 @@
-"""The `hubbub` command, a file a subcommand."""
+"""The `hubbub` command: `app.py` lists the subcommands, each of which has a file."""

@@ -7,34 +7,33 @@ import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
-from hubbub.cli.failures import report
+from hubbub.cli import flags
+from hubbub.cli.failures import reporting
 from hubbub.cli.models import find_model
 from hubbub.cli.settings import read_settings
 from hubbub.simulation.fallback import listening
 
 if TYPE_CHECKING:
-    from hubbub.experiments.check import Check, Finding
+    from hubbub.experiments.check import BySchedule, Check, Finding
 
 USUAL_STEPS = 50
 
 
 def check(
-    model: Annotated[str, Argument(help="A bundled name, file.py[:Class] or module:Class.")],
+    model: flags.ModelName,
     steps: Annotated[
         int | None, Option(min=1, metavar="N", help=f"Default: at most {USUAL_STEPS}.")
     ] = None,
     seed: Annotated[int, Option(metavar="S")] = 1,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
-    ] = None,
+    settings: flags.Settings = None,
     engine: Annotated[str | None, Option(metavar="E", help="That of the first run.")] = None,
     schedule: Annotated[str | None, Option(metavar="S", help="Default: the model's.")] = None,
     replicates: Annotated[
@@ -45,7 +44,7 @@ def check(
     """See whether one seed gives one result, and how much the schedule matters."""
     from hubbub.experiments.check import Check
 
-    try:
+    with reporting():
         with _quiet():
             cls = find_model(model)
         steps = steps or min(cls.default_steps or USUAL_STEPS, USUAL_STEPS)
@@ -56,19 +55,12 @@ def check(
                 again = Check(cls, options, steps, against)
                 (against / "finding").write_text(json.dumps(vars(again.compare(again.make()))))
             return
-        words = [
-            model,
-            f"--steps={steps}",
-            f"--seed={seed}",
-            *(f"--set={s}" for s in settings or []),
-        ]
+        words = [model, f"--steps={steps}", f"--seed={seed}"]
+        words += [f"--set={setting}" for setting in settings or []]
         words += [f"--schedule={schedule}"] if schedule else []
         words += [f"--engine={engine}"] if engine else []
         with tempfile.TemporaryDirectory() as folder:
             passed = _check(Check(cls, options, steps, Path(folder)), words, folder, replicates)
-    except Exception as error:
-        report(error)
-        raise typer.Exit(1) from None
     raise typer.Exit(0 if passed else 1)
 
 
@@ -85,18 +77,16 @@ def _check(it: "Check", words: list[str], folder: str, replicates: int) -> bool:
         first = it.first_run()
     for reason in reasons[:1]:
         print(f"Warning: {reason}", file=sys.stderr)
-    print(
-        f"{type(first).__name__}: {first.steps} steps, seed {first.seed}, {first.schedule} schedule"
-    )
+    name = type(first).__name__
+    print(f"{name}: {first.steps} steps, seed {first.seed}, {first.schedule} schedule")
     other = "python" if first.engine == "compiled" else "compiled"
-    trials: dict[str, Any] = {
+    middle = first.steps // 2
+    trials: dict[str, Callable[[], Finding | None]] = {
         "no global random numbers": it.own_randomness,
         "the same twice": lambda: it.compare(it.make()),
         "the same whichever wait ends first": it.with_other_latencies,
         "the same in a new process": lambda: _in_new_processes(words, folder),
-        f"the same across a checkpoint at step {first.steps // 2}": lambda: it.across_a_checkpoint(
-            first.steps // 2
-        ),
+        f"the same across a checkpoint at step {middle}": lambda: it.across_a_checkpoint(middle),
         f"the same on the {other} engine": lambda: it.on_engine(other),
     }
     passed = True
@@ -143,8 +133,9 @@ def _print_not_covered(found: dict[str, set[str]]) -> None:
         print(f"  {where}: {', '.join(sorted(things))}")
 
 
-def _print_schedules(found: dict[str, Any], usual: str, replicates: int) -> None:
-    base = found[usual] if isinstance(found[usual], dict) else {}
+def _print_schedules(found: "BySchedule", usual: str, replicates: int) -> None:
+    base = found[usual]
+    base = base if isinstance(base, dict) else {}
     print(
         f"Final metrics by schedule: mean and standard error of {replicates} seeds"
         if base

@@ -1,40 +1,40 @@
 """The live page's controls. What is typed in one is read as `--set` reads it."""
 
-import enum
-from typing import Any
-
+from hubbub.cli.models import Runnable
 from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError
 from hubbub.core.fields import Field, schema_of
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe
+from hubbub.experiments.tasks import Arguments
 from hubbub.simulation.model import Model
 from hubbub.simulation.options import ENGINES, SCHEDULES
+from hubbub.view.colors import label
 
 Settings = dict[str, str]
 
 WIDEST_SLIDER = 1000  # a wider range leaves a slider no useful positions
 
 
-def _options_of(cls: Any) -> dict[str, tuple[str, ...]]:
+def _options_of(cls: Runnable) -> dict[str, tuple[str, ...]]:
     """In a cluster, each model has its own."""
     return {"schedule": SCHEDULES, "engine": ENGINES} if issubclass(cls, Model) else {}
 
 
-def controls_of(cls: Any) -> list[dict[str, Any]]:
+def controls_of(cls: Runnable) -> list[dict[str, object]]:
     """One for each parameter, then for the options. No parameter can have an option's key."""
-    options: list[dict[str, Any]] = [
+    options: list[dict[str, object]] = [
         {"key": "seed", "doc": "Empty draws a new one"},
         {"key": "last step", "doc": "Empty runs until the model ends"},
-        *({"key": key, "choices": choices} for key, choices in _options_of(cls).items()),
     ]
+    options += ({"key": key, "choices": choices} for key, choices in _options_of(cls).items())
     params = map(_control, schema_of(cls).params.values())
     return [*params, *(each | {"is_option": True} for each in options)]
 
 
-def _control(field: Field) -> dict[str, Any]:
+def _control(field: Field) -> dict[str, object]:
     param, kind = field.param, field.type
     assert param is not None
-    control: dict[str, Any] = {"key": field.name, "doc": param.doc or param.bounds}
+    control: dict[str, object] = {"key": field.name, "doc": param.doc or param.bounds}
     inner, nothing = (kind.item, ["None"]) if isinstance(kind, Maybe) else (kind, [])
     if inner == BOOL:
         control["choices"] = [*nothing, "False", "True"]
@@ -48,18 +48,14 @@ def _control(field: Field) -> dict[str, Any]:
     return control
 
 
-def text_of(value: Any) -> str:
-    return value.name if isinstance(value, enum.Enum) else str(value)
-
-
-def default_settings(cls: Any) -> Settings:
-    settings = {name: text_of(field.default) for name, field in schema_of(cls).params.items()}
+def default_settings(cls: Runnable) -> Settings:
+    settings = {name: label(field.default) for name, field in schema_of(cls).params.items()}
     for key, value in ("seed", getattr(cls, "seed", None)), ("last step", cls.default_steps):
         settings[key] = "" if value is None else str(value)
     return settings | {key: getattr(cls, key) for key in _options_of(cls)}
 
 
-def arguments_for(cls: Any, settings: Settings) -> dict[str, Any]:
+def arguments_for(cls: Runnable, settings: Settings) -> Arguments:
     """The constructor's arguments. A default that was left alone need not be readable."""
     defaults = default_settings(cls)
     changed = [name for name in schema_of(cls).params if settings[name] != defaults[name]]

@@ -5,26 +5,30 @@ import re
 import sys
 import tomllib
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
+from contextlib import redirect_stdout
 from decimal import Decimal
+from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar, get_args
 
 import typer
 from typer import Argument, Option
 
-from hubbub.cli.failures import report
+from hubbub.cli import flags
+from hubbub.cli.failures import INTERRUPTED, reporting
 from hubbub.cli.models import find_model
 from hubbub.cli.settings import as_identifier, read_settings
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.fields import schema_of
 from hubbub.core.types import FLOAT, INT, Maybe
 from hubbub.experiments.designs import check_size
+from hubbub.experiments.options import Function, with_keywords
 from hubbub.experiments.storage import local_folder
+from hubbub.experiments.tasks import Point
 from hubbub.simulation.model import Model, unknown_parameter
 
-INTERRUPTED = 130  # what a shell reports for Ctrl-C
+Result = TypeVar("Result")
 
 Source = Annotated[
     str,
@@ -34,67 +38,82 @@ Ranges = Annotated[
     list[str] | None,
     Option(metavar="NAME[=LOW:HIGH]", help="Repeatable. Default: all parameters with bounds."),
 ]
-Settings = Annotated[
-    list[str] | None, Option("--set", metavar="NAME=VALUE", help="Fix a parameter. Repeatable.")
-]
-Replicates = Annotated[int | None, Option(metavar="N", help="Runs at each point.")]
-Steps = Annotated[int | None, Option(metavar="N", help="Default: the model's default_steps.")]
-Seed = Annotated[int | None, Option(metavar="S", help="Default: the folder's, or else drawn.")]
-Engine = Annotated[str | None, Option(metavar="E", help="python, compiled or auto.")]
-Schedule = Annotated[
-    str | None, Option(metavar="S", help="random, sequential, simultaneous or event.")
-]
-Processes = Annotated[
-    int | None, Option(metavar="N", help="Default: one a core. 0 stays in this process.")
-]
-Timeout = Annotated[float | None, Option(metavar="SECONDS", help="Give up a run after this long.")]
-Out = Annotated[str | None, Option(metavar="DIR", help="Save each run here, and resume from it.")]
-Csv = Annotated[bool, Option("--csv", help="Also write the tables as CSV.")]
-Retry = Annotated[bool, Option("--retry-failed", help="Repeat the runs that failed in DIR.")]
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+# In the order of --help. A command has those that its function has an option for.
+_SHARED = {
+    "settings": Annotated[
+        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Fix a parameter. Repeatable.")
+    ],
+    "replicates": Annotated[int | None, Option(metavar="N", help="Runs at each point.")],
+    "steps": Annotated[int | None, Option(metavar="N", help="Default: the model's default_steps.")],
+    "seed": Annotated[
+        int | None, Option(metavar="S", help="Default: the folder's, or else drawn.")
+    ],
+    "engine": flags.Engine,
+    "schedule": flags.Schedule,
+    "processes": flags.Processes,
+    "address": Annotated[str | None, Option(metavar="HOST:PORT", help="Run on this Ray cluster.")],
+    "timeout": Annotated[
+        float | None, Option(metavar="SECONDS", help="Give up a run after this long.")
+    ],
+    "out": Annotated[
+        str | None, Option(metavar="DIR", help="Save each run here, and resume from it.")
+    ],
+    "csv": Annotated[bool, Option("--csv", help="Also write the tables as CSV.")],
+    "record_every": flags.RecordEvery,
+    "retry_failed": Annotated[
+        bool, Option("--retry-failed", help="Repeat the runs that failed in DIR.")
+    ],
+    "as_json": flags.AsJson,
+}
 
 
-def call(function: Callable[..., Any], flags: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Call `function` as a command's flags say. Returns its result and its options."""
-    flags = {name: each for name, each in flags.items() if each is not None and each is not False}
-    flags.pop("as_json", None)
-    options: dict[str, Any] = {}
-    with _reporting(options):
-        model, found = _read(function, flags)
-        options |= found
-        return function(model, **options), options
+def takes_flags_of(function: Callable[..., object]) -> Callable[[Function], Function]:
+    """Give a command the shared flags, which reach it in its `**` parameter."""
+    wanted = {"settings", "as_json", *inspect.signature(function).parameters}
+    keywords = []
+    for name, flag in _SHARED.items():
+        if name in wanted:
+            default = False if get_args(flag)[0] is bool else None
+            keywords.append(
+                Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=flag)
+            )
+    return lambda command: with_keywords(command, keywords)
 
 
-@contextmanager
-def _reporting(options: dict[str, Any]) -> Iterator[None]:
+def call(
+    function: Callable[..., Result], source: str, **given: object
+) -> tuple[Result, str | None]:
+    """Call `function` as a command's flags say. Returns its result and its folder."""
+    given = {name: each for name, each in given.items() if each is not None and each is not False}
+    given.pop("as_json", None)
+    out = None
     try:
-        with redirect_stdout(sys.stderr), warnings.catch_warnings():
+        with reporting(), redirect_stdout(sys.stderr), warnings.catch_warnings():
             warnings.showwarning = lambda text, *_: print(f"Warning: {text}", file=sys.stderr)
-            yield
+            model, options = _read(function, source, given)
+            out = options.get("out")
+            return function(model, **options), out
     except KeyboardInterrupt:
-        if out := options.get("out"):
+        if out:
             print(f"The finished runs are in {out}. The same command resumes.", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
-    except Exception as error:
-        report(error)
-        raise typer.Exit(1) from None
 
 
 def _read(
-    function: Callable[..., Any], flags: dict[str, Any]
+    function: Callable[..., object], source: str, given: dict[str, Any]
 ) -> tuple[type[Model], dict[str, Any]]:
     """A flag wins over the file."""
-    source, options = flags.pop("model"), {}
+    options, known = {}, list(inspect.signature(function).parameters)
     if source.lower().endswith(".toml"):
-        options = _read_file(Path(source), list(inspect.signature(function).parameters))
+        options = _read_file(Path(source), known)
         source = options.pop("model")
     model = find_model(source)
     for table in (each for each in map(options.get, ("fixed", "vary")) if isinstance(each, dict)):
         for name in (name for name in table if name not in schema_of(model).params):
-            if name in inspect.signature(function).parameters:  # TOML put it in the table above
+            if name in known:  # TOML put it in the table above
                 raise InputError(f"{name} is no parameter. Move it above the first [heading].")
-    vary, points, settings = (flags.pop(name, []) for name in ("vary", "point", "settings"))
-    options |= flags
+    vary, points, settings = (given.pop(name, []) for name in ("vary", "point", "settings"))
+    options |= given
     if function.__name__ == "calibrate" and "observed" not in options:
         raise InputError("Calibration needs a table to fit. Give --observed FILE.")
     is_grid = function.__name__ == "sweep" and options.get("design", "factorial") == "factorial"
@@ -108,11 +127,11 @@ def _read(
     if isinstance(varied, dict):
         varied = {name: _file_values(model, name, each, is_grid) for name, each in varied.items()}
     if vary:
-        given = [_flag_values(model, text, is_grid) for text in vary]
-        if len(dict(given)) < len(given):
+        pairs = [_flag_values(model, text, is_grid) for text in vary]
+        if len(dict(pairs)) < len(pairs):
             raise InputError("--vary names a parameter twice. Give all its values at once.")
         earlier = dict.fromkeys(varied) if isinstance(varied, list) else varied
-        varied = (earlier if isinstance(earlier, dict) else {}) | dict(given)
+        varied = (earlier if isinstance(earlier, dict) else {}) | dict(pairs)
     return model, options | {"vary": varied}
 
 
@@ -147,26 +166,26 @@ def _read_file(path: Path, known: list[str]) -> dict[str, Any]:
     return options
 
 
-def _typed(model: type[Model], values: Any) -> dict[str, Any]:
+def _typed(model: type[Model], values: object) -> Point:
     """TOML has no enums, paths or None, so its text is read as `--set` reads it."""
     if not isinstance(values, dict):
         raise InputError(f"Expected a table of parameters, like {{size = 10}}, not {values!r}.")
     return {name: _value(model, name, value) for name, value in values.items()}
 
 
-def _value(model: type[Model], name: str, value: Any) -> Any:
+def _value(model: type[Model], name: str, value: object) -> object:
     if not isinstance(value, str) or name not in schema_of(model).params:
         return value
     return read_settings(model, [f"{name}={value}"])[name]
 
 
-def _file_values(model: type[Model], name: str, values: Any, is_grid: bool) -> Any:
+def _file_values(model: type[Model], name: str, values: object, is_grid: bool) -> object:
     if isinstance(values, str):
         return _flag_values(model, f"{name}={values}", is_grid)[1]
     return [_value(model, name, each) for each in values] if isinstance(values, list) else values
 
 
-def _flag_values(model: type[Model], flag: str, is_grid: bool) -> tuple[str, Any]:
+def _flag_values(model: type[Model], flag: str, is_grid: bool) -> tuple[str, object]:
     typed, equals, text = flag.partition("=")
     params, typed = schema_of(model).params, as_identifier(typed)
     name = typed if typed in params else {each.lower(): each for each in params}.get(typed.lower())

@@ -4,11 +4,15 @@ import contextlib
 import importlib
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
+
+import typer
 
 import hubbub
 from hubbub.core.errors import CompileError, HubbubError
 
+INTERRUPTED = 130  # what a shell reports for Ctrl-C
 _PACKAGE = Path(hubbub.__file__).parent
 _MACHINERY = (Path(importlib.__file__), Path(contextlib.__file__))
 
@@ -23,6 +27,16 @@ def report(error: Exception) -> None:
     sys.stderr.write(explain(error))
 
 
+@contextlib.contextmanager
+def reporting(kind: type[Exception] = Exception) -> Iterator[None]:
+    """An error of that kind in this block is reported, and ends the command with status 1."""
+    try:
+        yield
+    except kind as error:
+        report(error)
+        raise typer.Exit(1) from None
+
+
 def explain(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = list(filter(_is_users, frames))
@@ -32,12 +46,11 @@ def explain(error: BaseException) -> str:
         is_bundled = bool(own) and Path(own[-1].filename).is_relative_to(_PACKAGE)
         if not isinstance(error, CompileError) and (notes or not is_bundled):
             text += "".join(traceback.format_list(own if notes else own[-1:]))
-    elif isinstance(error, MemoryError):
-        text = (
+        return text
+    if isinstance(error, MemoryError):
+        return (
             "Error: the model does not fit in memory. Use fewer agents or cells, or record less.\n"
         )
-    else:
-        # With none of the user's lines, the fault is ours and every line helps.
-        shown = own if own or isinstance(error, SyntaxError) else frames
-        text = "".join([*traceback.format_list(shown), *traceback.format_exception_only(error)])
-    return text
+    # With none of the user's lines, the fault is ours and every line helps.
+    shown = own if own or isinstance(error, SyntaxError) else frames
+    return "".join([*traceback.format_list(shown), *traceback.format_exception_only(error)])

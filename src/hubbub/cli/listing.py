@@ -13,9 +13,8 @@ def list_models() -> None:
     for name in bundled():
         cls = find_model_or_cluster(name)
         summary = (inspect.getdoc(inspect.getmodule(cls)) or "").partition("\n")[0]
-        defaults = " ".join(
-            f"{key}={field.default}" for key, field in schema_of(cls).params.items()
-        )
+        params = schema_of(cls).params
+        defaults = " ".join(f"{key}={field.default}" for key, field in params.items())
         print(f"{name:{width}}{summary}")
         for line in textwrap.wrap(defaults, 100 - width):
             print(" " * width + line)

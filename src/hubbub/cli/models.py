@@ -14,6 +14,8 @@ from hubbub.data.storage import WriteRefusedError
 from hubbub.distributed.containers.cluster import Cluster
 from hubbub.simulation.model import Model
 
+Runnable = type[Model] | type[Cluster]
+
 
 def bundled() -> list[str]:
     return [module.name.replace("_", "-") for module in pkgutil.iter_modules(examples.__path__)]
@@ -27,7 +29,7 @@ def find_model(spec: str) -> type[Model]:
     return found
 
 
-def find_model_or_cluster(spec: str) -> type[Model] | type[Cluster]:
+def find_model_or_cluster(spec: str) -> Runnable:
     source, _, wanted = spec.rpartition(":")
     if not (source and wanted.isidentifier()):
         source, wanted = spec, ""
@@ -83,7 +85,7 @@ def _import_module(name: str) -> ModuleType:
         ) from None
 
 
-def _model_in(module: ModuleType, source: str, wanted: str) -> type[Model] | type[Cluster]:
+def _model_in(module: ModuleType, source: str, wanted: str) -> Runnable:
     models = {
         name: value
         for name, value in vars(module).items()

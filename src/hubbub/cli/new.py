@@ -11,11 +11,10 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
 from hubbub import examples
-from hubbub.cli.failures import report
+from hubbub.cli.failures import reporting
 from hubbub.cli.models import bundled, find_model_or_cluster
 from hubbub.core.errors import InputError, suggest
 
@@ -48,14 +47,11 @@ def new(
     ] = "schelling",
 ) -> None:
     """Copy a bundled model into a new folder, with a test. Nothing is ever overwritten."""
-    try:
+    with reporting(InputError):
         source, module = _source_of(example), _module_for(name)
         files = _copy_of(source, module)
         test = TEST.format(module=module, model=find_model_or_cluster(source.stem).__name__)
         _write(name, files | {Path(f"test_{module}.py"): test.encode()})
-    except InputError as error:
-        report(error)
-        raise typer.Exit(1) from None
     print(f"Made {name}, a copy of {example} for you to edit. Run it and test it with:")
     for command, path in ("hubbub run", name / (module + source.suffix)), ("pytest", name):
         for words in _spellings(path):

@@ -1,8 +1,8 @@
-"""Prints an experiment's tables, as text or as JSON."""
+"""Prints what a command has found, as text or as JSON."""
 
 import json
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hubbub.core.console import as_printed
 
@@ -12,11 +12,11 @@ if TYPE_CHECKING:
 MAX_ROWS = 60
 
 
-def print_json(**facts: Any) -> None:
+def print_json(**facts: object) -> None:
     print(json.dumps(_for_json(facts)))
 
 
-def _for_json(value: Any) -> Any:
+def _for_json(value: object) -> object:
     """A table is a list of rows. JSON has no NaN or infinity."""
     if hasattr(value, "to_dicts"):
         value = value.to_dicts()
@@ -39,6 +39,11 @@ def print_table(title: str, table: "pl.DataFrame", out: str | None) -> None:
         print(f"Saved in {out}")
 
 
-def _cell(value: Any) -> str:
+def _cell(value: object) -> str:
     text = "-" if value is None else format(value, ".5g" if isinstance(value, float) else "")
-    return as_printed("".join(each if each.isprintable() else repr(each)[1:-1] for each in text))
+    return as_printed(escaped(text))
+
+
+def escaped(text: str) -> str:
+    """With an escape for each character that would not show, such as a line break."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)

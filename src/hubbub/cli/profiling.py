@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import CodeType, FrameType
-from typing import Any
+from typing import Any, TypedDict
 
 from hubbub.compiled import activity
 from hubbub.core.engine import engine_of
@@ -18,7 +18,11 @@ from hubbub.simultaneous.namespaces import is_users
 INTERVAL = 0.001  # seconds
 MOST_ROWS = 20
 
-Row = dict[str, Any]
+
+class Row(TypedDict):
+    method: str
+    runs_as: str | None
+    seconds: float
 
 
 class Profiler:
@@ -28,7 +32,7 @@ class Profiler:
         self._run = threading.get_ident()
         self._seconds: dict[tuple[str, str], float] = defaultdict(float)
         self._is_done = threading.Event()
-        self._machine_code: Any = None
+        self._machine_code = None
         if model.engine != "python":
             from hubbub.compiled.sampler import Sampler
 
@@ -54,9 +58,9 @@ class Profiler:
         if activity.is_compiling():
             return "(compiling)", ""
         frame: FrameType | None = sys._current_frames().get(self._run)
-        while frame and not (module := str(frame.f_globals.get("__name__"))).startswith(
-            __package__
-        ):
+        while frame:
+            if (module := str(frame.f_globals.get("__name__"))).startswith(__package__):
+                break
             if is_users(module) and frame.f_code.co_filename != "<string>":  # a dataclass's code
                 return _method(frame.f_code), "Python"
             frame = frame.f_back
@@ -71,7 +75,7 @@ class Profiler:
         return [{"method": it, "runs_as": how or None, "seconds": s} for (it, how), s in ranked]
 
 
-def _place_of(place: Any) -> tuple[str, str]:
+def _place_of(place: object) -> tuple[str, str]:
     if isinstance(place, CodeType):
         return _method(place), "machine code"
     return getattr(place, "__qualname__", repr(place)), "Python"  # marked with @hb.python

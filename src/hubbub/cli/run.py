@@ -1,48 +1,47 @@
 """`hubbub run`."""
 
-import json
-import math
 import shutil
 import sys
 import tempfile
 import time
 from contextlib import nullcontext, redirect_stdout
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
+from hubbub.cli import flags
 from hubbub.cli.clusters import cluster_as_text, metrics_of, run_cluster
 from hubbub.cli.drawing import drawing
-from hubbub.cli.failures import report
+from hubbub.cli.failures import INTERRUPTED, reporting
+from hubbub.cli.flags import given_flags
 from hubbub.cli.models import find_model_or_cluster
-from hubbub.cli.profiling import cannot_profile, profile_as_text, profiling
+from hubbub.cli.printing import escaped, print_json
+from hubbub.cli.profiling import Row, cannot_profile, profile_as_text, profiling
 from hubbub.cli.progress import showing_progress
-from hubbub.cli.resuming import Checkpoints, resumed
+from hubbub.cli.resuming import Checkpoints, Plan, resumed
 from hubbub.cli.settings import read_settings
 from hubbub.core.columns import plain
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import HubbubError
 from hubbub.distributed.containers.cluster import Cluster
+from hubbub.messaging.events import Event
 from hubbub.messaging.message import Message
 from hubbub.messaging.queue import queue_of
 from hubbub.simulation.model import Model
-from hubbub.simulation.runner import runner_of
-
-INTERRUPTED = 130  # what a shell reports for Ctrl-C
+from hubbub.simulation.runner import Runner, runner_of
 
 
 def run(
-    model: Annotated[str, Argument(help="A bundled name, file.py[:Class] or module:Class.")],
+    model: flags.ModelName,
     steps: Annotated[
         int | None,
         Option(min=0, metavar="N", help="Default: the model's default_steps, else until it ends."),
     ] = None,
     seed: Annotated[int | None, Option(metavar="S", help="Default: drawn and reported.")] = None,
-    engine: Annotated[str | None, Option(metavar="E", help="python, compiled or auto.")] = None,
-    schedule: Annotated[
-        str | None, Option(metavar="S", help="random, sequential, simultaneous or event.")
-    ] = None,
+    engine: flags.Engine = None,
+    schedule: flags.Schedule = None,
     threads: Annotated[
         int | None, Option(metavar="N", help="Turns at once, under simultaneous.")
     ] = None,
@@ -52,15 +51,9 @@ def run(
     address: Annotated[
         str | None, Option(metavar="HOST:PORT", help="Put partitions or containers on Ray.")
     ] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
-    ] = None,
-    record: Annotated[
-        list[str] | None, Option(metavar="Class.field", help="Record agents' values. Repeatable.")
-    ] = None,
-    record_every: Annotated[
-        int | None, Option(metavar="N", help="Steps between rows; 0 keeps the first and last.")
-    ] = None,
+    settings: flags.Settings = None,
+    record: flags.Record = None,
+    record_every: flags.RecordEvery = None,
     out: Annotated[
         str | None, Option(metavar="DIR", help="Write the results here, or to an s3:// address.")
     ] = None,
@@ -83,84 +76,79 @@ def run(
     overwrite: Annotated[bool, Option("--overwrite", help="Replace results in DIR.")] = False,
     trace: Annotated[bool, Option("--trace", help="Print each message as it is sent.")] = False,
     profile: Annotated[bool, Option("--profile", help="Print the time by method.")] = False,
-    as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Run a model and print a summary. Ctrl-C stops it and keeps the rows so far."""
     try:
         # What the model prints must not spoil the JSON.
-        with redirect_stdout(sys.stderr if as_json else sys.stdout):
+        with reporting(), redirect_stdout(sys.stderr if as_json else sys.stdout):
             cls = find_model_or_cluster(model)
             given = read_settings(cls, settings or [])
-            given |= _given(seed=seed, engine=engine, schedule=schedule, threads=threads)
-            given |= _given(record=record, record_every=record_every, trace_messages=trace or None)
-            given |= _given(partitions=partitions, address=address)
+            given |= given_flags(seed=seed, engine=engine, schedule=schedule, threads=threads)
+            given |= given_flags(
+                record=record, record_every=record_every, trace_messages=trace or None
+            )
+            given |= given_flags(partitions=partitions, address=address)
             if issubclass(cls, Cluster):
                 if profile:
                     raise cannot_profile("containers, by naming one model: file.py:Class")
-                given |= _given(
-                    checkpoint_every=checkpoint_every, resume=resume, plot=plot, animate=animate
-                )
+                given |= given_flags(checkpoint_every=checkpoint_every, resume=resume)
+                given |= given_flags(plot=plot, animate=animate)
                 summary = run_cluster(cls, given, steps, out, overwrite, csv)
             else:
-                plan = {"steps": cls.default_steps, "every": None, "csv": False, "out": None}
-                made, earlier = (
-                    resumed(resume, cls, allow_pickle, given, out) if resume else (cls(**given), {})
-                )
-                plan |= earlier | _given(
-                    steps=steps, every=checkpoint_every, csv=csv or None, out=out
-                )
+                if resume:
+                    made, plan = resumed(resume, cls, allow_pickle, given, out)
+                else:
+                    made, plan = cls(**given), Plan(cls.default_steps)
+                asked = given_flags(steps=steps, every=checkpoint_every, csv=csv or None, out=out)
+                plan = replace(plan, **asked)
                 if trace:
                     queue_of(engine_of(made)).listeners.append(_print_message)
-                with drawing(made, plan["steps"], plot, animate) as pictures:
+                with drawing(made, plan.steps, plot, animate) as pictures:
                     summary = _run(made, plan, overwrite, profile)
                 summary |= {key: pictures.get(key) for key in ("plot", "animation")}
     except KeyboardInterrupt:
         raise typer.Exit(INTERRUPTED) from None
-    except Exception as error:
-        report(error)
-        raise typer.Exit(1) from None
-    as_text = cluster_as_text if "containers" in summary else _as_text
-    print(json.dumps(_finite(summary)) if as_json else as_text(summary))
+    if as_json:
+        print_json(**summary)
+    else:
+        print(cluster_as_text(summary) if "containers" in summary else _as_text(summary))
     raise typer.Exit(INTERRUPTED if summary["interrupted"] else 0)
 
 
-def _print_message(message: Message[Any]) -> None:
-    line = f"[{message.time:g}] {message}"
-    print("".join(c if c.isprintable() else repr(c)[1:-1] for c in line), flush=True)
+def _print_message(message: Message[Event]) -> None:
+    print(escaped(f"[{message.time:g}] {message}"), flush=True)
 
 
-def _given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def _run(model: Model, plan: dict[str, Any], overwrite: bool, profile: bool) -> dict[str, Any]:
-    start, interrupted, out = time.perf_counter(), False, plan["out"]
+def _run(model: Model, plan: Plan, overwrite: bool, profile: bool) -> dict[str, Any]:
+    start, interrupted, out = time.perf_counter(), False, plan.out
     if profile and max(model.threads, model.partitions) > 1:
         raise cannot_profile("threads" if model.threads > 1 else "partitions")
-    checkpoints, times = Checkpoints(model, plan), list[dict[str, Any]]()
+    checkpoints, times = Checkpoints(model, plan), list[Row]()
+    runner = runner_of(model)
     if out:
-        runner_of(model).archive.open(out, overwrite, plan["csv"])
+        runner.archive.open(out, overwrite, plan.csv)
     try:
         with (
-            showing_progress(model, plan["steps"]),
+            showing_progress(model, plan.steps),
             profiling(model, times) if profile else nullcontext(),
         ):
-            model.run(plan["steps"] and max(plan["steps"] - model.steps, 0))
+            model.run(plan.steps and max(plan.steps - model.steps, 0))
     except KeyboardInterrupt:
         interrupted = True
-        if runner_of(model).archive.is_behind:
-            _rescue(model)
+        if runner.archive.is_behind:
+            _rescue(runner)
             out = None
     except Exception:
-        if runner_of(model).archive.is_behind:
-            _rescue(model)
-        elif out and runner_of(model).archive.has_written:
+        if runner.archive.is_behind:
+            _rescue(runner)
+        elif out and runner.archive.has_written:
             print(f"The rows so far are in {out}.", file=sys.stderr)
         raise
     if out:
         checkpoints.after_run(interrupted)
     seconds = time.perf_counter() - start
-    results, last = Model.results_so_far(model), runner_of(model).collector.last_metrics()
+    results, last = Model.results_so_far(model), runner.collector.last_metrics()
     facts = ("model", "engine", "schedule", "seed", "parameters", "steps")
     is_whole = bool(last) and last["step"] == model.steps  # not stopped halfway through a step
     return {
@@ -175,27 +163,18 @@ def _run(model: Model, plan: dict[str, Any], overwrite: bool, profile: bool) -> 
     }
 
 
-def _rescue(model: Model) -> None:
+def _rescue(runner: Runner) -> None:
     """The rows that the run's folder would not take must outlive this process."""
     folder = None
     try:
         folder = tempfile.mkdtemp(prefix="hubbub-results-")
-        runner_of(model).archive.open(folder, False, False)
-        runner_of(model).write_out(runner_of(model).is_between_steps, is_final=True)
+        runner.archive.open(folder, False, False)
+        runner.write_out(runner.is_between_steps, is_final=True)
         print(f"All rows are in {folder} instead. Move it somewhere safe.", file=sys.stderr)
     except (OSError, HubbubError) as error:
         print(f"The latest rows could not be saved anywhere. {error}", file=sys.stderr)
         if folder:
             shutil.rmtree(folder, ignore_errors=True)
-
-
-def _finite(value: Any) -> Any:
-    """JSON has no NaN or infinity."""
-    if isinstance(value, dict):
-        return {key: _finite(each) for key, each in value.items()}
-    if isinstance(value, list):
-        return [_finite(each) for each in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _as_text(summary: dict[str, Any]) -> str:
@@ -207,16 +186,10 @@ def _as_text(summary: dict[str, Any]) -> str:
     rows = [*summary["metrics"].items()]
     if rows and summary["metrics_step"] != summary["steps"]:
         rows.append(("measured at step", summary["metrics_step"]))
-    rows += [(label, summary[key]) for label, key in _FOOTER if summary[key]]
+    for key in ("fingerprint", "out", "plot", "animation"):
+        if summary[key]:
+            rows.append(("saved in" if key == "out" else key, summary[key]))
     width = max((len(name) for name, _ in rows), default=0)
     for name, value in rows:
         lines.append(f"  {name:{width}}  {format(value, '.6g' if type(value) is float else '')}")
     return "\n".join(lines + profile_as_text(summary["profile"]) if "profile" in summary else lines)
-
-
-_FOOTER = (
-    ("fingerprint", "fingerprint"),
-    ("saved in", "out"),
-    ("plot", "plot"),
-    ("animation", "animation"),
-)

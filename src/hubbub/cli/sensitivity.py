@@ -4,14 +4,15 @@ from typing import Annotated
 
 from typer import Option
 
-from hubbub.cli import experiment_options as shared
+from hubbub.cli.experiment_options import Ranges, Source, call, takes_flags_of
 from hubbub.cli.printing import print_json, print_table
 from hubbub.experiments import sensitivities
 
 
+@takes_flags_of(sensitivities.sensitivity)
 def sensitivity(
-    model: shared.Source,
-    vary: shared.Ranges = None,
+    model: Source,
+    vary: Ranges = None,
     metrics: Annotated[
         list[str] | None, Option("--metric", metavar="NAME", help="Repeatable. Default: all.")
     ] = None,
@@ -19,24 +20,14 @@ def sensitivity(
     samples: Annotated[
         int | None, Option(metavar="N", help="Default: 256 for sobol, 20 for morris.")
     ] = None,
-    settings: shared.Settings = None,
-    replicates: shared.Replicates = None,
-    steps: shared.Steps = None,
-    seed: shared.Seed = None,
-    engine: shared.Engine = None,
-    schedule: shared.Schedule = None,
-    processes: shared.Processes = None,
-    timeout: shared.Timeout = None,
-    out: shared.Out = None,
-    csv: shared.Csv = False,
-    retry_failed: shared.Retry = False,
-    as_json: shared.Json = False,
+    **shared: object,
 ) -> None:
     """Measure how much each parameter moves each metric."""
-    result, options = shared.call(sensitivities.sensitivity, locals())
+    own = {"vary": vary, "metrics": metrics, "method": method, "samples": samples}
+    result, out = call(sensitivities.sensitivity, model, **own, **shared)
     name, seed = result.study.manifest["model"], result.study.manifest["seed"]
-    runs, out = len(result.study.runs), options.get("out")
-    if as_json:
+    runs = len(result.study.runs)
+    if shared["as_json"]:
         print_json(model=name, seed=seed, runs=runs, indices=result.indices, out=out)
     else:
         title = f"{name}: {runs:,} runs (seed {seed}). A _ci column is the +/- of a 95% interval."

@@ -2,36 +2,33 @@
 
 import importlib.util
 import math
-from typing import Annotated, Any
+from contextlib import suppress
+from typing import Annotated
 
-import typer
-from typer import Argument, Option
+from typer import Option
 
-from hubbub.cli.controls import arguments_for, controls_of, default_settings, text_of
-from hubbub.cli.failures import explain, report
+from hubbub.cli import flags
+from hubbub.cli.controls import arguments_for, controls_of, default_settings
+from hubbub.cli.failures import explain, reporting
 from hubbub.cli.models import find_model_or_cluster
 from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError, need
 from hubbub.core.fields import schema_of
 from hubbub.distributed.containers.cluster import Cluster
+from hubbub.simulation.model import Model
+from hubbub.view.colors import label
 
 
 def serve(
-    model: Annotated[str, Argument(help="A bundled name, file.py[:Class] or module:Class.")],
+    model: flags.ModelName,
     steps: Annotated[
         int | None, Option(min=0, metavar="N", help="Default: the model's default_steps.")
     ] = None,
     seed: Annotated[int | None, Option(metavar="S", help="Default: drawn and shown.")] = None,
-    engine: Annotated[str | None, Option(metavar="E", help="python, compiled or auto.")] = None,
-    schedule: Annotated[
-        str | None, Option(metavar="S", help="random, sequential, simultaneous or event.")
-    ] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
-    ] = None,
-    record: Annotated[
-        list[str] | None, Option(metavar="Class.field", help="Record agents' values. Repeatable.")
-    ] = None,
+    engine: flags.Engine = None,
+    schedule: flags.Schedule = None,
+    settings: flags.Settings = None,
+    record: flags.Record = None,
     record_every: Annotated[
         int | None, Option(metavar="N", help="Steps between rows, and so between chart points.")
     ] = None,
@@ -50,7 +47,7 @@ def serve(
     browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
     """Show a model on a live page, until Ctrl-C."""
-    try:
+    with reporting(), suppress(KeyboardInterrupt):
         for library in ("bokeh", "tornado"):
             if importlib.util.find_spec(library) is None:
                 need(library, "view", "hubbub serve")
@@ -64,21 +61,18 @@ def serve(
         given = read_settings(cls, settings or [])
         given |= {"seed": seed, "last step": steps, "schedule": schedule, "engine": engine}
         first = default_settings(cls) | {
-            key: text_of(value)
+            key: label(value)
             for key, value in given.items()
             if value is not None or key in schema_of(cls).params
         }
-        recording = {"record": record, "record_every": record_every}
-        fixed: dict[str, Any] = {
-            key: value for key, value in recording.items() if value is not None
-        }
+        fixed = flags.given_flags(record=record, record_every=record_every)
         if issubclass(cls, Cluster) and (fixed or engine or schedule):
             raise InputError(
                 "In a cluster, each model has its own engine, schedule and records. Give them "
                 "where the cluster adds it."
             )
 
-        def make(settings: dict[str, str]) -> Any:
+        def make(settings: dict[str, str]) -> Model | Cluster:
             return cls(**arguments_for(cls, settings), **fixed)
 
         def ready() -> None:
@@ -90,19 +84,12 @@ def serve(
         recipe, pace = Recipe(cls, controls_of(cls), first, make, explain), _read_speed(speed)
         door = server.open_door(host, port, token)
         asyncio.run(server.serve(recipe, door, pace, play, ready))
-    except KeyboardInterrupt:
-        pass
-    except Exception as error:
-        report(error)
-        raise typer.Exit(1) from None
 
 
 def _read_speed(text: str) -> float | None:
     if text.strip().lower() == "max":
         return None
-    try:
+    with suppress(ValueError):
         if 0.01 <= (speed := float(text)) < math.inf:
             return speed
-    except ValueError:
-        pass
     raise InputError(f"--speed takes the steps a second, from 0.01 up, or max, not {text!r}.")

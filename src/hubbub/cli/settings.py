@@ -3,7 +3,7 @@
 import ast
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
@@ -15,16 +15,17 @@ from hubbub.core.errors import InputError, suggest
 from hubbub.core.fields import Field, schema_of
 from hubbub.core.names import canonical
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe, Misfit, Opaque, Type
+from hubbub.experiments.tasks import Arguments
 from hubbub.simulation.model import unknown_parameter
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
-_SHAPES: dict[Any, type] = {each: each for each in (list, tuple, set, frozenset, dict)}
+_SHAPES: dict[object, type] = {each: each for each in (list, tuple, set, frozenset, dict)}
 _SHAPES |= {Sequence: list, Collection: list, Iterable: list, Mapping: dict}
 _UNREADABLE = ValueError, ArithmeticError, SyntaxError, KeyError, TypeError, Misfit
 
 
-def read_settings(cls: Any, settings: list[str]) -> dict[str, Any]:
+def read_settings(cls: type, settings: list[str]) -> Arguments:
     params, values = schema_of(cls).params, {}
     by_spelling = {name.lower(): name for name in params} | {name: name for name in params}
     for setting in settings:
@@ -51,7 +52,7 @@ def as_identifier(typed: str) -> str:
     return unicodedata.normalize("NFKC", typed.strip()).replace("-", "_")
 
 
-def _read(annotation: Any, owner: type, text: str) -> Any:
+def _read(annotation: object, owner: type, text: str) -> object:
     kind, (options, shape, items) = read_type(annotation, owner), _parts(annotation, owner)
     if NoneType in options and text.lower() in ("none", ""):
         return None
@@ -97,7 +98,7 @@ def _read(annotation: Any, owner: type, text: str) -> Any:
     return shape(_read(each, owner, word) for each, word in zip(kinds, words, strict=True))
 
 
-def _parts(annotation: Any, owner: type) -> tuple[tuple[Any, ...], Any, tuple[Any, ...]]:
+def _parts(annotation: object, owner: type) -> tuple[tuple[object, ...], Any, tuple[object, ...]]:
     """A union's options; or a collection's class, and the types of its items."""
     annotation = resolved(annotation, owner)
     origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
@@ -108,13 +109,13 @@ def _parts(annotation: Any, owner: type) -> tuple[tuple[Any, ...], Any, tuple[An
     return (), _SHAPES.get(origin) if isinstance(origin, type) else None, arguments
 
 
-def _kinds_for(items: tuple[Any, ...], values: Any, shape: type) -> Sequence[Any]:
+def _kinds_for(items: tuple[object, ...], values: Sized, shape: type) -> Sequence[object]:
     if shape is tuple and items and ... not in items:
         return items
     return [items[0] if items else Any] * len(values)
 
 
-def _fitted(annotation: Any, owner: type, value: Any) -> Any:
+def _fitted(annotation: object, owner: type, value: object) -> object:
     """A Python literal as the declared type, at every depth. Raises if it is of another."""
     kind, (options, shape, items) = read_type(annotation, owner), _parts(annotation, owner)
     for option in options:

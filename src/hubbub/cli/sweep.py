@@ -5,15 +5,17 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from hubbub.cli import experiment_options as shared
+from hubbub.cli.experiment_options import Source, call, takes_flags_of
 from hubbub.cli.printing import print_json, print_table
 from hubbub.experiments import sweeps
+from hubbub.experiments.study import tally_of
 
 SOME_RUNS_FAILED = 3
 
 
+@takes_flags_of(sweeps.sweep)
 def sweep(
-    model: shared.Source,
+    model: Source,
     vary: Annotated[
         list[str] | None,
         Option(
@@ -27,30 +29,14 @@ def sweep(
     ] = None,
     design: Annotated[str | None, Option(metavar="D", help="factorial, lhs or sobol.")] = None,
     samples: Annotated[int | None, Option(metavar="N", help="Points, for lhs or sobol.")] = None,
-    settings: shared.Settings = None,
-    replicates: shared.Replicates = None,
-    steps: shared.Steps = None,
-    seed: shared.Seed = None,
-    engine: shared.Engine = None,
-    schedule: shared.Schedule = None,
-    processes: shared.Processes = None,
-    address: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Run on this Ray cluster.")
-    ] = None,
-    timeout: shared.Timeout = None,
-    out: shared.Out = None,
-    csv: shared.Csv = False,
-    record_every: Annotated[
-        int | None, Option(metavar="N", help="Steps between rows; 0 keeps the first and last.")
-    ] = None,
-    retry_failed: shared.Retry = False,
-    as_json: shared.Json = False,
+    **shared: object,
 ) -> None:
     """Run a model at many points, and print means with 95% confidence intervals."""
-    study, options = shared.call(sweeps.sweep, locals())
-    name, seed, out = study.manifest["model"], study.manifest["seed"], options.get("out")
-    runs, failed = len(study.runs), len(study._failures)
-    if as_json:
+    own = {"vary": vary, "point": point, "design": design, "samples": samples}
+    study, out = call(sweeps.sweep, model, **own, **shared)
+    name, seed = study.manifest["model"], study.manifest["seed"]
+    runs, failed = len(study.runs), len(tally_of(study).failures)
+    if shared["as_json"]:
         print_json(model=name, seed=seed, runs=runs, failed=failed, summary=study.summary, out=out)
     else:
         title = f"{name}: {runs:,} run{'s' * (runs != 1)}, {failed:,} failed (seed {seed})"

@@ -4,19 +4,21 @@ import io
 import os
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from hubbub.cli.experiment_options import Processes
-from hubbub.cli.failures import report
+from hubbub.cli.failures import reporting
+from hubbub.cli.flags import Processes
 from hubbub.cli.models import find_model
 from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError
 from hubbub.data.results import Results
 from hubbub.data.storage import refusing_writes
 from hubbub.experiments import storage
+from hubbub.experiments.storage import Manifest
+from hubbub.experiments.study import Study, tally_of
 from hubbub.simulation.model import Model
 
 
@@ -36,16 +38,13 @@ def verify(
     processes: Processes = None,
 ) -> None:
     """Run again from a manifest. Say whether the results match, and what has changed."""
-    try:
+    with reporting():
         if os.path.isfile(os.path.expanduser(os.path.join(folder, storage.MANIFEST))):
             matches = _verify_sweep(folder, model, settings or [], engine, runs, processes)
         elif runs is not None or processes is not None:
             raise InputError(f"--runs and --processes are for a sweep, and {folder} holds none.")
         else:
             matches = _verify(folder, model, settings or [], engine)
-    except Exception as error:
-        report(error)
-        raise typer.Exit(1) from None
     raise typer.Exit(0 if matches else 1)
 
 
@@ -69,10 +68,8 @@ def _verify(folder: str, spec: str | None, settings: list[str], engine: str | No
     differences = verify.differences(saved, again, verify.fingerprint_as_in(manifest, model))
     changes = verify.changes(manifest, again.manifest)
     changes += verify.changes_of_machine(manifest, again.manifest)
-    compared = (
-        "tables, memory and fingerprint" if manifest.get("fingerprint") else "tables and memory"
-    )
-    return _conclude(manifest, compared, differences, changes)
+    what = "tables, memory and fingerprint" if manifest.get("fingerprint") else "tables and memory"
+    return _conclude(manifest, what, differences, changes)
 
 
 def _verify_sweep(
@@ -84,7 +81,6 @@ def _verify_sweep(
     processes: int | None,
 ) -> bool:
     from hubbub.experiments import verify_sweep
-    from hubbub.experiments.study import Study
 
     if (storage.read_manifest(folder) or {}).get("kind") == "calibration":
         raise InputError(
@@ -92,16 +88,16 @@ def _verify_sweep(
         )
     study = Study.load(folder)
     saved, manifest = verify_sweep.chosen_runs(study, most), study.manifest
-    spec, total = spec or _spec(manifest), len(study._outcomes) + study.missing
+    tally = tally_of(study)
+    spec, total = spec or _spec(manifest), len(tally.outcomes) + study.missing
     print(f"Running {spec} again: {len(saved):,} of {total:,} runs, seed {manifest['seed']}")
-    if study._failures or study.missing:
-        print(f"Left out: {len(study._failures):,} that failed, {study.missing:,} not yet done.")
+    if tally.failures or study.missing:
+        print(f"Left out: {len(tally.failures):,} that failed, {study.missing:,} not yet done.")
     with redirect_stdout(io.StringIO()):
         cls = _find(spec)
         given = read_settings(cls, settings)
-        verdict = verify_sweep.run_again(cls, folder, study, saved, given, engine, processes)
-    compared = "every recorded metric of those runs"
-    return _conclude(manifest, compared, verdict.differences, verdict.changes)
+        found = verify_sweep.run_again(cls, folder, study, saved, given, engine, processes)
+    return _conclude(manifest, "every recorded metric of those runs", *found)
 
 
 def _find(spec: str) -> type[Model]:
@@ -110,7 +106,7 @@ def _find(spec: str) -> type[Model]:
 
 
 def _conclude(
-    manifest: dict[str, Any], compared: str, differences: list[str], changes: list[str]
+    manifest: Manifest, compared: str, differences: list[str], changes: list[str]
 ) -> bool:
     print("The results differ:" if differences else f"The results match: {compared}.")
     print(*(f"  {line}\n" for line in differences), sep="", end="")
@@ -126,7 +122,7 @@ def _conclude(
     return not differences
 
 
-def _spec(manifest: dict[str, Any]) -> str:
+def _spec(manifest: Manifest) -> str:
     module, name = str(manifest.get("module")), manifest["model"]
     if module.startswith("hubbub.examples."):
         return module.split(".")[2].replace("_", "-")

@@ -1,4 +1,4 @@
-"""Models in other processes.
+"""Models in other processes. Sweeps, containers and partitions all start their workers here.
 
 code, wire           how classes and values get there
 host, links          a process that answers requests, and the driver's end of it

@@ -1,6 +1,5 @@
 """Starts and ends child processes, on any system."""
 
-import json
 import os
 import signal
 import subprocess
@@ -9,11 +8,6 @@ from contextlib import suppress
 from typing import Any
 
 Child = subprocess.Popen[bytes]
-
-_START = (
-    "import json, pkgutil, sys; sys.path[:] = json.loads(sys.argv[2]); "
-    "pkgutil.resolve_name(sys.argv[1])(*map(int, sys.argv[3:]))"
-)
 
 
 def start(*words: str, **streams: Any) -> Child:
@@ -24,12 +18,6 @@ def start(*words: str, **streams: Any) -> Child:
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # the same, on Windows
         **streams,
     )
-
-
-def call(function: str, *numbers: int, **streams: Any) -> Child:
-    """Have a child call `module:function`. It never imports the main script."""
-    paths = json.dumps(list(map(str, sys.path)))
-    return start("-c", _START, function, paths, *map(str, numbers), **streams)
 
 
 def kill(child: Child) -> int:

@@ -17,6 +17,7 @@ from typing import Any
 import cloudpickle
 
 from hubbub.core.fields import own_schema
+from hubbub.core.stand_ins import STAND_IN_MARKS, is_stand_in
 
 Key = tuple[str, str, int]
 
@@ -31,7 +32,7 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.files: set[str] = set()
         self.classes: list[type] = []
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> object:
         if isinstance(value, CodeType):
             self.files.add(value.co_filename)
             return marshal.loads, (marshal.dumps(value),)  # cloudpickle may drop the file's name
@@ -41,11 +42,12 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             _ = field.type  # an annotation in quotes can only be read here, in its module
         reduced = super().reducer_override(value)
         if reduced is not NotImplemented and len(reduced) > 2:
-            reduced[2][0].pop("_stand_ins", None)  # each process makes its own
+            for mark in () if is_stand_in(value) else STAND_IN_MARKS:
+                reduced[2][0].pop(mark, None)  # each process makes its own stand-ins
             self.classes.append(value)
         return reduced
 
-    def dump_with_code(self, value: Any, is_for_other_machines: bool) -> None:
+    def dump_with_code(self, value: object, is_for_other_machines: bool) -> None:
         modules = [each for each in list(sys.modules.values()) if _is_users(each)]
         with by_value(each for each in modules if is_for_other_machines or not can_import(each)):
             self.dump(value)
@@ -78,7 +80,7 @@ class Catalog:
         self.keys: dict[type, Key] = {}
         self.classes: dict[Key, type] = {}
 
-    def pack(self, value: Any, is_for_other_machines: bool) -> bytes:
+    def pack(self, value: object, is_for_other_machines: bool) -> bytes:
         pickler = CodePickler(file := io.BytesIO())
         pickler.dump_with_code(value, is_for_other_machines)
         pickler.dump({self._key(cls): cls for cls in pickler.classes})
@@ -102,7 +104,7 @@ class Catalog:
         return value
 
 
-def _is_users(module: Any) -> bool:
+def _is_users(module: ModuleType) -> bool:
     path = vars(module).get("__file__") if type(module) is ModuleType else None
     if not isinstance(path, str) or sys.modules.get(module.__name__) is not module:
         return False

@@ -5,6 +5,7 @@ import pkgutil
 import socket
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from hubbub.core.machine import machine
@@ -13,17 +14,24 @@ from hubbub.distributed.links import ASKS, BORN, DONE, FAILED
 from hubbub.distributed.wire import Wire
 
 RESUME = "resume"
+Send = Callable[[bytes], None]
 
 
-def introduction() -> tuple[str, dict[str, str]]:
-    return socket.gethostname(), machine()
+def flush_output() -> None:
+    """So that what two processes print comes in order."""
+    with suppress(AttributeError, ValueError):  # there is none, or a model has replaced it
+        sys.stdout.flush()
 
 
 class Host:
-    def __init__(self, receive: Callable[[], bytes], send: Callable[[bytes], None]) -> None:
-        self._receive, self._send = receive, send
+    survives: type[BaseException] = BaseException  # errors that it replies with; others end it
+
+    def __init__(
+        self, receive: Callable[[], bytes], send: Send, send_notice: Send | None = None
+    ) -> None:
+        self._receive, self._send, self._send_notice = receive, send, send_notice
         self.catalog = Catalog()
-        self._worker: Any = None
+        self._worker: object = None
 
     def serve(self) -> Any:
         """Answer requests, until one is to resume."""
@@ -34,15 +42,20 @@ class Host:
             try:
                 if method == "become":
                     self._worker = pkgutil.resolve_name(arguments[0])(self, *arguments[1:])
-                    reply: tuple[str, Any] = BORN, introduction()
+                    reply: tuple[str, object] = BORN, (socket.gethostname(), machine())
                 else:
                     reply = DONE, getattr(self._worker, method)(*arguments)
-            except BaseException as error:
+            except self.survives as error:
                 reply = FAILED, Wire(self.catalog).pack_error(error)
-            sys.stdout.flush()
+            flush_output()
             self._send(pickle.dumps(reply))
 
-    def ask(self, question: Any) -> Any:
+    def ask(self, question: object) -> Any:
         """Put a question to the driver in the middle of a request. Others are served meanwhile."""
         self._send(pickle.dumps((ASKS, question)))
         return self.serve()
+
+    def notify(self, kind: str, value: object) -> None:
+        """Send what is no reply, from any thread. Only the local transport can carry it."""
+        assert self._send_notice
+        self._send_notice(pickle.dumps((kind, value)))

@@ -11,6 +11,7 @@ from hubbub.core.errors import InputError, RunError
 from hubbub.core.machine import machine
 
 BORN, DONE, ASKS, FAILED = "born", "done", "asks", "failed"  # the kinds of reply
+PULSE = "pulse"  # a sign of life
 MAX_PROCESSES = 512
 MAX_DEATHS = 20  # between two checkpoints; more suggest that the model itself is the cause
 PATIENCE_SECONDS = 60.0  # for a sign of life, which a busy process gives too
@@ -20,20 +21,20 @@ PULSE_SECONDS = 1.0
 class Died(RunError):
     """A process has ended, or gives no sign of life."""
 
-    def __init__(self, link: "Link", how: str) -> None:
+    def __init__(self, link: "Link", how: str, status: int = 0) -> None:
         super().__init__(f"The {link.title} {how}.")
-        self.link = link
+        self.link, self.status = link, status  # only a local process has an exit status
 
 
 class Link(ABC):
-    """Takes one request at a time."""
+    """Takes one request at a time. A local one also queues a few short ones."""
 
     def __init__(self, title: str) -> None:
         self.title = title
         self.is_busy = False
         self.heard_at = time.monotonic()
 
-    def request(self, method: str, *arguments: Any) -> None:
+    def request(self, method: str, *arguments: object) -> None:
         self.is_busy, self.heard_at = True, time.monotonic()
         self.send(pickle.dumps((method, arguments)))
 
@@ -83,23 +84,30 @@ class Transport(ABC):
     def ready(self, links: list[Link], seconds: float) -> list[Link]:
         """Those from which something has arrived, after waiting up to `seconds` for one."""
 
+    def read(self, link: Link) -> tuple[str, Any]:
+        """The kind and the value of what has arrived from one that is ready. Raises Died."""
+        link.heard_at = time.monotonic()
+        if not (data := link.receive()):
+            return PULSE, None
+        kind, value = pickle.loads(data)
+        if kind == BORN:
+            self._maths.compare(link.title, *value)
+            return DONE, None
+        return kind, value
+
     def reply(self, links: Iterable[Link], seconds: float | None = None) -> tuple[Any, str, Any]:
         """The next reply of any busy one: the link, the kind and the value. Raises Died.
 
-        After `seconds` without one, all three are None.
+        After `seconds` without one, the link and the value are None.
         """
         busy, began = [link for link in links if link.is_busy], time.monotonic()
         while True:
             asked_at = time.monotonic()
             wait = PULSE_SECONDS if seconds is None else max(began + seconds - asked_at, 0)
             for link in self.ready(busy, min(wait, PULSE_SECONDS)):
-                link.heard_at = time.monotonic()
-                if data := link.receive():
+                kind, value = self.read(link)
+                if kind != PULSE:
                     link.is_busy = False
-                    kind, value = pickle.loads(data)
-                    if kind == BORN:
-                        self._maths.compare(link.title, *value)
-                        return link, DONE, None
                     return link, kind, value
             for link in busy:
                 if asked_at - link.heard_at > PATIENCE_SECONDS:

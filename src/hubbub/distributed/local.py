@@ -1,5 +1,6 @@
 """Processes on this machine. Each is a new interpreter that never imports the main script."""
 
+import json
 import os
 import socket
 import subprocess
@@ -13,8 +14,13 @@ from typing import Any
 from hubbub.core.console import escape_what_cannot_be_printed
 from hubbub.core.errors import RunError
 from hubbub.distributed import children, links, sockets
-from hubbub.distributed.host import Host
+from hubbub.distributed.host import Host, flush_output
 from hubbub.distributed.links import Died, Link, Transport
+
+_START = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
+    f"from {__name__} import serve; serve(*map(int, sys.argv[2:]))"
+)
 
 
 class LocalLink(Link):
@@ -36,8 +42,9 @@ class LocalLink(Link):
             with suppress(OSError), self.process.stdin as secretly:  # all can see a command's words
                 secretly.write(self._door.key)
 
-    def _start(self, port: int, stdin: Any) -> None:
-        self.process = children.call(f"{__name__}:serve", port, os.getpid(), stdin=stdin)
+    def _start(self, port: int, stdin: int | socket.socket) -> None:
+        paths = json.dumps(list(map(str, sys.path)))
+        self.process = children.start("-c", _START, paths, str(port), str(os.getpid()), stdin=stdin)
         self._held.callback(children.kill, self.process)
 
     def send(self, data: bytes) -> None:
@@ -56,7 +63,8 @@ class LocalLink(Link):
             with suppress(subprocess.TimeoutExpired):
                 self.process.wait(1)
             self.end()
-            raise Died(self, children.fate(self.process.wait())) from None
+            status = self.process.wait()
+            raise Died(self, children.fate(status), status) from None
 
     def _connect(self) -> bytes:
         give_up = time.monotonic() + links.PATIENCE_SECONDS
@@ -82,20 +90,24 @@ class LocalTransport(Transport):
     is_remote = False
 
     def start(self, title: str) -> Link:
-        sys.stdout.flush()
+        flush_output()
         try:
             return LocalLink(title)
         except OSError as error:
             raise RunError(f"Cannot start a process: {error.strerror}. Use fewer.") from None
 
     def ready(self, links: list[Any], seconds: float) -> list[Link]:
-        if new := [link for link in links if not link.connection]:
-            return new
-        if not links:
+        new = [link for link in links if not link.connection]  # `receive` will connect them
+        ends = {link.connection.socket: link for link in links if link.connection}
+        seconds = 0 if new else seconds
+        if not ends:
             time.sleep(seconds)
-            return []
-        ends = {link.connection.socket: link for link in links}
-        return [ends[each] for each in sockets.readable(list(ends), seconds)]
+            return new
+        found = new + [ends[each] for each in sockets.readable(list(ends), seconds)]
+        for link in () if found else links:
+            if link.process.poll() is not None:  # what it forked holds its connection open
+                children.kill(link.process)
+        return found
 
 
 def serve(port: int, parent: int) -> None:
@@ -118,6 +130,10 @@ def serve(port: int, parent: int) -> None:
             is_busy.clear()
             connection.send(data)
 
+    def send_notice(data: bytes) -> None:
+        with lock:
+            connection.send(data)
+
     def pulse() -> None:
         with suppress(OSError):
             while not children.is_orphan(parent):
@@ -129,5 +145,5 @@ def serve(port: int, parent: int) -> None:
 
     threading.Thread(target=pulse, daemon=True).start()
     with suppress(OSError):
-        Host(receive, send).serve()
+        Host(receive, send, send_notice).serve()
     os._exit(0)

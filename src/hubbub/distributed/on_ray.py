@@ -5,6 +5,7 @@ import threading
 import time
 from collections import Counter
 from contextlib import suppress
+from types import ModuleType
 from typing import Any
 
 from hubbub.distributed import links, ray_node
@@ -33,13 +34,14 @@ class Actor:
 
 
 class RayLink(Link):
-    def __init__(self, title: str, ray: Any, actor: Any, node: str | None = None) -> None:
+    def __init__(self, title: str, ray: ModuleType, actor: Any, node: str | None = None) -> None:
         super().__init__(title)
         self._ray, self.actor = ray, actor
         self.node = node  # where it was placed, until it ends
-        self.reply: Any = None
-        self.pulse: Any = None
-        self.arrived: Any = None
+        # Ray's references: the two that may be awaited, and the one of them that has arrived.
+        self.reply: object = None
+        self.pulse: object = None
+        self.arrived: object = None
 
     def send(self, data: bytes) -> None:
         self.reply = self.actor.handle.remote(data)
@@ -59,7 +61,7 @@ class RayLink(Link):
                 self._ray.kill(self.actor)
 
 
-def least_busy(cores: dict[str, float], processes: Counter[Any]) -> str | None:
+def least_busy(cores: dict[str, float], processes: Counter[str | None]) -> str | None:
     """The node with the fewest processes a core; of several, the largest."""
     return min(cores, key=lambda node: (processes[node] / cores[node], -cores[node]), default=None)
 

@@ -16,6 +16,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from hubbub.core.errors import InputError, RunError, need
@@ -33,9 +34,9 @@ _START_SECONDS = 120
 _joined: list[str] = []
 
 
-def _ray(own_address: str) -> Any:
+def _ray(own_address: str) -> ModuleType:
     os.environ.update(_SETTINGS | dict(os.environ), RAY_AUTH_MODE="token")
-    ray = need("ray", "ray", "Running on a Ray cluster")
+    ray: ModuleType = need("ray", "ray", "Running on a Ray cluster")
     ray._private.ray_constants.ENABLE_RAY_CLUSTER = not is_loopback(own_address)
     ray._private.services.node_ip_address_from_perspective = lambda *_, **__: own_address
     ray._private.node.Node.start_api_server = lambda *_, **__: None
@@ -62,7 +63,7 @@ def make_token() -> None:
         token_file().write_text(secrets.token_hex(32), encoding="ascii")
 
 
-def ends_of(address: Any) -> tuple[str, str]:
+def ends_of(address: str) -> tuple[str, str]:
     """This machine's address as the cluster sees it, and the cluster's own."""
     host, _, port = str(address).rpartition(":")
     if not (host and port.isdigit() and int(port) < 2**16) or "/" in host:
@@ -79,7 +80,7 @@ def ends_of(address: Any) -> tuple[str, str]:
         ) from None
 
 
-def check_token(address: str) -> Any:
+def check_token(address: str) -> tuple[ModuleType, Any]:
     """Returns Ray, and a client of the cluster."""
     own, host = ends_of(address)
     cure = f"Copy the cluster's token to {token_file()}, or put it in RAY_AUTH_TOKEN."
@@ -94,7 +95,7 @@ def check_token(address: str) -> Any:
         raise InputError(f"What listens at {address} is no Ray cluster ({error}).") from None
 
 
-def connect(address: str) -> Any:
+def connect(address: str) -> ModuleType:
     """Make this process a driver of the cluster, and return Ray."""
     if _joined or ("ray" in sys.modules and sys.modules["ray"].is_initialized()):
         if _joined and _joined[0] != address:
@@ -125,7 +126,7 @@ def node(own: str, head: str, is_head: bool) -> Iterator[None]:
         words += ["--head", f"--port={head.rpartition(':')[2]}", "--include-dashboard=false"]
     else:
         words += [f"--address={head}"]
-    pipes: dict[str, Any] = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
+    pipes = dict.fromkeys(("stdin", "stdout"), subprocess.PIPE)
     with children.start("-m", __name__, own, *words, **pipes, stderr=subprocess.STDOUT) as it:
         try:
             _wait_until_up(it)
@@ -140,9 +141,10 @@ def node(own: str, head: str, is_head: bool) -> Iterator[None]:
             children.kill(it)
 
 
-def _wait_until_up(process: Any) -> None:
+def _wait_until_up(process: children.Child) -> None:
     lines: list[bytes] = []
-    threading.Thread(target=lambda: any(map(lines.append, process.stdout)), daemon=True).start()
+    output = process.stdout or ()
+    threading.Thread(target=lambda: any(map(lines.append, output)), daemon=True).start()
     give_up = time.monotonic() + _START_SECONDS
     while not any(b"Ray runtime started" in line for line in lines):
         if process.poll() is not None or time.monotonic() > give_up:

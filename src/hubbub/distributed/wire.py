@@ -14,6 +14,7 @@ from hubbub.core.sets import frozen_set, lay_out, layout_of
 from hubbub.distributed.code import Catalog, by_value
 
 SIMPLE = frozenset({type(None), bool, int, float, str, bytes})
+PackedError = tuple[bytes | None, str, list[str]]  # its pickle if it has one, its repr, its notes
 
 
 class Wire:
@@ -22,13 +23,13 @@ class Wire:
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
 
-    def refer(self, value: Any) -> Any:
+    def refer(self, value: object) -> object:
         """Plain data that stands for `value`, or None to pickle it."""
 
-    def resolve(self, reference: Any) -> Any:
+    def resolve(self, reference: Any) -> object:
         raise NotImplementedError
 
-    def dumps(self, value: Any) -> bytes:
+    def dumps(self, value: object) -> bytes:
         pickler = _Pickler(file := io.BytesIO())
         pickler.wire, pickler.sets = self, {}
         pickler.dump(value)
@@ -39,7 +40,7 @@ class Wire:
         unpickler.wire = self
         return unpickler.load()
 
-    def checked(self, value: Any, title: str) -> bytes:
+    def checked(self, value: object, title: str) -> bytes:
         """`dumps`, with an error that names the attribute or key that is at fault."""
         try:
             return self.dumps(value)
@@ -52,20 +53,20 @@ class Wire:
             "replace it by plain data."
         )
 
-    def can_send(self, value: Any) -> bool:
+    def can_send(self, value: object) -> bool:
         try:
             self.dumps(value)
         except Exception:
             return False
         return True
 
-    def pack_error(self, error: BaseException) -> tuple[bytes | None, str, list[str]]:
+    def pack_error(self, error: BaseException) -> PackedError:
         lines = "".join(traceback.format_tb(error.__traceback__)[-3:])
         notes = [*getattr(error, "__notes__", ()), lines.rstrip()]
         sent = error, error.args
         return self.dumps(sent) if self.can_send(sent) else None, repr(error), notes
 
-    def unpack_error(self, packed: tuple[bytes | None, str, list[str]], where: str) -> Exception:
+    def unpack_error(self, packed: PackedError, where: str) -> Exception:
         data, text, notes = packed
         try:
             error, arguments = self.loads(data or b"")
@@ -80,17 +81,17 @@ class Wire:
 class _LaidOut:
     """Is unpickled as a set in the order that it has here, which pickle alone would lose."""
 
-    def __init__(self, items: Any, layout: list[Any]) -> None:
+    def __init__(self, items: set[object] | frozenset[object], layout: list[int]) -> None:
         self._items, self._layout = items, layout
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         state = list(self._items), self._layout
         if type(self._items) is frozenset:
             return frozen_set, state
         return set, (), state, None, None, _fill_set
 
 
-def _fill_set(made: set[Any], state: tuple[Any, Any]) -> None:
+def _fill_set(made: set[object], state: tuple[list[object], list[int]]) -> None:
     lay_out(made, *state)
 
 
@@ -98,7 +99,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     wire: Wire
     sets: dict[int, _LaidOut]  # by identity, so that a set with two holders stays one
 
-    def persistent_id(self, value: Any) -> Any:
+    def persistent_id(self, value: Any) -> object:
         if type(value) in SIMPLE:
             return None
         if isinstance(value, type):
@@ -111,7 +112,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return self.sets.get(id(value))
         return reference
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> object:
         """The other process lacks the modules whose classes went by value."""
         name = value.__module__ if type(value) is FunctionType else None
         if name in sys.modules and any(key[0] == name for key in self.wire.catalog.classes):
@@ -123,7 +124,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 class _Unpickler(pickle.Unpickler):
     wire: Wire
 
-    def persistent_load(self, reference: Any) -> Any:
+    def persistent_load(self, reference: Any) -> object:
         if type(reference) in (set, frozenset):
             return reference
         if reference[0] == "class":

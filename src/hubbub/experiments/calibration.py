@@ -5,21 +5,21 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from hubbub.core.errors import InputError, RunError, need
 from hubbub.core.fields import schema_of
 from hubbub.core.random import key_for
-from hubbub.data.storage import Address
 from hubbub.experiments import designs, intervals
-from hubbub.experiments.designs import Point, Span
+from hubbub.experiments.designs import Span
 from hubbub.experiments.experiment import Experiment, check_model, replicate_seed
 from hubbub.experiments.identity import digest
-from hubbub.experiments.intervals import Floats
+from hubbub.experiments.options import SharedOptions, lists_options, refuse_unknown
+from hubbub.experiments.study import Floats
 from hubbub.experiments.sweeps import FailedRunsWarning
-from hubbub.experiments.tasks import Task
+from hubbub.experiments.tasks import Point, Task
 from hubbub.simulation.model import Model
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
     from hubbub.experiments.observed import Observed
 
+REPLICATES = 5  # unless the caller says otherwise
 BATCH = 4  # trials at once. It is fixed, so that the result does not depend on `processes`.
 MAX_TRIALS = 10_000  # choosing a trial takes time in proportion to those before it
 RESAMPLES = 100  # runs at the estimate, for its interval
@@ -49,26 +50,17 @@ class Calibration:
     fit: "pl.DataFrame"
 
 
+@lists_options(replicates=REPLICATES)
 def calibrate(
     model: type[Model],
-    observed: Any,
+    observed: object,
     vary: Mapping[str, Any] | Sequence[str] | None = None,
     *,
     trials: int = 100,
     ignore: bool | str | Iterable[str] = False,
     sheet: str | None = None,
     decimal: str | None = None,
-    fixed: Mapping[str, Any] | None = None,
-    replicates: int = 5,
-    steps: int | None = None,
-    seed: int | None = None,
-    engine: str | None = None,
-    schedule: str | None = None,
-    processes: int | None = None,
-    timeout: float | None = None,
-    out: Address | None = None,
-    csv: bool = False,
-    progress: bool = True,
+    **options: Unpack[SharedOptions],
 ) -> Calibration:
     """Search for the parameters whose metrics, averaged over replicates, are nearest a table.
 
@@ -83,30 +75,17 @@ def calibrate(
     """
     from hubbub.experiments.observed import read_observed  # this loads Polars
 
+    refuse_unknown(calibrate, options)
     check_model(model)
     data = read_observed(observed, schema_of(model).metrics, ignore, sheet, decimal)
-    every = 0
+    every, steps = 0, options.get("steps")
     if data.steps is not None:
         last, every = int(data.steps.max()), int(np.gcd.reduce(data.steps))
         if steps is not None and designs.whole("steps", steps, 0) < last:
             raise InputError(f"The table goes up to step {last}, past steps={steps}. Leave it out.")
-        steps = last
-    experiment = Experiment(
-        model,
-        fixed=fixed,
-        replicates=replicates,
-        steps=steps,
-        seed=seed,
-        engine=engine,
-        schedule=schedule,
-        record_every=every,
-        processes=processes,
-        timeout=timeout,
-        out=out,
-        csv=csv,
-        retry_failed=False,
-        progress=progress,
-    )
+        options["steps"] = last
+    options.setdefault("replicates", REPLICATES)
+    experiment = Experiment(model, record_every=every, **options)
     if designs.whole("trials", trials, 2) > MAX_TRIALS:
         raise InputError(f"trials must be at most {MAX_TRIALS:,}, not {trials:,}.")
     ranges = designs.spans(model, vary, experiment.fixed)
@@ -117,7 +96,7 @@ def calibrate(
     import optuna
 
     # A resumed search asks for the same points again, and finds their runs in the folder.
-    identity = {
+    identity: dict[str, object] = {
         "the observed table": digest([data.metrics, data.steps, data.values]),
         "the ranges": [[name, span.low, span.high] for name, span in ranges.items()],
         "trials": int(trials),

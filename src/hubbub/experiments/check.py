@@ -8,7 +8,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+
+import polars as pl
 
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import CompileError, HubbubError, InputError
@@ -17,6 +18,7 @@ from hubbub.data.fingerprint import not_covered
 from hubbub.data.results import lazy_tables
 from hubbub.experiments.differences import first_difference, state_of
 from hubbub.experiments.global_random import global_draw
+from hubbub.experiments.tasks import Arguments
 from hubbub.experiments.verify import unequal_tables
 from hubbub.experiments.waits import ORDERS, Waits
 from hubbub.simulation.loading import load
@@ -28,6 +30,7 @@ AFTER_AWAIT = (
     "After an await, does a call write to what others use, such as memory, the model or another "
     "agent? Send a message instead."
 )
+BySchedule = dict[str, dict[str, list[float]] | str]
 
 
 @dataclass(frozen=True)
@@ -43,18 +46,18 @@ class _Differs(Exception):
 class Check:
     """`folder` is a private one, where the first run's states are kept."""
 
-    def __init__(self, cls: type[Model], options: dict[str, Any], steps: int, folder: Path) -> None:
+    def __init__(self, cls: type[Model], options: Arguments, steps: int, folder: Path) -> None:
         self._cls, self._options, self._steps, self._folder = cls, options, steps, folder
         self.not_covered: dict[str, set[str]] = {}  # by the fingerprint, at any step
 
-    def make(self, **options: Any) -> Model:
+    def make(self, **options: object) -> Model:
         return self._cls(**{"record_every": 1, **self._options, **options})
 
-    def _follow(self, model: Model, look: Callable[[], object], last: int) -> None:
+    def _follow(self, model: Model, look: Callable[[], object]) -> None:
         model.run(0)
         look()
         runner_of(model).watchers.append((1, look))
-        model.run(last - model.steps)
+        model.run(self._steps - model.steps)
 
     def first_run(self) -> Model:
         model = self.make()
@@ -64,7 +67,7 @@ class Check:
             for where, things in not_covered(engine_of(model)).items():
                 self.not_covered.setdefault(where, set()).update(things)
 
-        self._follow(model, keep, self._steps)
+        self._follow(model, keep)
         (self._folder / "logs").write_bytes(pickle.dumps(_logs(model)))
         return model
 
@@ -77,7 +80,7 @@ class Check:
                 raise _Differs(difference)
 
         try:
-            self._follow(model, look, self._steps)
+            self._follow(model, look)
         except _Differs as difference:
             return Finding(False, str(difference))
         if (self._folder / str(model.steps + 1)).exists():
@@ -101,10 +104,9 @@ class Check:
         return Finding(True)
 
     def own_randomness(self) -> Finding:
-        found = global_draw(lambda: self.make().run(self._steps))
-        return (
-            Finding(False, f"{found}. Draw from self.random instead.") if found else Finding(True)
-        )
+        if found := global_draw(lambda: self.make().run(self._steps)):
+            return Finding(False, f"{found}. Draw from self.random instead.")
+        return Finding(True)
 
     def across_a_checkpoint(self, step: int) -> Finding:
         model, path = self.make(), self._folder / "checkpoint"
@@ -128,9 +130,9 @@ class Check:
         except Exception as error:
             return Finding(False, f"only the {engine} engine raises {error!r}")
 
-    def by_schedule(self, seed: int, replicates: int) -> dict[str, dict[str, list[float]] | str]:
+    def by_schedule(self, seed: int, replicates: int) -> BySchedule:
         """Each final metric's mean and standard error over some seeds, or why there are none."""
-        found: dict[str, dict[str, list[float]] | str] = {}
+        found: BySchedule = {}
         for schedule in SCHEDULES:
             try:
                 rows = [self._final(schedule, seed + k) for k in range(replicates)]
@@ -149,7 +151,7 @@ class Check:
         return {name: float(last[name]) for name in names if isinstance(last[name], numbers.Real)}
 
 
-def _logs(model: Model) -> dict[str, Any]:
+def _logs(model: Model) -> dict[str, pl.DataFrame]:
     """The tables of events. What went into them may have left no trace in the state."""
     tables = lazy_tables(Model.results_so_far(model))
     return {name: table() for name, table in tables.items() if name.startswith("events")}

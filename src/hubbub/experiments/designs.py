@@ -9,23 +9,23 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.core.annotations import resolved
 from hubbub.core.errors import InputError, suggest
-from hubbub.core.fields import schema_of
+from hubbub.core.fields import Field, schema_of
 from hubbub.core.missing import is_missing, is_optional
 from hubbub.core.random import key_for
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe
+from hubbub.experiments.tasks import Point
 from hubbub.simulation.model import Model, unknown_parameter
 from hubbub.simulation.options import OPTIONS
 
 MAX_RUNS = 1_000_000
 DESIGNS = ("factorial", "lhs", "sobol")
 
-Point = dict[str, Any]
 
-
-def whole(name: str, value: Any, least: int) -> int:
+def whole(name: str, value: int, least: int) -> int:
     if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
         raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
     return int(value)
@@ -40,7 +40,7 @@ def check_size(runs: int) -> None:
         )
 
 
-def field_of(model: type[Model], name: Any) -> Any:
+def field_of(model: type[Model], name: str) -> Field:
     if name in (*OPTIONS, "steps"):
         cure = "Use replicates" if name == "seed" else f"Give {name} as an option of its own"
         raise InputError(f"{name} is not a parameter of {model.__name__}. {cure}.")
@@ -49,13 +49,13 @@ def field_of(model: type[Model], name: Any) -> Any:
     return schema_of(model).params[name]
 
 
-def checked(model: type[Model], values: Any, what: str) -> Point:
+def checked(model: type[Model], values: object, what: str) -> Point:
     if not isinstance(values, Mapping):
         raise InputError(f"{what} must be a dict of parameters and values, not {values!r:.80}.")
     return {name: field_of(model, name).checked(value, model) for name, value in values.items()}
 
 
-def _filled(model: type[Model], name: str, value: Any, is_cell: bool = False) -> Any:
+def _filled(model: type[Model], name: str, value: object, is_cell: bool = False) -> object:
     """A point's value, unless it is missing. In a table's cell, None too says that it is."""
     field = field_of(model, name)
     if not is_missing(value) or (value is None and not is_cell):
@@ -70,7 +70,7 @@ def _filled(model: type[Model], name: str, value: Any, is_cell: bool = False) ->
     )
 
 
-def factorial(model: type[Model], vary: Any, replicates: int) -> list[Point]:
+def factorial(model: type[Model], vary: object, replicates: int) -> list[Point]:
     """Every combination, with the last parameter changing fastest."""
     if not isinstance(vary, Mapping):
         raise InputError(
@@ -125,12 +125,12 @@ def listed(model: type[Model], points: Any, fixed: Point, replicates: int) -> li
     return [usual | point for point in given]
 
 
-def _rows(model: type[Model], frame: Any) -> Any:
+def _rows(model: type[Model], frame: Any) -> list[Point]:
     if hasattr(frame, "to_dicts"):
-        return frame.to_dicts()
+        return list(frame.to_dicts())
     levels = [name for name in frame.index.names if name in schema_of(model).params]
     levels = [name for name in levels if name not in frame.columns]
-    return (frame.reset_index(levels) if levels else frame).to_dict("records")
+    return list((frame.reset_index(levels) if levels else frame).to_dict("records"))
 
 
 @dataclass(frozen=True)
@@ -139,9 +139,9 @@ class Span:
 
     low: Any
     high: Any
-    choices: Sequence[Any] = ()
+    choices: Sequence[object] = ()
 
-    def at(self, share: float) -> Any:
+    def at(self, share: float) -> object:
         """The value that lies `share` of the way along. Whole numbers get equal shares."""
         if isinstance(self.low, float):
             return min(self.high, self.low + share * (self.high - self.low))
@@ -151,7 +151,7 @@ class Span:
         return int(min(self.high, self.low + int(share * (self.high - self.low + 1))))
 
 
-def spans(model: type[Model], vary: Any, fixed: Point) -> dict[str, Span]:
+def spans(model: type[Model], vary: object, fixed: Point) -> dict[str, Span]:
     """`vary` is names, or maps each to (low, high) or None. None takes all that have bounds."""
     if vary is None:
         vary = [
@@ -169,7 +169,7 @@ def spans(model: type[Model], vary: Any, fixed: Point) -> dict[str, Span]:
     return {name: _span(model, name, bounds) for name, bounds in vary.items()}
 
 
-def _span(model: type[Model], name: str, bounds: Any) -> Span:
+def _span(model: type[Model], name: str, bounds: object) -> Span:
     field = field_of(model, name)
     kind = field.type.item if isinstance(field.type, Maybe) else field.type
     choices = [False, True] if kind == BOOL else _literals(field.annotation, field.owner)
@@ -181,6 +181,7 @@ def _span(model: type[Model], name: str, bounds: Any) -> Span:
             f"{name} is declared as {kind}, so it has no range to sample. List its values in a "
             "factorial sweep."
         )
+    assert field.param
     bounds = (field.param.low, field.param.high) if bounds is None else bounds
     if not (isinstance(bounds, (list, tuple)) and len(bounds) == 2):
         raise InputError(f"The range of {name} must be (low, high), not {bounds!r:.80}.")
@@ -197,7 +198,7 @@ def _span(model: type[Model], name: str, bounds: Any) -> Span:
     return Span(low, high)
 
 
-def _literals(annotation: Any, owner: type) -> list[Any]:
+def _literals(annotation: object, owner: type) -> list[object]:
     """The values of a Literal. As for a bool or an enum that can be None, that is left out."""
     annotation = resolved(annotation, owner)
     origin, arguments = get_origin(annotation), get_args(annotation)
@@ -210,7 +211,7 @@ def _literals(annotation: Any, owner: type) -> list[Any]:
     return [value for each in found for value in each] if all(found) else []
 
 
-def scaled(ranges: dict[str, Span], shares: Any) -> list[Point]:
+def scaled(ranges: dict[str, Span], shares: NDArray[np.float64]) -> list[Point]:
     """A point for each row of numbers from 0 to 1."""
     return [
         {name: span.at(share) for (name, span), share in zip(ranges.items(), row, strict=True)}
@@ -227,7 +228,7 @@ def sampled(ranges: dict[str, Span], design: str, samples: int, seed: int) -> li
         return scaled(ranges, sampler.random(samples))
 
 
-def one_of(what: str, value: Any, known: tuple[str, ...]) -> str:
+def one_of(what: str, value: object, known: tuple[str, ...]) -> str:
     if str(value).lower() not in known:
         raise InputError(f"There is no {what} {value!r}. {suggest(str(value), known)}")
     return str(value).lower()

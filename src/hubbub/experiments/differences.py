@@ -3,7 +3,6 @@
 import hashlib
 import reprlib
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,7 @@ from hubbub.core.engine import Engine, engine_of
 from hubbub.core.fields import schema_of
 from hubbub.core.protocols import index_of, position_type
 from hubbub.core.store import ALL_IDS
-from hubbub.core.types import Choice, leaves
+from hubbub.core.types import Choice, Type, leaves
 from hubbub.data.fingerprint import ModelData
 from hubbub.simulation.model import Model
 from hubbub.simulation.runner import runner_of
@@ -26,8 +25,8 @@ Value = tuple[bytes, str]  # a hash, and how to show it
 class Values:
     """One field of some agents, as a row of comparable items each."""
 
-    ids: NDArray[Any]
-    parts: list[NDArray[Any]]
+    ids: NDArray[np.int64]
+    parts: list[NDArray[np.generic]]
     members: list[list[str] | None]  # for a part that is an enum, its names
     shown: list[str] | None = None
 
@@ -56,8 +55,8 @@ class _Shown(reprlib.Repr):
         super().__init__()
         self._contents, self.maxlevel = data.contents, 3
 
-    def repr_instance(self, x: Any, level: int) -> str:
-        cls: Any = type(x)
+    def repr_instance(self, x: object, level: int) -> str:
+        cls: type[object] = type(x)
         if isinstance(x, Agent) or cls.__repr__ is not object.__repr__:
             return super().repr_instance(x.item() if isinstance(x, np.number) else x, level)
         return f"{cls.__name__}({self.repr1(self._contents.attributes(x), level)})"
@@ -73,49 +72,48 @@ def state_of(model: Model) -> State:
             of_agents[owner, name] = _objects(data, ids, values)
         else:
             own[name if owner == type(model).__name__ else f"{name} in {owner}"] = values[0]
-    own |= {
-        f"metric {name}": value for name, value in runner_of(model).collector.last_metrics().items()
-    }
+    metrics = runner_of(model).collector.last_metrics()
+    own |= {f"metric {name}": value for name, value in metrics.items()}
     of_model = dict(zip(own, _values(data, list(own.values())), strict=True))
     return State(model.steps, model.fingerprint(), of_model, of_agents)
 
 
-def _values(data: ModelData, values: list[Any]) -> list[Value]:
+def _values(data: ModelData, values: list[object]) -> list[Value]:
     hashes = (hashlib.blake2b(each, digest_size=8).digest() for each in data.hashes(values))
     return list(zip(hashes, map(_Shown(data).repr, values), strict=True))
 
 
-def _objects(data: ModelData, ids: NDArray[Any], values: list[Any]) -> Values:
+def _objects(data: ModelData, ids: NDArray[np.int64], values: list[object]) -> Values:
     pairs = _values(data, values)
     return Values(ids, [np.array([p[0] for p in pairs], "S8")], [None], [p[1] for p in pairs])
 
 
+def _member_names(kind: Type) -> list[str] | None:
+    return [member.name for member in kind.members] if isinstance(kind, Choice) else None
+
+
 def _agents(engine: Engine, data: ModelData) -> dict[tuple[str, str], Values]:
-    found = {}
-    for cls, members in engine.store.by_class(engine.store.everyone.between(0, ALL_IDS)).items():
-        ids = engine.store.ids(members)
+    found, store = {}, engine.store
+    for cls, members in store.by_class(store.everyone.between(0, ALL_IDS)).items():
+        ids = store.ids(members)
         found[cls.__name__, "id"] = Values(ids, [ids], [None])
         for name, field in schema_of(cls).fields.items():
             column = Column(field.type)
             if field.type.parts:
-                engine.store.read(members, field, column)
+                store.read(members, field, column)
             if column.objects is None:
-                kinds = leaves(field.type)
-                names = [
-                    [m.name for m in k.members] if isinstance(k, Choice) else None for k in kinds
-                ]
+                names = list(map(_member_names, leaves(field.type)))
                 found[cls.__name__, name] = Values(ids, column.parts(), names)
             else:
-                values = [getattr(agent, name) for agent in engine.store.objects(members)]
+                values = [getattr(agent, name) for agent in store.objects(members)]
                 found[cls.__name__, name] = _objects(data, ids, values)
         for number, space in enumerate(engine.spaces, 1):
             label = "pos" if len(engine.spaces) == 1 else f"position in space {number}"
             placed = ids[index_of(space).holds(members)]
             if position_type(space) is None or hasattr(space, "nodes"):
-                spots = map(index_of(space).position, engine.store.objects(members))
-                found[cls.__name__, label] = _objects(
-                    data, placed, [p for p in spots if p is not None]
-                )
+                spots = map(index_of(space).position, store.objects(members))
+                values = [spot for spot in spots if spot is not None]
+                found[cls.__name__, label] = _objects(data, placed, values)
             else:
                 axes = list(np.array(index_of(space).positions(members)).T)
                 found[cls.__name__, label] = Values(placed, axes, [None] * len(axes))
@@ -125,16 +123,10 @@ def _agents(engine: Engine, data: ModelData) -> dict[tuple[str, str], Values]:
 def first_difference(expected: State, found: State, model: Model) -> str | None:
     """In words. `model` knows the agents' names."""
     step, nobody = f"step {found.step}", Values(np.arange(0), [], [])
-    differences = [
-        (difference[0], order, cls, field, *difference[1:])
-        for order, (cls, field) in enumerate(expected.of_agents | found.of_agents)
-        if (
-            difference := _first_row(
-                expected.of_agents.get((cls, field), nobody),
-                found.of_agents.get((cls, field), nobody),
-            )
-        )
-    ]
+    differences = []
+    for order, key in enumerate(expected.of_agents | found.of_agents):
+        if row := _first_row(expected.of_agents.get(key, nobody), found.of_agents.get(key, nobody)):
+            differences.append((row[0], order, *key, *row[1:]))
     if differences:
         id, _, cls, field, was, now = min(differences)
         name = engine_of(model).names.given.get(id) or f"{cls}#{id}"

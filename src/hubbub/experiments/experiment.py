@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import PurePath
-from typing import TYPE_CHECKING, Any
+from typing import Unpack
 
 from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import CompileError, InputError
@@ -15,20 +15,19 @@ from hubbub.core.fields import schema_of
 from hubbub.core.machine import machine
 from hubbub.core.random import checked_seed, key_for
 from hubbub.data.storage import Address
+from hubbub.distributed.links import MAX_PROCESSES
 from hubbub.experiments import storage
-from hubbub.experiments.designs import Point, check_size, checked, one_of, whole
+from hubbub.experiments.designs import check_size, checked, one_of, whole
 from hubbub.experiments.identity import digest
-from hubbub.experiments.progress import Progress
-from hubbub.experiments.tasks import Executor, InProcess, Job, Outcome, Task
+from hubbub.experiments.options import DEFAULTS, SweepOptions
+from hubbub.experiments.progress import Progress, showing
+from hubbub.experiments.storage import Manifest
+from hubbub.experiments.tasks import Arguments, Columns, Executor, Job, Outcome, Point, Task
 from hubbub.simulation import fallback
 from hubbub.simulation.manifest import literals, noted, sources, versions
 from hubbub.simulation.model import Model
 from hubbub.simulation.options import ENGINES, SCHEDULES
 
-if TYPE_CHECKING:
-    import polars as pl
-
-MAX_PROCESSES = 512
 MAX_ROWS = 50_000_000  # of metrics, which are held in memory
 
 
@@ -39,45 +38,25 @@ def replicate_seed(seed: int, replicate: int) -> int:
 class Experiment:
     """Making one checks the options. `running` takes the folder, and then `run` does runs."""
 
-    def __init__(
-        self,
-        model: type[Model],
-        *,
-        fixed: Any,
-        replicates: int,
-        steps: int | None,
-        seed: int | None,
-        engine: str | None,
-        schedule: str | None,
-        record_every: int | None,
-        processes: int | None,
-        timeout: float | None,
-        out: Address | None,
-        csv: bool,
-        retry_failed: bool,
-        progress: bool,
-        address: str | None = None,
-    ) -> None:
+    def __init__(self, model: type[Model], **given: Unpack[SweepOptions]) -> None:
         check_model(model)
+        self._given = given = DEFAULTS | given
         self.model = model
-        self.fixed = checked(model, {} if fixed is None else fixed, "fixed")
-        self.replicates = whole("replicates", replicates, 1)
-        steps = model.default_steps if steps is None else steps
+        self.fixed = checked(model, {} if given["fixed"] is None else given["fixed"], "fixed")
+        self.replicates = whole("replicates", given["replicates"], 1)
+        steps = model.default_steps if given["steps"] is None else given["steps"]
         self.steps = None if steps is None else whole("steps", steps, 0)
-        every = model.record_every if record_every is None else record_every
-        self._options: dict[str, Any] = {
-            "engine": one_of("engine", engine or model.engine, ENGINES),
-            "schedule": one_of("schedule", schedule or model.schedule, SCHEDULES),
+        every = model.record_every if given["record_every"] is None else given["record_every"]
+        self._options: Arguments = {
+            "engine": one_of("engine", given["engine"] or model.engine, ENGINES),
+            "schedule": one_of("schedule", given["schedule"] or model.schedule, SCHEDULES),
             "record_every": whole("record_every", every, 0),
         }
-        self._processes, self._timeout = _checked_workers(processes, timeout)
-        self._address, self._actors = address, processes
-        if csv and out is None:
+        self._processes, self._timeout = _checked_workers(given["processes"], given["timeout"])
+        if given["csv"] and given["out"] is None:
             raise InputError("CSV files need a folder. Give out= (--out) as well.")
-        self._out, self._csv = out, csv
-        self._retries, self._shows_progress = retry_failed, progress
-        earlier = None if out is None else storage.read_manifest(out)
-        seed = model.seed if seed is None else seed
+        earlier = None if given["out"] is None else storage.read_manifest(given["out"])
+        seed = model.seed if given["seed"] is None else given["seed"]
         self.seed = checked_seed(earlier["seed"] if seed is None and earlier else seed)
         self.outcomes: dict[int, Outcome] = {}
         self._has_said_why = False
@@ -97,27 +76,28 @@ class Experiment:
 
     @contextmanager
     def running(
-        self, kind: str, runs: int, points: dict[str, list[Any]], identity: dict[str, Any]
+        self, kind: str, runs: int, points: Columns, identity: dict[str, object]
     ) -> Iterator[None]:
-        """`points` has a column a parameter. `identity` is what else must match on resuming."""
+        """`identity` is what else must match on resuming."""
         self.check_size(runs)
         with ExitStack() as stack:
             self._executor = self._make_executor(points)
             stack.callback(self._executor.close)
             self.manifest, self._folder = self._describe(kind, points), None
-            if self._out is not None:
+            if (out := self._given["out"]) is not None:
                 identity = self._identity(kind, points) | identity
-                self._folder = storage.Folder(self._out, self.manifest | {"identity": identity})
+                self._folder = storage.Folder(out, self.manifest | {"identity": identity})
                 stack.callback(self._folder.close)
                 self.manifest = self._folder.manifest
-                _warn_of_other_maths(self.manifest.get("machine"), self._out)
+                _warn_of_other_maths(self.manifest.get("machine"), out)
                 self.outcomes = {
                     run: outcome
                     for run, outcome in self._folder.outcomes.items()
-                    if not (self._retries and outcome.error)
+                    if not (self._given["retry_failed"] and outcome.error)
                 }
-            self._progress = Progress(runs, len(self.outcomes), self._shows_progress)
-            stack.callback(self._progress.close)
+            self._progress = Progress(runs, len(self.outcomes))
+            if self._given["progress"]:
+                stack.enter_context(showing(self._progress.show))
             yield
 
     def tasks(self, points: Iterable[Point], first: int = 0) -> Iterator[Task]:
@@ -150,26 +130,24 @@ class Experiment:
             self._has_said_why = True
             fallback.say(outcome.fallback)
 
-    def save(self, source: Any, *names: str) -> None:
+    def save(self, source: object, *names: str) -> None:
         """Write the tables that are these attributes of `source`, if there is a folder."""
         if self._folder:
-            tables: dict[str, pl.DataFrame] = {name: getattr(source, name) for name in names}
-            self._folder.write_tables(tables, self._csv)
+            tables = {name: getattr(source, name) for name in names}
+            self._folder.write_tables(tables, self._given["csv"])
 
-    def _make_executor(self, points: dict[str, list[Any]]) -> Executor:
+    def _make_executor(self, points: Columns) -> Executor:
         options = self._options | {"record": (), "trace_messages": False}
         job = Job(self.model, self.fixed, self.steps, options)
-        if self._address is not None:
-            from hubbub.experiments.on_ray import OnRay
+        if self._given["address"] is None and not self._processes:
+            return Executor(job)
+        from hubbub.experiments.pools import LocalPool, RayPool
 
-            return OnRay(job, points, self._actors, self._timeout, self._address)
-        if not self._processes:
-            return InProcess(job)
-        from hubbub.experiments.processes import Processes
+        if (address := self._given["address"]) is None:
+            return LocalPool(job, points, self._processes, self._timeout)
+        return RayPool(job, points, self._given["processes"], self._timeout, address)
 
-        return Processes(job, points, self._processes, self._timeout)
-
-    def _describe(self, kind: str, points: dict[str, list[Any]]) -> dict[str, Any]:
+    def _describe(self, kind: str, points: Columns) -> Manifest:
         fixed = {name: each for name, each in self.fixed.items() if name not in points}
         values = {name: [each] for name, each in fixed.items()} | points
         return {
@@ -191,7 +169,7 @@ class Experiment:
             "machine": dict(machine()),
         }
 
-    def _identity(self, kind: str, points: dict[str, list[Any]]) -> dict[str, Any]:
+    def _identity(self, kind: str, points: Columns) -> dict[str, object]:
         """The keys are worded for the message that names what differs."""
         return {
             "the kind of experiment": kind,
@@ -215,24 +193,24 @@ def _warn_of_other_maths(then: dict[str, str] | None, out: Address) -> None:
         )
 
 
-def _literals(column: list[Any]) -> dict[str, str | None]:
+def _literals(column: list[object]) -> dict[str, str | None]:
     """By place in the column, the values that only Python can spell."""
     kinds = (list, tuple, dict, set)
     return literals({str(at): noted(v) for at, v in enumerate(column) if isinstance(v, kinds)})
 
 
-def digest_of_points(points: dict[str, list[Any]]) -> str:
+def digest_of_points(points: Columns) -> str:
     return digest([(name, _distinct(column)) for name, column in points.items()])
 
 
-def _distinct(column: list[Any]) -> list[Any]:
+def _distinct(column: list[object]) -> list[object]:
     """A digest for each value that is no number. A graph may recur at a thousand points."""
     objects = {id(each): each for each in column if type(each) not in (bool, int, float)}
     digests = {key: digest(each) for key, each in objects.items()}
     return [digests.get(id(each), each) for each in column]
 
 
-def check_model(model: Any) -> None:
+def check_model(model: object) -> None:
     if not (isinstance(model, type) and issubclass(model, Model)):
         cure = f"Pass {type(model).__name__} itself, and its parameters in fixed."
         raise InputError(
@@ -241,7 +219,7 @@ def check_model(model: Any) -> None:
         )
 
 
-def _checked_workers(processes: Any, timeout: Any) -> tuple[int, float | None]:
+def _checked_workers(processes: int | None, timeout: object) -> tuple[int, float | None]:
     if processes is None:
         usable = getattr(os, "sched_getaffinity", lambda _: range(os.cpu_count() or 1))
         processes = min(len(usable(0)), MAX_PROCESSES)
@@ -258,7 +236,7 @@ def _checked_workers(processes: Any, timeout: Any) -> tuple[int, float | None]:
     return int(processes), float(timeout)
 
 
-def label(value: Any) -> Any:
+def label(value: object) -> object:
     """A parameter as a table shows it. A graph, a table or a function is named, not copied."""
     if value is None or type(value) in (bool, int, float, str):
         return value

@@ -20,7 +20,7 @@ class _Caught(BaseException):
     pass
 
 
-def _states() -> dict[str, Any]:
+def _states() -> dict[str, object]:
     state: Any = np.random.get_state()
     _, words, *rest = state
     return {"random": random.getstate(), "numpy.random": (words.tobytes(), *rest)}
@@ -48,7 +48,7 @@ def _where(run: Callable[[], object]) -> str:
     before, last, found = _states(), [("", 0)], list[tuple[str, int]]()
     usual, home = (sys.gettrace(), threading.gettrace()), threading.current_thread()
 
-    def trace(frame: FrameType, event: str, argument: Any) -> Any:
+    def trace(frame: FrameType, event: str, argument: object) -> Any:
         if not _is_users(frame):
             return None
         if not found and _states() != before:

@@ -27,7 +27,7 @@ _BOOKKEEPING = re.compile(
 MAX_DEPTH = 200
 
 
-def digest(value: Any) -> str:
+def digest(value: object) -> str:
     """Equal in any process for equal values.
 
     A class or function of the user's counts by its code, and by the classes, functions and
@@ -39,7 +39,7 @@ def digest(value: Any) -> str:
     return total.hexdigest()[:32]
 
 
-def _pieces(value: Any, seen: dict[int, Any], depth: int) -> Iterator[Any]:
+def _pieces(value: object, seen: dict[int, object], depth: int) -> Iterator[object]:
     if type(value) in _SCALARS:
         yield value
     elif isinstance(value, (list, tuple)) and _SCALARS.issuperset(map(type, value)):
@@ -64,7 +64,7 @@ def _pieces(value: Any, seen: dict[int, Any], depth: int) -> Iterator[Any]:
         yield getattr(value, "__name__", "...")
 
 
-def _parts(value: Any) -> list[Any]:
+def _parts(value: Any) -> list[object]:
     library = type(value).__module__.partition(".")[0]
     if isinstance(value, (list, tuple)):
         return list(value)
@@ -107,7 +107,7 @@ def _is_users(value: type | ModuleType) -> bool:
     return getattr(module, "__name__", "") not in sys.stdlib_module_names
 
 
-def _class_parts(cls: type) -> list[Any]:
+def _class_parts(cls: type) -> list[object]:
     if not _is_users(cls):
         if own_schema(cls) and not cls.__module__.startswith("hubbub."):
             with suppress(OSError, TypeError):  # an installed model counts by its whole file
@@ -128,13 +128,13 @@ def _class_parts(cls: type) -> list[Any]:
     return [cls.__name__, *cls.__bases__, declared, body]
 
 
-def _is_put_there(cls: type, setter: Any) -> bool:
+def _is_put_there(cls: type, setter: object) -> bool:
     """hubbub gives a class of agents its own `__setattr__`, or else that of one of its bases."""
     is_hubbubs = getattr(setter, "__module__", "").startswith("hubbub.core.")
     return is_hubbubs or any(vars(base).get("__setattr__") is setter for base in cls.__mro__[1:])
 
 
-def _function_parts(function: FunctionType) -> list[Any]:
+def _function_parts(function: FunctionType) -> list[object]:
     code = function.__code__
     if is_library(code.co_filename):
         return [function.__qualname__, getattr(function, "__wrapped__", None)]
@@ -145,10 +145,8 @@ def _function_parts(function: FunctionType) -> list[Any]:
     for module in [each for each in named if isinstance(each, ModuleType) and _is_users(each)]:
         named += [vars(module)[name] for name in names if name in vars(module)]
     for cell in function.__closure__ or ():
-        try:
+        with suppress(ValueError):  # not yet assigned
             named.append(cell.cell_contents)
-        except ValueError:  # not yet assigned
-            continue
     return [_text(code), function.__defaults__, function.__kwdefaults__, *named]
 
 
@@ -158,7 +156,7 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
         yield from _instructions(inner)
 
 
-def _text(code: CodeType) -> Any:
+def _text(code: CodeType) -> object:
     """The source without its layout, or failing that the bytecode."""
     try:
         if code.co_name != "<lambda>":  # whose line holds other things too

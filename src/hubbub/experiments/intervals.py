@@ -4,14 +4,9 @@ New runs at the estimate stand in for the observations, and each is fitted again
 end in an axis of metrics and one of observations, and are NaN where nothing was observed.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-from hubbub.experiments.study import CONFIDENCE
-
-Floats = NDArray[np.float64]
+from hubbub.experiments.study import CONFIDENCE, Floats
 
 
 class Loss:
@@ -27,13 +22,13 @@ class Loss:
         """A vector whose length is the loss."""
         return np.asarray((differences * self._weights)[..., self._is_seen])
 
-    def __call__(self, differences: Floats) -> Any:
+    def __call__(self, differences: Floats) -> Floats:
         with np.errstate(over="ignore"):
-            return np.linalg.norm(self.terms(differences), axis=-1)
+            return np.asarray(np.linalg.norm(self.terms(differences), axis=-1))
 
 
-def squares(values: Floats) -> Any:
-    return np.nanmean(values**2, axis=-1)
+def squares(values: Floats) -> Floats:
+    return np.asarray(np.nanmean(values**2, axis=-1))
 
 
 def stand_ins(

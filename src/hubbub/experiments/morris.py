@@ -12,7 +12,7 @@ from statistics import NormalDist
 import numpy as np
 
 from hubbub.experiments.designs import Span
-from hubbub.experiments.intervals import Floats
+from hubbub.experiments.study import Floats
 
 SHORT = 21  # a range of more ints than this has a float's four levels
 

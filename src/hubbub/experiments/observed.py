@@ -4,7 +4,6 @@ import json
 import re
 import warnings
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +16,7 @@ from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.sources import open_table
 from hubbub.data.tables.table import BadCell, Cells, Table
 from hubbub.data.tables.values import parts
-from hubbub.experiments.intervals import Floats
+from hubbub.experiments.study import Floats
 from hubbub.experiments.tasks import Outcome
 
 _CLOCK = "date|datetime|timestamp|day|week|month|quarter|year|time|step|tick"
@@ -59,9 +58,9 @@ class Observed:
 
 
 def read_observed(
-    given: Any, metrics: list[str], ignore: Ignore, sheet: str | None, decimal: str | None
+    given: object, metrics: list[str], ignore: Ignore, sheet: str | None, decimal: str | None
 ) -> Observed:
-    """Any fault raises with its file, row and column."""
+    """object fault raises with its file, row and column."""
     if not metrics:
         raise InputError("This model has no metric to compare. Mark one with @hb.metric.")
     table = open_table(given, ["step", "time", *metrics], sheet, decimal)
@@ -89,7 +88,9 @@ def read_observed(
             raise table.fault(batch.start + bad.args[0], column, bad.args[1]) from None
         blocks.append(np.array(block))
     values = np.concatenate(blocks, axis=1)
-    _refuse_empty(table, columns, values)
+    for column, row in zip(columns.values(), values, strict=True):
+        if np.isnan(row).all():
+            raise table.header_fault(f"{table.column(column)} has no values. Fill it, or drop it.")
     for column, row in zip(columns.values(), values, strict=True):
         warn_of_no_data(row, table.place(column))
     if clock is None:
@@ -172,9 +173,3 @@ def _values(cells: Cells, numbers: Numbers, column: int) -> Floats:
     if np.isinf(found).any():
         raise BadCell(int(np.isinf(found).argmax()), "this is infinite. Correct or empty the cell.")
     return np.where(present, found, np.nan)
-
-
-def _refuse_empty(table: Table, columns: dict[str, int], values: Floats) -> None:
-    for column, row in zip(columns.values(), values, strict=True):
-        if np.isnan(row).all():
-            raise table.header_fault(f"{table.column(column)} has no values. Fill it, or drop it.")

@@ -1,32 +1,66 @@
-"""Shows how many runs are done and how long the rest will take, from another thread."""
+"""Shows how far some work has got, from another thread, so that the work pays nothing for it."""
 
 import sys
 import threading
 import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from datetime import timedelta
 
-QUIET_SECONDS = 1.0  # a shorter experiment shows nothing
+QUIET_SECONDS = 1.0  # shorter work shows nothing
 SECONDS_BETWEEN_LINES = 5.0  # when there is no terminal to draw a bar on
 
 
+@contextmanager
+def showing(show: Callable[[threading.Event], None]) -> Iterator[None]:
+    """If this block lasts, call `show` with an event that is set at the block's end."""
+    over = threading.Event()
+
+    def watch() -> None:
+        if not over.wait(QUIET_SECONDS):
+            show(over)
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        over.set()
+        watcher.join()
+
+
+def draw_bar(
+    status: Callable[[], tuple[str, int]], total: int | None, over: threading.Event, adds_time: bool
+) -> None:
+    """`status` gives a text and a count. With `adds_time`, the time left follows the bar."""
+    from rich import console, progress
+
+    terminal = console.Console(stderr=True)
+    spinner = progress.SpinnerColumn("line" if terminal.options.ascii_only else "dots")
+    words, bar = progress.TextColumn("{task.description}"), progress.BarColumn()
+    time_left = progress.TimeRemainingColumn()
+    columns = (spinner, words, bar, time_left) if adds_time else (spinner, bar, words)
+    with progress.Progress(
+        *columns, console=terminal, transient=True, auto_refresh=False, redirect_stdout=False
+    ) as display:
+        task = display.add_task("", total=total)
+        while not over.is_set():
+            text, count = status()
+            display.update(task, description=text, completed=count, refresh=True)
+            over.wait(0.15)
+
+
 class Progress:
-    def __init__(self, total: int, done: int, is_shown: bool) -> None:
+    """How many runs of an experiment are done, and how long the rest will take."""
+
+    def __init__(self, total: int, done: int) -> None:
         self._total, self._done, self._failed = total, done, 0
         self._first: tuple[float, int] | None = None  # starting and compiling set no pace
-        self._over = threading.Event()
-        self._thread = threading.Thread(target=self._show, daemon=True)
-        if is_shown:
-            self._thread.start()
 
     def count(self, has_failed: bool) -> None:
         self._done += 1
         self._failed += has_failed
         self._first = self._first or (time.monotonic(), self._done)
-
-    def close(self) -> None:
-        self._over.set()
-        if self._thread.is_alive():
-            self._thread.join()
 
     def text(self) -> str:
         text = f"{self._done:,} of {self._total:,} runs"
@@ -37,29 +71,9 @@ class Progress:
             text += f", {timedelta(seconds=round(pace * (self._total - self._done)))} left"
         return text
 
-    def _show(self) -> None:
-        if self._over.wait(QUIET_SECONDS):
-            return
+    def show(self, over: threading.Event) -> None:
         if sys.stderr.isatty():
-            return self._draw_bar()
-        while not self._over.is_set():
+            return draw_bar(lambda: (self.text(), self._done), self._total, over, adds_time=False)
+        while not over.is_set():
             print(self.text(), file=sys.stderr, flush=True)
-            self._over.wait(SECONDS_BETWEEN_LINES)
-
-    def _draw_bar(self) -> None:
-        from rich import console, progress
-
-        terminal = console.Console(stderr=True)
-        with progress.Progress(
-            progress.SpinnerColumn("line" if terminal.options.ascii_only else "dots"),
-            progress.BarColumn(),
-            progress.TextColumn("{task.description}"),
-            console=terminal,
-            transient=True,
-            auto_refresh=False,
-            redirect_stdout=False,
-        ) as bar:
-            task = bar.add_task("", total=self._total)
-            while not self._over.is_set():
-                bar.update(task, description=self.text(), completed=self._done, refresh=True)
-                self._over.wait(0.2)
+            over.wait(SECONDS_BETWEEN_LINES)

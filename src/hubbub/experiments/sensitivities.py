@@ -3,18 +3,18 @@
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from hubbub.core.errors import InputError, RunError, need, suggest
 from hubbub.core.fields import schema_of
 from hubbub.core.random import key_for
-from hubbub.data.storage import Address
 from hubbub.experiments import designs, morris
 from hubbub.experiments.designs import Span
 from hubbub.experiments.experiment import Experiment
-from hubbub.experiments.study import CONFIDENCE, Study
+from hubbub.experiments.options import SensitivityOptions, lists_options, refuse_unknown
+from hubbub.experiments.study import CONFIDENCE, Floats, Study, numeric_finals, tally_of
 from hubbub.experiments.sweeps import by_column, run_points
 from hubbub.simulation.model import Model
 
@@ -51,6 +51,7 @@ class Sensitivity:
         return of_sensitivity(self)
 
 
+@lists_options()
 def sensitivity(
     model: type[Model],
     vary: Mapping[str, Any] | Sequence[str] | None = None,
@@ -58,18 +59,7 @@ def sensitivity(
     metrics: str | Sequence[str] | None = None,
     method: str = "sobol",
     samples: int | None = None,
-    fixed: Mapping[str, Any] | None = None,
-    replicates: int = 1,
-    steps: int | None = None,
-    seed: int | None = None,
-    engine: str | None = None,
-    schedule: str | None = None,
-    processes: int | None = None,
-    timeout: float | None = None,
-    out: Address | None = None,
-    csv: bool = False,
-    retry_failed: bool = False,
-    progress: bool = True,
+    **options: Unpack[SensitivityOptions],
 ) -> Sensitivity:
     """Measure how the final value of `metrics`, averaged over replicates, depends on parameters.
 
@@ -81,22 +71,8 @@ def sensitivity(
     The other options, and what is refused before any run, are as for `sweep`. The indices need
     every run: if one fails, the rest are done and saved, and then this raises.
     """
-    experiment = Experiment(
-        model,
-        fixed=fixed,
-        replicates=replicates,
-        steps=steps,
-        seed=seed,
-        engine=engine,
-        schedule=schedule,
-        record_every=0,
-        processes=processes,
-        timeout=timeout,
-        out=out,
-        csv=csv,
-        retry_failed=retry_failed,
-        progress=progress,
-    )
+    refuse_unknown(sensitivity, options)
+    experiment = Experiment(model, record_every=0, **options)
     method = designs.one_of("method", method, tuple(USUAL_SAMPLES))
     samples = designs.whole("samples", USUAL_SAMPLES[method] if samples is None else samples, 2)
     wanted = _checked_metrics(model, metrics)
@@ -107,15 +83,14 @@ def sensitivity(
     need("SALib", "experiments", "Sensitivity analysis")
     import polars as pl
 
-    problem = {"num_vars": len(ranges), "names": [*ranges], "bounds": [[0.0, 1.0]] * len(ranges)}
     key = key_for(experiment.seed, "sensitivity") % 2**31 + 1  # to SALib, 0 is no seed
-    shares = _sample(method, problem, ranges, samples, key)
+    shares = _sample(method, ranges, samples, key)
     points = designs.scaled(ranges, shares)
     with experiment.running("sweep", runs, by_column(points), {}):
         study = run_points(experiment, points)
         tables = []
         for metric, values in _responses(study, wanted, experiment.replicates).items():
-            found = _analyze(method, problem, ranges, shares, values, key)
+            found = _analyze(method, ranges, shares, values, key)
             tables.append(pl.DataFrame({"metric": metric, "parameter": [*ranges], **found}))
         result = Sensitivity(pl.concat(tables), study)
         experiment.save(result, "indices")
@@ -133,9 +108,9 @@ def _checked_metrics(model: type[Model], metrics: str | Sequence[str] | None) ->
     return wanted
 
 
-def _responses(study: Study, wanted: list[str], replicates: int) -> dict[str, Any]:
+def _responses(study: Study, wanted: list[str], replicates: int) -> dict[str, Floats]:
     """For each metric, its mean at each point."""
-    if failures := study._failures:
+    if failures := tally_of(study).failures:
         point = {
             name: column[failures[0].run // replicates]
             for name, column in study.manifest["points"].items()
@@ -144,7 +119,7 @@ def _responses(study: Study, wanted: list[str], replicates: int) -> dict[str, An
             f"{len(failures):,} runs failed, and the indices need them all. Narrow the ranges, or "
             f"mend the model. The first was at {point}. {failures[0].error}"
         )
-    finals = study._numeric_finals()
+    finals = numeric_finals(study)
     names = wanted or [name for name in finals if np.isfinite(finals[name]).all()]
     for name in names or study.manifest["metrics"]:
         if name not in finals or not np.isfinite(finals[name]).all():
@@ -159,36 +134,35 @@ def _responses(study: Study, wanted: list[str], replicates: int) -> dict[str, An
     return {name: finals[name].reshape(-1, replicates).mean(axis=1) for name in names}
 
 
-def _sample(
-    method: str, problem: dict[str, Any], ranges: dict[str, Span], samples: int, key: int
-) -> Any:
+def _problem(ranges: dict[str, Span]) -> dict[str, object]:
+    """As SALib takes it. Each parameter is a share of its range."""
+    return {"num_vars": len(ranges), "names": [*ranges], "bounds": [[0.0, 1.0]] * len(ranges)}
+
+
+def _sample(method: str, ranges: dict[str, Span], samples: int, key: int) -> Floats:
     from SALib.sample import morris as trajectories
     from SALib.sample import sobol
 
     if method == "morris":
-        return morris.with_all_levels(trajectories.sample(problem, samples, seed=key), ranges, key)
+        shares = trajectories.sample(_problem(ranges), samples, seed=key)
+        return morris.with_all_levels(shares, ranges, key)
     with warnings.catch_warnings(action="ignore"):  # that Sobol's are best in powers of two
-        return sobol.sample(problem, samples, calc_second_order=False, seed=key)
+        return np.array(sobol.sample(_problem(ranges), samples, calc_second_order=False, seed=key))
 
 
 def _analyze(
-    method: str,
-    problem: dict[str, Any],
-    ranges: dict[str, Span],
-    shares: Any,
-    values: Any,
-    key: int,
-) -> dict[str, Any]:
+    method: str, ranges: dict[str, Span], shares: Floats, values: Floats, key: int
+) -> dict[str, Floats]:
     from SALib.analyze import morris as effects
     from SALib.analyze import sobol
 
     if values.min() == values.max():  # nothing moves it, and SALib would divide by its variance
-        return dict.fromkeys(_COLUMNS[method], np.zeros(problem["num_vars"]))
+        return dict.fromkeys(_COLUMNS[method], np.zeros(len(ranges)))
     options = {"num_resamples": RESAMPLES, "conf_level": CONFIDENCE, "seed": key}
     if method == "sobol":
-        found = sobol.analyze(problem, values, calc_second_order=False, **options)
+        found = sobol.analyze(_problem(ranges), values, calc_second_order=False, **options)
     else:
-        found = effects.analyze(problem, shares, values, **options)
+        found = effects.analyze(_problem(ranges), shares, values, **options)
     columns = {ours: np.array(found[theirs], float) for ours, theirs in _COLUMNS[method].items()}
     for place, span in enumerate(ranges.values()):
         if method == "morris" and not isinstance(span.low, float):

@@ -3,11 +3,11 @@
 import io
 import pickle
 import sys
-from typing import Any
+from pathlib import Path
 
 from hubbub.core.errors import InputError, RunError
 from hubbub.distributed.code import CodePickler, can_import, restore_sources
-from hubbub.experiments.tasks import Job, Outcome, Task
+from hubbub.experiments.tasks import Columns, Job, Outcome, Task
 
 _NUMBERS = (bool, int, float)
 
@@ -18,7 +18,7 @@ class Shipment:
     Raises if they cannot leave this process.
     """
 
-    def __init__(self, job: Job, points: dict[str, list[Any]], is_remote: bool = False) -> None:
+    def __init__(self, job: Job, points: Columns, is_remote: bool = False) -> None:
         if Delivery.is_loading:  # each worker would start workers, without end
             raise RunError(
                 "Importing the model starts an experiment. Put that call under "
@@ -52,14 +52,14 @@ class Delivery:
         finally:
             Delivery.is_loading = False
 
-    def run(self, encoded: tuple[int, int, dict[str, Any], dict[str, int]]) -> Outcome:
-        """Do a task, given what `Shipment.encode` made of it, unpickled."""
-        run, seed, point, keys = encoded
+    def run(self, encoded: bytes) -> Outcome:
+        """Do a task, given what `Shipment.encode` made of it."""
+        run, seed, point, keys = pickle.loads(encoded)
         objects = {name: self._objects[key] for name, key in keys.items()}
         return self.job.run(Task(run, seed, point | objects))
 
 
-def _pack(job: Job, objects: dict[int, Any], is_for_other_machines: bool) -> bytes:
+def _pack(job: Job, objects: dict[int, object], is_for_other_machines: bool) -> bytes:
     home = sys.modules.get(job.model.__module__)
     path = home.__file__ if home and can_import(home) and not is_for_other_machines else None
     pickler = CodePickler(file := io.BytesIO())
@@ -77,7 +77,6 @@ def _pack(job: Job, objects: dict[int, Any], is_for_other_machines: bool) -> byt
 
 def _content(path: str) -> bytes | None:
     try:
-        with open(path, "rb") as file:
-            return file.read()
+        return Path(path).read_bytes()
     except OSError:
         return None

@@ -33,6 +33,8 @@ TABLES = ("runs", "metrics", "summary", "indices", "estimates", "trials", "fit")
 SECONDS_BETWEEN_SYNCS = 1.0  # what a power cut can cost
 _KEYS = ("kind", "model", "seed", "replicates", "fixed", "points", "metrics", "identity")
 
+Manifest = dict[str, Any]  # the JSON that says what was run
+
 
 def local_folder(out: Address) -> Path:
     if not isinstance(out, (str, os.PathLike)) or not os.fspath(out):
@@ -45,11 +47,11 @@ def local_folder(out: Address) -> Path:
     return Path(os.path.expanduser(out))
 
 
-def read_manifest(out: Address) -> dict[str, Any] | None:
+def read_manifest(out: Address) -> Manifest | None:
     """None if no experiment has been begun there."""
     path = local_folder(out) / MANIFEST
     try:
-        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        manifest: Manifest = json.loads(path.read_bytes())
         if manifest["format"] > FORMAT:
             raise InputError(f"A newer hubbub wrote {path}. Upgrade hubbub to read it.")
         return manifest | {key: manifest[key] for key in _KEYS}
@@ -86,7 +88,7 @@ def read_outcomes(out: Address) -> dict[int, Outcome]:
 class Folder:
     """Holds a folder for one experiment until `close`. Raises if it is in use, or another's."""
 
-    def __init__(self, out: Address, manifest: dict[str, Any]) -> None:
+    def __init__(self, out: Address, manifest: Manifest) -> None:
         from filelock import FileLock, Timeout
 
         check_may_write()
@@ -116,7 +118,7 @@ class Folder:
                 f"Cannot write to {path}: {error.strerror}. Choose another folder."
             ) from None
 
-    def _claim(self, manifest: dict[str, Any]) -> dict[str, Any]:
+    def _claim(self, manifest: Manifest) -> Manifest:
         earlier = read_manifest(self.path)
         if earlier is None:
             names = [f"{table}.{ending}" for table in TABLES for ending in ("parquet", "csv")]
@@ -215,13 +217,13 @@ class Folder:
             raise RunError(f"{error} {safe}") from None
         for name, table in tables.items():
             if csv or (self.path / f"{name}.csv").exists():
-                copy = {f"{name}.csv": for_spreadsheets(table).write_csv}
+                copy: dict[str, Writer] = {f"{name}.csv": for_spreadsheets(table).write_csv}
                 try:
                     self._retries.final(partial(self._write, copy))
                 except StorageError as error:
                     warnings.warn(f"{name}.csv is out of date. {error} {safe}", stacklevel=2)
 
-    def _write(self, files: Any) -> None:
+    def _write(self, files: dict[str, Writer]) -> None:
         import polars as pl
 
         with self._writing(pl.exceptions.PolarsError):
@@ -248,7 +250,7 @@ class Folder:
             ) from None
 
 
-def _write_manifest(manifest: dict[str, Any], file: IO[bytes]) -> None:
+def _write_manifest(manifest: Manifest, file: IO[bytes]) -> None:
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items()]
     file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
 

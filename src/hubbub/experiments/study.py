@@ -1,10 +1,12 @@
 """What a sweep returns. Its tables are built when first asked for."""
 
 import json
+from collections.abc import Container, Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.core.columns import Column
 from hubbub.core.errors import InputError
@@ -12,6 +14,7 @@ from hubbub.data.collector import ANYTHING, RowBuffer
 from hubbub.data.storage import Address
 from hubbub.experiments import storage
 from hubbub.experiments.experiment import replicate_seed
+from hubbub.experiments.storage import Manifest
 from hubbub.experiments.tasks import Outcome
 
 if TYPE_CHECKING:
@@ -21,6 +24,17 @@ if TYPE_CHECKING:
 
 CONFIDENCE = 0.95
 
+Floats = NDArray[np.float64]
+
+
+class Tally(NamedTuple):
+    """What the other packages may know of a study, besides its public names."""
+
+    outcomes: list[Outcome]  # in order of run
+    failures: list[Outcome]
+    point_count: int
+    point_column: str  # the name of the column that numbers the points
+
 
 class Study:
     """The runs of a sweep, as Polars tables in order of point and then of replicate.
@@ -29,7 +43,7 @@ class Study:
     gains the prefix `sweep_`. `manifest` says what was run.
     """
 
-    def __init__(self, manifest: dict[str, Any], outcomes: dict[int, Outcome]) -> None:
+    def __init__(self, manifest: Manifest, outcomes: dict[int, Outcome]) -> None:
         self.manifest = manifest
         self._outcomes = [outcomes[run] for run in sorted(outcomes)]
         self._replicates: int = manifest["replicates"]
@@ -77,9 +91,8 @@ class Study:
     @cached_property
     def metrics(self) -> "pl.DataFrame":
         """A row a run and recorded step. A run that failed has none."""
-        columns: dict[str, list[Any]] = {
-            name: [] for name in ("step", "time", *self.manifest["metrics"])
-        }
+        names = "step", "time", *self.manifest["metrics"]
+        columns: dict[str, list[object]] = {name: [] for name in names}
         lengths = []
         for outcome in self._outcomes:
             recorded = json.loads(outcome.series)
@@ -98,21 +111,18 @@ class Study:
         `n` counts the runs that gave a finite value, and `failed` those with an error.
         """
         import polars as pl
-        from scipy.special import stdtrit
 
         size = self._point_count
         points = np.array([each.run for each in self._outcomes], np.int64) // self._replicates
         failed = np.bincount(points[[bool(each.error) for each in self._outcomes]], minlength=size)
         parts = []
-        for name, values in self._numeric_finals().items():
-            at, values = points[np.isfinite(values)], values[np.isfinite(values)]
-            n = np.bincount(at, minlength=size)
-            with np.errstate(all="ignore"):
-                mean = np.bincount(at, values, size) / n
-                std = np.sqrt(np.bincount(at, (values - mean[at]) ** 2, size) / (n - 1))
-                std[n < 2] = np.nan
-                reach = stdtrit(n - 1, (1 + CONFIDENCE) / 2) * std / np.sqrt(n)
-            figures: dict[str, Any] = {"metric": [name] * size, "n": n, "failed": failed}
+        for name, values in numeric_finals(self).items():
+            n, mean, std, reach = means_by_group(points, values, size)
+            figures: dict[str, Iterable[object]] = {
+                "metric": [name] * size,
+                "n": n,
+                "failed": failed,
+            }
             figures |= {"mean": mean, "std": std, "ci_low": mean - reach, "ci_high": mean + reach}
             parts.append(
                 self._points.with_columns(
@@ -159,7 +169,7 @@ class Study:
 
         return of_study(self)
 
-    def _own(self, name: str, taken: Any = None) -> str:
+    def _own(self, name: str, taken: Container[str] | None = None) -> str:
         if taken is None:
             taken = [*self.manifest["points"], *self.manifest["fixed"], *self.manifest["metrics"]]
         return self._own(f"sweep_{name}", taken) if name in taken else name
@@ -185,15 +195,35 @@ class Study:
         names = self.manifest["metrics"]
         return [series(name, [each.final.get(name) for each in self._outcomes]) for name in names]
 
-    def _numeric_finals(self) -> dict[str, Any]:
-        """An array a metric, with NaN where a run gave no value."""
-        import polars as pl
 
-        return {
-            each.name: each.cast(pl.Float64).to_numpy()
-            for each in self._finals
-            if each.dtype.is_numeric() or each.dtype in (pl.Boolean, pl.Null)
-        }
+def tally_of(study: Study) -> Tally:
+    return Tally(study._outcomes, study._failures, study._point_count, study._own("point"))
+
+
+def numeric_finals(study: Study) -> dict[str, Floats]:
+    """An array a metric, with NaN where a run gave no value."""
+    import polars as pl
+
+    return {
+        each.name: each.cast(pl.Float64).to_numpy()
+        for each in study._finals
+        if each.dtype.is_numeric() or each.dtype in (pl.Boolean, pl.Null)
+    }
+
+
+def means_by_group(
+    groups: NDArray[np.int64], values: Floats, size: int
+) -> tuple[NDArray[np.int64], Floats, Floats, Floats]:
+    """Of each group's finite values: the count, mean, deviation, and half the mean's t interval."""
+    from scipy.special import stdtrit
+
+    at, values = groups[np.isfinite(values)], values[np.isfinite(values)]
+    n = np.bincount(at, minlength=size)
+    with np.errstate(all="ignore"):
+        mean = np.bincount(at, values, size) / n
+        std = np.sqrt(np.bincount(at, (values - mean[at]) ** 2, size) / (n - 1))
+        std[n < 2] = np.nan
+        return n, mean, std, stdtrit(n - 1, (1 + CONFIDENCE) / 2) * std / np.sqrt(n)
 
 
 def series(name: str, values: list[Any]) -> "pl.Series":

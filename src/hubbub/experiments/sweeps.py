@@ -2,14 +2,14 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Unpack
 
 from hubbub.core.errors import InputError
-from hubbub.data.storage import Address as Place
 from hubbub.experiments import designs
-from hubbub.experiments.designs import Point
 from hubbub.experiments.experiment import Experiment
-from hubbub.experiments.study import Study
+from hubbub.experiments.options import SweepOptions, lists_options, refuse_unknown
+from hubbub.experiments.study import Study, tally_of
+from hubbub.experiments.tasks import Columns, Point
 from hubbub.simulation.model import Model
 
 
@@ -17,6 +17,7 @@ class FailedRunsWarning(UserWarning):
     """Some runs of an experiment ended in an error."""
 
 
+@lists_options()
 def sweep(
     model: type[Model],
     vary: Mapping[str, Any] | Sequence[str] | None = None,
@@ -24,20 +25,7 @@ def sweep(
     points: Any = None,
     design: str = "factorial",
     samples: int | None = None,
-    fixed: Mapping[str, Any] | None = None,
-    replicates: int = 1,
-    steps: int | None = None,
-    seed: int | None = None,
-    engine: str | None = None,
-    schedule: str | None = None,
-    record_every: int | None = None,
-    processes: int | None = None,
-    address: str | None = None,
-    timeout: float | None = None,
-    out: Place | None = None,
-    csv: bool = False,
-    retry_failed: bool = False,
-    progress: bool = True,
+    **options: Unpack[SweepOptions],
 ) -> Study:
     """Run a model `replicates` times at each of many points. Replicate k has one seed at all.
 
@@ -55,27 +43,12 @@ def sweep(
     raise before any run; so does a model that does not compile. A run that raises, times out or
     kills its process becomes a row with an `error`, the rest go on, and one warning follows.
     """
-    experiment = Experiment(
-        model,
-        fixed=fixed,
-        replicates=replicates,
-        steps=steps,
-        seed=seed,
-        engine=engine,
-        schedule=schedule,
-        record_every=record_every,
-        processes=processes,
-        address=address,
-        timeout=timeout,
-        out=out,
-        csv=csv,
-        retry_failed=retry_failed,
-        progress=progress,
-    )
+    refuse_unknown(sweep, options)
+    experiment = Experiment(model, **options)
     chosen = _choose(experiment, vary, points, design, samples)
     with experiment.running("sweep", len(chosen) * experiment.replicates, by_column(chosen), {}):
         study = run_points(experiment, chosen)
-    if failures := study._failures:
+    if failures := tally_of(study).failures:
         warnings.warn(
             f"{len(failures):,} of {len(experiment.outcomes):,} runs failed; see the error column "
             f"of runs. The first was run {failures[0].run}. {failures[0].error}",
@@ -85,7 +58,7 @@ def sweep(
     return study
 
 
-def by_column(points: list[Point]) -> dict[str, list[Any]]:
+def by_column(points: list[Point]) -> Columns:
     return {name: [point[name] for point in points] for name in points[0]}
 
 
@@ -97,7 +70,7 @@ def run_points(experiment: Experiment, points: list[Point]) -> Study:
 
 
 def _choose(
-    experiment: Experiment, vary: Any, points: Any, design: str, samples: int | None
+    experiment: Experiment, vary: object, points: object, design: str, samples: int | None
 ) -> list[Point]:
     model, replicates = experiment.model, experiment.replicates
     design = designs.one_of("design", design, designs.DESIGNS)

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from hubbub.core.columns import plain
 from hubbub.core.engine import engine_of
@@ -19,11 +19,15 @@ _PACKAGE = Path(__file__).parents[1]
 _SCALARS = frozenset({bool, int, float, str, type(None)})
 MAX_ERROR_LENGTH = 2000
 
+Arguments = dict[str, Any]  # a model's parameters and options, as its constructor takes them
+Point = dict[str, Any]  # the parameters that an experiment sets for one run
+Columns = dict[str, list[object]]  # all the points, as a list of values for each parameter
+
 
 class Task(NamedTuple):
     run: int
     seed: int
-    point: dict[str, Any]
+    point: Point
 
 
 class Outcome(NamedTuple):
@@ -32,7 +36,7 @@ class Outcome(NamedTuple):
     run: int
     error: str | None
     steps: int | None = None
-    final: dict[str, Any] = {}  # the last value of each metric
+    final: dict[str, object] = {}  # the last value of each metric
     inputs: dict[str, str] = {}  # the SHA-256 of each table that it read
     series: bytes = b"{}"  # JSON, with a list for step, time and each metric
     fallback: str = ""  # why engine="auto" chose Python, if this run found that out; not stored
@@ -43,9 +47,9 @@ class Job:
     """What all the runs of an experiment share."""
 
     model: type[Model]
-    fixed: dict[str, Any]
+    fixed: Point
     steps: int | None
-    options: dict[str, Any]
+    options: Arguments
     running: Model | None = None
 
     def run(self, task: Task) -> Outcome:
@@ -79,33 +83,25 @@ class Job:
             self.running = None
 
 
-class Executor(Protocol):
-    """Does the tasks of one job, wherever it likes. A `Shipment` makes them portable."""
+class Executor:
+    """Does the tasks of one job. This one stays in this process, and a `Pool` does not."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
 
     def run(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
         """One outcome a task, in any order, each as soon as it is known. Can be called again."""
+        return map(self._job.run, tasks)
 
     def close(self) -> None:
         """Stop all work at once."""
 
 
-class InProcess:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-
-    def run(self, tasks: Iterable[Task]) -> Iterator[Outcome]:
-        return map(self._job.run, tasks)
-
-    def close(self) -> None:
-        pass
-
-
-def _series(model: Model) -> dict[str, list[Any]]:
+def _series(model: Model) -> dict[str, list[object]]:
     """The recorded metrics. Going through `Results` would cost more than a small run does."""
-    series: dict[str, list[Any]] = {}
-    for sheet in filter(
-        None, (runner_of(model).collector.on_beat, runner_of(model).collector.off_beat)
-    ):
+    series: dict[str, list[object]] = {}
+    collector = runner_of(model).collector
+    for sheet in filter(None, (collector.on_beat, collector.off_beat)):
         for name, column in sheet.metrics.columns.items():
             values = column.parts()[0].tolist() if column.objects is None else column.objects
             is_plain = _SCALARS.issuperset(map(type, values))

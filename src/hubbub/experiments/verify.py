@@ -4,7 +4,6 @@ import ast
 import re
 import tempfile
 from pathlib import Path
-from typing import Any
 
 import polars as pl
 
@@ -15,6 +14,8 @@ from hubbub.core.fields import Field, schema_of
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Opaque, Type
 from hubbub.data.fingerprint import VERSION, fingerprint_1
 from hubbub.data.results import Results, frames_of
+from hubbub.experiments.storage import Manifest
+from hubbub.experiments.tasks import Arguments
 from hubbub.messaging.trace import CLASSES
 from hubbub.simulation import manifest as manifests
 from hubbub.simulation.model import Model, unknown_parameter
@@ -22,7 +23,7 @@ from hubbub.simulation.options import OPTIONS
 from hubbub.simulation.saving import duplicate
 
 
-def run_again(cls: type[Model], manifest: dict[str, Any], given: dict[str, Any]) -> Model:
+def run_again(cls: type[Model], manifest: Manifest, given: Arguments) -> Model:
     """`given` replaces parameters or options of the first run."""
     if manifest["unfinished_steps"]:
         raise InputError("A step of that run was cut short, which cannot be repeated. Run it anew.")
@@ -52,13 +53,13 @@ def _run_to(model: Model, step: int) -> None:
         model.run(step - before)
 
 
-def _as_json(value: Any) -> Any:
+def _as_json(value: object) -> object:
     return plain(frozen(manifests.noted(value)))
 
 
-def typed(cls: type[Model], values: dict[str, Any], literals: dict[str, Any]) -> dict[str, Any]:
+def typed(cls: type[Model], values: Arguments, literals: dict[str, str]) -> Arguments:
     """Parameters and options, from their form in JSON."""
-    found = {}
+    found: Arguments = {}
     for name, value in values.items():
         if name in OPTIONS:
             found[name] = value
@@ -71,7 +72,7 @@ def typed(cls: type[Model], values: dict[str, Any], literals: dict[str, Any]) ->
     return found
 
 
-def _parameter(field: Field, value: Any, was_changed_by_json: bool) -> Any:
+def _parameter(field: Field, value: object, was_changed_by_json: bool) -> object:
     if isinstance(value, str) and re.fullmatch(r"<\w+>", value):
         raise InputError(
             f"The parameter {field.name} was a {value[1:-1]}, which a manifest does not hold. "
@@ -86,15 +87,15 @@ def _parameter(field: Field, value: Any, was_changed_by_json: bool) -> Any:
     return found
 
 
-def from_json(kind: Type, value: Any) -> Any:
+def from_json(kind: Type, value: object) -> object:
     if isinstance(kind, Maybe) and value is not None:
         return from_json(kind.item, value)
-    if isinstance(kind, Choice):
+    if isinstance(kind, Choice) and isinstance(value, str):
         return kind.enum.__members__.get(value, value)
     if isinstance(kind, Fixed) and isinstance(value, (list, tuple)):
         return tuple(map(from_json, kind.items, value))
-    is_path = kind in (Opaque("Path"), Opaque("Path | None")) and isinstance(value, str)
-    return Path(value) if is_path else value
+    is_path = kind in (Opaque("Path"), Opaque("Path | None"))
+    return Path(value) if is_path and isinstance(value, str) else value
 
 
 def as_saved(model: Model) -> Results:
@@ -104,7 +105,7 @@ def as_saved(model: Model) -> Results:
         return Results.load(folder)
 
 
-def changes(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+def changes(then: Manifest, now: Manifest) -> list[str]:
     """What differs in the making of two runs, by their manifests."""
     found = []
     for key, noun in (("sources", "source"), ("inputs", "input")):
@@ -117,9 +118,9 @@ def changes(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
     return found + [f"the parameter {name} is new" for name in sorted(added)]
 
 
-def changes_of_machine(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
+def changes_of_machine(then: Manifest, now: Manifest) -> list[str]:
     """Nothing if a manifest is too old to name its machine."""
-    old, new = then.get("machine", now["machine"]), now["machine"]
+    old, new = (now | then)["machine"], now["machine"]
     found = []
     if old["platform"] != new["platform"]:
         found.append(f"the platform was {old['platform']}, and is {new['platform']}")
@@ -133,12 +134,12 @@ def changes_of_machine(then: dict[str, Any], now: dict[str, Any]) -> list[str]:
     return found
 
 
-def _hashes(files: dict[str, Any]) -> dict[str, str]:
+def _hashes(files: dict[str, str | dict[str, str]]) -> dict[str, str]:
     pairs = ((v["file"], v["sha256"]) if isinstance(v, dict) else (k, v) for k, v in files.items())
     return dict(pairs)
 
 
-def fingerprint_as_in(manifest: dict[str, Any], model: Model) -> str:
+def fingerprint_as_in(manifest: Manifest, model: Model) -> str:
     """The model's fingerprint, in the version that a manifest has."""
     version = manifest.get("fingerprint_version", 1)
     if version == 1:

@@ -1,8 +1,6 @@
-"""Does the saved runs of a sweep again, and compares."""
+"""Does the saved runs of a sweep again, and compares. Nothing is written to its folder."""
 
 import ast
-from dataclasses import dataclass
-from typing import Any
 
 import polars as pl
 
@@ -12,17 +10,13 @@ from hubbub.experiments import storage, verify
 from hubbub.experiments.designs import field_of
 from hubbub.experiments.experiment import Experiment, digest_of_points, replicate_seed
 from hubbub.experiments.identity import digest
+from hubbub.experiments.storage import Manifest
 from hubbub.experiments.study import Study
-from hubbub.experiments.tasks import Outcome, Task
+from hubbub.experiments.tasks import Columns, Outcome, Point, Task
 from hubbub.simulation.model import Model
 
 MAX_SHOWN = 5
-
-
-@dataclass(frozen=True)
-class Verdict:
-    differences: list[str]
-    changes: list[str]
+_REPEATED = ("replicates", "steps", "seed", "schedule", "record_every")  # the options
 
 
 def chosen_runs(study: Study, most: int | None) -> dict[int, Outcome]:
@@ -39,45 +33,33 @@ def run_again(
     folder: Address,
     study: Study,
     saved: dict[int, Outcome],
-    given: dict[str, Any],
+    given: Point,
     engine: str | None,
     processes: int | None,
-) -> Verdict:
-    """`given` replaces fixed parameters. Nothing is written to the folder."""
+) -> tuple[list[str], list[str]]:
+    """The differences, and what has changed since. `given` replaces fixed parameters."""
     manifest, replicates = study.manifest, study.manifest["replicates"]
     points = _points(cls, manifest)
-    experiment = Experiment(
-        cls,
-        fixed=_fixed(cls, manifest, given),
-        **{key: manifest[key] for key in ("replicates", "seed", "schedule", "record_every")},
-        steps=manifest["steps"],
-        engine=engine or manifest["engine"],
-        processes=processes,
-        timeout=None,
-        out=None,
-        csv=False,
-        retry_failed=False,
-        progress=True,
-    )
+    same = {key: manifest[key] for key in _REPEATED}
+    fixed, engine = _fixed(cls, manifest, given), engine or manifest["engine"]
+    experiment = Experiment(cls, fixed=fixed, engine=engine, processes=processes, **same)
     experiment.refuse_fixed(points)
+
+    def task(run: int) -> Task:
+        point = {name: column[run // replicates] for name, column in points.items()}
+        return Task(run, replicate_seed(experiment.seed, run % replicates), point)
+
     with experiment.running("sweep", len(saved), points, {}):
-        experiment.run(
-            Task(
-                run,
-                replicate_seed(experiment.seed, run % replicates),
-                {name: column[run // replicates] for name, column in points.items()},
-            )
-            for run in saved
-        )
+        experiment.run(map(task, saved))
     changes = verify.changes(manifest, experiment.manifest)
     if not changes and digest(cls) != manifest["identity"]["the model's code"]:
         changes.append("the model's code, or a function or global that it names, has changed")
     changes += [f"{each} has changed" for each in storage.changed_inputs(saved)]
     changes += verify.changes_of_machine(manifest, experiment.manifest)
-    return Verdict(_runs(manifest, saved, experiment) + _tables(folder, study), changes)
+    return _runs(manifest, saved, experiment) + _tables(folder, study), changes
 
 
-def _values(cls: type[Model], manifest: dict[str, Any], name: str, labels: list[Any]) -> list[Any]:
+def _values(cls: type[Model], manifest: Manifest, name: str, labels: list[object]) -> list[object]:
     kind, spelt = field_of(cls, name).type, manifest.get("literals", {}).get(name, {})
     return [
         ast.literal_eval(text) if (text := spelt.get(str(at))) else verify.from_json(kind, label)
@@ -85,7 +67,7 @@ def _values(cls: type[Model], manifest: dict[str, Any], name: str, labels: list[
     ]
 
 
-def _points(cls: type[Model], manifest: dict[str, Any]) -> dict[str, list[Any]]:
+def _points(cls: type[Model], manifest: Manifest) -> Columns:
     points = {name: _values(cls, manifest, name, each) for name, each in manifest["points"].items()}
     if digest_of_points(points) != manifest["identity"]["the points"]:
         raise InputError(
@@ -95,7 +77,7 @@ def _points(cls: type[Model], manifest: dict[str, Any]) -> dict[str, list[Any]]:
     return points
 
 
-def _fixed(cls: type[Model], manifest: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+def _fixed(cls: type[Model], manifest: Manifest, given: Point) -> Point:
     fixed = {}
     for name in (name for name in manifest["fixed"] if name not in given):
         (fixed[name],) = _values(cls, manifest, name, [label := manifest["fixed"][name]])
@@ -107,7 +89,7 @@ def _fixed(cls: type[Model], manifest: dict[str, Any], given: dict[str, Any]) ->
     return fixed | given
 
 
-def _runs(manifest: dict[str, Any], saved: dict[int, Outcome], again: Experiment) -> list[str]:
+def _runs(manifest: Manifest, saved: dict[int, Outcome], again: Experiment) -> list[str]:
     found, count = [], 0
     for run, was in saved.items():
         now = again.outcomes[run]

@@ -12,6 +12,8 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import Context
+from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -24,6 +26,9 @@ _AMONG_TASKS = ("asyncio.locks", "asyncio.queues", "asyncio.taskgroups", "asynci
 _FOR_THE_USER = ("hubbub.examples.", "hubbub.messaging.branches")  # which runs a call's own tasks
 
 ORDERS = ("first to last", "last to first", "abreast", "at random")
+
+Loop = asyncio.AbstractEventLoop
+Future = asyncio.Future[object]
 
 
 class _Wait(NamedTuple):
@@ -44,27 +49,32 @@ class Waits:
         """Meanwhile every event loop of the process is affected, whoever made it."""
         base: Any = asyncio.BaseEventLoop
         usual_future, usual_soon, usual_at = base.create_future, base.call_soon, base.call_at
-        gates: dict[Any, _Gate] = {}
+        gates: dict[Loop, _Gate] = {}
 
-        def gate(loop: Any) -> _Gate:
+        def gate(loop: Loop) -> _Gate:
             return gates.get(loop) or gates.setdefault(loop, _Gate(self, loop))
 
-        def create_future(loop: Any) -> Any:
+        def create_future(loop: Loop) -> object:
             future = usual_future(loop)
             if (task := asyncio.current_task(loop)) and (line := _line_of(sys._getframe(1))):
                 gate(loop).begin(future, task, line)
             return future
 
-        def call_soon(loop: Any, callback: Any, *arguments: Any, context: Any = None) -> Any:
-            def go() -> Any:
-                return usual_soon(loop, callback, *arguments, context=context)
-
-            is_wake_up = len(arguments) == 1 and type(arguments[0]) is asyncio.Future
-            if is_wake_up and gate(loop).hold(arguments[0], go):
+        def call_soon(
+            loop: Loop,
+            callback: Callable[..., object],
+            *arguments: object,
+            context: Context | None = None,
+        ) -> object:
+            go = partial(usual_soon, loop, callback, *arguments, context=context)
+            ended = arguments[0] if len(arguments) == 1 else None  # if this is a wake-up
+            if type(ended) is asyncio.Future and gate(loop).hold(ended, go):
                 return asyncio.Handle(callback, arguments, loop, context)
             return go()
 
-        def call_at(loop: Any, when: float, callback: Any, *arguments: Any, **options: Any) -> Any:
+        def call_at(
+            loop: Loop, when: float, callback: object, *arguments: object, **options: object
+        ) -> object:
             timer = usual_at(loop, when, callback, *arguments, **options)
             name = getattr(callback, "__name__", "")
             if "set_result" not in name and callback != gate(loop).tick:  # so it may be a timeout
@@ -80,24 +90,24 @@ class Waits:
 class _Gate:
     """Holds back the tasks of one event loop."""
 
-    def __init__(self, waits: Waits, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, waits: Waits, loop: Loop) -> None:
         self._waits, self._loop = waits, loop
-        self._ranks: WeakKeyDictionary[Any, int] = WeakKeyDictionary()
+        self._ranks: WeakKeyDictionary[Future, int] = WeakKeyDictionary()
         self._count = itertools.count()
-        self._open: dict[Any, _Wait] = {}
+        self._open: dict[Future, _Wait] = {}
         self._held: dict[int, list[Callable[[], object]]] = defaultdict(list)  # by rank
         self._since, self._ahead = 0.0, 0
         # Each with the time from which nobody is held, lest that make it run out.
         self.timeouts: list[tuple[asyncio.TimerHandle, float]] = []
 
-    def begin(self, future: Any, task: Any, line: tuple[str, int]) -> None:
+    def begin(self, future: Future, task: Future, line: tuple[str, int]) -> None:
         if self._open or self._held:
             self._waits.have_overlapped = True
         else:
             self._ahead = 0
         self._open[future] = _Wait(self._ranks.setdefault(task, next(self._count)), line)
 
-    def hold(self, future: Any, go: Callable[[], object]) -> bool:
+    def hold(self, future: Future, go: Callable[[], object]) -> bool:
         """Whether `go`, which wakes what waits for `future`, is kept for later."""
         if not (future.done() and (wait := self._open.get(future))):
             return False
@@ -132,9 +142,8 @@ class _Gate:
         order = self._waits.order
         ranks = sorted(self._held, reverse=order != "first to last")
         if order == "at random":
-            return self._waits.random.sample(
-                ranks, len(ranks) if is_urgent else -(-len(ranks) // 2)
-            )
+            count = len(ranks) if is_urgent else -(-len(ranks) // 2)
+            return self._waits.random.sample(ranks, count)
         self._ahead += 1
         if is_urgent or order == "abreast" or self._ahead > MOST_AHEAD:
             self._ahead = 0

@@ -1,72 +1,77 @@
-"""A worker process: reads a job and then tasks from standard input, and answers each."""
+"""What a pool's processes become: each loads a job, and then does its tasks."""
 
 import ctypes
 import importlib
 import os
-import pickle
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from hubbub.compiled.activity import is_compiling
-from hubbub.distributed.children import is_orphan
-from hubbub.distributed.host import introduction
+from hubbub.core.errors import RunError
+from hubbub.distributed.host import Host
 from hubbub.experiments.shipping import Delivery
-from hubbub.experiments.tasks import Job, describe
+from hubbub.experiments.tasks import Outcome, describe
 
+COMPILING, STEPPING = "compiling", "stepping"  # the kinds of notice
+TICK_SECONDS = 0.05
 _PR_SET_PDEATHSIG = 1
-SECONDS_BETWEEN_LOOKS, LOOKS_A_PULSE = 0.05, 20
 
 
-def serve(parent: int) -> None:
-    sys.argv = ["hubbub-worker"]
-    if sys.platform == "linux":  # this works even while a run holds the interpreter's lock
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
-    # The pipes are ours alone: what the model prints goes to standard error.
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    sys.stdout = sys.stderr
-    lock = threading.Lock()
+class LocalWorker(Delivery):
+    """The driver enforces the timeout, which so works even while a run holds the GIL."""
 
-    def send(kind: str, detail: Any = None) -> None:
-        with lock:
-            replies.write(pickle.dumps((kind, detail)))
-            replies.flush()
-
-    with suppress(EOFError, OSError, pickle.UnpicklingError):  # the parent has gone
-        packed = pickle.load(requests)
+    def __init__(self, host: Host, packed: bytes, timeout: float | None) -> None:
+        sys.argv = ["hubbub-worker"]
+        if sys.platform == "linux":  # ends with the driver, even while a run holds the GIL
+            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        os.dup2(2, 1)  # what the model prints goes to standard error
+        sys.stdout = sys.stderr
+        host.survives = Exception  # any other is a crash of the run
         try:
-            delivery = Delivery(packed)
-            job = delivery.job
-            if job.options["engine"] != "python":  # so that no run's time includes this
+            super().__init__(packed)
+            if self.job.options["engine"] != "python":  # so that no run's time includes this
                 importlib.import_module("hubbub.compiled.engine")
         except (Exception, SystemExit) as error:
-            return send("failed", describe(error))
-        threading.Thread(target=_watch, args=(job, parent, send), daemon=True).start()
-        send("ready", introduction())
-        while True:
-            send("done", delivery.run(pickle.load(requests)))
+            raise RunError(describe(error)) from None
+        threading.Thread(target=self._watch, args=[host], daemon=True).start()
+
+    def _watch(self, host: Host) -> None:
+        """Tell the driver when compiling begins and ends, and when a first run is under way."""
+        was_compiling = has_stepped = False
+        with suppress(OSError):  # the driver has gone
+            while True:
+                if is_compiling() != was_compiling:
+                    was_compiling = not was_compiling
+                    host.notify(COMPILING, was_compiling)
+                if not has_stepped and getattr(self.job.running, "steps", 0) > 1:
+                    has_stepped = True
+                    host.notify(STEPPING, None)
+                time.sleep(TICK_SECONDS)
 
 
-def _watch(job: Job, parent: int, send: Callable[[str, Any], None]) -> None:
-    """Ends with the parent, and until then tells it when compiling begins and ends."""
-    was_compiling = has_stepped = False
-    looks = 0
-    with suppress(OSError):
-        while not is_orphan(parent):
-            if (looks := looks + 1) % LOOKS_A_PULSE == 0:
-                send("pulse", None)  # which fails if nobody is listening
-            if is_compiling() != was_compiling:
-                was_compiling = not was_compiling
-                send("compiling", was_compiling)
-            if not has_stepped and (model := job.running) is not None and model.steps > 1:
-                has_stepped = True
-                send("stepping", None)
-            model = None
-            time.sleep(SECONDS_BETWEEN_LOOKS)
-    os._exit(1)
+class RayWorker(Delivery):
+    """It cannot notify the driver of compiling, and so enforces the timeout itself."""
+
+    def __init__(self, host: Host, packed: bytes, timeout: float | None) -> None:
+        super().__init__(packed)
+        self._timeout = timeout
+        if self.job.options["engine"] != "python":  # so that no run's time includes this
+            importlib.import_module("hubbub.compiled.simultaneous")
+
+    def run(self, encoded: bytes) -> Outcome:
+        done = threading.Event()
+
+        def watch(left: float) -> None:
+            while not done.wait(TICK_SECONDS):
+                if (left := left - TICK_SECONDS * (not is_compiling())) < 0:
+                    os._exit(1)
+
+        if self._timeout is not None:
+            threading.Thread(target=watch, args=(self._timeout,), daemon=True).start()
+        try:
+            return super().run(encoded)
+        finally:
+            done.set()

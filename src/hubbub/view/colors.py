@@ -2,7 +2,7 @@
 
 import enum
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +35,7 @@ class Key:
     high: float = 1.0
 
 
-def checked_color(color: Any) -> str:
+def checked_color(color: object) -> str:
     """A colour's name or `#rrggbb`, as `#rrggbb`."""
     if isinstance(color, str) and re.fullmatch("#[0-9a-fA-F]{6}", color):
         return color.lower()
@@ -44,7 +44,7 @@ def checked_color(color: Any) -> str:
     raise InputError(f'{color!r} is no colour, as "#0072b2" is. {suggest(str(color), NAMED)}')
 
 
-def rgba(colors: Any) -> Array:
+def rgba(colors: Iterable[str]) -> Array:
     """A row of four bytes for each `#rrggbb`."""
     packed = bytes.fromhex("".join(color[1:] + "ff" for color in colors))
     return np.frombuffer(packed, np.uint8).reshape(-1, 4)
@@ -56,7 +56,7 @@ def pick(table: Array, rows: Array) -> Array:
     return words.view(np.uint8).reshape(*rows.shape, 4)
 
 
-def label(value: Any) -> str:
+def label(value: object) -> str:
     return value.name if isinstance(value, enum.Enum) else str(value)
 
 

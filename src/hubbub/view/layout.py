@@ -1,11 +1,8 @@
 """Where to draw a network's nodes. The same graph always gets the same picture."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from hubbub.view.colors import Array
 
 MOST_REFINED = 500  # nodes; refining costs their square
 PIVOTS = 24

@@ -1,11 +1,12 @@
 """Each agent's colour, shape, size and heading, worked out a column at a time."""
 
 import enum
+from collections.abc import Collection
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
+from hubbub.core.agent import Agent
 from hubbub.core.agentset import members_of
 from hubbub.core.columns import Column
 from hubbub.core.engine import Engine
@@ -13,23 +14,16 @@ from hubbub.core.errors import InputError, suggest
 from hubbub.core.fields import schema_of
 from hubbub.core.protocols import index_of
 from hubbub.core.store import ALL_IDS, Members
-from hubbub.core.types import BOOL, FLOAT, INT, Choice, Number, Opaque
-from hubbub.view.colors import (
-    GREY,
-    NAMED,
-    Array,
-    Key,
-    Scale,
-    checked_color,
-    rgba,
-)
+from hubbub.core.types import BOOL, FLOAT, INT, Choice, Number, Opaque, Type
+from hubbub.view.colors import GREY, NAMED, Array, Key, Scale, checked_color, rgba
 from hubbub.view.pen import SHAPES, Style
 
 BY_CLASS = "class"  # no field can have this name
 MOTION = ("heading", "vx", "vy")
-UNSET = 255
+UNSET, ARROW = 255, SHAPES.index("arrow")  # shapes
 
-Groups = dict[Any, tuple[Any, Members]]  # for each class: its rows, and its members
+Rows = slice | Array
+Groups = dict[type[Agent], tuple[Rows, Members]]  # for each class: its rows, and its members
 
 
 @dataclass
@@ -43,7 +37,7 @@ class Looks:
     legend: list[Key]
 
 
-def colorable(engine: Engine, classes: Any) -> list[str]:
+def colorable(engine: Engine, classes: Collection[type[Agent]]) -> list[str]:
     """What `color_by` can be."""
     fields = (field for cls in classes for field in schema_of(cls).fields.values())
     declared = [field.name for field in fields if _is_plain(field.type)]
@@ -51,18 +45,17 @@ def colorable(engine: Engine, classes: Any) -> list[str]:
     return [BY_CLASS, *dict.fromkeys([*declared, *others])]
 
 
-def _undeclared(engine: Engine, cls: Any) -> list[str]:
+def _undeclared(engine: Engine, cls: type[Agent]) -> list[str]:
     """The other attributes in which the first agent of a class has a number, a text or an enum."""
-    names = sorted(
-        n for n in engine.store.undeclared(cls) if n[0] != "_" and n not in schema_of(cls).fields
-    )
+    fields = schema_of(cls).fields
+    names = sorted(n for n in engine.store.undeclared(cls) if n[0] != "_" and n not in fields)
     if not (names and (roster := engine.store.roster(cls)).rank(ALL_IDS)):
         return []
     first, plain = roster.nth(0), (int, float, str, enum.Enum, np.number, np.bool_)
     return [name for name in names if isinstance(getattr(first, name, None), plain)]
 
 
-def _is_plain(kind: Any) -> bool:
+def _is_plain(kind: Type) -> bool:
     return isinstance(kind, (Number, Choice)) or kind == Opaque("str")
 
 
@@ -87,7 +80,7 @@ class Stylist:
         )
         for cls, (rows, own) in groups.items():
             if (headings := self._headings(cls, own)) is not None:
-                looks.headings[rows], looks.shapes[rows] = headings, SHAPES.index("arrow")
+                looks.headings[rows], looks.shapes[rows] = headings, ARROW
         by_class: dict[str, str] = {}
         is_colored = np.zeros(count, bool)
         for style in styles:
@@ -134,7 +127,7 @@ class Stylist:
             if cls in split
         }
 
-    def _read(self, cls: Any, members: Members, name: str) -> Array:
+    def _read(self, cls: type[Agent], members: Members, name: str) -> Array:
         """A field's values. An enum's come as their places in it."""
         if (field := schema_of(cls).fields.get(name)) is None:
             found = [getattr(agent, name, None) for agent in self._engine.store.objects(members)]
@@ -156,7 +149,7 @@ class Stylist:
             return np.array([each if isinstance(each, (int, float)) else np.nan for each in values])
         return np.fromiter(values, object, len(values))
 
-    def _headings(self, cls: Any, members: Members) -> Array | None:
+    def _headings(self, cls: type[Agent], members: Members) -> Array | None:
         fields = schema_of(cls).fields
         has = {name for name in MOTION if name in fields and fields[name].type in (INT, FLOAT)}
         if "heading" in has:
@@ -185,7 +178,7 @@ class Stylist:
             self._guesses[cls] = min(ranks, key=ranks.__getitem__)
         return self._guesses[cls]
 
-    def _variety(self, cls: Any, members: Members, name: str) -> int:
+    def _variety(self, cls: type[Agent], members: Members, name: str) -> int:
         sample = members[:: len(members) // 500 + 1]
         return len(set(map(str, self._read(cls, sample, name).tolist())))
 
@@ -242,20 +235,19 @@ class Stylist:
         looks.legend[:] = [each for each in looks.legend if each.title != key.title] + [key]
         return colors
 
-    def _shape(self, looks: Looks, rows: Any, own: Members, style: Style) -> None:
+    def _shape(self, looks: Looks, rows: Rows, own: Members, style: Style) -> None:
         if style.heading is not None:
             looks.headings[rows] = self._numbers(style.heading, style, len(own))
-            looks.shapes[rows] = np.where(
-                looks.shapes[rows] == UNSET, SHAPES.index("arrow"), looks.shapes[rows]
-            )
+            looks.shapes[rows] = np.where(looks.shapes[rows] == UNSET, ARROW, looks.shapes[rows])
         if style.shape is not None:
             looks.shapes[rows] = style.shape
         if style.size is not None:
-            is_pair = isinstance(style.size, tuple) and len(style.size) == 2
-            for axis, size in enumerate(style.size if is_pair else [style.size] * 2):
+            given = style.size
+            pair = given if isinstance(given, tuple) and len(given) == 2 else (given, given)
+            for axis, size in enumerate(pair):
                 looks.sizes[rows, axis] = self._numbers(size, style, len(own))
 
-    def _numbers(self, given: Any, style: Style, count: int) -> Any:
+    def _numbers(self, given: object, style: Style, count: int) -> Array:
         values = style.agents.column(given) if isinstance(given, str) else given
         try:
             numbers = np.asarray(values, np.float32)
@@ -264,7 +256,7 @@ class Stylist:
         return np.nan_to_num(_column(numbers, count) if numbers.ndim else numbers)
 
 
-def _column(values: Any, count: int) -> Array:
+def _column(values: object, count: int) -> Array:
     column = np.asarray(values)
     if column.shape != (count,):
         raise InputError(

@@ -11,7 +11,7 @@ from hubbub.core.errors import InputError
 from hubbub.core.fields import schema_of
 from hubbub.data.results import Results, lazy_tables
 from hubbub.experiments.sensitivities import Sensitivity
-from hubbub.experiments.study import Study
+from hubbub.experiments.study import Study, tally_of
 from hubbub.simulation.model import Model
 from hubbub.simulation.runner import runner_of
 
@@ -51,7 +51,8 @@ def of_results(results: Results) -> str:
 
 
 def of_study(study: Study) -> str:
-    counts = f"{len(study._outcomes):,} runs, {len(study._failures):,} failed"
+    tally = tally_of(study)
+    counts = f"{len(tally.outcomes):,} runs, {len(tally.failures):,} failed"
     return _card(
         f"Study of {study.manifest['model']}",
         f"{counts}, {study.missing:,} missing, seed {study.manifest['seed']}",
@@ -80,15 +81,15 @@ def _frame(frame: "pl.DataFrame") -> str:
     return _table(frame.columns, frame.head(MOST_ROWS).rows()) + more
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
-    def line(tag: str, cells: Iterable[Any]) -> str:
+def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
+    def line(tag: str, cells: Iterable[object]) -> str:
         return f"<tr>{''.join(f'<{tag}>{escape(_text(cell))}</{tag}>' for cell in cells)}</tr>"
 
     body = "".join(line("td", row) for row in rows)
     return body and f"<table><thead>{line('th', header)}</thead><tbody>{body}</tbody></table>"
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     if isinstance(value, enum.Enum):
         return value.name
     if isinstance(value, str):

@@ -9,6 +9,7 @@ import numpy as np
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import InputError, suggest
+from hubbub.core.protocols import ModelLike
 from hubbub.view.colors import Array, checked_color, label
 
 SHAPES = ("circle", "square", "arrow", "diamond", "hexagon")
@@ -17,11 +18,11 @@ SHAPES = ("circle", "square", "arrow", "diamond", "hexagon")
 @dataclass(frozen=True)
 class Style:
     agents: AgentSet
-    color: Any
+    color: object
     colors: dict[str, str]
     shape: int | None
-    size: Any
-    heading: Any
+    size: object
+    heading: object
 
 
 @dataclass(frozen=True)
@@ -37,21 +38,21 @@ class Line:
 class Pen:
     """Notes how a model wants to look. Whatever it is not told keeps its default."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: ModelLike) -> None:
         self._model = model
         self._styles: list[Style] = []
         self._layers: dict[str, tuple[str, ...]] = {}
-        self._lines: list[tuple[Any, Line]] = []
+        self._lines: list[tuple[object, Line]] = []
 
     def agents(
         self,
-        who: Any = Agent,
+        who: object = Agent,
         *,
-        color: Any = None,
+        color: object = None,
         colors: Mapping[Any, str] | None = None,
         shape: str | None = None,
-        size: Any = None,
-        heading: Any = None,
+        size: object = None,
+        heading: object = None,
     ) -> None:
         """Style a class or a set of agents; by default all. A later call overrides an earlier.
 
@@ -82,12 +83,12 @@ class Pen:
 
     def line(
         self,
-        points: Any,
+        points: object,
         *,
         width: float = 0.1,
         color: str = "grey",
         dashed: bool = False,
-        space: Any = None,
+        space: object = None,
     ) -> None:
         """Draw a road or a wall through `(x, y)` points, in `space` or else the first one."""
         try:

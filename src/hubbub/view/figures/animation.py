@@ -5,7 +5,6 @@ import numbers
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -37,8 +36,10 @@ class Animation:
 
 
 class _Camera:
-    def __init__(self, model: Model, every: int, most: int, *choice: Any) -> None:
-        self._model, self._painter, self._choice = model, Painter(model), choice
+    def __init__(
+        self, model: Model, every: int, most: int, space: object, color_by: str | None
+    ) -> None:
+        self._model, self._painter, self._choice = model, Painter(model), (space, color_by)
         self._every, self._most = every, most
         self.frames: dict[int, Image.Image] = {}
 
@@ -59,29 +60,27 @@ class _Camera:
         figure.set_dpi(100)
         figure.canvas.draw()
         pixels = np.asarray(figure.canvas.buffer_rgba())[..., :3]  # type: ignore[attr-defined]
-        self.frames[model.steps] = Image.fromarray(pixels).quantize(
-            method=Image.Quantize.FASTOCTREE
-        )
+        frame = Image.fromarray(pixels)
+        self.frames[model.steps] = frame.quantize(method=Image.Quantize.FASTOCTREE)
 
     def as_gif(self, fps: float) -> bytes:
         first, *rest = self.frames.values()
         rest = [each if each.size == first.size else each.resize(first.size) for each in rest]
         pause = round(100 / fps) * 10  # a GIF counts in hundredths of a second
         pauses = [pause] * len(rest) + [max(pause, LAST_FRAME_MS)]
-        first.save(
-            file := io.BytesIO(), "GIF", save_all=True, append_images=rest, duration=pauses, loop=0
-        )
+        file = io.BytesIO()
+        first.save(file, "GIF", save_all=True, append_images=rest, duration=pauses, loop=0)
         return file.getvalue()
 
 
 @contextmanager
 def filming(
     model: Model,
-    path: Any,
+    path: object,
     steps: int | None,
     every: int | None = None,
     fps: float = 10,
-    space: Any = None,
+    space: object = None,
     color_by: str | None = None,
 ) -> Iterator[Animation]:
     """Film the run, of about `steps` steps, in this block. One that fails keeps its frames."""

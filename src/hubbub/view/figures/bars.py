@@ -36,4 +36,4 @@ def plot(result: Sensitivity, wanted: Sequence[str], ax: Axes | None) -> Figure:
         canvas.label(panel, f"{what} {metric}", "parameter")
     method = "Sobol indices" if is_sobol else "Morris screening"
     title = f"{model}: {method}, with {CONFIDENCE:.0%} intervals"
-    return canvas.finish(figure, ax, title, [(bar, name) for name, bar in legend.items()])
+    return canvas.finish(figure, ax, title, legend)

@@ -3,12 +3,13 @@
 import io
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -21,6 +22,8 @@ DASHES = ("-", "--", ":", "-.")
 SCALE = "viridis"
 MOST_PANELS = 24
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+
+Style = dict[str, Any]  # keywords for Matplotlib
 
 
 class NotebookFigure(Figure):
@@ -55,7 +58,7 @@ def panels(
     return figure, axes
 
 
-def literal(value: Any, longest: int = 60) -> str:
+def literal(value: object, longest: int = 60) -> str:
     """A label that shows a user's text as it is: Matplotlib reads `$...$` as a formula."""
     text = format(value, ".4g") if isinstance(value, float) else str(value)
     text = "".join(c if c.isprintable() else " " for c in text)
@@ -63,24 +66,23 @@ def literal(value: Any, longest: int = 60) -> str:
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 
-def line_style(number: int) -> dict[str, Any]:
+def line_style(number: int) -> Style:
     dash = DASHES[number // len(COLORS) % len(DASHES)]
     return {"color": COLORS[number % len(COLORS)], "linestyle": dash}
 
 
-def label(ax: Axes, x: Any, y: Any) -> None:
+def label(ax: Axes, x: object, y: object) -> None:
     ax.set(xlabel=literal(x), ylabel=literal(y))
 
 
-def whole_ticks(axis: Any) -> None:
+def whole_ticks(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
 
 
-def finish(
-    figure: Figure, ax: Axes | None, title: str, legend: Sequence[tuple[Any, str]] = ()
-) -> Figure:
-    """Add the title and the legend. In a user's figure, only `ax` is touched."""
-    handles, names = [each for each, _ in legend], [literal(name) for _, name in legend]
+def finish(figure: Figure, ax: Axes | None, title: str, legend: Mapping[str, Any] = {}) -> Figure:
+    """Add the title, and a legend of what has a name. In a user's figure, only `ax` is touched."""
+    legend = {name: handle for name, handle in legend.items() if name}
+    handles, names = list(legend.values()), list(map(literal, legend))
     if ax is None:
         figure.suptitle(literal(title, 100), fontsize="medium")
         if legend:
@@ -91,16 +93,17 @@ def finish(
     return figure
 
 
-def chosen(wanted: Iterable[Any], known: Sequence[str], owner: str, kind: str) -> list[str]:
+def chosen(wanted: Iterable[object], known: Sequence[str], owner: str, kind: str) -> list[str]:
     """The names that were asked for, or with none, all."""
-    names = list(wanted)
-    for name in names:
+    names = []
+    for name in wanted:
         if not isinstance(name, str) or name not in known:
             raise InputError(f"{owner} has no {kind} {name!r}. {suggest(str(name), known)}")
+        names.append(name)
     return names or list(known)
 
 
-def writable(path: Any, endings: Sequence[str]) -> Path:
+def writable(path: object, endings: Sequence[str]) -> Path:
     """Refuse, before any work is done, a file that cannot be written. Makes its folder."""
     if not isinstance(path, (str, os.PathLike)):
         raise InputError(f"Give the name of a file first, such as run{endings[0]}, not {path!r}.")

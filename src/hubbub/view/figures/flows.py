@@ -1,7 +1,5 @@
 """Traced messages as a sequence diagram."""
 
-from typing import Any
-
 import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -17,7 +15,12 @@ LETTERS_A_LANE = 24
 
 
 def plot(
-    results: Results, agent: Any, conversation: Any, flow: int | None, limit: int, ax: Axes | None
+    results: Results,
+    agent: object,
+    conversation: object,
+    flow: int | None,
+    limit: int,
+    ax: Axes | None,
 ) -> Figure:
     if not (hasattr(limit, "__index__") and 1 <= limit <= MOST_MESSAGES):
         raise InputError(f"limit must be a whole number from 1 to {MOST_MESSAGES}, not {limit!r}.")
@@ -33,9 +36,8 @@ def plot(
         _arrow(panel, lane[row["sender"]], lane[row["receiver"]], place, row, color, letters)
     firsts = [n for n, row in enumerate(rows) if not n or row["time"] != rows[n - 1]["time"]]
     panel.set_yticks(firsts, [f"{rows[n]['time']:g}" for n in firsts])
-    panel.set_xticks(
-        range(len(names)), [canvas.literal(n, max(6, int(letters * 0.7))) for n in names]
-    )
+    longest = max(6, int(letters * 0.7))
+    panel.set_xticks(range(len(names)), [canvas.literal(name, longest) for name in names])
     panel.set(xlim=(-0.5, len(names) - 0.5), ylim=(len(rows) - 0.4, -1))
     panel.xaxis.tick_top()
     panel.xaxis.set_label_position("top")
@@ -46,7 +48,9 @@ def plot(
     return canvas.finish(figure, ax, title)
 
 
-def _selected(table: pl.DataFrame, agent: Any, conversation: Any, flow: Any) -> pl.DataFrame:
+def _selected(
+    table: pl.DataFrame, agent: object, conversation: object, flow: int | None
+) -> pl.DataFrame:
     if table.is_empty():
         raise InputError("No message was sent, so there is no flow to draw.")
     everything = table

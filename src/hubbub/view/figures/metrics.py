@@ -1,7 +1,6 @@
 """A run's metrics, step by step."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,6 +9,7 @@ from matplotlib.figure import Figure
 
 from hubbub.core.errors import InputError
 from hubbub.data.results import Results
+from hubbub.view.colors import Array
 from hubbub.view.figures import canvas
 
 
@@ -22,18 +22,14 @@ def numeric(table: pl.DataFrame) -> list[str]:
     ]
 
 
-def plot(results: Results, wanted: Sequence[Any], ax: Axes | None) -> Figure:
+def plot(results: Results, wanted: Sequence[str | Sequence[str]], ax: Axes | None) -> Figure:
     table, model = results.metrics, results.manifest["model"]
     if table.is_empty():
         raise InputError(f"{model} has recorded nothing to plot. Run it first.")
     if not (known := numeric(table)):
         raise InputError(f"{model} has no metric that is a number. Mark one with @hb.metric.")
-    groups = [
-        canvas.chosen(
-            each if isinstance(each, (list, tuple)) else [each], known, model, "numeric metric"
-        )
-        for each in wanted or known
-    ]
+    asked = [each if isinstance(each, (list, tuple)) else [each] for each in wanted or known]
+    groups = [canvas.chosen(each, known, model, "numeric metric") for each in asked]
     if ax is not None:
         groups = [[name for group in groups for name in group]]
     figure, axes = canvas.panels(len(groups), ax)
@@ -54,7 +50,7 @@ def plot(results: Results, wanted: Sequence[Any], ax: Axes | None) -> Figure:
     return canvas.finish(figure, ax, f"{model}, seed {results.manifest['seed']}")
 
 
-def _dots(values: Any) -> dict[str, Any]:
+def _dots(values: Array) -> canvas.Style:
     """A value between two gaps is part of no line, and would not show without a dot."""
     known = np.pad(np.isfinite(values), 1)
     alone = known[1:-1] & ~known[:-2] & ~known[2:]

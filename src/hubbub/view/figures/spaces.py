@@ -27,7 +27,7 @@ PIXELS = 400
 SIDE, LEFT, BELOW, ABOVE, KEYS = 5.0, 0.8, 0.6, 0.45, 1.9
 
 
-def plot(model: Model, space: Any, color_by: str | None, ax: Axes | None) -> Figure:
+def plot(model: Model, space: object, color_by: str | None, ax: Axes | None) -> Figure:
     if not runner_of(model).setup_began:
         raise InputError(f"{type(model).__name__} is not set up yet. Call run(0) first.")
     return draw(picture_of(model, Painter(model), space, color_by), title_of(model), ax)
@@ -37,7 +37,7 @@ def title_of(model: Model) -> str:
     return f"{type(model).__name__}, step {model.steps:,}"
 
 
-def picture_of(model: Model, painter: Painter, space: Any, color_by: str | None) -> Picture:
+def picture_of(model: Model, painter: Painter, space: object, color_by: str | None) -> Picture:
     name = type(model).__name__
     if not (pictures := painter.paint(color_by)):
         raise InputError(
@@ -119,9 +119,8 @@ def _layers(ax: Axes, picture: Picture) -> None:
         x, y = np.indices([int(each) for each in picture.extent]).reshape(2, -1)
         corners = np.column_stack([x + 0.5 * (y & 1), y * ROW_PITCH])[:, None] + OUTLINES["hexagon"]
         colors = _inks(picture).reshape(-1, 4) if picture.layers else "white"
-        ax.add_collection(
-            PolyCollection(cast(Any, corners), fc=colors, ec="0.85", lw=0.4, zorder=0)
-        )
+        cells = PolyCollection(cast(Any, corners), fc=colors, ec="0.85", lw=0.4, zorder=0)
+        ax.add_collection(cells)
     elif picture.kind in ("grid", "hex") and picture.layers:
         ax.imshow(_inks(picture).swapaxes(0, 1), origin="lower", extent=(left, right, bottom, top))
 
@@ -157,9 +156,8 @@ def _network(ax: Axes, picture: Picture) -> None:
     if len(nodes) <= MOST_OUTLINES:
         rings = nodes[:, None] + OUTLINES["circle"] * size * (1.5 if picture.layers else 1)
         colors = _inks(picture) if picture.layers else "white"
-        ax.add_collection(
-            PolyCollection(list(rings), fc=colors, ec="0.7", lw=width / 2, zorder=1.5)
-        )
+        discs = PolyCollection(list(rings), fc=colors, ec="0.7", lw=width / 2, zorder=1.5)
+        ax.add_collection(discs)
     elif picture.layers:
         _pixels(ax, picture, nodes, (_inks(picture) * 255).astype(np.uint8))
 
@@ -171,7 +169,7 @@ def _outlines(shape: str, xy: Array, sizes: Array, headings: Array) -> Any:
 
 
 def _agents(ax: Axes, picture: Picture) -> None:
-    outlines: list[Any] = [None] * len(picture.xy)
+    outlines: list[Array] = [np.empty(0)] * len(picture.xy)
     headings = np.nan_to_num(picture.headings, posinf=0, neginf=0)
     for shape in np.unique(picture.shapes):
         rows = np.flatnonzero(picture.shapes == shape)
@@ -217,15 +215,10 @@ def _keys(figure: Figure, ax: Axes, keys: list[Key], is_own: bool) -> None:
     for number, key in enumerate(_ramps(keys)):
         shades = LinearSegmentedColormap.from_list("", key.ramp)
         scale = ScalarMappable(Normalize(key.low, key.high + (key.low == key.high)), shades)
-        place: dict[str, Any] = {"ax": ax}
+        place: canvas.Style = {"ax": ax}
         if is_own:
-            box = (
-                start + 0.1 / across,
-                (BELOW + 0.7 * number) / up,
-                (KEYS - 0.6) / across,
-                0.12 / up,
-            )
-            place = {"cax": figure.add_axes(box)}
+            corner = start + 0.1 / across, (BELOW + 0.7 * number) / up
+            place = {"cax": figure.add_axes((*corner, (KEYS - 0.6) / across, 0.12 / up))}
         bar = ax.figure.colorbar(scale, orientation="horizontal", **place)
         bar.set_label(canvas.literal(key.title, 22), fontsize="small", labelpad=1)
         ends = sorted({key.low, key.high})

@@ -1,17 +1,28 @@
 """A sweep's results: bands over the replicates, and heat maps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import polars as pl
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import XAxis, YAxis
+from matplotlib.colorizer import ColorizingArtist
+from matplotlib.container import Container
 from matplotlib.figure import Figure
-from scipy.special import stdtrit
 
 from hubbub.core.errors import InputError
 from hubbub.experiments.experiment import label
-from hubbub.experiments.study import CONFIDENCE, Study
+from hubbub.experiments.study import (
+    CONFIDENCE,
+    Floats,
+    Study,
+    means_by_group,
+    numeric_finals,
+    tally_of,
+)
+from hubbub.view.colors import Array
 from hubbub.view.figures import canvas
 
 MOST_LINES = 14  # as many as solid and dashed lines can tell apart
@@ -25,14 +36,12 @@ def plot(study: Study, wanted: Sequence[str], x: str | None, ax: Axes | None) ->
         raise InputError("This sweep varies no parameter. Use plot_steps to see its replicates.")
     x = varied[0] if x is None else canvas.chosen([x], varied, "This sweep", "varied parameter")[0]
     places, ticks = _places(points[x])
-    point_of, lines = (
-        _point_of_runs(study),
-        _lines(study, [n for n in varied if n != x], range(len(places))),
-    )
+    point_of = _point_of_runs(study)
+    lines = _lines(study, [name for name in varied if name != x], range(len(places)))
     # A sampled design shares no values between its points, so there is nothing to join.
     is_scatter = len(lines) > MOST_LINES or len(lines) == len(places)
     figure, axes = canvas.panels(len(finals), ax)
-    legend = {}
+    legend: dict[str, object] = {}
     for panel, (metric, values) in zip(axes, finals.items(), strict=True):
         for number, (name, members) in enumerate(({"": ()} if is_scatter else lines).items()):
             style = canvas.line_style(number)
@@ -54,10 +63,12 @@ def plot(study: Study, wanted: Sequence[str], x: str | None, ax: Axes | None) ->
             panel.set_xlim(-0.5, len(ticks) - 0.5)
         elif all(type(each) is int for each in points[x]):
             canvas.whole_ticks(panel.xaxis)
-    return canvas.finish(figure, ax, _title(study), [(h, n) for n, h in legend.items() if n])
+    return canvas.finish(figure, ax, _title(study), legend)
 
 
-def plot_steps(study: Study, wanted: Sequence[str], where: Any, ax: Axes | None) -> Figure:
+def plot_steps(
+    study: Study, wanted: Sequence[str], where: Mapping[str, object] | None, ax: Axes | None
+) -> Figure:
     metrics, varied = list(_finals(study, wanted)), _varied(study)
     kept = _matching(study, {} if where is None else where)
     points = study.manifest["points"]
@@ -72,18 +83,15 @@ def plot_steps(study: Study, wanted: Sequence[str], where: Any, ax: Axes | None)
     figure, axes = canvas.panels(len(metrics), ax)
     legend = {}
     for number, (name, members) in enumerate(lines.items()):
-        rows = study.metrics.filter(pl.col(study._own("point")).is_in(members))
+        rows = study.metrics.filter(pl.col(tally_of(study).point_column).is_in(members))
         for panel, metric in zip(axes, metrics, strict=True):
             figures = _means(rows["step"].to_numpy(), rows[metric].cast(pl.Float64).to_numpy())
             legend[name] = _band(panel, *figures, canvas.line_style(number))
             canvas.label(panel, "step", metric)
             canvas.whole_ticks(panel.xaxis)
-    fixed = "".join(
-        f", {n} = {_exact(points[n][min(kept)])}" for n in where or () if n not in varied
-    )
-    return canvas.finish(
-        figure, ax, _title(study) + fixed, [(h, n) for n, h in legend.items() if n]
-    )
+    same = [name for name in where or () if name not in varied]
+    fixed = "".join(f", {name} = {_exact(points[name][min(kept)])}" for name in same)
+    return canvas.finish(figure, ax, _title(study) + fixed, legend)
 
 
 def plot_heatmap(
@@ -100,7 +108,7 @@ def plot_heatmap(
     is_sampled = size > max(2 * len(across), MOST_NUMBERED_CELLS)
     figure, axes = canvas.panels(len(finals), ax, (6.4, 4.8))
     for panel, (metric, values) in zip(axes, finals.items(), strict=True):
-        shown: Any
+        shown: ColorizingArtist
         if is_sampled:
             at, mean, _ = _means(point_of, values)
             (xs, x_ticks), (ys, y_ticks) = _places(points[x]), _places(points[y])
@@ -121,15 +129,14 @@ def plot_heatmap(
     return canvas.finish(figure, ax, _title(study, has_bands=False) + over)
 
 
-def _finals(study: Study, wanted: Sequence[str]) -> dict[str, Any]:
-    model, finals = study.manifest["model"], study._numeric_finals()
-    if len(study._failures) == len(study._outcomes):
+def _finals(study: Study, wanted: Sequence[str]) -> dict[str, Floats]:
+    model, finals, tally = study.manifest["model"], numeric_finals(study), tally_of(study)
+    if len(tally.failures) == len(tally.outcomes):
         raise InputError("No run of this sweep has ended well. See the errors in study.runs.")
     if not finals:
         raise InputError(f"{model} has no metric that is a number. Mark one with @hb.metric.")
-    return {
-        name: finals[name] for name in canvas.chosen(wanted, [*finals], model, "numeric metric")
-    }
+    names = canvas.chosen(wanted, [*finals], model, "numeric metric")
+    return {name: finals[name] for name in names}
 
 
 def _varied(study: Study) -> list[str]:
@@ -137,15 +144,15 @@ def _varied(study: Study) -> list[str]:
     return [name for name, column in points.items() if len({*map(repr, column)}) > 1]
 
 
-def _point_of_runs(study: Study) -> Any:
-    return study.runs[study._own("point")].to_numpy()
+def _point_of_runs(study: Study) -> Array:
+    return study.runs[tally_of(study).point_column].to_numpy()
 
 
-def _matching(study: Study, where: Any) -> set[int]:
+def _matching(study: Study, where: object) -> set[int]:
     """The points at which each named parameter has the value, or one of a list of them."""
     if not isinstance(where, dict):
         raise InputError(f"where must be a dict of parameters and their values, not {where!r}.")
-    points, kept = study.manifest["points"], set(range(study._point_count))
+    points, kept = study.manifest["points"], set(range(tally_of(study).point_count))
     canvas.chosen(where, list(points), "This sweep", "varied parameter")
     for name, value in where.items():
         allowed = [label(each) for each in (value if isinstance(value, (list, range)) else [value])]
@@ -165,7 +172,7 @@ def _lines(study: Study, names: list[str], among: Iterable[int]) -> dict[str, li
     return lines
 
 
-def _exact(value: Any) -> str:
+def _exact(value: object) -> str:
     return format(value, ".12g") if isinstance(value, float) else str(value)
 
 
@@ -173,48 +180,45 @@ def _are_numbers(column: list[Any]) -> bool:
     return all(type(each) in (int, float) and abs(each) < np.inf for each in column)
 
 
-def _levels(column: list[Any]) -> tuple[Any, list[Any]]:
+def _levels(column: list[Any]) -> tuple[Array, list[object]]:
     """Each value's rank, and the distinct values: numbers in order, others as they come."""
     distinct = {_exact(each): each for each in (sorted(column) if _are_numbers(column) else column)}
     rank = {key: place for place, key in enumerate(distinct)}
     return np.array([rank[_exact(each)] for each in column]), list(distinct.values())
 
 
-def _places(column: list[Any]) -> tuple[Any, list[Any]]:
+def _places(column: list[object]) -> tuple[Array, list[object]]:
     """Where each value lies on an axis, and unless they are numbers, the names of the ticks."""
     return (np.array(column, float), []) if _are_numbers(column) else _levels(column)
 
 
-def _name_ticks(axis: Any, names: list[Any]) -> None:
+def _name_ticks(axis: XAxis | YAxis, names: list[object]) -> None:
     if names:
         at = range(0, len(names), -(-len(names) // MOST_TICKS) if _are_numbers(names) else 1)
         labels = [canvas.literal(names[place], 24) for place in at]
-        is_crowded = axis.axis_name == "x" and len(labels) * max(map(len, labels)) > 28
-        axis.set_ticks(at, labels, **({"rotation": 35, "ha": "right"} if is_crowded else {}))
+        is_crowded = isinstance(axis, XAxis) and len(labels) * max(map(len, labels)) > 28
+        slant: canvas.Style = {"rotation": 35, "ha": "right"} if is_crowded else {}
+        axis.set_ticks(at, labels, **slant)
 
 
-def _means(keys: Any, values: Any) -> tuple[Any, Any, Any]:
+def _means(keys: Array, values: Floats) -> tuple[Array, Floats, Floats]:
     """For each key, the mean of its finite values, and half the width of the mean's t interval."""
-    distinct, at = np.unique(keys, return_inverse=True)
-    at, values, size = at[np.isfinite(values)], values[np.isfinite(values)], len(distinct)
-    n = np.bincount(at, minlength=size)
-    with np.errstate(all="ignore"):
-        mean = np.bincount(at, values, size) / n
-        variance = np.bincount(at, (values - mean[at]) ** 2, size) / (n - 1)
-        return distinct, mean, stdtrit(n - 1, (1 + CONFIDENCE) / 2) * np.sqrt(variance / n)
+    distinct, groups = np.unique(keys, return_inverse=True)
+    _, mean, _, reach = means_by_group(groups, values, len(distinct))
+    return distinct, mean, reach
 
 
-def _band(ax: Axes, x: Any, mean: Any, reach: Any, style: dict[str, Any]) -> Any:
+def _band(ax: Axes, x: Array, mean: Floats, reach: Floats, style: canvas.Style) -> Artist:
     ax.fill_between(x, mean - reach, mean + reach, color=style["color"], alpha=0.2, linewidth=0)
     return ax.plot(x, mean, **style)[0]
 
 
-def _dots(ax: Axes, x: Any, mean: Any, reach: Any, style: dict[str, Any]) -> Any:
+def _dots(ax: Axes, x: Array, mean: Floats, reach: Floats, style: canvas.Style) -> Container:
     style = {"marker": "o"} | style | {"linestyle": "none", "markersize": 4, "elinewidth": 1}
     return ax.errorbar(x, mean, reach if np.isfinite(reach).any() else None, **style)
 
 
-def _number_cells(ax: Axes, image: Any, cells: Any) -> None:
+def _number_cells(ax: Axes, image: Any, cells: Floats) -> None:
     for (row, column), value in np.ndenumerate(cells):
         if np.isfinite(value):
             text = format(value, ".0f" if 1e3 <= abs(value) < 1e6 else ".3g")
@@ -223,7 +227,7 @@ def _number_cells(ax: Axes, image: Any, cells: Any) -> None:
 
 
 def _title(study: Study, has_bands: bool = True) -> str:
-    count, lost = study.manifest["replicates"], len(study._failures) + study.missing
+    count, lost = study.manifest["replicates"], len(tally_of(study).failures) + study.missing
     what = f"mean of {count:,} replicates" if count > 1 else "one run a point"
     what += f" with its {CONFIDENCE:.0%} interval" if has_bands and count > 1 else ""
     return f"{study.manifest['model']}: {what}" + (f" ({lost:,} failed or missing)" if lost else "")
