@@ -1,5 +1,6 @@
 """Sweeps in worker processes, and what kills them."""
 
+import ctypes
 import json
 import os
 import random
@@ -16,6 +17,7 @@ import pytest
 from sweep_models import Mood, Walk
 
 import hubbub as hb
+from hubbub.distributed import links, local, on_ray
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="these tests send signals")
 
@@ -101,6 +103,37 @@ def test_a_run_that_raises_hangs_or_dies_is_a_row_and_the_rest_go_on():
     for fate, error in runs.select("fate", "error").rows():
         assert error.startswith(errors[fate]) if fate in errors else error is None
     assert runs["position"].drop_nulls().n_unique() == 1
+
+
+def test_a_run_may_hold_the_gil_for_long_but_what_is_no_exception_is_a_crash(monkeypatch):
+    class Odd(hb.Model):
+        is_rude: bool = hb.param(False)
+
+        def step(self):
+            if self.is_rude:
+                raise GeneratorExit
+            ctypes.PyDLL(None).sleep(2)
+
+    monkeypatch.setattr(links, "PATIENCE_SECONDS", 0.5)
+    with pytest.warns(UserWarning, match="1 of 2 runs failed"):
+        runs = hb.sweep(Odd, {"is_rude": [False, True]}, steps=1, processes=1).runs
+    assert runs["error"].to_list() == [None, "Crash: the run's process exited with status 1"]
+
+
+def test_the_pool_for_ray_outlives_its_actors_when_local_processes_play_them(monkeypatch):
+    class Nearby(local.LocalTransport):
+        def __init__(self, address):
+            super().__init__()
+
+        def cores(self):
+            return 2
+
+    monkeypatch.setattr(on_ray, "RayTransport", Nearby)
+    vary = {"fate": ["", "exit", "hang", ""]}
+    with pytest.warns(UserWarning, match="2 of 4 runs failed"):
+        runs = hb.sweep(Walk, vary, address="nowhere", timeout=2).runs
+    crash = "Crash: The run's actor exited with status 7."
+    assert runs["error"].to_list() == [None, crash, "Timeout: the run took more than 2 s", None]
 
 
 @pytest.mark.long

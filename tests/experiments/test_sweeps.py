@@ -1,5 +1,6 @@
 """What a sweep runs, and the tables that it returns."""
 
+import inspect
 import threading
 
 import networkx as nx
@@ -166,3 +167,15 @@ def test_the_time_left_follows_the_pace_since_the_first_run(monkeypatch):
         monkeypatch.setattr(progress.time, "monotonic", lambda now=now: now)
         shown.count(has_failed=now == 1002)
     assert shown.text() == "43 of 100 runs, 1 failed, 0:01:54 left"
+
+
+def test_each_experiment_shows_the_shared_options_that_it_takes_and_refuses_the_others():
+    shown = inspect.signature(hb.calibrate).parameters
+    assert (shown["replicates"].default, shown["progress"].default) == (5, True)
+    assert "address" in inspect.signature(hb.sweep).parameters and "address" not in shown
+    with pytest.raises(TypeError, match=r"sweep\(\) got an unexpected .* mean 'replicates'"):
+        hb.sweep(Walk, replicate=2)
+    with pytest.raises(TypeError, match="unexpected keyword argument 'address'"):
+        hb.sensitivity(Walk, address="host:1")
+    with pytest.raises(TypeError, match="unexpected keyword argument 'retry_failed'"):
+        hb.calibrate(Walk, {}, retry_failed=True)

@@ -1,26 +1,19 @@
 """The `hubbub` command."""
 
 import gc
+import pkgutil
 from typing import Annotated
 
 import typer
 
-from hubbub.cli import (
-    calibrate,
-    check,
-    explain,
-    join,
-    listing,
-    new,
-    run,
-    sensitivity,
-    serve,
-    server,
-    sweep,
-    verify,
-)
+from hubbub.cli.listing import list_models
 from hubbub.core.console import escape_what_cannot_be_printed
 from hubbub.core.version import __version__
+
+# Each of these commands is the function of its name, in the file of its name.
+_FOR_A_MODEL = ("new", "run", "serve", "check", "explain", "verify")
+_FOR_EXPERIMENTS = ("sweep", "sensitivity", "calibrate")
+_FOR_RAY = ("server", "join")
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -28,18 +21,9 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command("list")(listing.list_models)
-app.command("new")(new.new)
-app.command("run")(run.run)
-app.command("serve")(serve.serve)
-app.command("check")(check.check)
-app.command("explain")(explain.explain)
-app.command("verify")(verify.verify)
-app.command("sweep")(sweep.sweep)
-app.command("sensitivity")(sensitivity.sensitivity)
-app.command("calibrate")(calibrate.calibrate)
-app.command("server")(server.server)
-app.command("join")(join.join)
+app.command("list")(list_models)
+for name in (*_FOR_A_MODEL, *_FOR_EXPERIMENTS, *_FOR_RAY):
+    app.command(name)(pkgutil.resolve_name(f"hubbub.cli.{name}:{name}"))
 
 
 @app.callback(invoke_without_command=True)

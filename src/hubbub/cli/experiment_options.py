@@ -8,9 +8,8 @@ import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from decimal import Decimal
-from inspect import Parameter
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, NamedTuple, TypeVar
 
 import typer
 from typer import Argument, Option
@@ -38,46 +37,46 @@ Ranges = Annotated[
     list[str] | None,
     Option(metavar="NAME[=LOW:HIGH]", help="Repeatable. Default: all parameters with bounds."),
 ]
-# In the order of --help. A command has those that its function has an option for.
-_SHARED = {
-    "settings": Annotated[
+
+
+class _SharedFlags(NamedTuple):
+    """In the order of --help. A command has those that its function has an option for."""
+
+    settings: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="Fix a parameter. Repeatable.")
-    ],
-    "replicates": Annotated[int | None, Option(metavar="N", help="Runs at each point.")],
-    "steps": Annotated[int | None, Option(metavar="N", help="Default: the model's default_steps.")],
-    "seed": Annotated[
+    ] = None
+    replicates: Annotated[int | None, Option(metavar="N", help="Runs at each point.")] = None
+    steps: Annotated[
+        int | None, Option(metavar="N", help="Default: the model's default_steps.")
+    ] = None
+    seed: Annotated[
         int | None, Option(metavar="S", help="Default: the folder's, or else drawn.")
-    ],
-    "engine": flags.Engine,
-    "schedule": flags.Schedule,
-    "processes": flags.Processes,
-    "address": Annotated[str | None, Option(metavar="HOST:PORT", help="Run on this Ray cluster.")],
-    "timeout": Annotated[
+    ] = None
+    engine: flags.Engine = None
+    schedule: flags.Schedule = None
+    processes: flags.Processes = None
+    address: Annotated[str | None, Option(metavar="HOST:PORT", help="Run on this Ray cluster.")] = (
+        None
+    )
+    timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="Give up a run after this long.")
-    ],
-    "out": Annotated[
+    ] = None
+    out: Annotated[
         str | None, Option(metavar="DIR", help="Save each run here, and resume from it.")
-    ],
-    "csv": Annotated[bool, Option("--csv", help="Also write the tables as CSV.")],
-    "record_every": flags.RecordEvery,
-    "retry_failed": Annotated[
+    ] = None
+    csv: Annotated[bool, Option("--csv", help="Also write the tables as CSV.")] = False
+    record_every: flags.RecordEvery = None
+    retry_failed: Annotated[
         bool, Option("--retry-failed", help="Repeat the runs that failed in DIR.")
-    ],
-    "as_json": flags.AsJson,
-}
+    ] = False
+    as_json: flags.AsJson = False
 
 
 def takes_flags_of(function: Callable[..., object]) -> Callable[[Function], Function]:
     """Give a command the shared flags, which reach it in its `**` parameter."""
     wanted = {"settings", "as_json", *inspect.signature(function).parameters}
-    keywords = []
-    for name, flag in _SHARED.items():
-        if name in wanted:
-            default = False if get_args(flag)[0] is bool else None
-            keywords.append(
-                Parameter(name, Parameter.KEYWORD_ONLY, default=default, annotation=flag)
-            )
-    return lambda command: with_keywords(command, keywords)
+    shared = inspect.signature(_SharedFlags).parameters.values()
+    return lambda command: with_keywords(command, [flag for flag in shared if flag.name in wanted])
 
 
 def call(

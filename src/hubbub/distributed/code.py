@@ -24,7 +24,7 @@ Key = tuple[str, str, int]
 _INSTALLED = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
 
 
-class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Sends what cannot be imported by value, and notes its classes and their files."""
 
     def __init__(self, file: io.BytesIO) -> None:
@@ -47,14 +47,6 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             self.classes.append(value)
         return reduced
 
-    def dump_with_code(self, value: object, is_for_other_machines: bool) -> None:
-        modules = [each for each in list(sys.modules.values()) if _is_users(each)]
-        with by_value(each for each in modules if is_for_other_machines or not can_import(each)):
-            self.dump(value)
-
-    def sources(self) -> dict[str, list[str]]:
-        return {name: _lines(name) for name in self.files}
-
 
 @contextmanager
 def by_value(modules: Iterable[ModuleType]) -> Iterator[None]:
@@ -68,11 +60,6 @@ def by_value(modules: Iterable[ModuleType]) -> Iterator[None]:
         yield
 
 
-def restore_sources(sources: dict[str, list[str]]) -> None:
-    for name, lines in sources.items():  # for the compiler and tracebacks; a cell has no file
-        linecache.cache[name] = (0, None, lines, name)
-
-
 class Catalog:
     """The classes that went by value. From then on they go by name, so each exists once."""
 
@@ -81,10 +68,12 @@ class Catalog:
         self.classes: dict[Key, type] = {}
 
     def pack(self, value: object, is_for_other_machines: bool) -> bytes:
-        pickler = CodePickler(file := io.BytesIO())
-        pickler.dump_with_code(value, is_for_other_machines)
+        pickler = _CodePickler(file := io.BytesIO())
+        modules = [each for each in list(sys.modules.values()) if _is_users(each)]
+        with by_value(each for each in modules if is_for_other_machines or not can_import(each)):
+            pickler.dump(value)
         pickler.dump({self._key(cls): cls for cls in pickler.classes})
-        return pickle.dumps((pickler.sources(), file.getvalue()))
+        return pickle.dumps(({name: _lines(name) for name in pickler.files}, file.getvalue()))
 
     def _key(self, cls: type) -> Key:
         if cls not in self.keys:
@@ -96,7 +85,8 @@ class Catalog:
     def unpack(self, packed: bytes, is_own: bool = True) -> Any:
         """Of two programs' classes with one name, a process uses its own."""
         sources, pickled = pickle.loads(packed)
-        restore_sources(sources)
+        for name, lines in sources.items():  # for the compiler and tracebacks; a cell has no file
+            linecache.cache[name] = (0, None, lines, name)
         unpickler = pickle.Unpickler(io.BytesIO(pickled))
         value, classes = unpickler.load(), unpickler.load()
         self.classes = self.classes | classes if is_own else classes | self.classes

@@ -127,12 +127,10 @@ class _Search:
         from optuna.distributions import FloatDistribution, IntDistribution
 
         experiment = self._experiment
-        space = {
-            name: (FloatDistribution if isinstance(span.low, float) else IntDistribution)(
-                span.low, span.high
-            )
-            for name, span in self._ranges.items()
-        }
+        space = {}
+        for name, span in self._ranges.items():
+            kind = FloatDistribution if isinstance(span.low, float) else IntDistribution
+            space[name] = kind(span.low, span.high)
         with _quiet_optuna():
             sampler = optuna.samplers.TPESampler(
                 seed=key_for(experiment.seed, "calibration") % 2**32,

@@ -69,10 +69,12 @@ def lists_options(**own_defaults: object) -> Callable[[Function], Function]:
     return decorate
 
 
-def with_keywords(function: Function, keywords: Iterable[Parameter]) -> Function:
-    """Put these in place of the `**` parameter, for `inspect.signature`."""
+def with_keywords(function: Function, keywords: list[Parameter]) -> Function:
+    """Put these in place of the `**` parameter, for `inspect.signature` and type hints."""
     signature = inspect.signature(function)
-    *own, _ = signature.parameters.values()
+    *own, rest = signature.parameters.values()
+    del function.__annotations__[rest.name]
+    function.__annotations__.update({each.name: each.annotation for each in keywords})
     vars(function)["__signature__"] = signature.replace(parameters=[*own, *keywords])
     return function
 

@@ -1,5 +1,6 @@
 """Does tasks in worker processes, here or on Ray, and outlives whatever a run does to one."""
 
+import os
 import time
 from abc import ABC, abstractmethod
 from collections import deque
@@ -178,6 +179,9 @@ class LocalPool(Pool):
                     f"A worker process {fate(status)} before its first run. See what it "
                     "printed, or stay in this process, with processes=0."
                 )
+        if os.name == "nt" and len(load.tasks) > 1:  # its last replies may be lost with the socket
+            self._tasks_ahead = 1  # so that the next crash has one suspect
+            return None
         how = f"the run's process {fate(status)}"
         return self._crash(how, may_be_innocent=is_from_outside) if load.tasks else None
 

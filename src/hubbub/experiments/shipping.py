@@ -1,12 +1,11 @@
 """Carries a job to another process, even if its model lives in a script or a notebook."""
 
-import io
 import pickle
 import sys
 from pathlib import Path
 
 from hubbub.core.errors import InputError, RunError
-from hubbub.distributed.code import CodePickler, can_import, restore_sources
+from hubbub.distributed.code import Catalog, can_import
 from hubbub.experiments.tasks import Columns, Job, Outcome, Task
 
 _NUMBERS = (bool, int, float)
@@ -41,14 +40,13 @@ class Delivery:
     is_loading = False  # whether this process is importing a job's modules
 
     def __init__(self, packed: bytes) -> None:
-        sources, files, pickled = pickle.loads(packed)
+        files, code = pickle.loads(packed)
         for path, content in files.items():
             if _content(path) not in (content, None):
                 raise RunError(f"{path} was edited while its model was being run. Undo the edit.")
-        restore_sources(sources)
         Delivery.is_loading = True
         try:
-            self.job, self._objects = pickle.loads(pickled)
+            self.job, self._objects = Catalog().unpack(code)
         finally:
             Delivery.is_loading = False
 
@@ -62,9 +60,8 @@ class Delivery:
 def _pack(job: Job, objects: dict[int, object], is_for_other_machines: bool) -> bytes:
     home = sys.modules.get(job.model.__module__)
     path = home.__file__ if home and can_import(home) and not is_for_other_machines else None
-    pickler = CodePickler(file := io.BytesIO())
     try:
-        pickler.dump_with_code((job, objects), is_for_other_machines)
+        code = Catalog().pack((job, objects), is_for_other_machines)
     except Exception as error:
         raise InputError(
             f"{job.model.__name__} cannot be sent to other processes ({error}). If it uses a "
@@ -72,7 +69,7 @@ def _pack(job: Job, objects: dict[int, object], is_for_other_machines: bool) -> 
             "Or stay in this process, with processes=0."
         ) from None
     files = {path: _content(path)} if path else {}
-    return pickle.dumps((pickler.sources(), files, file.getvalue()))
+    return pickle.dumps((files, code))
 
 
 def _content(path: str) -> bytes | None:

@@ -140,12 +140,12 @@ class Folder:
         else:
             self._delete_tables("parquet", "csv")  # of an experiment that has no runs left
         manifest = {"format": FORMAT, **manifest}
-        self._files.write({MANIFEST: partial(_write_manifest, manifest)})
+        self._files.write(_as_file(manifest))
         return manifest
 
     def rewrite_manifest(self) -> None:
         with suppress(OSError):  # the earlier one is whole, and as good for resuming
-            self._files.write({MANIFEST: partial(_write_manifest, self.manifest)})
+            self._files.write(_as_file(self.manifest))
 
     def _delete_tables(self, *endings: str) -> None:
         for name in (f"{table}.{ending}" for table in TABLES for ending in endings):
@@ -193,8 +193,7 @@ class Folder:
         try:
             folder = Path(tempfile.mkdtemp(prefix="hubbub-sweep-"))
             try:
-                manifest = partial(_write_manifest, self.manifest)
-                LocalFolder(folder).write({LOG: write_log, MANIFEST: manifest})
+                LocalFolder(folder).write({LOG: write_log, **_as_file(self.manifest)})
             except OSError:
                 folder.rmdir()
                 raise
@@ -250,9 +249,9 @@ class Folder:
             ) from None
 
 
-def _write_manifest(manifest: Manifest, file: IO[bytes]) -> None:
+def _as_file(manifest: Manifest) -> dict[str, Writer]:
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items()]
-    file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())
+    return {MANIFEST: lambda file: file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())}
 
 
 def _write_parquet(table: "pl.DataFrame", file: IO[bytes]) -> None:

@@ -31,7 +31,8 @@ def run_again(cls: type[Model], manifest: Manifest, given: Arguments) -> Model:
     first = {name: manifest[name] for name in OPTIONS if name in manifest}
     for branch in reversed(branches):
         first |= {name: old for name, (old, _) in branch["changes"].items() if name in OPTIONS}
-    defaults = {name: _as_json(field.initial(cls)) for name, field in schema_of(cls).params.items()}
+    initial = {name: field.initial(cls) for name, field in schema_of(cls).params.items()}
+    defaults = {name: plain(frozen(manifests.noted(each))) for name, each in initial.items()}
     wanted = {
         name: value
         for name, value in manifest["parameters"].items()
@@ -51,10 +52,6 @@ def _run_to(model: Model, step: int) -> None:
     while before < model.steps and (before < 0 or model.steps < step):  # on past a `stop`
         before = model.steps
         model.run(step - before)
-
-
-def _as_json(value: object) -> object:
-    return plain(frozen(manifests.noted(value)))
 
 
 def typed(cls: type[Model], values: Arguments, literals: dict[str, str]) -> Arguments:

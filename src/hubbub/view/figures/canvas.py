@@ -123,12 +123,12 @@ def writable(path: object, endings: Sequence[str]) -> Path:
 
 def write(file: Path, content: bytes) -> None:
     """An earlier file is replaced, or left whole."""
-    draft = file.with_name(f".hubbub-{os.getpid()}.part")
+    aside = file.with_name(f".hubbub-{os.getpid()}.part")
     try:
-        draft.write_bytes(content)
-        draft.replace(file)
+        aside.write_bytes(content)
+        aside.replace(file)
     except OSError as error:
-        draft.unlink(missing_ok=True)
+        aside.unlink(missing_ok=True)
         raise _unwritable(file, error) from None
 
 
