@@ -37,6 +37,7 @@ Ranges = Annotated[
     list[str] | None,
     Option(metavar="NAME[=LOW:HIGH]", help="Repeatable. Default: all parameters with bounds."),
 ]
+_Address = Annotated[str | None, Option(metavar="HOST:PORT", help="Run on this Ray cluster.")]
 
 
 class _SharedFlags(NamedTuple):
@@ -55,9 +56,7 @@ class _SharedFlags(NamedTuple):
     engine: flags.Engine = None
     schedule: flags.Schedule = None
     processes: flags.Processes = None
-    address: Annotated[str | None, Option(metavar="HOST:PORT", help="Run on this Ray cluster.")] = (
-        None
-    )
+    address: _Address = None
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="Give up a run after this long.")
     ] = None
