@@ -17,13 +17,14 @@ from typing import Any
 import cloudpickle
 
 from hubbub.core.fields import own_schema
+from hubbub.core.stand_ins import STAND_IN_MARKS, is_stand_in
 
 Key = tuple[str, str, int]
 
 _INSTALLED = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
 
 
-class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
     """Sends what cannot be imported by value, and notes its classes and their files."""
 
     def __init__(self, file: io.BytesIO) -> None:
@@ -31,7 +32,7 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.files: set[str] = set()
         self.classes: list[type] = []
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> object:
         if isinstance(value, CodeType):
             self.files.add(value.co_filename)
             return marshal.loads, (marshal.dumps(value),)  # cloudpickle may drop the file's name
@@ -41,17 +42,10 @@ class CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
             _ = field.type  # an annotation in quotes can only be read here, in its module
         reduced = super().reducer_override(value)
         if reduced is not NotImplemented and len(reduced) > 2:
-            reduced[2][0].pop("_stand_ins", None)  # each process makes its own
+            for mark in () if is_stand_in(value) else STAND_IN_MARKS:
+                reduced[2][0].pop(mark, None)  # each process makes its own stand-ins
             self.classes.append(value)
         return reduced
-
-    def dump_with_code(self, value: Any, is_for_other_machines: bool) -> None:
-        modules = [each for each in list(sys.modules.values()) if _is_users(each)]
-        with by_value(each for each in modules if is_for_other_machines or not can_import(each)):
-            self.dump(value)
-
-    def sources(self) -> dict[str, list[str]]:
-        return {name: _lines(name) for name in self.files}
 
 
 @contextmanager
@@ -66,11 +60,6 @@ def by_value(modules: Iterable[ModuleType]) -> Iterator[None]:
         yield
 
 
-def restore_sources(sources: dict[str, list[str]]) -> None:
-    for name, lines in sources.items():  # for the compiler and tracebacks; a cell has no file
-        linecache.cache[name] = (0, None, lines, name)
-
-
 class Catalog:
     """The classes that went by value. From then on they go by name, so each exists once."""
 
@@ -78,11 +67,13 @@ class Catalog:
         self.keys: dict[type, Key] = {}
         self.classes: dict[Key, type] = {}
 
-    def pack(self, value: Any, is_for_other_machines: bool) -> bytes:
-        pickler = CodePickler(file := io.BytesIO())
-        pickler.dump_with_code(value, is_for_other_machines)
+    def pack(self, value: object, is_for_other_machines: bool) -> bytes:
+        pickler = _CodePickler(file := io.BytesIO())
+        modules = [each for each in list(sys.modules.values()) if _is_users(each)]
+        with by_value(each for each in modules if is_for_other_machines or not can_import(each)):
+            pickler.dump(value)
         pickler.dump({self._key(cls): cls for cls in pickler.classes})
-        return pickle.dumps((pickler.sources(), file.getvalue()))
+        return pickle.dumps(({name: _lines(name) for name in pickler.files}, file.getvalue()))
 
     def _key(self, cls: type) -> Key:
         if cls not in self.keys:
@@ -94,7 +85,8 @@ class Catalog:
     def unpack(self, packed: bytes, is_own: bool = True) -> Any:
         """Of two programs' classes with one name, a process uses its own."""
         sources, pickled = pickle.loads(packed)
-        restore_sources(sources)
+        for name, lines in sources.items():  # for the compiler and tracebacks; a cell has no file
+            linecache.cache[name] = (0, None, lines, name)
         unpickler = pickle.Unpickler(io.BytesIO(pickled))
         value, classes = unpickler.load(), unpickler.load()
         self.classes = self.classes | classes if is_own else classes | self.classes
@@ -102,7 +94,7 @@ class Catalog:
         return value
 
 
-def _is_users(module: Any) -> bool:
+def _is_users(module: ModuleType) -> bool:
     path = vars(module).get("__file__") if type(module) is ModuleType else None
     if not isinstance(path, str) or sys.modules.get(module.__name__) is not module:
         return False

@@ -1,13 +1,12 @@
 """Carries a job to another process, even if its model lives in a script or a notebook."""
 
-import io
 import pickle
 import sys
-from typing import Any
+from pathlib import Path
 
 from hubbub.core.errors import InputError, RunError
-from hubbub.distributed.code import CodePickler, can_import, restore_sources
-from hubbub.experiments.tasks import Job, Outcome, Task
+from hubbub.distributed.code import Catalog, can_import
+from hubbub.experiments.tasks import Columns, Job, Outcome, Task
 
 _NUMBERS = (bool, int, float)
 
@@ -18,7 +17,7 @@ class Shipment:
     Raises if they cannot leave this process.
     """
 
-    def __init__(self, job: Job, points: dict[str, list[Any]], is_remote: bool = False) -> None:
+    def __init__(self, job: Job, points: Columns, is_remote: bool = False) -> None:
         if Delivery.is_loading:  # each worker would start workers, without end
             raise RunError(
                 "Importing the model starts an experiment. Put that call under "
@@ -41,30 +40,28 @@ class Delivery:
     is_loading = False  # whether this process is importing a job's modules
 
     def __init__(self, packed: bytes) -> None:
-        sources, files, pickled = pickle.loads(packed)
+        files, code = pickle.loads(packed)
         for path, content in files.items():
             if _content(path) not in (content, None):
                 raise RunError(f"{path} was edited while its model was being run. Undo the edit.")
-        restore_sources(sources)
         Delivery.is_loading = True
         try:
-            self.job, self._objects = pickle.loads(pickled)
+            self.job, self._objects = Catalog().unpack(code)
         finally:
             Delivery.is_loading = False
 
-    def run(self, encoded: tuple[int, int, dict[str, Any], dict[str, int]]) -> Outcome:
-        """Do a task, given what `Shipment.encode` made of it, unpickled."""
-        run, seed, point, keys = encoded
+    def run(self, encoded: bytes) -> Outcome:
+        """Do a task, given what `Shipment.encode` made of it."""
+        run, seed, point, keys = pickle.loads(encoded)
         objects = {name: self._objects[key] for name, key in keys.items()}
         return self.job.run(Task(run, seed, point | objects))
 
 
-def _pack(job: Job, objects: dict[int, Any], is_for_other_machines: bool) -> bytes:
+def _pack(job: Job, objects: dict[int, object], is_for_other_machines: bool) -> bytes:
     home = sys.modules.get(job.model.__module__)
     path = home.__file__ if home and can_import(home) and not is_for_other_machines else None
-    pickler = CodePickler(file := io.BytesIO())
     try:
-        pickler.dump_with_code((job, objects), is_for_other_machines)
+        code = Catalog().pack((job, objects), is_for_other_machines)
     except Exception as error:
         raise InputError(
             f"{job.model.__name__} cannot be sent to other processes ({error}). If it uses a "
@@ -72,12 +69,11 @@ def _pack(job: Job, objects: dict[int, Any], is_for_other_machines: bool) -> byt
             "Or stay in this process, with processes=0."
         ) from None
     files = {path: _content(path)} if path else {}
-    return pickle.dumps((pickler.sources(), files, file.getvalue()))
+    return pickle.dumps((files, code))
 
 
 def _content(path: str) -> bytes | None:
     try:
-        with open(path, "rb") as file:
-            return file.read()
+        return Path(path).read_bytes()
     except OSError:
         return None
