@@ -4,8 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from hubbub.checkpoints.attributes import attributes_of
 from hubbub.checkpoints.decoder import Decoder
-from hubbub.checkpoints.encoder import Encoder, attributes_of
+from hubbub.checkpoints.encoder import Encoder
+from hubbub.checkpoints.file import Json
 from hubbub.checkpoints.kinds import Changed, decode_type, encode_type
 from hubbub.core.agent import HIDDEN, defines
 from hubbub.core.columns import Column
@@ -13,30 +15,30 @@ from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.core.fields import REQUIRED, Field, schema_of
 from hubbub.core.identity import id_of
-from hubbub.core.store import ALL_IDS, Members
+from hubbub.core.store import ALL_IDS, Ids, Members
 from hubbub.core.types import INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref, Type, leaves
 
 
-def encode_agents(encode: Encoder) -> dict[str, Any]:
-    engine, array = encode.engine, encode.writer.array
-    everyone = engine.store.everyone.between(0, ALL_IDS)
-    living = engine.store.ids(everyone)
+def encode_agents(encode: Encoder) -> Json:
+    engine, store, array = encode.engine, encode.engine.store, encode.writer.array
+    everyone = store.everyone.between(0, ALL_IDS)
+    living = store.ids(everyone)
     if isinstance(everyone, list):
         _refuse_changed_classes(engine, everyone)
     groups = [
         {
             "class": encode.name(cls),
-            "ids": array(engine.store.ids(members)),
-            "streams": array(engine.store.stream_states(members)),
+            "ids": array(store.ids(members)),
+            "streams": array(store.stream_states(members)),
             "fields": {
                 name: _encode_field(encode, cls, members, field, living)
                 for name, field in schema_of(cls).fields.items()
             },
         }
-        for cls, members in engine.store.by_class(everyone).items()
+        for cls, members in store.by_class(everyone).items()
     ]
     undeclared = []
-    for agent in engine.store.living_objects():
+    for agent in store.living_objects():
         attributes = attributes_of(agent)
         encode.owners.append(agent)
         if names := attributes.keys() - HIDDEN - schema_of(agent).fields.keys():
@@ -44,8 +46,8 @@ def encode_agents(encode: Encoder) -> dict[str, Any]:
             undeclared.append([id_of(agent), encode.attributes(agent.name, own)])
     given: Any = engine.names.given
     return {
-        "classes": list(map(encode.name, engine.store.classes)),
-        "next_id": engine.store.next_id,
+        "classes": list(map(encode.name, store.classes)),
+        "next_id": store.next_id,
         "groups": groups,
         "undeclared": undeclared,
         "names": list(given.single.items()),
@@ -74,7 +76,7 @@ def _refuse_changed_classes(engine: Engine, everyone: Members) -> None:
         )
 
 
-def _encode_field(encode: Encoder, cls: type, members: Members, field: Field, living: Any) -> Any:
+def _encode_field(encode: Encoder, cls: type, members: Members, field: Field, living: Ids) -> Json:
     engine, kind = encode.engine, field.type
     encode.where = f"{cls.__name__}.{field.name}"
     if not kind.parts or isinstance(members, list):  # Python lets a field hold anything
@@ -92,12 +94,11 @@ def _encode_field(encode: Encoder, cls: type, members: Members, field: Field, li
     return {"type": encode_type(encode, kind), "parts": list(map(encode.writer.array, parts))}
 
 
-def is_exactly(kind: Type, value: Any, model: Any) -> bool:
+def is_exactly(kind: Type, value: Any, model: object) -> bool:
     """Whether packing and unpacking gives the very same value."""
     if isinstance(kind, Number):
-        return type(value) is kind.python and (
-            type(value) is not int or INT_MIN <= value <= INT_MAX
-        )
+        is_too_large = type(value) is int and not INT_MIN <= value <= INT_MAX
+        return type(value) is kind.python and not is_too_large
     if isinstance(kind, Maybe):
         return value is None or is_exactly(kind.item, value, model)
     if isinstance(kind, Choice):
@@ -113,7 +114,7 @@ def is_exactly(kind: Type, value: Any, model: Any) -> bool:
     return len(items) == len(kind.items) and all(is_exactly(k, v, model) for k, v in pairs)
 
 
-def revive_agents(decode: Decoder, stored: dict[str, Any], with_streams: bool) -> None:
+def revive_agents(decode: Decoder, stored: Json, with_streams: bool) -> None:
     """Make the agents, still without attributes, so that values can refer to them."""
     engine, array = decode.engine, decode.reader.array
     for place in stored["classes"]:
@@ -138,7 +139,7 @@ def revive_agents(decode: Decoder, stored: dict[str, Any], with_streams: bool) -
     decode.make_removed()
 
 
-def decode_agents(decode: Decoder, stored: dict[str, Any]) -> None:
+def decode_agents(decode: Decoder, stored: Json) -> None:
     engine = decode.engine
     for group in stored["groups"]:
         cls = decode.named[group["class"]]
@@ -157,7 +158,7 @@ def decode_agents(decode: Decoder, stored: dict[str, Any]) -> None:
         decode.set_attributes(decode.agent(id), attributes)
 
 
-def _decode_field(decode: Decoder, cls: type, members: Members, field: Field, stored: Any) -> None:
+def _decode_field(decode: Decoder, cls: type, members: Members, field: Field, stored: Json) -> None:
     if "values" in stored:
         return decode.engine.store.write(members, field, True, decode.each(stored["values"]))
     kind = decode_type(decode, stored["type"])
@@ -167,5 +168,5 @@ def _decode_field(decode: Decoder, cls: type, members: Members, field: Field, st
     return decode.engine.store.restore(members, field, parts, decode.agent)
 
 
-def _plain(leaf: Type) -> Any:
+def _plain(leaf: Type) -> object:
     return Ref if isinstance(leaf, Ref) else leaf

@@ -4,7 +4,9 @@ import array as typed
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from hubbub.checkpoints.file import Tagged
 from hubbub.core.errors import InputError
 from hubbub.space.interface import network_of
 from hubbub.space.layer import Layer
@@ -12,6 +14,8 @@ from hubbub.space.node_layer import NodeLayer
 
 if TYPE_CHECKING:
     from hubbub.checkpoints.encoder import Encoder
+
+Array = NDArray[np.generic]
 
 BUFFERS = (bytearray, typed.array)
 
@@ -25,14 +29,14 @@ def is_plain_array(value: Any) -> bool:
     return value.dtype == object or _is_storable(value.dtype)
 
 
-def _is_storable(dtype: Any) -> bool:
+def _is_storable(dtype: np.dtype[np.generic]) -> bool:
     try:
         return not dtype.hasobject and bool(dtype.descr)
     except ValueError:  # fields that are out of order
         return False
 
 
-def _owners(array: Any) -> tuple[Any, Any]:
+def _owners(array: Any) -> tuple[Array, object]:
     """The last array of those that an array views, and the object whose memory that is."""
     whole = owner = array
     while (
@@ -46,15 +50,15 @@ class Arrays:
     def __init__(self, encode: "Encoder") -> None:
         self._encode = encode
         self.locked: list[int] = []  # the nodes that are read-only
-        self._plain: dict[int, tuple[Any, Any]] = {}
-        self._blocks: dict[int, tuple[Any, Any]] = {}
-        self._copies: dict[int, list[tuple[Any, str]]] = {}
+        self._plain: dict[int, tuple[Array, Array]] = {}
+        self._blocks: dict[int, tuple[Array, Array]] = {}
+        self._copies: dict[int, list[tuple[Array, str]]] = {}
 
-    def plain(self, array: Any) -> Any:
+    def plain(self, array: Array) -> Array:
         """The one plain view of an array of a subclass."""
         return self._plain.setdefault(id(array), (array, np.ndarray.view(array, np.ndarray)))[1]
 
-    def describe(self, array: Any) -> list[Any]:
+    def describe(self, array: Array) -> Tagged:
         encode = self._encode
         if not array.flags.writeable:
             self.locked.append(encode.places[id(array)][0])
@@ -73,15 +77,13 @@ class Arrays:
             return self._whole(array)
         base = encode.node(block, self.describe if id(block) == id(whole) else self._whole)
         layout = array.shape, array.ctypes.data - block.ctypes.data, array.strides
-        dtype = (
-            None if array.dtype == block.dtype else encode.writer.array(np.empty(0, array.dtype))
-        )
-        return ["array view", base, layout, *kind, dtype]
+        like = None if array.dtype == block.dtype else encode.writer.array(np.empty(0, array.dtype))
+        return ["array view", base, layout, *kind, like]
 
-    def _whole(self, array: Any) -> list[Any]:
+    def _whole(self, array: Array) -> Tagged:
         return ["array", self._encode.writer.array(array)]
 
-    def _block(self, whole: Any) -> Any:
+    def _block(self, whole: Array) -> Array:
         """The one plain array, in C's or Fortran's order, that stands for an array's memory."""
         if type(whole) is np.ndarray and whole.flags.forc:
             return whole

@@ -15,8 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.checkpoints.encoder import AS_TEXT, MAPPINGS, QUEUES, attributes_of
-from hubbub.checkpoints.file import PICKLE, Reader
+from hubbub.checkpoints.arrays import Array
+from hubbub.checkpoints.attributes import attributes_of
+from hubbub.checkpoints.encoder import AS_TEXT, MAPPINGS, QUEUES
+from hubbub.checkpoints.file import PICKLE, Json, Reader, Tagged
 from hubbub.checkpoints.names import Names
 from hubbub.checkpoints.outside import constants
 from hubbub.core.agent import Agent
@@ -24,12 +26,13 @@ from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import Engine
 from hubbub.core.sets import frozen_set, lay_out
 from hubbub.core.stand_ins import plain_class
-from hubbub.core.store import ALL_IDS, Members
+from hubbub.core.store import ALL_IDS, Ids, Members
 from hubbub.messaging.message import Absent, Away, Message
 from hubbub.messaging.perception import View
 from hubbub.space import nearby
 from hubbub.space.layer import Layer
 from hubbub.space.nearby import Nearby
+from hubbub.space.network import Network
 from hubbub.space.node_layer import on_network
 
 _FROM_TEXT = {cls.__name__: read for cls, read in AS_TEXT.items()}
@@ -37,7 +40,9 @@ _UNMADE = object()
 
 
 class Decoder:
-    def __init__(self, engine: Engine, reader: Reader, named: list[Any], nodes: list[Any]) -> None:
+    def __init__(
+        self, engine: Engine, reader: Reader, named: list[Any], nodes: list[Tagged]
+    ) -> None:
         self.engine, self.reader, self.named, self._nodes = engine, reader, named, nodes
         self._names = Names(type(engine.model))
         self.made: list[Any] = [_UNMADE] * len(nodes)
@@ -46,7 +51,7 @@ class Decoder:
         self._is_hashing = False
         self._ready_to_hash: set[int] = set()
         self._living: dict[int, Agent | None] = {}
-        self._intercepted: Callable[[Any], set[str]] = cache(_intercepted)
+        self._intercepted: Callable[[type], set[str]] = cache(_intercepted)
 
     def agent(self, id: int) -> Agent:
         if id not in self._living:
@@ -54,24 +59,24 @@ class Decoder:
         found = self._living[id]
         return self._removed[id] if found is None else found
 
-    def members(self, ids: Any) -> Members:
+    def members(self, ids: Ids) -> Members:
         everyone, known = self._everyone
         places = np.searchsorted(known, ids)
         if not np.array_equal(known[places], ids):
             raise ValueError("it refers to agents that it does not hold")
-        return (
-            [everyone[p] for p in places.tolist()] if type(everyone) is list else everyone[places]
-        )
+        if isinstance(everyone, np.ndarray):
+            return everyone[places]
+        return [everyone[place] for place in places.tolist()]
 
     @cached_property
-    def _everyone(self) -> tuple[Members, Any]:
+    def _everyone(self) -> tuple[Members, Ids]:
         everyone = self.engine.store.everyone.between(0, ALL_IDS)
         return everyone, self.engine.store.ids(everyone)
 
-    def each(self, values: list[Any]) -> list[Any]:
+    def each(self, values: list[object]) -> list[Any]:
         return [self(value) if type(value) is list else value for value in values]
 
-    def keys(self, values: list[Any]) -> list[Any]:
+    def keys(self, values: list[object]) -> list[Any]:
         """`each`, for values that may be hashed before `fill` has got to their attributes."""
         was_hashing, self._is_hashing = self._is_hashing, True
         try:
@@ -79,16 +84,13 @@ class Decoder:
         finally:
             self._is_hashing = was_hashing
 
-    def _node(self, place: int) -> Any:
+    def _node(self, place: int) -> object:
         node = self._nodes[place]
         if self.made[place] is _UNMADE:
             self.made[place] = self._make(node)
         made = self.made[place]
-        if (
-            self._is_hashing
-            and node[0] in ("object", "record")
-            and place not in self._ready_to_hash
-        ):
+        may_be_key = self._is_hashing and node[0] in ("object", "record")
+        if may_be_key and place not in self._ready_to_hash:
             self._ready_to_hash.add(place)
             if node[0] == "record":
                 self.each(list(node[2].values()))
@@ -96,7 +98,7 @@ class Decoder:
                 self.set_attributes(made, node[1])
         return made
 
-    def set_attributes(self, owner: Any, attributes: dict[str, Any]) -> None:
+    def set_attributes(self, owner: object, attributes: Json) -> None:
         intercepted = self._intercepted(type(owner))
         for name, value in attributes.items():
             if name in intercepted:  # its setter has done its work on this value already
@@ -122,13 +124,11 @@ class Decoder:
             case ["space", place]:
                 return engine.spaces[place]
             case ["chosen", ids]:
-                return AgentSet(
-                    engine, engine.store.fixed_roster(self.members(self.reader.array(ids)))
-                )
+                members = self.members(self.reader.array(ids))
+                return AgentSet(engine, engine.store.fixed_roster(members))
             case ["agents", base, low, high]:
-                return AgentSet(
-                    engine, engine.store.roster(self(base)), self(base), int(low), int(high)
-                )
+                base = self(base)
+                return AgentSet(engine, engine.store.roster(base), base, int(low), int(high))
             case ["stream", id]:
                 return engine.streams.model if id is None else self.agent(id).random
             case ["cancel", place]:
@@ -136,12 +136,12 @@ class Decoder:
             case ["method", function, owner]:
                 return MethodType(self.named[function], self(owner))
             case ["pickled", place]:
-                return self._unpickled(place)
+                return self._unpickler.nth(place)
             case list():
                 return self._unchanging(stored)
         return stored
 
-    def _unchanging(self, stored: list[Any]) -> Any:
+    def _unchanging(self, stored: Tagged) -> object:
         match stored:
             case ["frozenset", items, *layout]:
                 return frozen_set(self.keys(items), *layout)
@@ -173,12 +173,12 @@ class Decoder:
                 return View(self(agent))
         raise ValueError(f"it holds a {stored[0]!r}")
 
-    def _blank(self, place: int) -> Any:
+    def _blank(self, place: int) -> object:
         if not self._names.is_plain(cls := self.named[place]):
             raise ValueError(f"{cls.__name__} is no longer a plain class")
         return cls.__new__(cls)
 
-    def _make(self, node: list[Any]) -> Any:
+    def _make(self, node: Tagged) -> object:
         match node:
             case ["list" | "set" as kind, *_]:
                 return [] if kind == "list" else set()
@@ -230,14 +230,14 @@ class Decoder:
                 return pl.read_parquet(self.reader.blob(name))
         return MAPPINGS[node[0]]()
 
-    def _view(self, base: Any, layout: Any, like: Any = None) -> Any:
+    def _view(self, base: Array, layout: list[Any], like: object = None) -> Array:
         shape, offset, strides = layout
         dtype = (base if like is None else self.reader.array(like)).dtype
         if base.dtype.hasobject or dtype.hasobject:
             raise ValueError("it holds a view of objects")
         return np.ndarray(shape, dtype, base, offset, strides)
 
-    def _constant(self, attributes: dict[str, Any], cls: int | None, name: str) -> Any:
+    def _constant(self, attributes: Json, cls: int | None, name: str) -> object:
         """The program's own object, unless that has gone or now has other attributes."""
         made = object() if cls is None else self._blank(cls)
         self.set_attributes(made, attributes)
@@ -248,10 +248,8 @@ class Decoder:
         return made
 
     @cached_property
-    def _constants(self) -> dict[int, tuple[str, Any]]:
-        return constants(
-            [type(self.engine.model), *self.engine.store.classes], self._names.is_plain
-        )
+    def _constants(self) -> dict[int, tuple[str, object]]:
+        return constants(self.engine, self._names.is_plain)
 
     def make_removed(self) -> None:
         for place, node in enumerate(self._nodes):
@@ -267,18 +265,18 @@ class Decoder:
                 self._node(place)
         is_late = [self.reader.has_pickle and _holds_pickled(node) for node in self._nodes]
         is_hashed = [kind == "set" or kind in MAPPINGS for kind in kinds]
-        order = sorted(range(len(kinds)), key=lambda place: (is_late[place], is_hashed[place]))
-        for is_last in (False, True):
-            for place in order:
-                if is_late[place] == is_last:
-                    self._fill(self._node(place), self._nodes[place])
-            for place in order if not is_last else ():
-                if is_late[place]:
-                    self._outline(self.made[place], self._nodes[place])
+        order = sorted(range(len(kinds)), key=is_hashed.__getitem__)
+        for place in (each for each in order if not is_late[each]):
+            self._fill(self._node(place), self._nodes[place])
+        late = [place for place in order if is_late[place]]
+        for place in late:
+            self._outline(self.made[place], self._nodes[place])
+        for place in late:
+            self._fill(self._node(place), self._nodes[place])
         for place in locked:
             self.made[place].flags.writeable = False
 
-    def _outline(self, made: Any, node: list[Any]) -> None:
+    def _outline(self, made: Any, node: Tagged) -> None:
         """Give a container its length, which an iterator over it needs when it is unpickled."""
         if node[0] in ("list", "deque"):
             made.extend([None] * len(node[1]))
@@ -286,7 +284,7 @@ class Decoder:
             for key in self.keys(node[1]):
                 made[key] = None
 
-    def _fill(self, made: Any, node: list[Any]) -> None:
+    def _fill(self, made: Any, node: Tagged) -> None:
         match node:
             case ["list", items]:
                 made[:] = self.each(items)
@@ -316,37 +314,35 @@ class Decoder:
                     made.default_factory = self(factory)
 
     @cached_property
-    def _unpickled(self) -> Callable[[int], Any]:
-        loaded: list[Any] = []
-        unpickler = _Unpickler(io.BytesIO(self.reader.blob(PICKLE)))
-        unpickler.decoder = self
-
-        def up_to(place: int) -> Any:
-            while len(loaded) <= place:
-                loaded.append(unpickler.load())
-            return loaded[place]
-
-        return up_to
+    def _unpickler(self) -> "_Unpickler":
+        return _Unpickler(self)
 
 
 class _Unpickler(pickle.Unpickler):
-    decoder: Decoder
+    def __init__(self, decode: Decoder) -> None:
+        super().__init__(io.BytesIO(decode.reader.blob(PICKLE)))
+        self._decode, self._loaded = decode, list[object]()
 
-    def persistent_load(self, text: str) -> Any:
-        return self.decoder.keys([json.loads(text)])[0]
+    def nth(self, place: int) -> object:
+        while len(self._loaded) <= place:
+            self._loaded.append(self.load())
+        return self._loaded[place]
+
+    def persistent_load(self, text: str) -> object:
+        return self._decode.keys([json.loads(text)])[0]
 
 
-def _holds_pickled(stored: Any) -> bool:
+def _holds_pickled(stored: object) -> bool:
     return '["pickled", ' in json.dumps(stored)
 
 
-def _as_layer(array: Any, is_layer: bool, network: Any) -> Any:
+def _as_layer(array: Array, is_layer: bool, network: Network | None) -> Array:
     if network is not None:
         return on_network(array, network)
     return array.view(Layer) if is_layer else array
 
 
-def _intercepted(cls: Any) -> set[str]:
+def _intercepted(cls: type) -> set[str]:
     """The attributes that have a setter of the user's."""
     lineage = plain_class(cls).__mro__  # not that of a compiled agent's proxy
     bases = [base for base in lineage if not base.__module__.startswith("hubbub.")]

@@ -12,19 +12,20 @@ import queue
 import random
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from fractions import Fraction
+from functools import cached_property
 from pathlib import Path
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from hubbub.checkpoints.arrays import Arrays, is_plain_array
 from hubbub.checkpoints.attributes import SIMPLE
 from hubbub.checkpoints.attributes import attributes_of as attributes_of
-from hubbub.checkpoints.file import PICKLE, Writer
+from hubbub.checkpoints.file import PICKLE, Json, Tagged, Writer
 from hubbub.checkpoints.names import Names, is_named_tuple
 from hubbub.checkpoints.outside import constants
 from hubbub.checkpoints.pickling import Pickler
@@ -42,15 +43,15 @@ from hubbub.messaging.perception import View, viewed
 from hubbub.space.base import Space
 from hubbub.space.nearby import Nearby
 
-AS_TEXT: dict[type, Callable[[str], Any]] = {
+T = TypeVar("T")
+
+AS_TEXT: dict[type, Callable[[str], object]] = {
     complex: complex,
     Fraction: Fraction,
     Decimal: Decimal,
     datetime.date: datetime.date.fromisoformat,
 }
-QUEUES: dict[str, Any] = {
-    cls.__name__: cls for cls in (queue.Queue, queue.LifoQueue, queue.PriorityQueue)
-}
+QUEUES = {cls.__name__: cls for cls in (queue.Queue, queue.LifoQueue, queue.PriorityQueue)}
 MAPPINGS = {cls.__name__: cls for cls in (dict, Counter, OrderedDict, defaultdict)}
 
 
@@ -64,54 +65,51 @@ class Encoder:
         self.engine, self.writer = engine, writer
         self._names = Names(type(engine.model))
         self.named: dict[Any, int] = {}  # classes and functions
-        self.nodes: list[Any] = []
-        self.places: dict[int, tuple[int, Any]] = {}  # by identity; held, so that it stays theirs
-        self.pickled: dict[int, tuple[int, Any, str]] = {}
+        self.nodes: list[Tagged | None] = []
+        self.places: dict[
+            int, tuple[int, object]
+        ] = {}  # by identity; held, so that it stays theirs
+        self.pickled: dict[int, tuple[int, object, str]] = {}  # with its number and `where`
         self.pickled_classes: set[type] = set()
         self.subscriptions = [s for s in subscriptions if s.is_models_own]
         self.where = ""  # the attribute that is being encoded, for messages
         self.arrays = Arrays(self)
-        self.owners: list[Any] = [engine.model]  # all whose attributes are stored one by one
-        self._constants = constants(
-            [type(engine.model), *engine.store.classes], self._names.is_plain
-        )
-        self._waiting: list[tuple[int, Callable[[Any], Any], Any, str]] = []
-        self._owners_of_streams: dict[int, Any] | None = None
+        self.owners: list[object] = [engine.model]  # all whose attributes are stored one by one
+        self._constants = constants(engine, self._names.is_plain)
+        self._waiting: list[tuple[int, Callable[[Any], Tagged], object, str]] = []
 
-    def name(self, thing: Any) -> int:
+    def name(self, thing: object) -> int:
         thing = plain_class(thing)  # `type(agent)` on the compiled engine
         return self.named.setdefault(thing, len(self.named))
 
-    def attributes(self, title: str, attributes: dict[str, Any]) -> dict[str, Any]:
+    def attributes(self, title: str, attributes: dict[str, object]) -> Json:
         encoded = {}
         for name, value in attributes.items():
             self.where = f"{title}.{name}"
             encoded[name] = self(value)
         return encoded
 
-    def each(self, values: Any) -> list[Any]:
+    def each(self, values: Iterable[object]) -> list[object]:
         return [value if type(value) in SIMPLE else self(value) for value in values]
 
-    def __call__(self, value: Any) -> Any:
+    def __call__(self, value: object) -> object:
         if type(value) in SIMPLE:
             return value
         if (found := self._of_this_model(value) or self._unchanging(value)) is not None:
             return found
         if describe := self._how_to_describe(value):
             return self.node(value, describe)
-        return [
-            "pickled",
-            self.pickled.setdefault(id(value), (len(self.pickled), value, self.where))[0],
-        ]
+        number, *_ = self.pickled.setdefault(id(value), (len(self.pickled), value, self.where))
+        return ["pickled", number]
 
-    def node(self, value: Any, describe: Callable[[Any], Any]) -> list[Any]:
+    def node(self, value: T, describe: Callable[[T], Tagged]) -> Tagged:
         if id(value) not in self.places:
             self.places[id(value)] = len(self.nodes), value
             self._waiting.append((len(self.nodes), describe, value, self.where))
             self.nodes.append(None)
         return ["@", self.places[id(value)][0]]
 
-    def _of_this_model(self, value: Any) -> list[Any] | None:
+    def _of_this_model(self, value: object) -> Tagged | None:
         engine = self.engine
         if isinstance(value, Agent) and getattr(value, "model", None) is engine.model:
             return self.node(value, self._removed) if is_removed(value) else ["agent", id_of(value)]
@@ -128,7 +126,7 @@ class Encoder:
             return self._stream(value)
         if isinstance(value, (type, FunctionType)) and self._names.can_name(value):
             return ["named", self.name(value)]
-        if id(value) in self._constants and SIMPLE.issuperset(map(type, flat(value))):
+        if id(value) in self._constants and SIMPLE.issuperset(map(type, _flat(value))):
             return self.node(value, self._constant)
         if type(value) is MethodType and value.__name__ == "cancel":
             owner: Any = value.__self__
@@ -136,19 +134,18 @@ class Encoder:
                 return ["cancel", None if owner.is_cancelled else self.subscriptions.index(owner)]
         return None
 
-    def _stream(self, stream: Any) -> list[Any] | None:
+    def _stream(self, stream: Stream) -> Tagged | None:
         if stream is self.engine.streams.model:
             return ["stream", None]
-        if (owner := owner_of(stream)) is not None:
-            return ["stream", id_of(owner)]
-        if self._owners_of_streams is None:
-            self._owners_of_streams = {
-                id(stream_of(a)): a for a in self.engine.store.living_objects()
-            }
-        owner = self._owners_of_streams.get(id(stream))
+        if (owner := owner_of(stream)) is None:
+            owner = self._owners_of_streams.get(id(stream))
         return None if owner is None else ["stream", id_of(owner)]
 
-    def _unchanging(self, value: Any) -> list[Any] | None:
+    @cached_property
+    def _owners_of_streams(self) -> dict[int, Agent]:
+        return {id(stream_of(agent)): agent for agent in self.engine.store.living_objects()}
+
+    def _unchanging(self, value: Any) -> Tagged | None:
         cls = type(value)
         if cls is tuple:
             return ["tuple", self.each(value)]
@@ -184,7 +181,7 @@ class Encoder:
             return ["method", self.name(value.__func__), self(value.__self__)]
         return None
 
-    def _how_to_describe(self, value: Any) -> Callable[[Any], Any] | None:
+    def _how_to_describe(self, value: Any) -> Callable[[Any], Tagged] | None:
         cls = type(value)
         if cls is list:
             return lambda items: ["list", self.each(items)]
@@ -193,13 +190,7 @@ class Encoder:
         if cls is deque:
             return lambda items: ["deque", self.each(items), items.maxlen]
         if QUEUES.get(cls.__name__) is cls:
-            return lambda it: [
-                "queue",
-                self(it.queue),
-                cls.__name__,
-                it.maxsize,
-                it.unfinished_tasks,
-            ]
+            return self._queue
         if cls is Nearby:
             return lambda items: ["nearby", self.each(items)]
         if MAPPINGS.get(cls.__name__) is cls and not getattr(value, "__dict__", None):
@@ -223,11 +214,11 @@ class Encoder:
             return lambda it: ["object", self._attributes(it), self.name(cls)]
         return None
 
-    def _set(self, items: Any) -> list[Any]:
+    def _set(self, items: set[object] | frozenset[object]) -> Tagged:
         layout = layout_of(items)
         return [type(items).__name__, self.each(items), *([layout] if layout else [])]
 
-    def _record(self, record: Any) -> list[Any]:
+    def _record(self, record: object) -> Tagged:
         """Described at once, so that it comes after the records that it is made from."""
         if id(record) not in self.places:
             node = ["record", self.name(type(record)), self._attributes(record)]
@@ -235,58 +226,56 @@ class Encoder:
             self.nodes.append(node)
         return ["@", self.places[id(record)][0]]
 
-    def _constant(self, value: Any) -> list[Any]:
+    def _constant(self, value: object) -> Tagged:
         cls = None if type(value) is object else self.name(type(value))
         return ["constant", self._attributes(value), cls, self._constants[id(value)][0]]
 
-    def _attributes(self, owner: Any) -> dict[str, Any]:
+    def _attributes(self, owner: object) -> Json:
         self.owners.append(owner)
         return {name: self(value) for name, value in attributes_of(owner).items()}
 
-    def _removed(self, agent: Agent) -> list[Any]:
+    def _removed(self, agent: Agent) -> Tagged:
         own = own_attributes(agent)
         own |= self.engine.store.fields_of_removed(agent)
         return ["removed", self.attributes(agent.name, own), self.name(type(agent)), id_of(agent)]
 
-    def _mapping(self, items: Any) -> list[Any]:
+    def _mapping(self, items: dict[object, object]) -> Tagged:
         factory = self(getattr(items, "default_factory", None))
         return [type(items).__name__, self.each(items), self.each(items.values()), factory]
 
-    def _frame(self, frame: Any) -> list[Any]:
+    def _queue(self, it: queue.Queue[object]) -> Tagged:
+        return ["queue", self(it.queue), type(it).__name__, it.maxsize, it.unfinished_tasks]
+
+    def _frame(self, frame: Any) -> Tagged:
         buffer = io.BytesIO()
         frame.write_parquet(buffer)
         return ["frame", self.writer.blob(buffer.getvalue(), "parquet")]
 
     def finish(self) -> None:
         """Describe all nodes, and pickle what is left. Either can lead to more of the other."""
-        pickler = None
+        pickler = Pickler(self)
         while True:
             while self._waiting:
                 place, describe, value, self.where = self._waiting.pop()
                 self.nodes[place] = describe(value)
-            wanted = [value for _, value, _ in self.pickled.values()]
-            is_all_in = pickler and all(id(value) in pickler.added for value in wanted)
-            if not wanted or (
-                pickler and is_all_in and pickler.seen.keys().isdisjoint(self.places)
-            ):
+            if self.pickled.keys() <= pickler.added and pickler.seen.keys().isdisjoint(self.places):
                 break
             pickler = Pickler(self)
             for _, value, where in list(self.pickled.values()):
                 self.where = where
                 pickler.add(value)
-        if pickler:
+        if self.pickled:
             self.writer.blob(pickler.buffer.getvalue(), "", PICKLE)
             self.pickled_classes = set(map(type, pickler.seen.values()))
         for owner in self.owners:
-            if id(own := getattr(owner, "__dict__", None)) in self.places or (
-                own is not None and pickler and id(own) in pickler.seen
-            ):
+            own = getattr(owner, "__dict__", None)
+            if id(own) in self.places or (own is not None and id(own) in pickler.seen):
                 raise InputError(
                     f"The model holds the __dict__ of a {type(owner).__name__}, which would no "
                     "longer follow its attributes. Keep the object itself, or a copy of the dict."
                 )
 
-    def outside_pickle(self, value: Any) -> Any:
+    def outside_pickle(self, value: Any) -> object:
         """How pickle refers to a value that is stored as data, or None."""
         if id(value) in self.places:
             return ["@", self.places[id(value)][0]]
@@ -294,20 +283,20 @@ class Encoder:
             return self._unchanging(value)
         if is_plain_array(value) and value.dtype != object:
             return self(value)
-        if type(value) in (set, frozenset) and SIMPLE.issuperset(map(type, flat(tuple(value)))):
+        if type(value) in (set, frozenset) and SIMPLE.issuperset(map(type, _flat(tuple(value)))):
             return self(value) if layout_of(value) else None
         return self._of_this_model(value)
 
 
-def flat(value: Any) -> list[Any]:
+def _flat(value: object) -> list[object]:
     """The items of a tuple or the attributes of an object, and of the tuples among those."""
     items = value if type(value) is tuple else attributes_of(value).values()
-    return [each for item in items for each in (flat(item) if type(item) is tuple else [item])]
+    return [each for item in items for each in (_flat(item) if type(item) is tuple else [item])]
 
 
-def _is_usual(bits: Any) -> bool:
+def _is_usual(bits: object) -> bool:
     return type(bits) is np.random.PCG64 and type(bits.seed_seq) is np.random.SeedSequence
 
 
-def _is_told_by_offset(zone: Any) -> bool:
+def _is_told_by_offset(zone: datetime.tzinfo | None) -> bool:
     return zone is None or (type(zone) is datetime.timezone and zone.tzname(None).startswith("UTC"))

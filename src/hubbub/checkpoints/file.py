@@ -15,31 +15,28 @@ FORMAT = 2
 HEADER, STATE, PICKLE = "checkpoint.json", "state.json", "objects.pickle"
 _SMALL = 1024  # bytes; a smaller array goes into the JSON
 
+Json = dict[str, Any]
+Tagged = list[Any]  # a value or a type in JSON: a tag that says what it is, and then what it holds
 
-class Writer:
+
+class Writer(zipfile.ZipFile):
     def __init__(self, file: IO[bytes]) -> None:
-        self._zip = zipfile.ZipFile(file, "w")
+        super().__init__(file, "w")
 
-    def __enter__(self) -> "Writer":
-        return self
-
-    def __exit__(self, *details: object) -> None:
-        self._zip.close()
-
-    def json(self, name: str, data: Any) -> None:
-        self._zip.writestr(name, json.dumps(data, separators=(",", ":")), zipfile.ZIP_DEFLATED, 1)
+    def json(self, name: str, data: object) -> None:
+        self.writestr(name, json.dumps(data, separators=(",", ":")), zipfile.ZIP_DEFLATED, 1)
 
     def blob(self, content: bytes, ending: str, name: str = "") -> str:
-        name = name or f"data/{len(self._zip.filelist)}.{ending}"
-        self._zip.writestr(name, content)
+        name = name or f"data/{len(self.filelist)}.{ending}"
+        self.writestr(name, content)
         return name
 
-    def array(self, array: NDArray[Any]) -> Any:
+    def array(self, array: NDArray[np.generic]) -> object:
         # Only .npy keeps Fortran order, on which views and the rounding of sums depend.
         if array.nbytes < _SMALL and array.dtype.kind in "biuf" and not array.flags.fnc:
             return [array.dtype.str, array.shape, base64.b64encode(array.tobytes()).decode()]
-        name = f"data/{len(self._zip.filelist)}.npy"
-        with self._zip.open(name, "w", force_zip64=True) as member:
+        name = f"data/{len(self.filelist)}.npy"
+        with self.open(name, "w", force_zip64=True) as member:
             np.save(member, array, allow_pickle=False)
         return name
 
@@ -58,10 +55,7 @@ class Reader:
             ) from None
         if is_newer:
             raise InputError(f"A newer hubbub wrote {title}. Upgrade hubbub to read it.")
-
-    @property
-    def has_pickle(self) -> bool:
-        return PICKLE in self._zip.NameToInfo
+        self.has_pickle = PICKLE in self._zip.NameToInfo
 
     def json(self, name: str) -> Any:
         return json.loads(self._zip.read(name))
@@ -71,7 +65,7 @@ class Reader:
 
     def array(self, stored: Any) -> NDArray[Any]:
         if isinstance(stored, str):
-            array: NDArray[Any] = np.load(io.BytesIO(self.blob(stored)), allow_pickle=False)
+            array: NDArray[np.generic] = np.load(io.BytesIO(self.blob(stored)), allow_pickle=False)
             return array if array.flags.owndata else array.copy("K")  # else it could not be resized
         dtype, shape, text = stored
         return np.frombuffer(base64.b64decode(text), dtype).reshape(shape).copy()

@@ -1,14 +1,13 @@
 """A declared type as data."""
 
-from typing import Any
-
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder
+from hubbub.checkpoints.file import Tagged
 from hubbub.core.agent import Agent
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Maybe, Number, Opaque, Ref, Type
 
 
-def encode_type(encode: Encoder, kind: Type) -> list[Any]:
+def encode_type(encode: Encoder, kind: Type) -> Tagged:
     if isinstance(kind, Choice):
         return ["enum", encode.name(kind.enum), [member.name for member in kind.members]]
     if isinstance(kind, Fixed):
@@ -19,7 +18,7 @@ def encode_type(encode: Encoder, kind: Type) -> list[Any]:
     return [str(kind) if isinstance(kind, Number) else "agent" if isinstance(kind, Ref) else "any"]
 
 
-def decode_type(decode: Decoder, stored: list[Any]) -> Type:
+def decode_type(decode: Decoder, stored: Tagged) -> Type:
     match stored:
         case ["enum", place, names]:
             kind = Choice(decode.named[place])

@@ -12,17 +12,19 @@ import re
 import sys
 import zlib
 from collections import Counter, deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from inspect import getmodule
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
-from hubbub.checkpoints.outside import contents
 from hubbub.core.agent import Agent, all_classes
 from hubbub.core.errors import InputError
 from hubbub.core.fields import FRAMEWORK, has_schema
 from hubbub.core.stand_ins import is_stand_in
+from hubbub.simultaneous.reflection import cell_value
 from hubbub.space.base import Space
+
+Mark = Sequence[object]  # tells apart classes of one name: an address and a checksum, or nothing
 
 _BUILT_IN = (bool, int, float, str, list, tuple, dict, set, deque, Counter, SimpleNamespace)
 _BUNDLED = re.compile(r"hubbub\.(examples|patterns)(\.[a-z]\w*)*")
@@ -31,7 +33,7 @@ _HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__del_
 
 class Names:
     def __init__(
-        self, model_class: type, renamed: dict[str, str] | None = None, mark: Any = None
+        self, model_class: type, renamed: dict[str, str] | None = None, mark: Mark = ()
     ) -> None:
         """`mark` is that of the model that was saved."""
         self._is_as_saved = not mark or mark[0] == _address(model_class)
@@ -42,7 +44,7 @@ class Names:
         self._model_class = model_class
         self._plain: dict[type, bool] = {SimpleNamespace: True}
 
-    def _is_own(self, thing: Any) -> bool:
+    def _is_own(self, thing: type | FunctionType) -> bool:
         return thing.__module__ in self._modules or bool(_BUNDLED.fullmatch(thing.__module__ or ""))
 
     def is_plain(self, cls: type) -> bool:
@@ -53,7 +55,7 @@ class Names:
             ) and all(_is_usual(cls, name) for name in _HOOKS)
         return self._plain[cls]
 
-    def can_name(self, thing: Any) -> bool:
+    def can_name(self, thing: object) -> bool:
         if isinstance(thing, FunctionType):
             return self._is_own(thing) and _find(thing.__module__, thing.__qualname__) is thing
         return isinstance(thing, type) and (
@@ -65,7 +67,7 @@ class Names:
             or self.is_plain(thing)
         )
 
-    def find(self, module: str, name: str, mark: Any = None) -> Any:
+    def find(self, module: str, name: str, mark: Mark = ()) -> object:
         module = self._renamed.get(module, module)
         if (module, name) == (self._model_class.__module__, self._model_class.__qualname__):
             return self._model_class
@@ -84,14 +86,14 @@ def is_named_tuple(cls: type) -> bool:
     return issubclass(cls, tuple) and hasattr(cls, "_fields")
 
 
-def _find(module: str, name: str) -> Any:
-    found: Any = sys.modules.get(module)
-    for part in name.split("."):
-        found = getattr(found, "__dict__", {}).get(part)
+def _find(module: str, name: str) -> object:
+    found: object = sys.modules.get(module)
+    for step in name.split("."):
+        found = getattr(found, "__dict__", {}).get(step)
     return found.__func__ if isinstance(found, staticmethod) else found
 
 
-def name_of(thing: Any) -> list[Any]:
+def name_of(thing: Any) -> list[object]:
     """A function makes a new class at each call, so a mark tells those of one name apart."""
     name = [thing.__module__, thing.__qualname__]
     is_found = not isinstance(thing, type) or _find(*name) is thing
@@ -106,13 +108,12 @@ def _traits(cls: type) -> int:
     """A checksum of the numbers and text that a class was made with."""
     own = [each for name, each in vars(cls).items() if not name.startswith("_")]
     for function in [each for each in vars(cls).values() if isinstance(each, FunctionType)]:
-        own += map(contents, function.__closure__ or ())
-    return zlib.crc32(
-        ascii([each for each in own if type(each) in (bool, int, float, str)]).encode()
-    )
+        own += map(cell_value, function.__closure__ or ())
+    simple = [each for each in own if type(each) in (bool, int, float, str)]
+    return zlib.crc32(ascii(simple).encode())
 
 
-def find_class(module: str, name: str, mark: Any = None) -> Any:
+def find_class(module: str, name: str, mark: Mark = ()) -> Any:
     """A class or function, or None. Of classes that a function defines, the one that was saved,
     or else the latest that was made alike, or else the latest."""
     if _BUNDLED.fullmatch(module):

@@ -10,34 +10,41 @@ import sys
 import warnings
 import zlib
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, lru_cache, partial
 from itertools import chain, islice
 from types import CodeType, FunctionType, GeneratorType, ModuleType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from hubbub.checkpoints.attributes import SIMPLE, attributes_of
-from hubbub.checkpoints.uses import Uses
 from hubbub.core.agent import Agent
-from hubbub.core.engine import engine_of
+from hubbub.core.engine import Engine, engine_of
 from hubbub.core.errors import InputError
-from hubbub.core.fields import REQUIRED, Cover, has_schema, schema_of
+from hubbub.core.fields import REQUIRED, has_schema, schema_of
 from hubbub.core.names import is_cache
+from hubbub.core.protocols import ModelLike
+from hubbub.simultaneous import reflection
+from hubbub.simultaneous.reflection import cell_value, uncovered
+
+if TYPE_CHECKING:
+    from hubbub.checkpoints.uses import Uses
 
 MOST_ITEMS, MOST_NUMBERS = 2_000, 2**18  # of one value, as each new model pays for a glance
 _SIMPLE = SIMPLE | {bytes}
-_ABSENT = object()
 _GENERATORS = ("Random", "RandomState", "Generator")
+
+
+Glances = dict[Hashable, tuple[object, int]]  # for each variable, its value and the glance at that
 
 
 class Variable(NamedTuple):
     kind: str
     title: str
     name: str  # as the code spells it
-    get: Callable[[], Any]
+    get: Callable[[], object]  # REQUIRED if it has no value
 
 
 class Reach:
@@ -49,9 +56,9 @@ class Reach:
         # A loaded model is not set up again.
         setups = [vars(base).get("setup") for base in root.__mro__ if not issubclass(root, Agent)]
         self._setups = {each.__code__ for each in setups if type(each) is FunctionType}
-        self._owners: list[Any] = []  # classes and modules
-        self.variables: dict[Any, Variable] = {}
-        seen, waiting = {}, [root]
+        self._owners: list[type | ModuleType | FunctionType] = []  # of attributes
+        self.variables: dict[Hashable, Variable] = {}
+        seen, waiting = {}, list[object]([root])
         while waiting:
             while waiting:
                 if id(thing := waiting.pop()) not in seen:
@@ -61,25 +68,22 @@ class Reach:
             found = [each for owner in self._owners for each in self._attributes(owner, names)]
             waiting += [each for each in found if id(each) not in seen]
         self.first = {key: each.get() for key, each in self.variables.items()}
-        # The others can change only by being set, which `first` shows.
-        self.watched = [
-            key
-            for key, value in self.first.items()
-            if (
-                self.variables[key].kind != "class attribute"
-                if value is _ABSENT
-                else _may_change(value)
-            )
-        ]
+        self.watched = [key for key in self.first if self._needs_watching(key)]
 
-    def is_users(self, module: Any) -> bool:
+    def _needs_watching(self, key: Hashable) -> bool:
+        """The others can change only by being set, which `first` shows."""
+        if self.first[key] is REQUIRED:
+            return self.variables[key].kind != "class attribute"
+        return _may_change(self.first[key])
+
+    def is_users(self, module: object) -> bool:
         package = str(module).partition(".")[0]
         if package == "hubbub" or package in sys.stdlib_module_names:
             return False
-        file = str(getattr(sys.modules.get(module), "__file__", ""))
+        file = str(getattr(sys.modules.get(str(module)), "__file__", ""))
         return package == self._package or "-packages" not in file
 
-    def _visit(self, thing: Any) -> Iterable[Any]:
+    def _visit(self, thing: Any) -> Iterable[object]:
         cls = type(thing)
         if cls is FunctionType:
             if thing.__name__ == "__annotate__":  # a class's annotations, from Python 3.14 on
@@ -101,25 +105,24 @@ class Reach:
             return [getattr(thing, name, None) for name in ("__func__", "fget", "fset", "func")]
         return [cls] if cls is not type else []
 
-    def _note(self, key: Any, *about: Any) -> Any:
-        return self.variables.setdefault(key, Variable(*about)).get()
+    def _note(self, key: Hashable, variable: Variable) -> object:
+        return self.variables.setdefault(key, variable).get()
 
-    def _function(self, function: FunctionType) -> Iterator[Any]:
+    def _function(self, function: FunctionType) -> Iterator[object]:
         code, space = function.__code__, function.__globals__
         self._owners += [function] * bool(vars(function))
-        self._codes += (codes := list(_nested(code)))
+        self._codes += (codes := list(reflection.nested_code(code)))
         for name in {name for each in codes for name in each.co_names}:
-            get = partial(space.get, name, _ABSENT)
-            yield self._note((id(space), name), "global", name, name, get)
-        for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-            yield self._note(id(cell), "variable", name, name, partial(contents, cell))
-        named = reversed(code.co_varnames[: code.co_argcount])
-        defaults = dict(zip(named, reversed(function.__defaults__ or ()), strict=False))
-        for name in (defaults := defaults | (function.__kwdefaults__ or {})):
+            get = partial(space.get, name, REQUIRED)
+            yield self._note((id(space), name), Variable("global", name, name, get))
+        for name, cell in reflection.cells_of(function).items():
+            yield self._note(id(cell), Variable("variable", name, name, partial(cell_value, cell)))
+        defaults = reflection.positional_defaults(function) | (function.__kwdefaults__ or {})
+        for name in defaults:
             title, get = f"{name} of {function.__qualname__}", partial(defaults.get, name)
-            yield self._note((id(function), title), "default argument", title, name, get)
+            yield self._note((id(function), title), Variable("default argument", title, name, get))
 
-    def _attributes(self, owner: Any, names: set[str]) -> Iterator[Any]:
+    def _attributes(self, owner: Any, names: set[str]) -> Iterator[object]:
         space, is_module = vars(owner), isinstance(owner, ModuleType)
         is_foreign = is_module and not self.is_users(owner.__name__)
         may_gain = not (is_foreign or isinstance(owner, FunctionType))
@@ -127,12 +130,14 @@ class Reach:
             if not is_foreign or isinstance(space[name], ModuleType) or _source(space[name]):
                 kind = "global" if is_module else "class attribute"
                 title, get = f"{owner.__name__}.{name}", partial(_entry, space, name)
-                yield self._note((id(owner), name), kind, title, name, get)
+                yield self._note((id(owner), name), Variable(kind, title, name, get))
         if is_module and owner.__name__ == "numpy" and {"random"} <= names:
             yield owner.random  # which NumPy imports only when it is asked for
 
     @cached_property
-    def _uses(self) -> Uses:
+    def _uses(self) -> "Uses":
+        from hubbub.checkpoints.uses import Uses  # a run that is not saved does without
+
         return Uses(self._codes, [owner.__name__ for owner in self._owners], self._setups)
 
     def is_read(self, variable: Variable) -> bool:
@@ -145,24 +150,24 @@ class Reach:
     def is_set(self, variable: Variable) -> bool:
         return variable.name in self._uses.rebound
 
-    def constants(self, is_plain: Callable[[type], bool]) -> Iterator[tuple[str, Any]]:
+    def constants(self, is_plain: Callable[[type], bool]) -> Iterator[tuple[str, object]]:
         """Objects that the code may know by identity, as in `state is IDLE`, and their names."""
         for variable in map(self.variables.__getitem__, self.watched):
             name, value = variable.name, variable.get()
             members = [(f"{name}[{at}]", each) for at, each in enumerate(_members(value))]
             for title, each in [(name, value), *members]:
-                cls: Any = type(each)
-                if each is _ABSENT or has_schema(cls) or not (cls is object or is_plain(cls)):
+                cls = type(each)
+                if each is REQUIRED or has_schema(cls) or not (cls is object or is_plain(cls)):
                     continue
-                if cls is object or getattr(
-                    getattr(cls, "__dataclass_params__", 0), "frozen", False
-                ):
-                    yield title, each
+                options = getattr(cls, "__dataclass_params__", None)
+                if cls is object or getattr(options, "frozen", False):
+                    is_constant = True
                 elif each is value:
-                    yield from [(title, each)] * (name in self._uses.compared)
-                elif cls.__eq__ is object.__eq__ and self._uses.assigned.isdisjoint(
-                    attributes_of(each)
-                ):
+                    is_constant = name in self._uses.compared
+                else:
+                    is_unique = cls.__eq__ is object.__eq__
+                    is_constant = is_unique and self._uses.assigned.isdisjoint(attributes_of(each))
+                if is_constant:
                     yield title, each
 
 
@@ -175,40 +180,23 @@ def _members(value: Any) -> list[Any]:
     return list(islice(chain.from_iterable(value.items()) if type(value) is dict else value, 200))
 
 
-def _may_change(value: Any) -> bool:
-    return type(value) not in _SIMPLE and not issubclass(
-        type(value), (type, FunctionType, ModuleType)
-    )
+def _may_change(value: object) -> bool:
+    cls = type(value)
+    return cls not in _SIMPLE and not issubclass(cls, (type, FunctionType, ModuleType))
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for each in code.co_consts:
-        if isinstance(each, CodeType):
-            yield from _nested(each)
+def _entry(space: Mapping[str, object], name: str) -> object:
+    return uncovered(space.get(name, REQUIRED))
 
 
-def _entry(space: Any, name: str) -> Any:
-    found = space.get(name, REQUIRED)
-    found = found.covered if isinstance(found, Cover) else found
-    return _ABSENT if found is REQUIRED else found
-
-
-def contents(cell: Any) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _ABSENT
-
-
-def _source(value: Any) -> Any:
+def _source(value: object) -> object:
     """The generator behind a function such as `random.gauss`."""
     is_method = callable(value) and "method" in type(value).__name__
     owner = getattr(value, "__self__", None) if is_method else None
     return owner if type(owner).__name__ in _GENERATORS else None
 
 
-def _glance(value: Any, reach: Reach) -> int:
+def _glance(value: object, reach: Reach) -> int:
     """A hash that changes when the value does, as far as its first items show."""
     found, waiting = [], deque([value])
     for _ in range(MOST_ITEMS):
@@ -218,15 +206,15 @@ def _glance(value: Any, reach: Reach) -> int:
         if cls in _SIMPLE:
             found.append(hash(value if value == value and value != -1 else repr(value)))
             continue
-        before, parts = len(waiting), None
+        before, items = len(waiting), None
         with suppress(Exception):  # an odd object must not stop a run
-            parts = _parts(value, reach)
-            waiting += islice(() if parts is None else parts, MOST_ITEMS - len(found) - before)
-        found.append(id(value) if parts is None else len(waiting) - before)
+            items = _items(value, reach)
+            waiting += islice(() if items is None else items, MOST_ITEMS - len(found) - before)
+        found.append(id(value) if items is None else len(waiting) - before)
     return hash(tuple(found))
 
 
-def _parts(value: Any, reach: Reach) -> Iterable[Any] | None:
+def _items(value: Any, reach: Reach) -> Iterable[object] | None:
     """None for what counts only by its identity."""
     cls = type(value)
     if issubclass(cls, defaultdict):  # reading it adds empty entries
@@ -259,7 +247,7 @@ def _parts(value: Any, reach: Reach) -> Iterable[Any] | None:
     return [each for each in own if not isinstance(getattr(cls, each[0], None), cached_property)]
 
 
-def _is_empty(value: Any) -> bool:
+def _is_empty(value: object) -> bool:
     return type(value) in (int, float, str, list, set, dict) and not value
 
 
@@ -271,10 +259,10 @@ class Outside:
     """Of one model."""
 
     def __init__(self) -> None:
-        self._before: dict[type, dict[Any, tuple[Any, int]]] = {}
-        self._generators: dict[Any, tuple[Any, int]] = {}
+        self._before: dict[type, Glances] = {}
+        self._generators: Glances = {}
 
-    def look(self, model: Any) -> None:
+    def look(self, model: ModelLike) -> None:
         """As a run starts. Only the classes that are new cost anything."""
         glances: dict[int, int] = {}
         given = [getattr(model, name, None) for name in schema_of(model).params]
@@ -283,7 +271,7 @@ class Outside:
             if cls not in self._before:
                 reach, found = reach_of(cls), self._before.setdefault(cls, {})
                 for key in reach.watched:
-                    if _may_change(value := reach.variables[key].get()) and value is not _ABSENT:
+                    if _may_change(value := reach.variables[key].get()):
                         if id(value) not in glances:
                             glances[id(value)] = _glance(value, reach)
                         found[key] = value, glances[id(value)]
@@ -311,9 +299,8 @@ class Outside:
                     for each in (was, reach.first[key])
                 )
                 is_altered = now is was and glance not in (None, _glance(now, reach))
-                if (is_altered or (is_rebound and reach.is_set(variable))) and reach.is_read(
-                    variable
-                ):
+                has_changed = is_altered or (is_rebound and reach.is_set(variable))
+                if has_changed and reach.is_read(variable):
                     raise _refusal(variable)
 
 
@@ -330,9 +317,8 @@ def _refusal(variable: Variable) -> InputError:
     )
 
 
-def constants(
-    classes: Iterable[type], is_plain: Callable[[type], bool]
-) -> dict[int, tuple[str, Any]]:
-    """By identity."""
+def constants(engine: Engine, is_plain: Callable[[type], bool]) -> dict[int, tuple[str, object]]:
+    """Those of a model's classes, by identity."""
+    classes: list[type] = [type(engine.model), *engine.store.classes]
     found = (each for cls in classes for each in reach_of(cls).constants(is_plain))
     return {id(value): (title, value) for title, value in found}

@@ -1,5 +1,5 @@
 """What is not data is pickled. Pickle makes copies of some things that must stay shared, and drops
-parts of others, so those are mended or refused here."""
+some state of others, so those are mended or refused here."""
 
 import dis
 import gc
@@ -8,6 +8,7 @@ import json
 import random
 import sys
 from collections import Counter, OrderedDict, defaultdict
+from collections.abc import Callable, Iterator
 from itertools import islice
 from operator import length_hint
 from types import CodeType, FunctionType, MappingProxyType
@@ -16,19 +17,22 @@ from typing import TYPE_CHECKING, Any
 import cloudpickle
 import numpy as np
 
-from hubbub.checkpoints.arrays import BUFFERS
+from hubbub.checkpoints.arrays import BUFFERS, Array
 from hubbub.checkpoints.attributes import SIMPLE
 from hubbub.core.errors import InputError
+from hubbub.simultaneous.reflection import cells_of, nested_code
 
 if TYPE_CHECKING:
     from hubbub.checkpoints.encoder import Encoder
 
-_PARTS = ("keys", "values", "items")
-_VIEWS = {type(getattr(cls(), part)()): part for cls in (dict, OrderedDict) for part in _PARTS}
+_METHODS = ("keys", "values", "items")
+_VIEWS = {
+    type(getattr(cls(), method)()): method for cls in (dict, OrderedDict) for method in _METHODS
+}
 _ITERATORS = {
-    type(order(getattr({}, part)())): (order, part)
+    type(order(getattr({}, method)())): (order, method)
     for order in (iter, reversed)
-    for part in _PARTS[1:]
+    for method in _METHODS[1:]
 }
 _ORDERED_ITERATOR: type = type(iter(OrderedDict()))
 _CHAIN = ("__cause__", "__context__", "__suppress_context__")  # which pickle drops
@@ -40,11 +44,11 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         self.buffer = io.BytesIO()
         super().__init__(self.buffer)
         self._encode = encode
-        self.seen: dict[int, Any] = {}  # all that went in by value
+        self.seen: dict[int, object] = {}  # all that went in by value
         self.added: set[int] = set()
         self._cells: dict[int, FunctionType] = {}
 
-    def add(self, value: Any) -> None:
+    def add(self, value: object) -> None:
         self.added.add(id(value))
         try:
             self.dump(value)
@@ -57,7 +61,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
                 "What the results do not depend on can be a global, or be dropped first."
             ) from None
 
-    def persistent_id(self, value: Any) -> str | None:
+    def persistent_id(self, value: object) -> str | None:
         if type(value) in SIMPLE:
             return None
         if (found := self._encode.outside_pickle(value)) is not None:
@@ -67,7 +71,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             self._encode.arrays.note_copy(value)
         return None
 
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: Any) -> object:
         cls = type(value)
         if isinstance(value, np.ndarray):
             return self._array(value)
@@ -97,7 +101,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return value.copy().__reduce_ex__(5)  # two may share memory until one is written to
         return super().reducer_override(value)
 
-    def _array(self, array: Any) -> Any:
+    def _array(self, array: Array) -> object:
         """One of a subclass, such as a masked array, is a plain one with attributes."""
         arrays, masked = self._encode.arrays, sys.modules.get("numpy.ma")
         if type(array) is np.ndarray:
@@ -111,18 +115,15 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return _as_subclass, arguments, (None, attributes), None, None, _set_state
 
     def _check_cells(self, function: FunctionType) -> None:
-        for name, cell in zip(
-            function.__code__.co_freevars, function.__closure__ or (), strict=True
-        ):
+        for name, cell in cells_of(function).items():
             other = self._cells.setdefault(id(cell), function)
             if other is not function and any(_sets(it.__code__, name) for it in (function, other)):
                 raise TypeError(f"functions would no longer share their nonlocal {name!r}")
 
 
 def _sets(code: CodeType, name: str) -> bool:
-    inner = [each for each in code.co_consts if isinstance(each, CodeType)]
-    steps = ((each.opname, each.argval) for each in dis.get_instructions(code))
-    return ("STORE_DEREF", name) in steps or any(_sets(each, name) for each in inner)
+    steps = (step for each in nested_code(code) for step in dis.get_instructions(each))
+    return any(step.opname == "STORE_DEREF" and step.argval == name for step in steps)
 
 
 def _built_in(cls: type) -> Any:
@@ -132,24 +133,26 @@ def _built_in(cls: type) -> Any:
 # Checkpoints refer to these by name.
 
 
-def _view(mapping: Any, part: str | None) -> Any:
-    return getattr(mapping, part)() if part else MappingProxyType(mapping)
+def _view(mapping: Any, method: str | None) -> object:
+    return getattr(mapping, method)() if method else MappingProxyType(mapping)
 
 
-def _iterator(mapping: Any, order: Any, part: str, taken: int) -> Any:
-    iterator = order(getattr(mapping, part)())
+def _iterator(
+    mapping: object, order: Callable[[object], Iterator[object]], method: str, taken: int
+) -> object:
+    iterator = order(getattr(mapping, method)())
     next(islice(iterator, taken, taken), None)
     return iterator
 
 
-def _as_subclass(array: Any, cls: Any, is_writeable: bool) -> Any:
+def _as_subclass(array: Array, cls: type[Array], is_writeable: bool) -> object:
     made = array.view(cls)
     if not is_writeable:
         made.flags.writeable = False
     return made
 
 
-def _set_state(made: Any, both: tuple[Any, dict[str, Any]]) -> None:
+def _set_state(made: Any, both: tuple[object, dict[str, object]]) -> None:
     state, attributes = both
     if state is not None:
         made.__setstate__(state)
@@ -157,14 +160,14 @@ def _set_state(made: Any, both: tuple[Any, dict[str, Any]]) -> None:
         vars(made).update(attributes)
 
 
-def _exception(cls: Any, arguments: tuple[Any, ...]) -> Any:
+def _exception(cls: type[BaseException], arguments: tuple[object, ...]) -> object:
     """Not by its own `__init__`, whose arguments are seldom those that the exception keeps."""
     made = cls.__new__(cls, *arguments)
     _built_in(cls).__init__(made, *arguments)
     return made
 
 
-def _set_chain(error: BaseException, both: tuple[Any, dict[str, Any]]) -> None:
+def _set_chain(error: BaseException, both: tuple[Any, dict[str, object]]) -> None:
     state, chain = both
     if state is not None:
         error.__setstate__(state)

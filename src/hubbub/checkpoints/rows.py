@@ -4,6 +4,7 @@ from typing import Any, Protocol
 
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder
+from hubbub.checkpoints.file import Json
 from hubbub.checkpoints.kinds import Changed, decode_type, encode_type
 from hubbub.core.columns import Column
 from hubbub.core.fields import schema_of
@@ -22,24 +23,24 @@ class Run(Protocol):
     subscriptions: list[Any]
 
 
-def encode_rows(encode: Encoder, run: Run, beside: Folder | None) -> dict[str, Any]:
+def encode_rows(encode: Encoder, run: Run, beside: Folder | None) -> Json:
     """Parts of tables that lie `beside` the checkpoint are only referred to."""
     collector, archive = run.collector, run.archive
     encode.where = "A recorded value"
 
-    def table(it: RowBuffer) -> dict[str, Any]:
+    def table(it: RowBuffer) -> Json:
         return {"rows": it.rows, "columns": {n: column(each) for n, each in it.columns.items()}}
 
-    def column(it: Column) -> dict[str, Any]:
+    def column(it: Column) -> Json:
         kind = encode_type(encode, it.type)
         if it.objects is not None:
             return {"type": kind, "values": encode.each(it.objects)}
         return {"type": kind, "parts": list(map(encode.writer.array, it.parts()))}
 
-    def by_class(tables: dict[Any, RowBuffer]) -> list[Any]:
+    def by_class(tables: dict[Any, RowBuffer]) -> list[object]:
         return [[encode.name(cls), table(each)] for cls, each in tables.items()]
 
-    def part(it: Part) -> list[Any]:
+    def part(it: Part) -> list[object]:
         blob = None if it.source is beside else encode.writer.blob(it.read(), "parquet")
         return [it.table, it.number, it.size, it.crc32, blob]
 
@@ -55,13 +56,12 @@ def encode_rows(encode: Encoder, run: Run, beside: Folder | None) -> dict[str, A
     }
 
 
-def decode_rows(decode: Decoder, run: Run, stored: dict[str, Any], beside: Folder | None) -> None:
+def decode_rows(decode: Decoder, run: Run, stored: Json, beside: Folder | None) -> None:
     model, collector = decode.engine.model, run.collector
 
-    def table(it: dict[str, Any]) -> RowBuffer:
-        made = RowBuffer(
-            {name: decode_type(decode, c["type"]) for name, c in it["columns"].items()}
-        )
+    def table(it: Json) -> RowBuffer:
+        types = {name: decode_type(decode, each["type"]) for name, each in it["columns"].items()}
+        made = RowBuffer(types)
         for column, each in zip(made.columns.values(), it["columns"].values(), strict=True):
             if "values" in each:
                 column.objects = decode.each(each["values"])
@@ -70,7 +70,7 @@ def decode_rows(decode: Decoder, run: Run, stored: dict[str, Any], beside: Folde
         made.rows = it["rows"]
         return made
 
-    def sheet(it: dict[str, Any]) -> Recording:
+    def sheet(it: Json) -> Recording:
         made = Recording([])
         made.metrics = table(it["metrics"])
         made.agents = {decode.named[cls]: table(each) for cls, each in it["agents"]}

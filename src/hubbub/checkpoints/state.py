@@ -1,11 +1,12 @@
 """A model's whole state. What is stored here is all that a run's future depends on."""
 
 from collections.abc import Callable, Container
-from typing import Any
 
 from hubbub.checkpoints.agents import decode_agents, encode_agents, revive_agents
+from hubbub.checkpoints.attributes import attributes_of
 from hubbub.checkpoints.decoder import Decoder
-from hubbub.checkpoints.encoder import Encoder, attributes_of
+from hubbub.checkpoints.encoder import Encoder
+from hubbub.checkpoints.file import Json
 from hubbub.checkpoints.rows import Run, decode_rows, encode_rows
 from hubbub.checkpoints.spaces import decode_space, encode_space, revive_space
 from hubbub.core.engine import Engine
@@ -31,9 +32,7 @@ def _owners(engine: Engine, run: Run) -> dict[str, dict[str, tuple[object, str]]
     }
 
 
-def encode_state(
-    encode: Encoder, run: Run, ours: Container[str], beside: Folder | None
-) -> dict[str, Any]:
+def encode_state(encode: Encoder, run: Run, ours: Container[str], beside: Folder | None) -> Json:
     engine = encode.engine
     model = engine.model
     own = {name: value for name, value in attributes_of(model).items() if name not in ours}
@@ -61,10 +60,10 @@ def encode_state(
 def decode_state(
     decode: Decoder,
     run: Run,
-    state: dict[str, Any],
+    state: Json,
     beside: Folder | None,
     is_reseeded: bool,
-    blank_subscription: Callable[[], Any],
+    blank_subscription: Callable[[], object],
 ) -> None:
     """Fill a model that has just been made."""
     engine = decode.engine

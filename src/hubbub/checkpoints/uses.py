@@ -4,7 +4,8 @@ import dis
 from collections.abc import Iterable
 from itertools import pairwise
 from types import CodeType
-from typing import Any
+
+Steps = list[dis.Instruction]
 
 _SINKS = frozenset({"append", "appendleft", "extend", "add", "update", "clear", "write"})
 _COMPARISONS = frozenset({"IS_OP", "COMPARE_OP", "CONTAINS_OP", "BINARY_SUBSCR"})
@@ -16,7 +17,7 @@ class Uses:
         self.read: set[str] = set()  # and not only added to
         self.compared: set[str] = set()
         self.globals: set[str] = set()
-        self.pairs: set[tuple[str, Any]] = set()  # a module and its attribute
+        self.pairs: set[tuple[str, str | None]] = set()  # a module and its attribute
         self.rebound: set[str] = set()  # globals, closures' variables and class attributes
         self.assigned: set[str] = set()  # attributes of any object, once it has been made
         self._owners = {"type", "__class__", "cls", *owners}
@@ -27,7 +28,7 @@ class Uses:
             if code not in past:
                 self._note_loads(steps, set(map(_start, stores)))
 
-    def _note_stores(self, code: CodeType, steps: list[Any], stores: list[Any]) -> None:
+    def _note_stores(self, code: CodeType, steps: Steps, stores: Steps) -> None:
         names = {*code.co_names, *code.co_varnames, *code.co_freevars}
         on_self = {_start(each) for each in steps if each.argval == "self"}
         on_self -= {_start(each) for each in steps if each.argval == "__class__"}
@@ -42,7 +43,7 @@ class Uses:
         if names & {"setattr", "globals"}:
             self.rebound.update(each for each in code.co_consts if type(each) is str)
 
-    def _note_loads(self, steps: list[Any], targets: set[Any]) -> None:
+    def _note_loads(self, steps: Steps, targets: set[object]) -> None:
         """A load that begins where a store does is a part of it, as in `seen[key] += 1`."""
         on_globals = set()
         for step, after in pairwise(steps):
@@ -61,5 +62,5 @@ class Uses:
                 self.pairs.add(("numpy.random", follows))
 
 
-def _start(step: dis.Instruction) -> Any:
+def _start(step: dis.Instruction) -> object:
     return step.positions and (step.positions.lineno, step.positions.col_offset)

@@ -1,10 +1,14 @@
-"""The "simultaneous" schedule: turns that read a snapshot, and the commit that ends them.
+"""The "simultaneous" schedule: each turn sees the model as it was, and a commit ends them all.
 
-rules, lottery, thread_pool     what both engines share; compiled/simultaneous.py is the other user
-engine, turn, commit     the Python engine's activation
-bus                      its mail
-guards, shared           how it keeps a turn's writes from being seen too soon
-ownership, transfer     the same for objects that change in place, and who holds each
-kinds, snapshots            how such objects are read, compared, copied and put back
-namespaces               the classes and globals that hold some
+schedule, turn, queue, commit   an activation on the Python engine, and its mail
+guards, dicts, shared           keep a turn's writes from being seen before the commit
+
+The compiled engine uses the rest too.
+
+rules, lottery, actions         the refusals, who gets a contested cell, and what commits do last
+thread_pool                     shares out the turns
+ownership, transfer, exemptions who may change which object in place, and passing one on
+kinds, adapters                 which objects can change in place, and how each is read and written
+snapshots, bulk                 records of such objects, to see a change, undo it or copy them
+namespaces, reflection          the classes and globals that turns can reach
 """

@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import Iterator, Set
 from itertools import compress, islice, repeat
 from operator import eq, is_, not_
-from typing import Any
 
 from hubbub.simultaneous.kinds import KINDS, Items, Kind, joined, parts_in
 from hubbub.simultaneous.snapshots import Record, are_equal
@@ -22,11 +21,11 @@ _SEQUENCES = (list, tuple, deque)
 class Bulk(Record):
     """`held` are the parts within that it does not cover. `inner` is empty until `unpack`."""
 
-    __slots__ = ("_batches", "held")
+    __slots__ = ("batches", "held")
 
-    def __init__(self, part: Any, kind: Kind, items: Items) -> None:
+    def __init__(self, part: object, kind: Kind, items: Items) -> None:
         self.part, self.kind, self.items, self.inner = part, kind, items, []
-        self._batches: list[tuple[Items, list[int], list[Items]]] = []  # parts, sizes, columns
+        self.batches: list[tuple[Items, list[int], list[Items]]] = []  # parts, sizes, columns
         others: Items = []
         waiting = [items]
         while waiting:
@@ -52,25 +51,22 @@ class Bulk(Record):
         if cls not in _SEQUENCES:
             columns.append(joined(map(dict.values, bodies)))
         if cls is not tuple:
-            self._batches.append((parts, list(map(len, bodies)), columns))
+            self.batches.append((parts, list(map(len, bodies)), columns))
         return columns
-
-    def covers_any(self) -> bool:
-        return bool(self._batches)
 
     def unpack(self) -> Iterator[Record]:
         """The records of the parts that it covers. It is an ordinary record from then on."""
         if self.inner:
             return
         self.inner = parts_in(self.items)
-        for parts, sizes, columns in self._batches:
+        for parts, sizes, columns in self.batches:
             rests = list(map(iter, columns))
             for part, size in zip(parts, sizes, strict=True):
                 items = joined(islice(rest, size) for rest in rests)
                 yield Record(part, [size, *items] if KINDS[type(part)].is_plain else items)
 
 
-def record_of(part: Any, earlier: Record | None) -> Record:
+def record_of(part: object, earlier: Record | None) -> Record:
     """`earlier` is a record of the same part that had no parts within."""
     kind = KINDS[type(part)]
     items = kind.read(part)
@@ -80,7 +76,7 @@ def record_of(part: Any, earlier: Record | None) -> Record:
     if earlier and are_equal(items[:count], earlier.items):  # such as a history that grows
         return Record(part, items, parts_in(items[count:]))
     bulk = Bulk(part, kind, items)
-    return bulk if bulk.covers_any() else Record(part, items, bulk.held)
+    return bulk if bulk.batches else Record(part, items, bulk.held)
 
 
 def is_apart(parts: Items, *others: Set[int]) -> bool:

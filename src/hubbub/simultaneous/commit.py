@@ -16,9 +16,8 @@ from hubbub.space.interface import capacity_of, numbering, room_at
 if TYPE_CHECKING:
     from hubbub.simultaneous.schedule import SimultaneousSchedule
 
-    pass
-
 Claim = tuple[Agent, Any, int, int]  # who, where, in whose turn, and which of its births
+Claims = dict[Any, list[Claim]]  # by space
 
 
 def check(schedule: "SimultaneousSchedule", turns: list[Turn]) -> None:
@@ -118,8 +117,8 @@ def _run_actions(schedule: "SimultaneousSchedule", turns: list[Turn]) -> None:
         schedule.engine.actor = None
 
 
-def claims_of(turns: list[Turn]) -> dict[Any, list[Claim]]:
-    claims: dict[Any, list[Claim]] = {}
+def claims_of(turns: list[Turn]) -> Claims:
+    claims: Claims = {}
     for turn in turns:
         births = {newborn: nth for nth, newborn in enumerate(turn.newborns, 1)}
         for (space, agent), pos in turn.moves.items():
@@ -129,7 +128,7 @@ def claims_of(turns: list[Turn]) -> dict[Any, list[Claim]]:
     return claims
 
 
-def draw_lots(schedule: "SimultaneousSchedule", claims: dict[Any, list[Claim]]) -> set[Agent]:
+def draw_lots(schedule: "SimultaneousSchedule", claims: Claims) -> set[Agent]:
     """Strike out the claims that lose, and return the newborns among their makers."""
     unborn = set()
     for space, made in claims.items():

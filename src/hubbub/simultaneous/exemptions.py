@@ -1,4 +1,5 @@
-"""The changes to what others can read that need no refusal."""
+"""Changes to shared objects that are allowed: to a cache, by a defaultdict's lookups, or within
+a client of the outside world."""
 
 import threading
 import warnings
@@ -9,7 +10,8 @@ from typing import Any
 
 from hubbub.core.names import is_cache
 from hubbub.simultaneous import rules
-from hubbub.simultaneous.kinds import KINDS, Entries, Kind, Mapping, Outside
+from hubbub.simultaneous.adapters import Entries, External, Items, Kind, Mapping, paired
+from hubbub.simultaneous.kinds import KINDS
 from hubbub.simultaneous.snapshots import Record, Records, Snapshot, is_same, records_of
 
 _LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Condition, threading.Semaphore)
@@ -18,11 +20,11 @@ _LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Condition, 
 class Exemptions:
     """For one activation. `held` gives the attributes, by name, in which all the parts lie."""
 
-    def __init__(self, held: Callable[[], Iterable[tuple[Any, Any]]]) -> None:
+    def __init__(self, held: Callable[[], Iterable[tuple[object, object]]]) -> None:
         self._held = held
         self.has_let_stand = False  # whether a shared object stays changed
 
-    def in_copy(self, record: Record, original: Any) -> bool:
+    def in_copy(self, record: Record, original: object) -> bool:
         """For a change to the copy that others are shown."""
         return _undo_lookups(record) or self._is_memo(record, original)
 
@@ -36,16 +38,14 @@ class Exemptions:
         self.has_let_stand = True
         return True
 
-    def _is_memo(self, record: Record, original: Any) -> bool:
+    def _is_memo(self, record: Record, original: object) -> bool:
         """Entries come and go in one, but a key never gets another value."""
         if type(record.kind) is not Mapping:
             return False
         if not (id(original) in self._outer_memos or id(original) in self._inner_memos):
             return False
-        before, now = (
-            _entries(record, record.items),
-            _entries(record, record.kind.read(record.part)),
-        )
+        before = _entries(record, record.items)
+        now = _entries(record, record.kind.read(record.part))
         pairs = ((old, now[key]) for key, old in before.items() if key in now)
         return all(old is new or _is_like(old, new) for old, new in pairs)
 
@@ -59,7 +59,7 @@ class Exemptions:
 
     @cached_property
     def _inner_memos(self) -> set[int]:
-        named: list[tuple[str, Any]] = []
+        named: list[tuple[str, object]] = []
         for record in self._records.values():
             if type(record.kind) is Entries:
                 named += record.part.entries().items()
@@ -68,25 +68,25 @@ class Exemptions:
         return _memos_among(named)
 
     @cached_property
-    def _clients(self) -> dict[int, Any]:
+    def _clients(self) -> dict[int, object]:
         """What is of the outside world, by each of its parts. A lock of its own is the sign."""
         return {
             key: each.part
             for each in self._records.values()
-            if isinstance(each.kind, Outside)
+            if isinstance(each.kind, External)
             or (type(each.kind) is Kind and any(isinstance(item, _LOCKS) for item in each.items))
             for key in records_of([each.part], self._records.get)
         }
 
 
-def _memos_among(named: Iterable[tuple[Any, Any]]) -> set[int]:
+def _memos_among(named: Iterable[tuple[object, object]]) -> set[int]:
     return {id(v) for name, v in named if isinstance(v, dict) and is_cache(str(name))}
 
 
-def _entries(record: Record, items: list[Any]) -> dict[Any, Any]:
+def _entries(record: Record, items: Items) -> dict[object, object]:
     if record.kind.has_dict or record.kind.slots:
         items = items[2 * items[0] + 1 :]
-    return dict(zip(items, items[len(items) // 2 :], strict=False))
+    return paired(items)
 
 
 def _undo_lookups(record: Record) -> bool:
@@ -101,7 +101,7 @@ def _undo_lookups(record: Record) -> bool:
     return True
 
 
-def _is_read_from(before: dict[Any, Any], now: Any) -> bool:
+def _is_read_from(before: dict[object, object], now: Any) -> bool:
     if list(now)[: len(before)] != list(before):
         return False
     make, new = now.default_factory, [value for key, value in now.items() if key not in before]
@@ -115,7 +115,7 @@ def _is_read_from(before: dict[Any, Any], now: Any) -> bool:
     )
 
 
-def _is_like(a: Any, b: Any, outer: tuple[int, ...] = ()) -> bool:
+def _is_like(a: object, b: object, outer: tuple[int, ...] = ()) -> bool:
     """Whether they hold the same, at any depth, but for such lookups."""
     if a is b or id(a) in outer or type(a) is not type(b) or not (kind := KINDS[type(a)]):
         return id(a) in outer or is_same(a, b)

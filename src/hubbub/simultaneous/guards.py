@@ -8,11 +8,11 @@ use the class meanwhile. It goes afterwards, as it makes the class several times
 import sys
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from types import MemberDescriptorType
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 from hubbub.core.agent import RESERVED, Agent
 from hubbub.core.fields import REQUIRED, Cover, schema_of
@@ -21,23 +21,21 @@ from hubbub.core.protocols import CURRENT_TURN
 from hubbub.core.types import Opaque
 from hubbub.simultaneous import dicts, rules
 from hubbub.simultaneous.kinds import ATOMS, KINDS
-from hubbub.simultaneous.namespaces import is_users, uncovered
+from hubbub.simultaneous.namespaces import is_users, set_or_delete
 from hubbub.simultaneous.ownership import MODEL, Holdings
+from hubbub.simultaneous.reflection import uncovered
+from hubbub.simultaneous.turn import Turn
 
 LOCK = threading.RLock()
-DELETED: Any = Cover()  # an atom that no user has
-if TYPE_CHECKING:
-    from hubbub.simultaneous.turn import Turn
-
+DELETED = Cover()  # an atom that no user has
 _OURS = frozenset({"model", "__class__", *(name for name in RESERVED if name[0] == "_")})
 _runs: Counter[type] = Counter()  # how many runs need each class guarded
 _guards: dict[type, dict[str, "Guard"]] = {}
 _loose: dict[type, dict[str, "LooseGuard"]] = {}
-_replaced: dict[type, dict[str, Any]] = {}
-
+_replaced: dict[type, dict[str, object]] = {}  # the class's own entries, for `release`
 
 # Only where a guard's model is in a turn does the turn matter, and then it is of this class.
-_current_turn = cast(Callable[[], "Turn | None"], CURRENT_TURN.get)
+_current_turn = cast(Callable[[], Turn | None], CURRENT_TURN.get)
 _is_removed = vars(Agent)["removed"].fget
 
 
@@ -54,14 +52,10 @@ class Guard(Cover):
         setattr(self.cls, self.name, self)
 
     def uncover(self) -> None:
-        if vars(self.cls).get(self.name) is not self:  # a hook has assigned to the class
-            return
-        if self.covered is REQUIRED:
-            delattr(self.cls, self.name)
-        else:
-            setattr(self.cls, self.name, self.covered)
+        if vars(self.cls).get(self.name) is self:  # unless a hook has assigned to the class
+            set_or_delete(self.cls, self.name, self.covered)
 
-    def default(self, owner: Any, cls: Any) -> Any:
+    def default(self, owner: object, cls: type | None) -> object:
         if self._is_plain:
             return self.covered
         if (entry := _entry(self.cls, self.name)) is REQUIRED:
@@ -75,7 +69,7 @@ def _entry(cls: type, name: str) -> Any:
 
 
 class FieldGuard(Guard):
-    def __get__(self, agent: Any, cls: Any = None) -> Any:
+    def __get__(self, agent: Agent | None, cls: type | None = None) -> object:
         if agent is not None:
             turn, name = _current_turn(), self.name
             if turn is not None and turn.agent is agent and name in turn.fields:
@@ -84,7 +78,7 @@ class FieldGuard(Guard):
                 return attributes[name]
         return self.default(agent, cls)
 
-    def __set__(self, agent: Any, value: Any) -> None:
+    def __set__(self, agent: Agent, value: object) -> None:
         turn = _current_turn()
         if turn is not None and turn.agent is agent and not turn.is_over:
             turn.fields[self.name] = value
@@ -93,7 +87,7 @@ class FieldGuard(Guard):
         else:
             self.store(agent, value)
 
-    def store(self, agent: Any, value: Any) -> None:
+    def store(self, agent: Agent, value: object) -> None:
         agent.__dict__[self.name] = value
 
 
@@ -106,7 +100,7 @@ class LooseGuard(FieldGuard):
         self._compute = entry.func if isinstance(entry, cached_property) else None
         super().__init__(cls, name)
 
-    def __get__(self, agent: Any, cls: Any = None) -> Any:
+    def __get__(self, agent: Agent | None, cls: type | None = None) -> object:
         if agent is None:
             return self.default(None, cls)
         turn, name = _current_turn(), self.name
@@ -120,29 +114,29 @@ class LooseGuard(FieldGuard):
             return value
         return turn.host.ownership.show(turn, value) if _is_shared(agent, turn) else value
 
-    def _missing(self, agent: Any, cls: Any, turn: Any) -> Any:
-        if self._compute and _is_shared(agent, turn):  # only its own turn may fill the cache
+    def _missing(self, agent: Agent, cls: type | None, turn: Turn | None) -> object:
+        if self._compute and turn and _is_shared(agent, turn):
             value = self._compute(agent)
-            if turn.agent is agent:
+            if turn.agent is agent:  # only its own turn may fill the cache
                 turn.fields[self.name] = value
             return value
         if self.slot:
             raise AttributeError(f"{self.cls.__name__!r} object has no attribute {self.name!r}")
         return self.default(agent, cls)
 
-    def stored(self, agent: Any) -> Any:
+    def stored(self, agent: Agent) -> object:
         try:
             return self.slot.__get__(agent) if self.slot else agent.__dict__[self.name]
         except (AttributeError, KeyError):
             return DELETED
 
-    def store(self, agent: Any, value: Any) -> None:
+    def store(self, agent: Agent, value: object) -> None:
         if value is not DELETED:
             self.slot.__set__(agent, value) if self.slot else super().store(agent, value)
         elif self.stored(agent) is not DELETED:
             self.slot.__delete__(agent) if self.slot else agent.__dict__.pop(self.name)
 
-    def __delete__(self, agent: Any) -> None:
+    def __delete__(self, agent: Agent) -> None:
         turn = _current_turn()
         written = turn.fields if turn is not None and turn.agent is agent else {}
         if written.get(self.name, self.stored(agent)) is DELETED:
@@ -157,7 +151,7 @@ class ModelGuard(Guard):
         self._computing = threading.RLock()
         super().__init__(cls, name)
 
-    def __get__(self, model: Any, cls: Any = None) -> Any:
+    def __get__(self, model: object, cls: type | None = None) -> object:
         if model is None or (value := model.__dict__.get(self.name, DELETED)) is DELETED:
             if model is None or not isinstance(_entry(self.cls, self.name), cached_property):
                 return self.default(model, cls)
@@ -168,39 +162,37 @@ class ModelGuard(Guard):
             turn.host.ownership.use(turn, (MODEL, self.name), value)
         return value
 
-    def __set__(self, model: Any, value: Any) -> None:
+    def __set__(self, model: object, value: object) -> None:
         model.__dict__[self.name] = value
 
-    def __delete__(self, model: Any) -> None:
+    def __delete__(self, model: object) -> None:
         if model.__dict__.pop(self.name, DELETED) is DELETED:
             raise AttributeError(self.name)
 
 
-def _is_shared(agent: Any, turn: Any) -> bool:
+def _is_shared(agent: Agent, turn: Turn) -> bool:
     """Whether `turn` is under way, and the agent one that other turns can see."""
-    if turn is None or not turn.guards(getattr(agent, "model", None)):
-        return False
-    return bool(id_of(agent) != rules.NEWBORN)
+    return turn.guards(getattr(agent, "model", None)) and id_of(agent) != rules.NEWBORN
 
 
-def _id(agent: Any) -> int:
+def _id(agent: Agent) -> int:
     if id_of(agent) == rules.NEWBORN:
         raise rules.no_id_yet()
     return id_of(agent).real
 
 
-def _removed(agent: Any) -> bool:
+def _removed(agent: Agent) -> bool:
     turn = _current_turn()
     is_leaving = turn is not None and turn.agent is agent and agent in turn.leaving
     return is_leaving or _is_removed(agent)
 
 
-def _noticing(cls: Any) -> Any:
+def _noticing(cls: type[Agent]) -> Callable[[Agent, str, object], None]:
     """A `__setattr__` that covers an attribute before it is first set."""
     inner, known = cls.__setattr__, set(_OURS)
     inner = getattr(inner, "without_noticing", inner)
 
-    def set_attribute(agent: Any, name: str, value: Any) -> None:
+    def set_attribute(agent: Agent, name: str, value: object) -> None:
         if name not in known:
             cover(cls, [name])
             known.add(name)
@@ -210,7 +202,7 @@ def _noticing(cls: Any) -> Any:
     return set_attribute
 
 
-def _get_attribute(agent: Any, name: str) -> Any:
+def _get_attribute(agent: Agent, name: str) -> object:
     """A `__getattribute__` by which the user's code sees `__dict__` as it sees the attributes."""
     turn = _current_turn()
     if turn is None or turn.is_over:
@@ -263,12 +255,12 @@ def guard(cls: Any) -> None:
             cover(cls, [n for n in names if isinstance(_entry(cls, n), cached_property)])
 
 
-def cover(cls: Any, names: Iterable[str]) -> None:
+def cover(cls: type, names: Iterable[str]) -> None:
     """Guard these attributes too, unless a property or the like has charge of them."""
     with LOCK:
-        for name in [
-            n for n in names if cls in _guards and n not in _guards[cls] and n not in _OURS
-        ]:
+        if cls not in _guards:
+            return
+        for name in [each for each in names if each not in _guards[cls] and each not in _OURS]:
             entry, field = _entry(cls, name), schema_of(cls).fields.get(name)
             is_slot = type(entry) is MemberDescriptorType
             if hasattr(type(entry), "__set__") and not is_slot:
@@ -291,7 +283,7 @@ def mend(cls: type) -> None:
                 each.cover()
 
 
-def release(cls: Any) -> None:
+def release(cls: type) -> None:
     with LOCK:
         _runs[cls] -= 1
         if _runs[cls]:
@@ -300,22 +292,23 @@ def release(cls: Any) -> None:
         for each in _guards.pop(cls).values():
             each.uncover()
         for name, entry in _replaced.pop(cls).items():
-            delattr(cls, name) if entry is REQUIRED else setattr(cls, name, entry)
+            set_or_delete(cls, name, entry)
 
 
 def has_loose(cls: type) -> bool:
     return bool(_loose[cls])
 
 
-def loose_attributes(agent: Any) -> dict[str, Any]:
+def loose_attributes(agent: Agent) -> dict[str, object]:
+    """Those that can hold objects."""
     return {name: each.stored(agent) for name, each in _loose[type(agent)].items()}
 
 
-def holdings(by_class: dict[Any, list[Any]]) -> Holdings:
+def holdings(by_class: Mapping[type[Agent], Sequence[Agent]]) -> Holdings:
     """For each agent, the values of its attributes that are no atoms."""
     found: Holdings = {}
     for cls, agents in by_class.items():
-        states: list[Any] = list(map(vars, agents)) if _loose[cls] else []
+        states = list(map(vars, agents)) if _loose[cls] else []
         for name, each in _loose[cls].items():
             column = map(each.stored, agents) if each.slot else map(dict.get, states, repeat(name))
             if not ATOMS.issuperset(map(type, values := list(column))):
@@ -325,7 +318,7 @@ def holdings(by_class: dict[Any, list[Any]]) -> Holdings:
     return found
 
 
-def keep_fields(agent: Any, fields: dict[str, Any]) -> None:
+def keep_fields(agent: Agent, fields: dict[str, object]) -> None:
     """Store what a turn has written."""
     if type(fields) is dicts.Own:
         cover(type(agent), fields)

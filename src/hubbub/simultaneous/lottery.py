@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hubbub.core.random import key_for, mix
 
-Numbers = NDArray[Any]
+Numbers = NDArray[np.integer]
 
 
 class Lottery:

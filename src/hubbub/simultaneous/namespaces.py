@@ -6,17 +6,18 @@ import sys
 import sysconfig
 import warnings
 from collections.abc import Hashable, Iterable
-from contextlib import suppress
 from functools import cached_property, lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from hubbub.core.agent import all_classes
-from hubbub.core.fields import REQUIRED, SCHEMA_MARKS, Cover
+from hubbub.core.fields import REQUIRED, SCHEMA_MARKS
 from hubbub.core.stand_ins import STAND_IN_MARKS
-from hubbub.simultaneous import rules
+from hubbub.simultaneous import reflection, rules
+from hubbub.simultaneous.reflection import positional_defaults, uncovered
 
 Names = frozenset[str]
+Code = type | FunctionType
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _ON_CLASSES = frozenset({
@@ -40,8 +41,19 @@ def is_users(module: str | None) -> bool:
     return has_agents and package not in sys.stdlib_module_names
 
 
-def uncovered(value: Any) -> Any:
-    return value.covered if isinstance(value, Cover) else value
+def set_or_delete(cls: type, name: str, value: object) -> None:
+    """REQUIRED deletes."""
+    if value is not REQUIRED:
+        setattr(cls, name, value)
+    elif name in vars(cls):
+        delattr(cls, name)
+
+
+def _put(entries: dict[str, object], name: str, value: object) -> None:
+    if value is REQUIRED:
+        entries.pop(name, None)
+    else:
+        entries[name] = value
 
 
 class Namespace:
@@ -50,27 +62,22 @@ class Namespace:
     def __init__(self, title: str, owner: Any) -> None:
         self.title, self.owner = title, owner
 
-    def entries(self) -> dict[str, Any]:
+    def entries(self) -> dict[str, object]:
         return dict(vars(self.owner))
 
-    def assign(self, name: str, value: Any) -> None:
+    def assign(self, name: str, value: object) -> None:
         """REQUIRED deletes."""
-        if value is REQUIRED:
-            vars(self.owner).pop(name, None)
-        else:
-            vars(self.owner)[name] = value
+        _put(vars(self.owner), name, value)
 
 
 class OfSpace(Namespace):
-    def entries(self) -> dict[str, Any]:
-        cls, entries = type(self.owner), super().entries().items()
-        return {
-            name: value for name, value in entries if not (name[0] == "_" or hasattr(cls, name))
-        }
+    def entries(self) -> dict[str, object]:
+        cls, entries = type(self.owner), super().entries()
+        return {n: value for n, value in entries.items() if not (n[0] == "_" or hasattr(cls, n))}
 
 
 class OfClass(Namespace):
-    def entries(self) -> dict[str, Any]:
+    def entries(self) -> dict[str, object]:
         return {
             name: value
             for name, entry in list(vars(self.owner).items())
@@ -79,17 +86,14 @@ class OfClass(Namespace):
             and (value := uncovered(entry)) is not REQUIRED
         }
 
-    def assign(self, name: str, value: Any) -> None:
-        if value is not REQUIRED:
-            setattr(self.owner, name, value)
-        elif name in vars(self.owner):
-            delattr(self.owner, name)
+    def assign(self, name: str, value: object) -> None:
+        set_or_delete(self.owner, name, value)
 
 
 class OfEnum(Namespace):
     """The attributes of its members."""
 
-    def entries(self) -> dict[str, Any]:
+    def entries(self) -> dict[str, object]:
         return {
             f"{title}.{name}": value
             for title, member in self.owner.__members__.items()
@@ -97,43 +101,36 @@ class OfEnum(Namespace):
             if not (name[0] == name[-1] == "_" or hasattr(self.owner, name))
         }
 
-    def assign(self, name: str, value: Any) -> None:
+    def assign(self, name: str, value: object) -> None:
         title, _, name = name.rpartition(".")
-        Namespace(title, self.owner[title]).assign(name, value)
+        _put(vars(self.owner[title]), name, value)
 
 
 class OfModule(Namespace):
     """The globals that turns may use. A class that came by value has them, but no module."""
 
     def __init__(self, title: str) -> None:
-        self.title, self.names, self.scopes = title, list[str](), list[dict[str, Any]]()
+        self.title, self.names, self.scopes = title, list[str](), list[dict[str, object]]()
 
-    def entries(self) -> dict[str, Any]:
+    def entries(self) -> dict[str, object]:
         return {name: each[name] for each in self.scopes for name in self.names if name in each}
 
-    def assign(self, name: str, value: Any) -> None:
+    def assign(self, name: str, value: object) -> None:
         for scope in self.scopes:
-            if value is REQUIRED:
-                scope.pop(name, None)
-            else:
-                scope[name] = value
+            _put(scope, name, value)
 
 
 class OfClosure(OfModule):
     """What a class that was defined in a function uses of that function's variables."""
 
-    def __init__(self, title: str, function: Any) -> None:
-        cells = zip(function.__code__.co_freevars, function.__closure__, strict=True)
-        self.title, self._cells = title, dict(cells)
+    def __init__(self, title: str, function: FunctionType) -> None:
+        self.title, self._cells = title, reflection.cells_of(function)
 
-    def entries(self) -> dict[str, Any]:
-        found = {}
-        for name, cell in self._cells.items():
-            with suppress(ValueError):  # an empty cell
-                found[name] = cell.cell_contents
-        return found
+    def entries(self) -> dict[str, object]:
+        found = {name: reflection.cell_value(cell) for name, cell in self._cells.items()}
+        return {name: value for name, value in found.items() if value is not REQUIRED}
 
-    def assign(self, name: str, value: Any) -> None:
+    def assign(self, name: str, value: object) -> None:
         if name in self._cells and value is not REQUIRED:
             self._cells[name].cell_contents = value
 
@@ -141,21 +138,17 @@ class OfClosure(OfModule):
 class OfDefaults(OfModule):
     """A function's default arguments that are lists, dicts or the like."""
 
-    def __init__(self, title: str, function: Any) -> None:
-        self.title, self._function, code = title, function, function.__code__
-        self._names = code.co_varnames[: code.co_argcount][::-1]
+    def __init__(self, title: str, function: FunctionType) -> None:
+        self.title, self._function = title, function
 
-    def _positional(self) -> dict[str, Any]:
-        return dict(zip(self._names, reversed(self._function.__defaults__ or ()), strict=False))
-
-    def entries(self) -> dict[str, Any]:
-        found = self._positional() | (self._function.__kwdefaults__ or {})
+    def entries(self) -> dict[str, object]:
+        found = positional_defaults(self._function) | (self._function.__kwdefaults__ or {})
         return {name: value for name, value in found.items() if not isinstance(value, Hashable)}
 
-    def assign(self, name: str, value: Any) -> None:
-        if value is not REQUIRED and name in (positional := self._positional()):
+    def assign(self, name: str, value: object) -> None:
+        if value is not REQUIRED and name in (positional := positional_defaults(self._function)):
             self._function.__defaults__ = tuple(reversed((positional | {name: value}).values()))
-        elif value is not REQUIRED:
+        elif value is not REQUIRED and self._function.__kwdefaults__ is not None:
             self._function.__kwdefaults__[name] = value
 
 
@@ -167,7 +160,8 @@ class Survey:
         self.modules: dict[str, OfModule] = {}
         self._model_class, self.names = model_class, set[str]()
         self._seen: set[tuple[int, bool]] = set()
-        self._waiting = [(cls, True) for cls in (model_class, *agent_classes)]
+        self._waiting: list[tuple[Code, bool]] = []  # each with whether turns can run it
+        self._add((model_class, *agent_classes), True)
         while self._waiting:
             while self._waiting:
                 self._visit(*self._waiting.pop())
@@ -175,12 +169,11 @@ class Survey:
                 for base in model_class.__mro__:
                     self._add(functions_in(vars(base).get(name)), True)
 
-    def _add(self, found: Iterable[Any], is_for_turns: bool) -> None:
-        self._waiting += [
-            (e, is_for_turns) for e in found if (id(e), is_for_turns) not in self._seen
-        ]
+    def _add(self, found: Iterable[Code], is_for_turns: bool) -> None:
+        new = (each for each in found if (id(each), is_for_turns) not in self._seen)
+        self._waiting += [(each, is_for_turns) for each in new]
 
-    def _visit(self, thing: Any, is_for_turns: bool) -> None:
+    def _visit(self, thing: Code, is_for_turns: bool) -> None:
         if (id(thing), is_for_turns) in self._seen:
             return
         self._seen.add((id(thing), is_for_turns))
@@ -191,7 +184,7 @@ class Survey:
         elif is_users(thing.__globals__.get("__name__")):
             names, globals = _names_in(thing.__code__)
             self.names |= names if is_for_turns else frozenset()
-            self._visit_scope(thing.__globals__, globals, names, is_for_turns, ())
+            self._visit_scope(thing.__globals__, globals, names, is_for_turns)
             if is_for_turns and (defaults := OfDefaults(self._title(thing), thing)).entries():
                 self.modules[defaults.title] = defaults
             if thing.__code__.co_freevars not in ((), ("__class__",)):
@@ -200,7 +193,7 @@ class Survey:
                 for value in closure.entries().values():
                     self._add(_code_in(value), is_for_turns)
 
-    def _title(self, function: Any) -> str:
+    def _title(self, function: FunctionType) -> str:
         title = f"{function.__code__.co_name} in line {function.__code__.co_firstlineno}"
         while title in self.modules:
             title += "'"
@@ -216,13 +209,9 @@ class Survey:
                 self._add(_code_in(uncovered(entry)), cls not in self._model_class.__mro__)
 
     def _visit_scope(
-        self,
-        scope: dict[str, Any],
-        wanted: Names,
-        names: Names,
-        is_for_turns: bool,
-        outer: tuple[Any, ...],
+        self, scope: dict[str, Any], wanted: Names, names: Names, is_for_turns: bool, *outer: object
     ) -> None:
+        """`outer` are the modules through which the code gets at this one."""
         title, used = scope["__name__"], sorted(n for n in wanted if n in scope and n[:2] != "__")
         if is_for_turns:
             module = self.modules.setdefault(title, OfModule(title))
@@ -231,10 +220,10 @@ class Survey:
         for value in map(scope.get, used):
             self._add(_code_in(value), is_for_turns)
             if type(value) is ModuleType and is_users(value.__name__) and value not in outer:
-                self._visit_scope(vars(value), names, names, is_for_turns, (*outer, value))
+                self._visit_scope(vars(value), names, names, is_for_turns, *outer, value)
 
 
-def namespaces_of(survey: Survey, spaces: Iterable[Any]) -> list[Namespace]:
+def namespaces_of(survey: Survey, spaces: Iterable[object]) -> list[Namespace]:
     of_spaces = [OfSpace(repr(space), space) for space in spaces]
     return [*survey.classes.values(), *survey.modules.values(), *of_spaces]
 
@@ -245,9 +234,9 @@ def warn_of_change(namespace: Namespace, name: str, threads: int) -> None:
         warnings.warn(rules.changed_global(name), stacklevel=1)
 
 
-def functions_in(entry: Any) -> list[FunctionType]:
+def functions_in(entry: object) -> list[FunctionType]:
     if isinstance(entry, property):
-        found = [entry.fget, entry.fset]
+        found: list[object] = [entry.fget, entry.fset]
     elif isinstance(entry, cached_property):
         found = [entry.func]
     else:
@@ -258,15 +247,14 @@ def functions_in(entry: Any) -> list[FunctionType]:
     return [it for it in found if type(it) is FunctionType and it.__name__ != "__annotate__"]
 
 
-def _code_in(value: Any) -> list[Any]:
+def _code_in(value: object) -> list[Code]:
     return [value] if isinstance(value, type) else [type(value), *functions_in(value)]
 
 
 @lru_cache(4096)
 def _names_in(code: CodeType) -> tuple[Names, Names]:
     """All that some code uses, and the globals among them."""
-    names = frozenset(code.co_names)
-    globals = frozenset(e.argval for e in dis.get_instructions(code) if "GLOBAL" in e.opname)
-    for inner in (_names_in(each) for each in code.co_consts if isinstance(each, CodeType)):
-        names, globals = names | inner[0], globals | inner[1]
-    return names, globals
+    codes = list(reflection.nested_code(code))
+    steps = (step for each in codes for step in dis.get_instructions(each))
+    names = frozenset(name for each in codes for name in each.co_names)
+    return names, frozenset(step.argval for step in steps if "GLOBAL" in step.opname)

@@ -14,34 +14,24 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import RunError
 from hubbub.core.fields import REQUIRED
 from hubbub.core.identity import id_of
 from hubbub.messaging.copies import CONTAINERS
-from hubbub.messaging.message import target_of
-from hubbub.simultaneous import rules
+from hubbub.messaging.message import Mail, target_of
+from hubbub.simultaneous import rules, snapshots
+from hubbub.simultaneous.adapters import Items, is_frozen, paired, root_of
 from hubbub.simultaneous.bulk import Bulk, record_of
 from hubbub.simultaneous.exemptions import Exemptions
-from hubbub.simultaneous.kinds import LONG, Items, is_frozen, joined, parts_in, root_of
+from hubbub.simultaneous.kinds import LONG, joined, parts_in
 from hubbub.simultaneous.namespaces import Namespace, OfModule
-from hubbub.simultaneous.snapshots import (
-    Record,
-    Records,
-    Snapshot,
-    copy_parts,
-    is_same,
-    records_of,
-    swapped,
-)
+from hubbub.simultaneous.snapshots import Record, Records, Snapshot, is_same, records_of
 
 if TYPE_CHECKING:
-    from hubbub.messaging.message import Mail
-    from hubbub.simultaneous.turn import TurnHost
-
-    pass
-    from hubbub.simultaneous.turn import Turn
+    from hubbub.simultaneous.turn import Turn, TurnHost
 
 Place = tuple[str, Any]  # where shared objects are kept: one of the following, and a name or key
 MODEL, MEMORY, NAMED, AGENTS = "model", "memory", "named", "agents"
@@ -51,8 +41,8 @@ Holdings = dict[Agent, Items]
 class Ownership:
     def __init__(self, host: "TurnHost", earlier: "Ownership | None") -> None:
         self._host, self._lock = host, threading.RLock()
-        self._images: dict[Place, Snapshot] = earlier._images if earlier else {}  # perhaps stale
-        self._attributes: dict[str, Any] = {}
+        self._cached: dict[Place, Snapshot] = earlier._cached if earlier else {}  # maybe stale
+        self._attributes: dict[str, object] = {}
         self._earlier: Records = earlier._flat if earlier else {}
         self._flat: Records = {}  # of long parts with no others within
         self._current: dict[Place, Snapshot] = {}  # in the order in which they were taken
@@ -62,24 +52,24 @@ class Ownership:
         self._views: list[Record] = []
         self.common: Records = {}  # of what several agents hold
         self.exposed: Records = {}  # one agent's, but shown to others as it is
-        self._copies: dict[int, Any] = {}  # what others are shown, by the original's identity
-        self.originals: dict[int, Any] = {}  # and the reverse
-        self._shown: dict[int, Any] = {}  # the same for whole attributes
-        self._lent: list[tuple[Agent, Record]] = []
-        self._letters: list[tuple[Mail, Any]] = []
+        self._copies: dict[int, object] = {}  # what others are shown, by the original's identity
+        self.originals: dict[int, object] = {}  # and the reverse
+        self._shown: dict[int, tuple[object, object]] = {}  # the same for whole attributes
+        self._lent: list[tuple[Agent, Record]] = []  # the copies, each with the original's owner
+        self._letters: list[tuple[Mail, object]] = []  # those lent as copies, with the original
         self.edits: list[tuple[Turn, Record]] = []  # what turns changed within `memory`
         if earlier:  # it is in a cycle, and a bulk would take its references for other holders
             earlier.records = {}
             vars(earlier).pop("exemptions", None)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         """A copy of the model starts afresh."""
         return Ownership, (self._host, None)
 
     # Before the turns.
 
     def begin(
-        self, holdings: Holdings, turns: "list[Turn]", mail: "list[Mail]", frozen: Items
+        self, holdings: Holdings, turns: "list[Turn]", mail: list[Mail], frozen: Items
     ) -> None:
         """`frozen` are the model's arrays. The agents' views of them are added."""
         self._frozen, self._frozen_roots = frozen, {id(root_of(array)) for array in frozen}
@@ -94,14 +84,14 @@ class Ownership:
 
     def _snapshot(self, place: Place, values: Items) -> Snapshot:
         if place not in self._current:
-            snapshot = self._images.get(place)
+            snapshot = self._cached.get(place)
             snapshot = snapshot if snapshot and snapshot.is_of(values) else Snapshot(values)
-            self._current[place] = self._images[place] = snapshot
+            self._current[place] = self._cached[place] = snapshot
         return self._current[place]
 
     def _find_owners(self, holdings: Holdings) -> None:
         """Most often the same objects are shared as last time, and need not be walked again."""
-        before = self._images.get((AGENTS, ""))
+        before = self._cached.get((AGENTS, ""))
         if before and before.values and before.is_of(before.values):
             met = self._claim_all(holdings, before.records)
             if met.keys() <= before.records.keys() and all(id(e) in met for e in before.values):
@@ -110,10 +100,10 @@ class Ownership:
                 return
         self._share(list(self._claim_all(holdings, {}).values()), (AGENTS, ""))
 
-    def _claim_all(self, holdings: Holdings, common: Records) -> dict[int, Any]:
+    def _claim_all(self, holdings: Holdings, common: Records) -> dict[int, object]:
         """Returns the parts at which one agent's holdings meet another's."""
         self.records, self._owners, self._views = {}, {}, []
-        met: dict[int, Any] = {}
+        met: dict[int, object] = {}
         walked: dict[int, Agent | None] = {}  # two holders of a long tuple tell all
         for agent, values in holdings.items():
             new = [value for value in values if walked.get(id(value), agent) is not None]
@@ -122,7 +112,7 @@ class Ownership:
         views = [(each.part, id_of(self._owners[id(each.part)])) for each in self._views]
         return met | {id(view): view for view in overlapping(views)}
 
-    def _claim(self, agent: Agent, values: Items, common: Records, met: dict[int, Any]) -> None:
+    def _claim(self, agent: Agent, values: Items, common: Records, met: dict[int, object]) -> None:
         records, owners, waiting = self.records, self._owners, parts_in(values)
         while waiting:
             key = id(part := waiting.pop())
@@ -153,16 +143,16 @@ class Ownership:
 
     def _share(self, parts: Items, place: Place) -> None:
         if not parts:
-            self._images.pop(place, None)
+            self._cached.pop(place, None)
             return
         snapshot = self._snapshot(place, parts)
         self.used[place], self.common = set(), self.common | snapshot.records
         for key in self.records.keys() & snapshot.records.keys():
             del self.records[key]
 
-    def _sort_mail(self, mail: "list[Mail]", turns: "dict[Agent, Turn]") -> None:
+    def _sort_mail(self, mail: list[Mail], turns: "dict[Agent, Turn]") -> None:
         """What a sender has kept stays the sender's. The rest is the receiver's."""
-        met: dict[int, Any] = {}
+        met: dict[int, object] = {}
         kept = set(self.records)
         for message in mail:
             reader, content = target_of(message), message.content
@@ -176,7 +166,7 @@ class Ownership:
 
     # During the turns, on any thread.
 
-    def use(self, turn: "Turn", place: Place, value: Any) -> None:
+    def use(self, turn: "Turn", place: Place, value: object) -> None:
         """A turn is about to get something that the model holds."""
         if place not in self.used:
             with self._lock:
@@ -185,18 +175,16 @@ class Ownership:
         if place[0] == MEMORY:
             self.used[place].add(turn)
 
-    def show(self, turn: "Turn", value: Any) -> Any:
+    def show(self, turn: "Turn", value: object) -> object:
         """Another agent's attribute, as it was."""
         if (shown := self._shown.get(id(value))) is None:
             with self._lock:
-                shown = self._shown[id(value)] = self._shown.get(id(value)) or (
-                    self._as_it_was(turn, value),
-                    value,
-                )
+                if (shown := self._shown.get(id(value))) is None:  # still
+                    shown = self._shown[id(value)] = self._as_it_was(turn, value), value
         turn.has_borrowed |= shown[0] is not value
         return shown[0]
 
-    def _as_it_was(self, turn: "Turn", value: Any) -> Any:
+    def _as_it_was(self, turn: "Turn", value: object) -> object:
         to_copy: Records = {}
         waiting = parts_in([value])
         while waiting:
@@ -214,11 +202,11 @@ class Ownership:
                 waiting += record.inner if record.kind.can_write else ()  # an iterator is withheld
             else:
                 self.exposed |= records_of([part], self.record, self.common)
-        copy_parts(list(to_copy.values()), self._copies)
+        snapshots.copy_parts(list(to_copy.values()), self._copies)
         for key, record in to_copy.items():
             self.originals[id(self._copies[key])] = record.part
             self._lent.append((self._owners[key], Record(self._copies[key])))
-        return swapped([value], self._copies)[0]
+        return snapshots.swapped([value], self._copies)[0]
 
     def is_models(self, key: int) -> bool:
         """Whether the model, a class or a module holds a part."""
@@ -228,14 +216,12 @@ class Ownership:
     def _models(self) -> set[int]:
         for place, value in self._models_values():
             self._snapshot(place, [value])
-        snapshots = [snapshot for place, snapshot in self._current.items() if place[0] != AGENTS]
+        held = [each.records for place, each in self._current.items() if place[0] != AGENTS]
         named = [i.records[id(name)] for (at, name), i in self._current.items() if at == NAMED]
-        functions = parts_in(
-            joined(each.items for each in named)
-        )  # their snapshots leave these out
-        return set(map(id, functions)).union(*(snapshot.records for snapshot in snapshots))
+        functions = parts_in(joined(each.items for each in named))  # which snapshots leave out
+        return set(map(id, functions)).union(*held)
 
-    def _models_values(self) -> Iterator[tuple[Place, Any]]:
+    def _models_values(self) -> Iterator[tuple[Place, object]]:
         held = [((MODEL, name), value) for name, value in self._attributes.items()]
         held += [((MEMORY, key), value) for key, value in self._host.memory.real.items()]
         return (entry for entry in held if parts_in([entry[1]]))
@@ -251,9 +237,9 @@ class Ownership:
             message.content = content
         for _, record in self._lent:
             record.kind.discard(record.part)
-        for place in self._images.keys() - self._current.keys():
+        for place in self._cached.keys() - self._current.keys():
             if place[0] != MODEL:
-                del self._images[place]
+                del self._cached[place]
 
     def fault(self) -> RunError | None:
         """The refusal that the turns have earned, whichever order they came in."""
@@ -262,23 +248,16 @@ class Ownership:
             if attributes.get(name, REQUIRED) is not value and name != "memory":
                 return rules.wrote_model("An agent", name)
         in_copy, originals = self.exemptions.in_copy, self.originals
-        if lent := [
-            owner
-            for owner, record in self._lent
-            if record.has_changed() and not in_copy(record, originals[id(record.part)])
-        ]:
-            return rules.changed_others(min(lent, key=id_of).name)
+        copies = ((owner, record) for owner, record in self._lent if record.has_changed())
+        if owners := [owner for owner, it in copies if not in_copy(it, originals[id(it.part)])]:
+            return rules.changed_others(min(owners, key=id_of).name)
         changed = self._not_exempt(self._changed())
         if keys := changed.keys() & self.exposed.keys():
-            key = min(keys, key=self._owners_id)
+            key = min(keys, key=lambda it: id_of(self._owners[it]) if it in self._owners else -1)
             if key in self._owners and not self.is_models(key):
                 return rules.changed_uncopied(self._owners[key].name, changed[key].part)
             return self._refusal((AGENTS, ""), changed[key])
-        by_root = {
-            id(root_of(each.part)): each
-            for each in changed.values()
-            if each.kind.base is np.ndarray
-        }
+        by_root = snapshots.by_root(changed)
         writers: dict[int, set[Turn]] = {}
         for place in sorted(self.used, key=_order) if changed else ():
             snapshot = self._current[place]
@@ -295,7 +274,7 @@ class Ownership:
     def exemptions(self) -> Exemptions:
         return Exemptions(self._held)
 
-    def _held(self) -> Iterator[tuple[Any, Any]]:
+    def _held(self) -> Iterator[tuple[object, object]]:
         for place in self.used:
             yield from ((place[1], value) for value in self._current[place].values)
         for agent in set(self._owners.values()):
@@ -312,22 +291,16 @@ class Ownership:
         """Whether an agent has changed one of these parts, as being its own."""
         return any(self.records[key].has_changed() for key in self.records.keys() & keys)
 
-    def _owners_id(self, key: int) -> int:
-        return id_of(self._owners[key]) if key in self._owners else -1
-
     def _changed(self) -> Records:
         """The changed parts that more than one turn may have seen."""
-        snapshots = [self._current[place] for place in self.used]
-        found = {id(record.part): record for snapshot in snapshots for record in snapshot.changed()}
+        used = [self._current[place] for place in self.used]
+        found = {id(record.part): record for snapshot in used for record in snapshot.changed()}
         suspects = dict(self.exposed)
-        for snapshot in (
-            snapshots if self.records else ()
-        ):  # it may have been taken after the change
+        for snapshot in used if self.records else ():  # it may have been taken after the change
             self._unpack(self.records.keys() & snapshot.records.keys())
-            suspects |= {
-                key: self.records[key] for key in self.records.keys() & snapshot.records.keys()
-            }
-        if roots := set().union(*(snapshot.roots for snapshot in snapshots)):
+            owned = self.records.keys() & snapshot.records.keys()  # now with those unpacked
+            suspects |= {key: self.records[key] for key in owned}
+        if roots := set().union(*(snapshot.roots for snapshot in used)):
             suspects |= {id(r.part): r for r in self._views if id(root_of(r.part)) in roots}
         return found | {key: record for key, record in suspects.items() if record.has_changed()}
 
@@ -354,9 +327,7 @@ class Ownership:
                 return rules.changed_shared(f"{name.title}.{entry}", record.part)
             return self._host.changed_global(name, entry)
         if where == AGENTS:
-            held = (
-                p for p, value in self._models_values() if id(record.part) in records_of([value])
-            )
+            held = (at for at, it in self._models_values() if id(record.part) in records_of([it]))
             where, name = next(held, place)
         if where == AGENTS:
             what = f"a {type(record.part).__name__}, one of the objects that several agents hold"
@@ -367,7 +338,7 @@ class Ownership:
     def undo(self) -> None:
         model = vars(self._host.model)
         model.update(self._attributes, memory=model["memory"])
-        first: Records = {}  # an snapshot that was taken later may show a part in mid-change
+        first: Records = {}  # a snapshot that was taken later may show a part in mid-change
         self._unpack(self.records)
         for (_, name), snapshot in reversed(self._current.items()):
             if not isinstance(name, OfModule):  # globals are of the outside world
@@ -389,7 +360,7 @@ def _entry_with(names: Record, changed: Record) -> str:
     """The name of the entry that has changed, in a namespace of which `names` is the record."""
     namespace: Namespace = names.part
     now = namespace.entries()
-    before = dict(zip(names.items, names.items[len(names.items) // 2 :], strict=False))
+    before = paired(names.items)
     for name in before | now:
         old, new = before.get(name, REQUIRED), now.get(name, REQUIRED)
         if not is_same(old, new) or id(changed.part) in records_of([old]):
@@ -397,7 +368,7 @@ def _entry_with(names: Record, changed: Record) -> str:
     return "?"
 
 
-def overlapping(arrays: Iterable[tuple[Any, int]]) -> Items:
+def overlapping(arrays: Iterable[tuple[NDArray[np.generic], int]]) -> Items:
     """Those of some arrays, each with its holder's number, whose memory has two holders.
 
     The rows of one table have no memory in common.

@@ -1,15 +1,15 @@
 """What would make the order of turns matter, and what to do instead."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.core.agent import Agent
 from hubbub.core.engine import Engine
 from hubbub.core.errors import RunError
 from hubbub.core.identity import id_of
-from hubbub.core.store import ALL_IDS
+from hubbub.core.store import ALL_IDS, Ids
 
 NEWBORN = ALL_IDS  # stands in for a newborn's id until the commit
 
@@ -49,7 +49,7 @@ def changed_others(whose: str) -> RunError:
     )
 
 
-def changed_uncopied(whose: str, part: Any) -> RunError:
+def changed_uncopied(whose: str, part: object) -> RunError:
     return order_matters(
         f"An agent changed a {type(part).__name__} of {whose}, which another agent has read "
         "and could not be given a copy of",
@@ -59,7 +59,7 @@ def changed_uncopied(whose: str, part: Any) -> RunError:
     )
 
 
-def changed_shared(what: str, part: Any) -> RunError:
+def changed_shared(what: str, part: object) -> RunError:
     if "random" in type(part).__module__:
         return order_matters(
             f"An agent drew from {what}",
@@ -97,7 +97,7 @@ def wrote_array_unseen() -> RunError:
     )
 
 
-def cannot_go_on(owner: Any) -> RunError:
+def cannot_go_on(owner: Agent) -> RunError:
     return RunError(
         f"An activation failed while {owner.name} held a generator or an iterator, which "
         "cannot be wound back, so this model cannot go on. Load a checkpoint, or keep a list "
@@ -105,7 +105,7 @@ def cannot_go_on(owner: Any) -> RunError:
     )
 
 
-def wrote_array(actor: Any) -> RunError:
+def wrote_array(actor: Agent) -> RunError:
     return order_matters(
         f"{actor.name} changed an array that others can read",
         "Use a layer, as in layer[pos] = value or layer.add(pos, amount), or a field of its own.",
@@ -113,14 +113,14 @@ def wrote_array(actor: Any) -> RunError:
     )
 
 
-def removed_other(actor: Any, other: Any) -> RunError:
+def removed_other(actor: Agent, other: Agent) -> RunError:
     return order_matters(
         f"{actor.name} removed {other.name}",
         "Send it hb.EndEvent(), or a message on which it removes itself.",
     )
 
 
-def moved_other(actor: Any, other: Any) -> RunError:
+def moved_other(actor: Agent, other: Agent) -> RunError:
     return order_matters(
         f"{actor.name} moved {other.name}", "Send it a message on which it moves itself."
     )
@@ -137,15 +137,13 @@ def both_wrote(first: str, second: str, what: str, cure: str) -> RunError:
     return order_matters(f"{first} and {second} both wrote {what}", cure)
 
 
-def both_wrote_memory(agents: Iterable[Any], key: Any) -> RunError:
+def both_wrote_memory(agents: Iterable[Agent], key: object) -> RunError:
     first, second, *_ = sorted(agents, key=id_of)
     cure = "Give each agent its own key, or use log, or send the value to hb.ENV."
     return both_wrote(first.name, second.name, f"memory[{key!r}]", cure)
 
 
-def check_layer_writes(
-    engine: Engine, ids: NDArray[Any], cells: NDArray[Any], is_add: NDArray[Any]
-) -> None:
+def check_layer_writes(engine: Engine, ids: Ids, cells: Ids, is_add: NDArray[np.bool_]) -> None:
     """Raise if an agent set a cell that another wrote too. A cell is known by its address.
 
     The writes come in order of their agents' `ids`.
@@ -163,7 +161,7 @@ def check_layer_writes(
         raise both_wrote(first, second, _cell_at(engine.model, int(cells[place])), cure)
 
 
-def _cell_at(model: Any, address: int) -> str:
+def _cell_at(model: object, address: int) -> str:
     for name, layer in vars(model).items():
         if isinstance(layer, np.ndarray) and layer.flags.c_contiguous:
             place = (address - layer.ctypes.data) // layer.itemsize

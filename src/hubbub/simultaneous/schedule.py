@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, cast
+from typing import cast
 
 import numpy as np
 
@@ -24,12 +24,7 @@ from hubbub.messaging.python_schedule import PythonSchedule
 from hubbub.simultaneous import actions, commit, guards, rules
 from hubbub.simultaneous.kinds import INERT, KINDS
 from hubbub.simultaneous.lottery import Lottery
-from hubbub.simultaneous.namespaces import (
-    Namespace,
-    Survey,
-    namespaces_of,
-    warn_of_change,
-)
+from hubbub.simultaneous.namespaces import Namespace, Survey, namespaces_of, warn_of_change
 from hubbub.simultaneous.ownership import Ownership
 from hubbub.simultaneous.queue import SimultaneousQueue
 from hubbub.simultaneous.shared import MemorySnapshot, arrays_in, compared, read_only
@@ -45,6 +40,7 @@ class SimultaneousSchedule(PythonSchedule):
     queue: SimultaneousQueue
     memory: MemorySnapshot
     is_partition = False  # one of several, whose driver checks the turns of all
+    loose_attributes = staticmethod(guards.loose_attributes)
 
     def __init__(self, engine: Engine, store: PythonStore, queue: SimultaneousQueue) -> None:
         super().__init__(engine, store, queue)
@@ -54,10 +50,10 @@ class SimultaneousSchedule(PythonSchedule):
         self.failed_id: int | None = None  # of the turn whose error the last activation raised
         self.dead_end: RunError | None = None  # why no further activation can be taken
         self.has_shared = False  # whether it gave an object a second holder
-        self._threads = ThreadPool(self.threads)
+        self._pool = ThreadPool(self.threads)
         self._guarded: set[type] = set()
         self._covered_up_to = 0  # the attributes of agents with lower ids have their guards
-        self._survey: tuple[Any, Survey, list[Namespace]] | None = None
+        self._survey: tuple[object, Survey, list[Namespace]] | None = None
 
     def turn(self) -> Turn | None:
         turn = CURRENT_TURN.get()
@@ -74,17 +70,14 @@ class SimultaneousSchedule(PythonSchedule):
                 guards.guard(cls)
 
     def finish(self) -> None:
-        self._threads.shut_down()
+        self._pool.shut_down()
         INERT.clear()
-        self.ownership, self._covered_up_to, self._survey = (
-            Ownership(self, self.ownership),
-            0,
-            None,
-        )
+        self.ownership = Ownership(self, self.ownership)
+        self._covered_up_to, self._survey = 0, None
         while self._guarded:
             guards.release(self._guarded.pop())
 
-    def _surveyed(self) -> tuple[Any, Survey, list[Namespace]]:
+    def _surveyed(self) -> tuple[object, Survey, list[Namespace]]:
         key = len(self.store.classes), len(self.engine.spaces)
         if self._survey is None or self._survey[0] != key:
             survey = Survey(type(self.model), self.store.classes)
@@ -102,10 +95,6 @@ class SimultaneousSchedule(PythonSchedule):
             return rules.changed_shared(name, None)  # each process has its own
         warn_of_change(namespace, name, self.threads)
         return None
-
-    def loose_attributes(self, agent: Agent) -> dict[str, Any]:
-        """Those that can hold objects."""
-        return guards.loose_attributes(agent)
 
     # What a turn puts off.
 
@@ -135,7 +124,7 @@ class SimultaneousSchedule(PythonSchedule):
                 return self.overlap_calls(order, stage)
             return super().call_each(order, stage)
         self.lottery.begin_activation(self.engine.clock.steps)
-        self.edge_writes: dict[Any, Any] = {}
+        self.edge_writes: actions.EdgeWrites = {}
         if order := [agent for agent in order if agent not in self.queue.held]:
             commit.apply(self, self.take_turns(order, stage), stage == TURN)
         return None
@@ -150,15 +139,14 @@ class SimultaneousSchedule(PythonSchedule):
         self.ownership = ownership = Ownership(self, self.ownership)
         is_disturbed = False
         try:
-            with self._snapshot(turns, stage):
+            with self._isolated(turns, stage):
                 try:
                     self._take_all(turns, stage, is_in_order)
                 except Exception:
                     if not (fault := ownership.fault()):
                         raise
-                    is_disturbed = self.threads > 1 and not (
-                        self.engine.hooks.is_async or is_in_order
-                    )
+                    is_ordered = self.engine.hooks.is_async or is_in_order
+                    is_disturbed = self.threads > 1 and not is_ordered
                 else:
                     fault = ownership.fault()
                 if fault:
@@ -200,64 +188,51 @@ class SimultaneousSchedule(PythonSchedule):
         for each, agents in self.store.by_class(self.store.present(self._covered_up_to)).items():
             guards.cover(each, set().union(*map(vars, agents)))
         self._covered_up_to = self.store.next_id
-        guards.cover(
-            cls, [name for name, value in vars(model).items() if _needs_guard(name, value)]
-        )
+        guards.cover(cls, [name for name, each in vars(model).items() if _needs_guard(name, each)])
 
     @contextmanager
-    def _snapshot(self, turns: list[Turn], stage: Stage) -> Iterator[None]:
+    def _isolated(self, turns: list[Turn], stage: Stage) -> Iterator[None]:
+        """Within this, no turn sees what another does."""
         self._cover()
         holders = self.store.present() if any(map(guards.has_loose, self.store.classes)) else []
         inboxes = self.queue.inboxes if stage == TURN else {}
         mail = [each for turn in turns for each in inboxes.get(turn.agent, ())] if inboxes else []
         attributes, arrays = vars(self.model), list(arrays_in(self.model))
         attributes["memory"] = self.memory
-        self.queue.is_deferring, self.may_activate, self.engine.actor_of_task = (
-            True,
-            False,
-            self._actor,
-        )
+        self.queue.is_deferring, self.may_activate = True, False
+        self.engine.actor_of_task = self._actor
         try:
             suspects = arrays if "at" in self.survey().names else []
             with compared(suspects), read_only(arrays) as frozen:
-                self.ownership.begin(
-                    guards.holdings(self.store.by_class(holders)), turns, mail, frozen
-                )
+                by_class = self.store.by_class(holders)
+                self.ownership.begin(guards.holdings(by_class), turns, mail, frozen)
                 yield
         finally:
             self.ownership.end()
             attributes["memory"] = self.memory.real
-            self.queue.is_deferring, self.may_activate, self.engine.actor_of_task = (
-                False,
-                True,
-                None,
-            )
+            self.queue.is_deferring, self.may_activate = False, True
+            self.engine.actor_of_task = None
 
     def _take_all(self, turns: list[Turn], stage: Stage, is_in_order: bool) -> None:
         try:
             if self.engine.hooks.is_async:
                 self.engine.control.waiter.finish(self._overlap(turns, stage))
             elif is_in_order:
-                self._threads.failure = None
+                self._pool.failure = None
                 self._take(turns, stage, 0, 0, len(turns))
             else:
-                self._threads.share(
-                    len(turns), partial(self._threads.run, self._take, turns, stage)
-                )
+                self._pool.share(len(turns), partial(self._pool.run, self._take, turns, stage))
         except BaseException:
             self.failed_id = next((id_of(turn.agent) for turn in turns if not turn.is_over), None)
-            self._threads.interrupt()
+            self._pool.interrupt()
             raise
 
-    def _calls(self, turn: Turn, stage: Stage) -> Iterator[Any]:
-        if stage == TURN:
-            yield from self._whole_turn(turn)
-        else:
+    def _calls(self, turn: Turn, stage: Stage) -> Iterator[object]:
+        """Take a turn, yielding what each call returns so that it can be awaited."""
+        if stage != TURN:
             turn.hook = stage
             yield call_stage(turn.agent, stage)
-
-    def _whole_turn(self, turn: Turn) -> Iterator[object]:
-        """Take a whole turn, yielding what each call returns so that it can be awaited."""
+            return
         queue, agent, cls = self.queue, turn.agent, type(turn.agent)
         sees, idles, steps, _ = queue.plans.get(cls) or queue.plan(cls)
         if sees:
@@ -283,7 +258,9 @@ class SimultaneousSchedule(PythonSchedule):
             turn.hook = "step"
             yield agent.step()
 
-    def _blamed(self, error: Exception, turn: Turn) -> Exception:
+    def _blamed(self, error: BaseException, turn: Turn) -> BaseException:
+        if not isinstance(error, Exception):
+            return error
         if isinstance(error, ValueError) and "read-only" in str(error):  # NumPy's
             error = rules.wrote_array(turn.agent).with_traceback(error.__traceback__)
         if turn.message:
@@ -296,7 +273,7 @@ class SimultaneousSchedule(PythonSchedule):
         outer = CURRENT_TURN.get()
         try:
             for turn in turns[start:stop]:
-                if self._threads.failure and self._threads.failure[0] < start:
+                if self._pool.failure and self._pool.failure[0] < start:
                     break
                 CURRENT_TURN.set(turn)
                 for result in self._calls(turn, stage):
@@ -316,19 +293,19 @@ class SimultaneousSchedule(PythonSchedule):
 
         from hubbub.core.loops import cancel
 
-        loop, waiting, thread_pool = asyncio.get_running_loop(), iter(turns), self._threads
+        loop, waiting = asyncio.get_running_loop(), iter(turns)
         taking: dict[int, int] = {}  # each task's latest id
         failures: dict[int, BaseException] = {}
 
         async def take(turn: Turn) -> None:
             CURRENT_TURN.set(turn)
-            advance = partial(thread_pool.run, next, self._calls(turn, stage), _END)
+            advance = partial(self._pool.run, next, self._calls(turn, stage), _END)
             while True:
-                if thread_pool.threads == 1:
+                if self._pool.threads == 1:
                     result = advance()
                 else:  # so that plain hooks which block overlap too
                     context = contextvars.copy_context()
-                    result = await loop.run_in_executor(thread_pool.pool, context.run, advance)
+                    result = await loop.run_in_executor(self._pool.executor, context.run, advance)
                 if result is _END:
                     break
                 if hasattr(result, "__await__"):
@@ -345,9 +322,7 @@ class SimultaneousSchedule(PythonSchedule):
                 except BaseException as error:  # asyncio would die of SystemExit
                     is_cut_short = isinstance(error, asyncio.CancelledError) and failures
                     if not is_cut_short or id < min(failures):
-                        failures[id] = (
-                            self._blamed(error, turn) if isinstance(error, Exception) else error
-                        )
+                        failures[id] = self._blamed(error, turn)
                         for other, task in enumerate(tasks):  # a lower id may yet fail too
                             if taking.get(other, -1) > id:
                                 task.cancel()
@@ -364,7 +339,7 @@ class SimultaneousSchedule(PythonSchedule):
             raise failures[min(failures)]
 
 
-def _needs_guard(name: str, value: Any) -> bool:
+def _needs_guard(name: str, value: object) -> bool:
     """The model's own arrays are frozen instead."""
     is_frozen = isinstance(value, np.ndarray) and value.dtype != object
     return KINDS[type(value)] is not None and not is_frozen and name not in _NOT_THE_USERS

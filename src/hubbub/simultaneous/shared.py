@@ -6,19 +6,17 @@ from inspect import ismodule
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
 from hubbub.messaging.copies import detached
 from hubbub.simultaneous import rules
 from hubbub.simultaneous.kinds import ATOMS, root_of
 from hubbub.simultaneous.ownership import MEMORY
-from hubbub.space.layer import numpy_key
+from hubbub.space.layer import Layer, numpy_key
 
 if TYPE_CHECKING:
-    from hubbub.simultaneous.turn import TurnHost
-
-    pass
-    from hubbub.simultaneous.turn import Turn
+    from hubbub.simultaneous.turn import Turn, TurnHost
 
 _DELETED = ...  # unlike an object of our own, this is the same in every process
 _FEW = 64  # how far into a collection to look for arrays, unless it is full of them
@@ -31,7 +29,7 @@ _PACKAGES = tuple(
 class LayerWrite:
     """A bad index or value raises at once. The write itself waits for `apply`."""
 
-    def __init__(self, layer: Any, key: Any, value: Any, is_add: bool) -> None:
+    def __init__(self, layer: Layer, key: Any, value: Any, is_add: bool) -> None:
         self._layer, self._key, self.is_add = layer, detached(key), is_add
         plain, key = np.asarray(layer), numpy_key(layer, key)
         selected = plain[key]
@@ -57,7 +55,7 @@ class LayerWrite:
             self._layer[self._key] = self.value
 
 
-def arrays_in(owner: Any, depth: int = 3) -> Iterator[Any]:
+def arrays_in(owner: Any, depth: int = 3) -> Iterator[NDArray[np.generic]]:
     """The arrays among an object's attributes, and in the collections and settings that it has."""
     is_collection = isinstance(owner, (list, tuple, dict))
     items = owner if is_collection else vars(owner)
@@ -70,13 +68,13 @@ def arrays_in(owner: Any, depth: int = 3) -> Iterator[Any]:
             yield from arrays_in(value, depth - 1)
 
 
-def _is_settings(value: Any) -> bool:
+def _is_settings(value: object) -> bool:
     is_ours = isinstance(value, (Agent, type)) or type(value).__module__.startswith(_PACKAGES)
     return not (is_ours or callable(value) or ismodule(value)) and hasattr(value, "__dict__")
 
 
 @contextmanager
-def read_only(values: Iterable[Any]) -> Iterator[list[Any]]:
+def read_only(values: Iterable[NDArray[np.generic]]) -> Iterator[list[NDArray[np.generic]]]:
     """Freeze some arrays, and what they view. A frozen layer hands its writes to the turn."""
     both = (each for array in values for each in (array, root_of(array)))
     arrays = list({id(each): each for each in both if each.flags.writeable}.values())
@@ -94,7 +92,7 @@ def read_only(values: Iterable[Any]) -> Iterator[list[Any]]:
 
 
 @contextmanager
-def compared(arrays: list[Any]) -> Iterator[None]:
+def compared(arrays: list[NDArray[np.generic]]) -> Iterator[None]:
     """A ufunc's `at` writes even to a frozen array. This refuses that, and undoes it."""
     plain = [np.asarray(a) for a in arrays if a.flags.writeable and not a.dtype.hasobject]
     before = [(each, each.copy()) for each in plain]
@@ -108,13 +106,13 @@ def compared(arrays: list[Any]) -> Iterator[None]:
         raise rules.wrote_array_unseen()
 
 
-class MemorySnapshot(MutableMapping[Any, Any]):
+class MemorySnapshot(MutableMapping[object, object]):
     """`model.memory` as a turn sees it: as it was, with the turn's own writes."""
 
     def __init__(self, host: "TurnHost") -> None:
         self._host, self.real = host, host.model.memory
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> object:
         turn = self._host.turn()
         if turn and key in turn.memory:
             if turn.memory[key] is _DELETED:
@@ -125,11 +123,11 @@ class MemorySnapshot(MutableMapping[Any, Any]):
             self._host.ownership.use(turn, (MEMORY, key), value)
         return value
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         turn = self._host.turn()
         (turn.memory if turn else self.real)[key] = value
 
-    def __delitem__(self, key: Any) -> None:
+    def __delitem__(self, key: object) -> None:
         if key not in self:
             raise KeyError(key)
         if turn := self._host.turn():
@@ -137,7 +135,7 @@ class MemorySnapshot(MutableMapping[Any, Any]):
         else:
             del self.real[key]
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[object]:
         own = turn.memory if (turn := self._host.turn()) else {}
         return (key for key, value in (self.real | own).items() if value is not _DELETED)
 
@@ -148,7 +146,7 @@ class MemorySnapshot(MutableMapping[Any, Any]):
         return repr(dict(self))
 
     def check(self, turns: "list[Turn]") -> None:
-        writers: dict[Any, list[Agent]] = {}
+        writers: dict[object, list[Agent]] = {}
         for turn in turns:
             for key in {**turn.memory, **turn.edited}:
                 writers.setdefault(key, []).append(turn.agent)

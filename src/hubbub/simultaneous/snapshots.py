@@ -7,17 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.simultaneous.kinds import (
-    KINDS,
-    Closure,
-    Items,
-    Kind,
-    Mapping,
-    Wrapper,
-    joined,
-    parts_in,
-    root_of,
-)
+from hubbub.simultaneous.adapters import Closure, Items, Kind, Mapping, Wrapper, root_of
+from hubbub.simultaneous.kinds import KINDS, joined, parts_in
 
 
 class Record:
@@ -28,7 +19,7 @@ class Record:
     def __init__(self, part: Any, items: Items | None = None, inner: Items | None = None) -> None:
         self.part, self.kind = part, KINDS[type(part)]
         self.items: Items = self.kind.read(part) if items is None else items
-        self.inner: Items = self.kind.parts_in(self.items) if inner is None else inner
+        self.inner: Items = parts_in(self.kind.to_search(self.items)) if inner is None else inner
 
     def has_changed(self) -> bool:
         now = self.kind.read(self.part)
@@ -44,12 +35,12 @@ class Record:
 Records = dict[int, Record]  # by the part's identity
 
 
-def is_same(a: Any, b: Any) -> bool:
+def is_same(a: object, b: object) -> bool:
     """Equal atoms count as one, since in another process they may be one."""
     return a is b or (type(a) is type(b) and not parts_in([a, b]) and are_equal(a, b))
 
 
-def are_equal(a: Any, b: Any) -> bool:
+def are_equal(a: object, b: object) -> bool:
     try:
         return bool(a == b)
     except Exception:  # such as an array's
@@ -70,17 +61,20 @@ def records_of(
     return found
 
 
+def by_root(records: Records) -> Records:
+    """Those of arrays, by the identity of the array that owns the memory."""
+    return {id(root_of(it.part)): it for it in records.values() if it.kind.base is np.ndarray}
+
+
 class Snapshot:
     """The records of a value that is seldom changed, and may be large.
 
-    Its lists, dicts and plain objects are checked in bulk, with no Python code for each.
+    Its lists, dicts and plain objects are checked all at once, with no Python code for each.
     """
 
     def __init__(self, values: Items) -> None:
         self.values, self.records = values, records_of(values)
-        self.roots = {
-            id(root_of(r.part)) for r in self.records.values() if r.kind.base is np.ndarray
-        }
+        self.roots = set(by_root(self.records))
         self._empty: Items = []
         self._flat: Items = []
         self._nests: Items = []
@@ -97,15 +91,12 @@ class Snapshot:
         self._copies = [part.copy() for part in self._flat]
         # == ignores the order of keys, and the collector passes over keys that are all texts.
         self._dicts = [part for part in self._flat if type(part) is dict]
-        self._dicts += [
-            part
-            for part in self._nests
-            if len(gc.get_referents(part)) == len(part) and type(part) is dict
-        ]
+        nested = (part for part in self._nests if type(part) is dict)
+        self._dicts += [part for part in nested if len(gc.get_referents(part)) == len(part)]
         self._keys = joined(self._dicts)
         self._sizes, self._nested = list(map(len, self._nests)), gc.get_referents(*self._nests)
 
-    def _is_bulk_intact(self) -> bool:
+    def _is_plainly_intact(self) -> bool:
         try:
             return (
                 not any(self._empty)
@@ -119,17 +110,16 @@ class Snapshot:
 
     def is_of(self, values: Items) -> bool:
         """Whether it shows these values as they are now."""
-        is_theirs = len(values) == len(self.values) and all(map(is_, values, self.values))
-        return (
-            is_theirs and self._is_bulk_intact() and not any(map(Record.has_changed, self._others))
-        )
+        if len(values) != len(self.values) or not all(map(is_, values, self.values)):
+            return False
+        return self._is_plainly_intact() and not any(map(Record.has_changed, self._others))
 
     def changed(self) -> list[Record]:
-        suspects = self._others if self._is_bulk_intact() else self.records.values()
+        suspects = self._others if self._is_plainly_intact() else self.records.values()
         return [record for record in suspects if record.has_changed()]
 
 
-def copy_parts(records: list[Record], swaps: dict[int, Any]) -> None:
+def copy_parts(records: list[Record], swaps: dict[int, object]) -> None:
     """Add to `swaps` a copy of each part as it was. The copies hold what `swaps` has."""
     for record in records:
         if not isinstance(record.kind, Closure):
@@ -143,7 +133,7 @@ def copy_parts(records: list[Record], swaps: dict[int, Any]) -> None:
         record.kind.write(swaps[id(record.part)], items)
 
 
-def swapped(items: Items, swaps: dict[int, Any], outer: tuple[int, ...] = ()) -> Items:
+def swapped(items: Items, swaps: dict[int, object], outer: tuple[int, ...] = ()) -> Items:
     """The same list, if nothing in it or in its wrappers is to be swapped."""
     new = [swaps.get(id(item), item) for item in items]
     for place, item in enumerate(items):

@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
-from typing import Any
 
 SHARES_A_THREAD = 16  # so that a thread which gets quick turns, or more time, takes more of them
 PATIENCE_SECONDS = 1.0  # for an interrupted turn to end; one in a blocking call ends after it
@@ -17,25 +16,25 @@ class ThreadPool:
     def __init__(self, threads: int) -> None:
         self.threads = threads
         self.failure: tuple[int, BaseException] | None = None  # where its share starts, and what
-        self._pool: ThreadPoolExecutor | None = None
+        self._executor: ThreadPoolExecutor | None = None
         self._lock = threading.Lock()
         self._busy: set[int] = set()  # the threads that are in `run`
         self._is_interruptible = False
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[object, ...]:
         return ThreadPool, (self.threads,)
 
     @property
-    def pool(self) -> ThreadPoolExecutor:
-        self._pool = self._pool or ThreadPoolExecutor(self.threads, "hubbub")
-        return self._pool
+    def executor(self) -> ThreadPoolExecutor:
+        self._executor = self._executor or ThreadPoolExecutor(self.threads, "hubbub")
+        return self._executor
 
     def shut_down(self) -> None:
-        if self._pool:
-            self._pool.shutdown(wait=False, cancel_futures=True)
-        self._pool = None
+        if self._executor:
+            self._executor.shutdown(wait=False, cancel_futures=True)
+        self._executor = None
 
-    def run(self, work: Callable[..., Any], *arguments: Any) -> Any:
+    def run(self, work: Callable[..., object], *arguments: object) -> object:
         """Call the user's code, so that `interrupt` can end it."""
         thread, self._is_interruptible = threading.get_ident(), True
         try:
@@ -95,7 +94,7 @@ class ThreadPool:
                     fail(-1 if isinstance(error, KeyboardInterrupt) else start, error)
 
         helpers = [
-            self.pool.submit(contextvars.copy_context().run, keep_working, thread)
+            self.executor.submit(contextvars.copy_context().run, keep_working, thread)
             for thread in range(1, min(self.threads, -(-count // size)))
         ]
         while True:  # nothing may go on while a helper still works, not even after Ctrl-C

@@ -4,21 +4,24 @@ One that compares by value, as a list or a dataclass does, is copied if the give
 Any other must stay itself, so it is shared from then on.
 """
 
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
+from hubbub.simultaneous.adapters import Items, is_frozen, root_of
 from hubbub.simultaneous.bulk import FEW, is_apart
-from hubbub.simultaneous.kinds import KINDS, Items, is_frozen, joined, parts_in, root_of
+from hubbub.simultaneous.kinds import KINDS, joined, parts_in
 from hubbub.simultaneous.ownership import Ownership
 from hubbub.simultaneous.snapshots import Record, Records, copy_parts, records_of, swapped
 from hubbub.simultaneous.turn import Turn
+
+K = TypeVar("K")
 
 
 class Transfer:
     def __init__(self, ownership: Ownership) -> None:
         self._ownership = ownership
-        self._holders: dict[int, tuple[Any, Any]] = {}  # each part's first, and the part
+        self._holders: dict[int, tuple[object, object]] = {}  # each part's first holder, and itself
         self.has_shared = False
 
     def settle(self, turns: list[Turn]) -> None:
@@ -26,10 +29,8 @@ class Transfer:
         for turn, record in self._ownership.edits:
             edits.setdefault(turn, []).append(record.part)
         givers = [turn for turn in turns if turn.sent or turn.newborns or turn.memory]
-        if parts_in([each for turn in givers for each in _given(turn)]):
-            busy = {turn for turn in givers if parts_in(_given(turn))}
-        else:
-            busy = set()
+        gives_parts = parts_in([each for turn in givers for each in _given(turn)])
+        busy = {turn for turn in givers if parts_in(_given(turn))} if gives_parts else set()
         if turns := [t for t in turns if t.has_borrowed or t in busy or t in edits]:
             self._shared = self._ownership.shared_parts()
         for turn in turns:
@@ -50,7 +51,7 @@ class Transfer:
             if (items := self._adopt(record.items, turn.memory)) is not record.items:
                 record.kind.write(record.part, items)
 
-    def _needs_no_look(self, record: Record, holder: Any) -> bool:
+    def _needs_no_look(self, record: Record, holder: object) -> bool:
         """Whether nothing within an agent's own part is borrowed, shared or given away."""
         if holder is not self._turn.agent:
             return False
@@ -60,11 +61,11 @@ class Transfer:
         others = self._ownership.originals.keys(), self._shared, self._given.keys()
         return is_apart(record.inner, *others)
 
-    def _changes(self, entries: dict[Any, Any], holder: Any) -> dict[Any, Any]:
+    def _changes(self, entries: dict[K, object], holder: object) -> dict[K, object]:
         values = self._adopt(list(entries.values()), holder)
         return {n: v for n, v in zip(entries, values, strict=True) if v is not entries[n]}
 
-    def _adopt(self, values: Items, holder: Any) -> Items:
+    def _adopt(self, values: Items, holder: object) -> Items:
         """`values`, as `holder` is to keep them."""
         ownership, waiting = self._ownership, parts_in(values)
         seen, swaps, kept, to_copy = set(), {}, [], []

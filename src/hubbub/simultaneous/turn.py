@@ -3,27 +3,29 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from hubbub.core.agent import Agent
 from hubbub.core.errors import RunError
 from hubbub.core.identity import enrol, is_removed
 from hubbub.core.protocols import ModelLike, index_of
+from hubbub.core.schedule import Stage
 from hubbub.messaging.message import Mail
 from hubbub.simultaneous import actions, rules
 from hubbub.simultaneous.shared import LayerWrite
+from hubbub.space.base import Space
 from hubbub.space.interface import capacity_of, node_of, room_at
+from hubbub.space.layer import Layer
+from hubbub.space.network import Network
 
 if TYPE_CHECKING:
     from hubbub.simultaneous.namespaces import Namespace
     from hubbub.simultaneous.ownership import Ownership
     from hubbub.simultaneous.shared import MemorySnapshot
 
-    pass
-
 
 class TurnHost(Protocol):
-    """What holds the objects of an activation to the rules, on either engine."""
+    """What a turn belongs to: the Python engine's schedule, or compiled/lane_objects.py."""
 
     model: ModelLike
     memory: "MemorySnapshot"
@@ -37,26 +39,26 @@ class TurnHost(Protocol):
 
     def changed_global(self, namespace: "Namespace", name: str) -> RunError | None: ...
 
-    def loose_attributes(self, agent: Agent) -> dict[str, Any]: ...
+    def loose_attributes(self, agent: Agent) -> dict[str, object]: ...
 
 
 @dataclass(eq=False, slots=True)
 class Turn:
     host: TurnHost
     agent: Agent
-    hook: Any = ""  # a name, or the function that is being called
+    hook: Stage = ""  # a name, or the function that is being called
     message: Mail | None = None  # the one being handled
     answering: int | None = None
     is_over: bool = False
     has_borrowed: bool = False  # whether it was shown a copy of another's object
 
-    fields: dict[str, Any] = field(default_factory=dict)
-    memory: dict[Any, Any] = field(default_factory=dict)
-    edited: dict[Any, None] = field(default_factory=dict)  # the keys that it changed in place
+    fields: dict[str, object] = field(default_factory=dict)
+    memory: dict[object, object] = field(default_factory=dict)
+    edited: dict[object, None] = field(default_factory=dict)  # the keys that it changed in place
     layers: list[LayerWrite] = field(default_factory=list)
     newborns: dict[Agent, str | None] = field(default_factory=dict)  # with their names
     leaving: set[Agent] = field(default_factory=set)  # itself, or its newborns
-    moves: dict[tuple[Any, Agent], Any] = field(default_factory=dict)
+    moves: dict[tuple[Space[object], Agent], object] = field(default_factory=dict)
     actions: list[partial[None]] = field(default_factory=list)
 
     sent: dict[int, list[Mail]] = field(default_factory=dict)  # the copies, by the first one's id
@@ -86,13 +88,13 @@ class Turn:
     def guards(self, model: object) -> bool:
         return model is self.host.model and not self.is_over
 
-    def write_model(self, name: str, value: Any) -> None:
+    def write_model(self, name: str, value: object) -> None:
         raise rules.wrote_model(self.agent.name, name)
 
-    def write_layer(self, layer: Any, key: Any, value: Any, is_add: bool) -> None:
+    def write_layer(self, layer: Layer, key: object, value: object, is_add: bool) -> None:
         self.layers.append(LayerWrite(layer, key, value, is_add))
 
-    def move(self, space: Any, agent: Agent, pos: Any) -> bool:
+    def move(self, space: Space[object], agent: Agent, pos: object) -> bool:
         """Claim a position. False if it had no room when the activation began."""
         self._must_own(agent)
         if index_of(space).position(agent) == pos:
@@ -103,16 +105,16 @@ class Turn:
             self.moves[space, agent] = pos
         return True
 
-    def scatter(self, space: Any, agents: Iterable[Agent]) -> None:
+    def scatter(self, space: Space[object], agents: Iterable[Agent]) -> None:
         for agent in agents:
             self._must_own(agent)
             self.actions.append(partial(actions.scatter, space, agent))
 
-    def add_node(self, network: Any, agent: Agent) -> None:
+    def add_node(self, network: Network, agent: Agent) -> None:
         self._must_own(agent)
         self.actions.append(partial(actions.add_node, network, agent))
 
-    def change_edge(self, network: Any, a: Any, b: Any, weight: float | None) -> None:
+    def change_edge(self, network: Network, a: object, b: object, weight: float | None) -> None:
         first, second = (
             end if isinstance(end, Agent) and end in self.newborns else node_of(network, end)
             for end in (a, b)
