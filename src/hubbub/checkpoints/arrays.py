@@ -10,7 +10,7 @@ from hubbub.checkpoints.file import Tagged
 from hubbub.core.errors import InputError
 from hubbub.space.interface import network_of
 from hubbub.space.layer import Layer
-from hubbub.space.node_layer import NodeLayer
+from hubbub.space.node_layer import NodeLayer, on_network
 
 if TYPE_CHECKING:
     from hubbub.checkpoints.encoder import Encoder
@@ -18,13 +18,14 @@ if TYPE_CHECKING:
 Array = NDArray[np.generic]
 
 BUFFERS = (bytearray, typed.array)
+_OF_NODE_LAYERS = vars(on_network(np.empty(0), None)).keys()  # the attributes that each one has
 
 
 def is_plain_array(value: Any) -> bool:
     """Whether it is no more than numbers or objects in a layout."""
     if type(value) not in (np.ndarray, Layer, NodeLayer):
         return False
-    if getattr(value, "__dict__", {}).keys() - {"_network"}:
+    if getattr(value, "__dict__", {}).keys() - _OF_NODE_LAYERS:
         return False
     return value.dtype == object or _is_storable(value.dtype)
 

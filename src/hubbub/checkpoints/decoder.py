@@ -40,9 +40,7 @@ _UNMADE = object()
 
 
 class Decoder:
-    def __init__(
-        self, engine: Engine, reader: Reader, named: list[Any], nodes: list[Tagged]
-    ) -> None:
+    def __init__(self, engine: Engine, reader: Reader, named: list[Any], nodes: list[Any]) -> None:
         self.engine, self.reader, self.named, self._nodes = engine, reader, named, nodes
         self._names = Names(type(engine.model))
         self.made: list[Any] = [_UNMADE] * len(nodes)
@@ -64,9 +62,9 @@ class Decoder:
         places = np.searchsorted(known, ids)
         if not np.array_equal(known[places], ids):
             raise ValueError("it refers to agents that it does not hold")
-        if isinstance(everyone, np.ndarray):
-            return everyone[places]
-        return [everyone[place] for place in places.tolist()]
+        return (
+            [everyone[p] for p in places.tolist()] if type(everyone) is list else everyone[places]
+        )
 
     @cached_property
     def _everyone(self) -> tuple[Members, Ids]:
@@ -254,7 +252,7 @@ class Decoder:
     def make_removed(self) -> None:
         for place, node in enumerate(self._nodes):
             if node[0] == "removed":
-                self(["@", place])
+                self._node(place)
 
     def fill(self, locked: list[int]) -> None:
         """Sets and dicts come late, as a key's hash may depend on its attributes. What holds

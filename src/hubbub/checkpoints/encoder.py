@@ -66,9 +66,7 @@ class Encoder:
         self._names = Names(type(engine.model))
         self.named: dict[Any, int] = {}  # classes and functions
         self.nodes: list[Tagged | None] = []
-        self.places: dict[
-            int, tuple[int, object]
-        ] = {}  # by identity; held, so that it stays theirs
+        self.places: dict[int, tuple[int, object]] = {}  # by identity, with the value that has it
         self.pickled: dict[int, tuple[int, object, str]] = {}  # with its number and `where`
         self.pickled_classes: set[type] = set()
         self.subscriptions = [s for s in subscriptions if s.is_models_own]

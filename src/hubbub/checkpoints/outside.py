@@ -135,7 +135,7 @@ class Reach:
             yield owner.random  # which NumPy imports only when it is asked for
 
     @cached_property
-    def _uses(self) -> "Uses":
+    def uses(self) -> "Uses":
         from hubbub.checkpoints.uses import Uses  # a run that is not saved does without
 
         return Uses(self._codes, [owner.__name__ for owner in self._owners], self._setups)
@@ -143,12 +143,9 @@ class Reach:
     def is_read(self, variable: Variable) -> bool:
         module, _, name = variable.title.rpartition(".")
         if variable.kind == "global" and module and _source(variable.get()):
-            return (module, name) in self._uses.pairs  # and not `self.random.gauss`
-        is_named = variable.kind != "global" or module or name in self._uses.globals
-        return bool(is_named) and variable.name in self._uses.read
-
-    def is_set(self, variable: Variable) -> bool:
-        return variable.name in self._uses.rebound
+            return (module, name) in self.uses.pairs  # and not `self.random.gauss`
+        is_named = variable.kind != "global" or module or name in self.uses.globals
+        return bool(is_named) and variable.name in self.uses.read
 
     def constants(self, is_plain: Callable[[type], bool]) -> Iterator[tuple[str, object]]:
         """Objects that the code may know by identity, as in `state is IDLE`, and their names."""
@@ -163,10 +160,10 @@ class Reach:
                 if cls is object or getattr(options, "frozen", False):
                     is_constant = True
                 elif each is value:
-                    is_constant = name in self._uses.compared
+                    is_constant = name in self.uses.compared
                 else:
                     is_unique = cls.__eq__ is object.__eq__
-                    is_constant = is_unique and self._uses.assigned.isdisjoint(attributes_of(each))
+                    is_constant = is_unique and self.uses.assigned.isdisjoint(attributes_of(each))
                 if is_constant:
                     yield title, each
 
@@ -252,11 +249,11 @@ def _is_empty(value: object) -> bool:
 
 
 class ChangedOutsideError(InputError):
-    pass
+    """The run depends on something that a checkpoint does not hold."""
 
 
 class Outside:
-    """Of one model."""
+    """What the variables that one model reaches were like as its runs began."""
 
     def __init__(self) -> None:
         self._before: dict[type, Glances] = {}
@@ -299,7 +296,7 @@ class Outside:
                     for each in (was, reach.first[key])
                 )
                 is_altered = now is was and glance not in (None, _glance(now, reach))
-                has_changed = is_altered or (is_rebound and reach.is_set(variable))
+                has_changed = is_altered or (is_rebound and variable.name in reach.uses.rebound)
                 if has_changed and reach.is_read(variable):
                     raise _refusal(variable)
 

@@ -8,7 +8,7 @@ import json
 import random
 import sys
 from collections import Counter, OrderedDict, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import islice
 from operator import length_hint
 from types import CodeType, FunctionType, MappingProxyType
@@ -26,13 +26,11 @@ if TYPE_CHECKING:
     from hubbub.checkpoints.encoder import Encoder
 
 _METHODS = ("keys", "values", "items")
-_VIEWS = {
-    type(getattr(cls(), method)()): method for cls in (dict, OrderedDict) for method in _METHODS
-}
+_VIEWS = {type(getattr(cls(), name)()): name for cls in (dict, OrderedDict) for name in _METHODS}
 _ITERATORS = {
-    type(order(getattr({}, method)())): (order, method)
+    type(order(getattr({}, name)())): (order, name)
     for order in (iter, reversed)
-    for method in _METHODS[1:]
+    for name in _METHODS[1:]
 }
 _ORDERED_ITERATOR: type = type(iter(OrderedDict()))
 _CHAIN = ("__cause__", "__context__", "__suppress_context__")  # which pickle drops
@@ -137,9 +135,7 @@ def _view(mapping: Any, method: str | None) -> object:
     return getattr(mapping, method)() if method else MappingProxyType(mapping)
 
 
-def _iterator(
-    mapping: object, order: Callable[[object], Iterator[object]], method: str, taken: int
-) -> object:
+def _iterator(mapping: object, order: Callable[[object], Any], method: str, taken: int) -> object:
     iterator = order(getattr(mapping, method)())
     next(islice(iterator, taken, taken), None)
     return iterator

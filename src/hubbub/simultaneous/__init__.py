@@ -1,7 +1,7 @@
 """The "simultaneous" schedule: each turn sees the model as it was, and a commit ends them all.
 
 schedule, turn, queue, commit   an activation on the Python engine, and its mail
-guards, dicts, shared           keep a turn's writes from being seen before the commit
+guards, shared                  keep a turn's writes from being seen before the commit
 
 The compiled engine uses the rest too.
 

@@ -318,13 +318,13 @@ class Sparse(Kind):
 
 
 class _Matrix(_Table):
-    def _cells(self) -> Items:
+    def _canonical(self) -> Items:
         cells = self.table.tocsr(copy=True)
         cells.sum_duplicates()
         return [cells.shape, cells.indptr.tobytes(), cells.indices.tobytes(), cells.data.tobytes()]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Matrix) and self._cells() == other._cells()
+        return isinstance(other, _Matrix) and self._canonical() == other._canonical()
 
 
 class Neighbors(Kind):

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Set
 from itertools import compress, islice, repeat
 from operator import eq, is_, not_
 
-from hubbub.simultaneous.kinds import KINDS, Items, Kind, joined, parts_in
+from hubbub.simultaneous.adapters import Items, Kind
+from hubbub.simultaneous.kinds import KINDS, joined, parts_in
 from hubbub.simultaneous.snapshots import Record, are_equal
 
 FEW = 8  # items, up to which a record for each part costs less
@@ -19,7 +20,10 @@ _SEQUENCES = (list, tuple, deque)
 
 
 class Bulk(Record):
-    """`held` are the parts within that it does not cover. `inner` is empty until `unpack`."""
+    """A record that also covers the parts which only its container holds.
+
+    `held` are the other parts within. `inner` is empty until `unpack`.
+    """
 
     __slots__ = ("batches", "held")
 

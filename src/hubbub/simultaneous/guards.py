@@ -12,14 +12,14 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import repeat
 from types import MemberDescriptorType
-from typing import Any, cast
+from typing import Any, NoReturn, cast
 
-from hubbub.core.agent import RESERVED, Agent
+from hubbub.core.agent import RESERVED, STATE, Agent
 from hubbub.core.fields import REQUIRED, Cover, schema_of
 from hubbub.core.identity import id_of
 from hubbub.core.protocols import CURRENT_TURN
 from hubbub.core.types import Opaque
-from hubbub.simultaneous import dicts, rules
+from hubbub.simultaneous import rules
 from hubbub.simultaneous.kinds import ATOMS, KINDS
 from hubbub.simultaneous.namespaces import is_users, set_or_delete
 from hubbub.simultaneous.ownership import MODEL, Holdings
@@ -142,7 +142,7 @@ class LooseGuard(FieldGuard):
         if written.get(self.name, self.stored(agent)) is DELETED:
             raise AttributeError(self.name)
         self.__set__(agent, DELETED)
-        if type(written) is dicts.Own and not self.slot:
+        if type(written) is OwnDict and not self.slot:
             del written[self.name]
 
 
@@ -202,12 +202,33 @@ def _noticing(cls: type[Agent]) -> Callable[[Agent, str, object], None]:
     return set_attribute
 
 
+class OwnDict(dict[str, object]):
+    """The fields of a turn that has asked for its agent's `__dict__`. What it lacks was deleted."""
+
+
+class OthersDict(dict[str, object]):
+    """Another agent's `__dict__`, as it was."""
+
+    def __init__(self, turn: Turn, agent: Agent, attributes: dict[str, object]) -> None:
+        show = turn.host.ownership.show
+        super().__init__({n: v if n in STATE else show(turn, v) for n, v in attributes.items()})
+        self._names = turn.agent.name, agent.name
+
+    def _refuse(self, *arguments: object, **more: object) -> NoReturn:
+        raise rules.wrote_other(*self._names, "__dict__")
+
+    __setitem__ = __delitem__ = __ior__ = pop = popitem = clear = update = setdefault = _refuse
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return dict, (dict(self),)
+
+
 def _get_attribute(agent: Agent, name: str) -> object:
     """A `__getattribute__` by which the user's code sees `__dict__` as it sees the attributes."""
     turn = _current_turn()
     if turn is None or turn.is_over:
         return object.__getattribute__(agent, name)
-    is_open = turn.agent is agent and type(turn.fields) is dicts.Own
+    is_open = turn.agent is agent and type(turn.fields) is OwnDict
     if name != "__dict__":
         if is_open and name in turn.fields and name not in _guards.get(type(agent), ()):
             cover(type(agent), [name])
@@ -218,11 +239,11 @@ def _get_attribute(agent: Agent, name: str) -> object:
     if not (is_users(caller) and _is_shared(agent, turn)):
         return real
     if turn.agent is not agent:
-        return dicts.Others(turn, agent, real)
+        return OthersDict(turn, agent, real)
     if not is_open:
         entries = (real | turn.fields).items()
         is_slot = {name for name, each in _loose[type(agent)].items() if each.slot}.__contains__
-        turn.fields = dicts.Own(e for e in entries if e[1] is not DELETED or is_slot(e[0]))
+        turn.fields = OwnDict(e for e in entries if e[1] is not DELETED or is_slot(e[0]))
     return turn.fields
 
 
@@ -320,7 +341,7 @@ def holdings(by_class: Mapping[type[Agent], Sequence[Agent]]) -> Holdings:
 
 def keep_fields(agent: Agent, fields: dict[str, object]) -> None:
     """Store what a turn has written."""
-    if type(fields) is dicts.Own:
+    if type(fields) is OwnDict:
         cover(type(agent), fields)
         for name in vars(agent).keys() - fields.keys() - _OURS:
             del vars(agent)[name]

@@ -28,22 +28,14 @@ from hubbub.core.random import Stream
 from hubbub.messaging.events import Event
 from hubbub.messaging.message import Message
 from hubbub.simultaneous import adapters
-from hubbub.simultaneous.adapters import (
-    Array,
-    Closure,
-    Items,
-    Kind,
-    Sealed,
-    Wrapper,
-    compares_by_value,
-    is_frozen,
-    root_of,
-)
+from hubbub.simultaneous.adapters import Array, Kind, Wrapper, compares_by_value, is_frozen, root_of
 from hubbub.simultaneous.namespaces import Namespace, is_users
 from hubbub.space.base import Space
 from hubbub.space.nearby import NOBODY, Nearby
 
-__all__ = ["Array", "Items", "Kind", "Wrapper", "compares_by_value", "is_frozen", "root_of"]
+__all__ = ["Array", "Kind", "Wrapper", "compares_by_value", "is_frozen", "root_of"]
+
+Items = adapters.Items
 
 _DATA_CLASSES = (object, Stream, adapters.Withheld, argparse.Namespace)
 _DATA_PACKAGES = ("networkx", "sortedcontainers", "collections")
@@ -51,21 +43,23 @@ _NUMPYS = ("Generator", "RandomState", "BitGenerator")
 _FRAMES = ("DataFrame", "Series")
 _ITERATORS = ("builtins", "itertools")
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
-_BUILT_IN_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
+_C_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
+_SEALED = (adapters.Sealed, adapters.Closure)  # parts only if they hold some
+_UNSIFTABLE = (Wrapper, adapters.Neighbors, *_SEALED)  # their class does not tell
 _ATOMIC = (Agent, Space, type, enum.Enum, types.ModuleType, io.IOBase, random.SystemRandom)
 _BY_BASE: dict[object, type[Kind]] = {
     **dict.fromkeys((list, deque), adapters.Sequence),
     **dict.fromkeys((dict, defaultdict, OrderedDict), adapters.Mapping),
     **dict.fromkeys((bytearray, array.array), adapters.Bytes),
     **dict.fromkeys((tuple, frozenset, types.MethodType, Message), Wrapper),
-    **dict.fromkeys((partial, types.MappingProxyType, *_BUILT_IN_METHODS, *_VIEWS), Sealed),
+    **dict.fromkeys((partial, types.MappingProxyType, *_C_METHODS, *_VIEWS), adapters.Sealed),
     **dict.fromkeys((queue.Queue, weakref.WeakSet), adapters.External),
     set: adapters.Set,
     np.ndarray: Array,
     random.Random: adapters.PythonRandom,
     types.SimpleNamespace: Kind,
     types.CellType: adapters.Cell,
-    types.FunctionType: Closure,
+    types.FunctionType: adapters.Closure,
     Namespace: adapters.Entries,
     Nearby: adapters.Neighbors,
 }
@@ -123,7 +117,7 @@ def _sifted(items: Collection[Any]) -> Items | None:
         tuples = list(compress(items, map(operator.is_, map(type, items), repeat(tuple))))
         if max(map(len, tuples)) <= LONG and ATOMS.issuperset(map(type, joined(tuples))):
             classes.remove(tuple)
-    if any(type(KINDS[cls]) in (Wrapper, Sealed, Closure, adapters.Neighbors) for cls in classes):
+    if any(type(KINDS[cls]) in _UNSIFTABLE for cls in classes):
         return None
     return list(compress(items, map(classes.__contains__, map(type, items))))
 
@@ -150,9 +144,7 @@ def parts_in(items: Collection[Any]) -> Items:
                     else:
                         INERT.clear() if len(INERT) > 1024 else None
                         INERT[id(item)] = item
-            elif item is not NOBODY and (
-                type(kind) not in (Sealed, Closure) or parts_in(kind.read(item))
-            ):
+            elif item is not NOBODY and (type(kind) not in _SEALED or parts_in(kind.read(item))):
                 found.append(item)
         items = inner
     return found

@@ -73,7 +73,8 @@ class Namespace:
 class OfSpace(Namespace):
     def entries(self) -> dict[str, object]:
         cls, entries = type(self.owner), super().entries()
-        return {n: value for n, value in entries.items() if not (n[0] == "_" or hasattr(cls, n))}
+        public = (name for name in entries if not (name[0] == "_" or hasattr(cls, name)))
+        return {name: entries[name] for name in public}
 
 
 class OfClass(Namespace):

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 Place = tuple[str, Any]  # where shared objects are kept: one of the following, and a name or key
 MODEL, MEMORY, NAMED, AGENTS = "model", "memory", "named", "agents"
 Holdings = dict[Agent, Items]
+Writers = dict[int, set["Turn"]]  # by a changed part's identity, the turns that may have done it
 
 
 class Ownership:
@@ -47,18 +48,18 @@ class Ownership:
         self._flat: Records = {}  # of long parts with no others within
         self._current: dict[Place, Snapshot] = {}  # in the order in which they were taken
         self.used: dict[Place, set[Turn]] = {}
-        self.records: Records = {}  # of what belongs to one agent, but for what bulks cover
+        self.records: Records = {}  # of what belongs to one agent, but for what a Bulk covers
         self._owners: dict[int, Agent] = {}
         self._views: list[Record] = []
         self.common: Records = {}  # of what several agents hold
         self.exposed: Records = {}  # one agent's, but shown to others as it is
         self._copies: dict[int, object] = {}  # what others are shown, by the original's identity
         self.originals: dict[int, object] = {}  # and the reverse
-        self._shown: dict[int, tuple[object, object]] = {}  # the same for whole attributes
+        self._shown: dict[int, tuple[object, object]] = {}  # whole values: as shown, and original
         self._lent: list[tuple[Agent, Record]] = []  # the copies, each with the original's owner
         self._letters: list[tuple[Mail, object]] = []  # those lent as copies, with the original
         self.edits: list[tuple[Turn, Record]] = []  # what turns changed within `memory`
-        if earlier:  # it is in a cycle, and a bulk would take its references for other holders
+        if earlier:  # it is in a cycle, and a Bulk would take its references for other holders
             earlier.records = {}
             vars(earlier).pop("exemptions", None)
 
@@ -68,16 +69,14 @@ class Ownership:
 
     # Before the turns.
 
-    def begin(
-        self, holdings: Holdings, turns: "list[Turn]", mail: list[Mail], frozen: Items
-    ) -> None:
+    def begin(self, held: Holdings, turns: "list[Turn]", mail: list[Mail], frozen: Items) -> None:
         """`frozen` are the model's arrays. The agents' views of them are added."""
         self._frozen, self._frozen_roots = frozen, {id(root_of(array)) for array in frozen}
         self._attributes = vars(self._host.model).copy()
         for namespace in self._host.namespaces():
             self._snapshot((NAMED, namespace), [namespace])
             self.used[NAMED, namespace] = set()
-        self._find_owners(holdings)
+        self._find_owners(held)
         if parts_in([each for message in mail for each in (message.content, message.conversation)]):
             self._sort_mail(mail, {turn.agent: turn for turn in turns})
         self._earlier = {}
@@ -217,7 +216,7 @@ class Ownership:
         for place, value in self._models_values():
             self._snapshot(place, [value])
         held = [each.records for place, each in self._current.items() if place[0] != AGENTS]
-        named = [i.records[id(name)] for (at, name), i in self._current.items() if at == NAMED]
+        named = [it.records[id(name)] for (at, name), it in self._current.items() if at == NAMED]
         functions = parts_in(joined(each.items for each in named))  # which snapshots leave out
         return set(map(id, functions)).union(*held)
 
@@ -258,7 +257,7 @@ class Ownership:
                 return rules.changed_uncopied(self._owners[key].name, changed[key].part)
             return self._refusal((AGENTS, ""), changed[key])
         by_root = snapshots.by_root(changed)
-        writers: dict[int, set[Turn]] = {}
+        writers: Writers = {}
         for place in sorted(self.used, key=_order) if changed else ():
             snapshot = self._current[place]
             found = {key: changed[key] for key in snapshot.records if key in changed}
@@ -304,9 +303,7 @@ class Ownership:
             suspects |= {id(r.part): r for r in self._views if id(root_of(r.part)) in roots}
         return found | {key: record for key, record in suspects.items() if record.has_changed()}
 
-    def _note_edit(
-        self, place: Place, record: Record, writers: "dict[int, set[Turn]]"
-    ) -> RunError | None:
+    def _note_edit(self, place: Place, record: Record, writers: Writers) -> RunError | None:
         """A turn may change what is under a key of `memory` that no other turn has used."""
         users = writers.setdefault(id(record.part), set())
         users |= self.used[place]
@@ -327,8 +324,8 @@ class Ownership:
                 return rules.changed_shared(f"{name.title}.{entry}", record.part)
             return self._host.changed_global(name, entry)
         if where == AGENTS:
-            held = (at for at, it in self._models_values() if id(record.part) in records_of([it]))
-            where, name = next(held, place)
+            key, values = id(record.part), self._models_values()
+            where, name = next((at for at, value in values if key in records_of([value])), place)
         if where == AGENTS:
             what = f"a {type(record.part).__name__}, one of the objects that several agents hold"
         else:
