@@ -23,7 +23,7 @@ from hubbub.simultaneous import rules
 from hubbub.simultaneous.kinds import ATOMS, INERT, KINDS, parts_in
 from hubbub.simultaneous.namespaces import Namespace, Survey, namespaces_of, warn_of_change
 from hubbub.simultaneous.ownership import MODEL, Holdings, Ownership
-from hubbub.simultaneous.shared import MemorySnapshot, arrays_in, read_only
+from hubbub.simultaneous.shared import TurnMemory, arrays_in, read_only
 from hubbub.simultaneous.transfer import Transfer
 from hubbub.simultaneous.turn import Turn
 
@@ -156,7 +156,7 @@ class LaneObjects:
     def watching(self, lane: "Lane", order: Any, reads_mail: bool) -> Iterator[None]:
         """Raises if the turns break a rule, and after any error undoes their changes."""
         attributes, kept = vars(self.model), self._engine.queue.kept
-        self._turns, self.memory = {}, MemorySnapshot(self)  # type: ignore[arg-type]
+        self._turns, self.memory = {}, TurnMemory(self)  # type: ignore[arg-type]
         self.ownership = ownership = Ownership(self, self.ownership)  # type: ignore[arg-type]
         letters = self._inboxes(order) if reads_mail else []
         attributes["memory"] = self.memory

@@ -27,7 +27,7 @@ from hubbub.simultaneous.lottery import Lottery
 from hubbub.simultaneous.namespaces import Namespace, Survey, namespaces_of, warn_of_change
 from hubbub.simultaneous.ownership import Ownership
 from hubbub.simultaneous.queue import SimultaneousQueue
-from hubbub.simultaneous.shared import MemorySnapshot, arrays_in, compared, read_only
+from hubbub.simultaneous.shared import TurnMemory, arrays_in, compared, read_only
 from hubbub.simultaneous.thread_pool import ThreadPool
 from hubbub.simultaneous.transfer import Transfer
 from hubbub.simultaneous.turn import Turn
@@ -38,7 +38,7 @@ _NOT_THE_USERS = ("memory", "record")
 
 class SimultaneousSchedule(PythonSchedule):
     queue: SimultaneousQueue
-    memory: MemorySnapshot
+    memory: TurnMemory
     is_partition = False  # one of several, whose driver checks the turns of all
     loose_attributes = staticmethod(guards.loose_attributes)
 
@@ -135,7 +135,7 @@ class SimultaneousSchedule(PythonSchedule):
             raise self.dead_end
         turns = [Turn(self, agent) for agent in sorted(order, key=id_of)]
         self._streams = [drawn_state(turn.agent) for turn in turns]
-        self.memory, self.failed_id = MemorySnapshot(self), None
+        self.memory, self.failed_id = TurnMemory(self), None
         self.ownership = ownership = Ownership(self, self.ownership)
         is_disturbed = False
         try:

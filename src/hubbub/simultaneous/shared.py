@@ -106,7 +106,7 @@ def compared(arrays: list[NDArray[np.generic]]) -> Iterator[None]:
         raise rules.wrote_array_unseen()
 
 
-class MemorySnapshot(MutableMapping[object, object]):
+class TurnMemory(MutableMapping[object, object]):
     """`model.memory` as a turn sees it: as it was, with the turn's own writes."""
 
     def __init__(self, host: "TurnHost") -> None:

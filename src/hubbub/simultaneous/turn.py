@@ -21,14 +21,14 @@ from hubbub.space.network import Network
 if TYPE_CHECKING:
     from hubbub.simultaneous.namespaces import Namespace
     from hubbub.simultaneous.ownership import Ownership
-    from hubbub.simultaneous.shared import MemorySnapshot
+    from hubbub.simultaneous.shared import TurnMemory
 
 
 class TurnHost(Protocol):
     """What a turn belongs to: the Python engine's schedule, or compiled/lane_objects.py."""
 
     model: ModelLike
-    memory: "MemorySnapshot"
+    memory: "TurnMemory"
     ownership: "Ownership"
 
     def turn(self) -> "Turn | None": ...

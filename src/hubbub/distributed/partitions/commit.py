@@ -15,7 +15,7 @@ from hubbub.distributed.partitions.mirror import refill
 from hubbub.distributed.partitions.worker import Setback
 from hubbub.messaging.message import Mail, group_of
 from hubbub.simultaneous import commit, rules
-from hubbub.simultaneous.shared import MemorySnapshot
+from hubbub.simultaneous.shared import TurnMemory
 from hubbub.simultaneous.turn import Turn
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Activation:
     def run(self) -> str:
         """Returns why the whole model is needed for this activation, if it is."""
         schedule, store = self._schedule, self._store
-        schedule.memory = memory = MemorySnapshot(schedule)
+        schedule.memory = memory = TurnMemory(schedule)
         try:
             accounts = self._take_turns()
             why = self._check(accounts)
