@@ -16,7 +16,7 @@ from hubbub.distributed.partitions.protocol import Abort, Effects, Outcome
 from hubbub.distributed.partitions.references import as_write
 from hubbub.messaging.message import group_of
 from hubbub.simultaneous import commit, rules
-from hubbub.simultaneous.shared import MemorySnapshot
+from hubbub.simultaneous.shared import TurnMemory
 from hubbub.simultaneous.turn import Turn
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Activation:
     def run(self) -> str:
         """Returns why the whole model is needed for this activation, if it is."""
         schedule, store = self._schedule, self._store
-        schedule.memory = memory = MemorySnapshot(schedule)
+        schedule.memory = memory = TurnMemory(schedule)
         try:
             replies = self._take_turns()
             why = self._check(replies)
