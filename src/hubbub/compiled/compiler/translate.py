@@ -5,9 +5,9 @@ import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from types import FunctionType
+from typing import cast
 
-from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.api import references, routines, turns
 from hubbub.compiled.compiler.api.prefetch import prefetching
 from hubbub.compiled.compiler.cpython.instances import is_users_code
@@ -24,12 +24,15 @@ from hubbub.compiled.compiler.typesystem.types import (
     ConstantDict,
     Object,
     is_pattern,
-    space_type,
 )
+from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.compiled.native.python_api import HAS_USUAL_OBJECTS
 from hubbub.core.agent import HOOKS, TURN
 from hubbub.core.errors import CompileError
+from hubbub.core.protocols import ModelLike
 from hubbub.core.types import Maybe, Number, Ref
+
+WriteTurn = Callable[[Builder, type, Value], Value | None]
 
 MAX_READINGS = 60
 _COMPILED = ("__init__", "__post_init__", "__init_subclass__")
@@ -42,7 +45,7 @@ NO_GAIN = "It works on text, collections or objects, and on no agents, so little
 
 
 def translate(
-    model: Any,
+    model: ModelLike,
     classes: set[type],
     stages: set[str],
     residents: list[frozenset[type]],
@@ -66,12 +69,13 @@ def translate(
     program.attributes = {key: program.hint(("attribute", *key)) for key in program.attributes}
     if program.uses_objects:
         _allow_for_callbacks(program)
-    program.model, program.hints, program.visited = None, {}, {}  # it outlives the model
+    program.hints, program.visited = {}, {}  # it outlives the model
+    del program.model
     return program
 
 
 def read_turns(
-    model: Any,
+    model: ModelLike,
     classes: set[type],
     stages: set[str],
     residents: list[frozenset[type]],
@@ -79,9 +83,7 @@ def read_turns(
     uses_objects: bool,
 ) -> Program:
     """The agents' code alone, with its refusals in `errors`."""
-    uses_objects |= native_engine(model).objects_in_use is not None
     program = Program(model, classes, stages, residents, uses_objects)
-    program.spaces = [space_type(space) for space in native_engine(model).spaces]
     with suppress(StartOver):
         _learn_from(program, outgrown)
         _settle(program)
@@ -92,14 +94,10 @@ def read_turns(
 def _learn_from(program: Program, outgrown: Program | None) -> None:
     for each in outgrown.inputs if outgrown else ():
         # An attribute that flips between types then costs one more compilation, not one a flip.
-        if (
-            each.name
-            and not each.is_declared
-            and isinstance(each.type, (Number, Ref, Maybe, Object))
-        ):
-            program.hints["input", each.key] = (
-                DYNAMIC if each.type == BOXED else program.narrowed(each.type)
-            )
+        is_inferred = each.name and not each.is_declared
+        if is_inferred and isinstance(each.type, (Number, Ref, Maybe, Object)):
+            kind = DYNAMIC if each.type == BOXED else program.narrowed(each.type)
+            program.hints["input", each.key] = kind
         if isinstance(each.type, ConstantDict):  # and so does a dict that grows
             now = each.read(program.model)
             if isinstance(now, dict) and len(now) != len(each.type.items):
@@ -125,11 +123,8 @@ def _with_routines(
     program = _extended(turns, requests)
     needy = [request for request, why in program.refusals.items() if why == [NEEDS_OBJECTS]]
     needy = [request for request in needy if request.function is not all_metrics]
-    if (
-        needy
-        and HAS_USUAL_OBJECTS
-        and not (program.is_simultaneous and all(it.function for it in needy))
-    ):
+    may_try = HAS_USUAL_OBJECTS and not (turns.is_simultaneous and all(it.function for it in needy))
+    if needy and may_try:
         with suppress(CompileError, RecursionError):
             if not (other := of_turns(True)).errors:
                 other = _extended(other, requests)
@@ -162,9 +157,8 @@ def _failures(program: Program, with_turns: bool) -> dict[Request, list[str]]:
     except StartOver:
         return {request: [NEEDS_OBJECTS] for request in _suspects(program)}
     except Exception as error:  # whatever goes wrong here, Python can still run this code
-        return {
-            request: [f"The compiler gave up on this. {error}"] for request in _suspects(program)
-        }
+        why = f"The compiler gave up on this. {error}"
+        return {request: [why] for request in _suspects(program)}
     found = {
         request: [NEEDS_OBJECTS] if routine.needs_objects else texts_of(routine.errors)
         for request, routine in program.routines.items()
@@ -192,33 +186,23 @@ def texts_of(errors: list[CompileError]) -> list[str]:
 
 def _allow_for_callbacks(program: Program) -> None:
     """Collections and libraries call special methods and functions, which then run as Python."""
-    classes = [*program.classes, *program.helpers]
-    own = {
-        cls: [
-            n
-            for n in dir(cls)
-            if n[:2] == "__" and n not in _COMPILED and is_users_code(getattr(cls, n, None))
-        ]
-        for cls in classes
-    }
-    for cls, names in own.items():
-        refuse_type_identity(cls, tuple(names))
     has_functions = any(map(inspect.isfunction, program.visited.values()))
-    program.calls_back = bool(
-        program.keeps_code or program.callables or has_functions or any(own.values())
-    )
+    program.calls_back = bool(program.keeps_code or program.callables or has_functions)
+    for cls in (*program.classes, *program.helpers):
+        special = [name for name in dir(cls) if name[:2] == "__" and name not in _COMPILED]
+        own = tuple(name for name in special if is_users_code(getattr(cls, name, None)))
+        refuse_type_identity(cls, own)
+        program.calls_back |= bool(own)
 
 
 def _all_refusals(errors: list[CompileError]) -> CompileError:
     texts = texts_of(errors)
+    shown = texts[:MOST_REFUSALS]
     if len(texts) > 1:
-        more = [f"And {len(texts) - MOST_REFUSALS} more."] * (len(texts) > MOST_REFUSALS)
-        texts = [
-            f"{len(texts)} things in this model do not compile.",
-            *texts[:MOST_REFUSALS],
-            *more,
-        ]
-    return CompileError("\n\n".join(texts))
+        shown.insert(0, f"{len(texts)} things in this model do not compile.")
+    if len(texts) > MOST_REFUSALS:
+        shown.append(f"And {len(texts) - MOST_REFUSALS} more.")
+    return CompileError("\n\n".join(shown))
 
 
 def _blame_patterns(program: Program) -> None:
@@ -231,30 +215,25 @@ def _blame_patterns(program: Program) -> None:
 
 def _write_entry(program: Program, with_turns: bool) -> str:
     """The one function that the engine calls: it gives each agent in `order` a turn."""
-    start = ast.Pass(lineno=1)
-    b = Builder(program, "turns", Frame("turns", _write_entry, frozenset()), start)
+    frame = Frame("turns", cast(FunctionType, _write_entry), frozenset())
+    b = Builder(program, "turns", frame, ast.Pass(lineno=1))
     b.emit("t, s = as_world(w).links, 0")
     program.assume_of_model("class", type)
 
-    def loop(classes: list[type], write: Any) -> None:
-        def turn(place: str) -> None:
-            b.emit(ahead := Block())
-            if program.uses_objects:
-                b.emit("empty_pool(w)")
-            b.accesses, scratch_uses = [], program.scratch_uses
-            agent = b.let(Ref(frozenset(classes), False, False), f"load(order, {place})")
-            flow.branch(
-                b,
-                f"begin_turn(w, {agent.atom})",
-                lambda: references.by_class(b, agent, lambda cls: cls, partial(write, b)),
-            )
-            ahead.lines.append(prefetching(program, b.accesses, place))
-            program.scratch_uses = scratch_uses  # each turn starts afresh anyway
+    def turn(write: WriteTurn, classes: list[type], place: str) -> None:
+        b.emit(ahead := Block())
+        if program.uses_objects:
+            b.emit("empty_pool(w)")
+        b.accesses, scratch_uses = [], program.scratch_uses
+        agent = b.let(Ref(frozenset(classes), False, False), f"load(order, {place})")
+        by_class = partial(references.by_class, b, agent, lambda cls: cls, partial(write, b))
+        flow.branch(b, f"begin_turn(w, {agent.atom})", by_class)
+        ahead.lines.append(prefetching(program, b.accesses, place))
+        program.scratch_uses = scratch_uses  # each turn starts afresh anyway
 
-        flow.count(b, [], "count", turn)
-
-    def in_stage(number: int, classes: list[type], write: Any) -> None:
-        b.attempt(partial(flow.branch, b, f"stage == {number}", partial(loop, classes, write)))
+    def in_stage(number: int, classes: list[type], write: WriteTurn) -> None:
+        loop = partial(flow.count, b, [], "count", partial(turn, write, classes))
+        b.attempt(partial(flow.branch, b, f"stage == {number}", loop))
 
     for number, stage in enumerate(program.stages if with_turns else ()):
         for cls in program.classes:

@@ -1,1 +1,1 @@
-"""Writes the typed language: functions, branches, loops and conversions."""
+"""A `Program` is the whole output, and a `Builder`, always called `b`, writes one function."""

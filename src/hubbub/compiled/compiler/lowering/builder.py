@@ -1,13 +1,14 @@
 """Writes the code of one generated function."""
 
 import ast
-import linecache
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from hubbub.compiled.compiler.lowering.program import Clash, Line, Program, Site, Stack
+from hubbub.compiled.compiler.reading.source import quote
 from hubbub.compiled.compiler.typesystem.types import is_in_scratch
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.compiled.limits import uncatchable
@@ -16,9 +17,14 @@ from hubbub.core.errors import CompileError
 from hubbub.core.types import BOOL, INT, Type
 from hubbub.simultaneous.namespaces import is_users
 
-Explain = Callable[..., Any]
+if TYPE_CHECKING:
+    from hubbub.compiled.compiler.lowering.flow import Edge, Target
+
+T = TypeVar("T")
+Explain = Callable[..., object]
 Key = tuple[Hashable, str]  # of a variable: its frame and its name
-Write = Callable[[], Any]
+Write = Callable[[], Value | None]
+Consumer = tuple[Callable[[Value], object], list[Key]]
 
 
 class Dead(Exception):
@@ -53,30 +59,35 @@ class Frame:
     """A scope of Python names."""
 
     id: Hashable
-    function: Any = field(compare=False)  # has the globals and the closure
+    function: FunctionType = field(compare=False)  # has the globals and the closure
     names: frozenset[str] = field(compare=False)
     parent: "Frame | None" = field(default=None, compare=False)
-    # For tracebacks: its name, and the user's calls that it is written out in.
+    # For tracebacks: its name, and the user's calls that it is inlined in.
     title: str = field(default="", compare=False)
     callers: Stack = field(default=(), compare=False)
     passed_on: str = field(default="", compare=False)  # see double_star.py
 
     @property
     def is_users(self) -> bool:
-        return not str(self.function.__module__).startswith(("hubbub.compiled", "hubbub.core"))
+        return not is_built_in(self.function)
+
+
+def is_built_in(function: FunctionType) -> bool:
+    """Whether it is from a prelude or from core/, so that tracebacks and refusals skip it."""
+    return str(function.__module__).startswith(("hubbub.compiled", "hubbub.core"))
 
 
 class Builder:
     def __init__(self, program: Program, key: Hashable, frame: Frame, node: ast.AST) -> None:
         self.program, self.key, self.frame = program, key, frame
         self.block = Block()
-        self.env: dict[tuple[Hashable, str], Any] = {}  # a Value or a flow.Phi for each variable
-        self.node: Any = node
+        self.env: dict[Key, Any] = {}  # a Value or a flow.Phi for each variable
+        self.node = node
         self.location: tuple[Frame, Any] = frame, node  # the nearest of the user's own code
-        self.enclosing: list[Any] = []  # the loops and flow.Targets that we are in
-        self.targets: dict[str, Any] = {}  # where break, continue and return go
+        self.enclosing: list[Target] = []  # the loops and other stretches of code that we are in
+        self.targets: dict[str, Target] = {}  # where break, continue and return go
         self.inlined: list[ast.AST] = []
-        self.just_made: tuple[Any, str] | None = None  # the last query's call, and its list
+        self.just_made: tuple[ast.AST, str] | None = None  # the last query's call, and its list
         self.variant: Hashable = None  # tells apart the copies of a handler, one a kind of content
         # Sites are counted from the function's first, `s`, so that its copies have the same text.
         self.first_site = len(program.sites)
@@ -86,26 +97,24 @@ class Builder:
         self.accesses: list[tuple[Any, ...]] = []
         self._count = 0
         self.statement: ast.AST = node
-        self.degrees: dict[
-            str, tuple[float, float]
-        ] = {}  # of ints, by their variables; see headroom.py
+        self.degrees: dict[str, tuple[float, float]] = {}  # of int variables; see headroom.py
         self.is_passing_on = False  # in the arguments of a function that is called as Python
         self.is_speculating = False
         self.tries_methods = False  # in a call of a kept method, which is written for several
         self.method_names: dict[tuple[str, ...], str] = {}  # of kept methods, by their parts
-        self.loop: object = None  # the innermost
+        self.loop: Target | None = None  # the innermost
         self.closures: list[Type] = []  # each that has been made so far
         # For each lambda: a variable for its object, which is 0 until needed, and its loop.
-        self.lambdas: dict[Type, tuple[str, object]] = {}
+        self.lambdas: dict[Type, tuple[str, Target | None]] = {}
         # For each `except` that we are in: its depth in `enclosing`, and the exception before.
         self.handlers: list[tuple[int, str]] = []
         self.handling: Value | None = None  # the exception, under `except`
-        self.watchers: list[tuple[Hashable, list[Any]]] = []  # for each `try`: its frame and Edges
+        self.watchers: list[tuple[Hashable, list[Edge]]] = []  # for each `try`, with its frame
         # In a generator: what takes its items, and the variables which that assigns.
-        self.consumer: tuple[Callable[[Value], Any], list[Any]] | None = None
+        self.consumer: Consumer | None = None
 
     @contextmanager
-    def using(self, **attributes: Any) -> Iterator[None]:
+    def using(self, **attributes: object) -> Iterator[None]:
         before = {name: getattr(self, name) for name in attributes}
         vars(self).update(attributes)
         try:
@@ -113,7 +122,7 @@ class Builder:
         finally:
             vars(self).update(before)
 
-    def at(self, node: ast.AST) -> Any:
+    def at(self, node: ast.AST) -> AbstractContextManager[None]:
         location = (self.frame, node) if self.frame.is_users else self.location
         return self.using(node=node, location=location)
 
@@ -125,7 +134,7 @@ class Builder:
         self.block.lines.append(line)
         self.length += isinstance(line, str)
 
-    def show_place(self, place: Any = ...) -> None:
+    def show_place(self, place: object = ...) -> None:
         """Tell a profiler what runs from here on: the user's code at hand, a function that is
         called as Python, or None for the engine."""
         if (program := self.program).is_profiled:
@@ -159,7 +168,7 @@ class Builder:
     def flag(self, expression: str) -> str:
         return self.let(BOOL, expression).atom
 
-    def column(self, *key: Any) -> str:
+    def column(self, *key: Hashable) -> str:
         """`Program.link` for memory that has an item for each row."""
         self.accesses.append(key)
         return self.program.link(*key)
@@ -174,10 +183,7 @@ class Builder:
     def quoted(self) -> str:
         """The user's line, as a traceback shows it."""
         frame, node = self.location
-        code = frame.function.__code__
-        line = linecache.getline(code.co_filename, node.lineno).strip()
-        quoted = line or ast.unparse(node).splitlines()[0]
-        return f'File "{code.co_filename}", line {node.lineno}, in {code.co_qualname}\n    {quoted}'
+        return quote(frame.function.__code__, node.lineno, node)
 
     def refuse(self, message: str) -> CompileError:
         if not is_users(module := self.location[0].function.__module__) and self.frame.is_users:
@@ -205,7 +211,7 @@ class Builder:
         else:
             self.program.errors.append(error)
 
-    def speculate(self, write: Callable[[], Any]) -> Any:
+    def speculate(self, write: Callable[[], T]) -> T:
         """Write code for a class that an object may or may not turn out to have."""
         with self.using(is_speculating=True):
             try:
@@ -277,7 +283,7 @@ class Builder:
         with self.using(block=tried):
             yield
 
-    def attempt(self, write: Callable[[], Any]) -> bool:
+    def attempt(self, write: Callable[[], object]) -> bool:
         """Write one path, and say whether control comes out of it.
 
         An error is only noted: it may be due to a type that a later reading will widen.

@@ -3,13 +3,12 @@
 import operator
 import warnings
 from functools import partial
-from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import references
 from hubbub.compiled.compiler.cpython import object_operations, objects, unboxing
 from hubbub.compiled.compiler.lowering import flow, mixed
-from hubbub.compiled.compiler.lowering.builder import Builder
+from hubbub.compiled.compiler.lowering.builder import Builder, Explain
 from hubbub.compiled.compiler.stdlib import containers
 from hubbub.compiled.compiler.syntax import iteration, special
 from hubbub.compiled.compiler.typesystem.types import (
@@ -37,7 +36,15 @@ from hubbub.compiled.compiler.typesystem.types import (
     is_whole,
     python_class,
 )
-from hubbub.compiled.compiler.typesystem.values import Value, literal, number, tuple_of, zeros
+from hubbub.compiled.compiler.typesystem.values import (
+    FALSE,
+    Value,
+    boolean,
+    literal,
+    number,
+    tuple_of,
+    zeros,
+)
 from hubbub.compiled.limits import uncatchable
 from hubbub.core.types import FLOAT, INT, Choice, Fixed, Maybe, Number, Ref, Type, redefined
 
@@ -95,10 +102,10 @@ _OF_NONE = {
 
 def present(b: Builder, value: Value, doing: str) -> Value:
     """A value that must not be None, as `doing` it would fail in Python."""
+    return not_none(b, value, lambda: TypeError(_OF_NONE.get(doing, f"Cannot {doing} None")))
 
-    def explain() -> Exception:
-        return TypeError(_OF_NONE.get(doing, f"Cannot {doing} None"))
 
+def not_none(b: Builder, value: Value, explain: Explain) -> Value:
     if value.type is NONE:
         b.fail(explain)
     if isinstance(value.type, Maybe):
@@ -157,9 +164,10 @@ def as_int(b: Builder, value: Value, what: str) -> Value:
     return widen(b, value, INT)
 
 
-_warned: dict[Any, Any] = {}  # a program is read several times
+_warned: dict[str | tuple[str, type[Warning], int], int] = {}  # a program is read several times
 
 ROUND_IT = "Use //, int(...) or round(...); / and a variable exponent give floats."
+_REDECLARE = "Store a value of that type, or change the declaration."
 
 
 def truth(b: Builder, value: Value) -> str:
@@ -178,11 +186,8 @@ def truth(b: Builder, value: Value) -> str:
     if kind is NONE:
         return "False"
     if isinstance(kind, Maybe):
-
-        def inner() -> Value:
-            return Value(Number(bool), (truth(b, value.inner),))
-
-        return flow.branch(b, value.parts[0], inner, lambda: number(False)).atom
+        flag = value.parts[0]
+        return flow.branch(b, flag, lambda: boolean(truth(b, value.inner)), lambda: FALSE).atom
     if isinstance(kind, (Ref, Transient)):
         for cls in kind.classes:
             methods = (b.program.assume_attribute(cls, name) for name in ("__bool__", "__len__"))
@@ -190,10 +195,8 @@ def truth(b: Builder, value: Value) -> str:
                 return object_operations.truth(b, value)
         return b.flag(f"{value.atom} != 0") if isinstance(kind, Ref) and kind.nullable else "True"
     if isinstance(kind, Choice):
-        falsy = [place for place, member in enumerate(kind.members) if not member]
-        return (
-            b.flag(" & ".join(f"({value.atom} != {each})" for each in falsy)) if falsy else "True"
-        )
+        tests = [f"({value.atom} != {at})" for at, member in enumerate(kind.members) if not member]
+        return b.flag(" & ".join(tests)) if tests else "True"
     if isinstance(kind, (Fixed, ConstantDict)):
         return str(bool(kind.items) or not getattr(kind, "is_tuple", True))
     if isinstance(kind, Text):
@@ -243,16 +246,14 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
         warn_of_lost_class(b, what)
         return fit(b, enum_number(b, value), declared, what)
     if isinstance(declared, Number) and isinstance(given, Number):
-        if Mixed.of(given, declared).python is declared.python:
+        if _widens(given, declared):
             return widen(b, value, declared)
         cure = ROUND_IT if declared == INT else "Use bool(...) or a comparison."
-        raise b.refuse(
-            f"{what} is declared as {declared}, but this stores {_a(given)} in it. "
-            f"{cure} Or declare it as {given}."
-        )
-    if given == declared:
+        cure += f" Or declare it as {given}."
+    elif given == declared:
         return Value(declared, value.parts)
-    cure = redefined(declared, given) or "Store a value of that type, or change the declaration."
+    else:
+        cure = redefined(declared, given) or _REDECLARE
     raise b.refuse(f"{what} is declared as {declared}, but this stores {_a(given)} in it. {cure}")
 
 
@@ -267,9 +268,8 @@ def interned(b: Builder, text: Value) -> Value:
     """A text as the number that the engine has for it, which stays for ever."""
     if isinstance(text.type, Text):
         return text
-    return Value(
-        Text(), objects.call(b, callbacks.intern, objects.model(b), text, result=int).parts
-    )
+    word = objects.call(b, callbacks.intern, objects.model(b), text, result=int)
+    return Value(Text(), word.parts)
 
 
 def warn_of_lost_class(b: Builder, what: str) -> None:
@@ -291,10 +291,13 @@ def as_declared(b: Builder, value: Value, declared: Type) -> Value:
     if is_object(given) and declared.parts:
         fitted = fit(b, value, declared, "This field of the event")
         return Value(b.program.narrowed(declared), fitted.parts)
-    are_numbers = isinstance(given, Number) and isinstance(wanted, Number)
-    if are_numbers and Mixed.of(given, wanted).python is wanted.python:  # type: ignore[arg-type, union-attr]
+    if isinstance(given, Number) and isinstance(wanted, Number) and _widens(given, wanted):
         return widen(b, value, wanted)
     return value
+
+
+def _widens(given: Number, wanted: Number) -> bool:
+    return Mixed.of(given, wanted).python is wanted.python
 
 
 def _a(kind: Type) -> str:
@@ -312,11 +315,10 @@ def _fit_reference(b: Builder, value: Value, declared: Ref, what: str) -> tuple[
     allowed = value.type.classes & b.program.subclasses(declared.classes)
     if allowed != value.type.classes:
         message = f"{what} is declared as {declared}, so it cannot hold"
-        if not allowed and not value.type.nullable:
-            cure = redefined(declared, value.type) or "Widen the declaration."
-            raise b.refuse(f"{message} {_a(value.type)}. {cure}")
-        ok = f"({value.atom} == 0) | {references.is_among(b, value, allowed)}"
         cause = redefined(declared, value.type)
+        if not allowed and not value.type.nullable:
+            raise b.refuse(f"{message} {_a(value.type)}. {cause or 'Widen the declaration.'}")
+        ok = f"({value.atom} == 0) | {references.is_among(b, value, allowed)}"
         b.check(
             ok, lambda it: uncatchable(TypeError(f"{message} {it.name}. {cause}".strip())), value
         )

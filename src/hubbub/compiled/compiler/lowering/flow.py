@@ -6,9 +6,9 @@ path fills on its way there (an Edge).
 """
 
 import ast
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
 
 from hubbub.compiled.compiler.lowering import convert
 from hubbub.compiled.compiler.lowering.builder import Block, Builder, Dead, Key, Write
@@ -37,6 +37,10 @@ def _has_new_array(kind: Type) -> bool:
     return is_new or any(map(_has_new_array, inner_types(kind)))
 
 
+def _is_laid_out_as(kind: Type, other: Type) -> bool:
+    return type(kind) is type(other) and kind.parts == other.parts
+
+
 class Edge:
     """The end of a path, with room for code that is written later."""
 
@@ -56,9 +60,9 @@ class Edge:
             parts = convert.widen(b, value, target.type).parts
             if self._outlasts_loops:
                 b.pin(Value(target.type, parts))
-        for item in target.objects if self.after_round else ():
-            self._retaining.lines.append(f"carry({item})")
-            self.after_round.lines.append(f"carried(w, {item})")  # type: ignore[union-attr]
+        if self.after_round:
+            self._retaining.lines += [f"carry({item})" for item in target.objects]
+            self.after_round.lines += [f"carried(w, {item})" for item in target.objects]
         if self.mark and is_in_scratch(target.type):
             self._retaining.lines.append(f"store({self.mark}, 1, as_world(w).top)")
             if _has_new_array(target.type):  # only as objects can those of earlier rounds be freed
@@ -66,9 +70,8 @@ class Edge:
         pairs = zip(target.parts, parts, strict=True)
         self._moves |= {name: part for name, part in pairs if name != part}
         if self._moves:  # all at once, as a loop may swap two variables
-            self._assignment.lines = [
-                f"{', '.join(self._moves)} = {', '.join(self._moves.values())}"
-            ]
+            names, sources = ", ".join(self._moves), ", ".join(self._moves.values())
+            self._assignment.lines = [f"{names} = {sources}"]
 
 
 class Phi:
@@ -97,13 +100,8 @@ class Phi:
                 kind = b.program.join(kind, value.type)
             if self._hint:
                 kind = b.program.settle(self._hint, kind)
-        if (
-            not self._hint
-            and all(
-                value.parts == values[0].parts and value.type.parts == kind.parts
-                for value in values
-            )
-            and all(type(value.type) is type(kind) for value in values)
+        if not self._hint and all(
+            it.parts == values[0].parts and _is_laid_out_as(it.type, kind) for it in values
         ):
             self._value = Value(kind, values[0].parts)
             return self._value
@@ -111,26 +109,24 @@ class Phi:
         for edge, value in zip(known, values, strict=True):
             edge.carry(b, value, self._value)
         for edge in self._edges[len(known) :]:
-            self._come_round(b, edge, self._value)
+            self._carry_back(b, edge, self._value)
         return self._value
 
-    def add_round(self, b: Builder, edge: Edge) -> None:
+    def add_back_edge(self, b: Builder, edge: Edge) -> None:
         self._edges.append(edge)
         if self._value is not None:
-            self._come_round(b, edge, self._value)
+            self._carry_back(b, edge, self._value)
 
     def _refuse_stale(self, b: Builder, kind: Type, made: list[Type]) -> None:
         """A closure has no state of its own, so one of an earlier round would act as the latest."""
         for each in closures_in(kind):
             if each in made and isinstance(each.node, (ast.Lambda, ast.FunctionDef)):
                 given = each.node.args
-                has_state = (
-                    given.defaults or any(given.kw_defaults) or each.frame.id != self._key[0]
-                )
-                if has_state or each in b.lambdas:
+                has_defaults = given.defaults or any(given.kw_defaults)
+                if has_defaults or each.frame.id != self._key[0] or each in b.lambdas:
                     raise b.refuse(STALE)
 
-    def _come_round(self, b: Builder, edge: Edge, target: Value) -> None:
+    def _carry_back(self, b: Builder, edge: Edge, target: Value) -> None:
         value = self._arriving(b, edge)
         with b.one_type(self._label()):
             kind = b.program.settle(self._hint, value.type)
@@ -155,30 +151,26 @@ def meet(b: Builder, edges: list[Edge]) -> None:
         b.env[key] = first if all(other is first for other in others) else Phi(key, edges)
 
 
-def _keeping_result(b: Builder, write: Write) -> Write:
-    def wrapped() -> None:
-        result = write()
-        b.env[RESULT] = NOTHING if result is None else result
-
-    return wrapped
-
-
 def branch(b: Builder, condition: str, yes: Write, no: Write = lambda: None) -> Value:
     """`yes() if condition else no()`. Either may return a Value."""
     if condition in ("True", "False"):
         return (yes if condition == "True" else no)() or NOTHING
-    before, edges = b.env, []
+
+    def arm(write: Write) -> None:
+        b.env[RESULT] = write() or NOTHING
+        edges.append(Edge(b))
+
+    before, edges = b.env, list[Edge]()
     for header, write in ((f"if {condition}:", yes), ("else:", no)):
         b.emit(block := Block(header))
         b.env = dict(before)
         with b.using(block=block):
-            if b.attempt(_keeping_result(b, write)):
-                edges.append(Edge(b))
+            b.attempt(partial(arm, write))
     meet(b, edges)
     return current(b, b.env.pop(RESULT))
 
 
-def switch(b: Builder, arms: list[tuple[str, Write]]) -> Value:
+def switch(b: Builder, arms: Sequence[tuple[str, Write]]) -> Value:
     """The first arm whose condition holds. The last is taken without a test."""
     if not arms:
         b.unreachable()
@@ -253,7 +245,7 @@ def loop(b: Builder, carried: Iterable[Key], test: Callable[[], str], body: Writ
     phis = {key: Phi(key, [entry], (b.key, b.node, key)) for key in carried}
     b.env |= phis
     b.emit(block := Block("while True:"))
-    after: list[dict[Key, Any]] = []
+    after: list[dict[Key, Value | Phi]] = []
 
     def one_round() -> None:
         condition = test()
@@ -266,14 +258,14 @@ def loop(b: Builder, carried: Iterable[Key], test: Callable[[], str], body: Writ
             if b.program.object_uses > uses:
                 before.lines.append(f"{(mark := b.name())} = as_vector(as_world(w).pool).length")
                 b.emit(f"let_go(w, {mark})")
-                b.emit(after_round := Block())
-                edge.after_round = after_round
+                edge.after_round = Block()
+                b.emit(edge.after_round)
             if b.program.scratch_uses > scratch_uses:
                 edge.mark = b.name()
                 before.lines.append(f"{edge.mark} = new_mark(w)")
                 b.emit(f"back_to_mark(w, {edge.mark})")
             for phi in phis.values():
-                phi.add_round(b, edge)
+                phi.add_back_edge(b, edge)
 
     with b.using(block=block, enclosing=[*b.enclosing, stretch], loop=stretch):
         b.attempt(one_round)
@@ -283,7 +275,7 @@ def loop(b: Builder, carried: Iterable[Key], test: Callable[[], str], body: Writ
     b.env = after[0]
 
 
-def count(b: Builder, carried: Iterable[Key], limit: str, body: Callable[[str], Any]) -> None:
+def count(b: Builder, carried: Iterable[Key], limit: str, body: Callable[[str], object]) -> None:
     """`for index in range(limit): body(index)`. `limit` is evaluated before each round."""
     counter = b.whole("0")
 

@@ -73,5 +73,5 @@ def by_class(b: Builder, write: Callable[..., Value], *values: Value) -> Value:
 
             tag, options = value.parts[0], options_of(value.type)
             arms = [(f"{tag} == {TAGS[each]}", partial(arm, place, each)) for each in options]
-            return flow.switch(b, list(arms))
+            return flow.switch(b, arms)
     return write(*values)

@@ -5,12 +5,17 @@ import enum
 import inspect
 from abc import ABCMeta
 from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Set as AnySet
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial, reduce
 from keyword import iskeyword
 from operator import call, is_
-from typing import Any, NamedTuple
+from types import FunctionType
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.compiled import native_engine
 from hubbub.compiled.backend.host import MachineCode
@@ -31,7 +36,6 @@ from hubbub.compiled.compiler.typesystem.types import (
     Mixed,
     Object,
     Seen,
-    SpaceAt,
     Static,
     Text,
     Transient,
@@ -41,14 +45,20 @@ from hubbub.compiled.compiler.typesystem.types import (
     inner_types,
     is_object,
     python_class,
+    space_type,
+    without_none,
 )
 from hubbub.compiled.native.layout import STAGES
 from hubbub.core.agent import Agent
 from hubbub.core.assigned import assigned_by
 from hubbub.core.errors import CompileError
+from hubbub.core.protocols import ModelLike
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Ref, Type, redefined
 from hubbub.simultaneous.namespaces import Survey, is_users
 from hubbub.space.base import Space
+
+T = TypeVar("T")
+Read = Callable[[], object]
 
 
 class Clash(Exception):
@@ -75,7 +85,7 @@ class Site:
     """A place where native code can stop. `explain` returns or raises the error for some values."""
 
     stack: Stack  # the user's calls within one generated function
-    explain: Callable[..., Any]
+    explain: Callable[..., object]
     types: tuple[Type, ...]
 
 
@@ -84,7 +94,7 @@ class Input:
     """A value that Python hands over before each call, as words from `offset` on."""
 
     key: Hashable
-    read: Callable[[Any], Any]
+    read: Callable[[ModelLike], object]
     type: Type
     offset: int
     name: str = ""
@@ -98,7 +108,7 @@ class Request(NamedTuple):
     arguments: tuple[Type, ...]
 
 
-def all_metrics(model: Any) -> None:
+def all_metrics(model: ModelLike) -> None:
     """Stands for a function that takes a model's metrics, one after the other, as a row."""
 
 
@@ -132,53 +142,52 @@ class Routine:
 
 
 class Program:
+    """What `__init__` sets lasts from reading to reading, and `begin_reading` resets the rest."""
+
     def __init__(
         self,
-        model: Any,
+        model: ModelLike,
         classes: set[type],
         stages: set[str],
         residents: list[frozenset[type]],
         uses_objects: bool,
     ) -> None:
-        self.model = model
+        engine = native_engine(model)
+        self.model = model  # deleted when the program is complete, as that outlives it
         self.model_class: type = type(model)
         self.stages = [*STAGES, *sorted(stages - {*STAGES})]
-        self.is_event: bool = native_engine(model).is_event
-        self.is_simultaneous: bool = native_engine(model).is_simultaneous
-        self.is_profiled: bool = native_engine(model).sampler is not None
+        self.is_event: bool = engine.is_event
+        self.is_simultaneous: bool = engine.is_simultaneous
+        self.is_profiled = engine.sampler is not None
         self.defers = False  # whether the stage that is being read leaves its effects to a commit
-        self.contents: set[type] = set(
-            native_engine(model).queue.contents
-        )  # what messages can hold
+        self.contents: set[type] = set(engine.queue.contents)  # what messages can hold
         self.uses_mail = self.is_lenient = False
-        self.has_circles = False  # of functions that call each other
-        self.spaces: list[SpaceAt] = []
+        self.has_mutual_recursion = False
+        self.spaces = [space_type(space) for space in engine.spaces]
         self.residents = [set(each) for each in residents]  # the classes that each space can hold
-        self.classes: list[Any] = []
-        for cls in classes:
-            self.meet(cls)
+        self.classes = sorted(classes, key=by_name)
         self.hints: dict[Hashable, Type] = {}
-        self.uses_objects = uses_objects
+        self.uses_objects = uses_objects or engine.objects_in_use is not None
         self.escaped: set[int] = set()  # the origins of the lists and dicts that are objects
         # Inferred attributes, by class and name: those that have columns, and that code asks for.
-        self.attributes: dict[tuple[Any, str], Type] = {}
-        self.sought: set[tuple[Any, str]] = set()
+        self.attributes: dict[tuple[type, str], Type] = {}
+        self.sought: set[tuple[type, str]] = set()
         # What objects have been seen to be: any classes, and the user's functions and classes.
         self.noticed: set[type] = set()
-        self.callables: set[Any] = set()
+        self.callables: set[FunctionType | type] = set()
         self.methods: set[str] = set()  # the names of those that are kept as objects
         self.counters: set[tuple[type, str]] = set()  # the attributes of classes that turns replace
         self.guessed_methods: set[str] = set()  # that `getattr` may give
-        self.marked: set[Any] = set()  # the functions that are called as Python
+        self.marked: set[FunctionType] = set()  # the functions that are called as Python
         self.loose: set[str] = set()  # the attributes that those may set to anything
         self.keeps_code = False  # a lambda or a generator, which Python then runs
         self.calls_back = False  # whether Python can run the user's code in a turn
-        self.visited: dict[int, Any] = {}
+        self.visited: dict[int, Any] = {}  # by id; see holdings.look_into
         self.left_on_model: set[tuple[str, ...]] = set()  # attributes; see inputs.py
         self.left_to_python: set[Hashable] = set()  # methods; see dispatch.py
         self.dynamic_calls: set[Hashable] = set()  # and places
         self._origins: dict[Hashable, int] = {}
-        self.tables: dict[Hashable, Any] = {}  # that the linker has made
+        self.tables: dict[Hashable, NDArray[np.int64]] = {}  # that the linker has made
         self.requests: list[Request] = []
         self.refusals: dict[Request, list[str]] = {}  # of those that stay Python
         self.text = ""
@@ -192,14 +201,14 @@ class Program:
         self.is_turn = True  # False in a routine, except in a function that it activates
         self.scratch_uses = 0  # of the kind that a loop has to give back
         self.scratch_users: set[Hashable] = set()  # the functions that have some
-        self.compiled: set[Any] = set()  # the user's functions
+        self.compiled: set[FunctionType] = set()  # the user's functions
         self.errors: list[CompileError] = []
         self.functions: dict[Hashable, tuple[str, int]] = {}  # the name and first site of each
         self.definitions: dict[str, str] = {}  # the name for each text
-        self.too_long: set[Hashable] = set()  # the calls that are not to be written out again
+        self.too_long: set[Hashable] = set()  # the calls that are not to be inlined again
         self.has_recursion = False
         self.called_early: set[Hashable] = set()  # by another, before their own text was complete
-        self.absent: set[tuple[Any, str]] = set()  # attributes that no agent of a class has
+        self.absent: set[tuple[type, str]] = set()  # attributes that no agent of a class has
         self.sources: dict[Hashable, dict[str, str]] = {}  # see holdings.py
         self.object_uses = 0
         self.under_way: list[Hashable] = []
@@ -211,7 +220,7 @@ class Program:
         self.keeps_references = False
         self._lacking: dict[type, set[str]] = {}
         self._class_numbers: dict[type, int] = {}
-        self._assumptions: dict[Hashable, tuple[Callable[[], Any], Any]] = {}
+        self._assumptions: dict[Hashable, tuple[Read, object]] = {}
 
     def copy(self) -> "Program":
         """One whose further readings leave this as it is."""
@@ -224,7 +233,7 @@ class Program:
 
     # What the program is made from.
 
-    def assume(self, key: tuple[int, str], read: Callable[[], Any]) -> Any:
+    def assume(self, key: tuple[int, str], read: Callable[[], T]) -> T:
         """Read something that is built into the code, such as a global, and remember it."""
         value = read()
         if self.routine:
@@ -232,9 +241,9 @@ class Program:
         self._assumptions[key] = read, value
         return value
 
-    def assume_attribute(self, owner: Any, name: str) -> Any:
+    def assume_attribute(self, owner: object, name: str) -> Any:
         found = getattr(owner, name, ABSENT)
-        if found is not ABSENT or type(owner) not in (type, ABCMeta):
+        if found is not ABSENT or not (type(owner) is type or type(owner) is ABCMeta):
             return self.assume((id(owner), name), partial(getattr, owner, name, ABSENT))
         # A failing getattr would take ten times as long as this, which covers many names at once.
         self.assume((id(owner), "__mro__"), partial(getattr, owner, "__mro__"))
@@ -245,7 +254,7 @@ class Program:
         return ABSENT
 
     @cached_property
-    def _assumed(self) -> tuple[list[Any], list[Any], list[Any]]:
+    def _assumed(self) -> tuple[list[Read], list[object], list[tuple[Read, object]]]:
         """The reads that give the very same object each time, those objects, and the others."""
         steady = [each for each in self._assumptions.values() if each[0]() is each[1]]
         others = [each for each in self._assumptions.values() if each[0]() is not each[1]]
@@ -264,7 +273,7 @@ class Program:
         return [request for request, routine in self.routines.items() if routine.assumed & broken]
 
     @cached_property
-    def is_unchanged(self) -> Callable[[Any, dict[int, Any]], bool]:
+    def is_unchanged(self) -> Callable[[ModelLike, dict[int, object]], bool]:
         """A test that each input is the very object that it was, given the model and the inputs by
         offset. It runs at every activation too, so it is written as one expression."""
         scope = {f"read{n}": each.read for n, each in enumerate(self.inputs)}
@@ -282,6 +291,11 @@ class Program:
     def is_measuring(self) -> bool:
         return bool(self.routine and self.routine.request.function is all_metrics)
 
+    def learn(self, known: set[T], found: AnySet[T]) -> None:
+        """Add to a set that outlasts this reading. Anything new calls for another."""
+        self.changed |= not found <= known
+        known |= found
+
     def meet(self, cls: type) -> None:
         """Note that there can be agents of a class."""
         if cls not in self.classes:
@@ -296,8 +310,7 @@ class Program:
 
     def escape(self, origins: frozenset[int]) -> None:
         self.use_objects()
-        self.changed |= not origins <= self.escaped
-        self.escaped |= origins
+        self.learn(self.escaped, origins)
 
     def notice(self, cls: type | None) -> None:
         """Note a class that objects can have."""
@@ -313,13 +326,11 @@ class Program:
             self.notice_method(thing.__name__)
         is_plain = inspect.isfunction(thing) and "<" not in thing.__qualname__.rpartition(".")[2]
         is_class = isinstance(thing, type) and not issubclass(thing, (BaseException, enum.Enum))
-        if (is_plain or is_class) and is_users(thing.__module__) and thing not in self.callables:
-            self.callables.add(thing)
-            self.changed = True
+        if (is_plain or is_class) and is_users(thing.__module__):
+            self.learn(self.callables, {thing})
 
     def notice_method(self, name: str) -> None:
-        self.changed |= name not in self.methods
-        self.methods.add(name)
+        self.learn(self.methods, {name})
 
     @cached_property
     def assigned(self) -> set[str]:
@@ -367,7 +378,7 @@ class Program:
 
     # What the linker fills in.
 
-    def link(self, *key: Any) -> str:
+    def link(self, *key: Hashable) -> str:
         """An expression for an address or number that differs from model to model."""
         if key not in self.links:
             self.links[key] = self.reserve(1)
@@ -381,7 +392,7 @@ class Program:
     def input(
         self,
         key: Hashable,
-        read: Callable[[Any], Any],
+        read: Callable[[ModelLike], object],
         kind: Type,
         name: str = "",
         is_declared: bool = False,
@@ -395,7 +406,7 @@ class Program:
         self.inputs.append(Input(key, read, kind, offset, name, is_declared))
         return self.inputs[-1]
 
-    def assume_of_model(self, key: Hashable, read: Callable[[Any], Any]) -> Any:
+    def assume_of_model(self, key: Hashable, read: Callable[[ModelLike], T]) -> T:
         """`assume`, for what can differ between two models of one class."""
         self.input(key, read, Static(value := read(self.model)))
         return value
@@ -436,9 +447,8 @@ class Program:
         """
         if self.changed and isinstance(kind, ListOf):
             with suppress(Clash):  # the next reading says where
-                return replace(
-                    kind, item=reduce(self.join, map(self.hint, kind.origins), kind.item)
-                )
+                item = reduce(self.join, map(self.hint, kind.origins), kind.item)
+                return replace(kind, item=item)
         return kind
 
     def join(self, a: Type, b: Type) -> Type:
@@ -459,18 +469,17 @@ class Program:
             if is_object(item):
                 return DYNAMIC
             return replace(item, nullable=True) if isinstance(item, Ref) else Maybe(item)
-        joined = self._join_alike(a, b) or self._join_alike(b, a)
-        if joined is None:
-            if cause := redefined(a, b):
-                raise Clash(f"{a} in one case and {b} in another. {cause}")
-            if not (can_box(a) and can_box(b)):
-                raise Clash(
-                    f"{a} in one case and {b} in another. Make a list of an iterator, and call an "
-                    "inner function in its own branch."
-                )
-            cls = python_class(a)
-            return Object(cls) if cls and cls is python_class(b) else DYNAMIC
-        return joined
+        if joined := self._join_alike(a, b) or self._join_alike(b, a):
+            return joined
+        if cause := redefined(a, b):
+            raise Clash(f"{a} in one case and {b} in another. {cause}")
+        if not (can_box(a) and can_box(b)):
+            raise Clash(
+                f"{a} in one case and {b} in another. Make a list of an iterator, and call an "
+                "inner function in its own branch."
+            )
+        cls = python_class(a)
+        return Object(cls) if cls and cls is python_class(b) else DYNAMIC
 
     def _join_alike(self, a: Type, b: Type) -> Type | None:
         match a, b:
@@ -495,10 +504,8 @@ class Program:
                 return Fixed(items) if a.is_tuple and b.is_tuple and not self.uses_objects else None
             case ListOf(), ListOf() if a.is_tuple == b.is_tuple or not self.uses_objects:
                 sort, is_copy = a.sort if a.sort == b.sort else "either", a.is_copy or b.is_copy
-                both = ListOf(
-                    a.item, a.origins | b.origins, sort, is_copy, a.is_tuple and b.is_tuple
-                )
-                return self.widen(both, b.item)
+                origins, is_tuple = a.origins | b.origins, a.is_tuple and b.is_tuple
+                return self.widen(ListOf(a.item, origins, sort, is_copy, is_tuple), b.item)
             case DictOf(), DictOf() if replace(a, keys=b.keys, values=b.values) == b:
                 sides: list[Any] = [self.join(a.keys, b.keys), self.join(a.values, b.values)]
                 return replace(a, keys=sides[0], values=sides[1])
@@ -527,16 +534,15 @@ def classes_named(kind: Type) -> frozenset[type]:
     return kind.classes if isinstance(kind, ClassOf) else frozenset()
 
 
-def by_name(cls: Any) -> tuple[str, str, int]:
+def by_name(thing: FunctionType | type) -> tuple[str, str, int]:
     """An order that does not depend on the run, so that the generated text does not."""
-    line = cls.__code__.co_firstlineno if inspect.isfunction(cls) else 0
-    return cls.__qualname__, cls.__module__, line
+    line = thing.__code__.co_firstlineno if inspect.isfunction(thing) else 0
+    return thing.__qualname__, thing.__module__, line
 
 
 def _is_copied(kind: Type) -> bool:
-    return isinstance(kind, (ListOf, DictOf, ConstantDict)) or any(
-        map(_is_copied, inner_types(kind))
-    )
+    is_collection = isinstance(kind, (ListOf, DictOf, ConstantDict))
+    return is_collection or any(map(_is_copied, inner_types(kind)))
 
 
 def _assigned(kind: Type) -> Type:
@@ -544,13 +550,13 @@ def _assigned(kind: Type) -> Type:
 
 
 def _present(kind: Type) -> Type:
-    return NEVER if kind is NONE else kind.item if isinstance(kind, Maybe) else kind
+    return NEVER if kind is NONE else without_none(kind)
 
 
-def _same(a: Any, b: Any) -> bool:
+def _same(a: object, b: object) -> bool:
     if a is b or type(a) is not type(b):
         return a is b
-    if isinstance(a, tuple):
+    if isinstance(a, tuple) and isinstance(b, tuple):
         return len(a) == len(b) and all(map(_same, a, b))
     if isinstance(a, (int, float, str)):
         return repr(a) == repr(b)

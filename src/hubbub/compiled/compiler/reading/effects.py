@@ -7,10 +7,12 @@ import ast
 import inspect
 from collections.abc import Iterator
 from functools import lru_cache
+from types import FunctionType
 from typing import Any
 
 from hubbub.compiled.compiler.lowering.program import Program
 from hubbub.compiled.compiler.reading.hooks import is_own_method, last_name, nodes_from
+from hubbub.compiled.compiler.reading.source import find
 from hubbub.core.agent import Agent
 from hubbub.core.assigned import assigned_by
 
@@ -51,6 +53,7 @@ _MAKERS = {
     "zeros",
 }
 _MODULES = {"math", "np", "numpy"}
+_CHANGES_IN_MODULES = {"copyto", "fill_diagonal", "place", "put", "putmask"}
 
 
 def _is_new(node: ast.AST) -> bool:
@@ -71,15 +74,10 @@ def _own_variables(tree: ast.AST) -> set[str]:
                 fresh += targets
             case ast.AugAssign(target):
                 fresh.append(target)
-    stores = [
-        it for it in ast.walk(tree) if isinstance(it, ast.Name) and isinstance(it.ctx, ast.Store)
-    ]
+    stores = [it for it in find(tree, ast.Name) if isinstance(it.ctx, ast.Store)]
     others = {it.id for it in stores if it not in fresh}
-    return (
-        {it.id for it in stores}
-        - others
-        - {it.arg for it in ast.walk(tree) if isinstance(it, ast.arg)}
-    )
+    parameters = {it.arg for it in find(tree, ast.arg)}
+    return {it.id for it in stores} - others - parameters
 
 
 @lru_cache(maxsize=1024)
@@ -93,25 +91,16 @@ def changes_state(tree: ast.AST) -> bool:
         match node:
             case ast.Attribute(_, name, context):  # a draw may be from an agent's stream
                 return name == "random" or not isinstance(context, ast.Load)
-            case ast.Subscript(owner, _, ast.Store() | ast.Del()) | ast.AugAssign(
-                ast.Name() as owner
-            ):
+            case ast.Subscript(owner, _, ast.Store() | ast.Del()):
                 return not is_own(owner)
+            case ast.AugAssign(ast.Name() as variable):
+                return not is_own(variable)
             case ast.keyword("out"):
                 return True
-            case ast.Call(ast.Attribute(ast.Name(owner))) if owner in _MODULES:
-                return last_name(node.func) in (
-                    "copyto",
-                    "fill_diagonal",
-                    "place",
-                    "put",
-                    "putmask",
-                )
-            case ast.Call(ast.Attribute(owner), given):  # a queue's `get` needs no argument
-                return (
-                    last_name(node.func) in _CHANGES
-                    or (last_name(node.func) == "get" and not given)
-                ) and not is_own(owner)
+            case ast.Call(ast.Attribute(ast.Name(module), name)) if module in _MODULES:
+                return name in _CHANGES_IN_MODULES
+            case ast.Call(ast.Attribute(owner, name), given):  # a queue's `get` needs no argument
+                return (name in _CHANGES or (name == "get" and not given)) and not is_own(owner)
             case ast.Call():
                 return last_name(node.func) in _CHANGES - {"set"}
         return False
@@ -119,7 +108,7 @@ def changes_state(tree: ast.AST) -> bool:
     return any(map(changes, ast.walk(tree)))
 
 
-def note(program: Program, function: Any, tree: ast.AST) -> None:
+def note(program: Program, function: FunctionType, tree: ast.AST) -> None:
     """A function of the user's is being compiled."""
     program.compiled.add(function)
     if program.routine:
@@ -139,7 +128,7 @@ def _callbacks(program: Program) -> Iterator[Any]:
         yield from (getattr(cls, name, None) for name in special)
 
 
-def acting_callback(program: Program) -> Any:
+def acting_callback(program: Program) -> FunctionType | None:
     """One that may do what Python code cannot while machine code waits for it."""
     models = {*assigned_by(program.model_class), *vars(program.model)}
 

@@ -9,10 +9,11 @@ import inspect
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from types import FunctionType
+from typing import TypeGuard
 
 from hubbub.compiled.compiler.lowering.program import Request, all_metrics
-from hubbub.compiled.compiler.reading.source import tree_of
+from hubbub.compiled.compiler.reading.source import find, nodes_of, tree_of
 from hubbub.compiled.compiler.typesystem.types import Held
 from hubbub.core.agent import Agent, all_classes
 from hubbub.core.assigned import assigned_by
@@ -21,7 +22,7 @@ from hubbub.core.fields import schema_of
 from hubbub.core.python import result_type
 from hubbub.simultaneous.namespaces import is_users
 
-Found = tuple[ast.AST, Any]  # a node, and the function that it is in
+Found = tuple[ast.AST, FunctionType]  # a node, and the function that it is in
 
 
 @dataclass
@@ -31,7 +32,7 @@ class ModelHooks:
 
 
 @lru_cache(maxsize=64)
-def read_hooks(model: Any) -> ModelHooks:
+def read_hooks(model: type) -> ModelHooks:
     refuse_type_identity(model, tuple(own_methods(model)))
     hooks, found = ModelHooks(), list(_reachable(model, ["step", "step_finished"]))
     activates_by_variable = False
@@ -54,7 +55,7 @@ _AGGREGATES = ("sum", "mean", "min", "max")
 
 
 @lru_cache(maxsize=1024)
-def has_loops(model: Any, function: Any) -> bool:
+def has_loops(model: type, function: FunctionType) -> bool:
     """Whether a method is worth compiling, as it loops, or one that it calls does."""
     is_async = inspect.iscoroutinefunction(function)
     nodes = () if is_async or result_type(function) else nodes_from(model, [function])
@@ -72,7 +73,7 @@ def _sums_attribute(node: ast.AST) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def looping_calls(model: Any, function: Any) -> dict[ast.Call, Any]:
+def looping_calls(model: type, function: FunctionType) -> dict[ast.Call, FunctionType]:
     """Each place where a method calls one of the model's that `has_loops`, with that one.
 
     Those in lambdas and inner functions are left out, as these may be compiled themselves.
@@ -81,38 +82,34 @@ def looping_calls(model: Any, function: Any) -> dict[ast.Call, Any]:
         tree = tree_of(function)
     except CompileError:
         return {}
-    names = [each.arg for each in ast.walk(tree) if isinstance(each, ast.arg)]
+    names = [each.arg for each in find(tree, ast.arg)]
     own = tree.args.args[0].arg if tree.args.args else ""
-    stored = {
-        it.id for it in ast.walk(tree) if isinstance(it, ast.Name) and type(it.ctx) is not ast.Load
-    }
+    stored = {it.id for it in find(tree, ast.Name) if type(it.ctx) is not ast.Load}
     if names.count(own) != 1 or own in stored:
         return {}
     scopes = (ast.Lambda, ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
     inner = [each for each in ast.walk(tree) if isinstance(each, scopes) and each is not tree]
     found, within = {}, {node for each in inner for node in ast.walk(each)}
-    for node in ast.walk(tree):
-        match node:
-            case ast.Call(ast.Attribute(ast.Name(owner), name)) if (
-                owner == own and node not in within
-            ):
-                called = inspect.getattr_static(model, name, None)
-                if (
-                    is_own_method(called)
-                    and has_loops(model, called)
-                    and not _recurs(model, called)
-                ):
-                    found[node] = called
+    for call in find(tree, ast.Call):
+        match call.func:
+            case ast.Attribute(ast.Name(owner), name) if owner == own and call not in within:
+                method = inspect.getattr_static(model, name, None)
+                if _is_looping_method(method, model) and not _recurs(model, method):
+                    found[call] = method
     return found
 
 
-def _recurs(model: Any, function: Any) -> bool:
+def _is_looping_method(function: object, model: type) -> TypeGuard[FunctionType]:
+    return is_own_method(function) and has_loops(model, function)
+
+
+def _recurs(model: type, function: FunctionType) -> bool:
     """Then it stays Python, and a way round through the engine would only use up the stack."""
     names = (getattr(node, "attr", "") for node, _ in nodes_from(model, [function]))
     return function.__name__ in names
 
 
-def is_own_method(function: Any) -> bool:
+def is_own_method(function: object) -> TypeGuard[FunctionType]:
     return inspect.isfunction(function) and is_users(function.__module__)
 
 
@@ -123,17 +120,13 @@ def parts_of(request: Request) -> list[Request]:
         return []
     if request.function is all_metrics:
         metrics = [getattr(model.cls, name) for name in schema_of(model.cls).metrics]
-        return [
-            Request(it, (model,))
-            for it in metrics
-            if is_own_method(it) and has_loops(model.cls, it)
-        ]
+        return [Request(it, (model,)) for it in metrics if _is_looping_method(it, model.cls)]
     found = looping_calls(model.cls, request.function).items()
     return [Request(it, (model,)) for call, it in found if not (call.args or call.keywords)]
 
 
-def own_methods(cls: type) -> dict[str, list[Any]]:
-    methods: dict[str, list[Any]] = {}
+def own_methods(cls: type) -> dict[str, list[FunctionType]]:
+    methods: dict[str, list[FunctionType]] = {}
     for base in cls.__mro__:
         for name, value in vars(base).items():
             function = value.fget if isinstance(value, property) else value
@@ -148,18 +141,14 @@ def _reachable(cls: type, starts: Iterable[str]) -> Iterator[Found]:
     return nodes_from(cls, [function for name in starts for function in methods.get(name, [])])
 
 
-def nodes_from(cls: type, waiting: list[Any]) -> Iterator[Found]:
+def nodes_from(cls: type, waiting: list[FunctionType]) -> Iterator[Found]:
     """The nodes of some methods, and of the methods and neighbouring functions that they name."""
     methods, seen = own_methods(cls), set()
     while waiting:
         if (function := waiting.pop()) in seen:
             continue
         seen.add(function)
-        try:
-            tree = tree_of(function)
-        except CompileError:  # code that stays Python needs no source
-            continue
-        for node in ast.walk(tree):
+        for node in nodes_of(function):
             yield node, function
             if isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("self", "super()"):
                 waiting += methods.get(node.attr, [])
@@ -172,7 +161,7 @@ def last_name(node: ast.AST) -> str:
     return str(getattr(node, "attr", None) or getattr(node, "id", ""))
 
 
-def _value(node: ast.AST, function: Any) -> Any:
+def _value(node: ast.AST, function: FunctionType) -> object:
     """The global or enclosed variable that a node names, if any."""
     if not isinstance(node, ast.Name) or node.id in function.__code__.co_varnames:
         return None
@@ -183,7 +172,7 @@ def _value(node: ast.AST, function: Any) -> Any:
         return None
 
 
-def _possible(node: ast.AST, function: Any, model: Any = None) -> Iterator[Any]:
+def _possible(node: ast.AST, function: FunctionType, model: type | None = None) -> Iterator[object]:
     """The constants that an expression chooses from, as far as its form shows."""
     if isinstance(node, (ast.Tuple, ast.List)):
         options = node.elts
@@ -202,17 +191,17 @@ def _possible(node: ast.AST, function: Any, model: Any = None) -> Iterator[Any]:
         yield from _possible(option, function, model)
 
 
-def _texts(node: ast.AST, function: Any, model: type) -> list[str]:
+def _texts(node: ast.AST, function: FunctionType, model: type) -> list[str]:
     return [each for each in _possible(node, function, model) if isinstance(each, str)]
 
 
-def _agent_classes(node: ast.AST, function: Any) -> list[type]:
+def _agent_classes(node: ast.AST, function: FunctionType) -> list[type]:
     classes = [each for each in _possible(node, function) if isinstance(each, type)]
     return [cls for cls in classes if issubclass(cls, Agent)]
 
 
 @lru_cache(maxsize=256)
-def refuse_type_identity(cls: Any, methods: tuple[str, ...]) -> None:
+def refuse_type_identity(cls: type, methods: tuple[str, ...]) -> None:
     """`type(agent) is Sheep` is the one test that a compiled agent's object would fail."""
     for node, function in _reachable(cls, methods):
         if isinstance(node, ast.Compare) and isinstance(node.ops[0], (ast.Is, ast.IsNot)):

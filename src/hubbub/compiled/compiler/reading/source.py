@@ -1,4 +1,4 @@
-"""Finds the syntax tree of a function."""
+"""Finds the syntax tree of a function, and searches it."""
 
 import ast
 import inspect
@@ -9,10 +9,12 @@ import warnings
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from types import CodeType, FunctionType
+from typing import TypeVar
 
 from hubbub.core.errors import CompileError
 
 FunctionNode = ast.FunctionDef | ast.Lambda
+Node = TypeVar("Node", bound=ast.AST)
 
 
 def text_of(function: FunctionType) -> str:
@@ -22,16 +24,28 @@ def text_of(function: FunctionType) -> str:
     return "".join(linecache.getlines(file, function.__globals__))
 
 
+def _heading(code: CodeType, line: int) -> str:
+    return f'File "{code.co_filename}", line {line}, in {code.co_qualname}'
+
+
+def quote(code: CodeType, line: int, otherwise: ast.AST | None = None) -> str:
+    """A line as a traceback shows it. If it has no source, the first line of `otherwise`."""
+    text = linecache.getline(code.co_filename, line).strip()
+    if otherwise and not text:
+        text = ast.unparse(otherwise).splitlines()[0]
+    return f"{_heading(code, line)}\n    {text}"
+
+
 @lru_cache(maxsize=4096)
 def _tree_of(function: FunctionType, code: CodeType) -> FunctionNode:
-    where = f'File "{code.co_filename}", line {code.co_firstlineno}, in {code.co_qualname}'
+    where = _heading(code, code.co_firstlineno)
     for _ in range(2):
         if not (text := text_of(function)):
             raise CompileError(
                 f"{where}\nPython has no source for this function. Define it in a file, a "
                 "notebook or IPython, or use engine='python'."
             )
-        found = _nodes(text).get((code.co_name, code.co_firstlineno), [])
+        found = _functions(text).get((code.co_name, code.co_firstlineno), [])
         if len(found) > 1:
             raise CompileError(f"{where}\nThis line has several lambdas. Give each its own line.")
         if found and _is_current(function, text):
@@ -46,8 +60,20 @@ def tree_of(function: FunctionType) -> FunctionNode:
     return _tree_of(function, function.__code__)
 
 
+def nodes_of(function: FunctionType) -> Iterable[ast.AST]:
+    """There are none if it has no source, which code that stays Python does not need."""
+    try:
+        return ast.walk(tree_of(function))
+    except CompileError:
+        return ()
+
+
+def find(tree: ast.AST, cls: type[Node]) -> list[Node]:
+    return [node for node in ast.walk(tree) if isinstance(node, cls)]
+
+
 @lru_cache(maxsize=64)
-def _nodes(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
+def _functions(text: str) -> dict[tuple[str, int], list[FunctionNode]]:
     nodes: dict[tuple[str, int], list[FunctionNode]] = {}
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -3,9 +3,7 @@
 import inspect
 from collections.abc import Hashable
 from functools import partial
-from typing import Any
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.api import framework, inferred, inputs, mail, references, spaces
@@ -20,7 +18,6 @@ from hubbub.compiled.compiler.typesystem import holdings
 from hubbub.compiled.compiler.typesystem.types import (
     ABSENT,
     ADDRESS,
-    NONE,
     RANDOM,
     Agents,
     Array,
@@ -40,32 +37,30 @@ from hubbub.compiled.compiler.typesystem.types import (
     Transient,
     View,
     is_object,
-    python_class,
+    value_class,
 )
-from hubbub.compiled.compiler.typesystem.values import FALSE, TRUE, Value
+from hubbub.compiled.compiler.typesystem.values import FALSE, TRUE, Value, boolean
 from hubbub.core.agent import RESERVED, Agent
 from hubbub.core.errors import suggest
 from hubbub.core.fields import FRAMEWORK, fields_of, schema_of
+from hubbub.core.protocols import ModelLike
 from hubbub.core.random import Stream
-from hubbub.core.types import BOOL, Choice, Fixed, Maybe, Number, Ref
+from hubbub.core.types import BOOL, Choice, Fixed, Ref, Type
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.perception import ALWAYS_SHOWN, hidden
 from hubbub.simultaneous.namespaces import is_users
+
+_TUPLE_METHODS = ("index", "count", "_replace", "_asdict")
 
 
 def _not_none(b: Builder, owner: Value, name: str) -> Value:
     def explain() -> Exception:
         return AttributeError(f"'NoneType' object has no attribute {name!r}")
 
-    if owner.type is NONE:
-        b.fail(explain)
-    if isinstance(owner.type, Maybe):
-        b.check(owner.parts[0], explain)
-        return owner.inner
-    return references.somebody(b, owner, explain)
+    return convert.not_none(b, references.somebody(b, owner, explain), explain)
 
 
-def _is_counter(b: Builder, cls: Any, name: str) -> bool:
+def _is_counter(b: Builder, cls: object, name: str) -> bool:
     """Whether turns replace a class's attribute, as in `Ticket.issued += 1`."""
     return any((base, name) in b.program.counters for base in getattr(cls, "__mro__", ()))
 
@@ -73,14 +68,12 @@ def _is_counter(b: Builder, cls: Any, name: str) -> bool:
 def lookup(b: Builder, cls: type, name: str) -> Any:
     """What a class has under a name, with no descriptor applied."""
     found = inspect.getattr_static(cls, name, ABSENT)
-    if _is_counter(b, cls, name):
-        return found
-    if name not in fields_of(cls):
+    if not _is_counter(b, cls, name) and name not in fields_of(cls):
         b.program.assume_attribute(cls, name)
     return found
 
 
-def is_frameworks(found: Any) -> bool:
+def is_frameworks(found: object) -> bool:
     function = found.fget if isinstance(found, property) else found
     home = str(function.__module__) if inspect.isfunction(function) else ""
     return found is vars(Agent)["id"] or home.startswith(FRAMEWORK)
@@ -109,11 +102,7 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         return class_tests.for_each_class(b, owner, lambda cls: _of_static(b, cls, name))
     if isinstance(kind, Fixed) and name in kind.names:
         return owner.items[kind.names.index(name)]
-    if (
-        isinstance(kind, Fixed)
-        and kind.record
-        and name not in ("index", "count", "_replace", "_asdict")
-    ):
+    if isinstance(kind, Fixed) and kind.record and name not in _TUPLE_METHODS:
         return from_class(b, owner, kind.record, name)
     if isinstance(kind, Choice) and not (issubclass(kind.enum, str) and name in vars(str)):
         return _of_member(b, owner, kind, name)
@@ -121,35 +110,30 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         return found
     if isinstance(kind, Array):
         return numpy_calls.attribute(b, owner, name)
-    if isinstance(kind, StreamOf):
-        _refuse_replaced(b, RANDOM, name)
-    if kind is RANDOM or isinstance(kind, SpaceAt):
+    if kind is RANDOM or isinstance(kind, (StreamOf, SpaceAt)):
         _refuse_replaced(b, kind, name)
     if isinstance(kind, Method) or (isinstance(kind, View) and kind.function == "range"):
         return objects.get_attribute(b, owner, name)
     with_methods = ListOf, DictOf, Agents, SpaceAt, Fixed, ConstantDict, StreamOf
-    cls = (
-        (np.dtype(kind.numpy).type if kind.numpy else kind.python)
-        if isinstance(kind, Number)
-        else python_class(kind)
-    )
-    if kind is RANDOM or isinstance(kind, with_methods) or hasattr(cls, name) or name == "item":
+    has_methods = kind is RANDOM or isinstance(kind, with_methods)
+    if has_methods or hasattr(value_class(kind), name) or name == "item":
         return Value(Method(kind, name), owner.parts)
     raise b.refuse(f"Compiled code cannot read {name!r} of {kind}. Check the name.")
 
 
-def _refuse_replaced(b: Builder, kind: Any, name: str) -> None:
+def _refuse_replaced(b: Builder, kind: Type, name: str) -> None:
     """Compiled code has its own versions of the methods of spaces and random streams."""
     if not b.frame.is_users:
         return
+    number = kind.number if isinstance(kind, SpaceAt) else None
 
-    def is_on_space(model: Any) -> bool:
-        return name in native_engine(model).spaces[kind.number].__dict__
+    def is_on_space(model: ModelLike) -> bool:
+        return number is not None and name in native_engine(model).spaces[number].__dict__
 
-    cls = Stream if kind is RANDOM else type(native_engine(b.program.model).spaces[kind.number])
+    cls = Stream if number is None else type(native_engine(b.program.model).spaces[number])
     found = b.program.assume_attribute(cls, name)
     is_ours = str(getattr(found, "__module__", "")).startswith(("hubbub.space.", "hubbub.core."))
-    is_hidden = kind is not RANDOM and b.program.assume_of_model((kind, name), is_on_space)
+    is_hidden = number is not None and b.program.assume_of_model((kind, name), is_on_space)
     if callable(found) and (is_hidden or not is_ours):
         raise b.refuse(
             f"Compiled code cannot call this {name}, which is not hubbub's own method of {kind}. "
@@ -157,7 +141,7 @@ def _refuse_replaced(b: Builder, kind: Any, name: str) -> None:
         )
 
 
-def from_class(b: Builder, owner: Value, cls: type, name: str, found: Any = None) -> Value:
+def from_class(b: Builder, owner: Value, cls: type, name: str, found: object = None) -> Value:
     """An attribute that an instance gets from its class: a method, a property or a constant."""
     found = lookup(b, cls, name) if found is None else found
     if found is ABSENT:
@@ -178,28 +162,24 @@ def from_class(b: Builder, owner: Value, cls: type, name: str, found: Any = None
     return class_constant(b, cls, name, found)
 
 
-def class_constant(b: Builder, cls: type, name: str, found: Any) -> Value:
+def class_constant(b: Builder, cls: type, name: str, found: object) -> Value:
     if _is_counter(b, cls, name):
         return objects.get_attribute(b, objects.constant(b, cls), name)
     return inputs.constant(b, found)
 
 
-def _public(cls: Any) -> list[str]:
+def _public(cls: object) -> list[str]:
     fields = fields_of(cls)
     return [*fields, *(name for name in dir(cls) if name[0] != "_" and name not in fields)]
 
 
 def _of_static(b: Builder, owner: Any, name: str) -> Value:
-    if not (isinstance(owner, type) or inspect.ismodule(owner)) and standard.has_methods(owner):
+    is_namespace = isinstance(owner, type) or inspect.ismodule(owner)
+    if not is_namespace and standard.has_methods(owner):
         return read(b, objects.of_class(type(owner), objects.address(b, owner)), name)
     if _is_counter(b, owner, name):
         return class_constant(b, owner, name, None)
-    is_plain = (
-        isinstance(owner, type)
-        or inspect.ismodule(owner)
-        or callable(owner)
-        or holdings.can_use(owner)
-    )
+    is_plain = is_namespace or callable(owner) or holdings.can_use(owner)
     found = b.program.assume_attribute(owner, name)
     if inspect.ismethod(found) and not is_plain and "random" not in type(owner).__module__:
         raise holdings.unusable(b, owner, None, name)
@@ -216,11 +196,11 @@ def _of_view(b: Builder, agent: Value, name: str) -> Value:
         return Value(ADDRESS, agent.parts)
     if name in ALWAYS_SHOWN:
         return read(b, agent, name)
-    classes: list[Any] = sorted(references.classes_of(agent), key=by_name)
+    classes = sorted(references.classes_of(agent), key=by_name)
     if classes and not any(name in schema_of(cls).observables for cls in classes):
         raise b.refuse(str(hidden(classes[0], name)))
 
-    def in_class(cls: Any, narrow: Value) -> Value:
+    def in_class(cls: type, narrow: Value) -> Value:
         if name not in schema_of(cls).observables:
             b.fail(lambda other: hidden(type(other), name), narrow)
         seen = read(b, narrow, name)
@@ -237,7 +217,7 @@ def _of_member(b: Builder, owner: Value, kind: Choice, name: str) -> Value:
         read = getattr if name in ("value", "name") else b.program.assume_attribute
         values = enumerate(read(member, name) for member in kind.members)
         arms = [(f"{owner.atom} == {at}", partial(inputs.constant, b, each)) for at, each in values]
-        return flow.switch(b, list(arms))
+        return flow.switch(b, arms)
     return from_class(b, owner, kind.enum, name)
 
 
@@ -257,7 +237,14 @@ def _of_held(b: Builder, owner: Value, kind: Held, name: str) -> Value:
     return inputs.read_attribute(b, kind, name)
 
 
-def _meaning(b: Builder, cls: Any, name: str) -> Hashable:
+class _Inferred(NamedTuple):
+    """The meaning of an attribute that agents keep without declaring it."""
+
+    type: Type
+    fallback: int  # the id of what the class has under its name
+
+
+def _meaning(b: Builder, cls: type, name: str) -> Hashable:
     """Classes for which this is equal can share the code for an attribute."""
     if field := schema_of(cls).fields.get(name):
         if b.program.assume((id(cls), name), lambda: type(getattr(cls, name, 0)) is property):
@@ -267,32 +254,25 @@ def _meaning(b: Builder, cls: Any, name: str) -> Hashable:
     if name == "model" or is_frameworks(found := lookup(b, cls, name)):
         return "framework"
     if not hasattr(found, "__get__") and inferred.has(b, cls, name):
-        return "inferred", inferred.type_of(b, cls, name), id(ABSENT if field else found)
+        return _Inferred(inferred.type_of(b, cls, name), id(ABSENT if field else found))
     if inspect.isfunction(found):
         return "method"
-    return (
-        cls
-        if isinstance(found, (property, classmethod)) or _is_counter(b, cls, name)
-        else id(found)
-    )
+    needs_class = isinstance(found, (property, classmethod)) or _is_counter(b, cls, name)
+    return cls if needs_class else id(found)
 
 
-def exists(b: Builder, cls: Any, name: str) -> bool:
+def exists(b: Builder, cls: type, name: str) -> bool:
     """Whether an agent of the class can have such an attribute."""
     return _meaning(b, cls, name) != id(ABSENT)
-
-
-def _is_own(meaning: Hashable) -> bool:
-    return isinstance(meaning, tuple)
 
 
 def agent_has(b: Builder, owner: Value, name: str) -> Value:
     """`hasattr`."""
 
-    def in_class(cls: Any, agent: Value) -> Value:
-        meaning: Any = _meaning(b, cls, name)
-        if _is_own(meaning) and meaning[2] == id(ABSENT):
-            return Value(BOOL, (inferred.is_set(b, agent, cls, name),))
+    def in_class(cls: type, agent: Value) -> Value:
+        meaning = _meaning(b, cls, name)
+        if isinstance(meaning, _Inferred) and meaning.fallback == id(ABSENT):
+            return boolean(inferred.is_set(b, agent, cls, name))
         return FALSE if meaning == id(ABSENT) else TRUE
 
     b.program.sought.update((cls, name) for cls in references.classes_of(owner))
@@ -319,9 +299,9 @@ def _of_agent(b: Builder, owner: Value, name: str) -> Value:
     if b.program.routine:
         b.program.routine.visits_agents = True
 
-    def in_class(cls: Any, agent: Value) -> Value:
+    def in_class(cls: type, agent: Value) -> Value:
         meaning = _meaning(b, cls, name)
-        if _is_own(meaning):
+        if isinstance(meaning, _Inferred):
             return inferred.load(b, agent, cls, name)
         if name in schema_of(cls).fields:
             return references.load_field(b, agent, schema_of(cls).fields[name])
@@ -335,9 +315,7 @@ def _of_agent(b: Builder, owner: Value, name: str) -> Value:
 
     if name == "__class__":
         return class_tests.class_of(b, owner)
-    sought = {(cls, name) for cls in classes if not exists(b, cls, name)}
-    b.program.changed |= not sought <= b.program.sought
-    b.program.sought |= sought
+    b.program.learn(b.program.sought, {(cls, name) for cls in classes if not exists(b, cls, name)})
     return references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
 
 
@@ -360,7 +338,7 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
             f"Compiled code cannot set an attribute of {owner.type}. Keep what changes in an "
             "attribute of an agent or of the model."
         )
-    classes: Any = sorted(owner.type.classes, key=by_name)
+    classes = sorted(owner.type.classes, key=by_name)
     if b.program.routine:
         b.program.routine.visits_agents = True
     if name == "model" and isinstance(owner.type, Transient) and isinstance(value.type, Held):
@@ -380,8 +358,8 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
             raise b.refuse(f"Compiled code cannot replace {cls.__name__}.{name}. Use another name.")
         inferred.assign(b, cls, name, value)
 
-    def in_class(cls: Any, agent: Value) -> None:
-        if _is_own(_meaning(b, cls, name)):
+    def in_class(cls: type, agent: Value) -> None:
+        if isinstance(_meaning(b, cls, name), _Inferred):
             inferred.store(b, agent, cls, name, value)
         elif name in schema_of(cls).fields:
             references.store_field(b, agent, schema_of(cls).fields[name], value, cls)
@@ -392,7 +370,7 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
     return None
 
 
-def _set_on_class(b: Builder, name: str, value: Value, cls: Any) -> None:
+def _set_on_class(b: Builder, name: str, value: Value, cls: type) -> None:
     found = inspect.getattr_static(cls, name, ABSENT)
     is_field = name in fields_of(cls)
     if found is ABSENT or is_field or hasattr(found, "__get__") or not is_users(cls.__module__):
@@ -400,8 +378,7 @@ def _set_on_class(b: Builder, name: str, value: Value, cls: Any) -> None:
             f"Compiled code can replace only a plain value that the body of {cls.__name__} sets. "
             "Keep what changes in an attribute of an agent or of the model."
         )
-    b.program.changed |= (cls, name) not in b.program.counters
-    b.program.counters.add((cls, name))
+    b.program.learn(b.program.counters, {(cls, name)})
     objects.call(b, setattr, objects.constant(b, cls), inputs.constant(b, name), value)
 
 

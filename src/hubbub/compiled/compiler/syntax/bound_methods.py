@@ -7,7 +7,6 @@ import inspect
 from collections.abc import Callable
 from functools import partial
 from types import MethodType
-from typing import Any
 
 from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.cpython import dispatch, instances, objects
@@ -29,8 +28,7 @@ def expect(b: Builder, owner: Value) -> None:
         for n in dir(cls)
         if n[:2] != "__" and n not in HOOKS and inspect.isfunction(dispatch.own(b, cls, n))
     }
-    b.program.changed |= not names <= b.program.guessed_methods
-    b.program.guessed_methods |= names
+    b.program.learn(b.program.guessed_methods, names)
 
 
 def note_name(b: Builder, found: Value, name: str) -> None:
@@ -53,9 +51,9 @@ def _classes(b: Builder) -> list[type]:
     return sorted({*program.helpers, *program.classes, program.model_class, *spaces}, key=by_name)
 
 
-def _versions(b: Builder, name: str) -> dict[Any, list[type]]:
+def _versions(b: Builder, name: str) -> dict[object, list[type]]:
     """Each method of that name, with the classes that have it, if only through `super()`."""
-    versions: dict[Any, list[type]] = {}
+    versions: dict[object, list[type]] = {}
     for cls in _classes(b):
         entries = [attributes.lookup(b, base, name) for base in cls.__mro__ if name in vars(base)]
         for entry in entries:
@@ -73,30 +71,29 @@ def call(b: Builder, method: Value, positional: list[Value], keywords: dict[str,
     def by_python() -> Value:
         return objects.call(b, method, *positional, keywords=keywords)
 
-    def natively(name: str, entry: Any, classes: list[type], given: list[Value]) -> Value:
+    def is_same(value: Value, thing: object) -> str:
+        return objects.is_at(value, objects.address(b, thing))
+
+    def natively(name: str, entry: object, classes: list[type], given: list[Value]) -> Value:
         rest = given[: len(positional)]
         named = dict(zip(keywords, given[len(positional) :], strict=True))
 
         def use(each: Value) -> Value:
             if attributes.is_frameworks(entry):
-                return objects.dynamic(
-                    b, calls.call(b, attributes.read(b, each, name), rest, named)
-                )
+                found = attributes.read(b, each, name)
+                return objects.dynamic(b, calls.call(b, found, rest, named))
             own = getattr(entry, "__func__", entry)
             return dispatch.result(b, calls.call_function(b, own, [each, *rest], named), by_python)
 
         if not isinstance(entry, classmethod):
             return dispatch.by_class(b, owner, name, classes, use, by_python)
-        arms: list[dispatch.Arm] = [
-            (
-                objects.is_at(owner, objects.address(b, cls)),
-                partial(b.speculate, partial(use, Value(Static(cls)))),
-            )
+        arms = [
+            (is_same(owner, cls), partial(b.speculate, partial(use, Value(Static(cls)))))
             for cls in classes
         ]
         return flow.switch(b, [*arms, ("True", by_python)])
 
-    def arm(name: str, write: Callable[[list[Value]], Value]) -> Any:
+    def arm(name: str, write: Callable[[list[Value]], Value]) -> Value:
         before, arguments = len(program.errors), [*positional, *keywords.values()]
         try:
             with b.using(tries_methods=len(names) > 1):
@@ -111,9 +108,9 @@ def call(b: Builder, method: Value, positional: list[Value], keywords: dict[str,
     }
     known = b.method_names.get(method.parts)
     names = [known] if known else sorted(program.methods | guessed)
-    arms: list[dispatch.Arm] = [
+    arms = [
         (
-            objects.is_at(function, objects.address(b, getattr(entry, "__func__", entry))),
+            is_same(function, getattr(entry, "__func__", entry)),
             partial(arm, name, partial(natively, name, entry, classes)),
         )
         for name in names

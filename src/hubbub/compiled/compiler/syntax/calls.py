@@ -2,15 +2,14 @@
 
 import ast
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import births, inputs, references
 from hubbub.compiled.compiler.cpython import dispatch, instances, objects
 from hubbub.compiled.compiler.lowering import flow
-from hubbub.compiled.compiler.lowering.builder import Builder, Frame, Skipped, Write
+from hubbub.compiled.compiler.lowering.builder import Builder, Skipped, is_built_in
 from hubbub.compiled.compiler.lowering.program import classes_named
 from hubbub.compiled.compiler.numpy import numpy_calls
 from hubbub.compiled.compiler.reading.source import FunctionNode, tree_of
@@ -42,7 +41,6 @@ from hubbub.core.types import Maybe, Ref
 from hubbub.simultaneous.namespaces import is_users
 
 Keywords = dict[str, Value]
-
 
 MOST_SPREAD = 8  # arguments, from a sequence whose length only the run knows
 
@@ -104,7 +102,7 @@ def _spread(b: Builder, callee: Value, pieces: list[Value], keywords: Keywords) 
         b.require("False", f"Compiled code spreads at most {MOST_SPREAD} items here. Pass a list.")
 
     length = iteration.length(b, items)
-    arms: list[tuple[str, Write]] = [
+    arms = [
         (f"{length} == {count}", partial(b.speculate, partial(with_length, count)))
         for count in range(MOST_SPREAD + 1)
     ]
@@ -156,7 +154,7 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: Keywords)
         named = zip(node.args.kwonlyargs, node.args.kw_defaults, strict=True)
         by_name = {each.arg: expressions.default(b, kind, it) for each, it in named if it}
         arguments = _bind(b, node, defaults, by_name, positional, keywords)
-        return functions.write_out(b, kind.frame.function, node, arguments, kind.frame)
+        return functions.inline(b, kind.frame.function, node, arguments, kind.frame)
     if isinstance(kind, Static) and library.knows(kind.value):
         return library.call(b, kind.value, positional, keywords)
     if classes_named(kind):
@@ -191,17 +189,21 @@ def call_prelude(b: Builder, name: str, *positional: Value, **keywords: Value) -
     return call_function(b, getattr(prelude, name), list(positional), keywords)
 
 
-def call_function(b: Builder, function: Any, positional: list[Value], keywords: Keywords) -> Value:
+def call_function(
+    b: Builder, function: object, positional: list[Value], keywords: Keywords
+) -> Value:
     if function is Agent.__init__:
         return with_arguments(b, "__init__", births.initialise, positional, keywords)
     if declared := result_type(function):
         return python_calls.call(b, function, declared, positional, keywords)
-    if not inspect.isfunction(function) or (b.program.routine and _is_a_librarys(function)):
+    if not inspect.isfunction(function):
+        raise library.unknown_function(b, function)
+    if b.program.routine and not (is_built_in(function) or is_users(function.__module__)):
         raise library.unknown_function(b, function)
     if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
         raise b.refuse(f"Compiled code cannot call the async {function.__name__}. Use a plain def.")
     node = tree_of(function)
-    if Frame(function, function, frozenset()).is_users:  # autoreload replaces these
+    if not is_built_in(function):  # autoreload replaces these
         b.program.assume_attribute(function, "__code__")
         if node.args.defaults:
             b.program.assume_attribute(function, "__defaults__")
@@ -209,8 +211,8 @@ def call_function(b: Builder, function: Any, positional: list[Value], keywords: 
             b.program.assume(
                 (id(function), "keywords"), lambda: (*(function.__kwdefaults__ or {}).items(),)
             )
-    defaults = list(function.__defaults__ or ())
-    arguments = _bind(b, node, defaults, function.__kwdefaults__ or {}, positional, keywords)
+    defaults, by_name = function.__defaults__ or (), function.__kwdefaults__ or {}
+    arguments = _bind(b, node, defaults, by_name, positional, keywords)
     if function.__code__.co_flags & inspect.CO_GENERATOR:
         every = tuple_of(list(arguments.values()))
         kinds = tuple(each.type for each in arguments.values())
@@ -220,15 +222,11 @@ def call_function(b: Builder, function: Any, positional: list[Value], keywords: 
     return result
 
 
-def _is_a_librarys(function: Any) -> bool:
-    return Frame(function, function, frozenset()).is_users and not is_users(function.__module__)
-
-
 def _bind(
     b: Builder,
     node: FunctionNode,
-    defaults: list[Any],
-    keyword_defaults: dict[str, Any],
+    defaults: Sequence[object],
+    keyword_defaults: Mapping[str, object],
     positional: list[Value],
     keywords: Keywords,
 ) -> Keywords:
@@ -236,7 +234,8 @@ def _bind(
     given, title = node.args, getattr(node, "name", "the lambda").strip("_")
     in_order = [each.arg for each in (*given.posonlyargs, *given.args)]
     names = in_order + [each.arg for each in given.kwonlyargs]
-    fallback = dict(zip(reversed(in_order), reversed(defaults), strict=False)) | keyword_defaults
+    fallback = dict(zip(reversed(in_order), reversed(defaults), strict=False))
+    fallback.update(keyword_defaults)
     bound = dict(zip(in_order, positional, strict=False))
     if len(positional) > len(in_order) and not given.vararg:
         raise b.refuse(f"This gives {title} too many arguments. It takes: {', '.join(names)}.")
@@ -245,9 +244,8 @@ def _bind(
         if name not in names or name in bound:
             raise b.refuse(f"{title} cannot take {name}= here. It takes: {', '.join(names)}.")
     bound |= keywords
-    for name in names:
-        if name not in bound and name not in fallback:
-            raise b.refuse(f"This gives {title} no {name!r}. Pass one.")
+    if missing := [name for name in names if name not in bound and name not in fallback]:
+        raise b.refuse(f"This gives {title} no {missing[0]!r}. Pass one.")
     arguments = {}
     for name in names:
         found = bound.get(name) or fallback[name]
@@ -260,7 +258,11 @@ def _bind(
 
 
 def with_arguments(
-    b: Builder, title: str, write: Callable[..., Any], positional: list[Value], keywords: Keywords
+    b: Builder,
+    title: str,
+    write: Callable[..., Value | None],
+    positional: list[Value],
+    keywords: Keywords,
 ) -> Value:
     """Call one of the compiler's own writers, whose signature mirrors what it stands for."""
     try:

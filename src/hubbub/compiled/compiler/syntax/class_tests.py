@@ -1,40 +1,29 @@
 """Classes as values, and tests of class."""
 
+from collections.abc import Callable
 from functools import partial
 from types import UnionType
-from typing import Any
 
-from hubbub.compiled import callbacks, native_engine
+from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import inputs, references
 from hubbub.compiled.compiler.cpython import dispatch, objects
 from hubbub.compiled.compiler.lowering import flow, mixed
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.lowering.program import by_name, classes_named
-from hubbub.compiled.compiler.typesystem.types import (
-    NONE,
-    Mixed,
-    Static,
-    Transient,
-    python_class,
-)
-from hubbub.compiled.compiler.typesystem.values import NOTHING, Value
-from hubbub.core.types import BOOL, Fixed, Maybe, Number, Ref
+from hubbub.compiled.compiler.typesystem.types import Mixed, Static, Transient, value_class
+from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, boolean
+from hubbub.core.types import Fixed, Maybe, Ref
 
 
-def for_each_class(b: Builder, named: Value, write: Any) -> Value:
+def for_each_class(b: Builder, named: Value, write: Callable[[type], Value | None]) -> Value:
     """Write `write(cls)` for each class that `named` can be."""
     classes = sorted(classes_named(named.type), key=by_name)
     if not classes:
         raise b.refuse(f"A class is needed here, not {named.type}.")
     if len(classes) == 1:
-        return flow.switch(b, [("True", lambda: write(classes[0]))])
-    return flow.switch(
-        b,
-        [
-            (f"{named.atom} == {b.program.class_number(cls)}", lambda cls=cls: write(cls))  # type: ignore[misc]
-            for cls in classes
-        ],
-    )
+        return write(classes[0]) or NOTHING
+    number = b.program.class_number
+    return flow.switch(b, [(f"{named.atom} == {number(it)}", partial(write, it)) for it in classes])
 
 
 def class_of(b: Builder, value: Value) -> Value:
@@ -48,10 +37,8 @@ def class_of(b: Builder, value: Value) -> Value:
         nullable = isinstance(kind, Ref) and kind.nullable
         is_agent = f"{value.atom} != 0" if nullable else "True"
         return flow.branch(b, is_agent, of_agent, lambda: Value(Static(type(None))))
-    if kind is NONE or (isinstance(kind, Number) and not isinstance(kind, Mixed)):
-        example = kind.unpack(iter([0]), native_engine(b.program.model))
-        return Value(Static(type(example)))
-    if cls := python_class(kind):
+    cls = value_class(kind)
+    if cls is not None and not isinstance(kind, Mixed):
         return Value(Static(cls))
     return objects.call(b, callbacks.class_of, value)
 
@@ -66,26 +53,21 @@ def is_instance(b: Builder, value: Value, named: Value) -> str:
         return flow.branch(b, value.parts[0], inner, nothing).atom
     if isinstance(value.type, Mixed):
         return mixed.by_class(b, lambda it: _is_instance(b, it, named), value).atom
-    is_known = (
-        python_class(value.type)
-        or value.type is NONE
-        or isinstance(value.type, (Ref, Transient, Number))
-    )
-    if not (is_known and classes_named(named.type)):
+    is_agent = isinstance(value.type, (Ref, Transient))
+    own = value_class(value.type)
+    if (own is None and not is_agent) or not classes_named(named.type):
         return dispatch.is_instance(b, value, named)
 
     def against(cls: type) -> Value:
-        if not isinstance(value.type, (Ref, Transient)):
-            found = class_of(b, value).type
-            assert isinstance(found, Static)
-            return Value(BOOL, (str(issubclass(found.value, cls)),))
+        if own is not None:
+            return boolean(str(issubclass(own, cls)))
         flag = references.is_among(b, value, b.program.subclasses([cls]))
         if flag != "False" and isinstance(value.type, Ref) and value.type.nullable:
             flag = f"({value.atom} != 0) & {flag}"
-        return Value(BOOL, (flag if flag in ("True", "False") else b.flag(flag),))
+        return boolean(flag if flag in ("True", "False") else b.flag(flag))
 
     return for_each_class(b, named, against).atom
 
 
 def _is_instance(b: Builder, value: Value, named: Value) -> Value:
-    return Value(BOOL, (is_instance(b, value, named),))
+    return boolean(is_instance(b, value, named))

@@ -29,13 +29,14 @@ from hubbub.compiled.compiler.typesystem.types import (
     is_float,
     is_object,
     python_class,
+    without_none,
 )
-from hubbub.compiled.compiler.typesystem.values import FALSE, TRUE, Value
-from hubbub.compiled.limits import overflow as overflow
+from hubbub.compiled.compiler.typesystem.values import FALSE, TRUE, Value, boolean
 from hubbub.compiled.limits import uncatchable
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Maybe, Number, Ref
 
 IS_NUMBERS = "`is` compares agents, enums, classes, collections and None. For this, use ==."
+_MUTABLE = (list, dict, set, *ARRAYS)
 
 
 def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
@@ -57,7 +58,7 @@ def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
         flag = _ordered(b, op, left, right)
     if isinstance(op, (ast.NotIn, ast.IsNot, ast.NotEq)):
         flag = expressions.negation(b, flag)
-    result = Value(BOOL, (flag,))
+    result = boolean(flag)
     if isinstance(op, (ast.In, ast.NotIn, ast.Is, ast.IsNot)):
         return result
     first, second = (mixed.has_class(b, side, lambda kind: kind.numpy) for side in (left, right))
@@ -69,7 +70,7 @@ def _compare_numbers(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
     left, right = convert.any_number(b, left, "compare"), convert.any_number(b, right, "compare")
     if any(_is_small(side) for side in (left, right)):
         left, right = mixed.widest(b, left), mixed.widest(b, right)
-    return mixed.by_class(b, lambda *two: Value(BOOL, (_compared(b, op, *two),)), left, right).atom
+    return mixed.by_class(b, lambda *two: boolean(_compared(b, op, *two)), left, right).atom
 
 
 def _is_small(value: Value) -> bool:
@@ -91,18 +92,14 @@ def _compared(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
 
 def _is_number(value: Value) -> bool:
     kind = value.type
-    return isinstance(kind, Number) or (
-        isinstance(kind, Choice) and issubclass(kind.enum, (int, float))
-    )
+    is_member = isinstance(kind, Choice) and issubclass(kind.enum, (int, float))
+    return is_member or isinstance(kind, Number)
 
 
 def _identical(b: Builder, left: Value, right: Value) -> str:
-    kinds = [
-        side.type.item if isinstance(side.type, Maybe) else side.type for side in (left, right)
-    ]
-    if any(isinstance(kind, Method) for kind in kinds) and not any(
-        kind is NONE or isinstance(kind, Static) for kind in kinds
-    ):
+    kinds = [without_none(side.type) for side in (left, right)]
+    has_static = any(isinstance(kind, Static) for kind in kinds)
+    if any(isinstance(kind, Method) for kind in kinds) and not (NONE in kinds or has_static):
         raise b.refuse("Python makes a method anew each time that it is read. Compare with ==.")
     if any(map(is_object, kinds)):
         if NONE in kinds:
@@ -112,30 +109,17 @@ def _identical(b: Builder, left: Value, right: Value) -> str:
         if any(isinstance(kind, (Fixed, Text)) for kind in kinds):  # it is made anew each time
             raise b.refuse(IS_NUMBERS)
         return object_operations.identical(b, left, right)
-    if NONE in kinds:
+    if NONE in kinds or kinds[0] == kinds[1] == BOOL:
         return equal(b, left, right)
-    if any(isinstance(kind, Static) for kind in kinds):
-        return (
-            equal(b, left, right) if all(map(classes_named, kinds)) else _is_static(b, left, right)
-        )
-    if all(
-        python_class(it) in (list, dict, set, *ARRAYS) or getattr(it, "path", 0) for it in kinds
-    ):
+    if has_static:
+        if all(map(classes_named, kinds)):
+            return equal(b, left, right)
+        return _equal_if_present(b, left, right) or str(left.type == right.type)
+    if all(python_class(it) in _MUTABLE or getattr(it, "path", 0) for it in kinds):
         return object_operations.identical(b, left, right)
-    if kinds[0] == kinds[1] == BOOL:
-        return equal(b, left, right)
     if any(isinstance(kind, (Number, Fixed, Text, ListOf, Array, Agents)) for kind in kinds):
         raise b.refuse(IS_NUMBERS)
-    return (
-        equal(b, left, right) if type(kinds[0]) is not Choice or kinds[0] == kinds[1] else "False"
-    )
-
-
-def _is_static(b: Builder, left: Value, right: Value) -> str:
-    for one, other in ((left, right), (right, left)):
-        if isinstance(one.type, Maybe):
-            return _equal_if_present(b, one, other)
-    return str(left.type == right.type)
+    return "False" if type(kinds[0]) is Choice and kinds[0] != kinds[1] else equal(b, left, right)
 
 
 def _comparable_reference(b: Builder, value: Value) -> str:
@@ -145,16 +129,15 @@ def _comparable_reference(b: Builder, value: Value) -> str:
     return value.atom
 
 
-def _equal_by_python(b: Builder, left: Value, right: Value) -> str:
-    return convert.truth(b, object_operations.compare(b, ast.Eq(), left, right))
+def _by_python(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
+    return convert.truth(b, object_operations.compare(b, op, left, right))
 
 
 def equal(b: Builder, left: Value, right: Value) -> str:
     if is_object(left.type) or is_object(right.type) or special.has_own_equality(b, left, right):
-        return _equal_by_python(b, left, right)
-    for one, other in ((left, right), (right, left)):
-        if isinstance(one.type, Maybe):
-            return _equal_if_present(b, one, other)
+        return _by_python(b, ast.Eq(), left, right)
+    if flag := _equal_if_present(b, left, right):
+        return flag
     for one, other in ((left, right), (right, left)):
         if other.type is NONE:
             if isinstance(one.type, Ref) and one.type.nullable:
@@ -167,11 +150,11 @@ def equal(b: Builder, left: Value, right: Value) -> str:
         is_other = is_member and one.type != other.type and operators.needs_python(other)
         is_value = isinstance(one.type, Static) and not callable(one.type.value)
         if is_other or is_value or isinstance(one.type, (ListOf, DictOf, ConstantDict, Array)):
-            return _equal_by_python(b, left, right)
+            return _by_python(b, ast.Eq(), left, right)
     a, z = left.type, right.type
     if ADDRESS in (a, z) and all(isinstance(kind, (Address, Text)) for kind in (a, z)):
         if Text() in (a, z):
-            return _equal_by_python(b, left, right)
+            return _by_python(b, ast.Eq(), left, right)
         return b.flag(" == ".join(mail.address_of(b, side).atom for side in (left, right)))
     if (isinstance(a, Choice) and a == z) or (isinstance(a, Text) and isinstance(z, Text)):
         if left.known is not None and right.known is not None:
@@ -182,21 +165,17 @@ def equal(b: Builder, left: Value, right: Value) -> str:
     if isinstance(a, (Ref, Transient)) and isinstance(z, (Ref, Transient)):
         return b.flag(f"{_comparable_reference(b, left)} == {_comparable_reference(b, right)}")
     if isinstance(a, Fixed) and isinstance(z, Fixed):
-        if len(a.items) != len(z.items) or not (
-            a.record is z.record or (a.is_tuple and z.is_tuple)
-        ):
+        is_alike = a.record is z.record or (a.is_tuple and z.is_tuple)
+        if len(a.items) != len(z.items) or not is_alike:
             return "False"
         flags = [same(b, *pair) for pair in zip(left.items, right.items, strict=True)]
         return b.flag(" & ".join(flags)) if flags else "True"
-    if (
-        classes_named(a)
-        and classes_named(z)
-        and not (isinstance(a, Static) and isinstance(z, Static))
-    ):
+    are_static = isinstance(a, Static) and isinstance(z, Static)
+    if classes_named(a) and classes_named(z) and not are_static:
         either = ClassOf(classes_named(a) | classes_named(z))
         return b.flag(" == ".join(convert.widen(b, side, either).atom for side in (left, right)))
     if type(a) is type(z) and a.parts and not isinstance(a, Choice):
-        return _equal_by_python(b, left, right)
+        return _by_python(b, ast.Eq(), left, right)
     return str(a == z)
 
 
@@ -206,10 +185,8 @@ def same(b: Builder, left: Value, right: Value) -> str:
     if has_identity or special.has_own_equality(b, left, right):
         return object_operations.same(b, left, right)
     if all(is_float(getattr(side.type, "item", side.type)) for side in (left, right)):
-        are_numbers = " | ".join(
-            f"({side.parts[-1]} == {side.parts[-1]})" for side in (left, right)
-        )
-        b.check(are_numbers, two_nans)
+        x, y = left.parts[-1], right.parts[-1]
+        b.check(f"({x} == {x}) | ({y} == {y})", two_nans)
     return equal(b, left, right)
 
 
@@ -221,9 +198,14 @@ def two_nans() -> Exception:
     return uncatchable(ValueError(problem))
 
 
-def _equal_if_present(b: Builder, maybe: Value, other: Value) -> str:
+def _equal_if_present(b: Builder, left: Value, right: Value) -> str | None:
+    """None unless one of them is a Maybe."""
+    maybe, other = (left, right) if isinstance(left.type, Maybe) else (right, left)
+    if not isinstance(maybe.type, Maybe):
+        return None
+
     def as_flag(value: Value) -> Write:
-        return lambda: Value(BOOL, (equal(b, value, other),))
+        return lambda: boolean(equal(b, value, other))
 
     if other.type is NONE:
         return expressions.negation(b, maybe.parts[0])
@@ -232,9 +214,9 @@ def _equal_if_present(b: Builder, maybe: Value, other: Value) -> str:
 
 def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
     symbol, python = operators.OPERATIONS[type(op)]
-    left, right = operators.operands(b, symbol, python, left, right)
+    left, right = operators.operands(b, symbol, left, right)
     if is_object(left.type) or is_object(right.type):
-        return convert.truth(b, object_operations.compare(b, op, left, right))
+        return _by_python(b, op, left, right)
     if (own := special.operate(b, python.__name__, left, right)) is not None:
         return convert.truth(b, own)
     if isinstance(left.type, Fixed) and isinstance(right.type, Fixed):
@@ -249,7 +231,7 @@ def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
     if any(
         operators.needs_python(it) or isinstance(it.type, (Ref, ListOf)) for it in (left, right)
     ):
-        return convert.truth(b, object_operations.compare(b, op, left, right))
+        return _by_python(b, op, left, right)
     return _compare_numbers(b, op, left, right)
 
 
@@ -260,5 +242,5 @@ def _ordered_tuples(b: Builder, op: ast.AST, left: list[Value], right: list[Valu
         b,
         same(b, left[0], right[0]),
         lambda: _ordered_tuples(b, op, left[1:], right[1:]),
-        lambda: Value(BOOL, (_ordered(b, op, left[0], right[0]),)),
+        lambda: boolean(_ordered(b, op, left[0], right[0])),
     )

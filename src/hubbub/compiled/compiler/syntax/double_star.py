@@ -5,10 +5,9 @@ compiler knows which keywords there are, so then they are a record, which allows
 """
 
 import ast
-from typing import Any
 
 from hubbub.compiled.compiler.lowering.builder import Builder
-from hubbub.compiled.compiler.reading.source import FunctionNode
+from hubbub.compiled.compiler.reading.source import FunctionNode, find
 from hubbub.compiled.compiler.stdlib import library
 from hubbub.compiled.compiler.syntax import expressions
 from hubbub.compiled.compiler.typesystem.types import PassedOn
@@ -33,13 +32,12 @@ def _by_name(b: Builder, variable: str) -> dict[str, Value]:
     return dict(zip(found.type.names, found.items, strict=True))
 
 
-def passed_on(function: Any) -> str:
+def passed_on(function: FunctionNode) -> str:
     """The name of a function's **keywords, if it passes them on or has no use for them."""
-    if not (parameter := getattr(getattr(function, "args", None), "kwarg", None)):
+    if not (parameter := function.args.kwarg):
         return ""
-    nodes = list(ast.walk(function))
-    uses = [each for each in nodes if isinstance(each, ast.Name) and each.id == parameter.arg]
-    passed = [each.value for each in nodes if isinstance(each, ast.keyword) and not each.arg]
+    uses = [each for each in find(function, ast.Name) if each.id == parameter.arg]
+    passed = [each.value for each in find(function, ast.keyword) if not each.arg]
     return parameter.arg if not uses or any(each in passed for each in uses) else ""
 
 

@@ -3,7 +3,6 @@
 import ast
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from hubbub.compiled import callbacks, limits
 from hubbub.compiled.compiler.cpython import objects
@@ -20,7 +19,7 @@ _JUMPS: dict[type, str] = {ast.Break: "break", ast.Continue: "continue", ast.Ret
 # exception once the failure is known.
 
 
-def _message(b: Builder, node: ast.expr) -> tuple[list[Value], Callable[[list[Any]], Any]]:
+def _message(b: Builder, node: ast.expr) -> tuple[list[Value], Callable[[list[object]], object]]:
     """The values in an error's argument, and how Python makes the argument from them."""
     if not isinstance(node, ast.JoinedStr):
         return [expressions.value(b, node)], lambda values: values.pop(0)
@@ -42,20 +41,20 @@ def _message(b: Builder, node: ast.expr) -> tuple[list[Value], Callable[[list[An
     return values, lambda given: template.format(*[given.pop(0) for _ in range(count)])
 
 
-def _fail_with(b: Builder, cls: Any, arguments: list[ast.expr]) -> None:
+def _fail_with(b: Builder, cls: type, arguments: list[ast.expr]) -> None:
     messages = [_message(b, argument) for argument in arguments]
     shown = [value for values, _ in messages for value in values]
     if not all(can_show(value.type) for value in shown):
         b.program.use_objects()
 
-    def explain(*values: Any) -> Any:
+    def explain(*values: object) -> object:
         remaining = list(values)
         return cls(*[make(remaining) for _, make in messages])
 
     b.fail(explain, *shown)
 
 
-def _is_exception(cls: Any) -> bool:
+def _is_exception(cls: object) -> bool:
     return isinstance(cls, type) and issubclass(cls, BaseException)
 
 
@@ -81,9 +80,8 @@ def raise_(b: Builder, node: ast.Raise) -> None:
             )
         return _pass_on(b, b.handling, objects.site(b))
     call = node.exc if isinstance(node.exc, ast.Call) else None
-    if not (
-        (b.program.uses_objects and b.frame.is_users) or node.cause or (call and call.keywords)
-    ):
+    needs_object = node.cause or (call and call.keywords)
+    if not (needs_object or (b.program.uses_objects and b.frame.is_users)):
         kind = expressions.value(b, call.func if call else node.exc).type
         if isinstance(kind, Static) and _is_exception(kind.value):
             return _fail_with(b, kind.value, call.args if call else [])
@@ -106,7 +104,7 @@ def assert_(b: Builder, node: ast.Assert) -> None:
         expressions.depending_on(b, node.test, lambda: None, fail)
 
 
-def _protected(b: Builder, body: Write, then: Write, on_failure: Callable[[Value], Any]) -> None:
+def _protected(b: Builder, body: Write, then: Write, on_failure: Callable[[Value], None]) -> None:
     """After a failure, a variable has the value of the last assignment that was reached."""
     b.program.use_objects()
     caught, edges = b.whole("0"), [flow.Edge(b, outlasts_loops=True)]

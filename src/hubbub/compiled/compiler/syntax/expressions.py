@@ -3,13 +3,14 @@
 import ast
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from hubbub.compiled.compiler.api import inputs
 from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Frame, Skipped, Write
-from hubbub.compiled.compiler.reading.source import tree_of
+from hubbub.compiled.compiler.reading.source import find, tree_of
 from hubbub.compiled.compiler.stdlib import containers, dicts
 from hubbub.compiled.compiler.syntax import (
     attributes,
@@ -22,7 +23,6 @@ from hubbub.compiled.compiler.syntax import (
     statements,
 )
 from hubbub.compiled.compiler.typesystem.types import (
-    NONE,
     REFUSED,
     UNBOUND,
     Closure,
@@ -30,8 +30,15 @@ from hubbub.compiled.compiler.typesystem.types import (
     Static,
     Unsure,
 )
-from hubbub.compiled.compiler.typesystem.values import FALSE, NOTHING, TRUE, Value, tuple_of
-from hubbub.core.types import BOOL, Fixed, Maybe, Ref
+from hubbub.compiled.compiler.typesystem.values import (
+    FALSE,
+    NOTHING,
+    TRUE,
+    Value,
+    boolean,
+    tuple_of,
+)
+from hubbub.core.types import Fixed, Maybe, Ref
 from hubbub.simultaneous.namespaces import is_users
 
 _ADVICE: dict[type, str] = {
@@ -103,24 +110,18 @@ def _yield(b: Builder, node: ast.Yield | ast.YieldFrom) -> Value:
 
 def captured(b: Builder, node: ast.Lambda) -> tuple[str, ...]:
     """The variables that a lambda reads, which must keep their values for as long as it lives."""
-    own = {each.arg for each in ast.walk(node) if isinstance(each, ast.arg)}
-    names = {each.id for each in ast.walk(node.body) if isinstance(each, ast.Name)} - own
+    own = {each.arg for each in find(node, ast.arg)}
+    names = {each.id for each in find(node.body, ast.Name)} - own
     found = sorted(n for n in names if home(b, n) or n in b.frame.function.__code__.co_freevars)
     for each in ast.walk(tree := tree_of(b.frame.function)):
-        is_again = isinstance(each, (ast.For, ast.While, ast.comprehension))
-        stores = [
-            name.id
-            for name in (ast.walk(each) if is_again else [each])
-            if isinstance(name, ast.Name)
-            and type(name.ctx) is ast.Store
-            and name.id in found
-            and (
-                name.lineno >= node.lineno
-                if not is_again
-                else node in ast.walk(tree if type(each) is ast.comprehension else each)
-            )
-        ]
-        if stores and not any(each is inner for inner in ast.walk(node)):
+        later: list[ast.Name] = []  # the names here that can be reached once the lambda is made
+        if isinstance(each, ast.Name) and each.lineno >= node.lineno:
+            later = [each]
+        elif isinstance(each, (ast.For, ast.While, ast.comprehension)):
+            around = tree if isinstance(each, ast.comprehension) else each
+            later = find(each, ast.Name) if found and node in ast.walk(around) else []
+        stores = [name.id for name in later if type(name.ctx) is ast.Store and name.id in found]
+        if stores and each not in ast.walk(node):
             raise b.refuse(
                 f"This lambda is kept, and would see {stores[0]!r} change afterwards. Make it in "
                 "a function of its own, which gets that value as an argument."
@@ -199,7 +200,7 @@ def default(b: Builder, closure: Closure, node: ast.expr) -> Value:
     return flow.current(b, b.env[key])
 
 
-def _name_it(b: Builder, node: ast.NamedExpr) -> Value:
+def _named_expression(b: Builder, node: ast.NamedExpr) -> Value:
     result = value(b, node.value)
     with b.using(frame=scope_of(b.frame, node.target.id)):  # that of a comprehension has no say
         statements.bind(b, node.target.id, result)
@@ -210,11 +211,11 @@ def _name_it(b: Builder, node: ast.NamedExpr) -> Value:
 
 
 def both(b: Builder, first: str, second: Callable[[], str]) -> str:
-    return flow.branch(b, first, lambda: Value(BOOL, (second(),)), lambda: FALSE).atom
+    return flow.branch(b, first, lambda: boolean(second()), lambda: FALSE).atom
 
 
 def either(b: Builder, first: str, second: Callable[[], str]) -> str:
-    return flow.branch(b, first, lambda: TRUE, lambda: Value(BOOL, (second(),))).atom
+    return flow.branch(b, first, lambda: TRUE, lambda: boolean(second())).atom
 
 
 def negation(b: Builder, flag: str) -> str:
@@ -230,7 +231,7 @@ def condition(b: Builder, node: ast.expr) -> str:
 
     def from_operand(place: int) -> Value:
         if place == len(node.values) - 1:
-            return Value(BOOL, (condition(b, node.values[place]),))
+            return boolean(condition(b, node.values[place]))
         test = node.values[place]
         if isinstance(node.op, ast.And):
             return depending_on(b, test, lambda: from_operand(place + 1), lambda: FALSE)
@@ -242,25 +243,26 @@ def condition(b: Builder, node: ast.expr) -> str:
 def depending_on(b: Builder, test: ast.expr, yes: Write, no: Write) -> Value:
     """Branch on a test, and let each side use what the test says about variables."""
 
-    def side(holds: bool, write: Write) -> Write:
-        return lambda: (_learn(b, test, holds), write())[1]
+    def side(holds: bool, write: Write) -> Value | None:
+        _refine(b, test, holds)
+        return write()
 
-    return flow.branch(b, condition(b, test), side(True, yes), side(False, no))
+    return flow.branch(b, condition(b, test), partial(side, True, yes), partial(side, False, no))
 
 
-def _learn(b: Builder, test: ast.expr, holds: bool) -> bool:
+def _refine(b: Builder, test: ast.expr, holds: bool) -> None:
+    """Narrow the types of variables, given that `test` has come out as `holds`."""
     match test:
         case ast.UnaryOp(ast.Not(), operand):
-            _learn(b, operand, not holds)
+            _refine(b, operand, not holds)
         case ast.BoolOp(operator, operands) if isinstance(operator, ast.And) == holds:
-            if not any(isinstance(node, ast.NamedExpr) for node in ast.walk(test)):
+            if not find(test, ast.NamedExpr):
                 for operand in operands:
-                    _learn(b, operand, holds)
+                    _refine(b, operand, holds)
         case ast.Call(ast.Name("isinstance") as function, [ast.Name(name), ast.Name() as cls]):
             named = value(b, cls).type
             if value(b, function).type == Static(isinstance) and isinstance(named, Static):
                 _narrow(b, name, named.value, holds)
-    return holds
 
 
 def _narrow(b: Builder, name: str, cls: type, holds: bool) -> None:
@@ -277,17 +279,14 @@ def _and_or(b: Builder, node: ast.BoolOp, place: int = 0) -> Value:
     is_true = convert.truth(b, first)
 
     def rest() -> Value:
-        _learn(b, node.values[place], isinstance(node.op, ast.And))
+        _refine(b, node.values[place], isinstance(node.op, ast.And))
         return _and_or(b, node, place + 1)
 
     if isinstance(node.op, ast.Or):
-        return flow.branch(
-            b, is_true, lambda: first.inner if isinstance(first.type, Maybe) else first, rest
-        )
-    # An agent is only false when it is None.
-    return flow.branch(
-        b, is_true, rest, lambda: Value(NONE) if isinstance(first.type, Ref) else first
-    )
+        if_true = first.inner if isinstance(first.type, Maybe) else first
+        return flow.branch(b, is_true, lambda: if_true, rest)
+    if_false = NOTHING if isinstance(first.type, Ref) else first  # an agent is false only as None
+    return flow.branch(b, is_true, rest, lambda: if_false)
 
 
 def _compare(b: Builder, node: ast.Compare) -> Value:
@@ -309,7 +308,7 @@ def _compare(b: Builder, node: ast.Compare) -> Value:
 
 def _unary(b: Builder, node: ast.UnaryOp) -> Value:
     if isinstance(node.op, ast.Not):
-        return Value(BOOL, (condition(b, node),))
+        return boolean(condition(b, node))
     return operators.unary(b, node.op, value(b, node.operand))
 
 
@@ -337,7 +336,7 @@ _WRITERS: dict[type, Callable[[Builder, Any], Value]] = {
     ast.IfExp: lambda b, node: depending_on(
         b, node.test, lambda: value(b, node.body), lambda: value(b, node.orelse)
     ),
-    ast.NamedExpr: _name_it,
+    ast.NamedExpr: _named_expression,
     ast.Tuple: _tuple,
     ast.Slice: lambda b, node: containers.slice_of(*_ends(b, node)),
     ast.JoinedStr: _text,

@@ -1,6 +1,6 @@
-"""The body of a Python function: written out in its caller, or generated apart and called.
+"""The body of a Python function: inlined in its caller, or generated apart and called.
 
-A small function is written out, where it can see its caller's literals. A large one is called, so
+A small function is inlined, where it can see its caller's literals. A large one is called, so
 that the generated code grows only as the user's does.
 """
 
@@ -8,10 +8,10 @@ import ast
 from collections.abc import Hashable
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from types import FunctionType
 
 from hubbub.compiled.compiler.lowering import flow
-from hubbub.compiled.compiler.lowering.builder import Block, Builder, Frame
+from hubbub.compiled.compiler.lowering.builder import Block, Builder, Consumer, Frame, is_built_in
 from hubbub.compiled.compiler.lowering.program import Stack
 from hubbub.compiled.compiler.reading import effects
 from hubbub.compiled.compiler.reading.source import FunctionNode, assigned_names
@@ -32,15 +32,14 @@ Arguments = dict[str, Value]
 
 MAX_DEPTH = 900  # of recursion, about what Python allows
 SMALL = 150  # syntax nodes
-SHORT = 40  # generated lines, which are worth writing out again and again
+SHORT = 40  # generated lines, which are worth inlining again and again
 OWN_NAME = "<name>"  # in a function's text, until it is known whether another has the same
 _ANNOTATION = {"?": "bool", "q": "int", "d": "float"}
 
 
-def call(b: Builder, function: Any, node: FunctionNode, arguments: Arguments) -> Value:
-    frame = Frame(function, function, _local_names(node), passed_on=double_star.passed_on(node))
-    if not frame.is_users:
-        return write_out(b, function, node, arguments, None)
+def call(b: Builder, function: FunctionType, node: FunctionNode, arguments: Arguments) -> Value:
+    if is_built_in(function):
+        return inline(b, function, node, arguments, None)
     for name, value in arguments.items():
         uses = (each for each in ast.walk(node) if getattr(each, "id", None) == name)
         if is_iterator(value.type) and len(list(uses)) > 1:
@@ -48,19 +47,15 @@ def call(b: Builder, function: Any, node: FunctionNode, arguments: Arguments) ->
     kinds = [value.type for value in arguments.values()]
     program = b.program
     effects.note(program, function, node)
-    key = (
-        function,
-        program.defers,
-        program.routine and program.routine.request,
-        program.is_turn,
-        *kinds,
-    )
+    frame = Frame(function, function, _local_names(node), passed_on=double_star.passed_on(node))
+    request = program.routine and program.routine.request
+    key = function, program.defers, request, program.is_turn, *kinds
     needs_caller = any(isinstance(kind, View) or closures_in(kind) for kind in kinds)
     # A call of a kept method tries them all, and so may each of those: the copies would multiply.
     has_room = len(b.inlined) < 3 and node not in b.inlined and not b.tries_methods
     if needs_caller or (has_room and _is_small(node)):
-        return _write_out_once(b, key, frame, node, arguments)
-    return _call_apart(b, key, frame, node, arguments, is_as_written_out=False)
+        return _inline_unless_long(b, key, frame, node, arguments)
+    return _call_generated(b, key, frame, node, arguments, as_if_inlined=False)
 
 
 @lru_cache(maxsize=4096)
@@ -76,7 +71,7 @@ def _local_names(node: FunctionNode) -> frozenset[str]:
     given = node.args
     rest = filter(None, [given.vararg, given.kwarg])
     parameters = [*given.posonlyargs, *given.args, *given.kwonlyargs, *rest]
-    body: list[Any] = node.body if isinstance(node.body, list) else [node.body]
+    body = node.body if isinstance(node.body, list) else [node.body]
     return frozenset([*(each.arg for each in parameters), *assigned_names(body)])
 
 
@@ -97,13 +92,13 @@ def _write_body(b: Builder, node: FunctionNode) -> Value:
     return statements.result(b, last.value)
 
 
-def write_out(
+def inline(
     b: Builder,
-    function: Any,
+    function: FunctionType,
     node: FunctionNode,
     arguments: Arguments,
     parent: Frame | None,
-    consumer: Any = None,
+    consumer: Consumer | None = None,
 ) -> Value:
     """Put a function's body in place of its call. A generator has a `Builder.consumer`."""
     if b.inlined.count(node) > 4:
@@ -117,8 +112,7 @@ def write_out(
     b.env |= {(frame.id, name): value for name, value in arguments.items()}
 
     def body() -> None:
-        result = _write_body(b, node)
-        b.env[flow.RESULT] = result
+        b.env[flow.RESULT] = _write_body(b, node)
 
     with b.using(frame=frame, inlined=[*b.inlined, node], targets={}, consumer=consumer):
         flow.escapable(b, "return", body)
@@ -129,7 +123,7 @@ def write_out(
     return result
 
 
-def _write_out_once(
+def _inline_unless_long(
     b: Builder, key: Hashable, frame: Frame, node: FunctionNode, arguments: Arguments
 ) -> Value:
     """If a function turns out long, later calls of the same form share one generated function.
@@ -142,8 +136,8 @@ def _write_out_once(
     literals = [is_literal(part) and part for each in arguments.values() for part in each.parts]
     key = key, len(b.inlined), program.is_lenient, *literals
     if key in program.too_long:
-        return _call_apart(b, key, frame, node, arguments, is_as_written_out=True)
-    result = write_out(b, frame.function, node, arguments, None)
+        return _call_generated(b, key, frame, node, arguments, as_if_inlined=True)
+    result = inline(b, frame.function, node, arguments, None)
     is_plain = can_show(result.type) and not any(map(is_literal, result.parts))
     needs_caller = program.has_recursion or any(closures_in(v.type) for v in arguments.values())
     if b.length - start > SHORT and is_plain and not needs_caller:
@@ -151,22 +145,22 @@ def _write_out_once(
     return result
 
 
-def _call_apart(
+def _call_generated(
     b: Builder,
     key: Hashable,
     frame: Frame,
     node: FunctionNode,
     arguments: Arguments,
-    is_as_written_out: bool,
+    as_if_inlined: bool,
 ) -> Value:
     """Call a generated function, of which there is one for each `key`."""
     program = b.program
-    depth = "depth" if program.has_circles and program.under_way else "0"
+    depth = "depth" if program.has_mutual_recursion and program.under_way else "0"
     if key in program.under_way:
         b.stay_python("Compiled code cannot recur as deeply as Python can be told to.")
         if key != b.key:
-            program.changed |= not program.has_circles
-            program.has_circles = True
+            program.changed |= not program.has_mutual_recursion
+            program.has_mutual_recursion = True
             program.called_early.add(key)
         depth, program.has_recursion = b.whole("depth + 1"), True
         b.check(
@@ -180,8 +174,8 @@ def _call_apart(
                 "types. Write a loop."
             )
         callee = Builder(program, key, frame, node)
-        callee.inlined = [*b.inlined, node] if is_as_written_out else []
-        _define(callee, arguments, is_as_written_out)
+        callee.inlined = [*b.inlined, node] if as_if_inlined else []
+        _define(callee, node, arguments, as_if_inlined)
     name, first_site = program.functions[key]
     # A callee that has a copy for each class, as the caller has, lies as far from each copy.
     moves_along = first_site >= b.first_site or b.classes & _classes(arguments)
@@ -204,7 +198,7 @@ def _classes(arguments: Arguments) -> set[frozenset[type]]:
     return {each.type.classes for each in arguments.values() if isinstance(each.type, Ref)}
 
 
-def _define(b: Builder, arguments: Arguments, keeps_literals: bool) -> None:
+def _define(b: Builder, node: FunctionNode, arguments: Arguments, keeps_literals: bool) -> None:
     program, declared, b.classes = b.program, "", _classes(arguments)
     title = "".join(c for c in b.frame.function.__name__ if c.isascii() and c.isalnum())
     name = f"f{len(program.functions)}_{title}"
@@ -218,7 +212,7 @@ def _define(b: Builder, arguments: Arguments, keeps_literals: bool) -> None:
     program.under_way.append(b.key)
     scratch_uses = program.scratch_uses
     try:
-        b.attempt(lambda: statements.give_back(b, _write_body(b, b.node)))
+        b.attempt(lambda: statements.give_back(b, _write_body(b, node)))
     finally:
         program.under_way.pop()
     if program.scratch_uses > scratch_uses:

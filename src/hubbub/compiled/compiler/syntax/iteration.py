@@ -10,10 +10,10 @@ from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import inputs
 from hubbub.compiled.compiler.cpython import object_operations, objects
 from hubbub.compiled.compiler.lowering import convert, flow
-from hubbub.compiled.compiler.lowering.builder import Builder, Frame, Key
-from hubbub.compiled.compiler.reading.source import assigned_names, tree_of
+from hubbub.compiled.compiler.lowering.builder import Builder, Key
+from hubbub.compiled.compiler.reading.source import assigned_names, find, tree_of
 from hubbub.compiled.compiler.stdlib import containers, dicts
-from hubbub.compiled.compiler.syntax import calls, expressions, functions, operators, statements
+from hubbub.compiled.compiler.syntax import calls, expressions, functions, statements
 from hubbub.compiled.compiler.typesystem.types import (
     DYNAMIC,
     NEVER,
@@ -31,12 +31,15 @@ from hubbub.compiled.compiler.typesystem.types import (
     is_object,
     python_class,
 )
-from hubbub.compiled.compiler.typesystem.values import Value, tuple_of
+from hubbub.compiled.compiler.typesystem.values import Value, boolean, tuple_of
+from hubbub.compiled.limits import overflow
 from hubbub.core.agent import Agent
-from hubbub.core.types import BOOL, INT, Fixed, Ref, Type
+from hubbub.core.types import INT, Fixed, Ref, Type
 
-Body = Callable[[Value], Any]
+Body = Callable[[Value], object]
 Comprehension = ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp
+
+_KEPT = {function.__name__: function for function in (enumerate, reversed, iter, zip)}
 
 
 @dataclass
@@ -55,7 +58,7 @@ def plain(b: Builder, items: Value) -> Value:
     """Turn what stands for a tuple, such as an enum's class, into one."""
     items = convert.present(b, items, "iterate over")
     if isinstance(items.type, Static) and isinstance(items.type.value, enum.EnumType):
-        members: list[Any] = list(items.type.value)
+        members: list[enum.Enum] = list(items.type.value)
         return tuple_of([inputs.constant(b, member) for member in members])
     if isinstance(items.type, ConstantDict):
         return tuple_of([entry.items[0] for entry in items.items])
@@ -69,9 +72,7 @@ def plain(b: Builder, items: Value) -> Value:
 def kept(b: Builder, name: str, iterator: Value) -> Value:
     """An iterator for a variable, which can be taken up again later."""
     kind = iterator.type
-    function = {"enumerate": enumerate, "reversed": reversed, "iter": iter, "zip": zip}.get(
-        str(kind)
-    )
+    function = _KEPT.get(str(kind))
     if not (function and isinstance(kind, View) and all(map(can_box, kind.items))):
         raise b.refuse(f"Compiled code cannot keep an iterator in {name!r}. Make a list of it.")
     given = [ordered(b, each) for each in iterator.items]
@@ -224,7 +225,7 @@ def _zip(b: Builder, view: Value, carried: list[Key], body: Body) -> None:
         flags = [b.flag(f"{at} < {side.length}") for at, side in zip(places, sides, strict=True)]
         if (is_strict := convert.truth(b, strict)) != "False":
             alike = " & ".join(f"({flag} == {flags[0]})" for flag in flags)
-            going_on = [Value(BOOL, (flag,)) for flag in flags]
+            going_on = [boolean(flag) for flag in flags]
             b.check(f"(not {is_strict}) | ({alike})", _unequal_lengths, *going_on)
         return b.flag(" & ".join(flags))
 
@@ -238,17 +239,15 @@ def _zip(b: Builder, view: Value, carried: list[Key], body: Body) -> None:
     flow.loop(b, carried, has_more, one)
 
 
-def _unequal_lengths(*going_on: bool) -> Any:
+def _unequal_lengths(*going_on: bool) -> object:
     """Raises with Python's own words."""
     return list(zip(*map(range, going_on), strict=True))
 
 
 def _range(b: Builder, start: str, stop: str, step: str) -> Indexed:
-    span = (
-        stop
-        if start == "0"
-        else b.whole(f"subtract(w, {b.site(operators.overflow)}, {stop}, {start})")
-    )
+    span = stop
+    if start != "0":
+        span = b.whole(f"subtract(w, {b.site(overflow)}, {stop}, {start})")
     if step == "1":
         return Indexed(b.whole(f"max({span}, 0)"), lambda place: b.let(INT, f"{start} + {place}"))
     count = b.whole(f"max({span} // {step} + ({span} % {step} != 0), 0)")
@@ -300,12 +299,19 @@ def each(
                 b.spend(1)
             item = sequence.at(place)
             stays = f"is_living(w, {item.atom})" if skips_removed else "True"
-            flow.branch(b, stays, lambda: (body(item), None)[1])
+            _only_if(b, stays, body, item)
 
         flow.count(b, carried, sequence.length, one)
     if is_ours:
         b.emit(f"release(w, {items.atom})")
     return None
+
+
+def _only_if(b: Builder, condition: str, body: Body, item: Value) -> None:
+    def write() -> None:
+        body(item)  # whose result is dropped
+
+    flow.branch(b, condition, write)
 
 
 def _over_living(b: Builder, items: Value, carried: list[Key], body: Body) -> None:
@@ -323,7 +329,7 @@ def _over_living(b: Builder, items: Value, carried: list[Key], body: Body) -> No
         stays = "True"
         if b.program.removes:  # otherwise no agent can go during a turn
             stays = f"{deaths} == as_world(w).deaths or {deaths} < 0 or is_living(w, {agent.atom})"
-        flow.branch(b, stays, lambda: (body(agent), None)[1])
+        _only_if(b, stays, body, agent)
 
     if kind.classes or kind.nullable:
         flow.count(b, carried, count, one)
@@ -337,7 +343,7 @@ def _through_view(b: Builder, view: Value, carried: list[Key], body: Body) -> No
 
         def numbered(item: Value) -> None:
             place = b.let(INT, counter)
-            b.emit(f"{counter} = add(w, {b.site(operators.overflow)}, {counter}, 1)")
+            b.emit(f"{counter} = add(w, {b.site(overflow)}, {counter}, 1)")
             body(tuple_of([place, item]))
 
         each(b, first, carried, numbered)
@@ -347,13 +353,13 @@ def _through_view(b: Builder, view: Value, carried: list[Key], body: Body) -> No
 
         def if_wanted(item: Value) -> None:
             verdict = item if first.type is NONE else calls.call(b, first, [item], {})
-            flow.branch(b, convert.truth(b, verdict), lambda: (body(item), None)[1])
+            _only_if(b, convert.truth(b, verdict), body, item)
 
         each(b, second, carried, if_wanted)
 
 
 def _generator(b: Builder, generator: Value, carried: list[Key], body: Body) -> None:
-    """The function is written out here, with `body` in place of each `yield`."""
+    """The function is inlined here, with `body` in place of each `yield`."""
     kind = generator.type
     assert isinstance(kind, Generator)
     names = ("frame", "node", "location", "targets", "inlined", "consumer", "handling")
@@ -364,20 +370,16 @@ def _generator(b: Builder, generator: Value, carried: list[Key], body: Body) -> 
             body(item)
 
     arguments = dict(zip(kind.names, generator.items, strict=True))
-    functions.write_out(b, kind.code, tree_of(kind.code), arguments, None, (take, carried))
+    functions.inline(b, kind.code, tree_of(kind.code), arguments, None, (take, carried))
 
 
 def _comprehension(
-    b: Builder,
-    node: Comprehension,
-    closure: Closure,
-    carried: list[Key],
-    body: Body,
+    b: Builder, node: Comprehension, closure: Closure, carried: list[Key], body: Body
 ) -> None:
-    parent: Frame = closure.frame
+    parent = closure.frame
     names = frozenset(assigned_names([clause.target for clause in node.generators]))
     frame = replace(parent, id=(parent.id, node), names=names, parent=parent)
-    if named := [each.target.id for each in ast.walk(node) if isinstance(each, ast.NamedExpr)]:
+    if named := [each.target.id for each in find(node, ast.NamedExpr)]:
         carried = [*carried, *((expressions.scope_of(parent, name).id, name) for name in named)]
     if isinstance(node, ast.GeneratorExp):  # which runs in a frame of its own, wherever it is used
         frame = replace(frame, title="<genexpr>", callers=b.stack())

@@ -11,9 +11,7 @@ from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.reading.source import assigned_names
 from hubbub.compiled.compiler.stdlib import containers
 from hubbub.compiled.compiler.syntax import class_tests, comparisons, expressions, statements
-from hubbub.compiled.compiler.typesystem.types import (
-    is_object,
-)
+from hubbub.compiled.compiler.typesystem.types import is_object
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.core.types import Fixed, Maybe
 

@@ -27,8 +27,8 @@ from hubbub.compiled.compiler.typesystem.types import (
     can_show,
     is_float,
     is_object,
+    may_be_numpy,
     number_type,
-    options_of,
     python_class,
 )
 from hubbub.compiled.compiler.typesystem.values import Value, number, tuple_of
@@ -37,7 +37,7 @@ from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native.layout import Fault
 from hubbub.core.types import FLOAT, INT, INT_MAX, INT_MIN, Fixed, Maybe, Number
 
-OPERATIONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
+OPERATIONS: dict[type, tuple[str, Callable[..., object]]] = {
     ast.Add: ("+", operator.add),
     ast.Sub: ("-", operator.sub),
     ast.Mult: ("*", operator.mul),
@@ -58,17 +58,16 @@ OPERATIONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
     ast.NotEq: ("!=", operator.ne),
     ast.MatMult: ("@", operator.matmul),
 }
-
-
+_FUNCTIONS = dict(OPERATIONS.values())  # by symbol
 _union = cache(operator.or_)  # the same object in each reading
 
 
-def operands(b: Builder, symbol: str, python: Any, *sides: Value) -> list[Value]:
+def operands(b: Builder, symbol: str, *sides: Value) -> list[Value]:
     """Neither may be None. Python itself words the error, if it can be given the values."""
     flags = [side.parts[0] for side in sides if isinstance(side.type, Maybe)]
     flags += ["False" for side in sides if side.type is NONE]
     if flags and all(can_show(side.type) for side in sides) and symbol != "%":
-        b.check("False" if "False" in flags else " & ".join(flags), python, *sides)
+        b.check("False" if "False" in flags else " & ".join(flags), _FUNCTIONS[symbol], *sides)
     return [convert.present(b, side, f"use {symbol} on") for side in sides]
 
 
@@ -85,7 +84,7 @@ def has_array(*sides: Value) -> bool:
 
 def binary(b: Builder, op: ast.AST, left: Value, right: Value, *, in_place: bool = False) -> Value:
     symbol, python = OPERATIONS[type(op)]
-    left, right = operands(b, symbol, python, left, right)
+    left, right = operands(b, symbol, left, right)
     if in_place and isinstance(left.type, Array):
         return ufuncs.update(b, python, left, right)
     if in_place or is_object(left.type):
@@ -101,19 +100,15 @@ def binary(b: Builder, op: ast.AST, left: Value, right: Value, *, in_place: bool
     if needs_python(left) or needs_python(right) or symbol == "@":
         return object_operations.binary(b, python, left, right)
     if any(isinstance(side.type, (ListOf, Fixed)) for side in (left, right)):
-        return _on_sequences(b, symbol, python, left, right)
+        return _on_sequences(b, symbol, left, right)
     left, right = convert.any_number(b, left), convert.any_number(b, right)
     for one, other in ((left, right), (right, left)):
-        if is_float(one.type) and not isinstance(one.type, Mixed) and not _may_be_numpy(other):
-            return _on_numbers(b, symbol, python, mixed.widest(b, left), mixed.widest(b, right))
-    return mixed.by_class(b, partial(_on_numbers, b, symbol, python), left, right)
+        if is_float(one.type) and not isinstance(one.type, Mixed) and not may_be_numpy(other.type):
+            return _on_numbers(b, symbol, mixed.widest(b, left), mixed.widest(b, right))
+    return mixed.by_class(b, partial(_on_numbers, b, symbol), left, right)
 
 
-def _may_be_numpy(value: Value) -> bool:
-    return isinstance(value.type, Number) and any(each.numpy for each in options_of(value.type))
-
-
-def _on_numbers(b: Builder, symbol: str, python: Any, left: Value, right: Value) -> Value:
+def _on_numbers(b: Builder, symbol: str, left: Value, right: Value) -> Value:
     kinds: Any = left.type, right.type
     from_numpy = any(kind.numpy for kind in kinds)
     if all(kind.python is bool for kind in kinds):
@@ -121,19 +116,19 @@ def _on_numbers(b: Builder, symbol: str, python: Any, left: Value, right: Value)
             return b.let(Number(bool, "bool" * from_numpy), f"{left.atom} {symbol} {right.atom}")
         if from_numpy and symbol in "+-":
             raise b.refuse(f"NumPy does not count its bools under {symbol}. Wrap one in int(...).")
-    if not from_numpy and (folded := _fold(python, left, right)) is not None:
+    if not from_numpy and (folded := _fold(symbol, left, right)) is not None:
         return folded
     if is_float(left.type) or is_float(right.type):
-        result = _on_floats(b, symbol, python, left, right, from_numpy)
+        result = _on_floats(b, symbol, left, right, from_numpy)
     else:
         left, right = (convert.widen(b, side, INT) for side in (left, right))
-        result = _on_ints(b, symbol, python, left, right, from_numpy)
+        result = _on_ints(b, symbol, left, right, from_numpy)
         headroom.note(b, symbol, left, right, mixed.whole_part(result))
     if not from_numpy:
         return result
-    if is_float(result.type) and symbol in _WARNED_OF:
+    if is_float(result.type) and symbol in _NAMES:
         _warn_unless_finite(b, symbol, left, right, result)
-    kind = number_type(python(*(each.unpack(iter([1]), None) for each in kinds)))
+    kind = number_type(_FUNCTIONS[symbol](*(each.unpack(iter([1]), None) for each in kinds)))
     assert kind
     for side, given in zip((left, right), kinds, strict=True):
         if not given.numpy:
@@ -141,11 +136,12 @@ def _on_numbers(b: Builder, symbol: str, python: Any, left: Value, right: Value)
     return as_numpy(b, result, kind)
 
 
-_WARNED_OF = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "**": "power"}
+# What NumPy's warnings call them. The first three also name the kernels that check for overflow.
+_NAMES = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "**": "power"}
 
 
 def _warn_unless_finite(b: Builder, symbol: str, *values: Value) -> None:
-    name = b.program.link("title", (f"scalar {_WARNED_OF[symbol]}",))
+    name = b.program.link("title", (f"scalar {_NAMES[symbol]}",))
     given = [convert.as_float(b, it).atom for it in values]
     call = f"arrays.warn_of_scalar(w, {b.site(Fault)}, {name}, {', '.join(given)})"
     b.emit(Block(f"if not isfinite({given[-1]}):", [call]))
@@ -163,22 +159,24 @@ def as_numpy(b: Builder, value: Value, kind: Number) -> Value:
     return convert.widen(b, value, kind)
 
 
-def _fold(python: Callable[[Any, Any], Any], left: Value, right: Value) -> Value | None:
+def _fold(symbol: str, left: Value, right: Value) -> Value | None:
     if left.known is None or right.known is None:
         return None
-    if python in (operator.pow, operator.lshift) and abs(right.known) > 64:
+    if symbol in ("**", "<<") and abs(right.known) > 64:
         return None
     try:
-        result = python(left.known, right.known)
+        result = _FUNCTIONS[symbol](left.known, right.known)
     except (ArithmeticError, ValueError, TypeError):
         return None
-    fits = type(result) in (bool, float) or (type(result) is int and INT_MIN <= result <= INT_MAX)
-    return number(result) if fits else None
+    if isinstance(result, float) or (isinstance(result, int) and INT_MIN <= result <= INT_MAX):
+        return number(result)
+    return None
 
 
-def _on_sequences(b: Builder, symbol: str, python: Any, left: Value, right: Value) -> Value:
-    if symbol != "*" and any(map(_may_be_numpy, (left, right))):  # which makes an array of it
-        return object_operations.binary(b, python, left, right)
+def _on_sequences(b: Builder, symbol: str, left: Value, right: Value) -> Value:
+    by_python = partial(object_operations.binary, b, _FUNCTIONS[symbol])
+    if symbol != "*" and any(may_be_numpy(it.type) for it in (left, right)):
+        return by_python(left, right)  # NumPy makes an array of it
     if symbol == "*" and isinstance(left.type, Number):
         left, right = right, left
     if isinstance(left.type, ListOf):
@@ -193,23 +191,22 @@ def _on_sequences(b: Builder, symbol: str, python: Any, left: Value, right: Valu
         if symbol == "*" and type(right.known) is int and right.known <= 32:
             return tuple_of(left.items * right.known)
     if symbol in ("+", "*"):
-        return object_operations.binary(b, python, left, right)
+        return by_python(left, right)
     raise b.refuse(f"Cannot use {symbol} on {left.type} and {right.type}. Work item by item.")
 
 
-def _nonzero(b: Builder, python: Any, left: Value, right: Value, from_numpy: bool) -> None:
-    def by_numpy() -> Exception:
-        return uncatchable(ZeroDivisionError("This divides by zero, for which NumPy only warns."))
+def _nonzero(b: Builder, symbol: str, left: Value, right: Value, from_numpy: bool) -> None:
+    if right.known:
+        return
+    if from_numpy:
+        b.stay_python("NumPy only warns if this divides by zero. Use int(...) or float(...).")
+        problem = "This divides by zero, for which NumPy only warns."
+        b.check(f"{right.atom} != 0", lambda: uncatchable(ZeroDivisionError(problem)))
+    else:
+        b.check(f"{right.atom} != 0", _FUNCTIONS[symbol], left, right)
 
-    if not right.known:
-        if from_numpy:
-            b.stay_python("NumPy only warns if this divides by zero. Use int(...) or float(...).")
-        b.check(f"{right.atom} != 0", *(by_numpy,) if from_numpy else (python, left, right))
 
-
-def _on_floats(
-    b: Builder, symbol: str, python: Any, left: Value, right: Value, from_numpy: bool
-) -> Value:
+def _on_floats(b: Builder, symbol: str, left: Value, right: Value, from_numpy: bool) -> Value:
     if symbol in ("<<", ">>", "&", "|", "^"):
         raise b.refuse(f"{symbol} needs ints, not floats. {convert.ROUND_IT}")
     x, y = convert.as_float(b, left).atom, convert.as_float(b, right).atom
@@ -220,7 +217,7 @@ def _on_floats(
             b.check(sound, _failed_power, left, right)
         return result
     if symbol in ("//", "%") or (symbol == "/" and not from_numpy):
-        _nonzero(b, python, left, right, from_numpy)
+        _nonzero(b, symbol, left, right, from_numpy)
     if symbol in ("//", "%"):
         return b.let(FLOAT, f"float_divmod({x}, {y})[{int(symbol == '%')}]")
     return b.let(FLOAT, f"{x} {symbol} {y}")
@@ -231,22 +228,19 @@ def _failed_power(base: float, exponent: float) -> Exception:
     return uncatchable(ValueError(problem))
 
 
-def _on_ints(
-    b: Builder, symbol: str, python: Any, left: Value, right: Value, from_numpy: bool
-) -> Value:
+def _on_ints(b: Builder, symbol: str, left: Value, right: Value, from_numpy: bool) -> Value:
     x, y = left.atom, right.atom
     if symbol in "+-*":
-        function = {"+": "add", "-": "subtract", "*": "multiply"}[symbol]
-        return b.let(INT, f"{function}(w, {b.site(overflow)}, {x}, {y})")
+        return b.let(INT, f"{_NAMES[symbol]}(w, {b.site(overflow)}, {x}, {y})")
     if symbol == "/":
         if from_numpy:
             return b.let(FLOAT, f"float({x}) / float({y})")
-        _nonzero(b, python, left, right, from_numpy)
+        _nonzero(b, symbol, left, right, from_numpy)
         return b.let(FLOAT, f"divide({x}, {y})")
     if symbol == "**":
         return _int_power(b, left, right, from_numpy)
     if symbol in ("//", "%"):
-        _nonzero(b, python, left, right, from_numpy)
+        _nonzero(b, symbol, left, right, from_numpy)
         if symbol == "//" and right.known in (None, -1):
             b.check(f"({x} != INT_MIN) | ({y} != -1)", overflow)
     if symbol in ("<<", ">>"):
@@ -266,10 +260,10 @@ def _int_power(b: Builder, base: Value, exponent: Value, from_numpy: bool) -> Va
     def fraction() -> Value:
         if from_numpy:
             b.fail(lambda: ValueError("Integers to negative integer powers are not allowed."))
-        return _on_floats(b, "**", operator.pow, base, exponent, False)
+        return _on_floats(b, "**", base, exponent, False)
 
     if exponent.known == 2:
-        return _on_ints(b, "*", operator.mul, base, base, False)
+        return _on_ints(b, "*", base, base, False)
     if exponent.known is not None:
         return whole() if exponent.known >= 0 else fraction()
     return flow.branch(b, f"{exponent.atom} >= 0", whole, fraction)

@@ -5,11 +5,17 @@ Arithmetic, ordering and truth call them. Where Python's rules for one are subtl
 
 import dataclasses
 import inspect
-from types import CodeType
-from typing import Any
+from types import CodeType, FunctionType
 
 from hubbub.compiled.compiler.lowering.builder import Builder
-from hubbub.compiled.compiler.typesystem.types import NONE, Held, Static, options_of
+from hubbub.compiled.compiler.typesystem.types import (
+    NONE,
+    Held,
+    Static,
+    may_be_numpy,
+    python_class,
+    without_none,
+)
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Type
 
@@ -19,20 +25,14 @@ IN_PLACE = ("__iadd__", "__isub__", "__imul__", "__itruediv__")
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 
 
-def _class_of(kind: Type) -> Any:
-    match kind:
-        case Maybe():
-            return _class_of(kind.item)
-        case Choice():
-            return kind.enum
-        case Fixed():
-            return kind.record
-        case Held():
-            return kind.cls
-    return None
+def _class_of(kind: Type) -> type | None:
+    """The user's class, if it has one."""
+    kind = without_none(kind)
+    is_record = isinstance(kind, Fixed) and kind.record
+    return python_class(kind) if is_record or isinstance(kind, (Choice, Held)) else None
 
 
-def own_method(b: Builder, cls: Any, name: str) -> Any:
+def own_method(b: Builder, cls: type | None, name: str) -> FunctionType | None:
     """The function that the user wrote under that name, or None."""
     if cls is None:
         return None
@@ -42,17 +42,17 @@ def own_method(b: Builder, cls: Any, name: str) -> Any:
     return None if is_generated(found) else found
 
 
-def is_generated(function: Any) -> bool:
+def is_generated(function: FunctionType) -> bool:
     """Whether `dataclass` or `namedtuple` wrote it."""
     code: CodeType = inspect.unwrap(function).__code__
-    is_new: bool = function.__name__ == "__new__" and code.co_name == "<lambda>"
+    is_new = function.__name__ == "__new__" and code.co_name == "<lambda>"
     return is_new or code.co_qualname.startswith("__create_fn__")
 
 
 def refuse_own(b: Builder, kind: Type, names: tuple[str, ...]) -> None:
     cls = _class_of(kind)
     for name in names:
-        if own_method(b, cls, name):
+        if cls is not None and own_method(b, cls, name):
             raise b.refuse(
                 f"Compiled code cannot run {cls.__name__}.{name}. Call it by a plain name."
             )
@@ -76,11 +76,10 @@ def operate(b: Builder, name: str, left: Value, right: Value) -> Value | None:
         return result
     mirrored, cls = f"__{_MIRRORED.get(name, 'r' + name)}__", _class_of(right.type)
     if _class_of(left.type) is cls:
-        is_asked = (
-            cls is not None and name in _MIRRORED and not issubclass(cls, (tuple, int, float))
-        )
+        is_comparison = name in _MIRRORED
+        is_asked = is_comparison and cls is not None and not issubclass(cls, (tuple, int, float))
     else:
-        is_plain = isinstance(left.type, Number) and not any(e.numpy for e in options_of(left.type))
+        is_plain = isinstance(left.type, Number) and not may_be_numpy(left.type)
         if not (is_asked := is_plain and isinstance(right.type, Fixed)):
             refuse_own(b, right.type, (mirrored,))
     return call(b, mirrored, right, left) if is_asked else None

@@ -50,8 +50,8 @@ def run(b: Builder, body: list[ast.stmt]) -> None:
     for node in body:
         with b.at(node), b.using(statement=node):
             b.show_place()
-            if not _goes_through(b, partial(_write, b, node)):
-                _carry_on(b, node)
+            if not _compiles(b, partial(_write, b, node)):
+                _recover(b, node)
 
 
 def _write(b: Builder, node: ast.stmt) -> None:
@@ -61,7 +61,7 @@ def _write(b: Builder, node: ast.stmt) -> None:
     _WRITERS[type(node)](b, node)
 
 
-def _goes_through(b: Builder, write: Callable[[], Any]) -> bool:
+def _compiles(b: Builder, write: Callable[[], object]) -> bool:
     """False if some code of the user's is refused, which is then noted."""
     if not b.frame.is_users:
         write()
@@ -82,14 +82,14 @@ def _goes_through(b: Builder, write: Callable[[], Any]) -> bool:
     return False
 
 
-def _carry_on(b: Builder, node: ast.stmt) -> None:
+def _recover(b: Builder, node: ast.stmt) -> None:
     """Read on after a refusal, so that all of a model's are found at once."""
-    imported = [
-        (each.asname or each.name) for each in getattr(node, "names", ()) if type(each) is ast.alias
-    ]
-    b.env |= {(b.frame.id, name): Value(REFUSED) for name in [*assigned_names([node]), *imported]}
+    names = assigned_names([node])
+    if isinstance(node, (ast.Import, ast.ImportFrom)):
+        names += [each.asname or each.name for each in node.names]
+    b.env |= {(b.frame.id, name): Value(REFUSED) for name in names}
     for call in _calls_in(node):
-        flow.branch(b, "refused", partial(_try_apart, b, call))
+        flow.branch(b, "refused", partial(_check_call, b, call))
     if isinstance(node, ast.Return):
         give_back(b, Value(REFUSED))
     if isinstance(node, (ast.If, ast.For, ast.While, ast.With)):
@@ -100,20 +100,16 @@ def _carry_on(b: Builder, node: ast.stmt) -> None:
 
 def _calls_in(node: ast.AST) -> Iterator[ast.Call]:
     """Those of a statement's own expressions, outside inner scopes."""
+    nested = (ast.stmt, ast.Lambda, ast.ExceptHandler, ast.match_case, iteration.Comprehension)
     for each in ast.iter_child_nodes(node):
-        if not isinstance(
-            each, (ast.stmt, ast.Lambda, ast.ExceptHandler, ast.match_case)
-        ) and not hasattr(each, "generators"):
+        if not isinstance(each, nested):
             yield from _calls_in(each)
-            yield from [each] if isinstance(each, ast.Call) and not _is_super(each) else []
+            if isinstance(each, ast.Call) and getattr(each.func, "id", "") != "super":
+                yield each
 
 
-def _is_super(call: ast.Call) -> bool:
-    return isinstance(call.func, ast.Name) and call.func.id == "super"
-
-
-def _try_apart(b: Builder, call: ast.Call) -> None:
-    _goes_through(b, partial(expressions.value, b, call))
+def _check_call(b: Builder, call: ast.Call) -> None:
+    _compiles(b, partial(expressions.value, b, call))
 
 
 def result(b: Builder, node: ast.expr | None) -> Value:
@@ -121,7 +117,7 @@ def result(b: Builder, node: ast.expr | None) -> Value:
     found = [Value(REFUSED) if node else NOTHING]
     if node:
         b.show_place()
-        _goes_through(b, lambda: found.append(expressions.value(b, node)))
+        _compiles(b, lambda: found.append(expressions.value(b, node)))
     return found[-1]
 
 
@@ -172,11 +168,8 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
             calls.call_prelude(b, "list_extend", old, change)
             return old
         special.refuse_own(b, old.type, special.IN_PLACE)
-        in_place = (
-            is_list
-            or is_object(old.type)
-            or isinstance(old.type, (DictOf, ConstantDict, Static, Array))
-        )
+        is_mutable = isinstance(old.type, (DictOf, ConstantDict, Static, Array))
+        in_place = is_list or is_mutable or is_object(old.type)
         return operators.binary(b, node.op, old, change, in_place=in_place)
 
     target = node.target
@@ -194,10 +187,9 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
 
 def _is_models_array(b: Builder, owner: Value, name: str, value: Value) -> bool:
     """Storing that back would change nothing, and would take Python's objects."""
-    is_plain = isinstance(owner.type, Held) and not hasattr(
-        getattr(owner.type.cls, name, 0), "fget"
-    )
-    return is_plain and isinstance(value.type, Array) and not b.program.defers
+    if not (isinstance(owner.type, Held) and isinstance(value.type, Array)):
+        return False
+    return not (b.program.defers or hasattr(getattr(owner.type.cls, name, 0), "fget"))
 
 
 def _delete(b: Builder, node: ast.Delete) -> None:
@@ -211,7 +203,7 @@ def _if(b: Builder, node: ast.If) -> None:
     expressions.depending_on(b, node.test, lambda: run(b, node.body), lambda: run(b, node.orelse))
 
 
-def _carried(b: Builder, nodes: list[Any]) -> list[Key]:
+def _carried(b: Builder, nodes: list[ast.AST]) -> list[Key]:
     own: list[Key] = [(b.frame.id, name) for name in assigned_names(nodes)]
     return own + (b.consumer[1] if b.consumer else [])
 
@@ -257,12 +249,8 @@ def _while(b: Builder, node: ast.While) -> None:
     _breakable(b, node, lambda body: flow.loop(b, carried, test, body))
 
 
-def _return(b: Builder, node: ast.Return) -> None:
-    give_back(b, result(b, node.value))
-
-
 def give_back(b: Builder, value: Value) -> None:
-    if "return" in b.targets:  # of a function that is written out in its caller
+    if "return" in b.targets:  # of a function that is inlined in its caller
         b.env[flow.RESULT] = value
         flow.jump(b, b.targets["return"])
     if isinstance(value.type, Closure):
@@ -296,7 +284,7 @@ _WRITERS: dict[type, Callable[[Builder, Any], None]] = {
     ast.While: _while,
     ast.Break: lambda b, node: flow.jump(b, b.targets["break"]),
     ast.Continue: lambda b, node: flow.jump(b, b.targets["continue"]),
-    ast.Return: _return,
+    ast.Return: lambda b, node: give_back(b, result(b, node.value)),
     ast.FunctionDef: _define,
     ast.Raise: lambda b, node: exceptions.raise_(b, node),
     ast.Assert: lambda b, node: exceptions.assert_(b, node),

@@ -5,7 +5,6 @@ import dataclasses
 import enum
 import gc
 import inspect
-import linecache
 import numbers
 import reprlib
 from collections import deque
@@ -22,7 +21,7 @@ import numpy as np
 from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.numpy import arrays
-from hubbub.compiled.compiler.reading.source import tree_of
+from hubbub.compiled.compiler.reading.source import nodes_of, quote
 from hubbub.compiled.compiler.stdlib import standard
 from hubbub.compiled.compiler.typesystem.types import (
     ABSENT,
@@ -41,6 +40,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     number_type,
     python_class,
     space_type,
+    without_none,
 )
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
@@ -56,10 +56,10 @@ from hubbub.space.nearby import Nearby
 LONGEST_TUPLE = 32  # a longer one is not kept item by item
 MOST_VISITS = 200_000  # to objects, in looking for the user's classes
 
-_TELLING = {type(None), bool, int, float, str, list, dict, set, deque}  # the class gives the type
+_TYPED_BY_CLASS = {type(None), bool, int, float, str, list, dict, set, deque}
 
 # An attribute keeps to one of these. The first that fits a class counts.
-_FAMILIES: dict[str, Any] = {
+_FAMILIES: dict[str, type | tuple[type, ...]] = {
     "a number": (numbers.Number, np.bool_),
     "text": str,
     "an agent": Agent,
@@ -88,9 +88,8 @@ def storable(b: Builder, kind: Type) -> Type:
     if isinstance(kind, Array) and (usual := arrays.storable(kind)):
         return usual
     is_plain = isinstance(kind, (Number, Choice, Static, SpaceAt)) or kind in (NONE, NEVER)
-    if (is_plain and not getattr(kind, "has_members", False)) or kind == Held(
-        b.program.model_class
-    ):
+    is_model = kind == Held(b.program.model_class)
+    if is_model or (is_plain and not getattr(kind, "has_members", False)):
         return kind
     return Object(cls) if (cls := python_class(kind)) else DYNAMIC
 
@@ -98,14 +97,12 @@ def storable(b: Builder, kind: Type) -> Type:
 def join(b: Builder, one: Type, other: Type) -> Type:
     """Unlike a variable, an attribute must give back each tuple with its own class."""
     kind = storable(b, b.program.join(one, other))
-    return (
-        kind
-        if all(_records(each) <= _records(kind) for each in (one, other)) or is_object(kind)
-        else DYNAMIC
-    )
+    keeps_classes = all(_records(each) <= _records(kind) for each in (one, other))
+    return kind if keeps_classes or is_object(kind) else DYNAMIC
 
 
-def _records(kind: Type, path: tuple[int, ...] = ()) -> set[Any]:
+def _records(kind: Type, path: tuple[int, ...] = ()) -> set[tuple[tuple[int, ...], type | None]]:
+    """The class of each tuple in it, by its place."""
     if isinstance(kind, Maybe):
         return _records(kind.item, path)
     if not isinstance(kind, Fixed):
@@ -114,7 +111,9 @@ def _records(kind: Type, path: tuple[int, ...] = ()) -> set[Any]:
     return {(path, kind.record)}.union(*inner)
 
 
-def widen(b: Builder, key: Hashable, cls: Any, name: str, given: Type, value: Any = ABSENT) -> Type:
+def widen(
+    b: Builder, key: Hashable, cls: type, name: str, given: Type, value: object = ABSENT
+) -> Type:
     """Let an attribute hold a type, which is that of a live `value` or of an assignment here."""
     program, sources = b.program, b.program.sources.setdefault(key, {})
     family = _family(given)
@@ -129,7 +128,7 @@ def widen(b: Builder, key: Hashable, cls: Any, name: str, given: Type, value: An
 
 
 def _family(kind: Type) -> str:
-    kind = kind.item if isinstance(kind, Maybe) else kind
+    kind = without_none(kind)
     cls = kind.python if isinstance(kind, Number) else python_class(kind)
     cls = Agent if isinstance(kind, Ref) and kind.classes else cls
     return next(name for name, bases in _FAMILIES.items() if issubclass(cls, bases)) if cls else ""
@@ -157,34 +156,28 @@ def assignments(b: Builder, cls: type, name: str) -> list[str]:
     entries = [
         entry for base in bases if is_users(base.__module__) for entry in vars(base).values()
     ]
-    found = []
-    for function in (function for entry in entries for function in functions_in(entry)):
-        code = function.__code__
-        try:
-            nodes = ast.walk(tree_of(function)) if name in code.co_names else ()
-        except CompileError:  # it has no source
-            continue
-        for node in nodes:
-            if (
-                isinstance(node, ast.Attribute)
-                and node.attr == name
-                and type(node.ctx) is ast.Store
-            ):
-                line = linecache.getline(code.co_filename, node.lineno).strip()
-                where = f'File "{code.co_filename}", line {node.lineno}, in {code.co_qualname}'
-                found.append(f"{where}\n    {line}")
+    functions = [function for entry in entries for function in functions_in(entry)]
+    found = [
+        quote(function.__code__, node.lineno)
+        for function in functions
+        if name in function.__code__.co_names
+        for node in nodes_of(function)
+        if isinstance(node, ast.Attribute) and node.attr == name and type(node.ctx) is ast.Store
+    ]
     return list(dict.fromkeys(found))[:6]
 
 
 # Live values.
 
 
-def types_of(b: Builder, values: list[Any], cls: type, name: str) -> Iterator[tuple[Any, Type]]:
+def types_of(
+    b: Builder, values: list[object], cls: type, name: str
+) -> Iterator[tuple[object, Type]]:
     """Each type among the values of one attribute, with an example."""
     texts = {value for value in values if type(value) is str}
     engine = native_engine(b.program.model)
     has_room = len(engine.text_list) + len(texts) <= MOST_TEXTS
-    found: dict[Type, Any] = {}
+    found: dict[Type, object] = {}
     for value in _examples(values):
         found.setdefault(_type_of(b, value, has_room, cls, name), value)
     if any(map(is_object, found)):
@@ -192,17 +185,17 @@ def types_of(b: Builder, values: list[Any], cls: type, name: str) -> Iterator[tu
     return ((value, kind) for kind, value in found.items())
 
 
-def _examples(values: list[Any]) -> list[Any]:
+def _examples(values: list[Any]) -> list[object]:
     """As many as it takes to show each type. There can be millions."""
     classes = list(map(type, values))
     firsts = [values[classes.index(cls)] for cls in dict.fromkeys(classes)]
-    if {*classes} <= _TELLING:
+    if {*classes} <= _TYPED_BY_CLASS:
         whole = list(compress(values, map(is_, classes, repeat(int))))
         return [*firsts, min(whole), max(whole)] if whole else firsts
     return values
 
 
-def _type_of(b: Builder, value: Any, has_room: bool, cls: type, name: str) -> Type:
+def _type_of(b: Builder, value: object, has_room: bool, cls: type, name: str) -> Type:
     model = b.program.model
     if value is None or value is model:
         return NONE if value is None else Held(type(model))
@@ -233,7 +226,7 @@ def _type_of(b: Builder, value: Any, has_room: bool, cls: type, name: str) -> Ty
     return DYNAMIC if inspect.isroutine(value) else ArrayObject.of(value) or Object(type(value))
 
 
-def members(value: Any) -> tuple[list[Any], Any, tuple[str, ...]] | None:
+def members(value: object) -> tuple[list[object], type | None, tuple[str, ...]] | None:
     """The members, class and member names of a tuple or an event."""
     if isinstance(value, Event):
         names = tuple(schema_of(value).fields)
@@ -244,7 +237,7 @@ def members(value: Any) -> tuple[list[Any], Any, tuple[str, ...]] | None:
     return None
 
 
-def is_instance(value: Any) -> bool:
+def is_instance(value: object) -> bool:
     """Whether it is an object of one of the user's plain classes, or a holder of settings."""
     if isinstance(value, (type, Event, Agent, Space, enum.Enum, tuple)) or has_schema(type(value)):
         return False
@@ -255,7 +248,7 @@ def is_instance(value: Any) -> bool:
     )
 
 
-def can_use(value: Any) -> bool:
+def can_use(value: object) -> bool:
     """Whether it is an object that compiled code can work on."""
     if value is None or isinstance(value, (Event, Agent, Space, enum.Enum, type)):
         return True
@@ -266,7 +259,7 @@ def can_use(value: Any) -> bool:
     return standard.package(type(value)) == "itertools" or is_instance(value) or has_schema(value)
 
 
-def unusable(b: Builder, value: Any, cls: type | None, name: str) -> CompileError:
+def unusable(b: Builder, value: object, cls: type | None, name: str) -> CompileError:
     kind = type(value)
     if "random" in kind.__module__:
         advice = "Compiled code draws only from self.random. Use that instead."
@@ -282,7 +275,7 @@ def unusable(b: Builder, value: Any, cls: type | None, name: str) -> CompileErro
     return CompileError("\n".join([*(assignments(b, cls, name) if cls else ()), str(error)]))
 
 
-def look_into(b: Builder, values: Iterable[Any]) -> None:
+def look_into(b: Builder, values: Iterable[object]) -> None:
     """Note the user's classes and functions among some objects, at any depth."""
     program, waiting = b.program, deque(values)
     program.use_objects()

@@ -1,4 +1,8 @@
-"""The types that only the compiler needs, on top of those in core/types.py."""
+"""The types that only the compiler needs, on top of those in core/types.py.
+
+Where `references` is Any, the type needs more than `References` offers, such as the engine or a
+list that keeps objects alive. The linker and the queue each pass an object that has those.
+"""
 
 import ast
 import ctypes
@@ -8,9 +12,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
+from types import FunctionType
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.compiled import native_engine
 from hubbub.compiled.memory import address
@@ -18,7 +24,7 @@ from hubbub.compiled.native.lists import PLAIN
 from hubbub.core.agentset import AgentSet, selection_of
 from hubbub.core.errors import CompileError, InputError
 from hubbub.core.fields import schema_of
-from hubbub.core.protocols import index_of, position_type
+from hubbub.core.protocols import SpaceLike, index_of, position_type
 from hubbub.core.types import (
     BOOL,
     FLOAT,
@@ -30,6 +36,7 @@ from hubbub.core.types import (
     Number,
     Opaque,
     Ref,
+    References,
     Type,
 )
 from hubbub.messaging.events import DATA_REQUESTS, Event
@@ -41,6 +48,7 @@ from hubbub.space.nearby import Nearby
 from hubbub.space.node_layer import NodeLayer
 
 if TYPE_CHECKING:
+    from hubbub.compiled.compiler.lowering.builder import Frame
     from hubbub.compiled.rosters import NativeRoster
 
 
@@ -51,7 +59,8 @@ USUAL_DTYPES = DTYPES[:3]  # in which compiled code calculates whole arrays
 _USUAL_DTYPES = {np.dtype(name).char: name for name in USUAL_DTYPES}
 ARRAYS = (np.ndarray, Layer, NodeLayer)
 
-_OF_DTYPE = {name: Number({"b": bool, "f": float}.get(name[0], int), name) for name in DTYPES}
+_PYTHON_CLASSES = {"b": bool, "f": float}  # by a dtype's first letter; the others hold ints
+_OF_DTYPE = {name: Number(_PYTHON_CLASSES.get(name[0], int), name) for name in DTYPES}
 _OF_CLASS = {bool: BOOL, int: INT, float: FLOAT}
 TAGS = {kind: tag for tag, kind in enumerate([*_OF_CLASS.values(), *_OF_DTYPE.values()])}
 
@@ -59,23 +68,43 @@ ABSENT = object()  # what reading an attribute that is not there gives
 MOST_TEXTS = 4096  # that are interned for attributes, since they stay for ever
 
 
-@dataclass(frozen=True)
-class Unit(Type):
-    """A type with one value or none, and so no parts."""
+class Labelled(Type):
+    """A type that messages call by a fixed `label`."""
 
     label: str
-    value: Any = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return self.label
 
-    def pack(self, value: Any, references: Any) -> list[Any]:
+
+class Compound(Labelled):
+    """A type whose parts are those of its `items`."""
+
+    items: tuple[Type, ...]
+
+    @property
+    def parts(self) -> str:
+        return "".join(item.parts for item in self.items)
+
+
+class Singleton(Labelled):
+    """A type with one value or none, and so no parts."""
+
+    value: object
+
+    def pack(self, value: object, references: References) -> list[int | float]:
         if value is not self.value:
             raise Misfit
         return []
 
-    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+    def unpack(self, parts: Iterator[int], references: References) -> object:
         return self.value
+
+
+@dataclass(frozen=True)
+class Unit(Singleton):
+    label: str
+    value: object = field(default=None, compare=False)
 
 
 NONE = Unit("None")
@@ -88,44 +117,37 @@ REFUSED = Unit("refused")  # what comes of code that does not compile
 
 @dataclass(frozen=True)
 class Object(Type):
-    """The address of one of Python's objects, of exactly the class `cls`. See objects.py.
+    """The address of one of Python's objects, of exactly the class `cls`.
 
     Without a class it is only stored, as what is read from it is dynamic.
     """
 
     cls: type | None
+    parts = "q"
 
     def __str__(self) -> str:
         return self.cls.__name__ if self.cls else "object"
 
-    @property
-    def parts(self) -> str:
-        return "q"
-
-    def fits(self, value: Any) -> bool:
+    def fits(self, value: object) -> bool:
         return self.cls in (None, type(value))
 
-    def pack(self, value: Any, references: Any) -> list[Any]:
+    def pack(self, value: object, references: Any) -> list[int | float]:
         if value is ABSENT or not self.fits(value):
             raise Misfit
         references.held.append(value)
         return [id(value)]
 
-    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+    def unpack(self, parts: Iterator[int], references: References) -> object:
         return ctypes.cast(next(parts), ctypes.py_object).value
 
 
-class Dynamic(Type):
+class Dynamic(Labelled):
     """Any object, as a tag and a word. See native/objects.py."""
 
-    def __str__(self) -> str:
-        return "an object"
+    label = "an object"
+    parts = "qq"
 
-    @property
-    def parts(self) -> str:
-        return "qq"
-
-    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+    def unpack(self, parts: Iterator[int], references: References) -> object:
         tag, word = next(parts), next(parts)
         if not tag:
             return BOXED.unpack(iter([word]), references)
@@ -148,7 +170,7 @@ def column_type(kind: Type) -> Type:
     return BOXED if is_object(kind) else Maybe(kind)
 
 
-def number_type(value: Any) -> Number | None:
+def number_type(value: object) -> Number | None:
     """The type of a number that compiled code can use."""
     if isinstance(value, np.generic):
         return _OF_DTYPE.get(_name_of(value.dtype))
@@ -177,13 +199,13 @@ class Mixed(Number):
     def parts(self) -> str:
         return "qqd" if self.python is float else "qq"
 
-    def pack(self, value: Any, references: Any) -> list[Any]:
+    def pack(self, value: Any, references: References) -> list[int | float]:
         if (kind := number_type(value)) is None or kind not in self.options:
             raise Misfit
-        whole = [0] if kind.python is float else INT.pack(value, references)
+        whole: list[int | float] = [0] if kind.python is float else INT.pack(value, references)
         return [TAGS[kind], *whole, float(value)][: len(self.parts)]
 
-    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+    def unpack(self, parts: Iterator[int], references: References) -> object:
         tag, *values = (next(parts) for _ in self.parts)
         kind = list(TAGS)[tag]
         return kind.unpack(iter([values[kind.python is float]]), references)
@@ -193,7 +215,11 @@ def options_of(kind: Number) -> list[Number]:
     return sorted(kind.options, key=TAGS.__getitem__) if isinstance(kind, Mixed) else [kind]
 
 
-def pack_exactly(kind: Type, value: Any, references: Any) -> list[Any]:
+def may_be_numpy(kind: Type) -> bool:
+    return isinstance(kind, Number) and any(each.numpy for each in options_of(kind))
+
+
+def pack_exactly(kind: Type, value: object, references: References) -> list[int | float]:
     """`kind.pack`, without the conversions that a declared field makes."""
     if type(kind) is Number and number_type(value) != kind:
         raise Misfit
@@ -218,7 +244,7 @@ class Unsure(Type):
 
 
 @dataclass(frozen=True, eq=False)
-class Static(Type):
+class Static(Singleton):
     """An object that is known while compiling: a module, a class or a function."""
 
     value: Any
@@ -230,20 +256,9 @@ class Static(Type):
         return id(self.value)
 
     def __str__(self) -> str:
-        name = getattr(self.value, "__name__", None)
-        return (
-            f"the {'class' if isinstance(self.value, type) else 'object'} {name}"
-            if name
-            else (type(self.value).__name__)
-        )
-
-    def pack(self, value: Any, references: Any) -> list[Any]:
-        if value is not self.value:
-            raise Misfit
-        return []
-
-    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
-        return self.value
+        if name := getattr(self.value, "__name__", None):
+            return f"the {'class' if isinstance(self.value, type) else 'object'} {name}"
+        return type(self.value).__name__
 
 
 @dataclass(frozen=True)
@@ -256,37 +271,32 @@ class Held(Type):
     def __str__(self) -> str:
         return self.cls.__name__
 
-    def pack(self, value: Any, references: Any) -> list[Any]:
+    def pack(self, value: object, references: Any) -> list[int | float]:
         if type(value) is not self.cls or not (self.path or value is references.engine.model):
             raise Misfit
         return []
 
-    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+    def unpack(self, parts: Iterator[int], references: Any) -> object:
         return references.engine.model
 
 
 @dataclass(frozen=True)
-class Text(Type):
+class Text(Labelled):
     """A text that is only passed on and compared, as a number that the engine gave it.
 
     In a message or a log, it can also be any text's address, negated.
     """
 
     known: str | None = None
+    label = "str"
+    parts = "q"
 
-    def __str__(self) -> str:
-        return "str"
-
-    @property
-    def parts(self) -> str:
-        return "q"
-
-    def pack(self, value: Any, references: Any) -> list[Any]:
+    def pack(self, value: object, references: Any) -> list[int | float]:
         if type(value) is not str:
             raise Misfit
         return [references.intern(value)]
 
-    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+    def unpack(self, parts: Iterator[int], references: Any) -> object:
         word = next(parts)
         return references.text_list[word] if word >= 0 else BOXED.unpack(iter([-word]), references)
 
@@ -294,7 +304,7 @@ class Text(Type):
 NO_PATTERNS = "from hubbub.patterns. Patterns need the Python engine: use engine='python'."
 
 
-def is_pattern(definition: Any) -> bool:
+def is_pattern(definition: object) -> bool:
     return str(getattr(definition, "__module__", "")).startswith("hubbub.patterns.")
 
 
@@ -303,7 +313,7 @@ def content_class(cls: Any) -> type:
     return cls if issubclass(cls, (str, Event)) else object
 
 
-def content_type(cls: Any) -> Type:
+def content_type(cls: type) -> Type:
     """How a message's content lies in native memory."""
     if cls in (str, object):
         return Text() if cls is str else BOXED
@@ -339,15 +349,11 @@ class MessageOf(Type):
 
 
 @dataclass(frozen=True)
-class Address(Type):
+class Address(Labelled):
     """A message's sender or receiver: a reference, or 0 for the model."""
 
-    def __str__(self) -> str:
-        return "a name"
-
-    @property
-    def parts(self) -> str:
-        return "q"
+    label = "a name"
+    parts = "q"
 
 
 ADDRESS = Address()
@@ -358,13 +364,10 @@ class Seen(Type):
     """Another agent as `see` gets it."""
 
     item: Type
+    parts = "q"
 
     def __str__(self) -> str:
         return f"a view of {self.item}"
-
-    @property
-    def parts(self) -> str:
-        return "q"
 
 
 @dataclass(frozen=True)
@@ -372,27 +375,19 @@ class Transient(Type):
     """An agent that has been made in this turn, and perhaps added since. Its part is its slot."""
 
     classes: frozenset[type]
+    parts = "q"
 
     def __str__(self) -> str:
         return " | ".join(sorted(cls.__name__ for cls in self.classes))
 
-    @property
-    def parts(self) -> str:
-        return "q"
-
 
 @dataclass(frozen=True)
-class ClassOf(Type):
+class ClassOf(Labelled):
     """One of several classes, by `Program.class_number`."""
 
     classes: frozenset[type]
-
-    def __str__(self) -> str:
-        return "a class"
-
-    @property
-    def parts(self) -> str:
-        return "q"
+    label = "a class"
+    parts = "q"
 
 
 @dataclass(frozen=True)
@@ -406,15 +401,12 @@ class ListOf(Type):
     sort: str = "list"
     is_copy: bool = False  # of a list that Python owns, so changes would be lost
     is_tuple: bool = False  # whose length is known only at run time
+    parts = "q"
 
     def __str__(self) -> str:
         return "list" if self.item is NEVER else f"list[{self.item}]"
 
-    @property
-    def parts(self) -> str:
-        return "q"
-
-    def pack(self, value: Any, references: Any) -> list[Any]:
+    def pack(self, value: object, references: Any) -> list[int | float]:
         if not isinstance(value, tuple if self.is_tuple else list):
             raise Misfit
         references.can_change |= isinstance(value, list)
@@ -436,13 +428,10 @@ class DictOf(Type):
     sort: str  # the name of its class
     factory: Type = NONE  # of a defaultdict
     view: str = ""  # "keys", "values" or "items", for what that method gives
+    parts = "qqq"
 
     def __str__(self) -> str:
         return f"the {self.view} of a {self.sort}" if self.view else f"a {self.sort}"
-
-    @property
-    def parts(self) -> str:
-        return "qqq"
 
     @property
     def is_mapping(self) -> bool:
@@ -450,19 +439,13 @@ class DictOf(Type):
 
 
 @dataclass(frozen=True)
-class ConstantDict(Type):
+class ConstantDict(Compound):
     """A copy of a small dict that compiled code only reads: a (key, value) tuple an entry."""
 
     items: tuple[Type, ...]
+    label = "a dict"
 
-    def __str__(self) -> str:
-        return "a dict"
-
-    @property
-    def parts(self) -> str:
-        return Fixed(self.items).parts
-
-    def pack(self, value: Any, references: Any) -> list[Any]:
+    def pack(self, value: object, references: Any) -> list[int | float]:
         if type(value) is not dict:
             raise Misfit
         references.can_change = True
@@ -470,19 +453,14 @@ class ConstantDict(Type):
 
 
 @dataclass(frozen=True)
-class Agents(Type):
+class Agents(Labelled):
     """An AgentSet: a roster, and the ids that it runs from and to."""
 
-    base: Any  # the class that the roster follows, or None for a fixed choice
+    base: type | tuple[type, ...] | None  # what the roster follows, or None for a fixed choice
+    label = "AgentSet"
+    parts = "qqq"
 
-    def __str__(self) -> str:
-        return "AgentSet"
-
-    @property
-    def parts(self) -> str:
-        return "qqq"
-
-    def pack(self, value: Any, references: Any) -> list[Any]:
+    def pack(self, value: object, references: Any) -> list[int | float]:
         if not isinstance(value, AgentSet) or native_engine(value) is not references.engine:
             raise Misfit
         roster, base, low, high = selection_of(value)
@@ -497,7 +475,7 @@ class Array(Type):
     """A NumPy array: the address of its items, its shape, its strides and an object.
 
     That object is the array itself, if all its `origins` have escaped. Otherwise it is the array
-    that this is a view of, or 0 for scratch memory. See objects.py.
+    that this is a view of, or 0 for scratch memory. See numpy/arrays.py.
     """
 
     dtype: str
@@ -512,7 +490,7 @@ class Array(Type):
         return f"an array of {self.dtype}"
 
     @classmethod
-    def of(cls, value: Any) -> "Array":
+    def of(cls, value: NDArray[np.generic]) -> "Array":
         is_layer = type(value) is not np.ndarray
         network = network_of(value)
         if network and not native_engine(network):
@@ -532,10 +510,9 @@ class Array(Type):
 
     @property
     def item(self) -> Number:
-        python = {"b": bool, "f": float}.get(self.dtype[0], int)
-        return Number(python, "" if self.is_layer else self.dtype)
+        return Number(_PYTHON_CLASSES.get(self.dtype[0], int), "" if self.is_layer else self.dtype)
 
-    def pack(self, value: Any, references: Any) -> list[Any]:
+    def pack(self, value: Any, references: Any) -> list[int | float]:
         if type(value) not in ARRAYS or Array.of(value) != self or not value.flags.aligned:
             raise Misfit
         if self.network and native_engine(network_of(value)) is not references.engine:
@@ -543,7 +520,7 @@ class Array(Type):
         references.watch(value)
         return [address(value), *value.shape, *value.strides, id(value) * references.has_objects]
 
-    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+    def unpack(self, parts: Iterator[int], references: References) -> object:
         """For an error's message: one of the same shape."""
         words = [next(parts) for _ in self.parts]
         return np.zeros(words[1 : 1 + self.dimensions], self.dtype)
@@ -560,25 +537,20 @@ class ArrayObject(Object):
         return f"an array of {self.dtype}"
 
     @classmethod
-    def of(cls, value: Any) -> "ArrayObject | None":
-        is_plain = type(value) is np.ndarray and value.ndim and value.flags.aligned
-        dtype = _USUAL_DTYPES.get(value.dtype.char) if is_plain and value.dtype.isnative else None
+    def of(cls, value: object) -> "ArrayObject | None":
+        if not (type(value) is np.ndarray and value.ndim and value.flags.aligned):
+            return None
+        dtype = _USUAL_DTYPES.get(value.dtype.char) if value.dtype.isnative else None
         return cls(np.ndarray, dtype, value.ndim) if dtype else None
 
-    def fits(self, value: Any) -> bool:
+    def fits(self, value: object) -> bool:
         return ArrayObject.of(value) == self
 
 
 @dataclass(frozen=True)
-class Slice(Type):
+class Slice(Compound):
     items: tuple[Type, ...]  # its start, stop and step
-
-    def __str__(self) -> str:
-        return "a slice"
-
-    @property
-    def parts(self) -> str:
-        return Fixed(self.items).parts
+    label = "a slice"
 
 
 def _foreign_layer() -> CompileError:
@@ -602,22 +574,22 @@ class SpaceAt(Type):
     def is_discrete(self) -> bool:
         return self.name != "Continuous"
 
-    def pack(self, value: Any, references: Any) -> list[Any]:
+    def pack(self, value: object, references: Any) -> list[int | float]:
         if value is not references.engine.spaces[self.number]:
             raise Misfit
         return []
 
-    def unpack(self, parts: Iterator[Any], references: Any) -> Any:
+    def unpack(self, parts: Iterator[int], references: Any) -> object:
         return references.spaces[self.number]
 
 
-def space_type(space: Any) -> SpaceAt:
+def space_type(space: SpaceLike) -> SpaceAt:
     position = Text() if index_of(space).has_text_positions else position_type(space)
     return SpaceAt(native_engine(space).spaces.index(space), index_of(space).name, position)
 
 
 @dataclass(frozen=True)
-class View(Type):
+class View(Compound):
     """What `range`, `zip`, `enumerate` and their like return. Its parts are its arguments'."""
 
     function: str
@@ -626,17 +598,13 @@ class View(Type):
     def __str__(self) -> str:
         return self.function
 
-    @property
-    def parts(self) -> str:
-        return "".join(item.parts for item in self.items)
-
 
 @dataclass(frozen=True)
 class Generator(View):
-    """The call of a function that yields, which is written out where it is looped over."""
+    """The call of a function that yields, which is inlined where it is looped over."""
 
-    code: Any = None
-    names: tuple[str, ...] = ()  # of the parameters
+    code: FunctionType
+    names: tuple[str, ...]  # of the parameters
 
 
 class PassedOn:
@@ -649,7 +617,9 @@ class Method(Type):
 
     receiver: Type
     name: str
-    function: Any = None  # if already looked up, as through super()
+    # If already looked up, as through super(): the function, a Static of one that is not the
+    # user's, or "framework" for hubbub's own.
+    function: object = None
 
     def __str__(self) -> str:
         return f"the method {self.name}"
@@ -661,10 +631,10 @@ class Method(Type):
 
 @dataclass(frozen=True)
 class Closure(Type):
-    """A lambda, inner function or generator expression, which is written out where it is used."""
+    """A lambda, inner function or generator expression, which is inlined where it is used."""
 
     node: ast.AST
-    frame: Any
+    frame: "Frame"
     met_set: str = ""  # if its order cannot matter, a variable to set when it goes through a set
 
     def __str__(self) -> str:
@@ -672,38 +642,28 @@ class Closure(Type):
 
 
 @dataclass(frozen=True)
-class Callback(Type):
+class Callback(Compound):
     """A function that Python hands over: its code, and then the values that it has closed over."""
 
-    function: Any  # with empty cells, so that it keeps no model alive
+    function: FunctionType  # with empty cells, so that it keeps no model alive
     items: tuple[Type, ...]  # of its cells, and then of its defaults
+    label = "a function"
 
-    def __str__(self) -> str:
-        return "a function"
-
-    @property
-    def parts(self) -> str:
-        return Fixed(self.items).parts
-
-    def pack(self, value: Any, references: Any) -> list[Any]:
+    def pack(self, value: Any, references: References) -> list[int | float]:
         return pack_exactly(Fixed(self.items), captured_by(value), references)
 
 
-def captured_by(function: Any) -> tuple[Any, ...]:
+def captured_by(function: FunctionType) -> tuple[object, ...]:
     cells = function.__closure__ or ()
     return *(cell.cell_contents for cell in cells), *(function.__defaults__ or ())
 
 
 @dataclass(frozen=True)
-class StreamOf(Type):
+class StreamOf(Labelled):
     """Outside turns: the random stream of an agent, or with 0, that of the model."""
 
-    def __str__(self) -> str:
-        return "random"
-
-    @property
-    def parts(self) -> str:
-        return "q"
+    label = "random"
+    parts = "q"
 
 
 def inner_types(kind: Type) -> list[Type]:
@@ -718,6 +678,10 @@ def inner_types(kind: Type) -> list[Type]:
     return list(getattr(kind, "items", ()))
 
 
+def without_none(kind: Type) -> Type:
+    return kind.item if isinstance(kind, Maybe) else kind
+
+
 def is_in_scratch(kind: Type) -> bool:
     """Whether such a value can point into scratch memory."""
     return isinstance(kind, (ListOf, DictOf, Array)) or any(map(is_in_scratch, inner_types(kind)))
@@ -726,7 +690,7 @@ def is_in_scratch(kind: Type) -> bool:
 def can_show(kind: Type) -> bool:
     """Whether Python can rebuild such a value for an error's message."""
     if isinstance(kind, (Fixed, Maybe)):
-        return all(map(can_show, kind.items if isinstance(kind, Fixed) else [kind.item]))
+        return all(map(can_show, inner_types(kind)))
     return kind is NONE or is_object(kind) or isinstance(kind, (Number, Choice, Ref, Text, Static))
 
 
@@ -753,6 +717,13 @@ def python_class(kind: Type) -> Any:
         case View(function="range"):
             return range
     return {ConstantDict: dict, Agents: AgentSet, MessageOf: Message, Seen: Sight}.get(type(kind))
+
+
+def value_class(kind: Type) -> type | None:
+    """`python_class`, but also for numbers and None."""
+    if isinstance(kind, Number):
+        return np.dtype(kind.numpy).type if kind.numpy else kind.python
+    return type(None) if kind is NONE else python_class(kind)
 
 
 _CLASSES = {cls.__name__: cls for cls in (dict, set, Counter, defaultdict)}

@@ -48,16 +48,12 @@ class Value:
     def objects(self) -> list[str]:
         """An expression for each address of an object that it has, or may have if that is not 0."""
         kind = self.type
+        if kind is DYNAMIC:
+            return [f"select({self.parts[0]} == IS_OBJECT, {self.parts[1]}, 0)"]
         if is_object(kind):
-            return [
-                f"select({self.parts[0]} == IS_OBJECT, {self.parts[1]}, 0)"
-                if kind is DYNAMIC
-                else self.atom
-            ]
-        if isinstance(kind, (Maybe, Unsure)):
-            return self.inner.objects
-        if isinstance(kind, (Method, MessageOf)):
-            inner = kind.receiver if isinstance(kind, Method) else kind.content
+            return [self.atom]
+        if isinstance(kind, (Maybe, Unsure, Method, MessageOf)):
+            (inner,) = inner_types(kind)  # whose parts come last
             return Value(inner, self.parts[len(self.parts) - len(inner.parts) :]).objects
         if isinstance(kind, Array):
             return [self.parts[-1]] * (self.parts[-1] != "0")
@@ -85,7 +81,11 @@ def number(value: bool | int | float) -> Value:
     return Value({bool: BOOL, int: INT, float: FLOAT}[type(value)], (literal(value),))
 
 
-def tuple_of(items: list[Value], record: Any = None, names: tuple[str, ...] = ()) -> Value:
+def boolean(expression: str) -> Value:
+    return Value(BOOL, (expression,))
+
+
+def tuple_of(items: list[Value], record: type | None = None, names: tuple[str, ...] = ()) -> Value:
     kind = Fixed(tuple(item.type for item in items), record, names)
     return Value(kind, tuple(part for item in items for part in item.parts))
 
