@@ -1,1 +1,1 @@
-"""A `Program` is the whole output, and a `Builder`, always called `b`, writes one function."""
+"""Writes the typed language: functions, branches, loops and conversions."""

@@ -314,9 +314,8 @@ class Builder:
 
     def store(self, value: Value, address: str, start: int = 0, holder: str = "0") -> None:
         self.pin(value, holder)
-        for place, (letter, part) in enumerate(
-            zip(value.type.parts, value.parts, strict=True), start
-        ):
+        pairs = zip(value.type.parts, value.parts, strict=True)
+        for place, (letter, part) in enumerate(pairs, start):
             self.emit(f"{STORE_WORD[letter]}({address}, {place}, {part})")
 
 

@@ -316,9 +316,8 @@ class Program:
         """Note a class that objects can have."""
         if cls and cls not in self.noticed:
             self.noticed.add(cls)
-            self.changed |= (
-                is_users(cls.__module__) or issubclass(cls, Space) or cls is self.model_class
-            )
+            is_part_of_model = issubclass(cls, Space) or cls is self.model_class
+            self.changed |= is_users(cls.__module__) or is_part_of_model
 
     def notice_callable(self, thing: Any) -> None:
         """Note that an object can be one of the user's functions or classes."""

@@ -1,1 +1,1 @@
-"""Finds the user's functions, and reads what their form alone shows. It writes no code."""
+"""Finds the user's functions, and reads what their form alone shows."""

@@ -1,1 +1,1 @@
-"""statements.py and expressions.py each have a table by class of node, which leads to the rest."""
+"""Python's statements and expressions, a file for each kind."""

@@ -228,9 +228,8 @@ def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
             b.fail(python, left, right)
         if len({*orders}) == 1 and isinstance(op, ast.Lt) and inspect.isfunction(orders[0]):
             return convert.truth(b, calls.call(b, attributes.read(b, left, "__lt__"), [right], {}))
-    if any(
-        operators.needs_python(it) or isinstance(it.type, (Ref, ListOf)) for it in (left, right)
-    ):
+    sides = left, right
+    if any(operators.needs_python(it) or isinstance(it.type, (Ref, ListOf)) for it in sides):
         return _by_python(b, op, left, right)
     return _compare_numbers(b, op, left, right)
 

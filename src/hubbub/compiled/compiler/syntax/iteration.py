@@ -4,6 +4,7 @@ import ast
 import enum
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from hubbub.compiled import callbacks
@@ -62,9 +63,8 @@ def plain(b: Builder, items: Value) -> Value:
         return tuple_of([inputs.constant(b, member) for member in members])
     if isinstance(items.type, ConstantDict):
         return tuple_of([entry.items[0] for entry in items.items])
-    if python_class(items.type) is str or (
-        isinstance(items.type, Static) and isinstance(items.type.value, Iterable)
-    ):
+    is_collection = isinstance(items.type, Static) and isinstance(items.type.value, Iterable)
+    if is_collection or python_class(items.type) is str:
         return objects.as_object(b, items)
     return items
 
@@ -148,21 +148,15 @@ def indexed(b: Builder, items: Value) -> Indexed:
     if isinstance(kind, ListOf):
         if kind.sort != "list" and b.program.removes:
             b.emit(f"prune(w, {items.atom})")
-        return Indexed(
-            f"as_vector({items.atom}).length", lambda place: containers.item_at(b, items, place)
-        )
+        return Indexed(f"as_vector({items.atom}).length", partial(containers.item_at, b, items))
     if is_object(kind):
-        return Indexed(
-            object_operations.length(b, items),
-            lambda place: object_operations.get_item(b, items, Value(INT, (place,))),
-        )
+        get = partial(object_operations.get_item, b, items)
+        return Indexed(object_operations.length(b, items), lambda place: get(Value(INT, (place,))))
     if isinstance(kind, DictOf):
         return dicts.indexed(b, items)
     if isinstance(kind, Array):
-        items = Value(kind.by_place, items.parts)
-        return Indexed(
-            items.parts[1], lambda place: containers.get_item(b, items, Value(INT, (place,)))
-        )
+        get = partial(containers.get_item, b, Value(kind.by_place, items.parts))
+        return Indexed(items.parts[1], lambda place: get(Value(INT, (place,))))
     if isinstance(kind, Agents):
         roster, low, _ = items.parts
         count, below = length(b, items), b.whole(f"quick_rank(w, {roster}, {low})")
@@ -319,9 +313,8 @@ def _over_living(b: Builder, items: Value, carried: list[Key], body: Body) -> No
     kind, header = items.type.item, f"as_vector({items.atom})"
     if not isinstance(kind, Ref):
         raise b.refuse("This is a query in one case and a list of other things in another.")
-    data, count, deaths = map(
-        b.whole, (f"data_of({items.atom})", f"{header}.length", f"{header}.deaths")
-    )
+    data = b.whole(f"data_of({items.atom})")
+    count, deaths = b.whole(f"{header}.length"), b.whole(f"{header}.deaths")
     b.spend(count)
 
     def one(place: str) -> None:

@@ -152,10 +152,8 @@ def _unrelated(b: Builder, cls: type, name: str, sources: dict[str, str]) -> Com
 
 def assignments(b: Builder, cls: type, name: str) -> list[str]:
     """The lines of a class and of the model's that assign an attribute of that name."""
-    bases = [each for owner in (cls, b.program.model_class) for each in owner.__mro__]
-    entries = [
-        entry for base in bases if is_users(base.__module__) for entry in vars(base).values()
-    ]
+    bases = (*cls.__mro__, *b.program.model_class.__mro__)
+    entries = [it for base in bases if is_users(base.__module__) for it in vars(base).values()]
     functions = [function for entry in entries for function in functions_in(entry)]
     found = [
         quote(function.__code__, node.lineno)
