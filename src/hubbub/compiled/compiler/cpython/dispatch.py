@@ -82,7 +82,7 @@ def _helper_arms(
 def _framework_arms(b: Builder, value: Value, classes: Collection[type], use: Use) -> list[Arm]:
     """For the model and its spaces, if any object holds them."""
     program, arms = b.program, []
-    candidates = [(Value(Held(program.model_class)), program.model)]
+    candidates: list[tuple[Value, object]] = [(Value(Held(program.model_class)), program.model)]
     candidates += [
         (Value(kind), native_engine(program.model).spaces[kind.number]) for kind in program.spaces
     ]
@@ -135,7 +135,7 @@ def for_any_class(
             program.changed = True
 
 
-def result(b: Builder, found: Value, by_python: Write) -> Value:
+def result(b: Builder, found: Value, by_python: Callable[[], Value]) -> Value:
     """What one arm gives. A generator cannot be written out in a loop that all arms share."""
     if not isinstance(found.type, Generator):
         return objects.dynamic(b, found)
