@@ -322,3 +322,7 @@ _DISCRETE: dict[str, Callable[..., Any]] = _COMMON | {
 def method(space: SpaceAt, name: str) -> Callable[..., Any] | None:
     shared = _DISCRETE if space.is_discrete else _COMMON
     return shared.get(name) or _geometry(space).method(space, name)
+
+
+def place_in_layer(b: Builder, layer: Value, key: Value) -> Value:
+    return networks.place_in_layer(b, layer, key)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from hubbub.compiled.compiler.api import deferred, networks
+from hubbub.compiled.compiler.api import deferred, spaces
 from hubbub.compiled.compiler.cpython import object_operations, objects, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
@@ -51,7 +51,7 @@ def _with_keys(
     """`natively(keys)`, with one key for each of the first axes, if that is what `key` says."""
     kind = arrays.kind_of(array)
     if kind.network and not isinstance(key.type, (Slice, Array, ListOf)):
-        return natively([networks.place_in_layer(b, array, key)])
+        return natively([spaces.place_in_layer(b, array, key)])
     if isinstance(key.type, Maybe) or (key.type is NONE and kind.is_layer):
         key = convert.present(b, key, "index an array by")
     if key.type is DYNAMIC or key.type == Object(tuple):
