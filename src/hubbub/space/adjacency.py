@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Numbers = NDArray[Any]
+from hubbub.space.protocols import Ints
+
+Floats = NDArray[np.float64]
 
 
 class Conflict(Exception):
@@ -22,7 +24,7 @@ class Conflict(Exception):
 
 class Adjacency:
     def __init__(
-        self, nodes: int, sources: Numbers, targets: Numbers, weights: Any, directed: bool
+        self, nodes: int, sources: Ints, targets: Ints, weights: Floats | None, directed: bool
     ) -> None:
         keys = sources * nodes + targets
         if not directed:
@@ -126,7 +128,7 @@ class Adjacency:
         rings = zip(range(radius + 1), self.rings(node), strict=False)
         return [each for _, ring in rings for each in ring]
 
-    def listed(self) -> tuple[Numbers, Numbers, Numbers]:
+    def listed(self) -> tuple[Ints, Ints, Floats]:
         """The source, target and weight of every edge, in order. Undirected ones come once."""
         degrees = np.array(self.degrees)
         places = ranges(np.array(self.starts), degrees)
@@ -136,7 +138,7 @@ class Adjacency:
         return sources[kept], targets[kept], weights[kept]
 
 
-def _distinct(keys: Numbers, weights: Any, nodes: int) -> tuple[Numbers, Any]:
+def _distinct(keys: Ints, weights: Floats | None, nodes: int) -> tuple[Ints, Floats | None]:
     """Sort the edges, and keep one of each."""
     if weights is None:
         keys.sort()
@@ -152,15 +154,15 @@ def _distinct(keys: Numbers, weights: Any, nodes: int) -> tuple[Numbers, Any]:
     return keys[is_new], weights[is_new]
 
 
-def packed(letter: str, values: Numbers) -> "array[Any]":
+def packed(letter: str, values: NDArray[np.number]) -> "array[Any]":
     """Unlike NumPy's, such an array can grow, and is quick to read an item at a time."""
     made = array(letter)
     made.frombytes(np.ascontiguousarray(values, letter).view(np.uint8).data)
     return made
 
 
-def ranges(starts: Numbers, counts: Numbers) -> Numbers:
+def ranges(starts: Ints, counts: Ints) -> Ints:
     """`range(start, start + count)` for each pair, one after the other."""
-    places: Numbers = np.repeat(starts - (np.cumsum(counts) - counts), counts)
+    places: Ints = np.repeat(starts - (np.cumsum(counts) - counts), counts)
     places += np.arange(len(places))
     return places

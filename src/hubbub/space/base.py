@@ -1,7 +1,8 @@
 """What all spaces have in common.
 
 A space knows its geometry and checks its arguments. The positions are kept by an *index*,
-which the model's engine supplies.
+which the model's engine supplies. The hidden methods at the end of `Space` say how a kind is saved,
+drawn and split.
 """
 
 import numbers
@@ -10,9 +11,10 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, Generic, TypeVar, overload
+from typing import Any, Generic, NamedTuple, TypeGuard, TypeVar, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent, check_class, not_added
 from hubbub.core.agentset import AgentSet, members_of
@@ -25,9 +27,19 @@ from hubbub.core.store import Members
 from hubbub.core.types import Type
 from hubbub.space.index import PositionIndex
 from hubbub.space.nearby import NOBODY, Nearby
+from hubbub.space.protocols import Codec, Index, Ints, Json
 
 A = TypeVar("A", bound=Agent)
 P = TypeVar("P")
+
+
+class Drawing(NamedTuple):
+    """How view/scene.py draws a space. All but `kind` are for a grid."""
+
+    kind: str  # the background: "grid", "hex", "continuous" or "network"
+    bounds: tuple[float, float, float, float] = 0, 0, 1, 1  # left, bottom, right, top
+    centres: Callable[[Ints], NDArray[np.float32]] = lambda cells: cells.astype(np.float32)
+    cell_shape: str = "square"  # for an agent that has a cell to itself
 
 
 class Space(ABC, Generic[P]):
@@ -39,8 +51,10 @@ class Space(ABC, Generic[P]):
 
     _position_type: Type | None = None  # if positions are a fixed run of numbers
     _capacity: int | None = None
-    _engine: Any = None
-    _index: Any = None
+    _engine: Any = None  # this and the index are None until the space belongs to a model
+    _index: Index[P, Agent, Any] = None  # type: ignore[assignment]
+    # What `_rebuild_from` makes. A checkpoint stores the other attributes as they are.
+    _rebuilt_attributes: tuple[str, ...] = ("_engine", "_index")
 
     def __init__(self) -> None:
         if engine := RUNNING.get():
@@ -64,7 +78,7 @@ class Space(ABC, Generic[P]):
     def _join(self, engine: Engine) -> None:
         if self._engine is None:
             try:
-                self._index = engine.store.new_index(self)
+                self._index = engine.store.new_index(self)  # type: ignore[assignment]
             except MemoryError:
                 raise InputError(f"{self!r} does not fit in memory. Make it smaller.") from None
             self._engine = engine
@@ -83,6 +97,7 @@ class Space(ABC, Generic[P]):
         return self._engine.streams.current()  # type: ignore[no-any-return]
 
     def _admit(self, agent: Agent) -> None:
+        """Raise if the agent cannot be in the space."""
         if not isinstance(agent, Agent):
             raise InputError(f"Expected an agent, not {agent!r}.")
         if not is_added(agent):
@@ -96,7 +111,7 @@ class Space(ABC, Generic[P]):
         self._admit(agent)
         return InputError(f"{agent.name} is not in {self!r}. Put it there with place or scatter.")
 
-    def _found(self, agents: list[Any], of: Any) -> Nearby[Any]:
+    def _found(self, agents: list[Agent], of: type | None) -> Nearby[Any]:
         if of is not None and agents:
             try:
                 agents = [agent for agent in agents if isinstance(agent, of)]
@@ -109,7 +124,7 @@ class Space(ABC, Generic[P]):
         """Where the agent is. Raises if it is not in this space."""
         try:
             if (pos := self._index.position(agent)) is not None:
-                return pos  # type: ignore[no-any-return]
+                return pos
         except AttributeError:
             pass
         raise self._absent(agent)
@@ -169,14 +184,14 @@ class Space(ABC, Generic[P]):
     @overload
     def neighbors(self, agent: Agent, radius: float = 1, *, of: type[A]) -> Nearby[A]: ...
 
-    def neighbors(self, agent: Agent, radius: float = 1, of: Any = None) -> Nearby[Any]:
+    def neighbors(self, agent: Agent, radius: float = 1, of: type[A] | None = None) -> Nearby[A]:
         """The other agents at a `distance` of at most `radius`, of class `of` if given.
 
         They come by id, unless the space's class names another order.
         """
         return self._found(self._others(agent, self.position(agent), radius), of)
 
-    def _others(self, agent: Agent, pos: P, radius: Any) -> list[Any]:
+    def _others(self, agent: Agent, pos: P, radius: float) -> list[Agent]:
         return [each for each in self._agents_around(pos, radius, True) if each is not agent]
 
     @overload
@@ -190,17 +205,17 @@ class Space(ABC, Generic[P]):
     ) -> Nearby[A]: ...
 
     def agents_near(
-        self, pos: P, radius: float = 1, of: Any = None, include_center: bool = True
-    ) -> Nearby[Any]:
+        self, pos: P, radius: float = 1, of: type[A] | None = None, include_center: bool = True
+    ) -> Nearby[A]:
         """The agents within `radius` of a position, of class `of` if given, in `neighbors`' order.
 
         `include_center=False` leaves out those that are exactly at `pos`.
         """
         return self._found(self._agents_around(self.locate(pos), radius, include_center), of)
 
-    def _agents_around(self, pos: P, radius: Any, include_center: bool) -> list[Any]:
+    def _agents_around(self, pos: P, radius: float, include_center: bool) -> list[Agent]:
         check_radius(radius)
-        present = self._index.present if self._index else {}
+        present = getattr(self._index, "present", {})  # that of a PositionIndex
         if adjacent := getattr(self, "adjacent", None):
             near: Iterable[P] = {pos, *map(self.locate, adjacent(pos, radius))}
         else:
@@ -215,14 +230,14 @@ class Space(ABC, Generic[P]):
     @overload
     def agents_at(self, pos: P, of: type[A]) -> Nearby[A]: ...
 
-    def agents_at(self, pos: P, of: Any = None) -> Nearby[Any]:
+    def agents_at(self, pos: P, of: type[A] | None = None) -> Nearby[Any]:
         """The agents at exactly this position, by id, of class `of` if given."""
         pos = self.locate(pos)
         if not (index := self._index) or not (present := index.at(pos)):
             return NOBODY
         return Nearby(present, self._engine) if of is None else self._found(present, of)
 
-    def _state(self, everyone: Members, ids: Any) -> Any:
+    def _state(self, everyone: Members, ids: Ints) -> object:
         """What the fingerprint covers."""
         index, kind = self._index, self._position_type
         if kind is None:
@@ -239,20 +254,47 @@ class Space(ABC, Generic[P]):
     def _sort_later(self) -> Callable[[], None] | None:
         return None
 
-    def _python_index(self, engine: Engine) -> Any:
+    def _python_index(self, engine: Engine) -> Index[P, Agent, list[Agent]]:
         return PositionIndex()
 
+    def _saved_shape(self, save: Codec) -> Json:
+        """What `_rebuild_from` needs: by default, the constructor's arguments by name."""
+        return {}
 
-def is_real(value: Any) -> bool:
+    def _rebuild_from(self, shape: Json, load: Codec) -> None:
+        """In place of `__init__`. That of a user's subclass is not called."""
+        built_in_class(self).__init__(self, **shape)
+
+    def _saved_positions(self, members: Members, save: Codec) -> Json:
+        return {"positions": save.values(self._index.positions(members))}
+
+    def _restore_positions(self, members: Members, saved: Json, load: Codec) -> None:
+        for agent, pos in zip(members, load.values(saved["positions"]), strict=True):
+            self._index.put(agent, pos)
+
+    def _as_drawn(self) -> Drawing | None:
+        return None
+
+    def _axis_lengths(self) -> tuple[float, ...]:
+        """If positions are coordinates. Partitions then cut the space into strips."""
+        return ()
+
+
+def built_in_class(space: object) -> type[Any]:
+    """The space's class, or the one of hubbub's that it derives from."""
+    return next(cls for cls in type(space).__mro__ if cls.__module__.startswith("hubbub.space."))
+
+
+def is_real(value: object) -> TypeGuard[float]:
     return isinstance(value, (int, float, numbers.Real))  # the last alone is slow
 
 
-def check_radius(radius: Any) -> None:
+def check_radius(radius: object) -> None:
     if not (is_real(radius) and radius >= 0):
         raise InputError(f"The radius must be a number of at least 0, not {radius!r}.")
 
 
-def whole(what: str, value: Any, least: int) -> int:
+def whole(what: str, value: object, least: int) -> int:
     with suppress(TypeError):
         if (number := as_int(value)) >= least:
             return number

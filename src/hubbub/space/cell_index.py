@@ -1,23 +1,24 @@
 """Who is in which cell, on the Python engine."""
 
 from bisect import bisect_left, insort
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
 from hubbub.core.identity import id_of
 from hubbub.core.positions import PythonIndex
+from hubbub.space.protocols import Ints
 
 if TYPE_CHECKING:
     from hubbub.space.discrete import Discrete
 
+P = TypeVar("P")
 Agents = list[Agent]
 
 
-class CellIndex(PythonIndex):
-    def __init__(self, space: "Discrete[Any]") -> None:
+class CellIndex(PythonIndex, Generic[P]):
+    def __init__(self, space: "Discrete[P]") -> None:
         super().__init__()
         self.space, self.capacity, self._number = space, space._capacity, space._number
         # A cell holds None, an agent, or a list of several by id. An object for
@@ -28,11 +29,11 @@ class CellIndex(PythonIndex):
         self.empties: list[int] | None = None
         self._place_in_empties: dict[int, int] = {}
 
-    def put(self, agent: Agent, pos: Any) -> bool:
+    def put(self, agent: Agent, pos: P) -> bool:
         old = self.position(agent)
         return self.shift(agent, None if old is None else self._number(old), self._number(pos), pos)
 
-    def shift(self, agent: Agent, old: int | None, cell: int, pos: Any) -> bool:
+    def shift(self, agent: Agent, old: int | None, cell: int, pos: P) -> bool:
         """`put`, for a caller that knows the numbers of both cells."""
         if old == cell:
             return True
@@ -40,7 +41,7 @@ class CellIndex(PythonIndex):
         if present is not None and self.capacity == (len(present) if type(present) is list else 1):
             return False
         if old is not None:
-            self.leave(agent, None, old)
+            self.leave(agent, pos, old)
         self.note(agent, pos)
         self.size += 1
         if present is not None:
@@ -66,9 +67,10 @@ class CellIndex(PythonIndex):
         elif len(present) < 32:
             present.remove(agent)
         else:
-            del present[bisect_left(present, agent._id, key=id_of)]
+            del present[bisect_left(present, id_of(agent), key=id_of)]
 
-    def leave(self, agent: Agent, pos: Any, cell: int | None = None) -> None:
+    def leave(self, agent: Agent, pos: P, cell: int | None = None) -> None:
+        """`cell` is the number of the one that it leaves. If that is given, `pos` is not used."""
         if cell is None:
             cell = self._number(pos)
         self.size -= 1
@@ -87,16 +89,15 @@ class CellIndex(PythonIndex):
             self.empties.append(len(self.cells))
         self.cells.append(None)
 
-    def fill(self, agents: Agents, cells: NDArray[Any]) -> Agents:
-        """Put newcomers in their cells, and return those that found theirs full."""
+    def fill(self, agents: Agents, cells: Ints) -> Agents:
         pairs, position = zip(agents, cells.tolist(), strict=True), self.space._position
         return [agent for agent, cell in pairs if not self.shift(agent, None, cell, position(cell))]
 
-    def cells_of(self, agents: Agents) -> NDArray[Any]:
+    def cells_of(self, agents: Agents) -> Ints:
         """The cells of those `agents` that are in the space."""
         return np.array(list(map(self._number, self.positions(agents))), np.int64)
 
-    def counts(self) -> NDArray[Any]:
+    def counts(self) -> Ints:
         sizes = [len(each) if type(each) is list else each is not None for each in self.cells]
         return np.array(sizes, np.int64)
 
@@ -111,14 +112,13 @@ class CellIndex(PythonIndex):
             self._place_in_empties = {cell: place for place, cell in enumerate(self.empties)}
         return self.empties
 
-    def order_of_empties(self) -> NDArray[Any] | None:
-        """What `nth_empty` counts in, if that has been needed. It depends on the past moves."""
+    def order_of_empties(self) -> Ints | None:
         return None if self.empties is None else np.array(self.empties, np.int64)
 
     def forget_empties(self) -> None:
         self.empties, self._place_in_empties = None, {}
 
-    def restore_empties(self, cells: NDArray[Any]) -> None:
+    def restore_empties(self, cells: Ints) -> None:
         self.empties = cells.tolist()
         self._place_in_empties = {cell: place for place, cell in enumerate(cells.tolist())}
 
@@ -128,14 +128,14 @@ class CellIndex(PythonIndex):
     def is_free(self, cell: int) -> bool:
         return self.cells[cell] is None
 
-    def at(self, pos: Any) -> Agents:
+    def at(self, pos: P) -> Agents:
         return flattened([self.cells[self._number(pos)]])
 
     def in_cells(self, numbers: list[int]) -> Agents:
         cells = self.cells
         return flattened([cells[cell] for cell in numbers])
 
-    def around(self, agent: Agent, pos: Any, radius: int) -> Agents:
+    def around(self, agent: Agent, pos: P, radius: int) -> Agents:
         cells = self.cells
         found = flattened([cells[cell] for cell in self.space._cells_around(pos, radius)])
         found.remove(agent)

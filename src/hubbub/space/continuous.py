@@ -3,7 +3,10 @@
 import heapq
 import math
 import numbers
+from collections.abc import Callable
 from typing import Any, TypeVar, overload
+
+import numpy as np
 
 from hubbub.core.agent import Agent
 from hubbub.core.engine import Engine
@@ -11,12 +14,12 @@ from hubbub.core.errors import InputError
 from hubbub.core.random import draw_key, uniforms
 from hubbub.core.store import Members
 from hubbub.core.types import FLOAT, Fixed
-from hubbub.space.base import Space, check_radius, whole
+from hubbub.space.base import Drawing, Space, check_radius, whole
 from hubbub.space.continuous_index import LEAST_RADIUS, ContinuousIndex
 from hubbub.space.nearby import Nearby
+from hubbub.space.protocols import Codec, Json, Point, PointIndex
 
 A = TypeVar("A", bound=Agent)
-Point = tuple[float, ...]
 
 
 class Continuous(Space[Point]):
@@ -24,6 +27,9 @@ class Continuous(Space[Point]):
 
     On a torus the far edge is the near one, so coordinates stay below the extent.
     """
+
+    _index: PointIndex[Agent, Any]
+    _rebuilt_attributes = (*Space._rebuilt_attributes, "_extent", "_torus", "_position_type")
 
     def __init__(self, *extent: float, torus: bool = False) -> None:
         sound = all(isinstance(size, numbers.Real) and 0 < size < math.inf for size in extent)
@@ -50,7 +56,7 @@ class Continuous(Space[Point]):
         """Whether positions wrap around at the edges."""
         return self._torus
 
-    def _python_index(self, engine: Engine) -> ContinuousIndex:
+    def _python_index(self, engine: Engine) -> PointIndex[Agent, list[Agent]]:
         return ContinuousIndex(self)
 
     def _point(self, pos: Any) -> Point:
@@ -65,7 +71,7 @@ class Continuous(Space[Point]):
             )
         return point
 
-    def locate(self, pos: Any) -> Point:
+    def locate(self, pos: object) -> Point:
         point = self._point(pos)
         if self._torus:
             # Twice, because a tiny negative number wraps to the size itself.
@@ -80,16 +86,16 @@ class Continuous(Space[Point]):
         """A uniformly random point."""
         return tuple([self.random.random() * size for size in self._extent])
 
-    def _others(self, agent: Agent, pos: Point, radius: Any) -> list[Any]:
+    def _others(self, agent: Agent, pos: Point, radius: float) -> list[Agent]:
         check_radius(radius)
-        found: list[Any] = self._index.within(pos, float(radius))
+        found = self._index.within(pos, float(radius))
         found.remove(agent)
         return found
 
-    def _agents_around(self, pos: Point, radius: Any, include_center: bool) -> list[Any]:
+    def _agents_around(self, pos: Point, radius: float, include_center: bool) -> list[Agent]:
         check_radius(radius)
         index = self._index
-        found: list[Any] = index.within(pos, float(radius)) if index else []
+        found = index.within(pos, float(radius)) if index else []
         return found if include_center else [each for each in found if index.position(each) != pos]
 
     @overload
@@ -98,7 +104,7 @@ class Continuous(Space[Point]):
     @overload
     def nearest(self, agent: Agent, k: int = 1, *, of: type[A]) -> Nearby[A]: ...
 
-    def nearest(self, agent: Agent, k: int = 1, of: Any = None) -> Nearby[Any]:
+    def nearest(self, agent: Agent, k: int = 1, of: type[A] | None = None) -> Nearby[A]:
         """The `k` nearest other agents of class `of`, by `distance` and then by id.
 
         Fewer, if there are no more.
@@ -110,7 +116,7 @@ class Continuous(Space[Point]):
             if radius >= 2 * longest:
                 break
             radius *= 2
-        place = self._index.position
+        place: Callable[[Agent], Any] = self._index.position  # never None, for these
         best = heapq.nsmallest(k, found, key=lambda other: self.distance(pos, place(other)))
         return self._found(best, None)
 
@@ -140,6 +146,25 @@ class Continuous(Space[Point]):
     def _scatter(self, members: Members) -> None:
         draws = uniforms(draw_key(self.random), len(members) * len(self._extent))
         self._index.fill(members, draws.reshape(len(members), -1) * self._extent)
+
+    def _saved_shape(self, save: Codec) -> Json:
+        return {"extent": self.extent, "torus": self.torus}
+
+    def _rebuild_from(self, shape: Json, load: Codec) -> None:
+        Continuous.__init__(self, *shape["extent"], torus=shape["torus"])
+
+    def _saved_positions(self, members: Members, save: Codec) -> Json:
+        return {"points": save.array(np.array(self._index.positions(members), float))}
+
+    def _restore_positions(self, members: Members, saved: Json, load: Codec) -> None:
+        points = load.array(saved["points"])
+        self._index.fill(members, points.reshape(len(members), len(self.extent)))
+
+    def _as_drawn(self) -> Drawing:
+        return Drawing("continuous")
+
+    def _axis_lengths(self) -> Point:
+        return self.extent
 
 
 def shortest(gap: float, size: float) -> float:

@@ -5,20 +5,22 @@ ordered by id, so the width of the bins changes the speed and nothing else.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
 from hubbub.core.identity import id_of
 from hubbub.core.positions import PythonIndex
+from hubbub.space.protocols import Point
 
 if TYPE_CHECKING:
-    from hubbub.space.continuous import Continuous, Point
+    from hubbub.space.continuous import Continuous
 
-Bin = dict[Agent, "Point"]
+Bin = dict[Agent, Point]
 
 MAX_BINS = 2**20  # along one axis
 MARGIN = 1e-6  # of a bin, against rounding at its border
@@ -52,7 +54,7 @@ class ContinuousIndex(PythonIndex):
         self._layout = bins, counts, scales
         self._queries, self._radii = 0, 0.0
 
-    def put(self, agent: Agent, pos: "Point") -> bool:
+    def put(self, agent: Agent, pos: Point) -> bool:
         if (old := self.position(agent)) is not None:
             self.leave(agent, old)
         self.note(agent, pos)
@@ -61,7 +63,7 @@ class ContinuousIndex(PythonIndex):
         bins.setdefault(_bin(pos, counts, scales), {})[agent] = pos
         return True
 
-    def leave(self, agent: Agent, pos: "Point") -> None:
+    def leave(self, agent: Agent, pos: Point) -> None:
         self.size -= 1
         bins, counts, scales = self._layout
         present = bins[key := _bin(pos, counts, scales)]
@@ -69,7 +71,7 @@ class ContinuousIndex(PythonIndex):
         if not present:
             del bins[key]
 
-    def fill(self, agents: list[Agent], points: NDArray[Any]) -> None:
+    def fill(self, agents: list[Agent], points: NDArray[np.float64]) -> None:
         for agent, point in zip(agents, points.tolist(), strict=True):
             self.put(agent, tuple(point))
 
@@ -87,9 +89,9 @@ class ContinuousIndex(PythonIndex):
                 self._rebin(side)
             self._work, self._queries, self._radii = 0, 0, 0.0
 
-    def _bins_near(self, pos: "Point", radius: float) -> tuple[list[Bin], int]:
+    def _bins_near(self, pos: Point, radius: float) -> tuple[list[Bin], int]:
         """The bins to search, and how many were looked up."""
-        spans: list[Any] = []
+        spans: list[Sequence[int]] = []
         bins, counts, scales = self._layout
         for at, scale, count in zip(pos, scales, counts, strict=True):
             reach = min(radius * scale, count) + MARGIN
@@ -107,32 +109,27 @@ class ContinuousIndex(PythonIndex):
             return list(bins.values()), len(bins)
         return list(filter(None, map(bins.get, product(*spans)))), visits
 
-    def at(self, pos: "Point") -> list[Agent]:
+    def at(self, pos: Point) -> list[Agent]:
         return self.within(pos, 0.0)
 
-    def within(self, pos: "Point", radius: float) -> list[Agent]:
+    def within(self, pos: Point, radius: float) -> list[Agent]:
         bins, visits = self._bins_near(pos, radius)
         limit = squared_limit(radius)
         sizes = self._extent if self._torus else (math.inf,) * len(pos)
         search = _within_plane if len(pos) == 2 else _within
-        if (
-            self._space._engine.control.is_onlooker()
-        ):  # the run could change a bin during the search
+        if self._space._engine.control.is_onlooker():  # the run could change a bin meanwhile
             bins = [present.copy() for present in bins]
         found = sorted(search(bins, pos, sizes, limit), key=id_of)
         self.adapt(radius, visits + sum(map(len, bins)))
         return found
 
 
-Bins = Iterable[Bin]
-
-
-def _bin(pos: "Point", counts: list[int], scales: list[float]) -> tuple[int, ...]:
+def _bin(pos: Point, counts: list[int], scales: list[float]) -> tuple[int, ...]:
     axes = zip(pos, scales, counts, strict=True)
     return tuple([min(int(at * scale), count - 1) for at, scale, count in axes])
 
 
-def _within(bins: Bins, pos: "Point", sizes: "Point", limit: float) -> Iterable[Agent]:
+def _within(bins: list[Bin], pos: Point, sizes: Point, limit: float) -> Iterable[Agent]:
     for present in bins:
         for agent, other in present.items():
             total = 0.0
@@ -143,7 +140,7 @@ def _within(bins: Bins, pos: "Point", sizes: "Point", limit: float) -> Iterable[
                 yield agent
 
 
-def _within_plane(bins: Bins, pos: "Point", sizes: "Point", limit: float) -> Iterable[Agent]:
+def _within_plane(bins: list[Bin], pos: Point, sizes: Point, limit: float) -> Iterable[Agent]:
     """`_within` written out for two axes, which is five times as fast."""
     (x, y), (width, height) = pos, sizes
     found = []

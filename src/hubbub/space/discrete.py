@@ -4,6 +4,7 @@ from abc import abstractmethod
 from typing import Any, Self, TypeVar, overload
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hubbub.core.agent import Agent
 from hubbub.core.engine import Engine
@@ -13,6 +14,7 @@ from hubbub.core.store import Members
 from hubbub.space.base import Space, whole
 from hubbub.space.cell_index import CellIndex
 from hubbub.space.layer import Layer
+from hubbub.space.protocols import Codec, DiscreteIndex, Ints, Json
 
 P = TypeVar("P")
 
@@ -35,6 +37,8 @@ class Discrete(Space[P]):
 
     _noun = "cell"
     _cells: int
+    _index: DiscreteIndex[P, Agent, Any]
+    _rebuilt_attributes = (*Space._rebuilt_attributes, "_cells", "_capacity")
 
     cells = _Cells()
     """A new list of all positions: a grid's by x and then by y, a network's as in `nodes`."""
@@ -62,7 +66,7 @@ class Discrete(Space[P]):
         """The same, as numbers."""
 
     @abstractmethod
-    def layer(self, value_or_array: Any, dtype: Any = float) -> Layer:
+    def layer(self, value_or_array: object, dtype: DTypeLike = float) -> Layer:
         """A new array with one value a position, filled with a value or copied from an array."""
 
     @property
@@ -73,17 +77,17 @@ class Discrete(Space[P]):
     def _room(self, pos: P) -> int:
         if self._capacity is None:
             return super()._room(pos)
-        return self._capacity - int(self._index.count(self._number(pos)))
+        return self._capacity - self._index.count(self._number(pos))
 
-    def _python_index(self, engine: Engine) -> CellIndex:
+    def _python_index(self, engine: Engine) -> DiscreteIndex[P, Agent, list[Agent]]:
         return CellIndex(self)
 
-    def _others(self, agent: Agent, pos: P, radius: Any) -> list[Any]:
+    def _others(self, agent: Agent, pos: P, radius: float) -> list[Agent]:
         if type(radius) is not int or radius < 0:
             radius = whole("The radius", radius, 0)
-        return self._index.around(agent, pos, radius)  # type: ignore[no-any-return]
+        return self._index.around(agent, pos, radius)
 
-    def _agents_around(self, pos: P, radius: Any, include_center: bool) -> list[Any]:
+    def _agents_around(self, pos: P, radius: float, include_center: bool) -> list[Agent]:
         if type(radius) is not int or radius < 0:
             radius = whole("The radius", radius, 0)
         cells = self._cells_around(pos, radius)
@@ -94,7 +98,7 @@ class Discrete(Space[P]):
     def is_empty(self, pos: P) -> bool:
         """Whether no agent is at `pos`."""
         cell = self._number(self.locate(pos))
-        return not self._index or bool(self._index.is_free(cell))
+        return not self._index or self._index.is_free(cell)
 
     def adjacent(self, pos: P, radius: int = 1, include_center: bool = False) -> list[P]:
         """The other positions within `radius` steps, in the order that `neighbors` visits them.
@@ -170,3 +174,20 @@ class Discrete(Space[P]):
             else:
                 cells = (draws * self._cells).astype(np.int64)
             members = index.fill(members, cells)
+
+    def _saved_positions(self, members: Members, save: Codec) -> Json:
+        cells, empties = save.array(self._index.cells_of(members)), self._index.order_of_empties()
+        return {"cells": cells, "empties": None if empties is None else save.array(empties)}
+
+    def _restore_positions(self, members: Members, saved: Json, load: Codec) -> None:
+        cells = checked_cells(load.array(saved["cells"]), self._cells)
+        self._index.fill(members, cells.reshape(len(members)))
+        if saved["empties"] is not None:
+            self._index.restore_empties(checked_cells(load.array(saved["empties"]), self._cells))
+
+
+def checked_cells(cells: Ints, count: int) -> Ints:
+    """Numbers from a checkpoint, which native code will trust."""
+    if ((cells < 0) | (cells >= count)).any():
+        raise ValueError("a position is outside its space")
+    return cells.astype(np.int64)

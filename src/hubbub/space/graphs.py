@@ -2,10 +2,10 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Set
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent, not_added
 from hubbub.core.agentset import AgentSet, subset
@@ -14,9 +14,10 @@ from hubbub.core.errors import InputError
 from hubbub.core.identity import id_of, is_added
 from hubbub.core.missing import is_blank, is_missing
 from hubbub.core.types import INT_MAX
-from hubbub.space.adjacency import Numbers
+from hubbub.space.adjacency import Floats
 from hubbub.space.base import is_real
 from hubbub.space.labels import AnyLabels, Labels, WholeLabels, sorted_labels
+from hubbub.space.protocols import Ints
 
 _FROM_MATRIX = (
     "For an adjacency matrix, pass nx.from_numpy_array(matrix), with create_using=nx.DiGraph if "
@@ -24,22 +25,21 @@ _FROM_MATRIX = (
 )
 
 
-@dataclass(frozen=True)
-class Graph:
+class Graph(NamedTuple):
     """Edges between numbered nodes. With `agents`, node n belongs to the nth of them."""
 
     labels: Labels
-    sources: Numbers
-    targets: Numbers
-    weights: Numbers | None = None
+    sources: Ints
+    targets: Ints
+    weights: Floats | None = None
     agents: AgentSet | None = None
 
 
-def is_networkx(graph: Any) -> bool:
+def is_networkx(graph: object) -> bool:
     return hasattr(type(graph), "is_multigraph")
 
 
-def read_graph(given: Any, agents: Any, directed: bool, options: dict[str, Any]) -> Graph:
+def read_graph(given: object, agents: object, directed: bool, options: dict[str, object]) -> Graph:
     """`options` are those that were given of the ones that say how to read a table."""
     agents = None if agents is None else agent_set(agents)
     if is_networkx(given):
@@ -60,18 +60,18 @@ def read_graph(given: Any, agents: Any, directed: bool, options: dict[str, Any])
     return _from_table(given, agents, {"directed": directed, **options})
 
 
-def _refuse_options(options: dict[str, Any], what: str) -> None:
+def _refuse_options(options: Iterable[str], what: str) -> None:
     for name in options:
         raise InputError(f"{name}= says how to read a table, and this is {what}. Leave it out.")
 
 
-def checked_weight(weight: Any) -> float:
+def checked_weight(weight: object) -> float:
     if not (is_real(weight) and abs(weight) <= sys.float_info.max):
         raise InputError(f"An edge's weight must be a finite number, not {weight!r}.")
     return float(weight)
 
 
-def _from_networkx(graph: Any, agents: AgentSet | None, weight: str) -> Graph:
+def _from_networkx(graph: Any, agents: AgentSet | None, weight: object) -> Graph:
     if graph.is_multigraph():
         raise InputError(
             "A network has at most one edge from a node to another, and this is a multigraph. "
@@ -87,8 +87,7 @@ def _from_networkx(graph: Any, agents: AgentSet | None, weight: str) -> Graph:
 
 def _from_tuples(edges: list[Any], agents: AgentSet | None) -> Graph:
     for edge in edges:
-        is_edge = isinstance(edge, (tuple, list)) and len(edge) in (2, 3)
-        if not is_edge:
+        if not (isinstance(edge, (tuple, list)) and len(edge) in (2, 3)):
             raise InputError(f"An edge is (a, b) or (a, b, weight), not {edge!r}.")
         if _is_no_node(edge[0]) or _is_no_node(edge[1]):
             raise InputError(
@@ -103,13 +102,13 @@ def _from_tuples(edges: list[Any], agents: AgentSet | None) -> Graph:
     return _from_rows(ends, [(*edge, 1.0)[:3] for edge in edges], agents)
 
 
-def _is_no_node(node: Any) -> bool:
+def _is_no_node(node: object) -> bool:
     if type(node) is tuple:
         return any(item is not None and is_missing(item) for item in node)
     return type(node) is not int and is_blank(node)
 
 
-def _refuse_matrix(cells: Numbers, agents: AgentSet | None, directed: bool) -> None:
+def _refuse_matrix(cells: NDArray[np.number], agents: AgentSet | None, directed: bool) -> None:
     """Raise for numbers that make at least as much sense as a matrix as they do as edges."""
     rows, columns = cells.shape
     is_binary = bool(((cells[:100] == 0) | (cells[:100] == 1)).all())
@@ -131,7 +130,7 @@ def _refuse_matrix(cells: Numbers, agents: AgentSet | None, directed: bool) -> N
         )
 
 
-def _from_array(edges: Numbers, agents: AgentSet | None, directed: bool) -> Graph:
+def _from_array(edges: NDArray[np.number], agents: AgentSet | None, directed: bool) -> Graph:
     """As `_from_tuples`, but with no Python object an edge if the ends are whole numbers."""
     if edges.ndim != 2 or edges.shape[1] not in (2, 3):
         is_square = edges.ndim == 2 and edges.shape[0] == edges.shape[1]
@@ -164,7 +163,9 @@ def _from_array(edges: Numbers, agents: AgentSet | None, directed: bool) -> Grap
     return Graph(WholeLabels(nodes), numbered[::2], numbered[1::2], weights, agents)
 
 
-def _from_rows(nodes: list[Any], rows: list[Any], agents: AgentSet | None) -> Graph:
+def _from_rows(
+    nodes: list[object], rows: list[tuple[object, ...]], agents: AgentSet | None
+) -> Graph:
     one = next((node for node in nodes if isinstance(node, Agent)), None)
     if agents is None and one is not None:
         agents = agent_set([one])._engine.model.agents
@@ -176,7 +177,7 @@ def _from_rows(nodes: list[Any], rows: list[Any], agents: AgentSet | None) -> Gr
         for node in filter(_is_no_node, distinct):
             raise InputError(f"The node {node!r} is a missing value, as NaN is. Drop or rename it.")
         labels = sorted_labels(distinct)
-        number: Mapping[Any, int | None] = {node: labels.number(node) for node in distinct}
+        number: Mapping[object, int | None] = {node: labels.number(node) for node in distinct}
     else:
         labels = WholeLabels(agents.column("id"))
         number = nodes_of(distinct, agents, labels)
@@ -185,7 +186,7 @@ def _from_rows(nodes: list[Any], rows: list[Any], agents: AgentSet | None) -> Gr
     return Graph(labels, sources, targets, weights, agents)
 
 
-def nodes_of(given: Iterable[Any], agents: AgentSet, labels: WholeLabels) -> dict[Any, int]:
+def nodes_of(given: Iterable[object], agents: AgentSet, labels: WholeLabels) -> dict[object, int]:
     """The number of each one's node. Each is an agent, or the name or id of one."""
     ids = {each: each for each in given}
     if agents._engine.names.given:
@@ -194,7 +195,7 @@ def nodes_of(given: Iterable[Any], agents: AgentSet, labels: WholeLabels) -> dic
     return {each: _node_of(id, agents, labels) for each, id in ids.items()}
 
 
-def _as_ids(numbers: Numbers, agents: AgentSet) -> Numbers:
+def _as_ids(numbers: Ints, agents: AgentSet) -> Ints:
     """The ids of the agents that some numbers stand for. Tables often name agents by numbers."""
     if not (agents._engine.names.given and numbers.size):
         return numbers
@@ -215,7 +216,7 @@ def _as_ids(numbers: Numbers, agents: AgentSet) -> Numbers:
     )
 
 
-def _node_of(given: Any, agents: AgentSet, labels: WholeLabels) -> int:
+def _node_of(given: object, agents: AgentSet, labels: WholeLabels) -> int:
     """The number of the node of an agent, which may be given by its name or id."""
     found = agents._engine.names.find(given) if isinstance(given, str) else given
     if isinstance(found, Agent):
@@ -225,18 +226,19 @@ def _node_of(given: Any, agents: AgentSet, labels: WholeLabels) -> int:
     return number
 
 
-def _not_among(given: Any) -> InputError:
+def _not_among(given: object) -> InputError:
     return InputError(
         f"{given!r} is not among this network's agents. Give one of them, or its name or id."
     )
 
 
-def _from_table(table: Any, agents: AgentSet | None, options: dict[str, Any]) -> Graph:
+def _from_table(table: object, agents: AgentSet | None, options: dict[str, Any]) -> Graph:
     from hubbub.data.edges import read_edges  # loads Polars
 
-    engine: Any = RUNNING.get() if agents is None else agents._engine
+    engine = RUNNING.get() if agents is None else agents._engine
     edges = read_edges(table, engine, agents, **options)
     if edges.labels is None:
+        assert engine  # or the table could not have named agents
         agents = engine.model.agents if agents is None else agents
         ids = agents.column("id")
         sources, targets = np.searchsorted(ids, edges.sources), np.searchsorted(ids, edges.targets)
@@ -246,10 +248,10 @@ def _from_table(table: Any, agents: AgentSet | None, options: dict[str, Any]) ->
     return Graph(labels, edges.sources, edges.targets, edges.weights)
 
 
-def agent_set(agents: Any) -> AgentSet:
+def agent_set(agents: object) -> AgentSet:
     if isinstance(agents, AgentSet):
         return agents
-    listed: list[Any] = list(agents) if isinstance(agents, Iterable) else [None]
+    listed = list(agents) if isinstance(agents, Iterable) else []
     if not listed or not all(isinstance(each, Agent) for each in listed):
         raise InputError(
             f"Expected an agent set, such as model.agents, or a list of agents, not {agents!r:.80}."

@@ -6,6 +6,7 @@ from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, suggest
 from hubbub.space.grid_shortcuts import GridShortcuts
 from hubbub.space.lattice import Cell, Lattice
+from hubbub.space.protocols import Codec, Json
 
 
 class Grid(Lattice):
@@ -14,6 +15,8 @@ class Grid(Lattice):
     `capacity` limits the agents in a cell. A "moore" neighbourhood includes the diagonals,
     a "von_neumann" one does not. Answers are ordered by offset in x, then in y, then by id.
     """
+
+    _rebuilt_attributes = (*Lattice._rebuilt_attributes, "_moore")
 
     def __init__(
         self,
@@ -29,8 +32,9 @@ class Grid(Lattice):
         self._moore = neighborhood == "moore"
         super().__init__(width, height, torus, capacity)
 
-    def __repr__(self) -> str:
-        return f"Grid({self._width}, {self._height})"
+    def _saved_shape(self, save: Codec) -> Json:
+        neighborhood = "moore" if self._moore else "von_neumann"
+        return super()._saved_shape(save) | {"neighborhood": neighborhood}
 
     def _python_index(self, engine: Engine) -> GridShortcuts:
         return GridShortcuts(self, engine)

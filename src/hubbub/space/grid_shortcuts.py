@@ -4,8 +4,9 @@ There a call costs as much as the work, so each of these does the common case in
 Anything else, and every error, goes to the grid's own method.
 """
 
+from collections.abc import Callable, Iterable
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 from hubbub.core.agent import Agent, set_attribute
 from hubbub.core.control import RUNNING
@@ -14,8 +15,10 @@ from hubbub.space.cell_index import CellIndex, flattened
 from hubbub.space.nearby import NOBODY, Nearby
 
 if TYPE_CHECKING:
+    from hubbub.space.grid import Grid
     from hubbub.space.lattice import Cell
 
+A = TypeVar("A", bound=Agent)
 CHANGES = ("move", "place")
 QUERIES = ("random_adjacent", "is_empty", "agents_at", "neighbors")
 WIDEST = 8  # the largest radius whose offsets are kept
@@ -24,16 +27,16 @@ MOST_KEPT = 500_000  # cells, over all the neighbourhoods that are kept ready
 _new = object.__new__
 
 
-class GridShortcuts(CellIndex):
-    def __init__(self, grid: Any, engine: Any) -> None:
+class GridShortcuts(CellIndex["Cell"]):
+    def __init__(self, grid: "Grid", engine: Engine) -> None:
         super().__init__(grid)
         self.grid, self.width, self.height = grid, grid._width, grid._height
         self._engine, self._general = engine, type(grid)
         # The offsets to nearby cells depend only on how near the edges are.
-        self._steps: list[Any] = [None] * 16
-        self._inner_offsets: dict[int, list[int]] = {}
-        self._edge_offsets: dict[tuple[int, ...], list[int]] = {}
-        self._readers: dict[int, list[Any]] = {}  # by radius and cell: what reads the cells around
+        self._steps: list[list[Cell] | None] = [None] * 16
+        self._offsets: dict[int | tuple[int, ...], list[int]] = {}  # by radius, and edges if near
+        # By radius and cell: what reads the cells around.
+        self._readers: dict[int, list[Callable[..., Iterable[Agent | None]] | None]] = {}
         self._numbers: list[int] = []
         if self._general.__module__.startswith("hubbub."):  # a subclass may override them
             for name in QUERIES if engine.is_simultaneous else CHANGES + QUERIES:
@@ -47,7 +50,7 @@ class GridShortcuts(CellIndex):
             is_plain = False
         height = self.height
         if not (is_plain and x >= 0 and x < self.width and y >= 0 and y < height):
-            return self._general.move(self.grid, agent, pos)  # type: ignore[no-any-return]
+            return self._general.move(self.grid, agent, pos)
         cells, (old_x, old_y) = self.cells, agent._pos
         cell = old_x * height + old_y
         if self.capacity or self.empties is not None:
@@ -79,7 +82,7 @@ class GridShortcuts(CellIndex):
             set_attribute(agent, "_pos", (x, y))
             self.size += 1
             return self.join(agent, cell, present)
-        return self._general.place(self.grid, agent, pos)  # type: ignore[no-any-return]
+        return self._general.place(self.grid, agent, pos)
 
     def random_adjacent(self, pos: "Cell") -> "Cell":
         try:
@@ -93,10 +96,10 @@ class GridShortcuts(CellIndex):
         elif is_plain and 0 <= x <= right and 0 <= y <= bottom and right + bottom:
             edges = (x == 0) + 2 * (x == right) + 4 * (y == 0) + 8 * (y == bottom)
         else:
-            return self._general.random_adjacent(self.grid, pos)  # type: ignore[no-any-return]
+            return self._general.random_adjacent(self.grid, pos)
         if (steps := self._steps[edges]) is None:
             steps = self._steps[edges] = [(i - x, j - y) for i, j in self.grid.adjacent(pos)]
-        engine: Engine = self._engine
+        engine = self._engine
         actor = engine.actor if RUNNING.get() is engine else None
         stream = (actor is not None and actor._stream) or engine.streams.current()
         dx, dy = steps[stream._below(len(steps))]
@@ -109,9 +112,9 @@ class GridShortcuts(CellIndex):
                 return self.cells[x * self.height + y] is None
         except (TypeError, ValueError, IndexError):
             pass
-        return self._general.is_empty(self.grid, pos)  # type: ignore[no-any-return]
+        return self._general.is_empty(self.grid, pos)
 
-    def agents_at(self, pos: "Cell", of: Any = None) -> Nearby[Any]:
+    def agents_at(self, pos: "Cell", of: type[A] | None = None) -> Nearby[A]:
         try:
             x, y = pos
             if type(x) is type(y) is int and x >= 0 and y >= 0 and y < self.height:
@@ -124,21 +127,26 @@ class GridShortcuts(CellIndex):
                 return Nearby(found, self._engine) if found else NOBODY
         except (TypeError, ValueError, IndexError):
             pass
-        return self._general.agents_at(self.grid, pos, of)  # type: ignore[no-any-return]
+        return self._general.agents_at(self.grid, pos, of)
 
-    def neighbors(self, agent: Agent, radius: int = 1, of: Any = None) -> Nearby[Any]:
+    def neighbors(self, agent: Agent, radius: int = 1, of: type[A] | None = None) -> Nearby[A]:
         try:
             x, y = agent._pos
-            read = agent._home is self and self._readers[radius][x * self.height + y]
-        except (AttributeError, TypeError, ValueError, KeyError):
+            is_here = agent._home is self
+            read = is_here and self._readers[radius][x * self.height + y]
+        except KeyError:
             read = None
+        except (AttributeError, TypeError, ValueError):
+            read = is_here = False
         engine = self._engine
         if read and of is None and engine.hooks.all_are_true:
             found = _new(Nearby)
             found._agents = [*filter(None, read(self.cells))]
             found._engine, found._deaths = engine, engine.store.deaths
             return found
-        return self._neighbors(agent, radius, of)
+        if is_here and type(radius) is int:
+            return self._neighbors(agent, x, y, radius, of)
+        return self._general.neighbors(self.grid, agent, radius, of=of)
 
     def _keep_reader(self, radius: int, centre: int, offsets: list[int]) -> None:
         cells = len(self.cells)
@@ -147,22 +155,19 @@ class GridShortcuts(CellIndex):
             readers = self._readers.get(radius) or self._readers.setdefault(radius, [None] * cells)
             readers[centre] = itemgetter(*[numbers[centre + offset] for offset in offsets])
 
-    def _neighbors(self, agent: Agent, radius: int, of: Any) -> Nearby[Any]:
-        if getattr(agent, "_home", None) is not self or type(radius) is not int:
-            return self._general.neighbors(self.grid, agent, radius, of)  # type: ignore[no-any-return]
-        x, y = agent._pos
+    def _neighbors(
+        self, agent: Agent, x: int, y: int, radius: int, of: type[A] | None
+    ) -> Nearby[A]:
         cells, centre = self.cells, x * self.height + y
         right, bottom = self.width - 1 - x, self.height - 1 - y
         if x >= radius and y >= radius and right >= radius and bottom >= radius:
-            table: dict[Any, list[int]] = self._inner_offsets
-            key: Any = radius
+            key: int | tuple[int, ...] = radius
         else:
-            table = self._edge_offsets
             key = radius, min(x, radius), min(y, radius), min(right, radius), min(bottom, radius)
-        if (offsets := table.get(key)) is None:
+        if (offsets := self._offsets.get(key)) is None:
             if not 0 <= radius <= WIDEST:
-                return self._general.neighbors(self.grid, agent, radius, of)  # type: ignore[no-any-return]
-            offsets = table[key] = self._offsets(x, y, radius)
+                return self._general.neighbors(self.grid, agent, radius, of=of)
+            offsets = self._offsets[key] = self._offsets_around(x, y, radius)
         if self.capacity == 1:
             if of is None and self._engine.hooks.all_are_true:
                 self._keep_reader(radius, centre, offsets)
@@ -172,7 +177,7 @@ class GridShortcuts(CellIndex):
             found.remove(agent)
         return Nearby(found, self._engine) if of is None else self.grid._found(found, of)
 
-    def _offsets(self, x: int, y: int, radius: int) -> list[int]:
+    def _offsets_around(self, x: int, y: int, radius: int) -> list[int]:
         offsets = [(i - x) * self.height + j - y for i, j in self.grid._around((x, y), radius)]
         if self.capacity == 1:
             offsets.remove(0)

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import compress
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.core.agentset import AgentSet, group_key
 from hubbub.core.errors import InputError
@@ -15,14 +15,15 @@ from hubbub.core.missing import (
     marks_among,
     warn_of_no_data,
 )
-from hubbub.space.adjacency import Numbers, ranges
+from hubbub.space.adjacency import ranges
 from hubbub.space.graphs import Graph, agent_set, nodes_of
 from hubbub.space.labels import WholeLabels
+from hubbub.space.protocols import Ints
 
 MAX_GROUP_EDGES = 50_000_000
 
 
-def read_groups(agents: Any, groupings: tuple[Any, ...]) -> Graph:
+def read_groups(agents: object, groupings: tuple[object, ...]) -> Graph:
     if not groupings:  # then the groups came first
         groups = _listed(agents)
         every = agents.values() if isinstance(agents, Mapping) else groups
@@ -47,10 +48,10 @@ def read_groups(agents: Any, groupings: tuple[Any, ...]) -> Graph:
     return Graph(labels, np.repeat(members, later), members[ranges(following, later)], None, agents)
 
 
-def _by_value(values: Numbers) -> tuple[Numbers, Numbers]:
+def _by_value(values: NDArray[np.generic]) -> tuple[Ints, Ints]:
     """The nodes that are in a group, one group after the other, and the groups' sizes."""
     if values.dtype.kind in "OUmM" and values.ndim == 1:
-        seen: dict[Any, int] = {}
+        seen: dict[object, int] = {}
         try:
             numbered = [seen.setdefault(group_key(value), len(seen)) for value in values]
         except TypeError as error:
@@ -70,7 +71,7 @@ def _by_value(values: Numbers) -> tuple[Numbers, Numbers]:
     return nodes[np.argsort(groups[nodes])], np.bincount(groups[nodes])
 
 
-def _are_groups(values: Iterable[Any]) -> list[bool]:
+def _are_groups(values: Iterable[object]) -> list[bool]:
     """False for those that say that an agent's group is not known."""
     parts = [each if isinstance(each, tuple) else (each,) for each in map(group_key, values)]
     texts = {
@@ -82,7 +83,7 @@ def _are_groups(values: Iterable[Any]) -> list[bool]:
     return [not any(is_blank(item) or item in words for item in each) for each in parts]
 
 
-def _by_list(groups: Any, agents: AgentSet, labels: WholeLabels) -> tuple[Numbers, Numbers]:
+def _by_list(groups: object, agents: AgentSet, labels: WholeLabels) -> tuple[Ints, Ints]:
     listed = _listed(groups)
     try:
         number = nodes_of((each for group in listed for each in group), agents, labels)
@@ -93,13 +94,14 @@ def _by_list(groups: Any, agents: AgentSet, labels: WholeLabels) -> tuple[Number
     return np.array(members, np.int64), np.array(list(map(len, nodes)), np.int64)
 
 
-def _listed(groups: Any) -> list[list[Any]]:
+def _listed(groups: object) -> list[list[object]]:
     if isinstance(groups, Mapping):
         groups = compress(groups.values(), _are_groups(groups))
-    groups = list(groups) if isinstance(groups, Iterable) else [None]
-    if not all(isinstance(each, Iterable) and not isinstance(each, str) for each in groups):
+    given = list(groups) if isinstance(groups, Iterable) else [None]
+    listed = [each for each in given if isinstance(each, Iterable) and not isinstance(each, str)]
+    if len(listed) < len(given):
         raise InputError(
             'Say how to group the agents: by fields, as in from_groups(people, "home", "work"), '
             "or with a list of groups, each a list of agents."
         )
-    return [list(group) for group in groups]
+    return [list(group) for group in listed]

@@ -1,10 +1,14 @@
-"""A rectangle of hexagonal cells. compiled/native/hex.py is its twin."""
+"""A rectangle of hexagonal cells. compiled/spaces/hex.py is its twin."""
 
 import math
 
+import numpy as np
+from numpy.typing import NDArray
+
 from hubbub.core.errors import InputError
-from hubbub.space.base import whole
+from hubbub.space.base import Drawing, whole
 from hubbub.space.lattice import Cell, Lattice
+from hubbub.space.protocols import Ints
 
 ROW_PITCH = math.sqrt(3) / 2
 
@@ -32,17 +36,10 @@ class HexGrid(Lattice):
             )
         super().__init__(width, height, torus, capacity)
 
-    def __repr__(self) -> str:
-        return f"HexGrid({self._width}, {self._height})"
-
     def center(self, pos: Cell) -> tuple[float, float]:
         """Where a cell is drawn, with adjacent cells 1 apart."""
         x, y = self.locate(pos)
         return x + 0.5 * (y & 1), y * ROW_PITCH
-
-    def distance(self, a: Cell, b: Cell) -> int:
-        """The fewest steps between adjacent cells that lead from `a` to `b`."""
-        return self._steps(self.locate(a), self.locate(b))
 
     def _steps(self, a: Cell, b: Cell) -> int:
         (ax, ay), (bx, by) = a, b
@@ -52,9 +49,19 @@ class HexGrid(Lattice):
         return max(rows, (halves + rows) >> 1)  # each change of row also covers half a cell
 
     def _around(self, pos: Cell, radius: int) -> list[Cell]:
-        (x, y), width, height = pos, self._width, self._height
-        if radius == 1 and 0 < x < width - 1 and 0 < y < height - 1:
+        x, y = pos
+        if radius == 1 and 0 < x < self._width - 1 and 0 < y < self._height - 1:
             return [(x + dx, y + dy) for dx, dy in _STEPS[y & 1]]
-        across, down = self._span(x, width, radius), self._span(y, height, radius)
-        block = [((x + dx) % width, (y + dy) % height) for dx in across for dy in down]
-        return [cell for cell in block if self._steps(pos, cell) <= radius]
+        return super()._around(pos, radius)
+
+    def _as_drawn(self) -> Drawing:
+        tip = 1 / math.sqrt(3)
+        bounds = -0.5, -tip, self.width, (self.height - 1) * ROW_PITCH + tip
+        return Drawing("hex", bounds, _centres, "hexagon")
+
+
+def _centres(cells: Ints) -> NDArray[np.float32]:
+    xy = cells.astype(np.float32)
+    xy[:, 0] += 0.5 * (cells[:, 1] & 1)
+    xy[:, 1] *= ROW_PITCH
+    return xy

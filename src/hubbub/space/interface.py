@@ -5,39 +5,68 @@ a position's number in a discrete space, and a *node* is the same in a network.
 """
 
 from collections.abc import Callable
-from operator import attrgetter
-from typing import Any, TypeVar
+from operator import attrgetter, methodcaller
+from typing import TypeVar
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.core.protocols import SpaceLike
+from hubbub.core.store import Members
 from hubbub.space.adjacency import Adjacency
-from hubbub.space.base import Space
+from hubbub.space.base import Drawing, Space
 from hubbub.space.discrete import Discrete
 from hubbub.space.labels import Labels
+from hubbub.space.nearby import Nearby
 from hubbub.space.network import Network
+from hubbub.space.protocols import Codec, Json
 
 P = TypeVar("P")
 
 capacity_of: Callable[[SpaceLike], int | None] = attrgetter("_capacity")
 cell_count: Callable[[SpaceLike], int] = attrgetter("_cells")
-numbering: Callable[[SpaceLike], Callable[[Any], int]] = attrgetter("_number")
+numbering: Callable[[SpaceLike], Callable[[object], int]] = attrgetter("_number")
 edges_of: Callable[[SpaceLike], Adjacency] = attrgetter("_edges")
 labels_of: Callable[[Network], Labels] = attrgetter("_nodes")
+lattice_shape: Callable[[SpaceLike], tuple[int, int, bool]]
+lattice_shape = attrgetter("_width", "_height", "_torus")
+is_moore: Callable[[SpaceLike], bool] = attrgetter("_moore")
+box_shape: Callable[[SpaceLike], tuple[tuple[float, ...], bool]] = attrgetter("_extent", "_torus")
+axis_lengths: Callable[[SpaceLike], tuple[float, ...]] = methodcaller("_axis_lengths")
+drawing_of: Callable[[SpaceLike], Drawing | None] = methodcaller("_as_drawn")
+rebuilt_attributes: Callable[[SpaceLike], tuple[str, ...]] = attrgetter("_rebuilt_attributes")
+SEARCH = "_agents_around"  # the method behind `agents_near`, for a partition to cover
 
-
-def join_engine(space: Space[Any], engine: Engine) -> None:
-    space._join(engine)
+# Methods that no kind of space overrides.
+join_engine = Space._join
+check_admissible = Space._admit
+nothing_adjacent = Discrete._nothing_adjacent
+node_of = Network._end
+no_edge = Network._no_edge
+set_edge = Network._change
 
 
 def set_index(space: SpaceLike, index: object) -> None:
     space._index = index
 
 
-def check_admissible(space: Space[Any], agent: Agent) -> None:
-    """Raise if the agent cannot be in the space."""
-    space._admit(agent)
+def saved_shape(space: Space[P], save: Codec) -> Json:
+    return space._saved_shape(save)
+
+
+def rebuild(space: Space[P], shape: Json, load: Codec) -> None:
+    space._rebuild_from(shape, load)
+
+
+def saved_positions(space: Space[P], members: Members, save: Codec) -> Json:
+    return space._saved_positions(members, save)
+
+
+def restore_positions(space: Space[P], members: Members, saved: Json, load: Codec) -> None:
+    space._restore_positions(members, saved, load)
+
+
+def as_answer(space: Space[P], agents: list[Agent]) -> Nearby[Agent]:
+    return space._found(agents, None)
 
 
 def room_at(space: Space[P], pos: P) -> int:
@@ -52,26 +81,8 @@ def cells_around(space: Discrete[P], pos: P, radius: int) -> list[int]:
     return space._cells_around(pos, radius)
 
 
-def no_room(space: Discrete[Any], agent: Agent, cell: int) -> InputError:
+def no_room(space: Discrete[P], agent: Agent, cell: int) -> InputError:
     return space._no_room(agent, space._position(cell))
-
-
-def nothing_adjacent(space: Discrete[P], pos: P) -> InputError:
-    return space._nothing_adjacent(pos)
-
-
-def node_of(network: Network, end: object) -> int:
-    """That of a position, or of an agent."""
-    return network._end(end)
-
-
-def no_edge(network: Network, source: int, target: int) -> InputError:
-    return network._no_edge(source, target)
-
-
-def set_edge(network: Network, source: int, target: int, weight: float | None) -> None:
-    """With no weight, remove it."""
-    network._change(source, target, weight)
 
 
 def network_of(layer: object) -> Network | None:

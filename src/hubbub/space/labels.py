@@ -11,12 +11,12 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from hubbub.core.names import canonical
 from hubbub.core.types import INT, INT_MAX, INT_MIN, Fixed, Type
 from hubbub.space.adjacency import packed
 from hubbub.space.base import as_int
+from hubbub.space.protocols import Ints
 
 LONGEST_TUPLE = 8  # that compiled code takes as a label
 
@@ -26,11 +26,11 @@ class WholeLabels:
 
     type: Type | None = INT
 
-    def __init__(self, labels: NDArray[Any]) -> None:
+    def __init__(self, labels: Ints) -> None:
         self.labels = packed("q", labels)
         self.order = packed("q", np.argsort(labels, kind="stable"))  # the numbers, sorted by label
 
-    def number(self, label: Any) -> int | None:
+    def number(self, label: object) -> int | None:
         if type(label) is not int:
             try:
                 label = as_int(label)
@@ -64,7 +64,7 @@ class AnyLabels:
             self.type = Fixed((INT,) * size)
         self.is_text = all(type(each) is str for each in labels)
 
-    def number(self, label: Any) -> int | None:
+    def number(self, label: object) -> int | None:
         try:
             number = self._numbers.get(label)
         except TypeError:
@@ -82,34 +82,34 @@ class AnyLabels:
 Labels = WholeLabels | AnyLabels
 
 
-def sorted_labels(given: Iterable[Any]) -> Labels:
+def sorted_labels(given: Iterable[object]) -> Labels:
     labels = list(dict.fromkeys(map(_plain, given)))
     if all(map(_is_word, labels)):
         return WholeLabels(np.sort(np.array(labels, np.int64)))
-    spelled: dict[Any, Any] = {}
+    spelled: dict[object, object] = {}
     for label in labels:  # a label keeps its spelling, unless it comes in several
         form = _canonical(label)
         spelled[form] = form if form in spelled else label
     return AnyLabels(sorted(spelled.values(), key=_rank))
 
 
-def _canonical(label: Any) -> Any:
+def _canonical(label: object) -> object:
     if type(label) is tuple:
         return tuple(map(_canonical, label))
     return canonical(label) if isinstance(label, str) else label
 
 
-def _is_word(value: Any) -> bool:
+def _is_word(value: object) -> bool:
     return type(value) is int and INT_MIN <= value <= INT_MAX
 
 
-def _plain(label: Any) -> Any:
+def _plain(label: object) -> object:
     if type(label) is tuple:
         return tuple(map(_plain, label))
     return label.item() if isinstance(label, (np.number, np.str_)) else label
 
 
-def _rank(label: Any) -> tuple[Any, ...]:
+def _rank(label: object) -> tuple[object, ...]:
     """An order for labels of any mixture of types, which no hash or address affects."""
     if isinstance(label, numbers.Real):
         return 0, label

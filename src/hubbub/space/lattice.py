@@ -1,13 +1,17 @@
-"""What square and hexagonal grids share: a rectangle of cells (x, y)."""
+"""What all kinds of grid share: a rectangle of cells (x, y)."""
 
 from itertools import product
 from typing import Any
 
+from numpy.typing import DTypeLike
+
 from hubbub.core.errors import InputError
-from hubbub.core.types import INT, Fixed
-from hubbub.space.base import as_int, whole
+from hubbub.core.types import INT, Fixed, Type
+from hubbub.space.base import Drawing, as_int, built_in_class, whole
 from hubbub.space.discrete import Discrete
+from hubbub.space.grid_shortcuts import CHANGES, QUERIES
 from hubbub.space.layer import Layer, new_layer
+from hubbub.space.protocols import Codec, Json
 
 Cell = tuple[int, int]
 
@@ -15,9 +19,15 @@ MAX_CELLS = 400_000_000
 
 
 class Lattice(Discrete[Cell]):
-    _position_type = Fixed((INT, INT))
+    """A kind of grid defines `_steps`, and inherits the rest."""
 
-    def __init__(self, width: int, height: int, torus: bool, capacity: int | None) -> None:
+    _position_type: Type | None = Fixed((INT, INT))
+    _rebuilt_attributes = (*Discrete._rebuilt_attributes, "_width", "_height", "_torus")
+    _rebuilt_attributes += (*CHANGES, *QUERIES)
+
+    def __init__(
+        self, width: int, height: int, torus: bool = False, capacity: int | None = None
+    ) -> None:
         self._width = whole("A grid's width", width, 1)
         self._height = whole("A grid's height", height, 1)
         self._torus = bool(torus)
@@ -28,6 +38,9 @@ class Lattice(Discrete[Cell]):
                 f"{MAX_CELLS:,} cells. Make it smaller, or use hb.Continuous."
             )
         super().__init__(capacity)
+
+    def __repr__(self) -> str:
+        return f"{built_in_class(self).__name__}({self._width}, {self._height})"
 
     @property
     def width(self) -> int:
@@ -60,6 +73,20 @@ class Lattice(Discrete[Cell]):
             f"({self._width - 1}, {self._height - 1}). Stay inside, or use torus=True."
         )
 
+    def distance(self, a: Cell, b: Cell) -> int:
+        """The fewest steps between adjacent cells that lead from `a` to `b`."""
+        return self._steps(self.locate(a), self.locate(b))
+
+    def _steps(self, a: Cell, b: Cell) -> int:
+        """`distance`, for cells that `locate` returned. No step may change x or y by over 1."""
+        raise NotImplementedError
+
+    def _around(self, pos: Cell, radius: int) -> list[Cell]:
+        (x, y), width, height = pos, self._width, self._height
+        across, down = self._span(x, width, radius), self._span(y, height, radius)
+        block = [((x + dx) % width, (y + dy) % height) for dx in across for dy in down]
+        return [cell for cell in block if self._steps(pos, cell) <= radius]
+
     def _span(self, at: int, size: int, radius: int) -> range:
         """The offsets along one axis that reach each cell within `radius` once."""
         before, after = (size // 2, (size - 1) // 2) if self._torus else (at, size - 1 - at)
@@ -78,6 +105,15 @@ class Lattice(Discrete[Cell]):
         height = self._height
         return [x * height + y for x, y in self._around(pos, radius)]
 
-    def layer(self, value_or_array: Any, dtype: Any = float) -> Layer:
+    def layer(self, value_or_array: object, dtype: DTypeLike = float) -> Layer:
         """A new array of shape (width, height), filled with a value or copied from an array."""
         return new_layer((self._width, self._height), value_or_array, dtype)
+
+    def _saved_shape(self, save: Codec) -> Json:
+        return {name: getattr(self, name) for name in ("width", "height", "torus", "capacity")}
+
+    def _as_drawn(self) -> Drawing:
+        return Drawing("grid", (-0.5, -0.5, self.width - 0.5, self.height - 0.5))
+
+    def _axis_lengths(self) -> tuple[int, int]:
+        return self.width, self.height

@@ -1,9 +1,11 @@
 """One value a cell."""
 
+from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hubbub.core.errors import InputError
 from hubbub.core.missing import warn_of_no_data, with_gaps
@@ -18,7 +20,7 @@ _WRITERS = {
 
 
 def _plain(name: str) -> Any:
-    def method(layer: Any, *arguments: Any, **options: Any) -> Any:
+    def method(layer: "Layer", *arguments: object, **options: object) -> object:
         return getattr(np.asarray(layer), name)(*arguments, **options)
 
     method.__doc__ = f"NumPy's `{name}`, which gives a number or a plain array, not a layer."
@@ -28,7 +30,7 @@ def _plain(name: str) -> Any:
 def _in_place(name: str) -> Any:
     operate = getattr(np.ndarray, name)
 
-    def method(layer: Any, other: Any) -> Any:
+    def method(layer: "Layer", other: object) -> object:
         return operate(layer, storable(other, layer.dtype) if hasattr(other, "hardmask") else other)
 
     method.__doc__ = f"NumPy's `{name}`, for which a masked value is missing."
@@ -38,13 +40,13 @@ def _in_place(name: str) -> Any:
 class _Flat:
     """NumPy's flat iterator, which cannot be subclassed, with a check on what it stores."""
 
-    def __init__(self, layer: Any) -> None:
+    def __init__(self, layer: "Layer") -> None:
         self._flat = np.ndarray.flat.__get__(layer)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         return getattr(object.__getattribute__(self, "_flat"), name)
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Any, value: object) -> None:
         self._flat[key] = storable(value, self._flat.base.dtype)
 
 
@@ -69,7 +71,7 @@ class Layer(np.ndarray[Any, Any]):
         found = _get(self, key)
         return found.item() if isinstance(found, np.generic) else found
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: Any, value: object) -> None:
         if type(key) is not tuple:
             _check_key(key)
         if type(value) not in NUMBERS or value != value:
@@ -80,11 +82,11 @@ class Layer(np.ndarray[Any, Any]):
             if not self._defers(key, value, False):
                 raise
 
-    def _places(self, key: Any) -> Any:
+    def _places(self, key: object) -> object:
         """A key as NumPy takes it."""
         return key
 
-    def _defers(self, key: Any, value: Any, is_add: bool) -> bool:
+    def _defers(self, key: object, value: object, is_add: bool) -> bool:
         """A layer is frozen while simultaneous turns are taken, and they keep its writes."""
         turn = CURRENT_TURN.get()
         if turn is None or turn.is_over or self.flags.writeable:
@@ -105,22 +107,23 @@ class Layer(np.ndarray[Any, Any]):
     fill = _in_place("fill")
     flat = property(_Flat, lambda layer, values: layer.flat.__setitem__(slice(None), values))
 
-    def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
+    def put(self, indices: Any, values: object, mode: Any = "raise") -> None:
         np.asarray(self).put(indices, storable(values, self.dtype), mode)
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+    def __array_function__(
+        self, function: Callable[..., object], types: Iterable[type], arguments: Any, options: Any
+    ) -> object:
         if function in _WRITERS and arguments and np.may_share_memory(arguments[0], self):
             place, name = _WRITERS[function]
             values = options[name] if name in options else arguments[place]
             if hasattr(values, "hardmask"):
 
-                def write(target: Any, values: Any) -> None:
+                def write(target: object, values: object) -> None:
                     if name in options:
                         function(target, *arguments[1:], **options | {name: values})
                     else:
-                        function(
-                            target, *arguments[1:place], values, *arguments[place + 1 :], **options
-                        )
+                        before, after = arguments[1:place], arguments[place + 1 :]
+                        function(target, *before, values, *after, **options)
 
                 # The call may pass over the masked values, so see where they would land.
                 target = np.asarray(arguments[0])
@@ -131,7 +134,7 @@ class Layer(np.ndarray[Any, Any]):
                 return None
         return super().__array_function__(function, types, arguments, options)
 
-    def add(self, pos: Any, amount: float) -> None:
+    def add(self, pos: object, amount: float) -> None:
         """Add `amount` to the value at `pos`. Many simultaneous turns may add to one cell."""
         if type(amount) not in NUMBERS:
             amount = storable(amount, self.dtype)
@@ -139,7 +142,7 @@ class Layer(np.ndarray[Any, Any]):
             self[pos] += amount
 
 
-def _check_key(key: Any) -> None:
+def _check_key(key: object) -> None:
     if key is None:  # to NumPy, that would mean every cell
         raise InputError(
             "A layer was indexed by None. An agent has no pos until placed, or once removed."
@@ -151,7 +154,7 @@ def _check_key(key: Any) -> None:
         )
 
 
-def storable(values: Any, dtype: Any) -> Any:
+def storable(values: Any, dtype: DTypeLike) -> Any:
     """`values` with NaN or None for each that is missing. Raises if `dtype` holds neither."""
     kind = np.dtype(dtype).kind
     if not hasattr(values, "hardmask"):
@@ -169,7 +172,7 @@ def storable(values: Any, dtype: Any) -> Any:
     return np.where(gaps, np.array(None if kind == "O" else np.nan), plain).astype(dtype)
 
 
-def new_layer(shape: tuple[int, ...], values: Any, dtype: Any) -> Layer:
+def new_layer(shape: tuple[int, ...], values: object, dtype: DTypeLike) -> Layer:
     given = np.asarray(values := storable(values, dtype))
     if given.ndim and given.shape != shape:
         raise InputError(f"A layer of this space has the shape {shape}, not {given.shape}.")

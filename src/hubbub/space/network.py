@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import members_of
@@ -13,12 +14,14 @@ from hubbub.core.random import below_from
 from hubbub.core.store import Members
 from hubbub.core.types import INT_MAX
 from hubbub.space.adjacency import Adjacency, Conflict
-from hubbub.space.discrete import Discrete
+from hubbub.space.base import Drawing
+from hubbub.space.discrete import Discrete, checked_cells
 from hubbub.space.graphs import Graph, checked_weight, is_networkx, read_graph
 from hubbub.space.groups import read_groups
-from hubbub.space.labels import WholeLabels
+from hubbub.space.labels import AnyLabels, Labels, WholeLabels
 from hubbub.space.layer import Layer, new_layer
 from hubbub.space.node_layer import on_network
+from hubbub.space.protocols import Codec, Ints, Json
 
 
 class Network(Discrete[Any]):
@@ -33,11 +36,13 @@ class Network(Discrete[Any]):
     """
 
     _noun = "node"
+    _rebuilt_attributes = (*Discrete._rebuilt_attributes, "_position_type", "_is_of_agents")
+    _rebuilt_attributes += ("_nodes", "_labels", "_edges")
 
     def __init__(
         self,
         graph: Any,
-        agents: Any = None,
+        agents: object = None,
         *,
         directed: bool | None = None,
         capacity: int | None = None,
@@ -45,7 +50,7 @@ class Network(Discrete[Any]):
         target: str | None = None,
         weight: str | None = None,
         columns: Sequence[str | None] | None = None,
-        ignore: Any = False,
+        ignore: object = False,
         sheet: str | None = None,
         decimal: str | None = None,
     ) -> None:
@@ -54,12 +59,12 @@ class Network(Discrete[Any]):
         elif is_networkx(graph) and directed:
             graph = graph.to_directed(as_view=True)
         if not isinstance(graph, Graph):
-            options: dict[str, Any] = {"source": source, "target": target, "weight": weight}
+            options: dict[str, object] = {"source": source, "target": target, "weight": weight}
             options |= {"columns": columns, "sheet": sheet, "decimal": decimal}
             options["ignore"] = ignore or None
             given = {name: value for name, value in options.items() if value is not None}
             graph = read_graph(graph, agents, bool(directed), given)
-        self._nodes = graph.labels
+        self._nodes: Labels = graph.labels
         self._labels = self._nodes.labels
         self._cells, self._position_type = len(self._labels), self._nodes.type
         self._is_of_agents = graph.agents is not None
@@ -83,7 +88,7 @@ class Network(Discrete[Any]):
             raise InputError(f"{len(graph.sources):,} edges do not fit in memory.") from None
 
     @classmethod
-    def from_groups(cls, agents: Any, *by: Any, capacity: int | None = None) -> Self:
+    def from_groups(cls, agents: object, *by: object, capacity: int | None = None) -> Self:
         """Place each of `agents` on a node named by its id, and link those that share a group.
 
         Each of `by` is a field, whose values are the groups unless they are missing, or a list of
@@ -112,11 +117,11 @@ class Network(Discrete[Any]):
 
     # Positions.
 
-    def locate(self, pos: Any) -> Any:
+    def locate(self, pos: object) -> Any:
         return self._labels[self._number(pos)]
 
-    def _number(self, pos: Any) -> int:
-        number: int | None = self._nodes.number(pos)
+    def _number(self, pos: object) -> int:
+        number = self._nodes.number(pos)
         if number is not None:
             return number
         if isinstance(pos, Agent):
@@ -131,25 +136,25 @@ class Network(Discrete[Any]):
             cure = f"Its nodes begin {list(self._labels[:3])!r}."
         raise InputError(f"{self!r} has no node {pos!r}. {cure}")
 
-    def _position(self, cell: int) -> Any:
+    def _position(self, cell: int) -> object:
         return self._labels[cell]
 
-    def _all_positions(self) -> list[Any]:
+    def _all_positions(self) -> list[object]:
         return list(self._labels)
 
-    def _cells_around(self, pos: Any, radius: int) -> list[int]:
+    def _cells_around(self, pos: object, radius: int) -> list[int]:
         return self._edges.around(self._number(pos), radius)
 
-    def _around(self, pos: Any, radius: int) -> list[Any]:
+    def _around(self, pos: object, radius: int) -> list[object]:
         return list(map(self._labels.__getitem__, self._cells_around(pos, radius)))
 
-    def random_adjacent(self, pos: Any) -> Any:
+    def random_adjacent(self, pos: object) -> Any:
         """One of `adjacent(pos)`, whatever the weights. Raises if there is none."""
         if (drawn := self._edges.draw(self._number(pos), below_from(self.random))) is None:
             raise self._nothing_adjacent(self.locate(pos))
         return self._labels[drawn]
 
-    def distance(self, a: Any, b: Any) -> int:
+    def distance(self, a: object, b: object) -> int:
         """The fewest edges that lead from `a` to `b`, whatever their weights. Raises if none do."""
         start, goal = self._number(a), self._number(b)
         for hops, ring in enumerate(self._edges.rings(start)):
@@ -160,7 +165,7 @@ class Network(Discrete[Any]):
             "To ask whether a node is in reach, test `b in network.adjacent(a, radius)`."
         )
 
-    def layer(self, value_or_array: Any, dtype: Any = float) -> Layer:
+    def layer(self, value_or_array: object, dtype: DTypeLike = float) -> Layer:
         """A new array indexed by node, filled with a value or from an array in `nodes`' order."""
         index = getattr(value_or_array, "index", None)  # a pandas series has labels of its own
         labels = index.tolist() if index is not None and hasattr(index, "tolist") else []
@@ -174,16 +179,17 @@ class Network(Discrete[Any]):
             )
         return on_network(new_layer((self._cells,), value_or_array, dtype), self)
 
-    # Edges. Wherever these take a node, an agent stands for the node that it is on.
+    # Edges.
 
-    def _end(self, given: Any) -> int:
+    def _end(self, given: object) -> int:
+        """The number of a node, or of the one that an agent is on."""
         return self._number(self.position(given) if isinstance(given, Agent) else given)
 
-    def has_edge(self, a: Any, b: Any) -> bool:
+    def has_edge(self, a: object, b: object) -> bool:
         """Whether an edge leads from `a` to `b`, each a node or an agent."""
         return self._edges.find(self._end(a), self._end(b))[0]
 
-    def weight(self, a: Any, b: Any) -> float:
+    def weight(self, a: object, b: object) -> float:
         """The weight of the edge from `a` to `b`, each a node or an agent. Raises if none."""
         source, target = self._end(a), self._end(b)
         exists, place = self._edges.find(source, target)
@@ -197,18 +203,18 @@ class Network(Discrete[Any]):
             "Test has_edge(a, b) first."
         )
 
-    def connect(self, a: Any, b: Any, weight: float = 1.0) -> None:
+    def connect(self, a: object, b: object, weight: float = 1.0) -> None:
         """Add an edge from `a` to `b`, each a node or an agent, or give it a new weight.
 
         An unknown node raises, as does a weight that is not finite.
         """
         self._edit(a, b, checked_weight(weight))
 
-    def disconnect(self, a: Any, b: Any) -> None:
+    def disconnect(self, a: object, b: object) -> None:
         """Remove the edge from `a` to `b`, each a node or an agent, if there is one."""
         self._edit(a, b, None)
 
-    def _edit(self, a: Any, b: Any, weight: float | None) -> None:
+    def _edit(self, a: object, b: object, weight: float | None) -> None:
         if self._engine and (turn := self._engine.schedule.turn()):
             return turn.change_edge(self, a, b, weight)  # type: ignore[no-any-return]
         if self._engine:
@@ -228,7 +234,10 @@ class Network(Discrete[Any]):
         """
         nodes = self._nodes
         if not isinstance(nodes, WholeLabels) or nodes.unused() > INT_MAX:
-            raise self._cannot_grow()
+            raise InputError(
+                f"add_node cannot name a node to follow {self._labels[-1]!r}. Number the nodes, as "
+                "nx.convert_node_labels_to_integers does, or put spare ones in the graph."
+            )
         self._admit(agent)
         if turn := self._engine.schedule.turn():
             return turn.add_node(self, agent)
@@ -248,7 +257,7 @@ class Network(Discrete[Any]):
     def _sort_from(self, first: int) -> None:
         """Put the nodes from the number `first` on in order, as async calls added them in none."""
         labels, index = np.array(self._labels[first:]), self._index
-        if (np.diff(labels) > 0).all() if len(labels) else True:
+        if (np.diff(labels) > 0).all():
             return
         placed = [(agent, node) for node in labels.tolist() for agent in index.at(node)]
         index.discard_all([agent for agent, _ in placed])
@@ -261,13 +270,32 @@ class Network(Discrete[Any]):
         for agent, node in placed:
             index.put(agent, node)
 
-    def _cannot_grow(self) -> InputError:
-        return InputError(
-            f"add_node cannot name a node to follow {self._labels[-1]!r}. Number the nodes, as "
-            "nx.convert_node_labels_to_integers does, or put spare ones in the graph."
-        )
-
-    def _state(self, everyone: Members, ids: Any) -> Any:
+    def _state(self, everyone: Members, ids: Ints) -> object:
         labels = np.array(self._labels) if isinstance(self._nodes, WholeLabels) else self._labels
         placed = ids[self._index.holds(everyone)], self._index.cells_of(everyone)
         return "Network", self.directed, labels, self._edges.listed(), placed
+
+    def _saved_shape(self, save: Codec) -> Json:
+        is_whole = isinstance(self._nodes, WholeLabels)
+        return {
+            "numbers": save.array(np.array(self._labels, np.int64)) if is_whole else None,
+            "labels": None if is_whole else save.values(self._labels),
+            "edges": list(map(save.array, self._edges.listed())),
+            "directed": self.directed,
+            "capacity": self.capacity,
+            "of_agents": self._is_of_agents,
+        }
+
+    def _rebuild_from(self, shape: Json, load: Codec) -> None:
+        if shape["labels"] is None:
+            nodes: Labels = WholeLabels(load.array(shape["numbers"]))
+        else:
+            nodes = AnyLabels(load.values(shape["labels"]))
+        *ends, weights = map(load.array, shape["edges"])
+        sources, targets = (checked_cells(each, len(nodes.labels)) for each in ends)
+        graph = Graph(nodes, sources, targets, weights)
+        Network.__init__(self, graph, directed=shape["directed"], capacity=shape["capacity"])
+        self._is_of_agents = shape["of_agents"]
+
+    def _as_drawn(self) -> Drawing:
+        return Drawing("network")

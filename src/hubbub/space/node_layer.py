@@ -1,12 +1,16 @@
 """One value a node."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hubbub.core.errors import InputError
 from hubbub.space.layer import NUMBERS, Layer, storable
+
+if TYPE_CHECKING:
+    from hubbub.space.network import Network
 
 # NumPy's functions whose result still has each node's value in that node's place.
 _IN_PLACE = {
@@ -22,13 +26,19 @@ class NodeLayer(Layer):
     gives a plain array.
     """
 
-    _network: Any = None
+    _network: "Network | None" = None
 
-    def __array_finalize__(self, source: Any) -> None:
+    def __array_finalize__(self, source: object) -> None:
         if getattr(source, "shape", None) == self.shape:
             self._network = getattr(source, "_network", None)
 
-    def __array_function__(self, function: Any, types: Any, arguments: Any, options: Any) -> Any:
+    def __array_function__(
+        self,
+        function: Callable[..., object],
+        types: Iterable[type],
+        arguments: Iterable[object],
+        options: object,
+    ) -> object:
         # NumPy's own code indexes by place, so it gets plain arrays.
         plain = tuple(np.asarray(e) if isinstance(e, NodeLayer) else e for e in arguments)
         result = super().__array_function__(function, types, plain, options)
@@ -36,13 +46,13 @@ class NodeLayer(Layer):
             return on_network(result, self._network)
         return result
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: object) -> tuple[object, ...]:
         return on_network, (np.asarray(self), None), {"_network": self._network}
 
     def __setstate__(self, state: Any) -> None:
         vars(self).update(state)
 
-    def _places(self, key: Any) -> Any:
+    def _places(self, key: object) -> Any:
         if self._network is None or key is Ellipsis or isinstance(key, slice):
             return key
         if isinstance(key, np.ndarray):
@@ -52,30 +62,30 @@ class NodeLayer(Layer):
         if isinstance(key, list):
             is_mask = key and type(key[0]) is bool and None not in key
             return key if is_mask else list(map(self._places, key))
-        number: int = self._network._number(key)
+        number = self._network._number(key)
         if number >= len(self):
             raise too_new(self._network, number)
         return number
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: object) -> Any:
         found = np.asarray(self)[self._places(key)]
         return found.item() if isinstance(found, np.generic) else found
 
-    def __setitem__(self, key: Any, value: Any) -> None:
+    def __setitem__(self, key: object, value: object) -> None:
         if type(value) not in NUMBERS or value != value:
             value = storable(value, self.dtype)
         if not self._defers(key, value, False):
             np.asarray(self)[self._places(key)] = value
 
-    def _as_sequence(self) -> Any:
+    def _as_sequence(self) -> Layer:
         return np.asarray(self).view(Layer)
 
     def __iter__(self) -> Iterator[Any]:
-        values: list[Any] = self.tolist()
+        values: list[object] = self.tolist()
         return iter(values)
 
     def __reversed__(self) -> Iterator[Any]:
-        values: list[Any] = self.tolist()
+        values: list[object] = self.tolist()
         return iter(values[::-1])
 
     def __repr__(self) -> str:
@@ -85,13 +95,13 @@ class NodeLayer(Layer):
         return str(np.asarray(self))
 
 
-def on_network(values: Any, network: Any) -> NodeLayer:
-    layer: NodeLayer = values.view(NodeLayer)
+def on_network(values: NDArray[np.generic], network: "Network | None") -> NodeLayer:
+    layer = values.view(NodeLayer)
     layer._network = network
     return layer
 
 
-def too_new(network: Any, number: int) -> InputError:
+def too_new(network: "Network", number: int) -> InputError:
     return InputError(
         f"This layer was made before the node {network._position(number)!r} was added, and "
         "cannot grow. Make a new layer, or keep the value in a field of the agent."

@@ -9,18 +9,23 @@ Coordinates are the space's own, with y upwards, and a cell (x, y) has its centr
 
 import math
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError, suggest
-from hubbub.core.protocols import index_of, position_type
+from hubbub.core.protocols import SpaceLike, index_of, position_type
 from hubbub.core.store import ALL_IDS, Members
-from hubbub.space.continuous import Continuous
-from hubbub.space.grid import Grid
-from hubbub.space.hex import ROW_PITCH, HexGrid
-from hubbub.space.interface import cell_count, edges_of, network_of
+from hubbub.simulation.model import Model
+from hubbub.space.base import Drawing
+from hubbub.space.interface import (
+    axis_lengths,
+    capacity_of,
+    cell_count,
+    drawing_of,
+    edges_of,
+    network_of,
+)
 from hubbub.space.lattice import Lattice
 from hubbub.space.layer import Layer
 from hubbub.space.network import Network
@@ -28,6 +33,8 @@ from hubbub.view import layout
 from hubbub.view.colors import NAMED, Array, Key, Scale, mixed, pick, rgba
 from hubbub.view.looks import UNSET, Looks, Stylist, colorable
 from hubbub.view.pen import SHAPES, Line, Pen
+
+Defaults = tuple[str, float | Array]  # the shape and size of agents that were given none
 
 HOOK = "portray"
 LAYER_HUES = tuple(NAMED[name] for name in ("green", "red", "sky", "pink", "yellow"))
@@ -79,7 +86,7 @@ class Picture:
 class Painter:
     """Describes a model between its steps, and never changes its run."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Model) -> None:
         self._model, self._engine = model, engine_of(model)
         self._stylist = Stylist(self._engine)
         self._layer_scales: dict[tuple[str, tuple[str, ...]], Scale] = {}
@@ -96,8 +103,7 @@ class Painter:
         raises passes through.
         """
         engine = self._engine
-        drawable = (Grid, HexGrid, Continuous, Network)
-        spaces = [space for space in engine.spaces if isinstance(space, drawable)]
+        spaces = list(filter(drawing_of, engine.spaces))
         if not spaces:
             return []
         pen = Pen(self._model)
@@ -123,27 +129,30 @@ class Painter:
             pictures.append(picture)
         return pictures
 
-    def _picture(self, space: Any, name: str, members: Members, looks: Looks) -> Picture:
+    def _picture(self, space: SpaceLike, name: str, members: Members, looks: Looks) -> Picture:
+        drawing = drawing_of(space)
+        assert drawing
         held = index_of(space).holds(members)
         rows = slice(None) if held.all() else held
         ids = self._engine.store.ids(members)[rows]
         picture = Picture(
-            name, "", (0, 0, 1, 1), (), ids, np.zeros((0, 2)), looks.colors[rows],
-            looks.shapes[rows], looks.sizes[rows], looks.headings[rows], looks.legend,
+            name, drawing.kind, drawing.bounds, axis_lengths(space), ids, np.zeros((0, 2)),
+            looks.colors[rows], looks.shapes[rows], looks.sizes[rows], looks.headings[rows],
+            looks.legend,
         )  # fmt: skip
-        if isinstance(space, Continuous):
+        if drawing.kind == "continuous":
             shape, size = _in_box(picture, space, members)
         elif isinstance(space, Network):
             shape, size = self._on_network(picture, space, members)
         else:
-            shape, size = _on_lattice(picture, space, members)
+            shape, size = _on_lattice(picture, space, members, drawing)
         picture.xy = picture.xy.astype(np.float32, copy=False)
         picture.shapes = np.where(picture.shapes == UNSET, SHAPES.index(shape), picture.shapes)
         default = np.asarray(size, np.float32).reshape(-1, 1)
         picture.sizes = np.where(np.isnan(picture.sizes), default, picture.sizes)
         return picture
 
-    def _on_network(self, picture: Picture, space: Network, members: Members) -> tuple[str, Any]:
+    def _on_network(self, picture: Picture, space: Network, members: Members) -> Defaults:
         sources, targets, _ = edges_of(space).listed()
         edges, count = np.column_stack([sources, targets]), cell_count(space)
         laid, nodes = self._layouts.get(id(space), (-1, np.zeros((0, 2))))
@@ -157,14 +166,16 @@ class Painter:
             nodes = layout.extended(nodes, count, edges)
         self._layouts[id(space)] = laid, nodes
         size = min(0.07, 0.3 / math.sqrt(max(count, 1)))
-        picture.kind, picture.bounds = "network", (-size, -size, 1 + size, 1 + size)
+        picture.bounds = -size, -size, 1 + size, 1 + size
         picture.nodes, picture.node_size = nodes.astype(np.float32), size
         picture.edges, picture.directed = edges, space.directed
         cells = np.asarray(index_of(space).cells_of(members), np.int64)
         picture.xy = nodes[cells]
         return "circle", _spread(picture, cells, count, size)
 
-    def _shading(self, name: str, layer: Any, colors: Any, number: int) -> Shading:
+    def _shading(
+        self, name: str, layer: Layer, colors: tuple[str, ...] | None, number: int
+    ) -> Shading:
         values = np.array(layer)
         hue = colors[-1] if colors else LAYER_HUES[number % len(LAYER_HUES)]
         if not colors or len(colors) == 1:
@@ -177,25 +188,19 @@ class Painter:
         return Shading(name, values, shades.reshape(*values.shape, 4), key)
 
 
-def _lies_on(layer: Any, space: Any) -> bool:
+def _lies_on(layer: Layer, space: SpaceLike) -> bool:
     if isinstance(space, Lattice):
         return bool(layer.shape == (space.width, space.height))
     return network_of(layer) is space and layer.ndim == 1
 
 
-def _on_lattice(picture: Picture, space: Any, members: Members) -> tuple[str, Any]:
-    width, height, is_hex = space.width, space.height, isinstance(space, HexGrid)
+def _on_lattice(picture: Picture, space: SpaceLike, members: Members, drawing: Drawing) -> Defaults:
     cells = np.asarray(index_of(space).positions(members), np.int64).reshape(-1, 2)
-    picture.extent, picture.xy = (width, height), cells.astype(np.float32)
-    picture.kind, picture.bounds = "grid", (-0.5, -0.5, width - 0.5, height - 0.5)
-    if is_hex:
-        tip = 1 / math.sqrt(3)
-        picture.xy[:, 0] += 0.5 * (cells[:, 1] & 1)
-        picture.xy[:, 1] *= ROW_PITCH
-        picture.kind, picture.bounds = "hex", (-0.5, -tip, width, (height - 1) * ROW_PITCH + tip)
-    if space.capacity == 1:
-        return "hexagon" if is_hex else "square", 0.9 if max(width, height) <= 150 else 1.0
-    return "circle", _spread(picture, cells[:, 0] * height + cells[:, 1], width * height, 0.76)
+    picture.xy = drawing.centres(cells)
+    if capacity_of(space) == 1:
+        return drawing.cell_shape, 0.9 if max(picture.extent) <= 150 else 1.0
+    numbers = cells[:, 0] * int(picture.extent[1]) + cells[:, 1]
+    return "circle", _spread(picture, numbers, cell_count(space), 0.76)
 
 
 def _spread(picture: Picture, cells: Array, count: int, size: float) -> Array:
@@ -207,18 +212,18 @@ def _spread(picture: Picture, cells: Array, count: int, size: float) -> Array:
     return np.where(is_crowded, 0.6 * size, size)
 
 
-def _in_box(picture: Picture, space: Continuous, members: Members) -> tuple[str, Any]:
-    extent = space.extent
+def _in_box(picture: Picture, space: SpaceLike, members: Members) -> Defaults:
+    extent = picture.extent
     points = np.asarray(index_of(space).positions(members), np.float32).reshape(-1, len(extent))
     width, height = extent[0], extent[1] if len(extent) > 1 else extent[0] / 8
-    picture.kind, picture.extent, picture.bounds = "continuous", extent, (0, 0, width, height)
+    picture.bounds = 0, 0, width, height
     # The size goes by powers of four of the count, so that it does not flicker with each birth.
     crowd = 4 ** math.ceil(math.log(max(len(points), 1), 4))
-    size: Any = min(max(width, height) / 40, 0.6 * math.sqrt(width * height / crowd))
+    size = min(max(width, height) / 40, 0.6 * math.sqrt(width * height / crowd))
     if len(extent) == 1:
         picture.xy = np.column_stack([points[:, 0], np.full(len(points), height / 2)])
     else:
         picture.xy = np.ascontiguousarray(points[:, :2])
     if len(extent) == 3:
-        size = size * (0.5 + 0.8 * points[:, 2] / extent[2])
+        return "circle", size * (0.5 + 0.8 * points[:, 2] / extent[2])
     return "circle", size

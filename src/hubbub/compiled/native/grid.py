@@ -1,6 +1,6 @@
 """A grid's index in native memory. The rules are those of space/discrete.py and grid.py.
 
-Hexagonal grids and networks keep their agents in this index too.
+Other kinds of grid, and networks, keep their agents in this index too.
 """
 
 from hubbub.compiled.backend.codegen import unrolled

@@ -9,18 +9,19 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from hubbub.compiled import activity
+from hubbub import space
+from hubbub.compiled import activity, backend, native, spaces
 from hubbub.compiled.backend import cache, cpython, host
 from hubbub.compiled.backend.codegen import Function, Module
 from hubbub.compiled.backend.outlining import SHORTEST, outline
 from hubbub.compiled.native.layout import Fault
 from hubbub.core import random, types
-from hubbub.space import continuous_index
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., object])
 
-# Native code takes constants from these, and their values are written into the machine code.
-BORROWED = (random, types, continuous_index)
+# The cache's key covers these, so a kernel may take constants from no other module.
+PACKAGES = (backend, native, spaces, space)
+BORROWED = (random, types)
 
 
 @memoized
@@ -30,7 +31,7 @@ def _source(file: str) -> bytes:
 
 
 def _version() -> str:
-    folders = Path(__file__).parent, Path(host.__file__).parent
+    folders = [Path(folder) for package in PACKAGES for folder in package.__path__]
     files = [file for folder in folders for file in sorted(folder.glob("*.py"))]
     files += [Path(str(module.__file__)) for module in BORROWED]
     return hashlib.sha256(b"".join(_source(str(file)) for file in files)).hexdigest()
@@ -53,7 +54,7 @@ def _definitions(source: bytes) -> dict[str, ast.FunctionDef]:
 class Kernel(Function):
     """A function of this package. Python can call it too, which compiles or loads it."""
 
-    def __init__(self, function: Any, attributes: str) -> None:
+    def __init__(self, function: Callable[..., object], attributes: str) -> None:
         self._name, self._source = function.__name__, _source(function.__code__.co_filename)
         super().__init__(self._parse, function.__globals__, attributes)
 
@@ -115,5 +116,5 @@ def lower_program(text: str, names: Mapping[str, Any]) -> Module:
     return module
 
 
-def load_program(text: str, names: Mapping[str, Any]) -> host.MachineCode:
+def load_program(text: str, names: Mapping[str, object]) -> host.MachineCode:
     return _machine_code(text, partial(lower_program, text, names))

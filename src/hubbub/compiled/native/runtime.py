@@ -1,4 +1,4 @@
-"""The names that generated code can use."""
+"""The names that generated code can use. A kind of space can register kernels instead."""
 
 # ruff: noqa: F401, F403
 
@@ -13,14 +13,12 @@ from hubbub.compiled.native.dynamic import *
 from hubbub.compiled.native.grid import *
 from hubbub.compiled.native.hashes import *
 from hubbub.compiled.native.heaps import heappop, heappush
-from hubbub.compiled.native.hex import *
 from hubbub.compiled.native.instances import finds_method, get_attribute, set_attribute
 from hubbub.compiled.native.intrinsics import *
 from hubbub.compiled.native.intrinsics import c_functions
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK, UPCALL, Fault
 from hubbub.compiled.native.lists import *
 from hubbub.compiled.native.mail import *
-from hubbub.compiled.native.nearest import continuous_nearest
 from hubbub.compiled.native.network import *
 from hubbub.compiled.native.numbers import *
 from hubbub.compiled.native.objects import *
@@ -36,6 +34,7 @@ from hubbub.compiled.native.routines import (
 )
 from hubbub.compiled.native.rows import *
 from hubbub.compiled.native.turns import begin_turn, shuffle_order
+from hubbub.compiled.spaces import space_kernels
 from hubbub.core.types import INT_MIN
 
 minus_inf = -inf

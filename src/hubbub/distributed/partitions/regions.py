@@ -1,19 +1,23 @@
 """Cuts a space into regions. A *key* is what decides the region: one coordinate, or a node."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.errors import InputError
+from hubbub.core.protocols import SpaceLike
 from hubbub.space.base import is_real
-from hubbub.space.continuous import Continuous
-from hubbub.space.interface import cell_count, edges_of, numbering
-from hubbub.space.lattice import Lattice
+from hubbub.space.interface import axis_lengths, cell_count, edges_of, numbering
 from hubbub.space.network import Network
+from hubbub.space.protocols import Ints
 
-Numbers = NDArray[Any]
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Keys = NDArray[np.number]
 SLACK = 1 + 1e-9  # against rounding, in a step that is as long as the reach
 
 
@@ -21,34 +25,37 @@ class Regions(ABC):
     count: int
 
     @abstractmethod
-    def keys(self, space: Any, positions: list[Any]) -> Numbers: ...
+    def keys(self, space: SpaceLike, positions: Sequence[object]) -> Keys: ...
 
     @abstractmethod
-    def owners(self, keys: Numbers) -> Numbers: ...
+    def owners(self, keys: Keys) -> Ints: ...
 
     @abstractmethod
-    def is_near(self, keys: Numbers, region: int) -> Numbers:
+    def is_near(self, keys: Keys, region: int) -> NDArray[np.bool_]:
         """Whether an agent of that region could see or reach each place."""
 
 
 class Strips(Regions):
     """Across the longest axis, with equally many agents in each at first."""
 
-    def __init__(self, space: Any, positions: list[Any], count: int, reach: float) -> None:
-        extent = space.extent if isinstance(space, Continuous) else (space.width, space.height)
+    def __init__(
+        self, space: SpaceLike, positions: Sequence[object], count: int, reach: float
+    ) -> None:
+        extent = axis_lengths(space)
         self.count, self._axis = count, int(np.argmax(extent))
-        self._reach, self._period = reach * SLACK**2, extent[self._axis] if space.torus else 0
+        self._reach = reach * SLACK**2
+        self._period = extent[self._axis] if getattr(space, "torus", False) else 0
         shares, keys = np.linspace(0, 1, count + 1), self.keys(space, positions)
         self._edges = np.quantile(keys, shares) if len(keys) else shares * extent[self._axis]
         self._edges[[0, -1]] = 0, extent[self._axis]
 
-    def keys(self, space: Any, positions: list[Any]) -> Numbers:
+    def keys(self, space: SpaceLike, positions: Sequence[Any]) -> Keys:
         return np.array([pos[self._axis] for pos in positions], float)
 
-    def owners(self, keys: Numbers) -> Numbers:
+    def owners(self, keys: Keys) -> Ints:
         return np.searchsorted(self._edges[1:-1], keys, "right")
 
-    def is_near(self, keys: Numbers, region: int) -> Numbers:
+    def is_near(self, keys: Keys, region: int) -> NDArray[np.bool_]:
         low, high = self._edges[region] - self._reach, self._edges[region + 1] + self._reach
         shifted = keys + np.array([[0], [-self._period], [self._period]])
         return ((low <= shifted) & (shifted <= high)).any(axis=0)  # type: ignore[no-any-return]
@@ -72,17 +79,17 @@ class Districts(Regions):
         for _ in range(int(min(reach, nodes))):
             self._near = self._near | both @ self._near
 
-    def keys(self, space: Any, positions: list[Any]) -> Numbers:
+    def keys(self, space: SpaceLike, positions: Sequence[object]) -> Keys:
         return np.array(list(map(numbering(space), positions)), np.int64)
 
-    def owners(self, keys: Numbers) -> Numbers:
-        return self._owners[keys]
+    def owners(self, keys: Keys) -> Ints:
+        return self._owners[np.asarray(keys, np.int64)]
 
-    def is_near(self, keys: Numbers, region: int) -> Numbers:
+    def is_near(self, keys: Keys, region: int) -> NDArray[np.bool_]:
         return self._near[keys, region]  # type: ignore[no-any-return]
 
 
-def _owners_of_nodes(graph: Any, count: int) -> Numbers:
+def _owners_of_nodes(graph: "csr_array", count: int) -> Ints:
     """METIS cuts faster and better, but is installed only where it needs no compiler."""
     try:
         import pymetis
@@ -94,24 +101,24 @@ def _owners_of_nodes(graph: Any, count: int) -> Numbers:
     return np.array(pymetis.part_graph(count, adjacency).vertex_part)
 
 
-def checked_reach(model: Any, spaces: list[Any]) -> float:
+def checked_reach(model: object, spaces: list[SpaceLike]) -> float:
     if not spaces:
         return 0
-    if len(spaces) > 1 or not isinstance(spaces[0], (Lattice, Continuous, Network)):
+    if len(spaces) > 1 or not (axis_lengths(spaces[0]) or isinstance(spaces[0], Network)):
         raise InputError(
             f"Only a model with one built-in space, or none, can be split, and this one has "
             f"{', '.join(map(repr, spaces))}. Use threads instead of partitions."
         )
     reach = getattr(model, "reach", None)
-    if not (is_real(reach) and 0 <= reach < np.inf):  # type: ignore[operator]
+    if not (is_real(reach) and 0 <= reach < np.inf):
         raise InputError(
             f"To be split, {type(model).__name__} must say how far an agent can see and move in "
             f"a turn, with a class attribute or property such as reach = 1. It has {reach!r}."
         )
-    return float(reach)  # type: ignore[arg-type]
+    return float(reach)
 
 
-def cut(space: Any, positions: list[Any], count: int, reach: float) -> Regions:
+def cut(space: SpaceLike, positions: Sequence[object], count: int, reach: float) -> Regions:
     if isinstance(space, Network):
         return Districts(space, count, reach)
     return Strips(space, positions, count, reach)

@@ -1,22 +1,27 @@
-"""A hexagonal grid's geometry, as in space/hex.py. Its index is that of grid.py."""
+"""The queries on any kind of grid, from its distance alone. The twin is space/lattice.py."""
 
-from hubbub.compiled.native.grid import grid_agents_in, grid_span, grid_wrap
+from collections.abc import Callable
+
+from hubbub.compiled.backend.codegen import Function
+from hubbub.compiled.native.grid import grid_agents_in, grid_distance, grid_span, grid_wrap
 from hubbub.compiled.native.intrinsics import as_grid, as_vector, data_of, draw_below, load, store
-from hubbub.compiled.native.jit import inline, kernel
+from hubbub.compiled.native.jit import kernel
 from hubbub.compiled.native.lists import PLAIN, new_list, release
 
+distance = grid_distance  # each kind puts its own in its place
 
-@inline
-def hex_distance(grid: int, ax: int, ay: int, bx: int, by: int) -> int:
-    it = as_grid(grid)
-    halves, rows = abs(2 * (ax - bx) + (ay & 1) - (by & 1)), abs(ay - by)
-    if it.torus:
-        halves, rows = min(halves, 2 * it.width - halves), min(rows, it.height - rows)
-    return max(rows, (halves + rows) >> 1)
+
+def with_distance(own: Callable[[int, int, int, int, int], int]) -> dict[str, object]:
+    """The kernels for a kind of grid, by name. `own` is a kernel like `grid_distance`."""
+    scope, names = dict(globals()), ("adjacent", "agents_near", "random_adjacent")
+    scope["distance"] = own
+    for name in names:
+        scope[name] = Function(scope[name].parse, scope, scope[name].attributes)
+    return {name: scope[name] for name in ("distance", *names)}
 
 
 @kernel
-def hex_adjacent(w: int, grid: int, x: int, y: int, radius: int, least: int) -> int:
+def adjacent(w: int, grid: int, x: int, y: int, radius: int, least: int) -> int:
     """A list of the cells (x, y) that are from `least` to `radius` steps away."""
     it = as_grid(grid)
     left, right = grid_span(it.torus, x, it.width, radius)
@@ -26,7 +31,7 @@ def hex_adjacent(w: int, grid: int, x: int, y: int, radius: int, least: int) -> 
     for dx in range(left, right + 1):
         for dy in range(up, down + 1):
             i, j = grid_wrap(x + dx, it.width), grid_wrap(y + dy, it.height)
-            steps = hex_distance(grid, x, y, i, j)
+            steps = distance(grid, x, y, i, j)
             store(out, 2 * count, i)
             store(out, 2 * count + 1, j)
             count += (least <= steps) & (steps <= radius)
@@ -35,10 +40,10 @@ def hex_adjacent(w: int, grid: int, x: int, y: int, radius: int, least: int) -> 
 
 
 @kernel
-def hex_agents_near(
+def agents_near(
     w: int, grid: int, x: int, y: int, radius: int, least: int, skip: int, accepts: int
 ) -> int:
-    cells = hex_adjacent(w, grid, x, y, radius, least)
+    cells = adjacent(w, grid, x, y, radius, least)
     data, count = data_of(cells), as_vector(cells).length
     for place in range(count):
         store(data, place, load(data, 2 * place) * as_grid(grid).height + load(data, 2 * place + 1))
@@ -46,8 +51,8 @@ def hex_agents_near(
 
 
 @kernel
-def hex_random_adjacent(w: int, grid: int, x: int, y: int) -> tuple[bool, int, int]:
-    cells = hex_adjacent(w, grid, x, y, 1, 1)
+def random_adjacent(w: int, grid: int, x: int, y: int) -> tuple[bool, int, int]:
+    cells = adjacent(w, grid, x, y, 1, 1)
     data, count = data_of(cells), as_vector(cells).length
     if not count:
         return False, 0, 0

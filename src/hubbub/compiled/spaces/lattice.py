@@ -1,0 +1,68 @@
+"""What the native sides of all grids share. hex.py shows how a kind of grid uses it."""
+
+from hubbub.compiled.compiler.api.spaces import CELL, FOUND_CELL, NO, ONE, DiscreteWriter
+from hubbub.compiled.compiler.lowering import convert
+from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.typesystem.values import Value, tuple_of
+from hubbub.compiled.engine import CompiledEngine
+from hubbub.compiled.indexes import NativeCellIndex
+from hubbub.compiled.native.layout import GridData
+from hubbub.core.types import BOOL, INT
+from hubbub.space.interface import lattice_shape, nothing_adjacent
+from hubbub.space.lattice import Lattice
+
+
+class NativeLatticeIndex(NativeCellIndex):
+    def __init__(self, engine: CompiledEngine, space: Lattice) -> None:
+        width, height, torus = lattice_shape(space)
+        super().__init__(engine, space, GridData(width=width, height=height, torus=torus))
+
+
+class LatticeWriter(DiscreteWriter):
+    """Calls the four kernels that `with_distance` in native/lattice.py gives."""
+
+    def attribute(self, name: str) -> Value | None:
+        if name == "torus":
+            return self.b.let(BOOL, f"as_grid({self.at}).torus != 0")
+        if name in ("width", "height"):
+            return self.b.let(INT, f"as_grid({self.at}).{name}")
+        return super().attribute(name)
+
+    def locate(self, pos: Value) -> Value:
+        items = containers.unpack(self.b, self.somewhere(pos), 2)
+        point = tuple_of([convert.as_int(self.b, item, "a coordinate on a grid") for item in items])
+        call = f"grid_locate({self.at}, {', '.join(point.parts)})"
+        ok, *cell = self.b.let(FOUND_CELL, call).parts
+        self.check_located(ok, point)
+        return Value(CELL, tuple(cell))
+
+    def spot_of(self, agent: Value) -> Value:
+        columns = [self.b.column("axis", self.kind.number, axis) for axis in (0, 1)]
+        return self.b.let(CELL, *(f"load({each}, {agent.atom} & SLOT_MASK)" for each in columns))
+
+    def all_positions(self) -> Value:
+        return containers.made_by_kernel(self.b, CELL, "list", f"grid_cells(w, {self.at})")
+
+    def neighbors(self, agent: Value, radius: str, of: Value) -> Value:
+        x, y = self.spot_of(agent).parts
+        return self.query(of, self.kernel("agents_near"), x, y, radius, "0", agent.atom)
+
+    def agents_near(self, spot: Value, radius: str, least: str, of: Value) -> Value:
+        return self.query(of, self.kernel("agents_near"), *spot.parts, radius, least, "0")
+
+    def call_adjacent(self, pos: Value, radius: Value = ONE, include_center: Value = NO) -> Value:
+        x, y = self.locate(pos).parts
+        reach, least = self.radius(radius), self.least_steps(include_center)
+        call = f"{self.kernel('adjacent')}(w, {self.at}, {x}, {y}, {reach}, {least})"
+        return containers.made_by_kernel(self.b, CELL, "list", call)
+
+    def call_random_adjacent(self, pos: Value) -> Value:
+        centre = self.locate(pos)
+        call = f"{self.kernel('random_adjacent')}(w, {self.at}, {', '.join(centre.parts)})"
+        ok, *cell = self.b.let(FOUND_CELL, call).parts
+        self.b.check(ok, nothing_adjacent, self.space, centre)
+        return Value(CELL, tuple(cell))
+
+    def call_distance(self, a: Value, b: Value) -> Value:
+        ends = [*self.locate(a).parts, *self.locate(b).parts]
+        return self.b.let(INT, f"{self.kernel('distance')}({self.at}, {', '.join(ends)})")
