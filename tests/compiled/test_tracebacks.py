@@ -7,7 +7,7 @@ import traceback
 import pytest
 
 import hubbub as hb
-from hubbub.compiled.memory import Workplace
+from hubbub.compiled.memory import ExecutionContext
 
 LONG = "\n".join(f"        self.n = (self.n + {n}) % 7" for n in range(20))
 MODEL = f"""
@@ -162,7 +162,7 @@ def test_ctrl_c_shows_the_loop_that_it_ended(module, monkeypatch):
     def interrupt(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(Workplace, "_serve", interrupt)  # where Python hears of signals
+    monkeypatch.setattr(ExecutionContext, "_serve", interrupt)  # where Python hears of signals
     _, frames = chain(module.World(case="endless", schedule="sequential", engine="compiled"))
     expected = [("step", "self.search()"), ("search", "while self.zero == 0:")]
     assert [(name, line) for name, _, line in frames] == expected

@@ -4,7 +4,7 @@ import enum
 import inspect
 from functools import lru_cache
 from types import CellType, CodeType, FunctionType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.typesystem import holdings
@@ -30,9 +30,10 @@ if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
 DEEPEST = 3  # of tuples and functions inside each other
+_LAZY = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
 
 
-def type_of(engine: "CompiledEngine", value: Any, depth: int = 0) -> Type:
+def type_of(engine: "CompiledEngine", value: object, depth: int = 0) -> Type:
     """Raises Misfit for what no routine takes."""
     if value is None or value is engine.model:
         return NONE if value is None else Held(type(value))
@@ -46,9 +47,8 @@ def type_of(engine: "CompiledEngine", value: Any, depth: int = 0) -> Type:
         if hasattr(value, "_ref"):
             return Ref(frozenset({Agent}), nullable=False)
     elif isinstance(value, AgentSet) and native_engine(value) is engine:
-        return Agents(
-            selection_of(value).base if isinstance(selection_of(value).base, type) else None
-        )
+        base = selection_of(value).base
+        return Agents(base if isinstance(base, type) else None)
     elif isinstance(value, Space) and native_engine(value) is engine:
         if type(value).__module__.startswith("hubbub."):
             return space_type(value)
@@ -63,23 +63,17 @@ def type_of(engine: "CompiledEngine", value: Any, depth: int = 0) -> Type:
     raise Misfit
 
 
-def callback_type(engine: "CompiledEngine", function: Any, depth: int = 0) -> Callback:
-    is_plain = inspect.isfunction(function) and not function.__kwdefaults__
-    lazy = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
-    if (
-        depth >= DEEPEST
-        or not is_plain
-        or function.__code__.co_flags & lazy
-        or result_type(function)
-    ):
+def callback_type(engine: "CompiledEngine", function: object, depth: int = 0) -> Callback:
+    if depth >= DEEPEST or not inspect.isfunction(function):
+        raise Misfit
+    if function.__kwdefaults__ or function.__code__.co_flags & _LAZY or result_type(function):
         raise Misfit
     try:
         captured = captured_by(function)
     except ValueError:  # a variable that has no value yet
         raise Misfit from None
     items = tuple(type_of(engine, each, depth + 1) for each in captured)
-    code = function.__code__
-    return Callback(_bare(Static(code), Static(function.__globals__)), items)
+    return Callback(_bare(Static(function.__code__), Static(function.__globals__)), items)
 
 
 @lru_cache(maxsize=1024)

@@ -1,20 +1,18 @@
 """Where agents keep their inferred attributes: in columns while compiled code uses them.
 
-Otherwise they are in each agent's object, as on the Python engine. compiler/inferred.py has the
-layout.
+Otherwise they are in each agent's object, as on the Python engine. compiler/api/inferred.py has
+the layout.
 """
 
 import enum
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, repeat
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hubbub.compiled import proxies
 from hubbub.compiled.compiler.typesystem.types import (
     ABSENT,
     NEVER,
@@ -24,7 +22,10 @@ from hubbub.compiled.compiler.typesystem.types import (
     is_object,
     pack_exactly,
 )
+from hubbub.compiled.memory import RowColumn, Words
 from hubbub.compiled.native.layout import NEWBORN_REF
+from hubbub.compiled.proxies import OURS, Proxy, dict_of, expose, slot_of
+from hubbub.core.agent import Agent
 from hubbub.core.fields import REQUIRED, schema_of
 from hubbub.core.stand_ins import stood_for
 from hubbub.core.types import Choice, Fixed, Maybe, Misfit, Ref, Type
@@ -32,7 +33,8 @@ from hubbub.core.types import Choice, Fixed, Maybe, Misfit, Ref, Type
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
-Key = tuple[Any, str]  # a class and a name
+Key = tuple[type, str]  # a class and a name
+Attributes = dict[str, object]  # an agent's own dict
 
 
 class AttributeStore:
@@ -40,21 +42,24 @@ class AttributeStore:
         self._engine, self._memory = engine, engine.memory
         self.types: dict[Key, Type] = {}  # of those that are in columns
         self.names: dict[type, set[str]] = defaultdict(set)  # all that agents of a class have had
-        self._opened: dict[int, Any] = {}  # the agents whose dicts may have been written to
+        self._opened: dict[int, Proxy] = {}  # the agents whose dicts may have been written to
         self.is_in_place = True  # whether the columns have all that the program needs
 
     def note(self, cls: type, names: Iterable[str]) -> None:
         if new := set(names) - self.names[cls]:
-            program = self._engine.linker.program
-            if program and any((cls, name) in program.absent for name in new):
+            linker = self._engine.linker
+            if linker.has_program and any((cls, name) in linker.program.absent for name in new):
                 self._engine.refuse_in_turn(f"give {cls.__name__} a new attribute")
-                self._engine.linker.is_outdated = True
+                linker.is_outdated = True
             self.names[cls] |= new
 
-    def _columns(self, key: Key) -> list[Any]:
+    def _keys(self, cls: type) -> list[Key]:
+        return [key for key in self.types if key[0] is cls]
+
+    def _columns(self, key: Key) -> list[RowColumn]:
         return self._engine.fields.columns(key[1], column_type(self.types[key]))
 
-    def _rows(self, cls: type) -> NDArray[Any]:
+    def _rows(self, cls: type) -> Words:
         memory = self._memory
         is_used = memory.refs.array[: memory.world.rows] != 0
         kind = self._engine.store.kinds.get(cls, -1)
@@ -62,7 +67,7 @@ class AttributeStore:
 
     # One agent's.
 
-    def read(self, key: Key, slot: int) -> Any:
+    def read(self, key: Key, slot: int) -> object:
         """ABSENT if it has not been set."""
         kind, columns = self.types[key], self._engine.fields.as_seen(self._columns(key), slot)
         if is_object(kind):
@@ -70,9 +75,9 @@ class AttributeStore:
         is_set, *parts = (column.array.item(slot) for column in columns)
         return kind.unpack(iter(parts), self._engine) if is_set else ABSENT
 
-    def _pack(self, kind: Type, value: Any) -> list[Any]:
+    def _pack(self, kind: Type, value: object) -> Sequence[object]:
         if is_object(kind):
-            if not (value is ABSENT or not isinstance(kind, Object) or kind.fits(value)):
+            if value is not ABSENT and isinstance(kind, Object) and not kind.fits(value):
                 raise Misfit
             return [value]
         if value is ABSENT:
@@ -81,7 +86,7 @@ class AttributeStore:
             raise Misfit
         return [True, *pack_exactly(kind, value, self._engine)]
 
-    def _fits(self, kind: Type, value: Any) -> bool:
+    def _fits(self, kind: Type, value: object) -> bool:
         """Whether it would come back as it is, as far as `pack_exactly` does not see to that."""
         if isinstance(kind, Maybe):
             return value is None or self._fits(kind.item, value)
@@ -93,34 +98,30 @@ class AttributeStore:
             return value is None or (is_ours and value.__class__ in kind.classes)
         if isinstance(kind, Text):
             return type(value) is str and self._engine.can_intern(value)
-        return isinstance(kind, Choice) == isinstance(value, enum.Enum) and (
-            not isinstance(kind, Choice) or type(value) is kind.enum
-        )
+        if isinstance(kind, Choice):
+            return type(value) is kind.enum
+        return not isinstance(value, enum.Enum)
 
-    def _put(self, key: Key, slot: int, parts: list[Any]) -> None:
+    def _put(self, key: Key, slot: int, parts: Sequence[object]) -> None:
         for column, part in zip(self._columns(key), parts, strict=False):
             column.array[slot] = part
 
-    def write(self, agent: Any, name: str, value: Any) -> None:
+    def write(self, agent: Agent | Proxy, name: str, value: object) -> None:
         """ABSENT deletes it."""
         if (key := (stood_for(agent), name)) in self.types:
             try:
-                return self._put(key, proxies.slot_of(agent), self._pack(self.types[key], value))
+                return self._put(key, slot_of(agent), self._pack(self.types[key], value))
             except Misfit:
                 self._engine.refuse_in_turn(f"store another type in {key[0].__name__}.{name}")
                 self.release([key])
         if value is ABSENT:
-            del proxies.dict_of(agent)[name]
+            del dict_of(agent)[name]
         else:
-            proxies.dict_of(agent)[name] = value
-        return None
+            dict_of(agent)[name] = value
 
-    def open_dict(self, agent: Any, is_running: bool) -> Any:
+    def open_dict(self, agent: Proxy, is_running: bool) -> Mapping[str, object]:
         """With all attributes in it, until the next activation. During one, a view of a copy."""
-        keys, own = (
-            [key for key in self.types if key[0] is stood_for(agent)],
-            proxies.dict_of(agent),
-        )
+        keys, own = self._keys(stood_for(agent)), dict_of(agent)
         if is_running:
             found = {name: getattr(agent, name, ABSENT) for _, name in keys}
             return MappingProxyType(own | {n: it for n, it in found.items() if it is not ABSENT})
@@ -132,27 +133,27 @@ class AttributeStore:
 
     # New agents.
 
-    def _default(self, cls: Any, name: str) -> Any:
+    def _default(self, cls: type, name: str) -> object:
         field = schema_of(cls).fields.get(name)
         return ABSENT if field is None or field.default is REQUIRED else field.initial(cls)
 
-    def fill_rows(self, cls: type, slots: NDArray[Any]) -> None:
+    def fill_rows(self, cls: type, slots: Words) -> None:
         """For agents that are made with no object."""
-        for key in [key for key in self.types if key[0] is cls]:
+        for key in self._keys(cls):
             values = [self._default(*key) for _ in range(len(slots))]
             self._write_all(key[1], self.types[key], slots, values)
 
-    def take_over(self, agent: Any, slot: int) -> None:
-        keys = [key for key in self.types if key[0] is stood_for(agent)]
+    def take_over(self, agent: Agent, slot: int) -> None:
+        keys, own = self._keys(stood_for(agent)), dict_of(agent)
         for key in keys:
             self._put(key, slot, self._pack(self.types[key], ABSENT))
         for _, name in keys:
-            if name in proxies.dict_of(agent):
-                self.write(agent, name, proxies.dict_of(agent).pop(name))
+            if name in own:
+                self.write(agent, name, own.pop(name))
 
     # Between objects and columns.
 
-    def held(self, cls: Any, name: str) -> tuple[Type, list[Any]]:
+    def held(self, cls: type, name: str) -> tuple[Type, list[object]]:
         """The type of an attribute's columns, and the values that it says nothing about."""
         kind, default = self.types.get(key := (cls, name), NEVER), self._default(cls, name)
         if key not in self.types:
@@ -161,17 +162,17 @@ class AttributeStore:
             values = self._read_all(key, self._rows(cls)) if is_object(kind) else []
         return kind, [value for value in (*values, default) if value is not ABSENT]
 
-    def _dicts(self, slots: NDArray[Any]) -> list[Any]:
+    def _dicts(self, slots: Words) -> list[Attributes | None]:
         """None for an agent that has no object."""
         agents = self._engine.store.existing_proxies(abs(self._memory.refs.array[slots]).tolist())
-        return [None if agent is None else proxies.dict_of(agent) for agent in agents]
+        return [None if agent is None else dict_of(agent) for agent in agents]
 
-    def _read_all(self, key: Key, slots: NDArray[Any]) -> list[Any]:
+    def _read_all(self, key: Key, slots: Words) -> list[object]:
         found = self._engine.access.read_all(key[1], self.types[key], slots)
         pairs = zip(slots.tolist(), found, strict=True)
         return [self.read(key, slot) if value is ABSENT else value for slot, value in pairs]
 
-    def _write_all(self, name: str, kind: Type, slots: NDArray[Any], values: list[Any]) -> None:
+    def _write_all(self, name: str, kind: Type, slots: Words, values: list[object]) -> None:
         """Raises Misfit, when some may have been stored."""
         columns = self._engine.fields.columns(name, column_type(kind))
         for place in self._engine.access.write_all(name, kind, slots, values):
@@ -182,7 +183,7 @@ class AttributeStore:
         """Give columns to just these attributes. False if a value does not fit its type."""
         while self._opened:
             _, agent = self._opened.popitem()
-            self.note(stood_for(agent), proxies.dict_of(agent).keys() - proxies.OURS)
+            self.note(stood_for(agent), dict_of(agent).keys() - OURS)
         self.release([key for key, kind in self.types.items() if wanted.get(key) != kind])
         missing = [key for key in wanted if key not in self.types]
         for cls in dict.fromkeys(cls for cls, _ in missing):
@@ -193,12 +194,12 @@ class AttributeStore:
         self.is_in_place = True
         return True
 
-    def _move_in(self, key: Key, kind: Type, slots: NDArray[Any], dicts: list[Any]) -> bool:
+    def _move_in(self, key: Key, kind: Type, slots: Words, dicts: list[Attributes | None]) -> bool:
         cls, name = key
         if not all(dicts):
             values = [self._default(*key) if it is None else it.get(name, ABSENT) for it in dicts]
         else:
-            values = list(map(dict.get, dicts, repeat(name), repeat(ABSENT)))
+            values = list(map(dict.get, filter(None, dicts), repeat(name), repeat(ABSENT)))
         try:
             self._write_all(name, kind, slots, values)
         except Misfit:
@@ -206,7 +207,7 @@ class AttributeStore:
             return False
         self.types[key] = kind
         self.names[cls].add(name)
-        proxies.expose(cls, name)
+        expose(cls, name)
         self._engine.access.forget()
         deque(map(dict.pop, filter(None, dicts), repeat(name), repeat(None)), 0)
         return True
@@ -221,7 +222,7 @@ class AttributeStore:
             is_set = [value is not ABSENT for value in values]
             owners = self._engine.store.objects(refs[np.array(is_set, bool)])
             for agent, value in zip(owners, compress(values, is_set), strict=True):
-                proxies.dict_of(agent)[key[1]] = value
+                dict_of(agent)[key[1]] = value
             self._write_all(key[1], self.types[key], slots, [ABSENT] * len(slots))
             del self.types[key]
             self._engine.access.forget()

@@ -1,7 +1,7 @@
 """Takes the mail out of native memory for a checkpoint, and puts it back."""
 
 import struct
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -73,7 +73,7 @@ def write(queue: "NativeQueue", backlog: Backlog) -> None:
 
 def _record(queue: "NativeQueue", message: Mail) -> list[int]:
     tag = queue.tag(type(message.content))
-    values: list[Any] = [
+    values = [
         message.id,
         message.time,
         queue.reference(message.source),
@@ -84,5 +84,5 @@ def _record(queue: "NativeQueue", message: Mail) -> list[int]:
         0,
         *queue.packed(message.content),
     ]
-    words = struct.pack(f"=qd6q{queue.types[tag].parts.replace('?', 'q')}", *values)
+    words = struct.pack(f"{mail.HEADER_FORMAT}{queue.types[tag].parts.replace('?', 'q')}", *values)
     return memoryview(words.ljust(8 * queue.world.stride, b"\0")).cast("q").tolist()

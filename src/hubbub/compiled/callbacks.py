@@ -4,7 +4,7 @@ import copy
 import operator
 from collections.abc import Callable, Iterable
 from itertools import chain, islice
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, SupportsIndex, TypeVar, cast
 
 import numpy as np
 
@@ -12,7 +12,9 @@ from hubbub.compiled import native_engine
 from hubbub.compiled.limits import overflow, uncatchable
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_MASK
 from hubbub.compiled.native.mail import NO_NUMBER
-from hubbub.compiled.proxies import never_added
+from hubbub.compiled.proxies import never_added, ref_of
+from hubbub.compiled.rosters import address_of_roster
+from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet, selection_of, subset
 from hubbub.core.errors import InputError
 from hubbub.core.identity import id_of
@@ -20,24 +22,23 @@ from hubbub.core.protocols import ModelLike
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.store import ALL_IDS
 from hubbub.core.types import INT_MAX, INT_MIN, Misfit, Type
-from hubbub.messaging.message import Message, target_of
+from hubbub.messaging.message import Mail, Message, target_of
 from hubbub.space.nearby import Nearby
 
 if TYPE_CHECKING:
     from hubbub.compiled.lane_objects import LaneObjects
-    from hubbub.compiled.rosters import NativeRoster
     from hubbub.compiled.simultaneous import LanesSchedule
 
-Explain = Callable[[Any], Exception]
+T = TypeVar("T")
 
 
-def whole(value: Any) -> int:
+def whole(value: SupportsIndex) -> int:
     if not INT_MIN <= (number := operator.index(value)) <= INT_MAX:
         raise overflow()
     return int(number)
 
 
-def coerced(kind: Type, value: Any, explain: Explain) -> Any:
+def coerced(kind: Type, value: object, explain: Callable[[object], Exception]) -> object:
     try:
         value = kind.coerce(value)
     except Misfit:
@@ -45,7 +46,7 @@ def coerced(kind: Type, value: Any, explain: Explain) -> Any:
     return whole(value) if type(value) is int else value
 
 
-def unpacked(items: Any, count: int) -> list[Any]:
+def unpacked(items: Iterable[T], count: int) -> list[T]:
     try:
         iterator = iter(items)
     except TypeError:
@@ -61,7 +62,7 @@ def wrong_count(wanted: int | str, found: int) -> ValueError:
     return ValueError(f"not enough values to unpack (expected {wanted}, got {found})")
 
 
-def sequence_of(subject: Any, count: int) -> Any:
+def sequence_of(subject: object, count: int) -> tuple[object, ...]:
     """Whether a pattern of so many items would match it, and then those."""
     match subject:
         case [*items] if len(items) == count:
@@ -69,11 +70,11 @@ def sequence_of(subject: Any, count: int) -> Any:
     return False, *[None] * count
 
 
-def apply(function: Any, positional: list[Any], /, **keywords: Any) -> Any:
+def apply(function: Callable[..., T], positional: list[object], /, **keywords: object) -> T:
     return function(*positional, **keywords)
 
 
-def column(given: Any, count: int, is_field: bool) -> list[Any]:
+def column(given: object, count: int, is_field: bool) -> list[object]:
     """One value for each of the agents that `add_many` makes."""
     if isinstance(given, (list, range, np.ndarray)):
         return given.tolist() if isinstance(given, np.ndarray) and given.ndim == 1 else list(given)
@@ -81,22 +82,24 @@ def column(given: Any, count: int, is_field: bool) -> list[Any]:
     return [copy.copy(given) if is_copied else given for _ in range(count)]
 
 
-def message(model: ModelLike, header: tuple[Any, ...], content: Any) -> Message[Any]:
-    id, time, source, target, parent, conversation = header
-    engine, parent = native_engine(model), None if parent == NO_NUMBER else parent
+def message(
+    model: ModelLike, header: tuple[int, float, int, int, int, int], content: object
+) -> Mail:
+    """The message that is being handled, as an object."""
+    id, time, source, target, parent, word = header
+    engine = native_engine(model)
     queue, ends = engine.queue, (engine.decode(source), engine.decode(target))
     if not (queue.in_hand and (queue.in_hand.id, target_of(queue.in_hand)) == (id, ends[1])):
-        queue.in_hand = Message(
-            id, time, *ends, content, queue.conversation_of(conversation), parent
-        )
+        cause = None if parent == NO_NUMBER else parent
+        queue.in_hand = Message(id, time, *ends, content, queue.conversation_of(word), cause)
     return queue.in_hand
 
 
-def arguments(content: Any) -> list[str]:
+def arguments(content: object) -> list[str]:
     return content.split()[1:] if isinstance(content, str) else []
 
 
-def envelope(model: ModelLike, message: Any) -> tuple[int, int]:
+def envelope(model: ModelLike, message: object) -> tuple[int, int]:
     """Where a reply goes, and its conversation."""
     if not isinstance(message, Message):
         raise InputError(f"reply takes the message to answer first, not {message!r}.")
@@ -104,7 +107,7 @@ def envelope(model: ModelLike, message: Any) -> tuple[int, int]:
     return queue.reference(message.source), queue.conversation(message.conversation)
 
 
-def conversation(model: ModelLike, given: Any) -> int:
+def conversation(model: ModelLike, given: object) -> int:
     return native_engine(model).queue.conversation(given)
 
 
@@ -112,11 +115,11 @@ def sorted_places(scores: list[Any], reverse: bool) -> list[int]:
     return sorted(range(len(scores)), key=scores.__getitem__, reverse=reverse)
 
 
-def class_of(value: Any) -> Any:
+def class_of(value: object) -> object:
     return plain_class(type(value))
 
 
-def exception(raised: Any) -> BaseException:
+def exception(raised: object) -> BaseException:
     """What `raise` makes of its operand."""
     if isinstance(raised, type) and issubclass(raised, BaseException):
         return raised()
@@ -125,7 +128,7 @@ def exception(raised: Any) -> BaseException:
     return raised
 
 
-def cause(given: Any) -> BaseException | None:
+def cause(given: object) -> BaseException | None:
     """What `raise` makes of the operand after `from`."""
     made = given() if isinstance(given, type) and issubclass(given, BaseException) else given
     if made is not None and not isinstance(made, BaseException):
@@ -133,23 +136,23 @@ def cause(given: Any) -> BaseException | None:
     return made
 
 
-def address_of(model: ModelLike, to: Any) -> int:
+def address_of(model: ModelLike, to: object) -> int:
     """The reference of one receiver."""
     queue = native_engine(model).queue
     (target,) = queue.router.resolve(to)
     return queue.reference(target)
 
 
-def receivers(model: ModelLike, to: Any) -> list[int]:
+def receivers(model: ModelLike, to: object) -> list[int]:
     queue = native_engine(model).queue
     return list(map(queue.reference, queue.router.resolve(to)))
 
 
-def nearby(model: ModelLike, agents: list[Any]) -> Nearby[Any]:
+def nearby(model: ModelLike, agents: list[Agent]) -> Nearby[Agent]:
     return Nearby(agents, native_engine(model))
 
 
-def agent_set(model: ModelLike, agents: Iterable[Any]) -> AgentSet:
+def agent_set(model: ModelLike, agents: Iterable[Agent]) -> AgentSet:
     return subset(model.agents, sorted(agents, key=id_of))
 
 
@@ -157,38 +160,33 @@ def set_of_roster(model: ModelLike, roster: int, low: int, high: int) -> AgentSe
     engine = native_engine(model)
     if (roster, low, high) == (engine.store.everyone.address, 0, ALL_IDS):
         return model.agents
-    held = (each for values in engine.linker.held.values() for each in values)
-    sets = (selection_of(it)[:2] for it in (model.agents, *held) if isinstance(it, AgentSet))
+    sets = (selection_of(each)[:2] for each in (model.agents, *engine.linker.held_sets()))
     followers = ((each, base) for (base, _), each in engine.store.rosters.items())
-    pairs = chain(sets, followers)
-    found, base = next(it for it in pairs if cast("NativeRoster", it[0]).address == roster)
+    found, base = next(it for it in chain(sets, followers) if address_of_roster(it[0]) == roster)
     return AgentSet(engine, found, base, low, high)
 
 
-def intern(model: ModelLike, text: Any) -> int:
+def intern(model: ModelLike, text: object) -> int:
     """-1 for what is no text."""
     return native_engine(model).intern(text) if type(text) is str else -1
 
 
-def transient_slot(model: ModelLike, agent: Any) -> int:
+def transient_slot(model: ModelLike, agent: object) -> int:
     """The row of an agent that this turn has made, for `add`."""
     if getattr(agent, "model", None) is not model or not hasattr(agent, "_ref"):
-        raise uncatchable(
-            InputError(
-                f"Compiled code can only add an agent that this turn has made, not {agent!r}."
-            )
-        )
-    if agent._ref == NEWBORN_REF:
+        problem = f"Compiled code can only add an agent that this turn has made, not {agent!r}."
+        raise uncatchable(InputError(problem))
+    if ref_of(agent) == NEWBORN_REF:
         raise never_added()
-    return int(agent._ref & SLOT_MASK)
+    return ref_of(agent) & SLOT_MASK
 
 
-def marked(model: ModelLike, function: Any, /, *positional: Any, **keywords: Any) -> Any:
+def marked(model: ModelLike, function: Callable[..., T], /, *given: object, **named: object) -> T:
     """Call a function that is marked with `@hb.python`."""
     table = native_engine(model).use_objects()
     before, table.is_in_marked = table.is_in_marked, True
     try:
-        return function(*positional, **keywords)
+        return function(*given, **named)
     finally:
         table.is_in_marked = before
 
@@ -197,11 +195,12 @@ def _lane_objects(model: ModelLike) -> "LaneObjects":
     return cast("LanesSchedule", native_engine(model).schedule).lane_objects
 
 
-def as_it_was(model: ModelLike, value: Any) -> Any:
+def as_it_was(model: ModelLike, value: object) -> object:
+    """Another's object, as a simultaneous turn is to see it."""
     return _lane_objects(model).show(value)
 
 
-def use(model: ModelLike, name: str, value: Any) -> None:
+def use(model: ModelLike, name: str, value: object) -> None:
     _lane_objects(model).use(name, value)
 
 

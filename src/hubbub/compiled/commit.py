@@ -1,7 +1,7 @@
 """The end of an activation on the compiled engine. simultaneous/commit.py is its twin."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +15,11 @@ from hubbub.compiled.compiler.api.deferred import (
     UPCALLS,
     Journal,
 )
-from hubbub.compiled.indexes import NativeCellIndex
-from hubbub.compiled.memory import ObjectColumn, Vector, address
+from hubbub.compiled.indexes import NativeCellIndex, NativeIndex
+from hubbub.compiled.memory import ObjectColumn, Vector, Words, address
 from hubbub.compiled.native import deferred, rows
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
-from hubbub.core.protocols import index_of
+from hubbub.core.protocols import SpaceLike, index_of
 from hubbub.core.store import ALL_IDS
 from hubbub.core.types import Ref, Type, leaves
 from hubbub.simultaneous import rules
@@ -27,10 +27,6 @@ from hubbub.space.interface import capacity_of
 
 if TYPE_CHECKING:
     from hubbub.compiled.simultaneous import LanesSchedule
-
-    pass
-
-Words = NDArray[Any]
 
 ACTOR, AGENT, CELL = range(3)  # the columns of a move; the first two of a birth or a removal
 
@@ -64,8 +60,7 @@ class Commit:
         return merged([each for each in vectors if each], journal.width)
 
     def _journals(self, purpose: str) -> list[Journal]:
-        journals = [key[1] for key in self._engine.linker.program.links if key[0] == "journal"]
-        return [journal for journal in journals if journal.purpose == purpose]
+        return [each for (each,) in self._engine.linker.links("journal") if each.purpose == purpose]
 
     def abandon(self) -> None:
         refs, slots = self._memory.refs.array, self._rows(BIRTHS)[:, AGENT] & SLOT_MASK
@@ -114,9 +109,8 @@ class Commit:
         self._run_upcalls()
         if done < len(writes):
             engine.world.actor = int(writes[done, ACTOR])
-            raise OverflowError(
-                f"A sum is out of bounds for {deferred.LAYER_TYPES[writes[done, 2]]}"
-            )
+            layer_type = deferred.LAYER_TYPES[writes[done, 2]]
+            raise OverflowError(f"A sum is out of bounds for {layer_type}")
 
     # Births, and the references to newborns.
 
@@ -124,7 +118,9 @@ class Commit:
         """The newborns among `refs` as they are known once they have their ids."""
         return np.where(refs >= NEWBORN_REF, abs(self._memory.refs.array[refs & SLOT_MASK]), refs)
 
-    def give_ids(self, table: Words, columns: list[int], which: Any = slice(None)) -> None:
+    def give_ids(
+        self, table: Words, columns: list[int], which: NDArray[np.bool_] | slice = slice(None)
+    ) -> None:
         for column in columns if self._has_newborns else ():
             table[which, column] = self.with_ids(table[which, column])
 
@@ -136,7 +132,7 @@ class Commit:
             # The unborn come last and go at once. They get ids, as others may refer to them.
             slots = newborns[np.argsort(np.isin(newborns, unborn), kind="stable")] & SLOT_MASK
             rows.admit_rows(memory.w, address(slots), len(slots))
-        for column, _ in self._schedule.shadowed():
+        for column in self._schedule.shadowed():
             if isinstance(column, ObjectColumn):
                 column.take_shadow((memory.own["order"].words[: self.count] & SLOT_MASK).tolist())
             else:
@@ -151,18 +147,16 @@ class Commit:
                 refs[slots] = self.with_ids(refs[slots])
 
     def _columns_of_references(self) -> list[Words]:
-        engine = self._engine
-        keys = [key[1:] for key in engine.linker.program.links if key[0] == "column"]
         return [
-            engine.fields.columns(name, kind)[part].array
-            for name, kind, part in keys
+            self._engine.fields.columns(name, kind)[part].array
+            for name, kind, part in self._engine.linker.links("column")
             if part in places_of_references(kind)
         ]
 
     # Moves and deaths.
 
     def _winners(
-        self, space: Any, moves: Words, leaving: Words, births: Words
+        self, space: SpaceLike, moves: Words, leaving: Words, births: Words
     ) -> tuple[Words, Words]:
         """Each agent's last move if it comes about, and the agents that lose the lottery."""
         agents, index = moves[:, AGENT], index_of(space)
@@ -185,7 +179,7 @@ class Commit:
         lost = self._schedule.lottery.losers(cells, index.room_in(cells), ids, nth)
         return np.delete(moves, lost, axis=0), agents[lost]
 
-    def _move(self, index: Any, moves: Words, unborn: Words) -> None:
+    def _move(self, index: NativeIndex, moves: Words, unborn: Words) -> None:
         if self._has_newborns:
             moves = moves[~np.isin(moves[:, AGENT], unborn)]
             self.give_ids(moves, [AGENT])

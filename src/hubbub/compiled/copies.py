@@ -3,6 +3,7 @@
 Two objects that are alike may then be one object on the Python engine, and `is` has no answer.
 """
 
+from collections.abc import Callable, Sequence
 from types import BuiltinMethodType, MethodType
 from typing import Any
 
@@ -21,7 +22,7 @@ ADVICE = (
 )
 
 # What a copy has in common with its original.
-_PARTS: dict[type, Any] = {
+_PARTS: dict[type, Callable[[Any], Sequence[object]]] = {
     tuple: tuple,
     Event: lambda event: [getattr(event, name) for name in schema_of(event).fields],
     AgentSet: list,
@@ -36,7 +37,7 @@ def is_copied(cls: type) -> bool:
     return cls in CLASSES or issubclass(cls, BASES)
 
 
-def are_alike(first: Any, second: Any) -> bool:
+def are_alike(first: object, second: object) -> bool:
     pairs = [(first, second)]  # tuples can nest deeper than Python recurses
     while pairs:
         a, b = pairs.pop()

@@ -8,15 +8,16 @@ import gc
 import sys
 import weakref
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hubbub.compiled import proxies
-from hubbub.compiled.compiler.typesystem.types import ABSENT, BOXED
-from hubbub.compiled.memory import address
+from hubbub.compiled.compiler.typesystem.types import ABSENT
+from hubbub.compiled.memory import RowColumn, Words, address
 from hubbub.compiled.native import sweeps
 from hubbub.compiled.native.layout import SLOT_MASK
+from hubbub.core.agent import Agent
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
@@ -32,10 +33,13 @@ class Departed:
         self._sweep_at, self._search_at = FEWEST, 8 * FEWEST
         engine.world.most_lingering = WORTH_A_STOP
 
-    def is_due(self) -> bool:
-        return bool(self._lingering.header.length > self._sweep_at)
-
     def sweep(self) -> None:
+        """If enough rows linger."""
+        if self._lingering.header.length > self._sweep_at:
+            with self._engine.lock:
+                self._sweep()
+
+    def _sweep(self) -> None:
         engine, columns = self._engine, self._engine.fields.columns_of_references()
         marks, addresses = np.zeros(engine.world.rows, np.int64), _addresses(columns)
         sweeps.mark_named(engine.memory.w, address(marks), address(addresses), len(columns))
@@ -48,34 +52,32 @@ class Departed:
         self._sweep_at = FEWEST + min(2 * left, self._search_at) + (engine.world.rows - left) // 8
         engine.world.most_lingering = self._sweep_at + WORTH_A_STOP
 
-    def _object_columns(self) -> list[Any]:
-        return [column for (column,) in self._engine.fields.of_type(BOXED)]
-
-    def _free_unheld(self, marks: Any) -> None:
-        addresses, w = _addresses(self._object_columns()), self._engine.memory.w
+    def _free_unheld(self, marks: Words) -> None:
+        addresses, w = _addresses(self._engine.fields.columns_of_objects()), self._engine.memory.w
         sweeps.free_unheld(w, address(marks), address(addresses), len(addresses), id(ABSENT))
 
-    def _search(self, marks: Any, of_references: list[Any]) -> None:
+    def _search(self, marks: Words, of_references: list[RowColumn]) -> None:
         """Free those that only hold each other. Python's collector finds them, if for a moment
         an agent's object holds what its row does."""
         engine, dead = self._engine, self._lingering.words.copy()
         wanted = dead[marks[dead & SLOT_MASK] & sweeps.BY_LIVING != 0]
-        held: list[Any] = list(map(engine.store.proxy, wanted.tolist()))
+        held = list(map(engine.store.proxy, wanted.tolist()))
         self._forget()
         watched = self._empty_rows(dead, of_references)
         gc.collect()
         held, marks[:] = [agent for each in watched if (agent := each()) is not None], 0
         for agent in held:
-            engine.store.proxies[agent._ref], slot = agent, agent._ref & SLOT_MASK
+            ref = proxies.ref_of(agent)
+            engine.store.proxies[ref], slot = agent, ref & SLOT_MASK
             marks[slot] = sweeps.BY_LIVING
             for column, value in proxies.dict_of(agent).pop("_row")[0]:
                 column[slot] = value
         self._free_unheld(marks)
 
-    def _empty_rows(self, dead: Any, of_references: list[Any]) -> list[Any]:
+    def _empty_rows(self, dead: Words, of_references: list[RowColumn]) -> list[weakref.ref[Agent]]:
         """Returns weak references to the agents that have objects."""
         engine, is_dead = self._engine, set(dead.tolist())
-        of_objects = [column.array for column in self._object_columns()]
+        of_objects = [column.array for column in engine.fields.columns_of_objects()]
         waiting = [ref for ref in dead.tolist() if ref in engine.store.proxies]
         agents = {ref: engine.store.proxies[ref] for ref in waiting}
         while waiting:
@@ -93,5 +95,5 @@ class Departed:
         return [weakref.ref(engine.store.proxies.pop(ref)) for ref in agents]
 
 
-def _addresses(columns: list[Any]) -> Any:
+def _addresses(columns: list[RowColumn]) -> Words:
     return np.array([column.address for column in columns], np.int64)

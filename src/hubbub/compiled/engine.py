@@ -1,8 +1,7 @@
-"""The compiled engine, as the model sees it."""
+"""The compiled engine: it holds its parts, and gives agents and texts their numbers."""
 
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,8 +11,9 @@ from hubbub.compiled.attribute_store import AttributeStore
 from hubbub.compiled.compiler.typesystem.types import MOST_TEXTS
 from hubbub.compiled.fields import FieldStore
 from hubbub.compiled.linker import Linker
-from hubbub.compiled.memory import NativeMemory, RowColumn, Vector, address, in_world, signed
-from hubbub.compiled.native.layout import MAX_CLASSES
+from hubbub.compiled.memory import NativeMemory, RowColumn, address, in_world, signed
+from hubbub.compiled.model_code import ModelCode
+from hubbub.compiled.native.layout import MAX_CLASSES, World
 from hubbub.compiled.object_table import ObjectTable
 from hubbub.compiled.queue import NativeQueue
 from hubbub.compiled.rosters import NativeRoster
@@ -35,20 +35,21 @@ from hubbub.data.collector import Collector
 if TYPE_CHECKING:
     from hubbub.compiled.sampler import Sampler
 
-
 _ACCEPTS_ALL = np.ones(MAX_CLASSES, np.uint8)
 
 
 class NativeClock(Clock):
     steps, time, stopping = in_world("steps"), in_world("time"), in_world("stopping")
 
-    def __init__(self, engine: "CompiledEngine") -> None:
-        self.world = engine.world
+    def __init__(self, world: World) -> None:
+        self.world = world
 
 
 class NativeStreams(Streams):
+    engine: "CompiledEngine"
+
     def current(self, owner: Agent | None = None) -> Stream:
-        engine = cast(CompiledEngine, self.engine)
+        engine = self.engine
         if engine.actor_of_task and engine.world.metric and not self.observer:
             return proxies.RowStream(engine.memory.streams)  # machine code is observing
         return Streams.current(self, owner)
@@ -59,6 +60,8 @@ class CompiledEngine(Engine):
     queue: NativeQueue
     schedule: NativeSchedule
     recorder: Collector
+    code: ModelCode
+    linker: Linker
     is_auto = False
     sampler: "Sampler | None" = None  # under a profiler
     store_class, queue_class = NativeStore, NativeQueue
@@ -67,7 +70,7 @@ class CompiledEngine(Engine):
         self.memory = NativeMemory()
         self.world = world = self.memory.world
         self.lock = self.memory.lock
-        super().__init__(model, settings, NativeClock(self), NativeStreams)
+        super().__init__(model, settings, NativeClock(world), NativeStreams)
         self.fields = FieldStore(self.memory, self)
         # For proxies.py: the rows' references, and the column of each field that has only one.
         self.refs, self.only_columns = self.memory.refs, dict[int, RowColumn]()
@@ -85,18 +88,17 @@ class CompiledEngine(Engine):
         self.code = self.linker.model_code
         self.schedule = (LanesSchedule if self.is_simultaneous else NativeSchedule)(self)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str | tuple[object, ...]:
         raise RunError("A compiled model cannot be pickled. Use model.save or copy.deepcopy.")
 
     @property
     def engine(self) -> "CompiledEngine":
-        """As the references with which types are packed and unpacked."""
+        """Types find the engine here, whichever `References` they are given: this or a packer."""
         return self
 
     def use_objects(self) -> ObjectTable:
         if self.objects_in_use is None:
             self.objects_in_use = ObjectTable(self)
-            self.memory.serve_objects = self.objects_in_use.serve
         return self.objects_in_use
 
     # What engine="auto" overrides. After each, this may have become the Python engine.
@@ -105,11 +107,11 @@ class CompiledEngine(Engine):
         """Python code wants what only the Python engine can do."""
         raise refusal
 
-    def gives_way_to(self, cls: type, field: Field, value: Any) -> bool:
+    def gives_way_to(self, cls: type, field: Field, value: object) -> bool:
         """Whether storing this value has taken the model to the Python engine."""
         return False
 
-    def gives_way_to_vars(self, cls: Any) -> bool:
+    def gives_way_to_vars(self, cls: type) -> bool:
         """The same for `vars` of an agent."""
         return False
 
@@ -123,13 +125,8 @@ class CompiledEngine(Engine):
 
     # Python code that a compiled turn calls.
 
-    def is_in_lane(self) -> bool:
-        """Whether that turn is a simultaneous one."""
-        return (
-            isinstance(self.schedule, LanesSchedule) and self.schedule.lane_objects.lane is not None
-        )
-
     def refuse_in_turn(self, deed: str, unless_marked: bool = False) -> None:
+        """Raise if that code does this. `unless_marked` lets a function with `@hb.python` do it."""
         table = self.objects_in_use
         is_in_turn = self.actor_of_task and not self.is_in_upcall and CURRENT_TURN.get() is table
         if table and is_in_turn and not (unless_marked and table.may_act()):
@@ -141,7 +138,7 @@ class CompiledEngine(Engine):
 
     # Agents and texts as numbers.
 
-    def encode(self, agent: Any) -> int:
+    def encode(self, agent: object) -> int:
         if agent is None:
             return 0
         if getattr(agent, "model", None) is not self.model:
@@ -149,9 +146,9 @@ class CompiledEngine(Engine):
                 f"On the compiled engine, only an agent of this model can be referred to, "
                 f"not {agent!r}. Add it first."
             )
-        return int(agent._ref)
+        return proxies.ref_of(agent)
 
-    def decode(self, number: int) -> Any:
+    def decode(self, number: int) -> Agent | None:
         return self.store.proxy(number) if number else None
 
     def can_intern(self, text: str) -> bool:
@@ -160,16 +157,11 @@ class CompiledEngine(Engine):
 
     def intern(self, text: str) -> int:
         if text not in self.texts:
+            if not self.texts:
+                self.memory.add_vectors("actions")
             self.texts[text] = number = len(self.text_list)
             self.text_list.append(text)
-            self._actions.grow(number + 1)
-            self._actions.header.length = number + 1
-            action = self.intern(first_word(text))
-            self._actions.words[number] = action
+            actions = self.memory.own["actions"]
+            actions.resize(number + 1)
+            actions.words[number] = self.intern(first_word(text))
         return self.texts[text]
-
-    @cached_property
-    def _actions(self) -> Vector:
-        vector = Vector(self.memory)
-        self.world.actions = vector.address
-        return vector

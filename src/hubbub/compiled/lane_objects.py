@@ -6,16 +6,18 @@ them the columns and the records of mail as attributes and messages.
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hubbub.compiled import proxies
 from hubbub.compiled.compiler.api.deferred import BIRTHS
 from hubbub.compiled.compiler.typesystem.types import ABSENT, Object, is_object
+from hubbub.compiled.memory import RowColumn, Words
 from hubbub.compiled.native import deferred, mail
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.object_table import object_at
+from hubbub.compiled.proxies import OURS, dict_of, ref_of
+from hubbub.core.agent import Agent
 from hubbub.core.identity import id_of, is_removed
 from hubbub.core.stand_ins import stood_for
 from hubbub.core.types import leaves
@@ -31,19 +33,17 @@ if TYPE_CHECKING:
     from hubbub.compiled.lanes import Lane
     from hubbub.compiled.simultaneous import LanesSchedule
 
-    pass
 
-
-class _Letter:
-    """The objects in a record of mail."""
+class _MailObjects:
+    """The objects in a record of mail, in the guise of a message."""
 
     conversation = None
 
-    def __init__(self, record: Any, places: list[int], target: Any = None) -> None:
+    def __init__(self, record: Words, places: list[int], target: Agent | None = None) -> None:
         self._record, self._places, self._target = record, places, target
         self.content = tuple(map(object_at, record[places].tolist()))
 
-    def write_back(self, kept: list[Any]) -> None:
+    def write_back(self, kept: list[object]) -> None:
         kept += self.content
         self._record[self._places] = list(map(id, self.content))
 
@@ -59,7 +59,7 @@ class LaneObjects:
         self._schedule, engine = schedule, schedule.engine
         self._engine, self.model = engine, engine.model
         self.ownership = Ownership(self, None)  # type: ignore[arg-type]
-        self._surveyed: tuple[Any, list[Namespace]] = None, []
+        self._surveyed: tuple[object, list[Namespace]] = None, []
         self._turns: dict[int, Turn] = {}
         self.lane: Lane | None = None  # while it takes turns
 
@@ -87,50 +87,46 @@ class LaneObjects:
 
     # What compiled code calls.
 
-    def show(self, value: Any) -> Any:
+    def show(self, value: object) -> object:
         turn = self.turn()
         return self.ownership.show(turn, value) if turn and KINDS[type(value)] else value
 
-    def use(self, name: str, value: Any) -> None:
+    def use(self, name: str, value: object) -> None:
         if (turn := self.turn()) and KINDS[type(value)] and name != "memory":
             self.ownership.use(turn, (MODEL, name), value)
 
     # Attributes and mail.
 
-    def _columns(self, cls: type) -> dict[str, Any]:
+    def _columns(self, cls: type) -> dict[str, RowColumn]:
         types, fields = self._engine.attributes.types, self._engine.fields
         names = [name for (owner, name), kind in types.items() if owner is cls and is_object(kind)]
         return {name: fields.columns(name, Object(None))[0] for name in names}
 
-    def _in_row(self, cls: type, slot: int) -> dict[str, Any]:
+    def _in_row(self, cls: type, slot: int) -> dict[str, object]:
         found = {name: column.array[slot] for name, column in self._columns(cls).items()}
         return {name: value for name, value in found.items() if value is not ABSENT}
 
-    def loose_attributes(self, agent: Any) -> dict[str, Any]:
-        return self._in_row(stood_for(agent), agent._ref & SLOT_MASK)
+    def loose_attributes(self, agent: Agent) -> dict[str, object]:
+        return self._in_row(stood_for(agent), ref_of(agent) & SLOT_MASK)
 
     def _holdings(self) -> Holdings:
-        engine, found = self._engine, Holdings()
-        for cls, members in engine.store.by_class(
-            engine.store.everyone.between(0, engine.store.next_id)
-        ).items():
+        store, found = self._engine.store, Holdings()
+        for cls, members in store.by_class(store.everyone.between(0, store.next_id)).items():
             refs, slots = members.tolist(), (members & SLOT_MASK).tolist()
             for column in self._columns(cls).values():
                 values = [column.array[slot] for slot in slots]
                 if not ATOMS.issuperset(map(type, values)):
                     for ref, value in zip(refs, values, strict=True):
                         if KINDS[type(value)]:
-                            found.setdefault(engine.store.proxy(ref), []).append(value)
+                            found.setdefault(store.proxy(ref), []).append(value)
         # An attribute that no turn touches can still share an object with one that some do.
-        for agent in engine.store.proxies.values() if found else ():
-            others = [
-                value for name, value in proxies.dict_of(agent).items() if name not in proxies.OURS
-            ]
+        for agent in store.proxies.values() if found else ():
+            others = [value for name, value in dict_of(agent).items() if name not in OURS]
             if not is_removed(agent) and (parts := [it for it in others if KINDS[type(it)]]):
                 found.setdefault(agent, []).extend(parts)
         return dict(sorted(found.items(), key=lambda entry: id_of(entry[0])))
 
-    def _with_objects(self, records: Any) -> Iterator[tuple[Any, list[int]]]:
+    def _with_objects(self, records: Words) -> Iterator[tuple[Words, list[int]]]:
         """Each record that holds objects, and at which places."""
         tags = records[:, mail.TAG]
         places = [
@@ -141,11 +137,11 @@ class LaneObjects:
         for row in np.flatnonzero(has_any & (tags & mail.GONE == 0)).tolist():
             yield records[row], places[tags[row] // mail.FLAGS]
 
-    def _inboxes(self, order: Any) -> list[_Letter]:
+    def _inboxes(self, order: Words) -> list[_MailObjects]:
         engine, readers = self._engine, set(order.tolist())
         arrived = self._with_objects(engine.queue.records("arrived")) if engine.world.unread else ()
         return [
-            _Letter(record, places, self._turn_of(ref).agent)
+            _MailObjects(record, places, self._turn_of(ref).agent)
             for record, places in arrived
             if (ref := int(record[mail.TARGET])) in readers
         ]
@@ -153,18 +149,18 @@ class LaneObjects:
     # An activation.
 
     @contextmanager
-    def watching(self, lane: "Lane", order: Any, reads_mail: bool) -> Iterator[None]:
+    def watching(self, lane: "Lane", order: Words, reads_mail: bool) -> Iterator[None]:
         """Raises if the turns break a rule, and after any error undoes their changes."""
         attributes, kept = vars(self.model), self._engine.queue.kept
         self._turns, self.memory = {}, MemorySnapshot(self)  # type: ignore[arg-type]
         self.ownership = ownership = Ownership(self, self.ownership)  # type: ignore[arg-type]
-        letters = self._inboxes(order) if reads_mail else []
+        messages = self._inboxes(order) if reads_mail else []
         attributes["memory"] = self.memory
         try:
             with read_only(arrays_in(self.model)) as frozen:
-                ownership.begin(self._holdings(), [*self._turns.values()], letters, frozen)  # type: ignore[arg-type]
-                for letter in letters:
-                    letter.write_back(kept)
+                ownership.begin(self._holdings(), [*self._turns.values()], messages, frozen)  # type: ignore[arg-type]
+                for message in messages:
+                    message.write_back(kept)
                 self.lane = lane
                 try:
                     yield
@@ -183,8 +179,8 @@ class LaneObjects:
         finally:
             ownership.end()
             attributes["memory"] = self.memory.real
-            for letter in letters:
-                letter.write_back(kept)
+            for message in messages:
+                message.write_back(kept)
 
     def _reworded(self, error: Exception) -> Exception:
         if isinstance(error, ValueError) and "read-only" in str(error) and (turn := self.turn()):
@@ -194,40 +190,35 @@ class LaneObjects:
     def turns(self) -> list[Turn]:
         return [self._turns[ref] for ref in sorted(self._turns)]
 
-    def undo(self, order: Any) -> None:
+    def undo(self, order: Words) -> None:
         self.ownership.undo()
-        stuck = [it for it in self.ownership.with_iterators() if it._ref in order]  # type: ignore[attr-defined]
+        stuck = [it for it in self.ownership.with_iterators() if ref_of(it) in order]
         if stuck:
             self._schedule.dead_end = rules.cannot_go_on(min(stuck, key=id_of))
 
     def _hand_over(self, lane: "Lane") -> None:
-        engine, letters, newborns = self._engine, [], {}
+        engine, messages, newborns = self._engine, [], {}
         if engine.queue.in_use:
-            for record, places in self._with_objects(
-                lane.outbox.words.reshape(-1, lane.world.stride)
-            ):
-                letters.append(letter := _Letter(record, places))
-                self._turn_of(int(record[deferred.AUTHOR])).sent[len(letters)] = [letter]  # type: ignore[list-item]
-        births = (
-            lane.journals[BIRTHS].words.reshape(-1, 2).tolist() if BIRTHS in lane.journals else []
-        )
-        for parent, ref in births:
-            cls, slot = (
-                engine.store.classes[engine.memory.kinds.array[ref & SLOT_MASK]],
-                ref & SLOT_MASK,
-            )
+            records = lane.outbox.words.reshape(-1, lane.world.stride)
+            for record, places in self._with_objects(records):
+                messages.append(message := _MailObjects(record, places))
+                self._turn_of(int(record[deferred.AUTHOR])).sent[len(messages)] = [message]  # type: ignore[list-item]
+        births = lane.journals.get(BIRTHS)
+        for parent, ref in births.words.reshape(-1, 2).tolist() if births else ():
+            slot = ref & SLOT_MASK
+            cls = engine.store.classes[engine.memory.kinds.array[slot]]
             if parts_in([*(own := self._in_row(cls, slot)).values()]):
                 vars(newborn := _Newborn()).update(own)
                 newborns[newborn] = cls, slot
                 self._turn_of(parent).newborns[newborn] = None  # type: ignore[index]
-        shadowed = {column for column, _ in self._schedule.shadowed()}
+        shadowed = set(self._schedule.shadowed())
         for ref, turn in self._turns.items():
             for name, column in self._columns(stood_for(turn.agent)).items():
                 if column in shadowed:
                     turn.fields[name] = column.shadow.array[ref & SLOT_MASK]
         Transfer(self.ownership).settle(self.turns())
-        for letter in letters:
-            letter.write_back(engine.queue.kept)
+        for message in messages:
+            message.write_back(engine.queue.kept)
         for newborn, (cls, slot) in newborns.items():
             for name, value in vars(newborn).items():
                 self._columns(cls)[name].array[slot] = value

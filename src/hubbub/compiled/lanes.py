@@ -9,12 +9,12 @@ import ctypes
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
 from hubbub.compiled.compiler.api.deferred import Journal
-from hubbub.compiled.memory import Vector, Workplace, address
+from hubbub.compiled.memory import ExecutionContext, Vector, address
 from hubbub.compiled.native import continuous, layout, rows, turns
 from hubbub.compiled.native.layout import Fault
 from hubbub.core.protocols import index_of
@@ -22,7 +22,7 @@ from hubbub.core.protocols import index_of
 if TYPE_CHECKING:
     from hubbub.compiled.simultaneous import LanesSchedule
 
-    pass
+S = TypeVar("S", bound=ctypes.Structure)
 
 _MARGIN = 128  # bytes, so that no two threads write to one cache line
 _OWN_IN_WORLD = (
@@ -33,19 +33,19 @@ _OWN_IN_WORLD = (
 _OWN_IN_SPACE = ("work", "queries", "radii", "radius", "limit")
 
 
-def _apart(cls: Any) -> Any:
+def _apart(cls: type[S]) -> S:
     return cls.from_buffer(bytearray(ctypes.sizeof(cls) + 2 * _MARGIN), _MARGIN)
 
 
-def _copy(source: Any, target: Any, keeping: tuple[str, ...]) -> None:
+def _copy(source: ctypes.Structure, target: ctypes.Structure, keeping: tuple[str, ...]) -> None:
     kept = [(name, getattr(target, name)) for name in keeping if hasattr(target, name)]
     ctypes.memmove(ctypes.addressof(target), ctypes.addressof(source), ctypes.sizeof(source))
     for name, value in kept:
         setattr(target, name, value)
 
 
-class Gate:
-    """Many can work together, or one alone."""
+class Safepoint:
+    """Threads work together, until one needs all the others to stand still."""
 
     def __init__(self) -> None:
         self.lock = threading.Condition()
@@ -76,7 +76,7 @@ class Gate:
                 self.lock.notify_all()
 
 
-class Lane(Workplace):
+class Lane(ExecutionContext[layout.LaneState]):
     def __init__(self, schedule: "LanesSchedule") -> None:
         self._schedule, engine = schedule, schedule.engine
         super().__init__(_apart(layout.LaneState))
@@ -86,7 +86,7 @@ class Lane(Workplace):
         self.outbox, self._free = self._new_vector(), self._new_vector()
         self.world.is_lane, self.world.outbox = 1, self.outbox.address
         self.world.free = self._free.address
-        self._spaces: dict[int, Any] = {}
+        self._spaces: dict[int, ctypes.Structure] = {}
         self._words = np.empty(0, np.int64)
 
     def _new_vector(self) -> Vector:
@@ -102,9 +102,9 @@ class Lane(Workplace):
         self.failure: BaseException | None = None
         self._batch = 16
         self.tidy()
-        self.follow()
+        self.sync()
 
-    def follow(self) -> None:
+    def sync(self) -> None:
         """Copy the model's state anew."""
         linker = self._engine.linker
         _copy(self._memory.world, self.world, _OWN_IN_WORLD)
@@ -127,7 +127,7 @@ class Lane(Workplace):
         _copy(data, self._spaces[number], _OWN_IN_SPACE)
         return ctypes.addressof(self._spaces[number])
 
-    def report(self) -> None:
+    def share_empties(self) -> None:
         """Lanes list a space's empty cells in the same shared arrays, with the same result."""
         for number, own in self._spaces.items():
             if getattr(own, "lists_empties", 0):
@@ -135,44 +135,43 @@ class Lane(Workplace):
 
     def take_turns(self, stage: int, order: int, count: int) -> None:
         try:
-            with self._schedule.gate.together():
+            with self._schedule.safepoint.together():
                 turns.take_share(self.w, stage, order, count)
         except BaseException as error:
             self.failure = error
             raise
 
     def _serve(self, request: int, first: int, second: int) -> None:
-        engine = self._engine
         if request == layout.GROW_ROWS:
             self._take_rows()
         elif request == layout.REBIN:
             ((number, own),) = (e for e in self._spaces.items() if ctypes.addressof(e[1]) == first)
-            side = own.side
+            index, side = index_of(self._engine.spaces[number]), own.side
             with self._alone():
-                continuous.rebin(self._memory.w, index_of(engine.spaces[number]).address, side)
+                continuous.rebin(self._memory.w, index.address, side)
         elif request == layout.CANCEL:
             self.world.answer = self._schedule.mail.cancel(self, first)
-        elif self._schedule.thread_pool.failure and self._schedule.thread_pool.failure[0] < 0:
+        elif (failure := self._schedule.thread_pool.failure) and failure[0] < 0:
             raise Fault  # after Ctrl-C, which only the main thread hears
         else:
             super()._serve(request, first, second)
 
     @contextmanager
     def _alone(self) -> Iterator[None]:
-        with self._schedule.gate.alone():
+        with self._schedule.safepoint.alone():
             try:
                 yield
             finally:
                 for lane in self._schedule.lanes:
-                    lane.report()
+                    lane.share_empties()
                 for lane in self._schedule.lanes:
-                    lane.follow()
+                    lane.sync()
 
     def _take_rows(self) -> None:
         memory, count = self._memory, self._batch
         self._batch = min(2 * count, 4096)
         self._free.grow(count)
-        with self._schedule.gate.lock:
+        with self._schedule.safepoint.lock:
             if memory.world.rows + count - memory.own["free"].header.length > memory.world.capacity:
                 with self._alone():
                     memory.grow_rows(memory.world.rows + count)

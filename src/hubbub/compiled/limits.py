@@ -2,6 +2,8 @@
 
 from typing import TypeVar
 
+from hubbub.core.errors import RunError
+
 E = TypeVar("E", bound=BaseException)
 
 MARK = "is_compiled_engines"
@@ -13,10 +15,10 @@ def uncatchable(error: E) -> E:
     return error
 
 
+def limit_error(problem: str) -> RunError:
+    return uncatchable(RunError(problem))
+
+
 def overflow(*values: object) -> Exception:
-    return uncatchable(
-        OverflowError(
-            "This int does not fit in the compiled engine's 64 bits. Use a float, or keep it "
-            "smaller."
-        )
-    )
+    why = "This int does not fit in the compiled engine's 64 bits. Use a float, or keep it smaller."
+    return uncatchable(OverflowError(why))

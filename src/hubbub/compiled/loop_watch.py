@@ -15,9 +15,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hubbub.compiled import activity
+from hubbub.compiled.native.handles import Registry
 from hubbub.core.control import RUNNING
 from hubbub.simultaneous.namespaces import is_users
 
@@ -35,7 +36,7 @@ Line = tuple[str, int, str]  # a file, a line in it, and the function
 
 
 class LoopWatch:
-    def __init__(self, engine: "CompiledEngine", counter: Any) -> None:
+    def __init__(self, engine: "CompiledEngine", counter: Registry) -> None:
         """Whoever takes `counter.countdown` to 0 calls `sample`."""
         self._engine, self._counter = engine, counter
         counter.countdown = PERIOD
@@ -65,9 +66,8 @@ class LoopWatch:
             line, step, start = stretch
             each = (now - start) / STRETCH
             self._counts[line] += 1
-            self._times[line].append(
-                each if step == engine.clock.steps and each < SLOWEST_USE else 0.0
-            )
+            is_usable = step == engine.clock.steps and each < SLOWEST_USE
+            self._times[line].append(each if is_usable else 0.0)
             if (total := self._earlier + now - self._began) > NOTICEABLE:
                 self._judge(total)
         elif found := self._loop():

@@ -23,14 +23,14 @@ class Measurer:
     def __init__(self, engine: "CompiledEngine") -> None:
         self._engine = engine
         # What came of the present step's metrics, if machine code has stopped after them.
-        self._row: list[Any] | None = None
+        self._row: list[object] | None = None
         self._failure: BaseException | None = None
 
     @cached_property
     def rows(self) -> Vector:
         return Vector(self._engine.memory)
 
-    def take_row(self, routine: Routine) -> list[Any]:
+    def take_row(self, routine: Routine) -> list[object]:
         """The values in the only row."""
         linker = self._engine.linker
         values = list(linker.unpack([routine.result], self.rows.words)[0][1:])
@@ -64,7 +64,7 @@ class Measurer:
             blame_measuring(error, engine.model, schema_of(engine.model).metrics[number - 1])
         return bool(number)
 
-    def outcome(self) -> list[Any] | None:
+    def outcome(self) -> list[object] | None:
         """The present step's row, if it has been taken. Raises what taking it raised."""
         row, failure, self._row, self._failure = self._row, self._failure, None, None
         if failure:

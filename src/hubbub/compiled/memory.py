@@ -6,19 +6,22 @@ import weakref
 from collections.abc import Callable
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from hubbub.compiled.limits import uncatchable
+from hubbub.compiled.limits import limit_error
 from hubbub.compiled.native import layout
 from hubbub.compiled.native.python_api import LIST_ITEMS
 from hubbub.core.errors import RunError
 from hubbub.core.store import MAX_AGENTS
 
+Words = NDArray[np.int64]
+W = TypeVar("W", bound=layout.MailState)
 
-def address(array: NDArray[Any]) -> int:
+
+def address(array: NDArray[np.generic]) -> int:
     try:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]  # five times as fast
     except (TypeError, ValueError):  # it is empty, strided or read-only
@@ -35,7 +38,12 @@ _FirstWords = ctypes.c_int64 * 512
 class Vector:
     """Words that native code can lengthen."""
 
-    def __init__(self, memory: "NativeMemory", header: Any = None, words: Any = None) -> None:
+    def __init__(
+        self,
+        memory: "NativeMemory",
+        header: layout.Vector | None = None,
+        words: Words | None = None,
+    ) -> None:
         self.header = layout.Vector() if header is None else header
         self.address = ctypes.addressof(self.header)
         if words is None:  # a model has many, of which Python reads few
@@ -47,10 +55,10 @@ class Vector:
         memory.vectors[self.address] = self
 
     @cached_property
-    def _words(self) -> NDArray[Any]:
+    def _words(self) -> Words:
         return np.frombuffer(memoryview(self._first), np.int64)
 
-    def _use(self, words: NDArray[Any]) -> None:
+    def _use(self, words: Words) -> None:
         self._words = words
         self.header.data, self.header.capacity = address(words), len(words)
 
@@ -60,14 +68,17 @@ class Vector:
             words[: self.header.length] = self.words
             self._use(words)
 
-    def extend(self, words: NDArray[Any]) -> None:
+    def resize(self, length: int) -> None:
+        self.grow(length)
+        self.header.length = length
+
+    def extend(self, words: Words) -> None:
         start = self.header.length
-        self.grow(start + words.size)
-        self.header.length = start + words.size
+        self.resize(start + words.size)
         self.words[start:] = words.ravel()
 
     @property
-    def words(self) -> NDArray[Any]:
+    def words(self) -> Words:
         return self._words[: self.header.length]
 
 
@@ -75,14 +86,14 @@ class RowColumn:
     """A value, or `width` of them, for each row. `array` is replaced when the rows grow."""
 
     def __init__(
-        self, memory: "NativeMemory", dtype: Any, width: int = 1, blank: float = 0
+        self, memory: "NativeMemory", dtype: DTypeLike, width: int = 1, blank: float = 0
     ) -> None:
         self._width, self._blank = width, blank
         self.array: NDArray[Any] = np.zeros(memory.world.capacity * width, dtype)
         if blank:
             self.array[:] = blank
         self.address, self.view = address(self.array), self.array.data  # quick for one item
-        self._pointers: list[tuple[Any, str]] = []
+        self._pointers: list[tuple[object, str]] = []
         self._memory = memory
         memory.columns.append(self)
 
@@ -91,7 +102,7 @@ class RowColumn:
         """Where a simultaneous turn keeps its own value until the commit."""
         return RowColumn(self._memory, self.array.dtype, self._width)
 
-    def feed(self, structure: Any, member: str) -> "RowColumn":
+    def feed(self, structure: object, member: str) -> "RowColumn":
         """Keep a structure's member pointing at this column."""
         self._pointers.append((structure, member))
         setattr(structure, member, self.address)
@@ -107,45 +118,46 @@ class RowColumn:
         self.array, self.address, self.view = array, address(array), array.data
 
 
-class ObjectColumn:
-    """A RowColumn of Python's objects. It is a list, as the collector does not look into arrays."""
+class ObjectColumn(RowColumn):
+    """Holds Python's objects, or `absent`. It does not support `feed`."""
 
-    def __init__(self, memory: "NativeMemory", blank: Any) -> None:
-        self._memory, self._blank = memory, blank
-        self.array: Any = []
+    array: Any  # a list, as the collector does not look into arrays
+
+    def __init__(self, memory: "NativeMemory", absent: object) -> None:
+        self._memory, self._absent, self.array = memory, absent, []
         self.grow(memory.world.capacity)
         memory.columns.append(self)
 
     @cached_property
     def shadow(self) -> "ObjectColumn":
-        return ObjectColumn(self._memory, self._blank)
+        return ObjectColumn(self._memory, self._absent)
 
     def take_shadow(self, slots: list[int]) -> None:
         shadow = self.shadow.array
         for slot in slots:
             self.array[slot] = shadow[slot]
-        shadow[:] = [self._blank] * len(shadow)
+        shadow[:] = [self._absent] * len(shadow)
 
     def grow(self, capacity: int) -> None:
-        self.array += [self._blank] * (capacity - len(self.array))
+        self.array += [self._absent] * (capacity - len(self.array))
         self.address = ctypes.c_int64.from_address(id(self.array) + 8 * LIST_ITEMS).value
         self.view = self.array
 
 
-class Workplace:
-    """A World, and what native code needs to run in it."""
+class ExecutionContext(Generic[W]):
+    """A World, and what one thread of native code needs to run in it."""
 
     vectors: weakref.WeakValueDictionary[int, Vector]
     serve_objects: Callable[[int, int, int], int]
     warn: Callable[[int, int], None]
 
-    def __init__(self, world: Any) -> None:
+    def __init__(self, world: W) -> None:
         self.world, self.w = world, ctypes.addressof(world)
         self.details = np.zeros(layout.MAX_DETAILS, np.int64)
         self.calls = np.empty(layout.MAX_CALLS, np.int64)
         world.details, world.calls = address(self.details), address(self.calls)
         world.ticks = layout.TICKS_BETWEEN_POLLS
-        self._scratch: list[NDArray[Any]] = []
+        self._scratch: list[Words] = []
         self._grow_scratch(2048)
         self._host = self._serve  # held, since the World's pointer to it does not count
         world.host = id(self._host)
@@ -160,7 +172,7 @@ class Workplace:
         elif request == layout.WARN:
             self.warn(first, second)
         elif request == layout.SORT:
-            order = np.ctypeslib.as_array(_words_of(first))
+            order = np.ctypeslib.as_array(words_of(first))
             scores = order.view(np.float64).tolist()
             order[:] = sorted(range(len(scores)), key=scores.__getitem__, reverse=bool(second))
         else:  # getting here was the point: Python has now run its signal handlers
@@ -170,11 +182,9 @@ class Workplace:
         most = layout.MAX_SCRATCH + 4 * self.world.capacity
         last = len(self._scratch[-1]) if self._scratch else 0
         if words > most or last >= most:
-            raise uncatchable(
-                RunError(
-                    f"One turn has made more than {layout.MAX_SCRATCH >> 27} GiB of lists, which "
-                    "compiled code frees only when the turn ends. Make fewer or shorter ones."
-                )
+            raise limit_error(
+                f"One turn has made more than {layout.MAX_SCRATCH >> 27} GiB of lists, which "
+                "compiled code frees only when the turn ends. Make fewer or shorter ones."
             )
         # The earlier blocks stay until `tidy`, as lists in them may still be in use.
         block = np.empty(min(max(words, 2 * last), most), np.int64)
@@ -195,24 +205,30 @@ class Workplace:
         self.has_outgrown_scratch = False
 
 
-class NativeMemory(Workplace):
+class NativeMemory(ExecutionContext[layout.MailState]):
+    # The linker sets these.
+    rows_moved: Callable[[], None]
+    run_upcall: Callable[[int], None]
+
     def __init__(self) -> None:
         super().__init__(world := layout.MailState(rows=1, capacity=1024))
         # Held while native code runs, which it does without the GIL. So another thread that reads
         # the model waits, and never shares a roster or scratch memory with it.
         self.lock = threading.RLock()
         self.vectors = weakref.WeakValueDictionary()
-        self.columns: list[RowColumn | ObjectColumn] = []
+        self.columns: list[RowColumn] = []
         self.refs = RowColumn(self, np.int64).feed(world, "refs")
         self.kinds = RowColumn(self, np.int16).feed(world, "kinds")
         self.streams = RowColumn(self, np.uint64, 2).feed(world, "streams")
-        self.own = {
-            name: Vector(self) for name in ("free", "transients", "departed", "lingering", "order")
-        }
-        for name, vector in self.own.items():
-            setattr(world, name, vector.address)
-        self.rows_moved: Callable[[], None] = lambda: None
-        self.run_upcall: Callable[[int], None] = lambda site: None
+        self.own: dict[str, Vector] = {}
+        self.add_vectors("free", "transients", "departed", "lingering", "order")
+
+    def add_vectors(self, *names: str) -> list[Vector]:
+        """Make the Vectors that these members of the World point at."""
+        for name in names:
+            self.own[name] = Vector(self)
+            setattr(self.world, name, self.own[name].address)
+        return [self.own[name] for name in names]
 
     def _serve(self, request: int, first: int, second: int) -> None:
         if request == layout.GROW_ROWS:
@@ -236,20 +252,13 @@ class NativeMemory(Workplace):
 
     def keep_tombstones(self) -> None:
         if not self.world.tombstones:
-            self.own["tombstones"] = Vector(self)
-            self.world.tombstones = self.own["tombstones"].address
-
-    def rows_of(self, items: int, width: int) -> NDArray[Any]:
-        """A copy of the list that a routine has returned."""
-        header = layout.Vector.from_address(items)
-        words = (ctypes.c_int64 * (header.length * width)).from_address(header.data)
-        return np.array(words, np.int64).reshape(header.length, width)
+            self.add_vectors("tombstones")
 
     def read_list(self, items: int) -> list[int]:
         """The words of a list that a kernel made for Python."""
-        words = _words_of(items)[:]
+        words = words_of(items)[:]
         self.free_lists()
-        return list(words)
+        return words
 
     def free_lists(self) -> None:
         if not (self.world.actor or self.world.in_routine):
@@ -257,9 +266,10 @@ class NativeMemory(Workplace):
             self.world.top = self.world.base
 
 
-def _words_of(items: int) -> Any:
+def words_of(items: int, width: int = 1) -> "ctypes.Array[ctypes.c_int64]":
+    """Those of a list in scratch memory, not copied."""
     header = layout.Vector.from_address(items)
-    return (ctypes.c_int64 * header.length).from_address(header.data)
+    return (ctypes.c_int64 * (header.length * width)).from_address(header.data)
 
 
 def in_world(name: str) -> Any:

@@ -9,7 +9,10 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from functools import lru_cache, partial
+from types import FunctionType
 from typing import TYPE_CHECKING, Any
+
+import numpy as np
 
 from hubbub.compiled import arguments
 from hubbub.compiled.compiler.lowering.program import Program, Request, Routine, all_metrics
@@ -18,9 +21,10 @@ from hubbub.compiled.compiler.stdlib import prelude
 from hubbub.compiled.compiler.typesystem.types import BOXED, Held, ListOf
 from hubbub.compiled.limits import MARK
 from hubbub.compiled.measuring import Measurer
+from hubbub.compiled.memory import Words, words_of
 from hubbub.compiled.native import routines
 from hubbub.compiled.native.layout import SLOT_MASK
-from hubbub.compiled.proxies import RowStream
+from hubbub.compiled.proxies import LentStream
 from hubbub.compiled.rerouting import rerouted
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import Evaluator
@@ -41,10 +45,13 @@ UNSTEADY = "A global, a class's attribute or a type that it depends on keeps cha
 MARK_IT = "To keep a method of the model Python, mark it with @hb.python."
 
 _DECLINED = object()
+_NO_ROWS: Words = np.empty((0, 0), np.int64)
+
+Arguments = tuple[object, ...]
 
 
 @lru_cache(maxsize=1024)
-def _is_worth_it(model: type, function: Any, is_step: bool) -> bool:
+def _is_worth_it(model: type, function: object, is_step: bool) -> bool:
     """A step is even with no loop, since each activation from Python takes a while to start."""
     is_plain = is_own_method(function) and not inspect.iscoroutinefunction(function)
     return is_plain and not result_type(function) and (is_step or has_loops(model, function))
@@ -56,15 +63,6 @@ def _advise(error: Exception) -> None:
         error.add_note(MARK_IT)
 
 
-class _LentStream(Stream):
-    """The model's stream while its state is in row 0, should Python draw from it meanwhile."""
-
-    __slots__ = ()
-    columns: dict[int, Any] = {}  # by the stream's id
-    _streams = property(lambda self: self.columns[id(self)])
-    _state = vars(RowStream)["_state"]
-
-
 class ModelCode(Evaluator):
     def __init__(self, engine: "CompiledEngine") -> None:
         self._engine, self._model = engine, engine.model
@@ -74,23 +72,23 @@ class ModelCode(Evaluator):
         self._work = Counter[Request]()
         self._strikes = Counter[Request]()
         self.dropped: dict[Request, list[str]] = {}  # with the reasons
-        self._has_given_up = False
-        self._rows: Any = None
+        self._has_stopped = False
+        self._rows = _NO_ROWS  # of the list that a routine has just returned
         self.measurer, self._metrics = Measurer(engine), Request(all_metrics, self._own)
 
     # What is offered.
 
-    def hooks(self) -> dict[str, Any]:
+    def hooks(self) -> dict[str, FunctionType]:
         """The user's methods that hubbub calls at each step."""
         names = "step", "step_finished", *schema_of(self._model).metrics
         found = {name: getattr(self._cls, name) for name in names}
         return {name: each for name, each in found.items() if is_own_method(each)}
 
-    def _is_offered(self, function: Any) -> bool:
+    def _is_offered(self, function: object) -> bool:
         is_step = function is self._cls.step and not self._engine.is_simultaneous
         return _is_worth_it(self._cls, function, is_step)
 
-    def _offered_function(self, method: Any) -> Any:
+    def _offered_function(self, method: object) -> FunctionType | None:
         """That of a method which is bound to this model and is offered, or else None."""
         function = getattr(method, "__func__", None)
         is_models = getattr(method, "__self__", None) is self._model
@@ -99,10 +97,8 @@ class ModelCode(Evaluator):
     def _offers_metrics(self) -> bool:
         """Even with no loop, if machine code can then go from step to step."""
         cls, engine = self._cls, self._engine
-        goes_on = not (
-            engine.is_simultaneous or engine.is_event or is_own_method(cls.step_finished)
-        )
-        return bool(schema_of(cls).metrics) and (goes_on or self._metrics_loop())
+        stops = engine.is_simultaneous or engine.is_event or is_own_method(cls.step_finished)
+        return bool(schema_of(cls).metrics) and (not stops or self._metrics_loop())
 
     def _metrics_loop(self) -> bool:
         return any(self._is_offered(getattr(self._cls, it)) for it in schema_of(self._cls).metrics)
@@ -113,14 +109,14 @@ class ModelCode(Evaluator):
         if self._offers_metrics():
             hooks.append(self._metrics)
         wanted = dict.fromkeys([*hooks, *self._late])
-        if self._has_given_up:
+        if self._has_stopped:
             self.dropped |= {it: [UNSTEADY] for it in wanted if self._can_be_python(it)}
         return [each for each in wanted if each not in self.dropped]
 
     def _can_be_python(self, request: Request) -> bool:
         return bool(request.function) or not self._engine.is_simultaneous
 
-    def blame(self, outgrown: Program) -> None:
+    def note_outgrown(self, outgrown: Program) -> None:
         """Unlike Python code, a routine has to be compiled again whenever a global changes."""
         for request in filter(self._can_be_python, outgrown.upset()):
             self._strikes[request] += 1
@@ -142,23 +138,22 @@ class ModelCode(Evaluator):
         self._engine.linker.results.clear()
         return True
 
-    def give_up(self) -> bool:
+    def stop_compiling(self) -> bool:
         """Leave all to Python from now on. False if that changes nothing."""
-        program = self._engine.linker.program
-        if self._has_given_up or not (program and program.routines):
+        linker = self._engine.linker
+        if self._has_stopped or not (linker.has_program and linker.program.routines):
             return False
-        self._has_given_up = True
+        self._has_stopped = True
         return True
 
     def _routine(self, request: Request, work: int) -> Routine | None:
         """If there is one that fits the model as it is now."""
         engine, linker = self._engine, self._engine.linker
-        program = linker.program
-        if not program or request in program.refusals or request in self.dropped:
+        if not linker.has_program or request in linker.program.refusals or request in self.dropped:
             return None
         if engine.actor_of_task or engine.world.in_routine or engine.is_in_upcall:
             return None
-        is_new = request not in program.routines
+        is_new = request not in linker.program.routines
         if is_new:
             self._work[request] += work
             if self._work[request] < WORTH_COMPILING or engine.control.is_onlooker():
@@ -176,7 +171,7 @@ class ModelCode(Evaluator):
         except CompileError as error:  # of the agents' code, which raises when it is activated
             self.dropped[request] = [str(error)]
             return None
-        return linker.program.routines.get(request)  # type: ignore[no-any-return]
+        return linker.program.routines.get(request)
 
     # Running.
 
@@ -185,10 +180,12 @@ class ModelCode(Evaluator):
             return method(*given, **keywords)
         if (result := self._try_method(function, given, keywords)) is not _DECLINED:
             return result
-        function = rerouted(self._cls, function, function.__code__, id(function.__defaults__))
-        return function(self._model, *given, **keywords)
+        copy = rerouted(self._cls, function, function.__code__, id(function.__defaults__))
+        return copy(self._model, *given, **keywords)
 
-    def _try_method(self, function: Any, given: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    def _try_method(
+        self, function: FunctionType, given: Arguments, keywords: dict[str, object]
+    ) -> object:
         engine = self._engine
         if not (given or keywords):
             return self._run(self._routine(Request(function, self._own), WORTH_COMPILING), ())
@@ -201,26 +198,26 @@ class ModelCode(Evaluator):
             return _DECLINED
         return self._try(function, bound.args, engine.store.next_id - engine.store.deaths)
 
-    def _try(self, function: Any, given: tuple[Any, ...], work: int) -> Any:
+    def _try(self, function: object, given: Arguments, work: int) -> object:
         try:
             kinds = tuple(arguments.type_of(self._engine, each) for each in given)
         except Misfit:
             return _DECLINED
         return self._run(self._routine(Request(function, kinds), work), given)
 
-    def _over_set(self, function: Any, agents: AgentSet, callback: Any) -> Any:
+    def _over_set(self, function: object, agents: AgentSet, callback: object) -> Any:
         if not inspect.isfunction(callback) or (count := len(agents)) < SMALLEST_SET:
             return None
         result = self._try(function, (agents, callback), count)
         return None if result is _DECLINED else result
 
-    def select(self, agents: AgentSet, predicate: Any) -> AgentSet | None:
+    def select(self, agents: AgentSet, predicate: object) -> AgentSet | None:
         return self._over_set(prelude.agents_where, agents, predicate)  # type: ignore[no-any-return]
 
-    def map(self, function: Any, agents: AgentSet) -> list[Any] | None:
+    def map(self, function: object, agents: AgentSet) -> list[object] | None:
         return self._over_set(prelude.agents_map, agents, function)  # type: ignore[no-any-return]
 
-    def stage_of(self, function: Any) -> int | None:
+    def stage_of(self, function: object) -> int | None:
         """The number of a stage that calls a function of the agent, unless that stays Python."""
         try:
             request = Request(None, (arguments.callback_type(self._engine, function),))
@@ -231,7 +228,7 @@ class ModelCode(Evaluator):
             pass
         return None
 
-    def refusal(self, function: Any) -> CompileError:
+    def refusal(self, function: object) -> CompileError:
         try:
             request = Request(None, (arguments.callback_type(self._engine, function),))
             reasons = self.dropped.get(request) or self._engine.linker.program.refusals[request]
@@ -240,7 +237,7 @@ class ModelCode(Evaluator):
         start = 'Under "simultaneous", the function that activate is given has to compile.'
         return CompileError("\n".join([start, *reasons]))
 
-    def metrics(self) -> list[Any] | None:
+    def metrics(self) -> list[object] | None:
         try:
             row = self.measurer.outcome()
         except Exception as error:
@@ -258,20 +255,16 @@ class ModelCode(Evaluator):
                 raise
 
     def between_steps(self, limit: int) -> AbstractContextManager[int]:
-        routine = self._engine.linker.program.routines.get(self._metrics)
-        return self.measurer.between_steps(
-            None if self._metrics in self.dropped else routine, limit
-        )
+        usable = {} if self._metrics in self.dropped else self._engine.linker.program.routines
+        return self.measurer.between_steps(usable.get(self._metrics), limit)
 
-    def advance_by(self, step: Any, newcomers: int, limit: int) -> bool:
+    def advance_by(self, step: object, newcomers: int, limit: int) -> bool:
         if not (function := self._offered_function(step)):
             return False
         routine = self._routine(Request(function, self._own), WORTH_COMPILING)
-        if (
-            not (routine and routine.has_effects)
-            or routine.result == BOXED
-            or self._engine.queue.in_use
-        ):
+        if not (routine and routine.has_effects):
+            return False
+        if routine.result == BOXED or self._engine.queue.in_use:
             return False
         try:
             with self.between_steps(limit) as limit:
@@ -281,11 +274,10 @@ class ModelCode(Evaluator):
             raise
         return True  # a metric has failed
 
-    def _run(self, routine: Routine | None, given: tuple[Any, ...]) -> Any:
+    def _run(self, routine: Routine | None, given: Arguments) -> object:
         engine = self._engine
-        if not routine or (
-            routine.needs_step and (engine.streams.is_observing or not engine.schedule.may_activate)
-        ):
+        is_outside_step = engine.streams.observer or not engine.schedule.may_activate
+        if not routine or (routine.needs_step and is_outside_step):
             return _DECLINED
         with engine.lock:
             try:
@@ -293,9 +285,7 @@ class ModelCode(Evaluator):
                     engine.linker.hand_over(routine, given)
             except Misfit:
                 return _DECLINED
-            if not self._enter_once(routine):
-                return _DECLINED
-            return self._result(routine)
+            return self._result(routine) if self._enter_once(routine) else _DECLINED
 
     def _enter_once(self, routine: Routine) -> bool:
         """False if Python is to take the call."""
@@ -315,32 +305,33 @@ class ModelCode(Evaluator):
         has_run, engine = routines.run_routine(w, routine.stage), self._engine
         if has_run and isinstance(kind := routine.result, ListOf):
             items = int(engine.linker.words[routine.answer])
-            self._rows = engine.memory.rows_of(items, len(kind.item.parts))
+            width, length = len(kind.item.parts), len(words_of(items))
+            self._rows = np.array(words_of(items, width), np.int64).reshape(length, width)
         return has_run
 
     def _enter(self, kernel: Callable[..., bool], *given: int) -> bool:
         engine, world = self._engine, self._engine.world
         stream = engine.streams.observer or engine.streams.model
-        state, _LentStream.columns[id(stream)] = state_of(stream), engine.memory.streams
-        stream.__class__ = _LentStream
+        state, LentStream.columns[id(stream)] = state_of(stream), engine.memory.streams
+        stream.__class__ = LentStream
         try:
             set_state(stream, state)
             world.is_observing, world.in_routine = engine.streams.is_observing, 1
-            return bool(engine.linker.call(None, kernel, (engine.memory.w, *given)))
+            return engine.linker.call(None, kernel, engine.memory.w, *given)
         finally:
             state, stream.__class__ = state_of(stream), Stream
             set_state(stream, state)
             world.in_routine = 0
-            del _LentStream.columns[id(stream)]
+            del LentStream.columns[id(stream)]
 
-    def _result(self, routine: Routine) -> Any:
+    def _result(self, routine: Routine) -> object:
         engine, linker, kind = self._engine, self._engine.linker, routine.result
         if kind == BOXED:
             return linker.results.pop()
         words = linker.words[routine.answer : routine.answer + len(kind.parts)]
         if not isinstance(kind, ListOf):
             return linker.unpack([kind], words)[0]
-        rows, self._rows = self._rows, None
+        rows, self._rows = self._rows, _NO_ROWS
         if kind.sort == "set":
             refs = rows.ravel()
             living = refs[engine.memory.refs.array[refs & SLOT_MASK] == refs]

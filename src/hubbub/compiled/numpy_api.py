@@ -3,19 +3,20 @@
 import builtins
 import ctypes
 import importlib
+from collections.abc import Callable
 from functools import cache
 from types import FunctionType
 from typing import Any
 
 import numpy as np
 
+from hubbub.compiled.backend.cpython import c_api
+
 # Places in the API's two tables, and words of a PyUFuncObject.
 _NEW_FROM_DESCR, _GET_FLOAT_ERRORS, _GIVE_FLOAT_ERRORS = 94, 28, 46
 _FUNCTIONS, _DATA = 4, 5
 
-_contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
+_contents = c_api("PyCapsule_GetPointer", ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
 # Those that never warn.
 _QUIET = {
     np.absolute, np.negative, np.maximum, np.minimum, np.less, np.less_equal, np.greater,
@@ -24,6 +25,12 @@ _QUIET = {
 }  # fmt: skip
 _QUIET_WHEN_WHOLE = {np.add, np.subtract, np.multiply}
 _names: list[bytes] = []  # of the ufuncs that have a record
+_records: list[object] = []  # kept for ever, as machine code has their addresses
+
+
+def _record(*words: int) -> int:
+    _records.append(record := (ctypes.c_int64 * len(words))(*words))
+    return ctypes.addressof(record)
 
 
 def _word(address: int, place: int) -> int:
@@ -37,36 +44,31 @@ def _from_table(table: str, place: int) -> int:
 
 
 @cache
-def loop(ufunc: np.ufunc, signature: str) -> Any:
-    """The words that native/arrays.py needs to call an inner loop, or None if there is none."""
+def loop(ufunc: np.ufunc, signature: str) -> int:
+    """The record that native/arrays.py needs to call an inner loop, or 0 if there is none."""
     if signature not in ufunc.types:
-        return None
-    place, (functions, data) = (
-        ufunc.types.index(signature),
-        (_word(id(ufunc), each) for each in (_FUNCTIONS, _DATA)),
-    )
+        return 0
+    place = ufunc.types.index(signature)
+    functions, data = _word(id(ufunc), _FUNCTIONS), _word(id(ufunc), _DATA)
     if not (functions and _word(functions, place)):
-        return None
+        return 0
     _names.append(ufunc.__name__.encode())
     is_quiet = ufunc in _QUIET or (ufunc in _QUIET_WHEN_WHOLE and "d" not in signature)
     flags = 0 if is_quiet else _from_table("_UFUNC_API", _GET_FLOAT_ERRORS)
-    record = _word(functions, place), data and _word(data, place), flags, len(_names) - 1
-    return (ctypes.c_int64 * 4)(*record)
+    return _record(_word(functions, place), data and _word(data, place), flags, len(_names) - 1)
 
 
 @cache
-def maker(cls: type, dtype: str) -> Any:
-    """Those that it needs to make an array."""
-    return (ctypes.c_int64 * 3)(
-        _from_table("_ARRAY_API", _NEW_FROM_DESCR), id(cls), id(np.dtype(dtype))
-    )
+def maker(cls: type, dtype: str) -> int:
+    """The record that it needs to make an array."""
+    return _record(_from_table("_ARRAY_API", _NEW_FROM_DESCR), id(cls), id(np.dtype(dtype)))
 
 
 @cache
-def title(name: str) -> Any:
-    """The word that stands for an operation in a warning."""
+def title(name: str) -> int:
+    """The address of a word that stands for an operation in a warning."""
     _names.append(name.encode())
-    return ctypes.c_int64(len(_names) - 1)
+    return _record(len(_names) - 1)
 
 
 def warn(name: int, flags: int, file: str, line: int) -> None:
@@ -79,7 +81,7 @@ def warn(name: int, flags: int, file: str, line: int) -> None:
 
 
 @cache
-def _caller(file: str, line: int) -> Any:
+def _caller(file: str, line: int) -> Callable[..., object]:
     """A function that claims to be at the user's line, which a warning then names."""
     code = (lambda function, *given: function(*given)).__code__
     scope = {"__builtins__": builtins}  # through which NumPy imports
@@ -87,7 +89,7 @@ def _caller(file: str, line: int) -> Any:
 
 
 class _Spy(np.ndarray[Any, Any]):
-    def __array_ufunc__(self, ufunc: np.ufunc, *given: Any, **options: Any) -> np.ufunc:
+    def __array_ufunc__(self, ufunc: np.ufunc, *given: object, **options: object) -> np.ufunc:
         return ufunc
 
 

@@ -2,14 +2,16 @@
 
 import ctypes
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from hubbub.compiled import proxies
+from hubbub.compiled.backend.cpython import c_api
 from hubbub.compiled.departed import Departed
-from hubbub.compiled.limits import uncatchable
-from hubbub.compiled.memory import Vector, Workplace
+from hubbub.compiled.limits import limit_error
+from hubbub.compiled.memory import ExecutionContext
 from hubbub.compiled.native import layout
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
+from hubbub.core.agent import Agent
 from hubbub.core.errors import RunError
 from hubbub.core.fields import schema_of
 from hubbub.core.protocols import CURRENT_TURN
@@ -17,7 +19,9 @@ from hubbub.core.protocols import CURRENT_TURN
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
-_release = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("Py_DecRef", ctypes.pythonapi))
+T = TypeVar("T")
+
+_release = c_api("Py_DecRef", None, ctypes.c_void_p)
 
 
 def object_at(address: int) -> Any:
@@ -31,16 +35,14 @@ class ObjectTable:
     is_in_marked = False  # a function that is marked with `@hb.python`, which may do more
 
     def __init__(self, engine: "CompiledEngine") -> None:
-        self.engine, world = engine, engine.world
-        self._pool, self._directory = Vector(engine.memory), Vector(engine.memory)
-        world.pool, world.directory = self._pool.address, self._directory.address
-        self._pinned = Vector(engine.memory)
-        world.pinned = self._pinned.address
-        world.agents_base = id(proxies.Proxy)
-        self._place: Workplace = engine.memory  # or the lane, while it takes turns
-        self._answer: Any = None  # kept alive until native code has it
+        self.engine, memory = engine, engine.memory
+        self._pool, self._pinned = memory.add_vectors("pool", "pinned")
+        (self._directory,) = memory.add_vectors("directory")
+        memory.serve_objects, memory.world.agents_base = self.serve, id(proxies.Proxy)
+        self._context: ExecutionContext[Any] = memory  # or the lane, while it takes turns
+        self._answer: object = None  # kept alive until native code has it
         self._transients: set[int] = set()  # those that have objects, by provisional reference
-        self._departed = Departed(engine, self.forget)
+        self.departed = Departed(engine, self.forget)
         self.forget()
 
     def guards(self, model: object) -> bool:
@@ -48,23 +50,21 @@ class ObjectTable:
 
     def forget(self) -> None:
         """Empty the directory of agents' objects, which fills again as they are asked for."""
-        self._directory.grow(4096)
-        self._directory.header.length = len(self._directory.words) or 4096
+        self._directory.resize(len(self._directory.words) or 4096)
         self._directory.words[:] = 0
-        self._place.world.room = len(self._directory.words) // 8
+        self._context.world.room = len(self._directory.words) // 8
 
     def _make_room(self) -> None:
-        if self._place.world.room <= 0:
+        if self._context.world.room <= 0:
             words = len(self._directory.words)
             if 16 * len(self.engine.store.proxies) > words:
-                self._directory.grow(4 * words)
-                self._directory.header.length = 4 * words
+                self._directory.resize(4 * words)
             self.forget()
 
     def serve(self, request: int, first: int, second: int) -> int:
         engine = self.engine
         if request == layout.EXPLAIN:
-            self._answer = engine.linker.explain(first, self._place.details)
+            self._answer = engine.linker.explain(first, self._context.details)
             return id(self._answer)
         if request == layout.RENAME:
             self._answer = self._rename(first, second) if first in self._transients else None
@@ -83,27 +83,19 @@ class ObjectTable:
         engine.store.proxies[agent._ref] = agent
         return int(agent._ref)
 
-    def follow(self) -> None:
+    def update_factory(self) -> None:
         """Let native code make the objects of those classes that have no default to go in one."""
-        engine, inferred = self.engine, self.engine.attributes.types
-        classes = [
-            proxies.proxy_class(cls)
-            if all(
-                f.type.parts or (cls, f.name) in inferred for f in schema_of(cls).fields.values()
-            )
-            else None
-            for cls in engine.store.classes
-        ]
-        names = "model", "_ref", "_id", "name", "_name"
-        self._kit = engine.store.proxies, (), engine.model, *names, *classes
-        engine.world.kit = id(self._kit)
+        engine = self.engine
 
-    def sweep(self) -> None:
-        if self._departed.is_due():
-            with self.engine.lock:
-                self._departed.sweep()
+        def is_blank(cls: type) -> bool:
+            fields, inferred = schema_of(cls).fields.values(), engine.attributes.types
+            return all(each.type.parts or (cls, each.name) in inferred for each in fields)
 
-    def _rename(self, old: int, new: int) -> Any:
+        classes = [proxies.proxy_class(it) if is_blank(it) else None for it in engine.store.classes]
+        self._factory = engine.store.proxies, engine.model, *classes
+        engine.world.factory = id(self._factory)
+
+    def _rename(self, old: int, new: int) -> Agent:
         """Give a newborn's object its reference, or with 0, none for ever."""
         self._transients.remove(old)
         self.engine.world.transients_with_objects = len(self._transients)
@@ -122,16 +114,16 @@ class ObjectTable:
                 self._rename(transient, ref if ref < NEWBORN_REF else 0)
             self.forget()
 
-    def call(self, place: Workplace, function: Callable[..., Any], *arguments: Any) -> Any:
+    def call(self, context: ExecutionContext[Any], function: Callable[..., T], *given: object) -> T:
         """Call what takes turns."""
-        engine, outer = self.engine, self._place
-        place.world.room, before = outer.world.room, engine.actor_of_task
-        engine.actor_of_task, self._place, token = self._actor, place, CURRENT_TURN.set(self)
+        engine, outer = self.engine, self._context
+        context.world.room, before = outer.world.room, engine.actor_of_task
+        engine.actor_of_task, self._context, token = self._actor, context, CURRENT_TURN.set(self)
         try:
-            return function(*arguments)
+            return function(*given)
         finally:
-            engine.actor_of_task, self._place = before, outer
-            outer.world.room = place.world.room
+            engine.actor_of_task, self._context = before, outer
+            outer.world.room = context.world.room
             CURRENT_TURN.reset(token)
 
     def empty_pool(self) -> None:
@@ -141,14 +133,14 @@ class ObjectTable:
             for address in held:
                 _release(address)
 
-    def _actor(self) -> Any:
-        return self.engine.decode(self._place.world.actor)
+    def _actor(self) -> Agent | None:
+        return self.engine.decode(self._context.world.actor)
 
     def may_act(self) -> bool:
         """Whether what it does can take effect at once, as that of a simultaneous turn cannot."""
-        return self.is_in_marked and self._place is self.engine.memory
+        return self.is_in_marked and self._context is self.engine.memory
 
-    def write_model(self, name: str, value: Any) -> None:
+    def write_model(self, name: str, value: object) -> None:
         inputs = self.engine.linker.program.inputs
         if not self.may_act():
             raise self.forbidden(f"set the model's {name}")
@@ -160,27 +152,21 @@ class ObjectTable:
     def forbidden(self, deed: str) -> RunError:
         if not self.is_in_marked:
             return forbidden(deed)
-        return uncatchable(
-            RunError(
-                f"Here a function that is marked with @hb.python cannot {deed}. Let it return "
-                "what it has found, and do that in the compiled code that calls it."
-            )
+        return limit_error(
+            f"Here a function that is marked with @hb.python cannot {deed}. Let it return "
+            "what it has found, and do that in the compiled code that calls it."
         )
 
-    def write_layer(self, *write: Any) -> None:
-        raise uncatchable(
-            RunError(
-                'Under "simultaneous", compiled code can write a layer only cell by cell, and '
-                "straight from the model, as in self.model.grass[pos] = 0. Do not write a slice, "
-                "or keep the layer in another object."
-            )
+    def write_layer(self, *write: object) -> None:
+        raise limit_error(
+            'Under "simultaneous", compiled code can write a layer only cell by cell, and '
+            "straight from the model, as in self.model.grass[pos] = 0. Do not write a slice, "
+            "or keep the layer in another object."
         )
 
 
 def forbidden(deed: str, cure: str = "Do it in a plain method.") -> RunError:
-    return uncatchable(
-        RunError(
-            f"Code that Python runs for a compiled turn cannot {deed}. That is a special method, "
-            f"or a function that a library or a collection calls or that @hb.python marks. {cure}"
-        )
+    return limit_error(
+        f"Code that Python runs for a compiled turn cannot {deed}. That is a special method, "
+        f"or a function that a library or a collection calls or that @hb.python marks. {cure}"
     )

@@ -2,8 +2,8 @@
 
 import ctypes
 import sys
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -24,6 +24,7 @@ from hubbub.core.types import Choice, Fixed, Maybe, Number, Ref, Type
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
+    from hubbub.compiled.indexes import NativeIndex
 
 _OF_NUMBER = {bool: plans.FLAG, int: plans.WHOLE, float: plans.FRACTION}
 
@@ -33,13 +34,17 @@ class Planner:
 
     def __init__(self, engine: "CompiledEngine") -> None:
         self._engine = engine
-        self._known: dict[Any, int] = {}
+        self._known: dict[Hashable, int] = {}
         self._followers: dict[RowColumn, ctypes.c_int64] = {}
-        self._kept: list[Any] = []
+        self._kept: list[object] = []
         self.unknown, self.removed = self._plan(plans.UNKNOWN), self._plan(plans.REMOVED)
 
     def _plan(
-        self, form: int, column: Any = None, inner: list[int] | None = None, **objects: Any
+        self,
+        form: int,
+        column: RowColumn | None = None,
+        inner: Sequence[int] = (),
+        **objects: object,
     ) -> int:
         addresses = {name: id(each) for name, each in objects.items() if each is not None}
         plan = plans.Plan(form=form, **addresses)
@@ -47,12 +52,12 @@ class Planner:
             if column not in self._followers:
                 column.feed(self._followers.setdefault(column, ctypes.c_int64()), "value")
             plan.column = ctypes.addressof(self._followers[column])
-        words = (ctypes.c_int64 * len(inner or ()))(*inner or ())
+        words = (ctypes.c_int64 * len(inner))(*inner)
         plan.inner, plan.count = ctypes.addressof(words), len(words)
         self._kept += plan, words, objects
         return ctypes.addressof(plan)
 
-    def _named(self, key: Any, name: str, make: Callable[[], int]) -> int:
+    def _named(self, key: Hashable, name: str, make: Callable[[], int]) -> int:
         key = key, name, len(self._engine.store.classes)  # a further class may fit a reference
         if key not in self._known:
             self._known[key] = plan = make()
@@ -85,15 +90,16 @@ class Planner:
         form = plans.COVERED if is_covered else plans.IN_DICT
         return self._named(form, name, lambda: self._plan(form))
 
-    def placed(self, index: Any) -> int:
+    def placed(self, index: "NativeIndex") -> int:
         axes = [self._plan(_OF_NUMBER[type(axis.view[0])], axis) for axis in index.axes]
         pos = axes[0] if index.label_of else self._plan(plans.TUPLE, None, axes, cls=tuple)
         return self._plan(plans.PLACED, index.links, [pos], cls=index.label_of)
 
-    def position(self, *indexes: Any) -> int:
-        return self._named(
-            indexes, "pos", lambda: self._plan(plans.POSITION, None, [*map(self.placed, indexes)])
-        )
+    def position(self, *indexes: "NativeIndex") -> int:
+        def make() -> int:
+            return self._plan(plans.POSITION, None, [*map(self.placed, indexes)])
+
+        return self._named(indexes, "pos", make)
 
     def _value(self, kind: Type, columns: Iterator[RowColumn], is_declared: bool) -> int:
         """Takes the columns of its parts. A value has no plan if one of its items has none."""

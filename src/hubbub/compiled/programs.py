@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hubbub.compiled import activity
 from hubbub.compiled.backend.host import MachineCode
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 # A sweep makes thousands of models of one class, and reading the classes again would take
 # longer than a small run.
-_recent: deque[tuple[Any, Program]] = deque(maxlen=64)
+_recent: deque[tuple[object, Program]] = deque(maxlen=64)
 _lock = threading.Lock()
 
 # The compiler reads a function where it is called, which takes it up to about 100 calls of its own.

@@ -8,14 +8,16 @@ import enum
 import inspect
 import itertools
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from operator import attrgetter
+from typing import Any, ClassVar, SupportsIndex
 
 import numpy as np
 
 from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.typesystem.types import ABSENT
-from hubbub.compiled.limits import uncatchable
+from hubbub.compiled.limits import limit_error, uncatchable
+from hubbub.compiled.memory import RowColumn
 from hubbub.compiled.native import accessors
 from hubbub.compiled.native.instances import place_of
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
@@ -23,34 +25,43 @@ from hubbub.compiled.native.python_api import HAS_USUAL_OBJECTS
 from hubbub.core.agent import NATIVE, Agent
 from hubbub.core.errors import AccessError, RunError
 from hubbub.core.fields import Field, schema_of
-from hubbub.core.protocols import index_of
+from hubbub.core.protocols import ModelLike, index_of
 from hubbub.core.random import MASK_64, Stream
 from hubbub.core.stand_ins import set_class, stand_in, stood_for
 from hubbub.core.types import Choice, Number, Opaque, Ref, leaves
 
+OURS = frozenset({"model", "_ref", "_id", "_name", "_stream", "_row_handle"})  # in an object's dict
+REMOVED = "_removed"  # the attribute that `is_removed` reads
 
-def gone(agent: Any) -> RunError:
-    if agent._ref >= NEWBORN_REF:
-        return never_added() if agent._ref == NEWBORN_REF else not_added()
-    return uncatchable(
-        RunError(
-            f"{agent.name} was removed in an earlier step, and the compiled engine has reused its "
-            "memory. Test `agent.removed` before using its fields."
-        )
+# The reference of an agent that is on this engine. See native/layout.py.
+ref_of: Callable[[object], int] = attrgetter("_ref")
+
+# An agent's own dict, which lacks the attributes that are in columns.
+dict_of: Callable[[object], dict[str, Any]] = next(
+    vars(base)["__dict__"].__get__ for base in Agent.__mro__ if "__dict__" in vars(base)
+)
+
+_numbers = itertools.count()
+
+
+def gone(agent: "Agent | Proxy") -> RunError:
+    if (ref := ref_of(agent)) >= NEWBORN_REF:
+        return never_added() if ref == NEWBORN_REF else not_added()
+    return limit_error(
+        f"{agent.name} was removed in an earlier step, and the compiled engine has reused its "
+        "memory. Test `agent.removed` before using its fields."
     )
 
 
 def never_added() -> RunError:
-    problem = (
+    return limit_error(
         "Compiled code made this agent, but did not add it in the same turn, so it is gone. "
         "Keep its arguments instead, and make it when it is to be added."
     )
-    return uncatchable(RunError(problem))
 
 
 def not_added() -> RunError:
-    problem = "This agent is in no model yet. Call model.add(agent) before using it here."
-    return uncatchable(RunError(problem))
+    return limit_error("This agent is in no model yet. Call model.add(agent) before using it here.")
 
 
 def shadowing(cls: type, name: str) -> AccessError:
@@ -60,7 +71,7 @@ def shadowing(cls: type, name: str) -> AccessError:
     )
 
 
-def is_shared(cls: Any, name: str) -> bool:
+def is_shared(cls: type, name: str) -> bool:
     """Whether compiled code reads `name` from the class."""
     if name in schema_of(cls).fields:
         return False
@@ -69,45 +80,38 @@ def is_shared(cls: Any, name: str) -> bool:
     return is_ours or (hasattr(found, "__get__") and not hasattr(found, "__set__"))
 
 
-_numbers = itertools.count()
-OURS = frozenset({"model", "_ref", "_id", "_name", "_stream", "_row_handle"})  # in an object's dict
-
-
-# An agent's own dict, which lacks the attributes that are in columns.
-dict_of: Callable[[Any], dict[str, Any]] = next(
-    vars(base)["__dict__"].__get__ for base in Agent.__mro__ if "__dict__" in vars(base)
-)
-
-
-def _whole_dict(agent: Any) -> Any:
+def _whole_dict(agent: "Proxy") -> Mapping[str, object]:
     """What `vars` gives the user's code."""
     engine = native_engine(agent.model)
     if engine.gives_way_to_vars(stood_for(agent)):
         return dict_of(agent)
     with engine.lock:
-        return engine.attributes.open_dict(
-            agent, bool(engine.actor_of_task) or engine.control.is_onlooker()
-        )
+        is_running = bool(engine.actor_of_task) or engine.control.is_onlooker()
+        return engine.attributes.open_dict(agent, is_running)
 
 
 class Proxy:
+    """Comes before the user's class among the bases of an agent's object."""
+
     __slots__ = ()
 
-    model: Any
+    model: ModelLike
+    name: str
     _ref: int
-    _plain: Any
-    _stream: Any = None
-    _row_handle: Any = None  # its handle: see native/handles.py
+    _plain: type[Agent]
+    _has_handles: ClassVar[bool]  # whether machine code can find `_row_handle` in its objects
+    _row_handle: bytes | None = None  # see native/handles.py
+    _stream = None
 
     def __init_subclass__(cls) -> None:
         """Keeps the hooks of the user's class from running a second time."""
 
-    def __reduce_ex__(self, protocol: Any) -> Any:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[object, ...]:
         problem = "A compiled agent cannot be copied or pickled. Make one: type(agent)(...)."
-        native_engine(self.model).give_way(uncatchable(RunError(problem)))
+        native_engine(self.model).give_way(limit_error(problem))
         return self.__reduce_ex__(protocol)
 
-    def __setattr__(self, name: str, value: Any) -> None:
+    def __setattr__(self, name: str, value: object) -> None:
         if name == "__class__":
             why = "A compiled agent cannot change its class. Remove it, and add one of the other."
             raise uncatchable(AccessError(why))
@@ -130,15 +134,15 @@ class Proxy:
     @property
     def _removed(self) -> bool:
         engine, ref = native_engine(self.model), self._ref
-        engine.access.note_read(self, "_removed")
+        engine.access.note_read(self, REMOVED)
         return engine.refs.view[ref & SLOT_MASK] != ref
 
-    def _positions(self) -> list[Any]:
+    def _positions(self) -> list[object]:
         found = [index_of(space).position(self) for space in native_engine(self.model).spaces]
         return [pos for pos in found if pos is not None]
 
     @property
-    def _pos(self) -> Any:
+    def _pos(self) -> object:
         native_engine(self.model).access.note_read(self, "pos")
         return next(iter(self._positions()), None)
 
@@ -147,15 +151,16 @@ class Proxy:
         return len(native_engine(self.model).spaces) > 1 and len(self._positions()) > 1
 
 
-def slot_of(agent: Any) -> int:
-    ref = agent._ref
-    if abs(native_engine(agent.model).memory.refs.view[ref & SLOT_MASK]) != ref:
+def slot_of(agent: Agent | Proxy) -> int:
+    """The number of its row. Raises if it has none."""
+    ref = ref_of(agent)
+    if abs(native_engine(agent.model).refs.view[ref & SLOT_MASK]) != ref:
         raise gone(agent)
-    return int(ref & SLOT_MASK)
+    return ref & SLOT_MASK
 
 
 def _field_property(field: Field) -> property:
-    def get(agent: Any) -> Any:
+    def get(agent: Proxy) -> object:
         engine = native_engine(agent.model)
         engine.access.note_read(agent, field.name)
         with engine.lock:
@@ -163,7 +168,7 @@ def _field_property(field: Field) -> property:
 
     number, is_reference = next(_numbers), isinstance(field.type, Ref)
 
-    def get_quickly(agent: Any) -> Any:
+    def get_quickly(agent: Proxy) -> object:
         """The model's own loops do little else. One word can be read without the lock."""
         engine, ref = native_engine(agent.model), agent._ref
         column, slot = engine.only_columns.get(number), ref & SLOT_MASK
@@ -179,23 +184,21 @@ def _field_property(field: Field) -> property:
         other = engine.store.proxies.get(value)
         return engine.decode(value) if other is None and value else other
 
-    def set(agent: Any, value: Any) -> None:
-        engine = native_engine(agent.model)
-        if engine.gives_way_to(stood_for(agent), field, value):
+    def set(agent: Proxy, value: object) -> None:
+        engine, cls = native_engine(agent.model), stood_for(agent)
+        if engine.gives_way_to(cls, field, value):
             object.__setattr__(agent, field.name, value)
             return
         engine.refuse_in_simultaneous_turn(field.name)
         with engine.lock:
-            engine.fields.put(
-                slot_of(agent), field, engine.fields.pack(field, value, stood_for(agent))
-            )
+            engine.fields.put(slot_of(agent), field, engine.fields.pack(field, value, cls))
         is_member = isinstance(value, enum.Enum) and not any(
             isinstance(leaf, Choice) for leaf in leaves(field.type)
         )
         if is_member or isinstance(value, (list, np.ndarray)):
             plain = "int" if is_member else "tuple"
             warnings.warn(
-                f"{stood_for(agent).__name__}.{field.name} is declared as {field.type}. The "
+                f"{cls.__name__}.{field.name} is declared as {field.type}. The "
                 f"compiled engine converts this {type(value).__name__} and the Python engine does "
                 f"not, so their results can differ. Store {plain}(...) of it.",
                 stacklevel=4,
@@ -210,16 +213,15 @@ class _Inferred:
     def __init__(self, name: str) -> None:
         self._name = name
 
-    def __get__(self, agent: Any, cls: Any) -> Any:
+    def __get__(self, agent: Proxy | None, cls: type) -> object:
         name = self._name
         if agent is not None:
             engine = native_engine(agent.model)
             engine.access.note_read(agent, name)
             with engine.lock:
                 if (key := (stood_for(cls), name)) in engine.attributes.types:
-                    value = engine.schedule.as_shown(
-                        agent, engine.attributes.read(key, slot_of(agent))
-                    )
+                    value = engine.attributes.read(key, slot_of(agent))
+                    value = engine.schedule.as_shown(agent, value)
                 else:
                     value = dict_of(agent).get(name, ABSENT)
             if value is not ABSENT:
@@ -228,11 +230,12 @@ class _Inferred:
                 raise AttributeError(f"{cls.__name__!r} object has no attribute {name!r}")
         return getattr(stood_for(cls), name, self)
 
-    def __set__(self, agent: Any, value: Any) -> None:
-        with native_engine(agent.model).lock:
-            native_engine(agent.model).attributes.write(agent, self._name, value)
+    def __set__(self, agent: Proxy, value: object) -> None:
+        engine = native_engine(agent.model)
+        with engine.lock:
+            engine.attributes.write(agent, self._name, value)
 
-    def __delete__(self, agent: Any) -> None:
+    def __delete__(self, agent: Proxy) -> None:
         self.__get__(agent, type(agent))
         self.__set__(agent, ABSENT)
 
@@ -242,75 +245,90 @@ def expose(cls: type, name: str) -> None:
         setattr(proxy_class(cls), name, _Inferred(name))
 
 
-def proxy_class(cls: Any) -> Any:
-    def properties() -> dict[str, Any]:
+def proxy_class(cls: type) -> type[Proxy]:
+    def properties() -> dict[str, property]:
         fields = schema_of(cls).fields.values()
         own = {f.name: _field_property(f) for f in fields if not isinstance(f.type, Opaque)}
         return own | {"__dict__": property(_whole_dict)}
 
-    made = stand_in(cls, Proxy, properties)
+    made: type[Proxy] = stand_in(cls, Proxy, properties)
     if "_has_handles" not in vars(made):  # before there is any object, so that the handle is first
         can_try = HAS_USUAL_OBJECTS and not hasattr(cls, "__del__")
         made._has_handles = can_try and place_of(made, "_row_handle") == 0
     return made
 
 
-def make_proxy(agent: Any, model: Any, ref: int, name: str | None) -> None:
+def make_proxy(agent: object, model: ModelLike, ref: int, name: str | None) -> None:
     """Turn a plain agent into the view of a row."""
     dict_of(agent).update(model=model, _ref=ref, _id=ref >> SLOT_BITS, _name=name, _row_handle=None)
     agent.__class__ = proxy_class(type(agent))
 
 
-def unwrap(agent: Any, cls: type) -> None:
+def unwrap(agent: object, cls: type) -> None:
     """The reverse of `make_proxy`."""
     for name in NATIVE:
         dict_of(agent).pop(name, None)
     set_class(agent, cls)
 
 
+def _state_in(words_of: Callable[[Any], memoryview]) -> Any:
+    """The state of a stream that keeps it in native memory, as a high word and a low one."""
+
+    def get(stream: Stream) -> int:
+        words = words_of(stream)
+        return words[0] << 64 | words[1]
+
+    def set(stream: Stream, state: int) -> None:
+        words = words_of(stream)
+        words[0], words[1] = state >> 64, state & MASK_64
+
+    return property(get, set)
+
+
 class NativeStream(Stream):
     """An agent's stream, when Python code draws from it."""
 
-    def __init__(self, agent: Agent) -> None:
-        self._agent = agent
+    def __init__(self, agent: Any) -> None:
+        self._proxy = self._agent = agent  # the second is for `owner_of`
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, NativeStream) and other._agent is self._agent
+        return isinstance(other, NativeStream) and other._proxy is self._proxy
 
     def __hash__(self) -> int:
-        return id(self._agent)
+        return id(self._proxy)
 
     def random(self) -> float:
-        drawn = (handle := self._agent._row_handle) and accessors.draw(handle)
-        return super().random() if drawn is None else drawn
+        drawn: float | None = (handle := self._proxy._row_handle) and accessors.draw(handle)
+        if drawn is None:
+            native_engine(self._proxy.model).access.note_use(self._proxy)
+            return super().random()
+        return drawn
 
     def _below(self, bound: int) -> int:
-        drawn = (handle := self._agent._row_handle) and accessors.draw(handle, bound)
-        return super()._below(bound) if drawn is None else drawn
+        drawn: int | None = (handle := self._proxy._row_handle) and accessors.draw(handle, bound)
+        if drawn is None:
+            native_engine(self._proxy.model).access.note_use(self._proxy)
+            return super()._below(bound)
+        return drawn
 
-    @property
-    def _state(self) -> int:
-        native_engine(self._agent.model).access.note_use(self._agent)
-        words, slot = native_engine(self._agent.model).memory.streams.array, slot_of(self._agent)
-        return int(words[2 * slot]) << 64 | int(words[2 * slot + 1])
+    def _words(self) -> memoryview:
+        return native_engine(self._proxy.model).memory.streams.view[2 * slot_of(self._proxy) :]
 
-    @_state.setter
-    def _state(self, state: int) -> None:
-        words, slot = native_engine(self._agent.model).memory.streams.array, slot_of(self._agent)
-        words[2 * slot], words[2 * slot + 1] = state >> 64, state & MASK_64
+    _state = _state_in(_words)
 
 
 class RowStream(Stream):
     """The stream in row 0, which is no agent's."""
 
-    def __init__(self, streams: Any) -> None:
+    _state = _state_in(attrgetter("_streams.view"))
+
+    def __init__(self, streams: RowColumn) -> None:
         self._streams = streams
 
-    @property
-    def _state(self) -> int:
-        high, low = self._streams.view[:2]
-        return int(high << 64 | low)
 
-    @_state.setter
-    def _state(self, state: int) -> None:
-        self._streams.view[0], self._streams.view[1] = state >> 64, state & MASK_64
+class LentStream(Stream):
+    """The model's stream while a routine has its state in row 0, should Python draw from it."""
+
+    __slots__ = ()
+    columns: dict[int, RowColumn] = {}  # by the stream's id
+    _state = _state_in(lambda self: self.columns[id(self)].view)

@@ -2,6 +2,7 @@
 
 import ctypes
 import enum
+import struct
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from hubbub.compiled import backlog
 from hubbub.compiled.compiler.api.sending import pauses_only_runs
 from hubbub.compiled.compiler.typesystem.types import content_class, content_type, has_objects
 from hubbub.compiled.fields import rowless
-from hubbub.compiled.memory import RowColumn, Vector
+from hubbub.compiled.memory import RowColumn, Vector, Words
 from hubbub.compiled.native import mail, sweeps
 from hubbub.compiled.native.layout import SLOT_BITS
 from hubbub.compiled.native.mail import CONTENT, NO_NUMBER
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
 _RECORDS = ("outbox", "later", "arrived", "held", "leaving", "dead", "traced")
+_HEADER = struct.Struct(mail.HEADER_FORMAT)
 
 
 class NativeQueue(MailQueue):
@@ -40,9 +42,9 @@ class NativeQueue(MailQueue):
         self.world.is_event, self.world.stride = engine.is_event, CONTENT + 1
         self.contents: dict[type, int] = {}  # the classes of content met so far, numbered
         self.types: list[Type] = []
-        self.vectors: list[Vector] = []
+        self.vectors: list[Vector] = []  # none until `open`
         self._void_in_inboxes = 0
-        self.kept: list[Any] = []  # the objects in messages, and some that no longer are
+        self.kept: list[object] = []  # the objects in messages, and some that no longer are
         self._kept_limit = 0
         self.in_hand: Mail | None = None  # the latest message that a handler needed as an object
 
@@ -58,17 +60,18 @@ class NativeQueue(MailQueue):
         """Make the memory for mail, which a model without any never pays for."""
         if not self.vectors:
             memory = self.engine.memory
-            for name in (*_RECORDS, "heap", "receivers", "later_ids", "outbox_ids"):
-                self.vectors.append(Vector(memory))
-                setattr(self.world, name, self.vectors[-1].address)
+            self.vectors = memory.add_vectors(
+                *_RECORDS, "heap", "receivers", "later_ids", "outbox_ids"
+            )
             RowColumn(memory, np.int64, 2).feed(self.world, "inboxes")
             memory.keep_tombstones()  # a message can outlive its sender
             self.in_use = True
 
     def vector(self, name: str) -> Vector:
+        """By its address, as native code swaps two of them."""
         return self.engine.memory.vectors[getattr(self.world, name)]
 
-    def records(self, name: str) -> NDArray[Any]:
+    def records(self, name: str) -> Words:
         return self.vector(name).words.reshape(-1, self.world.stride)
 
     def tag(self, cls: type) -> int:
@@ -87,14 +90,13 @@ class NativeQueue(MailQueue):
         if (more := stride - self.world.stride) > 0:
             for name in _RECORDS:
                 words, vector = np.pad(self.records(name), ((0, 0), (0, more))), self.vector(name)
-                vector.grow(words.size)
-                vector.header.length = words.size
+                vector.resize(words.size)
                 vector.words[:] = words.ravel()
             self.world.stride = stride
 
     # From Python to native memory, and back.
 
-    def reference(self, target: Any) -> int:
+    def reference(self, target: Party) -> int:
         if not isinstance(target, Absent):
             return self.engine.encode(target)
         if (id := self.engine.names.id_of(target.name)) is None:
@@ -105,7 +107,7 @@ class NativeQueue(MailQueue):
 
     def conversation(self, value: Any) -> int:
         if value is None or type(value) is str:
-            word = _Keeper(self).intern(value) if value is not None else -1
+            word = _MailPacker(self).intern(value) if value is not None else -1
             return NO_NUMBER + 1 + (word if word >= -1 else mail.TEXTS - word)
         if not hasattr(value, "__index__") or isinstance(value, enum.Enum) or abs(value) >= 2**62:
             raise InputError(
@@ -113,19 +115,18 @@ class NativeQueue(MailQueue):
             )
         return int(value)
 
-    def conversation_of(self, word: int) -> Any:
+    def conversation_of(self, word: int) -> object:
         if word > -(2**62) or word == NO_NUMBER:
             return None if word == NO_NUMBER else word
         word -= NO_NUMBER + 1
         return self.engine.text_list[word] if word < mail.TEXTS else object_at(word - mail.TEXTS)
 
-    def packed(self, content: object) -> list[Any]:
+    def packed(self, content: object) -> list[float]:
         try:
-            return self.types[self.tag(type(content))].pack(content, _Keeper(self))
+            return self.types[self.tag(type(content))].pack(content, _MailPacker(self))
         except Misfit:
-            raise InputError(
-                f"{content!r} does not fit the types that its class declares."
-            ) from None
+            problem = f"{content!r} does not fit the types that its class declares."
+            raise InputError(problem) from None
 
     def enqueue(
         self,
@@ -153,7 +154,7 @@ class NativeQueue(MailQueue):
             if len(targets) > 1 and has_objects(kind):
                 parts = self.packed(private_copy(content))
             flags = mail.BROADCAST * is_broadcast + mail.FOLLOWS * (place > 0)
-            record = mail.post_message(self._w, refs[0], ref, tag * mail.FLAGS + flags, delay, talk)
+            record = mail.new_message(self._w, refs[0], ref, tag * mail.FLAGS + flags, delay, talk)
             for word, (letter, part) in enumerate(zip(kind.parts, parts, strict=True), CONTENT):
                 ctype = ctypes.c_double if letter == "d" else ctypes.c_int64
                 ctype.from_address(record + 8 * word).value = part
@@ -168,18 +169,14 @@ class NativeQueue(MailQueue):
         self.collect()
         return first if id is None else id
 
-    def message(self, words: NDArray[Any]) -> Mail:
-        engine, ints, floats = self.engine, words.tolist(), words.view(np.float64).tolist()
-        kind, talk = self.types[ints[mail.TAG] // mail.FLAGS], ints[mail.CONVERSATION]
-        parts = [(floats if c == "d" else ints)[at] for at, c in enumerate(kind.parts, CONTENT)]
-        talk = self.conversation_of(talk)
-        source, target = engine.decode(ints[mail.SOURCE]), engine.decode(ints[mail.TARGET])
-        parent = None if ints[mail.PARENT] == NO_NUMBER else ints[mail.PARENT]
-        content = kind.unpack(iter(parts), engine)
-        message = Message(ints[mail.ID], floats[mail.TIME], source, target, content, talk, parent)
-        return (
-            stamp(message, message.id, message.time) if ints[mail.TAG] & mail.BROADCAST else message
-        )
+    def message(self, words: Words) -> Mail:
+        id, time, source, target, parent, talk, tag, _ = _HEADER.unpack_from(words.tobytes())
+        engine, conversation = self.engine, self.conversation_of(talk)
+        source, target = engine.decode(source), engine.decode(target)
+        parent = None if parent == NO_NUMBER else parent
+        (content,) = engine.linker.unpack([self.types[tag // mail.FLAGS]], words[CONTENT:])
+        message = Message(id, time, source, target, content, conversation, parent)
+        return stamp(message, id, time) if tag & mail.BROADCAST else message
 
     def _take(self, name: str) -> list[Mail]:
         if not self.vector(name).header.length:
@@ -221,7 +218,7 @@ class NativeQueue(MailQueue):
         with self._lock:
             return self.in_use and abs(id) < 2**62 and mail.cancel_message(self._w, id)
 
-    def _endings(self, records: NDArray[Any]) -> NDArray[Any]:
+    def _endings(self, records: Words) -> NDArray[np.bool_]:
         """Which records are copies of an EndEvent to all."""
         tags = records[:, mail.TAG] & ~(mail.GONE | mail.FOLLOWS)
         return tags == self.contents[EndEvent] * mail.FLAGS + mail.BROADCAST  # type: ignore[no-any-return]
@@ -264,11 +261,8 @@ class NativeQueue(MailQueue):
             is_open &= records[:, mail.NEXT] >= 0
         for index in np.flatnonzero(is_open)[self.world.served if name == "leaving" else 0 :]:
             message = self.message(records[index])
-            is_void = (
-                message.source is target_of(message)
-                and message.source is not None
-                and is_removed(message.source)
-            )
+            source = message.source
+            is_void = source is target_of(message) and source is not None and is_removed(source)
             if is_void and name != "arrived":  # an inbox gives up its own
                 records[index, mail.TAG] |= mail.GONE
                 self.world.cancelled += 1
@@ -310,8 +304,8 @@ class NativeQueue(MailQueue):
         self.world.cancelled += 1
 
 
-class _Keeper:
-    """What a message's type needs to pack its content."""
+class _MailPacker:
+    """The `References` with which a message's content is packed."""
 
     def __init__(self, queue: NativeQueue) -> None:
         self.engine, self.held = queue.engine, queue.kept

@@ -2,10 +2,11 @@
 
 import inspect
 import textwrap
-from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from hubbub.compiled import programs
+from hubbub.compiled.attribute_store import Key
 from hubbub.compiled.compiler.api.routines import function_of
 from hubbub.compiled.compiler.lowering.program import Program, all_metrics
 from hubbub.compiled.compiler.reading.hooks import has_loops, own_methods
@@ -15,7 +16,7 @@ from hubbub.compiled.model_code import WORTH_COMPILING
 from hubbub.core.errors import CompileError
 from hubbub.core.fields import schema_of
 from hubbub.core.python import result_type
-from hubbub.core.types import Maybe, Number
+from hubbub.core.types import Maybe, Number, Type
 from hubbub.simultaneous.namespaces import is_users
 
 if TYPE_CHECKING:
@@ -49,11 +50,10 @@ def report(engine: "CompiledEngine") -> tuple[list[str], list[str]]:
 
 def _as_far_as_it_goes(engine: "CompiledEngine") -> tuple[list[str], list[str]]:
     classes, stages = engine.linker.wanted()
+    residents = programs.residents_of(engine)
     try:
         with programs.deep_stack():
-            program = read_turns(
-                engine.model, classes, stages, programs.residents_of(engine), None, False
-            )
+            program = read_turns(engine.model, classes, stages, residents, None, False)
     except (CompileError, RecursionError):
         return [], []
     inferred = {key: program.hint(("attribute", *key)) for key in program.attributes}
@@ -63,7 +63,7 @@ def _as_far_as_it_goes(engine: "CompiledEngine") -> tuple[list[str], list[str]]:
 def _python(engine: "CompiledEngine") -> dict[str, str]:
     """The reason for each method of the model that stays Python, and each function of a turn."""
     program, code = engine.linker.program, engine.linker.model_code
-    cls: Any = type(engine.model)
+    cls = type(engine.model)
     hooks = code.hooks().values()
     found = {}
     for function in (it for each in own_methods(cls).values() for it in each):
@@ -79,7 +79,7 @@ def _python(engine: "CompiledEngine") -> dict[str, str]:
     return {_title(function): why for function, why in found.items()}
 
 
-def _title(function: Any) -> str:
+def _title(function: Callable[..., object]) -> str:
     if not inspect.isfunction(function := inspect.unwrap(function)):
         return getattr(function, "__qualname__", repr(function))
     name = function.__qualname__.replace(".<locals>", "")
@@ -87,8 +87,8 @@ def _title(function: Any) -> str:
     return f"{name}, line {function.__code__.co_firstlineno}" if is_lambda else name
 
 
-def _types(program: Program, inferred: dict[Any, Any]) -> list[str]:
-    def of(cls: Any) -> Iterator[tuple[str, str]]:
+def _types(program: Program, inferred: dict[Key, Type]) -> list[str]:
+    def of(cls: type) -> Iterator[tuple[str, str]]:
         own = {name: kind for (owner, name), kind in inferred.items() if owner is cls}
         for name, field in schema_of(cls).fields.items():
             if name not in own:
@@ -104,7 +104,7 @@ def _types(program: Program, inferred: dict[Any, Any]) -> list[str]:
     return _section("Types", dict.fromkeys(f"{name:{width}}  {kind}" for name, kind in rows))
 
 
-def _spelt(kind: Any) -> str:
+def _spelt(kind: Type) -> str:
     if isinstance(kind, Maybe):
         return f"{_spelt(kind.item)} | None"
     if isinstance(kind, Number):

@@ -14,7 +14,7 @@ from hubbub.compiled.compiler.reading.source import codes_in, tree_of
 
 
 @lru_cache(maxsize=1024)
-def rerouted(model: type, function: Any, code: CodeType, defaults: int) -> Any:
+def rerouted(model: type, function: FunctionType, code: CodeType, defaults: int) -> FunctionType:
     """A copy in which `self.name(...)` goes through `Evaluator.call`, if that could pay.
 
     The user's class stays untouched. `code` and `defaults` only tell versions of a function apart.
@@ -25,9 +25,8 @@ def rerouted(model: type, function: Any, code: CodeType, defaults: int) -> Any:
     copies: dict[int, Any] = {}
     node = copy.deepcopy(tree, copies)
     for call in (copies[id(each)] for each in calls):
-        route = ast.Attribute(
-            ast.Attribute(call.func.value, "_engine", ast.Load()), "code", ast.Load()
-        )
+        engine = ast.Attribute(call.func.value, "_engine", ast.Load())
+        route = ast.Attribute(engine, "code", ast.Load())
         call.args.insert(0, call.func)
         call.func = ast.copy_location(ast.Attribute(route, "call", ast.Load()), call.func)
     node.name, node.decorator_list = "copy of", []  # a name that its body cannot mean

@@ -1,30 +1,31 @@
 """Python's handle on a native roster."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from operator import attrgetter
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled.memory import Vector, address
+from hubbub.compiled.memory import Vector, Words, address
 from hubbub.compiled.native import layout, rosters
 from hubbub.core.agent import Agent
+from hubbub.core.store import Accepts, Roster
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
+address_of_roster: Callable[[Roster], int] = attrgetter("address")  # all are native on this engine
+
 
 class NativeRoster:
     def __init__(
-        self,
-        engine: "CompiledEngine",
-        members: NDArray[Any] | None = None,
-        accepts: Callable[[type], bool] | None = None,
+        self, engine: "CompiledEngine", members: Words | None = None, accepts: Accepts | None = None
     ) -> None:
         self._engine, self._w, self.accepts = engine, engine.memory.w, accepts
         self._lock = engine.memory.lock
         self._holes = Vector(engine.memory)
-        self.table = np.zeros(layout.MAX_CLASSES if accepts else 0, np.uint8)
+        self.table: NDArray[np.uint8] = np.zeros(layout.MAX_CLASSES if accepts else 0, np.uint8)
         header = layout.Roster(
             deaths=engine.store.deaths,
             holes=self._holes.address,
@@ -32,7 +33,7 @@ class NativeRoster:
             follows_births=accepts is not None,
         )
         self.vector = Vector(engine.memory, header, members)
-        self.address = self.vector.address
+        self.address: int = self.vector.address
         for cls, kind in engine.store.kinds.items():
             self.meet(cls, kind)
 
@@ -50,7 +51,7 @@ class NativeRoster:
                 raise IndexError("This agent set has become shorter")
             return self._engine.store.proxy(ref)
 
-    def between(self, low: int, high: int) -> NDArray[Any]:
+    def between(self, low: int, high: int) -> Words:
         with self._lock:
             refs = np.empty(rosters.count_members(self._w, self.address, low, high), np.int64)
             rosters.copy_members(self._w, self.address, low, high, address(refs))

@@ -17,13 +17,13 @@ class Sampler:
     def __init__(self, seconds: float) -> None:
         self._words = np.zeros(sampling.TALLY + MOST_FUNCTIONS, np.int64)
         self.address = address(self._words)
-        self._numbers: dict[Any, int] = {None: 0}
+        self._numbers: dict[object, int] = {None: 0}
         self._seen = np.zeros(MOST_FUNCTIONS, np.int64)
         given = self.address, round(seconds * 1e6)
         self._thread = threading.Thread(target=sampling.sample.built_in, args=given, daemon=True)  # type: ignore[attr-defined]
         self._thread.start()
 
-    def number_of(self, function: Any) -> int:
+    def number_of(self, function: object) -> int:
         return self._numbers.setdefault(function, len(self._numbers)) % MOST_FUNCTIONS
 
     def take(self) -> dict[Any, int]:

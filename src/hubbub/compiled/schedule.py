@@ -6,22 +6,24 @@ then gets the same call.
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from hubbub.compiled.memory import in_world
 from hubbub.compiled.native import events, mail, turns
 from hubbub.compiled.proxies import Proxy
-from hubbub.compiled.rosters import NativeRoster
+from hubbub.compiled.rosters import address_of_roster
 from hubbub.core.agent import TURN, Agent
 from hubbub.core.identity import is_removed
 from hubbub.core.python_store import collecting_seldom
 from hubbub.core.schedule import Schedule, Stage
-from hubbub.core.store import ALL_IDS
+from hubbub.core.store import ALL_IDS, Roster
 from hubbub.core.types import INT_MAX
 from hubbub.messaging.events import Event
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
+
+Span = tuple[int, int, int, int]  # for a kernel: the World, a roster, and a range of ids in it
 
 
 class NativeSchedule(Schedule):
@@ -38,6 +40,10 @@ class NativeSchedule(Schedule):
     def as_shown(self, agent: Proxy, value: object) -> object:
         """An attribute as the turn under way is to see it."""
         return value
+
+    def is_in_lane(self) -> bool:
+        """Whether a simultaneous turn has called the Python code that is running."""
+        return False
 
     def prepare(self) -> None:
         if self.engine.links("setup"):
@@ -64,37 +70,28 @@ class NativeSchedule(Schedule):
             turns.begin_step(self.memory.w)
 
     def activate(
-        self, roster: Any, low: int, high: int, stage: Stage, among: Any, shuffles: bool
+        self, roster: Roster, low: int, high: int, stage: Stage, among: Roster, shuffles: bool
     ) -> None:
         if not self.engine.links(stage):
             return self.activate(roster, low, high, stage, among, shuffles)
-        return self._activate(roster, low, high, stage, among, shuffles)
+        who = self.memory.w, address_of_roster(roster), low, high
+        self._activate(who, stage, address_of_roster(among), shuffles)
 
-    def _activate(
-        self,
-        roster: NativeRoster,
-        low: int,
-        high: int,
-        stage: Stage,
-        among: NativeRoster,
-        shuffles: bool,
-    ) -> None:
-        number = self.stage_number(stage)
-        who, how = (self.memory.w, roster.address, low, high), (among.address, shuffles)
-        if number is None:
-            with self.memory.lock:
-                count = turns.line_up(*who, -1, *how)
-            self._activate_as_python(stage, count)
-        else:
-            self.linker.call(stage, turns.activate, (*who, number, *how))
+    def _activate(self, who: Span, stage: Stage, among: int, shuffles: bool) -> None:
+        if (number := self.stage_number(stage)) is not None:
+            return self.linker.call(stage, turns.activate, *who, number, among, shuffles)
+        with self.memory.lock:
+            count = turns.line_up(*who, -1, among, shuffles)
+        self._activate_as_python(stage, count)
 
     def stage_number(self, stage: Stage) -> int | None:
         """None for a function that stays Python."""
         if isinstance(stage, str):
             return self.linker.stage_number(stage)
-        return self.linker.model_code.stage_of(stage)
+        return self.engine.code.stage_of(stage)
 
-    def _activate_as_python(self, function: Any, count: int) -> None:
+    def _activate_as_python(self, function: Stage, count: int) -> None:
+        assert callable(function)
         try:
             for agent in self.store.objects(self.memory.own["order"].words[:count]):
                 if not is_removed(agent):
@@ -113,30 +110,29 @@ class NativeSchedule(Schedule):
             if not self.engine.links("setup"):
                 return self.set_up_newcomers()
             self.linker.stage_number("setup")
-            arguments = self.memory.w, self._address_for("setup")
-            self.linker.call("setup", turns.set_up_newcomers, arguments)
+            self.linker.call("setup", turns.set_up_newcomers, self.memory.w, self._roster("setup"))
 
     def advance(self, limit: int) -> bool:
         if not self.engine.links(TURN):
             return False
-        queue = self.queue
-        if self.engine.is_event or queue.listeners or self.world.for_model:
+        if self.engine.is_event or self.queue.listeners or self.world.for_model:
             return False
         self.store.sweep_proxies()
         self.linker.stage_number(TURN)
-        steppers, newcomers = self._address_for(TURN), self._address_for("setup")
-        kernel = turns.advance_with_mail if queue.in_use else turns.advance
-        with self.linker.model_code.between_steps(limit) as limit:
-            self.linker.call(TURN, kernel, (self.memory.w, steppers, newcomers, limit))
+        steppers, newcomers = self._roster(TURN), self._roster("setup")
+        kernel = turns.advance_with_mail if self.queue.in_use else turns.advance
+        with self.engine.code.between_steps(limit) as limit:
+            self.linker.call(TURN, kernel, self.memory.w, steppers, newcomers, limit)
         return True
 
     def advance_by(self, step: Callable[[], object], limit: int) -> bool:
         if limit < 2 or self.engine.is_event or self.queue.in_use or self.queue.listeners:
             return False
         self.store.sweep_proxies()
-        return self.linker.model_code.advance_by(step, self._address_for("setup"), limit)
+        return self.engine.code.advance_by(step, self._roster("setup"), limit)
 
-    def _address_for(self, stage: str) -> int:
+    def _roster(self, stage: str) -> int:
+        """The address of the roster of those who have a method."""
         return self.store.native_roster(Agent, stage).address
 
     # Mail.
@@ -164,7 +160,7 @@ class NativeSchedule(Schedule):
                 if engine.control.needs_attention:
                     engine.control.attend()
                 self.linker.stage_number("setup")
-                outcome = self.linker.call("", events.deliver_before, arguments)
+                outcome = self.linker.call("", events.deliver_before, *arguments)
                 queue.serve_model()
         if outcome == events.RUNAWAY:
             raise queue.runaway(map(queue.message, queue.records("arrived")[-100:]))
@@ -175,4 +171,4 @@ class NativeSchedule(Schedule):
         idlers = self.store.native_roster(Agent, "idle")
         if idlers.rank(ALL_IDS):
             who = self.memory.w, idlers.address, 0, ALL_IDS, self.linker.stage_number("<idle>"), 0
-            self.linker.call("idle", turns.activate, (*who, self.shuffles))
+            self.linker.call("idle", turns.activate, *who, self.shuffles)

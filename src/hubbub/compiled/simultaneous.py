@@ -1,25 +1,25 @@
-"""The compiled engine under "simultaneous"."""
+"""The compiled engine's schedule under "simultaneous": lanes take the turns, and then a commit."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hubbub.compiled.commit import Commit
 from hubbub.compiled.lane_mail import LaneMail
 from hubbub.compiled.lane_objects import LaneObjects
-from hubbub.compiled.lanes import Gate, Lane
-from hubbub.compiled.memory import ObjectColumn
+from hubbub.compiled.lanes import Lane, Safepoint
+from hubbub.compiled.memory import ObjectColumn, RowColumn
 from hubbub.compiled.native import deferred, turns
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_MASK
 from hubbub.compiled.proxies import Proxy
-from hubbub.compiled.rosters import NativeRoster
-from hubbub.compiled.schedule import NativeSchedule
+from hubbub.compiled.schedule import NativeSchedule, Span
 from hubbub.core.agent import TURN
-from hubbub.core.agentset import AgentSet, selection_of
+from hubbub.core.agentset import selection_of
 from hubbub.core.errors import RunError
 from hubbub.core.schedule import Stage
+from hubbub.core.store import Roster
 from hubbub.simultaneous.lottery import Lottery
 from hubbub.simultaneous.thread_pool import ThreadPool
 
@@ -33,9 +33,9 @@ class LanesSchedule(NativeSchedule):
     def __init__(self, engine: "CompiledEngine") -> None:
         super().__init__(engine)
         seed, _, threads = engine.settings
-        self.lottery, self.thread_pool, self.gate = Lottery(seed), ThreadPool(threads), Gate()
+        self.lottery, self.thread_pool = Lottery(seed), ThreadPool(threads)
         self.lanes: list[Lane] = []
-        self.lane_objects = LaneObjects(self)
+        self.safepoint, self.lane_objects = Safepoint(), LaneObjects(self)
         self.dead_end: RunError | None = None  # why no further activation can be taken
         self.engine.fields.as_seen = self._as_seen
 
@@ -44,10 +44,13 @@ class LanesSchedule(NativeSchedule):
     def turn(self) -> None:
         self.engine.refuse_in_turn("change a space")
 
-    def _as_seen(self, columns: list[Any], slot: int) -> list[Any]:
+    def is_in_lane(self) -> bool:
+        return self.lane_objects.lane is not None
+
+    def _as_seen(self, columns: list[RowColumn], slot: int) -> list[RowColumn]:
         if (lane := self.lane_objects.lane) is None or lane.world.actor & SLOT_MASK != slot:
             return columns
-        shadowed = [column for column, _ in self.shadowed()]
+        shadowed = self.shadowed()
         return [column.shadow if column in shadowed else column for column in columns]
 
     def as_shown(self, agent: Proxy, value: object) -> object:
@@ -67,52 +70,41 @@ class LanesSchedule(NativeSchedule):
     def advance_by(self, step: Callable[[], object], limit: int) -> bool:
         return False
 
-    def _activate(
-        self,
-        roster: NativeRoster,
-        low: int,
-        high: int,
-        stage: Stage,
-        among: NativeRoster,
-        shuffles: bool,
-    ) -> None:
+    def _activate(self, who: Span, stage: Stage, among: int, shuffles: bool) -> None:
         if stage == "setup":
-            return super()._activate(roster, low, high, stage, among, shuffles)
+            return super()._activate(who, stage, among, shuffles)
         if self.dead_end:
             raise self.dead_end
         if (number := self.stage_number(stage)) is None:
-            raise self.linker.model_code.refusal(stage)
+            raise self.engine.code.refusal(stage)
         self.lottery.begin_activation(self.engine.clock.steps)
-        self.edge_writes: dict[Any, Any] = {}
+        self.edge_writes: dict[object, object] = {}  # for simultaneous/actions.py
         with self.memory.lock:
-            who = self.memory.w, roster.address, low, high
-            count = turns.line_up(*who, number, among.address, False)
+            count = turns.line_up(*who, number, among, False)
         if not count:
-            return None
-        self.lanes += [
-            Lane(self) for _ in range(min(self.thread_pool.threads, count) - len(self.lanes))
-        ]
+            return
+        while len(self.lanes) < min(self.thread_pool.threads, count):
+            self.lanes.append(Lane(self))
         self.mail = LaneMail(self)
         commit = Commit(self, self.memory.own["order"].header.data, count)
         try:
-            self.linker.call(stage, self._run, (commit, number, stage == TURN))
+            self.linker.call(stage, self._run, commit, number, stage == TURN)
         except BaseException:
             commit.abandon()
             for ref in [ref for ref in self.store.proxies.copy() if ref >= NEWBORN_REF]:
                 del self.store.proxies[ref]
             raise
-        return None
 
-    def shadowed(self) -> list[tuple[Any, Any]]:
-        """The columns that turns write to, each with its type."""
-        keys = [key[1:] for key in self.linker.program.links if key[0] == "shadow"]
-        return [(self.engine.fields.columns(name, kind)[part], kind) for name, kind, part in keys]
+    def shadowed(self) -> list[RowColumn]:
+        """The columns that turns write to."""
+        columns = self.engine.fields.columns
+        return [columns(name, kind)[part] for name, kind, part in self.linker.links("shadow")]
 
     def _run(self, commit: Commit, stage: int, reads_mail: bool) -> None:
         order, count = commit.order, commit.count
         for roster in self._rosters_in_reach():  # so that no turn finds one out of date
             roster.rank(0)
-        for column, _ in self.shadowed():
+        for column in self.shadowed():
             if not isinstance(column, ObjectColumn):
                 is_flag = column.array.dtype == np.bool_
                 deferred.copy_rows(column.address, column.shadow.address, is_flag, order, count)
@@ -139,32 +131,24 @@ class LanesSchedule(NativeSchedule):
 
     def _take_with_objects(self, commit: Commit, stage: int, reads_mail: bool) -> None:
         """One thread takes all turns, as they need the GIL."""
-        assert self.engine.objects_in_use
-        lane, self.thread_pool.failure = self.lanes[0], None
+        table, lane, self.thread_pool.failure = self.engine.use_objects(), self.lanes[0], None
         order = self.memory.own["order"].words[: commit.count]
-        lane.serve_objects = self.memory.serve_objects
+        lane.serve_objects = table.serve
         with self.lane_objects.watching(lane, order, reads_mail):
-            for column, _ in self.shadowed():
+            for column in self.shadowed():
                 if isinstance(column, ObjectColumn):
                     column.shadow.array[:] = column.array
-            self.engine.objects_in_use.call(
-                lane, lane.take_turns, stage, commit.order, commit.count
-            )
+            table.call(lane, lane.take_turns, stage, commit.order, commit.count)
         try:
             commit.check()
         except BaseException:
             self.lane_objects.undo(order)
             raise
 
-    def _rosters_in_reach(self) -> list[NativeRoster]:
-        linked = [
-            self.store.native_roster(key[1])
-            for key in self.linker.program.links
-            if key[0] == "roster"
-        ]
-        held = [each for values in self.linker.held.values() for each in values]
-        sets = [selection_of(each).roster for each in held if isinstance(each, AgentSet)]
-        return [self.store.everyone, *linked, *cast(list[NativeRoster], sets)]
+    def _rosters_in_reach(self) -> list[Roster]:
+        linked = [self.store.roster(base) for (base,) in self.linker.links("roster")]
+        held = [selection_of(each).roster for each in self.linker.held_sets()]
+        return [self.store.everyone, *linked, *held]
 
     def _take(self, stage: int, order: int, thread: int, start: int, stop: int) -> None:
         self.lanes[thread].take_turns(stage, order + 8 * start, stop - start)

@@ -27,7 +27,7 @@ from hubbub.core.protocols import SpaceLike, index_of
 from hubbub.core.python_store import construct_many
 from hubbub.core.random import Stream
 from hubbub.core.stand_ins import plain_class, stood_for
-from hubbub.core.store import ALL_IDS, Given, Ids, Store
+from hubbub.core.store import ALL_IDS, Accepts, Given, Ids, Store
 from hubbub.core.types import Choice, Fixed, Number
 from hubbub.simultaneous.rules import newborn_name
 
@@ -51,18 +51,20 @@ class NativeStore(Store[Refs]):
         self.kinds: dict[type, int] = {}
         self.followers: list[NativeRoster] = []
         # An object is kept while its agent lives, as Python may have set attributes on it.
-        self.proxies: dict[int, Any] = {}
-        self.removed_proxies = weakref.WeakValueDictionary[int, Any]()
+        self.proxies: dict[int, Agent] = {}
+        self.removed_proxies = weakref.WeakValueDictionary[int, Agent]()
         self._deaths_at_sweep = 0
 
     def native_roster(self, base: Classes = Agent, stage: str | None = None) -> NativeRoster:
         return cast(NativeRoster, self.roster(base, stage))
 
-    def existing_proxy(self, ref: int) -> Any:
+    # Agents' objects.
+
+    def existing_proxy(self, ref: int) -> Agent | None:
         agent = self.proxies.get(ref)
         return self.removed_proxies.get(ref) if agent is None else agent
 
-    def existing_proxies(self, refs: list[int]) -> Iterable[Any]:
+    def existing_proxies(self, refs: list[int]) -> Iterable[Agent | None]:
         return map(self.existing_proxy if self.removed_proxies else self.proxies.get, refs)
 
     def proxy(self, ref: int) -> Agent:
@@ -70,30 +72,28 @@ class NativeStore(Store[Refs]):
         return self._new_proxy(ref) if agent is None else agent
 
     def _new_proxy(self, ref: int) -> Agent:
+        engine, memory = self.engine, self.memory
         with self.lock:
-            if (agent := self.existing_proxy(ref)) is None:
-                is_new = ref >= NEWBORN_REF
-                kinds = self.memory.kinds.array
-                cls = self.classes[
-                    kinds[ref & SLOT_MASK] if is_new else rows.kind_of(self.memory.w, ref)
-                ]
-                agent = object.__new__(cls)
-                for name, field in schema_of(cls).fields.items():
-                    is_loose = not field.type.parts and field.default is not REQUIRED
-                    if is_loose and (cls, name) not in self.engine.attributes.types:
-                        setattr(agent, name, field.initial(cls))
-                proxies.make_proxy(agent, self.engine.model, ref, self._name_of(ref, cls))
-                self.proxies[ref] = agent
-            return agent  # type: ignore[no-any-return]
-
-    def _name_of(self, ref: int, cls: type) -> str | None:
-        if ref >= NEWBORN_REF:
-            return newborn_name(cls)
-        return self.engine.names.given.get(ref >> SLOT_BITS)  # type: ignore[no-any-return]
+            if (agent := self.existing_proxy(ref)) is not None:
+                return agent
+            if ref >= NEWBORN_REF:
+                cls = self.classes[memory.kinds.view[ref & SLOT_MASK]]
+                name = newborn_name(cls)
+            else:
+                cls = self.classes[rows.kind_of(memory.w, ref)]
+                name = engine.names.given.get(ref >> SLOT_BITS)
+            agent = object.__new__(cls)
+            for field in schema_of(cls).fields.values():
+                is_loose = not field.type.parts and field.default is not REQUIRED
+                if is_loose and (cls, field.name) not in engine.attributes.types:
+                    setattr(agent, field.name, field.initial(cls))
+            proxies.make_proxy(agent, engine.model, ref, name)
+            self.proxies[ref] = agent
+            return agent
 
     def sweep_proxies(self) -> None:
         if self.engine.objects_in_use:
-            self.engine.objects_in_use.sweep()
+            self.engine.objects_in_use.departed.sweep()
         elif 2 * (self.deaths - self._deaths_at_sweep) > len(self.proxies):
             self._deaths_at_sweep = self.deaths
             for ref in [ref for ref, agent in self.proxies.copy().items() if is_removed(agent)]:
@@ -102,6 +102,8 @@ class NativeStore(Store[Refs]):
     def open_stream(self, agent: Agent) -> Stream:
         return proxies.NativeStream(agent)
 
+    # Births and deaths.
+
     def _refuse_birth_in_turn(self, cls: type) -> None:
         if self.engine.actor_of_task:
             is_foreseen = cls in self.engine.linker.program.classes
@@ -109,9 +111,8 @@ class NativeStore(Store[Refs]):
 
     def register(self, cls: type[Agent]) -> None:
         if len(self.classes) == MAX_CLASSES:
-            raise CompileError(
-                f"The compiled engine takes at most {MAX_CLASSES} classes of agents."
-            )
+            problem = f"The compiled engine takes at most {MAX_CLASSES} classes of agents."
+            raise CompileError(problem)
         cls = plain_class(cls)
         super().register(cls)
         self.kinds[cls] = kind = len(self.kinds)
@@ -133,13 +134,10 @@ class NativeStore(Store[Refs]):
             return everyone.words[everyone.header.length - count :].copy()
 
     def add(self, agent: Agent, name: str | None) -> None:
-        if (
-            name is None
-            and type(agent) in self.engine.access.complete
-            and not self.engine.actor_of_task
-        ):
+        access = self.engine.access
+        if name is None and type(agent) in access.complete and not self.engine.actor_of_task:
             with self.lock:
-                if self.engine.access.admit(agent, None):
+                if access.admit(agent, None):
                     return
         if getattr(agent, "_ref", 0) == NEWBORN_REF:
             raise proxies.never_added()
@@ -158,19 +156,24 @@ class NativeStore(Store[Refs]):
             if self.engine.actor_of_task or not self.engine.access.admit(agent, name):
                 self._admit(agent, name)
 
+    def _checked_parts(self, agent: Agent) -> list[tuple[Field, list[float]]]:
+        """Each field that has columns, with its parts. Raises if the agent cannot be admitted."""
+        cls = type(agent)
+        self.check_attributes(agent, vars(agent))
+        native = [field for field in schema_of(cls).fields.values() if field.type.parts]
+        return [(each, self.fields.pack(each, getattr(agent, each.name), cls)) for each in native]
+
     def _admit(self, agent: Agent, name: str | None) -> None:
         cls, attributes = type(agent), vars(agent)
-        self.check_attributes(agent, names := list(attributes))
-        native = [field for field in schema_of(cls).fields.values() if field.type.parts]
-        packed = [self.fields.pack(field, getattr(agent, field.name), cls) for field in native]
+        names, packed = list(attributes), self._checked_parts(agent)
         ref = int(self._add_rows(cls, 1)[0])
-        for field, parts in zip(native, packed, strict=True):
+        for field, parts in packed:
             self.fields.put(ref & SLOT_MASK, field, parts)
             attributes.pop(field.name, None)
         proxies.make_proxy(agent, self.engine.model, ref, name)
         self.proxies[ref] = agent
         self.engine.attributes.take_over(agent, ref & SLOT_MASK)
-        self.engine.access.note_admission(agent, names)
+        self.engine.access.note_admission(cast(proxies.Proxy, agent), names)
 
     def admit_many(self, cls: type[Agent], count: int, given: Given) -> None:
         self._refuse_birth_in_turn(cls := plain_class(cls))
@@ -178,11 +181,8 @@ class NativeStore(Store[Refs]):
         if cls.__init__ is not Agent.__init__ or not all(fields[name].type.parts for name in given):
             agents = list(construct_many(cls, count, given))
             if cls.__init__ is not Agent.__init__:  # what it stored in the last may yet be refused
-                native = [field for field in fields.values() if field.type.parts]
                 for agent in agents:
-                    self.check_attributes(agent, vars(agent))
-                    for field in native:
-                        self.fields.pack(field, getattr(agent, field.name), cls)
+                    self._checked_parts(agent)
             for agent in agents:
                 self.admit(agent, None)
             return
@@ -197,13 +197,16 @@ class NativeStore(Store[Refs]):
             self.fields.put(slots, fields[name], parts)
         self.engine.attributes.fill_rows(cls, slots)
 
-    def remove(self, agent: Any) -> None:
+    def remove(self, agent: Agent) -> None:
         self.engine.refuse_in_turn("remove an agent", unless_marked=True)
         with self.lock:
             if not is_removed(agent):
+                ref = proxies.ref_of(agent)
                 for space in self.engine.spaces:
-                    index_of(space).discard(agent._ref)
-                rows.retire(self.memory.w, agent._ref)
+                    index_of(space).discard(ref)
+                rows.retire(self.memory.w, ref)
+
+    # Checkpoints.
 
     def revive(self, ids: Ids, kinds: Ids, next_id: int) -> None:
         ids, kinds = ids.astype(np.int64), kinds.astype(np.int64)
@@ -215,30 +218,26 @@ class NativeStore(Store[Refs]):
 
     def revive_removed(self, cls: type[Agent], id: int) -> Agent:
         self.memory.keep_tombstones()
-        tombstones, words = self.memory.own["tombstones"], (self.next_id >> 2) + 1
-        tombstones.grow(words)
-        tombstones.header.length = words
+        tombstones = self.memory.own["tombstones"]
+        tombstones.resize((self.next_id >> 2) + 1)
         tombstones.words.view(np.int16)[id] = self.kinds[cls]
         self.memory.grow_rows(self.world.rows + 1)
         return self.proxy(rows.revive_removed(self.memory.w, self.kinds[cls], id))
 
-    def fields_of_removed(self, agent: Any) -> dict[str, Any]:
-        if abs(self.memory.refs.view[agent._ref & SLOT_MASK]) != agent._ref:
+    def fields_of_removed(self, agent: Agent) -> dict[str, object]:
+        ref = proxies.ref_of(agent)
+        if abs(self.memory.refs.view[ref & SLOT_MASK]) != ref:
             return {}
         names = [*schema_of(agent).fields, *self.undeclared(stood_for(agent))]
-        return {
-            name: getattr(agent, name)
-            for name in names
-            if name not in proxies.OURS and hasattr(agent, name)
-        }
+        kept = [name for name in names if name not in proxies.OURS and hasattr(agent, name)]
+        return {name: getattr(agent, name) for name in kept}
 
-    def restore_removed(self, agent: Any, names: Iterable[str], fill: Callable[[], None]) -> None:
+    def restore_removed(self, agent: Agent, names: Iterable[str], fill: Callable[[], None]) -> None:
         with suppress(InputError, AccessError):
             if schema_of(agent).fields.keys() <= {*names} and names:
                 self.check_attributes(agent, names)
                 return fill()
-        self.memory.refs.array[agent._ref & SLOT_MASK] = 0  # so that using a field raises
-        return None
+        self.memory.refs.array[proxies.ref_of(agent) & SLOT_MASK] = 0  # so that its fields raise
 
     def undeclared(self, cls: type) -> Iterable[str]:
         return sorted(self.engine.attributes.names[cls])
@@ -260,7 +259,9 @@ class NativeStore(Store[Refs]):
             self.engine.attributes.release(list(self.engine.attributes.types))
         return [agent for agent in self.proxies.copy().values() if not is_removed(agent)]
 
-    def roster_of(self, accepts: Callable[[type], bool]) -> NativeRoster:
+    # Sets of agents.
+
+    def roster_of(self, accepts: Accepts) -> NativeRoster:
         with self.lock:
             self.followers.append(NativeRoster(self.engine, accepts=accepts))
             return self.followers[-1]
@@ -268,8 +269,8 @@ class NativeStore(Store[Refs]):
     def fixed_roster(self, members: Refs) -> NativeRoster:
         return NativeRoster(self.engine, members)
 
-    def members_of(self, agents: Iterable[Any]) -> Refs:
-        return np.array([agent._ref for agent in agents], np.int64)
+    def members_of(self, agents: Iterable[Agent]) -> Refs:
+        return np.array(list(map(proxies.ref_of, agents)), np.int64)
 
     def objects(self, members: Refs) -> list[Agent]:
         members = np.ascontiguousarray(members, np.int64)
@@ -277,7 +278,7 @@ class NativeStore(Store[Refs]):
             return self.engine.access.objects(address(members), len(members))
 
     def living(self, members: Refs) -> Iterator[Agent]:
-        agents = self.objects(members)
+        agents = self.objects(members)  # first, as this can open `access`
         return filterfalse(self.engine.access.removed_test(), agents)
 
     def ids(self, members: Refs) -> Refs:
@@ -299,7 +300,7 @@ class NativeStore(Store[Refs]):
         return {cls: members[kinds == self.kinds[cls]] for cls in present}
 
     def read(self, members: Refs, field: Field, into: Column) -> None:
-        if field.type.parts and not self.engine.is_in_lane():
+        if field.type.parts and not self.engine.schedule.is_in_lane():
             into.extend_parts(self.fields.parts(members & SLOT_MASK, field))
         else:
             into.extend([getattr(agent, field.name) for agent in self.objects(members)])
@@ -307,14 +308,14 @@ class NativeStore(Store[Refs]):
     def array(self, members: Refs, field: Field) -> NDArray[Any] | None:
         kind = field.type
         is_row = isinstance(kind, Fixed) and all(isinstance(item, Number) for item in kind.items)
-        if not (is_row or isinstance(kind, (Number, Choice))) or self.engine.is_in_lane():
+        if not (is_row or isinstance(kind, (Number, Choice))) or self.engine.schedule.is_in_lane():
             return None
         parts = self.fields.parts(members & SLOT_MASK, field)
         if isinstance(kind, Choice):
             return np.take(np.fromiter(kind.members, object), parts[0])
         return np.stack(parts, axis=1) if is_row else parts[0]
 
-    def write(self, members: Refs, field: Field, is_column: bool, values: Any) -> None:
+    def write(self, members: Refs, field: Field, is_column: bool, values: object) -> None:
         if field.type.parts:
             parts = self.fields.pack_given(field, is_column, values, field.owner)
             self.fields.put(members & SLOT_MASK, field, parts)

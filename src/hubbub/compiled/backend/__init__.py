@@ -1,6 +1,6 @@
 """From the typed language of the kernels and the generated code to machine code.
 
-lowering     the language, and its statements and expressions as LLVM IR
+codegen      the language, and its statements and expressions as LLVM IR
 arithmetic   its operators and built-in functions
 outlining    cuts long functions into parts
 ir           its types, and the writing of instructions

@@ -8,7 +8,6 @@ import ast
 import math
 from collections.abc import Callable
 from functools import partial, reduce
-from typing import Any
 
 from hubbub.compiled.backend.ir import BOOL, FLOAT, INT, Number, Operand, Writer, operand, widest
 
@@ -102,7 +101,7 @@ def _against_infinity(predicate: str, f: Writer, value: Number) -> Operand:
     return f.compare(f"fcmp {predicate}", _abs(f, f.widen(value, FLOAT)), math.inf)
 
 
-FUNCTIONS: dict[Any, Callable[..., Operand]] = {
+FUNCTIONS: dict[object, Callable[..., Operand]] = {
     bool: truth,
     int: _int,
     float: lambda f, value: f.widen(value, FLOAT),

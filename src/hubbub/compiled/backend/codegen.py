@@ -29,6 +29,7 @@ from hubbub.compiled.backend.ir import (
     OF_PYTHON,
     POINTER,
     Intrinsic,
+    Number,
     Operand,
     Place,
     Type,
@@ -53,7 +54,7 @@ class Function:
     """A function in the language."""
 
     parse: Callable[[], ast.FunctionDef]
-    scope: Mapping[str, Any]  # its globals
+    scope: Mapping[str, object]  # its globals
     attributes: str  # LLVM's
 
     @cached_property
@@ -69,9 +70,9 @@ class Function:
         return _types(self.node.returns)
 
 
-def _types(annotation: Any) -> list[Type]:
-    if isinstance(annotation, ast.Subscript):
-        return [OF_PYTHON[each.id] for each in annotation.slice.elts]  # type: ignore[attr-defined]
+def _types(annotation: ast.expr | None) -> list[Type]:
+    if isinstance(annotation, ast.Subscript) and isinstance(annotation.slice, ast.Tuple):
+        return [kind for each in annotation.slice.elts for kind in _types(each)]
     return [OF_PYTHON[annotation.id]] if isinstance(annotation, ast.Name) else []
 
 
@@ -161,7 +162,7 @@ class _Lowering(ast.NodeVisitor):
         slot, kind = self.variables[name]
         return self.f.read(kind, slot)
 
-    def set(self, name: str, value: Any) -> None:
+    def set(self, name: str, value: Number) -> None:
         if name not in self.variables:
             self.variables[name] = self.f.slot(kind := operand(value).type), kind
         slot, kind = self.variables[name]
@@ -182,7 +183,8 @@ class _Lowering(ast.NodeVisitor):
         for target in node.targets:
             self.assign(target, value)
 
-    def visit_AnnAssign(self, node: Any) -> None:
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        assert node.value
         self.assign(node.target, self.f.widen(self.visit(node.value), *_types(node.annotation)))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
@@ -216,7 +218,8 @@ class _Lowering(ast.NodeVisitor):
         self.f.begin(inside)
         self.repeat(node.body, top, after, True)
 
-    def visit_For(self, node: Any) -> None:
+    def visit_For(self, node: ast.For) -> None:
+        assert isinstance(node.iter, ast.Call)
         may_unroll = {range: False, unrolled: True}[self.visit(node.iter.func)]
         f, given = self.f, [self.visit(each) for each in node.iter.args]
         start, stop, step = (0, *given, 1) if len(given) == 1 else (*given, 1)[:3]
@@ -281,9 +284,8 @@ class _Lowering(ast.NodeVisitor):
         for pair in zip(results, symbol.call(self.f, map(self.get, given)), strict=True):
             self.set(*pair)
         after = self.f.label()
-        self.f.switch(
-            self.get("way out"), [after, _RETURN, *(self.loops[-1] if self.loops else ())]
-        )
+        labels = [after, _RETURN, *(self.loops[-1] if self.loops else ())]
+        self.f.switch(self.get("way out"), labels)
         self.f.begin(after)
 
     # Expressions.
@@ -315,13 +317,13 @@ class _Lowering(ast.NodeVisitor):
             self.f.jump(paths[-1][0])
         return self.f.merge(paths)
 
-    def visit_Constant(self, node: ast.Constant) -> Any:
+    def visit_Constant(self, node: ast.Constant) -> object:
         return node.value
 
-    def visit_Tuple(self, node: ast.Tuple) -> tuple[Any, ...]:
+    def visit_Tuple(self, node: ast.Tuple) -> tuple[object, ...]:
         return tuple(map(self.visit, node.elts))
 
-    def visit_Name(self, node: ast.Name) -> Any:
+    def visit_Name(self, node: ast.Name) -> object:
         if node.id in self.variables:
             return self.get(node.id)
         scope = self.function.scope
@@ -332,12 +334,12 @@ class _Lowering(ast.NodeVisitor):
             return self.f.member(owner, owner.type.target, node.attr)
         return self.f.item(owner, owner.type.target, self.visit(node.slice))
 
-    def visit_Attribute(self, node: ast.Attribute) -> Any:
+    def visit_Attribute(self, node: ast.Attribute) -> object:
         if isinstance(owner := self.visit(node.value), Operand):
             return self.f.load(self.place(owner, node))
         return getattr(owner, node.attr)
 
-    def visit_Subscript(self, node: ast.Subscript) -> Any:
+    def visit_Subscript(self, node: ast.Subscript) -> object:
         f = self.f
         if isinstance(owner := self.visit(node.value), Operand):
             return f.load(self.place(owner, node))
@@ -347,18 +349,18 @@ class _Lowering(ast.NodeVisitor):
         f.switch(f.widen(index, INT), [label for label, _ in paths])
         return f.merge(paths)
 
-    def visit_UnaryOp(self, node: ast.UnaryOp) -> Any:
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Number:
         return arithmetic.unary(self.f, node.op, self.visit(node.operand))
 
-    def visit_BinOp(self, node: ast.BinOp) -> Any:
+    def visit_BinOp(self, node: ast.BinOp) -> Number:
         return arithmetic.binary(self.f, node.op, self.visit(node.left), self.visit(node.right))
 
-    def visit_Compare(self, node: ast.Compare) -> Any:
+    def visit_Compare(self, node: ast.Compare) -> Number:
         f, values = self.f, [self.visit(each) for each in (node.left, *node.comparators)]
         flags = [arithmetic.binary(f, op, *values[n : n + 2]) for n, op in enumerate(node.ops)]
         return reduce(lambda a, b: arithmetic.binary(f, ast.BitAnd(), a, b), flags)
 
-    def visit_Call(self, node: ast.Call) -> Any:
+    def visit_Call(self, node: ast.Call) -> object:
         f, callee = self.f, self.visit(node.func)
         arguments = [self.visit(each) for each in node.args]
         if isinstance(callee, Function):

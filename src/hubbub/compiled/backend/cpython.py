@@ -6,7 +6,7 @@ from functools import cache
 from typing import Any
 
 from hubbub.compiled.backend.codegen import Function, Module
-from hubbub.compiled.backend.host import ENTRY, MachineCode, symbol
+from hubbub.compiled.backend.host import ENTRY, MachineCode, export_function, symbol
 from hubbub.compiled.backend.ir import BOOL, C_INT, FLOAT, INT, POINTER, VOID, Operand, Type, Writer
 
 _NULL = Operand(POINTER, "null")
@@ -15,6 +15,18 @@ _TP_DESCR_GET, _IS_BASE = 54, 1 << 10  # the number of that slot of a class, and
 # For each type, its letter in `PyArg_ParseTuple` and `Py_BuildValue`, and what C has for it.
 _FORMATS = {INT: ("L", INT), FLOAT: ("d", FLOAT), BOOL: ("p", C_INT)}
 
+for _name in (
+    "PyArg_ParseTuple", "PyBool_FromLong", "PyErr_Occurred", "PyErr_SetNone",
+    "PyEval_RestoreThread", "PyEval_SaveThread", "PyGILState_Ensure", "PyGILState_Release",
+    "PyObject_CallFunction", "Py_BuildValue", "Py_DecRef",
+):  # fmt: skip
+    export_function(_name)
+
+
+def c_api(name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
+    """A function of CPython's C API for Python to call, given its types in ctypes."""
+    return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
+
 
 def _text(f: Writer, letters: str) -> Operand:
     name = f"@format.{letters}"
@@ -22,7 +34,7 @@ def _text(f: Writer, letters: str) -> Operand:
     return Operand(POINTER, name)
 
 
-def _variadic(f: Writer, kind: Type, name: str, fixed: list[Operand], rest: list[Any]) -> Operand:
+def _variadic(f: Writer, kind: Type, name: str, fixed: list[Operand], *rest: Operand) -> Operand:
     types = ", ".join([*(each.type.name for each in fixed), "..."])
     f.declarations.add(f"declare {kind.name} @{symbol(name)}({types})")
     given = ", ".join(map(str, [*fixed, *rest]))
@@ -36,7 +48,7 @@ def call_python(f: Writer, function: Operand, *numbers: Operand) -> Operand:
     """
     state = f.call(C_INT, symbol("PyGILState_Ensure"))
     fixed = [f.cast("inttoptr", function, POINTER), _text(f, "L" * len(numbers))]
-    answer = _variadic(f, POINTER, "PyObject_CallFunction", fixed, list(numbers))
+    answer = _variadic(f, POINTER, "PyObject_CallFunction", fixed, *numbers)
     f.call(VOID, symbol("Py_DecRef"), answer)
     f.call(VOID, symbol("PyGILState_Release"), state)
     return f.compare("icmp ne", answer, _NULL)
@@ -48,7 +60,7 @@ def wrapped(function: Function) -> Module:
     f, kinds = Writer(module.declarations), list(function.parameters.values())
     slots = [f.slot(_FORMATS[kind][1]) for kind in kinds]
     letters = _text(f, "".join(_FORMATS[kind][0] for kind in kinds))
-    fit = _variadic(f, C_INT, "PyArg_ParseTuple", [Operand(POINTER, "%given"), letters], slots)
+    fit = _variadic(f, C_INT, "PyArg_ParseTuple", [Operand(POINTER, "%given"), letters], *slots)
     with f.unless(f.compare("icmp ne", fit, 0)):
         f.end(f"ret {_NULL}")
     arguments = []
@@ -63,7 +75,7 @@ def wrapped(function: Function) -> Module:
         f.end(f"ret {f.call(POINTER, symbol('PyBool_FromLong'), f.widen(results[0], INT))}")
     else:
         letters = _text(f, "".join(_FORMATS[kind][0] for kind in function.results))
-        f.end(f"ret {_variadic(f, POINTER, 'Py_BuildValue', [letters], results)}")
+        f.end(f"ret {_variadic(f, POINTER, 'Py_BuildValue', [letters], *results)}")
 
     f.begin(f.on_failure)
     f.call(VOID, symbol("PyEval_RestoreThread"), thread)
@@ -109,16 +121,11 @@ class _Slot(ctypes.Structure):
     _fields_ = (("number", ctypes.c_int), ("address", ctypes.c_void_p))
 
 
-_new_class = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.POINTER(_TypeSpec))(
-    ("PyType_FromSpec", ctypes.pythonapi)
-)
-_new_method = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.py_object, ctypes.POINTER(_MethodDef))(
-    ("PyDescr_NewMethod", ctypes.pythonapi)
-)
-_new_function = ctypes.PYFUNCTYPE(
-    ctypes.py_object, ctypes.POINTER(_MethodDef), ctypes.py_object, ctypes.py_object
-)(("PyCFunction_NewEx", ctypes.pythonapi))
-_keep_for_ever = ctypes.PYFUNCTYPE(None, ctypes.py_object)(("Py_IncRef", ctypes.pythonapi))
+_OBJECT, _DEFINITION = ctypes.py_object, ctypes.POINTER(_MethodDef)
+_new_class = c_api("PyType_FromSpec", _OBJECT, ctypes.POINTER(_TypeSpec))
+_new_method = c_api("PyDescr_NewMethod", _OBJECT, _OBJECT, _DEFINITION)
+_new_function = c_api("PyCFunction_NewEx", _OBJECT, _DEFINITION, _OBJECT, _OBJECT)
+_keep_for_ever = c_api("Py_IncRef", None, _OBJECT)
 
 
 @cache

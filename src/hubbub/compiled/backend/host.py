@@ -17,44 +17,14 @@ ONE_ARGUMENT = (
     "atanh", "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "erfc", "cbrt",
 )  # fmt: skip
 TWO_ARGUMENTS = ("pow", "atan2", "fmod", "nextafter")
-_OF_PYTHON = (
-    "PyArg_ParseTuple", "PyBool_FromLong", "PyErr_Occurred", "PyErr_SetNone",
-    "PyEval_RestoreThread", "PyEval_SaveThread", "PyGILState_Ensure", "PyGILState_Release",
-    "PyObject_CallFunction", "Py_BuildValue", "Py_DecRef", "PyObject_Vectorcall",
-    "PyObject_VectorcallMethod", "PyObject_GetAttr", "PyObject_HasAttr", "PyObject_SetAttr",
-    "PyObject_GenericSetAttr", "PyObject_GetItem", "PyObject_SetItem", "PySequence_Contains",
-    "PyObject_Size", "PyObject_IsTrue", "PyObject_RichCompare", "PyObject_Format",
-    "PyObject_GetIter", "PyIter_Next", "PyType_IsSubtype", "PyList_New", "PyList_Append",
-    "PyTuple_New", "PyFloat_FromDouble", "PyFloat_AsDouble", "PyLong_FromLongLong",
-    "PyLong_AsLongLongAndOverflow", "PyErr_Fetch", "PyErr_NormalizeException", "PyErr_SetObject",
-    "PyException_SetTraceback", "PyErr_GivenExceptionMatches", "PyDict_GetItemWithError",
-    "PyObject_DelItem", "PyErr_Restore", "PyException_GetTraceback",
-    "PyErr_GetHandledException", "PyErr_SetHandledException", "PyBytes_FromStringAndSize",
-    "PyDict_Next", "PyDict_SetDefault", "PyObject_GenericGetDict", "PyThread_get_thread_ident",
-    "PyType_GenericAlloc", "PyThread_allocate_lock", "PyThread_free_lock",
-    "PyThread_acquire_lock_timed",
-)  # fmt: skip
-_TP_NEW = 65  # the number of that slot of a class
-_OBJECTS = (
-    None, True, False, bool, int, float, type, list, tuple, set, frozenset, str, bytes, TypeError,
-)  # fmt: skip
-_NAMES = (
-    "model",
-    "_ref",
-    "_id",
-    "_row_handle",
-    "_removed",
-    "__setattr__",
-    "_get_slowly",
-    "_set_slowly",
-)
-_CONSTANTS = {"no_arguments": (), **{f"name.{name}": sys.intern(name) for name in _NAMES}}
 # LLVM itself writes calls of these, for a plain loop or where the processor lacks an instruction.
 _IMPLIED = ("memcpy", "memmove", "memset", "floor", "ceil", "trunc", "rint", "fma")
 
+_objects: list[object] = []  # those that code has the addresses of
+
 
 def symbol(name: str) -> str:
-    """What code calls a function of the table.
+    """What code calls a function or an object of this process.
 
     LLVM must not know it by its own name: it would turn pow(x, 2) into x * x, which rounds
     differently.
@@ -62,23 +32,36 @@ def symbol(name: str) -> str:
     return f"hubbub.{name}"
 
 
+def _address(function: Any) -> int | None:
+    return ctypes.cast(function, ctypes.c_void_p).value
+
+
+def export_function(name: str, address: int = 0) -> str:
+    """Let code call a function, by default that of CPython's C API. Returns its symbol.
+
+    Call this and `export_object` on import, since code that comes from the cache needs them too.
+    """
+    llvm.add_symbol(symbol(name), address or _address(ctypes.pythonapi[name]))
+    return symbol(name)
+
+
+def export_object(name: str, value: object) -> str:
+    """Let code take the address of an object. Returns its symbol."""
+    _objects.append(value)
+    llvm.add_symbol(symbol(name), id(value))
+    return symbol(name)
+
+
 @cache
 def _start() -> None:
-    """Give LLVM the table of all that code can call, so that it never searches for a symbol."""
+    """Give LLVM the C library's functions too, so that it never searches for a symbol."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     c = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
-    table: dict[str, Any] = {name: c[name] for name in _IMPLIED}
-    table |= {symbol(name): c[name] for name in (*ONE_ARGUMENT, *TWO_ARGUMENTS)}
-    table |= {symbol(name): ctypes.pythonapi[name] for name in _OF_PYTHON}
-    slot_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_int)
-    table[symbol("object_new")] = slot_of(("PyType_GetSlot", ctypes.pythonapi))(object, _TP_NEW)
-    for name, function in table.items():
-        llvm.add_symbol(name, ctypes.cast(function, ctypes.c_void_p).value)
-    for each in _OBJECTS:
-        llvm.add_symbol(symbol(getattr(each, "__name__", str(each))), id(each))
-    for name, constant in _CONSTANTS.items():
-        llvm.add_symbol(symbol(name), id(constant))
+    for name in _IMPLIED:
+        llvm.add_symbol(name, _address(c[name]))
+    for name in (*ONE_ARGUMENT, *TWO_ARGUMENTS):
+        llvm.add_symbol(symbol(name), _address(c[name]))
 
 
 @cache
@@ -97,7 +80,7 @@ def identity() -> str:
     return repr((llvm.get_process_triple(), *processor(), llvm.llvm_version_info, python))
 
 
-def _target_machine() -> Any:
+def _target_machine() -> llvm.TargetMachine:
     _start()
     name, features = processor()
     target = llvm.Target.from_triple(llvm.get_process_triple())
@@ -117,7 +100,7 @@ def object_code(text: str) -> bytes:
         return bytes(machine.emit_object(module))
 
 
-def _optimise(module: Any, machine: Any) -> None:
+def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.loop_unrolling = options.loop_interleaving = True
     options.slp_vectorization = False

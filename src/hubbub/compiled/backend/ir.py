@@ -42,18 +42,18 @@ Number = Operand | bool | int | float
 
 
 class Place(NamedTuple):
-    """NativeMemory that holds one number."""
+    """Memory that holds one number."""
 
     pointer: Operand
     dtype: str
-    target: Any = None  # as in `Type`
+    target: object = None  # as in `Type`
 
 
 @dataclass(frozen=True)
 class Intrinsic:
     """A function that stands for the instructions that `emit(writer, *arguments)` writes."""
 
-    emit: Callable[..., Any]
+    emit: Callable[..., Operand | None]
     parameters: tuple[Type | None, ...]  # None takes any value as it is
 
 
@@ -126,7 +126,7 @@ class Writer:
         self.declarations.add(f"declare {kind.name} @{function}({types}) {attributes}")
         return self.emit(kind, f"call {kind.name} @{function}({', '.join(map(str, given))})")
 
-    # NativeMemory.
+    # Memory.
 
     def slot(self, kind: Type) -> Operand:
         """Room on the stack. LLVM turns it into registers."""

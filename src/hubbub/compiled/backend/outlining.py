@@ -7,7 +7,6 @@ to the code, however the user has divided that into methods.
 import ast
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 LONGEST, SHORTEST = 600, 30  # lines of a part; a shorter one would not be worth a call
 
@@ -32,8 +31,8 @@ def outline(function: ast.FunctionDef) -> None:
         part.assigned = {name.id for name in group if isinstance(name.ctx, ast.Store)}
 
 
-def _lines(body: list[Any]) -> int:
-    return int(body[-1].end_lineno - body[0].lineno + 1)
+def _lines(body: list[ast.stmt]) -> int:
+    return (body[-1].end_lineno or 0) - body[0].lineno + 1
 
 
 def _names(body: list[ast.stmt]) -> list[ast.Name]:

@@ -3,4 +3,16 @@
 The kernels are in the language that backend/codegen.py describes, and never run as Python.
 Everything here takes plain numbers. An address is an int; `w` is always that of the World.
 Python owns all memory, and native code asks for more through `host`.
+
+layout, intrinsics, requests    shared structures; single instructions; calls back to Python
+jit, runtime                    making machine code; the names that generated code can use
+rows, rosters, turns            births and deaths; sets of agents; activations and steps
+routines, sampling              the model's own code; the profiler's thread
+mail, timers, events            messages; those that are delayed; the "event" schedule
+deferred                        what a simultaneous turn leaves to the commit
+chains, grid, hex, network, continuous, nearest    the spaces' indexes
+lists, hashes, numbers, arrays  a turn's lists and dicts; exact arithmetic; NumPy
+python_api, objects, dynamic, instances, heaps     Python's objects in a turn
+directory, sweeps               agents' objects in a turn, and letting go of them
+handles, plans, accessors, queries                 what Python code calls to use an agent
 """

@@ -4,13 +4,14 @@ Each entry has the arguments that CPython gives such a function, and returns a n
 """
 
 from hubbub.compiled.native.handles import (
-    as_desk,
-    as_hall,
+    as_info,
+    as_registry,
     handle_of,
     made,
     may_enter,
     object_for,
-    opened,
+    succeeded,
+    unpack_handle,
 )
 from hubbub.compiled.native.instances import own_dict
 from hubbub.compiled.native.intrinsics import (
@@ -93,12 +94,6 @@ def argument(arguments: int, place: int) -> int:
     return int(unboxed(load(arguments, place))[1])
 
 
-@inline
-def _succeeded(code: int) -> None:
-    if code < 0:
-        raise Fault
-
-
 # Attributes.
 
 
@@ -115,8 +110,8 @@ def class_entry(cls: int, name: int) -> int:
 
 
 @inline
-def position_in(hall: int, placed: int, slot: int) -> int:
-    pos = read(hall, inner(placed, 0), slot)
+def position_in(registry: int, placed: int, slot: int) -> int:
+    pos = read(registry, inner(placed, 0), slot)
     if not as_plan(placed).cls:
         return pos
     label = py_call(as_plan(placed).cls, on_stack((pos,)), 1, 0)
@@ -125,33 +120,33 @@ def position_in(hall: int, placed: int, slot: int) -> int:
 
 
 @kernel
-def _position(hall: int, plan: int, ref: int) -> int:
+def _position(registry: int, plan: int, ref: int) -> int:
     """0 if it is in several spaces."""
     slot, found = ref & SLOT_MASK, 0
-    for space in range(as_plan(plan).count if is_living(as_hall(hall).w, ref) else 0):
+    for space in range(as_plan(plan).count if is_living(as_registry(registry).w, ref) else 0):
         if load(column_of(inner(plan, space)), 2 * slot + 1):
             if found:
                 return 0
             found = inner(plan, space)
-    return position_in(hall, found, slot) if found else retain(py_none())
+    return position_in(registry, found, slot) if found else retain(py_none())
 
 
 @inline
-def _get(desk: int, ref: int, plan: int, agent: int) -> int:
-    hall, it = as_desk(desk).hall, as_plan(plan)
+def _get(info: int, ref: int, plan: int, agent: int) -> int:
+    registry, it = as_info(info).registry, as_plan(plan)
     if it.form == REMOVED:
-        return new_reference(IS_BOOL, not is_living(as_hall(hall).w, ref))
+        return new_reference(IS_BOOL, not is_living(as_registry(registry).w, ref))
     if it.form == POSITION:
-        return _position(hall, plan, ref)
-    if not has_row(as_hall(hall).w, ref):
+        return _position(registry, plan, ref)
+    if not has_row(as_registry(registry).w, ref):
         return 0
     if it.form != COVERED:
-        value = read_in_place(hall, plan, ref & SLOT_MASK)
+        value = read_in_place(registry, plan, ref & SLOT_MASK)
         if value or not is_unset(plan, ref & SLOT_MASK):
             return value
     value = py_dict_item(own_dict(agent), it.name) if it.form == COVERED else 0
     if value == 0:
-        value = class_entry(as_desk(desk).plain, it.name)
+        value = class_entry(as_info(info).plain, it.name)
         if value == 0 or load(type_of(value), DESCRIPTOR_GET):
             return 0
     return retain(value)
@@ -161,11 +156,11 @@ def _get(desk: int, ref: int, plan: int, agent: int) -> int:
 def get(descriptor: int, agent: int, cls: int) -> int:
     """A descriptor's `__get__`."""
     if agent and type_of(agent) == load(descriptor, OWNER):
-        desk, ref = handle_of(agent)
+        info, ref = handle_of(agent)
         number = load(descriptor, NUMBER)
-        if desk and may_enter(as_desk(desk).hall) and number < as_desk(desk).reader_count:
-            plan = load(as_desk(desk).readers, number)
-            value = _get(desk, ref, plan, agent) if plan else 0
+        if info and may_enter(as_info(info).registry) and number < as_info(info).reader_count:
+            plan = load(as_info(info).readers, number)
+            value = _get(info, ref, plan, agent) if plan else 0
             if value:
                 return value
     given = on_stack((descriptor, agent if agent else py_none(), cls if cls else py_none()))
@@ -173,25 +168,26 @@ def get(descriptor: int, agent: int, cls: int) -> int:
 
 
 @inline
-def _writer(desk: int, name: int) -> int:
+def _writer(info: int, name: int) -> int:
     """The plan for setting an attribute, if Python has allowed that and the class is as it was."""
-    known = py_dict_item(as_desk(desk).writers, name)
-    if known and class_entry(as_desk(desk).plain, name) == load(known, BYTES_DATA + 1):
+    known = py_dict_item(as_info(info).writers, name)
+    if known and class_entry(as_info(info).plain, name) == load(known, BYTES_DATA + 1):
         return int(load(known, BYTES_DATA))
     return 0
 
 
 @inline
-def _set(desk: int, ref: int, agent: int, name: int, value: int) -> bool:
-    it, plan = as_desk(desk), _writer(desk, name)
+def _set(info: int, ref: int, agent: int, name: int, value: int) -> bool:
+    it, plan = as_info(info), _writer(info, name)
     if plan == 0 or class_entry(it.plain, name_setattr()) != it.setter:
         return False
     if as_plan(plan).form == IN_DICT:
-        _succeeded(py_set_plainly(agent, name, value))
+        succeeded(py_set_plainly(agent, name, value))
     elif as_plan(plan).form == COVERED:
-        _succeeded(py_set_item(own_dict(agent), name, value))
+        succeeded(py_set_item(own_dict(agent), name, value))
     else:
-        return has_row(as_hall(it.hall).w, ref) and write(it.hall, plan, ref & SLOT_MASK, value)
+        w = as_registry(it.registry).w
+        return has_row(w, ref) and write(it.registry, plan, ref & SLOT_MASK, value)
     return True
 
 
@@ -202,36 +198,36 @@ def set_attribute(agent: int, arguments: int, count: int) -> int:
         py_raise(py_type_error(), name_setattr())
         return 0
     name, value = load(arguments, 0), load(arguments, 1)
-    desk, ref = handle_of(agent)
-    is_open = desk != 0 and type_of(name) == py_str() and may_enter(as_desk(desk).hall)
-    if is_open and _set(desk, ref, agent, name, value):
+    info, ref = handle_of(agent)
+    is_open = info != 0 and type_of(name) == py_str() and may_enter(as_info(info).registry)
+    if is_open and _set(info, ref, agent, name, value):
         return retain(py_none())
     return int(py_call_method(name_set_slowly(), on_stack((agent, name, value)), 3, 0))
 
 
-# Functions, whose arguments are not checked. Those that take the address of a hall or a desk are
-# for a caller that holds the lock.
+# Functions, whose arguments are not checked. Those that take the address of a Registry or a
+# ClassInfo are for a caller that holds the lock.
 
 
 @entry
 def is_removed(nothing: int, arguments: int, count: int) -> int:
     """(agent), whose class must be one with handles."""
-    desk, ref = handle_of(load(arguments, 0))
-    if desk and may_enter(as_desk(desk).hall):
-        return new_reference(IS_BOOL, not is_living(as_hall(as_desk(desk).hall).w, ref))
+    info, ref = handle_of(load(arguments, 0))
+    if info and may_enter(as_info(info).registry):
+        return new_reference(IS_BOOL, not is_living(as_registry(as_info(info).registry).w, ref))
     return int(py_get_attribute(load(arguments, 0), name_removed()))
 
 
 @entry
 def draw(nothing: int, arguments: int, count: int) -> int:
     """(handle) is a stream's `random`, and (handle, bound) its `_below`. None if Python is to."""
-    desk, ref = opened(load(arguments, 0))
+    info, ref = unpack_handle(load(arguments, 0))
     tag, bound = IS_INT, 1
     if count == 2:
         tag, bound = unboxed(load(arguments, 1))
-    if desk == 0 or tag != IS_INT or bound < 0 or not may_enter(as_desk(desk).hall):
+    if info == 0 or tag != IS_INT or bound < 0 or not may_enter(as_info(info).registry):
         return retain(py_none())
-    w = as_hall(as_desk(desk).hall).w
+    w = as_registry(as_info(info).registry).w
     if not has_row(w, ref):
         return retain(py_none())
     stream = as_world(w).streams + 16 * (ref & SLOT_MASK)
@@ -242,16 +238,16 @@ def draw(nothing: int, arguments: int, count: int) -> int:
 
 @entry
 def objects(nothing: int, arguments: int, count: int) -> int:
-    """(hall, references, how many) is a list of their objects."""
+    """(registry, references, how many) is a list of their objects."""
     return list_of_objects(argument(arguments, 0), argument(arguments, 1), argument(arguments, 2))
 
 
 @inline
-def list_of_objects(hall: int, refs: int, length: int) -> int:
+def list_of_objects(registry: int, refs: int, length: int) -> int:
     found = made(py_new_list(length))
     try:
         for place in range(length):
-            agent = object_for(hall, load(refs, place))
+            agent = object_for(registry, load(refs, place))
             store(load(found, LIST_ITEMS), place, agent)
     except Fault:
         drop(found)
@@ -261,19 +257,19 @@ def list_of_objects(hall: int, refs: int, length: int) -> int:
 
 @entry
 def admit(nothing: int, arguments: int, count: int) -> int:
-    """(desk, a newcomer's dict) gives it a row and is its reference, or None if Python is to."""
-    desk, own = argument(arguments, 0), load(arguments, 1)
-    it, at = as_desk(desk), on_stack((0, 0, 0))  # a place in the dict, a name and a value
+    """(info, a newcomer's dict) gives it a row and is its reference, or None if Python is to."""
+    info, own = argument(arguments, 0), load(arguments, 1)
+    it, at = as_info(info), on_stack((0, 0, 0))  # a place in the dict, a name and a value
     while py_dict_next(own, at, at + 8, at + 16):
-        if type_of(load(at, 1)) != py_str() or not _writer(desk, load(at, 1)):
+        if type_of(load(at, 1)) != py_str() or not _writer(info, load(at, 1)):
             return retain(py_none())
-    columns, w = it.columns, as_hall(it.hall).w
+    columns, w = it.columns, as_registry(it.registry).w
     if as_world(w).next_id >= NEWBORN_REF >> SLOT_BITS:
         return retain(py_none())
     for place in range(it.column_count):
         plan = load(columns, place)
         value = py_dict_item(own, as_plan(plan).name)
-        if not (write(it.hall, plan, 0, value) if value else can_be_unset(plan)):
+        if not (write(it.registry, plan, 0, value) if value else can_be_unset(plan)):
             return retain(py_none())
     add_rows(w, it.kind, 1)
     everyone = as_world(w).everyone
@@ -282,8 +278,8 @@ def admit(nothing: int, arguments: int, count: int) -> int:
         plan = load(columns, place)
         value = py_dict_item(own, as_plan(plan).name)
         if value:
-            write(it.hall, plan, ref & SLOT_MASK, value)
-            _succeeded(py_delete_item(own, as_plan(plan).name))
+            write(it.registry, plan, ref & SLOT_MASK, value)
+            succeeded(py_delete_item(own, as_plan(plan).name))
         else:
             unset(plan, ref & SLOT_MASK)
     as_world(w).first_unnamed = as_world(w).next_id
@@ -292,13 +288,13 @@ def admit(nothing: int, arguments: int, count: int) -> int:
 
 @entry
 def write_all(nothing: int, arguments: int, count: int) -> int:
-    """(hall, plan, slots, values, first, ABSENT) is the place of the first value left to Python."""
-    hall, plan, slots = argument(arguments, 0), argument(arguments, 1), argument(arguments, 2)
+    """(registry, plan, slots, values, first, ABSENT) is the place of the first left to Python."""
+    registry, plan, slots = argument(arguments, 0), argument(arguments, 1), argument(arguments, 2)
     values, place = load(arguments, 3), argument(arguments, 4)
     while place < load(values, SIZE):
         if item_at(values, place) == load(arguments, 5):
             unset(plan, load(slots, place))
-        elif not write(hall, plan, load(slots, place), item_at(values, place)):
+        elif not write(registry, plan, load(slots, place), item_at(values, place)):
             break
         place += 1
     return new_reference(IS_INT, place)
@@ -306,11 +302,11 @@ def write_all(nothing: int, arguments: int, count: int) -> int:
 
 @entry
 def read_all(nothing: int, arguments: int, count: int) -> int:
-    """(hall, plan, slots, values) puts those that it can read in the list."""
-    hall, plan, slots = argument(arguments, 0), argument(arguments, 1), argument(arguments, 2)
+    """(registry, plan, slots, values) puts those that it can read in the list."""
+    registry, plan, slots = argument(arguments, 0), argument(arguments, 1), argument(arguments, 2)
     values = load(arguments, 3)
     for place in range(load(values, SIZE)):
-        value = read(hall, plan, load(slots, place))
+        value = read(registry, plan, load(slots, place))
         if value:
             replace_value(load(values, LIST_ITEMS), place, IS_OBJECT, value)
             drop(value)

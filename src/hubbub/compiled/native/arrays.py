@@ -28,7 +28,7 @@ from hubbub.compiled.native.jit import inline, kernel, rare
 from hubbub.compiled.native.layout import WARN, Fault
 from hubbub.compiled.native.lists import allocate
 from hubbub.compiled.native.objects import retain, take_object
-from hubbub.compiled.native.python_api import on_stack
+from hubbub.compiled.native.python_api import from_c, on_stack, to_c
 from hubbub.compiled.native.requests import charge, host, unwind
 
 # Words of a PyArrayObject, of a loop's record and of a maker's.
@@ -39,9 +39,8 @@ WRITEABLE = 0x400
 DIVIDE, OVERFLOW, INVALID = 1, 2, 8  # flags of floating-point errors
 
 # What `convert` does. Both ints and floats are words.
-WORDS, BOOLS, INT_TO_FLOAT, BOOL_TO_INT, BOOL_TO_FLOAT, INT_TO_BOOL, FLOAT_TO_BOOL, CHOOSE = range(
-    8
-)
+WORDS, BOOLS, INT_TO_FLOAT, BOOL_TO_INT = range(4)
+BOOL_TO_FLOAT, INT_TO_BOOL, FLOAT_TO_BOOL, CHOOSE = range(4, 8)
 
 LARGE = 2**14  # bytes, from which an array is better made by NumPy, which can free it at any time
 GAP = 8  # words; some loops take a slower way, with other bits, if their output is near an input
@@ -51,16 +50,9 @@ def _through(result: Type, *parameters: Type) -> Any:
     """An intrinsic that calls the C function at an address."""
 
     def emit(f: Writer, address: Operand, *arguments: Operand) -> Operand | None:
-        casts = {POINTER: "inttoptr", C_INT: "trunc"}
-        pairs = zip(arguments, parameters, strict=True)
-        given = ", ".join(str(f.cast(casts[kind], each, kind)) for each, kind in pairs)
+        given = ", ".join(map(str, to_c(f, arguments, parameters)))
         function = f.cast("inttoptr", address, POINTER)
-        answer = f.emit(result, f"call {result.name} {function.name}({given})")
-        return (
-            None
-            if result is VOID
-            else f.cast("sext" if result is C_INT else "ptrtoint", answer, INT)
-        )
+        return from_c(f, f.emit(result, f"call {result.name} {function.name}({given})"))
 
     return intrinsic(*[INT] * (1 + len(parameters)))(emit)
 
@@ -123,10 +115,8 @@ def slice_end(end: int, length: int, step: int) -> int:
 def overlap(one: int, span: int, other_span: int, two: int, reach: int, other_reach: int) -> bool:
     """Whether two arrays can share memory, given how far each goes along its axes."""
     low, high = one + min(span, 0) + min(other_span, 0), one + max(span, 0) + max(other_span, 0)
-    start, end = (
-        two + min(reach, 0) + min(other_reach, 0),
-        two + max(reach, 0) + max(other_reach, 0),
-    )
+    start = two + min(reach, 0) + min(other_reach, 0)
+    end = two + max(reach, 0) + max(other_reach, 0)
     return low < end + 8 and start < high + 8
 
 
@@ -232,9 +222,8 @@ def _convert_one(how: int, source: int, target: int) -> None:
     elif how == BOOLS:
         store_bool(target, 0, load_bool(source, 0))
     else:
-        store_bool(
-            target, 0, load(source, 0) != 0 if how == INT_TO_BOOL else load_float64(source, 0) != 0
-        )
+        is_set = load(source, 0) != 0 if how == INT_TO_BOOL else load_float64(source, 0) != 0
+        store_bool(target, 0, is_set)
 
 
 @kernel

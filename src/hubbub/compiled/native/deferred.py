@@ -34,7 +34,6 @@ from hubbub.compiled.native.mail import (
     CONTENT,
     CONVERSATION,
     FOLLOWS,
-    GONE,
     ID,
     NEXT,
     NO_NUMBER,
@@ -44,6 +43,7 @@ from hubbub.compiled.native.mail import (
     TARGET,
     TIME,
     give_up,
+    mark_gone,
     new_message,
     record_at,
     trace_message,
@@ -105,13 +105,13 @@ def begin_send(w: int) -> int:
 def note_message(
     w: int, id: int, source: int, target: int, tag: int, delay: float, conversation: int
 ) -> int:
-    lane, post = as_lane(w), as_mail(w)
-    record = reserve(w, post.outbox, post.stride)
+    lane, mail = as_lane(w), as_mail(w)
+    record = reserve(w, mail.outbox, mail.stride)
     store(record, ID, id)
     store_float64(record, DELAY, delay)
     store(record, SOURCE, source)
     store(record, TARGET, target)
-    store(record, PARENT, post.parent)
+    store(record, PARENT, mail.parent)
     store(record, CONVERSATION, conversation)
     store(record, TAG, tag + select(lane.copies > 0, FOLLOWS, 0))
     store(record, AUTHOR, as_world(w).actor)
@@ -128,10 +128,10 @@ def cancel_later(w: int, id: int) -> bool:
 @inline
 def mail_after(w: int, ref: int, record: int) -> int:
     """The next message in an inbox, which stays as it is, or 0. After 0 comes the first."""
-    post = as_mail(w)
-    index = load(record, NEXT) if record else post.inboxes[2 * (ref & SLOT_MASK)]
-    record = record_at(w, post.arrived, index - 1) if index else 0
-    post.parent = load(record, ID) if index else NO_NUMBER
+    mail = as_mail(w)
+    index = load(record, NEXT) if record else mail.inboxes[2 * (ref & SLOT_MASK)]
+    record = record_at(w, mail.arrived, index - 1) if index else 0
+    mail.parent = load(record, ID) if index else NO_NUMBER
     return record
 
 
@@ -221,34 +221,34 @@ def write_layers(writes: int, count: int) -> int:
 @kernel
 def release_messages(w: int, records: int, count: int) -> None:
     """Queue what the turns sent. Only a further copy has yet to get its id."""
-    post = as_mail(w)
-    parent = post.parent
+    mail = as_mail(w)
+    parent = mail.parent
     for place in range(count):
-        noted = records + 8 * post.stride * place
+        noted = records + 8 * mail.stride * place
         source, target, tag = load(noted, SOURCE), load(noted, TARGET), load(noted, TAG)
-        post.parent, delay = load(noted, PARENT), load_float64(noted, DELAY)
+        mail.parent, delay = load(noted, PARENT), load_float64(noted, DELAY)
         record = new_message(w, source, target, tag, delay, load(noted, CONVERSATION))
         if not tag & FOLLOWS:
             store(record, ID, load(noted, ID))
-            post.next_message -= 1
-            post.unused_ids -= 1
-        for word in range(CONTENT, post.stride):
+            mail.next_message -= 1
+            mail.unused_ids -= 1
+        for word in range(CONTENT, mail.stride):
             store(record, word, load(noted, word))
         trace_message(w, record)
-    post.parent = parent
+    mail.parent = parent
 
 
 @kernel
 def close_inboxes(w: int, readers: int, count: int, unhandled: int, records: int) -> None:
     """Empty the inboxes that were read, and give up the records at the addresses in `unhandled`."""
-    post = as_mail(w)
+    mail = as_mail(w)
     for place in range(count):
         inbox = 2 * (load(readers, place) & SLOT_MASK)
-        while post.inboxes[inbox]:
-            record = record_at(w, post.arrived, post.inboxes[inbox] - 1)
-            store(record, TAG, load(record, TAG) | GONE)
-            post.inboxes[inbox] = load(record, NEXT)
-            post.unread -= 1
+        while mail.inboxes[inbox]:
+            record = record_at(w, mail.arrived, mail.inboxes[inbox] - 1)
+            mark_gone(record)
+            mail.inboxes[inbox] = load(record, NEXT)
+            mail.unread -= 1
     for place in range(records):
         give_up(w, load(unhandled, place))
 

@@ -15,12 +15,18 @@ from hubbub.compiled.native.layout import FIND_AGENT, FIND_OBJECT, NEWBORN_REF, 
 from hubbub.compiled.native.objects import IS_INT, IS_OBJECT, boxed, status, take_object
 from hubbub.compiled.native.python_api import (
     TUPLE_ITEMS,
+    name_given,
+    name_id,
+    name_model,
+    name_name,
+    name_ref,
     on_stack,
     py_as_int,
     py_dict_item,
     py_get_attribute,
     py_is_subclass,
     py_new_object,
+    py_no_arguments,
     py_none,
     py_set_item,
     py_set_plainly,
@@ -29,8 +35,8 @@ from hubbub.compiled.native.python_api import (
 )
 from hubbub.compiled.native.requests import NO_SITE, host
 
-# The items of `World.kit`. Then come the classes of objects, or None, by kind.
-OBJECTS, NOTHING, MODEL, MODEL_NAME, REF_NAME, ID_NAME, NAME, KEPT_NAME, CLASSES = range(9)
+# The items of `World.factory`. Then come the classes of objects, or None, by kind.
+OBJECTS, MODEL, CLASSES = range(3)
 
 
 @inline
@@ -56,18 +62,18 @@ def _introduce(w: int, ref: int, item: int) -> None:
 
 @kernel
 def _find_object(w: int, ref: int) -> int:
-    """`CompiledEngine.proxy`, which is asked unless it is a plain case of a compiled birth."""
-    world, kit, key = as_world(w), as_world(w).kit + TUPLE_ITEMS, boxed(w, IS_INT, ref)
+    """`NativeStore.proxy`, which is asked unless it is a plain case of a compiled birth."""
+    world, factory, key = as_world(w), as_world(w).factory + TUPLE_ITEMS, boxed(w, IS_INT, ref)
     is_plain = world.first_unnamed << SLOT_BITS <= ref < NEWBORN_REF and is_living(w, ref)
-    item = py_dict_item(load(kit, OBJECTS), key) if ref < NEWBORN_REF else 0
-    if item == 0 and is_plain and load(kit, CLASSES + kind_at(w, ref)) != py_none():
-        cls = load(kit, CLASSES + kind_at(w, ref))
-        item = take_object(w, NO_SITE, py_new_object(cls, load(kit, NOTHING), 0))
+    item = py_dict_item(load(factory, OBJECTS), key) if ref < NEWBORN_REF else 0
+    if item == 0 and is_plain and load(factory, CLASSES + kind_at(w, ref)) != py_none():
+        cls = load(factory, CLASSES + kind_at(w, ref))
+        item = take_object(w, NO_SITE, py_new_object(cls, py_no_arguments(), 0))
         id = boxed(w, IS_INT, ref >> SLOT_BITS)
-        status(w, NO_SITE, py_set_plainly(item, load(kit, MODEL_NAME), load(kit, MODEL)))
-        status(w, NO_SITE, py_set_plainly(item, load(kit, REF_NAME), key))
-        status(w, NO_SITE, py_set_plainly(item, load(kit, ID_NAME), id))
-        status(w, NO_SITE, py_set_item(load(kit, OBJECTS), key, item))
+        status(w, NO_SITE, py_set_plainly(item, name_model(), load(factory, MODEL)))
+        status(w, NO_SITE, py_set_plainly(item, name_ref(), key))
+        status(w, NO_SITE, py_set_plainly(item, name_id(), id))
+        status(w, NO_SITE, py_set_item(load(factory, OBJECTS), key, item))
     if item == 0 or world.room <= 0:
         host(w, FIND_OBJECT, ref, 0)
         item = world.answer
@@ -85,11 +91,11 @@ def object_of(w: int, ref: int) -> int:
 @kernel
 def name_of(w: int, ref: int) -> int:
     """Python makes an agent's name once, and its object then keeps it."""
-    kit, item = as_world(w).kit + TUPLE_ITEMS, object_of(w, ref)
-    name = take_object(w, NO_SITE, py_get_attribute(item, load(kit, KEPT_NAME)))
+    item = object_of(w, ref)
+    name = take_object(w, NO_SITE, py_get_attribute(item, name_given()))
     if name == py_none():
-        name = take_object(w, NO_SITE, py_get_attribute(item, load(kit, NAME)))
-        status(w, NO_SITE, py_set_plainly(item, load(kit, KEPT_NAME), name))
+        name = take_object(w, NO_SITE, py_get_attribute(item, name_name()))
+        status(w, NO_SITE, py_set_plainly(item, name_given(), name))
     return name
 
 
@@ -97,10 +103,10 @@ def name_of(w: int, ref: int) -> int:
 def _find_agent(w: int, item: int) -> int:
     if not py_is_subclass(type_of(item), as_world(w).agents_base):
         return 0
-    kit = as_world(w).kit + TUPLE_ITEMS
-    key = take_object(w, NO_SITE, py_get_attribute(item, load(kit, REF_NAME)))
+    objects = load(as_world(w).factory + TUPLE_ITEMS, OBJECTS)
+    key = take_object(w, NO_SITE, py_get_attribute(item, name_ref()))
     ref = py_as_int(key, on_stack((0,)))
-    if ref < NEWBORN_REF and as_world(w).room > 0 and py_dict_item(load(kit, OBJECTS), key) == item:
+    if ref < NEWBORN_REF and as_world(w).room > 0 and py_dict_item(objects, key) == item:
         _introduce(w, ref, item)
         return int(ref)
     host(w, FIND_AGENT, item, 0)

@@ -1,7 +1,7 @@
 """From an agent's object to its row and back, when Python code asks. All of this holds the GIL.
 
-An object's *handle* is the bytes in its `_row_handle`: the address of the Desk for its model and
-class, and its reference. access.py owns the structures.
+An object's *handle* is the bytes in its `_row_handle`: the address of the ClassInfo for its model
+and class, and its reference. access.py owns the structures.
 """
 
 import ctypes
@@ -35,7 +35,7 @@ from hubbub.compiled.native.python_api import (
 
 
 @structure
-class Hall(ctypes.Structure):
+class Registry(ctypes.Structure):
     """One model's agents, as objects."""
 
     w: int
@@ -44,19 +44,19 @@ class Hall(ctypes.Structure):
     countdown: int  # uses of agents, until `sample` is called
     sample: int
     known: int  # two words a row: a reference, and its object, which `objects` keeps while it lives
-    objects: int  # the engine's dict of them
+    objects: int  # the store's dict of them
     find: int  # the Python function that gives the object of any reference
     model: int
     single_names: int  # the dict and the list of `GivenNames`
     name_columns: int
-    desks: int  # by kind, or 0
+    infos: int  # for each kind, its ClassInfo or 0
 
 
 @structure
-class Desk(ctypes.Structure):
+class ClassInfo(ctypes.Structure):
     """One class of agents in one model."""
 
-    hall: int
+    registry: int
     kind: int
     plain: int  # the user's class
     blank: int  # the class of its objects, or 0 if a new one needs more than we give it
@@ -68,7 +68,7 @@ class Desk(ctypes.Structure):
     column_count: int
 
 
-as_hall, as_desk = view_of(Hall), view_of(Desk)
+as_registry, as_info = view_of(Registry), view_of(ClassInfo)
 
 
 @inline
@@ -80,8 +80,14 @@ def made(item: int) -> int:
 
 
 @inline
-def opened(handle: int) -> tuple[int, int]:
-    """The desk, or 0 if this is no handle, and the reference."""
+def succeeded(code: int) -> None:
+    if code < 0:
+        raise Fault
+
+
+@inline
+def unpack_handle(handle: int) -> tuple[int, int]:
+    """The ClassInfo, or 0 if this is no handle, and the reference."""
     if handle == 0 or type_of(handle) != py_bytes() or load(handle, SIZE) != 16:
         return 0, 0
     return load(handle, BYTES_DATA), load(handle, BYTES_DATA + 1)
@@ -90,21 +96,21 @@ def opened(handle: int) -> tuple[int, int]:
 @inline
 def handle_of(agent: int) -> tuple[int, int]:
     """For an object whose class `_has_handles`."""
-    return opened(first_attribute(agent, name_handle()))
+    return unpack_handle(first_attribute(agent, name_handle()))
 
 
 @rare
-def _sample(hall: int) -> None:
-    drop(made(py_call(as_hall(hall).sample, 0, 0, 0)))
+def _sample(registry: int) -> None:
+    drop(made(py_call(as_registry(registry).sample, 0, 0, 0)))
 
 
 @inline
-def may_enter(hall: int) -> bool:
+def may_enter(registry: int) -> bool:
     """Whether the rows can be used as they are. The lock cannot be taken while we hold the GIL."""
-    it = as_hall(hall)
+    it = as_registry(registry)
     it.countdown -= 1
     if it.countdown <= 0:
-        _sample(hall)
+        _sample(registry)
     if load(it.lock, LOCK_COUNT) == 0:
         return True
     return not it.is_simultaneous and load(it.lock, LOCK_OWNER) == py_this_thread()
@@ -115,55 +121,55 @@ def _give(agent: int, name: int, value: int) -> None:
     """Takes over the reference to `value`."""
     code = py_set_plainly(agent, name, made(value))
     drop(value)
-    if code < 0:
-        raise Fault
+    succeeded(code)
 
 
 @inline
-def _new_object(desk: int, key: int, ref: int) -> int:
-    """`CompiledEngine._new_proxy`, for an agent with no name of its own."""
-    hall = as_hall(as_desk(desk).hall)
-    agent = made(py_new_object(as_desk(desk).blank, py_no_arguments(), 0))
-    _give(agent, name_model(), retain(hall.model))
+def _new_object(info: int, key: int, ref: int) -> int:
+    """`NativeStore._new_proxy`, for an agent with no name of its own."""
+    registry = as_registry(as_info(info).registry)
+    agent = made(py_new_object(as_info(info).blank, py_no_arguments(), 0))
+    _give(agent, name_model(), retain(registry.model))
     _give(agent, name_ref(), retain(key))
     _give(agent, name_id(), new_reference(IS_INT, ref >> SLOT_BITS))
-    kept = retain(made(py_dict_default(hall.objects, key, agent)))  # a finaliser may have made one
+    # A finaliser may have made one meanwhile.
+    kept = retain(made(py_dict_default(registry.objects, key, agent)))
     drop(agent)
     return kept
 
 
 @inline
-def _may_have_name(hall: int, ref: int) -> bool:
-    it = as_hall(hall)
+def _may_have_name(registry: int, ref: int) -> bool:
+    it = as_registry(registry)
     has_names = load(it.single_names, SIZE) or load(it.name_columns, SIZE)
     return bool(has_names and ref >> SLOT_BITS < as_world(it.w).first_unnamed)
 
 
 @kernel
-def _find_object(hall: int, ref: int) -> int:
-    it, key = as_hall(hall), new_reference(IS_INT, ref)
+def _find_object(registry: int, ref: int) -> int:
+    it, key = as_registry(registry), new_reference(IS_INT, ref)
     is_usual = ref < NEWBORN_REF and is_living(it.w, ref)
-    desk = load(it.desks, kind_at(it.w, ref)) if is_usual else 0
-    agent = py_dict_item(it.objects, key) if desk else 0
+    info = load(it.infos, kind_at(it.w, ref)) if is_usual else 0
+    agent = py_dict_item(it.objects, key) if info else 0
     if agent:
         retain(agent)
-    elif desk and as_desk(desk).blank and not _may_have_name(hall, ref):
-        agent = _new_object(desk, key, ref)
+    elif info and as_info(info).blank and not _may_have_name(registry, ref):
+        agent = _new_object(info, key, ref)
     else:
         agent = py_call(it.find, on_stack((key,)), 1, 0)
     drop(key)
-    if made(agent) and desk:
-        if handle_of(agent)[0] != desk:
-            _give(agent, name_handle(), py_new_bytes(on_stack((desk, ref)), 16))
+    if made(agent) and info:
+        if handle_of(agent)[0] != info:
+            _give(agent, name_handle(), py_new_bytes(on_stack((info, ref)), 16))
         store(it.known, 2 * (ref & SLOT_MASK), ref)
         store(it.known, 2 * (ref & SLOT_MASK) + 1, agent)
     return int(agent)
 
 
 @inline
-def object_for(hall: int, ref: int) -> int:
+def object_for(registry: int, ref: int) -> int:
     """A new reference to an agent's object."""
-    it, slot = as_hall(hall), ref & SLOT_MASK
+    it, slot = as_registry(registry), ref & SLOT_MASK
     if load(it.known, 2 * slot) == ref and is_living(it.w, ref):
         return retain(load(it.known, 2 * slot + 1))
-    return _find_object(hall, ref)
+    return _find_object(registry, ref)

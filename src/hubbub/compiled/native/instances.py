@@ -7,7 +7,6 @@ other object, or one that has been given a real dict, the C API does the work.
 
 import ctypes
 import sys
-from typing import Any
 
 from hubbub.compiled.native.intrinsics import load, load_uint8, store, store_uint8
 from hubbub.compiled.native.jit import inline, kernel
@@ -87,7 +86,7 @@ def place_of(cls: type, name: str) -> int | None:
     if not has_values(cls):
         return None
     try:
-        blank: Any = object.__new__(cls)
+        blank: object = object.__new__(cls)
     except TypeError:  # it is abstract, or built on one of Python's classes
         return None
     object.__setattr__(blank, name, marker := object())
@@ -173,11 +172,8 @@ def set_attribute(
     place = _place(table, IS_OBJECT, owner)
     if place < 0:
         item = boxed(w, tag, word)
-        status(
-            w,
-            site,
-            py_set_plainly(owner, name, item) if plainly else py_set_attribute(owner, name, item),
-        )
+        code = py_set_plainly(owner, name, item) if plainly else py_set_attribute(owner, name, item)
+        status(w, site, code)
     elif load(_values(owner), place):
         replace_value(_values(owner), place, tag, word)
     else:

@@ -30,15 +30,15 @@ from hubbub.core import random
 WIDE = Type("i128")
 
 
-def intrinsic(*parameters: Type | None) -> Callable[[Callable[..., Any]], Any]:
+def intrinsic(*parameters: Type | None) -> Callable[[Callable[..., Operand | None]], Any]:
     """Make an intrinsic of `emit(writer, *arguments)`."""
     return lambda emit: Intrinsic(emit, parameters)
 
 
-# NativeMemory.
+# Memory.
 
 
-def view_of(structure: Any) -> Any:
+def view_of(structure: type) -> Any:
     """An intrinsic that sees `structure` at an address."""
     return intrinsic(INT)(lambda f, address: Operand(Type(INT.name, structure), address.name))
 
@@ -73,6 +73,9 @@ load_flag, store_flag = _accessors("flag")
 load_int32, store_int32 = _accessors("int32")
 load_int16, store_int16 = _accessors("int16")
 load_int8, store_int8 = _accessors("int8")
+load_uint32, store_uint32 = _accessors("uint32")
+load_uint16, store_uint16 = _accessors("uint16")
+load_uint8, store_uint8 = _accessors("uint8")
 
 
 @intrinsic(INT, INT)
@@ -81,12 +84,7 @@ def store_at_once(f: Writer, address: Operand, value: Operand) -> None:
     f.emit(VOID, f"store volatile {value}, {f.cast('inttoptr', address, POINTER)}")
 
 
-load_uint32, store_uint32 = _accessors("uint32")
-load_uint16, store_uint16 = _accessors("uint16")
-load_uint8, store_uint8 = _accessors("uint8")
-
-
-def _read(f: Writer, address: Operand, name: str, structure: Any = World) -> Operand:
+def _read(f: Writer, address: Operand, name: str, structure: type = World) -> Operand:
     """A member as a plain number, even if it is a pointer."""
     return f.load(f.member(address, structure, name)._replace(target=None))
 
@@ -238,26 +236,19 @@ def foresee_below(f: Writer, stream: Operand, bound: Operand) -> Operand:
     return _high(f, _product(f, _next_state(f, stream)[0], bound))
 
 
-@intrinsic(INT)
-def stream_word(f: Writer, stream: Operand) -> Operand:
+def _word(f: Writer, stream: Operand) -> Operand:
     return _draw(f, stream)[0]
 
 
-@intrinsic(INT, INT)
-def stream_below(f: Writer, stream: Operand, bound: Operand) -> Operand:
+def _below(f: Writer, stream: Operand, bound: Operand) -> Operand:
     high, low = (_product(f, half, bound) for half in _draw(f, stream))
     return _high(f, f.binary("add", high, f.binary("lshr", low, 64)))
 
 
-@intrinsic(INT)
-def draw_word(f: Writer, w: Operand) -> Any:
-    """64 bits from the stream of the agent whose turn it is."""
-    return stream_word.emit(f, _actors_stream(f, w))
-
-
-@intrinsic(INT, INT)
-def draw_below(f: Writer, w: Operand, bound: Operand) -> Any:
-    return stream_below.emit(f, _actors_stream(f, w), bound)
+# 64 bits, or a number below a bound: from a stream, and from that of the agent whose turn it is.
+stream_word, stream_below = intrinsic(INT)(_word), intrinsic(INT, INT)(_below)
+draw_word = intrinsic(INT)(lambda f, w: _word(f, _actors_stream(f, w)))
+draw_below = intrinsic(INT, INT)(lambda f, w, bound: _below(f, _actors_stream(f, w), bound))
 
 
 # Arithmetic.

@@ -110,7 +110,7 @@ class World(ctypes.Structure):
     top: int
     limit: int
     mark: int  # of the innermost loop that gives back what each round takes; see lists.py
-    # The model's own code; see compiler/routines.py.
+    # The model's own code; see compiler/api/routines.py.
     in_routine: int
     is_observing: int
     declined: int
@@ -125,7 +125,7 @@ class World(ctypes.Structure):
     pinned_floor: int
     directory: int
     room: int  # in the directory, for further agents
-    kit: int  # a tuple of what it takes to make an agent's object; see `ObjectTable.follow`
+    factory: int  # a tuple of what it takes to make an agent's object; see directory.py
     first_unnamed: int  # no agent from this id on was added by Python
     transients_with_objects: int
     agents_base: int  # the class that all agents' objects have

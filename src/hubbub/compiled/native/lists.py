@@ -224,9 +224,8 @@ def pythons_order(w: int, scores: int, width: int, reverse: bool) -> int:
     order = new_list(w, count, PLAIN)
     as_vector(order).length = count
     for place in range(count):
-        store_float64(
-            data_of(order), place, load_float64(data_of(scores), width * place + width - 1)
-        )
+        score = load_float64(data_of(scores), width * place + width - 1)
+        store_float64(data_of(order), place, score)
     host(w, SORT, order, int(reverse))
     return order
 

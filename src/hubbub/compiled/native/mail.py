@@ -1,4 +1,4 @@
-"""Mail in native memory. The rules are those of messaging/queues.py and messaging/delivery.py.
+"""Mail in native memory. The rules are those of messaging/python_queue.py and python_schedule.py.
 
 A message is a record of `MailState.stride` words: the header below, then its content. None, as a
 source or a target, is the model.
@@ -25,6 +25,7 @@ from hubbub.compiled.native.lists import reserve, sort_refs
 from hubbub.compiled.native.timers import due_time, heap_pop, heap_push
 
 ID, TIME, SOURCE, TARGET, PARENT, CONVERSATION, TAG, NEXT, CONTENT = range(9)
+HEADER_FORMAT = "=qd6q"  # the words before CONTENT, for `struct`
 # TAG is the content's number times FLAGS, plus any of these.
 GONE, BROADCAST, FOLLOWS = 1, 2, 4  # FOLLOWS: a further copy of the record before it
 FLAGS = 8
@@ -53,12 +54,13 @@ def copy_record(w: int, record: int, vector: int) -> None:
 
 
 @inline
-def _mark_gone(record: int) -> None:
+def mark_gone(record: int) -> None:
     store(record, TAG, load(record, TAG) | GONE)
 
 
 @inline
 def _is_void(w: int, record: int) -> bool:
+    """Whether it is a timer, which an agent sends to itself, and that agent has been removed."""
     source = load(record, SOURCE)
     return bool(source == load(record, TARGET) and source != 0 and not is_living(w, source))
 
@@ -77,82 +79,75 @@ def _pop(w: int) -> int:
 
 
 @inline
-def _wear(w: int) -> int:
+def _churn(w: int) -> int:
     """Grows by one for each thing that can have left a useless record in `later`."""
     return count_records(w, as_mail(w).later) + as_mail(w).cancelled + as_world(w).deaths
 
 
 @inline
 def sweep_later(w: int) -> None:
-    """`QueuedBus._sweep_later`. This also closes the gaps that delivered messages have left."""
-    if as_vector(as_mail(w).later).length and _wear(w) > as_mail(w).sweep_at:
+    """As in messaging/python_queue.py. This also closes the gaps that delivered messages left."""
+    if as_vector(as_mail(w).later).length and _churn(w) > as_mail(w).sweep_at:
         _sweep_later(w)
 
 
 @kernel
 def _sweep_later(w: int) -> None:
-    post = as_mail(w)
-    count, size, kept = count_records(w, post.later), as_vector(post.heap).length // 2, 0
-    heap, as_vector(post.heap).length = data_of(post.heap), 0
+    mail = as_mail(w)
+    count, size, kept = count_records(w, mail.later), as_vector(mail.heap).length // 2, 0
+    heap, as_vector(mail.heap).length = data_of(mail.heap), 0
     for place in range(size):
         due, index = load_float64(heap, 2 * place), load(heap, 2 * place + 1)
-        record = record_at(w, post.later, index)
+        record = record_at(w, mail.later, index)
         if _is_waiting(w, record):
-            heap_push(w, post.heap, due, index)
+            heap_push(w, mail.heap, due, index)
         else:
-            post.cancelled += not load(record, TAG) & GONE
+            mail.cancelled += not load(record, TAG) & GONE
             store(record, NEXT, -1)
     is_needed = False  # a void timer stays, as -2, while copies follow it: `cancel` starts there
     for back in range(count):
-        record = record_at(w, post.later, count - 1 - back)
+        record = record_at(w, mail.later, count - 1 - back)
         if load(record, NEXT) < 0:
             store(record, NEXT, -2 if is_needed else -1)
         is_needed = load(record, NEXT) != -1 and load(record, TAG) & FOLLOWS != 0
     for index in range(count):
-        record = record_at(w, post.later, index)
+        record = record_at(w, mail.later, index)
         if load(record, NEXT) >= 0:
             store(record, NEXT, kept)
         kept += load(record, NEXT) != -1
-    for place in range(as_vector(post.heap).length // 2):
-        store(heap, 2 * place + 1, load(record_at(w, post.later, load(heap, 2 * place + 1)), NEXT))
-    as_vector(post.later).length = 0
+    for place in range(as_vector(mail.heap).length // 2):
+        store(heap, 2 * place + 1, load(record_at(w, mail.later, load(heap, 2 * place + 1)), NEXT))
+    as_vector(mail.later).length = 0
     for index in range(count):
-        record = record_at(w, post.later, index)
+        record = record_at(w, mail.later, index)
         if load(record, NEXT) != -1:
-            copy_record(w, record, post.later)
-    as_vector(post.later_ids).length = 0
-    post.sweep_at = _wear(w) + kept + 64
+            copy_record(w, record, mail.later)
+    as_vector(mail.later_ids).length = 0
+    mail.sweep_at = _churn(w) + kept + 64
 
 
 @inline
 def new_message(w: int, source: int, target: int, tag: int, delay: float, conversation: int) -> int:
     """Queue a message whose parent is the one being handled. The caller fills in its content."""
-    post, now = as_mail(w), as_world(w).time
-    vector = post.outbox
+    mail, now = as_mail(w), as_world(w).time
+    vector = mail.outbox
     if delay > 0.0:
-        due = due_time(now, delay) if post.is_event else now + c_ceil(delay) * (delay > 1.0)
+        due = due_time(now, delay) if mail.is_event else now + c_ceil(delay) * (delay > 1.0)
         if due > now:
-            vector = post.later
-            heap_push(w, post.heap, due, count_records(w, vector))
-    record = reserve(w, vector, post.stride)
-    store(record, ID, post.next_message)
+            vector = mail.later
+            heap_push(w, mail.heap, due, count_records(w, vector))
+    record = reserve(w, vector, mail.stride)
+    store(record, ID, mail.next_message)
     store_float64(record, TIME, now)
     store(record, SOURCE, source)
     store(record, TARGET, target)
-    store(record, PARENT, post.parent)
+    store(record, PARENT, mail.parent)
     store(record, CONVERSATION, conversation)
     store(record, TAG, tag)
     store(record, NEXT, 0)
-    post.next_message += 1
-    post.for_model += target == 0
+    mail.next_message += 1
+    mail.for_model += target == 0
     return record
-
-
-@kernel
-def post_message(
-    w: int, source: int, target: int, tag: int, delay: float, conversation: int
-) -> int:
-    return new_message(w, source, target, tag, delay, conversation)
 
 
 @inline
@@ -164,9 +159,9 @@ def trace_message(w: int, record: int) -> None:
 @inline
 def skip_id(w: int, first: int) -> None:
     """A send to nobody still uses up the id that it returns."""
-    post = as_mail(w)
-    post.unused_ids += post.next_message == first
-    post.next_message = max(post.next_message, first + 1)
+    mail = as_mail(w)
+    mail.unused_ids += mail.next_message == first
+    mail.next_message = max(mail.next_message, first + 1)
 
 
 @inline
@@ -200,12 +195,12 @@ def index_ids(w: int, vector: int, table: int) -> None:
 
 @kernel
 def _cancel_in(w: int, vector: int, table: int, id: int, is_trial: bool) -> int:
-    post, count = as_mail(w), count_records(w, vector)
+    mail, count = as_mail(w), count_records(w, vector)
     first, found = load(_entry(w, vector, table, id), 0) - 1, 0
     if first < 0:
         return 0
     if load(record_at(w, vector, first), TAG) & FOLLOWS:  # not an id that `send` gave
-        count = first + (vector == post.outbox and not is_trial)
+        count = first + (vector == mail.outbox and not is_trial)
     for index in range(first, count):
         record = record_at(w, vector, index)
         if index > first and not load(record, TAG) & FOLLOWS:
@@ -213,8 +208,8 @@ def _cancel_in(w: int, vector: int, table: int, id: int, is_trial: bool) -> int:
         if load(record, NEXT) >= 0 and _is_waiting(w, record):
             if is_trial:
                 return 1
-            _mark_gone(record)
-            post.for_model -= load(record, TARGET) == 0
+            mark_gone(record)
+            mail.for_model -= load(record, TARGET) == 0
             found += 1
     return found
 
@@ -222,57 +217,57 @@ def _cancel_in(w: int, vector: int, table: int, id: int, is_trial: bool) -> int:
 @kernel
 def can_cancel(w: int, id: int) -> bool:
     """For a simultaneous turn, once the ids have been indexed. It changes nothing."""
-    post = as_mail(w)
-    found = _cancel_in(w, post.later, post.later_ids, id, True)
-    return found + _cancel_in(w, post.outbox, post.outbox_ids, id, True) > 0
+    mail = as_mail(w)
+    found = _cancel_in(w, mail.later, mail.later_ids, id, True)
+    return found + _cancel_in(w, mail.outbox, mail.outbox_ids, id, True) > 0
 
 
 @kernel
 def cancel_message(w: int, id: int) -> bool:
-    post = as_mail(w)
-    index_ids(w, post.later, post.later_ids)
-    count = _cancel_in(w, post.later, post.later_ids, id, False)
+    mail = as_mail(w)
+    index_ids(w, mail.later, mail.later_ids)
+    count = _cancel_in(w, mail.later, mail.later_ids, id, False)
     if not count:
-        index_ids(w, post.outbox, post.outbox_ids)
-        count = _cancel_in(w, post.outbox, post.outbox_ids, id, False)
-    post.cancelled += count
+        index_ids(w, mail.outbox, mail.outbox_ids)
+        count = _cancel_in(w, mail.outbox, mail.outbox_ids, id, False)
+    mail.cancelled += count
     return count > 0
 
 
 @kernel
 def give_up(w: int, record: int) -> None:
     """`MailQueue.give_up`."""
-    post = as_mail(w)
-    _mark_gone(record)
+    mail = as_mail(w)
+    mark_gone(record)
     if _is_void(w, record):
-        post.cancelled += 1
+        mail.cancelled += 1
     elif load(record, TAG) & BROADCAST:
-        post.handled += 1
+        mail.handled += 1
     else:
-        post.dead_count += 1
-        if count_records(w, post.dead) == 2 * KEPT_DEAD:
-            as_vector(post.dead).length = 0
+        mail.dead_count += 1
+        if count_records(w, mail.dead) == 2 * KEPT_DEAD:
+            as_vector(mail.dead).length = 0
             for index in range(KEPT_DEAD, 2 * KEPT_DEAD):
-                copy_record(w, record_at(w, post.dead, index), post.dead)
-        copy_record(w, record, post.dead)
+                copy_record(w, record_at(w, mail.dead, index), mail.dead)
+        copy_record(w, record, mail.dead)
 
 
 @kernel
 def next_time(w: int) -> float:
-    post = as_mail(w)
-    while as_vector(post.heap).length:
-        heap = data_of(post.heap)
-        if _is_waiting(w, record_at(w, post.later, load(heap, 1))):
+    mail = as_mail(w)
+    while as_vector(mail.heap).length:
+        heap = data_of(mail.heap)
+        if _is_waiting(w, record_at(w, mail.later, load(heap, 1))):
             return float(load_float64(heap, 0))
-        post.cancelled += not load(_pop(w), TAG) & GONE
+        mail.cancelled += not load(_pop(w), TAG) & GONE
     return math.inf
 
 
 @kernel
 def has_deliverable(w: int) -> bool:
-    post = as_mail(w)
-    for word in range(0, as_vector(post.outbox).length, post.stride):
-        if _is_waiting(w, data_of(post.outbox) + 8 * word):
+    mail = as_mail(w)
+    for word in range(0, as_vector(mail.outbox).length, mail.stride):
+        if _is_waiting(w, data_of(mail.outbox) + 8 * word):
             return True
     return next_time(w) < math.inf
 
@@ -280,44 +275,44 @@ def has_deliverable(w: int) -> bool:
 @kernel
 def gather(w: int) -> None:
     """Add all that is due by now to `arrived`, in order of time and then of sending."""
-    post, now = as_mail(w), as_world(w).time
-    while as_vector(post.heap).length and load_float64(data_of(post.heap), 0) <= now:
-        copy_record(w, _pop(w), post.arrived)
+    mail, now = as_mail(w), as_world(w).time
+    while as_vector(mail.heap).length and load_float64(data_of(mail.heap), 0) <= now:
+        copy_record(w, _pop(w), mail.arrived)
     sweep_later(w)
-    if as_vector(post.arrived).length:
-        for index in range(count_records(w, post.outbox)):
-            copy_record(w, record_at(w, post.outbox, index), post.arrived)
+    if as_vector(mail.arrived).length:
+        for index in range(count_records(w, mail.outbox)):
+            copy_record(w, record_at(w, mail.outbox, index), mail.arrived)
     else:
-        post.arrived, post.outbox = post.outbox, post.arrived
-    as_vector(post.outbox).length = as_vector(post.outbox_ids).length = 0
+        mail.arrived, mail.outbox = mail.outbox, mail.arrived
+    as_vector(mail.outbox).length = as_vector(mail.outbox_ids).length = 0
 
 
 @kernel
 def distribute(w: int) -> None:
     """Link what is due into inboxes. The model's own mail is left in `leaving`."""
-    post, world = as_mail(w), as_world(w)
-    receivers, arrived = as_vector(post.receivers), as_vector(post.arrived)
+    mail, world = as_mail(w), as_world(w)
+    receivers, arrived = as_vector(mail.receivers), as_vector(mail.arrived)
     before, arrived.length = arrived.length, 0
-    if post.unread:
+    if mail.unread:
         for place in range(receivers.length):
-            post.inboxes[2 * (receivers.data[place] & SLOT_MASK)] = 0
-        for word in range(0, before, post.stride):
-            record = data_of(post.arrived) + 8 * word
+            mail.inboxes[2 * (receivers.data[place] & SLOT_MASK)] = 0
+        for word in range(0, before, mail.stride):
+            record = data_of(mail.arrived) + 8 * word
             if not load(record, TAG) & GONE:
-                copy_record(w, record, post.arrived)
+                copy_record(w, record, mail.arrived)
     gather(w)
     receivers.length = unread = 0
-    data, inboxes, stride = data_of(post.arrived), post.inboxes, post.stride
+    data, inboxes, stride = data_of(mail.arrived), mail.inboxes, mail.stride
     index, disorder, previous = 0, 0, 0
-    for word in range(0, as_vector(post.arrived).length, stride):
+    for word in range(0, as_vector(mail.arrived).length, stride):
         record, index = data + 8 * word, index + 1  # from 1, so that 0 can end a chain
         target = load(record, TARGET)
         if load(record, TAG) & GONE:
             continue
         if not target:
-            copy_record(w, record, post.leaving)
-            _mark_gone(record)
-            post.for_model -= 1
+            copy_record(w, record, mail.leaving)
+            mark_gone(record)
+            mail.for_model -= 1
         elif not is_living(w, target):
             give_up(w, record)
         else:
@@ -326,15 +321,15 @@ def distribute(w: int) -> None:
                 store(data, stride * (inboxes[inbox + 1] - 1) + NEXT, index)
             else:
                 inboxes[inbox] = index
-                store(reserve(w, post.receivers, 1), 0, target)
+                store(reserve(w, mail.receivers, 1), 0, target)
                 disorder, previous = disorder + (target < previous), target
             inboxes[inbox + 1] = index
             store(record, NEXT, 0)
             unread += 1
-    post.unread = unread
+    mail.unread = unread
     if disorder:
         world.top = world.base
-        sort_refs(w, data_of(post.receivers), receivers.length)
+        sort_refs(w, data_of(mail.receivers), receivers.length)
 
 
 @inline
@@ -345,17 +340,17 @@ def has_mail(w: int, ref: int) -> bool:
 @inline
 def next_mail(w: int, ref: int) -> int:
     """Take the next message out of an inbox, or give 0. A removed agent's mail is given up."""
-    post, inbox = as_mail(w), 2 * (ref & SLOT_MASK)
-    while post.inboxes[inbox]:
-        record = record_at(w, post.arrived, post.inboxes[inbox] - 1)
-        post.inboxes[inbox] = load(record, NEXT)
-        post.unread -= 1
+    mail, inbox = as_mail(w), 2 * (ref & SLOT_MASK)
+    while mail.inboxes[inbox]:
+        record = record_at(w, mail.arrived, mail.inboxes[inbox] - 1)
+        mail.inboxes[inbox] = load(record, NEXT)
+        mail.unread -= 1
         if is_living(w, ref):
-            _mark_gone(record)
-            post.parent = load(record, ID)
+            mark_gone(record)
+            mail.parent = load(record, ID)
             return record
         give_up(w, record)
-    post.parent = NO_NUMBER
+    mail.parent = NO_NUMBER
     return 0
 
 

@@ -19,10 +19,7 @@ from hubbub.compiled.native.intrinsics import (
     store,
 )
 from hubbub.compiled.native.jit import inline, kernel, rare
-from hubbub.compiled.native.layout import (
-    EXPLAIN,
-    Fault,
-)
+from hubbub.compiled.native.layout import EXPLAIN, Fault
 from hubbub.compiled.native.lists import reserve
 from hubbub.compiled.native.python_api import (
     HAS_TAGGED_INTS,

@@ -6,14 +6,8 @@ to which all else is left: conversions, warnings and errors. ../plans.py draws t
 
 import ctypes
 
-from hubbub.compiled.native.handles import as_desk, handle_of, made, object_for
-from hubbub.compiled.native.intrinsics import (
-    load,
-    load_bool,
-    store,
-    store_bool,
-    view_of,
-)
+from hubbub.compiled.native.handles import as_info, handle_of, made, object_for
+from hubbub.compiled.native.intrinsics import load, load_bool, store, store_bool, view_of
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import structure
 from hubbub.compiled.native.objects import (
@@ -107,11 +101,11 @@ def _place_in(items: int, item: int) -> int:
 
 
 @kernel
-def _read_tuple(hall: int, plan: int, slot: int) -> int:
+def _read_tuple(registry: int, plan: int, slot: int) -> int:
     it = as_plan(plan)
     whole = made(py_new_tuple(it.count) if it.cls == py_tuple() else py_allocate(it.cls, it.count))
     for place in range(it.count):
-        item = read(hall, inner(plan, place), slot)
+        item = read(registry, inner(plan, place), slot)
         if item == 0:
             drop(whole)
             return 0
@@ -120,7 +114,7 @@ def _read_tuple(hall: int, plan: int, slot: int) -> int:
 
 
 @inline
-def read_in_place(hall: int, plan: int, slot: int) -> int:
+def read_in_place(registry: int, plan: int, slot: int) -> int:
     """A new reference, or 0 if Python is to do it."""
     it = as_plan(plan)
     if it.form == OBJECT:
@@ -140,32 +134,32 @@ def read_in_place(hall: int, plan: int, slot: int) -> int:
     if it.form == MEMBER or it.form == TEXT:
         word = load(column_of(plan), slot)
         return retain(item_at(it.items, word)) if 0 <= word < load(it.items, SIZE) else 0
-    return _read_further(hall, plan, slot)
+    return _read_further(registry, plan, slot)
 
 
 @kernel
-def read(hall: int, plan: int, slot: int) -> int:
-    return read_in_place(hall, plan, slot)
+def read(registry: int, plan: int, slot: int) -> int:
+    return read_in_place(registry, plan, slot)
 
 
 @kernel
-def _read_further(hall: int, plan: int, slot: int) -> int:
+def _read_further(registry: int, plan: int, slot: int) -> int:
     it = as_plan(plan)
     if it.form == AGENT:
         ref = load(column_of(plan), slot)
-        return object_for(hall, ref) if ref else retain(py_none())
+        return object_for(registry, ref) if ref else retain(py_none())
     if it.form == OPTIONAL:
         is_there = load_bool(column_of(plan), slot)
-        return read(hall, inner(plan, 0), slot) if is_there else retain(py_none())
+        return read(registry, inner(plan, 0), slot) if is_there else retain(py_none())
     if it.form == MIXED:
-        return read(hall, inner(plan, 2 + load(column_of(plan), slot)), slot)
+        return read(registry, inner(plan, 2 + load(column_of(plan), slot)), slot)
     if it.form == WIDE_FLAG:
         return new_reference(IS_BOOL, load(column_of(plan), slot))
     if it.form == SCALAR:
         scalar = made(py_allocate(it.cls, 0))
         store(scalar, REAL, load(column_of(plan), slot))
         return scalar
-    return _read_tuple(hall, plan, slot) if it.form == TUPLE else 0
+    return _read_tuple(registry, plan, slot) if it.form == TUPLE else 0
 
 
 @kernel
@@ -207,20 +201,20 @@ def _write_mixed(plan: int, slot: int, value: int, tag: int, word: int) -> bool:
 
 
 @kernel
-def _write_tuple(hall: int, plan: int, slot: int, value: int) -> bool:
+def _write_tuple(registry: int, plan: int, slot: int, value: int) -> bool:
     it = as_plan(plan)
     if type_of(value) != it.cls or load(value, SIZE) != it.count:
         return False
-    if slot and not _write_tuple(hall, plan, 0, value):  # all must fit before any is stored
+    if slot and not _write_tuple(registry, plan, 0, value):  # all must fit before any is stored
         return False
     for place in range(it.count):
-        if not write(hall, inner(plan, place), slot, load(value + TUPLE_ITEMS, place)):
+        if not write(registry, inner(plan, place), slot, load(value + TUPLE_ITEMS, place)):
             return False
     return True
 
 
 @inline
-def _word_for(hall: int, plan: int, value: int, tag: int, word: int) -> tuple[bool, int]:
+def _word_for(registry: int, plan: int, value: int, tag: int, word: int) -> tuple[bool, int]:
     """Whether a value fits a plan of one word, and that word."""
     it = as_plan(plan)
     if it.form == WHOLE:
@@ -238,13 +232,13 @@ def _word_for(hall: int, plan: int, value: int, tag: int, word: int) -> tuple[bo
         number = py_dict_item(it.cls, value)
         return number != 0, unboxed(number)[1] if number else 0
     if it.form == AGENT and _place_in(it.items, type_of(value)) >= 0:
-        desk, ref = handle_of(value)
-        return desk != 0 and as_desk(desk).hall == hall, ref
+        info, ref = handle_of(value)
+        return info != 0 and as_info(info).registry == registry, ref
     return it.form == AGENT and value == py_none(), 0
 
 
 @kernel
-def write(hall: int, plan: int, slot: int, value: int) -> bool:
+def write(registry: int, plan: int, slot: int, value: int) -> bool:
     """False if Python is to do it, and then nothing has changed. Slot 0 only asks."""
     it = as_plan(plan)
     if it.form == OBJECT:
@@ -257,12 +251,12 @@ def write(hall: int, plan: int, slot: int, value: int) -> bool:
             _clear(plan, slot)
         return True
     if it.form == IF_SET or it.form == OPTIONAL:
-        fits = write(hall, inner(plan, 0), slot, value)
+        fits = write(registry, inner(plan, 0), slot, value)
         if fits and slot:
             store_bool(column_of(plan), slot, True)
         return bool(fits)
     if it.form == TUPLE:
-        return _write_tuple(hall, plan, slot, value)
+        return _write_tuple(registry, plan, slot, value)
     tag, word = unboxed(value)
     if it.form == MIXED:
         return _write_mixed(plan, slot, value, tag, word)
@@ -270,7 +264,7 @@ def write(hall: int, plan: int, slot: int, value: int) -> bool:
         if tag == IS_BOOL and slot:
             store_bool(column_of(plan), slot, word != 0)
         return tag == IS_BOOL
-    fits, word = _word_for(hall, plan, value, tag, word)
+    fits, word = _word_for(registry, plan, value, tag, word)
     if fits and slot:
         store(column_of(plan), slot, word)
     return bool(fits)

@@ -7,9 +7,11 @@ import ctypes
 import sys
 import sysconfig
 import threading
+from collections.abc import Iterable
 from typing import Any
 
-from hubbub.compiled.backend.host import symbol
+from hubbub.compiled.backend.cpython import c_api
+from hubbub.compiled.backend.host import export_function, export_object
 from hubbub.compiled.backend.ir import C_INT, FLOAT, INT, POINTER, VOID, Operand, Type, Writer
 from hubbub.compiled.native.intrinsics import intrinsic
 
@@ -24,6 +26,10 @@ TUPLE_ITEMS = tuple.__basicsize__  # in bytes
 CLASS_DICT, CLASS_MRO = 33, 43  # tp_dict and tp_mro
 DESCRIPTOR_GET = 34  # a word of a class
 
+_TP_NEW = 65  # the number of that slot of a class
+_slot_of = c_api("PyType_GetSlot", ctypes.c_void_p, ctypes.py_object, ctypes.c_int)
+_TO_C, _FROM_C = {POINTER: "inttoptr", C_INT: "trunc"}, {POINTER: "ptrtoint", C_INT: "sext"}
+
 
 def has_usual_locks() -> bool:
     """Whether an RLock has its owner and its count where we read them."""
@@ -36,19 +42,23 @@ def has_usual_locks() -> bool:
     return held == (threading.get_ident(), 2) and not words[LOCK_COUNT]
 
 
-def _function(name: str, result: Type, *parameters: Type) -> Any:
+def to_c(f: Writer, words: Iterable[Operand], parameters: Iterable[Type]) -> list[Operand]:
+    """The arguments of a C function."""
+    pairs = zip(words, parameters, strict=True)
+    return [f.cast(_TO_C.get(kind, ""), word, kind) for word, kind in pairs]
+
+
+def from_c(f: Writer, answer: Operand) -> Operand | None:
+    return None if answer.type is VOID else f.cast(_FROM_C.get(answer.type, ""), answer, INT)
+
+
+def _function(name: str, result: Type, *parameters: Type, address: int = 0) -> Any:
+    symbol = export_function(name, address)
+
     def emit(f: Writer, *arguments: Operand) -> Operand | None:
-        pairs = zip(arguments, parameters, strict=True)
-        given = [_convert(f, argument, kind) for argument, kind in pairs]
-        answer = f.call(result, symbol(name), *given)
-        back = {POINTER: "ptrtoint", C_INT: "sext"}.get(result, "")
-        return None if result is VOID else f.cast(back, answer, INT)
+        return from_c(f, f.call(result, symbol, *to_c(f, arguments, parameters)))
 
     return intrinsic(*(FLOAT if kind is FLOAT else INT for kind in parameters))(emit)
-
-
-def _convert(f: Writer, value: Operand, kind: Type) -> Operand:
-    return f.cast({POINTER: "inttoptr", C_INT: "trunc"}.get(kind, ""), value, kind)
 
 
 P, C_LONG = POINTER, INT if ctypes.sizeof(ctypes.c_long) == 8 else C_INT
@@ -71,7 +81,7 @@ py_format = _function("PyObject_Format", P, P, P)
 py_iterator = _function("PyObject_GetIter", P, P)
 py_next = _function("PyIter_Next", P, P)
 py_is_subclass = _function("PyType_IsSubtype", C_INT, P, P)
-py_new_object = _function("object_new", P, P, P, P)
+py_new_object = _function("object_new", P, P, P, P, address=_slot_of(object, _TP_NEW))
 py_new_list = _function("PyList_New", P, INT)
 py_append = _function("PyList_Append", C_INT, P, P)
 py_new_tuple = _function("PyTuple_New", P, INT)
@@ -102,23 +112,27 @@ take_gil = _function("PyGILState_Ensure", C_INT)
 leave_gil = _function("PyGILState_Release", VOID, C_INT)
 
 
-def _object(name: str) -> Any:
+def _object(value: object, name: str = "") -> Any:
+    """An intrinsic that gives the address of a constant."""
+    symbol = export_object(name or getattr(value, "__name__", f"constant.{value}"), value)
+
     def emit(f: Writer) -> Operand:
-        f.declarations.add(f"@{symbol(name)} = external global i8")
-        return f.cast("ptrtoint", Operand(POINTER, f"@{symbol(name)}"), INT)
+        f.declarations.add(f"@{symbol} = external global i8")
+        return f.cast("ptrtoint", Operand(POINTER, f"@{symbol}"), INT)
 
     return intrinsic()(emit)
 
 
-py_none, py_true, py_false = map(_object, ("None", "True", "False"))
-py_bool, py_int, py_float, py_type = map(_object, ("bool", "int", "float", "type"))
-py_list, py_tuple, py_set, py_frozenset = map(_object, ("list", "tuple", "set", "frozenset"))
-py_str, py_bytes, py_type_error = map(_object, ("str", "bytes", "TypeError"))
-py_no_arguments = _object("no_arguments")
-name_model, name_ref, name_id = map(_object, ("name.model", "name._ref", "name._id"))
-name_handle, name_removed = map(_object, ("name._row_handle", "name._removed"))
-name_get_slowly, name_set_slowly = map(_object, ("name._get_slowly", "name._set_slowly"))
-name_setattr = _object("name.__setattr__")
+py_none, py_true, py_false = map(_object, (None, True, False))
+py_no_arguments = _object((), "no_arguments")
+py_bool, py_int, py_float, py_type = map(_object, (bool, int, float, type))
+py_list, py_tuple, py_set, py_frozenset = map(_object, (list, tuple, set, frozenset))
+py_str, py_bytes, py_type_error = map(_object, (str, bytes, TypeError))
+# The names of attributes. Python has interned them, as they are literals.
+name_model, name_ref, name_id, name_name = map(_object, ("model", "_ref", "_id", "name"))
+name_handle, name_removed, name_given = map(_object, ("_row_handle", "_removed", "_name"))
+name_get_slowly, name_set_slowly = map(_object, ("_get_slowly", "_set_slowly"))
+name_setattr = _object("__setattr__")
 
 to_bits = intrinsic(FLOAT)(lambda f, real: f.cast("bitcast", real, INT))
 from_bits = intrinsic(INT)(lambda f, bits: f.cast("bitcast", bits, FLOAT))

@@ -81,7 +81,7 @@ def revive_rows(w: int, ids: int, kinds: int, count: int) -> None:
 
 @kernel
 def transient_rows(w: int, out: int, count: int) -> None:
-    """Rows for a lane to make agents in. Those that it leaves are freed as any transient is."""
+    """Rows for a lane to make agents in. Those that it leaves are freed like any transient."""
     for place in range(count):
         store(out, count - 1 - place, transient(w, 0))
 
@@ -135,12 +135,13 @@ def free_rows(w: int) -> None:
         for place in range(count):
             store(kept, place, load(gone, place))
     else:
-        _free(w, gone, count)
+        recycle_rows(w, gone, count)
     world.freed = departed.length
 
 
 @inline
-def _free(w: int, refs: int, count: int) -> None:
+def recycle_rows(w: int, refs: int, count: int) -> None:
+    """Put removed agents' rows on the free list, and their classes on tombstones."""
     world = as_world(w)
     if world.tombstones:
         reserve(w, world.tombstones, (world.next_id >> 2) + 1 - as_vector(world.tombstones).length)
@@ -151,11 +152,6 @@ def _free(w: int, refs: int, count: int) -> None:
             store_int16(data_of(world.tombstones), ref >> SLOT_BITS, kind_at(w, ref))
         world.refs[ref & SLOT_MASK] = 0
         store(slots, place, ref & SLOT_MASK)
-
-
-@kernel
-def free_lingering(w: int, refs: int, count: int) -> None:
-    _free(w, refs, count)
 
 
 @kernel

@@ -20,14 +20,14 @@ from hubbub.compiled.native.python_api import (
     py_dict_item,
     take_gil,
 )
-from hubbub.compiled.native.rows import free_lingering
+from hubbub.compiled.native.rows import recycle_rows
 
 BOXES = 7
 
 
 @inline
 def _box(w: int, number: int) -> int:
-    """Each Vector of records."""
+    """Each Vector of messages' records."""
     it = as_mail(w)
     return (it.outbox, it.later, it.arrived, it.held, it.leaving, it.dead, it.traced)[number]
 
@@ -114,7 +114,7 @@ def mark_named(w: int, marks: int, columns: int, count: int) -> None:
 def free_unheld(w: int, marks: int, columns: int, count: int, blank: int) -> None:
     """Free the lingering rows that are not marked, and whose objects only the engine holds."""
     world, gil, kept = as_world(w), take_gil(), 0
-    lingering, objects = as_vector(world.lingering), load(world.kit + TUPLE_ITEMS, OBJECTS)
+    lingering, objects = as_vector(world.lingering), load(world.factory + TUPLE_ITEMS, OBJECTS)
     for place in range(lingering.length):
         ref = lingering.data[place]
         key = new_reference(IS_INT, ref)
@@ -130,5 +130,5 @@ def free_unheld(w: int, marks: int, columns: int, count: int, blank: int) -> Non
                 replace_value(load(columns, column), ref & SLOT_MASK, IS_OBJECT, blank)
         drop(key)
     leave_gil(gil)
-    free_lingering(w, data_of(world.lingering) + 8 * kept, lingering.length - kept)
+    recycle_rows(w, data_of(world.lingering) + 8 * kept, lingering.length - kept)
     lingering.length = kept

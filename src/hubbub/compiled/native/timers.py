@@ -15,7 +15,7 @@ from hubbub.compiled.native.lists import reserve
 
 @inline
 def due_time(now: float, delay: float) -> float:
-    """`queues.due_time`."""
+    """`due_time` of messaging/python_queue.py."""
     due = now + delay
     whole: float = c_rint(due)
     drift = min(due * 2.0**-52 * max(1024.0, 4.0 / delay), min(delay, 1.0) / 8)

@@ -161,7 +161,7 @@ def measure(w: int) -> bool:
     if not accepts(w, world.measuring):
         return False
     was, high, low = world.in_routine, load(world.streams, 0), load(world.streams, 1)
-    seed_stream(world.streams, world.observers_key, world.steps)  # `Engine.observing`
+    seed_stream(world.streams, world.observers_key, world.steps)  # `Streams.observing`
     world.in_routine = world.is_observing = 1
     try:
         run(w, world.measuring)
