@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from hubbub.compiled.compiler.stdlib import built_ins, dicts, maths, prelude
+from hubbub.compiled.compiler.stdlib import library, prelude
 
 INTS = [0, 1, -1, 2, -3, 7, 63, 64, 2**53 + 1, -(2**53) - 3, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.5, -2.675, 2.675, 1e-310, 1e308, 2.0**53, 2.0**63]
@@ -230,7 +230,7 @@ def test_operations_agree_with_python(load, group):
 
 def test_every_accepted_function_is_tested_here_and_listed_in_the_docs():
     docs = (Path(__file__).parents[2] / "docs/compiled-engine.md").read_text()
-    functions = [*built_ins.WRITERS, *maths.FUNCTIONS, *dicts.FUNCTIONS]
+    functions = [*library.writers(), *prelude.PRIMITIVES]
     names = [each.__name__ for each in functions if not each.__module__.endswith("prelude")]
     names += [name[5:] for name in vars(prelude) if name.startswith("list_")]
     tested = " ".join(GROUPS.values())

@@ -1,14 +1,15 @@
-"""The methods of agent sets that the prelude alone cannot say."""
+"""The methods of agent sets that need a writer. The others are in stdlib/prelude.py."""
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from hubbub.compiled.compiler.api import framework, inputs, references
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Block, Builder, Dead
 from hubbub.compiled.compiler.lowering.program import classes_named
+from hubbub.compiled.compiler.numpy import arrays
 from hubbub.compiled.compiler.stdlib import containers, standard
+from hubbub.compiled.compiler.stdlib.writers import Writer
 from hubbub.compiled.compiler.syntax import attributes, calls, class_tests, iteration
 from hubbub.compiled.compiler.typesystem.types import (
     NONE,
@@ -16,9 +17,8 @@ from hubbub.compiled.compiler.typesystem.types import (
     ListOf,
     Text,
     is_object,
-    options_of,
 )
-from hubbub.compiled.compiler.typesystem.values import NOTHING, Value
+from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number
 from hubbub.compiled.native.layout import Fault
 from hubbub.core.agent import TURN, Agent, all_classes, defines
 from hubbub.core.assigned import assigned_by
@@ -26,9 +26,11 @@ from hubbub.core.fields import schema_of
 from hubbub.core.types import Choice, Maybe, Number, Ref
 
 
-def _member(b: Builder, agents: Value) -> Any:
-    kind: Any = agents.type
-    return iteration.member_type(b, kind.base) if isinstance(kind, Agents) else kind.item
+def _member(b: Builder, agents: Value) -> Ref:
+    if isinstance(kind := agents.type, Agents):
+        return iteration.member_type(b, kind.base)
+    assert isinstance(kind, ListOf) and isinstance(kind.item, Ref)
+    return kind.item
 
 
 def _of(b: Builder, agents: Value, cls: Value) -> Value:
@@ -44,20 +46,22 @@ def _aggregate(name: str, b: Builder, agents: Value, field: Value) -> Value:
     fields = [schema_of(cls).fields.get(str(wanted)) for cls in member.classes]
     kinds = {each and each.type for each in fields}
     if len(kinds) == 1 and isinstance(kinds.pop(), Number):
-        return calls.call_prelude(b, f"agents_{name}", agents, field)
-    if wanted and _holds_numbers(b, member, wanted):
-        return calls.call_prelude(b, f"loose_{name}", agents, field)
-    return standard.call_method(b, agents, name, [field], {})
+        family = "agents"
+    elif wanted and _holds_numbers(b, member, wanted):
+        family = "inferred"
+    else:
+        return standard.call_method(b, agents, name, [field], {})
+    if name in ("min", "max"):
+        return calls.call_prelude(b, f"{family}_extreme", agents, field, number(name == "max"))
+    return calls.call_prelude(b, f"{family}_{name}", agents, field)
 
 
 def _holds_numbers(b: Builder, member: Ref, name: str) -> bool:
     with b.using(block=Block(), env=dict(b.env)):  # only to learn its type
         try:
-            kind = attributes.read(b, Value(member, ("0",)), name).type
+            return arrays.is_usual_number(attributes.read(b, Value(member, ("0",)), name).type)
         except Dead:  # no agent has it yet
             return True
-    usual = ("", "bool", "int64", "float64")
-    return isinstance(kind, Number) and all(each.numpy in usual for each in options_of(kind))
 
 
 def _group_by(b: Builder, agents: Value, key: Value) -> Value:
@@ -70,8 +74,8 @@ def _set(b: Builder, agents: Value, field: Value, values: Value) -> Value:
     name, classes = getattr(field.type, "known", None), _member(b, agents).classes
     is_single = values.type is NONE or isinstance(values.type, (Number, Choice, Ref, Text))
     kinds = {getattr(schema_of(cls).fields.get(str(name)), "type", None) for cls in classes}
-    is_loose = kinds == {None} and all(name in assigned_by(cls) for cls in classes)
-    if not (name and is_single and (is_loose or (len(kinds) == 1 and None not in kinds))):
+    is_inferred = kinds == {None} and all(name in assigned_by(cls) for cls in classes)
+    if not (name and is_single and (is_inferred or (len(kinds) == 1 and None not in kinds))):
         return standard.call_method(b, agents, "set", [field, values], {})
     iteration.each(b, agents, [], lambda agent: attributes.write(b, agent, name, values))
     return NOTHING
@@ -98,18 +102,18 @@ def _activate(
 
 
 def _by_name(b: Builder, agents: Value, stage: Value, shuffles: str) -> None:
-    program, name = b.program, stage.type.known  # type: ignore[attr-defined]
+    program, name = b.program, getattr(stage.type, "known", None)
     if name is None:
         raise b.refuse("Compiled code needs the name of the stage as a literal. Write each out.")
     if name == "setup" or not (name == TURN or any(defines(cls, name) for cls in all_classes())):
         raise b.refuse(f"No agent has a method {name!r} to activate.")
     if name not in program.stages:
         program.stages, program.changed = [*program.stages, name], True
-    number = program.stages.index(name)
+    place = program.stages.index(name)
     b.emit(f"as_world(w).stage = {stage.atom}")
     if base := getattr(agents.type, "base", None):
         roster, (among, low, high) = program.link("stage", base, name), agents.parts
-        call = f"activate_within(w, {roster}, {low}, {high}, {number}, {among}, {shuffles})"
+        call = f"activate_within(w, {roster}, {low}, {high}, {place}, {among}, {shuffles})"
     else:
         takers = frozenset(cls for cls in program.classes if defines(cls, name))
 
@@ -118,7 +122,7 @@ def _by_name(b: Builder, agents: Value, stage: Value, shuffles: str) -> None:
             return f"({references.is_among(b, agent, takers)} or {has_mail})"
 
         order = _line_up(b, agents, takes_part, shuffles).atom
-        call = f"take_turns_within(w, {number}, data_of({order}), as_vector({order}).length)"
+        call = f"take_turns_within(w, {place}, data_of({order}), as_vector({order}).length)"
     with b.on_failure(f"unwind(w, {b.site(Fault)})"):
         b.emit(call)
 
@@ -137,8 +141,8 @@ def _line_up(b: Builder, agents: Value, wanted: Callable[[Value], str], shuffles
 
 
 def _by_function(b: Builder, agents: Value, function: Value, shuffles: str) -> None:
-    """Its turns are written out here, where it can see the variables around it."""
-    kind: Any = function.type
+    """The function is inlined here, where it can see the variables around it."""
+    kind = function.type
     if classes_named(kind) or isinstance(kind, Maybe) or is_object(kind):
         raise b.refuse("Compiled code needs a function, or the name of a method, to activate.")
     named = getattr(kind, "node", None) or getattr(kind, "value", None) or kind
@@ -170,7 +174,7 @@ def is_set(value: Value) -> bool:
     return isinstance(kind, Agents) or (isinstance(kind, ListOf) and kind.sort == "set")
 
 
-METHODS: dict[str, Callable[..., Any]] = {
+METHODS: dict[str, Writer] = {
     "of": _of,
     "activate": _activate,
     "group_by": _group_by,

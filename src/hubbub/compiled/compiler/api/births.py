@@ -1,8 +1,7 @@
 """Making agents in a turn, and adding them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import partial
-from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import deferred, framework, inferred, inputs, references
@@ -10,6 +9,7 @@ from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.stdlib.writers import Keywords, Writer
 from hubbub.compiled.compiler.syntax import attributes, calls, class_tests, iteration
 from hubbub.compiled.compiler.typesystem.types import (
     DYNAMIC,
@@ -28,18 +28,16 @@ from hubbub.core.store import ALL_IDS, MAX_AGENTS, too_many
 from hubbub.core.types import INT, Number, Ref
 
 
-def new_agent(b: Builder, cls: Any, positional: list[Value], given: dict[str, Value]) -> Value:
+def new_agent(b: Builder, cls: type, positional: list[Value], given: Keywords) -> Value:
     init = attributes.lookup(b, cls, "__init__")
     b.program.meet(cls)
-    transient = "transient_in_lane" if b.program.defers else "transient"
-    agent = b.let(Transient(frozenset({cls})), f"{transient}(w, {b.program.link('kind', cls)})")
+    kernel = "transient_in_lane" if b.program.defers else "transient"
+    agent = b.let(Transient(frozenset({cls})), f"{kernel}(w, {b.program.link('kind', cls)})")
     if b.program.uses_objects:
         b.emit(f"rename_transient(w, {agent.atom}, 0)")
     inferred.clear(b, agent, cls)
-    if (
-        init is not Agent.__init__
-    ):  # if it does not call the base class's, the class's defaults show
-        _fill_in(b, agent, cls, schema_of(cls).shared_defaults)
+    if init is not Agent.__init__:  # the class's defaults show even if it never calls the base's
+        _set_defaults(b, agent, cls)
         for field in schema_of(cls).fields.values():
             if references.awaits_value(cls, field):
                 references.mark(b, agent, field, False)
@@ -47,18 +45,17 @@ def new_agent(b: Builder, cls: Any, positional: list[Value], given: dict[str, Va
     return agent
 
 
-def _fill_in(b: Builder, agent: Value, cls: Any, defaults: dict[str, Any]) -> None:
-    for name, value in defaults.items():
-        references.store_field(
-            b, agent, schema_of(cls).fields[name], inputs.constant(b, value), cls
-        )
+def _set_defaults(b: Builder, agent: Value, cls: type, given: Container[str] = ()) -> None:
+    schema = schema_of(cls)
+    for name, value in schema.shared_defaults.items():
+        if name not in given:
+            references.store_field(b, agent, schema.fields[name], inputs.constant(b, value), cls)
 
 
 def initialise(b: Builder, agent: Value, /, *positional: Value, **given: Value) -> None:
     """`Agent.__init__`."""
     if not isinstance(agent.type, Transient):
         raise b.refuse("Compiled code runs __init__ only for an agent that it is making.")
-    cls: Any
     (cls,) = agent.type.classes
     fields = schema_of(cls).fields
     if positional:
@@ -67,12 +64,11 @@ def initialise(b: Builder, agent: Value, /, *positional: Value, **given: Value) 
         for name in given:
             field_of(cls, name)
         for name, field in fields.items():
-            if name not in given and field.default is REQUIRED and cls.__init__ is Agent.__init__:
+            if name not in given and field.default is REQUIRED and not references.has_init(cls):
                 raise missing_field(cls, name)
     except InputError as error:
         raise b.refuse(str(error)) from None
-    defaults = schema_of(cls).shared_defaults
-    _fill_in(b, agent, cls, {name: defaults[name] for name in defaults if name not in given})
+    _set_defaults(b, agent, cls, given)
     for name, field in fields.items():
         if name in given:
             attributes.write(b, agent, name, given[name])
@@ -80,11 +76,11 @@ def initialise(b: Builder, agent: Value, /, *positional: Value, **given: Value) 
             attributes.write(b, agent, name, value)
 
 
-def _check_complete(b: Builder, cls: Any, agent: Value) -> None:
+def _check_complete(b: Builder, cls: type, agent: Value) -> None:
     for name, field in schema_of(cls).fields.items():
         if references.awaits_value(cls, field):
             b.check(references.is_set(b, agent, field), partial(missing_field, cls, name))
-        elif field.default is REQUIRED and cls.__init__ is not Agent.__init__:
+        elif field.default is REQUIRED and references.has_init(cls):
             b.check(inferred.is_set(b, agent, cls, name), partial(missing_field, cls, name))
 
 
@@ -102,7 +98,7 @@ def _add(b: Builder, model: Value, agent: Value, name: Value = NOTHING) -> Value
         )
     message = "This agent has been added before. Make a new agent instead."
     b.check(f"as_world(w).refs[{agent.atom}] == 0", lambda: InputError(message))
-    if any(cls.__init__ is not Agent.__init__ for cls in agent.type.classes):  # type: ignore[misc]
+    if any(map(references.has_init, agent.type.classes)):
         references.by_class(b, agent, lambda cls: cls, partial(_check_complete, b))
     kind = Ref(agent.type.classes, False, False)
     if b.program.defers:
@@ -120,9 +116,8 @@ def _add(b: Builder, model: Value, agent: Value, name: Value = NOTHING) -> Value
 
 
 def out_of_ids() -> RunError:
-    return uncatchable(
-        RunError(f"A compiled model can add {ALL_IDS:,} agents in all, and has done so.")
-    )
+    problem = f"A compiled model can add {ALL_IDS:,} agents in all, and has done so."
+    return uncatchable(RunError(problem))
 
 
 def _add_many(b: Builder, model: Value, cls: Value, n: Value, /, **fields: Value) -> Value:
@@ -149,7 +144,7 @@ def _add_many(b: Builder, model: Value, cls: Value, n: Value, /, **fields: Value
     return class_tests.for_each_class(b, cls, in_class)
 
 
-def _column(b: Builder, cls: Any, name: str, given: Value, count: Value) -> Callable[[str], Value]:
+def _column(b: Builder, cls: type, name: str, given: Value, count: Value) -> Callable[[str], Value]:
     """What each agent gets: `core.columns.spread` and `each_of`."""
     held = python_class(given.type)
     if given.type is DYNAMIC:
@@ -162,20 +157,16 @@ def _column(b: Builder, cls: Any, name: str, given: Value, count: Value) -> Call
     items = iteration.indexed(b, given)
     problem = f"{cls.__name__}.{name} got {{}} values for {{}} agents. A list or array is a column."
     length = b.let(INT, items.length)
-    b.check(
-        f"{length.atom} == {count.atom}", lambda *n: InputError(problem.format(*n)), length, count
-    )
+    fits = f"{length.atom} == {count.atom}"
+    b.check(fits, lambda *n: InputError(problem.format(*n)), length, count)
 
     def item(place: str) -> Value:
         found = items.at(place)
-        is_numpys = isinstance(given.type, Array) and isinstance(found.type, Number)
-        return Value(Number(found.type.python), found.parts) if is_numpys else found  # type: ignore[attr-defined]
+        if isinstance(given.type, Array) and isinstance(found.type, Number):
+            return Value(Number(found.type.python), found.parts)
+        return found
 
     return item
 
 
-METHODS: dict[str, Callable[..., Any]] = {
-    "__init__": initialise,
-    "add": _add,
-    "add_many": _add_many,
-}
+METHODS: dict[str, Writer] = {"__init__": initialise, "add": _add, "add_many": _add_many}

@@ -1,6 +1,5 @@
 """Under "simultaneous", a turn writes what it would do into journals. The commit then does it."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from hubbub.compiled.compiler.lowering import flow
@@ -42,12 +41,12 @@ def note(b: Builder, journal: Journal, *values: Value) -> None:
 
 
 def upcall(b: Builder, action: Explain, *values: Value) -> None:
-    """`Builder.upcall`, but at the commit."""
+    """Have Python run `action(*values)` at the commit, as `Builder.upcall` does at once."""
     assert sum(len(value.parts) for value in values) <= UPCALL_WORDS
     note(b, UPCALLS, Value(INT, (b.site(action, *values),)), *values)
 
 
-def must_be_own(b: Builder, agent: Value, explain: Callable[[Any, Any], Exception]) -> None:
+def must_be_own(b: Builder, agent: Value, explain: Explain) -> None:
     b.check(f"is_own(w, {agent.atom})", explain, ACTOR, agent)
 
 

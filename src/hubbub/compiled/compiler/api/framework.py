@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from hubbub.compiled.compiler.api import deferred, mail, references, spaces
 from hubbub.compiled.compiler.cpython import objects, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
+from hubbub.compiled.compiler.stdlib.writers import Writer
 from hubbub.compiled.compiler.typesystem.types import (
     ADDRESS,
     BOXED,
@@ -59,7 +59,7 @@ def of_agent(b: Builder, agent: Value, name: str) -> Value:
 
 
 def _own_stream(b: Builder, agent: Value) -> Value:
-    """`Engine.stream`."""
+    """The stream that `agent.random` gives outside a turn. See core/streams.py."""
     agent = references.added(b, agent)
     references.slot(b, agent)
     return b.let(StreamOf(), f"select(as_world(w).is_observing != 0, 0, {agent.atom})")
@@ -157,7 +157,7 @@ def _log(b: Builder, author: Value, event: Value) -> None:
         b.store(row, b.whole(f"reserve(w, {log}, {len(row.parts)})"))
 
 
-AGENT_METHODS: dict[str, Callable[..., Any]] = {
+AGENT_METHODS: dict[str, Writer] = {
     "remove": remove,
     "log": _log,
     "setup": lambda b, agent: None,
@@ -167,7 +167,7 @@ AGENT_METHODS: dict[str, Callable[..., Any]] = {
     "receive": lambda b, agent, message: None,
     "perceives": lambda b, agent, other: number(True),
 }
-MODEL_METHODS: dict[str, Callable[..., Any]] = {
+MODEL_METHODS: dict[str, Writer] = {
     "remove": lambda b, model, agent_or_name: remove(b, agent_or_name),
     "log": _log,
     "stop": lambda b, model: b.emit("as_world(w).stopping = 1"),

@@ -10,7 +10,7 @@ square of the largest number that was read, times the number of agents.
 
 import ast
 from functools import lru_cache
-from typing import Any
+from types import FunctionType
 
 from hubbub.compiled.compiler.lowering.builder import Block, Builder
 from hubbub.compiled.compiler.lowering.program import Routine
@@ -42,18 +42,19 @@ def _degree(b: Builder, value: Value) -> Degree:
 
 
 @lru_cache(maxsize=1024)
-def _flows(function: Any) -> list[tuple[set[str], set[str]]]:
+def _flows(function: FunctionType) -> list[tuple[set[str], set[str]]]:
     """For each assignment, the operands of its value and its targets."""
     assignments = filter(_targets, ast.walk(tree_of(function)))
-    return [({*map(ast.unparse, _operands(it.value))}, _targets(it)) for it in assignments]  # type: ignore[attr-defined]
+    return [(_operands(it.value), _targets(it)) for it in assignments]  # type: ignore[attr-defined]
 
 
-def _targets(statement: Any) -> set[str]:
+def _targets(statement: ast.AST) -> set[str]:
     if isinstance(statement, ast.Assign):
         parts = [each for target in statement.targets for each in getattr(target, "elts", [target])]
         return set(map(ast.unparse, parts))
-    is_one = isinstance(statement, (ast.AugAssign, ast.AnnAssign)) and statement.value
-    return {ast.unparse(statement.target)} if is_one else set()
+    if isinstance(statement, (ast.AugAssign, ast.AnnAssign)) and statement.value:
+        return {ast.unparse(statement.target)}
+    return set()
 
 
 def _feeds_itself(b: Builder, symbol: str) -> bool:
@@ -61,25 +62,22 @@ def _feeds_itself(b: Builder, symbol: str) -> bool:
     names, flows = _targets(b.statement), _flows(b.frame.function) if b.frame.is_users else []
     for _ in flows:
         names = names.union(*(targets for operands, targets in flows if operands & names))
-    if not b.frame.is_users and any(
-        isinstance(it, ast.Tuple) for it in getattr(b.statement, "targets", ())
-    ):
+    unpacks = any(isinstance(it, ast.Tuple) for it in getattr(b.statement, "targets", ()))
+    if unpacks and not b.frame.is_users:
         return False
     match b.node:
         case ast.BinOp(left, _, right) | ast.AugAssign(left, _, right):
-            fed = [
-                any(ast.unparse(it) in names for it in _operands(side)) for side in (left, right)
-            ]
+            fed = [bool(names & _operands(side)) for side in (left, right)]
             return all(fed) if symbol == "+" else any(fed)
     return False
 
 
-def _operands(node: ast.expr) -> list[ast.expr]:
+def _operands(node: ast.expr) -> set[str]:
     if isinstance(node, ast.BinOp):
-        return [*_operands(node.left), *_operands(node.right)]
+        return _operands(node.left) | _operands(node.right)
     if isinstance(node, ast.Tuple):
-        return [each for item in node.elts for each in _operands(item)]
-    return _operands(node.operand) if isinstance(node, ast.UnaryOp) else [node]
+        return {each for item in node.elts for each in _operands(item)}
+    return _operands(node.operand) if isinstance(node, ast.UnaryOp) else {ast.unparse(node)}
 
 
 def note(b: Builder, symbol: str, left: Value, right: Value, result: Value) -> None:
@@ -113,9 +111,8 @@ def note_rounding(b: Builder) -> None:
 def doubts(routine: Routine) -> list[CompileError]:
     """The reasons to stay Python, now that all of it has been read."""
     if routine.reads_lists and any(degree > 1.5 for degree, _ in routine.degrees):
-        routine.doubts.append(
-            CompileError(f"It multiplies, and reads ints from a list. {TOO_LARGE}")
-        )
+        problem = f"It multiplies, and reads ints from a list. {TOO_LARGE}"
+        routine.doubts.append(CompileError(problem))
     return routine.doubts if routine.has_effects else []
 
 
@@ -140,11 +137,9 @@ def watch(b: Builder, kind: Type, places: list[str], are_columns: bool) -> None:
 
 
 def _has_ints_in_list(kind: Type) -> bool:
-    if isinstance(kind, ListOf) and any(_are_ints(kind.item)):
-        return True
-    return any(
-        map(_has_ints_in_list, [kind.item] if isinstance(kind, ListOf) else inner_types(kind))
-    )
+    if isinstance(kind, ListOf):
+        return any(_are_ints(kind.item)) or _has_ints_in_list(kind.item)
+    return any(map(_has_ints_in_list, inner_types(kind)))
 
 
 def note_read(b: Builder, value: Value) -> Value:

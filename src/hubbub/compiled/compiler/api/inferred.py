@@ -6,7 +6,6 @@ addresses. compiled/attribute_store.py is Python's side of these.
 """
 
 import copy
-from typing import Any
 
 from hubbub.compiled import callbacks, native_engine
 from hubbub.compiled.compiler.api import deferred, inputs, references
@@ -28,15 +27,11 @@ from hubbub.compiled.compiler.typesystem.types import (
     is_object,
 )
 from hubbub.compiled.compiler.typesystem.values import Value
-from hubbub.core.fields import REQUIRED, schema_of
+from hubbub.core.fields import REQUIRED, Field, schema_of
 from hubbub.core.types import Maybe, Ref, Type
 
 
-def is_used(b: Builder, cls: type, name: str) -> bool:
-    return (cls, name) in b.program.sought
-
-
-def has(b: Builder, cls: Any, name: str) -> bool:
+def has(b: Builder, cls: type, name: str) -> bool:
     """Whether agents of a class can have such an attribute of their own."""
     if field := schema_of(cls).fields.get(name):
         return not field.type.parts
@@ -48,7 +43,7 @@ def has(b: Builder, cls: Any, name: str) -> bool:
     return False
 
 
-def type_of(b: Builder, cls: Any, name: str) -> Type:
+def type_of(b: Builder, cls: type, name: str) -> Type:
     program, key = b.program, ("attribute", cls, name)
     if (cls, name) not in program.attributes:
         program.attributes[cls, name], program.changed = NEVER, True
@@ -64,7 +59,7 @@ def type_of(b: Builder, cls: Any, name: str) -> Type:
     return program.hint(key)
 
 
-def assign(b: Builder, cls: Any, name: str, value: Value) -> None:
+def assign(b: Builder, cls: type, name: str, value: Value) -> None:
     """Make room for a value, before it is stored."""
     type_of(b, cls, name)
     holdings.widen(b, ("attribute", cls, name), cls, name, value.type)
@@ -133,7 +128,7 @@ def store(b: Builder, agent: Value, cls: type, name: str, value: Value) -> None:
 
 
 def clear(b: Builder, transient: Value, cls: type) -> None:
-    """A new agent's row may have been another's."""
+    """Unset the attributes of a new agent, whose row may have been another's."""
     for name in sorted(name for owner, name in b.program.attributes if owner is cls):
         kind = type_of(b, cls, name)
         column = deferred.column(b, transient, name, column_type(kind), 0)
@@ -144,7 +139,7 @@ def clear(b: Builder, transient: Value, cls: type) -> None:
             b.emit(f"store_bool({column}, {transient.atom}, False)")
 
 
-def default(b: Builder, field: Any) -> Value | None:
+def default(b: Builder, field: Field) -> Value | None:
     """`Field.initial`."""
     if (value := field.default) is REQUIRED:
         return None

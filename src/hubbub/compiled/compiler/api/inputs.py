@@ -3,10 +3,10 @@
 import builtins
 import enum
 import inspect
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import partial, reduce
-from types import MethodType
+from types import CellType, FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,7 @@ from hubbub.space.base import Space
 LARGEST_COPY = 64  # items of a dict; a larger one is used where it is
 
 
-def constant(b: Builder, value: Any) -> Value:
+def constant(b: Builder, value: object) -> Value:
     """An object that the program is compiled for."""
     if value is None:
         return NOTHING
@@ -80,9 +80,8 @@ def constant(b: Builder, value: Any) -> Value:
     if isinstance(value, enum.Enum):
         kind = Choice(type(value))
         return Value(kind, (str(kind.members.index(value)),))
-    if type(value) is int and not INT_MIN <= value <= INT_MAX:
-        raise b.refuse(f"{value} does not fit in 64 bits. Use a smaller number, or a float.")
-    if type(value) in (bool, int, float):
+    _refuse_if_too_large(b, value)
+    if isinstance(value, (int, float)) and type(value) in (bool, int, float):
         return number(value)
     if type(value) is str:
         return Value(Text(value), (b.program.link("text", value),))
@@ -96,22 +95,27 @@ def constant(b: Builder, value: Any) -> Value:
         if not is_object(found := _infer(b, value, key)):
             return _load(b, b.program.input(key, lambda model: value, found))
     # A program that changes no objects can take these as they are now.
-    is_steady = holdings.is_instance(value) or type(value) in (set, frozenset)
-    if b.program.uses_objects if is_steady else standard.has_methods(value):
+    is_plain = holdings.is_instance(value) or type(value) in (set, frozenset)
+    if b.program.uses_objects if is_plain else standard.has_methods(value):
         return _as_it_is(b, value)
     return Value(Static(value))
 
 
-def _as_it_is(b: Builder, value: Any) -> Value:
+def _refuse_if_too_large(b: Builder, value: object) -> None:
+    if type(value) is int and not INT_MIN <= value <= INT_MAX:
+        raise b.refuse(f"{value} does not fit in 64 bits. Use a smaller number, or a float.")
+
+
+def _as_it_is(b: Builder, value: object) -> Value:
     holdings.look_into(b, [value])
     return objects.of_class(type(value), objects.address(b, value))
 
 
-def global_name(b: Builder, function: Any, name: str) -> Value:
+def global_name(b: Builder, function: FunctionType, name: str) -> Value:
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     space = function.__globals__
 
-    def read(owner: Any, reader: Callable[[], Any]) -> Any:
+    def read(owner: object, reader: Callable[[], object]) -> object:
         return b.program.assume((id(owner), name), reader) if b.frame.is_users else reader()
 
     if name in cells:
@@ -127,32 +131,31 @@ def global_name(b: Builder, function: Any, name: str) -> Value:
     return constant(b, value)
 
 
-def _contents(cell: Any) -> Any:
+def _contents(cell: CellType) -> object:
     try:
         return cell.cell_contents
     except ValueError:
         return ABSENT
 
 
-def _infer(b: Builder, value: Any, key: Any) -> Type:
+def _infer(b: Builder, value: object, key: tuple[Hashable, ...]) -> Type:
     """The type of a value that Python hands over."""
     if (kind := _native_type(b, value, key)) and not has_objects(getattr(kind, "item", kind)):
         return kind
     if not (holdings.can_use(value) or b.is_passing_on):
         is_models = all(isinstance(each, str) for each in key) and len(key) == 1
-        raise holdings.unusable(b, value, b.program.model_class if is_models else None, key[0])
+        raise holdings.unusable(b, value, b.program.model_class if is_models else None, str(key[0]))
     holdings.look_into(b, [value])
     return Object(type(value))
 
 
-def _native_type(b: Builder, value: Any, key: Any) -> Type | None:
+def _native_type(b: Builder, value: object, key: tuple[Hashable, ...]) -> Type | None:
     """Lists and dicts are copied in, but only for a program that cannot change them."""
     if value is None or value is ABSENT:
         return NONE if value is None else MISSING
     if isinstance(value, enum.Enum) and not isinstance(value, enum.Flag):
         return Choice(type(value))
-    if type(value) is int and not INT_MIN <= value <= INT_MAX:
-        raise b.refuse(f"{value} does not fit in 64 bits. Use a smaller number, or a float.")
+    _refuse_if_too_large(b, value)
     if not isinstance(value, enum.Flag) and (scalar := number_type(value)):
         return scalar
     if type(value) is str:
@@ -207,7 +210,7 @@ def _array_type(value: Any) -> Array | None:
     return kind if is_known and value.ndim and value.flags.aligned else None
 
 
-def _reader(path: tuple[str, ...]) -> Callable[[Any], Any]:
+def _reader(path: tuple[str, ...]) -> Callable[[object], object]:
     return lambda model: reduce(lambda owner, name: getattr(owner, name, ABSENT), path, model)
 
 
@@ -243,16 +246,14 @@ def _attribute(b: Builder, owner: Held, name: str) -> Input:
             wider = program.join(program.hint(("input", path)), kind)
         except Clash:
             wider = DYNAMIC
-        if has_objects(wider) and not has_objects(
-            kind
-        ):  # it held something else in an earlier step
-            wider = kind
+        if has_objects(wider) and not has_objects(kind):
+            wider = kind  # it held something else in an earlier step
         program.changed |= program.hint(("input", path)) not in (NEVER, wider)
         kind = program.hints["input", path] = wider
     return program.input(path, read, BOXED if kind is DYNAMIC else kind, name, bool(declared))
 
 
-def _is_plain_object(value: Any) -> bool:
+def _is_plain_object(value: object) -> bool:
     """A holder of settings, whose attributes can be read one by one."""
     return holdings.is_instance(value) and not isinstance(value, Iterable)
 
@@ -285,7 +286,7 @@ def has_own(b: Builder, owner: Held, name: str) -> bool:
     """Whether the object has an attribute that hides its class's, such as a replaced method."""
     reach = _reader(owner.path)
 
-    def read(model: Any) -> bool:
+    def read(model: object) -> bool:
         return name in getattr(reach(model) if owner.path else model, "__dict__", ())
 
     return bool(b.program.assume_of_model(("has", owner.path, name), read))
@@ -335,7 +336,7 @@ def _replace_array(b: Builder, owner: Held, name: str, array: Value) -> None:
         program.written.append(given)
 
 
-def _vet_for_routine(b: Builder, cls: Any, name: str, value: Value) -> None:
+def _vet_for_routine(b: Builder, cls: type, name: str, value: Value) -> None:
     """`Model.__setattr__` checks more than compiled code does in some ways, and less in others."""
     field = schema_of(cls).fields.get(name)
     if not cls.__setattr__.__module__.startswith(FRAMEWORK):
@@ -370,13 +371,10 @@ def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
             for example, each in holdings.types_of(b, [now], owner.cls, name):
                 holdings.widen(b, ("model's", name), owner.cls, name, each, example)
         kind = holdings.widen(b, ("model's", name), owner.cls, name, value.type)
-        if (
-            isinstance(kind, ArrayObject)
-            and now is not ABSENT
-            and path not in program.left_on_model
-        ):
+        is_in_table = now is not ABSENT and path not in program.left_on_model
+        if is_in_table and isinstance(kind, ArrayObject):
             return _replace_array(b, owner, name, value)
-        if now is ABSENT or is_object(kind) or path in program.left_on_model:
+        if not is_in_table or is_object(kind):
             program.changed |= path not in program.left_on_model
             program.left_on_model.add(path)
             return objects.set_attribute(b, objects.model(b), name, value, plainly=True)

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import NoReturn
 
 from hubbub.compiled import callbacks, native_engine
 from hubbub.compiled.compiler.api import framework, inputs
-from hubbub.compiled.compiler.cpython import objects
+from hubbub.compiled.compiler.cpython import dispatch, objects
 from hubbub.compiled.compiler.lowering import flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Write
 from hubbub.compiled.compiler.lowering.program import by_name
@@ -29,7 +29,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
 from hubbub.core.fields import schema_of
 from hubbub.core.handlers import first_word
-from hubbub.core.types import FLOAT, INT, Fixed, Maybe, Ref
+from hubbub.core.types import FLOAT, INT, Fixed, Maybe, Ref, Type
 from hubbub.messaging.events import DATA_REQUESTS, Event
 from hubbub.messaging.message import ENV, Message
 
@@ -38,7 +38,7 @@ MODEL = Value(ADDRESS, ("0",))
 HEADER = Fixed((INT, FLOAT, INT, INT, INT, INT))  # a record, up to its TAG
 
 
-def stored_type(b: Builder, cls: type) -> Any:
+def stored_type(b: Builder, cls: type) -> Type:
     """How content of a class lies in a message. From now on, agents can be sent it."""
     try:
         kind = content_type(cls)
@@ -66,59 +66,49 @@ def as_object(b: Builder, message: Value) -> Value:
 
 
 def by_content(
-    b: Builder, content: Value, write: Callable[[Value], Any], plainly: Write | None = None
+    b: Builder, content: Value, write: Callable[[Value], Value | None], plainly: Write | None = None
 ) -> Value:
     """`write` an object as each class of event that it can be, or `plainly` if it is none."""
     program = b.program
-    known = (
-        [python_class(content.type)]
-        if isinstance(content.type, Object)
-        else {*program.noticed, *program.contents}
-    )
-    events = [cls for cls in known if issubclass(cls, Event) and cls not in DATA_REQUESTS]
+    is_known = isinstance(content.type, Object)
+    classes = {python_class(content.type)} if is_known else program.noticed | program.contents
+    events = [cls for cls in classes if issubclass(cls, Event) and cls not in DATA_REQUESTS]
 
-    def as_event(cls: Any) -> Any:
+    def as_event(cls: type) -> Value | None:
         names = tuple(schema_of(cls).fields)
-        return write(
-            tuple_of([objects.get_attribute(b, content, name) for name in names], cls, names)
-        )
+        items = [objects.get_attribute(b, content, name) for name in names]
+        return write(tuple_of(items, cls, names))
 
-    def other() -> Any:
-        if plainly:
-            is_special = objects.call(
-                b, isinstance, content, objects.constant(b, _SPECIAL), result=bool
-            )
-            return flow.branch(b, is_special.atom, refuse, plainly)
-        return refuse()
+    def other() -> Value:
+        if not plainly:
+            refuse()
+        special = objects.constant(b, _SPECIAL)
+        is_special = objects.call(b, isinstance, content, special, result=bool)
+        return flow.branch(b, is_special.atom, refuse, plainly)
 
-    def refuse() -> None:
+    def refuse() -> NoReturn:
         b.stay_python("The class of this event is known only at run time.")
         problem = "Compiled code cannot send or log {!r}. Use an hb.Event that it names or makes."
         b.fail(lambda it: uncatchable(InputError(problem.format(it))), content)
 
-    arms: list[tuple[str, Write]] = [
-        (objects.has_class(b, content, cls), partial(b.speculate, partial(as_event, cls)))
-        for cls in sorted(events, key=by_name)
-    ]
+    events.sort(key=by_name)
+    arms = [dispatch.guess(b, objects.has_class(b, content, cls), as_event, cls) for cls in events]
     return flow.switch(b, [*arms, ("True", other)])
 
 
 def attribute(b: Builder, message: Value, name: str) -> Value:
     assert isinstance(message.type, MessageOf)
     header, content = message.parts, Value(message.type.content, message.parts[mail.TAG :])
-    if name == "conversation" and b.program.uses_objects:
-        is_text = (
-            f"{header[mail.CONVERSATION]} != NO_NUMBER and {header[mail.CONVERSATION]} < -(2**62)"
-        )
-        as_text = partial(objects.get_attribute, b, message, name)
-        return flow.branch(
-            b, is_text, as_text, lambda: _number_or_none(b, header[mail.CONVERSATION])
-        )
     if name in ("parent", "conversation"):
         word = header[mail.PARENT if name == "parent" else mail.CONVERSATION]
+        parts = f"{word} != NO_NUMBER", f"select({word} != NO_NUMBER, {word}, 0)"
+        as_number = partial(b.let, Maybe(INT), *parts)
+        if name == "conversation" and b.program.uses_objects:
+            as_text = partial(objects.get_attribute, b, message, name)
+            return flow.branch(b, f"{word} != NO_NUMBER and {word} < -(2**62)", as_text, as_number)
         problem = "Compiled code reads a conversation as an int, but this one is text."
         b.check(f"({word} == NO_NUMBER) | ({word} > -(2**62))", lambda: InputError(problem))
-        return _number_or_none(b, word)
+        return as_number()
     if name == "action" and isinstance(content.type, Fixed):
         return inputs.constant(b, content.type.record.__name__)
     if name == "args":
@@ -144,10 +134,6 @@ def attribute(b: Builder, message: Value, name: str) -> Value:
     return plain[name]
 
 
-def _number_or_none(b: Builder, word: str) -> Value:
-    return b.let(Maybe(INT), f"{word} != NO_NUMBER", f"select({word} != NO_NUMBER, {word}, 0)")
-
-
 def address_of(b: Builder, to: Value) -> Value:
     """One receiver, as a reference in which 0 is the model."""
     if to.type is ADDRESS:
@@ -155,20 +141,15 @@ def address_of(b: Builder, to: Value) -> Value:
     if isinstance(to.type, Held) or to.type == Text(ENV):
         return MODEL
     if is_object(to.type) or to.type == Text():
-        return Value(
-            ADDRESS, objects.call(b, callbacks.address_of, objects.model(b), to, result=int).parts
-        )
-    if not isinstance(to.type, Text):
+        found = objects.call(b, callbacks.address_of, objects.model(b), to, result=int)
+        return Value(ADDRESS, found.parts)
+    if not isinstance(to.type, Text) or (name := to.type.known) is None:
         return Value(ADDRESS, framework.as_agent(b, to).parts)
-    name = to.type.known
 
-    def read(model: Any) -> int:
-        assert name is not None
-        queue = native_engine(model).queue
-        return (
-            -1
-            if native_engine(model).names.id_of(name) is None
-            else int(queue.reference(queue.router.named(name)))
-        )
+    def read(model: object) -> int:
+        engine = native_engine(model)
+        if engine.names.id_of(name) is None:
+            return -1
+        return int(engine.queue.reference(engine.queue.router.named(name)))
 
     return b.load(ADDRESS, "t", b.program.input(("agent named", name), read, INT).offset)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from hubbub.compiled.compiler.api import deferred, headroom
 from hubbub.compiled.compiler.lowering import convert, flow
@@ -24,7 +24,7 @@ def classes_of(value: Value) -> frozenset[type]:
 
 
 def added(b: Builder, value: Value) -> Value:
-    """A real reference, even if `value` is an agent that was made in this turn."""
+    """A real reference, even if `value` is a transient: an agent that was made in this turn."""
     if not isinstance(value.type, Transient):
         return value
     if not isinstance(b.env.get(("added", value.atom)), Value):
@@ -73,7 +73,10 @@ def is_among(b: Builder, value: Value, classes: frozenset[type]) -> str:
 
 
 def by_class(
-    b: Builder, value: Value, group: Callable[[Any], Hashable], write: Callable[[Any, Value], Any]
+    b: Builder,
+    value: Value,
+    group: Callable[[type], Hashable],
+    write: Callable[[type, Value], Value | None],
 ) -> Value:
     """Write `write(cls, agent)` once for each group of the classes that the agent can have."""
     groups: dict[Hashable, list[type]] = {}
@@ -113,10 +116,14 @@ def store_columns(b: Builder, agent: Value, name: str, value: Value) -> None:
         b.emit(f"store_{access}({column}, {row}, {part})")
 
 
-def awaits_value(cls: Any, field: Field) -> bool:
+def has_init(cls: type[Agent]) -> bool:
+    """Whether the user has given the class an `__init__`."""
+    return cls.__init__ is not Agent.__init__
+
+
+def awaits_value(cls: type, field: Field) -> bool:
     """Whether it is left to the user's `__init__` to set a field, which a flag then tracks."""
-    is_required = field.default is REQUIRED and field.type.parts
-    return bool(is_required) and cls.__init__ is not Agent.__init__
+    return field.default is REQUIRED and bool(field.type.parts) and has_init(cls)
 
 
 def _flag(b: Builder, transient: Value, field: Field) -> str:
@@ -132,9 +139,8 @@ def mark(b: Builder, transient: Value, field: Field, is_set: bool) -> None:
 
 
 def load_field(b: Builder, agent: Value, field: Field) -> Value:
-    if isinstance(agent.type, Transient) and all(
-        awaits_value(cls, field) for cls in agent.type.classes
-    ):
+    kind = agent.type
+    if isinstance(kind, Transient) and all(awaits_value(cls, field) for cls in kind.classes):
         flow.branch(b, is_set(b, agent, field), lambda: None, lambda: lacks(b, agent, field.name))
     return load_columns(b, agent, field.name, field.type)
 
@@ -143,7 +149,6 @@ def store_field(b: Builder, agent: Value, field: Field, value: Value, cls: type)
     deferred.begin_write(b, agent, field.name, field.type)
     value = convert.fit(b, value, field.type, f"{cls.__name__}.{field.name}")
     store_columns(b, agent, field.name, Value(field.type, value.parts))
-    if isinstance(agent.type, Transient) and any(
-        awaits_value(each, field) for each in agent.type.classes
-    ):
+    kind = agent.type
+    if isinstance(kind, Transient) and any(awaits_value(each, field) for each in kind.classes):
         mark(b, agent, field, True)

@@ -7,10 +7,11 @@ Python. So must one that could be refused at run time, for which there is `Build
 
 import ast
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any
+from types import FunctionType
 
-from hubbub.compiled.compiler.api import headroom, inputs, mail
+from hubbub.compiled.compiler.api import headroom, inputs, mail, turns
 from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering.builder import Block, Builder, Frame
 from hubbub.compiled.compiler.lowering.program import Program, Request, Routine, StartOver
@@ -39,28 +40,23 @@ from hubbub.core.fields import schema_of
 from hubbub.core.types import INT, Choice, Fixed, Maybe, Number, Type
 
 
-def function_of(request: Request) -> Any:
+def function_of(request: Request) -> FunctionType:
     """The user's function that a request is for."""
     given = [each.function for each in request.arguments if isinstance(each, Callback)]
     is_own = request.function and isinstance(request.arguments[0], Held)
-    return request.function if is_own else given[0]
+    function: FunctionType = request.function if is_own else given[0]
+    return function
 
 
-def _at_its_start(b: Builder, request: Request) -> Any:
-    function = function_of(request)
-    frame, node = Frame(request, function, frozenset()), tree_of(function)
-    return b.using(frame=frame, node=node, location=(frame, node))
+def _at_its_start(b: Builder, request: Request) -> AbstractContextManager[None]:
+    return turns.at_start_of(b, function_of(request), request)
 
 
-def _argument(b: Builder, kind: Type, offset: int) -> Value:
-    if isinstance(kind, (Fixed, Callback)):
-        items = []
-        for item in kind.items:
-            items.append(_argument(b, item, offset))
-            offset += len(item.parts)
-        if isinstance(kind, Callback):
-            return _closure(b, kind.function, items)
-        return tuple_of(items, kind.record, kind.names)
+def _load(b: Builder, kind: Type, offset: int) -> Value:
+    if isinstance(kind, Callback):
+        return _closure(b, kind.function, _load_all(b, kind.items, offset))
+    if isinstance(kind, Fixed):
+        return tuple_of(_load_all(b, kind.items, offset), kind.record, kind.names)
     if isinstance(kind, Object):
         b.program.notice(kind.cls)
         return objects.borrow(b, kind, f"load(t, {offset})")
@@ -68,7 +64,7 @@ def _argument(b: Builder, kind: Type, offset: int) -> Value:
     return b.load(b.program.narrowed(kind), "t", offset)
 
 
-def _closure(b: Builder, function: Any, captured: list[Value]) -> Value:
+def _closure(b: Builder, function: FunctionType, captured: list[Value]) -> Value:
     node, names = tree_of(function), function.__code__.co_freevars
     effects.note(b.program, function, node)
     around = Frame((function, "cells"), function, frozenset(names))
@@ -78,16 +74,20 @@ def _closure(b: Builder, function: Any, captured: list[Value]) -> Value:
     return Value(Closure(node, around))
 
 
-def _arguments(b: Builder, routine: Routine) -> list[Value]:
-    kind = Fixed(routine.request.arguments)
-    found, offset = [], routine.arguments
-    for item in kind.items:
-        found.append(_argument(b, item, offset))
-        offset += len(item.parts)
+def _load_all(b: Builder, kinds: tuple[Type, ...], offset: int) -> list[Value]:
+    """Values that follow each other in the table."""
+    found = []
+    for kind in kinds:
+        found.append(_load(b, kind, offset))
+        offset += len(kind.parts)
     return found
 
 
-def is_plain(kind: Type) -> bool:
+def _arguments(b: Builder, routine: Routine) -> list[Value]:
+    return _load_all(b, routine.request.arguments, routine.arguments)
+
+
+def _is_plain(kind: Type) -> bool:
     """Whether Python can rebuild such a result from its words."""
     if isinstance(kind, ListOf):
         is_ours = kind.sort == "set" or (kind.sort == "list" and not kind.is_copy)
@@ -98,7 +98,7 @@ def is_plain(kind: Type) -> bool:
 def _write_call(b: Builder, routine: Routine) -> None:
     result = calls.call_function(b, routine.request.function, _arguments(b, routine), {})
     result = replace(result, type=b.program.latest(result.type))
-    if not is_plain(result.type):
+    if not _is_plain(result.type):
         result = Value(BOXED, (mail.keep(b, "result", result),))
     routine.result, routine.answer = result.type, b.program.reserve(len(result.parts))
     b.store(Value(Fixed((result.type,)), result.parts), "t", routine.answer)
@@ -109,11 +109,11 @@ def _write_call(b: Builder, routine: Routine) -> None:
 def _write_metrics(b: Builder, routine: Routine) -> None:
     """Adds a row to the linker's `measured`: the step, and the value of each metric."""
     program, (model,) = b.program, _arguments(b, routine)
-    cls: Any = program.model_class
+    cls = program.model_class
     row = [Value(INT, ("as_world(w).steps",))]
     for number, name in enumerate(schema_of(cls).metrics, 1):
         function = program.assume_attribute(cls, name)
-        if not is_own_method(function) or inputs.has_own(b, model.type, name):  # type: ignore[arg-type]
+        if not is_own_method(function) or inputs.has_own(b, Held(cls), name):
             raise CompileError(f"{name} is no plain method.")
         b.emit(f"as_world(w).metric = {number}")
         with _at_its_start(b, Request(function, routine.request.arguments)):
@@ -128,19 +128,19 @@ def _write_metrics(b: Builder, routine: Routine) -> None:
 
 
 def _as_recorded(b: Builder, value: Value) -> Value:
-    if _is_steady(value.type):
+    if _is_immutable(value.type):
         return value
     return Value(BOXED, (mail.keep(b, "result", objects.call(b, frozen, value)),))
 
 
-def _is_steady(kind: Type) -> bool:
+def _is_immutable(kind: Type) -> bool:
     """Whether such a value will be the same after later steps."""
     if isinstance(kind, (Fixed, Maybe)):
-        return all(map(_is_steady, inner_types(kind)))
+        return all(map(_is_immutable, inner_types(kind)))
     return kind is NONE or isinstance(kind, (Number, Choice, Text))
 
 
-def _reading(program: Program, request: Request, write: Callable[[Routine], Any]) -> None:
+def _reading(program: Program, request: Request, write: Callable[[Routine], None]) -> None:
     """Keep a routine's refusals apart from those of the turns."""
     stage, before = -1 - program.requests.index(request), len(program.errors)
     routine = program.routines[request] = Routine(request, stage)
@@ -177,7 +177,9 @@ def write_call(entry: Builder, request: Request) -> None:
     _reading(program, request, write)
 
 
-def write_stage(b: Builder, request: Request, loop: Callable[[int, Any], None]) -> None:
+def write_stage(
+    b: Builder, request: Request, loop: Callable[[int, "turns.WriteTurn"], None]
+) -> None:
     """`loop(stage, write)` writes a turn for each agent of an activation."""
 
     def write(routine: Routine) -> None:

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from hubbub.compiled import callbacks, native_engine
 from hubbub.compiled.compiler.api import framework, inputs, mail
 from hubbub.compiled.compiler.cpython import objects, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow
-from hubbub.compiled.compiler.lowering.builder import Builder, Write
+from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.stdlib.writers import Writer
 from hubbub.compiled.compiler.syntax import comparisons, iteration
 from hubbub.compiled.compiler.typesystem.types import (
     ADDRESS,
@@ -29,8 +29,9 @@ from hubbub.compiled.compiler.typesystem.types import (
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, tuple_of
 from hubbub.compiled.native.mail import BROADCAST, CONTENT, CONVERSATION, FLAGS, FOLLOWS
+from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
-from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref
+from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref, Type
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
 from hubbub.messaging.message import ALL, ENV
@@ -39,15 +40,11 @@ from hubbub.messaging.queue import bad_delay
 NO_DELAY = number(0)
 
 
-def _stored(b: Builder, content: Value, kind: Any, what: str) -> Value:
+def _stored(b: Builder, content: Value, kind: Type, what: str) -> Value:
     """Content as a record holds it."""
     stored = convert.fit(b, content, kind, what)
-    pairs = (
-        zip(content.items, stored.items, strict=True)
-        if isinstance(kind, Fixed)
-        else [(content, stored)]
-    )
-    for given, item in pairs:
+    originals, items = (it.items if isinstance(kind, Fixed) else [it] for it in (content, stored))
+    for given, item in zip(originals, items, strict=True):
         if isinstance(item.type, Object):
             mail.keep(b, "sent", objects.of_class(None, item.atom))
         elif isinstance(item.type, Text) and not isinstance(given.type, Text):
@@ -72,13 +69,11 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
     again = partial(_send, b, sender, delay=delay, talk=talk)
     if is_object(content.type) and content.type not in (Object(str), BOXED):
         as_text = partial(again, to, objects.of_class(str, content.parts[-1]))
-        as_event = partial(
-            mail.by_content,
-            b,
-            content,
-            partial(again, to),
-            lambda: again(to, Value(BOXED, (objects.box(b, content),))),
-        )
+
+        def as_other() -> Value:
+            return again(to, Value(BOXED, (objects.box(b, content),)))
+
+        as_event = partial(mail.by_content, b, content, partial(again, to), as_other)
         return flow.branch(b, objects.has_class(b, content, str), as_text, as_event)
     if is_object(to.type) or to.type == Text():
         return _by_receivers(b, to, lambda native: again(native, content))
@@ -112,9 +107,7 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
             b.check(f"{target} >= 0", _unknown, model, receiver)
         if cls is PauseEvent and isinstance(receiver.type, (Ref, Transient)):
             raise b.refuse(str(pauses_only_runs()))
-
-        def natively() -> None:
-            queue(target, flags)
+        natively = partial(queue, target, flags)
 
         def by_python() -> None:
             agents = (Value(Ref(frozenset()), (each,)) for each in (source, target))
@@ -131,11 +124,11 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
             natively()
         elif defers:
             b.check(f"{target} == 0" if cls is PauseEvent else "True", pauses_only_runs)
-            flow.switch(b, [(f"{target} == 0", to_whole_run), ("True", natively)])
+            flow.branch(b, f"{target} == 0", to_whole_run, natively)
         elif cls is PauseEvent:
             by_python()
         else:
-            flow.switch(b, [(f"{target} == 0", by_python), ("True", natively)])
+            flow.branch(b, f"{target} == 0", by_python, natively)
 
     is_to_all = to.type == Text(ALL)
     listed = to.type.items if isinstance(to.type, Fixed) else ()
@@ -171,16 +164,13 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
     return first
 
 
-def _copied(b: Builder, event: Value) -> Value:
-    if isinstance(event.type, Object):
-        return objects.call(b, private_copy, objects.of_class(None, event.atom))
-    items = [
-        objects.call(b, private_copy, objects.of_class(None, item.atom))
-        if isinstance(item.type, Object)
-        else item
-        for item in event.items
-    ]
-    return tuple_of(items, event.type.record, event.type.names)  # type: ignore[attr-defined]
+def _copied(b: Builder, content: Value) -> Value:
+    """With a copy of each of its objects."""
+    if isinstance(kind := content.type, Fixed):
+        return tuple_of([_copied(b, item) for item in content.items], kind.record, kind.names)
+    if isinstance(kind, Object):
+        return objects.call(b, private_copy, objects.of_class(None, content.atom))
+    return content
 
 
 def _by_receivers(b: Builder, to: Value, write: Callable[[Value], Value]) -> Value:
@@ -189,11 +179,7 @@ def _by_receivers(b: Builder, to: Value, write: Callable[[Value], Value]) -> Val
 
     def several() -> Value:
         found = objects.call(b, callbacks.receivers, objects.model(b), to, result=list)
-        listed = containers.make_list(b, [], "receivers")
-        iteration.each(
-            b, found, [], lambda it: containers.append(b, listed, Value(ADDRESS, it.parts[1:]))
-        )
-        return write(listed)
+        return write(containers.from_ints(b, found, ADDRESS, "receivers"))
 
     def named() -> Value:
         is_all = comparisons.equal(b, objects.as_object(b, to), everyone := inputs.constant(b, ALL))
@@ -204,28 +190,28 @@ def _by_receivers(b: Builder, to: Value, write: Callable[[Value], Value]) -> Val
     is_name = objects.has_class(b, objects.as_object(b, to), str)
     if python_class(to.type):
         return flow.branch(b, is_name, named, several)
-    arms: list[tuple[str, Write]] = [
-        (f"{agent.atom} != 0", lambda: write(Value(ADDRESS, agent.parts))),
-        (is_name, named),
-    ]
-    return flow.switch(b, [*arms, ("True", several)])
+    to_agent = partial(write, Value(ADDRESS, agent.parts))
+    return flow.switch(b, [(f"{agent.atom} != 0", to_agent), (is_name, named), ("True", several)])
 
 
 def pauses_only_runs() -> InputError:
     return InputError("The compiled engine pauses only the whole run. Send this to hb.ENV.")
 
 
-def _unknown(model: Any, name: str) -> Exception:
+def _unknown(model: object, name: str) -> Exception:
     return native_engine(model).names.unknown(name)
 
 
 def _send_control(
-    model: Any, source: Any, target: Any, content: Any, delay: float, talk: int
+    model: object,
+    source: Agent | None,
+    target: Agent | None,
+    content: object,
+    delay: float,
+    talk: int,
 ) -> None:
-    queue = native_engine(model).queue
-    queue.send(
-        source, ENV if target is None else target, content, delay, queue.conversation_of(talk)
-    )
+    queue, to = native_engine(model).queue, ENV if target is None else target
+    queue.send(source, to, content, delay, queue.conversation_of(talk))
 
 
 def send(
@@ -272,7 +258,7 @@ def cancel(b: Builder, sender: Value, id: Value) -> Value:
     return b.let(BOOL, f"{kernel}(w, {convert.as_int(b, id, 'an id').atom})")
 
 
-METHODS: dict[str, Callable[..., Any]] = {
+METHODS: dict[str, Writer] = {
     "send": send,
     "broadcast": broadcast,
     "reply": reply,

@@ -1,18 +1,26 @@
 """A turn: seeing, handling mail, idling and stepping. The rules are in messaging/delivery.py."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any, cast
+from collections.abc import Callable, Hashable
+from contextlib import AbstractContextManager
+from functools import partial
+from types import FunctionType
 
 from hubbub.compiled.compiler.api import deferred, framework, inputs, mail, spaces
 from hubbub.compiled.compiler.cpython import dispatch, objects
 from hubbub.compiled.compiler.lowering import convert, flow
-from hubbub.compiled.compiler.lowering.builder import Builder, Frame, Write
+from hubbub.compiled.compiler.lowering.builder import Builder, Frame
 from hubbub.compiled.compiler.lowering.program import by_name
 from hubbub.compiled.compiler.reading.source import tree_of
 from hubbub.compiled.compiler.stdlib import containers
 from hubbub.compiled.compiler.syntax import attributes, calls, comparisons, iteration
-from hubbub.compiled.compiler.typesystem.types import MessageOf, Seen, Static, content_class
+from hubbub.compiled.compiler.typesystem.types import (
+    MessageOf,
+    Seen,
+    SpaceAt,
+    Static,
+    content_class,
+)
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value
 from hubbub.compiled.native.mail import BROADCAST, CONTENT, FLAGS, TAG
 from hubbub.core.agent import TURN, defines, in_several_spaces
@@ -25,16 +33,21 @@ from hubbub.messaging.events import CONTROLS, EndEvent
 from hubbub.messaging.perception import nowhere
 
 HOOKS = ("step", "see", "idle")  # by `MailState.hook`, for error messages
+WriteTurn = Callable[[Builder, type, Value], Value | None]  # for an agent of one class
 
 
-def _within(b: Builder, cls: type, name: str) -> Any:
-    """Make errors point at a method, and return a context for that."""
+def at_start_of(b: Builder, function: FunctionType, key: Hashable) -> AbstractContextManager[None]:
+    """A context in which errors point at the first line of a function."""
+    frame, node = Frame(key, function, frozenset()), tree_of(function)
+    return b.using(frame=frame, node=node, location=(frame, node))
+
+
+def _within(b: Builder, cls: type, name: str) -> AbstractContextManager[None]:
     method = attributes.lookup(b, cls, name)
     if not inspect.isfunction(method):
         raise CompileError(f"{cls.__name__}.{name} must be a plain method to be compiled.")
     method = inspect.unwrap(method) if result_type(method) else method
-    frame, node = Frame((cls, name, b.variant), method, frozenset()), tree_of(method)
-    return b.using(frame=frame, node=node, location=(frame, node))
+    return at_start_of(b, method, (cls, name, b.variant))
 
 
 def call(b: Builder, cls: type, name: str, *arguments: Value) -> Value:
@@ -55,7 +68,7 @@ def _hook(b: Builder, cls: type, name: str, agent: Value, condition: str = "True
         flow.branch(b, condition, write)
 
 
-def _perceived(b: Builder, cls: Any, agent: Value) -> Value:
+def _perceived(b: Builder, cls: type, agent: Value) -> Value:
     with _within(b, cls, "see"):
         if "see_radius" in schema_of(cls).fields:
             radius = attributes.read(b, agent, "see_radius")
@@ -82,20 +95,18 @@ def _perceived(b: Builder, cls: Any, agent: Value) -> Value:
         b.check(" | ".join(flags) or "False", nowhere, agent)
         b.check(f"0 + {' + '.join(flags)} < 2", in_several_spaces, agent)
 
-        def around(space: Any) -> Write:
-            return lambda: iteration.each(
-                b, spaces.neighbors(b, Value(space), agent, radius), [], consider
-            )
+        def around(space: SpaceAt) -> None:
+            iteration.each(b, spaces.neighbors(b, Value(space), agent, radius), [], consider)
 
-        flow.switch(b, list(zip(flags, map(around, homes), strict=True)))
+        flow.switch(b, [(it, partial(around, home)) for it, home in zip(flags, homes, strict=True)])
         return views
 
 
-def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
+def _handle(b: Builder, cls: type, agent: Value, record: str) -> None:
     """Give the message at `record` to the handler for its content."""
-    program = b.program
-    for key in schema_of(cls).handlers:  # so that a faulty handler is refused before any mail comes
-        with _within(b, cls, schema_of(cls).handlers[key]):
+    program, handlers = b.program, schema_of(cls).handlers
+    for key, name in handlers.items():  # so that a faulty handler is refused before any mail comes
+        with _within(b, cls, name):
             mail.stored_type(b, str if isinstance(key, str) else content_class(key))
     tag = b.whole(f"load({record}, {TAG})")
 
@@ -116,42 +127,29 @@ def _handle(b: Builder, cls: Any, agent: Value, record: str) -> None:
         if kind is EndEvent:
             flow.branch(b, f"({tag} & {BROADCAST}) == 0", lambda: framework.remove(b, agent))
 
-    def arm(kind: type) -> Write:
-        def write() -> None:
-            content = b.load(program.narrowed(mail.stored_type(b, kind)), record, CONTENT)
-            header, content = b.load(mail.HEADER, record), objects.opened(b, content)
-            message = Value(MessageOf(content.type), header.parts + content.parts)
-            words = [key for key in schema_of(cls).handlers if isinstance(key, str) and kind is str]
-            action = mail.attribute(b, message, "action") if words else message
-            arms: list[tuple[str, Write]] = [
-                (
-                    comparisons.equal(b, action, inputs.constant(b, word)),
-                    _bound(give, kind, word, message),
-                )
-                for word in words
-            ]
-            if kind is object:  # a handler's class is tested at run time, subclasses first
-                keys = [
-                    k
-                    for k in schema_of(cls).handlers
-                    if type(k) is not str and content_class(k) is object
-                ]
-                arms = [
-                    (
-                        dispatch.is_instance(b, content, Value(Static(key))),
-                        _bound(give, key, None, message),
-                    )
-                    for key in sorted(keys, key=lambda key: -len(cast(type, key).__mro__))
-                ]
-            flow.switch(b, [*arms, ("True", _bound(give, kind, None, message))])
+    def handle(kind: type) -> None:
+        content = b.load(program.narrowed(mail.stored_type(b, kind)), record, CONTENT)
+        header, content = b.load(mail.HEADER, record), objects.opened(b, content)
+        message = Value(MessageOf(content.type), header.parts + content.parts)
+        arms: list[dispatch.Arm] = []
+        if kind is str and (words := [key for key in handlers if isinstance(key, str)]):
+            action = mail.attribute(b, message, "action")
+            for word in words:
+                is_word = comparisons.equal(b, action, inputs.constant(b, word))
+                arms.append((is_word, partial(give, kind, word, message)))
+        if kind is object:  # a handler's class is tested at run time, subclasses first
+            keys = [it for it in handlers if not isinstance(it, str) and content_class(it) is kind]
+            for key in sorted(keys, key=lambda key: -len(key.__mro__)):
+                is_one = dispatch.is_instance(b, content, Value(Static(key)))
+                arms.append((is_one, partial(give, key, None, message)))
+        flow.switch(b, [*arms, ("True", partial(give, kind, None, message))])
 
-        return write
-
-    kinds = sorted(program.contents, key=by_name)
-    flow.switch(b, [(f"{tag} // {FLAGS} == {program.link('content', k)}", arm(k)) for k in kinds])
+    links = {kind: program.link("content", kind) for kind in sorted(program.contents, key=by_name)}
+    flow.switch(b, [(f"{tag} // {FLAGS} == {links[it]}", partial(handle, it)) for it in links])
 
 
 def _give_up(b: Builder, record: str) -> None:
+    """Make a dead letter of a message that nobody handles."""
     if b.program.defers:
         deferred.note(b, deferred.UNHANDLED, Value(INT, (record,)))
     else:
@@ -167,14 +165,11 @@ def _read_inbox(b: Builder, cls: type, agent: Value) -> None:
         return f"{record} != 0"
 
     def handle() -> None:
-        stays = deferred.is_staying(b, ref) if b.program.defers else "True"  # or next_mail gives up
+        # In other schedules, `next_mail` itself gives up on the mail of a removed agent.
+        stays = deferred.is_staying(b, ref) if b.program.defers else "True"
         flow.branch(b, stays, lambda: _handle(b, cls, agent, record), lambda: _give_up(b, record))
 
     flow.loop(b, [], has_more, handle)
-
-
-def _bound(function: Callable[..., None], *arguments: Any) -> Write:
-    return lambda: function(*arguments)
 
 
 def _turn(b: Builder, cls: type, agent: Value) -> None:
@@ -197,7 +192,7 @@ def _deliver(b: Builder, cls: type, agent: Value) -> None:
     _handle(b, cls, agent, b.whole("as_mail(w).current"))
 
 
-def stage(b: Builder, name: str) -> tuple[list[type], Callable[[Builder, type, Value], Any]]:
+def stage(b: Builder, name: str) -> tuple[list[type], WriteTurn]:
     """The classes that a stage is for, and what writes it for one of them."""
     program = b.program
     has_mail = program.contents or any(schema_of(cls).handlers for cls in program.classes)

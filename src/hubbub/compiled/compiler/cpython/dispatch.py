@@ -7,14 +7,13 @@ user's own methods run as machine code. For any other object, Python does the wo
 import ast
 import enum
 import inspect
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from functools import partial
-from types import MethodType
-from typing import Any
+from types import FunctionType, MethodType
 
 from hubbub.compiled import native_engine
-from hubbub.compiled.compiler.api import inferred, references
+from hubbub.compiled.compiler.api import references
 from hubbub.compiled.compiler.cpython import instances, objects, unboxing
 from hubbub.compiled.compiler.lowering import flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Write
@@ -22,6 +21,7 @@ from hubbub.compiled.compiler.lowering.program import by_name
 from hubbub.compiled.compiler.numpy import by_numpy
 from hubbub.compiled.compiler.reading.source import tree_of
 from hubbub.compiled.compiler.stdlib import standard
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords
 from hubbub.compiled.compiler.syntax import attributes, bound_methods, calls, expressions
 from hubbub.compiled.compiler.typesystem.types import (
     ABSENT,
@@ -33,18 +33,24 @@ from hubbub.compiled.compiler.typesystem.types import (
     Static,
     can_box,
     is_object,
+    python_class,
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value
-from hubbub.core.types import BOOL, Choice, Ref
+from hubbub.core.types import BOOL, Choice, Type
 
 Arm = tuple[str, Write]
-Use = Callable[[Value], Any]
+Use = Callable[[Value], Value | None]
 
 
-def own(b: Builder, cls: type, name: str) -> Any:
+def own(b: Builder, cls: type, name: str) -> object:
     """The method or property of that name, if the user wrote it."""
     found = attributes.lookup(b, cls, name)
     return found if instances.is_users_code(found) else None
+
+
+def guess(b: Builder, test: str, write: Function, *arguments: object) -> Arm:
+    """An arm for a case that may never come up, so that a refusal in it waits until it does."""
+    return test, partial(b.speculate, partial(write, *arguments))
 
 
 def _instance(b: Builder, value: Value, cls: type) -> Value:
@@ -59,38 +65,33 @@ def _helper_arms(
     program = b.program
     request = program.routine and program.routine.request
 
-    def arm(cls: type) -> Any:
+    def arm(cls: type) -> Value | None:
         before = len(program.errors)
         try:
-            return b.speculate(lambda: use(_instance(b, value, cls)))
+            return b.speculate(lambda: use(_instance(b, value, cls))) or NOTHING
         finally:
             # A class that the code only names may have nothing to do with the agents.
             if len(program.errors) > before and cls not in program.noticed:
                 program.left_to_python.add((cls, name, request))
                 program.changed = True
 
-    wanted = [
-        cls
-        for cls in classes
-        if cls in program.noticed or (cls, name, request) not in program.left_to_python
-    ]
-    return [
-        (objects.has_class(b, value, cls), partial(arm, cls)) for cls in sorted(wanted, key=by_name)
-    ]
+    def is_wanted(cls: type) -> bool:
+        return cls in program.noticed or (cls, name, request) not in program.left_to_python
+
+    wanted = sorted(filter(is_wanted, classes), key=by_name)
+    return [(objects.has_class(b, value, cls), partial(arm, cls)) for cls in wanted]
 
 
 def _framework_arms(b: Builder, value: Value, classes: Collection[type], use: Use) -> list[Arm]:
     """For the model and its spaces, if any object holds them."""
-    program, arms = b.program, []
-    candidates = [(Value(Held(program.model_class)), program.model)]
-    candidates += [
-        (Value(kind), native_engine(program.model).spaces[kind.number]) for kind in program.spaces
+    program, spaces = b.program, native_engine(b.program.model).spaces
+    candidates: list[tuple[Type, type]] = [(Held(program.model_class), program.model_class)]
+    candidates += [(kind, type(spaces[kind.number])) for kind in program.spaces]
+    return [
+        guess(b, b.flag(objects.is_at(value, objects.box(b, Value(kind)))), use, Value(kind))
+        for kind, cls in candidates
+        if cls in program.noticed and cls in classes
     ]
-    for native, thing in candidates:
-        if type(thing) in program.noticed and type(thing) in classes:
-            is_it = objects.is_at(value, objects.box(b, native))
-            arms.append((b.flag(is_it), partial(b.speculate, partial(use, native))))
-    return list(arms)
 
 
 def by_class(
@@ -105,8 +106,13 @@ def by_class(
         is_one = f"{anyone.atom} != 0"
         if agents != references.classes_of(anyone):
             is_one = expressions.both(b, is_one, lambda: references.is_among(b, anyone, agents))
-        arms.insert(0, (is_one, partial(b.speculate, partial(use, agent))))
+        arms.insert(0, guess(b, is_one, use, agent))
     return flow.switch(b, [*arms, ("True", partial(b.speculate, other) if arms else other)])
+
+
+def _as_dynamic(b: Builder, value: Value) -> Value:
+    can_be = can_box(value.type) and not isinstance(value.type, Closure)
+    return objects.dynamic(b, value) if can_be else value
 
 
 def for_any_class(
@@ -119,14 +125,7 @@ def for_any_class(
     """
     program, place, before = b.program, b.place("call", name), len(b.program.errors)
     if place in program.dynamic_calls:
-        return write(
-            [
-                objects.dynamic(b, each)
-                if can_box(each.type) and not isinstance(each.type, Closure)
-                else each
-                for each in arguments
-            ]
-        )
+        return write([_as_dynamic(b, each) for each in arguments])
     try:
         return write(arguments)
     finally:
@@ -135,8 +134,8 @@ def for_any_class(
             program.changed = True
 
 
-def result(b: Builder, found: Value, by_python: Write) -> Value:
-    """What one arm gives. A generator cannot be written out in a loop that all arms share."""
+def result(b: Builder, found: Value, by_python: Callable[[], Value]) -> Value:
+    """What one arm gives. A generator cannot be inlined in a loop that all arms share."""
     if not isinstance(found.type, Generator):
         return objects.dynamic(b, found)
     function = found.type.code
@@ -179,22 +178,19 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
     if isinstance(owner.type, Object):
         return instances.write(b, owner, name, value)
     # What only Python has set on an agent stays in the agent's object.
-    agents = frozenset(
+    agents = {
         cls
         for cls in b.program.classes
-        if inferred.is_used(b, cls, name) or attributes.exists(b, cls, name)
-    )
-
-    def use(each: Value) -> None:
-        attributes.write(b, each, name, value)
-
+        if (cls, name) in b.program.sought or attributes.exists(b, cls, name)
+    }
     other = partial(objects.set_attribute, b, owner, name, value)
-    by_class(b, owner, name, agents | _others_with(b, name), use, other)
+    classes = agents | _others_with(b, name)
+    by_class(b, owner, name, classes, lambda each: attributes.write(b, each, name, value), other)
     return None
 
 
 def call_method(
-    b: Builder, owner: Value, name: str, positional: list[Value], keywords: dict[str, Value]
+    b: Builder, owner: Value, name: str, positional: list[Value], keywords: Keywords
 ) -> Value:
     def call_on(each: Value, given: list[Value]) -> Value:
         named = dict(zip(keywords, given[len(positional) :], strict=True))
@@ -206,7 +202,7 @@ def call_method(
         def replaced() -> Value:
             return call(b, objects.get_attribute(b, each, name), given[: len(positional)], named)
 
-        if isinstance(each.type, Object) and not instances.has_method(b, each.type.cls, name):
+        if isinstance(each.type, Object) and not own(b, python_class(each.type), name):
             return other()
         if isinstance(each.type, Object) and name in b.program.assigned:
             return flow.branch(b, instances.finds_method(b, each, name), natively, replaced)
@@ -238,32 +234,22 @@ def call_method(
     return for_any_class(b, name, arguments, on_any)
 
 
-def call(b: Builder, callee: Value, positional: list[Value], keywords: dict[str, Value]) -> Value:
+def call(b: Builder, callee: Value, positional: list[Value], keywords: Keywords) -> Value:
     """Call an object, such as a function that an attribute holds."""
     if callee.type is DYNAMIC:
         b.stay_python("Which function this calls is known only at run time. Choose it with `if`.")
+    by_python = partial(objects.call, b, callee, *positional, keywords=keywords)
 
-    def by_python() -> Value:
-        return objects.call(b, callee, *positional, keywords=keywords)
-
-    def natively(function: Any) -> Value:
+    def natively(function: object) -> Value:
         return result(b, calls.call(b, Value(Static(function)), positional, keywords), by_python)
 
-    arms: list[Arm] = [
-        (
-            objects.is_at(callee, objects.address(b, each)),
-            partial(b.speculate, partial(natively, each)),
-        )
-        for each in (sorted(b.program.callables, key=by_name) if callee.type is DYNAMIC else ())
-    ]
-    has_methods = b.program.methods or b.program.guessed_methods
-    if has_methods and callee.type is DYNAMIC:
-        arms.append(
-            (
-                objects.has_class(b, callee, MethodType),
-                partial(bound_methods.call, b, callee, positional, keywords),
-            )
-        )
+    arms = []
+    if callee.type is DYNAMIC:
+        for each in sorted(b.program.callables, key=by_name):
+            arms.append(guess(b, objects.is_at(callee, objects.address(b, each)), natively, each))
+        if b.program.methods or b.program.guessed_methods:
+            as_method = partial(bound_methods.call, b, callee, positional, keywords)
+            arms.append((objects.has_class(b, callee, MethodType), as_method))
     other = partial(special, b, ["__call__"], callee, positional, by_python)
     return flow.switch(b, [*arms, ("True", by_python if keywords else other)])
 
@@ -282,38 +268,35 @@ def special(
     """
     if not is_object(owner.type):
         return by_python()
-    classes: Any = [owner.type.cls] if isinstance(owner.type, Object) else b.program.helpers
-    methods: dict[type, Hashable] = {}
+    classes = [python_class(owner.type)] if isinstance(owner.type, Object) else b.program.helpers
+    methods: dict[type, FunctionType] = {}
     for cls in classes:
         first = next((n for n in names if attributes.lookup(b, cls, n) is not ABSENT), "")
         method = own(b, cls, first) if first and not issubclass(cls, enum.Enum) else None
         has_rivals = mirrored and type.__subclasses__(cls)
-        may_decline = not inspect.isfunction(method) or "NotImplemented" in method.__code__.co_names
-        if not (has_rivals or may_decline):
+        if has_rivals or not inspect.isfunction(method):
+            continue
+        if "NotImplemented" not in method.__code__.co_names:  # or it may decline
             methods[cls] = method
 
     def on_any(given: list[Value]) -> Value:
         def use(each: Value) -> Value:
-            method = methods[each.type.cls]  # type: ignore[attr-defined]
-            found = calls.call_function(b, method, [each, *given], {})
+            found = calls.call_function(b, methods[python_class(each.type)], [each, *given], {})
             return NOTHING if names == ["__setitem__"] else found
 
-        return flow.switch(
-            b, [*_helper_arms(b, owner, methods, names[0], use), ("True", by_python)]
-        )
+        arms = _helper_arms(b, owner, methods, names[0], use)
+        return flow.switch(b, [*arms, ("True", by_python)])
 
     return for_any_class(b, names[0], others, on_any) if methods else by_python()
 
 
 def is_instance(b: Builder, value: Value, named: Value) -> str:
     cls = named.type.value if isinstance(named.type, Static) else None
+    by_python = partial(objects.call, b, isinstance, value, named, result=bool)
     if isinstance(cls, type) and (wanted := b.program.subclasses([cls])) and value.type is DYNAMIC:
         agent = unboxing.agent(b, value)
-        assert isinstance(agent.type, Ref)
+        is_agent = f"{agent.atom} != 0"
         return flow.branch(
-            b,
-            f"{agent.atom} != 0",
-            lambda: b.let(BOOL, references.is_among(b, agent, wanted)),
-            lambda: objects.call(b, isinstance, value, named, result=bool),
+            b, is_agent, lambda: b.let(BOOL, references.is_among(b, agent, wanted)), by_python
         ).atom
-    return objects.call(b, isinstance, value, named, result=bool).atom
+    return by_python().atom

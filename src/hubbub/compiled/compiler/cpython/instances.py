@@ -2,13 +2,14 @@
 
 import dataclasses
 import inspect
-from types import MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 from hubbub.compiled.compiler.api import inputs
-from hubbub.compiled.compiler.cpython import objects
+from hubbub.compiled.compiler.cpython import dispatch, objects
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.lowering.program import by_name
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords
 from hubbub.compiled.compiler.syntax import attributes, calls, special
 from hubbub.compiled.compiler.typesystem.types import (
     ABSENT,
@@ -26,16 +27,12 @@ from hubbub.core.errors import RunError
 from hubbub.simultaneous.namespaces import is_users
 
 
-def is_users_code(found: Any) -> bool:
+def is_users_code(found: object) -> bool:
     """Whether it is a method or property that the user wrote."""
     function = found.fget if isinstance(found, property) else getattr(found, "__func__", found)
     if not inspect.isfunction(function) or special.is_generated(function):
         return False
     return is_users(function.__globals__.get("__name__"))
-
-
-def has_method(b: Builder, cls: Any, name: str) -> bool:
-    return is_users_code(attributes.lookup(b, cls, name))
 
 
 def can_hold(cls: type, name: str) -> bool:
@@ -46,7 +43,7 @@ def can_hold(cls: type, name: str) -> bool:
 
 def finds_method(b: Builder, owner: Value, name: str) -> str:
     """Whether an instance has no attribute of its own that hides its class's method."""
-    cls: Any = owner.type.cls  # type: ignore[attr-defined]
+    cls = python_class(owner.type)
     found = attributes.lookup(b, cls, name)
     if isinstance(found, property) or not cls.__dictoffset__:
         return "True"
@@ -54,15 +51,6 @@ def finds_method(b: Builder, owner: Value, name: str) -> str:
     given = ", ".join(objects.address(b, each) for each in things)
     harmless = b.program.link("harmless places", (name, cls))
     return b.flag(f"finds_method(w, {objects.site(b)}, {harmless}, {owner.atom}, {given})")
-
-
-def _hidden(cls: type, name: str) -> RunError:
-    return uncatchable(
-        RunError(
-            f"A {cls.__name__} has an attribute that hides its method {name}, which compiled code "
-            "did not foresee. Keep the function under another name, and let the method call it."
-        )
-    )
 
 
 def places(b: Builder, owner: Value, name: str, hook: str) -> str:
@@ -84,19 +72,23 @@ def method(b: Builder, owner: Value, name: str) -> Value:
     """One that is about to be called, and that the user wrote."""
     cls = python_class(owner.type)
     if name not in b.program.assigned:
-        b.check(finds_method(b, owner, name), lambda: _hidden(cls, name))
+        problem = (
+            f"A {cls.__name__} has an attribute that hides its method {name}, which compiled code "
+            "did not foresee. Keep the function under another name, and let the method call it."
+        )
+        b.check(finds_method(b, owner, name), lambda: uncatchable(RunError(problem)))
     return attributes.from_class(b, owner, cls, name)
 
 
 def read(b: Builder, owner: Value, name: str) -> Value:
-    cls: Any = owner.type.cls  # type: ignore[attr-defined]
+    cls = python_class(owner.type)
     if name == "__class__":
         return Value(Static(cls))
-    if has_method(b, cls, name) and isinstance(attributes.lookup(b, cls, name), property):
+    if isinstance(found := dispatch.own(b, cls, name), property):
         return attributes.from_class(b, owner, cls, name)
-    if has_method(b, cls, name):  # as an object, it is whatever the instance finds
+    if found:  # as an object, it is whatever the instance finds
         b.program.notice_method(name)
-        if isinstance(found := attributes.lookup(b, cls, name), staticmethod):
+        if isinstance(found, staticmethod):
             b.program.notice_callable(found.__func__)
     if issubclass(cls, tuple) and name in (fields := getattr(cls, "_fields", ())):
         item = f"load({owner.atom} + TUPLE_ITEMS, {fields.index(name)})"
@@ -105,7 +97,7 @@ def read(b: Builder, owner: Value, name: str) -> Value:
 
 
 def write(b: Builder, owner: Value, name: str, value: Value) -> None:
-    cls: Any = owner.type.cls  # type: ignore[attr-defined]
+    cls = python_class(owner.type)
     found, setter = attributes.lookup(b, cls, name), attributes.lookup(b, cls, "__setattr__")
     is_plain = setter is vars(object)["__setattr__"]
     if isinstance(found, property) and found.fset and is_users_code(found) and is_plain:
@@ -114,7 +106,7 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
         objects.set_attribute(b, owner, name, value)
 
 
-def inherited(b: Builder, owner: Value, cls: type, name: str, found: Any) -> Value:
+def inherited(b: Builder, owner: Value, cls: type, name: str, found: object) -> Value:
     """What `super()` has under a name."""
     if is_users_code(found):
         return attributes.from_class(b, owner, cls, name, found)
@@ -124,20 +116,17 @@ def inherited(b: Builder, owner: Value, cls: type, name: str, found: Any) -> Val
 
 
 def call_inherited(
-    b: Builder, function: Any, owner: Value, positional: list[Value], keywords: dict[str, Value]
+    b: Builder, function: Function, owner: Value, positional: list[Value], keywords: Keywords
 ) -> Value:
-    if (
-        inspect.isfunction(function)
-        and function.__name__ == "__init__"
-        and special.is_generated(function)
-    ):
+    is_init = getattr(function, "__name__", "") == "__init__"
+    if is_init and inspect.isfunction(function) and special.is_generated(function):
         _fill(b, owner, function, positional, keywords)
         return NOTHING
     given = [objects.consumed(b, each) for each in positional]
     return objects.call(b, function, owner, *given, keywords=keywords)
 
 
-def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str, Value]) -> Value:
+def construct(b: Builder, cls: type, positional: list[Value], keywords: Keywords) -> Value:
     if attributes.lookup(b, cls, "__del__") is not ABSENT:
         raise b.refuse(
             f"Compiled code frees a {cls.__name__} later than Python does, so its __del__ would "
@@ -151,7 +140,7 @@ def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str,
     if not (is_dataclass or is_users_code(init)):
         given = [objects.consumed(b, each) for each in positional]
         return objects.call(b, cls, *given, keywords=keywords, result=cls)
-    if cls.__new__ is object.__new__:
+    if cls.__new__ is vars(object)["__new__"]:
         made = objects.new_object(b, cls)
     else:  # an exception keeps the arguments
         made = objects.call(b, cls.__new__, objects.constant(b, cls), *positional, result=cls)
@@ -162,17 +151,23 @@ def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str,
     return made
 
 
+def bind(
+    b: Builder, cls: type, maker: Function, positional: list[Value], keywords: Keywords
+) -> inspect.BoundArguments:
+    try:
+        return inspect.signature(maker).bind(*positional, **keywords)
+    except TypeError as error:
+        raise b.refuse(f"Cannot make a {cls.__name__} like this: {error}.") from None
+
+
 def _fill(
-    b: Builder, made: Value, init: Any, positional: list[Value], keywords: dict[str, Value]
+    b: Builder, made: Value, init: FunctionType, positional: list[Value], keywords: Keywords
 ) -> None:
     """The `__init__` that `dataclass` writes, which has no source."""
     assert isinstance(made.type, Object) and made.type.cls
     cls: Any = next(base for base in made.type.cls.__mro__ if vars(base).get("__init__") is init)
     b.program.assume_attribute(init, "__defaults__")
-    try:
-        given = inspect.signature(init).bind(made, *positional, **keywords).arguments
-    except TypeError as error:
-        raise b.refuse(f"Cannot make a {cls.__name__} like this: {error}.") from None
+    given = bind(b, cls, init, [made, *positional], keywords).arguments
     stored, for_post_init = dataclasses.fields(cls), []
     for name, field in cls.__dataclass_fields__.items():
         if field not in stored:  # an InitVar, or a ClassVar
@@ -187,7 +182,7 @@ def _fill(
         calls.call(b, method(b, made, "__post_init__"), for_post_init, {})
 
 
-def default_of(b: Builder, field: Any) -> Value | None:
+def default_of(b: Builder, field: dataclasses.Field[object]) -> Value | None:
     if field.default_factory is not dataclasses.MISSING:
         return calls.call(b, Value(Static(field.default_factory)), [], {})
     return None if field.default is dataclasses.MISSING else inputs.constant(b, field.default)

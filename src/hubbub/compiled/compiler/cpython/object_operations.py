@@ -3,12 +3,13 @@
 import ast
 import operator
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 from hubbub.compiled import callbacks, copies
 from hubbub.compiled.compiler.cpython import dispatch, objects
 from hubbub.compiled.compiler.lowering import flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Key
+from hubbub.compiled.compiler.stdlib.writers import Function
 from hubbub.compiled.compiler.syntax import comparisons, expressions, iteration
 from hubbub.compiled.compiler.typesystem.types import DYNAMIC, Static, python_class
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number
@@ -36,7 +37,9 @@ _COMPARISONS: dict[type, tuple[str, int]] = {
 _CLOSED = (str, list, tuple, set, frozenset)  # an operator on two of one such class gives a third
 
 
-def binary(b: Builder, python: Any, left: Value, right: Value, in_place: bool = False) -> Value:
+def binary(
+    b: Builder, python: Function, left: Value, right: Value, in_place: bool = False
+) -> Value:
     name = python.__name__.strip("_")
     function = getattr(operator, f"i{name}") if in_place else python
 
@@ -44,7 +47,7 @@ def binary(b: Builder, python: Any, left: Value, right: Value, in_place: bool = 
         if (cls := python_class(left.type)) in _CLOSED and python_class(right.type) is cls:
             return objects.call(b, function, left, right, result=cls)
         head = f"{objects.site(b)}, {_ARITHMETIC.get(name, dynamic.OTHER)}"
-        operands = f"{objects.tagged(b, left)}, {objects.tagged(b, right)}"
+        operands = objects.tagged(b, left, right)
         return b.let(DYNAMIC, f"calculate(w, {head}, {objects.address(b, function)}, {operands})")
 
     names = [f"__i{name}__"] * in_place + [f"__{name}__"]
@@ -67,7 +70,7 @@ def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
     name, code = _COMPARISONS[type(op)]
 
     def by_python() -> Value:
-        operands = f"{objects.tagged(b, left)}, {objects.tagged(b, right)}"
+        operands = objects.tagged(b, left, right)
         result = b.let(DYNAMIC, f"compare(w, {objects.site(b)}, {code}, {operands})")
         are_plain = all(python_class(side.type) in (*_CLOSED, dict) for side in (left, right))
         return b.let(BOOL, f"{result.parts[1]} != 0") if are_plain else result
@@ -88,9 +91,8 @@ def identical(b: Builder, left: Value, right: Value) -> str:
     (t, x), (u, y) = left.parts, right.parts
     is_same = b.flag(f"({t} == {u}) & ({x} == {y})")
     if all(tag not in (str(IS_OBJECT), str(IS_BOOL)) for tag in (t, u)):
-        b.require(
-            f"not {is_same} or {t} == {IS_OBJECT} or {t} == {IS_BOOL}", comparisons.IS_NUMBERS
-        )
+        is_certain = f"not {is_same} or {t} == {IS_OBJECT} or {t} == {IS_BOOL}"
+        b.require(is_certain, comparisons.IS_NUMBERS)
     if may_be_copies:
         _refuse_copies(b, left, right, is_same)
     return is_same
@@ -106,7 +108,7 @@ def _refuse_copies(b: Builder, left: Value, right: Value, is_same: str) -> None:
         b.require(f"not {alike.atom}", copies.ADVICE)
 
     is_in_doubt = f"not {is_same} and {cls} == {other} and {cls} != 0 and ({' or '.join(tests)})"
-    flow.branch(b, b.flag(is_in_doubt), look_closer, lambda: None)
+    flow.branch(b, b.flag(is_in_doubt), look_closer)
 
 
 def _is_fresh_nan(value: Value) -> str:
@@ -178,22 +180,19 @@ def unpack(b: Builder, value: Value, count: int) -> list[Value]:
     fits = b.flag(f"is_sequence({given}) and load({given}, SIZE) == {count}")
 
     def by_python() -> Value:
-        items = objects.call(
-            b, callbacks.unpacked, iteration.ordered(b, value), number(count), result=list
-        )
-        return Value(INT, items.parts)
+        arguments = iteration.ordered(b, value), number(count)
+        return Value(INT, objects.call(b, callbacks.unpacked, *arguments, result=list).parts)
 
     sequence = flow.branch(b, f"likely({fits})", lambda: Value(INT, (given,)), by_python)
     items = b.whole(f"items_of({sequence.atom})")
     return [objects.borrow(b, DYNAMIC, f"load({items}, {place})") for place in range(count)]
 
 
-def each(b: Builder, items: Value, carried: list[Key], body: Callable[[Value], Any]) -> None:
+def each(b: Builder, items: Value, carried: list[Key], body: Callable[[Value], object]) -> None:
     """A loop, whatever the order."""
     is_query = objects.has_class(b, items, Nearby)  # whose own iterator would ask each in Python
-    given = flow.branch(
-        b, is_query, lambda: objects.get_attribute(b, items, "_agents"), lambda: items
-    )
+    its_list = partial(objects.get_attribute, b, items, "_agents")
+    given = flow.branch(b, is_query, its_list, lambda: items)
     source = b.whole(f"source_of(w, {objects.site(b)}, {objects.box(b, given)})")
     place, item = b.whole("0"), b.fresh(DYNAMIC)
 

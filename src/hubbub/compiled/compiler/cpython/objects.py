@@ -10,12 +10,12 @@ Then it *escapes*: the next reading makes it one from the start.
 
 import ast
 import copy
+import enum
 import heapq
 import inspect
 import sys
-from collections.abc import Callable
 from functools import cache, lru_cache, partial
-from typing import Any
+from types import FunctionType
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from hubbub.compiled.compiler.cpython import instances
 from hubbub.compiled.compiler.lowering import convert, flow, mixed
 from hubbub.compiled.compiler.lowering.builder import Builder, Skipped
 from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords
 from hubbub.compiled.compiler.syntax import class_tests, double_star, expressions, iteration
 from hubbub.compiled.compiler.typesystem.types import (
     ADDRESS,
@@ -38,7 +39,6 @@ from hubbub.compiled.compiler.typesystem.types import (
     Closure,
     ConstantDict,
     DictOf,
-    Generator,
     Held,
     ListOf,
     MessageOf,
@@ -75,7 +75,7 @@ def site(b: Builder) -> str:
     return b.site(Fault)
 
 
-def address(b: Builder, value: Any) -> str:
+def address(b: Builder, value: object) -> str:
     """An expression for an object that the program keeps alive."""
     b.program.use_objects()
     if type(value) in (int, float, str, tuple):  # equal ones share a link
@@ -88,7 +88,7 @@ def of_class(cls: type | None, pointer: str) -> Value:
     return Value(Object(cls), (pointer,)) if cls else Value(DYNAMIC, (str(IS_OBJECT), pointer))
 
 
-def constant(b: Builder, value: Any) -> Value:
+def constant(b: Builder, value: object) -> Value:
     return of_class(None, address(b, value))
 
 
@@ -105,7 +105,7 @@ def borrow(b: Builder, kind: Type, pointer: str) -> Value:
     return b.let(DYNAMIC, f"unbox(w, {pointer})")
 
 
-def take(b: Builder, made: str, result: Any = None) -> Value:
+def take(b: Builder, made: str, result: type | None = None) -> Value:
     """What a function of the C API returns. `result` is its class, if that is certain."""
     if result not in (None, bool, int, float, type(None)):
         return b.let(Object(result), f"take_object(w, {site(b)}, {made})")
@@ -119,7 +119,7 @@ def take(b: Builder, made: str, result: Any = None) -> Value:
     return Value(INT, value.parts[1:]) if result is int else Value(NONE)
 
 
-def _arguments(b: Builder, positional: list[Value], keywords: dict[str, Value]) -> str:
+def _arguments(b: Builder, positional: list[Value], keywords: Keywords) -> str:
     words = [box(b, value) for value in (*positional, *keywords.values())]
     array = f"on_stack(({', '.join(words)},))" if words else "0"
     return f"{array}, {len(positional)}, {address(b, tuple(keywords)) if keywords else 0}"
@@ -130,23 +130,24 @@ _OF_HEAPS = (heapq.heappush, 2), (heapq.heappop, 1)  # see native/heaps.py
 
 def call(
     b: Builder,
-    function: Any,
+    function: object,
     *positional: Value,
-    keywords: dict[str, Value] | None = None,
-    result: Any = None,
+    keywords: Keywords | None = None,
+    result: type | None = None,
 ) -> Value:
     """Have Python call a function, which is a Value or the function itself."""
     callee = box(b, function) if isinstance(function, Value) else address(b, function)
-    if not keywords and any(function is it and len(positional) == n for it, n in _OF_HEAPS):
-        given = ", ".join(box(b, each) for each in positional)
-        return take(b, f"{function.__name__}({callee}, {given})", result)
+    for kernel, arity in _OF_HEAPS:
+        if function is kernel and len(positional) == arity and not keywords:
+            given = ", ".join(box(b, each) for each in positional)
+            return take(b, f"{kernel.__name__}({callee}, {given})", result)
     return take(b, f"py_call({callee}, {_arguments(b, [*positional], keywords or {})})", result)
 
 
 def call_method(
-    b: Builder, name: str, *positional: Value, keywords: dict[str, Value], result: Any = None
+    b: Builder, name: str, *positional: Value, keywords: Keywords, result: type | None = None
 ) -> Value:
-    """The same for a method of the first of `positional`."""
+    """Have Python call a method of the first of `positional`."""
     given = _arguments(b, [*positional], keywords)
     return take(b, f"py_call_method({address(b, name)}, {given})", result)
 
@@ -197,16 +198,14 @@ def dynamic(b: Builder, value: Value) -> Value:
         word = f"to_bits({value.atom})" if kind == FLOAT else f"int({value.atom})"
         return Value(DYNAMIC, (str(_TAGS[kind]), value.atom if kind == INT else b.whole(word)))
     if isinstance(kind, Maybe):
-        inner = value.inner
-        return flow.branch(
-            b, value.parts[0], lambda: dynamic(b, inner), lambda: dynamic(b, Value(NONE))
-        )
+        present, absent = (partial(dynamic, b, each) for each in (value.inner, Value(NONE)))
+        return flow.branch(b, value.parts[0], present, absent)
     return of_class(None, box(b, value))
 
 
-def tagged(b: Builder, value: Value) -> str:
-    """As two arguments of a kernel."""
-    return ", ".join(dynamic(b, value).parts)
+def tagged(b: Builder, *values: Value) -> str:
+    """As arguments of a kernel: a tag and a word for each."""
+    return ", ".join(part for value in values for part in dynamic(b, value).parts)
 
 
 def as_object(b: Builder, value: Value) -> Value:
@@ -224,9 +223,8 @@ def box(b: Builder, value: Value) -> str:
     if isinstance(kind, Object):
         return value.atom
     if kind is NONE or isinstance(kind, Static):
-        thing = kind.value
-        b.program.notice_callable(thing)
-        return address(b, thing)
+        b.program.notice_callable(kind.value)
+        return address(b, kind.value)
     if kind in _TAGS and value.known is not None:
         return address(b, value.known)
     if kind is DYNAMIC or kind in _TAGS or isinstance(kind, (Mixed, Maybe)):
@@ -237,33 +235,84 @@ def box(b: Builder, value: Value) -> str:
         raise Skipped
     if kind is RANDOM:
         return box(b, get_attribute(b, model(b), "random"))
-    return _BOXERS[type(kind)](b, value, kind)
+    return _box_native(b, value)
 
 
-def _numpy(b: Builder, value: Value, kind: Number) -> str:
-    cls = np.dtype(kind.numpy).type
-    return call(b, cls, Value(Number(kind.python), value.parts), result=cls).atom
+def _box_native(b: Builder, value: Value) -> str:
+    program = b.program
+    match kind := value.type:
+        case Number():  # one of NumPy's
+            cls = np.dtype(kind.numpy).type
+            return call(b, cls, Value(Number(kind.python), value.parts), result=cls).atom
+        case Choice():
+            program.notice(kind.enum)
+            return b.whole(f"load(items_of({address(b, members_of(kind.enum))}), {value.atom})")
+        case Text(known=None):
+            return b.whole(f"text_of(w, {program.link('texts', None)}, {value.atom})")
+        case Text():
+            return address(b, kind.known)
+        case Fixed():
+            return _record(b, value, kind)
+        case ListOf():
+            return _list(b, value, kind)
+        case DictOf():
+            return _escape(b, kind.keys.origins)
+        case ConstantDict():
+            return _escape(b)
+        case Array():
+            return value.parts[-1] if kind.origins <= program.escaped else _escape(b, kind.origins)
+        case Slice():
+            return _slice(b, value.items)
+        case View(function="range"):
+            return call(b, range, *value.items, result=range).atom
+        case View():
+            raise b.refuse(f"Compiled code cannot keep this {kind}. Make a list of it.")
+        case Closure():
+            return _function(b, kind)
+        case Method():
+            is_bound = isinstance(kind.receiver, (Ref, Transient, Held))
+            if is_bound or inspect.isfunction(kind.function):
+                program.notice_method(kind.name)
+            return box(b, get_attribute(b, Value(kind.receiver, value.parts), kind.name))
+        case ClassOf():
+            found = class_tests.for_each_class(b, value, lambda cls: dynamic(b, Value(Static(cls))))
+            return box(b, found)
+    return _box_frameworks(b, value)
 
 
-def _member(b: Builder, value: Value, kind: Choice) -> str:
-    b.program.notice(kind.enum)
-    return b.whole(f"load(items_of({address(b, members_of(kind.enum))}), {value.atom})")
+def _box_frameworks(b: Builder, value: Value) -> str:
+    """An agent, the model, or another of hubbub's own objects."""
+    program = b.program
+    match kind := value.type:
+        case Ref():
+            return b.whole(f"object_of(w, {value.atom})")
+        case Transient():
+            ref = b.whole(f"abs(as_world(w).refs[{value.atom}])")
+            return b.whole(f"object_of(w, select({ref} != 0, {ref}, NEWBORN_REF + {value.atom}))")
+        case Seen():
+            return call(b, Sight, Value(kind.item, value.parts), result=Sight).atom
+        case Agents():
+            numbers = [Value(INT, (part,)) for part in value.parts]
+            return box(b, call(b, callbacks.set_of_roster, model(b), *numbers))
+        case Held():
+            program.notice(kind.cls)
+            return _escape(b) if kind.path else box(b, model(b))
+        case SpaceAt():
+            program.notice(type(native_engine(program.model).spaces[kind.number]))
+            return program.link("space object", kind.number)
+        case MessageOf():
+            return mail.as_object(b, value).atom
+        case StreamOf() if program.is_turn:
+            raise b.refuse("Compiled code cannot keep the model's random stream in a turn.")
+        case StreamOf():
+            owner = b.whole(f"object_of(w, {value.atom}) if {value.atom} else {model(b).parts[1]}")
+            return box(b, get_attribute(b, of_class(None, owner), "random"))
+    raise KeyError(type(kind))
 
 
 @cache
-def members_of(cls: Any) -> list[Any]:
+def members_of(cls: type[enum.Enum]) -> list[enum.Enum]:
     return list(cls)
-
-
-def _text(b: Builder, value: Value, kind: Text) -> str:
-    if kind.known is not None:
-        return address(b, kind.known)
-    return b.whole(f"text_of(w, {b.program.link('texts', None)}, {value.atom})")
-
-
-def _transient(b: Builder, value: Value, kind: Transient) -> str:
-    ref = b.whole(f"abs(as_world(w).refs[{value.atom}])")
-    return b.whole(f"object_of(w, select({ref} != 0, {ref}, NEWBORN_REF + {value.atom}))")
 
 
 def _record(b: Builder, value: Value, kind: Fixed) -> str:
@@ -313,17 +362,7 @@ def _escape(b: Builder, origins: frozenset[int] = frozenset()) -> str:
     return "0"
 
 
-def _dict(b: Builder, value: Value, kind: DictOf) -> str:
-    return _escape(b, kind.keys.origins)
-
-
-def _view(b: Builder, value: Value, kind: View) -> str:
-    if kind.function != "range":
-        raise b.refuse(f"Compiled code cannot keep this {kind}. Make a list of it.")
-    return call(b, range, *value.items, result=range).atom
-
-
-def _function(b: Builder, value: Value, kind: Closure) -> str:
+def _function(b: Builder, kind: Closure) -> str:
     """A lambda that Python calls, as a defaultdict does its factory."""
     if not isinstance(kind.node, ast.Lambda):
         cure = "Make a list of it" if is_iterator(kind) else "Define it outside, or use a lambda"
@@ -352,7 +391,7 @@ def _function(b: Builder, value: Value, kind: Closure) -> str:
 
 
 @lru_cache(maxsize=1024)
-def _maker(node: ast.Lambda, home: Any, names: tuple[str, ...]) -> Callable[..., Any]:
+def _maker(node: ast.Lambda, home: FunctionType, names: tuple[str, ...]) -> Function:
     parameters = ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
     bare = copy.copy(node)
     bare.args = copy.copy(node.args)
@@ -362,76 +401,13 @@ def _maker(node: ast.Lambda, home: Any, names: tuple[str, ...]) -> Callable[...,
     return eval(code, home.__globals__)  # type: ignore[no-any-return]
 
 
-def _method(b: Builder, value: Value, kind: Method) -> str:
-    if isinstance(kind.receiver, (Ref, Transient, Held)) or inspect.isfunction(kind.function):
-        b.program.notice_method(kind.name)
-    return box(b, get_attribute(b, Value(kind.receiver, value.parts), kind.name))
-
-
-def _held(b: Builder, value: Value, kind: Held) -> str:
-    b.program.notice(kind.cls)
-    return _escape(b) if kind.path else box(b, model(b))
-
-
-def _space(b: Builder, value: Value, kind: SpaceAt) -> str:
-    b.program.notice(type(native_engine(b.program.model).spaces[kind.number]))
-    return b.program.link("space object", kind.number)
-
-
-def _class(b: Builder, value: Value, kind: ClassOf) -> str:
-    return box(b, class_tests.for_each_class(b, value, lambda cls: dynamic(b, Value(Static(cls)))))
-
-
-def _array(b: Builder, value: Value, kind: Array) -> str:
-    return value.parts[-1] if kind.origins <= b.program.escaped else _escape(b, kind.origins)
-
-
-def _slice(b: Builder, value: Value, kind: Slice) -> str:
-    ends = value.items
+def _slice(b: Builder, ends: list[Value]) -> str:
     if all(end.type is NONE or (end.type == INT and end.known is not None) for end in ends):
         return address(b, _constant_slice(*(end.known for end in ends)))
     return call(b, slice, *ends, result=slice).atom
 
 
 _constant_slice = cache(slice)
-
-
-def _stream(b: Builder, value: Value, kind: StreamOf) -> str:
-    if b.program.is_turn:
-        raise b.refuse("Compiled code cannot keep the model's random stream in a turn.")
-    owner = b.whole(f"object_of(w, {value.atom}) if {value.atom} else {model(b).parts[1]}")
-    return box(b, get_attribute(b, of_class(None, owner), "random"))
-
-
-def _agents(b: Builder, value: Value, kind: Agents) -> str:
-    numbers = [Value(INT, (part,)) for part in value.parts]
-    return box(b, call(b, callbacks.set_of_roster, model(b), *numbers))
-
-
-_BOXERS: dict[type, Callable[[Builder, Value, Any], str]] = {
-    Number: _numpy,
-    Choice: _member,
-    Text: _text,
-    Ref: lambda b, value, kind: b.whole(f"object_of(w, {value.atom})"),
-    Transient: _transient,
-    Fixed: _record,
-    ListOf: _list,
-    DictOf: _dict,
-    ConstantDict: lambda b, value, kind: _escape(b),
-    View: _view,
-    Generator: _view,
-    Closure: _function,
-    Method: _method,
-    Held: _held,
-    SpaceAt: _space,
-    ClassOf: _class,
-    Agents: _agents,
-    StreamOf: _stream,
-    Array: _array,
-    Slice: _slice,
-    MessageOf: lambda b, value, kind: mail.as_object(b, value).atom,
-    Seen: lambda b, value, kind: call(b, Sight, Value(kind.item, value.parts), result=Sight).atom,
-}
 
 
 def consumed(b: Builder, value: Value) -> Value:

@@ -3,13 +3,13 @@
 import reprlib
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import references
 from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import convert, flow
-from hubbub.compiled.compiler.lowering.builder import Builder, Write
+from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.stdlib import containers
 from hubbub.compiled.compiler.typesystem.types import DYNAMIC, Text
 from hubbub.compiled.compiler.typesystem.values import Value, tuple_of, zeros
@@ -32,12 +32,8 @@ def as_float(b: Builder, value: Value) -> Value:
 def as_int(b: Builder, value: Value) -> Value:
     """As an index."""
     tag, word = objects.dynamic(b, value).parts
-    return flow.branch(
-        b,
-        f"likely({tag} & 1 != 0)",
-        lambda: Value(INT, (word,)),
-        lambda: objects.call(b, callbacks.whole, value, result=int),
-    )
+    by_python = partial(objects.call, b, callbacks.whole, value, result=int)
+    return flow.branch(b, f"likely({tag} & 1 != 0)", lambda: Value(INT, (word,)), by_python)
 
 
 def by_tag(
@@ -45,18 +41,16 @@ def by_tag(
 ) -> Value:
     """`write` an int and a float natively."""
     tag, word = objects.dynamic(b, value).parts
-    arms: list[tuple[str, Write]] = [
-        (f"{tag} == {IS_FLOAT}", lambda: write(b.let(FLOAT, f"from_bits({word})"))),
-        (f"{tag} == {IS_INT}", lambda: write(Value(INT, (word,)))),
-    ]
-    return flow.switch(b, [*arms, ("True", other)])
+    real = f"{tag} == {IS_FLOAT}", lambda: write(b.let(FLOAT, f"from_bits({word})"))
+    whole = f"{tag} == {IS_INT}", lambda: write(Value(INT, (word,)))
+    return flow.switch(b, [real, whole, ("True", other)])
 
 
 def agent(b: Builder, value: Value) -> Value:
     """A reference, which is None if `value` is not one of the model's agents."""
     b.program.use_objects()
     kind = b.program.narrowed(Ref(frozenset({Agent})))
-    key = "agent of", ", ".join(objects.dynamic(b, value).parts)
+    key = "agent of", objects.tagged(b, value)
     if not isinstance(b.env.get(key), Value):  # unless every path to here has looked it up
         b.env[key] = b.let(kind, f"agent_of(w, {key[1]})")
     return b.env[key]  # type: ignore[no-any-return]
@@ -65,7 +59,7 @@ def agent(b: Builder, value: Value) -> Value:
 def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
     """`convert.fit` for an object."""
 
-    def explain(given: Any) -> Exception:
+    def explain(given: object) -> Exception:
         return TypeError(
             f"{what} is declared as {declared}, so it cannot hold {reprlib.repr(given)}. "
             "Store a value of that type, or change the declaration."
@@ -75,7 +69,7 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
         kind, why = objects.constant(b, declared), objects.constant(b, explain)
         return objects.call(b, callbacks.coerced, kind, value, why)
 
-    def fail(given: Any) -> Exception:
+    def fail(given: object) -> Exception:
         return uncatchable(explain(given))
 
     value = objects.dynamic(b, value)
@@ -110,9 +104,8 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
     is_exact = objects.has_class(b, value, declared.record or tuple)
     if declared.is_tuple:
         is_exact = b.flag(f"{is_exact} and load({word}, SIZE) == {len(declared.items)}")
-        items = containers.unpack(
-            b, flow.branch(b, is_exact, lambda: value, coerced), len(declared.items)
-        )
+        exact = flow.branch(b, is_exact, lambda: value, coerced)
+        items = containers.unpack(b, exact, len(declared.items))
     else:
         b.check(is_exact, fail, value)
         items = [objects.get_attribute(b, value, name) for name in declared.names]

@@ -1,9 +1,8 @@
 """NumPy's arrays as values: making them, and going to and from Python's objects.
 
-An array that a turn makes lies in scratch memory, unless it escapes as a list can.
+An array that a turn makes lies in scratch memory, unless it escapes as a list can: see
+cpython/objects.py.
 """
-
-from typing import Any
 
 import numpy as np
 
@@ -39,6 +38,10 @@ _CONVERSIONS = {
     ("int64", "int64"): native.WORDS,
     ("float64", "float64"): native.WORDS,
 }
+_CHANGED_IN_PLACE = (
+    "This array's dtype or number of axes has been changed in place, which compiled code cannot "
+    "follow. Assign a new array, as in `a = a.reshape(...)`."
+)
 
 
 def kind_of(array: Value) -> Array:
@@ -47,11 +50,16 @@ def kind_of(array: Value) -> Array:
 
 
 def shape(value: Value) -> list[str]:
-    return [*value.parts[1 : 1 + getattr(value.type, "dimensions", 0)]]
+    return [*value.parts[1 : 1 + rank(value)]]
 
 
 def strides(value: Value) -> list[str]:
-    return [*value.parts[1 + getattr(value.type, "dimensions", 0) : -1]]
+    return [*value.parts[1 + rank(value) : -1]]
+
+
+def rank(value: Value) -> int:
+    """Its number of axes, which for a number is 0."""
+    return getattr(value.type, "dimensions", 0)
 
 
 def size(array: Value) -> str:
@@ -59,8 +67,7 @@ def size(array: Value) -> str:
 
 
 def dtype_of(value: Value) -> str:
-    kind: Any = value.type
-    return kind.dtype if isinstance(kind, Array) else DTYPES[kind.python]
+    return DTYPES[value.type.python] if isinstance(value.type, Number) else kind_of(value).dtype
 
 
 def width(dtype: str) -> int:
@@ -114,10 +121,10 @@ def storable(kind: Array) -> ArrayObject | None:
 def from_object(b: Builder, kind: Array, item: str) -> Value:
     dtype, axes = np.dtype(kind.dtype), range(kind.dimensions)
     letters = ord(dtype.kind) | ord(dtype.char) << 8
-    b.check(f"arrays.is_array_of({item}, {kind.dimensions}, {letters})", _changed_in_place)
-    lengths, steps = (
-        b.whole(f"load({item}, {it})") for it in (native.ARRAY_SHAPE, native.ARRAY_STRIDES)
-    )
+    is_unchanged = f"arrays.is_array_of({item}, {kind.dimensions}, {letters})"
+    b.check(is_unchanged, lambda: uncatchable(RunError(_CHANGED_IN_PLACE)))
+    lengths = b.whole(f"load({item}, {native.ARRAY_SHAPE})")
+    steps = b.whole(f"load({item}, {native.ARRAY_STRIDES})")
     words = [f"load({where}, {axis})" for where in (lengths, steps) for axis in axes]
     return b.let(kind, f"load({item}, {native.ARRAY_DATA})", *words, item)
 
@@ -129,27 +136,22 @@ def opened(b: Builder, value: Value, kind: Type) -> Value:
     return from_object(b, plain(kind.dtype, kind.dimensions), value.atom)
 
 
-def _changed_in_place() -> Exception:
-    return uncatchable(
-        RunError(
-            "This array's dtype or number of axes has been changed in place, which compiled code "
-            "cannot follow. Assign a new array, as in `a = a.reshape(...)`."
-        )
-    )
-
-
 # Operands: arrays and numbers.
+
+
+def is_usual_number(kind: Type) -> bool:
+    """Whether it is always one of Python's numbers, or of NumPy's that are as wide."""
+    return isinstance(kind, Number) and all(it.numpy in ("", *ITEMS) for it in options_of(kind))
 
 
 def _common_dtype(kinds: list[Type]) -> str | None:
     """That of an array of such numbers, if it is certain."""
-    if not all(isinstance(kind, Number) for kind in kinds):
+    if not (kinds and all(map(is_usual_number, kinds))):
         return None
-    options = [options_of(kind) for kind in kinds]  # type: ignore[arg-type]
-    if not options or any(it.numpy not in ("", *ITEMS) for each in options for it in each):
-        return None
-    ranks = [[[*DTYPES].index(it.python) for it in each] for each in options]
-    return [*ITEMS][rank] if (rank := max(map(min, ranks))) == max(map(max, ranks)) else None
+    options = [options_of(kind) for kind in kinds if isinstance(kind, Number)]
+    widths = [[[*DTYPES].index(it.python) for it in each] for each in options]
+    least, most = max(map(min, widths)), max(map(max, widths))
+    return [*ITEMS][least] if least == most else None
 
 
 def operand(b: Builder, value: Value, has_items: bool = False) -> Value | None:
@@ -165,22 +167,23 @@ def operand(b: Builder, value: Value, has_items: bool = False) -> Value | None:
     if isinstance(kind, Array):
         is_usual = kind.dtype in ITEMS and kind.dimensions <= 2 and not kind.network
         return value if is_usual else None
-    if isinstance(kind, Number):
-        return value if all(each.numpy in ("", *ITEMS) for each in options_of(kind)) else None
+    if is_usual_number(kind):
+        return value
     if isinstance(kind, ListOf) and kind.sort == "list":
         dtype = _common_dtype([kind.item])
         return _from_list(b, value, dtype) if dtype and (has_items or is_float(kind.item)) else None
     return _from_tuple(b, value) if containers.has_fixed_length(value) and value.items else None
 
 
+def _put(b: Builder, array: Value, place: int | str, item: Value) -> None:
+    dtype = dtype_of(array)
+    item = convert.widen(b, item, ITEMS[dtype])
+    b.emit(f"store_{dtype}({array.parts[0]}, {place}, {item.atom})")
+
+
 def _from_list(b: Builder, items: Value, dtype: str) -> Value:
     made = new(b, plain(dtype, 1), [count := iteration.length(b, items)])
-
-    def copy(place: str) -> None:
-        item = convert.widen(b, containers.item_at(b, items, place), ITEMS[dtype])
-        b.emit(f"store_{dtype}({made.parts[0]}, {place}, {item.atom})")
-
-    flow.count(b, [], count, copy)
+    flow.count(b, [], count, lambda at: _put(b, made, at, containers.item_at(b, items, at)))
     return made
 
 
@@ -193,13 +196,11 @@ def _from_tuple(b: Builder, value: Value) -> Value | None:
         return None
     made = new(b, plain(dtype, len(lengths)), lengths)
     for place, item in enumerate(items):
-        b.emit(
-            f"store_{dtype}({made.parts[0]}, {place}, {convert.widen(b, item, ITEMS[dtype]).atom})"
-        )
+        _put(b, made, place, item)
     return made
 
 
-def spread(b: Builder, value: Value) -> tuple[str, list[str], list[str]]:
+def as_matrix(b: Builder, value: Value) -> tuple[str, list[str], list[str]]:
     """Its address, shape and strides over two axes. It stays in place along one of length 1."""
     if isinstance(value.type, Number):
         word = f"to_bits({value.atom})" if is_float(value.type) else f"int({value.atom})"
@@ -211,14 +212,14 @@ def spread(b: Builder, value: Value) -> tuple[str, list[str], list[str]]:
 
 def leans_to_columns(b: Builder, values: list[Value]) -> str:
     """Whether NumPy would lay out by columns what it makes of some operands."""
-    tables = [spread(b, each)[2] for each in values if len(shape(each)) == 2]
-    votes = [f"arrays.leaning({', '.join(steps)})" for steps in tables]
+    matrices = [as_matrix(b, each)[2] for each in values if rank(each) == 2]
+    votes = [f"arrays.leaning({', '.join(steps)})" for steps in matrices]
     return b.flag(f"{' + '.join(votes)} > 0") if votes else "False"
 
 
 def operands(b: Builder, inputs: list[Value], out: Value) -> str:
     """The last arguments of `apply` and `convert`."""
-    every = [spread(b, each) for each in inputs]
+    every = [as_matrix(b, each) for each in inputs]
     if len(lengths := shape(out)) == 1:  # a loop can round by the stride, even of a single item
         for (_, _, steps), each in zip(every, inputs, strict=True):
             for length, stride in zip(shape(each), strides(each), strict=True):
@@ -264,6 +265,5 @@ def apart_from(b: Builder, source: Value, out: Value) -> Value:
         ends += [each.parts[0], *["0", *spans][-2:]]
     is_near = b.flag(f"arrays.overlap({', '.join(ends)})")
     kind = plain(dtype_of(source), source.type.dimensions)
-    return flow.branch(
-        b, is_near, lambda: copied(b, source, kind, tag="apart"), lambda: Value(kind, source.parts)
-    )
+    same = Value(kind, source.parts)
+    return flow.branch(b, is_near, lambda: copied(b, source, kind, tag="apart"), lambda: same)

@@ -6,7 +6,6 @@ can be machine code again.
 
 import operator
 import warnings
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Write
 from hubbub.compiled.compiler.numpy import arrays
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords
 from hubbub.compiled.compiler.typesystem.types import (
     DYNAMIC,
     NONE,
@@ -32,10 +32,8 @@ from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.core.types import Fixed, Number, Type
 from hubbub.space.layer import Layer
 
-Keywords = dict[str, Value]
-
 # The functions and methods whose result's dtype and axes follow from those of their arguments.
-_STEADY = (
+_PREDICTABLE = (
     "all", "amax", "amin", "any", "append", "arange", "argmax", "argmin", "argsort", "around",
     "array", "asarray", "astype", "average", "bincount", "bool", "clip", "concatenate", "copy",
     "count_nonzero", "cumprod", "cumsum", "delete", "diff", "dot", "empty", "empty_like", "eye",
@@ -53,11 +51,11 @@ _DRAWS = (
 GENERATOR = Object(np.random.Generator)
 
 
-class Unknown(Exception):
+class NoExample(Exception):
     """A value has no example that stands for all that it can be."""
 
 
-def example(kind: Type, known: Any = None) -> Any:
+def example(kind: Type, known: float | None = None) -> object:
     if isinstance(kind, Array) and not kind.network:
         return np.ones((2,) * kind.dimensions, kind.dtype).view(python_class(kind))
     if type(kind) is Number:
@@ -73,19 +71,19 @@ def example(kind: Type, known: Any = None) -> Any:
         return np.random.default_rng(0)
     if isinstance(kind, Slice):
         return slice(None)
-    raise Unknown
+    raise NoExample
 
 
-def _example_of(value: Value) -> Any:
+def _example_of(value: Value) -> object:
     if isinstance(value.type, Fixed) and value.type.is_tuple:
         return tuple(map(_example_of, value.items))
     if value.type == Number(bool) and value.known is None:  # it could be `keepdims`
-        raise Unknown
+        raise NoExample
     return example(value.type, value.known)
 
 
-def type_of(result: Any) -> Type | None:
-    if type(result) in (np.ndarray, Layer):
+def type_of(result: object) -> Type | None:
+    if isinstance(result, np.ndarray) and type(result) in (np.ndarray, Layer):
         kind = Array(str(result.dtype), result.ndim, type(result) is Layer, writeable=True)
         is_usual = kind.dtype in USUAL_DTYPES and np.dtype(kind.dtype).char == result.dtype.char
         return kind if is_usual and result.ndim else None
@@ -93,7 +91,7 @@ def type_of(result: Any) -> Type | None:
     return number if number and number.numpy in ("", *USUAL_DTYPES) else None
 
 
-def tried(function: Any, *examples: Any, **named: Any) -> Type | None:
+def tried(function: Function, *examples: object, **named: object) -> Type | None:
     """The type of a result, unless it is of no native type, or the call fails."""
     try:
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
@@ -102,7 +100,7 @@ def tried(function: Any, *examples: Any, **named: Any) -> Type | None:
         return None
 
 
-def _is_unsteady(name: str, positional: list[Value], keywords: Keywords) -> bool:
+def _depends_on_values(name: str, positional: list[Value], keywords: Keywords) -> bool:
     """The forms of those calls for which the values do matter."""
     if name == "bincount":  # of nothing, it gives ints whatever the weights are
         return len(positional) > 1 or "weights" in keywords
@@ -111,36 +109,41 @@ def _is_unsteady(name: str, positional: list[Value], keywords: Keywords) -> bool
     return "out" in keywords or "ndmin" in keywords
 
 
-def _result(function: Any, positional: list[Value], keywords: Keywords) -> Type | None:
+def _result(function: Function | str, positional: list[Value], keywords: Keywords) -> Type | None:
     name = function if isinstance(function, str) else getattr(function, "__name__", "")
     is_operator = getattr(operator, name, None) is function
     is_ufunc = isinstance(function, np.ufunc) and function.nin == len(positional)
     is_draw = name in _DRAWS and positional and positional[0].type == GENERATOR
-    if not (is_operator or is_ufunc or is_draw or name in _STEADY) or _is_unsteady(
-        name, positional, keywords
-    ):
+    is_predictable = is_operator or is_ufunc or is_draw or name in _PREDICTABLE
+    if not is_predictable or _depends_on_values(name, positional, keywords):
         return None
     try:
         given = list(map(_example_of, positional))
         named = {key: _example_of(each) for key, each in keywords.items()}
-    except Unknown:
+    except NoExample:
         return None
     if isinstance(function, str):
-        function = getattr(given.pop(0), function, None)
+        return tried(operator.methodcaller(function, *given[1:], **named), given[0])
     return tried(function, *given, **named)
 
 
-def unless(b: Builder, is_usual: str, natively: Write, function: Any, *given: Value) -> Value:
-    """For arrays that lie in an unusual way, NumPy's steps differ from version to version."""
+def unless(
+    b: Builder, is_usual: str, natively: Write, function: Function | str, *given: Value
+) -> Value:
+    """Call NumPy unless `is_usual`: for odd layouts, its steps differ from version to version."""
     return flow.branch(b, is_usual, natively, lambda: _call(b, function, [*given], {}))
 
 
-def call(b: Builder, function: Any, positional: list[Value], keywords: Keywords) -> Value:
-    """`function` can be the name of a method of the first argument."""
+def call(
+    b: Builder, function: Function | str, positional: list[Value], keywords: Keywords
+) -> Value:
+    """For a call that has no native form. `function` can name a method of the first argument."""
     return _call(b, function, positional, keywords)
 
 
-def _call(b: Builder, function: Any, positional: list[Value], keywords: Keywords) -> Value:
+def _call(
+    b: Builder, function: Function | str, positional: list[Value], keywords: Keywords
+) -> Value:
     kind = _result(function, positional, keywords)
     if isinstance(function, str):
         found = objects.call_method(b, function, *positional, keywords=keywords)

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -38,11 +39,8 @@ def _is_basic(key: Value) -> bool:
     if isinstance(kind, Slice):
         return all(end is NONE or is_whole(end) for end in kind.items)
     is_many = isinstance(kind, (ListOf, Array, Fixed, Object)) or python_class(kind) is range
-    return not (is_many or kind is NONE or kind is DYNAMIC or _is_other(kind))
-
-
-def _is_other(kind: object) -> bool:
-    return getattr(kind, "python", None) is bool or getattr(kind, "value", None) is Ellipsis
+    is_other = getattr(kind, "python", None) is bool or getattr(kind, "value", None) is Ellipsis
+    return not (is_many or is_other or kind is NONE or kind is DYNAMIC)
 
 
 def _with_keys(
@@ -60,12 +58,8 @@ def _with_keys(
     if tags := [each.parts[0] for each in keys if each.type is DYNAMIC]:
         ints = [Value(INT, each.parts[1:]) if each.type is DYNAMIC else each for each in keys]
         are_ints = " and ".join(f"{tag} == IS_INT" for tag in tags)
-        return flow.branch(
-            b,
-            are_ints,
-            lambda: _with_keys(b, array, tuple_of(ints), natively, by_python),
-            by_python,
-        )
+        with_ints = partial(_with_keys, b, array, tuple_of(ints), natively, by_python)
+        return flow.branch(b, are_ints, with_ints, by_python)
     if kind.network or not (keys and all(map(_is_basic, keys))):
         return by_python()
     if len(keys) > kind.dimensions:
@@ -83,11 +77,14 @@ def _with_object(
         return _with_keys(b, array, tuple_of(items), natively, by_python)
 
     if axes == 1:
-        return flow.branch(
-            b, f"{tag} == IS_INT", lambda: natively([Value(INT, (word,))]), by_python
-        )
+        index = Value(INT, (word,))
+        return flow.branch(b, f"{tag} == IS_INT", lambda: natively([index]), by_python)
     is_place = f"{objects.has_class(b, key, tuple)} and load({word}, SIZE) == {axes}"
     return flow.branch(b, is_place, as_place, by_python)
+
+
+def _out_of_bounds(axis: int, index: int, size: int) -> IndexError:
+    return IndexError(f"index {index} is out of bounds for axis {axis} with size {size}")
 
 
 def _into(b: Builder, array: Value, keys: list[Value]) -> Value:
@@ -100,10 +97,7 @@ def _into(b: Builder, array: Value, keys: list[Value]) -> Value:
             place, count, step = _span(b, key, length)
             left.append((count, b.whole(f"{stride} * {step}")))
         else:
-            message = f"index {{}} is out of bounds for axis {axis} with size {{}}"
-            place = containers.checked_place(
-                b, key, length, lambda *v, m=message: IndexError(m.format(*v))
-            )
+            place = containers.checked_place(b, key, length, partial(_out_of_bounds, axis))
         address += f" + {place} * {stride}"
     start = b.whole(address)
     if not (left := left + axes[len(keys) :]):
@@ -116,19 +110,19 @@ def _into(b: Builder, array: Value, keys: list[Value]) -> Value:
 
 def _span(b: Builder, key: Value, length: str) -> tuple[str, str, str]:
     """The first place of a slice, how many there are, and the step."""
-    *ends, stride = key.items
+    start, stop, stride = key.items
     step = (number(1) if stride.type is NONE else convert.as_int(b, stride, "a step")).atom
     if step != "1":
         b.check(f"{step} != 0", lambda: ValueError("slice step cannot be zero"))
-    usual = f"select({step} > 0, 0, {length} - 1)", f"select({step} > 0, {length}, -1)"
-    first, last = (
-        b.whole(
-            default
-            if end.type is NONE
-            else f"arrays.slice_end({convert.as_int(b, end, 'an index').atom}, {length}, {step})"
-        )
-        for end, default in zip(ends, usual, strict=True)
-    )
+
+    def end_at(end: Value, usual: str) -> str:
+        if end.type is NONE:
+            return b.whole(usual)
+        index = convert.as_int(b, end, "an index").atom
+        return b.whole(f"arrays.slice_end({index}, {length}, {step})")
+
+    first = end_at(start, f"select({step} > 0, 0, {length} - 1)")
+    last = end_at(stop, f"select({step} > 0, {length}, -1)")
     count = b.whole(f"max(-(({first} - {last}) // {step}), 0)")
     return b.whole(f"select({count} > 0, {first}, 0)"), count, step
 
@@ -145,9 +139,7 @@ def get_item(b: Builder, array: Value, key: Value) -> Value:
         made = object_operations.get_item(b, array, tuple_of(keys) if keys[1:] else keys[0])
         return arrays.from_object(b, view, made.parts[-1])
 
-    def by_python() -> Value:
-        return by_numpy.call(b, operator.getitem, [array, key], {})
-
+    by_python = partial(by_numpy.call, b, operator.getitem, [array, key], {})
     return _with_keys(b, array, key, natively, by_python)
 
 
@@ -193,7 +185,7 @@ def _is_castable(value: Value, kind: Array) -> bool:
 def _set_all(b: Builder, view: Value, value: Value, by_python: ByPython) -> Value:
     kind = arrays.kind_of(view)
     source = arrays.operand(b, value, has_items=True) if kind.dimensions <= 2 else None
-    if not (source and _is_castable(source, kind) and len(arrays.shape(source)) <= kind.dimensions):
+    if not (source and _is_castable(source, kind) and arrays.rank(source) <= kind.dimensions):
         return by_python()
 
     def natively() -> None:
@@ -205,10 +197,8 @@ def _set_all(b: Builder, view: Value, value: Value, by_python: ByPython) -> Valu
 
 def _set_one(b: Builder, kind: Array, place: Value, value: Value, is_add: bool = False) -> Value:
     if is_object(value.type) and kind.item.python is int:
-        b.require(
-            f"{objects.dynamic(b, value).parts[0]} != IS_FLOAT",
-            f"This stores a float in an array of {kind.dtype}. {convert.ROUND_IT}",
-        )
+        problem = f"This stores a float in an array of {kind.dtype}. {convert.ROUND_IT}"
+        b.require(f"{objects.dynamic(b, value).parts[0]} != IS_FLOAT", problem)
         value = unboxing.as_int(b, value)
     value = convert.numeric(b, value, "fill an array with")
     if kind.dtype == "bool" and not is_add:
@@ -224,11 +214,9 @@ def _set_one(b: Builder, kind: Array, place: Value, value: Value, is_add: bool =
         value = convert.widen(b, value, INT)
         if kind.dtype != "int64" and not is_add:
             limits = np.iinfo(kind.dtype)
-            b.check(
-                f"({value.atom} >= {limits.min}) & ({value.atom} <= {limits.max})",
-                lambda n: OverflowError(f"Python integer {n} out of bounds for {kind.dtype}"),
-                value,
-            )
+            fits = f"({value.atom} >= {limits.min}) & ({value.atom} <= {limits.max})"
+            problem = f"Python integer {{}} out of bounds for {kind.dtype}"
+            b.check(fits, lambda n: OverflowError(problem.format(n)), value)
     if b.program.defers and kind.is_shared:
         deferred.write_array(b, kind, place, value, is_add)
     else:

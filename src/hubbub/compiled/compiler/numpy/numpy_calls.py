@@ -1,15 +1,13 @@
 """NumPy's functions and the methods of its arrays.
 
-The everyday cases are written out, for arrays of bools, ints and floats with one or two axes.
+The everyday cases become machine code, for arrays of bools, ints and floats with one or two axes.
 Their writers give None for any other case, and NumPy is then called as Python would call it.
 """
 
 import ast
-import inspect
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache, partial
-from typing import Any
 
 import numpy as np
 
@@ -19,6 +17,7 @@ from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.numpy import arrays, by_numpy, numpy_prelude, ufuncs
 from hubbub.compiled.compiler.stdlib import containers, standard
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords, Writer, takes
 from hubbub.compiled.compiler.syntax import calls
 from hubbub.compiled.compiler.typesystem.types import (
     NONE,
@@ -33,13 +32,10 @@ from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, t
 from hubbub.compiled.native.layout import Fault
 from hubbub.core.types import INT, Number
 
-Keywords = dict[str, Value]
-Writer = Callable[..., Value | None]
-
 NUMPYS_INT, NUMPYS_BOOL = Number(int, "int64"), Number(bool, "bool")
 
 
-def knows(function: Any) -> bool:
+def knows(function: object) -> bool:
     package = standard.package(function).split(".")
     return callable(function) and package[0] == "numpy" and "random" not in package
 
@@ -51,7 +47,7 @@ def _prelude(b: Builder, name: str, *given: Value) -> Value:
 def _array_of(b: Builder, value: Value, *dimensions: int) -> Value | None:
     """As a plain array, if it has one of these numbers of axes."""
     found = arrays.operand(b, value)
-    if not (found and len(arrays.shape(found)) in dimensions):
+    if not (found and arrays.rank(found) in dimensions):
         return None
     return Value(replace(arrays.kind_of(found), is_layer=False), found.parts)
 
@@ -132,9 +128,7 @@ def _copy(b: Builder, a: Value) -> Value | None:
 def _append(b: Builder, arr: Value, values: Value) -> Value | None:
     def write(first: Value, more: Value) -> Value | None:
         kind = ufuncs.result_of(np.append, first, more)
-        if not (
-            isinstance(kind, Array) and len(arrays.shape(first)) == 1 >= len(arrays.shape(more))
-        ):
+        if not (isinstance(kind, Array) and arrays.rank(first) == 1 >= arrays.rank(more)):
             return None
         length = b.whole(f"{arrays.size(first)} + {arrays.size(more) or 1}")
         return _prelude(b, "append", first, more, arrays.new(b, kind, [length]))
@@ -172,9 +166,7 @@ def _reduction(write: Callable[[Builder, Value, Value], Value | None]) -> Writer
             some, none = (partial(write, b, each, axis) for each in (array, empty))
             return flow.branch(b, f"{arrays.size(array)} != 0", some, none)
         array = _array_of(b, a, 1, 2)
-        is_within = array and -len(arrays.shape(array)) <= (axis.known or 0) < len(
-            arrays.shape(array)
-        )
+        is_within = array and -arrays.rank(array) <= (axis.known or 0) < arrays.rank(array)
         return write(b, array, axis) if array and is_within else None
 
     return writer
@@ -200,13 +192,13 @@ def _mean(b: Builder, array: Value, axis: Value) -> Value:
     return _prelude(b, "mean", arrays.cast(b, array, "float64"), axis)
 
 
-def _spread(name: str, b: Builder, array: Value, axis: Value) -> Value | None:
-    is_row = len(arrays.shape(array)) == 1
+def _dispersion(name: str, b: Builder, array: Value, axis: Value) -> Value | None:
+    is_row = arrays.rank(array) == 1
     return _prelude(b, name, arrays.cast(b, array, "float64")) if is_row else None
 
 
 def _arg(greatest: bool, b: Builder, array: Value, axis: Value) -> Value | None:
-    if len(arrays.shape(array)) != 1:
+    if arrays.rank(array) != 1:
         return None
     return Value(NUMPYS_INT, _prelude(b, "arg_extreme", array, number(greatest)).parts)
 
@@ -223,7 +215,7 @@ def _norm(b: Builder, x: Value, *, axis: Value = NOTHING) -> Value | None:
 
 def _dot(b: Builder, a: Value, other: Value, /) -> Value | None:
     def write(left: Value, right: Value) -> Value | None:
-        axes = [len(arrays.shape(side)) for side in (left, right)]
+        axes = [arrays.rank(side) for side in (left, right)]
         if axes == [2, 2] or not (total := ufuncs.matmul(b, left, right, np.dot)):
             return None
         if axes != [1, 1] or arrays.dtype_of(total) != "float64":
@@ -245,14 +237,7 @@ def _where(b: Builder, condition: Value, yes: Value, no: Value, /) -> Value | No
     return ufuncs.with_operands(b, [condition, yes, no], partial(ufuncs.where, b))
 
 
-def _ufunc(ufunc: np.ufunc, b: Builder, *given: Value) -> Value | None:
-    if len(given) != ufunc.nin or ufunc.nout != 1 or (ufunc.signature and ufunc is not np.matmul):
-        return None
-    write = partial(ufuncs.matmul, b) if ufunc is np.matmul else partial(ufuncs.apply, b, ufunc)
-    return ufuncs.with_operands(b, [*given], write)
-
-
-_REDUCTIONS: dict[str, Any] = {
+_REDUCTIONS: dict[str, Writer] = {
     "sum": partial(_folding, np.add),
     "prod": partial(_folding, np.multiply),
     "max": partial(_folding, np.maximum),
@@ -260,8 +245,8 @@ _REDUCTIONS: dict[str, Any] = {
     "any": partial(_testing, np.add),
     "all": partial(_testing, np.multiply),
     "mean": _mean,
-    "var": partial(_spread, "var"),
-    "std": partial(_spread, "std"),
+    "var": partial(_dispersion, "var"),
+    "std": partial(_dispersion, "std"),
     "argmax": partial(_arg, True),
     "argmin": partial(_arg, False),
 }
@@ -272,7 +257,7 @@ _BOTH: dict[str, Writer] = {
     "dot": _dot,
 }
 _METHODS: dict[str, Writer] = _BOTH | {"astype": _astype, "copy": _copy}
-_FUNCTIONS: dict[Any, Writer] = {
+_FUNCTIONS: dict[object, Writer] = {
     **{getattr(np, name): write for name, write in _BOTH.items()},
     np.amax: _BOTH["max"],
     np.amin: _BOTH["min"],
@@ -291,28 +276,22 @@ _FUNCTIONS: dict[Any, Writer] = {
 }
 
 
-def _writer(function: Any) -> Writer | None:
+def _writer(function: object) -> Writer | None:
     if isinstance(function, np.ufunc):
         is_numpys = getattr(np, function.__name__, None) is function
-        return partial(_ufunc, function) if is_numpys else None
+        return partial(ufuncs.call, function) if is_numpys else None
     return _FUNCTIONS.get(function)
 
 
-def _write(
-    b: Builder, write: Writer | None, function: Any, positional: list[Value], keywords: Keywords
-) -> Value:
-    try:
-        bound = write and inspect.signature(write).bind(b, *positional, **keywords)
-    except TypeError:
-        bound = None
-    found = write and bound and write(*bound.args, **bound.kwargs)
+def call(b: Builder, function: Function, positional: list[Value], keywords: Keywords) -> Value:
     if function is np.fromiter:
         positional = [objects.consumed(b, each) for each in positional]
+    found = _try(b, _writer(function), positional, keywords)
     return found or by_numpy.call(b, function, positional, keywords)
 
 
-def call(b: Builder, function: Any, positional: list[Value], keywords: Keywords) -> Value:
-    return _write(b, _writer(function), function, positional, keywords)
+def _try(b: Builder, write: Writer | None, given: list[Value], keywords: Keywords) -> Value | None:
+    return write(b, *given, **keywords) if write and takes(write, [b, *given], keywords) else None
 
 
 def call_method(
@@ -322,7 +301,8 @@ def call_method(
     if name in ("resize", "setflags"):
         raise b.refuse(f"Compiled code cannot follow {name}. Make a new array instead.")
     write = _METHODS.get(name) if isinstance(owner.type, Array) else None
-    return _write(b, write, name, [owner, *positional], keywords)
+    given = [owner, *positional]
+    return _try(b, write, given, keywords) or by_numpy.call(b, name, given, keywords)
 
 
 def attribute(b: Builder, array: Value, name: str) -> Value:
@@ -340,8 +320,9 @@ def attribute(b: Builder, array: Value, name: str) -> Value:
 
 def arguments(callee: Value, nodes: list[ast.expr]) -> list[ast.expr]:
     """To NumPy, `[x, y]` is as good as `(x, y)`, whose length and types are known."""
-    is_ours = isinstance(callee.type, Static) and knows(callee.type.value)
-    return list(map(_as_tuple, nodes)) if is_ours and _writer(callee.type.value) else nodes  # type: ignore[attr-defined]
+    kind = callee.type
+    has_writer = isinstance(kind, Static) and knows(kind.value) and _writer(kind.value)
+    return list(map(_as_tuple, nodes)) if has_writer else nodes
 
 
 @lru_cache(maxsize=4096)  # a node has to be the same in every reading
@@ -351,6 +332,6 @@ def _as_tuple(node: ast.expr) -> ast.expr:
     return ast.copy_location(ast.Tuple(list(map(_as_tuple, node.elts)), ast.Load()), node)
 
 
-WRITERS: dict[Any, Any] = {
+WRITERS: dict[object, Writer] = {
     numpy_prelude._warn_of_no_items: lambda b: b.emit(f"arrays.warn(w, {b.site(Fault)}, 0, 0)")
 }

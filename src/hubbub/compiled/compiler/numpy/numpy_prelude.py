@@ -1,4 +1,4 @@
-"""NumPy's functions that are made of others, written like those in prelude.py.
+"""NumPy's functions that are made of others, written like stdlib/prelude.py.
 
 Each takes the steps that NumPy takes, so that it rounds alike. numpy_calls.py chooses the cases.
 """

@@ -4,9 +4,7 @@ Each writer gives None for a case that it does not take, which NumPy is then cal
 """
 
 import operator
-from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -14,6 +12,7 @@ from hubbub.compiled import numpy_api
 from hubbub.compiled.compiler.lowering import flow, mixed
 from hubbub.compiled.compiler.lowering.builder import Builder, Write
 from hubbub.compiled.compiler.numpy import arrays, by_numpy
+from hubbub.compiled.compiler.stdlib.writers import Function, Writer
 from hubbub.compiled.compiler.typesystem.types import Array, Mixed
 from hubbub.compiled.compiler.typesystem.values import Value, number
 from hubbub.compiled.native import arrays as native
@@ -34,7 +33,7 @@ _EXACT = _EXACT - {np.power} | {numpy_api.CLIP}
 BUFFER = 8192  # items that NumPy gathers at a time from an array with gaps
 
 
-def _loop(b: Builder, ufunc: Any, dtypes: list[str]) -> tuple[str, list[str]] | None:
+def _loop(b: Builder, ufunc: np.ufunc, dtypes: list[str]) -> tuple[str, list[str]] | None:
     """An expression for a loop's record, and the dtypes that it takes and gives."""
     try:
         found = ufunc.resolve_dtypes((*map(np.dtype, dtypes), None))
@@ -47,27 +46,26 @@ def _loop(b: Builder, ufunc: Any, dtypes: list[str]) -> tuple[str, list[str]] | 
     return b.program.link("loop", (ufunc, signature)), names
 
 
-def result_of(function: Any, *operands: Value, **options: Any) -> Type | None:
-    return by_numpy.tried(function, *(by_numpy.example(it.type) for it in operands), **options)
+def result_of(function: Function, *operands: Value) -> Type | None:
+    return by_numpy.tried(function, *(by_numpy.example(it.type) for it in operands))
 
 
-def with_operands(b: Builder, given: list[Value], write: Callable[..., Any]) -> Value | None:
+def with_operands(b: Builder, given: list[Value], write: Writer) -> Value | None:
     """`write(*operands)`, where no number is of more than one class."""
-    found = [arrays.operand(b, each) for each in given]
-    if not all(found):
+    values = [found for each in given if (found := arrays.operand(b, each))]
+    if len(values) < len(given):
         return None
-    values: list[Any] = found
     if any(arrays.dtype_of(it) == "float64" and not isinstance(it.type, Mixed) for it in values):
         values = [mixed.widest(b, each) for each in values]
     return None if any(isinstance(it.type, Mixed) for it in values) else write(*values)
 
 
-def _check(b: Builder, ok: list[str], function: Any, *operands: Value) -> None:
+def _check(b: Builder, ok: list[str], function: Function, *operands: Value) -> None:
     """NumPy words the error, given arrays of the same shapes."""
     b.check(" & ".join(f"({each})" for each in ok) or "True", function, *operands)
 
 
-def _broadcast(b: Builder, function: Any, operands: list[Value]) -> list[str]:
+def _broadcast(b: Builder, function: Function, operands: list[Value]) -> list[str]:
     lengths: list[str] = []
     ok = []
     for own in map(arrays.shape, operands):
@@ -80,7 +78,7 @@ def _broadcast(b: Builder, function: Any, operands: list[Value]) -> list[str]:
     return lengths
 
 
-def check_fits(b: Builder, out: Value, source: Value, function: Any) -> None:
+def check_fits(b: Builder, out: Value, source: Value, function: Function) -> None:
     pairs = zip(reversed(arrays.shape(out)), reversed(arrays.shape(source)), strict=False)
     _check(b, [f"({new} == {old}) | ({new} == 1)" for old, new in pairs], function, out, source)
 
@@ -97,7 +95,7 @@ def _as(b: Builder, kind: Type, out: Value) -> Value:
     return b.let(kind, f"load_{arrays.dtype_of(out)}({out.parts[0]}, 0)")
 
 
-def _output(b: Builder, kind: Type, function: Any, operands: list[Value]) -> Value:
+def _output(b: Builder, kind: Type, function: Function, operands: list[Value]) -> Value:
     if not isinstance(kind, Array):
         return _one_item(b, arrays.dtype_of(Value(kind)))
     lengths = _broadcast(b, function, operands)
@@ -108,7 +106,7 @@ def _run(b: Builder, loop: str, inputs: list[Value], out: Value) -> None:
     b.emit(f"arrays.apply(w, {b.site(Fault)}, {loop}, {arrays.operands(b, inputs, out)})")
 
 
-def apply(b: Builder, ufunc: Any, *operands: Value) -> Value | None:
+def apply(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value | None:
     kind, loop = result_of(ufunc, *operands), _loop(b, ufunc, [*map(arrays.dtype_of, operands)])
     if not (kind and loop):
         return None
@@ -128,6 +126,13 @@ def apply(b: Builder, ufunc: Any, *operands: Value) -> Value | None:
     return by_numpy.unless(b, forwards, natively, ufunc, *operands)
 
 
+def call(ufunc: np.ufunc, b: Builder, *given: Value) -> Value | None:
+    if len(given) != ufunc.nin or ufunc.nout != 1 or (ufunc.signature and ufunc is not np.matmul):
+        return None
+    write = partial(matmul, b) if ufunc is np.matmul else partial(apply, b, ufunc)
+    return with_operands(b, [*given], write)
+
+
 def where(b: Builder, *operands: Value) -> Value | None:
     kind = result_of(np.where, *operands)
     if not isinstance(kind, Array) or kind.dtype == "bool":
@@ -142,7 +147,7 @@ def where(b: Builder, *operands: Value) -> Value | None:
 # Operators.
 
 
-def operate(b: Builder, python: Any, *given: Value) -> Value:
+def operate(b: Builder, python: Function, *given: Value) -> Value:
     """An operator, of which an operand is an array."""
     ufunc, sides = _OF_OPERATOR[python.__name__.strip("_")], [*given]
     if ufunc in (np.equal, np.not_equal) and any(isinstance(it.type, Maybe) for it in sides):
@@ -153,11 +158,7 @@ def operate(b: Builder, python: Any, *given: Value) -> Value:
             ufunc, sides = np.square, sides[:1]
         elif exponent in (None, -1, 0, 0.5, 1, 2):
             return by_numpy.call(b, python, sides, {})
-
-    def write(*operands: Value) -> Value | None:
-        return matmul(b, *operands) if ufunc is np.matmul else apply(b, ufunc, *operands)
-
-    return with_operands(b, sides, write) or by_numpy.call(b, python, [*given], {})
+    return call(ufunc, b, *sides) or by_numpy.call(b, python, [*given], {})
 
 
 def if_writeable(b: Builder, array: Value, natively: Write, by_python: Write) -> Value:
@@ -169,7 +170,7 @@ def if_writeable(b: Builder, array: Value, natively: Write, by_python: Write) ->
     return flow.branch(b, is_allowed, natively, by_python)
 
 
-def update(b: Builder, python: Any, out: Value, change: Value) -> Value:
+def update(b: Builder, python: Function, out: Value, change: Value) -> Value:
     """An operator such as `+=`."""
     name = python.__name__.strip("_")
     ufunc, in_place = _OF_OPERATOR[name], getattr(operator, f"i{name}")
@@ -180,7 +181,7 @@ def update(b: Builder, python: Any, out: Value, change: Value) -> Value:
     def write(_: Value, source: Value) -> Value | None:
         loop = _loop(b, ufunc, [arrays.dtype_of(out), arrays.dtype_of(source)])
         is_plain = ufunc not in (np.power, np.matmul)
-        fits = len(arrays.shape(source)) <= len(arrays.shape(out))
+        fits = arrays.rank(source) <= arrays.rank(out)
         if not (loop and is_plain and fits and set(loop[1]) == {arrays.dtype_of(out)}):
             return None
 
@@ -201,18 +202,18 @@ def update(b: Builder, python: Any, out: Value, change: Value) -> Value:
 # Reductions.
 
 
-def reduce(b: Builder, ufunc: Any, array: Value, axis: int | None) -> Value:
+def reduce(b: Builder, ufunc: np.ufunc, array: Value, axis: int | None) -> Value:
     """With `add`, `multiply`, `maximum` or `minimum`. Bools are taken as ints."""
-    dtype, axes = arrays.dtype_of(array), len(arrays.shape(array))
+    dtype, axes = arrays.dtype_of(array), arrays.rank(array)
     if dtype == "bool":
         array = arrays.cast(b, array, dtype := "int64")
     kind = Number(arrays.ITEMS[dtype].python, dtype)
     if axes == 2 and axis is None:
-        return _over_table(b, ufunc, array, kind)
+        return _over_both_axes(b, ufunc, array, kind)
     return _along(b, ufunc, array, (axis or 0) % axes, kind)
 
 
-def _along(b: Builder, ufunc: Any, array: Value, axis: int, item: Number) -> Value:
+def _along(b: Builder, ufunc: np.ufunc, array: Value, axis: int, item: Number) -> Value:
     loop, _ = _loop(b, ufunc, [item.numpy] * 2) or ("", [])
     axes = list(zip(arrays.shape(array), arrays.strides(array), strict=True))
     (count, step), source = axes.pop(axis), array.parts[0]
@@ -239,22 +240,17 @@ def _is_dense(b: Builder, array: Value) -> str:
     """Whether its items lie side by side, by rows or by columns."""
     if arrays.strides(array) == ["8"]:
         return "True"
-    _, (rows, columns), (across, along) = arrays.spread(b, array)
+    _, (rows, columns), (across, along) = arrays.as_matrix(b, array)
     by_rows = f"(({along} == 8) | ({columns} == 1)) & (({across} == 8 * {columns}) | ({rows} == 1))"
     return b.flag(f"{by_rows} | ({across} == 8) & ({along} == 8 * {rows})")
 
 
-def _dense(b: Builder, array: Value) -> Value:
-    kind = arrays.plain(arrays.dtype_of(array), len(arrays.shape(array)))
-    same = Value(kind, array.parts)
-    return flow.branch(
-        b, _is_dense(b, array), lambda: same, lambda: arrays.copied(b, array, kind, tag="dense")
-    )
-
-
-def _over_table(b: Builder, ufunc: Any, array: Value, item: Number) -> Value:
+def _over_both_axes(b: Builder, ufunc: np.ufunc, array: Value, item: Number) -> Value:
     def natively() -> Value:
-        start, *_, owner = _dense(b, array).parts
+        kind = arrays.plain(item.numpy, 2)
+        copy = partial(arrays.copied, b, array, kind, tag="dense")
+        dense = flow.branch(b, _is_dense(b, array), lambda: Value(kind, array.parts), copy)
+        start, *_, owner = dense.parts
         flat = Value(arrays.plain(item.numpy, 1), (start, b.whole(arrays.size(array)), "8", owner))
         return _along(b, ufunc, flat, 0, item)
 
@@ -267,16 +263,16 @@ def _over_table(b: Builder, ufunc: Any, array: Value, item: Number) -> Value:
 # Products.
 
 
-def matmul(b: Builder, left: Value, right: Value, function: Any = operator.matmul) -> Value | None:
+def matmul(
+    b: Builder, left: Value, right: Value, function: Function = operator.matmul
+) -> Value | None:
     if not all(isinstance(side.type, Array) for side in (left, right)):
         return None
     kind = result_of(function, left, right)
     loop = _loop(b, np.matmul, [arrays.dtype_of(left), arrays.dtype_of(right)])
     if not (kind and loop and loop[1][0] != "bool"):
         return None
-    if any(
-        len(arrays.shape(it)) == 2 and arrays.dtype_of(it) != loop[1][0] for it in (left, right)
-    ):
+    if any(arrays.rank(it) == 2 and arrays.dtype_of(it) != loop[1][0] for it in (left, right)):
         return None
     _check(b, [f"{arrays.shape(left)[-1]} == {arrays.shape(right)[0]}"], function, left, right)
     sides = [arrays.cast(b, side, loop[1][0]) for side in (left, right)]
@@ -291,7 +287,7 @@ def _multiply(b: Builder, kind: Type, loop: str, left: Value, right: Value) -> V
     inner, dtype = arrays.shape(left)[-1], arrays.dtype_of(left)
     lengths = [*arrays.shape(left)[:-1], *arrays.shape(right)[1:]]
     out = arrays.new(b, kind, lengths) if isinstance(kind, Array) else _one_item(b, dtype)
-    has_rows, has_columns = (len(arrays.shape(side)) == 2 for side in (left, right))
+    has_rows, has_columns = (arrays.rank(side) == 2 for side in (left, right))
     rows, columns = lengths[0] if has_rows else "1", lengths[-1] if has_columns else "1"
     of_out = arrays.strides(out)
     steps = [
@@ -300,11 +296,8 @@ def _multiply(b: Builder, kind: Type, loop: str, left: Value, right: Value) -> V
         of_out[0] if has_rows else "0",
         of_out[-1] if has_columns else "0",
     ]
-    words = (
-        [each.parts[0] for each in (left, right, out)],
-        ["1", rows, inner, columns],
-        ["0"] * 3 + steps,
-    )
+    starts = [each.parts[0] for each in (left, right, out)]
+    words = starts, ["1", rows, inner, columns], ["0"] * 3 + steps
     given = ", ".join(f"on_stack(({', '.join(each)}))" for each in words)
     b.emit(f"arrays.multiply_matrices(w, {b.site(Fault)}, {loop}, {given})")
     return _as(b, kind, out)

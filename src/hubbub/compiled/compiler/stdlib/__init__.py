@@ -1,1 +1,1 @@
-"""Python's built-ins, containers and standard library. library.py says who writes each."""
+"""Python's built-ins, containers and standard library. library.py chooses who writes each call."""

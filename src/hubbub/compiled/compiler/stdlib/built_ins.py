@@ -1,4 +1,4 @@
-"""Python's built-in functions, and those that the prelude is built on."""
+"""Python's built-in functions, and the intrinsics that prelude.py is built on."""
 
 import ast
 import inspect
@@ -7,7 +7,6 @@ import typing
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import framework, references
@@ -15,6 +14,7 @@ from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import convert, flow, mixed
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.stdlib import containers, maths, prelude, standard, standard_prelude
+from hubbub.compiled.compiler.stdlib.writers import Function, Writer
 from hubbub.compiled.compiler.syntax import (
     attributes,
     bound_methods,
@@ -62,9 +62,6 @@ from hubbub.core.random import Stream, indexable
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Number, Ref
 from hubbub.messaging.perception import ALWAYS_SHOWN
 
-Writer = Callable[..., Any]
-
-
 ZERO, ONE = number(0), number(1)
 
 
@@ -80,10 +77,8 @@ def _in_any_order(b: Builder, items: Value, key: Value | None = None) -> tuple[V
     """The items for a function that can take a set, and whether they turn out to be one's."""
     kind = key.type if key else NONE
     is_pure = not isinstance(kind, Closure) or iteration.has_no_effects(kind.node)
-    is_pure &= not (
-        isinstance(kind, (Static, Method))
-        and inspect.isfunction(getattr(kind, "value", None) or getattr(kind, "function", None))
-    )
+    if isinstance(kind, (Static, Method)):
+        is_pure = not inspect.isfunction(kind.value if isinstance(kind, Static) else kind.function)
     may_have_set = is_object(items.type) or isinstance(items.type, (DictOf, Static, Closure))
     if b.program.routine:  # which goes through a set in Python's order
         may_have_set = isinstance(items.type, DictOf) and key is None
@@ -138,6 +133,12 @@ def _tuple(b: Builder, items: Value | None = None, /) -> Value:
     return containers.as_tuple(b, containers.list_of(b, items))
 
 
+def _frozenset(b: Builder, items: Value | None = None, /) -> Value:
+    if items and is_iterator(items.type):
+        items = objects.consumed(b, _in_any_order(b, items)[0])
+    return objects.call(b, frozenset, *[items] if items else [], result=frozenset)
+
+
 def _zip(b: Builder, /, *sides: Value, strict: Value = FALSE) -> Value:
     if sides and not any(is_object(side.type) for side in sides):
         return view("zip", *sides, strict)
@@ -151,7 +152,7 @@ def _map(b: Builder, function: Value, items: Value, /, *more: Value) -> Value:
     return calls.call_function(b, standard_prelude.itertools_starmap, [function, rows], {})
 
 
-def _viewing(function: Any) -> Writer:
+def _viewing(function: Function) -> Writer:
     def write(b: Builder, items: Value, /) -> Value:
         items = iteration.plain(b, items)
         if is_object(items.type):
@@ -177,12 +178,9 @@ def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
     if (wanted := _literal(name)) is None or not isinstance(owner.type, (Seen, Ref, Transient)):
         return objects.call(b, hasattr, owner, name, result=bool)
     if isinstance(owner.type, Seen):
-        showing = [
-            cls
-            for cls in b.program.classes
-            if wanted in (*schema_of(cls).observables, *ALWAYS_SHOWN)
-        ]
-        among = references.is_among(b, Value(owner.type.item, owner.parts), frozenset(showing))
+        shown = {cls: (*schema_of(cls).observables, *ALWAYS_SHOWN) for cls in b.program.classes}
+        showing = frozenset(cls for cls, names in shown.items() if wanted in names)
+        among = references.is_among(b, Value(owner.type.item, owner.parts), showing)
         return Value(BOOL, (among if among in ("True", "False") else b.flag(among),))
     is_agent = f"{owner.atom} != 0" if getattr(owner.type, "nullable", False) else "True"
     return flow.branch(b, is_agent, lambda: attributes.agent_has(b, owner, wanted), lambda: FALSE)
@@ -219,15 +217,10 @@ def _shuffle(b: Builder, items: Value) -> None:
 
 def _sample_places(b: Builder, count: Value, wanted: Value) -> Value:
     wanted = convert.as_int(b, wanted, "the size of a sample")
-    b.check(
-        f"({wanted.atom} >= 0) & ({wanted.atom} <= {count.atom})",
-        lambda k, n: InputError(f"Cannot sample {k} out of {n}."),
-        wanted,
-        count,
-    )
-    return containers.made_by_kernel(
-        b, INT, "list", f"sample_places(w, {count.atom}, {wanted.atom})"
-    )
+    is_possible = f"({wanted.atom} >= 0) & ({wanted.atom} <= {count.atom})"
+    b.check(is_possible, lambda k, n: InputError(f"Cannot sample {k} out of {n}."), wanted, count)
+    call = f"sample_places(w, {count.atom}, {wanted.atom})"
+    return containers.made_by_kernel(b, INT, "list", call)
 
 
 def _as_set(b: Builder, agents: Value) -> Value:
@@ -261,7 +254,7 @@ def _is_of(wanted: Callable[[Number], object]) -> Writer:
 
 
 def _has_nan(b: Builder, value: Value) -> Value:
-    """Or anything else that only Python's own sort puts in Python's order."""
+    """Whether it has a NaN, or anything else that only Python's own sort orders as Python does."""
     if has_objects(value.type) or python_class(value.type) is str:
         return TRUE
     parts = zip(value.type.parts, value.parts, strict=True)
@@ -270,14 +263,10 @@ def _has_nan(b: Builder, value: Value) -> Value:
 
 
 def _pythons_order(b: Builder, scores: Value, reverse: Value) -> Value:
-    item: Any = getattr(b.program.latest(scores.type), "item", DYNAMIC)
+    item = getattr(b.program.latest(scores.type), "item", DYNAMIC)
     if has_objects(item) or python_class(item) is str:
         order = objects.call(b, callbacks.sorted_places, objects.list_of(b, scores), reverse)
-        places = containers.make_list(b, [], "places")
-        iteration.each(
-            b, order, [], lambda place: containers.append(b, places, Value(INT, place.parts[1:]))
-        )
-        return places
+        return containers.from_ints(b, order, INT, "places")
     if not isinstance(item, Number):
         problem = "Compiled code cannot sort tuples that hold a NaN. Leave those out first."
         b.fail(lambda: uncatchable(ValueError(problem)))
@@ -285,7 +274,7 @@ def _pythons_order(b: Builder, scores: Value, reverse: Value) -> Value:
     return containers.made_by_kernel(b, INT, "list", call)
 
 
-WRITERS: dict[Any, Writer | str] = {
+WRITERS: dict[object, Writer] = {
     len: lambda b, items, /: Value(INT, (iteration.length(b, items),)),
     range: _range,
     enumerate: lambda b, iterable, start=ZERO: view(
@@ -309,14 +298,7 @@ WRITERS: dict[Any, Writer | str] = {
     all: _whatever_the_order("all_"),
     sorted: _sorted,
     math.fsum: _whatever_the_order("fsum_"),
-    frozenset: lambda b, items=None, /: objects.call(
-        b,
-        frozenset,
-        *[objects.consumed(b, _in_any_order(b, items)[0] if is_iterator(items.type) else items)]
-        if items
-        else [],
-        result=frozenset,
-    ),
+    frozenset: _frozenset,
     isinstance: lambda b, value, cls, /: Value(BOOL, (class_tests.is_instance(b, value, cls),)),
     type: lambda b, value, /: class_tests.class_of(b, value),
     hasattr: _has_attribute,
@@ -334,7 +316,6 @@ WRITERS: dict[Any, Writer | str] = {
     prelude._no_tie: lambda b, is_tie: b.require(
         expressions.negation(b, convert.truth(b, is_tie)), callbacks.SET_ORDER
     ),
-    prelude._field: _get_attribute,
     prelude._item: lambda b, number: mixed.as_pythons(b, number),
     prelude._grouped: lambda b, agents, members, keys: objects.call(
         b, grouped, agents, members, keys, result=dict

@@ -5,13 +5,12 @@ import enum
 import operator
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import inputs
 from hubbub.compiled.compiler.cpython import object_operations, objects
 from hubbub.compiled.compiler.lowering import convert, flow
-from hubbub.compiled.compiler.lowering.builder import Builder
+from hubbub.compiled.compiler.lowering.builder import Builder, Explain
 from hubbub.compiled.compiler.numpy import indexing
 from hubbub.compiled.compiler.stdlib import dicts
 from hubbub.compiled.compiler.syntax import calls, comparisons, expressions, iteration
@@ -28,7 +27,6 @@ from hubbub.compiled.compiler.typesystem.types import (
     Static,
     Transient,
     View,
-    can_show,
     is_object,
     python_class,
 )
@@ -118,7 +116,7 @@ def list_display(b: Builder, node: ast.List) -> Value:
 
 
 def as_tuple(b: Builder, made: Value) -> Value:
-    """A list that has just been made."""
+    """A list that has just been made, as a tuple."""
     if is_object(made.type):
         return objects.call(b, tuple, made, result=tuple)
     return Value(replace(made.type, is_copy=True, is_tuple=True), made.parts)  # type: ignore[type-var]
@@ -129,6 +127,13 @@ def list_of(b: Builder, items: Value) -> Value:
         return objects.list_of(b, items)
     made = make_list(b, [], f"copy of {items.type}")
     iteration.each(b, items, [], lambda item: append(b, made, item))
+    return made
+
+
+def from_ints(b: Builder, ints: Value, item: Type, tag: str) -> Value:
+    """A native list, from one of Python's that has the word of each item as an int."""
+    made = make_list(b, [], tag)
+    iteration.each(b, ints, [], lambda each: append(b, made, Value(item, each.parts[1:])))
     return made
 
 
@@ -175,7 +180,7 @@ def store_at(b: Builder, items: Value, place: str, item: Value) -> None:
     b.store(item, _address(b, items, len(item.parts), place), 0, items.atom)
 
 
-def checked_place(b: Builder, key: Value, length: str, explain: Any) -> str:
+def checked_place(b: Builder, key: Value, length: str, explain: Explain) -> str:
     index = convert.as_int(b, key, "an index")
     size, place = Value(INT, (b.whole(length),)), index.atom
     if index.known is None or index.known < 0:
@@ -190,20 +195,15 @@ def checked_place(b: Builder, key: Value, length: str, explain: Any) -> str:
 def _is_for_python(owner: Value, key: Value) -> bool:
     is_slice = python_class(key.type) is slice and not isinstance(owner.type, Array)
     is_static = isinstance(owner.type, Static) and not isinstance(owner.type.value, type)
-    return (
-        is_slice
-        or is_static
-        or is_object(owner.type)
-        or python_class(owner.type) in (str, AgentSet)
-    )
+    has_own_indexing = is_object(owner.type) or python_class(owner.type) in (str, AgentSet)
+    return is_slice or is_static or has_own_indexing
 
 
 def get_item(b: Builder, owner: Value, key: Value) -> Value:
     owner = convert.present(b, owner, "index")
     kind = owner.type
-    if _is_for_python(owner, key) or (
-        isinstance(kind, Static) and isinstance(kind.value, enum.EnumType)
-    ):
+    is_enum = isinstance(kind, Static) and isinstance(kind.value, enum.EnumType)
+    if is_enum or _is_for_python(owner, key):
         return object_operations.get_item(b, owner, key)
     if isinstance(kind, Array):
         return indexing.get_item(b, owner, key)
@@ -273,7 +273,7 @@ def get_slice(b: Builder, owner: Value, start: Value, stop: Value, step: Value) 
 def unpack(b: Builder, value: Value, count: int | None) -> list[Value]:
     """The items of something that must have `count` of them, or a fixed number if None."""
     value = convert.present(b, value, "unpack")
-    if isinstance(value.type, Fixed) and value.type.is_tuple:
+    if has_fixed_length(value):
         if count not in (None, len(value.items)):
             raise b.refuse(f"This unpacks {value.type} into {count} names. Use one name an item.")
         return value.items
@@ -297,9 +297,8 @@ def unpack_with_rest(b: Builder, value: Value, before: int, after: int) -> list[
     found = Value(INT, (iteration.length(b, every),))
     b.check(f"{found.atom} >= {least}", partial(callbacks.wrong_count, f"at least {least}"), found)
     rest = get_slice(b, every, number(before), b.let(INT, f"{found.atom} - {after}"), Value(NONE))
-    first, last = (
-        [get_item(b, every, number(at)) for at in ats] for ats in (range(before), range(-after, 0))
-    )
+    first = [get_item(b, every, number(place)) for place in range(before)]
+    last = [get_item(b, every, number(place)) for place in range(-after, 0)]
     return [*first, rest, *last]
 
 
@@ -308,11 +307,8 @@ def contains(b: Builder, items: Value, wanted: Value) -> str:
         known = b.program.assume((id(members), "members"), lambda: tuple(sorted(members, key=repr)))
         items = tuple_of([inputs.constant(b, member) for member in known])
     items = iteration.plain(b, items)
-    if (
-        is_object(items.type)
-        or isinstance(items.type, Array)
-        or (isinstance(items.type, Agents) and not isinstance(wanted.type, (Ref, Transient)))
-    ):
+    is_by_name = isinstance(items.type, Agents) and not isinstance(wanted.type, (Ref, Transient))
+    if is_object(items.type) or isinstance(items.type, Array) or is_by_name:
         return object_operations.contains(b, items, wanted)
     if isinstance(items.type, DictOf) and items.type.view in ("", "keys"):
         return dicts.contains(b, items, wanted)
@@ -323,12 +319,13 @@ def contains(b: Builder, items: Value, wanted: Value) -> str:
 
 
 def look_up(b: Builder, table: Value, key: Value, default: Value | None) -> Value:
-    def from_entry(rest: list[Value]) -> Value:
-        if not rest:
-            return default or b.fail(KeyError, *[key] * can_show(key.type))
-        name, found = rest[0].items
-        return flow.branch(
-            b, comparisons.same(b, key, name), lambda: found, lambda: from_entry(rest[1:])
-        )
+    """In a ConstantDict, by comparing the key with that of each entry in turn."""
 
-    return from_entry(table.items)
+    def among(entries: list[Value]) -> Value:
+        if not entries:
+            return default or dicts.missing(b, key)
+        name, found = entries[0].items
+        is_it = comparisons.same(b, key, name)
+        return flow.branch(b, is_it, lambda: found, lambda: among(entries[1:]))
+
+    return among(table.items)

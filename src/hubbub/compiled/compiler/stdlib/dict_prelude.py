@@ -1,6 +1,6 @@
 """The methods of the dicts and sets in scratch memory, written like those in prelude.py.
 
-The names that have no body are supplied by dicts.py.
+The names that have no body are intrinsics, which dicts.py writes.
 """
 
 # mypy: ignore-errors

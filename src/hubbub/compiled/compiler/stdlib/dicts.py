@@ -1,13 +1,13 @@
 """The dicts and sets that stay within a turn: a list of keys, a list of values, and an index.
 
-They only grow, and their keys are native values. For anything more one escapes: see objects.py.
+They only grow, and their keys are native values. One that has to do more *escapes*, and is
+one of Python's from the start: see cpython/objects.py.
 """
 
 import ast
 from collections import Counter, defaultdict
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import NoReturn
 
 from hubbub.compiled.compiler.api import inputs, references
 from hubbub.compiled.compiler.cpython import objects
@@ -15,6 +15,7 @@ from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.lowering.program import classes_named
 from hubbub.compiled.compiler.stdlib import containers, dict_prelude, standard
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords, Writer
 from hubbub.compiled.compiler.syntax import calls, expressions, iteration
 from hubbub.compiled.compiler.typesystem.types import (
     NEVER,
@@ -36,7 +37,7 @@ from hubbub.core.types import INT, Choice, Fixed, Maybe, Number, Ref, Type
 _ZEROS = {int: 0, float: 0.0, bool: False}
 
 
-def _call(b: Builder, function: Any, *arguments: Value) -> Value:
+def _call(b: Builder, function: Function, *arguments: Value) -> Value:
     return calls.call_function(b, function, list(arguments), {})
 
 
@@ -65,9 +66,8 @@ def _hash(b: Builder, table: Value, key: Value) -> Value:
         for item in key.items:
             code = b.let(INT, f"hash_pair({code.atom}, {_hash(b, table, item).atom})")
         return code
-    if isinstance(kind, Number) or (
-        isinstance(kind, Choice) and issubclass(kind.enum, (int, float))
-    ):
+    is_numeric_enum = isinstance(kind, Choice) and issubclass(kind.enum, (int, float))
+    if isinstance(kind, Number) or is_numeric_enum:
         return b.let(INT, f"hash_float({convert.as_float(b, key).atom})")
     if isinstance(kind, (Ref, Transient)):
         return Value(INT, references.added(b, key).parts)
@@ -97,7 +97,7 @@ def _store(b: Builder, table: Value, place: Value, code: Value, key: Value, valu
 # Making one.
 
 
-def _empty(b: Builder, cls: Any, factory: Type = NONE) -> Value:
+def _empty(b: Builder, cls: type, factory: Type = NONE) -> Value:
     keys, values = (b.program.list_type(b.place(side), NEVER) for side in ("keys", "values"))
     if keys.origins <= b.program.escaped:
         return objects.call(b, cls, *[Value(factory)] * (cls is defaultdict), result=cls)
@@ -187,9 +187,8 @@ def set_display(b: Builder, node: ast.Set) -> Value:
     if any(isinstance(each, ast.Starred) for each in node.elts):
         members = _empty(b, set)
         for each in node.elts:
-            is_many = isinstance(each, ast.Starred)
-            given = expressions.value(b, getattr(each, "value", each) if is_many else each)
-            standard.call_method(b, members, "update" if is_many else "add", [given], {})
+            name, given = ("update", each.value) if isinstance(each, ast.Starred) else ("add", each)
+            standard.call_method(b, members, name, [expressions.value(b, given)], {})
         return members
     members, items = _empty(b, set), tuple_of(expressions.values(b, node.elts))
     if not is_object(members.type):
@@ -228,6 +227,10 @@ def get_item(b: Builder, table: Value, key: Value) -> Value:
     return _call(b, dict_prelude.get_or_make, table, key, Value(kind.factory))
 
 
+def missing(b: Builder, key: Value) -> NoReturn:
+    b.fail(KeyError, *[key] * can_show(key.type))
+
+
 def set_item(b: Builder, table: Value, key: Value, value: Value) -> None:
     _mapping(b, table)
     _call(b, dict_prelude.put, table, key, value)
@@ -255,7 +258,7 @@ def indexed(b: Builder, table: Value) -> "iteration.Indexed":
 
 
 def call_method(
-    b: Builder, table: Value, name: str, positional: list[Value], keywords: dict[str, Value]
+    b: Builder, table: Value, name: str, positional: list[Value], keywords: Keywords
 ) -> Value:
     kind, arguments = _kind(table), [table, *positional]
     if kind.is_mapping and name in ("keys", "values", "items") and not (positional or keywords):
@@ -277,7 +280,7 @@ def call_method(
     return standard.call_method(b, table, name, positional, keywords)
 
 
-FUNCTIONS: dict[Any, Callable[..., Any]] = {
+WRITERS: dict[object, Writer] = {
     dict: _dict,
     set: _set,
     Counter: _counter,
@@ -286,7 +289,7 @@ FUNCTIONS: dict[Any, Callable[..., Any]] = {
     dict_prelude._values: _values,
     dict_prelude._hash: _hash,
     dict_prelude._in_any_order: _any_order,
-    dict_prelude._missing: lambda b, key: b.fail(KeyError, *[key] * can_show(key.type)),
+    dict_prelude._missing: missing,
     dict_prelude._next_with_hash: lambda b, table, code, after: b.let(
         INT, f"next_with_hash({table.parts[2]}, {code.atom}, {after.atom})"
     ),

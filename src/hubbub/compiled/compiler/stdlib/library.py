@@ -1,12 +1,16 @@
-"""Which functions, classes and methods compiled code can call, and who writes each."""
+"""Which functions, classes and methods compiled code can call, and who writes each.
+
+A *primitive* is a function that becomes machine code. It is one entry in a table: in
+`prelude.PRIMITIVES` if it is written in plain Python, or in a module's `WRITERS` if a writer emits
+its code. Python itself runs the others that standard.py names.
+"""
 
 import dataclasses
 import enum
 import inspect
 import operator
 import sys
-from collections.abc import Callable
-from typing import Any
+from functools import cache, partial
 
 from hubbub.compiled.compiler.api import agent_sets, births, framework, inputs, sending, spaces
 from hubbub.compiled.compiler.cpython import instances, objects, unboxing
@@ -22,6 +26,7 @@ from hubbub.compiled.compiler.stdlib import (
     python_calls,
     standard,
 )
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords, Writer, takes
 from hubbub.compiled.compiler.syntax import calls, comparisons, iteration, special
 from hubbub.compiled.compiler.typesystem.types import (
     NO_PATTERNS,
@@ -51,48 +56,33 @@ from hubbub.core.types import FLOAT, Choice, Fixed, Number, Ref
 from hubbub.messaging.events import Event
 from hubbub.simultaneous.namespaces import is_users
 
-Writer = Callable[..., Any]
-
 # Reading the source of these would only end in a refusal deep inside.
 _LIBRARIES = ("matplotlib", "networkx", "numpy", "pandas", "polars", "scipy", "shapely", "sklearn")
 
 
-def _writer(function: Any) -> Writer | str | None:
-    if not (inspect.isroutine(function) or isinstance(function, type)):
-        return None
-    return (
-        built_ins.WRITERS.get(function)
-        or maths.FUNCTIONS.get(function)
-        or dicts.FUNCTIONS.get(function)
-        or numpy_calls.WRITERS.get(function)
-    )
+@cache  # the modules import each other, so their tables are complete only by the first call
+def writers() -> dict[object, Writer]:
+    return built_ins.WRITERS | maths.WRITERS | dicts.WRITERS | numpy_calls.WRITERS
 
 
-def knows(function: Any) -> bool:
-    return _writer(function) is not None or standard.knows(function) or numpy_calls.knows(function)
+def knows(function: object) -> bool:
+    is_function = inspect.isroutine(function) or isinstance(function, type)  # and so has a hash
+    is_primitive = is_function and (function in writers() or function in prelude.PRIMITIVES)
+    return is_primitive or standard.knows(function) or numpy_calls.knows(function)
 
 
-def call(b: Builder, function: Any, positional: list[Value], keywords: dict[str, Value]) -> Value:
+def call(b: Builder, function: Function, positional: list[Value], keywords: Keywords) -> Value:
     if numpy_calls.knows(function):
         return numpy_calls.call(b, function, positional, keywords)
     if function is abs and len(positional) == 1 and isinstance(positional[0].type, Array):
         return ufuncs.operate(b, operator.abs, *positional)
-    write = _writer(function)
-    if isinstance(write, str):
-        write = getattr(prelude, write)
-        is_native = not any(is_object(each.type) for each in positional)
-        if is_native and _takes(write, positional, keywords):
-            return calls.call_function(b, write, positional, keywords)
-    elif write and (_takes(write, [b, *positional], keywords) or not standard.knows(function)):
+    write, in_prelude = writers().get(function), prelude.PRIMITIVES.get(function)
+    is_native = not any(is_object(each.type) for each in positional)
+    if in_prelude and is_native and takes(in_prelude, positional, keywords):
+        return calls.call_function(b, in_prelude, positional, keywords)
+    if write and (takes(write, [b, *positional], keywords) or not standard.knows(function)):
         return calls.with_arguments(b, function.__name__, write, positional, keywords)
     return standard.call(b, function, positional, keywords)
-
-
-def _takes(function: Any, positional: list[Any], keywords: dict[str, Value]) -> bool:
-    try:
-        return bool(inspect.signature(function).bind(*positional, **keywords))
-    except TypeError:
-        return False
 
 
 def vet(b: Builder, callee: Value) -> None:
@@ -108,11 +98,9 @@ def vet(b: Builder, callee: Value) -> None:
             raise unknown_function(b, function)
 
 
-def unknown_function(b: Builder, function: Any) -> CompileError:
-    package, name = (
-        standard.package(function),
-        getattr(function, "__name__", type(function).__name__),
-    )
+def unknown_function(b: Builder, function: object) -> CompileError:
+    package = standard.package(function)
+    name = getattr(function, "__name__", type(function).__name__)
     if package == "random" or package.startswith("numpy.random"):
         cure = "Draw from self.random instead, which the seed also governs"
     elif function in (hash, id):
@@ -126,7 +114,15 @@ def unknown_function(b: Builder, function: Any) -> CompileError:
     return b.refuse(f"Compiled code cannot call {name}. {cure}.")
 
 
-def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str, Value]) -> Value:
+def _member_with(b: Builder, cls: type, members: list[enum.Enum], value: Value) -> Value:
+    if not members:
+        b.fail(cls, value)
+    matches = comparisons.equal(b, value, inputs.constant(b, members[0].value))
+    first = inputs.constant(b, members[0])
+    return flow.branch(b, matches, lambda: first, lambda: _member_with(b, cls, members[1:], value))
+
+
+def construct(b: Builder, cls: type, positional: list[Value], keywords: Keywords) -> Value:
     if issubclass(cls, Agent):
         return births.new_agent(b, cls, positional, keywords)
     if cls is type(None):  # from type(agent)(...), should the agent be None
@@ -134,16 +130,7 @@ def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str,
     if issubclass(cls, enum.Enum) and any(is_object(each.type) for each in positional):
         return unboxing.fit(b, objects.call(b, cls, *positional), Choice(cls), "This")
     if issubclass(cls, enum.Enum) and len(positional) == 1:
-        members = {member.value: member for member in Choice(cls).members}
-
-        def from_member(rest: list[Any]) -> Value:
-            if not rest:
-                b.fail(cls, positional[0])
-            matches = comparisons.equal(b, positional[0], inputs.constant(b, rest[0]))
-            member = inputs.constant(b, members[rest[0]])
-            return flow.branch(b, matches, lambda: member, lambda: from_member(rest[1:]))
-
-        return from_member(list(members))
+        return _member_with(b, cls, Choice(cls).members, positional[0])
     if not (issubclass(cls, Event) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))):
         if not is_users(cls.__module__):
             raise unknown_function(b, cls)
@@ -152,10 +139,7 @@ def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str,
     if special.own_method(b, cls, maker) or hasattr(cls, "__post_init__"):
         return objects.call(b, cls, *positional, keywords=keywords, result=cls)
     b.program.assume_attribute(inspect.unwrap(getattr(cls, maker)), "__defaults__")
-    try:
-        bound = inspect.signature(cls).bind(*positional, **keywords)
-    except TypeError as error:
-        raise b.refuse(f"Cannot make a {cls.__name__} like this: {error}.") from None
+    bound = instances.bind(b, cls, cls, positional, keywords)
     for name, each in getattr(cls, "__dataclass_fields__", {}).items():
         if name not in bound.arguments and each.default_factory is not dataclasses.MISSING:
             bound.arguments[name] = instances.default_of(b, each)
@@ -166,7 +150,7 @@ def construct(b: Builder, cls: Any, positional: list[Value], keywords: dict[str,
     return tuple_of(items, cls, tuple(bound.arguments))
 
 
-_DICT_METHODS: dict[str, Writer] = {
+_OF_CONSTANT_DICTS: dict[str, Writer] = {
     "get": lambda b, table, key, default=NOTHING, /: containers.look_up(b, table, key, default),
     "keys": lambda b, table: iteration.plain(b, table),
     "values": lambda b, table: tuple_of([entry.items[1] for entry in table.items]),
@@ -186,26 +170,51 @@ def _replace(b: Builder, row: Value, /, **changes: Value) -> Value:
     return tuple_of([*(items | changes).values()], row.type.record, row.type.names)
 
 
-def _prelude_method(receiver: Value, name: str) -> Any:
+def _prelude_method(receiver: Value, name: str) -> Function | None:
     kind = receiver.type
-    families = []
+    if kind is RANDOM and name in ("randint", *distributions.NAMES):
+        return getattr(Stream, name, None)
     if kind is RANDOM:
-        if name in ("randint", *distributions.NAMES):
-            return getattr(Stream, name)
-        families = ["random"]
-    elif agent_sets.is_set(receiver):
-        families = ["agents"]
-    elif isinstance(kind, ListOf) and kind.sort != "list":
-        families = {"pick": ["agents"], "sort": ["list"], "index": ["list"], "count": ["list"]}.get(
-            name, []
-        )
-    elif isinstance(kind, ListOf) or (isinstance(kind, Fixed) and name in ("index", "count")):
-        families = ["list"]
-    return getattr(prelude, f"{families[0]}_{name}", None) if families else None
+        return getattr(prelude, f"random_{name}", None)
+    is_query = isinstance(kind, ListOf) and kind.sort != "list"
+    if agent_sets.is_set(receiver) or (is_query and name == "pick"):
+        return getattr(prelude, f"agents_{name}", None)
+    if isinstance(kind, ListOf):
+        has_it = not is_query or name in ("sort", "index", "count")
+    else:
+        has_it = isinstance(kind, Fixed) and name in ("index", "count")
+    return getattr(prelude, f"list_{name}", None) if has_it else None
+
+
+def _method_writer(receiver: Value, name: str) -> Writer | None:
+    if agent_sets.is_set(receiver):
+        return agent_sets.METHODS.get(name)
+    kind = receiver.type
+    match kind, name:
+        case Held(), "step":
+            return agent_sets.default_step
+        case Ref() | Transient() | Held(), _:
+            own = framework.MODEL_METHODS if isinstance(kind, Held) else framework.AGENT_METHODS
+            return (sending.METHODS | births.METHODS | own).get(name)
+        case SpaceAt() as space, _:
+            return spaces.method(space, name)
+        case ConstantDict(), _:
+            return _OF_CONSTANT_DICTS.get(name)
+        case ListOf(sort="list"), "append":
+            return containers.append
+        case Array(is_layer=True), "add":
+            return indexing.add_to_layer
+        case Number(), "item":
+            return mixed.as_pythons
+        case Fixed(record=record, is_tuple=True), "_replace" if record:
+            return _replace
+        case _, "random" if kind is RANDOM:
+            return lambda b, stream: b.let(FLOAT, b.draw())
+    return None
 
 
 def call_method(
-    b: Builder, receiver: Value, name: str, positional: list[Value], keywords: dict[str, Value]
+    b: Builder, receiver: Value, name: str, positional: list[Value], keywords: Keywords
 ) -> Value:
     kind, arguments = receiver.type, [receiver, *positional]
     if isinstance(kind, DictOf):
@@ -213,54 +222,25 @@ def call_method(
     if isinstance(kind, StreamOf) and name != "numpy":
         given = [_listed(b, each) for each in positional]
         named = {key: _listed(b, each) for key, each in keywords.items()}
-        return framework.draw_from(
-            b, receiver, lambda: call_method(b, Value(RANDOM), name, given, named)
-        )
+        draw = partial(call_method, b, Value(RANDOM), name, given, named)
+        return framework.draw_from(b, receiver, draw)
     if b.program.routine and name == "random_empty":  # an observer draws it in another way
         b.program.routine.needs_step = True
-    write: Writer | None = None
-    if isinstance(kind, Held) and name == "step":
-        write = agent_sets.default_step
-    elif isinstance(kind, (Ref, Transient, Held)):
-        write = (
-            framework.MODEL_METHODS if isinstance(kind, Held) else framework.AGENT_METHODS
-        ).get(name)
-        write = write or (sending.METHODS | births.METHODS).get(name)
-    elif isinstance(kind, SpaceAt):
-        write = spaces.method(kind, name)
-    elif agent_sets.is_set(receiver):
-        write = agent_sets.METHODS.get(name)
-    elif isinstance(kind, ListOf) and kind.sort == "list" and name == "append":
-        write = containers.append
-    elif isinstance(kind, Array) and kind.is_layer and name == "add":
-        write = indexing.add_to_layer
-    elif kind is RANDOM and name == "random":
-        write = lambda b, stream: b.let(FLOAT, b.draw())  # noqa: E731
-    elif isinstance(kind, Number) and name == "item":
-        write = mixed.as_pythons
-    elif isinstance(kind, ConstantDict):
-        write = _DICT_METHODS.get(name)
-    elif isinstance(kind, Fixed) and kind.record and kind.is_tuple and name == "_replace":
-        write = _replace
-    if write:
+    if write := _method_writer(receiver, name):
         return calls.with_arguments(b, name, write, arguments, keywords)
     if isinstance(kind, Array) or (isinstance(kind, Number) and kind.numpy):
         return numpy_calls.call_method(b, receiver, name, positional, keywords)
     if isinstance(kind, StreamOf) or (kind is RANDOM and name == "numpy"):
-        return objects.call_method(
-            b, name, *arguments, keywords=keywords, result=by_numpy.GENERATOR.cls
-        )
+        result = by_numpy.GENERATOR.cls
+        return objects.call_method(b, name, *arguments, keywords=keywords, result=result)
     function = _prelude_method(receiver, name)
-    if function and (kind is RANDOM or _takes(function, arguments, keywords)):
+    if function and (kind is RANDOM or takes(function, arguments, keywords)):
         return calls.call_function(b, function, arguments, keywords)
     cls = kind.python if isinstance(kind, Number) else python_class(kind)
     if hasattr(cls, name) and not isinstance(kind, Held):
         return standard.call_method(b, receiver, name, positional, keywords)
+    cure = "Check the name, or do this in the model's own methods"
     if kind is RANDOM:
-        cure = (
-            "Use one of random, randint, randrange, choice, choices, shuffle, sample, "
-            + ", ".join(distributions.NAMES)
-        )
-    else:
-        cure = "Check the name, or do this in the model's own methods"
+        draws = ", ".join(distributions.NAMES)
+        cure = f"Use one of random, randint, randrange, choice, choices, shuffle, sample, {draws}"
     raise b.refuse(f"Compiled code cannot call {name} on {kind}. {cure}.")

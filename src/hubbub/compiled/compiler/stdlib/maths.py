@@ -1,18 +1,17 @@
-"""Functions of numbers."""
+"""The writers for functions of numbers. Those that plain Python can express are in prelude.py."""
 
 import ast
 import math
-import statistics
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-from hubbub.compiled.backend.host import ONE_ARGUMENT
+from hubbub.compiled.backend.host import ONE_ARGUMENT, TWO_ARGUMENTS
 from hubbub.compiled.compiler.api import headroom
 from hubbub.compiled.compiler.cpython import objects, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow, mixed
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.stdlib.writers import Function, Writer
 from hubbub.compiled.compiler.syntax import operators
 from hubbub.compiled.compiler.typesystem.types import (
     NONE,
@@ -24,8 +23,6 @@ from hubbub.compiled.compiler.typesystem.types import (
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number
 from hubbub.core.types import BOOL, FLOAT, INT, Number
-
-Writer = Callable[..., Value]
 
 
 def choose(b: Builder, condition: str, yes: Value, no: Value) -> Value:
@@ -42,32 +39,30 @@ def choose(b: Builder, condition: str, yes: Value, no: Value) -> Value:
     return b.let(kind, *chosen)
 
 
-def _from_c(python: Callable[..., float], arity: int = 1) -> Writer:
+def _from_c(python: Function, arity: int, b: Builder, *values: Value) -> Value:
     """A C function, which has failed if it makes an infinity or a NaN that it was not given."""
-
-    def write(b: Builder, *values: Value) -> Value:
-        if len(values) != arity:
-            raise b.refuse(f"math.{python.__name__} takes {arity} argument(s) in compiled code.")
-        floats = [convert.as_float(b, value) for value in values]
-        atoms = [each.atom for each in floats]
-        result = b.let(FLOAT, f"c_{python.__name__}({', '.join(atoms)})")
-        if python is math.sqrt:
-            b.check(f"not {atoms[0]} < 0.0", python, *floats)
-        elif python not in (math.atan, math.atan2, math.tanh, math.copysign, math.nextafter):
-            b.check(f"is_sound({result.atom}, {atoms[0]}, {atoms[-1]})", python, *floats)
-        return result
-
-    return write
+    if len(values) != arity:
+        raise b.refuse(f"math.{python.__name__} takes {arity} argument(s) in compiled code.")
+    floats = [convert.as_float(b, value) for value in values]
+    atoms = [each.atom for each in floats]
+    result = b.let(FLOAT, f"c_{python.__name__}({', '.join(atoms)})")
+    if python is math.sqrt:
+        b.check(f"not {atoms[0]} < 0.0", python, *floats)
+    elif python not in (math.atan, math.atan2, math.tanh, math.copysign, math.nextafter):
+        b.check(f"is_sound({result.atom}, {atoms[0]}, {atoms[-1]})", python, *floats)
+    return result
 
 
 def _log(b: Builder, value: Value, base: Value | None = None, /) -> Value:
-    natural = _from_c(math.log)
+    natural = partial(_from_c, math.log, 1, b)
     if base is None:
-        return natural(b, value)
-    return operators.binary(b, ast.Div(), natural(b, value), natural(b, base))
+        return natural(value)
+    return operators.binary(b, ast.Div(), natural(value), natural(base))
 
 
-def _for_each_class(write: Writer, python: Any, *more: Value) -> Writer:
+def _for_each_class(write: Callable[..., Value], python: Function, *more: Value) -> Writer:
+    """`write` a number once for each class that it can have. Other objects go to `python`."""
+
     def for_each(b: Builder, value: Value, /) -> Value:
         if not (is_object(value.type) or python_class(value.type) is str):
             return mixed.by_class(b, partial(write, b), convert.any_number(b, value))
@@ -97,7 +92,7 @@ def _to_int(python: Callable[[float], int], rounding: str) -> Writer:
     return _for_each_class(rounded, python)
 
 
-def _round(b: Builder, number: Value, ndigits: Value = NOTHING) -> Value:
+def _round(b: Builder, number: Value, ndigits: Value = NOTHING) -> Value | None:
     is_flag = mixed.has_class(b, number, lambda kind: kind.numpy == "bool")
     b.check(f"not {is_flag}", lambda: TypeError("NumPy cannot round its bools. Use int(...)."))
     if ndigits.type is NONE:
@@ -150,10 +145,8 @@ def _dist(b: Builder, p: Value, q: Value, /) -> Value:
         return objects.call(b, math.dist, p, q, result=float)
     first = containers.unpack(b, p, len((p if containers.has_fixed_length(p) else q).items))
     pairs = zip(first, containers.unpack(b, q, len(first)), strict=True)
-    gaps = [
-        operators.binary(b, ast.Sub(), *(convert.as_float(b, v) for v in pair)) for pair in pairs
-    ]
-    return _hypot(b, *gaps)
+    floats = ([convert.as_float(b, each) for each in pair] for pair in pairs)
+    return _hypot(b, *[operators.binary(b, ast.Sub(), *pair) for pair in floats])
 
 
 def _test(function: str) -> Writer:
@@ -166,18 +159,18 @@ def _isqrt(b: Builder, value: Value, /) -> Value:
     return b.let(INT, f"whole_root({value.atom})")
 
 
-# A text names a function of the prelude.
-FUNCTIONS: dict[Any, Writer | str] = {
+_IN_C = {1: (*ONE_ARGUMENT, "sqrt"), 2: (*TWO_ARGUMENTS, "copysign")}  # by number of arguments
+
+WRITERS: dict[object, Writer] = {
     abs: _for_each_class(_abs, abs),
     int: _to_int(int, "trunc"),
     float: _float,
     round: _round,
     pow: lambda b, base, exp: operators.binary(b, ast.Pow(), base, exp),
-    divmod: "divmod_",
-    **{getattr(math, name): _from_c(getattr(math, name)) for name in (*ONE_ARGUMENT, "sqrt")},
     **{
-        function: _from_c(function, 2)
-        for function in (math.pow, math.atan2, math.fmod, math.copysign, math.nextafter)
+        getattr(math, name): partial(_from_c, getattr(math, name), arity)
+        for arity, names in _IN_C.items()
+        for name in names
     },
     math.log: _log,
     math.floor: _to_int(math.floor, "floor"),
@@ -190,12 +183,4 @@ FUNCTIONS: dict[Any, Writer | str] = {
     math.isinf: _test("isinf"),
     math.isfinite: _test("isfinite"),
     math.isqrt: _isqrt,
-    math.isclose: "isclose_",
-    math.degrees: "degrees_",
-    math.radians: "radians_",
-    math.gcd: "gcd_",
-    statistics.fmean: "fmean_",
-    statistics.median: "median_",
-    math.prod: "prod_",
-    math.factorial: "factorial_",
 }

@@ -1,14 +1,18 @@
 """Built-in functions and methods, written in the Python that the compiler reads.
 
-They are never run. Each is written out in its caller, so a generator or a key function costs no
-more than a loop by hand. The names that have no body are supplied by built_ins.py.
+They are never run. Each is inlined in its caller, so a generator or a key function costs no more
+than a loop by hand. The names that have no body are intrinsics, which built_ins.py writes.
+
+`PRIMITIVES`, at the end, says which of Python's functions each stands for. Methods are found by
+name instead: `list_pop` is `pop` of a list, and so on for `random_` and `agents_`.
 """
 
 # mypy: ignore-errors
 
 import math
 import sys
-from statistics import StatisticsError
+from collections.abc import Callable
+from statistics import StatisticsError, fmean, median
 
 from hubbub.core.errors import InputError
 
@@ -27,7 +31,6 @@ def _shuffle(items): ...
 def _sample_places(count, wanted): ...
 def _as_set(agents): ...
 def _as_agent(item): ...
-def _field(agent, name): ...
 def _grouped(agents, members, keys): ...
 def _item(number): ...
 def _widest(number): ...
@@ -326,7 +329,7 @@ def agents_sample(agents, n):
 def agents_sum(agents, field):
     total = 0
     for agent in agents:
-        total += _widest(_field(agent, field))
+        total += _widest(getattr(agent, field))
     return _widest(total)
 
 
@@ -335,7 +338,7 @@ def agents_mean(agents, field):
 
 
 def agents_extreme(agents, field, greatest):
-    return extreme_of_field([_widest(_field(agent, field)) for agent in agents], field, greatest)
+    return extreme_of_field([_widest(getattr(agent, field)) for agent in agents], field, greatest)
 
 
 def extreme_of_field(values, field, greatest):
@@ -347,21 +350,13 @@ def extreme_of_field(values, field, greatest):
     return extreme(values, greatest)
 
 
-def agents_min(agents, field):
-    return agents_extreme(agents, field, False)
+# The same for undeclared attributes. As in NumPy, one float, or an empty set, gives a float.
 
 
-def agents_max(agents, field):
-    return agents_extreme(agents, field, True)
-
-
-# The same for numbers that are not declared. NumPy makes floats of all if one is, or there is none.
-
-
-def loose_sum(agents, field):
+def inferred_sum(agents, field):
     whole, real, has_float = 0, 0.0, not agents
     for agent in agents:
-        value = _item(_field(agent, field))
+        value = _item(getattr(agent, field))
         real += value
         if _is_plain_float(value):
             has_float = True
@@ -370,24 +365,16 @@ def loose_sum(agents, field):
     return real if has_float else whole
 
 
-def loose_mean(agents, field):
-    return loose_sum(agents, field) / len(agents) if agents else math.nan
+def inferred_mean(agents, field):
+    return inferred_sum(agents, field) / len(agents) if agents else math.nan
 
 
-def loose_extreme(agents, field, greatest):
-    values = [_item(_field(agent, field)) for agent in agents]
+def inferred_extreme(agents, field, greatest):
+    values = [_item(getattr(agent, field)) for agent in agents]
     best = extreme_of_field(values, field, greatest)
     if any_(_is_plain_float(value) for value in values):
         return float(best)
     return best if all_(isinstance(value, bool) for value in values) else int(best)
-
-
-def loose_min(agents, field):
-    return loose_extreme(agents, field, False)
-
-
-def loose_max(agents, field):
-    return loose_extreme(agents, field, True)
 
 
 # Arrays and mathematics.
@@ -477,3 +464,17 @@ def degrees_(x):
 
 def radians_(x):
     return x * (math.pi / 180.0)
+
+
+# A call that does not fit the signature here, or that is given an object, is left to Python.
+PRIMITIVES: dict[object, Callable[..., object]] = {
+    divmod: divmod_,
+    fmean: fmean_,
+    median: median_,
+    math.degrees: degrees_,
+    math.factorial: factorial_,
+    math.gcd: gcd_,
+    math.isclose: isclose_,
+    math.prod: prod_,
+    math.radians: radians_,
+}

@@ -6,14 +6,14 @@ whatever those could mean: attributes that it sets, classes that it adds, events
 
 import dis
 import inspect
-from types import CodeType
-from typing import Any
+from types import CodeType, FunctionType
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import mail
 from hubbub.compiled.compiler.cpython import objects, unboxing
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.reading.source import codes_in
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.core.agent import Agent
 from hubbub.core.assigned import assigned_by
@@ -25,7 +25,7 @@ ADVICE = "Call it from a function or method of your own that is marked with @hb.
 
 
 def call(
-    b: Builder, function: Any, declared: Type, positional: list[Value], keywords: dict[str, Value]
+    b: Builder, function: Function, declared: Type, positional: list[Value], keywords: Keywords
 ) -> Value:
     program, inner = b.program, inspect.unwrap(function)
     program.keeps_code = True
@@ -41,13 +41,11 @@ def call(
     b.show_place()
     if isinstance(declared, Opaque):
         return result
-    return Value(
-        program.narrowed(declared),
-        unboxing.fit(b, result, declared, f"The result of {function.__qualname__}").parts,
-    )
+    fitted = unboxing.fit(b, result, declared, f"The result of {function.__qualname__}")
+    return Value(program.narrowed(declared), fitted.parts)
 
 
-def _leave_room(b: Builder, function: Any, codes: list[CodeType]) -> None:
+def _leave_room(b: Builder, function: FunctionType, codes: list[CodeType]) -> None:
     program, names = b.program, {name for code in codes for name in code.co_names}
     if names & {"activate", "set", "save", "fingerprint"}:
         b.stay_python(f"Only code that is Python itself can call {function.__name__}.")
@@ -55,15 +53,16 @@ def _leave_room(b: Builder, function: Any, codes: list[CodeType]) -> None:
     loose = {step.argval for step in steps if step.opname == "STORE_ATTR"}
     loose |= names if "resize" in names else set()  # after which an array lies elsewhere
     named = [function.__globals__.get(name) for name in sorted(names)]
-    classes: list[Any] = [each for each in named if isinstance(each, type)]
+    classes = [each for each in named if isinstance(each, type)]
     if names & {"add", "add_many"}:
         for cls in (each for each in classes if issubclass(each, Agent)):
             program.meet(cls)
             loose |= assigned_by(cls)
     if names & {"send", "broadcast", "reply"}:
-        for cls in (str, *(each for each in classes if issubclass(each, Event))):
-            mail.stored_type(b, cls)
-            program.link("content", cls)
+        events: list[type] = [each for each in classes if issubclass(each, Event)]
+        for content in [str, *events]:
+            mail.stored_type(b, content)
+            program.link("content", content)
     for residents in program.residents if names & {"place", "scatter", "add_node"} else ():
         program.changed |= not residents >= {*program.classes}
         residents |= {*program.classes}

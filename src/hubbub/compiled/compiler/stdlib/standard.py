@@ -13,7 +13,6 @@ import queue
 import re
 from collections.abc import Callable
 from types import SimpleNamespace
-from typing import Any
 
 import numpy as np
 
@@ -21,6 +20,7 @@ from hubbub.compiled.compiler.cpython import object_operations, objects
 from hubbub.compiled.compiler.lowering import flow
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.stdlib import containers, prelude, standard_prelude
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords
 from hubbub.compiled.compiler.syntax import calls, iteration
 from hubbub.compiled.compiler.typesystem.types import (
     Closure,
@@ -29,7 +29,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     is_iterator,
     python_class,
 )
-from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, view
+from hubbub.compiled.compiler.typesystem.values import Value, view
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import suggest
 from hubbub.core.random import Stream
@@ -37,8 +37,6 @@ from hubbub.messaging.message import Message
 from hubbub.messaging.perception import View
 from hubbub.simultaneous.namespaces import is_users
 from hubbub.space.nearby import Nearby
-
-Keywords = dict[str, Value]
 
 _MODULES = (
     "bisect", "collections", "copy", "dataclasses", "datetime", "decimal", "fractions", "heapq",
@@ -56,18 +54,17 @@ CLASSES = (
 )  # fmt: skip
 
 # Functions, with the class of their result if that is certain.
-_RESULTS: dict[Any, Any] = {
+_RESULTS: dict[object, type | None] = {
     **{cls: cls for cls in _BUILT_IN_CLASSES if cls is not int},
     **dict.fromkeys([ascii, bin, chr, hex, oct], str),
-    **dict.fromkeys([str, repr, format, divmod, pow, abs, round, reversed, zip, iter, next]),
+    **dict.fromkeys([repr, format, divmod, pow, abs, round, reversed, zip, iter, next]),
     **dict.fromkeys([int, min, max, sum, getattr, setattr, SimpleNamespace]),
     **dict.fromkeys([callable, hasattr, issubclass], bool),
     **dict.fromkeys([bisect.bisect_left, bisect.bisect_right, ord], int),
     **dict.fromkeys([print, heapq.heappush, bisect.insort_left, bisect.insort_right], type(None)),
-    str: str,
     sorted: list,
 }
-_METHOD_RESULTS: dict[Any, dict[Any, str]] = {
+_METHOD_RESULTS: dict[object, dict[type, str]] = {
     str: {
         str: "join lower upper strip lstrip rstrip replace title capitalize format zfill",
         list: "split rsplit splitlines",
@@ -79,20 +76,19 @@ _METHOD_RESULTS: dict[Any, dict[Any, str]] = {
     dict: {dict: "copy"},
     set: {set: "copy union intersection difference", bool: "issubset issuperset isdisjoint"},
 }
-_CONSUMERS = (itertools.product, itertools.permutations, itertools.combinations)
-_CONSUMERS += (itertools.combinations_with_replacement,)  # type: ignore[assignment]
+_CONSUMERS = ("product", "permutations", "combinations", "combinations_with_replacement")
 _IN_ORDER = (list, tuple, zip, iter, dict, collections.deque, collections.Counter)
 _METHODS_IN_ORDER = ("join", "extend", "extendleft", "fromkeys")
 
 
-def package(function: Any) -> str:
+def package(function: object) -> str:
     owner = getattr(function, "__objclass__", None) or getattr(function, "__self__", None)
     if isinstance(owner, type) or not (home := getattr(function, "__module__", None)):
         home = (owner if isinstance(owner, type) else type(owner or function)).__module__
     return str(home).lstrip("_")
 
 
-def knows(function: Any) -> bool:
+def knows(function: object) -> bool:
     if not (inspect.isroutine(function) or isinstance(function, type)):
         return False
     if function in _RESULTS or function is functools.reduce:
@@ -105,12 +101,12 @@ def knows(function: Any) -> bool:
     return home in _MODULES and not is_users(getattr(function, "__module__", None) or home)
 
 
-def is_held(value: Any) -> bool:
+def is_held(value: object) -> bool:
     """Whether it is one of the library's objects that an attribute can hold."""
     return isinstance(value, (*CLASSES, np.random.Generator))  # whose module is slow to import
 
 
-def has_methods(value: Any) -> bool:
+def has_methods(value: object) -> bool:
     """Whether it is one of the library's objects, whose methods Python runs."""
     return is_held(value) and not is_users(type(value).__module__)
 
@@ -122,9 +118,9 @@ def _is_code(value: Value) -> bool:
     return is_function or is_iterator(kind) or isinstance(kind, (Closure, Method))
 
 
-def call(b: Builder, function: Any, positional: list[Value], keywords: Keywords) -> Value:
+def call(b: Builder, function: Function, positional: list[Value], keywords: Keywords) -> Value:
     name = function.__name__
-    is_lazy = package(function) == "itertools" and function not in _CONSUMERS
+    is_lazy = package(function) == "itertools" and name not in _CONSUMERS
     if function is itertools.chain and any(map(_is_code, positional)):
         return view("chain", *positional)
     ours = getattr(standard_prelude, f"{package(function)}_{name}", None)
@@ -134,18 +130,8 @@ def call(b: Builder, function: Any, positional: list[Value], keywords: Keywords)
     if package(function) == "itertools" or function in _IN_ORDER or name in _METHODS_IN_ORDER:
         positional = [iteration.ordered(b, each) for each in positional]
     given = positional if is_lazy else [objects.consumed(b, each) for each in positional]
-    is_class = isinstance(function, type) and function not in _RESULTS
-    result = function if is_class else _RESULTS.get(function)
+    result = _RESULTS.get(function, function if isinstance(function, type) else None)
     return objects.call(b, function, *given, keywords=keywords, result=result)
-
-
-def _where_it_is(
-    b: Builder, owner: Value, cls: type, write: Callable[[Value], Any], other: Any
-) -> Value:
-    def as_that() -> Value:
-        return write(objects.of_class(cls, owner.parts[-1])) or NOTHING
-
-    return flow.branch(b, objects.has_class(b, owner, cls), as_that, other)
 
 
 def call_method(
@@ -153,7 +139,7 @@ def call_method(
 ) -> Value:
     """A method of anything that is or can become an object."""
     owner = objects.as_object(b, owner)
-    cls: Any = python_class(owner.type)
+    cls = python_class(owner.type)
     if name in ("activate", "set") and cls in (None, AgentSet):
         b.stay_python(f"Compiled code cannot call {name} on this agent set.")
 
@@ -170,29 +156,24 @@ def call_method(
             return objects.call(b, method, owner, *given, keywords=keywords, result=result)
         return objects.call_method(b, name, owner, *given, keywords=keywords, result=result)
 
-    def by_prelude(function: Any) -> Callable[[Value], Value]:
+    def if_of_class(usual: type, write: Callable[[Value], Value | None]) -> Value:
+        natively = functools.partial(write, objects.of_class(usual, owner.parts[-1]))
+        return flow.branch(b, objects.has_class(b, owner, usual), natively, by_python)
+
+    def by_prelude(function: Function) -> Callable[[Value], Value]:
         return lambda it: calls.call_function(b, function, [it, *positional], keywords)
 
     if cls in _BUILT_IN_CLASSES and not hasattr(cls, name):
-        raise b.refuse(f"A {cls.__name__} has no method {name!r}. {suggest(name, _public(cls))}")
+        public = [each for each in dir(cls) if each[0] != "_"]
+        raise b.refuse(f"A {cls.__name__} has no method {name!r}. {suggest(name, public)}")
     if name == "append" and len(positional) == 1 and not keywords:
-        return _where_it_is(
-            b, owner, list, lambda it: containers.append(b, it, positional[0]), by_python
-        )
+        return if_of_class(list, lambda it: containers.append(b, it, positional[0]))
     if name == "get" and len(positional) in (1, 2) and not keywords:
-        return _where_it_is(
-            b, owner, dict, lambda it: object_operations.dict_get(b, it, *positional), by_python
-        )
+        return if_of_class(dict, lambda it: object_operations.dict_get(b, it, *positional))
     if name == "extend" and positional and is_iterator(positional[0].type):
-        return _where_it_is(b, owner, list, by_prelude(prelude.list_extend), by_python)
+        return if_of_class(list, by_prelude(prelude.list_extend))
     if name == "sort" and "key" in keywords:
-        return _where_it_is(b, owner, list, by_prelude(prelude.list_sort), by_python)
+        return if_of_class(list, by_prelude(prelude.list_sort))
     if name == "where" and positional and _is_code(positional[0]):
-        return _where_it_is(
-            b, owner, AgentSet, by_prelude(standard_prelude.agents_where), by_python
-        )
+        return if_of_class(AgentSet, by_prelude(standard_prelude.agents_where))
     return by_python()
-
-
-def _public(cls: type) -> list[str]:
-    return [name for name in dir(cls) if name[0] != "_"]
