@@ -467,6 +467,7 @@ def radians_(x):
 
 
 # A call that does not fit the signature here, or that is given an object, is left to Python.
+# Nothing else is checked: a function that takes only ints has to raise for a float itself.
 PRIMITIVES: dict[object, Callable[..., object]] = {
     divmod: divmod_,
     fmean: fmean_,
