@@ -6,6 +6,7 @@ if the source says `Any` too often.
 """
 
 import ast
+import collections.abc
 import re
 import sys
 import tomllib
@@ -46,8 +47,9 @@ def defined(cls: ast.ClassDef) -> set[str]:
 
 
 def ancestors(cls: ast.ClassDef, classes: dict[str, list[Class]]) -> Iterator[Class]:
-    for base in cls.bases:
-        for found in classes[ast.unparse(base).partition("[")[0].rpartition(".")[2]]:
+    names = (ast.unparse(base).partition("[")[0].rpartition(".")[2] for base in cls.bases)
+    for name in (name for name in names if name not in collections.abc.__all__):
+        for found in classes[name]:
             if found[1] is not cls:
                 yield from (found, *ancestors(found[1], classes))
 
@@ -76,6 +78,7 @@ def trespasses(source: Path) -> Iterator[tuple[str, int, str]]:
     for file, tree in trees.items():
         package = file.partition("/")[0]
         modules = {it.name for it in ast.walk(tree) if isinstance(it, ast.alias)}
+        pieces = {part for it in ast.walk(tree) if type(it) is ast.JoinedStr for part in it.values}
         for node in ast.walk(tree):
             uses: list[tuple[str, int]] = []
             if isinstance(node, ast.ClassDef):  # what it overrides or inherits
@@ -88,7 +91,7 @@ def trespasses(source: Path) -> Iterator[tuple[str, int, str]]:
                 is_sibling = ast.unparse(node.value) in modules & {Path(it).stem for it in trees}
                 if package not in owners[node.attr] and not is_sibling:
                     uses = [(node.attr, node.lineno)]
-            elif is_text(node) and " " not in node.value:  # as for getattr
+            elif is_text(node) and " " not in node.value and node not in pieces:  # as for getattr
                 names = [name for name in node.value.split(".") if shown[name]]
                 uses = [(name, node.lineno) for name in names if package not in owners[name]]
             elif isinstance(node, ast.ImportFrom) and f"hubbub.{package}" not in str(node.module):

@@ -7,10 +7,9 @@ import numpy as np
 from hubbub.checkpoints.attributes import attributes_of
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder
-from hubbub.checkpoints.file import Json
 from hubbub.checkpoints.kinds import Changed, decode_type, encode_type
 from hubbub.core.agent import HIDDEN, defines
-from hubbub.core.columns import Column
+from hubbub.core.columns import Column, Json
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.core.fields import REQUIRED, Field, schema_of

@@ -18,11 +18,12 @@ import numpy as np
 from hubbub.checkpoints.arrays import Array
 from hubbub.checkpoints.attributes import attributes_of
 from hubbub.checkpoints.encoder import AS_TEXT, MAPPINGS, QUEUES
-from hubbub.checkpoints.file import PICKLE, Json, Reader, Tagged
+from hubbub.checkpoints.file import PICKLE, Reader, Tagged
 from hubbub.checkpoints.names import Names
 from hubbub.checkpoints.outside import constants
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
+from hubbub.core.columns import Json
 from hubbub.core.engine import Engine
 from hubbub.core.sets import frozen_set, lay_out
 from hubbub.core.stand_ins import plain_class

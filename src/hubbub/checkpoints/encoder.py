@@ -25,13 +25,13 @@ import numpy as np
 from hubbub.checkpoints.arrays import Arrays, is_plain_array
 from hubbub.checkpoints.attributes import SIMPLE
 from hubbub.checkpoints.attributes import attributes_of as attributes_of
-from hubbub.checkpoints.file import PICKLE, Json, Tagged, Writer
+from hubbub.checkpoints.file import PICKLE, Tagged, Writer
 from hubbub.checkpoints.names import Names, is_named_tuple
 from hubbub.checkpoints.outside import constants
 from hubbub.checkpoints.pickling import Pickler
 from hubbub.core.agent import HIDDEN, Agent
 from hubbub.core.agentset import AgentSet, members_of, selection_of
-from hubbub.core.columns import frozen
+from hubbub.core.columns import Json, frozen
 from hubbub.core.engine import Engine, engine_of, has_engine
 from hubbub.core.errors import InputError
 from hubbub.core.identity import id_of, is_added, is_removed, stream_of

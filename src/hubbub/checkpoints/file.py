@@ -15,7 +15,6 @@ FORMAT = 2
 HEADER, STATE, PICKLE = "checkpoint.json", "state.json", "objects.pickle"
 _SMALL = 1024  # bytes; a smaller array goes into the JSON
 
-Json = dict[str, Any]
 Tagged = list[Any]  # a value or a type in JSON: a tag that says what it is, and then what it holds
 
 

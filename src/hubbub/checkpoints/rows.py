@@ -4,9 +4,8 @@ from typing import Any, Protocol
 
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder
-from hubbub.checkpoints.file import Json
 from hubbub.checkpoints.kinds import Changed, decode_type, encode_type
-from hubbub.core.columns import Column
+from hubbub.core.columns import Column, Json
 from hubbub.core.fields import schema_of
 from hubbub.data.archive import Archive
 from hubbub.data.collector import Collector, Recording, RowBuffer

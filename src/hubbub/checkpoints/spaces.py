@@ -2,11 +2,12 @@
 
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder, attributes_of
+from hubbub.core.columns import Json
 from hubbub.core.protocols import SpaceLike, index_of
 from hubbub.core.store import ALL_IDS
 from hubbub.space import interface
 from hubbub.space.base import Space
-from hubbub.space.protocols import Codec, Json
+from hubbub.space.protocols import Codec
 
 
 def encode_space(encode: Encoder, space: SpaceLike) -> Json:

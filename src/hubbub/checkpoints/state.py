@@ -6,9 +6,9 @@ from hubbub.checkpoints.agents import decode_agents, encode_agents, revive_agent
 from hubbub.checkpoints.attributes import attributes_of
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder
-from hubbub.checkpoints.file import Json
 from hubbub.checkpoints.rows import Run, decode_rows, encode_rows
 from hubbub.checkpoints.spaces import decode_space, encode_space, revive_space
+from hubbub.core.columns import Json
 from hubbub.core.engine import Engine
 from hubbub.core.random import set_state, state_of
 from hubbub.data.storage import Folder

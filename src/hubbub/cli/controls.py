@@ -5,9 +5,8 @@ from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError
 from hubbub.core.fields import Field, schema_of
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe
-from hubbub.experiments.tasks import Arguments
 from hubbub.simulation.model import Model
-from hubbub.simulation.options import ENGINES, SCHEDULES
+from hubbub.simulation.options import ENGINES, SCHEDULES, Arguments
 from hubbub.view.colors import label
 
 Settings = dict[str, str]

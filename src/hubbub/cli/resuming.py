@@ -7,8 +7,8 @@ from hubbub.checkpoints.outside import ChangedOutsideError
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError
 from hubbub.data.retries import Retries
-from hubbub.experiments.tasks import Arguments
 from hubbub.simulation.model import Model
+from hubbub.simulation.options import Arguments
 from hubbub.simulation.runner import runner_of
 
 

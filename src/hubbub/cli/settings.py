@@ -15,8 +15,8 @@ from hubbub.core.errors import InputError, suggest
 from hubbub.core.fields import Field, schema_of
 from hubbub.core.names import canonical
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe, Misfit, Opaque, Type
-from hubbub.experiments.tasks import Arguments
 from hubbub.simulation.model import unknown_parameter
+from hubbub.simulation.options import Arguments
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}

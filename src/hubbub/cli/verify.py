@@ -14,10 +14,10 @@ from hubbub.cli.flags import Processes
 from hubbub.cli.models import find_model
 from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError
+from hubbub.data.result_files import Manifest
 from hubbub.data.results import Results
 from hubbub.data.storage import refusing_writes
 from hubbub.experiments import storage
-from hubbub.experiments.storage import Manifest
 from hubbub.experiments.study import Study, tally_of
 from hubbub.simulation.model import Model
 

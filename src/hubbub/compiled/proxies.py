@@ -246,10 +246,10 @@ def expose(cls: type, name: str) -> None:
 
 
 def proxy_class(cls: type) -> type[Proxy]:
-    def properties() -> dict[str, property]:
+    def properties() -> dict[str, object]:
         fields = schema_of(cls).fields.values()
         own = {f.name: _field_property(f) for f in fields if not isinstance(f.type, Opaque)}
-        return own | {"__dict__": property(_whole_dict)}
+        return {**own, "__dict__": property(_whole_dict)}
 
     made: type[Proxy] = stand_in(cls, Proxy, properties)
     if "_has_handles" not in vars(made):  # before there is any object, so that the handle is first

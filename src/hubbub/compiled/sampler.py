@@ -16,7 +16,7 @@ class Sampler:
 
     def __init__(self, seconds: float) -> None:
         self._words = np.zeros(sampling.TALLY + MOST_FUNCTIONS, np.int64)
-        self.address = address(self._words)
+        self.address: int = address(self._words)
         self._numbers: dict[object, int] = {None: 0}
         self._seen = np.zeros(MOST_FUNCTIONS, np.int64)
         given = self.address, round(seconds * 1e6)

@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from hubbub.core.engine import Engine
     from hubbub.core.fields import Field
 
+Json = dict[str, Any]
+
 _SEQUENCE = re.compile(r"(\w+\.)*(list|Sequence|ndarray|NDArray)(\[[^|]*\])?( \| None)?")
 
 

@@ -113,7 +113,7 @@ class Number(Type):
             raise Misfit
         return [number]
 
-    def unpack(self, parts: Iterator[int], references: References) -> object:
+    def unpack(self, parts: Iterator[Any], references: References) -> object:
         return np.dtype(self.numpy).type(next(parts)) if self.numpy else self.python(next(parts))
 
 
@@ -150,7 +150,7 @@ class Choice(Type):
     def pack(self, value: object, references: References) -> list[Part]:
         return [self.members.index(self.coerce(value))]
 
-    def unpack(self, parts: Iterator[int], references: References) -> object:
+    def unpack(self, parts: Iterator[Any], references: References) -> object:
         return self.members[next(parts)]
 
 
@@ -176,7 +176,7 @@ class Ref(Type):
     def pack(self, value: object, references: References) -> list[Part]:
         return [references.encode(self.coerce(value))]
 
-    def unpack(self, parts: Iterator[int], references: References) -> object:
+    def unpack(self, parts: Iterator[Any], references: References) -> object:
         return references.decode(next(parts))
 
 
@@ -235,7 +235,7 @@ class Fixed(Type):
     def pack(self, value: object, references: References) -> list[Part]:
         return [part for item, each in self.pairs(value) for part in item.pack(each, references)]
 
-    def unpack(self, parts: Iterator[int], references: References) -> object:
+    def unpack(self, parts: Iterator[Any], references: References) -> object:
         return self._build([item.unpack(parts, references) for item in self.items])
 
 
@@ -272,7 +272,7 @@ class Maybe(Type):
             return [references.encode(None) if is_ref else 0 for is_ref in self._are_references]
         return [True, *self.item.pack(value, references)]
 
-    def unpack(self, parts: Iterator[int], references: References) -> object:
+    def unpack(self, parts: Iterator[Any], references: References) -> object:
         present, inner = next(parts), [next(parts) for _ in self.item.parts]
         return self.item.unpack(iter(inner), references) if present else None
 

@@ -18,12 +18,11 @@ from hubbub.data.fingerprint import not_covered
 from hubbub.data.results import lazy_tables
 from hubbub.experiments.differences import first_difference, state_of
 from hubbub.experiments.global_random import global_draw
-from hubbub.experiments.tasks import Arguments
 from hubbub.experiments.verify import unequal_tables
 from hubbub.experiments.waits import ORDERS, Waits
 from hubbub.simulation.loading import load
 from hubbub.simulation.model import Model
-from hubbub.simulation.options import SCHEDULES
+from hubbub.simulation.options import SCHEDULES, Arguments
 from hubbub.simulation.runner import runner_of
 
 AFTER_AWAIT = (

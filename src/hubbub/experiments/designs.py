@@ -172,8 +172,11 @@ def spans(model: type[Model], vary: object, fixed: Point) -> dict[str, Span]:
 def _span(model: type[Model], name: str, bounds: object) -> Span:
     field = field_of(model, name)
     kind = field.type.item if isinstance(field.type, Maybe) else field.type
-    choices = [False, True] if kind == BOOL else _literals(field.annotation, field.owner)
-    choices = kind.members if isinstance(kind, Choice) else choices
+    choices: list[object] = (
+        [False, True] if kind == BOOL else _literals(field.annotation, field.owner)
+    )
+    if isinstance(kind, Choice):
+        choices = [*kind.members]
     if bounds is None and choices:
         return Span(0, len(choices) - 1, choices)
     if kind not in (INT, FLOAT):

@@ -14,6 +14,7 @@ from hubbub.core.errors import CompileError, InputError
 from hubbub.core.fields import schema_of
 from hubbub.core.machine import machine
 from hubbub.core.random import checked_seed, key_for
+from hubbub.data.result_files import Manifest
 from hubbub.data.storage import Address
 from hubbub.distributed.links import MAX_PROCESSES
 from hubbub.experiments import storage
@@ -21,12 +22,11 @@ from hubbub.experiments.designs import check_size, checked, one_of, whole
 from hubbub.experiments.identity import digest
 from hubbub.experiments.options import DEFAULTS, SweepOptions
 from hubbub.experiments.progress import Progress, showing
-from hubbub.experiments.storage import Manifest
-from hubbub.experiments.tasks import Arguments, Columns, Executor, Job, Outcome, Point, Task
+from hubbub.experiments.tasks import Columns, Executor, Job, Outcome, Point, Task
 from hubbub.simulation import fallback
 from hubbub.simulation.manifest import literals, noted, sources, versions
 from hubbub.simulation.model import Model
-from hubbub.simulation.options import ENGINES, SCHEDULES
+from hubbub.simulation.options import ENGINES, SCHEDULES, Arguments
 
 MAX_ROWS = 50_000_000  # of metrics, which are held in memory
 

@@ -16,10 +16,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 from hubbub.core.errors import InputError, RunError, StorageError
-from hubbub.data.result_files import SWEEP, as_parquet
+from hubbub.data.result_files import SWEEP, Manifest, as_parquet
 from hubbub.data.retries import Retries
 from hubbub.data.storage import Address, LocalFolder, Writer, check_may_write, file_hash, reason
 from hubbub.experiments.tasks import Outcome
@@ -32,8 +32,6 @@ MANIFEST, LOG, LOCK = SWEEP, "runs.log", ".lock"
 TABLES = ("runs", "metrics", "summary", "indices", "estimates", "trials", "fit")
 SECONDS_BETWEEN_SYNCS = 1.0  # what a power cut can cost
 _KEYS = ("kind", "model", "seed", "replicates", "fixed", "points", "metrics", "identity")
-
-Manifest = dict[str, Any]  # the JSON that says what was run
 
 
 def local_folder(out: Address) -> Path:

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from hubbub.core.columns import Column
 from hubbub.core.errors import InputError
 from hubbub.data.collector import ANYTHING, RowBuffer
+from hubbub.data.result_files import Manifest
 from hubbub.data.storage import Address
 from hubbub.experiments import storage
 from hubbub.experiments.experiment import replicate_seed
-from hubbub.experiments.storage import Manifest
 from hubbub.experiments.tasks import Outcome
 
 if TYPE_CHECKING:

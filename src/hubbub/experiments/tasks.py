@@ -13,13 +13,13 @@ from hubbub.core.engine import engine_of
 from hubbub.core.fields import schema_of
 from hubbub.simulation.fallback import listening
 from hubbub.simulation.model import Model
+from hubbub.simulation.options import Arguments
 from hubbub.simulation.runner import runner_of
 
 _PACKAGE = Path(__file__).parents[1]
 _SCALARS = frozenset({bool, int, float, str, type(None)})
 MAX_ERROR_LENGTH = 2000
 
-Arguments = dict[str, Any]  # a model's parameters and options, as its constructor takes them
 Point = dict[str, Any]  # the parameters that an experiment sets for one run
 Columns = dict[str, list[object]]  # all the points, as a list of values for each parameter
 

@@ -13,13 +13,12 @@ from hubbub.core.errors import InputError
 from hubbub.core.fields import Field, schema_of
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Opaque, Type
 from hubbub.data.fingerprint import VERSION, fingerprint_1
+from hubbub.data.result_files import Manifest
 from hubbub.data.results import Results, frames_of
-from hubbub.experiments.storage import Manifest
-from hubbub.experiments.tasks import Arguments
 from hubbub.messaging.trace import CLASSES
 from hubbub.simulation import manifest as manifests
 from hubbub.simulation.model import Model, unknown_parameter
-from hubbub.simulation.options import OPTIONS
+from hubbub.simulation.options import OPTIONS, Arguments
 from hubbub.simulation.saving import duplicate
 
 

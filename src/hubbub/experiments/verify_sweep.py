@@ -5,12 +5,12 @@ import ast
 import polars as pl
 
 from hubbub.core.errors import InputError
+from hubbub.data.result_files import Manifest
 from hubbub.data.storage import Address
 from hubbub.experiments import storage, verify
 from hubbub.experiments.designs import field_of
 from hubbub.experiments.experiment import Experiment, digest_of_points, replicate_seed
 from hubbub.experiments.identity import digest
-from hubbub.experiments.storage import Manifest
 from hubbub.experiments.study import Study
 from hubbub.experiments.tasks import Columns, Outcome, Point, Task
 from hubbub.simulation.model import Model

@@ -8,9 +8,9 @@ from hubbub.core.engine import engine_of
 from hubbub.core.errors import AccessError, CompileError, HubbubError, InputError, RunError
 from hubbub.simulation import fallback
 from hubbub.simulation.model import Model
-from hubbub.simulation.options import Options
+from hubbub.simulation.options import Arguments
 
-_COMPILED: Options = {"engine": "compiled", "partitions": 1}
+_COMPILED: Arguments = {"engine": "compiled", "partitions": 1}
 
 
 class Explanation(str):

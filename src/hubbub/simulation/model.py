@@ -27,8 +27,8 @@ from hubbub.simulation.options import (
     MAX_THREADS,
     OPTIONS,
     SCHEDULES,
+    Arguments,
     Assemble,
-    Options,
     assembler,
     checked_count,
     checked_partitions,
@@ -501,7 +501,7 @@ class Model:
 Model._declared = Schema(Model, RESERVED)
 
 
-def blank_model(cls: type[M], options: Options, assemble: Assemble | None = None) -> M:
+def blank_model(cls: type[M], options: Arguments, assemble: Assemble | None = None) -> M:
     """A model whose own constructor has not run. `assemble` makes its engine."""
     model = cls.__new__(cls)
     _set_attribute(model, _ASSEMBLE, assemble)

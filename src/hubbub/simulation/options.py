@@ -26,7 +26,7 @@ ENGINES = ("python", "compiled", "auto")
 MAX_THREADS = 1024
 MAX_PARTITIONS = 512
 
-Options = dict[str, Any]  # and parameters, by name, as the constructor of a model takes them
+Arguments = dict[str, Any]  # a model's parameters and options, as its constructor takes them
 Assemble = Callable[[ModelLike, Settings], Engine]
 
 

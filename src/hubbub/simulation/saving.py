@@ -26,7 +26,7 @@ from hubbub.data.result_files import CHECKPOINT
 from hubbub.data.storage import Address, Folder, file_at, folder_at, reason
 from hubbub.simulation import fallback, manifest
 from hubbub.simulation.model import MODELS_OWN, Model, blank_model, unknown_parameter
-from hubbub.simulation.options import OPTIONS, Assemble, Options
+from hubbub.simulation.options import OPTIONS, Arguments, Assemble
 from hubbub.simulation.signals import Subscription
 
 M = TypeVar("M", bound=Model)
@@ -146,7 +146,7 @@ def write(
     return encode
 
 
-def duplicate(model: M, changes: Options, memo: dict[int, object] | None = None) -> M:
+def duplicate(model: M, changes: Arguments, memo: dict[int, object] | None = None) -> M:
     """A copy, as if saved and loaded. `memo` is that of `copy.deepcopy`."""
     buffer = io.BytesIO()
     encode = write(model, buffer)
@@ -166,7 +166,7 @@ def duplicate(model: M, changes: Options, memo: dict[int, object] | None = None)
 
 
 def load_with_notes(
-    path: Address, cls: type[Model] | None, allow_pickle: bool, changes: Options
+    path: Address, cls: type[Model] | None, allow_pickle: bool, changes: Arguments
 ) -> tuple[Model, dict[str, Any]]:
     folder, name = file_at(path)
     try:
@@ -199,7 +199,7 @@ def read(
     reader: Reader,
     cls: type[Model] | None,
     allow_pickle: bool,
-    changes: Options,
+    changes: Arguments,
     beside: Folder | None = None,
 ) -> Model:
     try:
@@ -240,7 +240,7 @@ def _model_class(reader: Reader, cls: type | None) -> type[Model]:
 def rebuild(
     reader: Reader,
     cls: type[Model],
-    changes: Options,
+    changes: Arguments,
     beside: Folder | None,
     named: list[object] | None = None,
     assemble: Assemble | None = None,
@@ -290,7 +290,7 @@ def _fill(
     return decode
 
 
-def _check_changes(cls: type[Model], saved: Options, changes: Options) -> None:
+def _check_changes(cls: type[Model], saved: Arguments, changes: Arguments) -> None:
     for name in changes.keys() - OPTIONS - schema_of(cls).params.keys():
         raise unknown_parameter(cls, name)
     if "record" in changes and list(changes["record"]) != saved["record"]:
@@ -302,7 +302,7 @@ def _check_changes(cls: type[Model], saved: Options, changes: Options) -> None:
         )
 
 
-def _branch(model: Model, saved: Options, changes: Options) -> None:
+def _branch(model: Model, saved: Arguments, changes: Arguments) -> None:
     """Set the parameters, and note for the manifest what bears on the results."""
     before = saved | manifest.parameters(model)
     for name in changes.keys() - OPTIONS:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from hubbub.core.agent import Agent
 from hubbub.messaging.copies import detached
 from hubbub.simultaneous import rules
-from hubbub.simultaneous.kinds import ATOMS, root_of
+from hubbub.simultaneous.adapters import root_of
+from hubbub.simultaneous.kinds import ATOMS
 from hubbub.simultaneous.ownership import MEMORY
 from hubbub.space.layer import Layer, numpy_key
 

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent, check_class, not_added
 from hubbub.core.agentset import AgentSet, members_of
+from hubbub.core.columns import Json
 from hubbub.core.control import RUNNING
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, RunError
@@ -27,7 +28,7 @@ from hubbub.core.store import Members
 from hubbub.core.types import Type
 from hubbub.space.index import PositionIndex
 from hubbub.space.nearby import NOBODY, Nearby
-from hubbub.space.protocols import Codec, Index, Ints, Json
+from hubbub.space.protocols import Codec, Index, Ints
 
 A = TypeVar("A", bound=Agent)
 P = TypeVar("P")
@@ -51,7 +52,8 @@ class Space(ABC, Generic[P]):
 
     _position_type: Type | None = None  # if positions are a fixed run of numbers
     _capacity: int | None = None
-    _engine: Any = None  # this and the index are None until the space belongs to a model
+    # This and the index are None until the space belongs to a model.
+    _engine: Engine = None  # type: ignore[assignment]
     _index: Index[P, Agent, Any] = None  # type: ignore[assignment]
     # What `_rebuild_from` makes. A checkpoint stores the other attributes as they are.
     _rebuilt_attributes: tuple[str, ...] = ("_engine", "_index")
@@ -78,7 +80,7 @@ class Space(ABC, Generic[P]):
     def _join(self, engine: Engine) -> None:
         if self._engine is None:
             try:
-                self._index = engine.store.new_index(self)  # type: ignore[assignment]
+                self._index = engine.store.new_index(self)
             except MemoryError:
                 raise InputError(f"{self!r} does not fit in memory. Make it smaller.") from None
             self._engine = engine
@@ -94,7 +96,7 @@ class Space(ABC, Generic[P]):
                 f"{self!r} belongs to no model yet, so it has no random numbers. "
                 "Make it in the model's setup, or assign it to an attribute of the model."
             )
-        return self._engine.streams.current()  # type: ignore[no-any-return]
+        return self._engine.streams.current()
 
     def _admit(self, agent: Agent) -> None:
         """Raise if the agent cannot be in the space."""

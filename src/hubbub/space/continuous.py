@@ -9,6 +9,7 @@ from typing import Any, TypeVar, overload
 import numpy as np
 
 from hubbub.core.agent import Agent
+from hubbub.core.columns import Json
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.core.random import draw_key, uniforms
@@ -17,7 +18,7 @@ from hubbub.core.types import FLOAT, Fixed
 from hubbub.space.base import Drawing, Space, check_radius, whole
 from hubbub.space.continuous_index import LEAST_RADIUS, ContinuousIndex
 from hubbub.space.nearby import Nearby
-from hubbub.space.protocols import Codec, Json, Point, PointIndex
+from hubbub.space.protocols import Codec, Point, PointIndex
 
 A = TypeVar("A", bound=Agent)
 

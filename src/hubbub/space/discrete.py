@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from hubbub.core.agent import Agent
+from hubbub.core.columns import Json
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.core.random import below_from, draw_key
@@ -14,7 +15,7 @@ from hubbub.core.store import Members
 from hubbub.space.base import Space, whole
 from hubbub.space.cell_index import CellIndex
 from hubbub.space.layer import Layer
-from hubbub.space.protocols import Codec, DiscreteIndex, Ints, Json
+from hubbub.space.protocols import Codec, DiscreteIndex, Ints
 
 P = TypeVar("P")
 

@@ -2,11 +2,12 @@
 
 from itertools import product
 
+from hubbub.core.columns import Json
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, suggest
 from hubbub.space.grid_shortcuts import GridShortcuts
 from hubbub.space.lattice import Cell, Lattice
-from hubbub.space.protocols import Codec, Json
+from hubbub.space.protocols import Codec
 
 
 class Grid(Lattice):

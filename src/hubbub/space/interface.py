@@ -9,6 +9,7 @@ from operator import attrgetter, methodcaller
 from typing import TypeVar
 
 from hubbub.core.agent import Agent
+from hubbub.core.columns import Json
 from hubbub.core.errors import InputError
 from hubbub.core.protocols import SpaceLike
 from hubbub.core.store import Members
@@ -18,7 +19,7 @@ from hubbub.space.discrete import Discrete
 from hubbub.space.labels import Labels
 from hubbub.space.nearby import Nearby
 from hubbub.space.network import Network
-from hubbub.space.protocols import Codec, Json
+from hubbub.space.protocols import Codec
 
 P = TypeVar("P")
 

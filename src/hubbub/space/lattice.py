@@ -5,13 +5,14 @@ from typing import Any
 
 from numpy.typing import DTypeLike
 
+from hubbub.core.columns import Json
 from hubbub.core.errors import InputError
 from hubbub.core.types import INT, Fixed, Type
 from hubbub.space.base import Drawing, as_int, built_in_class, whole
 from hubbub.space.discrete import Discrete
 from hubbub.space.grid_shortcuts import CHANGES, QUERIES
 from hubbub.space.layer import Layer, new_layer
-from hubbub.space.protocols import Codec, Json
+from hubbub.space.protocols import Codec
 
 Cell = tuple[int, int]
 

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import members_of
+from hubbub.core.columns import Json
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.random import below_from
 from hubbub.core.store import Members
@@ -21,7 +22,7 @@ from hubbub.space.groups import read_groups
 from hubbub.space.labels import AnyLabels, Labels, WholeLabels
 from hubbub.space.layer import Layer, new_layer
 from hubbub.space.node_layer import on_network
-from hubbub.space.protocols import Codec, Ints, Json
+from hubbub.space.protocols import Codec, Ints
 
 
 class Network(Discrete[Any]):
@@ -216,7 +217,7 @@ class Network(Discrete[Any]):
 
     def _edit(self, a: object, b: object, weight: float | None) -> None:
         if self._engine and (turn := self._engine.schedule.turn()):
-            return turn.change_edge(self, a, b, weight)  # type: ignore[no-any-return]
+            return turn.change_edge(self, a, b, weight)
         if self._engine:
             self._engine.store.make_whole("the model's own code changes a network")
         return self._change(self._end(a), self._end(b), weight)

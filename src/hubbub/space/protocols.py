@@ -18,7 +18,6 @@ A = TypeVar("A", contravariant=True)
 M = TypeVar("M", contravariant=True)
 Ints = NDArray[np.int64]
 Point = tuple[float, ...]
-Json = dict[str, Any]
 
 
 class Index(Protocol[P, A, M]):

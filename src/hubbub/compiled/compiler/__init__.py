@@ -16,7 +16,8 @@ syntax/       Python's statements and expressions
     calls, functions               binding arguments; which calls are inlined, and which stay calls
     class_tests, special           `type` and `isinstance`; the user's `__add__` and the like
 stdlib/       Python's built-ins, containers and standard library
-    library, python_calls          chooses who writes a call; functions marked with `@hb.python`
+    library, writers               chooses who writes a call; what such a writer is
+    python_calls                   functions that are marked with `@hb.python`
     built_ins, maths, prelude      written out as machine code; standard has what runs as it is
     containers, dicts              lists and tuples; the dicts and sets that stay in a turn
 numpy/        NumPy

@@ -10,7 +10,8 @@ from types import FunctionType, MemberDescriptorType
 from hubbub.core.agent import Agent
 from hubbub.core.fields import own_schema
 from hubbub.distributed.wire import SIMPLE
-from hubbub.simultaneous.kinds import KINDS, compares_by_value
+from hubbub.simultaneous.adapters import compares_by_value
+from hubbub.simultaneous.kinds import KINDS
 from hubbub.simultaneous.namespaces import Namespace, OfModule, Survey, functions_in
 
 Key = tuple[str, str, str]  # a module, a class or nothing, and a name

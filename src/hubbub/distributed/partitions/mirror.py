@@ -22,7 +22,8 @@ from hubbub.distributed.partitions import constants
 from hubbub.distributed.wire import SIMPLE, Wire
 from hubbub.messaging.message import Message
 from hubbub.simulation.model import MODELS_OWN, Model
-from hubbub.simultaneous.kinds import KINDS, Array, Kind, Wrapper, is_frozen, root_of
+from hubbub.simultaneous.adapters import Array, Kind, Wrapper, is_frozen, root_of
+from hubbub.simultaneous.kinds import KINDS
 from hubbub.simultaneous.namespaces import Namespace, Survey, is_users
 from hubbub.simultaneous.ownership import overlapping
 from hubbub.simultaneous.schedule import SimultaneousSchedule
@@ -280,7 +281,7 @@ def _is_foreign(cls: type) -> bool:
 def contents(part: object) -> list[object]:
     kind = _kind(type(part))
     items: list[object] = kind.read(part)
-    if type(kind) is Array and is_frozen(part):
+    if type(kind) is Array and isinstance(part, np.ndarray) and is_frozen(part):
         items += kind.contents(np.array(part))[1:]
     return items
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 
+from hubbub.core.columns import Json
 from hubbub.core.engine import engine_of
 from hubbub.data.results import Results
 from hubbub.distributed.containers.cluster import Cluster, cluster_runner
@@ -12,7 +13,7 @@ from hubbub.view.live import panels
 from hubbub.view.live.mail import MailLog, Row
 from hubbub.view.live.panels import Wishes
 from hubbub.view.live.subject import Subject
-from hubbub.view.live.wire import Frame, Json
+from hubbub.view.live.wire import Frame
 from hubbub.view.scene import Painter
 
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hubbub.checkpoints.attributes import attributes_of
+from hubbub.core.columns import Json
 from hubbub.core.engine import engine_of
 from hubbub.core.fields import schema_of
 from hubbub.core.identity import id_of
@@ -18,7 +19,7 @@ from hubbub.data.collector import Collector
 from hubbub.simulation.model import Model
 from hubbub.view.colors import Array
 from hubbub.view.live.mail import MailLog, short
-from hubbub.view.live.wire import Frame, Json
+from hubbub.view.live.wire import Frame
 from hubbub.view.scene import Painter, Picture
 
 if TYPE_CHECKING:

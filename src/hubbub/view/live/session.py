@@ -6,12 +6,12 @@ from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 
+from hubbub.core.columns import Json
 from hubbub.core.errors import InputError
 from hubbub.distributed.containers.cluster import Cluster
 from hubbub.simulation.model import Model
 from hubbub.view.live.panels import Wishes
 from hubbub.view.live.run import LiveRun, Playback, Viewer
-from hubbub.view.live.wire import Json
 from hubbub.view.pen import SHAPES
 from hubbub.view.scene import OUTLINES
 

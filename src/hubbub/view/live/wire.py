@@ -6,13 +6,11 @@ The layout is the length of a JSON header, the header, and then the arrays, each
 
 import json
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
+from hubbub.core.columns import Json
 from hubbub.view.colors import Array
-
-Json = dict[str, Any]
 
 
 @dataclass

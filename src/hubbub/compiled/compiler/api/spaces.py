@@ -15,6 +15,7 @@ from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Write
 from hubbub.compiled.compiler.lowering.program import classes_named
 from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.stdlib.writers import Writer
 from hubbub.compiled.compiler.syntax import calls, class_tests, iteration
 from hubbub.compiled.compiler.typesystem.types import NONE, RANDOM, Array, SpaceAt, Static
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number
@@ -281,11 +282,12 @@ def attribute(b: Builder, space: SpaceAt, name: str) -> Value | None:
 
 def method(space: SpaceAt, name: str) -> Callable[..., Value] | None:
     """What compiles a call of that method, given a builder, the space and the arguments."""
-    if not (call := getattr(native_sides()[space.name].writer_class, f"call_{name}", None)):
+    call: Writer | None = getattr(native_sides()[space.name].writer_class, f"call_{name}", None)
+    if not call:
         return None
 
     @wraps(call)  # so that the arguments are checked against its signature
-    def write(b: Builder, /, *given: Value, **named: Value) -> object:
+    def write(b: Builder, /, *given: Value, **named: Value) -> Value | None:
         return call(_writer(b, space), *given, **named)
 
     return lambda b, _, /, *given, **named: calls.with_arguments(b, name, write, [*given], named)

@@ -21,7 +21,7 @@ from hubbub.compiled.compiler.lowering.program import by_name
 from hubbub.compiled.compiler.numpy import by_numpy
 from hubbub.compiled.compiler.reading.source import tree_of
 from hubbub.compiled.compiler.stdlib import standard
-from hubbub.compiled.compiler.stdlib.writers import Function, Keywords
+from hubbub.compiled.compiler.stdlib.writers import Keywords, Writer
 from hubbub.compiled.compiler.syntax import attributes, bound_methods, calls, expressions
 from hubbub.compiled.compiler.typesystem.types import (
     ABSENT,
@@ -48,7 +48,7 @@ def own(b: Builder, cls: type, name: str) -> object:
     return found if instances.is_users_code(found) else None
 
 
-def guess(b: Builder, test: str, write: Function, *arguments: object) -> Arm:
+def guess(b: Builder, test: str, write: Writer, *arguments: object) -> Arm:
     """An arm for a case that may never come up, so that a refusal in it waits until it does."""
     return test, partial(b.speculate, partial(write, *arguments))
 

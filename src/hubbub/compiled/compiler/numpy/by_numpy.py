@@ -59,8 +59,8 @@ def example(kind: Type, known: float | None = None) -> object:
     if isinstance(kind, Array) and not kind.network:
         return np.ones((2,) * kind.dimensions, kind.dtype).view(python_class(kind))
     if type(kind) is Number:
-        is_small = known is not None and abs(known) < 100  # a larger one may be a size
-        return kind.unpack(iter([known if is_small else 1]), None)  # type: ignore[arg-type]
+        number = known if known is not None and abs(known) < 100 else 1  # or it may be a size
+        return kind.unpack(iter([number]), None)  # type: ignore[arg-type]
     if isinstance(kind, ListOf) and is_float(kind.item):  # so that it is floats, even if empty
         return [example(kind.item)] * 2
     if kind is NONE or isinstance(kind, Static):

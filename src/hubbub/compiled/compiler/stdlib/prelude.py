@@ -440,6 +440,7 @@ def divmod_(a, b):
 
 
 def gcd_(a, b):
+    a, b = a | 0, b | 0  # which a float cannot do
     while b:
         a, b = b, a % b
     return abs(a)

@@ -35,6 +35,7 @@ from hubbub.core.types import (
     Misfit,
     Number,
     Opaque,
+    Part,
     Ref,
     References,
     Type,
@@ -92,7 +93,7 @@ class Singleton(Labelled):
 
     value: object
 
-    def pack(self, value: object, references: References) -> list[int | float]:
+    def pack(self, value: object, references: References) -> list[Part]:
         if value is not self.value:
             raise Misfit
         return []
@@ -131,7 +132,7 @@ class Object(Type):
     def fits(self, value: object) -> bool:
         return self.cls in (None, type(value))
 
-    def pack(self, value: object, references: Any) -> list[int | float]:
+    def pack(self, value: object, references: Any) -> list[Part]:
         if value is ABSENT or not self.fits(value):
             raise Misfit
         references.held.append(value)
@@ -199,10 +200,10 @@ class Mixed(Number):
     def parts(self) -> str:
         return "qqd" if self.python is float else "qq"
 
-    def pack(self, value: Any, references: References) -> list[int | float]:
+    def pack(self, value: Any, references: References) -> list[Part]:
         if (kind := number_type(value)) is None or kind not in self.options:
             raise Misfit
-        whole: list[int | float] = [0] if kind.python is float else INT.pack(value, references)
+        whole: list[Part] = [0] if kind.python is float else INT.pack(value, references)
         return [TAGS[kind], *whole, float(value)][: len(self.parts)]
 
     def unpack(self, parts: Iterator[int], references: References) -> object:
@@ -219,7 +220,7 @@ def may_be_numpy(kind: Type) -> bool:
     return isinstance(kind, Number) and any(each.numpy for each in options_of(kind))
 
 
-def pack_exactly(kind: Type, value: object, references: References) -> list[int | float]:
+def pack_exactly(kind: Type, value: object, references: References) -> list[Part]:
     """`kind.pack`, without the conversions that a declared field makes."""
     if type(kind) is Number and number_type(value) != kind:
         raise Misfit
@@ -271,7 +272,7 @@ class Held(Type):
     def __str__(self) -> str:
         return self.cls.__name__
 
-    def pack(self, value: object, references: Any) -> list[int | float]:
+    def pack(self, value: object, references: Any) -> list[Part]:
         if type(value) is not self.cls or not (self.path or value is references.engine.model):
             raise Misfit
         return []
@@ -291,7 +292,7 @@ class Text(Labelled):
     label = "str"
     parts = "q"
 
-    def pack(self, value: object, references: Any) -> list[int | float]:
+    def pack(self, value: object, references: Any) -> list[Part]:
         if type(value) is not str:
             raise Misfit
         return [references.intern(value)]
@@ -406,7 +407,7 @@ class ListOf(Type):
     def __str__(self) -> str:
         return "list" if self.item is NEVER else f"list[{self.item}]"
 
-    def pack(self, value: object, references: Any) -> list[int | float]:
+    def pack(self, value: object, references: Any) -> list[Part]:
         if not isinstance(value, tuple if self.is_tuple else list):
             raise Misfit
         references.can_change |= isinstance(value, list)
@@ -445,7 +446,7 @@ class ConstantDict(Compound):
     items: tuple[Type, ...]
     label = "a dict"
 
-    def pack(self, value: object, references: Any) -> list[int | float]:
+    def pack(self, value: object, references: Any) -> list[Part]:
         if type(value) is not dict:
             raise Misfit
         references.can_change = True
@@ -460,7 +461,7 @@ class Agents(Labelled):
     label = "AgentSet"
     parts = "qqq"
 
-    def pack(self, value: object, references: Any) -> list[int | float]:
+    def pack(self, value: object, references: Any) -> list[Part]:
         if not isinstance(value, AgentSet) or native_engine(value) is not references.engine:
             raise Misfit
         roster, base, low, high = selection_of(value)
@@ -512,7 +513,7 @@ class Array(Type):
     def item(self) -> Number:
         return Number(_PYTHON_CLASSES.get(self.dtype[0], int), "" if self.is_layer else self.dtype)
 
-    def pack(self, value: Any, references: Any) -> list[int | float]:
+    def pack(self, value: Any, references: Any) -> list[Part]:
         if type(value) not in ARRAYS or Array.of(value) != self or not value.flags.aligned:
             raise Misfit
         if self.network and native_engine(network_of(value)) is not references.engine:
@@ -570,11 +571,7 @@ class SpaceAt(Type):
     def __str__(self) -> str:
         return self.name
 
-    @property
-    def is_discrete(self) -> bool:
-        return self.name != "Continuous"
-
-    def pack(self, value: object, references: Any) -> list[int | float]:
+    def pack(self, value: object, references: Any) -> list[Part]:
         if value is not references.engine.spaces[self.number]:
             raise Misfit
         return []
@@ -649,7 +646,7 @@ class Callback(Compound):
     items: tuple[Type, ...]  # of its cells, and then of its defaults
     label = "a function"
 
-    def pack(self, value: Any, references: References) -> list[int | float]:
+    def pack(self, value: Any, references: References) -> list[Part]:
         return pack_exactly(Fixed(self.items), captured_by(value), references)
 
 
