@@ -222,6 +222,22 @@ def test_the_fields_of_an_agent_removed_in_an_earlier_step_raise(load):
     assert (friend.removed, friend.id, friend.pos, mourner.friend) == (True, 0, None, friend)
 
 
+def test_gcd_takes_no_floats(load, engine):
+    module = load("""
+        import math
+
+        class Divider(hb.Agent):
+            x: float = 4.5
+
+            def step(self):
+                self.x = math.gcd(self.x, 3)
+    """)
+    model = hb.Model(engine=engine)
+    model.add(module.Divider())
+    with pytest.raises((TypeError, hb.CompileError), match="float"):
+        model.run(1)
+
+
 def test_asking_for_more_than_memory_holds_is_an_error(load, monkeypatch):
     monkeypatch.setattr(layout, "MAX_SCRATCH", 2**20)
     module = load("""

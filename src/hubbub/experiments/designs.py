@@ -177,6 +177,8 @@ def _span(model: type[Model], name: str, bounds: object) -> Span:
     )
     if isinstance(kind, Choice):
         choices = [*kind.members]
+    elif kind != BOOL:
+        choices = _literals(field.annotation, field.owner)
     if bounds is None and choices:
         return Span(0, len(choices) - 1, choices)
     if kind not in (INT, FLOAT):

@@ -1,1 +1,1 @@
-"""What agents tell each other: messages, the bus that carries them, and perception."""
+"""What agents tell each other: messages, the queue that carries them, and perception."""

@@ -23,7 +23,7 @@ Key = tuple[int, ...]  # sorts what the branches of one tree do
 class Timing(IntEnum):
     """What is known of when a stretch runs."""
 
-    PROMPT = 0  # in a fixed order, as nothing but the bus and its own tasks has held it up
+    PROMPT = 0  # in a fixed order, as nothing but mail and its own tasks has held it up
     LATE = 1  # at any time among other calls, but in a fixed order within its own
     ADRIFT = 2  # at any time, also among the other branches of its call
 

@@ -113,7 +113,7 @@ class Overlap:
         )
 
     async def _rounds(self, calls: list[Call], limit: float | None) -> bool:
-        """True when all is done, and False if the bus needs attention first."""
+        """True when all is done, and False if the run needs attention first."""
         BRANCH.set(None)  # this may be a model that runs inside a call of another
         try:
             with branching():

@@ -193,7 +193,7 @@ class MailQueue(ABC):
         return getattr(receiver, name) if name else None
 
     def begin(self, message: Mail) -> Handler | None:
-        """Do the bus's own part in handling a message, and return the handler to call, if any."""
+        """Do the queue's own part in handling a message, and return the handler to call, if any."""
         kind, target = type(message.content), message._target
         if kind in DATA_REQUESTS and not isinstance(target, Absent):
             self.count_handled()

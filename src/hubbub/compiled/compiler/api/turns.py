@@ -1,4 +1,4 @@
-"""A turn: seeing, handling mail, idling and stepping. The rules are in messaging/delivery.py."""
+"""A turn: seeing, handling mail, idling and stepping, as in messaging/python_schedule.py."""
 
 import inspect
 from collections.abc import Callable, Hashable
