@@ -172,9 +172,7 @@ def spans(model: type[Model], vary: object, fixed: Point) -> dict[str, Span]:
 def _span(model: type[Model], name: str, bounds: object) -> Span:
     field = field_of(model, name)
     kind = field.type.item if isinstance(field.type, Maybe) else field.type
-    choices: list[object] = (
-        [False, True] if kind == BOOL else _literals(field.annotation, field.owner)
-    )
+    choices: list[object] = [False, True]
     if isinstance(kind, Choice):
         choices = [*kind.members]
     elif kind != BOOL:

@@ -5,7 +5,7 @@ import gzip
 import io
 import zlib
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain, islice, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
@@ -62,13 +62,11 @@ class Delimited(Sheet):
 
     def _requoted(self, text: str, file: TextIO, first_row: int) -> str:
         """The rows that begin in `text`, quoted strictly. The last one may go on in `file`."""
-        block, strict = io.StringIO(text), io.StringIO()
-        writer = csv.writer(strict, delimiter=self.separator, lineterminator="\n")
         with _cells_of_any_length():
+            with suppress(csv.Error):  # as a rule, no row needs a closer look
+                return _written(_reader(io.StringIO(text), self.separator, True), self.separator)
+            block, rows = io.StringIO(text), []
             for row, line in enumerate(block, first_row):
-                if '"' not in line:
-                    strict.write(line)
-                    continue
                 lines, written = tee(chain([line], block, file))
                 cells = next(reader := _reader(lines, self.separator))
                 place = _misquoted(cells, "".join(islice(written, reader.line_num)))
@@ -78,8 +76,8 @@ class Delimited(Sheet):
                         "cell does not close at its end. Close it, and write any quote inside as "
                         '"".'
                     )
-                writer.writerow(cells)
-        return strict.getvalue()
+                rows.append(cells)
+        return _written(rows, self.separator)
 
     def _parse(self, text: str) -> pl.DataFrame:
         def read(width: int) -> pl.DataFrame:
@@ -138,8 +136,13 @@ def open_text(path: Path, label: str) -> Iterator[TextIO]:
         raise InputError(f"{label} cannot be unpacked ({error}). Get a whole copy.") from None
 
 
-def _reader(lines: Iterable[str], separator: str) -> "Reader":
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> "Reader":
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _written(rows: Iterable[list[str]], separator: str) -> str:
+    csv.writer(text := io.StringIO(), delimiter=separator, lineterminator="\n").writerows(rows)
+    return text.getvalue()
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
+from functools import lru_cache
 
 from hubbub.core.errors import InputError, suggest
 from hubbub.data.tables.table import Table
@@ -13,6 +14,7 @@ SEARCHED_ROWS = 200
 _NUMBER = re.compile(r"[-+]?\.?[0-9][0-9.,]*([eE][-+][0-9]+)?")
 
 
+@lru_cache(maxsize=4096)  # the first rows are searched once for each separator
 def key(text: str) -> str:
     """What is left of a heading without its case and spacing."""
     return re.sub(r"[\s_.\-\u200b\ufeff]", "", unicodedata.normalize("NFKC", text).casefold())
