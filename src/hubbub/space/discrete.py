@@ -80,6 +80,10 @@ class Discrete(Space[P]):
             return super()._room(pos)
         return self._capacity - self._index.count(self._number(pos))
 
+    def _state(self, everyone: Members, ids: Ints) -> object:
+        """By the cells' numbers, which both engines' indexes give alike for any kind of space."""
+        return repr(self), ids[self._index.holds(everyone)], self._index.cells_of(everyone)
+
     def _python_index(self, engine: Engine) -> DiscreteIndex[P, Agent, list[Agent]]:
         return CellIndex(self)
 

@@ -7,12 +7,13 @@ from numpy.typing import DTypeLike
 
 from hubbub.core.columns import Json
 from hubbub.core.errors import InputError
+from hubbub.core.store import Members
 from hubbub.core.types import INT, Fixed, Type
-from hubbub.space.base import Drawing, as_int, built_in_class, whole
+from hubbub.space.base import Drawing, Space, as_int, built_in_class, whole
 from hubbub.space.discrete import Discrete
 from hubbub.space.grid_shortcuts import CHANGES, QUERIES
 from hubbub.space.layer import Layer, new_layer
-from hubbub.space.protocols import Codec
+from hubbub.space.protocols import Codec, Ints
 
 Cell = tuple[int, int]
 
@@ -92,6 +93,9 @@ class Lattice(Discrete[Cell]):
         """The offsets along one axis that reach each cell within `radius` once."""
         before, after = (size // 2, (size - 1) // 2) if self._torus else (at, size - 1 - at)
         return range(-min(radius, before), min(radius, after) + 1)
+
+    def _state(self, everyone: Members, ids: Ints) -> object:
+        return Space._state(self, everyone, ids)  # by x and y, as stored fingerprints have it
 
     def _number(self, pos: Cell) -> int:
         return pos[0] * self._height + pos[1]

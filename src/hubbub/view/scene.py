@@ -145,7 +145,7 @@ class Painter:
         elif isinstance(space, Network):
             shape, size = self._on_network(picture, space, members)
         else:
-            shape, size = _on_lattice(picture, space, members, drawing)
+            shape, size = _in_cells(picture, space, members, drawing)
         picture.xy = picture.xy.astype(np.float32, copy=False)
         picture.shapes = np.where(picture.shapes == UNSET, SHAPES.index(shape), picture.shapes)
         default = np.asarray(size, np.float32).reshape(-1, 1)
@@ -194,7 +194,11 @@ def _lies_on(layer: Layer, space: SpaceLike) -> bool:
     return network_of(layer) is space and layer.ndim == 1
 
 
-def _on_lattice(picture: Picture, space: SpaceLike, members: Members, drawing: Drawing) -> Defaults:
+def _in_cells(picture: Picture, space: SpaceLike, members: Members, drawing: Drawing) -> Defaults:
+    if not picture.extent:  # no rectangle, so its cells are known by their numbers alone
+        numbers = index_of(space).cells_of(members)
+        picture.xy = drawing.centres(numbers)
+        return "circle", _spread(picture, numbers, cell_count(space), 0.76)
     cells = np.asarray(index_of(space).positions(members), np.int64).reshape(-1, 2)
     picture.xy = drawing.centres(cells)
     if capacity_of(space) == 1:
