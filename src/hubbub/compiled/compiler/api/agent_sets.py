@@ -51,9 +51,8 @@ def _aggregate(name: str, b: Builder, agents: Value, field: Value) -> Value:
         family = "inferred"
     else:
         return standard.call_method(b, agents, name, [field], {})
-    if name in ("min", "max"):
-        return calls.call_prelude(b, f"{family}_extreme", agents, field, number(name == "max"))
-    return calls.call_prelude(b, f"{family}_{name}", agents, field)
+    name, more = ("extreme", [number(name == "max")]) if name in ("min", "max") else (name, [])
+    return calls.call_prelude(b, f"{family}_{name}", agents, field, *more)
 
 
 def _holds_numbers(b: Builder, member: Ref, name: str) -> bool:
