@@ -221,6 +221,8 @@ SPELLINGS = {
     "another order of attributes": lambda xml: re.sub(r'<c (r="\w+") ([^>/]+)', r"<c \2 \1", xml),
     "single quotes": lambda xml: xml.replace('"', "'"),
     "line breaks": lambda xml: re.sub("><(?!/v)", ">\n<", xml),
+    "illegal characters": lambda xml: xml.replace("<f>", "<f>&#1;\x02\uffff"),
+    "empty formulas": lambda xml: re.sub("<f>[^<]*</f>", '<f t="shared" si="0"></f>', xml),
     "no places": lambda xml: re.sub(r' r="\w+"', "", xml),
 }
 

@@ -162,7 +162,7 @@ def test_a_pause_holds_every_container_until_it_is_lifted(cluster):
     held = []
 
     def lift():
-        while not cluster._runner.is_paused:
+        while not cluster._cluster_runner.is_paused:
             time.sleep(0.01)
         time.sleep(0.2)
         held.append(cluster.steps)

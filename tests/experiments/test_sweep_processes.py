@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -327,3 +328,20 @@ def test_a_model_that_does_not_compile_raises_and_claims_no_folder(tmp_path):
     with pytest.raises(hb.CompileError, match="open"):
         hb.sweep(Room, steps=1, replicates=3, engine="compiled", processes=0, out=tmp_path)
     assert len(hb.sweep(Walk, processes=0, out=tmp_path).runs) == 1
+
+
+def test_an_error_that_cannot_be_described_ends_only_its_run():
+    class Speechless(Exception):
+        def __str__(self):
+            raise ValueError
+
+    class Fragile(hb.Model):
+        fails: bool = hb.param(False)
+
+        def step(self):
+            if self.fails:
+                raise Speechless
+
+    with warnings.catch_warnings(action="ignore"):
+        study = hb.sweep(Fragile, vary={"fails": [True, False]}, steps=1, seed=1, processes=1)
+    assert study.runs["error"].is_null().to_list() == [False, True]

@@ -481,3 +481,16 @@ def test_a_deep_copy_of_a_large_grid_runs_on_as_the_original_does(engine):
     assert model.fingerprint() == before
     assert model.run(2).metrics.equals(results.metrics)
     assert model.fingerprint() == twin.fingerprint()
+
+
+def test_a_model_may_pass_unknown_attributes_on(engine):
+    class Facade(hb.Model):
+        def setup(self):
+            self.grid = hb.Grid(3, 4)
+
+        def __getattr__(self, name):
+            return getattr(vars(self)["grid"], name)
+
+    model = Facade(engine=engine)
+    model.run(1)
+    assert model.height == 4

@@ -197,9 +197,7 @@ class Agent(Generic[M]):
             raise not_added(self) from None
         engine.schedule.log(event, self)
 
-    def send(
-        self, to: object, content: object, delay: float = 0, conversation: object = None
-    ) -> int:
+    def send(self, to: Any, content: Any, delay: float = 0, conversation: Any = None) -> int:
         """Send to an agent, its name, `hb.ENV`, `hb.ALL` or a collection, and return the id.
 
         It arrives max(1, ceil(delay)) steps from now, or under "event" exactly `delay` from now.
@@ -213,7 +211,7 @@ class Agent(Generic[M]):
             pass
         return _queue_of(self).send(self, to, content, delay, conversation)
 
-    def reply(self, message: "Mail", content: object, delay: float = 0) -> int:
+    def reply(self, message: "Mail", content: Any, delay: float = 0) -> int:
         """Send to the sender of `message`, in the same conversation."""
         try:
             queue, to, conversation = self.model._engine.queue, message.source, message.conversation
@@ -224,7 +222,7 @@ class Agent(Generic[M]):
             return queue.send_quickly(self, to, content, conversation)
         return queue.reply(self, message, content, delay)
 
-    def broadcast(self, content: object, delay: float = 0, conversation: object = None) -> int:
+    def broadcast(self, content: Any, delay: float = 0, conversation: Any = None) -> int:
         """Send to every other agent. Each gets its own copy, and none becomes a dead letter."""
         return _queue_of(self).send(self, "all", content, delay, conversation)
 
@@ -234,7 +232,7 @@ class Agent(Generic[M]):
             raise InputError(f"cancel takes the id that send returned, not {id!r}.")
         return _queue_of(self).cancel(int(id))
 
-    async def request(self, to: object, content: object, timeout: float | None = None) -> "Mail":
+    async def request(self, to: Any, content: Any, timeout: float | None = None) -> "Mail":
         """Send, and wait for the reply. Needs the "event" schedule.
 
         Raises a TimeoutError after `timeout` seconds, or at once if no answer can come.
@@ -243,7 +241,7 @@ class Agent(Generic[M]):
         return await _queue_of(self).request(self, to, content, timeout)
 
     async def get_data(
-        self, to: object, key: object, default: object = _NO_DEFAULT, timeout: float | None = None
+        self, to: Any, key: Any, default: Any = _NO_DEFAULT, timeout: float | None = None
     ) -> Any:
         """Read an agent's observable field, or from `hb.ENV` a key of the model's memory.
 
@@ -257,18 +255,16 @@ class Agent(Generic[M]):
             )
         return value if found else default
 
-    async def set_data(
-        self, to: object, key: object, value: object, timeout: float | None = None
-    ) -> None:
+    async def set_data(self, to: Any, key: Any, value: Any, timeout: float | None = None) -> None:
         """Write what `get_data` reads."""
         await _queue_of(self).ask_for_data(self, to, timeout, key, value, None)
 
     async def update_data(
         self,
-        to: object,
-        key: object,
+        to: Any,
+        key: Any,
         function: Callable[[Any], Any],
-        default: object = None,
+        default: Any = None,
         timeout: float | None = None,
     ) -> Any:
         """Replace a value by `function(value)` with nothing in between, and return the new one."""

@@ -19,12 +19,12 @@ Send = Callable[[bytes], None]
 
 def flush_output() -> None:
     """So that what two processes print comes in order."""
-    with suppress(AttributeError, ValueError):  # there is none, or a model has replaced it
+    with suppress(AttributeError, OSError, ValueError):  # there is none, or a model has replaced it
         sys.stdout.flush()
 
 
 class Host:
-    survives: type[BaseException] = BaseException  # errors that it replies with; others end it
+    survives: tuple[type[BaseException], ...] = (BaseException,)  # it replies with these errors
 
     def __init__(
         self, receive: Callable[[], bytes], send: Send, send_notice: Send | None = None

@@ -29,13 +29,13 @@ class LocalWorker(Delivery):
             ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
         os.dup2(2, 1)  # what the model prints goes to standard error
         sys.stdout = sys.stderr
-        host.survives = Exception  # any other is a crash of the run
         try:
             super().__init__(packed)
             if self.job.options["engine"] != "python":  # so that no run's time includes this
                 importlib.import_module("hubbub.compiled.engine")
         except (Exception, SystemExit) as error:
             raise RunError(describe(error)) from None
+        host.survives = ()  # from now on, an error that gets out is a crash of the run
         threading.Thread(target=self._watch, args=[host], daemon=True).start()
 
     def _watch(self, host: Host) -> None:

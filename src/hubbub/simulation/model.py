@@ -168,7 +168,7 @@ class Model:
             engine = "python"
 
         self.memory: dict[Any, Any] = {}
-        assemble = getattr(self, _ASSEMBLE, None) or assembler(engine)
+        assemble = getattr(self, _ASSEMBLE) or assembler(engine)
         if partitions > 1:
             from hubbub.distributed.partitions.schedule import driver_engine
 
@@ -251,7 +251,7 @@ class Model:
         self._engine.store.add(agent, name)
         return agent
 
-    def add_many(self, cls: type[A], n: int, /, **fields: object) -> AgentSet[A]:
+    def add_many(self, cls: type[A], n: int, /, **fields: Any) -> AgentSet[A]:
         """Add `n` agents. For each field, a list or array is a column, anything else one value.
 
         The same goes for the parameters of the class's own `__init__`. If a name is unknown, or
@@ -265,13 +265,13 @@ class Model:
     def add_from(
         self,
         cls: type[A],
-        table: object,
+        table: Any,
         /,
         *,
         ignore: bool | str | Iterable[str] = False,
         sheet: str | None = None,
         decimal: str | None = None,
-        **fields: object,
+        **fields: Any,
     ) -> AgentSet[A]:
         """Add an agent for each row of a data frame, or of a CSV, TSV, Parquet or xlsx file.
 
@@ -307,23 +307,21 @@ class Model:
         engine = self._engine
         engine.schedule.log(event, engine.caller())
 
-    def send(
-        self, to: object, content: object, delay: float = 0, conversation: object = None
-    ) -> int:
+    def send(self, to: Any, content: Any, delay: float = 0, conversation: Any = None) -> int:
         """Send as `Agent.send` does, from `hb.ENV`. Safe from another thread or task."""
         return self._runner.queue.send_for_model(to, content, delay, conversation)
 
-    def broadcast(self, content: object, delay: float = 0, conversation: object = None) -> int:
+    def broadcast(self, content: Any, delay: float = 0, conversation: Any = None) -> int:
         """Send to every agent."""
         return self._runner.queue.send_for_model(ALL, content, delay, conversation)
 
-    def reply(self, message: Mail, content: object, delay: float = 0) -> int:
+    def reply(self, message: Mail, content: Any, delay: float = 0) -> int:
         """Answer a message that the model got."""
         if not isinstance(message, Message):
             raise InputError(f"reply takes the message to answer first, not {message!r}.")
         return self._runner.queue.reply(None, message, content, delay)
 
-    def subscribe(self, target: object, field: str, callback: Callback) -> Callable[[], None]:
+    def subscribe(self, target: Any, field: str, callback: Callback) -> Callable[[], None]:
         """After each step in which an observable field changed, call `callback(source, old, new)`.
 
         The target is this model, an agent or a class of agents. Returns a function that cancels.
@@ -439,7 +437,7 @@ class Model:
         save(self, path)
 
     def plot(
-        self, *, space: object = None, color_by: str | None = None, ax: "Axes | None" = None
+        self, *, space: Any = None, color_by: str | None = None, ax: "Axes | None" = None
     ) -> "Figure":
         """Draw a space as it is now, by default the first. Raises before setup, or with none.
 
@@ -456,7 +454,7 @@ class Model:
         *,
         every: int | None = None,
         fps: float = 10,
-        space: object = None,
+        space: Any = None,
         color_by: str | None = None,
     ) -> "Animation":
         """Run `steps`, by default `default_steps`, and write `plot` of every nth one as a GIF.
@@ -499,6 +497,7 @@ class Model:
 
 
 Model._declared = Schema(Model, RESERVED)
+setattr(Model, _ASSEMBLE, None)  # or a model's own `__getattr__` would be asked for it
 
 
 def blank_model(cls: type[M], options: Arguments, assemble: Assemble | None = None) -> M:

@@ -55,8 +55,8 @@ class Space(ABC, Generic[P]):
     # This and the index are None until the space belongs to a model.
     _engine: Engine = None  # type: ignore[assignment]
     _index: Index[P, Agent, Any] = None  # type: ignore[assignment]
-    # What `_rebuild_from` makes. A checkpoint stores the other attributes as they are.
-    _rebuilt_attributes: tuple[str, ...] = ("_engine", "_index")
+    # What `_init_from_checkpoint` makes. A checkpoint stores the other attributes as they are.
+    _left_out_of_checkpoint: tuple[str, ...] = ("_engine", "_index")
 
     def __init__(self) -> None:
         if engine := RUNNING.get():
@@ -259,18 +259,18 @@ class Space(ABC, Generic[P]):
     def _python_index(self, engine: Engine) -> Index[P, Agent, list[Agent]]:
         return PositionIndex()
 
-    def _saved_shape(self, save: Codec) -> Json:
-        """What `_rebuild_from` needs: by default, the constructor's arguments by name."""
+    def _checkpoint_shape(self, save: Codec) -> Json:
+        """What `_init_from_checkpoint` needs: by default, the constructor's arguments by name."""
         return {}
 
-    def _rebuild_from(self, shape: Json, load: Codec) -> None:
+    def _init_from_checkpoint(self, shape: Json, load: Codec) -> None:
         """In place of `__init__`. That of a user's subclass is not called."""
         built_in_class(self).__init__(self, **shape)
 
-    def _saved_positions(self, members: Members, save: Codec) -> Json:
+    def _checkpoint_index(self, members: Members, save: Codec) -> Json:
         return {"positions": save.values(self._index.positions(members))}
 
-    def _restore_positions(self, members: Members, saved: Json, load: Codec) -> None:
+    def _fill_from_checkpoint(self, members: Members, saved: Json, load: Codec) -> None:
         for agent, pos in zip(members, load.values(saved["positions"]), strict=True):
             self._index.put(agent, pos)
 

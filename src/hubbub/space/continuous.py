@@ -30,7 +30,12 @@ class Continuous(Space[Point]):
     """
 
     _index: PointIndex[Agent, Any]
-    _rebuilt_attributes = (*Space._rebuilt_attributes, "_extent", "_torus", "_position_type")
+    _left_out_of_checkpoint = (
+        *Space._left_out_of_checkpoint,
+        "_extent",
+        "_torus",
+        "_position_type",
+    )
 
     def __init__(self, *extent: float, torus: bool = False) -> None:
         sound = all(isinstance(size, numbers.Real) and 0 < size < math.inf for size in extent)
@@ -72,7 +77,7 @@ class Continuous(Space[Point]):
             )
         return point
 
-    def locate(self, pos: object) -> Point:
+    def locate(self, pos: Any) -> Point:
         point = self._point(pos)
         if self._torus:
             # Twice, because a tiny negative number wraps to the size itself.
@@ -148,16 +153,16 @@ class Continuous(Space[Point]):
         draws = uniforms(draw_key(self.random), len(members) * len(self._extent))
         self._index.fill(members, draws.reshape(len(members), -1) * self._extent)
 
-    def _saved_shape(self, save: Codec) -> Json:
+    def _checkpoint_shape(self, save: Codec) -> Json:
         return {"extent": self.extent, "torus": self.torus}
 
-    def _rebuild_from(self, shape: Json, load: Codec) -> None:
+    def _init_from_checkpoint(self, shape: Json, load: Codec) -> None:
         Continuous.__init__(self, *shape["extent"], torus=shape["torus"])
 
-    def _saved_positions(self, members: Members, save: Codec) -> Json:
+    def _checkpoint_index(self, members: Members, save: Codec) -> Json:
         return {"points": save.array(np.array(self._index.positions(members), float))}
 
-    def _restore_positions(self, members: Members, saved: Json, load: Codec) -> None:
+    def _fill_from_checkpoint(self, members: Members, saved: Json, load: Codec) -> None:
         points = load.array(saved["points"])
         self._index.fill(members, points.reshape(len(members), len(self.extent)))
 

@@ -39,7 +39,7 @@ class Discrete(Space[P]):
     _noun = "cell"
     _cells: int
     _index: DiscreteIndex[P, Agent, Any]
-    _rebuilt_attributes = (*Space._rebuilt_attributes, "_cells", "_capacity")
+    _left_out_of_checkpoint = (*Space._left_out_of_checkpoint, "_cells", "_capacity")
 
     cells = _Cells()
     """A new list of all positions: a grid's by x and then by y, a network's as in `nodes`."""
@@ -67,7 +67,7 @@ class Discrete(Space[P]):
         """The same, as numbers."""
 
     @abstractmethod
-    def layer(self, value_or_array: object, dtype: DTypeLike = float) -> Layer:
+    def layer(self, value_or_array: Any, dtype: DTypeLike = float) -> Layer:
         """A new array with one value a position, filled with a value or copied from an array."""
 
     @property
@@ -180,11 +180,11 @@ class Discrete(Space[P]):
                 cells = (draws * self._cells).astype(np.int64)
             members = index.fill(members, cells)
 
-    def _saved_positions(self, members: Members, save: Codec) -> Json:
+    def _checkpoint_index(self, members: Members, save: Codec) -> Json:
         cells, empties = save.array(self._index.cells_of(members)), self._index.order_of_empties()
         return {"cells": cells, "empties": None if empties is None else save.array(empties)}
 
-    def _restore_positions(self, members: Members, saved: Json, load: Codec) -> None:
+    def _fill_from_checkpoint(self, members: Members, saved: Json, load: Codec) -> None:
         cells = checked_cells(load.array(saved["cells"]), self._cells)
         self._index.fill(members, cells.reshape(len(members)))
         if saved["empties"] is not None:

@@ -17,7 +17,7 @@ class Grid(Lattice):
     a "von_neumann" one does not. Answers are ordered by offset in x, then in y, then by id.
     """
 
-    _rebuilt_attributes = (*Lattice._rebuilt_attributes, "_moore")
+    _left_out_of_checkpoint = (*Lattice._left_out_of_checkpoint, "_moore")
 
     def __init__(
         self,
@@ -33,9 +33,9 @@ class Grid(Lattice):
         self._moore = neighborhood == "moore"
         super().__init__(width, height, torus, capacity)
 
-    def _saved_shape(self, save: Codec) -> Json:
+    def _checkpoint_shape(self, save: Codec) -> Json:
         neighborhood = "moore" if self._moore else "von_neumann"
-        return super()._saved_shape(save) | {"neighborhood": neighborhood}
+        return super()._checkpoint_shape(save) | {"neighborhood": neighborhood}
 
     def _python_index(self, engine: Engine) -> GridShortcuts:
         return GridShortcuts(self, engine)

@@ -41,7 +41,7 @@ class HexGrid(Lattice):
         x, y = self.locate(pos)
         return x + 0.5 * (y & 1), y * ROW_PITCH
 
-    def _steps(self, a: Cell, b: Cell) -> int:
+    def _lattice_steps(self, a: Cell, b: Cell) -> int:
         (ax, ay), (bx, by) = a, b
         halves, rows = abs(2 * (ax - bx) + (ay & 1) - (by & 1)), abs(ay - by)
         if self._torus:

@@ -34,7 +34,7 @@ is_moore: Callable[[SpaceLike], bool] = attrgetter("_moore")
 box_shape: Callable[[SpaceLike], tuple[tuple[float, ...], bool]] = attrgetter("_extent", "_torus")
 axis_lengths: Callable[[SpaceLike], tuple[float, ...]] = methodcaller("_axis_lengths")
 drawing_of: Callable[[SpaceLike], Drawing | None] = methodcaller("_as_drawn")
-rebuilt_attributes: Callable[[SpaceLike], tuple[str, ...]] = attrgetter("_rebuilt_attributes")
+rebuilt_attributes: Callable[[SpaceLike], tuple[str, ...]] = attrgetter("_left_out_of_checkpoint")
 SEARCH = "_agents_around"  # the method behind `agents_near`, for a partition to cover
 
 # Methods that no kind of space overrides.
@@ -51,19 +51,19 @@ def set_index(space: SpaceLike, index: object) -> None:
 
 
 def saved_shape(space: Space[P], save: Codec) -> Json:
-    return space._saved_shape(save)
+    return space._checkpoint_shape(save)
 
 
 def rebuild(space: Space[P], shape: Json, load: Codec) -> None:
-    space._rebuild_from(shape, load)
+    space._init_from_checkpoint(shape, load)
 
 
 def saved_positions(space: Space[P], members: Members, save: Codec) -> Json:
-    return space._saved_positions(members, save)
+    return space._checkpoint_index(members, save)
 
 
 def restore_positions(space: Space[P], members: Members, saved: Json, load: Codec) -> None:
-    space._restore_positions(members, saved, load)
+    space._fill_from_checkpoint(members, saved, load)
 
 
 def as_answer(space: Space[P], agents: list[Agent]) -> Nearby[Agent]:

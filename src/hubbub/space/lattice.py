@@ -21,11 +21,11 @@ MAX_CELLS = 400_000_000
 
 
 class Lattice(Discrete[Cell]):
-    """A kind of grid defines `_steps`, and inherits the rest."""
+    """A kind of grid defines `_lattice_steps`, and inherits the rest."""
 
     _position_type: Type | None = Fixed((INT, INT))
-    _rebuilt_attributes = (*Discrete._rebuilt_attributes, "_width", "_height", "_torus")
-    _rebuilt_attributes += (*CHANGES, *QUERIES)
+    _left_out_of_checkpoint = (*Discrete._left_out_of_checkpoint, "_width", "_height", "_torus")
+    _left_out_of_checkpoint += (*CHANGES, *QUERIES)
 
     def __init__(
         self, width: int, height: int, torus: bool = False, capacity: int | None = None
@@ -77,9 +77,9 @@ class Lattice(Discrete[Cell]):
 
     def distance(self, a: Cell, b: Cell) -> int:
         """The fewest steps between adjacent cells that lead from `a` to `b`."""
-        return self._steps(self.locate(a), self.locate(b))
+        return self._lattice_steps(self.locate(a), self.locate(b))
 
-    def _steps(self, a: Cell, b: Cell) -> int:
+    def _lattice_steps(self, a: Cell, b: Cell) -> int:
         """`distance`, for cells that `locate` returned. No step may change x or y by over 1."""
         raise NotImplementedError
 
@@ -87,7 +87,7 @@ class Lattice(Discrete[Cell]):
         (x, y), width, height = pos, self._width, self._height
         across, down = self._span(x, width, radius), self._span(y, height, radius)
         block = [((x + dx) % width, (y + dy) % height) for dx in across for dy in down]
-        return [cell for cell in block if self._steps(pos, cell) <= radius]
+        return [cell for cell in block if self._lattice_steps(pos, cell) <= radius]
 
     def _span(self, at: int, size: int, radius: int) -> range:
         """The offsets along one axis that reach each cell within `radius` once."""
@@ -110,11 +110,11 @@ class Lattice(Discrete[Cell]):
         height = self._height
         return [x * height + y for x, y in self._around(pos, radius)]
 
-    def layer(self, value_or_array: object, dtype: DTypeLike = float) -> Layer:
+    def layer(self, value_or_array: Any, dtype: DTypeLike = float) -> Layer:
         """A new array of shape (width, height), filled with a value or copied from an array."""
         return new_layer((self._width, self._height), value_or_array, dtype)
 
-    def _saved_shape(self, save: Codec) -> Json:
+    def _checkpoint_shape(self, save: Codec) -> Json:
         return {name: getattr(self, name) for name in ("width", "height", "torus", "capacity")}
 
     def _as_drawn(self) -> Drawing:

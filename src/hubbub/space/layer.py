@@ -107,7 +107,7 @@ class Layer(np.ndarray[Any, Any]):
     fill = _in_place("fill")
     flat = property(_Flat, lambda layer, values: layer.flat.__setitem__(slice(None), values))
 
-    def put(self, indices: Any, values: object, mode: Any = "raise") -> None:
+    def put(self, indices: Any, values: Any, mode: Any = "raise") -> None:
         np.asarray(self).put(indices, storable(values, self.dtype), mode)
 
     def __array_function__(
@@ -134,7 +134,7 @@ class Layer(np.ndarray[Any, Any]):
                 return None
         return super().__array_function__(function, types, arguments, options)
 
-    def add(self, pos: object, amount: float) -> None:
+    def add(self, pos: Any, amount: float) -> None:
         """Add `amount` to the value at `pos`. Many simultaneous turns may add to one cell."""
         if type(amount) not in NUMBERS:
             amount = storable(amount, self.dtype)

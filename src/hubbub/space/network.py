@@ -37,8 +37,8 @@ class Network(Discrete[Any]):
     """
 
     _noun = "node"
-    _rebuilt_attributes = (*Discrete._rebuilt_attributes, "_position_type", "_is_of_agents")
-    _rebuilt_attributes += ("_nodes", "_labels", "_edges")
+    _left_out_of_checkpoint = (*Discrete._left_out_of_checkpoint, "_position_type", "_is_of_agents")
+    _left_out_of_checkpoint += ("_nodes", "_labels", "_edges")
 
     def __init__(
         self,
@@ -118,7 +118,7 @@ class Network(Discrete[Any]):
 
     # Positions.
 
-    def locate(self, pos: object) -> Any:
+    def locate(self, pos: Any) -> Any:
         return self._labels[self._number(pos)]
 
     def _number(self, pos: object) -> int:
@@ -149,13 +149,13 @@ class Network(Discrete[Any]):
     def _around(self, pos: object, radius: int) -> list[object]:
         return list(map(self._labels.__getitem__, self._cells_around(pos, radius)))
 
-    def random_adjacent(self, pos: object) -> Any:
+    def random_adjacent(self, pos: Any) -> Any:
         """One of `adjacent(pos)`, whatever the weights. Raises if there is none."""
         if (drawn := self._edges.draw(self._number(pos), below_from(self.random))) is None:
             raise self._nothing_adjacent(self.locate(pos))
         return self._labels[drawn]
 
-    def distance(self, a: object, b: object) -> int:
+    def distance(self, a: Any, b: Any) -> int:
         """The fewest edges that lead from `a` to `b`, whatever their weights. Raises if none do."""
         start, goal = self._number(a), self._number(b)
         for hops, ring in enumerate(self._edges.rings(start)):
@@ -166,7 +166,7 @@ class Network(Discrete[Any]):
             "To ask whether a node is in reach, test `b in network.adjacent(a, radius)`."
         )
 
-    def layer(self, value_or_array: object, dtype: DTypeLike = float) -> Layer:
+    def layer(self, value_or_array: Any, dtype: DTypeLike = float) -> Layer:
         """A new array indexed by node, filled with a value or from an array in `nodes`' order."""
         index = getattr(value_or_array, "index", None)  # a pandas series has labels of its own
         labels = index.tolist() if index is not None and hasattr(index, "tolist") else []
@@ -186,11 +186,11 @@ class Network(Discrete[Any]):
         """The number of a node, or of the one that an agent is on."""
         return self._number(self.position(given) if isinstance(given, Agent) else given)
 
-    def has_edge(self, a: object, b: object) -> bool:
+    def has_edge(self, a: Any, b: Any) -> bool:
         """Whether an edge leads from `a` to `b`, each a node or an agent."""
         return self._edges.find(self._end(a), self._end(b))[0]
 
-    def weight(self, a: object, b: object) -> float:
+    def weight(self, a: Any, b: Any) -> float:
         """The weight of the edge from `a` to `b`, each a node or an agent. Raises if none."""
         source, target = self._end(a), self._end(b)
         exists, place = self._edges.find(source, target)
@@ -204,14 +204,14 @@ class Network(Discrete[Any]):
             "Test has_edge(a, b) first."
         )
 
-    def connect(self, a: object, b: object, weight: float = 1.0) -> None:
+    def connect(self, a: Any, b: Any, weight: float = 1.0) -> None:
         """Add an edge from `a` to `b`, each a node or an agent, or give it a new weight.
 
         An unknown node raises, as does a weight that is not finite.
         """
         self._edit(a, b, checked_weight(weight))
 
-    def disconnect(self, a: object, b: object) -> None:
+    def disconnect(self, a: Any, b: Any) -> None:
         """Remove the edge from `a` to `b`, each a node or an agent, if there is one."""
         self._edit(a, b, None)
 
@@ -276,7 +276,7 @@ class Network(Discrete[Any]):
         placed = ids[self._index.holds(everyone)], self._index.cells_of(everyone)
         return "Network", self.directed, labels, self._edges.listed(), placed
 
-    def _saved_shape(self, save: Codec) -> Json:
+    def _checkpoint_shape(self, save: Codec) -> Json:
         is_whole = isinstance(self._nodes, WholeLabels)
         return {
             "numbers": save.array(np.array(self._labels, np.int64)) if is_whole else None,
@@ -287,7 +287,7 @@ class Network(Discrete[Any]):
             "of_agents": self._is_of_agents,
         }
 
-    def _rebuild_from(self, shape: Json, load: Codec) -> None:
+    def _init_from_checkpoint(self, shape: Json, load: Codec) -> None:
         if shape["labels"] is None:
             nodes: Labels = WholeLabels(load.array(shape["numbers"]))
         else:

@@ -12,7 +12,7 @@ from hubbub.space.hex import ROW_PITCH, HexGrid
 
 @inline
 def hex_distance(grid: int, ax: int, ay: int, bx: int, by: int) -> int:
-    """`HexGrid._steps`."""
+    """`HexGrid._lattice_steps`."""
     it = as_grid(grid)
     halves, rows = abs(2 * (ax - bx) + (ay & 1) - (by & 1)), abs(ay - by)
     if it.torus:

@@ -8,7 +8,6 @@ from string import ascii_uppercase
 from xml.etree.ElementTree import Element, ParseError, XMLPullParser, fromstring
 
 PIECE_BYTES = 2**16
-# XML forbids these, but some programs write them in a cell's text, and fastexcel reads that.
 _CONTROLS = bytes(set(range(32)) - set(b"\t\n\r"))
 
 
@@ -56,8 +55,14 @@ def _elements(archive: zipfile.ZipFile, sheet: str) -> Iterator[Element]:
     parser: XMLPullParser[Element] = XMLPullParser()
     with archive.open(target[1:] if target.startswith("/") else f"xl/{target}") as xml:
         while piece := xml.read(PIECE_BYTES):
-            parser.feed(_without_plain_rows(piece).translate(None, _CONTROLS))
+            parser.feed(_legal(_without_plain_rows(piece)))
             yield from (it for *_, it in parser.read_events() if isinstance(it, Element))
+
+
+def _legal(piece: bytes) -> bytes:
+    """XML forbids some characters that programs do write in a cell's text, and fastexcel reads."""
+    escaped = piece.replace(b"&#", b"&amp;#").replace("\uffff".encode(), b"")
+    return escaped.translate(None, _CONTROLS)
 
 
 def _without_plain_rows(piece: bytes) -> bytes:
@@ -83,7 +88,8 @@ def _error_in(cell: Element) -> str | None:
     if value := texts.get("v"):
         return value if cell.get("t") == "e" else None
     is_text = cell.get("t") == "str" or "is" in texts  # a result that may well be empty
-    return "#UNCALCULATED!" if texts.get("f") and not is_text else None
+    lacks_result = "f" in texts or cell.get("t") == "e"
+    return "#UNCALCULATED!" if lacks_result and not is_text else None
 
 
 def _tag(element: Element) -> str:

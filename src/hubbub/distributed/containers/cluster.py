@@ -75,10 +75,10 @@ class Cluster:
                 value = field.checked(params[name], cls) if name in params else field.initial(cls)
                 setattr(self, name, value)
         self.seed, every = checked_seed(seed), checked_interval(checkpoint_every)
-        self._runner = ClusterRunner(transport_for(address), every)
-        self._conductor = self._runner.conductor
+        self._cluster_runner = ClusterRunner(transport_for(address), every)
+        self._conductor = self._cluster_runner.conductor
         self._names: list[str] = []  # with those that will join before the next step
-        self._lock = threading.RLock()
+        self._jobs_lock = threading.RLock()
         self._is_set_up = self._is_running = self._is_closed = False
         self._is_reproducible = True
         self._sent = 0
@@ -108,7 +108,7 @@ class Cluster:
         With `lockstep=False` it keeps its own pace, and the run is not reproducible. Raises if
         the name is taken, or if the model cannot be sent.
         """
-        with self._lock:
+        with self._jobs_lock:
             self._check_open()
             self._check_name(name)
             conductor, seed = self._conductor, key_for(self.seed, f"container {name}") >> 16
@@ -136,15 +136,15 @@ class Cluster:
 
     def remove(self, name: str) -> None:
         """End a container with its agents, before the next step. Its results stay."""
-        with self._lock:
+        with self._jobs_lock:
             if name not in self._names:
                 cure = suggest(name, self._names)
                 raise UnknownNameError(f"There is no container {name!r}. {cure}")
             self._names.remove(name)
             self._is_reproducible &= not self._is_running
-            self._between_steps(partial(self._runner.dismiss, name))
+            self._between_steps(partial(self._cluster_runner.dismiss, name))
 
-    def send(self, to: str, content: object) -> None:
+    def send(self, to: str, content: Any) -> None:
         """Send to `name@container` from outside. It arrives in the next step.
 
         `EndEvent`, `PauseEvent` and `ResumeEvent` to `hb.ALL` are for the whole cluster.
@@ -152,7 +152,7 @@ class Cluster:
         name, _, container = str(to).rpartition("@")
         if type(content) in CONTROLS and (name or container) in (ENV, ALL):
             name = container = ALL
-            self._runner.is_paused &= type(content) is PauseEvent
+            self._cluster_runner.is_paused &= type(content) is PauseEvent
         if not name or container not in (ALL, *self._names):
             cure = suggest(container, self._names) if name else "Write it as name@container."
             raise UnknownNameError(f"The cluster has no address {to!r}. {cure}")
@@ -167,12 +167,12 @@ class Cluster:
         self._between_steps(post)
 
     def _between_steps(self, job: Callable[[], None]) -> None:
-        with self._lock:
+        with self._jobs_lock:
             self._check_open()
-            self._runner.jobs.append(job)
-            self._runner.woken.set()
+            self._cluster_runner.jobs.append(job)
+            self._cluster_runner.woken.set()
             if not self._is_running:
-                self._runner.do_jobs()
+                self._cluster_runner.do_jobs()
 
     def _check_open(self) -> None:
         if self._is_closed:
@@ -180,22 +180,22 @@ class Cluster:
 
     def stop(self) -> None:
         """End the run when this step is over. Safe from another thread, as are all but `run`."""
-        self._runner.must_stop = True
-        self._runner.woken.set()
+        self._cluster_runner.must_stop = True
+        self._cluster_runner.woken.set()
 
     def pause(self) -> None:
         """Hold the run before its next step, until `resume`."""
-        self._runner.is_paused = True
+        self._cluster_runner.is_paused = True
 
     def resume(self) -> None:
         """Let a paused run go on. Harmless if it is not paused."""
-        self._runner.is_paused = False
-        self._runner.woken.set()
+        self._cluster_runner.is_paused = False
+        self._cluster_runner.woken.set()
 
     def close(self) -> None:
         """End all containers. Doing so twice is harmless."""
         self._is_closed, self._names = True, []
-        self._runner.jobs.clear()
+        self._cluster_runner.jobs.clear()
         self._conductor.close()
 
     def run(self, steps: int | None = None, until: Any = None, pace: float = 0) -> "ClusterResults":
@@ -209,18 +209,18 @@ class Cluster:
         check_run(steps, until, pace)
         self._check_open()
         self._set_up()
-        with self._lock:
+        with self._jobs_lock:
             if self._is_running:
                 raise RunError("This cluster is already running. Wait for that run to end.")
-            self._is_running, self._runner.must_stop = True, False
+            self._is_running, self._cluster_runner.must_stop = True, False
         try:
             with GracefulInterrupt(self.stop):
                 last = None if steps is None else self.steps + steps
                 self._run(last, None if until is None else partial(until, self), pace)
         finally:
             self._is_running = False
-        with self._lock:
-            self._runner.do_jobs()  # those that came too late for the run
+        with self._jobs_lock:
+            self._cluster_runner.do_jobs()  # those that came too late for the run
         return self.results_so_far()
 
     def _set_up(self) -> None:
@@ -234,12 +234,12 @@ class Cluster:
         conductor.stops = False
         if conductor.checkpoint:
             conductor.checkpoint.stops = False
-        self._runner.began.clear()
+        self._cluster_runner.began.clear()
         while True:
             try:
                 if back_to:
                     conductor.roll_back(back_to)
-                return self._runner.run(last, until, pace)
+                return self._cluster_runner.run(last, until, pace)
             except Died as death:
                 self._check_open()  # another thread may have closed it
                 if self._lose(death):
@@ -248,7 +248,7 @@ class Cluster:
                 died_at, back_to = max(died_at, conductor.steps), conductor.checkpoint
                 if not back_to or deaths > MAX_DEATHS:
                     self.close()
-                    every = self._runner.every
+                    every = self._cluster_runner.every
                     cure = "" if every else " To survive that, pass checkpoint_every=N."
                     raise RunError(
                         f"{death} The cluster has ended at step {conductor.steps}, and "
@@ -284,7 +284,7 @@ class Cluster:
 Cluster._declared = Schema(Cluster, _RESERVED)
 
 # What other packages may use of a cluster's hidden attributes.
-cluster_runner: Callable[[Cluster], "ClusterRunner"] = attrgetter("_runner")
+cluster_runner: Callable[[Cluster], "ClusterRunner"] = attrgetter("_cluster_runner")
 set_up_once = Cluster._set_up
 
 

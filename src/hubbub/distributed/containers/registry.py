@@ -64,8 +64,8 @@ class Server(Cluster):
         self._tickets: dict[str, str] = {}
         self._answers: list[Answer] = []
         self._tell, self._looked_at = tell, 0.0
-        self._runner.waits_for_joiners = True
-        self._runner.watchers.append(self._look)
+        self._cluster_runner.waits_for_joiners = True
+        self._cluster_runner.watchers.append(self._look)
         tell("ready")
         while True:
             try:
@@ -89,7 +89,7 @@ class Server(Cluster):
             elif self._tickets.get(name) == ticket:
                 self.remove(name)
                 del self._tickets[name]  # now, as the next joiner may take the name
-                self._runner.jobs.append(partial(self._announce_leaving, name, ticket, ""))
+                self._cluster_runner.jobs.append(partial(self._announce_leaving, name, ticket, ""))
 
     def _admit(self, ticket: str, name: str, offer: Offer) -> None:
         try:

@@ -8,7 +8,7 @@ from hubbub.space.lattice import Lattice
 class TriangleGrid(Lattice):
     """Cell (x, y) points up if x + y is even. A torus needs an even width and height."""
 
-    def _steps(self, a, b):
+    def _lattice_steps(self, a, b):
         (ax, ay), (bx, by) = a, b
         across, rows, is_down = abs(ax - bx), by - ay, (ax + ay) & 1
         if not self._torus:
