@@ -72,7 +72,7 @@ def _without_plain_rows(piece: bytes) -> bytes:
     """
     usual = piece.replace(b"<x:", b"<").replace(b"</x:", b"</")
     is_plain = (
-        not any(sign in usual for sign in (b'"e"', b"'e'", b"<v></v>", b"<!"))
+        not any(sign in usual for sign in (b'"e"', b"'e'", b"<v></v>", b"/></c>", b"<!"))
         and usual.count(b"</f>") == usual.count(b"</f><v>")  # each formula has its result
         and usual.count(b"<row") == usual.count(b'<row r="')  # no row has to be counted
     )
@@ -88,7 +88,7 @@ def _error_in(cell: Element) -> str | None:
     if value := texts.get("v"):
         return value if cell.get("t") == "e" else None
     is_text = cell.get("t") == "str" or "is" in texts  # a result that may well be empty
-    lacks_result = "f" in texts or cell.get("t") == "e"
+    lacks_result = "f" in texts or ("v" in texts and cell.get("t") == "e")
     return "#UNCALCULATED!" if lacks_result and not is_text else None
 
 
