@@ -54,7 +54,7 @@ _UNSETTABLE = frozenset(OPTIONS + READ_ONLY)
 _FOR_PARTITIONS = {"address", "checkpoint_every"}
 _SCALARS = frozenset({bool, int, float})
 _set_attribute = object.__setattr__
-_ASSEMBLE = "<assemble>"  # no name that a user's attribute could have
+_ASSEMBLE = "_<assemble>"  # no name that a user's attribute could have
 MODELS_OWN = frozenset({*OPTIONS, "_engine", "_runner", "_agents", "_guarded"})  # in its dict
 
 # This list never grows: a name added to the framework later yields to the user's.

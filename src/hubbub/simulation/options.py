@@ -1,12 +1,13 @@
 """A model's options: their checks, and the engine that they call for."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 from hubbub.core.engine import Engine, Settings
 from hubbub.core.errors import CompileError, InputError, suggest
 from hubbub.core.protocols import ModelLike
-from hubbub.core.python_store import PythonStore
+from hubbub.core.python_store import PythonStore, collecting_seldom
 from hubbub.messaging.python_queue import PythonQueue
 from hubbub.messaging.python_schedule import PythonSchedule
 from hubbub.simulation import fallback
@@ -90,12 +91,16 @@ def python_engine(model: ModelLike, settings: Settings) -> Engine:
 
 
 def assembler(engine: str) -> Assemble:
-    if engine == "python":
-        return python_engine
-    if engine == "auto":
-        from hubbub.simulation.auto_engine import AutoEngine
+    return python_engine if engine == "python" else _compiled_class(engine == "auto")
 
-        return AutoEngine
-    from hubbub.compiled.engine import CompiledEngine  # this loads LLVM
 
-    return CompiledEngine
+@cache
+def _compiled_class(is_auto: bool) -> Assemble:
+    with collecting_seldom():  # this loads LLVM, and many modules whose objects all stay
+        if is_auto:
+            from hubbub.simulation.auto_engine import AutoEngine
+
+            return AutoEngine
+        from hubbub.compiled.engine import CompiledEngine
+
+        return CompiledEngine
