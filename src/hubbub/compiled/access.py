@@ -148,7 +148,7 @@ class ClassAccess:
     def teach_admitting(self, names: Iterable[str]) -> None:
         for name in names:
             self._allow(name)
-        fields = [name for name, field in schema_of(self.plain).fields.items() if field.type.parts]
+        fields = [field.name for field in schema_of(self.plain).packed]
         inferred = [name for cls, name in self._engine.attributes.types if cls is self.plain]
         self.columns = np.array([*map(self._plan, fields + inferred), 0], np.int64)
         self.data.columns, self.data.column_count = address(self.columns), len(self.columns) - 1

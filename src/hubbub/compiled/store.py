@@ -160,7 +160,7 @@ class NativeStore(Store[Refs]):
         """Each field that has columns, with its parts. Raises if the agent cannot be admitted."""
         cls = type(agent)
         self.check_attributes(agent, vars(agent))
-        native = [field for field in schema_of(cls).fields.values() if field.type.parts]
+        native = schema_of(cls).packed
         return [(each, self.fields.pack(each, getattr(agent, each.name), cls)) for each in native]
 
     def _admit(self, agent: Agent, name: str | None) -> None:

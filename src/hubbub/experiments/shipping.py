@@ -7,6 +7,7 @@ from pathlib import Path
 from hubbub.core.errors import InputError, RunError
 from hubbub.distributed.code import Catalog, can_import
 from hubbub.experiments.tasks import Columns, Job, Outcome, Task
+from hubbub.simulation.options import assembler
 
 _NUMBERS = (bool, int, float)
 
@@ -49,6 +50,7 @@ class Delivery:
             self.job, self._objects = Catalog().unpack(code)
         finally:
             Delivery.is_loading = False
+        assembler(self.job.options["engine"])  # so that no run's time includes importing the engine
 
     def run(self, encoded: bytes) -> Outcome:
         """Do a task, given what `Shipment.encode` made of it."""

@@ -1,7 +1,6 @@
 """What a pool's processes become: each loads a job, and then does its tasks."""
 
 import ctypes
-import importlib
 import os
 import signal
 import sys
@@ -31,8 +30,6 @@ class LocalWorker(Delivery):
         sys.stdout = sys.stderr
         try:
             super().__init__(packed)
-            if self.job.options["engine"] != "python":  # so that no run's time includes this
-                importlib.import_module("hubbub.compiled.engine")
         except (Exception, SystemExit) as error:
             raise RunError(describe(error)) from None
         host.survives = ()  # from now on, an error that gets out is a crash of the run
@@ -58,8 +55,6 @@ class RayWorker(Delivery):
     def __init__(self, host: Host, packed: bytes, timeout: float | None) -> None:
         super().__init__(packed)
         self._timeout = timeout
-        if self.job.options["engine"] != "python":  # so that no run's time includes this
-            importlib.import_module("hubbub.compiled.simultaneous")
 
     def run(self, encoded: bytes) -> Outcome:
         done = threading.Event()
