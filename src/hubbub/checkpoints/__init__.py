@@ -6,7 +6,6 @@ encoder, decoder       any value, with its sharing and its cycles
 arrays                 views and orders, which copying would lose
 pickling               what is not data
 outside, uses          globals and class attributes, which are not stored, and so must not change
-attributes             those of any object
 agents, spaces, rows   what is stored in columns
 state                  the whole
 """

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.checkpoints.attributes import attributes_of
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder
 from hubbub.checkpoints.kinds import Changed, decode_type, encode_type
@@ -14,6 +13,7 @@ from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.core.fields import REQUIRED, Field, schema_of
 from hubbub.core.identity import id_of
+from hubbub.core.reflection import attributes_of
 from hubbub.core.store import ALL_IDS, Ids, Members
 from hubbub.core.types import INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref, Type, leaves
 

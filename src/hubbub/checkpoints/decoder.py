@@ -16,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from hubbub.checkpoints.arrays import Array
-from hubbub.checkpoints.attributes import attributes_of
 from hubbub.checkpoints.encoder import AS_TEXT, MAPPINGS, QUEUES
 from hubbub.checkpoints.file import PICKLE, Reader, Tagged
 from hubbub.checkpoints.names import Names
@@ -25,6 +24,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.columns import Json
 from hubbub.core.engine import Engine
+from hubbub.core.reflection import attributes_of
 from hubbub.core.sets import frozen_set, lay_out
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.store import ALL_IDS, Ids, Members
@@ -63,9 +63,8 @@ class Decoder:
         places = np.searchsorted(known, ids)
         if not np.array_equal(known[places], ids):
             raise ValueError("it refers to agents that it does not hold")
-        return (
-            [everyone[p] for p in places.tolist()] if type(everyone) is list else everyone[places]
-        )
+        is_list = type(everyone) is list
+        return [everyone[place] for place in places.tolist()] if is_list else everyone[places]
 
     @cached_property
     def _everyone(self) -> tuple[Members, Ids]:

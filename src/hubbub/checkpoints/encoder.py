@@ -23,8 +23,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hubbub.checkpoints.arrays import Arrays, is_plain_array
-from hubbub.checkpoints.attributes import SIMPLE
-from hubbub.checkpoints.attributes import attributes_of as attributes_of
 from hubbub.checkpoints.file import PICKLE, Tagged, Writer
 from hubbub.checkpoints.names import Names, is_named_tuple
 from hubbub.checkpoints.outside import constants
@@ -36,6 +34,7 @@ from hubbub.core.engine import Engine, engine_of, has_engine
 from hubbub.core.errors import InputError
 from hubbub.core.identity import id_of, is_added, is_removed, stream_of
 from hubbub.core.random import Stream, owner_of
+from hubbub.core.reflection import SIMPLE, attributes_of
 from hubbub.core.sets import layout_of
 from hubbub.core.stand_ins import plain_class
 from hubbub.messaging.message import Absent, Away, Message
@@ -233,8 +232,7 @@ class Encoder:
         return {name: self(value) for name, value in attributes_of(owner).items()}
 
     def _removed(self, agent: Agent) -> Tagged:
-        own = own_attributes(agent)
-        own |= self.engine.store.fields_of_removed(agent)
+        own = own_attributes(agent) | self.engine.store.fields_of_removed(agent)
         return ["removed", self.attributes(agent.name, own), self.name(type(agent)), id_of(agent)]
 
     def _mapping(self, items: dict[object, object]) -> Tagged:

@@ -12,16 +12,17 @@ import re
 import sys
 import zlib
 from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from inspect import getmodule
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
 from hubbub.core.agent import Agent, all_classes
+from hubbub.core.annotations import subclasses
 from hubbub.core.errors import InputError
 from hubbub.core.fields import FRAMEWORK, has_schema
+from hubbub.core.reflection import cell_value
 from hubbub.core.stand_ins import is_stand_in
-from hubbub.simultaneous.reflection import cell_value
 from hubbub.space.base import Space
 
 Mark = Sequence[object]  # tells apart classes of one name: an address and a checksum, or nothing
@@ -120,19 +121,15 @@ def find_class(module: str, name: str, mark: Mark = ()) -> Any:
         importlib.import_module(module)
     if (found := _find(module, name)) is not None:
         return found
-    alike = [c for c in subclasses(object) if c.__qualname__ == name and c.__module__ == module]
+    alike = [cls for cls in classes_named(object, name) if cls.__module__ == module]
     if mark:
         same = [cls for cls in alike if _address(cls) == mark[0]]
         alike = same or [cls for cls in alike if _traits(cls) == mark[1]] or alike
     return alike[-1] if alike else None
 
 
-def subclasses(base: type) -> Iterator[type]:
-    waiting = deque([base])
-    while waiting:
-        yield (cls := waiting.popleft())
-        below: list[type] = type.__subclasses__(cls)
-        waiting += [each for each in below if not is_stand_in(each)]
+def classes_named(base: type[object], name: str) -> list[type]:
+    return [cls for cls in subclasses(base) if cls.__qualname__ == name and not is_stand_in(cls)]
 
 
 def missing(module: str, name: str) -> InputError:

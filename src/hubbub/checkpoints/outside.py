@@ -19,21 +19,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from hubbub.checkpoints.attributes import SIMPLE, attributes_of
+from hubbub.core import reflection
 from hubbub.core.agent import Agent
 from hubbub.core.engine import Engine, engine_of
 from hubbub.core.errors import InputError
 from hubbub.core.fields import REQUIRED, has_schema, schema_of
 from hubbub.core.names import is_cache
 from hubbub.core.protocols import ModelLike
-from hubbub.simultaneous import reflection
-from hubbub.simultaneous.reflection import cell_value, uncovered
+from hubbub.core.reflection import SCALARS, attributes_of, cell_value, uncovered
 
 if TYPE_CHECKING:
     from hubbub.checkpoints.uses import Uses
 
 MOST_ITEMS, MOST_NUMBERS = 2_000, 2**18  # of one value, as each new model pays for a glance
-_SIMPLE = SIMPLE | {bytes}
 _GENERATORS = ("Random", "RandomState", "Generator")
 
 
@@ -179,7 +177,7 @@ def _members(value: Any) -> list[Any]:
 
 def _may_change(value: object) -> bool:
     cls = type(value)
-    return cls not in _SIMPLE and not issubclass(cls, (type, FunctionType, ModuleType))
+    return cls not in SCALARS and not issubclass(cls, (type, FunctionType, ModuleType))
 
 
 def _entry(space: Mapping[str, object], name: str) -> object:
@@ -200,7 +198,7 @@ def _glance(value: object, reach: Reach) -> int:
         if not waiting:
             break
         cls = type(value := waiting.popleft())
-        if cls in _SIMPLE:
+        if cls in SCALARS:
             found.append(hash(value if value == value and value != -1 else repr(value)))
             continue
         before, items = len(waiting), None

@@ -1,7 +1,6 @@
 """What is not data is pickled. Pickle makes copies of some things that must stay shared, and drops
 some state of others, so those are mended or refused here."""
 
-import dis
 import gc
 import io
 import json
@@ -18,9 +17,8 @@ import cloudpickle
 import numpy as np
 
 from hubbub.checkpoints.arrays import BUFFERS, Array
-from hubbub.checkpoints.attributes import SIMPLE
 from hubbub.core.errors import InputError
-from hubbub.simultaneous.reflection import cells_of, nested_code
+from hubbub.core.reflection import SIMPLE, cells_of, instructions_of
 
 if TYPE_CHECKING:
     from hubbub.checkpoints.encoder import Encoder
@@ -120,8 +118,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def _sets(code: CodeType, name: str) -> bool:
-    steps = (step for each in nested_code(code) for step in dis.get_instructions(each))
-    return any(step.opname == "STORE_DEREF" and step.argval == name for step in steps)
+    return any(it.opname == "STORE_DEREF" and it.argval == name for it in instructions_of(code))
 
 
 def _built_in(cls: type) -> Any:

@@ -1,9 +1,10 @@
 """The spaces: what makes each again, and who is where. A space says itself what those are."""
 
 from hubbub.checkpoints.decoder import Decoder
-from hubbub.checkpoints.encoder import Encoder, attributes_of
+from hubbub.checkpoints.encoder import Encoder
 from hubbub.core.columns import Json
 from hubbub.core.protocols import SpaceLike, index_of
+from hubbub.core.reflection import attributes_of
 from hubbub.core.store import ALL_IDS
 from hubbub.space import interface
 from hubbub.space.base import Space

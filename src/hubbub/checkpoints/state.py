@@ -3,7 +3,6 @@
 from collections.abc import Callable, Container
 
 from hubbub.checkpoints.agents import decode_agents, encode_agents, revive_agents
-from hubbub.checkpoints.attributes import attributes_of
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder
 from hubbub.checkpoints.rows import Run, decode_rows, encode_rows
@@ -11,6 +10,7 @@ from hubbub.checkpoints.spaces import decode_space, encode_space, revive_space
 from hubbub.core.columns import Json
 from hubbub.core.engine import Engine
 from hubbub.core.random import set_state, state_of
+from hubbub.core.reflection import attributes_of
 from hubbub.data.storage import Folder
 from hubbub.messaging.queue import Backlog, queue_of
 

@@ -9,7 +9,7 @@ from hubbub.simulation.model import Model
 from hubbub.simulation.options import ENGINES, SCHEDULES, Arguments
 from hubbub.view.colors import label
 
-Settings = dict[str, str]
+Settings = dict[str, str]  # the text in each control, by its key
 
 WIDEST_SLIDER = 1000  # a wider range leaves a slider no useful positions
 

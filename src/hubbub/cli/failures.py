@@ -23,17 +23,13 @@ def _is_users(frame: traceback.FrameSummary) -> bool:
     return not (is_ours or frame.filename.startswith("<frozen") or path in _MACHINERY)
 
 
-def report(error: Exception) -> None:
-    sys.stderr.write(explain(error))
-
-
 @contextlib.contextmanager
 def reporting(kind: type[Exception] = Exception) -> Iterator[None]:
     """An error of that kind in this block is reported, and ends the command with status 1."""
     try:
         yield
     except kind as error:
-        report(error)
+        sys.stderr.write(explain(error))
         raise typer.Exit(1) from None
 
 

@@ -5,10 +5,10 @@ from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Annotated
 
-import typer
 from typer import Argument, Option
 
-from hubbub.cli.failures import report
+from hubbub.cli import flags
+from hubbub.cli.failures import reporting
 from hubbub.cli.models import find_model
 from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError
@@ -19,9 +19,7 @@ def join(
     model: Annotated[str | None, Argument(help="As for run.")] = None,
     address: Annotated[str, Option(metavar="HOST:PORT", help="The server's.")] = "127.0.0.1:6379",
     seed: Annotated[int | None, Option(metavar="S")] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="NAME=VALUE", help="Set a parameter. Repeatable.")
-    ] = None,
+    settings: flags.Settings = None,
     lockstep: Annotated[bool, Option(help="Step with the others, or at its own pace.")] = True,
 ) -> None:
     """Add a container to a server, until Ctrl-C. With no NAME, only lend it this machine."""
@@ -29,7 +27,7 @@ def join(
     from hubbub.distributed.containers import registry
 
     say = partial(print, flush=True)
-    try:
+    with reporting():
         if name and not model:
             raise InputError(f"Give the model too, as in: hubbub join {name} model.py")
         cls = find_model(model) if model else None
@@ -44,6 +42,3 @@ def join(
                 say(f"This machine ({own}) is a node of {address}. Ctrl-C leaves.")
                 while True:  # on Windows, Ctrl-C ends a sleep but no wait for a lock
                     time.sleep(60)
-    except Exception as error:
-        report(error)
-        raise typer.Exit(1) from None

@@ -85,9 +85,8 @@ def run(
             cls = find_model_or_cluster(model)
             given = read_settings(cls, settings or [])
             given |= given_flags(seed=seed, engine=engine, schedule=schedule, threads=threads)
-            given |= given_flags(
-                record=record, record_every=record_every, trace_messages=trace or None
-            )
+            given |= given_flags(record=record, record_every=record_every)
+            given |= given_flags(trace_messages=trace or None)
             given |= given_flags(partitions=partitions, address=address)
             if issubclass(cls, Cluster):
                 if profile:

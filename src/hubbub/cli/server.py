@@ -4,10 +4,9 @@ import socket
 from functools import partial
 from typing import Annotated
 
-import typer
 from typer import Option
 
-from hubbub.cli.failures import report
+from hubbub.cli.failures import reporting
 from hubbub.core.errors import InputError
 
 
@@ -25,7 +24,7 @@ def server(
     from hubbub.distributed.containers.registry import Server
 
     say = partial(print, flush=True)
-    try:
+    with reporting():
         address = f"{_checked(host, port)}:{port}"
         if out and folder_at(out).sizes():
             raise InputError(f"{out} is not empty. Choose another folder.")
@@ -40,9 +39,6 @@ def server(
             except KeyboardInterrupt:
                 if out:
                     it.results_so_far().save(out)
-    except Exception as error:
-        report(error)
-        raise typer.Exit(1) from None
 
 
 def _checked(host: str, port: int) -> str:

@@ -105,10 +105,8 @@ def _find(spec: str) -> type[Model]:
         return find_model(spec)
 
 
-def _conclude(
-    manifest: Manifest, compared: str, differences: list[str], changes: list[str]
-) -> bool:
-    print("The results differ:" if differences else f"The results match: {compared}.")
+def _conclude(manifest: Manifest, what: str, differences: list[str], changes: list[str]) -> bool:
+    print("The results differ:" if differences else f"The results match: {what}.")
     print(*(f"  {line}\n" for line in differences), sep="", end="")
     if changes:
         print("Since they were saved:", *changes, sep="\n  ")

@@ -1,1 +1,1 @@
-"""Agents, their fields and sets, random streams, and the Python engine."""
+"""Agents, their fields and sets, random streams, and the frame of an engine."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Never, TypeVar, dataclass_transform
 
+from hubbub.core.annotations import subclasses
 from hubbub.core.errors import (
     AccessError,
     DefinitionError,
@@ -308,12 +309,7 @@ Agent._declared = Schema(Agent, RESERVED)
 
 def all_classes() -> list[type[Agent]]:
     """Every class of agents that has been defined so far."""
-    classes: list[type[Agent]] = []
-    waiting: list[type[Agent]] = [Agent]
-    while waiting:
-        classes.append(waiting.pop())
-        waiting += type.__subclasses__(classes[-1])
-    return classes
+    return [Agent, *subclasses(Agent)]
 
 
 def defines(cls: type, method: str) -> bool:

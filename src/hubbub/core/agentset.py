@@ -79,10 +79,9 @@ class AgentSet(Generic[A]):
                 yield members
 
     def _subset(self, agents: Iterable[Any]) -> "AgentSet":
+        store = self._engine.store
         living = filterfalse(is_removed, list(agents))
-        return AgentSet(
-            self._engine, self._engine.store.fixed_roster(self._engine.store.members_of(living))
-        )
+        return AgentSet(self._engine, store.fixed_roster(store.members_of(living)))
 
     def _as_sequence(self) -> "_Ranked":
         return _Ranked(self)
@@ -210,13 +209,11 @@ class AgentSet(Generic[A]):
             first = fields[0] if fields else None
             return first if first and all(it and it.type == first.type for it in fields) else None
 
-        base = self._base or Agent
-        possible: list[object] = [
-            cls for cls in self._engine.store.classes if issubclass(cls, base)
-        ]
+        base, store = self._base or Agent, self._engine.store
+        possible: list[object] = [cls for cls in store.classes if issubclass(cls, base)]
         if not possible and has_schema(base):
             possible = [base]
-        return common(possible) or common(self._engine.store.by_class(self._members()))
+        return common(possible) or common(store.by_class(self._members()))
 
     def _undeclared(self, name: str) -> Field | None:
         """A stand-in for a declaration, if all members' classes set the attribute with none."""
@@ -250,11 +247,8 @@ class AgentSet(Generic[A]):
             engine.store.read(members, declared, stored)
             return _as_array(stored.values(), declared)
         if not declared and not len(members) and self._base not in (None, Agent):
-            family = [
-                self._base,
-                *(cls for cls in engine.store.classes if issubclass(cls, self._base)),
-            ]
-            known = [name for cls in family for name in _readable(cls)]
+            family = [cls for cls in engine.store.classes if issubclass(cls, self._base)]
+            known = [name for cls in (self._base, *family) for name in _readable(cls)]
             if field not in known and (cure := suggest(field, known)).startswith("Did"):
                 raise InputError(f"These agents have no field {field!r}. {cure}")
         return _as_array(_attributes(engine.store.objects(members), field), declared)
@@ -332,9 +326,8 @@ class AgentSet(Generic[A]):
     def _extreme(self, field: str, choose: np.ufunc) -> object:
         if (arrays := self._arrays(field)) is None:
             return _plain(choose.reduce(self._some(field)))
-        return _plain(
-            choose.reduce(np.concatenate([choose.reduce(each, keepdims=True) for each in arrays]))
-        )
+        extremes = [choose.reduce(each, keepdims=True) for each in arrays]
+        return _plain(choose.reduce(np.concatenate(extremes)))
 
     def _values(self, field: str) -> NDArray[np.generic]:
         values = self.column(field)

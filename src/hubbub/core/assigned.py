@@ -1,11 +1,11 @@
 """The attributes that a class has without declaring them, going by its code."""
 
-import dis
 import inspect
 from functools import lru_cache
 from types import FunctionType
 
 from hubbub.core.fields import FRAMEWORK
+from hubbub.core.reflection import instructions_of
 
 _AUGMENTED = "BINARY_OP", "SWAP"  # as in `self.count += 1`, which makes no attribute
 
@@ -19,9 +19,7 @@ def assigned_by(*classes: type) -> set[str]:
 @lru_cache(maxsize=1024)
 def _in_body(cls: type) -> frozenset[str]:
     codes = [each.__code__ for entry in vars(cls).values() for each in _functions(entry)]
-    for code in codes:
-        codes += filter(inspect.iscode, code.co_consts)
-    steps = [each for code in codes for each in dis.get_instructions(code)]
+    steps = [each for code in codes for each in instructions_of(code)]
     triples = zip(steps, steps[1:], steps[2:], strict=False)
     return frozenset(
         last.argval

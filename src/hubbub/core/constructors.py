@@ -25,9 +25,7 @@ class Constructor:
         self._own: dict[str, Parameter] = {}  # of the `__init__` that is called
         self._is_plain = cls.__init__ is Agent.__init__
         self._takes_any = True
-        self._with_keywords: list[
-            FunctionType
-        ] = []  # each `__init__` that is reached and has **keywords
+        self._with_keywords: list[FunctionType] = []  # each `__init__` reached that has **keywords
         if self._is_plain:
             self.required = [name for name, each in self.fields.items() if each.default is REQUIRED]
             return

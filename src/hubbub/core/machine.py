@@ -48,6 +48,12 @@ def machine() -> dict[str, str]:
     }
 
 
+def differing_maths(one: dict[str, str], other: dict[str, str]) -> str:
+    """The libraries whose maths differs between two machines, in words. Empty if there are none."""
+    libraries = {"maths": "the C library", "numpy_maths": "NumPy"}
+    return " and ".join(name for key, name in libraries.items() if one[key] != other[key])
+
+
 def _arguments(name: str, draws: NDArray[np.float64]) -> list[NDArray[np.float64]]:
     """Made by arithmetic alone, whose bits are the same everywhere."""
     if name in ("pow", "atan2"):

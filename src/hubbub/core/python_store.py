@@ -131,10 +131,8 @@ class PythonStore(Store[Agents]):
             object.__setattr__(agent, field.name, field.type.unpack(iter(row), references))
 
     def stream_states(self, members: Agents) -> NDArray[np.uint64]:
-        states = [
-            (each._stream or Stream(self.engine.streams.agents_key, each._id))._state
-            for each in members
-        ]
+        key = self.engine.streams.agents_key
+        states = [(each._stream or Stream(key, each._id))._state for each in members]
         return np.array([divmod(state, 2**64) for state in states], np.uint64).reshape(-1, 2)
 
     def restore_streams(self, members: Agents, states: NDArray[np.uint64]) -> None:

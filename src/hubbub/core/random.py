@@ -142,9 +142,7 @@ class Stream(Distributions):
 
 # What other packages may know of a stream's hidden attributes.
 state_of: Callable[[Stream], int] = attrgetter("_state")
-below_from: Callable[[Stream], Callable[[int], int]] = attrgetter(
-    "_below"
-)  # `randrange`, unchecked
+below_from: Callable[[Stream], Callable[[int], int]] = attrgetter("_below")  # checks nothing
 
 
 def set_state(stream: Stream, state: int) -> None:

@@ -22,9 +22,10 @@ from hubbub.core.fields import Field, schema_of
 from hubbub.core.identity import id_of
 from hubbub.core.protocols import kept_names, state_of_space
 from hubbub.core.python_store import collecting_seldom
+from hubbub.core.reflection import SCALARS
 from hubbub.core.store import ALL_IDS, Members
 from hubbub.data.hashing.contents import Contents
-from hubbub.data.hashing.flat import SCALARS, as_bytes, in_pieces, is_flat
+from hubbub.data.hashing.flat import as_bytes, in_pieces, is_flat
 from hubbub.data.hashing.graph import Graph
 
 VERSION = 2

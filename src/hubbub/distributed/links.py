@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from hubbub.core.errors import InputError, RunError
-from hubbub.core.machine import machine
+from hubbub.core.machine import differing_maths, machine
 
 BORN, DONE, ASKS, FAILED = "born", "done", "asks", "failed"  # the kinds of reply
 PULSE = "pulse"  # a sign of life
@@ -57,14 +57,13 @@ class Maths:
         self._seen: set[tuple[str, ...]] = set()
 
     def compare(self, title: str, host: str, theirs: dict[str, str]) -> None:
-        ours, whose = machine(), {"maths": "the C library", "numpy_maths": "NumPy"}
-        differing = [name for key, name in whose.items() if theirs[key] != ours[key]]
-        if differing and (kind := tuple(theirs[key] for key in whose)) not in self._seen:
+        ours, kind = machine(), (theirs["maths"], theirs["numpy_maths"])
+        if (differing := differing_maths(ours, theirs)) and kind not in self._seen:
             self._seen.add(kind)
             warnings.warn(
                 f"The {title} runs on {host} ({theirs['platform']}), whose maths differs from that "
                 f"of this process ({ours['platform']}): functions such as exp and sin of "
-                f"{' and '.join(differing)} give other last bits. So results can depend on which "
+                f"{differing} give other last bits. So results can depend on which "
                 "node does what. For one result a seed, give all nodes the same system, "
                 "libraries and kind of processor.",
                 stacklevel=2,

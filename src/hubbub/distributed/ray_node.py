@@ -37,9 +37,8 @@ _joined: list[str] = []
 def _ray(own_address: str) -> ModuleType:
     os.environ.update(_SETTINGS | dict(os.environ), RAY_AUTH_MODE="token")
     ray: ModuleType = need("ray", "ray", "Running on a Ray cluster")
-    ray._private.ray_constants.ENABLE_RAY_CLUSTER = not ipaddress.ip_address(
-        own_address
-    ).is_loopback
+    is_loopback = ipaddress.ip_address(own_address).is_loopback
+    ray._private.ray_constants.ENABLE_RAY_CLUSTER = not is_loopback
     ray._private.services.node_ip_address_from_perspective = lambda *_, **__: own_address
     ray._private.node.Node.start_api_server = lambda *_, **__: None
     return ray

@@ -10,10 +10,10 @@ from typing import Any
 import cloudpickle
 
 from hubbub.core.errors import InputError, RunError
+from hubbub.core.reflection import SCALARS
 from hubbub.core.sets import frozen_set, lay_out, layout_of
 from hubbub.distributed.code import Catalog, by_value
 
-SIMPLE = frozenset({type(None), bool, int, float, str, bytes})
 PackedError = tuple[bytes | None, str, list[str]]  # its pickle if it has one, its repr, its notes
 
 
@@ -100,7 +100,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     sets: dict[int, _LaidOut]  # by identity, so that a set with two holders stays one
 
     def persistent_id(self, value: Any) -> object:
-        if type(value) in SIMPLE:
+        if type(value) in SCALARS:
             return None
         if isinstance(value, type):
             key = self.wire.catalog.keys.get(value)

@@ -12,7 +12,7 @@ from typing import Unpack
 from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import CompileError, InputError
 from hubbub.core.fields import schema_of
-from hubbub.core.machine import machine
+from hubbub.core.machine import differing_maths, machine
 from hubbub.core.random import checked_seed, key_for
 from hubbub.data.result_files import Manifest
 from hubbub.data.storage import Address
@@ -184,7 +184,7 @@ class Experiment:
 
 
 def _warn_of_other_maths(then: dict[str, str] | None, out: Address) -> None:
-    if then and any(then[probe] != machine()[probe] for probe in ("maths", "numpy_maths")):
+    if then and differing_maths(then, machine()):
         warnings.warn(
             f"{out} was begun on a machine ({then['platform']}) whose maths rounds otherwise than "
             "this one's, so no one machine may repeat all its runs. To avoid that, resume it "

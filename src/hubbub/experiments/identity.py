@@ -18,9 +18,9 @@ from typing import Any
 import numpy as np
 
 from hubbub.core.fields import own_schema
+from hubbub.core.reflection import SCALARS, instructions_of
 from hubbub.experiments.tasks import is_library
 
-_SCALARS = frozenset({bool, int, float, str, bytes, type(None)})
 _BOOKKEEPING = re.compile(
     r"__\w+__|_\w+_|_abc_impl|_declared|_guarded|_stand_ins|_classes_in_scope"
 )
@@ -40,9 +40,9 @@ def digest(value: object) -> str:
 
 
 def _pieces(value: object, seen: dict[int, object], depth: int) -> Iterator[object]:
-    if type(value) in _SCALARS:
+    if type(value) in SCALARS:
         yield value
-    elif isinstance(value, (list, tuple)) and _SCALARS.issuperset(map(type, value)):
+    elif isinstance(value, (list, tuple)) and SCALARS.issuperset(map(type, value)):
         yield list(value)
     elif isinstance(value, enum.Enum):
         yield value.name
@@ -138,7 +138,7 @@ def _function_parts(function: FunctionType) -> list[object]:
     code = function.__code__
     if is_library(code.co_filename):
         return [function.__qualname__, getattr(function, "__wrapped__", None)]
-    instructions = list(_instructions(code))
+    instructions = instructions_of(code)
     loaded = {each.argval for each in instructions if each.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
     names = sorted({each.argval for each in instructions if each.opcode in dis.hasname})
     named = [function.__globals__[name] for name in sorted(loaded & function.__globals__.keys())]
@@ -148,12 +148,6 @@ def _function_parts(function: FunctionType) -> list[object]:
         with suppress(ValueError):  # not yet assigned
             named.append(cell.cell_contents)
     return [_text(code), function.__defaults__, function.__kwdefaults__, *named]
-
-
-def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
-    yield from dis.get_instructions(code)
-    for inner in filter(inspect.iscode, code.co_consts):
-        yield from _instructions(inner)
 
 
 def _text(code: CodeType) -> object:

@@ -60,7 +60,7 @@ class Observed:
 def read_observed(
     given: object, metrics: list[str], ignore: Ignore, sheet: str | None, decimal: str | None
 ) -> Observed:
-    """object fault raises with its file, row and column."""
+    """Any fault raises with its file, row and column."""
     if not metrics:
         raise InputError("This model has no metric to compare. Mark one with @hb.metric.")
     table = open_table(given, ["step", "time", *metrics], sheet, decimal)

@@ -118,12 +118,9 @@ class Study:
         parts = []
         for name, values in numeric_finals(self).items():
             n, mean, std, reach = means_by_group(points, values, size)
-            figures: dict[str, Iterable[object]] = {
-                "metric": [name] * size,
-                "n": n,
-                "failed": failed,
-            }
-            figures |= {"mean": mean, "std": std, "ci_low": mean - reach, "ci_high": mean + reach}
+            figures: dict[str, Iterable[object]] = {"metric": [name] * size, "n": n}
+            figures |= {"failed": failed, "mean": mean, "std": std}
+            figures |= {"ci_low": mean - reach, "ci_high": mean + reach}
             parts.append(
                 self._points.with_columns(
                     pl.Series(self._own(key, self.manifest["points"]), each, nan_to_null=True)

@@ -11,13 +11,13 @@ from typing import Any, NamedTuple
 from hubbub.core.columns import plain
 from hubbub.core.engine import engine_of
 from hubbub.core.fields import schema_of
+from hubbub.core.reflection import SIMPLE
 from hubbub.simulation.fallback import listening
 from hubbub.simulation.model import Model
 from hubbub.simulation.options import Arguments
 from hubbub.simulation.runner import runner_of
 
 _PACKAGE = Path(__file__).parents[1]
-_SCALARS = frozenset({bool, int, float, str, type(None)})
 MAX_ERROR_LENGTH = 2000
 
 Point = dict[str, Any]  # the parameters that an experiment sets for one run
@@ -68,7 +68,7 @@ class Job:
         try:
             # Copied, so that a run that changes a list or a graph does not reach the next.
             parameters = {
-                name: value if type(value) in _SCALARS else copy.deepcopy(value)
+                name: value if type(value) in SIMPLE else copy.deepcopy(value)
                 for name, value in (self.fixed | task.point).items()
             }
             self.running = model = self.model(seed=task.seed, **self.options, **parameters)
@@ -104,7 +104,7 @@ def _series(model: Model) -> dict[str, list[object]]:
     for sheet in filter(None, (collector.on_beat, collector.off_beat)):
         for name, column in sheet.metrics.columns.items():
             values = column.parts()[0].tolist() if column.objects is None else column.objects
-            is_plain = _SCALARS.issuperset(map(type, values))
+            is_plain = SIMPLE.issuperset(map(type, values))
             series.setdefault(name, []).extend(values if is_plain else map(plain, values))
     return series
 

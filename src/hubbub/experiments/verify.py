@@ -11,6 +11,7 @@ from hubbub.core.columns import frozen, plain
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError
 from hubbub.core.fields import Field, schema_of
+from hubbub.core.machine import differing_maths
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Opaque, Type
 from hubbub.data.fingerprint import VERSION, fingerprint_1
 from hubbub.data.result_files import Manifest
@@ -120,10 +121,9 @@ def changes_of_machine(then: Manifest, now: Manifest) -> list[str]:
     found = []
     if old["platform"] != new["platform"]:
         found.append(f"the platform was {old['platform']}, and is {new['platform']}")
-    probes = {"maths": "the C library", "numpy_maths": "NumPy"}
-    if differing := [name for key, name in probes.items() if old[key] != new[key]]:
+    if differing := differing_maths(old, new):
         found.append(
-            f"the machine's maths has changed: in {' and '.join(differing)}, functions such as "
+            f"the machine's maths has changed: in {differing}, functions such as "
             "exp, log and sin round their last bit otherwise here. That alone can change the "
             "results of a sound model. For the same bits, use the same kind of processor and system"
         )

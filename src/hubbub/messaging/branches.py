@@ -13,9 +13,10 @@ from enum import IntEnum
 from types import FrameType
 from typing import Any
 
+from hubbub.core.loops import Task
+
 BRANCH: ContextVar["Branch | None"] = ContextVar("branch", default=None)
 
-Task = asyncio.Task[object]
 Steps = Coroutine[object, object, object]
 Key = tuple[int, ...]  # sorts what the branches of one tree do
 

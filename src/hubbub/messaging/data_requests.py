@@ -19,9 +19,9 @@ def answer(owner: Any, request: DataEvent | DataUpdateEvent) -> Event:
     key, fields = request.key, schema_of(owner).observables
     is_field = key in fields
     found = is_field or (not isinstance(owner, Agent) and key in owner.memory)
-    old = (
-        None if not found else private_copy(getattr(owner, key) if is_field else owner.memory[key])
-    )
+    old = None
+    if found:
+        old = private_copy(getattr(owner, key) if is_field else owner.memory[key])
     if isinstance(request, DataEvent):
         return DataResponseEvent(key, old if found else request.default, found)
     value = private_copy(request.value)

@@ -23,11 +23,8 @@ class Gatherings(Overlap):
 
     async def _follow(self, hook: Any) -> object:
         root, call = _Root(self), Call(self, None)
-        root.task, self.calls, self._strands[None] = (
-            asyncio.current_task(),
-            [call],
-            Strand(root=root),
-        )
+        root.task = asyncio.current_task()
+        self.calls, self._strands[None] = [call], Strand(root=root)
         CALL.set(call)
         BRANCH.set(root)
         try:

@@ -156,11 +156,10 @@ class Message(Generic[T]):
         source, target = (
             None if data[key] == ENV else Absent(data[key]) for key in ("sender", "receiver")
         )
-        content: Any = (
-            _event(values["kind"], data["content"]) if values["kind"] else data["content"]
-        )
-        envelope = values["conversation"], values["parent"]
-        return cls(values["id"], float(values["time"]), source, target, content, *envelope)
+        if values["kind"]:
+            values["content"] = _event(values["kind"], values["content"])
+        rest = values["content"], values["conversation"], values["parent"]
+        return cls(values["id"], float(values["time"]), source, target, *rest)
 
 
 Mail = Message[Any]

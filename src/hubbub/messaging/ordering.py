@@ -212,9 +212,8 @@ class Ordering:
                 id = self._first + self._prompt_room() + share + birth.nth * max(shares, 1)
             id = self._given[birth.agent] = next(self._free_ids(id))
             self._taken.add(id)
-            self._engine.names.aliases[f"{type(birth.agent).__name__}#{id}"] = int(
-                id_of(birth.agent)
-            )
+            default_name = f"{type(birth.agent).__name__}#{id}"
+            self._engine.names.aliases[default_name] = int(id_of(birth.agent))
         return self._given[birth.agent]
 
     def _free_ids(self, start: int) -> Iterator[int]:

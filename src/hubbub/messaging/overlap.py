@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Any
 from hubbub.core.agent import TURN, Agent, defines
 from hubbub.core.errors import InputError, NoAnswerError
 from hubbub.core.identity import is_removed
-from hubbub.core.loops import cancel
+from hubbub.core.loops import Task, cancel
 from hubbub.core.schedule import Stage
-from hubbub.messaging.branches import BRANCH, Branch, Task, Timing, branching
+from hubbub.messaging.branches import BRANCH, Branch, Timing, branching
 from hubbub.messaging.calls import CALL, Call, Request, Strand
 from hubbub.messaging.events import DATA_REQUESTS, PauseEvent
 from hubbub.messaging.message import Mail, Party
@@ -66,10 +66,9 @@ class Overlap:
         return branch
 
     def _caller(self) -> tuple[int, Branch | None]:
-        call = self.current()
-        return (
-            (self._strands[call.agent].rank, self.branch(call)) if call else (len(self.calls), None)
-        )
+        if call := self.current():
+            return self._strands[call.agent].rank, self.branch(call)
+        return len(self.calls), None
 
     def boxes(self) -> list[list[Mail]]:
         """The messages that this holds."""
@@ -84,23 +83,19 @@ class Overlap:
 
     def _run(self, calls: list[Call], limit: float | None) -> None:
         """Run `calls`, and deliver what is due before `limit` or needed for their requests."""
-        queue, finish = self._queue, self._engine.control.waiter.finish
+        queue, control = self._queue, self._engine.control
         if queue.overlap:  # the model's step activates from within a gathering
             queue.overlap.end_round()
         queue.overlap, queue.is_plain, self._engine.actor_of_task = self, False, self._actor
         try:
-            if (
-                limit is not None
-                and not self._engine.control.needs_attention
-                and not self._has_batch(limit)
-            ):
+            if limit is not None and not control.needs_attention and not self._has_batch(limit):
                 return
-            while not finish(self._rounds(calls, limit)):
+            while not control.waiter.finish(self._rounds(calls, limit)):
                 calls = []
                 try:
-                    self._engine.control.attend()  # here, as a pause must not block the loop
+                    control.attend()  # here, as a pause must not block the loop
                 except BaseException:
-                    finish(cancel(self._abandon()))
+                    control.waiter.finish(cancel(self._abandon()))
                     raise
         finally:
             queue.overlap = self._engine.actor_of_task = None
@@ -108,9 +103,8 @@ class Overlap:
             self._abandon()
 
     def _has_batch(self, limit: float | None) -> bool:
-        return bool(self._queue.batch) or self._schedule.next_batch(
-            limit or self._engine.clock.time
-        )
+        limit = limit or self._engine.clock.time
+        return bool(self._queue.batch) or self._schedule.next_batch(limit)
 
     async def _rounds(self, calls: list[Call], limit: float | None) -> bool:
         """True when all is done, and False if the run needs attention first."""
@@ -172,9 +166,8 @@ class Overlap:
     def _begin_ordering(self, woken: list[Request], fresh: list[Call]) -> Ordering:
         """Rank the strands as they would run if no call had to wait for anything but mail."""
         strands = [each.strand for each in woken if each.branch.fork is None]
-        strands += [
-            self._strands[call.agent] for call in fresh if not self._strands[call.agent].requests
-        ]
+        called = [self._strands[call.agent] for call in fresh]
+        strands += [each for each in called if not each.requests]
         strands += reversed(dict.fromkeys(each.strand for each in reversed(woken)))
         strands = list(dict.fromkeys([*strands, *self._strands.values()]))
         ordering = Ordering(self._schedule.store, self._caller, len(strands))
@@ -231,12 +224,9 @@ class Overlap:
         if message.parent not in self._requests:
             return False
         request = self._requests[message.parent]
-        question, future = request.question, request.future
-        return (
-            message._target is question.source
-            and message.source is question._target
-            and not future.done()
-        )
+        question = request.question
+        goes_back = message._target is question.source and message.source is question._target
+        return goes_back and not request.future.done()
 
     def note_answers(self, sent: list[Mail]) -> None:
         for message in filter(self._is_answer, sent):
@@ -319,9 +309,8 @@ class Overlap:
             if call.message:
                 self._queue.blame(error, call.message)
             else:
-                self._engine.blame(
-                    error, agent.name, "its turn" if call.stage == TURN else call.stage
-                )
+                stage = "its turn" if call.stage == TURN else call.stage
+                self._engine.blame(error, agent.name, stage)
             is_interrupt = isinstance(error, KeyboardInterrupt)
             self._failures.append((-1 if is_interrupt else call.place, error))
             if is_interrupt:  # the next call may never yield either
@@ -371,9 +360,8 @@ class Overlap:
     ) -> Mail:
         call, queue = self.current(), self._queue
         assert call is not None
-        if timeout is not None and not (
-            isinstance(timeout, (float, numbers.Real)) and timeout >= 0
-        ):
+        is_seconds = isinstance(timeout, (float, numbers.Real)) and timeout >= 0
+        if timeout is not None and not is_seconds:
             raise InputError(f"A timeout is a number of seconds from 0 up, not {timeout!r}.")
         if (isinstance(to, str) and to == "all") or len(queue.router.resolve(to)) != 1:
             raise InputError(
@@ -444,12 +432,8 @@ class Overlap:
         return tasks
 
     def _tasks(self) -> list[Task]:
-        return [
-            each.task
-            for strand in self._strands.values()
-            for each in strand.root.tree()
-            if each.task
-        ]
+        branches = (each for strand in self._strands.values() for each in strand.root.tree())
+        return [each.task for each in branches if each.task]
 
 
 async def _awaited(function: Callable[..., object], *arguments: object) -> None:

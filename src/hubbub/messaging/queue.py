@@ -244,9 +244,8 @@ class MailQueue(ABC):
                 self.dead.append(message)
 
     def runaway(self, messages: Iterable[Mail]) -> RunError:
-        names = list(
-            dict.fromkeys(name for each in messages for name in (each.sender, each.receiver))
-        )
+        parties = (name for each in messages for name in (each.sender, each.receiver))
+        names = list(dict.fromkeys(parties))
         return RunError(
             f"More than {self.model.cascade_limit:,} messages followed one another at time "
             f"{self.engine.clock.time:g} with no time passing, among {', '.join(names[:10])}. "
@@ -327,7 +326,7 @@ class MailQueue(ABC):
 
     @abstractmethod
     def restore(self, backlog: Backlog) -> None:
-        """Fill a bus that has had no mail."""
+        """Fill a queue that has had no mail."""
 
     @abstractmethod
     def count_handled(self) -> None: ...

@@ -79,16 +79,13 @@ def as_json(flows: list[list[Row]]) -> str:
 def _escaped(text: str) -> str:
     """Mermaid reads much as markup, but `#59;` is always the character with that number."""
     text = text if len(text) <= 80 else text[:77] + "..."
-    return (
-        re.sub(r"[^A-Za-z0-9 .,=()]", lambda found: f"#{ord(found[0])};", " ".join(text.split()))
-        or "#32;"
-    )
+    text = " ".join(text.split())
+    return re.sub(r"[^A-Za-z0-9 .,=()]", lambda found: f"#{ord(found[0])};", text) or "#32;"
 
 
 def as_mermaid(flows: list[list[Row]]) -> str:
-    names = dict.fromkeys(
-        row[key] for flow in flows for row in flow for key in ("sender", "receiver")
-    )
+    rows = [row for flow in flows for row in flow]
+    names = dict.fromkeys(row[key] for row in rows for key in ("sender", "receiver"))
     alias = {name: f"p{number}" for number, name in enumerate(names)}
     lines = ["sequenceDiagram", *(f"participant {alias[n]} as {_escaped(n)}" for n in names)]
     for flow in flows:

@@ -27,6 +27,7 @@ from hubbub.core.fields import FRAMEWORK, Field, schema_of
 from hubbub.core.protocols import SpaceLike
 from hubbub.core.python_store import construct_many
 from hubbub.core.random import Stream
+from hubbub.core.reflection import nested_code
 from hubbub.core.schedule import Stage
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.store import Given
@@ -138,10 +139,8 @@ class AutoEngine(CompiledEngine):
 
     def give_way(self, refusal: Exception, place: str | None = None) -> None:
         lock: Any = self.lock  # whoever works on native memory holds it, as machine code does
-        is_busy = (
-            self._pins or lock._is_owned() or self.streams.observer or self.control.is_onlooker()
-        )
-        if is_busy or moving.is_delivering(self):
+        is_busy = self._pins or lock._is_owned() or self.streams.observer
+        if is_busy or self.control.is_onlooker() or moving.is_delivering(self):
             raise fallback.advised(refusal)
         place = fallback.place_of_caller() if place is None else place
         line = fallback.one_line(type(self.model), refusal, place, self.clock.steps)
@@ -186,6 +185,5 @@ def _named_by(model: type) -> tuple[str, ...]:
     """The methods of an agent that the model's code may call, and which then run as Python."""
     own = [base for base in model.__mro__ if not base.__module__.startswith(FRAMEWORK)]
     codes = [it.__code__ for base in own for it in vars(base).values() if inspect.isfunction(it)]
-    for code in codes:
-        codes += filter(inspect.iscode, code.co_consts)
-    return "__init__", *sorted({name for code in codes for name in code.co_names} - {*HOOKS})
+    names = {name for code in codes for each in nested_code(code) for name in each.co_names}
+    return "__init__", *sorted(names - {*HOOKS})

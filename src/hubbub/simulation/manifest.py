@@ -41,15 +41,13 @@ def describe(model: "Model", fingerprint: str | None = None) -> Callable[[], dic
         "fingerprint_version": VERSION,
         "inputs": dict(engine.input_files),
     }
-    return lambda: (
-        facts
-        | {
-            "literals": literals(facts["parameters"]),
-            "sources": sources(classes),
-            "versions": versions(facts["engine"]),
-            "machine": dict(machine()),
-        }
-    )
+    return lambda: {
+        **facts,
+        "literals": literals(facts["parameters"]),
+        "sources": sources(classes),
+        "versions": versions(facts["engine"]),
+        "machine": dict(machine()),
+    }
 
 
 def literals(values: Mapping[str, object]) -> dict[str, str | None]:

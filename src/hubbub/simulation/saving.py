@@ -16,6 +16,7 @@ from hubbub.checkpoints.encoder import Encoder
 from hubbub.checkpoints.file import FORMAT, HEADER, STATE, Reader, Writer
 from hubbub.checkpoints.kinds import Changed
 from hubbub.checkpoints.state import decode_state, encode_state
+from hubbub.core.columns import Json
 from hubbub.core.control import RUNNING
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import HubbubError, InputError, RunError, StorageError
@@ -31,15 +32,8 @@ from hubbub.simulation.signals import Subscription
 
 M = TypeVar("M", bound=Model)
 
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    LookupError,
-    ValueError,
-    TypeError,
-    AttributeError,
-)
+_DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError)
+_DAMAGE = (*_DAMAGED_ZIP, LookupError, ValueError, TypeError, AttributeError)
 
 
 def save(model: Model, path: Address) -> None:
@@ -228,7 +222,7 @@ def read(
 def _model_class(reader: Reader, cls: type | None) -> type[Model]:
     module, name, *mark = reader.header["model"]
     if cls is None and (cls := names.find_class(module, name, *mark)) is None:
-        alike = {each for each in names.subclasses(Model) if each.__qualname__ == name}
+        alike = set(names.classes_named(Model, name))
         cls = alike.pop() if len(alike) == 1 else None  # such as a script that is now imported
     if not (isinstance(cls, type) and issubclass(cls, Model)):
         raise names.missing(module, name)
@@ -274,7 +268,7 @@ def _fill(
     model: Model,
     reader: Reader,
     named: list[object],
-    state: Any,
+    state: Json,
     beside: Folder | None,
     is_reseeded: bool,
 ) -> Decoder:
@@ -310,9 +304,8 @@ def _branch(model: Model, saved: Arguments, changes: Arguments) -> None:
     after = {name: getattr(model, name) for name in OPTIONS} | manifest.parameters(model)
     names = [name for name in changes if name not in ("engine", "threads", "partitions")]
     changed = {name: [before[name], after[name]] for name in names if before[name] != after[name]}
-    if (
-        changed and model._runner.first_parameters is not None
-    ):  # before any run, they are just the start
+    # Before any run, they are just the start.
+    if changed and model._runner.first_parameters is not None:
         branch: dict[str, object] = {"step": model.steps, "changes": changed}
         if literals := manifest.literals({name: after[name] for name in changed}):
             branch["literals"] = literals

@@ -10,5 +10,5 @@ thread_pool                     shares out the turns
 ownership, transfer, exemptions who may change which object in place, and passing one on
 kinds, adapters                 which objects can change in place, and how each is read and written
 snapshots, bulk                 records of such objects, to see a change, undo it or copy them
-namespaces, reflection          the classes and globals that turns can reach
+namespaces                      the classes and globals that turns can reach
 """

@@ -18,12 +18,12 @@ from hubbub.core.agent import RESERVED, STATE, Agent
 from hubbub.core.fields import REQUIRED, Cover, schema_of
 from hubbub.core.identity import id_of
 from hubbub.core.protocols import CURRENT_TURN
+from hubbub.core.reflection import uncovered
 from hubbub.core.types import Opaque
 from hubbub.simultaneous import rules
 from hubbub.simultaneous.kinds import ATOMS, KINDS
 from hubbub.simultaneous.namespaces import is_users, set_or_delete
 from hubbub.simultaneous.ownership import MODEL, Holdings
-from hubbub.simultaneous.reflection import uncovered
 from hubbub.simultaneous.turn import Turn
 
 LOCK = threading.RLock()

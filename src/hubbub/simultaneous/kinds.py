@@ -28,12 +28,10 @@ from hubbub.core.random import Stream
 from hubbub.messaging.events import Event
 from hubbub.messaging.message import Message
 from hubbub.simultaneous import adapters
-from hubbub.simultaneous.adapters import Array, Kind, Wrapper, compares_by_value
+from hubbub.simultaneous.adapters import Array, Items, Kind, Wrapper, compares_by_value
 from hubbub.simultaneous.namespaces import Namespace, is_users
 from hubbub.space.base import Space
 from hubbub.space.nearby import NOBODY, Nearby
-
-Items = adapters.Items
 
 _DATA_CLASSES = (object, Stream, adapters.Withheld, argparse.Namespace)
 _DATA_PACKAGES = ("networkx", "sortedcontainers", "collections")

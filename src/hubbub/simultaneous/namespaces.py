@@ -1,6 +1,5 @@
 """Where the user's code keeps data other than in agents: classes, modules and spaces."""
 
-import dis
 import enum
 import sys
 import sysconfig
@@ -10,11 +9,12 @@ from functools import cached_property, lru_cache
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+from hubbub.core import reflection
 from hubbub.core.agent import all_classes
 from hubbub.core.fields import REQUIRED, SCHEMA_MARKS
+from hubbub.core.reflection import positional_defaults, uncovered
 from hubbub.core.stand_ins import STAND_IN_MARKS
-from hubbub.simultaneous import reflection, rules
-from hubbub.simultaneous.reflection import positional_defaults, uncovered
+from hubbub.simultaneous import rules
 
 Names = frozenset[str]
 Code = type | FunctionType
@@ -255,7 +255,6 @@ def _code_in(value: object) -> list[Code]:
 @lru_cache(4096)
 def _names_in(code: CodeType) -> tuple[Names, Names]:
     """All that some code uses, and the globals among them."""
-    codes = list(reflection.nested_code(code))
-    steps = (step for each in codes for step in dis.get_instructions(each))
-    names = frozenset(name for each in codes for name in each.co_names)
+    steps = reflection.instructions_of(code)
+    names = frozenset(name for each in reflection.nested_code(code) for name in each.co_names)
     return names, frozenset(step.argval for step in steps if "GLOBAL" in step.opname)

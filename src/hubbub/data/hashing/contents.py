@@ -25,8 +25,9 @@ from hubbub.core.agentset import AgentSet, members_of
 from hubbub.core.engine import Engine, engine_of, own_engine
 from hubbub.core.fields import has_schema
 from hubbub.core.identity import has_id, id_of
+from hubbub.core.reflection import SCALARS
 from hubbub.core.stand_ins import plain_class
-from hubbub.data.hashing.flat import SCALARS, as_bytes, scalar, tagged
+from hubbub.data.hashing.flat import as_bytes, scalar, tagged
 from hubbub.data.hashing.graph import Parts
 from hubbub.messaging.message import Absent, Message
 from hubbub.messaging.perception import View, viewed

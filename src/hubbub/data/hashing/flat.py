@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from hubbub.core.agent import Agent
 from hubbub.core.identity import id_of, is_added
 from hubbub.core.random import lists_agents
+from hubbub.core.reflection import SCALARS
 
-SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 MAX_DEPTH = 300
 MAX_ITEMS = 30_000_000  # counting a shared item each time that it is reached
 LONG = 256  # bytes, from which a value is spelt once however many hold it

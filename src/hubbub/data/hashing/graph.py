@@ -13,7 +13,8 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
-from hubbub.data.hashing.flat import LONG, SCALARS, scalar
+from hubbub.core.reflection import SCALARS
+from hubbub.data.hashing.flat import LONG, scalar
 
 
 class Parts(NamedTuple):

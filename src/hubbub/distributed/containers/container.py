@@ -17,6 +17,7 @@ from hubbub.distributed.containers import travel
 from hubbub.distributed.containers.ledger import Summary, new_rows
 from hubbub.distributed.containers.router import ClusterRouter, MailWire, Packet, Passport
 from hubbub.distributed.host import Host
+from hubbub.distributed.wire import PackedError
 from hubbub.messaging import data_requests
 from hubbub.messaging.message import Mail, target_of
 from hubbub.simulation import manifest, saving
@@ -59,7 +60,7 @@ class Report:
     has_sent_end: bool
     pause: bool | None  # True to hold the run, and False if a ResumeEvent is on its way
     warnings: list[str]
-    error: tuple[bytes | None, str, list[str]] | None  # from `Wire.pack_error`
+    error: PackedError | None
     summary: Summary | None = None  # at the end of a run
 
 

@@ -14,7 +14,8 @@ from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, RunError, UnknownNameError, suggest
 from hubbub.core.identity import id_of, is_added, is_removed
-from hubbub.distributed.wire import SIMPLE, Wire
+from hubbub.core.reflection import SCALARS
+from hubbub.distributed.wire import Wire
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import CONTROLS, DATA_REQUESTS, EndEvent, Event
 from hubbub.messaging.message import (
@@ -165,7 +166,7 @@ class ClusterRouter(Router):
             )
 
     def packed(self, content: object) -> object:
-        if type(content) in SIMPLE:
+        if type(content) in SCALARS:
             return content
         if not _is_flat(content):
             return None, self.wire.checked(content, f"The message's {type(content).__name__}")
@@ -327,7 +328,7 @@ class ClusterRouter(Router):
 
 
 def _is_flat(content: object) -> bool:
-    return isinstance(content, Event) and SIMPLE.issuperset(map(type, content.__dict__.values()))
+    return isinstance(content, Event) and SCALARS.issuperset(map(type, content.__dict__.values()))
 
 
 def returned(blob: bytes, container: str) -> bytes:

@@ -30,11 +30,8 @@ def ask_to_leave(router: ClusterRouter, agent: Agent, container: str) -> None:
         router.departures.pop(agent.id, None)
         return
     if container not in router.peers:
-        cure = (
-            "It has left."
-            if container in router.former_peers
-            else suggest(str(container), router.peers)
-        )
+        has_left = container in router.former_peers
+        cure = "It has left." if has_left else suggest(str(container), router.peers)
         raise UnknownNameError(
             f"{agent.name} cannot go to {container!r}, which is no container of this cluster. "
             f"{cure} Test can_migrate(container) first."

@@ -9,7 +9,7 @@ from types import FunctionType, MemberDescriptorType
 
 from hubbub.core.agent import Agent
 from hubbub.core.fields import own_schema
-from hubbub.distributed.wire import SIMPLE
+from hubbub.core.reflection import SCALARS
 from hubbub.simultaneous.adapters import compares_by_value
 from hubbub.simultaneous.kinds import KINDS
 from hubbub.simultaneous.namespaces import Namespace, OfModule, Survey, functions_in
@@ -42,7 +42,7 @@ def data(survey: Survey) -> dict[Key, object]:
 
 def _is_data(value: object) -> bool:
     cls = type(value)
-    if cls in SIMPLE or isinstance(value, (enum.Enum, Agent)):
+    if cls in SCALARS or isinstance(value, (enum.Enum, Agent)):
         return True
     if hasattr(cls, "__get__") or (callable(value) and not KINDS[cls]):
         return False
@@ -70,7 +70,7 @@ def origins(found: dict[Key, object]) -> dict[Key, object]:
 def _defaults(function: FunctionType) -> list[str]:
     values = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     items = [item for each in values for item in (each if type(each) is tuple else [each])]
-    return [repr(each) for each in items if type(each) in SIMPLE or isinstance(each, enum.Enum)]
+    return [repr(each) for each in items if type(each) in SCALARS or isinstance(each, enum.Enum)]
 
 
 def assign(survey: Survey, values: dict[Key, object]) -> None:

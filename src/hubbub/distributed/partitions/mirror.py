@@ -18,11 +18,12 @@ from hubbub.core.engine import Engine, engine_of
 from hubbub.core.errors import RunError
 from hubbub.core.fields import REQUIRED
 from hubbub.core.random import Stream
+from hubbub.core.reflection import SCALARS
 from hubbub.distributed.partitions import constants
-from hubbub.distributed.wire import SIMPLE, Wire
+from hubbub.distributed.wire import Wire
 from hubbub.messaging.message import Message
 from hubbub.simulation.model import MODELS_OWN, Model
-from hubbub.simultaneous.adapters import Array, Kind, Wrapper, is_frozen, root_of
+from hubbub.simultaneous.adapters import Array, Kind, Wrapper, is_frozen, is_native, root_of
 from hubbub.simultaneous.kinds import KINDS
 from hubbub.simultaneous.namespaces import Namespace, Survey, is_users
 from hubbub.simultaneous.ownership import overlapping
@@ -39,7 +40,6 @@ SPACES_METHODS = frozenset({*CHANGES, *QUERIES, "nearest", "random_empty"})
 _PACKAGES = tuple(
     f"hubbub.{name}." for name in ("core", "messaging", "simulation", "simultaneous", "space")
 )
-_IMMUTABLE_TYPE = 1 << 8  # among the flags of a class that was written in C
 _PICKLING = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__")
 
 
@@ -79,7 +79,7 @@ class Mirror:
             self.publish()
         seen, common = {}, {}
         for values in holdings:
-            own = [v for v in values if type(v) not in SIMPLE and id(v) not in common]
+            own = [v for v in values if type(v) not in SCALARS and id(v) not in common]
             for part in _parts_of(tuple(own), self.tokens, self._held) if own else ():
                 if id(part) in seen:
                     common[id(part)] = part
@@ -161,7 +161,7 @@ class Mirror:
                 refill(self._parts[name], items)
                 inside = chain([value], *items) if isinstance(name, str) else ()
                 self._foreign[name] = [
-                    e for e in inside if type(e) not in SIMPLE and _is_foreign(type(e))
+                    e for e in inside if type(e) not in SCALARS and _is_foreign(type(e))
                 ]
             if not isinstance(name, str):
                 values[name] = value
@@ -235,14 +235,14 @@ def _classify(cls: type) -> object:
     kind = KINDS[cls]
     if kind and type(kind) is not Kind:
         return kind if kind.can_copy else None
-    is_native = any(
-        base.__flags__ & _IMMUTABLE_TYPE or isinstance(vars(base).get("__new__"), BuiltinMethodType)
+    is_in_c = any(
+        is_native(base) or isinstance(vars(base).get("__new__"), BuiltinMethodType)
         for base in cls.__mro__[:-1]
     )
     pickles_itself = any(getattr(cls, n, None) is not getattr(object, n, None) for n in _PICKLING)
     if kind and kind.base is not object:
         return kind
-    return None if is_native or pickles_itself or issubclass(cls, type) else kind or Kind(cls)
+    return None if is_in_c or pickles_itself or issubclass(cls, type) else kind or Kind(cls)
 
 
 _kind: Callable[[type], Any] = cache(_classify)
@@ -266,7 +266,7 @@ def _parts_of(
                 met.append(part)
             continue
         if type(kind) is not Array or part.dtype == object:
-            waiting += [each for each in kind.read(part) if type(each) not in SIMPLE]
+            waiting += [each for each in kind.read(part) if type(each) not in SCALARS]
         # One that hashes by value could not be a key while it is blank.
         if type(kind) is not Wrapper and kind.cls.__hash__ in (None, object.__hash__):
             found.append(part)

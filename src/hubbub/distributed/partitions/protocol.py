@@ -7,6 +7,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.store import Ids
 from hubbub.distributed.partitions.constants import Key
 from hubbub.distributed.partitions.mirror import Name
+from hubbub.distributed.wire import PackedError
 
 
 @dataclass
@@ -51,7 +52,7 @@ class Abort(NamedTuple):
 
     why: str
     id: int = -1
-    error: tuple[bytes | None, str, list[str]] | None = None  # from `Wire.pack_error`
+    error: PackedError | None = None
 
 
 class Handover(NamedTuple):

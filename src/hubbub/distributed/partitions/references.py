@@ -1,6 +1,6 @@
 """How agents, the model, its space and writes to its layers are referred to between partitions."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -122,9 +122,8 @@ def located(model: ModelLike, write: LayerWrite) -> tuple[object, ...]:
         for place, array in enumerate(() if isinstance(value, Space) else arrays_in([value], 4)):
             cells = (np.array(write.cells, np.int64) - array.ctypes.data) // array.itemsize
             if ((cells >= 0) & (cells < array.size)).all():
-                axes = np.unravel_index(
-                    cells, array.shape, "C" if array.flags.c_contiguous else "F"
-                )
+                order: Literal["C", "F"] = "C" if array.flags.c_contiguous else "F"
+                axes = np.unravel_index(cells, array.shape, order)
                 key = [a.reshape(write.shape) if write.shape else int(a[0]) for a in axes]
                 return name, place, tuple(key), write.value, write.is_add
     raise NeedsWhole("a turn writes to a layer that only agents hold")

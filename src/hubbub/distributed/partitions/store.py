@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.checkpoints.encoder import attributes_of, own_attributes
+from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import HIDDEN, IDENTITY, Agent
 from hubbub.core.engine import Engine
 from hubbub.core.fields import schema_of
@@ -17,6 +17,7 @@ from hubbub.core.positions import first_position, leave_home
 from hubbub.core.protocols import index_of
 from hubbub.core.python_store import Agents, PythonStore
 from hubbub.core.random import set_state
+from hubbub.core.reflection import attributes_of
 from hubbub.core.roster import ListRoster
 from hubbub.core.stand_ins import stand_in
 from hubbub.core.store import Accepts, Ids, Members, Roster

@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hubbub.checkpoints.attributes import attributes_of
 from hubbub.core.columns import Json
 from hubbub.core.engine import engine_of
 from hubbub.core.fields import schema_of
 from hubbub.core.identity import id_of
 from hubbub.core.protocols import index_of
+from hubbub.core.reflection import attributes_of
 from hubbub.core.store import ALL_IDS
 from hubbub.data.collector import Collector
 from hubbub.simulation.model import Model

@@ -1,9 +1,20 @@
-"""Reads functions and classes without running them, for namespaces.py and for checkpoints."""
+"""Reads functions, classes and objects without running any of their code."""
 
+import dis
 from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType
+from typing import Any
 
 from hubbub.core.fields import REQUIRED, Cover
+
+SIMPLE = frozenset({type(None), bool, int, float, str})  # which JSON holds as they are
+SCALARS = SIMPLE | {bytes}
+
+
+def attributes_of(owner: object) -> dict[str, Any]:
+    """Those in its dict and its slots."""
+    state: Any = object.__getstate__(owner)
+    return (state[0] or {}) | state[1] if type(state) is tuple else state or {}
 
 
 def nested_code(code: CodeType) -> Iterator[CodeType]:
@@ -12,6 +23,11 @@ def nested_code(code: CodeType) -> Iterator[CodeType]:
     for each in code.co_consts:
         if isinstance(each, CodeType):
             yield from nested_code(each)
+
+
+def instructions_of(code: CodeType) -> list[dis.Instruction]:
+    """With those of the code within it."""
+    return [step for each in nested_code(code) for step in dis.get_instructions(each)]
 
 
 def cells_of(function: FunctionType) -> dict[str, CellType]:
