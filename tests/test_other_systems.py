@@ -143,7 +143,7 @@ def test_a_busy_worker_ends_with_a_parent_whose_id_tells_nothing(command, words)
 
 
 def test_only_the_holder_of_the_key_is_let_in_however_many_others_call():
-    door = sockets.Door()
+    door = sockets.Listener()
     with ExitStack() as stack, ThreadPoolExecutor() as pool:
         (listener,) = [c for c in psutil.Process().net_connections() if c.laddr.port == door.port]
         assert listener.laddr.ip == "127.0.0.1"

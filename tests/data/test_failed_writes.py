@@ -342,7 +342,7 @@ def failing_log(monkeypatch):
     """Has a sweep's log take only some bytes of the writes whose numbers are given."""
 
     def fail(numbers):
-        begin, count = storage.Folder.__init__, itertools.count()
+        begin, count = storage.ExperimentFolder.__init__, itertools.count()
 
         class Log:
             def __init__(self, file):
@@ -358,7 +358,7 @@ def failing_log(monkeypatch):
             begin(self, *arguments)
             self._log = Log(self._log)
 
-        monkeypatch.setattr(storage.Folder, "__init__", begin_and_wrap)
+        monkeypatch.setattr(storage.ExperimentFolder, "__init__", begin_and_wrap)
 
     return fail
 

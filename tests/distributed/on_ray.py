@@ -87,7 +87,7 @@ def one_node():
 
         def kill_once(cluster):
             if cluster.steps == 7 and not killed:
-                killed.append(cluster._conductor.members["b"].link.end())
+                killed.append(cluster._coordinator.members["b"].link.end())
 
         killed = []
         with pytest.warns(UserWarning, match="container 'b' died.*rolls back"):

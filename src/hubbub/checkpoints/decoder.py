@@ -17,8 +17,8 @@ import numpy as np
 
 from hubbub.checkpoints.arrays import Array
 from hubbub.checkpoints.encoder import AS_TEXT, MAPPINGS, QUEUES
-from hubbub.checkpoints.file import PICKLE, Reader, Tagged
-from hubbub.checkpoints.names import Names
+from hubbub.checkpoints.file import PICKLE, Tagged, ZipReader
+from hubbub.checkpoints.names import Resolver
 from hubbub.checkpoints.outside import constants
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
@@ -41,9 +41,11 @@ _UNMADE = object()
 
 
 class Decoder:
-    def __init__(self, engine: Engine, reader: Reader, named: list[Any], nodes: list[Any]) -> None:
+    def __init__(
+        self, engine: Engine, reader: ZipReader, named: list[Any], nodes: list[Any]
+    ) -> None:
         self.engine, self.reader, self.named, self._nodes = engine, reader, named, nodes
-        self._names = Names(type(engine.model))
+        self._resolver = Resolver(type(engine.model))
         self.made: list[Any] = [_UNMADE] * len(nodes)
         self.subscriptions: list[Any] = []
         self._removed: dict[int, Agent] = {}
@@ -172,7 +174,7 @@ class Decoder:
         raise ValueError(f"it holds a {stored[0]!r}")
 
     def _blank(self, place: int) -> object:
-        if not self._names.is_plain(cls := self.named[place]):
+        if not self._resolver.is_plain(cls := self.named[place]):
             raise ValueError(f"{cls.__name__} is no longer a plain class")
         return cls.__new__(cls)
 
@@ -247,7 +249,7 @@ class Decoder:
 
     @cached_property
     def _constants(self) -> dict[int, tuple[str, object]]:
-        return constants(self.engine, self._names.is_plain)
+        return constants(self.engine, self._resolver.is_plain)
 
     def make_removed(self) -> None:
         for place, node in enumerate(self._nodes):

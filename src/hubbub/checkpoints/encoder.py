@@ -23,8 +23,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hubbub.checkpoints.arrays import Arrays, is_plain_array
-from hubbub.checkpoints.file import PICKLE, Tagged, Writer
-from hubbub.checkpoints.names import Names, is_named_tuple
+from hubbub.checkpoints.file import PICKLE, Tagged, ZipWriter
+from hubbub.checkpoints.names import Resolver, is_named_tuple
 from hubbub.checkpoints.outside import constants
 from hubbub.checkpoints.pickling import Pickler
 from hubbub.core.agent import HIDDEN, Agent
@@ -60,9 +60,9 @@ def own_attributes(agent: Agent) -> dict[str, Any]:
 
 
 class Encoder:
-    def __init__(self, engine: Engine, writer: Writer, subscriptions: list[Any]) -> None:
+    def __init__(self, engine: Engine, writer: ZipWriter, subscriptions: list[Any]) -> None:
         self.engine, self.writer = engine, writer
-        self._names = Names(type(engine.model))
+        self._resolver = Resolver(type(engine.model))
         self.named: dict[Any, int] = {}  # classes and functions
         self.nodes: list[Tagged | None] = []
         self.places: dict[int, tuple[int, object]] = {}  # by identity, with the value that has it
@@ -72,7 +72,7 @@ class Encoder:
         self.where = ""  # the attribute that is being encoded, for messages
         self.arrays = Arrays(self)
         self.owners: list[object] = [engine.model]  # all whose attributes are stored one by one
-        self._constants = constants(engine, self._names.is_plain)
+        self._constants = constants(engine, self._resolver.is_plain)
         self._waiting: list[tuple[int, Callable[[Any], Tagged], object, str]] = []
 
     def name(self, thing: object) -> int:
@@ -121,7 +121,7 @@ class Encoder:
             return ["agents", self(base), low, high]
         if isinstance(value, Stream):
             return self._stream(value)
-        if isinstance(value, (type, FunctionType)) and self._names.can_name(value):
+        if isinstance(value, (type, FunctionType)) and self._resolver.can_name(value):
             return ["named", self.name(value)]
         if id(value) in self._constants and SIMPLE.issuperset(map(type, _flat(value))):
             return self.node(value, self._constant)
@@ -154,7 +154,7 @@ class Encoder:
         if is_named_tuple(cls) and not getattr(value, "__dict__", None):
             return ["named tuple", self.name(cls), self.each(value)]
         options = getattr(cls, "__dataclass_params__", None)
-        if options and options.frozen and options.eq and self._names.is_plain(cls):
+        if options and options.frozen and options.eq and self._resolver.is_plain(cls):
             return self._record(value)
         if cls in AS_TEXT or isinstance(value, Path):
             return ["text", cls.__name__, str(value)]
@@ -174,7 +174,7 @@ class Encoder:
             return ["away", value.key, value.container, self(value.passport)]
         if cls is Absent or cls is View:
             return ["absent", value.name] if cls is Absent else ["view", self(viewed(value))]
-        if cls is MethodType and self._names.can_name(value.__func__):
+        if cls is MethodType and self._resolver.can_name(value.__func__):
             return ["method", self.name(value.__func__), self(value.__self__)]
         return None
 
@@ -207,7 +207,7 @@ class Encoder:
         if cls is getattr(sys.modules.get("polars"), "DataFrame", None):
             return None if sys.modules["polars"].Object in value.dtypes else self._frame
         is_anothers = is_added(value) if isinstance(value, Agent) else has_engine(value)
-        if self._names.is_plain(cls) and not is_anothers:
+        if self._resolver.is_plain(cls) and not is_anothers:
             return lambda it: ["object", self._attributes(it), self.name(cls)]
         return None
 

@@ -18,7 +18,7 @@ _SMALL = 1024  # bytes; a smaller array goes into the JSON
 Tagged = list[Any]  # a value or a type in JSON: a tag that says what it is, and then what it holds
 
 
-class Writer(zipfile.ZipFile):
+class ZipWriter(zipfile.ZipFile):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file, "w")
 
@@ -40,7 +40,7 @@ class Writer(zipfile.ZipFile):
         return name
 
 
-class Reader:
+class ZipReader:
     def __init__(self, file: IO[bytes], title: str) -> None:
         self.title = title
         try:

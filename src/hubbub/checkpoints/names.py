@@ -32,7 +32,7 @@ _BUNDLED = re.compile(r"hubbub\.(examples|patterns)(\.[a-z]\w*)*")
 _HOOKS = ("__reduce_ex__", "__reduce__", "__getstate__", "__setstate__", "__del__", "__new__")
 
 
-class Names:
+class Resolver:
     def __init__(
         self, model_class: type, renamed: dict[str, str] | None = None, mark: Mark = ()
     ) -> None:

@@ -45,7 +45,7 @@ class Variable(NamedTuple):
     get: Callable[[], object]  # REQUIRED if it has no value
 
 
-class Reach:
+class Reachable:
     """The user's functions that a class leads to, and the variables that those name."""
 
     def __init__(self, root: type) -> None:
@@ -166,7 +166,7 @@ class Reach:
                     yield title, each
 
 
-reach_of = lru_cache(maxsize=256)(Reach)
+reach_of = lru_cache(maxsize=256)(Reachable)
 
 
 def _members(value: Any) -> list[Any]:
@@ -191,7 +191,7 @@ def _source(value: object) -> object:
     return owner if type(owner).__name__ in _GENERATORS else None
 
 
-def _glance(value: object, reach: Reach) -> int:
+def _glance(value: object, reach: Reachable) -> int:
     """A hash that changes when the value does, as far as its first items show."""
     found, waiting = [], deque([value])
     for _ in range(MOST_ITEMS):
@@ -209,7 +209,7 @@ def _glance(value: object, reach: Reach) -> int:
     return hash(tuple(found))
 
 
-def _items(value: Any, reach: Reach) -> Iterable[object] | None:
+def _items(value: Any, reach: Reachable) -> Iterable[object] | None:
     """None for what counts only by its identity."""
     cls = type(value)
     if issubclass(cls, defaultdict):  # reading it adds empty entries

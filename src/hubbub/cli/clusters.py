@@ -37,7 +37,7 @@ def run_cluster(
                     cluster.results_so_far().save(out, True, csv)
         except KeyboardInterrupt:
             interrupted = True
-    ledgers = cluster_runner(cluster).conductor.ledgers
+    ledgers = cluster_runner(cluster).coordinator.ledgers
     return {
         "model": cls.__name__,
         "seed": cluster.seed,

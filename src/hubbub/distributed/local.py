@@ -36,11 +36,11 @@ class LocalLink(Link):
             with theirs:
                 self._start(0, theirs)
         else:
-            self._door = self._held.enter_context(closing(sockets.Door()))
-            self._start(self._door.port, subprocess.PIPE)
+            self._listener = self._held.enter_context(closing(sockets.Listener()))
+            self._start(self._listener.port, subprocess.PIPE)
             assert self.process.stdin
             with suppress(OSError), self.process.stdin as secretly:  # all can see a command's words
-                secretly.write(self._door.key)
+                secretly.write(self._listener.key)
 
     def _start(self, port: int, stdin: int | socket.socket) -> None:
         paths = json.dumps(list(map(str, sys.path)))
@@ -68,7 +68,7 @@ class LocalLink(Link):
 
     def _connect(self) -> bytes:
         give_up = time.monotonic() + links.PATIENCE_SECONDS
-        self.connection = self._door.admit(
+        self.connection = self._listener.admit(
             lambda: self.process.poll() is None and time.monotonic() < give_up, _patience()
         )
         self._held.callback(self.connection.socket.close)

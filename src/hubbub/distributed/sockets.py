@@ -44,7 +44,7 @@ class Connection:
         return bytes(whole)
 
 
-class Door:
+class Listener:
     """Listens for the one child that has been given its `port` and its `key`."""
 
     def __init__(self) -> None:

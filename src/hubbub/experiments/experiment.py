@@ -86,7 +86,7 @@ class Experiment:
             self.manifest, self._folder = self._describe(kind, points), None
             if (out := self._given["out"]) is not None:
                 identity = self._identity(kind, points) | identity
-                self._folder = storage.Folder(out, self.manifest | {"identity": identity})
+                self._folder = storage.ExperimentFolder(out, self.manifest | {"identity": identity})
                 stack.callback(self._folder.close)
                 self.manifest = self._folder.manifest
                 _warn_of_other_maths(self.manifest.get("machine"), out)

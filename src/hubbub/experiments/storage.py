@@ -83,7 +83,7 @@ def read_outcomes(out: Address) -> dict[int, Outcome]:
     return outcomes
 
 
-class Folder:
+class ExperimentFolder:
     """Holds a folder for one experiment until `close`. Raises if it is in use, or another's."""
 
     def __init__(self, out: Address, manifest: Manifest) -> None:

@@ -18,7 +18,7 @@ from hubbub.core.loops import Task
 BRANCH: ContextVar["Branch | None"] = ContextVar("branch", default=None)
 
 Steps = Coroutine[object, object, object]
-Key = tuple[int, ...]  # sorts what the branches of one tree do
+SortKey = tuple[int, ...]  # sorts what the branches of one tree do
 
 
 class Timing(IntEnum):
@@ -26,11 +26,11 @@ class Timing(IntEnum):
 
     PROMPT = 0  # in a fixed order, as nothing but mail and its own tasks has held it up
     LATE = 1  # at any time among other calls, but in a fixed order within its own
-    ADRIFT = 2  # at any time, also among the other branches of its call
+    UNORDERED = 2  # at any time, also among the other branches of its call
 
 
 @dataclass
-class Crowd:
+class RoundTiming:
     """The calls of a round. If some wait for a slot, one that is late makes their branches so."""
 
     is_queueing: bool = False
@@ -49,7 +49,7 @@ class Fork:
 class Branch:
     """A task. At the root is the one that makes an agent's calls."""
 
-    crowd: Crowd  # of a root
+    round: RoundTiming  # of a root
 
     def __init__(self, fork: Fork | None = None, label: str = "") -> None:
         self.fork, self.label = fork, label
@@ -62,21 +62,21 @@ class Branch:
         self.requests = 0  # that wait for an answer
         self.has_asked = False  # whether it, or a branch of it that has ended, made a request
         self.is_left_behind = False  # whether a round has ended while it was busy
-        self.naps = 0  # how often it has slept
+        self.sleeps = 0  # how often it has slept
         self._coroutine: Steps | None = None
         self._joined: set[_Task] = set()  # the children's tasks that it is suspended for
         self._gathering: Any = None  # the future of the gather that it is suspended for
-        self._path: Key = ()
-        self._deeds = 0
+        self._path: SortKey = ()
+        self._effects = 0
         self._open: Fork | None = None
         self._started: Counter[str] | None = None
 
     def is_done(self) -> bool:
         return self.task is not None and self.task.done()
 
-    def next_key(self) -> Key:
-        self._deeds += 1
-        return *self._path, self._deeds
+    def next_key(self) -> SortKey:
+        self._effects += 1
+        return *self._path, self._effects
 
     def tree(self) -> Iterator["Branch"]:
         yield self
@@ -97,26 +97,26 @@ class Branch:
         self._coroutine = coroutine
         return _Watched(coroutine, self)
 
-    def sprout(self, name: str) -> "Branch":
+    def spawn(self, name: str) -> "Branch":
         # Counted by name, as a library starts more or fewer tasks of its own by the clock.
         self._started = self._started or Counter()
         self._started[name] += 1
         fork = self._open = self._open or Fork(self)
         child = Branch(fork, f"{self.label}/{name}#{self._started[name]}")
-        child.timing = max(self.timing, self.root.crowd.timing)
+        child.timing = max(self.timing, self.root.round.timing)
         fork.size += 1
         return child
 
     def launch(self, child: "Branch") -> None:
         """As a child begins, which is after the stretch that started it."""
         is_sole = child.fork and child.fork.size == 1 and child.task in self._joined
-        child.after_waiting = self.after_waiting if is_sole else Timing.ADRIFT
+        child.after_waiting = self.after_waiting if is_sole else Timing.UNORDERED
         self._open, child._path = None, self.next_key()
 
-    def part_with(self, task: "_Task") -> None:
+    def reap(self, task: "_Task") -> None:
         child = self.children.pop(task)
         self.has_asked |= child.has_asked
-        self.root.crowd.could_be_late |= not child.has_asked
+        self.root.round.could_be_late |= not child.has_asked
         if task in self._joined:
             self.timing = max(self.timing, min(child.timing, self.after_waiting))
 
@@ -139,12 +139,12 @@ class Branch:
         if not self._joined:
             self._note_outside_wait()
             if self.fork:
-                self.naps += self._is_in(asyncio.sleep)
+                self.sleeps += self._is_in(asyncio.sleep)
 
     def _note_outside_wait(self) -> None:
         self.timing = self.after_waiting
-        if self.root.crowd.is_queueing and not self.requests:
-            self.root.crowd.timing = Timing.LATE
+        if self.root.round.is_queueing and not self.requests:
+            self.root.round.timing = Timing.LATE
 
     def _children_behind(self, awaited: Any) -> "set[_Task]":
         """The tasks of its own that a future stands for."""
@@ -261,10 +261,10 @@ class _Factory:
             if self.earlier:
                 return self.earlier(loop, coroutine, **options)
             return asyncio.Task(coroutine, loop=loop, **options)
-        child = parent.sprout(getattr(coroutine, "__qualname__", ""))
+        child = parent.spawn(getattr(coroutine, "__qualname__", ""))
         options.pop("eager_start", None)  # a branch's place is settled before it begins
         child.task = task = _Task(child.watch(coroutine), loop=loop, **options)
-        task.add_done_callback(parent.part_with)
+        task.add_done_callback(parent.reap)
         parent.children[task] = child
         return task
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hubbub.core.agent import Agent
 from hubbub.core.schedule import Stage
-from hubbub.messaging.branches import Branch, Key, Timing
+from hubbub.messaging.branches import Branch, SortKey, Timing
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.message import Mail
 
@@ -33,8 +33,8 @@ class Call:
     stage: Stage = ""
     place: int = 0  # among the calls of the present round
     ids: int = 0
-    sends: list[tuple[Key, list[Mail]]] = field(default_factory=list)
-    adrift: dict[str, int] = field(default_factory=dict)  # how many each branch sent adrift
+    sends: list[tuple[SortKey, list[Mail]]] = field(default_factory=list)
+    unordered: dict[str, int] = field(default_factory=dict)  # how many each branch sent unordered
     unread: deque[Mail] = field(default_factory=deque)  # its message, and any that a pause held
     is_over: bool = False
 
@@ -44,15 +44,15 @@ class Call:
 
     @property
     def sent(self) -> list[Mail]:
-        sends = sorted(self.sends, key=itemgetter(0)) if self.adrift else self.sends
+        sends = sorted(self.sends, key=itemgetter(0)) if self.unordered else self.sends
         return [message for _, copies in sends for message in copies]
 
     def new_id(self) -> int:
         branch = self.overlap.branch(self)
-        if branch.timing is not Timing.ADRIFT:
+        if branch.timing is not Timing.UNORDERED:
             return self._id_in_turn()
         # It cannot know how many the other branches will take.
-        nth = self.adrift[branch.label] = self.adrift.get(branch.label, 0) + 1
+        nth = self.unordered[branch.label] = self.unordered.get(branch.label, 0) + 1
         digest = blake2b(f"{self.overlap.first_id + self.place} {branch.label} {nth}".encode())
         return FIRST_HASHED_ID + int.from_bytes(digest.digest()) % FIRST_HASHED_ID
 
@@ -77,7 +77,7 @@ class Call:
 
     def take_sent(self) -> list[Mail]:
         sent, self.sends, self.ids = self.sent, [], 0
-        self.adrift.clear()
+        self.unordered.clear()
         return sent
 
 

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any
 
-from hubbub.messaging.branches import BRANCH, Branch, Crowd, Timing, branching
+from hubbub.messaging.branches import BRANCH, Branch, RoundTiming, Timing, branching
 from hubbub.messaging.calls import CALL, Call, Strand
 from hubbub.messaging.message import Mail, Party
 from hubbub.messaging.ordering import Ordering
@@ -56,7 +56,7 @@ class Gatherings(Overlap):
 class _Root(Branch):
     def __init__(self, gatherings: Gatherings) -> None:
         super().__init__()
-        self._gatherings, self.crowd = gatherings, Crowd()
+        self._gatherings, self.round = gatherings, RoundTiming()
 
     def launch(self, child: Branch) -> None:
         self._gatherings.begin_round()

@@ -25,7 +25,7 @@ from hubbub.core.python_store import PythonStore
 from hubbub.core.random import lists_agents
 from hubbub.core.renumbering import renumber
 from hubbub.core.store import ALL_IDS
-from hubbub.messaging.branches import Branch, Crowd, Fork, Key, Timing
+from hubbub.messaging.branches import Branch, Fork, RoundTiming, SortKey, Timing
 from hubbub.messaging.calls import Call
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import Event
@@ -49,10 +49,10 @@ class ProvisionalId(int):
 
 
 @dataclass(frozen=True, slots=True)
-class Deed:
+class Effect:
     """Who added, removed or logged, and when."""
 
-    order: tuple[int, Key]
+    order: tuple[int, SortKey]
     branch: Branch | None
     is_late: bool
     is_early: bool  # before anything of the round could be late
@@ -61,7 +61,7 @@ class Deed:
 @dataclass(eq=False, slots=True)
 class Birth:
     agent: Agent
-    deed: Deed
+    effect: Effect
     nth: int  # in its caller's share if it is late, or else among the prompt births
 
 
@@ -69,15 +69,15 @@ class Ordering:
     def __init__(self, store: PythonStore, caller: Caller, count: int) -> None:
         self._store, self._engine = store, (engine := store.engine)
         self._caller, self._count = caller, count
-        self.crowd = Crowd(count > engine.model.max_concurrency > 1)
+        self.round = RoundTiming(count > engine.model.max_concurrency > 1)
         self._first, self._classes = engine.store.next_id, len(engine.store.classes)
         self._is_early = True
         self._births: list[Birth] = []
-        self._records: list[tuple[tuple[int, Key], Callable[[], None]]] = []
+        self._records: list[tuple[tuple[int, SortKey], Callable[[], None]]] = []
         self._has_late_records = False
         self._late: set[Branch | None] = set()  # who added or removed late
-        self._removals: dict[Agent, list[Deed]] = {}
-        self._broadcasts: list[tuple[Deed, list[Mail], Call]] = []  # the late ones
+        self._removals: dict[Agent, list[Effect]] = {}
+        self._broadcasts: list[tuple[Effect, list[Mail], Call]] = []  # the late ones
         self._drawers: dict[Fork, Branch] = {}
         self._sets: list[weakref.ref[AgentSet]] = []
         self._sorters = [each for space in engine.spaces if (each := sorter_of(space))]
@@ -95,26 +95,26 @@ class Ordering:
         self._shares = {rank: share for share, rank in enumerate(ranks)}
         self._is_early = False
 
-    def _deed(self) -> Deed:
+    def _effect(self) -> Effect:
         rank, branch = self._caller()
         if branch is None:
-            return Deed((rank, ()), None, True, False)
+            return Effect((rank, ()), None, True, False)
         is_late = branch.timing is not Timing.PROMPT
-        return Deed((rank, branch.next_key()), branch, is_late, self._is_early and not is_late)
+        return Effect((rank, branch.next_key()), branch, is_late, self._is_early and not is_late)
 
-    def _is_known(self, deed: Deed) -> bool:
-        """Whether a deed comes before what the caller does now, whatever the latencies."""
+    def _is_known(self, effect: Effect) -> bool:
+        """Whether an effect comes before what the caller does now, whatever the latencies."""
         branch = self._caller()[1]
-        if deed.is_early or branch is None or not (deed.is_late or branch.timing):
+        if effect.is_early or branch is None or not (effect.is_late or branch.timing):
             return True
-        return deed.branch is not None and not branch.runs_beside(deed.branch)
+        return effect.branch is not None and not branch.runs_beside(effect.branch)
 
     def admit(self, agent: Agent) -> None:
-        if (deed := self._deed()).is_late:
-            self._late.add(deed.branch)
-            birth = Birth(agent, deed, self._next_in_share(deed.branch))
+        if (effect := self._effect()).is_late:
+            self._late.add(effect.branch)
+            birth = Birth(agent, effect, self._next_in_share(effect.branch))
         else:
-            birth = Birth(agent, deed, self._prompt)
+            birth = Birth(agent, effect, self._prompt)
             self._prompt += 1
         self._births.append(birth)
         set_id(agent, id := ProvisionalId(id_of(agent)))
@@ -128,9 +128,9 @@ class Ordering:
     def remove(self, agent: Agent) -> None:
         """Called before an agent is removed, even if it has been already."""
         if agent in self._removals or not is_removed(agent):
-            self._removals.setdefault(agent, []).append(deed := self._deed())
-            if deed.is_late:
-                self._late.add(deed.branch)
+            self._removals.setdefault(agent, []).append(effect := self._effect())
+            if effect.is_late:
+                self._late.add(effect.branch)
 
     def spares(self, agent: Agent) -> bool:
         """Whether a removed agent is still there for the caller."""
@@ -142,23 +142,23 @@ class Ordering:
             return living
         everyone = {*living, *filter(self.spares, self._removals)}
         births = [each for each in self._births if each.agent in everyone]
-        births = [each for each in births if self._is_known(each.deed)]
-        if any(each.deed.is_late for each in births):
-            births.sort(key=attrgetter("deed.order"))
+        births = [each for each in births if self._is_known(each.effect)]
+        if any(each.effect.is_late for each in births):
+            births.sort(key=attrgetter("effect.order"))
         older = sorted((each for each in everyone if id_of(each) < self._first), key=id_of)
         return older + [each.agent for each in births]
 
     def note_broadcast(self, copies: list[Mail], call: Call) -> None:
-        deed = self._deed()
-        if deed.is_late and any(isinstance(each._target, Agent) for each in copies):
-            self._broadcasts.append((deed, copies, call))
+        effect = self._effect()
+        if effect.is_late and any(isinstance(each._target, Agent) for each in copies):
+            self._broadcasts.append((effect, copies, call))
 
     def widen_broadcasts(self) -> int:
         """The newborns of earlier calls are known only now. Gives the copies added for them."""
-        births, count = sorted(self._births, key=attrgetter("deed.order")), 0
-        for deed, copies, call in sorted(self._broadcasts, key=lambda each: each[0].order):
+        births, count = sorted(self._births, key=attrgetter("effect.order")), 0
+        for effect, copies, call in sorted(self._broadcasts, key=lambda each: each[0].order):
             if births and copies[0]._due is not None:  # or it was cancelled
-                due = {each.agent for each in births if each.deed.order < deed.order}
+                due = {each.agent for each in births if each.effect.order < effect.order}
                 due = {each for each in due if not (is_removed(each) or each is copies[0].source)}
                 due.update(each._target for each in copies)
                 count += call.widen(copies, {e.agent: None for e in births if e.agent in due})
@@ -172,14 +172,14 @@ class Ordering:
 
     def record(self, write: Callable[[], None]) -> None:
         """Call `write` in its order when the round ends."""
-        deed = self._deed()
-        self._has_late_records |= deed.is_late
-        self._records.append((deed.order, write))
+        effect = self._effect()
+        self._has_late_records |= effect.is_late
+        self._records.append((effect.order, write))
 
     def draw(self) -> None:
         """Branches share their agent's stream, and a draw cannot be put off."""
         branch = self._caller()[1]
-        if branch is None or branch.timing is not Timing.ADRIFT:
+        if branch is None or branch.timing is not Timing.UNORDERED:
             return
         for fork, drawer in branch.lineage().items():
             if self._drawers.setdefault(fork, drawer) is not drawer:
@@ -207,8 +207,8 @@ class Ordering:
             return int(id_of(birth.agent))
         if birth.agent not in self._given:
             id, shares = self._first + birth.nth, len(self._shares)
-            if birth.deed.is_late:
-                share = self._shares.get(birth.deed.order[0], shares)
+            if birth.effect.is_late:
+                share = self._shares.get(birth.effect.order[0], shares)
                 id = self._first + self._prompt_room() + share + birth.nth * max(shares, 1)
             id = self._given[birth.agent] = next(self._free_ids(id))
             self._taken.add(id)
@@ -222,9 +222,9 @@ class Ordering:
     def _prompt_room(self) -> int:
         if self._room is None:
             self._room, cap = self._prompt, self._engine.model.max_concurrency
-            if self.crowd.is_queueing:
+            if self.round.is_queueing:
                 # Those yet to begin are taken to add as many as the first did.
-                made = Counter(e.deed.order[0] for e in self._births if not e.deed.is_late)
+                made = Counter(e.effect.order[0] for e in self._births if not e.effect.is_late)
                 self._room = self._count * max(made[rank] for rank in range(cap))
         return self._room
 
@@ -234,14 +234,14 @@ class Ordering:
         for place, birth in enumerate(births, self._first):
             vars(id_of(birth.agent)).clear()
             set_id(birth.agent, place)
-        if self._late or (births and self.crowd.could_be_late):
-            births.sort(key=attrgetter("deed.order"))
+        if self._late or (births and self.round.could_be_late):
+            births.sort(key=attrgetter("effect.order"))
             self._renumber()
             for sort in self._sorters:
                 sort()
-            if len(self._late) > 1 or self.crowd.is_queueing:
+            if len(self._late) > 1 or self.round.is_queueing:
                 engine.forget_empties()
-        if self._has_late_records or self.crowd.could_be_late:
+        if self._has_late_records or self.round.could_be_late:
             self._records.sort(key=itemgetter(0))
         for _, write in self._records:
             write()

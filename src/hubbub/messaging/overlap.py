@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 
 PATIENCE = 10.0  # the seconds for which a request waits for the other branches of its gathering
-MOST_NAPS = 50  # a branch that sleeps more often is taken to be polling
+MOST_SLEEPS = 50  # a branch that sleeps more often is taken to be polling
 
 
 class Overlap:
@@ -172,7 +172,7 @@ class Overlap:
         strands = list(dict.fromkeys([*strands, *self._strands.values()]))
         ordering = Ordering(self._schedule.store, self._caller, len(strands))
         for rank, strand in enumerate(strands):
-            strand.rank, strand.root.crowd = rank, ordering.crowd
+            strand.rank, strand.root.round = rank, ordering.round
             strand.root.enter_round()
 
         def share_out() -> None:
@@ -188,7 +188,7 @@ class Overlap:
         assert ordering
         self.is_in_round, self.ordering, self._engine.ordering = False, None, None
         queue.sent_otherwise += ordering.widen_broadcasts()
-        most = max((call.ids or bool(call.adrift) for call in calls), default=0)
+        most = max((call.ids or bool(call.unordered) for call in calls), default=0)
         queue.next_id += len(calls) * most
         queue.sent_otherwise -= queue.next_id - self.first_id
         self.first_id = queue.next_id
@@ -268,7 +268,9 @@ class Overlap:
             if due := [e for e in (*was_busy, *busy) if e.label not in endless and e.is_gathered]:
                 # One that goes on and on may itself be waiting for the answer.
                 deadline = deadline or loop.time() + PATIENCE
-                endless.update(e.label for e in due if e.naps > MOST_NAPS or loop.time() > deadline)
+                endless.update(
+                    e.label for e in due if e.sleeps > MOST_SLEEPS or loop.time() > deadline
+                )
                 await asyncio.sleep(0.002)
                 continue
             for branch in busy:
@@ -386,7 +388,7 @@ class Overlap:
                 await self._take_slot(strand)
                 # A timeout comes at any time, but an answer as a round begins.
                 if future.done() and not (future.cancelled() or future.exception()):
-                    branch.timing = strand.root.crowd.timing if branch.fork else Timing.PROMPT
+                    branch.timing = strand.root.round.timing if branch.fork else Timing.PROMPT
                 # Others of a gathering may still wait, and then so does the call.
                 if strand.requests:
                     self._rest(strand)

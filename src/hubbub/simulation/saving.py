@@ -13,7 +13,7 @@ from typing import IO, Any, TypeVar, cast
 from hubbub.checkpoints import names
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder
-from hubbub.checkpoints.file import FORMAT, HEADER, STATE, Reader, Writer
+from hubbub.checkpoints.file import FORMAT, HEADER, STATE, ZipReader, ZipWriter
 from hubbub.checkpoints.kinds import Changed
 from hubbub.checkpoints.state import decode_state, encode_state
 from hubbub.core.columns import Json
@@ -91,7 +91,7 @@ def _check_loadable(encode: Encoder, file: IO[bytes], beside: Folder | None) -> 
     if encode.pickled and not any(hasattr(cls, "__del__") for cls in encode.pickled_classes):
         trial = {"partitions": 1, "engine": "python" if model.engine == "auto" else model.engine}
         try:
-            rebuild(Reader(file, "It"), type(model), trial, beside, [*encode.named])
+            rebuild(ZipReader(file, "It"), type(model), trial, beside, [*encode.named])
         except Exception as error:
             raise InputError(
                 f"What is pickled ({', '.join(_pickled(encode))}) would not load again "
@@ -116,7 +116,7 @@ def write(
         )
     engine_of(model).store.make_whole()
     cls = type(model)
-    with Writer(file) as writer:
+    with ZipWriter(file) as writer:
         encode = Encoder(engine_of(model), writer, model._runner.subscriptions)
         try:
             state = encode_state(encode, model._runner, MODELS_OWN, beside)
@@ -146,7 +146,7 @@ def duplicate(model: M, changes: Arguments, memo: dict[int, object] | None = Non
     encode = write(model, buffer)
     if fallback.is_auto(engine_of(model)):
         changes = {"engine": "auto"} | changes
-    decode = rebuild(Reader(buffer, "The copy"), type(model), changes, None, [*encode.named])
+    decode = rebuild(ZipReader(buffer, "The copy"), type(model), changes, None, [*encode.named])
     if memo is not None:  # so that what is copied along with the model refers to the copy
         twins: list[tuple[object, object]] = [
             (each, decode.agent(id_of(each))) for each in engine_of(model).store.living_objects()
@@ -172,7 +172,7 @@ def load_with_notes(
                     "before the first. Start the run again, with --overwrite if it left results."
                 )
         with folder.reading(name) as file:
-            reader = Reader(file, f"{folder}/{name}")
+            reader = ZipReader(file, f"{folder}/{name}")
             model = read(reader, cls, allow_pickle, changes, folder)
         notes = reader.header["notes"]
         if notes and len(model._runner.branches) == notes.get("branches"):
@@ -190,7 +190,7 @@ def _is_folder(path: Address) -> bool:
 
 
 def read(
-    reader: Reader,
+    reader: ZipReader,
     cls: type[Model] | None,
     allow_pickle: bool,
     changes: Arguments,
@@ -219,7 +219,7 @@ def read(
         raise InputError(f"{reader.title} is damaged ({error!r}). Use another copy.") from error
 
 
-def _model_class(reader: Reader, cls: type | None) -> type[Model]:
+def _model_class(reader: ZipReader, cls: type | None) -> type[Model]:
     module, name, *mark = reader.header["model"]
     if cls is None and (cls := names.find_class(module, name, *mark)) is None:
         alike = set(names.classes_named(Model, name))
@@ -232,7 +232,7 @@ def _model_class(reader: Reader, cls: type | None) -> type[Model]:
 
 
 def rebuild(
-    reader: Reader,
+    reader: ZipReader,
     cls: type[Model],
     changes: Arguments,
     beside: Folder | None,
@@ -244,7 +244,7 @@ def rebuild(
     if named is None:
         module, name, *mark = reader.header["model"]
         is_moved = name == cls.__qualname__
-        finder = names.Names(cls, {module: cls.__module__} if is_moved else None, *mark)
+        finder = names.Resolver(cls, {module: cls.__module__} if is_moved else None, *mark)
         named = [finder.find(*each) for each in state["named"]]
     options = {name: changes.get(name, saved[name]) for name in OPTIONS}
     if "engine" not in changes and (saved["engine"], cls.engine) == ("compiled", "auto"):
@@ -266,7 +266,7 @@ def rebuild(
 
 def _fill(
     model: Model,
-    reader: Reader,
+    reader: ZipReader,
     named: list[object],
     state: Json,
     beside: Folder | None,

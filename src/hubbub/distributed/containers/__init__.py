@@ -1,7 +1,7 @@
 """`hb.Cluster`: a model in each process, and mail between them.
 
 cluster, runner      in the driver: the public class, and its run loop
-conductor, ledger    in the driver: requests, mail and checkpoints; each container's recorded rows
+coordinator, ledger  in the driver: requests, mail and checkpoints; each container's recorded rows
 container            in each process: the model's steps
 router, travel       in each process: mail to and from other containers, and mobile agents
 registry             joining from another program

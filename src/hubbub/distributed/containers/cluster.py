@@ -76,7 +76,7 @@ class Cluster:
                 setattr(self, name, value)
         self.seed, every = checked_seed(seed), checked_interval(checkpoint_every)
         self._cluster_runner = ClusterRunner(transport_for(address), every)
-        self._conductor = self._cluster_runner.conductor
+        self._coordinator = self._cluster_runner.coordinator
         self._names: list[str] = []  # with those that will join before the next step
         self._jobs_lock = threading.RLock()
         self._is_set_up = self._is_running = self._is_closed = False
@@ -92,7 +92,7 @@ class Cluster:
     @property
     def steps(self) -> int:
         """The steps taken by the containers that step together."""
-        return self._conductor.steps
+        return self._coordinator.steps
 
     @property
     def containers(self) -> list[str]:
@@ -111,9 +111,9 @@ class Cluster:
         with self._jobs_lock:
             self._check_open()
             self._check_name(name)
-            conductor, seed = self._conductor, key_for(self.seed, f"container {name}") >> 16
-            code = pack(conductor.catalog, conductor.transport.is_remote, model, seed)
-            start = partial(conductor.transport.start, f"container {name!r}")
+            coordinator, seed = self._coordinator, key_for(self.seed, f"container {name}") >> 16
+            code = pack(coordinator.catalog, coordinator.transport.is_remote, model, seed)
+            start = partial(coordinator.transport.start, f"container {name!r}")
             self._join(name, type(model).__name__, code, lockstep, start)
 
     def _check_name(self, name: str) -> None:
@@ -132,7 +132,7 @@ class Cluster:
     ) -> None:
         self._names.append(name)
         self._is_reproducible &= lockstep and not self._is_running
-        self._between_steps(lambda: self._conductor.admit(name, model, code, lockstep, start()))
+        self._between_steps(lambda: self._coordinator.admit(name, model, code, lockstep, start()))
 
     def remove(self, name: str) -> None:
         """End a container with its agents, before the next step. Its results stay."""
@@ -156,13 +156,13 @@ class Cluster:
         if not name or container not in (ALL, *self._names):
             cure = suggest(container, self._names) if name else "Write it as name@container."
             raise UnknownNameError(f"The cluster has no address {to!r}. {cure}")
-        packed = None, self._conductor.wire.checked(content, "The message")
+        packed = None, self._coordinator.wire.checked(content, "The message")
 
         def post() -> None:
             self._sent += 1
             id, now = -(2**43) - self._sent, float(self.steps)  # apart from the containers' ids
             blob = pickle.dumps([(id, now, ENV, name, packed, None, None, False, 0.0)])
-            self._conductor.post(container, blob, name == ALL and type(content) is EndEvent)
+            self._coordinator.post(container, blob, name == ALL and type(content) is EndEvent)
 
         self._between_steps(post)
 
@@ -196,7 +196,7 @@ class Cluster:
         """End all containers. Doing so twice is harmless."""
         self._is_closed, self._names = True, []
         self._cluster_runner.jobs.clear()
-        self._conductor.close()
+        self._coordinator.close()
 
     def run(self, steps: int | None = None, until: Any = None, pace: float = 0) -> "ClusterResults":
         """Take up to `steps` more steps, and return each container's results.
@@ -230,28 +230,28 @@ class Cluster:
 
     def _run(self, last: int | None, until: Callable[[], object] | None, pace: float) -> None:
         """Run, and go back to the checkpoint whenever a container dies."""
-        conductor, deaths, died_at, back_to = self._conductor, 0, -1, None
-        conductor.stops = False
-        if conductor.checkpoint:
-            conductor.checkpoint.stops = False
+        coordinator, deaths, died_at, back_to = self._coordinator, 0, -1, None
+        coordinator.stops = False
+        if coordinator.checkpoint:
+            coordinator.checkpoint.stops = False
         self._cluster_runner.began.clear()
         while True:
             try:
                 if back_to:
-                    conductor.roll_back(back_to)
+                    coordinator.roll_back(back_to)
                 return self._cluster_runner.run(last, until, pace)
             except Died as death:
                 self._check_open()  # another thread may have closed it
                 if self._lose(death):
                     continue
-                deaths = deaths + 1 if conductor.steps <= died_at else 1
-                died_at, back_to = max(died_at, conductor.steps), conductor.checkpoint
+                deaths = deaths + 1 if coordinator.steps <= died_at else 1
+                died_at, back_to = max(died_at, coordinator.steps), coordinator.checkpoint
                 if not back_to or deaths > MAX_DEATHS:
                     self.close()
                     every = self._cluster_runner.every
                     cure = "" if every else " To survive that, pass checkpoint_every=N."
                     raise RunError(
-                        f"{death} The cluster has ended at step {conductor.steps}, and "
+                        f"{death} The cluster has ended at step {coordinator.steps}, and "
                         f"results_so_far() has the rows.{cure}"
                     ) from None
                 warnings.warn(f"{death} The run rolls back to its checkpoint.", stacklevel=3)
@@ -265,19 +265,19 @@ class Cluster:
 
     def agent_names(self, most: int = 1000) -> dict[str, list[str]]:
         """Who is in each container: up to `most` names each. For between runs, or in `until`."""
-        members = self._conductor.members
-        return {name: self._conductor.call(each, "names", most) for name, each in members.items()}
+        members = self._coordinator.members
+        return {name: self._coordinator.call(each, "names", most) for name, each in members.items()}
 
     def results_so_far(self) -> "ClusterResults":
         """All rows recorded up to now. `memory` is as it was when the last run ended."""
         from hubbub.distributed.containers.ledger import ClusterResults
 
         facts = {"cluster_seed": self.seed, "reproducible": self._is_reproducible}
-        return ClusterResults(self._conductor.ledgers, facts)
+        return ClusterResults(self._coordinator.ledgers, facts)
 
     def fingerprint(self) -> str:
         """A hash of the containers' fingerprints at the end of the last run."""
-        found = [(n, it.manifest.get("fingerprint")) for n, it in self._conductor.ledgers.items()]
+        found = [(n, it.manifest.get("fingerprint")) for n, it in self._coordinator.ledgers.items()]
         return hashlib.blake2b(repr(found).encode(), digest_size=16).hexdigest()
 
 

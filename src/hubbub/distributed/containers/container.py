@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
-from hubbub.checkpoints.file import Reader
+from hubbub.checkpoints.file import ZipReader
 from hubbub.core.control import RUNNING
 from hubbub.core.engine import engine_of
 from hubbub.core.identity import is_removed
@@ -64,7 +64,7 @@ class Report:
     summary: Summary | None = None  # at the end of a run
 
 
-class Snapshot(NamedTuple):
+class Backup(NamedTuple):
     """What brings a container back after a death."""
 
     checkpoint: bytes
@@ -80,7 +80,7 @@ def snapshot_of(model: Model) -> tuple[bytes, list[object]]:
 
 class Container:
     def __init__(
-        self, host: Host, name: str, others: list[bytes], own: bytes, saved: Snapshot | None
+        self, host: Host, name: str, others: list[bytes], own: bytes, saved: Backup | None
     ) -> None:
         """`own` is its packed model. `others` are those of the rest, for their classes."""
         for code in others:
@@ -89,7 +89,7 @@ class Container:
         checkpoint, (cls, *named), changes = host.catalog.unpack(own)
         if saved:
             checkpoint, (cls, *named), changes = saved.checkpoint, wire.loads(saved.classes), {}
-        reader = Reader(io.BytesIO(checkpoint), name)
+        reader = ZipReader(io.BytesIO(checkpoint), name)
         decode = saving.rebuild(reader, cls, changes, None, named, python_engine)
         self._model = model = cast(Model, decode.engine.model)
         self._engine, self._runner = engine_of(model), runner_of(model)
@@ -224,7 +224,7 @@ class Container:
             self._observers[observer] = pkgutil.resolve_name(observer)(self._model)
         return self._observers[observer](*arguments)
 
-    def save(self) -> Snapshot:
+    def save(self) -> Backup:
         checkpoint, classes = snapshot_of(self._model)
         kept = {name: getattr(self._router, name) for name in (*_KEPT, "peers")}
-        return Snapshot(checkpoint, self._wire.dumps(classes), kept)
+        return Backup(checkpoint, self._wire.dumps(classes), kept)

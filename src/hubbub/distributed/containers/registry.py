@@ -27,7 +27,7 @@ class Offer(NamedTuple):
     actor: object
 
 
-Request = tuple[str, str, Offer | None]  # a joiner's ticket, a container's name, and None to leave
+Change = tuple[str, str, Offer | None]  # a joiner's ticket, a container's name, and None to leave
 Answer = tuple[str, str, str]  # a ticket, what came of its request, and the details
 
 
@@ -35,13 +35,13 @@ class Registry:
     """The actor through which a joiner's requests reach the server, and its answers come back."""
 
     def __init__(self) -> None:
-        self._requests: list[Request] = []
+        self._requests: list[Change] = []
         self._answers: dict[str, list[tuple[str, str]]] = {}
 
-    def request(self, request: Request) -> None:
+    def request(self, request: Change) -> None:
         self._requests.append(request)
 
-    def exchange(self, answers: list[Answer]) -> list[Request]:
+    def exchange(self, answers: list[Answer]) -> list[Change]:
         for ticket, kind, detail in answers:
             self._answers.setdefault(ticket, []).append((kind, detail))
         requests, self._requests = self._requests, []
@@ -56,7 +56,7 @@ class Server(Cluster):
 
     def serve(self, pace: float, tell: Callable[[str], object]) -> None:
         """Run until Ctrl-C."""
-        self._ray = cast(RayTransport, self._conductor.transport).ray
+        self._ray = cast(RayTransport, self._coordinator.transport).ray
         try:
             self._registry = self._ray.remote(Registry).options(**_WHERE, num_cpus=0).remote()
         except ValueError:
@@ -78,10 +78,10 @@ class Server(Cluster):
     def _look(self) -> None:
         if time.monotonic() - self._looked_at < SECONDS_BETWEEN_LOOKS:
             return
-        self._looked_at, conductor = time.monotonic(), self._conductor
-        for member in conductor.members.values():
-            if not conductor.is_busy(member):  # an idle one can die too
-                conductor.call(member, "names", 0)
+        self._looked_at, coordinator = time.monotonic(), self._coordinator
+        for member in coordinator.members.values():
+            if not coordinator.is_busy(member):  # an idle one can die too
+                coordinator.call(member, "names", 0)
         answers, self._answers = self._answers, []
         for ticket, name, offer in self._ray.get(self._registry.exchange.remote(answers)):
             if offer:
@@ -94,7 +94,7 @@ class Server(Cluster):
     def _admit(self, ticket: str, name: str, offer: Offer) -> None:
         try:
             self._check_name(name)
-            self._conductor.catalog.unpack(offer.code, is_own=False)
+            self._coordinator.catalog.unpack(offer.code, is_own=False)
         except Exception as error:
             self._answers.append((ticket, "refused", str(error)))
             return
@@ -105,19 +105,19 @@ class Server(Cluster):
         self._tell(f"{name} joined. Live: {', '.join(self.containers)}")
 
     def _lose(self, death: Died) -> bool:
-        members = self._conductor.members.values()
+        members = self._coordinator.members.values()
         self._drop(next(each.name for each in members if each.link is death.link), str(death))
         return True
 
     def _drop(self, name: str, why: str) -> None:
-        if member := self._conductor.members.get(name):
-            self._conductor.shut_down(member)
+        if member := self._coordinator.members.get(name):
+            self._coordinator.shut_down(member)
             self._names = [each for each in self._names if each != name]
             self._announce_leaving(name, self._tickets.pop(name, None), why)
 
     def _announce_leaving(self, name: str, ticket: str | None, why: str) -> None:
         if ticket:
-            last = self._conductor.ledgers[name].last_metrics()
+            last = self._coordinator.ledgers[name].last_metrics()
             self._answers.append((ticket, "failed", why) if why else (ticket, "left", repr(last)))
             cause = f" ({why.splitlines()[0]})" if why else ""
             self._tell(f"{name} left{cause}. Live: {', '.join(self.containers) or 'none'}")

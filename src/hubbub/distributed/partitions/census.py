@@ -10,7 +10,7 @@ from hubbub.core.store import Ids
 from hubbub.distributed.partitions import constants
 from hubbub.distributed.partitions.mirror import Name
 from hubbub.distributed.partitions.protocol import Handover, News
-from hubbub.distributed.partitions.store import Span
+from hubbub.distributed.partitions.store import LazyMembers
 
 if TYPE_CHECKING:
     from hubbub.distributed.partitions.driver import DriverStore
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 class Census:
     def __init__(self, store: "DriverStore", agents: list[Agent]) -> None:
         self._store = store
-        self._roll = self._span_of(agents)
+        self._roll = self._members_of(agents)
         self._owners = np.zeros(len(agents), np.int64)  # in the order of the roll
         self._waiting: list[list[bytes]] = [[] for _ in range(store.partitions)]
         self.newcomers: list[Agent] = []  # these and the leavers enter the roll when it is read
@@ -33,19 +33,19 @@ class Census:
         self._sent: dict[Name, bytes] = {}
         self._classes_sent = 0
 
-    def _span_of(self, agents: list[Agent]) -> Span:
+    def _members_of(self, agents: list[Agent]) -> LazyMembers:
         places = {cls: place for place, cls in enumerate(self._store.classes)}
         kinds = np.array([places[agent.__class__] for agent in agents], np.int64)
-        return Span(self._store, self._store.ids(agents), kinds)
+        return LazyMembers(self._store, self._store.ids(agents), kinds)
 
-    def roll(self) -> Span:
+    def roll(self) -> LazyMembers:
         if self.newcomers or self.leavers:
-            new, self.newcomers = self._span_of(self.newcomers), []
+            new, self.newcomers = self._members_of(self.newcomers), []
             ids, kinds = np.append(self._roll.ids, new.ids), np.append(self._roll.kinds, new.kinds)
             lives = ~np.isin(ids, self.leavers)
             self._born.append((new.ids, new.kinds))
             self._died += self.leavers
-            self._roll, self.leavers = Span(self._store, ids[lives], kinds[lives]), []
+            self._roll, self.leavers = LazyMembers(self._store, ids[lives], kinds[lives]), []
             self._owners = np.append(self._owners, np.full(len(new), -1))[lives]
         return self._roll
 

@@ -12,7 +12,7 @@ from hubbub.core.positions import set_home
 from hubbub.core.protocols import index_of
 from hubbub.core.store import Ids
 from hubbub.distributed.partitions.mirror import refill
-from hubbub.distributed.partitions.protocol import Abort, Effects, Outcome
+from hubbub.distributed.partitions.protocol import Abort, Effects, Prepared
 from hubbub.distributed.partitions.references import as_write
 from hubbub.messaging.message import group_of
 from hubbub.simultaneous import commit, rules
@@ -48,12 +48,12 @@ class Activation:
         if why:
             self._abandon()
             return why
-        outcomes = [each for each in replies if isinstance(each, Outcome)]
+        prepared = [each for each in replies if isinstance(each, Prepared)]
         for effects in self._effects:
             refill(*effects.edits)
-        store.wire.mirror.note_held(set().union(*(outcome.held for outcome in outcomes)))
+        store.wire.mirror.note_held(set().union(*(reply.held for reply in prepared)))
         id_limit, turns = store.next_id, self._turns
-        losers = self._draw_lots([outcome.contested for outcome in outcomes])
+        losers = self._draw_lots([reply.contested for reply in prepared])
         self._unborn.update(e for turn in turns for e in turn.leaving if e is not turn.agent)
         commit.admit(schedule, turns, self._unborn)
         for newborn, pos in (place for effects in self._effects for place in effects.places):
@@ -69,14 +69,14 @@ class Activation:
         self._queue.in_use |= any(turn.sent for turn in turns)
         for agent, box in (entry for effects in self._effects for entry in effects.paused):
             self._queue.held[agent] = [self._queue.inboxes[agent][place] for place in box]
-        self._queue.handled += sum(outcome.handled for outcome in outcomes)
+        self._queue.handled += sum(reply.handled for reply in prepared)
         self._queue.commit(turns, id_limit, self._readers)
         if any(turn.changes_spaces() for turn in turns):
             store.make_whole("a turn scatters agents or changes a network")
         commit.finish(schedule, turns)
         return ""
 
-    def _check(self, replies: list[Outcome | Abort]) -> str:
+    def _check(self, replies: list[Prepared | Abort]) -> str:
         """Read the replies. Returns as `run` does, and raises if a turn did or if two clash."""
         wire = self._store.wire
         if name := wire.mirror.unsent:
@@ -86,12 +86,12 @@ class Activation:
             if first.error:
                 raise wire.unpack_error(first.error, f"partition {number}")
             return first.why
-        outcomes = [each for each in replies if isinstance(each, Outcome)]
-        for outcome in outcomes:
-            self._read(outcome)
+        prepared = [each for each in replies if isinstance(each, Prepared)]
+        for reply in prepared:
+            self._read(reply)
         self._turns.sort(key=lambda turn: id_of(turn.agent))
         if edited := [key for turn in self._turns for key in turn.edited]:
-            users = Counter(key for each in outcomes for key in wire.loads(each.used))
+            users = Counter(key for each in prepared for key in wire.loads(each.used))
             if any(users[key] > 1 for key in edited):
                 return "turns change and read an object in memory"
         commit.check(self._schedule, self._turns)
@@ -102,7 +102,7 @@ class Activation:
         for why in () if store.team.is_midway else filter(None, store.ask("abandon")):
             self._schedule.dead_end = RunError(why)
 
-    def _take_turns(self) -> list[Outcome | Abort]:
+    def _take_turns(self) -> list[Prepared | Abort]:
         store, inboxes = self._store, self._queue.inboxes
         store.note_common(message for agent in self._readers for message in inboxes[agent])
         store.ship_newborns()
@@ -118,11 +118,11 @@ class Activation:
         shares = store.census.shares_of(self._ids)
         return store.ask("take_turns", self._stage, self._schedule.lottery, each=[shares, mail])
 
-    def _read(self, outcome: Outcome) -> None:
+    def _read(self, reply: Prepared) -> None:
         model, wire, inboxes = self._schedule.model, self._store.wire, self._queue.inboxes
-        wire.newborns = [object.__new__(cls) for cls in wire.loads(outcome.classes)]
+        wire.newborns = [object.__new__(cls) for cls in wire.loads(reply.classes)]
         self._newborns.append(wire.newborns)
-        effects: Effects = wire.loads(outcome.effects)
+        effects: Effects = wire.loads(reply.effects)
         self._effects.append(effects)
         for newborn, state in zip(wire.newborns, effects.states, strict=True):
             enrol(newborn, model, rules.NEWBORN, None)

@@ -30,9 +30,9 @@ from hubbub.distributed.partitions import constants, regions
 from hubbub.distributed.partitions.census import Census
 from hubbub.distributed.partitions.protocol import Handover
 from hubbub.distributed.partitions.references import SplitWire, shape_of
-from hubbub.distributed.partitions.store import ONLOOKING, RollRoster, Span, SplitStore
+from hubbub.distributed.partitions.store import ONLOOKING, LazyMembers, RollRoster, SplitStore
 from hubbub.distributed.partitions.stubs import StubIndex
-from hubbub.distributed.partitions.team import Request, Team
+from hubbub.distributed.partitions.team import Command, Team
 from hubbub.messaging.message import Mail
 from hubbub.simultaneous.kinds import parts_in
 from hubbub.space.grid_shortcuts import QUERIES
@@ -127,7 +127,7 @@ class DriverStore(SplitStore):
             self.team.start_log(number, [])
         self.team.ask([load] * self.partitions)
 
-    def _begin_anew(self) -> Request:
+    def _begin_anew(self) -> Command:
         """The request that empties a partition. The next news then has all that there is."""
         self.census.start_over()
         self._saved_at, spaces = self.engine.clock.steps, self.engine.spaces
@@ -188,7 +188,7 @@ class DriverStore(SplitStore):
 
     # Births and deaths.
 
-    def roll(self) -> Span:
+    def roll(self) -> LazyMembers:
         return self.census.roll()
 
     def admit(self, agent: Agent, name: str | None) -> None:
@@ -244,7 +244,7 @@ class DriverStore(SplitStore):
         if ships_newborns:
             self.ship_newborns()
         rows = zip(self.census.news(), *each, strict=True)
-        requests: list[Request] = [(method, *(row + common)) for row in rows]
+        requests: list[Command] = [(method, *(row + common)) for row in rows]
         return self.team.ask(requests, self.schedule.queue.can_cancel)
 
     def split_for(self, stage: Stage) -> str:

@@ -51,7 +51,7 @@ def shared_attributes(model: object) -> dict[str, object]:
     return found
 
 
-class Packed(NamedTuple):
+class Pickled(NamedTuple):
     parts: list[object]
     data: bytes | None  # None for a constant that cannot be pickled
 
@@ -68,7 +68,7 @@ class Mirror:
         self.unsent = ""  # a constant that a hook has changed, and that cannot be pickled
         self.in_common: list[object] = []
         self._held: list[object] = []  # what agents hold of the attributes, which may drop it
-        self._packed: dict[Name, tuple[Snapshot, Packed]] = {}  # of the constants
+        self._packed: dict[Name, tuple[Snapshot, Pickled]] = {}  # of the constants
 
     # In the driver.
 
@@ -104,21 +104,21 @@ class Mirror:
         tokens, self._parts, self._arrays = self.tokens, {}, {}
         packed: dict[Name, bytes] = {}
 
-        def pack(name: Name, value: object) -> Packed:
+        def pack(name: Name, value: object) -> Pickled:
             parts = _parts_of(value)
             for part in parts:
                 if id(part) not in tokens:
                     tokens[id(part)] = next(self._new_tokens)
             self.tokens = {id(part): tokens[id(part)] for part in parts}
             try:
-                return Packed(parts, self._wire.dumps((parts, list(map(contents, parts)), value)))
+                return Pickled(parts, self._wire.dumps((parts, list(map(contents, parts)), value)))
             except Exception as error:  # such as an open file, which the model's hooks can use
                 if not isinstance(name, str):  # a partition has imported it
-                    return Packed([], None)
-                return Packed([], self._wire.dumps(([], [], Unsent(name, str(error)))))
+                    return Pickled([], None)
+                return Pickled([], self._wire.dumps(([], [], Unsent(name, str(error)))))
 
         attributes = shared_attributes(self._engine.model)
-        found: dict[Name, Packed] = {name: pack(name, value) for name, value in attributes.items()}
+        found: dict[Name, Pickled] = {name: pack(name, value) for name, value in attributes.items()}
         for key, value in constants.data(self._survey()).items():
             if key not in self._packed or not self._packed[key][0].is_of([value]):
                 fresh = pack(key, value)

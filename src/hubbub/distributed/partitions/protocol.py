@@ -36,7 +36,7 @@ class Effects(NamedTuple):
     edits: tuple[list[object], list[list[object]]]  # objects in `memory`, and their new contents
 
 
-class Outcome(NamedTuple):
+class Prepared(NamedTuple):
     """A partition has taken its turns, and waits for `commit` or `abandon`."""
 
     classes: bytes  # of the newborns

@@ -37,7 +37,7 @@ def _undeclared(agent: Agent) -> dict[str, object] | None:
     return {name: state[name] for name in names} or None
 
 
-class Span(Sequence[Agent]):
+class LazyMembers(Sequence[Agent]):
     """Members by id, who get objects only if looped over. A kind indexes the store's `classes`."""
 
     def __init__(self, store: "SplitStore", ids: Ids, kinds: Ids) -> None:
@@ -56,17 +56,17 @@ class Span(Sequence[Agent]):
         store, pairs = self.store, zip(self.ids.tolist(), self.kinds.tolist(), strict=True)
         return iter([store.object_for(id, store.classes[kind], False) for id, kind in pairs])
 
-    def where(self, chosen: NDArray[np.bool_] | slice) -> "Span":
-        return Span(self.store, self.ids[chosen], self.kinds[chosen])
+    def where(self, chosen: NDArray[np.bool_] | slice) -> "LazyMembers":
+        return LazyMembers(self.store, self.ids[chosen], self.kinds[chosen])
 
 
 class RollRoster(ListRoster):
     """While the model is split, this goes by the store's roll."""
 
     store: "SplitStore"
-    _roll: Span | None = None
+    _roll: LazyMembers | None = None
 
-    def _span(self) -> Span:
+    def _accepted(self) -> LazyMembers:
         store, roll = self.store, self.store.roll()
         if self._roll is not roll:
             wanted = np.array([not self.accepts or self.accepts(c) for c in store.classes], bool)
@@ -82,11 +82,11 @@ class RollRoster(ListRoster):
         if not self.store.is_split:
             return super().rank(id)
         self.store.check_global_query()
-        return int(self._span().ids.searchsorted(id))
+        return int(self._accepted().ids.searchsorted(id))
 
     def nth(self, rank: int) -> Agent:
         self.store.engine.control.refuse_onlooker(ONLOOKING)
-        return self._span()[rank] if self.store.is_split else super().nth(rank)
+        return self._accepted()[rank] if self.store.is_split else super().nth(rank)
 
     def between(self, low: int, high: int) -> Any:
         self.store.engine.control.refuse_onlooker(ONLOOKING)
@@ -94,8 +94,8 @@ class RollRoster(ListRoster):
             return super().between(low, high)
         if high - low > 1:
             self.store.check_global_query()
-        span = self._span()
-        return span.where(slice(*span.ids.searchsorted([low, high])))
+        members = self._accepted()
+        return members.where(slice(*members.ids.searchsorted([low, high])))
 
 
 class SplitStore(PythonStore):
@@ -114,7 +114,7 @@ class SplitStore(PythonStore):
         self.known: weakref.WeakValueDictionary[int, Agent] = weakref.WeakValueDictionary()
 
     @abstractmethod
-    def roll(self) -> Span:
+    def roll(self) -> LazyMembers:
         """All the living. A new object whenever they have changed."""
 
     @abstractmethod
@@ -131,10 +131,10 @@ class SplitStore(PythonStore):
         return ListRoster(self, list(members))
 
     def ids(self, members: Members) -> Ids:
-        return members.ids if type(members) is Span else super().ids(cast(Agents, members))
+        return members.ids if type(members) is LazyMembers else super().ids(cast(Agents, members))
 
     def by_class(self, members: Members) -> Any:
-        if type(members) is not Span:
+        if type(members) is not LazyMembers:
             return super().by_class(cast(Agents, members))
         kinds = np.unique(members.kinds).tolist()
         return {self.classes[kind]: members.where(members.kinds == kind) for kind in kinds}

@@ -13,7 +13,7 @@ from hubbub.distributed.wire import Wire
 
 _WORKER = "hubbub.distributed.partitions.worker:Partition"
 
-Request = tuple[str, *tuple[object, ...]]  # a method's name, and its arguments
+Command = tuple[str, *tuple[object, ...]]  # a method's name, and its arguments
 
 
 class Team:
@@ -31,7 +31,7 @@ class Team:
         self._links += (self._transport.start(f"partition {n}") for n in range(self._count))
         self.ask([("become", _WORKER, self._code, n) for n in range(self._count)], is_logged=False)
 
-    def start_log(self, number: int, requests: list[Request]) -> None:
+    def start_log(self, number: int, requests: list[Command]) -> None:
         """From now on, bring that partition back by these."""
         if self._logs:
             self._deaths, log = 0, self._logs[number]
@@ -40,13 +40,13 @@ class Team:
             for request in requests:
                 pickle.dump(request, log)
 
-    def _send(self, number: int, request: Request, is_logged: bool = True) -> None:
+    def _send(self, number: int, request: Command, is_logged: bool = True) -> None:
         if self._logs and is_logged:
             pickle.dump(request, self._logs[number])
         self._links[number].request(*request)
 
     def ask(
-        self, requests: list[Request], answer: Callable[[int], bool] = bool, is_logged: bool = True
+        self, requests: list[Command], answer: Callable[[int], bool] = bool, is_logged: bool = True
     ) -> list[object]:
         """Each partition's reply. Raises the first one's error, once all have replied.
 
@@ -85,7 +85,7 @@ class Team:
         log = self._logs[number]
         end = log.seek(0, 2)
         log.seek(0)
-        request: Request = "become", _WORKER, self._code, number
+        request: Command = "become", _WORKER, self._code, number
         try:
             while True:
                 link.request(*request)

@@ -22,10 +22,10 @@ from hubbub.data.collector import measure
 from hubbub.distributed.host import Host
 from hubbub.distributed.partitions import constants
 from hubbub.distributed.partitions.mirror import contents
-from hubbub.distributed.partitions.protocol import Abort, Effects, Handover, News, Outcome
+from hubbub.distributed.partitions.protocol import Abort, Effects, Handover, News, Prepared
 from hubbub.distributed.partitions.reach import Reach, global_query
 from hubbub.distributed.partitions.references import NeedsWhole, SplitWire, located
-from hubbub.distributed.partitions.store import Span, SplitStore
+from hubbub.distributed.partitions.store import LazyMembers, SplitStore
 from hubbub.distributed.partitions.stubs import make_stub
 from hubbub.distributed.wire import Wire
 from hubbub.messaging.message import Message, stamp
@@ -43,11 +43,11 @@ from hubbub.space.interface import capacity_of, join_engine, numbering, room_at
 
 class WorkerStore(SplitStore):
     is_split = True
-    span: Span
+    alive: LazyMembers
     ghosts: dict[int, Agent]
 
-    def roll(self) -> Span:
-        return self.span
+    def roll(self) -> LazyMembers:
+        return self.alive
 
     def present(self, low: int = 0) -> list[Agent]:
         return [*self.held.values(), *self.ghosts.values()]
@@ -63,8 +63,8 @@ class WorkerStore(SplitStore):
         if self.engine.spaces:
             raise global_query("a set of agents")
 
-    def all_objects(self) -> Span:
-        return self.span
+    def all_objects(self) -> LazyMembers:
+        return self.alive
 
 
 class WorkerStreams(Streams):
@@ -106,7 +106,7 @@ class Partition:
         RUNNING.set(engine)
         store.partitions, store.regions, names = wire.loads(world)
         vars(engine.names).update(names)
-        store.span = Span(store, np.arange(0), np.arange(0))
+        store.alive = LazyMembers(store, np.arange(0), np.arange(0))
         if space:
             cls, attributes = wire.loads(space)
             vars(made := cls.__new__(cls)).update(attributes)
@@ -139,9 +139,9 @@ class Partition:
         self._stale = {}
         ids, kinds = news.born
         if len(ids) or news.died:
-            ids, kinds = np.append(store.span.ids, ids), np.append(store.span.kinds, kinds)
+            ids, kinds = np.append(store.alive.ids, ids), np.append(store.alive.kinds, kinds)
             lives = ~np.isin(ids, news.died)
-            store.span = Span(store, ids[lives], kinds[lives])
+            store.alive = LazyMembers(store, ids[lives], kinds[lives])
         for id in news.died:
             if (agent := store.known.get(id)) is not None:
                 if store.held.pop(id, None) or store.ghosts.pop(id, None):
@@ -153,7 +153,7 @@ class Partition:
 
     def take_turns(
         self, news: News, ids: Ids, mail: bytes, stage: str, lottery: Lottery
-    ) -> Outcome | Abort:
+    ) -> Prepared | Abort:
         self.hear(news)
         schedule, mirror, held = self._schedule, self._wire.mirror, self._store.held
         self._queue.inboxes = {
@@ -178,7 +178,7 @@ class Partition:
             with read_only(arrays_in(self._model)):  # as they were when they were recorded
                 if schedule.ownership.changed_any(mirror.tokens.keys()):
                     raise NeedsWhole("turns change objects that the model holds too")
-            return self._outcome()
+            return self._prepared()
         except NeedsWhole as why:
             self._undo()
             return Abort(str(why))
@@ -189,7 +189,7 @@ class Partition:
             id = ALL_IDS if schedule.failed_id is None else schedule.failed_id
             return Abort("", id, Wire(self._host.catalog).pack_error(error))
 
-    def _outcome(self) -> Outcome:
+    def _prepared(self) -> Prepared:
         wire, queue, turns = self._wire, self._queue, self._turns
         wire.newborns = [newborn for turn in turns for newborn in turn.newborns]
         wire.places_of_newborns = {each: place for place, each in enumerate(wire.newborns)}
@@ -237,7 +237,7 @@ class Partition:
         keys = (*ownership.records, *ownership.common, *map(id, written))
         held = {wire.mirror.tokens[key] for key in keys if key in wire.mirror.tokens}
         used = wire.dumps([key for where, key in ownership.used if where == MEMORY])
-        return Outcome(classes, effects, contested, handled, held, used)
+        return Prepared(classes, effects, contested, handled, held, used)
 
     def _draw_lots(self) -> tuple[list[commit.Claim], list[Agent], Ids]:
         """Settle the claims that no other partition can contest. Returns those that remain, the

@@ -49,7 +49,7 @@ class WatchedCluster(Subject):
 
     def __init__(self, cluster: Cluster) -> None:
         self.watched, self._runner = cluster, cluster_runner(cluster)
-        self._conductor, self._mail = self._runner.conductor, MailLog()
+        self._coordinator, self._mail = self._runner.coordinator, MailLog()
         self._seen: dict[str, Frame] = {}  # the latest of each container
 
     def options(self) -> dict[str, str]:
@@ -63,11 +63,11 @@ class WatchedCluster(Subject):
             self._runner.watchers.remove(watch)
 
     def attend(self, every_step: bool, is_watched: bool, by_hand: bool) -> None:
-        for name in self._conductor.members.keys() - self._seen.keys():  # to hear its mail
+        for name in self._coordinator.members.keys() - self._seen.keys():  # to hear its mail
             self._note_mail(self._look(name, Wishes(), False))
 
     def is_ending(self) -> bool:
-        return self._conductor.stops and not self._conductor.has_sent_end
+        return self._coordinator.stops and not self._coordinator.has_sent_end
 
     def has_paused_itself(self) -> bool:
         return self._runner.is_paused
@@ -80,11 +80,13 @@ class WatchedCluster(Subject):
 
     def _look(self, name: str, wishes: Wishes, draws: bool) -> list[Row]:
         """One that keeps its own pace is not waited for: its last picture has to do."""
-        member = self._conductor.members[name]
-        if self._conductor.is_busy(member) or not member.report:
+        member = self._coordinator.members[name]
+        if self._coordinator.is_busy(member) or not member.report:
             return []
         where = f"{__name__}:{Observer.__name__}"
-        self._seen[name], rows, gaps = self._conductor.call(member, "observe", where, wishes, draws)
+        self._seen[name], rows, gaps = self._coordinator.call(
+            member, "observe", where, wishes, draws
+        )
         self._mail.has_gaps |= gaps
         return list(rows)
 
@@ -93,24 +95,24 @@ class WatchedCluster(Subject):
             self._mail.add(row)
 
     def describe(self, frame: Frame, wishes: Wishes) -> None:
-        conductor, rows = self._conductor, []
-        for name, ledger in conductor.ledgers.items():
+        coordinator, rows = self._coordinator, []
+        for name, ledger in coordinator.ledgers.items():
             panels.add_metrics(frame, ledger, f" in {name}")
         agent, _, home = wishes.inspect.partition("@")
-        for name in conductor.members.keys() - self._seen.keys():
+        for name in coordinator.members.keys() - self._seen.keys():
             rows += self._look(name, Wishes(), False)
-        names = [name for name in conductor.members or self._seen if name in self._seen]
+        names = [name for name in coordinator.members or self._seen if name in self._seen]
         spatial = [name for name in names if self._seen[name].panels["has_space"]]
         drawn = wishes.space if wishes.space in spatial else next(iter(spatial), None)
         if agent.startswith("#"):  # it was picked in the picture
             home = drawn or ""
-        for name in conductor.members:
+        for name in coordinator.members:
             wanted = agent if "#" not in agent or name == home else ""
             rows += self._look(name, replace(wishes, space="", inspect=wanted), name == drawn)
         self._note_mail(rows)
         seen = {name: self._seen[name].panels for name in names}
         frame.panels["cluster"] = [
-            {"name": name, "model": conductor.ledgers[name].manifest["model"], **own["roster"]}
+            {"name": name, "model": coordinator.ledgers[name].manifest["model"], **own["roster"]}
             for name, own in seen.items()
         ]
         frame.panels["values"] = [

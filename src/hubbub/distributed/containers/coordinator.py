@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hubbub.distributed.code import Catalog
-from hubbub.distributed.containers.container import News, Report, Snapshot
+from hubbub.distributed.containers.container import Backup, News, Report
 from hubbub.distributed.containers.ledger import DriverWire, Ledger, Mark
 from hubbub.distributed.containers.router import Packet, Passport, Question, returned
 from hubbub.distributed.containers.travel import Traveller
@@ -35,12 +35,12 @@ class Member:
     is_broken: bool = False  # its model could not be set up
     is_finished: bool = False  # it has done nothing since its `run_finished`
 
-    def saved(self, snapshot: Snapshot | None) -> "Saved":
-        return Saved(snapshot, copy.deepcopy(self.news), self.report, self.ledger.mark())
+    def saved(self, backup: Backup | None) -> "Saved":
+        return Saved(backup, copy.deepcopy(self.news), self.report, self.ledger.mark())
 
 
 class Saved(NamedTuple):
-    snapshot: Snapshot | None  # None before its model was set up
+    backup: Backup | None  # None before its model was set up
     news: News
     report: Report | None
     mark: Mark  # of its ledger
@@ -56,7 +56,7 @@ class Checkpoint:
     is_current: bool = True
 
 
-class Conductor:
+class Coordinator:
     def __init__(self, transport: Transport) -> None:
         self.transport, self.catalog = transport, Catalog()
         self.wire = DriverWire(self.catalog)
@@ -267,7 +267,7 @@ class Conductor:
             member.link.end()
             member.link, member.questions = self.transport.start(member.link.title), ()
             others = [code for code in self._codes if code is not member.code]
-            member.link.request("become", _WORKER, member.name, others, member.code, saved.snapshot)
+            member.link.request("become", _WORKER, member.name, others, member.code, saved.backup)
             member.news, member.report = copy.deepcopy(saved.news), saved.report
             member.is_broken = member.is_finished = False
             member.ledger.roll_back(saved.mark)
