@@ -18,7 +18,7 @@ from hubbub.core.store import ALL_IDS, Ids, Members
 from hubbub.core.types import INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref, Type, leaves
 
 
-def encode_agents(encode: Encoder) -> Json:
+def encode_agents(encode: Encoder) -> dict[str, object]:
     engine, store, array = encode.engine, encode.engine.store, encode.writer.array
     everyone = store.everyone.between(0, ALL_IDS)
     living = store.ids(everyone)
@@ -75,7 +75,9 @@ def _refuse_changed_classes(engine: Engine, everyone: Members) -> None:
         )
 
 
-def _encode_field(encode: Encoder, cls: type, members: Members, field: Field, living: Ids) -> Json:
+def _encode_field(
+    encode: Encoder, cls: type, members: Members, field: Field, living: Ids
+) -> dict[str, object]:
     engine, kind = encode.engine, field.type
     encode.where = f"{cls.__name__}.{field.name}"
     if not kind.parts or isinstance(members, list):  # Python lets a field hold anything
@@ -93,7 +95,7 @@ def _encode_field(encode: Encoder, cls: type, members: Members, field: Field, li
     return {"type": encode_type(encode, kind), "parts": list(map(encode.writer.array, parts))}
 
 
-def is_exactly(kind: Type, value: Any, model: object) -> bool:
+def is_exactly(kind: Type, value: object, model: object) -> bool:
     """Whether packing and unpacking gives the very same value."""
     if isinstance(kind, Number):
         is_too_large = type(value) is int and not INT_MIN <= value <= INT_MAX

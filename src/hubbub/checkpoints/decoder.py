@@ -17,12 +17,11 @@ import numpy as np
 
 from hubbub.checkpoints.arrays import Array
 from hubbub.checkpoints.encoder import AS_TEXT, MAPPINGS, QUEUES
-from hubbub.checkpoints.file import PICKLE, Tagged, ZipReader
+from hubbub.checkpoints.file import PICKLE, ZipReader
 from hubbub.checkpoints.names import Resolver
 from hubbub.checkpoints.outside import constants
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
-from hubbub.core.columns import Json
 from hubbub.core.engine import Engine
 from hubbub.core.reflection import attributes_of
 from hubbub.core.sets import frozen_set, lay_out
@@ -98,7 +97,7 @@ class Decoder:
                 self.set_attributes(made, node[1])
         return made
 
-    def set_attributes(self, owner: object, attributes: Json) -> None:
+    def set_attributes(self, owner: object, attributes: dict[str, object]) -> None:
         intercepted = self._intercepted(type(owner))
         for name, value in attributes.items():
             if name in intercepted:  # its setter has done its work on this value already
@@ -141,7 +140,7 @@ class Decoder:
                 return self._unchanging(stored)
         return stored
 
-    def _unchanging(self, stored: Tagged) -> object:
+    def _unchanging(self, stored: list[Any]) -> object:
         match stored:
             case ["frozenset", items, *layout]:
                 return frozen_set(self.keys(items), *layout)
@@ -178,7 +177,7 @@ class Decoder:
             raise ValueError(f"{cls.__name__} is no longer a plain class")
         return cls.__new__(cls)
 
-    def _make(self, node: Tagged) -> object:
+    def _make(self, node: list[Any]) -> object:
         match node:
             case ["list" | "set" as kind, *_]:
                 return [] if kind == "list" else set()
@@ -237,7 +236,7 @@ class Decoder:
             raise ValueError("it holds a view of objects")
         return np.ndarray(shape, dtype, base, offset, strides)
 
-    def _constant(self, attributes: Json, cls: int | None, name: str) -> object:
+    def _constant(self, attributes: dict[str, object], cls: int | None, name: str) -> object:
         """The program's own object, unless that has gone or now has other attributes."""
         made = object() if cls is None else self._blank(cls)
         self.set_attributes(made, attributes)
@@ -276,7 +275,7 @@ class Decoder:
         for place in locked:
             self.made[place].flags.writeable = False
 
-    def _outline(self, made: Any, node: Tagged) -> None:
+    def _outline(self, made: Any, node: list[Any]) -> None:
         """Give a container its length, which an iterator over it needs when it is unpickled."""
         if node[0] in ("list", "deque"):
             made.extend([None] * len(node[1]))
@@ -284,7 +283,7 @@ class Decoder:
             for key in self.keys(node[1]):
                 made[key] = None
 
-    def _fill(self, made: Any, node: Tagged) -> None:
+    def _fill(self, made: Any, node: list[Any]) -> None:
         match node:
             case ["list", items]:
                 made[:] = self.each(items)

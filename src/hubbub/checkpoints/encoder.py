@@ -29,7 +29,7 @@ from hubbub.checkpoints.outside import constants
 from hubbub.checkpoints.pickling import Pickler
 from hubbub.core.agent import HIDDEN, Agent
 from hubbub.core.agentset import AgentSet, members_of, selection_of
-from hubbub.core.columns import Json, frozen
+from hubbub.core.columns import frozen
 from hubbub.core.engine import Engine, engine_of, has_engine
 from hubbub.core.errors import InputError
 from hubbub.core.identity import id_of, is_added, is_removed, stream_of
@@ -54,7 +54,7 @@ QUEUES = {cls.__name__: cls for cls in (queue.Queue, queue.LifoQueue, queue.Prio
 MAPPINGS = {cls.__name__: cls for cls in (dict, Counter, OrderedDict, defaultdict)}
 
 
-def own_attributes(agent: Agent) -> dict[str, Any]:
+def own_attributes(agent: Agent) -> dict[str, object]:
     """All but those that hubbub keeps on an agent."""
     return {name: value for name, value in attributes_of(agent).items() if name not in HIDDEN}
 
@@ -79,7 +79,7 @@ class Encoder:
         thing = plain_class(thing)  # `type(agent)` on the compiled engine
         return self.named.setdefault(thing, len(self.named))
 
-    def attributes(self, title: str, attributes: dict[str, object]) -> Json:
+    def attributes(self, title: str, attributes: dict[str, object]) -> dict[str, object]:
         encoded = {}
         for name, value in attributes.items():
             self.where = f"{title}.{name}"
@@ -227,7 +227,7 @@ class Encoder:
         cls = None if type(value) is object else self.name(type(value))
         return ["constant", self._attributes(value), cls, self._constants[id(value)][0]]
 
-    def _attributes(self, owner: object) -> Json:
+    def _attributes(self, owner: object) -> dict[str, object]:
         self.owners.append(owner)
         return {name: self(value) for name, value in attributes_of(owner).items()}
 

@@ -15,7 +15,7 @@ FORMAT = 2
 HEADER, STATE, PICKLE = "checkpoint.json", "state.json", "objects.pickle"
 _SMALL = 1024  # bytes; a smaller array goes into the JSON
 
-Tagged = list[Any]  # a value or a type in JSON: a tag that says what it is, and then what it holds
+Tagged = list[object]  # a value or a type in JSON: a tag that says what it is, then what it holds
 
 
 class ZipWriter(zipfile.ZipFile):

@@ -1,5 +1,7 @@
 """A declared type as data."""
 
+from typing import Any
+
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder
 from hubbub.checkpoints.file import Tagged
@@ -18,7 +20,7 @@ def encode_type(encode: Encoder, kind: Type) -> Tagged:
     return [str(kind) if isinstance(kind, Number) else "agent" if isinstance(kind, Ref) else "any"]
 
 
-def decode_type(decode: Decoder, stored: Tagged) -> Type:
+def decode_type(decode: Decoder, stored: list[Any]) -> Type:
     match stored:
         case ["enum", place, names]:
             kind = Choice(decode.named[place])

@@ -22,15 +22,15 @@ class Run(Protocol):
     subscriptions: list[Any]
 
 
-def encode_rows(encode: Encoder, run: Run, beside: Folder | None) -> Json:
+def encode_rows(encode: Encoder, run: Run, beside: Folder | None) -> dict[str, object]:
     """Parts of tables that lie `beside` the checkpoint are only referred to."""
     collector, archive = run.collector, run.archive
     encode.where = "A recorded value"
 
-    def table(it: RowBuffer) -> Json:
+    def table(it: RowBuffer) -> dict[str, object]:
         return {"rows": it.rows, "columns": {n: column(each) for n, each in it.columns.items()}}
 
-    def column(it: Column) -> Json:
+    def column(it: Column) -> dict[str, object]:
         kind = encode_type(encode, it.type)
         if it.objects is not None:
             return {"type": kind, "values": encode.each(it.objects)}

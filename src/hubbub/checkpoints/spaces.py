@@ -11,7 +11,7 @@ from hubbub.space.base import Space
 from hubbub.space.protocols import Codec
 
 
-def encode_space(encode: Encoder, space: SpaceLike) -> Json:
+def encode_space(encode: Encoder, space: SpaceLike) -> dict[str, object]:
     assert isinstance(space, Space)
     store, save = encode.engine.store, Codec(encode.writer.array, encode.each)
     everyone, rebuilt = store.everyone.between(0, ALL_IDS), interface.rebuilt_attributes(space)

@@ -32,7 +32,9 @@ def _owners(engine: Engine, run: Run) -> dict[str, dict[str, tuple[object, str]]
     }
 
 
-def encode_state(encode: Encoder, run: Run, ours: Container[str], beside: Folder | None) -> Json:
+def encode_state(
+    encode: Encoder, run: Run, ours: Container[str], beside: Folder | None
+) -> dict[str, object]:
     engine = encode.engine
     model = engine.model
     own = {name: value for name, value in attributes_of(model).items() if name not in ours}

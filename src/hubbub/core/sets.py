@@ -15,6 +15,8 @@ from typing import Any
 
 import numpy as np
 
+Layout = tuple[int, int, list[int], list[int]]  # the size, where `pop` goes on, slots and holes
+
 _SMALLEST = 8  # slots
 _WORD = ctypes.sizeof(ctypes.c_void_p)
 _HEAD = object.__basicsize__  # which ends with the address of the object's class
@@ -53,13 +55,13 @@ def imprint_of(items: object) -> bytes:
     return table + int(record.finger).to_bytes(_WORD)
 
 
-def _layout(imprint: bytes) -> list[Any]:
+def _layout(imprint: bytes) -> Layout:
     addresses, hashes = np.frombuffer(imprint[:-_WORD], np.intp).reshape(-1, 2).T
     slots, holes = np.flatnonzero((addresses != 0) & (hashes != -1)), np.flatnonzero(hashes == -1)
-    return [len(hashes), int.from_bytes(imprint[-_WORD:]), slots.tolist(), holes.tolist()]
+    return len(hashes), int.from_bytes(imprint[-_WORD:]), slots.tolist(), holes.tolist()
 
 
-def layout_of(items: AbstractSet[object]) -> list[Any] | None:
+def layout_of(items: AbstractSet[object]) -> Layout | None:
     """None if adding the items in order gives the same, or if they go by their addresses."""
     if any(kind.__hash__ is object.__hash__ for kind in _kinds(items)):
         return None
@@ -78,7 +80,7 @@ def refill(made: set[object], items: Sequence[object], imprint: bytes) -> None:
             lay_out(made, items, layout)
 
 
-def _kinds(items: Iterable[object]) -> set[Any]:
+def _kinds(items: Iterable[object]) -> set[type[object]]:
     return set(map(type, items)) - {type(None)}
 
 
@@ -107,7 +109,7 @@ def _grow(made: set[object], size: int, filler: _Filler) -> None:
             set.update(made, dict.fromkeys([_Stop(hash(filler)), *range(-size // 2 + 1, -2)]))
 
 
-def lay_out(made: set[object], items: Sequence[object], layout: list[Any] | None = None) -> None:
+def lay_out(made: set[object], items: Sequence[object], layout: Layout | None = None) -> None:
     """Fill an empty set. Items whose hashes have changed, as text's do, just go elsewhere."""
     if layout is None or not _reader():
         return set.update(made, items)
@@ -125,7 +127,7 @@ def lay_out(made: set[object], items: Sequence[object], layout: list[Any] | None
     return None
 
 
-def frozen_set(items: Sequence[object], layout: list[Any] | None = None) -> frozenset[object]:
+def frozen_set(items: Sequence[object], layout: Layout | None = None) -> frozenset[object]:
     if layout is None or not _reader():
         return frozenset(items)
     made: Any = set()

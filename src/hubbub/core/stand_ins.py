@@ -37,7 +37,7 @@ def is_stand_in(cls: type) -> bool:
     return "_plain" in vars(cls)
 
 
-def plain_class(cls: Any) -> Any:
+def plain_class(cls: object) -> Any:
     return vars(cls).get("_plain", cls) if isinstance(cls, type) else cls
 
 

@@ -134,7 +134,7 @@ class Choice(Type):
     def members(self) -> list[Enum]:
         return list(self.enum)
 
-    def coerce(self, value: Any) -> Enum:
+    def coerce(self, value: object) -> Enum:
         if value not in self.members:  # an IntEnum's member also equals its number
             raise Misfit
         return self.members[self.members.index(value)]
@@ -202,7 +202,7 @@ class Fixed(Type):
     def is_tuple(self) -> bool:
         return self.record is None or issubclass(self.record, tuple)
 
-    def pairs(self, value: Any) -> Iterator[tuple[Type, object]]:
+    def pairs(self, value: object) -> Iterator[tuple[Type, object]]:
         if self.record and isinstance(value, self.record):
             value = [getattr(value, name) for name in self.names]
         elif not (self.is_tuple and isinstance(value, (tuple, list, np.ndarray))):

@@ -11,7 +11,7 @@ import cloudpickle
 
 from hubbub.core.errors import InputError, RunError
 from hubbub.core.reflection import SCALARS
-from hubbub.core.sets import frozen_set, lay_out, layout_of
+from hubbub.core.sets import Layout, frozen_set, lay_out, layout_of
 from hubbub.distributed.code import Catalog, by_value
 
 PackedError = tuple[bytes | None, str, list[str]]  # its pickle if it has one, its repr, its notes
@@ -81,7 +81,7 @@ class Wire:
 class _LaidOut:
     """Is unpickled as a set in the order that it has here, which pickle alone would lose."""
 
-    def __init__(self, items: set[object] | frozenset[object], layout: list[int]) -> None:
+    def __init__(self, items: set[object] | frozenset[object], layout: Layout) -> None:
         self._items, self._layout = items, layout
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -91,7 +91,7 @@ class _LaidOut:
         return set, (), state, None, None, _fill_set
 
 
-def _fill_set(made: set[object], state: tuple[list[object], list[int]]) -> None:
+def _fill_set(made: set[object], state: tuple[list[object], Layout]) -> None:
     lay_out(made, *state)
 
 

@@ -133,7 +133,7 @@ class Branch:
         elif self._gathering and not _had_only(self._gathering, self._joined):
             self._note_outside_wait()
 
-    def suspend(self, awaited: Any) -> None:
+    def suspend(self, awaited: object) -> None:
         self._gathering = None
         self._joined = self._children_behind(awaited) if self.children else set()
         if not self._joined:

@@ -49,7 +49,7 @@ def _shared_parts(content: object) -> dict[int, object]:
     return shared
 
 
-def detached(value: Any, copies: dict[int, Any] | None = None) -> Any:
+def detached(value: object, copies: dict[int, object] | None = None) -> Any:
     """A copy of nested containers. Agents and other objects in them stay themselves."""
     if not isinstance(value, CONTAINERS):
         return value

@@ -161,7 +161,7 @@ class AutoEngine(CompiledEngine):
 
     # What Python code does to agents and spaces.
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> str | tuple[object, ...]:
         self.give_way(CompileError("A compiled model cannot be pickled."))
         return self.__reduce_ex__(2)
 

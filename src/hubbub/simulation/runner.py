@@ -50,7 +50,7 @@ class Runner:
         self.archive = Archive(collector, engine.names.given)
         self._base, self.has_own_seed = base, has_own_seed
         self.first_parameters: dict[str, object] | None = None  # a run may go on to change them
-        self.branches: tuple[dict[str, Any], ...] = ()  # what was changed on loading a checkpoint
+        self.branches: tuple[dict[str, object], ...] = ()  # the changes on loading checkpoints
         self.setup_began = self.setup_ended = self.started = False
         self.subscriptions: list[Subscription] = []
         self.unfinished_steps: list[int] = []  # those that an exception cut short

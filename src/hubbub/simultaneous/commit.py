@@ -1,6 +1,6 @@
 """The end of an activation on the Python engine. compiled/commit.py is its twin."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,13 +11,14 @@ from hubbub.core.names import canonical
 from hubbub.core.protocols import index_of
 from hubbub.simultaneous import guards, rules
 from hubbub.simultaneous.turn import Turn
+from hubbub.space.base import Space
 from hubbub.space.interface import capacity_of, numbering, room_at
 
 if TYPE_CHECKING:
     from hubbub.simultaneous.schedule import SimultaneousSchedule
 
-Claim = tuple[Agent, Any, int, int]  # who, where, in whose turn, and which of its births
-Claims = dict[Any, list[Claim]]  # by space
+Claim = tuple[Agent, object, int, int]  # who, where, in whose turn, and which of its births
+Claims = dict[Space[object], list[Claim]]
 
 
 def check(schedule: "SimultaneousSchedule", turns: list[Turn]) -> None:
