@@ -39,8 +39,8 @@ class _Camera:
     def __init__(
         self, model: Model, every: int, most: int, space: object, color_by: str | None
     ) -> None:
-        self._model, self._painter, self._choice = model, Painter(model), (space, color_by)
-        self._every, self._most = every, most
+        self._model, self._painter = model, Painter(model)
+        self._every, self._most, self._space, self._color_by = every, most, space, color_by
         self.frames: dict[int, Image.Image] = {}
 
     def after_step(self) -> None:
@@ -54,14 +54,12 @@ class _Camera:
             self.frames = {step: self.frames[step] for step in kept}
 
     def shoot(self) -> None:
-        model = self._model
-        picture = spaces.picture_of(model, self._painter, *self._choice)
-        figure = spaces.draw(picture, spaces.title_of(model))
+        figure = spaces.draw(self._model, self._painter.paint(self._color_by), self._space)
         figure.set_dpi(100)
         figure.canvas.draw()
         pixels = np.asarray(figure.canvas.buffer_rgba())[..., :3]  # type: ignore[attr-defined]
         frame = Image.fromarray(pixels)
-        self.frames[model.steps] = frame.quantize(method=Image.Quantize.FASTOCTREE)
+        self.frames[self._model.steps] = frame.quantize(method=Image.Quantize.FASTOCTREE)
 
     def as_gif(self, fps: float) -> bytes:
         first, *rest = self.frames.values()

@@ -30,16 +30,12 @@ SIDE, LEFT, BELOW, ABOVE, KEYS = 5.0, 0.8, 0.6, 0.45, 1.9
 def plot(model: Model, space: object, color_by: str | None, ax: Axes | None) -> Figure:
     if not runner_of(model).setup_began:
         raise InputError(f"{type(model).__name__} is not set up yet. Call run(0) first.")
-    return draw(picture_of(model, Painter(model), space, color_by), title_of(model), ax)
+    return draw(model, Painter(model).paint(color_by), space, ax)
 
 
-def title_of(model: Model) -> str:
-    return f"{type(model).__name__}, step {model.steps:,}"
-
-
-def picture_of(model: Model, painter: Painter, space: object, color_by: str | None) -> Picture:
+def _chosen(model: Model, pictures: list[Picture], space: object) -> Picture:
     name = type(model).__name__
-    if not (pictures := painter.paint(color_by)):
+    if not pictures:
         raise InputError(
             f"{name} has no grid, continuous space or network to draw. Plot its metrics instead."
         )
@@ -50,11 +46,12 @@ def picture_of(model: Model, painter: Painter, space: object, color_by: str | No
     return pictures[names.index(canvas.chosen([space], names, name, "space")[0])]
 
 
-def draw(picture: Picture, title: str, ax: Axes | None = None) -> Figure:
+def draw(model: Model, pictures: list[Picture], space: object, ax: Axes | None = None) -> Figure:
+    picture = _chosen(model, pictures, space)
     keys = [*picture.legend, *(layer.key for layer in picture.layers)]
     figure, (panel,) = canvas.panels(1, ax)
     if ax is None:
-        _lay_out(figure, panel, picture, len(_ramps(keys)))
+        _lay_out(figure, panel, picture, sum(bool(key.ramp) for key in keys))
     _layers(panel, picture)
     for line in picture.lines:
         _line(panel, line)
@@ -65,13 +62,10 @@ def draw(picture: Picture, title: str, ax: Axes | None = None) -> Figure:
     else:
         _agents(panel, picture)
     _frame(panel, picture)
+    title = f"{type(model).__name__}, step {model.steps:,}"
     panel.set_title(canvas.literal(title), fontsize="medium")
     _keys(figure, panel, keys, is_own=ax is None)
     return figure
-
-
-def _ramps(keys: list[Key]) -> list[Key]:
-    return [key for key in keys if key.ramp]
 
 
 def _lay_out(figure: Figure, ax: Axes, picture: Picture, ramps: int) -> None:
@@ -212,7 +206,7 @@ def _keys(figure: Figure, ax: Axes, keys: list[Key], is_own: bool) -> None:
             fontsize="small",
             handlelength=1,
         )
-    for number, key in enumerate(_ramps(keys)):
+    for number, key in enumerate(key for key in keys if key.ramp):
         shades = LinearSegmentedColormap.from_list("", key.ramp)
         scale = ScalarMappable(Normalize(key.low, key.high + (key.low == key.high)), shades)
         place: canvas.Style = {"ax": ax}
