@@ -13,20 +13,13 @@ from hubbub.view.colors import Array
 from hubbub.view.figures import canvas
 
 
-def numeric(table: pl.DataFrame) -> list[str]:
-    """The metrics that can be drawn."""
-    return [
-        name
-        for name, kind in table.schema.items()
-        if name not in ("step", "time") and (kind.is_numeric() or kind == pl.Boolean)
-    ]
-
-
 def plot(results: Results, wanted: Sequence[str | Sequence[str]], ax: Axes | None) -> Figure:
     table, model = results.metrics, results.manifest["model"]
     if table.is_empty():
         raise InputError(f"{model} has recorded nothing to plot. Run it first.")
-    if not (known := numeric(table)):
+    kinds = table.drop("step", "time", strict=False).schema
+    known = [name for name, kind in kinds.items() if kind.is_numeric() or kind == pl.Boolean]
+    if not known:
         raise InputError(f"{model} has no metric that is a number. Mark one with @hb.metric.")
     asked = [each if isinstance(each, (list, tuple)) else [each] for each in wanted or known]
     groups = [canvas.chosen(each, known, model, "numeric metric") for each in asked]
@@ -43,7 +36,7 @@ def plot(results: Results, wanted: Sequence[str | Sequence[str]], ax: Axes | Non
         panel.update_datalim([(steps[0], 0), (steps[-1], 0)], updatey=False)  # despite any gaps
         canvas.label(panel, "step", ", ".join(group))
         canvas.whole_ticks(panel.xaxis)
-        if all(table[name].dtype.is_integer() or table[name].dtype == pl.Boolean for name in group):
+        if all(kinds[name].is_integer() or kinds[name] == pl.Boolean for name in group):
             canvas.whole_ticks(panel.yaxis)
         if len(group) > 1:
             panel.legend(lines, [canvas.literal(name) for name in group])

@@ -43,12 +43,11 @@ def plot(study: Study, wanted: Sequence[str], x: str | None, ax: Axes | None) ->
     figure, axes = canvas.panels(len(finals), ax)
     legend: dict[str, object] = {}
     for panel, (metric, values) in zip(axes, finals.items(), strict=True):
-        for number, (name, members) in enumerate(({"": ()} if is_scatter else lines).items()):
+        if is_scatter:
+            at, mean, reach = _means(point_of, values)
+            _dots(panel, places[at], mean, reach, canvas.line_style(0))
+        for number, (name, members) in enumerate(() if is_scatter else lines.items()):
             style = canvas.line_style(number)
-            if is_scatter:
-                at, mean, reach = _means(point_of, values)
-                _dots(panel, places[at], mean, reach, style)
-                continue
             is_in = np.isin(point_of, members)
             at, mean, reach = _means(places[point_of[is_in]], values[is_in])
             if ticks:
@@ -69,10 +68,9 @@ def plot(study: Study, wanted: Sequence[str], x: str | None, ax: Axes | None) ->
 def plot_steps(
     study: Study, wanted: Sequence[str], where: Mapping[str, object] | None, ax: Axes | None
 ) -> Figure:
-    metrics, varied = list(_finals(study, wanted)), _varied(study)
+    metrics, points = list(_finals(study, wanted)), study.manifest["points"]
     kept = _matching(study, {} if where is None else where)
-    points = study.manifest["points"]
-    varied = [name for name in varied if len({repr(points[name][at]) for at in kept}) > 1]
+    varied = [name for name in points if len({repr(points[name][at]) for at in kept}) > 1]
     lines = _lines(study, varied, sorted(kept))
     if len(lines) > MOST_LINES:
         example = {varied[-1]: points[varied[-1]][min(kept)]}
