@@ -152,15 +152,10 @@ def _zipped(results: dict[str, Results]) -> bytes:
 
 class Socket(Guarded, websocket.WebSocketHandler):
     def open(self, *arguments: str, **named: str) -> None:
-        loop, self._encoder = asyncio.get_running_loop(), Encoder()
-
-        def deliver(frame: Frame) -> None:
-            with suppress(RuntimeError):  # the server has stopped
-                loop.call_soon_threadsafe(self._send_frame, frame)
-
+        session, self._encoder = self.settings["session"], Encoder()
         self.set_nodelay(True)
-        self._viewer = Viewer(deliver)
-        self.settings["session"].join(self._viewer, lambda news: self._send(json.dumps(news)))
+        self._viewer = Viewer(lambda frame: session.call_soon(self._send_frame, frame))
+        session.join(self._viewer, lambda news: self._send(json.dumps(news)))
 
     def _send_frame(self, frame: Frame) -> None:
         self._send(self._encoder.encode(frame))

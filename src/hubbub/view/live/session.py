@@ -5,6 +5,7 @@ import inspect
 from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass, fields, replace
+from functools import partial
 
 from hubbub.core.columns import Json
 from hubbub.core.errors import InputError
@@ -33,13 +34,18 @@ class Session:
     def __init__(self, recipe: Recipe, speed: float | None, is_playing: bool) -> None:
         self._recipe, self._settings = recipe, dict(recipe.settings)
         self._loop = asyncio.get_running_loop()
-        self._playback = Playback(recipe.explain, self._announce, speed)
+        self._playback = Playback(recipe.explain, partial(self.call_soon, self._heed), speed)
         self._listeners: dict[Viewer, Callable[[Json], None]] = {}
         self.run: LiveRun | None = None
         self._next: tuple[LiveRun, Settings] | None = None  # takes over once it has been set up
         self._refusal = ""
         self._last_state: Json = {}
         self._restart(self._settings, is_playing)
+
+    def call_soon(self, callback: Callable[..., None], *arguments: object) -> None:
+        """For a run's thread: have something called on the server's."""
+        with suppress(RuntimeError):  # the server has stopped
+            self._loop.call_soon_threadsafe(callback, *arguments)
 
     def introduction(self) -> Json:
         cls = self._recipe.cls
@@ -108,10 +114,6 @@ class Session:
         run = LiveRun(make, int(steps) if steps and is_sound else None, self._playback)
         self._next, self._refusal, run.is_playing = (run, settings), "", is_playing
         run.start()
-
-    def _announce(self, run: LiveRun) -> None:
-        with suppress(RuntimeError):  # the server has stopped
-            self._loop.call_soon_threadsafe(self._heed, run)
 
     def _heed(self, run: LiveRun) -> None:
         if self._next and run is self._next[0] and run.phase != "starting":
