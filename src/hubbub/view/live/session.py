@@ -4,14 +4,13 @@ import asyncio
 import inspect
 from collections.abc import Callable, Container
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from hubbub.core.columns import Json
 from hubbub.core.errors import InputError
 from hubbub.distributed.containers.cluster import Cluster
 from hubbub.simulation.model import Model
-from hubbub.view.live.panels import Wishes
 from hubbub.view.live.run import LiveRun, Playback, Viewer
 from hubbub.view.pen import SHAPES
 from hubbub.view.scene import OUTLINES
@@ -36,11 +35,9 @@ class Session:
         self._loop = asyncio.get_running_loop()
         self._playback = Playback(recipe.explain, partial(self.call_soon, self._heed), speed)
         self._listeners: dict[Viewer, Callable[[Json], None]] = {}
-        self.run: LiveRun | None = None
-        self._next: tuple[LiveRun, Settings] | None = None  # takes over once it has been set up
-        self._refusal = ""
+        self.run: LiveRun | None = None  # the one that is shown
         self._last_state: Json = {}
-        self._restart(self._settings, is_playing)
+        self._start(self._settings, is_playing)
 
     def call_soon(self, callback: Callable[..., None], *arguments: object) -> None:
         """For a run's thread: have something called on the server's."""
@@ -68,18 +65,17 @@ class Session:
         self._playback.viewers = tuple(self._listeners)
 
     def close(self) -> None:
-        for run in (self.run, self._next and self._next[0]):
-            if run:
-                run.close(patience=3)
+        if self.run and self.run is not self._newest:
+            self.run.close(patience=3)
+        self._newest.close(patience=3)
 
     def obey(self, viewer: Viewer, command: object) -> None:
         """Carry out what a browser sent. Raises InputError if it is no command."""
-        run = self._next[0] if self._next else self.run
-        assert run is not None
+        run = self._newest
         match command:
             case {"do": "ready"}:
                 viewer.is_ready = True
-            case {"do": "look", "at": dict(wishes)} if _are_texts(wishes, _WISHES):
+            case {"do": "look", "at": dict(wishes)} if _are_texts(wishes, vars(viewer.wishes)):
                 viewer.wishes = replace(viewer.wishes, **wishes)
             case {"do": "play" | "pause" as verb}:
                 run.play(verb == "play")
@@ -88,7 +84,9 @@ class Session:
             case {"do": "speed", "to": None | int() | float() as to} if to is None or to >= 0.01:
                 self._playback.speed = to
             case {"do": "reset" | "set" as verb, "to": dict(to)} if _are_texts(to, self._settings):
-                self._restart(self._settings | to, verb == "set" and run.is_playing)
+                if run is not self.run:
+                    run.close()
+                self._start(self._settings | to, verb == "set" and run.is_playing)
             case _:
                 raise InputError("That is no command of the live page. Reload the page.")
         self._wake()
@@ -98,9 +96,8 @@ class Session:
         if self.run:
             self.run.wake()
 
-    def _restart(self, settings: Settings, is_playing: bool) -> None:
-        if self._next:
-            self._next[0].close()
+    def _start(self, settings: Settings, is_playing: bool) -> None:
+        """Start a new run, which takes over once it has been set up."""
         if self.run:
             self.run.play(False)
         steps = settings["last step"].strip()
@@ -112,27 +109,27 @@ class Session:
             return self._recipe.make(settings)
 
         run = LiveRun(make, int(steps) if steps and is_sound else None, self._playback)
-        self._next, self._refusal, run.is_playing = (run, settings), "", is_playing
+        self._newest, self._asked = run, settings
+        self._refusal, run.is_playing = "", is_playing
         run.start()
 
     def _heed(self, run: LiveRun) -> None:
-        if self._next and run is self._next[0] and run.phase != "starting":
-            settings, self._next = self._next[1], None
+        if run is self._newest and run is not self.run and run.phase != "starting":
             if run.has_started or not (self.run and self.run.has_started):
                 if self.run:
                     self.run.close()
                 self.run, run.is_shown = run, True
-                self._settings = settings | (run.subject.options() if run.subject else {})
+                self._settings = self._asked | (run.subject.options() if run.subject else {})
                 run.wake()
             else:
                 self._refusal = f"{run.error}The page still shows the run from before."
+                self._newest = self.run
                 run.close()
         self._tell()
 
     def _state(self) -> Json:
-        run = self._next[0] if self._next else self.run
-        assert run is not None
-        status = "starting" if self._next else run.phase
+        run = self._newest
+        status = run.phase if run is self.run else "starting"
         return {
             "status": ("playing" if run.is_playing else "paused") if status == "ready" else status,
             "is_playing": run.is_playing,
@@ -148,9 +145,6 @@ class Session:
             self._last_state = state
             for tell in list(self._listeners.values()):
                 tell({"state": state})
-
-
-_WISHES = [each.name for each in fields(Wishes)]
 
 
 def _are_texts(given: dict[object, object], known: Container[str]) -> bool:
