@@ -118,23 +118,19 @@ class Stylist:
         return groups.keys() - self._placed
 
     def _groups(self, members: Members, ids: Array) -> Groups:
-        split = self._engine.store.by_class(members)
+        store = self._engine.store
+        split = store.by_class(members)
         if len(split) == 1:
             return {cls: (slice(None), members) for cls in split}
-        return {
-            cls: (np.searchsorted(ids, self._engine.store.ids(split[cls])), split[cls])
-            for cls in self._engine.store.classes
-            if cls in split
-        }
+        classes = [cls for cls in store.classes if cls in split]
+        return {cls: (np.searchsorted(ids, store.ids(split[cls])), split[cls]) for cls in classes}
 
     def _read(self, cls: type[Agent], members: Members, name: str) -> Array:
         """A field's values. An enum's come as their places in it."""
         if (field := schema_of(cls).fields.get(name)) is None:
             found = [getattr(agent, name, None) for agent in self._engine.store.objects(members)]
-            if all(
-                isinstance(it, (int, float, np.number)) and not isinstance(it, enum.Enum)
-                for it in found
-            ):
+            are_numbers = all(isinstance(each, (int, float, np.number)) for each in found)
+            if are_numbers and not any(isinstance(each, enum.Enum) for each in found):
                 return np.array(found)
             return np.fromiter((getattr(each, "name", each) for each in found), object, len(found))
         column = Column(field.type)
@@ -182,14 +178,11 @@ class Stylist:
         sample = members[:: len(members) // 500 + 1]
         return len(set(map(str, self._read(cls, sample, name).tolist())))
 
-    def _scale(self, title: str) -> Scale:
-        return self._scales.setdefault(title, Scale(title))
-
     def _by_name(
         self, name: str, groups: Groups, count: int, chosen: dict[str, str]
     ) -> tuple[Array, Key]:
         """Colour by class or by a field. Those without the field are grey."""
-        scale = self._scale(name)
+        scale = self._scales.setdefault(name, Scale(name))
         if name == BY_CLASS:
             codes = np.zeros(count, np.intp)
             for code, (rows, _) in enumerate(groups.values()):
@@ -206,12 +199,12 @@ class Stylist:
         if not having:
             return colors, Key(name)
         kinds = [getattr(schema_of(cls).fields.get(name), "type", None) for cls in having]
-        parts = [self._read(cls, own, name) for cls, (_, own) in having.items()]
+        values = np.concatenate([self._read(cls, own, name) for cls, (_, own) in having.items()])
         if isinstance(kinds[0], Choice) and len(set(kinds)) == 1:
             labels = [member.name for member in kinds[0].members]
-            found, key = scale.of_categories(labels, np.concatenate(parts), chosen)
+            found, key = scale.of_categories(labels, values, chosen)
         else:
-            found, key = scale.of_values(np.concatenate(parts), chosen)
+            found, key = scale.of_values(values, chosen)
         if len(groups) == 1:
             return found, key
         colors[np.concatenate([rows for rows, _ in having.values()])] = found
@@ -220,11 +213,11 @@ class Stylist:
     def _own(self, looks: Looks, own: Members, style: Style, by_class: dict[str, str]) -> Array:
         """The colours that a hook asked for."""
         color, groups = style.color, self._groups(own, self._engine.store.ids(own))
+        is_color = isinstance(color, str) and (color in NAMED or color.startswith("#"))
         if not isinstance(color, str):
-            colors, key = self._scale("color").of_values(_column(color, len(own)), style.colors)
-        elif color in colorable(self._engine, groups) or not (
-            color in NAMED or color.startswith("#")
-        ):
+            scale = self._scales.setdefault("color", Scale("color"))
+            colors, key = scale.of_values(_column(color, len(own)), style.colors)
+        elif color in colorable(self._engine, groups) or not is_color:
             colors, key = self._by_name(color, groups, len(own), style.colors)
         else:
             for cls, (_, members) in groups.items():

@@ -84,9 +84,7 @@ class WatchedCluster(Subject):
         if self._coordinator.is_busy(member) or not member.report:
             return []
         where = f"{__name__}:{Observer.__name__}"
-        self._seen[name], rows, gaps = self._coordinator.call(
-            member, "observe", where, wishes, draws
-        )
+        self._seen[name], rows, gaps = self._coordinator.call(member, "observe", where, wishes, draws)
         self._mail.has_gaps |= gaps
         return list(rows)
 
@@ -111,15 +109,11 @@ class WatchedCluster(Subject):
             rows += self._look(name, replace(wishes, space="", inspect=wanted), name == drawn)
         self._note_mail(rows)
         seen = {name: self._seen[name].panels for name in names}
-        frame.panels["cluster"] = [
-            {"name": name, "model": coordinator.ledgers[name].manifest["model"], **own["roster"]}
-            for name, own in seen.items()
-        ]
-        frame.panels["values"] = [
-            (f"{key} in {name}", value)
-            for name, own in seen.items()
-            for key, value in own["values"]
-        ]
+        frame.panels |= {"cluster": [], "values": []}
+        for name, own in seen.items():
+            model = coordinator.ledgers[name].manifest["model"]
+            frame.panels["cluster"].append({"name": name, "model": model, **own["roster"]})
+            frame.panels["values"] += [(f"{key} in {name}", text) for key, text in own["values"]]
         if self._mail.count:
             frame.panels["mail"] = self._mail.panel(wishes.agent, wishes.conversation, wishes.flow)
         if agent:

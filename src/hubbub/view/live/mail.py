@@ -20,7 +20,7 @@ _SHORT.maxstring = _SHORT.maxother = 240
 
 
 def short(value: object) -> str:
-    """object value as a line of text. A `repr` that raises does no harm."""
+    """A value of any kind as a line of text. A `repr` that raises does no harm."""
     try:
         return value[:240] if isinstance(value, str) else _SHORT.repr(value)
     except Exception:

@@ -4,7 +4,6 @@ import enum
 import math
 from dataclasses import asdict, dataclass
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,14 +15,12 @@ from hubbub.core.protocols import index_of
 from hubbub.core.reflection import attributes_of
 from hubbub.core.store import ALL_IDS
 from hubbub.data.collector import Collector
+from hubbub.distributed.containers.ledger import Ledger
 from hubbub.simulation.model import Model
 from hubbub.view.colors import Array
 from hubbub.view.live.mail import MailLog, short
 from hubbub.view.live.wire import Frame
 from hubbub.view.scene import Painter, Picture
-
-if TYPE_CHECKING:
-    from hubbub.distributed.containers.ledger import Ledger
 
 MOST_AGENTS = 500_000
 MOST_EDGES = 20_000
@@ -112,7 +109,7 @@ def _one_if_equal(rows: Array) -> Array:
     return rows[:1] if np.array_equal(rows[1:], rows[:-1]) else rows
 
 
-def add_metrics(frame: Frame, collector: "Collector | Ledger", suffix: str = "") -> None:
+def add_metrics(frame: Frame, collector: Collector | Ledger, suffix: str = "") -> None:
     """Each metric's latest value, and its history, thinned to MOST_POINTS."""
     table = collector.on_beat.metrics
     if not table.rows:
@@ -128,10 +125,8 @@ def add_metrics(frame: Frame, collector: "Collector | Ledger", suffix: str = "")
         numbers = _numbers(values)
         frame.arrays[f"metrics.x{len(listed)}"] = np.array(steps, float)
         frame.arrays[f"metrics.y{len(listed)}"] = numbers
-        is_charted = not np.isnan(numbers).all()
-        listed.append(
-            {"name": name + suffix, "value": as_text(values[-1]), "is_charted": is_charted}
-        )
+        latest, is_charted = as_text(values[-1]), not np.isnan(numbers).all()
+        listed.append({"name": name + suffix, "value": latest, "is_charted": is_charted})
 
 
 def _numbers(values: list[object]) -> Array:
