@@ -10,16 +10,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import hubbub as hb
-from hubbub.patterns.common import (
-    Condition,
-    M,
-    Mark,
-    Method,
-    PatternError,
-    marker,
-    not_async,
-    ranked,
-)
+from hubbub.patterns.common import Condition, M, Mark, Method, PatternError, not_async, ranked
 
 
 class Outcome(enum.Enum):
@@ -54,7 +45,7 @@ def desire(
     """
     if bare is not None:
         raise PatternError("Write @desire(when=..., priority=...), or @desire() for a lasting one.")
-    return marker("desire", Mark(priority, when, drop_when))
+    return Mark(priority, when, drop_when).decorator("desire")
 
 
 class BdiAgent(hb.Agent[M]):

@@ -58,20 +58,19 @@ class Mark:
     def holds(self, agent: hb.Agent) -> bool:
         return self.when is None or bool(not_async(self.when(agent), "A condition"))
 
+    def decorator(self, kind: str) -> Callable[[Method], Method]:
+        conditions_fit = all(each is None or callable(each) for each in (self.when, self.drop_when))
+        if not (conditions_fit and isinstance(self.priority, numbers.Real)):
+            raise PatternError(
+                f"@{kind} takes a number for its priority and functions of the agent for "
+                f"conditions, as in @{kind}(priority=1, when=lambda self: self.hungry)."
+            )
 
-def marker(kind: str, mark: Mark) -> Callable[[Method], Method]:
-    conditions_fit = all(each is None or callable(each) for each in (mark.when, mark.drop_when))
-    if not (conditions_fit and isinstance(mark.priority, numbers.Real)):
-        raise PatternError(
-            f"@{kind} takes a number for its priority and functions of the agent for conditions, "
-            f"as in @{kind}(priority=1, when=lambda self: self.hungry)."
-        )
+        def apply(method: Method) -> Method:
+            method.__dict__[f"hubbub_{kind}"] = self
+            return method
 
-    def apply(method: Method) -> Method:
-        method.__dict__[f"hubbub_{kind}"] = mark
-        return method
-
-    return apply
+        return apply
 
 
 def ranked(cls: type, kind: str) -> dict[str, Mark]:

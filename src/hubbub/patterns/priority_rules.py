@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Any, ClassVar
 
 import hubbub as hb
-from hubbub.patterns.common import Condition, M, Mark, Method, PatternError, marker, ranked
+from hubbub.patterns.common import Condition, M, Mark, Method, PatternError, ranked
 
 
 def rule(
@@ -17,7 +17,7 @@ def rule(
     """
     if bare is not None:
         raise PatternError("Write @rule(when=...), or @rule() for one that always applies.")
-    return marker("rule", Mark(priority, when))
+    return Mark(priority, when).decorator("rule")
 
 
 class RuleAgent(hb.Agent[M]):
