@@ -106,14 +106,14 @@ class AclAgent(hb.Agent[M]):
         self._conversations += 1
         return f"{self.name}/{self._conversations}"
 
-    def tell(self, to: Any, acl: Acl, delay: float = 0) -> int:
+    def tell(self, to: object, acl: Acl, delay: float = 0) -> int:
         """`send`, with the message's conversation set to the Acl's."""
         if not isinstance(acl, Acl):
             raise PatternError(f'tell takes an Acl, such as Acl("inform", {acl!r}). Or use send.')
         return self.send(to, acl, delay, acl.conversation_id)
 
     def answer(
-        self, message: hb.Message[Acl], performative: str, content: Any = None, **fields: Any
+        self, message: hb.Message[Acl], performative: str, content: object = None, **fields: object
     ) -> int:
         """Reply with `message.content.response(...)`."""
         return self.reply(message, message.content.response(performative, content, **fields))

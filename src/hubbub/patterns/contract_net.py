@@ -62,7 +62,7 @@ class Initiator(AclAgent[M]):
     _calls: dict[str, _OpenCall] = {}
 
     def call_for_proposals(
-        self, participants: Any, task: Any, deadline: float = 5, work_time: float = 20
+        self, participants: object, task: object, deadline: float = 5, work_time: float = 20
     ) -> str:
         """Invite some agents or names, and return the conversation's id.
 
@@ -230,7 +230,7 @@ class Participant(AclAgent[M]):
     def release(self, contract: Contract) -> Any:
         """Hook: a proposal binds no longer, as it was rejected or a deadline has passed."""
 
-    def propose(self, contract: Contract, proposal: Any) -> bool:
+    def propose(self, contract: Contract, proposal: object) -> bool:
         """Bid. There follows `perform` or `release`; and `release` after an overdue `perform`."""
         if state := self._at_stage(contract, "called", "propose"):
             state.stage, state.contract.proposal = "proposed", proposal
@@ -238,15 +238,15 @@ class Participant(AclAgent[M]):
             self._respond(state, Act.PROPOSE, proposal, reply_with=label, reply_by=state.expires)
         return bool(state)
 
-    def refuse(self, contract: Contract, reason: Any = None) -> bool:
+    def refuse(self, contract: Contract, reason: object = None) -> bool:
         """Decline to bid."""
         return self._end(self._at_stage(contract, "called", "refuse"), Act.REFUSE, reason)
 
-    def done(self, contract: Contract, result: Any = None) -> bool:
+    def done(self, contract: Contract, result: object = None) -> bool:
         """Report that the awarded task is done."""
         return self._end(self._at_stage(contract, "awarded", "done"), Act.INFORM, result)
 
-    def fail(self, contract: Contract, reason: Any = None) -> bool:
+    def fail(self, contract: Contract, reason: object = None) -> bool:
         """Report that the awarded task cannot be done."""
         return self._end(self._at_stage(contract, "awarded", "fail"), Act.FAILURE, reason)
 

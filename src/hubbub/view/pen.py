@@ -9,6 +9,7 @@ import numpy as np
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import InputError, suggest
+from hubbub.simulation.model import Model
 from hubbub.view.colors import Array, checked_color, label
 
 SHAPES = ("circle", "square", "arrow", "diamond", "hexagon")
@@ -37,7 +38,7 @@ class Line:
 class Pen:
     """Notes how a model wants to look. Whatever it is not told keeps its default."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Model) -> None:
         self._model = model
         self._styles: list[Style] = []
         self._layers: dict[str, tuple[str, ...]] = {}
