@@ -33,7 +33,7 @@ def plot(result: Sensitivity, wanted: Sequence[str], ax: Axes | None) -> Figure:
             legend[name] = panel.barh(at, rows[column].to_numpy(), 0.38, xerr=reach, color=color)
         panel.set_yticks(places, [canvas.literal(name) for name in rows["parameter"]])
         what = "share of the variance of" if is_sobol else "elementary effect on"
-        canvas.label(panel, f"{what} {metric}", "parameter")
+        canvas.name_axes(panel, f"{what} {metric}", "parameter")
     method = "Sobol indices" if is_sobol else "Morris screening"
     title = f"{model}: {method}, with {CONFIDENCE:.0%} intervals"
     return canvas.finish(figure, ax, title, legend)

@@ -23,7 +23,7 @@ SCALE = "viridis"
 MOST_PANELS = 24
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
 
-Style = dict[str, Any]  # keywords for Matplotlib
+Keywords = dict[str, Any]  # for Matplotlib
 
 
 class NotebookFigure(Figure):
@@ -66,12 +66,12 @@ def literal(value: object, longest: int = 60) -> str:
     return text.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else text
 
 
-def line_style(number: int) -> Style:
+def line_style(number: int) -> Keywords:
     dash = DASHES[number // len(COLORS) % len(DASHES)]
     return {"color": COLORS[number % len(COLORS)], "linestyle": dash}
 
 
-def label(ax: Axes, x: object, y: object) -> None:
+def name_axes(ax: Axes, x: object, y: object) -> None:
     ax.set(xlabel=literal(x), ylabel=literal(y))
 
 

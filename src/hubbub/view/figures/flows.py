@@ -10,8 +10,8 @@ from hubbub.messaging.trace import Row
 from hubbub.view.figures import canvas
 
 MOST_MESSAGES = 200
-LANE, ROW = 1.5, 0.3  # inches
-LETTERS_A_LANE = 24
+PITCH, ROW = 1.5, 0.3  # inches between lifelines, and between messages
+LETTERS_A_PITCH = 24
 
 
 def plot(
@@ -27,13 +27,13 @@ def plot(
     table = _selected(results.messages, getattr(agent, "name", agent), conversation, flow)
     rows = table.head(limit).to_dicts()
     names = list(dict.fromkeys(row[end] for row in rows for end in ("sender", "receiver")))
-    lane = {name: place for place, name in enumerate(names)}
-    size = min(max(6.4, 1 + LANE * len(names)), 30), 1.6 + ROW * len(rows)
+    x_of = {name: place for place, name in enumerate(names)}
+    size = min(max(6.4, 1 + PITCH * len(names)), 30), 1.6 + ROW * len(rows)
     figure, (panel,) = canvas.panels(1, ax, size)
     panel.vlines(range(len(names)), -1, len(rows), color="0.8", linewidth=1, zorder=0)
-    letters = LETTERS_A_LANE * (size[0] - 1) / len(names) / LANE
+    letters = LETTERS_A_PITCH * (size[0] - 1) / len(names) / PITCH
     for place, (row, color) in enumerate(zip(rows, _colors(rows), strict=True)):
-        _arrow(panel, lane[row["sender"]], lane[row["receiver"]], place, row, color, letters)
+        _arrow(panel, x_of[row["sender"]], x_of[row["receiver"]], place, row, color, letters)
     firsts = [n for n, row in enumerate(rows) if not n or row["time"] != rows[n - 1]["time"]]
     panel.set_yticks(firsts, [f"{rows[n]['time']:g}" for n in firsts])
     longest = max(6, int(letters * 0.7))
@@ -42,7 +42,7 @@ def plot(
     panel.xaxis.tick_top()
     panel.xaxis.set_label_position("top")
     panel.spines[:].set_visible(False)
-    canvas.label(panel, "agent", "time of sending")
+    canvas.name_axes(panel, "agent", "time of sending")
     part = f"the first {len(rows)} of " if len(rows) < len(table) else ""
     title = f"{results.manifest['model']}: {part}{len(table):,} message{'s' * (len(table) > 1)}"
     return canvas.finish(figure, ax, title)
@@ -58,11 +58,11 @@ def _selected(
         links = table.select("id", "parent").rows()
         if not any(number == flow for number, _ in links):
             raise InputError(f"No message has the id {flow!r}. See results.messages for the ids.")
-        members = {int(flow)}
+        ids = {int(flow)}
         for number, parent in links:
-            if parent in members:
-                members.add(number)
-        table = table.filter(pl.col("id").is_in(members))
+            if parent in ids:
+                ids.add(number)
+        table = table.filter(pl.col("id").is_in(ids))
     for kind, value, columns in (
         ("agent", agent, ["sender", "receiver"]),
         ("conversation", conversation, ["conversation"]),

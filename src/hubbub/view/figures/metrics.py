@@ -34,7 +34,7 @@ def plot(results: Results, wanted: Sequence[str | Sequence[str]], ax: Axes | Non
             style = canvas.line_style(drawn + number) | _dots(values)
             lines += panel.plot(steps, values, label=canvas.literal(name), **style)
         panel.update_datalim([(steps[0], 0), (steps[-1], 0)], updatey=False)  # despite any gaps
-        canvas.label(panel, "step", ", ".join(group))
+        canvas.name_axes(panel, "step", ", ".join(group))
         canvas.whole_ticks(panel.xaxis)
         if all(kinds[name].is_integer() or kinds[name] == pl.Boolean for name in group):
             canvas.whole_ticks(panel.yaxis)
@@ -43,7 +43,7 @@ def plot(results: Results, wanted: Sequence[str | Sequence[str]], ax: Axes | Non
     return canvas.finish(figure, ax, f"{model}, seed {results.manifest['seed']}")
 
 
-def _dots(values: Array) -> canvas.Style:
+def _dots(values: Array) -> canvas.Keywords:
     """A value between two gaps is part of no line, and would not show without a dot."""
     known = np.pad(np.isfinite(values), 1)
     alone = known[1:-1] & ~known[:-2] & ~known[2:]

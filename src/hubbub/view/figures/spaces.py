@@ -90,7 +90,7 @@ def _frame(ax: Axes, picture: Picture) -> None:
         links += f", of which {MOST_EDGES:,} are drawn" if len(picture.edges) > MOST_EDGES else ""
         ax.set_xlabel(f"{len(picture.nodes):,} nodes, {links}")
         return
-    canvas.label(ax, "x", "y")
+    canvas.name_axes(ax, "x", "y")
     if len(picture.extent) == 1:
         ax.set(yticks=[], ylabel="")
     if picture.kind != "continuous":
@@ -209,7 +209,7 @@ def _keys(figure: Figure, ax: Axes, keys: list[Key], is_own: bool) -> None:
     for number, key in enumerate(key for key in keys if key.ramp):
         shades = LinearSegmentedColormap.from_list("", key.ramp)
         scale = ScalarMappable(Normalize(key.low, key.high + (key.low == key.high)), shades)
-        place: canvas.Style = {"ax": ax}
+        place: canvas.Keywords = {"ax": ax}
         if is_own:
             corner = start + 0.1 / across, (BELOW + 0.7 * number) / up
             place = {"cax": figure.add_axes((*corner, (KEYS - 0.6) / across, 0.12 / up))}

@@ -46,9 +46,9 @@ def plot(study: Study, wanted: Sequence[str], x: str | None, ax: Axes | None) ->
         if is_scatter:
             at, mean, reach = _means(point_of, values)
             _dots(panel, places[at], mean, reach, canvas.line_style(0))
-        for number, (name, members) in enumerate(() if is_scatter else lines.items()):
+        for number, (name, group) in enumerate(() if is_scatter else lines.items()):
             style = canvas.line_style(number)
-            is_in = np.isin(point_of, members)
+            is_in = np.isin(point_of, group)
             at, mean, reach = _means(places[point_of[is_in]], values[is_in])
             if ticks:
                 aside = 0.5 * ((number + 0.5) / len(lines) - 0.5)
@@ -56,7 +56,7 @@ def plot(study: Study, wanted: Sequence[str], x: str | None, ax: Axes | None) ->
                 legend[name] = _dots(panel, at + aside, mean, reach, style | {"marker": marker})
             else:
                 legend[name] = _band(panel, at, mean, reach, style | {"marker": "."})
-        canvas.label(panel, x, f"final {metric}")
+        canvas.name_axes(panel, x, f"final {metric}")
         if ticks:
             _name_ticks(panel.xaxis, ticks)
             panel.set_xlim(-0.5, len(ticks) - 0.5)
@@ -80,12 +80,12 @@ def plot_steps(
         )
     figure, axes = canvas.panels(len(metrics), ax)
     legend = {}
-    for number, (name, members) in enumerate(lines.items()):
-        rows = study.metrics.filter(pl.col(tally_of(study).point_column).is_in(members))
+    for number, (name, group) in enumerate(lines.items()):
+        rows = study.metrics.filter(pl.col(tally_of(study).point_column).is_in(group))
         for panel, metric in zip(axes, metrics, strict=True):
             figures = _means(rows["step"].to_numpy(), rows[metric].cast(pl.Float64).to_numpy())
             legend[name] = _band(panel, *figures, canvas.line_style(number))
-            canvas.label(panel, "step", metric)
+            canvas.name_axes(panel, "step", metric)
             canvas.whole_ticks(panel.xaxis)
     same = [name for name in where or () if name not in varied]
     fixed = "".join(f", {name} = {_exact(points[name][min(kept)])}" for name in same)
@@ -120,7 +120,7 @@ def plot_heatmap(
                 _number_cells(panel, shown, cells)
         _name_ticks(panel.xaxis, x_ticks)
         _name_ticks(panel.yaxis, y_ticks)
-        canvas.label(panel, x, y)
+        canvas.name_axes(panel, x, y)
         panel.figure.colorbar(shown, ax=panel, label=canvas.literal(f"final {metric}"))
     others = [name for name in varied if name not in (x, y) and not is_sampled]
     over = f", and over {', '.join(others)}" if others else ""
@@ -195,7 +195,7 @@ def _name_ticks(axis: XAxis | YAxis, names: list[object]) -> None:
         at = range(0, len(names), -(-len(names) // MOST_TICKS) if _are_numbers(names) else 1)
         labels = [canvas.literal(names[place], 24) for place in at]
         is_crowded = isinstance(axis, XAxis) and len(labels) * max(map(len, labels)) > 28
-        slant: canvas.Style = {"rotation": 35, "ha": "right"} if is_crowded else {}
+        slant: canvas.Keywords = {"rotation": 35, "ha": "right"} if is_crowded else {}
         axis.set_ticks(at, labels, **slant)
 
 
@@ -206,12 +206,12 @@ def _means(keys: Array, values: Floats) -> tuple[Array, Floats, Floats]:
     return distinct, mean, reach
 
 
-def _band(ax: Axes, x: Array, mean: Floats, reach: Floats, style: canvas.Style) -> Artist:
+def _band(ax: Axes, x: Array, mean: Floats, reach: Floats, style: canvas.Keywords) -> Artist:
     ax.fill_between(x, mean - reach, mean + reach, color=style["color"], alpha=0.2, linewidth=0)
     return ax.plot(x, mean, **style)[0]
 
 
-def _dots(ax: Axes, x: Array, mean: Floats, reach: Floats, style: canvas.Style) -> Container:
+def _dots(ax: Axes, x: Array, mean: Floats, reach: Floats, style: canvas.Keywords) -> Container:
     style = {"marker": "o"} | style | {"linestyle": "none", "markersize": 4, "elinewidth": 1}
     return ax.errorbar(x, mean, reach if np.isfinite(reach).any() else None, **style)
 
