@@ -129,8 +129,8 @@ class Stylist:
         """A field's values. An enum's come as their places in it."""
         if (field := schema_of(cls).fields.get(name)) is None:
             found = [getattr(agent, name, None) for agent in self._engine.store.objects(members)]
-            are_numbers = all(isinstance(each, (int, float, np.number)) for each in found)
-            if are_numbers and not any(isinstance(each, enum.Enum) for each in found):
+            types, numbers = set(map(type, found)), (int, float, np.number)
+            if all(issubclass(it, numbers) and not issubclass(it, enum.Enum) for it in types):
                 return np.array(found)
             return np.fromiter((getattr(each, "name", each) for each in found), object, len(found))
         column = Column(field.type)
