@@ -9,7 +9,6 @@ import enum
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 import hubbub as hb
 
@@ -49,7 +48,7 @@ class Life(hb.Model):
         for cell in cells:
             self.grid.place(cell, divmod(cell.id, self.size))
 
-    def first_board(self) -> NDArray[np.bool_]:
+    def first_board(self) -> Any:
         """Whether each cell is alive, by x and y."""
         if self.pattern is None:
             return self.random.numpy().random((self.size, self.size)) < self.density

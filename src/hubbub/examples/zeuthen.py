@@ -40,8 +40,11 @@ class Bargainer(hb.Agent["Zeuthen"]):
         if not self.has_opened:
             return self.open(message.sender)
         # The method assumes that each knows the other's utility.
-        partner = self.model.agents[message.sender]
-        theirs, before = message.content.price, self.offer
+        partner, theirs, before = (
+            self.model.agents[message.sender],
+            message.content.price,
+            self.offer,
+        )
         tick = exact(self.model.tick)
         while self.offer != theirs:
             if self.risk(self.offer, theirs) > partner.risk(theirs, self.offer):
