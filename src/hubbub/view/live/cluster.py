@@ -84,7 +84,9 @@ class WatchedCluster(Subject):
         if self._coordinator.is_busy(member) or not member.report:
             return []
         where = f"{__name__}:{Observer.__name__}"
-        self._seen[name], rows, gaps = self._coordinator.call(member, "observe", where, wishes, draws)
+        self._seen[name], rows, gaps = self._coordinator.call(
+            member, "observe", where, wishes, draws
+        )
         self._mail.has_gaps |= gaps
         return list(rows)
 
