@@ -89,3 +89,26 @@ class Ishigami(hb.Model):
     @hb.metric
     def flat(self):
         return 1
+
+
+class Counted(hb.Event):
+    count: int
+
+
+class Paid(hb.Event):
+    amount: float
+
+
+class Ledger(hb.Model):
+    """Its code must stay as it is, since a sample folder has its digest."""
+
+    total: float = 0.0
+
+    def step(self):
+        self.total += self.random.random()
+        self.log(Counted(self.steps))
+        self.log(Paid(self.total))
+
+    @hb.metric
+    def paid(self):
+        return self.total

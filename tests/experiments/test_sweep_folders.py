@@ -4,12 +4,13 @@ import csv
 import json
 import runpy
 import shutil
+import sys
 from pathlib import Path
 
 import networkx as nx
 import polars as pl
 import pytest
-from sweep_models import Walk
+from sweep_models import Ledger, Walk
 
 import hubbub as hb
 from hubbub.examples.epidemic import DATA, Epidemic
@@ -179,3 +180,13 @@ def test_a_script_resumes_its_sweep_when_imported_though_a_type_names_its_own_cl
         for name in ("run_directly", "imported")
     )
     assert first.runs.equals(again.runs)
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="generated methods count by bytecode")
+def test_a_sweep_of_a_model_with_events_from_an_earlier_version_resumes(tmp_path):
+    folder = shutil.copytree(SAMPLE.with_name("events-sweep-1"), tmp_path / "runs")
+    saved = hb.Study.load(folder)
+    assert saved.missing == 1
+    study = hb.sweep(Ledger, out=folder, replicates=2, steps=3, processes=0)
+    assert study.runs.head(1).equals(saved.runs)
+    assert study.runs.equals(hb.sweep(Ledger, replicates=2, steps=3, seed=1, processes=0).runs)

@@ -19,7 +19,7 @@ from hubbub.data.storage import Address
 from hubbub.distributed.links import MAX_PROCESSES
 from hubbub.experiments import storage
 from hubbub.experiments.designs import check_size, checked, one_of, whole
-from hubbub.experiments.identity import digest
+from hubbub.experiments.identity import CODE, digest, digest_of_code
 from hubbub.experiments.options import DEFAULTS, SweepOptions
 from hubbub.experiments.progress import Progress, showing
 from hubbub.experiments.tasks import Columns, Executor, Job, Outcome, Point, Task
@@ -85,7 +85,7 @@ class Experiment:
             stack.callback(self._executor.close)
             self.manifest, self._folder = self._describe(kind, points), None
             if (out := self._given["out"]) is not None:
-                identity = self._identity(kind, points) | identity
+                identity = self._identity(kind, points, out) | identity
                 self._folder = storage.ExperimentFolder(out, self.manifest | {"identity": identity})
                 stack.callback(self._folder.close)
                 self.manifest = self._folder.manifest
@@ -169,11 +169,11 @@ class Experiment:
             "machine": dict(machine()),
         }
 
-    def _identity(self, kind: str, points: Columns) -> dict[str, object]:
+    def _identity(self, kind: str, points: Columns, out: Address) -> dict[str, object]:
         """The keys are worded for the message that names what differs."""
         return {
             "the kind of experiment": kind,
-            "the model's code": digest(self.model),
+            CODE: digest_of_code(self.model, storage.read_manifest(out)),
             "the points": digest_of_points(points),
             **{f"the value of {name}": digest(value) for name, value in self.fixed.items()},
             "seed": self.seed,

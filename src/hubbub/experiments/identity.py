@@ -9,7 +9,7 @@ import inspect
 import re
 import sys
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
@@ -17,29 +17,51 @@ from typing import Any
 
 import numpy as np
 
-from hubbub.core.fields import own_schema
+from hubbub.core.annotations import subclasses
+from hubbub.core.columns import Json
+from hubbub.core.fields import fields_of, own_schema
 from hubbub.core.reflection import SCALARS, instructions_of
 from hubbub.experiments.tasks import is_library
+from hubbub.messaging.events import Event
 
 _BOOKKEEPING = re.compile(
     r"__\w+__|_\w+_|_abc_impl|_declared|_guarded|_stand_ins|_classes_in_scope"
 )
 MAX_DEPTH = 200
+CODE = "the model's code"  # its key in a manifest's identity
 
 
-def digest(value: object) -> str:
+def digest(value: object, unwrapped: Container[object] = ()) -> str:
     """Equal in any process for equal values.
 
     A class or function of the user's counts by its code, and by the classes, functions and
     globals that this names. Comments, and the rest of its file, do not count.
     """
     total = hashlib.sha256()
-    for piece in _pieces(value, {}, 0):
+    for piece in _pieces(value, {}, 0, unwrapped):
         total.update(piece if isinstance(piece, bytes) else ascii(piece).encode())
     return total.hexdigest()[:32]
 
 
-def _pieces(value: object, seen: dict[int, object], depth: int) -> Iterator[object]:
+def digest_of_code(model: type, earlier: Json | None) -> str:
+    """A model's digest. That in an earlier manifest stands, if it is of the same code."""
+    stored, now = earlier["identity"].get(CODE) if earlier else None, digest(model)
+    if stored in (None, now):
+        return now
+    # In older folders, our wrapper of an event's constructor counts only if it has a float field.
+    unwrapped = {cls.__init__ for cls in subclasses(Event) if not _has_floats(cls)}
+    return str(stored) if stored == digest(model, unwrapped) else now
+
+
+def _has_floats(cls: type) -> bool:
+    return any(field.annotation in (float, "float") for field in fields_of(cls).values())
+
+
+def _pieces(
+    value: object, seen: dict[int, object], depth: int, unwrapped: Container[object]
+) -> Iterator[object]:
+    if type(value) is FunctionType and value in unwrapped:
+        value = inspect.unwrap(value)
     if type(value) in SCALARS:
         yield value
     elif isinstance(value, (list, tuple)) and SCALARS.issuperset(map(type, value)):
@@ -56,7 +78,7 @@ def _pieces(value: object, seen: dict[int, object], depth: int) -> Iterator[obje
         seen[id(value)] = value
         yield "("
         for part in _parts(value):
-            yield from _pieces(part, seen, depth + 1)
+            yield from _pieces(part, seen, depth + 1, unwrapped)
         yield ")"
         if is_container:  # whether equal ones are shared is an accident
             del seen[id(value)]

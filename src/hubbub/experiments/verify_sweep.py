@@ -10,7 +10,7 @@ from hubbub.data.storage import Address
 from hubbub.experiments import storage, verify
 from hubbub.experiments.designs import field_of
 from hubbub.experiments.experiment import Experiment, digest_of_points, replicate_seed
-from hubbub.experiments.identity import digest
+from hubbub.experiments.identity import CODE, digest, digest_of_code
 from hubbub.experiments.study import Study
 from hubbub.experiments.tasks import Columns, Outcome, Point, Task
 from hubbub.simulation.model import Model
@@ -52,7 +52,7 @@ def run_again(
     with experiment.running("sweep", len(saved), points, {}):
         experiment.run(map(task, saved))
     changes = verify.changes(manifest, experiment.manifest)
-    if not changes and digest(cls) != manifest["identity"]["the model's code"]:
+    if not changes and digest_of_code(cls, manifest) != manifest["identity"][CODE]:
         changes.append("the model's code, or a function or global that it names, has changed")
     changes += [f"{each} has changed" for each in storage.changed_inputs(saved)]
     changes += verify.changes_of_machine(manifest, experiment.manifest)
