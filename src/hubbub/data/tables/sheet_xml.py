@@ -70,16 +70,16 @@ def _without_plain_rows(piece: bytes) -> bytes:
 
     This only saves time. XML that is written in any but the two usual ways is parsed in full.
     """
-    usual = piece.replace(b"<x:", b"<").replace(b"</x:", b"</")
+    # The row after those must give its number, as it cannot be counted.
+    start = b'<row r="' if b'<row r="' in piece else b'<x:row r="'
+    first, last = piece.find(start), piece.rfind(start)
+    rows = piece[first:last].replace(b"x:", b"")
     is_plain = (
-        not any(sign in usual for sign in (b'"e"', b"'e'", b"<v></v>", b"/></c>", b"<!"))
-        and usual.count(b"</f>") == usual.count(b"</f><v>")  # each formula has its result
-        and usual.count(b"<row") == usual.count(b'<row r="')  # no row has to be counted
+        b"<!" not in piece
+        and not any(sign in rows for sign in (b'"e"', b"'e'", b"<v></v>", b"/></c>"))
+        and rows.count(b"</f>") == rows.count(b"</f><v>")  # each formula has its result
     )
-    end = b"</row>" if len(usual) == len(piece) else b"</x:row>"
-    if is_plain and end in piece:
-        return piece[: piece.index(end)] + piece[piece.rindex(end) :]
-    return piece
+    return piece[:first] + piece[last:] if is_plain else piece
 
 
 def _error_in(cell: Element) -> str | None:

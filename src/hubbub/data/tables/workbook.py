@@ -54,9 +54,10 @@ class Workbook(Sheet):
                 raise InputError(f"{self.label} has no sheet {name!r}. {suggest(str(name), names)}")
             return self._load(same[0])
         sheets = [self._load(each) for each in names]
-        filled = [each for each in sheets if each.width and each.visible == "visible"] or sheets[:1]
-        fitting = [each for each in filled if best_header(_head(each.to_polars()), expected)[0]]
-        if len(found := fitting or filled) > 1:
+        found = [each for each in sheets if each.width and each.visible == "visible"] or sheets[:1]
+        if len(found) > 1:  # a look at a sheet's top converts all of it
+            found = [it for it in found if best_header(_head(it.to_polars()), expected)[0]] or found
+        if len(found) > 1:
             raise InputError(
                 f"{self.label} has several sheets that could be meant: "
                 f"{', '.join(repr(each.name) for each in found)}. Pick one with sheet=."
