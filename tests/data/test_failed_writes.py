@@ -29,7 +29,7 @@ SAMPLE = Path(__file__).parents[1] / "samples" / "results-3"
 @pytest.fixture(autouse=True)
 def quick(monkeypatch, tmp_path):
     monkeypatch.setattr(retries, "PAUSES", (0, 0))
-    monkeypatch.setattr(archive, "VALUES_A_PART", 150)
+    monkeypatch.setattr(archive, "VALUES_A_CHUNK", 150)
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     (tmp_path / "temp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temp"))

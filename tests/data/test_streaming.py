@@ -55,7 +55,7 @@ class Market(hb.Model):
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    monkeypatch.setattr(archive, "VALUES_A_PART", 150)
+    monkeypatch.setattr(archive, "VALUES_A_CHUNK", 150)
 
 
 def assert_same(found, expected):
@@ -80,7 +80,7 @@ def test_streamed_results_equal_those_kept_in_memory(engine, every, small_parts,
 
 
 def test_memory_stays_flat(monkeypatch, tmp_path):
-    monkeypatch.setattr(archive, "VALUES_A_PART", 60_000)
+    monkeypatch.setattr(archive, "VALUES_A_CHUNK", 60_000)
 
     def peak(steps, **options):
         model = Market(seed=1, engine="compiled", traders=5000)

@@ -8,19 +8,19 @@ from hubbub.core.errors import InputError
 from hubbub.core.names import GivenNames
 from hubbub.data import result_files
 from hubbub.data.collector import Collector
-from hubbub.data.result_files import CopiesError, Manifest, Part, identity
+from hubbub.data.result_files import Chunk, CopiesError, Manifest, identity
 from hubbub.data.results import event_classes, tables_in_memory
 from hubbub.data.retries import Retries
 from hubbub.data.storage import Address, Folder, folder_at
 
-VALUES_A_PART = 1_000_000
+VALUES_A_CHUNK = 1_000_000
 SECONDS_BETWEEN_WRITES = 30.0  # what a run that is killed can lose
 
 
 class Archive:
     def __init__(self, collector: Collector, names: GivenNames) -> None:
         self._collector, self._names = collector, names
-        self.parts: list[Part] = []  # in the folder, or in memory until it takes them
+        self.chunks: list[Chunk] = []  # in the folder, or in memory until it takes them
         self.folder: Folder | None = None
         self.resumable: Folder | None = None  # whose checkpoint this model is, unchanged
         self.csv = self.has_written = self._may_overwrite = False
@@ -59,17 +59,17 @@ class Archive:
 
     def is_due(self) -> bool:
         is_late = time.monotonic() - self._tried_at > SECONDS_BETWEEN_WRITES
-        return is_late or self._collector.size() >= VALUES_A_PART
+        return is_late or self._collector.size() >= VALUES_A_CHUNK
 
     def write(self, manifest: Manifest, is_final: bool) -> None:
         """Rows that cannot be written stay in memory. Only the final write then raises."""
         collector = self._collector
         last = {name: table() for name, table in tables_in_memory(collector, self._names).items()}
-        if collector.off_beat is None and collector.size() >= VALUES_A_PART:
+        if collector.off_beat is None and collector.size() >= VALUES_A_CHUNK:
             filled = {name: last.pop(name) for name in list(last) if last[name].height}
-            self.parts = self.parts + result_files.next_parts(self.parts, filled)
+            self.chunks = self.chunks + result_files.next_chunks(self.chunks, filled)
             collector.forget_rows()
-        unsealed = result_files.next_parts(self.parts, last)
+        unsealed = result_files.next_chunks(self.chunks, last)
         try:
             attempt = self._retries.final if is_final else self._retries.periodic
             attempt(lambda: self._write(manifest, unsealed))
@@ -78,7 +78,7 @@ class Archive:
         finally:
             self._tried_at = time.monotonic()
 
-    def _write(self, manifest: Manifest, unsealed: list[Part]) -> None:
+    def _write(self, manifest: Manifest, unsealed: list[Chunk]) -> None:
         folder, self.is_behind = self.folder, True
         assert folder
         with result_files.writing_to(folder):
@@ -90,9 +90,9 @@ class Archive:
             elif is_foreign:
                 raise result_files.taken(folder)
             own.add(identity(manifest))  # now, as a write that reports failure may have happened
-            parts, classes = self.parts + unsealed, event_classes(self._collector)
-            update = result_files.Update(folder, parts, self.csv, self._stale)
+            chunks, classes = self.chunks + unsealed, event_classes(self._collector)
+            update = result_files.Update(folder, chunks, self.csv, self._stale)
             update.commit(manifest, classes, found)
-        self.parts = [replace(part, source=folder) for part in self.parts]
+        self.chunks = [replace(chunk, source=folder) for chunk in self.chunks]
         self.has_written, self._may_overwrite, self.is_behind = True, False, False
         update.finish()

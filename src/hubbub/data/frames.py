@@ -57,7 +57,7 @@ def agents_frame(slices: list[tuple[type, Slice]], names: GivenNames) -> pl.Data
 
 
 def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
-    """The parts of one table, whose columns and types may differ."""
+    """The chunks of one table, whose columns and types may differ."""
     filled = [each for each in frames if each.height] or frames[:1]
     return pl.concat(_reconciled(filled), how="diagonal_relaxed") if filled[1:] else filled[0]
 

@@ -1,11 +1,12 @@
-"""The folder of a run's results: a manifest, and each table in one or more Parquet parts.
+"""The folder of a run's results: a manifest, and each table in one or more Parquet files.
 
-A table's last part is written again as it grows. The others are *sealed*: they never change, and
-are read only when their table is asked for. The manifest has the checksum of each.
+Each is a *chunk*, which the stored formats call a part. A table's last chunk is written again as it
+grows. The others are *sealed*: they never change, and are read only when their table is asked for.
+The manifest has the checksum of each.
 
 Several files cannot be replaced at once. So new ones are *staged* under names that hold their
 checksums, then the manifest is replaced, and then they are moved into place. Wherever that is cut
-short, each part that the manifest lists is in its place or is staged.
+short, each chunk that the manifest lists is in its place or is staged.
 """
 
 import io
@@ -21,7 +22,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import InputError, StorageError
-from hubbub.data.storage import Folder, Writer, reason
+from hubbub.data.storage import Dump, Folder, reason
 
 if TYPE_CHECKING:
     import polars as pl
@@ -49,7 +50,7 @@ class CopiesError(StorageError):
 
 
 @dataclass(frozen=True)
-class Part:
+class Chunk:
     table: str
     number: int
     size: int
@@ -100,16 +101,16 @@ def as_parquet(frame: "pl.DataFrame") -> bytes:
     return buffer.getvalue()
 
 
-def next_parts(earlier: list[Part], frames: "dict[str, pl.DataFrame]") -> list[Part]:
-    counts = Counter(part.table for part in earlier)
+def next_chunks(earlier: list[Chunk], frames: "dict[str, pl.DataFrame]") -> list[Chunk]:
+    counts = Counter(chunk.table for chunk in earlier)
     made = {name: as_parquet(it) for name, it in frames.items() if it.height or not counts[name]}
-    return [Part(name, counts[name], len(it), zlib.crc32(it), it) for name, it in made.items()]
+    return [Chunk(name, counts[name], len(it), zlib.crc32(it), it) for name, it in made.items()]
 
 
-def with_parts(tables: dict[str, Lazy], parts: list[Part]) -> dict[str, Lazy]:
-    """Each table with its sealed parts in front."""
+def with_chunks(tables: dict[str, Lazy], chunks: list[Chunk]) -> dict[str, Lazy]:
+    """Each table with its sealed chunks in front."""
     pieces = defaultdict(list)
-    for name, piece in [*((part.table, part.frame) for part in parts), *tables.items()]:
+    for name, piece in [*((chunk.table, chunk.frame) for chunk in chunks), *tables.items()]:
         pieces[name].append(piece)
     return {name: partial(_joined, each) for name, each in pieces.items()}
 
@@ -175,29 +176,29 @@ def writing_to(folder: Folder) -> Iterator[None]:
 class Update:
     """Brings a folder up to date. `stale` has another run's files, and loses each as it goes."""
 
-    def __init__(self, folder: Folder, parts: list[Part], csv: bool, stale: set[str]) -> None:
-        self._folder, self._parts, self._stale = folder, parts, stale
+    def __init__(self, folder: Folder, chunks: list[Chunk], csv: bool, stale: set[str]) -> None:
+        self._folder, self._chunks, self._stale = folder, chunks, stale
         self._present = present = folder.sizes()
         self._csv = csv or present.keys() - stale >= {"metrics.csv", "agents.csv"}
         self._current = {MANIFEST}
-        self._moves: dict[str, tuple[str, Writer]] = {}  # by the name that each is staged under
-        for part in parts:
+        self._moves: dict[str, tuple[str, Dump]] = {}  # by the name that each is staged under
+        for chunk in chunks:
             for ending in ("parquet", "csv") if self._csv else ("parquet",):
-                name, staged = file_name(part.table, part.number, ending), part.staged(ending)
+                name, staged = file_name(chunk.table, chunk.number, ending), chunk.staged(ending)
                 self._current.add(name)
-                is_there = part.source is folder and name in present and name not in stale
-                is_there &= ending == "csv" or present.get(name) == part.size
+                is_there = chunk.source is folder and name in present and name not in stale
+                is_there &= ending == "csv" or present.get(name) == chunk.size
                 if staged in present or not is_there:
-                    self._moves[staged] = name, part.write_csv if ending == "csv" else part.write
+                    self._moves[staged] = name, chunk.write_csv if ending == "csv" else chunk.write
 
     def commit(
         self, manifest: Manifest, classes: Mapping[str, Origin], earlier: Manifest | None
     ) -> None:
         """The folder loads as it did until the last line has run, and then as the new results."""
         folder, tables = self._folder, defaultdict(list)
-        for part in self._parts:
-            name = file_name(part.table, part.number)
-            tables[part.table].append({"file": name, "bytes": part.size, "crc32": part.crc32})
+        for chunk in self._chunks:
+            name = file_name(chunk.table, chunk.number)
+            tables[chunk.table].append({"file": name, "bytes": chunk.size, "crc32": chunk.crc32})
         origins = {name: origin(cls) for name, cls in classes.items() if name in tables}
         own = {"format": FORMAT, "tables": tables, "event_classes": origins}
         text = json.dumps(plain(frozen(manifest | own)), indent=2)
@@ -218,8 +219,8 @@ class Update:
         chores = {
             name: partial(folder.delete, name) for name in filter(self._is_over, self._present)
         }
-        for staged, (name, writer) in self._moves.items():
-            chores[name] = partial(folder.move, staged, name, writer)
+        for staged, (name, dump) in self._moves.items():
+            chores[name] = partial(folder.move, staged, name, dump)
         for name, chore in chores.items():
             try:
                 chore()
@@ -271,20 +272,20 @@ def _read(folder: Folder, text: bytes) -> tuple[Manifest, dict[str, Lazy]]:
         if manifest["format"] == 1:
             _migrate_from_1(manifest)
         sealed, last = [], {}
-        for table, parts in manifest.pop("tables").items():
-            for number, facts in enumerate(parts if _TABLE.fullmatch(table) else ()):
+        for table, chunks in manifest.pop("tables").items():
+            for number, facts in enumerate(chunks if _TABLE.fullmatch(table) else ()):
                 name = file_name(table, number)
-                if "crc32" not in facts:  # a last part, before format 3
+                if "crc32" not in facts:  # a last chunk, before format 3
                     last[table] = pl.read_parquet(folder.read(name)).clone
                     continue
-                part = Part(table, number, facts["bytes"], facts["crc32"], folder)
-                if number == len(parts) - 1:
-                    last[table] = part.frame().clone
-                elif part.size in (sizes.get(name), sizes.get(part.staged())):
-                    sealed.append(part)
+                chunk = Chunk(table, number, facts["bytes"], facts["crc32"], folder)
+                if number == len(chunks) - 1:
+                    last[table] = chunk.frame().clone
+                elif chunk.size in (sizes.get(name), sizes.get(chunk.staged())):
+                    sealed.append(chunk)
                 else:
                     raise ValueError("it is missing or cut short")
-        name, tables = MANIFEST, with_parts(last, sealed)
+        name, tables = MANIFEST, with_chunks(last, sealed)
         _ = manifest["model"], manifest["steps"], manifest["memory"]
         _ = tables["metrics"], tables["agents"]
     except InputError:

@@ -190,11 +190,11 @@ class Results:
         """
         place = folder_at(folder)
         result_files.check_free(place, overwrite)
-        parts = result_files.next_parts([], {name: it() for name, it in self._tables.items()})
+        chunks = result_files.next_chunks([], {name: it() for name, it in self._tables.items()})
 
         def write() -> None:
             with result_files.writing_to(place):
-                update = result_files.Update(place, parts, csv, result_files.files_in(place))
+                update = result_files.Update(place, chunks, csv, result_files.files_in(place))
                 manifest = self.manifest | {"memory": self.memory}
                 update.commit(manifest, self._classes, result_files.manifest_in(place))
             update.finish()

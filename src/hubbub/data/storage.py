@@ -16,7 +16,7 @@ from typing import IO, Any
 from hubbub.core.errors import InputError, need
 
 Address = str | os.PathLike[str]
-Writer = Callable[[IO[bytes]], object]
+Dump = Callable[[IO[bytes]], object]  # writes a file's content to it
 _ASIDE = re.compile(r"\.[0-9a-f]{16}\.partial")
 _MAY_WRITE = ContextVar("may_write", default=True)
 
@@ -60,12 +60,12 @@ class Folder(ABC):
     def reading(self, name: str) -> AbstractContextManager[IO[bytes]]: ...
 
     @abstractmethod
-    def write(self, files: dict[str, Writer]) -> None:
+    def write(self, files: dict[str, Dump]) -> None:
         """Make all of the files aside, then put each in place whole, in order."""
 
     @abstractmethod
-    def move(self, source: str, target: str, writer: Writer) -> None:
-        """Put a file in another's place. `writer` makes it again, where files cannot move."""
+    def move(self, source: str, target: str, dump: Dump) -> None:
+        """Put a file in another's place. `dump` makes it again, where files cannot move."""
 
     @abstractmethod
     def delete(self, name: str) -> None: ...
@@ -91,14 +91,14 @@ class LocalFolder(Folder):
     def reading(self, name: str) -> IO[bytes]:
         return (self._path / name).open("rb")
 
-    def write(self, files: dict[str, Writer]) -> None:
+    def write(self, files: dict[str, Dump]) -> None:
         check_may_write()
         self._path.mkdir(parents=True, exist_ok=True)
         aside = {name: self._path / f".{secrets.token_hex(8)}.partial" for name in files}
         try:
-            for name, writer in files.items():
+            for name, dump in files.items():
                 with aside[name].open("x+b") as file:
-                    writer(file)
+                    dump(file)
                     file.flush()
                     os.fsync(file.fileno())
             for name, path in aside.items():
@@ -107,7 +107,7 @@ class LocalFolder(Folder):
             for path in aside.values():
                 path.unlink(missing_ok=True)
 
-    def move(self, source: str, target: str, writer: Writer) -> None:
+    def move(self, source: str, target: str, dump: Dump) -> None:
         (self._path / source).replace(self._path / target)
 
     def delete(self, name: str) -> None:
@@ -161,14 +161,14 @@ class S3Folder(Folder):
             file.seek(0)
             yield file
 
-    def write(self, files: dict[str, Writer]) -> None:
+    def write(self, files: dict[str, Dump]) -> None:
         with tempfile.TemporaryDirectory() as aside, self._asking() as client:
             LocalFolder(Path(aside)).write(files)
             for name in files:
                 client.upload_file(str(Path(aside, name)), self._bucket, self._prefix + name)
 
-    def move(self, source: str, target: str, writer: Writer) -> None:
-        self.write({target: writer})
+    def move(self, source: str, target: str, dump: Dump) -> None:
+        self.write({target: dump})
         self.delete(source)
 
     def delete(self, name: str) -> None:
