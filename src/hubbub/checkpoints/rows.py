@@ -9,7 +9,7 @@ from hubbub.core.columns import Column, Json
 from hubbub.core.fields import schema_of
 from hubbub.data.archive import Archive
 from hubbub.data.collector import Collector, Recording, RowBuffer
-from hubbub.data.result_files import Part
+from hubbub.data.result_files import Chunk
 from hubbub.data.storage import Folder
 from hubbub.messaging.trace import COLUMNS
 
@@ -23,7 +23,7 @@ class Run(Protocol):
 
 
 def encode_rows(encode: Encoder, run: Run, beside: Folder | None) -> dict[str, object]:
-    """Parts of tables that lie `beside` the checkpoint are only referred to."""
+    """Chunks of tables that lie `beside` the checkpoint are only referred to."""
     collector, archive = run.collector, run.archive
     encode.where = "A recorded value"
 
@@ -39,7 +39,7 @@ def encode_rows(encode: Encoder, run: Run, beside: Folder | None) -> dict[str, o
     def by_class(tables: dict[Any, RowBuffer]) -> list[object]:
         return [[encode.name(cls), table(each)] for cls, each in tables.items()]
 
-    def part(it: Part) -> list[object]:
+    def chunk(it: Chunk) -> list[object]:
         blob = None if it.source is beside else encode.writer.blob(it.read(), "parquet")
         return [it.table, it.number, it.size, it.crc32, blob]
 
@@ -51,7 +51,7 @@ def encode_rows(encode: Encoder, run: Run, beside: Folder | None) -> dict[str, o
         "events": by_class(collector.events),
         "messages": collector.messages,
         "last_metrics": encode(collector.forgotten_metrics),
-        "parts": list(map(part, archive.parts)),
+        "parts": list(map(chunk, archive.chunks)),
     }
 
 
@@ -86,4 +86,4 @@ def decode_rows(decode: Decoder, run: Run, stored: Json, beside: Folder | None) 
     collector.forgotten_metrics = decode(stored["last_metrics"])
     for name, number, size, crc32, blob in stored["parts"]:
         source: Any = decode.reader.blob(blob) if blob else beside
-        run.archive.parts.append(Part(name, number, size, crc32, source))
+        run.archive.chunks.append(Chunk(name, number, size, crc32, source))

@@ -21,7 +21,7 @@ from typing import IO, TYPE_CHECKING
 from hubbub.core.errors import InputError, RunError, StorageError
 from hubbub.data.result_files import SWEEP, Manifest, as_parquet
 from hubbub.data.retries import Retries
-from hubbub.data.storage import Address, LocalFolder, Writer, check_may_write, file_hash, reason
+from hubbub.data.storage import Address, Dump, LocalFolder, check_may_write, file_hash, reason
 from hubbub.experiments.tasks import Outcome
 
 if TYPE_CHECKING:
@@ -204,7 +204,7 @@ class ExperimentFolder:
         from hubbub.data.frames import for_spreadsheets
 
         self._finish_log()
-        files: dict[str, Writer] = {
+        files: dict[str, Dump] = {
             f"{name}.parquet": partial(_write_parquet, table) for name, table in tables.items()
         }
         safe = "All runs are saved, and the same command writes the tables without repeating them."
@@ -214,13 +214,13 @@ class ExperimentFolder:
             raise RunError(f"{error} {safe}") from None
         for name, table in tables.items():
             if csv or (self.path / f"{name}.csv").exists():
-                copy: dict[str, Writer] = {f"{name}.csv": for_spreadsheets(table).write_csv}
+                copy: dict[str, Dump] = {f"{name}.csv": for_spreadsheets(table).write_csv}
                 try:
                     self._retries.final(partial(self._write, copy))
                 except StorageError as error:
                     warnings.warn(f"{name}.csv is out of date. {error} {safe}", stacklevel=2)
 
-    def _write(self, files: dict[str, Writer]) -> None:
+    def _write(self, files: dict[str, Dump]) -> None:
         import polars as pl
 
         with self._writing(pl.exceptions.PolarsError):
@@ -247,7 +247,7 @@ class ExperimentFolder:
             ) from None
 
 
-def _as_file(manifest: Manifest) -> dict[str, Writer]:
+def _as_file(manifest: Manifest) -> dict[str, Dump]:
     lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in manifest.items()]
     return {MANIFEST: lambda file: file.write(("{\n" + ",\n".join(lines) + "\n}\n").encode())}
 

@@ -13,7 +13,7 @@ from hubbub.core.protocols import CURRENT_TURN
 from hubbub.core.random import Stream, checked_seed
 from hubbub.data.collector import Collector
 from hubbub.data.fingerprint import fingerprint
-from hubbub.data.result_files import with_parts
+from hubbub.data.result_files import with_chunks
 from hubbub.data.results import Results, event_classes, tables_in_memory
 from hubbub.data.storage import Address
 from hubbub.messaging.bus import EventBus
@@ -402,9 +402,8 @@ class Model:
     def results_so_far(self) -> Results:
         """All rows recorded up to now."""
         tables = tables_in_memory(self._runner.collector, self._engine.names.given)
-        tables = (
-            with_parts(tables, self._runner.archive.parts) if self._runner.archive.parts else tables
-        )
+        if self._runner.archive.chunks:
+            tables = with_chunks(tables, self._runner.archive.chunks)
         classes = event_classes(self._runner.collector)
         return Results(tables, detached(self.memory), manifest.describe(self), classes)
 

@@ -205,8 +205,8 @@ def read(
             )
         model_class = _model_class(reader, cls)
         model = cast(Model, rebuild(reader, model_class, changes, beside).engine.model)
-        for part in model._runner.archive.parts:
-            part.read()  # so that a missing one shows now
+        for chunk in model._runner.archive.chunks:
+            chunk.read()  # so that a missing one shows now
         return model
     except HubbubError:
         raise
