@@ -15,7 +15,7 @@ from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.data.name_column import ids_of
 from hubbub.data.tables.delimited import Delimited, open_text
-from hubbub.data.tables.edge_list import AFTER_NUMBERS, NUMBERS, EdgeList, Roles, ends_in
+from hubbub.data.tables.edge_list import AFTER_NUMBERS, NUMBERS, EdgeList, Places, Roles, ends_in
 from hubbub.data.tables.header import SEARCHED_ROWS, Ignore, Matching, is_number, key
 from hubbub.data.tables.sources import open_table
 from hubbub.data.tables.table import Table
@@ -38,7 +38,7 @@ def open_edges(
     ignore: Ignore,
     sheet: str | None,
     decimal: str | None,
-) -> tuple[Table, dict[str, int]]:
+) -> tuple[Table, Places]:
     """The table, and the column of each role. `chosen` has the headings that the caller named."""
     for role, heading in chosen.items():
         if not isinstance(heading, (str, type(None))):
@@ -117,7 +117,7 @@ def _is_node(table: Table, place: int) -> bool:
     return is_number(table.headings[place]) and not is_counted
 
 
-def check_header(table: Table, places: dict[str, int], ends: pl.Series) -> None:
+def check_header(table: Table, places: Places, ends: pl.Series) -> None:
     """Warn if the ends' headings are nodes too, as when a first edge is taken for the header."""
     usual = {key(heading) for each in _USUAL.values() for heading in each}
     headings = [table.headings[places[end]] for end in ("source", "target")]

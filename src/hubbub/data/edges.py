@@ -13,6 +13,7 @@ from hubbub.core.engine import Engine, engine_of
 from hubbub.core.missing import warn_of_no_data
 from hubbub.data.edge_columns import check_comments, check_first_row, check_header, open_edges
 from hubbub.data.name_column import canonical_forms, ids_of, names_frame, nobody
+from hubbub.data.tables.edge_list import Places
 from hubbub.data.tables.header import Ignore
 from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.table import Cells, Table
@@ -68,20 +69,20 @@ def read_edges(
     sources, targets = np.split(ends, 2)
     if weights is not None:
         warn_of_no_data(weights, opened.place(places["weight"]))
-        _refuse_conflict(opened, places["weight"], sources, targets, weights, directed)
+        _refuse_conflict(opened, places["weight"], ends, weights, directed)
     if engine:
         engine.input_files.update(opened.file)
     return Edges(sources, targets, weights, labels)
 
 
 def _read(
-    table: Table, columns: dict[str, int], decimal: str | None
+    table: Table, places: Places, decimal: str | None
 ) -> tuple[pl.Series, NDArray[np.float64] | None]:
     """All sources followed by all targets, and the weights."""
-    numbers = Numbers(table, [columns["weight"]] if "weight" in columns else [], decimal)
-    pieces: dict[str, list[pl.Series]] = {role: [] for role in columns}
+    numbers = Numbers(table, [places["weight"]] if "weight" in places else [], decimal)
+    pieces: dict[str, list[pl.Series]] = {role: [] for role in places}
     for batch in table.batches():
-        for role, column in columns.items():
+        for role, column in places.items():
             cells = batch.columns[column]
             with table.locating(column, batch.start):
                 cells.refuse(cells.values.is_null(), f"this edge has no {role}. Fill the cell.")
@@ -93,15 +94,15 @@ def _read(
 
 def _ends(cells: Cells) -> pl.Series:
     text = without_errors(cells)
-    cells.refuse(text.is_null(), _NO_NODE.format("{}"))
+    cells.refuse(text.is_null(), _NO_NODE)
     cells.refuse(text.str.contains(r"^[#%]\s"), "{} looks like a comment. Delete it.")
     return text
 
 
-def _refuse_missing(table: Table, columns: dict[str, int], text: pl.Series) -> None:
-    for place in without_missing(table, columns["source"], text).is_null().arg_true()[:1]:
+def _refuse_missing(table: Table, places: Places, text: pl.Series) -> None:
+    for place in without_missing(table, places["source"], text).is_null().arg_true()[:1]:
         end, index = divmod(place, len(text) // 2)
-        column = columns["target" if end else "source"]
+        column = places["target" if end else "source"]
         raise table.fault(index, column, _NO_NODE.format(repr(text[place])))
 
 
@@ -112,11 +113,7 @@ def _weights(cells: Cells, numbers: Numbers, column: int) -> pl.Series:
 
 
 def _agents(
-    table: Table,
-    columns: dict[str, int],
-    text: pl.Series,
-    engine: Engine | None,
-    agents: AgentSet | None,
+    table: Table, places: Places, text: pl.Series, engine: Engine | None, agents: AgentSet | None
 ) -> NDArray[np.int64] | None:
     """The ids of the ends, if they are agents."""
     engine = engine if agents is None else engine_of(agents)
@@ -143,7 +140,7 @@ def _agents(
                 "ends are their ids, which count from 0. If the table numbers them in its own "
                 "way, give them those numbers as names."
             )
-        raise table.fault(index, columns["target" if end else "source"], problem)
+        raise table.fault(index, places["target" if end else "source"], problem)
     if agents is None and not _whole(text).null_count():
         warnings.warn(
             f"{table.label}: its numbers are read as the names of agents. Pass those agents to "
@@ -178,20 +175,14 @@ def _labelled(text: pl.Series) -> tuple[NDArray[np.int64] | list[str], NDArray[n
 
 
 def _refuse_conflict(
-    table: Table,
-    column: int,
-    sources: NDArray[np.int64],
-    targets: NDArray[np.int64],
-    weights: NDArray[np.float64],
-    directed: bool,
+    table: Table, column: int, ends: NDArray[np.int64], weights: NDArray[np.float64], directed: bool
 ) -> None:
+    sources, targets = np.split(ends, 2)
     if not directed:
         sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)
     order = np.lexsort((targets, sources))
-    differs = np.diff(weights[order]) != 0
-    clashes = np.flatnonzero(
-        differs & (np.diff(sources[order]) == 0) & (np.diff(targets[order]) == 0)
-    )
+    is_repeat = (np.diff(sources[order]) == 0) & (np.diff(targets[order]) == 0)
+    clashes = np.flatnonzero(is_repeat & (np.diff(weights[order]) != 0))
     if len(clashes):
         first = clashes[order[clashes + 1].argmin()]
         earlier, later = int(order[first]), int(order[first + 1])

@@ -60,7 +60,8 @@ def add_population(
     among_themselves = {}
     for name in given:
         if isinstance(kind := declared[name].type, Ref):
-            ids = _referred(engine, cls, table, kind, columns[name], given[name], names)
+            with table.locating(columns[name]):
+                ids = _referred(engine, cls, kind, given[name], names)
             given[name] = Packed(kind, [ids], engine)
             if count and ids.max() >= engine.store.next_id:
                 among_themselves[name], given[name] = given[name], None
@@ -85,7 +86,7 @@ def _match(
     matching, known = Matching(table, ignore), list(dict.fromkeys(["name", *declared]))
     found = {name: matching.take(name, rivals=known) for name in known}
     columns = {name: column for name, column in found.items() if column is not None}
-    chosen = _chosen(table, declared, fields, matching, ignore is True)
+    chosen = _chosen(matching, declared, fields)
     for name in known:
         if name in columns and name in fields and chosen.get(name) != columns[name]:
             raise table.header_fault(
@@ -110,20 +111,16 @@ def _match(
 
 
 def _chosen(
-    table: Table,
-    declared: dict[str, Field],
-    fields: dict[str, object],
-    matching: Matching,
-    ignores_unknown: bool,
+    matching: Matching, declared: dict[str, Field], fields: dict[str, object]
 ) -> dict[str, int]:
     """The columns that arguments name, as in `code="Country code"`."""
-    chosen = {}
+    table, chosen = matching.table, {}
     for name, text in fields.items():
         if type(text) is not str or not key(text):
             continue
         could_be_value = name != "name" and _takes(declared[name].type, text)
         if (column := matching.take(text)) is not None:
-            if could_be_value and ignores_unknown:
+            if could_be_value and matching.ignores_unknown:
                 raise table.header_fault(
                     f"{name}={text!r} could name a column, or be the text for every agent. In "
                     "place of ignore=True, list the columns to pass over: if that one is not "
@@ -257,13 +254,7 @@ def _check_names(engine: Engine, table: Table, column: int, names: pl.Series) ->
 
 
 def _referred(
-    engine: Engine,
-    cls: type[Agent],
-    table: Table,
-    kind: Ref,
-    column: int,
-    text: pl.Series,
-    names: pl.Series | None,
+    engine: Engine, cls: type[Agent], kind: Ref, text: pl.Series, names: pl.Series | None
 ) -> NDArray[np.int64]:
     """The ids of the agents that a column names, in the model or the table; -1 for none."""
     first, found = engine.store.next_id, ids_of(engine, text)
@@ -273,7 +264,7 @@ def _referred(
     is_blank = text.is_null() | text.is_in(["NA", *MISSING_TEXTS])
     if len(unknown := (found.is_null() & ~is_blank).arg_true()):
         near = () if names is None else names
-        raise table.fault(unknown[0], column, nobody(engine, text[unknown[0]], near))
+        raise BadCell(unknown[0], nobody(engine, text[unknown[0]], near))
     ids = found.fill_null(-1).to_numpy()
     allowed = tuple(kind.classes)
     living = engine.store.roster(allowed).between(0, ALL_IDS)
@@ -281,12 +272,11 @@ def _referred(
     fits |= (ids >= first) & issubclass(cls, allowed)
     if not fits.all():
         index = int(fits.argmin())
-        raise table.fault(index, column, f"{text[index]!r} is not a {kind}. Name one that is.")
+        raise BadCell(index, f"{text[index]!r} is not a {kind}. Name one that is.")
     if cls.__init__ is not Agent.__init__ and (ids >= first).any():
         index = int((ids >= first).argmax())
-        raise table.fault(
+        raise BadCell(
             index,
-            column,
             f"{text[index]!r} is in this table, so does not exist when {cls.__name__}.__init__ "
             "runs. Move that method's work to setup.",
         )

@@ -18,6 +18,7 @@ from hubbub.data.tables.table import BATCH_ROWS, Cells, trimmed
 
 # The headings that each of the source, the target and the weight may have.
 Roles = Mapping[str, Collection[str]]
+Places = dict[str, int]  # the column that each of those has
 
 _COMMENT = r"^[#%].*"
 # A row that begins with a spreadsheet's error is no comment, though both begin with #.

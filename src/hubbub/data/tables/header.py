@@ -81,8 +81,7 @@ class Matching:
     """Hands out a table's columns, and objects to those left over."""
 
     def __init__(self, table: Table, ignore: Ignore) -> None:
-        self._table = table
-        self._ignores_unknown = ignore is True
+        self.table, self.ignores_unknown = table, ignore is True
         if isinstance(ignore, bool) or ignore is None:
             ignore = ()
         is_several = isinstance(ignore, Iterable) and not isinstance(ignore, str)
@@ -106,7 +105,7 @@ class Matching:
         ]
         if len(found) > 1:
             one, other = (f"{place + 1} ({self._left[place]!r})" for place in found[:2])
-            raise self._table.header_fault(
+            raise self.table.header_fault(
                 f"columns {one} and {other} both stand for {names[0]!r}. Remove or rename one."
             )
         if not found:
@@ -122,12 +121,12 @@ class Matching:
         if hint.startswith("Did"):
             hint = f"Is it misspelled as {hint.removeprefix('Did you mean ')}"
         else:
-            hint = f"The headings are {', '.join(map(repr, self._table.headings)):.300}."
-        return self._table.header_fault(f"there is no column {name!r}. {hint} {cure}")
+            hint = f"The headings are {', '.join(map(repr, self.table.headings)):.300}."
+        return self.table.header_fault(f"there is no column {name!r}. {hint} {cure}")
 
     def finish(self, what: str, known: Collection[str], use: str) -> None:
         """Raise if a column has been neither taken nor ignored. `use` says how to use it."""
-        if self._ignores_unknown:
+        if self.ignores_unknown:
             return
         for place, heading in self._left.items():
             if heading:
@@ -139,13 +138,13 @@ class Matching:
                     )
                 elif use:
                     hint = f"{hint} {use.format(repr(heading))}"
-                raise self._table.header_fault(
+                raise self.table.header_fault(
                     f"column {heading!r} is not {what}. {hint.strip()} If the model has no use for "
                     f"it, give ignore={list(self._left.values())!r:.300} or ignore=True."
                 )
-            for batch in self._table.batches():
+            for batch in self.table.batches():
                 if (filled := batch.columns[place].values.is_not_null()).any():
-                    raise self._table.fault(
+                    raise self.table.fault(
                         batch.start + filled.arg_true()[0],
                         place,
                         'this column has no heading. Give it one, or pass over it with ignore="".',
