@@ -18,9 +18,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
-from hubbub.core.columns import frozen, plain
+from hubbub.core.columns import Json, frozen, plain
 from hubbub.core.errors import InputError, StorageError
 from hubbub.data.storage import Dump, Folder, reason
 
@@ -37,7 +37,7 @@ _IDENTITY = ("model", "seed", "parameters", "schedule", "record", "record_every"
 _CURE = "Make room, close any program that holds its files open, or choose another folder."
 
 Lazy = Callable[[], "pl.DataFrame"]
-Manifest = dict[str, Any]  # as JSON has it
+Manifest = Json
 Origin = type | list[str]  # a class of events, or from a folder its module and qualified name
 
 

@@ -52,6 +52,11 @@ class Folder(ABC):
         with self.reading(name) as file:
             return file.read()
 
+    def move(self, source: str, target: str, dump: Dump) -> None:
+        """Put a file in another's place. `dump` makes it again, where files cannot move."""
+        self.write({target: dump})
+        self.delete(source)
+
     @abstractmethod
     def sizes(self) -> dict[str, int]:
         """The size of each file, by name. Empty if there is no such folder."""
@@ -62,10 +67,6 @@ class Folder(ABC):
     @abstractmethod
     def write(self, files: dict[str, Dump]) -> None:
         """Make all of the files aside, then put each in place whole, in order."""
-
-    @abstractmethod
-    def move(self, source: str, target: str, dump: Dump) -> None:
-        """Put a file in another's place. `dump` makes it again, where files cannot move."""
 
     @abstractmethod
     def delete(self, name: str) -> None: ...
@@ -166,10 +167,6 @@ class S3Folder(Folder):
             LocalFolder(Path(aside)).write(files)
             for name in files:
                 client.upload_file(str(Path(aside, name)), self._bucket, self._prefix + name)
-
-    def move(self, source: str, target: str, dump: Dump) -> None:
-        self.write({target: dump})
-        self.delete(source)
 
     def delete(self, name: str) -> None:
         with self._asking() as client:

@@ -11,7 +11,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, Generic, NamedTuple, TypeGuard, TypeVar, overload
+from typing import Any, Generic, NamedTuple, TypeGuard, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,11 +27,8 @@ from hubbub.core.random import Stream
 from hubbub.core.store import Members
 from hubbub.core.types import Type
 from hubbub.space.index import PositionIndex
-from hubbub.space.nearby import NOBODY, Nearby
-from hubbub.space.protocols import Codec, Index, Ints
-
-A = TypeVar("A", bound=Agent)
-P = TypeVar("P")
+from hubbub.space.nearby import NOBODY, A, Nearby
+from hubbub.space.protocols import Codec, Index, Ints, P
 
 
 class Drawing(NamedTuple):

@@ -1,19 +1,18 @@
 """Who is in which cell, on the Python engine."""
 
 from bisect import bisect_left, insort
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic
 
 import numpy as np
 
 from hubbub.core.agent import Agent
 from hubbub.core.identity import id_of
 from hubbub.core.positions import PythonIndex
-from hubbub.space.protocols import Ints
+from hubbub.space.protocols import Ints, P
 
 if TYPE_CHECKING:
     from hubbub.space.discrete import Discrete
 
-P = TypeVar("P")
 Agents = list[Agent]
 
 

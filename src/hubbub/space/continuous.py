@@ -4,7 +4,7 @@ import heapq
 import math
 import numbers
 from collections.abc import Callable
-from typing import Any, TypeVar, overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -17,10 +17,8 @@ from hubbub.core.store import Members
 from hubbub.core.types import FLOAT, Fixed
 from hubbub.space.base import Drawing, Space, check_radius, whole
 from hubbub.space.continuous_index import LEAST_RADIUS, ContinuousIndex
-from hubbub.space.nearby import Nearby
+from hubbub.space.nearby import A, Nearby
 from hubbub.space.protocols import Codec, Point, PointIndex
-
-A = TypeVar("A", bound=Agent)
 
 
 class Continuous(Space[Point]):

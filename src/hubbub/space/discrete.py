@@ -1,7 +1,7 @@
 """What the spaces that are made of cells share. A network's cells are its nodes."""
 
 from abc import abstractmethod
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -15,9 +15,7 @@ from hubbub.core.store import Members
 from hubbub.space.base import Space, whole
 from hubbub.space.cell_index import CellIndex
 from hubbub.space.layer import Layer
-from hubbub.space.protocols import Codec, DiscreteIndex, Ints
-
-P = TypeVar("P")
+from hubbub.space.protocols import Codec, DiscreteIndex, Ints, P
 
 
 class _Cells:

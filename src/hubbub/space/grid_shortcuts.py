@@ -6,19 +6,18 @@ Anything else, and every error, goes to the grid's own method.
 
 from collections.abc import Callable, Iterable
 from operator import itemgetter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from hubbub.core.agent import Agent, set_attribute
 from hubbub.core.control import RUNNING
 from hubbub.core.engine import Engine
 from hubbub.space.cell_index import CellIndex, flattened
-from hubbub.space.nearby import NOBODY, Nearby
+from hubbub.space.nearby import NOBODY, A, Nearby
 
 if TYPE_CHECKING:
     from hubbub.space.grid import Grid
     from hubbub.space.lattice import Cell
 
-A = TypeVar("A", bound=Agent)
 CHANGES = ("move", "place")
 QUERIES = ("random_adjacent", "is_empty", "agents_at", "neighbors")
 WIDEST = 8  # the largest radius whose offsets are kept

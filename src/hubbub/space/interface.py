@@ -6,7 +6,6 @@ a position's number in a discrete space, and a *node* is the same in a network.
 
 from collections.abc import Callable
 from operator import attrgetter, methodcaller
-from typing import TypeVar
 
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Json
@@ -19,9 +18,7 @@ from hubbub.space.discrete import Discrete
 from hubbub.space.labels import Labels
 from hubbub.space.nearby import Nearby
 from hubbub.space.network import Network
-from hubbub.space.protocols import Codec
-
-P = TypeVar("P")
+from hubbub.space.protocols import Codec, P
 
 capacity_of: Callable[[SpaceLike], int | None] = attrgetter("_capacity")
 cell_count: Callable[[SpaceLike], int] = attrgetter("_cells")
