@@ -127,9 +127,8 @@ class Collector:
         return {name: column.last() for name, column in table.columns.items()}
 
     def records_agents(self) -> bool:
-        return bool(self._wanted) or any(
-            schema_of(cls).metrics for cls in self._engine.store.classes
-        )
+        classes = self._engine.store.classes
+        return bool(self._wanted) or any(schema_of(cls).metrics for cls in classes)
 
     def add_metrics(self, steps: list[int], *values: list[Any]) -> None:
         """The rows of steps that an engine has taken in one go, by column."""
@@ -144,13 +143,11 @@ class Collector:
 
     def _copy_into(self, recording: Recording) -> None:
         """Record the present step whole, or not at all."""
-        engine = self._engine
+        engine, names = self._engine, self._metric_names
         before = {cls: table.rows for cls, table in recording.agents.items()}
         try:
             with engine.streams.observing():
-                values = engine.code.metrics() or [
-                    measure(engine.model, it) for it in self._metric_names
-                ]
+                values = engine.code.metrics() or [measure(engine.model, it) for it in names]
                 if self.records_agents():
                     everyone = engine.store.everyone.between(0, ALL_IDS)
                     for cls, members in engine.store.by_class(everyone).items():
@@ -204,9 +201,8 @@ def new_log(cls: type[Event]) -> RowBuffer:
     """The table for one class of events. Its first three columns are step, time and agent."""
     own = {name: field.type for name, field in schema_of(cls).fields.items()}
     stamp: dict[str, Type] = {"step": INT, "time": FLOAT, "agent": Ref(frozenset({Agent}))}
-    return RowBuffer(
-        {f"log_{key}" if key in own else key: kind for key, kind in stamp.items()} | own
-    )
+    stamp = {f"log_{key}" if key in own else key: kind for key, kind in stamp.items()}
+    return RowBuffer(stamp | own)
 
 
 def measure(owner: Agent | ModelLike, name: str) -> object:

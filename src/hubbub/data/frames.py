@@ -51,9 +51,8 @@ def agents_frame(slices: list[tuple[type, Slice]], names: GivenNames) -> pl.Data
     if names:
         given = names_frame(names)
         name = pl.col("id").replace_strict(given["id"], given["name"], default=name)
-    return table.select(
-        "step", "id", name.alias("name"), "class", pl.exclude("step", "id", "class")
-    )
+    recorded = pl.exclude("step", "id", "class")
+    return table.select("step", "id", name.alias("name"), "class", recorded)
 
 
 def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:

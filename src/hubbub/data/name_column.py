@@ -45,9 +45,8 @@ class SeriesOfNames:
     def find(self, name: str) -> int | None:
         hashed = np.uint64(pl.Series([name.encode(errors="replace").decode()]).hash()[0])
         keys = self._keys
-        alike = keys[
-            keys.searchsorted(hashed & ~_PLACE) : keys.searchsorted(hashed | _PLACE, "right")
-        ]
+        low, high = hashed & ~_PLACE, hashed | _PLACE
+        alike = keys[keys.searchsorted(low) : keys.searchsorted(high, "right")]
         return next((place for place in (alike & _PLACE).tolist() if self[place] == name), None)
 
     def uncanonical(self) -> list[str]:
@@ -74,11 +73,9 @@ def ids_of(engine: Engine, names: pl.Series) -> pl.Series:
     """For each name, the id of the living agent that has it, or null."""
     defaults = names.filter(names.str.contains(f"^{DEFAULT_NAME.pattern}$"))
     if len(names) <= FEW and defaults.is_empty() and canonical_forms(names) is names:
+        between = engine.store.everyone.between
         ids = [name and engine.names.id_of(name) for name in names]
-        ids = [
-            id if id is not None and len(engine.store.everyone.between(id, id + 1)) else None
-            for id in ids
-        ]
+        ids = [id if id is not None and len(between(id, id + 1)) else None for id in ids]
         return pl.Series(ids, dtype=pl.Int64)
     everyone = engine.store.everyone.between(0, ALL_IDS)
     named = names_frame(engine.names.given)

@@ -216,9 +216,8 @@ class Update:
         """Raises if a file cannot be replaced or deleted, after doing all the others."""
         folder, failures = self._folder, {}
         # Deleting comes first, as some systems take names that differ in case for one.
-        chores = {
-            name: partial(folder.delete, name) for name in filter(self._is_over, self._present)
-        }
+        outdated = filter(self._is_over, self._present)
+        chores = {name: partial(folder.delete, name) for name in outdated}
         for staged, (name, dump) in self._moves.items():
             chores[name] = partial(folder.move, staged, name, dump)
         for name, chore in chores.items():

@@ -239,7 +239,6 @@ def tables_in_memory(collector: Collector, names: GivenNames) -> dict[str, Lazy]
     recordings = [it for it in (collector.on_beat, collector.off_beat) if it]
     metrics = [(it.metrics, it.metrics.rows) for it in recordings]
     agents = [(cls, (each, each.rows)) for it in recordings for cls, each in it.agents.items()]
-
     traced = collector.messages
     count = len(traced or ())
 

@@ -28,12 +28,8 @@ class Continuous(Space[Point]):
     """
 
     _index: PointIndex[Agent, Any]
-    _left_out_of_checkpoint = (
-        *Space._left_out_of_checkpoint,
-        "_extent",
-        "_torus",
-        "_position_type",
-    )
+    _left_out_of_checkpoint = (*Space._left_out_of_checkpoint, "_position_type")
+    _left_out_of_checkpoint += ("_extent", "_torus")
 
     def __init__(self, *extent: float, torus: bool = False) -> None:
         sound = all(isinstance(size, numbers.Real) and 0 < size < math.inf for size in extent)

@@ -134,9 +134,8 @@ def _from_array(edges: NDArray[np.number], agents: AgentSet | None, directed: bo
     """As `_from_tuples`, but with no Python object an edge if the ends are whole numbers."""
     if edges.ndim != 2 or edges.shape[1] not in (2, 3):
         is_square = edges.ndim == 2 and edges.shape[0] == edges.shape[1]
-        cure = (
-            "If it has a column for each, pass array.T." if edges.shape[:1] in ((2,), (3,)) else ""
-        )
+        is_wide = edges.shape[:1] in ((2,), (3,))
+        cure = "If it has a column for each, pass array.T." if is_wide else ""
         raise InputError(
             f"An array of edges has a row (a, b) or (a, b, weight) for each, and this one has the "
             f"shape {edges.shape}. {_FROM_MATRIX if is_square else cure}".strip()

@@ -41,13 +41,11 @@ class Grid(Lattice):
         return GridShortcuts(self, engine)
 
     def _around(self, pos: Cell, radius: int) -> list[Cell]:
-        (x, y), width, height = pos, self._width, self._height
-        if self._moore and radius <= x < width - radius and radius <= y < height - radius:
-            return list(
-                product(range(x - radius, x + radius + 1), range(y - radius, y + radius + 1))
-            )
+        (x, y), width, height, moore = pos, self._width, self._height, self._moore
+        if moore and radius <= x < width - radius and radius <= y < height - radius:
+            across, down = range(x - radius, x + radius + 1), range(y - radius, y + radius + 1)
+            return list(product(across, down))
         across, down = self._span(x, width, radius), self._span(y, height, radius)
-        moore = self._moore
         return [
             ((x + dx) % width, (y + dy) % height)
             for dx in across

@@ -1,7 +1,7 @@
 """Makes the graph in which all agents who share a group are linked."""
 
 from collections.abc import Iterable, Mapping
-from itertools import compress
+from itertools import compress, filterfalse
 
 import numpy as np
 from numpy.typing import NDArray
@@ -74,10 +74,8 @@ def _by_value(values: NDArray[np.generic]) -> tuple[Ints, Ints]:
 def _are_groups(values: Iterable[object]) -> list[bool]:
     """False for those that say that an agent's group is not known."""
     parts = [each if isinstance(each, tuple) else (each,) for each in map(group_key, values)]
-    texts = {
-        item for each in parts for item in each if isinstance(item, str) and not is_blank(item)
-    }
-    texts = texts.difference(MISSING_TEXTS)
+    texts = {item for each in parts for item in each if isinstance(item, str)}
+    texts = set(filterfalse(is_blank, texts)).difference(MISSING_TEXTS)
     doubtful = texts.intersection(DOUBTFUL_TEXTS)
     words = {*MISSING_TEXTS, *marks_among(doubtful, texts - doubtful, "The groups")}
     return [not any(is_blank(item) or item in words for item in each) for each in parts]

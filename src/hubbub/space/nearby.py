@@ -34,9 +34,9 @@ class Nearby(Sequence[A]):
         return filterfalse(is_removed, self._agents)
 
     def __len__(self) -> int:
-        return len(
-            self._agents if self._deaths == self._engine.store.deaths else self._as_sequence()
-        )
+        if self._deaths == self._engine.store.deaths:
+            return len(self._agents)
+        return len(self._as_sequence())
 
     @overload
     def __getitem__(self, index: int) -> A: ...

@@ -174,9 +174,8 @@ class EdgeList(Sheet):
         if (numbers != numbers.floor()).any() and not mentions_time:
             return True
         times = _numbers(firsts)
-        may_begin_with_time = (
-            times is not None and times.is_sorted() and not any(map(str.__eq__, seconds, thirds))
-        )
+        has_loops = any(map(str.__eq__, seconds, thirds))
+        may_begin_with_time = times is not None and times.is_sorted() and not has_loops
         may_end_with_time = numbers.is_sorted() and numbers.n_unique() > 1
         if not (mentions_time or may_begin_with_time or may_end_with_time):
             return True

@@ -55,9 +55,8 @@ def find_header(label: str, rows: Sequence[Sequence[str]], expected: Iterable[st
                 "table, with one row of headings, and delete any title that resembles them."
             )
     top = max((row + 1 for row in range(place) if not shapes[row]), default=0)
-    alike = [
-        row for row in range(top, place) if is_wide[row] and shapes[row] in shapes[place + 1 :]
-    ]
+    below = shapes[place + 1 :]
+    alike = [row for row in range(top, place) if is_wide[row] and shapes[row] in below]
     # One row of words may be a title with a comma in it.
     if len(alike) > 1 or any("0" in shapes[row] for row in alike):
         raise InputError(
@@ -89,11 +88,8 @@ class Matching:
         if not all(isinstance(each, str) for each in listed):
             raise InputError(f"ignore= takes True, a heading or a list of them, not {ignore!r}.")
         ignored = {key(str(each)) for each in listed}
-        self._left = {
-            place: heading
-            for place, heading in enumerate(table.headings)
-            if key(heading) not in ignored
-        }
+        columns = enumerate(table.headings)
+        self._left = {place: heading for place, heading in columns if key(heading) not in ignored}
 
     def take(self, *names: str, rivals: Collection[str] = ()) -> int | None:
         """The column with any of these names. One spelled exactly as a rival is left to that."""
