@@ -174,7 +174,7 @@ class ModelData:
         self,
         owner: str,
         cls: type,
-        stores: list[dict[str, object]],
+        dicts: list[dict[str, object]],
         names: Iterable[str],
         ids: NDArray[np.int64] | None = None,
     ) -> list[Attribute]:
@@ -188,13 +188,13 @@ class ModelData:
             has_usual = type(usual) in SCALARS
             places = [
                 place
-                for place, store in enumerate(stores)
-                if name in store
-                and not contents.is_foreign(value := store[name])
+                for place, held in enumerate(dicts)
+                if name in held
+                and not contents.is_foreign(value := held[name])
                 and not (has_usual and type(value) in SCALARS and value == usual)
             ]
             if places:
-                values = [stores[place][name] for place in places]
+                values = [dicts[place][name] for place in places]
                 found.append(Attribute(owner, name, values, None if ids is None else ids[places]))
         return found
 

@@ -20,31 +20,31 @@ from hubbub.messaging.trace import COLUMNS
 
 T = TypeVar("T")
 # A table as it stood: the table, and the rows that it had.
-Slice = tuple[RowBuffer, int]
+Snapshot = tuple[RowBuffer, int]
 
 
 def frame(table: RowBuffer, rows: int) -> pl.DataFrame:
     return pl.DataFrame([_series(each, rows).alias(name) for name, each in table.columns.items()])
 
 
-def metrics_frame(slices: list[Slice]) -> pl.DataFrame:
+def metrics_frame(snapshots: list[Snapshot]) -> pl.DataFrame:
     # Joined before typing, so that a column's type does not depend on where the run paused.
-    first = slices[0][0].columns
+    first = snapshots[0][0].columns
     joined = RowBuffer({name: column.type for name, column in first.items()})
-    for table, rows in slices:
+    for table, rows in snapshots:
         for name, column in table.columns.items():
             joined.columns[name].extend(column.values(rows))
         joined.rows += rows
     return frame(joined, joined.rows)
 
 
-def agents_frame(slices: list[tuple[type, Slice]], names: GivenNames) -> pl.DataFrame:
-    if not slices:
+def agents_frame(snapshots: list[tuple[type, Snapshot]], names: GivenNames) -> pl.DataFrame:
+    if not snapshots:
         schema = {"step": pl.Int64, "id": pl.Int64, "name": pl.String, "class": pl.String}
         return pl.DataFrame(schema=schema)
     frames = [
         frame(*piece).with_columns(pl.lit(cls.__name__).alias("class"))
-        for cls, piece in sorted(slices, key=lambda entry: entry[0].__name__)
+        for cls, piece in sorted(snapshots, key=lambda entry: entry[0].__name__)
     ]
     table = pl.concat(_reconciled(frames), how="diagonal_relaxed").sort("step", "id")
     name = pl.concat_str("class", "id", separator="#")

@@ -227,7 +227,7 @@ lazy_tables: Callable[[Results], dict[str, Lazy]] = attrgetter("_tables")
 frames_of, trace_of = Results._frames, Results._trace
 
 
-def _frames() -> ModuleType:
+def _load_frames() -> ModuleType:
     """The module, which loads Polars."""
     from hubbub.data import frames
 
@@ -243,14 +243,14 @@ def tables_in_memory(collector: Collector, names: GivenNames) -> dict[str, Lazy]
     count = len(traced or ())
 
     tables: dict[str, Lazy] = {
-        "metrics": lambda: _frames().metrics_frame(metrics),
-        "agents": lambda: _frames().agents_frame(agents, names),
+        "metrics": lambda: _load_frames().metrics_frame(metrics),
+        "agents": lambda: _load_frames().agents_frame(agents, names),
     }
     if traced is not None:
-        tables["messages"] = lambda: _frames().messages_frame(traced[:count])
+        tables["messages"] = lambda: _load_frames().messages_frame(traced[:count])
     for name, cls in event_classes(collector).items():
         if (log := collector.events[cls]).rows:
-            tables[name] = partial(lambda *piece: _frames().frame(*piece), log, log.rows)
+            tables[name] = partial(lambda *piece: _load_frames().frame(*piece), log, log.rows)
     return tables
 
 

@@ -1,8 +1,8 @@
 """What all spaces have in common.
 
-A space knows its geometry and checks its arguments. The positions are kept by an *index*,
-which the model's engine supplies. The hidden methods at the end of `Space` say how a kind is saved,
-drawn and split.
+A space knows its geometry and checks its arguments. The positions are kept by an *index*, which the
+model's engine supplies. The hidden methods at the end of `Space` say how a kind is saved, drawn
+and split.
 """
 
 import numbers

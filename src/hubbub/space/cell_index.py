@@ -60,7 +60,7 @@ class CellIndex(PythonIndex, Generic[P]):
         else:
             self.cells[cell] = [present, agent] if present._id < agent._id else [agent, present]
 
-    def part(self, agent: Agent, cell: int, present: Agents) -> None:
+    def depart(self, agent: Agent, cell: int, present: Agents) -> None:
         if len(present) == 2:
             self.cells[cell] = present[present[0] is agent]
         elif len(present) < 32:
@@ -74,7 +74,7 @@ class CellIndex(PythonIndex, Generic[P]):
             cell = self._number(pos)
         self.size -= 1
         if (present := self.cells[cell]) is not agent:
-            return self.part(agent, cell, present)
+            return self.depart(agent, cell, present)
         self.cells[cell] = None
         self.occupied -= 1
         if self.empties is not None:

@@ -117,12 +117,12 @@ def _refuse_matrix(cells: NDArray[np.number], agents: AgentSet | None, directed:
     elif cells.tolist() == [[0, 1], [1, 0]]:  # the same either way
         is_matrix = False
     else:
-        is_symmetric, is_stub = (cells == cells.T).all(), not cells.diagonal().any()
+        is_symmetric, is_hollow = (cells == cells.T).all(), not cells.diagonal().any()
         is_matrix = is_binary or (cells[:, :2] != cells[:, :2].round()).any()
         if rows == 2:  # any path of two edges may be symmetric
-            is_matrix |= is_stub and (is_symmetric or directed or not cells[1, 0])
+            is_matrix |= is_hollow and (is_symmetric or directed or not cells[1, 0])
         else:
-            is_matrix |= is_stub or is_symmetric
+            is_matrix |= is_hollow or is_symmetric
     if is_matrix:
         raise InputError(
             f"These {rows} x {columns} numbers could be a matrix, or a row for each edge. For "

@@ -60,7 +60,7 @@ class GridShortcuts(CellIndex["Cell"]):
             cells[cell] = None
             self.occupied -= 1
         else:
-            self.part(agent, cell, present)
+            self.depart(agent, cell, present)
         set_attribute(agent, "_pos", (x, y))
         if (present := cells[cell := x * height + y]) is not None:
             return self.join(agent, cell, present)

@@ -73,12 +73,12 @@ def _by_value(values: NDArray[np.generic]) -> tuple[Ints, Ints]:
 
 def _are_groups(values: Iterable[object]) -> list[bool]:
     """False for those that say that an agent's group is not known."""
-    parts = [each if isinstance(each, tuple) else (each,) for each in map(group_key, values)]
-    texts = {item for each in parts for item in each if isinstance(item, str)}
+    tuples = [each if isinstance(each, tuple) else (each,) for each in map(group_key, values)]
+    texts = {item for each in tuples for item in each if isinstance(item, str)}
     texts = set(filterfalse(is_blank, texts)).difference(MISSING_TEXTS)
     doubtful = texts.intersection(DOUBTFUL_TEXTS)
     words = {*MISSING_TEXTS, *marks_among(doubtful, texts - doubtful, "The groups")}
-    return [not any(is_blank(item) or item in words for item in each) for each in parts]
+    return [not any(is_blank(item) or item in words for item in each) for each in tuples]
 
 
 def _by_list(groups: object, agents: AgentSet, labels: WholeLabels) -> tuple[Ints, Ints]:

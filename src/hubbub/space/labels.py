@@ -60,7 +60,7 @@ class AnyLabels:
         self.type: Type | None = None
         sizes = {len(each) if type(each) is tuple else 0 for each in labels}
         is_fixed = len(sizes) == 1 and 0 < (size := sizes.pop()) <= LONGEST_TUPLE
-        if is_fixed and all(_is_word(item) for each in labels for item in each):
+        if is_fixed and all(_is_int64(item) for each in labels for item in each):
             self.type = Fixed((INT,) * size)
         self.is_text = all(type(each) is str for each in labels)
 
@@ -84,7 +84,7 @@ Labels = WholeLabels | AnyLabels
 
 def sorted_labels(given: Iterable[object]) -> Labels:
     labels = list(dict.fromkeys(map(_plain, given)))
-    if all(map(_is_word, labels)):
+    if all(map(_is_int64, labels)):
         return WholeLabels(np.sort(np.array(labels, np.int64)))
     spelled: dict[object, object] = {}
     for label in labels:  # a label keeps its spelling, unless it comes in several
@@ -99,7 +99,7 @@ def _canonical(label: object) -> object:
     return canonical(label) if isinstance(label, str) else label
 
 
-def _is_word(value: object) -> bool:
+def _is_int64(value: object) -> bool:
     return type(value) is int and INT_MIN <= value <= INT_MAX
 
 

@@ -14,7 +14,7 @@ from hubbub.core.protocols import CURRENT_TURN
 _get, _set, _item = np.ndarray.__getitem__, np.ndarray.__setitem__, np.ndarray.item
 NUMBERS = {float, int, bool, np.float64, np.int64}  # which only NaN makes missing
 # NumPy's functions that write into their first argument, with the place and name of the values.
-_WRITERS = {
+_STORING = {
     np.copyto: (1, "src"), np.put: (2, "v"), np.putmask: (2, "values"), np.place: (2, "vals"),
 }  # fmt: skip
 
@@ -113,8 +113,8 @@ class Layer(np.ndarray[Any, Any]):
     def __array_function__(
         self, function: Callable[..., object], types: Iterable[type], arguments: Any, options: Any
     ) -> object:
-        if function in _WRITERS and arguments and np.may_share_memory(arguments[0], self):
-            place, name = _WRITERS[function]
+        if function in _STORING and arguments and np.may_share_memory(arguments[0], self):
+            place, name = _STORING[function]
             values = options[name] if name in options else arguments[place]
             if hasattr(values, "hardmask"):
 

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from hubbub.space.network import Network
 
 # NumPy's functions whose result still has each node's value in that node's place.
-_IN_PLACE = {
+_SAME_ORDER = {
     np.where, np.clip, np.copy, np.round, np.around, np.nan_to_num, np.interp,
     np.zeros_like, np.ones_like, np.full_like, np.empty_like,
 }  # fmt: skip
@@ -42,7 +42,7 @@ class NodeLayer(Layer):
         # NumPy's own code indexes by place, so it gets plain arrays.
         plain = tuple(np.asarray(e) if isinstance(e, NodeLayer) else e for e in arguments)
         result = super().__array_function__(function, types, plain, options)
-        if function in _IN_PLACE and type(result) is np.ndarray and result.shape == self.shape:
+        if function in _SAME_ORDER and type(result) is np.ndarray and result.shape == self.shape:
             return on_network(result, self._network)
         return result
 
