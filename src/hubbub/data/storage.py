@@ -129,7 +129,7 @@ class S3Folder(Folder):
         self.address = address.rstrip("/")
         self._bucket, _, prefix = self.address[len("s3://") :].partition("/")
         self._prefix = prefix and f"{prefix}/"
-        self._client: Any = None
+        self._client: object = None
 
     def __reduce__(self) -> tuple[type, tuple[str]]:
         return S3Folder, (self.address,)

@@ -1,7 +1,7 @@
 """Reads what a network can be made from: a NetworkX graph, tuples, an array or a table."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -85,7 +85,7 @@ def _from_networkx(graph: Any, agents: AgentSet | None, weight: object) -> Graph
     return _from_rows(list(graph), rows, agents)
 
 
-def _from_tuples(edges: list[Any], agents: AgentSet | None) -> Graph:
+def _from_tuples(edges: Sequence[Sequence[object]], agents: AgentSet | None) -> Graph:
     for edge in edges:
         if not (isinstance(edge, (tuple, list)) and len(edge) in (2, 3)):
             raise InputError(f"An edge is (a, b) or (a, b, weight), not {edge!r}.")

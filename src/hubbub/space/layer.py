@@ -185,5 +185,5 @@ def new_layer(shape: tuple[int, ...], values: object, dtype: DTypeLike) -> Layer
         raise InputError(f"A layer of shape {shape} does not fit in memory.") from None
 
 
-def numpy_key(layer: Layer, key: object) -> Any:
+def numpy_key(layer: Layer, key: object) -> object:
     return layer._places(key)

@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -34,7 +33,7 @@ _OPTIONAL = re.compile(r"(?:typing\.)?Optional\[(.*)\]|(.*) \| None|None \| (.*)
 _LITERAL = re.compile(r"(?:\w+\.)?Literal(\[.*\])")
 
 
-def parts(kind: Type, cells: Cells, numbers: Numbers, column: int) -> list[NDArray[Any]]:
+def parts(kind: Type, cells: Cells, numbers: Numbers, column: int) -> list[NDArray[np.generic]]:
     """An array for each part of `kind`, as narrow as will hold it. Raises BadCell."""
     if isinstance(kind, Maybe):
         return _optional(kind.item, cells, numbers, column)
