@@ -10,7 +10,8 @@ from types import CodeType, FunctionType
 from typing import Any
 
 from hubbub.compiled.compiler.reading.hooks import looping_calls
-from hubbub.compiled.compiler.reading.source import codes_in, tree_of
+from hubbub.compiled.compiler.reading.source import tree_of
+from hubbub.simultaneous.reflection import nested_code
 
 
 @lru_cache(maxsize=1024)
@@ -34,7 +35,7 @@ def rerouted(model: type, function: FunctionType, code: CodeType, defaults: int)
     around.body[0].body = [node]
     flags = code.co_flags & __future__.annotations.compiler_flag
     module = compile(ast.fix_missing_locations(around), code.co_filename, "exec", flags, True)
-    own = next(each for each in codes_in(module) if each.co_name == node.name)
+    own = next(each for each in nested_code(module) if each.co_name == node.name)
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
     made = FunctionType(
         _like(code, own),

@@ -6,12 +6,13 @@ import linecache
 import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import lru_cache
 from types import CodeType, FunctionType
 from typing import TypeVar
 
 from hubbub.core.errors import CompileError
+from hubbub.simultaneous.reflection import nested_code
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 Node = TypeVar("Node", bound=ast.AST)
@@ -103,7 +104,7 @@ def _is_current(function: FunctionType, text: str) -> bool:
     code = function.__code__
     if function.__globals__.get("__file__") != code.co_filename:
         return True
-    if any("@pytest_ar" in each.co_names for each in codes_in(code)):  # pytest rewrites asserts
+    if any("@pytest_ar" in each.co_names for each in nested_code(code)):  # pytest rewrites asserts
         return True
     return _essence(code) in _essences(text)
 
@@ -112,14 +113,7 @@ def _is_current(function: FunctionType, text: str) -> bool:
 def _essences(text: str) -> list[object]:
     with warnings.catch_warnings(action="ignore"):
         module = compile(text, "", "exec", dont_inherit=True)
-    return [_essence(code) for code in codes_in(module)]
-
-
-def codes_in(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if inspect.iscode(constant):
-            yield from codes_in(constant)
+    return [_essence(code) for code in nested_code(module)]
 
 
 def _essence(code: CodeType) -> object:

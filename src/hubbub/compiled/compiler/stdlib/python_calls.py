@@ -13,7 +13,6 @@ from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import mail
 from hubbub.compiled.compiler.cpython import objects, unboxing
 from hubbub.compiled.compiler.lowering.builder import Builder
-from hubbub.compiled.compiler.reading.source import codes_in
 from hubbub.compiled.compiler.stdlib.writers import Keywords
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.core.agent import Agent
@@ -21,6 +20,7 @@ from hubbub.core.assigned import assigned_by
 from hubbub.core.types import BOOL, Opaque, Type
 from hubbub.messaging.events import Event
 from hubbub.simultaneous.namespaces import is_users
+from hubbub.simultaneous.reflection import nested_code
 
 ADVICE = "Call it from a function or method of your own that is marked with @hb.python"
 
@@ -34,7 +34,7 @@ def call(
     if program.routine:
         program.routine.has_effects = True
     if inspect.isfunction(inner) and is_users(inner.__module__):
-        _leave_room(b, inner, list(codes_in(program.assume_attribute(inner, "__code__"))))
+        _leave_room(b, inner, list(nested_code(program.assume_attribute(inner, "__code__"))))
     given = [objects.consumed(b, each) for each in positional]
     callee = objects.constant(b, function)
     b.show_place(inner)
