@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import partial, reduce
-from types import CellType, FunctionType, MethodType
+from types import FunctionType, MethodType
 from typing import Any
 
 import numpy as np
@@ -48,7 +48,7 @@ from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, t
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet, selection_of
 from hubbub.core.errors import suggest
-from hubbub.core.fields import FRAMEWORK, schema_of
+from hubbub.core.fields import FRAMEWORK, REQUIRED, schema_of
 from hubbub.core.protocols import kept_names
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import (
@@ -65,6 +65,7 @@ from hubbub.core.types import (
     Type,
     leaves,
 )
+from hubbub.simultaneous.reflection import cell_value, cells_of
 from hubbub.simultaneous.rules import wrote_model
 from hubbub.space.base import Space
 
@@ -112,30 +113,23 @@ def _as_it_is(b: Builder, value: object) -> Value:
 
 
 def global_name(b: Builder, function: FunctionType, name: str) -> Value:
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    cells = cells_of(function)
     space = function.__globals__
 
     def read(owner: object, reader: Callable[[], object]) -> object:
         return b.program.assume((id(owner), name), reader) if b.frame.is_users else reader()
 
     if name in cells:
-        value = read(cells[name], partial(_contents, cells[name]))
+        value = read(cells[name], partial(cell_value, cells[name]))
     elif (value := read(space, partial(space.get, name, ABSENT))) is ABSENT:
         value = read(builtins, partial(getattr, builtins, name, ABSENT))
-    if value is ABSENT:
+    if value is ABSENT or (name in cells and value is REQUIRED):
         raise b.refuse(f"The name {name!r} is not defined. {suggest(name, [*space, *cells])}")
     if isinstance(value, (Agent, AgentSet, Space)) or value is b.program.model:
         raise b.refuse(
             f"Compiled code cannot use the global {name!r}. Reach it through self.model."
         )
     return constant(b, value)
-
-
-def _contents(cell: CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return ABSENT
 
 
 def _infer(b: Builder, value: object, key: tuple[Hashable, ...]) -> Type:

@@ -21,6 +21,7 @@ from hubbub.core.errors import CompileError
 from hubbub.core.fields import schema_of
 from hubbub.core.python import result_type
 from hubbub.simultaneous.namespaces import is_users
+from hubbub.simultaneous.reflection import cell_value, cells_of
 
 Found = tuple[ast.AST, FunctionType]  # a node, and the function that it is in
 
@@ -165,11 +166,8 @@ def _value(node: ast.AST, function: FunctionType) -> object:
     """The global or enclosed variable that a node names, if any."""
     if not isinstance(node, ast.Name) or node.id in function.__code__.co_varnames:
         return None
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-    try:
-        return cells[node.id].cell_contents if node.id in cells else function.__globals__[node.id]
-    except (KeyError, ValueError):
-        return None
+    cells = cells_of(function)
+    return cell_value(cells[node.id]) if node.id in cells else function.__globals__.get(node.id)
 
 
 def _possible(node: ast.AST, function: FunctionType, model: type | None = None) -> Iterator[object]:
