@@ -320,8 +320,7 @@ def _replace_array(b: Builder, owner: Held, name: str, array: Value) -> None:
     program.settle(("replaced", given.key), BOOL)
     is_usual = isinstance(given.type, Array) and given.type.writeable
     if not (is_usual and isinstance(array.type, Array) and array.type.writeable):
-        program.left_on_model.add((name,))
-        program.changed = True
+        program.learn(program.left_on_model, {(name,)})
         return
     objects.set_attribute(b, objects.model(b), name, array, plainly=True)
     for offset, part in enumerate(array.parts, given.offset):
@@ -369,8 +368,7 @@ def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
         if is_in_table and isinstance(kind, ArrayObject):
             return _replace_array(b, owner, name, value)
         if not is_in_table or is_object(kind):
-            program.changed |= path not in program.left_on_model
-            program.left_on_model.add(path)
+            program.learn(program.left_on_model, {path})
             return objects.set_attribute(b, objects.model(b), name, value, plainly=True)
         kind = program.settle(("input", path), program.narrowed(kind))
         if (given := _attribute(b, owner, name)).type != kind:

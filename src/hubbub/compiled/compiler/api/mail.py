@@ -46,9 +46,7 @@ def stored_type(b: Builder, cls: type) -> Type:
         raise b.refuse(str(error)) from None
     if has_objects(kind):
         b.program.use_objects()
-    if cls not in b.program.contents:
-        b.program.contents.add(cls)
-        b.program.changed = True
+    b.program.learn(b.program.contents, {cls})
     return kind
 
 

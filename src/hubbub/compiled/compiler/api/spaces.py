@@ -111,9 +111,7 @@ class SpaceWriter(ABC):
         agent, program = framework.as_agent(self.b, agent), self.b.program
         self.b.check(f"is_living(w, {agent.atom})", check_admissible, self.space, agent)
         if program.residents:
-            residents = program.residents[self.kind.number]
-            program.changed |= not residents >= references.classes_of(agent)
-            residents |= references.classes_of(agent)
+            program.learn(program.residents[self.kind.number], references.classes_of(agent))
         return agent
 
     def arrive_later(self, action: Callable[..., None], agent: Value) -> None:

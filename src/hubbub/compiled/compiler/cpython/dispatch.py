@@ -72,8 +72,7 @@ def _helper_arms(
         finally:
             # A class that the code only names may have nothing to do with the agents.
             if len(program.errors) > before and cls not in program.noticed:
-                program.left_to_python.add((cls, name, request))
-                program.changed = True
+                program.learn(program.left_to_python, {(cls, name, request)})
 
     def is_wanted(cls: type) -> bool:
         return cls in program.noticed or (cls, name, request) not in program.left_to_python
@@ -130,8 +129,7 @@ def for_any_class(
         return write(arguments)
     finally:
         if len(program.errors) > before and arguments:
-            program.dynamic_calls.add(place)
-            program.changed = True
+            program.learn(program.dynamic_calls, {place})
 
 
 def result(b: Builder, found: Value, by_python: Callable[[], Value]) -> Value:

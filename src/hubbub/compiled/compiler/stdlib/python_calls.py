@@ -65,9 +65,7 @@ def _leave_room(b: Builder, function: FunctionType, codes: list[CodeType]) -> No
             mail.stored_type(b, content)
             program.link("content", content)
     for residents in program.residents if names & {"place", "scatter", "add_node"} else ():
-        program.changed |= not residents >= {*program.classes}
-        residents |= {*program.classes}
+        program.learn(residents, {*program.classes})
     program.settle("removes", BOOL)
-    program.changed |= not loose <= program.loose
-    program.loose |= loose
+    program.learn(program.loose, loose)
     program.left_on_model |= {(name,) for name in loose}

@@ -100,8 +100,7 @@ def call(b: Builder, method: Value, positional: list[Value], keywords: dict[str,
                 return b.speculate(partial(dispatch.for_any_class, b, name, arguments, write))
         finally:
             if len(program.errors) > before and name not in program.methods:
-                program.left_to_python.add((MethodType, name))
-                program.changed = True
+                program.learn(program.left_to_python, {(MethodType, name)})
 
     guessed = {
         it for it in program.guessed_methods if (MethodType, it) not in program.left_to_python
