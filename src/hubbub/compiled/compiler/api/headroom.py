@@ -21,6 +21,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     ListOf,
     Mixed,
     inner_types,
+    types_in,
 )
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.core.errors import CompileError
@@ -137,9 +138,8 @@ def watch(b: Builder, kind: Type, places: list[str], are_columns: bool) -> None:
 
 
 def _has_ints_in_list(kind: Type) -> bool:
-    if isinstance(kind, ListOf):
-        return any(_are_ints(kind.item)) or _has_ints_in_list(kind.item)
-    return any(map(_has_ints_in_list, inner_types(kind)))
+    items = [each.item for each in types_in(kind) if isinstance(each, ListOf)]
+    return any(any(_are_ints(item)) or _has_ints_in_list(item) for item in items)
 
 
 def note_read(b: Builder, value: Value) -> Value:

@@ -30,7 +30,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     Text,
     can_show,
     has_objects,
-    inner_types,
+    types_in,
 )
 from hubbub.compiled.compiler.typesystem.values import Value, tuple_of
 from hubbub.compiled.native.layout import RUN
@@ -128,16 +128,11 @@ def _write_metrics(b: Builder, routine: Routine) -> None:
 
 
 def _as_recorded(b: Builder, value: Value) -> Value:
-    if _is_immutable(value.type):
+    """What could be different after later steps is copied."""
+    immutable = (Fixed, Maybe, Number, Choice, Text)
+    if all(kind is NONE or isinstance(kind, immutable) for kind in types_in(value.type)):
         return value
     return Value(BOXED, (mail.keep(b, "result", objects.call(b, frozen, value)),))
-
-
-def _is_immutable(kind: Type) -> bool:
-    """Whether such a value will be the same after later steps."""
-    if isinstance(kind, (Fixed, Maybe)):
-        return all(map(_is_immutable, inner_types(kind)))
-    return kind is NONE or isinstance(kind, (Number, Choice, Text))
 
 
 def _reading(program: Program, request: Request, write: Callable[[Routine], None]) -> None:

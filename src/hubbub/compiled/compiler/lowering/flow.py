@@ -17,8 +17,8 @@ from hubbub.compiled.compiler.typesystem.types import (
     UNBOUND,
     Array,
     closures_in,
-    inner_types,
     is_in_scratch,
+    types_in,
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value
 from hubbub.core.types import Type
@@ -30,11 +30,6 @@ STALE = (
     "needs instead, or keep a lambda in a list."
 )
 MOST_NESTED_ARMS = 8  # Python's parser takes only 100 levels
-
-
-def _has_new_array(kind: Type) -> bool:
-    is_new = isinstance(kind, Array) and bool(kind.origins)
-    return is_new or any(map(_has_new_array, inner_types(kind)))
 
 
 def _is_laid_out_as(kind: Type, other: Type) -> bool:
@@ -65,8 +60,8 @@ class Edge:
             self.after_round.lines += [f"carried(w, {item})" for item in target.objects]
         if self.mark and is_in_scratch(target.type):
             self._retaining.lines.append(f"store({self.mark}, 1, as_world(w).top)")
-            if _has_new_array(target.type):  # only as objects can those of earlier rounds be freed
-                b.program.use_objects()
+            if any(isinstance(each, Array) and each.origins for each in types_in(target.type)):
+                b.program.use_objects()  # only as objects can those of earlier rounds be freed
         pairs = zip(target.parts, parts, strict=True)
         self._moves |= {name: part for name, part in pairs if name != part}
         if self._moves:  # all at once, as a loop may swap two variables

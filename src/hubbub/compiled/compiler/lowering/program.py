@@ -42,10 +42,10 @@ from hubbub.compiled.compiler.typesystem.types import (
     Unsure,
     View,
     can_box,
-    inner_types,
     is_object,
     python_class,
     space_type,
+    types_in,
     without_none,
 )
 from hubbub.compiled.native.layout import STAGES
@@ -399,7 +399,8 @@ class Program:
         for each in self.inputs:
             if each.key == key and each.type == kind:
                 return each
-        if self.is_measuring and _is_copied(kind):
+        copied = (ListOf, DictOf, ConstantDict)
+        if self.is_measuring and any(isinstance(each, copied) for each in types_in(kind)):
             raise CompileError("Python would have to copy a list or dict in for each call.")
         offset = self.reserve(max(len(kind.parts), 1))
         self.inputs.append(Input(key, read, kind, offset, name, is_declared))
@@ -537,11 +538,6 @@ def by_name(thing: FunctionType | type) -> tuple[str, str, int]:
     """An order that does not depend on the run, so that the generated text does not."""
     line = thing.__code__.co_firstlineno if inspect.isfunction(thing) else 0
     return thing.__qualname__, thing.__module__, line
-
-
-def _is_copied(kind: Type) -> bool:
-    is_collection = isinstance(kind, (ListOf, DictOf, ConstantDict))
-    return is_collection or any(map(_is_copied, inner_types(kind)))
 
 
 def _assigned(kind: Type) -> Type:

@@ -675,6 +675,11 @@ def inner_types(kind: Type) -> list[Type]:
     return list(getattr(kind, "items", ()))
 
 
+def types_in(kind: Type) -> list[Type]:
+    """Itself, and its inner types at any depth."""
+    return [kind, *(each for inner in inner_types(kind) for each in types_in(inner))]
+
+
 def without_none(kind: Type) -> Type:
     return kind.item if isinstance(kind, Maybe) else kind
 
@@ -686,9 +691,8 @@ def is_in_scratch(kind: Type) -> bool:
 
 def can_show(kind: Type) -> bool:
     """Whether Python can rebuild such a value for an error's message."""
-    if isinstance(kind, (Fixed, Maybe)):
-        return all(map(can_show, inner_types(kind)))
-    return kind is NONE or is_object(kind) or isinstance(kind, (Number, Choice, Ref, Text, Static))
+    shown = (Fixed, Maybe, Number, Choice, Ref, Text, Static, Object, Dynamic)
+    return all(each is NONE or isinstance(each, shown) for each in types_in(kind))
 
 
 def python_class(kind: Type) -> Any:
@@ -727,16 +731,12 @@ _CLASSES = {cls.__name__: cls for cls in (dict, set, Counter, defaultdict)}
 
 
 def can_box(kind: Type) -> bool:
-    inner = [kind.item] if isinstance(kind, Maybe) else getattr(kind, "items", ())
     is_inner_function = isinstance(kind, Closure) and not isinstance(kind.node, ast.Lambda)
-    return not (is_iterator(kind) or is_inner_function) and all(map(can_box, inner))
+    return not (is_iterator(kind) or is_inner_function) and all(map(can_box, inner_types(kind)))
 
 
 def closures_in(kind: Type) -> list[Closure]:
-    if isinstance(kind, Closure):
-        return [kind]
-    inner = [kind.item] if isinstance(kind, (Maybe, Unsure)) else getattr(kind, "items", ())
-    return [found for each in inner for found in closures_in(each)]
+    return [each for each in types_in(kind) if isinstance(each, Closure)]
 
 
 def is_iterator(kind: Type) -> bool:
