@@ -8,16 +8,10 @@ from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Block, Builder, Dead
 from hubbub.compiled.compiler.lowering.program import classes_named
 from hubbub.compiled.compiler.numpy import arrays
-from hubbub.compiled.compiler.stdlib import containers, standard
+from hubbub.compiled.compiler.stdlib import containers, prelude, standard
 from hubbub.compiled.compiler.stdlib.writers import Writer
 from hubbub.compiled.compiler.syntax import attributes, calls, class_tests, iteration
-from hubbub.compiled.compiler.typesystem.types import (
-    NONE,
-    Agents,
-    ListOf,
-    Text,
-    is_object,
-)
+from hubbub.compiled.compiler.typesystem.types import NONE, Agents, ListOf, Text, is_object
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number
 from hubbub.compiled.native.layout import Fault
 from hubbub.core.agent import TURN, Agent, all_classes, defines
@@ -38,7 +32,7 @@ def _of(b: Builder, agents: Value, cls: Value) -> Value:
     if classes and base and all(base is Agent or issubclass(each, base) for each in classes):
         bounds = agents.parts[1:]
         return class_tests.for_each_class(b, cls, lambda it: framework.snapshot(b, it, *bounds))
-    return calls.call_prelude(b, "agents_of", agents, cls)
+    return calls.call_prelude(b, prelude.agents_of, agents, cls)
 
 
 def _aggregate(name: str, b: Builder, agents: Value, field: Value) -> Value:
@@ -52,7 +46,7 @@ def _aggregate(name: str, b: Builder, agents: Value, field: Value) -> Value:
     else:
         return standard.call_method(b, agents, name, [field], {})
     name, more = ("extreme", [number(name == "max")]) if name in ("min", "max") else (name, [])
-    return calls.call_prelude(b, f"{family}_{name}", agents, field, *more)
+    return calls.call_prelude(b, getattr(prelude, f"{family}_{name}"), agents, field, *more)
 
 
 def _holds_numbers(b: Builder, member: Ref, name: str) -> bool:
@@ -66,7 +60,7 @@ def _holds_numbers(b: Builder, member: Ref, name: str) -> bool:
 def _group_by(b: Builder, agents: Value, key: Value) -> Value:
     if isinstance(key.type, Text):
         return standard.call_method(b, agents, "group_by", [key], {})
-    return calls.call_prelude(b, "agents_group_by", agents, key)
+    return calls.call_prelude(b, prelude.agents_group_by, agents, key)
 
 
 def _set(b: Builder, agents: Value, field: Value, values: Value) -> Value:

@@ -12,7 +12,7 @@ from hubbub.compiled.compiler.cpython import object_operations, objects, unboxin
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.numpy import arrays, by_numpy, ufuncs
-from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.stdlib import containers, prelude
 from hubbub.compiled.compiler.syntax import calls
 from hubbub.compiled.compiler.typesystem.types import (
     DYNAMIC,
@@ -147,7 +147,7 @@ def add_to_layer(b: Builder, layer: Value, pos: Value, amount: Value) -> None:
     if b.program.defers and arrays.kind_of(layer).is_shared:
         set_item(b, layer, pos, amount, is_add=True)
     else:
-        calls.call_prelude(b, "layer_add", layer, pos, amount)
+        calls.call_prelude(b, prelude.layer_add, layer, pos, amount)
 
 
 def set_item(b: Builder, array: Value, key: Value, value: Value, is_add: bool = False) -> None:

@@ -40,10 +40,6 @@ def knows(function: object) -> bool:
     return callable(function) and package[0] == "numpy" and "random" not in package
 
 
-def _prelude(b: Builder, name: str, *given: Value) -> Value:
-    return calls.call_function(b, getattr(numpy_prelude, name), [*given], {})
-
-
 def _array_of(b: Builder, value: Value, *dimensions: int) -> Value | None:
     """As a plain array, if it has one of these numbers of axes."""
     found = arrays.operand(b, value)
@@ -131,7 +127,9 @@ def _append(b: Builder, arr: Value, values: Value) -> Value | None:
         if not (isinstance(kind, Array) and arrays.rank(first) == 1 >= arrays.rank(more)):
             return None
         length = b.whole(f"{arrays.size(first)} + {arrays.size(more) or 1}")
-        return _prelude(b, "append", first, more, arrays.new(b, kind, [length]))
+        return calls.call_prelude(
+            b, numpy_prelude.append, first, more, arrays.new(b, kind, [length])
+        )
 
     return ufuncs.with_operands(b, [arr, values], write)
 
@@ -140,14 +138,16 @@ def _roll(b: Builder, a: Value, shift: Value) -> Value | None:
     if not (_is_plain(a) and is_whole(shift.type) and (array := _array_of(b, a, 1))):
         return None
     rolled = arrays.new(b, arrays.kind_of(array), arrays.shape(array), tag="rolled")
-    return _prelude(b, "roll", array, convert.as_int(b, shift, "a shift"), rolled)
+    return calls.call_prelude(
+        b, numpy_prelude.roll, array, convert.as_int(b, shift, "a shift"), rolled
+    )
 
 
 def _cumsum(b: Builder, a: Value) -> Value | None:
     if not (_is_plain(a) and (array := _array_of(b, a, 1)) and arrays.dtype_of(array) == "float64"):
         return None
     sums = arrays.new(b, arrays.kind_of(array), arrays.shape(array), tag="sums")
-    return _prelude(b, "cumsum", array, sums)
+    return calls.call_prelude(b, numpy_prelude.cumsum, array, sums)
 
 
 # Reductions.
@@ -189,25 +189,26 @@ def _testing(ufunc: np.ufunc, b: Builder, array: Value, axis: Value) -> Value | 
 
 
 def _mean(b: Builder, array: Value, axis: Value) -> Value:
-    return _prelude(b, "mean", arrays.cast(b, array, "float64"), axis)
+    return calls.call_prelude(b, numpy_prelude.mean, arrays.cast(b, array, "float64"), axis)
 
 
-def _dispersion(name: str, b: Builder, array: Value, axis: Value) -> Value | None:
+def _dispersion(function: Function, b: Builder, array: Value, axis: Value) -> Value | None:
     is_row = arrays.rank(array) == 1
-    return _prelude(b, name, arrays.cast(b, array, "float64")) if is_row else None
+    return calls.call_prelude(b, function, arrays.cast(b, array, "float64")) if is_row else None
 
 
 def _arg(greatest: bool, b: Builder, array: Value, axis: Value) -> Value | None:
     if arrays.rank(array) != 1:
         return None
-    return Value(NUMPYS_INT, _prelude(b, "arg_extreme", array, number(greatest)).parts)
+    place = calls.call_prelude(b, numpy_prelude.arg_extreme, array, number(greatest))
+    return Value(NUMPYS_INT, place.parts)
 
 
 def _norm(b: Builder, x: Value, *, axis: Value = NOTHING) -> Value | None:
     is_along = axis.known in (-1, 0, 1) and _is_plain(x)
     if not (array := _array_of(b, x, *[1] * (axis.type is NONE), *[2] * is_along)):
         return None
-    return _prelude(b, "norm", arrays.cast(b, array, "float64"), axis)
+    return calls.call_prelude(b, numpy_prelude.norm, arrays.cast(b, array, "float64"), axis)
 
 
 # Others.
@@ -220,7 +221,7 @@ def _dot(b: Builder, a: Value, other: Value, /) -> Value | None:
             return None
         if axes != [1, 1] or arrays.dtype_of(total) != "float64":
             return total
-        return _prelude(b, "dot", left, right, total)
+        return calls.call_prelude(b, numpy_prelude.dot, left, right, total)
 
     return ufuncs.with_operands(b, [a, other], write) if _is_plain(a) and _is_plain(other) else None
 
@@ -245,8 +246,8 @@ _REDUCTIONS: dict[str, Writer] = {
     "any": partial(_testing, np.add),
     "all": partial(_testing, np.multiply),
     "mean": _mean,
-    "var": partial(_dispersion, "var"),
-    "std": partial(_dispersion, "std"),
+    "var": partial(_dispersion, numpy_prelude.var),
+    "std": partial(_dispersion, numpy_prelude.std),
     "argmax": partial(_arg, True),
     "argmin": partial(_arg, False),
 }

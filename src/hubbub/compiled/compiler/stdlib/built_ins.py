@@ -94,7 +94,7 @@ def _extreme(greatest: bool) -> Writer:
             items = tuple_of([first, *others]) if others else first
             items, met_set = _in_any_order(b, items, options.get("key"))
             options |= {"met_set": met_set} if "key" in options else {}
-            return calls.call_prelude(b, "extreme", items, number(greatest), **options)
+            return calls.call_prelude(b, prelude.extreme, items, number(greatest), **options)
         best = first
         for other in others:
             better = comparisons.compare(b, ast.Gt() if greatest else ast.Lt(), other, best)
@@ -109,20 +109,20 @@ def _sorted(b: Builder, items: Value, /, *, key: Value = NOTHING, reverse: Value
         return objects.call(b, sorted, items, keywords={"reverse": reverse}, result=list)
     items, met_set = _in_any_order(b, items, key)
     met_set = FALSE if key.type is NONE else met_set
-    return calls.call_prelude(b, "sorted_", items, key=key, reverse=reverse, met_set=met_set)
+    return calls.call_prelude(b, prelude.sorted_, items, key=key, reverse=reverse, met_set=met_set)
 
 
 def _sum(b: Builder, items: Value, /, start: Value = ZERO) -> Value:
     items, met_set = _in_any_order(b, items)
-    total = calls.call_prelude(b, "sum_", items, start)
+    total = calls.call_prelude(b, prelude.sum_, items, start)
     if met_set is not FALSE and not is_whole(total.type):  # other sums depend on their order
         is_exact = mixed.has_class(b, total, lambda kind: kind.python is not float)
         b.require(f"not {met_set.atom} or {is_exact}", callbacks.SET_ORDER)
     return total
 
 
-def _whatever_the_order(name: str) -> Writer:
-    return lambda b, items, /: calls.call_prelude(b, name, _in_any_order(b, items)[0])
+def _whatever_the_order(function: Function) -> Writer:
+    return lambda b, items, /: calls.call_prelude(b, function, _in_any_order(b, items)[0])
 
 
 def _tuple(b: Builder, items: Value | None = None, /) -> Value:
@@ -149,7 +149,7 @@ def _map(b: Builder, function: Value, items: Value, /, *more: Value) -> Value:
     if not more:
         return view("map", function, items)
     rows = _zip(b, items, *more)
-    return calls.call_function(b, standard_prelude.itertools_starmap, [function, rows], {})
+    return calls.call_prelude(b, standard_prelude.itertools_starmap, function, rows)
 
 
 def _viewing(function: Function) -> Writer:
@@ -167,7 +167,7 @@ def _next(b: Builder, items: Value, /, *default: Value) -> Value:
         return objects.call(b, next, items, *default)
     if not isinstance(items.type, (Closure, View)):
         raise b.refuse("next needs a generator expression here. For a list, take item 0.")
-    return calls.call_prelude(b, "next_", items, *default)
+    return calls.call_prelude(b, prelude.next_, items, *default)
 
 
 def _literal(name: Value) -> str | None:
@@ -205,7 +205,7 @@ def _shuffle(b: Builder, items: Value) -> None:
     if is_object(items.type) or isinstance(items.type, Array):
         items = objects.as_object(b, items)
         is_list = objects.has_class(b, items, list)
-        natively = partial(calls.call_prelude, b, "shuffle_objects", items)
+        natively = partial(calls.call_prelude, b, prelude.shuffle_objects, items)
         stream = Value(RANDOM)
         flow.branch(b, is_list, natively, partial(objects.call, b, Stream.shuffle, stream, items))
         return
@@ -294,10 +294,10 @@ WRITERS: dict[object, Writer] = {
     max: _extreme(True),
     next: _next,
     sum: _sum,
-    any: _whatever_the_order("any_"),
-    all: _whatever_the_order("all_"),
+    any: _whatever_the_order(prelude.any_),
+    all: _whatever_the_order(prelude.all_),
     sorted: _sorted,
-    math.fsum: _whatever_the_order("fsum_"),
+    math.fsum: _whatever_the_order(prelude.fsum_),
     frozenset: _frozenset,
     isinstance: lambda b, value, cls, /: Value(BOOL, (class_tests.is_instance(b, value, cls),)),
     type: lambda b, value, /: class_tests.class_of(b, value),

@@ -12,7 +12,7 @@ from hubbub.compiled.compiler.cpython import object_operations, objects
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Explain
 from hubbub.compiled.compiler.numpy import indexing
-from hubbub.compiled.compiler.stdlib import dicts
+from hubbub.compiled.compiler.stdlib import dicts, prelude
 from hubbub.compiled.compiler.syntax import calls, comparisons, expressions, iteration
 from hubbub.compiled.compiler.typesystem.types import (
     NEVER,
@@ -249,7 +249,7 @@ def set_item(b: Builder, owner: Value, key: Value, value: Value) -> None:
 def delete_item(b: Builder, owner: Value, key: Value) -> None:
     owner = convert.present(b, owner, "index")
     if isinstance(owner.type, ListOf) and not _is_for_python(owner, key):
-        calls.call_prelude(b, "list_pop", owner, key)
+        calls.call_prelude(b, prelude.list_pop, owner, key)
     else:
         objects.call(b, operator.delitem, owner, key)
 
@@ -262,7 +262,7 @@ def get_slice(b: Builder, owner: Value, start: Value, stop: Value, step: Value) 
     owner = convert.present(b, owner, "slice")
     ends = (start, stop, step)
     if isinstance(owner.type, ListOf):
-        made = calls.call_prelude(b, "sliced", owner, *ends)
+        made = calls.call_prelude(b, prelude.sliced, owner, *ends)
         return as_tuple(b, made) if owner.type.is_tuple else made
     if isinstance(owner.type, Fixed) and all(e.type is NONE or e.known is not None for e in ends):
         return tuple_of(owner.items[start.known : stop.known : step.known])
@@ -315,7 +315,7 @@ def contains(b: Builder, items: Value, wanted: Value) -> str:
     if isinstance(items.type, Fixed):
         flags = [comparisons.same(b, item, wanted) for item in items.items]
         return b.flag(" | ".join(flags)) if flags else "False"
-    return calls.call_prelude(b, "contains", items, wanted).atom
+    return calls.call_prelude(b, prelude.contains, items, wanted).atom
 
 
 def look_up(b: Builder, table: Value, key: Value, default: Value | None) -> Value:

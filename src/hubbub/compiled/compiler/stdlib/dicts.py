@@ -15,7 +15,7 @@ from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.lowering.program import classes_named
 from hubbub.compiled.compiler.stdlib import containers, dict_prelude, standard
-from hubbub.compiled.compiler.stdlib.writers import Function, Keywords, Writer
+from hubbub.compiled.compiler.stdlib.writers import Keywords, Writer
 from hubbub.compiled.compiler.syntax import calls, expressions, iteration
 from hubbub.compiled.compiler.typesystem.types import (
     NEVER,
@@ -35,10 +35,6 @@ from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, t
 from hubbub.core.types import INT, Choice, Fixed, Maybe, Number, Ref, Type
 
 _ZEROS = {int: 0, float: 0.0, bool: False}
-
-
-def _call(b: Builder, function: Function, *arguments: Value) -> Value:
-    return calls.call_function(b, function, list(arguments), {})
 
 
 def _kind(table: Value) -> DictOf:
@@ -117,10 +113,10 @@ def _update(b: Builder, table: Value, more: Value, /) -> None:
     elif is_object(table.type) or is_object(more.type):
         standard.call_method(b, table, "update", [iteration.ordered(b, more)], {})
     elif isinstance(more.type, ConstantDict):
-        _call(b, dict_prelude.fill, table, tuple_of(more.items))
+        calls.call_prelude(b, dict_prelude.fill, table, tuple_of(more.items))
     else:
         pairs = replace(_kind(more), view="items") if _is_mapping(more) else more.type
-        _call(b, dict_prelude.fill, table, Value(pairs, more.parts))
+        calls.call_prelude(b, dict_prelude.fill, table, Value(pairs, more.parts))
 
 
 def _dict(b: Builder, items: Value | None = None, /, **named: Value) -> Value:
@@ -144,7 +140,7 @@ def _set(b: Builder, items: Value | None = None, /) -> Value:
         given = items if isinstance(items.type, DictOf) else _any_order(b, items)
         objects.call(b, set.update, members, objects.consumed(b, given))
     elif items:
-        _call(b, dict_prelude.set_update, members, items)
+        calls.call_prelude(b, dict_prelude.set_update, members, items)
     return members
 
 
@@ -157,7 +153,7 @@ def _counter(b: Builder, items: Value | None = None, /, **named: Value) -> Value
     elif items and _is_mapping(items):
         _update(b, table, items)
     elif items:
-        _call(b, dict_prelude.tally, table, items)
+        calls.call_prelude(b, dict_prelude.tally, table, items)
     return table
 
 
@@ -192,7 +188,7 @@ def set_display(b: Builder, node: ast.Set) -> Value:
         return members
     members, items = _empty(b, set), tuple_of(expressions.values(b, node.elts))
     if not is_object(members.type):
-        _call(b, dict_prelude.set_update, members, items)
+        calls.call_prelude(b, dict_prelude.set_update, members, items)
     elif len(node.elts) > 2 and all(isinstance(each, ast.Constant) for each in node.elts):
         # As Python builds it, which decides the order in which the model's own loops see it.
         objects.call(b, set.update, members, objects.call(b, frozenset, items))
@@ -218,13 +214,13 @@ def _mapping(b: Builder, table: Value) -> DictOf:
 def get_item(b: Builder, table: Value, key: Value) -> Value:
     kind = _mapping(b, table)
     if kind.sort == "Counter":
-        return _call(b, dict_prelude.dict_get, table, key, number(0))
+        return calls.call_prelude(b, dict_prelude.dict_get, table, key, number(0))
     if kind.factory is NONE:
-        return _call(b, dict_prelude.get_item, table, key)
+        return calls.call_prelude(b, dict_prelude.get_item, table, key)
     if isinstance(kind.factory, Static) and kind.factory.value in _ZEROS:
         zero = number(_ZEROS[kind.factory.value])
-        return _call(b, dict_prelude.dict_setdefault, table, key, zero)
-    return _call(b, dict_prelude.get_or_make, table, key, Value(kind.factory))
+        return calls.call_prelude(b, dict_prelude.dict_setdefault, table, key, zero)
+    return calls.call_prelude(b, dict_prelude.get_or_make, table, key, Value(kind.factory))
 
 
 def missing(b: Builder, key: Value) -> NoReturn:
@@ -233,11 +229,11 @@ def missing(b: Builder, key: Value) -> NoReturn:
 
 def set_item(b: Builder, table: Value, key: Value, value: Value) -> None:
     _mapping(b, table)
-    _call(b, dict_prelude.put, table, key, value)
+    calls.call_prelude(b, dict_prelude.put, table, key, value)
 
 
 def contains(b: Builder, table: Value, key: Value) -> str:
-    return _call(b, dict_prelude.contains, table, key).atom
+    return calls.call_prelude(b, dict_prelude.contains, table, key).atom
 
 
 def indexed(b: Builder, table: Value) -> "iteration.Indexed":

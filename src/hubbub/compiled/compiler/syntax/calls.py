@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from hubbub.compiled import callbacks
@@ -13,7 +13,8 @@ from hubbub.compiled.compiler.lowering.builder import Builder, Skipped, is_built
 from hubbub.compiled.compiler.lowering.program import classes_named
 from hubbub.compiled.compiler.numpy import numpy_calls
 from hubbub.compiled.compiler.reading.source import FunctionNode, tree_of
-from hubbub.compiled.compiler.stdlib import containers, library, prelude, python_calls
+from hubbub.compiled.compiler.stdlib import containers, library, python_calls
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords, Writer
 from hubbub.compiled.compiler.syntax import (
     attributes,
     class_tests,
@@ -39,8 +40,6 @@ from hubbub.core.agent import Agent
 from hubbub.core.python import result_type
 from hubbub.core.types import Maybe, Ref
 from hubbub.simultaneous.namespaces import is_users
-
-Keywords = dict[str, Value]
 
 MOST_SPREAD = 8  # arguments, from a sequence whose length only the run knows
 
@@ -185,8 +184,8 @@ def _call_method(
     return references.by_class(b, receiver, lambda cls: cls, in_class)
 
 
-def call_prelude(b: Builder, name: str, *positional: Value, **keywords: Value) -> Value:
-    return call_function(b, getattr(prelude, name), list(positional), keywords)
+def call_prelude(b: Builder, function: Function, *positional: Value, **keywords: Value) -> Value:
+    return call_function(b, function, list(positional), keywords)
 
 
 def call_function(
@@ -258,11 +257,7 @@ def _bind(
 
 
 def with_arguments(
-    b: Builder,
-    title: str,
-    write: Callable[..., Value | None],
-    positional: list[Value],
-    keywords: Keywords,
+    b: Builder, title: str, write: Writer, positional: list[Value], keywords: Keywords
 ) -> Value:
     """Call one of the compiler's own writers, whose signature mirrors what it stands for."""
     try:

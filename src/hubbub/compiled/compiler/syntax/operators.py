@@ -14,7 +14,7 @@ from hubbub.compiled.compiler.cpython import object_operations, objects
 from hubbub.compiled.compiler.lowering import convert, flow, mixed
 from hubbub.compiled.compiler.lowering.builder import Block, Builder
 from hubbub.compiled.compiler.numpy import ufuncs
-from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.stdlib import containers, prelude
 from hubbub.compiled.compiler.syntax import calls, special
 from hubbub.compiled.compiler.typesystem.types import (
     NONE,
@@ -182,9 +182,9 @@ def _on_sequences(b: Builder, symbol: str, left: Value, right: Value) -> Value:
     if isinstance(left.type, ListOf):
         alike = partial(containers.as_tuple, b) if left.type.is_tuple else lambda made: made
         if symbol == "+" and isinstance(right.type, ListOf):
-            return alike(calls.call_prelude(b, "joined", left, right))
+            return alike(calls.call_prelude(b, prelude.joined, left, right))
         if symbol == "*" and isinstance(right.type, Number):
-            return alike(calls.call_prelude(b, "repeated", left, right))
+            return alike(calls.call_prelude(b, prelude.repeated, left, right))
     elif isinstance(left.type, Fixed) and left.type.is_tuple:
         if symbol == "+" and isinstance(right.type, Fixed):
             return tuple_of(left.items + right.items)

@@ -8,7 +8,7 @@ from typing import Any
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Dead, Key, Write
 from hubbub.compiled.compiler.reading.source import assigned_names
-from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.stdlib import containers, prelude
 from hubbub.compiled.compiler.syntax import (
     attributes,
     calls,
@@ -165,7 +165,7 @@ def _augmented(b: Builder, node: ast.AugAssign) -> None:
             old = convert.present(b, old, "calculate with")
         is_list = isinstance(old.type, ListOf) and old.type.sort == "list" and not old.type.is_tuple
         if is_list and isinstance(node.op, ast.Add):
-            calls.call_prelude(b, "list_extend", old, change)
+            calls.call_prelude(b, prelude.list_extend, old, change)
             return old
         special.refuse_own(b, old.type, special.IN_PLACE)
         is_mutable = isinstance(old.type, (DictOf, ConstantDict, Static, Array))
