@@ -14,7 +14,8 @@ from hubbub.compiled.compiler.lowering import flow
 from hubbub.compiled.compiler.lowering.builder import Block, Builder, Consumer, Frame, is_built_in
 from hubbub.compiled.compiler.lowering.program import Stack
 from hubbub.compiled.compiler.reading import effects
-from hubbub.compiled.compiler.reading.source import FunctionNode, assigned_names
+from hubbub.compiled.compiler.reading.source import FunctionNode, assigned_names, tree_of
+from hubbub.compiled.compiler.stdlib.writers import Keywords
 from hubbub.compiled.compiler.syntax import double_star, statements
 from hubbub.compiled.compiler.typesystem.types import (
     NEVER,
@@ -28,8 +29,6 @@ from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, is_litera
 from hubbub.compiled.native.layout import Fault
 from hubbub.core.types import Ref
 
-Arguments = dict[str, Value]
-
 MAX_DEPTH = 900  # of recursion, about what Python allows
 SMALL = 150  # syntax nodes
 SHORT = 40  # generated lines, which are worth inlining again and again
@@ -37,7 +36,7 @@ OWN_NAME = "<name>"  # in a function's text, until it is known whether another h
 _ANNOTATION = {"?": "bool", "q": "int", "d": "float"}
 
 
-def call(b: Builder, function: FunctionType, node: FunctionNode, arguments: Arguments) -> Value:
+def call(b: Builder, function: FunctionType, node: FunctionNode, arguments: Keywords) -> Value:
     if is_built_in(function):
         return inline(b, function, node, arguments, None)
     for name, value in arguments.items():
@@ -47,15 +46,14 @@ def call(b: Builder, function: FunctionType, node: FunctionNode, arguments: Argu
     kinds = [value.type for value in arguments.values()]
     program = b.program
     effects.note(program, function, node)
-    frame = Frame(function, function, _local_names(node), passed_on=double_star.passed_on(node))
     request = program.routine and program.routine.request
     key = function, program.defers, request, program.is_turn, *kinds
     needs_caller = any(isinstance(kind, View) or closures_in(kind) for kind in kinds)
     # A call of a kept method tries them all, and so may each of those: the copies would multiply.
     has_room = len(b.inlined) < 3 and node not in b.inlined and not b.tries_methods
     if needs_caller or (has_room and _is_small(node)):
-        return _inline_unless_long(b, key, frame, node, arguments)
-    return _call_generated(b, key, frame, node, arguments, as_if_inlined=False)
+        return _inline_unless_long(b, key, function, arguments)
+    return _call_generated(b, key, function, arguments, as_if_inlined=False)
 
 
 @lru_cache(maxsize=4096)
@@ -96,7 +94,7 @@ def inline(
     b: Builder,
     function: FunctionType,
     node: FunctionNode,
-    arguments: Arguments,
+    arguments: Keywords,
     parent: Frame | None,
     consumer: Consumer | None = None,
 ) -> Value:
@@ -104,10 +102,9 @@ def inline(
     if b.inlined.count(node) > 4:
         raise b.refuse("Compiled code cannot recur through this function. Write a loop instead.")
     id, title = (b.frame.id, b.node, node), getattr(node, "name", "<lambda>")
-    frame = Frame(
-        id, function, _local_names(node), parent, title, _callers(b), double_star.passed_on(node)
-    )
-    for name in frame.names:
+    names = _local_names(node)
+    frame = Frame(id, function, names, parent, title, _callers(b), double_star.passed_on(node))
+    for name in names:
         b.env.pop((frame.id, name), None)
     b.env |= {(frame.id, name): value for name, value in arguments.items()}
 
@@ -118,13 +115,13 @@ def inline(
         flow.escapable(b, "return", body)
     result = flow.current(b, b.env.pop(flow.RESULT))
     if not isinstance(result.type, Closure):
-        for name in frame.names:
+        for name in names:
             b.env.pop((frame.id, name), None)
     return result
 
 
 def _inline_unless_long(
-    b: Builder, key: Hashable, frame: Frame, node: FunctionNode, arguments: Arguments
+    b: Builder, key: Hashable, function: FunctionType, arguments: Keywords
 ) -> Value:
     """If a function turns out long, later calls of the same form share one generated function.
 
@@ -136,8 +133,8 @@ def _inline_unless_long(
     literals = [is_literal(part) and part for each in arguments.values() for part in each.parts]
     key = key, len(b.inlined), program.is_lenient, *literals
     if key in program.too_long:
-        return _call_generated(b, key, frame, node, arguments, as_if_inlined=True)
-    result = inline(b, frame.function, node, arguments, None)
+        return _call_generated(b, key, function, arguments, as_if_inlined=True)
+    result = inline(b, function, tree_of(function), arguments, None)
     is_plain = can_show(result.type) and not any(map(is_literal, result.parts))
     needs_caller = program.has_recursion or any(closures_in(v.type) for v in arguments.values())
     if b.length - start > SHORT and is_plain and not needs_caller:
@@ -146,12 +143,7 @@ def _inline_unless_long(
 
 
 def _call_generated(
-    b: Builder,
-    key: Hashable,
-    frame: Frame,
-    node: FunctionNode,
-    arguments: Arguments,
-    as_if_inlined: bool,
+    b: Builder, key: Hashable, function: FunctionType, arguments: Keywords, as_if_inlined: bool
 ) -> Value:
     """Call a generated function, of which there is one for each `key`."""
     program = b.program
@@ -163,9 +155,8 @@ def _call_generated(
             program.has_mutual_recursion = True
             program.called_early.add(key)
         depth, program.has_recursion = b.whole("depth + 1"), True
-        b.check(
-            f"{depth} < {MAX_DEPTH}", lambda: RecursionError("maximum recursion depth exceeded")
-        )
+        problem = "maximum recursion depth exceeded"
+        b.check(f"{depth} < {MAX_DEPTH}", lambda: RecursionError(problem))
         b.spend(8)
     elif key not in program.functions:
         if len(program.under_way) > 40:
@@ -173,6 +164,8 @@ def _call_generated(
                 "These calls nest more than 40 deep, through many functions or with ever new "
                 "types. Write a loop."
             )
+        node = tree_of(function)
+        frame = Frame(function, function, _local_names(node), passed_on=double_star.passed_on(node))
         callee = Builder(program, key, frame, node)
         callee.inlined = [*b.inlined, node] if as_if_inlined else []
         _define(callee, node, arguments, as_if_inlined)
@@ -194,11 +187,11 @@ def _call_generated(
     return result
 
 
-def _classes(arguments: Arguments) -> set[frozenset[type]]:
+def _classes(arguments: Keywords) -> set[frozenset[type]]:
     return {each.type.classes for each in arguments.values() if isinstance(each.type, Ref)}
 
 
-def _define(b: Builder, node: FunctionNode, arguments: Arguments, keeps_literals: bool) -> None:
+def _define(b: Builder, node: FunctionNode, arguments: Keywords, keeps_literals: bool) -> None:
     program, declared, b.classes = b.program, "", _classes(arguments)
     title = "".join(c for c in b.frame.function.__name__ if c.isascii() and c.isalnum())
     name = f"f{len(program.functions)}_{title}"
