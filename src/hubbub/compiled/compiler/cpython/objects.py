@@ -198,8 +198,7 @@ def dynamic(b: Builder, value: Value) -> Value:
         word = f"to_bits({value.atom})" if kind == FLOAT else f"int({value.atom})"
         return Value(DYNAMIC, (str(_TAGS[kind]), value.atom if kind == INT else b.whole(word)))
     if isinstance(kind, Maybe):
-        present, absent = (partial(dynamic, b, each) for each in (value.inner, Value(NONE)))
-        return flow.branch(b, value.parts[0], present, absent)
+        return flow.by_presence(b, value, partial(dynamic, b))
     return of_class(None, box(b, value))
 
 

@@ -37,7 +37,6 @@ from hubbub.compiled.compiler.typesystem.types import (
     python_class,
 )
 from hubbub.compiled.compiler.typesystem.values import (
-    FALSE,
     Value,
     boolean,
     literal,
@@ -186,8 +185,7 @@ def truth(b: Builder, value: Value) -> str:
     if kind is NONE:
         return "False"
     if isinstance(kind, Maybe):
-        flag = value.parts[0]
-        return flow.branch(b, flag, lambda: boolean(truth(b, value.inner)), lambda: FALSE).atom
+        return flow.by_presence(b, value, lambda it: boolean(truth(b, it))).atom
     if isinstance(kind, (Ref, Transient)):
         for cls in kind.classes:
             methods = (b.program.assume_attribute(cls, name) for name in ("__bool__", "__len__"))

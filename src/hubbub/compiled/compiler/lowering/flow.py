@@ -165,6 +165,11 @@ def branch(b: Builder, condition: str, yes: Write, no: Write = lambda: None) -> 
     return current(b, b.env.pop(RESULT))
 
 
+def by_presence(b: Builder, maybe: Value, write: Callable[[Value], Value]) -> Value:
+    """`write` a Maybe once as its value and once as None."""
+    return branch(b, maybe.parts[0], lambda: write(maybe.inner), lambda: write(NOTHING))
+
+
 def switch(b: Builder, arms: Sequence[tuple[str, Write]]) -> Value:
     """The first arm whose condition holds. The last is taken without a test."""
     if not arms:

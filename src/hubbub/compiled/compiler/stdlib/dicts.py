@@ -56,7 +56,7 @@ def _hash(b: Builder, table: Value, key: Value) -> Value:
     if isinstance(kind, Array) or python_class(kind) in (list, dict, set):
         raise b.refuse(f"Compiled code cannot use {kind} as a key. Use a tuple such as (x, y).")
     if isinstance(kind, Maybe):
-        return flow.branch(b, key.parts[0], lambda: _hash(b, table, key.inner), lambda: number(0))
+        return flow.by_presence(b, key, lambda it: _hash(b, table, it))
     if isinstance(kind, Fixed):
         code = number(0)
         for item in key.items:

@@ -49,10 +49,9 @@ def is_instance(b: Builder, value: Value, named: Value) -> str:
     if isinstance(named.type, Fixed):
         return b.flag(" | ".join(is_instance(b, value, each) for each in named.items))
     if isinstance(value.type, Maybe):
-        inner, nothing = (partial(_is_instance, b, each, named) for each in (value.inner, NOTHING))
-        return flow.branch(b, value.parts[0], inner, nothing).atom
+        return flow.by_presence(b, value, lambda it: boolean(is_instance(b, it, named))).atom
     if isinstance(value.type, Mixed):
-        return mixed.by_class(b, lambda it: _is_instance(b, it, named), value).atom
+        return mixed.by_class(b, lambda it: boolean(is_instance(b, it, named)), value).atom
     is_agent = isinstance(value.type, (Ref, Transient))
     own = value_class(value.type)
     if (own is None and not is_agent) or not classes_named(named.type):
@@ -67,7 +66,3 @@ def is_instance(b: Builder, value: Value, named: Value) -> str:
         return boolean(flag if flag in ("True", "False") else b.flag(flag))
 
     return for_each_class(b, named, against).atom
-
-
-def _is_instance(b: Builder, value: Value, named: Value) -> Value:
-    return boolean(is_instance(b, value, named))

@@ -6,7 +6,7 @@ import inspect
 from hubbub.compiled.compiler.api import mail, references
 from hubbub.compiled.compiler.cpython import object_operations, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow, mixed
-from hubbub.compiled.compiler.lowering.builder import Builder, Write
+from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.lowering.program import classes_named
 from hubbub.compiled.compiler.numpy import ufuncs
 from hubbub.compiled.compiler.stdlib import containers, prelude
@@ -203,13 +203,9 @@ def _equal_if_present(b: Builder, left: Value, right: Value) -> str | None:
     maybe, other = (left, right) if isinstance(left.type, Maybe) else (right, left)
     if not isinstance(maybe.type, Maybe):
         return None
-
-    def as_flag(value: Value) -> Write:
-        return lambda: boolean(equal(b, value, other))
-
     if other.type is NONE:
         return expressions.negation(b, maybe.parts[0])
-    return flow.branch(b, maybe.parts[0], as_flag(maybe.inner), as_flag(Value(NONE))).atom
+    return flow.by_presence(b, maybe, lambda it: boolean(equal(b, it, other))).atom
 
 
 def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
