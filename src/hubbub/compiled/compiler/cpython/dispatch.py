@@ -40,6 +40,7 @@ from hubbub.core.types import BOOL, Choice, Type
 
 Arm = tuple[str, Write]
 Use = Callable[[Value], Value | None]
+WriteCall = Callable[[list[Value], Keywords], Value]
 
 
 def own(b: Builder, cls: type, name: str) -> object:
@@ -115,7 +116,7 @@ def _as_dynamic(b: Builder, value: Value) -> Value:
 
 
 def for_any_class(
-    b: Builder, name: str, arguments: list[Value], write: Callable[[list[Value]], Value]
+    b: Builder, name: str, positional: list[Value], keywords: Keywords, write: WriteCall
 ) -> Value:
     """`write` a call that is tried on several classes.
 
@@ -124,11 +125,12 @@ def for_any_class(
     """
     program, place, before = b.program, b.place("call", name), len(b.program.errors)
     if place in program.dynamic_calls:
-        return write([_as_dynamic(b, each) for each in arguments])
+        given = [_as_dynamic(b, each) for each in positional]
+        return write(given, {key: _as_dynamic(b, each) for key, each in keywords.items()})
     try:
-        return write(arguments)
+        return write(positional, keywords)
     finally:
-        if len(program.errors) > before and arguments:
+        if len(program.errors) > before and (positional or keywords):
             program.learn(program.dynamic_calls, {place})
 
 
@@ -190,15 +192,13 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
 def call_method(
     b: Builder, owner: Value, name: str, positional: list[Value], keywords: Keywords
 ) -> Value:
-    def call_on(each: Value, given: list[Value]) -> Value:
-        named = dict(zip(keywords, given[len(positional) :], strict=True))
-
+    def call_on(each: Value, given: list[Value], named: Keywords) -> Value:
         def natively() -> Value:
             find = instances.method if isinstance(each.type, Object) else attributes.read
-            return calls.call(b, find(b, each, name), given[: len(positional)], named)
+            return calls.call(b, find(b, each, name), given, named)
 
         def replaced() -> Value:
-            return call(b, objects.get_attribute(b, each, name), given[: len(positional)], named)
+            return call(b, objects.get_attribute(b, each, name), given, named)
 
         if isinstance(each.type, Object) and not own(b, python_class(each.type), name):
             return other()
@@ -218,18 +218,17 @@ def call_method(
         is_holder = objects.has_class(b, owner, *sorted(holders, key=by_name))
         return flow.branch(b, is_holder, held, by_python)
 
-    def on_any(given: list[Value]) -> Value:
+    def on_any(given: list[Value], named: Keywords) -> Value:
         def use(each: Value) -> Value:
-            return result(b, call_on(each, given), other)
+            return result(b, call_on(each, given, named), other)
 
         return by_class(b, owner, name, _all_with(b, name), use, other)
 
-    arguments = [*positional, *keywords.values()]
     if owner.type == by_numpy.GENERATOR:
         return by_numpy.call(b, name, [owner, *positional], keywords)
     if isinstance(owner.type, Object):
-        return call_on(owner, arguments)
-    return for_any_class(b, name, arguments, on_any)
+        return call_on(owner, positional, keywords)
+    return for_any_class(b, name, positional, keywords, on_any)
 
 
 def call(b: Builder, callee: Value, positional: list[Value], keywords: Keywords) -> Value:
@@ -277,7 +276,7 @@ def special(
         if "NotImplemented" not in method.__code__.co_names:  # or it may decline
             methods[cls] = method
 
-    def on_any(given: list[Value]) -> Value:
+    def on_any(given: list[Value], named: Keywords) -> Value:
         def use(each: Value) -> Value:
             found = calls.call_function(b, methods[python_class(each.type)], [each, *given], {})
             return NOTHING if names == ["__setitem__"] else found
@@ -285,7 +284,7 @@ def special(
         arms = _helper_arms(b, owner, methods, names[0], use)
         return flow.switch(b, [*arms, ("True", by_python)])
 
-    return for_any_class(b, names[0], others, on_any) if methods else by_python()
+    return for_any_class(b, names[0], others, {}, on_any) if methods else by_python()
 
 
 def is_instance(b: Builder, value: Value, named: Value) -> str:

@@ -4,7 +4,6 @@ Such a call is written once for each function that the object could hold. Python
 """
 
 import inspect
-from collections.abc import Callable
 from functools import partial
 from types import MethodType
 
@@ -13,6 +12,7 @@ from hubbub.compiled.compiler.cpython import dispatch, instances, objects
 from hubbub.compiled.compiler.lowering import flow
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.lowering.program import by_name
+from hubbub.compiled.compiler.stdlib.writers import Keywords
 from hubbub.compiled.compiler.syntax import attributes, calls
 from hubbub.compiled.compiler.typesystem.types import ABSENT, Static, python_class
 from hubbub.compiled.compiler.typesystem.values import Value
@@ -64,19 +64,16 @@ def _versions(b: Builder, name: str) -> dict[object, list[type]]:
     return versions
 
 
-def call(b: Builder, method: Value, positional: list[Value], keywords: dict[str, Value]) -> Value:
+def call(b: Builder, method: Value, positional: list[Value], keywords: Keywords) -> Value:
     program = b.program
     owner, function = (objects.get_attribute(b, method, it) for it in ("__self__", "__func__"))
-
-    def by_python() -> Value:
-        return objects.call(b, method, *positional, keywords=keywords)
+    by_python = partial(objects.call, b, method, *positional, keywords=keywords)
 
     def is_same(value: Value, thing: object) -> str:
         return objects.is_at(value, objects.address(b, thing))
 
-    def natively(name: str, entry: object, classes: list[type], given: list[Value]) -> Value:
-        rest = given[: len(positional)]
-        named = dict(zip(keywords, given[len(positional) :], strict=True))
+    def natively(name: str, entry: object, rest: list[Value], named: Keywords) -> Value:
+        classes = versions[name][entry]
 
         def use(each: Value) -> Value:
             if attributes.is_frameworks(entry):
@@ -87,32 +84,27 @@ def call(b: Builder, method: Value, positional: list[Value], keywords: dict[str,
 
         if not isinstance(entry, classmethod):
             return dispatch.by_class(b, owner, name, classes, use, by_python)
-        arms = [
-            (is_same(owner, cls), partial(b.speculate, partial(use, Value(Static(cls)))))
-            for cls in classes
-        ]
+        arms = [dispatch.guess(b, is_same(owner, cls), use, Value(Static(cls))) for cls in classes]
         return flow.switch(b, [*arms, ("True", by_python)])
 
-    def arm(name: str, write: Callable[[list[Value]], Value]) -> Value:
-        before, arguments = len(program.errors), [*positional, *keywords.values()]
+    def arm(name: str, entry: object) -> Value:
+        before, write = len(program.errors), partial(natively, name, entry)
+        on_any = partial(dispatch.for_any_class, b, name, positional, keywords, write)
         try:
             with b.using(tries_methods=len(names) > 1):
-                return b.speculate(partial(dispatch.for_any_class, b, name, arguments, write))
+                return b.speculate(on_any)
         finally:
             if len(program.errors) > before and name not in program.methods:
                 program.learn(program.left_to_python, {(MethodType, name)})
 
-    guessed = {
-        it for it in program.guessed_methods if (MethodType, it) not in program.left_to_python
-    }
+    left = program.left_to_python
+    guessed = {name for name in program.guessed_methods if (MethodType, name) not in left}
     known = b.method_names.get(method.parts)
     names = [known] if known else sorted(program.methods | guessed)
+    versions = {name: _versions(b, name) for name in names}
     arms = [
-        (
-            is_same(function, getattr(entry, "__func__", entry)),
-            partial(arm, name, partial(natively, name, entry, classes)),
-        )
+        (is_same(function, getattr(entry, "__func__", entry)), partial(arm, name, entry))
         for name in names
-        for entry, classes in _versions(b, name).items()
+        for entry in versions[name]
     ]
     return flow.switch(b, [*arms, ("True", by_python)])

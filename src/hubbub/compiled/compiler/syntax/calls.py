@@ -101,11 +101,8 @@ def _spread(b: Builder, callee: Value, pieces: list[Value], keywords: Keywords) 
         b.require("False", f"Compiled code spreads at most {MOST_SPREAD} items here. Pass a list.")
 
     length = iteration.length(b, items)
-    arms = [
-        (f"{length} == {count}", partial(b.speculate, partial(with_length, count)))
-        for count in range(MOST_SPREAD + 1)
-    ]
-    return flow.switch(b, [*arms, ("True", partial(b.speculate, too_many))])
+    arms = [dispatch.guess(b, f"{length} == {n}", with_length, n) for n in range(MOST_SPREAD + 1)]
+    return flow.switch(b, [*arms, dispatch.guess(b, "True", too_many)])
 
 
 def _super(b: Builder, arguments: list[ast.expr], name: str) -> Value:
