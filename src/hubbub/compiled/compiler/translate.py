@@ -25,14 +25,11 @@ from hubbub.compiled.compiler.typesystem.types import (
     Object,
     is_pattern,
 )
-from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.compiled.native.python_api import HAS_USUAL_OBJECTS
 from hubbub.core.agent import HOOKS, TURN
 from hubbub.core.errors import CompileError
 from hubbub.core.protocols import ModelLike
 from hubbub.core.types import Maybe, Number, Ref
-
-WriteTurn = Callable[[Builder, type, Value], Value | None]
 
 MAX_READINGS = 60
 _COMPILED = ("__init__", "__post_init__", "__init_subclass__")
@@ -220,7 +217,7 @@ def _write_entry(program: Program, with_turns: bool) -> str:
     b.emit("t, s = as_world(w).links, 0")
     program.assume_of_model("class", type)
 
-    def turn(write: WriteTurn, classes: list[type], place: str) -> None:
+    def turn(write: turns.WriteTurn, classes: list[type], place: str) -> None:
         b.emit(ahead := Block())
         if program.uses_objects:
             b.emit("empty_pool(w)")
@@ -231,7 +228,7 @@ def _write_entry(program: Program, with_turns: bool) -> str:
         ahead.lines.append(prefetching(program, b.accesses, place))
         program.scratch_uses = scratch_uses  # each turn starts afresh anyway
 
-    def in_stage(number: int, classes: list[type], write: WriteTurn) -> None:
+    def in_stage(number: int, classes: list[type], write: turns.WriteTurn) -> None:
         loop = partial(flow.count, b, [], "count", partial(turn, write, classes))
         b.attempt(partial(flow.branch, b, f"stage == {number}", loop))
 

@@ -189,7 +189,7 @@ def _native_type(b: Builder, value: object, key: tuple[Hashable, ...]) -> Type |
     if isinstance(value, (list, tuple)):
         with b.one_type("An item of this list"):
             kinds = dict.fromkeys(_infer(b, each, (key, "item")) for each in value)
-            item: Type = reduce(b.program.join, [NEVER, *kinds])
+            item = b.program.join_all(kinds)
             if isinstance(item, ClassOf):  # whose numbers only the program knows
                 return None
             kind = b.program.list_type(key, item)

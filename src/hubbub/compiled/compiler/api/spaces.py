@@ -261,12 +261,16 @@ def _class_of(b: Builder, space: SpaceAt) -> object:
     )
 
 
-def _must_be_ours(b: Builder, space: SpaceAt, name: str) -> None:
-    def is_on_space(model: object) -> bool:
-        return name in vars(native_engine(model).spaces[space.number])
+def has_own(b: Builder, space: SpaceAt, name: str) -> bool:
+    """Whether the space has an attribute that hides its class's."""
+    return b.program.assume_of_model(
+        (space, name), lambda model: name in vars(native_engine(model).spaces[space.number])
+    )
 
+
+def _must_be_ours(b: Builder, space: SpaceAt, name: str) -> None:
     found = b.program.assume_attribute(_class_of(b, space), name)
-    if found is not getattr(Network, name) or b.program.assume_of_model((space, name), is_on_space):
+    if found is not getattr(Network, name) or has_own(b, space, name):
         raise b.refuse(
             f"Compiled code cannot read this {name}, which is not hubbub's own attribute of "
             f"{space}. Keep it in an attribute of the model."

@@ -84,9 +84,9 @@ def _helper_arms(
 
 def _framework_arms(b: Builder, value: Value, classes: Collection[type], use: Use) -> list[Arm]:
     """For the model and its spaces, if any object holds them."""
-    program, spaces = b.program, native_engine(b.program.model).spaces
+    program = b.program
     candidates: list[tuple[Type, type]] = [(Held(program.model_class), program.model_class)]
-    candidates += [(kind, type(spaces[kind.number])) for kind in program.spaces]
+    candidates += [(kind, program.class_of_space(kind)) for kind in program.spaces]
     return [
         guess(b, b.flag(objects.is_at(value, objects.box(b, Value(kind)))), use, Value(kind))
         for kind, cls in candidates

@@ -19,7 +19,7 @@ from types import FunctionType
 
 import numpy as np
 
-from hubbub.compiled import callbacks, native_engine
+from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import mail
 from hubbub.compiled.compiler.cpython import instances
 from hubbub.compiled.compiler.lowering import convert, flow, mixed
@@ -297,7 +297,7 @@ def _box_frameworks(b: Builder, value: Value) -> str:
             program.notice(kind.cls)
             return _escape(b) if kind.path else box(b, model(b))
         case SpaceAt():
-            program.notice(type(native_engine(program.model).spaces[kind.number]))
+            program.notice(program.class_of_space(kind))
             return program.link("space object", kind.number)
         case MessageOf():
             return mail.as_object(b, value).atom

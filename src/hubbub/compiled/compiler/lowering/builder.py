@@ -301,8 +301,6 @@ class Builder:
 
     def load(self, kind: Type, address: str, start: int = 0) -> Value:
         letters = enumerate(kind.parts, start)
-        if not kind.parts:
-            return Value(kind)
         return self.let(kind, *(f"{LOAD_WORD[c]}({address}, {place})" for place, c in letters))
 
     def pin(self, value: Value, holder: str = "0") -> None:

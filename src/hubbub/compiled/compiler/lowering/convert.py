@@ -171,7 +171,7 @@ _REDECLARE = "Store a value of that type, or change the declaration."
 
 def truth(b: Builder, value: Value) -> str:
     """An expression for `bool(value)`."""
-    if is_object(value.type):
+    if is_object(value.type) or isinstance(value.type, Array):
         return object_operations.truth(b, value)
     for name in ("__bool__", "__len__"):
         if (own := special.call(b, name, value)) is not None:
@@ -205,8 +205,6 @@ def truth(b: Builder, value: Value) -> str:
     if isinstance(kind, Static):
         read = partial(operator.truth, kind.value)  # a set can become empty
         return str(b.program.assume((id(kind.value), "truth"), read))
-    if isinstance(kind, Array):
-        return object_operations.truth(b, value)
     return "True"
 
 

@@ -13,7 +13,6 @@ from functools import partial
 from hubbub.compiled.compiler.lowering import convert
 from hubbub.compiled.compiler.lowering.builder import Block, Builder, Dead, Key, Write
 from hubbub.compiled.compiler.typesystem.types import (
-    NEVER,
     UNBOUND,
     Array,
     closures_in,
@@ -89,10 +88,8 @@ class Phi:
         values = [self._arriving(b, edge) for edge in known]
         if self._value is not None:  # an outer loop's variable led back here
             return self._value
-        kind: Type = NEVER
         with b.one_type(self._label()):
-            for value in values:
-                kind = b.program.join(kind, value.type)
+            kind = b.program.join_all(value.type for value in values)
             if self._hint:
                 kind = b.program.settle(self._hint, kind)
         if not self._hint and all(

@@ -36,6 +36,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     Mixed,
     Object,
     Seen,
+    SpaceAt,
     Static,
     Text,
     Transient,
@@ -372,6 +373,9 @@ class Program:
         """Whether any turn can remove an agent."""
         return self.hint("removes") is not NEVER
 
+    def class_of_space(self, space: SpaceAt) -> type:
+        return type(native_engine(self.model).spaces[space.number])
+
     def class_number(self, cls: type) -> int:
         return self._class_numbers.setdefault(cls, len(self._class_numbers))
 
@@ -447,7 +451,7 @@ class Program:
         """
         if self.changed and isinstance(kind, ListOf):
             with suppress(Clash):  # the next reading says where
-                item = reduce(self.join, map(self.hint, kind.origins), kind.item)
+                item = self.join_all([kind.item, *map(self.hint, kind.origins)])
                 return replace(kind, item=item)
         return kind
 
@@ -480,6 +484,9 @@ class Program:
             )
         cls = python_class(a)
         return Object(cls) if cls and cls is python_class(b) else DYNAMIC
+
+    def join_all(self, kinds: Iterable[Type]) -> Type:
+        return reduce(self.join, [NEVER, *kinds])
 
     def _join_alike(self, a: Type, b: Type) -> Type | None:
         match a, b:

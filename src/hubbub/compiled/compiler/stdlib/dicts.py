@@ -180,13 +180,13 @@ def display(b: Builder, node: ast.Dict) -> Value:
 
 
 def set_display(b: Builder, node: ast.Set) -> Value:
+    members = _empty(b, set)
     if any(isinstance(each, ast.Starred) for each in node.elts):
-        members = _empty(b, set)
         for each in node.elts:
             name, given = ("update", each.value) if isinstance(each, ast.Starred) else ("add", each)
             standard.call_method(b, members, name, [expressions.value(b, given)], {})
         return members
-    members, items = _empty(b, set), tuple_of(expressions.values(b, node.elts))
+    items = tuple_of(expressions.values(b, node.elts))
     if not is_object(members.type):
         calls.call_prelude(b, dict_prelude.set_update, members, items)
     elif len(node.elts) > 2 and all(isinstance(each, ast.Constant) for each in node.elts):

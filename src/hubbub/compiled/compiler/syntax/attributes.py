@@ -5,7 +5,6 @@ from collections.abc import Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
-from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.api import framework, inferred, inputs, mail, references, spaces
 from hubbub.compiled.compiler.cpython import dispatch, objects
 from hubbub.compiled.compiler.lowering import convert, flow
@@ -43,7 +42,6 @@ from hubbub.compiled.compiler.typesystem.values import FALSE, TRUE, Value, boole
 from hubbub.core.agent import RESERVED, Agent
 from hubbub.core.errors import suggest
 from hubbub.core.fields import FRAMEWORK, fields_of, schema_of
-from hubbub.core.protocols import ModelLike
 from hubbub.core.random import Stream
 from hubbub.core.types import BOOL, Choice, Fixed, Ref, Type
 from hubbub.messaging.copies import private_copy
@@ -125,15 +123,10 @@ def _refuse_replaced(b: Builder, kind: Type, name: str) -> None:
     """Compiled code has its own versions of the methods of spaces and random streams."""
     if not b.frame.is_users:
         return
-    number = kind.number if isinstance(kind, SpaceAt) else None
-
-    def is_on_space(model: ModelLike) -> bool:
-        return number is not None and name in native_engine(model).spaces[number].__dict__
-
-    cls = Stream if number is None else type(native_engine(b.program.model).spaces[number])
+    cls = b.program.class_of_space(kind) if isinstance(kind, SpaceAt) else Stream
     found = b.program.assume_attribute(cls, name)
     is_ours = str(getattr(found, "__module__", "")).startswith(("hubbub.space.", "hubbub.core."))
-    is_hidden = number is not None and b.program.assume_of_model((kind, name), is_on_space)
+    is_hidden = isinstance(kind, SpaceAt) and spaces.has_own(b, kind, name)
     if callable(found) and (is_hidden or not is_ours):
         raise b.refuse(
             f"Compiled code cannot call this {name}, which is not hubbub's own method of {kind}. "

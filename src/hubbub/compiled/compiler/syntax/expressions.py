@@ -74,8 +74,6 @@ def values(b: Builder, nodes: list[ast.expr]) -> list[Value]:
 
 
 def _tuple(b: Builder, node: ast.Tuple) -> Value:
-    if not any(isinstance(each, ast.Starred) for each in node.elts):
-        return tuple_of(values(b, node.elts))
     pieces = containers.pieces(b, node.elts)
     if all(containers.has_fixed_length(piece) for piece in pieces):
         return tuple_of([item for piece in pieces for item in piece.items])

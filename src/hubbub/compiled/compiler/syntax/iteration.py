@@ -35,7 +35,7 @@ from hubbub.compiled.compiler.typesystem.types import (
 from hubbub.compiled.compiler.typesystem.values import Value, boolean, tuple_of
 from hubbub.compiled.limits import overflow
 from hubbub.core.agent import Agent
-from hubbub.core.types import INT, Fixed, Ref, Type
+from hubbub.core.types import INT, Fixed, Ref
 
 Body = Callable[[Value], object]
 Comprehension = ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp
@@ -154,8 +154,8 @@ def indexed(b: Builder, items: Value) -> Indexed:
         return Indexed(object_operations.length(b, items), lambda place: get(Value(INT, (place,))))
     if isinstance(kind, DictOf):
         return dicts.indexed(b, items)
-    if isinstance(kind, Array):
-        get = partial(containers.get_item, b, Value(kind.by_place, items.parts))
+    if isinstance(kind, Array):  # in order, even if it is a network's layer
+        get = partial(containers.get_item, b, Value(replace(kind, network=None), items.parts))
         return Indexed(items.parts[1], lambda place: get(Value(INT, (place,))))
     if isinstance(kind, Agents):
         roster, low, _ = items.parts
@@ -185,17 +185,13 @@ def indexed(b: Builder, items: Value) -> Indexed:
 
 
 def _from_tuple(b: Builder, items: list[Value]) -> Callable[[str], Value]:
-    kind: Type = NEVER
     with b.one_type("An item of this tuple"):
-        for item in items:
-            kind = b.program.join(kind, item.type)
+        kind = b.program.join_all(item.type for item in items)
     columns = list(zip(*(convert.widen(b, item, kind).parts for item in items), strict=True))
 
     def at(place: str) -> Value:
         if not items:
             b.unreachable()
-        if not columns:
-            return Value(kind)
         return b.let(kind, *(f"({', '.join(column)},)[{place}]" for column in columns))
 
     return at

@@ -8,6 +8,7 @@ import inspect
 from types import CodeType, FunctionType
 
 from hubbub.compiled.compiler.lowering.builder import Builder
+from hubbub.compiled.compiler.syntax import calls
 from hubbub.compiled.compiler.typesystem.types import (
     NONE,
     Held,
@@ -37,9 +38,8 @@ def own_method(b: Builder, cls: type | None, name: str) -> FunctionType | None:
     if cls is None:
         return None
     found = b.program.assume_attribute(cls, name)
-    if not inspect.isfunction(found):  # then it is the built-in class's, or the metaclass's
-        return None
-    return None if is_generated(found) else found
+    # What is no function is the built-in class's, or the metaclass's.
+    return found if inspect.isfunction(found) and not is_generated(found) else None
 
 
 def is_generated(function: FunctionType) -> bool:
@@ -60,11 +60,9 @@ def refuse_own(b: Builder, kind: Type, names: tuple[str, ...]) -> None:
 
 def call(b: Builder, name: str, value: Value, *others: Value) -> Value | None:
     """The result of the method, or None if the user wrote none."""
-    from hubbub.compiled.compiler.syntax.calls import call_function
-
     if isinstance(value.type, Maybe) or not (method := own_method(b, _class_of(value.type), name)):
         return None
-    result = call_function(b, method, [value, *others], {})
+    result = calls.call_function(b, method, [value, *others], {})
     if result.type == Static(NotImplemented):
         raise b.refuse(f"{method.__qualname__} does not take these operands. Check their types.")
     return result

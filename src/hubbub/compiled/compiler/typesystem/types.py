@@ -10,7 +10,7 @@ import enum
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, cast
@@ -503,11 +503,6 @@ class Array(Type):
     @property
     def parts(self) -> str:
         return "q" * (2 + 2 * self.dimensions)
-
-    @property
-    def by_place(self) -> "Array":
-        """As a loop sees it: in order, even if it is a network's layer."""
-        return replace(self, network=None)
 
     @property
     def item(self) -> Number:
