@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import hubbub as hb
+from hubbub.compiled.compiler.lowering import flow
 from hubbub.compiled.compiler.numpy import by_numpy
 
 MODEL = """
@@ -156,6 +157,12 @@ def compare(load, text, large=((3, 9000), (9000, 2), (130, 130), (1, 20_000))):
 
 @pytest.mark.parametrize("group", WRITTEN_OUT)
 def test_everyday_calls_are_machine_code_with_numpys_bits(load, monkeypatch, group):
+    call = by_numpy.call
+
+    def unless(b, is_usual, natively, function, *given):  # NumPy may still take odd layouts
+        return flow.branch(b, is_usual, natively, lambda: call(b, function, [*given], {}))
+
+    monkeypatch.setattr(by_numpy, "unless", unless)
     monkeypatch.setattr(by_numpy, "call", lambda b, function, *_: pytest.fail(b.quoted()))
     compare(load, WRITTEN_OUT[group])
 

@@ -131,19 +131,13 @@ def unless(
     b: Builder, is_usual: str, natively: Write, function: Function | str, *given: Value
 ) -> Value:
     """Call NumPy unless `is_usual`: for odd layouts, its steps differ from version to version."""
-    return flow.branch(b, is_usual, natively, lambda: _call(b, function, [*given], {}))
+    return flow.branch(b, is_usual, natively, lambda: call(b, function, [*given], {}))
 
 
 def call(
     b: Builder, function: Function | str, positional: list[Value], keywords: Keywords
 ) -> Value:
     """For a call that has no native form. `function` can name a method of the first argument."""
-    return _call(b, function, positional, keywords)
-
-
-def _call(
-    b: Builder, function: Function | str, positional: list[Value], keywords: Keywords
-) -> Value:
     kind = _result(function, positional, keywords)
     if isinstance(function, str):
         found = objects.call_method(b, function, *positional, keywords=keywords)
