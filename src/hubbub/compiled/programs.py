@@ -82,9 +82,10 @@ def candidates(
         if known == key and program.holds() and suits(program, engine):
             yield program
     with _lock, activity.compiling(), collecting_seldom(), deep_stack():
+        blank = Program(engine.model, classes, stages, residents)
         for wanted in (requests, []) if requests else ([],):
             with suppress(IndentationError, RecursionError):
-                program = translate(engine.model, classes, stages, residents, outgrown, wanted)
+                program = translate(blank, outgrown, wanted)
                 program.code = _machine_code(program.text)
                 program.refusals |= {it: [_TOO_DEEP] for it in requests if it not in wanted}
                 break

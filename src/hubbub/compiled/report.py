@@ -53,7 +53,7 @@ def _as_far_as_it_goes(engine: "CompiledEngine") -> tuple[list[str], list[str]]:
     residents = programs.residents_of(engine)
     try:
         with programs.deep_stack():
-            program = read_turns(engine.model, classes, stages, residents, None, False)
+            program = read_turns(Program(engine.model, classes, stages, residents), None, False)
     except (CompileError, RecursionError):
         return [], []
     inferred = {key: program.hint(("attribute", *key)) for key in program.attributes}

@@ -28,7 +28,6 @@ from hubbub.compiled.compiler.typesystem.types import (
 from hubbub.compiled.native.python_api import HAS_USUAL_OBJECTS
 from hubbub.core.agent import HOOKS, TURN
 from hubbub.core.errors import CompileError
-from hubbub.core.protocols import ModelLike
 from hubbub.core.types import Maybe, Number, Ref
 
 MAX_READINGS = 60
@@ -41,16 +40,9 @@ NEEDS_OBJECTS = (
 NO_GAIN = "It works on text, collections or objects, and on no agents, so little would be gained."
 
 
-def translate(
-    model: ModelLike,
-    classes: set[type],
-    stages: set[str],
-    residents: list[frozenset[type]],
-    outgrown: Program | None,
-    requests: list[Request],
-) -> Program:
+def translate(blank: Program, outgrown: Program | None, requests: list[Request]) -> Program:
     """Raises CompileError. `outgrown` is a program that the same model no longer fits."""
-    of_turns = partial(read_turns, model, classes, stages, residents, outgrown)
+    of_turns = partial(read_turns, blank, outgrown)
     program = of_turns(False)
     if program.uses_objects and not HAS_USUAL_OBJECTS:
         raise CompileError(
@@ -71,21 +63,15 @@ def translate(
     return program
 
 
-def read_turns(
-    model: ModelLike,
-    classes: set[type],
-    stages: set[str],
-    residents: list[frozenset[type]],
-    outgrown: Program | None,
-    uses_objects: bool,
-) -> Program:
-    """The agents' code alone, with its refusals in `errors`."""
-    program = Program(model, classes, stages, residents, uses_objects)
+def read_turns(blank: Program, outgrown: Program | None, uses_objects: bool) -> Program:
+    """A copy of a new program, with the agents' code alone, and its refusals in `errors`."""
+    program = blank.copy()
+    program.uses_objects |= uses_objects
     with suppress(StartOver):
         _learn_from(program, outgrown)
         _settle(program)
         return program
-    return read_turns(model, classes, stages, residents, outgrown, True)
+    return read_turns(blank, outgrown, True)
 
 
 def _learn_from(program: Program, outgrown: Program | None) -> None:

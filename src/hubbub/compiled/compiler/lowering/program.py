@@ -60,6 +60,7 @@ from hubbub.space.base import Space
 
 T = TypeVar("T")
 Read = Callable[[], object]
+Residents = list[frozenset[type]]  # the classes that each space can hold
 
 
 class Clash(Exception):
@@ -146,12 +147,7 @@ class Program:
     """What `__init__` sets lasts from reading to reading, and `begin_reading` resets the rest."""
 
     def __init__(
-        self,
-        model: ModelLike,
-        classes: set[type],
-        stages: set[str],
-        residents: list[frozenset[type]],
-        uses_objects: bool,
+        self, model: ModelLike, classes: set[type], stages: set[str], residents: Residents
     ) -> None:
         engine = native_engine(model)
         self.model = model  # deleted when the program is complete, as that outlives it
@@ -165,10 +161,10 @@ class Program:
         self.uses_mail = self.is_lenient = False
         self.has_mutual_recursion = False
         self.spaces = [space_type(space) for space in engine.spaces]
-        self.residents = [set(each) for each in residents]  # the classes that each space can hold
+        self.residents = [set(each) for each in residents]
         self.classes = sorted(classes, key=by_name)
         self.hints: dict[Hashable, Type] = {}
-        self.uses_objects = uses_objects or engine.objects_in_use is not None
+        self.uses_objects = engine.objects_in_use is not None
         self.escaped: set[int] = set()  # the origins of the lists and dicts that are objects
         # Inferred attributes, by class and name: those that have columns, and that code asks for.
         self.attributes: dict[tuple[type, str], Type] = {}
