@@ -209,7 +209,7 @@ def _write_entry(program: Program, with_turns: bool) -> str:
             b.emit("empty_pool(w)")
         b.accesses, scratch_uses = [], program.scratch_uses
         agent = b.let(Ref(frozenset(classes), False, False), f"load(order, {place})")
-        by_class = partial(references.by_class, b, agent, lambda cls: cls, partial(write, b))
+        by_class = partial(references.by_class, b, agent, partial(write, b))
         flow.branch(b, f"begin_turn(w, {agent.atom})", by_class)
         ahead.lines.append(prefetching(program, b.accesses, place))
         program.scratch_uses = scratch_uses  # each turn starts afresh anyway

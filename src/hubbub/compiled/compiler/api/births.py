@@ -99,7 +99,7 @@ def _add(b: Builder, model: Value, agent: Value, name: Value = NOTHING) -> Value
     message = "This agent has been added before. Make a new agent instead."
     b.check(f"as_world(w).refs[{agent.atom}] == 0", lambda: InputError(message))
     if any(map(references.has_init, agent.type.classes)):
-        references.by_class(b, agent, lambda cls: cls, partial(_check_complete, b))
+        references.by_class(b, agent, partial(_check_complete, b))
     kind = Ref(agent.type.classes, False, False)
     if b.program.defers:
         newborn = b.let(kind, f"NEWBORN_REF + {agent.atom}")

@@ -15,6 +15,8 @@ from hubbub.core.agent import Agent
 from hubbub.core.fields import REQUIRED, Field
 from hubbub.core.types import BOOL, Ref, Type
 
+InClass = Callable[[type, Value], Value | None]
+
 _ACCESS = {"?": "bool", "q": "int64", "d": "float64"}
 
 
@@ -34,14 +36,18 @@ def added(b: Builder, value: Value) -> Value:
     return ref
 
 
+def is_somebody(value: Value) -> str:
+    """Whether an agent is not None."""
+    return f"{value.atom} != 0" if isinstance(value.type, Ref) and value.type.nullable else "True"
+
+
 def somebody(b: Builder, value: Value, explain: Callable[[], Exception]) -> Value:
     """`value`, which must not be None."""
     if not isinstance(value.type, Ref):
         return value
     if not value.type.classes:
         b.fail(explain)
-    if value.type.nullable:
-        b.check(f"{value.atom} != 0", explain)
+    b.check(is_somebody(value), explain)
     return Value(replace(value.type, nullable=False), value.parts)
 
 
@@ -73,10 +79,7 @@ def is_among(b: Builder, value: Value, classes: frozenset[type]) -> str:
 
 
 def by_class(
-    b: Builder,
-    value: Value,
-    group: Callable[[type], Hashable],
-    write: Callable[[type, Value], Value | None],
+    b: Builder, value: Value, write: InClass, group: Callable[[type], Hashable] = lambda cls: cls
 ) -> Value:
     """Write `write(cls, agent)` once for each group of the classes that the agent can have."""
     groups: dict[Hashable, list[type]] = {}

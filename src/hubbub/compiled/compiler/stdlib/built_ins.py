@@ -182,7 +182,7 @@ def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
         showing = frozenset(cls for cls, names in shown.items() if wanted in names)
         among = references.is_among(b, Value(owner.type.item, owner.parts), showing)
         return Value(BOOL, (among if among in ("True", "False") else b.flag(among),))
-    is_agent = f"{owner.atom} != 0" if getattr(owner.type, "nullable", False) else "True"
+    is_agent = references.is_somebody(owner)
     return flow.branch(b, is_agent, lambda: attributes.agent_has(b, owner, wanted), lambda: FALSE)
 
 

@@ -200,7 +200,7 @@ def _of_view(b: Builder, agent: Value, name: str) -> Value:
         is_loose = is_object(seen.type) and seen.type != Object(str)
         return objects.call(b, private_copy, seen) if is_loose else seen
 
-    return references.by_class(b, agent, lambda cls: name in schema_of(cls).observables, in_class)
+    return references.by_class(b, agent, in_class, lambda cls: name in schema_of(cls).observables)
 
 
 def _of_member(b: Builder, owner: Value, kind: Choice, name: str) -> Value:
@@ -269,7 +269,7 @@ def agent_has(b: Builder, owner: Value, name: str) -> Value:
         return FALSE if meaning == id(ABSENT) else TRUE
 
     b.program.sought.update((cls, name) for cls in references.classes_of(owner))
-    return references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
+    return references.by_class(b, owner, in_class, lambda cls: _meaning(b, cls, name))
 
 
 def _lacks(b: Builder, owner: Value, name: str, classes: frozenset[type]) -> Value:
@@ -309,7 +309,7 @@ def _of_agent(b: Builder, owner: Value, name: str) -> Value:
     if name == "__class__":
         return class_tests.class_of(b, owner)
     b.program.learn(b.program.sought, {(cls, name) for cls in classes if not exists(b, cls, name)})
-    return references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
+    return references.by_class(b, owner, in_class, lambda cls: _meaning(b, cls, name))
 
 
 def write(b: Builder, owner: Value, name: str, value: Value) -> None:
@@ -359,7 +359,7 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
         else:
             _set_property(b, agent, lookup(b, cls, name), name, value)
 
-    references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
+    references.by_class(b, owner, in_class, lambda cls: _meaning(b, cls, name))
     return None
 
 

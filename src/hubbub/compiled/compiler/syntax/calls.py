@@ -129,7 +129,7 @@ def _super(b: Builder, arguments: list[ast.expr], name: str) -> Value:
         raise b.refuse(f"No base class of {after.__name__} has {name!r}. Drop this call.")
 
     if isinstance(owner.type, (Ref, Transient)):
-        return references.by_class(b, owner, lambda cls: cls, in_class)
+        return references.by_class(b, owner, in_class)
     if isinstance(owner.type, (Held, Static, Object)):
         return in_class(getattr(owner.type, "cls", None) or owner.type.value, owner)  # type: ignore[union-attr]
     raise b.refuse("Compiled code cannot use super() here. Name the base class instead.")
@@ -178,7 +178,7 @@ def _call_method(
         function = attributes.lookup(b, cls, method.name)
         return call_function(b, function, [agent, *positional], keywords)
 
-    return references.by_class(b, receiver, lambda cls: cls, in_class)
+    return references.by_class(b, receiver, in_class)
 
 
 def call_prelude(b: Builder, function: Function, *positional: Value, **keywords: Value) -> Value:

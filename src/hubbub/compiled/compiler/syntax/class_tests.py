@@ -30,13 +30,8 @@ def class_of(b: Builder, value: Value) -> Value:
     """`type(value)`."""
     kind = value.type
     if isinstance(kind, (Ref, Transient)):
-
-        def of_agent() -> Value:
-            return references.by_class(b, value, lambda cls: cls, lambda cls, _: Value(Static(cls)))
-
-        nullable = isinstance(kind, Ref) and kind.nullable
-        is_agent = f"{value.atom} != 0" if nullable else "True"
-        return flow.branch(b, is_agent, of_agent, lambda: Value(Static(type(None))))
+        of_agent = partial(references.by_class, b, value, lambda cls, _: Value(Static(cls)))
+        return flow.branch(b, references.is_somebody(value), of_agent, lambda: class_of(b, NOTHING))
     cls = value_class(kind)
     if cls is not None and not isinstance(kind, Mixed):
         return Value(Static(cls))
