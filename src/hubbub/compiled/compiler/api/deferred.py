@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from hubbub.compiled.compiler.lowering import flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Explain
 from hubbub.compiled.compiler.typesystem.types import NEVER, Array
 from hubbub.compiled.compiler.typesystem.values import Value, number, tuple_of
@@ -61,13 +60,11 @@ def has_left(b: Builder, ref: str) -> str:
 
 
 def remove(b: Builder, agent: Value) -> None:
-    def leave() -> None:
-        must_be_own(b, agent, rules.removed_other)
-        note(b, REMOVALS, agent)
-        leaver = f"select({agent.atom} < NEWBORN_REF, {agent.atom}, as_lane(w).leaver)"
-        b.emit(f"as_lane(w).leaver = {leaver}")
-
-    flow.branch(b, f"is_living(w, {agent.atom})", leave)
+    """One that is living."""
+    must_be_own(b, agent, rules.removed_other)
+    note(b, REMOVALS, agent)
+    leaver = f"select({agent.atom} < NEWBORN_REF, {agent.atom}, as_lane(w).leaver)"
+    b.emit(f"as_lane(w).leaver = {leaver}")
 
 
 def write_array(b: Builder, kind: Array, place: Value, value: Value, is_add: bool) -> None:

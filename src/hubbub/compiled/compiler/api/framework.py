@@ -113,18 +113,15 @@ def snapshot(b: Builder, cls: type, low: str, high: str) -> Value:
 
 def remove(b: Builder, agent: Value) -> None:
     agent = as_agent(b, agent)
-    ref = agent.atom
     b.program.settle("removes", BOOL)
-    if b.program.defers:
-        return deferred.remove(b, agent)
+    leave = deferred.remove if b.program.defers else _retire
+    flow.branch(b, f"is_living(w, {agent.atom})", lambda: leave(b, agent))
 
-    def leave() -> None:
-        for space in b.program.spaces:
-            spaces.discard(b, space, ref)
-        b.emit(f"retire(w, {ref})")
 
-    flow.branch(b, f"is_living(w, {ref})", leave)
-    return None
+def _retire(b: Builder, agent: Value) -> None:
+    for space in b.program.spaces:
+        spaces.discard(b, space, agent.atom)
+    b.emit(f"retire(w, {agent.atom})")
 
 
 def _log(b: Builder, author: Value, event: Value) -> None:

@@ -32,7 +32,6 @@ TOO_LARGE = "An int could outgrow 64 bits. Use a float, if that will do."
 LARGEST_ARRAY = 2**22  # items, where results take scratch memory, which has a limit
 BITS = 20  # of a literal that counts as one degree
 
-
 Degree = tuple[float, float]
 
 

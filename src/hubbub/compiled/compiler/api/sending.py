@@ -27,7 +27,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     is_object,
     python_class,
 )
-from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, tuple_of
+from hubbub.compiled.compiler.typesystem.values import NOTHING, ZERO, Value, tuple_of
 from hubbub.compiled.native.mail import BROADCAST, CONTENT, CONVERSATION, FLAGS, FOLLOWS
 from hubbub.core.agent import Agent
 from hubbub.core.errors import InputError
@@ -36,8 +36,6 @@ from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
 from hubbub.messaging.message import ALL, ENV
 from hubbub.messaging.queue import bad_delay
-
-NO_DELAY = number(0)
 
 
 def _stored(b: Builder, content: Value, kind: Type, what: str) -> Value:
@@ -77,25 +75,25 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
         return flow.branch(b, objects.has_class(b, content, str), as_text, as_event)
     if is_object(to.type) or to.type == Text():
         return _by_receivers(b, to, lambda native: again(native, content))
-    source, cls, given = mail.address_of(b, sender).atom, python_class(content.type), content
-    cls = content_class(cls or object)
-    kind, what = mail.stored_type(b, cls), f"A field of {cls.__name__}"
-    content = _stored(b, given, kind, what)
+    source = mail.address_of(b, sender).atom
+    cls = content_class(python_class(content.type) or object)
+    kind = mail.stored_type(b, cls)
+    as_stored = partial(_stored, b, kind=kind, what=f"A field of {cls.__name__}")
+    content = as_stored(content)
     is_shared = "False"  # by several receivers, each of whom then gets a copy of its objects
     delay = convert.numeric(b, delay, "wait for")
     wait = convert.as_float(b, delay).atom
     if delay.known is None or delay.known < 0:
         b.check(f"({wait} >= 0.0) & ({wait} < inf)", bad_delay, delay)
     defers, model = b.program.defers, Value(Held(b.program.model_class))
+    everyone = framework.of_model(b, sender, "agents")
     first = b.let(INT, "begin_send(w)" if defers else "as_mail(w).next_message")
     tag = f"{b.program.link('content', cls)} * {FLAGS}"
 
     def queue(target: str, flags: str) -> None:
         header = f"{source}, {target}, {tag} + {flags}, {wait}, {talk}"
         start = f"note_message(w, {first.atom}" if defers else "new_message(w"
-        own = flow.branch(
-            b, is_shared, lambda: _stored(b, _copied(b, content), kind, what), lambda: content
-        )
+        own = flow.branch(b, is_shared, lambda: as_stored(_copied(b, content)), lambda: content)
         record = b.whole(f"{start}, {header})")
         b.store(own, record, CONTENT)
         if not defers:
@@ -115,7 +113,7 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
 
         def to_whole_run() -> None:
             """`MailQueue.send`."""
-            everyone, flags = framework.of_model(b, sender, "agents"), str(BROADCAST)
+            flags = str(BROADCAST)
             if cls is EndEvent:
                 iteration.each(b, everyone, [], lambda each: queue(each.atom, flags))
             queue("0", flags)
@@ -150,13 +148,11 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
             for item in to.items:
                 to_each(item)
         else:
-            everyone = (
-                framework.of_model(b, sender, "agents") if is_to_all else containers.list_of(b, to)
-            )
+            receivers = everyone if is_to_all else containers.list_of(b, to)
             if has_objects(kind):
                 is_sender = f"({source} != 0 and is_living(w, {source}))" if is_to_all else "0"
-                is_shared = b.flag(f"{iteration.length(b, everyone)} - {is_sender} > 1")
-            iteration.each(b, everyone, [], to_each)
+                is_shared = b.flag(f"{iteration.length(b, receivers)} - {is_sender} > 1")
+            iteration.each(b, receivers, [], to_each)
         if not defers:
             b.emit(f"skip_id(w, {first.atom})")
     else:
@@ -182,10 +178,9 @@ def _by_receivers(b: Builder, to: Value, write: Callable[[Value], Value]) -> Val
         return write(containers.from_ints(b, found, ADDRESS, "receivers"))
 
     def named() -> Value:
-        is_all = comparisons.equal(b, objects.as_object(b, to), everyone := inputs.constant(b, ALL))
-        return flow.branch(
-            b, is_all, lambda: write(everyone), lambda: write(mail.address_of(b, to))
-        )
+        name, to_all = objects.as_object(b, to), inputs.constant(b, ALL)
+        is_all = comparisons.equal(b, name, to_all)
+        return flow.branch(b, is_all, lambda: write(to_all), lambda: write(mail.address_of(b, to)))
 
     is_name = objects.has_class(b, objects.as_object(b, to), str)
     if python_class(to.type):
@@ -219,25 +214,19 @@ def send(
     sender: Value,
     to: Value,
     content: Value,
-    delay: Value = NO_DELAY,
+    delay: Value = ZERO,
     conversation: Value = NOTHING,
 ) -> Value:
     return _send(b, sender, to, content, delay, _conversation(b, conversation))
 
 
 def broadcast(
-    b: Builder,
-    sender: Value,
-    content: Value,
-    delay: Value = NO_DELAY,
-    conversation: Value = NOTHING,
+    b: Builder, sender: Value, content: Value, delay: Value = ZERO, conversation: Value = NOTHING
 ) -> Value:
     return send(b, sender, inputs.constant(b, ALL), content, delay, conversation)
 
 
-def reply(
-    b: Builder, sender: Value, message: Value, content: Value, delay: Value = NO_DELAY
-) -> Value:
+def reply(b: Builder, sender: Value, message: Value, content: Value, delay: Value = ZERO) -> Value:
     if is_object(message.type):
         ends = objects.call(b, callbacks.envelope, objects.model(b), message)
         source, talk = (each.parts[1] for each in containers.unpack(b, ends, 2))

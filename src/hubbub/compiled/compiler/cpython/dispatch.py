@@ -292,8 +292,6 @@ def is_instance(b: Builder, value: Value, named: Value) -> str:
     by_python = partial(objects.call, b, isinstance, value, named, result=bool)
     if isinstance(cls, type) and (wanted := b.program.subclasses([cls])) and value.type is DYNAMIC:
         agent = unboxing.agent(b, value)
-        is_agent = f"{agent.atom} != 0"
-        return flow.branch(
-            b, is_agent, lambda: b.let(BOOL, references.is_among(b, agent, wanted)), by_python
-        ).atom
+        is_among = partial(references.is_among, b, agent, wanted)
+        return flow.branch(b, f"{agent.atom} != 0", lambda: b.let(BOOL, is_among()), by_python).atom
     return by_python().atom

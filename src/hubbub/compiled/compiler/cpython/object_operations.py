@@ -206,6 +206,6 @@ def each(b: Builder, items: Value, carried: list[Key], body: Callable[[Value], o
     def one() -> None:
         own = b.let(DYNAMIC, *item.parts)
         stays = f"not ({is_query} and has_left(w, {', '.join(own.parts)}))"
-        flow.branch(b, "True" if is_query == "False" else stays, lambda: (body(own), None)[1])
+        iteration.only_if(b, "True" if is_query == "False" else stays, body, own)
 
     flow.loop(b, carried, has_more, one)

@@ -44,11 +44,9 @@ class Block:
 
     def render(self, indent: str = "") -> list[str]:
         inner = indent + "    " * bool(self.header)
-        body = [
-            text
-            for line in self.lines
-            for text in (line.render(inner) if isinstance(line, Block) else [inner + line])
-        ]
+        body: list[str] = []
+        for line in self.lines:
+            body += line.render(inner) if isinstance(line, Block) else [inner + line]
         if not self.header or (self.header == "else:" and not body):
             return body
         return [indent + self.header, *(body or [inner + "pass"])]

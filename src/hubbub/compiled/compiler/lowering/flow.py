@@ -92,9 +92,8 @@ class Phi:
             kind = b.program.join_all(value.type for value in values)
             if self._hint:
                 kind = b.program.settle(self._hint, kind)
-        if not self._hint and all(
-            it.parts == values[0].parts and _is_laid_out_as(it.type, kind) for it in values
-        ):
+        agree = (it.parts == values[0].parts and _is_laid_out_as(it.type, kind) for it in values)
+        if not self._hint and all(agree):
             self._value = Value(kind, values[0].parts)
             return self._value
         self._value = b.fresh(kind)

@@ -60,6 +60,7 @@ from hubbub.space.base import Space
 
 T = TypeVar("T")
 Read = Callable[[], object]
+ReadModel = Callable[[ModelLike], object]
 Residents = list[frozenset[type]]  # the classes that each space can hold
 
 
@@ -96,7 +97,7 @@ class Input:
     """A value that Python hands over before each call, as words from `offset` on."""
 
     key: Hashable
-    read: Callable[[ModelLike], object]
+    read: ReadModel
     type: Type
     offset: int
     name: str = ""
@@ -277,9 +278,7 @@ class Program:
         tests = []
         for n, each in enumerate(self.inputs):
             path: Any = each.key
-            is_attribute = each.name and all(
-                name.isidentifier() and not iskeyword(name) for name in path
-            )
+            is_attribute = each.name and all(it.isidentifier() and not iskeyword(it) for it in path)
             now = ".".join(["model", *path]) if is_attribute else f"read{n}(model)"
             tests.append(f"{now} is seen[{each.offset}]")
         return eval(f"lambda model, seen: {' and '.join(tests) or True}", scope)  # type: ignore[no-any-return]
@@ -342,12 +341,8 @@ class Program:
         """The user's classes that objects have, and those that the code merely names."""
         classes = self.noticed | self.survey.classes.keys()
         others = (Agent, self.model_class)
-        return [
-            cls
-            for cls in classes
-            if is_users(cls.__module__)
-            and not (issubclass(cls, others) or issubclass(self.model_class, cls))
-        ]
+        own = [cls for cls in classes if is_users(cls.__module__) and not issubclass(cls, others)]
+        return [cls for cls in own if not issubclass(self.model_class, cls)]
 
     def subclasses(self, bases: Iterable[type]) -> frozenset[type]:
         wanted = tuple(bases)
@@ -389,12 +384,7 @@ class Program:
         return self.words - words
 
     def input(
-        self,
-        key: Hashable,
-        read: Callable[[ModelLike], object],
-        kind: Type,
-        name: str = "",
-        is_declared: bool = False,
+        self, key: Hashable, read: ReadModel, kind: Type, name: str = "", is_declared: bool = False
     ) -> Input:
         for each in self.inputs:
             if each.key == key and each.type == kind:

@@ -127,9 +127,8 @@ def _append(b: Builder, arr: Value, values: Value) -> Value | None:
         if not (isinstance(kind, Array) and arrays.rank(first) == 1 >= arrays.rank(more)):
             return None
         length = b.whole(f"{arrays.size(first)} + {arrays.size(more) or 1}")
-        return calls.call_prelude(
-            b, numpy_prelude.append, first, more, arrays.new(b, kind, [length])
-        )
+        joined = arrays.new(b, kind, [length])
+        return calls.call_prelude(b, numpy_prelude.append, first, more, joined)
 
     return ufuncs.with_operands(b, [arr, values], write)
 
@@ -138,9 +137,8 @@ def _roll(b: Builder, a: Value, shift: Value) -> Value | None:
     if not (_is_plain(a) and is_whole(shift.type) and (array := _array_of(b, a, 1))):
         return None
     rolled = arrays.new(b, arrays.kind_of(array), arrays.shape(array), tag="rolled")
-    return calls.call_prelude(
-        b, numpy_prelude.roll, array, convert.as_int(b, shift, "a shift"), rolled
-    )
+    shift = convert.as_int(b, shift, "a shift")
+    return calls.call_prelude(b, numpy_prelude.roll, array, shift, rolled)
 
 
 def _cumsum(b: Builder, a: Value) -> Value | None:

@@ -16,19 +16,10 @@ from hubbub.compiled.compiler.reading.source import find
 from hubbub.core.agent import Agent
 from hubbub.core.assigned import assigned_by
 
+SENDS = {"broadcast", "reply", "send"}
+ADDS = {"add", "add_many"}
 # The names of what hubbub does only for the model's own code and for turns.
-_ACTS = {
-    "activate",
-    "add",
-    "add_many",
-    "broadcast",
-    "cancel",
-    "log",
-    "remove",
-    "reply",
-    "send",
-    "setattr",
-}
+_ACTS = SENDS | ADDS | {"activate", "cancel", "log", "remove", "setattr"}
 # And of all else that compiled code can call, and that changes something.
 _CHANGES = _ACTS | {
     "add_node", "append", "appendleft", "at", "clear", "connect", "copyto", "delattr",
@@ -39,19 +30,8 @@ _CHANGES = _ACTS | {
     "resize", "reverse", "rotate", "scatter", "set", "setdefault", "setitem", "shuffle", "sort",
     "stop", "subtract", "symmetric_difference_update", "update", "write",
 }  # fmt: skip
-_MAKERS = {
-    "Counter",
-    "array",
-    "copy",
-    "defaultdict",
-    "dict",
-    "len",
-    "list",
-    "ones",
-    "set",
-    "sorted",
-    "zeros",
-}
+_COLLECTIONS = {"Counter", "defaultdict", "dict", "list", "set"}
+_MAKERS = _COLLECTIONS | {"array", "copy", "len", "ones", "sorted", "zeros"}
 _MODULES = {"math", "np", "numpy"}
 _CHANGES_IN_MODULES = {"copyto", "fill_diagonal", "place", "put", "putmask"}
 

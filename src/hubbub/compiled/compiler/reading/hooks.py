@@ -67,9 +67,8 @@ def _sums_attribute(node: ast.AST) -> bool:
     """For one that is not declared, Python would go from agent to agent."""
     match node:
         case ast.Call(ast.Attribute(_, method), [ast.Constant(str(name))]) if method in _AGGREGATES:
-            return any(
-                name in assigned_by(c) and name not in schema_of(c).fields for c in all_classes()
-            )
+            holders = (cls for cls in all_classes() if name in assigned_by(cls))
+            return any(name not in schema_of(cls).fields for cls in holders)
     return False
 
 

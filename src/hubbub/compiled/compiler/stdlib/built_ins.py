@@ -48,7 +48,9 @@ from hubbub.compiled.compiler.typesystem.types import (
 from hubbub.compiled.compiler.typesystem.values import (
     FALSE,
     NOTHING,
+    ONE,
     TRUE,
+    ZERO,
     Value,
     number,
     tuple_of,
@@ -61,8 +63,6 @@ from hubbub.core.fields import schema_of
 from hubbub.core.random import Stream, indexable
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Number, Ref
 from hubbub.messaging.perception import ALWAYS_SHOWN
-
-ZERO, ONE = number(0), number(1)
 
 
 def _range(b: Builder, start: Value, stop: Value | None = None, step: Value = ONE, /) -> Value:

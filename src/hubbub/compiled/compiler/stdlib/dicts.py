@@ -14,6 +14,7 @@ from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.lowering.program import classes_named
+from hubbub.compiled.compiler.reading.source import find
 from hubbub.compiled.compiler.stdlib import containers, dict_prelude, standard
 from hubbub.compiled.compiler.stdlib.writers import Keywords, Writer
 from hubbub.compiled.compiler.syntax import calls, expressions, iteration
@@ -160,9 +161,8 @@ def _counter(b: Builder, items: Value | None = None, /, **named: Value) -> Value
 def _defaultdict(b: Builder, factory: Value = NOTHING, /, *items: Value) -> Value:
     kind = factory.type
     # The dict can outlive the variables that a lambda would read.
-    is_plain = isinstance(kind, Closure) and not any(
-        isinstance(node, ast.Name) and expressions.home(b, node.id) for node in ast.walk(kind.node)
-    )
+    names = find(kind.node, ast.Name) if isinstance(kind, Closure) else []
+    is_plain = isinstance(kind, Closure) and not any(expressions.home(b, it.id) for it in names)
     if items or not (is_plain or isinstance(kind, Static)):
         return standard.call(b, defaultdict, [factory, *items], {})
     return _empty(b, defaultdict, kind)

@@ -22,6 +22,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     python_class,
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number
+from hubbub.compiled.limits import overflow
 from hubbub.core.types import BOOL, FLOAT, INT, Number
 
 
@@ -79,7 +80,7 @@ def _for_each_class(write: Callable[..., Value], python: Function, *more: Value)
 def _to_int(python: Callable[[float], int], rounding: str) -> Writer:
     def explain(value: float) -> Exception:
         python(value)
-        return operators.overflow()
+        return overflow()
 
     def rounded(b: Builder, value: Value) -> Value:
         if is_whole(value.type):
@@ -117,7 +118,7 @@ def _abs(b: Builder, value: Value, /) -> Value:
     assert isinstance(value.type, Number)
     kind = value.type if value.type.numpy else INT
     atom = convert.widen(b, value, INT).atom
-    b.check(f"{atom} != INT_MIN", operators.overflow)
+    b.check(f"{atom} != INT_MIN", overflow)
     return operators.as_numpy(b, b.let(INT, f"abs({atom})"), kind)
 
 

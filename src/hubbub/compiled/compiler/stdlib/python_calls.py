@@ -13,6 +13,7 @@ from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import mail
 from hubbub.compiled.compiler.cpython import objects, unboxing
 from hubbub.compiled.compiler.lowering.builder import Builder
+from hubbub.compiled.compiler.reading.effects import ADDS, SENDS
 from hubbub.compiled.compiler.stdlib.writers import Keywords
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.core.agent import Agent
@@ -55,11 +56,11 @@ def _leave_room(b: Builder, function: FunctionType, codes: list[CodeType]) -> No
     loose |= names if "resize" in names else set()  # after which an array lies elsewhere
     named = [function.__globals__.get(name) for name in sorted(names)]
     classes = [each for each in named if isinstance(each, type)]
-    if names & {"add", "add_many"}:
+    if names & ADDS:
         for cls in (each for each in classes if issubclass(each, Agent)):
             program.meet(cls)
             loose |= assigned_by(cls)
-    if names & {"send", "broadcast", "reply"}:
+    if names & SENDS:
         events: list[type] = [each for each in classes if issubclass(each, Event)]
         for content in [str, *events]:
             mail.stored_type(b, content)

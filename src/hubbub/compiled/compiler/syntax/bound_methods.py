@@ -22,13 +22,10 @@ from hubbub.core.agent import HOOKS
 def expect(b: Builder, owner: Value) -> None:
     """For `getattr(owner, name)` with a name that only the run knows."""
     classes = getattr(owner.type, "classes", None) or filter(None, [python_class(owner.type)])
-    names = {
-        n
-        for cls in classes
-        for n in dir(cls)
-        if n[:2] != "__" and n not in HOOKS and inspect.isfunction(dispatch.own(b, cls, n))
-    }
-    b.program.learn(b.program.guessed_methods, names)
+    for cls in classes:
+        names = [name for name in dir(cls) if name[:2] != "__" and name not in HOOKS]
+        methods = {name for name in names if inspect.isfunction(dispatch.own(b, cls, name))}
+        b.program.learn(b.program.guessed_methods, methods)
 
 
 def note_name(b: Builder, found: Value, name: str) -> None:

@@ -154,9 +154,8 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: Keywords)
     if isinstance(kind, Static) and library.knows(kind.value):
         return library.call(b, kind.value, positional, keywords)
     if classes_named(kind):
-        return class_tests.for_each_class(
-            b, callee, lambda cls: library.construct(b, cls, positional, keywords)
-        )
+        construct = partial(library.construct, b, positional=positional, keywords=keywords)
+        return class_tests.for_each_class(b, callee, construct)
     if isinstance(kind, Static):
         return call_function(b, kind.value, positional, keywords)
     raise b.refuse(f"Cannot call {kind}. Drop the brackets, or call a function.")

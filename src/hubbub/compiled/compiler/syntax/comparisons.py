@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+from functools import partial
 
 from hubbub.compiled.compiler.api import mail, references
 from hubbub.compiled.compiler.cpython import object_operations, unboxing
@@ -40,17 +41,14 @@ _MUTABLE = (list, dict, set, *ARRAYS)
 
 
 def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
+    has_object = is_object(left.type) or is_object(right.type)
     if isinstance(op, (ast.In, ast.NotIn)):
         flag = containers.contains(b, right, left)
     elif isinstance(op, (ast.Is, ast.IsNot)):
         flag = _identical(b, left, right)
     elif operators.has_array(left, right):
         return ufuncs.operate(b, operators.OPERATIONS[type(op)][1], left, right)
-    elif (
-        is_object(left.type)
-        or is_object(right.type)
-        or (isinstance(op, ast.NotEq) and special.has_own_equality(b, left, right))
-    ):
+    elif has_object or (isinstance(op, ast.NotEq) and special.has_own_equality(b, left, right)):
         return object_operations.compare(b, op, left, right)
     elif isinstance(op, (ast.Eq, ast.NotEq)):
         flag = equal(b, left, right)
@@ -233,9 +231,6 @@ def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
 def _ordered_tuples(b: Builder, op: ast.AST, left: list[Value], right: list[Value]) -> Value:
     if not (left and right):
         return TRUE if operators.OPERATIONS[type(op)][1](len(left), len(right)) else FALSE
-    return flow.branch(
-        b,
-        same(b, left[0], right[0]),
-        lambda: _ordered_tuples(b, op, left[1:], right[1:]),
-        lambda: boolean(_ordered(b, op, left[0], right[0])),
-    )
+    is_tie = same(b, left[0], right[0])
+    by_the_rest = partial(_ordered_tuples, b, op, left[1:], right[1:])
+    return flow.branch(b, is_tie, by_the_rest, lambda: boolean(_ordered(b, op, left[0], right[0])))

@@ -297,9 +297,8 @@ def _compare(b: Builder, node: ast.Compare) -> Value:
         result = comparisons.compare(b, operator, left, right)
         if place == len(node.ops) - 1:
             return result
-        return flow.branch(
-            b, convert.truth(b, result), lambda: from_operand(right, place + 1), lambda: result
-        )
+        holds = convert.truth(b, result)
+        return flow.branch(b, holds, lambda: from_operand(right, place + 1), lambda: result)
 
     return from_operand(value(b, node.left), 0)
 

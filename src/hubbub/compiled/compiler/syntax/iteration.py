@@ -118,11 +118,8 @@ _HARMLESS = ("abs", "bool", "float", "int", "isinstance", "len", "max", "min", "
 
 def has_no_effects(node: ast.AST) -> bool:
     """As far as its form shows."""
-    return not any(
-        isinstance(each, ast.NamedExpr)
-        or (isinstance(each, ast.Call) and getattr(each.func, "id", "") not in _HARMLESS)
-        for each in ast.walk(node)
-    )
+    called = [getattr(call.func, "id", "") for call in find(node, ast.Call)]
+    return all(name in _HARMLESS for name in called) and not find(node, ast.NamedExpr)
 
 
 def length(b: Builder, items: Value) -> str:
@@ -270,9 +267,7 @@ def each(
     elif isinstance(kind, Agents):
         members = b.program.list_type(b.place("members"), member_type(b, kind.base), "set")
         items, is_ours = b.let(members, f"list_members(w, {', '.join(items.parts)})"), True
-    elif not (
-        isinstance(kind, (Array, View, DictOf)) or (isinstance(kind, Fixed) and kind.is_tuple)
-    ):
+    elif not (isinstance(kind, (Array, View, DictOf)) or containers.has_fixed_length(items)):
         raise b.refuse(f"Compiled code cannot loop over {kind}. Use a list, a tuple or a range.")
 
     if isinstance(items.type, ListOf) and items.type.item is NEVER:
@@ -289,7 +284,7 @@ def each(
                 b.spend(1)
             item = sequence.at(place)
             stays = f"is_living(w, {item.atom})" if skips_removed else "True"
-            _only_if(b, stays, body, item)
+            only_if(b, stays, body, item)
 
         flow.count(b, carried, sequence.length, one)
     if is_ours:
@@ -297,7 +292,7 @@ def each(
     return None
 
 
-def _only_if(b: Builder, condition: str, body: Body, item: Value) -> None:
+def only_if(b: Builder, condition: str, body: Body, item: Value) -> None:
     def write() -> None:
         body(item)  # whose result is dropped
 
@@ -318,7 +313,7 @@ def _over_living(b: Builder, items: Value, carried: list[Key], body: Body) -> No
         stays = "True"
         if b.program.removes:  # otherwise no agent can go during a turn
             stays = f"{deaths} == as_world(w).deaths or {deaths} < 0 or is_living(w, {agent.atom})"
-        _only_if(b, stays, body, agent)
+        only_if(b, stays, body, agent)
 
     if kind.classes or kind.nullable:
         flow.count(b, carried, count, one)
@@ -342,7 +337,7 @@ def _through_view(b: Builder, view: Value, carried: list[Key], body: Body) -> No
 
         def if_wanted(item: Value) -> None:
             verdict = item if first.type is NONE else calls.call(b, first, [item], {})
-            _only_if(b, convert.truth(b, verdict), body, item)
+            only_if(b, convert.truth(b, verdict), body, item)
 
         each(b, second, carried, if_wanted)
 

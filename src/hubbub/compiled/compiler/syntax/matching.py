@@ -68,6 +68,5 @@ def _matches_sequence(
     found = objects.call(b, callbacks.sequence_of, subject, inputs.constant(b, len(patterns)))
     fits, *items = containers.unpack(b, found, 1 + len(patterns))
     pairs = zip(patterns, items, strict=True)
-    return b.flag(
-        " & ".join([convert.truth(b, fits), *(_matches(b, *it, captured) for it in pairs)])
-    )
+    flags = [convert.truth(b, fits), *(_matches(b, *pair, captured) for pair in pairs)]
+    return b.flag(" & ".join(flags))

@@ -32,8 +32,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     python_class,
 )
 from hubbub.compiled.compiler.typesystem.values import Value, number, tuple_of
-from hubbub.compiled.limits import overflow as overflow
-from hubbub.compiled.limits import uncatchable
+from hubbub.compiled.limits import overflow, uncatchable
 from hubbub.compiled.native.layout import Fault
 from hubbub.core.types import FLOAT, INT, INT_MAX, INT_MIN, Fixed, Maybe, Number
 
@@ -91,10 +90,10 @@ def binary(b: Builder, op: ast.AST, left: Value, right: Value, *, in_place: bool
         return object_operations.binary(b, python, left, objects.consumed(b, right), in_place)
     if (own := special.operate(b, python.__name__.strip("_"), left, right)) is not None:
         return own
-    if symbol == "|" and all(
-        isinstance(getattr(it.type, "value", 0), type | UnionType) for it in (left, right)
-    ):
-        return Value(Static(_union(left.type.value, right.type.value)))  # type: ignore[attr-defined]
+    if symbol == "|":
+        statics = [getattr(side.type, "value", None) for side in (left, right)]
+        if all(isinstance(each, (type, UnionType)) for each in statics):
+            return Value(Static(_union(*statics)))
     if has_array(left, right):
         return ufuncs.operate(b, python, left, right)
     if needs_python(left) or needs_python(right) or symbol == "@":

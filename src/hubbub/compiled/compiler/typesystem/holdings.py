@@ -239,11 +239,8 @@ def is_instance(value: object) -> bool:
     """Whether it is an object of one of the user's plain classes, or a holder of settings."""
     if isinstance(value, (type, Event, Agent, Space, enum.Enum, tuple)) or has_schema(type(value)):
         return False
-    return (
-        is_users(type(value).__module__)
-        or type(value) is SimpleNamespace
-        or dataclasses.is_dataclass(value)
-    )
+    holds_settings = type(value) is SimpleNamespace or dataclasses.is_dataclass(value)
+    return holds_settings or is_users(type(value).__module__)
 
 
 def can_use(value: object) -> bool:

@@ -100,3 +100,4 @@ def zeros(kind: Type) -> tuple[str, ...]:
 
 NOTHING = Value(NONE)
 TRUE, FALSE = number(True), number(False)
+ZERO, ONE = number(0), number(1)
