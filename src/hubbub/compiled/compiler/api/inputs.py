@@ -7,7 +7,6 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import partial, reduce
 from types import FunctionType, MethodType
-from typing import Any
 
 import numpy as np
 
@@ -165,8 +164,11 @@ def _native_type(b: Builder, value: object, key: tuple[Hashable, ...]) -> Type |
                 "Use the plain space, and make your own methods the model's."
             )
         return space_type(value)
-    if type(value) in ARRAYS:
-        return _array_type(value)
+    if type(value) in ARRAYS and isinstance(value, np.ndarray):
+        kind = Array.of(value)
+        is_known = kind.dtype in DTYPES or (kind.is_layer and kind.dtype == "float32")
+        # Only NumPy's own calls can work on any other.
+        return kind if is_known and value.ndim and value.flags.aligned else None
     if record := holdings.members(value):
         if any(isinstance(each, list) for each in record[0]):
             return None
@@ -192,16 +194,9 @@ def _native_type(b: Builder, value: object, key: tuple[Hashable, ...]) -> Type |
             item = b.program.join_all(kinds)
             if isinstance(item, ClassOf):  # whose numbers only the program knows
                 return None
-            kind = b.program.list_type(key, item)
-            return replace(kind, is_copy=True, is_tuple=isinstance(value, tuple))
+            copy = b.program.list_type(key, item)
+            return replace(copy, is_copy=True, is_tuple=isinstance(value, tuple))
     return None
-
-
-def _array_type(value: Any) -> Array | None:
-    """None for one that only NumPy's own calls can work on."""
-    kind = Array.of(value)
-    is_known = kind.dtype in DTYPES or (kind.is_layer and kind.dtype == "float32")
-    return kind if is_known and value.ndim and value.flags.aligned else None
 
 
 def _reader(path: tuple[str, ...]) -> Callable[[object], object]:

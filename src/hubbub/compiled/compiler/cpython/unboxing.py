@@ -51,9 +51,10 @@ def agent(b: Builder, value: Value) -> Value:
     b.program.use_objects()
     kind = b.program.narrowed(Ref(frozenset({Agent})))
     key = "agent of", objects.tagged(b, value)
-    if not isinstance(b.env.get(key), Value):  # unless every path to here has looked it up
-        b.env[key] = b.let(kind, f"agent_of(w, {key[1]})")
-    return b.env[key]  # type: ignore[no-any-return]
+    found = b.env.get(key)
+    if not isinstance(found, Value):  # unless every path to here has looked it up
+        found = b.env[key] = b.let(kind, f"agent_of(w, {key[1]})")
+    return found
 
 
 def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:

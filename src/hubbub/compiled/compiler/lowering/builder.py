@@ -18,11 +18,12 @@ from hubbub.core.types import BOOL, INT, Type
 from hubbub.simultaneous.namespaces import is_users
 
 if TYPE_CHECKING:
-    from hubbub.compiled.compiler.lowering.flow import Edge, Target
+    from hubbub.compiled.compiler.lowering.flow import Edge, Phi, Target
 
 T = TypeVar("T")
 Explain = Callable[..., object]
 Key = tuple[Hashable, str]  # of a variable: its frame and its name
+Located = ast.stmt | ast.expr  # a node that has a line
 Write = Callable[[], Value | None]
 Consumer = tuple[Callable[[Value], object], list[Key]]
 
@@ -76,12 +77,12 @@ def is_built_in(function: FunctionType) -> bool:
 
 
 class Builder:
-    def __init__(self, program: Program, key: Hashable, frame: Frame, node: ast.AST) -> None:
+    def __init__(self, program: Program, key: Hashable, frame: Frame, node: Located) -> None:
         self.program, self.key, self.frame = program, key, frame
         self.block = Block()
-        self.env: dict[Key, Any] = {}  # a Value or a flow.Phi for each variable
-        self.node = node
-        self.location: tuple[Frame, Any] = frame, node  # the nearest of the user's own code
+        self.env: dict[Key, Value | Phi] = {}  # what each variable stands for
+        self.node: ast.AST = node
+        self.location = frame, node  # the nearest of the user's own code
         self.enclosing: list[Target] = []  # the loops and other stretches of code that we are in
         self.targets: dict[str, Target] = {}  # where break, continue and return go
         self.inlined: list[ast.AST] = []

@@ -139,7 +139,7 @@ def meet(b: Builder, edges: list[Edge]) -> None:
     b.env = {}
     for key in {key: None for edge in edges for key in edge.env}:
         first, *others = (edge.env.get(key) for edge in edges)
-        b.env[key] = first if all(other is first for other in others) else Phi(key, edges)
+        b.env[key] = first if first and all(it is first for it in others) else Phi(key, edges)
 
 
 def branch(b: Builder, condition: str, yes: Write, no: Write = lambda: None) -> Value:

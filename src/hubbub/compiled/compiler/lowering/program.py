@@ -344,7 +344,7 @@ class Program:
         own = [cls for cls in classes if is_users(cls.__module__) and not issubclass(cls, others)]
         return [cls for cls in own if not issubclass(self.model_class, cls)]
 
-    def subclasses(self, bases: Iterable[type]) -> frozenset[type]:
+    def subclasses(self, bases: Iterable[type | tuple[type, ...]]) -> frozenset[type]:
         wanted = tuple(bases)
         return frozenset(cls for cls in self.classes if issubclass(cls, wanted))
 

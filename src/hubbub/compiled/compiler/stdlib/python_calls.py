@@ -7,14 +7,13 @@ whatever those could mean: attributes that it sets, classes that it adds, events
 import dis
 import inspect
 from types import CodeType, FunctionType
-from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import mail
 from hubbub.compiled.compiler.cpython import objects, unboxing
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.reading.effects import ADDS, SENDS
-from hubbub.compiled.compiler.stdlib.writers import Keywords
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.core.agent import Agent
 from hubbub.core.assigned import assigned_by
@@ -27,7 +26,7 @@ ADVICE = "Call it from a function or method of your own that is marked with @hb.
 
 
 def call(
-    b: Builder, function: Any, declared: Type, positional: list[Value], keywords: Keywords
+    b: Builder, function: Function, declared: Type, positional: list[Value], keywords: Keywords
 ) -> Value:
     program, inner = b.program, inspect.unwrap(function)
     program.keeps_code = True

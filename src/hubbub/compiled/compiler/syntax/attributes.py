@@ -155,7 +155,7 @@ def from_class(b: Builder, owner: Value, cls: type, name: str, found: object = N
     return class_constant(b, cls, name, found)
 
 
-def class_constant(b: Builder, cls: type, name: str, found: object) -> Value:
+def class_constant(b: Builder, cls: object, name: str, found: object) -> Value:
     if _is_counter(b, cls, name):
         return objects.get_attribute(b, objects.constant(b, cls), name)
     return inputs.constant(b, found)
@@ -166,7 +166,7 @@ def _public(cls: object) -> list[str]:
     return [*fields, *(name for name in dir(cls) if name[0] != "_" and name not in fields)]
 
 
-def _of_static(b: Builder, owner: Any, name: str) -> Value:
+def _of_static(b: Builder, owner: object, name: str) -> Value:
     is_namespace = isinstance(owner, type) or inspect.ismodule(owner)
     if not is_namespace and standard.has_methods(owner):
         return read(b, objects.of_class(type(owner), objects.address(b, owner)), name)

@@ -189,10 +189,10 @@ def call_function(
 ) -> Value:
     if function is Agent.__init__:
         return with_arguments(b, "__init__", births.initialise, positional, keywords)
-    if declared := result_type(function):
-        return python_calls.call(b, function, declared, positional, keywords)
     if not inspect.isfunction(function):
         raise library.unknown_function(b, function)
+    if declared := result_type(function):
+        return python_calls.call(b, function, declared, positional, keywords)
     if b.program.routine and not (is_built_in(function) or is_users(function.__module__)):
         raise library.unknown_function(b, function)
     if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):

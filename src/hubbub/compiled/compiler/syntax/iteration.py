@@ -5,7 +5,6 @@ import enum
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import inputs
@@ -51,7 +50,7 @@ class Indexed:
     at: Callable[[str], Value]
 
 
-def member_type(b: Builder, base: Any) -> Ref:
+def member_type(b: Builder, base: type | tuple[type, ...] | None) -> Ref:
     return Ref(b.program.subclasses([base or Agent]), nullable=False, kept=False)
 
 

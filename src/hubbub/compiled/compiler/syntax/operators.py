@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable
 from functools import cache, partial
 from types import UnionType
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from hubbub.compiled.compiler.api import headroom
 from hubbub.compiled.compiler.cpython import object_operations, objects
 from hubbub.compiled.compiler.lowering import convert, flow, mixed
 from hubbub.compiled.compiler.lowering.builder import Block, Builder
-from hubbub.compiled.compiler.numpy import ufuncs
+from hubbub.compiled.compiler.numpy import by_numpy, ufuncs
 from hubbub.compiled.compiler.stdlib import containers, prelude
 from hubbub.compiled.compiler.syntax import calls, special
 from hubbub.compiled.compiler.typesystem.types import (
@@ -108,7 +107,8 @@ def binary(b: Builder, op: ast.AST, left: Value, right: Value, *, in_place: bool
 
 
 def _on_numbers(b: Builder, symbol: str, left: Value, right: Value) -> Value:
-    kinds: Any = left.type, right.type
+    assert isinstance(left.type, Number) and isinstance(right.type, Number)
+    kinds = left.type, right.type
     from_numpy = any(kind.numpy for kind in kinds)
     if all(kind.python is bool for kind in kinds):
         if symbol in "&|^":
@@ -127,7 +127,7 @@ def _on_numbers(b: Builder, symbol: str, left: Value, right: Value) -> Value:
         return result
     if is_float(result.type) and symbol in _NAMES:
         _warn_unless_finite(b, symbol, left, right, result)
-    kind = number_type(_FUNCTIONS[symbol](*(each.unpack(iter([1]), None) for each in kinds)))
+    kind = number_type(_FUNCTIONS[symbol](*map(by_numpy.example, kinds)))
     assert kind
     for side, given in zip((left, right), kinds, strict=True):
         if not given.numpy:

@@ -309,7 +309,7 @@ def is_pattern(definition: object) -> bool:
     return str(getattr(definition, "__module__", "")).startswith("hubbub.patterns.")
 
 
-def content_class(cls: Any) -> type:
+def content_class(cls: type) -> type:
     """What mail is told apart by: `str`, the class of an event, or `object` for all else."""
     return cls if issubclass(cls, (str, Event)) else object
 
