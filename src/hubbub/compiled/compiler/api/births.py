@@ -30,7 +30,7 @@ from hubbub.core.types import INT, Number, Ref
 
 def new_agent(b: Builder, cls: type, positional: list[Value], given: Keywords) -> Value:
     init = attributes.lookup(b, cls, "__init__")
-    b.program.meet(cls)
+    b.program.add_class(cls)
     kernel = "transient_in_lane" if b.program.defers else "transient"
     agent = b.let(Transient(frozenset({cls})), f"{kernel}(w, {b.program.link('kind', cls)})")
     if b.program.uses_objects:

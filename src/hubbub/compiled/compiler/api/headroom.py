@@ -154,7 +154,7 @@ def watch_words(b: Builder, kind: Type, offset: int) -> None:
         b.program.routine.sizes.add(" * ".join(shape))
 
 
-def guard(routine: Routine) -> Block:
+def precondition(routine: Routine) -> Block:
     """Lines that set `World.declined`."""
     sizes = sorted(routine.sizes) if routine.makes_arrays else []
     lines: list[str | Block] = [f"as_world(w).declined |= {it} > {LARGEST_ARRAY}" for it in sizes]

@@ -33,11 +33,11 @@ from hubbub.compiled.compiler.typesystem.types import (
     ClassOf,
     ConstantDict,
     Held,
+    Lazy,
     Method,
     Object,
     Static,
     Text,
-    View,
     has_objects,
     is_object,
     number_type,
@@ -87,7 +87,7 @@ def constant(b: Builder, value: object) -> Value:
         return Value(Text(value), (b.program.link("text", value),))
     if isinstance(value, range):
         ends = [constant(b, each).atom for each in (value.start, value.stop, value.step)]
-        return Value(View("range", (INT,) * 3), tuple(ends))
+        return Value(Lazy("range", (INT,) * 3), tuple(ends))
     if record := holdings.members(value):
         return tuple_of([constant(b, each) for each in record[0]], *record[1:])
     if isinstance(value, (list, tuple, dict, np.ndarray, np.generic)):  # read afresh for each call

@@ -163,7 +163,7 @@ def write_call(entry: Builder, request: Request) -> None:
         b = Builder(program, request, entry.frame, ast.Pass(lineno=1))
         with _at_its_start(b, request):
             b.attempt(lambda: (_write_metrics if program.is_measuring else _write_call)(b, routine))
-        asked = Block(f"if count != {RUN}:", [headroom.guard(routine), "return"])
+        asked = Block(f"if count != {RUN}:", [headroom.precondition(routine), "return"])
         header = f"def {name}(w: int, t: int, s: int, count: int) -> None:"
         program.definitions["\n".join(Block(header, [asked, b.block]).render())] = name
         call = f"{name}(w, t, {b.first_site}, count)"

@@ -40,6 +40,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     ConstantDict,
     DictOf,
     Held,
+    Lazy,
     ListOf,
     MessageOf,
     Method,
@@ -53,7 +54,6 @@ from hubbub.compiled.compiler.typesystem.types import (
     StreamOf,
     Text,
     Transient,
-    View,
     is_iterator,
     is_object,
     python_class,
@@ -63,7 +63,7 @@ from hubbub.compiled.native.layout import Fault
 from hubbub.compiled.native.objects import IS_BOOL, IS_FLOAT, IS_INT, IS_OBJECT
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Maybe, Number, Ref, Type
 from hubbub.messaging.message import ENV
-from hubbub.messaging.perception import View as Sight
+from hubbub.messaging.perception import View
 
 _TAGS = {INT: IS_INT, FLOAT: IS_FLOAT, BOOL: IS_BOOL}
 _once = lru_cache(maxsize=None, typed=True)(lambda value, spelling: value)
@@ -262,9 +262,9 @@ def _box_native(b: Builder, value: Value) -> str:
             return value.parts[-1] if kind.origins <= program.escaped else _escape(b, kind.origins)
         case Slice():
             return _slice(b, value.items)
-        case View(function="range"):
+        case Lazy(function="range"):
             return call(b, range, *value.items, result=range).atom
-        case View():
+        case Lazy():
             raise b.refuse(f"Compiled code cannot keep this {kind}. Make a list of it.")
         case Closure():
             return _function(b, kind)
@@ -289,7 +289,7 @@ def _box_frameworks(b: Builder, value: Value) -> str:
             ref = b.whole(f"abs(as_world(w).refs[{value.atom}])")
             return b.whole(f"object_of(w, select({ref} != 0, {ref}, NEWBORN_REF + {value.atom}))")
         case Seen():
-            return call(b, Sight, Value(kind.item, value.parts), result=Sight).atom
+            return call(b, View, Value(kind.item, value.parts), result=View).atom
         case Agents():
             numbers = [Value(INT, (part,)) for part in value.parts]
             return box(b, call(b, callbacks.set_of_roster, model(b), *numbers))

@@ -22,6 +22,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     ClassOf,
     ConstantDict,
     DictOf,
+    Lazy,
     ListOf,
     Method,
     Mixed,
@@ -30,7 +31,6 @@ from hubbub.compiled.compiler.typesystem.types import (
     Text,
     Transient,
     Unsure,
-    View,
     is_float,
     is_object,
     is_whole,
@@ -75,7 +75,7 @@ def _widened(b: Builder, value: Value, kind: Type) -> tuple[str, ...]:
         if value.known is not None:
             return (literal(kind.python(value.known)),)
         return b.let(kind, f"{value.atom} + {'0.0' if is_float(kind) else '0'}").parts
-    if isinstance(kind, (Fixed, View)):
+    if isinstance(kind, (Fixed, Lazy)):
         pairs = zip(value.items, kind.items, strict=True)
         return tuple(part for item, wider in pairs for part in widen(b, item, wider).parts)
     if isinstance(kind, Ref) and isinstance(given, Maybe):
@@ -199,7 +199,7 @@ def truth(b: Builder, value: Value) -> str:
         return str(bool(kind.items) or not getattr(kind, "is_tuple", True))
     if isinstance(kind, Text):
         return b.flag(f"{value.atom} != {b.program.link('text', '')}")
-    is_range = isinstance(kind, View) and kind.function == "range"
+    is_range = isinstance(kind, Lazy) and kind.function == "range"
     if is_range or isinstance(kind, (ListOf, DictOf, Agents)):
         return b.flag(f"{iteration.length(b, value)} != 0")
     if isinstance(kind, Static):

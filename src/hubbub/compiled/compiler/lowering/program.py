@@ -31,6 +31,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     ClassOf,
     ConstantDict,
     DictOf,
+    Lazy,
     ListOf,
     Method,
     Mixed,
@@ -41,7 +42,6 @@ from hubbub.compiled.compiler.typesystem.types import (
     Text,
     Transient,
     Unsure,
-    View,
     can_box,
     is_object,
     python_class,
@@ -292,7 +292,7 @@ class Program:
         self.changed |= not found <= known
         known |= found
 
-    def meet(self, cls: type) -> None:
+    def add_class(self, cls: type) -> None:
         """Note that there can be agents of a class."""
         if cls not in self.classes:
             self.classes = sorted([*self.classes, cls], key=by_name)
@@ -510,7 +510,7 @@ class Program:
                     return replace(a, is_shared=is_shared, origins=origins, writeable=writeable)
             case Agents(), Agents():
                 return Agents(None)
-            case View(), View() if (a.function, len(a.items)) == (b.function, len(b.items)):
+            case Lazy(), Lazy() if (a.function, len(a.items)) == (b.function, len(b.items)):
                 if replace(a, items=b.items) == b:
                     return replace(a, items=tuple(map(self.join, a.items, b.items)))
             case Method(), Method() if (a.name, a.function) == (b.name, b.function):

@@ -27,7 +27,7 @@ from hubbub.core.errors import RunError
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe, Number, Type
 
 ITEMS = {"bool": BOOL, "int64": INT, "float64": FLOAT}  # each can be cast safely to the later ones
-DTYPES = {kind.python: dtype for dtype, kind in ITEMS.items()}
+_DTYPE_OF = {kind.python: dtype for dtype, kind in ITEMS.items()}
 _CONVERSIONS = {
     ("bool", "bool"): native.BOOLS,
     ("int64", "float64"): native.INT_TO_FLOAT,
@@ -67,7 +67,7 @@ def size(array: Value) -> str:
 
 
 def dtype_of(value: Value) -> str:
-    return DTYPES[value.type.python] if isinstance(value.type, Number) else kind_of(value).dtype
+    return _DTYPE_OF[value.type.python] if isinstance(value.type, Number) else kind_of(value).dtype
 
 
 def width(dtype: str) -> int:
@@ -149,7 +149,7 @@ def _common_dtype(kinds: list[Type]) -> str | None:
     if not (kinds and all(map(is_usual_number, kinds))):
         return None
     options = [options_of(kind) for kind in kinds if isinstance(kind, Number)]
-    widths = [[[*DTYPES].index(it.python) for it in each] for each in options]
+    widths = [[[*_DTYPE_OF].index(it.python) for it in each] for each in options]
     least, most = max(map(min, widths)), max(map(max, widths))
     return [*ITEMS][least] if least == most else None
 

@@ -32,13 +32,13 @@ from hubbub.compiled.compiler.typesystem.types import (
     Array,
     Closure,
     DictOf,
+    Lazy,
     ListOf,
     Method,
     Seen,
     Static,
     Text,
     Transient,
-    View,
     has_objects,
     is_iterator,
     is_object,
@@ -52,9 +52,9 @@ from hubbub.compiled.compiler.typesystem.values import (
     TRUE,
     ZERO,
     Value,
+    lazy,
     number,
     tuple_of,
-    view,
 )
 from hubbub.compiled.limits import uncatchable
 from hubbub.core.agentset import grouped
@@ -70,7 +70,7 @@ def _range(b: Builder, start: Value, stop: Value | None = None, step: Value = ON
     ends = [convert.as_int(b, end, "an argument of range") for end in given]
     if not ends[2].known:
         b.check(f"{ends[2].atom} != 0", lambda: ValueError("range() arg 3 must not be zero"))
-    return view("range", *ends)
+    return lazy("range", *ends)
 
 
 def _in_any_order(b: Builder, items: Value, key: Value | None = None) -> tuple[Value, Value]:
@@ -141,13 +141,13 @@ def _frozenset(b: Builder, items: Value | None = None, /) -> Value:
 
 def _zip(b: Builder, /, *sides: Value, strict: Value = FALSE) -> Value:
     if sides and not any(is_object(side.type) for side in sides):
-        return view("zip", *sides, strict)
+        return lazy("zip", *sides, strict)
     return standard.call(b, zip, list(sides), {} if strict is FALSE else {"strict": strict})
 
 
 def _map(b: Builder, function: Value, items: Value, /, *more: Value) -> Value:
     if not more:
-        return view("map", function, items)
+        return lazy("map", function, items)
     rows = _zip(b, items, *more)
     return calls.call_prelude(b, standard_prelude.itertools_starmap, function, rows)
 
@@ -157,7 +157,7 @@ def _viewing(function: Function) -> Writer:
         items = iteration.plain(b, items)
         if is_object(items.type):
             return standard.call(b, function, [items], {})
-        return view(function.__name__, items)
+        return lazy(function.__name__, items)
 
     return write
 
@@ -165,7 +165,7 @@ def _viewing(function: Function) -> Writer:
 def _next(b: Builder, items: Value, /, *default: Value) -> Value:
     if is_object(items.type):
         return objects.call(b, next, items, *default)
-    if not isinstance(items.type, (Closure, View)):
+    if not isinstance(items.type, (Closure, Lazy)):
         raise b.refuse("next needs a generator expression here. For a list, take item 0.")
     return calls.call_prelude(b, prelude.next_, items, *default)
 
@@ -277,13 +277,13 @@ def _pythons_order(b: Builder, scores: Value, reverse: Value) -> Value:
 WRITERS: dict[object, Writer] = {
     len: lambda b, items, /: Value(INT, (iteration.length(b, items),)),
     range: _range,
-    enumerate: lambda b, iterable, start=ZERO: view(
+    enumerate: lambda b, iterable, start=ZERO: lazy(
         "enumerate", iterable, convert.as_int(b, start, "the start")
     ),
     zip: _zip,
     reversed: _viewing(reversed),
     map: _map,
-    filter: lambda b, function, items, /: view("filter", function, items),
+    filter: lambda b, function, items, /: lazy("filter", function, items),
     iter: _viewing(iter),
     list: lambda b, items=None, /: (
         containers.list_of(b, items) if items else containers.make_list(b, [])

@@ -22,11 +22,11 @@ from hubbub.compiled.compiler.typesystem.types import (
     Closure,
     ConstantDict,
     DictOf,
+    Lazy,
     ListOf,
     Slice,
     Static,
     Transient,
-    View,
     is_object,
     python_class,
 )
@@ -219,7 +219,7 @@ def get_item(b: Builder, owner: Value, key: Value) -> Value:
         name = "tuple"
     elif isinstance(kind, ListOf):
         name = "tuple" if kind.is_tuple else "list"
-    elif isinstance(kind, View) and kind.function == "range":
+    elif isinstance(kind, Lazy) and kind.function == "range":
         name = "range object"
     else:
         raise b.refuse(f"Compiled code cannot index {kind}. Use a list, a tuple or an array.")

@@ -57,7 +57,7 @@ def _leave_room(b: Builder, function: FunctionType, codes: list[CodeType]) -> No
     classes = [each for each in named if isinstance(each, type)]
     if names & ADDS:
         for cls in (each for each in classes if issubclass(each, Agent)):
-            program.meet(cls)
+            program.add_class(cls)
             loose |= assigned_by(cls)
     if names & SENDS:
         events: list[type] = [each for each in classes if issubclass(each, Event)]

@@ -29,7 +29,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     is_iterator,
     python_class,
 )
-from hubbub.compiled.compiler.typesystem.values import Value, view
+from hubbub.compiled.compiler.typesystem.values import Value, lazy
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import suggest
 from hubbub.core.random import Stream
@@ -122,7 +122,7 @@ def call(b: Builder, function: Function, positional: list[Value], keywords: Keyw
     name = function.__name__
     is_lazy = package(function) == "itertools" and name not in _CONSUMERS
     if function is itertools.chain and any(map(_is_code, positional)):
-        return view("chain", *positional)
+        return lazy("chain", *positional)
     ours = getattr(standard_prelude, f"{package(function)}_{name}", None)
     code = positional if is_lazy else positional[:1] if function is functools.reduce else []
     if ours and any(map(_is_code, [*code, *keywords.values()])):

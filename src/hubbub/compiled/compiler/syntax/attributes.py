@@ -24,6 +24,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     ConstantDict,
     DictOf,
     Held,
+    Lazy,
     ListOf,
     MessageOf,
     Method,
@@ -34,7 +35,6 @@ from hubbub.compiled.compiler.typesystem.types import (
     StreamOf,
     Text,
     Transient,
-    View,
     is_object,
     value_class,
 )
@@ -110,7 +110,7 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         return numpy_calls.attribute(b, owner, name)
     if kind is RANDOM or isinstance(kind, (StreamOf, SpaceAt)):
         _refuse_replaced(b, kind, name)
-    if isinstance(kind, Method) or (isinstance(kind, View) and kind.function == "range"):
+    if isinstance(kind, Method) or (isinstance(kind, Lazy) and kind.function == "range"):
         return objects.get_attribute(b, owner, name)
     with_methods = ListOf, DictOf, Agents, SpaceAt, Fixed, ConstantDict, StreamOf
     has_methods = kind is RANDOM or isinstance(kind, with_methods)

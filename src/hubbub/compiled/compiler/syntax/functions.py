@@ -20,7 +20,7 @@ from hubbub.compiled.compiler.syntax import double_star, statements
 from hubbub.compiled.compiler.typesystem.types import (
     NEVER,
     Closure,
-    View,
+    Lazy,
     can_show,
     closures_in,
     is_iterator,
@@ -48,7 +48,7 @@ def call(b: Builder, function: FunctionType, node: FunctionNode, arguments: Keyw
     effects.note(program, function, node)
     request = program.routine and program.routine.request
     key = function, program.defers, request, program.is_turn, *kinds
-    needs_caller = any(isinstance(kind, View) or closures_in(kind) for kind in kinds)
+    needs_caller = any(isinstance(kind, Lazy) or closures_in(kind) for kind in kinds)
     # A call of a kept method tries them all, and so may each of those: the copies would multiply.
     has_room = len(b.inlined) < 3 and node not in b.inlined and not b.tries_methods
     if needs_caller or (has_room and _is_small(node)):

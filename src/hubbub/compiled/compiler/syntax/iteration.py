@@ -24,9 +24,9 @@ from hubbub.compiled.compiler.typesystem.types import (
     ConstantDict,
     DictOf,
     Generator,
+    Lazy,
     ListOf,
     Static,
-    View,
     can_box,
     is_object,
     python_class,
@@ -72,7 +72,7 @@ def kept(b: Builder, name: str, iterator: Value) -> Value:
     """An iterator for a variable, which can be taken up again later."""
     kind = iterator.type
     function = _KEPT.get(str(kind))
-    if not (function and isinstance(kind, View) and all(map(can_box, kind.items))):
+    if not (function and isinstance(kind, Lazy) and all(map(can_box, kind.items))):
         raise b.refuse(f"Compiled code cannot keep an iterator in {name!r}. Make a list of it.")
     given = [ordered(b, each) for each in iterator.items]
     options = {"strict": given.pop()} if function is zip else {}
@@ -162,9 +162,9 @@ def indexed(b: Builder, items: Value) -> Indexed:
             return b.let(member_type(b, kind.base), f"quick_nth(w, {roster}, {below} + {place})")
 
         return Indexed(count, member)
-    if isinstance(kind, View) and kind.function == "range":
+    if isinstance(kind, Lazy) and kind.function == "range":
         return _range(b, *items.parts)
-    if isinstance(kind, View) and kind.function == "reversed":
+    if isinstance(kind, Lazy) and kind.function == "reversed":
         (source,) = items.items
         inner = indexed(b, containers.list_of(b, source) if _is_query(source) else source)
         count = b.whole(inner.length)
@@ -197,8 +197,8 @@ def _is_query(items: Value) -> bool:
     return isinstance(items.type, Agents) or getattr(items.type, "sort", "list") != "list"
 
 
-def _zip(b: Builder, view: Value, carried: list[Key], body: Body) -> None:
-    *given, strict = view.items
+def _zip(b: Builder, lazy: Value, carried: list[Key], body: Body) -> None:
+    *given, strict = lazy.items
     # A query is copied, so that each side can skip removed agents at its own pace.
     copies = [containers.list_of(b, side) if _is_query(side) else None for side in given]
     sides = [indexed(b, copy or side) for copy, side in zip(copies, given, strict=True)]
@@ -252,13 +252,13 @@ def each(
         return object_operations.each(b, ordered(b, items), carried, body)
     if isinstance(kind, Generator):
         return _generator(b, items, carried, body)
-    if isinstance(kind, View) and kind.function in ("iter", "chain"):
+    if isinstance(kind, Lazy) and kind.function in ("iter", "chain"):
         for part in items.items:
             each(b, part, carried, body)
         return None
-    if isinstance(kind, View) and kind.function in ("enumerate", "map", "filter"):
-        return _through_view(b, items, carried, body)
-    if isinstance(kind, View) and kind.function == "zip":
+    if isinstance(kind, Lazy) and kind.function in ("enumerate", "map", "filter"):
+        return _through_lazy(b, items, carried, body)
+    if isinstance(kind, Lazy) and kind.function == "zip":
         return _zip(b, items, carried, body)
     is_ours = False
     if isinstance(kind, ListOf):
@@ -266,7 +266,7 @@ def each(
     elif isinstance(kind, Agents):
         members = b.program.list_type(b.place("members"), member_type(b, kind.base), "set")
         items, is_ours = b.let(members, f"list_members(w, {', '.join(items.parts)})"), True
-    elif not (isinstance(kind, (Array, View, DictOf)) or containers.has_fixed_length(items)):
+    elif not (isinstance(kind, (Array, Lazy, DictOf)) or containers.has_fixed_length(items)):
         raise b.refuse(f"Compiled code cannot loop over {kind}. Use a list, a tuple or a range.")
 
     if isinstance(items.type, ListOf) and items.type.item is NEVER:
@@ -318,10 +318,10 @@ def _over_living(b: Builder, items: Value, carried: list[Key], body: Body) -> No
         flow.count(b, carried, count, one)
 
 
-def _through_view(b: Builder, view: Value, carried: list[Key], body: Body) -> None:
-    assert isinstance(view.type, View)
-    first, second = view.items
-    if view.type.function == "enumerate":
+def _through_lazy(b: Builder, lazy: Value, carried: list[Key], body: Body) -> None:
+    assert isinstance(lazy.type, Lazy)
+    first, second = lazy.items
+    if lazy.type.function == "enumerate":
         counter = b.whole(second.atom)
 
         def numbered(item: Value) -> None:
@@ -330,7 +330,7 @@ def _through_view(b: Builder, view: Value, carried: list[Key], body: Body) -> No
             body(tuple_of([place, item]))
 
         each(b, first, carried, numbered)
-    elif view.type.function == "map":
+    elif lazy.type.function == "map":
         each(b, second, carried, lambda item: body(calls.call(b, first, [item], {})))
     else:
 

@@ -42,7 +42,7 @@ from hubbub.core.types import (
 )
 from hubbub.messaging.events import DATA_REQUESTS, Event
 from hubbub.messaging.message import Message
-from hubbub.messaging.perception import View as Sight
+from hubbub.messaging.perception import View
 from hubbub.space.interface import network_of
 from hubbub.space.layer import Layer
 from hubbub.space.nearby import Nearby
@@ -581,7 +581,7 @@ def space_type(space: SpaceLike) -> SpaceAt:
 
 
 @dataclass(frozen=True)
-class View(Compound):
+class Lazy(Compound):
     """What `range`, `zip`, `enumerate` and their like return. Its parts are its arguments'."""
 
     function: str
@@ -592,7 +592,7 @@ class View(Compound):
 
 
 @dataclass(frozen=True)
-class Generator(View):
+class Generator(Lazy):
     """The call of a function that yields, which is inlined where it is looped over."""
 
     code: FunctionType
@@ -710,9 +710,9 @@ def python_class(kind: Type) -> Any:
             return NodeLayer if kind.network else Layer if kind.is_layer else np.ndarray
         case Slice():
             return slice
-        case View(function="range"):
+        case Lazy(function="range"):
             return range
-    return {ConstantDict: dict, Agents: AgentSet, MessageOf: Message, Seen: Sight}.get(type(kind))
+    return {ConstantDict: dict, Agents: AgentSet, MessageOf: Message, Seen: View}.get(type(kind))
 
 
 def value_class(kind: Type) -> type | None:
@@ -737,7 +737,7 @@ def closures_in(kind: Type) -> list[Closure]:
 def is_iterator(kind: Type) -> bool:
     if isinstance(kind, Closure):
         return not isinstance(kind.node, (ast.Lambda, ast.FunctionDef))
-    return isinstance(kind, View) and kind.function != "range"
+    return isinstance(kind, Lazy) and kind.function != "range"
 
 
 def is_float(kind: Type) -> bool:

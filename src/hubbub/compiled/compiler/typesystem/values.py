@@ -10,10 +10,10 @@ from hubbub.compiled.compiler.typesystem.types import (
     DYNAMIC,
     NONE,
     Array,
+    Lazy,
     MessageOf,
     Method,
     Unsure,
-    View,
     inner_types,
     is_object,
 )
@@ -34,7 +34,7 @@ class Value:
 
     @property
     def items(self) -> list["Value"]:
-        """The members of a tuple, record or view."""
+        """The members of a tuple, a record or a Lazy."""
         parts = iter(self.parts)
         kinds: tuple[Type, ...] = self.type.items  # type: ignore[attr-defined]
         return [Value(kind, tuple(next(parts) for _ in kind.parts)) for kind in kinds]
@@ -90,8 +90,8 @@ def tuple_of(items: list[Value], record: type | None = None, names: tuple[str, .
     return Value(kind, tuple(part for item in items for part in item.parts))
 
 
-def view(function: str, *items: Value) -> Value:
-    return Value(View(function, tuple(item.type for item in items)), tuple_of(list(items)).parts)
+def lazy(function: str, *items: Value) -> Value:
+    return Value(Lazy(function, tuple(item.type for item in items)), tuple_of(list(items)).parts)
 
 
 def zeros(kind: Type) -> tuple[str, ...]:
