@@ -221,10 +221,8 @@ def _attribute(b: Builder, owner: Held, name: str) -> Input:
         try:
             declared.coerce(value)
         except Misfit:
-            raise b.refuse(
-                f"{owner}.{name} is declared as {declared}, but holds {value!r}. "
-                "Store a value of that type, or change the declaration."
-            ) from None
+            problem = f"{owner}.{name} is declared as {declared}, but holds {value!r}."
+            raise b.refuse(f"{problem} {convert.REDECLARE}") from None
     elif value is program.model:
         kind = Held(type(value))
     elif not program.uses_objects and _is_plain_object(value):

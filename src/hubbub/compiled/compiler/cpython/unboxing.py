@@ -61,10 +61,8 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
     """`convert.fit` for an object."""
 
     def explain(given: object) -> Exception:
-        return TypeError(
-            f"{what} is declared as {declared}, so it cannot hold {reprlib.repr(given)}. "
-            "Store a value of that type, or change the declaration."
-        )
+        problem = f"{what} is declared as {declared}, so it cannot hold {reprlib.repr(given)}."
+        return TypeError(f"{problem} {convert.REDECLARE}")
 
     def coerced() -> Value:
         kind, why = objects.constant(b, declared), objects.constant(b, explain)

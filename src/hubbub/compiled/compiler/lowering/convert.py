@@ -166,7 +166,7 @@ def as_int(b: Builder, value: Value, what: str) -> Value:
 _warned: dict[str | tuple[str, type[Warning], int], int] = {}  # a program is read several times
 
 ROUND_IT = "Use //, int(...) or round(...); / and a variable exponent give floats."
-_REDECLARE = "Store a value of that type, or change the declaration."
+REDECLARE = "Store a value of that type, or change the declaration."
 
 
 def truth(b: Builder, value: Value) -> str:
@@ -249,7 +249,7 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
     elif given == declared:
         return Value(declared, value.parts)
     else:
-        cure = redefined(declared, given) or _REDECLARE
+        cure = redefined(declared, given) or REDECLARE
     raise b.refuse(f"{what} is declared as {declared}, but this stores {_a(given)} in it. {cure}")
 
 

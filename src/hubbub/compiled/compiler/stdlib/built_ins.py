@@ -152,7 +152,7 @@ def _map(b: Builder, function: Value, items: Value, /, *more: Value) -> Value:
     return calls.call_prelude(b, standard_prelude.itertools_starmap, function, rows)
 
 
-def _viewing(function: Function) -> Writer:
+def _lazily(function: Function) -> Writer:
     def write(b: Builder, items: Value, /) -> Value:
         items = iteration.plain(b, items)
         if is_object(items.type):
@@ -281,10 +281,10 @@ WRITERS: dict[object, Writer] = {
         "enumerate", iterable, convert.as_int(b, start, "the start")
     ),
     zip: _zip,
-    reversed: _viewing(reversed),
+    reversed: _lazily(reversed),
     map: _map,
     filter: lambda b, function, items, /: lazy("filter", function, items),
-    iter: _viewing(iter),
+    iter: _lazily(iter),
     list: lambda b, items=None, /: (
         containers.list_of(b, items) if items else containers.make_list(b, [])
     ),

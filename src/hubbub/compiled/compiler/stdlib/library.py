@@ -17,15 +17,7 @@ from hubbub.compiled.compiler.cpython import instances, objects, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow, mixed
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.numpy import by_numpy, indexing, numpy_calls, ufuncs
-from hubbub.compiled.compiler.stdlib import (
-    built_ins,
-    containers,
-    dicts,
-    maths,
-    prelude,
-    python_calls,
-    standard,
-)
+from hubbub.compiled.compiler.stdlib import built_ins, containers, dicts, maths, prelude, standard
 from hubbub.compiled.compiler.stdlib.writers import Function, Keywords, Writer, takes
 from hubbub.compiled.compiler.syntax import calls, comparisons, iteration, special
 from hubbub.compiled.compiler.typesystem.types import (
@@ -110,7 +102,7 @@ def unknown_function(b: Builder, function: object) -> CompileError:
     elif function is breakpoint or package in ("pdb", "ipdb"):
         cure = "A debugger needs the Python engine: use engine='python', which gives the same run"
     else:
-        cure = python_calls.ADVICE
+        cure = "Call it from a function or method of your own that is marked with @hb.python"
     return b.refuse(f"Compiled code cannot call {name}. {cure}.")
 
 

@@ -3,6 +3,7 @@
 import ast
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from hubbub.compiled.backend.host import ONE_ARGUMENT, TWO_ARGUMENTS
@@ -124,10 +125,8 @@ def _abs(b: Builder, value: Value, /) -> Value:
 
 def _float(b: Builder, value: Value, /) -> Value:
     if isinstance(value.type, Text) and value.type.known is not None:
-        try:
+        with suppress(ValueError):
             return number(float(value.type.known))
-        except ValueError:
-            pass
     if is_object(value.type) or python_class(value.type) is str:
         by_python = partial(objects.call, b, float, value, result=float)
         return unboxing.by_tag(b, value, partial(convert.as_float, b), by_python)

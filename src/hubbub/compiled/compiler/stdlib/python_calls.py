@@ -22,8 +22,6 @@ from hubbub.messaging.events import Event
 from hubbub.simultaneous.namespaces import is_users
 from hubbub.simultaneous.reflection import nested_code
 
-ADVICE = "Call it from a function or method of your own that is marked with @hb.python"
-
 
 def call(
     b: Builder, function: Function, declared: Type, positional: list[Value], keywords: Keywords

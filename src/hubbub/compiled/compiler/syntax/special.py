@@ -5,7 +5,7 @@ Arithmetic, ordering and truth call them. Where Python's rules for one are subtl
 
 import dataclasses
 import inspect
-from types import FunctionType
+from types import CodeType, FunctionType
 
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.syntax import calls
@@ -44,7 +44,7 @@ def own_method(b: Builder, cls: type | None, name: str) -> FunctionType | None:
 
 def is_generated(function: FunctionType) -> bool:
     """Whether `dataclass` or `namedtuple` wrote it."""
-    code = inspect.unwrap(function).__code__
+    code: CodeType = inspect.unwrap(function).__code__
     is_new = function.__name__ == "__new__" and code.co_name == "<lambda>"
     return is_new or code.co_qualname.startswith("__create_fn__")
 
