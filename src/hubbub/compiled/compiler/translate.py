@@ -25,14 +25,10 @@ from hubbub.compiled.compiler.typesystem.types import (
     Object,
     is_pattern,
 )
-from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.compiled.native.python_api import HAS_USUAL_OBJECTS
 from hubbub.core.agent import HOOKS, TURN
 from hubbub.core.errors import CompileError
-from hubbub.core.protocols import ModelLike
 from hubbub.core.types import Maybe, Number, Ref
-
-WriteTurn = Callable[[Builder, type, Value], Value | None]
 
 MAX_READINGS = 60
 _COMPILED = ("__init__", "__post_init__", "__init_subclass__")
@@ -44,16 +40,9 @@ NEEDS_OBJECTS = (
 NO_GAIN = "It works on text, collections or objects, and on no agents, so little would be gained."
 
 
-def translate(
-    model: ModelLike,
-    classes: set[type],
-    stages: set[str],
-    residents: list[frozenset[type]],
-    outgrown: Program | None,
-    requests: list[Request],
-) -> Program:
+def translate(blank: Program, outgrown: Program | None, requests: list[Request]) -> Program:
     """Raises CompileError. `outgrown` is a program that the same model no longer fits."""
-    of_turns = partial(read_turns, model, classes, stages, residents, outgrown)
+    of_turns = partial(read_turns, blank, outgrown)
     program = of_turns(False)
     if program.uses_objects and not HAS_USUAL_OBJECTS:
         raise CompileError(
@@ -74,21 +63,15 @@ def translate(
     return program
 
 
-def read_turns(
-    model: ModelLike,
-    classes: set[type],
-    stages: set[str],
-    residents: list[frozenset[type]],
-    outgrown: Program | None,
-    uses_objects: bool,
-) -> Program:
-    """The agents' code alone, with its refusals in `errors`."""
-    program = Program(model, classes, stages, residents, uses_objects)
+def read_turns(blank: Program, outgrown: Program | None, uses_objects: bool) -> Program:
+    """A copy of a new program, with the agents' code alone, and its refusals in `errors`."""
+    program = blank.copy()
+    program.uses_objects |= uses_objects
     with suppress(StartOver):
         _learn_from(program, outgrown)
         _settle(program)
         return program
-    return read_turns(model, classes, stages, residents, outgrown, True)
+    return read_turns(blank, outgrown, True)
 
 
 def _learn_from(program: Program, outgrown: Program | None) -> None:
@@ -220,18 +203,18 @@ def _write_entry(program: Program, with_turns: bool) -> str:
     b.emit("t, s = as_world(w).links, 0")
     program.assume_of_model("class", type)
 
-    def turn(write: WriteTurn, classes: list[type], place: str) -> None:
+    def turn(write: turns.WriteTurn, classes: list[type], place: str) -> None:
         b.emit(ahead := Block())
         if program.uses_objects:
             b.emit("empty_pool(w)")
         b.accesses, scratch_uses = [], program.scratch_uses
         agent = b.let(Ref(frozenset(classes), False, False), f"load(order, {place})")
-        by_class = partial(references.by_class, b, agent, lambda cls: cls, partial(write, b))
+        by_class = partial(references.by_class, b, agent, partial(write, b))
         flow.branch(b, f"begin_turn(w, {agent.atom})", by_class)
         ahead.lines.append(prefetching(program, b.accesses, place))
         program.scratch_uses = scratch_uses  # each turn starts afresh anyway
 
-    def in_stage(number: int, classes: list[type], write: WriteTurn) -> None:
+    def in_stage(number: int, classes: list[type], write: turns.WriteTurn) -> None:
         loop = partial(flow.count, b, [], "count", partial(turn, write, classes))
         b.attempt(partial(flow.branch, b, f"stage == {number}", loop))
 

@@ -30,7 +30,7 @@ from hubbub.core.types import INT, Number, Ref
 
 def new_agent(b: Builder, cls: type, positional: list[Value], given: Keywords) -> Value:
     init = attributes.lookup(b, cls, "__init__")
-    b.program.meet(cls)
+    b.program.add_class(cls)
     kernel = "transient_in_lane" if b.program.defers else "transient"
     agent = b.let(Transient(frozenset({cls})), f"{kernel}(w, {b.program.link('kind', cls)})")
     if b.program.uses_objects:
@@ -99,7 +99,7 @@ def _add(b: Builder, model: Value, agent: Value, name: Value = NOTHING) -> Value
     message = "This agent has been added before. Make a new agent instead."
     b.check(f"as_world(w).refs[{agent.atom}] == 0", lambda: InputError(message))
     if any(map(references.has_init, agent.type.classes)):
-        references.by_class(b, agent, lambda cls: cls, partial(_check_complete, b))
+        references.by_class(b, agent, partial(_check_complete, b))
     kind = Ref(agent.type.classes, False, False)
     if b.program.defers:
         newborn = b.let(kind, f"NEWBORN_REF + {agent.atom}")

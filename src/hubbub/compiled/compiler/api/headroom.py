@@ -21,6 +21,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     ListOf,
     Mixed,
     inner_types,
+    types_in,
 )
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.core.errors import CompileError
@@ -30,7 +31,6 @@ HIGHEST_DEGREE = 3.1
 TOO_LARGE = "An int could outgrow 64 bits. Use a float, if that will do."
 LARGEST_ARRAY = 2**22  # items, where results take scratch memory, which has a limit
 BITS = 20  # of a literal that counts as one degree
-
 
 Degree = tuple[float, float]
 
@@ -137,9 +137,8 @@ def watch(b: Builder, kind: Type, places: list[str], are_columns: bool) -> None:
 
 
 def _has_ints_in_list(kind: Type) -> bool:
-    if isinstance(kind, ListOf):
-        return any(_are_ints(kind.item)) or _has_ints_in_list(kind.item)
-    return any(map(_has_ints_in_list, inner_types(kind)))
+    items = [each.item for each in types_in(kind) if isinstance(each, ListOf)]
+    return any(any(_are_ints(item)) or _has_ints_in_list(item) for item in items)
 
 
 def note_read(b: Builder, value: Value) -> Value:
@@ -155,7 +154,7 @@ def watch_words(b: Builder, kind: Type, offset: int) -> None:
         b.program.routine.sizes.add(" * ".join(shape))
 
 
-def guard(routine: Routine) -> Block:
+def precondition(routine: Routine) -> Block:
     """Lines that set `World.declined`."""
     sizes = sorted(routine.sizes) if routine.makes_arrays else []
     lines: list[str | Block] = [f"as_world(w).declined |= {it} > {LARGEST_ARRAY}" for it in sizes]

@@ -6,8 +6,7 @@ import inspect
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from functools import partial, reduce
-from types import CellType, FunctionType, MethodType
-from typing import Any
+from types import FunctionType, MethodType
 
 import numpy as np
 
@@ -34,11 +33,11 @@ from hubbub.compiled.compiler.typesystem.types import (
     ClassOf,
     ConstantDict,
     Held,
+    Lazy,
     Method,
     Object,
     Static,
     Text,
-    View,
     has_objects,
     is_object,
     number_type,
@@ -48,7 +47,7 @@ from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, t
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet, selection_of
 from hubbub.core.errors import suggest
-from hubbub.core.fields import FRAMEWORK, schema_of
+from hubbub.core.fields import FRAMEWORK, REQUIRED, schema_of
 from hubbub.core.protocols import kept_names
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import (
@@ -65,6 +64,7 @@ from hubbub.core.types import (
     Type,
     leaves,
 )
+from hubbub.simultaneous.reflection import cell_value, cells_of
 from hubbub.simultaneous.rules import wrote_model
 from hubbub.space.base import Space
 
@@ -87,7 +87,7 @@ def constant(b: Builder, value: object) -> Value:
         return Value(Text(value), (b.program.link("text", value),))
     if isinstance(value, range):
         ends = [constant(b, each).atom for each in (value.start, value.stop, value.step)]
-        return Value(View("range", (INT,) * 3), tuple(ends))
+        return Value(Lazy("range", (INT,) * 3), tuple(ends))
     if record := holdings.members(value):
         return tuple_of([constant(b, each) for each in record[0]], *record[1:])
     if isinstance(value, (list, tuple, dict, np.ndarray, np.generic)):  # read afresh for each call
@@ -112,30 +112,23 @@ def _as_it_is(b: Builder, value: object) -> Value:
 
 
 def global_name(b: Builder, function: FunctionType, name: str) -> Value:
-    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    cells = cells_of(function)
     space = function.__globals__
 
     def read(owner: object, reader: Callable[[], object]) -> object:
         return b.program.assume((id(owner), name), reader) if b.frame.is_users else reader()
 
     if name in cells:
-        value = read(cells[name], partial(_contents, cells[name]))
+        value = read(cells[name], partial(cell_value, cells[name]))
     elif (value := read(space, partial(space.get, name, ABSENT))) is ABSENT:
         value = read(builtins, partial(getattr, builtins, name, ABSENT))
-    if value is ABSENT:
+    if value is ABSENT or (name in cells and value is REQUIRED):
         raise b.refuse(f"The name {name!r} is not defined. {suggest(name, [*space, *cells])}")
     if isinstance(value, (Agent, AgentSet, Space)) or value is b.program.model:
         raise b.refuse(
             f"Compiled code cannot use the global {name!r}. Reach it through self.model."
         )
     return constant(b, value)
-
-
-def _contents(cell: CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return ABSENT
 
 
 def _infer(b: Builder, value: object, key: tuple[Hashable, ...]) -> Type:
@@ -171,8 +164,11 @@ def _native_type(b: Builder, value: object, key: tuple[Hashable, ...]) -> Type |
                 "Use the plain space, and make your own methods the model's."
             )
         return space_type(value)
-    if type(value) in ARRAYS:
-        return _array_type(value)
+    if type(value) in ARRAYS and isinstance(value, np.ndarray):
+        kind = Array.of(value)
+        is_known = kind.dtype in DTYPES or (kind.is_layer and kind.dtype == "float32")
+        # Only NumPy's own calls can work on any other.
+        return kind if is_known and value.ndim and value.flags.aligned else None
     if record := holdings.members(value):
         if any(isinstance(each, list) for each in record[0]):
             return None
@@ -195,19 +191,12 @@ def _native_type(b: Builder, value: object, key: tuple[Hashable, ...]) -> Type |
     if isinstance(value, (list, tuple)):
         with b.one_type("An item of this list"):
             kinds = dict.fromkeys(_infer(b, each, (key, "item")) for each in value)
-            item: Type = reduce(b.program.join, [NEVER, *kinds])
+            item = b.program.join_all(kinds)
             if isinstance(item, ClassOf):  # whose numbers only the program knows
                 return None
-            kind = b.program.list_type(key, item)
-            return replace(kind, is_copy=True, is_tuple=isinstance(value, tuple))
+            copy = b.program.list_type(key, item)
+            return replace(copy, is_copy=True, is_tuple=isinstance(value, tuple))
     return None
-
-
-def _array_type(value: Any) -> Array | None:
-    """None for one that only NumPy's own calls can work on."""
-    kind = Array.of(value)
-    is_known = kind.dtype in DTYPES or (kind.is_layer and kind.dtype == "float32")
-    return kind if is_known and value.ndim and value.flags.aligned else None
 
 
 def _reader(path: tuple[str, ...]) -> Callable[[object], object]:
@@ -232,10 +221,8 @@ def _attribute(b: Builder, owner: Held, name: str) -> Input:
         try:
             declared.coerce(value)
         except Misfit:
-            raise b.refuse(
-                f"{owner}.{name} is declared as {declared}, but holds {value!r}. "
-                "Store a value of that type, or change the declaration."
-            ) from None
+            problem = f"{owner}.{name} is declared as {declared}, but holds {value!r}."
+            raise b.refuse(f"{problem} {convert.REDECLARE}") from None
     elif value is program.model:
         kind = Held(type(value))
     elif not program.uses_objects and _is_plain_object(value):
@@ -326,8 +313,7 @@ def _replace_array(b: Builder, owner: Held, name: str, array: Value) -> None:
     program.settle(("replaced", given.key), BOOL)
     is_usual = isinstance(given.type, Array) and given.type.writeable
     if not (is_usual and isinstance(array.type, Array) and array.type.writeable):
-        program.left_on_model.add((name,))
-        program.changed = True
+        program.learn(program.left_on_model, {(name,)})
         return
     objects.set_attribute(b, objects.model(b), name, array, plainly=True)
     for offset, part in enumerate(array.parts, given.offset):
@@ -375,8 +361,7 @@ def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
         if is_in_table and isinstance(kind, ArrayObject):
             return _replace_array(b, owner, name, value)
         if not is_in_table or is_object(kind):
-            program.changed |= path not in program.left_on_model
-            program.left_on_model.add(path)
+            program.learn(program.left_on_model, {path})
             return objects.set_attribute(b, objects.model(b), name, value, plainly=True)
         kind = program.settle(("input", path), program.narrowed(kind))
         if (given := _attribute(b, owner, name)).type != kind:

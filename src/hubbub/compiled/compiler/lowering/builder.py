@@ -18,11 +18,12 @@ from hubbub.core.types import BOOL, INT, Type
 from hubbub.simultaneous.namespaces import is_users
 
 if TYPE_CHECKING:
-    from hubbub.compiled.compiler.lowering.flow import Edge, Target
+    from hubbub.compiled.compiler.lowering.flow import Edge, Phi, Target
 
 T = TypeVar("T")
 Explain = Callable[..., object]
 Key = tuple[Hashable, str]  # of a variable: its frame and its name
+Located = ast.stmt | ast.expr  # a node that has a line
 Write = Callable[[], Value | None]
 Consumer = tuple[Callable[[Value], object], list[Key]]
 
@@ -44,11 +45,9 @@ class Block:
 
     def render(self, indent: str = "") -> list[str]:
         inner = indent + "    " * bool(self.header)
-        body = [
-            text
-            for line in self.lines
-            for text in (line.render(inner) if isinstance(line, Block) else [inner + line])
-        ]
+        body: list[str] = []
+        for line in self.lines:
+            body += line.render(inner) if isinstance(line, Block) else [inner + line]
         if not self.header or (self.header == "else:" and not body):
             return body
         return [indent + self.header, *(body or [inner + "pass"])]
@@ -78,12 +77,12 @@ def is_built_in(function: FunctionType) -> bool:
 
 
 class Builder:
-    def __init__(self, program: Program, key: Hashable, frame: Frame, node: ast.AST) -> None:
+    def __init__(self, program: Program, key: Hashable, frame: Frame, node: Located) -> None:
         self.program, self.key, self.frame = program, key, frame
         self.block = Block()
-        self.env: dict[Key, Any] = {}  # a Value or a flow.Phi for each variable
-        self.node = node
-        self.location: tuple[Frame, Any] = frame, node  # the nearest of the user's own code
+        self.env: dict[Key, Value | Phi] = {}  # what each variable stands for
+        self.node: ast.AST = node
+        self.location = frame, node  # the nearest of the user's own code
         self.enclosing: list[Target] = []  # the loops and other stretches of code that we are in
         self.targets: dict[str, Target] = {}  # where break, continue and return go
         self.inlined: list[ast.AST] = []
@@ -301,8 +300,6 @@ class Builder:
 
     def load(self, kind: Type, address: str, start: int = 0) -> Value:
         letters = enumerate(kind.parts, start)
-        if not kind.parts:
-            return Value(kind)
         return self.let(kind, *(f"{LOAD_WORD[c]}({address}, {place})" for place, c in letters))
 
     def pin(self, value: Value, holder: str = "0") -> None:

@@ -22,6 +22,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     ClassOf,
     ConstantDict,
     DictOf,
+    Lazy,
     ListOf,
     Method,
     Mixed,
@@ -30,14 +31,12 @@ from hubbub.compiled.compiler.typesystem.types import (
     Text,
     Transient,
     Unsure,
-    View,
     is_float,
     is_object,
     is_whole,
     python_class,
 )
 from hubbub.compiled.compiler.typesystem.values import (
-    FALSE,
     Value,
     boolean,
     literal,
@@ -76,7 +75,7 @@ def _widened(b: Builder, value: Value, kind: Type) -> tuple[str, ...]:
         if value.known is not None:
             return (literal(kind.python(value.known)),)
         return b.let(kind, f"{value.atom} + {'0.0' if is_float(kind) else '0'}").parts
-    if isinstance(kind, (Fixed, View)):
+    if isinstance(kind, (Fixed, Lazy)):
         pairs = zip(value.items, kind.items, strict=True)
         return tuple(part for item, wider in pairs for part in widen(b, item, wider).parts)
     if isinstance(kind, Ref) and isinstance(given, Maybe):
@@ -167,12 +166,12 @@ def as_int(b: Builder, value: Value, what: str) -> Value:
 _warned: dict[str | tuple[str, type[Warning], int], int] = {}  # a program is read several times
 
 ROUND_IT = "Use //, int(...) or round(...); / and a variable exponent give floats."
-_REDECLARE = "Store a value of that type, or change the declaration."
+REDECLARE = "Store a value of that type, or change the declaration."
 
 
 def truth(b: Builder, value: Value) -> str:
     """An expression for `bool(value)`."""
-    if is_object(value.type):
+    if is_object(value.type) or isinstance(value.type, Array):
         return object_operations.truth(b, value)
     for name in ("__bool__", "__len__"):
         if (own := special.call(b, name, value)) is not None:
@@ -186,8 +185,7 @@ def truth(b: Builder, value: Value) -> str:
     if kind is NONE:
         return "False"
     if isinstance(kind, Maybe):
-        flag = value.parts[0]
-        return flow.branch(b, flag, lambda: boolean(truth(b, value.inner)), lambda: FALSE).atom
+        return flow.by_presence(b, value, lambda it: boolean(truth(b, it))).atom
     if isinstance(kind, (Ref, Transient)):
         for cls in kind.classes:
             methods = (b.program.assume_attribute(cls, name) for name in ("__bool__", "__len__"))
@@ -201,14 +199,12 @@ def truth(b: Builder, value: Value) -> str:
         return str(bool(kind.items) or not getattr(kind, "is_tuple", True))
     if isinstance(kind, Text):
         return b.flag(f"{value.atom} != {b.program.link('text', '')}")
-    is_range = isinstance(kind, View) and kind.function == "range"
+    is_range = isinstance(kind, Lazy) and kind.function == "range"
     if is_range or isinstance(kind, (ListOf, DictOf, Agents)):
         return b.flag(f"{iteration.length(b, value)} != 0")
     if isinstance(kind, Static):
         read = partial(operator.truth, kind.value)  # a set can become empty
         return str(b.program.assume((id(kind.value), "truth"), read))
-    if isinstance(kind, Array):
-        return object_operations.truth(b, value)
     return "True"
 
 
@@ -253,7 +249,7 @@ def fit(b: Builder, value: Value, declared: Type, what: str) -> Value:
     elif given == declared:
         return Value(declared, value.parts)
     else:
-        cure = redefined(declared, given) or _REDECLARE
+        cure = redefined(declared, given) or REDECLARE
     raise b.refuse(f"{what} is declared as {declared}, but this stores {_a(given)} in it. {cure}")
 
 

@@ -13,12 +13,11 @@ from functools import partial
 from hubbub.compiled.compiler.lowering import convert
 from hubbub.compiled.compiler.lowering.builder import Block, Builder, Dead, Key, Write
 from hubbub.compiled.compiler.typesystem.types import (
-    NEVER,
     UNBOUND,
     Array,
     closures_in,
-    inner_types,
     is_in_scratch,
+    types_in,
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value
 from hubbub.core.types import Type
@@ -30,11 +29,6 @@ STALE = (
     "needs instead, or keep a lambda in a list."
 )
 MOST_NESTED_ARMS = 8  # Python's parser takes only 100 levels
-
-
-def _has_new_array(kind: Type) -> bool:
-    is_new = isinstance(kind, Array) and bool(kind.origins)
-    return is_new or any(map(_has_new_array, inner_types(kind)))
 
 
 def _is_laid_out_as(kind: Type, other: Type) -> bool:
@@ -65,8 +59,8 @@ class Edge:
             self.after_round.lines += [f"carried(w, {item})" for item in target.objects]
         if self.mark and is_in_scratch(target.type):
             self._retaining.lines.append(f"store({self.mark}, 1, as_world(w).top)")
-            if _has_new_array(target.type):  # only as objects can those of earlier rounds be freed
-                b.program.use_objects()
+            if any(isinstance(each, Array) and each.origins for each in types_in(target.type)):
+                b.program.use_objects()  # only as objects can those of earlier rounds be freed
         pairs = zip(target.parts, parts, strict=True)
         self._moves |= {name: part for name, part in pairs if name != part}
         if self._moves:  # all at once, as a loop may swap two variables
@@ -94,15 +88,12 @@ class Phi:
         values = [self._arriving(b, edge) for edge in known]
         if self._value is not None:  # an outer loop's variable led back here
             return self._value
-        kind: Type = NEVER
         with b.one_type(self._label()):
-            for value in values:
-                kind = b.program.join(kind, value.type)
+            kind = b.program.join_all(value.type for value in values)
             if self._hint:
                 kind = b.program.settle(self._hint, kind)
-        if not self._hint and all(
-            it.parts == values[0].parts and _is_laid_out_as(it.type, kind) for it in values
-        ):
+        agree = (it.parts == values[0].parts and _is_laid_out_as(it.type, kind) for it in values)
+        if not self._hint and all(agree):
             self._value = Value(kind, values[0].parts)
             return self._value
         self._value = b.fresh(kind)
@@ -148,7 +139,7 @@ def meet(b: Builder, edges: list[Edge]) -> None:
     b.env = {}
     for key in {key: None for edge in edges for key in edge.env}:
         first, *others = (edge.env.get(key) for edge in edges)
-        b.env[key] = first if all(other is first for other in others) else Phi(key, edges)
+        b.env[key] = first if first and all(it is first for it in others) else Phi(key, edges)
 
 
 def branch(b: Builder, condition: str, yes: Write, no: Write = lambda: None) -> Value:
@@ -168,6 +159,11 @@ def branch(b: Builder, condition: str, yes: Write, no: Write = lambda: None) -> 
             b.attempt(partial(arm, write))
     meet(b, edges)
     return current(b, b.env.pop(RESULT))
+
+
+def by_presence(b: Builder, maybe: Value, write: Callable[[Value], Value]) -> Value:
+    """`write` a Maybe once as its value and once as None."""
+    return branch(b, maybe.parts[0], lambda: write(maybe.inner), lambda: write(NOTHING))
 
 
 def switch(b: Builder, arms: Sequence[tuple[str, Write]]) -> Value:

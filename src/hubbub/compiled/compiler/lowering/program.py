@@ -31,21 +31,22 @@ from hubbub.compiled.compiler.typesystem.types import (
     ClassOf,
     ConstantDict,
     DictOf,
+    Lazy,
     ListOf,
     Method,
     Mixed,
     Object,
     Seen,
+    SpaceAt,
     Static,
     Text,
     Transient,
     Unsure,
-    View,
     can_box,
-    inner_types,
     is_object,
     python_class,
     space_type,
+    types_in,
     without_none,
 )
 from hubbub.compiled.native.layout import STAGES
@@ -59,6 +60,8 @@ from hubbub.space.base import Space
 
 T = TypeVar("T")
 Read = Callable[[], object]
+ReadModel = Callable[[ModelLike], object]
+Residents = list[frozenset[type]]  # the classes that each space can hold
 
 
 class Clash(Exception):
@@ -94,7 +97,7 @@ class Input:
     """A value that Python hands over before each call, as words from `offset` on."""
 
     key: Hashable
-    read: Callable[[ModelLike], object]
+    read: ReadModel
     type: Type
     offset: int
     name: str = ""
@@ -145,12 +148,7 @@ class Program:
     """What `__init__` sets lasts from reading to reading, and `begin_reading` resets the rest."""
 
     def __init__(
-        self,
-        model: ModelLike,
-        classes: set[type],
-        stages: set[str],
-        residents: list[frozenset[type]],
-        uses_objects: bool,
+        self, model: ModelLike, classes: set[type], stages: set[str], residents: Residents
     ) -> None:
         engine = native_engine(model)
         self.model = model  # deleted when the program is complete, as that outlives it
@@ -164,10 +162,10 @@ class Program:
         self.uses_mail = self.is_lenient = False
         self.has_mutual_recursion = False
         self.spaces = [space_type(space) for space in engine.spaces]
-        self.residents = [set(each) for each in residents]  # the classes that each space can hold
+        self.residents = [set(each) for each in residents]
         self.classes = sorted(classes, key=by_name)
         self.hints: dict[Hashable, Type] = {}
-        self.uses_objects = uses_objects or engine.objects_in_use is not None
+        self.uses_objects = engine.objects_in_use is not None
         self.escaped: set[int] = set()  # the origins of the lists and dicts that are objects
         # Inferred attributes, by class and name: those that have columns, and that code asks for.
         self.attributes: dict[tuple[type, str], Type] = {}
@@ -280,9 +278,7 @@ class Program:
         tests = []
         for n, each in enumerate(self.inputs):
             path: Any = each.key
-            is_attribute = each.name and all(
-                name.isidentifier() and not iskeyword(name) for name in path
-            )
+            is_attribute = each.name and all(it.isidentifier() and not iskeyword(it) for it in path)
             now = ".".join(["model", *path]) if is_attribute else f"read{n}(model)"
             tests.append(f"{now} is seen[{each.offset}]")
         return eval(f"lambda model, seen: {' and '.join(tests) or True}", scope)  # type: ignore[no-any-return]
@@ -296,7 +292,7 @@ class Program:
         self.changed |= not found <= known
         known |= found
 
-    def meet(self, cls: type) -> None:
+    def add_class(self, cls: type) -> None:
         """Note that there can be agents of a class."""
         if cls not in self.classes:
             self.classes = sorted([*self.classes, cls], key=by_name)
@@ -345,14 +341,10 @@ class Program:
         """The user's classes that objects have, and those that the code merely names."""
         classes = self.noticed | self.survey.classes.keys()
         others = (Agent, self.model_class)
-        return [
-            cls
-            for cls in classes
-            if is_users(cls.__module__)
-            and not (issubclass(cls, others) or issubclass(self.model_class, cls))
-        ]
+        own = [cls for cls in classes if is_users(cls.__module__) and not issubclass(cls, others)]
+        return [cls for cls in own if not issubclass(self.model_class, cls)]
 
-    def subclasses(self, bases: Iterable[type]) -> frozenset[type]:
+    def subclasses(self, bases: Iterable[type | tuple[type, ...]]) -> frozenset[type]:
         wanted = tuple(bases)
         return frozenset(cls for cls in self.classes if issubclass(cls, wanted))
 
@@ -372,6 +364,9 @@ class Program:
         """Whether any turn can remove an agent."""
         return self.hint("removes") is not NEVER
 
+    def class_of_space(self, space: SpaceAt) -> type:
+        return type(native_engine(self.model).spaces[space.number])
+
     def class_number(self, cls: type) -> int:
         return self._class_numbers.setdefault(cls, len(self._class_numbers))
 
@@ -389,17 +384,13 @@ class Program:
         return self.words - words
 
     def input(
-        self,
-        key: Hashable,
-        read: Callable[[ModelLike], object],
-        kind: Type,
-        name: str = "",
-        is_declared: bool = False,
+        self, key: Hashable, read: ReadModel, kind: Type, name: str = "", is_declared: bool = False
     ) -> Input:
         for each in self.inputs:
             if each.key == key and each.type == kind:
                 return each
-        if self.is_measuring and _is_copied(kind):
+        copied = (ListOf, DictOf, ConstantDict)
+        if self.is_measuring and any(isinstance(each, copied) for each in types_in(kind)):
             raise CompileError("Python would have to copy a list or dict in for each call.")
         offset = self.reserve(max(len(kind.parts), 1))
         self.inputs.append(Input(key, read, kind, offset, name, is_declared))
@@ -446,7 +437,7 @@ class Program:
         """
         if self.changed and isinstance(kind, ListOf):
             with suppress(Clash):  # the next reading says where
-                item = reduce(self.join, map(self.hint, kind.origins), kind.item)
+                item = self.join_all([kind.item, *map(self.hint, kind.origins)])
                 return replace(kind, item=item)
         return kind
 
@@ -479,6 +470,9 @@ class Program:
             )
         cls = python_class(a)
         return Object(cls) if cls and cls is python_class(b) else DYNAMIC
+
+    def join_all(self, kinds: Iterable[Type]) -> Type:
+        return reduce(self.join, [NEVER, *kinds])
 
     def _join_alike(self, a: Type, b: Type) -> Type | None:
         match a, b:
@@ -516,7 +510,7 @@ class Program:
                     return replace(a, is_shared=is_shared, origins=origins, writeable=writeable)
             case Agents(), Agents():
                 return Agents(None)
-            case View(), View() if (a.function, len(a.items)) == (b.function, len(b.items)):
+            case Lazy(), Lazy() if (a.function, len(a.items)) == (b.function, len(b.items)):
                 if replace(a, items=b.items) == b:
                     return replace(a, items=tuple(map(self.join, a.items, b.items)))
             case Method(), Method() if (a.name, a.function) == (b.name, b.function):
@@ -537,11 +531,6 @@ def by_name(thing: FunctionType | type) -> tuple[str, str, int]:
     """An order that does not depend on the run, so that the generated text does not."""
     line = thing.__code__.co_firstlineno if inspect.isfunction(thing) else 0
     return thing.__qualname__, thing.__module__, line
-
-
-def _is_copied(kind: Type) -> bool:
-    is_collection = isinstance(kind, (ListOf, DictOf, ConstantDict))
-    return is_collection or any(map(_is_copied, inner_types(kind)))
 
 
 def _assigned(kind: Type) -> Type:

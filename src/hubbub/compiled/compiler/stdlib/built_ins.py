@@ -32,13 +32,13 @@ from hubbub.compiled.compiler.typesystem.types import (
     Array,
     Closure,
     DictOf,
+    Lazy,
     ListOf,
     Method,
     Seen,
     Static,
     Text,
     Transient,
-    View,
     has_objects,
     is_iterator,
     is_object,
@@ -48,11 +48,13 @@ from hubbub.compiled.compiler.typesystem.types import (
 from hubbub.compiled.compiler.typesystem.values import (
     FALSE,
     NOTHING,
+    ONE,
     TRUE,
+    ZERO,
     Value,
+    lazy,
     number,
     tuple_of,
-    view,
 )
 from hubbub.compiled.limits import uncatchable
 from hubbub.core.agentset import grouped
@@ -62,15 +64,13 @@ from hubbub.core.random import Stream, indexable
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Number, Ref
 from hubbub.messaging.perception import ALWAYS_SHOWN
 
-ZERO, ONE = number(0), number(1)
-
 
 def _range(b: Builder, start: Value, stop: Value | None = None, step: Value = ONE, /) -> Value:
     given = (ZERO, start, step) if stop is None else (start, stop, step)
     ends = [convert.as_int(b, end, "an argument of range") for end in given]
     if not ends[2].known:
         b.check(f"{ends[2].atom} != 0", lambda: ValueError("range() arg 3 must not be zero"))
-    return view("range", *ends)
+    return lazy("range", *ends)
 
 
 def _in_any_order(b: Builder, items: Value, key: Value | None = None) -> tuple[Value, Value]:
@@ -94,7 +94,7 @@ def _extreme(greatest: bool) -> Writer:
             items = tuple_of([first, *others]) if others else first
             items, met_set = _in_any_order(b, items, options.get("key"))
             options |= {"met_set": met_set} if "key" in options else {}
-            return calls.call_prelude(b, "extreme", items, number(greatest), **options)
+            return calls.call_prelude(b, prelude.extreme, items, number(greatest), **options)
         best = first
         for other in others:
             better = comparisons.compare(b, ast.Gt() if greatest else ast.Lt(), other, best)
@@ -109,20 +109,20 @@ def _sorted(b: Builder, items: Value, /, *, key: Value = NOTHING, reverse: Value
         return objects.call(b, sorted, items, keywords={"reverse": reverse}, result=list)
     items, met_set = _in_any_order(b, items, key)
     met_set = FALSE if key.type is NONE else met_set
-    return calls.call_prelude(b, "sorted_", items, key=key, reverse=reverse, met_set=met_set)
+    return calls.call_prelude(b, prelude.sorted_, items, key=key, reverse=reverse, met_set=met_set)
 
 
 def _sum(b: Builder, items: Value, /, start: Value = ZERO) -> Value:
     items, met_set = _in_any_order(b, items)
-    total = calls.call_prelude(b, "sum_", items, start)
+    total = calls.call_prelude(b, prelude.sum_, items, start)
     if met_set is not FALSE and not is_whole(total.type):  # other sums depend on their order
         is_exact = mixed.has_class(b, total, lambda kind: kind.python is not float)
         b.require(f"not {met_set.atom} or {is_exact}", callbacks.SET_ORDER)
     return total
 
 
-def _whatever_the_order(name: str) -> Writer:
-    return lambda b, items, /: calls.call_prelude(b, name, _in_any_order(b, items)[0])
+def _whatever_the_order(function: Function) -> Writer:
+    return lambda b, items, /: calls.call_prelude(b, function, _in_any_order(b, items)[0])
 
 
 def _tuple(b: Builder, items: Value | None = None, /) -> Value:
@@ -141,23 +141,23 @@ def _frozenset(b: Builder, items: Value | None = None, /) -> Value:
 
 def _zip(b: Builder, /, *sides: Value, strict: Value = FALSE) -> Value:
     if sides and not any(is_object(side.type) for side in sides):
-        return view("zip", *sides, strict)
+        return lazy("zip", *sides, strict)
     return standard.call(b, zip, list(sides), {} if strict is FALSE else {"strict": strict})
 
 
 def _map(b: Builder, function: Value, items: Value, /, *more: Value) -> Value:
     if not more:
-        return view("map", function, items)
+        return lazy("map", function, items)
     rows = _zip(b, items, *more)
-    return calls.call_function(b, standard_prelude.itertools_starmap, [function, rows], {})
+    return calls.call_prelude(b, standard_prelude.itertools_starmap, function, rows)
 
 
-def _viewing(function: Function) -> Writer:
+def _lazily(function: Function) -> Writer:
     def write(b: Builder, items: Value, /) -> Value:
         items = iteration.plain(b, items)
         if is_object(items.type):
             return standard.call(b, function, [items], {})
-        return view(function.__name__, items)
+        return lazy(function.__name__, items)
 
     return write
 
@@ -165,9 +165,9 @@ def _viewing(function: Function) -> Writer:
 def _next(b: Builder, items: Value, /, *default: Value) -> Value:
     if is_object(items.type):
         return objects.call(b, next, items, *default)
-    if not isinstance(items.type, (Closure, View)):
+    if not isinstance(items.type, (Closure, Lazy)):
         raise b.refuse("next needs a generator expression here. For a list, take item 0.")
-    return calls.call_prelude(b, "next_", items, *default)
+    return calls.call_prelude(b, prelude.next_, items, *default)
 
 
 def _literal(name: Value) -> str | None:
@@ -182,7 +182,7 @@ def _has_attribute(b: Builder, owner: Value, name: Value, /) -> Value:
         showing = frozenset(cls for cls, names in shown.items() if wanted in names)
         among = references.is_among(b, Value(owner.type.item, owner.parts), showing)
         return Value(BOOL, (among if among in ("True", "False") else b.flag(among),))
-    is_agent = f"{owner.atom} != 0" if getattr(owner.type, "nullable", False) else "True"
+    is_agent = references.is_somebody(owner)
     return flow.branch(b, is_agent, lambda: attributes.agent_has(b, owner, wanted), lambda: FALSE)
 
 
@@ -205,7 +205,7 @@ def _shuffle(b: Builder, items: Value) -> None:
     if is_object(items.type) or isinstance(items.type, Array):
         items = objects.as_object(b, items)
         is_list = objects.has_class(b, items, list)
-        natively = partial(calls.call_prelude, b, "shuffle_objects", items)
+        natively = partial(calls.call_prelude, b, prelude.shuffle_objects, items)
         stream = Value(RANDOM)
         flow.branch(b, is_list, natively, partial(objects.call, b, Stream.shuffle, stream, items))
         return
@@ -277,14 +277,14 @@ def _pythons_order(b: Builder, scores: Value, reverse: Value) -> Value:
 WRITERS: dict[object, Writer] = {
     len: lambda b, items, /: Value(INT, (iteration.length(b, items),)),
     range: _range,
-    enumerate: lambda b, iterable, start=ZERO: view(
+    enumerate: lambda b, iterable, start=ZERO: lazy(
         "enumerate", iterable, convert.as_int(b, start, "the start")
     ),
     zip: _zip,
-    reversed: _viewing(reversed),
+    reversed: _lazily(reversed),
     map: _map,
-    filter: lambda b, function, items, /: view("filter", function, items),
-    iter: _viewing(iter),
+    filter: lambda b, function, items, /: lazy("filter", function, items),
+    iter: _lazily(iter),
     list: lambda b, items=None, /: (
         containers.list_of(b, items) if items else containers.make_list(b, [])
     ),
@@ -294,10 +294,10 @@ WRITERS: dict[object, Writer] = {
     max: _extreme(True),
     next: _next,
     sum: _sum,
-    any: _whatever_the_order("any_"),
-    all: _whatever_the_order("all_"),
+    any: _whatever_the_order(prelude.any_),
+    all: _whatever_the_order(prelude.all_),
     sorted: _sorted,
-    math.fsum: _whatever_the_order("fsum_"),
+    math.fsum: _whatever_the_order(prelude.fsum_),
     frozenset: _frozenset,
     isinstance: lambda b, value, cls, /: Value(BOOL, (class_tests.is_instance(b, value, cls),)),
     type: lambda b, value, /: class_tests.class_of(b, value),

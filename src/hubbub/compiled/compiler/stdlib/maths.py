@@ -3,6 +3,7 @@
 import ast
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from hubbub.compiled.backend.host import ONE_ARGUMENT, TWO_ARGUMENTS
@@ -22,6 +23,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     python_class,
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number
+from hubbub.compiled.limits import overflow
 from hubbub.core.types import BOOL, FLOAT, INT, Number
 
 
@@ -79,7 +81,7 @@ def _for_each_class(write: Callable[..., Value], python: Function, *more: Value)
 def _to_int(python: Callable[[float], int], rounding: str) -> Writer:
     def explain(value: float) -> Exception:
         python(value)
-        return operators.overflow()
+        return overflow()
 
     def rounded(b: Builder, value: Value) -> Value:
         if is_whole(value.type):
@@ -117,16 +119,14 @@ def _abs(b: Builder, value: Value, /) -> Value:
     assert isinstance(value.type, Number)
     kind = value.type if value.type.numpy else INT
     atom = convert.widen(b, value, INT).atom
-    b.check(f"{atom} != INT_MIN", operators.overflow)
+    b.check(f"{atom} != INT_MIN", overflow)
     return operators.as_numpy(b, b.let(INT, f"abs({atom})"), kind)
 
 
 def _float(b: Builder, value: Value, /) -> Value:
     if isinstance(value.type, Text) and value.type.known is not None:
-        try:
+        with suppress(ValueError):
             return number(float(value.type.known))
-        except ValueError:
-            pass
     if is_object(value.type) or python_class(value.type) is str:
         by_python = partial(objects.call, b, float, value, result=float)
         return unboxing.by_tag(b, value, partial(convert.as_float, b), by_python)

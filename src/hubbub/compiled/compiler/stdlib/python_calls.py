@@ -7,26 +7,24 @@ whatever those could mean: attributes that it sets, classes that it adds, events
 import dis
 import inspect
 from types import CodeType, FunctionType
-from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import mail
 from hubbub.compiled.compiler.cpython import objects, unboxing
 from hubbub.compiled.compiler.lowering.builder import Builder
-from hubbub.compiled.compiler.reading.source import codes_in
-from hubbub.compiled.compiler.stdlib.writers import Keywords
+from hubbub.compiled.compiler.reading.effects import ADDS, SENDS
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.core.agent import Agent
 from hubbub.core.assigned import assigned_by
 from hubbub.core.types import BOOL, Opaque, Type
 from hubbub.messaging.events import Event
 from hubbub.simultaneous.namespaces import is_users
-
-ADVICE = "Call it from a function or method of your own that is marked with @hb.python"
+from hubbub.simultaneous.reflection import nested_code
 
 
 def call(
-    b: Builder, function: Any, declared: Type, positional: list[Value], keywords: Keywords
+    b: Builder, function: Function, declared: Type, positional: list[Value], keywords: Keywords
 ) -> Value:
     program, inner = b.program, inspect.unwrap(function)
     program.keeps_code = True
@@ -34,7 +32,7 @@ def call(
     if program.routine:
         program.routine.has_effects = True
     if inspect.isfunction(inner) and is_users(inner.__module__):
-        _leave_room(b, inner, list(codes_in(program.assume_attribute(inner, "__code__"))))
+        _leave_room(b, inner, list(nested_code(program.assume_attribute(inner, "__code__"))))
     given = [objects.consumed(b, each) for each in positional]
     callee = objects.constant(b, function)
     b.show_place(inner)
@@ -55,19 +53,17 @@ def _leave_room(b: Builder, function: FunctionType, codes: list[CodeType]) -> No
     loose |= names if "resize" in names else set()  # after which an array lies elsewhere
     named = [function.__globals__.get(name) for name in sorted(names)]
     classes = [each for each in named if isinstance(each, type)]
-    if names & {"add", "add_many"}:
+    if names & ADDS:
         for cls in (each for each in classes if issubclass(each, Agent)):
-            program.meet(cls)
+            program.add_class(cls)
             loose |= assigned_by(cls)
-    if names & {"send", "broadcast", "reply"}:
+    if names & SENDS:
         events: list[type] = [each for each in classes if issubclass(each, Event)]
         for content in [str, *events]:
             mail.stored_type(b, content)
             program.link("content", content)
     for residents in program.residents if names & {"place", "scatter", "add_node"} else ():
-        program.changed |= not residents >= {*program.classes}
-        residents |= {*program.classes}
+        program.learn(residents, {*program.classes})
     program.settle("removes", BOOL)
-    program.changed |= not loose <= program.loose
-    program.loose |= loose
+    program.learn(program.loose, loose)
     program.left_on_model |= {(name,) for name in loose}

@@ -5,7 +5,6 @@ from collections.abc import Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
-from hubbub.compiled import native_engine
 from hubbub.compiled.compiler.api import framework, inferred, inputs, mail, references, spaces
 from hubbub.compiled.compiler.cpython import dispatch, objects
 from hubbub.compiled.compiler.lowering import convert, flow
@@ -25,6 +24,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     ConstantDict,
     DictOf,
     Held,
+    Lazy,
     ListOf,
     MessageOf,
     Method,
@@ -35,7 +35,6 @@ from hubbub.compiled.compiler.typesystem.types import (
     StreamOf,
     Text,
     Transient,
-    View,
     is_object,
     value_class,
 )
@@ -43,7 +42,6 @@ from hubbub.compiled.compiler.typesystem.values import FALSE, TRUE, Value, boole
 from hubbub.core.agent import RESERVED, Agent
 from hubbub.core.errors import suggest
 from hubbub.core.fields import FRAMEWORK, fields_of, schema_of
-from hubbub.core.protocols import ModelLike
 from hubbub.core.random import Stream
 from hubbub.core.types import BOOL, Choice, Fixed, Ref, Type
 from hubbub.messaging.copies import private_copy
@@ -112,7 +110,7 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         return numpy_calls.attribute(b, owner, name)
     if kind is RANDOM or isinstance(kind, (StreamOf, SpaceAt)):
         _refuse_replaced(b, kind, name)
-    if isinstance(kind, Method) or (isinstance(kind, View) and kind.function == "range"):
+    if isinstance(kind, Method) or (isinstance(kind, Lazy) and kind.function == "range"):
         return objects.get_attribute(b, owner, name)
     with_methods = ListOf, DictOf, Agents, SpaceAt, Fixed, ConstantDict, StreamOf
     has_methods = kind is RANDOM or isinstance(kind, with_methods)
@@ -125,15 +123,10 @@ def _refuse_replaced(b: Builder, kind: Type, name: str) -> None:
     """Compiled code has its own versions of the methods of spaces and random streams."""
     if not b.frame.is_users:
         return
-    number = kind.number if isinstance(kind, SpaceAt) else None
-
-    def is_on_space(model: ModelLike) -> bool:
-        return number is not None and name in native_engine(model).spaces[number].__dict__
-
-    cls = Stream if number is None else type(native_engine(b.program.model).spaces[number])
+    cls = b.program.class_of_space(kind) if isinstance(kind, SpaceAt) else Stream
     found = b.program.assume_attribute(cls, name)
     is_ours = str(getattr(found, "__module__", "")).startswith(("hubbub.space.", "hubbub.core."))
-    is_hidden = number is not None and b.program.assume_of_model((kind, name), is_on_space)
+    is_hidden = isinstance(kind, SpaceAt) and spaces.has_own(b, kind, name)
     if callable(found) and (is_hidden or not is_ours):
         raise b.refuse(
             f"Compiled code cannot call this {name}, which is not hubbub's own method of {kind}. "
@@ -162,7 +155,7 @@ def from_class(b: Builder, owner: Value, cls: type, name: str, found: object = N
     return class_constant(b, cls, name, found)
 
 
-def class_constant(b: Builder, cls: type, name: str, found: object) -> Value:
+def class_constant(b: Builder, cls: object, name: str, found: object) -> Value:
     if _is_counter(b, cls, name):
         return objects.get_attribute(b, objects.constant(b, cls), name)
     return inputs.constant(b, found)
@@ -173,7 +166,7 @@ def _public(cls: object) -> list[str]:
     return [*fields, *(name for name in dir(cls) if name[0] != "_" and name not in fields)]
 
 
-def _of_static(b: Builder, owner: Any, name: str) -> Value:
+def _of_static(b: Builder, owner: object, name: str) -> Value:
     is_namespace = isinstance(owner, type) or inspect.ismodule(owner)
     if not is_namespace and standard.has_methods(owner):
         return read(b, objects.of_class(type(owner), objects.address(b, owner)), name)
@@ -207,7 +200,7 @@ def _of_view(b: Builder, agent: Value, name: str) -> Value:
         is_loose = is_object(seen.type) and seen.type != Object(str)
         return objects.call(b, private_copy, seen) if is_loose else seen
 
-    return references.by_class(b, agent, lambda cls: name in schema_of(cls).observables, in_class)
+    return references.by_class(b, agent, in_class, lambda cls: name in schema_of(cls).observables)
 
 
 def _of_member(b: Builder, owner: Value, kind: Choice, name: str) -> Value:
@@ -276,7 +269,7 @@ def agent_has(b: Builder, owner: Value, name: str) -> Value:
         return FALSE if meaning == id(ABSENT) else TRUE
 
     b.program.sought.update((cls, name) for cls in references.classes_of(owner))
-    return references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
+    return references.by_class(b, owner, in_class, lambda cls: _meaning(b, cls, name))
 
 
 def _lacks(b: Builder, owner: Value, name: str, classes: frozenset[type]) -> Value:
@@ -316,7 +309,7 @@ def _of_agent(b: Builder, owner: Value, name: str) -> Value:
     if name == "__class__":
         return class_tests.class_of(b, owner)
     b.program.learn(b.program.sought, {(cls, name) for cls in classes if not exists(b, cls, name)})
-    return references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
+    return references.by_class(b, owner, in_class, lambda cls: _meaning(b, cls, name))
 
 
 def write(b: Builder, owner: Value, name: str, value: Value) -> None:
@@ -366,7 +359,7 @@ def write(b: Builder, owner: Value, name: str, value: Value) -> None:
         else:
             _set_property(b, agent, lookup(b, cls, name), name, value)
 
-    references.by_class(b, owner, lambda cls: _meaning(b, cls, name), in_class)
+    references.by_class(b, owner, in_class, lambda cls: _meaning(b, cls, name))
     return None
 
 

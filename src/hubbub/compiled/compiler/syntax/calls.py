@@ -2,7 +2,7 @@
 
 import ast
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from hubbub.compiled import callbacks
@@ -13,7 +13,8 @@ from hubbub.compiled.compiler.lowering.builder import Builder, Skipped, is_built
 from hubbub.compiled.compiler.lowering.program import classes_named
 from hubbub.compiled.compiler.numpy import numpy_calls
 from hubbub.compiled.compiler.reading.source import FunctionNode, tree_of
-from hubbub.compiled.compiler.stdlib import containers, library, prelude, python_calls
+from hubbub.compiled.compiler.stdlib import containers, library, python_calls
+from hubbub.compiled.compiler.stdlib.writers import Function, Keywords, Writer
 from hubbub.compiled.compiler.syntax import (
     attributes,
     class_tests,
@@ -39,8 +40,6 @@ from hubbub.core.agent import Agent
 from hubbub.core.python import result_type
 from hubbub.core.types import Maybe, Ref
 from hubbub.simultaneous.namespaces import is_users
-
-Keywords = dict[str, Value]
 
 MOST_SPREAD = 8  # arguments, from a sequence whose length only the run knows
 
@@ -102,11 +101,8 @@ def _spread(b: Builder, callee: Value, pieces: list[Value], keywords: Keywords) 
         b.require("False", f"Compiled code spreads at most {MOST_SPREAD} items here. Pass a list.")
 
     length = iteration.length(b, items)
-    arms = [
-        (f"{length} == {count}", partial(b.speculate, partial(with_length, count)))
-        for count in range(MOST_SPREAD + 1)
-    ]
-    return flow.switch(b, [*arms, ("True", partial(b.speculate, too_many))])
+    arms = [dispatch.guess(b, f"{length} == {n}", with_length, n) for n in range(MOST_SPREAD + 1)]
+    return flow.switch(b, [*arms, dispatch.guess(b, "True", too_many)])
 
 
 def _super(b: Builder, arguments: list[ast.expr], name: str) -> Value:
@@ -133,7 +129,7 @@ def _super(b: Builder, arguments: list[ast.expr], name: str) -> Value:
         raise b.refuse(f"No base class of {after.__name__} has {name!r}. Drop this call.")
 
     if isinstance(owner.type, (Ref, Transient)):
-        return references.by_class(b, owner, lambda cls: cls, in_class)
+        return references.by_class(b, owner, in_class)
     if isinstance(owner.type, (Held, Static, Object)):
         return in_class(getattr(owner.type, "cls", None) or owner.type.value, owner)  # type: ignore[union-attr]
     raise b.refuse("Compiled code cannot use super() here. Name the base class instead.")
@@ -158,9 +154,8 @@ def call(b: Builder, callee: Value, positional: list[Value], keywords: Keywords)
     if isinstance(kind, Static) and library.knows(kind.value):
         return library.call(b, kind.value, positional, keywords)
     if classes_named(kind):
-        return class_tests.for_each_class(
-            b, callee, lambda cls: library.construct(b, cls, positional, keywords)
-        )
+        construct = partial(library.construct, b, positional=positional, keywords=keywords)
+        return class_tests.for_each_class(b, callee, construct)
     if isinstance(kind, Static):
         return call_function(b, kind.value, positional, keywords)
     raise b.refuse(f"Cannot call {kind}. Drop the brackets, or call a function.")
@@ -182,11 +177,11 @@ def _call_method(
         function = attributes.lookup(b, cls, method.name)
         return call_function(b, function, [agent, *positional], keywords)
 
-    return references.by_class(b, receiver, lambda cls: cls, in_class)
+    return references.by_class(b, receiver, in_class)
 
 
-def call_prelude(b: Builder, name: str, *positional: Value, **keywords: Value) -> Value:
-    return call_function(b, getattr(prelude, name), list(positional), keywords)
+def call_prelude(b: Builder, function: Function, *positional: Value, **keywords: Value) -> Value:
+    return call_function(b, function, list(positional), keywords)
 
 
 def call_function(
@@ -194,10 +189,10 @@ def call_function(
 ) -> Value:
     if function is Agent.__init__:
         return with_arguments(b, "__init__", births.initialise, positional, keywords)
-    if declared := result_type(function):
-        return python_calls.call(b, function, declared, positional, keywords)
     if not inspect.isfunction(function):
         raise library.unknown_function(b, function)
+    if declared := result_type(function):
+        return python_calls.call(b, function, declared, positional, keywords)
     if b.program.routine and not (is_built_in(function) or is_users(function.__module__)):
         raise library.unknown_function(b, function)
     if function.__code__.co_flags & (inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR):
@@ -258,11 +253,7 @@ def _bind(
 
 
 def with_arguments(
-    b: Builder,
-    title: str,
-    write: Callable[..., Value | None],
-    positional: list[Value],
-    keywords: Keywords,
+    b: Builder, title: str, write: Writer, positional: list[Value], keywords: Keywords
 ) -> Value:
     """Call one of the compiler's own writers, whose signature mirrors what it stands for."""
     try:

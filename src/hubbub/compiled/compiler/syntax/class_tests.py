@@ -30,13 +30,8 @@ def class_of(b: Builder, value: Value) -> Value:
     """`type(value)`."""
     kind = value.type
     if isinstance(kind, (Ref, Transient)):
-
-        def of_agent() -> Value:
-            return references.by_class(b, value, lambda cls: cls, lambda cls, _: Value(Static(cls)))
-
-        nullable = isinstance(kind, Ref) and kind.nullable
-        is_agent = f"{value.atom} != 0" if nullable else "True"
-        return flow.branch(b, is_agent, of_agent, lambda: Value(Static(type(None))))
+        of_agent = partial(references.by_class, b, value, lambda cls, _: Value(Static(cls)))
+        return flow.branch(b, references.is_somebody(value), of_agent, lambda: class_of(b, NOTHING))
     cls = value_class(kind)
     if cls is not None and not isinstance(kind, Mixed):
         return Value(Static(cls))
@@ -49,10 +44,9 @@ def is_instance(b: Builder, value: Value, named: Value) -> str:
     if isinstance(named.type, Fixed):
         return b.flag(" | ".join(is_instance(b, value, each) for each in named.items))
     if isinstance(value.type, Maybe):
-        inner, nothing = (partial(_is_instance, b, each, named) for each in (value.inner, NOTHING))
-        return flow.branch(b, value.parts[0], inner, nothing).atom
+        return flow.by_presence(b, value, lambda it: boolean(is_instance(b, it, named))).atom
     if isinstance(value.type, Mixed):
-        return mixed.by_class(b, lambda it: _is_instance(b, it, named), value).atom
+        return mixed.by_class(b, lambda it: boolean(is_instance(b, it, named)), value).atom
     is_agent = isinstance(value.type, (Ref, Transient))
     own = value_class(value.type)
     if (own is None and not is_agent) or not classes_named(named.type):
@@ -67,7 +61,3 @@ def is_instance(b: Builder, value: Value, named: Value) -> str:
         return boolean(flag if flag in ("True", "False") else b.flag(flag))
 
     return for_each_class(b, named, against).atom
-
-
-def _is_instance(b: Builder, value: Value, named: Value) -> Value:
-    return boolean(is_instance(b, value, named))

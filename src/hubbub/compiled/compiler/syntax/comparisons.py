@@ -2,11 +2,12 @@
 
 import ast
 import inspect
+from functools import partial
 
 from hubbub.compiled.compiler.api import mail, references
 from hubbub.compiled.compiler.cpython import object_operations, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow, mixed
-from hubbub.compiled.compiler.lowering.builder import Builder, Write
+from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.lowering.program import classes_named
 from hubbub.compiled.compiler.numpy import ufuncs
 from hubbub.compiled.compiler.stdlib import containers, prelude
@@ -40,17 +41,14 @@ _MUTABLE = (list, dict, set, *ARRAYS)
 
 
 def compare(b: Builder, op: ast.AST, left: Value, right: Value) -> Value:
+    has_object = is_object(left.type) or is_object(right.type)
     if isinstance(op, (ast.In, ast.NotIn)):
         flag = containers.contains(b, right, left)
     elif isinstance(op, (ast.Is, ast.IsNot)):
         flag = _identical(b, left, right)
     elif operators.has_array(left, right):
         return ufuncs.operate(b, operators.OPERATIONS[type(op)][1], left, right)
-    elif (
-        is_object(left.type)
-        or is_object(right.type)
-        or (isinstance(op, ast.NotEq) and special.has_own_equality(b, left, right))
-    ):
+    elif has_object or (isinstance(op, ast.NotEq) and special.has_own_equality(b, left, right)):
         return object_operations.compare(b, op, left, right)
     elif isinstance(op, (ast.Eq, ast.NotEq)):
         flag = equal(b, left, right)
@@ -203,13 +201,9 @@ def _equal_if_present(b: Builder, left: Value, right: Value) -> str | None:
     maybe, other = (left, right) if isinstance(left.type, Maybe) else (right, left)
     if not isinstance(maybe.type, Maybe):
         return None
-
-    def as_flag(value: Value) -> Write:
-        return lambda: boolean(equal(b, value, other))
-
     if other.type is NONE:
         return expressions.negation(b, maybe.parts[0])
-    return flow.branch(b, maybe.parts[0], as_flag(maybe.inner), as_flag(Value(NONE))).atom
+    return flow.by_presence(b, maybe, lambda it: boolean(equal(b, it, other))).atom
 
 
 def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
@@ -237,9 +231,6 @@ def _ordered(b: Builder, op: ast.AST, left: Value, right: Value) -> str:
 def _ordered_tuples(b: Builder, op: ast.AST, left: list[Value], right: list[Value]) -> Value:
     if not (left and right):
         return TRUE if operators.OPERATIONS[type(op)][1](len(left), len(right)) else FALSE
-    return flow.branch(
-        b,
-        same(b, left[0], right[0]),
-        lambda: _ordered_tuples(b, op, left[1:], right[1:]),
-        lambda: boolean(_ordered(b, op, left[0], right[0])),
-    )
+    is_tie = same(b, left[0], right[0])
+    by_the_rest = partial(_ordered_tuples, b, op, left[1:], right[1:])
+    return flow.branch(b, is_tie, by_the_rest, lambda: boolean(_ordered(b, op, left[0], right[0])))

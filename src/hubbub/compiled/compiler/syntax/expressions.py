@@ -74,8 +74,6 @@ def values(b: Builder, nodes: list[ast.expr]) -> list[Value]:
 
 
 def _tuple(b: Builder, node: ast.Tuple) -> Value:
-    if not any(isinstance(each, ast.Starred) for each in node.elts):
-        return tuple_of(values(b, node.elts))
     pieces = containers.pieces(b, node.elts)
     if all(containers.has_fixed_length(piece) for piece in pieces):
         return tuple_of([item for piece in pieces for item in piece.items])
@@ -299,9 +297,8 @@ def _compare(b: Builder, node: ast.Compare) -> Value:
         result = comparisons.compare(b, operator, left, right)
         if place == len(node.ops) - 1:
             return result
-        return flow.branch(
-            b, convert.truth(b, result), lambda: from_operand(right, place + 1), lambda: result
-        )
+        holds = convert.truth(b, result)
+        return flow.branch(b, holds, lambda: from_operand(right, place + 1), lambda: result)
 
     return from_operand(value(b, node.left), 0)
 

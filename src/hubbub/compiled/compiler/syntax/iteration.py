@@ -5,7 +5,6 @@ import enum
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 from hubbub.compiled import callbacks
 from hubbub.compiled.compiler.api import inputs
@@ -25,9 +24,9 @@ from hubbub.compiled.compiler.typesystem.types import (
     ConstantDict,
     DictOf,
     Generator,
+    Lazy,
     ListOf,
     Static,
-    View,
     can_box,
     is_object,
     python_class,
@@ -35,7 +34,7 @@ from hubbub.compiled.compiler.typesystem.types import (
 from hubbub.compiled.compiler.typesystem.values import Value, boolean, tuple_of
 from hubbub.compiled.limits import overflow
 from hubbub.core.agent import Agent
-from hubbub.core.types import INT, Fixed, Ref, Type
+from hubbub.core.types import INT, Fixed, Ref
 
 Body = Callable[[Value], object]
 Comprehension = ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp
@@ -51,7 +50,7 @@ class Indexed:
     at: Callable[[str], Value]
 
 
-def member_type(b: Builder, base: Any) -> Ref:
+def member_type(b: Builder, base: type | tuple[type, ...] | None) -> Ref:
     return Ref(b.program.subclasses([base or Agent]), nullable=False, kept=False)
 
 
@@ -73,7 +72,7 @@ def kept(b: Builder, name: str, iterator: Value) -> Value:
     """An iterator for a variable, which can be taken up again later."""
     kind = iterator.type
     function = _KEPT.get(str(kind))
-    if not (function and isinstance(kind, View) and all(map(can_box, kind.items))):
+    if not (function and isinstance(kind, Lazy) and all(map(can_box, kind.items))):
         raise b.refuse(f"Compiled code cannot keep an iterator in {name!r}. Make a list of it.")
     given = [ordered(b, each) for each in iterator.items]
     options = {"strict": given.pop()} if function is zip else {}
@@ -118,11 +117,8 @@ _HARMLESS = ("abs", "bool", "float", "int", "isinstance", "len", "max", "min", "
 
 def has_no_effects(node: ast.AST) -> bool:
     """As far as its form shows."""
-    return not any(
-        isinstance(each, ast.NamedExpr)
-        or (isinstance(each, ast.Call) and getattr(each.func, "id", "") not in _HARMLESS)
-        for each in ast.walk(node)
-    )
+    called = [getattr(call.func, "id", "") for call in find(node, ast.Call)]
+    return all(name in _HARMLESS for name in called) and not find(node, ast.NamedExpr)
 
 
 def length(b: Builder, items: Value) -> str:
@@ -154,8 +150,8 @@ def indexed(b: Builder, items: Value) -> Indexed:
         return Indexed(object_operations.length(b, items), lambda place: get(Value(INT, (place,))))
     if isinstance(kind, DictOf):
         return dicts.indexed(b, items)
-    if isinstance(kind, Array):
-        get = partial(containers.get_item, b, Value(kind.by_place, items.parts))
+    if isinstance(kind, Array):  # in order, even if it is a network's layer
+        get = partial(containers.get_item, b, Value(replace(kind, network=None), items.parts))
         return Indexed(items.parts[1], lambda place: get(Value(INT, (place,))))
     if isinstance(kind, Agents):
         roster, low, _ = items.parts
@@ -166,9 +162,9 @@ def indexed(b: Builder, items: Value) -> Indexed:
             return b.let(member_type(b, kind.base), f"quick_nth(w, {roster}, {below} + {place})")
 
         return Indexed(count, member)
-    if isinstance(kind, View) and kind.function == "range":
+    if isinstance(kind, Lazy) and kind.function == "range":
         return _range(b, *items.parts)
-    if isinstance(kind, View) and kind.function == "reversed":
+    if isinstance(kind, Lazy) and kind.function == "reversed":
         (source,) = items.items
         inner = indexed(b, containers.list_of(b, source) if _is_query(source) else source)
         count = b.whole(inner.length)
@@ -185,17 +181,13 @@ def indexed(b: Builder, items: Value) -> Indexed:
 
 
 def _from_tuple(b: Builder, items: list[Value]) -> Callable[[str], Value]:
-    kind: Type = NEVER
     with b.one_type("An item of this tuple"):
-        for item in items:
-            kind = b.program.join(kind, item.type)
+        kind = b.program.join_all(item.type for item in items)
     columns = list(zip(*(convert.widen(b, item, kind).parts for item in items), strict=True))
 
     def at(place: str) -> Value:
         if not items:
             b.unreachable()
-        if not columns:
-            return Value(kind)
         return b.let(kind, *(f"({', '.join(column)},)[{place}]" for column in columns))
 
     return at
@@ -205,8 +197,8 @@ def _is_query(items: Value) -> bool:
     return isinstance(items.type, Agents) or getattr(items.type, "sort", "list") != "list"
 
 
-def _zip(b: Builder, view: Value, carried: list[Key], body: Body) -> None:
-    *given, strict = view.items
+def _zip(b: Builder, lazy: Value, carried: list[Key], body: Body) -> None:
+    *given, strict = lazy.items
     # A query is copied, so that each side can skip removed agents at its own pace.
     copies = [containers.list_of(b, side) if _is_query(side) else None for side in given]
     sides = [indexed(b, copy or side) for copy, side in zip(copies, given, strict=True)]
@@ -260,13 +252,13 @@ def each(
         return object_operations.each(b, ordered(b, items), carried, body)
     if isinstance(kind, Generator):
         return _generator(b, items, carried, body)
-    if isinstance(kind, View) and kind.function in ("iter", "chain"):
+    if isinstance(kind, Lazy) and kind.function in ("iter", "chain"):
         for part in items.items:
             each(b, part, carried, body)
         return None
-    if isinstance(kind, View) and kind.function in ("enumerate", "map", "filter"):
-        return _through_view(b, items, carried, body)
-    if isinstance(kind, View) and kind.function == "zip":
+    if isinstance(kind, Lazy) and kind.function in ("enumerate", "map", "filter"):
+        return _through_lazy(b, items, carried, body)
+    if isinstance(kind, Lazy) and kind.function == "zip":
         return _zip(b, items, carried, body)
     is_ours = False
     if isinstance(kind, ListOf):
@@ -274,9 +266,7 @@ def each(
     elif isinstance(kind, Agents):
         members = b.program.list_type(b.place("members"), member_type(b, kind.base), "set")
         items, is_ours = b.let(members, f"list_members(w, {', '.join(items.parts)})"), True
-    elif not (
-        isinstance(kind, (Array, View, DictOf)) or (isinstance(kind, Fixed) and kind.is_tuple)
-    ):
+    elif not (isinstance(kind, (Array, Lazy, DictOf)) or containers.has_fixed_length(items)):
         raise b.refuse(f"Compiled code cannot loop over {kind}. Use a list, a tuple or a range.")
 
     if isinstance(items.type, ListOf) and items.type.item is NEVER:
@@ -293,7 +283,7 @@ def each(
                 b.spend(1)
             item = sequence.at(place)
             stays = f"is_living(w, {item.atom})" if skips_removed else "True"
-            _only_if(b, stays, body, item)
+            only_if(b, stays, body, item)
 
         flow.count(b, carried, sequence.length, one)
     if is_ours:
@@ -301,7 +291,7 @@ def each(
     return None
 
 
-def _only_if(b: Builder, condition: str, body: Body, item: Value) -> None:
+def only_if(b: Builder, condition: str, body: Body, item: Value) -> None:
     def write() -> None:
         body(item)  # whose result is dropped
 
@@ -322,16 +312,16 @@ def _over_living(b: Builder, items: Value, carried: list[Key], body: Body) -> No
         stays = "True"
         if b.program.removes:  # otherwise no agent can go during a turn
             stays = f"{deaths} == as_world(w).deaths or {deaths} < 0 or is_living(w, {agent.atom})"
-        _only_if(b, stays, body, agent)
+        only_if(b, stays, body, agent)
 
     if kind.classes or kind.nullable:
         flow.count(b, carried, count, one)
 
 
-def _through_view(b: Builder, view: Value, carried: list[Key], body: Body) -> None:
-    assert isinstance(view.type, View)
-    first, second = view.items
-    if view.type.function == "enumerate":
+def _through_lazy(b: Builder, lazy: Value, carried: list[Key], body: Body) -> None:
+    assert isinstance(lazy.type, Lazy)
+    first, second = lazy.items
+    if lazy.type.function == "enumerate":
         counter = b.whole(second.atom)
 
         def numbered(item: Value) -> None:
@@ -340,13 +330,13 @@ def _through_view(b: Builder, view: Value, carried: list[Key], body: Body) -> No
             body(tuple_of([place, item]))
 
         each(b, first, carried, numbered)
-    elif view.type.function == "map":
+    elif lazy.type.function == "map":
         each(b, second, carried, lambda item: body(calls.call(b, first, [item], {})))
     else:
 
         def if_wanted(item: Value) -> None:
             verdict = item if first.type is NONE else calls.call(b, first, [item], {})
-            _only_if(b, convert.truth(b, verdict), body, item)
+            only_if(b, convert.truth(b, verdict), body, item)
 
         each(b, second, carried, if_wanted)
 

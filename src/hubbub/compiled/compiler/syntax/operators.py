@@ -5,7 +5,6 @@ import operator
 from collections.abc import Callable
 from functools import cache, partial
 from types import UnionType
-from typing import Any
 
 import numpy as np
 
@@ -13,8 +12,8 @@ from hubbub.compiled.compiler.api import headroom
 from hubbub.compiled.compiler.cpython import object_operations, objects
 from hubbub.compiled.compiler.lowering import convert, flow, mixed
 from hubbub.compiled.compiler.lowering.builder import Block, Builder
-from hubbub.compiled.compiler.numpy import ufuncs
-from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.numpy import by_numpy, ufuncs
+from hubbub.compiled.compiler.stdlib import containers, prelude
 from hubbub.compiled.compiler.syntax import calls, special
 from hubbub.compiled.compiler.typesystem.types import (
     NONE,
@@ -32,8 +31,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     python_class,
 )
 from hubbub.compiled.compiler.typesystem.values import Value, number, tuple_of
-from hubbub.compiled.limits import overflow as overflow
-from hubbub.compiled.limits import uncatchable
+from hubbub.compiled.limits import overflow, uncatchable
 from hubbub.compiled.native.layout import Fault
 from hubbub.core.types import FLOAT, INT, INT_MAX, INT_MIN, Fixed, Maybe, Number
 
@@ -91,10 +89,10 @@ def binary(b: Builder, op: ast.AST, left: Value, right: Value, *, in_place: bool
         return object_operations.binary(b, python, left, objects.consumed(b, right), in_place)
     if (own := special.operate(b, python.__name__.strip("_"), left, right)) is not None:
         return own
-    if symbol == "|" and all(
-        isinstance(getattr(it.type, "value", 0), type | UnionType) for it in (left, right)
-    ):
-        return Value(Static(_union(left.type.value, right.type.value)))  # type: ignore[attr-defined]
+    if symbol == "|":
+        statics = [getattr(side.type, "value", None) for side in (left, right)]
+        if all(isinstance(each, (type, UnionType)) for each in statics):
+            return Value(Static(_union(*statics)))
     if has_array(left, right):
         return ufuncs.operate(b, python, left, right)
     if needs_python(left) or needs_python(right) or symbol == "@":
@@ -109,7 +107,8 @@ def binary(b: Builder, op: ast.AST, left: Value, right: Value, *, in_place: bool
 
 
 def _on_numbers(b: Builder, symbol: str, left: Value, right: Value) -> Value:
-    kinds: Any = left.type, right.type
+    assert isinstance(left.type, Number) and isinstance(right.type, Number)
+    kinds = left.type, right.type
     from_numpy = any(kind.numpy for kind in kinds)
     if all(kind.python is bool for kind in kinds):
         if symbol in "&|^":
@@ -128,7 +127,7 @@ def _on_numbers(b: Builder, symbol: str, left: Value, right: Value) -> Value:
         return result
     if is_float(result.type) and symbol in _NAMES:
         _warn_unless_finite(b, symbol, left, right, result)
-    kind = number_type(_FUNCTIONS[symbol](*(each.unpack(iter([1]), None) for each in kinds)))
+    kind = number_type(_FUNCTIONS[symbol](*map(by_numpy.example, kinds)))
     assert kind
     for side, given in zip((left, right), kinds, strict=True):
         if not given.numpy:
@@ -182,9 +181,9 @@ def _on_sequences(b: Builder, symbol: str, left: Value, right: Value) -> Value:
     if isinstance(left.type, ListOf):
         alike = partial(containers.as_tuple, b) if left.type.is_tuple else lambda made: made
         if symbol == "+" and isinstance(right.type, ListOf):
-            return alike(calls.call_prelude(b, "joined", left, right))
+            return alike(calls.call_prelude(b, prelude.joined, left, right))
         if symbol == "*" and isinstance(right.type, Number):
-            return alike(calls.call_prelude(b, "repeated", left, right))
+            return alike(calls.call_prelude(b, prelude.repeated, left, right))
     elif isinstance(left.type, Fixed) and left.type.is_tuple:
         if symbol == "+" and isinstance(right.type, Fixed):
             return tuple_of(left.items + right.items)

@@ -10,7 +10,7 @@ import enum
 import struct
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cache
 from types import FunctionType
 from typing import TYPE_CHECKING, Any, cast
@@ -42,7 +42,7 @@ from hubbub.core.types import (
 )
 from hubbub.messaging.events import DATA_REQUESTS, Event
 from hubbub.messaging.message import Message
-from hubbub.messaging.perception import View as Sight
+from hubbub.messaging.perception import View
 from hubbub.space.interface import network_of
 from hubbub.space.layer import Layer
 from hubbub.space.nearby import Nearby
@@ -309,7 +309,7 @@ def is_pattern(definition: object) -> bool:
     return str(getattr(definition, "__module__", "")).startswith("hubbub.patterns.")
 
 
-def content_class(cls: Any) -> type:
+def content_class(cls: type) -> type:
     """What mail is told apart by: `str`, the class of an event, or `object` for all else."""
     return cls if issubclass(cls, (str, Event)) else object
 
@@ -505,11 +505,6 @@ class Array(Type):
         return "q" * (2 + 2 * self.dimensions)
 
     @property
-    def by_place(self) -> "Array":
-        """As a loop sees it: in order, even if it is a network's layer."""
-        return replace(self, network=None)
-
-    @property
     def item(self) -> Number:
         return Number(_PYTHON_CLASSES.get(self.dtype[0], int), "" if self.is_layer else self.dtype)
 
@@ -586,7 +581,7 @@ def space_type(space: SpaceLike) -> SpaceAt:
 
 
 @dataclass(frozen=True)
-class View(Compound):
+class Lazy(Compound):
     """What `range`, `zip`, `enumerate` and their like return. Its parts are its arguments'."""
 
     function: str
@@ -597,7 +592,7 @@ class View(Compound):
 
 
 @dataclass(frozen=True)
-class Generator(View):
+class Generator(Lazy):
     """The call of a function that yields, which is inlined where it is looped over."""
 
     code: FunctionType
@@ -675,6 +670,11 @@ def inner_types(kind: Type) -> list[Type]:
     return list(getattr(kind, "items", ()))
 
 
+def types_in(kind: Type) -> list[Type]:
+    """Itself, and its inner types at any depth."""
+    return [kind, *(each for inner in inner_types(kind) for each in types_in(inner))]
+
+
 def without_none(kind: Type) -> Type:
     return kind.item if isinstance(kind, Maybe) else kind
 
@@ -686,9 +686,8 @@ def is_in_scratch(kind: Type) -> bool:
 
 def can_show(kind: Type) -> bool:
     """Whether Python can rebuild such a value for an error's message."""
-    if isinstance(kind, (Fixed, Maybe)):
-        return all(map(can_show, inner_types(kind)))
-    return kind is NONE or is_object(kind) or isinstance(kind, (Number, Choice, Ref, Text, Static))
+    shown = (Fixed, Maybe, Number, Choice, Ref, Text, Static, Object, Dynamic)
+    return all(each is NONE or isinstance(each, shown) for each in types_in(kind))
 
 
 def python_class(kind: Type) -> Any:
@@ -711,9 +710,9 @@ def python_class(kind: Type) -> Any:
             return NodeLayer if kind.network else Layer if kind.is_layer else np.ndarray
         case Slice():
             return slice
-        case View(function="range"):
+        case Lazy(function="range"):
             return range
-    return {ConstantDict: dict, Agents: AgentSet, MessageOf: Message, Seen: Sight}.get(type(kind))
+    return {ConstantDict: dict, Agents: AgentSet, MessageOf: Message, Seen: View}.get(type(kind))
 
 
 def value_class(kind: Type) -> type | None:
@@ -727,22 +726,18 @@ _CLASSES = {cls.__name__: cls for cls in (dict, set, Counter, defaultdict)}
 
 
 def can_box(kind: Type) -> bool:
-    inner = [kind.item] if isinstance(kind, Maybe) else getattr(kind, "items", ())
     is_inner_function = isinstance(kind, Closure) and not isinstance(kind.node, ast.Lambda)
-    return not (is_iterator(kind) or is_inner_function) and all(map(can_box, inner))
+    return not (is_iterator(kind) or is_inner_function) and all(map(can_box, inner_types(kind)))
 
 
 def closures_in(kind: Type) -> list[Closure]:
-    if isinstance(kind, Closure):
-        return [kind]
-    inner = [kind.item] if isinstance(kind, (Maybe, Unsure)) else getattr(kind, "items", ())
-    return [found for each in inner for found in closures_in(each)]
+    return [each for each in types_in(kind) if isinstance(each, Closure)]
 
 
 def is_iterator(kind: Type) -> bool:
     if isinstance(kind, Closure):
         return not isinstance(kind.node, (ast.Lambda, ast.FunctionDef))
-    return isinstance(kind, View) and kind.function != "range"
+    return isinstance(kind, Lazy) and kind.function != "range"
 
 
 def is_float(kind: Type) -> bool:
