@@ -11,7 +11,7 @@ from typing import Any
 
 from hubbub.compiled.compiler.reading.hooks import looping_calls
 from hubbub.compiled.compiler.reading.source import tree_of
-from hubbub.simultaneous.reflection import nested_code
+from hubbub.core.reflection import nested_code
 
 
 @lru_cache(maxsize=1024)

@@ -49,6 +49,7 @@ from hubbub.core.agentset import AgentSet, selection_of
 from hubbub.core.errors import suggest
 from hubbub.core.fields import FRAMEWORK, REQUIRED, schema_of
 from hubbub.core.protocols import kept_names
+from hubbub.core.reflection import cell_value, cells_of
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import (
     BOOL,
@@ -64,7 +65,6 @@ from hubbub.core.types import (
     Type,
     leaves,
 )
-from hubbub.simultaneous.reflection import cell_value, cells_of
 from hubbub.simultaneous.rules import wrote_model
 from hubbub.space.base import Space
 

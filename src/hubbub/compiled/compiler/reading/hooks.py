@@ -20,8 +20,8 @@ from hubbub.core.assigned import assigned_by
 from hubbub.core.errors import CompileError
 from hubbub.core.fields import schema_of
 from hubbub.core.python import result_type
+from hubbub.core.reflection import cell_value, cells_of
 from hubbub.simultaneous.namespaces import is_users
-from hubbub.simultaneous.reflection import cell_value, cells_of
 
 Found = tuple[ast.AST, FunctionType]  # a node, and the function that it is in
 

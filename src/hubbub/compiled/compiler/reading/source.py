@@ -12,7 +12,7 @@ from types import CodeType, FunctionType
 from typing import TypeVar
 
 from hubbub.core.errors import CompileError
-from hubbub.simultaneous.reflection import nested_code
+from hubbub.core.reflection import nested_code
 
 FunctionNode = ast.FunctionDef | ast.Lambda
 Node = TypeVar("Node", bound=ast.AST)

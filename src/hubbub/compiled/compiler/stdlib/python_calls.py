@@ -17,10 +17,10 @@ from hubbub.compiled.compiler.stdlib.writers import Function, Keywords
 from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.core.agent import Agent
 from hubbub.core.assigned import assigned_by
+from hubbub.core.reflection import nested_code
 from hubbub.core.types import BOOL, Opaque, Type
 from hubbub.messaging.events import Event
 from hubbub.simultaneous.namespaces import is_users
-from hubbub.simultaneous.reflection import nested_code
 
 
 def call(
