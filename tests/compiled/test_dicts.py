@@ -57,3 +57,25 @@ def test_thousands_of_random_edits_leave_the_same_entries_in_the_same_order(agre
     clerks = agree(Office, 3).agents
     assert clerks.min("largest") > 150  # so the index has grown several times
     assert len(set(clerks.column("trace"))) == 8
+
+
+class Reader(hb.Agent):
+    backwards: int = 0
+    zipped: int = 0
+
+    def step(self):
+        prices = {1: 4, 3: 5}
+        prices[2] = 6
+        self.backwards = digest([*reversed(prices), *(k * v for k, v in reversed(prices.items()))])
+        self.zipped = digest(k * v for k, v in zip(prices, prices.values(), strict=True))
+
+
+class Library(hb.Model):
+    def setup(self):
+        self.add(Reader())
+
+
+def test_reversed_and_zip_go_through_every_entry(agree):
+    (reader,) = agree(Library, 1).agents
+    assert reader.backwards == digest([2, 3, 1, 12, 15, 4])
+    assert reader.zipped == digest([4, 15, 12])

@@ -194,7 +194,8 @@ def _from_tuple(b: Builder, items: list[Value]) -> Callable[[str], Value]:
 
 
 def _is_query(items: Value) -> bool:
-    return isinstance(items.type, Agents) or getattr(items.type, "sort", "list") != "list"
+    kind = items.type
+    return isinstance(kind, Agents) or (isinstance(kind, ListOf) and kind.sort != "list")
 
 
 def _zip(b: Builder, lazy: Value, carried: list[Key], body: Body) -> None:
