@@ -342,7 +342,7 @@ class Program:
         classes = self.noticed | self.survey.classes.keys()
         others = (Agent, self.model_class)
         own = [cls for cls in classes if is_users(cls.__module__) and not issubclass(cls, others)]
-        return [cls for cls in own if not issubclass(self.model_class, cls)]
+        return [cls for cls in own if cls not in self.model_class.__mro__]
 
     def subclasses(self, bases: Iterable[type | tuple[type, ...]]) -> frozenset[type]:
         wanted = tuple(bases)
