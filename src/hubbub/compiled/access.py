@@ -82,16 +82,16 @@ class ClassAccess:
         self._readable: set[str] = set()
         self.columns: Words | None = None  # once it can admit agents
         self._readers = np.zeros(0, np.int64)
-        self._writers: dict[str, bytes] = {}
+        self._writable: dict[str, bytes] = {}
         self.data = handles.ClassInfo(registry=access.address, kind=self._engine.store.kinds[plain])
-        self.data.plain, self.data.writers, self.data.setter = id(plain), id(self._writers), -1
+        self.data.plain, self.data.writable, self.data.setter = id(plain), id(self._writable), -1
         self.address = ctypes.addressof(self.data)
         self.forget()
 
     def forget(self) -> None:
         """When attributes have moved."""
         self._readable.clear()
-        self._writers.clear()
+        self._writable.clear()
         self._readers[:], self.columns = 0, None
         is_blank = all(
             field.type.parts or field.default is REQUIRED or self._kind(field.name)
@@ -130,7 +130,7 @@ class ClassAccess:
         """For a name that has passed Python's checks."""
         shared = _address_of(_entry(self.plain, name))
         if name not in RESERVED and not name.startswith("__") and not hasattr(Proxy, name):
-            self._writers[name] = _TWO_WORDS(self._plan(name), shared)
+            self._writable[name] = _TWO_WORDS(self._plan(name), shared)
 
     def teach_setting(self, name: str) -> None:
         """Unless the user's class has a `__setattr__` of its own."""

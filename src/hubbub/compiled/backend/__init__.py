@@ -2,7 +2,7 @@
 
 codegen      the language, and its statements and expressions as LLVM IR
 arithmetic   its operators and built-in functions
-outlining    cuts long functions into parts
+outlining    splits long functions
 ir           its types, and the writing of instructions
 cpython      calls from Python into machine code, and back
 host         all that is particular to this computer: optimising, emitting and loading

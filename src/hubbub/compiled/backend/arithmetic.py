@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable
 from functools import partial, reduce
 
-from hubbub.compiled.backend.ir import BOOL, FLOAT, INT, Number, Operand, Writer, operand, widest
+from hubbub.compiled.backend.ir import BOOL, FLOAT, INT, IRBuilder, Number, Operand, operand, widest
 
 # The instruction for each type that an operator takes. A narrower operand is widened first.
 _INSTRUCTIONS = {
@@ -31,7 +31,7 @@ _INSTRUCTIONS = {
 }
 
 
-def binary(f: Writer, op: ast.operator | ast.cmpop, left: Number, right: Number) -> Number:
+def binary(f: IRBuilder, op: ast.operator | ast.cmpop, left: Number, right: Number) -> Number:
     if isinstance(op, ast.Pow) and not isinstance(left, Operand) and type(right) is int:
         return left**right
     if isinstance(op, (ast.FloorDiv, ast.Mod)):
@@ -42,7 +42,7 @@ def binary(f: Writer, op: ast.operator | ast.cmpop, left: Number, right: Number)
     return write(instructions[kind], f.widen(left, kind), f.widen(right, kind))
 
 
-def _divmod(f: Writer, top: Operand, bottom: Number) -> tuple[Operand, Operand]:
+def _divmod(f: IRBuilder, top: Operand, bottom: Number) -> tuple[Operand, Operand]:
     """Rounded down, where the processor rounds towards zero."""
     if type(bottom) is int and bottom > 0 and bottom.bit_count() == 1:
         return f.binary("ashr", top, bottom.bit_length() - 1), f.binary("and", top, bottom - 1)
@@ -60,7 +60,7 @@ def _divmod(f: Writer, top: Operand, bottom: Number) -> tuple[Operand, Operand]:
     )
 
 
-def unary(f: Writer, op: ast.unaryop, value: Number) -> Number:
+def unary(f: IRBuilder, op: ast.unaryop, value: Number) -> Number:
     if isinstance(op, ast.Not):
         return f.binary("xor", truth(f, value), True)
     if isinstance(op, ast.Invert):
@@ -72,23 +72,23 @@ def unary(f: Writer, op: ast.unaryop, value: Number) -> Number:
     return binary(f, ast.Sub(), 0, value)
 
 
-def truth(f: Writer, value: Number) -> Operand:
+def truth(f: IRBuilder, value: Number) -> Operand:
     value = operand(value)
     return value if value.type == BOOL else operand(binary(f, ast.NotEq(), value, 0))
 
 
-def _int(f: Writer, value: Number) -> Operand:
+def _int(f: IRBuilder, value: Number) -> Operand:
     value = operand(value)
     return f.cast("fptosi", value, INT) if value.type == FLOAT else f.widen(value, INT)
 
 
-def _abs(f: Writer, value: Number) -> Operand:
+def _abs(f: IRBuilder, value: Number) -> Operand:
     if operand(value).type == FLOAT:
         return f.call(FLOAT, "llvm.fabs.f64", value)
     return f.call(INT, "llvm.abs.i64", f.widen(value, INT), False)
 
 
-def _extreme(beats: ast.cmpop, f: Writer, *values: Number) -> Operand:
+def _extreme(beats: ast.cmpop, f: IRBuilder, *values: Number) -> Operand:
     """As in Python, the first wins a tie, and a NaN neither wins nor loses."""
 
     def better(best: Operand, other: Operand) -> Operand:
@@ -97,7 +97,7 @@ def _extreme(beats: ast.cmpop, f: Writer, *values: Number) -> Operand:
     return reduce(better, [f.widen(value, widest(*values)) for value in values])
 
 
-def _against_infinity(predicate: str, f: Writer, value: Number) -> Operand:
+def _against_infinity(predicate: str, f: IRBuilder, value: Number) -> Operand:
     return f.compare(f"fcmp {predicate}", _abs(f, f.widen(value, FLOAT)), math.inf)
 
 

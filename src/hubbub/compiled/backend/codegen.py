@@ -1,6 +1,6 @@
 """Lowers the typed language of the kernels and the generated code to LLVM IR.
 
-The language is a part of Python:
+The language is a subset of Python:
 
 - A value is an int, a float, a bool, or an address that an intrinsic has given a structure.
   A tuple can be returned, unpacked and indexed, but no variable holds one.
@@ -29,14 +29,14 @@ from hubbub.compiled.backend.ir import (
     OF_PYTHON,
     POINTER,
     Intrinsic,
+    IRBuilder,
     Number,
     Operand,
     Place,
     Type,
-    Writer,
     operand,
 )
-from hubbub.compiled.backend.outlining import Part
+from hubbub.compiled.backend.outlining import Outlined
 
 _RETURN = "return"  # a label
 
@@ -84,7 +84,7 @@ class Symbol:
     results: list[Type]
     can_fail: bool = True
 
-    def call(self, f: Writer, arguments: Iterable[Operand]) -> list[Operand]:
+    def call(self, f: IRBuilder, arguments: Iterable[Operand]) -> list[Operand]:
         slots = [f.slot(kind) for kind in self.results]
         ok = f.emit(BOOL, f"call i1 @{self.name}({', '.join(map(str, [*arguments, *slots]))})")
         if self.can_fail:
@@ -122,7 +122,7 @@ class _Lowering(ast.NodeVisitor):
 
     def __init__(self, module: Module, function: Function, parameters: dict[str, Type]) -> None:
         self.module, self.function = module, function
-        self.f = Writer(module.declarations)
+        self.f = IRBuilder(module.declarations)
         self.loops: list[tuple[str, str]] = []  # where `continue` and `break` go
         # Variables are on the stack, and so is what `return` gives.
         results = {f"result {place}": kind for place, kind in enumerate(function.results)}
@@ -269,7 +269,7 @@ class _Lowering(ast.NodeVisitor):
         self.run(handler.body)
         f.begin(after)
 
-    def visit_Part(self, node: Part) -> None:
+    def visit_Outlined(self, node: Outlined) -> None:
         """Call a function that takes and returns variables, and says which way it was left."""
         given = {name: self.variables[name][1] for name in node.shared if name in self.variables}
         inner = _Lowering(self.module, self.function, given)

@@ -7,7 +7,17 @@ from typing import Any
 
 from hubbub.compiled.backend.codegen import Function, Module
 from hubbub.compiled.backend.host import ENTRY, MachineCode, export_function, symbol
-from hubbub.compiled.backend.ir import BOOL, C_INT, FLOAT, INT, POINTER, VOID, Operand, Type, Writer
+from hubbub.compiled.backend.ir import (
+    BOOL,
+    C_INT,
+    FLOAT,
+    INT,
+    POINTER,
+    VOID,
+    IRBuilder,
+    Operand,
+    Type,
+)
 
 _NULL = Operand(POINTER, "null")
 _METH_VARARGS, _METH_FASTCALL = 1, 0x80
@@ -28,20 +38,20 @@ def c_api(name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
-def _text(f: Writer, letters: str) -> Operand:
+def _text(f: IRBuilder, letters: str) -> Operand:
     name = f"@format.{letters}"
     f.declarations.add(f'{name} = private constant [{len(letters) + 1} x i8] c"{letters}\\00"')
     return Operand(POINTER, name)
 
 
-def _variadic(f: Writer, kind: Type, name: str, fixed: list[Operand], *rest: Operand) -> Operand:
+def _variadic(f: IRBuilder, kind: Type, name: str, fixed: list[Operand], *rest: Operand) -> Operand:
     types = ", ".join([*(each.type.name for each in fixed), "..."])
     f.declarations.add(f"declare {kind.name} @{symbol(name)}({types})")
     given = ", ".join(map(str, [*fixed, *rest]))
     return f.emit(kind, f"call {kind.name} ({types}) @{symbol(name)}({given})")
 
 
-def call_python(f: Writer, function: Operand, *numbers: Operand) -> Operand:
+def call_python(f: IRBuilder, function: Operand, *numbers: Operand) -> Operand:
     """Call the Python function at an address with some ints, and say whether it returned.
 
     What it raises, Ctrl-C included, stays pending until Python's own call ends in a failure.
@@ -57,7 +67,7 @@ def call_python(f: Writer, function: Operand, *numbers: Operand) -> Operand:
 def wrapped(function: Function) -> Module:
     """A module whose entry calls `function` as a built-in function of Python's would."""
     module = Module()
-    f, kinds = Writer(module.declarations), list(function.parameters.values())
+    f, kinds = IRBuilder(module.declarations), list(function.parameters.values())
     slots = [f.slot(_FORMATS[kind][1]) for kind in kinds]
     letters = _text(f, "".join(_FORMATS[kind][0] for kind in kinds))
     fit = _variadic(f, C_INT, "PyArg_ParseTuple", [Operand(POINTER, "%given"), letters], *slots)
@@ -89,7 +99,7 @@ def wrapped(function: Function) -> Module:
 def exposed(function: Function) -> Module:
     """A module whose entry is `function` as C would have it. If that fails, it returns 0."""
     module = Module()
-    f = Writer(module.declarations)
+    f = IRBuilder(module.declarations)
     given = [Operand(INT, f"%a{place}") for place in range(len(function.parameters))]
     f.end(f"ret {module.add(function).call(f, given)[0]}")
     f.begin(f.on_failure)

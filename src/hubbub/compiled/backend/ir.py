@@ -51,7 +51,7 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Intrinsic:
-    """A function that stands for the instructions that `emit(writer, *arguments)` writes."""
+    """A function that stands for the instructions that `emit(builder, *arguments)` writes."""
 
     emit: Callable[..., Operand | None]
     parameters: tuple[Type | None, ...]  # None takes any value as it is
@@ -73,7 +73,7 @@ def widest(*values: Number) -> Type:
     return max((operand(value).type for value in values), key=NUMBERS.index)
 
 
-class Writer:
+class IRBuilder:
     """The instructions of one function."""
 
     def __init__(self, declarations: set[str]) -> None:

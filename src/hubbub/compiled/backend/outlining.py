@@ -1,4 +1,4 @@
-"""Cuts a long function into parts, which become functions of their own.
+"""Outlines runs of statements from a long function: each becomes a function of its own.
 
 LLVM's time for a function grows faster than its length, so this keeps compile time in proportion
 to the code, however the user has divided that into methods.
@@ -8,10 +8,10 @@ import ast
 from collections import Counter
 from collections.abc import Iterator
 
-LONGEST, SHORTEST = 600, 30  # lines of a part; a shorter one would not be worth a call
+LONGEST, SHORTEST = 600, 30  # lines of a run; a shorter one would not be worth a call
 
 
-class Part(ast.stmt):
+class Outlined(ast.stmt):
     """Statements to lower as a function. A walk of the tree does not go into them."""
 
     body: list[ast.stmt]
@@ -22,13 +22,13 @@ class Part(ast.stmt):
 def outline(function: ast.FunctionDef) -> None:
     if _lines([function]) <= LONGEST:
         return
-    names = {part: _names(part.body) for part in _cut(function)}
+    names = {outlined: _names(outlined.body) for outlined in _cut(function)}
     users = Counter([each.arg for each in function.args.args])
     for group in (_names([function]), *names.values()):
         users.update({name.id for name in group})
-    for part, group in names.items():
-        part.shared = sorted({name.id for name in group if users[name.id] > 1})
-        part.assigned = {name.id for name in group if isinstance(name.ctx, ast.Store)}
+    for outlined, group in names.items():
+        outlined.shared = sorted({name.id for name in group if users[name.id] > 1})
+        outlined.assigned = {name.id for name in group if isinstance(name.ctx, ast.Store)}
 
 
 def _lines(body: list[ast.stmt]) -> int:
@@ -40,7 +40,7 @@ def _names(body: list[ast.stmt]) -> list[ast.Name]:
 
 
 def _runs(body: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
-    """Each fits in a part, unless it is a single statement."""
+    """None is longer than LONGEST, unless it is a single statement."""
     run: list[ast.stmt] = []
     for node in body:
         if run and _lines([run[0], node]) > LONGEST:
@@ -51,8 +51,8 @@ def _runs(body: list[ast.stmt]) -> Iterator[list[ast.stmt]]:
         yield run
 
 
-def _cut(node: ast.stmt) -> Iterator[Part]:
-    # A part that fails does not hand back its variables, so only a handler that gives up can do.
+def _cut(node: ast.stmt) -> Iterator[Outlined]:
+    # Outlined code that fails hands back no variables, so only a handler that gives up will do.
     if isinstance(node, ast.Try) and not isinstance(node.handlers[0].body[-1], ast.Raise):
         return
     for field in ("body", "orelse"):
@@ -61,9 +61,9 @@ def _cut(node: ast.stmt) -> Iterator[Part]:
             if _lines(run) > LONGEST:
                 yield from _cut(run[0])
             elif _lines(run) >= SHORTEST:
-                part = Part()
-                part.body, part.lineno = run, run[0].lineno
-                yield part
-                run = [part]
+                outlined = Outlined()
+                outlined.body, outlined.lineno = run, run[0].lineno
+                yield outlined
+                run = [outlined]
             body += run
         setattr(node, field, body)

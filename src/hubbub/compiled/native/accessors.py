@@ -168,9 +168,9 @@ def get(descriptor: int, agent: int, cls: int) -> int:
 
 
 @inline
-def _writer(info: int, name: int) -> int:
+def _plan_to_set(info: int, name: int) -> int:
     """The plan for setting an attribute, if Python has allowed that and the class is as it was."""
-    known = py_dict_item(as_info(info).writers, name)
+    known = py_dict_item(as_info(info).writable, name)
     if known and class_entry(as_info(info).plain, name) == load(known, BYTES_DATA + 1):
         return int(load(known, BYTES_DATA))
     return 0
@@ -178,7 +178,7 @@ def _writer(info: int, name: int) -> int:
 
 @inline
 def _set(info: int, ref: int, agent: int, name: int, value: int) -> bool:
-    it, plan = as_info(info), _writer(info, name)
+    it, plan = as_info(info), _plan_to_set(info, name)
     if plan == 0 or class_entry(it.plain, name_setattr()) != it.setter:
         return False
     if as_plan(plan).form == IN_DICT:
@@ -261,7 +261,7 @@ def admit(nothing: int, arguments: int, count: int) -> int:
     info, own = argument(arguments, 0), load(arguments, 1)
     it, at = as_info(info), on_stack((0, 0, 0))  # a place in the dict, a name and a value
     while py_dict_next(own, at, at + 8, at + 16):
-        if type_of(load(at, 1)) != py_str() or not _writer(info, load(at, 1)):
+        if type_of(load(at, 1)) != py_str() or not _plan_to_set(info, load(at, 1)):
             return retain(py_none())
     columns, w = it.columns, as_registry(it.registry).w
     if as_world(w).next_id >= NEWBORN_REF >> SLOT_BITS:

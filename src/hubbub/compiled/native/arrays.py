@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from hubbub.compiled.backend.codegen import unrolled
-from hubbub.compiled.backend.ir import C_INT, INT, POINTER, VOID, Operand, Type, Writer
+from hubbub.compiled.backend.ir import C_INT, INT, POINTER, VOID, IRBuilder, Operand, Type
 from hubbub.compiled.native.intrinsics import (
     as_world,
     intrinsic,
@@ -49,7 +49,7 @@ GAP = 8  # words; some loops take a slower way, with other bits, if their output
 def _through(result: Type, *parameters: Type) -> Any:
     """An intrinsic that calls the C function at an address."""
 
-    def emit(f: Writer, address: Operand, *arguments: Operand) -> Operand | None:
+    def emit(f: IRBuilder, address: Operand, *arguments: Operand) -> Operand | None:
         given = ", ".join(map(str, to_c(f, arguments, parameters)))
         function = f.cast("inttoptr", address, POINTER)
         return from_c(f, f.emit(result, f"call {result.name} {function.name}({given})"))

@@ -63,7 +63,7 @@ class ClassInfo(ctypes.Structure):
     setter: int  # the `__setattr__` of the user's class, which we stand in for
     readers: int  # plans, or 0, by the number of an attribute
     reader_count: int
-    writers: int  # a dict: by name, the bytes of a plan and of what the user's class has there
+    writable: int  # a dict: by name, the bytes of a plan and of what the user's class has there
     columns: int  # the plans of all that is in columns
     column_count: int
 

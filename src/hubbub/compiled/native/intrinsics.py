@@ -16,11 +16,11 @@ from hubbub.compiled.backend.ir import (
     POINTER,
     VOID,
     Intrinsic,
+    IRBuilder,
     Number,
     Operand,
     Place,
     Type,
-    Writer,
     operand,
 )
 from hubbub.compiled.native import layout
@@ -31,7 +31,7 @@ WIDE = Type("i128")
 
 
 def intrinsic(*parameters: Type | None) -> Callable[[Callable[..., Operand | None]], Any]:
-    """Make an intrinsic of `emit(writer, *arguments)`."""
+    """Make an intrinsic of `emit(builder, *arguments)`."""
     return lambda emit: Intrinsic(emit, parameters)
 
 
@@ -56,10 +56,10 @@ as_continuous: Callable[[int], layout.ContinuousData] = view_of(layout.Continuou
 def _accessors(dtype: str) -> tuple[Any, Any]:
     """load(address, index) and store(address, index, value) for one type in memory."""
 
-    def load(f: Writer, address: Operand, index: Operand) -> Operand:
+    def load(f: IRBuilder, address: Operand, index: Operand) -> Operand:
         return f.load(f.item(address, dtype, index))
 
-    def store(f: Writer, address: Operand, index: Operand, value: Number) -> None:
+    def store(f: IRBuilder, address: Operand, index: Operand, value: Number) -> None:
         f.store(f.item(address, dtype, index), value)
 
     return intrinsic(INT, INT)(load), intrinsic(INT, INT, None)(store)
@@ -79,45 +79,45 @@ load_uint8, store_uint8 = _accessors("uint8")
 
 
 @intrinsic(INT, INT)
-def store_at_once(f: Writer, address: Operand, value: Operand) -> None:
+def store_at_once(f: IRBuilder, address: Operand, value: Operand) -> None:
     """For another thread to see, so it is neither put off nor left out."""
     f.emit(VOID, f"store volatile {value}, {f.cast('inttoptr', address, POINTER)}")
 
 
-def _read(f: Writer, address: Operand, name: str, structure: type = World) -> Operand:
+def _read(f: IRBuilder, address: Operand, name: str, structure: type = World) -> Operand:
     """A member as a plain number, even if it is a pointer."""
     return f.load(f.member(address, structure, name)._replace(target=None))
 
 
-def _in_row(f: Writer, w: Operand, name: str, ref: Operand) -> Operand:
+def _in_row(f: IRBuilder, w: Operand, name: str, ref: Operand) -> Operand:
     column = f.load(f.member(w, World, name))
     return f.load(f.item(column, column.type.target, f.binary("and", ref, SLOT_MASK)))
 
 
 @intrinsic(INT)
-def data_of(f: Writer, vector: Operand) -> Operand:
+def data_of(f: IRBuilder, vector: Operand) -> Operand:
     """The address of a Vector's words."""
     return _read(f, vector, "data", Vector)
 
 
 @intrinsic(INT)
-def address_of_refs(f: Writer, w: Operand) -> Operand:
+def address_of_refs(f: IRBuilder, w: Operand) -> Operand:
     return _read(f, w, "refs")
 
 
 @intrinsic(INT, INT)
-def is_living(f: Writer, w: Operand, ref: Operand) -> Operand:
+def is_living(f: IRBuilder, w: Operand, ref: Operand) -> Operand:
     return f.compare("icmp eq", _in_row(f, w, "refs", ref), ref)
 
 
 @intrinsic(INT, INT)
-def kind_at(f: Writer, w: Operand, ref: Operand) -> Operand:
+def kind_at(f: IRBuilder, w: Operand, ref: Operand) -> Operand:
     """The class of an agent that still has its row."""
     return _in_row(f, w, "kinds", ref)
 
 
 @intrinsic(INT)
-def prefetch(f: Writer, address: Operand) -> None:
+def prefetch(f: IRBuilder, address: Operand) -> None:
     to_read_and_keep = (Operand(C_INT, each) for each in "031")
     f.call(VOID, "llvm.prefetch.p0", f.cast("inttoptr", address, POINTER), *to_read_and_keep)
 
@@ -125,15 +125,17 @@ def prefetch(f: Writer, address: Operand) -> None:
 # Branches, and doing without.
 
 likely = intrinsic(BOOL)(lambda f, condition: f.call(BOOL, "llvm.expect.i1", condition, True))
-select = intrinsic(BOOL, INT, INT)(Writer.select)
-select_float = intrinsic(BOOL, FLOAT, FLOAT)(Writer.select)
+select = intrinsic(BOOL, INT, INT)(IRBuilder.select)
+select_float = intrinsic(BOOL, FLOAT, FLOAT)(IRBuilder.select)
 
 
 # Leaving native code.
 
 
 @intrinsic(INT, BOOL, INT, None)
-def check(f: Writer, w: Operand, ok: Operand, site: Operand, details: tuple[Number, ...]) -> None:
+def check(
+    f: IRBuilder, w: Operand, ok: Operand, site: Operand, details: tuple[Number, ...]
+) -> None:
     """Unless `ok`, note the site and a tuple of numbers, and fail."""
     with f.unless(ok):
         f.store(f.member(w, World, "site"), site)
@@ -144,7 +146,7 @@ def check(f: Writer, w: Operand, ok: Operand, site: Operand, details: tuple[Numb
 
 
 def _checked(operation: str) -> Any:
-    def emit(f: Writer, w: Operand, site: Operand, left: Operand, right: Operand) -> Operand:
+    def emit(f: IRBuilder, w: Operand, site: Operand, left: Operand, right: Operand) -> Operand:
         pair = f.call(Type("{i64, i1}"), f"llvm.s{operation}.with.overflow.i64", left, right)
         check.emit(f, w, f.binary("xor", f.extract(BOOL, pair, 1), True), site, ())
         return f.extract(INT, pair, 0)
@@ -156,12 +158,12 @@ add, subtract, multiply = map(_checked, ("add", "sub", "mul"))
 
 
 @intrinsic(INT, INT, INT, INT)
-def call_host(f: Writer, w: Operand, *numbers: Operand) -> None:
+def call_host(f: IRBuilder, w: Operand, *numbers: Operand) -> None:
     f.fail_unless(call_python(f, _read(f, w, "host"), *numbers))
 
 
 @intrinsic(INT, INT, INT, INT)
-def take_turns(f: Writer, w: Operand, stage: Operand, order: Operand, count: Operand) -> None:
+def take_turns(f: IRBuilder, w: Operand, stage: Operand, order: Operand, count: Operand) -> None:
     """Call the model's machine code."""
     function = f.cast("inttoptr", _read(f, w, "turns"), POINTER)
     f.fail_unless(f.emit(BOOL, f"call i1 {function.name}({w}, {stage}, {order}, {count})"))
@@ -170,37 +172,37 @@ def take_turns(f: Writer, w: Operand, stage: Operand, order: Operand, count: Ope
 # Random numbers, as in core/random.py.
 
 
-def _folded(f: Writer, word: Operand, shift: int) -> Operand:
+def _folded(f: IRBuilder, word: Operand, shift: int) -> Operand:
     return f.binary("xor", word, f.binary("lshr", word, shift))
 
 
-def _product(f: Writer, word: Operand, factor: Number) -> Operand:
+def _product(f: IRBuilder, word: Operand, factor: Number) -> Operand:
     """All 128 bits."""
     wide = f.cast("zext", factor, WIDE) if isinstance(factor, Operand) else factor
     return f.binary("mul", f.cast("zext", word, WIDE), wide)
 
 
-def _high(f: Writer, wide: Operand) -> Operand:
+def _high(f: IRBuilder, wide: Operand) -> Operand:
     return f.cast("trunc", f.binary("lshr", wide, 64), INT)
 
 
-def _halves(f: Writer, stream: Operand) -> list[Place]:
+def _halves(f: IRBuilder, stream: Operand) -> list[Place]:
     return [f.item(stream, "int64", half) for half in (0, 1)]
 
 
-def _next_state(f: Writer, stream: Operand) -> tuple[Operand, Operand]:
+def _next_state(f: IRBuilder, stream: Operand) -> tuple[Operand, Operand]:
     high, low = map(f.load, _halves(f, stream))
     product = _product(f, low, random.MULTIPLIER)
     high = f.binary("add", f.binary("mul", high, random.MULTIPLIER), _high(f, product))
     return high, f.cast("trunc", product, INT)
 
 
-def _actors_stream(f: Writer, w: Operand) -> Operand:
+def _actors_stream(f: IRBuilder, w: Operand) -> Operand:
     slot = f.binary("and", _read(f, w, "actor"), SLOT_MASK)
     return f.binary("add", _read(f, w, "streams"), f.binary("mul", slot, 16))
 
 
-def _draw(f: Writer, stream: Operand) -> tuple[Operand, Operand]:
+def _draw(f: IRBuilder, stream: Operand) -> tuple[Operand, Operand]:
     state = _next_state(f, stream)
     for place, half in zip(_halves(f, stream), state, strict=True):
         f.store(place, half)
@@ -208,7 +210,7 @@ def _draw(f: Writer, stream: Operand) -> tuple[Operand, Operand]:
 
 
 @intrinsic(INT, INT)
-def mix(f: Writer, key: Operand, number: Operand) -> Operand:
+def mix(f: IRBuilder, key: Operand, number: Operand) -> Operand:
     word = f.binary("add", f.binary("mul", number, random.GOLDEN), key)
     for shift, mixer in zip((30, 27), random.MIXERS, strict=True):
         word = f.binary("mul", _folded(f, word, shift), mixer)
@@ -216,7 +218,7 @@ def mix(f: Writer, key: Operand, number: Operand) -> Operand:
 
 
 @intrinsic(INT, INT, INT)
-def seed_stream(f: Writer, stream: Operand, key: Operand, number: Operand) -> None:
+def seed_stream(f: IRBuilder, stream: Operand, key: Operand, number: Operand) -> None:
     state = f.binary("add", _product(f, number, random.GOLDEN), f.cast("zext", key, WIDE))
     for _ in range(2):
         state = _folded(f, f.binary("mul", state, random.SCRAMBLER), 64)
@@ -226,21 +228,21 @@ def seed_stream(f: Writer, stream: Operand, key: Operand, number: Operand) -> No
 
 
 @intrinsic(INT)
-def to_unit(f: Writer, word: Operand) -> Operand:
+def to_unit(f: IRBuilder, word: Operand) -> Operand:
     return f.binary("fmul", f.widen(f.binary("lshr", word, 11), FLOAT), random.UNIT)
 
 
 @intrinsic(INT, INT)
-def foresee_below(f: Writer, stream: Operand, bound: Operand) -> Operand:
+def foresee_below(f: IRBuilder, stream: Operand, bound: Operand) -> Operand:
     """Almost always what a stream's next `draw_below` will give. It changes nothing."""
     return _high(f, _product(f, _next_state(f, stream)[0], bound))
 
 
-def _word(f: Writer, stream: Operand) -> Operand:
+def _word(f: IRBuilder, stream: Operand) -> Operand:
     return _draw(f, stream)[0]
 
 
-def _below(f: Writer, stream: Operand, bound: Operand) -> Operand:
+def _below(f: IRBuilder, stream: Operand, bound: Operand) -> Operand:
     high, low = (_product(f, half, bound) for half in _draw(f, stream))
     return _high(f, f.binary("add", high, f.binary("lshr", low, 64)))
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from hubbub.compiled.backend.cpython import c_api
 from hubbub.compiled.backend.host import export_function, export_object
-from hubbub.compiled.backend.ir import C_INT, FLOAT, INT, POINTER, VOID, Operand, Type, Writer
+from hubbub.compiled.backend.ir import C_INT, FLOAT, INT, POINTER, VOID, IRBuilder, Operand, Type
 from hubbub.compiled.native.intrinsics import intrinsic
 
 # Other builds have other headers on their objects, and count references differently.
@@ -42,20 +42,20 @@ def has_usual_locks() -> bool:
     return held == (threading.get_ident(), 2) and not words[LOCK_COUNT]
 
 
-def to_c(f: Writer, words: Iterable[Operand], parameters: Iterable[Type]) -> list[Operand]:
+def to_c(f: IRBuilder, words: Iterable[Operand], parameters: Iterable[Type]) -> list[Operand]:
     """The arguments of a C function."""
     pairs = zip(words, parameters, strict=True)
     return [f.cast(_TO_C.get(kind, ""), word, kind) for word, kind in pairs]
 
 
-def from_c(f: Writer, answer: Operand) -> Operand | None:
+def from_c(f: IRBuilder, answer: Operand) -> Operand | None:
     return None if answer.type is VOID else f.cast(_FROM_C.get(answer.type, ""), answer, INT)
 
 
 def _function(name: str, result: Type, *parameters: Type, address: int = 0) -> Any:
     symbol = export_function(name, address)
 
-    def emit(f: Writer, *arguments: Operand) -> Operand | None:
+    def emit(f: IRBuilder, *arguments: Operand) -> Operand | None:
         return from_c(f, f.call(result, symbol, *to_c(f, arguments, parameters)))
 
     return intrinsic(*(FLOAT if kind is FLOAT else INT for kind in parameters))(emit)
@@ -116,7 +116,7 @@ def _object(value: object, name: str = "") -> Any:
     """An intrinsic that gives the address of a constant."""
     symbol = export_object(name or getattr(value, "__name__", f"constant.{value}"), value)
 
-    def emit(f: Writer) -> Operand:
+    def emit(f: IRBuilder) -> Operand:
         f.declarations.add(f"@{symbol} = external global i8")
         return f.cast("ptrtoint", Operand(POINTER, f"@{symbol}"), INT)
 
@@ -139,12 +139,12 @@ from_bits = intrinsic(INT)(lambda f, bits: f.cast("bitcast", bits, FLOAT))
 
 
 @intrinsic(INT)
-def type_of(f: Writer, item: Operand) -> Operand:
+def type_of(f: IRBuilder, item: Operand) -> Operand:
     return f.load(f.item(item, "int64", TYPE))
 
 
 @intrinsic(None)
-def on_stack(f: Writer, words: tuple[Operand, ...]) -> Operand:
+def on_stack(f: IRBuilder, words: tuple[Operand, ...]) -> Operand:
     """The address of a copy of some words, which lasts as long as the function."""
     address = f.cast("ptrtoint", f.slot(Type(f"[{len(words)} x i64]")), INT)
     for place, word in enumerate(words):
@@ -153,6 +153,6 @@ def on_stack(f: Writer, words: tuple[Operand, ...]) -> Operand:
 
 
 @intrinsic(INT, INT)
-def product_overflows(f: Writer, left: Operand, right: Operand) -> Operand:
+def product_overflows(f: IRBuilder, left: Operand, right: Operand) -> Operand:
     pair = f.call(Type("{i64, i1}"), "llvm.smul.with.overflow.i64", left, right)
     return f.extract(Type("i1"), pair, 1)
