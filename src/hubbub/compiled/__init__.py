@@ -2,7 +2,7 @@
 
 engine                          `CompiledEngine`, which holds the following
 store, schedule, queue          its parts; rosters and indexes are what the store makes
-memory, fields, backlog         native memory; the fields' columns; mail for a checkpoint
+memory, fields                  native memory; the fields' columns
 
 compiler/, backend/, native/    Python to a typed language; that to machine code; shared kernels
 programs, linker                find or make a model's machine code; connect it and call it

@@ -8,14 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled import backlog
 from hubbub.compiled.compiler.api.sending import pauses_only_runs
 from hubbub.compiled.compiler.typesystem.types import content_class, content_type, has_objects
 from hubbub.compiled.fields import rowless
 from hubbub.compiled.memory import RowColumn, Vector, Words
 from hubbub.compiled.native import mail, sweeps
 from hubbub.compiled.native.layout import SLOT_BITS
-from hubbub.compiled.native.mail import CONTENT, NO_NUMBER
+from hubbub.compiled.native.mail import CONTENT, FOLLOWS, GONE, ID, NEXT, NO_NUMBER, TAG
 from hubbub.compiled.object_table import object_at
 from hubbub.core.errors import InputError
 from hubbub.core.identity import is_removed
@@ -23,8 +22,17 @@ from hubbub.core.store import ALL_IDS
 from hubbub.core.types import Misfit, Type
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import EndEvent, PauseEvent
-from hubbub.messaging.message import Absent, Mail, Message, Party, stamp, target_of
-from hubbub.messaging.queue import Backlog, MailQueue
+from hubbub.messaging.message import (
+    Absent,
+    Mail,
+    Message,
+    Party,
+    due_of,
+    group_of,
+    stamp,
+    target_of,
+)
+from hubbub.messaging.queue import Backlog, MailQueue, Posted
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
@@ -153,7 +161,7 @@ class NativeQueue(MailQueue):
         for place, ref in enumerate(refs[1:]):
             if len(targets) > 1 and has_objects(kind):
                 parts = self.packed(private_copy(content))
-            flags = mail.BROADCAST * is_broadcast + mail.FOLLOWS * (place > 0)
+            flags = mail.BROADCAST * is_broadcast + FOLLOWS * (place > 0)
             record = mail.new_message(self._w, refs[0], ref, tag * mail.FLAGS + flags, delay, talk)
             for word, (letter, part) in enumerate(zip(kind.parts, parts, strict=True), CONTENT):
                 ctype = ctypes.c_double if letter == "d" else ctypes.c_int64
@@ -207,7 +215,7 @@ class NativeQueue(MailQueue):
         if id is None:
             return None
         records = self.records("arrived")
-        return self.message(records[records[:, mail.ID] == id][-1])
+        return self.message(records[records[:, ID] == id][-1])
 
     # What `MailQueue` asks of an engine.
 
@@ -220,21 +228,21 @@ class NativeQueue(MailQueue):
 
     def _endings(self, records: Words) -> NDArray[np.bool_]:
         """Which records are copies of an EndEvent to all."""
-        tags = records[:, mail.TAG] & ~(mail.GONE | mail.FOLLOWS)
+        tags = records[:, TAG] & ~(GONE | FOLLOWS)
         return tags == self.contents[EndEvent] * mail.FLAGS + mail.BROADCAST  # type: ignore[no-any-return]
 
     def first_id_without(self, end: Mail) -> int:
         records = self.records("arrived")
         copies = records[self._endings(records)]
-        if end.id not in copies[:, mail.ID]:
+        if end.id not in copies[:, ID]:
             return ALL_IDS
         last = int(copies[:, mail.TARGET].max())
         return (last >> SLOT_BITS) + 1 if last else 0
 
     def drop_newborns_endings(self) -> None:
         records = self.records("held")
-        is_copy = self._endings(records) & (records[:, mail.TAG] & mail.GONE == 0)
-        records[is_copy, mail.TAG] |= mail.GONE
+        is_copy = self._endings(records) & (records[:, TAG] & GONE == 0)
+        records[is_copy, TAG] |= GONE
         self.world.handled += int(is_copy.sum())
 
     def serve_model(self) -> None:
@@ -253,18 +261,18 @@ class NativeQueue(MailQueue):
         is_soon = self.inbound or self.vector("held").header.length or self.world.cursor
         return bool(is_soon or self.unread()) or mail.has_deliverable(self._w)
 
-    def waiting(self, name: str) -> list[Mail]:
+    def _waiting(self, name: str) -> list[Mail]:
         """The messages of a vector that are still to be handled. Void timers are cancelled."""
         records, found = self.records(name), []
-        is_open = records[:, mail.TAG] & mail.GONE == 0
+        is_open = records[:, TAG] & GONE == 0
         if name == "later":
-            is_open &= records[:, mail.NEXT] >= 0
+            is_open &= records[:, NEXT] >= 0
         for index in np.flatnonzero(is_open)[self.world.served if name == "leaving" else 0 :]:
             message = self.message(records[index])
             source = message.source
             is_void = source is target_of(message) and source is not None and is_removed(source)
             if is_void and name != "arrived":  # an inbox gives up its own
-                records[index, mail.TAG] |= mail.GONE
+                records[index, TAG] |= GONE
                 self.world.cancelled += 1
             elif is_void:
                 self._void_in_inboxes += 1
@@ -275,7 +283,7 @@ class NativeQueue(MailQueue):
     def all_pending(self) -> list[Mail]:
         self._void_in_inboxes = 0
         names = ("outbox", "later", "arrived", "held", "leaving") if self.in_use else ()
-        return [message for name in names for message in self.waiting(name)]
+        return [message for name in names for message in self._waiting(name)]
 
     def drop_orphans(self) -> None:
         if self.world.unread:
@@ -283,7 +291,7 @@ class NativeQueue(MailQueue):
             self.collect()
 
     def unread(self) -> list[Mail]:
-        unread = self.waiting("arrived") if self.world.unread else []
+        unread = self._waiting("arrived") if self.world.unread else []
         return [message for message in unread if not is_removed(target_of(message))]
 
     def totals(self) -> tuple[int, int, int]:
@@ -291,17 +299,86 @@ class NativeQueue(MailQueue):
         cancelled = world.cancelled + self._void_in_inboxes
         return world.next_message - world.unused_ids, world.handled, cancelled
 
-    def backlog(self) -> Backlog:
-        return backlog.read(self)
-
-    def restore(self, mail: Backlog) -> None:
-        backlog.write(self, mail)
-
     def count_handled(self) -> None:
         self.world.handled += 1
 
     def count_cancelled(self) -> None:
         self.world.cancelled += 1
+
+    # Checkpoints.
+
+    def backlog(self) -> Backlog:
+        if not self.in_use:
+            return Backlog(0, 0, 0, 0, [], [], [], [], {})
+        self.all_pending()  # this marks the timers of the removed
+        counts = self.world.next_message, *self.totals()
+        boxes = self._posted("outbox"), self._posted("later")
+        return Backlog(*counts, *boxes, self._waiting("arrived"), self._waiting("held"), {})
+
+    def _posted(self, name: str) -> list[Posted]:
+        records, heap = self.records(name), self.vector("heap").words
+        places = np.arange(len(records))
+        firsts = np.maximum.accumulate(np.where(records[:, TAG] & FOLLOWS, 0, places))
+        dues = dict(zip(heap[1::2].tolist(), heap.view(np.float64)[::2].tolist(), strict=True))
+        found = []
+        is_open = (records[:, TAG] & GONE == 0) & (records[:, NEXT] >= 0)
+        for place in np.flatnonzero(is_open).tolist():
+            message = self.message(records[place])
+            stamp(message, group_of(message), dues[place] if name == "later" else message.time)
+            found.append((message, int(records[firsts[place], ID])))
+        return found
+
+    def restore(self, backlog: Backlog) -> None:
+        boxes = {
+            "outbox": backlog.outbox,
+            "later": backlog.later,
+            "arrived": [(message, message.id) for message in backlog.unread],
+            "held": [(message, message.id) for message in backlog.for_newborns],
+        }
+        messages = [message for box in boxes.values() for message, _ in box]
+        if backlog.held or any(type(m.content) is PauseEvent and target_of(m) for m in messages):
+            raise pauses_only_runs()
+        self.open()
+        for message in messages:  # first, as this can widen the records
+            self.tag(type(message.content))
+        world, heap = self.world, []
+        for name, box in boxes.items():
+            rows: list[list[int]] = []
+            group = None
+            for message, first in box:
+                # `cancel` starts at the first copy, gone or not.
+                if first not in (group, message.id):
+                    rows.append(self._record(message))
+                    rows[-1][ID], rows[-1][TAG], rows[-1][NEXT] = first, rows[-1][TAG] | GONE, -2
+                if name == "later":
+                    heap.append((due_of(message), len(rows)))
+                rows.append(self._record(message))
+                rows[-1][TAG] |= FOLLOWS * (first != message.id)
+                group = first
+            self.vector(name).extend(np.array(rows, np.int64))
+        self.vector("heap").extend(np.array(sorted(heap), "f8, i8").view(np.int64))
+        world.next_message, world.unused_ids = backlog.next_id, backlog.next_id - backlog.sent
+        world.handled, world.cancelled = backlog.handled, backlog.cancelled
+        world.unread = len(backlog.unread)
+        world.for_model = sum(target_of(message) is None for message in messages)
+
+    def _record(self, message: Mail) -> list[int]:
+        tag = self.tag(type(message.content))
+        values = [
+            message.id,
+            message.time,
+            self.reference(message.source),
+            self.reference(target_of(message)),
+            NO_NUMBER if message.parent is None else message.parent,
+            self.conversation(message.conversation),
+            tag * mail.FLAGS + mail.BROADCAST * (group_of(message) is not None),
+            0,
+            *self.packed(message.content),
+        ]
+        words = struct.pack(
+            f"{mail.HEADER_FORMAT}{self.types[tag].parts.replace('?', 'q')}", *values
+        )
+        return memoryview(words.ljust(8 * self.world.stride, b"\0")).cast("q").tolist()
 
 
 class _MailPacker:
