@@ -129,9 +129,10 @@ class NativeQueue(MailQueue):
         word -= NO_NUMBER + 1
         return self.engine.text_list[word] if word < mail.TEXTS else object_at(word - mail.TEXTS)
 
-    def packed(self, content: object) -> list[float]:
+    def _packed(self, content: object) -> bytes:
+        kind = self.types[self.tag(type(content))]
         try:
-            return self.types[self.tag(type(content))].pack(content, _MailPacker(self))
+            return struct.pack(kind.parts.replace("?", "q"), *kind.pack(content, _MailPacker(self)))
         except Misfit:
             problem = f"{content!r} does not fit the types that its class declares."
             raise InputError(problem) from None
@@ -152,20 +153,17 @@ class NativeQueue(MailQueue):
         if type(content) is PauseEvent and any(target is not None for target in targets):
             raise pauses_only_runs()
         tag, world = self.tag(type(content)), self.world
-        kind = self.types[tag]
-        parts = self.packed(content)
+        words = self._packed(content)
         refs = [self.reference(each) for each in (source, *targets)]
         talk, first, parent = self.conversation(conversation), world.next_message, world.parent
         if id is not None or self.answering is not None:
             self.parent = self.answering
         for place, ref in enumerate(refs[1:]):
-            if len(targets) > 1 and has_objects(kind):
-                parts = self.packed(private_copy(content))
+            if len(targets) > 1 and has_objects(self.types[tag]):
+                words = self._packed(private_copy(content))
             flags = mail.BROADCAST * is_broadcast + FOLLOWS * (place > 0)
             record = mail.new_message(self._w, refs[0], ref, tag * mail.FLAGS + flags, delay, talk)
-            for word, (letter, part) in enumerate(zip(kind.parts, parts, strict=True), CONTENT):
-                ctype = ctypes.c_double if letter == "d" else ctypes.c_int64
-                ctype.from_address(record + 8 * word).value = part
+            ctypes.memmove(record + 8 * CONTENT, words, len(words))
             if id is not None and not place:
                 ctypes.c_int64.from_address(record).value = id
             if self.listeners:
@@ -363,21 +361,13 @@ class NativeQueue(MailQueue):
         world.for_model = sum(target_of(message) is None for message in messages)
 
     def _record(self, message: Mail) -> list[int]:
-        tag = self.tag(type(message.content))
-        values = [
-            message.id,
-            message.time,
-            self.reference(message.source),
-            self.reference(target_of(message)),
-            NO_NUMBER if message.parent is None else message.parent,
-            self.conversation(message.conversation),
-            tag * mail.FLAGS + mail.BROADCAST * (group_of(message) is not None),
-            0,
-            *self.packed(message.content),
-        ]
-        words = struct.pack(
-            f"{mail.HEADER_FORMAT}{self.types[tag].parts.replace('?', 'q')}", *values
-        )
+        ends = self.reference(message.source), self.reference(target_of(message))
+        parent = NO_NUMBER if message.parent is None else message.parent
+        talk = self.conversation(message.conversation)
+        flags = mail.BROADCAST * (group_of(message) is not None)
+        tag = self.tag(type(message.content)) * mail.FLAGS + flags
+        header = _HEADER.pack(message.id, message.time, *ends, parent, talk, tag, 0)
+        words = header + self._packed(message.content)
         return memoryview(words.ljust(8 * self.world.stride, b"\0")).cast("q").tolist()
 
 
