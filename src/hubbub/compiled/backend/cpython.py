@@ -1,12 +1,13 @@
 """Calls from Python into machine code, and back. Only an entry keeps the GIL."""
 
 import ctypes
+import struct
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from hubbub.compiled.backend.codegen import Function, Module
-from hubbub.compiled.backend.host import ENTRY, MachineCode, export_function, symbol
+from hubbub.compiled.backend.host import ENTRY, MachineCode, c_address, export_function, symbol
 from hubbub.compiled.backend.ir import (
     BOOL,
     C_INT,
@@ -117,22 +118,8 @@ class _MethodDef(ctypes.Structure):
     )
 
 
-class _TypeSpec(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("size", ctypes.c_int),
-        ("item_size", ctypes.c_int),
-        ("flags", ctypes.c_uint),
-        ("slots", ctypes.c_void_p),
-    )
-
-
-class _Slot(ctypes.Structure):
-    _fields_ = (("number", ctypes.c_int), ("address", ctypes.c_void_p))
-
-
 _OBJECT, _DEFINITION = ctypes.py_object, ctypes.POINTER(_MethodDef)
-_new_class = c_api("PyType_FromSpec", _OBJECT, ctypes.POINTER(_TypeSpec))
+_new_class = c_api("PyType_FromSpec", _OBJECT, ctypes.c_char_p)
 _new_method = c_api("PyDescr_NewMethod", _OBJECT, _OBJECT, _DEFINITION)
 _new_function = c_api("PyCFunction_NewEx", _OBJECT, _DEFINITION, _OBJECT, _OBJECT)
 _keep_for_ever = c_api("Py_IncRef", None, _OBJECT)
@@ -167,8 +154,8 @@ def method(cls: type, name: str, code: MachineCode) -> Any:
 
 def descriptor_class(code: MachineCode, words: int) -> Any:
     """A base class whose `__get__` is an `exposed` module, and whose instances have spare words."""
-    slots = (_Slot * 2)(_Slot(_TP_DESCR_GET, code.address))
-    size = object.__basicsize__ + 8 * words
-    spec = _TypeSpec(b"hubbub.Descriptor", size, 0, _IS_BASE, ctypes.addressof(slots))
-    _keep_for_ever((code, spec, slots))
+    name, size = b"hubbub.Descriptor", object.__basicsize__ + 8 * words
+    slots = struct.pack("iPiP", _TP_DESCR_GET, code.address, 0, 0)  # a PyType_Slot, and the end
+    spec = struct.pack("PiiIP", c_address(name), size, 0, _IS_BASE, c_address(slots))  # PyType_Spec
+    _keep_for_ever((code, name, slots))
     return _new_class(spec)

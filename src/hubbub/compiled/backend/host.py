@@ -32,8 +32,9 @@ def symbol(name: str) -> str:
     return f"hubbub.{name}"
 
 
-def _address(function: Any) -> int | None:
-    return ctypes.cast(function, ctypes.c_void_p).value
+def c_address(pointer: Any) -> int | None:
+    """That of a function of ctypes, or of the contents of some bytes."""
+    return ctypes.cast(pointer, ctypes.c_void_p).value
 
 
 def export_function(name: str, address: int = 0) -> str:
@@ -41,7 +42,7 @@ def export_function(name: str, address: int = 0) -> str:
 
     Call this and `export_object` on import, since code that comes from the cache needs them too.
     """
-    llvm.add_symbol(symbol(name), address or _address(ctypes.pythonapi[name]))
+    llvm.add_symbol(symbol(name), address or c_address(ctypes.pythonapi[name]))
     return symbol(name)
 
 
@@ -59,9 +60,9 @@ def _start() -> None:
     llvm.initialize_native_asmprinter()
     c = ctypes.CDLL("ucrtbase" if os.name == "nt" else None)
     for name in _IMPLIED:
-        llvm.add_symbol(name, _address(c[name]))
+        llvm.add_symbol(name, c_address(c[name]))
     for name in (*ONE_ARGUMENT, *TWO_ARGUMENTS):
-        llvm.add_symbol(symbol(name), _address(c[name]))
+        llvm.add_symbol(symbol(name), c_address(c[name]))
 
 
 @cache
