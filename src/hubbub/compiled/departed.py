@@ -7,7 +7,6 @@ Such a model keeps agents in lists and reads them after they have gone, as Pytho
 import gc
 import sys
 import weakref
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,9 +26,8 @@ WORTH_A_STOP = 512  # of steps in machine code. Many more would no longer be in 
 
 
 class Departed:
-    def __init__(self, engine: "CompiledEngine", forget: Callable[[], None]) -> None:
-        """`forget` empties the directory of agents' objects."""
-        self._engine, self._lingering, self._forget = engine, engine.memory.own["lingering"], forget
+    def __init__(self, engine: "CompiledEngine") -> None:
+        self._engine, self._lingering = engine, engine.memory.own["lingering"]
         self._sweep_at, self._search_at = FEWEST, 8 * FEWEST
         engine.world.most_lingering = WORTH_A_STOP
 
@@ -62,7 +60,7 @@ class Departed:
         engine, dead = self._engine, self._lingering.words.copy()
         wanted = dead[marks[dead & SLOT_MASK] & sweeps.BY_LIVING != 0]
         held = list(map(engine.store.proxy, wanted.tolist()))
-        self._forget()
+        engine.use_objects().forget()
         watched = self._empty_rows(dead, of_references)
         gc.collect()
         held, marks[:] = [agent for each in watched if (agent := each()) is not None], 0

@@ -11,7 +11,7 @@ from hubbub.compiled.attribute_store import AttributeStore
 from hubbub.compiled.compiler.typesystem.types import MOST_TEXTS
 from hubbub.compiled.fields import FieldStore
 from hubbub.compiled.linker import Linker
-from hubbub.compiled.memory import NativeMemory, RowColumn, address, in_world, signed
+from hubbub.compiled.memory import NativeMemory, RowColumn, address, in_world
 from hubbub.compiled.model_code import ModelCode
 from hubbub.compiled.native.layout import MAX_CLASSES, World
 from hubbub.compiled.object_table import ObjectTable
@@ -71,6 +71,7 @@ class CompiledEngine(Engine):
         self.world = world = self.memory.world
         self.lock = self.memory.lock
         super().__init__(model, settings, NativeClock(world), NativeStreams)
+        self.engine = self  # where types find it, whether their `References` are this or a packer
         self.fields = FieldStore(self.memory, self)
         # For proxies.py: the rows' references, and the column of each field that has only one.
         self.refs, self.only_columns = self.memory.refs, dict[int, RowColumn]()
@@ -79,8 +80,8 @@ class CompiledEngine(Engine):
         self.objects_in_use: ObjectTable | None = None  # once a program has worked on objects
         store.everyone = NativeRoster(self)
         world.everyone, world.accepts_all = store.everyone.address, address(_ACCEPTS_ALL)
-        keys = self.streams.shuffle_key, self.streams.agents_key, self.streams.observers_key
-        world.shuffle_key, world.agents_key, world.observers_key = map(signed, keys)
+        world.shuffle_key, world.agents_key = self.streams.shuffle_key, self.streams.agents_key
+        world.observers_key = self.streams.observers_key
         self.texts: dict[str, int] = {}
         self.text_list: list[str] = []
         self.is_in_upcall = False
@@ -90,11 +91,6 @@ class CompiledEngine(Engine):
 
     def __reduce__(self) -> str | tuple[object, ...]:
         raise RunError("A compiled model cannot be pickled. Use model.save or copy.deepcopy.")
-
-    @property
-    def engine(self) -> "CompiledEngine":
-        """Types find the engine here, whichever `References` they are given: this or a packer."""
-        return self
 
     def use_objects(self) -> ObjectTable:
         if self.objects_in_use is None:

@@ -143,8 +143,8 @@ class Linker:
                 "instead, or let one function choose with `if`.",
                 stacklevel=2,
             )
-        outgrown, requests = self.program if self.has_program else None, self.model_code.requests()
-        for program in programs.candidates(engine, classes, stages, outgrown, requests):
+        outgrown = self.program if self.has_program else None
+        for program in programs.candidates(engine, classes, stages, outgrown):
             self._attach(program)
             if self._copy_in() and self._arrange() and programs.suits(program, engine):
                 self.is_outdated = False

@@ -28,10 +28,6 @@ def address(array: NDArray[np.generic]) -> int:
         return array.ctypes.data
 
 
-def signed(word: int) -> int:
-    return word - 2**64 if word >= 2**63 else word
-
-
 _FirstWords = ctypes.c_int64 * 512
 
 

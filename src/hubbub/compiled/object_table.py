@@ -42,7 +42,7 @@ class ObjectTable:
         self._context: ExecutionContext[Any] = memory  # or the lane, while it takes turns
         self._answer: object = None  # kept alive until native code has it
         self._transients: set[int] = set()  # those that have objects, by provisional reference
-        self.departed = Departed(engine, self.forget)
+        self.departed = Departed(engine)
         self.forget()
 
     def guards(self, model: object) -> bool:

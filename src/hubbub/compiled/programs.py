@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from hubbub.compiled import activity
 from hubbub.compiled.backend.host import MachineCode
-from hubbub.compiled.compiler.lowering.program import Program, Request
+from hubbub.compiled.compiler.lowering.program import Program
 from hubbub.compiled.compiler.translate import translate
 from hubbub.compiled.compiler.typesystem.types import space_type
 from hubbub.compiled.native import jit, runtime
@@ -57,27 +57,14 @@ def residents_of(engine: "CompiledEngine") -> list[frozenset[type]]:
 
 
 def candidates(
-    engine: "CompiledEngine",
-    classes: set[type],
-    stages: set[str],
-    outgrown: Program | None,
-    requests: list[Request],
+    engine: "CompiledEngine", classes: set[type], stages: set[str], outgrown: Program | None
 ) -> Iterator[Program]:
     """Programs that may fit the model, and lastly a new one that does."""
     spaces = [space_type(space) for space in engine.spaces]
-    residents = residents_of(engine)
-    key = (
-        type(engine.model),
-        frozenset(classes),
-        frozenset(stages),
-        spaces,
-        residents,
-        engine.is_event,
-        engine.is_simultaneous,
-        engine.sampler is not None,
-        frozenset(engine.queue.contents),
-        frozenset(requests),
-    )
+    residents, requests = residents_of(engine), engine.code.requests()
+    modes = engine.is_event, engine.is_simultaneous, engine.sampler is not None
+    covered = [frozenset(each) for each in (classes, stages, engine.queue.contents, requests)]
+    key = type(engine.model), spaces, residents, modes, covered
     for known, program in list(_recent):
         if known == key and program.holds() and suits(program, engine):
             yield program

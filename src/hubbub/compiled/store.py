@@ -1,5 +1,6 @@
 """The store of the compiled engine: rows of native memory, and objects for those in use."""
 
+import ctypes
 import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -14,7 +15,7 @@ from hubbub.compiled import proxies
 from hubbub.compiled.compiler.api.births import out_of_ids
 from hubbub.compiled.fields import with_references
 from hubbub.compiled.indexes import NativeIndex, native_index
-from hubbub.compiled.memory import address, in_world, signed
+from hubbub.compiled.memory import address, in_world
 from hubbub.compiled.native import rows
 from hubbub.compiled.native.layout import MAX_CLASSES, NEWBORN_REF, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.rosters import NativeRoster
@@ -325,7 +326,7 @@ class NativeStore(Store[Refs]):
             setattr(agent, field.name, value)
 
     def uniforms(self, key: int, count: int) -> NDArray[np.float64]:
-        rows.uniforms(signed(key), address(draws := np.empty(count)), count)
+        rows.uniforms(ctypes.c_int64(key).value, address(draws := np.empty(count)), count)
         return draws
 
     def new_index(self, space: SpaceLike) -> NativeIndex:

@@ -33,14 +33,6 @@ def _box(w: int, number: int) -> int:
 
 
 @inline
-def _blank(w: int, words: int) -> int:
-    made = allocate(w, words)
-    for place in range(words):
-        store(made, place, 0)
-    return made
-
-
-@inline
 def _entry(table: int, mask: int, item: int) -> int:
     at = (item * 0x2545F4914F6CDD1D >> 32) & mask
     while load(table, at) != item and load(table, at) != 0:
@@ -55,7 +47,10 @@ def sweep_mail(w: int, kept: int) -> int:
     while size < 4 * count:
         size *= 2
     world.top = world.base
-    table, gil = _blank(w, size), take_gil()  # of an address, and whether a record has it
+    table = allocate(w, size)  # of an address, and whether a record has it
+    for place in range(size):
+        store(table, place, 0)
+    gil = take_gil()
     for place in range(count):
         item = load(load(kept, LIST_ITEMS), place)
         store(_entry(table, size - 2, item), 0, item)
