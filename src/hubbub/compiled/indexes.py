@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled.memory import RowColumn, address
+from hubbub.compiled.memory import RowColumn, Words, address
 from hubbub.compiled.native import grid, queries
 from hubbub.compiled.native.layout import SLOT_MASK, Chains, GridData, Vector
 from hubbub.compiled.spaces import native_sides
@@ -28,8 +28,6 @@ from hubbub.space.protocols import DiscreteIndex, Ints
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
     from hubbub.compiled.proxies import Proxy
-
-Refs = NDArray[np.int64]
 
 
 class NativeIndex:
@@ -81,15 +79,15 @@ class NativeIndex:
         with self._memory.lock:
             self._discard(self.address, ref)
 
-    def discard_all(self, refs: Refs) -> None:
+    def discard_all(self, refs: Words) -> None:
         if self.size:
             for ref in refs[self.holds(refs)].tolist():
                 self.discard(ref)
 
-    def holds(self, refs: Refs) -> NDArray[np.bool_]:
+    def holds(self, refs: Words) -> NDArray[np.bool_]:
         return self.links.array[1::2][refs & SLOT_MASK] != 0  # type: ignore[no-any-return]
 
-    def positions(self, refs: Refs) -> NDArray[np.int64 | np.float64]:
+    def positions(self, refs: Words) -> NDArray[np.int64 | np.float64]:
         slots = refs[self.holds(refs)] & SLOT_MASK
         return np.stack([axis.array[slots] for axis in self.axes], axis=1)
 
@@ -135,13 +133,13 @@ class NativeCellIndex(NativeIndex):
                 return queries.put(self.address, agent._ref, cell)  # type: ignore[no-any-return]
             return grid.grid_put(self.address, agent._ref, *divmod(cell, self._data.height))
 
-    def fill(self, refs: Refs, cells: Ints) -> Refs:
+    def fill(self, refs: Words, cells: Ints) -> Words:
         self._settle(self._engine.store.classes_among(refs))
         refs = refs.copy()
         with self._memory.lock:
             return refs[: grid.grid_fill(self.address, address(refs), address(cells), len(refs))]
 
-    def cells_of(self, refs: Refs) -> Ints:
+    def cells_of(self, refs: Words) -> Ints:
         return np.asarray(self.positions(refs) @ np.array([self._data.height, 1]), np.int64)
 
     def counts(self) -> NDArray[np.int32 | np.bool_]:
@@ -207,7 +205,7 @@ class NativeCellIndex(NativeIndex):
 
 
 if TYPE_CHECKING:
-    _twin: type[DiscreteIndex[object, Proxy, Refs]] = NativeCellIndex
+    _twin: type[DiscreteIndex[object, Proxy, Words]] = NativeCellIndex
 
 
 def native_index(engine: "CompiledEngine", space: SpaceLike) -> NativeIndex:

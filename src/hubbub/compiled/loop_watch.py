@@ -18,6 +18,7 @@ from types import CodeType, FrameType
 from typing import TYPE_CHECKING
 
 from hubbub.compiled import activity
+from hubbub.compiled.compiler.lowering.program import Line
 from hubbub.compiled.native.handles import Registry
 from hubbub.core.control import RUNNING
 from hubbub.simultaneous.namespaces import is_users
@@ -31,8 +32,6 @@ NOTICEABLE = 1.0  # seconds
 PERIOD, STRETCH = 8191, 32  # in uses; a prime does not fall into step with the loops
 SLOWEST_USE = 20e-6  # with more seconds than this a use, a loop is busy with something else
 FEWEST = 5  # stretches that make a median
-
-Line = tuple[str, int, str]  # a file, a line in it, and the function
 
 
 class LoopWatch:
@@ -114,7 +113,7 @@ def _now() -> float:
 
 
 def _line(code: CodeType, number: int) -> Line:
-    return code.co_filename, number, code.co_qualname.split(".<locals>.<")[0]
+    return Line(code.co_filename, number, code.co_qualname.split(".<locals>.<")[0])
 
 
 @lru_cache(maxsize=256)

@@ -6,13 +6,11 @@ comes last.
 """
 
 import math
-from typing import Any
 
 from hubbub.compiled.backend.codegen import unrolled
-from hubbub.compiled.backend.ir import C_INT, INT, POINTER, VOID, IRBuilder, Operand, Type
+from hubbub.compiled.backend.ir import C_INT, VOID
 from hubbub.compiled.native.intrinsics import (
     as_world,
-    intrinsic,
     load,
     load_bool,
     load_float64,
@@ -28,7 +26,7 @@ from hubbub.compiled.native.jit import inline, kernel, rare
 from hubbub.compiled.native.layout import WARN, Fault
 from hubbub.compiled.native.lists import allocate
 from hubbub.compiled.native.objects import retain, take_object
-from hubbub.compiled.native.python_api import from_c, on_stack, to_c
+from hubbub.compiled.native.python_api import P, by_address, on_stack
 from hubbub.compiled.native.requests import charge, host, unwind
 
 # Words of a PyArrayObject, of a loop's record and of a maker's.
@@ -46,21 +44,9 @@ LARGE = 2**14  # bytes, from which an array is better made by NumPy, which can f
 GAP = 8  # words; some loops take a slower way, with other bits, if their output is near an input
 
 
-def _through(result: Type, *parameters: Type) -> Any:
-    """An intrinsic that calls the C function at an address."""
-
-    def emit(f: IRBuilder, address: Operand, *arguments: Operand) -> Operand | None:
-        given = ", ".join(map(str, to_c(f, arguments, parameters)))
-        function = f.cast("inttoptr", address, POINTER)
-        return from_c(f, f.emit(result, f"call {result.name} {function.name}({given})"))
-
-    return intrinsic(*[INT] * (1 + len(parameters)))(emit)
-
-
-P = POINTER
-_call_loop = _through(VOID, P, P, P, P)
-_take_flags = _through(C_INT)
-_call_maker = _through(P, P, P, C_INT, P, P, P, C_INT, P)
+_call_loop = by_address(VOID, P, P, P, P)
+_take_flags = by_address(C_INT)
+_call_maker = by_address(P, P, P, C_INT, P, P, P, C_INT, P)
 
 
 # Making arrays, and looking at Python's.

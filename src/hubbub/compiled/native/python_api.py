@@ -42,13 +42,13 @@ def has_usual_locks() -> bool:
     return held == (threading.get_ident(), 2) and not words[LOCK_COUNT]
 
 
-def to_c(f: IRBuilder, words: Iterable[Operand], parameters: Iterable[Type]) -> list[Operand]:
+def _to_c(f: IRBuilder, words: Iterable[Operand], parameters: Iterable[Type]) -> list[Operand]:
     """The arguments of a C function."""
     pairs = zip(words, parameters, strict=True)
     return [f.cast(_TO_C.get(kind, ""), word, kind) for word, kind in pairs]
 
 
-def from_c(f: IRBuilder, answer: Operand) -> Operand | None:
+def _from_c(f: IRBuilder, answer: Operand) -> Operand | None:
     return None if answer.type is VOID else f.cast(_FROM_C.get(answer.type, ""), answer, INT)
 
 
@@ -56,9 +56,20 @@ def _function(name: str, result: Type, *parameters: Type, address: int = 0) -> A
     symbol = export_function(name, address)
 
     def emit(f: IRBuilder, *arguments: Operand) -> Operand | None:
-        return from_c(f, f.call(result, symbol, *to_c(f, arguments, parameters)))
+        return _from_c(f, f.call(result, symbol, *_to_c(f, arguments, parameters)))
 
     return intrinsic(*(FLOAT if kind is FLOAT else INT for kind in parameters))(emit)
+
+
+def by_address(result: Type, *parameters: Type) -> Any:
+    """An intrinsic that calls the C function whose address is its first argument."""
+
+    def emit(f: IRBuilder, address: Operand, *arguments: Operand) -> Operand | None:
+        given = ", ".join(map(str, _to_c(f, arguments, parameters)))
+        function = f.cast("inttoptr", address, POINTER)
+        return _from_c(f, f.emit(result, f"call {result.name} {function.name}({given})"))
+
+    return intrinsic(*[INT] * (1 + len(parameters)))(emit)
 
 
 P, C_LONG = POINTER, INT if ctypes.sizeof(ctypes.c_long) == 8 else C_INT

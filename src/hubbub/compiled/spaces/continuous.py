@@ -12,8 +12,8 @@ from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.stdlib import containers
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, tuple_of
 from hubbub.compiled.engine import CompiledEngine
-from hubbub.compiled.indexes import NativeIndex, Refs
-from hubbub.compiled.memory import RowColumn, address
+from hubbub.compiled.indexes import NativeIndex
+from hubbub.compiled.memory import RowColumn, Words, address
 from hubbub.compiled.native import continuous
 from hubbub.compiled.native.layout import ContinuousData
 from hubbub.compiled.proxies import Proxy
@@ -61,7 +61,7 @@ class NativeContinuousIndex(NativeIndex):
             continuous.continuous_put(self.address, agent._ref, *_in_3d(pos))
         return True
 
-    def fill(self, refs: Refs, points: NDArray[np.float64]) -> None:
+    def fill(self, refs: Words, points: NDArray[np.float64]) -> None:
         self._settle(self._engine.store.classes_among(refs))
         padded = np.zeros((len(refs), 3))
         padded[:, : points.shape[1]] = points
@@ -73,7 +73,7 @@ class NativeContinuousIndex(NativeIndex):
 
 
 if TYPE_CHECKING:
-    _twin: type[PointIndex[Proxy, Refs]] = NativeContinuousIndex
+    _twin: type[PointIndex[Proxy, Words]] = NativeContinuousIndex
 
 
 def _in_3d(point: Point) -> Point:
