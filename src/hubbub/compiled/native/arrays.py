@@ -237,27 +237,19 @@ def convert(w: int, how: int, operands: int, count: int, rows: int, columns: int
 
 @kernel
 def reduce_along(
-    w: int,
-    site: int,
-    loop: int,
-    out: int,
-    results: int,
-    source: int,
-    jump: int,
-    count: int,
-    step: int,
+    w: int, site: int, loop: int, out: int, rows: int, start: int, jump: int, count: int, step: int
 ) -> None:
-    """Fold `count` items into each of the words at `out`, in the order that NumPy takes."""
-    charge(w, results * count >> 2)
+    """Fold the `count` items of each row into its word at `out`, in the order that NumPy takes."""
+    charge(w, rows * count >> 2)
     _flags(loop)
-    if results == 1 or abs(step) <= abs(jump):
-        for each in range(results if count else 0):
+    if rows == 1 or abs(step) <= abs(jump):
+        for each in range(rows if count else 0):
             at, steps = out + 8 * each, on_stack((0, step, 0))
-            _run(loop, on_stack((at, source + each * jump, at)), on_stack((count,)), steps)
+            _run(loop, on_stack((at, start + each * jump, at)), on_stack((count,)), steps)
     else:
-        for each in range(count if results else 0):
+        for each in range(count if rows else 0):
             steps = on_stack((8, jump, 8))
-            _run(loop, on_stack((out, source + each * step, out)), on_stack((results,)), steps)
+            _run(loop, on_stack((out, start + each * step, out)), on_stack((rows,)), steps)
     _end(w, site, loop)
 
 

@@ -66,9 +66,8 @@ def continuous_reduce(space: int, axis: int, gap: float) -> float:
 def continuous_shortest(space: int, axis: int, gap: float) -> float:
     """A reduced gap, taken the short way round."""
     it = as_continuous(space)
-    return float(
-        select_float(abs(gap) > it.halves[axis], gap - c_copysign(it.extent[axis], gap), gap)
-    )
+    is_long = abs(gap) > it.halves[axis]
+    return float(select_float(is_long, gap - c_copysign(it.extent[axis], gap), gap))
 
 
 @inline
@@ -212,9 +211,8 @@ def continuous_within(
         for start in range(0, rows, 64):
             near = 0
             for bit in unrolled(64):  # columns are a multiple of 64 long
-                gaps = squared_gap(x, xs[start + bit], width) + squared_gap(
-                    y, ys[start + bit], height
-                )
+                gaps = squared_gap(x, xs[start + bit], width)
+                gaps += squared_gap(y, ys[start + bit], height)
                 near |= (gaps <= limit) << bit
             own = (skip & SLOT_MASK) - start
             near &= ~select((own >= 0) & (own < 64), 1 << (own & 63), 0)

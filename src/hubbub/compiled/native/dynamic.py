@@ -100,11 +100,8 @@ def negate(w: int, site: int, function: int, t: int, x: int) -> tuple[int, int]:
 def _verdict(op: int, is_less: bool, is_equal: bool, is_greater: bool) -> int:
     if op == UNEQUAL:
         return int(not is_equal)
-    return int(
-        (is_less & (op <= AT_MOST))
-        | (is_greater & (op >= GREATER))
-        | (is_equal & (op != LESS) & (op != GREATER))
-    )
+    holds_apart = (is_less & (op <= AT_MOST)) | (is_greater & (op >= GREATER))
+    return int(holds_apart | (is_equal & (op != LESS) & (op != GREATER)))
 
 
 @kernel

@@ -40,12 +40,8 @@ def _order_of_numbers(one: int, other: int) -> int:
 
 @inline
 def _order(one: int, other: int) -> int:
-    if (
-        type_of(one) == py_tuple()
-        and type_of(other) == py_tuple()
-        and load(one, SIZE)
-        and load(other, SIZE)
-    ):
+    are_tuples = type_of(one) == py_tuple() and type_of(other) == py_tuple()
+    if are_tuples and load(one, SIZE) and load(other, SIZE):
         x, y = load(one + TUPLE_ITEMS, 0), load(other + TUPLE_ITEMS, 0)
         if type_of(x) == py_float() and type_of(y) == py_float():  # as times and prices are
             is_more = load_float64(x, REAL) > load_float64(y, REAL)

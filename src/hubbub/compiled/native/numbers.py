@@ -56,10 +56,8 @@ def float_divmod(top: float, bottom: float) -> tuple[float, float]:
         quotient, rest = quotient - 1.0, rest + bottom
     whole = c_floor(quotient)
     whole += quotient - whole > 0.5
-    return (
-        whole if quotient != 0.0 else c_copysign(0.0, top / bottom),
-        rest if rest != 0.0 else c_copysign(0.0, bottom),
-    )
+    whole = whole if quotient != 0.0 else c_copysign(0.0, top / bottom)
+    return whole, rest if rest != 0.0 else c_copysign(0.0, bottom)
 
 
 @kernel

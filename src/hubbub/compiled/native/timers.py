@@ -55,9 +55,8 @@ def heap_pop(vector: int) -> int:
     while 2 * place + 1 < size:
         below = 2 * place + 1
         if below + 1 < size:
-            below += _is_before(
-                heap, below + 1, load_float64(heap, 2 * below), load(heap, 2 * below + 1)
-            )
+            left_due, left_index = load_float64(heap, 2 * below), load(heap, 2 * below + 1)
+            below += _is_before(heap, below + 1, left_due, left_index)
         if not _is_before(heap, below, due, index):
             break
         _fill(heap, place, load_float64(heap, 2 * below), load(heap, 2 * below + 1))
