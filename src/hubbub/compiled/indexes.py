@@ -43,12 +43,10 @@ class NativeIndex:
         self._access, self.address = engine.access, ctypes.addressof(data)
         self.classes: set[type] = set()  # of the agents that Python has put here
         self.links = RowColumn(self._memory, np.int64, 2).feed(data, "links")
-        names = ("xs", "ys", "zs")[: max(len(parts), 2)]
-        columns = [
-            RowColumn(self._memory, parts[0], blank=absent if name == "xs" else 0).feed(data, name)
-            for name in names
-        ]
-        self.axes = columns[: len(parts)]
+        xs = RowColumn(self._memory, parts[0], blank=absent).feed(data, "xs")
+        names = ("ys", "zs") if len(parts) == 3 else ("ys",)  # kernels read ys even on a line
+        others = [RowColumn(self._memory, parts[0]).feed(data, name) for name in names]
+        self.axes = [xs, *others][: len(parts)]
 
     @property
     def size(self) -> int:

@@ -40,13 +40,9 @@ class Planner:
         self.unknown, self.removed = self._plan(plans.UNKNOWN), self._plan(plans.REMOVED)
 
     def _plan(
-        self,
-        form: int,
-        column: RowColumn | None = None,
-        inner: Sequence[int] = (),
-        **objects: object,
+        self, form: int, column: RowColumn | None = None, inner: Sequence[int] = (), **held: object
     ) -> int:
-        addresses = {name: id(each) for name, each in objects.items() if each is not None}
+        addresses = {name: id(each) for name, each in held.items() if each is not None}
         plan = plans.Plan(form=form, **addresses)
         if column is not None:
             if column not in self._followers:
@@ -54,7 +50,7 @@ class Planner:
             plan.column = ctypes.addressof(self._followers[column])
         words = (ctypes.c_int64 * len(inner))(*inner)
         plan.inner, plan.count = ctypes.addressof(words), len(words)
-        self._kept += plan, words, objects
+        self._kept += plan, words, held
         return ctypes.addressof(plan)
 
     def _named(self, key: Hashable, name: str, make: Callable[[], int]) -> int:

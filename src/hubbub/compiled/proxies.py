@@ -167,6 +167,7 @@ def _field_property(field: Field) -> property:
             return engine.fields.get(slot_of(agent), field)
 
     number, is_reference = next(_numbers), isinstance(field.type, Ref)
+    has_choice = any(isinstance(leaf, Choice) for leaf in leaves(field.type))
 
     def get_quickly(agent: Proxy) -> object:
         """The model's own loops do little else. One word can be read without the lock."""
@@ -192,9 +193,7 @@ def _field_property(field: Field) -> property:
         engine.refuse_in_simultaneous_turn(field.name)
         with engine.lock:
             engine.fields.put(slot_of(agent), field, engine.fields.pack(field, value, cls))
-        is_member = isinstance(value, enum.Enum) and not any(
-            isinstance(leaf, Choice) for leaf in leaves(field.type)
-        )
+        is_member = isinstance(value, enum.Enum) and not has_choice
         if is_member or isinstance(value, (list, np.ndarray)):
             plain = "int" if is_member else "tuple"
             warnings.warn(

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
 _RECORDS = ("outbox", "later", "arrived", "held", "leaving", "dead", "traced")
+_OTHER_VECTORS = ("heap", "receivers", "later_ids", "outbox_ids")
 _HEADER = struct.Struct(mail.HEADER_FORMAT)
 
 
@@ -68,9 +69,7 @@ class NativeQueue(MailQueue):
         """Make the memory for mail, which a model without any never pays for."""
         if not self.vectors:
             memory = self.engine.memory
-            self.vectors = memory.add_vectors(
-                *_RECORDS, "heap", "receivers", "later_ids", "outbox_ids"
-            )
+            self.vectors = memory.add_vectors(*_RECORDS, *_OTHER_VECTORS)
             RowColumn(memory, np.int64, 2).feed(self.world, "inboxes")
             memory.keep_tombstones()  # a message can outlive its sender
             self.in_use = True

@@ -36,13 +36,9 @@ def rerouted(model: type, function: FunctionType, code: CodeType, defaults: int)
     module = compile(ast.fix_missing_locations(around), code.co_filename, "exec", flags, True)
     own = next(each for each in codes_in(module) if each.co_name == node.name)
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-    made = FunctionType(
-        _like(code, own),
-        function.__globals__,
-        argdefs=function.__defaults__,
-        closure=tuple(cells[name] for name in own.co_freevars),
-    )
-    made.__kwdefaults__ = function.__kwdefaults__
+    closure = tuple(cells[name] for name in own.co_freevars)
+    made = FunctionType(_like(code, own), function.__globals__, closure=closure)
+    made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__
     return made
 
 

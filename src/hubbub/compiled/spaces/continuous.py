@@ -33,18 +33,11 @@ class NativeContinuousIndex(NativeIndex):
 
     def __init__(self, engine: CompiledEngine, space: Continuous) -> None:
         extent, torus = box_shape(space)
-        self._extent = np.array(_in_3d(extent))
-        self._halves = self._extent / 2 if torus else np.full(3, math.inf)
-        self._scales, self._folds = np.zeros(3), np.ones(3, np.int64)
-        data = ContinuousData(
-            torus=torus,
-            dimensions=len(extent),
-            extent=address(self._extent),
-            halves=address(self._halves),
-            scales=address(self._scales),
-            folds=address(self._folds),
-            side=math.inf,
-        )
+        sizes = np.array(_in_3d(extent))
+        halves = sizes / 2 if torus else np.full(3, math.inf)
+        self._arrays = sizes, halves, np.zeros(3), np.ones(3, np.int64)
+        data = ContinuousData(torus=torus, dimensions=len(extent), side=math.inf)
+        data.extent, data.halves, data.scales, data.folds = map(address, self._arrays)
         super().__init__(engine, data, "d" * len(extent), absent=math.nan)
         RowColumn(self._memory, np.int64).feed(data, "heads")
 
