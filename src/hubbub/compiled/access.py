@@ -249,7 +249,7 @@ class Access:
     # In place of Python.
 
     def removed_test(self) -> Callable[[Agent], bool]:
-        """What is quickest at reading `_removed`."""
+        """The quickest function that reads `_removed`."""
         return accessors.is_removed.built_in if self.is_open and self._are_all_usual else is_removed
 
     def admit(self, agent: Agent, name: str | None) -> bool:

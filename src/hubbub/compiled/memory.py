@@ -22,8 +22,8 @@ W = TypeVar("W", bound=layout.MailState)
 
 
 def address(array: NDArray[np.generic]) -> int:
-    try:
-        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]  # five times as fast
+    try:  # five times as fast as the other way
+        return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     except (TypeError, ValueError):  # it is empty, strided or read-only
         return array.ctypes.data
 

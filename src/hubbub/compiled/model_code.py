@@ -52,7 +52,7 @@ Arguments = tuple[object, ...]
 
 @lru_cache(maxsize=1024)
 def _is_worth_it(model: type, function: object, is_step: bool) -> bool:
-    """A step is even with no loop, since each activation from Python takes a while to start."""
+    """A step is worth it even with no loop, as each activation from Python is slow to start."""
     is_plain = is_own_method(function) and not inspect.iscoroutinefunction(function)
     return is_plain and not result_type(function) and (is_step or has_loops(model, function))
 

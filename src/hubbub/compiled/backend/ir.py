@@ -120,7 +120,7 @@ class IRBuilder:
         return self.cast(_WIDENINGS[value.type, kind], value, kind)
 
     def call(self, kind: Type, function: str, *arguments: Number, attributes: str = "") -> Operand:
-        """Call one of LLVM's intrinsics, or a function of the host's table."""
+        """Call one of LLVM's intrinsics, or a function that host.py exports."""
         given = list(map(operand, arguments))
         types = ", ".join(each.type.name for each in given)
         self.declarations.add(f"declare {kind.name} @{function}({types}) {attributes}")

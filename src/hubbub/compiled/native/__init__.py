@@ -10,7 +10,7 @@ rows, rosters, turns            births and deaths; sets of agents; activations a
 routines, sampling              the model's own code; the profiler's thread
 mail, timers, events            messages; those that are delayed; the "event" schedule
 deferred                        what a simultaneous turn leaves to the commit
-chains, grid, hex, network, continuous, nearest    the spaces' indexes
+chains, grid, lattice, network, continuous         the spaces' indexes
 lists, hashes, numbers, arrays  a turn's lists and dicts; exact arithmetic; NumPy
 python_api, objects, dynamic, instances, heaps     Python's objects in a turn
 directory, sweeps               agents' objects in a turn, and letting go of them

@@ -201,7 +201,7 @@ def advance(w: int, steppers: int, newcomers: int, limit: int) -> None:
 
 @kernel
 def advance_with_mail(w: int, steppers: int, newcomers: int, limit: int) -> None:
-    """Apart from `advance`, so that a model without mail does not wait for this to compile."""
+    """Separate from `advance`, so that a model without mail does not wait for this to compile."""
     as_world(w).polled = 0
     for taken in range(limit):
         if taken and not measure(w):
