@@ -19,6 +19,8 @@ from hubbub.core.types import Misfit, Ref, References, Type, leaves
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
+Parts = Sequence[float | NDArray[np.generic]]  # for each part, one number or a column of them
+
 
 class FieldStore:
     def __init__(self, memory: NativeMemory, references: References) -> None:
@@ -56,10 +58,7 @@ class FieldStore:
         except Misfit:
             raise uncatchable(field.misfit(value, cls)) from None
 
-    def pack_given(
-        self, field: Field, is_column: bool, values: Any, cls: type
-    ) -> Sequence[float | NDArray[Any]]:
-        """For each part, one number or a column of them."""
+    def pack_given(self, field: Field, is_column: bool, values: Any, cls: type) -> Parts:
         if not is_column:
             return self.pack(field, values, cls)
         if isinstance(values, Packed):
@@ -71,12 +70,12 @@ class FieldStore:
         rows = np.fromiter(packed, row, len(values))
         return [rows[name] for name in row.names or ()]
 
-    def get(self, slot: int, field: Field) -> Any:
+    def get(self, slot: int, field: Field) -> object:
         columns = self.as_seen(self.columns(field.name, field.type), slot)
         parts = [column.array.item(slot) for column in columns]
         return field.type.unpack(iter(parts), self._references)
 
-    def put(self, slots: int | Words, field: Field, parts: Sequence[float | NDArray[Any]]) -> None:
+    def put(self, slots: int | Words, field: Field, parts: Parts) -> None:
         for column, part in zip(self.columns(field.name, field.type), parts, strict=True):
             column.array[slots] = part
 
@@ -91,9 +90,7 @@ def rowless(id: Any) -> Any:
     return id << SLOT_BITS | (id == 0)
 
 
-def with_references(
-    engine: "CompiledEngine", kind: Type, parts: list[NDArray[Any]]
-) -> list[NDArray[Any]]:
+def with_references(engine: "CompiledEngine", kind: Type, parts: list[NDArray[Any]]) -> Parts:
     """The reverse of `with_ids`."""
     pairs = zip(leaves(kind), parts, strict=True)
     return [_references(engine, part) if isinstance(leaf, Ref) else part for leaf, part in pairs]
@@ -111,7 +108,7 @@ def _references(engine: "CompiledEngine", ids: Words) -> Words:
     return found
 
 
-def with_ids(kind: Type, parts: list[NDArray[Any]]) -> list[NDArray[Any]]:
+def with_ids(kind: Type, parts: list[NDArray[Any]]) -> list[NDArray[np.generic]]:
     """With ids in place of references, and -1 for None."""
     return [
         np.where(part == 0, -1, part >> SLOT_BITS) if isinstance(leaf, Ref) else part

@@ -76,7 +76,9 @@ class Safepoint:
                 self.lock.notify_all()
 
 
-class Lane(ExecutionContext[layout.LaneState]):
+class Lane(ExecutionContext):
+    world: layout.LaneState
+
     def __init__(self, schedule: "LanesSchedule") -> None:
         self._schedule, engine = schedule, schedule.engine
         super().__init__(_apart(layout.LaneState))

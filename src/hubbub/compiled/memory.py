@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Callable
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -18,7 +18,6 @@ from hubbub.core.errors import RunError
 from hubbub.core.store import MAX_AGENTS
 
 Words = NDArray[np.int64]
-W = TypeVar("W", bound=layout.MailState)
 
 
 def address(array: NDArray[np.generic]) -> int:
@@ -140,14 +139,14 @@ class ObjectColumn(RowColumn):
         self.view = self.array
 
 
-class ExecutionContext(Generic[W]):
+class ExecutionContext:
     """A World, and what one thread of native code needs to run in it."""
 
     vectors: weakref.WeakValueDictionary[int, Vector]
     serve_objects: Callable[[int, int, int], int]
     warn: Callable[[int, int], None]
 
-    def __init__(self, world: W) -> None:
+    def __init__(self, world: layout.MailState) -> None:
         self.world, self.w = world, ctypes.addressof(world)
         self.details = np.zeros(layout.MAX_DETAILS, np.int64)
         self.calls = np.empty(layout.MAX_CALLS, np.int64)
@@ -201,7 +200,7 @@ class ExecutionContext(Generic[W]):
         self.has_outgrown_scratch = False
 
 
-class NativeMemory(ExecutionContext[layout.MailState]):
+class NativeMemory(ExecutionContext):
     # The linker sets these.
     rows_moved: Callable[[], None]
     run_upcall: Callable[[int], None]

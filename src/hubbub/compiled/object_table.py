@@ -39,7 +39,7 @@ class ObjectTable:
         self._pool, self._pinned = memory.add_vectors("pool", "pinned")
         (self._directory,) = memory.add_vectors("directory")
         memory.serve_objects, memory.world.agents_base = self.serve, id(proxies.Proxy)
-        self._context: ExecutionContext[Any] = memory  # or the lane, while it takes turns
+        self._context: ExecutionContext = memory  # or the lane, while it takes turns
         self._answer: object = None  # kept alive until native code has it
         self._transients: set[int] = set()  # those that have objects, by provisional reference
         self.departed = Departed(engine)
@@ -114,7 +114,7 @@ class ObjectTable:
                 self._rename(transient, ref if ref < NEWBORN_REF else 0)
             self.forget()
 
-    def call(self, context: ExecutionContext[Any], function: Callable[..., T], *given: object) -> T:
+    def call(self, context: ExecutionContext, function: Callable[..., T], *given: object) -> T:
         """Call what takes turns."""
         engine, outer = self.engine, self._context
         context.world.room, before = outer.world.room, engine.actor_of_task

@@ -306,7 +306,7 @@ class NativeStore(Store[Refs]):
         else:
             into.extend([getattr(agent, field.name) for agent in self.objects(members)])
 
-    def array(self, members: Refs, field: Field) -> NDArray[Any] | None:
+    def array(self, members: Refs, field: Field) -> NDArray[np.generic] | None:
         kind = field.type
         is_row = isinstance(kind, Fixed) and all(isinstance(item, Number) for item in kind.items)
         if not (is_row or isinstance(kind, (Number, Choice))) or self.engine.schedule.is_in_lane():

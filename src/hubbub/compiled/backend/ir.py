@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 
 class Type(NamedTuple):
@@ -55,6 +55,7 @@ class Intrinsic:
 
     emit: Callable[..., Operand | None]
     parameters: tuple[Type | None, ...]  # None takes any value as it is
+    __call__: ClassVar[Callable[..., Any]]  # only for the type checker: no kernel runs as Python
 
 
 def operand(value: Number) -> Operand:

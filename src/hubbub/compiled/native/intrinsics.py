@@ -4,7 +4,7 @@ Each is written out where it is used, so it costs less compile time than a kerne
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 from hubbub.compiled.backend.cpython import call_python
 from hubbub.compiled.backend.host import ONE_ARGUMENT, TWO_ARGUMENTS, symbol
@@ -27,10 +27,12 @@ from hubbub.compiled.native import layout
 from hubbub.compiled.native.layout import SLOT_MASK, Vector, World
 from hubbub.core import random
 
+S = TypeVar("S")
+
 WIDE = Type("i128")
 
 
-def intrinsic(*parameters: Type | None) -> Callable[[Callable[..., Operand | None]], Any]:
+def intrinsic(*parameters: Type | None) -> Callable[[Callable[..., Operand | None]], Intrinsic]:
     """Make an intrinsic of `emit(builder, *arguments)`."""
     return lambda emit: Intrinsic(emit, parameters)
 
@@ -38,22 +40,22 @@ def intrinsic(*parameters: Type | None) -> Callable[[Callable[..., Operand | Non
 # Memory.
 
 
-def view_of(structure: type) -> Any:
+def view_of(structure: type[S]) -> Callable[[int], S]:
     """An intrinsic that sees `structure` at an address."""
     return intrinsic(INT)(lambda f, address: Operand(Type(INT.name, structure), address.name))
 
 
-as_world: Callable[[int], World] = view_of(World)
-as_mail: Callable[[int], layout.MailState] = view_of(layout.MailState)
-as_lane: Callable[[int], layout.LaneState] = view_of(layout.LaneState)
-as_vector: Callable[[int], Vector] = view_of(Vector)
-as_roster: Callable[[int], layout.Roster] = view_of(layout.Roster)
-as_chains: Callable[[int], layout.Chains] = view_of(layout.Chains)
-as_grid: Callable[[int], layout.GridData] = view_of(layout.GridData)
-as_continuous: Callable[[int], layout.ContinuousData] = view_of(layout.ContinuousData)
+as_world = view_of(World)
+as_mail = view_of(layout.MailState)
+as_lane = view_of(layout.LaneState)
+as_vector = view_of(Vector)
+as_roster = view_of(layout.Roster)
+as_chains = view_of(layout.Chains)
+as_grid = view_of(layout.GridData)
+as_continuous = view_of(layout.ContinuousData)
 
 
-def _accessors(dtype: str) -> tuple[Any, Any]:
+def _accessors(dtype: str) -> tuple[Intrinsic, Intrinsic]:
     """load(address, index) and store(address, index, value) for one type in memory."""
 
     def load(f: IRBuilder, address: Operand, index: Operand) -> Operand:
@@ -65,6 +67,8 @@ def _accessors(dtype: str) -> tuple[Any, Any]:
     return intrinsic(INT, INT)(load), intrinsic(INT, INT, None)(store)
 
 
+load: Callable[[int, int], int]
+load_float64: Callable[[int, int], float]
 load, store = load_int64, store_int64 = _accessors("int64")
 load_float64, store_float64 = _accessors("float64")
 load_float32, store_float32 = _accessors("float32")
@@ -125,8 +129,8 @@ def prefetch(f: IRBuilder, address: Operand) -> None:
 # Branches, and doing without.
 
 likely = intrinsic(BOOL)(lambda f, condition: f.call(BOOL, "llvm.expect.i1", condition, True))
-select = intrinsic(BOOL, INT, INT)(IRBuilder.select)
-select_float = intrinsic(BOOL, FLOAT, FLOAT)(IRBuilder.select)
+select: Callable[..., int] = intrinsic(BOOL, INT, INT)(IRBuilder.select)
+select_float: Callable[..., float] = intrinsic(BOOL, FLOAT, FLOAT)(IRBuilder.select)
 
 
 # Leaving native code.
@@ -145,7 +149,7 @@ def check(
         f.fail()
 
 
-def _checked(operation: str) -> Any:
+def _checked(operation: str) -> Callable[..., int]:
     def emit(f: IRBuilder, w: Operand, site: Operand, left: Operand, right: Operand) -> Operand:
         pair = f.call(Type("{i64, i1}"), f"llvm.s{operation}.with.overflow.i64", left, right)
         check.emit(f, w, f.binary("xor", f.extract(BOOL, pair, 1), True), site, ())
@@ -256,7 +260,7 @@ draw_below = intrinsic(INT, INT)(lambda f, w, bound: _below(f, _actors_stream(f,
 # Arithmetic.
 
 
-def _on_floats(function: str, arity: int, attributes: str = "") -> Any:
+def _on_floats(function: str, arity: int, attributes: str = "") -> Callable[..., float]:
     return intrinsic(*[FLOAT] * arity)(
         lambda f, *values: f.call(FLOAT, function, *values, attributes=attributes)
     )

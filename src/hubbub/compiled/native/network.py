@@ -3,8 +3,6 @@
 Its agents are indexed as on a grid of height 1, with the node's number for x.
 """
 
-from collections.abc import Callable
-
 from hubbub.compiled.native.grid import grid_agents_in
 from hubbub.compiled.native.intrinsics import (
     as_vector,
@@ -39,7 +37,7 @@ class NetworkData(GridData):
     respelled: Words  # by text: the node that it spells in another Unicode form, or -1
 
 
-as_network: Callable[[int], NetworkData] = view_of(NetworkData)
+as_network = view_of(NetworkData)
 
 
 # Labels.

@@ -7,8 +7,7 @@ import ctypes
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 from hubbub.compiled.backend.cpython import c_api
 from hubbub.compiled.backend.host import export_function, export_object
@@ -52,7 +51,7 @@ def _from_c(f: IRBuilder, answer: Operand) -> Operand | None:
     return None if answer.type is VOID else f.cast(_FROM_C.get(answer.type, ""), answer, INT)
 
 
-def _function(name: str, result: Type, *parameters: Type, address: int = 0) -> Any:
+def _function(name: str, result: Type, *parameters: Type, address: int = 0) -> Callable[..., int]:
     symbol = export_function(name, address)
 
     def emit(f: IRBuilder, *arguments: Operand) -> Operand | None:
@@ -61,7 +60,7 @@ def _function(name: str, result: Type, *parameters: Type, address: int = 0) -> A
     return intrinsic(*(FLOAT if kind is FLOAT else INT for kind in parameters))(emit)
 
 
-def by_address(result: Type, *parameters: Type) -> Any:
+def by_address(result: Type, *parameters: Type) -> Callable[..., int]:
     """An intrinsic that calls the C function whose address is its first argument."""
 
     def emit(f: IRBuilder, address: Operand, *arguments: Operand) -> Operand | None:
@@ -97,7 +96,7 @@ py_new_list = _function("PyList_New", P, INT)
 py_append = _function("PyList_Append", C_INT, P, P)
 py_new_tuple = _function("PyTuple_New", P, INT)
 py_new_float = _function("PyFloat_FromDouble", P, FLOAT)
-py_as_float = _function("PyFloat_AsDouble", FLOAT, P)
+py_as_float: Callable[[int], float] = _function("PyFloat_AsDouble", FLOAT, P)
 py_new_int = _function("PyLong_FromLongLong", P, INT)
 py_as_int = _function("PyLong_AsLongLongAndOverflow", INT, P, P)
 py_pending_error = _function("PyErr_Occurred", P)
@@ -123,7 +122,7 @@ take_gil = _function("PyGILState_Ensure", C_INT)
 leave_gil = _function("PyGILState_Release", VOID, C_INT)
 
 
-def _object(value: object, name: str = "") -> Any:
+def _object(value: object, name: str = "") -> Callable[[], int]:
     """An intrinsic that gives the address of a constant."""
     symbol = export_object(name or getattr(value, "__name__", f"constant.{value}"), value)
 
