@@ -91,7 +91,7 @@ NUMBER, OWNER = 2, 3  # words of a descriptor: that of its attribute, and the cl
 @inline
 def argument(arguments: int, place: int) -> int:
     """One that is an int."""
-    return int(unboxed(load(arguments, place))[1])
+    return unboxed(load(arguments, place))[1]
 
 
 # Attributes.
@@ -105,7 +105,7 @@ def class_entry(cls: int, name: int) -> int:
         entries = load(load(bases + TUPLE_ITEMS, place), CLASS_DICT)
         found = py_dict_item(entries, name) if entries else 0
         if found:
-            return int(found)
+            return found
     return 0
 
 
@@ -164,7 +164,7 @@ def get(descriptor: int, agent: int, cls: int) -> int:
             if value:
                 return value
     given = on_stack((descriptor, agent if agent else py_none(), cls if cls else py_none()))
-    return int(py_call_method(name_get_slowly(), given, 3, 0))
+    return py_call_method(name_get_slowly(), given, 3, 0)
 
 
 @inline
@@ -172,7 +172,7 @@ def _plan_to_set(info: int, name: int) -> int:
     """The plan for setting an attribute, if Python has allowed that and the class is as it was."""
     known = py_dict_item(as_info(info).writable, name)
     if known and class_entry(as_info(info).plain, name) == load(known, BYTES_DATA + 1):
-        return int(load(known, BYTES_DATA))
+        return load(known, BYTES_DATA)
     return 0
 
 
@@ -202,7 +202,7 @@ def set_attribute(agent: int, arguments: int, count: int) -> int:
     is_open = info != 0 and type_of(name) == py_str() and may_enter(as_info(info).registry)
     if is_open and _set(info, ref, agent, name, value):
         return retain(py_none())
-    return int(py_call_method(name_set_slowly(), on_stack((agent, name, value)), 3, 0))
+    return py_call_method(name_set_slowly(), on_stack((agent, name, value)), 3, 0)
 
 
 # Functions, whose arguments are not checked. Those that take the address of a Registry or a
@@ -215,7 +215,7 @@ def is_removed(nothing: int, arguments: int, count: int) -> int:
     info, ref = handle_of(load(arguments, 0))
     if info and may_enter(as_info(info).registry):
         return new_reference(IS_BOOL, not is_living(as_registry(as_info(info).registry).w, ref))
-    return int(py_get_attribute(load(arguments, 0), name_removed()))
+    return py_get_attribute(load(arguments, 0), name_removed())
 
 
 @entry

@@ -65,7 +65,7 @@ def array_object(
 @inline
 def is_too_much(w: int, size: int) -> bool:
     """For scratch memory, where a loop that carries an array along can free nothing."""
-    return bool((size >= LARGE) | (as_world(w).top - as_world(w).base > 32 * LARGE))
+    return (size >= LARGE) | (as_world(w).top - as_world(w).base > 32 * LARGE)
 
 
 @inline
@@ -83,18 +83,18 @@ def is_array_of(item: int, axes: int, letters: int) -> bool:
 
 @inline
 def is_writeable(owner: int) -> bool:
-    return bool(owner == 0 or load_int32(owner, 2 * ARRAY_FLAGS) & WRITEABLE != 0)
+    return owner == 0 or load_int32(owner, 2 * ARRAY_FLAGS) & WRITEABLE != 0
 
 
 @inline
 def leaning(across: int, along: int) -> int:
     """An operand's say in how a result is laid out: 1 for by columns, and far less for by rows."""
-    return int(select((across == 0) | (along == 0), 0, select(abs(across) < abs(along), 1, -8)))
+    return select((across == 0) | (along == 0), 0, select(abs(across) < abs(along), 1, -8))
 
 
 @inline
 def slice_end(end: int, length: int, step: int) -> int:
-    return int(min(max(end + select(end < 0, length, 0), -(step < 0)), length - (step < 0)))
+    return min(max(end + select(end < 0, length, 0), -(step < 0)), length - (step < 0))
 
 
 @kernel
@@ -130,7 +130,7 @@ def warn_of_scalar(w: int, site: int, name: int, x: float, y: float, result: flo
 @inline
 def _flags(loop: int) -> int:
     """Those of floating-point errors since the last look, which takes as long as a short loop."""
-    return int(_take_flags(load(loop, FLOAT_ERRORS)) if load(loop, FLOAT_ERRORS) else 0)
+    return _take_flags(load(loop, FLOAT_ERRORS)) if load(loop, FLOAT_ERRORS) else 0
 
 
 @inline

@@ -67,7 +67,7 @@ def continuous_shortest(space: int, axis: int, gap: float) -> float:
     """A reduced gap, taken the short way round."""
     it = as_continuous(space)
     is_long = abs(gap) > it.halves[axis]
-    return float(select_float(is_long, gap - c_copysign(it.extent[axis], gap), gap))
+    return select_float(is_long, gap - c_copysign(it.extent[axis], gap), gap)
 
 
 @inline
@@ -160,7 +160,7 @@ def continuous_adapt(w: int, space: int, radius: float, limit: float, work: int)
 @inline
 def _squared_limit(space: int, radius: float) -> float:
     if radius == as_continuous(space).radius:
-        return float(as_continuous(space).limit)
+        return as_continuous(space).limit
     limit = radius * radius
     while limit < math.inf and c_sqrt(c_nextafter(limit, math.inf)) <= radius:
         limit = c_nextafter(limit, math.inf)
@@ -182,7 +182,7 @@ def _span(space: int, axis: int, at: float, radius: float) -> tuple[int, int]:
 def squared_gap(start: float, end: float, size: float) -> float:
     gap = abs(end - start)
     gap = select_float(size - gap < gap, size - gap, gap)
-    return float(gap * gap)
+    return gap * gap
 
 
 @kernel
@@ -286,7 +286,7 @@ def continuous_agents_near(
 def _precedes(heap: int, one: int, other: int) -> bool:
     first, second = load(heap, 2 * one), load(heap, 2 * other)
     is_older = load(heap, 2 * one + 1) < load(heap, 2 * other + 1)
-    return bool((first < second) | ((first == second) & is_older))
+    return (first < second) | ((first == second) & is_older)
 
 
 @kernel

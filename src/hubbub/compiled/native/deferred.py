@@ -66,7 +66,7 @@ LAYER_TYPES = (
 @inline
 def is_own(w: int, ref: int) -> bool:
     """Whether it is the actor or a newborn. No turn can get hold of another's newborn."""
-    return bool((ref == as_world(w).actor) | (ref >= NEWBORN_REF))
+    return (ref == as_world(w).actor) | (ref >= NEWBORN_REF)
 
 
 @kernel
@@ -168,7 +168,7 @@ def put_points(space: int, moves: int, count: int) -> None:
 @inline
 def _load_whole(at: int, kind: int) -> int:
     if kind == 3:
-        return int(load(at, 0))
+        return load(at, 0)
     if kind < 7 and kind != 2:
         return int(
             load_int32(at, 0) if kind == 4 else load_int16(at, 0) if kind == 5 else load_int8(at, 0)

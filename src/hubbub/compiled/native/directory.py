@@ -78,14 +78,14 @@ def _find_object(w: int, ref: int) -> int:
         host(w, FIND_OBJECT, ref, 0)
         item = world.answer
     _introduce(w, ref, item)
-    return int(item)
+    return item
 
 
 @inline
 def object_of(w: int, ref: int) -> int:
     """The object of an agent, or None. The engine keeps it alive."""
     item = load(_entry(w, -ref), 1) if ref else py_none()
-    return int(item if item else _find_object(w, ref))
+    return item if item else _find_object(w, ref)
 
 
 @kernel
@@ -108,7 +108,7 @@ def _find_agent(w: int, item: int) -> int:
     ref = py_as_int(key, on_stack((0,)))
     if ref < NEWBORN_REF and as_world(w).room > 0 and py_dict_item(objects, key) == item:
         _introduce(w, ref, item)
-        return int(ref)
+        return ref
     host(w, FIND_AGENT, item, 0)
     if as_world(w).answer:
         _introduce(w, as_world(w).answer, item)
@@ -121,7 +121,7 @@ def agent_of(w: int, tag: int, item: int) -> int:
     if tag != IS_OBJECT or type_of(type_of(item)) == py_type():  # theirs have a metaclass
         return 0
     ref = load(_entry(w, item), 1)
-    return int(ref if 0 < ref < NEWBORN_REF else _find_agent(w, item))
+    return ref if 0 < ref < NEWBORN_REF else _find_agent(w, item)
 
 
 @inline

@@ -134,7 +134,7 @@ def is_sequence(owner: int) -> bool:
 def items_of(sequence: int) -> int:
     """Where the items of a list or of any tuple are."""
     is_list = type_of(sequence) == py_list()
-    return int(load(sequence, LIST_ITEMS) if is_list else sequence + TUPLE_ITEMS)
+    return load(sequence, LIST_ITEMS) if is_list else sequence + TUPLE_ITEMS
 
 
 @kernel
@@ -142,7 +142,7 @@ def contains(w: int, owner: int, item: int) -> int:
     """PySequence_Contains, which would ask two agents twice whether they are equal."""
     known = type_of(item)
     if not (is_sequence(owner) and py_is_subclass(known, as_world(w).agents_base)):
-        return int(py_contains(owner, item))
+        return py_contains(owner, item)
     for place in range(load(owner, SIZE)):
         other = load(items_of(owner), place)
         if other == item:
@@ -150,13 +150,13 @@ def contains(w: int, owner: int, item: int) -> int:
         if type_of(other) != known:
             known = type_of(other)
             if not py_is_subclass(known, as_world(w).agents_base):
-                return int(py_contains(owner, item))
+                return py_contains(owner, item)
     return 0
 
 
 @inline
 def length_of(w: int, site: int, owner: int) -> int:
-    return int(load(owner, SIZE) if is_sequence(owner) else status(w, site, py_length(owner)))
+    return load(owner, SIZE) if is_sequence(owner) else status(w, site, py_length(owner))
 
 
 @kernel
@@ -244,10 +244,10 @@ def next_item(w: int, site: int, source: int, place: int) -> tuple[bool, int, in
 def has_left(w: int, tag: int, word: int) -> bool:
     """Whether it is an agent that has been removed."""
     ref = agent_of(w, tag, word) if as_world(w).deaths else 0
-    return bool(ref != 0 and not is_living(w, ref))
+    return ref != 0 and not is_living(w, ref)
 
 
 @inline
 def text_of(w: int, texts: int, word: int) -> int:
     """A text in a message: its number among the interned `texts`, or its address negated."""
-    return int(hold(w, -word) if word < 0 else load(load(texts, LIST_ITEMS), word))
+    return hold(w, -word) if word < 0 else load(load(texts, LIST_ITEMS), word)

@@ -142,7 +142,7 @@ def grid_span(torus: int, at: int, size: int, radius: int) -> tuple[int, int]:
 
 @inline
 def grid_wrap(at: int, size: int) -> int:
-    return int(at + select(at < 0, size, 0) - select(at >= size, size, 0))
+    return at + select(at < 0, size, 0) - select(at >= size, size, 0)
 
 
 @inline
@@ -222,7 +222,7 @@ def grid_neighbors(w: int, grid: int, ref: int, radius: int, accepts: int) -> in
 def _is_in_ring(grid: int, dx: int, dy: int, radius: int, least: int) -> bool:
     """For an offset within `radius` along each axis. `least` is 1 to leave out the centre, or 0."""
     steps = abs(dx) + abs(dy)
-    return bool((steps >= least) & ((as_grid(grid).moore != 0) | (steps <= radius)))
+    return (steps >= least) & ((as_grid(grid).moore != 0) | (steps <= radius))
 
 
 @kernel

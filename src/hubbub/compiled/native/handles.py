@@ -163,7 +163,7 @@ def _find_object(registry: int, ref: int) -> int:
             _give(agent, name_handle(), py_new_bytes(on_stack((info, ref)), 16))
         store(it.known, 2 * (ref & SLOT_MASK), ref)
         store(it.known, 2 * (ref & SLOT_MASK) + 1, agent)
-    return int(agent)
+    return agent
 
 
 @inline

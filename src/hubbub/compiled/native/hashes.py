@@ -28,7 +28,7 @@ def hash_pair(first: int, second: int) -> int:
 @inline
 def _bucket(buckets: int, code: int) -> int:
     spread = hash_pair(code, 0)
-    return int(buckets + 8 + 8 * ((spread ^ (spread >> 29)) & load(buckets, 0)))
+    return buckets + 8 + 8 * ((spread ^ (spread >> 29)) & load(buckets, 0))
 
 
 @kernel
@@ -58,7 +58,7 @@ def next_with_hash(index: int, code: int, after: int) -> int:
     place = load(_bucket(it.deaths, code), 0) if after < 0 else load(data, 2 * after + 1)
     while place >= 0 and load(data, 2 * place) != code:
         place = load(data, 2 * place + 1)
-    return int(place)
+    return place
 
 
 # These are whole kernels, as writing them out at each use made models slow to compile.
@@ -84,4 +84,4 @@ def add_entry(
         head = _bucket(it.deaths, code)
         store(entry, 1, load(head, 0))
         store(head, 0, it.length - 1)
-    return int(it.length - 1)
+    return it.length - 1

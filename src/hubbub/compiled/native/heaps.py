@@ -73,7 +73,7 @@ def heappush(function: int, heap: int, item: int) -> int:
         if order == IS_LESS:
             place = (place - 1) >> 1
     if order == IS_UNKNOWN:
-        return int(py_call(function, on_stack((heap, item)), 2, 0))
+        return py_call(function, on_stack((heap, item)), 2, 0)
     if py_append(heap, item) < 0:
         return 0
     items = load(heap, LIST_ITEMS)
@@ -109,7 +109,7 @@ def heappop(function: int, heap: int) -> int:
     if last > 0 and 2 * last >= load(heap, LIST_ROOM):  # or else the list is due to shrink
         place = _place_for_last(load(heap, LIST_ITEMS), last)
     if place < 0:
-        return int(py_call(function, on_stack((heap,)), 1, 0))
+        return py_call(function, on_stack((heap,)), 1, 0)
     items = load(heap, LIST_ITEMS)
     moving = load(items, last)
     store(heap, SIZE, last)
@@ -117,4 +117,4 @@ def heappop(function: int, heap: int) -> int:
         displaced = load(items, place)
         store(items, place, moving)
         moving, place = displaced, (place - 1) >> 1
-    return int(moving)
+    return moving

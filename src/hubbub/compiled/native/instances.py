@@ -40,9 +40,9 @@ _FUNCTION, _RECEIVER = 2, 3  # words of a bound method
 def _values(owner: int) -> int:
     """0 if it has a dict."""
     if MINOR == 11:
-        return int(load(owner, -4))
+        return load(owner, -4)
     if MINOR == 12:
-        return int(load(owner, -3) + 1 if load(owner, -3) & 1 else 0)
+        return load(owner, -3) + 1 if load(owner, -3) & 1 else 0
     return owner + 24 if load(owner, -3) == 0 and load_uint8(owner, 19) else 0
 
 
@@ -50,8 +50,8 @@ def _values(owner: int) -> int:
 def first_attribute(owner: int, name: int) -> int:
     """The attribute whose place is 0, or 0 if it is not set."""
     if _values(owner):
-        return int(load(_values(owner), 0))
-    return int(py_dict_item(load(owner, -3), name) if load(owner, -3) else 0)
+        return load(_values(owner), 0)
+    return py_dict_item(load(owner, -3), name) if load(owner, -3) else 0
 
 
 @kernel
@@ -61,7 +61,7 @@ def own_dict(owner: int) -> int:
     if found == 0:
         raise Fault
     drop(found)
-    return int(found)
+    return found
 
 
 @inline
@@ -113,7 +113,7 @@ def _place(table: int, tag: int, owner: int) -> int:
     """-1 if there is no short way."""
     while tag == IS_OBJECT and load(table, 0):
         if load(table, 0) == type_of(owner):
-            return int(load(table, 1) if _values(owner) else -1)
+            return load(table, 1) if _values(owner) else -1
         table += 16
     return -1
 
@@ -162,7 +162,7 @@ def finds_method(
     if values and is_it and load(found, 0) == 1:  # it was bound just now, so no place holds it
         store(harmless, 0, load(harmless, 0) | in_use)
     drop(found)
-    return bool(is_it)
+    return is_it
 
 
 @kernel

@@ -62,7 +62,7 @@ def mark_gone(record: int) -> None:
 def _is_void(w: int, record: int) -> bool:
     """Whether it is a timer, which an agent sends to itself, and that agent has been removed."""
     source = load(record, SOURCE)
-    return bool(source == load(record, TARGET) and source != 0 and not is_living(w, source))
+    return source == load(record, TARGET) and source != 0 and not is_living(w, source)
 
 
 @inline
@@ -258,7 +258,7 @@ def next_time(w: int) -> float:
     while as_vector(mail.heap).length:
         heap = data_of(mail.heap)
         if _is_waiting(w, record_at(w, mail.later, load(heap, 1))):
-            return float(load_float64(heap, 0))
+            return load_float64(heap, 0)
         mail.cancelled += not load(_pop(w), TAG) & GONE
     return math.inf
 

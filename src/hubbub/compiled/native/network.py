@@ -99,7 +99,7 @@ def network_needs(network: int, a: int, b: int) -> int:
     """How many places to reserve before connecting two nodes; 0 if there are enough."""
     it = as_network(network)
     most = 2 * (it.degrees[a] + it.degrees[b]) + 4
-    return int(most if it.used[0] + most > it.places else 0)
+    return most if it.used[0] + most > it.places else 0
 
 
 @kernel

@@ -31,7 +31,7 @@ def _long_division(top: int, bottom: int) -> float:
     negative = (top < 0) != (bottom < 0)
     top, bottom = -abs(top), -abs(bottom)  # there is room for -2**63, but not for 2**63
     if top == 0 or bottom == -1:
-        return float(c_copysign(float(top), -1.0 if negative else 1.0))
+        return c_copysign(float(top), -1.0 if negative else 1.0)
     bits, rest, scale = top // bottom, top % bottom, 1.0
     while bits < 2**55:  # two bits more than a float holds, then one for "and a bit"
         more = rest <= bottom - rest
@@ -81,7 +81,7 @@ def round_to(value: float, scale: float) -> float:
     nearest, lost = c_rint(scaled), c_fma(value, scale, -scaled)
     if abs(scaled - nearest) == 0.5 and lost != 0.0:  # it only looks like a tie
         nearest = scaled + c_copysign(0.5, lost)
-    return float(c_copysign(nearest / scale, value))
+    return c_copysign(nearest / scale, value)
 
 
 @kernel
@@ -102,7 +102,7 @@ def hypot(x: float, y: float, z: float) -> float:
         error += c_fma(side, side, -square) + (max(total, square) - bigger + min(total, square))
         total = bigger
     root = c_sqrt(total)
-    return float((root + (c_fma(-root, root, total) + error) / (root + root)) / scale)
+    return (root + (c_fma(-root, root, total) + error) / (root + root)) / scale
 
 
 @kernel

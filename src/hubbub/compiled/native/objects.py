@@ -213,7 +213,7 @@ def new_reference(tag: int, word: int) -> int:
     made = py_new_int(word) if tag == IS_INT else py_new_float(from_bits(word))
     if made == 0:
         raise Fault
-    return int(made)
+    return made
 
 
 @kernel
@@ -239,13 +239,13 @@ def boxed(w: int, tag: int, word: int) -> int:
 @inline
 def class_at(tag: int, word: int) -> int:
     """The class of a dynamic value, or 0 for a number."""
-    return int(type_of(word) if tag == IS_OBJECT else 0)
+    return type_of(word) if tag == IS_OBJECT else 0
 
 
 @inline
 def real_of(tag: int, word: int) -> float:
     """A number as a float."""
-    return float(select_float(tag == IS_FLOAT, from_bits(word), float(word)))
+    return select_float(tag == IS_FLOAT, from_bits(word), float(word))
 
 
 @kernel
@@ -253,7 +253,7 @@ def _real_of_object(w: int, site: int, item: int) -> float:
     real = py_as_float(item)
     if real == -1.0 and py_pending_error():
         fail_at(w, site)
-    return float(real)
+    return real
 
 
 @inline
@@ -266,7 +266,7 @@ def as_real(w: int, site: int, tag: int, word: int) -> float:
 def is_true(w: int, site: int, tag: int, word: int) -> bool:
     if tag == IS_OBJECT:
         return status(w, site, py_truth(word)) != 0
-    return bool(from_bits(word) != 0.0 if tag == IS_FLOAT else word != 0)
+    return from_bits(word) != 0.0 if tag == IS_FLOAT else word != 0
 
 
 # Exceptions.

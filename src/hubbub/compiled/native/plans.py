@@ -79,17 +79,17 @@ as_plan = view_of(Plan)
 
 @inline
 def column_of(plan: int) -> int:
-    return int(load(as_plan(plan).column, 0))
+    return load(as_plan(plan).column, 0)
 
 
 @inline
 def inner(plan: int, place: int) -> int:
-    return int(load(as_plan(plan).inner, place))
+    return load(as_plan(plan).inner, place)
 
 
 @inline
 def item_at(items: int, place: int) -> int:
-    return int(load(load(items, LIST_ITEMS), place))
+    return load(load(items, LIST_ITEMS), place)
 
 
 @inline
@@ -245,7 +245,7 @@ def write(registry: int, plan: int, slot: int, value: int) -> bool:
         fits = it.cls == 0 or type_of(value) == it.cls
         if fits and slot:
             replace_value(load(it.items, LIST_ITEMS), slot, IS_OBJECT, value)
-        return bool(fits)
+        return fits
     if it.form == OPTIONAL and value == py_none():
         if slot:
             _clear(plan, slot)
@@ -254,7 +254,7 @@ def write(registry: int, plan: int, slot: int, value: int) -> bool:
         fits = write(registry, inner(plan, 0), slot, value)
         if fits and slot:
             store_bool(column_of(plan), slot, True)
-        return bool(fits)
+        return fits
     if it.form == TUPLE:
         return _write_tuple(registry, plan, slot, value)
     tag, word = unboxed(value)
@@ -267,19 +267,19 @@ def write(registry: int, plan: int, slot: int, value: int) -> bool:
     fits, word = _word_for(registry, plan, value, tag, word)
     if fits and slot:
         store(column_of(plan), slot, word)
-    return bool(fits)
+    return fits
 
 
 @inline
 def can_be_unset(plan: int) -> bool:
-    return bool((as_plan(plan).form == IF_SET) | (as_plan(plan).form == OBJECT))
+    return (as_plan(plan).form == IF_SET) | (as_plan(plan).form == OBJECT)
 
 
 @inline
 def is_unset(plan: int, slot: int) -> bool:
     it = as_plan(plan)
     if it.form == OBJECT:
-        return bool(item_at(it.items, slot) == it.absent)
+        return item_at(it.items, slot) == it.absent
     return it.form == IF_SET and not load_bool(column_of(plan), slot)
 
 

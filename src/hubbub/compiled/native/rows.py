@@ -109,7 +109,7 @@ def has_row(w: int, ref: int) -> bool:
 @inline
 def kind_of(w: int, ref: int) -> int:
     """The class of any agent, with a row or not."""
-    return int(kind_at(w, ref) if has_row(w, ref) else _kind_on_tombstone(w, ref))
+    return kind_at(w, ref) if has_row(w, ref) else _kind_on_tombstone(w, ref)
 
 
 @rare

@@ -25,7 +25,7 @@ def due_time(now: float, delay: float) -> float:
 @inline
 def _is_before(heap: int, place: int, due: float, index: int) -> bool:
     its = load_float64(heap, 2 * place)
-    return bool(its < due or (its == due and load(heap, 2 * place + 1) < index))
+    return its < due or (its == due and load(heap, 2 * place + 1) < index)
 
 
 @inline
