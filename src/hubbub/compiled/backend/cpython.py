@@ -1,13 +1,24 @@
 """Calls from Python into machine code, and back. Only an entry keeps the GIL."""
 
 import ctypes
+import struct
 from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from hubbub.compiled.backend.codegen import Function, Module
-from hubbub.compiled.backend.host import ENTRY, MachineCode, export_function, symbol
-from hubbub.compiled.backend.ir import BOOL, C_INT, FLOAT, INT, POINTER, VOID, Operand, Type, Writer
+from hubbub.compiled.backend.host import ENTRY, MachineCode, c_address, export_function, symbol
+from hubbub.compiled.backend.ir import (
+    BOOL,
+    C_INT,
+    FLOAT,
+    INT,
+    POINTER,
+    VOID,
+    IRBuilder,
+    Operand,
+    Type,
+)
 
 _NULL = Operand(POINTER, "null")
 _METH_VARARGS, _METH_FASTCALL = 1, 0x80
@@ -28,20 +39,20 @@ def c_api(name: str, result: Any, *parameters: Any) -> Callable[..., Any]:
     return ctypes.PYFUNCTYPE(result, *parameters)((name, ctypes.pythonapi))
 
 
-def _text(f: Writer, letters: str) -> Operand:
+def _text(f: IRBuilder, letters: str) -> Operand:
     name = f"@format.{letters}"
     f.declarations.add(f'{name} = private constant [{len(letters) + 1} x i8] c"{letters}\\00"')
     return Operand(POINTER, name)
 
 
-def _variadic(f: Writer, kind: Type, name: str, fixed: list[Operand], *rest: Operand) -> Operand:
+def _variadic(f: IRBuilder, kind: Type, name: str, fixed: list[Operand], *rest: Operand) -> Operand:
     types = ", ".join([*(each.type.name for each in fixed), "..."])
     f.declarations.add(f"declare {kind.name} @{symbol(name)}({types})")
     given = ", ".join(map(str, [*fixed, *rest]))
     return f.emit(kind, f"call {kind.name} ({types}) @{symbol(name)}({given})")
 
 
-def call_python(f: Writer, function: Operand, *numbers: Operand) -> Operand:
+def call_python(f: IRBuilder, function: Operand, *numbers: Operand) -> Operand:
     """Call the Python function at an address with some ints, and say whether it returned.
 
     What it raises, Ctrl-C included, stays pending until Python's own call ends in a failure.
@@ -57,7 +68,7 @@ def call_python(f: Writer, function: Operand, *numbers: Operand) -> Operand:
 def wrapped(function: Function) -> Module:
     """A module whose entry calls `function` as a built-in function of Python's would."""
     module = Module()
-    f, kinds = Writer(module.declarations), list(function.parameters.values())
+    f, kinds = IRBuilder(module.declarations), list(function.parameters.values())
     slots = [f.slot(_FORMATS[kind][1]) for kind in kinds]
     letters = _text(f, "".join(_FORMATS[kind][0] for kind in kinds))
     fit = _variadic(f, C_INT, "PyArg_ParseTuple", [Operand(POINTER, "%given"), letters], *slots)
@@ -89,7 +100,7 @@ def wrapped(function: Function) -> Module:
 def exposed(function: Function) -> Module:
     """A module whose entry is `function` as C would have it. If that fails, it returns 0."""
     module = Module()
-    f = Writer(module.declarations)
+    f = IRBuilder(module.declarations)
     given = [Operand(INT, f"%a{place}") for place in range(len(function.parameters))]
     f.end(f"ret {module.add(function).call(f, given)[0]}")
     f.begin(f.on_failure)
@@ -107,22 +118,8 @@ class _MethodDef(ctypes.Structure):
     )
 
 
-class _TypeSpec(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("size", ctypes.c_int),
-        ("item_size", ctypes.c_int),
-        ("flags", ctypes.c_uint),
-        ("slots", ctypes.c_void_p),
-    )
-
-
-class _Slot(ctypes.Structure):
-    _fields_ = (("number", ctypes.c_int), ("address", ctypes.c_void_p))
-
-
 _OBJECT, _DEFINITION = ctypes.py_object, ctypes.POINTER(_MethodDef)
-_new_class = c_api("PyType_FromSpec", _OBJECT, ctypes.POINTER(_TypeSpec))
+_new_class = c_api("PyType_FromSpec", _OBJECT, ctypes.c_char_p)
 _new_method = c_api("PyDescr_NewMethod", _OBJECT, _OBJECT, _DEFINITION)
 _new_function = c_api("PyCFunction_NewEx", _OBJECT, _DEFINITION, _OBJECT, _OBJECT)
 _keep_for_ever = c_api("Py_IncRef", None, _OBJECT)
@@ -157,8 +154,8 @@ def method(cls: type, name: str, code: MachineCode) -> Any:
 
 def descriptor_class(code: MachineCode, words: int) -> Any:
     """A base class whose `__get__` is an `exposed` module, and whose instances have spare words."""
-    slots = (_Slot * 2)(_Slot(_TP_DESCR_GET, code.address))
-    size = object.__basicsize__ + 8 * words
-    spec = _TypeSpec(b"hubbub.Descriptor", size, 0, _IS_BASE, ctypes.addressof(slots))
-    _keep_for_ever((code, spec, slots))
+    name, size = b"hubbub.Descriptor", object.__basicsize__ + 8 * words
+    slots = struct.pack("iPiP", _TP_DESCR_GET, code.address, 0, 0)  # a PyType_Slot, and the end
+    spec = struct.pack("PiiIP", c_address(name), size, 0, _IS_BASE, c_address(slots))  # PyType_Spec
+    _keep_for_ever((code, name, slots))
     return _new_class(spec)

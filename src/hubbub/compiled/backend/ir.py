@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 
 class Type(NamedTuple):
@@ -51,10 +51,11 @@ class Place(NamedTuple):
 
 @dataclass(frozen=True)
 class Intrinsic:
-    """A function that stands for the instructions that `emit(writer, *arguments)` writes."""
+    """A function that stands for the instructions that `emit(builder, *arguments)` writes."""
 
     emit: Callable[..., Operand | None]
     parameters: tuple[Type | None, ...]  # None takes any value as it is
+    __call__: ClassVar[Callable[..., Any]]  # only for the type checker: no kernel runs as Python
 
 
 def operand(value: Number) -> Operand:
@@ -73,7 +74,7 @@ def widest(*values: Number) -> Type:
     return max((operand(value).type for value in values), key=NUMBERS.index)
 
 
-class Writer:
+class IRBuilder:
     """The instructions of one function."""
 
     def __init__(self, declarations: set[str]) -> None:
@@ -120,7 +121,7 @@ class Writer:
         return self.cast(_WIDENINGS[value.type, kind], value, kind)
 
     def call(self, kind: Type, function: str, *arguments: Number, attributes: str = "") -> Operand:
-        """Call one of LLVM's intrinsics, or a function of the host's table."""
+        """Call one of LLVM's intrinsics, or a function that host.py exports."""
         given = list(map(operand, arguments))
         types = ", ".join(each.type.name for each in given)
         self.declarations.add(f"declare {kind.name} @{function}({types}) {attributes}")

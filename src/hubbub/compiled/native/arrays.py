@@ -6,13 +6,11 @@ comes last.
 """
 
 import math
-from typing import Any
 
 from hubbub.compiled.backend.codegen import unrolled
-from hubbub.compiled.backend.ir import C_INT, INT, POINTER, VOID, Operand, Type, Writer
+from hubbub.compiled.backend.ir import C_INT, VOID
 from hubbub.compiled.native.intrinsics import (
     as_world,
-    intrinsic,
     load,
     load_bool,
     load_float64,
@@ -28,7 +26,7 @@ from hubbub.compiled.native.jit import inline, kernel, rare
 from hubbub.compiled.native.layout import WARN, Fault
 from hubbub.compiled.native.lists import allocate
 from hubbub.compiled.native.objects import retain, take_object
-from hubbub.compiled.native.python_api import from_c, on_stack, to_c
+from hubbub.compiled.native.python_api import P, by_address, on_stack
 from hubbub.compiled.native.requests import charge, host, unwind
 
 # Words of a PyArrayObject, of a loop's record and of a maker's.
@@ -46,21 +44,9 @@ LARGE = 2**14  # bytes, from which an array is better made by NumPy, which can f
 GAP = 8  # words; some loops take a slower way, with other bits, if their output is near an input
 
 
-def _through(result: Type, *parameters: Type) -> Any:
-    """An intrinsic that calls the C function at an address."""
-
-    def emit(f: Writer, address: Operand, *arguments: Operand) -> Operand | None:
-        given = ", ".join(map(str, to_c(f, arguments, parameters)))
-        function = f.cast("inttoptr", address, POINTER)
-        return from_c(f, f.emit(result, f"call {result.name} {function.name}({given})"))
-
-    return intrinsic(*[INT] * (1 + len(parameters)))(emit)
-
-
-P = POINTER
-_call_loop = _through(VOID, P, P, P, P)
-_take_flags = _through(C_INT)
-_call_maker = _through(P, P, P, C_INT, P, P, P, C_INT, P)
+_call_loop = by_address(VOID, P, P, P, P)
+_take_flags = by_address(C_INT)
+_call_maker = by_address(P, P, P, C_INT, P, P, P, C_INT, P)
 
 
 # Making arrays, and looking at Python's.
@@ -79,7 +65,7 @@ def array_object(
 @inline
 def is_too_much(w: int, size: int) -> bool:
     """For scratch memory, where a loop that carries an array along can free nothing."""
-    return bool((size >= LARGE) | (as_world(w).top - as_world(w).base > 32 * LARGE))
+    return (size >= LARGE) | (as_world(w).top - as_world(w).base > 32 * LARGE)
 
 
 @inline
@@ -97,18 +83,18 @@ def is_array_of(item: int, axes: int, letters: int) -> bool:
 
 @inline
 def is_writeable(owner: int) -> bool:
-    return bool(owner == 0 or load_int32(owner, 2 * ARRAY_FLAGS) & WRITEABLE != 0)
+    return owner == 0 or load_int32(owner, 2 * ARRAY_FLAGS) & WRITEABLE != 0
 
 
 @inline
 def leaning(across: int, along: int) -> int:
     """An operand's say in how a result is laid out: 1 for by columns, and far less for by rows."""
-    return int(select((across == 0) | (along == 0), 0, select(abs(across) < abs(along), 1, -8)))
+    return select((across == 0) | (along == 0), 0, select(abs(across) < abs(along), 1, -8))
 
 
 @inline
 def slice_end(end: int, length: int, step: int) -> int:
-    return int(min(max(end + select(end < 0, length, 0), -(step < 0)), length - (step < 0)))
+    return min(max(end + select(end < 0, length, 0), -(step < 0)), length - (step < 0))
 
 
 @kernel
@@ -144,7 +130,7 @@ def warn_of_scalar(w: int, site: int, name: int, x: float, y: float, result: flo
 @inline
 def _flags(loop: int) -> int:
     """Those of floating-point errors since the last look, which takes as long as a short loop."""
-    return int(_take_flags(load(loop, FLOAT_ERRORS)) if load(loop, FLOAT_ERRORS) else 0)
+    return _take_flags(load(loop, FLOAT_ERRORS)) if load(loop, FLOAT_ERRORS) else 0
 
 
 @inline
@@ -251,27 +237,19 @@ def convert(w: int, how: int, operands: int, count: int, rows: int, columns: int
 
 @kernel
 def reduce_along(
-    w: int,
-    site: int,
-    loop: int,
-    out: int,
-    results: int,
-    source: int,
-    jump: int,
-    count: int,
-    step: int,
+    w: int, site: int, loop: int, out: int, rows: int, start: int, jump: int, count: int, step: int
 ) -> None:
-    """Fold `count` items into each of the words at `out`, in the order that NumPy takes."""
-    charge(w, results * count >> 2)
+    """Fold the `count` items of each row into its word at `out`, in the order that NumPy takes."""
+    charge(w, rows * count >> 2)
     _flags(loop)
-    if results == 1 or abs(step) <= abs(jump):
-        for each in range(results if count else 0):
+    if rows == 1 or abs(step) <= abs(jump):
+        for each in range(rows if count else 0):
             at, steps = out + 8 * each, on_stack((0, step, 0))
-            _run(loop, on_stack((at, source + each * jump, at)), on_stack((count,)), steps)
+            _run(loop, on_stack((at, start + each * jump, at)), on_stack((count,)), steps)
     else:
-        for each in range(count if results else 0):
+        for each in range(count if rows else 0):
             steps = on_stack((8, jump, 8))
-            _run(loop, on_stack((out, source + each * step, out)), on_stack((results,)), steps)
+            _run(loop, on_stack((out, start + each * step, out)), on_stack((rows,)), steps)
     _end(w, site, loop)
 
 

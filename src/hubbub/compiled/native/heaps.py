@@ -40,12 +40,8 @@ def _order_of_numbers(one: int, other: int) -> int:
 
 @inline
 def _order(one: int, other: int) -> int:
-    if (
-        type_of(one) == py_tuple()
-        and type_of(other) == py_tuple()
-        and load(one, SIZE)
-        and load(other, SIZE)
-    ):
+    are_tuples = type_of(one) == py_tuple() and type_of(other) == py_tuple()
+    if are_tuples and load(one, SIZE) and load(other, SIZE):
         x, y = load(one + TUPLE_ITEMS, 0), load(other + TUPLE_ITEMS, 0)
         if type_of(x) == py_float() and type_of(y) == py_float():  # as times and prices are
             is_more = load_float64(x, REAL) > load_float64(y, REAL)
@@ -77,7 +73,7 @@ def heappush(function: int, heap: int, item: int) -> int:
         if order == IS_LESS:
             place = (place - 1) >> 1
     if order == IS_UNKNOWN:
-        return int(py_call(function, on_stack((heap, item)), 2, 0))
+        return py_call(function, on_stack((heap, item)), 2, 0)
     if py_append(heap, item) < 0:
         return 0
     items = load(heap, LIST_ITEMS)
@@ -113,7 +109,7 @@ def heappop(function: int, heap: int) -> int:
     if last > 0 and 2 * last >= load(heap, LIST_ROOM):  # or else the list is due to shrink
         place = _place_for_last(load(heap, LIST_ITEMS), last)
     if place < 0:
-        return int(py_call(function, on_stack((heap,)), 1, 0))
+        return py_call(function, on_stack((heap,)), 1, 0)
     items = load(heap, LIST_ITEMS)
     moving = load(items, last)
     store(heap, SIZE, last)
@@ -121,4 +117,4 @@ def heappop(function: int, heap: int) -> int:
         displaced = load(items, place)
         store(items, place, moving)
         moving, place = displaced, (place - 1) >> 1
-    return int(moving)
+    return moving

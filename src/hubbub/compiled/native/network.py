@@ -3,8 +3,6 @@
 Its agents are indexed as on a grid of height 1, with the node's number for x.
 """
 
-from collections.abc import Callable
-
 from hubbub.compiled.native.grid import grid_agents_in
 from hubbub.compiled.native.intrinsics import (
     as_vector,
@@ -39,7 +37,7 @@ class NetworkData(GridData):
     respelled: Words  # by text: the node that it spells in another Unicode form, or -1
 
 
-as_network: Callable[[int], NetworkData] = view_of(NetworkData)
+as_network = view_of(NetworkData)
 
 
 # Labels.
@@ -101,7 +99,7 @@ def network_needs(network: int, a: int, b: int) -> int:
     """How many places to reserve before connecting two nodes; 0 if there are enough."""
     it = as_network(network)
     most = 2 * (it.degrees[a] + it.degrees[b]) + 4
-    return int(most if it.used[0] + most > it.places else 0)
+    return most if it.used[0] + most > it.places else 0
 
 
 @kernel

@@ -12,8 +12,8 @@ from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.stdlib import containers
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, tuple_of
 from hubbub.compiled.engine import CompiledEngine
-from hubbub.compiled.indexes import NativeIndex, Refs
-from hubbub.compiled.memory import RowColumn, address
+from hubbub.compiled.indexes import NativeIndex
+from hubbub.compiled.memory import RowColumn, Words, address
 from hubbub.compiled.native import continuous
 from hubbub.compiled.native.layout import ContinuousData
 from hubbub.compiled.proxies import Proxy
@@ -33,18 +33,11 @@ class NativeContinuousIndex(NativeIndex):
 
     def __init__(self, engine: CompiledEngine, space: Continuous) -> None:
         extent, torus = box_shape(space)
-        self._extent = np.array(_in_3d(extent))
-        self._halves = self._extent / 2 if torus else np.full(3, math.inf)
-        self._scales, self._folds = np.zeros(3), np.ones(3, np.int64)
-        data = ContinuousData(
-            torus=torus,
-            dimensions=len(extent),
-            extent=address(self._extent),
-            halves=address(self._halves),
-            scales=address(self._scales),
-            folds=address(self._folds),
-            side=math.inf,
-        )
+        sizes = np.array(_in_3d(extent))
+        halves = sizes / 2 if torus else np.full(3, math.inf)
+        self._arrays = sizes, halves, np.zeros(3), np.ones(3, np.int64)
+        data = ContinuousData(torus=torus, dimensions=len(extent), side=math.inf)
+        data.extent, data.halves, data.scales, data.folds = map(address, self._arrays)
         super().__init__(engine, data, "d" * len(extent), absent=math.nan)
         RowColumn(self._memory, np.int64).feed(data, "heads")
 
@@ -61,7 +54,7 @@ class NativeContinuousIndex(NativeIndex):
             continuous.continuous_put(self.address, agent._ref, *_in_3d(pos))
         return True
 
-    def fill(self, refs: Refs, points: NDArray[np.float64]) -> None:
+    def fill(self, refs: Words, points: NDArray[np.float64]) -> None:
         self._settle(self._engine.store.classes_among(refs))
         padded = np.zeros((len(refs), 3))
         padded[:, : points.shape[1]] = points
@@ -73,7 +66,7 @@ class NativeContinuousIndex(NativeIndex):
 
 
 if TYPE_CHECKING:
-    _twin: type[PointIndex[Proxy, Refs]] = NativeContinuousIndex
+    _twin: type[PointIndex[Proxy, Words]] = NativeContinuousIndex
 
 
 def _in_3d(point: Point) -> Point:
