@@ -22,7 +22,7 @@ from hubbub.core.identity import id_of, is_removed
 from hubbub.core.stand_ins import stood_for
 from hubbub.core.types import leaves
 from hubbub.simultaneous import rules
-from hubbub.simultaneous.kinds import ATOMS, INERT, KINDS, parts_in
+from hubbub.simultaneous.kinds import ATOMS, INERT, KINDS, mutables_in
 from hubbub.simultaneous.namespaces import Namespace, Survey, namespaces_of, warn_of_change
 from hubbub.simultaneous.ownership import MODEL, Holdings, Ownership
 from hubbub.simultaneous.shared import TurnMemory, arrays_in, read_only
@@ -53,7 +53,7 @@ class _Newborn:
 
 
 class LaneObjects:
-    """The host of the Python engine's rules for objects."""
+    """The `TurnContext` that the Python engine's rules for objects need."""
 
     def __init__(self, schedule: "LanesSchedule") -> None:
         self._schedule, engine = schedule, schedule.engine
@@ -122,8 +122,8 @@ class LaneObjects:
         # An attribute that no turn touches can still share an object with one that some do.
         for agent in store.proxies.values() if found else ():
             others = [value for name, value in dict_of(agent).items() if name not in OURS]
-            if not is_removed(agent) and (parts := [it for it in others if KINDS[type(it)]]):
-                found.setdefault(agent, []).extend(parts)
+            if not is_removed(agent) and (mutables := [it for it in others if KINDS[type(it)]]):
+                found.setdefault(agent, []).extend(mutables)
         return dict(sorted(found.items(), key=lambda entry: id_of(entry[0])))
 
     def _with_objects(self, records: Words) -> Iterator[tuple[Words, list[int]]]:
@@ -207,7 +207,7 @@ class LaneObjects:
         for parent, ref in births.words.reshape(-1, 2).tolist() if births else ():
             slot = ref & SLOT_MASK
             cls = engine.store.classes[engine.memory.kinds.array[slot]]
-            if parts_in([*(own := self._in_row(cls, slot)).values()]):
+            if mutables_in([*(own := self._in_row(cls, slot)).values()]):
                 vars(newborn := _Newborn()).update(own)
                 newborns[newborn] = cls, slot
                 self._turn_of(parent).newborns[newborn] = None  # type: ignore[index]

@@ -26,7 +26,7 @@ S = TypeVar("S", bound=ctypes.Structure)
 
 _MARGIN = 128  # bytes, so that no two threads write to one cache line
 _OWN_IN_WORLD = (
-    "host", "links", "actor", "is_lane", "free", "base", "top", "limit", "ticks", "stopping",
+    "server", "links", "actor", "is_lane", "free", "base", "top", "limit", "ticks", "stopping",
     "site", "details", "calls", "call_count", "parent", "handled", "hook", "outbox",
     "answer", "room", "mark",
 )  # fmt: skip

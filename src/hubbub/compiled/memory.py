@@ -154,8 +154,8 @@ class ExecutionContext:
         world.ticks = layout.TICKS_BETWEEN_POLLS
         self._scratch: list[Words] = []
         self._grow_scratch(2048)
-        self._host = self._serve  # held, since the World's pointer to it does not count
-        world.host = id(self._host)
+        self._server = self._serve  # held, since the World's pointer to it does not count
+        world.server = id(self._server)
 
     def _serve(self, request: int, first: int, second: int) -> None:
         if request == layout.GROW_VECTOR:

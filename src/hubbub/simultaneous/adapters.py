@@ -79,48 +79,48 @@ class Kind:
             self.is_value, self.can_show = False, self.can_show and _can_disarm(cls, base)
         self.is_plain = type(self) is Kind and self.has_dict and not (self.slots or self._caches)
 
-    def attributes(self, part: object) -> dict[str, object]:
-        found = vars(part).copy() if self.has_dict else {}
+    def attributes(self, mutable: object) -> dict[str, object]:
+        found = vars(mutable).copy() if self.has_dict else {}
         for name, slot in self.slots.items():
             with suppress(AttributeError):
-                found[name] = slot.__get__(part)
+                found[name] = slot.__get__(mutable)
         for name in self._caches:
             found.pop(name, None)
         return found
 
-    def read(self, part: Any) -> Items:
+    def read(self, mutable: Any) -> Items:
         if not (self.has_dict or self.slots):
-            return self.contents(part)
-        found = self.attributes(part)
-        return [len(found), *found, *found.values(), *self.contents(part)]
+            return self.contents(mutable)
+        found = self.attributes(mutable)
+        return [len(found), *found, *found.values(), *self.contents(mutable)]
 
-    def write(self, part: Any, items: Items) -> None:
+    def write(self, mutable: Any, items: Items) -> None:
         if self.has_dict or self.slots:
             count = items[0]
             attributes = dict(zip(items[1 : count + 1], items[count + 1 :], strict=False))
             for name, slot in self.slots.items():
                 with suppress(AttributeError):
                     if name in attributes:
-                        slot.__set__(part, attributes.pop(name))
+                        slot.__set__(mutable, attributes.pop(name))
                     else:
-                        slot.__delete__(part)
+                        slot.__delete__(mutable)
             if self.has_dict:
-                vars(part).clear()
-                vars(part).update(attributes, **{_GRAPHS_CACHE: {}} if self._is_graph else {})
+                vars(mutable).clear()
+                vars(mutable).update(attributes, **{_GRAPHS_CACHE: {}} if self._is_graph else {})
             items = items[2 * count + 1 :]
-        self.fill(part, items)
+        self.fill(mutable, items)
 
     def to_search(self, items: Items) -> Items:
-        """Those in which to look for further parts."""
+        """Those in which to look for further mutables."""
         return items
 
-    def contents(self, part: Any) -> Items:
+    def contents(self, mutable: Any) -> Items:
         return []
 
-    def fill(self, part: Any, items: Items) -> None:
+    def fill(self, mutable: Any, items: Items) -> None:
         pass
 
-    def form(self, part: Any) -> tuple[object, ...]:
+    def form(self, mutable: Any) -> tuple[object, ...]:
         """What `blank` needs to know."""
         return ()
 
@@ -157,77 +157,77 @@ class Container(Kind):
 
 
 class Sequence(Container):
-    def contents(self, part: Iterable[object]) -> Items:
-        return list(part if self.cls is self.base else self.base.__iter__(part))
+    def contents(self, mutable: Iterable[object]) -> Items:
+        return list(mutable if self.cls is self.base else self.base.__iter__(mutable))
 
-    def fill(self, part: object, items: Items) -> None:
-        self.base.clear(part)
-        self.base.extend(part, items)
+    def fill(self, mutable: object, items: Items) -> None:
+        self.base.clear(mutable)
+        self.base.extend(mutable, items)
 
-    def form(self, part: deque[object]) -> tuple[object, ...]:
-        return ((), part.maxlen) if self.base is deque else ()
+    def form(self, mutable: deque[object]) -> tuple[object, ...]:
+        return ((), mutable.maxlen) if self.base is deque else ()
 
 
 class Mapping(Container):
-    def contents(self, part: object) -> Items:
-        return [*self.base.keys(part), *self.base.values(part)]
+    def contents(self, mutable: object) -> Items:
+        return [*self.base.keys(mutable), *self.base.values(mutable)]
 
-    def fill(self, part: object, items: Items) -> None:
-        self.base.clear(part)
+    def fill(self, mutable: object, items: Items) -> None:
+        self.base.clear(mutable)
         for key, value in zip(items, items[len(items) // 2 :], strict=False):
-            self.base.__setitem__(part, key, value)
+            self.base.__setitem__(mutable, key, value)
 
-    def form(self, part: defaultdict[object, object]) -> tuple[object, ...]:
-        return (part.default_factory,) if self.base is defaultdict else ()
+    def form(self, mutable: defaultdict[object, object]) -> tuple[object, ...]:
+        return (mutable.default_factory,) if self.base is defaultdict else ()
 
 
 class Set(Kind):
-    def contents(self, part: set[object]) -> Items:
-        return [*set.__iter__(part), sets.imprint_of(part)]
+    def contents(self, mutable: set[object]) -> Items:
+        return [*set.__iter__(mutable), sets.imprint_of(mutable)]
 
-    def fill(self, part: set[object], items: Items) -> None:
-        sets.refill(part, items[:-1], items[-1])
+    def fill(self, mutable: set[object], items: Items) -> None:
+        sets.refill(mutable, items[:-1], items[-1])
 
 
 class Bytes(Kind):
-    def contents(self, part: "bytearray | array.array[float]") -> Items:
-        return [bytes(part)]
+    def contents(self, mutable: "bytearray | array.array[float]") -> Items:
+        return [bytes(mutable)]
 
-    def fill(self, part: "bytearray | array.array[float]", items: Items) -> None:
-        part[:] = self.base(*self.form(part), items[0])
+    def fill(self, mutable: "bytearray | array.array[float]", items: Items) -> None:
+        mutable[:] = self.base(*self.form(mutable), items[0])
 
-    def form(self, part: object) -> tuple[object, ...]:
-        return (part.typecode,) if isinstance(part, array.array) else ()
+    def form(self, mutable: object) -> tuple[object, ...]:
+        return (mutable.typecode,) if isinstance(mutable, array.array) else ()
 
     def blank(self, *form: object) -> object:
         return self.base.__new__(self.cls, *form)
 
 
 class Array(Kind):
-    def contents(self, part: NDArray[np.generic]) -> Items:
-        plain = np.asarray(part)
+    def contents(self, mutable: NDArray[np.generic]) -> Items:
+        plain = np.asarray(mutable)
         if plain.dtype == object:
             return [plain.shape, *plain.flat]
-        if is_frozen(part):
+        if is_frozen(mutable):
             return [plain.shape]
         return [plain.shape, pickle.dumps(plain) if plain.dtype.hasobject else plain.tobytes()]
 
-    def fill(self, part: NDArray[np.generic], items: Items) -> None:
+    def fill(self, mutable: NDArray[np.generic], items: Items) -> None:
         shape, *cells = items
-        if part.shape != shape:
-            part.resize(shape, refcheck=False)
-        if not (cells and part.size and part.flags.writeable):
+        if mutable.shape != shape:
+            mutable.resize(shape, refcheck=False)
+        if not (cells and mutable.size and mutable.flags.writeable):
             return
-        if part.dtype == object:
+        if mutable.dtype == object:
             values = np.fromiter(cells, object, len(cells))
-        elif part.dtype.hasobject:
+        elif mutable.dtype.hasobject:
             values = pickle.loads(cells[0])
         else:
-            values = np.frombuffer(cells[0], part.dtype)
-        np.asarray(part)[...] = values.reshape(shape)
+            values = np.frombuffer(cells[0], mutable.dtype)
+        np.asarray(mutable)[...] = values.reshape(shape)
 
-    def form(self, part: NDArray[np.generic]) -> tuple[object, ...]:
-        return part.shape, part.dtype, "F" if part.flags.fnc else "C"
+    def form(self, mutable: NDArray[np.generic]) -> tuple[object, ...]:
+        return mutable.shape, mutable.dtype, "F" if mutable.flags.fnc else "C"
 
     def blank(self, *form: Any) -> object:
         shape, dtype, order = form
@@ -246,32 +246,32 @@ def is_frozen(view: NDArray[np.generic]) -> bool:
 
 
 class PythonRandom(Kind):
-    def contents(self, part: random.Random) -> Items:
-        version, numbers, gauss = random.Random.getstate(part)
+    def contents(self, mutable: random.Random) -> Items:
+        version, numbers, gauss = random.Random.getstate(mutable)
         return [version, _TWISTER.pack(*numbers), gauss]
 
-    def fill(self, part: random.Random, items: Items) -> None:
-        random.Random.setstate(part, (items[0], _TWISTER.unpack(items[1]), items[2]))
+    def fill(self, mutable: random.Random, items: Items) -> None:
+        random.Random.setstate(mutable, (items[0], _TWISTER.unpack(items[1]), items[2]))
 
 
 class NumpyRandom(Kind):
     """A Generator, a BitGenerator or a RandomState."""
 
-    def contents(self, part: Any) -> Items:
-        is_legacy = self.base is np.random.RandomState
-        state = part.get_state(False) if is_legacy else getattr(part, "bit_generator", part).state
-        return [pickle.dumps(state), getattr(_seeds_of(part), "n_children_spawned", 0)]
+    def contents(self, mutable: Any) -> Items:
+        bits = getattr(mutable, "bit_generator", mutable)
+        state = mutable.get_state(False) if self.base is np.random.RandomState else bits.state
+        return [pickle.dumps(state), getattr(_seeds_of(mutable), "n_children_spawned", 0)]
 
-    def fill(self, part: Any, items: Items) -> None:
+    def fill(self, mutable: Any, items: Items) -> None:
         if self.base is np.random.RandomState:
-            part.set_state(pickle.loads(items[0]))
+            mutable.set_state(pickle.loads(items[0]))
         else:
-            getattr(part, "bit_generator", part).state = pickle.loads(items[0])
-            if seeds := _seeds_of(part):
+            getattr(mutable, "bit_generator", mutable).state = pickle.loads(items[0])
+            if seeds := _seeds_of(mutable):
                 seeds.__init__(**seeds.state | {"n_children_spawned": items[1]})
 
-    def form(self, part: object) -> tuple[object, ...]:
-        return (pickle.dumps(part),)
+    def form(self, mutable: object) -> tuple[object, ...]:
+        return (pickle.dumps(mutable),)
 
     def blank(self, *form: bytes) -> object:
         return pickle.loads(form[0])
@@ -286,11 +286,11 @@ def _seeds_of(generator: object) -> Any:
 class Frame(Kind):
     """A table or a column of pandas or Polars."""
 
-    def read(self, part: Any) -> Items:
-        return [_Table(part.clone() if hasattr(type(part), "clone") else part.copy())]
+    def read(self, mutable: Any) -> Items:
+        return [_Table(mutable.clone() if hasattr(type(mutable), "clone") else mutable.copy())]
 
-    def write(self, part: Any, items: Items) -> None:
-        part.__setstate__(self.read(items[0].table)[0].table.__getstate__())
+    def write(self, mutable: Any, items: Items) -> None:
+        mutable.__setstate__(self.read(items[0].table)[0].table.__getstate__())
 
     def blank(self, *form: object) -> object:
         return self.cls()
@@ -307,11 +307,11 @@ class _Table:
 class Sparse(Kind):
     """A matrix of SciPy. Reading one may sort its indices, which is no change."""
 
-    def read(self, part: Any) -> Items:
-        return [_Matrix(part.copy())]
+    def read(self, mutable: Any) -> Items:
+        return [_Matrix(mutable.copy())]
 
-    def write(self, part: object, items: Items) -> None:
-        vars(part).update(vars(items[0].table.copy()))
+    def write(self, mutable: object, items: Items) -> None:
+        vars(mutable).update(vars(items[0].table.copy()))
 
     def blank(self, *form: object) -> object:
         return self.cls.__new__(self.cls)  # type: ignore[call-overload]
@@ -330,14 +330,14 @@ class _Matrix(_Table):
 class Neighbors(Kind):
     """The agents that a query of a space found."""
 
-    def read(self, part: Nearby[Agent]) -> Items:
-        return list(part)
+    def read(self, mutable: Nearby[Agent]) -> Items:
+        return list(mutable)
 
-    def write(self, part: Nearby[Agent], items: Items) -> None:
-        refill(part, items)
+    def write(self, mutable: Nearby[Agent], items: Items) -> None:
+        refill(mutable, items)
 
-    def form(self, part: Nearby[Agent]) -> tuple[object, ...]:
-        return (engine_of(part),)
+    def form(self, mutable: Nearby[Agent]) -> tuple[object, ...]:
+        return (engine_of(mutable),)
 
     def blank(self, *form: Any) -> object:
         return Nearby([], *form)
@@ -352,55 +352,54 @@ class Entries(Kind):
         """A function's variables are a namespace of their own."""
         return [each for each in items if type(each) is not FunctionType]
 
-    def read(self, part: Namespace) -> Items:
-        entries = part.entries()
+    def read(self, mutable: Namespace) -> Items:
+        entries = mutable.entries()
         return [*entries, *entries.values()]
 
-    def write(self, part: Namespace, items: Items) -> None:
-        now, before = part.entries(), paired(items)
+    def write(self, mutable: Namespace, items: Items) -> None:
+        now, before = mutable.entries(), paired(items)
         for name in now | before:
             if (value := before.get(name, REQUIRED)) is not now.get(name, REQUIRED):
-                part.assign(name, value)
+                mutable.assign(name, value)
 
 
 class Cell(Kind):
     can_copy = False
 
-    def read(self, part: CellType) -> Items:
+    def read(self, mutable: CellType) -> Items:
         with suppress(ValueError):  # it is empty
-            return [part.cell_contents]
+            return [mutable.cell_contents]
         return []
 
-    def write(self, part: CellType, items: Items) -> None:
+    def write(self, mutable: CellType, items: Items) -> None:
         if items:
-            part.cell_contents = items[0]
+            mutable.cell_contents = items[0]
 
 
 class Sealed(Kind):
-    """A wrapper that cannot be made anew around other parts."""
+    """A wrapper that cannot be made anew around other mutables."""
 
     can_copy = can_show = False
 
-    def read(self, part: Any) -> Items:
+    def read(self, mutable: Any) -> Items:
         if self.cls is partial:
-            return [part.func, *part.args, *part.keywords.values()]
-        return gc.get_referents(part)
+            return [mutable.func, *mutable.args, *mutable.keywords.values()]
+        return gc.get_referents(mutable)
 
-    def write(self, part: object, items: Items) -> None:
+    def write(self, mutable: object, items: Items) -> None:
         pass
 
 
 class Closure(Sealed):
     can_show = True
 
-    def read(self, part: FunctionType) -> Items:
-        return list(part.__closure__ or ()) if is_users(part.__module__) else []
+    def read(self, mutable: FunctionType) -> Items:
+        return list(mutable.__closure__ or ()) if is_users(mutable.__module__) else []
 
-    def around(self, part: FunctionType, cells: Items) -> FunctionType:
-        made = FunctionType(part.__code__, part.__globals__, None, part.__defaults__, tuple(cells))
-        made.__kwdefaults__, made.__dict__ = part.__kwdefaults__, part.__dict__
-        for name in WRAPPER_ASSIGNMENTS:
-            setattr(made, name, getattr(part, name))
+    def around(self, mutable: FunctionType, cells: Items) -> FunctionType:
+        made = FunctionType(mutable.__code__, mutable.__globals__, closure=tuple(cells))
+        for name in ("__defaults__", "__kwdefaults__", "__dict__", *WRAPPER_ASSIGNMENTS):
+            setattr(made, name, getattr(mutable, name))
         return made
 
 
@@ -425,21 +424,21 @@ class Iteration(Sealed):
     def blank(self, *form: object) -> object:
         return Withheld()
 
-    def read(self, part: Any) -> Items:
-        items = [repr(part), operator.length_hint(part), *gc.get_referents(part)]
-        if frame := getattr(part, "gi_frame", None):
+    def read(self, mutable: Any) -> Items:
+        items = [repr(mutable), operator.length_hint(mutable), *gc.get_referents(mutable)]
+        if frame := getattr(mutable, "gi_frame", None):
             return [frame.f_lasti, *chain.from_iterable(frame.f_locals.items())]
         if self.cls.__module__ == "itertools" and sys.version_info < (3, 12):
             with suppress(TypeError):  # only this tells how far a cycle is
-                items += part.__reduce__()[2:]
+                items += mutable.__reduce__()[2:]
         return items
 
 
 class External(Sealed):
     """A queue or a weak set. Other threads may take from it, so only its growth is noticed."""
 
-    def read(self, part: Any) -> Items:
-        return [_Size(part.qsize() if self.base is queue.Queue else len(part))]
+    def read(self, mutable: Any) -> Items:
+        return [_Size(mutable.qsize() if self.base is queue.Queue else len(mutable))]
 
 
 class _Size(int):
@@ -448,21 +447,21 @@ class _Size(int):
 
 
 class Wrapper(Kind):
-    def read(self, part: Any) -> Items:
+    def read(self, mutable: Any) -> Items:
         if self.base is MethodType:
-            return [part.__self__]
+            return [mutable.__self__]
         if self.base is Message:
-            return [part.content, part.conversation]
-        return list(self.attributes(part).values() if self.base is object else part)
+            return [mutable.content, mutable.conversation]
+        return list(self.attributes(mutable).values() if self.base is object else mutable)
 
-    def around(self, part: Any, items: Items) -> object:
-        """One like `part` that holds these instead."""
+    def around(self, mutable: Any, items: Items) -> object:
+        """One like `mutable` that holds these instead."""
         if self.base is MethodType:
-            return MethodType(part.__func__, items[0])
+            return MethodType(mutable.__func__, items[0])
         if self.base in (tuple, frozenset):
             return self.base.__new__(self.cls, items)
-        made = copy.copy(part)
-        names = ("content", "conversation") if self.base is Message else self.attributes(part)
+        made = copy.copy(mutable)
+        names = ("content", "conversation") if self.base is Message else self.attributes(mutable)
         for name, value in zip(names, items, strict=True):
             object.__setattr__(made, name, value)
         return made

@@ -18,7 +18,7 @@ _LOCKS = (type(threading.Lock()), type(threading.RLock()), threading.Condition, 
 
 
 class Exemptions:
-    """For one activation. `held` gives the attributes, by name, in which all the parts lie."""
+    """For one activation. `held` gives the attributes, by name, in which all the mutables lie."""
 
     def __init__(self, held: Callable[[], Iterable[tuple[object, object]]]) -> None:
         self._held = held
@@ -31,8 +31,8 @@ class Exemptions:
     def in_shared(self, record: Record) -> bool:
         if _undo_lookups(record):
             return True
-        if not self._is_memo(record, record.part):
-            if (client := self._clients.get(id(record.part))) is None:
+        if not self._is_memo(record, record.mutable):
+            if (client := self._clients.get(id(record.mutable))) is None:
                 return False
             warnings.warn(rules.changed_outside(type(client).__name__), stacklevel=1)
         self.has_let_stand = True
@@ -45,7 +45,7 @@ class Exemptions:
         if not (id(original) in self._outer_memos or id(original) in self._inner_memos):
             return False
         before = _entries(record, record.items)
-        now = _entries(record, record.kind.read(record.part))
+        now = _entries(record, record.kind.read(record.mutable))
         pairs = ((old, now[key]) for key, old in before.items() if key in now)
         return all(old is new or _is_like(old, new) for old, new in pairs)
 
@@ -62,20 +62,20 @@ class Exemptions:
         named: list[tuple[str, object]] = []
         for record in self._records.values():
             if type(record.kind) is Entries:
-                named += record.part.entries().items()
+                named += record.mutable.entries().items()
             elif type(record.kind) is Kind:
-                named += record.kind.attributes(record.part).items()
+                named += record.kind.attributes(record.mutable).items()
         return _memos_among(named)
 
     @cached_property
     def _clients(self) -> dict[int, object]:
-        """What is of the outside world, by each of its parts. A lock of its own is the sign."""
+        """What is of the outside world, by each of its mutables. A lock of its own is the sign."""
         return {
-            key: each.part
+            key: each.mutable
             for each in self._records.values()
             if isinstance(each.kind, External)
             or (type(each.kind) is Kind and any(isinstance(item, _LOCKS) for item in each.items))
-            for key in records_of([each.part], self._records.get)
+            for key in records_of([each.mutable], self._records.get)
         }
 
 
@@ -94,10 +94,10 @@ def _undo_lookups(record: Record) -> bool:
     if record.kind.cls is not defaultdict:
         return False
     before = _entries(record, record.items)
-    if not _is_read_from(before, record.part):
+    if not _is_read_from(before, record.mutable):
         return False
-    for key in record.part.keys() - before.keys():
-        del record.part[key]
+    for key in record.mutable.keys() - before.keys():
+        del record.mutable[key]
     return True
 
 

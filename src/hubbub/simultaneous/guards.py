@@ -112,7 +112,7 @@ class LooseGuard(FieldGuard):
             return self._missing(agent, cls, turn)
         if type(value) in ATOMS or turn is None or turn.agent is agent:
             return value
-        return turn.host.ownership.show(turn, value) if _is_shared(agent, turn) else value
+        return turn.context.ownership.show(turn, value) if _is_shared(agent, turn) else value
 
     def _missing(self, agent: Agent, cls: type | None, turn: Turn | None) -> object:
         if self._compute and turn and _is_shared(agent, turn):
@@ -159,7 +159,7 @@ class ModelGuard(Guard):
                 value = self.default(model, cls)
         turn = _current_turn()
         if turn is not None and turn.guards(model):
-            turn.host.ownership.use(turn, (MODEL, self.name), value)
+            turn.context.ownership.use(turn, (MODEL, self.name), value)
         return value
 
     def __set__(self, model: object, value: object) -> None:
@@ -210,7 +210,7 @@ class OthersDict(dict[str, object]):
     """Another agent's `__dict__`, as it was."""
 
     def __init__(self, turn: Turn, agent: Agent, attributes: dict[str, object]) -> None:
-        show = turn.host.ownership.show
+        show = turn.context.ownership.show
         super().__init__({n: v if n in STATE else show(turn, v) for n, v in attributes.items()})
         self._names = turn.agent.name, agent.name
 

@@ -1,8 +1,8 @@
-"""Sorts objects into parts, wrappers and atoms, and finds the parts among some values.
+"""Sorts objects into mutables, wrappers and atoms, and finds the mutables among some values.
 
-A *part* is an object that can change in place. A *wrapper*, such as a tuple, cannot, but may hold
-parts. All else is an *atom*: numbers and texts, agents and spaces, which have their own rules, and
-what belongs to the outside world, such as files, locks and a library's clients.
+A *mutable* is an object that can change in place. A *wrapper*, such as a tuple, cannot, but may
+hold mutables. All else is an *atom*: numbers and texts, agents and spaces, which have their own
+rules, and what belongs to the outside world, such as files, locks and a library's clients.
 """
 
 import argparse
@@ -40,7 +40,7 @@ _FRAMES = ("DataFrame", "Series")
 _ITERATORS = ("builtins", "itertools")
 _VIEWS: tuple[type, ...] = (type({}.keys()), type({}.values()), type({}.items()))
 _C_METHODS = (types.BuiltinMethodType, types.MethodWrapperType)
-_SEALED = (adapters.Sealed, adapters.Closure)  # parts only if they hold some
+_SEALED = (adapters.Sealed, adapters.Closure)  # mutables only if they hold some
 _UNSIFTABLE = (Wrapper, adapters.Neighbors, *_SEALED)  # their class does not tell
 _ATOMIC = (Agent, Space, type, enum.Enum, types.ModuleType, io.IOBase, random.SystemRandom)
 _BY_BASE: dict[object, type[Kind]] = {
@@ -98,7 +98,7 @@ class _Kinds(dict[type, Any]):
 
 KINDS = _Kinds()  # by class; None for an atom
 ATOMS: set[type] = set()  # those met so far
-INERT: dict[int, object] = {}  # long wrappers with no parts, as a table that all agents hold
+INERT: dict[int, object] = {}  # long wrappers with no mutables, as a table that all agents hold
 LONG = 32  # items, above which it pays to look at their classes first
 
 
@@ -107,7 +107,7 @@ def joined(groups: Iterable[Iterable[object]]) -> Items:
 
 
 def _sifted(items: Collection[Any]) -> Items | None:
-    """The parts among many values, if those can be told by their classes alone."""
+    """The mutables among many values, if those can be told by their classes alone."""
     classes = {cls for cls in set(map(type, items)) if KINDS[cls]}
     if tuple in classes:
         tuples = list(compress(items, map(operator.is_, map(type, items), repeat(tuple))))
@@ -118,8 +118,8 @@ def _sifted(items: Collection[Any]) -> Items | None:
     return list(compress(items, map(classes.__contains__, map(type, items))))
 
 
-def parts_in(items: Collection[Any]) -> Items:
-    """The parts among some values, and within their wrappers."""
+def mutables_in(items: Collection[Any]) -> Items:
+    """The mutables among some values, and within their wrappers."""
     found: Items = []
     opened: dict[int, object] = {}
     while not ATOMS.issuperset(map(type, items)):
@@ -135,12 +135,12 @@ def parts_in(items: Collection[Any]) -> Items:
                     inside = item if kind.base is tuple else kind.read(item)
                     if len(inside) <= LONG:
                         inner += inside
-                    elif parts := parts_in(inside):
-                        found += parts
+                    elif mutables := mutables_in(inside):
+                        found += mutables
                     else:
                         INERT.clear() if len(INERT) > 1024 else None
                         INERT[id(item)] = item
-            elif item is not NOBODY and (type(kind) not in _SEALED or parts_in(kind.read(item))):
+            elif item is not NOBODY and (type(kind) not in _SEALED or mutables_in(kind.read(item))):
                 found.append(item)
         items = inner
     return found

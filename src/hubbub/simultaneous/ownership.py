@@ -26,26 +26,26 @@ from hubbub.simultaneous import rules, snapshots
 from hubbub.simultaneous.adapters import Items, is_frozen, paired, root_of
 from hubbub.simultaneous.bulk import Bulk, record_of
 from hubbub.simultaneous.exemptions import Exemptions
-from hubbub.simultaneous.kinds import LONG, joined, parts_in
+from hubbub.simultaneous.kinds import LONG, joined, mutables_in
 from hubbub.simultaneous.namespaces import Namespace, OfModule
 from hubbub.simultaneous.snapshots import Record, Records, Snapshot, is_same, records_of
 
 if TYPE_CHECKING:
-    from hubbub.simultaneous.turn import Turn, TurnHost
+    from hubbub.simultaneous.turn import Turn, TurnContext
 
 Place = tuple[str, Any]  # where shared objects are kept: one of the following, and a name or key
 MODEL, MEMORY, NAMED, AGENTS = "model", "memory", "named", "agents"
 Holdings = dict[Agent, Items]
-Writers = dict[int, set["Turn"]]  # by a changed part's identity, the turns that may have done it
+Writers = dict[int, set["Turn"]]  # by a changed mutable's identity, the turns that may have done it
 
 
 class Ownership:
-    def __init__(self, host: "TurnHost", earlier: "Ownership | None") -> None:
-        self._host, self._lock = host, threading.RLock()
+    def __init__(self, context: "TurnContext", earlier: "Ownership | None") -> None:
+        self._context, self._lock = context, threading.RLock()
         self._cached: dict[Place, Snapshot] = earlier._cached if earlier else {}  # maybe stale
         self._attributes: dict[str, object] = {}
         self._earlier: Records = earlier._flat if earlier else {}
-        self._flat: Records = {}  # of long parts with no others within
+        self._flat: Records = {}  # of long mutables with no others within
         self._current: dict[Place, Snapshot] = {}  # in the order in which they were taken
         self.used: dict[Place, set[Turn]] = {}
         self.records: Records = {}  # of what belongs to one agent, but for what a Bulk covers
@@ -65,19 +65,19 @@ class Ownership:
 
     def __reduce__(self) -> tuple[object, ...]:
         """A copy of the model starts afresh."""
-        return Ownership, (self._host, None)
+        return Ownership, (self._context, None)
 
     # Before the turns.
 
     def begin(self, held: Holdings, turns: "list[Turn]", mail: list[Mail], frozen: Items) -> None:
         """`frozen` are the model's arrays. The agents' views of them are added."""
         self._frozen, self._frozen_roots = frozen, {id(root_of(array)) for array in frozen}
-        self._attributes = vars(self._host.model).copy()
-        for namespace in self._host.namespaces():
+        self._attributes = vars(self._context.model).copy()
+        for namespace in self._context.namespaces():
             self._snapshot((NAMED, namespace), [namespace])
             self.used[NAMED, namespace] = set()
         self._find_owners(held)
-        if parts_in([each for message in mail for each in (message.content, message.conversation)]):
+        if mutables_in([it for message in mail for it in (message.content, message.conversation)]):
             self._sort_mail(mail, {turn.agent: turn for turn in turns})
         self._earlier = {}
 
@@ -100,7 +100,7 @@ class Ownership:
         self._share(list(self._claim_all(holdings, {}).values()), (AGENTS, ""))
 
     def _claim_all(self, holdings: Holdings, common: Records) -> dict[int, object]:
-        """Returns the parts at which one agent's holdings meet another's."""
+        """Returns the mutables at which one agent's holdings meet another's."""
         self.records, self._owners, self._views = {}, {}, []
         met: dict[int, object] = {}
         walked: dict[int, Agent | None] = {}  # two holders of a long tuple tell all
@@ -108,43 +108,45 @@ class Ownership:
             new = [value for value in values if walked.get(id(value), agent) is not None]
             walked.update({id(v): None if id(v) in walked else agent for v in new})
             self._claim(agent, new, common, met)
-        views = [(each.part, id_of(self._owners[id(each.part)])) for each in self._views]
+        views = [(each.mutable, id_of(self._owners[id(each.mutable)])) for each in self._views]
         return met | {id(view): view for view in overlapping(views)}
 
     def _claim(self, agent: Agent, values: Items, common: Records, met: dict[int, object]) -> None:
-        records, owners, waiting = self.records, self._owners, parts_in(values)
+        records, owners, waiting = self.records, self._owners, mutables_in(values)
         while waiting:
-            key = id(part := waiting.pop())
+            key = id(mutable := waiting.pop())
             if owners.setdefault(key, agent) is not agent:
-                met[key] = part
+                met[key] = mutable
             elif key not in records and key not in common:
-                is_array = isinstance(part, np.ndarray)
-                if is_array and part.flags.writeable and id(root_of(part)) in self._frozen_roots:
-                    part.flags.writeable = False
-                    self._frozen.insert(0, part)
-                records[key] = record = record_of(part, self._earlier.get(key))
+                is_array = isinstance(mutable, np.ndarray)
+                is_writeable = is_array and mutable.flags.writeable
+                if is_writeable and id(root_of(mutable)) in self._frozen_roots:
+                    mutable.flags.writeable = False
+                    self._frozen.insert(0, mutable)
+                records[key] = record = record_of(mutable, self._earlier.get(key))
                 waiting += record.held if isinstance(record, Bulk) else record.inner
                 if len(record.items) > LONG and not (record.inner or isinstance(record, Bulk)):
                     self._flat[key] = record
-                if is_array and not is_frozen(part):
+                if is_array and not is_frozen(mutable):
                     self._views.append(record)
 
     def record(self, key: int) -> Record | None:
-        """That of an agent's part. The parts within it have theirs from now on."""
+        """That of an agent's mutable. The mutables within it have theirs from now on."""
         if isinstance(record := self.records.get(key), Bulk):
             for each in record.unpack():
-                self.records[id(each.part)], self._owners[id(each.part)] = each, self._owners[key]
+                self.records[id(each.mutable)] = each
+                self._owners[id(each.mutable)] = self._owners[key]
         return record
 
     def _unpack(self, keys: Iterable[int]) -> None:
         for key in list(keys):
             self.record(key)
 
-    def _share(self, parts: Items, place: Place) -> None:
-        if not parts:
+    def _share(self, mutables: Items, place: Place) -> None:
+        if not mutables:
             self._cached.pop(place, None)
             return
-        snapshot = self._snapshot(place, parts)
+        snapshot = self._snapshot(place, mutables)
         self.used[place], self.common = set(), self.common | snapshot.records
         for key in self.records.keys() & snapshot.records.keys():
             del self.records[key]
@@ -161,7 +163,7 @@ class Ownership:
                 message.content = self.show(turns[reader], content)
             else:
                 self._claim(reader, [content, message.conversation], self.common, met)
-        self._share([part for key, part in met.items() if key not in self.common], (AGENTS, "mail"))
+        self._share([each for key, each in met.items() if key not in self.common], (AGENTS, "mail"))
 
     # During the turns, on any thread.
 
@@ -185,14 +187,14 @@ class Ownership:
 
     def _as_it_was(self, turn: "Turn", value: object) -> object:
         to_copy: Records = {}
-        waiting = parts_in([value])
+        waiting = mutables_in([value])
         while waiting:
-            key = id(part := waiting.pop())
+            key = id(mutable := waiting.pop())
             if key in to_copy or key in self._copies or key in self.common or key in self.exposed:
                 continue
             if (record := self.record(key)) is None:  # a removed agent's, or a message's
-                self.use(turn, (AGENTS, key), part)
-            elif record.kind.base is np.ndarray and is_frozen(part):
+                self.use(turn, (AGENTS, key), mutable)
+            elif record.kind.base is np.ndarray and is_frozen(mutable):
                 continue
             elif record.kind.can_show and (
                 record.kind.cls in CONTAINERS or not self.is_models(key)
@@ -200,15 +202,15 @@ class Ownership:
                 to_copy[key] = record
                 waiting += record.inner if record.kind.can_write else ()  # an iterator is withheld
             else:
-                self.exposed |= records_of([part], self.record, self.common)
-        snapshots.copy_parts(list(to_copy.values()), self._copies)
+                self.exposed |= records_of([mutable], self.record, self.common)
+        snapshots.copy_mutables(list(to_copy.values()), self._copies)
         for key, record in to_copy.items():
-            self.originals[id(self._copies[key])] = record.part
+            self.originals[id(self._copies[key])] = record.mutable
             self._lent.append((self._owners[key], Record(self._copies[key])))
         return snapshots.swapped([value], self._copies)[0]
 
     def is_models(self, key: int) -> bool:
-        """Whether the model, a class or a module holds a part."""
+        """Whether the model, a class or a module holds a mutable."""
         return key in self._models
 
     @cached_property
@@ -217,15 +219,15 @@ class Ownership:
             self._snapshot(place, [value])
         held = [each.records for place, each in self._current.items() if place[0] != AGENTS]
         named = [it.records[id(name)] for (at, name), it in self._current.items() if at == NAMED]
-        functions = parts_in(joined(each.items for each in named))  # which snapshots leave out
+        functions = mutables_in(joined(each.items for each in named))  # which snapshots leave out
         return set(map(id, functions)).union(*held)
 
     def _models_values(self) -> Iterator[tuple[Place, object]]:
         held = [((MODEL, name), value) for name, value in self._attributes.items()]
-        held += [((MEMORY, key), value) for key, value in self._host.memory.real.items()]
-        return (entry for entry in held if parts_in([entry[1]]))
+        held += [((MEMORY, key), value) for key, value in self._context.memory.real.items()]
+        return (entry for entry in held if mutables_in([entry[1]]))
 
-    def shared_parts(self) -> set[int]:
+    def shared_mutables(self) -> set[int]:
         """Those that any turn may have come by, other than its own."""
         return set(self.exposed).union(*(self._current[place].records for place in self.used))
 
@@ -235,26 +237,26 @@ class Ownership:
         for message, content in self._letters:
             message.content = content
         for _, record in self._lent:
-            record.kind.discard(record.part)
+            record.kind.discard(record.mutable)
         for place in self._cached.keys() - self._current.keys():
             if place[0] != MODEL:
                 del self._cached[place]
 
     def fault(self) -> RunError | None:
         """The refusal that the turns have earned, whichever order they came in."""
-        attributes = vars(self._host.model)
+        attributes = vars(self._context.model)
         for name, value in self._attributes.items():
             if attributes.get(name, REQUIRED) is not value and name != "memory":
                 return rules.wrote_model("An agent", name)
         in_copy, originals = self.exemptions.in_copy, self.originals
         copies = ((owner, record) for owner, record in self._lent if record.has_changed())
-        if owners := [owner for owner, it in copies if not in_copy(it, originals[id(it.part)])]:
+        if owners := [owner for owner, it in copies if not in_copy(it, originals[id(it.mutable)])]:
             return rules.changed_others(min(owners, key=id_of).name)
         changed = self._not_exempt(self._changed())
         if keys := changed.keys() & self.exposed.keys():
             key = min(keys, key=lambda it: id_of(self._owners[it]) if it in self._owners else -1)
             if key in self._owners and not self.is_models(key):
-                return rules.changed_uncopied(self._owners[key].name, changed[key].part)
+                return rules.changed_uncopied(self._owners[key].name, changed[key].mutable)
             return self._refusal((AGENTS, ""), changed[key])
         by_root = snapshots.by_root(changed)
         writers: Writers = {}
@@ -262,7 +264,7 @@ class Ownership:
             snapshot = self._current[place]
             found = {key: changed[key] for key in snapshot.records if key in changed}
             views = [by_root[key] for key in snapshot.roots if key in by_root]
-            for record in (found | {id(each.part): each for each in views}).values():
+            for record in (found | {id(each.mutable): each for each in views}).values():
                 if place[0] == MEMORY and (fault := self._note_edit(place, record, writers)):
                     return fault
                 if place[0] != MEMORY and (fault := self._refusal(place, record)):
@@ -277,7 +279,7 @@ class Ownership:
         for place in self.used:
             yield from ((place[1], value) for value in self._current[place].values)
         for agent in set(self._owners.values()):
-            attributes = self._host.loose_attributes(agent) | vars(agent)
+            attributes = self._context.loose_attributes(agent) | vars(agent)
             yield from (each for each in attributes.items() if each[0] != "model")
 
     def _not_exempt(self, changed: Records) -> Records:
@@ -287,28 +289,29 @@ class Ownership:
         return {k: r for k, r in changed.items() if k in edits or not self.exemptions.in_shared(r)}
 
     def changed_any(self, keys: Iterable[int]) -> bool:
-        """Whether an agent has changed one of these parts, as being its own."""
+        """Whether an agent has changed one of these mutables, as being its own."""
         return any(self.records[key].has_changed() for key in self.records.keys() & keys)
 
     def _changed(self) -> Records:
-        """The changed parts that more than one turn may have seen."""
+        """The changed mutables that more than one turn may have seen."""
         used = [self._current[place] for place in self.used]
-        found = {id(record.part): record for snapshot in used for record in snapshot.changed()}
+        found = {id(record.mutable): record for snapshot in used for record in snapshot.changed()}
         suspects = dict(self.exposed)
         for snapshot in used if self.records else ():  # it may have been taken after the change
             self._unpack(self.records.keys() & snapshot.records.keys())
             owned = self.records.keys() & snapshot.records.keys()  # now with those unpacked
             suspects |= {key: self.records[key] for key in owned}
         if roots := set().union(*(snapshot.roots for snapshot in used)):
-            suspects |= {id(r.part): r for r in self._views if id(root_of(r.part)) in roots}
+            suspects |= {id(r.mutable): r for r in self._views if id(root_of(r.mutable)) in roots}
         return found | {key: record for key, record in suspects.items() if record.has_changed()}
 
     def _note_edit(self, place: Place, record: Record, writers: Writers) -> RunError | None:
         """A turn may change what is under a key of `memory` that no other turn has used."""
-        users = writers.setdefault(id(record.part), set())
+        users = writers.setdefault(id(record.mutable), set())
         users |= self.used[place]
         agents = {turn.agent for turn in users}
-        agents |= {self._owners[id(record.part)]} if id(record.part) in self.records else set()
+        if id(record.mutable) in self.records:
+            agents.add(self._owners[id(record.mutable)])
         if len(agents) > 1:
             return rules.both_wrote_memory(agents, place[1])
         (turn,) = users
@@ -321,21 +324,21 @@ class Ownership:
         if where == NAMED:
             entry = _entry_with(self._current[place].records[id(name)], record)
             if not isinstance(name, OfModule):
-                return rules.changed_shared(f"{name.title}.{entry}", record.part)
-            return self._host.changed_global(name, entry)
+                return rules.changed_shared(f"{name.title}.{entry}", record.mutable)
+            return self._context.changed_global(name, entry)
         if where == AGENTS:
-            key, values = id(record.part), self._models_values()
+            key, values = id(record.mutable), self._models_values()
             where, name = next((at for at, value in values if key in records_of([value])), place)
         if where == AGENTS:
-            what = f"a {type(record.part).__name__}, one of the objects that several agents hold"
+            what = f"a {type(record.mutable).__name__}, one of the objects that several agents hold"
         else:
             what = f"the model's {name}" if where == MODEL else f"the model's memory[{name!r}]"
-        return rules.changed_shared(what, record.part)
+        return rules.changed_shared(what, record.mutable)
 
     def undo(self) -> None:
-        model = vars(self._host.model)
+        model = vars(self._context.model)
         model.update(self._attributes, memory=model["memory"])
-        first: Records = {}  # a snapshot that was taken later may show a part in mid-change
+        first: Records = {}  # a snapshot that was taken later may show a mutable in mid-change
         self._unpack(self.records)
         for (_, name), snapshot in reversed(self._current.items()):
             if not isinstance(name, OfModule):  # globals are of the outside world
@@ -355,12 +358,12 @@ def _order(place: Place) -> tuple[bool, str, str]:
 
 def _entry_with(names: Record, changed: Record) -> str:
     """The name of the entry that has changed, in a namespace of which `names` is the record."""
-    namespace: Namespace = names.part
+    namespace: Namespace = names.mutable
     now = namespace.entries()
     before = paired(names.items)
     for name in before | now:
         old, new = before.get(name, REQUIRED), now.get(name, REQUIRED)
-        if not is_same(old, new) or id(changed.part) in records_of([old]):
+        if not is_same(old, new) or id(changed.mutable) in records_of([old]):
             return str(name)
     return "?"
 

@@ -49,9 +49,9 @@ def changed_others(whose: str) -> RunError:
     )
 
 
-def changed_uncopied(whose: str, part: object) -> RunError:
+def changed_uncopied(whose: str, mutable: object) -> RunError:
     return order_matters(
-        f"An agent changed a {type(part).__name__} of {whose}, which another agent has read "
+        f"An agent changed a {type(mutable).__name__} of {whose}, which another agent has read "
         "and could not be given a copy of",
         "Keep what others read in an attribute of its own, apart from partials, views of dicts, "
         "built-in methods and objects with both __slots__ and __del__.",
@@ -59,8 +59,8 @@ def changed_uncopied(whose: str, part: object) -> RunError:
     )
 
 
-def changed_shared(what: str, part: object) -> RunError:
-    if "random" in type(part).__module__:
+def changed_shared(what: str, mutable: object) -> RunError:
+    if "random" in type(mutable).__module__:
         return order_matters(
             f"An agent drew from {what}",
             "Draw from self.random, or from self.random.numpy().",

@@ -57,7 +57,7 @@ class SimultaneousSchedule(PythonSchedule):
 
     def turn(self) -> Turn | None:
         turn = CURRENT_TURN.get()
-        return turn if type(turn) is Turn and turn.host is self and not turn.is_over else None
+        return turn if type(turn) is Turn and turn.context is self and not turn.is_over else None
 
     def _actor(self) -> Agent | None:
         turn = self.turn()

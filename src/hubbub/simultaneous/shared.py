@@ -17,7 +17,7 @@ from hubbub.simultaneous.ownership import MEMORY
 from hubbub.space.layer import Layer, numpy_key
 
 if TYPE_CHECKING:
-    from hubbub.simultaneous.turn import Turn, TurnHost
+    from hubbub.simultaneous.turn import Turn, TurnContext
 
 _DELETED = ...  # unlike an object of our own, this is the same in every process
 _FEW = 64  # how far into a collection to look for arrays, unless it is full of them
@@ -110,34 +110,34 @@ def compared(arrays: list[NDArray[np.generic]]) -> Iterator[None]:
 class TurnMemory(MutableMapping[object, object]):
     """`model.memory` as a turn sees it: as it was, with the turn's own writes."""
 
-    def __init__(self, host: "TurnHost") -> None:
-        self._host, self.real = host, host.model.memory
+    def __init__(self, context: "TurnContext") -> None:
+        self._context, self.real = context, context.model.memory
 
     def __getitem__(self, key: object) -> object:
-        turn = self._host.turn()
+        turn = self._context.turn()
         if turn and key in turn.memory:
             if turn.memory[key] is _DELETED:
                 raise KeyError(key)
             return turn.memory[key]
         value = self.real[key]
         if turn and type(value) not in ATOMS:
-            self._host.ownership.use(turn, (MEMORY, key), value)
+            self._context.ownership.use(turn, (MEMORY, key), value)
         return value
 
     def __setitem__(self, key: object, value: object) -> None:
-        turn = self._host.turn()
+        turn = self._context.turn()
         (turn.memory if turn else self.real)[key] = value
 
     def __delitem__(self, key: object) -> None:
         if key not in self:
             raise KeyError(key)
-        if turn := self._host.turn():
+        if turn := self._context.turn():
             turn.memory[key] = _DELETED
         else:
             del self.real[key]
 
     def __iter__(self) -> Iterator[object]:
-        own = turn.memory if (turn := self._host.turn()) else {}
+        own = turn.memory if (turn := self._context.turn()) else {}
         return (key for key, value in (self.real | own).items() if value is not _DELETED)
 
     def __len__(self) -> int:

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from hubbub.simultaneous.shared import TurnMemory
 
 
-class TurnHost(Protocol):
+class TurnContext(Protocol):
     """What a turn belongs to: the Python engine's schedule, or compiled/lane_objects.py."""
 
     model: ModelLike
@@ -44,7 +44,7 @@ class TurnHost(Protocol):
 
 @dataclass(eq=False, slots=True)
 class Turn:
-    host: TurnHost
+    context: TurnContext
     agent: Agent
     hook: Stage = ""  # a name, or the function that is being called
     message: Mail | None = None  # the one being handled
@@ -72,8 +72,8 @@ class Turn:
         return agent is self.agent or agent in self.newborns
 
     def admit(self, agent: Agent, name: str | None) -> None:
-        self.host.guard(type(agent))
-        enrol(agent, self.host.model, rules.NEWBORN, name or rules.newborn_name(type(agent)))
+        self.context.guard(type(agent))
+        enrol(agent, self.context.model, rules.NEWBORN, name or rules.newborn_name(type(agent)))
         self.newborns[agent] = name
 
     def remove(self, agent: Agent) -> None:
@@ -86,7 +86,7 @@ class Turn:
         return any(each.func is not actions.log for each in self.actions)
 
     def guards(self, model: object) -> bool:
-        return model is self.host.model and not self.is_over
+        return model is self.context.model and not self.is_over
 
     def write_model(self, name: str, value: object) -> None:
         raise rules.wrote_model(self.agent.name, name)

@@ -2,7 +2,7 @@
 
 The kernels are in the language that backend/codegen.py describes, and never run as Python.
 Everything here takes plain numbers. An address is an int; `w` is always that of the World.
-Python owns all memory, and native code asks for more through `host`.
+Python owns all memory, and native code asks for more through `ask_python`.
 
 layout, intrinsics, requests    shared structures; single instructions; calls back to Python
 jit, runtime                    making machine code; the names that generated code can use

@@ -27,7 +27,7 @@ from hubbub.compiled.native.layout import WARN, Fault
 from hubbub.compiled.native.lists import allocate
 from hubbub.compiled.native.objects import retain, take_object
 from hubbub.compiled.native.python_api import P, by_address, on_stack
-from hubbub.compiled.native.requests import charge, host, unwind
+from hubbub.compiled.native.requests import ask_python, charge, unwind
 
 # Words of a PyArrayObject, of a loop's record and of a maker's.
 ARRAY_DATA, ARRAY_AXES, ARRAY_SHAPE, ARRAY_STRIDES, ARRAY_DTYPE, ARRAY_FLAGS = 2, 3, 4, 5, 7, 8
@@ -112,7 +112,7 @@ def overlap(one: int, span: int, other_span: int, two: int, reach: int, other_re
 @rare
 def warn(w: int, site: int, name: int, flags: int) -> None:
     try:
-        host(w, WARN, site, name << 8 | flags)
+        ask_python(w, WARN, site, name << 8 | flags)
     except Fault:
         unwind(w, site)
         raise

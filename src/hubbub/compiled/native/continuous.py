@@ -33,7 +33,7 @@ from hubbub.compiled.native.lists import (
     release,
     sort_refs,
 )
-from hubbub.compiled.native.requests import charge, host
+from hubbub.compiled.native.requests import ask_python, charge
 from hubbub.space.continuous_index import LEAST_RADIUS, MARGIN, MAX_BINS
 
 # Following a link costs about as much as testing this many rows in vector registers.
@@ -151,7 +151,7 @@ def continuous_adapt(w: int, space: int, radius: float, limit: float, work: int)
         if it.size > 2 * it.binned or not it.side / 1.5 < side < it.side * 1.5:
             if as_world(w).is_lane:
                 it.side = side
-                host(w, REBIN, space, 0)
+                ask_python(w, REBIN, space, 0)
             else:
                 rebin(w, space, side)
         it.work, it.queries, it.radii = 0, 0, 0.0

@@ -48,7 +48,7 @@ from hubbub.compiled.native.mail import (
     record_at,
     trace_message,
 )
-from hubbub.compiled.native.requests import host
+from hubbub.compiled.native.requests import ask_python
 from hubbub.compiled.native.rows import retire
 
 # Until the commit, a message's record has these in place of its TIME and its NEXT.
@@ -73,7 +73,7 @@ def is_own(w: int, ref: int) -> bool:
 def transient_in_lane(w: int, kind: int) -> int:
     free = as_vector(as_world(w).free)
     if not free.length:
-        host(w, GROW_ROWS, 0, 0)
+        ask_python(w, GROW_ROWS, 0, 0)
     free.length -= 1
     slot: int = free.data[free.length]
     as_world(w).kinds[slot] = kind
@@ -121,7 +121,7 @@ def note_message(
 
 @inline
 def cancel_later(w: int, id: int) -> bool:
-    host(w, CANCEL, id, 0)
+    ask_python(w, CANCEL, id, 0)
     return as_world(w).answer != 0
 
 

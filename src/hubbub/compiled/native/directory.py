@@ -33,7 +33,7 @@ from hubbub.compiled.native.python_api import (
     py_type,
     type_of,
 )
-from hubbub.compiled.native.requests import NO_SITE, host
+from hubbub.compiled.native.requests import NO_SITE, ask_python
 
 # The items of `World.factory`. Then come the classes of objects, or None, by kind.
 OBJECTS, MODEL, CLASSES = range(3)
@@ -75,7 +75,7 @@ def _find_object(w: int, ref: int) -> int:
         status(w, NO_SITE, py_set_plainly(item, name_id(), id))
         status(w, NO_SITE, py_set_item(load(factory, OBJECTS), key, item))
     if item == 0 or world.room <= 0:
-        host(w, FIND_OBJECT, ref, 0)
+        ask_python(w, FIND_OBJECT, ref, 0)
         item = world.answer
     _introduce(w, ref, item)
     return item
@@ -109,7 +109,7 @@ def _find_agent(w: int, item: int) -> int:
     if ref < NEWBORN_REF and as_world(w).room > 0 and py_dict_item(objects, key) == item:
         _introduce(w, ref, item)
         return ref
-    host(w, FIND_AGENT, item, 0)
+    ask_python(w, FIND_AGENT, item, 0)
     if as_world(w).answer:
         _introduce(w, as_world(w).answer, item)
     return as_world(w).answer
@@ -135,5 +135,5 @@ def rename_transient(w: int, slot: int, ref: int) -> None:
     """If an agent got an object before it was added, tell that its reference. 0 is for none."""
     transient = NEWBORN_REF + slot
     if as_world(w).transients_with_objects:
-        host(w, RENAME, transient, ref)
+        ask_python(w, RENAME, transient, ref)
         forget_agent(w, transient, as_world(w).answer)

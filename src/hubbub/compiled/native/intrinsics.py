@@ -162,8 +162,8 @@ add, subtract, multiply = map(_checked, ("add", "sub", "mul"))
 
 
 @intrinsic(INT, INT, INT, INT)
-def call_host(f: IRBuilder, w: Operand, *numbers: Operand) -> None:
-    f.fail_unless(call_python(f, _read(f, w, "host"), *numbers))
+def call_server(f: IRBuilder, w: Operand, *numbers: Operand) -> None:
+    f.fail_unless(call_python(f, _read(f, w, "server"), *numbers))
 
 
 @intrinsic(INT, INT, INT, INT)

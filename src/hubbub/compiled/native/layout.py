@@ -71,7 +71,7 @@ class Roster(Vector):
 
 @structure
 class World(ctypes.Structure):
-    host: int  # the Python function that serves requests
+    server: int  # the Python function that serves requests
     turns: int  # the model's machine code
     links: int  # the addresses and values that this code reads
     steps: int

@@ -18,7 +18,7 @@ from hubbub.compiled.native.intrinsics import (
 )
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import GROW_SCRATCH, GROW_VECTOR, SORT
-from hubbub.compiled.native.requests import charge, host
+from hubbub.compiled.native.requests import ask_python, charge
 
 HEADER_WORDS = 4
 PLAIN = -1  # in `deaths`: a list that keeps removed agents
@@ -30,7 +30,7 @@ def reserve(w: int, vector: int, count: int) -> int:
     it = as_vector(vector)
     length = it.length
     if length + count > it.capacity:
-        host(w, GROW_VECTOR, vector, length + count)
+        ask_python(w, GROW_VECTOR, vector, length + count)
     it.length = length + count
     return int(data_of(vector) + 8 * length)
 
@@ -39,7 +39,7 @@ def reserve(w: int, vector: int, count: int) -> int:
 def allocate(w: int, words: int) -> int:
     world = as_world(w)
     if words > (world.limit - world.top) >> 3:
-        host(w, GROW_SCRATCH, words, 0)
+        ask_python(w, GROW_SCRATCH, words, 0)
     address = world.top
     world.top = address + 8 * words
     charge(w, words >> 2)
@@ -226,7 +226,7 @@ def pythons_order(w: int, scores: int, width: int, reverse: bool) -> int:
     for place in range(count):
         score = load_float64(data_of(scores), width * place + width - 1)
         store_float64(data_of(order), place, score)
-    host(w, SORT, order, int(reverse))
+    ask_python(w, SORT, order, int(reverse))
     return order
 
 

@@ -49,7 +49,7 @@ from hubbub.compiled.native.python_api import (
     py_truth,
     type_of,
 )
-from hubbub.compiled.native.requests import NO_SITE, charge, host, unwind
+from hubbub.compiled.native.requests import NO_SITE, ask_python, charge, unwind
 
 IS_OBJECT, IS_INT, IS_FLOAT, IS_BOOL = range(4)  # the tags; those of whole numbers are odd
 
@@ -276,7 +276,7 @@ def is_true(w: int, site: int, tag: int, word: int) -> bool:
 def catch(w: int) -> int:
     """The exception of the failure that has just happened."""
     if not py_pending_error():
-        host(w, EXPLAIN, as_world(w).site, 0)
+        ask_python(w, EXPLAIN, as_world(w).site, 0)
         py_raise(type_of(as_world(w).answer), as_world(w).answer)  # which gives it its context
     three = on_stack((0, 0, 0))  # its class, itself and its traceback
     py_fetch_error(three, three + 8, three + 16)

@@ -1,6 +1,6 @@
 """What native code asks of Python, and what it tells Python of a failure."""
 
-from hubbub.compiled.native.intrinsics import as_world, call_host
+from hubbub.compiled.native.intrinsics import as_world, call_server
 from hubbub.compiled.native.jit import inline, rare
 from hubbub.compiled.native.layout import MAX_CALLS, POLL, Fault
 
@@ -8,9 +8,9 @@ NO_SITE = -1
 
 
 @rare
-def host(w: int, request: int, first: int, second: int) -> None:
+def ask_python(w: int, request: int, first: int, second: int) -> None:
     """Ask Python for something. Afterwards, any column or vector may have moved."""
-    call_host(w, request, first, second)
+    call_server(w, request, first, second)
 
 
 @rare
@@ -24,7 +24,7 @@ def unwind(w: int, site: int) -> None:
 @rare
 def _poll(w: int, site: int) -> None:
     try:
-        host(w, POLL, 0, 0)
+        ask_python(w, POLL, 0, 0)
     except Fault:
         if site != NO_SITE:
             unwind(w, site)

@@ -17,7 +17,7 @@ from hubbub.compiled.native.intrinsics import (
 from hubbub.compiled.native.jit import inline, kernel, rare
 from hubbub.compiled.native.layout import GROW_ROWS, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.native.lists import reserve
-from hubbub.compiled.native.requests import host
+from hubbub.compiled.native.requests import ask_python
 
 
 @inline
@@ -30,7 +30,7 @@ def _new_row(w: int, kind: int) -> int:
     else:
         slot = world.rows
         if slot == world.capacity:
-            host(w, GROW_ROWS, slot + 1, 0)
+            ask_python(w, GROW_ROWS, slot + 1, 0)
         world.rows = slot + 1
     world.kinds[slot] = kind
     return slot

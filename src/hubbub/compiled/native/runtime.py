@@ -23,7 +23,7 @@ from hubbub.compiled.native.network import *
 from hubbub.compiled.native.numbers import *
 from hubbub.compiled.native.objects import *
 from hubbub.compiled.native.python_api import *
-from hubbub.compiled.native.requests import NO_SITE, host, spend, unwind
+from hubbub.compiled.native.requests import NO_SITE, ask_python, spend, unwind
 from hubbub.compiled.native.rosters import *
 from hubbub.compiled.native.routines import (
     activate_within,

@@ -34,7 +34,7 @@ from hubbub.distributed.partitions.store import ONLOOKING, LazyMembers, RollRost
 from hubbub.distributed.partitions.stubs import StubIndex
 from hubbub.distributed.partitions.team import Command, Team
 from hubbub.messaging.message import Mail
-from hubbub.simultaneous.kinds import parts_in
+from hubbub.simultaneous.kinds import mutables_in
 from hubbub.space.grid_shortcuts import QUERIES
 from hubbub.space.interface import set_index
 
@@ -213,7 +213,7 @@ class DriverStore(SplitStore):
     def note_common(self, mail: Iterable[Mail] = ()) -> None:
         """Find the objects that some mail and the newborns share. Hooks may have made new ones."""
         holdings = [*_contents_of(mail), *_attributes_of(self.held.values())]
-        if parts_in([value for each in holdings for value in each]):
+        if mutables_in([value for each in holdings for value in each]):
             mirror, count = self.wire.mirror, len(self.wire.mirror.in_common)
             mirror.note_common(holdings, is_all=False)
             if len(mirror.in_common) > count:

@@ -52,7 +52,7 @@ def shared_attributes(model: object) -> dict[str, object]:
 
 
 class Pickled(NamedTuple):
-    parts: list[object]
+    mutables: list[object]
     data: bytes | None  # None for a constant that cannot be pickled
 
 
@@ -61,7 +61,7 @@ class Mirror:
         self._engine, self._wire = engine, wire
         self._objects: dict[int, object] = {}  # by token
         self.tokens: dict[int, int] = {}  # by the identity of each object
-        self._parts: dict[Name, list[object]] = {}  # the objects in each attribute
+        self._mutables: dict[Name, list[object]] = {}  # the objects in each attribute
         self._arrays: dict[int, list[NDArray[np.generic]]] = {}  # by the id of their memory's owner
         self._new_tokens = count()
         self._foreign: dict[Name, list[object]] = {}  # the libraries' objects in each attribute
@@ -80,10 +80,10 @@ class Mirror:
         seen, common = {}, {}
         for values in holdings:
             own = [v for v in values if type(v) not in SCALARS and id(v) not in common]
-            for part in _parts_of(tuple(own), self.tokens, self._held) if own else ():
-                if id(part) in seen:
-                    common[id(part)] = part
-                seen[id(part)] = part
+            for mutable in _mutables_of(tuple(own), self.tokens, self._held) if own else ():
+                if id(mutable) in seen:
+                    common[id(mutable)] = mutable
+                seen[id(mutable)] = mutable
         views = [each for each in seen.values() if isinstance(each, np.ndarray)]
         roots = {id(root): root for root in map(root_of, overlapping(zip(views, count())))}
         self.in_common += roots.values()
@@ -101,17 +101,18 @@ class Mirror:
 
     def publish(self) -> dict[Name, bytes]:
         """Each attribute as it is now."""
-        tokens, self._parts, self._arrays = self.tokens, {}, {}
+        tokens, self._mutables, self._arrays = self.tokens, {}, {}
         packed: dict[Name, bytes] = {}
 
         def pack(name: Name, value: object) -> Pickled:
-            parts = _parts_of(value)
-            for part in parts:
-                if id(part) not in tokens:
-                    tokens[id(part)] = next(self._new_tokens)
-            self.tokens = {id(part): tokens[id(part)] for part in parts}
+            mutables = _mutables_of(value)
+            for mutable in mutables:
+                if id(mutable) not in tokens:
+                    tokens[id(mutable)] = next(self._new_tokens)
+            self.tokens = {id(mutable): tokens[id(mutable)] for mutable in mutables}
             try:
-                return Pickled(parts, self._wire.dumps((parts, list(map(contents, parts)), value)))
+                items = list(map(contents, mutables))
+                return Pickled(mutables, self._wire.dumps((mutables, items, value)))
             except Exception as error:  # such as an open file, which the model's hooks can use
                 if not isinstance(name, str):  # a partition has imported it
                     return Pickled([], None)
@@ -126,13 +127,13 @@ class Mirror:
                     self.unsent = key[2]
                 self._packed[key] = Snapshot([value]), fresh
             found[key] = self._packed[key][1]
-        known = set(map(id, chain(self.in_common, *(parts for parts, _ in found.values()))))
-        dropped = {id(part): part for part in self._held if id(part) not in known}.values()
+        known = set(map(id, chain(self.in_common, *(mutables for mutables, _ in found.values()))))
+        dropped = {id(each): each for each in self._held if id(each) not in known}.values()
         if self.in_common or dropped:
             found[IN_COMMON] = pack(IN_COMMON, [*self.in_common, *dropped])
-        for name, (parts, data) in found.items():
+        for name, (mutables, data) in found.items():
             if data is not None:
-                packed[name], self._parts[name] = data, parts
+                packed[name], self._mutables[name] = data, mutables
         self._packed = {key: each for key, each in self._packed.items() if key in found}
         self.tokens = tokens
         self.forget_the_rest()
@@ -141,11 +142,11 @@ class Mirror:
     def forget_the_rest(self) -> None:
         """What the attributes no longer hold is copied from now on."""
         tokens, self._arrays = self.tokens, {}
-        self._objects = {tokens[id(p)]: p for parts in self._parts.values() for p in parts}
-        self.tokens = {id(part): token for token, part in self._objects.items()}
-        for part in self._objects.values():
-            if isinstance(part, np.ndarray) and part.flags.forc and not part.dtype.hasobject:
-                self._arrays.setdefault(id(root_of(part)), []).append(part)
+        self._objects = {tokens[id(it)]: it for it in chain(*self._mutables.values())}
+        self.tokens = {id(mutable): token for token, mutable in self._objects.items()}
+        for each in self._objects.values():
+            if isinstance(each, np.ndarray) and each.flags.forc and not each.dtype.hasobject:
+                self._arrays.setdefault(id(root_of(each)), []).append(each)
 
     # In a partition.
 
@@ -154,11 +155,11 @@ class Mirror:
         for name, packed in changes.items():
             value = REQUIRED
             if packed is None:
-                del self._parts[name]
+                del self._mutables[name]
                 self._foreign.pop(name, None)
             else:
-                self._parts[name], items, value = self._wire.loads(packed)
-                refill(self._parts[name], items)
+                self._mutables[name], items, value = self._wire.loads(packed)
+                refill(self._mutables[name], items)
                 inside = chain([value], *items) if isinstance(name, str) else ()
                 self._foreign[name] = [
                     e for e in inside if type(e) not in SCALARS and _is_foreign(type(e))
@@ -174,7 +175,7 @@ class Mirror:
     def foreign_state(self) -> bytes:
         """What differs once a turn has changed a library's object, which would be lost here."""
         found = list(chain(*self._foreign.values()))
-        return self._wire.dumps((found, list(map(contents, _parts_of(tuple(found))))))
+        return self._wire.dumps((found, list(map(contents, _mutables_of(tuple(found))))))
 
     # On the wire.
 
@@ -248,7 +249,7 @@ def _classify(cls: type) -> object:
 _kind: Callable[[type], Any] = cache(_classify)
 
 
-def _parts_of(
+def _mutables_of(
     value: Any, but: Container[int] = (), met: list[object] | None = None
 ) -> list[object]:
     """The objects in a value that can change in place, the inner ones first.
@@ -257,19 +258,19 @@ def _parts_of(
     """
     found, seen, waiting = [], set(), [value]
     while waiting:
-        part = waiting.pop()
-        if id(part) in seen or not (kind := _kind(type(part))):
+        mutable = waiting.pop()
+        if id(mutable) in seen or not (kind := _kind(type(mutable))):
             continue
-        seen.add(id(part))
-        if id(part) in but:
+        seen.add(id(mutable))
+        if id(mutable) in but:
             if met is not None:
-                met.append(part)
+                met.append(mutable)
             continue
-        if type(kind) is not Array or part.dtype == object:
-            waiting += [each for each in kind.read(part) if type(each) not in SCALARS]
+        if type(kind) is not Array or mutable.dtype == object:
+            waiting += [each for each in kind.read(mutable) if type(each) not in SCALARS]
         # One that hashes by value could not be a key while it is blank.
         if type(kind) is not Wrapper and kind.cls.__hash__ in (None, object.__hash__):
-            found.append(part)
+            found.append(mutable)
     return found[::-1]
 
 
@@ -278,14 +279,14 @@ def _is_foreign(cls: type) -> bool:
     return KINDS[cls] is None and not (is_known or is_users(cls.__module__))
 
 
-def contents(part: object) -> list[object]:
-    kind = _kind(type(part))
-    items: list[object] = kind.read(part)
-    if type(kind) is Array and isinstance(part, np.ndarray) and is_frozen(part):
-        items += kind.contents(np.array(part))[1:]
+def contents(mutable: object) -> list[object]:
+    kind = _kind(type(mutable))
+    items: list[object] = kind.read(mutable)
+    if type(kind) is Array and isinstance(mutable, np.ndarray) and is_frozen(mutable):
+        items += kind.contents(np.array(mutable))[1:]
     return items
 
 
-def refill(parts: list[object], items: list[list[object]]) -> None:
-    for part, each in zip(parts, items, strict=True):
-        _kind(type(part)).write(part, each)
+def refill(mutables: list[object], items: list[list[object]]) -> None:
+    for mutable, each in zip(mutables, items, strict=True):
+        _kind(type(mutable)).write(mutable, each)

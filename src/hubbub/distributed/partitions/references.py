@@ -103,7 +103,7 @@ class _StreamOf:
         if (
             type(turn) is Turn
             and turn.agent is not self.owner
-            and split_store(turn.host.model).is_split
+            and split_store(turn.context.model).is_split
         ):
             raise NeedsWhole("a turn draws from a random stream that is not its own")
         return getattr(self.owner.random, name)

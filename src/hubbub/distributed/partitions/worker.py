@@ -31,7 +31,7 @@ from hubbub.distributed.wire import Wire
 from hubbub.messaging.message import Message, stamp
 from hubbub.simulation.model import blank_model
 from hubbub.simultaneous import commit, guards, rules
-from hubbub.simultaneous.kinds import parts_in
+from hubbub.simultaneous.kinds import mutables_in
 from hubbub.simultaneous.lottery import Lottery
 from hubbub.simultaneous.ownership import MEMORY, overlapping
 from hubbub.simultaneous.queue import SimultaneousQueue
@@ -219,8 +219,8 @@ class Partition:
         places = [(agent, pos) for agent, pos, _, nth in claims if nth]
         paused = [(a, list(map(queue.inboxes[a].index, box))) for a, box in queue.held.items()]
         ownership = self._schedule.ownership
-        edited = [record.part for _, record in ownership.edits]
-        if any(id(part) not in wire.mirror.tokens for part in edited):
+        edited = [record.mutable for _, record in ownership.edits]
+        if any(id(each) not in wire.mirror.tokens for each in edited):
             raise NeedsWhole("a turn changes an object in memory")
         edits = edited, list(map(contents, edited))
         try:
@@ -233,7 +233,7 @@ class Partition:
             raise
         handled = sum(turn.handled for turn in turns)
         classes = wire.dumps([type(each) for each in wire.newborns])
-        written = parts_in([value for turn in turns for value in turn.fields.values()])
+        written = mutables_in([value for turn in turns for value in turn.fields.values()])
         keys = (*ownership.records, *ownership.common, *map(id, written))
         held = {wire.mirror.tokens[key] for key in keys if key in wire.mirror.tokens}
         used = wire.dumps([key for where, key in ownership.used if where == MEMORY])
@@ -325,5 +325,5 @@ def _keeps_view(turn: Turn) -> bool:
     if not any(isinstance(it, np.ndarray) and it.base is not None for it in turn.fields.values()):
         return False
     values = (guards.loose_attributes(turn.agent) | turn.fields).values()
-    arrays = {id(each): each for each in parts_in(values) if isinstance(each, np.ndarray)}
+    arrays = {id(each): each for each in mutables_in(values) if isinstance(each, np.ndarray)}
     return bool(overlapping((each, key) for key, each in arrays.items()))

@@ -272,7 +272,7 @@ class Builder:
         letters = "".join(value.type.parts for value in values)
         for place, (letter, part) in enumerate(zip(letters, self._details(values), strict=True)):
             self.emit(f"{STORE_WORD[letter]}(as_world(w).details, {place}, {part})")
-        self.emit(f"host(w, UPCALL, {self.site(action, *values)}, 0)")
+        self.emit(f"ask_python(w, UPCALL, {self.site(action, *values)}, 0)")
 
     @contextmanager
     def on_failure(self, line: str) -> Iterator[None]:

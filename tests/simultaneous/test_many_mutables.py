@@ -1,4 +1,4 @@
-"""Under "simultaneous", containers of many small parts, and objects that are awkward to copy."""
+"""Under "simultaneous", containers of many small mutables, and objects that are awkward to copy."""
 
 import gc
 import io
