@@ -23,9 +23,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, cast
 
 from hubbub.core.engine import engine_of
+from hubbub.core.protocols import SpaceLike, index_of
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
+    from hubbub.compiled.indexes import NativeIndex
 
-# `engine_of`, for a model, a set or a space that is known to be on this engine.
+# `engine_of` and `index_of`, for what is known to be on this engine.
 native_engine = cast(Callable[[object], "CompiledEngine"], engine_of)
+native_index = cast(Callable[[SpaceLike], "NativeIndex"], index_of)

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
+from hubbub.compiled import native_index
 from hubbub.compiled.backend import cpython
 from hubbub.compiled.compiler.typesystem.types import ABSENT
 from hubbub.compiled.loop_watch import LoopWatch
@@ -27,7 +28,6 @@ from hubbub.compiled.proxies import REMOVED, Proxy, dict_of, proxy_class
 from hubbub.core.agent import RESERVED, Agent
 from hubbub.core.fields import FRAMEWORK, REQUIRED, schema_of
 from hubbub.core.identity import is_removed
-from hubbub.core.protocols import index_of
 from hubbub.core.stand_ins import stood_for
 from hubbub.core.types import Type
 
@@ -107,7 +107,7 @@ class ClassAccess:
         if name == REMOVED:
             return planner.removed
         if name == "pos":
-            return planner.position(*(index_of(space) for space in self._engine.spaces))
+            return planner.position(*(native_index(space) for space in self._engine.spaces))
         if field and field.type.parts:
             return planner.field(name, field.type)
         if kind := self._kind(name):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.compiled import native_index
 from hubbub.compiled.compiler.api.births import out_of_ids
 from hubbub.compiled.compiler.api.deferred import (
     BIRTHS,
@@ -19,7 +20,7 @@ from hubbub.compiled.indexes import NativeCellIndex, NativeIndex
 from hubbub.compiled.memory import ObjectColumn, Vector, Words, address
 from hubbub.compiled.native import deferred, rows
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK
-from hubbub.core.protocols import SpaceLike, index_of
+from hubbub.core.protocols import SpaceLike
 from hubbub.core.store import ALL_IDS
 from hubbub.core.types import Ref, Type, leaves
 from hubbub.simultaneous import rules
@@ -85,7 +86,7 @@ class Commit:
         losers = [leaving[leaving >= NEWBORN_REF]]
         for journal in self._journals("moves"):
             space = engine.spaces[journal.subject]
-            if self._has_newborns or isinstance(index_of(space), NativeCellIndex):
+            if self._has_newborns or isinstance(native_index(space), NativeCellIndex):
                 moves, lost = self._winners(space, self._rows(journal), leaving, births)
                 claims.append((space, moves))
                 losers.append(lost[lost >= NEWBORN_REF])
@@ -95,7 +96,7 @@ class Commit:
         unborn = np.concatenate(losers)
         self._write_fields(births[:, AGENT], unborn)
         for space, moves in claims:
-            self._move(index_of(space), moves, unborn)
+            self._move(native_index(space), moves, unborn)
         if len(leaving) or len(unborn):
             self._remove(np.unique(self.with_ids(np.concatenate([leaving, unborn]))))
         if engine.queue.in_use:
@@ -159,12 +160,12 @@ class Commit:
         self, space: SpaceLike, moves: Words, leaving: Words, births: Words
     ) -> tuple[Words, Words]:
         """Each agent's last move if it comes about, and the agents that lose the lottery."""
-        agents, index = moves[:, AGENT], index_of(space)
+        agents, index = moves[:, AGENT], native_index(space)
         if (agents[1:] <= agents[:-1]).any():
             moves = moves[len(moves) - 1 - np.unique(agents[::-1], return_index=True)[1]]
         if len(leaving):
             moves = moves[~np.isin(moves[:, AGENT], leaving)]
-        if not (capacity_of(space) and len(moves)):
+        if not (isinstance(index, NativeCellIndex) and capacity_of(space) and len(moves)):
             return moves, leaving[:0]
         is_placed = index.holds(moves[:, AGENT])
         is_placed[is_placed] = index.cells_of(moves[is_placed, AGENT]) == moves[is_placed, CELL]
@@ -191,8 +192,8 @@ class Commit:
 
     def _remove(self, refs: Words) -> None:
         for space in self._engine.spaces:
-            is_discrete = isinstance(index_of(space), NativeCellIndex)
-            deferred.discard_all(index_of(space).address, is_discrete, address(refs), len(refs))
+            is_discrete = isinstance(native_index(space), NativeCellIndex)
+            deferred.discard_all(native_index(space).address, is_discrete, address(refs), len(refs))
         deferred.retire_all(self._memory.w, address(refs), len(refs))
 
     def _run_upcalls(self) -> None:

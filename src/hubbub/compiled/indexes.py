@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 class NativeIndex:
     name: str  # of the kind of space, for the compiler
+    address: int
     has_text_positions = False
     label_of: Callable[[int], object] | None = None  # makes a position of the first axis alone
     _discard: Callable[[int, int], None]
@@ -206,7 +207,7 @@ if TYPE_CHECKING:
     _twin: type[DiscreteIndex[object, Proxy, Words]] = NativeCellIndex
 
 
-def native_index(engine: "CompiledEngine", space: SpaceLike) -> NativeIndex:
+def make_index(engine: "CompiledEngine", space: SpaceLike) -> NativeIndex:
     name = built_in_class(space).__name__
     if name not in native_sides():
         raise CompileError(

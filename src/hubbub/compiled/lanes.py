@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from hubbub.compiled import native_index
 from hubbub.compiled.compiler.api.deferred import Journal
 from hubbub.compiled.memory import ExecutionContext, Vector, address
 from hubbub.compiled.native import continuous, layout, rows, turns
 from hubbub.compiled.native.layout import Fault
-from hubbub.core.protocols import index_of
 
 if TYPE_CHECKING:
     from hubbub.compiled.simultaneous import LanesSchedule
@@ -123,7 +123,7 @@ class Lane(ExecutionContext):
                 self._words[offset] = self.journals[which].address
 
     def _space(self, number: int) -> int:
-        data = index_of(self._engine.spaces[number])._data
+        data = native_index(self._engine.spaces[number])._data
         if number not in self._spaces:
             self._spaces[number] = _apart(type(data))
         _copy(data, self._spaces[number], _OWN_IN_SPACE)
@@ -133,7 +133,7 @@ class Lane(ExecutionContext):
         """Lanes list a space's empty cells in the same shared arrays, with the same result."""
         for number, own in self._spaces.items():
             if getattr(own, "lists_empties", 0):
-                index_of(self._engine.spaces[number])._data.lists_empties = 1
+                native_index(self._engine.spaces[number])._data.lists_empties = 1
 
     def take_turns(self, stage: int, order: int, count: int) -> None:
         try:
@@ -148,7 +148,7 @@ class Lane(ExecutionContext):
             self._take_rows()
         elif request == layout.REBIN:
             ((number, own),) = (e for e in self._spaces.items() if ctypes.addressof(e[1]) == first)
-            index, side = index_of(self._engine.spaces[number]), own.side
+            index, side = native_index(self._engine.spaces[number]), own.side
             with self._alone():
                 continuous.rebin(self._memory.w, index.address, side)
         elif request == layout.CANCEL:

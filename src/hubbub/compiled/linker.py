@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled import numpy_api, programs
+from hubbub.compiled import native_index, numpy_api, programs
 from hubbub.compiled.compiler.api.turns import HOOKS
 from hubbub.compiled.compiler.lowering.program import Input, Program, Routine, Site
 from hubbub.compiled.compiler.reading.hooks import read_hooks, refuse_type_identity
@@ -25,7 +25,6 @@ from hubbub.core.agent import TURN
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import CompileError
 from hubbub.core.fields import schema_of
-from hubbub.core.protocols import index_of
 from hubbub.core.schedule import Stage
 from hubbub.core.types import Fixed, Misfit, Type
 
@@ -45,7 +44,7 @@ _RESOLVERS: dict[str, Callable[["CompiledEngine", Any], int]] = {
     "content": lambda engine, cls: engine.queue.tag(cls),
     "roster": lambda engine, base: engine.store.native_roster(base).address,
     "accepts": lambda engine, base: address(engine.store.native_roster(base).table),
-    "space": lambda engine, number: index_of(engine.spaces[number]).address,
+    "space": lambda engine, number: native_index(engine.spaces[number]).address,
     "log": lambda engine, event: engine.linker.log_of(event).address,
     "measured": lambda engine, _: engine.code.measurer.rows.address,
     "sampler": lambda engine, _: engine.sampler.address if engine.sampler else 0,
@@ -171,7 +170,7 @@ class Linker:
                 column = engine.fields.columns(name, kind)[part]
                 self._columns.append((offset, column if what == "column" else column.shadow))
             elif what == "axis":
-                self._columns.append((offset, index_of(engine.spaces[which[0]]).axes[which[1]]))
+                self._columns.append((offset, native_index(engine.spaces[which[0]]).axes[which[1]]))
             elif what == "stage":
                 engine.hooks.watch_stage(which[1])
                 self.words[offset] = engine.store.native_roster(*which).address

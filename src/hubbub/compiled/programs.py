@@ -8,14 +8,13 @@ from contextlib import contextmanager, suppress
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from hubbub.compiled import activity
+from hubbub.compiled import activity, native_index
 from hubbub.compiled.backend.host import MachineCode
 from hubbub.compiled.compiler.lowering.program import Program
 from hubbub.compiled.compiler.translate import translate
 from hubbub.compiled.compiler.typesystem.types import space_type
 from hubbub.compiled.native import jit, runtime
 from hubbub.core.errors import CompileError
-from hubbub.core.protocols import index_of
 from hubbub.core.python_store import collecting_seldom
 
 if TYPE_CHECKING:
@@ -53,7 +52,8 @@ def suits(program: Program, engine: "CompiledEngine") -> bool:
 
 
 def residents_of(engine: "CompiledEngine") -> list[frozenset[type]]:
-    return [frozenset(index_of(space).classes) for space in engine.spaces if len(engine.spaces) > 1]
+    spaces = engine.spaces if len(engine.spaces) > 1 else []
+    return [frozenset(native_index(space).classes) for space in spaces]
 
 
 def candidates(

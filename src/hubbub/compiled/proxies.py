@@ -14,7 +14,7 @@ from typing import Any, ClassVar, SupportsIndex
 
 import numpy as np
 
-from hubbub.compiled import native_engine
+from hubbub.compiled import native_engine, native_index
 from hubbub.compiled.compiler.typesystem.types import ABSENT
 from hubbub.compiled.limits import limit_error, uncatchable
 from hubbub.compiled.memory import RowColumn
@@ -25,7 +25,7 @@ from hubbub.compiled.native.python_api import HAS_USUAL_OBJECTS
 from hubbub.core.agent import NATIVE, Agent
 from hubbub.core.errors import AccessError, RunError
 from hubbub.core.fields import Field, schema_of
-from hubbub.core.protocols import ModelLike, index_of
+from hubbub.core.protocols import ModelLike
 from hubbub.core.random import MASK_64, Stream
 from hubbub.core.stand_ins import set_class, stand_in, stood_for
 from hubbub.core.types import Choice, Number, Opaque, Ref, leaves
@@ -138,7 +138,7 @@ class Proxy:
         return engine.refs.view[ref & SLOT_MASK] != ref
 
     def _positions(self) -> list[object]:
-        found = [index_of(space).position(self) for space in native_engine(self.model).spaces]
+        found = [native_index(space).position(self) for space in native_engine(self.model).spaces]
         return [pos for pos in found if pos is not None]
 
     @property

@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled import proxies
+from hubbub.compiled import native_index, proxies
 from hubbub.compiled.compiler.api.births import out_of_ids
 from hubbub.compiled.fields import with_references
-from hubbub.compiled.indexes import NativeIndex, native_index
+from hubbub.compiled.indexes import NativeIndex, make_index
 from hubbub.compiled.memory import address, in_world
 from hubbub.compiled.native import rows
 from hubbub.compiled.native.layout import MAX_CLASSES, NEWBORN_REF, SLOT_BITS, SLOT_MASK
@@ -24,7 +24,7 @@ from hubbub.core.columns import Column, each_of
 from hubbub.core.errors import AccessError, CompileError, InputError
 from hubbub.core.fields import REQUIRED, Field, schema_of
 from hubbub.core.identity import is_removed
-from hubbub.core.protocols import SpaceLike, index_of
+from hubbub.core.protocols import SpaceLike
 from hubbub.core.python_store import construct_many
 from hubbub.core.random import Stream
 from hubbub.core.stand_ins import plain_class, stood_for
@@ -204,7 +204,7 @@ class NativeStore(Store[Refs]):
             if not is_removed(agent):
                 ref = proxies.ref_of(agent)
                 for space in self.engine.spaces:
-                    index_of(space).discard(ref)
+                    native_index(space).discard(ref)
                 rows.retire(self.memory.w, ref)
 
     # Checkpoints.
@@ -332,4 +332,4 @@ class NativeStore(Store[Refs]):
     def new_index(self, space: SpaceLike) -> NativeIndex:
         self.engine.linker.is_outdated = True
         self.engine.access.forget()
-        return native_index(self.engine, space)
+        return make_index(self.engine, space)

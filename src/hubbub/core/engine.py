@@ -84,8 +84,8 @@ class Engine:
     def forget_empties(self) -> None:
         """At a commit. So what `random_empty` picks does not depend on the order of past moves."""
         for space in self.spaces:
-            if hasattr(index_of(space), "forget_empties"):
-                index_of(space).forget_empties()
+            if hasattr(index := index_of(space), "forget_empties"):
+                index.forget_empties()
 
 
 # That of a model, a set of agents, or a space that has joined a model.

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from hubbub.core.store import Members
     from hubbub.messaging.events import Event
     from hubbub.messaging.message import Mail
+
+P = TypeVar("P")
+A = TypeVar("A", contravariant=True)
+M = TypeVar("M", contravariant=True)
 
 
 class ModelLike(Protocol):
@@ -37,6 +41,27 @@ class ModelLike(Protocol):
 
     @property
     def agents(self) -> "AgentSet": ...
+
+
+class Index(Protocol[P, A, M]):
+    """Keeps the positions `P` in a space. `A` and `M` are its engine's agent and `Members`."""
+
+    @property
+    def size(self) -> int: ...
+
+    def position(self, agent: A, /) -> P | None: ...
+
+    def put(self, agent: A, pos: P, /) -> bool:
+        """Place or move an agent. False, with nothing changed, if there is no room."""
+
+    def at(self, pos: P, /) -> "list[Agent]": ...
+
+    def discard_all(self, members: M, /) -> None: ...
+
+    def holds(self, members: M, /) -> NDArray[np.bool_]: ...
+
+    def positions(self, members: M, /) -> Iterable[object]:
+        """Of those that it holds."""
 
 
 class SpaceLike(Protocol):
@@ -146,7 +171,7 @@ class GuardedTurn(Protocol):
 # The one that this thread or task is taking.
 CURRENT_TURN: ContextVar[GuardedTurn | None] = ContextVar("turn", default=None)
 
-index_of: Callable[[SpaceLike], Any] = attrgetter("_index")
+index_of: Callable[[SpaceLike], "Index[Any, Agent, Members]"] = attrgetter("_index")
 position_type: Callable[[SpaceLike], Type | None] = attrgetter("_position_type")
 
 

@@ -37,7 +37,7 @@ from hubbub.simulation.options import python_engine
 from hubbub.simultaneous.ownership import Ownership
 from hubbub.simultaneous.schedule import SimultaneousSchedule
 from hubbub.space.discrete import Discrete
-from hubbub.space.interface import edges_of, set_index
+from hubbub.space.interface import cell_index_of, edges_of, set_index
 from hubbub.space.network import Network
 
 Row = dict[str, object]
@@ -212,10 +212,10 @@ class _Emptied:
 
 
 def _space_mover(space: SpaceLike, members: Refs, ids: Refs) -> Callable[[ByIds], None]:
-    old, has_cells = index_of(space), isinstance(space, Discrete)
+    old, cells = index_of(space), cell_index_of(space) if isinstance(space, Discrete) else None
     residents = ids[old.holds(members)]
-    places = old.cells_of(members) if has_cells else old.positions(members)
-    empties = old.order_of_empties() if has_cells else None
+    places = cells.cells_of(members) if cells else old.positions(members)
+    empties = cells.order_of_empties() if cells else None
 
     def move(by_ids: ByIds) -> None:
         own = dict(vars(space))  # a grid's shortcuts must not hide a method that the user replaced

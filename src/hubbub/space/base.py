@@ -23,12 +23,13 @@ from hubbub.core.control import RUNNING
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, RunError
 from hubbub.core.identity import id_of, is_added, is_removed
+from hubbub.core.protocols import Index, P
 from hubbub.core.random import Stream
 from hubbub.core.store import Members
 from hubbub.core.types import Type
 from hubbub.space.index import PositionIndex
 from hubbub.space.nearby import NOBODY, A, Nearby
-from hubbub.space.protocols import Codec, Index, Ints, P
+from hubbub.space.protocols import Codec, Ints
 
 
 class Drawing(NamedTuple):

@@ -8,7 +8,8 @@ import numpy as np
 from hubbub.core.agent import Agent
 from hubbub.core.identity import id_of
 from hubbub.core.positions import PythonIndex
-from hubbub.space.protocols import Ints, P
+from hubbub.core.protocols import P
+from hubbub.space.protocols import Ints
 
 if TYPE_CHECKING:
     from hubbub.space.discrete import Discrete

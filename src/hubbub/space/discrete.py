@@ -10,12 +10,13 @@ from hubbub.core.agent import Agent
 from hubbub.core.columns import Json
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
+from hubbub.core.protocols import P
 from hubbub.core.random import below_from, draw_key
 from hubbub.core.store import Members
 from hubbub.space.base import Space, whole
 from hubbub.space.cell_index import CellIndex
 from hubbub.space.layer import Layer
-from hubbub.space.protocols import Codec, DiscreteIndex, Ints, P
+from hubbub.space.protocols import Codec, DiscreteIndex, Ints
 
 
 class _Cells:

@@ -10,7 +10,7 @@ from operator import attrgetter, methodcaller
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Json
 from hubbub.core.errors import InputError
-from hubbub.core.protocols import SpaceLike
+from hubbub.core.protocols import P, SpaceLike
 from hubbub.core.store import Members
 from hubbub.space.adjacency import Adjacency
 from hubbub.space.base import Drawing, Space
@@ -18,8 +18,9 @@ from hubbub.space.discrete import Discrete
 from hubbub.space.labels import Labels
 from hubbub.space.nearby import Nearby
 from hubbub.space.network import Network
-from hubbub.space.protocols import Codec, P
+from hubbub.space.protocols import Codec, DiscreteIndex
 
+cell_index_of: Callable[[SpaceLike], DiscreteIndex[object, Agent, Members]] = attrgetter("_index")
 capacity_of: Callable[[SpaceLike], int | None] = attrgetter("_capacity")
 cell_count: Callable[[SpaceLike], int] = attrgetter("_cells")
 numbering: Callable[[SpaceLike], Callable[[object], int]] = attrgetter("_number")

@@ -1,42 +1,17 @@
-"""What a space needs of its index and of a checkpoint, whose classes it cannot name.
+"""What a space needs of its index and of a checkpoint, whose classes it cannot name."""
 
-Each engine has its own indexes. `P` is a position. `A` is the engine's form of an agent, and `M`
-its form of `Members`.
-"""
-
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Protocol, TypeVar
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
+from hubbub.core.protocols import A, Index, M, P
 from hubbub.core.store import Members
 
-P = TypeVar("P")
-A = TypeVar("A", contravariant=True)
-M = TypeVar("M", contravariant=True)
 Ints = NDArray[np.int64]
 Point = tuple[float, ...]
-
-
-class Index(Protocol[P, A, M]):
-    @property
-    def size(self) -> int: ...
-
-    def position(self, agent: A, /) -> P | None: ...
-
-    def put(self, agent: A, pos: P, /) -> bool:
-        """Place or move an agent. False, with nothing changed, if there is no room."""
-
-    def at(self, pos: P, /) -> list[Agent]: ...
-
-    def discard_all(self, members: M, /) -> None: ...
-
-    def holds(self, members: M, /) -> NDArray[np.bool_]: ...
-
-    def positions(self, members: M, /) -> Iterable[object]:
-        """Of those that it holds."""
 
 
 class DiscreteIndex(Index[P, A, M], Protocol):

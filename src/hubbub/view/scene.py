@@ -22,6 +22,7 @@ from hubbub.space.interface import (
     axis_lengths,
     capacity_of,
     cell_count,
+    cell_index_of,
     drawing_of,
     edges_of,
     network_of,
@@ -169,7 +170,7 @@ class Painter:
         picture.bounds = -size, -size, 1 + size, 1 + size
         picture.nodes, picture.node_size = nodes.astype(np.float32), size
         picture.edges, picture.directed = edges, space.directed
-        cells = np.asarray(index_of(space).cells_of(members), np.int64)
+        cells = np.asarray(cell_index_of(space).cells_of(members), np.int64)
         picture.xy = nodes[cells]
         return "circle", _spread(picture, cells, count, size)
 
@@ -196,7 +197,7 @@ def _lies_on(layer: Layer, space: SpaceLike) -> bool:
 
 def _in_cells(picture: Picture, space: SpaceLike, members: Members, drawing: Drawing) -> Defaults:
     if not picture.extent:  # no rectangle, so its cells are known by their numbers alone
-        numbers = index_of(space).cells_of(members)
+        numbers = cell_index_of(space).cells_of(members)
         picture.xy = drawing.centres(numbers)
         return "circle", _spread(picture, numbers, cell_count(space), 0.76)
     cells = np.asarray(index_of(space).positions(members), np.int64).reshape(-1, 2)

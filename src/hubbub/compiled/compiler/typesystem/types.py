@@ -18,13 +18,13 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled import native_engine
+from hubbub.compiled import native_engine, native_index
 from hubbub.compiled.memory import address
 from hubbub.compiled.native.lists import PLAIN
 from hubbub.core.agentset import AgentSet, selection_of
 from hubbub.core.errors import CompileError, InputError
 from hubbub.core.fields import schema_of
-from hubbub.core.protocols import SpaceLike, index_of, position_type
+from hubbub.core.protocols import SpaceLike, position_type
 from hubbub.core.types import (
     BOOL,
     FLOAT,
@@ -576,8 +576,8 @@ class SpaceAt(Type):
 
 
 def space_type(space: SpaceLike) -> SpaceAt:
-    position = Text() if index_of(space).has_text_positions else position_type(space)
-    return SpaceAt(native_engine(space).spaces.index(space), index_of(space).name, position)
+    position = Text() if native_index(space).has_text_positions else position_type(space)
+    return SpaceAt(native_engine(space).spaces.index(space), native_index(space).name, position)
 
 
 @dataclass(frozen=True)
