@@ -13,9 +13,12 @@ from hubbub.space.lattice import Lattice
 
 
 class NativeLatticeIndex(NativeCellIndex):
-    def __init__(self, engine: CompiledEngine, space: Lattice) -> None:
-        width, height, torus = lattice_shape(space)
-        super().__init__(engine, space, GridData(width=width, height=height, torus=torus))
+    def __init__(
+        self, engine: CompiledEngine, space: Lattice, data: GridData | None = None
+    ) -> None:
+        data = data or GridData()
+        data.width, data.height, data.torus = lattice_shape(space)
+        super().__init__(engine, space, data)
 
 
 class LatticeWriter(DiscreteWriter):
@@ -39,6 +42,9 @@ class LatticeWriter(DiscreteWriter):
     def spot_of(self, agent: Value) -> Value:
         columns = [self.b.column("axis", self.kind.number, axis) for axis in (0, 1)]
         return self.b.let(CELL, *(f"load({each}, {agent.atom} & SLOT_MASK)" for each in columns))
+
+    def position(self, spot: Value) -> Value:
+        return spot
 
     def all_positions(self) -> Value:
         return containers.made_by_kernel(self.b, CELL, "list", f"grid_cells(w, {self.at})")

@@ -196,6 +196,9 @@ class DiscreteWriter(SpaceWriter):
     lists_of_positions: tuple[str, ...] = ("cells",)  # the attributes that give `all_positions`
 
     @abstractmethod
+    def position(self, spot: Value) -> Value: ...
+
+    @abstractmethod
     def all_positions(self) -> Value: ...
 
     def attribute(self, name: str) -> Value | None:
