@@ -223,6 +223,7 @@ SPELLINGS = {
     "line breaks": lambda xml: re.sub("><(?!/v)", ">\n<", xml),
     "illegal characters": lambda xml: xml.replace("<f>", "<f>&#1;\x02\uffff"),
     "empty formulas": lambda xml: re.sub("<f>[^<]*</f>", '<f t="shared" si="0"></f>', xml),
+    "indented shared formulas": lambda xml: re.sub("<f>[^<]*</f>", '<f t="shared"/>\n', xml),
     "no places": lambda xml: re.sub(r' r="\w+"', "", xml),
 }
 

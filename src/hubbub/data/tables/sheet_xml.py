@@ -77,7 +77,7 @@ def _without_plain_rows(piece: bytes) -> bytes:
     is_plain = (
         b"<!" not in piece
         and not any(sign in rows for sign in (b'"e"', b"'e'", b"<v></v>", b"/></c>"))
-        and rows.count(b"</f>") == rows.count(b"</f><v>")  # each formula has its result
+        and rows.count(b"<f") == rows.count(b"</f><v>") + rows.count(b"/><v>")  # each has a result
     )
     return piece[:first] + piece[last:] if is_plain else piece
 
