@@ -10,7 +10,7 @@ from pathlib import Path
 import networkx as nx
 import polars as pl
 import pytest
-from sweep_models import Ledger, Walk
+from sweep_models import Counted, Ledger, Walk
 
 import hubbub as hb
 from hubbub.examples.epidemic import DATA, Epidemic
@@ -187,6 +187,7 @@ def test_a_sweep_of_a_model_with_events_from_an_earlier_version_resumes(tmp_path
     folder = shutil.copytree(SAMPLE.with_name("events-sweep-1"), tmp_path / "runs")
     saved = hb.Study.load(folder)
     assert saved.missing == 1
-    study = hb.sweep(Ledger, out=folder, replicates=2, steps=3, processes=0)
+    options = {"fixed": {"bonus": Counted(2)}, "replicates": 2, "steps": 3, "processes": 0}
+    study = hb.sweep(Ledger, out=folder, **options)
     assert study.runs.head(1).equals(saved.runs)
-    assert study.runs.equals(hb.sweep(Ledger, replicates=2, steps=3, seed=1, processes=0).runs)
+    assert study.runs.equals(hb.sweep(Ledger, seed=1, **options).runs)

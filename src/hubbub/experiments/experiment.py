@@ -4,8 +4,9 @@ import enum
 import numbers
 import os
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import PurePath
 from typing import Unpack
 
@@ -19,7 +20,7 @@ from hubbub.data.storage import Address
 from hubbub.distributed.links import MAX_PROCESSES
 from hubbub.experiments import storage
 from hubbub.experiments.designs import check_size, checked, one_of, whole
-from hubbub.experiments.identity import CODE, digest, digest_of_code
+from hubbub.experiments.identity import as_stored, digest
 from hubbub.experiments.options import DEFAULTS, SweepOptions
 from hubbub.experiments.progress import Progress, showing
 from hubbub.experiments.tasks import Columns, Executor, Job, Outcome, Point, Task
@@ -171,11 +172,13 @@ class Experiment:
 
     def _identity(self, kind: str, points: Columns, out: Address) -> dict[str, object]:
         """The keys are worded for the message that names what differs."""
+        stored = earlier["identity"] if (earlier := storage.read_manifest(out)) else {}
+        digests = {"the model's code": partial(digest, self.model)}
+        digests["the points"] = partial(digest_of_points, points)
+        digests |= {f"the value of {name}": partial(digest, it) for name, it in self.fixed.items()}
         return {
             "the kind of experiment": kind,
-            CODE: digest_of_code(self.model, storage.read_manifest(out)),
-            "the points": digest_of_points(points),
-            **{f"the value of {name}": digest(value) for name, value in self.fixed.items()},
+            **{key: as_stored(stored.get(key), each) for key, each in digests.items()},
             "seed": self.seed,
             "replicates": self.replicates,
             "steps": self.steps,
@@ -199,14 +202,14 @@ def _literals(column: list[object]) -> dict[str, str | None]:
     return literals({str(at): noted(v) for at, v in enumerate(column) if isinstance(v, kinds)})
 
 
-def digest_of_points(points: Columns) -> str:
-    return digest([(name, _distinct(column)) for name, column in points.items()])
+def digest_of_points(points: Columns, unwrapped: Container[object]) -> str:
+    return digest([(name, _distinct(column, unwrapped)) for name, column in points.items()])
 
 
-def _distinct(column: list[object]) -> list[object]:
+def _distinct(column: list[object], unwrapped: Container[object]) -> list[object]:
     """A digest for each value that is no number. A graph may recur at a thousand points."""
     objects = {id(each): each for each in column if type(each) not in (bool, int, float)}
-    digests = {key: digest(each) for key, each in objects.items()}
+    digests = {key: digest(each, unwrapped) for key, each in objects.items()}
     return [digests.get(id(each), each) for each in column]
 
 

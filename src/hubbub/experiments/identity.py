@@ -9,7 +9,7 @@ import inspect
 import re
 import sys
 import textwrap
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import suppress
 from pathlib import PurePath
 from types import CodeType, FunctionType, ModuleType
@@ -18,7 +18,6 @@ from typing import Any
 import numpy as np
 
 from hubbub.core.annotations import subclasses
-from hubbub.core.columns import Json
 from hubbub.core.fields import fields_of, own_schema
 from hubbub.core.reflection import SCALARS, instructions_of
 from hubbub.experiments.tasks import is_library
@@ -28,7 +27,6 @@ _BOOKKEEPING = re.compile(
     r"__\w+__|_\w+_|_abc_impl|_declared|_guarded|_stand_ins|_classes_in_scope"
 )
 MAX_DEPTH = 200
-CODE = "the model's code"  # its key in a manifest's identity
 
 
 def digest(value: object, unwrapped: Container[object] = ()) -> str:
@@ -43,14 +41,13 @@ def digest(value: object, unwrapped: Container[object] = ()) -> str:
     return total.hexdigest()[:32]
 
 
-def digest_of_code(model: type, earlier: Json | None) -> str:
-    """A model's digest. That in an earlier manifest stands, if it is of the same code."""
-    stored, now = earlier["identity"].get(CODE) if earlier else None, digest(model)
-    if stored in (None, now):
+def as_stored(stored: object, digest_of: Callable[[Container[object]], str]) -> str:
+    """A digest. One that an older version `stored` stands, if it is of the same thing."""
+    if (now := digest_of(())) == stored or stored is None:
         return now
-    # In older folders, our wrapper of an event's constructor counts only if it has a float field.
-    unwrapped = {cls.__init__ for cls in subclasses(Event) if not _has_floats(cls)}
-    return str(stored) if stored == digest(model, unwrapped) else now
+    # There, our wrapper of an event's constructor counts only if the event has a float field.
+    older = digest_of({cls.__init__ for cls in subclasses(Event) if not _has_floats(cls)})
+    return older if older == stored else now
 
 
 def _has_floats(cls: type) -> bool:
@@ -69,7 +66,7 @@ def _pieces(
     elif isinstance(value, enum.Enum):
         yield value.name
     elif isinstance(value, (set, frozenset)):
-        yield sorted(map(digest, value))
+        yield sorted(digest(each, unwrapped) for each in value)
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
         yield value.dtype.str, value.shape
         yield value.tobytes()

@@ -1,6 +1,8 @@
 """Does the saved runs of a sweep again, and compares. Nothing is written to its folder."""
 
 import ast
+from collections.abc import Callable
+from functools import partial
 
 import polars as pl
 
@@ -10,7 +12,7 @@ from hubbub.data.storage import Address
 from hubbub.experiments import storage, verify
 from hubbub.experiments.designs import field_of
 from hubbub.experiments.experiment import Experiment, digest_of_points, replicate_seed
-from hubbub.experiments.identity import CODE, digest, digest_of_code
+from hubbub.experiments.identity import as_stored, digest
 from hubbub.experiments.study import Study
 from hubbub.experiments.tasks import Columns, Outcome, Point, Task
 from hubbub.simulation.model import Model
@@ -52,11 +54,16 @@ def run_again(
     with experiment.running("sweep", len(saved), points, {}):
         experiment.run(map(task, saved))
     changes = verify.changes(manifest, experiment.manifest)
-    if not changes and digest_of_code(cls, manifest) != manifest["identity"][CODE]:
+    if not changes and _differs(manifest, "the model's code", partial(digest, cls)):
         changes.append("the model's code, or a function or global that it names, has changed")
     changes += [f"{each} has changed" for each in storage.changed_inputs(saved)]
     changes += verify.changes_of_machine(manifest, experiment.manifest)
     return _runs(manifest, saved, experiment) + _tables(folder, study), changes
+
+
+def _differs(manifest: Manifest, key: str, digest_of: Callable[..., str]) -> bool:
+    stored: object = manifest["identity"][key]
+    return as_stored(stored, digest_of) != stored
 
 
 def _values(cls: type[Model], manifest: Manifest, name: str, labels: list[object]) -> list[object]:
@@ -69,7 +76,7 @@ def _values(cls: type[Model], manifest: Manifest, name: str, labels: list[object
 
 def _points(cls: type[Model], manifest: Manifest) -> Columns:
     points = {name: _values(cls, manifest, name, each) for name, each in manifest["points"].items()}
-    if digest_of_points(points) != manifest["identity"]["the points"]:
+    if _differs(manifest, "the points", partial(digest_of_points, points)):
         raise InputError(
             "That sweep varies something that a manifest only names, such as a graph. Repeat it "
             "with a new out, and compare the tables."
@@ -81,7 +88,7 @@ def _fixed(cls: type[Model], manifest: Manifest, given: Point) -> Point:
     fixed = {}
     for name in (name for name in manifest["fixed"] if name not in given):
         (fixed[name],) = _values(cls, manifest, name, [label := manifest["fixed"][name]])
-        if digest(fixed[name]) != manifest["identity"][f"the value of {name}"]:
+        if _differs(manifest, f"the value of {name}", partial(digest, fixed[name])):
             raise InputError(
                 f"A manifest only names a parameter like {name} ({label!s:.60}). Give it with "
                 f"--set {name}=..., as a file if it was a table."
