@@ -79,3 +79,24 @@ def test_reversed_and_zip_go_through_every_entry(agree):
     (reader,) = agree(Library, 1).agents
     assert reader.backwards == digest([2, 3, 1, 12, 15, 4])
     assert reader.zipped == digest([4, 15, 12])
+
+
+WEIGHTS = {0: 5, 1: 6, 2: 7}
+
+
+class Gambler(hb.Agent):
+    drawn: int = 0
+
+    def step(self):
+        own = {2: 7, 0: 5, 1: 6}
+        draws = [self.random.choice(own), self.random.choice(WEIGHTS), *self.random.sample(own, 2)]
+        self.drawn = min(draws)
+
+
+class Casino(hb.Model):
+    def setup(self):
+        self.add_many(Gambler, 5)
+
+
+def test_a_draw_from_a_dict_indexes_it_as_the_random_module_does(agree):
+    assert agree(Casino, 1).agents.min("drawn") >= 5

@@ -287,10 +287,20 @@ def special(
     return for_any_class(b, names[0], others, {}, on_any) if methods else by_python()
 
 
+def goes_by_class(cls: type) -> bool:
+    """False for a protocol with data, for which `isinstance` has to look at the object itself."""
+    try:
+        issubclass(type(None), cls)
+    except TypeError:
+        return False
+    return True
+
+
 def is_instance(b: Builder, value: Value, named: Value) -> str:
     cls = named.type.value if isinstance(named.type, Static) else None
     by_python = partial(objects.call, b, isinstance, value, named, result=bool)
-    if isinstance(cls, type) and (wanted := b.program.subclasses([cls])) and value.type is DYNAMIC:
+    wanted = isinstance(cls, type) and goes_by_class(cls) and b.program.subclasses([cls])
+    if wanted and value.type is DYNAMIC:
         agent = unboxing.agent(b, value)
         is_among = partial(references.is_among, b, agent, wanted)
         return flow.branch(b, f"{agent.atom} != 0", lambda: b.let(BOOL, is_among()), by_python).atom

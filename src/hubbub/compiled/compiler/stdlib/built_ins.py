@@ -31,6 +31,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     Agents,
     Array,
     Closure,
+    ConstantDict,
     DictOf,
     Lazy,
     ListOf,
@@ -235,6 +236,9 @@ def _as_set(b: Builder, agents: Value) -> Value:
 
 
 def _indexable(b: Builder, items: Value) -> Value:
+    items = convert.present(b, items, "iterate over")
+    if isinstance(items.type, ConstantDict) or getattr(items.type, "is_mapping", False):
+        items = objects.as_object(b, items)  # a draw takes items[n], and not the nth key
     items = iteration.plain(b, items)
     if is_object(items.type):
         is_ready = objects.has_class(b, items, list, tuple)

@@ -48,8 +48,8 @@ def is_instance(b: Builder, value: Value, named: Value) -> str:
     if isinstance(value.type, Mixed):
         return mixed.by_class(b, lambda it: boolean(is_instance(b, it, named)), value).atom
     is_agent = isinstance(value.type, (Ref, Transient))
-    own = value_class(value.type)
-    if (own is None and not is_agent) or not classes_named(named.type):
+    own, classes = value_class(value.type), classes_named(named.type)
+    if not ((own or is_agent) and classes and all(map(dispatch.goes_by_class, classes))):
         return dispatch.is_instance(b, value, named)
 
     def against(cls: type) -> Value:
