@@ -26,10 +26,7 @@ from hubbub.messaging.message import (
     Mail,
     Message,
     Party,
-    due_of,
-    group_of,
     redirect,
-    stamp,
     target_of,
 )
 from hubbub.messaging.python_queue import PythonQueue
@@ -210,13 +207,13 @@ class ClusterRouter(Router):
         packet = (
             message.id,
             message.time,
-            None if source is target_of(message) else sender,
+            None if source is message._target else sender,
             receiver,
             content if type(content) is str else self.packed(content),
             None if conversation is None else self.packed(conversation),
             message.parent,
-            group_of(message) is not None,
-            (due_of(message) or 0.0) - self.engine.clock.time,
+            message._group is not None,
+            (message._due or 0.0) - self.engine.clock.time,
         )
         self.queue.strike_off(message)
         return packet
@@ -227,8 +224,8 @@ class ClusterRouter(Router):
         peers, is_simple = self.peers, not self.passports
 
         def stays(message: Mail) -> bool:
-            target = target_of(message)
-            if target is None or not is_removed(target) or due_of(message) is None:
+            target = message._target
+            if target is None or not target._removed or message._due is None:
                 return True
             if not (is_simple and type(target) is Away and target.container in peers):
                 if target is message.source:
@@ -297,7 +294,8 @@ class ClusterRouter(Router):
                 own = private_copy(content) if key == ALL else content
                 message = Message(id, time, source, target, own, talk, parent)
                 group = id if is_broadcast or key == ALL else None
-                found.append(stamp(message, group, now + wait if wait > 0 else now))
+                message._group, message._due = group, now + wait if wait > 0 else now
+                found.append(message)
         self.queue.sent_otherwise += len(found)
         self.queue.in_use |= bool(found)
         return found
