@@ -10,6 +10,7 @@ from contextlib import suppress
 import pytest
 
 import hubbub as hb
+from hubbub.core import roster
 
 
 class Bug(hb.Agent):
@@ -152,3 +153,18 @@ def test_ctrl_c_cuts_a_step_short_that_would_take_hours(options, task):
     model.task = 0
     model.run(1)
     assert (model.steps, len(model.agents)) == (3, 30_000)
+
+
+def test_an_agent_is_found_though_the_run_drops_others_in_the_middle_of_the_search(monkeypatch):
+    pond, search = Pond(seed=1), roster.bisect_left
+    pond.run(0)
+
+    def interrupted(*arguments, **keywords):
+        monkeypatch.setattr(roster, "bisect_left", search)
+        for bug in pond.agents.of(Bug):
+            bug.remove()
+        assert len(pond.agents) == 1
+        return search(*arguments, **keywords)
+
+    monkeypatch.setattr(roster, "bisect_left", interrupted)
+    assert pond.agents["Buoy#200"].id == 200

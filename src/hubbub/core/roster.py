@@ -93,14 +93,14 @@ class ListRoster:
         del self._holes[bisect_left(self._holes, cut) :]
         self._ids_seen, self._deaths_seen = self.store.next_id, self.store.deaths
 
-    def _place(self, id: int) -> int:
+    def _place(self, agents: list[Agent], id: int) -> int:
         if id >= self.store.next_id:
-            return len(self.agents)
-        return bisect_left(self.agents, id, key=id_of) if id else 0
+            return len(agents)
+        return bisect_left(agents, id, key=id_of) if id else 0
 
     def rank(self, id: int) -> int:
         current = self._current()
-        place = current._place(id)
+        place = self._place(current.agents, id)
         return place - bisect_left(current._holes, place)
 
     def nth(self, rank: int) -> Agent:
@@ -111,5 +111,6 @@ class ListRoster:
 
     def between(self, low: int, high: int) -> list[Agent]:
         current = self._current()
-        agents = current.agents[current._place(low) : current._place(high)]
-        return [agent for agent in agents if not agent._removed] if current._holes else agents
+        holes, agents = current._holes, current.agents  # once, as a run may replace them meanwhile
+        found = agents[self._place(agents, low) : self._place(agents, high)]
+        return [agent for agent in found if not agent._removed] if holes else found
