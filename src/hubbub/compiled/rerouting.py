@@ -11,7 +11,7 @@ from typing import Any
 
 from hubbub.compiled.compiler.reading.hooks import looping_calls
 from hubbub.compiled.compiler.reading.source import tree_of
-from hubbub.core.reflection import nested_code
+from hubbub.core.reflection import cells_of, nested_code
 
 
 @lru_cache(maxsize=1024)
@@ -36,7 +36,7 @@ def rerouted(model: type, function: FunctionType, code: CodeType, defaults: int)
     flags = code.co_flags & __future__.annotations.compiler_flag
     module = compile(ast.fix_missing_locations(around), code.co_filename, "exec", flags, True)
     own = next(each for each in nested_code(module) if each.co_name == node.name)
-    cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
+    cells = cells_of(function)
     closure = tuple(cells[name] for name in own.co_freevars)
     made = FunctionType(_like(code, own), function.__globals__, closure=closure)
     made.__defaults__, made.__kwdefaults__ = function.__defaults__, function.__kwdefaults__

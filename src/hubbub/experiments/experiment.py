@@ -59,6 +59,7 @@ class Experiment:
         earlier = None if given["out"] is None else storage.read_manifest(given["out"])
         seed = model.seed if given["seed"] is None else given["seed"]
         self.seed = checked_seed(earlier["seed"] if seed is None and earlier else seed)
+        self._stored_identity = earlier["identity"] if earlier else {}
         self.outcomes: dict[int, Outcome] = {}
         self._has_said_why = False
 
@@ -86,7 +87,7 @@ class Experiment:
             stack.callback(self._executor.close)
             self.manifest, self._folder = self._describe(kind, points), None
             if (out := self._given["out"]) is not None:
-                identity = self._identity(kind, points, out) | identity
+                identity = self._identity(kind, points) | identity
                 self._folder = storage.ExperimentFolder(out, self.manifest | {"identity": identity})
                 stack.callback(self._folder.close)
                 self.manifest = self._folder.manifest
@@ -170,9 +171,9 @@ class Experiment:
             "machine": dict(machine()),
         }
 
-    def _identity(self, kind: str, points: Columns, out: Address) -> dict[str, object]:
+    def _identity(self, kind: str, points: Columns) -> dict[str, object]:
         """The keys are worded for the message that names what differs."""
-        stored = earlier["identity"] if (earlier := storage.read_manifest(out)) else {}
+        stored = self._stored_identity
         digests = {"the model's code": partial(digest, self.model)}
         digests["the points"] = partial(digest_of_points, points)
         digests |= {f"the value of {name}": partial(digest, it) for name, it in self.fixed.items()}

@@ -78,14 +78,13 @@ def read_observed(
     numbers = Numbers(table, columns.values(), decimal)
     steps, blocks = [], []
     for batch in table.batches():
-        column, block = 0, []
-        try:
-            if clock is not None:
-                steps.append(_steps(batch.columns[column := clock], numbers, clock))
-            for column in columns.values():
+        if clock is not None:
+            with table.locating(clock, batch.start):
+                steps.append(_steps(batch.columns[clock], numbers, clock))
+        block = []
+        for column in columns.values():
+            with table.locating(column, batch.start):
                 block.append(_values(batch.columns[column], numbers, column))
-        except BadCell as bad:
-            raise table.fault(batch.start + bad.args[0], column, bad.args[1]) from None
         blocks.append(np.array(block))
     values = np.concatenate(blocks, axis=1)
     for column, row in zip(columns.values(), values, strict=True):

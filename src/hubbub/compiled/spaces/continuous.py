@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled.compiler.api.spaces import ONE, SpaceWriter
+from hubbub.compiled.compiler.api.spaces import SpaceWriter
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.stdlib import containers
-from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, tuple_of
+from hubbub.compiled.compiler.typesystem.values import NOTHING, ONE, Value, number, tuple_of
 from hubbub.compiled.engine import CompiledEngine
 from hubbub.compiled.indexes import NativeIndex
 from hubbub.compiled.memory import RowColumn, Words, address
@@ -111,6 +111,9 @@ class ContinuousWriter(SpaceWriter):
     def spot_of(self, agent: Value) -> Value:
         column, space, slot = self.b.column, self.kind.number, f"{agent.atom} & SLOT_MASK"
         return self._each_axis(lambda n: f"load_float64({column('axis', space, n)}, {slot})")
+
+    def position(self, spot: Value) -> Value:
+        return spot
 
     def put(self, agent: Value, spot: Value) -> None:
         self.b.emit(f"continuous_put({self.at}, {agent.atom}, {_padded(spot)})")

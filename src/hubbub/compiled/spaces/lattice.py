@@ -1,9 +1,9 @@
 """What the native sides of all grids share. hex.py shows how a kind of grid uses it."""
 
-from hubbub.compiled.compiler.api.spaces import CELL, FOUND_CELL, NO, ONE, DiscreteWriter
+from hubbub.compiled.compiler.api.spaces import CELL, FOUND_CELL, DiscreteWriter
 from hubbub.compiled.compiler.lowering import convert
 from hubbub.compiled.compiler.stdlib import containers
-from hubbub.compiled.compiler.typesystem.values import Value, tuple_of
+from hubbub.compiled.compiler.typesystem.values import FALSE, ONE, Value, tuple_of
 from hubbub.compiled.engine import CompiledEngine
 from hubbub.compiled.indexes import NativeCellIndex
 from hubbub.compiled.native.layout import GridData
@@ -56,7 +56,9 @@ class LatticeWriter(DiscreteWriter):
     def agents_near(self, spot: Value, radius: str, least: str, of: Value) -> Value:
         return self.query(of, self.kernel("agents_near"), *spot.parts, radius, least, "0")
 
-    def call_adjacent(self, pos: Value, radius: Value = ONE, include_center: Value = NO) -> Value:
+    def call_adjacent(
+        self, pos: Value, radius: Value = ONE, include_center: Value = FALSE
+    ) -> Value:
         x, y = self.locate(pos).parts
         reach, least = self.radius(radius), self.least_steps(include_center)
         call = f"{self.kernel('adjacent')}(w, {self.at}, {x}, {y}, {reach}, {least})"

@@ -6,12 +6,12 @@ from functools import partial
 import numpy as np
 
 from hubbub.compiled.compiler.api import deferred, references
-from hubbub.compiled.compiler.api.spaces import CELL, NO, ONE, DiscreteWriter
+from hubbub.compiled.compiler.api.spaces import CELL, DiscreteWriter
 from hubbub.compiled.compiler.cpython import unboxing
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.stdlib import containers
 from hubbub.compiled.compiler.typesystem.types import Text, Transient, is_object, python_class
-from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, tuple_of
+from hubbub.compiled.compiler.typesystem.values import FALSE, NOTHING, ONE, Value, number, tuple_of
 from hubbub.compiled.engine import CompiledEngine
 from hubbub.compiled.indexes import NativeCellIndex
 from hubbub.compiled.memory import address
@@ -132,7 +132,9 @@ class NetworkWriter(DiscreteWriter):
     def agents_near(self, spot: Value, radius: str, least: str, of: Value) -> Value:
         return self.query(of, "network_agents_near", spot.parts[0], radius, least, "0")
 
-    def call_adjacent(self, pos: Value, radius: Value = ONE, include_center: Value = NO) -> Value:
+    def call_adjacent(
+        self, pos: Value, radius: Value = ONE, include_center: Value = FALSE
+    ) -> Value:
         node, reach, least = self._node(pos), self.radius(radius), self.least_steps(include_center)
         call = f"network_adjacent(w, {self.at}, {node.atom}, {reach}, {least})"
         return containers.made_by_kernel(self.b, self._label_type(), "list", call)

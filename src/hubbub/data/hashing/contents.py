@@ -25,7 +25,7 @@ from hubbub.core.agentset import AgentSet, members_of
 from hubbub.core.engine import Engine, engine_of, own_engine
 from hubbub.core.fields import has_schema
 from hubbub.core.identity import has_id, id_of
-from hubbub.core.reflection import SCALARS
+from hubbub.core.reflection import SCALARS, cells_of
 from hubbub.core.stand_ins import plain_class
 from hubbub.data.hashing.flat import as_bytes, scalar, tagged
 from hubbub.data.hashing.graph import Parts
@@ -360,7 +360,7 @@ def _file_of(module: str) -> Path | None:
 
 def _captured(function: FunctionType) -> list[object]:
     found: list[object] = [function.__defaults__, function.__kwdefaults__]
-    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+    for name, cell in cells_of(function).items():
         with suppress(ValueError):  # not yet assigned
             found += [] if name.startswith("_") else [cell.cell_contents]
     return found

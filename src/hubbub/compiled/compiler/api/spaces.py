@@ -18,7 +18,7 @@ from hubbub.compiled.compiler.stdlib import containers
 from hubbub.compiled.compiler.stdlib.writers import Writer
 from hubbub.compiled.compiler.syntax import calls, class_tests, iteration
 from hubbub.compiled.compiler.typesystem.types import NONE, RANDOM, Array, SpaceAt, Static
-from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number
+from hubbub.compiled.compiler.typesystem.values import NOTHING, ONE, TRUE, Value
 from hubbub.compiled.spaces import native_sides
 from hubbub.core.agent import Agent, in_several_spaces
 from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref
@@ -29,7 +29,6 @@ from hubbub.space.interface import check_admissible, no_room
 from hubbub.space.network import Network
 from hubbub.space.node_layer import too_new
 
-ONE, YES, NO = number(1), number(True), number(False)
 CELL = Fixed((INT, INT))
 FOUND_CELL = Fixed((BOOL, INT, INT))
 
@@ -52,9 +51,9 @@ class SpaceWriter(ABC):
     @abstractmethod
     def spot_of(self, agent: Value) -> Value: ...
 
+    @abstractmethod
     def position(self, spot: Value) -> Value:
         """A spot as the user sees it."""
-        return spot
 
     @abstractmethod
     def put(self, agent: Value, spot: Value) -> None: ...
@@ -178,7 +177,7 @@ class SpaceWriter(ABC):
         return self.neighbors(self.placed(agent), self.radius(radius), of)
 
     def call_agents_near(
-        self, pos: Value, radius: Value = ONE, of: Value = NOTHING, include_center: Value = YES
+        self, pos: Value, radius: Value = ONE, of: Value = NOTHING, include_center: Value = TRUE
     ) -> Value:
         spot, reach = self.locate(pos), self.radius(radius)
         return self.agents_near(spot, reach, self.least_steps(include_center), of)
@@ -194,9 +193,6 @@ class DiscreteWriter(SpaceWriter):
 
     discard_kernel = "grid_discard"
     lists_of_positions: tuple[str, ...] = ("cells",)  # the attributes that give `all_positions`
-
-    @abstractmethod
-    def position(self, spot: Value) -> Value: ...
 
     @abstractmethod
     def all_positions(self) -> Value: ...
