@@ -40,7 +40,11 @@ def merged(vectors: list[Vector], width: int, actor: int = ACTOR) -> Words:
     table = (parts[0] if len(parts) == 1 else np.concatenate(parts)).reshape(-1, width)
     actors = table[:, actor]
     if (actors[1:] < actors[:-1]).any():
-        return table.take(np.argsort(actors, kind="stable"), axis=0)
+        if len(table) > SLOT_MASK:
+            return table.take(np.argsort(actors, kind="stable"), axis=0)
+        keys = actors & ~SLOT_MASK | np.arange(len(table))  # sorting these is ten times as fast
+        keys.sort()
+        return table.take(keys & SLOT_MASK, axis=0)
     return table
 
 

@@ -13,7 +13,15 @@ from numpy.typing import NDArray
 
 from hubbub.compiled.memory import RowColumn, Words, address
 from hubbub.compiled.native import grid, queries
-from hubbub.compiled.native.layout import SLOT_MASK, Chains, GridData, Vector
+from hubbub.compiled.native.layout import (
+    BEFORE,
+    ENTRY_WORDS,
+    SLOT_MASK,
+    Chains,
+    GridData,
+    Vector,
+    X,
+)
 from hubbub.compiled.spaces import native_sides
 from hubbub.core.agent import Agent
 from hubbub.core.errors import CompileError
@@ -33,21 +41,20 @@ if TYPE_CHECKING:
 class NativeIndex:
     name: str  # of the kind of space, for the compiler
     address: int
+    coordinate: type = int
     has_text_positions = False
     label_of: Callable[[int], object] | None = None  # makes a position of the first axis alone
     _discard: Callable[[int, int], None]
 
-    def __init__(
-        self, engine: "CompiledEngine", data: Chains, parts: str, absent: float = 0
-    ) -> None:
+    def __init__(self, engine: "CompiledEngine", data: Chains, dimensions: int = 2) -> None:
         self._engine, self._memory, self._data = engine, engine.memory, data
         self._access, self.address = engine.access, ctypes.addressof(data)
         self.classes: set[type] = set()  # of the agents that Python has put here
-        self.links = RowColumn(self._memory, np.int64, 2).feed(data, "links")
-        xs = RowColumn(self._memory, parts[0], blank=absent).feed(data, "xs")
-        names = ("ys", "zs") if len(parts) == 3 else ("ys",)  # kernels read ys even on a line
-        others = [RowColumn(self._memory, parts[0]).feed(data, name) for name in names]
-        self.axes = [xs, *others][: len(parts)]
+        self.entries = RowColumn(self._memory, self.coordinate, ENTRY_WORDS).feed(data, "entries")
+        # For each coordinate, a column as wide as the entries, and which word of a row it is.
+        self.axes = [(self.entries, X + axis) for axis in range(min(dimensions, 2))]
+        if dimensions == 3:
+            self.axes.append((RowColumn(self._memory, float, ENTRY_WORDS).feed(data, "zs"), 0))
 
     @property
     def size(self) -> int:
@@ -64,9 +71,9 @@ class NativeIndex:
                 return pos
         slot = agent._ref & SLOT_MASK if agent.model is self._engine.model else None
         with self._memory.lock:
-            if slot is None or is_removed(agent) or not self.links.array[2 * slot + 1]:
+            if slot is None or is_removed(agent) or not self._befores()[slot]:
                 return None
-            pos = tuple([axis.view[slot] for axis in self.axes])
+            pos = tuple([axis.view[ENTRY_WORDS * slot + word] for axis, word in self.axes])
         return self.label_of(pos[0]) if self.label_of else pos
 
     def _settle(self, classes: list[type[Agent]]) -> None:
@@ -83,12 +90,15 @@ class NativeIndex:
             for ref in refs[self.holds(refs)].tolist():
                 self.discard(ref)
 
+    def _befores(self) -> Words:
+        return self.entries.array.view(np.int64)[BEFORE::ENTRY_WORDS]
+
     def holds(self, refs: Words) -> NDArray[np.bool_]:
-        return self.links.array[1::2][refs & SLOT_MASK] != 0  # type: ignore[no-any-return]
+        return self._befores()[refs & SLOT_MASK] != 0  # type: ignore[no-any-return]
 
     def positions(self, refs: Words) -> NDArray[np.int64 | np.float64]:
         slots = refs[self.holds(refs)] & SLOT_MASK
-        return np.stack([axis.array[slots] for axis in self.axes], axis=1)
+        return np.stack([axis.array[word::ENTRY_WORDS][slots] for axis, word in self.axes], axis=1)
 
     def _query(self, kernel: Callable[..., int], *arguments: float) -> list[Agent]:
         memory = self._memory
@@ -108,7 +118,7 @@ class NativeCellIndex(NativeIndex):
         self._space, self._data, self._number = space, data, numbering(space)
         data.capacity = min(capacity_of(space) or 0, 2**31 - 1)
         self._allocate(cell_count(space))
-        super().__init__(engine, data, "qq")
+        super().__init__(engine, data)
 
     def _allocate(self, cells: int) -> None:
         data = self._data

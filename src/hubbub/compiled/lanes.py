@@ -16,7 +16,8 @@ import numpy as np
 from hubbub.compiled import native_index
 from hubbub.compiled.compiler.api.deferred import Journal
 from hubbub.compiled.memory import ExecutionContext, Vector, address
-from hubbub.compiled.native import continuous, layout, rows, turns
+from hubbub.compiled.native import layout, rows, turns
+from hubbub.compiled.native.bins import rebin
 from hubbub.compiled.native.layout import Fault
 
 if TYPE_CHECKING:
@@ -148,9 +149,9 @@ class Lane(ExecutionContext):
             self._take_rows()
         elif request == layout.REBIN:
             ((number, own),) = (e for e in self._spaces.items() if ctypes.addressof(e[1]) == first)
-            index, side = native_index(self._engine.spaces[number]), own.side
+            index, bins = native_index(self._engine.spaces[number]), (own.side, own.is_crowded != 0)
             with self._alone():
-                continuous.rebin(self._memory.w, index.address, side)
+                rebin(self._memory.w, index.address, *bins)
         elif request == layout.CANCEL:
             self.world.answer = self._schedule.mail.cancel(self, first)
         elif (failure := self._schedule.thread_pool.failure) and failure[0] < 0:

@@ -169,8 +169,6 @@ class Linker:
                 name, kind, part = which
                 column = engine.fields.columns(name, kind)[part]
                 self._columns.append((offset, column if what == "column" else column.shadow))
-            elif what == "axis":
-                self._columns.append((offset, native_index(engine.spaces[which[0]]).axes[which[1]]))
             elif what == "stage":
                 engine.hooks.watch_stage(which[1])
                 self.words[offset] = engine.store.native_roster(*which).address

@@ -2,6 +2,7 @@
 
 import ctypes
 import threading
+import time
 import weakref
 from collections.abc import Callable
 from functools import cached_property
@@ -18,6 +19,7 @@ from hubbub.core.errors import RunError
 from hubbub.core.store import MAX_AGENTS
 
 Words = NDArray[np.int64]
+SECONDS_BETWEEN_LOOKS = 0.02  # for which machine code goes from step to step without Python
 
 
 def address(array: NDArray[np.generic]) -> int:
@@ -25,6 +27,11 @@ def address(array: NDArray[np.generic]) -> int:
         return ctypes.addressof(ctypes.c_char.from_buffer(array))  # type: ignore[arg-type]
     except (TypeError, ValueError):  # it is empty, strided or read-only
         return array.ctypes.data
+
+
+def _grown(capacity: int) -> int:
+    """While little memory is at stake, growing seldom matters more."""
+    return capacity * (4 if capacity < 2**13 else 2)
 
 
 _FirstWords = ctypes.c_int64 * 512
@@ -59,7 +66,7 @@ class Vector:
 
     def grow(self, needed: int) -> None:
         if needed > self.header.capacity:
-            words = np.zeros(max(needed, 2 * self.header.capacity), np.int64)
+            words = np.zeros(max(needed, _grown(self.header.capacity)), np.int64)
             words[: self.header.length] = self.words
             self._use(words)
 
@@ -80,36 +87,36 @@ class Vector:
 class RowColumn:
     """A value, or `width` of them, for each row. `array` is replaced when the rows grow."""
 
-    def __init__(
-        self, memory: "NativeMemory", dtype: DTypeLike, width: int = 1, blank: float = 0
-    ) -> None:
-        self._width, self._blank = width, blank
-        self.array: NDArray[Any] = np.zeros(memory.world.capacity * width, dtype)
-        if blank:
-            self.array[:] = blank
+    def __init__(self, memory: "NativeMemory", dtype: DTypeLike, width: int = 1) -> None:
+        self._width = width
+        self.array: NDArray[Any] = self._zeros(memory.world.capacity, dtype)
         self.address, self.view = address(self.array), self.array.data  # quick for one item
-        self._pointers: list[tuple[object, str]] = []
+        self._pointers: list[tuple[object, str, int]] = []
         self._memory = memory
         memory.columns.append(self)
+
+    def _zeros(self, rows: int, dtype: DTypeLike) -> NDArray[np.generic]:
+        if self._width <= 2:
+            return np.zeros(rows * self._width, dtype)
+        spacious = np.zeros(rows * self._width + 8, dtype)  # so that no row spans two cache lines
+        return spacious[-address(spacious) % 64 // spacious.itemsize :][: rows * self._width]
 
     @cached_property
     def shadow(self) -> "RowColumn":
         """Where a simultaneous turn keeps its own value until the commit."""
         return RowColumn(self._memory, self.array.dtype, self._width)
 
-    def feed(self, structure: object, member: str) -> "RowColumn":
-        """Keep a structure's member pointing at this column."""
-        self._pointers.append((structure, member))
-        setattr(structure, member, self.address)
+    def feed(self, structure: object, member: str, word: int = 0) -> "RowColumn":
+        """Keep a structure's member pointing at this column, or at one word of its first row."""
+        self._pointers.append((structure, member, word))
+        setattr(structure, member, self.address + 8 * word)
         return self
 
     def grow(self, capacity: int) -> None:
-        array = np.zeros(max(capacity * self._width, len(self.array)), self.array.dtype)
+        array = self._zeros(max(capacity, len(self.array) // self._width), self.array.dtype)
         array[: len(self.array)] = self.array
-        if self._blank:
-            array[len(self.array) :] = self._blank
-        for structure, member in self._pointers:  # first, as the old array is about to be freed
-            setattr(structure, member, address(array))
+        for structure, member, word in self._pointers:  # first, as the old array is to be freed
+            setattr(structure, member, address(array) + 8 * word)
         self.array, self.address, self.view = array, address(array), array.data
 
 
@@ -152,6 +159,7 @@ class ExecutionContext:
         self.calls = np.empty(layout.MAX_CALLS, np.int64)
         world.details, world.calls = address(self.details), address(self.calls)
         world.ticks = layout.TICKS_BETWEEN_POLLS
+        self._looked_at = time.monotonic()
         self._scratch: list[Words] = []
         self._grow_scratch(2048)
         self._server = self._serve  # held, since the World's pointer to it does not count
@@ -171,7 +179,9 @@ class ExecutionContext:
             scores = order.view(np.float64).tolist()
             order[:] = sorted(range(len(scores)), key=scores.__getitem__, reverse=bool(second))
         else:  # getting here was the point: Python has now run its signal handlers
-            self.world.ticks, self.world.polled = layout.TICKS_BETWEEN_POLLS, 1
+            self.world.ticks = layout.TICKS_BETWEEN_POLLS
+            if (now := time.monotonic()) > self._looked_at + SECONDS_BETWEEN_LOOKS:
+                self._looked_at, self.world.polled = now, 1
 
     def _grow_scratch(self, words: int) -> None:
         most = layout.MAX_SCRATCH + 4 * self.world.capacity
@@ -237,7 +247,7 @@ class NativeMemory(ExecutionContext):
         if needed > MAX_AGENTS + 1:
             raise RunError(f"A model holds at most {MAX_AGENTS:,} agents. Limit the births.")
         if needed > self.world.capacity:
-            capacity = min(-(-max(needed, 2 * self.world.capacity) // 64) * 64, MAX_AGENTS + 1)
+            capacity = min(-(-max(needed, _grown(self.world.capacity)) // 64) * 64, MAX_AGENTS + 1)
             try:
                 for column in self.columns:
                     column.grow(capacity)

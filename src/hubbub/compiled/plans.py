@@ -20,6 +20,7 @@ from hubbub.compiled.compiler.typesystem.types import (
 )
 from hubbub.compiled.memory import RowColumn
 from hubbub.compiled.native import plans
+from hubbub.compiled.native.layout import BEFORE
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Ref, Type
 
 if TYPE_CHECKING:
@@ -35,19 +36,24 @@ class Planner:
     def __init__(self, engine: "CompiledEngine") -> None:
         self._engine = engine
         self._known: dict[Hashable, int] = {}
-        self._followers: dict[RowColumn, ctypes.c_int64] = {}
+        self._followers: dict[tuple[RowColumn, int], ctypes.c_int64] = {}
         self._kept: list[object] = []
         self.unknown, self.removed = self._plan(plans.UNKNOWN), self._plan(plans.REMOVED)
 
     def _plan(
-        self, form: int, column: RowColumn | None = None, inner: Sequence[int] = (), **held: object
+        self,
+        form: int,
+        column: RowColumn | None = None,
+        inner: Sequence[int] = (),
+        word: int = 0,
+        **held: object,
     ) -> int:
         addresses = {name: id(each) for name, each in held.items() if each is not None}
         plan = plans.Plan(form=form, **addresses)
         if column is not None:
-            if column not in self._followers:
-                column.feed(self._followers.setdefault(column, ctypes.c_int64()), "value")
-            plan.column = ctypes.addressof(self._followers[column])
+            if (key := (column, word)) not in self._followers:
+                column.feed(self._followers.setdefault(key, ctypes.c_int64()), "value", word)
+            plan.column = ctypes.addressof(self._followers[key])
         words = (ctypes.c_int64 * len(inner))(*inner)
         plan.inner, plan.count = ctypes.addressof(words), len(words)
         self._kept += plan, words, held
@@ -87,9 +93,10 @@ class Planner:
         return self._named(form, name, lambda: self._plan(form))
 
     def placed(self, index: "NativeIndex") -> int:
-        axes = [self._plan(_OF_NUMBER[type(axis.view[0])], axis) for axis in index.axes]
+        form = _OF_NUMBER[index.coordinate]
+        axes = [self._plan(form, column, word=word) for column, word in index.axes]
         pos = axes[0] if index.label_of else self._plan(plans.TUPLE, None, axes, cls=tuple)
-        return self._plan(plans.PLACED, index.links, [pos], cls=index.label_of)
+        return self._plan(plans.PLACED, index.entries, [pos], BEFORE, cls=index.label_of)
 
     def position(self, *indexes: "NativeIndex") -> int:
         def make() -> int:

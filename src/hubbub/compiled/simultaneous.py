@@ -1,17 +1,19 @@
 """The compiled engine's schedule under "simultaneous": lanes take the turns, and then a commit."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hubbub.compiled import native_index
 from hubbub.compiled.commit import Commit
 from hubbub.compiled.lane_mail import LaneMail
 from hubbub.compiled.lane_objects import LaneObjects
 from hubbub.compiled.lanes import Lane, Safepoint
-from hubbub.compiled.memory import ObjectColumn, RowColumn
-from hubbub.compiled.native import deferred, turns
+from hubbub.compiled.memory import ObjectColumn, RowColumn, address
+from hubbub.compiled.native import deferred, locality, turns
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_MASK
 from hubbub.compiled.proxies import Proxy
 from hubbub.compiled.schedule import NativeSchedule, Span
@@ -35,6 +37,7 @@ class LanesSchedule(NativeSchedule):
         seed, _, threads = engine.settings
         self.lottery, self.thread_pool = Lottery(seed), ThreadPool(threads)
         self.lanes: list[Lane] = []
+        self._sorting = np.empty(0, np.int64)
         self.safepoint, self.lane_objects = Safepoint(), LaneObjects(self)
         self.dead_end: RunError | None = None  # why no further activation can be taken
         self.engine.fields.as_seen = self._as_seen
@@ -104,19 +107,14 @@ class LanesSchedule(NativeSchedule):
         order, count = commit.order, commit.count
         for roster in self._rosters_in_reach():  # so that no turn finds one out of date
             roster.rank(0)
-        for column in self.shadowed():
-            if not isinstance(column, ObjectColumn):
-                is_flag = column.array.dtype == np.bool_
-                deferred.copy_rows(column.address, column.shadow.address, is_flag, order, count)
-        for lane in self.lanes:
-            lane.begin_activation()
+        self._begin(order, count)
         streams = self.memory.streams
         deferred.copy_streams(streams.address, streams.shadow.address, order, count)
         try:
             if self.engine.objects_in_use:
                 self._take_with_objects(commit, stage, reads_mail)
             else:
-                self.thread_pool.share(count, partial(self._take, stage, order))
+                self._take_all(commit, stage)
                 commit.check()
         except BaseException as error:  # which turns have been taken depends on the threads
             deferred.copy_streams(streams.shadow.address, streams.address, order, count)
@@ -128,6 +126,40 @@ class LanesSchedule(NativeSchedule):
             self.engine.forget_empties()
         self.engine.clock.stopping |= any(lane.world.stopping for lane in self.lanes)
         commit.apply(reads_mail)
+
+    def _begin(self, order: int, count: int) -> None:
+        for column in self.shadowed():
+            if not isinstance(column, ObjectColumn):
+                is_flag = column.array.dtype == np.bool_
+                deferred.copy_rows(column.address, column.shadow.address, is_flag, order, count)
+        for lane in self.lanes:
+            lane.begin_activation()
+
+    def _take_all(self, commit: Commit, stage: int) -> None:
+        order, count = commit.order, commit.count
+        if by_place := self._by_place(stage, order, count):
+            # Of several errors, that of the lowest id counts. Only the usual order finds it.
+            with suppress(Exception):
+                return self.thread_pool.share(count, partial(self._take, stage, by_place))
+            streams = self.memory.streams
+            deferred.copy_streams(streams.shadow.address, streams.address, order, count)
+            commit.abandon()
+            self._begin(order, count)
+        return self.thread_pool.share(count, partial(self._take, stage, order))
+
+    def _by_place(self, stage: int, order: int, count: int) -> int:
+        """The address of the turns in order of place, or 0 if the usual order is as good."""
+        searched = self.linker.program.searched.get(stage)
+        if not searched or count <= locality.MANY_PLACED:
+            return 0
+        if len(self._sorting) < 2 * count:
+            self._sorting = np.empty(2 * count + count // 4, np.int64)
+        index, out = native_index(self.engine.spaces[searched[0]]), address(self._sorting)
+        room = out, out + 8 * count, out + 12 * count
+        is_sorted = locality.sort_by_place(
+            index.address, index.coordinate is float, order, count, *room
+        )
+        return out if is_sorted else 0
 
     def _take_with_objects(self, commit: Commit, stage: int, reads_mail: bool) -> None:
         """One thread takes all turns, as they need the GIL."""

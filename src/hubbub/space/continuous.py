@@ -12,7 +12,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.columns import Json
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
-from hubbub.core.random import draw_key, uniforms
+from hubbub.core.random import draw_key
 from hubbub.core.store import Members
 from hubbub.core.types import FLOAT, Fixed
 from hubbub.space.base import Drawing, Space, check_radius, whole
@@ -144,8 +144,10 @@ class Continuous(Space[Point]):
         return math.sqrt(total)
 
     def _scatter(self, members: Members) -> None:
-        draws = uniforms(draw_key(self.random), len(members) * len(self._extent))
-        self._index.fill(members, draws.reshape(len(members), -1) * self._extent)
+        count = len(members) * len(self._extent)
+        points = self._engine.store.uniforms(draw_key(self.random), count).reshape(len(members), -1)
+        points *= self._extent
+        self._index.fill(members, points)
 
     def _checkpoint_shape(self, save: Codec) -> Json:
         return {"extent": self.extent, "torus": self.torus}

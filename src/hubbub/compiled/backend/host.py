@@ -75,6 +75,11 @@ def processor() -> tuple[str, str]:
     return llvm.get_host_cpu_name(), features
 
 
+def can_compress() -> bool:
+    """Whether one instruction moves the chosen lanes of a vector together."""
+    return "+avx512vbmi2" in processor()[1].split(",")
+
+
 def identity() -> str:
     """Object code runs only where this is the same."""
     python = sys.implementation.cache_tag  # which lays out the objects
@@ -104,7 +109,7 @@ def object_code(text: str) -> bytes:
 def _optimise(module: llvm.ModuleRef, machine: llvm.TargetMachine) -> None:
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     options.loop_vectorization = options.loop_unrolling = options.loop_interleaving = True
-    options.slp_vectorization = False
+    options.slp_vectorization = True
     with options, llvm.create_pass_builder(machine, options) as builder:
         passes = builder.getModulePassManager()
         passes.run(module, builder)

@@ -53,7 +53,7 @@ class Place(NamedTuple):
 class Intrinsic:
     """A function that stands for the instructions that `emit(builder, *arguments)` writes."""
 
-    emit: Callable[..., Operand | None]
+    emit: Callable[..., Operand | tuple[Operand, ...] | None]
     parameters: tuple[Type | None, ...]  # None takes any value as it is
     __call__: ClassVar[Callable[..., Any]]  # only for the type checker: no kernel runs as Python
 
@@ -149,9 +149,12 @@ class IRBuilder:
     def member(self, address: Operand, structure: Any, name: str) -> Place:
         dtype, target = structure.members[name]
         word = getattr(structure, name).offset // ctypes.sizeof(ctypes.c_int64)
-        return self.item(address, dtype, word)._replace(target=target)
+        return Place(self.item(address, "int64", word).pointer, dtype, target)
 
     def load(self, place: Place) -> Operand:
+        if place.dtype == "array":  # within a structure; it stands for its own address
+            address = self.cast("ptrtoint", place.pointer, INT)
+            return Operand(Type(INT.name, place.target), address.name)
         stored, kind, conversion, _ = DTYPES[place.dtype]
         value = self.read(stored, place.pointer)
         if kind is BOOL:  # NumPy takes any byte but 0 as True
@@ -179,7 +182,9 @@ class IRBuilder:
     def jump_back(self, label: str, may_unroll: bool) -> None:
         """Close a loop."""
         self.declarations.add('!1 = distinct !{!1, !{!"llvm.loop.disable_nonforced"}}')
-        self.end(f"br label %{label}{'' if may_unroll else ', !llvm.loop !1'}")
+        # Unrolling for an unknown count adds a loop for the rest, and so a branch to mispredict.
+        self.declarations.add('!2 = distinct !{!2, !{!"llvm.loop.unroll.runtime.disable"}}')
+        self.end(f"br label %{label}, !llvm.loop !{2 if may_unroll else 1}")
 
     def begin(self, label: str) -> None:
         """Start a block. The one before leads to it, unless that has ended."""

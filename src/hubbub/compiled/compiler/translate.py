@@ -207,8 +207,9 @@ def _write_entry(program: Program, with_turns: bool) -> str:
         b.emit(ahead := Block())
         if program.uses_objects:
             b.emit("empty_pool(w)")
-        b.accesses, scratch_uses = [], program.scratch_uses
+        scratch_uses = program.scratch_uses
         agent = b.let(Ref(frozenset(classes), False, False), f"load(order, {place})")
+        b.own, b.accesses = agent.atom, [("own", "kinds")] * (len(classes) > 1)
         by_class = partial(references.by_class, b, agent, partial(write, b))
         flow.branch(b, f"begin_turn(w, {agent.atom})", by_class)
         ahead.lines.append(prefetching(program, b.accesses, place))
@@ -217,6 +218,7 @@ def _write_entry(program: Program, with_turns: bool) -> str:
     def in_stage(number: int, classes: list[type], write: turns.WriteTurn) -> None:
         loop = partial(flow.count, b, [], "count", partial(turn, write, classes))
         b.attempt(partial(flow.branch, b, f"stage == {number}", loop))
+        program.searched[number] = [each[1] for each in b.accesses if each[0] == "cells"]
 
     for number, stage in enumerate(program.stages if with_turns else ()):
         for cls in program.classes:

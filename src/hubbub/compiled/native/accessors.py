@@ -26,7 +26,7 @@ from hubbub.compiled.native.intrinsics import (
     to_unit,
 )
 from hubbub.compiled.native.jit import entry, inline, kernel
-from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK, Fault
+from hubbub.compiled.native.layout import ENTRY_WORDS, NEWBORN_REF, SLOT_BITS, SLOT_MASK, Fault
 from hubbub.compiled.native.objects import (
     IS_BOOL,
     IS_FLOAT,
@@ -111,7 +111,7 @@ def class_entry(cls: int, name: int) -> int:
 
 @inline
 def position_in(registry: int, placed: int, slot: int) -> int:
-    pos = read(registry, inner(placed, 0), slot)
+    pos = read(registry, inner(placed, 0), ENTRY_WORDS * slot)
     if not as_plan(placed).cls:
         return pos
     label = py_call(as_plan(placed).cls, on_stack((pos,)), 1, 0)
@@ -124,7 +124,7 @@ def _position(registry: int, plan: int, ref: int) -> int:
     """0 if it is in several spaces."""
     slot, found = ref & SLOT_MASK, 0
     for space in range(as_plan(plan).count if is_living(as_registry(registry).w, ref) else 0):
-        if load(column_of(inner(plan, space)), 2 * slot + 1):
+        if load(column_of(inner(plan, space)), ENTRY_WORDS * slot):
             if found:
                 return 0
             found = inner(plan, space)

@@ -3,28 +3,29 @@
 import math
 
 from hubbub.compiled.backend.codegen import unrolled
-from hubbub.compiled.native.chains import link, unlink
+from hubbub.compiled.native.bins import adapt, chain_at, chain_of, list_heads, span, z_of
+from hubbub.compiled.native.chains import link, relink, unlink
+from hubbub.compiled.native.coarse import FEW_ROWS, mark, rounded, scan
 from hubbub.compiled.native.intrinsics import (
     as_continuous,
     as_vector,
     as_world,
     c_copysign,
-    c_floor,
     c_fmod,
     c_nextafter,
     c_sqrt,
-    count_bits,
     data_of,
     load,
     load_float64,
-    lowest_bit,
+    point_of,
     select,
     select_float,
     store,
     store_float64,
+    store_int32,
 )
 from hubbub.compiled.native.jit import inline, kernel
-from hubbub.compiled.native.layout import REBIN, SLOT_MASK
+from hubbub.compiled.native.layout import ENTRY_WORDS, SLOT_MASK
 from hubbub.compiled.native.lists import (
     allocate,
     enlarge,
@@ -33,12 +34,12 @@ from hubbub.compiled.native.lists import (
     release,
     sort_refs,
 )
-from hubbub.compiled.native.requests import ask_python, charge
-from hubbub.space.continuous_index import LEAST_RADIUS, MARGIN, MAX_BINS
+from hubbub.compiled.native.requests import charge
+from hubbub.space.continuous_index import LEAST_RADIUS
 
 # Following a link costs about as much as testing this many rows in vector registers.
-ROWS_A_LINK = 12
-FEW_ROWS = 256  # for which keeping bins would cost more than it saves
+ROWS_A_LINK = 32
+LAST = 2**63 - 1  # after any reference
 
 
 @inline
@@ -70,91 +71,38 @@ def continuous_shortest(space: int, axis: int, gap: float) -> float:
     return select_float(is_long, gap - c_copysign(it.extent[axis], gap), gap)
 
 
-@inline
-def _fold(bin: int, fold: int) -> int:
-    return bin if 0 <= bin < fold else bin % fold
-
-
-@inline
-def _chain(space: int, x: float, y: float, z: float) -> int:
-    scales, folds = as_continuous(space).scales, as_continuous(space).folds
-    chain = _fold(int(x * scales[0]), folds[0]) * folds[1] + _fold(int(y * scales[1]), folds[1])
-    return int(chain * folds[2] + _fold(int(z * scales[2]), folds[2]))
-
-
 @kernel
 def continuous_discard(space: int, ref: int) -> None:
-    it, slot = as_continuous(space), ref & SLOT_MASK
-    if it.links[2 * slot + 1]:
-        unlink(space, slot)
-        it.size -= 1
-        it.xs[slot] = math.nan  # near to nothing
+    if point_of(space, ref).before:
+        unlink(space, ref)
+        mark(space, ref, False)
+        as_continuous(space).size -= 1
 
 
 @kernel
 def continuous_put(space: int, ref: int, x: float, y: float, z: float) -> None:
-    it, slot = as_continuous(space), ref & SLOT_MASK
-    chain, is_solid = _chain(space, x, y, z), it.dimensions == 3
-    stays = it.links[2 * slot + 1] != 0 and chain == _chain(
-        space, it.xs[slot], it.ys[slot], it.zs[slot] if is_solid else 0.0
-    )
-    if not stays:
-        continuous_discard(space, ref)
+    it, own, chain = as_continuous(space), point_of(space, ref), chain_at(space, x, y, z)
+    if own.before == 0:
         it.size += 1
+        mark(space, ref, True)
         link(space, ref, chain)
-    it.xs[slot], it.ys[slot] = x, y
-    if is_solid:
-        it.zs[slot] = z
+    elif chain != chain_of(space, ref):
+        relink(space, ref, chain)
+    own.x, own.y = x, y
+    store_int32(it.coarse, ref & SLOT_MASK, rounded(space, x, y))
+    if it.dimensions == 3:
+        it.zs[ENTRY_WORDS * (ref & SLOT_MASK)] = z
 
 
 @kernel
 def continuous_fill(space: int, refs: int, points: int, count: int) -> None:
-    """Put each agent at its point, of three coordinates."""
+    """Put each agent at its point."""
+    dimensions = as_continuous(space).dimensions
     for place in range(count):
-        point = points + 24 * place
-        x, y, z = load_float64(point, 0), load_float64(point, 1), load_float64(point, 2)
-        continuous_put(space, load(refs, place), x, y, z)
-
-
-@kernel
-def rebin(w: int, space: int, side: float) -> None:
-    world, it = as_world(w), as_continuous(space)
-    folds, scales = it.folds, it.scales
-    for chain in range(folds[0] * folds[1] * folds[2]):
-        it.heads[chain] = 0
-    for axis in range(it.dimensions):
-        folds[axis] = max(1, int(min(it.extent[axis] / side, MAX_BINS)))
-        scales[axis] = folds[axis]
-    while folds[0] * folds[1] * folds[2] > min(world.capacity, 4 * it.size + 1):
-        axis = 0 if folds[0] >= max(folds[1], folds[2]) else 1 if folds[1] >= folds[2] else 2
-        folds[axis] >>= 1
-    for axis in range(it.dimensions):  # whole folds, so that a torus closes on a fold's border
-        scales[axis] = int(scales[axis]) // folds[axis] * folds[axis] / it.extent[axis]
-    for slot in range(1, world.rows):
-        if it.links[2 * slot + 1]:
-            z = it.zs[slot] if it.dimensions == 3 else 0.0
-            link(space, world.refs[slot], _chain(space, it.xs[slot], it.ys[slot], z))
-    it.side, it.binned = side, it.size
-
-
-@inline
-def continuous_adapt(w: int, space: int, radius: float, limit: float, work: int) -> None:
-    """`ContinuousIndex.adapt`: the only change that a query makes."""
-    it = as_continuous(space)
-    it.radius, it.limit = radius, limit
-    it.work += work
-    longest = max(it.extent[0], it.extent[1], it.extent[2])
-    it.queries += 1
-    it.radii += min(radius, longest)
-    if it.work > 4 * as_world(w).rows:
-        side = max(it.radii / it.queries, longest / MAX_BINS)
-        if it.size > 2 * it.binned or not it.side / 1.5 < side < it.side * 1.5:
-            if as_world(w).is_lane:
-                it.side = side
-                ask_python(w, REBIN, space, 0)
-            else:
-                rebin(w, space, side)
-        it.work, it.queries, it.radii = 0, 0, 0.0
+        point = points + 8 * dimensions * place
+        y = load_float64(point, 1) if dimensions > 1 else 0.0
+        z = load_float64(point, 2) if dimensions > 2 else 0.0
+        continuous_put(space, load(refs, place), load_float64(point, 0), y, z)
 
 
 @inline
@@ -168,21 +116,59 @@ def _squared_limit(space: int, radius: float) -> float:
 
 
 @inline
-def _span(space: int, axis: int, at: float, radius: float) -> tuple[int, int]:
-    """The first chain to visit along an axis, and how many."""
-    scale, fold = as_continuous(space).scales[axis], as_continuous(space).folds[axis]
-    if fold == 1:
-        return 0, 1
-    reach = min(radius * scale, fold) + MARGIN
-    first, last = int(c_floor(at * scale - reach)), int(c_floor(at * scale + reach))
-    return _fold(first, fold), min(last - first + 1, fold)
-
-
-@inline
 def squared_gap(start: float, end: float, size: float) -> float:
     gap = abs(end - start)
     gap = select_float(size - gap < gap, size - gap, gap)
     return gap * gap
+
+
+@inline
+def _squared_distance(space: int, x: float, y: float, z: float, ref: int) -> float:
+    periods, other = as_continuous(space).periods, point_of(space, ref)
+    total = squared_gap(x, other.x, periods[0]) + squared_gap(y, other.y, periods[1])
+    if as_continuous(space).dimensions == 3:
+        total += squared_gap(z, z_of(space, ref), periods[2])
+    return total
+
+
+@inline
+def _keep_near(
+    w: int, space: int, x: float, y: float, z: float, skip: int, found: int, follows: bool
+) -> int:
+    """Keep those of a list that are within the limit. Returns how many were looked at.
+
+    With `follows`, each also stands for the rest of its chain. Taking the chains in step lets
+    their loads overlap, and has one end to mispredict.
+    """
+    limit, out, room = as_continuous(space).limit, data_of(found), as_vector(found).capacity
+    place, end, count = 0, as_vector(found).length, 0
+    while place < end:
+        ref = load(out, place)
+        if end == room:
+            enlarge(w, found, room)
+            out, room = data_of(found), 2 * room
+        following = point_of(space, ref).next
+        is_near = _squared_distance(space, x, y, z, ref) <= limit
+        store(out, end, following)
+        end += (following != 0) & follows
+        store(out, count, ref)
+        count += is_near & (ref != skip)
+        place += 1
+    as_vector(found).length = count
+    return end
+
+
+@inline
+def _sort_four(out: int, count: int) -> None:
+    """Up to four references, where there is room for four. It has no branch."""
+    a, b = select(count > 0, load(out, 0), LAST), select(count > 1, load(out, 1), LAST)
+    c, d = select(count > 2, load(out, 2), LAST), select(count > 3, load(out, 3), LAST)
+    a, b, c, d = min(a, b), max(a, b), min(c, d), max(c, d)
+    a, c, b, d = min(a, c), max(a, c), min(b, d), max(b, d)
+    store(out, 0, a)
+    store(out, 1, min(b, c))
+    store(out, 2, max(b, c))
+    store(out, 3, d)
 
 
 @kernel
@@ -190,74 +176,42 @@ def continuous_within(
     w: int, space: int, x: float, y: float, z: float, radius: float, skip: int, accepts: int
 ) -> int:
     """A list of the agents within `radius` of a point, by id."""
-    world, it, limit = as_world(w), as_continuous(space), _squared_limit(space, radius)
-    xs, ys, zs, links, folds = it.xs, it.ys, it.zs, it.links, it.folds
-    solid, rows, refs = it.dimensions == 3, world.rows, world.refs
-    endless = 0.0 if it.torus else math.inf
-    width, height, depth = it.extent[0] + endless, it.extent[1] + endless, it.extent[2] + endless
-    is_few = rows <= FEW_ROWS and not solid
-    first_x, count_x, first_y, count_y, first_z, count_z = 0, 0, 0, 0, 0, 0
+    world, it = as_world(w), as_continuous(space)
+    it.radius, it.limit = radius, _squared_limit(space, radius)
+    found, rows, is_flat = new_list(w, 128, world.deaths), world.rows, it.dimensions < 3
+    scans = is_few = rows <= FEW_ROWS and is_flat
+    work = 0
     if not is_few:
-        first_x, count_x = _span(space, 0, x, radius)
-        first_y, count_y = _span(space, 1, y, radius)
-        first_z, count_z = _span(space, 2, z, radius)
-    visits, chains = count_x * count_y * count_z, folds[0] * folds[1] * folds[2]
-    found = new_list(w, 128, world.deaths)
-    out, room, count = data_of(found), 128, 0
-
-    if is_few or (not solid and visits * (chains + it.size) * ROWS_A_LINK > rows * chains):
-        # The bins hold so many of the rows that testing all, 64 at a time, is quicker.
-        work = rows
-        for start in range(0, rows, 64):
-            near = 0
-            for bit in unrolled(64):  # columns are a multiple of 64 long
-                gaps = squared_gap(x, xs[start + bit], width)
-                gaps += squared_gap(y, ys[start + bit], height)
-                near |= (gaps <= limit) << bit
-            own = (skip & SLOT_MASK) - start
-            near &= ~select((own >= 0) & (own < 64), 1 << (own & 63), 0)
-            if count + 64 > room:
-                enlarge(w, found, room)
-                out, room = data_of(found), 2 * room
-            place, count = count, count + count_bits(near)
-            while place < count:  # eight at a time, needed or not: fewer branches to mispredict
-                for step in unrolled(8):
-                    store(out, place + step, refs[start + (lowest_bit(near) & 63)])
-                    near &= near - 1
-                place += 8
-    else:
-        work = visits
-        for i in range(first_x, first_x + count_x):
-            plane = (i - folds[0] * (i >= folds[0])) * folds[1]
-            for j in range(first_y, first_y + count_y):
-                line = (plane + j - folds[1] * (j >= folds[1])) * folds[2]
-                for k in range(first_z, first_z + count_z):
-                    ref = it.heads[line + k - folds[2] * (k >= folds[2])]
-                    while ref:
-                        slot = ref & SLOT_MASK
-                        gaps = squared_gap(x, xs[slot], width) + squared_gap(y, ys[slot], height)
-                        if solid:
-                            gaps += squared_gap(z, zs[slot], depth)
-                        if count == room:
-                            enlarge(w, found, room)
-                            out, room = data_of(found), 2 * room
-                        store(out, count, ref)
-                        count += (gaps <= limit) & (ref != skip)
-                        work += 1
-                        ref = links[2 * slot]
-
-    charge(w, work)
-    it.radius, it.limit = radius, limit
+        first_x, across = span(space, 0, x, radius)
+        first_y, along = span(space, 1, y, radius)
+        first_z, deep = span(space, 2, z, radius)
+        work, chains = across * along * deep, it.folds[0] * it.folds[1] * it.folds[2]
+        scans = is_flat and work * (chains + it.size) > chains * (rows // ROWS_A_LINK)
+        if not scans:
+            list_heads(w, space, first_x, across, first_y, along, first_z, deep, found)
+    if not (scans and scan(w, space, x, y, radius, skip, found)):
+        work += _keep_near(w, space, x, y, z, skip, found, not scans)
+    work = select(scans, rows, work)
+    charge(w, select(scans, rows >> 3, work))
     if not is_few:
-        continuous_adapt(w, space, radius, limit, work)
-    count = keep_accepted(w, out, count, accepts)
+        adapt(w, space, radius, work)
+    out = data_of(found)
+    count = as_vector(found).length = keep_accepted(w, out, as_vector(found).length, accepts)
+    if scans and not world.is_scattered:  # so the rows are in order of id
+        return found
+    if count <= 4:
+        _sort_four(out, count)
+    elif not (scans and _is_sorted(out, count)):
+        sort_refs(w, out, count)
+    return found
+
+
+@inline
+def _is_sorted(refs: int, count: int) -> bool:
     disorder = 0
     for place in unrolled(1, count):
-        disorder += load(out, place - 1) > load(out, place)
-    if disorder:
-        sort_refs(w, out, count)
-    as_vector(found).length = count
-    return found
+        disorder += load(refs, place - 1) > load(refs, place)
+    return disorder == 0
 
 
 @kernel
@@ -267,13 +221,12 @@ def continuous_agents_near(
     """`least` is 1 to leave out the agents at the point itself, or 0."""
     found = continuous_within(w, space, x, y, z, radius, 0, accepts)
     if least:
-        it, out, count = as_continuous(space), data_of(found), 0
+        out, count = data_of(found), 0
         for place in range(as_vector(found).length):
             ref = load(out, place)
-            slot = ref & SLOT_MASK
+            other = point_of(space, ref)
             store(out, count, ref)
-            is_above = it.dimensions == 3 and it.zs[slot] != z
-            count += (it.xs[slot] != x) | (it.ys[slot] != y) | is_above
+            count += (other.x != x) | (other.y != y) | (z_of(space, ref) != z)
         as_vector(found).length = count
     return found
 
@@ -318,13 +271,9 @@ def continuous_nearest(
         release(w, found)
         radius *= 2
     out, count = data_of(found), as_vector(found).length
-    heap, endless = allocate(w, 2 * count), 0.0 if it.torus else math.inf
+    heap = allocate(w, 2 * count)
     for place in range(count):
-        slot = load(out, place) & SLOT_MASK
-        total = squared_gap(x, it.xs[slot], it.extent[0] + endless)
-        total += squared_gap(y, it.ys[slot], it.extent[1] + endless)
-        if it.dimensions == 3:
-            total += squared_gap(z, it.zs[slot], it.extent[2] + endless)
+        total = _squared_distance(space, x, y, z, load(out, place))
         store_float64(heap, 2 * place, c_sqrt(total))
         store(heap, 2 * place + 1, load(out, place))
     for place in range(count // 2 - 1, -1, -1):

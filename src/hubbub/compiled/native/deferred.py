@@ -3,11 +3,13 @@
 from hubbub.compiled.native.continuous import continuous_discard, continuous_put
 from hubbub.compiled.native.grid import grid_discard
 from hubbub.compiled.native.intrinsics import (
+    address_of_entry,
     as_grid,
     as_lane,
     as_mail,
     as_vector,
     as_world,
+    entry_of,
     load,
     load_bool,
     load_float32,
@@ -18,6 +20,7 @@ from hubbub.compiled.native.intrinsics import (
     load_uint8,
     load_uint16,
     load_uint32,
+    prefetch,
     select,
     store,
     store_bool,
@@ -82,10 +85,10 @@ def transient_in_lane(w: int, kind: int) -> int:
 
 @inline
 def has_room(grid: int, ref: int, cell: int) -> bool:
-    it, slot = as_grid(grid), ref & SLOT_MASK
+    it, own = as_grid(grid), entry_of(grid, ref)
     if not (it.capacity and it.heads[cell]) or (it.capacity > 1 and it.counts[cell] < it.capacity):
         return True
-    return bool((it.links[2 * slot + 1] != 0) & (it.xs[slot] * it.height + it.ys[slot] == cell))
+    return bool((own.before != 0) & (own.x * it.height + own.y == cell))
 
 
 @inline
@@ -161,6 +164,8 @@ def put_points(space: int, moves: int, count: int) -> None:
     """A move is the actor, the agent and three coordinates."""
     for place in range(count):
         move = moves + 40 * place
+        if place + 24 < count:
+            prefetch(address_of_entry(space, load(move, 5 * 24 + 1)))
         x, y, z = load_float64(move, 2), load_float64(move, 3), load_float64(move, 4)
         continuous_put(space, load(move, 1), x, y, z)
 

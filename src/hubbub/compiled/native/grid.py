@@ -4,25 +4,35 @@ Other kinds of grid, and networks, keep their agents in this index too.
 """
 
 from hubbub.compiled.backend.codegen import unrolled
-from hubbub.compiled.native.chains import link, unlink
+from hubbub.compiled.native.chains import address_of_head, link, relink, unlink
 from hubbub.compiled.native.intrinsics import (
+    address_of_entry,
     as_grid,
     as_vector,
     as_world,
     count_bits,
     data_of,
     draw_below,
+    entry_of,
     kind_at,
     load,
     load_bool,
     lowest_bit,
+    prefetch,
     select,
     store,
 )
 from hubbub.compiled.native.jit import inline, kernel
-from hubbub.compiled.native.layout import SLOT_MASK
-from hubbub.compiled.native.lists import PLAIN, allocate, append, keep_accepted, new_list, sort_refs
+from hubbub.compiled.native.lists import (
+    PLAIN,
+    allocate,
+    enlarge,
+    keep_accepted,
+    new_list,
+    sort_refs,
+)
 from hubbub.compiled.native.requests import charge
+from hubbub.compiled.native.simd import compresses, copy_nonzero
 
 # Away from the edges, the cells around any cell lie at the same offsets. For each small radius,
 # a grid keeps their number and then the offsets.
@@ -39,13 +49,12 @@ def grid_locate(grid: int, x: int, y: int) -> tuple[bool, int, int]:
 
 
 @inline
-def _leave(grid: int, slot: int) -> None:
-    it = as_grid(grid)
-    cell = it.xs[slot] * it.height + it.ys[slot]
-    unlink(grid, slot)
+def _leave(grid: int, ref: int) -> None:
+    it, own = as_grid(grid), entry_of(grid, ref)
+    cell, emptied = own.x * it.height + own.y, (own.before < 0) & (own.next == 0)
+    unlink(grid, ref)
     if it.capacity > 1:
         it.counts[cell] -= 1
-    emptied = it.heads[cell] == 0
     if it.lists_empties and emptied:
         place = it.width * it.height - it.occupied
         it.empties[place], it.place_in_empties[cell] = cell, place
@@ -54,25 +63,44 @@ def _leave(grid: int, slot: int) -> None:
 
 @kernel
 def grid_discard(grid: int, ref: int) -> None:
-    it, slot = as_grid(grid), ref & SLOT_MASK
-    if it.links[2 * slot + 1]:
-        _leave(grid, slot)
-        it.size -= 1
+    if entry_of(grid, ref).before:
+        _leave(grid, ref)
+        as_grid(grid).size -= 1
+
+
+@inline
+def grid_put(grid: int, ref: int, x: int, y: int) -> bool:
+    if as_grid(grid).capacity | as_grid(grid).lists_empties:
+        return _put_counting(grid, ref, x, y)
+    _put_freely(grid, ref, x, y)
+    return True
+
+
+@inline
+def _put_freely(grid: int, ref: int, x: int, y: int) -> None:
+    it, own = as_grid(grid), entry_of(grid, ref)
+    cell, before = x * it.height + y, own.before
+    if (before != 0) & (own.x == x) & (own.y == y):
+        return
+    it.occupied += int(it.heads[cell] == 0) - ((before < 0) & (own.next == 0))
+    it.size += before == 0
+    own.x, own.y = x, y
+    relink(grid, ref, cell)
 
 
 @kernel
-def grid_put(grid: int, ref: int, x: int, y: int) -> bool:
-    it, slot = as_grid(grid), ref & SLOT_MASK
-    cell, placed = x * it.height + y, it.links[2 * slot + 1] != 0
-    if placed & (it.xs[slot] == x) & (it.ys[slot] == y):
+def _put_counting(grid: int, ref: int, x: int, y: int) -> bool:
+    it, own = as_grid(grid), entry_of(grid, ref)
+    cell, placed = x * it.height + y, own.before != 0
+    if placed & (own.x == x) & (own.y == y):
         return True
     if it.capacity and it.heads[cell] and (it.capacity == 1 or it.counts[cell] == it.capacity):
         return False
     if placed:
-        _leave(grid, slot)
+        _leave(grid, ref)
     else:
         it.size += 1
-    it.xs[slot], it.ys[slot] = x, y
+    own.x, own.y = x, y
     if it.capacity > 1:
         it.counts[cell] += 1
     filled = it.heads[cell] == 0
@@ -89,6 +117,9 @@ def grid_fill(grid: int, refs: int, cells: int, count: int) -> int:
     """Put each agent in its cell. Those that find it full are left first in `refs`."""
     height, left = as_grid(grid).height, 0
     for place in range(count):
+        if place + 32 < count:
+            prefetch(address_of_head(grid, load(cells, place + 32)))
+            prefetch(address_of_entry(grid, as_grid(grid).heads[load(cells, place + 16)]))
         ref, cell = load(refs, place), load(cells, place)
         store(refs, left, ref)
         left += not grid_put(grid, ref, cell // height, cell % height)
@@ -147,15 +178,18 @@ def grid_wrap(at: int, size: int) -> int:
 
 @inline
 def _gather(w: int, grid: int, cell: int, found: int, skip: int, accepts: int) -> None:
-    it, start = as_grid(grid), as_vector(found).length
-    ref = it.heads[cell]
+    it, start = as_vector(found), as_vector(found).length
+    ref, count = as_grid(grid).heads[cell], start
     while ref:
-        charge(w, 1)
-        store(append(w, found, 1), 0, ref)
-        unwanted = (ref == skip) | (not load_bool(accepts, kind_at(w, ref)))
-        as_vector(found).length -= unwanted
-        ref = it.links[2 * (ref & SLOT_MASK)]
-    sort_refs(w, data_of(found) + 8 * start, as_vector(found).length - start)
+        if count + 2 > it.capacity:
+            enlarge(w, found, count + 2)
+        for _ in unrolled(2):  # fewer branches to mispredict
+            it.data[count] = ref
+            count += (ref != skip) & (ref != 0) & load_bool(accepts, kind_at(w, ref))
+            ref = entry_of(grid, ref).next
+        charge(w, 2)
+    it.length = count
+    sort_refs(w, data_of(found) + 8 * start, count - start)
 
 
 @kernel
@@ -189,11 +223,32 @@ def _write_offsets(grid: int, x: int, y: int, radius: int, out: int) -> int:
     return count
 
 
+@inline
+def _in_square(grid: int, x: int, y: int, radius: int, out: int) -> int:
+    """Write the agents around a cell, given one a cell and a radius under 4. Returns how many."""
+    it, count = as_grid(grid), 0
+    first, last = max(y - radius, 0), min(y + radius, it.height - 1)
+    cells, centre = (2 << last - first) - 1, 1 << y - first
+    for line in range(max(x - radius, 0), min(x + radius + 1, it.width)):
+        heads = address_of_head(grid, line * it.height + first)
+        # Eight words that lie in no further cache line, as even the unread ones would fetch it.
+        early = min(heads & 63, 8 * (7 - last + first))
+        wanted = cells - select(line == x, centre, 0) << (early >> 3)
+        count += copy_nonzero(out + 8 * count, heads - early, wanted)
+    return count
+
+
 @kernel
 def grid_neighbors(w: int, grid: int, ref: int, radius: int, accepts: int) -> int:
-    it, world, slot = as_grid(grid), as_world(w), ref & SLOT_MASK
-    x, y, heads = it.xs[slot], it.ys[slot], it.heads
+    it, world = as_grid(grid), as_world(w)
+    x, y, heads, it.radius = entry_of(grid, ref).x, entry_of(grid, ref).y, it.heads, radius
     is_inner = (min(x, it.width - 1 - x, y, it.height - 1 - y) >= radius) & (radius <= WIDEST)
+    is_square = (it.capacity == 1) & (it.moore != 0) & (radius < 4) & (is_inner | (not it.torus))
+    if compresses() and is_square:
+        found = new_list(w, (2 * radius + 1) * (2 * radius + 1) + 8, world.deaths)
+        count = _in_square(grid, x, y, radius, data_of(found))
+        as_vector(found).length = keep_accepted(w, data_of(found), count, accepts)
+        return found
     side = 2 * min(radius, 2**30) + 1
     cells = min(side, it.width) * min(side, it.height)
     found = new_list(w, cells, world.deaths)
@@ -232,7 +287,7 @@ def grid_agents_near(
     it = as_grid(grid)
     left, right = grid_span(it.torus, x, it.width, radius)
     up, down = grid_span(it.torus, y, it.height, radius)
-    found = new_list(w, 16, as_world(w).deaths)
+    found, it.radius = new_list(w, 16, as_world(w).deaths), radius
     charge(w, (right - left + 1) * (down - up + 1))
     for dx in range(left, right + 1):
         column = grid_wrap(x + dx, it.width) * it.height

@@ -32,7 +32,10 @@ S = TypeVar("S")
 WIDE = Type("i128")
 
 
-def intrinsic(*parameters: Type | None) -> Callable[[Callable[..., Operand | None]], Intrinsic]:
+Emit = Callable[..., Operand | tuple[Operand, ...] | None]
+
+
+def intrinsic(*parameters: Type | None) -> Callable[[Emit], Intrinsic]:
     """Make an intrinsic of `emit(builder, *arguments)`."""
     return lambda emit: Intrinsic(emit, parameters)
 
@@ -82,6 +85,12 @@ load_uint16, store_uint16 = _accessors("uint16")
 load_uint8, store_uint8 = _accessors("uint8")
 
 
+@intrinsic(None)
+def stack_words(f: IRBuilder, count: int) -> Operand:
+    """The address of so many words, until the function returns. `count` is a constant."""
+    return f.cast("ptrtoint", f.slot(Type(f"[{count} x i64]")), INT)
+
+
 @intrinsic(INT, INT)
 def store_at_once(f: IRBuilder, address: Operand, value: Operand) -> None:
     """For another thread to see, so it is neither put off nor left out."""
@@ -109,6 +118,11 @@ def address_of_refs(f: IRBuilder, w: Operand) -> Operand:
     return _read(f, w, "refs")
 
 
+@intrinsic(INT)
+def address_of_kinds(f: IRBuilder, w: Operand) -> Operand:
+    return _read(f, w, "kinds")
+
+
 @intrinsic(INT, INT)
 def is_living(f: IRBuilder, w: Operand, ref: Operand) -> Operand:
     return f.compare("icmp eq", _in_row(f, w, "refs", ref), ref)
@@ -118,6 +132,24 @@ def is_living(f: IRBuilder, w: Operand, ref: Operand) -> Operand:
 def kind_at(f: IRBuilder, w: Operand, ref: Operand) -> Operand:
     """The class of an agent that still has its row."""
     return _in_row(f, w, "kinds", ref)
+
+
+def _entry(f: IRBuilder, space: Operand, ref: Operand) -> Operand:
+    offset = f.binary("mul", f.binary("and", ref, SLOT_MASK), 8 * layout.ENTRY_WORDS)
+    first = f.item(_read(f, space, "entries", layout.Chains), "uint8", offset)
+    return f.cast("ptrtoint", first.pointer, INT)
+
+
+def _entry_as(structure: type[S]) -> Callable[[int, int], S]:
+    def emit(f: IRBuilder, space: Operand, ref: Operand) -> Operand:
+        return Operand(Type(INT.name, structure), _entry(f, space, ref).name)
+
+    return intrinsic(INT, INT)(emit)
+
+
+# What a space keeps of an agent, given its reference or its slot.
+address_of_entry = intrinsic(INT, INT)(_entry)
+entry_of, point_of = _entry_as(layout.Entry), _entry_as(layout.PointEntry)
 
 
 @intrinsic(INT)

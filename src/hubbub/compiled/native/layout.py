@@ -1,4 +1,4 @@
-"""The structures that Python and machine code both read. Every member is 8 bytes."""
+"""The structures that Python and machine code both read. Every number in them is 8 bytes."""
 
 import ctypes
 import inspect
@@ -31,6 +31,9 @@ Floats = Annotated[Any, "float64"]
 Int32s = Annotated[Any, "int32"]
 Int16s = Annotated[Any, "int16"]
 Bytes = Annotated[Any, "uint8"]
+# One number for each of three axes, within the structure itself.
+ThreeWords = Annotated[Any, "int64", 3]
+ThreeFloats = Annotated[Any, "float64", 3]
 
 
 class Fault(Exception):
@@ -39,15 +42,15 @@ class Fault(Exception):
 
 def structure(cls: Any) -> Any:
     """Give Python `_fields_`, and native code `members`: the dtype of each, and of its items."""
-    own = {
-        name: ("float64" if kind is float else "int64", getattr(kind, "__metadata__", [None])[0])
-        for name, kind in inspect.get_annotations(cls).items()
-    }
-    cls._fields_ = [
-        (name, ctypes.c_double if dtype == "float64" else ctypes.c_int64)
-        for name, (dtype, _) in own.items()
-    ]
-    cls.members = getattr(cls, "members", {}) | own
+    fields: list[tuple[str, Any]] = []
+    cls.members = dict(getattr(cls, "members", {}))
+    for name, kind in inspect.get_annotations(cls).items():
+        items, *length = getattr(kind, "__metadata__", [None])
+        dtype = items if length else "float64" if kind is float else "int64"
+        number = ctypes.c_double if dtype == "float64" else ctypes.c_int64
+        fields.append((name, number * length[0] if length else number))
+        cls.members[name] = "array" if length else dtype, items
+    cls._fields_ = fields
     return cls
 
 
@@ -193,12 +196,32 @@ class LaneState(MailState):
 
 
 @structure
+class Entry(ctypes.Structure):
+    """What a space keeps of one row. Queries read all of it, so it lies in one cache line."""
+
+    next: int  # the next reference in its chain
+    before: int  # a slot, or -1 - the chain's number for its first agent; 0 if not in this space
+    x: int
+    y: int
+
+
+@structure
+class PointEntry(ctypes.Structure):
+    next: int
+    before: int
+    x: float
+    y: float
+
+
+ENTRY_WORDS = 4
+BEFORE, X = 1, 2  # their places in an entry
+
+
+@structure
 class Chains(ctypes.Structure):
     """Agents linked into one chain a cell or bin."""
 
-    # Two words a row: the next reference, and what points here (a slot, or -1 - the chain's
-    # number for its first agent; 0 for an agent that is not in this space).
-    links: Words
+    entries: int
     heads: Words
     size: int
     torus: int
@@ -206,13 +229,12 @@ class Chains(ctypes.Structure):
 
 @structure
 class GridData(Chains):
-    xs: Words
-    ys: Words
     width: int
     height: int
     capacity: int  # 0 for no limit
     moore: int
     stencils: int  # see grid.py
+    radius: int  # the last one asked for
     occupied: int
     counts: Int32s  # kept only for a capacity above 1
     lists_empties: int
@@ -222,18 +244,27 @@ class GridData(Chains):
 
 @structure
 class ContinuousData(Chains):
-    xs: Floats
-    ys: Floats
-    zs: Floats
+    zs: Floats  # as far apart as the entries are
     dimensions: int
-    extent: Floats  # three of each, whatever the dimensions
-    halves: Floats  # infinite unless it is a torus
-    scales: Floats  # bins a unit of length
-    folds: Words  # bin i shares a chain with bin i + fold, so memory follows the agents
-    side: float
+    extent: ThreeFloats  # three of each, whatever the dimensions
+    halves: ThreeFloats  # infinite unless it is a torus
+    periods: ThreeFloats  # likewise
+    radius: float  # the last one asked for, and its squared limit
+    limit: float
+
+    # The bins; see bins.py.
+    scales: ThreeFloats  # bins a unit of length
+    folds: ThreeWords  # bin i shares a chain with bin i + fold, so memory follows the agents
+    side: float  # that the queries call for
+    is_crowded: int
     binned: int  # `size` when the bins were laid out
     work: int
     queries: int
     radii: float
-    radius: float  # the last one asked for, and its squared limit
-    limit: float
+
+    # Rounded positions; see coarse.py.
+    is_here: Words  # a bit a row
+    coarse: int  # two halves of 16 bits a row
+    coarse_scales: ThreeFloats
+    coarse_factors: int
+    coarse_units: float

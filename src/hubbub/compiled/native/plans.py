@@ -58,7 +58,7 @@ from hubbub.compiled.native.python_api import (
     COVERED,  # in the dict, but one of our descriptors has the name
     REMOVED,
     POSITION,  # `inner` has a PLACED for each space
-    PLACED,  # the column has the space's links; the function `cls`, if any, finishes the position
+    PLACED,  # the column is `Entry.before`; the function `cls`, if any, finishes the position
 ) = range(20)
 
 

@@ -8,7 +8,7 @@ from hubbub.compiled.native.grid import grid_agents_at, grid_neighbors, grid_put
 from hubbub.compiled.native.handles import as_info, as_registry, may_enter, unpack_handle
 from hubbub.compiled.native.intrinsics import as_grid, as_vector, as_world, data_of, is_living, load
 from hubbub.compiled.native.jit import entry, inline
-from hubbub.compiled.native.layout import SLOT_MASK
+from hubbub.compiled.native.layout import ENTRY_WORDS, SLOT_MASK
 from hubbub.compiled.native.objects import IS_BOOL, new_reference, retain
 from hubbub.compiled.native.plans import column_of
 from hubbub.compiled.native.python_api import py_none
@@ -21,8 +21,9 @@ def position(nothing: int, arguments: int, count: int) -> int:
     info, ref = unpack_handle(load(arguments, 2))
     if info == 0 or as_info(info).registry != registry or not may_enter(registry):
         return retain(py_none())
-    if is_living(as_registry(registry).w, ref) and load(column_of(plan), 2 * (ref & SLOT_MASK) + 1):
-        return position_in(registry, plan, ref & SLOT_MASK)
+    slot = ref & SLOT_MASK
+    if is_living(as_registry(registry).w, ref) and load(column_of(plan), ENTRY_WORDS * slot):
+        return position_in(registry, plan, slot)
     return retain(py_none())
 
 

@@ -67,8 +67,8 @@ def _catch_up(w: int, roster: int) -> None:
         everyone = as_vector(world.everyone)
         for place in range(_place(w, world.everyone, it.ids_seen), everyone.length):
             ref = everyone.data[place]
-            if is_living(w, ref) and it.accepts[kind_at(w, ref)]:
-                store(reserve(w, roster, 1), 0, ref)
+            store(reserve(w, roster, 1), 0, ref)  # and taken back, as a branch is mispredicted
+            it.length -= not (is_living(w, ref) & (it.accepts[kind_at(w, ref)] != 0))
     it.ids_seen = world.next_id
 
 

@@ -37,6 +37,13 @@ def _new_row(w: int, kind: int) -> int:
 
 
 @inline
+def foresee_row(w: int) -> int:
+    """The row of an agent that is soon to be made, if rows are being reused."""
+    free = as_vector(as_world(w).free)
+    return int(free.data[free.length - 8]) if free.length >= 8 else 0
+
+
+@inline
 def _give_id(w: int, slot: int) -> int:
     world = as_world(w)
     id = world.next_id

@@ -5,6 +5,7 @@
 from math import inf, isfinite, isinf, isnan, nan
 
 from hubbub.compiled.native import arrays
+from hubbub.compiled.native.bins import z_of
 from hubbub.compiled.native.chains import is_placed
 from hubbub.compiled.native.continuous import *
 from hubbub.compiled.native.deferred import *
@@ -18,6 +19,7 @@ from hubbub.compiled.native.intrinsics import *
 from hubbub.compiled.native.intrinsics import c_functions
 from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_BITS, SLOT_MASK, UPCALL, Fault
 from hubbub.compiled.native.lists import *
+from hubbub.compiled.native.locality import fetch_bins, fetch_cells, fetch_empties, fetch_layer
 from hubbub.compiled.native.mail import *
 from hubbub.compiled.native.network import *
 from hubbub.compiled.native.numbers import *

@@ -14,7 +14,7 @@ from hubbub.compiled.compiler.typesystem.values import NOTHING, ONE, Value, numb
 from hubbub.compiled.engine import CompiledEngine
 from hubbub.compiled.indexes import NativeIndex
 from hubbub.compiled.memory import RowColumn, Words, address
-from hubbub.compiled.native import continuous
+from hubbub.compiled.native import coarse, continuous
 from hubbub.compiled.native.layout import ContinuousData
 from hubbub.compiled.proxies import Proxy
 from hubbub.compiled.spaces import register
@@ -31,15 +31,18 @@ class NativeContinuousIndex(NativeIndex):
     _data: ContinuousData
     _discard = staticmethod(continuous.continuous_discard)
 
+    coordinate = float
+
     def __init__(self, engine: CompiledEngine, space: Continuous) -> None:
         extent, torus = box_shape(space)
-        sizes = np.array(_in_3d(extent))
-        halves = sizes / 2 if torus else np.full(3, math.inf)
-        self._arrays = sizes, halves, np.zeros(3), np.ones(3, np.int64)
-        data = ContinuousData(torus=torus, dimensions=len(extent), side=math.inf)
-        data.extent, data.halves, data.scales, data.folds = map(address, self._arrays)
-        super().__init__(engine, data, "d" * len(extent), absent=math.nan)
-        RowColumn(self._memory, np.int64).feed(data, "heads")
+        data = ContinuousData(torus=torus, dimensions=len(extent), side=math.inf, folds=(1, 1, 1))
+        data.extent = sizes = _in_3d(extent)
+        data.periods = periods = sizes if torus else (math.inf,) * 3
+        data.halves = tuple(each / 2 for each in periods)
+        _fit_rounding(data, [size if torus else 2.001 * size for size in sizes[:2]])
+        super().__init__(engine, data, len(extent))
+        for name, dtype in (("heads", np.int64), ("coarse", np.int32), ("is_here", np.bool_)):
+            RowColumn(self._memory, dtype).feed(data, name)
 
     @property
     def side(self) -> float:
@@ -56,10 +59,9 @@ class NativeContinuousIndex(NativeIndex):
 
     def fill(self, refs: Words, points: NDArray[np.float64]) -> None:
         self._settle(self._engine.store.classes_among(refs))
-        padded = np.zeros((len(refs), 3))
-        padded[:, : points.shape[1]] = points
+        points = np.ascontiguousarray(points, np.float64)
         with self._memory.lock:
-            continuous.continuous_fill(self.address, address(refs), address(padded), len(refs))
+            continuous.continuous_fill(self.address, address(refs), address(points), len(refs))
 
     def within(self, pos: Point, radius: float) -> list[Agent]:
         return self._query(continuous.continuous_within, *_in_3d(pos), radius, 0)
@@ -67,6 +69,14 @@ class NativeContinuousIndex(NativeIndex):
 
 if TYPE_CHECKING:
     _twin: type[PointIndex[Proxy, Words]] = NativeContinuousIndex
+
+
+def _fit_rounding(data: ContinuousData, periods: list[float]) -> None:
+    """For native/coarse.py. Where squares could overflow or vanish, it leaves everyone in doubt."""
+    if 1e-100 < (longest := max(periods)) < 1e100:
+        data.coarse_scales = tuple(coarse.STEPS / max(each, 1e-200) for each in periods)
+        x, y = (int(each / longest * coarse.UNITS) for each in periods)
+        data.coarse_factors, data.coarse_units = x | y << 16, coarse.UNITS / longest
 
 
 def _in_3d(point: Point) -> Point:
@@ -79,7 +89,7 @@ def _padded(spot: Value) -> str:
 
 
 class ContinuousWriter(SpaceWriter):
-    discard_kernel = "continuous_discard"
+    discard_kernel, fetch_kernel = "continuous_discard", "fetch_bins"
 
     @property
     def _point_type(self) -> Fixed:
@@ -103,14 +113,15 @@ class ContinuousWriter(SpaceWriter):
         return super().attribute(name)
 
     def locate(self, pos: Value) -> Value:
-        point = self._point(pos)
+        if self.is_located(point := self._point(pos)):
+            return point
         spot = self._each_axis(lambda n: f"continuous_locate({self.at}, {n}, {point.parts[n]})")
         self.check_located(" & ".join(f"({each} >= 0.0)" for each in spot.parts), point)
-        return spot
+        return self.located(spot)
 
     def spot_of(self, agent: Value) -> Value:
-        column, space, slot = self.b.column, self.kind.number, f"{agent.atom} & SLOT_MASK"
-        return self._each_axis(lambda n: f"load_float64({column('axis', space, n)}, {slot})")
+        entry, z = f"point_of({self.entry(agent)})", f"z_of({self.at}, {agent.atom})"
+        return self.located(self._each_axis([f"{entry}.x", f"{entry}.y", z].__getitem__))
 
     def position(self, spot: Value) -> Value:
         return spot
@@ -156,7 +167,10 @@ class ContinuousWriter(SpaceWriter):
 
         axes = enumerate(gaps.parts)
         inside = " & ".join(f"(abs({gap}) <= as_continuous({at}).extent[{n}])" for n, gap in axes)
-        short = flow.branch(self.b, f"likely({inside})", lambda: gaps, reduced)
+        are_located = self.is_located(start) and self.is_located(end)
+        short = flow.branch(
+            self.b, "True" if are_located else f"likely({inside})", lambda: gaps, reduced
+        )
         return self._each_axis(lambda n: f"continuous_shortest({at}, {n}, {short.parts[n]})")
 
     def call_distance(self, a: Value, b: Value) -> Value:

@@ -24,6 +24,8 @@ class NativeLatticeIndex(NativeCellIndex):
 class LatticeWriter(DiscreteWriter):
     """Calls the four kernels that `with_distance` in native/lattice.py gives."""
 
+    fetch_kernel = "fetch_cells"
+
     def attribute(self, name: str) -> Value | None:
         if name == "torus":
             return self.b.let(BOOL, f"as_grid({self.at}).torus != 0")
@@ -34,14 +36,16 @@ class LatticeWriter(DiscreteWriter):
     def locate(self, pos: Value) -> Value:
         items = containers.unpack(self.b, self.somewhere(pos), 2)
         point = tuple_of([convert.as_int(self.b, item, "a coordinate on a grid") for item in items])
+        if self.is_located(point):
+            return Value(CELL, point.parts)
         call = f"grid_locate({self.at}, {', '.join(point.parts)})"
         ok, *cell = self.b.let(FOUND_CELL, call).parts
         self.check_located(ok, point)
-        return Value(CELL, tuple(cell))
+        return self.located(Value(CELL, tuple(cell)))
 
     def spot_of(self, agent: Value) -> Value:
-        columns = [self.b.column("axis", self.kind.number, axis) for axis in (0, 1)]
-        return self.b.let(CELL, *(f"load({each}, {agent.atom} & SLOT_MASK)" for each in columns))
+        entry = f"entry_of({self.entry(agent)})"
+        return self.located(self.b.let(CELL, f"{entry}.x", f"{entry}.y"))
 
     def position(self, spot: Value) -> Value:
         return spot
@@ -66,10 +70,11 @@ class LatticeWriter(DiscreteWriter):
 
     def call_random_adjacent(self, pos: Value) -> Value:
         centre = self.locate(pos)
+        self.b.accesses.append(("draw",))
         call = f"{self.kernel('random_adjacent')}(w, {self.at}, {', '.join(centre.parts)})"
         ok, *cell = self.b.let(FOUND_CELL, call).parts
         self.b.check(ok, nothing_adjacent, self.space, centre)
-        return Value(CELL, tuple(cell))
+        return self.located(Value(CELL, tuple(cell)))
 
     def call_distance(self, a: Value, b: Value) -> Value:
         ends = [*self.locate(a).parts, *self.locate(b).parts]

@@ -113,8 +113,7 @@ class NetworkWriter(DiscreteWriter):
         return _spot(self._node(pos).atom)
 
     def spot_of(self, agent: Value) -> Value:
-        column = self.b.column("axis", self.kind.number, 0)
-        return _spot(self.b.whole(f"load({column}, {agent.atom} & SLOT_MASK)"))
+        return _spot(self.b.whole(f"entry_of({self.entry(agent)}).x"))
 
     def position(self, spot: Value) -> Value:
         label, labels = self._label_type(), f"as_network({self.at}).labels"

@@ -33,6 +33,7 @@ def new_agent(b: Builder, cls: type, positional: list[Value], given: Keywords) -
     b.program.add_class(cls)
     kernel = "transient_in_lane" if b.program.defers else "transient"
     agent = b.let(Transient(frozenset({cls})), f"{kernel}(w, {b.program.link('kind', cls)})")
+    b.accesses.append(("birth",))
     if b.program.uses_objects:
         b.emit(f"rename_transient(w, {agent.atom}, 0)")
     inferred.clear(b, agent, cls)

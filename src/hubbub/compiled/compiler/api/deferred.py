@@ -76,11 +76,14 @@ def write_array(b: Builder, kind: Array, place: Value, value: Value, is_add: boo
 def column(b: Builder, agent: Value, name: str, kind: Type, part: int) -> str:
     """The column that has an agent's field. The actor's own writes go to a shadow of it."""
     program = b.program
-    live = b.column("column", name, kind, part)
+    live = program.link("column", name, kind, part)
+    b.access(agent, "column", name, kind, part)
     is_shadowed = program.defers and program.hint(("written", name, kind)) is not NEVER
     if not (is_shadowed and isinstance(agent.type, Ref)):
         return live
     shadow = program.link("shadow", name, kind, part)
+    if agent.atom == b.own:
+        b.access(agent, "shadow", name, kind, part)
     return f"select({agent.atom} == {ACTOR.atom}, {shadow}, {live})"
 
 

@@ -263,6 +263,8 @@ def _load(b: Builder, given: Input) -> Value:
     if isinstance(given.type, Object):
         return objects.borrow(b, given.type, f"load(t, {given.offset})")
     found = headroom.note_read(b, b.load(given.type, "t", given.offset))
+    if isinstance(given.type, Array) and given.type.is_layer and given.type.dimensions == 2:
+        b.accesses.append(("layer", given.offset))
     if isinstance(given.type, Array) and b.program.hint(("replaced", given.key)) is not NEVER:
         b.program.use_objects()
         b.emit(f"hold(w, {found.parts[-1]})")

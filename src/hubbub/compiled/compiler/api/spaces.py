@@ -40,6 +40,7 @@ class SpaceWriter(ABC):
     """
 
     discard_kernel: str
+    fetch_kernel = ""  # of native/locality.py, if agents that are near have cells that are near
 
     def __init__(self, b: Builder, kind: SpaceAt) -> None:
         self.b, self.kind, self.space = b, kind, Value(kind)
@@ -86,6 +87,23 @@ class SpaceWriter(ABC):
         """How generated code names a kernel that was registered with this kind of space."""
         return f"space_kernels.{self.kind.name}.{name}"
 
+    def entry(self, agent: Value) -> str:
+        """The arguments for `entry_of`, which gives what the index keeps of an agent."""
+        self.b.access(agent, "entry", self.kind.number)
+        return f"{self.at}, {agent.atom}"
+
+    def located(self, spot: Value) -> Value:
+        """Note that a spot is within the space, so that it need not be checked again."""
+        self.b.located.add((self.kind.number, spot.parts))
+        return spot
+
+    def is_located(self, spot: Value) -> bool:
+        return (self.kind.number, spot.parts) in self.b.located
+
+    def _use_cells(self) -> None:
+        if self.fetch_kernel:
+            self.b.accesses.append(("cells", self.kind.number, self.fetch_kernel))
+
     def check_located(self, ok: str, pos: Value) -> None:
         """Unless `ok` holds at run time, raise what `locate` does."""
         self.b.check(ok, lambda s, p: s.locate(p), self.space, pos)
@@ -129,10 +147,16 @@ class SpaceWriter(ABC):
         """The agents that `kernel(w, index, *arguments, table of accepted classes)` finds."""
         b, start = self.b, f"{kernel}(w, {self.at}, {', '.join(arguments)}"
 
+        self._use_cells()
+
         def among(base: type | tuple[type, ...], bases: list[type]) -> Value:
+            b.accesses += [("others", "kinds")] * (base is not Agent)
             table = "as_world(w).accepts_all" if base is Agent else b.program.link("accepts", base)
             member = Ref(b.program.subclasses(bases), nullable=False, kept=False)
-            return containers.made_by_kernel(b, member, "query", f"{start}, {table})")
+            found = containers.made_by_kernel(b, member, "query", f"{start}, {table})")
+            if b.program.defers or not b.program.removes:  # so nobody leaves in this turn
+                b.homes[found.atom] = self.kind.number
+            return found
 
         if of.type is NONE:
             return among(Agent, [Agent])
@@ -162,6 +186,7 @@ class SpaceWriter(ABC):
             claim = self.claim(agent, spot)
             deferred.note(self.b, deferred.moves_in(self.kind.number), agent, claim)
         else:
+            self._use_cells()
             self.put(agent, spot)
 
     def call_scatter(self, agents: Value) -> None:
@@ -232,9 +257,11 @@ class DiscreteWriter(SpaceWriter):
 
     def call_is_empty(self, pos: Value) -> Value:
         cell = self.cell_number(self.locate(pos))
+        self._use_cells()
         return self.b.let(BOOL, f"as_grid({self.at}).heads[{cell.atom}] == 0")
 
     def call_random_empty(self) -> Value:
+        self.b.accesses += [("draw",), ("empty", self.kind.number)]
         return self._drawn("random_empty")
 
     def call_random_position(self) -> Value:
@@ -243,7 +270,7 @@ class DiscreteWriter(SpaceWriter):
     def _drawn(self, name: str) -> Value:
         ok, *spot = self.b.let(FOUND_CELL, f"grid_{name}(w, {self.at})").parts
         self.b.check(ok, lambda s: getattr(s, name)(), self.space)
-        return self.position(Value(CELL, tuple(spot)))
+        return self.position(self.located(Value(CELL, tuple(spot))))
 
 
 # What the rest of the compiler calls.
@@ -315,10 +342,10 @@ def place_in_layer(b: Builder, layer: Value, key: Value) -> Value:
 
 def is_placed(b: Builder, space: SpaceAt, agent: Value) -> str:
     assert isinstance(agent.type, Ref)
-    at = _writer(b, space).at
-    if agent.type.kept:
-        return b.flag(f"is_placed(w, {at}, {agent.atom})")
-    return b.flag(f"as_chains({at}).links[2 * ({agent.atom} & SLOT_MASK) + 1] != 0")
+    if b.homes.get(agent.atom) == space.number:
+        return "True"
+    entry = _writer(b, space).entry(agent)
+    return b.flag(f"is_placed(w, {entry})" if agent.type.kept else f"entry_of({entry}).before != 0")
 
 
 def possible_homes(b: Builder, agent: Value) -> list[SpaceAt]:

@@ -14,7 +14,7 @@ from hubbub.compiled.compiler.typesystem.values import Value
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native.layout import MAX_DETAILS
 from hubbub.core.errors import CompileError
-from hubbub.core.types import BOOL, INT, Type
+from hubbub.core.types import BOOL, INT, Ref, Type
 from hubbub.simultaneous.namespaces import is_users
 
 if TYPE_CHECKING:
@@ -92,8 +92,11 @@ class Builder:
         self.first_site = len(program.sites)
         self.classes: set[frozenset[type]] = set()  # those of each agent that is passed to it
         self.length = 0  # in lines so far
-        # In order, what prefetch.py goes by: the key of each column, each draw and each pick.
+        # In order, what prefetch.py goes by: each use of a column, layer or space, draw and pick.
         self.accesses: list[tuple[Any, ...]] = []
+        self.own = ""  # the variable that most likely holds the agent whose turn it is
+        self.homes: dict[str, int] = {}  # the space of a query's list, and of each of its agents
+        self.located: set[tuple[int, tuple[str, ...]]] = set()  # see `SpaceWriter.located`
         self._count = 0
         self.statement: ast.AST = node
         self.degrees: dict[str, tuple[float, float]] = {}  # of int variables; see headroom.py
@@ -167,10 +170,10 @@ class Builder:
     def flag(self, expression: str) -> str:
         return self.let(BOOL, expression).atom
 
-    def column(self, *key: Hashable) -> str:
-        """`Program.link` for memory that has an item for each row."""
-        self.accesses.append(key)
-        return self.program.link(*key)
+    def access(self, agent: Value, *key: Hashable) -> None:
+        """Note a use of memory that has an item for each row."""
+        if isinstance(agent.type, Ref):
+            self.accesses.append(("own" if agent.atom == self.own else "others", *key))
 
     def draw(self, bound: str = "") -> str:
         """An expression for the actor's next random float, or for an int below `bound`."""

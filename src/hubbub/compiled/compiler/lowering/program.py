@@ -202,6 +202,8 @@ class Program:
         self.compiled: set[FunctionType] = set()  # the user's functions
         self.errors: list[CompileError] = []
         self.functions: dict[Hashable, tuple[str, int]] = {}  # the name and first site of each
+        self.accesses: dict[Hashable, list[tuple[Any, ...]]] = {}  # of each; see `Builder`
+        self.searched: dict[int, list[int]] = {}  # by stage: the spaces whose cells its turns read
         self.definitions: dict[str, str] = {}  # the name for each text
         self.too_long: set[Hashable] = set()  # the calls that are not to be inlined again
         self.has_recursion = False

@@ -169,6 +169,8 @@ def _call_generated(
         callee = Builder(program, key, frame, node)
         callee.inlined = [*b.inlined, node] if as_if_inlined else []
         _define(callee, node, arguments, as_if_inlined)
+        program.accesses[key] = list(dict.fromkeys(callee.accesses))
+    b.accesses += program.accesses.get(key, ())
     name, first_site = program.functions[key]
     # A callee that has a copy for each class, as the caller has, lies as far from each copy.
     moves_along = first_site >= b.first_site or b.classes & _classes(arguments)
@@ -202,6 +204,7 @@ def _define(b: Builder, node: FunctionNode, arguments: Keywords, keeps_literals:
             declared += f", {(own := b.name())}: {_ANNOTATION[letter]}"
             parts.append(given if keeps_literals and is_literal(given) else own)
         b.env[b.frame.id, each] = Value(value.type, tuple(parts))
+        b.own = b.own or (parts[0] if isinstance(value.type, Ref) else "")
     program.under_way.append(b.key)
     scratch_uses = program.scratch_uses
     try:

@@ -311,6 +311,8 @@ def _over_living(b: Builder, items: Value, carried: list[Key], body: Body) -> No
     def one(place: str) -> None:
         agent = b.let(kind, f"load({data}, {place})")
         stays = "True"
+        if items.atom in b.homes:
+            b.homes[agent.atom] = b.homes[items.atom]
         if b.program.removes:  # otherwise no agent can go during a turn
             stays = f"{deaths} == as_world(w).deaths or {deaths} < 0 or is_living(w, {agent.atom})"
         only_if(b, stays, body, agent)
