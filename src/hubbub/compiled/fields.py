@@ -114,3 +114,8 @@ def with_ids(kind: Type, parts: list[NDArray[Any]]) -> list[NDArray[np.generic]]
         np.where(part == 0, -1, part >> SLOT_BITS) if isinstance(leaf, Ref) else part
         for leaf, part in zip(leaves(kind), parts, strict=True)
     ]
+
+
+def places_of_references(*kinds: Type) -> list[int]:
+    every = [leaf for kind in kinds for leaf in leaves(kind)]
+    return [place for place, leaf in enumerate(every) if isinstance(leaf, Ref)]

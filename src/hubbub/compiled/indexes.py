@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.compiled.memory import RowColumn, Words, address
-from hubbub.compiled.native import grid, queries
+from hubbub.compiled.native import deferred, grid, queries
 from hubbub.compiled.native.layout import (
     BEFORE,
     ENTRY_WORDS,
@@ -86,9 +86,9 @@ class NativeIndex:
             self._discard(self.address, ref)
 
     def discard_all(self, refs: Words) -> None:
-        if self.size:
-            for ref in refs[self.holds(refs)].tolist():
-                self.discard(ref)
+        if self.size and len(refs := np.ascontiguousarray(refs)):
+            with self._memory.lock:
+                deferred.discard_all(self.address, self.coordinate is int, address(refs), len(refs))
 
     def _befores(self) -> Words:
         return self.entries.array.view(np.int64)[BEFORE::ENTRY_WORDS]

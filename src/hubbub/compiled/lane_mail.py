@@ -3,23 +3,26 @@
 from bisect import bisect_left
 from typing import TYPE_CHECKING
 
-from hubbub.compiled.commit import Commit, merged, places_of_references
+from hubbub.compiled.compiler.api.deferred import UNHANDLED
+from hubbub.compiled.fields import places_of_references
 from hubbub.compiled.lanes import Lane
 from hubbub.compiled.memory import Words, address
 from hubbub.compiled.native import deferred, mail
 from hubbub.compiled.native.mail import CONTENT, FLAGS, ID, SOURCE, TAG, TARGET
+from hubbub.simultaneous.journals import merged
 
 if TYPE_CHECKING:
-    from hubbub.compiled.simultaneous import LanesSchedule
+    from hubbub.compiled.commit import NativeCommit
 
 
 class LaneMail:
-    def __init__(self, schedule: "LanesSchedule") -> None:
-        self._schedule, self._world, self._w = schedule, schedule.world, schedule.memory.w
+    def __init__(self, commit: "NativeCommit") -> None:
+        self._commit, self._schedule = commit, (schedule := commit.schedule)
+        self._world, self._w = schedule.world, schedule.memory.w
         self._id_limit = schedule.store.next_id
         self._is_indexed = False
 
-    def _is_waiting(self, id: int) -> bool:
+    def is_waiting(self, id: int) -> bool:
         world, w = self._world, self._w
         if not self._is_indexed:
             with self._schedule.safepoint.lock:
@@ -33,7 +36,7 @@ class LaneMail:
         if (world.actor, id) in lane.cancelled:
             return False
         if id < world.next_message:
-            is_found = self._is_waiting(id)
+            is_found = self.is_waiting(id)
         else:  # it can only be one that this turn has sent
             start = world.first_sent if world.sender == world.actor else lane.outbox.header.length
             ids = lane.outbox.words[start + ID :: world.stride]
@@ -42,20 +45,34 @@ class LaneMail:
             lane.cancelled.add((world.actor, id))
         return is_found
 
-    def commit(self, commit: Commit, readers: int, unhandled: Words) -> None:
-        world, lanes, w = self._world, self._schedule.lanes, self._w
-        if span := self._id_limit * max(lane.world.most_sends for lane in lanes):
-            world.next_message += span
-            world.unused_ids += span
-            records = merged([lane.outbox for lane in lanes], world.stride, deferred.AUTHOR)
-            commit.give_ids(records, [SOURCE, TARGET])
-            for tag, kind in enumerate(self._schedule.queue.types):
-                if columns := [CONTENT + place for place in places_of_references(kind)]:
-                    commit.give_ids(records, columns, records[:, TAG] // FLAGS == tag)
-            deferred.release_messages(w, address(records), len(records))
+    def commit(self) -> None:
+        commit, world = self._commit, self._world
+        most_sends = max((lane.world.most_sends for lane in commit.lanes), default=0)
+        parts = [lane.outbox.words.reshape(-1, world.stride) for lane in commit.lanes]
+        records = merged(parts, world.stride, deferred.AUTHOR)
+        commit.give_ids(records, [SOURCE, TARGET])
+        for tag, kind in enumerate(self._schedule.queue.types):
+            if columns := [CONTENT + place for place in places_of_references(kind)]:
+                commit.give_ids(records, columns, records[:, TAG] // FLAGS == tag)
+        self.release(records, most_sends)
         if world.unread:
-            deferred.close_inboxes(w, commit.order, readers, address(unhandled), len(unhandled))
-        world.handled += sum(lane.world.handled for lane in lanes)
-        for lane in lanes:
-            for _, id in lane.cancelled:
-                mail.cancel_message(w, id)
+            readers, unhandled = (
+                commit.count * commit.reads_mail,
+                commit.rows(UNHANDLED)[:, 1].copy(),
+            )
+            deferred.close_inboxes(
+                self._w, commit.order, readers, address(unhandled), len(unhandled)
+            )
+        world.handled += sum(lane.world.handled for lane in commit.lanes)
+        self.cancel_all([id for lane in commit.lanes for _, id in lane.cancelled])
+
+    def release(self, records: Words, most_sends: int) -> None:
+        """`most_sends` is how often the busiest turn has sent, which tells the ids in use."""
+        if most_sends:
+            self._world.next_message += self._id_limit * most_sends
+            self._world.unused_ids += self._id_limit * most_sends
+            deferred.release_messages(self._w, address(records), len(records))
+
+    def cancel_all(self, ids: list[int]) -> None:
+        for id in ids:
+            mail.cancel_message(self._w, id)

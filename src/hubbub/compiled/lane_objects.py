@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hubbub.compiled.compiler.api.deferred import BIRTHS
 from hubbub.compiled.compiler.typesystem.types import ABSENT, Object, is_object
 from hubbub.compiled.memory import RowColumn, Words
 from hubbub.compiled.native import deferred, mail
@@ -22,6 +21,7 @@ from hubbub.core.identity import id_of, is_removed
 from hubbub.core.stand_ins import stood_for
 from hubbub.core.types import leaves
 from hubbub.simultaneous import rules
+from hubbub.simultaneous.journals import BIRTHS
 from hubbub.simultaneous.kinds import ATOMS, INERT, KINDS, mutables_in
 from hubbub.simultaneous.namespaces import Namespace, Survey, namespaces_of, warn_of_change
 from hubbub.simultaneous.ownership import MODEL, Holdings, Ownership

@@ -14,11 +14,11 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from hubbub.compiled import native_index
-from hubbub.compiled.compiler.api.deferred import Journal
 from hubbub.compiled.memory import ExecutionContext, Vector, address
 from hubbub.compiled.native import layout, rows, turns
 from hubbub.compiled.native.bins import rebin
 from hubbub.compiled.native.layout import Fault
+from hubbub.simultaneous.journals import Journal
 
 if TYPE_CHECKING:
     from hubbub.compiled.simultaneous import LanesSchedule
@@ -153,7 +153,7 @@ class Lane(ExecutionContext):
             with self._alone():
                 rebin(self._memory.w, index.address, *bins)
         elif request == layout.CANCEL:
-            self.world.answer = self._schedule.mail.cancel(self, first)
+            self.world.answer = self._schedule.commit.mail.cancel(self, first)
         elif (failure := self._schedule.thread_pool.failure) and failure[0] < 0:
             raise Fault  # after Ctrl-C, which only the main thread hears
         else:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from hubbub.compiled import native_index
-from hubbub.compiled.commit import Commit
-from hubbub.compiled.lane_mail import LaneMail
+from hubbub.compiled.commit import NativeCommit
 from hubbub.compiled.lane_objects import LaneObjects
 from hubbub.compiled.lanes import Lane, Safepoint
 from hubbub.compiled.memory import ObjectColumn, RowColumn, address
@@ -30,7 +29,7 @@ if TYPE_CHECKING:
 
 
 class LanesSchedule(NativeSchedule):
-    mail: LaneMail
+    commit: NativeCommit  # of the latest activation
 
     def __init__(self, engine: "CompiledEngine") -> None:
         super().__init__(engine)
@@ -84,48 +83,61 @@ class LanesSchedule(NativeSchedule):
         self.edge_writes: dict[object, object] = {}  # for simultaneous/actions.py
         with self.memory.lock:
             count = turns.line_up(*who, number, among, False)
-        if not count:
-            return
-        while len(self.lanes) < min(self.thread_pool.threads, count):
-            self.lanes.append(Lane(self))
-        self.mail = LaneMail(self)
-        commit = Commit(self, self.memory.own["order"].header.data, count)
+        if count:
+            self.commit = NativeCommit(self, count, stage == TURN)
+            self.linker.call(stage, self._run, number)
+        return None
+
+    def _run(self, stage: int) -> None:
+        self.take_turns(stage)
         try:
-            self.linker.call(stage, self._run, commit, number, stage == TURN)
+            self.commit.check()
         except BaseException:
-            commit.abandon()
-            for ref in [ref for ref in self.store.proxies.copy() if ref >= NEWBORN_REF]:
-                del self.store.proxies[ref]
+            self.undo()
             raise
+        self.commit.apply()
 
     def shadowed(self) -> list[RowColumn]:
         """The columns that turns write to."""
         columns = self.engine.fields.columns
         return [columns(name, kind)[part] for name, kind, part in self.linker.links("shadow")]
 
-    def _run(self, commit: Commit, stage: int, reads_mail: bool) -> None:
-        order, count = commit.order, commit.count
+    def take_turns(self, stage: int) -> None:
+        """Those of `commit`. After an error they have been undone."""
+        commit, streams = self.commit, self.memory.streams
+        while len(self.lanes) < min(self.thread_pool.threads, commit.count):
+            self.lanes.append(Lane(self))
         for roster in self._rosters_in_reach():  # so that no turn finds one out of date
             roster.rank(0)
-        self._begin(order, count)
-        streams = self.memory.streams
-        deferred.copy_streams(streams.address, streams.shadow.address, order, count)
+        self._begin(commit.order, commit.count)
+        deferred.copy_streams(streams.address, streams.shadow.address, commit.order, commit.count)
         try:
             if self.engine.objects_in_use:
-                self._take_with_objects(commit, stage, reads_mail)
+                self._take_with_objects(commit, stage)
             else:
                 self._take_all(commit, stage)
-                commit.check()
-        except BaseException as error:  # which turns have been taken depends on the threads
-            deferred.copy_streams(streams.shadow.address, streams.address, order, count)
+        except BaseException as error:
+            self._take_back()
             for lane in self.lanes:
                 if lane.failure is error:
                     self._adopt_failure(lane)
             raise
-        finally:
-            self.engine.forget_empties()
-        self.engine.clock.stopping |= any(lane.world.stopping for lane in self.lanes)
-        commit.apply(reads_mail)
+
+    def undo(self) -> None:
+        """Turns that have all been taken."""
+        if self.engine.objects_in_use:
+            self.lane_objects.undo(self.memory.own["order"].words[: self.commit.count])
+        self._take_back()
+
+    def _take_back(self) -> None:
+        commit, streams, proxies = self.commit, self.memory.streams, self.store.proxies
+        deferred.copy_streams(streams.shadow.address, streams.address, commit.order, commit.count)
+        self.engine.forget_empties()
+        commit.abandon()
+        if table := self.engine.objects_in_use:
+            table.settle_transients()
+        for ref in [ref for ref in proxies.copy() if ref >= NEWBORN_REF]:
+            del proxies[ref]
 
     def _begin(self, order: int, count: int) -> None:
         for column in self.shadowed():
@@ -135,15 +147,13 @@ class LanesSchedule(NativeSchedule):
         for lane in self.lanes:
             lane.begin_activation()
 
-    def _take_all(self, commit: Commit, stage: int) -> None:
+    def _take_all(self, commit: NativeCommit, stage: int) -> None:
         order, count = commit.order, commit.count
         if by_place := self._by_place(stage, order, count):
             # Of several errors, that of the lowest id counts. Only the usual order finds it.
             with suppress(Exception):
                 return self.thread_pool.share(count, partial(self._take, stage, by_place))
-            streams = self.memory.streams
-            deferred.copy_streams(streams.shadow.address, streams.address, order, count)
-            commit.abandon()
+            self._take_back()
             self._begin(order, count)
         return self.thread_pool.share(count, partial(self._take, stage, order))
 
@@ -161,21 +171,16 @@ class LanesSchedule(NativeSchedule):
         )
         return out if is_sorted else 0
 
-    def _take_with_objects(self, commit: Commit, stage: int, reads_mail: bool) -> None:
+    def _take_with_objects(self, commit: NativeCommit, stage: int) -> None:
         """One thread takes all turns, as they need the GIL."""
         table, lane, self.thread_pool.failure = self.engine.use_objects(), self.lanes[0], None
         order = self.memory.own["order"].words[: commit.count]
         lane.serve_objects = table.serve
-        with self.lane_objects.watching(lane, order, reads_mail):
+        with self.lane_objects.watching(lane, order, commit.reads_mail):
             for column in self.shadowed():
                 if isinstance(column, ObjectColumn):
                     column.shadow.array[:] = column.array
             table.call(lane, lane.take_turns, stage, commit.order, commit.count)
-        try:
-            commit.check()
-        except BaseException:
-            self.lane_objects.undo(order)
-            raise
 
     def _rosters_in_reach(self) -> list[Roster]:
         linked = [self.store.roster(base) for (base,) in self.linker.links("roster")]

@@ -1,143 +1,147 @@
-"""The end of an activation on the Python engine. compiled/commit.py is its twin."""
+"""The end of an activation: the one routine that applies the journals of its turns.
 
-from typing import TYPE_CHECKING
+The journals can come from Python's turns, from the threads of machine code, or from other
+processes. This decides what comes of them, and in which order. A subclass supplies the journals,
+and says how its engine stores each kind of change.
+"""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
-from hubbub.core.agent import Agent
-from hubbub.core.errors import InputError
-from hubbub.core.identity import disown, id_of
-from hubbub.core.names import canonical
-from hubbub.core.protocols import index_of
-from hubbub.simultaneous import guards, rules
-from hubbub.simultaneous.turn import Turn
-from hubbub.space.base import Space
-from hubbub.space.interface import capacity_of, numbering, room_at
-
-if TYPE_CHECKING:
-    from hubbub.simultaneous.schedule import SimultaneousSchedule
-
-Claim = tuple[Agent, object, int, int]  # who, where, in whose turn, and which of its births
-Claims = dict[Space[object], list[Claim]]
-
-
-def check(schedule: "SimultaneousSchedule", turns: list[Turn]) -> None:
-    """Raise if two turns clash."""
-    schedule.memory.check(turns)
-    writes = [
-        (id_of(turn.agent), cell, write.is_add)
-        for turn in turns
-        for write in turn.layers
-        for cell in write.cells
-    ]
-    if writes:
-        ids, cells, is_add = np.array(writes, np.int64).T
-        rules.check_layer_writes(schedule.engine, ids, cells, is_add != 0)
-    names: set[str] = set()
-    for name in (canonical(name) for turn in turns for name in turn.newborns.values() if name):
-        if name in names:
-            raise InputError(f"Two newborns are named {name!r}. Choose a name for each.")
-        names.add(name)
+from hubbub.core.engine import Engine
+from hubbub.core.protocols import SpaceLike
+from hubbub.simultaneous import rules
+from hubbub.simultaneous.journals import (
+    ACTOR,
+    ADDRESS,
+    AGENT,
+    BIRTHS,
+    CELL,
+    ID_SHIFT,
+    IS_ADD,
+    LAYERS,
+    NEWBORN,
+    REMOVALS,
+    Journal,
+    Table,
+    merged,
+    moves_in,
+)
+from hubbub.simultaneous.lottery import Lottery
+from hubbub.space.interface import capacity_of
 
 
-def abandon(schedule: "SimultaneousSchedule", turns: list[Turn]) -> None:
-    schedule.engine.forget_empties()
-    for turn in turns:
-        turn.is_over = True
-        turn.fields.clear()
-        schedule.queue.held.pop(turn.agent, None)  # its mail is still in its inbox
-        for newborn in turn.newborns:
-            disown(newborn)
-        turn.newborns.clear()
+class Outcome(NamedTuple):
+    moves: list[tuple[SpaceLike, Table]]  # those that come about
+    unborn: Table  # the newborns that lost their claim, or that their parent removed
 
 
-def apply(schedule: "SimultaneousSchedule", turns: list[Turn], read_mail: bool) -> None:
-    id_limit, queue, memory = schedule.store.next_id, schedule.queue, schedule.memory
-    schedule.engine.forget_empties()
-    claims = claims_of(turns)
-    unborn = draw_lots(schedule, claims)
-    unborn.update(each for turn in turns for each in turn.leaving if each is not turn.agent)
-    admit(schedule, turns, unborn)
-    for turn in turns:
-        guards.keep_fields(turn.agent, turn.fields)
-        turn.fields.clear()
-        memory.apply(turn)
-        obey(schedule, turn)
-    for space, winners in claims.items():
-        for agent, pos, _, _ in sorted(winners, key=lambda claim: id_of(claim[0])):
-            if agent not in unborn:
-                index_of(space).put(agent, pos)
-    remove_leavers(schedule, turns, unborn)
-    if queue.in_use:
-        readers = [turn.agent for turn in turns if read_mail and turn.agent in queue.inboxes]
-        queue.commit(turns, id_limit, readers)
-    finish(schedule, turns)
+class Commit(ABC):
+    def __init__(self, engine: Engine, lottery: Lottery) -> None:
+        self.engine, self._lottery = engine, lottery
+        self._merged: dict[Journal, Table] = {}
 
+    def rows(self, journal: Journal) -> Table:
+        if journal not in self._merged:
+            self._merged[journal] = merged(self.parts(journal), journal.width)
+        return self._merged[journal]
 
-def obey(schedule: "SimultaneousSchedule", turn: Turn) -> None:
-    if turn.stops:
-        schedule.stop()
-    if turn.pauses is not None:
-        schedule.set_paused(turn.pauses)
+    def check(self) -> None:
+        """Raise if two turns clash. Nothing has taken effect by then."""
+        if len(writes := self.rows(LAYERS)):
+            ids, is_add = writes[:, ACTOR] >> ID_SHIFT, writes[:, IS_ADD] != 0
+            rules.check_layer_writes(self.engine, ids, writes[:, ADDRESS], is_add)
 
+    def apply(self) -> None:
+        self.engine.forget_empties()
+        moves, unborn = self.settle()
+        newborns, leaving = self.rows(BIRTHS)[:, AGENT], self.rows(REMOVALS)[:, AGENT]
+        if len(unborn):  # they come last and go at once. They get ids, as others may refer to them
+            newborns = newborns[np.argsort(np.isin(newborns, unborn), kind="stable")]
+            leaving = np.concatenate([leaving[leaving < NEWBORN], unborn])
+        self.admit(newborns, len(newborns) - len(unborn))
+        self.keep_fields()
+        for space, made in moves:
+            self.move(space, made)
+        self.remove(leaving)
+        self.post()
+        try:  # what can still fail comes last, so that all engines have got equally far if it does
+            self.write_layers()
+        finally:
+            self.run_actions()
 
-def admit(schedule: "SimultaneousSchedule", turns: list[Turn], unborn: set[Agent]) -> None:
-    newborns = [entry for turn in turns for entry in turn.newborns.items()]
-    # The unborn come last and go at once. They too get ids, as fields and mail may refer to them.
-    for newborn, name in sorted(newborns, key=lambda entry: entry[0] in unborn):
-        disown(newborn)
-        schedule.store.add(newborn, None if newborn in unborn else name)
+    def settle(self) -> Outcome:
+        leaving = self.rows(REMOVALS)[:, AGENT]
+        moves, unborn = [], leaving[leaving >= NEWBORN]
+        for number, space in enumerate(self.engine.spaces):
+            if capacity_of(space):
+                won, losers = self._contest(space, self.rows(moves_in(number)), leaving)
+                moves.append((space, won))
+                unborn = np.concatenate([unborn, losers[losers >= NEWBORN]])
+            else:  # nothing is contested, so the sources need no merging
+                moves += [(space, part) for part in self.parts(moves_in(number))]
+        if len(unborn):
+            unborn = np.unique(unborn)
+            moves = [(space, made[~np.isin(made[:, AGENT], unborn)]) for space, made in moves]
+        return Outcome([each for each in moves if len(each[1])], unborn)
 
+    def _contest(self, space: SpaceLike, moves: Table, leaving: Table) -> tuple[Table, Table]:
+        """Each agent's last move if it comes about, and the agents that lose the lottery."""
+        agents, births = moves[:, AGENT], self.rows(BIRTHS)
+        if (agents[1:] <= agents[:-1]).any():
+            moves = moves[len(moves) - 1 - np.unique(agents[::-1], return_index=True)[1]]
+        if len(leaving):
+            moves = moves[~np.isin(moves[:, AGENT], leaving)]
+        moves = self.without_stays(space, moves)
+        agents, nth = moves[:, AGENT], np.zeros(len(moves), np.int64)
+        if len(born := np.flatnonzero(agents >= NEWBORN)):
+            order = np.argsort(births[:, AGENT])
+            places = order[np.searchsorted(births[order, AGENT], agents[born])]
+            nth[born] = 1 + places - np.searchsorted(births[:, ACTOR], births[places, ACTOR])
+        claims = [moves[:, CELL], self.room(space, moves), moves[:, ACTOR] >> ID_SHIFT, nth]
+        lost = self.draw_lots(moves, np.stack(claims, axis=1))
+        return np.delete(moves, lost, axis=0), agents[lost]
 
-def remove_leavers(schedule: "SimultaneousSchedule", turns: list[Turn], unborn: set[Agent]) -> None:
-    leaving = {turn.agent for turn in turns if turn.agent in turn.leaving}
-    for agent in sorted(leaving | unborn, key=id_of):
-        schedule.store.remove(agent)
+    def draw_lots(self, moves: Table, claims: Table) -> Table:
+        """The places of the moves that fail. A claim is a row of what `Lottery.losers` takes."""
+        return np.asarray(self._lottery.losers(*claims.T) if len(claims) else (), np.int64)
 
+    def without_stays(self, space: SpaceLike, moves: Table) -> Table:
+        """Leave out any moves to the cell that the agent is in."""
+        return moves
 
-def finish(schedule: "SimultaneousSchedule", turns: list[Turn]) -> None:
-    """What can still fail comes last, so that both engines have got equally far if it does."""
-    try:
-        for turn in turns:
-            for write in turn.layers:
-                write.apply()
-    finally:
-        _run_actions(schedule, turns)
+    @abstractmethod
+    def parts(self, journal: Journal) -> list[Table]:
+        """A table from each source. All rows of one actor are in one, as it wrote them."""
 
+    @abstractmethod
+    def room(self, space: SpaceLike, moves: Table) -> Table:
+        """How many more agents fit in each move's cell."""
 
-def _run_actions(schedule: "SimultaneousSchedule", turns: list[Turn]) -> None:
-    try:
-        for turn in turns:
-            schedule.engine.actor = turn.agent
-            for action in turn.actions:
-                action()
-    except Exception as error:
-        schedule.engine.blame(error, turn.agent.name, turn.hook or "a handler")
-        raise
-    finally:
-        schedule.engine.actor = None
+    @abstractmethod
+    def admit(self, newborns: Table, born: int) -> None:
+        """Give them ids, in this order. All but the first `born` are about to be removed."""
 
+    @abstractmethod
+    def keep_fields(self) -> None:
+        """Let all see what the turns wrote to their own attributes and to `memory`."""
 
-def claims_of(turns: list[Turn]) -> Claims:
-    claims: Claims = {}
-    for turn in turns:
-        births = {newborn: nth for nth, newborn in enumerate(turn.newborns, 1)}
-        for (space, agent), pos in turn.moves.items():
-            if agent not in turn.leaving:
-                claim = agent, pos, id_of(turn.agent), births.get(agent, 0)
-                claims.setdefault(space, []).append(claim)
-    return claims
+    @abstractmethod
+    def move(self, space: SpaceLike, moves: Table) -> None: ...
 
+    @abstractmethod
+    def remove(self, leaving: Table) -> None:
+        """In order of id. An agent can be listed twice."""
 
-def draw_lots(schedule: "SimultaneousSchedule", claims: Claims) -> set[Agent]:
-    """Strike out the claims that lose, and return the newborns among their makers."""
-    unborn = set()
-    for space, made in claims.items():
-        if capacity_of(space) and made:
-            rows = [
-                (numbering(space)(pos), room_at(space, pos), id, nth) for _, pos, id, nth in made
-            ]
-            lost = set(schedule.lottery.losers(*np.array(rows, np.int64).T).tolist())
-            unborn |= {made[place][0] for place in lost if made[place][3]}
-            made[:] = [claim for place, claim in enumerate(made) if place not in lost]
-    return unborn
+    @abstractmethod
+    def post(self) -> None:
+        """Queue what the turns sent, and account for what they read."""
+
+    @abstractmethod
+    def write_layers(self) -> None: ...
+
+    @abstractmethod
+    def run_actions(self) -> None:
+        """Those of actions.py."""

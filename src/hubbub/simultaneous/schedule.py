@@ -12,7 +12,7 @@ import numpy as np
 from hubbub.core.agent import TURN, Agent
 from hubbub.core.engine import Engine
 from hubbub.core.errors import RunError
-from hubbub.core.identity import drawn_state, id_of, set_stream, stream_of
+from hubbub.core.identity import disown, drawn_state, id_of, set_stream, stream_of
 from hubbub.core.protocols import CURRENT_TURN
 from hubbub.core.python_store import Agents, PythonStore
 from hubbub.core.random import Stream, set_state
@@ -21,11 +21,12 @@ from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import Event
 from hubbub.messaging.perception import perceived
 from hubbub.messaging.python_schedule import PythonSchedule
-from hubbub.simultaneous import actions, commit, guards, rules
+from hubbub.simultaneous import actions, guards, rules
 from hubbub.simultaneous.kinds import INERT, KINDS
 from hubbub.simultaneous.lottery import Lottery
 from hubbub.simultaneous.namespaces import Namespace, Survey, namespaces_of, warn_of_change
 from hubbub.simultaneous.ownership import Ownership
+from hubbub.simultaneous.python_commit import PythonCommit
 from hubbub.simultaneous.queue import SimultaneousQueue
 from hubbub.simultaneous.shared import TurnMemory, arrays_in, compared, read_only
 from hubbub.simultaneous.thread_pool import ThreadPool
@@ -40,6 +41,7 @@ class SimultaneousSchedule(PythonSchedule):
     queue: SimultaneousQueue
     memory: TurnMemory
     is_partition = False  # one of several, whose driver checks the turns of all
+    commit_class = PythonCommit
     loose_attributes = staticmethod(guards.loose_attributes)
 
     def __init__(self, engine: Engine, store: PythonStore, queue: SimultaneousQueue) -> None:
@@ -126,11 +128,11 @@ class SimultaneousSchedule(PythonSchedule):
         self.lottery.begin_activation(self.engine.clock.steps)
         self.edge_writes: actions.EdgeWrites = {}
         if order := [agent for agent in order if agent not in self.queue.held]:
-            commit.apply(self, self.take_turns(order, stage), stage == TURN)
+            self.take_turns(order, stage).apply()
         return None
 
-    def take_turns(self, order: Agents, stage: Stage, is_in_order: bool = False) -> list[Turn]:
-        """Everything up to the commit. The turns come by id."""
+    def take_turns(self, order: Agents, stage: Stage, is_in_order: bool = False) -> PythonCommit:
+        """Everything up to the commit, whose turns come by id."""
         if self.dead_end:
             raise self.dead_end
         turns = [Turn(self, agent) for agent in sorted(order, key=id_of)]
@@ -154,20 +156,27 @@ class SimultaneousSchedule(PythonSchedule):
                     raise fault
                 (transfer := Transfer(ownership)).settle(turns)
                 self.has_shared = transfer.has_shared
-            if not self.is_partition:
-                commit.check(self, turns)
+            commit = self.commit_class(self, turns, stage == TURN)
+            commit.check()
         except BaseException:
             self.abandon(turns)
             if not is_disturbed or self.dead_end:
                 raise
         else:
-            return turns
+            return commit
         # One turn failed and another broke a rule. Only their order can tell which counts.
         return self.take_turns(order, stage, True)
 
     def abandon(self, turns: list[Turn]) -> None:
         """Undo all that the latest turns did."""
-        commit.abandon(self, turns)
+        self.engine.forget_empties()
+        for turn in turns:
+            turn.is_over = True
+            turn.fields.clear()
+            self.queue.held.pop(turn.agent, None)  # its mail is still in its inbox
+            for newborn in turn.newborns:
+                disown(newborn)
+            turn.newborns.clear()
         self.ownership.undo()
         if owners := self.ownership.with_iterators() & {turn.agent for turn in turns}:
             self.dead_end = rules.cannot_go_on(min(owners, key=id_of))

@@ -6,6 +6,7 @@ a position's number in a discrete space, and a *node* is the same in a network.
 
 from collections.abc import Callable
 from operator import attrgetter, methodcaller
+from typing import cast
 
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Json
@@ -68,8 +69,8 @@ def as_answer(space: Space[P], agents: list[Agent]) -> Nearby[Agent]:
     return space._found(agents, None)
 
 
-def room_at(space: Space[P], pos: P) -> int:
-    return space._room(pos)
+def room_at(space: SpaceLike, pos: object) -> int:
+    return cast(Space[object], space)._room(pos)
 
 
 def position_of(space: Discrete[P], cell: int) -> P:

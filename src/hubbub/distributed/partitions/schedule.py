@@ -9,7 +9,6 @@ from hubbub.core.schedule import Stage
 from hubbub.core.store import Roster
 from hubbub.distributed.partitions.commit import Activation
 from hubbub.distributed.partitions.driver import DriverStore
-from hubbub.simultaneous import commit
 from hubbub.simultaneous.queue import SimultaneousQueue
 from hubbub.simultaneous.schedule import SimultaneousSchedule
 
@@ -60,7 +59,7 @@ class DriverSchedule(SimultaneousSchedule):
         agents = store.living_objects()
         order = [agents[place] for place in store.ids(agents).searchsorted(ids).tolist()]
         try:
-            return commit.apply(self, self.take_turns(order, stage), stage == TURN)
+            return self.take_turns(order, stage).apply()
         finally:
             super().finish()  # no class may be sent with its guards
 

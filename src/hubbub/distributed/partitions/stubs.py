@@ -76,6 +76,9 @@ class StubIndex:
     def leave(self, agent: Agent, pos: object) -> None:
         """A newborn is in no index until it has been shipped."""
 
+    def forget_empties(self) -> None:
+        """It has listed none."""
+
     def __getattr__(self, name: str) -> object:
         engine_of(self._space).store.make_whole("the model's own code uses the space")
         return getattr(index_of(self._space), name)

@@ -1,6 +1,7 @@
 """A partition's process: it takes its agents' turns, and commits what concerns only them."""
 
 import threading
+from typing import cast
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from hubbub.core.types import Opaque
 from hubbub.data.collector import measure
 from hubbub.distributed.host import Host
 from hubbub.distributed.partitions import constants
+from hubbub.distributed.partitions.commit import WorkerCommit
 from hubbub.distributed.partitions.mirror import contents
 from hubbub.distributed.partitions.protocol import Abort, Effects, Handover, News, Prepared
 from hubbub.distributed.partitions.reach import Reach, global_query
@@ -30,15 +32,16 @@ from hubbub.distributed.partitions.stubs import make_stub
 from hubbub.distributed.wire import Wire
 from hubbub.messaging.message import Message, stamp
 from hubbub.simulation.model import blank_model
-from hubbub.simultaneous import commit, guards, rules
+from hubbub.simultaneous import guards, rules
 from hubbub.simultaneous.kinds import mutables_in
 from hubbub.simultaneous.lottery import Lottery
 from hubbub.simultaneous.ownership import MEMORY, overlapping
+from hubbub.simultaneous.python_commit import PLACE
 from hubbub.simultaneous.queue import SimultaneousQueue
 from hubbub.simultaneous.schedule import SimultaneousSchedule
 from hubbub.simultaneous.shared import arrays_in, read_only
 from hubbub.simultaneous.turn import Turn
-from hubbub.space.interface import capacity_of, join_engine, numbering, room_at
+from hubbub.space.interface import join_engine
 
 
 class WorkerStore(SplitStore):
@@ -88,6 +91,7 @@ class Partition:
         engine.queue = self._queue = SimultaneousQueue(engine)
         engine.schedule = self._schedule = SimultaneousSchedule(engine, self._store, self._queue)
         self._schedule.is_partition, self._queue.ask_driver = True, self._can_cancel
+        self._schedule.commit_class = WorkerCommit
         return engine
 
     def _can_cancel(self, id: int) -> bool:
@@ -168,7 +172,8 @@ class Partition:
             return Abort(f"{self._replaced[0][2]} has been replaced")
         try:
             foreign, names = mirror.foreign_state(), set(vars(self._model))
-            self._turns = schedule.take_turns([held[id] for id in ids.tolist()], stage)
+            commit = schedule.take_turns([held[id] for id in ids.tolist()], stage)
+            self._commit, self._turns = cast(WorkerCommit, commit), commit.turns
             if foreign != mirror.foreign_state():
                 raise NeedsWhole("a turn changes a library's object that the model holds")
             if schedule.ownership.exemptions.has_let_stand or vars(self._model).keys() - names:
@@ -193,7 +198,10 @@ class Partition:
         wire, queue, turns = self._wire, self._queue, self._turns
         wire.newborns = [newborn for turn in turns for newborn in turn.newborns]
         wire.places_of_newborns = {each: place for place, each in enumerate(wire.newborns)}
-        claims, lost, contested = self._draw_lots()
+        commit, self._commit.number = self._commit, self._number
+        moves, unborn = commit.settle()
+        self._moves = [place for _, made in moves for place in made[:, PLACE].tolist()]
+        lost, contested = [commit.agents[each] for each in unborn.tolist()], commit.contested
         eventful = [
             {
                 "agent": turn.agent,
@@ -216,7 +224,7 @@ class Partition:
             or turn.pauses is not None
         ]  # fmt: skip
         states = list(map(own_attributes, wire.newborns))
-        places = [(agent, pos) for agent, pos, _, nth in claims if nth]
+        places = [commit.claims[at] for at in self._moves if commit.claims[at][0] in commit.handles]
         paused = [(a, list(map(queue.inboxes[a].index, box))) for a, box in queue.held.items()]
         ownership = self._schedule.ownership
         edited = [record.mutable for _, record in ownership.edits]
@@ -238,27 +246,6 @@ class Partition:
         held = {wire.mirror.tokens[key] for key in keys if key in wire.mirror.tokens}
         used = wire.dumps([key for where, key in ownership.used if where == MEMORY])
         return Prepared(classes, effects, contested, handled, held, used)
-
-    def _draw_lots(self) -> tuple[list[commit.Claim], list[Agent], Ids]:
-        """Settle the claims that no other partition can contest. Returns those that remain, the
-        newborns that lost, and a row for each claim that the driver must settle."""
-        store, places = self._store, self._wire.places_of_newborns
-        space, claims = next(iter(commit.claims_of(self._turns).items()), (None, []))
-        self._claims, self._contested = claims, []
-        if not (space and store.regions and capacity_of(space)):
-            return claims, [], np.empty((0, 5), np.int64)
-        keys = store.regions.keys(space, [claim[1] for claim in claims])
-        others = [each for each in range(store.partitions) if each != self._number]
-        is_shared = np.any([store.regions.is_near(keys, each) for each in others], axis=0)
-        self._contested = [claims[place] for place in np.flatnonzero(is_shared)]
-        own = {space: [claims[place] for place in np.flatnonzero(~is_shared)]}
-        lost = list(commit.draw_lots(self._schedule, own))
-        self._claims = own[space]
-        rows = [
-            (numbering(space)(pos), room_at(space, pos), id, nth, places.get(agent, -1))
-            for agent, pos, id, nth in self._contested
-        ]
-        return self._claims + self._contested, lost, np.array(rows, np.int64).reshape(-1, 5)
 
     def abandon(self, news: News) -> str | None:
         """Returns why the model cannot go on, if it cannot."""
@@ -283,9 +270,9 @@ class Partition:
         stale, store.ghosts = store.ghosts, {}
         for ghost in stale.values():
             leave_home(ghost)
-        winners = [claim for place, claim in enumerate(self._contested) if place not in losers]
-        for agent, pos, _, nth in self._claims + winners:
-            if not nth:
+        lost = set(self._commit.contested_places[list(losers)].tolist())
+        for agent, pos in (self._commit.claims[at] for at in self._moves if at not in lost):
+            if agent not in self._commit.handles:
                 index_of(engine.spaces[0]).put(agent, pos)
         self._turns = []
         self.hear(news)

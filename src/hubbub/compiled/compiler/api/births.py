@@ -26,6 +26,7 @@ from hubbub.core.errors import InputError, RunError
 from hubbub.core.fields import REQUIRED, schema_of
 from hubbub.core.store import ALL_IDS, MAX_AGENTS, too_many
 from hubbub.core.types import INT, Number, Ref
+from hubbub.simultaneous.journals import BIRTHS
 
 
 def new_agent(b: Builder, cls: type, positional: list[Value], given: Keywords) -> Value:
@@ -105,7 +106,7 @@ def _add(b: Builder, model: Value, agent: Value, name: Value = NOTHING) -> Value
     if b.program.defers:
         newborn = b.let(kind, f"NEWBORN_REF + {agent.atom}")
         b.emit(f"as_world(w).refs[{agent.atom}] = {newborn.atom}")
-        deferred.note(b, deferred.BIRTHS, newborn)
+        deferred.note(b, BIRTHS, newborn)
         return newborn
     b.check(f"as_world(w).next_id < {ALL_IDS}", out_of_ids)
     if b.program.routine:

@@ -1,33 +1,19 @@
 """Under "simultaneous", a turn writes what it would do into journals. The commit then does it."""
 
-from typing import Any, NamedTuple
-
 from hubbub.compiled.compiler.lowering.builder import Builder, Explain
 from hubbub.compiled.compiler.typesystem.types import NEVER, Array
 from hubbub.compiled.compiler.typesystem.values import Value, number, tuple_of
 from hubbub.compiled.native.deferred import LAYER_TYPES
 from hubbub.core.types import INT, Fixed, Ref, Type
 from hubbub.simultaneous import rules
+from hubbub.simultaneous.journals import LAYERS, REMOVALS, Journal
 
 ANYONE = Ref(frozenset())
 ACTOR = Value(ANYONE, ("as_world(w).actor",))
 UPCALL_WORDS = 6
 
 
-class Journal(NamedTuple):
-    """Rows of words. Each begins with the agent whose turn wrote it."""
-
-    purpose: str
-    width: int
-    subject: Any = None  # which space, or which type of event
-
-
-BIRTHS, REMOVALS, UNHANDLED = (Journal(each, 2) for each in ("births", "removals", "unhandled"))
-LAYERS, UPCALLS = Journal("layers", 5), Journal("upcalls", 2 + UPCALL_WORDS)
-
-
-def moves_in(space: int) -> Journal:
-    return Journal("moves", 5, space)
+UNHANDLED, UPCALLS = Journal("unhandled", 2), Journal("upcalls", 2 + UPCALL_WORDS)
 
 
 def log_of(event: Fixed) -> Journal:

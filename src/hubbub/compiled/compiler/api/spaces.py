@@ -23,6 +23,7 @@ from hubbub.compiled.spaces import native_sides
 from hubbub.core.agent import Agent, in_several_spaces
 from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref
 from hubbub.simultaneous import actions
+from hubbub.simultaneous.journals import moves_in
 from hubbub.simultaneous.rules import moved_other
 from hubbub.space.base import Space, whole
 from hubbub.space.interface import check_admissible, no_room
@@ -184,7 +185,7 @@ class SpaceWriter(ABC):
         if self.b.program.defers:
             deferred.must_be_own(self.b, agent, moved_other)
             claim = self.claim(agent, spot)
-            deferred.note(self.b, deferred.moves_in(self.kind.number), agent, claim)
+            deferred.note(self.b, moves_in(self.kind.number), agent, claim)
         else:
             self._use_cells()
             self.put(agent, spot)
