@@ -29,7 +29,8 @@ def ways(case):
         if not case.traits & {"errors", "trespasses"}:  # the first error in order is raised
             yield {"engine": engines[case.seed % len(engines)], "shuffled": True}
     if "split" in case.traits:
-        yield {"partitions": 2 + (case.seed % 5 == 0)}
+        for engine in engines:
+            yield {"engine": engine, "partitions": 2 + (case.seed % 5 == 0)}
 
 
 def load(case, folder):
@@ -108,7 +109,7 @@ def play(cls, case, folder, resumed=None, shuffled=False, moves_at=None, **optio
     for stop in case.stops:
         for step, *error in run_to(model, stop, case.traits):
             errors.setdefault(step, []).append(error)  # several newborns may fail in their setup
-        if options.get("engine") == "compiled" and stop == case.stops[0]:
+        if options.get("engine") == "compiled" and model.partitions == 1 and stop == case.stops[0]:
             assert model._engine.linker.program.code.address, "it has no machine code"
         if resumed and stop >= case.saved_at and model.steps not in errors:  # or `save` refuses
             model = resume(model, case, folder / "checkpoint.hubbub", resumed)

@@ -1,5 +1,7 @@
 """The agents: for each class, the same columns that the fingerprint covers."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -21,14 +23,14 @@ from hubbub.core.types import INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Re
 def encode_agents(encode: Encoder) -> dict[str, object]:
     engine, store, array = encode.engine, encode.engine.store, encode.writer.array
     everyone = store.everyone.between(0, ALL_IDS)
-    living = store.ids(everyone)
+    living = cache(partial(store.ids, everyone))
     if isinstance(everyone, list):
         _refuse_changed_classes(engine, everyone)
     groups = [
         {
             "class": encode.name(cls),
-            "ids": array(store.ids(members)),
-            "streams": array(store.stream_states(members)),
+            "ids": array(store.spool(members, store.ids)),
+            "streams": array(store.spool(members, store.stream_states)),
             "fields": {
                 name: _encode_field(encode, cls, members, field, living)
                 for name, field in schema_of(cls).fields.items()
@@ -76,10 +78,13 @@ def _refuse_changed_classes(engine: Engine, everyone: Members) -> None:
 
 
 def _encode_field(
-    encode: Encoder, cls: type, members: Members, field: Field, living: Ids
+    encode: Encoder, cls: type, members: Members, field: Field, living: Callable[[], Ids]
 ) -> dict[str, object]:
     engine, kind = encode.engine, field.type
     encode.where = f"{cls.__name__}.{field.name}"
+    if spools := engine.store.spooled_parts(members, field):
+        encode.each(engine.store.removed_in(members, field))
+        return {"type": encode_type(encode, kind), "parts": list(map(encode.writer.array, spools))}
     if not kind.parts or isinstance(members, list):  # Python lets a field hold anything
         values = [getattr(agent, field.name) for agent in engine.store.objects(members)]
         if not (kind.parts and all(is_exactly(kind, value, engine.model) for value in values)):
@@ -90,7 +95,7 @@ def _encode_field(
     for leaf, ids in zip(leaves(kind), parts, strict=True):
         if isinstance(leaf, Ref):  # those removed agents are stored that something refers to
             _, places = np.unique(ids, return_index=True)
-            for place in places[(ids[places] >= 0) & ~np.isin(ids[places], living)].tolist():
+            for place in places[(ids[places] >= 0) & ~np.isin(ids[places], living())].tolist():
                 encode(getattr(engine.store.objects(members[place : place + 1])[0], field.name))
     return {"type": encode_type(encode, kind), "parts": list(map(encode.writer.array, parts))}
 

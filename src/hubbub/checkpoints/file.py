@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.errors import InputError
+from hubbub.core.spool import Spool
 
 FORMAT = 2
 HEADER, STATE, PICKLE = "checkpoint.json", "state.json", "objects.pickle"
@@ -30,13 +31,23 @@ class ZipWriter(zipfile.ZipFile):
         self.writestr(name, content)
         return name
 
-    def array(self, array: NDArray[np.generic]) -> object:
+    def array(self, array: NDArray[np.generic] | Spool) -> object:
+        if isinstance(array, Spool):
+            return self._spooled(array)
         # Only .npy keeps Fortran order, on which views and the rounding of sums depend.
         if array.nbytes < _SMALL and array.dtype.kind in "biuf" and not array.flags.fnc:
             return [array.dtype.str, array.shape, base64.b64encode(array.tobytes()).decode()]
         name = f"data/{len(self.filelist)}.npy"
         with self.open(name, "w", force_zip64=True) as member:
             np.save(member, array, allow_pickle=False)
+        return name
+
+    def _spooled(self, spool: Spool) -> str:
+        name = f"data/{len(self.filelist)}.npy"
+        header = {"descr": spool.dtype.str, "fortran_order": False, "shape": spool.shape}
+        with self.open(name, "w", force_zip64=True) as member:
+            np.lib.format.write_array_header_1_0(member, header)
+            member.writelines(piece.tobytes() for piece in spool.pieces())
         return name
 
 

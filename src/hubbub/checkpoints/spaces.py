@@ -3,7 +3,7 @@
 from hubbub.checkpoints.decoder import Decoder
 from hubbub.checkpoints.encoder import Encoder
 from hubbub.core.columns import Json
-from hubbub.core.protocols import SpaceLike, index_of
+from hubbub.core.protocols import SpaceLike
 from hubbub.core.reflection import attributes_of
 from hubbub.core.store import ALL_IDS
 from hubbub.space import interface
@@ -20,7 +20,7 @@ def encode_space(encode: Encoder, space: SpaceLike) -> dict[str, object]:
     return {
         "class": encode.name(type(space)),
         "shape": interface.saved_shape(space, save),
-        "ids": save.array(store.ids(everyone)[index_of(space).holds(everyone)]),
+        "ids": save.array(interface.placed_ids(space, everyone)),
         **interface.saved_positions(space, everyone, save),
         "attributes": encode.attributes(repr(space), own),
     }

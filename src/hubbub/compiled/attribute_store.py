@@ -23,7 +23,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     pack_exactly,
 )
 from hubbub.compiled.memory import RowColumn, Words
-from hubbub.compiled.native.layout import NEWBORN_REF
+from hubbub.compiled.native.layout import NEWBORN_REF, SLOT_MASK
 from hubbub.compiled.proxies import OURS, Proxy, dict_of, expose, slot_of
 from hubbub.core.agent import Agent
 from hubbub.core.fields import REQUIRED, schema_of
@@ -150,6 +150,62 @@ class AttributeStore:
         for _, name in keys:
             if name in own:
                 self.write(agent, name, own.pop(name))
+
+    # For agents that go from one process to another.
+
+    def _loose_names(self, cls: type) -> set[str]:
+        schema = schema_of(cls)
+        return (schema.fields.keys() | self.names[cls]) - OURS - {it.name for it in schema.packed}
+
+    def has_any(self, cls: type) -> bool:
+        """Whether agents of a class may have more than the fields with parts."""
+        return bool(self._loose_names(cls))
+
+    def copy_out(self, cls: type, refs: Words) -> dict[str, list[object]]:
+        """All that some agents of a class have but for the fields with parts. ABSENT if not set."""
+        slots, found = refs & SLOT_MASK, {}
+        names = self._loose_names(cls)
+        dicts = self._dicts(slots) if any((cls, name) not in self.types for name in names) else []
+        for name in sorted(names):
+            if (cls, name) in self.types:
+                found[name] = self._read_all((cls, name), slots)
+            else:
+                found[name] = [
+                    self._default(cls, name) if it is None else it.get(name, ABSENT) for it in dicts
+                ]
+        return found
+
+    def copy_in(self, cls: type, refs: Words, given: dict[str, list[object]]) -> None:
+        """The reverse, for rows that are clear."""
+        self.note(cls, given)
+        for name, values in given.items():
+            if (key := (cls, name)) in self.types:
+                try:
+                    self._write_all(name, self.types[key], refs & SLOT_MASK, values)
+                    continue
+                except Misfit:
+                    self.release([key])
+            for own, value in zip(
+                map(dict_of, self._engine.store.objects(refs)), values, strict=True
+            ):
+                own.pop(name, None) if value is ABSENT else own.update({name: value})
+
+    def clear(self, refs: Words) -> None:
+        """Let go of the attributes of some rows, whatever their class."""
+        slots = refs & SLOT_MASK
+        for key, kind in self.types.items():
+            if is_object(kind):
+                deque(
+                    map(self._columns(key)[0].array.__setitem__, slots.tolist(), repeat(ABSENT)), 0
+                )
+            else:
+                self._columns(key)[0].array[slots] = False
+        if (store := self._engine.store).proxies:
+            for own in map(
+                dict_of, (it for it in store.existing_proxies(refs.tolist()) if it is not None)
+            ):
+                for name in own.keys() - OURS:
+                    del own[name]
 
     # Between objects and columns.
 

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 class NativeCommit(Commit):
     engine: "CompiledEngine"
+    mail_class = LaneMail
 
     def __init__(self, schedule: "LanesSchedule", count: int, reads_mail: bool) -> None:
         """The turns are the first `count` of `World.order`."""
@@ -37,7 +38,7 @@ class NativeCommit(Commit):
         self.schedule, self._memory = schedule, schedule.memory
         self.order, self.count = self._memory.own["order"].header.data, count
         self.lanes: list[Lane] = schedule.lanes if count else []
-        self.reads_mail, self.mail = reads_mail, LaneMail(self)
+        self.reads_mail, self.mail = reads_mail, self.mail_class(self)
 
     def parts(self, journal: Journal) -> list[Table]:
         vectors = [lane.journals.get(journal) for lane in self.lanes]
@@ -70,7 +71,7 @@ class NativeCommit(Commit):
 
     def keep_fields(self) -> None:
         engine, births = self.engine, self.rows(BIRTHS)
-        for column in self.schedule.shadowed():
+        for column in self.schedule.shadowed() if self.count else ():
             if isinstance(column, ObjectColumn):
                 column.take_shadow(
                     (self._memory.own["order"].words[: self.count] & SLOT_MASK).tolist()
@@ -78,7 +79,7 @@ class NativeCommit(Commit):
             else:
                 is_flag, shadow = column.array.dtype == np.bool_, column.shadow.address
                 deferred.copy_rows(shadow, column.address, is_flag, self.order, self.count)
-        if engine.objects_in_use:
+        if engine.objects_in_use and self.count:
             engine.objects_in_use.settle_transients()
             self.schedule.lane_objects.commit()
         engine.clock.stopping |= any(lane.world.stopping for lane in self.lanes)

@@ -63,8 +63,9 @@ class CompiledEngine(Engine):
     code: ModelCode
     linker: Linker
     is_auto = False
+    is_split = False  # whether it is one partition of a model
     sampler: "Sampler | None" = None  # under a profiler
-    store_class, queue_class = NativeStore, NativeQueue
+    store_class, queue_class, lanes_class = NativeStore, NativeQueue, LanesSchedule
 
     def __init__(self, model: ModelLike, settings: Settings) -> None:
         self.memory = NativeMemory()
@@ -87,7 +88,7 @@ class CompiledEngine(Engine):
         self.is_in_upcall = False
         self.linker, self.queue = Linker(self), self.queue_class(self)
         self.code = self.linker.model_code
-        self.schedule = (LanesSchedule if self.is_simultaneous else NativeSchedule)(self)
+        self.schedule = (self.lanes_class if self.is_simultaneous else NativeSchedule)(self)
 
     def __reduce__(self) -> str | tuple[object, ...]:
         raise RunError("A compiled model cannot be pickled. Use model.save or copy.deepcopy.")
@@ -127,6 +128,9 @@ class CompiledEngine(Engine):
         is_in_turn = self.actor_of_task and not self.is_in_upcall and CURRENT_TURN.get() is table
         if table and is_in_turn and not (unless_marked and table.may_act()):
             raise table.forbidden(deed)
+
+    def note_use_of_set(self) -> None:
+        """That code is about to go through a set of agents."""
 
     def refuse_in_simultaneous_turn(self, name: str) -> None:
         if self.actor_of_task and self.is_simultaneous:

@@ -55,7 +55,7 @@ class LaneMail:
             if columns := [CONTENT + place for place in places_of_references(kind)]:
                 commit.give_ids(records, columns, records[:, TAG] // FLAGS == tag)
         self.release(records, most_sends)
-        if world.unread:
+        if world.unread and commit.count:
             readers, unhandled = (
                 commit.count * commit.reads_mail,
                 commit.rows(UNHANDLED)[:, 1].copy(),

@@ -17,6 +17,7 @@ from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.object_table import object_at
 from hubbub.compiled.proxies import OURS, dict_of, ref_of
 from hubbub.core.agent import Agent
+from hubbub.core.errors import RunError
 from hubbub.core.identity import id_of, is_removed
 from hubbub.core.stand_ins import stood_for
 from hubbub.core.types import leaves
@@ -61,6 +62,7 @@ class LaneObjects:
         self.ownership = Ownership(self, None)  # type: ignore[arg-type]
         self._surveyed: tuple[object, list[Namespace]] = None, []
         self._turns: dict[int, Turn] = {}
+        self.has_shared = False  # whether the latest turns gave an object a second holder
         self.lane: Lane | None = None  # while it takes turns
 
     def finish(self) -> None:
@@ -74,8 +76,11 @@ class LaneObjects:
             self._surveyed = key, namespaces_of(survey, engine.spaces)
         return self._surveyed[1]
 
-    def changed_global(self, namespace: Namespace, name: str) -> None:
+    def changed_global(self, namespace: Namespace, name: str) -> RunError | None:
+        if self._engine.is_split:
+            return rules.changed_shared(name, None)  # each process has its own
         warn_of_change(namespace, name, self._engine.settings.threads)
+        return None
 
     def _turn_of(self, ref: int) -> Turn:
         if ref not in self._turns:
@@ -216,7 +221,8 @@ class LaneObjects:
             for name, column in self._columns(stood_for(turn.agent)).items():
                 if column in shadowed:
                     turn.fields[name] = column.shadow.array[ref & SLOT_MASK]
-        Transfer(self.ownership).settle(self.turns())
+        (transfer := Transfer(self.ownership)).settle(self.turns())
+        self.has_shared = transfer.has_shared
         for message in messages:
             message.write_back(engine.queue.kept)
         for newborn, (cls, slot) in newborns.items():

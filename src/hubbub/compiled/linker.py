@@ -99,6 +99,11 @@ class Linker:
                 self._link()
         return self.program.stages.index(stage)
 
+    def drop_stage(self, stage: str) -> None:
+        """One that has turned out not to compile."""
+        self._stages.discard(stage)
+        self.is_outdated = True
+
     def wanted(self) -> tuple[set[type], set[str]]:
         """The classes and stages that a program has to cover."""
         return {*self._engine.store.classes, *self._hooks.classes}, self._stages

@@ -104,6 +104,8 @@ class ModelCode(Evaluator):
         return any(self._is_offered(getattr(self._cls, it)) for it in schema_of(self._cls).metrics)
 
     def requests(self) -> list[Request]:
+        if self._engine.is_split:  # the driver runs the model's own code
+            return []
         steps = filter(self._is_offered, (self._cls.step, self._cls.step_finished))
         hooks = [Request(it, self._own) for it in steps]
         if self._offers_metrics():

@@ -62,7 +62,7 @@ def candidates(
     """Programs that may fit the model, and lastly a new one that does."""
     spaces = [space_type(space) for space in engine.spaces]
     residents, requests = residents_of(engine), engine.code.requests()
-    modes = engine.is_event, engine.is_simultaneous, engine.sampler is not None
+    modes = engine.is_event, engine.is_simultaneous, engine.is_split, engine.sampler is not None
     covered = [frozenset(each) for each in (classes, stages, engine.queue.contents, requests)]
     key = type(engine.model), spaces, residents, modes, covered
     for known, program in list(_recent):

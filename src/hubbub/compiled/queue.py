@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled.compiler.api.sending import pauses_only_runs
 from hubbub.compiled.compiler.typesystem.types import content_class, content_type, has_objects
 from hubbub.compiled.fields import rowless
 from hubbub.compiled.memory import RowColumn, Vector, Words
-from hubbub.compiled.native import mail, sweeps
+from hubbub.compiled.native import mail, sweeps, timers
 from hubbub.compiled.native.layout import SLOT_BITS
 from hubbub.compiled.native.mail import CONTENT, FOLLOWS, GONE, ID, NEXT, NO_NUMBER, TAG
 from hubbub.compiled.object_table import object_at
@@ -32,23 +31,24 @@ from hubbub.messaging.message import (
     stamp,
     target_of,
 )
-from hubbub.messaging.queue import Backlog, MailQueue, Posted
+from hubbub.messaging.queue import Backlog, MailQueue, Posted, pauses_only_runs
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
 
-_RECORDS = ("outbox", "later", "arrived", "held", "leaving", "dead", "traced")
+RECORDS = ("outbox", "later", "arrived", "held", "leaving", "dead", "traced")
 _OTHER_VECTORS = ("heap", "receivers", "later_ids", "outbox_ids")
 _HEADER = struct.Struct(mail.HEADER_FORMAT)
 
 
 class NativeQueue(MailQueue):
     engine: "CompiledEngine"
+    trailer = 0  # words at the end of each record, for a subclass's own use
 
     def __init__(self, engine: "CompiledEngine") -> None:
         self.world, self._w, self._lock = engine.world, engine.memory.w, engine.memory.lock
         super().__init__(engine)
-        self.world.is_event, self.world.stride = engine.is_event, CONTENT + 1
+        self.world.is_event, self.world.stride = engine.is_event, CONTENT + 1 + self.trailer
         self.contents: dict[type, int] = {}  # the classes of content met so far, numbered
         self.types: list[Type] = []
         self.vectors: list[Vector] = []  # none until `open`
@@ -69,8 +69,8 @@ class NativeQueue(MailQueue):
         """Make the memory for mail, which a model without any never pays for."""
         if not self.vectors:
             memory = self.engine.memory
-            self.vectors = memory.add_vectors(*_RECORDS, *_OTHER_VECTORS)
-            RowColumn(memory, np.int64, 2).feed(self.world, "inboxes")
+            self.vectors = memory.add_vectors(*RECORDS, *_OTHER_VECTORS)
+            self.inboxes = RowColumn(memory, np.int64, 2).feed(self.world, "inboxes")
             memory.keep_tombstones()  # a message can outlive its sender
             self.in_use = True
 
@@ -87,7 +87,7 @@ class NativeQueue(MailQueue):
         if cls not in self.contents:
             kind = content_type(cls)
             self.open()
-            self._widen(CONTENT + len(kind.parts))
+            self._widen(CONTENT + len(kind.parts) + self.trailer)
             self.contents[cls] = len(self.types)
             self.types.append(kind)
             self.engine.linker.is_outdated = True
@@ -95,8 +95,9 @@ class NativeQueue(MailQueue):
 
     def _widen(self, stride: int) -> None:
         if (more := stride - self.world.stride) > 0:
-            for name in _RECORDS:
-                words, vector = np.pad(self.records(name), ((0, 0), (0, more))), self.vector(name)
+            for name in RECORDS:
+                vector, end = self.vector(name), self.world.stride - self.trailer
+                words = np.insert(self.records(name), [end] * more, 0, axis=1)
                 vector.resize(words.size)
                 vector.words[:] = words.ravel()
             self.world.stride = stride
@@ -114,7 +115,7 @@ class NativeQueue(MailQueue):
 
     def conversation(self, value: Any) -> int:
         if value is None or type(value) is str:
-            word = _MailPacker(self).intern(value) if value is not None else -1
+            word = MailPacker(self).intern(value) if value is not None else -1
             return NO_NUMBER + 1 + (word if word >= -1 else mail.TEXTS - word)
         if not hasattr(value, "__index__") or isinstance(value, enum.Enum) or abs(value) >= 2**62:
             raise InputError(
@@ -131,7 +132,7 @@ class NativeQueue(MailQueue):
     def _packed(self, content: object) -> bytes:
         kind = self.types[self.tag(type(content))]
         try:
-            return struct.pack(kind.parts.replace("?", "q"), *kind.pack(content, _MailPacker(self)))
+            return struct.pack(kind.parts.replace("?", "q"), *kind.pack(content, MailPacker(self)))
         except Misfit:
             problem = f"{content!r} does not fit the types that its class declares."
             raise InputError(problem) from None
@@ -338,28 +339,33 @@ class NativeQueue(MailQueue):
         self.open()
         for message in messages:  # first, as this can widen the records
             self.tag(type(message.content))
-        world, heap = self.world, []
+        world = self.world
         for name, box in boxes.items():
-            rows: list[list[int]] = []
-            group = None
-            for message, first in box:
-                # `cancel` starts at the first copy, gone or not.
-                if first not in (group, message.id):
-                    rows.append(self._record(message))
-                    rows[-1][ID], rows[-1][TAG], rows[-1][NEXT] = first, rows[-1][TAG] | GONE, -2
-                if name == "later":
-                    heap.append((due_of(message), len(rows)))
-                rows.append(self._record(message))
-                rows[-1][TAG] |= FOLLOWS * (first != message.id)
-                group = first
-            self.vector(name).extend(np.array(rows, np.int64))
-        self.vector("heap").extend(np.array(sorted(heap), "f8, i8").view(np.int64))
+            self.append(name, box)
         world.next_message, world.unused_ids = backlog.next_id, backlog.next_id - backlog.sent
         world.handled, world.cancelled = backlog.handled, backlog.cancelled
         world.unread = len(backlog.unread)
         world.for_model = sum(target_of(message) is None for message in messages)
 
-    def _record(self, message: Mail) -> list[int]:
+    def append(self, name: str, box: list[Posted]) -> None:
+        """Add messages that have been sent already, and whose content has its tag."""
+        rows: list[list[int]] = []
+        group, start = None, len(self.records(name))
+        for message, first in box:
+            # `cancel` starts at the first copy, gone or not.
+            if first not in (group, message.id):
+                rows.append(self.record_of(message))
+                rows[-1][ID], rows[-1][TAG], rows[-1][NEXT] = first, rows[-1][TAG] | GONE, -2
+            if name == "later":
+                timers.heap_push(
+                    self._w, self.world.heap, due_of(message) or 0.0, start + len(rows)
+                )
+            rows.append(self.record_of(message))
+            rows[-1][TAG] |= FOLLOWS * (first != message.id)
+            group = first
+        self.vector(name).extend(np.array(rows, np.int64))
+
+    def record_of(self, message: Mail) -> list[int]:
         ends = self.reference(message.source), self.reference(target_of(message))
         parent = NO_NUMBER if message.parent is None else message.parent
         talk = self.conversation(message.conversation)
@@ -370,7 +376,7 @@ class NativeQueue(MailQueue):
         return memoryview(words.ljust(8 * self.world.stride, b"\0")).cast("q").tolist()
 
 
-class _MailPacker:
+class MailPacker:
     """The `References` with which a message's content is packed."""
 
     def __init__(self, queue: NativeQueue) -> None:

@@ -42,16 +42,22 @@ class NativeRoster:
             self.table[kind] = self.accepts(cls)
 
     def rank(self, id: int) -> int:
+        if self._engine.actor_of_task:
+            self._engine.note_use_of_set()
         with self._lock:
             return rosters.rank(self._w, self.address, id)
 
     def nth(self, rank: int) -> Agent:
+        if self._engine.actor_of_task:
+            self._engine.note_use_of_set()
         with self._lock:
             if not (ref := rosters.checked_nth(self._w, self.address, rank)):
                 raise IndexError("This agent set has become shorter")
             return self._engine.store.proxy(ref)
 
     def between(self, low: int, high: int) -> Words:
+        if self._engine.actor_of_task:
+            self._engine.note_use_of_set()
         with self._lock:
             refs = np.empty(rosters.count_members(self._w, self.address, low, high), np.int64)
             rosters.copy_members(self._w, self.address, low, high, address(refs))

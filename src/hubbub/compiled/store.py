@@ -127,7 +127,7 @@ class NativeStore(Store[Refs]):
             raise out_of_ids()
         everyone = self.everyone.vector
         with self.lock:
-            self.memory.grow_rows(self.next_id - self.deaths + count + 1)
+            self.memory.grow_rows(self.world.rows + count - self.memory.own["free"].header.length)
             everyone.grow(everyone.header.length + count)
             rows.add_rows(self.memory.w, self.kinds[cls], count)
             self.world.first_unnamed = self.next_id
@@ -197,6 +197,9 @@ class NativeStore(Store[Refs]):
         for name, parts in packed.items():
             self.fields.put(slots, fields[name], parts)
         self.engine.attributes.fill_rows(cls, slots)
+
+    def has_made_objects(self, first: int, are_plain: bool) -> bool:
+        return not are_plain
 
     def remove(self, agent: Agent) -> None:
         self.engine.refuse_in_turn("remove an agent", unless_marked=True)

@@ -297,14 +297,16 @@ class AgentSet(Generic[A]):
     @_at_one_moment
     def sum(self, field: str) -> Any:
         """The total of a field, added up in order of id; 0 for an empty set."""
+        if (found := self._engine.store.aggregate(selection_of(self), field, "sum")) is not None:
+            return found
         if (arrays := self._arrays(field)) is None:
-            return _total(self._values(field))
+            return total_of(self._values(field))
         total: Any = None
         for values in arrays:
             if values.dtype.kind == "f" and total is not None:
                 values[0] += total  # so that the order of adding is the same as in one go
                 total = None
-            total = _total(values) if total is None else total + _total(values)
+            total = total_of(values) if total is None else total + total_of(values)
         return total
 
     @_at_one_moment
@@ -324,6 +326,9 @@ class AgentSet(Generic[A]):
 
     @_at_one_moment
     def _extreme(self, field: str, choose: np.ufunc) -> object:
+        how = choose.__name__[:3]
+        if (found := self._engine.store.aggregate(selection_of(self), field, how)) is not None:
+            return found
         if (arrays := self._arrays(field)) is None:
             return _plain(choose.reduce(self._some(field)))
         extremes = [choose.reduce(each, keepdims=True) for each in arrays]
@@ -443,7 +448,7 @@ def _plain(value: object) -> object:
     return value.item() if isinstance(value, np.generic) else value
 
 
-def _total(values: NDArray[Any]) -> Any:
+def total_of(values: NDArray[Any]) -> Any:
     if values.dtype.kind == "f" and len(values):
         # In sequence rather than pairwise, so that compiled code gets the very same bits.
         return _plain(np.add.accumulate(values)[-1] + 0.0)

@@ -122,6 +122,11 @@ class Column:
         for store, part in zip(self._parts, parts, strict=True):
             store.frombytes(np.ascontiguousarray(part).view(np.uint8).data)
 
+    def copy_into(self, other: "Column", order: NDArray[np.integer]) -> None:
+        if self.objects is None:
+            return other.extend_parts(part[order] for part in self.parts())
+        return other.extend([self.objects[place] for place in order.tolist()])
+
     def truncate(self, count: int) -> None:
         for store in self._parts:
             del store[count:]

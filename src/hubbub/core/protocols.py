@@ -72,7 +72,7 @@ class SpaceLike(Protocol):
 
     def _python_index(self, engine: "Engine") -> object: ...
 
-    def _state(self, everyone: "Members", ids: NDArray[np.int64]) -> object: ...
+    def _state(self, everyone: "Members") -> object: ...
 
     def _sort_later(self) -> Callable[[], None] | None: ...
 
@@ -175,9 +175,9 @@ index_of: Callable[[SpaceLike], "Index[Any, Agent, Members]"] = attrgetter("_ind
 position_type: Callable[[SpaceLike], Type | None] = attrgetter("_position_type")
 
 
-def state_of_space(space: SpaceLike, everyone: "Members", ids: NDArray[np.int64]) -> object:
+def state_of_space(space: SpaceLike, everyone: "Members") -> object:
     """What the fingerprint covers."""
-    return space._state(everyone, ids)
+    return space._state(everyone)
 
 
 def sorter_of(space: SpaceLike) -> Callable[[], None] | None:

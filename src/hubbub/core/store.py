@@ -19,8 +19,9 @@ from hubbub.core.protocols import SpaceLike
 from hubbub.core.random import Stream, uniforms
 
 if TYPE_CHECKING:
-    from hubbub.core.agentset import AgentSet
+    from hubbub.core.agentset import AgentSet, Selection
     from hubbub.core.engine import Engine
+    from hubbub.core.spool import Spool
 
 MAX_AGENTS = 2**28 - 1
 ALL_IDS = 2**35 - 1  # above every id
@@ -136,6 +137,36 @@ class Store(ABC, Generic[T]):
 
     def make_whole(self, why: str = "") -> None:
         """Fetch the agents, if they are in other processes. `why` is for a warning."""
+
+    def has_made_objects(self, first: int, are_plain: bool) -> bool:
+        """Whether the agents that `add_many` has just added, from the id `first` on, have objects.
+
+        They are plain if they have no `__init__` of their own, and were given only numbers.
+        """
+        return True
+
+    def make_readable(self) -> None:
+        """Fetch what a fingerprint or a checkpoint cannot read in pieces."""
+        self.make_whole()
+
+    def spool(self, members: T, read: Callable[[T], NDArray[Any]]) -> "NDArray[Any] | Spool":
+        """`read(members)`, which has a row for each or for some. They may be read in pieces."""
+        return read(members)
+
+    def spooled_parts(self, members: T, field: Field) -> "list[Spool] | None":
+        """The parts of a field, if the members are elsewhere."""
+        return None
+
+    def removed_in(self, members: T, field: Field) -> list[Agent]:
+        """The removed agents that a field with spooled parts refers to."""
+        return []
+
+    def aggregate(self, members: "Selection", field: str, how: str) -> object:
+        """A field's "sum", "min" or "max", if the members are elsewhere. Otherwise None."""
+
+    def scatter(self, space: SpaceLike, members: T) -> bool:
+        """Whether they are elsewhere, and have been scattered there."""
+        return False
 
     def check_attributes(self, agent: Agent, names: Iterable[str]) -> None:
         """Raise if an agent cannot have undeclared attributes of these names."""

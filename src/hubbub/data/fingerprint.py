@@ -23,9 +23,10 @@ from hubbub.core.identity import id_of
 from hubbub.core.protocols import kept_names, state_of_space
 from hubbub.core.python_store import collecting_seldom
 from hubbub.core.reflection import SCALARS
+from hubbub.core.spool import pieces_of
 from hubbub.core.store import ALL_IDS, Members
 from hubbub.data.hashing.contents import Contents
-from hubbub.data.hashing.flat import as_bytes, in_pieces, is_flat
+from hubbub.data.hashing.flat import as_bytes, is_flat, streamed
 from hubbub.data.hashing.graph import Graph
 
 VERSION = 2
@@ -50,7 +51,7 @@ def fingerprint(engine: Engine) -> str:
     digest, rest = hashlib.blake2b(digest_size=16), []
     for _, piece, is_column in data.declared():
         if data.is_flat(piece):
-            for part in in_pieces(piece, is_column):
+            for part in streamed(piece, is_column):
                 digest.update(part)
         else:
             digest.update(b"#")
@@ -74,7 +75,7 @@ def fingerprint_1(engine: Engine, parameters: dict[str, object]) -> str:
     }
     digest = hashlib.blake2b(digest_size=16)
     for _, piece, _ in _state(engine, own, _recorded):
-        for part in in_pieces(piece):
+        for part in streamed(piece):
             digest.update(part)
     return digest.hexdigest()
 
@@ -97,7 +98,7 @@ class ModelData:
     """Finds all that a model holds at present."""
 
     def __init__(self, engine: Engine) -> None:
-        engine.store.make_whole()
+        engine.store.make_readable()
         self._engine, self._model = engine, engine.model
         self.contents = Contents(engine, _all_of)
         self.hashes = Graph(self.contents.read, self.contents.spell).hashes
@@ -213,21 +214,28 @@ def _state(
         yield f"{title}.{name}", (name, own[name]), False
 
     everyone = store.everyone.between(0, ALL_IDS)
-    ids = store.ids(everyone)
     given = engine.names.given
-    yield "names", [(id, given[id]) for id in ids[np.isin(ids, list(given))].tolist()], False
-    groups = [(store.ids(group), cls, group) for cls, group in store.by_class(everyone).items()]
-    for group_ids, cls, group in sorted(groups, key=lambda entry: entry[0][0]):
+    named = np.fromiter(given, np.int64)
+    pieces = pieces_of(store.spool(everyone, store.ids)) if len(named) else ()
+    yield (
+        "names",
+        [(id, given[id]) for ids in pieces for id in ids[np.isin(ids, named)].tolist()],
+        False,
+    )
+    groups = [(store.spool(it, store.ids), cls, it) for cls, it in store.by_class(everyone).items()]
+    for group_ids, cls, group in sorted(groups, key=lambda entry: next(pieces_of(entry[0]))[0]):
         yield cls.__name__, (cls.__name__, group_ids), False
         for name, field in schema_of(cls).fields.items():
             values, are_objects = read(engine, group, field)
             yield f"{cls.__name__}.{name}", (name, values), are_objects
     for number, space in enumerate(engine.spaces, 1):
-        yield f"space {number}", state_of_space(space, everyone, ids), False
+        yield f"space {number}", state_of_space(space, everyone), False
 
 
 def _recorded(engine: Engine, members: Members, field: Field) -> _Read:
     """Its values are copies."""
+    if spools := engine.store.spooled_parts(members, field):
+        return spools, False
     engine.store.read(members, field, column := Column(field.type))
     return (column.parts(), False) if column.objects is None else (column.objects, True)
 

@@ -17,7 +17,6 @@ from hubbub.core.fields import Field, schema_of
 from hubbub.core.identity import set_name
 from hubbub.core.missing import MISSING_TEXTS, is_optional, warn_of_no_data
 from hubbub.core.names import DEFAULT_NAME, RESERVED_NAMES
-from hubbub.core.python_store import PythonStore
 from hubbub.core.store import ALL_IDS
 from hubbub.core.types import FLOAT, INT, Misfit, Opaque, Ref, Type, leaves
 from hubbub.data.name_column import FEW, SeriesOfNames, canonical_forms, ids_of, look_up, nobody
@@ -294,7 +293,7 @@ def _give_names(
     # An object that the compiled engine makes later looks its name up. One made already is told.
     fields = schema_of(cls).fields
     is_plain = cls.__init__ is Agent.__init__ and all(fields[name].type.parts for name in given)
-    if isinstance(engine.store, PythonStore) or not is_plain:
+    if engine.store.has_made_objects(first, is_plain):
         added = engine.store.objects(engine.store.everyone.between(first, ALL_IDS))
         for agent, name in zip(added, names, strict=True):
             set_name(agent, name)

@@ -26,6 +26,8 @@ def flush_output() -> None:
 class Host:
     survives: tuple[type[BaseException], ...] = (BaseException,)  # it replies with these errors
 
+    address = "127.0.0.1"  # at which the other workers of the run can reach this one
+
     def __init__(
         self, receive: Callable[[], bytes], send: Send, send_notice: Send | None = None
     ) -> None:

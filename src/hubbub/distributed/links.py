@@ -32,11 +32,13 @@ class Link(ABC):
     def __init__(self, title: str) -> None:
         self.title = title
         self.is_busy = False
+        self.traffic = 0  # bytes, both ways
         self.heard_at = time.monotonic()
 
     def request(self, method: str, *arguments: object) -> None:
         self.is_busy, self.heard_at = True, time.monotonic()
-        self.send(pickle.dumps((method, arguments)))
+        self.traffic += len(data := pickle.dumps((method, arguments)))
+        self.send(data)
 
     @abstractmethod
     def send(self, data: bytes) -> None: ...
@@ -88,6 +90,7 @@ class Transport(ABC):
         link.heard_at = time.monotonic()
         if not (data := link.receive()):
             return PULSE, None
+        link.traffic += len(data)
         kind, value = pickle.loads(data)
         if kind == BORN:
             self._maths.compare(link.title, *value)

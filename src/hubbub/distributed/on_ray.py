@@ -1,6 +1,7 @@
 """Processes on a Ray cluster: an actor each."""
 
 import queue
+import sys
 import threading
 import time
 from collections import Counter
@@ -20,6 +21,7 @@ class Actor:
         self._requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         self._replies: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         host = Host(self._requests.get, self._replies.put)
+        host.address = sys.modules["ray"].util.get_node_ip_address()
         threading.Thread(target=host.serve, daemon=True).start()
 
     def handle(self, data: bytes) -> bytes:

@@ -24,7 +24,7 @@ class Connection:
     def __init__(self, connected: socket.socket, patience: float | None) -> None:
         self.socket = connected
         connected.settimeout(patience)
-        if connected.family == socket.AF_INET:
+        if connected.family in (socket.AF_INET, socket.AF_INET6):
             connected.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def send(self, data: bytes) -> None:

@@ -351,3 +351,7 @@ def _check_delay(delay: object) -> None:
 
 def bad_delay(delay: object) -> InputError:
     return InputError(f"A delay must be a finite number of at least 0, not {delay!r}.")
+
+
+def pauses_only_runs() -> InputError:
+    return InputError("The compiled engine pauses only the whole run. Send this to hb.ENV.")

@@ -32,7 +32,7 @@ def explain(model: Model | type[Model]) -> str:
         raise InputError(f"explain takes a model, or a subclass of hb.Model, not {model!r}.")
     if engine_of(model).control.runner is not None:
         raise RunError("This model is running. Call explain before or after a run.")
-    is_ready = model.engine == "compiled" and model._runner.setup_ended
+    is_ready = model.engine == "compiled" and model.partitions == 1 and model._runner.setup_ended
     return explanation(type(model), lambda: model if is_ready else _compiled_copy(model))[0]
 
 

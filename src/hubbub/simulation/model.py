@@ -24,6 +24,7 @@ from hubbub.messaging.queue import queue_of
 from hubbub.simulation import manifest
 from hubbub.simulation.options import (
     ENGINES,
+    MAX_PARTITIONS,
     MAX_THREADS,
     OPTIONS,
     SCHEDULES,
@@ -31,7 +32,6 @@ from hubbub.simulation.options import (
     Assemble,
     assembler,
     checked_count,
-    checked_partitions,
     may_compile,
     one_of,
 )
@@ -161,18 +161,24 @@ class Model:
         threads = cls.threads if threads is None else threads
         threads = checked_count("threads", threads, MAX_THREADS, schedule)
         partitions = cls.partitions if partitions is None else partitions
-        partitions = checked_partitions(partitions, engine, schedule)
+        partitions = checked_count("partitions", partitions, MAX_PARTITIONS, schedule)
         if partitions == 1 and any(value is not None for value in for_partitions.values()):
             raise InputError(f"{min(for_partitions)} is for a split model. Add partitions=N.")
         if engine == "auto" and not may_compile(cls, partitions):
             engine = "python"
 
         self.memory: dict[Any, Any] = {}
-        assemble = getattr(self, _ASSEMBLE) or assembler(engine)
-        if partitions > 1:
+        if partitions == 1:
+            assemble = getattr(self, _ASSEMBLE) or assembler(engine)
+        else:
             from hubbub.distributed.partitions.schedule import driver_engine
 
-            assemble = partial(driver_engine, partitions=partitions, **for_partitions)
+            assemble = partial(
+                driver_engine,
+                partitions=partitions,
+                compiles=engine == "compiled",
+                **for_partitions,
+            )
         self._engine: Engine = assemble(self, Settings(seed, schedule, threads))
         self._engine.recorder = collector = Collector(
             self._engine,

@@ -49,19 +49,9 @@ def checked_count(option: str, count: Any, most: int, schedule: str) -> int:
     return int(count)
 
 
-def checked_partitions(partitions: object, engine: str, schedule: str) -> int:
-    partitions = checked_count("partitions", partitions, MAX_PARTITIONS, schedule)
-    if partitions > 1 and engine == "compiled":
-        raise InputError(
-            f"The compiled engine cannot be split into partitions. Use threads={partitions} "
-            'instead, or engine="python".'
-        )
-    return partitions
-
-
 def may_compile(model: type, partitions: int) -> bool:
     """For engine="auto", as far as can be told before setup. If not, this says why."""
-    why: object = "The compiled engine cannot be split into partitions."
+    why: object = "It does not choose for a split model. To compile that, pass engine='compiled'."
     if partitions == 1:
         from hubbub.compiled.compiler.reading.hooks import read_hooks
 

@@ -114,7 +114,7 @@ def write(
             "A model can be saved or copied only between steps, and this one is in the middle of "
             "one. Do it in step_finished, or after a run that ended well."
         )
-    engine_of(model).store.make_whole()
+    engine_of(model).store.make_readable()
     cls = type(model)
     with ZipWriter(file) as writer:
         encode = Encoder(engine_of(model), writer, model._runner.subscriptions)
@@ -142,6 +142,8 @@ def write(
 
 def duplicate(model: M, changes: Arguments, memo: dict[int, object] | None = None) -> M:
     """A copy, as if saved and loaded. `memo` is that of `copy.deepcopy`."""
+    if memo is not None:
+        engine_of(model).store.make_whole()
     buffer = io.BytesIO()
     encode = write(model, buffer)
     if fallback.is_auto(engine_of(model)):

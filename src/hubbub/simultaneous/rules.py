@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from hubbub.core.agent import Agent
 from hubbub.core.engine import Engine
 from hubbub.core.errors import RunError
-from hubbub.core.identity import id_of
+from hubbub.core.identity import id_of, is_removed
 from hubbub.core.store import ALL_IDS, Ids
 
 NEWBORN = ALL_IDS  # stands in for a newborn's id until the commit
@@ -143,22 +143,27 @@ def both_wrote_memory(agents: Iterable[Agent], key: object) -> RunError:
     return both_wrote(first.name, second.name, f"memory[{key!r}]", cure)
 
 
-def check_layer_writes(engine: Engine, ids: Ids, cells: Ids, is_add: NDArray[np.bool_]) -> None:
-    """Raise if an agent set a cell that another wrote too. A cell is known by its address.
+def find_clash(ids: Ids, cells: Ids, is_add: NDArray[np.bool_]) -> tuple[int, int, int] | None:
+    """The ids of two agents, and a cell that one set and the other wrote too.
 
-    The writes come in order of their agents' `ids`.
+    A cell is known by its address. The writes come in order of their agents' `ids`.
     """
     if is_add.all():
-        return
+        return None
     order = np.argsort(cells, kind="stable")
     ids, cells, is_add = ids[order], cells[order], is_add[order]
     shared = np.flatnonzero((cells[1:] == cells[:-1]) & (ids[1:] != ids[:-1]))
-    clashes = shared[np.isin(cells[shared], cells[~is_add])]
-    if len(clashes):
-        place = clashes[np.argmin(ids[clashes + 1])]
-        first, second = (engine.names.living(id).name for id in ids[place : place + 2].tolist())  # type: ignore[union-attr]
+    if not len(clashes := shared[np.isin(cells[shared], cells[~is_add])]):
+        return None
+    place = clashes[np.argmin(ids[clashes + 1])]
+    return int(ids[place]), int(ids[place + 1]), int(cells[place])
+
+
+def check_layer_writes(engine: Engine, ids: Ids, cells: Ids, is_add: NDArray[np.bool_]) -> None:
+    if clash := find_clash(ids, cells, is_add):
+        first, second = (engine.names.living(id).name for id in clash[:2])  # type: ignore[union-attr]
         cure = "Use layer.add(pos, amount), which accumulates, or let one agent own each cell."
-        raise both_wrote(first, second, _cell_at(engine.model, int(cells[place])), cure)
+        raise both_wrote(first, second, _cell_at(engine.model, clash[2]), cure)
 
 
 def _cell_at(model: object, address: int) -> str:
@@ -168,3 +173,30 @@ def _cell_at(model: object, address: int) -> str:
             if 0 <= place < layer.size:
                 return f"{name}{[int(at) for at in np.unravel_index(place, layer.shape)]}"
     return "one cell of a layer"
+
+
+# In a partition.
+
+SLACK = 1 + 1e-9  # against rounding, in a step that is as long as the reach
+
+
+def global_query(what: str) -> RunError:
+    return RunError(
+        f"A turn used {what}, which needs the whole model, and this one is split into partitions. "
+        "Ask the neighbours, or work it out in the model's step and keep it in an attribute."
+    )
+
+
+def beyond_reach(actor: Agent, here: object, deed: str, reach: float) -> RunError:
+    return RunError(
+        f"{actor.name}, at {here}, {deed}, beyond the model's reach of {reach:g}. "
+        "Raise reach, or run it without partitions."
+    )
+
+
+def beyond_border(agent: Agent, name: str) -> RunError:
+    where = "has been removed" if is_removed(agent) else "is beyond this partition's reach"
+    return RunError(
+        f"A turn used {name} of {agent.name}, which {where}. In a split model, "
+        "only its id and name are known: send it a message instead."
+    )

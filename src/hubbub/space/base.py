@@ -170,7 +170,7 @@ class Space(ABC, Generic[P]):
             members = self._engine.store.members_of(listed) if listed else []
         if len(members) and (turn := self._engine.schedule.turn()):
             turn.scatter(self, members)
-        elif len(members):
+        elif len(members) and not self._engine.store.scatter(self, members):
             self._scatter(members)
 
     def _scatter(self, members: Members) -> None:
@@ -237,13 +237,20 @@ class Space(ABC, Generic[P]):
             return NOBODY
         return Nearby(present, self._engine) if of is None else self._found(present, of)
 
-    def _state(self, everyone: Members, ids: Ints) -> object:
+    def _placed_ids(self, everyone: Members) -> object:
+        store = self._engine.store
+        return store.spool(everyone, lambda some: store.ids(some)[self._index.holds(some)])
+
+    def _state(self, everyone: Members) -> object:
         """What the fingerprint covers."""
         index, kind = self._index, self._position_type
         if kind is None:
-            return type(self).__name__, ids[index.holds(everyone)], index.positions(everyone)
-        positions = np.array(index.positions(everyone), kind.parts[0]).reshape(-1, len(kind.parts))
-        return repr(self), ids[index.holds(everyone)], positions
+            return type(self).__name__, self._placed_ids(everyone), index.positions(everyone)
+
+        def positions(some: Members) -> NDArray[np.generic]:
+            return np.array(index.positions(some), kind.parts[0]).reshape(-1, len(kind.parts))
+
+        return repr(self), self._placed_ids(everyone), self._engine.store.spool(everyone, positions)
 
     def _no_room(self, agent: Agent, pos: P) -> InputError:
         return InputError(

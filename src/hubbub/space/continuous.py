@@ -156,7 +156,9 @@ class Continuous(Space[Point]):
         Continuous.__init__(self, *shape["extent"], torus=shape["torus"])
 
     def _checkpoint_index(self, members: Members, save: Codec) -> Json:
-        return {"points": save.array(np.array(self._index.positions(members), float))}
+        store, index = self._engine.store, self._index
+        points = store.spool(members, lambda some: np.array(index.positions(some), float))
+        return {"points": save.array(points)}
 
     def _fill_from_checkpoint(self, members: Members, saved: Json, load: Codec) -> None:
         points = load.array(saved["points"])

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from typing import Any, Self, overload
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Json
@@ -12,6 +12,7 @@ from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.core.protocols import P
 from hubbub.core.random import below_from, draw_key
+from hubbub.core.spool import Spool
 from hubbub.core.store import Members
 from hubbub.space.base import Space, whole
 from hubbub.space.cell_index import CellIndex
@@ -79,9 +80,12 @@ class Discrete(Space[P]):
             return super()._room(pos)
         return self._capacity - self._index.count(self._number(pos))
 
-    def _state(self, everyone: Members, ids: Ints) -> object:
+    def _state(self, everyone: Members) -> object:
         """By the cells' numbers, which both engines' indexes give alike for any kind of space."""
-        return repr(self), ids[self._index.holds(everyone)], self._index.cells_of(everyone)
+        return repr(self), self._placed_ids(everyone), self._cells_of(everyone)
+
+    def _cells_of(self, members: Members) -> "NDArray[Any] | Spool":
+        return self._engine.store.spool(members, self._index.cells_of)
 
     def _python_index(self, engine: Engine) -> DiscreteIndex[P, Agent, list[Agent]]:
         return CellIndex(self)
@@ -180,7 +184,7 @@ class Discrete(Space[P]):
             members = index.fill(members, cells)
 
     def _checkpoint_index(self, members: Members, save: Codec) -> Json:
-        cells, empties = save.array(self._index.cells_of(members)), self._index.order_of_empties()
+        cells, empties = save.array(self._cells_of(members)), self._index.order_of_empties()
         return {"cells": cells, "empties": None if empties is None else save.array(empties)}
 
     def _fill_from_checkpoint(self, members: Members, saved: Json, load: Codec) -> None:

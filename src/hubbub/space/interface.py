@@ -6,7 +6,7 @@ a position's number in a discrete space, and a *node* is the same in a network.
 
 from collections.abc import Callable
 from operator import attrgetter, methodcaller
-from typing import cast
+from typing import Any, cast
 
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Json
@@ -59,6 +59,14 @@ def rebuild(space: Space[P], shape: Json, load: Codec) -> None:
 
 def saved_positions(space: Space[P], members: Members, save: Codec) -> Json:
     return space._checkpoint_index(members, save)
+
+
+def scatter_members(space: Space[P], members: Members) -> None:
+    space._scatter(members)
+
+
+def placed_ids(space: Space[P], everyone: Members) -> Any:
+    return space._placed_ids(everyone)
 
 
 def restore_positions(space: Space[P], members: Members, saved: Json, load: Codec) -> None:

@@ -13,7 +13,7 @@ from hubbub.space.base import Drawing, Space, as_int, built_in_class, whole
 from hubbub.space.discrete import Discrete
 from hubbub.space.grid_shortcuts import CHANGES, QUERIES
 from hubbub.space.layer import Layer, new_layer
-from hubbub.space.protocols import Codec, Ints
+from hubbub.space.protocols import Codec
 
 Cell = tuple[int, int]
 
@@ -94,8 +94,8 @@ class Lattice(Discrete[Cell]):
         before, after = (size // 2, (size - 1) // 2) if self._torus else (at, size - 1 - at)
         return range(-min(radius, before), min(radius, after) + 1)
 
-    def _state(self, everyone: Members, ids: Ints) -> object:
-        return Space._state(self, everyone, ids)  # by x and y, as stored fingerprints have it
+    def _state(self, everyone: Members) -> object:
+        return Space._state(self, everyone)  # by x and y, as stored fingerprints have it
 
     def _number(self, pos: Cell) -> int:
         return pos[0] * self._height + pos[1]

@@ -22,7 +22,7 @@ from hubbub.space.groups import read_groups
 from hubbub.space.labels import AnyLabels, Labels, WholeLabels
 from hubbub.space.layer import Layer, new_layer
 from hubbub.space.node_layer import on_network
-from hubbub.space.protocols import Codec, Ints
+from hubbub.space.protocols import Codec
 
 
 class Network(Discrete[Any]):
@@ -271,9 +271,9 @@ class Network(Discrete[Any]):
         for agent, node in placed:
             index.put(agent, node)
 
-    def _state(self, everyone: Members, ids: Ints) -> object:
+    def _state(self, everyone: Members) -> object:
         labels = np.array(self._labels) if isinstance(self._nodes, WholeLabels) else self._labels
-        placed = ids[self._index.holds(everyone)], self._index.cells_of(everyone)
+        placed = self._placed_ids(everyone), self._cells_of(everyone)
         return "Network", self.directed, labels, self._edges.listed(), placed
 
     def _checkpoint_shape(self, save: Codec) -> Json:

@@ -9,9 +9,10 @@ jit, runtime                    making machine code; the names that generated co
 rows, rosters, turns            births and deaths; sets of agents; activations and steps
 routines, sampling              the model's own code; the profiler's thread
 mail, timers, events            messages; those that are delayed; the "event" schedule
+partition                       the rows of a partition: its own agents, ghosts and stubs
 deferred                        what a simultaneous turn leaves to the commit
 chains, grid, lattice, network, continuous         the spaces' indexes
-bins, coarse                    two ways to find who is near in a continuous space
+bins, coarse, simd              two ways to find who is near in a continuous space
 locality                        the order and the prefetching of a large spatial model's turns
 lists, hashes, numbers, arrays  a turn's lists and dicts; exact arithmetic; NumPy
 python_api, objects, dynamic, instances, heaps     Python's objects in a turn

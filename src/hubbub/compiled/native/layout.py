@@ -133,6 +133,15 @@ class World(ctypes.Structure):
     transients_with_objects: int
     agents_base: int  # the class that all agents' objects have
     answer: int  # Python's, to a request
+    # In a partition; see partition.py.
+    roles: Int16s
+    reach: float  # of a turn; negative while it may use nothing but its own agent
+    knows_all: int  # whether every agent has a row here
+    has_whole_layers: int
+    layer_axis: int  # along which they are split
+    layer_length: int
+    has_line: Bytes  # for each place along it, whether the layers' cells there are up to date
+
     # Letting Python hear of Ctrl-C.
     ticks: int
     polled: int

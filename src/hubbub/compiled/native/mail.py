@@ -290,7 +290,7 @@ def gather(w: int) -> None:
 @kernel
 def distribute(w: int) -> None:
     """Link what is due into inboxes. The model's own mail is left in `leaving`."""
-    mail, world = as_mail(w), as_world(w)
+    mail = as_mail(w)
     receivers, arrived = as_vector(mail.receivers), as_vector(mail.arrived)
     before, arrived.length = arrived.length, 0
     if mail.unread:
@@ -301,6 +301,13 @@ def distribute(w: int) -> None:
             if not load(record, TAG) & GONE:
                 copy_record(w, record, mail.arrived)
     gather(w)
+    link_inboxes(w, True)
+
+
+@kernel
+def link_inboxes(w: int, gives_up: bool) -> None:
+    """All inboxes must be empty. With `gives_up`, the mail of the removed goes to none."""
+    mail, world, receivers = as_mail(w), as_world(w), as_vector(as_mail(w).receivers)
     receivers.length = unread = 0
     data, inboxes, stride = data_of(mail.arrived), mail.inboxes, mail.stride
     index, disorder, previous = 0, 0, 0
@@ -313,7 +320,7 @@ def distribute(w: int) -> None:
             copy_record(w, record, mail.leaving)
             mark_gone(record)
             mail.for_model -= 1
-        elif not is_living(w, target):
+        elif gives_up and not is_living(w, target):
             give_up(w, record)
         else:
             inbox = 2 * (target & SLOT_MASK)  # its first message, and its last

@@ -21,7 +21,7 @@ from hubbub.compiled.native.requests import ask_python
 
 
 @inline
-def _new_row(w: int, kind: int) -> int:
+def new_row(w: int, kind: int) -> int:
     world = as_world(w)
     free = as_vector(world.free)
     if free.length:
@@ -44,7 +44,7 @@ def foresee_row(w: int) -> int:
 
 
 @inline
-def _give_id(w: int, slot: int) -> int:
+def give_id(w: int, slot: int) -> int:
     world = as_world(w)
     id = world.next_id
     ref = id << SLOT_BITS | slot
@@ -59,7 +59,7 @@ def _give_id(w: int, slot: int) -> int:
 @kernel
 def transient(w: int, kind: int) -> int:
     """A row for an agent that has been made, but not yet added."""
-    slot = _new_row(w, kind)
+    slot = new_row(w, kind)
     store(reserve(w, as_world(w).transients, 1), 0, slot)
     return slot
 
@@ -69,21 +69,21 @@ def admit(w: int, slot: int) -> int:
     transients = as_vector(as_world(w).transients)
     if transients.data[transients.length - 1] == slot:
         transients.length -= 1
-    return _give_id(w, slot)
+    return give_id(w, slot)
 
 
 @kernel
 def add_rows(w: int, kind: int, count: int) -> None:
     """Add agents, whose references end up last in `everyone`."""
     for _ in range(count):
-        _give_id(w, _new_row(w, kind))
+        give_id(w, new_row(w, kind))
 
 
 @kernel
 def revive_rows(w: int, ids: int, kinds: int, count: int) -> None:
     for place in range(count):
         as_world(w).next_id = load(ids, place)
-        _give_id(w, _new_row(w, load(kinds, place)))
+        give_id(w, new_row(w, load(kinds, place)))
 
 
 @kernel
@@ -96,7 +96,7 @@ def transient_rows(w: int, out: int, count: int) -> None:
 @kernel
 def admit_rows(w: int, slots: int, count: int) -> None:
     for place in range(count):
-        _give_id(w, load(slots, place))
+        give_id(w, load(slots, place))
 
 
 @kernel
@@ -164,7 +164,7 @@ def recycle_rows(w: int, refs: int, count: int) -> None:
 @kernel
 def revive_removed(w: int, kind: int, id: int) -> int:
     """A lingering row for an agent that was removed before a checkpoint."""
-    slot = _new_row(w, kind)
+    slot = new_row(w, kind)
     ref = id << SLOT_BITS | slot
     as_world(w).refs[slot], as_world(w).is_scattered = -ref, 1
     store(reserve(w, as_world(w).lingering, 1), 0, ref)

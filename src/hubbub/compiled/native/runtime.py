@@ -24,6 +24,7 @@ from hubbub.compiled.native.mail import *
 from hubbub.compiled.native.network import *
 from hubbub.compiled.native.numbers import *
 from hubbub.compiled.native.objects import *
+from hubbub.compiled.native.partition import has_layer_cell, is_readable
 from hubbub.compiled.native.python_api import *
 from hubbub.compiled.native.requests import NO_SITE, ask_python, spend, unwind
 from hubbub.compiled.native.rosters import *

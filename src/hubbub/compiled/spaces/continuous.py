@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled.compiler.api.spaces import SpaceWriter
+from hubbub.compiled.compiler.api.spaces import AROUND, SpaceWriter
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.stdlib import containers
+from hubbub.compiled.compiler.syntax import iteration
 from hubbub.compiled.compiler.typesystem.values import NOTHING, ONE, Value, number, tuple_of
 from hubbub.compiled.engine import CompiledEngine
 from hubbub.compiled.indexes import NativeIndex
@@ -147,11 +148,18 @@ class ContinuousWriter(SpaceWriter):
     def call_nearest(self, agent: Value, k: Value = ONE, of: Value = NOTHING) -> Value:
         agent, k = self.placed(agent), convert.as_int(self.b, k, "the number of agents")
         self.b.check(f"{k.atom} >= 0", lambda k: whole("k", k, 0), k)
-        centre = _padded(self.spot_of(agent))
+        centre = _padded(spot := self.spot_of(agent))
+        if self.b.program.checks_borders:  # all of them have to be within the reach
+            self.within_reach(spot, AROUND, reach := "abs(as_world(w).reach)")
+            near = iteration.length(
+                self.b, self.query(of, "continuous_within", centre, reach, agent.atom)
+            )
+            beyond = self.b.let(FLOAT, f"select_float({near} < {k.atom}, inf, 0.0)").atom
+            self.within_reach(spot, "looked for more of its nearest than there are near", beyond)
         return self.query(of, "continuous_nearest", centre, k.atom, agent.atom)
 
     def call_agents_at(self, pos: Value, of: Value = NOTHING) -> Value:
-        return self.query(of, "continuous_within", _padded(self.locate(pos)), "0.0", "0")
+        return self.query(of, "continuous_within", _padded(self.looked_at(pos)), "0.0", "0")
 
     def call_random_position(self) -> Value:
         return self._each_axis(lambda n: f"{self.b.draw()} * as_continuous({self.at}).extent[{n}]")
@@ -172,6 +180,9 @@ class ContinuousWriter(SpaceWriter):
             self.b, "True" if are_located else f"likely({inside})", lambda: gaps, reduced
         )
         return self._each_axis(lambda n: f"continuous_shortest({at}, {n}, {short.parts[n]})")
+
+    def is_within(self, start: Value, end: Value, limit: str) -> str:
+        return f"{self.call_distance(start, end).atom} <= {limit}"
 
     def call_distance(self, a: Value, b: Value) -> Value:
         gaps = self.call_offset(a, b).parts

@@ -76,6 +76,9 @@ class LatticeWriter(DiscreteWriter):
         self.b.check(ok, nothing_adjacent, self.space, centre)
         return self.located(Value(CELL, tuple(cell)))
 
+    def is_within(self, start: Value, end: Value, limit: str) -> str:
+        return f"{self.call_distance(start, end).atom} <= {limit}"
+
     def call_distance(self, a: Value, b: Value) -> Value:
         ends = [*self.locate(a).parts, *self.locate(b).parts]
         return self.b.let(INT, f"{self.kernel('distance')}({self.at}, {', '.join(ends)})")

@@ -144,6 +144,10 @@ class NetworkWriter(DiscreteWriter):
         b.check(f"{drawn} >= 0", _nothing_adjacent, self.space, node)
         return self.position(_spot(drawn))
 
+    def is_within(self, start: Value, end: Value, limit: str) -> str:
+        hops = self.b.whole(f"network_distance(w, {self.at}, {start.parts[0]}, {end.parts[0]})")
+        return f"({hops} >= 0) & ({hops} <= {limit})"
+
     def call_distance(self, a: Value, b: Value) -> Value:
         start, goal = self._node(a), self._node(b)
         hops = self.b.let(INT, f"network_distance(w, {self.at}, {start.atom}, {goal.atom})")

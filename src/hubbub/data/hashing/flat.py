@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import PurePath
 from typing import Any
@@ -15,6 +15,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.identity import id_of, is_added
 from hubbub.core.random import lists_agents
 from hubbub.core.reflection import SCALARS
+from hubbub.core.spool import Spool
 
 MAX_DEPTH = 300
 MAX_ITEMS = 30_000_000  # counting a shared item each time that it is reached
@@ -29,6 +30,21 @@ def as_bytes(value: object, lists_arrays: bool = False) -> bytes:
     return b"".join(in_pieces(value, lists_arrays))
 
 
+def streamed(value: object, lists_arrays: bool = False) -> Iterator[bytes]:
+    """`as_bytes`, bit by bit. The value may hold a `Spool` in place of an array."""
+    for piece in in_pieces(value, lists_arrays):
+        yield from map(_bytes_of, piece.spool.pieces()) if isinstance(piece, _Unread) else [piece]
+
+
+class _Unread(bytes):
+    """Stands for the bytes of a spool, and has their length."""
+
+    spool: Spool
+
+    def __len__(self) -> int:
+        return self.spool.nbytes
+
+
 def in_pieces(value: object, lists_arrays: bool = False) -> list[bytes]:
     """`as_bytes`, not joined, so that a long text takes memory once."""
     known: dict[int | tuple[int, bool], tuple[list[bytes], object]] = {}
@@ -40,6 +56,9 @@ def in_pieces(value: object, lists_arrays: bool = False) -> list[bytes]:
                     return spelt
                 known[id(value)] = [spelt], value
             return known[id(value)][0]
+        if isinstance(value, Spool):
+            (unread := _Unread()).spool = value
+            return [b"%s:%d:" % (_tag_of(value).encode(), len(unread)), unread]
         if (key := (id(value), lists_arrays)) in known:
             return known[key][0]
         listed = value.tolist() if lists_arrays and isinstance(value, np.ndarray) else value
@@ -84,7 +103,7 @@ def is_flat(
         above, level = level, {}
         for each, count in above.values():
             body = _split(each)[1]
-            if type(each) not in (list, tuple) and holds_more(each, body is None):
+            if type(each) not in (list, tuple, Spool) and holds_more(each, body is None):
                 return False
             if body is None or isinstance(body, (bytes, partial)):
                 continue
@@ -132,7 +151,7 @@ def _split(value: object) -> tuple[str, Any]:
     if isinstance(value, np.ndarray):
         if value.dtype.kind not in "biuf":
             return _split(value.tolist())
-        return f"array {value.dtype.kind} {value.shape}", partial(_bytes_of, np.asarray(value))
+        return _tag_of(value), partial(_bytes_of, np.asarray(value))
     if isinstance(value, dict):
         return "dict", value.items()
     if isinstance(value, (set, frozenset)):
@@ -143,6 +162,10 @@ def _split(value: object) -> tuple[str, Any]:
         fields = [getattr(value, field.name, None) for field in dataclasses.fields(value)]
         return type(value).__name__, [fields]
     return type(value).__name__, None
+
+
+def _tag_of(array: NDArray[Any] | Spool) -> str:
+    return f"array {array.dtype.kind} {array.shape}"
 
 
 def _bytes_of(array: NDArray[Any]) -> bytes:

@@ -4,7 +4,7 @@ A partition imports those afresh, and so would miss what a script or a hook has 
 """
 
 import enum
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from types import FunctionType, MemberDescriptorType
 
 from hubbub.core.agent import Agent
@@ -15,6 +15,23 @@ from hubbub.simultaneous.kinds import KINDS
 from hubbub.simultaneous.namespaces import Namespace, OfModule, Survey, functions_in
 
 Key = tuple[str, str, str]  # a module, a class or nothing, and a name
+
+
+class Absentee:
+    """On a model's class, fetches an attribute of the model that is in the partitions."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self.fetchers: dict[int, Callable[[], None]] = {}  # by the id of each such model
+
+    def __get__(self, model: object, cls: type) -> object:
+        if fetch := self.fetchers.get(id(model)):
+            fetch()
+            return getattr(model, self._name)
+        raise AttributeError(f"{cls.__name__!r} object has no attribute {self._name!r}")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Absentee, (self._name,)
 
 
 def _namespaces(survey: Survey) -> Iterator[tuple[tuple[str, str], Namespace]]:
@@ -31,7 +48,7 @@ def _entries(survey: Survey) -> Iterator[tuple[Key, object]]:
     for key, namespace in _namespaces(survey):
         declared = None if isinstance(namespace, OfModule) else own_schema(namespace.owner)
         for name, value in namespace.entries().items():
-            if not (declared and name in declared.fields):
+            if not (declared and name in declared.fields) and type(value) is not Absentee:
                 yield (*key, name), value
 
 

@@ -5,18 +5,16 @@ counting, and reading or setting a field of many agents go to the partitions. Wh
 agent or the space makes the model whole for a while, which is slow but gives the same result.
 """
 
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Column, each_of
 from hubbub.core.engine import Engine
-from hubbub.core.errors import HubbubError, InputError, RunError
+from hubbub.core.errors import HubbubError
 from hubbub.core.fields import Field
 from hubbub.core.identity import id_of, is_removed, mark_removed
 from hubbub.core.positions import first_position, set_home
@@ -25,23 +23,25 @@ from hubbub.core.python_store import Agents
 from hubbub.core.schedule import Stage
 from hubbub.core.store import Ids, Members
 from hubbub.distributed.code import Catalog
-from hubbub.distributed.links import checked_interval, transport_for
-from hubbub.distributed.partitions import constants, regions
+from hubbub.distributed.partitions import regions
 from hubbub.distributed.partitions.census import Census
 from hubbub.distributed.partitions.protocol import Handover
 from hubbub.distributed.partitions.references import SplitWire, shape_of
-from hubbub.distributed.partitions.store import ONLOOKING, LazyMembers, RollRoster, SplitStore
+from hubbub.distributed.partitions.session import Session, broken
+from hubbub.distributed.partitions.store import (
+    ONLOOKING,
+    LazyMembers,
+    SplitStore,
+    contents_of,
+    holdings_of,
+)
 from hubbub.distributed.partitions.stubs import StubIndex
 from hubbub.distributed.partitions.team import Command, Team
-from hubbub.messaging.message import Mail
-from hubbub.simultaneous.kinds import mutables_in
 from hubbub.space.grid_shortcuts import QUERIES
 from hubbub.space.interface import set_index
 
 if TYPE_CHECKING:
     from hubbub.distributed.partitions.schedule import DriverSchedule
-
-_GATHERS_BEFORE_WARNING = 3
 
 
 class DriverStore(SplitStore):
@@ -55,48 +55,33 @@ class DriverStore(SplitStore):
         self, engine: Engine, partitions: int, address: str | None, checkpoint_every: object
     ) -> None:
         super().__init__(engine)
-        self.partitions, self._address = partitions, address
-        self._every = checked_interval(checkpoint_every)
+        self.partitions, self.session = partitions, Session(engine, address, checkpoint_every)
         self._has_team = self._is_broken = False
-        self.gathers = 0  # how often this run has needed the model whole
-        self.stay_whole = 0  # for how many more activations
 
     # A run.
 
     def prepare(self) -> None:
         self._check_not_broken()
-        self.gathers = self.stay_whole = 0
+        self.session.begin_run()
         regions.checked_reach(self.engine.model, self.engine.spaces)
-        self._transport = transport_for(self._address)
+        self.session.transport(is_new=True)
 
     def end_team(self) -> None:
         self._is_broken = self.is_split
         if self._has_team:
             self._has_team = False
+            self.session.forget_code()
             self.team.end()
 
     def _check_not_broken(self) -> None:
         if self._is_broken or (self.is_split and self.team.is_midway):
-            raise RunError(
-                "This model's partitions ended in the middle of a step, with its agents. "
-                "results_so_far() has the rows; to go on, make a new model or load a checkpoint."
-            )
+            raise broken()
 
     def _start_team(self) -> None:
-        model, catalog = self.engine.model, Catalog()
-        options = {name: getattr(model, name) for name in ("seed", "schedule", "threads")}
-        options |= {"engine": "python", "partitions": 1, "record": ()}
-        try:
-            code = catalog.pack((type(model), options, self.classes), self._transport.is_remote)
-        except Exception as error:
-            raise InputError(
-                f"{type(model).__name__} cannot be sent to other processes ({error}). If it uses "
-                "a global such as an open file or a lock, do without that."
-            ) from None
-        self.wire = SplitWire(self, catalog)
-        self.team = Team(self._transport, self.wire, code, self.partitions, bool(self._every))
-        self._has_team, self._code = True, constants.code(self.schedule.survey())
-        self._origins = constants.origins(self._code)
+        session, catalog = self.session, Catalog()
+        code, self.wire = session.pack_code(catalog, "python"), SplitWire(self, catalog)
+        self.team = Team(session.transport(), self.wire, code, self.partitions, bool(session.every))
+        self._has_team = True
         self.team.start()
 
     def _split(self) -> None:
@@ -111,7 +96,7 @@ class DriverStore(SplitStore):
         self.held = {id_of(agent): agent for agent in agents}
         self.known.update(self.held)
         mirror, mail = self.wire.mirror, self.schedule.queue.all_pending()
-        mirror.note_common([*_attributes_of(agents), *_contents_of(mail)])
+        mirror.note_common([*holdings_of(agents), *contents_of(mail)])
         self._most_in_common = 2 * len(mirror.in_common) + len(agents) + 1000
         mirror.publish()
         handover = self.handover(None)  # first, so that a failure leaves the model whole
@@ -120,7 +105,7 @@ class DriverStore(SplitStore):
             set_index(space, StubIndex(space))
             for name in QUERIES:
                 vars(space).pop(name, None)
-        self._restart_rosters([])
+        self.restart_rosters([])
         self._let_go(handover)
         load = self._begin_anew()
         for number in range(self.partitions):
@@ -157,30 +142,12 @@ class DriverStore(SplitStore):
                     index_of(space).put(newborn, pos)
         for payload in payloads:
             self.unpack(payload)
-        self._restart_rosters([agent for _, agent in sorted(self.held.items())])
+        self.restart_rosters([agent for _, agent in sorted(self.held.items())])
         self.held = {}
-        self.count_gather(why)
-
-    def count_gather(self, why: str) -> None:
-        self.gathers += bool(why)
-        if why and self.gathers == _GATHERS_BEFORE_WARNING:
-            warnings.warn(
-                f"The partitions keep being gathered in one process, because {why}. That is slow. "
-                "In the model's hooks, keep to activate, len, column, set and the aggregates.",
-                stacklevel=3,
-            )
-
-    def _restart_rosters(self, agents: list[Agent]) -> None:
-        self.everyone.start_over(agents)
-        for roster in self.rosters.values():
-            assert isinstance(roster, RollRoster)
-            roster.start_over([])
+        self.session.count_gather(why)
 
     def touch(self, agent: Agent, name: str) -> None:
-        self.engine.control.refuse_onlooker(ONLOOKING)
-        if is_removed(agent):
-            raise RunError(f"{agent.name} was removed in a partition, and its {name} with it.")
-        self.make_whole(f"the model's own code uses {name.lstrip('_')} of {agent.name}")
+        self.gather_for(agent, name)
 
     def new_index(self, space: SpaceLike) -> object:
         self.make_whole()
@@ -209,15 +176,6 @@ class DriverStore(SplitStore):
         return self.departed.append(id_of(agent))
 
     # Talking to the partitions.
-
-    def note_common(self, mail: Iterable[Mail] = ()) -> None:
-        """Find the objects that some mail and the newborns share. Hooks may have made new ones."""
-        holdings = [*_contents_of(mail), *_attributes_of(self.held.values())]
-        if mutables_in([value for each in holdings for value in each]):
-            mirror, count = self.wire.mirror, len(self.wire.mirror.in_common)
-            mirror.note_common(holdings, is_all=False)
-            if len(mirror.in_common) > count:
-                mirror.publish()  # which gives them their tokens
 
     def ship_newborns(self) -> None:
         if self.held:
@@ -249,20 +207,13 @@ class DriverStore(SplitStore):
 
     def split_for(self, stage: Stage) -> str:
         """Get the partitions ready for an activation, or return why they cannot take it."""
-        if not isinstance(stage, str):
-            return "activate was given a function, and not the name of a method"
-        if self._has_team:
-            now = constants.code(self.schedule.survey())
-            origins = constants.origins(now)
-            for key, value in self._code.items():
-                if now.get(key) is not value or origins[key] != self._origins[key]:
-                    return f"{key[2]} has been replaced"
-            self._code, self._origins = now, origins
+        if why := self.session.obstacle(stage):
+            return why
         if self.is_split and len(self.wire.mirror.in_common) > self._most_in_common:
             self.make_whole()  # to find which of those are still held
         if not self.is_split:
             self._split()
-        elif self._every and self.engine.clock.steps >= self._saved_at + self._every:
+        elif (every := self.session.every) and self.engine.clock.steps >= self._saved_at + every:
             self._save()
         return ""
 
@@ -290,9 +241,7 @@ class DriverStore(SplitStore):
         joined = Column(field.type)
         for piece in pieces:
             joined.extend_parts(piece) if type(piece) is tuple else joined.extend(piece)
-        if joined.objects is None:
-            return into.extend_parts(part[order] for part in joined.parts())
-        return into.extend([joined.objects[place] for place in order.tolist()])
+        return joined.copy_into(into, order)
 
     def measure(
         self, members: Agents, name: str, measure: Callable[[Agent, str], object]
@@ -313,11 +262,3 @@ class DriverStore(SplitStore):
         packed = self.wire.checked(each_of(is_column, values, field.type, len(members)), field.name)
         self.ask("write", self.ids(members), field.name, packed)
         return None
-
-
-def _attributes_of(agents: Iterable[Agent]) -> list[Iterable[object]]:
-    return [own_attributes(agent).values() for agent in agents]
-
-
-def _contents_of(mail: Iterable[Mail]) -> list[Iterable[object]]:
-    return [(message.content, message.conversation) for message in mail]

@@ -51,6 +51,10 @@ def shared_attributes(model: object) -> dict[str, object]:
     return found
 
 
+def survey_of(engine: Engine) -> Survey:
+    return cast(SimultaneousSchedule, engine.schedule).survey()
+
+
 class Pickled(NamedTuple):
     mutables: list[object]
     data: bytes | None  # None for a constant that cannot be pickled
@@ -67,6 +71,7 @@ class Mirror:
         self._foreign: dict[Name, list[object]] = {}  # the libraries' objects in each attribute
         self.unsent = ""  # a constant that a hook has changed, and that cannot be pickled
         self.in_common: list[object] = []
+        self.left_out: Container[str] = ()  # the attributes that travel in another way
         self._held: list[object] = []  # what agents hold of the attributes, which may drop it
         self._packed: dict[Name, tuple[Snapshot, Pickled]] = {}  # of the constants
 
@@ -93,11 +98,13 @@ class Mirror:
             if not (isinstance(each, np.ndarray) and id(root_of(each)) in roots)
         ]
 
-    def note_held(self, tokens: Iterable[int]) -> None:
-        self._held = [self._objects[token] for token in tokens if token in self._objects]
+    def note_held(self, tokens: Iterable[int], is_all: bool = True) -> None:
+        held = [self._objects[token] for token in tokens if token in self._objects]
+        self._held = held if is_all else list({id(it): it for it in self._held + held}.values())
 
-    def _survey(self) -> Survey:
-        return cast(SimultaneousSchedule, self._engine.schedule).survey()
+    def kept(self) -> int:
+        """How many objects have tokens only because agents may hold them."""
+        return len(self.in_common) + len(self._held)
 
     def publish(self) -> dict[Name, bytes]:
         """Each attribute as it is now."""
@@ -119,8 +126,12 @@ class Mirror:
                 return Pickled([], self._wire.dumps(([], [], Unsent(name, str(error)))))
 
         attributes = shared_attributes(self._engine.model)
-        found: dict[Name, Pickled] = {name: pack(name, value) for name, value in attributes.items()}
-        for key, value in constants.data(self._survey()).items():
+        found: dict[Name, Pickled] = {
+            name: pack(name, value)
+            for name, value in attributes.items()
+            if name not in self.left_out
+        }
+        for key, value in constants.data(survey_of(self._engine)).items():
             if key not in self._packed or not self._packed[key][0].is_of([value]):
                 fresh = pack(key, value)
                 if fresh.data is None and key in self._packed:
@@ -170,7 +181,7 @@ class Mirror:
             owner = engine.spaces[0] if name.startswith(OF_SPACE) else engine.model
             Namespace("", owner).assign(name.removeprefix(OF_SPACE), value)
         if values:
-            constants.assign(self._survey(), values)
+            constants.assign(survey_of(self._engine), values)
 
     def foreign_state(self) -> bytes:
         """What differs once a turn has changed a library's object, which would be lost here."""

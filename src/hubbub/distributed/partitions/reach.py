@@ -5,22 +5,14 @@ from typing import Any, NoReturn
 
 from hubbub.core.agent import Agent
 from hubbub.core.engine import engine_of
-from hubbub.core.errors import RunError
 from hubbub.core.positions import first_position
-from hubbub.distributed.partitions.regions import SLACK
+from hubbub.simultaneous.rules import SLACK, beyond_reach, global_query
 from hubbub.space.base import is_real, whole
 from hubbub.space.continuous import Continuous
 from hubbub.space.discrete import Discrete
 from hubbub.space.interface import SEARCH, as_answer, cells_around, numbering
 from hubbub.space.nearby import Nearby
 from hubbub.space.network import Network
-
-
-def global_query(what: str) -> RunError:
-    return RunError(
-        f"A turn used {what}, which needs the whole model, and this one is split into partitions. "
-        "Ask the neighbours, or work it out in the model's step and keep it in an attribute."
-    )
 
 
 class Reach:
@@ -48,10 +40,7 @@ class Reach:
         else:
             is_near = pos is here or space.distance(here, pos) <= left
         if not is_near:
-            raise RunError(
-                f"{turn.agent.name}, at {here}, {deed.format(pos=pos, radius=radius)}, beyond the "
-                f"model's reach of {self._reach:g}. Raise reach, or run it without partitions."
-            )
+            raise beyond_reach(turn.agent, here, deed.format(pos=pos, radius=radius), self._reach)
 
     def neighbors(self, agent: Agent, radius: float = 1, of: type | None = None) -> Nearby[Agent]:
         if is_real(radius):

@@ -1,18 +1,17 @@
 """How agents, the model, its space and writes to its layers are referred to between partitions."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import numpy as np
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet, members_of, selection_of
-from hubbub.core.engine import engine_of
+from hubbub.core.engine import Engine, engine_of
 from hubbub.core.identity import id_of, is_removed, stream_of
 from hubbub.core.protocols import CURRENT_TURN, ModelLike, SpaceLike, index_of
 from hubbub.core.random import Stream
 from hubbub.distributed.code import Catalog
 from hubbub.distributed.partitions.mirror import Mirror, shared_attributes, slice_of
-from hubbub.distributed.partitions.store import SplitStore
 from hubbub.distributed.partitions.stubs import split_store
 from hubbub.distributed.wire import Wire
 from hubbub.messaging.perception import View, viewed
@@ -27,10 +26,24 @@ class NeedsWhole(BaseException):
     """A partition cannot tell what would come of an activation. No turn should catch this."""
 
 
+class Acquainted(Protocol):
+    """A store that has an object for any agent of the model, wherever that agent is."""
+
+    @property
+    def engine(self) -> Engine: ...
+
+    held: dict[int, Agent]
+
+    def object_for(self, id: int, cls: type[Agent], is_removed: bool) -> Agent: ...
+
+    def mention(self, agent: Agent) -> None:
+        """Another process is about to hear of it."""
+
+
 class SplitWire(Wire):
     """The model, its attributes and its agents stay themselves on the way."""
 
-    def __init__(self, store: SplitStore, catalog: Catalog) -> None:
+    def __init__(self, store: Acquainted, catalog: Catalog) -> None:
         super().__init__(catalog)
         self._store, self._engine = store, store.engine
         self._bus = store.engine.model.event_bus
@@ -45,6 +58,7 @@ class SplitWire(Wire):
                 return None
             if id_of(value) == rules.NEWBORN:
                 return "newborn", self.places_of_newborns[value]
+            self._store.mention(value)
             return "agent", id_of(value), value.__class__, is_removed(value)
         if type(value) is tuple:
             return None

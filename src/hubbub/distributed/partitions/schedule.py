@@ -9,10 +9,9 @@ from hubbub.core.schedule import Stage
 from hubbub.core.store import Roster
 from hubbub.distributed.partitions.commit import Activation
 from hubbub.distributed.partitions.driver import DriverStore
+from hubbub.distributed.partitions.session import Session
 from hubbub.simultaneous.queue import SimultaneousQueue
 from hubbub.simultaneous.schedule import SimultaneousSchedule
-
-_MOST_WHOLE = 100  # activations in the driver, before the partitions get another try
 
 
 class DriverSchedule(SimultaneousSchedule):
@@ -48,14 +47,11 @@ class DriverSchedule(SimultaneousSchedule):
             return None
         if self.dead_end:
             raise self.dead_end
-        if store.stay_whole:
-            store.stay_whole -= 1
-        elif why := store.split_for(stage) or Activation(self, ids, str(stage)).run():
+        if not store.session.stays_whole():
+            if not (why := store.split_for(stage) or Activation(self, ids, str(stage)).run()):
+                return None
             store.make_whole()
-            store.stay_whole = min(store.gathers, _MOST_WHOLE)  # as each attempt wastes the turns
-            store.count_gather(why)
-        else:
-            return None
+            store.session.back_off(why)
         agents = store.living_objects()
         order = [agents[place] for place in store.ids(agents).searchsorted(ids).tolist()]
         try:
@@ -68,10 +64,15 @@ def driver_engine(
     model: ModelLike,
     settings: Settings,
     partitions: int,
+    compiles: bool,
     address: str | None = None,
     checkpoint_every: object = None,
 ) -> Engine:
     engine = Engine(model, settings)
+    if compiles:
+        from hubbub.distributed.partitions.compiled.schedule import assemble
+
+        return assemble(engine, partitions, Session(engine, address, checkpoint_every))
     engine.store = store = DriverStore(engine, partitions, address, checkpoint_every)
     engine.queue = queue = SimultaneousQueue(engine)
     engine.schedule = store.schedule = DriverSchedule(engine, store, queue)

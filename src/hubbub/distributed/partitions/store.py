@@ -2,7 +2,7 @@
 
 import weakref
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import HIDDEN, IDENTITY, Agent
 from hubbub.core.engine import Engine
+from hubbub.core.errors import RunError
 from hubbub.core.fields import schema_of
-from hubbub.core.identity import drawn_state, id_of
+from hubbub.core.identity import drawn_state, id_of, is_removed
 from hubbub.core.positions import first_position, leave_home
 from hubbub.core.protocols import index_of
 from hubbub.core.python_store import Agents, PythonStore
@@ -24,6 +25,8 @@ from hubbub.core.store import Accepts, Ids, Members, Roster
 from hubbub.distributed.partitions.protocol import Handover
 from hubbub.distributed.partitions.regions import Regions
 from hubbub.distributed.partitions.stubs import Stub, fill, make_stub
+from hubbub.messaging.message import Mail
+from hubbub.simultaneous.kinds import mutables_in
 
 if TYPE_CHECKING:
     from hubbub.distributed.partitions.references import SplitWire
@@ -47,7 +50,7 @@ class LazyMembers(Sequence[Agent]):
         return len(self.ids)
 
     def __getitem__(self, place: Any) -> Any:
-        if isinstance(place, slice):
+        if isinstance(place, (slice, np.ndarray)):
             return self.where(place)
         cls = self.store.classes[self.kinds[place]]
         return self.store.object_for(int(self.ids[place]), cls, False)
@@ -147,6 +150,33 @@ class SplitStore(PythonStore):
             vars(agent).update(zip(IDENTITY, identity, strict=True))
         return agent
 
+    def mention(self, agent: Agent) -> None:
+        if is_removed(agent):  # the living are known already
+            self.known.setdefault(id_of(agent), agent)
+
+    # In a driver.
+
+    def restart_rosters(self, agents: list[Agent]) -> None:
+        self.everyone.start_over(agents)
+        for roster in self.rosters.values():
+            assert isinstance(roster, RollRoster)
+            roster.start_over([])
+
+    def note_common(self, mail: Iterable[Mail] = ()) -> None:
+        """Find the objects that some mail and the newborns share. Hooks may have made new ones."""
+        holdings = [*contents_of(mail), *holdings_of(self.held.values())]
+        if mutables_in([value for each in holdings for value in each]):
+            mirror, count = self.wire.mirror, len(self.wire.mirror.in_common)
+            mirror.note_common(holdings, is_all=False)
+            if len(mirror.in_common) > count:
+                mirror.publish()  # which gives them their tokens
+
+    def gather_for(self, agent: Agent, name: str) -> None:
+        self.engine.control.refuse_onlooker(ONLOOKING)
+        if is_removed(agent):
+            raise RunError(f"{agent.name} was removed in a partition, and its {name} with it.")
+        self.make_whole(f"the model's own code uses {name.lstrip('_')} of {agent.name}")
+
     # Payloads: agents that change hands, and ghosts.
 
     def handover(self, own: int | None) -> Handover:
@@ -230,3 +260,11 @@ def _values(column: Any) -> list[object]:
     if type(column) is tuple:
         return list(zip(*map(_values, column), strict=True))
     return column if type(column) is list else list(column.tolist())
+
+
+def holdings_of(agents: Iterable[Agent]) -> list[Iterable[object]]:
+    return [own_attributes(agent).values() for agent in agents]
+
+
+def contents_of(mail: Iterable[Mail]) -> list[Iterable[object]]:
+    return [(message.content, message.conversation) for message in mail]

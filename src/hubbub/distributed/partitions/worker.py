@@ -10,9 +10,8 @@ from hubbub.core.agent import Agent
 from hubbub.core.columns import Column
 from hubbub.core.control import RUNNING
 from hubbub.core.engine import Engine, Settings
-from hubbub.core.errors import RunError
 from hubbub.core.fields import schema_of
-from hubbub.core.identity import id_of, is_removed, mark_removed, set_id, set_name
+from hubbub.core.identity import id_of, mark_removed, set_id, set_name
 from hubbub.core.positions import leave_home
 from hubbub.core.protocols import ModelLike, index_of
 from hubbub.core.random import Stream
@@ -25,7 +24,7 @@ from hubbub.distributed.partitions import constants
 from hubbub.distributed.partitions.commit import WorkerCommit
 from hubbub.distributed.partitions.mirror import contents
 from hubbub.distributed.partitions.protocol import Abort, Effects, Handover, News, Prepared
-from hubbub.distributed.partitions.reach import Reach, global_query
+from hubbub.distributed.partitions.reach import Reach
 from hubbub.distributed.partitions.references import NeedsWhole, SplitWire, located
 from hubbub.distributed.partitions.store import LazyMembers, SplitStore
 from hubbub.distributed.partitions.stubs import make_stub
@@ -56,15 +55,11 @@ class WorkerStore(SplitStore):
         return [*self.held.values(), *self.ghosts.values()]
 
     def touch(self, agent: Agent, name: str) -> None:
-        where = "has been removed" if is_removed(agent) else "is beyond this partition's reach"
-        raise RunError(
-            f"A turn used {name.lstrip('_')} of {agent.name}, which {where}. In a split model, "
-            "only its id and name are known: send it a message instead."
-        )
+        raise rules.beyond_border(agent, name.lstrip("_"))
 
     def check_global_query(self) -> None:
         if self.engine.spaces:
-            raise global_query("a set of agents")
+            raise rules.global_query("a set of agents")
 
     def all_objects(self) -> LazyMembers:
         return self.alive
@@ -73,7 +68,7 @@ class WorkerStore(SplitStore):
 class WorkerStreams(Streams):
     def current(self, owner: Agent | None = None) -> Stream:
         if not self.engine.schedule.turn():
-            raise global_query("the observers' random numbers")
+            raise rules.global_query("the observers' random numbers")
         return super().current(owner)
 
 

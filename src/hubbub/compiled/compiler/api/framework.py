@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 
-from hubbub.compiled.compiler.api import deferred, mail, references, spaces
+from hubbub.compiled.compiler.api import deferred, mail, partition, references, spaces
 from hubbub.compiled.compiler.cpython import objects, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
@@ -79,6 +79,7 @@ def draw_from(b: Builder, stream: Value, write: Callable[[], Value]) -> Value:
 
 def of_model(b: Builder, model: Value, name: str) -> Value:
     if name == "agents":
+        partition.need_roll(b)
         return Value(Agents(Agent), ("as_world(w).everyone", "0", str(ALL_IDS)))
     if name == "random":
         return Value(RANDOM) if b.program.is_turn else Value(StreamOf(), ("0",))

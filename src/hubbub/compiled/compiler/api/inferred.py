@@ -73,11 +73,11 @@ def _is_set(b: Builder, agent: Value, name: str, kind: Type, row: str) -> str:
 
 
 def is_set(b: Builder, agent: Value, cls: type, name: str) -> str:
-    return _is_set(b, agent, name, type_of(b, cls, name), references.slot(b, agent))
+    return _is_set(b, agent, name, type_of(b, cls, name), references.slot(b, agent, name))
 
 
 def load(b: Builder, agent: Value, cls: type, name: str) -> Value:
-    kind, row = type_of(b, cls, name), references.slot(b, agent)
+    kind, row = type_of(b, cls, name), references.slot(b, agent, name)
     usual = attributes.lookup(b, cls, name)
 
     def missing() -> Value:
@@ -121,7 +121,7 @@ def store(b: Builder, agent: Value, cls: type, name: str, value: Value) -> None:
     deferred.begin_write(b, agent, name, column_type(kind))
     if is_object(kind):
         item, column = objects.tagged(b, value), deferred.column(b, agent, name, BOXED, 0)
-        b.emit(f"replace_value({column}, {references.slot(b, agent)}, {item})")
+        b.emit(f"replace_value({column}, {references.slot(b, agent, name)}, {item})")
     else:
         parts = convert.widen(b, value, kind).parts
         references.store_columns(b, agent, name, Value(Maybe(kind), ("True", *parts)))

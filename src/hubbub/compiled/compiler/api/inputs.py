@@ -11,7 +11,7 @@ from types import FunctionType, MethodType
 import numpy as np
 
 from hubbub.compiled import callbacks, native_engine
-from hubbub.compiled.compiler.api import deferred, headroom
+from hubbub.compiled.compiler.api import deferred, headroom, partition
 from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import convert
 from hubbub.compiled.compiler.lowering.builder import Builder
@@ -260,6 +260,7 @@ def _load(b: Builder, given: Input) -> Value:
     if any(isinstance(leaf, Ref) for leaf in leaves(given.type)):
         b.program.keeps_references = True
     headroom.watch_words(b, given.type, given.offset)
+    partition.check_input(b, given.type)
     if isinstance(given.type, Object):
         return objects.borrow(b, given.type, f"load(t, {given.offset})")
     found = headroom.note_read(b, b.load(given.type, "t", given.offset))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 from typing import NoReturn
 
-from hubbub.compiled.compiler.api import deferred, headroom
+from hubbub.compiled.compiler.api import deferred, headroom, partition
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Write
 from hubbub.compiled.compiler.lowering.program import by_name
@@ -51,12 +51,13 @@ def somebody(b: Builder, value: Value, explain: Callable[[], Exception]) -> Valu
     return Value(replace(value.type, nullable=False), value.parts)
 
 
-def slot(b: Builder, value: Value) -> str:
+def slot(b: Builder, value: Value, what: str = "an attribute") -> str:
     """The row of an agent, which must still have it."""
     if isinstance(value.type, Transient):
         return value.atom
     if isinstance(value.type, Ref) and value.type.kept:
         b.check(f"has_row(w, {value.atom})", gone, value)
+    partition.check_readable(b, value, what)
     return f"{value.atom} & SLOT_MASK"
 
 
@@ -107,14 +108,14 @@ def _columns(b: Builder, agent: Value, name: str, kind: Type) -> list[tuple[str,
 
 
 def load_columns(b: Builder, agent: Value, name: str, kind: Type, row: str = "") -> Value:
-    columns, row = _columns(b, agent, name, kind), row or slot(b, agent)
+    columns, row = _columns(b, agent, name, kind), row or slot(b, agent, name)
     headroom.watch(b, kind, [column for _, column in columns], True)
     loads = [f"load_{access}({column}, {row})" for access, column in columns]
     return headroom.note_read(b, b.let(b.program.narrowed(kind), *loads))
 
 
 def store_columns(b: Builder, agent: Value, name: str, value: Value) -> None:
-    columns, row = _columns(b, agent, name, value.type), slot(b, agent)
+    columns, row = _columns(b, agent, name, value.type), slot(b, agent, name)
     for (access, column), part in zip(columns, value.parts, strict=True):
         b.emit(f"store_{access}({column}, {row}, {part})")
 

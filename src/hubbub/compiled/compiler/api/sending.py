@@ -30,12 +30,11 @@ from hubbub.compiled.compiler.typesystem.types import (
 from hubbub.compiled.compiler.typesystem.values import NOTHING, ZERO, Value, tuple_of
 from hubbub.compiled.native.mail import BROADCAST, CONTENT, CONVERSATION, FLAGS, FOLLOWS
 from hubbub.core.agent import Agent
-from hubbub.core.errors import InputError
 from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref, Type
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
 from hubbub.messaging.message import ALL, ENV
-from hubbub.messaging.queue import bad_delay
+from hubbub.messaging.queue import bad_delay, pauses_only_runs
 
 
 def _stored(b: Builder, content: Value, kind: Type, what: str) -> Value:
@@ -86,7 +85,7 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
     if delay.known is None or delay.known < 0:
         b.check(f"({wait} >= 0.0) & ({wait} < inf)", bad_delay, delay)
     defers, model = b.program.defers, Value(Held(b.program.model_class))
-    everyone = framework.of_model(b, sender, "agents")
+    everyone = partial(framework.of_model, b, sender, "agents")
     first = b.let(INT, "begin_send(w)" if defers else "as_mail(w).next_message")
     tag = f"{b.program.link('content', cls)} * {FLAGS}"
 
@@ -115,7 +114,7 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
             """`MailQueue.send`."""
             flags = str(BROADCAST)
             if cls is EndEvent:
-                iteration.each(b, everyone, [], lambda each: queue(each.atom, flags))
+                iteration.each(b, everyone(), [], lambda each: queue(each.atom, flags))
             queue("0", flags)
 
         if cls not in CONTROLS:
@@ -148,7 +147,7 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
             for item in to.items:
                 to_each(item)
         else:
-            receivers = everyone if is_to_all else containers.list_of(b, to)
+            receivers = everyone() if is_to_all else containers.list_of(b, to)
             if has_objects(kind):
                 is_sender = f"({source} != 0 and is_living(w, {source}))" if is_to_all else "0"
                 is_shared = b.flag(f"{iteration.length(b, receivers)} - {is_sender} > 1")
@@ -187,10 +186,6 @@ def _by_receivers(b: Builder, to: Value, write: Callable[[Value], Value]) -> Val
         return flow.branch(b, is_name, named, several)
     to_agent = partial(write, Value(ADDRESS, agent.parts))
     return flow.switch(b, [(f"{agent.atom} != 0", to_agent), (is_name, named), ("True", several)])
-
-
-def pauses_only_runs() -> InputError:
-    return InputError("The compiled engine pauses only the whole run. Send this to hb.ENV.")
 
 
 def _unknown(model: object, name: str) -> Exception:

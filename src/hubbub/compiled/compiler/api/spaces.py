@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import partial, wraps
 
 from hubbub.compiled import native_engine
-from hubbub.compiled.compiler.api import deferred, framework, references
+from hubbub.compiled.compiler.api import deferred, framework, partition, references
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Write
 from hubbub.compiled.compiler.lowering.program import classes_named
@@ -19,12 +19,13 @@ from hubbub.compiled.compiler.stdlib.writers import Writer
 from hubbub.compiled.compiler.syntax import calls, class_tests, iteration
 from hubbub.compiled.compiler.typesystem.types import NONE, RANDOM, Array, SpaceAt, Static
 from hubbub.compiled.compiler.typesystem.values import NOTHING, ONE, TRUE, Value
+from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.spaces import native_sides
 from hubbub.core.agent import Agent, in_several_spaces
-from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref
+from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe, Ref
 from hubbub.simultaneous import actions
 from hubbub.simultaneous.journals import moves_in
-from hubbub.simultaneous.rules import moved_other
+from hubbub.simultaneous.rules import SLACK, beyond_reach, global_query, moved_other
 from hubbub.space.base import Space, whole
 from hubbub.space.interface import check_admissible, no_room
 from hubbub.space.network import Network
@@ -32,6 +33,7 @@ from hubbub.space.node_layer import too_new
 
 CELL = Fixed((INT, INT))
 FOUND_CELL = Fixed((BOOL, INT, INT))
+AROUND = "looked {1} around {0}"
 
 
 class SpaceWriter(ABC):
@@ -91,6 +93,7 @@ class SpaceWriter(ABC):
     def entry(self, agent: Value) -> str:
         """The arguments for `entry_of`, which gives what the index keeps of an agent."""
         self.b.access(agent, "entry", self.kind.number)
+        partition.check_readable(self.b, agent, "pos")
         return f"{self.at}, {agent.atom}"
 
     def located(self, spot: Value) -> Value:
@@ -100,6 +103,40 @@ class SpaceWriter(ABC):
 
     def is_located(self, spot: Value) -> bool:
         return (self.kind.number, spot.parts) in self.b.located
+
+    def within_reach(self, spot: Value, deed: str, radius: str = "0") -> Value:
+        """A spot that a partition's turn may look around or go to. The twin is `Reach._check`."""
+        if (b := self.b).program.checks_borders:
+            actor = Value(Ref(frozenset(), False, False), deferred.ACTOR.parts)
+            with b.using(accesses=[], homes={actor.atom: self.kind.number}):
+                is_here, here = (
+                    b.flag(f"entry_of({self.entry(actor)}).before != 0"),
+                    self.spot_of(actor),
+                )
+            left = b.let(FLOAT, f"as_world(w).reach * {SLACK} - {radius}").atom
+            is_same = " & ".join(
+                f"({a} == {c})" for a, c in zip(here.parts, spot.parts, strict=True)
+            )
+            facts = (
+                actor,
+                self.position(spot),
+                b.let(FLOAT, f"{radius} + 0.0"),
+                b.let(FLOAT, "as_world(w).reach"),
+            )
+            b.check(f"{is_here} & ({left} >= 0.0)", partial(_beyond_reach, deed), *facts)
+
+            def measure() -> None:
+                b.check(self.is_within(here, spot, left), partial(_beyond_reach, deed), *facts)
+
+            flow.branch(b, f"not ({is_same})", measure)
+        return spot
+
+    def looked_at(self, pos: Value) -> Value:
+        return self.within_reach(self.locate(pos), "looked at {}")
+
+    def is_within(self, start: Value, end: Value, limit: str) -> str:
+        """Whether the distance between two spots is at most `limit`."""
+        raise NotImplementedError  # only built-in spaces can be split
 
     def _use_cells(self) -> None:
         if self.fetch_kernel:
@@ -175,10 +212,10 @@ class SpaceWriter(ABC):
         return self.position_of(self.placed(agent))
 
     def call_place(self, agent: Value, pos: Value) -> None:
-        self._go(self.arriving(agent), self.locate(pos))
+        self._go(self.arriving(agent), self.within_reach(self.locate(pos), "put an agent at {}"))
 
     def call_move(self, agent: Value, pos: Value) -> None:
-        self._go(self.placed(agent), self.locate(pos))
+        self._go(self.placed(agent), self.within_reach(self.locate(pos), "went to {}"))
 
     def _go(self, agent: Value, spot: Value) -> None:
         """`Space._put`. All code that changes one agent's position is written here."""
@@ -200,13 +237,22 @@ class SpaceWriter(ABC):
         b.upcall(_scatter, self.space, Value(INT, members.parts))
 
     def call_neighbors(self, agent: Value, radius: Value = ONE, of: Value = NOTHING) -> Value:
-        return self.neighbors(self.placed(agent), self.radius(radius), of)
+        agent, reach = self.placed(agent), self.radius(radius)
+        if self.b.program.checks_borders:
+            self.within_reach(self.spot_of(agent), AROUND, reach)
+        return self.neighbors(agent, reach, of)
 
     def call_agents_near(
         self, pos: Value, radius: Value = ONE, of: Value = NOTHING, include_center: Value = TRUE
     ) -> Value:
         spot, reach = self.locate(pos), self.radius(radius)
-        return self.agents_near(spot, reach, self.least_steps(include_center), of)
+        return self.agents_near(
+            self.within_reach(spot, AROUND, reach), reach, self.least_steps(include_center), of
+        )
+
+
+def _beyond_reach(deed: str, actor: Agent, pos: object, radius: float, reach: float) -> Exception:
+    return uncatchable(beyond_reach(actor, actor.pos, deed.format(pos, f"{radius:g}"), reach))
 
 
 def _scatter(space: Space[object], items: int) -> None:
@@ -254,14 +300,16 @@ class DiscreteWriter(SpaceWriter):
         return radius.atom
 
     def call_agents_at(self, pos: Value, of: Value = NOTHING) -> Value:
-        return self.query(of, "grid_agents_at", self.cell_number(self.locate(pos)).atom)
+        return self.query(of, "grid_agents_at", self.cell_number(self.looked_at(pos)).atom)
 
     def call_is_empty(self, pos: Value) -> Value:
-        cell = self.cell_number(self.locate(pos))
+        cell = self.cell_number(self.looked_at(pos))
         self._use_cells()
         return self.b.let(BOOL, f"as_grid({self.at}).heads[{cell.atom}] == 0")
 
     def call_random_empty(self) -> Value:
+        if self.b.program.checks_borders:
+            self.b.fail(lambda: uncatchable(global_query("random_empty()")))
         self.b.accesses += [("draw",), ("empty", self.kind.number)]
         return self._drawn("random_empty")
 

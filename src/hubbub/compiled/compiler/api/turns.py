@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from functools import partial
 from types import FunctionType
 
-from hubbub.compiled.compiler.api import deferred, framework, inputs, mail, spaces
+from hubbub.compiled.compiler.api import deferred, framework, inputs, mail, partition, spaces
 from hubbub.compiled.compiler.cpython import dispatch, objects
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Frame
@@ -203,5 +203,6 @@ def stage(b: Builder, name: str) -> tuple[list[type], WriteTurn]:
         return program.classes if has_mail and program.is_event else [], _deliver
     if name == "<idle>":
         return [cls for cls in program.classes if program.is_event and defines(cls, "idle")], _idle
+    name = "setup" if name == partition.SETUP else name
     classes = [cls for cls in program.classes if defines(cls, name)]
     return classes, lambda b, cls, agent: call(b, cls, name, agent)

@@ -156,6 +156,7 @@ class Program:
         self.stages = [*STAGES, *sorted(stages - {*STAGES})]
         self.is_event: bool = engine.is_event
         self.is_simultaneous: bool = engine.is_simultaneous
+        self.is_split = engine.is_split
         self.is_profiled = engine.sampler is not None
         self.defers = False  # whether the stage that is being read leaves its effects to a commit
         self.contents: set[type] = set(engine.queue.contents)  # what messages can hold
@@ -365,6 +366,10 @@ class Program:
     def removes(self) -> bool:
         """Whether any turn can remove an agent."""
         return self.hint("removes") is not NEVER
+
+    @property
+    def checks_borders(self) -> bool:
+        return self.is_split and self.defers
 
     def class_of_space(self, space: SpaceAt) -> type:
         return type(native_engine(self.model).spaces[space.number])

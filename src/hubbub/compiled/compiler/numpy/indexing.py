@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from hubbub.compiled.compiler.api import deferred, spaces
+from hubbub.compiled.compiler.api import deferred, partition, spaces
 from hubbub.compiled.compiler.cpython import object_operations, objects, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
@@ -91,7 +91,7 @@ def _into(b: Builder, array: Value, keys: list[Value]) -> Value:
     """The address of an item, or else a view."""
     kind, address = arrays.kind_of(array), array.parts[0]
     axes = list(zip(arrays.shape(array), arrays.strides(array), strict=True))
-    left = []
+    left, places = [], []
     for axis, (key, (length, stride)) in enumerate(zip(keys, axes, strict=False)):
         if isinstance(key.type, Slice):
             place, count, step = _span(b, key, length)
@@ -99,8 +99,12 @@ def _into(b: Builder, array: Value, keys: list[Value]) -> Value:
         else:
             place = containers.checked_place(b, key, length, partial(_out_of_bounds, axis))
         address += f" + {place} * {stride}"
+        places.append(place)
     start = b.whole(address)
-    if not (left := left + axes[len(keys) :]):
+    left += axes[len(keys) :]
+    if kind.is_layer and kind.is_shared:
+        partition.need_whole_layers(b) if left else partition.check_cell(b, places)
+    if not left:
         return Value(INT, (start,))
     origins = frozenset({b.program.origin(b.place("view"))})
     lengths, steps = zip(*left, strict=True)

@@ -1,0 +1,162 @@
+"""The commit in a compiled partition: the steps of it that need the journals of the others too."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hubbub.compiled.commit import NativeCommit
+from hubbub.compiled.compiler.api.births import out_of_ids
+from hubbub.compiled.lane_mail import LaneMail
+from hubbub.compiled.limits import Lack, Lacks
+from hubbub.compiled.memory import Words, address
+from hubbub.compiled.native import partition
+from hubbub.compiled.native.deferred import AUTHOR, DELAY
+from hubbub.compiled.native.layout import SLOT_BITS, SLOT_MASK
+from hubbub.compiled.native.mail import FOLLOWS, ID, TAG
+from hubbub.core.store import ALL_IDS
+from hubbub.distributed.partitions.compiled.mail import ARRIVAL, EPOCH, PLACE
+from hubbub.distributed.partitions.compiled.members import height_of
+from hubbub.simultaneous import rules
+from hubbub.simultaneous.journals import (
+    ACTOR,
+    ADDRESS,
+    AGENT,
+    BIRTHS,
+    IS_ADD,
+    LAYERS,
+    REMOVALS,
+    Journal,
+    Table,
+)
+
+if TYPE_CHECKING:
+    from hubbub.distributed.partitions.compiled.worker import Part
+
+
+@dataclass
+class Tally:
+    """What some turns have done. All partitions skip a step that none has anything for."""
+
+    births: int = 0
+    removals: int = 0
+    writes: int = 0
+    most_sends: int = 0
+    cancels: int = 0
+
+
+class PartitionMail(LaneMail):
+    _commit: "PartitionCommit"
+
+    def is_waiting(self, id: int) -> bool:
+        if (ids := self._commit.part.waiting_ids) is not None:
+            return bool(id in ids[(place := ids.searchsorted(id)) : place + 1])
+        if not super().is_waiting(id):
+            raise Lacks(Lack.WAITING)
+        return True
+
+    def release(self, records: Words, most_sends: int) -> None:
+        part, world, queue = self._commit.part, self._world, self._commit.part.engine.queue
+        if not (most_sends := self._commit.total.most_sends):
+            return
+        authors, delays = records[:, AUTHOR] >> SLOT_BITS, records[:, DELAY].view(np.float64)
+        records[:, ARRIVAL] = world.steps + np.clip(np.ceil(delays), 1, 2.0**61).astype(np.int64)
+        records[:, EPOCH], records[:, PLACE] = part.epoch, authors
+        # Further copies of a message are numbered in order of their authors, wherever those are.
+        ranks, copies = part.peers.ranks(authors[records[:, TAG] & FOLLOWS != 0])
+        starts = {name: len(queue.records(name)) for name in ("outbox", "later", "traced")}
+        first = world.next_message + self._id_limit * most_sends
+        super().release(records, most_sends)
+        for added in (queue.records(name)[start:] for name, start in starts.items()):
+            is_copy = added[:, TAG] & FOLLOWS != 0
+            added[is_copy, ID] = first + ranks[added[is_copy, ID] - first]
+        world.next_message = first + copies
+        queue.report.sent += len(records)
+
+    def cancel_all(self, ids: list[int]) -> None:
+        if self._commit.total.cancels:
+            super().cancel_all(
+                [id for each in self._commit.part.peers.all_gather(ids) for id in each]
+            )
+
+
+class PartitionCommit(NativeCommit):
+    mail_class = PartitionMail
+    total: Tally  # the most of any partition
+
+    def __init__(self, part: "Part", count: int, reads_mail: bool) -> None:
+        super().__init__(part.engine.schedule, count, reads_mail)
+        self.part, self._peers = part, part.peers
+
+    def tally(self) -> Tally:
+        sizes = (sum(map(len, self.parts(each))) for each in (BIRTHS, REMOVALS, LAYERS))
+        most_sends = max((lane.world.most_sends for lane in self.lanes), default=0)
+        return Tally(*sizes, most_sends, sum(len(lane.cancelled) for lane in self.lanes))  # type: ignore[call-arg]
+
+    def trade_writes(self, shares: list[Table]) -> None:
+        """From now on its writes to layers are all those to the cells that are here."""
+        self._merged[LAYERS] = self.part.layers.located(self._peers.exchange(shares))
+
+    def check(self) -> None:
+        """Only one who has all agents can word the error, or get as far as the others would."""
+        writes = self.rows(LAYERS)
+        if rules.find_clash(
+            writes[:, ACTOR] >> SLOT_BITS, writes[:, ADDRESS], writes[:, IS_ADD] != 0
+        ):
+            raise Lacks("two turns write one cell of a layer")
+        if not self.part.layers.would_fit(writes):
+            raise Lacks("a sum does not fit its layer")
+
+    def draw_lots(self, moves: Table, claims: Table) -> Table:
+        """All who can reach a cell hear of all claims to it, and so draw the same lots."""
+        regions, peers = self.part.regions, self._peers
+        assert regions
+        keys = divmod(claims[:, 0], height_of(self.engine.spaces[0]))[regions.axis]
+        is_border = regions.is_border(keys, peers.number)
+        keys, near = keys[is_border], claims[is_border]
+        others = peers.exchange(
+            [near[regions.is_near(keys, number)] for number in range(peers.count)]
+        )
+        del others[peers.number]
+        lost = super().draw_lots(moves, np.concatenate([claims, *others]))
+        return lost[lost < len(claims)]
+
+    def admit(self, newborns: Table, born: int) -> None:
+        if not self.total.births:
+            return
+        births, store = self.rows(BIRTHS), self.engine.store
+        order = np.argsort(births[:, AGENT])
+        parents = births[order[births[order, AGENT].searchsorted(newborns)], ACTOR] >> SLOT_BITS
+        parents[born:] += ALL_IDS  # so that the unborn of all partitions come last
+        ranks, count = self._peers.ranks(parents)
+        if (next_id := store.next_id + count) > ALL_IDS:
+            raise out_of_ids()
+        slots, ids = newborns & SLOT_MASK, store.next_id + ranks
+        partition.admit_as(self._memory.w, address(slots), address(ids), len(ids))
+        store.next_id = next_id
+
+    def remove(self, leaving: Table) -> None:
+        if self.total.removals or self.total.births:
+            self.part.report_deaths(ids := self.with_ids(leaving) >> SLOT_BITS)
+            self.part.rows.bury(np.concatenate(self._peers.all_gather(ids)))
+
+    def post(self) -> None:
+        queue = self.part.engine.queue
+        if self.total.most_sends or self.total.cancels:
+            queue.open()
+        super().post()
+        queue.is_committing = True
+        if queue.in_use:
+            queue.collect()
+        queue.is_committing = False
+
+    def log(self, journal: Journal, entries: Table) -> None:
+        super().log(journal, entries)
+        self.engine.linker.drain_logs()
+        table = self.engine.recorder.events.pop(cls := journal.subject.record)
+        self.part.report.logs.append((cls, entries[:, ACTOR] >> SLOT_BITS, table))
+
+    def write_layers(self) -> None:
+        if self.total.writes:
+            super().write_layers()
+            self.part.layers.report_writes()
