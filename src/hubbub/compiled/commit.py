@@ -46,10 +46,10 @@ class NativeCommit(Commit):
 
     def abandon(self) -> None:
         """Free the newborns' rows, and forget the journals."""
-        self._merged.clear()
+        self.merged_rows.clear()
         refs, slots = self._memory.refs.array, self.rows(BIRTHS)[:, AGENT] & SLOT_MASK
         refs[slots[refs[slots] >= NEWBORN_REF]] = 0
-        self._merged.clear()
+        self.merged_rows.clear()
 
     # Births, and the references to newborns.
 

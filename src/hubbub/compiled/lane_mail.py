@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 
 class LaneMail:
     def __init__(self, commit: "NativeCommit") -> None:
-        self._commit, self._schedule = commit, (schedule := commit.schedule)
+        self.of, self._schedule = commit, (schedule := commit.schedule)
         self._world, self._w = schedule.world, schedule.memory.w
-        self._id_limit = schedule.store.next_id
+        self.id_limit = schedule.store.next_id
         self._is_indexed = False
 
     def is_waiting(self, id: int) -> bool:
@@ -46,7 +46,7 @@ class LaneMail:
         return is_found
 
     def commit(self) -> None:
-        commit, world = self._commit, self._world
+        commit, world = self.of, self._world
         most_sends = max((lane.world.most_sends for lane in commit.lanes), default=0)
         parts = [lane.outbox.words.reshape(-1, world.stride) for lane in commit.lanes]
         records = merged(parts, world.stride, deferred.AUTHOR)
@@ -69,8 +69,8 @@ class LaneMail:
     def release(self, records: Words, most_sends: int) -> None:
         """`most_sends` is how often the busiest turn has sent, which tells the ids in use."""
         if most_sends:
-            self._world.next_message += self._id_limit * most_sends
-            self._world.unused_ids += self._id_limit * most_sends
+            self._world.next_message += self.id_limit * most_sends
+            self._world.unused_ids += self.id_limit * most_sends
             deferred.release_messages(self._w, address(records), len(records))
 
     def cancel_all(self, ids: list[int]) -> None:

@@ -41,12 +41,12 @@ class Outcome(NamedTuple):
 class Commit(ABC):
     def __init__(self, engine: Engine, lottery: Lottery) -> None:
         self.engine, self._lottery = engine, lottery
-        self._merged: dict[Journal, Table] = {}
+        self.merged_rows: dict[Journal, Table] = {}
 
     def rows(self, journal: Journal) -> Table:
-        if journal not in self._merged:
-            self._merged[journal] = merged(self.parts(journal), journal.width)
-        return self._merged[journal]
+        if journal not in self.merged_rows:
+            self.merged_rows[journal] = merged(self.parts(journal), journal.width)
+        return self.merged_rows[journal]
 
     def check(self) -> None:
         """Raise if two turns clash. Nothing has taken effect by then."""

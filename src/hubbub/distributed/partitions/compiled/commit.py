@@ -46,18 +46,18 @@ class Tally:
 
 
 class PartitionMail(LaneMail):
-    _commit: "PartitionCommit"
+    of: "PartitionCommit"
 
     def is_waiting(self, id: int) -> bool:
-        if (ids := self._commit.part.waiting_ids) is not None:
+        if (ids := self.of.part.waiting_ids) is not None:
             return bool(id in ids[(place := ids.searchsorted(id)) : place + 1])
         if not super().is_waiting(id):
             raise Lacks(Lack.WAITING)
         return True
 
     def release(self, records: Words, most_sends: int) -> None:
-        part, world, queue = self._commit.part, self._world, self._commit.part.engine.queue
-        if not (most_sends := self._commit.total.most_sends):
+        part, world, queue = self.of.part, self.of.schedule.world, self.of.part.engine.queue
+        if not (most_sends := self.of.total.most_sends):
             return
         authors, delays = records[:, AUTHOR] >> SLOT_BITS, records[:, DELAY].view(np.float64)
         records[:, ARRIVAL] = world.steps + np.clip(np.ceil(delays), 1, 2.0**61).astype(np.int64)
@@ -65,7 +65,7 @@ class PartitionMail(LaneMail):
         # Further copies of a message are numbered in order of their authors, wherever those are.
         ranks, copies = part.peers.ranks(authors[records[:, TAG] & FOLLOWS != 0])
         starts = {name: len(queue.records(name)) for name in ("outbox", "later", "traced")}
-        first = world.next_message + self._id_limit * most_sends
+        first = world.next_message + self.id_limit * most_sends
         super().release(records, most_sends)
         for added in (queue.records(name)[start:] for name, start in starts.items()):
             is_copy = added[:, TAG] & FOLLOWS != 0
@@ -74,10 +74,8 @@ class PartitionMail(LaneMail):
         queue.report.sent += len(records)
 
     def cancel_all(self, ids: list[int]) -> None:
-        if self._commit.total.cancels:
-            super().cancel_all(
-                [id for each in self._commit.part.peers.all_gather(ids) for id in each]
-            )
+        if self.of.total.cancels:
+            super().cancel_all([id for each in self.of.part.peers.all_gather(ids) for id in each])
 
 
 class PartitionCommit(NativeCommit):
@@ -95,7 +93,7 @@ class PartitionCommit(NativeCommit):
 
     def trade_writes(self, shares: list[Table]) -> None:
         """From now on its writes to layers are all those to the cells that are here."""
-        self._merged[LAYERS] = self.part.layers.located(self._peers.exchange(shares))
+        self.merged_rows[LAYERS] = self.part.layers.located(self._peers.exchange(shares))
 
     def check(self) -> None:
         """Only one who has all agents can word the error, or get as far as the others would."""
@@ -132,7 +130,7 @@ class PartitionCommit(NativeCommit):
         if (next_id := store.next_id + count) > ALL_IDS:
             raise out_of_ids()
         slots, ids = newborns & SLOT_MASK, store.next_id + ranks
-        partition.admit_as(self._memory.w, address(slots), address(ids), len(ids))
+        partition.admit_as(self.schedule.memory.w, address(slots), address(ids), len(ids))
         store.next_id = next_id
 
     def remove(self, leaving: Table) -> None:

@@ -74,7 +74,8 @@ class PartitionQueue(NativeQueue):
             self.report.dead += self._keyed("dead")[-KEPT_DEAD_LETTERS:]
             self.report.dead_count += self.world.dead_count
             self.world.dead_count = 0
-        self.report.traced += self._keyed("traced") if self.world.traces else []
+        if self.world.traces:  # in the order of sending
+            self.report.traced += [(key[1:], each) for key, each in self._keyed("traced")]
 
     def take_report(self) -> MailReport | None:
         if not self.in_use:
@@ -84,7 +85,9 @@ class PartitionQueue(NativeQueue):
         arrived = self.records("arrived")
         targets = arrived[arrived[:, TAG] & GONE == 0, TARGET] if world.unread else arrived[:0, 0]
         report.has_unread, report.next_message = bool(len(targets)), world.next_message
-        report.has_deliverable = self._are_living(targets).any() or mail.has_deliverable(self._w)
+        report.has_deliverable = self._are_living(targets).any() or mail.has_deliverable(
+            self.engine.memory.w
+        )
         report.has_any = report.has_unread or any(
             len(self.records(it)) for it in ("outbox", "later")
         )
@@ -159,7 +162,7 @@ class PartitionQueue(NativeQueue):
         """Returns the model's mail."""
         if not self.in_use:
             return []
-        mail.distribute(self._w)
+        mail.distribute(self.engine.memory.w)
         self.collect()
         return self._keyed("leaving")
 
@@ -188,7 +191,7 @@ class PartitionQueue(NativeQueue):
         self.inboxes.array[2 * (receivers & SLOT_MASK)] = 0
         arrived.header.length = 0
         arrived.extend(records[np.lexsort(records[:, : ARRIVAL - 1 : -1].T)])
-        mail.link_inboxes(self._w, False)
+        mail.link_inboxes(self.engine.memory.w, False)
 
     def route(self) -> None:
         """Take unread mail to its receivers. If it is not known where one is, all get a copy."""
