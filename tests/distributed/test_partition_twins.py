@@ -159,9 +159,9 @@ class Aviary(hb.Model):
 
 
 @pytest.mark.parametrize(("cls", "threads"), [(Economy, 1), (Club, 2), (Aviary, 1), (Aviary, 2)])
-def test_a_split_model_is_the_twin_of_a_whole_one(cls, threads):
+def test_a_split_model_is_the_twin_of_a_whole_one(cls, threads, engine):
     options = {"seed": 2, "schedule": "simultaneous", "trace_messages": True}
-    whole, split = cls(**options), cls(**options, partitions=2, threads=threads)
+    whole, split = cls(**options), cls(**options, partitions=2, engine=engine, threads=threads)
     assert outcome(split) == outcome(whole)
     if cls is Economy:
         assert all(any(each.firm is firm for firm in split.firms) for each in split.agents)
@@ -175,22 +175,22 @@ def test_a_split_model_is_the_twin_of_a_whole_one(cls, threads):
         (lambda self: self.model.lock.acquire(), "the model's lock, which cannot be sent"),
     ],
 )
-def test_what_a_partition_would_lose_or_lacks_raises(deed, words):
+def test_what_a_partition_would_lose_or_lacks_raises(deed, words, engine):
     class Meddler(Worker):
         step = deed
 
-    model = Economy(schedule="simultaneous", partitions=2)
+    model = Economy(schedule="simultaneous", partitions=2, engine=engine)
     model.add(Meddler())
     with pytest.raises(hb.HubbubError, match=words):
         model.run(1)
 
 
-def test_a_turn_in_a_partition_can_pause_the_run():
+def test_a_turn_in_a_partition_can_pause_the_run(engine):
     class Pauser(hb.Agent):
         def step(self):
             self.model.pause()
 
-    model = hb.Model(schedule="simultaneous", partitions=2)
+    model = hb.Model(schedule="simultaneous", partitions=2, engine=engine)
     model.add(Pauser())
     model.run(1)
     assert model.event_bus.paused
@@ -227,8 +227,8 @@ class State(hb.Model):
             self.agents["Payer#0"].paid = 3
 
 
-def test_attributes_can_lead_back_to_the_model_and_a_hooks_number_is_converted():
-    model = State(partitions=2)
+def test_attributes_can_lead_back_to_the_model_and_a_hooks_number_is_converted(engine):
+    model = State(partitions=2, engine=engine)
     model.run(2)
     assert repr([each.paid for each in model.agents]) == "[3.0, 104.0]"
 
@@ -244,11 +244,11 @@ class Client(hb.Agent):
         self.paid += fee()
 
 
-def test_a_functions_new_defaults_count(monkeypatch):
+def test_a_functions_new_defaults_count(monkeypatch, engine):
     def raise_fee(model):
         monkeypatch.setattr(fee, "__defaults__", (10**model.steps,))
 
-    model = hb.Model(schedule="simultaneous", partitions=2)
+    model = hb.Model(schedule="simultaneous", partitions=2, engine=engine)
     model.add_many(Client, 2)
     model.run(2, until=raise_fee)
     assert model.agents.sum("paid") == 22
@@ -277,8 +277,8 @@ class Library(hb.Model):
 
 
 @pytest.mark.parametrize("partitions", [1, 2])
-def test_an_array_can_be_resized_in_place(partitions):
-    model = Library(partitions=partitions)
+def test_an_array_can_be_resized_in_place(partitions, engine):
+    model = Library(partitions=partitions, engine=engine)
     with warnings.catch_warnings(action="error"):  # holding it is no reason to gather the agents
         model.run(8)
     assert model.agents.column("total").tolist() == [(2 + 2) + (9 + 1000) + 6 * (9 + 3)] * 2

@@ -1,5 +1,6 @@
 """One model over many processes gives the result that it gives in one."""
 
+import gc
 import os
 import random
 import signal
@@ -159,10 +160,11 @@ def made(case, **options):
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_one_result_with_one_two_and_four_partitions(case):
+def test_one_result_with_one_two_and_four_partitions(case, engine):
     expected = outcome(made(case))
     for partitions in (2, 4):
-        assert outcome(made(case, partitions=partitions)) == expected
+        assert outcome(made(case, partitions=partitions, engine=engine)) == expected
+    gc.collect()
     assert not workers()
 
 
@@ -171,8 +173,8 @@ def workers():
     return [each for each in found if "hubbub.distributed" in " ".join(each.cmdline())]
 
 
-def test_a_split_model_runs_on_saves_and_keeps_its_objects(tmp_path):
-    model, plain = made("grid", partitions=2), made("grid")
+def test_a_split_model_runs_on_saves_and_keeps_its_objects(tmp_path, engine):
+    model, plain = made("grid", partitions=2, engine=engine), made("grid")
     model.run(0)
     mites = list(model.agents)
     model.run(4)
@@ -182,24 +184,24 @@ def test_a_split_model_runs_on_saves_and_keeps_its_objects(tmp_path):
     assert outcome(model, 6) == outcome(hb.load(tmp_path / "saved", partitions=1), 6) == expected
 
 
-def test_the_driver_holds_no_agent_during_a_run():
+def test_the_driver_holds_no_agent_during_a_run(engine):
     class Counted(Life):
         def step_finished(self):
             self.memory[self.steps] = len(self._engine.store.known) + len(
                 self._engine.store.everyone.agents
             )
 
-    assert Counted(partitions=2).run(3).memory == {1: 0, 2: 0, 3: 0}
+    assert Counted(partitions=2, engine=engine).run(3).memory == {1: 0, 2: 0, 3: 0}
 
 
-def test_hooks_that_need_single_agents_still_work_and_warn():
+def test_hooks_that_need_single_agents_still_work_and_warn(engine):
     class Nosy(Colony):
         def step_finished(self):
             mite = max(self.agents, key=lambda each: each.mood)
             self.space.move(mite, self.space.random_empty())
 
     with pytest.warns(UserWarning, match="keep being gathered.*mood of Mite#"):
-        found = outcome(Nosy(seed=1, trace_messages=True, partitions=2), 5)
+        found = outcome(Nosy(seed=1, trace_messages=True, partitions=2, engine=engine), 5)
     assert found == outcome(Nosy(seed=1, trace_messages=True), 5)
 
 
@@ -257,7 +259,6 @@ def test_what_a_partition_cannot_do_raises_and_leaves_the_model_whole(deed, word
     ("options", "words"),
     [
         ({"partitions": 2, "schedule": "random"}, 'needs schedule="simultaneous"'),
-        ({"partitions": 2, "engine": "compiled"}, "compiled engine cannot be split"),
         ({"partitions": 0}, "from 1 to"),
         ({"checkpoint_every": 5}, "Add partitions"),
     ],
@@ -267,9 +268,9 @@ def test_a_combination_that_cannot_work_is_refused_at_once(options, words):
         Life(**options)
 
 
-def test_a_model_with_a_space_must_declare_its_reach():
+def test_a_model_with_a_space_must_declare_its_reach(engine):
     with pytest.raises(hb.HubbubError, match="such as reach = 1"):
-        type("Vague", (Life,), {"reach": None})(partitions=2).run(0)
+        type("Vague", (Life,), {"reach": None})(partitions=2, engine=engine).run(0)
 
 
 def test_a_network_is_cut_where_few_edges_cross():
@@ -282,8 +283,9 @@ def test_a_network_is_cut_where_few_edges_cross():
 
 @pytest.mark.filterwarnings("ignore:The partition")
 @pytest.mark.long
-def test_killing_partitions_at_random_moments_changes_nothing():
-    model, draw, kills = made("grid", partitions=2, checkpoint_every=3), random.Random(1), []
+def test_killing_partitions_at_random_moments_changes_nothing(engine):
+    model = made("grid", partitions=2, checkpoint_every=3, engine=engine)
+    draw, kills = random.Random(1), []
 
     def kill_soon():
         if model.steps in (2, 5, 6):
@@ -291,21 +293,21 @@ def test_killing_partitions_at_random_moments_changes_nothing():
             kills[-1].start()
 
     model._runner.watchers.append((1, kill_soon))
-    with pytest.warns(UserWarning, match="killed by SIGKILL. It starts again"):
+    with pytest.warns(UserWarning, match="killed by SIGKILL. (It starts|All start) again"):
         assert outcome(model, 12) == outcome(made("grid"), 12)
 
 
 @pytest.mark.parametrize(
     ("number", "words"), [(signal.SIGKILL, "was killed"), (signal.SIGSTOP, "gave no sign")]
 )
-def test_without_checkpoints_a_death_raises_and_keeps_the_rows(number, words, monkeypatch):
+def test_without_checkpoints_a_death_raises_and_keeps_the_rows(number, words, monkeypatch, engine):
     def strike():
         if model.steps == 3:
             monkeypatch.setattr(links, "PATIENCE_SECONDS", 3)
             os.kill(workers()[0].pid, number)
             time.sleep(0.05)
 
-    model = made("life", partitions=2)
+    model = made("life", partitions=2, engine=engine)
     model._runner.watchers.append((1, strike))
     with pytest.raises(hb.HubbubError, match=rf"The partition \d {words}.*checkpoint_every"):
         model.run(10)

@@ -77,14 +77,17 @@ class PythonSchedule(Schedule):
         if not self.engine.hooks.anyone_sets_up:
             self.awaiting_setup = self.store.next_id
         while self.awaiting_setup < self.store.next_id:
-            low, self.awaiting_setup = self.awaiting_setup, self.store.next_id
-            newcomers = self._between("setup", low, self.store.next_id)
+            newcomers, self.awaiting_setup = self.newcomers(low := self.awaiting_setup)
             try:
                 with collecting_seldom() if len(newcomers) > 1000 else nullcontext():
                     self.call_each(newcomers, "setup")
             except BaseException:
                 self.awaiting_setup = max(self._failed_id, low) + 1
                 raise
+
+    def newcomers(self, low: int) -> tuple[Agents, int]:
+        """The next to be set up, and the id below which that leaves none."""
+        return self._between("setup", low, self.store.next_id), self.store.next_id
 
     def call_stage(self, order: Agents, stage: Stage) -> None:
         engine, is_step = self.engine, stage == "step"

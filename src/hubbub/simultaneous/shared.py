@@ -156,8 +156,12 @@ class TurnMemory(MutableMapping[object, object]):
                 raise rules.both_wrote_memory(agents, key)
 
     def apply(self, turn: "Turn") -> None:
-        for key, value in turn.memory.items():
-            if value is _DELETED:
-                self.real.pop(key, None)
-            else:
-                self.real[key] = value
+        write_memory(self.real, turn.memory)
+
+
+def write_memory(memory: dict[object, object], writes: dict[object, object]) -> None:
+    for key, value in writes.items():
+        if value is _DELETED:
+            memory.pop(key, None)
+        else:
+            memory[key] = value

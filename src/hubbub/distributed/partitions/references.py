@@ -91,7 +91,10 @@ class SplitWire(Wire):
             case ["space", _]:
                 return engine.spaces[0]
             case ["set", base, low, high, chosen]:
-                roster = engine.store.roster(base) if base else engine.store.fixed_roster(chosen)
+                store = engine.store
+                roster = (
+                    store.roster(base) if base else store.fixed_roster(store.members_of(chosen))
+                )
                 return AgentSet(engine, roster, base, low, high)
             case ["shared", *facts]:
                 return self.mirror.shared(*facts)

@@ -1,6 +1,7 @@
 """An activation in a compiled partition. All take their turns, and then tell each other how that
 went. They commit only if it went well for all."""
 
+import enum
 from dataclasses import astuple
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -14,6 +15,7 @@ from hubbub.compiled.native import layout, partition, turns
 from hubbub.compiled.native.layout import SLOT_BITS, SLOT_MASK
 from hubbub.core.agent import TURN
 from hubbub.core.errors import CompileError
+from hubbub.core.reflection import SCALARS
 from hubbub.core.store import ALL_IDS
 from hubbub.distributed.partitions.compiled.commit import PartitionCommit, Tally
 from hubbub.distributed.partitions.compiled.protocol import Selection
@@ -38,6 +40,13 @@ class Vote(NamedTuple):
 
 class _Outvoted(BaseException):
     """Another partition has objected."""
+
+
+def _is_plain(value: object) -> bool:
+    """Whether it means the same in any process."""
+    if type(value) is tuple:
+        return all(map(_is_plain, value))
+    return type(value) in SCALARS or value is ... or isinstance(value, (enum.Enum, np.number))
 
 
 class Activation:
@@ -157,8 +166,9 @@ class Activation:
             raise Lacks("a turn changes a library's object that the model holds")
         if objects.ownership.exemptions.has_let_stand or vars(engine.model).keys() - names:
             raise Lacks("turns fill a cache, or change a client")
-        if any(turn.memory or turn.edited for turn in objects.turns()):
-            raise Lacks("a turn writes to memory")
+        written = [it for turn in objects.turns() for it in (*turn.memory, *turn.memory.values())]
+        if any(turn.edited for turn in objects.turns()) or not all(map(_is_plain, written)):
+            raise Lacks("a turn changes an object in memory, or puts one there")
         if objects.has_shared or self._keeps_views(commit):
             raise Lacks("turns pass on objects that they also keep")
         with read_only(arrays_in(engine.model)):  # as they were when they were recorded
@@ -202,7 +212,7 @@ class Activation:
         commit.total = Tally(
             *map(max, zip(*(astuple(vote.tally) for vote in self.votes), strict=True))
         )
-        if commit.total.writes:
+        if commit.total.writes or commit.total.memos:
             commit.trade_writes(writes)
             objection = None
             try:

@@ -14,6 +14,7 @@ from hubbub.compiled.native import partition
 from hubbub.compiled.native.deferred import AUTHOR, DELAY
 from hubbub.compiled.native.layout import SLOT_BITS, SLOT_MASK
 from hubbub.compiled.native.mail import FOLLOWS, ID, TAG
+from hubbub.core.identity import id_of
 from hubbub.core.store import ALL_IDS
 from hubbub.distributed.partitions.compiled.mail import ARRIVAL, EPOCH, PLACE
 from hubbub.distributed.partitions.compiled.members import height_of
@@ -43,6 +44,7 @@ class Tally:
     writes: int = 0
     most_sends: int = 0
     cancels: int = 0
+    memos: int = 0
 
 
 class PartitionMail(LaneMail):
@@ -86,10 +88,20 @@ class PartitionCommit(NativeCommit):
         super().__init__(part.engine.schedule, count, reads_mail)
         self.part, self._peers = part, part.peers
 
+    def _memos(self) -> list[tuple[int, dict[object, object]]]:
+        """What turns have written to `memory`, by id."""
+        turns = (
+            self.schedule.lane_objects.turns() if self.count and self.engine.objects_in_use else []
+        )
+        return [(id_of(turn.agent), turn.memory) for turn in turns if turn.memory]
+
     def tally(self) -> Tally:
-        sizes = (sum(map(len, self.parts(each))) for each in (BIRTHS, REMOVALS, LAYERS))
+        births, removals, writes = (
+            sum(map(len, self.parts(each))) for each in (BIRTHS, REMOVALS, LAYERS)
+        )
         most_sends = max((lane.world.most_sends for lane in self.lanes), default=0)
-        return Tally(*sizes, most_sends, sum(len(lane.cancelled) for lane in self.lanes))  # type: ignore[call-arg]
+        cancels = sum(len(lane.cancelled) for lane in self.lanes)
+        return Tally(births, removals, writes, most_sends, cancels, len(self._memos()))
 
     def trade_writes(self, shares: list[Table]) -> None:
         """From now on its writes to layers are all those to the cells that are here."""
@@ -97,6 +109,10 @@ class PartitionCommit(NativeCommit):
 
     def check(self) -> None:
         """Only one who has all agents can word the error, or get as far as the others would."""
+        own = [key for _, memo in self._memos() for key in memo]
+        keys = [key for each in self._peers.all_gather(own) for key in each]
+        if len(set(keys)) < len(keys):
+            raise Lacks("two turns write one key of memory")
         writes = self.rows(LAYERS)
         if rules.find_clash(
             writes[:, ACTOR] >> SLOT_BITS, writes[:, ADDRESS], writes[:, IS_ADD] != 0
@@ -132,6 +148,10 @@ class PartitionCommit(NativeCommit):
         slots, ids = newborns & SLOT_MASK, store.next_id + ranks
         partition.admit_as(self.schedule.memory.w, address(slots), address(ids), len(ids))
         store.next_id = next_id
+
+    def keep_fields(self) -> None:
+        self.part.report.memory += self._memos()
+        super().keep_fields()
 
     def remove(self, leaving: Table) -> None:
         if self.total.removals or self.total.births:

@@ -4,6 +4,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -20,6 +21,7 @@ from hubbub.distributed.partitions.mirror import Name, survey_of
 from hubbub.distributed.partitions.references import SplitWire, shape_of
 from hubbub.distributed.partitions.session import broken
 from hubbub.distributed.partitions.store import ONLOOKING
+from hubbub.simultaneous.shared import write_memory
 
 if TYPE_CHECKING:
     from hubbub.distributed.partitions.compiled.store import RemoteStore
@@ -186,6 +188,11 @@ class Courier:
         for name, cells, values in reports[0].cells:
             np.asarray(vars(engine.model)[name]).reshape(-1)[cells] = values
             self._sent[name] = b""  # as a hook may now change it back to what was sent
+        for _, memo in sorted(
+            (it for report in reports for it in report.memory), key=itemgetter(0)
+        ):
+            write_memory(engine.model.memory, memo)
+            self._sent["memory"] = b""
         self.wire.mirror.note_held(set().union(*(report.held for report in reports)), is_all=False)
         self._log([each for report in reports for each in report.logs])
         if any(report.stops for report in reports):

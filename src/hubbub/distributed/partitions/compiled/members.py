@@ -73,10 +73,10 @@ class RemoteRoster(RollRoster):
     store: "RemoteStore"
 
     def rank(self, id: int) -> int:
-        return len(self.between(0, id)) if self.store.is_split else super().rank(id)
+        return len(self.between(0, id)) if self.store.is_remote() else super().rank(id)
 
     def nth(self, rank: int) -> Agent:
-        if not self.store.is_split:
+        if not self.store.is_remote():
             return super().nth(rank)
         for piece in self.between(0, self.store.next_id).pieces():
             if rank < len(piece):
@@ -86,7 +86,7 @@ class RemoteRoster(RollRoster):
 
     def between(self, low: int, high: int) -> Any:
         store = self.store
-        if not store.is_split:
+        if not store.is_remote():
             return super().between(low, high)
         store.engine.control.refuse_onlooker(ONLOOKING)
         classes = tuple(filter(self.accepts, store.classes) if self.accepts else store.classes)

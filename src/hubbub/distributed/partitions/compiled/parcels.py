@@ -9,7 +9,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.columns import Column
 from hubbub.core.fields import schema_of
 from hubbub.core.identity import drawn_state, id_of
-from hubbub.core.positions import first_position
+from hubbub.core.positions import first_position, set_home
 from hubbub.core.protocols import index_of
 from hubbub.core.python_store import PythonStore
 from hubbub.core.types import Ref, leaves
@@ -62,7 +62,7 @@ def _group(store: "RemoteStore", cls: type[Agent], agents: list[Agent]) -> Group
 
 
 def unpack(store: "RemoteStore", parcel: Parcel) -> None:
-    """Into `held`. The model must count as whole."""
+    """Into `held`."""
     mentioned = {}
     if parcel.mentions:
         classes, *columns = parcel.mentions
@@ -77,12 +77,16 @@ def unpack(store: "RemoteStore", parcel: Parcel) -> None:
             )
             store.held[id_of(agent)] = agent
         for name, parts in group.parts.items():
-            store.restore(agents, schema_of(group.cls).fields[name], parts, mentioned.__getitem__)
+            field = schema_of(group.cls).fields[name]
+            PythonStore.restore(store, agents, field, parts, mentioned.__getitem__)
         assert group.streams is not None
-        store.restore_streams(agents, group.streams)
+        PythonStore.restore_streams(store, agents, group.streams)
         for place, spot in zip(
             np.flatnonzero(group.are_placed).tolist(), group.spots.tolist(), strict=True
         ):
             space = store.engine.spaces[0]
             pos = position_of(space, spot[0]) if isinstance(space, Network) else tuple(spot)
-            index_of(space).put(agents[place], pos)
+            if store.is_split:
+                set_home(agents[place], index_of(space), pos)
+            else:
+                index_of(space).put(agents[place], pos)

@@ -122,9 +122,8 @@ class Report:
     stops: bool = False
     logs: list[tuple[type, Ids, RowBuffer]] = field(default_factory=list)  # with the actors' ids
     wrote_layers: bool = False
-    cells: list[tuple[str, Ids, Array]] = field(
-        default_factory=list
-    )  # of layers that are not split
+    cells: list[tuple[str, Ids, Array]] = field(default_factory=list)  # of unsplit layers
+    memory: list[tuple[int, dict[object, object]]] = field(default_factory=list)  # by writer's id
     held: set[int] = field(default_factory=set)  # the tokens of objects that agents have taken
     warnings: list[Warning] = field(default_factory=list)
     dead_end: str = ""

@@ -4,9 +4,11 @@ import copy
 
 from hubbub.core.agent import TURN, Agent
 from hubbub.core.engine import Engine
+from hubbub.core.python_store import Agents
 from hubbub.core.schedule import Stage
 from hubbub.core.store import Members, Roster
 from hubbub.distributed.partitions import regions
+from hubbub.distributed.partitions.compiled.members import RemoteMembers
 from hubbub.distributed.partitions.compiled.queue import RemoteQueue
 from hubbub.distributed.partitions.compiled.store import RemoteStore
 from hubbub.distributed.partitions.protocol import Abort
@@ -17,6 +19,7 @@ from hubbub.simultaneous.schedule import SimultaneousSchedule
 class RemoteSchedule(SimultaneousSchedule):
     store: RemoteStore
     queue: RemoteQueue
+    _sets_up_below = 0  # the id up to which the partitions have failed to
 
     def prepare(self) -> None:
         self.store.check_not_broken()
@@ -38,15 +41,20 @@ class RemoteSchedule(SimultaneousSchedule):
         if not self.queue.distribute_elsewhere():
             super().distribute()
 
-    def set_up_newcomers(self) -> None:
-        store, low = self.store, self.awaiting_setup
-        if store.is_split and self.engine.hooks.anyone_sets_up and low < store.next_id:
-            newcomers = store.roster(Agent, "setup").between(low, store.next_id)
-            if len(newcomers) and self._in_partitions("setup", newcomers, newcomers):
-                store.make_whole("an agent's setup does more than set its own attributes")
-            else:
-                self.awaiting_setup = store.next_id
-        super().set_up_newcomers()
+    def newcomers(self, low: int) -> tuple[Agents, int]:
+        """Setups take effect at once, in order of id. So the partitions can only run those that
+        keep to their own agents. For others the agents come here, some at a time."""
+        store = self.store
+        if not store.is_split:
+            return super().newcomers(low)
+        waiting = store.roster(Agent, "setup").between(low, store.next_id)
+        assert isinstance(waiting, RemoteMembers)
+        if low >= self._sets_up_below:
+            if not (len(waiting) and self._in_partitions("setup", waiting, waiting)):
+                return [], store.next_id
+            self._sets_up_below = store.next_id
+        span = waiting.pieces()[0].span
+        return store.recall(span), span.high
 
     def activate(
         self, roster: Roster, low: int, high: int, stage: Stage, among: Roster, shuffles: bool

@@ -20,7 +20,7 @@ from hubbub.core.engine import Engine
 from hubbub.core.fields import Field, schema_of
 from hubbub.core.identity import id_of, is_removed, mark_removed
 from hubbub.core.positions import first_position, set_home
-from hubbub.core.protocols import SpaceLike
+from hubbub.core.protocols import SpaceLike, index_of
 from hubbub.core.python_store import Agents
 from hubbub.core.random import set_state, state_of
 from hubbub.core.spool import Spool
@@ -31,7 +31,14 @@ from hubbub.distributed.partitions.compiled import parcels
 from hubbub.distributed.partitions.compiled.courier import Courier
 from hubbub.distributed.partitions.compiled.keeper import LayerKeeper
 from hubbub.distributed.partitions.compiled.members import RemoteIndex, RemoteMembers, RemoteRoster
-from hubbub.distributed.partitions.compiled.protocol import PIECE, Array, Group, Parcel, Selection
+from hubbub.distributed.partitions.compiled.protocol import (
+    PIECE,
+    Array,
+    Group,
+    Parcel,
+    Selection,
+    Span,
+)
 from hubbub.distributed.partitions.compiled.queue import RemoteQueue
 from hubbub.distributed.partitions.session import Session, broken
 from hubbub.distributed.partitions.store import (
@@ -56,7 +63,7 @@ MANY = 10_000  # agents, which are made in the partitions if they are added at o
 
 
 class RemoteStore(SplitStore):
-    """While the model is split, `held` are newborns, until the next request takes them away."""
+    """While the model is split, `held` are newcomers, until the next request takes them away."""
 
     courier: Courier
     queue: RemoteQueue
@@ -95,7 +102,7 @@ class RemoteStore(SplitStore):
         agents, spaces, self.regions = self.living_objects(), self.engine.spaces, None
         if spaces:
             self.cut(agents)
-        self.held = {id_of(agent): agent for agent in agents}
+        self.held, self.counts = {id_of(agent): agent for agent in agents}, {}
         self.known.update(self.held)
         self.keeper.sort_out()
         self.wire.mirror.note_common([*holdings_of(agents), *contents_of(self.queue.staged())])
@@ -152,6 +159,10 @@ class RemoteStore(SplitStore):
         self.is_split = False
         for space in self.engine.spaces:
             set_index(space, super().new_index(space))
+            for agent in self.held.values():
+                if (pos := first_position(agent)) is not None:
+                    set_home(agent, None, None)
+                    index_of(space).put(agent, pos)
         while packed:
             parcels.unpack(self, self.wire.loads(packed.pop()))
         self.restart_rosters([agent for _, agent in sorted(self.held.items())])
@@ -159,6 +170,14 @@ class RemoteStore(SplitStore):
         if self.engine.control.runner is None:
             self.end_team()
         self.session.count_gather(why)
+
+    def recall(self, span: Span) -> Agents:
+        """Hold some agents, until the next request."""
+        deaths = self.deaths
+        for parcel in self.ask("give_up", span):
+            parcels.unpack(self, self.wire.loads(parcel))
+        self.deaths = deaths
+        return [agent for _, agent in sorted(self.held.items())]
 
     def parcels(self) -> Iterator[list[bytes]]:
         """Copies of all agents that are in the partitions."""
@@ -191,13 +210,19 @@ class RemoteStore(SplitStore):
 
     # Requests.
 
+    def is_remote(self) -> bool:
+        """Whether to ask the partitions about agents. One whose setup is running must stay here."""
+        if self.is_split and self.engine.caller():
+            self.make_whole("an agent's setup uses a set of agents")
+        return self.is_split
+
     def has_news(self) -> bool:
         """Whether a hook has added or removed agents that the partitions have yet to hear of."""
         return self.is_split and bool(self.held or self.courier.died)
 
     def ask(self, method: str, *common: object, **how: Any) -> list[Any]:
         self.engine.control.refuse_onlooker(ONLOOKING)
-        if self.held:
+        if self.held and not self.engine.caller():
             self._send_held()
             self._let_go()
         return self.courier.ask(method, *common, **how)
@@ -228,7 +253,7 @@ class RemoteStore(SplitStore):
         may_split = count >= MANY and regions.can_be_cut(engine.spaces) and not engine.caller()
         if may_split and not self.is_split and not self.session.replaced():
             self.split()
-        return self.is_split
+        return self.is_split and not engine.caller()
 
     def admit(self, agent: Agent, name: str | None) -> None:
         super().admit(agent, name)
@@ -275,7 +300,7 @@ class RemoteStore(SplitStore):
         return self.departed.clear()
 
     def scatter(self, space: SpaceLike, members: Members) -> bool:
-        if not self.is_split:
+        if not self.is_remote():
             return False
         assert isinstance(space, Space)
         stream = space.random
@@ -319,7 +344,7 @@ class RemoteStore(SplitStore):
         return self.collect(members, "parts", field.name, field.type)[1]
 
     def read(self, members: Agents, field: Field, into: Column) -> None:
-        if self.is_split and field.type.parts:
+        if self.is_remote() and field.type.parts:
             return into.extend_parts(self._parts(members, field))
         if self.is_split and (values := self._measured(members, field.name)) is not None:
             return into.extend(values)
@@ -328,7 +353,7 @@ class RemoteStore(SplitStore):
     def array(self, members: Agents, field: Field) -> NDArray[Any] | None:
         kind = field.type
         is_row = isinstance(kind, Fixed) and all(isinstance(item, Number) for item in kind.items)
-        if not self.is_split:
+        if not self.is_remote():
             return super().array(members, field)
         if isinstance(kind, Choice):
             return np.take(np.fromiter(kind.members, object), self._parts(members, field)[0])
@@ -337,7 +362,7 @@ class RemoteStore(SplitStore):
         return self._parts(members, field)[0] if isinstance(kind, Number) else None
 
     def aggregate(self, members: Chosen, field: str, how: str) -> object:
-        if not self.is_split:
+        if not self.is_remote():
             return None
         some = members.roster.between(members.low, members.high)
         fields = [schema_of(cls).fields.get(field) for cls in self.by_class(some)]
@@ -363,11 +388,11 @@ class RemoteStore(SplitStore):
     def measure(
         self, members: Agents, name: str, measure: Callable[[Agent, str], object]
     ) -> list[object]:
-        values = self._measured(members, name) if self.is_split else None
+        values = self._measured(members, name) if self.is_remote() else None
         return super().measure(members, name, measure) if values is None else values
 
     def write(self, members: Agents, field: Field, is_column: bool, values: Any) -> None:
-        if self.is_split and not _is_data(is_column, values):
+        if self.is_remote() and not _is_data(is_column, values):
             self.make_whole("the model's own code gives many agents objects")
         if not self.is_split:
             super().write(members, field, is_column, values)

@@ -236,6 +236,12 @@ class Part:
         self.engine.roles.array[store.everyone.between(first + offset, ALL_IDS) & SLOT_MASK] = OWN
         store.next_id, self.borders.are_settled = first + total, False
 
+    def give_up(self, members: Span) -> bytes:
+        self.borders.drop_ghosts()
+        parcel = self.wire.checked(self.borders.pack(refs := self.rows.select(members)), "An agent")
+        self.rows.demote(refs)
+        return parcel
+
     def _own_among(self, ids: Ids) -> tuple[Words, Ids]:
         """Their references, and their places in `ids`."""
         refs = self.rows.select(ids)
