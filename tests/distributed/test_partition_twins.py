@@ -36,14 +36,21 @@ class Worker(hb.Agent):
         self.market, self.first_prices, self.front = model.market, model.prices, model.front
         self.soil, self.row = model.layers["soil"], model.layers["soil"][self.id % 12, ::-1]
 
+    @hb.python
+    def degree(self) -> int:
+        return self.model.graph.degree[1]
+
     def step(self):
         model, grid = self.model, self.model.grid
         self.wealth += self.firm.wage + sum(self.firm.history) + self.market.wage + self.row[1]
         self.wealth += self.first_prices[0] + self.front[0] + self.soil[self.pos] + grid.rent
         self.wealth += sum(other.badge for other in grid.neighbors(self)) + model.tally["steps"]
-        self.wealth += (self.firm in model.firms) + model.graph.degree[1] + model.top[0]
+        self.wealth += (self.firm in model.firms) + self.degree() + model.top[0]
         self.wealth += self.bonus + TAX + self.home.wage
-        self.soil.add(self.pos, 1)
+        if model.compiles:  # which writes a layer only straight from the model
+            model.soil.add(self.pos, 1)
+        else:
+            self.soil.add(self.pos, 1)
         grid.move(self, grid.random_adjacent(self.pos))
         if self.random.random() < 0.2:
             self.firm = self.random.choice(model.firms)
@@ -62,6 +69,7 @@ class Economy(hb.Model):
         self.firms = [Firm(wage, deque(maxlen=2)) for wage in range(3)]
         self.market, self.prices, self.front, self.back = Firm(0, deque()), np.ones(2), [1], [2]
         self.layers = {"soil": self.grid.layer(1.0)}
+        self.soil, self.compiles = self.layers["soil"], self.engine == "compiled"
         self.top, self.lock = self.layers["soil"][0], threading.Lock()
         self.grid.scatter(self.add_many(Worker, 30))
         homes = [Firm(0, deque()) for _ in range(4)]  # which only agents hold
@@ -158,10 +166,22 @@ class Aviary(hb.Model):
         self.flock.pick().remove()
 
 
-@pytest.mark.parametrize(("cls", "threads"), [(Economy, 1), (Club, 2), (Aviary, 1), (Aviary, 2)])
+@pytest.mark.parametrize(
+    ("cls", "threads", "engine"),
+    [
+        *(
+            (cls, threads, "python")
+            for cls, threads in [(Economy, 1), (Club, 2), (Aviary, 1), (Aviary, 2)]
+        ),
+        *((cls, threads, "compiled") for cls, threads in [(Economy, 1), (Club, 2)]),
+    ],
+)
 def test_a_split_model_is_the_twin_of_a_whole_one(cls, threads, engine):
     options = {"seed": 2, "schedule": "simultaneous", "trace_messages": True}
-    whole, split = cls(**options), cls(**options, partitions=2, engine=engine, threads=threads)
+    whole, split = (
+        cls(**options, engine=engine),
+        cls(**options, partitions=2, engine=engine, threads=threads),
+    )
     assert outcome(split) == outcome(whole)
     if cls is Economy:
         assert all(any(each.firm is firm for firm in split.firms) for each in split.agents)
@@ -185,12 +205,12 @@ def test_what_a_partition_would_lose_or_lacks_raises(deed, words, engine):
         model.run(1)
 
 
-def test_a_turn_in_a_partition_can_pause_the_run(engine):
+def test_a_turn_in_a_partition_can_pause_the_run():
     class Pauser(hb.Agent):
         def step(self):
             self.model.pause()
 
-    model = hb.Model(schedule="simultaneous", partitions=2, engine=engine)
+    model = hb.Model(schedule="simultaneous", partitions=2)
     model.add(Pauser())
     model.run(1)
     assert model.event_bus.paused

@@ -1,7 +1,8 @@
 """The agents: for each class, the same columns that the fingerprint covers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -122,7 +123,7 @@ def is_exactly(kind: Type, value: object, model: object) -> bool:
 
 def revive_agents(decode: Decoder, stored: Json, with_streams: bool) -> None:
     """Make the agents, still without attributes, so that values can refer to them."""
-    engine, array = decode.engine, decode.reader.array
+    engine, pieces = decode.engine, decode.reader.pieces
     for place in stored["classes"]:
         engine.store.register(decode.named[place])
     for id, name in stored["names"]:
@@ -132,46 +133,66 @@ def revive_agents(decode: Decoder, stored: Json, with_streams: bool) -> None:
 
         engine.names.give_column(SeriesOfNames(decode(frame).to_series()), first)
     groups = stored["groups"]
-    ids = [array(group["ids"]) for group in groups]
-    places = np.array([stored["classes"].index(group["class"]) for group in groups], np.int64)
-    kinds = np.repeat(places, [len(each) for each in ids])
-    every = np.concatenate([*ids, places[:0]])
-    order = np.argsort(every, kind="stable")
-    if not (np.diff(every[order], prepend=-1, append=min(stored["next_id"], ALL_IDS)) > 0).all():
-        raise ValueError("its ids are out of order")
-    engine.store.revive(every[order], kinds[order], stored["next_id"])
-    for group, own in zip(groups, ids, strict=True) if with_streams else ():
-        engine.store.restore_streams(decode.members(own), array(group["streams"]))
+    columns = {stored["classes"].index(each["class"]): pieces(each["ids"]) for each in groups}
+    engine.store.revive(_in_order(columns, min(stored["next_id"], ALL_IDS)), stored["next_id"])
+    for group in groups if with_streams else ():
+        for each in zip(decode.pieces(group["ids"]), pieces(group["streams"]), strict=True):
+            engine.store.restore_streams(*each)
     decode.make_removed()
+
+
+def _in_order(columns: dict[int, Iterator[Ids]], end: int) -> Iterator[tuple[Ids, Ids]]:
+    """Merge the ids of all classes, piece by piece. Each comes with its class's number."""
+    last, waiting = -1, {kind: np.empty(0, np.int64) for kind in columns}
+    while True:
+        waiting = {k: ids if len(ids) else next(columns[k], ids) for k, ids in waiting.items()}
+        if not (waiting := {kind: ids for kind, ids in waiting.items() if len(ids)}):
+            return
+        limit = min(ids[-1] for ids in waiting.values())
+        due = [ids[ids <= limit] for ids in waiting.values()]
+        kinds, every = np.repeat([*waiting], [*map(len, due)]), np.concatenate(due)
+        every = every[order := np.argsort(every, kind="stable")]
+        if not (np.diff(every, prepend=last, append=end) > 0).all():
+            raise ValueError("its ids are out of order")
+        yield every, kinds[order]
+        last, waiting = limit, {kind: ids[ids > limit] for kind, ids in waiting.items()}
 
 
 def decode_agents(decode: Decoder, stored: Json) -> None:
     engine = decode.engine
     for group in stored["groups"]:
         cls = decode.named[group["class"]]
-        members = decode.members(decode.reader.array(group["ids"]))
         for name in group["fields"].keys() - schema_of(cls).fields.keys():
             raise Changed(f"{cls.__name__} had a field {name!r}")
         for name, field in schema_of(cls).fields.items():
             if name in group["fields"]:
-                _decode_field(decode, cls, members, field, group["fields"][name])
+                _decode_field(
+                    decode, cls, decode.pieces(group["ids"]), field, group["fields"][name]
+                )
             elif field.default is REQUIRED:
                 raise Changed(f"{cls.__name__} had no field {name!r}, which needs a default")
             else:
-                engine.store.write(members, field, True, [field.initial(cls) for _ in members])
+                for some in decode.pieces(group["ids"]):
+                    engine.store.write(some, field, True, [field.initial(cls) for _ in some])
     for id, attributes in stored["undeclared"]:
         engine.store.check_attributes(decode.agent(id), attributes)
         decode.set_attributes(decode.agent(id), attributes)
 
 
-def _decode_field(decode: Decoder, cls: type, members: Members, field: Field, stored: Json) -> None:
+def _decode_field(
+    decode: Decoder, cls: type, pieces: Iterator[Members], field: Field, stored: Json
+) -> None:
+    store = decode.engine.store
     if "values" in stored:
-        return decode.engine.store.write(members, field, True, decode.each(stored["values"]))
+        values = iter(decode.each(stored["values"]))
+        for members in pieces:
+            store.write(members, field, True, list(islice(values, len(members))))
+        return
     kind = decode_type(decode, stored["type"])
     if list(map(_plain, leaves(kind))) != list(map(_plain, leaves(field.type))):
         raise Changed(f"{cls.__name__}.{field.name} was declared as {kind}")
-    parts = list(map(decode.reader.array, stored["parts"]))
-    return decode.engine.store.restore(members, field, parts, decode.agent)
+    for members, *parts in zip(pieces, *map(decode.reader.pieces, stored["parts"]), strict=True):
+        store.restore(members, field, parts, decode.agent)
 
 
 def _plain(leaf: Type) -> object:

@@ -8,7 +8,7 @@ import pathlib
 import pickle
 import random
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache, cached_property, partial
 from types import FunctionType, MemberDescriptorType, MethodType
 from typing import Any
@@ -26,7 +26,7 @@ from hubbub.core.engine import Engine
 from hubbub.core.reflection import attributes_of
 from hubbub.core.sets import frozen_set, lay_out
 from hubbub.core.stand_ins import plain_class
-from hubbub.core.store import ALL_IDS, Ids, Members
+from hubbub.core.store import Ids, Members
 from hubbub.messaging.message import Absent, Away, Message
 from hubbub.messaging.perception import View
 from hubbub.space import nearby
@@ -60,17 +60,13 @@ class Decoder:
         return self._removed[id] if found is None else found
 
     def members(self, ids: Ids) -> Members:
-        everyone, known = self._everyone
-        places = np.searchsorted(known, ids)
-        if not np.array_equal(known[places], ids):
+        if len(members := self.engine.store.with_ids(ids)) < len(ids):
             raise ValueError("it refers to agents that it does not hold")
-        is_list = type(everyone) is list
-        return [everyone[place] for place in places.tolist()] if is_list else everyone[places]
+        return members
 
-    @cached_property
-    def _everyone(self) -> tuple[Members, Ids]:
-        everyone = self.engine.store.everyone.between(0, ALL_IDS)
-        return everyone, self.engine.store.ids(everyone)
+    def pieces(self, stored: object) -> Iterator[Members]:
+        """Those of a column of ids, in the reader's pieces."""
+        return map(self.members, self.reader.pieces(stored))
 
     def each(self, values: list[object]) -> list[Any]:
         return [self(value) if type(value) is list else value for value in values]

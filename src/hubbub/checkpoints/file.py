@@ -3,12 +3,15 @@
 import base64
 import io
 import json
+import math
 import zipfile
+from collections.abc import Iterator
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.core import spool
 from hubbub.core.errors import InputError
 from hubbub.core.spool import Spool
 
@@ -79,3 +82,20 @@ class ZipReader:
             return array if array.flags.owndata else array.copy("K")  # else it could not be resized
         dtype, shape, text = stored
         return np.frombuffer(base64.b64decode(text), dtype).reshape(shape).copy()
+
+    def pieces(self, stored: Any) -> Iterator[NDArray[Any]]:
+        """A column, `ROWS` at a time. There is at least one piece."""
+        if not isinstance(stored, str):
+            yield self.array(stored)
+            return
+        with self._zip.open(stored) as member:
+            np.lib.format.read_magic(member)
+            (rows, *shape), is_fortran, dtype = np.lib.format.read_array_header_1_0(member)
+            whole, width = self.array(stored) if is_fortran else None, math.prod(shape)
+            for start in range(0, max(rows, 1), spool.ROWS):
+                count = min(spool.ROWS, rows - start)
+                if whole is None:
+                    data = bytearray(member.read(count * width * dtype.itemsize))
+                    yield np.frombuffer(data, dtype).reshape(count, *shape)
+                else:
+                    yield whole[start : start + count]

@@ -36,6 +36,6 @@ def revive_space(decode: Decoder, stored: Json) -> None:
 
 def decode_space(decode: Decoder, space: SpaceLike, stored: Json) -> None:
     assert isinstance(space, Space)
-    load = Codec(decode.reader.array, decode.each)
+    load = Codec(decode.reader.array, decode.each, decode.reader.pieces)
     decode.set_attributes(space, stored["attributes"])
-    interface.restore_positions(space, decode.members(load.array(stored["ids"])), stored, load)
+    interface.restore_positions(space, decode.pieces(stored["ids"]), stored, load)

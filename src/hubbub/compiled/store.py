@@ -212,8 +212,9 @@ class NativeStore(Store[Refs]):
 
     # Checkpoints.
 
-    def revive(self, ids: Ids, kinds: Ids, next_id: int) -> None:
-        ids, kinds = ids.astype(np.int64), kinds.astype(np.int64)
+    def revive(self, pieces: Iterable[tuple[Ids, Ids]], next_id: int) -> None:
+        columns = zip(np.empty((2, 0), np.int64), *pieces, strict=True)
+        ids, kinds = (np.concatenate(each, dtype=np.int64) for each in columns)
         self.memory.grow_rows(len(ids) + 1)
         self.everyone.vector.grow(len(ids))
         rows.revive_rows(self.memory.w, address(ids), address(kinds), len(ids))

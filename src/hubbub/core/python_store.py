@@ -107,11 +107,14 @@ class PythonStore(Store[Agents]):
             self.deaths += 1
             self.departed.append(agent._id)
 
-    def revive(self, ids: Ids, kinds: Ids, next_id: int) -> None:
-        for id, kind in zip(ids.tolist(), kinds.tolist(), strict=True):
-            self.next_id = id
-            self.admit(object.__new__(self.classes[kind]), self.engine.names.given.get(id))
-        self.next_id, self.deaths = next_id, next_id - len(ids)
+    def revive(self, pieces: Iterable[tuple[Ids, Ids]], next_id: int) -> None:
+        self.deaths = next_id
+        for ids, kinds in pieces:
+            for id, kind in zip(ids.tolist(), kinds.tolist(), strict=True):
+                self.next_id = id
+                self.admit(object.__new__(self.classes[kind]), self.engine.names.given.get(id))
+            self.deaths -= len(ids)
+        self.next_id = next_id
 
     def revive_removed(self, cls: type[Agent], id: int) -> Agent:
         agent = object.__new__(cls)

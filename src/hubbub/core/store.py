@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
-from itertools import filterfalse
+from itertools import compress, filterfalse
 from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar, cast
 
 import numpy as np
@@ -214,8 +214,17 @@ class Store(ABC, Generic[T]):
     def remove(self, agent: Agent) -> None: ...
 
     @abstractmethod
-    def revive(self, ids: Ids, kinds: Ids, next_id: int) -> None:
-        """Fill an empty model with agents that have no fields yet. A kind indexes `classes`."""
+    def revive(self, pieces: Iterable[tuple[Ids, Ids]], next_id: int) -> None:
+        """Fill an empty model with agents that have no fields yet, from their ids and kinds.
+
+        A kind indexes `classes`.
+        """
+
+    def with_ids(self, ids: Ids) -> Members:
+        """The living agents that have these ids, which are in order."""
+        near: Any = self.everyone.between(*((ids[0], ids[-1] + 1) if len(ids) else (0, 0)))
+        is_wanted = np.isin(self.ids(near), ids)
+        return list(compress(near, is_wanted.tolist())) if type(near) is list else near[is_wanted]
 
     @abstractmethod
     def revive_removed(self, cls: type[Agent], id: int) -> Agent:

@@ -11,6 +11,7 @@ import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import chain
 from typing import Any, Generic, NamedTuple, TypeGuard, overload
 
 import numpy as np
@@ -275,8 +276,8 @@ class Space(ABC, Generic[P]):
     def _checkpoint_index(self, members: Members, save: Codec) -> Json:
         return {"positions": save.values(self._index.positions(members))}
 
-    def _fill_from_checkpoint(self, members: Members, saved: Json, load: Codec) -> None:
-        for agent, pos in zip(members, load.values(saved["positions"]), strict=True):
+    def _fill_from_checkpoint(self, pieces: Iterable[Members], saved: Json, load: Codec) -> None:
+        for agent, pos in zip(chain(*pieces), load.values(saved["positions"]), strict=True):
             self._index.put(agent, pos)
 
     def _as_drawn(self) -> Drawing | None:

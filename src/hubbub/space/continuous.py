@@ -3,7 +3,7 @@
 import heapq
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, overload
 
 import numpy as np
@@ -160,9 +160,9 @@ class Continuous(Space[Point]):
         points = store.spool(members, lambda some: np.array(index.positions(some), float))
         return {"points": save.array(points)}
 
-    def _fill_from_checkpoint(self, members: Members, saved: Json, load: Codec) -> None:
-        points = load.array(saved["points"])
-        self._index.fill(members, points.reshape(len(members), len(self.extent)))
+    def _fill_from_checkpoint(self, pieces: Iterable[Members], saved: Json, load: Codec) -> None:
+        for members, points in zip(pieces, load.pieces(saved["points"]), strict=True):
+            self._index.fill(members, points.reshape(len(members), len(self.extent)))
 
     def _as_drawn(self) -> Drawing:
         return Drawing("continuous")

@@ -1,6 +1,7 @@
 """What the spaces that are made of cells share. A network's cells are its nodes."""
 
 from abc import abstractmethod
+from collections.abc import Iterable
 from typing import Any, Self, overload
 
 import numpy as np
@@ -187,9 +188,9 @@ class Discrete(Space[P]):
         cells, empties = save.array(self._cells_of(members)), self._index.order_of_empties()
         return {"cells": cells, "empties": None if empties is None else save.array(empties)}
 
-    def _fill_from_checkpoint(self, members: Members, saved: Json, load: Codec) -> None:
-        cells = checked_cells(load.array(saved["cells"]), self._cells)
-        self._index.fill(members, cells.reshape(len(members)))
+    def _fill_from_checkpoint(self, pieces: Iterable[Members], saved: Json, load: Codec) -> None:
+        for members, cells in zip(pieces, load.pieces(saved["cells"]), strict=True):
+            self._index.fill(members, checked_cells(cells, self._cells).reshape(len(members)))
         if saved["empties"] is not None:
             self._index.restore_empties(checked_cells(load.array(saved["empties"]), self._cells))
 

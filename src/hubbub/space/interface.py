@@ -4,7 +4,7 @@ A space hides these behind an underscore, which leaves the names to a user's sub
 a position's number in a discrete space, and a *node* is the same in a network.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from operator import attrgetter, methodcaller
 from typing import Any, cast
 
@@ -69,8 +69,8 @@ def placed_ids(space: Space[P], everyone: Members) -> Any:
     return space._placed_ids(everyone)
 
 
-def restore_positions(space: Space[P], members: Members, saved: Json, load: Codec) -> None:
-    space._fill_from_checkpoint(members, saved, load)
+def restore_positions(space: Space[P], pieces: Iterable[Members], saved: Json, load: Codec) -> None:
+    space._fill_from_checkpoint(pieces, saved, load)
 
 
 def as_answer(space: Space[P], agents: list[Agent]) -> Nearby[Agent]:

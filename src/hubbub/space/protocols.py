@@ -1,6 +1,6 @@
 """What a space needs of its index and of a checkpoint, whose classes it cannot name."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -61,3 +61,4 @@ class Codec(NamedTuple):
 
     array: Callable[[Any], Any]
     values: Callable[[Any], list[Any]]
+    pieces: Callable[[Any], Iterable[Any]] = iter  # reads an array as the members are read

@@ -68,7 +68,13 @@ class SplitWire(Wire):
             return "space", 0
         if type(value) is AgentSet and engine_of(value) is engine:
             _, base, low, high = selection_of(value)
-            return "set", base, low, high, None if base else list(members_of(value))
+            return (
+                "set",
+                base,
+                low,
+                high,
+                None if base else list(engine.store.objects(members_of(value))),
+            )
         if type(value) is View:
             return "view", viewed(value)
         if type(value) is _StreamOf:

@@ -63,7 +63,8 @@ class PartitionMail(LaneMail):
             return
         authors, delays = records[:, AUTHOR] >> SLOT_BITS, records[:, DELAY].view(np.float64)
         records[:, ARRIVAL] = world.steps + np.clip(np.ceil(delays), 1, 2.0**61).astype(np.int64)
-        records[:, EPOCH], records[:, PLACE] = part.epoch, authors
+        records[:, EPOCH] = part.epoch
+        records[:, PLACE] = authors << SLOT_BITS | np.arange(len(records))
         # Further copies of a message are numbered in order of their authors, wherever those are.
         ranks, copies = part.peers.ranks(authors[records[:, TAG] & FOLLOWS != 0])
         starts = {name: len(queue.records(name)) for name in ("outbox", "later", "traced")}
@@ -87,6 +88,7 @@ class PartitionCommit(NativeCommit):
     def __init__(self, part: "Part", count: int, reads_mail: bool) -> None:
         super().__init__(part.engine.schedule, count, reads_mail)
         self.part, self._peers = part, part.peers
+        self._logged: dict[type, Table] = {}  # by class of event, the id of each row's author
 
     def _memos(self) -> list[tuple[int, dict[object, object]]]:
         """What turns have written to `memory`, by id."""
@@ -163,6 +165,9 @@ class PartitionCommit(NativeCommit):
         if self.total.most_sends or self.total.cancels:
             queue.open()
         super().post()
+        self.engine.linker.drain_logs()
+        tables = self.engine.recorder.events
+        self.part.report.logs += [(cls, ids, tables.pop(cls)) for cls, ids in self._logged.items()]
         queue.is_committing = True
         if queue.in_use:
             queue.collect()
@@ -170,9 +175,7 @@ class PartitionCommit(NativeCommit):
 
     def log(self, journal: Journal, entries: Table) -> None:
         super().log(journal, entries)
-        self.engine.linker.drain_logs()
-        table = self.engine.recorder.events.pop(cls := journal.subject.record)
-        self.part.report.logs.append((cls, entries[:, ACTOR] >> SLOT_BITS, table))
+        self._logged[journal.subject.record] = entries[:, ACTOR] >> SLOT_BITS
 
     def write_layers(self) -> None:
         if self.total.writes:

@@ -1,6 +1,7 @@
 """In the driver: sets of agents, and their space's index, while they are in the partitions."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -59,14 +60,12 @@ class RemoteMembers(LazyMembers):
     ids = property(lambda self: self._listed[0])
     kinds = property(lambda self: self._listed[1])
 
-    def pieces(self) -> "list[RemoteMembers]":
+    def pieces(self) -> "Iterator[RemoteMembers]":
         """At least one."""
         _, low, high = self.span
         step = max(1, (high - low) * PIECE // max(len(self), 1))
-        spans = [
-            self.span._replace(low=at, high=min(at + step, high)) for at in range(low, high, step)
-        ]
-        return [RemoteMembers(self.store, each) for each in spans or [self.span]]
+        for at in range(low, max(high, low + 1), step):
+            yield RemoteMembers(self.store, self.span._replace(low=at, high=min(at + step, high)))
 
 
 class RemoteRoster(RollRoster):

@@ -53,7 +53,7 @@ class RemoteSchedule(SimultaneousSchedule):
             if not (len(waiting) and self._in_partitions("setup", waiting, waiting)):
                 return [], store.next_id
             self._sets_up_below = store.next_id
-        span = waiting.pieces()[0].span
+        span = next(waiting.pieces()).span
         return store.recall(span), span.high
 
     def activate(

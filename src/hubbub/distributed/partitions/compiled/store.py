@@ -411,7 +411,7 @@ class RemoteStore(SplitStore):
     def spooled_parts(self, members: Agents, field: Field) -> list[Spool] | None:
         if not (self.is_split and isinstance(members, RemoteMembers) and field.type.parts):
             return None
-        pieces, count = members.pieces(), len(field.type.parts)
+        pieces, count = list(members.pieces()), len(field.type.parts)
         return [Spool(self._parts(piece, field)[part] for piece in pieces) for part in range(count)]
 
     def removed_in(self, members: Agents, field: Field) -> list[Agent]:
@@ -429,21 +429,24 @@ class RemoteStore(SplitStore):
             else super().stream_states(members)
         )
 
-    def revive(self, ids: Ids, kinds: Ids, next_id: int) -> None:
-        if not self._goes_remote(len(ids)):
-            return super().revive(ids, kinds, next_id)
+    def revive(self, pieces: Iterable[tuple[Ids, Ids]], next_id: int) -> None:
+        if not self._goes_remote(next_id):
+            return super().revive(pieces, next_id)
         self.next_id = next_id
-        for start in range(0, len(ids), size := PIECE * self.partitions):
-            shares = zip(
-                *(np.array_split(it[start : start + size], self.partitions) for it in (ids, kinds)),
-                strict=True,
-            )
+        for piece in pieces:
+            shares = zip(*(np.array_split(each, self.partitions) for each in piece), strict=True)
             blanks = [
                 Parcel([_blank(cls, own[of == kind]) for kind, cls in enumerate(self.classes)])
                 for own, of in shares
             ]
             self.ask("receive", each=list(map(self.wire.dumps, blanks)))
         return None
+
+    def with_ids(self, ids: Ids) -> Members:
+        if not self.is_split:
+            return super().with_ids(ids)
+        found, (kinds,) = self.collect(LazyMembers(self, ids, ids), "kinds", self.classes)
+        return LazyMembers(self, found, kinds)
 
     def revive_removed(self, cls: type[Agent], id: int) -> Agent:
         return self.known.setdefault(id, super().revive_removed(cls, id))

@@ -223,9 +223,8 @@ class Part:
     def receive(self, parcel: Parcel) -> None:
         self.borders.drop_ghosts()
         self.borders.unpack(parcel)
-        self._roll_ends = min(
-            [self._roll_ends, *(int(id) for it in parcel.groups for id in it.ids[:1])]
-        )
+        firsts = [int(id) for group in parcel.groups for id in group.ids[:1]]
+        self._roll_ends = min(self.peers.all_gather(min([self._roll_ends, *firsts])))
 
     def add(self, share: tuple[int, int, Given], cls: type[Agent], total: int) -> None:
         (offset, count, given), store = share, self.engine.store
