@@ -75,6 +75,10 @@ class AttributeStore:
         is_set, *parts = (column.array.item(slot) for column in columns)
         return kind.unpack(iter(parts), self._engine) if is_set else ABSENT
 
+    def in_columns(self, agent: Agent) -> Attributes:
+        found = {key[1]: self.read(key, slot_of(agent)) for key in self._keys(stood_for(agent))}
+        return {name: value for name, value in found.items() if value is not ABSENT}
+
     def _pack(self, kind: Type, value: object) -> Sequence[object]:
         if is_object(kind):
             if value is not ABSENT and isinstance(kind, Object) and not kind.fits(value):

@@ -22,7 +22,7 @@ from hubbub.core.protocols import ModelLike
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.store import ALL_IDS
 from hubbub.core.types import INT_MAX, INT_MIN, Misfit, Type
-from hubbub.messaging.message import Mail, Message, target_of
+from hubbub.messaging.message import ALL, ENV, Absent, Away, Mail, Message, Party, target_of
 from hubbub.space.nearby import Nearby
 
 if TYPE_CHECKING:
@@ -88,7 +88,7 @@ def message(
     """The message that is being handled, as an object."""
     id, time, source, target, parent, word = header
     engine = native_engine(model)
-    queue, ends = engine.queue, (engine.decode(source), engine.decode(target))
+    queue, ends = engine.queue, (engine.party(source), engine.party(target))
     if not (queue.in_hand and (queue.in_hand.id, target_of(queue.in_hand)) == (id, ends[1])):
         cause = None if parent == NO_NUMBER else parent
         queue.in_hand = Message(id, time, *ends, content, queue.conversation_of(word), cause)
@@ -139,13 +139,47 @@ def cause(given: object) -> BaseException | None:
 def address_of(model: ModelLike, to: object) -> int:
     """The reference of one receiver."""
     queue = native_engine(model).queue
-    (target,) = queue.router.resolve(to)
-    return queue.reference(target)
+    if len(targets := queue.router.resolve(to)) != 1:
+        problem = f"In compiled code, {to!r} cannot be one of several receivers. Send to it apart."
+        raise uncatchable(InputError(problem))
+    return queue.reference(targets[0])
 
 
 def receivers(model: ModelLike, to: object) -> list[int]:
     queue = native_engine(model).queue
     return list(map(queue.reference, queue.router.resolve(to)))
+
+
+def route(model: ModelLike, to: str, is_control: bool) -> tuple[list[int], bool]:
+    """In a container: the receivers that a name stands for, and whether that is a broadcast."""
+    if is_control and to.partition("@")[0] in (ENV, ALL):
+        to = ENV
+    return receivers(model, to), native_engine(model).queue.router.is_broadcast(to)
+
+
+def peers(model: ModelLike) -> list[int]:
+    queue = native_engine(model).queue
+    return [queue.reference(Away(ALL, peer)) for peer in queue.router.peers]
+
+
+def party(model: ModelLike, ref: int) -> Party:
+    return native_engine(model).party(ref)
+
+
+def name(model: ModelLike, ref: int) -> str:
+    return cast(Absent, party(model, ref)).name
+
+
+def check_content(model: ModelLike, ref: int, content: object) -> None:
+    native_engine(model).queue.router.check_content(party(model, ref), content)
+
+
+def migrate(agent: Agent, container: str) -> None:
+    native_engine(agent.model).queue.migrate(agent, container)
+
+
+def can_migrate(model: ModelLike, container: str) -> bool:
+    return native_engine(model).queue.can_migrate(container)
 
 
 def nearby(model: ModelLike, agents: list[Agent]) -> Nearby[Agent]:

@@ -31,6 +31,7 @@ from hubbub.core.random import Stream
 from hubbub.core.schedule import Stage
 from hubbub.core.streams import Streams
 from hubbub.data.collector import Collector
+from hubbub.messaging.message import Party
 
 if TYPE_CHECKING:
     from hubbub.compiled.sampler import Sampler
@@ -64,6 +65,7 @@ class CompiledEngine(Engine):
     linker: Linker
     is_auto = False
     is_split = False  # whether it is one partition of a model
+    is_in_container = False
     sampler: "Sampler | None" = None  # under a profiler
     store_class, queue_class, lanes_class = NativeStore, NativeQueue, LanesSchedule
 
@@ -150,6 +152,10 @@ class CompiledEngine(Engine):
 
     def decode(self, number: int) -> Agent | None:
         return self.store.proxy(number) if number else None
+
+    def party(self, number: int) -> Party:
+        """A message's sender or receiver."""
+        return self.decode(number)
 
     def can_intern(self, text: str) -> bool:
         """Whether there is room for it, as the value of an attribute."""

@@ -41,6 +41,8 @@ class LaneMail:
             start = world.first_sent if world.sender == world.actor else lane.outbox.header.length
             ids = lane.outbox.words[start + ID :: world.stride]
             is_found = id in ids[(place := bisect_left(ids, id)) : place + 1]
+            if self._schedule.engine.is_in_container:  # or a timer that its agent brought along
+                is_found = is_found or self.is_waiting(id)
         if is_found:
             lane.cancelled.add((world.actor, id))
         return is_found

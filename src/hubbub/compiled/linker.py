@@ -310,7 +310,7 @@ class Linker:
 
     def _blame(self, failure: BaseException, actor: int, stage: Stage | None) -> None:
         engine = self._engine
-        if actor and (message := engine.queue.being_handled()):
+        if actor and (message := engine.queue.being_handled(actor)):
             engine.queue.blame(failure, message)
         elif actor:
             stage = engine.text_list[engine.world.stage] if stage is None else stage

@@ -64,7 +64,7 @@ def candidates(
     residents, requests = residents_of(engine), engine.code.requests()
     modes = engine.is_event, engine.is_simultaneous, engine.is_split, engine.sampler is not None
     covered = [frozenset(each) for each in (classes, stages, engine.queue.contents, requests)]
-    key = type(engine.model), spaces, residents, modes, covered
+    key = type(engine.model), spaces, residents, modes, engine.is_in_container, covered
     for known, program in list(_recent):
         if known == key and program.holds() and suits(program, engine):
             yield program

@@ -3,6 +3,7 @@
 import ctypes
 import enum
 import struct
+from types import NoneType
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import EndEvent, PauseEvent
 from hubbub.messaging.message import (
     Absent,
+    Away,
     Mail,
     Message,
     Party,
@@ -137,6 +139,10 @@ class NativeQueue(MailQueue):
             problem = f"{content!r} does not fit the types that its class declares."
             raise InputError(problem) from None
 
+    def check_pause(self, content: object, targets: list[Party]) -> None:
+        if type(content) is PauseEvent and any(type(it) not in (NoneType, Away) for it in targets):
+            raise pauses_only_runs()
+
     def enqueue(
         self,
         source: Party,
@@ -150,8 +156,7 @@ class NativeQueue(MailQueue):
         is_foreseen = content_class(type(content)) in self.contents
         deed = "send" if is_foreseen else f"send a {type(content).__name__}"
         self.engine.refuse_in_turn(deed, unless_marked=is_foreseen)
-        if type(content) is PauseEvent and any(target is not None for target in targets):
-            raise pauses_only_runs()
+        self.check_pause(content, targets)
         tag, world = self.tag(type(content)), self.world
         words = self._packed(content)
         refs = [self.reference(each) for each in (source, *targets)]
@@ -178,13 +183,13 @@ class NativeQueue(MailQueue):
     def message(self, words: Words) -> Mail:
         id, time, source, target, parent, talk, tag, _ = _HEADER.unpack_from(words.tobytes())
         engine, conversation = self.engine, self.conversation_of(talk)
-        source, target = engine.decode(source), engine.decode(target)
+        source, target = engine.party(source), engine.party(target)
         parent = None if parent == NO_NUMBER else parent
         (content,) = engine.linker.unpack([self.types[tag // mail.FLAGS]], words[CONTENT:])
         message = Message(id, time, source, target, content, conversation, parent)
         return stamp(message, id, time) if tag & mail.BROADCAST else message
 
-    def _take(self, name: str) -> list[Mail]:
+    def take(self, name: str) -> list[Mail]:
         if not self.vector(name).header.length:
             return []
         messages = list(map(self.message, self.records(name)))
@@ -194,10 +199,10 @@ class NativeQueue(MailQueue):
     def collect(self) -> None:
         """Take over the dead letters and the trace that native code has left."""
         if self.world.dead_count:
-            self.dead += self._take("dead")
+            self.dead += self.take("dead")
             self.dead_count += self.world.dead_count
             self.world.dead_count = 0
-        for message in self._take("traced") if self.listeners else ():
+        for message in self.take("traced") if self.listeners else ():
             for listener in self.listeners:
                 listener(message)
 
@@ -207,13 +212,14 @@ class NativeQueue(MailQueue):
             records = sweeps.sweep_mail(self._w, id(self.kept))
             self._kept_limit = len(self.kept) + records + 64
 
-    def being_handled(self) -> Mail | None:
+    def being_handled(self, actor: int) -> Mail | None:
         """After a failure in native code: the message whose handler it was in, if any."""
         id, self.parent = self.parent, None
         if id is None:
             return None
         records = self.records("arrived")
-        return self.message(records[records[:, ID] == id][-1])
+        copies = records[records[:, ID] == id]  # those of another container's broadcast share it
+        return self.message(max(copies[::-1], key=lambda record: record[mail.TARGET] == actor))
 
     # What `MailQueue` asks of an engine.
 
@@ -334,10 +340,11 @@ class NativeQueue(MailQueue):
             "held": [(message, message.id) for message in backlog.for_newborns],
         }
         messages = [message for box in boxes.values() for message, _ in box]
-        if backlog.held or any(type(m.content) is PauseEvent and target_of(m) for m in messages):
+        if backlog.held:
             raise pauses_only_runs()
         self.open()
         for message in messages:  # first, as this can widen the records
+            self.check_pause(message.content, [target_of(message)])
             self.tag(type(message.content))
         world = self.world
         for name, box in boxes.items():

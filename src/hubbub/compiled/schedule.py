@@ -115,7 +115,8 @@ class NativeSchedule(Schedule):
     def advance(self, limit: int) -> bool:
         if not self.engine.links(TURN):
             return False
-        if self.engine.is_event or self.queue.listeners or self.world.for_model:
+        needs_python = self.queue.listeners or self.world.for_model or self.world.strays
+        if self.engine.is_event or needs_python:
             return False
         self.store.sweep_proxies()
         self.linker.stage_number(TURN)

@@ -176,6 +176,20 @@ class NativeStore(Store[Refs]):
         self.engine.attributes.take_over(agent, ref & SLOT_MASK)
         self.engine.access.note_admission(cast(proxies.Proxy, agent), names)
 
+    def admit_blank(self, cls: type[Agent], name: str) -> Agent:
+        with self.lock:
+            agent, ref = object.__new__(cls), int(self._add_rows(cls, 1)[0])
+            for field in schema_of(cls).packed:
+                self.fields.put(ref & SLOT_MASK, field, [0] * len(field.type.parts))
+            proxies.make_proxy(agent, self.engine.model, ref, name)
+            self.proxies[ref] = agent
+            self.engine.attributes.take_over(agent, ref & SLOT_MASK)
+            return agent
+
+    def attributes_apart(self, agent: Agent) -> dict[str, object]:
+        fields = {each.name: getattr(agent, each.name) for each in schema_of(agent).packed}
+        return fields | self.engine.attributes.in_columns(agent)
+
     def admit_many(self, cls: type[Agent], count: int, given: Given) -> None:
         self._refuse_birth_in_turn(cls := plain_class(cls))
         fields = schema_of(cls).fields

@@ -171,6 +171,15 @@ class Store(ABC, Generic[T]):
     def check_attributes(self, agent: Agent, names: Iterable[str]) -> None:
         """Raise if an agent cannot have undeclared attributes of these names."""
 
+    def attributes_apart(self, agent: Agent) -> dict[str, object]:
+        """Those that its object does not hold."""
+        return {}
+
+    def admit_blank(self, cls: type[Agent], name: str) -> Agent:
+        """An agent whose attributes have yet to be set."""
+        self.admit(agent := object.__new__(cls), name)
+        return agent
+
     def undeclared(self, cls: type) -> Iterable[str]:
         """The names of the further attributes that agents of a class have, as a rule."""
         roster = self.roster(cls)

@@ -2,7 +2,7 @@
 
 import heapq
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
@@ -309,13 +309,42 @@ class PythonQueue(MailQueue):
             self.by_id.pop(message.id, None)
 
     def sift(self, stays: Callable[[Mail], bool], until: float) -> None:
-        """Keep, of the timed mail that is due by `until`, what `stays`."""
+        """Keep, of the mail that is due by `until`, what `stays`."""
         soon, later = [], self.later
         while later and later[0][0] <= until:
             soon.append(heapq.heappop(later))
         for entry in soon:
             if stays(entry[2]):
                 heapq.heappush(later, entry)
+        self.outbox = list(filter(stays, self.outbox))
+
+    def mail_for(self, agents: Collection[Agent]) -> list[Mail]:
+        return [message for message in self.all_pending() if message._target in agents]
+
+    def take_mail(self, agents: Collection[Agent]) -> list[Mail]:
+        """All that waits for some agents, each one's in the order in which it would arrive."""
+        boxes = (box.pop(agent, []) for agent in agents for box in (self.held, self.inboxes))
+        mail = [message for box in boxes for message in box]
+
+        def stays(message: Mail) -> bool:
+            if message._target not in agents or message._due is None:
+                return True
+            mail.append(message)
+            return False
+
+        self.for_newborns = list(filter(stays, self.for_newborns))
+        self.later = [entry for entry in sorted(self.later) if stays(entry[2])]
+        self.outbox = list(filter(stays, self.outbox))
+        return mail
+
+    def is_held(self, agent: Agent) -> bool:
+        return agent in self.held
+
+    def start_holding(self, agent: Agent) -> None:
+        self.held[agent] = []
+
+    def put_last(self, messages: list[Mail]) -> None:
+        self.outbox += messages
 
     def put_first(self, messages: list[Mail]) -> None:
         soon, now = [], self.engine.clock.time

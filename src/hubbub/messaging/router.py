@@ -91,6 +91,9 @@ class Router:
     def check_request(self, to: object, content: object) -> None:
         """Raise if no answer could come in time."""
 
+    def check_content(self, to: Party, content: object) -> None:
+        """Raise if the receiver is in another container, and the content cannot be sent."""
+
     def forward(self, message: Mail) -> bool:
         """Send on a message whose receiver has moved. False if it has not."""
         return False

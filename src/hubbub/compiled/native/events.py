@@ -20,7 +20,7 @@ from hubbub.compiled.native.mail import (
     copy_record,
     count_records,
     gather,
-    give_up,
+    miss,
     next_time,
     record_at,
     sweep_later,
@@ -40,7 +40,7 @@ def open_step(w: int) -> None:
 
 @kernel
 def deliver_before(w: int, limit: float, cascade_limit: int) -> int:
-    """Deliver until it is quiet, or there is a message for the model in `leaving`."""
+    """Deliver until it is quiet, or Python has a message to see to, in `leaving` or `strays`."""
     mail, world = as_mail(w), as_world(w)
     while True:
         if mail.cursor * mail.stride == as_vector(mail.arrived).length:
@@ -64,7 +64,8 @@ def deliver_before(w: int, limit: float, cascade_limit: int) -> int:
             copy_record(w, record, mail.leaving)
             mail.for_model -= 1
         elif not is_living(w, target):
-            give_up(w, record)
+            if miss(w, record):
+                return FOR_MODEL
         elif target >> SLOT_BITS >= world.first_newborn:
             copy_record(w, record, mail.held)
         store(record, TAG, tag | GONE)

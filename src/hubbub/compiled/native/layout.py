@@ -180,6 +180,7 @@ class MailState(World):
     served: int  # how many of those it has had
     dead: int
     traced: int
+    strays: int  # in a container, else 0: those for the absent, which Python may send on
     # Other vectors.
     heap: int
     later_ids: int  # see `index_ids`

@@ -252,6 +252,17 @@ def give_up(w: int, record: int) -> None:
         copy_record(w, record, mail.dead)
 
 
+@inline
+def miss(w: int, record: int) -> bool:
+    """For a receiver that is not among the living. True if Python has yet to look for it."""
+    if not as_mail(w).strays or _is_void(w, record):
+        give_up(w, record)
+        return False
+    copy_record(w, record, as_mail(w).strays)
+    mark_gone(record)
+    return True
+
+
 @kernel
 def next_time(w: int) -> float:
     mail = as_mail(w)
@@ -321,7 +332,7 @@ def link_inboxes(w: int, gives_up: bool) -> None:
             mark_gone(record)
             mail.for_model -= 1
         elif gives_up and not is_living(w, target):
-            give_up(w, record)
+            miss(w, record)
         else:
             inbox = 2 * (target & SLOT_MASK)  # its first message, and its last
             if inboxes[inbox]:

@@ -296,9 +296,9 @@ def pack(catalog: "Catalog", is_remote: bool, model: Model, seed: int) -> bytes:
         cure = " Call the class to make one." if isinstance(model, type) else ""
         raise InputError(f"A container hosts an hb.Model, not {model!r}.{cure}")
     if fallback.is_auto(engine := cast(Any, engine_of(model))) and not model.steps:
-        engine.give_way(InputError("A container needs the Python engine."), "")
-    if model.engine != "python" or model.partitions > 1:
-        raise InputError("A container runs one whole model on the Python engine. Use that.")
+        engine.give_way(InputError("A container compiles only with engine='compiled'."), "")
+    if model.partitions > 1:
+        raise InputError("A container runs one whole model. Leave out partitions=.")
     if model.steps:
         raise InputError("That model has taken steps. Give a container a new one.")
     checkpoint, classes = snapshot_of(model)

@@ -19,10 +19,10 @@ from hubbub.distributed.containers.router import ClusterRouter, MailWire, Packet
 from hubbub.distributed.host import Host
 from hubbub.distributed.wire import PackedError
 from hubbub.messaging import data_requests
-from hubbub.messaging.message import Mail, target_of
+from hubbub.messaging.message import Mail, Message, target_of
 from hubbub.simulation import manifest, saving
 from hubbub.simulation.model import Model
-from hubbub.simulation.options import python_engine
+from hubbub.simulation.options import Assemble, python_engine
 from hubbub.simulation.runner import runner_of
 
 IDS_A_CONTAINER = 2**44  # of messages, so that each id is unique in the cluster
@@ -78,6 +78,14 @@ def snapshot_of(model: Model) -> tuple[bytes, list[object]]:
     return file.getvalue(), [type(model), *encode.named]
 
 
+def _assembler(engine: str) -> Assemble:
+    if engine == "python":
+        return python_engine
+    from hubbub.distributed.containers.compiled import ContainerEngine  # this loads LLVM
+
+    return ContainerEngine
+
+
 class Container:
     def __init__(
         self, host: Host, name: str, others: list[bytes], own: bytes, saved: Backup | None
@@ -90,7 +98,9 @@ class Container:
         if saved:
             checkpoint, (cls, *named), changes = saved.checkpoint, wire.loads(saved.classes), {}
         reader = ZipReader(io.BytesIO(checkpoint), name)
-        decode = saving.rebuild(reader, cls, changes, None, named, python_engine)
+        engine = reader.header["options"]["engine"]  # whatever the class's default is
+        changes, assemble = changes | {"engine": engine}, _assembler(engine)
+        decode = saving.rebuild(reader, cls, changes, None, named, assemble)
         self._model = model = cast(Model, decode.engine.model)
         self._engine, self._runner = engine_of(model), runner_of(model)
         self._router = ClusterRouter(self._engine, name, wire, host.ask)
@@ -140,6 +150,9 @@ class Container:
                 travellers = travel.depart(router)
             for container, packets in router.take_outbound().items():
                 mail.setdefault(container, []).extend(packets)
+            if router.refusal:
+                refusal, router.refusal = router.refusal, None
+                raise refusal
         except Exception as failure:
             error = self._wire.pack_error(failure)
         is_idle = not (router.inbound or self._runner.overrides("step")) and self._runner.is_quiet()
@@ -189,8 +202,10 @@ class Container:
             return None
         queue.count_handled()
         content = data_requests.answer(self._model if target is None else target, question.content)
-        (reply,) = queue.copies(target, [question.source], content, 0, question.conversation)
-        reply.id, reply.parent = -question.id - IDS_A_CONTAINER, question.id
+        id, now = -question.id - IDS_A_CONTAINER, self._engine.clock.time
+        reply = Message(
+            id, now, target, question.source, content, question.conversation, question.id
+        )
         for listener in queue.listeners:
             listener(reply)
         queue.sent_otherwise += 1

@@ -7,7 +7,7 @@ in the next step. It then leaves as a *packet*, which is a tuple of plain data.
 import pickle
 from collections import defaultdict
 from collections.abc import Callable, Container
-from typing import Final, cast
+from typing import TYPE_CHECKING, Final, cast
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
@@ -32,6 +32,9 @@ from hubbub.messaging.message import (
 from hubbub.messaging.python_queue import PythonQueue
 from hubbub.messaging.router import Router
 from hubbub.space.base import Space
+
+if TYPE_CHECKING:  # it loads LLVM
+    from hubbub.distributed.containers.compiled import ContainerQueue
 
 Passport = tuple[str, int, int]  # the name and number of a mobile agent's first container; its id
 Key = str | Passport  # names a receiver within its container
@@ -69,9 +72,9 @@ class ClusterRouter(Router):
 
     def __init__(self, engine: Engine, name: str, wire: MailWire, ask: Ask) -> None:
         super().__init__(engine)
-        self.queue = cast(PythonQueue, engine.queue)
+        self.queue = cast("PythonQueue | ContainerQueue", engine.queue)
         self.container, self.wire, self._ask = name, wire, ask
-        self.queue.router, self.queue.checks_abroad, wire.router = self, self._check_content, self
+        self.queue.router, self.queue.checks_abroad, wire.router = self, self.check_content, self
         self.number = 0  # unlike the container's name, never used again
         self.former_peers: set[str] = set()
         self.passports: dict[int, Passport] = {}  # by id, of all who have come or gone
@@ -82,6 +85,7 @@ class ClusterRouter(Router):
         self.just_left: list[Passport] = []
         self.just_came: set[int] = set()
         self.has_sent_end = False
+        self.refusal: InputError | None = None  # of something that came, raised after the step
         self._overdue: list[Mail] = []  # under "event", what fell due within the step
         self._pickled: dict[type, bytes] = {}  # each class of event
         self._unpickled: dict[bytes, type[Event]] = {}
@@ -150,7 +154,7 @@ class ClusterRouter(Router):
     def _is_abroad(self, target: Party) -> bool:
         return target is not None and is_removed(target) and type(self._redirected(target)) is Away
 
-    def _check_content(self, to: Party, content: object) -> None:
+    def check_content(self, to: Party, content: object) -> None:
         if to is not None and is_removed(to) and not _is_flat(content) and self._is_abroad(to):
             self.packed(content)
 
@@ -192,7 +196,7 @@ class ClusterRouter(Router):
         if type(target) is Away and target.container in self.peers:
             self._overdue.append(message)
         elif target is None or not is_removed(target):
-            self.queue.outbox.append(message)
+            self.queue.put_last([message])
         else:
             return False
         return True
@@ -240,7 +244,7 @@ class ClusterRouter(Router):
         overdue, self._overdue = self._overdue, []
         overdue = list(filter(stays, overdue))
         self.queue.sift(stays, self.engine.clock.time + 1)
-        self.queue.outbox = overdue + list(filter(stays, self.queue.outbox))
+        self.queue.put_first(overdue)
         return packets
 
     def accept(self, packets: list[Packet]) -> dict[str, list[Packet]]:
@@ -307,6 +311,12 @@ class ClusterRouter(Router):
         packets, self.inbound = self.inbound, []
         self.queue.put_first(self.messages_of(packets))
 
+    def refuse(self, what: str, why: object) -> None:
+        self.refusal = self.refusal or InputError(
+            f"The compiled container {self.container!r} cannot take in {what}. {why} "
+            "Or give its model engine='python'."
+        )
+
     def consult(self, awaited: Container[int]) -> None:
         questions = [each for each in self._overdue if each.id in awaited]
         if not questions:
@@ -317,7 +327,7 @@ class ClusterRouter(Router):
             for answer in self.messages_of([packet] if packet else []):
                 answer.source = target_of(question)
                 redirect(answer, question.source)
-                self.queue.outbox.append(answer)
+                self.queue.put_last([answer])
 
     def migrate(self, agent: Agent, container: str) -> None:
         from hubbub.distributed.containers.travel import ask_to_leave

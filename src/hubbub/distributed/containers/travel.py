@@ -2,17 +2,18 @@
 
 import warnings
 from contextlib import ExitStack
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import Agent, defines
+from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.fields import REQUIRED, schema_of
-from hubbub.core.identity import given_name, id_of, stream_of
+from hubbub.core.identity import id_of, is_removed, stream_of
 from hubbub.core.random import set_state, state_of
+from hubbub.core.stand_ins import plain_class
 from hubbub.distributed.containers.router import ClusterRouter, Packet, Passport
-from hubbub.messaging.message import Mail, due_of, target_of
-from hubbub.messaging.python_schedule import PythonSchedule
+from hubbub.messaging.message import Mail, target_of
 
 
 class Traveller(NamedTuple):
@@ -49,7 +50,8 @@ def _state_of(router: ClusterRouter, agent: Any) -> bytes:
                 "attributes, or define load_state(state)."
             )
         return router.wire.checked(state, f"{agent.name}.save_state()")
-    return router.wire.checked(own_attributes(agent), agent.name)
+    attributes = own_attributes(agent) | router.engine.store.attributes_apart(agent)
+    return router.wire.checked(attributes, agent.name)
 
 
 def depart(router: ClusterRouter) -> list[tuple[str, Traveller]]:
@@ -57,22 +59,31 @@ def depart(router: ClusterRouter) -> list[tuple[str, Traveller]]:
     engine, departures, router.departures = router.engine, sorted(router.departures.items()), {}
     found = [(engine.names.living(id), to) for id, to in departures if to in router.peers]
     leaving = {agent: to for agent, to in found if agent is not None}
+    if not leaving:
+        return []
     for agent in leaving:
         id = id_of(agent)
         passport = router.passports.setdefault(id, (router.container, router.number, id))
         router.holders[passport], router.whereabouts[passport] = id, router.container
     states = {agent: _state_of(router, agent) for agent in leaving}
-    for message in router.queue.all_pending() if leaving else ():
-        if target_of(message) in leaving:
-            router.packed(message.content)
-    paused = set(router.queue.held)
-    mail, travellers = _take_mail(router, leaving), []
+    for message in router.queue.mail_for(leaving):
+        router.packed(message.content)
+    paused, travellers = set(filter(router.queue.is_held, leaving)), []
+    mail: dict[Agent, list[Mail]] = {agent: [] for agent in leaving}
+    for message in router.queue.take_mail(leaving):
+        mail[target_of(message)].append(message)
     for agent, container in leaving.items():
         passport = router.passports[id_of(agent)]
         stream = stream_of(agent) or engine.store.open_stream(agent)
-        name = given_name(agent) or f"{agent.name}/{router.container}"  # its id will change
+        # A default name has the id in it, which will change.
+        name = engine.names.given.get(id_of(agent)) or f"{agent.name}/{router.container}"
         packets = [router.packet_of(message, passport) for message in mail[agent]]
-        facts = router.wire.dumps(type(agent)), states[agent], state_of(stream), agent in paused
+        facts = (
+            router.wire.dumps(plain_class(type(agent))),
+            states[agent],
+            state_of(stream),
+            agent in paused,
+        )
         travellers.append((container, Traveller(passport, name, *facts, packets)))
         router.whereabouts[passport] = container
         router.just_left.append(passport)
@@ -80,26 +91,8 @@ def depart(router: ClusterRouter) -> list[tuple[str, Traveller]]:
     return travellers
 
 
-def _take_mail(router: ClusterRouter, agents: dict[Agent, str]) -> dict[Agent, list[Mail]]:
-    queue = router.queue
-    mail = {agent: queue.held.pop(agent, []) + queue.inboxes.pop(agent, []) for agent in agents}
-
-    def stays(message: Mail) -> bool:
-        if target_of(message) not in mail or due_of(message) is None:
-            return True
-        mail[target_of(message)].append(message)
-        return False
-
-    if mail:
-        queue.for_newborns = list(filter(stays, queue.for_newborns))
-        queue.later = [entry for entry in sorted(queue.later) if stays(entry[2])]
-        queue.outbox = list(filter(stays, queue.outbox))
-    return mail
-
-
 def arrive(router: ClusterRouter, travellers: list[Traveller]) -> None:
-    engine, schedule = router.engine, cast(PythonSchedule, router.engine.schedule)
-    agents = []
+    engine, agents = router.engine, []
     for each in travellers:
         if (cls := router.wire.loads(each.cls)) not in engine.store.classes:
             engine.store.register(cls)
@@ -112,34 +105,56 @@ def arrive(router: ClusterRouter, travellers: list[Traveller]) -> None:
                 f"is now {name!r}. Give mobile agents names that are unique in the cluster.",
                 stacklevel=1,
             )
-        engine.store.admit(agent := object.__new__(cls), name)
+        agent = engine.store.admit_blank(cls, name)
         engine.names.give(name, id_of(agent))
         set_state(engine.store.open_stream(agent), each.stream)
         router.passports[id_of(agent)], router.holders[each.passport] = each.passport, id_of(agent)
         router.whereabouts[each.passport] = router.container
         if each.is_paused:
-            router.queue.held[agent] = []
+            router.queue.start_holding(agent)
         agents.append(agent)
         router.just_came.add(id_of(agent))
-    schedule.awaiting_setup = engine.store.next_id
+    engine.schedule.awaiting_setup = engine.store.next_id
     with ExitStack() as stack:  # last in, first out; and one's error spares the others
         for agent in reversed(agents):
             if defines(type(agent), "on_arrival"):
-                stack.callback(schedule.call_stage, [agent], "on_arrival")
+                stack.callback(_greet, engine, agent)
         mail = [packet for each in travellers for packet in each.mail]
         stack.callback(lambda: router.queue.put_first(router.messages_of(mail)))
         for agent, each in reversed(list(zip(agents, travellers, strict=True))):
             stack.callback(_load_state, router, agent, each.state)
 
 
+def _greet(engine: Engine, agent: Any) -> None:
+    """This runs as Python on either engine."""
+    try:
+        if not is_removed(agent):
+            engine.actor = agent
+            engine.control.waiter.finish(agent.on_arrival())
+    except BaseException as error:
+        engine.blame(error, agent.name, "on_arrival")
+        raise
+    finally:
+        engine.actor = None
+
+
 def _load_state(router: ClusterRouter, agent: Any, packed: bytes) -> None:
-    cls = type(agent)
+    cls = plain_class(type(agent))
     for name, field in schema_of(cls).fields.items():
         if field.default is not REQUIRED:
             object.__setattr__(agent, name, field.initial(cls))
     state = router.wire.loads(packed)
+    given = {} if defines(cls, "load_state") else state
+    if router.model.engine == "compiled":  # where a field cannot be left unset
+        for field in schema_of(cls).packed:
+            if field.default is REQUIRED and field.name not in given:
+                why = f"Its state may leave {cls.__name__}.{field.name} unset: give that a default."
+                router.refuse(agent.name, why)
     if defines(cls, "load_state"):
         agent.load_state(state)
-    else:
-        for name, value in state.items():
+    router.engine.store.check_attributes(agent, given)
+    for name, value in given.items():
+        try:
             object.__setattr__(agent, name, value)
+        except InputError as misfit:
+            router.refuse(agent.name, misfit)

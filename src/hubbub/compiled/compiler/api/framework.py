@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
-from hubbub.compiled.compiler.api import deferred, mail, partition, references, spaces
+from hubbub.compiled.compiler.api import container, deferred, mail, partition, references, spaces
 from hubbub.compiled.compiler.cpython import objects, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
 from hubbub.compiled.compiler.stdlib.writers import Writer
 from hubbub.compiled.compiler.typesystem.types import (
-    ADDRESS,
     BOXED,
     NONE,
     RANDOM,
@@ -54,7 +53,7 @@ def of_agent(b: Builder, agent: Value, name: str) -> Value:
     if name == "pos":
         return spaces.pos(b, references.added(b, agent))
     if name == "name":
-        return Value(ADDRESS, references.added(b, agent).parts)
+        return container.name_of(b, references.added(b, agent).atom)
     return Value(Method(agent.type, name, "framework"), agent.parts)
 
 

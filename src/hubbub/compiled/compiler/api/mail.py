@@ -1,11 +1,12 @@
 """What compiled code can ask of a message, and the addresses and contents that it has."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import NoReturn
 
 from hubbub.compiled import callbacks, native_engine
-from hubbub.compiled.compiler.api import framework, inputs
+from hubbub.compiled.compiler.api import container, framework, inputs
 from hubbub.compiled.compiler.cpython import dispatch, objects
 from hubbub.compiled.compiler.lowering import flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Write
@@ -26,7 +27,7 @@ from hubbub.compiled.compiler.typesystem.values import Value, tuple_of
 from hubbub.compiled.limits import uncatchable
 from hubbub.compiled.native import mail
 from hubbub.core.agent import Agent
-from hubbub.core.errors import InputError
+from hubbub.core.errors import InputError, UnknownNameError
 from hubbub.core.fields import schema_of
 from hubbub.core.handlers import first_word
 from hubbub.core.types import FLOAT, INT, Fixed, Maybe, Ref, Type
@@ -117,12 +118,15 @@ def attribute(b: Builder, message: Value, name: str) -> Value:
         return objects.call(b, first_word, content, result=str)
     if name == "action":
         return b.let(Text(), f"load(data_of(as_mail(w).actions), {content.atom})")
+    if name in ("sender", "receiver"):
+        return container.name_of(b, header[mail.SOURCE if name == "sender" else mail.TARGET])
+    if name == "source":
+        return container.source(
+            b, Value(Ref(b.program.subclasses([Agent])), (header[mail.SOURCE],))
+        )
     plain = {
         "id": Value(INT, (header[mail.ID],)),
         "time": Value(FLOAT, (header[mail.TIME],)),
-        "source": Value(Ref(b.program.subclasses([Agent])), (header[mail.SOURCE],)),
-        "sender": Value(ADDRESS, (header[mail.SOURCE],)),
-        "receiver": Value(ADDRESS, (header[mail.TARGET],)),
         "content": content,
     }
     if name not in plain:
@@ -146,8 +150,12 @@ def address_of(b: Builder, to: Value) -> Value:
 
     def read(model: object) -> int:
         engine = native_engine(model)
+        router = engine.queue.router
+        if "@" in name:
+            with suppress(UnknownNameError):
+                return callbacks.address_of(engine.model, name)
         if engine.names.id_of(name) is None:
             return -1
-        return int(engine.queue.reference(engine.queue.router.named(name)))
+        return int(engine.queue.reference(router.named(name)))
 
     return b.load(ADDRESS, "t", b.program.input(("agent named", name), read, INT).offset)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from hubbub.compiled import callbacks, native_engine
-from hubbub.compiled.compiler.api import framework, inputs, mail
+from hubbub.compiled.compiler.api import container, framework, inputs, mail
 from hubbub.compiled.compiler.cpython import objects, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
@@ -27,9 +27,8 @@ from hubbub.compiled.compiler.typesystem.types import (
     is_object,
     python_class,
 )
-from hubbub.compiled.compiler.typesystem.values import NOTHING, ZERO, Value, tuple_of
-from hubbub.compiled.native.mail import BROADCAST, CONTENT, CONVERSATION, FLAGS, FOLLOWS
-from hubbub.core.agent import Agent
+from hubbub.compiled.compiler.typesystem.values import NOTHING, ZERO, Value, number, tuple_of
+from hubbub.compiled.native.mail import BROADCAST, CONTENT, CONVERSATION, FLAGS, FOLLOWS, SOURCE
 from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref, Type
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
@@ -61,7 +60,15 @@ def _conversation(b: Builder, given: Value) -> str:
     return convert.as_int(b, given, "a conversation").atom
 
 
-def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, talk: str) -> Value:
+def _send(
+    b: Builder,
+    sender: Value,
+    to: Value,
+    content: Value,
+    delay: Value,
+    talk: str,
+    is_broadcast: str = "False",  # for a list of receivers that an address with @ stood for
+) -> Value:
     content = objects.dynamic(b, content) if isinstance(content.type, Maybe) else content
     again = partial(_send, b, sender, delay=delay, talk=talk)
     if is_object(content.type) and content.type not in (Object(str), BOXED):
@@ -72,11 +79,12 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
 
         as_event = partial(mail.by_content, b, content, partial(again, to), as_other)
         return flow.branch(b, objects.has_class(b, content, str), as_text, as_event)
-    if is_object(to.type) or to.type == Text():
-        return _by_receivers(b, to, lambda native: again(native, content))
-    source = mail.address_of(b, sender).atom
     cls = content_class(python_class(content.type) or object)
-    kind = mail.stored_type(b, cls)
+    if is_object(to.type) or to.type == Text() or _is_for_router(b, to, cls):
+        return _by_receivers(b, to, partial(again, content=content), cls in CONTROLS)
+    source = mail.address_of(b, sender).atom
+    kind, given = mail.stored_type(b, cls), content
+    may_not_travel = b.program.is_in_container and has_objects(kind)
     as_stored = partial(_stored, b, kind=kind, what=f"A field of {cls.__name__}")
     content = as_stored(content)
     is_shared = "False"  # by several receivers, each of whom then gets a copy of its objects
@@ -98,17 +106,21 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
         if not defers:
             b.emit(f"trace_message(w, {record})")
 
+    def check_content(receiver: Value) -> None:
+        target = mail.address_of(b, receiver).atom
+        flow.branch(b, f"{target} != -1", lambda: container.check_content(b, target, given))
+
     def to_one(receiver: Value, flags: str = "0") -> None:
         target = mail.address_of(b, receiver).atom
         if isinstance(receiver.type, Text) and receiver.type.known:
-            b.check(f"{target} >= 0", _unknown, model, receiver)
+            b.check(f"{target} != -1", _unknown, model, receiver)
         if cls is PauseEvent and isinstance(receiver.type, (Ref, Transient)):
             raise b.refuse(str(pauses_only_runs()))
         natively = partial(queue, target, flags)
 
         def by_python() -> None:
-            agents = (Value(Ref(frozenset()), (each,)) for each in (source, target))
-            b.upcall(_send_control, model, *agents, content, delay, b.let(INT, talk))
+            ends = (Value(INT, (each,)) for each in (source, target))
+            b.upcall(_send_control, model, *ends, content, delay, b.let(INT, talk))
 
         def to_whole_run() -> None:
             """`MailQueue.send`."""
@@ -116,6 +128,8 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
             if cls is EndEvent:
                 iteration.each(b, everyone(), [], lambda each: queue(each.atom, flags))
             queue("0", flags)
+            if b.program.is_in_container:
+                iteration.each(b, container.peers(b), [], lambda each: queue(each.atom, flags))
 
         if cls not in CONTROLS:
             natively()
@@ -138,12 +152,15 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
 
         def to_each(receiver: Value) -> None:
             follows = f"{FOLLOWS} * (as_mail(w).next_message > {first.atom})"
-            flags = f"{BROADCAST * is_to_all} + {0 if defers else follows}"
+            is_copy = is_to_all or is_broadcast
+            flags = f"{BROADCAST} * int({is_copy}) + {0 if defers else follows}"
             wanted = f"{receiver.atom} != {source}" if is_to_all else "True"
             flow.branch(b, wanted, lambda: to_one(receiver, flags))
 
         if isinstance(to.type, Fixed):
             is_shared = str(has_objects(kind) and len(to.items) > 1)
+            for item in to.items if may_not_travel else ():  # before any copy goes out
+                check_content(item)
             for item in to.items:
                 to_each(item)
         else:
@@ -151,12 +168,24 @@ def _send(b: Builder, sender: Value, to: Value, content: Value, delay: Value, ta
             if has_objects(kind):
                 is_sender = f"({source} != 0 and is_living(w, {source}))" if is_to_all else "0"
                 is_shared = b.flag(f"{iteration.length(b, receivers)} - {is_sender} > 1")
+            if may_not_travel and not is_to_all:
+                iteration.each(b, receivers, [], check_content)
             iteration.each(b, receivers, [], to_each)
         if not defers:
             b.emit(f"skip_id(w, {first.atom})")
     else:
+        if may_not_travel:
+            check_content(to)
         to_one(to)
     return first
+
+
+def _is_for_router(b: Builder, to: Value, cls: type) -> bool:
+    """Whether it is a fixed address with an @ that may stand for several receivers."""
+    if not (b.program.is_in_container and isinstance(to.type, Text) and to.type.known):
+        return False
+    name, at, place = to.type.known.rpartition("@")
+    return bool(at) and (ALL in (name, place) or cls in CONTROLS)
 
 
 def _copied(b: Builder, content: Value) -> Value:
@@ -168,7 +197,7 @@ def _copied(b: Builder, content: Value) -> Value:
     return content
 
 
-def _by_receivers(b: Builder, to: Value, write: Callable[[Value], Value]) -> Value:
+def _by_receivers(b: Builder, to: Value, write: Callable[..., Value], is_control: bool) -> Value:
     """`write` an object as the native value of one receiver, of all, or of several."""
     agent = unboxing.agent(b, to)
 
@@ -176,10 +205,20 @@ def _by_receivers(b: Builder, to: Value, write: Callable[[Value], Value]) -> Val
         found = objects.call(b, callbacks.receivers, objects.model(b), to, result=list)
         return write(containers.from_ints(b, found, ADDRESS, "receivers"))
 
+    def one() -> Value:
+        if not b.program.is_in_container:
+            return write(mail.address_of(b, to))
+        found = objects.call(b, callbacks.route, objects.model(b), to, number(is_control))
+        refs, flag = containers.unpack(b, found, 2)
+        receivers = containers.from_ints(
+            b, objects.of_class(list, refs.parts[1]), ADDRESS, "routed"
+        )
+        return write(receivers, is_broadcast=convert.truth(b, flag))
+
     def named() -> Value:
         name, to_all = objects.as_object(b, to), inputs.constant(b, ALL)
         is_all = comparisons.equal(b, name, to_all)
-        return flow.branch(b, is_all, lambda: write(to_all), lambda: write(mail.address_of(b, to)))
+        return flow.branch(b, is_all, lambda: write(to_all), one)
 
     is_name = objects.has_class(b, objects.as_object(b, to), str)
     if python_class(to.type):
@@ -189,19 +228,22 @@ def _by_receivers(b: Builder, to: Value, write: Callable[[Value], Value]) -> Val
 
 
 def _unknown(model: object, name: str) -> Exception:
-    return native_engine(model).names.unknown(name)
+    engine = native_engine(model)
+    engine.queue.router.resolve(name)  # it may be the container that is unknown
+    return engine.names.unknown(name)
 
 
 def _send_control(
     model: object,
-    source: Agent | None,
-    target: Agent | None,
+    source: int,
+    target: int,
     content: object,
     delay: float,
     talk: int,
 ) -> None:
-    queue, to = native_engine(model).queue, ENV if target is None else target
-    queue.send(source, to, content, delay, queue.conversation_of(talk))
+    engine = native_engine(model)
+    queue, to = engine.queue, engine.party(target) if target else ENV
+    queue.send(engine.party(source), to, content, delay, queue.conversation_of(talk))
 
 
 def send(
@@ -232,7 +274,7 @@ def reply(b: Builder, sender: Value, message: Value, content: Value, delay: Valu
         return sent
     if not isinstance(message.type, MessageOf):
         raise b.refuse(f"reply takes the message to answer first, not {message.type}.")
-    to = mail.attribute(b, message, "sender")
+    to = Value(ADDRESS, (message.parts[SOURCE],))
     return _send(b, sender, to, content, delay, message.parts[CONVERSATION])
 
 

@@ -156,7 +156,7 @@ class Program:
         self.stages = [*STAGES, *sorted(stages - {*STAGES})]
         self.is_event: bool = engine.is_event
         self.is_simultaneous: bool = engine.is_simultaneous
-        self.is_split = engine.is_split
+        self.is_split, self.is_in_container = engine.is_split, engine.is_in_container
         self.is_profiled = engine.sampler is not None
         self.defers = False  # whether the stage that is being read leaves its effects to a commit
         self.contents: set[type] = set(engine.queue.contents)  # what messages can hold

@@ -19,7 +19,7 @@ from hubbub.core.assigned import assigned_by
 SENDS = {"broadcast", "reply", "send"}
 ADDS = {"add", "add_many"}
 # The names of what hubbub does only for the model's own code and for turns.
-_ACTS = SENDS | ADDS | {"activate", "cancel", "log", "remove", "setattr"}
+_ACTS = SENDS | ADDS | {"activate", "cancel", "log", "migrate", "remove", "setattr"}
 # And of all else that compiled code can call, and that changes something.
 _CHANGES = _ACTS | {
     "add_node", "append", "appendleft", "at", "clear", "connect", "copyto", "delattr",

@@ -12,7 +12,15 @@ import operator
 import sys
 from functools import cache, partial
 
-from hubbub.compiled.compiler.api import agent_sets, births, framework, inputs, sending, spaces
+from hubbub.compiled.compiler.api import (
+    agent_sets,
+    births,
+    container,
+    framework,
+    inputs,
+    sending,
+    spaces,
+)
 from hubbub.compiled.compiler.cpython import instances, objects, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow, mixed
 from hubbub.compiled.compiler.lowering.builder import Builder
@@ -186,7 +194,8 @@ def _method_writer(receiver: Value, name: str) -> Writer | None:
         case Held(), "step":
             return agent_sets.default_step
         case Ref() | Transient() | Held(), _:
-            own = framework.MODEL_METHODS if isinstance(kind, Held) else framework.AGENT_METHODS
+            of_agents = framework.AGENT_METHODS | container.METHODS
+            own = framework.MODEL_METHODS if isinstance(kind, Held) else of_agents
             return (sending.METHODS | births.METHODS | own).get(name)
         case SpaceAt() as space, _:
             return spaces.method(space, name)

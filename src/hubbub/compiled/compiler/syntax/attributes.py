@@ -5,7 +5,15 @@ from collections.abc import Hashable
 from functools import partial
 from typing import Any, NamedTuple
 
-from hubbub.compiled.compiler.api import framework, inferred, inputs, mail, references, spaces
+from hubbub.compiled.compiler.api import (
+    container,
+    framework,
+    inferred,
+    inputs,
+    mail,
+    references,
+    spaces,
+)
 from hubbub.compiled.compiler.cpython import dispatch, objects
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Skipped
@@ -16,7 +24,6 @@ from hubbub.compiled.compiler.syntax import calls, class_tests
 from hubbub.compiled.compiler.typesystem import holdings
 from hubbub.compiled.compiler.typesystem.types import (
     ABSENT,
-    ADDRESS,
     RANDOM,
     Agents,
     Array,
@@ -186,7 +193,7 @@ def _of_static(b: Builder, owner: object, name: str) -> Value:
 
 def _of_view(b: Builder, agent: Value, name: str) -> Value:
     if name == "name":
-        return Value(ADDRESS, agent.parts)
+        return container.name_of(b, agent.atom)
     if name in ALWAYS_SHOWN:
         return read(b, agent, name)
     classes = sorted(references.classes_of(agent), key=by_name)
