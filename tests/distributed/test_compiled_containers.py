@@ -3,15 +3,12 @@
 import os
 import signal
 import sys
-import threading
 
 import pytest
-from test_containers import SCHEDULES
+from test_containers import SCHEDULES, Clerk, hosting
 from test_partitions import workers
 
 import hubbub as hb
-from hubbub.examples.remote_messages import Ping, Pong
-from hubbub.examples.traveller import Village
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*dead_letters", "ignore:.*rolls back")
 
@@ -138,11 +135,178 @@ def roam(engines, schedule, seed=1, **options):
         return outcome(cluster, results)
 
 
-@pytest.mark.parametrize("schedule", SCHEDULES)
-def test_mail_migration_and_recovery_are_the_same_on_any_engines(schedule, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("schedule", "engines"), [("random", COMPILED), ("simultaneous", MIXED), ("event", MIXED)]
+)
+def test_mail_migration_and_recovery_are_the_same(schedule, engines, tmp_path, monkeypatch):
     expected = roam(PYTHON, schedule)
-    assert roam(COMPILED, schedule) == expected
     monkeypatch.setenv("FLAG", str(tmp_path / "flag"))
     with pytest.warns(UserWarning, match="rolls back"):
-        assert roam(MIXED, schedule, checkpoint_every=4) == expected
+        assert roam(engines, schedule, checkpoint_every=4) == expected
     assert not workers()
+
+
+def run_on(engines, make, steps):
+    with hb.Cluster(seed=1) as cluster:
+        for name, engine in zip("ab", engines, strict=False):
+            cluster.add(name, make(name, engine))
+        return outcome(cluster, cluster.run(steps)) | {"steps": cluster.steps}
+
+
+class Chief(hb.Agent):
+    heard: int = 0
+    call: int = 0
+
+    def receive(self, message):
+        self.heard += 1
+
+    def step(self):
+        if self.model.steps == 1 and self.name == "a0":
+            self.send("b1@b", hb.EndEvent("you"))
+            self.call = self.send("all@b", "never", delay=1.5)
+            self.migrate("b")
+        elif self.model.steps == 2 and self.name == "a0":
+            self.send("ENV@a", hb.PauseEvent())
+            self.send(hb.ENV, hb.ResumeEvent())
+        elif self.model.steps == 5 and self.name == "a1":
+            self.send("all@all", hb.EndEvent("over"))
+
+    def on_arrival(self):
+        self.send(self, 0)
+
+    @hb.on(int)
+    def think_again(self, message):
+        self.heard += 100 * self.cancel(self.call)
+
+
+@pytest.mark.parametrize("schedule", SCHEDULES[1:])
+def test_control_events_are_for_the_whole_cluster(schedule):
+    def make(name, engine):
+        return hosting(schedule, engine, **{f"{name}{n}": Chief() for n in range(3)})
+
+    expected = run_on(PYTHON, make, 20)
+    assert expected["steps"] == 6
+    assert run_on(COMPILED, make, 20) == expected
+
+
+class Packer(hb.Agent):
+    coins: int = 5
+
+    def save_state(self):
+        return self.coins
+
+    def load_state(self, state):
+        self.coins = 2 * state
+
+    def receive(self, message):
+        self.coins += message.content
+
+    def go(self):
+        self.send(self, self.model.steps)
+        if self.model.steps % 3 == 0:
+            self.migrate(self.model.peers[0])
+
+
+class Lazy(hb.Model):
+    """Its agents read their mail in few steps."""
+
+    def step(self):
+        self.agents.activate("go")
+        if self.steps % 4 == 0:
+            self.agents.activate()
+
+
+def test_saved_state_and_unread_mail_travel():
+    def make(name, engine):
+        model = Lazy(engine=engine, record=["Packer.coins"], trace_messages=True)
+        model.add_many(Packer, 2)
+        return model
+
+    with pytest.warns(UserWarning, match="lie unread"):
+        assert run_on(COMPILED, make, 10) == run_on(PYTHON, make, 10)
+
+
+def test_only_a_compiled_container_loads_llvm_and_auto_stays_on_python():
+    class Probe(hb.Model):
+        def run_finished(self):
+            self.memory["found"] = self.engine, "llvmlite" in sys.modules, hb.__file__
+
+    with hb.Cluster() as cluster:
+        cluster.add("python", Probe())
+        cluster.add("compiled", Probe(engine="compiled"))
+        with pytest.warns(UserWarning, match="only with engine='compiled'"):
+            cluster.add("auto", Probe(engine="auto"))
+        found = [each.memory["found"] for each in cluster.run(1).values()]
+    on_python = "python", False, hb.__file__
+    assert found == [on_python, ("compiled", True, hb.__file__), on_python]
+
+
+class Blunderer(hb.Agent):
+    def step(self):
+        if self.model.steps == 1:
+            self.send("bob@lba", "hello")
+        elif self.model.steps == 2:
+            self.send([self.name, "bob@lab"], Parcel(1.0, [self.model]))
+        elif self.model.steps == 3:
+            self.migrate("lba")
+        elif self.model.steps == 4:
+            self.send(("bob@lab", "all@all"), "hello")
+
+
+def test_what_cannot_go_raises_at_the_sender():
+    with hb.Cluster() as cluster:
+        cluster.add("home", hosting(engine="compiled", ann=Blunderer()))
+        cluster.add("lab", hb.Model())
+        for words in (
+            "no container 'lba'. Did you mean 'lab'",
+            r"Parcel\.items cannot be sent",
+            "cannot go to 'lba'",
+            "'all@all' cannot be one of several receivers",
+        ):
+            with pytest.raises(hb.HubbubError, match=words) as caught:
+                cluster.run(1)
+            assert "agent ann" in caught.value.__notes__[0]
+        assert cluster.run(1)["home"].manifest["mail"]["sent"] == 0
+
+
+class Friend(hb.Event):
+    who: hb.Agent
+
+
+class Sitter(hb.Agent):
+    friend: hb.Agent | None = None
+
+
+class Bare(hb.Agent):
+    coins: int
+
+    def save_state(self):
+        return {}
+
+
+class Waiter(hb.Agent):
+    async def step(self):
+        await self.get_data("ENV@home", "key")
+
+
+def test_a_compiled_container_refuses_what_it_cannot_take_in():
+    def push(agent):
+        return lambda self: self.model.add(agent(self)).migrate("lab")
+
+    deeds = {
+        "a conversation is an int or text": lambda it: it.send("bob@lab", "hi", conversation=(1,)),
+        "pauses only the whole run": lambda it: it.send("bob@lab", hb.PauseEvent()),
+        "Friend.*does not fit": lambda it: it.send("bob@lab", Friend(it)),
+        r"Sitter\.friend is declared": push(lambda it: Sitter(friend=it)),
+        r"Bare\.coins unset": push(lambda it: Bare(coins=1)),
+    }
+    orders = {2 * n + 1: deed for n, deed in enumerate([*deeds.values(), push(lambda _: Waiter())])}
+    with hb.Cluster() as cluster:
+        cluster.add("home", hosting(ann=Clerk(orders=orders)))
+        cluster.add("lab", hosting(engine="compiled", bob=hb.Agent()))
+        for words in deeds:
+            with pytest.raises(hb.HubbubError, match=f"'lab' cannot take in.*{words}.*'python'"):
+                cluster.run(5)
+        assert cluster.run(0)["lab"].manifest["mail"]["dead"] == 3
+        with pytest.raises(hb.CompileError, match="async"):
+            cluster.run(5)

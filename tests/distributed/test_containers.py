@@ -15,14 +15,14 @@ import pytest
 from test_partitions import workers
 
 import hubbub as hb
-from hubbub.examples.remote_messages import RemoteMessages
-from hubbub.examples.traveller import Tour
+from hubbub.examples.remote_messages import RemoteMessages, Table
+from hubbub.examples.traveller import Tour, Village
 
 SCHEDULES = ["random", "simultaneous", "event"]
 
 
-def hosting(schedule="random", **agents):
-    model = hb.Model(schedule=schedule, trace_messages=True)
+def hosting(schedule="random", engine="python", **agents):
+    model = hb.Model(schedule=schedule, engine=engine, trace_messages=True)
     for name, agent in agents.items():
         model.add(agent, name=name)
     return model
@@ -35,7 +35,8 @@ def cluster():
     assert not workers()
 
 
-def test_the_traveller_makes_three_moves_and_is_never_in_two_places():
+def test_the_traveller_makes_three_moves_and_is_never_in_two_places(engine, monkeypatch):
+    monkeypatch.setattr(Village, "engine", engine)
     with Tour(seed=1) as tour:
         results = tour.run()
     memory = results["home"].memory
@@ -51,7 +52,8 @@ def test_the_traveller_skips_a_container_that_has_left():
     assert (memory["moves"], len(memory["answers"])) == (2, 4)
 
 
-def test_a_reply_finds_its_way_and_answers_keep_their_order():
+def test_a_reply_finds_its_way_and_answers_keep_their_order(engine, monkeypatch):
+    monkeypatch.setattr(Table, "engine", engine)
     with RemoteMessages() as cluster:
         assert cluster.run()["first"].memory == {"answers": ["pong 1", "pong 2"]}
 
@@ -134,10 +136,10 @@ class Counter(hb.Agent):
             await self.request("ENV@bank", "hello")
 
 
-def test_data_requests_reach_another_container_within_the_step_in_a_fixed_order(cluster):
+def test_data_requests_reach_another_container_within_the_step_in_a_fixed_order(cluster, engine):
     for name in ("one", "two"):
         cluster.add(name, hosting("event", counter=Counter()))
-    cluster.add("bank", hb.Model())
+    cluster.add("bank", hb.Model(engine=engine))
     results = cluster.run(3)
     assert [results[name].memory["counts"] for name in ("one", "two")] == [[1, 3, 5], [2, 4, 6]]
     assert results["bank"].memory == {"count": 6}
@@ -206,11 +208,11 @@ class Nomad(hb.Agent):
         return [self.total, *self.letters]
 
 
-def wander(schedule="random", watch=None, steps=25, **options):
+def wander(schedule="random", watch=None, steps=25, engine="python", **options):
     with hb.Cluster(seed=1, **options) as cluster:
-        cluster.add("a", hosting(schedule, n0=Nomad()))
-        cluster.add("b", hosting(schedule, n1=Nomad(), n2=Nomad()))
-        cluster.add("c", hosting(schedule))
+        cluster.add("a", hosting(schedule, engine, n0=Nomad()))
+        cluster.add("b", hosting(schedule, engine, n1=Nomad(), n2=Nomad()))
+        cluster.add("c", hosting(schedule, engine))
         results = cluster.run(steps, until=watch)
     return cluster.fingerprint(), {name: each.agents.rows() for name, each in results.items()}
 
@@ -224,6 +226,10 @@ def test_a_mobile_agent_is_in_one_place_and_its_mail_and_timers_follow_it(schedu
     total, *letters = rows[-2][2]
     assert letters in (list(range(1, 25)), list(range(1, 26)))
     assert sum(range(2, 26, 3)) < total < sum(range(2, 26, 3)) + 25
+
+
+def test_mobile_agents_wander_alike_on_the_compiled_engine():
+    assert wander(engine="compiled") == wander()
 
 
 @pytest.mark.filterwarnings("ignore:The container")

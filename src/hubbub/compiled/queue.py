@@ -368,7 +368,8 @@ class NativeQueue(MailQueue):
                     self._w, self.world.heap, due_of(message) or 0.0, start + len(rows)
                 )
             rows.append(self.record_of(message))
-            rows[-1][TAG] |= FOLLOWS * (first != message.id)
+            # The copies of another container's broadcast share an id, which cancels them all.
+            rows[-1][TAG] |= FOLLOWS * (first != message.id or (name == "later" and first == group))
             group = first
         self.vector(name).extend(np.array(rows, np.int64))
 

@@ -1,5 +1,7 @@
 """The mail as a user sees it."""
 
+from operator import attrgetter
+
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.messaging.message import Mail, Message
@@ -27,7 +29,8 @@ class EventBus:
     def pending(self) -> list[Mail]:
         """The messages that have been sent and not yet handled, by id."""
         self._engine.control.refuse_onlooker("read the pending mail")
-        return sorted(self._queue.all_pending(), key=lambda message: message.id)
+        # The copies of another container's broadcast share an id.
+        return sorted(self._queue.all_pending(), key=attrgetter("id", "receiver"))
 
     @property
     def dead_letters(self) -> list[Mail]:

@@ -189,7 +189,10 @@ def index_ids(w: int, vector: int, table: int) -> None:
         for word in range(size + 1):
             store(data_of(table), word, 0)
     for place in range(load(data_of(table), 0), count):
-        store(_entry(w, vector, table, load(record_at(w, vector, place), ID)), 0, place + 1)
+        record = record_at(w, vector, place)
+        entry = _entry(w, vector, table, load(record, ID))
+        if not (load(entry, 0) and load(record, TAG) & FOLLOWS):  # see `NativeQueue.append`
+            store(entry, 0, place + 1)
     store(data_of(table), 0, count)
 
 

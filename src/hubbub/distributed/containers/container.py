@@ -106,6 +106,7 @@ class Container:
         self._router = ClusterRouter(self._engine, name, wire, host.ask)
         self._queue, control = self._router.queue, self._engine.control
         vars(self._router).update(saved.routing if saved else {})
+        self._queue.listeners_changed()  # as after a death there is no start
         control.runner, control.waits_in_pause = threading.current_thread(), False
         self._runner.ends_when_empty = False
         self._named = 0  # the ids whose names the driver has

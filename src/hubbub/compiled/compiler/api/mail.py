@@ -152,7 +152,7 @@ def address_of(b: Builder, to: Value) -> Value:
         engine = native_engine(model)
         router = engine.queue.router
         if "@" in name:
-            with suppress(UnknownNameError):
+            with suppress(InputError, UnknownNameError):  # it is raised again at the send
                 return callbacks.address_of(engine.model, name)
         if engine.names.id_of(name) is None:
             return -1

@@ -29,6 +29,7 @@ from hubbub.compiled.compiler.typesystem.types import (
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, ZERO, Value, number, tuple_of
 from hubbub.compiled.native.mail import BROADCAST, CONTENT, CONVERSATION, FLAGS, FOLLOWS, SOURCE
+from hubbub.core.protocols import ModelLike
 from hubbub.core.types import BOOL, INT, Fixed, Maybe, Ref, Type
 from hubbub.messaging.copies import private_copy
 from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
@@ -227,10 +228,10 @@ def _by_receivers(b: Builder, to: Value, write: Callable[..., Value], is_control
     return flow.switch(b, [(f"{agent.atom} != 0", to_agent), (is_name, named), ("True", several)])
 
 
-def _unknown(model: object, name: str) -> Exception:
-    engine = native_engine(model)
-    engine.queue.router.resolve(name)  # it may be the container that is unknown
-    return engine.names.unknown(name)
+def _unknown(model: ModelLike, name: str) -> Exception:
+    if "@" in name:
+        callbacks.address_of(model, name)  # this raises, and says what is wrong with it
+    return native_engine(model).names.unknown(name)
 
 
 def _send_control(

@@ -49,6 +49,7 @@ from hubbub.core.fields import has_schema, schema_of
 from hubbub.core.stand_ins import plain_class
 from hubbub.core.types import INT_MAX, INT_MIN, Choice, Fixed, Maybe, Number, Ref, Type
 from hubbub.messaging.events import Event
+from hubbub.messaging.message import Absent
 from hubbub.simultaneous.namespaces import functions_in, is_users
 from hubbub.space.base import Space
 from hubbub.space.nearby import Nearby
@@ -199,7 +200,7 @@ def _type_of(b: Builder, value: object, has_room: bool, cls: type, name: str) ->
         return NONE if value is None else Held(type(model))
     if isinstance(value, enum.Enum):
         return Object(type(value)) if isinstance(value, enum.Flag) else Choice(type(value))
-    if type(value) is int and not INT_MIN <= value <= INT_MAX:
+    if isinstance(value, Absent) or (type(value) is int and not INT_MIN <= value <= INT_MAX):
         return DYNAMIC
     if number := number_type(value):
         return number
