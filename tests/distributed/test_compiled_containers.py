@@ -251,17 +251,20 @@ class Blunderer(hb.Agent):
             self.migrate("lba")
         elif self.model.steps == 4:
             self.send(("bob@lab", "all@all"), "hello")
+        elif self.model.steps == 5:
+            self.model.add(Blunderer()).migrate("lab")
 
 
 def test_what_cannot_go_raises_at_the_sender():
     with hb.Cluster() as cluster:
-        cluster.add("home", hosting(engine="compiled", ann=Blunderer()))
+        cluster.add("home", hosting("simultaneous", "compiled", ann=Blunderer()))
         cluster.add("lab", hb.Model())
         for words in (
             "no container 'lba'. Did you mean 'lab'",
             r"Parcel\.items cannot be sent",
             "cannot go to 'lba'",
             "'all@all' cannot be one of several receivers",
+            "a newborn gets its id",
         ):
             with pytest.raises(hb.HubbubError, match=words) as caught:
                 cluster.run(1)
@@ -310,3 +313,26 @@ def test_a_compiled_container_refuses_what_it_cannot_take_in():
         assert cluster.run(0)["lab"].manifest["mail"]["dead"] == 3
         with pytest.raises(hb.CompileError, match="async"):
             cluster.run(5)
+        cluster.remove("lab")
+        cluster.run(1)
+
+
+class Pen(hb.Agent):
+    pal: object = None
+
+    def receive(self, message):
+        self.pal = message.source
+        self.migrate(self.model.peers[0])
+
+    def step(self):
+        if self.model.steps == 1:
+            self.send("b@b" if self.name == "a" else "a@a", "hello")
+        elif self.pal is not None and self.model.steps == 4:
+            self.send(self.pal, self.pal.name)
+
+
+def test_a_field_that_is_declared_as_object_takes_a_stand_in_along():
+    def make(name, engine):
+        return hosting("random", engine, **{name: Pen()})
+
+    assert run_on(COMPILED, make, 6) == run_on(PYTHON, make, 6)

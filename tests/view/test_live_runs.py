@@ -201,11 +201,11 @@ def test_a_split_model_can_be_watched():
     assert watch.run.fingerprint == plain.fingerprint()
 
 
-def test_each_container_shows_its_own_space():
+def test_each_container_shows_its_own_space(engine):
     class Towns(Tour):
         def setup(self):
             self.add("small", Schelling(size=5, residents=10))
-            self.add("large", Schelling(size=9, residents=30))
+            self.add("large", Schelling(size=9, residents=30, engine=engine))
 
     with watching(lambda: Towns(seed=1), space="large", inspect="#20") as watch:
         frame = watch.step()

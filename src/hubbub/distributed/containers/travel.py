@@ -78,12 +78,8 @@ def depart(router: ClusterRouter) -> list[tuple[str, Traveller]]:
         # A default name has the id in it, which will change.
         name = engine.names.given.get(id_of(agent)) or f"{agent.name}/{router.container}"
         packets = [router.packet_of(message, passport) for message in mail[agent]]
-        facts = (
-            router.wire.dumps(plain_class(type(agent))),
-            states[agent],
-            state_of(stream),
-            agent in paused,
-        )
+        cls = router.wire.dumps(plain_class(type(agent)))
+        facts = cls, states[agent], state_of(stream), agent in paused
         travellers.append((container, Traveller(passport, name, *facts, packets)))
         router.whereabouts[passport] = container
         router.just_left.append(passport)

@@ -7,6 +7,7 @@ user's code gets its name or its object. See distributed/containers/compiled.py.
 from functools import partial
 
 from hubbub.compiled import callbacks
+from hubbub.compiled.compiler.api import framework
 from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import flow
 from hubbub.compiled.compiler.lowering.builder import Builder
@@ -52,6 +53,7 @@ def peers(b: Builder) -> Value:
 
 def migrate(b: Builder, agent: Value, container: Value) -> None:
     b.stay_python("The model's code moves agents to other containers only as Python.")
+    framework.of_agent(b, agent, "id")  # raises for a newborn that has none yet, as Python does
     objects.call(b, callbacks.migrate, agent, container)
 
 

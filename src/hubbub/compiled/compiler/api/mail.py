@@ -121,9 +121,8 @@ def attribute(b: Builder, message: Value, name: str) -> Value:
     if name in ("sender", "receiver"):
         return container.name_of(b, header[mail.SOURCE if name == "sender" else mail.TARGET])
     if name == "source":
-        return container.source(
-            b, Value(Ref(b.program.subclasses([Agent])), (header[mail.SOURCE],))
-        )
+        anyone = Ref(b.program.subclasses([Agent]))
+        return container.source(b, Value(anyone, (header[mail.SOURCE],)))
     plain = {
         "id": Value(INT, (header[mail.ID],)),
         "time": Value(FLOAT, (header[mail.TIME],)),
@@ -150,12 +149,11 @@ def address_of(b: Builder, to: Value) -> Value:
 
     def read(model: object) -> int:
         engine = native_engine(model)
-        router = engine.queue.router
         if "@" in name:
             with suppress(InputError, UnknownNameError):  # it is raised again at the send
                 return callbacks.address_of(engine.model, name)
         if engine.names.id_of(name) is None:
             return -1
-        return int(engine.queue.reference(router.named(name)))
+        return int(engine.queue.reference(engine.queue.router.named(name)))
 
     return b.load(ADDRESS, "t", b.program.input(("agent named", name), read, INT).offset)

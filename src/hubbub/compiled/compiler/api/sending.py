@@ -211,10 +211,8 @@ def _by_receivers(b: Builder, to: Value, write: Callable[..., Value], is_control
             return write(mail.address_of(b, to))
         found = objects.call(b, callbacks.route, objects.model(b), to, number(is_control))
         refs, flag = containers.unpack(b, found, 2)
-        receivers = containers.from_ints(
-            b, objects.of_class(list, refs.parts[1]), ADDRESS, "routed"
-        )
-        return write(receivers, is_broadcast=convert.truth(b, flag))
+        routed = containers.from_ints(b, objects.of_class(list, refs.parts[1]), ADDRESS, "routed")
+        return write(routed, is_broadcast=convert.truth(b, flag))
 
     def named() -> Value:
         name, to_all = objects.as_object(b, to), inputs.constant(b, ALL)
@@ -235,12 +233,7 @@ def _unknown(model: ModelLike, name: str) -> Exception:
 
 
 def _send_control(
-    model: object,
-    source: int,
-    target: int,
-    content: object,
-    delay: float,
-    talk: int,
+    model: object, source: int, target: int, content: object, delay: float, talk: int
 ) -> None:
     engine = native_engine(model)
     queue, to = engine.queue, engine.party(target) if target else ENV
