@@ -189,7 +189,10 @@ def index_ids(w: int, vector: int, table: int) -> None:
         for word in range(size + 1):
             store(data_of(table), word, 0)
     for place in range(load(data_of(table), 0), count):
-        store(_entry(w, vector, table, load(record_at(w, vector, place), ID)), 0, place + 1)
+        record = record_at(w, vector, place)
+        entry = _entry(w, vector, table, load(record, ID))
+        if not (load(entry, 0) and load(record, TAG) & FOLLOWS):  # see `NativeQueue.append`
+            store(entry, 0, place + 1)
     store(data_of(table), 0, count)
 
 
@@ -250,6 +253,17 @@ def give_up(w: int, record: int) -> None:
             for index in range(KEPT_DEAD, 2 * KEPT_DEAD):
                 copy_record(w, record_at(w, mail.dead, index), mail.dead)
         copy_record(w, record, mail.dead)
+
+
+@inline
+def miss(w: int, record: int) -> bool:
+    """For a receiver that is not among the living. True if Python has yet to look for it."""
+    if not as_mail(w).strays or _is_void(w, record):
+        give_up(w, record)
+        return False
+    copy_record(w, record, as_mail(w).strays)
+    mark_gone(record)
+    return True
 
 
 @kernel
@@ -321,7 +335,7 @@ def link_inboxes(w: int, gives_up: bool) -> None:
             mark_gone(record)
             mail.for_model -= 1
         elif gives_up and not is_living(w, target):
-            give_up(w, record)
+            miss(w, record)
         else:
             inbox = 2 * (target & SLOT_MASK)  # its first message, and its last
             if inboxes[inbox]:
