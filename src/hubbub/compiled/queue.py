@@ -72,7 +72,7 @@ class NativeQueue(MailQueue):
         if not self.vectors:
             memory = self.engine.memory
             self.vectors = memory.add_vectors(*RECORDS, *_OTHER_VECTORS)
-            self.inboxes = RowColumn(memory, np.int64, 2).feed(self.world, "inboxes")
+            self.inbox_ends = RowColumn(memory, np.int64, 2).feed(self.world, "inboxes")
             memory.keep_tombstones()  # a message can outlive its sender
             self.in_use = True
 

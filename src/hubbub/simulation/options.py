@@ -51,7 +51,7 @@ def checked_count(option: str, count: Any, most: int, schedule: str) -> int:
 
 def may_compile(model: type, partitions: int) -> bool:
     """For engine="auto", as far as can be told before setup. If not, this says why."""
-    why: object = "It does not choose for a split model. To compile that, pass engine='compiled'."
+    why: object = "To compile a model in partitions, pass engine='compiled'."
     if partitions == 1:
         from hubbub.compiled.compiler.reading.hooks import read_hooks
 

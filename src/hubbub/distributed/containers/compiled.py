@@ -127,7 +127,7 @@ class ContainerQueue(NativeQueue):
         for _, name, place in found:
             self._drop(name, place)
             self.world.unread -= name == "arrived" and not self.engine.is_event
-        self.inboxes.array[2 * (self.engine.store.members_of(agents) & SLOT_MASK)] = 0
+        self.inbox_ends.array[2 * (self.engine.store.members_of(agents) & SLOT_MASK)] = 0
         return [message for message, *_ in found]
 
     # Mail that comes.

@@ -188,7 +188,7 @@ class PartitionQueue(NativeQueue):
     def _link(self, records: Words) -> None:
         """Make these all the unread mail."""
         arrived, receivers = self.vector("arrived"), self.vector("receivers").words
-        self.inboxes.array[2 * (receivers & SLOT_MASK)] = 0
+        self.inbox_ends.array[2 * (receivers & SLOT_MASK)] = 0
         arrived.header.length = 0
         arrived.extend(records[np.lexsort(records[:, : ARRIVAL - 1 : -1].T)])
         mail.link_inboxes(self.engine.memory.w, False)
