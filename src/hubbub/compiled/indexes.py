@@ -93,10 +93,6 @@ class NativeIndex:
     def _befores(self) -> Words:
         return self.entries.array.view(np.int64)[BEFORE::ENTRY_WORDS]
 
-    def are_placed(self, rows: int) -> NDArray[np.bool_]:
-        """For each of the first rows."""
-        return self._befores()[:rows] != 0  # type: ignore[no-any-return]
-
     def holds(self, refs: Words) -> NDArray[np.bool_]:
         return self._befores()[refs & SLOT_MASK] != 0  # type: ignore[no-any-return]
 

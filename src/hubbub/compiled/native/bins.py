@@ -69,13 +69,15 @@ def rebin(w: int, space: int, side: float, is_crowded: bool) -> None:
     for chain in unrolled(folds[0] * folds[1] * folds[2]):
         it.heads[chain] = 0
     it.side, it.is_crowded, it.binned = side, is_crowded, it.size
-    while _lay_out(space, side) > most and not is_crowded:
+    strips = max(world.strips, 1)  # a partition has one, so the others can share its chains
+    while _lay_out(space, side) > most * strips and not is_crowded:
         side *= 1.05
     for axis in range(it.dimensions):
         scales[axis] = folds[axis]
     while folds[0] * folds[1] * folds[2] > most:
         axis = 0 if folds[0] >= max(folds[1], folds[2]) else 1 if folds[1] >= folds[2] else 2
-        folds[axis] >>= 1
+        axis = world.cut_axis if strips > 1 and folds[world.cut_axis] > 1 else axis
+        folds[axis], strips = folds[axis] >> 1, strips + 1 >> 1
     for axis in range(it.dimensions):  # whole folds, so that a torus closes on a fold's border
         scales[axis] = int(scales[axis]) // folds[axis] * folds[axis] / it.extent[axis]
     for slot in range(1, world.rows):

@@ -138,7 +138,8 @@ class World(ctypes.Structure):
     reach: float  # of a turn; negative while it may use nothing but its own agent
     knows_all: int  # whether every agent has a row here
     has_whole_layers: int
-    layer_axis: int  # along which they are split
+    cut_axis: int  # along which the space and its layers are split
+    strips: int  # into which the space is cut along it
     layer_length: int
     has_line: Bytes  # for each place along it, whether the layers' cells there are up to date
 

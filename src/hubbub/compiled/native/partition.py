@@ -37,7 +37,7 @@ def is_readable(w: int, ref: int) -> bool:
 @inline
 def has_layer_cell(w: int, first: int, second: int) -> bool:
     world = as_world(w)
-    line = select(world.layer_axis == 0, first, second)
+    line = select(world.cut_axis == 0, first, second)
     return world.has_whole_layers != 0 or line >= world.layer_length or world.has_line[line] != 0
 
 

@@ -112,14 +112,16 @@ class Borders:
 
     # Handing over.
 
-    def _keys(self) -> tuple[Array, Array]:
-        """For each row: whether it is an own agent in the space, and if so its key."""
+    def _keys(self) -> Array:
+        """Of each row. Only that of an agent in the space has a meaning."""
         assert self._part.regions
-        index, count = native_index(self._engine.spaces[0]), self._engine.world.rows
-        column, word = index.axes[self._part.regions.axis]
-        return (self._rows.roles() == OWN) & index.are_placed(count), column.array[
-            word::ENTRY_WORDS
-        ][:count]
+        column, word = native_index(self._engine.spaces[0]).axes[self._part.regions.axis]
+        return column.array[word::ENTRY_WORDS][: self._engine.world.rows].copy()
+
+    def _placed(self, is_wanted: Array) -> Words:
+        """The own agents in the space, among some rows."""
+        refs = self._rows.with_role(is_wanted & (self._rows.roles() == OWN))
+        return refs[native_index(self._engine.spaces[0]).holds(refs)]
 
     def drop_ghosts(self) -> None:
         self._rows.demote(self._rows.with_role(self._rows.roles() >= GHOST))
@@ -132,8 +134,7 @@ class Borders:
         rows, regions, me = self._rows, self._part.regions, self._peers.number
         self.drop_ghosts()
         if regions:
-            is_here, keys = self._keys()
-            refs = rows.with_role(is_here & regions.is_border(keys, me))
+            refs = self._placed(regions.is_border(self._keys(), me))
             self._hand_over(refs, self.spots(refs)[1], True)
         else:
             refs = rows.with_role(rows.roles() == OWN)
@@ -197,8 +198,7 @@ class Borders:
         regions, count = self._part.regions, self._peers.count
         if not regions or max(loads) <= UNEVEN * sum(loads) / count + 8:
             return None
-        is_here, keys = self._keys()
-        slots = np.flatnonzero(is_here)
+        keys, slots = self._keys(), self._placed(np.array(True)) & SLOT_MASK
         own = regions.along(keys[slots[:: len(slots) // SAMPLES + 1]])
         samples = self._peers.all_gather((own, np.full(len(own), len(slots) / max(len(own), 1))))
         places, weights = map(np.concatenate, zip(*samples, strict=True))

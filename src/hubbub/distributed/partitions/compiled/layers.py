@@ -87,7 +87,6 @@ class Layers:
             address(self._has_line),
             len(self._has_line),
         )
-        self._world.layer_axis = self._part.regions.axis
 
     def make_whole(self) -> None:
         self._world.has_whole_layers = 1

@@ -161,6 +161,10 @@ class Part:
             engine.names.give(name, id)
         if news.space:
             (cls, attributes), self.regions = self.wire.loads(news.space)
+            world.cut_axis, world.strips = (
+                self.regions.axis if self.regions else 0,
+                self.peers.count,
+            )
             vars(space := cls.__new__(cls)).update(attributes)
             join_engine(space, engine)
         self.layers.keep(news.split_layers)
