@@ -1,5 +1,6 @@
 """What test_ray.py runs inside a network namespace of its own: `python on_ray.py SCENE`."""
 
+import gc
 import os
 import signal
 import subprocess
@@ -84,6 +85,20 @@ def one_node():
             expected = outcome(made(case))
             for count in (2, 4):
                 assert outcome(made(case, partitions=count, address=address)) == expected, case
+            split = {"partitions": 2, "engine": "compiled", "address": address}
+            assert outcome(made(case, **split)) == expected, case
+
+        def kill_partition():
+            if model.steps == 5:
+                model._engine.store.courier.team.links[1].end()
+
+        (model := made("grid", **split, checkpoint_every=3))._runner.watchers.append(
+            (1, kill_partition)
+        )
+        with pytest.warns(UserWarning, match="partition 1 died.*All start again"):
+            assert outcome(model) == outcome(made("grid"))
+        del model
+        gc.collect()
 
         def kill_once(cluster):
             if cluster.steps == 7 and not killed:
@@ -125,6 +140,18 @@ def sweep_by_cores(address):
     assert sum("maths" in str(each.message) for each in heard) == 1
 
 
+def partitions_on_both(address):
+    """None of these models calls `exp`, in which the nodes differ."""
+    for case, count in (("flocking", 4), ("grid", 2)):
+        with warnings.catch_warnings(action="ignore"):
+            model = made(case, partitions=count, engine="compiled", address=address)
+            assert outcome(model) == outcome(made(case)), case
+        hosts = {host for host, _ in model._engine.store.courier.team.addresses}
+        assert hosts == {"10.77.0.1", "10.77.0.2"}
+        del model
+        gc.collect()
+
+
 def two_nodes():
     Path("near").mkdir()
     Path("near/rovers.py").write_text(ROVERS)
@@ -158,6 +185,7 @@ def two_nodes():
                     expect(near, "rover@far is on another node: True")
                     expect(server, "whose maths differs")
                     sweep_by_cores("10.77.0.1:6400")
+                    partitions_on_both("10.77.0.1:6400")
                 expect(server, "far left. Live: near")
                 near.kill()
                 expect(server, "near left (The container 'near' died")

@@ -67,8 +67,8 @@ class Team:
         numbers, token = range(self._count), secrets.token_bytes(TOKEN_BYTES)
         self.links += (self._transport.start(f"partition {number}") for number in numbers)
         self._round([("become", _WORKER, self._code, number, self._count) for number in numbers])
-        addresses = self._round([("listen", token)] * self._count)
-        self._round([("connect", addresses)] * self._count)
+        self.addresses = self._round([("listen", token)] * self._count)
+        self._round([("connect", self.addresses)] * self._count)
         for requests in self._logged():
             self._round(requests)
 
