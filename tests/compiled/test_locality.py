@@ -12,6 +12,8 @@ import pytest
 import hubbub as hb
 from hubbub.compiled.native import locality
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*dead_letters")
+
 
 class Dot(hb.Agent):
     found: int = 0
@@ -79,6 +81,10 @@ def test_a_processor_without_wide_vectors(tmp_path):
     )
 
 
+class Call(hb.Event):
+    number: int
+
+
 class Grazer(hb.Agent):
     total: int = 0
 
@@ -87,16 +93,17 @@ class Grazer(hb.Agent):
         for other in space.neighbors(self, radius=2):
             self.total = (3 * self.total + other.id + other.total) % 1009
             if self.total < 20:
-                self.send(other, self.id)
-        if self.id % 1000 == 999 and model.fails:
-            raise ValueError(self.id)
+                self.send(other, Call(self.id))
+        if model.fails:
+            self.total //= 999 - self.id % 1000
         if (luck := self.random.random()) < 0.02:
             space.place(model.add(Grazer(total=self.id)), self.pos)
         elif luck < 0.04:
             self.remove()
 
-    def receive(self, message):
-        self.total = (5 * self.total + message.content + message.id) % 1009
+    @hb.on(Call)
+    def hear(self, message):
+        self.total = (5 * self.total + message.content.number + message.id) % 1009
 
 
 class Steppe(hb.Model):
@@ -121,7 +128,7 @@ def test_turns_by_place_have_the_effects_of_turns_by_id(shape, threads):
 
 
 def test_turns_by_place_raise_the_error_of_the_lowest_id():
-    with pytest.raises(ValueError, match=r"^999\n"):
+    with pytest.raises(ZeroDivisionError, match="Grazer#999,"):
         Steppe(fails=True, engine="compiled").run(1)
 
 

@@ -97,7 +97,7 @@ def one_node():
         )
         with pytest.warns(UserWarning, match="partition 1 died.*All start again"):
             assert outcome(model) == outcome(made("grid"))
-        del model
+        model = None
         gc.collect()
 
         def kill_once(cluster):
