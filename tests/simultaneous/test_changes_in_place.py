@@ -38,7 +38,7 @@ every_way = pytest.mark.parametrize("options", WAYS, ids=["alone", "threads", "p
 
 @pytest.fixture
 def stays_split(monkeypatch):
-    monkeypatch.setattr("hubbub.distributed.partitions.driver._GATHERS_BEFORE_WARNING", 1)
+    monkeypatch.setattr("hubbub.distributed.partitions.session._GATHERS_BEFORE_WARNING", 1)
     warnings.filterwarnings("error", "The partitions keep")
 
 
@@ -363,7 +363,7 @@ REFUSALS = {
 @every_way
 @pytest.mark.filterwarnings("ignore:The partitions keep")
 def test_a_refusal_is_the_same_however_the_model_is_run(options, monkeypatch):
-    monkeypatch.setattr("hubbub.distributed.partitions.schedule._MOST_WHOLE", 0)
+    monkeypatch.setattr("hubbub.distributed.partitions.session._MOST_WHOLE", 0)
     shop = Workshop(Meddler, **options)
     assert shop.run(1).memory["refusals"] == REFUSALS
     assert (Ticket.issued, Meddler.seen, len(shop.purses), shop.table.sum()) == (0, {}, 1, 0)
@@ -466,7 +466,7 @@ class Taxing(Ring):
 
 def test_what_a_hook_assigns_to_a_class_or_a_global_reaches_the_partitions(monkeypatch):
     monkeypatch.setattr(Taxed, "fee", Taxed.fee)
-    monkeypatch.setattr("hubbub.distributed.partitions.driver._GATHERS_BEFORE_WARNING", 1)
+    monkeypatch.setattr("hubbub.distributed.partitions.session._GATHERS_BEFORE_WARNING", 1)
     ring = Taxing(Taxed, partitions=2)
     for agent in ring.agents:
         agent.bands = Taxed.BANDS
@@ -498,8 +498,8 @@ class Office(Ring):
 
 
 def test_a_split_model_knows_what_a_hook_has_shared_out(monkeypatch):
-    monkeypatch.setattr("hubbub.distributed.partitions.schedule._MOST_WHOLE", 0)
-    monkeypatch.setattr("hubbub.distributed.partitions.driver._GATHERS_BEFORE_WARNING", 0)
+    monkeypatch.setattr("hubbub.distributed.partitions.session._MOST_WHOLE", 0)
+    monkeypatch.setattr("hubbub.distributed.partitions.session._GATHERS_BEFORE_WARNING", 0)
     office, stream = Office(Borrower, partitions=2), hb.Model(seed=1).random
     with pytest.raises(hb.HubbubError, match="objects that several agents hold"):
         office.run(4)

@@ -18,6 +18,7 @@ from hubbub.compiled.native.mail import CONTENT, FOLLOWS, GONE, ID, NEXT, NO_NUM
 from hubbub.compiled.object_table import object_at
 from hubbub.core.errors import InputError
 from hubbub.core.identity import is_removed
+from hubbub.core.names import Names
 from hubbub.core.store import ALL_IDS
 from hubbub.core.types import Misfit, Type
 from hubbub.messaging.copies import private_copy
@@ -41,6 +42,27 @@ if TYPE_CHECKING:
 RECORDS = ("outbox", "later", "arrived", "held", "leaving", "dead", "traced")
 _OTHER_VECTORS = ("heap", "receivers", "later_ids", "outbox_ids")
 _HEADER = struct.Struct(mail.HEADER_FORMAT)
+
+
+def packed(kind: Type, content: object, packer: "MailPacker") -> bytes:
+    try:
+        return struct.pack(kind.parts.replace("?", "q"), *kind.pack(content, packer))
+    except Misfit:
+        raise InputError(f"{content!r} does not fit the types that its class declares.") from None
+
+
+def numbered_conversation(value: Any) -> int:
+    if not hasattr(value, "__index__") or isinstance(value, enum.Enum) or abs(value) >= 2**62:
+        raise InputError(f"On the compiled engine a conversation is an int or text, not {value!r}.")
+    return int(value)
+
+
+def id_of_absent(names: Names, party: Absent) -> int:
+    if (id := names.id_of(party.name)) is None:
+        raise InputError(
+            f"On the compiled engine a sender must be an agent or hb.ENV, not {party.name!r}."
+        )
+    return id
 
 
 class NativeQueue(MailQueue):
@@ -109,21 +131,13 @@ class NativeQueue(MailQueue):
     def reference(self, target: Party) -> int:
         if not isinstance(target, Absent):
             return self.engine.encode(target)
-        if (id := self.engine.names.id_of(target.name)) is None:
-            raise InputError(
-                f"On the compiled engine a sender must be an agent or hb.ENV, not {target.name!r}."
-            )
-        return int(rowless(id))
+        return int(rowless(id_of_absent(self.engine.names, target)))
 
     def conversation(self, value: Any) -> int:
         if value is None or type(value) is str:
             word = MailPacker(self).intern(value) if value is not None else -1
             return NO_NUMBER + 1 + (word if word >= -1 else mail.TEXTS - word)
-        if not hasattr(value, "__index__") or isinstance(value, enum.Enum) or abs(value) >= 2**62:
-            raise InputError(
-                f"On the compiled engine a conversation is an int or text, not {value!r}."
-            )
-        return int(value)
+        return numbered_conversation(value)
 
     def conversation_of(self, word: int) -> object:
         if word > -(2**62) or word == NO_NUMBER:
@@ -132,12 +146,7 @@ class NativeQueue(MailQueue):
         return self.engine.text_list[word] if word < mail.TEXTS else object_at(word - mail.TEXTS)
 
     def _packed(self, content: object) -> bytes:
-        kind = self.types[self.tag(type(content))]
-        try:
-            return struct.pack(kind.parts.replace("?", "q"), *kind.pack(content, MailPacker(self)))
-        except Misfit:
-            problem = f"{content!r} does not fit the types that its class declares."
-            raise InputError(problem) from None
+        return packed(self.types[self.tag(type(content))], content, MailPacker(self))
 
     def check_pause(self, content: object, targets: list[Party]) -> None:
         if type(content) is PauseEvent and any(type(it) not in (NoneType, Away) for it in targets):

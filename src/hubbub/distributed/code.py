@@ -1,5 +1,6 @@
 """Carries classes to another process, even from a script or a notebook."""
 
+import dataclasses
 import importlib.machinery
 import io
 import linecache
@@ -24,18 +25,12 @@ Key = tuple[str, str, int]
 _INSTALLED = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
 
 
-class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """Sends what cannot be imported by value, and notes its classes and their files."""
+class ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """What a class needs to arrive as it is, if it goes by value."""
 
-    def __init__(self, file: io.BytesIO) -> None:
-        super().__init__(file)
-        self.files: set[str] = set()
-        self.classes: list[type] = []
-
-    def reducer_override(self, value: object) -> object:
-        if isinstance(value, CodeType):
-            self.files.add(value.co_filename)
-            return marshal.loads, (marshal.dumps(value),)  # cloudpickle may drop the file's name
+    def reducer_override(self, value: object) -> Any:
+        if value is dataclasses.MISSING:
+            return getattr, (dataclasses, "MISSING")
         if not isinstance(value, type):
             return super().reducer_override(value)
         for field in schema.fields.values() if (schema := own_schema(value)) else ():
@@ -44,8 +39,36 @@ class _CodePickler(cloudpickle.Pickler):  # type: ignore[misc]
         if reduced is not NotImplemented and len(reduced) > 2:
             for mark in () if is_stand_in(value) else STAND_IN_MARKS:
                 reduced[2][0].pop(mark, None)  # each process makes its own stand-ins
+        return reduced
+
+
+class _CodePickler(ValuePickler):
+    """Sends what cannot be imported by value, and notes its classes and their files."""
+
+    def __init__(self, file: io.BytesIO, sent: dict[type, Key]) -> None:
+        super().__init__(file)
+        self._sent = sent
+        self.files: set[str] = set()
+        self.classes: list[type] = []
+
+    def reducer_override(self, value: object) -> object:
+        if isinstance(value, CodeType):
+            self.files.add(value.co_filename)
+            return marshal.loads, (marshal.dumps(value),)  # cloudpickle may drop the file's name
+        reduced = super().reducer_override(value)
+        if isinstance(value, type) and reduced is not NotImplemented and len(reduced) > 2:
             self.classes.append(value)
         return reduced
+
+    def persistent_id(self, value: object) -> Key | None:
+        return self._sent.get(value) if isinstance(value, type) else None
+
+
+class _CodeUnpickler(pickle.Unpickler):
+    known: dict[Key, type]
+
+    def persistent_load(self, key: Key) -> type:
+        return self.known[key]
 
 
 @contextmanager
@@ -67,8 +90,9 @@ class Catalog:
         self.keys: dict[type, Key] = {}
         self.classes: dict[Key, type] = {}
 
-    def pack(self, value: object, is_for_other_machines: bool) -> bytes:
-        pickler = _CodePickler(file := io.BytesIO())
+    def pack(self, value: object, is_for_other_machines: bool, is_more: bool = False) -> bytes:
+        """With `is_more`, it is for processes that have all that was packed before."""
+        pickler = _CodePickler(file := io.BytesIO(), dict(self.keys) if is_more else {})
         modules = [each for each in list(sys.modules.values()) if _is_users(each)]
         with by_value(each for each in modules if is_for_other_machines or not can_import(each)):
             pickler.dump(value)
@@ -87,7 +111,8 @@ class Catalog:
         sources, pickled = pickle.loads(packed)
         for name, lines in sources.items():  # for the compiler and tracebacks; a cell has no file
             linecache.cache[name] = (0, None, lines, name)
-        unpickler = pickle.Unpickler(io.BytesIO(pickled))
+        unpickler = _CodeUnpickler(io.BytesIO(pickled))
+        unpickler.known = self.classes
         value, classes = unpickler.load(), unpickler.load()
         self.classes = self.classes | classes if is_own else classes | self.classes
         self.keys |= {cls: key for key, cls in classes.items()}

@@ -7,12 +7,10 @@ import traceback
 from types import FunctionType
 from typing import Any
 
-import cloudpickle
-
 from hubbub.core.errors import InputError, RunError
 from hubbub.core.reflection import SCALARS
 from hubbub.core.sets import Layout, frozen_set, lay_out, layout_of
-from hubbub.distributed.code import Catalog, by_value
+from hubbub.distributed.code import Catalog, ValuePickler, by_value
 
 PackedError = tuple[bytes | None, str, list[str]]  # its pickle if it has one, its repr, its notes
 
@@ -95,7 +93,7 @@ def _fill_set(made: set[object], state: tuple[list[object], Layout]) -> None:
     lay_out(made, *state)
 
 
-class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+class _Pickler(ValuePickler):
     wire: Wire
     sets: dict[int, _LaidOut]  # by identity, so that a set with two holders stays one
 

@@ -160,6 +160,7 @@ class Survey:
         self.classes: dict[type, Namespace] = {}
         self.modules: dict[str, OfModule] = {}
         self._model_class, self.names = model_class, set[str]()
+        self.code: set[CodeType] = set()  # the model's own too
         self._seen: set[tuple[int, bool]] = set()
         self._waiting: list[tuple[Code, bool]] = []  # each with whether turns can run it
         self._add((model_class, *agent_classes), True)
@@ -184,6 +185,7 @@ class Survey:
                     self._visit_class(base)
         elif is_users(thing.__globals__.get("__name__")):
             names, globals = _names_in(thing.__code__)
+            self.code.add(thing.__code__)
             self.names |= names if is_for_turns else frozenset()
             self._visit_scope(thing.__globals__, globals, names, is_for_turns)
             if is_for_turns and (defaults := OfDefaults(self._title(thing), thing)).entries():

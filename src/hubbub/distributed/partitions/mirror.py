@@ -285,6 +285,12 @@ def _mutables_of(
     return found[::-1]
 
 
+def ids_within(values: list[object]) -> list[int]:
+    """Of each item of each mutable in these values, as often as one has it."""
+    mutables = (it for it in _mutables_of(tuple(values)) if not isinstance(it, np.ndarray))
+    return [id(item) for each in mutables for item in _kind(type(each)).read(each)]
+
+
 def _is_foreign(cls: type) -> bool:
     is_known = cls.__module__.startswith(("hubbub.", "builtins", "numpy", "pathlib", "datetime"))
     return KINDS[cls] is None and not (is_known or is_users(cls.__module__))

@@ -1,8 +1,11 @@
 """A store that knows of all agents, and holds only some."""
 
+import gc
+import sys
 import weakref
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
@@ -22,11 +25,12 @@ from hubbub.core.reflection import attributes_of
 from hubbub.core.roster import ListRoster
 from hubbub.core.stand_ins import stand_in
 from hubbub.core.store import Accepts, Ids, Members, Roster
+from hubbub.distributed.partitions.mirror import ids_within
 from hubbub.distributed.partitions.protocol import Handover
 from hubbub.distributed.partitions.regions import Regions
 from hubbub.distributed.partitions.stubs import Stub, fill, make_stub
 from hubbub.messaging.message import Mail
-from hubbub.simultaneous.kinds import mutables_in
+from hubbub.simultaneous.kinds import KINDS, mutables_in
 
 if TYPE_CHECKING:
     from hubbub.distributed.partitions.references import SplitWire
@@ -164,7 +168,7 @@ class SplitStore(PythonStore):
 
     def note_common(self, mail: Iterable[Mail] = ()) -> None:
         """Find the objects that some mail and the newborns share. Hooks may have made new ones."""
-        holdings = [*contents_of(mail), *holdings_of(self.held.values())]
+        holdings = [*contents_of(mail), *holdings_of(self.held.values(), is_all=False)]
         if mutables_in([value for each in holdings for value in each]):
             mirror, count = self.wire.mirror, len(self.wire.mirror.in_common)
             mirror.note_common(holdings, is_all=False)
@@ -262,8 +266,20 @@ def _values(column: Any) -> list[object]:
     return column if type(column) is list else list(column.tolist())
 
 
-def holdings_of(agents: Iterable[Agent]) -> list[Iterable[object]]:
-    return [own_attributes(agent).values() for agent in agents]
+def holdings_of(agents: Collection[Agent], is_all: bool = True) -> list[Iterable[object]]:
+    """Whatever else holds one of their objects, such as a script's variable, is one more holder."""
+    if is_all and _held_elsewhere(agents):
+        gc.collect()
+    return [_held_elsewhere(agents), *(own_attributes(agent).values() for agent in agents)]
+
+
+def _held_elsewhere(agents: Iterable[Agent]) -> list[object]:
+    values = [it for agent in agents for it in own_attributes(agent).values() if KINDS[type(it)]]
+    known = Counter(map(id, values * 2))  # by the agent, and by this list
+    known.update(ids_within(values))
+    counts = list(map(sys.getrefcount, values))
+    pairs = zip(values, counts, strict=True)
+    return [it for it, count in pairs if count - 1 > known[id(it)] and mutables_in([it])]
 
 
 def contents_of(mail: Iterable[Mail]) -> list[Iterable[object]]:

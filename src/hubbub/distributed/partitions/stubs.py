@@ -31,7 +31,7 @@ class Stub:
         """Keeps the hooks of the user's class from running a second time."""
 
     def __getattribute__(self, name: str) -> object:
-        is_known = name in _KNOWN or name.startswith("__")
+        is_known = name in _KNOWN or (name.startswith("__") and name != "__reduce_ex__")
         if name == "__dict__":
             is_known = not is_users(sys._getframe(1).f_globals.get("__name__"))
         if not (is_known or type(getattr(type(self), name, None)) is FunctionType):
@@ -42,6 +42,10 @@ class Stub:
         split_store(self.model).touch(self, name)
         is_filled = not issubclass(type(self), Stub)  # then its own class converts the value
         (setattr if is_filled else object.__setattr__)(self, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        split_store(self.model).touch(self, name)
+        (object.__delattr__ if issubclass(type(self), Stub) else delattr)(self, name)
 
 
 def make_stub(agent: Agent) -> None:

@@ -162,6 +162,8 @@ class Activation:
     def _check_objects(self, commit: PartitionCommit, foreign: bytes, names: set[str]) -> None:
         """As a partition on the Python engine does."""
         engine, mirror, objects = self._engine, self._part.wire.mirror, self._schedule.lane_objects
+        if self._stage == SETUP and objects.ownership.used:
+            raise Lacks("an agent's setup uses an object, which it is free to change")
         if foreign != mirror.foreign_state():
             raise Lacks("a turn changes a library's object that the model holds")
         if objects.ownership.exemptions.has_let_stand or vars(engine.model).keys() - names:

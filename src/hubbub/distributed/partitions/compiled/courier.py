@@ -39,7 +39,9 @@ class Courier:
         self.team = Team(
             session.transport(is_new=True), self.wire, code, count, bool(session.every)
         )
-        self._epoch = 0
+        self._epoch = self._classes_packed = 0
+        self._classes: list[bytes] = []  # all are kept for processes that replace these
+        self.pack_classes()
 
     def begin_anew(self) -> None:
         """Empty the partitions. The next news then has all that there is."""
@@ -49,6 +51,13 @@ class Courier:
         self.reach, self.saved_at = 0.0, self._engine.clock.steps
         self.team.start_log()
         self.team.ask([("load",)] * self._store.partitions)
+
+    def pack_classes(self) -> None:
+        """Before anything names them, as those that go by value get their keys here."""
+        if new := self._store.classes[self._classes_packed :]:
+            is_remote = self._store.session.transport().is_remote
+            self._classes = [*self._classes, self.wire.catalog.pack(new, is_remote, is_more=True)]
+            self._classes_packed += len(new)
 
     # Requests.
 
@@ -131,7 +140,7 @@ class Courier:
         return news
 
     def _add_classes(self, news: News) -> None:
-        news.classes = self.wire.dumps(self._store.classes)
+        news.classes = self._classes
         news.code = constants.origins(constants.code(survey_of(self._engine)))
 
     def _add_space(self, news: News) -> None:

@@ -6,10 +6,13 @@ comes back when a hook reads that attribute. Any other is copied whole, like all
 
 import hashlib
 import sys
+from functools import lru_cache
+from types import CodeType
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hubbub.core.reflection import instructions_of, nested_code
 from hubbub.distributed.partitions.compiled.protocol import Strip
 from hubbub.distributed.partitions.constants import Absentee
 from hubbub.distributed.partitions.mirror import survey_of
@@ -32,6 +35,14 @@ def _most_holders(attributes: dict[str, object], name: str) -> int:
 _ONE_HOLDER = _most_holders({"": np.zeros(2)[:1]}, "")
 
 
+@lru_cache(4096)
+def _could_miss_one(code: CodeType) -> bool:
+    """Whether it may delete attributes, or get at them other than by name."""
+    names = {name for each in nested_code(code) for name in each.co_names}
+    deletes = any(step.opname == "DELETE_ATTR" for step in instructions_of(code))
+    return deletes or not names.isdisjoint(("vars", "__dict__", "delattr"))
+
+
 class LayerKeeper:
     def __init__(self, store: "RemoteStore") -> None:
         self._store, self._model = store, store.engine.model
@@ -49,11 +60,7 @@ class LayerKeeper:
         if self._away.keys() & attributes.keys():  # a hook has replaced one
             self.fetch()
         names = [name for name, value in attributes.items() if isinstance(value, Layer)]
-        if (
-            spaces
-            and names
-            and survey_of(self._store.engine).names.isdisjoint(("vars", "__dict__"))
-        ):
+        if spaces and names and not any(map(_could_miss_one, survey_of(self._store.engine).code)):
             names = [name for name in names if _most_holders(attributes, name) <= _ONE_HOLDER]
             names = [name for name in names if self._fits(name, spaces[0])]
         else:
@@ -93,6 +100,7 @@ class LayerKeeper:
         """Put all back into the model, as they are now."""
         store, attributes = self._store, vars(self._model)
         store.engine.control.refuse_onlooker("read a layer of a partitioned model")
+        store.check_not_broken()
         replaced = {name: attributes.pop(name) for name in self._away if name in attributes}
         try:
             for name, layer in self._away.items() if self.are_stale else ():

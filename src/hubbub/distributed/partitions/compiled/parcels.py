@@ -1,18 +1,20 @@
 """In the driver: agents on the Python engine as parcels, and back."""
 
-from typing import TYPE_CHECKING
+from collections import deque
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from hubbub.checkpoints.encoder import own_attributes
 from hubbub.core.agent import Agent
-from hubbub.core.columns import Column
-from hubbub.core.fields import schema_of
+from hubbub.core.columns import Column, Packed
+from hubbub.core.fields import Field, schema_of
 from hubbub.core.identity import drawn_state, id_of
 from hubbub.core.positions import first_position, set_home
 from hubbub.core.protocols import index_of
 from hubbub.core.python_store import PythonStore
-from hubbub.core.types import Ref, leaves
+from hubbub.core.types import Misfit, Ref, leaves
 from hubbub.distributed.partitions.compiled.protocol import Group, Parcel, Unset
 from hubbub.distributed.partitions.stubs import fill
 from hubbub.space.interface import numbering, position_of
@@ -20,6 +22,19 @@ from hubbub.space.network import Network
 
 if TYPE_CHECKING:
     from hubbub.distributed.partitions.compiled.store import RemoteStore
+
+# `References` for packing a value only to see whether it fits.
+DRY_RUN: Any = SimpleNamespace(encode=bool, intern=bool, held=deque(maxlen=0))
+
+
+def check_fit(field: Field, is_column: bool, values: Any) -> None:
+    """Raise here what a partition would, as an error there loses the agents."""
+    if field.type.parts and not isinstance(values, Packed):
+        for value in values if is_column else [values]:
+            try:
+                field.type.pack(value, DRY_RUN)
+            except Misfit:
+                raise field.misfit(value, field.owner) from None
 
 
 def pack(store: "RemoteStore", agents: list[Agent]) -> list[bytes]:
@@ -49,6 +64,8 @@ def _group(store: "RemoteStore", cls: type[Agent], agents: list[Agent]) -> Group
         PythonStore.read(store, agents, field, column)
         if column.objects is None and not any(isinstance(it, Ref) for it in leaves(field.type)):
             parts[field.name] = column.parts()
+        else:
+            check_fit(field, True, [it[field.name] for it in states if field.name in it])
     names = dict.fromkeys(name for state in states for name in state if name not in parts)
     values = {name: [state.get(name, Unset) for state in states] for name in names}
     positions = list(map(first_position, agents))

@@ -83,7 +83,7 @@ class News:
     traces: bool
     watched: list[int] | None  # whose deaths the driver wants to hear of; None for all
     split_layers: list[str]
-    classes: bytes | None = None
+    classes: list[bytes] = field(default_factory=list)  # each packed by the catalog
     code: dict[Key, object] | None = None
     space: bytes | None = None
     all_names: bytes | None = None

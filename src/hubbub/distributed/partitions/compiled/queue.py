@@ -10,9 +10,10 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hubbub.core.engine import Engine
+from hubbub.distributed.partitions.compiled.parcels import DRY_RUN
 from hubbub.distributed.partitions.compiled.protocol import MailReport, Order
 from hubbub.messaging.events import PauseEvent
-from hubbub.messaging.message import Mail, Party
+from hubbub.messaging.message import Absent, Mail, Party
 from hubbub.messaging.queue import Backlog, Posted, pauses_only_runs
 from hubbub.simultaneous.queue import SimultaneousQueue
 
@@ -32,8 +33,18 @@ class RemoteQueue(SimultaneousQueue):
         self._has_unread = self._has_deliverable = False
 
     def enqueue(self, source: Party, targets: list[Party], content: object, *rest: Any) -> int:
+        """Refuses what a partition would, as an error there loses the agents."""
+        from hubbub.compiled import queue as native
+        from hubbub.compiled.compiler.typesystem.types import content_class, content_type
+
         if type(content) is PauseEvent and any(target is not None for target in targets):
             raise pauses_only_runs()
+        native.packed(content_type(content_class(type(content))), content, DRY_RUN)
+        if (conversation := rest[1]) is not None and type(conversation) is not str:
+            native.numbered_conversation(conversation)
+        for party in (source, *targets):
+            if isinstance(party, Absent):
+                native.id_of_absent(self.engine.names, party)
         return super().enqueue(source, targets, content, *rest)
 
     # Between here and the partitions.

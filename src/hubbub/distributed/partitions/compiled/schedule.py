@@ -32,7 +32,8 @@ class RemoteSchedule(SimultaneousSchedule):
             if store.is_split and not store.courier.team.is_midway:
                 store.keeper.fetch()
         finally:
-            store.keeper.give_up()
+            if not (store.keeper.are_stale and store.courier.team.is_midway):  # or they are lost
+                store.keeper.give_up()
             super().finish()
             if not store.is_split or store.courier.team.is_midway:
                 store.end_team()

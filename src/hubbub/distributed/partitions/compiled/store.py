@@ -216,6 +216,11 @@ class RemoteStore(SplitStore):
             self.make_whole("an agent's setup uses a set of agents")
         return self.is_split
 
+    def register(self, cls: type[Agent]) -> None:
+        super().register(cls)
+        if self.has_team:
+            self.courier.pack_classes()
+
     def has_news(self) -> bool:
         """Whether a hook has added or removed agents that the partitions have yet to hear of."""
         return self.is_split and bool(self.held or self.courier.died)
@@ -266,6 +271,9 @@ class RemoteStore(SplitStore):
         )
         if not (count and is_plain and self._goes_remote(count)):
             return super().admit_many(cls, count, given)
+        for name, (is_column, values) in given.items():
+            if field := schema_of(cls).fields.get(name):
+                parcels.check_fit(field, is_column, values)
         size = (
             PIECE * self.partitions if any(is_column for is_column, _ in given.values()) else count
         )
@@ -300,6 +308,8 @@ class RemoteStore(SplitStore):
         return self.departed.clear()
 
     def scatter(self, space: SpaceLike, members: Members) -> bool:
+        if self.is_split and isinstance(members, list) and members != sorted(members, key=id_of):
+            self.make_whole("agents are scattered that are not in order of id")
         if not self.is_remote():
             return False
         assert isinstance(space, Space)
@@ -395,11 +405,12 @@ class RemoteStore(SplitStore):
         if self.is_remote() and not _is_data(is_column, values):
             self.make_whole("the model's own code gives many agents objects")
         if not self.is_split:
-            super().write(members, field, is_column, values)
-        elif is_column:
-            self.deal("write", members, values.__getitem__, field.name, True)
-        else:
-            self.ask("write", self.selection(members), values, field.name, False)
+            return super().write(members, field, is_column, values)
+        parcels.check_fit(field, is_column, values)
+        if is_column:
+            return self.deal("write", members, values.__getitem__, field.name, True)
+        self.ask("write", self.selection(members), values, field.name, False)
+        return None
 
     # Fingerprints and checkpoints.
 

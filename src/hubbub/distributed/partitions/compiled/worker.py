@@ -3,6 +3,8 @@
 import gc
 import threading
 import warnings
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -58,6 +60,7 @@ class Partition:
     def __init__(self, host: Host, code: bytes, number: int, count: int) -> None:
         self._host, self._number, self._count = host, number, count
         self._class, self._options, _ = host.catalog.unpack(code)
+        self._unpacked = cache(host.catalog.unpack)  # a second time would reset the classes
 
     def listen(self, token: bytes) -> Address:
         self._peers = Peers(self._number, self._count, token, self._host.address)
@@ -79,6 +82,7 @@ class Partition:
             blank_model(self._class, self._options, PartitionEngine),
             self._peers,
             self._host.catalog,
+            self._unpacked,
         )
 
     def handle(self, method: str, news: News, own: bytes | None, common: bytes | None) -> bytes:
@@ -107,8 +111,10 @@ class _Wire(SplitWire):
 
 
 class Part:
-    def __init__(self, model: Model, peers: Peers, catalog: Catalog) -> None:
-        engine = engine_of(model)
+    def __init__(
+        self, model: Model, peers: Peers, catalog: Catalog, unpacked: Callable[[bytes], Any]
+    ) -> None:
+        engine, self._unpacked = engine_of(model), unpacked
         assert isinstance(engine, PartitionEngine)
         self.engine, self.peers, self.report = engine, peers, Report()
         self.regions: Regions | None = None
@@ -150,7 +156,7 @@ class Part:
             news.traces,
         )
         self.epoch, self._watched, self._reach = 2 * news.epoch + 1, news.watched, news.reach
-        for cls in self.wire.loads(news.classes) if news.classes else ():
+        for cls in (cls for each in news.classes for cls in self._unpacked(each)):
             self.rows.kind_of(cls)
         if news.code is not None:
             own = constants.origins(constants.code(engine.schedule.survey()))
