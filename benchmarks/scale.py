@@ -1,6 +1,7 @@
 """Measures threads, ten million agents, and how time and memory grow with the agents.
 
-    python benchmarks/scale.py [threads] [python-threads] [wealth] [ten-million] [growth] [million]
+    python benchmarks/scale.py [threads] [python-threads] [locality] [wealth] [ten-million]
+        [growth] [million]
 
 A time is wall time, and the median of rounds in which all who are compared run in turn. For ten
 million, memory is a new process's peak resident size, less that after a small run.
@@ -55,6 +56,23 @@ def threads(engine="compiled", birds=100_000):
     print(
         f"flocking, {engine}, {birds:,} birds: {one * 200:.1f} ms a step on one thread, "
         f"{two * 200:.1f} on two: {one / two:.2f} x"
+    )
+
+
+def locality(few=10_000, many=1_000_000):
+    options = {"engine": "compiled", "schedule": "simultaneous", "seed": 1, "record_every": 0}
+
+    def turn(birds):
+        model = Flocking(**flock(birds), **options)
+        model.run(2)
+        return seconds(model.run, 5) / 5 / birds
+
+    small, large = map(
+        statistics.median, zip(*[(turn(few), turn(many)) for _ in range(9)], strict=True)
+    )
+    print(
+        f'a bird\'s turn under "simultaneous": {small * 1e9:.0f} ns among {few:,}, '
+        f"{large * 1e9:.0f} among {many:,}: {large / small:.2f} x"
     )
 
 
@@ -154,6 +172,7 @@ if __name__ == "__main__":
     parts = {
         "threads": threads,
         "python-threads": partial(threads, "python", 2000),
+        "locality": locality,
         "wealth": wealth,
         "ten-million": ten_million,
         "growth": growth,

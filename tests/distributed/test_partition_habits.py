@@ -39,7 +39,7 @@ class Office(hb.Model):
 
     def setup(self):
         self.grid = hb.Grid(20, 10)
-        self.ink = self.grid.layer()
+        self.ink = self.grid.layer(0.0)
         self.grid.scatter(self.add_many(Clerk, 6))
 
 

@@ -138,7 +138,7 @@ class LaneObjects:
             [at for at, leaf in enumerate(leaves(kind), mail.CONTENT) if isinstance(leaf, Object)]
             for kind in self._engine.queue.types
         ]
-        has_any = np.array([bool(each) for each in places])[tags // mail.FLAGS]
+        has_any = np.array([bool(each) for each in places], bool)[tags // mail.FLAGS]
         for row in np.flatnonzero(has_any & (tags & mail.GONE == 0)).tolist():
             yield records[row], places[tags[row] // mail.FLAGS]
 

@@ -26,11 +26,13 @@ _INSTALLED = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
 
 
 class ValuePickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """What a class needs to arrive as it is, if it goes by value."""
+    """What a class or function needs to arrive as it is, if it goes by value."""
 
     def reducer_override(self, value: object) -> Any:
         if value is dataclasses.MISSING:
             return getattr, (dataclasses, "MISSING")
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)  # cloudpickle may drop the file's name
         if not isinstance(value, type):
             return super().reducer_override(value)
         for field in schema.fields.values() if (schema := own_schema(value)) else ():
@@ -54,7 +56,6 @@ class _CodePickler(ValuePickler):
     def reducer_override(self, value: object) -> object:
         if isinstance(value, CodeType):
             self.files.add(value.co_filename)
-            return marshal.loads, (marshal.dumps(value),)  # cloudpickle may drop the file's name
         reduced = super().reducer_override(value)
         if isinstance(value, type) and reduced is not NotImplemented and len(reduced) > 2:
             self.classes.append(value)

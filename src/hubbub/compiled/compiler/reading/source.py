@@ -20,7 +20,8 @@ Node = TypeVar("Node", bound=ast.AST)
 
 def text_of(function: FunctionType) -> str:
     file = function.__code__.co_filename
-    if file == "<string>" and sys.argv[:1] == ["-c"] and function.__module__ == "__main__":
+    is_command = file == "<string>" and sys.argv[:1] == ["-c"] and function.__module__ == "__main__"
+    if is_command and file not in linecache.cache:  # there a worker has its driver's
         return sys.orig_argv[-len(sys.argv)]
     return "".join(linecache.getlines(file, function.__globals__))
 
