@@ -48,6 +48,7 @@ class Courier:
         self._sent: dict[Name, bytes] = {}
         self._classes_sent = self._spaces_sent = self._names_sent = self._name_columns_sent = 0
         self.died: list[int] = []
+        self._store.queue.heard = 0, 0
         self.reach, self.saved_at = 0.0, self._engine.clock.steps
         self.team.start_log()
         self.team.ask([("load",)] * self._store.partitions)
@@ -165,7 +166,8 @@ class Courier:
             self.saved_at = steps
 
     def _rounds_to_restore(self) -> Iterator[Round]:
-        self.ask("")
+        self._store.queue.heard = 0, 0
+        self.ask("count_anew")
         news, count = self._standing(), self._store.partitions
         for add in (self._add_classes, self._add_space, self._add_names):
             add(news)

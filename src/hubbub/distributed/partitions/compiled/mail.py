@@ -59,7 +59,6 @@ class PartitionQueue(NativeQueue):
     def __init__(self, engine: "CompiledEngine") -> None:
         super().__init__(engine)
         self.report = MailReport(0)
-        self._reported = 0, 0  # how many had been handled and cancelled
         self.is_committing = False
 
     def _keyed(self, name: str) -> list[tuple[Order, Mail]]:
@@ -91,11 +90,7 @@ class PartitionQueue(NativeQueue):
         report.has_any = report.has_unread or any(
             len(self.records(it)) for it in ("outbox", "later")
         )
-        report.handled, report.cancelled = (
-            world.handled - self._reported[0],
-            world.cancelled - self._reported[1],
-        )
-        self._reported = world.handled, world.cancelled
+        report.handled, report.cancelled = world.handled, world.cancelled
         return report
 
     def _are_living(self, refs: Words) -> Any:

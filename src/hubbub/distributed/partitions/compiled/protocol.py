@@ -98,10 +98,11 @@ class News:
 @dataclass
 class MailReport:
     next_message: int
-    sent: int = 0  # these four since the last report
+    sent: int = 0  # these two since the last report
+    dead_count: int = 0
+    # Since the checkpoint. After a recovery, a void timer may be noticed at another moment.
     handled: int = 0
     cancelled: int = 0
-    dead_count: int = 0
     dead: list[tuple[Order, Mail]] = field(default_factory=list)
     traced: list[tuple[Order, Mail]] = field(default_factory=list)
     has_any: bool = False

@@ -31,6 +31,7 @@ class RemoteQueue(SimultaneousQueue):
         self._store = store
         self.is_away = False  # whether the partitions have any
         self._has_unread = self._has_deliverable = False
+        self.heard = 0, 0  # how many they have handled and cancelled
 
     def enqueue(self, source: Party, targets: list[Party], content: object, *rest: Any) -> int:
         """Refuses what a partition would, as an error there loses the agents."""
@@ -92,9 +93,11 @@ class RemoteQueue(SimultaneousQueue):
             self.in_use = True
             self.sent_otherwise += report.sent - (report.next_message - self.next_id)
             self.next_id = report.next_message
-            self.handled += report.handled
-            self.cancelled += report.cancelled
             self.dead_count += report.dead_count
+        heard = sum(it.handled for it in reports), sum(it.cancelled for it in reports)
+        self.handled += heard[0] - self.heard[0]
+        self.cancelled += heard[1] - self.heard[1]
+        self.heard = heard
         self.dead += _in_order(report.dead for report in reports)
         for message in _in_order(report.traced for report in reports):
             for listener in self.listeners:

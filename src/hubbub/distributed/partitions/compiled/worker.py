@@ -311,6 +311,10 @@ class Part:
     def give_mail(self) -> Boxes:
         return self.engine.queue.give_up_all()
 
+    def count_anew(self) -> None:
+        """At a checkpoint, when no mail is here."""
+        self.engine.world.handled = self.engine.world.cancelled = 0
+
     def cancel(self, id: int) -> bool:
         return self.engine.queue.cancel(id)
 
