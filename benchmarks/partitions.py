@@ -10,11 +10,10 @@ import math
 import statistics
 import sys
 import time
-from pathlib import Path
 
 import psutil
 from distributed import ON_RAY, Fence
-from scale import flock
+from scale import flock, resident
 
 import hubbub as hb
 from hubbub.examples.flocking import Flocking
@@ -47,11 +46,6 @@ def speed(birds=1_000_000):
     )
 
 
-def peak(process):
-    lines = Path(f"/proc/{process.pid}/status").read_text().splitlines()
-    return next(int(line.split()[1]) * 1024 for line in lines if line.startswith("VmHWM"))
-
-
 def memory(sizes=(200_000, 20_000_000), steps=3):
     class Sky(Flocking):
         birds: int = hb.param(0)  # with no upper bound
@@ -66,7 +60,8 @@ def memory(sizes=(200_000, 20_000_000), steps=3):
         model.run(steps)
         traffic = (sum(link.traffic for link in links) - before) / steps
         model.fingerprint()
-        driver, worker = peak(psutil.Process()), min(map(peak, psutil.Process().children()))
+        driver = resident("VmHWM")
+        worker = min(resident("VmHWM", each.pid) for each in psutil.Process().children())
         print(
             f"| {birds:,} | {driver / 1e6:.0f} | {worker / 1e6:.0f} | {driver / worker:.2f} "
             f"| {traffic:,.0f} |",

@@ -99,8 +99,8 @@ def wealth(population=1_000_000):
     )
 
 
-def resident(name):
-    lines = Path("/proc/self/status").read_text().splitlines()
+def resident(name, pid="self"):
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(name))
 
 

@@ -250,11 +250,8 @@ class Trespasser(hb.Agent):
 
 
 class Lane(Street):
-    def setup(self):
-        self.grid = hb.Grid(10, 5)
-        for x in range(10):
-            self.last = self.add(Trespasser())
-            self.grid.place(self.last, (x, 0))
+    def resident(self):
+        return Trespasser()
 
 
 @pytest.mark.parametrize(

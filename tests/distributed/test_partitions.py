@@ -226,10 +226,13 @@ class Street(hb.Model):
     schedule, reach = "simultaneous", 1
     deed: str = hb.param("")
 
+    def resident(self):
+        return Rogue()
+
     def setup(self):
         self.grid, self.notes = hb.Grid(10, 5), []
         for x in range(10):
-            self.last = self.add(Rogue())
+            self.last = self.add(self.resident())
             self.grid.place(self.last, (x, 0))
 
 

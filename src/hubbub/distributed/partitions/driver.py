@@ -18,7 +18,7 @@ from hubbub.core.errors import HubbubError
 from hubbub.core.fields import Field
 from hubbub.core.identity import id_of, is_removed, mark_removed
 from hubbub.core.positions import first_position, set_home
-from hubbub.core.protocols import SpaceLike, index_of
+from hubbub.core.protocols import SpaceLike
 from hubbub.core.python_store import Agents
 from hubbub.core.schedule import Stage
 from hubbub.core.store import Ids, Members
@@ -37,8 +37,6 @@ from hubbub.distributed.partitions.store import (
 )
 from hubbub.distributed.partitions.stubs import StubIndex
 from hubbub.distributed.partitions.team import Command, Team
-from hubbub.space.grid_shortcuts import QUERIES
-from hubbub.space.interface import set_index
 
 if TYPE_CHECKING:
     from hubbub.distributed.partitions.schedule import DriverSchedule
@@ -102,9 +100,7 @@ class DriverStore(SplitStore):
         handover = self.handover(None)  # first, so that a failure leaves the model whole
         self.census, self.is_split = Census(self, agents), True
         if space:
-            set_index(space, StubIndex(space))
-            for name in QUERIES:
-                vars(space).pop(name, None)
+            self.cover(space, StubIndex(space))
         self.restart_rosters([])
         self._let_go(handover)
         load = self._begin_anew()
@@ -134,20 +130,12 @@ class DriverStore(SplitStore):
             return
         payloads = self.ask("copy_out", False, ships_newborns=False)
         self.is_split = False
-        for space in self.engine.spaces:
-            set_index(space, super().new_index(space))
-            for newborn in self.held.values():
-                if (pos := first_position(newborn)) is not None:
-                    set_home(newborn, None, None)
-                    index_of(space).put(newborn, pos)
+        self.uncover_spaces()
         for payload in payloads:
             self.unpack(payload)
         self.restart_rosters([agent for _, agent in sorted(self.held.items())])
         self.held = {}
         self.session.count_gather(why)
-
-    def touch(self, agent: Agent, name: str) -> None:
-        self.gather_for(agent, name)
 
     def new_index(self, space: SpaceLike) -> object:
         self.make_whole()

@@ -17,8 +17,8 @@ from hubbub.core.engine import Engine
 from hubbub.core.errors import RunError
 from hubbub.core.fields import schema_of
 from hubbub.core.identity import drawn_state, id_of, is_removed
-from hubbub.core.positions import first_position, leave_home
-from hubbub.core.protocols import index_of
+from hubbub.core.positions import first_position, leave_home, set_home
+from hubbub.core.protocols import SpaceLike, index_of
 from hubbub.core.python_store import Agents, PythonStore
 from hubbub.core.random import set_state
 from hubbub.core.reflection import attributes_of
@@ -28,9 +28,11 @@ from hubbub.core.store import Accepts, Ids, Members, Roster
 from hubbub.distributed.partitions.mirror import ids_within
 from hubbub.distributed.partitions.protocol import Handover
 from hubbub.distributed.partitions.regions import Regions
-from hubbub.distributed.partitions.stubs import Stub, fill, make_stub
+from hubbub.distributed.partitions.stubs import Stub, StubIndex, fill, make_stub
 from hubbub.messaging.message import Mail
 from hubbub.simultaneous.kinds import KINDS, mutables_in
+from hubbub.space.grid_shortcuts import QUERIES
+from hubbub.space.interface import set_index
 
 if TYPE_CHECKING:
     from hubbub.distributed.partitions.references import SplitWire
@@ -124,10 +126,6 @@ class SplitStore(PythonStore):
     def roll(self) -> LazyMembers:
         """All the living. A new object whenever they have changed."""
 
-    @abstractmethod
-    def touch(self, agent: Any, name: str) -> None:
-        """Fill a stub, or raise."""
-
     def check_global_query(self) -> None:
         """Raise if the caller may not look at all agents."""
 
@@ -175,7 +173,23 @@ class SplitStore(PythonStore):
             if len(mirror.in_common) > count:
                 mirror.publish()  # which gives them their tokens
 
-    def gather_for(self, agent: Agent, name: str) -> None:
+    def cover(self, space: SpaceLike, index: StubIndex) -> None:
+        """Put `index` in place of the space's own, and of its shortcuts."""
+        set_index(space, index)
+        for name in QUERIES:
+            vars(space).pop(name, None)
+
+    def uncover_spaces(self) -> None:
+        """Give each a real index again, with the agents that are held."""
+        for space in self.engine.spaces:
+            set_index(space, super().new_index(space))
+            for agent in self.held.values():
+                if (pos := first_position(agent)) is not None:
+                    set_home(agent, None, None)
+                    index_of(space).put(agent, pos)
+
+    def touch(self, agent: Any, name: str) -> None:
+        """Fill a stub, or raise."""
         self.engine.control.refuse_onlooker(ONLOOKING)
         if is_removed(agent):
             raise RunError(f"{agent.name} was removed in a partition, and its {name} with it.")

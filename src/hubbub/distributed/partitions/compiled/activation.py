@@ -152,11 +152,11 @@ class Activation:
     def _check_effects(self, commit: PartitionCommit) -> None:
         if len(commit.rows(UPCALLS)):
             raise Lacks("a turn scatters agents or changes a network")
+        if self._stage != SETUP:
+            return
         journals = [each for lane in commit.lanes for each in lane.journals.values()]
         has_effects = any(astuple(commit.tally())) or any(each.header.length for each in journals)
-        if self._stage == SETUP and (
-            has_effects or any(lane.world.stopping for lane in commit.lanes)
-        ):
+        if has_effects or any(lane.world.stopping for lane in commit.lanes):
             raise Lacks("an agent's setup does more than set its own attributes")
 
     def _check_objects(self, commit: PartitionCommit, foreign: bytes, names: set[str]) -> None:

@@ -14,7 +14,7 @@ from hubbub.compiled.native.layout import ENTRY_WORDS, SLOT_BITS, SLOT_MASK
 from hubbub.compiled.native.partition import GHOST, OWN
 from hubbub.core.fields import schema_of
 from hubbub.core.store import Ids
-from hubbub.distributed.partitions.compiled.members import height_of
+from hubbub.distributed.partitions.compiled.members import cells_at
 from hubbub.distributed.partitions.compiled.protocol import (
     PIECE,
     Array,
@@ -87,7 +87,7 @@ class Borders:
                 engine.store.restore_streams(refs, group.streams)
             for name, parts in group.parts.items():
                 for at in places_of_references(fields[name].type):
-                    parts[at] = np.where(parts[at] < 0, 0, rows.find(np.maximum(parts[at], 0)))
+                    parts[at] = rows.find_or_none(parts[at])
                 engine.fields.put(slots, fields[name], parts)
             for field in (each for each in schema_of(cls).packed if each.name in values):
                 engine.store.write(refs, field, True, values.pop(field.name))
@@ -103,11 +103,7 @@ class Borders:
     def place(self, refs: Words, spots: Array) -> None:
         if len(refs):
             index = native_index(space := self._engine.spaces[0])
-            places = (
-                spots @ np.array([height_of(space), 1])
-                if isinstance(index, NativeCellIndex)
-                else spots
-            )
+            places = cells_at(space, spots) if isinstance(index, NativeCellIndex) else spots
             index.fill(refs, places)  # type: ignore[attr-defined]
 
     # Handing over.

@@ -17,7 +17,7 @@ from hubbub.compiled.native.mail import FOLLOWS, ID, TAG
 from hubbub.core.identity import id_of
 from hubbub.core.store import ALL_IDS
 from hubbub.distributed.partitions.compiled.mail import ARRIVAL, EPOCH, PLACE
-from hubbub.distributed.partitions.compiled.members import height_of
+from hubbub.distributed.partitions.compiled.members import spots_of
 from hubbub.simultaneous import rules
 from hubbub.simultaneous.journals import (
     ACTOR,
@@ -127,7 +127,7 @@ class PartitionCommit(NativeCommit):
         """All who can reach a cell hear of all claims to it, and so draw the same lots."""
         regions, peers = self.part.regions, self._peers
         assert regions
-        keys = divmod(claims[:, 0], height_of(self.engine.spaces[0]))[regions.axis]
+        keys = spots_of(self.engine.spaces[0], claims[:, 0])[:, regions.axis]
         is_border = regions.is_border(keys, peers.number)
         keys, near = keys[is_border], claims[is_border]
         others = peers.exchange(

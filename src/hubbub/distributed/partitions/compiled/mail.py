@@ -262,9 +262,7 @@ class PartitionQueue(NativeQueue):
             records = np.insert(given, [given.shape[1] + ARRIVAL] * gap, 0, axis=1)
             records[:, TAG] = self.tag(cls) * FLAGS + records[:, TAG] % FLAGS
             for at in refs:
-                records[:, at] = np.where(
-                    records[:, at] < 0, 0, rows.find(np.maximum(records[:, at], 0))
-                )
+                records[:, at] = rows.find_or_none(records[:, at])
             for at, (places, values) in kept.items():
                 if at != CONVERSATION and at not in texts:
                     self.kept += values

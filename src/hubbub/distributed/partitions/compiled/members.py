@@ -117,7 +117,7 @@ class RemoteIndex(StubIndex):
 
     def cells_of(self, members: Members) -> object:
         if self._store.is_split:
-            return self._spots(members)[1] @ np.array([height_of(self._space), 1])
+            return cells_at(self._space, self._spots(members)[1])
         return self.__getattr__("cells_of")(members)  # type: ignore[operator]
 
     def order_of_empties(self) -> None:
@@ -126,13 +126,19 @@ class RemoteIndex(StubIndex):
     def fill(self, members: Members, places: Array) -> object:
         if not self._store.is_split:
             return self.__getattr__("fill")(members, places)  # type: ignore[operator]
-        spots = (
-            places if places.ndim == 2 else np.stack(divmod(places, height_of(self._space)), axis=1)
-        )
+        spots = places if places.ndim == 2 else spots_of(self._space, places)
         self._store.deal("place", members, spots.__getitem__)
         return None
 
 
-def height_of(space: SpaceLike) -> int:
+def _height_of(space: SpaceLike) -> int:
     """A cell's number is its spot's x times this, plus its y."""
     return 1 if isinstance(space, Network) else lattice_shape(space)[1]
+
+
+def cells_at(space: SpaceLike, spots: Array) -> Array:
+    return spots @ np.array([_height_of(space), 1])  # type: ignore[no-any-return]
+
+
+def spots_of(space: SpaceLike, cells: Array) -> Array:
+    return np.stack(divmod(cells, _height_of(space)), axis=1)

@@ -63,6 +63,10 @@ class Rows:
                 found = np.where(refs >> SLOT_BITS == ids, refs, found)
         return found
 
+    def find_or_none(self, ids: Ids) -> Words:
+        """`find`, where -1 stands for None."""
+        return np.where(ids < 0, 0, self.find(np.maximum(ids, 0)))
+
     def roster(self, selection: Selection) -> tuple[NativeRoster, int, int]:
         """With a range of ids. It may have others than this partition's own agents."""
         if not isinstance(selection, Span):

@@ -12,7 +12,7 @@ from hubbub.compiled.native.partition import OWN
 from hubbub.core.errors import InputError
 from hubbub.core.random import UNIT, draw_key, mix, set_state, state_of
 from hubbub.core.store import Ids
-from hubbub.distributed.partitions.compiled.members import height_of
+from hubbub.distributed.partitions.compiled.members import cells_at, spots_of
 from hubbub.distributed.partitions.compiled.protocol import Array
 from hubbub.space.base import Space
 from hubbub.space.continuous import Continuous
@@ -54,7 +54,7 @@ def scatter(part: "Part", refs: Words, state: int) -> int | InputError | None:
         numbers = (
             counts.cells if capacity else (_draws(draw_key(stream), ranks) * cells).astype(np.int64)
         )
-        spots = np.stack(divmod(numbers, height_of(space)), axis=1)
+        spots = spots_of(space, numbers)
     part.borders.put(refs, spots)
     return state_of(stream)
 
@@ -82,7 +82,7 @@ class _Counts:
         space, rows = part.engine.spaces[0], part.rows
         others = np.setdiff1d(rows.with_role(rows.roles() == OWN), refs, assume_unique=True)
         taken = np.concatenate(
-            part.peers.all_gather(part.borders.spots(others)[1] @ [height_of(space), 1])
+            part.peers.all_gather(cells_at(space, part.borders.spots(others)[1]))
         )
         self._counts = np.bincount(taken, minlength=cell_count(space)).astype(np.int32)
         self._ranks, self._capacity, self.size = ranks, min(capacity, 2**31 - 1), len(taken)

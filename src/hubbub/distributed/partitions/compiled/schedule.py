@@ -67,7 +67,7 @@ class RemoteSchedule(SimultaneousSchedule):
         if self.dead_end:
             raise self.dead_end
         has_mail = stage == TURN and (self.queue.is_away or self.queue.inboxes)
-        if not (has_mail or roster.rank(high) > roster.rank(low) or store.is_split):
+        if not (has_mail or store.is_remote() or roster.rank(high) > roster.rank(low)):
             return self.lottery.begin_activation(self.engine.clock.steps)
         lottery = copy.copy(self.lottery)
         if not session.stays_whole():
@@ -93,6 +93,8 @@ class RemoteSchedule(SimultaneousSchedule):
 
     def _obstacle(self, stage: Stage) -> str:
         store, session = self.store, self.store.session
+        if not session.obstacle(stage):
+            return ""
         if session.replaced():  # new processes may be sent the new code
             store.make_whole()
             store.end_team()

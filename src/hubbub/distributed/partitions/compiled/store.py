@@ -20,7 +20,7 @@ from hubbub.core.engine import Engine
 from hubbub.core.fields import Field, schema_of
 from hubbub.core.identity import id_of, is_removed, mark_removed
 from hubbub.core.positions import first_position, set_home
-from hubbub.core.protocols import SpaceLike, index_of
+from hubbub.core.protocols import SpaceLike
 from hubbub.core.python_store import Agents
 from hubbub.core.random import set_state, state_of
 from hubbub.core.spool import Spool
@@ -51,8 +51,6 @@ from hubbub.distributed.partitions.store import (
 from hubbub.simultaneous.kinds import mutables_in
 from hubbub.space.base import Space
 from hubbub.space.continuous import Continuous
-from hubbub.space.grid_shortcuts import QUERIES
-from hubbub.space.interface import set_index
 from hubbub.space.lattice import Lattice
 from hubbub.space.network import Network
 
@@ -118,12 +116,7 @@ class RemoteStore(SplitStore):
         self.restart_rosters([])
         self._let_go()
         for space in spaces:
-            self._cover(space)
-
-    def _cover(self, space: SpaceLike) -> None:
-        set_index(space, RemoteIndex(space, self))
-        for name in QUERIES:
-            vars(space).pop(name, None)
+            self.cover(space, RemoteIndex(space, self))
 
     def _send_held(self) -> None:
         agents = list(self.held.values())
@@ -157,12 +150,7 @@ class RemoteStore(SplitStore):
             self.courier.ask("")
         packed = [each for some in self.parcels() for each in some]
         self.is_split = False
-        for space in self.engine.spaces:
-            set_index(space, super().new_index(space))
-            for agent in self.held.values():
-                if (pos := first_position(agent)) is not None:
-                    set_home(agent, None, None)
-                    index_of(space).put(agent, pos)
+        self.uncover_spaces()
         while packed:
             parcels.unpack(self, self.wire.loads(packed.pop()))
         self.restart_rosters([agent for _, agent in sorted(self.held.items())])
@@ -194,9 +182,6 @@ class RemoteStore(SplitStore):
             self.keeper.fetch()
             if self.has_attributes:
                 self.make_whole()
-
-    def touch(self, agent: Agent, name: str) -> None:
-        self.gather_for(agent, name)
 
     def new_index(self, space: SpaceLike) -> object:
         if (
@@ -236,7 +221,7 @@ class RemoteStore(SplitStore):
         return members.span if isinstance(members, RemoteMembers) else self.ids(members)
 
     def collect(self, members: Members, what: str, *given: object) -> tuple[Ids, list[Array]]:
-        """The members' ids, and the columns that a method of `Reader` gives for them."""
+        """The members' ids, and the columns that `Part.read` gives for them."""
         replies = self.ask("read", self.selection(members), what, *given, only_reads=True)
         ids, *columns = map(np.concatenate, zip(*replies, strict=True))
         order = np.argsort(ids, kind="stable")
