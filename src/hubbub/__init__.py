@@ -2,6 +2,7 @@
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
+from hubbub.core.calendar import Calendar
 from hubbub.core.errors import CompileError, HubbubError, InputError
 from hubbub.core.fields import metric, observable, param
 from hubbub.core.handlers import on
@@ -41,6 +42,7 @@ __all__ = [
     "ENV",
     "Agent",
     "AgentSet",
+    "Calendar",
     "Cluster",
     "CompileError",
     "Continuous",

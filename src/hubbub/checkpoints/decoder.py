@@ -22,6 +22,7 @@ from hubbub.checkpoints.names import Resolver
 from hubbub.checkpoints.outside import constants
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
+from hubbub.core.calendar import Calendar, for_model
 from hubbub.core.engine import Engine
 from hubbub.core.reflection import attributes_of
 from hubbub.core.sets import frozen_set, lay_out
@@ -185,6 +186,8 @@ class Decoder:
                 return Nearby([], self.engine)
             case ["message", _]:
                 return object.__new__(Message)
+            case ["calendar", start, step, model]:
+                return for_model(Calendar(self(start), self(step)), self(model))
             case ["object", _, cls]:
                 return self._blank(cls)
             case ["record", *_]:

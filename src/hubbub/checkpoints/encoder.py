@@ -29,6 +29,7 @@ from hubbub.checkpoints.outside import constants
 from hubbub.checkpoints.pickling import Pickler
 from hubbub.core.agent import HIDDEN, Agent
 from hubbub.core.agentset import AgentSet, members_of, selection_of
+from hubbub.core.calendar import Calendar, model_of
 from hubbub.core.columns import frozen
 from hubbub.core.engine import Engine, engine_of, has_engine
 from hubbub.core.errors import InputError
@@ -192,6 +193,8 @@ class Encoder:
             return lambda items: ["nearby", self.each(items)]
         if MAPPINGS.get(cls.__name__) is cls and not getattr(value, "__dict__", None):
             return self._mapping
+        if cls is Calendar:
+            return lambda it: ["calendar", *self.each([it.start, it.step, model_of(it)])]
         if cls is Message:
             return lambda it: ["message", {n: self(getattr(it, n)) for n in Message.__slots__}]
         if is_plain_array(value):

@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent
+from hubbub.core.calendar import Calendar
 from hubbub.core.columns import Column
 from hubbub.core.engine import Engine
 from hubbub.core.fields import Field, schema_of
@@ -115,7 +116,7 @@ class ModelData:
         return {
             name: self.unspelt(name, value)
             for name, value in vars(self._model).items()
-            if name in schema_of(cls).fields
+            if (name in schema_of(cls).fields and type(value) is not Calendar)  # annotated or not
             or (self._is_plain_array(value) and self.contents.may_count(cls, name))
         }
 

@@ -4,6 +4,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import TypeGuard, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ import polars as pl
 from numpy.typing import NDArray
 from polars.datatypes import DataTypeClass
 
+from hubbub.core.calendar import has_whole_days, moment_at
 from hubbub.core.columns import Column, plain
 from hubbub.core.names import GivenNames
 from hubbub.core.types import Choice, Fixed, Maybe, Ref, Type
@@ -25,6 +27,23 @@ Snapshot = tuple[RowBuffer, int]
 
 def frame(table: RowBuffer, rows: int) -> pl.DataFrame:
     return pl.DataFrame([_series(each, rows).alias(name) for name, each in table.columns.items()])
+
+
+def date_column(start: datetime, step: timedelta, times: pl.Series) -> pl.Series:
+    """What a calendar's `now` is at each time.
+
+    Give integers, such as steps, for rows that cannot fall inside a step. Only those can become
+    plain dates, so that the type does not depend on the rows that happen to be there.
+    """
+    distinct = times.drop_nulls().unique()  # Python rounds these, just as it does for `now`
+    moments = pl.Series(
+        [moment_at(start, step, each) for each in distinct], dtype=pl.Datetime("us")
+    )
+    if times.dtype.is_integer() and has_whole_days(start, step):
+        moments = moments.cast(pl.Date)
+    if distinct.is_empty():
+        return moments.clear(len(times)).alias("date")
+    return times.replace_strict(distinct, moments, return_dtype=moments.dtype).alias("date")
 
 
 def metrics_frame(snapshots: list[Snapshot]) -> pl.DataFrame:

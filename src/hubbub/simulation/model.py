@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
+from hubbub.core.calendar import Calendar, calendar_of, check_place, for_model, model_of
 from hubbub.core.engine import Engine, Settings
-from hubbub.core.errors import AccessError, DefinitionError, InputError, suggest
-from hubbub.core.fields import REQUIRED, Schema, schema_of
+from hubbub.core.errors import AccessError, DefinitionError, InputError, RunError, suggest
+from hubbub.core.fields import REQUIRED, Param, Schema, schema_of
 from hubbub.core.protocols import CURRENT_TURN
 from hubbub.core.random import Stream, checked_seed
 from hubbub.data.collector import Collector
@@ -133,6 +134,10 @@ class Model:
         for field in schema_of(cls).params.values():
             if not field.param.allows(field.default):  # type: ignore[union-attr]
                 field.initial(cls)
+        entries = {name: it for base in reversed(cls.__mro__) for name, it in vars(base).items()}
+        for name, entry in entries.items():
+            if type(entry.default if type(entry) is Param else entry) is Calendar:
+                check_place(cls, name, name in schema_of(cls).params)
 
     def __init__(
         self,
@@ -200,6 +205,8 @@ class Model:
                 setattr(self, name, params[name])
             elif field.default is not REQUIRED:
                 object.__setattr__(self, name, field.initial(cls))
+        if type(getattr(cls, "calendar", None)) is Calendar:
+            Model.__setattr__(self, "calendar", self.__getattribute__("calendar"))
 
     def __setattr__(self, name: str, value: Any) -> None:
         plain = self._declared.plain_classes.get(name, _SCALARS)
@@ -222,6 +229,8 @@ class Model:
             value = declared.fields[name].type.converted(value)
         if Space in type(value).__mro__:  # isinstance is slow on an abstract class
             join_engine(value, self._engine)
+        elif type(value) is Calendar or (name == "calendar" and calendar_of(self)):
+            value = _in_place_of_calendar(self, name, value)
         return _set_attribute(self, name, value)
 
     @property
@@ -512,6 +521,19 @@ def blank_model(cls: type[M], options: Arguments, assemble: Assemble | None = No
     Model.__init__(model, **options)
     object.__delattr__(model, _ASSEMBLE)
     return model
+
+
+def _in_place_of_calendar(model: Model, name: str, value: object) -> object:
+    """What to store, when a calendar is assigned or replaced."""
+    if isinstance(value, Calendar) and value is calendar_of(model) and model_of(value) is model:
+        return value  # a second name for it does no harm
+    check_place(type(model), name, name in schema_of(model).params)
+    if "_runner" in vars(model) and model._runner.setup_ended:
+        raise RunError(
+            "A model's calendar is fixed once it has been set up, as its tables have one series "
+            "of dates. Set it in the class or in setup."
+        )
+    return for_model(value, model) if isinstance(value, Calendar) else value
 
 
 def unknown_parameter(cls: type[Model], name: str) -> InputError:

@@ -22,6 +22,7 @@ import numpy as np
 
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet, members_of
+from hubbub.core.calendar import Calendar
 from hubbub.core.engine import Engine, engine_of, own_engine
 from hubbub.core.fields import has_schema
 from hubbub.core.identity import has_id, id_of
@@ -95,6 +96,7 @@ _RULES: dict[type | str, Rule] = {
     datetime.datetime: _text("date", datetime.datetime.isoformat),
     datetime.time: _text("time", datetime.time.isoformat),
     datetime.timedelta: _text("timedelta", datetime.timedelta.__str__),
+    Calendar: lambda value: _fixed("calendar", [value.start, value.step]),
     "uuid.UUID": lambda value: scalar(value.int),
     list: lambda value: Parts("list", list.copy(value)),
     tuple: lambda value: _fixed("list", tuple.__iter__(value)),
