@@ -164,7 +164,7 @@ def test_bad_input_is_refused_before_anything_is_run_or_written(
 def test_the_time_left_follows_the_pace_since_the_first_run(monkeypatch):
     shown = progress.Progress(100, 40)
     for now in (1000, 1002, 1004):
-        monkeypatch.setattr(progress.time, "monotonic", lambda now=now: now)
+        monkeypatch.setattr("time.monotonic", lambda now=now: now)
         shown.count(has_failed=now == 1002)
     assert shown.text() == "43 of 100 runs, 1 failed, 0:01:54 left"
 

@@ -3,7 +3,9 @@
 import re
 import zipfile
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
+import dated_models
 import pytest
 from page_tools import browser_path, chromium, serving
 from playwright.sync_api import expect
@@ -352,3 +354,27 @@ def test_a_chart_shows_values_that_lie_between_gaps(browser, tmp_path):
                 return
             page.wait_for_timeout(100)
         pytest.fail("The chart stays empty.")
+
+
+def test_a_calendar_puts_dates_beside_the_step_and_under_the_charts(browser):
+    def expect_chart_from(start):
+        """Bokeh counts milliseconds, and knows no time zone."""
+        page.wait_for_function(
+            """start => [...Bokeh.index].some(({model}) => model.x_range?.start === start
+                && model.below[0].formatter.type === "DatetimeTickFormatter")""",
+            arg=start.replace(tzinfo=UTC).timestamp() * 1000,
+        )
+
+    with (
+        serving(f"{dated_models.__file__}:Park") as address,
+        opened(browser, address) as page,
+    ):
+        expect(page.locator("#date")).to_have_text("2020-02-28 00:00")
+        press(page, "Step")
+        expect(page.locator("#date")).to_have_text("2020-02-28 06:00")
+        expect(page.locator('[data-metric="month_began"] b')).to_have_text("2020-02-01")
+        expect_chart_from(datetime(2020, 2, 28))
+        type_in(page, "start", "1969-07-20")
+        press(page, "Reset")
+        expect(page.locator("#date")).to_have_text("1969-07-20 00:00")
+        expect_chart_from(datetime(1969, 7, 20))

@@ -6,6 +6,7 @@ from typing import Any
 from hubbub.core.columns import plain
 from hubbub.core.errors import InputError
 from hubbub.core.fields import schema_of
+from hubbub.data.dated import date_name
 from hubbub.distributed.containers.cluster import Cluster, cluster_runner, set_up_once
 
 
@@ -17,7 +18,7 @@ def run_cluster(
     overwrite: bool,
     csv: bool,
 ) -> dict[str, Any]:
-    from hubbub.distributed.containers.ledger import free_places
+    from hubbub.distributed.containers.ledger import common_date, free_places
 
     if csv and not out:
         raise InputError("--csv needs a folder to write to. Add --out DIR.")
@@ -42,6 +43,7 @@ def run_cluster(
         "model": cls.__name__,
         "seed": cluster.seed,
         "steps": cluster.steps,
+        **({"date": date} if (date := common_date(ledgers.values(), cluster.steps)) else {}),
         "containers": {name: metrics_of(ledger.last_metrics()) for name, ledger in ledgers.items()},
         "fingerprint": None if interrupted else cluster.fingerprint(),
         "seconds": time.perf_counter() - start,
@@ -59,6 +61,8 @@ def cluster_as_text(summary: dict[str, Any]) -> str:
         name: ", ".join(f"{metric} {value}" for metric, value in metrics.items())
         for name, metrics in summary["containers"].items()
     }
+    if "date" in summary:
+        rows[date_name(rows)] = summary["date"]
     rows |= {"fingerprint": summary["fingerprint"], "saved in": summary["out"]}
     head = (
         f"{summary['model']}: {'interrupted after ' * summary['interrupted']}{summary['steps']:,} "

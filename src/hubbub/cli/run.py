@@ -19,17 +19,19 @@ from hubbub.cli.flags import given_flags
 from hubbub.cli.models import find_model_or_cluster
 from hubbub.cli.printing import escaped, print_json
 from hubbub.cli.profiling import Row, cannot_profile, profile_as_text, profiling
-from hubbub.cli.progress import showing_progress
 from hubbub.cli.resuming import Checkpoints, Plan, resumed
 from hubbub.cli.settings import read_settings
+from hubbub.core.calendar import date_text
 from hubbub.core.columns import plain
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import HubbubError
+from hubbub.data.dated import date_name
 from hubbub.distributed.containers.cluster import Cluster
 from hubbub.messaging.events import Event
 from hubbub.messaging.message import Message
 from hubbub.messaging.queue import queue_of
 from hubbub.simulation.model import Model
+from hubbub.simulation.progress import showing_progress
 from hubbub.simulation.runner import Runner, runner_of
 
 
@@ -124,15 +126,15 @@ def _run(model: Model, plan: Plan, overwrite: bool, profile: bool) -> dict[str, 
     if profile and max(model.threads, model.partitions) > 1:
         raise cannot_profile("threads" if model.threads > 1 else "partitions")
     checkpoints, times = Checkpoints(model, plan), list[Row]()
-    runner = runner_of(model)
+    runner, steps = runner_of(model), plan.steps and max(plan.steps - model.steps, 0)
     if out:
         runner.archive.open(out, overwrite, plan.csv)
     try:
         with (
-            showing_progress(model, plan.steps),
+            showing_progress(model, steps),
             profiling(model, times) if profile else nullcontext(),
         ):
-            model.run(plan.steps and max(plan.steps - model.steps, 0))
+            model.run(steps)
     except KeyboardInterrupt:
         interrupted = True
         if runner.archive.is_behind:
@@ -152,6 +154,7 @@ def _run(model: Model, plan: Plan, overwrite: bool, profile: bool) -> dict[str, 
     is_whole = bool(last) and last["step"] == model.steps  # not stopped halfway through a step
     return {
         **{name: plain(results.manifest[name]) for name in facts},
+        **({"date": date} if (date := date_text(model)) else {}),
         "metrics": metrics_of(last),
         "metrics_step": last.get("step"),
         "fingerprint": model.fingerprint() if is_whole else None,
@@ -185,6 +188,8 @@ def _as_text(summary: dict[str, Any]) -> str:
     rows = [*summary["metrics"].items()]
     if rows and summary["metrics_step"] != summary["steps"]:
         rows.append(("measured at step", summary["metrics_step"]))
+    if "date" in summary:
+        rows.insert(0, (date_name(summary["metrics"]), summary["date"]))
     for key in ("fingerprint", "out", "plot", "animation"):
         if summary[key]:
             rows.append(("saved in" if key == "out" else key, summary[key]))

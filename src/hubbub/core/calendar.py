@@ -52,7 +52,7 @@ class Calendar:
         if self._model is None:
             raise RunError(
                 "This calendar is no model's own, so it has no present. Read model.calendar, "
-                "which is the copy that follows the model's time."
+                "the copy that a model makes of the one in its class or assigned in its setup."
             )
         return moment_at(self._start, self._step, self._model.time)
 
@@ -107,10 +107,14 @@ def moment_at(start: datetime, step: timedelta, when: float) -> datetime:
     try:
         return start + when * step
     except OverflowError:
-        raise RunError(
-            f"Time {when:g} is after the year 9999, where Python's dates end. Give the calendar "
-            "an earlier start or a shorter step."
-        ) from None
+        raise too_late(when) from None
+
+
+def too_late(when: float) -> RunError:
+    return RunError(
+        f"Time {when:g} is after the year 9999, where Python's dates end. Give the calendar an "
+        "earlier start or a shorter step."
+    )
 
 
 def has_whole_days(start: datetime, step: timedelta) -> bool:
@@ -122,6 +126,24 @@ def calendar_of(model: object) -> Calendar | None:
     """None too if the model keeps something else under that name. Runs none of its code."""
     found = vars(model).get(NAME)
     return found if isinstance(found, Calendar) else None
+
+
+def moment_text(start: datetime, step: timedelta, when: float) -> str:
+    """With the time of day only as far as that tells steps apart. Empty after the year 9999."""
+    try:
+        moment = moment_at(start, step, when)
+    except RunError:  # showing a model must not fail
+        return ""
+    if has_whole_days(start, step) and moment.time() == time():
+        return str(moment.date())
+    has_seconds = moment.second or moment.microsecond or step % timedelta(minutes=1)
+    return moment.isoformat(" ", "auto" if has_seconds else "minutes")
+
+
+def date_text(model: _Timed) -> str:
+    """A model's present, for people. Empty if it has no calendar."""
+    calendar = calendar_of(model)
+    return moment_text(calendar.start, calendar.step, model.time) if calendar else ""
 
 
 def model_of(calendar: Calendar) -> object:

@@ -9,7 +9,7 @@ from hubbub.core.names import GivenNames
 from hubbub.data import result_files
 from hubbub.data.collector import Collector
 from hubbub.data.result_files import Chunk, CopiesError, Manifest, identity
-from hubbub.data.results import event_classes, tables_in_memory
+from hubbub.data.results import date_facts, event_classes, tables_in_memory
 from hubbub.data.retries import Retries
 from hubbub.data.storage import Address, Folder, folder_at
 
@@ -64,6 +64,7 @@ class Archive:
     def write(self, manifest: Manifest, is_final: bool) -> None:
         """Rows that cannot be written stay in memory. Only the final write then raises."""
         collector = self._collector
+        manifest = manifest | date_facts(collector)
         last = {name: table() for name, table in tables_in_memory(collector, self._names).items()}
         if collector.off_beat is None and collector.size() >= VALUES_A_CHUNK:
             filled = {name: last.pop(name) for name in list(last) if last[name].height}

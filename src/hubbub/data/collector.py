@@ -14,6 +14,7 @@ from hubbub.core.fields import schema_of
 from hubbub.core.protocols import ModelLike, position_type
 from hubbub.core.store import ALL_IDS, Members
 from hubbub.core.types import FLOAT, INT, Maybe, Opaque, Ref, Type
+from hubbub.data.dated import Dates, dates_of
 from hubbub.messaging.events import Event
 from hubbub.messaging.message import Mail
 from hubbub.messaging.queue import queue_of
@@ -80,6 +81,10 @@ class Collector:
         self.messages: list[tuple[object, ...]] | None = None
         self.events: dict[type[Event], RowBuffer] = {}
         self.forgotten_metrics: dict[str, object] = {}  # the last row that has left memory
+
+    @property
+    def dates(self) -> Dates | None:
+        return dates_of(self._engine)
 
     def trace_messages(self) -> None:
         self.messages = []

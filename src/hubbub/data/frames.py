@@ -4,8 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import datetime, timedelta
-from typing import TypeGuard, TypeVar
+from datetime import date, datetime, time, timedelta
+from typing import TypeGuard, TypeVar, cast
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from hubbub.core.columns import Column, plain
 from hubbub.core.names import GivenNames
 from hubbub.core.types import Choice, Fixed, Maybe, Ref, Type
 from hubbub.data.collector import RowBuffer
+from hubbub.data.dated import Dates, date_name
 from hubbub.data.name_column import names_frame
 from hubbub.messaging.trace import COLUMNS
 
@@ -46,7 +47,35 @@ def date_column(start: datetime, step: timedelta, times: pl.Series) -> pl.Series
     return times.replace_strict(distinct, moments, return_dtype=moments.dtype).alias("date")
 
 
-def metrics_frame(snapshots: list[Snapshot]) -> pl.DataFrame:
+def _dated(
+    table: pl.DataFrame,
+    dates: Dates | None,
+    place: int,
+    is_between_steps: bool = True,
+    prefix: str = "calendar_",
+) -> pl.DataFrame:
+    """With a column of dates at `place`, for the steps or times in the column before it."""
+    if dates is None:
+        return table
+    times = table.to_series(place - 1)
+    if is_between_steps or not dates.has_fractions:
+        times = times.cast(pl.Int64)
+    column = date_column(dates.start, dates.step, times)
+    return table.insert_column(place, column.alias(date_name(table.columns, prefix)))
+
+
+def with_one_date(frames: list[pl.DataFrame], ours: list[str | None]) -> list[pl.DataFrame]:
+    """Give hubbub's column of dates one name in all, which none has for a column of the user's."""
+    pairs = list(zip(frames, ours, strict=True))
+    name = date_name({it for each, own in pairs for it in each.columns if it != own})
+    return [each.rename({own: name}) if own else each for each, own in pairs]
+
+
+def log_frame(table: RowBuffer, rows: int, dates: Dates | None) -> pl.DataFrame:
+    return _dated(frame(table, rows), dates, 2, is_between_steps=False, prefix="log_")
+
+
+def metrics_frame(snapshots: list[Snapshot], dates: Dates | None) -> pl.DataFrame:
     # Joined before typing, so that a column's type does not depend on where the run paused.
     first = snapshots[0][0].columns
     joined = RowBuffer({name: column.type for name, column in first.items()})
@@ -54,13 +83,15 @@ def metrics_frame(snapshots: list[Snapshot]) -> pl.DataFrame:
         for name, column in table.columns.items():
             joined.columns[name].extend(column.values(rows))
         joined.rows += rows
-    return frame(joined, joined.rows)
+    return _dated(frame(joined, joined.rows), dates, 2)
 
 
-def agents_frame(snapshots: list[tuple[type, Snapshot]], names: GivenNames) -> pl.DataFrame:
+def agents_frame(
+    snapshots: list[tuple[type, Snapshot]], names: GivenNames, dates: Dates | None
+) -> pl.DataFrame:
     if not snapshots:
         schema = {"step": pl.Int64, "id": pl.Int64, "name": pl.String, "class": pl.String}
-        return pl.DataFrame(schema=schema)
+        return _dated(pl.DataFrame(schema=schema), dates, 1)
     frames = [
         frame(*piece).with_columns(pl.lit(cls.__name__).alias("class"))
         for cls, piece in sorted(snapshots, key=lambda entry: entry[0].__name__)
@@ -71,7 +102,7 @@ def agents_frame(snapshots: list[tuple[type, Snapshot]], names: GivenNames) -> p
         given = names_frame(names)
         name = pl.col("id").replace_strict(given["id"], given["name"], default=name)
     recorded = pl.exclude("step", "id", "class")
-    return table.select("step", "id", name.alias("name"), "class", recorded)
+    return _dated(table.select("step", "id", name.alias("name"), "class", recorded), dates, 1)
 
 
 def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
@@ -83,12 +114,15 @@ def stacked(frames: list[pl.DataFrame]) -> pl.DataFrame:
 def for_spreadsheets(table: pl.DataFrame) -> pl.DataFrame:
     """Lists become JSON, and text that a spreadsheet would run gets an apostrophe in front."""
     nested = [
-        pl.Series(name, [None if v is None else json.dumps(v) for v in table[name].to_list()])
+        pl.Series(
+            name, [None if v is None else json.dumps(plain(v)) for v in table[name].to_list()]
+        )
         for name, kind in table.schema.items()
         if kind.is_nested()
     ]
     texts = pl.col(pl.String).str.replace(r"^(\s*[=+\-@]|[\t\r])", "'$0")
-    return table.with_columns(texts).with_columns(nested)
+    moments = pl.col(pl.Datetime).dt.to_string("%Y-%m-%d %H:%M:%S%.f")  # a T would make it text
+    return table.with_columns(texts, moments).with_columns(nested)
 
 
 def _reconciled(frames: list[pl.DataFrame]) -> list[pl.DataFrame]:
@@ -115,6 +149,8 @@ def _have_one_type(kinds: Sequence[pl.DataType | DataTypeClass]) -> bool:
         return all(_have_one_type([f.dtype for f in fields if f.name == name]) for name in names)
     if any(kind.is_nested() for kind in kinds):
         return False
+    if any(kind.is_temporal() for kind in kinds):  # or a date would become a number of days
+        return all(kind in (pl.Date, pl.Datetime) for kind in kinds)
     try:
         pl.concat([pl.DataFrame(schema={"v": kind}) for kind in kinds], how="diagonal_relaxed")
     except pl.exceptions.PolarsError:
@@ -127,9 +163,9 @@ def _are_all(values: Sequence[object], cls: type[T]) -> TypeGuard[Sequence[T]]:
 
 
 def _as_text(series: pl.Series) -> pl.Series:
-    if not series.dtype.is_nested():
+    if not (series.dtype.is_nested() or series.dtype.is_temporal()):
         return series.cast(pl.String)
-    texts = [None if value is None else repr(value) for value in series.to_list()]
+    texts = [None if value is None else str(plain(value)) for value in series.to_list()]
     return pl.Series(series.name, texts, pl.String)
 
 
@@ -143,6 +179,8 @@ def _without_empty_dicts(value: object) -> object:
 def _series(column: Column, rows: int) -> pl.Series:
     if column.objects is None:
         return _typed(column.type, iter(column.parts(rows)))
+    if (dates := _as_dates(column.values(rows))) is not None:
+        return dates
     values = [_without_empty_dicts(plain(value)) for value in column.values(rows)]
     with suppress(TypeError, OverflowError, pl.exceptions.PolarsError):
         if not any(isinstance(value, (dict, list)) for value in values):
@@ -151,6 +189,30 @@ def _series(column: Column, rows: int) -> pl.Series:
             # Going by rows makes Polars look at every value, not just the first, for the type.
             return pl.from_dicts([{"v": each} for each in values], infer_schema_length=None)["v"]
     return pl.Series([None if value is None else repr(value) for value in values])
+
+
+def _as_dates(values: Sequence[object]) -> pl.Series | None:
+    """None unless they are all dates, or all lists of dates. A time zone would be lost."""
+    present = [each for each in values if each is not None]
+    are_lists = all(isinstance(each, (list, tuple)) for each in present)
+    lists = cast(list[Sequence[object]], present)
+    items = [it for each in lists for it in each if it is not None] if are_lists else present
+    if not (items and all(isinstance(it, date) and _is_naive(it) for it in items)):
+        return None
+    has_times = any(isinstance(each, datetime) for each in items)
+
+    def fitted(value: object) -> object:
+        if isinstance(value, (list, tuple)):
+            return list(map(fitted, value))
+        is_day = isinstance(value, date) and not isinstance(value, datetime)
+        return datetime.combine(cast(date, value), time()) if has_times and is_day else value
+
+    kind = pl.Datetime("us") if has_times else pl.Date()
+    return pl.Series(list(map(fitted, values)), dtype=pl.List(kind) if are_lists else kind)
+
+
+def _is_naive(moment: date) -> bool:
+    return getattr(moment, "tzinfo", None) is None and moment == moment  # pandas's NaT is a date
 
 
 def _have_one_shape(values: Sequence[object]) -> bool:
@@ -188,5 +250,6 @@ def _typed(kind: Type, parts: Iterator[NDArray[np.generic]]) -> pl.Series:
     return first
 
 
-def messages_frame(rows: list[tuple[object, ...]]) -> pl.DataFrame:
-    return pl.DataFrame(rows, schema=COLUMNS, orient="row")
+def messages_frame(rows: list[tuple[object, ...]], dates: Dates | None) -> pl.DataFrame:
+    table = pl.DataFrame(rows, schema=COLUMNS, orient="row")
+    return _dated(table, dates, 2, is_between_steps=False)

@@ -112,13 +112,17 @@ def with_chunks(tables: dict[str, Lazy], chunks: list[Chunk]) -> dict[str, Lazy]
     pieces = defaultdict(list)
     for name, piece in [*((chunk.table, chunk.frame) for chunk in chunks), *tables.items()]:
         pieces[name].append(piece)
-    return {name: partial(_joined, each) for name, each in pieces.items()}
+    return {name: partial(_joined, name, each) for name, each in pieces.items()}
 
 
-def _joined(pieces: list[Lazy]) -> "pl.DataFrame":
-    from hubbub.data.frames import stacked
+def _joined(table: str, pieces: list[Lazy]) -> "pl.DataFrame":
+    from hubbub.data.frames import stacked, with_one_date
 
-    return stacked([piece() for piece in pieces])
+    frames = [piece() for piece in pieces]
+    if table == "agents":  # a class with a `date` of its own may come late
+        seconds = (each.columns[1] for each in frames)
+        frames = with_one_date(frames, [None if name == "id" else name for name in seconds])
+    return stacked(frames)
 
 
 def files_in(folder: Folder) -> set[str]:

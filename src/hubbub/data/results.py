@@ -16,6 +16,7 @@ from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.names import GivenNames
 from hubbub.data import result_files
 from hubbub.data.collector import Collector, new_log
+from hubbub.data.dated import IN_MANIFEST, date_name
 from hubbub.data.result_files import Lazy, Manifest, Origin, origin
 from hubbub.data.retries import Retries
 from hubbub.data.storage import Address, folder_at
@@ -31,23 +32,40 @@ if TYPE_CHECKING:
 class EventTables(Mapping[Any, "pl.DataFrame"]):
     """A table for each class of logged event. A name gives the rows of all classes of that name."""
 
-    def __init__(self, tables: dict[str, Lazy], classes: Mapping[str, Origin]) -> None:
-        self._tables, self._classes = tables, classes
+    def __init__(
+        self,
+        tables: dict[str, Lazy],
+        classes: Mapping[str, Origin],
+        manifest: Callable[[], Manifest],
+    ) -> None:
+        self._tables, self._classes, self._manifest = tables, classes, manifest
         self._by_name: dict[str, list[str]] = {}
         for key in tables:
             if key.startswith("events-"):
                 self._by_name.setdefault(unquote(key[7:].partition("~")[0]), []).append(key)
 
     def __getitem__(self, key: type[Event] | str) -> "pl.DataFrame":
-        from hubbub.data.frames import frame, stacked
+        from hubbub.data.frames import stacked
 
         if frames := [self._tables[each]() for each in self._find(key)]:
             table = stacked(frames)
             return table.sort(table.columns[:2], maintain_order=True) if frames[1:] else table
         if isinstance(key, type) and issubclass(key, Event):  # it never happened
-            return frame(new_log(key), 0)
+            return self._empty(key)
         name = getattr(key, "__name__", key)
         raise UnknownNameError(f"No event {name!r} was logged. {suggest(str(name), self._by_name)}")
+
+    def _empty(self, cls: type[Event]) -> "pl.DataFrame":
+        import polars as pl
+
+        from hubbub.data.frames import frame
+
+        table, manifest = frame(new_log(cls), 0), self._manifest()
+        if name := manifest.get(IN_MANIFEST):
+            is_event = manifest.get("schedule") == "event"
+            kind = pl.Datetime("us") if is_event else self._tables["metrics"]()[name].dtype
+            table.insert_column(2, pl.Series(date_name(table.columns, "log_"), dtype=kind))
+        return table
 
     def _find(self, key: object) -> list[str]:
         if not isinstance(key, type):
@@ -99,12 +117,12 @@ class Results:
         classes: dict[str, Any] | None = None,
     ) -> None:
         self._tables, self._manifest, self._classes = tables, manifest, classes or {}
-        self.events = EventTables(tables, self._classes)
+        self.events = EventTables(tables, self._classes, manifest)
         self.memory = memory
 
     @cached_property
     def metrics(self) -> "pl.DataFrame":
-        """A row a recorded step: `step`, `time` and a column a metric."""
+        """A row a recorded step: `step`, `time`, with a calendar `date`, and a column a metric."""
         return self._tables["metrics"]()
 
     @cached_property
@@ -138,7 +156,7 @@ class Results:
         trace.export(self._trace().to_dicts(), path)
 
     def plot(self, *metrics: str | Sequence[str], ax: "Axes | None" = None) -> "Figure":
-        """Draw metrics against the step: a panel for each name, or for each list of names.
+        """Draw metrics against the step or date: a panel for each name, or for each list of names.
 
         By default, all that are numbers. With `ax`, they share it. An unknown name raises.
         """
@@ -239,19 +257,24 @@ def tables_in_memory(collector: Collector, names: GivenNames) -> dict[str, Lazy]
     recordings = [it for it in (collector.on_beat, collector.off_beat) if it]
     metrics = [(it.metrics, it.metrics.rows) for it in recordings]
     agents = [(cls, (each, each.rows)) for it in recordings for cls, each in it.agents.items()]
-    traced = collector.messages
+    traced, dates = collector.messages, collector.dates
     count = len(traced or ())
 
     tables: dict[str, Lazy] = {
-        "metrics": lambda: _load_frames().metrics_frame(metrics),
-        "agents": lambda: _load_frames().agents_frame(agents, names),
+        "metrics": lambda: _load_frames().metrics_frame(metrics, dates),
+        "agents": lambda: _load_frames().agents_frame(agents, names, dates),
     }
     if traced is not None:
-        tables["messages"] = lambda: _load_frames().messages_frame(traced[:count])
+        tables["messages"] = lambda: _load_frames().messages_frame(traced[:count], dates)
     for name, cls in event_classes(collector).items():
         if (log := collector.events[cls]).rows:
-            tables[name] = partial(lambda *piece: _load_frames().frame(*piece), log, log.rows)
+            tables[name] = partial(lambda *it: _load_frames().log_frame(*it, dates), log, log.rows)
     return tables
+
+
+def date_facts(collector: Collector) -> Manifest:
+    """What tells hubbub's column of dates from a metric, in a manifest."""
+    return {IN_MANIFEST: date_name(collector.on_beat.metrics.columns)} if collector.dates else {}
 
 
 def event_classes(collector: Collector) -> dict[str, type[Event]]:

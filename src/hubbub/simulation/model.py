@@ -15,7 +15,7 @@ from hubbub.core.random import Stream, checked_seed
 from hubbub.data.collector import Collector
 from hubbub.data.fingerprint import fingerprint
 from hubbub.data.result_files import with_chunks
-from hubbub.data.results import Results, event_classes, tables_in_memory
+from hubbub.data.results import Results, date_facts, event_classes, tables_in_memory
 from hubbub.data.storage import Address
 from hubbub.messaging.bus import EventBus
 from hubbub.messaging.copies import detached
@@ -36,6 +36,7 @@ from hubbub.simulation.options import (
     may_compile,
     one_of,
 )
+from hubbub.simulation.progress import progress_if
 from hubbub.simulation.runner import Runner, Until
 from hubbub.simulation.signals import Callback, Subscription
 from hubbub.space.base import Space
@@ -355,6 +356,7 @@ class Model:
         out: Address | None = None,
         overwrite: bool = False,
         csv: bool = False,
+        progress: bool = False,
     ) -> Results:
         """Take up to `steps` more steps, and return all rows so far.
 
@@ -365,9 +367,12 @@ class Model:
 
         With `out`, a folder or an s3:// address, this and all later runs write their rows there
         as they go, with `csv` also as CSV. Other results there raise, unless `overwrite` is set.
+
+        `progress` shows a bar in a terminal or a notebook, and elsewhere lines on standard error.
         """
-        self._claim(steps, until, pace, out, overwrite, csv)
-        self._runner.run(steps, until, pace)
+        with progress_if(progress, self, steps):
+            self._claim(steps, until, pace, out, overwrite, csv)
+            self._runner.run(steps, until, pace)
         return Model.results_so_far(self)
 
     async def run_async(
@@ -379,6 +384,7 @@ class Model:
         out: Address | None = None,
         overwrite: bool = False,
         csv: bool = False,
+        progress: bool = False,
     ) -> Results:
         """`run`, without blocking the caller's event loop, on which async hooks then run.
 
@@ -388,16 +394,17 @@ class Model:
 
         from hubbub.core.loops import wind_up
 
-        self._claim(steps, until, pace, out, overwrite, csv)
-        control, loop = self._engine.control, asyncio.get_running_loop()
-        control.waiter.borrowed = loop
-        running = loop.run_in_executor(None, self._runner.run, steps, until, pace)
-        try:
-            await asyncio.shield(running)
-        except asyncio.CancelledError:
-            self.stop()
-            await wind_up(running, control.runner)
-            raise
+        with progress_if(progress, self, steps):
+            self._claim(steps, until, pace, out, overwrite, csv)
+            control, loop = self._engine.control, asyncio.get_running_loop()
+            control.waiter.borrowed = loop
+            running = loop.run_in_executor(None, self._runner.run, steps, until, pace)
+            try:
+                await asyncio.shield(running)
+            except asyncio.CancelledError:
+                self.stop()
+                await wind_up(running, control.runner)
+                raise
         return Model.results_so_far(self)
 
     def _claim(
@@ -420,7 +427,8 @@ class Model:
         if self._runner.archive.chunks:
             tables = with_chunks(tables, self._runner.archive.chunks)
         classes = event_classes(self._runner.collector)
-        return Results(tables, detached(self.memory), manifest.describe(self), classes)
+        described, dates = manifest.describe(self), date_facts(self._runner.collector)
+        return Results(tables, detached(self.memory), lambda: described() | dates, classes)
 
     def stop(self) -> None:
         """End the run when this step is over. Safe from another thread."""
@@ -533,6 +541,8 @@ def _in_place_of_calendar(model: Model, name: str, value: object) -> object:
             "A model's calendar is fixed once it has been set up, as its tables have one series "
             "of dates. Set it in the class or in setup."
         )
+    if isinstance(model._guarded, frozenset):  # or a number would replace it unchecked
+        _set_attribute(model, "_guarded", model._guarded | {name})
     return for_model(value, model) if isinstance(value, Calendar) else value
 
 

@@ -4,9 +4,11 @@ import base64
 import enum
 import reprlib
 from collections.abc import Callable, Iterable, Sequence
+from datetime import date
 from html import escape
 from typing import TYPE_CHECKING, Any
 
+from hubbub.core.calendar import date_text
 from hubbub.core.errors import InputError
 from hubbub.core.fields import schema_of
 from hubbub.data.results import Results, lazy_tables
@@ -22,7 +24,8 @@ MOST_ROWS = 20
 
 
 def of_model(model: Model) -> str:
-    facts = f"step {model.steps:,}, {len(model.agents):,} agents, seed {model.seed}"
+    when = ", ".join(filter(None, (f"step {model.steps:,}", date_text(model))))
+    facts = f"{when}, {len(model.agents):,} agents, seed {model.seed}"
     parameters = [
         (name, getattr(model, name), field.param.doc if field.param else "")
         for name, field in schema_of(model).params.items()
@@ -92,6 +95,8 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
 def _text(value: object) -> str:
     if isinstance(value, enum.Enum):
         return value.name
+    if isinstance(value, date):
+        return str(value)
     if isinstance(value, str):
         return value if len(value) <= 200 else value[:199] + "…"
     return format(value, ".6g") if isinstance(value, float) else reprlib.repr(value)

@@ -28,6 +28,7 @@ cpython/      CPython's objects, through its C API
     object_operations, dispatch, instances   those objects' operators, attributes and methods
 api/          hubbub's own API, mostly a file for each feature
     inputs, inferred, references   attributes of the model and of agents
+    dates                          the commonest reads of a calendar, with no objects
     turns, deferred, prefetch      a turn; what it leaves to the commit; what is fetched ahead of it
     routines, headroom, agent_sets   the model's own code, its ints and its sets
 lowering/     the output

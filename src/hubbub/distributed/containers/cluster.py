@@ -27,6 +27,7 @@ from hubbub.messaging.message import ALL, ENV
 from hubbub.simulation import fallback
 from hubbub.simulation.interrupts import GracefulInterrupt
 from hubbub.simulation.model import Model, unknown_parameter
+from hubbub.simulation.progress import progress_if
 from hubbub.simulation.runner import check_run, runner_of
 
 if TYPE_CHECKING:
@@ -198,13 +199,21 @@ class Cluster:
         self._cluster_runner.jobs.clear()
         self._coordinator.close()
 
-    def run(self, steps: int | None = None, until: Any = None, pace: float = 0) -> "ClusterResults":
+    def run(
+        self,
+        steps: int | None = None,
+        until: Any = None,
+        pace: float = 0,
+        *,
+        progress: bool = False,
+    ) -> "ClusterResults":
         """Take up to `steps` more steps, and return each container's results.
 
         A run also ends when `until(cluster)` is true, after a step in which any container stopped,
         and when a cluster that had agents has none left. With no `steps` it ends when nobody has
         mail coming or anything else to do. An error in a container is raised here. If one dies
         with no checkpoint to roll back to, the cluster ends, and `results_so_far()` has the rows.
+        `progress` shows a bar, as for a model.
         """
         check_run(steps, until, pace)
         self._check_open()
@@ -214,7 +223,7 @@ class Cluster:
                 raise RunError("This cluster is already running. Wait for that run to end.")
             self._is_running, self._cluster_runner.must_stop = True, False
         try:
-            with GracefulInterrupt(self.stop):
+            with progress_if(progress, self, steps), GracefulInterrupt(self.stop):
                 last = None if steps is None else self.steps + steps
                 self._run(last, None if until is None else partial(until, self), pace)
         finally:

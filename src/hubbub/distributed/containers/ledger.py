@@ -5,12 +5,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from hubbub.core.calendar import moment_text
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.names import GivenNames
 from hubbub.data.collector import Recording, RowBuffer
+from hubbub.data.dated import IN_MANIFEST, Dates
 from hubbub.data.result_files import check_free
-from hubbub.data.results import Results, event_classes, lazy_tables, tables_in_memory, trace_of
+from hubbub.data.results import (
+    Results,
+    date_facts,
+    event_classes,
+    lazy_tables,
+    tables_in_memory,
+    trace_of,
+)
 from hubbub.data.storage import Address, folder_at
 from hubbub.distributed.containers.router import Reference
 from hubbub.distributed.wire import Wire
@@ -45,7 +54,7 @@ def new_rows(model: Model, wire: Wire, named: int) -> tuple[bytes, int]:
     living = (engine.names.living(id) for id in names) if is_traced else ()
     classes = {(agent.name, type(agent).__name__) for agent in living if agent is not None}
     rows = metrics, sheet.agents, collector.events, collector.messages, collector.off_beat
-    packed = wire.dumps((*rows, names, classes))
+    packed = wire.dumps((*rows, names, classes, collector.dates))
     collector.forget_rows()
     collector.off_beat = None
     return packed, named
@@ -66,13 +75,15 @@ class Ledger:
         self.off_beat: Recording | None = None
         self.events: dict[type[Event], RowBuffer] = {}
         self.messages: list[object] | None = None
+        self.dates: Dates | None = None
         self._names = GivenNames()
         self.classes: set[tuple[str, str]] = set()  # of the named agents, for flow files
         self.manifest: dict[str, object] = {"model": model, "container": name, "steps": 0}
         self._memory: dict[object, object] = {}
 
     def add(self, packed: bytes, steps: int) -> None:
-        metrics, agents, events, messages, off_beat, names, classes = self._wire.loads(packed)
+        *rows, names, classes, self.dates = self._wire.loads(packed)
+        metrics, agents, events, messages, off_beat = rows
         if len(metrics) != len(self.on_beat.metrics.columns):
             self.on_beat = Recording(list(metrics)[2:])
         for row in zip(*metrics.values(), strict=True):
@@ -111,10 +122,16 @@ class Ledger:
         return {name: column.last() for name, column in table.columns.items()} if table.rows else {}
 
     def results(self, facts: Mapping[str, object]) -> Results:
-        manifest = {**self.manifest, **facts}
+        manifest = {**self.manifest, **facts, **date_facts(self)}  # type: ignore[arg-type]
         tables = tables_in_memory(self, self._names)  # type: ignore[arg-type]
         classes = event_classes(self)  # type: ignore[arg-type]
         return Results(tables, dict(self._memory), lambda: manifest, classes)
+
+
+def common_date(ledgers: Iterable[Ledger], steps: int) -> str:
+    """For people. Empty unless the containers that have calendars agree."""
+    calendars = {(each.dates.start, each.dates.step) for each in ledgers if each.dates}
+    return moment_text(*calendars.pop(), steps) if len(calendars) == 1 else ""
 
 
 class ClusterResults(Mapping[str, Results]):
@@ -149,7 +166,11 @@ class ClusterResults(Mapping[str, Results]):
     @cached_property
     def metrics(self) -> "pl.DataFrame":
         """All containers' metrics, by step, with a column `container`."""
-        return self._stacked({name: each.metrics for name, each in self.items()})
+        from hubbub.data.frames import with_one_date
+
+        ours = [each.manifest.get(IN_MANIFEST) for each in self.values()]
+        frames = with_one_date([each.metrics for each in self.values()], ours)
+        return self._stacked(dict(zip(self, frames, strict=True)))
 
     @cached_property
     def messages(self) -> "pl.DataFrame":

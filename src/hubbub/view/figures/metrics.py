@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from hubbub.core.errors import InputError
+from hubbub.data.dated import IN_MANIFEST
 from hubbub.data.results import Results
 from hubbub.view.colors import Array
 from hubbub.view.figures import canvas
@@ -26,16 +27,18 @@ def plot(results: Results, wanted: Sequence[str | Sequence[str]], ax: Axes | Non
     if ax is not None:
         groups = [[name for group in groups for name in group]]
     figure, axes = canvas.panels(len(groups), ax)
-    steps, drawn = table["step"].to_numpy(), 0 if ax is None else len(ax.lines)
+    dates = results.manifest.get(IN_MANIFEST)
+    x, drawn = table[dates or "step"].to_numpy(), 0 if ax is None else len(ax.lines)
     for panel, group in zip(axes, groups, strict=True):
         lines = []
         for number, name in enumerate(group):
             values = table[name].cast(pl.Float64).to_numpy()
             style = canvas.line_style(drawn + number) | _dots(values)
-            lines += panel.plot(steps, values, label=canvas.literal(name), **style)
-        panel.update_datalim([(steps[0], 0), (steps[-1], 0)], updatey=False)  # despite any gaps
-        canvas.name_axes(panel, "step", ", ".join(group))
-        canvas.whole_ticks(panel.xaxis)
+            lines += panel.plot(x, values, label=canvas.literal(name), **style)
+        ends = panel.xaxis.convert_units(x[[0, -1]])  # type: ignore[no-untyped-call]
+        panel.update_datalim([(end, 0) for end in ends], updatey=False)  # despite any gaps
+        canvas.name_axes(panel, "date" if dates else "step", ", ".join(group))
+        (canvas.date_ticks if dates else canvas.whole_ticks)(panel.xaxis)
         if all(kinds[name].is_integer() or kinds[name] == pl.Boolean for name in group):
             canvas.whole_ticks(panel.yaxis)
         if len(group) > 1:

@@ -11,6 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from hubbub.core.calendar import date_text
 from hubbub.core.errors import InputError
 from hubbub.simulation.model import Model
 from hubbub.simulation.runner import runner_of
@@ -62,8 +63,9 @@ def draw(model: Model, pictures: list[Picture], space: object, ax: Axes | None =
     else:
         _agents(panel, picture)
     _frame(panel, picture)
-    title = f"{type(model).__name__}, step {model.steps:,}"
-    panel.set_title(canvas.literal(title), fontsize="medium")
+    facts = type(model).__name__, f"step {model.steps:,}", date_text(model)
+    title = ", ".join(filter(None, facts))
+    panel.set_title(canvas.literal(title, 80), fontsize="medium")
     _keys(figure, panel, keys, is_own=ax is None)
     return figure
 

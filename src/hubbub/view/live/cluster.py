@@ -7,6 +7,7 @@ from hubbub.core.columns import Json
 from hubbub.core.engine import engine_of
 from hubbub.data.results import Results
 from hubbub.distributed.containers.cluster import Cluster, cluster_runner
+from hubbub.distributed.containers.ledger import common_date
 from hubbub.messaging.queue import queue_of
 from hubbub.simulation.model import Model
 from hubbub.view.live import panels
@@ -98,6 +99,8 @@ class WatchedCluster(Subject):
         coordinator, rows = self._coordinator, []
         for name, ledger in coordinator.ledgers.items():
             panels.add_metrics(frame, ledger, f" in {name}")
+        if date := common_date(coordinator.ledgers.values(), self.steps):
+            frame.panels["date"] = date
         agent, _, home = wishes.inspect.partition("@")
         for name in coordinator.members.keys() - self._seen.keys():
             rows += self._look(name, Wishes(), False)

@@ -3,10 +3,12 @@
 import enum
 import math
 from dataclasses import asdict, dataclass
+from datetime import date, datetime, timedelta
 from itertools import islice
 
 import numpy as np
 
+from hubbub.core.calendar import NAME, calendar_of
 from hubbub.core.columns import Json
 from hubbub.core.engine import engine_of
 from hubbub.core.fields import schema_of
@@ -28,6 +30,7 @@ MOST_CELLS_ACROSS = 2048
 MOST_POINTS = 1000
 MOST_NAMES = 40
 MOST_VALUES = 60
+EPOCH, MILLISECOND = datetime(1970, 1, 1), timedelta(milliseconds=1)
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ def as_text(value: object) -> str:
     if type(value) is tuple and 1 < len(value) <= 3:
         return f"({', '.join(map(as_text, value))})"
     value = value.item() if isinstance(value, np.generic) else value
+    if isinstance(value, (date, timedelta)):
+        return str(value)
     return format(value, ".6g") if isinstance(value, float) else short(value)
 
 
@@ -120,13 +125,17 @@ def add_metrics(frame: Frame, collector: Collector | Ledger, suffix: str = "") -
         for name, column in (collector.off_beat or collector.on_beat).metrics.columns.items():
             series[name].append(column.last())
     steps, _ = series.pop("step"), series.pop("time")
+    x, dates = np.array(steps, float), collector.dates
+    if dates:  # in the milliseconds that a browser counts
+        x = (dates.start - EPOCH) / MILLISECOND + x * (dates.step / MILLISECOND)
+    axis = {"step_ms": dates.step / MILLISECOND} if dates else {}
     listed = frame.panels.setdefault("metrics", [])
     for name, values in series.items():
         numbers = _numbers(values)
-        frame.arrays[f"metrics.x{len(listed)}"] = np.array(steps, float)
+        frame.arrays[f"metrics.x{len(listed)}"] = x
         frame.arrays[f"metrics.y{len(listed)}"] = numbers
         latest, is_charted = as_text(values[-1]), not np.isnan(numbers).all()
-        listed.append({"name": name + suffix, "value": latest, "is_charted": is_charted})
+        listed.append({"name": name + suffix, "value": latest, "is_charted": is_charted, **axis})
 
 
 def _numbers(values: list[object]) -> Array:
@@ -159,6 +168,7 @@ def model_values(model: Model) -> list[tuple[str, str]]:
     """The model's fields that are no parameters, then its memory."""
     declared = schema_of(model)
     names = [name for name in declared.fields if name not in declared.params]
+    names = [name for name in names if name != NAME or not calendar_of(model)]  # see the header
     rows = [(name, as_text(getattr(model, name))) for name in names if hasattr(model, name)]
     for key, value in islice(model.memory.items(), MOST_VALUES):
         rows.append((f"memory: {short(key)}", as_text(value)))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
+from hubbub.core.calendar import date_text
 from hubbub.core.engine import engine_of
 from hubbub.data.results import Results
 from hubbub.distributed.containers.cluster import Cluster
@@ -123,6 +124,8 @@ class WatchedModel(Subject):
 
     def describe(self, frame: Frame, wishes: panels.Wishes) -> None:
         model, mail = self.watched, self._mail
+        if date := date_text(model):
+            frame.panels["date"] = date
         panels.add_metrics(frame, runner_of(model).collector)
         engine_of(model).store.make_whole()
         panels.add_agents(frame, model, wishes, mail)

@@ -44,6 +44,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     space_type,
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, tuple_of
+from hubbub.core import calendar
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet, selection_of
 from hubbub.core.errors import suggest
@@ -225,7 +226,7 @@ def _attribute(b: Builder, owner: Held, name: str) -> Input:
             raise b.refuse(f"{problem} {convert.REDECLARE}") from None
     elif value is program.model:
         kind = Held(type(value))
-    elif not program.uses_objects and _is_plain_object(value):
+    elif (not program.uses_objects and _is_plain_object(value)) or _is_calendar(path, value):
         kind = Held(program.assume_of_model(("class", path), lambda model: type(read(model))), path)
     else:
         kind = _infer(b, value, path)
@@ -243,6 +244,11 @@ def _attribute(b: Builder, owner: Held, name: str) -> Input:
 def _is_plain_object(value: object) -> bool:
     """A holder of settings, whose attributes can be read one by one."""
     return holdings.is_instance(value) and not isinstance(value, Iterable)
+
+
+def _is_calendar(path: tuple[str, ...], value: object) -> bool:
+    """The model's own, which cannot be replaced. See dates.py."""
+    return path == (calendar.NAME,) and isinstance(value, calendar.Calendar)
 
 
 def _declared_type(owner: Held, name: str) -> Type | None:
@@ -343,7 +349,8 @@ def write_attribute(b: Builder, owner: Held, name: str, value: Value) -> None:
         program.use_objects()
     if program.defers:
         b.fail(lambda actor: wrote_model(actor.name, name), deferred.ACTOR)
-    if name == "memory" or name in kept_names(owner.cls) - schema_of(owner.cls).params.keys():
+    is_kept = name in kept_names(owner.cls) - schema_of(owner.cls).params.keys()
+    if name == "memory" or is_kept or _is_calendar(path, getattr(program.model, name, None)):
         raise b.refuse(f"Compiled code cannot replace {what}. Use another name.")
     is_hidden = name in schema_of(owner.cls).fields or not callable(getattr(program.model, name, 0))
     if inspect.isroutine(getattr(owner.cls, name, None)) and not is_hidden:

@@ -61,6 +61,7 @@ from hubbub.compiled.compiler.typesystem.types import (
 from hubbub.compiled.compiler.typesystem.values import Value, tuple_of
 from hubbub.compiled.native.layout import Fault
 from hubbub.compiled.native.objects import IS_BOOL, IS_FLOAT, IS_INT, IS_OBJECT
+from hubbub.core.calendar import Calendar
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Fixed, Maybe, Number, Ref, Type
 from hubbub.messaging.message import ENV
 from hubbub.messaging.perception import View
@@ -293,6 +294,8 @@ def _box_frameworks(b: Builder, value: Value) -> str:
         case Agents():
             numbers = [Value(INT, (part,)) for part in value.parts]
             return box(b, call(b, callbacks.set_of_roster, model(b), *numbers))
+        case Held() if kind.cls is Calendar:
+            return box(b, get_attribute(b, model(b), *kind.path))
         case Held():
             program.notice(kind.cls)
             return _escape(b) if kind.path else box(b, model(b))

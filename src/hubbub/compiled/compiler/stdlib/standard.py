@@ -31,6 +31,7 @@ from hubbub.compiled.compiler.typesystem.types import (
 )
 from hubbub.compiled.compiler.typesystem.values import Value, lazy
 from hubbub.core.agentset import AgentSet
+from hubbub.core.calendar import Calendar
 from hubbub.core.errors import suggest
 from hubbub.core.random import Stream
 from hubbub.messaging.message import Message
@@ -50,7 +51,7 @@ CLASSES = (
     *_BUILT_IN_CLASSES, collections.deque, collections.ChainMap, queue.Queue, queue.SimpleQueue,
     fractions.Fraction, decimal.Decimal, datetime.date, datetime.timedelta, datetime.time,
     re.Pattern, SimpleNamespace, BaseException, np.ndarray, np.generic, AgentSet, Nearby, Message,
-    View, Stream, np.dtype,
+    View, Stream, np.dtype, Calendar,
 )  # fmt: skip
 
 # Functions, with the class of their result if that is certain.

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from hubbub.compiled.compiler.api import (
     container,
+    dates,
     framework,
     inferred,
     inputs,
@@ -47,6 +48,7 @@ from hubbub.compiled.compiler.typesystem.types import (
 )
 from hubbub.compiled.compiler.typesystem.values import FALSE, TRUE, Value, boolean
 from hubbub.core.agent import RESERVED, Agent
+from hubbub.core.calendar import Calendar
 from hubbub.core.errors import suggest
 from hubbub.core.fields import FRAMEWORK, fields_of, schema_of
 from hubbub.core.random import Stream
@@ -99,6 +101,8 @@ def read(b: Builder, owner: Value, name: str) -> Value:
         cls = getattr(kind, "record", str) or tuple
         if not (hasattr(cls, name) or name in getattr(kind, "names", ())):
             b.fail(lambda: AttributeError(f"{cls.__name__!r} object has no attribute {name!r}"))
+    if kind == dates.CALENDAR:
+        return _of_calendar(b, owner, name)
     if isinstance(kind, Held):
         return _of_held(b, owner, kind, name)
     if isinstance(kind, Static):
@@ -219,6 +223,12 @@ def _of_member(b: Builder, owner: Value, kind: Choice, name: str) -> Value:
         arms = [(f"{owner.atom} == {at}", partial(inputs.constant, b, each)) for at, each in values]
         return flow.switch(b, arms)
     return from_class(b, owner, kind.enum, name)
+
+
+def _of_calendar(b: Builder, calendar: Value, name: str) -> Value:
+    if not hasattr(Calendar, name):
+        raise b.refuse(f"Calendar has no attribute {name!r}. {suggest(name, _public(Calendar))}")
+    return objects.get_attribute(b, calendar, name)
 
 
 def _of_held(b: Builder, owner: Value, kind: Held, name: str) -> Value:

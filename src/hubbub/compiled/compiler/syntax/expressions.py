@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from hubbub.compiled.compiler.api import inputs
+from hubbub.compiled.compiler.api import dates, inputs
 from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Frame, Skipped, Write
@@ -176,7 +176,7 @@ def _attribute(b: Builder, node: ast.Attribute) -> Value:
                 f"Compiled code cannot read an exception's {node.attr}. Use `raise ... from`, and "
                 "read __cause__."
             )
-    return attributes.read(b, value(b, node.value), node.attr)
+    return dates.part(b, node) or attributes.read(b, value(b, node.value), node.attr)
 
 
 def closure(b: Builder, node: ast.FunctionDef | ast.Lambda | ast.GeneratorExp) -> Value:
@@ -288,19 +288,21 @@ def _and_or(b: Builder, node: ast.BoolOp, place: int = 0) -> Value:
 
 
 def _compare(b: Builder, node: ast.Compare) -> Value:
+    evaluate = dates.operands(b, node) or partial(value, b)
+
     def from_operand(left: Value, place: int) -> Value:
         operator, operand = node.ops[place], node.comparators[place]
         if isinstance(operator, (ast.In, ast.NotIn)) and isinstance(operand, (ast.Set, ast.List)):
             right = tuple_of(values(b, operand.elts))
         else:
-            right = value(b, operand)
+            right = evaluate(operand)
         result = comparisons.compare(b, operator, left, right)
         if place == len(node.ops) - 1:
             return result
         holds = convert.truth(b, result)
         return flow.branch(b, holds, lambda: from_operand(right, place + 1), lambda: result)
 
-    return from_operand(value(b, node.left), 0)
+    return from_operand(evaluate(node.left), 0)
 
 
 def _unary(b: Builder, node: ast.UnaryOp) -> Value:
@@ -325,7 +327,7 @@ _WRITERS: dict[type, Callable[[Builder, Any], Value]] = {
     ast.Name: _name,
     ast.Attribute: _attribute,
     ast.Subscript: _subscript,
-    ast.Call: lambda b, node: calls.call_node(b, node),
+    ast.Call: lambda b, node: dates.part(b, node) or calls.call_node(b, node),
     ast.BinOp: lambda b, node: operators.binary(b, node.op, *values(b, [node.left, node.right])),
     ast.UnaryOp: _unary,
     ast.BoolOp: _and_or,

@@ -3,6 +3,7 @@
 import { element, find, mount, throttled } from "./dom.js";
 
 const COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"];
+const DATE_FORMATS = { minutes: "%H:%M", hours: "%d %b %H:%M", days: "%d %b", months: "%b %Y" };
 
 export class Charts {
   #charts = new Map();
@@ -33,12 +34,17 @@ export class Charts {
 
   #plotSoon = throttled(() => {
     const { panels, arrays } = this.#store;
-    (panels.metrics ?? []).forEach(({ name, is_charted }, number) => {
+    (panels.metrics ?? []).forEach(({ name, is_charted, step_ms }, number) => {
       const chart = this.#charts.get(name);
       const [x, y] = [arrays[`metrics.x${number}`], arrays[`metrics.y${number}`]];
       if (chart.source) chart.holder.lastChild.hidden = !is_charted;
       if (!is_charted || (chart.x === x && chart.y === y)) return;
-      Object.assign(chart, { x, y });
+      if (chart.source && (chart.step_ms !== step_ms || (step_ms && chart.x[0] !== x[0]))) {
+        // a new run has another calendar
+        chart.holder.lastChild.remove();
+        chart.source = null;
+      }
+      Object.assign(chart, { x, y, step_ms });
       chart.source ??= plot(chart, panels.metrics.length);
       chart.source.data = { x, y, lone: y.map(ifLone) };
     });
@@ -48,7 +54,8 @@ export class Charts {
 // A value between two gaps is part of no line, and would not show without a dot.
 const ifLone = (value, at, all) => (isNaN(all[at - 1]) && isNaN(all[at + 1]) ? value : NaN);
 
-function plot({ holder, color }, count) {
+// With `step_ms`, the length of a step, x is a date in milliseconds.
+function plot({ holder, color, x, step_ms }, count) {
   const source = new Bokeh.ColumnDataSource({ data: { x: [], y: [], lone: [] } });
   const figure = Bokeh.Plotting.figure({
     height: count > 2 ? 135 : 200,
@@ -58,8 +65,9 @@ function plot({ holder, color }, count) {
     outline_line_color: null,
     min_border_left: 44,
     min_border_right: 12,
-    x_axis_label: "step",
-    x_range: new Bokeh.DataRange1d({ start: 0, range_padding: 0, min_interval: 5 }),
+    x_axis_label: step_ms ? "date" : "step",
+    x_axis_type: step_ms ? "datetime" : "linear",
+    x_range: new Bokeh.DataRange1d({ start: step_ms ? x[0] : 0, range_padding: 0, min_interval: 5 * (step_ms ?? 1) }),
   });
   figure.line({ field: "x" }, { field: "y" }, { source, line_color: color, line_width: 2 });
   figure.scatter({ field: "x" }, { field: "lone" }, { source, color, size: 5 });
@@ -69,7 +77,8 @@ function plot({ holder, color }, count) {
     axis.setv({ axis_label_text_font_size: "11px" });
     axis.ticker.desired_num_ticks = 4;
   }
-  figure.xaxes[0].ticker.min_interval = 1;
+  if (step_ms) figure.xaxes[0].formatter.setv(DATE_FORMATS);
+  else figure.xaxes[0].ticker.min_interval = 1;
   figure.xgrids[0].visible = false;
   mount(holder, figure);
   return source;
