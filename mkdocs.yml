@@ -74,6 +74,7 @@ nav:
   - Data and experiments:
       - input.md
       - results.md
+      - dates.md
       - figures.md
       - live-page.md
       - checkpoints.md

@@ -127,6 +127,22 @@ def test_threads_and_partitions_have_the_same_dates(engine, cls, check, split):
     assert model.fingerprint() == whole.fingerprint()
 
 
+class Annotated(Town):
+    calendar: hb.Calendar = hb.Calendar(START, STEP)
+
+    @hb.metric
+    def day(self):
+        return max(self.calendar.today for _ in self.agents)
+
+
+@pytest.mark.parametrize("partitions", [1, 2])
+def test_an_annotated_calendar_is_no_different(engine, partitions):
+    model = Annotated(engine=engine, schedule="simultaneous", partitions=partitions)
+    days = model.run(9).metrics["day"]
+    check_counters(model, 9)
+    assert days.to_list() == [at(step).date() for step in range(10)]
+
+
 @pytest.mark.parametrize("cls", [Town, Diary])
 def test_auto_compiles_it(cls):
     model = cls(engine="auto")
@@ -217,6 +233,9 @@ def test_dates_end_with_the_year_9999(engine):
 
     with pytest.raises(hb.HubbubError, match="Time 3 is after the year 9999"):
         Last(engine=engine).run(5)
+    model = hb.Model()
+    model.calendar = Last.calendar
+    assert model.run(3).metrics["date"].to_list()[2:] == [date.max, None]
 
 
 @pytest.mark.parametrize(("cls", "check"), [(Town, check_counters), (Diary, check_diarists)])
@@ -234,7 +253,7 @@ def test_checkpoints_and_copies_have_their_own_clock(engine, cls, check, tmp_pat
 
 
 def test_the_fingerprint_covers_the_calendar_however_it_is_given():
-    class Annotated(hb.Model):
+    class Typed(hb.Model):
         calendar: hb.Calendar = hb.Calendar("2020-03-01")
 
     class Declared(hb.Model):
@@ -251,7 +270,7 @@ def test_the_fingerprint_covers_the_calendar_however_it_is_given():
     class Later(Plain):
         calendar = hb.Calendar("2020-03-02")
 
-    models = [Annotated(), Declared(), Plain(), Declared(hours=12), Later(), hb.Model()]
+    models = [Typed(), Declared(), Plain(), Declared(hours=12), Later(), hb.Model()]
     for model in models:
         model.run(2)
     assert [model.calendar.today for model in models[:3]] == [date(2020, 3, 3)] * 3

@@ -11,7 +11,9 @@ from typer.testing import CliRunner
 from hubbub.cli.app import app
 
 
-@pytest.mark.parametrize(("hours", "steps"), [(1, 0), (6, 9), (24, 1), (24, 400), (720, 300)])
+@pytest.mark.parametrize(
+    ("hours", "steps"), [(1, 0), (6, 9), (24, 1), (24, 10), (24, 400), (720, 300)]
+)
 def test_metrics_are_drawn_against_dates_whose_labels_stay_apart(hours, steps):
     figure = Park(hours=hours).run(steps).plot("walks", "walks")
     figure.canvas.draw()

@@ -54,7 +54,10 @@ class Calendar:
                 "This calendar is no model's own, so it has no present. Read model.calendar, "
                 "the copy that a model makes of the one in its class or assigned in its setup."
             )
-        return moment_at(self._start, self._step, self._model.time)
+        when = self._model.time
+        if (moment := moment_at(self._start, self._step, when)) is None:
+            raise too_late(when)
+        return moment
 
     @property
     def today(self) -> date:
@@ -103,11 +106,12 @@ def _checked_step(step: object) -> timedelta:
     return timedelta(step.days, step.seconds, step.microseconds)
 
 
-def moment_at(start: datetime, step: timedelta, when: float) -> datetime:
+def moment_at(start: datetime, step: timedelta, when: float) -> datetime | None:
+    """None after the year 9999."""
     try:
         return start + when * step
     except OverflowError:
-        raise too_late(when) from None
+        return None
 
 
 def too_late(when: float) -> RunError:
@@ -130,9 +134,7 @@ def calendar_of(model: object) -> Calendar | None:
 
 def moment_text(start: datetime, step: timedelta, when: float) -> str:
     """With the time of day only as far as that tells steps apart. Empty after the year 9999."""
-    try:
-        moment = moment_at(start, step, when)
-    except RunError:  # showing a model must not fail
+    if (moment := moment_at(start, step, when)) is None:
         return ""
     if has_whole_days(start, step) and moment.time() == time():
         return str(moment.date())

@@ -31,15 +31,13 @@ def frame(table: RowBuffer, rows: int) -> pl.DataFrame:
 
 
 def date_column(start: datetime, step: timedelta, times: pl.Series) -> pl.Series:
-    """What a calendar's `now` is at each time.
+    """What a calendar's `now` is at each time, or null after the year 9999.
 
     Give integers, such as steps, for rows that cannot fall inside a step. Only those can become
     plain dates, so that the type does not depend on the rows that happen to be there.
     """
     distinct = times.drop_nulls().unique()  # Python rounds these, just as it does for `now`
-    moments = pl.Series(
-        [moment_at(start, step, each) for each in distinct], dtype=pl.Datetime("us")
-    )
+    moments = pl.Series([moment_at(start, step, it) for it in distinct], dtype=pl.Datetime("us"))
     if times.dtype.is_integer() and has_whole_days(start, step):
         moments = moments.cast(pl.Date)
     if distinct.is_empty():

@@ -4,6 +4,8 @@ import io
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,13 @@ DASHES = ("-", "--", ":", "-.")
 SCALE = "viridis"
 MOST_PANELS = 24
 PICTURES = (".png", ".svg", ".pdf", ".jpg", ".jpeg")
+# For ticks that are years, months, days, hours, minutes and seconds apart: a usual label, that of
+# a tick at which the next larger unit begins, and the one at the end of the axis.
+DATE_FORMATS = {
+    "formats": ["%Y", "%b", "%d %b", "%H:%M", "%H:%M", "%S.%f"],
+    "zero_formats": ["", "%Y", "%d %b", "%d %b", "%H:%M", "%H:%M"],
+    "offset_formats": ["", "%Y", "%Y", "%Y", "%d %b %Y", "%d %b %Y %H:%M"],
+}
 
 Keywords = dict[str, Any]  # for Matplotlib
 
@@ -80,11 +89,21 @@ def whole_ticks(axis: Axis) -> None:
     axis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1, steps=[1, 2, 5, 10]))
 
 
+class _SpacedDates(AutoDateLocator):
+    def __call__(self) -> Sequence[float]:
+        """Without a tick at the end of a month that would crowd that of the first of the next."""
+        ticks = list(super().__call__())  # type: ignore[no-untyped-call]
+        gaps = [after - tick for tick, after in pairwise(ticks)]
+        kept = [tick for tick, gap in zip(ticks, gaps, strict=False) if gap > 0.6 * max(gaps)]
+        return kept + ticks[-1:]
+
+
 def date_ticks(axis: Axis) -> None:
     """For an axis on which dates have been drawn. Its labels stay short, and so stay apart."""
-    locator = AutoDateLocator(minticks=2, maxticks=7)  # type: ignore[no-untyped-call]
+    locator = _SpacedDates(UTC, minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
     axis.set_major_locator(locator)
-    axis.set_major_formatter(ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+    formatter = ConciseDateFormatter(locator, UTC, **DATE_FORMATS)  # type: ignore[no-untyped-call]
+    axis.set_major_formatter(formatter)
 
 
 def finish(figure: Figure, ax: Axes | None, title: str, legend: Mapping[str, Any] = {}) -> Figure:

@@ -3,7 +3,7 @@
 import { element, find, mount, throttled } from "./dom.js";
 
 const COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"];
-const DATE_FORMATS = { minutes: "%H:%M", hours: "%d %b %H:%M", days: "%d %b", months: "%b %Y" };
+const DATE_FORMATS = { minutes: "%H:%M", hours: "%H:%M", days: "%d %b", months: "%b %Y" };
 
 export class Charts {
   #charts = new Map();
