@@ -6,5 +6,5 @@ sheet_xml.py  a workbook's error cells and merged cells
 totals.py     knows a row of totals
 parquet.py    and in_memory.py: tables whose values already have types
 header.py     finds the header, and matches headings to fields
-values.py     and numbers.py: turn cells into a field's values
+values.py     with numbers.py, dates.py and lists.py: turn cells into a field's values
 """

@@ -100,7 +100,7 @@ def objects(kind: Opaque, cells: Cells) -> list[object]:
         cells = replace(cells, values=without_errors(cells))
     empty = cells.values.is_null()
     if optional and not takes_text:
-        empty = ~_present(cells, options)
+        empty = ~present(cells, options)
     if not (optional or takes_all):
         cells.refuse(empty, f"the cell is empty. Fill it, or declare the field as {label} | None.")
     if options:
@@ -127,24 +127,24 @@ def _literals(label: str) -> list[object]:
         return []
 
 
-def _present(cells: Cells, choices: Sequence[object]) -> pl.Series:
+def present(cells: Cells, choices: Sequence[object] = ()) -> pl.Series:
     """The cells that are neither empty nor a word for that. A choice may be called NONE."""
-    present = cells.values.is_not_null()
+    filled = cells.values.is_not_null()
     if cells.values.dtype == pl.String:
         taken = {key(str(each)) for each in choices}
         missing = [word for word in _MISSING if word not in taken]
-        present &= ~cells.values.str.to_lowercase().is_in(missing)
-    return present
+        filled &= ~cells.values.str.to_lowercase().is_in(missing)
+    return filled
 
 
 def _optional(kind: Type, cells: Cells, numbers: Numbers, column: int) -> list[NDArray[np.generic]]:
     members = kind.members if isinstance(kind, Choice) else []
-    present = _present(cells, [word for each in members for word in (each.name, each.value)])
-    flags = present.to_numpy()
+    filled = present(cells, [word for each in members for word in (each.name, each.value)])
+    flags = filled.to_numpy()
     try:
-        found = parts(kind, cells.only(present), numbers, column)
+        found = parts(kind, cells.only(filled), numbers, column)
     except BadCell as bad:
-        raise BadCell(present.arg_true()[bad.args[0]], bad.args[1]) from None
+        raise BadCell(filled.arg_true()[bad.args[0]], bad.args[1]) from None
     spread = [np.zeros(len(flags), part.dtype) for part in found]
     for whole, part in zip(spread, found, strict=True):
         whole[flags] = part

@@ -1,0 +1,113 @@
+"""Reads a column of dates, which keeps to one order of day and month, and never guesses which."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+import polars as pl
+
+from hubbub.core.dates import AMBIGUOUS, MOMENT, NoDate, VagueYear, minutes, readings
+from hubbub.data.tables.in_memory import cells_of
+from hubbub.data.tables.table import Cells, Table
+from hubbub.data.tables.values import present, without_errors
+
+T = TypeVar("T")
+_SAMPLE = 200  # distinct cells, enough to tell what a column holds
+_MOMENTS = pl.Datetime("us")
+
+
+def read_dates(table: Table, column: int, dayfirst: bool | None) -> pl.Series:
+    """A whole column as Date, or as Datetime if any cell has a time. A missing cell is null."""
+    with table.locating(column):
+        return dates_of([batch.columns[column] for batch in table.batches()], dayfirst)
+
+
+def dates_of(batches: Iterable[Cells], dayfirst: bool | None) -> pl.Series:
+    """As `read_dates`. Raises BadCell, with a place that counts through all the batches."""
+    cells = Cells(pl.concat([_plain(each) for each in batches], how="vertical"))
+    if cells.values.dtype == pl.String:
+        cells = Cells(without_errors(cells))
+        moments = _parsed(Cells(cells.values.set(~present(cells), None)), dayfirst)
+    else:
+        moments = cells.values.cast(_MOMENTS)
+    days = moments.dt.date()
+    return (days if (days.cast(_MOMENTS) == moments).all() else moments).rename("")
+
+
+def holds_dates(cells: Cells) -> bool:
+    """Whether most cells look like dates, even if they are ambiguous."""
+    if (values := _plain(cells)).dtype != pl.String:
+        return True
+    sample = values.filter(present(Cells(values))).unique(maintain_order=True).head(_SAMPLE)
+    return 2 * sum(map(_looks_dated, sample)) > len(sample)
+
+
+def _looks_dated(text: str) -> bool:
+    try:
+        return any(readings(re.sub(MOMENT, r"\g<day>", text)))
+    except NoDate as problem:
+        return isinstance(problem, VagueYear)
+
+
+def _plain(cells: Cells) -> pl.Series:
+    """Polars' own dates as they are, unless they have a zone, and all else as text."""
+    dtype = cells.values.dtype
+    if dtype == pl.Date or (isinstance(dtype, pl.Datetime) and not dtype.time_zone):
+        return cells.values
+    if cells.objects and any(type(each).__name__ == "Period" for each in cells.objects):
+        cells = cells_of([getattr(each, "start_time", each) for each in cells.objects])
+    return cells.text()
+
+
+def _parsed(cells: Cells, dayfirst: bool | None) -> pl.Series:
+    """Python reads only the distinct days and minutes, which are few even if the rows are not."""
+    if not cells.values.str.contains("(?i):|[ap]m").any():
+        return _days(cells, cells.values, dayfirst).cast(_MOMENTS)
+    parts = cells.values.str.extract_groups(MOMENT).struct.unnest()
+    days = _days(cells, parts["day"], dayfirst)
+    clock = parts["minute"] + parts["rest"]
+    minute = clock.replace_strict(_each(cells, clock, minutes), default=0, return_dtype=pl.Int64)
+    second = parts["second"].cast(pl.Int64).fill_null(0)
+    micro = parts["fraction"].str.pad_end(6, "0").str.head(6).cast(pl.Int64).fill_null(0)
+    since = (60 * minute + second) * 10**6 + micro
+    return days.cast(_MOMENTS) + since.cast(pl.Duration("us"))
+
+
+def _days(cells: Cells, text: pl.Series, dayfirst: bool | None) -> pl.Series:
+    found = _each(cells, text, lambda word: readings(word, is_year_last=dayfirst is not None))
+    first, last = (
+        text.replace_strict(
+            pl.Series(list(found), dtype=pl.String),
+            pl.Series([pair[place] for pair in found.values()], dtype=pl.Date),
+            default=None,
+        ).cast(pl.Date)
+        for place in (0, 1)
+    )
+    # The cells that can be read in only one way, by whether that has the day first.
+    only = {True: first.is_not_null() & last.is_null(), False: first.is_null() & last.is_not_null()}
+    shown = sorted((only[order].arg_true()[0], order) for order in only if only[order].any())
+    if dayfirst is not None:
+        cause = f"dayfirst={dayfirst} says otherwise"
+    elif shown:
+        place, dayfirst = shown[0]
+        cause = f"{cells.values[place]!r} in this column does not"
+    else:
+        cells.refuse(first != last, f"{AMBIGUOUS}, or give dayfirst=True or dayfirst=False.")
+        return first
+    cells.refuse(
+        only[not dayfirst],
+        f"{{}} has its {'month' if dayfirst else 'day'} first, but {cause}. Write all the dates "
+        "in one way, such as 2020-03-04.",
+    )
+    return first if dayfirst else last
+
+
+def _each(cells: Cells, part: pl.Series, read: Callable[[str], T]) -> dict[str, T]:
+    """What `read` makes of each distinct text in `part`, which is a part of each of `cells`."""
+    found = {}
+    for word in part.drop_nulls().unique(maintain_order=True):
+        try:
+            found[word] = read(word)
+        except NoDate as problem:
+            cells.refuse(part == word, str(problem))
+    return found
