@@ -428,7 +428,7 @@ def test_a_cell_becomes_a_value_of_the_fields_type(model, kind, column, expected
 @pytest.mark.parametrize(
     ("kind", "column", "message"),
     [
-        (datetime.date, ["01/02/2024"], "cannot be read as date"),
+        (datetime.timedelta, ["3 days"], "cannot be read as timedelta"),
         (Literal["low"], ["lo"], "Did you mean 'low'"),
         (tuple[int, int], ["1, 2, 3"], "Give 2 values"),
         (int, pl.Series([2**63], dtype=pl.UInt64), "too large"),

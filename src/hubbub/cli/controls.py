@@ -1,7 +1,7 @@
 """The live page's controls. What is typed in one is read as `--set` reads it."""
 
 from hubbub.cli.models import Runnable
-from hubbub.cli.settings import read_settings
+from hubbub.cli.settings import as_setting, read_settings
 from hubbub.core.errors import InputError
 from hubbub.core.fields import Field, schema_of
 from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe
@@ -48,7 +48,8 @@ def _control(field: Field) -> dict[str, object]:
 
 
 def default_settings(cls: Runnable) -> Settings:
-    settings = {name: label(field.default) for name, field in schema_of(cls).params.items()}
+    params = schema_of(cls).params
+    settings = {name: label(as_setting(field.default)) for name, field in params.items()}
     for key, value in ("seed", getattr(cls, "seed", None)), ("last step", cls.default_steps):
         settings[key] = "" if value is None else str(value)
     return settings | {key: getattr(cls, key) for key in _options_of(cls)}

@@ -5,12 +5,14 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from contextlib import suppress
+from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from hubbub.core.annotations import read_type, resolved
+from hubbub.core.dates import without_calls
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.fields import Field, schema_of
 from hubbub.core.names import canonical
@@ -40,16 +42,45 @@ def read_settings(cls: type, settings: list[str]) -> Arguments:
             raise unknown_parameter(cls, typed)
         field = params[name]
         try:
-            values[name] = _read(field.annotation, field.owner, text.strip())
+            value = (
+                _read_dates(field, text.strip())
+                if field.shape.dates
+                else _read(field.annotation, field.owner, text.strip())
+            )
         except _UNREADABLE:
             cure = _cure(field, text)
             raise InputError(f"{cls.__name__}.{name} cannot be {text!r:.200}. {cure}") from None
+        values[name] = field.dated(value, cls)
     return values
+
+
+def as_setting(value: object) -> object:
+    """Dates as the text that sets them, and any other value as it is."""
+    if isinstance(value, date):
+        return value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, (list, tuple, set, frozenset)) and {*map(type, value)} & {date, datetime}:
+        items = [str(as_setting(each)) for each in value]
+        return ",".join(items if isinstance(value, Sequence) else sorted(items))
+    return value
 
 
 def as_identifier(typed: str) -> str:
     """A parameter's name as Python holds it."""
     return unicodedata.normalize("NFKC", typed.strip()).replace("-", "_")
+
+
+def _read_dates(field: Field, text: str) -> object:
+    """The text of a date, or of each in a list."""
+    shape = field.shape
+    if shape.is_optional and text.lower() in ("none", ""):
+        return None
+    if not shape.collection:
+        return text
+    items = _read(list[str], field.owner, without_calls(text))
+    assert isinstance(items, list)
+    if shape.size not in (None, len(items)):
+        raise ValueError
+    return shape.collection(items)
 
 
 def _read(annotation: object, owner: type, text: str) -> object:
@@ -137,6 +168,8 @@ def _fitted(annotation: object, owner: type, value: object) -> object:
 
 def _cure(field: Field, text: str) -> str:
     kind = field.type.item if isinstance(field.type, Maybe) else field.type
+    if field.shape.dates:
+        return f"Give {field.shape.size or 'the'} dates, as in 2020-03-01,2020-04-01."
     if isinstance(kind, Choice):
         return suggest(text, [member.name for member in kind.members])
     cures: dict[Type, str] = {

@@ -2,15 +2,39 @@
 
 import enum
 import inspect
+import re
 import sys
 import types
 import typing
 from collections import ChainMap
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime
 from typing import TypeVar
 
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Opaque, Ref, Type
 
 T = TypeVar("T")
+
+_COLLECTIONS: dict[object, type] = {each: each for each in (list, tuple, set, frozenset)}
+_COLLECTIONS[Sequence] = list
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What it takes to read text for an annotation whose type is Opaque, such as `list[date]`."""
+
+    item: object  # the annotation of the value, or of each item in a collection
+    collection: type | None = None
+    size: int | None = None  # of a tuple such as `tuple[date, date]`
+    is_optional: bool = False
+    is_abstract: bool = False  # a `Sequence`, which need not be a list
+
+    @property
+    def dates(self) -> type[date] | None:
+        """`date` or `datetime`, if the value or its items are declared so."""
+        return date if self.item is date else datetime if self.item is datetime else None
 
 
 def classes_in_scope() -> dict[str, type]:
@@ -81,6 +105,30 @@ def read_type(annotation: object, owner: type) -> Type:
             items = [read_type(hints.get(name), cls) for name in cls._fields]
             found = _fixed(items, cls, cls._fields)
     return found or Opaque(annotation.__name__ if type(annotation) is type else str(annotation))
+
+
+def read_shape(annotation: object, owner: type) -> Shape:
+    annotation = _found(annotation, owner)
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if origin is typing.Annotated:
+        return read_shape(arguments[0], owner)
+    others = [each for each in arguments if each is not types.NoneType and each is not ...]
+    if origin in (typing.Union, types.UnionType) and len(others) == 1:
+        return replace(read_shape(others[0], owner), is_optional=True)
+    if origin in _COLLECTIONS and others and all(each == others[0] for each in others):
+        size = len(arguments) if origin is tuple and ... not in arguments else None
+        item = _found(others[0], owner)
+        return Shape(item, _COLLECTIONS[origin], size, is_abstract=origin is Sequence)
+    return Shape(annotation)
+
+
+def _found(annotation: object, owner: type) -> object:
+    """As `resolved`, but it knows `date` and `datetime` even if only type checkers import them."""
+    with suppress(NameError, AttributeError, TypeError, SyntaxError):
+        if isinstance(annotation := resolved(annotation, owner), str):
+            text = re.sub(r"\b(datetime|dt)\.(?=date(time)?\b)", "", annotation)
+            return eval(text, {"date": date, "datetime": datetime}, _scope(owner))
+    return annotation
 
 
 def _fixed(

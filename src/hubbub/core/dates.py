@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 
+import numpy as np
+
 from hubbub.core.errors import InputError
 
 # Parts a text into its day and its time. Polars reads this pattern too.
@@ -16,6 +18,7 @@ _ZONED = (
     "{} has a time zone. Give all times as one zone's clock shows them, with no zone or offset."
 )
 
+TIMED = "{} has a time of day. Leave that out, or declare the field as datetime."
 _NO_DATE = "{} is not a date. Write its year, month and day, as in 2020-03-01."
 _NO_SUCH_DAY = "{} is no day in the calendar. Check it, and write it as in 2020-03-01."
 _WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+")
@@ -64,6 +67,36 @@ def read_date(text: str) -> date | datetime:
     day = day or other
     assert day is not None
     return datetime.combine(day, time()) + since if since else day
+
+
+def as_declared(value: object, wanted: type[date]) -> object:
+    """A value for a `date` or `datetime`, as one if that loses nothing. Text must be one."""
+    found = value
+    if isinstance(value, str):
+        if isinstance(found := read_date(value), datetime) and wanted is date:
+            raise InputError(TIMED.format(repr(value)))
+    elif isinstance(value, np.datetime64) and np.datetime_data(value.dtype)[0] not in "YM":
+        found = exact.item() if (exact := value.astype("M8[us]")) == value else value
+    elif type(value).__name__ == "Period" and getattr(value, "freqstr", "") == "D":  # pandas'
+        found = read_date(str(value))
+    if not isinstance(found, date) or found != found:  # pandas' NaT is a datetime
+        return value
+    if not isinstance(found, datetime):
+        return found if wanted is date else datetime.combine(found, time())
+    if wanted is datetime:
+        return found
+    return found.date() if found == datetime.combine(found.date(), time()) else value
+
+
+def without_calls(text: str) -> str:
+    """A printed list, with quoted text in place of each `datetime.date(2020, 3, 1)`."""
+
+    def quoted(call: re.Match[str]) -> str:
+        parts = [*map(int, call[1].split(",")), 0, 0, 0, 0]
+        return "'{}-{:02}-{:02} {:02}:{:02}:{:02}.{:06}'".format(*parts)
+
+    text = re.sub(r"\bTimestamp\(('[^']*')\)", r"\1", text)
+    return re.sub(r"\b(?:datetime\.)?date(?:time)?\((\d+(?:, ?\d+){2,6})\)", quoted, text)
 
 
 def readings(text: str, is_year_last: bool = False) -> tuple[date | None, date | None]:

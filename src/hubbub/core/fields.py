@@ -6,11 +6,19 @@ import inspect
 import reprlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
-from operator import attrgetter
+from operator import attrgetter, is_
 from typing import Any, TypeVar
 
-from hubbub.core.annotations import classes_in_scope, is_class_variable, read_type
+from hubbub.core.annotations import (
+    Shape,
+    classes_in_scope,
+    is_class_variable,
+    read_shape,
+    read_type,
+)
+from hubbub.core.dates import as_declared
 from hubbub.core.errors import DefinitionError, InputError
 from hubbub.core.handlers import handler_names
 from hubbub.core.types import Choice, Misfit, Opaque, Ref, Type, redefined
@@ -25,8 +33,8 @@ FRAMEWORK = ("hubbub.core.", "hubbub.simulation.", "hubbub.simultaneous.", "hubb
 @dataclass(frozen=True)
 class Param:
     default: object
-    low: float | None = None
-    high: float | None = None
+    low: Any = None
+    high: Any = None
     doc: str = ""
 
     @property
@@ -45,11 +53,14 @@ class Param:
             return False
 
 
-def param(default: T, *, low: float | None = None, high: float | None = None, doc: str = "") -> T:
+def param(
+    default: T, *, low: float | date | None = None, high: float | date | None = None, doc: str = ""
+) -> T:
     """Declare a parameter of a model: `size: int = hb.param(40, low=10, high=500)`.
 
     The bounds are inclusive. A value of the wrong type or out of bounds raises whenever it is
-    given: as the default, to the constructor or by assignment.
+    given: as the default, to the constructor or by assignment. A `date` or `datetime` may be
+    given as text, such as "2020-03-01".
     """
     return Param(default, low, high, doc)  # type: ignore[return-value]
 
@@ -100,16 +111,43 @@ class Field:
         # Read at first use, since it may name a class that is defined further down.
         return read_type(self.annotation, self.owner)
 
+    @cached_property
+    def shape(self) -> Shape:
+        # In `date: date = ...`, Python assigns the value first, and takes that for the annotation.
+        is_shadowed = isinstance(self.annotation, (Param, date))
+        return read_shape(type(self.default) if is_shadowed else self.annotation, self.owner)
+
     def checked(self, value: object, cls: builtins.type) -> Any:
         """`value` in its plain form, if it fits the type and the bounds."""
         try:
             plain = self.type.coerce(value)
         except Misfit:
             raise self.misfit(value, cls) from None
-        if self.param and (not self.param.allows(plain) or _is_nan(plain)):
-            bounds = self.param.bounds or "a number"
-            raise InputError(f"{cls.__name__}.{self.name} must be {bounds}, not {plain!r}.")
+        if not (param := self.param):
+            return plain
+        if wanted := self.shape.dates:
+            plain = self.dated(plain, cls)
+            low, high = (as_declared(each, wanted) for each in (param.low, param.high))
+            param = replace(param, low=low, high=high)
+        for each in plain if wanted and _is_listed(plain) else [plain]:
+            if not param.allows(each) or _is_nan(each):
+                bounds, shown = param.bounds or "a number", str if isinstance(each, date) else repr
+                raise InputError(f"{cls.__name__}.{self.name} must be {bounds}, not {shown(each)}.")
         return plain
+
+    def dated(self, value: Any, cls: builtins.type) -> object:
+        """`value`, with the dates in it as they are declared."""
+        wanted, collection = self.shape.dates, self.shape.collection
+        try:
+            if wanted and collection and _is_listed(value):
+                items = [as_declared(each, wanted) for each in value]
+                is_same = not hasattr(value, "shape") and all(map(is_, items, value))
+                return value if is_same else collection(items)
+            if wanted and collection and isinstance(value, str):
+                return collection([as_declared(value, wanted)])
+            return as_declared(value, wanted) if wanted and not collection else value
+        except InputError as error:
+            raise InputError(f"{cls.__name__}.{self.name}: {error}") from None
 
     def misfit(self, value: object, cls: builtins.type) -> InputError:
         cure = redefined(self.type, type(value))
@@ -126,6 +164,10 @@ class Field:
             is_empty = type(default) in (list, dict, set) and not default
             default = type(default)() if is_empty else copy.deepcopy(default)
         return self.checked(default, cls)
+
+
+def _is_listed(value: object) -> bool:
+    return isinstance(value, (list, tuple, set, frozenset)) or len(getattr(value, "shape", ())) == 1
 
 
 def _is_nan(value: object) -> bool:

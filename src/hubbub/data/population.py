@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from hubbub.core.agent import Agent, field_of
+from hubbub.core.annotations import read_type
 from hubbub.core.columns import Packed
 from hubbub.core.constructors import UNANNOTATED, Constructor
 from hubbub.core.engine import Engine
@@ -21,7 +23,9 @@ from hubbub.core.store import ALL_IDS
 from hubbub.core.types import FLOAT, INT, Misfit, Opaque, Ref, Type, leaves
 from hubbub.data.name_column import FEW, SeriesOfNames, canonical_forms, ids_of, look_up, nobody
 from hubbub.data.tables import values
+from hubbub.data.tables.dates import date_values, looks_dated
 from hubbub.data.tables.header import Ignore, Matching, key
+from hubbub.data.tables.lists import Lists, can_read
 from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.sheet import Sheet
 from hubbub.data.tables.sources import open_table
@@ -42,6 +46,10 @@ def add_population(
     if not (isinstance(cls, type) and issubclass(cls, Agent)):
         raise InputError(f"Expected a subclass of hb.Agent, not {cls!r:.60}.")
     constructor = Constructor(cls)
+    # Not in the signature, so that a field of this name gets whatever was given.
+    dayfirst = None if "dayfirst" in constructor.arguments else fields.pop("dayfirst", None)
+    if not (dayfirst is None or isinstance(dayfirst, bool)):
+        raise InputError(f"dayfirst= takes True or False, not {dayfirst!r:.60}.")
     for name, value in fields.items():
         if name != "name":
             constructor.check_name(name)
@@ -52,18 +60,24 @@ def add_population(
     table = open_table(source, ["name", *declared], sheet, decimal)
     columns = _match(table, constructor, fields, ignore)
     fields = {name: value for name, value in fields.items() if name not in columns}
-    count, given = _read(table, constructor, columns, decimal)
+    count, given = _read(table, constructor, columns, decimal, dayfirst)
     names = given.pop("name", None)
     if names is not None:
         _check_names(engine, table, columns["name"], names)
     among_themselves = {}
-    for name in given:
-        if isinstance(kind := declared[name].type, Ref):
+    for name, column in given.items():
+        lists = column if isinstance(column, Lists) else None
+        if isinstance(kind := lists.item if lists else declared[name].type, Ref):
+            refer = partial(_referred, engine, cls, kind, names)
             with table.locating(columns[name]):
-                ids = _referred(engine, cls, kind, given[name], names)
-            given[name] = Packed(kind, [ids], engine)
-            if count and ids.max() >= engine.store.next_id:
-                among_themselves[name], given[name] = given[name], None
+                ids = (
+                    lists.read(refer, table.place(columns[name])) if lists else refer(Cells(column))
+                )
+            agents = None if ids is None else Packed(kind, [ids], engine)
+            if ids is not None and (ids >= engine.store.next_id).any():
+                among_themselves[name], given[name] = (agents, lists), None
+            else:
+                given[name] = _agents(agents, lists)
     file = table.file
     del table  # it may hold a whole file
 
@@ -72,9 +86,14 @@ def add_population(
     first = store.next_id - count
     if names is not None:
         _give_names(engine, cls, names, first, [*given, *fields])
-    for name, packed in among_themselves.items():
-        store.write(store.everyone.between(first, ALL_IDS), declared[name], True, packed)
+    for name, later in among_themselves.items():
+        store.write(store.everyone.between(first, ALL_IDS), declared[name], True, _agents(*later))
     engine.input_files.update(file)
+
+
+def _agents(agents: Packed | None, lists: Lists | None) -> object:
+    """A column of agents, or of lists of them, once they all exist."""
+    return lists.joined(None if agents is None else agents.tolist()) if lists else agents
 
 
 def _match(
@@ -117,7 +136,7 @@ def _chosen(
     for name, text in fields.items():
         if type(text) is not str or not key(text):
             continue
-        could_be_value = name != "name" and _takes(declared[name].type, text)
+        could_be_value = name != "name" and _takes(declared[name], text)
         if (column := matching.take(text)) is not None:
             if could_be_value and matching.ignores_unknown:
                 raise table.header_fault(
@@ -142,25 +161,35 @@ def _chosen(
     return chosen
 
 
-def _takes(kind: Type, text: str) -> bool:
+def _takes(field: Field, text: str) -> bool:
+    if field.shape.dates or _item_of(field):
+        return looks_dated(text)
     try:
-        kind.coerce(text)
+        field.type.coerce(text)
     except Misfit:
         return False
     return True
 
 
 def _read(
-    table: Table, constructor: Constructor, columns: dict[str, int], decimal: str | None
+    table: Table,
+    constructor: Constructor,
+    columns: dict[str, int],
+    decimal: str | None,
+    dayfirst: bool | None,
 ) -> tuple[int, dict[str, Any]]:
-    """The number of rows, and the columns. Those of names, an agent's own or not, stay text."""
+    """The number of rows, and the columns. Names of agents are not yet looked up."""
     filled = {name: constructor.arguments[name] for name in columns if name != "name"}
     kinds = {name: field.type for name, field in filled.items()}
     numeric = [columns[name] for name, kind in kinds.items() if {INT, FLOAT} & {*leaves(kind)}]
     numbers = Numbers(table, numeric, decimal)
+    # One cell of these can tell how to read the others, so they wait for the last batch.
+    whole = {name for name, field in filled.items() if _item_of(field) or _is_date(field)}
 
-    def convert(name: str, cells: Cells) -> pl.Series | Sequence[object]:
+    def convert(name: str, cells: Cells) -> Cells | pl.Series | Sequence[object]:
         kind = kinds.get(name)
+        if name in whole:
+            return cells
         if kind is None or isinstance(kind, Ref) or _is_text(kind):
             return values.without_errors(cells)
         if filled[name].annotation is UNANNOTATED:
@@ -182,7 +211,23 @@ def _read(
         if faults:
             raise table.fault(*min(faults))
 
-    def joined(name: str, each: list[Any]) -> pl.Series | list[object] | Packed:
+    def read_items(name: str, lists: Lists) -> list[object]:
+        column, wanted = columns[name], filled[name].shape.dates
+
+        def read(items: Cells) -> list[object]:
+            if wanted:
+                return date_values(wanted, [items], dayfirst, table.place(column))
+            return Packed(lists.item, values.parts(lists.item, items, numbers, column)).tolist()
+
+        return lists.joined(lists.read(read, table.place(column)))
+
+    def joined(name: str, each: list[Any]) -> pl.Series | list[object] | Packed | Lists:
+        if name in whole:
+            with table.locating(column := columns[name]):
+                if item := _item_of(filled[name]):
+                    lists = Lists(filled[name].shape, item, each, decimal)
+                    return lists if isinstance(item, Ref) else read_items(name, lists)
+                return _dates(filled[name], each, dayfirst, table.place(column))
         if isinstance(each[0], pl.Series):
             text: pl.Series = pl.concat(each, rechunk=False)
             if isinstance(kind := kinds.get(name), Opaque):
@@ -200,6 +245,29 @@ def _read(
     if count and len(table.headings) == 1 and any(map(is_optional, kinds.values())):
         _warn_of_empty_rows(table, count)
     return count, {name: joined(name, pieces.pop(name)) for name in columns}
+
+
+def _is_date(field: Field) -> bool:
+    return bool(field.shape.dates) and not field.shape.collection
+
+
+def _item_of(field: Field) -> Type | None:
+    """The type of a field's items, if it is a list that cells can fill."""
+    shape = field.shape
+    if not (isinstance(field.type, Opaque) and shape.collection) or isinstance(shape.item, str):
+        return None
+    item = read_type(shape.item, field.owner)
+    return item if shape.dates or can_read(item) else None
+
+
+def _dates(field: Field, batches: list[Cells], dayfirst: bool | None, where: str) -> list[object]:
+    wanted = field.shape.dates
+    assert wanted is not None
+    found = date_values(wanted, batches, dayfirst, where)
+    if not field.shape.is_optional and None in found:
+        cure = f"Fill it, or declare the field as {wanted.__name__} | None."
+        raise BadCell(found.index(None), f"the cell is empty. {cure}")
+    return found
 
 
 def _as_they_are(cls: type[Agent], name: str, cells: Cells) -> list[object]:
@@ -253,9 +321,10 @@ def _check_names(engine: Engine, table: Table, column: int, names: pl.Series) ->
 
 
 def _referred(
-    engine: Engine, cls: type[Agent], kind: Ref, text: pl.Series, names: pl.Series | None
+    engine: Engine, cls: type[Agent], kind: Ref, names: pl.Series | None, cells: Cells
 ) -> NDArray[np.int64]:
     """The ids of the agents that a column names, in the model or the table; -1 for none."""
+    text = cells.values
     first, found = engine.store.next_id, ids_of(engine, text)
     if names is not None:
         own = pl.DataFrame({"name": names, "id": np.arange(first, first + len(names))})

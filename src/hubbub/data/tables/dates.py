@@ -1,12 +1,24 @@
 """Reads a column of dates, which keeps to one order of day and month, and never guesses which."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable
+from datetime import date, datetime
+from itertools import chain
 from typing import TypeVar
 
 import polars as pl
 
-from hubbub.core.dates import AMBIGUOUS, MOMENT, NoDate, VagueYear, minutes, readings
+from hubbub.core.dates import (
+    AMBIGUOUS,
+    MOMENT,
+    TIMED,
+    NoDate,
+    VagueYear,
+    as_declared,
+    minutes,
+    readings,
+)
 from hubbub.data.tables.in_memory import cells_of
 from hubbub.data.tables.table import Cells, Table
 from hubbub.data.tables.values import present, without_errors
@@ -19,10 +31,10 @@ _MOMENTS = pl.Datetime("us")
 def read_dates(table: Table, column: int, dayfirst: bool | None) -> pl.Series:
     """A whole column as Date, or as Datetime if any cell has a time. A missing cell is null."""
     with table.locating(column):
-        return dates_of([batch.columns[column] for batch in table.batches()], dayfirst)
+        return _dates_of([batch.columns[column] for batch in table.batches()], dayfirst)
 
 
-def dates_of(batches: Iterable[Cells], dayfirst: bool | None) -> pl.Series:
+def _dates_of(batches: Iterable[Cells], dayfirst: bool | None) -> pl.Series:
     """As `read_dates`. Raises BadCell, with a place that counts through all the batches."""
     cells = Cells(pl.concat([_plain(each) for each in batches], how="vertical"))
     if cells.values.dtype == pl.String:
@@ -34,15 +46,48 @@ def dates_of(batches: Iterable[Cells], dayfirst: bool | None) -> pl.Series:
     return (days if (days.cast(_MOMENTS) == moments).all() else moments).rename("")
 
 
+def date_values(
+    wanted: type[date], batches: list[Cells], dayfirst: bool | None, where: str
+) -> list[object]:
+    """The values for a `date` or `datetime` field. A frame's own are never refused."""
+    if all(each.values.dtype == pl.String and each.objects is None for each in batches):
+        return _read_as(wanted, Cells(pl.concat([each.values for each in batches])), dayfirst)
+    own = list(chain.from_iterable(each.own() for each in batches))
+    if {*map(type, own)} <= {wanted, type(None)}:
+        return own
+    texts = pl.Series([each if isinstance(each, str) else None for each in own], dtype=pl.String)
+    pairs = list(zip(own, _read_as(wanted, Cells(texts), dayfirst), strict=True))
+    found = [read if isinstance(each, str) else as_declared(each, wanted) for each, read in pairs]
+    for each in found:
+        is_timed = wanted is date and isinstance(each, datetime)
+        if each is not None and (is_timed or not isinstance(each, wanted)):
+            cure = "Declare the field as datetime" if is_timed else "Give the column as text"
+            warnings.warn(
+                f"{where}: {each!r:.60} is not a {wanted.__name__}, so the values stay as they "
+                f"are. {cure}, or convert it to dates.",
+                stacklevel=2,
+            )
+            return [read if isinstance(each, str) else each for each, read in pairs]
+    return found
+
+
+def _read_as(wanted: type[date], text: Cells, dayfirst: bool | None) -> list[object]:
+    found = _dates_of([text], dayfirst)
+    if wanted is datetime:
+        return found.cast(_MOMENTS).to_list()
+    text.refuse(found != found.dt.date().cast(found.dtype), TIMED)
+    return found.to_list()
+
+
 def holds_dates(cells: Cells) -> bool:
     """Whether most cells look like dates, even if they are ambiguous."""
     if (values := _plain(cells)).dtype != pl.String:
         return True
     sample = values.filter(present(Cells(values))).unique(maintain_order=True).head(_SAMPLE)
-    return 2 * sum(map(_looks_dated, sample)) > len(sample)
+    return 2 * sum(map(looks_dated, sample)) > len(sample)
 
 
-def _looks_dated(text: str) -> bool:
+def looks_dated(text: str) -> bool:
     try:
         return any(readings(re.sub(MOMENT, r"\g<day>", text)))
     except NoDate as problem:

@@ -37,6 +37,14 @@ class Cells:
             return values.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
         return values.cast(pl.String)
 
+    def own(self) -> list[object]:
+        """Python's values, with None for a missing one, and any text trimmed."""
+        found: list[object] = self.values.to_list()
+        if self.objects is None:
+            return found
+        pairs = zip(found, self.objects, strict=True)
+        return [text if text is None or isinstance(each, str) else each for text, each in pairs]
+
     def only(self, kept: pl.Series) -> "Cells":
         return Cells(
             self.values.filter(kept),
