@@ -283,9 +283,10 @@ class Model:
 
         Columns match fields whatever their case or spacing, and a `name` column names the
         agents. `ignore` lists columns to pass over; True passes over all unknown ones. `sheet`
-        picks a workbook's sheet, and `decimal` settles a number like 1,234. `fields` gives what
-        the table lacks, as in `add_many`. A fault raises with the file, row and column, and
-        adds nobody. The parameters of the class's own `__init__` count as fields.
+        picks a workbook's sheet, and `decimal` settles a number like 1,234. `dayfirst=True` or
+        `False` settles a date like 03/04/2020, unless the class has a field of that name.
+        `fields` gives what the table lacks, as in `add_many`. A fault raises with the file, row
+        and column, and adds nobody. The parameters of the class's own `__init__` count as fields.
         """
         from hubbub.data.population import add_population  # this loads Polars
 
