@@ -93,6 +93,13 @@ def test_a_column_keeps_one_order_over_all_its_batches(monkeypatch):
         dates(["3/13/2020", "1/1/2020", "13/3/2020"])
 
 
+def test_a_column_that_a_spreadsheet_half_converted_is_refused():
+    column = ["2020-10-03", "2020-11-03", "2020-12-03", "13/03/2020"]
+    with pytest.raises(hb.InputError, match=r"row 3 .*swapped"):
+        dates(column)
+    assert dates([*column, "2020-03-14"])[3] == LATER
+
+
 def test_dayfirst_settles_the_order_unless_a_field_has_that_name():
     assert read(date, ["01/03/2020"], dayfirst=True) == [DAY]
     assert read(date, ["03/01/2020"], dayfirst=False) == [DAY]

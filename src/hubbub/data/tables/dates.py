@@ -20,11 +20,12 @@ from hubbub.core.dates import (
     readings,
 )
 from hubbub.data.tables.in_memory import cells_of
-from hubbub.data.tables.table import Cells, Table
+from hubbub.data.tables.table import BadCell, Cells, Table
 from hubbub.data.tables.values import present, without_errors
 
 T = TypeVar("T")
 _SAMPLE = 200  # distinct cells, enough to tell what a column holds
+_SWAPPED = 3  # fewer dates could well all be early in their months by chance
 _MOMENTS = pl.Datetime("us")
 
 
@@ -131,6 +132,8 @@ def _days(cells: Cells, text: pl.Series, dayfirst: bool | None) -> pl.Series:
     # The cells that can be read in only one way, by whether that has the day first.
     only = {True: first.is_not_null() & last.is_null(), False: first.is_null() & last.is_not_null()}
     shown = sorted((only[order].arg_true()[0], order) for order in only if only[order].any())
+    if shown and not (first != last).any():
+        _refuse_half_converted(cells, first.filter(text.str.contains("^[0-9]{4}-")), shown[0][0])
     if dayfirst is not None:
         cause = f"dayfirst={dayfirst} says otherwise"
     elif shown:
@@ -145,6 +148,18 @@ def _days(cells: Cells, text: pl.Series, dayfirst: bool | None) -> pl.Series:
         "in one way, such as 2020-03-04.",
     )
     return first if dayfirst else last
+
+
+def _refuse_half_converted(cells: Cells, stored: pl.Series, place: int) -> None:
+    """A spreadsheet that expects the other order swaps the dates it can, and leaves the rest."""
+    days = (stored := stored.unique()).dt.day()
+    if (days <= 12).all() and (days != stored.dt.month()).sum() >= _SWAPPED:
+        raise BadCell(
+            place,
+            f"{cells.values[place]!r} is written unlike the dates whose day is at most 12, so a "
+            "spreadsheet may have swapped their days and months. Check them against the source, "
+            "and write all in one way.",
+        )
 
 
 def _each(cells: Cells, part: pl.Series, read: Callable[[str], T]) -> dict[str, T]:
