@@ -54,6 +54,7 @@ nav:
       - index.md
       - A first model: tutorial-model.md
       - An auction: tutorial-auction.md
+      - A study: tutorial-study.md
       - coming-from.md
       - gallery.md
   - Models:
@@ -79,6 +80,7 @@ nav:
       - live-page.md
       - checkpoints.md
       - experiments.md
+      - calibration.md
       - reproducibility.md
   - Many processes:
       - containers.md

@@ -22,15 +22,19 @@ def run(folder, *arguments):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_code_on_a_page_runs(page, tmp_path):
-    for title, block in blocks(page, "python"):
-        (tmp_path / (title or "block.py")).write_text(block)
+def run_page(page, folder):
+    for title, block in blocks(page, "(?:python|csv|json)"):
+        (folder / (title or "block.py")).write_text(block)
         if not title:
-            run(tmp_path, "block.py")
+            run(folder, "block.py")
     for line in "".join(block for _, block in blocks(page, "sh")).splitlines():
         if line.startswith("hubbub "):
-            run(tmp_path, "-m", *shlex.split(line))
+            run(folder, "-m", *shlex.split(line))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_code_on_a_page_runs(page, tmp_path):
+    run_page(page, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

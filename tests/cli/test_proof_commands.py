@@ -11,6 +11,7 @@ import sys
 import time
 import warnings
 from datetime import date
+from fractions import Fraction
 from pathlib import Path
 
 import pytest
@@ -281,7 +282,8 @@ def test_verify_follows_a_branch_to_a_value_that_json_would_change():
     ("baggage", "status", "words"),
     [
         ({1, 2}, 0, "results match"),
-        ([date(2020, 1, 2)], 1, "only describes a parameter like baggage"),
+        ([date(2020, 1, 2)], 0, "results match"),
+        ([Fraction(1, 2)], 1, "only describes a parameter like baggage"),
     ],
 )
 def test_verify_never_runs_with_a_parameter_of_another_type(baggage, status, words):

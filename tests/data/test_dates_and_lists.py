@@ -153,7 +153,8 @@ def test_what_looks_like_dates():
         (tuple[float, ...], ["1; 2", ""], [(1.0, 2.0), ()]),
         (tuple[str, str], ["a, b"], [("a", "b")]),
         (set[int], ["{1, 2}", "set()"], [{1, 2}, set()]),
-        (set[int], pl.Series([[1, 2], None]), [{1, 2}, set()]),
+        (set[int], pl.Series([[1, 2], None]), [[1, 2], set()]),
+        (list[int], [np.array([1, 2])], [np.array([1, 2])]),
         (list[int], [np.array([1, 2]), 3, "4;5"], [[1, 2], [3], [4, 5]]),
         (Sequence[int], [(1, 2), "3"], [(1, 2), [3]]),
         (list[str], pl.Series([7]), [["7"]]),
@@ -208,7 +209,7 @@ def test_a_frames_own_values_that_do_not_fit_are_kept_with_a_warning(kind, colum
 
 
 def test_each_agent_gets_its_own_list(model):
-    for cell in "1;2", "", [1]:
+    for cell in "1;2", "", ["1"]:
         first, second = read(list[int], [cell, cell], model)
         assert first is not second
 

@@ -149,7 +149,7 @@ def test_failed_runs_are_repeated_only_on_request(tmp_path, begun):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("sweep.json", json.dumps({"format": 2}), "newer hubbub"),
+        ("sweep.json", json.dumps({"format": 3}), "newer hubbub"),
         ("sweep.json", '{"format": 1, "ki', "sweep.json is damaged"),
         ("sweep.json", "[1]", "did not write it"),
         ("runs.csv", "mine", "holds runs.csv"),

@@ -12,7 +12,7 @@ from hubbub.core.version import __version__
 
 # Each of these commands is the function of its name, in the file of its name.
 _FOR_A_MODEL = ("new", "run", "serve", "check", "explain", "verify")
-_FOR_EXPERIMENTS = ("sweep", "sensitivity", "calibrate")
+_FOR_EXPERIMENTS = ("sweep", "sensitivity", "calibrate", "pack")
 _FOR_RAY = ("server", "join")
 
 app = typer.Typer(

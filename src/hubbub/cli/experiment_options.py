@@ -16,8 +16,9 @@ from typer import Argument, Option
 
 from hubbub.cli import flags
 from hubbub.cli.failures import INTERRUPTED, reporting
-from hubbub.cli.models import find_model
+from hubbub.cli.models import find_function
 from hubbub.cli.settings import as_identifier, read_settings
+from hubbub.cli.starts import find_start
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.fields import schema_of
 from hubbub.core.types import FLOAT, INT, Maybe
@@ -31,7 +32,7 @@ Result = TypeVar("Result")
 
 Source = Annotated[
     str,
-    Argument(metavar="MODEL", help="A bundled name, file.py[:Class], module:Class or plan.toml."),
+    Argument(metavar="MODEL", help="As for run; or a checkpoint to go on from; or plan.toml."),
 ]
 Ranges = Annotated[
     list[str] | None,
@@ -68,12 +69,22 @@ class _SharedFlags(NamedTuple):
     retry_failed: Annotated[
         bool, Option("--retry-failed", help="Repeat the runs that failed in DIR.")
     ] = False
+    code: Annotated[
+        str | None, Option("--model", metavar="FILE.py", help="The code of a checkpoint's model.")
+    ] = None
+    allow_pickle: flags.AllowPickle = False
     as_json: flags.AsJson = False
 
 
 def takes_flags_of(function: Callable[..., object]) -> Callable[[Function], Function]:
     """Give a command the shared flags, which reach it in its `**` parameter."""
-    wanted = {"settings", "as_json", *inspect.signature(function).parameters}
+    wanted = {
+        "settings",
+        "code",
+        "allow_pickle",
+        "as_json",
+        *inspect.signature(function).parameters,
+    }
     shared = inspect.signature(_SharedFlags).parameters.values()
     return lambda command: with_keywords(command, [flag for flag in shared if flag.name in wanted])
 
@@ -82,7 +93,8 @@ def call(
     function: Callable[..., Result], source: str, **given: object
 ) -> tuple[Result, str | None]:
     """Call `function` as a command's flags say. Returns its result and its folder."""
-    given = {name: each for name, each in given.items() if each is not None and each is not False}
+    off = [name for name, each in given.items() if each is False and name != "dayfirst"]
+    given = {name: each for name, each in given.items() if each is not None and name not in off}
     given.pop("as_json", None)
     out = None
     try:
@@ -99,13 +111,14 @@ def call(
 
 def _read(
     function: Callable[..., object], source: str, given: dict[str, Any]
-) -> tuple[type[Model], dict[str, Any]]:
+) -> tuple[type[Model] | Model, dict[str, Any]]:
     """A flag wins over the file."""
     options, known = {}, list(inspect.signature(function).parameters)
     if source.lower().endswith(".toml"):
         options = _read_file(Path(source), known)
         source = options.pop("model")
-    model = find_model(source)
+    start = find_start(source, given.pop("code", None), given.pop("allow_pickle", False))
+    model = start if isinstance(start, type) else type(start)
     for table in (each for each in map(options.get, ("fixed", "vary")) if isinstance(each, dict)):
         for name in (name for name in table if name not in schema_of(model).params):
             if name in known:  # TOML put it in the table above
@@ -114,6 +127,8 @@ def _read(
     options |= given
     if function.__name__ == "calibrate" and "observed" not in options:
         raise InputError("Calibration needs a table to fit. Give --observed FILE.")
+    if ":" in str(options.get("loss")):
+        options["loss"] = find_function(options["loss"])
     is_grid = function.__name__ == "sweep" and options.get("design", "factorial") == "factorial"
 
     options["fixed"] = _typed(model, options.get("fixed", {})) | read_settings(model, settings)
@@ -130,7 +145,7 @@ def _read(
             raise InputError("--vary names a parameter twice. Give all its values at once.")
         earlier = dict.fromkeys(varied) if isinstance(varied, list) else varied
         varied = (earlier if isinstance(earlier, dict) else {}) | dict(pairs)
-    return model, options | {"vary": varied}
+    return start, options | {"vary": varied}
 
 
 def _read_file(path: Path, known: list[str]) -> dict[str, Any]:
@@ -150,13 +165,14 @@ def _read_file(path: Path, known: list[str]) -> dict[str, Any]:
         if key not in known:
             cure = "Call it fixed." if key == "set" else suggest(key, known)
             raise InputError(f"{path}: there is no option {key!r}. {cure}")
-        if key in ("csv", "retry_failed", "progress") and not isinstance(value, bool):
+        if key in ("csv", "retry_failed", "progress", "dayfirst") and not isinstance(value, bool):
             raise InputError(f"{path}: {key} must be true or false, without quotes.")
     if not isinstance(options.get("model"), str):
         raise InputError(f'{path} names no model. Begin it with a line like model = "schelling".')
     # Its paths start from its own folder, so that it means the same from anywhere.
-    if re.search(r"\.py(:\w+)?$", options["model"], re.IGNORECASE):
-        options["model"] = str(path.parent / options["model"])
+    for key in "model", "loss":
+        if re.search(r"\.(py(:\w+)?|hubbub)$", str(options.get(key)), re.IGNORECASE):
+            options[key] = str(path.parent / options[key])
     if "out" in options:
         options["out"] = str(path.parent / local_folder(options["out"]))
     if isinstance(options.get("observed"), str):

@@ -21,6 +21,7 @@ RecordEvery = Annotated[
 Processes = Annotated[
     int | None, Option(metavar="N", help="Default: one a core. 0 stays in this process.")
 ]
+AllowPickle = Annotated[bool, Option("--allow-pickle", help="Trust the checkpoint to run code.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 
 

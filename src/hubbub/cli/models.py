@@ -2,14 +2,17 @@
 
 import importlib
 import importlib.util
+import inspect
 import os
 import pkgutil
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
 from hubbub import examples
 from hubbub.core.errors import InputError, suggest
+from hubbub.data.relocation import places
 from hubbub.data.storage import WriteRefusedError
 from hubbub.distributed.containers.cluster import Cluster
 from hubbub.simulation.model import Model
@@ -48,6 +51,31 @@ def find_model_or_cluster(spec: str) -> Runnable:
             "For your own, give file.py, file.py:Class or module:Class."
         )
     return _model_in(module, source, wanted)
+
+
+def spec_of(module: str, name: str, file: str | None, directory: str | None = None) -> str | None:
+    """How a command would name a class that was in that module and file, if it is still there."""
+    if module.startswith("hubbub.examples."):
+        return module.split(".")[2].replace("_", "-")
+    if "." in module:  # part of a package, whose relative imports need its name
+        return f"{module}:{name}"
+    found = [*places(file, directory), *places(Path(file).name, None)] if file else []
+    return f"{found[0]}:{name}" if found else None
+
+
+def find_function(spec: str) -> Callable[..., object]:
+    """For `file.py:function` or `module:function`."""
+    source, _, name = spec.rpartition(":")
+    if source.lower().endswith(".py"):
+        file = str(Path(source).resolve())  # the model's own may have been imported by now
+        known = (it for it in list(sys.modules.values()) if getattr(it, "__file__", "") == file)
+        module = next(known, None) or _import_file(Path(source))
+    else:
+        module = _import_module(source)
+    if not callable(function := getattr(module, name, None)):
+        names = [it for it, each in vars(module).items() if inspect.isfunction(each)]
+        raise InputError(f"{source} has no function {name!r}. {suggest(name, names)}")
+    return function  # type: ignore[no-any-return]
 
 
 def _import_file(path: Path) -> ModuleType:

@@ -13,7 +13,7 @@ MAX_ROWS = 60
 
 
 def print_json(**facts: object) -> None:
-    print(json.dumps(_for_json(facts)))
+    print(json.dumps(_for_json(facts), default=str))
 
 
 def _for_json(value: object) -> object:

@@ -72,9 +72,7 @@ def run(
     resume: Annotated[
         str | None, Option(metavar="PATH", help="Go on from a run's folder, or from a checkpoint.")
     ] = None,
-    allow_pickle: Annotated[
-        bool, Option("--allow-pickle", help="Trust the checkpoint to run code.")
-    ] = False,
+    allow_pickle: flags.AllowPickle = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace results in DIR.")] = False,
     trace: Annotated[bool, Option("--trace", help="Print each message as it is sent.")] = False,
     profile: Annotated[bool, Option("--profile", help="Print the time by method.")] = False,

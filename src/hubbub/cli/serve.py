@@ -11,7 +11,7 @@ from hubbub.cli import flags
 from hubbub.cli.controls import arguments_for, controls_of, default_settings
 from hubbub.cli.failures import explain, reporting
 from hubbub.cli.models import find_model_or_cluster
-from hubbub.cli.settings import read_settings
+from hubbub.cli.settings import as_setting, read_settings
 from hubbub.core.errors import InputError, need
 from hubbub.core.fields import schema_of
 from hubbub.distributed.containers.cluster import Cluster
@@ -61,7 +61,7 @@ def serve(
         given = read_settings(cls, settings or [])
         given |= {"seed": seed, "last step": steps, "schedule": schedule, "engine": engine}
         first = default_settings(cls) | {
-            key: label(value)
+            key: label(as_setting(value))
             for key, value in given.items()
             if value is not None or key in schema_of(cls).params
         }

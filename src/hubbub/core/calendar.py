@@ -3,6 +3,7 @@
 from datetime import date, datetime, time, timedelta
 from typing import Protocol, Self, final
 
+from hubbub.core.dates import read_date
 from hubbub.core.errors import DefinitionError, InputError, RunError
 
 NAME = "calendar"  # of the model's attribute
@@ -71,18 +72,8 @@ class Calendar:
         return self  # it never changes, and its model is not part of it
 
 
-def _from_text(text: str) -> datetime:
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        raise InputError(
-            f"A calendar cannot start at {text!r}. Write a date as in '2020-03-01', or with a "
-            "time as in '2020-03-01 08:30'."
-        ) from None
-
-
 def _checked_start(start: object) -> datetime:
-    moment = _from_text(start) if isinstance(start, str) else start
+    moment = read_date(start) if isinstance(start, str) else start
     if not isinstance(moment, date) or moment != moment:  # pandas's NaT is a date
         raise InputError(
             f"A calendar starts at a date, a datetime or text such as '2020-03-01', not {start!r}."

@@ -69,6 +69,9 @@ class Engine:
         self.hooks, self.names = Hooks(self), Names(self)
         self.spaces: list[SpaceLike] = []
         self.input_files: dict[str, str] = {}  # the SHA-256 of each table read, by path as given
+        # The same for what the user's code has opened. The fingerprint knows nothing of these.
+        self.opened_files: dict[str, str] = {}
+        self.written_files: set[str] = set()
         self.actor: Agent | None = None
         self.actor_of_task: Callable[[], Agent | None] | None = None  # while turns overlap
         self.ordering: Round | None = None

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date, timedelta
 from itertools import product
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -179,6 +180,8 @@ def _span(model: type[Model], name: str, bounds: object) -> Span:
         choices = _literals(field.annotation, field.owner)
     if bounds is None and choices:
         return Span(0, len(choices) - 1, choices)
+    if days := _days(field, model, bounds):
+        return Span(0, len(days) - 1, days)
     if kind not in (INT, FLOAT):
         raise InputError(
             f"{name} is declared as {kind}, so it has no range to sample. List its values in a "
@@ -199,6 +202,20 @@ def _span(model: type[Model], name: str, bounds: object) -> Span:
     if low >= high:
         raise InputError(f"The range of {name} must go from low to high, not {low} to {high}.")
     return Span(low, high)
+
+
+def _days(field: Field, model: type[Model], bounds: object) -> list[date]:
+    """Those in a range of dates. Empty for any other."""
+    ends = (field.param.low, field.param.high) if bounds is None and field.param else bounds
+    if not (type(field.default) is date and isinstance(ends, (list, tuple)) and len(ends) == 2):
+        return []
+    low, high = (end and field.checked(end, model) for end in ends)
+    if not (type(low) is type(high) is date and low < high):
+        raise InputError(
+            f"{field.name} needs a range from an earlier date to a later one, as in "
+            f'vary={{"{field.name}": ("2020-03-01", "2020-04-01")}}.'
+        )
+    return [low + timedelta(days) for days in range((high - low).days + 1)]
 
 
 def _literals(annotation: object, owner: type) -> list[object]:

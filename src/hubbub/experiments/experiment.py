@@ -6,15 +6,18 @@ import os
 import warnings
 from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from datetime import date, timedelta
 from functools import partial
 from pathlib import PurePath
-from typing import Unpack
+from typing import TYPE_CHECKING, NamedTuple, Unpack
 
 from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import CompileError, InputError
 from hubbub.core.fields import schema_of
 from hubbub.core.machine import differing_maths, machine
 from hubbub.core.random import checked_seed, key_for
+from hubbub.core.reflection import SIMPLE
+from hubbub.data.reads import Hashes
 from hubbub.data.result_files import Manifest
 from hubbub.data.storage import Address
 from hubbub.distributed.links import MAX_PROCESSES
@@ -22,12 +25,17 @@ from hubbub.experiments import storage
 from hubbub.experiments.designs import check_size, checked, one_of, whole
 from hubbub.experiments.identity import as_stored, digest
 from hubbub.experiments.options import DEFAULTS, SweepOptions
-from hubbub.experiments.progress import Progress, showing
+from hubbub.experiments.progress import Progress
+from hubbub.experiments.start import Start
 from hubbub.experiments.tasks import Columns, Executor, Job, Outcome, Point, Task
 from hubbub.simulation import fallback
-from hubbub.simulation.manifest import literals, noted, sources, versions
-from hubbub.simulation.model import Model
+from hubbub.simulation.bars import showing
+from hubbub.simulation.manifest import literals, noted, provenance
 from hubbub.simulation.options import ENGINES, SCHEDULES, Arguments
+from hubbub.simulation.sources import code_of
+
+if TYPE_CHECKING:
+    import polars as pl
 
 MAX_ROWS = 50_000_000  # of metrics, which are held in memory
 
@@ -36,37 +44,56 @@ def replicate_seed(seed: int, replicate: int) -> int:
     return key_for(seed, f"replicate {replicate}") >> 16  # 48 bits, which a spreadsheet can hold
 
 
+class Particulars(NamedTuple):
+    """What a kind of experiment has besides its points."""
+
+    kind: str
+    identity: dict[str, object] = {}  # which must match on resuming
+    manifest: Manifest = {}
+    varied: Iterable[str] = ()
+    code: Iterable[object] = ()  # the user's functions
+    inputs: Hashes = {}
+    versions: dict[str, str] = {}
+
+
+SWEEP = Particulars("sweep")
+
+
 class Experiment:
     """Making one checks the options. `running` takes the folder, and then `run` does runs."""
 
-    def __init__(self, model: type[Model], **given: Unpack[SweepOptions]) -> None:
-        check_model(model)
+    def __init__(self, start: Start, **given: Unpack[SweepOptions]) -> None:
         self._given = given = DEFAULTS | given
-        self.model = model
+        self.start, self.model, usual = start, (model := start.cls), start.defaults
         self.fixed = checked(model, {} if given["fixed"] is None else given["fixed"], "fixed")
         self.replicates = whole("replicates", given["replicates"], 1)
         steps = model.default_steps if given["steps"] is None else given["steps"]
         self.steps = None if steps is None else whole("steps", steps, 0)
-        every = model.record_every if given["record_every"] is None else given["record_every"]
+        every = usual.record_every if given["record_every"] is None else given["record_every"]
         self._options: Arguments = {
-            "engine": one_of("engine", given["engine"] or model.engine, ENGINES),
-            "schedule": one_of("schedule", given["schedule"] or model.schedule, SCHEDULES),
+            "engine": one_of("engine", given["engine"] or start.engine, ENGINES),
+            "schedule": one_of("schedule", given["schedule"] or usual.schedule, SCHEDULES),
             "record_every": whole("record_every", every, 0),
         }
         self._processes, self._timeout = _checked_workers(given["processes"], given["timeout"])
         if given["csv"] and given["out"] is None:
             raise InputError("CSV files need a folder. Give out= (--out) as well.")
         earlier = None if given["out"] is None else storage.read_manifest(given["out"])
-        seed = model.seed if given["seed"] is None else given["seed"]
+        seed = usual.seed if given["seed"] is None else given["seed"]
         self.seed = checked_seed(earlier["seed"] if seed is None and earlier else seed)
         self._stored_identity = earlier["identity"] if earlier else {}
         self.outcomes: dict[int, Outcome] = {}
         self._has_said_why = False
+        self._read: Hashes = {}  # by the runs so far
+        self.job = Job(model, self.fixed, self.steps, self._options, start.snapshot, start.steps)
 
     def check_size(self, runs: int) -> None:
         check_size(runs)
         every = self._options["record_every"]
-        if every and (rows := runs * ((self.steps or 0) // every + 1)) > MAX_ROWS:
+        if (
+            every
+            and (rows := runs * ((self.start.steps + (self.steps or 0)) // every + 1)) > MAX_ROWS
+        ):
             raise InputError(
                 f"That makes {rows:,} rows of metrics, and the limit is {MAX_ROWS:,}. Record "
                 "less often: record_every=0 (--record-every 0) keeps the first and the last step."
@@ -77,18 +104,21 @@ class Experiment:
             raise InputError(f"{both[0]} is both varied and fixed. Leave it out of one.")
 
     @contextmanager
-    def running(
-        self, kind: str, runs: int, points: Columns, identity: dict[str, object]
-    ) -> Iterator[None]:
-        """`identity` is what else must match on resuming."""
+    def running(self, runs: int, points: Columns, own: Particulars = SWEEP) -> Iterator[None]:
         self.check_size(runs)
+        changed = [*points, *own.varied, *self.fixed]
+        self.start.warn_of_what_cannot_change(changed, self.replicates)
+        values = (each for column in points.values() for each in column if type(each) not in SIMPLE)
+        self._code = code_of([*self.start.made_of, *self.fixed.values(), *values, *own.code])
         with ExitStack() as stack:
             self._executor = self._make_executor(points)
             stack.callback(self._executor.close)
-            self.manifest, self._folder = self._describe(kind, points), None
+            self.manifest, self._folder = self._describe(points, own), None
             if (out := self._given["out"]) is not None:
-                identity = self._identity(kind, points) | identity
-                self._folder = storage.ExperimentFolder(out, self.manifest | {"identity": identity})
+                identity = self._identity(own.kind, points) | own.identity
+                self._folder = storage.ExperimentFolder(
+                    out, self.manifest | {"identity": identity}, self.start.snapshot
+                )
                 stack.callback(self._folder.close)
                 self.manifest = self._folder.manifest
                 _warn_of_other_maths(self.manifest.get("machine"), out)
@@ -99,7 +129,7 @@ class Experiment:
                 }
             self._progress = Progress(runs, len(self.outcomes))
             if self._given["progress"]:
-                stack.enter_context(showing(self._progress.show))
+                stack.enter_context(showing(self._progress.status))
             yield
 
     def tasks(self, points: Iterable[Point], first: int = 0) -> Iterator[Task]:
@@ -116,10 +146,21 @@ class Experiment:
                 raise CompileError(str(outcome.error).removeprefix("CompileError: "))
             if self._options["engine"] == "auto":
                 self._note_engine(outcome)
+            self._note_inputs(outcome)
             if self._folder:
                 self._folder.add(outcome)
             self.outcomes[outcome.run] = outcome
             self._progress.count(outcome.error is not None)
+
+    def _note_inputs(self, outcome: Outcome) -> None:
+        for name, hashed in outcome.inputs.items():
+            if self._read.setdefault(name, hashed) not in (hashed, ""):
+                self._read[name] = ""  # so that this is said once
+                warnings.warn(
+                    f"{name} has changed while the runs went on, so they have not all read the "
+                    "same data. Unless you meant that, start again, in a new folder.",
+                    stacklevel=1,
+                )
 
     def _note_engine(self, outcome: Outcome) -> None:
         """The manifest says "python" once any run has needed that, as it can repeat them all."""
@@ -138,9 +179,12 @@ class Experiment:
             tables = {name: getattr(source, name) for name in names}
             self._folder.write_tables(tables, self._given["csv"])
 
+    def keep(self, name: str, table: "pl.DataFrame") -> None:
+        if self._folder:
+            self._folder.keep(name, table)
+
     def _make_executor(self, points: Columns) -> Executor:
-        options = self._options | {"record": (), "trace_messages": False}
-        job = Job(self.model, self.fixed, self.steps, options)
+        job = self.job
         if self._given["address"] is None and not self._processes:
             return Executor(job)
         from hubbub.experiments.pools import LocalPool, RayPool
@@ -149,11 +193,13 @@ class Experiment:
             return LocalPool(job, points, self._processes, self._timeout)
         return RayPool(job, points, self._given["processes"], self._timeout, address)
 
-    def _describe(self, kind: str, points: Columns) -> Manifest:
+    def _describe(self, points: Columns, own: Particulars) -> Manifest:
         fixed = {name: each for name, each in self.fixed.items() if name not in points}
         values = {name: [each] for name, each in fixed.items()} | points
+        start: Manifest = self.start.manifest or {}
+        made = provenance(self._code, start.get("inputs", {}) | own.inputs, self._options["engine"])
         return {
-            "kind": kind,
+            "kind": own.kind,
             "model": self.model.__name__,
             "module": self.model.__module__,
             "seed": self.seed,
@@ -166,9 +212,10 @@ class Experiment:
             "literals": {
                 name: found for name, column in values.items() if (found := _literals(column))
             },
-            "sources": sources([self.model]),
-            "versions": versions(self._options["engine"]),
-            "machine": dict(machine()),
+            **({"start": start} if start else {}),
+            **own.manifest,
+            **made,
+            "versions": made["versions"] | own.versions,
         }
 
     def _identity(self, kind: str, points: Columns) -> dict[str, object]:
@@ -177,8 +224,15 @@ class Experiment:
         digests = {"the model's code": partial(digest, self.model)}
         digests["the points"] = partial(digest_of_points, points)
         digests |= {f"the value of {name}": partial(digest, it) for name, it in self.fixed.items()}
+        # The digest of the model's code cannot follow an import inside a function.
+        late = {
+            f"the module {name}": self._code.sources[name]["sha256"] for name in self._code.late
+        }
+        snapshot = self.start.snapshot
         return {
             "the kind of experiment": kind,
+            **({"the state that it starts from": snapshot.digest()} if snapshot else {}),
+            **{key: hashed for key, hashed in late.items() if key in stored or not stored},
             **{key: as_stored(stored.get(key), each) for key, each in digests.items()},
             "seed": self.seed,
             "replicates": self.replicates,
@@ -199,7 +253,7 @@ def _warn_of_other_maths(then: dict[str, str] | None, out: Address) -> None:
 
 def _literals(column: list[object]) -> dict[str, str | None]:
     """By place in the column, the values that only Python can spell."""
-    kinds = (list, tuple, dict, set)
+    kinds = (list, tuple, dict, set, date, timedelta)
     return literals({str(at): noted(v) for at, v in enumerate(column) if isinstance(v, kinds)})
 
 
@@ -212,15 +266,6 @@ def _distinct(column: list[object], unwrapped: Container[object]) -> list[object
     objects = {id(each): each for each in column if type(each) not in (bool, int, float)}
     digests = {key: digest(each, unwrapped) for key, each in objects.items()}
     return [digests.get(id(each), each) for each in column]
-
-
-def check_model(model: object) -> None:
-    if not (isinstance(model, type) and issubclass(model, Model)):
-        cure = f"Pass {type(model).__name__} itself, and its parameters in fixed."
-        raise InputError(
-            f"An experiment takes a subclass of hb.Model, not {model!r:.80}. "
-            f"{cure * isinstance(model, Model)}".strip()
-        )
 
 
 def _checked_workers(processes: int | None, timeout: object) -> tuple[int, float | None]:

@@ -19,8 +19,8 @@ import numpy as np
 
 from hubbub.core.annotations import subclasses
 from hubbub.core.fields import fields_of, own_schema
+from hubbub.core.libraries import is_library
 from hubbub.core.reflection import SCALARS, instructions_of
-from hubbub.experiments.tasks import is_library
 from hubbub.messaging.events import Event
 
 _BOOKKEEPING = re.compile(

@@ -3,19 +3,23 @@
 import json
 import re
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from hubbub.core.errors import InputError
+from hubbub.core.errors import InputError, suggest
 from hubbub.core.missing import warn_of_no_data
 from hubbub.core.types import FLOAT, INT, Maybe
+from hubbub.data.tables.dates import holds_dates
 from hubbub.data.tables.header import Ignore, Matching, key
 from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.sources import open_table
 from hubbub.data.tables.table import BadCell, Cells, Table
 from hubbub.data.tables.values import parts
+from hubbub.experiments.periods import ByDates, BySteps, Periods, Steps
 from hubbub.experiments.study import Floats
 from hubbub.experiments.tasks import Outcome
 
@@ -33,37 +37,66 @@ class Observed:
     """`values` has a row a metric and a column an observation, with NaN for an empty cell."""
 
     metrics: list[str]
-    steps: NDArray[np.int64] | None  # None if all were made at the end of the run
+    periods: Periods | None  # None if all were made at the end of the run
     values: Floats
+    totals: list[str]  # the metrics that are summed over each row's period
+    table: Table
+    columns: list[int]  # of the metrics, in that table
 
-    def counterpart(self, outcome: Outcome) -> Floats | None:
+    def counterpart(self, outcome: Outcome, steps: Steps | None) -> Floats | None:
         """What a run gave in place of `values`. One that ended early keeps its last values.
 
-        None if it failed, or gave no finite number where one was observed.
+        None if it gave no finite number where one was observed.
         """
-        if outcome.error:
-            return None
         series = json.loads(outcome.series)
-        rows = np.full(self.values.shape[1], -1)
-        if self.steps is not None:
-            rows = np.searchsorted(series["step"], self.steps, side="right") - 1
         try:
-            found = np.array([series[name] for name in self.metrics], float)[:, rows]
+            recorded = np.array([series[name] for name in self.metrics], float)
         except (TypeError, ValueError):
             return None
-        if found.shape != self.values.shape:
+        if recorded.ndim != 2:
             return None
+        found = recorded[:, np.full(self.values.shape[1], -1)]
+        if steps is not None:
+            ends = np.array([steps.at, steps.first - 1, steps.last])
+            rows, starts, stops = np.searchsorted(series["step"], ends, side="right")
+            found = recorded[:, rows - 1]
+            for place in map(self.metrics.index, self.totals):
+                periods = map(slice, starts, stops)
+                found[place] = [recorded[place, each].sum() for each in periods]
         is_empty = np.isnan(self.values)
         return np.where(is_empty, np.nan, found) if (np.isfinite(found) | is_empty).all() else None
 
+    def frame(self, values: Floats, rows: NDArray[np.intp]) -> pl.DataFrame:
+        """Some rows of values like these, under their headings, with null for NaN."""
+        pairs = zip(self.metrics, values[:, rows], strict=True)
+        columns = [pl.Series(name, row, nan_to_null=True) for name, row in pairs]
+        return pl.DataFrame([self.periods.labels[rows], *columns] if self.periods else columns)
+
+    def copy(self) -> pl.DataFrame:
+        """A clean table that reads back as this one."""
+        table = self.frame(self.values, np.arange(self.values.shape[1]))
+        return table.rename({"date": "start"}) if self.periods and self.periods.begins else table
+
+    def refuse(self, bad: NDArray[np.bool_], problem: str) -> None:
+        """Raise for the first value that is `bad`. In `problem`, {} stands for it."""
+        for place, row in np.argwhere(bad)[:1].tolist():
+            text = problem.replace("{}", f"{self.values[place, row]:g}", 1)
+            raise self.table.fault(row, self.columns[place], text)
+
 
 def read_observed(
-    given: object, metrics: list[str], ignore: Ignore, sheet: str | None, decimal: str | None
+    given: object,
+    metrics: list[str],
+    ignore: Ignore,
+    sheet: str | None,
+    decimal: str | None,
+    dayfirst: bool | None = None,
+    totals: Sequence[str] = (),
 ) -> Observed:
     """Any fault raises with its file, row and column."""
     if not metrics:
         raise InputError("This model has no metric to compare. Mark one with @hb.metric.")
-    table = open_table(given, ["step", "time", *metrics], sheet, decimal)
+    table = open_table(given, ["step", "time", "date", *metrics], sheet, decimal)
     matching = Matching(table, ignore)
     taken = {name: matching.take(name, rivals=metrics) for name in metrics}
     columns = {name: column for name, column in taken.items() if column is not None}
@@ -71,14 +104,20 @@ def read_observed(
     clock = time if step is None else step
     if not columns:
         raise matching.missing(metrics[0], f"Name a column after a metric: {', '.join(metrics)}.")
-    order = None if clock is not None else _order(table, columns)
-    use = "If it counts steps, call it 'step'." if clock is None else ""
+    dated = _date_column(matching, columns, clock)
+    if dated is clock is None and table.index and holds_dates(table.index):
+        named = given.rename_axis("date")  # type: ignore[attr-defined]
+        return read_observed(named, metrics, ignore, sheet, decimal, dayfirst, totals)
+    order = _order(table, columns) if dated is clock is None else None
+    use = "If it counts steps, call it 'step'." if dated is clock is None else ""
     matching.finish("the step or a metric of the model", ["step", *metrics], use)
+    for name in (name for name in totals if name not in columns):
+        raise InputError(f"totals names {name!r}, which is not observed. {suggest(name, columns)}")
 
     numbers = Numbers(table, columns.values(), decimal)
     steps, blocks = [], []
     for batch in table.batches():
-        if clock is not None:
+        if clock is not None and dated is None:
             with table.locating(clock, batch.start):
                 steps.append(_steps(batch.columns[clock], numbers, clock))
         block = []
@@ -92,18 +131,57 @@ def read_observed(
             raise table.header_fault(f"{table.column(column)} has no values. Fill it, or drop it.")
     for column, row in zip(columns.values(), values, strict=True):
         warn_of_no_data(row, table.place(column))
-    if clock is None:
+
+    periods: Periods | None = None
+    kinds = bool(columns.keys() - totals), bool(totals)
+    if dated is not None:
+        periods = ByDates(table, dated, dayfirst, *kinds)
+    elif clock is not None:
+        periods = BySteps(table, clock, np.concatenate(steps), *kinds)
+        if step is None:
+            _refuse_years(table, clock, periods.numbers)
+    elif totals:
+        raise table.header_fault("totals need a column of dates or steps, to give their periods.")
+    else:
         _warn_of_series(table, order, values)
-        return Observed([*columns], None, values)
-    found = np.concatenate(steps)
-    first, last = found.min(), found.max()
-    # Years, a spreadsheet's day numbers, or dates such as 20200301.
-    if step is None and ((first >= 1800 and last <= 2200) or 20_000 <= first > last / 2):
+    return Observed([*columns], periods, values, [*totals], table, [*columns.values()])
+
+
+def _date_column(matching: Matching, columns: dict[str, int], clock: int | None) -> int | None:
+    """The one to go by. Dates win over steps, unless they are ignored."""
+    table, cells = matching.table, next(matching.table.batches()).columns
+    others = [place for place in range(len(cells)) if place not in columns.values()]
+    if clock is not None and holds_dates(cells[clock]):
+        return clock
+    if clock is not None and matching.ignores_unknown:
+        return None
+    if (named := matching.take("date")) is not None:
+        return named
+    dated = [place for place in others if holds_dates(cells[place])]
+    wanted = [place for place in dated if matching.take(table.headings[place]) is not None]
+    if len(wanted) > 1:
         raise table.header_fault(
-            f"{table.column(clock)} begins at {first}, so it looks like years or dates. Count the "
-            "model's steps, from 0 at its start, in a column called 'step'."
+            f"{' and '.join(map(table.column, wanted))} hold dates. Say which to go by: call it "
+            f"'date', or give ignore={table.headings[wanted[0]]!r} for one that does not count."
         )
-    return Observed([*columns], found, values)
+    if dated and not wanted and clock is None:
+        raise table.header_fault(
+            f"{table.column(dated[0])} holds dates, so the rows are a series, and not separate "
+            f"runs. Let calibration go by those dates, or {_ADD_STEPS}. If each row really is the "
+            "end of a run, remove that column."
+        )
+    return next(iter(wanted), None)
+
+
+def _refuse_years(table: Table, clock: int, times: NDArray[np.int64]) -> None:
+    """Or a spreadsheet's numbers for days."""
+    first, last = times.min(), times.max()
+    if (first >= 1800 and last <= 2200) or 20_000 <= first > last / 2:
+        raise table.header_fault(
+            f"{table.column(clock)} begins at {first}, so it looks like years or dates. Write "
+            "dates as in 2020-03-01, or count the model's steps, from 0 at its start, in a column "
+            "called 'step'."
+        )
 
 
 def _order(table: Table, columns: dict[str, int]) -> str | None:
@@ -124,7 +202,7 @@ def _order(table: Table, columns: dict[str, int]) -> str | None:
             continue
         if re.fullmatch(f"{_CLOCK}|t", heading) or text.str.contains(_DATE).all():
             raise table.header_fault(
-                f"{what} holds times, and calibration goes by steps. If this is a series, "
+                f"{what} holds times, but no whole dates or steps. If this is a series, "
                 f"{_ADD_STEPS}. Only if each row is the end of a separate run, number them in a "
                 "column 'run'."
             )
@@ -157,7 +235,7 @@ def _steps(cells: Cells, numbers: Numbers, column: int) -> NDArray[np.int64]:
     cells.refuse(cells.values.is_null(), "the cell is empty. Give the step, or drop the row.")
     cells.refuse(
         cells.text().str.contains(_DATE) & cells.text().str.contains("[^0-9]"),
-        "{} is a date. Count the model's steps, from 0 at its start, in a column called 'step'.",
+        "{} is no whole date. Write one, or count the steps from 0 in a column called 'step'.",
     )
     found = numbers.floats(cells, column)
     cells.refuse(

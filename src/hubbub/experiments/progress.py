@@ -1,8 +1,6 @@
 """How far an experiment has got."""
 
-from hubbub.simulation.bars import Pace, Status, showing
-
-__all__ = ["Progress", "showing"]
+from hubbub.simulation.bars import Pace, Status
 
 
 class Progress:
@@ -22,6 +20,5 @@ class Progress:
             text += f", {self._failed:,} failed"
         return text + self._pace.time_left(self._done, self._total)
 
-    def show(self) -> Status:
-        """For `showing`."""
+    def status(self) -> Status:
         return Status(self.text(), self._done, self._total)

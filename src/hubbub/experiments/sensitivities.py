@@ -14,6 +14,7 @@ from hubbub.experiments import designs, morris
 from hubbub.experiments.designs import Span
 from hubbub.experiments.experiment import Experiment
 from hubbub.experiments.options import SensitivityOptions, lists_options, refuse_unknown
+from hubbub.experiments.start import Origin, Start
 from hubbub.experiments.study import CONFIDENCE, Floats, Study, numeric_finals, tally_of
 from hubbub.experiments.sweeps import by_column, run_points
 from hubbub.simulation.model import Model
@@ -53,7 +54,7 @@ class Sensitivity:
 
 @lists_options()
 def sensitivity(
-    model: type[Model],
+    model: Origin,
     vary: Mapping[str, Any] | Sequence[str] | None = None,
     *,
     metrics: str | Sequence[str] | None = None,
@@ -68,15 +69,15 @@ def sensitivity(
         `total` indices. "morris" takes `samples` * (d + 1) and gives `mu`, `mu_star` and `sigma`.
         A column that ends in `_ci` is half the width of a 95% bootstrap interval.
 
-    The other options, and what is refused before any run, are as for `sweep`. The indices need
-    every run: if one fails, the rest are done and saved, and then this raises.
+    `model`, the other options, and what is refused before any run, are as for `sweep`. The
+    indices need every run: if one fails, the rest are done and saved, and then this raises.
     """
     refuse_unknown(sensitivity, options)
-    experiment = Experiment(model, record_every=0, **options)
+    experiment = Experiment(Start(model), record_every=0, **options)
     method = designs.one_of("method", method, tuple(USUAL_SAMPLES))
     samples = designs.whole("samples", USUAL_SAMPLES[method] if samples is None else samples, 2)
-    wanted = _checked_metrics(model, metrics)
-    ranges = designs.spans(model, vary, experiment.fixed)
+    wanted = _checked_metrics(experiment.model, metrics)
+    ranges = designs.spans(experiment.model, vary, experiment.fixed)
     experiment.refuse_fixed(ranges)
     runs = samples * (len(ranges) + (2 if method == "sobol" else 1)) * experiment.replicates
     experiment.check_size(runs)
@@ -86,7 +87,7 @@ def sensitivity(
     key = key_for(experiment.seed, "sensitivity") % 2**31 + 1  # to SALib, 0 is no seed
     shares = _sample(method, ranges, samples, key)
     points = designs.scaled(ranges, shares)
-    with experiment.running("sweep", runs, by_column(points), {}):
+    with experiment.running(runs, by_column(points)):
         study = run_points(experiment, points)
         tables = []
         for metric, values in _responses(study, wanted, experiment.replicates).items():

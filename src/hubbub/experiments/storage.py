@@ -1,4 +1,4 @@
-"""An experiment's folder. Nothing else in this package touches the disk.
+"""An experiment's folder.
 
 `sweep.json` says what is being run. `runs.log` gains a line for each finished run: a CRC-32, a
 JSON list and a JSON object, set off by tabs. A line that fails its checksum is a run not done.
@@ -12,24 +12,30 @@ import time
 import warnings
 import zlib
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from hubbub.core.errors import InputError, RunError, StorageError
+from hubbub.data.reads import Hashes, hashes_at
+from hubbub.data.relocation import places
 from hubbub.data.result_files import SWEEP, Manifest, as_parquet
 from hubbub.data.retries import Retries
-from hubbub.data.storage import Address, Dump, LocalFolder, check_may_write, file_hash, reason
+from hubbub.data.storage import Address, Dump, LocalFolder, check_may_write, reason
+from hubbub.experiments.start import Snapshot
 from hubbub.experiments.tasks import Outcome
 
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT = 1
-MANIFEST, LOG, LOCK = SWEEP, "runs.log", ".lock"
-TABLES = ("runs", "metrics", "summary", "indices", "estimates", "trials", "fit")
+FORMAT = 2
+MANIFEST, LOG, LOCK, START = SWEEP, "runs.log", ".lock", "start.hubbub"
+CALIBRATION_TABLES = ("estimates", "trials", "fit", "uncertainty")
+TABLES = ("runs", "metrics", "summary", "indices", *CALIBRATION_TABLES)
+OBSERVED = "observed-copy.parquet"  # of a calibration's table
+_TABLE_FILES = [f"{table}.{ending}" for table in TABLES for ending in ("parquet", "csv")]
 SECONDS_BETWEEN_SYNCS = 1.0  # what a power cut can cost
 _KEYS = ("kind", "model", "seed", "replicates", "fixed", "points", "metrics", "identity")
 
@@ -43,6 +49,12 @@ def local_folder(out: Address) -> Path:
             "copy it there afterwards."
         )
     return Path(os.path.expanduser(out))
+
+
+def files_in(folder: Path) -> list[str]:
+    """Those that an experiment has written."""
+    names = MANIFEST, LOG, START, OBSERVED, *_TABLE_FILES
+    return [name for name in names if (folder / name).is_file()]
 
 
 def read_manifest(out: Address) -> Manifest | None:
@@ -86,7 +98,7 @@ def read_outcomes(out: Address) -> dict[int, Outcome]:
 class ExperimentFolder:
     """Holds a folder for one experiment until `close`. Raises if it is in use, or another's."""
 
-    def __init__(self, out: Address, manifest: Manifest) -> None:
+    def __init__(self, out: Address, manifest: Manifest, start: Snapshot | None) -> None:
         from filelock import FileLock, Timeout
 
         check_may_write()
@@ -99,7 +111,7 @@ class ExperimentFolder:
                 path.mkdir(parents=True, exist_ok=True)
                 stack.enter_context(FileLock(path / LOCK, timeout=0))  # a killed holder lets go
                 self.outcomes = read_outcomes(path)
-                self.manifest = self._claim(manifest)
+                self.manifest = self._claim(manifest, start)
                 self._files.discard_leftovers()
                 self._log = stack.enter_context((path / LOG).open("a+b", buffering=0))
                 if self._log.seek(0, os.SEEK_END):
@@ -116,11 +128,10 @@ class ExperimentFolder:
                 f"Cannot write to {path}: {error.strerror}. Choose another folder."
             ) from None
 
-    def _claim(self, manifest: Manifest) -> Manifest:
+    def _claim(self, manifest: Manifest, start: Snapshot | None) -> Manifest:
         earlier = read_manifest(self.path)
         if earlier is None:
-            names = [f"{table}.{ending}" for table in TABLES for ending in ("parquet", "csv")]
-            for name in (LOG, "manifest.json", *names):
+            for name in (LOG, "manifest.json", *[START] * bool(start), *_TABLE_FILES):
                 if (self.path / name).exists():
                     raise InputError(
                         f"{self.path} holds {name} but no {MANIFEST}, so it is in use for "
@@ -129,17 +140,37 @@ class ExperimentFolder:
         elif self.outcomes:
             ours, theirs = manifest["identity"], earlier["identity"]
             changed = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
-            if changed := changed or changed_inputs(self.outcomes):
+            if changed := changed or self._changed_inputs(earlier, manifest["inputs"]):
                 raise InputError(
                     f"{self.path} holds a different {earlier['kind']}. What differs: "
                     f"{', '.join(changed)}. Undo that to resume it, or choose another folder."
                 )
+            if start and not (self.path / START).exists():
+                self._files.write({START: lambda file: file.write(start.content)})
+            if earlier["format"] < FORMAT:  # its log is about to get lines of the new format
+                earlier["format"] = FORMAT
+                self._files.write(_as_file(earlier))
             return earlier
         else:
             self._delete_tables("parquet", "csv")  # of an experiment that has no runs left
         manifest = {"format": FORMAT, **manifest}
-        self._files.write(_as_file(manifest))
+        copy: dict[str, Dump] = {START: lambda file: file.write(start.content)} if start else {}
+        self._files.write(_as_file(manifest) | copy)
         return manifest
+
+    def _changed_inputs(self, earlier: Manifest, now: Hashes) -> list[str]:
+        """One that this process has just read, such as an observed table, may have a new name."""
+        before = earlier.get("inputs", {})
+        renamed = {hashed for name, hashed in now.items() if name not in before}
+        return [
+            f"the file {name}"
+            for name, was in files_read(earlier, self.outcomes.values())
+            if {*hashes_at(places(name, earlier.get("directory")))} != {was}
+            and not (name in before.keys() - now.keys() and was in renamed)
+        ]
+
+    def keep(self, name: str, table: "pl.DataFrame") -> None:
+        self._retries.final(partial(self._write, {name: partial(_write_parquet, table)}))
 
     def rewrite_manifest(self) -> None:
         with suppress(OSError):  # the earlier one is whole, and as good for resuming
@@ -256,13 +287,7 @@ def _write_parquet(table: "pl.DataFrame", file: IO[bytes]) -> None:
     file.write(as_parquet(table))  # to Polars, a full disk is a "file out of specification"
 
 
-def changed_inputs(outcomes: dict[int, Outcome]) -> list[str]:
-    read = {pair for outcome in outcomes.values() for pair in outcome.inputs.items()}
-    return sorted({f"the file {name}" for name, was in read if _hash_if_any(name) != was})
-
-
-def _hash_if_any(name: str) -> str | None:
-    try:
-        return file_hash(name)
-    except OSError:
-        return None
+def files_read(manifest: Manifest, outcomes: Iterable[Outcome]) -> list[tuple[str, str]]:
+    """Each input's name and hash. A name comes twice if the file changed between two runs."""
+    read = {pair for outcome in outcomes for pair in outcome.inputs.items()}
+    return sorted(read.union(manifest.get("inputs", {}).items()))

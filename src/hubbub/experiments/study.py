@@ -1,8 +1,11 @@
 """What a sweep returns. Its tables are built when first asked for."""
 
 import json
-from collections.abc import Container, Iterable
+from collections.abc import Container, Mapping
+from contextlib import suppress
+from datetime import date, datetime
 from functools import cached_property
+from itertools import starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,7 +18,8 @@ from hubbub.data.result_files import Manifest
 from hubbub.data.storage import Address
 from hubbub.experiments import storage
 from hubbub.experiments.experiment import replicate_seed
-from hubbub.experiments.tasks import Outcome
+from hubbub.experiments.tasks import Outcome, Timing
+from hubbub.simulation.manifest import from_literal
 
 if TYPE_CHECKING:
     import polars as pl
@@ -34,6 +38,7 @@ class Tally(NamedTuple):
     failures: list[Outcome]
     point_count: int
     point_column: str  # the name of the column that numbers the points
+    date_column: str  # which `metrics` has only if the model has a calendar
 
 
 class Study:
@@ -81,7 +86,7 @@ class Study:
         seeds = {k: replicate_seed(seed, k) for k in {o.run % self._replicates for o in outcomes}}
         zeros = np.zeros(len(outcomes), np.int64)
         return self._labels.with_columns(
-            *(series(name, [each]).gather(zeros) for name, each in self.manifest["fixed"].items()),
+            *(self._given(name, [it]).gather(zeros) for name, it in self.manifest["fixed"].items()),
             pl.Series("seed", [seeds[each.run % self._replicates] for each in outcomes], pl.Int64),
             pl.Series("steps", [each.steps for each in outcomes], pl.Int64),
             *self._finals,
@@ -100,9 +105,8 @@ class Study:
             for name, values in recorded.items():
                 columns[name] += values
         rows = np.repeat(np.arange(len(lengths)), lengths)
-        return self._labels[rows].with_columns(
-            series(name, columns.pop(name)) for name in list(columns)
-        )
+        steps, times, *metrics = (self._recorded(name, columns.pop(name)) for name in names)
+        return self._labels[rows].with_columns(steps, times, *self._dates(steps, rows), *metrics)
 
     @cached_property
     def summary(self) -> "pl.DataFrame":
@@ -110,48 +114,58 @@ class Study:
 
         `n` counts the runs that gave a finite value, and `failed` those with an error.
         """
-        import polars as pl
-
-        size = self._point_count
+        size, figures = self._point_count, {}
         points = np.array([each.run for each in self._outcomes], np.int64) // self._replicates
         failed = np.bincount(points[[bool(each.error) for each in self._outcomes]], minlength=size)
-        parts = []
         for name, values in numeric_finals(self).items():
             n, mean, std, reach = means_by_group(points, values, size)
-            figures: dict[str, Iterable[object]] = {"metric": [name] * size, "n": n}
-            figures |= {"failed": failed, "mean": mean, "std": std}
-            figures |= {"ci_low": mean - reach, "ci_high": mean + reach}
-            parts.append(
-                self._points.with_columns(
-                    pl.Series(self._own(key, self.manifest["points"]), each, nan_to_null=True)
-                    for key, each in figures.items()
-                )
-            )
-        if not parts:
-            return self._points.clear()
-        return pl.concat(parts).sort(self._own("point"), maintain_order=True)
+            figures[name] = {"n": n, "failed": failed, "mean": mean, "std": std}
+            figures[name] |= interval(mean, reach)
+        return self._by_metric(self._points, figures) if figures else self._points.clear()
 
-    def plot(self, *metrics: str, x: str | None = None, ax: "Axes | None" = None) -> "Figure":
+    def contrast(self, parameter: str, baseline: Any = ...) -> "pl.DataFrame":
+        """How much each value of a parameter changes the final metrics, against a `baseline`.
+
+        That is by default its first value. Runs are compared in pairs that share their seed and
+        their other parameters. There is a row a point and numeric metric, with the mean
+        `difference` and its 95% t interval. Raises if no two points differ in this alone.
+        """
+        from hubbub.experiments.contrasts import contrast
+
+        return contrast(self, parameter, baseline)
+
+    def plot(
+        self,
+        *metrics: str,
+        x: str | None = None,
+        band: tuple[float, float] | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Figure":
         """Draw final values against the parameter `x`, as means with their 95% intervals.
 
+        With `band=(0.05, 0.95)`, it draws their medians between those quantiles of the runs.
         There is a panel a metric, and a line for each setting of the other parameters. By
         default `x` is the first that varies. Raises if none does, or if every run failed.
         """
         from hubbub.view.figures.studies import plot
 
-        return plot(self, metrics, x, ax)
+        return plot(self, metrics, x, band, ax)
 
     def plot_steps(
-        self, *metrics: str, where: dict[str, Any] | None = None, ax: "Axes | None" = None
+        self,
+        *metrics: str,
+        where: dict[str, Any] | None = None,
+        band: tuple[float, float] | None = None,
+        ax: "Axes | None" = None,
     ) -> "Figure":
-        """Draw each point's mean against the step, in the band of its 95% interval.
+        """Draw each point's mean against the step or date, in the band of its 95% interval.
 
-        `where` keeps the points with a parameter's value, or with any of a list of values. More
-        than 14 points raise.
+        `band` is as for `plot`. `where` keeps the points with a parameter's value, or with any of
+        a list of values. More than 14 points raise.
         """
         from hubbub.view.figures.studies import plot_steps
 
-        return plot_steps(self, metrics, where, ax)
+        return plot_steps(self, metrics, where, band, ax)
 
     def plot_heatmap(
         self, *metrics: str, x: str | None = None, y: str | None = None, ax: "Axes | None" = None
@@ -171,12 +185,59 @@ class Study:
             taken = [*self.manifest["points"], *self.manifest["fixed"], *self.manifest["metrics"]]
         return self._own(f"sweep_{name}", taken) if name in taken else name
 
+    def _by_metric(
+        self, points: "pl.DataFrame", figures: Mapping[str, Mapping[str, Any]]
+    ) -> "pl.DataFrame":
+        """A row for each of these points and each metric, given the columns of each metric."""
+        import polars as pl
+
+        parts = [
+            points.with_columns(
+                pl.Series(self._own(key, self.manifest["points"]), each, nan_to_null=True)
+                for key, each in {"metric": [name] * len(points), **columns}.items()
+            )
+            for name, columns in figures.items()
+        ]
+        return pl.concat(parts).sort(self._own("point"), maintain_order=True)
+
     @cached_property
     def _points(self) -> "pl.DataFrame":
         import polars as pl
 
         numbers = pl.Series(self._own("point"), np.arange(self._point_count, dtype=np.int64))
-        return pl.DataFrame([numbers, *(series(*each) for each in self.manifest["points"].items())])
+        return pl.DataFrame([numbers, *starmap(self._given, self.manifest["points"].items())])
+
+    def _given(self, name: str, labels: list[object]) -> "pl.Series":
+        """A parameter's column. JSON has its dates as text."""
+        values = list(labels)
+        for place, text in self.manifest.get("literals", {}).get(name, {}).items():
+            if text and text.startswith("datetime.date"):
+                values[int(place)] = from_literal(text)
+        return series(name, values)
+
+    def _recorded(self, name: str, values: list[Any]) -> "pl.Series":
+        if any(name in each.dated for each in self._outcomes):
+            with suppress(TypeError, ValueError):  # in another run it was something else
+                values = [None if each is None else _moment(each) for each in values]
+        return series(name, values)
+
+    def _dates(self, steps: "pl.Series", runs: NDArray[np.int64]) -> list["pl.Series"]:
+        """That column, if the model has a calendar, which may differ from point to point."""
+        import polars as pl
+
+        from hubbub.data.frames import date_column
+
+        numbers: dict[Timing | None, int] = {}
+        of_runs = [numbers.setdefault(each.timing(), len(numbers)) for each in self._outcomes]
+        if not any(numbers):
+            return []
+        of_rows, pieces = np.array(of_runs)[runs], []
+        for timing, number in numbers.items():
+            rows = np.flatnonzero(of_rows == number)
+            dates = date_column(*timing, steps[rows]) if timing else None
+            pieces.append(pl.DataFrame({"row": rows}).with_columns(date=dates))
+        joined = pl.concat(pieces, how="vertical_relaxed").sort("row")
+        return [joined["date"].alias(self._own("date"))]
 
     @cached_property
     def _labels(self) -> "pl.DataFrame":
@@ -190,11 +251,16 @@ class Study:
     @cached_property
     def _finals(self) -> list["pl.Series"]:
         names = self.manifest["metrics"]
-        return [series(name, [each.final.get(name) for each in self._outcomes]) for name in names]
+        return [self._recorded(it, [run.final.get(it) for run in self._outcomes]) for it in names]
+
+
+def _moment(text: str) -> date:
+    return (datetime if len(text) > len("2020-03-01") else date).fromisoformat(text)
 
 
 def tally_of(study: Study) -> Tally:
-    return Tally(study._outcomes, study._failures, study._point_count, study._own("point"))
+    columns = map(study._own, ("point", "date"))
+    return Tally(study._outcomes, study._failures, study._point_count, *columns)
 
 
 def numeric_finals(study: Study) -> dict[str, Floats]:
@@ -221,6 +287,10 @@ def means_by_group(
         std = np.sqrt(np.bincount(at, (values - mean[at]) ** 2, size) / (n - 1))
         std[n < 2] = np.nan
         return n, mean, std, stdtrit(n - 1, (1 + CONFIDENCE) / 2) * std / np.sqrt(n)
+
+
+def interval(mean: Floats, reach: Floats) -> dict[str, Floats]:
+    return {"ci_low": mean - reach, "ci_high": mean + reach}
 
 
 def series(name: str, values: list[Any]) -> "pl.Series":

@@ -8,9 +8,9 @@ from hubbub.core.errors import InputError
 from hubbub.experiments import designs
 from hubbub.experiments.experiment import Experiment
 from hubbub.experiments.options import SweepOptions, lists_options, refuse_unknown
+from hubbub.experiments.start import Origin, Start
 from hubbub.experiments.study import Study, tally_of
 from hubbub.experiments.tasks import Columns, Point
-from hubbub.simulation.model import Model
 
 
 class FailedRunsWarning(UserWarning):
@@ -19,7 +19,7 @@ class FailedRunsWarning(UserWarning):
 
 @lists_options()
 def sweep(
-    model: type[Model],
+    model: Origin,
     vary: Mapping[str, Any] | Sequence[str] | None = None,
     *,
     points: Any = None,
@@ -29,6 +29,8 @@ def sweep(
 ) -> Study:
     """Run a model `replicates` times at each of many points. Replicate k has one seed at all.
 
+    model: a class. Or a model or the path of a checkpoint: then each run goes on from that
+        state with its own seed, and `steps` are further steps. The model is left as it is.
     vary: the values of each parameter, for every combination of them. With `design` "lhs" or
         "sobol", the parameters to draw `samples` points of: names, or a (low, high) for each.
     points: instead of `vary`, a list of dicts or a data frame.
@@ -44,9 +46,9 @@ def sweep(
     kills its process becomes a row with an `error`, the rest go on, and one warning follows.
     """
     refuse_unknown(sweep, options)
-    experiment = Experiment(model, **options)
+    experiment = Experiment(Start(model), **options)
     chosen = _choose(experiment, vary, points, design, samples)
-    with experiment.running("sweep", len(chosen) * experiment.replicates, by_column(chosen), {}):
+    with experiment.running(len(chosen) * experiment.replicates, by_column(chosen)):
         study = run_points(experiment, chosen)
     if failures := tally_of(study).failures:
         warnings.warn(
@@ -79,7 +81,8 @@ def _choose(
     if (samples is None) != (design == "factorial"):
         raise InputError('samples and a design of "lhs" or "sobol" go together. Give both.')
     if points is not None:
-        chosen = designs.listed(model, points, experiment.fixed, replicates)
+        usual = experiment.start.parameters | experiment.fixed
+        chosen = designs.listed(model, points, usual, replicates)
         if not chosen[0] and len(chosen) > 1:
             raise InputError("The points name no parameter. To repeat a run, use replicates.")
         return chosen

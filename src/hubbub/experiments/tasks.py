@@ -5,23 +5,30 @@ import json
 import traceback
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 from pathlib import Path
+from types import NoneType
 from typing import Any, NamedTuple
 
+from hubbub.core.calendar import calendar_of
 from hubbub.core.columns import plain
 from hubbub.core.engine import engine_of
 from hubbub.core.fields import schema_of
+from hubbub.core.libraries import is_library
 from hubbub.core.reflection import SIMPLE
+from hubbub.experiments.start import Snapshot
+from hubbub.simulation import manifest
 from hubbub.simulation.fallback import listening
 from hubbub.simulation.model import Model
 from hubbub.simulation.options import Arguments
 from hubbub.simulation.runner import runner_of
+from hubbub.simulation.sources import code_of
 
-_PACKAGE = Path(__file__).parents[1]
 MAX_ERROR_LENGTH = 2000
 
 Point = dict[str, Any]  # the parameters that an experiment sets for one run
 Columns = dict[str, list[object]]  # all the points, as a list of values for each parameter
+Timing = tuple[datetime, timedelta]  # a calendar's start and step
 
 
 class Task(NamedTuple):
@@ -37,9 +44,15 @@ class Outcome(NamedTuple):
     error: str | None
     steps: int | None = None
     final: dict[str, object] = {}  # the last value of each metric
-    inputs: dict[str, str] = {}  # the SHA-256 of each table that it read
+    inputs: dict[str, str] = {}  # the SHA-256 of each file that it read
+    calendar: tuple[str, int] | None = None  # its start, and its step in microseconds
+    dated: list[str] = []  # the metrics whose values are dates, which JSON has as text
     series: bytes = b"{}"  # JSON, with a list for step, time and each metric
     fallback: str = ""  # why engine="auto" chose Python, if this run found that out; not stored
+
+    def timing(self) -> Timing | None:
+        start, step = self.calendar or ("", 0)
+        return (datetime.fromisoformat(start), step * timedelta.resolution) if step else None
 
 
 @dataclass
@@ -50,6 +63,8 @@ class Job:
     fixed: Point
     steps: int | None
     options: Arguments
+    snapshot: Snapshot | None = None
+    first: int = 0  # the step that it was taken at
     running: Model | None = None
 
     def run(self, task: Task) -> Outcome:
@@ -64,19 +79,22 @@ class Job:
             self.options = self.options | {"engine": "python"}
         return outcome._replace(fallback=reason)
 
+    def make(self, seed: int, point: Point) -> Model:
+        # Copied, so that a run that changes a list or a graph does not reach the next.
+        parameters = {
+            name: value if type(value) in SIMPLE else copy.deepcopy(value)
+            for name, value in (self.fixed | point).items()
+        }
+        arguments: Arguments = {"seed": seed, "trace_messages": False, **self.options, **parameters}
+        if self.snapshot:
+            return self.snapshot.branch(self.model, arguments)
+        return self.model(record=(), **arguments)
+
     def _run(self, task: Task) -> Outcome:
         try:
-            # Copied, so that a run that changes a list or a graph does not reach the next.
-            parameters = {
-                name: value if type(value) in SIMPLE else copy.deepcopy(value)
-                for name, value in (self.fixed | task.point).items()
-            }
-            self.running = model = self.model(seed=task.seed, **self.options, **parameters)
+            self.running = model = self.make(task.seed, task.point)
             model.run(self.steps)
-            series = _series(model)
-            final = {name: series[name][-1] for name in schema_of(model).metrics}
-            text = json.dumps(series, separators=(",", ":")).encode()
-            return Outcome(task.run, None, model.steps, final, engine_of(model).input_files, text)
+            return _outcome(task.run, model)
         except (Exception, SystemExit) as error:
             return Outcome(task.run, describe(error))
         finally:
@@ -97,15 +115,30 @@ class Executor:
         """Stop all work at once."""
 
 
+def _outcome(run: int, model: Model) -> Outcome:
+    series, dated = _series(model), []
+    for name, values in series.items():
+        if not SIMPLE.issuperset(kinds := {*map(type, values)}):
+            series[name] = list(map(plain, values))
+            dated += [name] * all(issubclass(each, (date, NoneType)) for each in kinds)
+    final = {name: series[name][-1] for name in schema_of(model).metrics}
+    text = json.dumps(series, separators=(",", ":")).encode()
+    engine, calendar = engine_of(model), calendar_of(model)
+    read = manifest.inputs(code_of([type(model)]), engine.opened_files | engine.input_files)
+    timing = calendar and (calendar.start.isoformat(), calendar.step // timedelta.resolution)
+    return Outcome(run, None, model.steps, final, read, timing, dated, text)
+
+
 def _series(model: Model) -> dict[str, list[object]]:
     """The recorded metrics. Going through `Results` would cost more than a small run does."""
-    series: dict[str, list[object]] = {}
-    collector = runner_of(model).collector
-    for sheet in filter(None, (collector.on_beat, collector.off_beat)):
+    runner, series = runner_of(model), dict[str, list[object]]()
+    if runner.archive.chunks:  # a checkpoint's earlier rows, which had left memory
+        table = Model.results_so_far(model).metrics
+        return {name: table[name].to_list() for name in runner.collector.on_beat.metrics.columns}
+    for sheet in filter(None, (runner.collector.on_beat, runner.collector.off_beat)):
         for name, column in sheet.metrics.columns.items():
             values = column.parts()[0].tolist() if column.objects is None else column.objects
-            is_plain = SIMPLE.issuperset(map(type, values))
-            series.setdefault(name, []).extend(values if is_plain else map(plain, values))
+            series.setdefault(name, []).extend(values)
     return series
 
 
@@ -117,15 +150,3 @@ def describe(error: BaseException) -> str:
             text += f" ({Path(frame.filename).name}, line {frame.lineno}, in {frame.name})"
             break
     return text.encode(errors="backslashreplace").decode()
-
-
-def is_library(file: str) -> bool:
-    """Whether a file is Python's, hubbub's or a package's. The examples count as users'."""
-    path = Path(file)
-    if path.is_relative_to(_PACKAGE):
-        return path.parent.name != "examples"
-    return (
-        file.startswith("<frozen")
-        or path.is_relative_to(Path(traceback.__file__).parent)
-        or not {"site-packages", "dist-packages"}.isdisjoint(path.parts)
-    )

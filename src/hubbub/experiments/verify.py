@@ -1,6 +1,5 @@
 """Runs a model again from a manifest, and compares."""
 
-import ast
 import re
 import tempfile
 from pathlib import Path
@@ -11,16 +10,26 @@ from hubbub.core.columns import frozen, plain
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError
 from hubbub.core.fields import Field, schema_of
-from hubbub.core.machine import differing_maths
 from hubbub.core.types import Choice, Fixed, Maybe, Number, Opaque, Type
 from hubbub.data.fingerprint import VERSION, fingerprint_1
 from hubbub.data.result_files import Manifest
 from hubbub.data.results import Results, frames_of
+from hubbub.experiments.changes import Verdict, changes
 from hubbub.messaging.trace import CLASSES
 from hubbub.simulation import manifest as manifests
 from hubbub.simulation.model import Model, unknown_parameter
 from hubbub.simulation.options import OPTIONS, Arguments
 from hubbub.simulation.saving import duplicate
+
+
+def verify_run(cls: type[Model], saved: Results, given: Arguments) -> Verdict:
+    manifest = saved.manifest
+    again = as_saved(model := run_again(cls, manifest, given))
+    return Verdict(
+        "tables, memory and fingerprint" if manifest.get("fingerprint") else "tables and memory",
+        differences(saved, again, fingerprint_as_in(manifest, model)),
+        changes(manifest, [*manifest.get("inputs", {}).items()], again.manifest),
+    )
 
 
 def run_again(cls: type[Model], manifest: Manifest, given: Arguments) -> Model:
@@ -63,7 +72,7 @@ def typed(cls: type[Model], values: Arguments, literals: dict[str, str]) -> Argu
         elif (field := schema_of(cls).params.get(name)) is None:
             raise unknown_parameter(cls, name)
         elif literals.get(name):
-            found[name] = from_json(field.type, ast.literal_eval(literals[name]))
+            found[name] = from_json(field.type, manifests.from_literal(literals[name]))
         else:
             found[name] = _parameter(field, value, name in literals)
     return found
@@ -102,39 +111,6 @@ def as_saved(model: Model) -> Results:
         return Results.load(folder)
 
 
-def changes(then: Manifest, now: Manifest) -> list[str]:
-    """What differs in the making of two runs, by their manifests."""
-    found = []
-    for key, noun in (("sources", "source"), ("inputs", "input")):
-        old, new = (_hashes(manifest.get(key, {})) for manifest in (then, now))
-        gone = [file for file, hashed in old.items() if hashed not in new.values()]
-        found += [f"the {noun} file {file} has changed" for file in gone]
-    old, new = then["versions"], now["versions"]
-    found += [f"{n} was {old[n]}, and is {new[n]}" for n in old if new.get(n, old[n]) != old[n]]
-    added = now.get("parameters", {}).keys() - then.get("parameters", {}).keys()
-    return found + [f"the parameter {name} is new" for name in sorted(added)]
-
-
-def changes_of_machine(then: Manifest, now: Manifest) -> list[str]:
-    """Nothing if a manifest is too old to name its machine."""
-    old, new = (now | then)["machine"], now["machine"]
-    found = []
-    if old["platform"] != new["platform"]:
-        found.append(f"the platform was {old['platform']}, and is {new['platform']}")
-    if differing := differing_maths(old, new):
-        found.append(
-            f"the machine's maths has changed: in {differing}, functions such as "
-            "exp, log and sin round their last bit otherwise here. That alone can change the "
-            "results of a sound model. For the same bits, use the same kind of processor and system"
-        )
-    return found
-
-
-def _hashes(files: dict[str, str | dict[str, str]]) -> dict[str, str]:
-    pairs = ((v["file"], v["sha256"]) if isinstance(v, dict) else (k, v) for k, v in files.items())
-    return dict(pairs)
-
-
 def fingerprint_as_in(manifest: Manifest, model: Model) -> str:
     """The model's fingerprint, in the version that a manifest has."""
     version = manifest.get("fingerprint_version", 1)
@@ -170,6 +146,8 @@ def first_unequal(one: pl.DataFrame, other: pl.DataFrame) -> str | None:
     rows, places = min(one.height, other.height), []
     for name in one.columns:
         a, b = one[name].head(rows), other[name].head(rows)
+        if a.dtype == pl.String and b.dtype.is_temporal():  # older folders have text
+            b = pl.Series([each and str(each) for each in b], dtype=pl.String)
         if not a.equals(b):
             pairs = enumerate(zip(a.to_list(), b.to_list(), strict=True))
             unequal = ((row, name) for row, (x, y) in pairs if x != y and repr(x) != repr(y))

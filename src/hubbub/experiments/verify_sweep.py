@@ -1,64 +1,136 @@
-"""Does the saved runs of a sweep again, and compares. Nothing is written to its folder."""
+"""Does the saved runs of an experiment again, and compares. Nothing is written to its folder."""
 
-import ast
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import polars as pl
 
 from hubbub.core.errors import InputError
+from hubbub.data.reads import Hashes
 from hubbub.data.result_files import Manifest
 from hubbub.data.storage import Address
 from hubbub.experiments import storage, verify
+from hubbub.experiments.changes import Verdict, changes
 from hubbub.experiments.designs import field_of
 from hubbub.experiments.experiment import Experiment, digest_of_points, replicate_seed
 from hubbub.experiments.identity import as_stored, digest
+from hubbub.experiments.start import Origin, Start
 from hubbub.experiments.study import Study
 from hubbub.experiments.tasks import Columns, Outcome, Point, Task
+from hubbub.simulation.loading import load
+from hubbub.simulation.manifest import describe, from_literal
 from hubbub.simulation.model import Model
 
 MAX_SHOWN = 5
-_REPEATED = ("replicates", "steps", "seed", "schedule", "record_every")  # the options
+_REPEATED = ("replicates", "steps", "seed", "engine", "schedule", "record_every")  # the options
 
 
-def chosen_runs(study: Study, most: int | None) -> dict[int, Outcome]:
-    """Evenly spread. A run that failed is left out, since it may have hung."""
-    sound = [each for each in study._outcomes if not each.error]
-    if not sound:
-        raise InputError("No run of that sweep has ended well, so there is nothing to verify.")
-    count = min(most or len(sound), len(sound))
-    return {(each := sound[k * len(sound) // count]).run: each for k in range(count)}
+class Repeat:
+    """What an experiment was given, as far as its folder tells. `given` replaces fixed values."""
+
+    def __init__(
+        self,
+        cls: type[Model],
+        folder: Address,
+        manifest: Manifest,
+        outcomes: dict[int, Outcome],
+        given: Point,
+        allow_pickle: bool,
+        options: Point,
+    ) -> None:
+        self.cls, self.folder, self._given = cls, storage.local_folder(folder), given
+        self.manifest, self.outcomes = manifest, outcomes
+        self.origin: Origin = cls
+        if "start" in manifest:
+            path = self.folder / storage.START
+            self.origin = load(path, cls, allow_pickle=allow_pickle, partitions=1)
+        self.options: Any = {key: manifest[key] for key in _REPEATED} | options
+        self.options["fixed"] = _fixed(cls, manifest, given)
+
+    def some_runs(self, points: Columns, most: int | None) -> Verdict:
+        """Evenly spread over the points. A run that failed is left out, since it may have hung."""
+        manifest, replicates = self.manifest, self.manifest["replicates"]
+        total = max(map(len, points.values()), default=1) * replicates
+        done = [self.outcomes[run] for run in sorted(self.outcomes) if run < total]
+        if not (sound := [each for each in done if not each.error]):
+            raise InputError("No run of that sweep has ended well, so there is nothing to verify.")
+        count = min(most or len(sound), len(sound))
+        saved = {(each := sound[k * len(sound) // count]).run: each for k in range(count)}
+        experiment = Experiment(Start(self.origin), **self.options)
+        experiment.refuse_fixed(points)
+
+        def task(run: int) -> Task:
+            point = {name: column[run // replicates] for name, column in points.items()}
+            return Task(run, replicate_seed(experiment.seed, run % replicates), point)
+
+        with experiment.running(len(saved), points):
+            experiment.run(map(task, saved))
+        again = experiment.manifest
+        read = dict(storage.files_read(again, experiment.outcomes.values()))
+        found = _runs(manifest | {"points": again["points"]}, saved, experiment)
+        what = f"every recorded metric of {count:,} of {total:,} runs"
+        verdict = self.verdict(what, found, again | {"inputs": read})
+        if len(sound) < total:
+            failed, missing = len(done) - len(sound), total - len(done)
+            verdict.unchecked.append(f"runs: {failed:,} that failed, {missing:,} not yet done")
+        return verdict
+
+    def verdict(self, compared: str, differences: list[str], now: Manifest) -> Verdict:
+        manifest, start = self.manifest, self.manifest.get("start")
+        is_made_again = False
+        if start:
+            # What the checkpoint says that it has read is as old as it is.
+            fresh = {name: it for name, it in now["inputs"].items() if name not in start["inputs"]}
+            is_made_again, read = self._start_again(start)
+            now = now | {"inputs": fresh | read}
+        found = changes(manifest, storage.files_read(manifest, self.outcomes.values()), now)
+        is_unexplained = differences and not found
+        if is_unexplained and _differs(manifest, "the model's code", partial(digest, self.cls)):
+            found.append("the model's code, or a function or global that it names, has changed")
+        verdict = Verdict(compared, differences, found)
+        if start:
+            what = f"the state at step {start['steps']:,} that the runs start from"
+            if is_made_again:
+                verdict.compared += f"; and {what}, made again from the model's setup"
+            elif found:
+                verdict.differences.append(f"{what} does not come out of the model's setup again")
+            else:
+                verdict.unchecked.append(
+                    f"{what}, which does not come out of the model's setup again. A script may "
+                    "have changed the model, or older code made it"
+                )
+        return verdict
+
+    def _start_again(self, start: Manifest) -> tuple[bool, Hashes]:
+        """Whether the run that led to the checkpoint still does, and the files that it reads."""
+        try:
+            model = verify.run_again(self.cls, start, self._given)
+        except Exception:  # such as a parameter that a manifest only names
+            return False, {}
+        is_same = verify.fingerprint_as_in(start, model) == start["fingerprint"]
+        return is_same, describe(model)()["inputs"]
+
+    def unequal_table(self, name: str, expected: pl.DataFrame, source: str) -> list[str]:
+        """Readers take their figures from these files, and not from the log."""
+        if not (path := self.folder / f"{name}.parquet").exists():
+            return []
+        try:
+            table = pl.read_parquet(path.read_bytes())
+        except (OSError, pl.exceptions.PolarsError):
+            return [f"{path.name} cannot be read"]
+        where = verify.first_unequal(table, expected)
+        return [f"{path.name} is not what {source}: {where}"] * bool(where)
 
 
-def run_again(
-    cls: type[Model],
-    folder: Address,
-    study: Study,
-    saved: dict[int, Outcome],
-    given: Point,
-    engine: str | None,
-    processes: int | None,
-) -> tuple[list[str], list[str]]:
-    """The differences, and what has changed since. `given` replaces fixed parameters."""
-    manifest, replicates = study.manifest, study.manifest["replicates"]
-    points = _points(cls, manifest)
-    same = {key: manifest[key] for key in _REPEATED}
-    fixed, engine = _fixed(cls, manifest, given), engine or manifest["engine"]
-    experiment = Experiment(cls, fixed=fixed, engine=engine, processes=processes, **same)
-    experiment.refuse_fixed(points)
-
-    def task(run: int) -> Task:
-        point = {name: column[run // replicates] for name, column in points.items()}
-        return Task(run, replicate_seed(experiment.seed, run % replicates), point)
-
-    with experiment.running("sweep", len(saved), points, {}):
-        experiment.run(map(task, saved))
-    changes = verify.changes(manifest, experiment.manifest)
-    if not changes and _differs(manifest, "the model's code", partial(digest, cls)):
-        changes.append("the model's code, or a function or global that it names, has changed")
-    changes += [f"{each} has changed" for each in storage.changed_inputs(saved)]
-    changes += verify.changes_of_machine(manifest, experiment.manifest)
-    return _runs(manifest, saved, experiment) + _tables(folder, study), changes
+def verify_sweep(repeat: Repeat, most: int | None) -> Verdict:
+    verdict = repeat.some_runs(_points(repeat.cls, repeat.manifest), most)
+    study, source = Study(repeat.manifest, repeat.outcomes), f"{storage.LOG} holds"
+    for name in "runs", "metrics", "summary":
+        verdict.differences += repeat.unequal_table(name, getattr(study, name), source)
+    if (repeat.folder / "indices.parquet").exists():
+        verdict.unchecked.append("the sensitivity indices, which SALib computed from those runs")
+    return verdict
 
 
 def _differs(manifest: Manifest, key: str, digest_of: Callable[..., str]) -> bool:
@@ -69,7 +141,7 @@ def _differs(manifest: Manifest, key: str, digest_of: Callable[..., str]) -> boo
 def _values(cls: type[Model], manifest: Manifest, name: str, labels: list[object]) -> list[object]:
     kind, spelt = field_of(cls, name).type, manifest.get("literals", {}).get(name, {})
     return [
-        ast.literal_eval(text) if (text := spelt.get(str(at))) else verify.from_json(kind, label)
+        from_literal(text) if (text := spelt.get(str(at))) else verify.from_json(kind, label)
         for at, label in enumerate(labels)
     ]
 
@@ -100,7 +172,7 @@ def _runs(manifest: Manifest, saved: dict[int, Outcome], again: Experiment) -> l
     found, count = [], 0
     for run, was in saved.items():
         now = again.outcomes[run]
-        if now.series == was.series:
+        if (now.series, now.timing()) == (was.series, was.timing()):
             continue
         count += 1
         if now.error:
@@ -115,18 +187,3 @@ def _runs(manifest: Manifest, saved: dict[int, Outcome], again: Experiment) -> l
                 count -= 1  # only spelt otherwise, such as 1.0 for 1
     more = [f"and so on: {count:,} of {len(saved):,} runs"] * (count > MAX_SHOWN)
     return found[:MAX_SHOWN] + more
-
-
-def _tables(folder: Address, study: Study) -> list[str]:
-    """Readers take their figures from these files, and not from the log."""
-    found = []
-    for name in ("runs", "metrics"):
-        if (path := storage.local_folder(folder) / f"{name}.parquet").exists():
-            try:
-                table = pl.read_parquet(path.read_bytes())
-            except (OSError, pl.exceptions.PolarsError):
-                found.append(f"{path.name} cannot be read")
-            else:
-                where = verify.first_unequal(table, getattr(study, name))
-                found += [f"{path.name} is not what {storage.LOG} holds: {where}"] * bool(where)
-    return found

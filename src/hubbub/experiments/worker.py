@@ -43,7 +43,7 @@ class LocalWorker(Delivery):
                 if is_compiling() != was_compiling:
                     was_compiling = not was_compiling
                     host.notify(COMPILING, was_compiling)
-                if not has_stepped and getattr(self.job.running, "steps", 0) > 1:
+                if not has_stepped and getattr(self.job.running, "steps", 0) > self.job.first + 1:
                     has_stepped = True
                     host.notify(STEPPING, None)
                 time.sleep(TICK_SECONDS)

@@ -1,23 +1,24 @@
 """What a run's manifest says of how it was made."""
 
 import ast
+import copy
+import datetime
 import enum
-import sys
-from collections.abc import Callable, Iterable, Mapping
+import os
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from functools import lru_cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.columns import frozen, plain
 from hubbub.core.engine import engine_of
-from hubbub.core.fields import FRAMEWORK, has_schema, schema_of
+from hubbub.core.fields import schema_of
 from hubbub.core.machine import machine
 from hubbub.core.version import __version__
 from hubbub.data.fingerprint import VERSION
+from hubbub.data.reads import Hashes
 from hubbub.data.result_files import FORMAT
-from hubbub.data.storage import file_hash
 from hubbub.simulation.options import OPTIONS
+from hubbub.simulation.sources import Code, code_of
 
 if TYPE_CHECKING:
     from hubbub.simulation.model import Model
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 def describe(model: "Model", fingerprint: str | None = None) -> Callable[[], dict[str, Any]]:
     """The manifest as of now. What is slow to find out is left until it is called for."""
     engine, latest, cls = engine_of(model), parameters(model), type(model)
-    classes = [cls, *engine.store.classes]
+    things, read = made_of(model), engine.opened_files | engine.input_files
     facts = {
         "format": FORMAT,
         "model": cls.__name__,
@@ -39,13 +40,38 @@ def describe(model: "Model", fingerprint: str | None = None) -> Callable[[], dic
         "branches": list(model._runner.branches),
         "fingerprint": fingerprint,
         "fingerprint_version": VERSION,
-        "inputs": dict(engine.input_files),
     }
     return lambda: {
         **facts,
         "literals": literals(facts["parameters"]),
-        "sources": sources(classes),
-        "versions": versions(facts["engine"]),
+        **provenance(code_of(things), read, facts["engine"]),
+    }
+
+
+def as_json(manifest: Mapping[str, object]) -> dict[str, Any]:
+    """As it reads back from a file."""
+    return dict(plain(frozen(manifest)))
+
+
+def made_of(model: "Model") -> list[object]:
+    """What leads to the user's code: the classes, and what was given as a parameter."""
+    given = [getattr(model, name) for name in schema_of(model).params]
+    return [type(model), *engine_of(model).store.classes, *given]
+
+
+def inputs(code: Code, read: Hashes) -> Hashes:
+    """The files of data that some code has read, in its runs or outside."""
+    modules = {each["file"] for each in code.sources.values()}
+    return {name: it for name, it in (code.inputs() | read).items() if name not in modules}
+
+
+def provenance(code: Code, read: Hashes, engine: object) -> dict[str, Any]:
+    """What a result was made from, and where."""
+    return {
+        "sources": copy.deepcopy(code.sources),
+        "inputs": inputs(code, read),
+        "directory": os.getcwd(),
+        "versions": code.versions() | _versions(engine),
         "machine": dict(machine()),
     }
 
@@ -61,8 +87,22 @@ def literals(values: Mapping[str, object]) -> dict[str, str | None]:
             found[name] = None
             text = repr(set(value) if isinstance(value, frozenset) else value)
             with suppress(ValueError, SyntaxError):
-                found[name] = text if ast.literal_eval(text) == value else None
+                found[name] = text if from_literal(text) == value else None
     return found
+
+
+def from_literal(text: str) -> Any:
+    """`ast.literal_eval`, which also takes dates as `repr` spells them."""
+    return ast.literal_eval(_Dates().visit(ast.parse(text, mode="eval")))
+
+
+class _Dates(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        module, _, name = ast.unparse(node.func).partition(".")
+        if module != "datetime" or name not in ("date", "datetime", "timedelta"):
+            return node
+        keywords = {str(each.arg): ast.literal_eval(each.value) for each in node.keywords}
+        return ast.Constant(getattr(datetime, name)(*map(ast.literal_eval, node.args), **keywords))
 
 
 def _is_changed(value: object) -> bool:
@@ -81,23 +121,7 @@ def noted(value: object) -> object:
     return value if is_small else f"<{type(value).__name__}>"
 
 
-def sources(classes: Iterable[type]) -> dict[str, dict[str, str]]:
-    """The file, and its hash, of each module that defines one of the classes or their bases."""
-    bases = [base for cls in classes for base in cls.__mro__ if has_schema(base)]
-    found = {base.__module__: _source(base) for base in bases}
-    return {name: each for name, each in found.items() if each and not name.startswith(FRAMEWORK)}
-
-
-@lru_cache(maxsize=256)  # by class, so that editing a file does not change what is said of old code
-def _source(cls: type) -> dict[str, str] | None:
-    with suppress(OSError, TypeError):  # a notebook has no file
-        path = Path(getattr(sys.modules.get(cls.__module__), "__file__", None))  # type: ignore[arg-type]
-        is_bundled = cls.__module__.startswith("hubbub.")
-        return {"file": path.name if is_bundled else str(path), "sha256": file_hash(path)}
-    return None
-
-
-def versions(engine: object) -> dict[str, str]:
+def _versions(engine: object) -> dict[str, str]:
     import platform
     from importlib.metadata import version
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from hubbub.core.agent import Agent
@@ -12,6 +13,7 @@ from hubbub.core.errors import AccessError, DefinitionError, InputError, RunErro
 from hubbub.core.fields import REQUIRED, Param, Schema, schema_of
 from hubbub.core.protocols import CURRENT_TURN
 from hubbub.core.random import Stream, checked_seed
+from hubbub.data import reads
 from hubbub.data.collector import Collector
 from hubbub.data.fingerprint import fingerprint
 from hubbub.data.result_files import with_chunks
@@ -304,6 +306,14 @@ class Model:
         low = engine.store.next_id
         add_population(engine, cls, table, fields, ignore=ignore, sheet=sheet, decimal=decimal)
         return AgentSet(engine, engine.store.roster(cls), cls, low, engine.store.next_id)
+
+    def uses(self, path: Address) -> Path:
+        """Note that the run depends on a file, or on all in a folder, and return its `Path`.
+
+        The manifest keeps its hash, and a bundle holds it. What hubbub or Python's `open` reads is
+        noted anyway; this is for libraries such as Polars. A file that cannot be read raises.
+        """
+        return reads.use(self._engine, path)
 
     def remove(self, agent_or_name: Agent | str) -> None:
         """Take an agent out of every set and space at once, and cancel its timers.

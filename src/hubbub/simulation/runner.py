@@ -143,6 +143,15 @@ class Runner:
             self.setup_ended = True
             self.outside.look_after_setup()
 
+    def only_set_up(self) -> None:
+        """For a look at a model that will not run. Its setup finds all as a run would have it."""
+        token = RUNNING.set(self._engine)
+        try:
+            self.set_up()
+        finally:
+            self._engine.control.waiter.close()
+            RUNNING.reset(token)
+
     def start(self) -> None:
         was_whole, self.is_between_steps = self.is_between_steps or not self.started, False
         self.set_up()

@@ -2,6 +2,7 @@
 
 import io
 import os
+import sys
 import zipfile
 import zlib
 from collections import Counter
@@ -64,16 +65,22 @@ def _members(file: IO[bytes]) -> list[str]:
 def _write_to(
     folder: Folder, name: str, model: Model, beside: Folder | None, notes: Mapping[str, object]
 ) -> None:
-    def write_and_check(file: IO[bytes]) -> None:
-        _check_loadable(write(model, file, beside, notes), file, beside)
-
     try:
-        folder.write({name: write_and_check})
+        folder.write({name: lambda file: write_checked(model, file, beside, notes)})
     except OSError as error:
         raise StorageError(
             f"Cannot write {name} to {folder}: {reason(error)}. Any earlier one is still whole. "
             "Make room, close any program that holds it open, or choose another place."
         ) from None
+
+
+def write_checked(
+    model: Model, file: IO[bytes], beside: Folder | None, notes: Mapping[str, object]
+) -> Encoder:
+    """`write`, for another process."""
+    encode = write(model, file, beside, notes)
+    _check_loadable(encode, file, beside)
+    return encode
 
 
 def _check_loadable(encode: Encoder, file: IO[bytes], beside: Folder | None) -> None:
@@ -134,6 +141,8 @@ def write(
             "steps": model.steps,
             "pickled": _pickled(encode),
             "notes": notes or {},
+            "file": getattr(sys.modules.get(cls.__module__), "__file__", None),
+            "opened": engine_of(model).opened_files,
         }
         writer.json(HEADER, header)
         writer.json(STATE, state)
@@ -262,6 +271,7 @@ def rebuild(
         model = blank_model(cls, options, assemble)
         decode = _fill(model, reader, named, state, beside, is_reseeded)
         fallback.say(fallback.one_line(cls, refusal, steps=model.steps))
+    engine_of(model).opened_files |= reader.header.get("opened", {})
     _branch(model, saved, changes)
     return decode
 

@@ -12,6 +12,7 @@ from hubbub.core.calendar import date_text
 from hubbub.core.errors import InputError
 from hubbub.core.fields import schema_of
 from hubbub.data.results import Results, lazy_tables
+from hubbub.experiments.calibration import Calibration
 from hubbub.experiments.sensitivities import Sensitivity
 from hubbub.experiments.study import Study, tally_of
 from hubbub.simulation.model import Model
@@ -70,6 +71,15 @@ def of_sensitivity(result: Sensitivity) -> str:
         f"{len(result.study.runs):,} runs",
         _frame(result.indices),
         _picture(result.plot, "The indices as bars"),
+    )
+
+
+def of_calibration(result: Calibration) -> str:
+    return _card(
+        f"Calibration of {result.manifest['model']}",
+        f"{len(result.trials):,} trials, loss {result.loss:.6g}, seed {result.seed}",
+        _frame(result.estimates),
+        _picture(result.plot, "The observed values and the fit"),
     )
 
 

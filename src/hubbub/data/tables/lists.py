@@ -5,7 +5,7 @@ import json
 import numbers
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import date
@@ -66,7 +66,7 @@ class Lists:
         self._shape, self._decimal = shape, decimal
         self._inner = item.item if isinstance(item, Maybe) else item
         self._cells = Cells(pl.concat([each.text() for each in batches]))
-        values = list(chain.from_iterable(each.own() for each in batches))
+        self._given = values = list(chain.from_iterable(each.own() for each in batches))
         self._is_own = not any(isinstance(each, str) for each in values)  # a frame's own lists
         filled = self._filled()
         texts = self._split([v for v, has in zip(values, filled, strict=True) if has])
@@ -114,13 +114,20 @@ class Lists:
         return None
 
     def joined(self, items: Sequence[object] | None) -> list[object]:
-        """A new collection for each row, of `items` or else of those that it had."""
+        """A collection for each row, of `items` or else of those that it had.
+
+        A frame's own collections that needed no reading stay as they are, even arrays.
+        """
         collection, rest = self._shape.collection, iter(self._items if items is None else items)
         assert collection is not None
-        return [
+        made = [
             collection(islice(rest, len(each.items))) if isinstance(each, _Split) else each
             for each in self._rows
         ]
+        if items is not None or not self._is_own:
+            return made
+        pairs = zip(self._given, made, strict=True)
+        return [given if isinstance(given, Collection) else new for given, new in pairs]
 
     def _needs_no_reading(self) -> bool:
         """A frame's own numbers, texts and agents are not checked."""

@@ -4,8 +4,9 @@ import os
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from hubbub.core.errors import InputError, suggest
-from hubbub.data.storage import file_hash
+from hubbub.core.errors import InputError
+from hubbub.data.reads import hash_of
+from hubbub.data.relocation import cure, located
 from hubbub.data.tables.delimited import Delimited
 from hubbub.data.tables.in_memory import in_memory
 from hubbub.data.tables.parquet import Parquet
@@ -30,9 +31,9 @@ def open_table(
         raise InputError("sheet= picks a sheet of an xlsx file, and this is none. Leave it out.")
     if label is None:
         return in_memory(given)
-    path = Path(os.path.expanduser(label))
+    path = Path(label)  # for the message
     try:
-        digest = file_hash(path)
+        digest = hash_of(path := located(label))
         if _is_text(path):
             table = read_text(path, label, expected, decimal)
         elif path.suffix.lower() in _XLSX:
@@ -47,7 +48,7 @@ def open_table(
                 "those."
             )
     except OSError as error:
-        raise InputError(f"Cannot read {label:.200}: {error.strerror}. {_cure(path)}") from None
+        raise InputError(f"Cannot read {label:.200}: {error.strerror}. {cure(path)}") from None
     table.file = {label: digest}
     return table
 
@@ -56,15 +57,3 @@ def _is_text(path: Path) -> bool:
     name = path.name.lower().removesuffix(".gz")
     is_konect = name.startswith("out.") and not name.endswith((*_PARQUET, *_XLSX))
     return is_konect or name.endswith(_TEXT)
-
-
-def _cure(path: Path) -> str:
-    try:
-        near = "" if path.exists() else suggest(path.name, os.listdir(path.parent))
-    except OSError:
-        near = ""
-    if near.startswith("Did"):
-        return near
-    if path.is_absolute():
-        return "Check the path."
-    return f"Check the path, which starts in {Path.cwd()}."

@@ -14,23 +14,20 @@ from matplotlib.figure import Figure
 
 from hubbub.core.errors import InputError
 from hubbub.experiments.experiment import label
-from hubbub.experiments.study import (
-    CONFIDENCE,
-    Floats,
-    Study,
-    means_by_group,
-    numeric_finals,
-    tally_of,
-)
+from hubbub.experiments.study import Floats, Study, numeric_finals, tally_of
 from hubbub.view.colors import Array
-from hubbub.view.figures import canvas
+from hubbub.view.figures import bands, canvas
+from hubbub.view.figures.bands import Band, Quantiles
 
 MOST_LINES = 14  # as many as solid and dashed lines can tell apart
 MOST_TICKS = 12
 MOST_NUMBERED_CELLS = 64
 
 
-def plot(study: Study, wanted: Sequence[str], x: str | None, ax: Axes | None) -> Figure:
+def plot(
+    study: Study, wanted: Sequence[str], x: str | None, band: Quantiles, ax: Axes | None
+) -> Figure:
+    bands.check(band)
     finals, points = _finals(study, wanted), study.manifest["points"]
     if not (varied := _varied(study)):
         raise InputError("This sweep varies no parameter. Use plot_steps to see its replicates.")
@@ -44,30 +41,35 @@ def plot(study: Study, wanted: Sequence[str], x: str | None, ax: Axes | None) ->
     legend: dict[str, object] = {}
     for panel, (metric, values) in zip(axes, finals.items(), strict=True):
         if is_scatter:
-            at, mean, reach = _means(point_of, values)
-            _dots(panel, places[at], mean, reach, canvas.line_style(0))
+            found = bands.by_key(point_of, values, band)
+            _dots(panel, places[found.x], found, canvas.line_style(0))
         for number, (name, group) in enumerate(() if is_scatter else lines.items()):
             style = canvas.line_style(number)
             is_in = np.isin(point_of, group)
-            at, mean, reach = _means(places[point_of[is_in]], values[is_in])
+            found = bands.by_key(places[point_of[is_in]], values[is_in], band)
             if ticks:
                 aside = 0.5 * ((number + 0.5) / len(lines) - 0.5)
                 marker = "os"[number // len(canvas.COLORS)]
-                legend[name] = _dots(panel, at + aside, mean, reach, style | {"marker": marker})
+                legend[name] = _dots(panel, found.x + aside, found, style | {"marker": marker})
             else:
-                legend[name] = _band(panel, at, mean, reach, style | {"marker": "."})
+                legend[name] = _line(panel, found, style | {"marker": "."})
         canvas.name_axes(panel, x, f"final {metric}")
         if ticks:
             _name_ticks(panel.xaxis, ticks)
             panel.set_xlim(-0.5, len(ticks) - 0.5)
         elif all(type(each) is int for each in points[x]):
             canvas.whole_ticks(panel.xaxis)
-    return canvas.finish(figure, ax, _title(study), legend)
+    return canvas.finish(figure, ax, _title(study, band), legend)
 
 
 def plot_steps(
-    study: Study, wanted: Sequence[str], where: Mapping[str, object] | None, ax: Axes | None
+    study: Study,
+    wanted: Sequence[str],
+    where: Mapping[str, object] | None,
+    band: Quantiles,
+    ax: Axes | None,
 ) -> Figure:
+    bands.check(band)
     metrics, points = list(_finals(study, wanted)), study.manifest["points"]
     kept = _matching(study, {} if where is None else where)
     varied = [name for name in points if len({repr(points[name][at]) for at in kept}) > 1]
@@ -79,17 +81,25 @@ def plot_steps(
             f"told apart. Choose some, as in where={example}."
         )
     figure, axes = canvas.panels(len(metrics), ax)
-    legend = {}
+    legend, tally = {}, tally_of(study)
+    is_dated = all(each.calendar for each in tally.outcomes if not each.error)
+    clock = tally.date_column if is_dated else "step"
     for number, (name, group) in enumerate(lines.items()):
-        rows = study.metrics.filter(pl.col(tally_of(study).point_column).is_in(group))
+        rows = study.metrics.filter(pl.col(tally.point_column).is_in(group))
+        runs, times = rows["run"].to_numpy(), rows[clock].to_numpy()
         for panel, metric in zip(axes, metrics, strict=True):
-            figures = _means(rows["step"].to_numpy(), rows[metric].cast(pl.Float64).to_numpy())
-            legend[name] = _band(panel, *figures, canvas.line_style(number))
-            canvas.name_axes(panel, "step", metric)
-            canvas.whole_ticks(panel.xaxis)
+            found = bands.over_time(runs, times, rows[metric].cast(pl.Float64).to_numpy(), band)
+            legend[name] = _line(panel, found, canvas.line_style(number))
+            canvas.name_axes(panel, "date" if is_dated else "step", metric)
+            (canvas.date_ticks if is_dated else canvas.whole_ticks)(panel.xaxis)
+    if branch := study.manifest.get("start", {}).get("steps"):  # or the last colour would claim it
+        past = study.metrics.filter(pl.col("run") == pl.col("run").min(), pl.col("step") <= branch)
+        for panel, metric in zip(axes, metrics, strict=True):
+            x, y = past[clock].to_numpy(), past[metric].cast(pl.Float64).to_numpy()
+            (legend["before the checkpoint"],) = panel.plot(x, y, color="dimgray", linewidth=1.8)
     same = [name for name in where or () if name not in varied]
     fixed = "".join(f", {name} = {_exact(points[name][min(kept)])}" for name in same)
-    return canvas.finish(figure, ax, _title(study) + fixed, legend)
+    return canvas.finish(figure, ax, _title(study, band) + fixed, legend)
 
 
 def plot_heatmap(
@@ -108,11 +118,11 @@ def plot_heatmap(
     for panel, (metric, values) in zip(axes, finals.items(), strict=True):
         shown: ColorizingArtist
         if is_sampled:
-            at, mean, _ = _means(point_of, values)
+            at, mean, *_ = bands.by_key(point_of, values)
             (xs, x_ticks), (ys, y_ticks) = _places(points[x]), _places(points[y])
             shown = panel.scatter(xs[at], ys[at], c=mean, cmap=canvas.SCALE)
         else:
-            at, mean, _ = _means((up * len(columns) + across)[point_of], values)
+            at, mean, *_ = bands.by_key((up * len(columns) + across)[point_of], values)
             cells, x_ticks, y_ticks = np.full((len(rows), len(columns)), np.nan), columns, rows
             cells.flat[at] = mean
             shown = panel.imshow(cells, canvas.SCALE, origin="lower", aspect="auto")
@@ -199,21 +209,15 @@ def _name_ticks(axis: XAxis | YAxis, names: list[object]) -> None:
         axis.set_ticks(at, labels, **slant)
 
 
-def _means(keys: Array, values: Floats) -> tuple[Array, Floats, Floats]:
-    """For each key, the mean of its finite values, and half the width of the mean's t interval."""
-    distinct, groups = np.unique(keys, return_inverse=True)
-    _, mean, _, reach = means_by_group(groups, values, len(distinct))
-    return distinct, mean, reach
+def _line(ax: Axes, band: Band, style: canvas.Keywords) -> Artist:
+    ax.fill_between(band.x, band.low, band.high, color=style["color"], alpha=0.2, linewidth=0)
+    return ax.plot(band.x, band.middle, **style)[0]
 
 
-def _band(ax: Axes, x: Array, mean: Floats, reach: Floats, style: canvas.Keywords) -> Artist:
-    ax.fill_between(x, mean - reach, mean + reach, color=style["color"], alpha=0.2, linewidth=0)
-    return ax.plot(x, mean, **style)[0]
-
-
-def _dots(ax: Axes, x: Array, mean: Floats, reach: Floats, style: canvas.Keywords) -> Container:
+def _dots(ax: Axes, x: Array, band: Band, style: canvas.Keywords) -> Container:
     style = {"marker": "o"} | style | {"linestyle": "none", "markersize": 4, "elinewidth": 1}
-    return ax.errorbar(x, mean, reach if np.isfinite(reach).any() else None, **style)
+    reach = np.maximum([band.middle - band.low, band.high - band.middle], 0)
+    return ax.errorbar(x, band.middle, reach if np.isfinite(reach).any() else None, **style)
 
 
 def _number_cells(ax: Axes, image: Any, cells: Floats) -> None:
@@ -224,8 +228,8 @@ def _number_cells(ax: Axes, image: Any, cells: Floats) -> None:
             ax.text(column, row, text, color=color, ha="center", va="center", fontsize="small")
 
 
-def _title(study: Study, has_bands: bool = True) -> str:
+def _title(study: Study, band: Quantiles = None, has_bands: bool = True) -> str:
     count, lost = study.manifest["replicates"], len(tally_of(study).failures) + study.missing
-    what = f"mean of {count:,} replicates" if count > 1 else "one run a point"
-    what += f" with its {CONFIDENCE:.0%} interval" if has_bands and count > 1 else ""
+    what = bands.words(band, count) if has_bands else f"mean of {count:,} replicates"
+    what = what if count > 1 else "one run a point"
     return f"{study.manifest['model']}: {what}" + (f" ({lost:,} failed or missing)" if lost else "")
