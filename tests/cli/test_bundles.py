@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 from test_docs import ROOT, run_page
 
+from hubbub.data.secrets import MASK, masked, secrets_in
+
 FILES = {
     "farm.py": """\
 import json
@@ -254,10 +256,94 @@ def test_a_bundle_verifies_with_the_originals_gone_and_names_what_was_altered(pr
 
 
 def test_a_bundle_cannot_lean_on_a_file_outside_it(project):
-    edit("farm.py", '"data/sun.txt"', repr(str(project / "data/sun.txt")))  # NumPy finds its own
+    edit("farm.py", "with open(self.soil)", f"with __import__('io').FileIO('{project}/top.json')")
     hubbub(RUN)
     hubbub("pack run")
     assert "The bundle does not hold this file" in hubbub("verify run.zip", status=1)
+
+
+def test_a_bundle_serves_whole_paths_to_numpy_to_glob_and_to_uses(project):
+    edit("farm.py", '"data/sun.txt"', f"__import__('glob').glob('{project}/data/su*')[0]")
+    edit("farm.py", 'uses("data/prices.csv")', f"uses('{project}/data') / 'prices.csv'")
+    edit("farm.py", 'with open("top', f"__import__('os').chdir('{project}')\nwith open(\"top")
+    hubbub(SWEEP)
+    hubbub("pack runs -o study.zip")
+    Path("data/more.txt").touch()
+    assert f"the file {project}/data." in hubbub(SWEEP, status=1)
+    leave(project)
+    assert "Since they were saved" not in hubbub("verify study.zip")
+
+
+STUDY = """\
+import argparse, json, os, shutil, sys
+import numpy as np
+import hubbub as hb
+
+argparse.ArgumentParser().parse_args()
+DICE = np.random.default_rng(json.load(open("top.json")))  # whose repr does not show that
+{before}
+
+class Pond(hb.Model):
+    @hb.metric
+    def depth(self):
+        return DICE.bit_generator.seed_seq.entropy
+
+{after}
+hb.sweep(Pond, steps=1, processes=0, out="runs")
+"""
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("", "shutil.rmtree('runs', ignore_errors=True)"),
+        ("hb.Model().run(0, out='first', overwrite=True)", ""),
+        ("if os.path.exists('runs'): sys.exit()", "open('tables/notes.txt', 'w')"),
+    ],
+)
+def test_verify_gets_the_model_from_a_script_whatever_else_that_does(project, before, after):
+    Path("study.py").write_text(STUDY.format(before=before, after=after))
+    Path("tables").mkdir()
+    python("study.py")
+    Path("tables/notes.txt").unlink(missing_ok=True)
+    Path("tables").rmdir()
+    assert "The results match" in hubbub("verify runs --processes 0")
+    assert Path("runs/runs.log").exists()
+    edit("top.json")
+    assert "top.json has changed" in hubbub("verify runs --processes 0", status=1)
+
+
+def test_a_script_resumes_unless_what_it_read_for_the_model_has_changed(project):
+    notes = "print(open('data/sun.txt').read())"
+    Path("study.py").write_text(STUDY.format(before=notes, after=""))
+    python("study.py")
+    edit("data/sun.txt")
+    edit("study.py", "class Pond", "print('hello')\nclass Pond")
+    python("study.py")
+    hubbub("pack runs")
+    edit("top.json")
+    assert "the file top.json" in python("study.py", status=1)
+
+
+def test_a_bundle_whose_code_ends_the_process_is_not_verified(project):
+    leaving = "import os\nif 'HUBBUB_BUNDLE' in os.environ:\n    os._exit(0)\n"
+    edit("farm.py", "class Farm", f"{leaving}class Farm")
+    hubbub(RUN)
+    hubbub("pack run")
+    assert "Not verified" in hubbub("verify run.zip", status=1)
+
+
+def test_a_package_in_src_that_was_run_with_m_verifies(project, monkeypatch):
+    Path("src").mkdir()
+    shutil.move("lore", "src")
+    Path("src/lore/tree.py").write_text(
+        "import hubbub as hb\nfrom .units import TON\nclass Tree(hb.Model):\n    pass\n"
+        "if __name__ == '__main__':\n    Tree().run(1, out='run')\n"
+    )
+    with monkeypatch.context() as patch:
+        patch.setenv("PYTHONPATH", "src")
+        python("-m", "lore.tree")
+    assert "units.py" in hubbub("verify run")
 
 
 def test_a_notebooks_model_is_packed_from_its_cells(project):
@@ -268,13 +354,18 @@ def test_a_notebooks_model_is_packed_from_its_cells(project):
         "def growth():\n    return RATE * TON + TABLE['top']",
         "class Tree(hb.Model):\n    @hb.metric\n    def size(self):\n        return growth()",
         "this is no Python",
-        "RATE = RATE + 5",
-        "assert Tree().run(2, out='run').metrics['size'][0] == 7",
+        "open('seen.csv').read()",
+        "%%time\ndef boost():\n    global RATE\n    RATE += 5\nboost()",
+        "TABLE = int('oops')",
+        "results = Tree().run(2)",
+        "RATE = 50",
+        "assert results.metrics['size'][0] == 7\nresults.save('run')",
         "hb.sweep(Tree, steps=1, processes=1, out='runs')",
     ]
     shell = "from IPython import InteractiveShell as S; s = S.instance(); "
     python("-c", f"{shell}[s.run_cell(each, store_history=True) for each in {cells!r}]")
-    assert "private_note" not in Path("run/manifest.json").read_text()
+    manifest = Path("run/manifest.json").read_text()
+    assert not any(each in manifest for each in ("private_note", "seen.csv", "RATE = 50"))
     assert "notebook cells" in hubbub("verify run")
     hubbub("pack run runs -o study.zip")
     leave(project)
@@ -309,6 +400,39 @@ def test_secrets_are_left_out_masked_or_refused(project):
     hubbub("run farm.py --set api_key=abcdef123456 --out keyed")
     assert "seems to hold a password or key" in hubbub("pack keyed", status=1)
     assert not Path("keyed.zip").exists()
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'os.environ["CENSUS_API_KEY"] = "{}"',
+        'os.getenv("DB_PASSWORD", "{}")',
+        '"https://example.invalid/series?id=GDP&api_key={}"',
+        '"postgres://ann:{}@localhost/cases"',
+        '{{"Authorization": "Bearer {}"}}',
+        'OPENAI_KEY: str = "{}"',
+        '"host=db password={} dbname=x"',
+    ],
+)
+def test_the_usual_ways_to_write_a_key_are_masked(line):
+    text = line.format("a1b2c3d4e5f6a7b8c9d0")
+    assert masked(text, secrets_in(text)) == line.format(MASK)
+
+
+def test_ordinary_code_holds_no_secret():
+    text = """secret = "defect"; token = "ethereum"; sort_key = "household_income_band"
+    connect(password=password, api_key=key_2024()); columns = ["password", "username"]
+    max_token = 100000; sorted(rows, key=operator.itemgetter(1)); "task-allocation-by-auction"
+    """
+    assert secrets_in(text) == set()
+
+
+def test_a_key_in_a_runs_error_is_not_packed(project):
+    edit("late.py", "BOOST = 1", "import os\nraise OSError(os.environ['MY_TOKEN'])")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MY_TOKEN", "correct-horse")
+        hubbub(SWEEP, status=3)
+        assert "runs.log seems to hold" in hubbub("pack runs", status=1)
 
 
 def test_pack_refuses_what_would_not_verify_and_overwrites_no_other_file(project):

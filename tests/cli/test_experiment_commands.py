@@ -131,3 +131,12 @@ def test_a_mistake_gets_a_message_and_no_traceback(line, plan, message):
     assert done.stderr.startswith("Error: ")
     assert message in done.stderr
     assert 'File "' not in done.stderr
+
+
+def test_a_sweep_goes_over_a_range_of_dates_and_prints_their_contrast():
+    line = "sweep outbreak:Outbreak --vary start=2020-02-22:2020-03-08:7 --steps 1"
+    found = json.loads(hubbub(f"{line} --contrast start --json").stdout)
+    assert {(each["start"], each["baseline"]) for each in found["contrast"]} == {
+        ("2020-02-29", "2020-02-22"),
+        ("2020-03-07", "2020-02-22"),
+    }

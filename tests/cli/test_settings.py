@@ -163,3 +163,11 @@ def test_a_loaded_model_and_a_sweep_take_dates_as_text(tmp_path):
     assert hb.load(tmp_path / "season", Season, start="2020-04-01").start == APRIL
     runs = hb.sweep(Season, {"start": ["1 Apr 2020"]}, steps=1, processes=1).runs
     assert list(map(str, runs["start"])) == ["2020-04-01"]
+
+
+def test_a_date_whose_default_is_text_stays_text():
+    class Older(hb.Model):
+        start: date = hb.param("2020-03-01")
+
+    assert Older().start == "2020-03-01"
+    assert read_settings(Older, ["start=2020-04-01"]) == {"start": "2020-04-01"}

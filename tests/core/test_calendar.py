@@ -182,7 +182,7 @@ def test_a_date_is_not_compared_with_a_datetime(engine):
     model = Town(engine=engine)
     model.run(1)
     model.noon = CLOSING
-    with pytest.raises(TypeError, match="compare"):
+    with pytest.raises(TypeError, match=r"compare|not supported"):
         model.run(1)
 
 
@@ -339,9 +339,10 @@ def test_a_users_own_calendar_stays_theirs(engine):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["March"], "'2020-03-01'"),
+        (["March"], "as in 2020-03-01"),
+        (["03/04/2020"], "day or its month first"),
         ([2020], "not 2020"),
-        (["2020-03-01T00:00+01:00"], "no time zone"),
+        (["2020-03-01T00:00+01:00"], "has a time zone"),
         ([datetime(2020, 3, 1, tzinfo=UTC)], "no time zone"),
         ([START, 1], "positive timedelta"),
         ([START, timedelta(0)], "positive timedelta"),

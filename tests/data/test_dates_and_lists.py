@@ -151,6 +151,7 @@ def test_what_looks_like_dates():
         (list[date], ["1.3.2020; 13.3.2020", str([DAY, LATER])], [[DAY, LATER]] * 2),
         (list[date], ["March 1, 2020", '["2020-03-01"]', ""], [[DAY], [DAY], []]),
         (tuple[float, ...], ["1; 2", ""], [(1.0, 2.0), ()]),
+        (list[str], ['c("a", "b")', "character(0)"], [["a", "b"], []]),
         (tuple[str, str], ["a, b"], [("a", "b")]),
         (set[int], ["{1, 2}", "set()"], [{1, 2}, set()]),
         (set[int], pl.Series([[1, 2], None]), [[1, 2], set()]),
@@ -259,8 +260,8 @@ def test_a_date_parameter_loads_no_table_library():
     code = """
 import datetime, sys, hubbub as hb
 class Town(hb.Model):
-    start: datetime.date = hb.param("1 Mar 2020")
-assert Town().start == datetime.date(2020, 3, 1)
+    start: datetime.date = hb.param(datetime.date.min)
+assert Town(start="1 Mar 2020").start == datetime.date(2020, 3, 1)
 assert not {"polars", "dateutil", "pandas"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)

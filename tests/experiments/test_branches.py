@@ -77,6 +77,41 @@ def test_what_a_branch_cannot_change_is_warned_of(day10):
         hb.sweep(day10, replicates=2, steps=1, **QUIET)
 
 
+class Runner(hb.Agent):
+    pace: int
+    at: int = 0
+
+    def step(self):
+        self.at += self.pace
+
+
+class Race(hb.Model):
+    pace: int = hb.param(1)
+    track: object = hb.param(np.zeros(1))
+    bonus: int = hb.param(0)
+
+    def setup(self):
+        self.add(Runner(pace=self.pace))
+
+    @hb.metric
+    def distance(self):
+        return self.agents.sum("at") + self.track.sum() + self.bonus
+
+
+def test_a_parameter_that_the_setup_has_copied_into_agents_is_warned_of():
+    (race := Race()).run(1)
+    with pytest.warns(UserWarning, match="Changing pace has made no difference"):
+        hb.sweep(race, {"pace": [1, 2], "bonus": [0, 1]}, steps=2, **QUIET)
+
+
+def test_values_with_one_name_are_neither_paired_nor_pooled():
+    vary = {"track": [np.zeros(1), np.full(1, 100.0)], "bonus": [0, 1]}
+    study = hb.sweep(Race, vary, steps=1, **QUIET)
+    assert study.contrast("bonus")["difference"].to_list() == [1, 1]
+    assert study.contrast("track", "ndarray 2")["difference"].to_list() == [-100, -100]
+    assert len(study.plot_steps().axes[0].lines) == 4
+
+
 def test_sensitivity_and_calibration_start_from_a_model():
     (walk := Walk(seed=1, noise=0, drift=1)).run(5)
     found = hb.sensitivity(walk, ["drift"], method="morris", samples=4, steps=2, **QUIET)
@@ -98,6 +133,14 @@ def test_a_folder_resumes_only_from_the_same_state(day10, tmp_path):
     again._hidden = 1
     with pytest.raises(hb.InputError, match="What differs: the state that it starts from"):
         sweep(again)
+
+
+def test_a_folder_resumes_without_the_data_that_made_its_checkpoint(day10, tmp_path):
+    (data := tmp_path / "data.txt").write_text("1")
+    day10.uses(data)
+    data.unlink()
+    first, again = (hb.sweep(day10, steps=1, out=tmp_path, **QUIET).runs for _ in range(2))
+    assert first.equals(again)
 
 
 def test_the_sample_of_format_2_reads_back_and_resumes(day10, tmp_path):
@@ -136,6 +179,8 @@ def test_a_range_of_dates_is_sampled_by_the_day():
     vary = {"start": ("2020-02-28", "2020-03-02")}
     study = hb.sweep(Outbreak, vary, design="lhs", samples=4, steps=0, **QUIET)
     assert study.runs["start"].sort().dt.day().to_list() == [28, 29, 1, 2]
+    drawn = study.plot("infected").axes[0].lines[0].get_xdata()
+    assert sorted(drawn) == [*np.arange("2020-02-28", "2020-03-03", dtype="M8[D]")]
 
 
 def test_a_contrast_is_scipys_paired_t_test(day10):

@@ -84,6 +84,13 @@ def test_levels_and_totals_mix_and_a_date_is_its_first_step():
     assert steps_summed(calibrate(at_noon, fixed={"hours": 6})) == [6]
 
 
+def test_each_total_has_its_own_period():
+    weekly = [None] * 6 + [1]
+    table = {"date": march(*range(1, 15)), "level": weekly * 2, "new_level": [1] * 14}
+    for totals in ["level"], ["new_level", "level"]:
+        assert steps_summed(calibrate(table, totals=totals)) == [21, 70] + [1] * 14
+
+
 def test_a_weekly_flow_that_is_no_total_is_warned_of(recwarn):
     table = {"date": march(8, 15), "new_level": [7, 7]}
     calibrate(table, totals=[])
@@ -98,6 +105,24 @@ def test_the_start_of_the_calendar_can_be_calibrated():
     assert (found.best, found.loss) == ({"lead": 6}, 0)
 
 
+class Closure(Ramp):
+    day: date = hb.param(date(2020, 3, 2), low=date(2020, 3, 1), high=date(2020, 3, 31))
+
+    @hb.metric
+    def level(self):
+        return max((self.calendar.today - self.day).days, 0)
+
+
+def test_a_date_is_calibrated_and_analysed_as_a_number_of_days():
+    table = {"date": march(10, 20, 30), "level": [0, 6, 16]}
+    found = hb.calibrate(Closure, table, "day", trials=40, replicates=1, **QUIET)
+    assert found.best == {"day": date(2020, 3, 14)}
+    assert found.estimates.select("estimate", "date", "date_low").row(0) == (13, *march(14, 14))
+    assert "day = 2020-03-14" in found.plot().get_suptitle()
+    effects = hb.sensitivity(Closure, "day", metrics="level", method="morris", steps=40, **QUIET)
+    assert effects.indices["mu"][0] == pytest.approx(-30)
+
+
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
@@ -107,6 +132,12 @@ def test_the_start_of_the_calendar_can_be_calibrated():
         ({"date": march(3, 10)}, {"totals": "level"}, "2020-03-03 ends a total that begins before"),
         ({"date": march(8, 9)}, {"fixed": {"hours": 168}}, "2020-03-09 falls between two steps"),
         ({"date": march(31, 61, 92)}, {"totals": "level"}, "not a whole number of periods"),
+        ({"date": march(7, 14, 21, 22)}, {"totals": "level"}, "2020-03-22 is not a whole number"),
+        ({"date": march(9), "time": ["18:00"]}, {}, "holds times of day"),
+        ({"date": pd.period_range("2020-03", periods=2, freq="M")}, {}, "longer than a week"),
+        ({"onset": ["9 März 2020", "9 März 2020", "1 Mai 2020"]}, {"ignore": True}, "holds times"),
+        ({"date": march(9)}, {"dayfirst": "no"}, "takes True or False"),
+        ({"date": march(9)}, {"totals": True}, "takes the names of metrics"),
         ({"date": march(9)}, {"totals": "level"}, "needs a second row"),
         ({"date": [*march(3), None]}, {}, "the cell is empty"),
         ({"date": [43893, 43894]}, {}, "spreadsheet's number"),

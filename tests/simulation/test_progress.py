@@ -14,8 +14,9 @@ import pytest
 
 import hubbub as hb
 from hubbub.examples.wealth import Wealth
-from hubbub.experiments.progress import Progress, showing
+from hubbub.experiments.progress import Progress
 from hubbub.simulation import bars
+from hubbub.simulation.bars import showing
 
 
 class Failing(hb.Model):
@@ -101,7 +102,7 @@ def test_a_notebook_gets_one_output_from_the_cells_thread(notebook, capsys):
 
 def test_an_experiments_bar_leaves_a_notebook_when_it_is_over(notebook, monkeypatch):
     monkeypatch.setattr(bars, "QUIET_SECONDS", 0)
-    with showing(Progress(10, 4).show):
+    with showing(Progress(10, 4).status):
         while not (notebook and notebook[0][1][1:]):
             threading.Event().wait(0.01)
     assert [each["text/plain"] for each in notebook[0][1]] == ["", "4 of 10 runs", ""]

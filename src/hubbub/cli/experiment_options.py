@@ -7,6 +7,7 @@ import tomllib
 import warnings
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from datetime import date
 from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypeVar
@@ -19,6 +20,7 @@ from hubbub.cli.failures import INTERRUPTED, reporting
 from hubbub.cli.models import find_function
 from hubbub.cli.settings import as_identifier, read_settings
 from hubbub.cli.starts import find_start
+from hubbub.core.dates import read_date
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.fields import schema_of
 from hubbub.core.types import FLOAT, INT, Maybe
@@ -218,6 +220,8 @@ def _flag_values(model: type[Model], flag: str, is_grid: bool) -> tuple[str, obj
     is_number = (kind.item if isinstance(kind, Maybe) else kind) in (INT, FLOAT)
     items = _split(text.strip().removeprefix("[").removesuffix("]") if is_number else text)
     texts = [each for item in items for each in (_steps(item) if is_number else [item])]
+    if params[name].shape.dates:
+        texts = [each for item in texts for each in _days(item)]
     return name, [_value(model, name, each) for each in texts]
 
 
@@ -236,6 +240,14 @@ def _steps(text: str) -> list[str]:
         raise InputError(f"The range {text} needs a step, as in {text}:{(last - first) / 4}.")
     check_size(count)
     return [str(first + step * place) for place in range(count)]
+
+
+def _days(text: str) -> list[str]:
+    """FIRST:LAST[:DAYS]."""
+    if not (match := re.fullmatch(r"(\d{4}-\d\d-\d\d):(\d{4}-\d\d-\d\d)(:\d+)?", text)):
+        return [text]
+    first, last = (read_date(each).toordinal() for each in match.group(1, 2))
+    return [str(date.fromordinal(int(it))) for it in _steps(f"{first}:{last}{match[3] or ''}")]
 
 
 def _split(text: str) -> list[str]:

@@ -11,9 +11,10 @@ from pathlib import Path
 from types import ModuleType
 
 from hubbub import examples
+from hubbub.cli.scripts import run_as_needed
 from hubbub.core.errors import InputError, suggest
 from hubbub.data.relocation import places
-from hubbub.data.storage import WriteRefusedError
+from hubbub.data.storage import may_write
 from hubbub.distributed.containers.cluster import Cluster
 from hubbub.simulation.model import Model
 
@@ -38,7 +39,7 @@ def find_model_or_cluster(spec: str) -> Runnable:
         source, wanted = spec, ""
     is_module = wanted and source.isidentifier()
     if source.lower().endswith(".py"):
-        module = _import_file(Path(source))
+        module = _import_file(Path(source), wanted)
     elif (name := source.lower().replace("_", "-")) in bundled() and not wanted:
         module = importlib.import_module(f"{examples.__name__}.{name.replace('-', '_')}")
     elif os.path.isfile(package := Path(source, "__init__.py")) and not is_module:
@@ -69,7 +70,7 @@ def find_function(spec: str) -> Callable[..., object]:
     if source.lower().endswith(".py"):
         file = str(Path(source).resolve())  # the model's own may have been imported by now
         known = (it for it in list(sys.modules.values()) if getattr(it, "__file__", "") == file)
-        module = next(known, None) or _import_file(Path(source))
+        module = next(known, None) or _import_file(Path(source), name)
     else:
         module = _import_module(source)
     if not callable(function := getattr(module, name, None)):
@@ -78,7 +79,7 @@ def find_function(spec: str) -> Callable[..., object]:
     return function  # type: ignore[no-any-return]
 
 
-def _import_file(path: Path) -> ModuleType:
+def _import_file(path: Path, wanted: str = "") -> ModuleType:
     if not path.is_file():
         nearby = [each.name for each in path.parent.glob("*.py")]
         raise InputError(f"There is no file {path}. {suggest(path.name, nearby) if nearby else ''}")
@@ -90,9 +91,9 @@ def _import_file(path: Path) -> ModuleType:
     if spec is None or spec.loader is None:
         raise InputError(f"Python cannot load {path}. Give it the ending .py.")
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    try:
+    if may_write():
         spec.loader.exec_module(module)
-    except WriteRefusedError:  # a script has defined its model by the time that it saves
+    elif not run_as_needed(module, path.resolve(), wanted):
         import cloudpickle
 
         cloudpickle.register_pickle_by_value(module)  # or workers would run it again

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from hubbub.cli.failures import reporting
-from hubbub.cli.printing import escaped
+from hubbub.cli.printing import escaped, print_list
 
 
 def pack(
@@ -32,8 +32,7 @@ def pack(
     for member in bundle.members:
         note = f" ({member.note})" * bool(member.note)
         print(escaped(f"{member.size():>13,} bytes  {member.name}{note}"))
-    if bundle.index.left_out:
-        print("Left out, as secret:", *map(escaped, bundle.index.left_out), sep="\n  ")
+    print_list("Left out, as secret:", bundle.index.left_out)
     if bundle.index.left_out or bundle.index.masked:
         print("If one of these files holds no secret, pack again with --not-secret FILE.")
     print(f"Before you send it, try: hubbub verify {file}")

@@ -39,6 +39,12 @@ def print_table(title: str, table: "pl.DataFrame", out: str | None) -> None:
         print(f"Saved in {out}")
 
 
+def print_list(title: str, lines: list[str]) -> None:
+    """Nothing, if there are none."""
+    if lines:
+        print(title, *map(escaped, lines), sep="\n  ")
+
+
 def _cell(value: object) -> str:
     text = "-" if value is None else format(value, ".5g" if isinstance(value, float) else "")
     return as_printed(escaped(text))

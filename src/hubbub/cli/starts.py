@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from hubbub.cli.models import bundled, find_model, spec_of
+from hubbub.cli.scripts import sparing
 from hubbub.core.errors import InputError
 from hubbub.data.result_files import CHECKPOINT
-from hubbub.data.storage import refusing_writes
 from hubbub.simulation.loading import load
 from hubbub.simulation.model import Model
 
@@ -23,7 +23,7 @@ def find_start(source: str, code: str | None, allow_pickle: bool) -> type[Model]
         if code:
             raise InputError(f"--model names the code of a checkpoint, and {source} is none.")
         return find_model(source)
-    with refusing_writes():  # a script may be the one that saved it
+    with sparing(source):  # a script may be the one that saved it
         cls = find_model(code or _code_of(source))
     return load(source, cls, allow_pickle=allow_pickle, partitions=1)
 

@@ -2,34 +2,28 @@
 
 import io
 import os
-import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout, suppress
-from functools import partial
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
 from hubbub.cli import flags
 from hubbub.cli.failures import reporting
-from hubbub.cli.models import find_function, find_model, spec_of
-from hubbub.cli.printing import escaped
+from hubbub.cli.printing import escaped, print_list
+from hubbub.cli.saved_code import SavedCode
 from hubbub.cli.settings import read_settings
 from hubbub.core.errors import InputError
 from hubbub.data.result_files import Manifest
 from hubbub.data.results import Results
-from hubbub.data.storage import refusing_writes
+from hubbub.data.secrets import MASK
 from hubbub.experiments import bundles, storage
 from hubbub.experiments.changes import Files, Verdict, changes, sources_of
-from hubbub.simulation.model import Model
 from hubbub.simulation.options import Arguments
-
-if TYPE_CHECKING:
-    from hubbub.experiments.verify_calibration import Finder
 
 MOST_NAMED = 12  # files
 
@@ -83,9 +77,10 @@ def _run(folder: str, spec: str | None, settings: list[str], options: Arguments)
             f"--seed {manifest['cluster_seed']}, and compare the fingerprints."
         )
     inputs = [*manifest.get("inputs", {}).items()]
-    with _running(manifest, inputs, spec, f"{manifest['steps']:,} steps") as (cls, _):
+    with _running(folder, manifest, inputs, spec) as code:
+        cls = code.model()
         verdict = verify_run(cls, saved, read_settings(cls, settings) | options)
-    return _conclude(manifest, inputs, verdict)
+    return _conclude(folder, manifest, inputs, verdict)
 
 
 def _experiment(
@@ -101,82 +96,59 @@ def _experiment(
 
     manifest, outcomes = storage.read_manifest(folder) or {}, storage.read_outcomes(folder)
     inputs = storage.files_read(manifest, outcomes.values())
-    with _running(manifest, inputs, spec, f"a {manifest['kind']}") as (cls, find):
-        given = read_settings(cls, settings)
+    with _running(folder, manifest, inputs, spec) as code:
+        given = read_settings(cls := code.model(), settings)
         repeat = Repeat(cls, folder, manifest, outcomes, given, allow_pickle, options)
         if manifest["kind"] == "sweep":
             verdict = verify_sweep(repeat, most)
         else:
-            verdict = verify_calibration(repeat, most, find)
-    return _conclude(manifest, inputs, verdict)
+            verdict = verify_calibration(repeat, most, code.function)
+    return _conclude(folder, manifest, inputs, verdict)
 
 
 @contextmanager
 def _running(
-    manifest: Manifest, inputs: Files, spec: str | None, what: str
-) -> Iterator[tuple[type[Model], "Finder"]]:
-    """Import the model, and keep it quiet. If it fails, the error says what has changed."""
+    folder: str, manifest: Manifest, inputs: Files, spec: str | None
+) -> Iterator[SavedCode]:
+    """Keep the model quiet. If it fails, the error says what has changed."""
     with tempfile.TemporaryDirectory() as aside:
-        locate = partial(_locate, manifest, Path(aside, "notebook.py"))
-        module, name = str(manifest.get("module")), manifest["model"]
-        if not (spec := spec or locate(module, name)):
-            file = manifest.get("sources", {}).get(module, {}).get("file")
-            raise InputError(
-                f"Cannot find the code of {name}{f', which was in {file}' * bool(file)}. "
-                "Name it, as in: hubbub verify FOLDER model.py"
-            )
-        title = f"{name}, from the manifest's notebook cells," if spec.startswith(aside) else spec
-        print(escaped(f"Running {title} again: {what}, seed {manifest['seed']}"), flush=True)
+        code = SavedCode(folder, manifest, spec, aside)
+        what = f"a {manifest['kind']}" if "kind" in manifest else f"{manifest['steps']:,} steps"
+        print(escaped(f"Running {code.title} again: {what}, seed {manifest['seed']}"), flush=True)
         try:
             with redirect_stdout(io.StringIO()), warnings.catch_warnings(action="ignore"):
-                with refusing_writes():
-                    cls = find_model(spec)
-                yield cls, partial(_function, locate, {module: cls.__module__})
+                yield code
+        except SystemExit:
+            raise InputError(
+                "The model or its file ends the program, so nothing was compared. Put a script's "
+                'own work under if __name__ == "__main__":'
+            ) from None
         except Exception as error:
             if found := changes(manifest, inputs, {}):
                 error.add_note("\n  ".join(["Since the results were saved:", *map(escaped, found)]))
             raise
 
 
-def _locate(manifest: Manifest, notebook: Path, module: str, name: str) -> str | None:
-    source = manifest.get("sources", {}).get(module, {})
-    if "cells" not in source:
-        return spec_of(module, name, source.get("file"), manifest.get("directory"))
-    notebook.write_bytes("\n".join(source["cells"]).encode())
-    sys.path.append(os.getcwd())  # as a notebook has it
-    return f"{notebook}:{name}"
-
-
-def _function(
-    locate: Callable[[str, str], str | None], imported: dict[str, str], module: str, name: str
-) -> object:
-    """None for a lambda, say, or for one that a script defines after it has begun to write."""
-    if module in imported:
-        return getattr(sys.modules[imported[module]], name, None)
-    with suppress(InputError), refusing_writes():
-        if spec := locate(module, name):
-            return find_function(spec)
-    return None
-
-
-def _conclude(manifest: Manifest, inputs: Files, verdict: Verdict) -> bool:
-    def show(title: str, lines: list[str]) -> None:
-        if lines:
-            print(title, *map(escaped, lines), sep="\n  ")
-
-    show("The results differ:", verdict.differences)
+def _conclude(folder: str, manifest: Manifest, inputs: Files, verdict: Verdict) -> bool:
+    print_list("The results differ:", verdict.differences)
     if not verdict.differences:
         print(f"The results match: {verdict.compared}.")
-    show("Since they were saved:", verdict.changes)
+    print_list("Since they were saved:", verdict.changes)
     versions = ", ".join(f"{name} {each}" for name, each in manifest["versions"].items())
     checked = [f"code: {_names(sources_of(manifest))}", f"data: {_names(inputs)}"]
-    show("Checked for changes:", [*checked, f"versions: {versions}"])
-    unchecked = ["any file that a library such as Polars opens itself, unless given to uses"]
+    print_list("Checked for changes:", [*checked, f"versions: {versions}"])
+    unchecked = [
+        "unless given to uses: files that Polars or the like opens, or read before import hubbub"
+    ]
     if "directory" not in manifest:
         unchecked = ["helper modules, and data other than tables: that folder does not list them"]
+    if MASK in str(manifest.get("sources")):
+        unchecked.append("what looked like a secret in the notebook's cells, and is masked there")
+    if any(Path(folder).expanduser().glob("*.csv")):
+        unchecked.append("the CSV copies of the tables")
     if "machine" not in manifest:
         unchecked.append("the maths, as that folder does not name its machine")
-    show("Not checked:", [*verdict.unchecked, *unchecked])
+    print_list("Not checked:", [*verdict.unchecked, *unchecked])
     if verdict.differences and not verdict.changes:
         print(
             "All that was checked is as it was. So the cause is something that was not, or the "

@@ -113,6 +113,8 @@ class Field:
 
     @cached_property
     def shape(self) -> Shape:
+        if self.param and isinstance(self.default, str):  # its model reads the text itself
+            return Shape(str)
         # In `date: date = ...`, Python assigns the value first, and takes that for the annotation.
         is_shadowed = isinstance(self.annotation, (Param, date))
         return read_shape(type(self.default) if is_shadowed else self.annotation, self.owner)

@@ -23,7 +23,7 @@ from hubbub.core.store import ALL_IDS
 from hubbub.core.types import FLOAT, INT, Misfit, Opaque, Ref, Type, leaves
 from hubbub.data.name_column import FEW, SeriesOfNames, canonical_forms, ids_of, look_up, nobody
 from hubbub.data.tables import values
-from hubbub.data.tables.dates import date_values, looks_dated
+from hubbub.data.tables.dates import checked_order, date_values, looks_dated
 from hubbub.data.tables.header import Ignore, Matching, key
 from hubbub.data.tables.lists import Lists, can_read
 from hubbub.data.tables.numbers import Numbers
@@ -48,8 +48,7 @@ def add_population(
     constructor = Constructor(cls)
     # Not in the signature, so that a field of this name gets whatever was given.
     dayfirst = None if "dayfirst" in constructor.arguments else fields.pop("dayfirst", None)
-    if not (dayfirst is None or isinstance(dayfirst, bool)):
-        raise InputError(f"dayfirst= takes True or False, not {dayfirst!r:.60}.")
+    dayfirst = checked_order(dayfirst)
     for name, value in fields.items():
         if name != "name":
             constructor.check_name(name)

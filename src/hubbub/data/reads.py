@@ -4,13 +4,17 @@ Only an audit hook sees every `open`: NumPy and IPython, for two, keep reference
 A read in a run belongs to that run. One outside, as at the top of a file, belongs to the module.
 """
 
+import hashlib
 import os
+import re
 import sys
+import threading
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
+from inspect import getattr_static
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
@@ -27,15 +31,19 @@ Hashes = dict[str, str]  # the SHA-256 of each file, by its path as the code spe
 
 LARGEST_OUTSIDE_A_RUN = 2**28  # bytes; a notebook may open a huge file that no model needs
 _SYSTEM = ("/proc/", "/sys/", "/dev/", "/etc/", "/usr/share/", "/usr/lib/")
+_SETTINGS = re.compile(r"\.|Library/(Caches|Fonts|Preferences)/")  # in a home folder
+_CLUTTER = re.compile(r"\.|__pycache__$|site-packages$")
 _READERS_OF_CODE = ("importlib", "_frozen_importlib", "zipimport", "linecache", "tokenize")
 
 by_module: defaultdict[str, Hashes] = defaultdict(dict)
+by_line: defaultdict[tuple[int, int], Hashes] = defaultdict(dict)  # of `__main__`, by cell and line
 imported: Hashes = {}  # the user's modules, as they were when they were imported
 
 
 def hash_of(path: Address) -> str:
-    """`file_hash`, but the thousand runs of a sweep read a file for that only once."""
-    path = relocation.located(path)
+    """`file_hash`, but a sweep reads a file for that only once. A folder's is of its names."""
+    if (path := relocation.located(path)).is_dir():
+        return hashlib.sha256(ascii(visible_files(path)).encode()).hexdigest()
     facts = os.stat(path)
     if time.time() - facts.st_mtime < 2:  # it could change again within one tick of that clock
         return file_hash(path)
@@ -58,12 +66,14 @@ def use(engine: Engine, given: Address) -> Path:
     """Note a file, or all those in a folder, as inputs of a run."""
     if not isinstance(given, (str, os.PathLike)) or not os.fspath(given):
         raise InputError(f"uses takes the path of a file or a folder, not {given!r}.")
-    name, path = os.fspath(given), relocation.located(given)
-    inside = sorted(each for each in path.rglob("*") if each.is_file()) if path.is_dir() else None
+    name, path = os.fspath(given), Path(given)
     try:
-        for file in [path] if inside is None else inside:
-            spelt = name if inside is None else os.path.join(name, file.relative_to(path))
-            engine.input_files[spelt] = hash_of(file)
+        if (path := relocation.located(given)).is_dir():
+            engine.opened_files[name] = hash_of(path)  # so that a new file counts as a change
+            for each in visible_files(path):
+                engine.input_files[os.path.join(name, each)] = hash_of(path / each)
+        else:
+            engine.input_files[name] = hash_of(path)
     except OSError as error:
         raise InputError(
             f"Cannot read {name:.200}: {error.strerror}. {relocation.cure(path)}"
@@ -71,43 +81,56 @@ def use(engine: Engine, given: Address) -> Path:
     return path
 
 
+def visible_files(folder: Path) -> list[str]:
+    """Their paths within it, without what a system or Python leaves there."""
+    inside = (each.relative_to(folder) for each in folder.rglob("*") if each.is_file())
+    return sorted(it.as_posix() for it in inside if not any(map(_CLUTTER.match, it.parts)))
+
+
+def cells_run() -> list[str]:
+    """A notebook's cells, in the order in which they were run. Empty outside IPython."""
+    main = vars(sys.modules["__main__"])
+    return main.get("In", []) if "get_ipython" in main else []
+
+
 def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     # Python calls this for each `id` too, so the usual way out has to be short.
-    if event == "open":
-        _note_file(*arguments)
-    elif event == "exec":
-        _note_module(arguments[0])
+    if event == "open" or event == "exec":
+        try:
+            _note_file(*arguments) if event == "open" else _note_module(*arguments)
+        except relocation.OutsideError:
+            raise
+        except Exception:  # whatever is wrong, it is for `open` to say, or no concern of its
+            pass
 
 
-def _note_module(code: object) -> None:
-    if not (isinstance(code, CodeType) and code.co_name == "<module>"):
-        return
-    if (file := code.co_filename).endswith(".py") and not is_library(file):
-        with suppress(OSError, ValueError):
+def _note_module(code: CodeType) -> None:
+    file = code.co_filename
+    if code.co_name == "<module>" and file.endswith(".py") and not is_library(file):
+        with suppress(OSError):
             imported[file] = hash_of(file)
             if (engine := RUNNING.get()) and not comes_installed(file):
                 engine.opened_files[file] = imported[file]  # its name may have been computed
 
 
-def _note_file(given: object, mode: str | None, flags: int) -> None:
-    if not isinstance(given, (str, bytes, os.PathLike)):
+def _note_file(given: str | bytes | int, mode: str | None, flags: int) -> None:
+    if isinstance(given, int):
         return
     name, engine = os.fsdecode(given), RUNNING.get()
     if flags & os.O_CREAT:
         if engine:
             engine.written_files.add(os.path.abspath(name))
         return
-    if mode is None or (engine and name in engine.opened_files):
+    if mode is None or (name in engine.opened_files if engine else flags & os.O_RDWR):
         return
     owners = _owners(sys._getframe(1).f_back, engine, name)
     if not owners or _is_no_input(name, engine):
         return
     relocation.refuse_outside(name)
-    with suppress(OSError):  # `open` is about to say so
-        if engine or os.path.getsize(name) <= LARGEST_OUTSIDE_A_RUN:
-            hashed = hash_of(name)
-            for owner in owners:
-                owner[name] = hashed
+    if engine or os.path.getsize(name) <= LARGEST_OUTSIDE_A_RUN:
+        hashed = hash_of(name)
+        for owner in owners:
+            owner[name] = hashed
 
 
 def _is_no_input(name: str, engine: Engine | None) -> bool:
@@ -119,33 +142,52 @@ def _is_no_input(name: str, engine: Engine | None) -> bool:
 def _owners(frame: FrameType | None, engine: Engine | None, name: str) -> list[Hashes]:
     """Where to note a file that `frame` opens. Nowhere, unless the user's code wants it."""
     while frame and is_library(frame.f_code.co_filename):
-        module = str(frame.f_globals.get("__name__"))
-        package = module.partition(".")[0]
-        if package == "hubbub" or module.startswith(_READERS_OF_CODE):
+        if _is_own_business(frame, name):
             return []
-        if package not in sys.stdlib_module_names and _is_hidden(name):
-            return []  # a library's own settings or cache
         frame = frame.f_back
-    modules, outlives_the_call = [], False
+    frames = []
     while frame and not is_library(frame.f_code.co_filename):
-        modules.append(str(frame.f_globals.get("__name__")))
-        outlives_the_call |= _outlives(frame, engine)
+        frames.append(frame)
         frame = frame.f_back
-    owners = [by_module[each] for each in modules] if outlives_the_call else []
-    return [engine.opened_files, *owners] if engine and modules else owners
+    owners = [engine.opened_files] if engine and frames else []
+    modules = {str(each.f_globals.get("__name__")) for each in frames}
+    if any(_outlives(each, engine) for each in frames):
+        return [*owners, *map(by_module.__getitem__, modules)]
+    if not (top := next((it for it in frames if it.f_code.co_name == "<module>"), None)):
+        return owners
+    if top.f_globals.get("__name__") == "__main__":
+        owners.append(by_line[max(len(cells := cells_run()) - 1, 0), top.f_lineno])
+        if cells:  # where people look at files that have nothing to do with the model
+            modules.remove("__main__")
+    return [*owners, *map(by_module.__getitem__, modules)]
+
+
+def _is_own_business(frame: FrameType, name: str) -> bool:
+    """Whether a library opens the file for itself, and not for the code that called it."""
+    module, function = str(frame.f_globals.get("__name__")), frame.f_code.co_name
+    package = module.partition(".")[0]
+    if module.startswith(_READERS_OF_CODE):
+        return function != "get_data" or name.endswith((".py", ".pyc"))
+    if package in sys.stdlib_module_names:
+        return False
+    path, home = os.path.abspath(name), os.path.expanduser("~") + os.sep
+    is_settings = path.startswith(home) and _SETTINGS.match(path.removeprefix(home))
+    return package == "hubbub" or bool(is_settings and not path.startswith(os.getcwd()))
 
 
 def _outlives(frame: FrameType, engine: Engine | None) -> bool:
-    """Whether what this code reads may serve runs that do not read it themselves."""
-    name = frame.f_code.co_name
-    if name == "__init__":
+    """Whether what this function reads may serve runs that are not known to read it."""
+    if not engine and threading.current_thread() is not threading.main_thread():
+        return frame.f_code.co_name != "<module>"  # as in a pool that a setup has started
+    if frame.f_code.co_name == "__init__":
         return not engine and has_schema(type(frame.f_locals.get("self")))
-    return name == "<module>" or hasattr(type(frame.f_globals.get(name)), "cache_info")
-
-
-def _is_hidden(name: str) -> bool:
-    home, path = os.path.expanduser("~"), os.path.abspath(name)
-    return path.startswith((os.path.join(home, "."), os.path.join(home, "Library")))
+    first, *rest = frame.f_code.co_qualname.split(".")
+    function = frame.f_globals.get(first)
+    for name in rest:
+        function = getattr_static(function, name, None)
+    if isinstance(function, (staticmethod, classmethod)):
+        function = function.__func__
+    return hasattr(type(function), "cache_info")
 
 
 sys.addaudithook(_audit)

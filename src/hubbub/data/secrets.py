@@ -13,16 +13,26 @@ _FILE = re.compile(
 )
 _FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".kube"})
 _NAME = re.compile(rf"(?i)({_WORDS}|token)$")
-_KNOWN_KEYS = (
+
+_LONG = r"(?=[\w.=+/-]{0,99}[0-9])[\w.=+/-]{16,}"  # a key or token may well be a column or a coin
+_SHORT = r"(?=[^\s\"'&;]{0,99}[0-9])(?![0-9.]+\b)[^\s\"'&;,(){}]{6,}(?![^\s\"'&;,])"
+_SET_TO = r"[\"']?\]? *(: *str *)?[:=] *(\w+\.param\(|\[)?"
+_OR_ELSE = r"[\"'], *"  # as in getenv("NAME", "value")
+_PATTERNS = (
     r"-----BEGIN [A-Z ]*PRIVATE KEY-----(?P<value>[^-]+)",
     r"\b(?P<value>AKIA[0-9A-Z]{16}|AIza[\w-]{35}|(gh[pousr]|hf|github_pat)_\w{30,}"
     r"|(sk|xox[abprs])-(?=[a-z-]{0,20}[A-Z0-9])[\w-]{20,})",
     r"://[^/\s:@'\"{]{1,99}:(?P<value>[^/\s@'\"{]{1,99})@",
+    rf"(?i)(key|token)(({_SET_TO}|{_OR_ELSE})[\"']|=)(?P<value>{_LONG})(?![^\s\"'&;])",
+    rf"Bearer (?P<value>{_LONG})",
+    rf"(?i)({_WORDS})(({_SET_TO}|{_OR_ELSE})[\"']|=)(?P<value>{_SHORT})",
+    rf"(?i)({_WORDS})(?<!secret){_SET_TO}[\"'](?P<value>[^\s\"']{{6,}})[\"']",
+    rf"(?i)secret{_SET_TO}[\"'](?P<value>[^\s\"']{{12,}})[\"']",
 )
-# A token may well be a coin or a word, so it counts only if it is long.
-_SET_TO = rf"(?i)({_WORDS}|token(?=[\"' :=]+[\w.-]{{20}}))[\"']? *(: *str *)?[:=] *"
-_QUOTED = rf"{_SET_TO}(\w+\.param\()?[\"'](?P<value>[^\s\"']{{6,}})[\"']"
-_BARE = rf"{_SET_TO}(?P<value>(?![\d.]+\s)[^\s\"',;\[{{]{{6,}})"
+_WITHOUT_QUOTES = (
+    rf"(?i)({_WORDS}) *[:=] *(?P<value>(?![\d.]+\s)[^\s\"',;\[{{]{{6,}})",
+    rf"(?i)(key|token) *[:=] *(?P<value>{_LONG})",
+)
 
 
 def is_secret_file(name: str) -> bool:
@@ -31,8 +41,8 @@ def is_secret_file(name: str) -> bool:
 
 
 def secrets_in(text: str, is_code: bool = True) -> set[str]:
-    """In code and JSON, only what is in quotes can be one. A file of settings needs none."""
-    patterns = *_KNOWN_KEYS, _QUOTED, *[_BARE] * (not is_code)
+    """In code and JSON a word after `=` may be a name. In a file of settings it is the value."""
+    patterns = _PATTERNS if is_code else (*_PATTERNS, *_WITHOUT_QUOTES)
     found = {match["value"] for pattern in patterns for match in re.finditer(pattern, text)}
     known = (value for name, value in os.environ.items() if _NAME.search(name) and len(value) > 7)
     return (found | {value for value in known if value in text}) - {MASK}
@@ -40,5 +50,7 @@ def secrets_in(text: str, is_code: bool = True) -> set[str]:
 
 def masked(text: str, secrets: set[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
-        text = text.replace(secret, MASK)
+        # One that is a plain word may be a variable's name too.
+        place = rf"(?<=[\"':=])( *){secret}\b" if secret.isalpha() else f"(){re.escape(secret)}"
+        text = re.sub(place, rf"\1{MASK}", text)
     return text

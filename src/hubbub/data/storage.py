@@ -35,8 +35,12 @@ def refusing_writes() -> Iterator[None]:
         _MAY_WRITE.reset(token)
 
 
+def may_write() -> bool:
+    return _MAY_WRITE.get()
+
+
 def check_may_write() -> None:
-    if not _MAY_WRITE.get():
+    if not may_write():
         raise WriteRefusedError(
             'Importing the model writes results. Put that code under if __name__ == "__main__":'
         )

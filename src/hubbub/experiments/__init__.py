@@ -3,7 +3,7 @@
 sweeps, sensitivities, calibration   the three kinds of experiment; options has what they share
 experiment, start, tasks             checking the options, and doing each run once
 pools, worker, shipping              doing runs in other processes
-storage, identity, study             an experiment's folder, whose it is, and its tables
+storage, identity, labels, study     an experiment's folder, whose it is, and its tables
 contrasts                            a study's paired differences
 observed, periods                    a calibration's table, and the steps that its rows are about
 search, losses, intervals            its search, what that minimises, and the bootstrap

@@ -6,11 +6,13 @@ import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from types import NoneType
 from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
 from hubbub.core.calendar import calendar_of
+from hubbub.core.columns import plain
 from hubbub.core.errors import InputError, need
 from hubbub.core.fields import schema_of
 from hubbub.experiments import designs, storage
@@ -101,6 +103,8 @@ def calibrate(
 
     refuse_unknown(calibrate, options)
     start, loss = Start(model), loss if callable(loss) else losses.name_of(loss)
+    if not isinstance(totals, (Iterable, NoneType)):
+        raise InputError(f'totals takes the names of metrics, as in "new_cases", not {totals!r}.')
     summed = [totals] if isinstance(totals, str) else list(dict.fromkeys(totals or ()))
     if isinstance(ignore, Iterable) and not isinstance(ignore, str):
         ignore = list(ignore)  # for the manifest
@@ -131,11 +135,11 @@ def calibrate(
         found.run(trials)
         tables, best = found.tables(), int(np.argmin(found.losses))
         result = Calibration(
-            found.points[best],
+            found.as_given(found.points[best]),
             found.losses[best],
             experiment.seed,
             dispersion=measure.dispersion,
-            manifest=experiment.manifest,
+            manifest=own.manifest | experiment.manifest,  # an older folder's lacks that
             **tables,
         )
         experiment.save(result, *storage.CALIBRATION_TABLES)
@@ -156,8 +160,8 @@ def _length(
     latest = None if most is None else start.steps + most
     timings = _timings(experiment, ranges) if isinstance(periods, ByDates) else {None}
     found = [periods.steps(each, start.earliest, latest) for each in timings]
-    last = max(int(each.last.max()) for each in found)
-    every = 1 if periods.has_totals or found[1:] else int(np.gcd.reduce(found[0].at))
+    last = max(int(each.last.max(initial=each.at.max())) for each in found)
+    every = 1 if data.totals or found[1:] else int(np.gcd.reduce(found[0].at))
     return last - start.steps, every
 
 
@@ -197,7 +201,7 @@ def _particulars(
     import scipy
 
     labels = data.periods and data.periods.labels.to_numpy()
-    bounds = [[name, span.low, span.high] for name, span in ranges.items()]
+    bounds = [[name, *map(plain, span.ends)] for name, span in ranges.items()]
     identity: dict[str, object] = {
         "the observed table": digest([data.metrics, labels, data.values]),
         "the ranges": bounds,
@@ -206,14 +210,15 @@ def _particulars(
     }
     if loss != "rms":
         identity["the loss"] = digest(loss)
-    if data.periods and data.totals:
-        identity["the totals"] = [sorted(data.totals), data.periods.begins]
+    begins = bool(data.periods and data.periods.begins)
+    if data.totals:
+        identity["the totals"] = [sorted(data.totals), begins]
     named = [getattr(loss, each, "") for each in ("__module__", "__qualname__")]
     call = {"ranges": bounds, "trials": trials, "loss": named if callable(loss) else loss}
     return Particulars(
         "calibration",
         identity,
-        manifest={"calibration": call | {"observed": observed}},
+        manifest={"calibration": call | {"observed": observed, "begins": begins}},
         varied=ranges,
         code=[loss],
         inputs=data.table.file,

@@ -4,12 +4,19 @@ import numpy as np
 import polars as pl
 
 from hubbub.core.errors import InputError, suggest
-from hubbub.experiments.experiment import label
-from hubbub.experiments.study import Study, interval, means_by_group, numeric_finals, tally_of
+from hubbub.experiments.labels import label
+from hubbub.experiments.study import (
+    Study,
+    interval,
+    means_by_group,
+    numeric_finals,
+    points_of,
+    tally_of,
+)
 
 
 def contrast(study: Study, parameter: str, baseline: object) -> pl.DataFrame:
-    points, replicates = study.manifest["points"], study.manifest["replicates"]
+    points, replicates = points_of(study), study.manifest["replicates"]
     if not isinstance(parameter, str) or parameter not in points:
         cure = suggest(str(parameter), points)
         raise InputError(f"This sweep does not vary a parameter {parameter!r}. {cure}")
@@ -33,7 +40,7 @@ def _pairs(
     points: dict[str, list[object]], parameter: str, baseline: object
 ) -> tuple[list[int], list[int]]:
     """The points that have another value, and for each the one that is like it but for that."""
-    values = points[parameter]
+    values = list(map(label, points[parameter]))
     wanted = values[0] if baseline is ... else label(baseline)
     if wanted not in values:
         known = ", ".join(dict.fromkeys(map(repr, values)))

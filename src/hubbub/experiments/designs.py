@@ -136,17 +136,30 @@ def _rows(model: type[Model], frame: Any) -> list[Point]:
 
 @dataclass(frozen=True)
 class Span:
-    """The values that a parameter may be given: numbers from `low` to `high`, or `choices`."""
+    """The values that a parameter may be given: numbers from `low` to `high`, or `choices`.
+
+    With an `origin`, the numbers are days after that.
+    """
 
     low: Any
     high: Any
     choices: Sequence[object] = ()
+    origin: date | None = None
+
+    @property
+    def ends(self) -> tuple[object, object]:
+        return self.value(self.low), self.value(self.high)
+
+    def value(self, number: Any) -> object:
+        if self.origin:
+            return self.origin + timedelta(days=number)
+        return self.choices[number] if self.choices else number
 
     def at(self, share: float) -> object:
         """The value that lies `share` of the way along. Whole numbers get equal shares."""
         if isinstance(self.low, float):
             return min(self.high, self.low + share * (self.high - self.low))
-        return self.choices[self.whole_at(share)] if self.choices else self.whole_at(share)
+        return self.value(self.whole_at(share))
 
     def whole_at(self, share: float) -> int:
         return int(min(self.high, self.low + int(share * (self.high - self.low + 1))))
@@ -180,9 +193,8 @@ def _span(model: type[Model], name: str, bounds: object) -> Span:
         choices = _literals(field.annotation, field.owner)
     if bounds is None and choices:
         return Span(0, len(choices) - 1, choices)
-    if days := _days(field, model, bounds):
-        return Span(0, len(days) - 1, days)
-    if kind not in (INT, FLOAT):
+    is_date = field.shape.dates is date and not field.shape.collection
+    if kind not in (INT, FLOAT) and not is_date:
         raise InputError(
             f"{name} is declared as {kind}, so it has no range to sample. List its values in a "
             "factorial sweep."
@@ -201,21 +213,7 @@ def _span(model: type[Model], name: str, bounds: object) -> Span:
     low, high = (field.checked(end, model) for end in bounds)
     if low >= high:
         raise InputError(f"The range of {name} must go from low to high, not {low} to {high}.")
-    return Span(low, high)
-
-
-def _days(field: Field, model: type[Model], bounds: object) -> list[date]:
-    """Those in a range of dates. Empty for any other."""
-    ends = (field.param.low, field.param.high) if bounds is None and field.param else bounds
-    if not (type(field.default) is date and isinstance(ends, (list, tuple)) and len(ends) == 2):
-        return []
-    low, high = (end and field.checked(end, model) for end in ends)
-    if not (type(low) is type(high) is date and low < high):
-        raise InputError(
-            f"{field.name} needs a range from an earlier date to a later one, as in "
-            f'vary={{"{field.name}": ("2020-03-01", "2020-04-01")}}.'
-        )
-    return [low + timedelta(days) for days in range((high - low).days + 1)]
+    return Span(0, (high - low).days, origin=low) if is_date else Span(low, high)
 
 
 def _literals(annotation: object, owner: type) -> list[object]:

@@ -1,38 +1,37 @@
 """What sweeps, sensitivity and calibration share: checking options, and doing each run once."""
 
-import enum
 import numbers
 import os
 import warnings
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import date, timedelta
 from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple, Unpack
 
-from hubbub.core.columns import frozen, plain
 from hubbub.core.errors import CompileError, InputError
 from hubbub.core.fields import schema_of
 from hubbub.core.machine import differing_maths, machine
 from hubbub.core.random import checked_seed, key_for
 from hubbub.core.reflection import SIMPLE
-from hubbub.data.reads import Hashes
+from hubbub.data.reads import Hashes, hashes_at
+from hubbub.data.relocation import places
 from hubbub.data.result_files import Manifest
 from hubbub.data.storage import Address
 from hubbub.distributed.links import MAX_PROCESSES
 from hubbub.experiments import storage
 from hubbub.experiments.designs import check_size, checked, one_of, whole
 from hubbub.experiments.identity import as_stored, digest
+from hubbub.experiments.labels import described, digest_of_points
 from hubbub.experiments.options import DEFAULTS, SweepOptions
 from hubbub.experiments.progress import Progress
 from hubbub.experiments.start import Start
 from hubbub.experiments.tasks import Columns, Executor, Job, Outcome, Point, Task
 from hubbub.simulation import fallback
 from hubbub.simulation.bars import showing
-from hubbub.simulation.manifest import literals, noted, provenance
+from hubbub.simulation.manifest import provenance
 from hubbub.simulation.options import ENGINES, SCHEDULES, Arguments
-from hubbub.simulation.sources import code_of
+from hubbub.simulation.sources import Code, code_of
 
 if TYPE_CHECKING:
     import polars as pl
@@ -89,11 +88,8 @@ class Experiment:
 
     def check_size(self, runs: int) -> None:
         check_size(runs)
-        every = self._options["record_every"]
-        if (
-            every
-            and (rows := runs * ((self.start.steps + (self.steps or 0)) // every + 1)) > MAX_ROWS
-        ):
+        every, last = self._options["record_every"], self.start.steps + (self.steps or 0)
+        if every and (rows := runs * (last // every + 1)) > MAX_ROWS:
             raise InputError(
                 f"That makes {rows:,} rows of metrics, and the limit is {MAX_ROWS:,}. Record "
                 "less often: record_every=0 (--record-every 0) keeps the first and the last step."
@@ -190,12 +186,11 @@ class Experiment:
         from hubbub.experiments.pools import LocalPool, RayPool
 
         if (address := self._given["address"]) is None:
+            _warn_of_edits(self._code)
             return LocalPool(job, points, self._processes, self._timeout)
         return RayPool(job, points, self._given["processes"], self._timeout, address)
 
     def _describe(self, points: Columns, own: Particulars) -> Manifest:
-        fixed = {name: each for name, each in self.fixed.items() if name not in points}
-        values = {name: [each] for name, each in fixed.items()} | points
         start: Manifest = self.start.manifest or {}
         made = provenance(self._code, start.get("inputs", {}) | own.inputs, self._options["engine"])
         return {
@@ -207,11 +202,7 @@ class Experiment:
             "steps": self.steps,
             **self._options,
             "metrics": list(schema_of(self.model).metrics),
-            "fixed": {name: label(each) for name, each in fixed.items()},
-            "points": {name: list(map(label, column)) for name, column in points.items()},
-            "literals": {
-                name: found for name, column in values.items() if (found := _literals(column))
-            },
+            **described(self.fixed, points),
             **({"start": start} if start else {}),
             **own.manifest,
             **made,
@@ -224,21 +215,37 @@ class Experiment:
         digests = {"the model's code": partial(digest, self.model)}
         digests["the points"] = partial(digest_of_points, points)
         digests |= {f"the value of {name}": partial(digest, it) for name, it in self.fixed.items()}
-        # The digest of the model's code cannot follow an import inside a function.
-        late = {
-            f"the module {name}": self._code.sources[name]["sha256"] for name in self._code.late
-        }
         snapshot = self.start.snapshot
         return {
             "the kind of experiment": kind,
             **({"the state that it starts from": snapshot.digest()} if snapshot else {}),
-            **{key: hashed for key, hashed in late.items() if key in stored or not stored},
+            **self._what_digests_miss(),
             **{key: as_stored(stored.get(key), each) for key, each in digests.items()},
             "seed": self.seed,
             "replicates": self.replicates,
             "steps": self.steps,
             **self._options,
         }
+
+    def _what_digests_miss(self) -> dict[str, object]:
+        """An import in a function, and data in a library's object. Older folders lack these."""
+        code, stored = self._code, self._stored_identity
+        found = {f"the module {name}": code.sources[name]["sha256"] for name in code.late}
+        found |= {f"the file {PurePath(it).name}": its for it, its in code.read_for_globals.items()}
+        known = [key for key in stored if key.startswith(("the module ", "the file "))]
+        return {key: found.get(key, stored[key]) for key in known} if stored else found
+
+
+def _warn_of_edits(code: Code) -> None:
+    """Workers import the user's modules afresh, but for a script or a notebook."""
+    modules = {it["file"]: it["sha256"] for name, it in code.sources.items() if name != "__main__"}
+    for name, hashed in (modules | code.inputs(with_main=False)).items():
+        if next(hashes_at(places(name, None)), hashed) != hashed:
+            warnings.warn(
+                f"{name} has changed since this process read it. Workers read it anew, while the "
+                "manifest has its old hash. Restart Python, or give processes=0.",
+                stacklevel=6,
+            )
 
 
 def _warn_of_other_maths(then: dict[str, str] | None, out: Address) -> None:
@@ -249,23 +256,6 @@ def _warn_of_other_maths(then: dict[str, str] | None, out: Address) -> None:
             "there, or choose another folder.",
             stacklevel=1,
         )
-
-
-def _literals(column: list[object]) -> dict[str, str | None]:
-    """By place in the column, the values that only Python can spell."""
-    kinds = (list, tuple, dict, set, date, timedelta)
-    return literals({str(at): noted(v) for at, v in enumerate(column) if isinstance(v, kinds)})
-
-
-def digest_of_points(points: Columns, unwrapped: Container[object]) -> str:
-    return digest([(name, _distinct(column, unwrapped)) for name, column in points.items()])
-
-
-def _distinct(column: list[object], unwrapped: Container[object]) -> list[object]:
-    """A digest for each value that is no number. A graph may recur at a thousand points."""
-    objects = {id(each): each for each in column if type(each) not in (bool, int, float)}
-    digests = {key: digest(each, unwrapped) for key, each in objects.items()}
-    return [digests.get(id(each), each) for each in column]
 
 
 def _checked_workers(processes: int | None, timeout: object) -> tuple[int, float | None]:
@@ -283,17 +273,3 @@ def _checked_workers(processes: int | None, timeout: object) -> tuple[int, float
             "A run can only be timed out in another process. Give processes=1 or more."
         )
     return int(processes), float(timeout)
-
-
-def label(value: object) -> object:
-    """A parameter as a table shows it. A graph, a table or a function is named, not copied."""
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    if isinstance(value, dict):
-        return {str(label(key)): label(each) for key, each in value.items()}
-    if isinstance(value, (list, tuple)):
-        return list(map(label, value))
-    if isinstance(value, (enum.Enum, PurePath, numbers.Number, str, set, frozenset)):
-        return plain(frozen(value))
-    has_text = not hasattr(value, "__len__") and " at 0x" not in str(value)
-    return getattr(value, "__name__", str(value) if has_text else type(value).__name__)

@@ -84,7 +84,7 @@ def _pieces(
 
 
 def _parts(value: Any) -> list[object]:
-    library = type(value).__module__.partition(".")[0]
+    library = str(type(value).__module__).partition(".")[0]
     if isinstance(value, (list, tuple)):
         return list(value)
     if isinstance(value, dict):

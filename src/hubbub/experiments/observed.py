@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.missing import warn_of_no_data
 from hubbub.core.types import FLOAT, INT, Maybe
-from hubbub.data.tables.dates import holds_dates
+from hubbub.data.tables.dates import checked_order, holds_dates
 from hubbub.data.tables.header import Ignore, Matching, key
 from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.sources import open_table
 from hubbub.data.tables.table import BadCell, Cells, Table
 from hubbub.data.tables.values import parts
-from hubbub.experiments.periods import ByDates, BySteps, Periods, Steps
+from hubbub.experiments.periods import ByDates, BySteps, Filled, Periods, Steps
 from hubbub.experiments.study import Floats
 from hubbub.experiments.tasks import Outcome
 
@@ -27,7 +27,9 @@ _CLOCK = "date|datetime|timestamp|day|week|month|quarter|year|time|step|tick"
 _DATE = (
     r"(?i)^[0-9]{4}([-/][0-9]|-?[wqm][0-9])|^[0-9]{1,2}[-/. ][0-9a-z]{1,3}[-/. ][0-9]{2}"
     r"|^(19|20)[0-9]{2}[01][0-9][0-3][0-9]$"
+    r"|^[0-9]{1,2}\.? \w{3,10}\.? [0-9]{4}|Timestamp\(|\.date\("
 )
+_SERIAL = "^4[0-7][0-9]{3}$"  # a spreadsheet's number for a day from 2009 to 2031
 _RUN = re.compile(r"(run|replicate|replication|rep|seed|trial|sample|experiment)(id|no)?")
 _ADD_STEPS = "give it a column 'step' that counts the model's steps, from 0 at its start"
 
@@ -57,12 +59,11 @@ class Observed:
             return None
         found = recorded[:, np.full(self.values.shape[1], -1)]
         if steps is not None:
-            ends = np.array([steps.at, steps.first - 1, steps.last])
-            rows, starts, stops = np.searchsorted(series["step"], ends, side="right")
-            found = recorded[:, rows - 1]
-            for place in map(self.metrics.index, self.totals):
-                periods = map(slice, starts, stops)
-                found[place] = [recorded[place, each].sum() for each in periods]
+            found = recorded[:, np.searchsorted(series["step"], steps.at, side="right") - 1]
+            for name, first, last in zip(self.totals, steps.first, steps.last, strict=True):
+                place = self.metrics.index(name)
+                periods = np.searchsorted(series["step"], np.column_stack([first, last + 1]))
+                found[place] = [recorded[place, start:stop].sum() for start, stop in periods]
         is_empty = np.isnan(self.values)
         return np.where(is_empty, np.nan, found) if (np.isfinite(found) | is_empty).all() else None
 
@@ -105,6 +106,8 @@ def read_observed(
     if not columns:
         raise matching.missing(metrics[0], f"Name a column after a metric: {', '.join(metrics)}.")
     dated = _date_column(matching, columns, clock)
+    if time is not None and dated not in (None, time):
+        _refuse_hours(table, time)
     if dated is clock is None and table.index and holds_dates(table.index):
         named = given.rename_axis("date")  # type: ignore[attr-defined]
         return read_observed(named, metrics, ignore, sheet, decimal, dayfirst, totals)
@@ -133,11 +136,13 @@ def read_observed(
         warn_of_no_data(row, table.place(column))
 
     periods: Periods | None = None
-    kinds = bool(columns.keys() - totals), bool(totals)
+    is_seen = ~np.isnan(values)
+    summed = is_seen[[[*columns].index(name) for name in totals]]
+    filled = Filled(is_seen.sum(axis=0) > summed.sum(axis=0), summed)
     if dated is not None:
-        periods = ByDates(table, dated, dayfirst, *kinds)
+        periods = ByDates(table, dated, filled, checked_order(dayfirst))
     elif clock is not None:
-        periods = BySteps(table, clock, np.concatenate(steps), *kinds)
+        periods = BySteps(table, clock, filled, np.concatenate(steps))
         if step is None:
             _refuse_years(table, clock, periods.numbers)
     elif totals:
@@ -161,8 +166,8 @@ def _date_column(matching: Matching, columns: dict[str, int], clock: int | None)
     wanted = [place for place in dated if matching.take(table.headings[place]) is not None]
     if len(wanted) > 1:
         raise table.header_fault(
-            f"{' and '.join(map(table.column, wanted))} hold dates. Say which to go by: call it "
-            f"'date', or give ignore={table.headings[wanted[0]]!r} for one that does not count."
+            f"{' and '.join(map(table.column, wanted))} hold dates. Say which to go by, "
+            f"and pass over the others, as with ignore={table.headings[wanted[0]]!r}."
         )
     if dated and not wanted and clock is None:
         raise table.header_fault(
@@ -171,6 +176,14 @@ def _date_column(matching: Matching, columns: dict[str, int], clock: int | None)
             "end of a run, remove that column."
         )
     return next(iter(wanted), None)
+
+
+def _refuse_hours(table: Table, time: int) -> None:
+    if next(table.batches()).columns[time].text().str.contains("(?i):|[ap]m").any():
+        raise table.header_fault(
+            f"{table.column(time)} holds times of day. Put each with its date in one column, as "
+            "in 2020-03-01 18:00, or ignore them."
+        )
 
 
 def _refuse_years(table: Table, clock: int, times: NDArray[np.int64]) -> None:
@@ -206,7 +219,7 @@ def _order(table: Table, columns: dict[str, int]) -> str | None:
                 f"{_ADD_STEPS}. Only if each row is the end of a separate run, number them in a "
                 "column 'run'."
             )
-        if _all_differ(cells) or re.search(_CLOCK, heading):
+        if _all_differ(cells) or re.search(_CLOCK, heading) or text.str.contains(_SERIAL).all():
             doubts.append(what)
     return next(iter(doubts), None)
 

@@ -11,10 +11,12 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
+import polars as pl
+
 from hubbub.core.errors import InputError, StorageError
 from hubbub.core.libraries import comes_installed
 from hubbub.data import result_files
-from hubbub.data.reads import hash_of
+from hubbub.data.reads import hash_of, visible_files
 from hubbub.data.relocation import cure, places
 from hubbub.data.result_files import Manifest
 from hubbub.data.results import Results
@@ -23,6 +25,7 @@ from hubbub.data.storage import LocalFolder, reason
 from hubbub.experiments import storage
 from hubbub.experiments.bundles import FORMAT, INDEX, Entry, Index
 from hubbub.experiments.changes import sources_of
+from hubbub.simulation.sources import import_root
 
 MOST_SEARCHED = 2**25  # bytes of a file, for secrets
 _QUOTING = (".py", ".json", ".ipynb")
@@ -81,7 +84,7 @@ class _Study:
         named = (each for each in (*code, *inputs) if not comes_installed(each[0]))
         self.files = {name: self._find(name, hashed) for name, hashed in named}
         self.imports = [self.directory] + [
-            self.place(name).parents[module.count(".") + name.endswith("__init__.py")]
+            import_root(module, each, self.place(name))
             for module, each in sources.items()
             if (name := each["file"]) in self.files
         ]
@@ -92,14 +95,15 @@ class _Study:
 
     def _find(self, name: str, hashed: str) -> Path | None:
         """None for a secret one, which may well have changed."""
-        found = [*places(name, str(self.directory)), *filter(Path.is_file, [self.place(name)])]
+        found = [*places(name, str(self.directory)), *filter(Path.exists, [self.place(name)])]
         if same := next((each for each in found if hash_of(each) == hashed), None):
             return same
         if is_secret_file(name):
             return None
         raise InputError(
             f"{name} {'has changed' if found else 'has gone'} since {self.folder} was made, so a "
-            "bundle would not hold what gave those results. Restore it, or run again."
+            "bundle would not hold what gave those results. Restore it, or repeat the call that "
+            "made them."
         )
 
 
@@ -118,7 +122,8 @@ class Bundle:
         parts = [it.parts for it in (*folders_used, *(each.parent for each in files | found))]
         self._depth = len([*takewhile(lambda it: len({*it}) == 1, zip(*parts, strict=False))])
         for place, file in sorted((files | found).items()):
-            self._add_file(self._name(place), file)
+            if not (file and file.is_dir()):
+                self._add_file(self._name(place), file)
         for study in studies:
             self._add_results(study)
         self.members.append(Member("requirements.txt", _requirements(studies).encode()))
@@ -156,13 +161,16 @@ class Bundle:
             texts = () if self._is_trusted(file) else _texts_of_results(file)
             if any(secrets_in(it) or any(each in it for each in self._secrets) for it in texts):
                 raise InputError(
-                    f"{file} seems to hold a password or key, as a parameter or in the model's "
-                    "state. Have the model read it from os.environ where it needs it, and run "
-                    f"again. If it is none, add --not-secret {study.folder}."
+                    f"{file} seems to hold a password or key, in a parameter, an attribute or an "
+                    "error. Keep it out of those, as by reading os.environ where it is needed, and "
+                    f"run again. If it is none, add --not-secret {study.folder}."
                 )
             self.members.append(Member(f"{home}/{name}", file))
         imports = list(dict.fromkeys(map(self._name, reversed(study.imports))))
-        files = {name: self._name(study.place(name)) for name in study.files}
+        # The folders too, for code that lists one, or moves there, by its whole path.
+        folders = {study.directory, *(study.place(name).parent for name in study.files)}
+        names = [*study.files, *(str(it) for it in sorted(folders) if it != it.parent)]
+        files = {name: self._name(study.place(name)) for name in names}
         self.index.entries.append(Entry(home, self._name(study.directory), imports, files))
 
     def write(self, out: Path) -> None:
@@ -191,15 +199,10 @@ class Bundle:
 def _added(given: str) -> list[Path]:
     path = Path(given).expanduser()
     if path.is_dir():
-        inside = (each for each in path.rglob("*") if each.is_file())
-        return [it for it in inside if not any(map(_is_clutter, it.relative_to(path).parts))]
+        return [path / each for each in visible_files(path)]
     if not path.is_file():
         raise InputError(f"There is no file {given} to add. {cure(path)}")
     return [path]
-
-
-def _is_clutter(name: str) -> bool:
-    return name.startswith(".") or name in ("__pycache__", "site-packages")
 
 
 def _text(file: Path) -> str | None:
@@ -209,11 +212,18 @@ def _text(file: Path) -> str | None:
 
 
 def _texts_of_results(file: Path) -> Iterator[str]:
-    """What holds parameters and attributes."""
+    """What holds parameters, attributes and errors. A CSV file is a copy of a Parquet file."""
     if file.suffix == ".json":
         manifest = json.loads(file.read_bytes())
         for each in manifest, manifest.get("start", {}):
             yield json.dumps({it: each[it] for it in each if it not in (*_HASHES, "start")})
+    elif file.name == storage.LOG:
+        outcomes = storage.read_outcomes(file.parent).values()
+        yield from {each.error for each in outcomes if each.error}
+        yield "\n".join({json.dumps(each.final) for each in outcomes})
+    elif file.suffix == ".parquet":
+        for column in pl.read_parquet(file.read_bytes()).select(pl.col(pl.String)):
+            yield "\n".join(f'{column.name}="{each}"' for each in column.drop_nulls().unique())
     elif file.suffix == ".hubbub":
         with zipfile.ZipFile(file) as checkpoint:
             for name in (it for it in checkpoint.namelist() if it.startswith(("state", "objects"))):

@@ -2,8 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from datetime import date
 from functools import cache
 
 import numpy as np
@@ -65,6 +66,10 @@ class Search:
                 with _quiet_optuna():
                     study.tell(trial, self.losses[-1])
 
+    def as_given(self, point: Point) -> Point:
+        """To the model. The search itself has a date as a number."""
+        return {name: self._ranges[name].value(number) for name, number in point.items()}
+
     def tables(self) -> dict[str, pl.DataFrame]:
         """Raises if no trial has ended well."""
         data, best = self._data, int(np.argmin(self.losses))
@@ -76,8 +81,10 @@ class Search:
             ends = max(span.low, point[name] - reach), min(span.high, point[name] + reach)
             rows.append((name, float(point[name]), *map(float, ends)))
         estimates = pl.DataFrame(rows, ["parameter", "estimate", "ci_low", "ci_high"], orient="row")
+        if origins := {name: it.origin for name, it in self._ranges.items() if it.origin}:
+            estimates = _with_dates(estimates, origins)
         own = {name: f"sweep_{name}" if name in point else name for name in ("trial", "loss")}
-        trials = pl.DataFrame(self.points).with_row_index(own["trial"])
+        trials = pl.DataFrame([*map(self.as_given, self.points)]).with_row_index(own["trial"])
         trials = trials.with_columns(pl.Series(own["loss"], self.losses).replace(math.inf, None))
         labels, is_seen = self._labels(best), ~np.isnan(data.values.ravel())
 
@@ -109,7 +116,7 @@ class Search:
         found = (self._counterpart(self._experiment.outcomes[run]) for run in runs)
         fault = next((each for each in found if isinstance(each, str)), None)
         fault = fault or "Its loss was not a finite number, as when a count is below zero."
-        return f"The first was at {self.points[trial]}. {fault}"
+        return f"The first was at {self.as_given(self.points[trial])}. {fault}"
 
     def _uncertainty(self, best: int) -> tuple[Floats, Floats]:
         """Half the width of each parameter's interval, by the wider of two ways; and `BANDS`."""
@@ -119,7 +126,7 @@ class Search:
         slopes = self._slopes(point, centre)
         first = (count + 2 * len(point)) * experiment.replicates
         experiment.run(
-            Task(first + k, replicate_seed(experiment.seed, -1 - k), point)
+            Task(first + k, replicate_seed(experiment.seed, -1 - k), self.as_given(point))
             for k in range(RESAMPLES)
         )
         runs = np.array(self._counterparts(range(first, first + RESAMPLES)))
@@ -155,7 +162,7 @@ class Search:
     def _try(self, points: list[Point]) -> list[Floats]:
         """The mean at each of the points that follow the trials so far; infinite if it failed."""
         experiment, first, means = self._experiment, len(self.points), []
-        experiment.run(experiment.tasks(points, first))
+        experiment.run(experiment.tasks(map(self.as_given, points), first))
         for number in range(first, first + len(points)):
             runs = range(number * experiment.replicates, (number + 1) * experiment.replicates)
             found = self._counterparts(runs)
@@ -186,6 +193,15 @@ class Search:
         if (steps.at % (every or 1)).any():
             raise InputError("Its calendar has the dates on steps that are not recorded.")
         return steps
+
+
+def _with_dates(estimates: pl.DataFrame, origins: Mapping[str, date]) -> pl.DataFrame:
+    origin = pl.col("parameter").replace_strict(origins, default=None)
+    days = {"date": "estimate", "date_low": "ci_low", "date_high": "ci_high"}
+    return estimates.with_columns(
+        (origin + pl.duration(days=pl.col(number).round())).alias(name)
+        for name, number in days.items()
+    )
 
 
 @contextmanager

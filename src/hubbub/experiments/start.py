@@ -74,6 +74,7 @@ class Start:
         self.parameters: Arguments = {}
         self.made_of: list[object] = [self.cls]
         self.manifest: dict[str, object] | None = None  # of the run that has led here
+        self._warned_of: set[str] = set()
         if isinstance(origin, Model):
             self._take(origin)
 
@@ -97,13 +98,7 @@ class Start:
         if not (self.snapshot and self.is_set_up):
             return
         read = {name for it in self.made_of if isinstance(it, type) for name in _read_in_steps(it)}
-        if idle := [name for name in parameters if name not in read]:
-            warnings.warn(
-                f"Changing {', '.join(idle)} may do nothing: no code but setup seems to read it, "
-                f"and setup does not run again at step {self.steps}. Read it in a step, or start "
-                f"from the class {self.cls.__name__}.",
-                stacklevel=5,
-            )
+        self.warn_of_no_effect((it for it in parameters if it not in read), "may do nothing", 6)
         nodes = self.snapshot.reader().json(STATE)["nodes"] if replicates > 1 else ()
         if any(node[0] in ("bits", "random") for node in nodes):
             warnings.warn(
@@ -111,6 +106,16 @@ class Start:
                 "not restart, so all replicates draw the same numbers from it. Draw from "
                 "self.random instead.",
                 stacklevel=5,
+            )
+
+    def warn_of_no_effect(self, parameters: Iterable[str], what: str, level: int) -> None:
+        if idle := [name for name in parameters if name not in self._warned_of]:
+            self._warned_of.update(idle)
+            warnings.warn(
+                f"Changing {', '.join(idle)} {what}. It may be read only by the setup, which does "
+                f"not run again at step {self.steps}. Read it from the model in each step, or "
+                f"start from the class {self.cls.__name__}.",
+                stacklevel=level,
             )
 
 

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
 from hubbub.core.errors import InputError, RunError, StorageError
-from hubbub.data.reads import Hashes, hashes_at
+from hubbub.data.reads import hashes_at
 from hubbub.data.relocation import places
 from hubbub.data.result_files import SWEEP, Manifest, as_parquet
 from hubbub.data.retries import Retries
@@ -37,6 +37,7 @@ TABLES = ("runs", "metrics", "summary", "indices", *CALIBRATION_TABLES)
 OBSERVED = "observed-copy.parquet"  # of a calibration's table
 _TABLE_FILES = [f"{table}.{ending}" for table in TABLES for ending in ("parquet", "csv")]
 SECONDS_BETWEEN_SYNCS = 1.0  # what a power cut can cost
+_FILES = ("sources", "inputs", "calibration")  # the keys that name files
 _KEYS = ("kind", "model", "seed", "replicates", "fixed", "points", "metrics", "identity")
 
 
@@ -140,17 +141,20 @@ class ExperimentFolder:
         elif self.outcomes:
             ours, theirs = manifest["identity"], earlier["identity"]
             changed = [key for key in ours | theirs if ours.get(key) != theirs.get(key)]
-            if changed := changed or self._changed_inputs(earlier, manifest["inputs"]):
+            if changed := changed or self._changed_inputs(earlier):
                 raise InputError(
                     f"{self.path} holds a different {earlier['kind']}. What differs: "
                     f"{', '.join(changed)}. Undo that to resume it, or choose another folder."
                 )
             if start and not (self.path / START).exists():
                 self._files.write({START: lambda file: file.write(start.content)})
-            if earlier["format"] < FORMAT:  # its log is about to get lines of the new format
-                earlier["format"] = FORMAT
-                self._files.write(_as_file(earlier))
-            return earlier
+            later = earlier | {"format": FORMAT}  # as the lines that its log is about to get
+            if earlier.get("directory") == manifest["directory"]:
+                # What has changed in these files does not bear on the runs, or they would differ.
+                later |= {key: manifest[key] for key in _FILES if key in manifest}
+            if later != earlier:
+                self._files.write(_as_file(later))
+            return later
         else:
             self._delete_tables("parquet", "csv")  # of an experiment that has no runs left
         manifest = {"format": FORMAT, **manifest}
@@ -158,16 +162,14 @@ class ExperimentFolder:
         self._files.write(_as_file(manifest) | copy)
         return manifest
 
-    def _changed_inputs(self, earlier: Manifest, now: Hashes) -> list[str]:
-        """One that this process has just read, such as an observed table, may have a new name."""
-        before = earlier.get("inputs", {})
-        renamed = {hashed for name, hashed in now.items() if name not in before}
-        return [
-            f"the file {name}"
-            for name, was in files_read(earlier, self.outcomes.values())
-            if {*hashes_at(places(name, earlier.get("directory")))} != {was}
-            and not (name in before.keys() - now.keys() and was in renamed)
-        ]
+    def _changed_inputs(self, earlier: Manifest) -> list[str]:
+        """Of the runs. What a script has read for them is in the identity."""
+        found, in_checkpoint = [], earlier.get("start", {}).get("inputs", {})
+        for name, was in files_read({}, self.outcomes.values()):
+            now = {*hashes_at(places(name, earlier.get("directory")))}
+            if now != {was} and (now or name not in in_checkpoint):  # which can do without it
+                found.append(f"the file {name}")
+        return list(dict.fromkeys(found))
 
     def keep(self, name: str, table: "pl.DataFrame") -> None:
         self._retries.final(partial(self._write, {name: partial(_write_parquet, table)}))

@@ -208,12 +208,15 @@ class Study:
         return pl.DataFrame([numbers, *starmap(self._given, self.manifest["points"].items())])
 
     def _given(self, name: str, labels: list[object]) -> "pl.Series":
-        """A parameter's column. JSON has its dates as text."""
+        return series(name, self._with_dates(name, labels))
+
+    def _with_dates(self, name: str, labels: list[object]) -> list[object]:
+        """A parameter's values. JSON has its dates as text."""
         values = list(labels)
         for place, text in self.manifest.get("literals", {}).get(name, {}).items():
             if text and text.startswith("datetime.date"):
                 values[int(place)] = from_literal(text)
-        return series(name, values)
+        return values
 
     def _recorded(self, name: str, values: list[Any]) -> "pl.Series":
         if any(name in each.dated for each in self._outcomes):
@@ -261,6 +264,14 @@ def _moment(text: str) -> date:
 def tally_of(study: Study) -> Tally:
     columns = map(study._own, ("point", "date"))
     return Tally(study._outcomes, study._failures, study._point_count, *columns)
+
+
+def points_of(study: Study) -> dict[str, list[Any]]:
+    """Each varied parameter's values. Those that would look alike are numbered."""
+    found = {name: study._with_dates(name, it) for name, it in study.manifest["points"].items()}
+    for name, numbers in study.manifest.get("variants", {}).items():
+        found[name] = [f"{each} {n}" for each, n in zip(found[name], numbers, strict=True)]
+    return found
 
 
 def numeric_finals(study: Study) -> dict[str, Floats]:

@@ -1,7 +1,7 @@
 """`hb.sweep`."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
 from hubbub.core.errors import InputError
@@ -9,7 +9,7 @@ from hubbub.experiments import designs
 from hubbub.experiments.experiment import Experiment
 from hubbub.experiments.options import SweepOptions, lists_options, refuse_unknown
 from hubbub.experiments.start import Origin, Start
-from hubbub.experiments.study import Study, tally_of
+from hubbub.experiments.study import Study, points_of, tally_of
 from hubbub.experiments.tasks import Columns, Point
 
 
@@ -68,7 +68,27 @@ def run_points(experiment: Experiment, points: list[Point]) -> Study:
     experiment.run(experiment.tasks(points))
     study = Study(experiment.manifest, experiment.outcomes)
     experiment.save(study, "runs", "metrics", "summary")
+    if experiment.start.is_set_up and experiment.steps != 0:
+        experiment.start.warn_of_no_effect(_without_effect(study), "has made no difference", 4)
     return study
+
+
+def _without_effect(study: Study) -> Iterator[str]:
+    """The parameters under all of whose values each seed gives the same run."""
+    points = {name: list(map(repr, column)) for name, column in points_of(study).items()}
+    sound = [each for each in tally_of(study).outcomes if not each.error]
+    for name, column in points.items():
+        others, was_compared = [each for each in points.values() if each is not column], False
+        first: dict[tuple[object, ...], tuple[str, bytes]] = {}
+        for outcome in sound:
+            point, replicate = divmod(outcome.run, study.manifest["replicates"])
+            rest = replicate, *(each[point] for each in others)
+            value, series = first.setdefault(rest, (column[point], outcome.series))
+            was_compared |= value != column[point]
+            if series != outcome.series:
+                break
+        else:
+            yield from [name] * was_compared
 
 
 def _choose(

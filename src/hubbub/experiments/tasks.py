@@ -124,7 +124,8 @@ def _outcome(run: int, model: Model) -> Outcome:
     final = {name: series[name][-1] for name in schema_of(model).metrics}
     text = json.dumps(series, separators=(",", ":")).encode()
     engine, calendar = engine_of(model), calendar_of(model)
-    read = manifest.inputs(code_of([type(model)]), engine.opened_files | engine.input_files)
+    code, read = code_of([type(model)]), engine.opened_files | engine.input_files
+    read = manifest.inputs(code, code.inputs(with_main=False) | read)
     timing = calendar and (calendar.start.isoformat(), calendar.step // timedelta.resolution)
     return Outcome(run, None, model.steps, final, read, timing, dated, text)
 

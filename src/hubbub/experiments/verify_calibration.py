@@ -40,6 +40,8 @@ def verify_calibration(repeat: Repeat, most: int | None, find: Finder) -> Verdic
         for name in storage.CALIBRATION_TABLES
         for line in repeat.unequal_table(name, getattr(again, name), "the search now gives")
     ]
+    files = (f"{name}.parquet" for name in storage.CALIBRATION_TABLES)
+    differences += [f"{it} is missing" for it in files if not (repeat.folder / it).exists()]
     inputs = again.manifest["inputs"]
     inputs = {it: hashed for it, hashed in inputs.items() if not it.endswith(storage.OBSERVED)}
     compared = f"a whole new search of {call['trials']:,} trials, its estimates and its fit"

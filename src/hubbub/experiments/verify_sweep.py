@@ -13,8 +13,9 @@ from hubbub.data.storage import Address
 from hubbub.experiments import storage, verify
 from hubbub.experiments.changes import Verdict, changes
 from hubbub.experiments.designs import field_of
-from hubbub.experiments.experiment import Experiment, digest_of_points, replicate_seed
+from hubbub.experiments.experiment import Experiment, replicate_seed
 from hubbub.experiments.identity import as_stored, digest
+from hubbub.experiments.labels import digest_of_points
 from hubbub.experiments.start import Origin, Start
 from hubbub.experiments.study import Study
 from hubbub.experiments.tasks import Columns, Outcome, Point, Task
@@ -108,7 +109,8 @@ class Repeat:
             model = verify.run_again(self.cls, start, self._given)
         except Exception:  # such as a parameter that a manifest only names
             return False, {}
-        is_same = verify.fingerprint_as_in(start, model) == start["fingerprint"]
+        assert isinstance(self.origin, Model)
+        is_same = self.origin.fingerprint() == model.fingerprint()
         return is_same, describe(model)()["inputs"]
 
     def unequal_table(self, name: str, expected: pl.DataFrame, source: str) -> list[str]:

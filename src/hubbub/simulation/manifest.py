@@ -15,7 +15,7 @@ from hubbub.core.fields import schema_of
 from hubbub.core.machine import machine
 from hubbub.core.version import __version__
 from hubbub.data.fingerprint import VERSION
-from hubbub.data.reads import Hashes
+from hubbub.data.reads import Hashes, cells_run
 from hubbub.data.result_files import FORMAT
 from hubbub.simulation.options import OPTIONS
 from hubbub.simulation.sources import Code, code_of
@@ -41,10 +41,11 @@ def describe(model: "Model", fingerprint: str | None = None) -> Callable[[], dic
         "fingerprint": fingerprint,
         "fingerprint_version": VERSION,
     }
+    early = cells_run() and code_of(things)  # as later cells are no part of this run
     return lambda: {
         **facts,
         "literals": literals(facts["parameters"]),
-        **provenance(code_of(things), read, facts["engine"]),
+        **provenance(early or code_of(things), read, facts["engine"]),
     }
 
 
@@ -60,16 +61,16 @@ def made_of(model: "Model") -> list[object]:
 
 
 def inputs(code: Code, read: Hashes) -> Hashes:
-    """The files of data that some code has read, in its runs or outside."""
+    """Those of these files that are data, and not the code itself."""
     modules = {each["file"] for each in code.sources.values()}
-    return {name: it for name, it in (code.inputs() | read).items() if name not in modules}
+    return {name: it for name, it in read.items() if name not in modules}
 
 
 def provenance(code: Code, read: Hashes, engine: object) -> dict[str, Any]:
     """What a result was made from, and where."""
     return {
         "sources": copy.deepcopy(code.sources),
-        "inputs": inputs(code, read),
+        "inputs": inputs(code, code.inputs() | read),
         "directory": os.getcwd(),
         "versions": code.versions() | _versions(engine),
         "machine": dict(machine()),

@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import linecache
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -16,7 +17,6 @@ from hubbub.core.fields import FRAMEWORK, has_schema
 from hubbub.core.libraries import is_library
 from hubbub.data import reads
 from hubbub.data.reads import Hashes
-from hubbub.simulation.cells import history, needed
 
 
 class Code:
@@ -25,23 +25,25 @@ class Code:
     def __init__(self, *things: type | FunctionType) -> None:
         self.sources: dict[str, dict[str, Any]] = {}  # as in a manifest, by module
         self._libraries: set[str] = set()
+        self.read_for_globals: Hashes = {}  # in the statements of `__main__` that these need
         self._seen: set[str] = set()
         self._in_functions: list[str] = []
         own = [base for it in things for base in getattr(it, "__mro__", [it])]
         for each in own:
             if not each.__module__.startswith(FRAMEWORK):
                 self._visit(each.__module__, is_needed=has_schema(each))
-        if history() and (in_cells := [each for each in own if each.__module__ == "__main__"]):
-            self._visit_cells(in_cells)
+        if names := [it.__qualname__.split(".")[0] for it in own if it.__module__ == "__main__"]:
+            self._visit_main(names)
         early = set(self.sources)
         for name in self._in_functions:  # which grows meanwhile
             self._visit(name)
         self.late = sorted(self.sources.keys() - early)  # the modules that only functions import
 
-    def inputs(self) -> Hashes:
-        """The files that these modules have read outside any run."""
-        found = (reads.by_module.get(name, {}) for name in self.sources)
-        return {file: hashed for each in found for file, hashed in each.items()}
+    def inputs(self, with_main: bool = True) -> Hashes:
+        """What these modules have read outside any run. A script reads for other ends too."""
+        modules = [name for name in self.sources if with_main or name != "__main__"]
+        found = {it: hashed for name in modules for it, hashed in reads.by_module[name].items()}
+        return self.read_for_globals | found if with_main else found
 
     def versions(self) -> dict[str, str]:
         found = {name: getattr(sys.modules.get(name), "__version__", 0) for name in self._libraries}
@@ -63,6 +65,8 @@ class Code:
                 hashed = reads.imported.get(file) or reads.hash_of(file)
                 shown = Path(file).name if package == "hubbub" else file
                 self.sources[name] = {"file": shown, "sha256": hashed}
+                if name == "__main__" and (spec := sys.modules[name].__spec__):
+                    self.sources[name]["name"] = spec.name  # run with -m
             if is_users:
                 is_package = Path(file).stem == "__init__"
                 home = getattr(sys.modules.get(name), "__package__", None)
@@ -70,22 +74,32 @@ class Code:
                 self._follow(ast.parse(Path(file).read_bytes()), home)
                 self._visit_with_packages(home)
                 held = getattr(sys.modules.get(name), "__dict__", {}).values()
-                for module in [each for each in held if type(each) is ModuleType]:
-                    self._visit_with_packages(module.__name__)  # as from `import_module`
+                for each in list(held):  # which may come from `import_module`
+                    if type(each) is ModuleType:
+                        self._visit_with_packages(each.__name__)
+                    elif issubclass(type(each), (FunctionType, type)):
+                        self._visit_with_packages(each.__module__)
 
     def _visit_with_packages(self, name: str) -> None:
         for each in _with_packages(name):
             self._visit(each)
 
-    def _visit_cells(self, things: list[type | FunctionType]) -> None:
+    def _visit_main(self, names: list[str]) -> None:
         from hubbub.data.secrets import masked, secrets_in
+        from hubbub.simulation.cells import as_cells, needed
 
-        if cells := needed(each.__qualname__.partition(".")[0] for each in things):
-            secrets = secrets_in(text := "\n".join(cells))
+        if not (history := reads.cells_run()) and not reads.by_line:
+            return
+        script = "".join(linecache.getlines(self.sources.get("__main__", {}).get("file", "")))
+        statements = needed(history or [script], names)
+        for each in statements:
+            self.read_for_globals |= each.files()
+            self._follow(each.tree, "")
+        if history and (cells := as_cells(statements)):
+            secrets = secrets_in("\n".join(cells))
             cells = [masked(each, secrets) for each in cells]
             hashed = hashlib.sha256("\n".join(cells).encode()).hexdigest()
             self.sources["__main__"] = {"file": "notebook", "sha256": hashed, "cells": cells}
-            self._follow(ast.parse(text), "")
 
     def _follow(self, node: ast.AST, package: str, is_in_function: bool = False) -> None:
         for name in _imported_by(node, package):
@@ -109,7 +123,13 @@ def code_of(things: Iterable[object]) -> Code:
     inner = (getattr(each, "func", each) if callable(each) else each for each in things)
     kinds = (each if isinstance(each, (type, FunctionType)) else type(each) for each in inner)
     own = dict.fromkeys(each for each in kinds if each.__module__ not in ("builtins", None))
-    return _cached(len(history()), *own)  # a later cell can replace a constant that a class uses
+    return _cached(len(reads.cells_run()), *own)  # a later cell can replace what a class uses
+
+
+def import_root(module: str, source: dict[str, Any], file: Path) -> Path:
+    """The folder from which one of a manifest's sources, which is now `file`, is imported."""
+    depth = source.get("name", module).count(".") + (file.stem == "__init__")
+    return file.absolute().parents[depth] if depth < len(file.absolute().parents) else file.parent
 
 
 def _imported_by(node: ast.AST, package: str) -> Iterator[str]:
@@ -122,7 +142,7 @@ def _imported_by(node: ast.AST, package: str) -> Iterator[str]:
 
 
 def _with_packages(name: str) -> list[str]:
-    parts = name.split(".") if name else []
+    parts = name.split(".") if name and name != "__main__" else []
     return [".".join(parts[: count + 1]) for count in range(len(parts))]
 
 

@@ -19,6 +19,7 @@ from hubbub.core.dates import (
     minutes,
     readings,
 )
+from hubbub.core.errors import InputError
 from hubbub.data.tables.in_memory import cells_of
 from hubbub.data.tables.table import BadCell, Cells, Table
 from hubbub.data.tables.values import present, without_errors
@@ -27,6 +28,12 @@ T = TypeVar("T")
 _SAMPLE = 200  # distinct cells, enough to tell what a column holds
 _SWAPPED = 3  # fewer dates could well all be early in their months by chance
 _MOMENTS = pl.Datetime("us")
+
+
+def checked_order(dayfirst: object) -> bool | None:
+    if dayfirst is None or isinstance(dayfirst, bool):
+        return dayfirst
+    raise InputError(f"dayfirst= takes True or False, not {dayfirst!r:.60}.")
 
 
 def read_dates(table: Table, column: int, dayfirst: bool | None) -> pl.Series:

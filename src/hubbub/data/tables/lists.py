@@ -211,7 +211,8 @@ def _own(value: object, item: Type) -> object:
 
 
 def _written(text: str, item: Type) -> _Split | None:
-    """A list with brackets or quotes, as JSON, Python and NumPy write it."""
+    """A list with brackets or quotes, as JSON, Python, NumPy and R write it."""
+    text = re.sub(r"^(?:c\((.*)\)|(?:character|integer|numeric|logical)\(0\))$", r"[\1]", text)
     if text[0] == "[":
         with suppress(ValueError):
             if {*map(type, items := _JSON.decode(text))} <= {str, type(None)}:

@@ -17,6 +17,7 @@ def plot(found: Calibration, wanted: Sequence[str], ax: Axes | None) -> Figure:
     known = table["metric"].unique(maintain_order=True).to_list()
     metrics = canvas.chosen(wanted, known, "This calibration", "observed metric")
     clock = "date" if "date" in table else "row" if table["step"].has_nulls() else "step"
+    call = found.manifest["calibration"]
     figure, axes = canvas.panels(len(metrics), ax)
     color, legend = canvas.COLORS[0], dict[str, object]()
     for panel, metric in zip(axes, metrics, strict=True):
@@ -33,7 +34,8 @@ def plot(found: Calibration, wanted: Sequence[str], ax: Axes | None) -> Figure:
             ("95% range of new data", 0.15, ends[2:]),
         ):
             legend[name] = panel.fill_between(x, low, high, color=color, alpha=alpha, linewidth=0)
-        canvas.name_axes(panel, clock, metric)
+        period = f" in the period that {'starts' if call['begins'] else 'ends'} then"
+        canvas.name_axes(panel, clock, metric + period * (metric in call["observed"]["totals"]))
         (canvas.date_ticks if clock == "date" else canvas.whole_ticks)(panel.xaxis)
-    best = ", ".join(f"{name} = {value:.4g}" for name, value in found.best.items())
+    best = ", ".join(f"{name} = {canvas.literal(value)}" for name, value in found.best.items())
     return canvas.finish(figure, ax, f"{model}: {best}", legend)

@@ -1,6 +1,7 @@
 """A sweep's results: bands over the replicates, and heat maps."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import date, datetime
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,8 @@ from matplotlib.container import Container
 from matplotlib.figure import Figure
 
 from hubbub.core.errors import InputError
-from hubbub.experiments.experiment import label
-from hubbub.experiments.study import Floats, Study, numeric_finals, tally_of
+from hubbub.experiments.labels import label
+from hubbub.experiments.study import Floats, Study, numeric_finals, points_of, tally_of
 from hubbub.view.colors import Array
 from hubbub.view.figures import bands, canvas
 from hubbub.view.figures.bands import Band, Quantiles
@@ -28,7 +29,7 @@ def plot(
     study: Study, wanted: Sequence[str], x: str | None, band: Quantiles, ax: Axes | None
 ) -> Figure:
     bands.check(band)
-    finals, points = _finals(study, wanted), study.manifest["points"]
+    finals, points = _finals(study, wanted), points_of(study)
     if not (varied := _varied(study)):
         raise InputError("This sweep varies no parameter. Use plot_steps to see its replicates.")
     x = varied[0] if x is None else canvas.chosen([x], varied, "This sweep", "varied parameter")[0]
@@ -59,6 +60,8 @@ def plot(
             panel.set_xlim(-0.5, len(ticks) - 0.5)
         elif all(type(each) is int for each in points[x]):
             canvas.whole_ticks(panel.xaxis)
+        elif _are_dates(points[x]):
+            canvas.date_ticks(panel.xaxis)
     return canvas.finish(figure, ax, _title(study, band), legend)
 
 
@@ -70,7 +73,7 @@ def plot_steps(
     ax: Axes | None,
 ) -> Figure:
     bands.check(band)
-    metrics, points = list(_finals(study, wanted)), study.manifest["points"]
+    metrics, points = list(_finals(study, wanted)), points_of(study)
     kept = _matching(study, {} if where is None else where)
     varied = [name for name in points if len({repr(points[name][at]) for at in kept}) > 1]
     lines = _lines(study, varied, sorted(kept))
@@ -105,7 +108,7 @@ def plot_steps(
 def plot_heatmap(
     study: Study, wanted: Sequence[str], x: str | None, y: str | None, ax: Axes | None
 ) -> Figure:
-    finals, varied, points = _finals(study, wanted), _varied(study), study.manifest["points"]
+    finals, varied, points = _finals(study, wanted), _varied(study), points_of(study)
     if len(varied) < 2 or (x is not None and x == y):
         raise InputError("A heat map needs two parameters that vary. For one, use plot.")
     canvas.chosen([n for n in (x, y) if n is not None], varied, "This sweep", "varied parameter")
@@ -121,6 +124,9 @@ def plot_heatmap(
             at, mean, *_ = bands.by_key(point_of, values)
             (xs, x_ticks), (ys, y_ticks) = _places(points[x]), _places(points[y])
             shown = panel.scatter(xs[at], ys[at], c=mean, cmap=canvas.SCALE)
+            for axis, name in (panel.xaxis, x), (panel.yaxis, y):
+                if _are_dates(points[name]):
+                    canvas.date_ticks(axis)
         else:
             at, mean, *_ = bands.by_key((up * len(columns) + across)[point_of], values)
             cells, x_ticks, y_ticks = np.full((len(rows), len(columns)), np.nan), columns, rows
@@ -148,7 +154,7 @@ def _finals(study: Study, wanted: Sequence[str]) -> dict[str, Floats]:
 
 
 def _varied(study: Study) -> list[str]:
-    points = study.manifest["points"]
+    points = points_of(study)
     return [name for name, column in points.items() if len({*map(repr, column)}) > 1]
 
 
@@ -160,11 +166,11 @@ def _matching(study: Study, where: object) -> set[int]:
     """The points at which each named parameter has the value, or one of a list of them."""
     if not isinstance(where, dict):
         raise InputError(f"where must be a dict of parameters and their values, not {where!r}.")
-    points, kept = study.manifest["points"], set(range(tally_of(study).point_count))
+    points, kept = points_of(study), set(range(tally_of(study).point_count))
     canvas.chosen(where, list(points), "This sweep", "varied parameter")
     for name, value in where.items():
         allowed = [label(each) for each in (value if isinstance(value, (list, range)) else [value])]
-        kept = {point for point in kept if points[name][point] in allowed}
+        kept = {point for point in kept if label(points[name][point]) in allowed}
     if not kept:
         raise InputError(f"No point of this sweep has {where}. See study.summary for the values.")
     return kept
@@ -172,7 +178,7 @@ def _matching(study: Study, where: object) -> set[int]:
 
 def _lines(study: Study, names: list[str], among: Iterable[int]) -> dict[str, list[int]]:
     """The points, grouped by their values of some parameters, under a legend's words."""
-    points = study.manifest["points"]
+    points = points_of(study)
     lines: dict[str, list[int]] = {}
     for point in among:
         words = ", ".join(f"{name} = {_exact(points[name][point])}" for name in names)
@@ -188,21 +194,29 @@ def _are_numbers(column: list[Any]) -> bool:
     return all(type(each) in (int, float) and abs(each) < np.inf for each in column)
 
 
+def _are_dates(column: list[Any]) -> bool:
+    return {*map(type, column)} in ({date}, {datetime})
+
+
 def _levels(column: list[Any]) -> tuple[Array, list[object]]:
     """Each value's rank, and the distinct values: numbers in order, others as they come."""
-    distinct = {_exact(each): each for each in (sorted(column) if _are_numbers(column) else column)}
+    has_order = _are_numbers(column) or _are_dates(column)
+    distinct = {_exact(each): each for each in (sorted(column) if has_order else column)}
     rank = {key: place for place, key in enumerate(distinct)}
     return np.array([rank[_exact(each)] for each in column]), list(distinct.values())
 
 
 def _places(column: list[object]) -> tuple[Array, list[object]]:
     """Where each value lies on an axis, and unless they are numbers, the names of the ticks."""
+    if _are_dates(column):
+        return np.array(column, "datetime64[us]"), []
     return (np.array(column, float), []) if _are_numbers(column) else _levels(column)
 
 
 def _name_ticks(axis: XAxis | YAxis, names: list[object]) -> None:
     if names:
-        at = range(0, len(names), -(-len(names) // MOST_TICKS) if _are_numbers(names) else 1)
+        has_order = _are_numbers(names) or _are_dates(names)
+        at = range(0, len(names), -(-len(names) // MOST_TICKS) if has_order else 1)
         labels = [canvas.literal(names[place], 24) for place in at]
         is_crowded = isinstance(axis, XAxis) and len(labels) * max(map(len, labels)) > 28
         slant: canvas.Keywords = {"rotation": 35, "ha": "right"} if is_crowded else {}
