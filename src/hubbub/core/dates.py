@@ -13,6 +13,7 @@ MOMENT = (
     r"(?is)^(?P<day>.*?)(?:(?:T|,?\s+(?:at\s+)?)(?P<minute>[0-9]{1,2}(?::[0-9]{2}|\s?[ap]m))"
     r"(?::(?P<second>[0-5][0-9])(?:[.,](?P<fraction>[0-9]+))?)?(?P<rest>.*))?$"
 )
+HAS_TIME = "(?i):|[ap]m"
 AMBIGUOUS = "{} could have its day or its month first. Write it year first, as in 2020-03-04"
 _ZONED = (
     "{} has a time zone. Give all times as one zone's clock shows them, with no zone or offset."

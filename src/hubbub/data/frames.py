@@ -4,7 +4,8 @@ import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from datetime import date, datetime, time, timedelta
+from datetime import date, datetime, timedelta
+from itertools import chain
 from typing import TypeGuard, TypeVar, cast
 
 import numpy as np
@@ -14,6 +15,7 @@ from polars.datatypes import DataTypeClass
 
 from hubbub.core.calendar import has_whole_days, moment_at
 from hubbub.core.columns import Column, plain
+from hubbub.core.dates import as_declared
 from hubbub.core.names import GivenNames
 from hubbub.core.types import Choice, Fixed, Maybe, Ref, Type
 from hubbub.data.collector import RowBuffer
@@ -177,9 +179,9 @@ def _without_empty_dicts(value: object) -> object:
 def _series(column: Column, rows: int) -> pl.Series:
     if column.objects is None:
         return _typed(column.type, iter(column.parts(rows)))
-    if (dates := _as_dates(column.values(rows))) is not None:
+    if (dates := _as_dates(recorded := column.values(rows))) is not None:
         return dates
-    values = [_without_empty_dicts(plain(value)) for value in column.values(rows)]
+    values = [_without_empty_dicts(plain(value)) for value in recorded]
     with suppress(TypeError, OverflowError, pl.exceptions.PolarsError):
         if not any(isinstance(value, (dict, list)) for value in values):
             return pl.Series(values, strict=False)
@@ -194,16 +196,20 @@ def _as_dates(values: Sequence[object]) -> pl.Series | None:
     present = [each for each in values if each is not None]
     are_lists = all(isinstance(each, (list, tuple)) for each in present)
     lists = cast(list[Sequence[object]], present)
-    items = [it for each in lists for it in each if it is not None] if are_lists else present
-    if not (items and all(isinstance(it, date) and _is_naive(it) for it in items)):
+    kinds = set[type]()
+    for item in chain.from_iterable(lists) if are_lists else present:
+        if isinstance(item, date) and _is_naive(item):
+            kinds.add(type(item))
+        elif item is not None:
+            return None
+    if not kinds:
         return None
-    has_times = any(isinstance(each, datetime) for each in items)
+    has_times = any(issubclass(each, datetime) for each in kinds)
 
     def fitted(value: object) -> object:
         if isinstance(value, (list, tuple)):
             return list(map(fitted, value))
-        is_day = isinstance(value, date) and not isinstance(value, datetime)
-        return datetime.combine(cast(date, value), time()) if has_times and is_day else value
+        return as_declared(value, datetime) if has_times else value
 
     kind = pl.Datetime("us") if has_times else pl.Date()
     return pl.Series(list(map(fitted, values)), dtype=pl.List(kind) if are_lists else kind)

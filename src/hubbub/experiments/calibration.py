@@ -133,10 +133,10 @@ def calibrate(
         experiment.keep(storage.OBSERVED, data.copy())
         found = search.Search(experiment, data, ranges, measure)
         found.run(trials)
-        tables, best = found.tables(), int(np.argmin(found.losses))
+        tables = found.tables()
         result = Calibration(
-            found.as_given(found.points[best]),
-            found.losses[best],
+            found.as_given(found.points[found.best]),
+            found.losses[found.best],
             experiment.seed,
             dispersion=measure.dispersion,
             manifest=own.manifest | experiment.manifest,  # an older folder's lacks that

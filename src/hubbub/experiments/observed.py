@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from hubbub.core.dates import HAS_TIME
 from hubbub.core.errors import InputError, suggest
 from hubbub.core.missing import warn_of_no_data
 from hubbub.core.types import FLOAT, INT, Maybe
@@ -179,7 +180,7 @@ def _date_column(matching: Matching, columns: dict[str, int], clock: int | None)
 
 
 def _refuse_hours(table: Table, time: int) -> None:
-    if next(table.batches()).columns[time].text().str.contains("(?i):|[ap]m").any():
+    if next(table.batches()).columns[time].text().str.contains(HAS_TIME).any():
         raise table.header_fault(
             f"{table.column(time)} holds times of day. Put each with its date in one column, as "
             "in 2020-03-01 18:00, or ignore them."

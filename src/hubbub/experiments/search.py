@@ -32,7 +32,7 @@ class Search:
     def __init__(
         self, experiment: Experiment, data: Observed, ranges: dict[str, Span], loss: Loss
     ) -> None:
-        self._experiment, self._data, self._ranges, self.loss = experiment, data, ranges, loss
+        self._experiment, self._data, self._ranges, self._loss = experiment, data, ranges, loss
         self._steps_under = cache(self._find_steps)
         self.points: list[Point] = []
         self._means: list[Floats] = []  # infinite where a trial has failed
@@ -62,7 +62,7 @@ class Search:
             for trial, point, mean in zip(batch, points, self._try(points), strict=True):
                 self.points.append(point)
                 self._means.append(mean)
-                self.losses.append(float(self.loss(mean[None], self._data.values)[0]))
+                self.losses.append(float(self._loss(mean[None], self._data.values)[0]))
                 with _quiet_optuna():
                     study.tell(trial, self.losses[-1])
 
@@ -70,9 +70,13 @@ class Search:
         """To the model. The search itself has a date as a number."""
         return {name: self._ranges[name].value(number) for name, number in point.items()}
 
+    @property
+    def best(self) -> int:
+        return int(np.argmin(self.losses))
+
     def tables(self) -> dict[str, pl.DataFrame]:
         """Raises if no trial has ended well."""
-        data, best = self._data, int(np.argmin(self.losses))
+        data, best = self._data, self.best
         if math.isinf(self.losses[best]):
             raise RunError(f"Every trial failed. {self.first_fault()}")
         point, rows = self.points[best], []
@@ -122,7 +126,7 @@ class Search:
         """Half the width of each parameter's interval, by the wider of two ways; and `BANDS`."""
         experiment, data, centre = self._experiment, self._data, self._means[best]
         point, count = self.points[best], len(self.points)
-        self.loss.settle(centre)
+        self._loss.settle(centre)
         slopes = self._slopes(point, centre)
         first = (count + 2 * len(point)) * experiment.replicates
         experiment.run(
@@ -133,8 +137,8 @@ class Search:
         if len(runs) < RESAMPLES // 2:
             return np.full(len(point), math.inf), np.full((len(BANDS), *centre.shape), np.nan)
         random = np.random.default_rng(key_for(experiment.seed, "bootstrap"))
-        bootstrap = Bootstrap(data, self.loss, centre, slopes, runs, random)
-        tried = np.sort(np.argsort(self.losses)[: self.loss.most_trials])
+        bootstrap = Bootstrap(data, self._loss, centre, slopes, runs, random)
+        tried = np.sort(np.argsort(self.losses)[: self._loss.most_trials])
         gaps = np.abs(np.array([[*each.values()] for each in self.points]) - [*point.values()])
         picked = bootstrap.among_trials(np.array(self._means)[tried], gaps[tried])
         widths = [span.high - span.low for span in self._ranges.values()]

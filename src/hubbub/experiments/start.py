@@ -4,7 +4,6 @@ import hashlib
 import io
 import os
 import warnings
-import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from inspect import isfunction
@@ -47,6 +46,8 @@ class Snapshot:
 
     def digest(self) -> str:
         """Of the state alone: the header and the zip file's own records have paths and times."""
+        import zipfile
+
         from hubbub.checkpoints.file import HEADER
 
         total, members = hashlib.sha256(), zipfile.ZipFile(io.BytesIO(self.content))

@@ -131,8 +131,9 @@ class ExperimentFolder:
 
     def _claim(self, manifest: Manifest, start: Snapshot | None) -> Manifest:
         earlier = read_manifest(self.path)
+        copy: dict[str, Dump] = {START: lambda file: file.write(start.content)} if start else {}
         if earlier is None:
-            for name in (LOG, "manifest.json", *[START] * bool(start), *_TABLE_FILES):
+            for name in (LOG, "manifest.json", *copy, *_TABLE_FILES):
                 if (self.path / name).exists():
                     raise InputError(
                         f"{self.path} holds {name} but no {MANIFEST}, so it is in use for "
@@ -147,7 +148,7 @@ class ExperimentFolder:
                     f"{', '.join(changed)}. Undo that to resume it, or choose another folder."
                 )
             if start and not (self.path / START).exists():
-                self._files.write({START: lambda file: file.write(start.content)})
+                self._files.write(copy)
             later = earlier | {"format": FORMAT}  # as the lines that its log is about to get
             if earlier.get("directory") == manifest["directory"]:
                 # What has changed in these files does not bear on the runs, or they would differ.
@@ -158,7 +159,6 @@ class ExperimentFolder:
         else:
             self._delete_tables("parquet", "csv")  # of an experiment that has no runs left
         manifest = {"format": FORMAT, **manifest}
-        copy: dict[str, Dump] = {START: lambda file: file.write(start.content)} if start else {}
         self._files.write(_as_file(manifest) | copy)
         return manifest
 

@@ -86,7 +86,10 @@ class Study:
         seeds = {k: replicate_seed(seed, k) for k in {o.run % self._replicates for o in outcomes}}
         zeros = np.zeros(len(outcomes), np.int64)
         return self._labels.with_columns(
-            *(self._given(name, [it]).gather(zeros) for name, it in self.manifest["fixed"].items()),
+            *(
+                series(name, self._with_dates(name, [value])).gather(zeros)
+                for name, value in self.manifest["fixed"].items()
+            ),
             pl.Series("seed", [seeds[each.run % self._replicates] for each in outcomes], pl.Int64),
             pl.Series("steps", [each.steps for each in outcomes], pl.Int64),
             *self._finals,
@@ -205,10 +208,11 @@ class Study:
         import polars as pl
 
         numbers = pl.Series(self._own("point"), np.arange(self._point_count, dtype=np.int64))
-        return pl.DataFrame([numbers, *starmap(self._given, self.manifest["points"].items())])
+        return pl.DataFrame([numbers, *starmap(series, self._values.items())])
 
-    def _given(self, name: str, labels: list[object]) -> "pl.Series":
-        return series(name, self._with_dates(name, labels))
+    @cached_property
+    def _values(self) -> dict[str, list[Any]]:
+        return {name: self._with_dates(name, it) for name, it in self.manifest["points"].items()}
 
     def _with_dates(self, name: str, labels: list[object]) -> list[object]:
         """A parameter's values. JSON has its dates as text."""
@@ -268,7 +272,7 @@ def tally_of(study: Study) -> Tally:
 
 def points_of(study: Study) -> dict[str, list[Any]]:
     """Each varied parameter's values. Those that would look alike are numbered."""
-    found = {name: study._with_dates(name, it) for name, it in study.manifest["points"].items()}
+    found = dict(study._values)
     for name, numbers in study.manifest.get("variants", {}).items():
         found[name] = [f"{each} {n}" for each, n in zip(found[name], numbers, strict=True)]
     return found

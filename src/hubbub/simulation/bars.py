@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from contextvars import copy_context
 from datetime import timedelta
-from html import escape
 from typing import NamedTuple
 
 QUIET_SECONDS = 1.0  # shorter work shows nothing, unless somebody has asked
@@ -95,6 +94,8 @@ def _display(stays: bool) -> AbstractContextManager[Draw]:
 @contextmanager
 def _in_notebook(stays: bool) -> Iterator[Draw]:
     """An update finds its output by its id, whichever cell is running by then."""
+    from html import escape
+
     display = sys.modules["IPython.display"].display
     last = {"text/html": "", "text/plain": ""}
     handle = display(last, raw=True, display_id=True)

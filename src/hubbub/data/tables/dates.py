@@ -11,6 +11,7 @@ import polars as pl
 
 from hubbub.core.dates import (
     AMBIGUOUS,
+    HAS_TIME,
     MOMENT,
     TIMED,
     NoDate,
@@ -114,7 +115,7 @@ def _plain(cells: Cells) -> pl.Series:
 
 def _parsed(cells: Cells, dayfirst: bool | None) -> pl.Series:
     """Python reads only the distinct days and minutes, which are few even if the rows are not."""
-    if not cells.values.str.contains("(?i):|[ap]m").any():
+    if not cells.values.str.contains(HAS_TIME).any():
         return _days(cells, cells.values, dayfirst).cast(_MOMENTS)
     parts = cells.values.str.extract_groups(MOMENT).struct.unnest()
     days = _days(cells, parts["day"], dayfirst)
