@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hubbub.checkpoints.file import Tagged
 from hubbub.core.errors import InputError
-from hubbub.space.interface import network_of
+from hubbub.space.interface import space_of
 from hubbub.space.layer import Layer
 from hubbub.space.node_layer import NodeLayer, on_network
 
@@ -63,7 +63,7 @@ class Arrays:
         encode = self._encode
         if not array.flags.writeable:
             self.locked.append(encode.places[id(array)][0])
-        kind = [isinstance(array, Layer), encode(network_of(array))]
+        kind = [isinstance(array, Layer), encode(space_of(array))]
         if array.dtype == object:
             self.note_copy(array)
             items = encode.each(np.asarray(array).ravel())

@@ -93,5 +93,5 @@ def no_room(space: Discrete[P], agent: Agent, cell: int) -> InputError:
     return space._no_room(agent, space._position(cell))
 
 
-def network_of(layer: object) -> Network | None:
+def space_of(layer: object) -> Network | None:
     return getattr(layer, "_network", None)

@@ -25,7 +25,7 @@ from hubbub.space.interface import (
     cell_index_of,
     drawing_of,
     edges_of,
-    network_of,
+    space_of,
 )
 from hubbub.space.lattice import Lattice
 from hubbub.space.layer import Layer
@@ -192,7 +192,7 @@ class Painter:
 def _lies_on(layer: Layer, space: SpaceLike) -> bool:
     if isinstance(space, Lattice):
         return bool(layer.shape == (space.width, space.height))
-    return network_of(layer) is space and layer.ndim == 1
+    return space_of(layer) is space and layer.ndim == 1
 
 
 def _in_cells(picture: Picture, space: SpaceLike, members: Members, drawing: Drawing) -> Defaults:

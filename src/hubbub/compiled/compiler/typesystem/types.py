@@ -43,7 +43,7 @@ from hubbub.core.types import (
 from hubbub.messaging.events import DATA_REQUESTS, Event
 from hubbub.messaging.message import Message
 from hubbub.messaging.perception import View
-from hubbub.space.interface import network_of
+from hubbub.space.interface import space_of
 from hubbub.space.layer import Layer
 from hubbub.space.nearby import Nearby
 from hubbub.space.node_layer import NodeLayer
@@ -493,7 +493,7 @@ class Array(Type):
     @classmethod
     def of(cls, value: NDArray[np.generic]) -> "Array":
         is_layer = type(value) is not np.ndarray
-        network = network_of(value)
+        network = space_of(value)
         if network and not native_engine(network):
             raise _foreign_layer()
         indexed_by = space_type(network) if network else None
@@ -511,7 +511,7 @@ class Array(Type):
     def pack(self, value: Any, references: Any) -> list[Part]:
         if type(value) not in ARRAYS or Array.of(value) != self or not value.flags.aligned:
             raise Misfit
-        if self.network and native_engine(network_of(value)) is not references.engine:
+        if self.network and native_engine(space_of(value)) is not references.engine:
             raise _foreign_layer()
         references.watch(value)
         return [address(value), *value.shape, *value.strides, id(value) * references.has_objects]

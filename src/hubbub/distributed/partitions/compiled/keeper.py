@@ -16,7 +16,7 @@ from hubbub.core.reflection import instructions_of, nested_code
 from hubbub.distributed.partitions.compiled.protocol import Strip
 from hubbub.distributed.partitions.constants import Absentee
 from hubbub.distributed.partitions.mirror import survey_of
-from hubbub.space.interface import cell_count, lattice_shape, network_of
+from hubbub.space.interface import cell_count, lattice_shape, space_of
 from hubbub.space.lattice import Lattice
 from hubbub.space.layer import Layer
 
@@ -74,7 +74,7 @@ class LayerKeeper:
         if isinstance(space, Lattice):
             is_of_space = type(layer) is Layer and layer.shape == lattice_shape(space)[:2]
         else:
-            is_of_space = network_of(layer) is space and layer.shape == (cell_count(space),)  # type: ignore[arg-type]
+            is_of_space = space_of(layer) is space and layer.shape == (cell_count(space),)  # type: ignore[arg-type]
         return bool(is_plain and is_of_space) and not hasattr(type(self._model), name)
 
     def dispatch(self) -> list[dict[str, Strip]]:
