@@ -57,7 +57,7 @@ def read_graph(graph: Foreign, projection: Projection | None, crs: object) -> Su
     columns: Columns = {
         str(name): _column(name, [data.get(name) for *_, data in edges]) for name in names
     }
-    return Survey(_LABEL, projection, xy, labels, ways, columns, ("length", "travel_time"))
+    return Survey(_LABEL, projection, xy, labels, ways, columns)
 
 
 def _inner(shape: Floats, start: tuple[float, float], end: tuple[float, float]) -> Floats:

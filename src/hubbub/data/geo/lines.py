@@ -97,6 +97,8 @@ def _ends_joined(ways: Ways, xy: Floats, points: Floats, crs: str, projection: P
     segments = np.column_stack([ways.vertices[places], ways.vertices[places + 1]])
     # What is straight in the source is bent on the map, and an end may lie on either version.
     long = np.flatnonzero(np.hypot(*(xy[segments[:, 1]] - xy[segments[:, 0]]).T) > _LONG)
+    middles = placed(projection, points[segments[long]].mean(axis=1), crs)
+    long = long[np.hypot(*(middles - xy[segments[long]].mean(axis=1)).T) > SNAP / 10]
     first, last = points[segments[long, :1]], points[segments[long, 1:]]
     bent = first + (last - first) * np.linspace(0, 1, 17)[:, None]
     bent = placed(projection, bent.reshape(-1, 2), crs).reshape(-1, 17, 2)

@@ -31,6 +31,8 @@ def read_table(
     """The points, their system, and what to call a row."""
     if name := name_of(source):
         opened(name)
+    if sheet is not None and not name.lower().endswith((".xlsx", ".xlsm")):
+        raise InputError("layer= picks a layer or a sheet, and this table has none. Leave it out.")
     expected = [each for pair in _PAIRS for each in pair]
     table = open_table(source, expected, None if sheet is None else str(sheet), None)
     headings = list(map(key, table.headings))

@@ -51,7 +51,7 @@ def read_raster(
         values += file.offsets[band - 1]
     mesh = (cells - (left, bottom)) * (1, -1)
     # To about a millimetre, like positions. Where the file's projection fails, there is no cell.
-    is_known = np.isfinite(mesh).all(axis=1)
+    is_known = np.asarray(np.isfinite(mesh).all(axis=1))
     cell = max(projection.extent) / max(np.ptp(mesh[is_known], axis=0).max(), 1e-9)
     mesh = np.where(is_known[:, None], mesh.round(math.ceil(math.log10(cell)) + 3), -1e15)
     return values, np.ascontiguousarray(mesh.reshape(MESH + 1, MESH + 1, 2))
@@ -89,7 +89,7 @@ def _open(name: str, crs: object) -> Iterator[tuple[Foreign, str]]:
 
 
 def _lattice(size: tuple[float, float]) -> Floats:
-    return np.indices((MESH + 1, MESH + 1)).reshape(2, -1).T * np.array(size) / MESH
+    return np.indices((MESH + 1, MESH + 1), float).reshape(2, -1).T * np.array(size, float) / MESH
 
 
 def _applied(affine: Foreign, points: Floats) -> Floats:

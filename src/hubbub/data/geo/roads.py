@@ -14,6 +14,8 @@ from hubbub.data.geo.projection import is_on, whereabouts
 from hubbub.data.geo.vectors import read_vectors
 from hubbub.data.geo.ways import Flags, Survey, Ways, starts_of
 
+_TOTALS = ("length", "travel_time")  # columns that the parts of a road share, and do not copy
+
 
 def read_roads(
     source: object,
@@ -67,11 +69,9 @@ def _network(survey: Survey, keep: str | None) -> RoadData:
     way, side, sources, targets = way[order], side[order], sources[order], targets[order]
     rows = ways.rows[way, side]
     columns = {name: values[rows] for name, values in survey.columns.items()}
-    for name in survey.totals:
-        if name in columns and columns[name].dtype == float:
-            lengths = ways.lengths(xy)[way] + 1e-9  # so that there are shares of nothing too
-            shares = lengths / np.bincount(rows, lengths)[rows]
-            columns[name] = columns[name].astype(float) * shares
+    for name, values in columns.items():
+        if name.lower() in _TOTALS and values.dtype == float:
+            columns[name] = values.astype(float) * _shares(survey, ways, xy, way, side)
     shapes = _shapes(ways, xy, way, side)
     return RoadData(
         survey.projection,
@@ -108,6 +108,15 @@ def _edges(ways: Ways) -> tuple[Ints, Ints, Ints, Ints]:
     """Of each one-way edge: its way, 1 if it runs backward, and the vertices at its two ends."""
     (way, side), ends = np.nonzero(ways.rows >= 0), ways.ends()
     return way, side, ends[way, side], ends[way, 1 - side]
+
+
+def _shares(survey: Survey, ways: Ways, xy: Floats, way: Ints, side: Ints) -> Floats:
+    """How much of its row's length each edge has."""
+    was, was_side, _, _ = _edges(survey.ways)
+    keys = survey.ways.rows[was, was_side] * 2 + was_side
+    whole = np.bincount(keys, survey.ways.lengths(xy)[was])[ways.rows[way, side] * 2 + side]
+    shares = np.divide(ways.lengths(xy)[way], whole, out=np.ones(len(way)), where=whole > 0)
+    return np.asarray(shares.round(6))  # so that a whole road's is exactly 1
 
 
 def _simple(ways: Ways, xy: Floats) -> tuple[Ways, Floats]:

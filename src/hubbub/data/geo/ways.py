@@ -83,7 +83,6 @@ class Survey(NamedTuple):
     labels: Ints | None  # likewise, if the source has its own
     ways: Ways
     columns: Columns
-    totals: tuple[str, ...] = ()  # the columns that the parts of a split way share by length
 
 
 def starts_of(sizes: Ints) -> Ints:
