@@ -111,7 +111,8 @@ def test_only_rows_with_polygons_are_areas_and_any_attribute_becomes_plain():
         mixed=[1, [2], None, 4, "five"],
         day=pd.to_datetime(["2020-01-01", None, None, None, "2020-01-05"]),
     )
-    found = read_map(frame.set_geometry(frame.force_3d(7)))
+    with pytest.warns(UserWarning, match="row 2 .* no geometry, and is left out"):
+        found = read_map(frame.set_geometry(frame.force_3d(7)))
     assert found.areas.drop("day").rows() == [(None, "b", "[2]"), (5, "e", "five")]
     assert found.areas["day"].dt.day().to_list() == [None, 5]
     assert (found.lines.points.shape, found.dots.shape) == ((4, 2), (1, 2))
@@ -158,12 +159,15 @@ def test_a_geojson_of_metres_is_read_once_its_projection_is_given(tmp_path, town
 
 def test_a_bad_file_is_refused_with_the_cause(tmp_path):
     saved(districts(), tmp_path / "a.shp").with_suffix(".shx").unlink()
+    cut = saved(districts(), tmp_path / "cut.shp")
+    cut.write_bytes(cut.read_bytes()[:-100])
     texts = {"none.geojson": '{"type": "FeatureCollection", "features": []}', "empty.gpkg": ""}
     texts |= {f"page.{it}": "<html>Not found</html>" for it in ("geojson", "zip", "tif", "gpkg")}
     for name, text in texts.items():
         (tmp_path / name).write_text(text)
     for name, problem in {
         "a.shp": r"a\.shx, which is missing",
+        "cut.shp": "shorter than its header says",
         "a.dbf": "only a part of a shapefile",
         "non.geojson": "Did you mean 'none.geojson'",
         "none.geojson": "holds no shapes",

@@ -28,6 +28,7 @@ def read_map(
     parts, rows, kinds = vectors.parts()
     area_rows, areas = np.unique(rows[kinds == POLYGON], return_inverse=True)
     _check_valid(vectors, area_rows)
+    vectors.warn_of_gaps()
     projection = fitted(vectors.points, vectors.crs, vectors.label, margin)
     shapely = library("shapely")
     parts = shapely.transform(parts, lambda points: placed(projection, points, vectors.crs))

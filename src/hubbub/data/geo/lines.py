@@ -29,6 +29,7 @@ def read_lines(vectors: Vectors, projection: Projection | None, oneway: str | No
             f"{vectors.row(bad[0])} is a {vectors.shapes[bad[0]].geom_type}, and roads are lines. "
             "Keep only the lines, or choose another layer=."
         )
+    vectors.warn_of_gaps()
     series = {each.name: each for each in vectors.columns()}
     directions = _directions(vectors, series, oneway)
     points, starts = lines_of(parts)

@@ -89,7 +89,7 @@ def _open(name: str, crs: object) -> Iterator[tuple[Foreign, str]]:
 
 
 def _lattice(size: tuple[float, float]) -> Floats:
-    return np.indices((MESH + 1, MESH + 1), float).reshape(2, -1).T * np.array(size, float) / MESH
+    return np.asarray(np.indices((MESH + 1, MESH + 1)).reshape(2, -1).T * np.array(size) / MESH)
 
 
 def _applied(affine: Foreign, points: Floats) -> Floats:

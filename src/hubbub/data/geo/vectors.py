@@ -9,7 +9,7 @@ import polars as pl
 
 from hubbub.core.errors import InputError, suggest
 from hubbub.data.geo.arrays import Floats, Ints, Lines
-from hubbub.data.geo.files import Foreign, library, name_of, opened, unreadable
+from hubbub.data.geo.files import Foreign, library, name_of, opened, unreadable, warn
 from hubbub.data.geo.systems import settled
 
 POINT, LINE, POLYGON = 0, 1, 2  # Shapely's dimensions
@@ -35,7 +35,14 @@ class Vectors(NamedTuple):
         real = shapely.get_num_coordinates(parts) > 0
         return parts[real], rows[real], shapely.get_dimensions(parts[real])
 
+    def warn_of_gaps(self) -> None:
+        if len(gaps := np.flatnonzero(library("shapely").get_num_coordinates(self.shapes) == 0)):
+            others = f", like {len(gaps) - 1:,} more" if len(gaps) > 1 else ""
+            warn(f"{self.row(gaps[0])} has no geometry, and is left out{others}. Drop such rows.")
+
     def columns(self) -> list[pl.Series]:
+        if len(twice := (names := self.attributes.columns)[names.duplicated()]):
+            raise InputError(f"{self.label} has two columns called {twice[0]!r}. Rename one.")
         return [_series(str(name), column) for name, column in self.attributes.items()]
 
 
@@ -74,6 +81,8 @@ def _read(name: str, layer: str | int | None) -> Foreign:
     path, errors = opened(name), pyogrio.errors
     failures = errors.DataSourceError, errors.DataLayerError, shapely.errors.GEOSException
     try:
+        if path.suffix.lower() == ".shp":
+            _check_whole(path)
         places = {
             each: place
             for place in _datasets(path)
@@ -94,6 +103,13 @@ def _read(name: str, layer: str | int | None) -> Foreign:
         return pyogrio.read_dataframe(places[layer], layer=layer)
     except (*failures, zipfile.BadZipFile, OSError, UnicodeError) as error:
         raise unreadable(name, "a file of shapes", error) from None
+
+
+def _check_whole(shapefile: Path) -> None:
+    """GDAL gives the rows that have been cut off no geometry, and says nothing."""
+    with shapefile.open("rb") as file:
+        if 2 * int.from_bytes(file.read(28)[24:]) > shapefile.stat().st_size:
+            raise OSError("it is shorter than its header says")
 
 
 def _datasets(path: Path) -> list[str]:
