@@ -34,7 +34,9 @@ from hubbub.space.continuous import Continuous
 from hubbub.space.grid import Grid
 from hubbub.space.hex import HexGrid
 from hubbub.space.layer import Layer
+from hubbub.space.map import Map
 from hubbub.space.network import Network
+from hubbub.space.roads import Roads
 from hubbub.view.pen import Pen
 
 __all__ = [
@@ -57,6 +59,7 @@ __all__ = [
     "HubbubError",
     "InputError",
     "Layer",
+    "Map",
     "Message",
     "Model",
     "Network",
@@ -64,6 +67,7 @@ __all__ = [
     "Pen",
     "Results",
     "ResumeEvent",
+    "Roads",
     "Space",
     "StartEvent",
     "Study",

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 
 from hubbub.checkpoints.file import Tagged
 from hubbub.core.errors import InputError
-from hubbub.space.interface import space_of
+from hubbub.space.interface import LAYERS, space_of, table_of
 from hubbub.space.layer import Layer
-from hubbub.space.node_layer import NodeLayer, on_network
+from hubbub.space.node_layer import on_network
 
 if TYPE_CHECKING:
     from hubbub.checkpoints.encoder import Encoder
@@ -18,14 +18,14 @@ if TYPE_CHECKING:
 Array = NDArray[np.generic]
 
 BUFFERS = (bytearray, typed.array)
-_OF_NODE_LAYERS = vars(on_network(np.empty(0), None)).keys()  # the attributes that each one has
+_OF_KEYED_LAYERS = vars(on_network(np.empty(0), None)).keys()  # the attributes that each one has
 
 
 def is_plain_array(value: Any) -> bool:
     """Whether it is no more than numbers or objects in a layout."""
-    if type(value) not in (np.ndarray, Layer, NodeLayer):
+    if type(value) not in (np.ndarray, *LAYERS):
         return False
-    if getattr(value, "__dict__", {}).keys() - _OF_NODE_LAYERS:
+    if getattr(value, "__dict__", {}).keys() - _OF_KEYED_LAYERS:
         return False
     return value.dtype == object or _is_storable(value.dtype)
 
@@ -63,7 +63,8 @@ class Arrays:
         encode = self._encode
         if not array.flags.writeable:
             self.locked.append(encode.places[id(array)][0])
-        kind = [isinstance(array, Layer), encode(space_of(array))]
+        space, table = space_of(array), table_of(array)
+        kind = [isinstance(array, Layer), encode(space if table is None else (space, table))]
         if array.dtype == object:
             self.note_copy(array)
             items = encode.each(np.asarray(array).ravel())

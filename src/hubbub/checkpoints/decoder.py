@@ -31,10 +31,14 @@ from hubbub.core.store import Ids, Members
 from hubbub.messaging.message import Absent, Away, Message
 from hubbub.messaging.perception import View
 from hubbub.space import nearby
+from hubbub.space.edge_layer import EdgeLayer
+from hubbub.space.keyed_layer import Table, keyed
 from hubbub.space.layer import Layer
+from hubbub.space.map import Map
 from hubbub.space.nearby import Nearby
 from hubbub.space.network import Network
 from hubbub.space.node_layer import on_network
+from hubbub.space.raster import MESH_SIZE, Raster
 
 _FROM_TEXT = {cls.__name__: read for cls, read in AS_TEXT.items()}
 _UNMADE = object()
@@ -334,10 +338,16 @@ def _holds_pickled(stored: object) -> bool:
     return '["pickled", ' in json.dumps(stored)
 
 
-def _as_layer(array: Array, is_layer: bool, network: Network | None) -> Array:
-    if network is not None:
-        return on_network(array, network)
-    return array.view(Layer) if is_layer else array
+def _as_layer(array: Array, is_layer: bool, home: Network | tuple[object, Table] | None) -> Array:
+    """`home` is the network of a layer of nodes, or else a space and a layer's table."""
+    if not isinstance(home, tuple):
+        return on_network(array, home) if home else array.view(Layer) if is_layer else array
+    space, table = home
+    if isinstance(space, Network) and table.dtype == np.int64 and table.shape == array.shape:
+        return keyed(EdgeLayer, array, space, table)
+    if isinstance(space, Map) and table.dtype == np.float64 and table.shape == (MESH_SIZE,):
+        return keyed(Raster, array, space, table)
+    raise ValueError("a layer does not fit its space")
 
 
 def _intercepted(cls: type) -> set[str]:

@@ -8,6 +8,7 @@ compiler/, backend/, native/    Python to a typed language; that to machine code
 programs, linker                find or make a model's machine code; connect it and call it
 callbacks, numpy_api, copies    what that code needs of Python and of NumPy
 spaces/                         each kind of space: its native index, and how its methods compile
+searches                        the memory in which machine code finds paths
 limits                          errors that only this engine raises
 
 proxies, attribute_store        an agent's Python object, and its undeclared attributes

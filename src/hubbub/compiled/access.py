@@ -107,7 +107,7 @@ class ClassAccess:
         if name == REMOVED:
             return planner.removed
         if name == "pos":
-            return planner.position(*(native_index(space) for space in self._engine.spaces))
+            return planner.position(*(native_index(space) for space in self._engine.homes))
         if field and field.type.parts:
             return planner.field(name, field.type)
         if kind := self._kind(name):

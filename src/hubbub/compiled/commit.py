@@ -44,6 +44,11 @@ class NativeCommit(Commit):
         vectors = [lane.journals.get(journal) for lane in self.lanes]
         return [each.words.reshape(-1, journal.width) for each in vectors if each]
 
+    def apply(self) -> None:
+        super().apply()
+        for space in self.engine.spaces:
+            native_index(space).tidy()
+
     def abandon(self) -> None:
         """Free the newborns' rows, and forget the journals."""
         self.merged_rows.clear()
@@ -101,10 +106,7 @@ class NativeCommit(Commit):
 
     def move(self, space: SpaceLike, moves: Table) -> None:
         self.give_ids(moves, [AGENT])
-        if isinstance(index := native_index(space), NativeCellIndex):
-            index.fill(moves[:, AGENT], moves[:, CELL].copy())
-        else:
-            deferred.put_points(index.address, address(moves), len(moves))
+        native_index(space).commit(moves)
 
     def remove(self, leaving: Table) -> None:
         if len(leaving):

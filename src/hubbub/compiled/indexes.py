@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.compiled import searches
 from hubbub.compiled.memory import RowColumn, Words, address
 from hubbub.compiled.native import deferred, grid, queries
 from hubbub.compiled.native.layout import (
@@ -28,9 +29,12 @@ from hubbub.core.errors import CompileError
 from hubbub.core.identity import is_removed
 from hubbub.core.protocols import SpaceLike
 from hubbub.core.stand_ins import stood_for
+from hubbub.simultaneous.journals import AGENT, CELL
 from hubbub.space.base import built_in_class
 from hubbub.space.discrete import Discrete
 from hubbub.space.interface import capacity_of, cell_count, cells_around, numbering
+from hubbub.space.navigable import Navigable
+from hubbub.space.paths import Costs, Found
 from hubbub.space.protocols import DiscreteIndex, Ints
 
 if TYPE_CHECKING:
@@ -43,6 +47,7 @@ class NativeIndex:
     address: int
     coordinate: type = int
     has_text_positions = False
+    gives_pos = True  # as its space does
     label_of: Callable[[int], object] | None = None  # makes a position of the first axis alone
     _discard: Callable[[int, int], None]
 
@@ -80,6 +85,13 @@ class NativeIndex:
         if not self.classes.issuperset(classes):
             self.classes.update(classes)
             self._engine.linker.is_outdated |= len(self._engine.spaces) > 1
+
+    def commit(self, moves: Words) -> None:
+        """Rows of a journal of moves, for which there is room."""
+        deferred.put_points(self.address, address(moves), len(moves))
+
+    def tidy(self) -> None:
+        """Free what those left behind."""
 
     def discard(self, ref: int) -> None:
         with self._memory.lock:
@@ -147,6 +159,13 @@ class NativeCellIndex(NativeIndex):
         refs = refs.copy()
         with self._memory.lock:
             return refs[: grid.grid_fill(self.address, address(refs), address(cells), len(refs))]
+
+    def commit(self, moves: Words) -> None:
+        self.fill(moves[:, AGENT], moves[:, CELL].copy())
+
+    def find(self, start: int, goal: int, costs: Costs, wants_nodes: bool) -> Found:
+        assert isinstance(self._space, Navigable)
+        return searches.find(self._space, start, goal, costs, wants_nodes)
 
     def cells_of(self, refs: Words) -> Ints:
         return np.asarray(self.positions(refs) @ np.array([self._data.height, 1]), np.int64)

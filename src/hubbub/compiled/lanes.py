@@ -29,7 +29,7 @@ _MARGIN = 128  # bytes, so that no two threads write to one cache line
 _OWN_IN_WORLD = (
     "server", "links", "actor", "is_lane", "free", "base", "top", "limit", "ticks", "stopping",
     "site", "details", "calls", "call_count", "parent", "handled", "hook", "outbox",
-    "answer", "room", "mark",
+    "answer", "room", "mark", "searches",
 )  # fmt: skip
 _OWN_IN_SPACE = ("work", "queries", "radii", "radius", "limit")
 
@@ -84,7 +84,7 @@ class Lane(ExecutionContext):
         self._schedule, engine = schedule, schedule.engine
         super().__init__(_apart(layout.LaneState))
         self._engine, self._memory, self.vectors = engine, engine.memory, engine.memory.vectors
-        self.warn = engine.linker.warn
+        self.warn, self.new_search = engine.linker.warn, engine.memory.new_search
         self.journals: dict[Journal, Vector] = {}
         self.outbox, self._free = self._new_vector(), self._new_vector()
         self.world.is_lane, self.world.outbox = 1, self.outbox.address

@@ -4,12 +4,13 @@ import struct
 import types
 import warnings
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hubbub.compiled import native_index, numpy_api, programs
+from hubbub.compiled import native_index, numpy_api, programs, searches
 from hubbub.compiled.compiler.api.turns import HOOKS
 from hubbub.compiled.compiler.lowering.program import Input, Program, Routine, Site
 from hubbub.compiled.compiler.reading.hooks import read_hooks, refuse_type_identity
@@ -82,6 +83,7 @@ class Linker:
         self.kept: dict[str, list[object]] = {"logged": self._logged, "result": self.results}
         self._memory.rows_moved = self._point_at_columns
         self._memory.run_upcall, self._memory.warn = self.run_upcall, self.warn
+        self._memory.new_search = partial(searches.new_search, engine)
 
     def prepare(self) -> None:
         self.stage_number("setup")
@@ -256,6 +258,7 @@ class Linker:
         """
         memory = self._memory
         with memory.lock:
+            memory.world.array_edits += 1
             table = self._engine.objects_in_use
             before = self.words.tolist() if self.program.written else []
             try:
@@ -348,6 +351,7 @@ class Linker:
             raise error.with_traceback(_traceback(site)) from None
         finally:
             engine.actor, engine.is_in_upcall = None, was
+            self._memory.world.array_edits += 1
 
     def _drain(self, kind: Fixed, log: Vector) -> None:
         table = self._engine.recorder.table_for(kind.record)

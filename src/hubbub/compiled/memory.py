@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from functools import cached_property
 from operator import attrgetter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,6 +17,9 @@ from hubbub.compiled.native import layout
 from hubbub.compiled.native.python_api import LIST_ITEMS
 from hubbub.core.errors import RunError
 from hubbub.core.store import MAX_AGENTS
+
+if TYPE_CHECKING:
+    from hubbub.compiled.searches import Search
 
 Words = NDArray[np.int64]
 SECONDS_BETWEEN_LOOKS = 0.02  # for which machine code goes from step to step without Python
@@ -152,6 +155,7 @@ class ExecutionContext:
     vectors: weakref.WeakValueDictionary[int, Vector]
     serve_objects: Callable[[int, int, int], int]
     warn: Callable[[int, int], None]
+    new_search: "Callable[[ExecutionContext, int], int]"
 
     def __init__(self, world: layout.MailState) -> None:
         self.world, self.w = world, ctypes.addressof(world)
@@ -161,6 +165,7 @@ class ExecutionContext:
         world.ticks = layout.TICKS_BETWEEN_POLLS
         self._looked_at = time.monotonic()
         self._scratch: list[Words] = []
+        self.searches: list[Search] = []
         self._grow_scratch(2048)
         self._server = self._serve  # held, since the World's pointer to it does not count
         world.server = id(self._server)
@@ -172,6 +177,8 @@ class ExecutionContext:
             self._grow_scratch(first)
         elif request >= layout.EXPLAIN:
             self.world.answer = self.serve_objects(request, first, second)
+        elif request == layout.NEW_SEARCH:
+            self.world.answer = self.new_search(self, first)
         elif request == layout.WARN:
             self.warn(first, second)
         elif request == layout.SORT:
@@ -221,6 +228,9 @@ class NativeMemory(ExecutionContext):
         # the model waits, and never shares a roster or scratch memory with it.
         self.lock = threading.RLock()
         self.vectors = weakref.WeakValueDictionary()
+        # By the addresses that machine code knows them by.
+        self.held_searches = weakref.WeakValueDictionary[int, "Search"]()
+        self.tables = weakref.WeakValueDictionary[int, Any]()  # of keyed layers
         self.columns: list[RowColumn] = []
         self.refs = RowColumn(self, np.int64).feed(world, "refs")
         self.kinds = RowColumn(self, np.int16).feed(world, "kinds")
@@ -254,6 +264,10 @@ class NativeMemory(ExecutionContext):
                 self.world.capacity = capacity
             finally:
                 self.rows_moved()
+
+    def note_table(self, table: NDArray[np.generic]) -> int:
+        self.tables[at := address(table)] = table
+        return at
 
     def keep_tombstones(self) -> None:
         if not self.world.tombstones:

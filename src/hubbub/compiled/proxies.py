@@ -137,18 +137,19 @@ class Proxy:
         engine.access.note_read(self, REMOVED)
         return engine.refs.view[ref & SLOT_MASK] != ref
 
-    def _positions(self) -> list[object]:
-        found = [native_index(space).position(self) for space in native_engine(self.model).spaces]
-        return [pos for pos in found if pos is not None]
+    def _positions(self) -> dict[object, object]:
+        """By index."""
+        found = {it: it.position(self) for it in map(native_index, native_engine(self.model).homes)}
+        return {index: pos for index, pos in found.items() if pos is not None}
 
     @property
     def _pos(self) -> object:
         native_engine(self.model).access.note_read(self, "pos")
-        return next(iter(self._positions()), None)
+        return next(iter(self._positions().values()), None)
 
     @property
-    def _elsewhere(self) -> bool:
-        return len(native_engine(self.model).spaces) > 1 and len(self._positions()) > 1
+    def _elsewhere(self) -> list[object]:
+        return list(self._positions())[1:] if len(native_engine(self.model).spaces) > 1 else []
 
 
 def slot_of(agent: Agent | Proxy) -> int:

@@ -170,7 +170,7 @@ class Agent(Generic[M]):
     def pos(self) -> Any:
         """The position in the agent's one space. None if it is in none; raises if in several."""
         try:
-            if not self._elsewhere:
+            if not self._elsewhere or not any(index.gives_pos for index in self._elsewhere):
                 return self._pos
         except AttributeError:
             return None

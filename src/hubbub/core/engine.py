@@ -84,6 +84,11 @@ class Engine:
         method = getattr(stage, "__name__", stage)
         error.add_note(f"Raised in {method} of agent {name}, at step {self.clock.steps}.")
 
+    @property
+    def homes(self) -> list[SpaceLike]:
+        """The spaces that can give an agent its `pos`. Roads leave that to their map."""
+        return [space for space in self.spaces if space._gives_pos]
+
     def forget_empties(self) -> None:
         """At a commit. So what `random_empty` picks does not depend on the order of past moves."""
         for space in self.spaces:

@@ -16,6 +16,8 @@ from hubbub.core.agent import Agent, set_attribute
 
 
 class PythonIndex(ABC):
+    gives_pos = True  # as its space does
+
     def __init__(self) -> None:
         self.size = 0
 
@@ -31,7 +33,10 @@ class PythonIndex(ABC):
         if agent._home is self:
             set_attribute(agent, "_pos", pos)
         else:
-            agent._elsewhere = {**(agent._elsewhere or {}), self: pos}
+            self.note_elsewhere(agent, pos)
+
+    def note_elsewhere(self, agent: Agent, pos: object) -> None:
+        set_attribute(agent, "_elsewhere", {**(agent._elsewhere or {}), self: pos})
 
     @abstractmethod
     def put(self, agent: Agent, pos: Any) -> bool:

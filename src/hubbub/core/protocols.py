@@ -69,6 +69,7 @@ class SpaceLike(Protocol):
 
     _index: Any
     _position_type: Type | None
+    _gives_pos: bool
 
     def _python_index(self, engine: "Engine") -> object: ...
 
@@ -148,6 +149,9 @@ class DeferringTurn(Protocol):
     def remove(self, agent: "Agent") -> None: ...
 
     def move(self, space: Any, agent: "Agent", pos: object) -> bool: ...
+
+    def claim_of(self, space: Any, agent: "Agent") -> object:
+        """What the turn has last given `move` for an agent, or None."""
 
     def scatter(self, space: Any, agents: "Iterable[Agent]") -> None: ...
 

@@ -233,7 +233,7 @@ def _type_of(cls: type[Agent], name: str, engine: Engine) -> Type:
     if name in schema_of(cls).fields:
         return schema_of(cls).fields[name].type
     if name == "pos":
-        kinds = {position_type(space) for space in engine.spaces}
+        kinds = {position_type(space) for space in engine.homes}
         if len(kinds) == 1 and (kind := kinds.pop()):
             return Maybe(kind)
     return INT if name == "id" else ANYTHING

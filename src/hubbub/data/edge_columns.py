@@ -77,7 +77,9 @@ def open_edges(
     if isinstance(table, EdgeList) and table.header_row is None:
         matching.pass_over_unheaded()
     known = [each[0] for each in roles.values()]
-    use = "" if "weight" in places else "If it holds the weights, give weight={}."
+    if "weight" in places:  # the others are for edge layers. Without, one may be the weight
+        matching.pass_over_headed()
+    use = "If it holds the weights, give weight={}. If it is for an edge layer, give ignore=True."
     matching.finish("the source, target or weight", known, use)
     return table, places
 

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from hubbub.core.agentset import AgentSet
 from hubbub.core.engine import Engine, engine_of
+from hubbub.core.errors import InputError
 from hubbub.core.missing import warn_of_no_data
 from hubbub.data.edge_columns import check_comments, check_first_row, check_header, open_edges
 from hubbub.data.name_column import canonical_forms, ids_of, names_frame, nobody
 from hubbub.data.tables.edge_list import Places
-from hubbub.data.tables.header import Ignore
+from hubbub.data.tables.header import Ignore, Matching
 from hubbub.data.tables.numbers import Numbers
 from hubbub.data.tables.table import Cells, Table
 from hubbub.data.tables.values import without_errors, without_missing
@@ -32,6 +33,7 @@ class Edges:
     targets: NDArray[np.int64]
     weights: NDArray[np.float64] | None  # None if the table has none
     labels: NDArray[np.int64] | list[str] | None  # ascending
+    columns: dict[str, NDArray[np.float64 | np.object_] | str]  # text says why one is no numbers
 
 
 def read_edges(
@@ -72,7 +74,30 @@ def read_edges(
         _refuse_conflict(opened, places["weight"], ends, weights, directed)
     if engine:
         engine.input_files.update(opened.file)
-    return Edges(sources, targets, weights, labels)
+    further = [place for place in Matching(opened, ignore).left() if place not in places.values()]
+    columns_read = _further(opened, further, decimal)
+    if weights is not None:
+        columns_read[opened.headings[places["weight"]]] = weights
+    columns_read.pop("weight", None)  # a network has that anyway
+    return Edges(sources, targets, weights, labels, columns_read)
+
+
+def _further(
+    table: Table, places: list[int], decimal: str | None
+) -> dict[str, NDArray[np.float64 | np.object_] | str]:
+    """The columns for edge layers. A fault in one counts only once a layer asks for it."""
+    numbers, faults = Numbers(table, places, decimal), dict[str, str]()
+    pieces: dict[int, list[pl.Series]] = {place: [] for place in places}
+    for batch in table.batches() if places else ():
+        for place in list(pieces):
+            try:
+                with table.locating(place, batch.start):
+                    pieces[place].append(numbers.floats(batch.columns[place], place).alias(""))
+            except InputError as error:
+                faults[table.headings[place]] = str(error)
+                del pieces[place]
+    read = {table.headings[at]: pl.concat(each).to_numpy() for at, each in pieces.items()}
+    return {**read, **faults}
 
 
 def _read(

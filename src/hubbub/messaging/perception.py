@@ -57,7 +57,7 @@ def perceived(agent: Agent) -> list[View]:
     if radius is None:
         others: Iterable[Agent] = (other for other in agent.model.agents if other is not agent)
     else:
-        spaces = engine_of(agent.model).spaces
+        spaces = engine_of(agent.model).homes
         homes = [each for each in spaces if index_of(each).position(agent) is not None]
         if len(homes) != 1:
             raise in_several_spaces(agent) if homes else nowhere(agent)

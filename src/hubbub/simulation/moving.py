@@ -37,8 +37,9 @@ from hubbub.simulation.options import python_engine
 from hubbub.simultaneous.ownership import Ownership
 from hubbub.simultaneous.schedule import SimultaneousSchedule
 from hubbub.space.discrete import Discrete
-from hubbub.space.interface import cell_index_of, edges_of, set_index
+from hubbub.space.interface import cell_index_of, edges_of, road_index_of, set_index
 from hubbub.space.network import Network
+from hubbub.space.roads import Roads
 
 Row = dict[str, object]
 ByIds = Callable[[Refs], Agents]
@@ -215,6 +216,7 @@ def _space_mover(space: SpaceLike, members: Refs, ids: Refs) -> Callable[[ByIds]
     old, cells = index_of(space), cell_index_of(space) if isinstance(space, Discrete) else None
     residents = ids[old.holds(members)]
     places = cells.cells_of(members) if cells else old.positions(members)
+    journeys = road_index_of(space).journeys(members) if isinstance(space, Roads) else None
     empties = cells.order_of_empties() if cells else None
 
     def move(by_ids: ByIds) -> None:
@@ -223,6 +225,8 @@ def _space_mover(space: SpaceLike, members: Refs, ids: Refs) -> Callable[[ByIds]
         vars(space).update(own)
         set_index(space, index)
         index.fill(by_ids(residents), places)
+        if journeys:
+            index.resume(by_ids(residents), journeys)
         if empties is not None:
             index.restore_empties(empties)
         if isinstance(space, Network):

@@ -14,7 +14,8 @@ from hubbub.simultaneous import rules
 from hubbub.simultaneous.adapters import root_of
 from hubbub.simultaneous.kinds import ATOMS
 from hubbub.simultaneous.ownership import MEMORY
-from hubbub.space.layer import Layer, numpy_key
+from hubbub.space.interface import by_place
+from hubbub.space.layer import Layer
 
 if TYPE_CHECKING:
     from hubbub.simultaneous.turn import Turn, TurnContext
@@ -31,8 +32,9 @@ class LayerWrite:
     """A bad index or value raises at once. The write itself waits for `apply`."""
 
     def __init__(self, layer: Layer, key: Any, value: Any, is_add: bool) -> None:
+        layer, key = by_place(layer, key)  # now, as an agent may stand for its node, and move
         self._layer, self._key, self.is_add = layer, detached(key), is_add
-        plain, key = np.asarray(layer), numpy_key(layer, key)
+        plain = np.asarray(layer)
         selected = plain[key]
         keys = key if type(key) is tuple else (key,)
         if len(keys) == plain.ndim and all(type(each) is int for each in keys):

@@ -105,6 +105,9 @@ class Turn:
             self.moves[space, agent] = pos
         return True
 
+    def claim_of(self, space: Space[object], agent: Agent) -> object:
+        return self.moves.get((space, agent)) if isinstance(agent, Agent) else None
+
     def scatter(self, space: Space[object], agents: Iterable[Agent]) -> None:
         for agent in agents:
             self._must_own(agent)

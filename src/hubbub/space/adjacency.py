@@ -8,7 +8,7 @@ moves to the end with twice the room, so a change costs the node's degree.
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,6 +16,10 @@ from numpy.typing import NDArray
 from hubbub.space.protocols import Ints
 
 Floats = NDArray[np.float64]
+T = TypeVar("T")
+
+KEY_BITS = 32  # an edge's key is `source << KEY_BITS | target`; if undirected, the lower first
+STRUCTURE, ANYTHING = range(2)  # the words of `edits`
 
 
 class Conflict(Exception):
@@ -40,8 +44,19 @@ class Adjacency:
         self.weights = array("d", [1.0]) * len(keys) if weights is None else packed("d", weights)
         self.used = array("q", [len(keys)])  # how much of `targets` has been handed out
         self.moved: Callable[[], None] | None = None  # told when the arrays have new addresses
+        self.edits = array("q", [0, 0])  # counts changes to which edges there are, and any changes
+        self._derived: tuple[int, dict[object, Any]] = 0, {}
+
+    def derived(self, name: object, make: Callable[[], T]) -> T:
+        """What is made once for as long as the same edges are there."""
+        if self._derived[0] != self.edits[STRUCTURE]:
+            self._derived = self.edits[STRUCTURE], {}
+        if name not in (known := self._derived[1]):
+            known[name] = make()
+        return known[name]  # type: ignore[no-any-return]
 
     def add_node(self) -> None:
+        self.edits[STRUCTURE] += 1
         for column in (self.starts, self.degrees, self.rooms):
             column.append(0)
         if self.moved:
@@ -67,6 +82,7 @@ class Adjacency:
 
     def change(self, a: int, b: int, weight: float | None) -> None:
         """Give an edge a weight, or with None, remove it."""
+        self.edits[ANYTHING] += 1
         for source, target in ((a, b),) if self.directed else ((a, b), (b, a)):
             if weight is None:
                 self._erase(source, target)
@@ -86,12 +102,14 @@ class Adjacency:
             self._copy(place, place + 1, start + degree - place)
             self.targets[place] = b
             self.degrees[a] += 1
+            self.edits[STRUCTURE] += 1
         self.weights[place] = weight
 
     def _erase(self, a: int, b: int) -> None:
         exists, place = self.find(a, b)
         if exists:
             self.degrees[a] -= 1
+            self.edits[STRUCTURE] += 1
             self._copy(place + 1, place, self.starts[a] + self.degrees[a] - place)
 
     def _copy(self, source: int, target: int, count: int) -> None:
@@ -128,14 +146,26 @@ class Adjacency:
         rings = zip(range(radius + 1), self.rings(node), strict=False)
         return [each for _, ring in rings for each in ring]
 
-    def listed(self) -> tuple[Ints, Ints, Floats]:
-        """The source, target and weight of every edge, in order. Undirected ones come once."""
+    def both_ways(self) -> tuple[Ints, Ints, Ints]:
+        """The source, target and place of every edge, in order. Undirected ones come twice."""
         degrees = np.array(self.degrees)
         places = ranges(np.array(self.starts), degrees)
-        sources = np.repeat(np.arange(len(degrees)), degrees)
-        targets, weights = np.array(self.targets)[places], np.array(self.weights)[places]
+        return np.repeat(np.arange(len(degrees)), degrees), np.array(self.targets)[places], places
+
+    def listed(self) -> tuple[Ints, Ints, Floats]:
+        """The source, target and weight of every edge, in order. Undirected ones come once."""
+        sources, targets, places = self.both_ways()
         kept = slice(None) if self.directed else sources <= targets
-        return sources[kept], targets[kept], weights[kept]
+        return sources[kept], targets[kept], np.array(self.weights)[places[kept]]
+
+    def keys_of(self, sources: Ints, targets: Ints) -> Ints:
+        if not self.directed:
+            sources, targets = np.minimum(sources, targets), np.maximum(sources, targets)
+        return sources.astype(np.int64) << KEY_BITS | targets
+
+    def keys(self) -> Ints:
+        """Those of `listed`."""
+        return self.derived("keys", lambda: self.keys_of(*self.listed()[:2]))
 
 
 def _distinct(keys: Ints, weights: Floats | None, nodes: int) -> tuple[Ints, Floats | None]:

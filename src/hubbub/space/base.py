@@ -36,7 +36,7 @@ from hubbub.space.protocols import Codec, Ints
 class Drawing(NamedTuple):
     """How view/scene.py draws a space. All but `kind` are for a grid."""
 
-    kind: str  # the background: "grid", "hex", "continuous" or "network"
+    kind: str  # the background: "grid", "hex", "continuous", "map" or "network"
     bounds: tuple[float, float, float, float] = 0, 0, 1, 1  # left, bottom, right, top
     centres: Callable[[Ints], NDArray[np.float32]] = lambda cells: cells.astype(np.float32)
     cell_shape: str = "square"  # for an agent that has a cell to itself
@@ -51,6 +51,7 @@ class Space(ABC, Generic[P]):
 
     _position_type: Type | None = None  # if positions are a fixed run of numbers
     _capacity: int | None = None
+    _gives_pos = True  # False if its agents are in another space too, which has their `pos`
     # This and the index are None until the space belongs to a model.
     _engine: Engine = None  # type: ignore[assignment]
     _index: Index[P, Agent, Any] = None  # type: ignore[assignment]

@@ -77,10 +77,11 @@ class Continuous(Space[Point]):
             # Twice, because a tiny negative number wraps to the size itself.
             return tuple([at % size % size for at, size in zip(point, self._extent, strict=True)])
         if not all(0 <= at <= size for at, size in zip(point, self._extent, strict=True)):
-            raise InputError(
-                f"{point} is off the edge of {self!r}. Stay inside, or use torus=True."
-            )
+            raise self._off_the_edge(point)
         return point
+
+    def _off_the_edge(self, point: Point) -> InputError:
+        return InputError(f"{point} is off the edge of {self!r}. Stay inside, or use torus=True.")
 
     def random_position(self) -> Point:
         """A uniformly random point."""

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ from hubbub.core.missing import is_blank, is_missing
 from hubbub.core.types import INT_MAX
 from hubbub.space.adjacency import Floats
 from hubbub.space.base import is_real
+from hubbub.space.edge_layer import Column
 from hubbub.space.labels import AnyLabels, Labels, WholeLabels, sorted_labels
 from hubbub.space.protocols import Ints
 
@@ -33,6 +35,7 @@ class Graph(NamedTuple):
     targets: Ints
     weights: Floats | None = None
     agents: AgentSet | None = None
+    columns: Mapping[str, Column] | None = None  # further values of each edge
 
 
 def is_networkx(graph: object) -> bool:
@@ -81,8 +84,18 @@ def _from_networkx(graph: Any, agents: AgentSet | None, weight: object) -> Graph
     rows = list(graph.edges(data=True))
     if weight != "weight" and rows and not any(weight in row[2] for row in rows):
         raise InputError(f"No edge of this graph has an attribute {weight!r}. Check the name.")
+    names = dict.fromkeys(chain.from_iterable(row[2] for row in rows))
+    named = [name for name in names if isinstance(name, str) and name != "weight"]
+    columns = {name: _attribute(name, [row[2].get(name) for row in rows]) for name in named}
     rows = [(a, b, attributes.get(weight, 1.0)) for a, b, attributes in rows]
-    return _from_rows(list(graph), rows, agents)
+    return _from_rows(list(graph), rows, agents)._replace(columns=columns)
+
+
+def _attribute(name: str, values: list[object]) -> Column:
+    for value in values:
+        if not (value is None or is_real(value)) or (type(value) is int and abs(value) > INT_MAX):
+            return f"The edges' {name!r} is not always a number: one has {value!r:.60}. Convert it."
+    return np.array(values, float)
 
 
 def _from_tuples(edges: Sequence[Sequence[object]], agents: AgentSet | None) -> Graph:
@@ -241,10 +254,10 @@ def _from_table(table: object, agents: AgentSet | None, options: dict[str, Any])
         agents = engine.model.agents if agents is None else agents
         ids = agents.column("id")
         sources, targets = np.searchsorted(ids, edges.sources), np.searchsorted(ids, edges.targets)
-        return Graph(WholeLabels(ids), sources, targets, edges.weights, agents)
+        return Graph(WholeLabels(ids), sources, targets, edges.weights, agents, edges.columns)
     given = edges.labels
     labels = WholeLabels(given) if isinstance(given, np.ndarray) else AnyLabels(given)
-    return Graph(labels, edges.sources, edges.targets, edges.weights)
+    return Graph(labels, edges.sources, edges.targets, edges.weights, None, edges.columns)
 
 
 def agent_set(agents: object) -> AgentSet:

@@ -1,13 +1,18 @@
 """A rectangle of square cells."""
 
+import math
 from itertools import product
 
 from hubbub.core.columns import Json
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError, suggest
+from hubbub.space.arcs import Step
 from hubbub.space.grid_shortcuts import GridShortcuts
 from hubbub.space.lattice import Cell, Lattice
 from hubbub.space.protocols import Codec
+
+_STRAIGHT = (-1, 0, 1.0), (0, -1, 1.0), (0, 1, 1.0), (1, 0, 1.0)
+_ALL_EIGHT = (*_STRAIGHT, *((dx, dy, math.sqrt(2)) for dx in (-1, 1) for dy in (-1, 1)))
 
 
 class Grid(Lattice):
@@ -39,6 +44,9 @@ class Grid(Lattice):
 
     def _python_index(self, engine: Engine) -> GridShortcuts:
         return GridShortcuts(self, engine)
+
+    def _moves(self, row: int) -> tuple[Step, ...]:
+        return _ALL_EIGHT if self._moore else _STRAIGHT
 
     def _around(self, pos: Cell, radius: int) -> list[Cell]:
         (x, y), width, height, moore = pos, self._width, self._height, self._moore

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hubbub.core.errors import InputError
+from hubbub.space.arcs import Step
 from hubbub.space.base import Drawing, whole
 from hubbub.space.lattice import Cell, Lattice
 from hubbub.space.protocols import Ints
@@ -17,6 +18,7 @@ _STEPS = (
     ((-1, -1), (-1, 0), (-1, 1), (0, -1), (0, 0), (0, 1), (1, 0)),
     ((-1, 0), (0, -1), (0, 0), (0, 1), (1, -1), (1, 0), (1, 1)),
 )
+_MOVES = [tuple((dx, dy, 1.0) for dx, dy in steps if dx or dy) for steps in _STEPS]
 
 
 class HexGrid(Lattice):
@@ -47,6 +49,9 @@ class HexGrid(Lattice):
         if self._torus:
             halves, rows = min(halves, 2 * self._width - halves), min(rows, self._height - rows)
         return max(rows, (halves + rows) >> 1)  # each change of row also covers half a cell
+
+    def _moves(self, row: int) -> tuple[Step, ...]:
+        return _MOVES[row]
 
     def _around(self, pos: Cell, radius: int) -> list[Cell]:
         x, y = pos

@@ -10,16 +10,29 @@ from typing import Any, cast
 
 from hubbub.core.agent import Agent
 from hubbub.core.columns import Json
+from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
 from hubbub.core.protocols import P, SpaceLike
 from hubbub.core.store import Members
-from hubbub.space.adjacency import Adjacency
+from hubbub.data.geo.arrays import MapData, RoadData
+from hubbub.space.adjacency import KEY_BITS, Adjacency
+from hubbub.space.arcs import Arcs
 from hubbub.space.base import Drawing, Space
 from hubbub.space.discrete import Discrete
+from hubbub.space.edge_layer import EdgeLayer
+from hubbub.space.geometry import AreaTables, RoadTables
+from hubbub.space.journeys import RoadIndex
+from hubbub.space.keyed_layer import KeyedLayer, Table
 from hubbub.space.labels import Labels
+from hubbub.space.layer import Layer
+from hubbub.space.map import Map
+from hubbub.space.navigable import Navigable
 from hubbub.space.nearby import Nearby
 from hubbub.space.network import Network
-from hubbub.space.protocols import Codec, DiscreteIndex
+from hubbub.space.node_layer import NodeLayer
+from hubbub.space.paths import Costs
+from hubbub.space.protocols import Codec, DiscreteIndex, Ints
+from hubbub.space.raster import Raster
 
 cell_index_of: Callable[[SpaceLike], DiscreteIndex[object, Agent, Members]] = attrgetter("_index")
 capacity_of: Callable[[SpaceLike], int | None] = attrgetter("_capacity")
@@ -34,15 +47,25 @@ box_shape: Callable[[SpaceLike], tuple[tuple[float, ...], bool]] = attrgetter("_
 axis_lengths: Callable[[SpaceLike], tuple[float, ...]] = methodcaller("_axis_lengths")
 drawing_of: Callable[[SpaceLike], Drawing | None] = methodcaller("_as_drawn")
 rebuilt_attributes: Callable[[SpaceLike], tuple[str, ...]] = attrgetter("_left_out_of_checkpoint")
+map_data: Callable[[SpaceLike], MapData] = attrgetter("_data")
+road_data: Callable[[SpaceLike], RoadData] = attrgetter("_data")
+area_tables_of: Callable[[SpaceLike], AreaTables] = attrgetter("_geometry")
+road_tables_of: Callable[[SpaceLike], RoadTables] = attrgetter("_geometry")
+area_count: Callable[[SpaceLike], int] = attrgetter("_geometry.count")
+road_index_of: Callable[[SpaceLike], RoadIndex[Agent, Members]] = attrgetter("_index")
+LAYERS = Layer, NodeLayer, EdgeLayer, Raster
 SEARCH = "_agents_around"  # the method behind `agents_near`, for a partition to cover
 
 # Methods that no kind of space overrides.
-join_engine = Space._join
 check_admissible = Space._admit
 nothing_adjacent = Discrete._nothing_adjacent
 node_of = Network._end
 no_edge = Network._no_edge
 set_edge = Network._change
+
+
+def join_engine(space: Space[P], engine: Engine) -> None:
+    space._join(engine)
 
 
 def set_index(space: SpaceLike, index: object) -> None:
@@ -93,5 +116,27 @@ def no_room(space: Discrete[P], agent: Agent, cell: int) -> InputError:
     return space._no_room(agent, space._position(cell))
 
 
-def space_of(layer: object) -> Network | None:
-    return getattr(layer, "_network", None)
+def space_of(layer: object) -> Network | Map | None:
+    """That of a layer of nodes or edges, or of a raster."""
+    return getattr(layer, "_space", None)
+
+
+def table_of(layer: object) -> Table | None:
+    return getattr(layer, "_table", None)
+
+
+def by_place(layer: Layer, key: object) -> tuple[Layer, object]:
+    """The same values and the same key, with nothing left to look up."""
+    return layer._by_place() if isinstance(layer, KeyedLayer) else layer, layer._places(key)
+
+
+def edge_layer_ends(layer: EdgeLayer) -> tuple[Ints, Ints]:
+    return layer._table >> KEY_BITS, layer._table & 2**KEY_BITS - 1
+
+
+def costs_in(space: Navigable[P], cost: object) -> Costs:
+    return Costs() if cost is None else space._costs(cost)
+
+
+def arcs_of(space: Navigable[P], keys: Ints | None) -> Arcs:
+    return space._arcs(keys)

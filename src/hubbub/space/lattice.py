@@ -3,28 +3,34 @@
 from itertools import product
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from hubbub.core.columns import Json
 from hubbub.core.errors import InputError
 from hubbub.core.store import Members
 from hubbub.core.types import INT, Fixed, Type
+from hubbub.space.adjacency import Floats
+from hubbub.space.arcs import GridArcs, Step
 from hubbub.space.base import Drawing, Space, as_int, built_in_class, whole
-from hubbub.space.discrete import Discrete
 from hubbub.space.grid_shortcuts import CHANGES, QUERIES
+from hubbub.space.keyed_layer import KeyedLayer
 from hubbub.space.layer import Layer, new_layer
-from hubbub.space.protocols import Codec
+from hubbub.space.navigable import Navigable
+from hubbub.space.paths import Costs, checked_costs
+from hubbub.space.protocols import Codec, Ints
 
 Cell = tuple[int, int]
 
 MAX_CELLS = 400_000_000
+MAX_CELLS_FOR_PATHS = 25_000_000
 
 
-class Lattice(Discrete[Cell]):
+class Lattice(Navigable[Cell]):
     """A kind of grid defines `_lattice_steps`, and inherits the rest."""
 
     _position_type: Type | None = Fixed((INT, INT))
-    _left_out_of_checkpoint = (*Discrete._left_out_of_checkpoint, "_width", "_height", "_torus")
+    _left_out_of_checkpoint = (*Navigable._left_out_of_checkpoint, "_width", "_height", "_torus")
     _left_out_of_checkpoint += (*CHANGES, *QUERIES)
 
     def __init__(
@@ -113,6 +119,26 @@ class Lattice(Discrete[Cell]):
     def layer(self, value_or_array: Any, dtype: DTypeLike = float) -> Layer:
         """A new array of shape (width, height), filled with a value or copied from an array."""
         return new_layer((self._width, self._height), value_or_array, dtype)
+
+    def _moves(self, row: int) -> tuple[Step, ...]:
+        """Those of a path, from a cell in an even or an odd row. Each can be made both ways."""
+        raise InputError(f"{self!r} has no paths. Describe its cells as an hb.Network.")
+
+    def _costs(self, cost: object) -> Costs:
+        if isinstance(cost, KeyedLayer):
+            raise InputError("cost takes a layer of this grid, not one of a network or a map.")
+        return Costs(checked_costs(cost, (self._width, self._height), "a layer of this grid"))
+
+    def _arcs(self, keys: Ints | None) -> GridArcs:
+        if self._cells > MAX_CELLS_FOR_PATHS:
+            raise InputError(
+                f"{self!r} is too large to search for paths: the limit is {MAX_CELLS_FOR_PATHS:,} "
+                "cells. Use larger cells."
+            )
+        return GridArcs(self._width, self._height, self._torus, (self._moves(0), self._moves(1)))
+
+    def _own_costs(self) -> Floats:
+        return np.ones(self._cells)
 
     def _checkpoint_shape(self, save: Codec) -> Json:
         return {name: getattr(self, name) for name in ("width", "height", "torus", "capacity")}

@@ -183,7 +183,3 @@ def new_layer(shape: tuple[int, ...], values: object, dtype: DTypeLike) -> Layer
         return np.full(shape, values, dtype).view(Layer)
     except MemoryError:
         raise InputError(f"A layer of shape {shape} does not fit in memory.") from None
-
-
-def numpy_key(layer: Layer, key: object) -> object:
-    return layer._places(key)

@@ -14,18 +14,23 @@ from hubbub.core.errors import InputError, suggest
 from hubbub.core.random import below_from
 from hubbub.core.store import Members
 from hubbub.core.types import INT_MAX
-from hubbub.space.adjacency import Adjacency, Conflict
+from hubbub.space.adjacency import ANYTHING, Adjacency, Conflict, Floats
+from hubbub.space.arcs import NetworkArcs
 from hubbub.space.base import Drawing
-from hubbub.space.discrete import Discrete, checked_cells
+from hubbub.space.discrete import checked_cells
+from hubbub.space.edge_layer import Columns, EdgeLayer, as_numbers, column_named
 from hubbub.space.graphs import Graph, checked_weight, is_networkx, read_graph
 from hubbub.space.groups import read_groups
+from hubbub.space.keyed_layer import KeyedLayer, keyed
 from hubbub.space.labels import AnyLabels, Labels, WholeLabels
 from hubbub.space.layer import Layer, new_layer
+from hubbub.space.navigable import Navigable
 from hubbub.space.node_layer import on_network
-from hubbub.space.protocols import Codec
+from hubbub.space.paths import Costs, checked_costs
+from hubbub.space.protocols import Codec, Ints
 
 
-class Network(Discrete[Any]):
+class Network(Navigable[Any]):
     """A space whose positions are the nodes of a graph.
 
     `graph` is a NetworkX graph, a list or array of `(a, b)` or `(a, b, weight)`, or a table of
@@ -36,9 +41,13 @@ class Network(Discrete[Any]):
     Answers are ordered by hops, then as in `nodes`, then by id. They follow the edges' direction.
     """
 
-    _noun = "node"
-    _left_out_of_checkpoint = (*Discrete._left_out_of_checkpoint, "_position_type", "_is_of_agents")
-    _left_out_of_checkpoint += ("_nodes", "_labels", "_edges")
+    _noun, _weights_name = "node", "weight"
+    _left_out_of_checkpoint = (
+        *Navigable._left_out_of_checkpoint,
+        "_position_type",
+        "_is_of_agents",
+    )
+    _left_out_of_checkpoint += ("_nodes", "_labels", "_edges", "_columns")
 
     def __init__(
         self,
@@ -70,6 +79,9 @@ class Network(Discrete[Any]):
         self._cells, self._position_type = len(self._labels), self._nodes.type
         self._is_of_agents = graph.agents is not None
         self._edges = self._adjacency(graph, bool(directed))
+        rows = slice(None if graph.columns else 0)
+        keys = self._edges.keys_of(graph.sources[rows], graph.targets[rows])
+        self._columns = Columns.of(keys, graph.columns or {})
         super().__init__(capacity)
         if graph.agents is not None:
             self._join(graph.agents._engine)
@@ -182,8 +194,24 @@ class Network(Discrete[Any]):
 
     # Edges.
 
+    def edge_layer(self, values: Any, dtype: DTypeLike = float) -> Layer:
+        """A new array indexed by the ends of an edge, as in `layer[a, b]`.
+
+        `values` is one value, an array in the order of `edges()`, or the name of a column of the
+        edge table or of an attribute of the graph's edges. An unknown name raises.
+        """
+        keys, columns = self._edges.keys(), self._columns
+        if isinstance(values, str):
+            name = column_named(values, [self._weights_name, *columns.values], "edges")
+            if name == self._weights_name:
+                values = self._edges.listed()[2]
+            else:
+                values = as_numbers(name, columns.read(name, keys), dtype)
+        elif isinstance(values, EdgeLayer) and values._space is self:  # from before some changes
+            values = Columns(values._table, {"": np.asarray(values)}).read("", keys)
+        return keyed(EdgeLayer, new_layer(keys.shape, values, dtype), self, keys)
+
     def _end(self, given: object) -> int:
-        """The number of a node, or of the one that an agent is on."""
         return self._number(self.position(given) if isinstance(given, Agent) else given)
 
     def has_edge(self, a: Any, b: Any) -> bool:
@@ -252,6 +280,27 @@ class Network(Discrete[Any]):
         self._put(agent, label)
         return label
 
+    # Paths.
+
+    def _costs(self, cost: object) -> Costs:
+        wanted = "a layer from this network's edge_layer"
+        if not (isinstance(cost, EdgeLayer) and cost._space is self):
+            kind = "another layer" if isinstance(cost, KeyedLayer) else f"a {type(cost).__name__}"
+            raise InputError(f"cost takes {wanted}, not {kind}.")
+        return Costs(checked_costs(cost, cost._table.shape, wanted), cost._table)
+
+    def _arcs(self, keys: Ints | None) -> NetworkArcs:
+        """The keys are kept with them, so that no others get their id."""
+        return self._edges.derived(id(keys), lambda: (NetworkArcs(self, keys), keys))[0]
+
+    def _own_costs(self) -> Floats:
+        return np.array(self._edges.weights)
+
+    def _version(self) -> int:
+        return self._edges.edits[ANYTHING]
+
+    # Hidden methods.
+
     def _sort_later(self) -> Callable[[], None]:
         return partial(self._sort_from, self._cells)
 
@@ -285,7 +334,7 @@ class Network(Discrete[Any]):
             "directed": self.directed,
             "capacity": self.capacity,
             "of_agents": self._is_of_agents,
-        }
+        } | ({"columns": self._columns.saved(save)} if self._columns.values else {})
 
     def _init_from_checkpoint(self, shape: Json, load: Codec) -> None:
         if shape["labels"] is None:
@@ -297,6 +346,8 @@ class Network(Discrete[Any]):
         graph = Graph(nodes, sources, targets, weights)
         Network.__init__(self, graph, directed=shape["directed"], capacity=shape["capacity"])
         self._is_of_agents = shape["of_agents"]
+        if "columns" in shape:
+            self._columns = Columns.loaded(shape["columns"], load)
 
     def _as_drawn(self) -> Drawing:
         return Drawing("network")

@@ -6,6 +6,7 @@ The language is a subset of Python:
   A tuple can be returned, unpacked and indexed, but no variable holds one.
 - Parameters and results are annotated. A variable has the type of its first assignment. A bool
   is widened to an int, and an int to a float, where that is needed; nothing is narrowed.
+- A parameter is an address with a structure if its annotation names a `Type` among the globals.
 - Any other name is a global, and its value is built into the code.
 - `and` and `or` give bools. A chained comparison evaluates all of its operands.
 - `for` runs over a `range`, whose step is positive unless it is a literal.
@@ -63,7 +64,11 @@ class Function:
 
     @cached_property
     def parameters(self) -> dict[str, Type]:
-        return {each.arg: _types(each.annotation)[0] for each in self.node.args.args}
+        return {each.arg: self._type(each.annotation) for each in self.node.args.args}
+
+    def _type(self, annotation: ast.expr | None) -> Type:
+        named = self.scope.get(getattr(annotation, "id", ""))
+        return named if isinstance(named, Type) else _types(annotation)[0]
 
     @cached_property
     def results(self) -> list[Type]:

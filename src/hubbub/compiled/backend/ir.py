@@ -116,6 +116,8 @@ class IRBuilder:
         value = operand(value)
         if value.type == kind:
             return value
+        if value.type == INT and kind.target:
+            return Operand(kind, value.name)
         if (value.type, kind) not in _WIDENINGS:
             raise TypeError(f"{kind} is needed here, not {value.type}.")
         return self.cast(_WIDENINGS[value.type, kind], value, kind)

@@ -12,6 +12,7 @@ mail, timers, events            messages; those that are delayed; the "event" sc
 partition                       the rows of a partition: its own agents, ghosts and stubs
 deferred                        what a simultaneous turn leaves to the commit
 chains, grid, lattice, network, continuous         the spaces' indexes
+paths, roads, geometry          cheapest paths; travel along them; where things are on a map
 bins, coarse, simd              two ways to find who is near in a continuous space
 locality                        the order and the prefetching of a large spatial model's turns
 lists, hashes, numbers, arrays  a turn's lists and dicts; exact arithmetic; NumPy

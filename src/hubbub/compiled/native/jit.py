@@ -54,9 +54,14 @@ def _definitions(source: bytes) -> dict[str, ast.FunctionDef]:
 class Kernel(Function):
     """A function of this package. Python can call it too, which compiles or loads it."""
 
-    def __init__(self, function: Callable[..., object], attributes: str) -> None:
+    def __init__(
+        self,
+        function: Callable[..., object],
+        attributes: str,
+        scope: Mapping[str, object] | None = None,
+    ) -> None:
         self._name, self._source = function.__name__, _source(function.__code__.co_filename)
-        super().__init__(self._parse, function.__globals__, attributes)
+        super().__init__(self._parse, scope or function.__globals__, attributes)
 
     def _parse(self) -> ast.FunctionDef:
         return _definitions(self._source)[self._name]

@@ -18,6 +18,7 @@ from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import Floats, GridData, Int32s, Words, structure
 from hubbub.compiled.native.lists import PLAIN, allocate, append, new_list, sort_refs
 from hubbub.compiled.native.requests import charge
+from hubbub.space.adjacency import ANYTHING, STRUCTURE
 
 
 @structure
@@ -29,6 +30,7 @@ class NetworkData(GridData):
     targets: Int32s
     weights: Floats
     used: Words  # one word
+    edits: Words  # two
     places: int  # the length of `targets`
     label_words: int
     labels: Words  # by number
@@ -38,6 +40,13 @@ class NetworkData(GridData):
 
 
 as_network = view_of(NetworkData)
+_WEIGHTS = NetworkData.weights.offset // 8
+
+
+@inline
+def weights_of(network: int) -> int:
+    """Their address."""
+    return load(network, _WEIGHTS)
 
 
 # Labels.
@@ -119,7 +128,9 @@ def _write(network: int, a: int, b: int, weight: float) -> None:
             it.targets[each], it.weights[each] = it.targets[each - 1], it.weights[each - 1]
         it.targets[place] = b
         it.degrees[a] = degree + 1
+        it.edits[STRUCTURE] += 1
     it.weights[place] = weight
+    it.edits[ANYTHING] += 1
 
 
 @kernel
@@ -128,6 +139,7 @@ def _erase(network: int, a: int, b: int) -> None:
     exists, place = network_find(network, a, b)
     if exists:
         it.degrees[a] -= 1
+        it.edits[STRUCTURE] += 1
         for each in range(place, it.starts[a] + it.degrees[a]):
             it.targets[each], it.weights[each] = it.targets[each + 1], it.weights[each + 1]
 
@@ -237,10 +249,15 @@ def network_nodes(w: int, network: int) -> int:
     return labels
 
 
-@kernel
+@inline
 def network_adjacent(w: int, network: int, node: int, radius: int, least: int) -> int:
-    """A list of labels."""
-    it, nodes = as_network(network), _around(w, network, node, radius)
+    return network_labels(w, network, _around(w, network, node, radius), least)
+
+
+@kernel
+def network_labels(w: int, network: int, nodes: int, least: int) -> int:
+    """A list of them, from one of numbers, less the first `least`."""
+    it = as_network(network)
     count, words = as_vector(nodes).length - least, it.label_words
     labels = new_list(w, count * words, PLAIN)
     for place in range(count):

@@ -4,7 +4,7 @@
 
 from math import inf, isfinite, isinf, isnan, nan
 
-from hubbub.compiled.native import arrays
+from hubbub.compiled.native import arrays, geometry, roads
 from hubbub.compiled.native.bins import z_of
 from hubbub.compiled.native.chains import is_placed
 from hubbub.compiled.native.continuous import *
@@ -25,6 +25,14 @@ from hubbub.compiled.native.network import *
 from hubbub.compiled.native.numbers import *
 from hubbub.compiled.native.objects import *
 from hubbub.compiled.native.partition import has_layer_cell, is_readable
+from hubbub.compiled.native.paths import (
+    as_cells,
+    as_search,
+    cheapest,
+    note_write,
+    path_found,
+    search_for,
+)
 from hubbub.compiled.native.python_api import *
 from hubbub.compiled.native.requests import NO_SITE, ask_python, spend, unwind
 from hubbub.compiled.native.rosters import *

@@ -34,9 +34,11 @@ class NativeContinuousIndex(NativeIndex):
 
     coordinate = float
 
-    def __init__(self, engine: CompiledEngine, space: Continuous) -> None:
-        extent, torus = box_shape(space)
-        data = ContinuousData(torus=torus, dimensions=len(extent), side=math.inf, folds=(1, 1, 1))
+    def __init__(
+        self, engine: CompiledEngine, space: Continuous, data: ContinuousData | None = None
+    ) -> None:
+        (extent, torus), data = box_shape(space), data or ContinuousData()
+        data.torus, data.dimensions, data.side, data.folds = torus, len(extent), math.inf, (1, 1, 1)
         data.extent = sizes = _in_3d(extent)
         data.periods = periods = sizes if torus else (math.inf,) * 3
         data.halves = tuple(each / 2 for each in periods)

@@ -1,7 +1,9 @@
 """What the native sides of all grids share. hex.py shows how a kind of grid uses it."""
 
-from hubbub.compiled.compiler.api.spaces import CELL, FOUND_CELL, DiscreteWriter
+from hubbub.compiled.compiler.api.paths import COSTS, NavigableWriter
+from hubbub.compiled.compiler.api.spaces import CELL, FOUND_CELL
 from hubbub.compiled.compiler.lowering import convert
+from hubbub.compiled.compiler.numpy import arrays
 from hubbub.compiled.compiler.stdlib import containers
 from hubbub.compiled.compiler.typesystem.values import FALSE, ONE, Value, tuple_of
 from hubbub.compiled.engine import CompiledEngine
@@ -21,7 +23,7 @@ class NativeLatticeIndex(NativeCellIndex):
         super().__init__(engine, space, data)
 
 
-class LatticeWriter(DiscreteWriter):
+class LatticeWriter(NavigableWriter):
     """Calls the four kernels that `with_distance` in native/lattice.py gives."""
 
     fetch_kernel = "fetch_cells"
@@ -75,6 +77,19 @@ class LatticeWriter(DiscreteWriter):
         ok, *cell = self.b.let(FOUND_CELL, call).parts
         self.b.check(ok, nothing_adjacent, self.space, centre)
         return self.located(Value(CELL, tuple(cell)))
+
+    def own_costs(self) -> Value:
+        return Value(COSTS, ("0",) * 6)
+
+    def fits(self, layer: Value) -> str:
+        if arrays.rank(layer) != 2 or arrays.kind_of(layer).space:
+            return "False"
+        (width, height), grid = arrays.shape(layer), f"as_grid({self.at})"
+        return f"({width} == {grid}.width) & ({height} == {grid}.height)"
+
+    def as_positions(self, numbers: str) -> Value:
+        call = f"as_cells(w, {numbers}, as_grid({self.at}).height)"
+        return containers.made_by_kernel(self.b, CELL, "list", call)
 
     def is_within(self, start: Value, end: Value, limit: str) -> str:
         return f"{self.call_distance(start, end).atom} <= {limit}"

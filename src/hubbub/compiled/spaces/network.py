@@ -6,9 +6,10 @@ from functools import partial
 import numpy as np
 
 from hubbub.compiled.compiler.api import deferred, references
-from hubbub.compiled.compiler.api.spaces import CELL, DiscreteWriter
-from hubbub.compiled.compiler.cpython import unboxing
+from hubbub.compiled.compiler.api.paths import COSTS, NavigableWriter
+from hubbub.compiled.compiler.api.spaces import CELL
 from hubbub.compiled.compiler.lowering import convert, flow
+from hubbub.compiled.compiler.numpy import arrays
 from hubbub.compiled.compiler.stdlib import containers
 from hubbub.compiled.compiler.typesystem.types import Text, Transient, is_object, python_class
 from hubbub.compiled.compiler.typesystem.values import FALSE, NOTHING, ONE, Value, number, tuple_of
@@ -18,9 +19,10 @@ from hubbub.compiled.memory import address
 from hubbub.compiled.native.network import NetworkData
 from hubbub.compiled.spaces import register
 from hubbub.core.agent import Agent
-from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe, Ref, Type
+from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Ref, Type
 from hubbub.simultaneous import actions
-from hubbub.space.adjacency import packed
+from hubbub.space.adjacency import ANYTHING, STRUCTURE, packed
+from hubbub.space.edge_layer import EdgeLayer, no_value, not_an_edge
 from hubbub.space.graphs import checked_weight
 from hubbub.space.interface import (
     cell_count,
@@ -32,17 +34,21 @@ from hubbub.space.interface import (
 )
 from hubbub.space.labels import WholeLabels
 from hubbub.space.network import Network
+from hubbub.space.node_layer import too_new
 
 UNIT_WEIGHT = number(1.0)
-_EDGE_ARRAYS = ("starts", "degrees", "rooms", "targets", "weights", "used")
+_EDGE_ARRAYS = ("starts", "degrees", "rooms", "targets", "weights", "used", "edits")
 _NO_WORDS = array("q", [0])
 
 
 class NativeNetworkIndex(NativeCellIndex):
     _data: NetworkData
 
-    def __init__(self, engine: CompiledEngine, space: Network) -> None:
-        data = NetworkData(width=cell_count(space), height=1, directed=space.directed)
+    def __init__(
+        self, engine: CompiledEngine, space: Network, data: NetworkData | None = None
+    ) -> None:
+        data = data or NetworkData()
+        data.width, data.height, data.directed = cell_count(space), 1, space.directed
         super().__init__(engine, space, data)
         nodes, self.label_of = labels_of(space), partial(position_of, space)
         self._labels, self._order, data.label_words = _NO_WORDS, _NO_WORDS, 1
@@ -71,7 +77,7 @@ class NativeNetworkIndex(NativeCellIndex):
         data.places = len(edges.targets)
 
 
-class NetworkWriter(DiscreteWriter):
+class NetworkWriter(NavigableWriter):
     lists_of_positions = ("cells", "nodes")
 
     def attribute(self, name: str) -> Value | None:
@@ -110,10 +116,10 @@ class NetworkWriter(DiscreteWriter):
         return node
 
     def locate(self, pos: Value) -> Value:
-        return _spot(self._node(pos).atom)
+        return node_spot(self._node(pos).atom)
 
     def spot_of(self, agent: Value) -> Value:
-        return _spot(self.b.whole(f"entry_of({self.entry(agent)}).x"))
+        return node_spot(self.b.whole(f"entry_of({self.entry(agent)}).x"))
 
     def position(self, spot: Value) -> Value:
         label, labels = self._label_type(), f"as_network({self.at}).labels"
@@ -142,7 +148,7 @@ class NetworkWriter(DiscreteWriter):
         b, node = self.b, self._node(pos)
         drawn = b.whole(f"network_random_adjacent(w, {self.at}, {node.atom})")
         b.check(f"{drawn} >= 0", _nothing_adjacent, self.space, node)
-        return self.position(_spot(drawn))
+        return self.position(node_spot(drawn))
 
     def is_within(self, start: Value, end: Value, limit: str) -> str:
         hops = self.b.whole(f"network_distance(w, {self.at}, {start.parts[0]}, {end.parts[0]})")
@@ -154,31 +160,53 @@ class NetworkWriter(DiscreteWriter):
         self.b.check(f"{hops.atom} >= 0", _no_path, self.space, start, goal)
         return hops
 
-    # Edges.
+    def cell_number(self, spot: Value) -> Value:
+        return spot.items[0]
 
-    def _end(self, given: Value) -> Value:
-        """`Network._end`."""
-        if is_object(given.type):
-            agent = unboxing.agent(self.b, given)
-            by_agent, by_node = partial(self._end, agent), partial(self._node, given)
-            return flow.branch(self.b, f"{agent.atom} != 0", by_agent, by_node)
-        inner = given.type.item if isinstance(given.type, Maybe) else given.type
-        if not isinstance(inner, (Ref, Transient)):
-            return self._node(given)
-        given = self.somewhere(given)
-        if isinstance(given.type, Ref) and given.type.nullable:
-            self.b.check(f"{given.atom} != 0", lambda s: s.locate(None), self.space)
-        return self.spot_of(self.placed(given)).items[0]
+    # Layers and paths.
+
+    def places_in(self, layer: Value, key: Value) -> list[Value]:
+        b, (count,) = self.b, arrays.shape(layer)
+        if arrays.kind_of(layer).keyed is not EdgeLayer:
+            node = self._node(key)
+            b.check(f"{node.atom} < {count}", too_new, self.space, node)
+            return [node]
+        key = convert.not_none(b, key, partial(not_an_edge, None))
+        if not (isinstance(key.type, Fixed) and len(key.items) == 2):
+            b.fail(not_an_edge, key)
+        source, target = map(self.end, key.items)
+        edge = f"{source.atom}, {target.atom}, as_network({self.at}).directed != 0"
+        place = b.let(INT, f"geometry.place_of_edge({arrays.table(layer)}, {count}, {edge})")
+        b.check(f"{place.atom} >= 0", no_value, self.space, source, target)
+        return [place]
+
+    @property
+    def edits(self) -> str:  # type: ignore[override]
+        return f"as_network({self.at}).edits[{STRUCTURE}]"
+
+    def own_costs(self) -> Value:
+        version = f"as_network({self.at}).edits[{ANYTHING}]"
+        return self.b.let(COSTS, "0", f"weights_of({self.at})", "0", "0", "8", version)
+
+    def fits(self, layer: Value) -> str:
+        kind = arrays.kind_of(layer)
+        return str(kind.keyed is EdgeLayer and kind.space == self.kind)
+
+    def as_positions(self, numbers: str) -> Value:
+        call = f"network_labels(w, {self.at}, {numbers}, 0)"
+        return containers.made_by_kernel(self.b, self._label_type(), "list", call)
+
+    # Edges.
 
     def _find(self, source: Value, target: Value) -> list[Value]:
         call = f"network_find({self.at}, {source.atom}, {target.atom})"
         return self.b.let(Fixed((BOOL, INT)), call).items
 
     def call_has_edge(self, a: Value, b: Value) -> Value:
-        return self._find(self._end(a), self._end(b))[0]
+        return self._find(self.end(a), self.end(b))[0]
 
     def call_weight(self, a: Value, b: Value) -> Value:
-        source, target = self._end(a), self._end(b)
+        source, target = self.end(a), self.end(b)
         exists, place = self._find(source, target)
         self.b.check(exists.atom, no_edge, self.space, source, target)
         return self.b.let(FLOAT, f"as_network({self.at}).weights[{place.atom}]")
@@ -195,7 +223,7 @@ class NetworkWriter(DiscreteWriter):
         """A node and None, or else a newborn, which has no node yet."""
 
         def known() -> Value:
-            return tuple_of([self._end(given), Value(deferred.ANYONE, ("0",))])
+            return tuple_of([self.end(given), Value(deferred.ANYONE, ("0",))])
 
         if not isinstance(given.type, (Ref, Transient)):
             return known()
@@ -208,7 +236,7 @@ class NetworkWriter(DiscreteWriter):
         b, space = self.b, self.space
         if b.program.defers:
             return deferred.upcall(b, _change_later, space, *map(self._end_for_later, ends), weight)
-        source, target = map(self._end, ends)
+        source, target = map(self.end, ends)
         edge, degrees = f"{self.at}, {source.atom}, {target.atom}", f"as_network({self.at}).degrees"
         b.spend(f"{degrees}[{source.atom}] + {degrees}[{target.atom}]")
         if weight is NOTHING:
@@ -232,7 +260,7 @@ class NetworkWriter(DiscreteWriter):
         return self.position_of(agent)
 
 
-def _spot(node: str) -> Value:
+def node_spot(node: str) -> Value:
     return Value(CELL, (node, "0"))
 
 

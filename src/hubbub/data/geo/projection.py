@@ -16,11 +16,20 @@ _FARTHEST = 18_000_000  # metres; at 20,000 km, one place is the whole rim of th
 
 
 def from_lonlat(projection: Projection, lon: float, lat: float) -> tuple[float, float]:
+    if not (isinstance(lon, Real) and isinstance(lat, Real)):
+        raise InputError(f"A longitude and a latitude are numbers, not {lon!r} and {lat!r}.")
     if not (abs(lon) <= 360 and abs(lat) <= 90):
         cure = SWAP if abs(lon) <= 90 and abs(lat) <= 180 else "Give both in degrees."
         raise InputError(f"There is no place at longitude {lon}, latitude {lat}. {cure}")
     x, y = transformer(LONLAT, projection.crs).transform(lon, lat)
-    return round(x * 1000) / 1000, round(y * 1000) / 1000  # as NumPy rounds
+    x, y = round(x * 1000) / 1000, round(y * 1000) / 1000  # as NumPy rounds
+    if not (0 <= x <= projection.extent[0] and 0 <= y <= projection.extent[1]):
+        refuse_swapped(projection, np.array([[lon, lat]]), LONLAT, f"({lon}, {lat})")
+        raise InputError(
+            f"This place is {whereabouts(projection, np.array([[x, y]]))}. Check it, or make the "
+            "map larger with margin=."
+        )
+    return x, y
 
 
 def to_lonlat(projection: Projection, x: float, y: float) -> tuple[float, float]:

@@ -109,6 +109,13 @@ class Matching:
         del self._left[found[0]]
         return found[0]
 
+    def left(self) -> list[int]:
+        """The columns with a heading that have been neither taken nor ignored by name."""
+        return [place for place, heading in self._left.items() if heading]
+
+    def pass_over_headed(self) -> None:
+        self._left = {place: heading for place, heading in self._left.items() if not heading}
+
     def pass_over_unheaded(self) -> None:
         self._left = {place: heading for place, heading in self._left.items() if heading}
 

@@ -29,7 +29,6 @@ from hubbub.simultaneous.rules import SLACK, beyond_reach, global_query, moved_o
 from hubbub.space.base import Space, whole
 from hubbub.space.interface import check_admissible, no_room
 from hubbub.space.network import Network
-from hubbub.space.node_layer import too_new
 
 CELL = Fixed((INT, INT))
 FOUND_CELL = Fixed((BOOL, INT, INT))
@@ -78,6 +77,13 @@ class SpaceWriter(ABC):
 
     def attribute(self, name: str) -> Value | None:
         return Value(RANDOM) if name == "random" else None
+
+    def places_in(self, layer: Value, key: Value) -> list[Value]:
+        """Where a key leads in one of the space's keyed layers."""
+        raise NotImplementedError
+
+    def value_at(self, raster: Value, pos: Value) -> Value:
+        raise NotImplementedError
 
     # What the kinds write with.
 
@@ -212,12 +218,12 @@ class SpaceWriter(ABC):
         return self.position_of(self.placed(agent))
 
     def call_place(self, agent: Value, pos: Value) -> None:
-        self._go(self.arriving(agent), self.within_reach(self.locate(pos), "put an agent at {}"))
+        self.go(self.arriving(agent), self.within_reach(self.locate(pos), "put an agent at {}"))
 
     def call_move(self, agent: Value, pos: Value) -> None:
-        self._go(self.placed(agent), self.within_reach(self.locate(pos), "went to {}"))
+        self.go(self.placed(agent), self.within_reach(self.locate(pos), "went to {}"))
 
-    def _go(self, agent: Value, spot: Value) -> None:
+    def go(self, agent: Value, spot: Value) -> None:
         """`Space._put`. All code that changes one agent's position is written here."""
         if self.b.program.defers:
             deferred.must_be_own(self.b, agent, moved_other)
@@ -325,7 +331,7 @@ class DiscreteWriter(SpaceWriter):
 # What the rest of the compiler calls.
 
 
-def _writer(b: Builder, space: SpaceAt) -> SpaceWriter:
+def writer_of(b: Builder, space: SpaceAt) -> SpaceWriter:
     return native_sides()[space.name].writer_class(b, space)
 
 
@@ -354,7 +360,7 @@ def _must_be_ours(b: Builder, space: SpaceAt, name: str) -> None:
 
 def attribute(b: Builder, space: SpaceAt, name: str) -> Value | None:
     _class_of(b, space)
-    return _writer(b, space).attribute(name)
+    return writer_of(b, space).attribute(name)
 
 
 def method(space: SpaceAt, name: str) -> Callable[..., Value] | None:
@@ -365,35 +371,37 @@ def method(space: SpaceAt, name: str) -> Callable[..., Value] | None:
 
     @wraps(call)  # so that the arguments are checked against its signature
     def write(b: Builder, /, *given: Value, **named: Value) -> Value | None:
-        return call(_writer(b, space), *given, **named)
+        return call(writer_of(b, space), *given, **named)
 
     return lambda b, _, /, *given, **named: calls.with_arguments(b, name, write, [*given], named)
 
 
 def neighbors(b: Builder, space: Value, agent: Value, radius: Value) -> Value:
     assert isinstance(space.type, SpaceAt)
-    return _writer(b, space.type).call_neighbors(agent, radius)
+    return writer_of(b, space.type).call_neighbors(agent, radius)
 
 
 def discard(b: Builder, space: SpaceAt, ref: str) -> None:
-    writer = _writer(b, space)
+    writer = writer_of(b, space)
     b.emit(f"{writer.discard_kernel}({writer.at}, {ref})")
 
 
-def place_in_layer(b: Builder, layer: Value, key: Value) -> Value:
-    """`NodeLayer._places`."""
-    assert isinstance(layer.type, Array) and layer.type.network
-    writer = _writer(b, layer.type.network)
-    node = writer.locate(key).items[0]
-    b.check(f"{node.atom} < {layer.parts[1]}", too_new, writer.space, node)
-    return node
+def places_in_layer(b: Builder, layer: Value, key: Value) -> list[Value]:
+    """`KeyedLayer._place`."""
+    assert isinstance(layer.type, Array) and layer.type.space
+    return writer_of(b, layer.type.space).places_in(layer, key)
+
+
+def raster_at(b: Builder, raster: Value, pos: Value) -> Value:
+    assert isinstance(raster.type, Array) and raster.type.space
+    return writer_of(b, raster.type.space).value_at(raster, pos)
 
 
 def is_placed(b: Builder, space: SpaceAt, agent: Value) -> str:
     assert isinstance(agent.type, Ref)
     if b.homes.get(agent.atom) == space.number:
         return "True"
-    entry = _writer(b, space).entry(agent)
+    entry = writer_of(b, space).entry(agent)
     return b.flag(f"is_placed(w, {entry})" if agent.type.kept else f"entry_of({entry}).before != 0")
 
 
@@ -401,15 +409,15 @@ def possible_homes(b: Builder, agent: Value) -> list[SpaceAt]:
     spaces, classes = b.program.spaces, references.classes_of(agent)
     if len(spaces) > 1:
         spaces = [space for space in spaces if b.program.residents[space.number] & classes]
-    return spaces
+    return [space for space in spaces if space.gives_pos]
 
 
 def pos(b: Builder, agent: Value) -> Value:
     spaces = possible_homes(b, agent)
     flags = [is_placed(b, space, agent) for space in spaces]
-    reads: list[Write] = [partial(_writer(b, space).position_of, agent) for space in spaces]
+    reads: list[Write] = [partial(writer_of(b, space).position_of, agent) for space in spaces]
     if len(spaces) == 1:
-        where = _writer(b, spaces[0]).position_of(agent)
+        where = writer_of(b, spaces[0]).position_of(agent)
         return Value(Maybe(where.type), (flags[0], *where.parts))
     if spaces:
         b.check(f"0 + {' + '.join(flags)} < 2", in_several_spaces, agent)

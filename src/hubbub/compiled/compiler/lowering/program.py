@@ -287,6 +287,11 @@ class Program:
         return eval(f"lambda model, seen: {' and '.join(tests) or True}", scope)  # type: ignore[no-any-return]
 
     @property
+    def searches(self) -> bool:
+        """Whether it looks for paths under the costs in an array. See api/paths.py."""
+        return self.hint("searches") is not NEVER
+
+    @property
     def is_measuring(self) -> bool:
         return bool(self.routine and self.routine.request.function is all_metrics)
 

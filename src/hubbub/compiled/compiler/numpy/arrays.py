@@ -4,6 +4,8 @@ An array that a turn makes lies in scratch memory, unless it escapes as a list c
 cpython/objects.py.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from hubbub.compiled.compiler.cpython import objects
@@ -54,7 +56,18 @@ def shape(value: Value) -> list[str]:
 
 
 def strides(value: Value) -> list[str]:
-    return [*value.parts[1 + rank(value) : -1]]
+    return [*value.parts[1 + rank(value) : 1 + 2 * rank(value)]]
+
+
+def table(array: Value) -> str:
+    """The address of a keyed layer's table, or 0."""
+    return array.parts[-2] if kind_of(array).has_table else "0"
+
+
+def by_place(array: Value) -> Value:
+    """A keyed layer as an array that is indexed as any other."""
+    kind = replace(kind_of(array), space=None, keyed=None)
+    return Value(kind, (array.parts[0], *shape(array), *strides(array), array.parts[-1]))
 
 
 def rank(value: Value) -> int:
@@ -165,7 +178,7 @@ def operand(b: Builder, value: Value, has_items: bool = False) -> Value | None:
         value = value.inner
     kind = value.type
     if isinstance(kind, Array):
-        is_usual = kind.dtype in ITEMS and kind.dimensions <= 2 and not kind.network
+        is_usual = kind.dtype in ITEMS and kind.dimensions <= 2 and not kind.space
         return value if is_usual else None
     if is_usual_number(kind):
         return value

@@ -56,7 +56,7 @@ class NoExample(Exception):
 
 
 def example(kind: Type, known: float | None = None) -> object:
-    if isinstance(kind, Array) and not kind.network:
+    if isinstance(kind, Array) and not kind.space:
         return np.ones((2,) * kind.dimensions, kind.dtype).view(python_class(kind))
     if type(kind) is Number:
         number = known if known is not None and abs(known) < 100 else 1  # or it may be a size

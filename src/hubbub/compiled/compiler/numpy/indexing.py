@@ -21,6 +21,7 @@ from hubbub.compiled.compiler.typesystem.types import (
     ListOf,
     Object,
     Slice,
+    Static,
     is_float,
     is_object,
     is_whole,
@@ -48,8 +49,12 @@ def _with_keys(
 ) -> Value:
     """`natively(keys)`, with one key for each of the first axes, if that is what `key` says."""
     kind = arrays.kind_of(array)
-    if kind.network and not isinstance(key.type, (Slice, Array, ListOf)):
-        return natively([spaces.place_in_layer(b, array, key)])
+    if kind.space:
+        parts = key.type.items if isinstance(key.type, Fixed) else [key.type]
+        is_one = not any(isinstance(it, (Slice, Array, ListOf, Static)) for it in parts)
+        if is_one and not (kind.has_table and is_object(key.type)):
+            return natively(spaces.places_in_layer(b, array, key))
+        return by_python()
     if isinstance(key.type, Maybe) or (key.type is NONE and kind.is_layer):
         key = convert.present(b, key, "index an array by")
     if key.type is DYNAMIC or key.type == Object(tuple):
@@ -60,7 +65,7 @@ def _with_keys(
         are_ints = " and ".join(f"{tag} == IS_INT" for tag in tags)
         with_ints = partial(_with_keys, b, array, tuple_of(ints), natively, by_python)
         return flow.branch(b, are_ints, with_ints, by_python)
-    if kind.network or not (keys and all(map(_is_basic, keys))):
+    if not (keys and all(map(_is_basic, keys))):
         return by_python()
     if len(keys) > kind.dimensions:
         raise b.refuse(f"This array has {kind.dimensions} axes, but gets {len(keys)} indexes.")
@@ -225,4 +230,6 @@ def _set_one(b: Builder, kind: Array, place: Value, value: Value, is_add: bool =
         deferred.write_array(b, kind, place, value, is_add)
     else:
         b.emit(f"store_{kind.dtype}({place.atom}, 0, {value.atom})")
+        if kind.is_shared and b.program.searches:
+            b.emit(f"note_write(w, {place.atom})")
     return NOTHING

@@ -167,6 +167,8 @@ def if_writeable(b: Builder, array: Value, natively: Write, by_python: Write) ->
         is_allowed = "False"
     elif not b.program.uses_objects:
         is_allowed = "True"
+        if kind.is_shared and b.program.searches:
+            b.emit("as_world(w).array_edits += 1")
     return flow.branch(b, is_allowed, natively, by_python)
 
 

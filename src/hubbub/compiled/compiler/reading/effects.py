@@ -22,6 +22,7 @@ ADDS = {"add", "add_many"}
 _ACTS = SENDS | ADDS | {"activate", "cancel", "log", "migrate", "remove", "setattr"}
 # And of all else that compiled code can call, and that changes something.
 _CHANGES = _ACTS | {
+    "advance", "head_for",
     "add_node", "append", "appendleft", "at", "clear", "connect", "copyto", "delattr",
     "difference_update", "discard", "disconnect", "extend", "extendleft", "fill", "fill_diagonal",
     "get_nowait", "heapify", "heappop", "heappush", "heappushpop", "heapreplace", "insert",

@@ -205,6 +205,8 @@ def _method_writer(receiver: Value, name: str) -> Writer | None:
             return containers.append
         case Array(is_layer=True), "add":
             return indexing.add_to_layer
+        case Array(dimensions=2, has_table=True), "at":
+            return spaces.raster_at
         case Number(), "item":
             return mixed.as_pythons
         case Fixed(record=record, is_tuple=True), "_replace" if record:

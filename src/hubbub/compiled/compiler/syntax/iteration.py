@@ -11,6 +11,7 @@ from hubbub.compiled.compiler.api import inputs
 from hubbub.compiled.compiler.cpython import object_operations, objects
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder, Key
+from hubbub.compiled.compiler.numpy import arrays
 from hubbub.compiled.compiler.reading.source import assigned_names, find, tree_of
 from hubbub.compiled.compiler.stdlib import containers, dicts
 from hubbub.compiled.compiler.syntax import calls, expressions, functions, statements
@@ -151,7 +152,7 @@ def indexed(b: Builder, items: Value) -> Indexed:
     if isinstance(kind, DictOf):
         return dicts.indexed(b, items)
     if isinstance(kind, Array):  # in order, even if it is a network's layer
-        get = partial(containers.get_item, b, Value(replace(kind, network=None), items.parts))
+        get = partial(containers.get_item, b, arrays.by_place(items))
         return Indexed(items.parts[1], lambda place: get(Value(INT, (place,))))
     if isinstance(kind, Agents):
         roster, low, _ = items.parts

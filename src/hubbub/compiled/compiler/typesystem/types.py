@@ -43,7 +43,7 @@ from hubbub.core.types import (
 from hubbub.messaging.events import DATA_REQUESTS, Event
 from hubbub.messaging.message import Message
 from hubbub.messaging.perception import View
-from hubbub.space.interface import space_of
+from hubbub.space.interface import LAYERS, space_of, table_of
 from hubbub.space.layer import Layer
 from hubbub.space.nearby import Nearby
 from hubbub.space.node_layer import NodeLayer
@@ -58,7 +58,7 @@ _name_of = cache(str)  # NumPy is slow to name a dtype
 DTYPES = ("bool", "float64", "int64", "int32", "int16", "int8", "uint32", "uint16", "uint8")
 USUAL_DTYPES = DTYPES[:3]  # in which compiled code calculates whole arrays
 _USUAL_DTYPES = {np.dtype(name).char: name for name in USUAL_DTYPES}
-ARRAYS = (np.ndarray, Layer, NodeLayer)
+ARRAYS = (np.ndarray, *LAYERS)
 
 _PYTHON_CLASSES = {"b": bool, "f": float}  # by a dtype's first letter; the others hold ints
 _OF_DTYPE = {name: Number(_PYTHON_CLASSES.get(name[0], int), name) for name in DTYPES}
@@ -483,7 +483,8 @@ class Array(Type):
     dimensions: int
     is_layer: bool
     writeable: bool
-    network: "SpaceAt | None" = None  # whose nodes index it
+    space: "SpaceAt | None" = None  # that looks up its keys
+    keyed: type | None = None  # the class of such a layer
     is_shared: bool = False  # the model's or a global, which a simultaneous turn must not change
     origins: frozenset[int] = frozenset()
 
@@ -493,16 +494,20 @@ class Array(Type):
     @classmethod
     def of(cls, value: NDArray[np.generic]) -> "Array":
         is_layer = type(value) is not np.ndarray
-        network = space_of(value)
-        if network and not native_engine(network):
+        if (space := space_of(value)) and not native_engine(space):
             raise _foreign_layer()
-        indexed_by = space_type(network) if network else None
+        home, keyed = (space_type(space), type(value)) if space else (None, None)
         dtype, is_writeable = _name_of(value.dtype), value.flags.writeable
-        return cls(dtype, value.ndim, is_layer, is_writeable, indexed_by, is_shared=True)
+        return cls(dtype, value.ndim, is_layer, is_writeable, home, keyed, is_shared=True)
 
     @property
     def parts(self) -> str:
-        return "q" * (2 + 2 * self.dimensions)
+        return "q" * (2 + 2 * self.dimensions + self.has_table)
+
+    @property
+    def has_table(self) -> bool:
+        """Its address then comes before the object."""
+        return self.keyed not in (None, NodeLayer)
 
     @property
     def item(self) -> Number:
@@ -511,10 +516,12 @@ class Array(Type):
     def pack(self, value: Any, references: Any) -> list[Part]:
         if type(value) not in ARRAYS or Array.of(value) != self or not value.flags.aligned:
             raise Misfit
-        if self.network and native_engine(space_of(value)) is not references.engine:
+        if self.space and native_engine(space_of(value)) is not references.engine:
             raise _foreign_layer()
         references.watch(value)
-        return [address(value), *value.shape, *value.strides, id(value) * references.has_objects]
+        table = [references.engine.memory.note_table(table_of(value))] if self.has_table else []
+        item = id(value) * references.has_objects
+        return [address(value), *value.shape, *value.strides, *table, item]
 
     def unpack(self, parts: Iterator[int], references: References) -> object:
         """For an error's message: one of the same shape."""
@@ -551,7 +558,8 @@ class Slice(Compound):
 
 def _foreign_layer() -> CompileError:
     return CompileError(
-        "A layer belongs to a network that is not this model's. Make both in the model's setup."
+        "A layer belongs to a network or map that is not this model's. Make both in the model's "
+        "setup."
     )
 
 
@@ -562,6 +570,7 @@ class SpaceAt(Type):
     number: int
     name: str  # of its built-in class
     position: Type | None  # None if compiled code cannot hold one
+    gives_pos: bool
 
     def __str__(self) -> str:
         return self.name
@@ -576,8 +585,9 @@ class SpaceAt(Type):
 
 
 def space_type(space: SpaceLike) -> SpaceAt:
-    position = Text() if native_index(space).has_text_positions else position_type(space)
-    return SpaceAt(native_engine(space).spaces.index(space), native_index(space).name, position)
+    index, number = native_index(space), native_engine(space).spaces.index(space)
+    position = Text() if index.has_text_positions else position_type(space)
+    return SpaceAt(number, index.name, position, index.gives_pos)
 
 
 @dataclass(frozen=True)
@@ -707,7 +717,7 @@ def python_class(kind: Type) -> Any:
         case Choice():
             return kind.enum
         case Array():
-            return NodeLayer if kind.network else Layer if kind.is_layer else np.ndarray
+            return kind.keyed or (Layer if kind.is_layer else np.ndarray)
         case Slice():
             return slice
         case Lazy(function="range"):

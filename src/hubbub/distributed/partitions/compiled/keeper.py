@@ -19,6 +19,7 @@ from hubbub.distributed.partitions.mirror import survey_of
 from hubbub.space.interface import cell_count, lattice_shape, space_of
 from hubbub.space.lattice import Lattice
 from hubbub.space.layer import Layer
+from hubbub.space.node_layer import NodeLayer
 
 if TYPE_CHECKING:
     from hubbub.distributed.partitions.compiled.store import RemoteStore
@@ -74,7 +75,8 @@ class LayerKeeper:
         if isinstance(space, Lattice):
             is_of_space = type(layer) is Layer and layer.shape == lattice_shape(space)[:2]
         else:
-            is_of_space = space_of(layer) is space and layer.shape == (cell_count(space),)  # type: ignore[arg-type]
+            is_of_nodes = type(layer) is NodeLayer and space_of(layer) is space
+            is_of_space = is_of_nodes and layer.shape == (cell_count(space),)  # type: ignore[arg-type]
         return bool(is_plain and is_of_space) and not hasattr(type(self._model), name)
 
     def dispatch(self) -> list[dict[str, Strip]]:
