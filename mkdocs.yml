@@ -55,12 +55,15 @@ nav:
       - A first model: tutorial-model.md
       - An auction: tutorial-auction.md
       - A study: tutorial-study.md
+      - A map: tutorial-map.md
       - coming-from.md
       - gallery.md
   - Models:
       - models.md
       - rules.md
       - spaces.md
+      - paths.md
+      - maps.md
       - simultaneous.md
       - compiled-engine.md
       - compiled-model.md

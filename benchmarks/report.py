@@ -24,6 +24,7 @@ SECTIONS = {
     "ordinary": "ordinary.py",
     "loops": "python_loops.py",
     "mail": "mail.py",
+    "routes": "routes.py",
     "threads": "scale.py threads",
     "wealth": "scale.py wealth ten-million",
     "growth": "scale.py growth",

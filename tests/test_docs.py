@@ -32,7 +32,14 @@ def run_page(page, folder):
             run(folder, "-m", *shlex.split(line))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+SLOW = "calibration experiments figures reproducibility tutorial-model tutorial-study"
+
+
+@pytest.mark.parametrize(
+    "page",
+    [pytest.param(it, marks=[pytest.mark.long] * (it.stem in SLOW.split())) for it in PAGES],
+    ids=lambda page: page.name,
+)
 def test_the_code_on_a_page_runs(page, tmp_path):
     run_page(page, tmp_path)
 

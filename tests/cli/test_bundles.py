@@ -143,6 +143,7 @@ def test_verify_names_the_file_that_makes_the_model_fail_even_in_a_copy_of_the_p
     assert "JSONDecodeError" in text and "rain.json has changed" in text
 
 
+@pytest.mark.long
 def test_a_sweep_is_not_resumed_with_other_data_or_helpers(project):
     hubbub(SWEEP)
     for name, words in [
@@ -179,6 +180,7 @@ print(sorted(Pond().run(0).manifest["inputs"]))
     assert python("pond.py").strip() == "['data/rain.json', 'data/sun.txt']"
 
 
+@pytest.mark.long
 def test_verify_repeats_a_calibration_and_names_its_table_and_its_loss(project):
     hubbub(FIT)
     assert "match: a whole new search of 4 trials" in hubbub("verify fit --processes 0")
@@ -211,6 +213,7 @@ def test_verify_repeats_what_it_can_of_a_calibration_to_a_frame(project, loss, w
     assert words in text and "Since they were saved" not in text
 
 
+@pytest.mark.long
 def test_verify_makes_a_sweeps_checkpoint_again_or_says_that_it_cannot(project):
     script = "import hubbub as hb, farm; m = farm.Farm(); m.run(2); {}; m.save('day2.hubbub')"
     python("-c", script.format("pass"))
@@ -228,6 +231,7 @@ def test_verify_makes_a_sweeps_checkpoint_again_or_says_that_it_cannot(project):
     assert "A script may have changed" in hubbub("verify more --allow-pickle --processes 0")
 
 
+@pytest.mark.long
 def test_a_bundle_verifies_with_the_originals_gone_and_names_what_was_altered(project):
     outside = project.parent / "soil.txt"
     outside.write_text("3")
@@ -301,6 +305,7 @@ hb.sweep(Pond, steps=1, processes=0, out="runs")
         ("if os.path.exists('runs'): sys.exit()", "open('tables/notes.txt', 'w')"),
     ],
 )
+@pytest.mark.long
 def test_verify_gets_the_model_from_a_script_whatever_else_that_does(project, before, after):
     Path("study.py").write_text(STUDY.format(before=before, after=after))
     Path("tables").mkdir()

@@ -138,6 +138,7 @@ def roam(engines, schedule, seed=1, **options):
 @pytest.mark.parametrize(
     ("schedule", "engines"), [("random", COMPILED), ("simultaneous", MIXED), ("event", MIXED)]
 )
+@pytest.mark.long
 def test_mail_migration_and_recovery_are_the_same(schedule, engines, tmp_path, monkeypatch):
     expected = roam(PYTHON, schedule)
     monkeypatch.setenv("FLAG", str(tmp_path / "flag"))

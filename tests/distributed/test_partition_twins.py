@@ -176,6 +176,7 @@ class Aviary(hb.Model):
         *((cls, threads, "compiled") for cls, threads in [(Economy, 1), (Club, 2)]),
     ],
 )
+@pytest.mark.long
 def test_a_split_model_is_the_twin_of_a_whole_one(cls, threads, engine):
     options = {"seed": 2, "schedule": "simultaneous", "trace_messages": True}
     whole, split = (

@@ -1,6 +1,7 @@
 """Agents on roads, on both engines and under every schedule."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -220,3 +221,14 @@ def test_journeys_survive_a_move_to_the_python_engine():
     with pytest.warns(UserWarning, match="Python engine"):
         models[1].run(5)
     assert models[0].fingerprint() == models[1].fingerprint()
+
+
+def test_the_stored_sample_of_a_map_loads_and_travels_on(engine):
+    """Saved 100 m along `corner()`, on the map of `districts()`, with a raster of twos."""
+    model = hb.load(Path(__file__).parents[1] / "samples/places-2.hubbub", engine=engine)
+    roads, (car,) = model.roads, model.agents
+    assert roads.map.areas["name"].to_list() == ["Töölö", "Isles"]
+    assert (roads.route(car), model.speed[1, 2], model.height.at(car.pos)) == ([1, 2], 5, 2)
+    assert list(roads.edge_layer("oneway", object)) == ["no", "no", "yes", "no", "no"]
+    assert not roads.advance(car, 50)
+    assert roads.map.distance(car.pos, roads.point(0)) == pytest.approx(150)

@@ -11,12 +11,13 @@ from hubbub.compiled import native_engine
 from hubbub.compiled.memory import ExecutionContext, NativeMemory, Vector, address
 from hubbub.compiled.native import paths
 from hubbub.compiled.native.paths import COST_TYPES, QUESTION_WORDS, UNKNOWN, Question, SearchData
-from hubbub.space.adjacency import ANYTHING, STRUCTURE
-from hubbub.space.arcs import Arcs, GridArcs
-from hubbub.space.interface import arcs_of, costs_in, edges_of
+from hubbub.space.adjacency import ANYTHING, STRUCTURE, Floats, ranges
+from hubbub.space.arcs import Arcs, GridArcs, NetworkArcs
+from hubbub.space.interface import arcs_of, costs_in, edges_of, road_data
 from hubbub.space.navigable import Navigable
 from hubbub.space.network import Network
 from hubbub.space.paths import KEPT_BYTES, KEPT_COSTS, Costs, Found
+from hubbub.space.roads import Roads
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
@@ -57,9 +58,8 @@ class Search:
             self._arrays["steps"] = np.ascontiguousarray(steps[..., :2], np.int64)
             self._arrays["lengths"] = steps[0, :, 2].copy()
         else:
-            self._arrays |= {
-                it: np.asarray(getattr(arcs, it)) for it in ("starts", "tails", "slots")
-            }
+            self._arrays |= _arcs_of_network(space, arcs)
+            data.is_renumbered = "inner" in self._arrays
             self._arrays["costs"] = np.empty(len(arcs.tails))
         for name, array in self._arrays.items():
             setattr(data, name, address(array))
@@ -68,6 +68,24 @@ class Search:
     def refuse(self) -> None:
         """Raise what the Python engine does for these costs."""
         self.arcs.check(self.space, self.values)  # type: ignore[arg-type]
+
+
+def _arcs_of_network(space: Navigable[Any], arcs: NetworkArcs) -> dict[str, NDArray[np.generic]]:
+    starts, tails, slots = np.asarray(arcs.starts), np.asarray(arcs.tails), np.asarray(arcs.slots)
+    if not isinstance(space, Roads):
+        return {"starts": starts, "tails": tails, "slots": slots}
+    outer = edges_of(space).derived("by place", lambda: _by_place(road_data(space).xy))
+    inner, degrees = np.argsort(outer).astype(np.int32), np.diff(starts)[outer]
+    order, starts = ranges(starts[outer], degrees), np.append(0, np.cumsum(degrees))
+    renumbered = {"starts": starts, "tails": inner[tails[order]], "slots": slots[order]}
+    return renumbered | {"inner": inner, "outer": outer}
+
+
+def _by_place(xy: Floats) -> NDArray[np.int32]:
+    """The points in Morton's order."""
+    x, y = ((xy - xy.min(axis=0)) / (np.ptp(xy, axis=0).max() + 1) * 2**12).astype(np.int64).T
+    codes = sum((x >> bit & 1 | (y >> bit & 1) << 1) << 2 * bit for bit in range(12))
+    return np.argsort(codes).astype(np.int32)
 
 
 def new_search(engine: "CompiledEngine", context: ExecutionContext, question: int) -> int:

@@ -1,7 +1,7 @@
 """Cheapest paths. space/paths.py is the twin, and says why any of these ways gives one answer.
 
-A *search* belongs to one thread and one array of costs. It answers in one of three ways, and takes
-up a dearer one only after it has spent as much without it.
+A *search* belongs to one thread and one array of costs. It answers in one of three ways, and
+prepares for the later ones only after it has spent about as much without them.
 
 1. Dijkstra's algorithm, from the goal until it reaches the start.
 2. A*, guided by the costs from every node to a few *landmarks* (Goldberg and Harrelson's ALT).
@@ -74,6 +74,10 @@ class SearchData(Question):
     tails: Int32s
     slots: Words
     costs: Floats
+    # Roads are numbered anew, so that nodes that are near lie together in memory.
+    is_renumbered: int
+    inner: Int32s  # by a node's own number
+    outer: Int32s  # the reverse
     # Those of a grid.
     torus: int
     moves: int
@@ -86,7 +90,8 @@ class SearchData(Question):
     # What is kept from one to the next.
     spent: int  # nodes, since the costs changed
     landmarks: Floats  # for each node, its cost to each
-    farthest: float  # the greatest of those, or -1 while there are none
+    landmark_count: int
+    farthest: float  # the greatest of those costs
     for_goal: Words  # the nodes spent on each, or -1 - the number of its tree
     goals: Words  # of the trees
     trees: int  # how many have been made
@@ -99,7 +104,7 @@ class SearchData(Question):
 class Label(ctypes.Structure):
     cost: float
     guess: float  # at most the cost from the start to here
-    rank: int  # `moves << HALF | next node`
+    rank: int  # `moves << HALF | next node`, by its own number, as that decides a tie
     stamp: int  # the search's if it has been seen, and one more once it is settled
 
 
@@ -109,6 +114,11 @@ as_question, as_search, as_label = view_of(Question), view_of(SearchData), view_
 @inline
 def _label(search: int, node: int) -> int:
     return as_search(search).labels + 8 * LABEL_WORDS * node
+
+
+@inline
+def _inner(search: int, node: int) -> int:
+    return int(as_search(search).inner[node]) if as_search(search).is_renumbered else node
 
 
 # The costs.
@@ -169,7 +179,7 @@ def _start_over(search: int) -> None:
             is_sound &= it.costs[arc] >= 0.0
     for node in unrolled(it.nodes):
         it.for_goal[node] = 0
-    it.is_sound, it.spent, it.trees, it.farthest = is_sound, 0, 0, -1.0
+    it.is_sound, it.spent, it.trees, it.landmark_count, it.farthest = is_sound, 0, 0, 0, 0.0
 
 
 @kernel
@@ -257,7 +267,7 @@ def _guess(search: int, start: int, node: int) -> float:
     """Just short of the bound, or rounding would often settle a node too early. Where neither
     reaches a landmark, the gap is NaN, which `max` passes over."""
     landmarks, bound = as_search(search).landmarks, 0.0
-    for each in unrolled(LANDMARKS):
+    for each in range(as_search(search).landmark_count):
         bound = max(bound, landmarks[start * LANDMARKS + each] - landmarks[node * LANDMARKS + each])
     return bound * 0.999999
 
@@ -319,7 +329,8 @@ def _spread(w: int, search: int, goal: int, start: int, is_guided: bool) -> int:
             continue
         label.stamp += 1
         settled += 1
-        cost, rank, is_right = label.cost, (label.rank | LOW) + 1 | node, True
+        own = it.outer[node] if it.is_renumbered else node
+        cost, rank, is_right = label.cost, (label.rank | LOW) + 1 | own, True
         if node == start:
             if not is_guided:
                 break
@@ -345,24 +356,22 @@ def _cost_from(search: int, node: int) -> float:
 
 
 @rare
-def _choose_landmarks(w: int, search: int, first: int) -> None:
-    """Each is as far as can be from those before it."""
-    it = as_search(search)
-    _spread(w, search, first, -1, False)
-    it.farthest = 0.0
-    for number in range(LANDMARKS + 1):
-        best, widest = first, -1.0
-        for node in range(it.nodes):
-            gap = _cost_from(search, node)
-            if number:
-                it.landmarks[node * LANDMARKS + number - 1] = gap
-                it.farthest = max(it.farthest, gap if gap < inf else 0.0)
-            for each in range(number - 1):
-                gap = min(gap, it.landmarks[node * LANDMARKS + each])
-            if widest < gap < inf:
-                best, widest = node, gap
-        if number < LANDMARKS:
-            _spread(w, search, best, -1, False)
+def _add_landmark(w: int, search: int, goal: int) -> None:
+    """It is as far as can be from those before it, or the first from any goal."""
+    it, best, widest = as_search(search), goal, -1.0
+    if not it.landmark_count:
+        _spread(w, search, goal, -1, False)
+    for node in range(it.nodes):
+        gap = inf if it.landmark_count else _cost_from(search, node)
+        for each in range(it.landmark_count):
+            gap = min(gap, it.landmarks[node * LANDMARKS + each])
+        if widest < gap < inf:
+            best, widest = node, gap
+    _spread(w, search, best, -1, False)
+    for node in range(it.nodes):
+        it.landmarks[node * LANDMARKS + it.landmark_count] = cost = _cost_from(search, node)
+        it.farthest = max(it.farthest, cost if cost < inf else 0.0)
+    it.landmark_count += 1
 
 
 @kernel
@@ -382,14 +391,14 @@ def _plant(w: int, search: int, goal: int) -> None:
 
 @kernel
 def cheapest(w: int, search: int, start: int, goal: int) -> float:
-    it = as_search(search)
+    it, start, goal = as_search(search), _inner(search, start), _inner(search, goal)
     if it.for_goal[goal] >= it.nodes:
         _plant(w, search, goal)
     if it.for_goal[goal] < 0:
         return float(it.tree_costs[(-1 - it.for_goal[goal]) * it.nodes + start])
-    if it.farthest < 0.0 and it.spent > LANDMARKS * it.nodes:
-        _choose_landmarks(w, search, goal)
-    settled = _spread(w, search, goal, start, True) if it.farthest >= 0.0 else 0
+    if it.landmark_count < LANDMARKS and 2 * it.spent > (it.landmark_count + 4) * it.nodes:
+        _add_landmark(w, search, goal)
+    settled = _spread(w, search, goal, start, True) if it.landmark_count else 0
     if not settled:
         settled = _spread(w, search, goal, start, False)
     it.for_goal[goal] += settled
@@ -399,7 +408,7 @@ def cheapest(w: int, search: int, start: int, goal: int) -> float:
 
 @inline
 def _next(search: int, node: int, goal: int) -> int:
-    it = as_search(search)
+    it, node, goal = as_search(search), _inner(search, node), _inner(search, goal)
     if it.for_goal[goal] < 0:
         return int(it.tree_nexts[(-1 - it.for_goal[goal]) * it.nodes + node])
     return as_label(_label(search, node)).rank & LOW
