@@ -22,11 +22,15 @@ NAMED = {
 PALETTE = tuple(NAMED.values())[:8]
 GREY = NAMED["grey"]
 RAMP = ("#1b2a6b", "#1f6f9e", "#3fa58c", "#a9c24a", "#f5c518")  # ever lighter, so it prints too
+EDGE_RAMP = ("#9aa1ab", NAMED["orange"], "#b2182b")
+NO_DATA = "no data"
+# What a ramp has no place for, such as a wall in a layer of costs.
+OFF_RAMP = {NO_DATA: GREY, "inf": NAMED["black"], "-inf": "#5a3a22"}
 
 
 @dataclass(frozen=True)
 class Key:
-    """One part of a legend: `(label, colour)` pairs, or a `ramp` of colours from low to high."""
+    """One part of a legend: `(label, colour)` pairs, a `ramp` from low to high, or both."""
 
     title: str
     entries: tuple[tuple[str, str], ...] = ()
@@ -35,12 +39,14 @@ class Key:
     high: float = 1.0
 
 
+def is_color(color: object) -> bool:
+    return isinstance(color, str) and bool(color in NAMED or re.fullmatch("#[0-9a-fA-F]{6}", color))
+
+
 def checked_color(color: object) -> str:
     """A colour's name or `#rrggbb`, as `#rrggbb`."""
-    if isinstance(color, str) and re.fullmatch("#[0-9a-fA-F]{6}", color):
-        return color.lower()
-    if isinstance(color, str) and color in NAMED:
-        return NAMED[color]
+    if isinstance(color, str) and is_color(color):
+        return NAMED.get(color, color.lower())
     raise InputError(f'{color!r} is no colour, as "#0072b2" is. {suggest(str(color), NAMED)}')
 
 
@@ -63,8 +69,18 @@ def label(value: object) -> str:
 class Scale:
     """Turns values into colours. It remembers, so a value keeps its colour from step to step."""
 
-    def __init__(self, title: str, ramp: tuple[str, ...] = RAMP, *, is_ramp: bool = False) -> None:
-        self.title, self._ramp, self._is_ramp = title, ramp, is_ramp
+    def __init__(
+        self,
+        title: str,
+        ramp: tuple[str, ...] = RAMP,
+        *,
+        is_ramp: bool = False,
+        palette: tuple[str, ...] = PALETTE,
+        neutral: str = GREY,
+    ) -> None:
+        self.title, self._ramp, self._is_ramp, self._palette = title, ramp, is_ramp, palette
+        self._neutral, self._off_ramp = neutral, {**OFF_RAMP, NO_DATA: neutral}
+        self._seen_off_ramp: set[str] = set()
         self._seen: dict[str, str] = {}
         self._low, self._high = np.inf, -np.inf
 
@@ -74,18 +90,18 @@ class Scale:
         """`codes` index `labels`. Those past the palette's end share grey."""
         for each in labels:
             if each not in self._seen and len(self._seen) < len(PALETTE):
-                self._seen[each] = PALETTE[len(self._seen)]
+                self._seen[each] = self._palette[len(self._seen)]
         known = {**self._seen, **chosen}
         entries = tuple(known.items())
         if any(each not in known for each in labels):
-            entries += (("other", GREY),)
-        table = rgba([known.get(each, GREY) for each in labels])
+            entries += (("other", self._neutral),)
+        table = rgba([known.get(each, self._neutral) for each in labels])
         return pick(table, codes), Key(self.title, entries)
 
     def of_values(self, values: Array, chosen: Mapping[str, str]) -> tuple[Array, Key]:
         """Numbers get a ramp, unless they are a few whole ones. All else is a category."""
         if values.dtype.kind == "b":
-            plain = {"False": GREY, "True": PALETTE[0]}
+            plain = {"False": self._neutral, "True": self._palette[0]}
             return self.of_categories(list(plain), values.view(np.uint8), {**plain, **chosen})
         if values.dtype.kind not in "iuf":
             labels, codes = np.unique(list(map(label, values.tolist())), return_inverse=True)
@@ -114,11 +130,19 @@ class Scale:
         low, high = (self._low, self._high) if self._low <= self._high else (0.0, 0.0)
         stops, marks = rgba(self._ramp), np.linspace(0, 254, len(self._ramp))
         shades = [np.interp(np.arange(255), marks, channel) for channel in stops.T]
-        table = np.vstack([np.column_stack(shades).round().astype(np.uint8), rgba([GREY])])
+        ramp = np.column_stack(shades).round().astype(np.uint8)
+        table = np.vstack([ramp, rgba(self._off_ramp.values())])
         with np.errstate(all="ignore"):
             places = np.clip((values - low) * (254 / ((high - low) or 1)), 0, 254)
-        rows = np.nan_to_num(places, copy=False, nan=255).astype(np.uint8)
-        return pick(table, rows), Key(self.title, ramp=self._ramp, low=low, high=high)
+        rows = np.nan_to_num(places, copy=False, nan=255).astype(np.uint16)
+        if not np.isfinite(values).all():
+            masks = np.isnan(values), values == np.inf, values == -np.inf
+            for row, (name, found) in enumerate(zip(OFF_RAMP, masks, strict=True), len(ramp)):
+                if found.any():
+                    rows[found] = row
+                    self._seen_off_ramp.add(name)
+        entries = tuple(each for each in self._off_ramp.items() if each[0] in self._seen_off_ramp)
+        return pick(table, rows), Key(self.title, entries, self._ramp, low, high)
 
 
 def mixed(color: str, share: float) -> str:

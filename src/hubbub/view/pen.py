@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -10,9 +10,12 @@ from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.errors import InputError, suggest
 from hubbub.simulation.model import Model
-from hubbub.view.colors import Array, checked_color, label
+from hubbub.space.edge_layer import EdgeLayer
+from hubbub.view.colors import EDGE_RAMP, Array, checked_color, label
 
 SHAPES = ("circle", "square", "arrow", "diamond", "hexagon")
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,14 @@ class Line:
     dashed: bool
 
 
+@dataclass(frozen=True)
+class Fill:
+    """How to colour the areas of a map."""
+
+    color: object
+    colors: dict[str, str]
+
+
 class Pen:
     """Notes how a model wants to look. Whatever it is not told keeps its default."""
 
@@ -43,6 +54,7 @@ class Pen:
         self._styles: list[Style] = []
         self._layers: dict[str, tuple[str, ...]] = {}
         self._lines: list[tuple[object, Line]] = []
+        self._fills: list[tuple[object, Fill]] = []
 
     def agents(
         self,
@@ -67,14 +79,29 @@ class Pen:
             raise InputError(f"pen.agents takes a class or a set of agents, not {who!r}.")
         if shape is not None and shape not in SHAPES:
             raise InputError(f"There is no shape {shape!r}. {suggest(str(shape), SHAPES)}")
-        chosen = {label(value): checked_color(each) for value, each in (colors or {}).items()}
         number = None if shape is None else SHAPES.index(shape)
-        self._styles.append(Style(who, color, chosen, number, size, heading))
+        self._styles.append(Style(who, color, _chosen(colors), number, size, heading))
+
+    def areas(
+        self, color: object, *, colors: Mapping[Value, str] | None = None, space: object = None
+    ) -> None:
+        """Fill the areas of the map `space`, or else of the first, in place of its area layers.
+
+        `color` is a colour, the name of a column of `map.areas`, or a list, array or layer with a
+        value an area; `colors` gives some values a colour of your choice.
+        """
+        self._fills.append((space, Fill(color, _chosen(colors))))
 
     def layer(self, name: str, *colors: str) -> None:
-        """Colour the layer in the model's attribute `name`: one colour, or from low to high."""
+        """Colour the layer in the model's attribute `name`: one colour, or from low to high.
+
+        Roads and edges show one edge layer, the last that is named here. It needs no colour.
+        """
+        if not colors and isinstance(vars(self._model).get(name), EdgeLayer):
+            colors = EDGE_RAMP
         if not colors:
             raise InputError(f'pen.layer needs a colour, as in pen.layer({name!r}, "green").')
+        self._layers.pop(name, None)
         self._layers[name] = tuple(map(checked_color, colors))
 
     def hide(self, name: str) -> None:
@@ -98,3 +125,9 @@ class Pen:
         if path.ndim != 2 or path.shape[1] != 2 or not np.isfinite(path + width).all():
             raise InputError("pen.line takes finite (x, y) points, and a number as its width.")
         self._lines.append((space, Line(path, abs(width), checked_color(color), bool(dashed))))
+
+
+def _chosen(colors: Mapping[Value, str] | None) -> dict[str, str]:
+    if colors is not None and not isinstance(colors, Mapping):
+        raise InputError(f'colors gives values a colour, as {{"park": "green"}}, not {colors!r}.')
+    return {label(value): checked_color(each) for value, each in (colors or {}).items()}

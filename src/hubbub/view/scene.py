@@ -18,27 +18,32 @@ from hubbub.core.protocols import SpaceLike, index_of, position_type
 from hubbub.core.store import ALL_IDS, Members
 from hubbub.simulation.model import Model
 from hubbub.space.base import Drawing
+from hubbub.space.edge_layer import EdgeLayer
 from hubbub.space.interface import (
+    area_count,
     axis_lengths,
     capacity_of,
     cell_count,
     cell_index_of,
     drawing_of,
     edges_of,
-    space_of,
+    map_data,
+    road_data,
 )
-from hubbub.space.lattice import Lattice
 from hubbub.space.layer import Layer
+from hubbub.space.map import Map
 from hubbub.space.network import Network
+from hubbub.space.roads import Roads
 from hubbub.view import layout
-from hubbub.view.colors import NAMED, Array, Key, Scale, mixed, pick, rgba
+from hubbub.view.colors import Array, Key
+from hubbub.view.ground import Ground, ground_of
 from hubbub.view.looks import UNSET, Looks, Stylist, colorable
-from hubbub.view.pen import SHAPES, Line, Pen
+from hubbub.view.pen import SHAPES, Fill, Line, Pen
+from hubbub.view.shading import Layers, Shader, Shading
 
 Defaults = tuple[str, float | Array]  # the shape and size of agents that were given none
 
 HOOK = "portray"
-LAYER_HUES = tuple(NAMED[name] for name in ("green", "red", "sky", "pink", "yellow"))
 _HEXAGON = [(math.sin(turn * math.pi / 3), math.cos(turn * math.pi / 3)) for turn in range(6)]
 
 # Each shape's corners, for a size of 1 and a heading of 0. A hexagon of size 1 fills its cell.
@@ -51,22 +56,12 @@ OUTLINES: dict[str, Array] = {
 }
 
 
-@dataclass(frozen=True)
-class Shading:
-    """A layer. Several are multiplied together, as inks are, so white is clear."""
-
-    name: str
-    values: Array  # (width, height), or one a node
-    colors: Array  # the same with four bytes each: red, green, blue and 255
-    key: Key
-
-
 @dataclass
 class Picture:
     """One space. Draw `layers`, then `lines`, `edges` and `nodes`, then the agents in order."""
 
     name: str  # the model's attribute that holds the space
-    kind: str  # "grid", "hex", "continuous" or "network"
+    kind: str  # "grid", "hex", "continuous", "map" or "network"
     bounds: tuple[float, float, float, float]  # left, bottom, right, top
     extent: tuple[float, ...]  # cells along x and y, or 1 to 3 lengths; empty for a network
     ids: Array  # (n,)
@@ -82,6 +77,14 @@ class Picture:
     node_size: float = 0.0
     edges: Array = field(default_factory=lambda: np.zeros((0, 2), np.int64))  # rows of `nodes`
     directed: bool = False
+    spaces: list[SpaceLike] = field(default_factory=list)  # the space, and a map's roads
+    ground: Ground | None = None  # of a map
+    symbol_size: float = 0.0  # on a map, that of agents who were given none
+
+    def inks(self, on: str = "cells") -> Array | None:
+        """The colours of the layers on one part, multiplied, from 0 to 1."""
+        colors = [layer.colors / 255 for layer in self.layers if layer.on == on]
+        return np.asarray(math.prod(colors)) if colors else None
 
 
 class Painter:
@@ -90,12 +93,18 @@ class Painter:
     def __init__(self, model: Model) -> None:
         self._model, self._engine = model, engine_of(model)
         self._stylist = Stylist(self._engine)
-        self._layer_scales: dict[tuple[str, tuple[str, ...]], Scale] = {}
+        self._shader = Shader()
+        self._grounds: dict[tuple[object, ...], Ground] = {}
         self._layouts: dict[int, tuple[int, Array]] = {}  # with how many nodes were laid out
 
     def color_choices(self) -> list[str]:
-        """What `color_by` can be: "class", and the fields that hold a number, enum or text."""
-        return colorable(self._engine, self._engine.store.classes)
+        """What `color_by` can be: "class", fields of a number, enum or text, and edge layers."""
+        return [*colorable(self._engine, self._engine.store.classes), *self._edge_choices()]
+
+    def _edge_choices(self) -> list[str]:
+        names = [name for name, each in vars(self._model).items() if isinstance(each, EdgeLayer)]
+        taken = colorable(self._engine, self._engine.store.classes) if names else []
+        return [name for name in names if name not in taken]
 
     def paint(self, color_by: str | None = None) -> list[Picture]:
         """A picture of each space, in order of making. A user's own kind of space has none.
@@ -108,25 +117,32 @@ class Painter:
         if not spaces:
             return []
         pen = Pen(self._model)
+        picked = color_by if color_by and color_by in self._edge_choices() else None
         with engine.streams.observing():
             if callable(hook := getattr(self._model, HOOK, None)):
                 hook(pen)
             members = engine.store.everyone.between(0, ALL_IDS)
-            looks = self._stylist.looks(members, pen._styles, color_by)
+            looks = self._stylist.looks(members, pen._styles, None if picked else color_by)
         attributes = dict(vars(self._model))
         layers = {name: each for name, each in attributes.items() if isinstance(each, Layer)}
         for name in pen._layers.keys() - layers.keys():
             raise InputError(f"The model has no layer {name!r}. {suggest(str(name), layers)}")
         names = {id(value): name for name, value in attributes.items()}
+        asked, fills = Layers(layers, pen._layers, picked), _fills(pen, spaces)
         pictures = []
         for space in spaces:
-            picture = self._picture(space, names.get(id(space), repr(space)), members, looks)
-            picture.lines = [line for at, line in pen._lines if (at or spaces[0]) is space]
-            picture.layers = [
-                self._shading(name, layer, pen._layers.get(name), number)
-                for number, (name, layer) in enumerate(layers.items())
-                if _lies_on(layer, space) and pen._layers.get(name) != ()
-            ]
+            roads = [it for it in engine.spaces if isinstance(it, Roads) and it.map is space]
+            name = next((names[id(it)] for it in (space, *roads) if id(it) in names), repr(space))
+            picture = self._picture(space, name, members, looks)
+            picture.spaces = [space, *roads]
+            picture.lines = [line for at, line in pen._lines if _drawn_in(at or spaces[0]) is space]
+            if isinstance(space, Map):
+                picture.ground = ground = self._ground(space, roads)
+                fill = fills.get(id(space))
+                picture.layers = self._shader.on_map(asked, space, roads, ground, fill)
+            else:
+                picture.layers = self._shader.on_cells(asked, space)
+                picture.layers += self._shader.on_edges(asked, space, picture.edges)
             pictures.append(picture)
         return pictures
 
@@ -141,7 +157,7 @@ class Painter:
             looks.colors[rows], looks.shapes[rows], looks.sizes[rows], looks.headings[rows],
             looks.legend,
         )  # fmt: skip
-        if drawing.kind == "continuous":
+        if drawing.kind in ("continuous", "map"):
             shape, size = _in_box(picture, space, members)
         elif isinstance(space, Network):
             shape, size = self._on_network(picture, space, members)
@@ -174,25 +190,30 @@ class Painter:
         picture.xy = nodes[cells]
         return "circle", _spread(picture, cells, count, size)
 
-    def _shading(
-        self, name: str, layer: Layer, colors: tuple[str, ...] | None, number: int
-    ) -> Shading:
-        values = np.array(layer)
-        hue = colors[-1] if colors else LAYER_HUES[number % len(LAYER_HUES)]
-        if not colors or len(colors) == 1:
-            colors = NAMED["white"], mixed(hue, 0.6)
-        if values.dtype.kind == "b":
-            shades = pick(rgba([colors[0], colors[-1]]), values.view(np.uint8))
-            return Shading(name, values, shades, Key("", ((name, colors[-1]),)))
-        scale = self._layer_scales.setdefault((name, colors), Scale(name, colors, is_ramp=True))
-        shades, key = scale.of_values(values.ravel(), {})
-        return Shading(name, values, shades.reshape(*values.shape, 4), key)
+    def _ground(self, space: Map, roads: list[Roads]) -> Ground:
+        key = space, *roads
+        if key not in self._grounds:
+            shapes = list(map(road_data, roads))
+            self._grounds[key] = ground_of(map_data(space), area_count(space), shapes)
+        return self._grounds[key]
 
 
-def _lies_on(layer: Layer, space: SpaceLike) -> bool:
-    if isinstance(space, Lattice):
-        return bool(layer.shape == (space.width, space.height))
-    return space_of(layer) is space and layer.ndim == 1
+def _fills(pen: Pen, spaces: list[SpaceLike]) -> dict[int, Fill]:
+    """By the id of the map."""
+    maps = [space for space in spaces if isinstance(space, Map)]
+    if pen._fills and not maps:
+        raise InputError("pen.areas colours the areas of an hb.Map, and the model has none.")
+    fills = {}
+    for at, fill in pen._fills:
+        space = maps[0] if at is None else _drawn_in(at)
+        if not any(space is each for each in maps):
+            raise InputError(f"The space for pen.areas must be a map of the model, not {at!r}.")
+        fills[id(space)] = fill
+    return fills
+
+
+def _drawn_in(space: object) -> object:
+    return space.map if isinstance(space, Roads) else space
 
 
 def _in_cells(picture: Picture, space: SpaceLike, members: Members, drawing: Drawing) -> Defaults:
@@ -225,6 +246,8 @@ def _in_box(picture: Picture, space: SpaceLike, members: Members) -> Defaults:
     # The size goes by powers of four of the count, so that it does not flicker with each birth.
     crowd = 4 ** math.ceil(math.log(max(len(points), 1), 4))
     size = min(max(width, height) / 40, 0.6 * math.sqrt(width * height / crowd))
+    if picture.kind == "map":  # smaller, so as not to hide the streets
+        size = picture.symbol_size = float(np.float32(min(size * 0.7, max(width, height) / 70)))
     if len(extent) == 1:
         picture.xy = np.column_stack([points[:, 0], np.full(len(points), height / 2)])
     else:

@@ -17,7 +17,7 @@ from hubbub.simulation.model import Model
 from hubbub.simulation.runner import runner_of
 from hubbub.space.hex import ROW_PITCH
 from hubbub.view.colors import Array, Key
-from hubbub.view.figures import canvas
+from hubbub.view.figures import canvas, maps
 from hubbub.view.pen import SHAPES, Line
 from hubbub.view.scene import OUTLINES, Painter, Picture
 
@@ -42,6 +42,10 @@ def _chosen(model: Model, pictures: list[Picture], space: object) -> Picture:
         )
     if space is None:
         return pictures[0]
+    held = vars(model).get(space) if isinstance(space, str) else space
+    for picture in pictures:
+        if any(each is held for each in picture.spaces):
+            return picture
     space = next((key for key, value in vars(model).items() if value is space), space)
     names = [picture.name for picture in pictures]
     return pictures[names.index(canvas.chosen([space], names, name, "space")[0])]
@@ -53,6 +57,8 @@ def draw(model: Model, pictures: list[Picture], space: object, ax: Axes | None =
     figure, (panel,) = canvas.panels(1, ax)
     if ax is None:
         _lay_out(figure, panel, picture, sum(bool(key.ramp) for key in keys))
+    if picture.ground:
+        maps.draw(panel, picture, picture.ground)
     _layers(panel, picture)
     for line in picture.lines:
         _line(panel, line)
@@ -74,7 +80,8 @@ def _lay_out(figure: Figure, ax: Axes, picture: Picture, ramps: int) -> None:
     left, bottom, right, top = picture.bounds
     shape = (right - left) / (top - bottom)
     width = SIDE * min(max(shape, 0.5), 1.6)
-    height = min(max(width / shape, 2.0 + 0.7 * ramps), SIDE)
+    entries = 3.2 if picture.ground else 2.0  # a map's legend may list its kinds of area too
+    height = min(max(width / shape, entries + 0.7 * ramps), SIDE)
     across, up = LEFT + width + KEYS, BELOW + height + ABOVE
     figure.set_layout_engine("none")
     figure.set_size_inches(across, up)
@@ -92,6 +99,9 @@ def _frame(ax: Axes, picture: Picture) -> None:
         links += f", of which {MOST_EDGES:,} are drawn" if len(picture.edges) > MOST_EDGES else ""
         ax.set_xlabel(f"{len(picture.nodes):,} nodes, {links}")
         return
+    if picture.kind == "map":
+        canvas.name_axes(ax, "metres east", "metres north")
+        return
     canvas.name_axes(ax, "x", "y")
     if len(picture.extent) == 1:
         ax.set(yticks=[], ylabel="")
@@ -103,22 +113,17 @@ def _frame(ax: Axes, picture: Picture) -> None:
         ax.set_yticks([row * ROW_PITCH for row in rows], map(str, rows))
 
 
-def _inks(picture: Picture) -> Array:
-    """The layers' colours, multiplied."""
-    return np.asarray(math.prod(layer.colors / 255 for layer in picture.layers))
-
-
 def _layers(ax: Axes, picture: Picture) -> None:
     left, bottom, right, top = picture.bounds
-    is_fine = math.prod(picture.extent) > MOST_OUTLINES
+    is_fine, inks = math.prod(picture.extent) > MOST_OUTLINES, picture.inks()
     if picture.kind == "hex" and not is_fine:
         x, y = np.indices([int(each) for each in picture.extent]).reshape(2, -1)
         corners = np.column_stack([x + 0.5 * (y & 1), y * ROW_PITCH])[:, None] + OUTLINES["hexagon"]
-        colors = _inks(picture).reshape(-1, 4) if picture.layers else "white"
+        colors = "white" if inks is None else inks.reshape(-1, 4)
         cells = PolyCollection(cast(Any, corners), fc=colors, ec="0.85", lw=0.4, zorder=0)
         ax.add_collection(cells)
-    elif picture.kind in ("grid", "hex") and picture.layers:
-        ax.imshow(_inks(picture).swapaxes(0, 1), origin="lower", extent=(left, right, bottom, top))
+    elif picture.kind in ("grid", "hex") and inks is not None:
+        ax.imshow(inks.swapaxes(0, 1), origin="lower", extent=(left, right, bottom, top))
 
 
 def _line(ax: Axes, line: Line) -> None:
@@ -139,10 +144,13 @@ def _line(ax: Axes, line: Line) -> None:
 
 def _network(ax: Axes, picture: Picture) -> None:
     nodes, size, edges = picture.nodes, picture.node_size, picture.edges
-    if len(edges) > MOST_EDGES:
-        edges = edges[np.linspace(0, len(edges) - 1, MOST_EDGES).astype(int)]
+    rows = np.linspace(0, len(edges) - 1, min(len(edges), MOST_EDGES)).astype(int)
+    edges, inks, edge_inks = edges[rows], picture.inks(), picture.inks("edges")
     ends, width = nodes[edges], min(1.0, 12 / math.sqrt(len(edges) or 1))
-    ax.add_collection(LineCollection(list(ends), colors="0.7", linewidths=width, zorder=1))
+    links = LineCollection(list(ends), colors="0.7", linewidths=width, zorder=1)
+    if edge_inks is not None:
+        links.set(color=edge_inks[rows], linewidth=2 * width)
+    ax.add_collection(links)
     if picture.directed:
         along = ends[:, 1] - ends[:, 0]
         angles = np.arctan2(along[:, 1], along[:, 0])
@@ -150,12 +158,12 @@ def _network(ax: Axes, picture: Picture) -> None:
         heads = _outlines("arrow", tips, np.full((len(tips), 2), size / 2), angles)
         ax.add_collection(PolyCollection(heads, fc="0.5", lw=0, zorder=1))
     if len(nodes) <= MOST_OUTLINES:
-        rings = nodes[:, None] + OUTLINES["circle"] * size * (1.5 if picture.layers else 1)
-        colors = _inks(picture) if picture.layers else "white"
+        rings = nodes[:, None] + OUTLINES["circle"] * size * (1 if inks is None else 1.5)
+        colors = "white" if inks is None else inks
         discs = PolyCollection(list(rings), fc=colors, ec="0.7", lw=width / 2, zorder=1.5)
         ax.add_collection(discs)
-    elif picture.layers:
-        _pixels(ax, picture, nodes, (_inks(picture) * 255).astype(np.uint8))
+    elif inks is not None:
+        _pixels(ax, picture, nodes, (inks * 255).astype(np.uint8))
 
 
 def _outlines(shape: str, xy: Array, sizes: Array, headings: Array) -> Any:
@@ -173,8 +181,11 @@ def _agents(ax: Axes, picture: Picture) -> None:
         for row, outline in zip(rows, found, strict=True):
             outlines[row] = outline
     # The thin edge keeps a body in sight that is smaller than a pixel.
-    edge = 0.6 if picture.kind == "continuous" and len(outlines) <= 1000 else 0
-    ax.add_collection(PolyCollection(outlines, color=picture.colors / 255, lw=edge, zorder=2))
+    edge = 0.6 if picture.kind in ("continuous", "map") and len(outlines) <= 1000 else 0
+    fills, rims = picture.colors / 255, picture.colors / 255
+    if picture.symbol_size:  # a grey agent must show on a grey road
+        rims[picture.sizes[:, 0] >= picture.symbol_size, :3] *= 0.5
+    ax.add_collection(PolyCollection(outlines, fc=fills, ec=rims, lw=edge, zorder=2))
 
 
 def _pixels(ax: Axes, picture: Picture, xy: Array, colors: Array) -> None:

@@ -19,7 +19,9 @@ from hubbub.core.store import ALL_IDS
 from hubbub.data.collector import Collector
 from hubbub.distributed.containers.ledger import Ledger
 from hubbub.simulation.model import Model
+from hubbub.space.roads import Roads
 from hubbub.view.colors import Array
+from hubbub.view.ground import COLORS, Ground
 from hubbub.view.live.mail import MailLog, short
 from hubbub.view.live.wire import Frame
 from hubbub.view.scene import Painter, Picture
@@ -71,7 +73,7 @@ def add_space(frame: Frame, painter: Painter, wishes: Wishes) -> None:
         "bounds": list(map(float, picture.bounds)),
         "node_size": picture.node_size,
         "spaces": [each.name for each in pictures],
-        "layers": [layer.name for layer in picture.layers],
+        "layers": [(layer.name, layer.on, layer.lowest) for layer in picture.layers],
         "lines": [(line.width, line.color, line.dashed) for line in picture.lines],
     }
     frame.panels["legend"] = {
@@ -92,12 +94,24 @@ def add_space(frame: Frame, painter: Painter, wishes: Wishes) -> None:
     }
     for number, line in enumerate(picture.lines):
         frame.arrays[f"space.line{number}"] = line.points
-    _add_layers(frame, picture)
+    _add_layers(frame, picture, every_edge)
+    if picture.ground:
+        _add_ground(frame, picture.ground, picture.symbol_size)
 
 
-def _add_layers(frame: Frame, picture: Picture) -> None:
+def _add_ground(frame: Frame, ground: Ground, symbol_size: float) -> None:
+    """These arrays never change, so each browser is sent them once."""
+    facts = {"roads": len(ground.roads), "symbol_size": symbol_size, "colors": COLORS}
+    frame.panels["space"]["map"] = facts
+    frame.arrays |= {"map.areas": ground.areas, "map.dots": ground.dots}
+    roads = {f"roads{number}": each.lines for number, each in enumerate(ground.roads)}
+    for name, (points, starts) in {"rings": ground.rings, "lines": ground.lines, **roads}.items():
+        frame.arrays |= {f"map.{name}": points, f"map.{name}.starts": starts}
+
+
+def _add_layers(frame: Frame, picture: Picture, every_edge: int) -> None:
     for number, layer in enumerate(picture.layers):
-        colors = layer.colors
+        colors = layer.colors[::every_edge] if layer.on == "edges" else layer.colors
         if colors.ndim == 3:  # as an image: a row for each y
             every = _stride(max(colors.shape), MOST_CELLS_ACROSS)
             words = colors.view(np.uint32)[::every, ::every, 0]
@@ -188,9 +202,15 @@ def inspected(model: Model, wanted: str, mail: MailLog) -> Json:
     if agent is None:
         return absent(wanted)
     values = {"class": type(agent).__name__, "id": agent.id}
+    is_alone = sum(not isinstance(space, Roads) for space in engine.spaces) == 1
+    names = {id(value): name for name, value in vars(model).items()}
     for space in engine.spaces:
-        if (pos := index_of(space).position(agent)) is not None:
-            values["pos" if len(engine.spaces) == 1 else f"pos in {space!r}"] = pos
+        if (pos := index_of(space).position(agent)) is None:
+            continue
+        if isinstance(space, Roads):  # its point is its place in their map
+            values[f"last node on {names.get(id(space), 'the roads')}"] = pos
+        else:
+            values["pos" if is_alone else f"pos in {space!r}"] = pos
     undeclared = engine.store.undeclared(agent.__class__)
     shown = [*schema_of(agent).fields, *attributes_of(agent), *undeclared]
     for name in islice(dict.fromkeys(shown), MOST_VALUES):

@@ -36,6 +36,8 @@ class Encoder:
         chunks: list[bytes | memoryview] = []
         offset = 0
         for name, array in frame.arrays.items():
+            if array is last.arrays.get(name):  # a map's shapes, which are too many to compare
+                continue
             data = _bytes_of(array)
             if name in last.arrays and np.array_equal(data, _bytes_of(last.arrays[name])):
                 continue

@@ -40,7 +40,9 @@ function inSight({ width, height }, { scale, left, top }, { count, xy, sizes, si
 
 function drawOutlines(pen, { scale, left, top, ratio }, crowd, outlines, rows) {
   const { xy, colors, shapes, sizes, headings, shapeStep, sizeStep, headingStep } = crowd;
+  const hasRims = crowd.hasRims && rows.length <= MOST_OUTLINED / 4;
   let color = null;
+  Object.assign(pen, { strokeStyle: "#000a", lineWidth: ratio });
   for (const n of rows) {
     if (color !== colors[n]) {
       color = colors[n];
@@ -64,6 +66,7 @@ function drawOutlines(pen, { scale, left, top, ratio }, crowd, outlines, rows) {
       }
     }
     pen.fill();
+    if (hasRims && sizes[n * sizeStep] * scale > 3 * ratio) pen.closePath(), pen.stroke();
   }
 }
 

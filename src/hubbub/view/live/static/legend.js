@@ -10,11 +10,9 @@ function swatch(className, background) {
 
 function parts({ title, entries, ramp, low, high }) {
   const heading = title && title !== "class" ? [element("b", {}, title)] : [];
-  if (ramp.length) {
-    return [...heading, brief(low), swatch("swatch ramp", `linear-gradient(90deg, ${ramp})`), brief(high)];
-  }
+  const scale = ramp.length ? [brief(low), swatch("swatch ramp", `linear-gradient(90deg, ${ramp})`), brief(high)] : [];
   const entry = ([label, color]) => element("span", {}, swatch("swatch", color), label);
-  return [...heading, ...entries.map(entry)];
+  return [...heading, ...scale, ...entries.map(entry)];
 }
 
 export function showLegend({ agents, layers, note }, hiddenLayers, redraw) {

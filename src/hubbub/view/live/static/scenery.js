@@ -4,14 +4,16 @@
 const ROW_PITCH = Math.sqrt(3) / 2;
 const MOST_HEXAGONS = 12000;
 
-export function drawScenery(pen, view, space, arrays, hiddenLayers, outlines) {
+export function drawScenery(pen, view, space, arrays, hiddenLayers, outlines, map) {
   const { scale, left, top, ratio } = view;
   const [x0, y0, x1, y1] = space.bounds;
-  const shown = space.layers.flatMap((name, n) => (hiddenLayers.has(name) ? [] : [arrays[`space.layer${n}`]]));
-  const inks = multiplied(shown);
+  const layersOn = (part) =>
+    space.layers.flatMap(([name, on], n) => (on !== part || hiddenLayers.has(name) ? [] : [arrays[`space.layer${n}`]]));
+  const inks = multiplied(layersOn("cells"));
   pen.resetTransform();
   pen.fillStyle = "#fff";
   pen.fillRect(0, 0, pen.canvas.width, pen.canvas.height);
+  if (space.map) map.draw(pen, view, space, arrays, layersOn);
   pen.setTransform(scale, 0, 0, -scale, left, top);
   pen.lineWidth = ratio / scale;
   pen.strokeStyle = "#0000001c";
@@ -34,10 +36,10 @@ export function drawScenery(pen, view, space, arrays, hiddenLayers, outlines) {
     pen.stroke();
   });
   pen.setLineDash([]);
-  if (space.kind === "network") drawNetwork(pen, ratio / scale, space, arrays, inks);
+  if (space.kind === "network") drawNetwork(pen, ratio / scale, space, arrays, inks, layersOn("edges")[0]);
 }
 
-function multiplied(layers) {
+export function multiplied(layers) {
   if (!layers.length) return null;
   const inks = new Uint8ClampedArray(layers[0]);
   for (const layer of layers.slice(1)) {
@@ -46,9 +48,9 @@ function multiplied(layers) {
   return inks;
 }
 
-const inkAt = (inks, n) => `rgb(${inks[4 * n]} ${inks[4 * n + 1]} ${inks[4 * n + 2]})`;
+export const inkAt = (inks, n) => `rgb(${inks[4 * n]} ${inks[4 * n + 1]} ${inks[4 * n + 2]})`;
 
-function drawImage(pen, { image: [width, height], bounds: [x0, y0, x1, y1] }, inks) {
+export function drawImage(pen, { image: [width, height], bounds: [x0, y0, x1, y1] }, inks) {
   const image = new OffscreenCanvas(width, height);
   image.getContext("2d").putImageData(new ImageData(inks, width, height), 0, 0);
   pen.imageSmoothingEnabled = false;
@@ -74,12 +76,13 @@ function drawHexagons(pen, width, height, inks, outline) {
   }
 }
 
-function drawNetwork(pen, pixel, { node_size, directed }, arrays, inks) {
+function drawNetwork(pen, pixel, { node_size, directed }, arrays, inks, edgeInks) {
   const [nodes, edges] = [arrays["space.nodes"], arrays["space.edges"]];
-  pen.lineWidth = pixel;
+  pen.lineWidth = edgeInks && edges.length <= 4000 ? 2 * pixel : pixel;
   pen.strokeStyle = edges.length > 4000 ? "#5d667326" : "#5d667360";
   for (let at = 0; at < edges.length; at += 2) {
     const [a, b] = [2 * edges[at], 2 * edges[at + 1]];
+    if (edgeInks) pen.strokeStyle = inkAt(edgeInks, at / 2);
     pen.beginPath();
     pen.moveTo(nodes[a], nodes[a + 1]);
     pen.lineTo(nodes[b], nodes[b + 1]);
@@ -95,6 +98,7 @@ function drawNetwork(pen, pixel, { node_size, directed }, arrays, inks) {
     pen.stroke();
   }
   if (nodes.length > 40000) return;
+  if (edgeInks) Object.assign(pen, { lineWidth: pixel, strokeStyle: "#5d667360" });
   for (let n = 0; 2 * n < nodes.length; n++) {
     pen.beginPath();
     pen.arc(nodes[2 * n], nodes[2 * n + 1], node_size * (inks ? 0.7 : 0.4), 0, 2 * Math.PI);

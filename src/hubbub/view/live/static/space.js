@@ -3,15 +3,30 @@
 import { columns, drawCrowd } from "./crowd.js";
 import { button, find, offer, reveal, select } from "./dom.js";
 import { showLegend } from "./legend.js";
+import { MapScenery, showScaleBar } from "./maps.js";
 import { drawScenery } from "./scenery.js";
 
 const MARGIN = 2;
+const SYMBOL_PIXELS = 10;
+const REST_MS = 150; // without a move, after which a slow map is drawn afresh
+
+function drawStill(pen, { scale, left, top }, { image, view }) {
+  const factor = scale / view.scale;
+  pen.resetTransform();
+  pen.fillStyle = "#fff";
+  pen.fillRect(0, 0, pen.canvas.width, pen.canvas.height);
+  pen.imageSmoothingEnabled = false;
+  pen.drawImage(image, left - view.left * factor, top - view.top * factor, image.width * factor, image.height * factor);
+}
 
 export class Space {
   #canvas = find("#space canvas");
   #pen = this.#canvas.getContext("2d", { alpha: false });
   #scenery = new OffscreenCanvas(1, 1);
   #sceneryPixels = null;
+  #map = new MapScenery();
+  #still = null; // while a slow map is moved: its last drawing, with the view of that
+  #rest = 0;
   #hiddenLayers = new Set();
   #zoom = 1;
   #centre = null; // in the space's coordinates; null for its middle
@@ -50,11 +65,11 @@ export class Space {
       showLegend(legend, this.#hiddenLayers, () => this.#redraw());
     }
     if (this.#framed !== (this.#framed = `${space.name} ${space.kind} ${space.extent}`)) {
-      [this.#zoom, this.#centre] = [1, null];
+      [this.#zoom, this.#centre, this.#still] = [1, null, null];
     }
     const [x0, y0, x1, y1] = space.bounds;
     find("main").classList.toggle("wide", space.kind === "continuous" && x1 - x0 > 1.8 * (y1 - y0));
-    if (changed.has("space") || (changed.has("agents") && this.#followed())) this.#redraw();
+    if (changed.has("space") || changed.has("map") || (changed.has("agents") && this.#followed())) this.#redraw();
     else if (changed.has("agents") || changed.has("agent")) this.#drawAgents();
   }
 
@@ -89,13 +104,39 @@ export class Space {
     const [left, top] = [size.width / 2 - this.#centre[0] * scale, size.height / 2 + this.#centre[1] * scale];
     this.#view = { scale, left, top, ratio };
     const pen = this.#scenery.getContext("2d", { alpha: false, willReadFrequently: true });
-    drawScenery(pen, this.#view, space, this.#store.arrays, this.#hiddenLayers, this.outlines);
+    if (this.#still) drawStill(pen, this.#view, this.#still);
+    else drawScenery(pen, this.#view, space, this.#store.arrays, this.#hiddenLayers, this.outlines, this.#map);
+    find("#scale").hidden = !space.map;
+    if (space.map) showScaleBar(find("#scale"), this.#view);
     this.#sceneryPixels = null;
     this.#drawAgents();
   }
 
+  // After a drag or a zoom. A map that is slow to draw moves as a picture, until it comes to rest.
+  #move() {
+    if (this.#store.panels.space?.map && this.#map.isSlow) {
+      if (!this.#still) {
+        const image = new OffscreenCanvas(this.#scenery.width, this.#scenery.height);
+        image.getContext("2d", { willReadFrequently: true }).drawImage(this.#scenery, 0, 0);
+        this.#still = { image, view: this.#view };
+      }
+      clearTimeout(this.#rest);
+      this.#rest = setTimeout(() => ((this.#still = null), this.#redraw()), REST_MS);
+    }
+    this.#redraw();
+  }
+
+  // On a map, agents of no given size are symbols, which stop growing with the zoom. Their rims
+  // show a grey one on a grey road.
+  #crowd() {
+    const [crowd, symbol] = [columns(this.#store.arrays), this.#store.panels.space.map?.symbol_size];
+    if (!symbol) return crowd;
+    const shrunk = Math.min(symbol, (SYMBOL_PIXELS * this.#view.ratio) / this.#view.scale);
+    return { ...crowd, hasRims: true, sizes: crowd.sizes.map((size) => (size === symbol ? shrunk : size)) };
+  }
+
   #drawAgents() {
-    const [pen, scenery, crowd] = [this.#pen, this.#scenery, columns(this.#store.arrays)];
+    const [pen, scenery, crowd] = [this.#pen, this.#scenery, this.#crowd()];
     const pixels = () =>
       (this.#sceneryPixels ??= scenery.getContext("2d").getImageData(0, 0, scenery.width, scenery.height));
     drawCrowd(pen, this.#view, crowd, this.outlines, scenery, pixels);
@@ -123,7 +164,7 @@ export class Space {
     const moved = this.#centre.map((at, axis) => fixed[axis] + ((at - fixed[axis]) * this.#zoom) / zoom);
     [this.#zoom, this.#centre] = [zoom, zoom === 1 ? null : moved];
     this.#canvas.style.touchAction = zoom === 1 ? "" : "none";
-    this.#redraw();
+    this.#move();
   }
 
   #followPointer() {
@@ -145,7 +186,7 @@ export class Space {
       const point = this.#pointAt(event);
       this.#follows = false;
       this.#centre = this.#centre.map((at, axis) => at + grip.point[axis] - point[axis]);
-      this.#redraw();
+      this.#move();
     };
     canvas.onpointerup = (event) => {
       if (grip && !grip.hasMoved) this.#pick(this.#pointAt(event));
@@ -155,7 +196,7 @@ export class Space {
   }
 
   #pick([x, y]) {
-    const { count, ids, xy, sizes, sizeStep } = columns(this.#store.arrays);
+    const { count, ids, xy, sizes, sizeStep } = this.#crowd();
     const slack = (8 * this.#view.ratio) / this.#view.scale;
     let [inspect, least] = ["", Infinity];
     for (let n = 0; n < count; n++) {
