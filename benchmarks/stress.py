@@ -24,6 +24,7 @@ SIZES = {
     "ants": ("ants", "size", ""),
     "civil-violence": ("", "size", ""),
     "color-game": ("players", "", ""),
+    "commuters": ("commuters", "", ""),
     "contract-net": ("letters", "", ""),
     "diffusion": ("population sources", "", ""),
     "doodlebugs": ("initial_ants initial_bugs", "size", ""),
@@ -62,7 +63,7 @@ STARTS = {
 COMPILED = {
     *("ants", "civil-violence", "diffusion", "doodlebugs", "epidemic", "flocking", "life"),
     *("opinions", "ping-pong", "schelling", "skynet", "sugarscape", "wealth", "wolf-sheep"),
-    "zero-intelligence",
+    *("commuters", "zero-intelligence"),
 }
 
 

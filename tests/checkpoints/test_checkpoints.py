@@ -76,10 +76,12 @@ SMALL = {
     "civil-violence": {"size": 8, "vision": 2},
     "opinions": {"population": 40},
     "zero-intelligence": {"pairs": 8},
+    "commuters": {"commuters": 60, "rush": 1},
+    "evacuation": {"people": 40, "cell": 4},
 }
 COMPILING = {
     *("schelling", "flocking", "wolf-sheep", "ping-pong", "skynet", "wealth"),
-    *("life", "doodlebugs", "diffusion", "epidemic"),
+    *("life", "doodlebugs", "diffusion", "epidemic", "commuters", "evacuation"),
     *("sugarscape", "ants", "civil-violence", "opinions", "zero-intelligence"),
 }
 
