@@ -25,6 +25,7 @@ SECTIONS = {
     "loops": "python_loops.py",
     "mail": "mail.py",
     "routes": "routes.py",
+    "mesa-geo": "against_mesa_geo.py",
     "threads": "scale.py threads",
     "wealth": "scale.py wealth ten-million",
     "growth": "scale.py growth",

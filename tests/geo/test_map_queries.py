@@ -1,6 +1,7 @@
 """Areas, rasters and exports of a map, on both engines, against Shapely."""
 
 import math
+import shutil
 
 import geopandas
 import numpy as np
@@ -49,6 +50,8 @@ class Goat(hb.Agent):
         if not math.isnan(self.height):
             self.eaten += grass[self.pos] + len(land.neighbors(self, 100))
             grass.add(self.pos, -0.5)
+        for column in grass:
+            self.eaten += len(column + column) if self.id == 0 else 0
 
 
 class Pasture(hb.Model):
@@ -146,6 +149,8 @@ def test_bad_places_get_the_cause_and_the_cure(file):
     for use, words in [
         (lambda: city.area_at((-0.1, 51.5)), "off the edge of Map.*from_lonlat"),
         (lambda: city.random_position(area=2), "no area 2.*0 to 1"),
+        (lambda: city.random_position(area="Isles"), "no area 'Isles'"),
+        (lambda: city.area_at(hb.Agent()), r"agent\.pos"),
         (lambda: city.area_layer("peple"), "Did you mean 'people'"),
         (lambda: city.area_layer("name"), "does not hold numbers"),
         (lambda: heights[3900.0, 100.0], r"does not reach there.*raster\.at"),
@@ -158,7 +163,7 @@ def test_bad_places_get_the_cause_and_the_cure(file):
 def test_an_export_lies_where_the_file_did(engine, file, tmp_path):
     model = Pasture(seed=1, engine=engine, file=file, record=["Goat.pos"])
     results = model.run(2)
-    model.land.export(tmp_path / "out.gpkg", visits=model.visits)
+    model.land.export(tmp_path / "out.gpkg", agents=model.agents, visits=model.visits)
     areas, goats = (
         geopandas.read_file(tmp_path / "out.gpkg", layer=n) for n in ("areas", "agents")
     )
@@ -167,3 +172,13 @@ def test_an_export_lies_where_the_file_did(engine, file, tmp_path):
     assert goats["eaten"].tolist() == model.agents.column("eaten").tolist()
     recorded = model.land.to_geodataframe(results.agents)
     assert recorded[recorded["step"] == 2].reset_index().geom_equals_exact(goats, 1e-9).all()
+
+
+def test_rasters_with_different_cells_are_not_paired_by_place(file):
+    city, shifted = hb.Map(districts()), shutil.copy(file, file.replace("slope", "shifted"))
+    with rasterio.open(shifted, "r+") as other:
+        other.transform = rasterio.Affine(100, 0, CORNER[0] + 500, 0, -100, CORNER[1] + 3000)
+    heights = city.raster(file)
+    assert (heights + city.raster(file)).at((700, 700)) == 2 * heights.at((700, 700))
+    with pytest.raises(hb.InputError, match=r"different cells.*a\.at"):
+        heights + city.raster(shifted)

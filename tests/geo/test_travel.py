@@ -232,3 +232,32 @@ def test_the_stored_sample_of_a_map_loads_and_travels_on(engine):
     assert list(roads.edge_layer("oneway", object)) == ["no", "no", "yes", "no", "no"]
     assert not roads.advance(car, 50)
     assert roads.map.distance(car.pos, roads.point(0)) == pytest.approx(150)
+
+
+class Reporter(hb.Agent):
+    ahead: int = 0
+
+    @hb.python
+    def look(self) -> int:
+        return len(self.model.roads.route(self))
+
+    def step(self):
+        self.model.roads.head_for(self, 2)
+        self.ahead = self.look()
+
+
+def test_python_code_in_a_turn_sees_the_route_that_the_turn_has_set(engine):
+    model = hb.Model(engine=engine, schedule="simultaneous")
+    model.roads = hb.Roads(corner(), keep="all")
+    model.roads.place(agent := model.add(Reporter()), 0)
+    model.run(1)
+    assert agent.ahead == 2
+
+
+def test_advancing_by_a_paths_cost_arrives():
+    model = hb.Model(seed=1)
+    model.roads = roads = hb.Roads(town())
+    roads.scatter([agent := model.add(hb.Agent())])
+    for _ in range(100):
+        roads.head_for(agent, goal := roads.random_position())
+        assert roads.advance(agent, roads.path_cost(agent, goal))

@@ -285,6 +285,13 @@ class Routes(hb.Model):
         self.network = hb.Network(nx.relabel_nodes(nx.gnm_random_graph(30, 70, 1), "n{}".format))
         self.toll = self.network.edge_layer(1.0)
         self.network.scatter(self.add_many(Trader, 20))
+        self.usual, self.edge = self.toll * 0.75, self.network.edges()[3][:2]
+
+    def step(self):
+        self.agents.activate()
+        self.toll *= 0.9
+        self.toll[:] = np.maximum(self.toll, self.usual).clip(0.0, 2.5)
+        self.toll += (self.toll - self.toll.mean())[self.edge] ** 2
 
 
 class FixedRoutes(Routes):
@@ -364,13 +371,16 @@ class Braess(hb.Model):
     def step(self):
         self.flow[:] = 0
         self.agents.activate()
-        self.minutes = self.fixed + self.per_car * self.flow
+        self.minutes[:] = self.fixed + np.where(self.flow > 0, self.per_car * self.flow, 0.0)
 
 
 @pytest.mark.parametrize(("has_shortcut", "minutes"), [(False, 65), (True, 80)])
 def test_drivers_who_choose_routes_meet_braess_paradox(engine, has_shortcut, minutes):
     model = Braess(seed=1, has_shortcut=has_shortcut, engine=engine)
     model.run(60)
+    if engine == "compiled":  # or the drivers would be slow, and have only one thread
+        assert not model._engine.linker.program.uses_objects
+        assert Braess.step in model._engine.linker.program.compiled
     assert model.network.path_cost(0, 3, model.minutes) == pytest.approx(minutes, abs=1)
 
 
@@ -424,3 +434,46 @@ def test_an_edge_layer_keeps_to_its_edges_as_the_network_changes(engine, tmp_pat
     assert loaded.toll[1, 2] == 2
     for source in ("toll", loaded.toll):
         assert np.array_equal(loaded.network.edge_layer(source), [np.nan, 2], equal_nan=True)
+
+
+def test_layers_of_different_edges_are_not_paired_by_place():
+    network = hb.Network([(0, 1), (1, 2)])
+    old = network.edge_layer([1, 2])
+    network.disconnect(0, 1)
+    network.connect(2, 0)
+    new = network.edge_layer(5.0)
+    for use in (lambda: old + new, lambda: np.where(old > 1, old, new), lambda: new.__imul__(old)):
+        with pytest.raises(hb.InputError, match=r"different edges.*edge_layer"):
+            use()
+    new += network.edge_layer(old)
+    assert (new[1, 2], np.minimum(new, 6)[1, 2], np.nanmax(new)) == (7, 6, 7)
+
+
+def test_costs_near_the_largest_float_give_one_answer(engine):
+    grid = joined(hb.Grid(30, 30, neighborhood="von_neumann"), engine)
+    cost = grid.layer(1.0)
+    cost[10, :] = cost[20, :] = np.finfo(float).max
+    for _ in range(150):
+        a, b = grid.random_position(), grid.random_position()
+        walls = sum(min(a[0], b[0]) < x < max(a[0], b[0]) for x in (10, 20))
+        if not {a[0], b[0]} & {10, 20}:
+            assert (grid.path(a, b, cost) is None) == (walls == 2)
+
+
+class Mixer(hb.Model):
+    def setup(self):
+        self.network = hb.Network([(0, 1), (1, 2)])
+        self.old = self.network.edge_layer(1.0)
+        self.network.disconnect(0, 1)
+        self.network.connect(2, 0)
+        self.new = self.network.edge_layer(1.0)
+        self.add_many(hb.Agent, 1000)
+
+    def step(self):
+        for _ in self.agents:
+            self.new += 2 * self.old
+
+
+def test_a_models_own_code_does_not_pair_them_either(engine):
+    with pytest.raises(hb.InputError, match="different edges"):
+        Mixer(engine=engine).run(1)

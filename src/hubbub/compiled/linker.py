@@ -258,7 +258,7 @@ class Linker:
         """
         memory = self._memory
         with memory.lock:
-            memory.world.array_edits += 1
+            memory.world.python_turns += 1
             table = self._engine.objects_in_use
             before = self.words.tolist() if self.program.written else []
             try:
@@ -351,7 +351,7 @@ class Linker:
             raise error.with_traceback(_traceback(site)) from None
         finally:
             engine.actor, engine.is_in_upcall = None, was
-            self._memory.world.array_edits += 1
+            self._memory.world.python_turns += 1
 
     def _drain(self, kind: Fixed, log: Vector) -> None:
         table = self._engine.recorder.table_for(kind.record)

@@ -179,6 +179,8 @@ class ExecutionContext:
             self.world.answer = self.serve_objects(request, first, second)
         elif request == layout.NEW_SEARCH:
             self.world.answer = self.new_search(self, first)
+        elif request == layout.MORE_TREES:
+            next(each for each in self.searches if each.address == first).grow()
         elif request == layout.WARN:
             self.warn(first, second)
         elif request == layout.SORT:

@@ -37,15 +37,14 @@ class Search:
             self._heap.address,
             min(nodes, max(KEPT_BYTES // (12 * nodes), 4)),
         )
-        # Most of this is never written, and then costs nothing.
         self._arrays: dict[str, NDArray[np.generic]] = {
             "values": self.values,
             "labels": np.zeros(nodes * paths.LABEL_WORDS, np.int64),
             "landmarks": np.empty(nodes * paths.LANDMARKS),
             "for_goal": np.empty(nodes, np.int64),
             "goals": np.empty(data.most_trees, np.int64),
-            "tree_costs": np.empty(data.most_trees * nodes),
-            "tree_nexts": np.empty(data.most_trees * nodes, np.int32),
+            "tree_costs": np.empty(0),
+            "tree_nexts": np.empty(0, np.int32),
         }
         if isinstance(arcs, GridArcs):
             data.rows, data.columns, data.torus, steps = (
@@ -64,6 +63,16 @@ class Search:
         for name, array in self._arrays.items():
             setattr(data, name, address(array))
         memory.held_searches[self.address] = self
+
+    def grow(self) -> None:
+        """Make room for more trees."""
+        data, room = self.data, min(4 * self.data.room + 4, self.data.most_trees)
+        for name in ("tree_costs", "tree_nexts"):
+            old = self._arrays[name]
+            self._arrays[name] = new = np.empty(room * data.nodes, old.dtype)
+            new[: len(old)] = old
+            setattr(data, name, address(new))
+        data.room = room
 
     def refuse(self) -> None:
         """Raise what the Python engine does for these costs."""
@@ -106,22 +115,14 @@ def new_search(engine: "CompiledEngine", context: ExecutionContext, question: in
         each.data.following, each.data.is_wanted = following, False
     ctypes.memmove(search.address, question, 8 * QUESTION_WORDS)
     search.data.version, context.world.searches = UNKNOWN, search.address
-    if asked.address:
-        _watch(context, search.data)
+    _watch(search.data)
     return search.address
 
 
-def _watch(context: ExecutionContext, data: SearchData) -> None:
-    """From now on, a write to these costs counts in `World.array_edits`."""
-    spans, world = (
-        ((data.rows - 1) * data.row_step, (data.columns - 1) * data.column_step),
-        context.world,
-    )
+def _watch(data: SearchData) -> None:
+    spans = (data.rows - 1) * data.row_step, (data.columns - 1) * data.column_step
     low, high = (data.address + sum(pick(span, 0) for span in spans) for pick in (min, max))
-    world.costs_from, world.costs_to = (
-        min(world.costs_from or low, low),
-        max(world.costs_to, high + 8),
-    )
+    data.lowest, data.highest = low, high + 7
 
 
 def refuse(space: Navigable[Any], search: int) -> None:

@@ -111,7 +111,7 @@ class Commuters(hb.Model):
     def places(self, count: int, column: str | None) -> list[int]:
         """Random junctions, in the districts in proportion to a column."""
         streets, town = self.streets, self.streets.map
-        if column is None or not len(town.area_layer(0)):
+        if column is None or town.areas.is_empty():
             return [streets.random_position() for _ in range(count)]
         weights = town.area_layer(column)
         if not (weights.min() >= 0 and weights.max() > 0):
@@ -119,7 +119,8 @@ class Commuters(hb.Model):
         areas = self.random.choices(range(len(weights)), weights, k=count)
         return [streets.nearest_node(town.random_position(area=area)) for area in areas]
 
-    def step_finished(self) -> None:
+    def step(self) -> None:
+        self.agents.activate()
         # The costs change once a step, so all who have one goal share one search.
         self.seconds[:] = np.maximum(self.free, (self.cars - 1) * self.headway)
         self.delay[:] = self.seconds - self.free

@@ -91,7 +91,7 @@ class Evacuation(hb.Model):
         buildings = TOWN / "buildings.geojson" if self.buildings is None else self.buildings
         exits = TOWN / "exits.geojson" if self.exits is None else self.exits
         self.town = town = hb.Map(buildings, margin=self.margin)
-        if not len(town.area_layer(0)):
+        if town.areas.is_empty():
             raise hb.InputError("buildings has no polygons. Give a file of the buildings' areas.")
         size = np.array(town.extent) - 2 * RIM
         width, height = (max(1, round(side / self.cell)) for side in size.tolist())

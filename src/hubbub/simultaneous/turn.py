@@ -106,7 +106,7 @@ class Turn:
         return True
 
     def claim_of(self, space: Space[object], agent: Agent) -> object:
-        return self.moves.get((space, agent)) if isinstance(agent, Agent) else None
+        return self.moves.get((space, agent))
 
     def scatter(self, space: Space[object], agents: Iterable[Agent]) -> None:
         for agent in agents:

@@ -64,6 +64,8 @@ class Continuous(Space[Point]):
             point = tuple([float(value + 0.0) for value in pos])
         except TypeError:
             point = ()
+        if isinstance(pos, Agent):
+            raise InputError("A position is needed here, not an agent. Use agent.pos.")
         if len(point) != len(self._extent) or not all(map(math.isfinite, point)):
             raise InputError(
                 f"A position in {self!r} is a tuple of {len(self._extent)} finite numbers, "

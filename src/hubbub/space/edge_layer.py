@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 from hubbub.core.columns import Json
 from hubbub.core.errors import InputError, suggest
 from hubbub.space.adjacency import KEY_BITS
-from hubbub.space.keyed_layer import KeyedLayer
+from hubbub.space.keyed_layer import TabledLayer
 from hubbub.space.protocols import Codec, Ints
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 Column = NDArray[np.float64 | np.object_] | str  # text says why it is of no use
 
 
-class EdgeLayer(KeyedLayer):
+class EdgeLayer(TabledLayer):
     """A layer that is indexed by the two ends of an edge, each a node or an agent.
 
     Its table has the keys of the edges that there were when it was made.
@@ -27,6 +27,10 @@ class EdgeLayer(KeyedLayer):
 
     _space: "Network"
     _table: Ints
+    _unlike = (
+        "These edge layers are for different edges: of two networks, or from before and after a "
+        "change. Bring the older up to date with network.edge_layer(older)."
+    )
 
     def _place(self, key: object) -> int:
         if not (isinstance(key, (tuple, list)) and len(key) == 2):
@@ -116,13 +120,15 @@ def column_named(name: str, known: Collection[str], whose: str) -> str:
     return alike[0]
 
 
-def as_numbers(name: str, column: NDArray[np.generic], dtype: DTypeLike) -> NDArray[np.generic]:
+def as_values(name: str, column: NDArray[np.generic], dtype: DTypeLike) -> NDArray[np.generic]:
     """Text is for a layer of objects, unless all of it spells numbers."""
-    if column.dtype != object or np.dtype(dtype) == object:
+    if column.dtype.kind in "biuf" or np.dtype(dtype).kind not in "biuf":
         return column
     try:
-        return column.astype(float)
-    except (TypeError, ValueError) as error:
+        if np.dtype(dtype).kind in "iu" and all(type(each) is int for each in column):
+            return column.astype(dtype)
+        return column.astype(object).astype(float)
+    except (TypeError, ValueError, OverflowError) as error:
         raise InputError(
             f"The column {name!r} does not hold numbers ({error}). Read it with dtype=object, and "
             "make a layer of numbers from that."

@@ -132,9 +132,9 @@ def drive(length: float, cost: float, along: float, amount: float) -> tuple[floa
         return 0.0, amount
     rate = cost / length
     needed = (length - along) * rate if along > 0.0 else cost
-    if needed > amount:
+    if needed > amount + 1e-6 * rate:  # rounding must not leave it a micrometre short
         return min(along + amount / rate, length), -1.0
-    return 0.0, amount - needed
+    return 0.0, max(amount - needed, 0.0)
 
 
 def between(mesh: Reals, squares: int, axis: int, across: float, up: float) -> float:

@@ -42,7 +42,8 @@ class Journeys(NamedTuple):
 class RoadIndex(DiscreteIndex[Any, A, M], Protocol):
     """`put` takes a Journey, and `fill` makes agents stand."""
 
-    def journey(self, agent: A, /) -> Journey: ...
+    def journey(self, agent: A, /) -> Journey | None:
+        """A simultaneous turn sees what it has done to its own."""
 
     def journeys(self, members: M, /) -> Journeys:
         """Of those that it holds."""
@@ -66,7 +67,9 @@ class JourneyIndex(CellIndex[object]):
     def put(self, agent: Agent, pos: object) -> bool:
         """With a plain node, the agent is being put back where it was."""
         if type(pos) is Journey:
-            self._journeys[agent] = pos
+            old, self._journeys[agent] = self._journeys.get(agent), pos
+            if old and old.route[old.at] == pos.route[pos.at]:
+                return True
             pos = self.space._position(pos.route[pos.at])
         return super().put(agent, pos)
 
@@ -79,8 +82,11 @@ class JourneyIndex(CellIndex[object]):
         self.resume(agents, Journeys.standing(cells))
         return super().fill(agents, cells)
 
-    def journey(self, agent: Agent) -> Journey:
-        return self._journeys[agent]
+    def journey(self, agent: Agent) -> Journey | None:
+        engine = self.space._engine
+        turn = engine.schedule.turn() if engine.is_simultaneous else None
+        claim = turn and turn.claim_of(self.space, agent)
+        return claim if isinstance(claim, Journey) else self._journeys.get(agent)
 
     def journeys(self, agents: list[Agent]) -> Journeys:
         found = [each for each in map(self._journeys.get, agents) if each]

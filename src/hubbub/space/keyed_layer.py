@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from hubbub.core.errors import InputError
 from hubbub.space.layer import NUMBERS, Layer, storable
 
 K = TypeVar("K", bound="KeyedLayer")
@@ -36,12 +37,17 @@ class KeyedLayer(Layer):
         arguments: Iterable[object],
         options: object,
     ) -> object:
+        if function in _SAME_ORDER:
+            self._check_alike(arguments)
         # NumPy's own code indexes by place, so it gets plain arrays.
-        plain = tuple(np.asarray(e) if isinstance(e, KeyedLayer) else e for e in arguments)
+        plain = tuple(map(_unkeyed, arguments))
         result = super().__array_function__(function, types, plain, options)
         if function in _SAME_ORDER and type(result) is np.ndarray and result.shape == self.shape:
             return keyed(type(self), result, self._space, self._table)
         return result
+
+    def _check_alike(self, others: Iterable[object]) -> None:
+        """Raise if their values cannot be paired with this one's by place."""
 
     def __reduce_ex__(self, protocol: object) -> tuple[object, ...]:
         state = {"_space": self._space, "_table": self._table}
@@ -55,6 +61,8 @@ class KeyedLayer(Layer):
         raise NotImplementedError
 
     def _places(self, key: object) -> Any:
+        if type(key) is tuple and self._space:
+            return self._place(key)
         if self._space is None or key is Ellipsis or isinstance(key, slice):
             return key
         if isinstance(key, np.ndarray):
@@ -75,26 +83,69 @@ class KeyedLayer(Layer):
 
     def __setitem__(self, key: object, value: object) -> None:
         if type(value) not in NUMBERS or value != value:
+            self._check_alike([value])
             value = storable(value, self.dtype)
         if not self._defers(key, value, False):
             np.asarray(self)[self._places(key)] = value
+
+    def add(self, pos: Any, amount: float) -> None:
+        is_usual = type(amount) in NUMBERS and self.dtype == float and self.flags.writeable
+        if is_usual and self._space and type(place := self._places(pos)) is int:
+            np.ndarray.__setitem__(self, place, self.item(place) + amount)  # looked up once
+        else:
+            super().add(pos, amount)
 
     def _by_place(self) -> Layer:
         return np.asarray(self).view(Layer)
 
     def __iter__(self) -> Iterator[Any]:
-        values: list[object] = self.tolist()
-        return iter(values)
+        rows: Iterable[object] = self.tolist() if self.ndim == 1 else self._by_place()
+        return iter(rows)
 
     def __reversed__(self) -> Iterator[Any]:
-        values: list[object] = self.tolist()
-        return iter(values[::-1])
+        rows: list[object] = list(self)
+        return iter(rows[::-1])
 
     def __repr__(self) -> str:
         return repr(self._by_place())
 
     def __str__(self) -> str:
         return str(np.asarray(self))
+
+
+class TabledLayer(KeyedLayer):
+    """One with a table. Two that have different tables cannot be calculated with together."""
+
+    _unlike: str
+
+    @classmethod
+    def unlike(cls) -> InputError:
+        return InputError(cls._unlike)
+
+    def _check_alike(self, others: Iterable[object]) -> None:
+        for other in others:
+            if not isinstance(other, TabledLayer) or other._table is self._table:
+                continue
+            if other._table is None or self._table is None:
+                continue
+            if other.shape != self.shape or not np.array_equal(other._table, self._table):
+                raise self.unlike()
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *given: object, **options: Any) -> Any:
+        outs, where = options.get("out", ()), options.get("where")
+        self._check_alike([*given, *outs, where])
+        options |= {"out": tuple(map(_unkeyed, outs))} if outs else {}
+        options |= {"where": _unkeyed(where)} if where is not None else {}
+        result = getattr(ufunc, method)(*map(_unkeyed, given), **options)
+        if len(outs) == 1:
+            return outs[0]
+        if method == "__call__" and type(result) is np.ndarray and result.shape == self.shape:
+            return keyed(type(self), result, self._space, self._table)
+        return result
+
+
+def _unkeyed(value: object) -> object:
+    return np.asarray(value) if isinstance(value, KeyedLayer) else value
 
 
 def keyed(

@@ -142,11 +142,16 @@ class Layer(np.ndarray[Any, Any]):
             self[pos] += amount
 
 
+def indexed_by_none() -> InputError:
+    return InputError(
+        "A layer was indexed by None. An agent has no pos until placed, or once removed, and "
+        "area_at gives None outside all areas. Test for that first."
+    )
+
+
 def _check_key(key: object) -> None:
     if key is None:  # to NumPy, that would mean every cell
-        raise InputError(
-            "A layer was indexed by None. An agent has no pos until placed, or once removed."
-        )
+        raise indexed_by_none()
     if hasattr(key, "hardmask") and np.ma.is_masked(key):
         raise InputError(
             "A layer was indexed by an array with masked values. Say whether those cells count, "

@@ -16,7 +16,7 @@ from hubbub.space import geometry
 from hubbub.space.areas import area_tables
 from hubbub.space.base import Drawing, as_int
 from hubbub.space.continuous import Continuous
-from hubbub.space.edge_layer import as_numbers, column_named
+from hubbub.space.edge_layer import as_values, column_named
 from hubbub.space.keyed_layer import keyed
 from hubbub.space.layer import Layer, new_layer
 from hubbub.space.protocols import Codec, Point
@@ -61,7 +61,10 @@ class Map(Continuous):
     @property
     def areas(self) -> "pl.DataFrame":
         """A row for each polygon, in the file's order, with the file's columns."""
-        return self._data.areas.clone()
+        import polars as pl
+
+        areas = self._data.areas  # a table with no columns can have no rows
+        return areas.clone() if areas.width else pl.DataFrame({"area": range(self._geometry.count)})
 
     def _off_the_edge(self, point: Point) -> InputError:
         return InputError(
@@ -93,7 +96,8 @@ class Map(Continuous):
             area = as_int(given)
         except TypeError:
             area = -1
-        if not 0 <= area < (count := self._geometry.count):
+        count = self._geometry.count
+        if not 0 <= area < count:
             cure = (
                 f"Give a row of areas, from 0 to {count - 1}." if count else "It has no polygons."
             )
@@ -110,7 +114,7 @@ class Map(Continuous):
         if isinstance(values, str):
             areas = self._data.areas
             column = areas[column_named(values, areas.columns, "areas")]
-            values = as_numbers(values, column.to_numpy(), dtype)
+            values = as_values(values, column.to_numpy(), dtype)
         return new_layer((self._geometry.count,), values, dtype)
 
     # Other coordinates, and other files.
@@ -159,7 +163,6 @@ class Map(Continuous):
         self,
         path: "Address",
         agents: "Iterable[Agent] | pl.DataFrame | None" = None,
-        /,
         **columns: object,
     ) -> None:
         """Write a GeoPackage with the layers "areas" and "agents", from `to_geodataframe`.

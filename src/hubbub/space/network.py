@@ -1,6 +1,6 @@
 """Nodes joined by edges."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Self
 
@@ -18,7 +18,7 @@ from hubbub.space.adjacency import ANYTHING, Adjacency, Conflict, Floats
 from hubbub.space.arcs import NetworkArcs
 from hubbub.space.base import Drawing
 from hubbub.space.discrete import checked_cells
-from hubbub.space.edge_layer import Columns, EdgeLayer, as_numbers, column_named
+from hubbub.space.edge_layer import Columns, EdgeLayer, as_values, column_named
 from hubbub.space.graphs import Graph, checked_weight, is_networkx, read_graph
 from hubbub.space.groups import read_groups
 from hubbub.space.keyed_layer import KeyedLayer, keyed
@@ -143,6 +143,8 @@ class Network(Navigable[Any]):
             cure = "An agent has no pos until placed, or once removed."
         elif isinstance(pos, str) and self._position_type is None:
             cure = suggest(pos, [each for each in self._labels if isinstance(each, str)])
+        elif isinstance(pos, tuple) and hasattr(self, "nearest_node"):
+            cure = "For a position on the map, use nearest_node(pos)."
         elif self._is_of_agents:
             cure = "Its nodes are agents' ids. An agent gets one from add_node(agent)."
         else:
@@ -202,11 +204,21 @@ class Network(Navigable[Any]):
         """
         keys, columns = self._edges.keys(), self._columns
         if isinstance(values, str):
-            name = column_named(values, [self._weights_name, *columns.values], "edges")
-            if name == self._weights_name:
+            name = column_named(values, [self._weights_name, *columns.values, "weight"], "edges")
+            if name == self._weights_name or name not in columns.values:
                 values = self._edges.listed()[2]
+            elif np.dtype(dtype).kind not in "biuf" and self._weights_name == "weight":
+                raise InputError(
+                    f"A network keeps only the numbers of its edges, so {name!r} cannot be read as "
+                    "text. Read that column yourself, and give a list in the order of edges()."
+                )
             else:
-                values = as_numbers(name, columns.read(name, keys), dtype)
+                values = as_values(name, columns.read(name, keys), dtype)
+        elif isinstance(values, Mapping):
+            raise InputError(
+                "edge_layer takes no dict. Make the layer with one value, and then set the others, "
+                "as in layer[a, b] = 3."
+            )
         elif isinstance(values, EdgeLayer) and values._space is self:  # from before some changes
             values = Columns(values._table, {"": np.asarray(values)}).read("", keys)
         return keyed(EdgeLayer, new_layer(keys.shape, values, dtype), self, keys)
@@ -286,8 +298,13 @@ class Network(Navigable[Any]):
         wanted = "a layer from this network's edge_layer"
         if not (isinstance(cost, EdgeLayer) and cost._space is self):
             kind = "another layer" if isinstance(cost, KeyedLayer) else f"a {type(cost).__name__}"
-            raise InputError(f"cost takes {wanted}, not {kind}.")
-        return Costs(checked_costs(cost, cost._table.shape, wanted), cost._table)
+            raise InputError(
+                f"cost takes {wanted}, not {kind}. For values in the order of edges(), give "
+                "edge_layer(values)."
+            )
+        if cost.dtype.kind != "f" or cost.shape != cost._table.shape:
+            checked_costs(cost, cost._table.shape, wanted)
+        return Costs(cost, cost._table)
 
     def _arcs(self, keys: Ints | None) -> NetworkArcs:
         """The keys are kept with them, so that no others get their id."""

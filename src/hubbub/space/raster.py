@@ -10,7 +10,7 @@ from hubbub.data.geo.arrays import MESH
 from hubbub.space.adjacency import Floats
 from hubbub.space.base import is_real
 from hubbub.space.geometry import Reals, between
-from hubbub.space.keyed_layer import KeyedLayer
+from hubbub.space.keyed_layer import TabledLayer
 from hubbub.space.protocols import Point
 
 if TYPE_CHECKING:
@@ -19,12 +19,16 @@ if TYPE_CHECKING:
 MESH_SIZE = 2 * (MESH + 1) ** 2
 
 
-class Raster(KeyedLayer):
+class Raster(TabledLayer):
     """Made by `Map.raster`. Its table is a mesh of positions, with the place of each among the
     cells, as the file's projection need not be the map's."""
 
     _space: "Map"
     _table: Floats
+    _unlike = (
+        "These rasters have different cells, so their values cannot be paired. Combine them at a "
+        "position, as in a.at(pos) + b.at(pos), or first save both on one grid, as gdalwarp does."
+    )
 
     def _cell(self, pos: object) -> tuple[int, int] | None:
         if self._space is None:

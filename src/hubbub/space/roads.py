@@ -10,6 +10,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.columns import Json
 from hubbub.core.engine import Engine
 from hubbub.core.errors import InputError
+from hubbub.core.identity import is_added, is_removed
 from hubbub.core.store import Members
 from hubbub.data.geo.arrays import Lines, MapData, RoadData
 from hubbub.space import geometry
@@ -117,10 +118,11 @@ class Roads(Network):
         """
         (route, at, along), amount = self._journey(agent), checked_amount(amount)
         edges = self._edges
-        costs = edges.weights if cost is None else np.asarray(self._costs(cost).array)
+        if cost is not None:
+            self._costs(cost)
         while route[at + 1] >= 0 and amount >= 0:
             edge = edges.find(route[at], route[at + 1])[1]
-            if not (whole := float(costs[edge])) >= 0:
+            if not (whole := edges.weights[edge] if cost is None else float(cost.item(edge))) >= 0:
                 raise bad_edge_cost(self, route[at], route[at + 1], whole)
             along, amount = geometry.drive(edges.weights[edge], whole, along, amount)
             at += amount >= 0
@@ -138,12 +140,14 @@ class Roads(Network):
         return [self._labels[node] for node in route[at + 1 : -1]]
 
     def _journey(self, agent: Agent) -> Journey:
-        """A simultaneous turn sees what it has done to its own."""
-        turn = self._engine and self._engine.is_simultaneous and self._engine.schedule.turn()
-        if turn and isinstance(claim := turn.claim_of(self, agent), Journey):
-            return claim
-        self.position(agent)
-        return self._index.journey(agent)
+        is_ours = isinstance(agent, Agent) and is_added(agent) and not is_removed(agent)
+        if (
+            is_ours
+            and agent.model._engine is self._engine
+            and (found := self._index.journey(agent))
+        ):
+            return found
+        raise self._absent(agent)
 
     def _point(self, journey: Journey) -> Point:
         (route, at, along), tables = journey, self._geometry

@@ -107,7 +107,8 @@ class Painter:
         return [name for name in names if name not in taken]
 
     def paint(self, color_by: str | None = None) -> list[Picture]:
-        """A picture of each space, in order of making. A user's own kind of space has none.
+        """A picture of each space, in order of making, but with empty maps last. A user's own kind
+        of space has none.
 
         With no `color_by`, the model's `portray` hook or else a guess decides. What that hook
         raises passes through.
@@ -116,6 +117,8 @@ class Painter:
         spaces = list(filter(drawing_of, engine.spaces))
         if not spaces:
             return []
+        if any(index_of(each).size for each in spaces):  # a map may be there just to be read
+            spaces.sort(key=lambda each: isinstance(each, Map) and not index_of(each).size)
         pen = Pen(self._model)
         picked = color_by if color_by and color_by in self._edge_choices() else None
         with engine.streams.observing():
@@ -140,6 +143,9 @@ class Painter:
                 picture.ground = ground = self._ground(space, roads)
                 fill = fills.get(id(space))
                 picture.layers = self._shader.on_map(asked, space, roads, ground, fill)
+                if all(layer.on != "raster" for layer in picture.layers):  # which fills the bounds
+                    across, up = (np.subtract(_roomy(space.extent), space.extent) / 2).tolist()
+                    picture.bounds = -across, -up, space.extent[0] + across, space.extent[1] + up
             else:
                 picture.layers = self._shader.on_cells(asked, space)
                 picture.layers += self._shader.on_edges(asked, space, picture.edges)
@@ -238,11 +244,18 @@ def _spread(picture: Picture, cells: Array, count: int, size: float) -> Array:
     return np.where(is_crowded, 0.6 * size, size)
 
 
+def _roomy(extent: tuple[float, ...]) -> list[float]:
+    """The map of one straight road has no width to draw in."""
+    return [max(side, max(extent) / 8) for side in extent]
+
+
 def _in_box(picture: Picture, space: SpaceLike, members: Members) -> Defaults:
     extent = picture.extent
     points = np.asarray(index_of(space).positions(members), np.float32).reshape(-1, len(extent))
     width, height = extent[0], extent[1] if len(extent) > 1 else extent[0] / 8
     picture.bounds = 0, 0, width, height
+    if picture.kind == "map":
+        width, height = _roomy(extent)
     # The size goes by powers of four of the count, so that it does not flicker with each birth.
     crowd = 4 ** math.ceil(math.log(max(len(points), 1), 4))
     size = min(max(width, height) / 40, 0.6 * math.sqrt(width * height / crowd))

@@ -22,6 +22,7 @@ stdlib/       Python's built-ins, containers and standard library
     containers, dicts              lists and tuples; the dicts and sets that stay in a turn
 numpy/        NumPy
     arrays, indexing, ufuncs       arrays as values, their items, and elementwise operations
+    tabled                         whole edge layers and rasters
     numpy_calls, numpy_prelude     functions and methods that are written out; by_numpy has the rest
 cpython/      CPython's objects, through its C API
     objects, unboxing              to Python's own objects, and back

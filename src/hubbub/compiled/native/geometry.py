@@ -67,3 +67,11 @@ def place_of_edge(keys: int, count: int, a: int, b: int, is_directed: bool) -> i
         low += half * (load(keys, low + half) <= wanted)
         left -= half
     return low if count and load(keys, low) == wanted else -1
+
+
+@kernel
+def are_alike(table: int, other: int, words: int) -> bool:
+    differences = 0
+    for word in range(words if table != other else 0):
+        differences |= load(table, word) ^ load(other, word)
+    return differences == 0

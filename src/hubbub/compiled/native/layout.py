@@ -23,8 +23,8 @@ ASK, RUN = range(2)  # what a routine gets in place of a number of turns
 
 # What native code can ask of Python.
 GROW_ROWS, GROW_VECTOR, GROW_SCRATCH, POLL, UPCALL, REBIN, CANCEL, SORT, WARN = range(9)
-NEW_SEARCH = 9
-EXPLAIN, FIND_OBJECT, FIND_AGENT, RENAME = range(10, 14)
+NEW_SEARCH, MORE_TREES = 9, 10
+EXPLAIN, FIND_OBJECT, FIND_AGENT, RENAME = range(11, 15)
 
 # Pointers: an address to Python, and indexable in native code.
 Words = Annotated[Any, "int64"]
@@ -136,9 +136,7 @@ class World(ctypes.Structure):
     answer: int  # Python's, to a request
     # Paths; see paths.py and compiler/api/paths.py.
     searches: int  # the first of this thread's
-    array_edits: int  # goes up whenever costs may have changed
-    costs_from: int  # all costs lie between these addresses
-    costs_to: int
+    python_turns: int  # goes up whenever Python may have changed some costs
     # In a partition; see partition.py.
     roles: Int16s
     reach: float  # of a turn; negative while it may use nothing but its own agent

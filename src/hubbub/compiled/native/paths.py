@@ -31,7 +31,7 @@ from hubbub.compiled.native.intrinsics import (
     view_of,
 )
 from hubbub.compiled.native.jit import inline, kernel, rare
-from hubbub.compiled.native.layout import NEW_SEARCH, Floats, Int32s, Words, structure
+from hubbub.compiled.native.layout import MORE_TREES, NEW_SEARCH, Floats, Int32s, Words, structure
 from hubbub.compiled.native.lists import PLAIN, new_list, reserve
 from hubbub.compiled.native.requests import ask_python, charge
 
@@ -63,6 +63,8 @@ QUESTION_WORDS = 7
 class SearchData(Question):
     following: int  # the thread's next search
     is_wanted: int  # whether it has been used since Python last looked
+    lowest: int  # the addresses between which the costs lie
+    highest: int
     version: int
     is_sound: int  # whether `values` have passed the check
     rows: int
@@ -96,6 +98,7 @@ class SearchData(Question):
     goals: Words  # of the trees
     trees: int  # how many have been made
     most_trees: int
+    room: int  # for so many, so far
     tree_costs: Floats
     tree_nexts: Int32s
 
@@ -212,11 +215,15 @@ def search_for(
     return search
 
 
-@inline
-def note_write(w: int, address: int) -> None:
-    """To one item of an array that may hold costs."""
-    world = as_world(w)
-    world.array_edits += world.costs_from <= address < world.costs_to
+@kernel
+def note_write(w: int, low: int, high: int) -> None:
+    """To the items between two addresses, which may be costs."""
+    search = as_world(w).searches
+    while search:
+        it = as_search(search)
+        if low <= it.highest and it.lowest <= high:
+            it.version = UNKNOWN
+        search = it.following
 
 
 # The heap. Of equal keys, fewer moves come first.
@@ -379,6 +386,8 @@ def _plant(w: int, search: int, goal: int) -> None:
     """Make a goal's tree, in place of the oldest if there is no room."""
     it = as_search(search)
     tree = it.trees % it.most_trees
+    if tree == it.room:
+        ask_python(w, MORE_TREES, search, 0)
     _spread(w, search, goal, -1, False)
     if it.trees >= it.most_trees:
         it.for_goal[it.goals[tree]] = 0
@@ -398,7 +407,8 @@ def cheapest(w: int, search: int, start: int, goal: int) -> float:
         return float(it.tree_costs[(-1 - it.for_goal[goal]) * it.nodes + start])
     if it.landmark_count < LANDMARKS and 2 * it.spent > (it.landmark_count + 4) * it.nodes:
         _add_landmark(w, search, goal)
-    settled = _spread(w, search, goal, start, True) if it.landmark_count else 0
+    can_guide = it.landmark_count > 0 and it.farthest < 1e150  # or some inf may be an overflow
+    settled = _spread(w, search, goal, start, True) if can_guide else 0
     if not settled:
         settled = _spread(w, search, goal, start, False)
     it.for_goal[goal] += settled

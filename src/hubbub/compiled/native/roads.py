@@ -21,7 +21,7 @@ from hubbub.compiled.native.intrinsics import (
 )
 from hubbub.compiled.native.jit import inline, kernel
 from hubbub.compiled.native.layout import SLOT_MASK, Floats, structure
-from hubbub.compiled.native.lists import PLAIN, allocate, new_list, reserve
+from hubbub.compiled.native.lists import PLAIN, new_list, reserve
 from hubbub.compiled.native.network import NetworkData, network_find
 from hubbub.compiled.native.paths import load_cost
 from hubbub.compiled.native.requests import charge
@@ -89,19 +89,25 @@ def _copy(source: int, target: int, count: int) -> None:
 
 @kernel
 def tidy_routes(w: int, roads: int) -> None:
-    """Only for when nothing but the rows' journeys points into the pool."""
-    it, world, pool = as_roads(roads), as_world(w), as_roads(roads).pool
-    if as_vector(pool).length <= it.tidy_at:
+    """Close the gaps in the pool. Only for when nothing but the rows' journeys points into it."""
+    it, rows, pool = as_roads(roads), as_world(w).rows, as_vector(as_roads(roads).pool)
+    if pool.length <= it.tidy_at:
         return
-    kept, used = allocate(w, as_vector(pool).length), 0
-    for slot in range(1, world.rows):
+    for slot in range(1, rows):  # a route's first node changes places with a mark of its row
         if entry_of(roads, slot).before:
             journey = as_journey(journey_of(roads, slot))
-            count = _length(pool, journey.at)
-            _copy(data_of(pool) + 8 * journey.at, kept + 8 * used, count)
-            journey.at, used = used, used + count
-    _copy(kept, data_of(pool), used)
-    world.top, as_vector(pool).length, it.tidy_at = kept, used, 2 * used + world.rows + 1024
+            first = pool.data[journey.at]
+            pool.data[journey.at], journey.at = STRANDED - slot, first
+    used, is_kept = 0, False
+    for at in range(pool.length):
+        word = pool.data[at]
+        if word < STRANDED:
+            journey = as_journey(journey_of(roads, STRANDED - word))
+            word, journey.at, is_kept = journey.at, used, True
+        pool.data[used] = word
+        used += is_kept
+        is_kept &= word >= 0
+    pool.length, it.tidy_at = used, 2 * used + rows + 1024
 
 
 @kernel
@@ -172,7 +178,7 @@ def nodes_ahead(w: int, routes: int, at: int) -> int:
 
 
 @kernel
-def read_journey(w: int, roads: int, ref: int) -> tuple[int, int, float]:
+def read_journey(roads: int, ref: int, in_turn: int) -> tuple[int, int, float]:
     """For Python: the address and length of the rest of the route, and `along`."""
-    it = as_journey(journey_of(roads, ref))
+    it = as_journey(in_turn if in_turn else journey_of(roads, ref))
     return data_of(it.routes) + 8 * it.at, _length(it.routes, it.at), it.along

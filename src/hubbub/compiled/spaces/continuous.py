@@ -11,6 +11,7 @@ from hubbub.compiled.compiler.api.spaces import AROUND, SpaceWriter
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.stdlib import containers
 from hubbub.compiled.compiler.syntax import iteration
+from hubbub.compiled.compiler.typesystem.types import Transient
 from hubbub.compiled.compiler.typesystem.values import NOTHING, ONE, Value, number, tuple_of
 from hubbub.compiled.engine import CompiledEngine
 from hubbub.compiled.indexes import NativeIndex
@@ -21,7 +22,7 @@ from hubbub.compiled.proxies import Proxy
 from hubbub.compiled.spaces import register
 from hubbub.core.agent import Agent
 from hubbub.core.stand_ins import stood_for
-from hubbub.core.types import BOOL, FLOAT, Fixed
+from hubbub.core.types import BOOL, FLOAT, Fixed, Ref
 from hubbub.space.base import check_radius, whole
 from hubbub.space.continuous import Continuous
 from hubbub.space.interface import box_shape
@@ -104,6 +105,8 @@ class ContinuousWriter(SpaceWriter):
 
     def _point(self, given: Value) -> Value:
         """A position of the space's own type, which may yet be off the edge."""
+        if isinstance(given.type, (Ref, Transient)):
+            raise self.b.refuse("A position is needed here, not an agent. Use agent.pos.")
         items = containers.unpack(self.b, self.somewhere(given), len(self._point_type.items))
         return tuple_of([convert.as_float(self.b, item) for item in items])
 

@@ -17,12 +17,13 @@ from hubbub.compiled.native import roads as kernels
 from hubbub.compiled.native.layout import SLOT_MASK
 from hubbub.compiled.native.roads import JOURNEY_WORDS, RoadsData
 from hubbub.compiled.proxies import Proxy, ref_of
+from hubbub.compiled.simultaneous import LanesSchedule
 from hubbub.compiled.spaces import register
 from hubbub.compiled.spaces.map import POINT
 from hubbub.compiled.spaces.network import NativeNetworkIndex, NetworkWriter, node_spot
 from hubbub.core.protocols import ModelLike
 from hubbub.core.stand_ins import stood_for
-from hubbub.core.types import BOOL, FLOAT, INT, Fixed
+from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe
 from hubbub.simultaneous.journals import Journal, moves_in
 from hubbub.simultaneous.rules import moved_other
 from hubbub.space.adjacency import ranges
@@ -67,10 +68,20 @@ class NativeRoadsIndex(NativeNetworkIndex):
         self._settle(self._engine.store.classes_among(moves[:, 1]))
         kernels.commit_journeys(self._memory.w, self.address, address(moves), len(moves))
 
-    def journey(self, agent: Proxy) -> Journey:
+    def journey(self, agent: Proxy) -> Journey | None:
         with self._memory.lock:
-            route, count, along = kernels.read_journey(self._memory.w, self.address, ref_of(agent))
+            if not (found := self._in_turn(agent)) and self.position(agent) is None:
+                return None
+            route, count, along = kernels.read_journey(self.address, ref_of(agent), found)
             return Journey((ctypes.c_int64 * count).from_address(route)[:], 0, along)
+
+    def _in_turn(self, agent: Proxy) -> int:
+        """For Python code that a simultaneous turn calls."""
+        schedule, moves = self._engine.schedule, moves_in(self._engine.spaces.index(self._space))
+        lane = schedule.lane_objects.lane if isinstance(schedule, LanesSchedule) else None
+        if not (lane and moves in lane.journals):
+            return 0
+        return kernels.journey_in_turn(lane.w, lane.journals[moves].address, ref_of(agent))
 
     def _rows(self) -> Words:
         return self._journeys.array.reshape(-1, JOURNEY_WORDS)
@@ -110,6 +121,11 @@ class RoadsWriter(NetworkWriter):
         if name == "pieces":
             return self.b.let(INT, f"{self._data}.pieces")
         return self._map.space if name == "map" else super().attribute(name)
+
+    def locate(self, pos: Value) -> Value:
+        if isinstance(pos.type, Fixed) or (isinstance(pos.type, Maybe) and pos.parts[2:]):
+            self.check_located("False", pos)  # a point, for which Python names the cure
+        return super().locate(pos)
 
     def call_point(self, node: Value) -> Value:
         at = self.locate(node).parts[0]
@@ -179,7 +195,7 @@ class RoadsWriter(NetworkWriter):
 
     def call_advance(self, agent: Value, amount: Value, cost: Value = NOTHING) -> Value:
         b, (agent, journey) = self.b, self._journey(agent)
-        spent = convert.as_float(b, amount)
+        spent = convert.as_float(b, convert.not_none(b, amount, partial(checked_amount, None)))
         b.check(f"{spent.atom} >= 0.0", checked_amount, amount)
         _, costs, dtype, _, step, _ = self.costs(cost).parts
         given = ", ".join([self.at, *journey.parts, spent.atom, costs, dtype, step])

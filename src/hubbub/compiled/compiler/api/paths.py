@@ -1,7 +1,7 @@
 """Compiles `path` and `path_cost`, and tells their searches when costs may have changed.
 
 Comparing all costs for each path would take longer than a shared search does. So a program that
-searches counts its writes to the model's arrays, and the linker counts each time that Python has
+searches reports its writes to the model's arrays, and the linker counts each time that Python has
 had a turn. A program that uses Python's objects cannot see all writes, and always compares.
 """
 
@@ -66,7 +66,7 @@ class NavigableWriter(DiscreteWriter):
             b.check(self.fits(cost), lambda s, c: costs_in(s, c), self.space, cost)
             b.program.settle("searches", BOOL)
             is_watched = kind.is_shared and not (kind.origins or b.program.uses_objects)
-            version = "as_world(w).array_edits" if is_watched else str(UNKNOWN)
+            version = "as_world(w).python_turns" if is_watched else str(UNKNOWN)
             where = (
                 cost.parts[0],
                 str(COST_TYPES.index(kind.dtype)),

@@ -11,7 +11,7 @@ from hubbub.compiled.compiler.api import deferred, partition, spaces
 from hubbub.compiled.compiler.cpython import object_operations, objects, unboxing
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
-from hubbub.compiled.compiler.numpy import arrays, by_numpy, ufuncs
+from hubbub.compiled.compiler.numpy import arrays, by_numpy, tabled, ufuncs
 from hubbub.compiled.compiler.stdlib import containers, prelude
 from hubbub.compiled.compiler.syntax import calls
 from hubbub.compiled.compiler.typesystem.types import (
@@ -29,6 +29,7 @@ from hubbub.compiled.compiler.typesystem.types import (
 )
 from hubbub.compiled.compiler.typesystem.values import NOTHING, Value, number, tuple_of
 from hubbub.core.types import BOOL, FLOAT, INT, Fixed, Maybe, Number
+from hubbub.space.layer import indexed_by_none
 
 Natively = Callable[[list[Value]], Value]
 ByPython = Callable[[], Value]
@@ -55,7 +56,9 @@ def _with_keys(
         if is_one and not (kind.has_table and is_object(key.type)):
             return natively(spaces.places_in_layer(b, array, key))
         return by_python()
-    if isinstance(key.type, Maybe) or (key.type is NONE and kind.is_layer):
+    if kind.is_layer:
+        key = convert.not_none(b, key, indexed_by_none)
+    elif isinstance(key.type, Maybe):
         key = convert.present(b, key, "index an array by")
     if key.type is DYNAMIC or key.type == Object(tuple):
         return _with_object(b, array, key, natively, by_python)
@@ -163,6 +166,12 @@ def set_item(b: Builder, array: Value, key: Value, value: Value, is_add: bool = 
     kind = arrays.kind_of(array)
     if not kind.writeable:
         raise b.refuse("This array is read-only. Give the model a copy of it.")
+    if (
+        isinstance(key.type, Slice)
+        and kind.has_table
+        and (plain := tabled.by_place(b, [array, value]))
+    ):
+        return set_item(b, plain[0], key, plain[1], is_add)
 
     def by_python() -> Value:
         if is_add:
@@ -182,6 +191,7 @@ def set_item(b: Builder, array: Value, key: Value, value: Value, is_add: bool = 
         return ufuncs.if_writeable(b, array, lambda: _set_one(b, kind, found, value), by_python)
 
     _with_keys(b, array, key, natively, by_python)
+    return None
 
 
 def _is_castable(value: Value, kind: Array) -> bool:
@@ -231,5 +241,5 @@ def _set_one(b: Builder, kind: Array, place: Value, value: Value, is_add: bool =
     else:
         b.emit(f"store_{kind.dtype}({place.atom}, 0, {value.atom})")
         if kind.is_shared and b.program.searches:
-            b.emit(f"note_write(w, {place.atom})")
+            b.emit(f"note_write(w, {place.atom}, {place.atom})")
     return NOTHING

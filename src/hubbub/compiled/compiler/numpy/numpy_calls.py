@@ -15,7 +15,7 @@ from hubbub.compiled import numpy_api
 from hubbub.compiled.compiler.cpython import objects
 from hubbub.compiled.compiler.lowering import convert, flow
 from hubbub.compiled.compiler.lowering.builder import Builder
-from hubbub.compiled.compiler.numpy import arrays, by_numpy, numpy_prelude, ufuncs
+from hubbub.compiled.compiler.numpy import arrays, by_numpy, numpy_prelude, tabled, ufuncs
 from hubbub.compiled.compiler.stdlib import containers, standard
 from hubbub.compiled.compiler.stdlib.writers import Function, Keywords, Writer, takes
 from hubbub.compiled.compiler.syntax import calls
@@ -229,11 +229,11 @@ def _clip(b: Builder, a: Value, low: Value, high: Value, /) -> Value | None:
         are_numbers = all(isinstance(each.type, Number) for each in operands[1:])
         return ufuncs.apply(b, numpy_api.CLIP, *operands) if are_numbers else None
 
-    return ufuncs.with_operands(b, [a, low, high], write)
+    return ufuncs.elementwise(b, [a, low, high], write)
 
 
 def _where(b: Builder, condition: Value, yes: Value, no: Value, /) -> Value | None:
-    return ufuncs.with_operands(b, [condition, yes, no], partial(ufuncs.where, b))
+    return ufuncs.elementwise(b, [condition, yes, no], partial(ufuncs.where, b))
 
 
 _REDUCTIONS: dict[str, Writer] = {
@@ -301,7 +301,10 @@ def call_method(
         raise b.refuse(f"Compiled code cannot follow {name}. Make a new array instead.")
     write = _METHODS.get(name) if isinstance(owner.type, Array) else None
     given = [owner, *positional]
-    return _try(b, write, given, keywords) or by_numpy.call(b, name, given, keywords)
+    is_total = name in _REDUCTIONS and not (positional or keywords)
+    return _try(
+        b, write, (is_total and tabled.by_place(b, given)) or given, keywords
+    ) or by_numpy.call(b, name, given, keywords)
 
 
 def attribute(b: Builder, array: Value, name: str) -> Value:

@@ -11,7 +11,7 @@ import numpy as np
 from hubbub.compiled import numpy_api
 from hubbub.compiled.compiler.lowering import flow, mixed
 from hubbub.compiled.compiler.lowering.builder import Builder, Write
-from hubbub.compiled.compiler.numpy import arrays, by_numpy
+from hubbub.compiled.compiler.numpy import arrays, by_numpy, tabled
 from hubbub.compiled.compiler.stdlib.writers import Function, Writer
 from hubbub.compiled.compiler.typesystem.types import Array, Mixed
 from hubbub.compiled.compiler.typesystem.values import Value, number
@@ -58,6 +58,11 @@ def with_operands(b: Builder, given: list[Value], write: Writer) -> Value | None
     if any(arrays.dtype_of(it) == "float64" and not isinstance(it.type, Mixed) for it in values):
         values = [mixed.widest(b, each) for each in values]
     return None if any(isinstance(it.type, Mixed) for it in values) else write(*values)
+
+
+def elementwise(b: Builder, given: list[Value], write: Writer) -> Value | None:
+    """`with_operands`, for a result that has a value for each of theirs."""
+    return tabled.elementwise(b, given, partial(with_operands, b, write=write))
 
 
 def _check(b: Builder, ok: list[str], function: Function, *operands: Value) -> None:
@@ -129,8 +134,9 @@ def apply(b: Builder, ufunc: np.ufunc, *operands: Value) -> Value | None:
 def call(ufunc: np.ufunc, b: Builder, *given: Value) -> Value | None:
     if len(given) != ufunc.nin or ufunc.nout != 1 or (ufunc.signature and ufunc is not np.matmul):
         return None
-    write = partial(matmul, b) if ufunc is np.matmul else partial(apply, b, ufunc)
-    return with_operands(b, [*given], write)
+    if ufunc is np.matmul:
+        return with_operands(b, [*given], partial(matmul, b))
+    return elementwise(b, [*given], partial(apply, b, ufunc))
 
 
 def where(b: Builder, *operands: Value) -> Value | None:
@@ -168,7 +174,10 @@ def if_writeable(b: Builder, array: Value, natively: Write, by_python: Write) ->
     elif not b.program.uses_objects:
         is_allowed = "True"
         if kind.is_shared and b.program.searches:
-            b.emit("as_world(w).array_edits += 1")
+            axes = zip(arrays.shape(array), arrays.strides(array), strict=True)
+            spans = [b.whole(f"({length} - 1) * {stride}") for length, stride in axes]
+            low, high = ("".join(f" + {pick}({it}, 0)" for it in spans) for pick in ("min", "max"))
+            b.emit(f"note_write(w, {array.parts[0]}{low}, {array.parts[0]}{high})")
     return flow.branch(b, is_allowed, natively, by_python)
 
 
@@ -180,7 +189,7 @@ def update(b: Builder, python: Function, out: Value, change: Value) -> Value:
     def by_python() -> None:
         by_numpy.call(b, in_place, [out, change], {})
 
-    def write(_: Value, source: Value) -> Value | None:
+    def write(out: Value, source: Value) -> Value | None:
         loop = _loop(b, ufunc, [arrays.dtype_of(out), arrays.dtype_of(source)])
         is_plain = ufunc not in (np.power, np.matmul)
         fits = arrays.rank(source) <= arrays.rank(out)
@@ -196,7 +205,7 @@ def update(b: Builder, python: Function, out: Value, change: Value) -> Value:
         if_writeable(b, out, natively, by_python)
         return out
 
-    if not with_operands(b, [out, change], write):
+    if not elementwise(b, [out, change], write):
         by_python()
     return out
 
