@@ -1,4 +1,6 @@
 import hashlib
+import json
+import shutil
 import sys
 import zipfile
 from pathlib import Path
@@ -180,6 +182,111 @@ def test_a_bad_file_is_refused_with_the_cause(tmp_path):
         read_map([1, 2])
 
 
+def test_shapefiles_of_one_name_in_a_zip_are_told_apart(tmp_path):
+    for year in (2010, 2020):
+        (folder := tmp_path / "all" / str(year)).mkdir(parents=True)
+        saved(districts().assign(year=year), folder / "a.shp")
+    path = shutil.make_archive(tmp_path / "all", "zip", tmp_path / "all")
+    with pytest.raises(InputError, match=r"several layers: 2010/a, 2020/a.*layer="):
+        read_map(path)
+    assert read_map(path, layer="2020/a").areas["year"].to_list() == [2020, 2020]
+
+
+@pytest.mark.parametrize("packed", [Path, zipped, lambda path: path.parent])
+def test_a_shapefile_that_is_not_whole_is_refused_however_it_is_packed(tmp_path, packed):
+    (folder := tmp_path / "a").mkdir()
+    short, dbf = saved(districts()[:1], tmp_path / "b.shp").with_suffix(".dbf"), folder / "a.dbf"
+    path = folder / "a.shp"
+    for harm, problem in [
+        (dbf.unlink, r"a\.dbf, which is missing"),
+        (lambda: dbf.write_bytes(b""), r"a\.dbf is empty"),
+        (lambda: shutil.copy(short, dbf), "2 shapes, but .* rows for 1"),
+        (lambda: path.write_bytes(path.read_bytes()[:-60]), r"a\.shp is shorter"),
+    ]:
+        assert len(read_map(packed(saved(districts(), path))).areas) == 2
+        harm()
+        with pytest.raises(InputError, match=problem):
+            read_map(packed(path))
+
+
+@pytest.mark.filterwarnings("error")
+def test_text_in_no_named_encoding_gives_a_warning_unless_it_is_ascii(tmp_path):
+    read_map(path := saved(districts(), tmp_path / "a.shp"))
+    path.with_suffix(".cpg").unlink()
+    with pytest.warns(UserWarning, match=r"TÃ¶Ã¶lÃ¶.*Latin-1.*\.cpg"):
+        read_map(path)
+    saved(districts()[1:], path).with_suffix(".cpg").unlink()
+    read_map(path)
+
+
+def geojson(path, values, ids=None):
+    collection = json.loads(districts(4326).geometry.to_json(drop_id=True))
+    for row, feature in enumerate(collection["features"]):
+        feature |= {"properties": {"code": values[row]}} | ({"id": ids[row]} if ids else {})
+    path.write_text(json.dumps(collection))
+    return path
+
+
+@pytest.mark.parametrize(
+    "values",
+    [["1001-02-03", "1002-11-12"], ["12:30", "01:15"], ["3402/11/31", None], [2**60 + 1, None]],
+)
+def test_geojson_values_stay_as_they_are_written(tmp_path, values):
+    areas = read_map(geojson(tmp_path / "a.geojson", values)).areas
+    assert areas.to_dict(as_series=False) == {"code": values}
+
+
+def test_text_among_numbers_keeps_its_spelling(tmp_path):
+    areas = read_map(geojson(tmp_path / "a.geojson", ["1.10", 8])).areas
+    assert areas["code"].to_list() == ["1.10", "8"]
+
+
+def test_a_files_own_key_is_kept_and_a_generated_one_is_not(tmp_path):
+    assert read_map(geojson(tmp_path / "a.json", "ab", [17, 5])).areas["id"].to_list() == [17, 5]
+    keyed = saved(districts().assign(zone=[5, 17]), tmp_path / "a.gpkg", FID="zone")
+    assert read_map(keyed).areas.rows() == [(5, "Töölö", 120), (17, "Isles", 45)]
+    assert read_map(saved(districts(), tmp_path / "b.gpkg")).areas.columns == ["name", "people"]
+
+
+def test_a_sound_file_that_cannot_be_read_is_not_called_damaged(tmp_path):
+    text = districts(4326).to_json(ensure_ascii=False)
+    for name, encoding in {"a!b.json": "utf-8", "a.json": "cp1252", "b.json": "utf-16"}.items():
+        (tmp_path / name).write_text(text, encoding)
+    pl.DataFrame({"a": [1]}).write_parquet(tmp_path / "a.parquet")
+    for name, cure in {
+        "a!b.json": "Rename",
+        "a.json": "Save it as UTF-8",
+        "b.json": "Save it as UTF-8",
+        "a.parquet": "read_parquet",
+    }.items():
+        with pytest.raises(InputError, match=cure):
+            read_map(tmp_path / name)
+
+
+def test_a_long_border_stays_where_the_file_has_it():
+    boxes = shapely.box([10, 10, 10.2], [50, 50.1, 50.1], [10.4, 10.2, 10.4], [50.1, 50.2, 50.2])
+    county = hb.Map(geopandas.GeoSeries(boxes, crs=4326))
+    for lon in np.linspace(10.01, 10.19, 20):  # 3 cm to each side
+        assert [county.area_at(county.from_lonlat(lon, 50.1 + it)) for it in (-3e-7, 3e-7)] == [
+            0,
+            1,
+        ]
+    colorado = hb.Map(geopandas.GeoSeries([shapely.box(-109.05, 37, -102.05, 41)], crs=4326))
+    assert colorado.area_at(colorado.from_lonlat(-105.5, 37.0001)) == 0
+
+
+def test_a_ring_whose_longitudes_jump_at_180_goes_the_short_way():
+    ring = shapely.Polygon([(179.9, -17), (-179.9, -17), (-179.9, -16.9), (179.9, -16.9)])
+    assert max(read_map(geopandas.GeoSeries([ring], crs=4326)).projection.extent) < 25_000
+
+
+def test_a_projected_crs_picks_x_and_y_from_a_table_that_has_degrees_too(town):
+    lon, lat = [24.945], [60.175]
+    table = dots(lon, lat).to_crs(UTM).get_coordinates().assign(lon=lon, lat=lat)
+    for crs in (None, 4326, UTM):
+        assert (read_points(table, town, crs=crs) == read_points(dots(lon, lat), town)).all()
+
+
 def test_only_local_files_are_read(tmp_path):
     path = saved(districts(), tmp_path / "a.shp")
     for address in (path.as_uri(), Path(path.as_uri()), f"/vsizip/{zipped(path)}"):
@@ -234,6 +341,7 @@ def test_points_come_from_a_table_too(tmp_path, town):
     for text, problem in {
         "lon,lat\n24.95,60.18\n24.95,north\n": "row 3, column 'lat': 'north' is no coordinate",
         "lon,lat\n24.95,60.18\n25.95,60.18\n": "row 3 is at longitude 25.95",
+        "lon,lat\n24.95,60.18\n-999,-999\n": r"row 3 .*\(-999, -999\) cannot be",
         "a,b\n1,2\n": "longitude and latitude",
         "x,y\n1,2\n": "crs=",
     }.items():
@@ -260,7 +368,9 @@ def test_areas_are_exported_as_they_came(crs):
     back = areas_frame(found.projection, found.areas, found.rings, {"ill": np.array([1.5, 2])})
     assert back.crs == crs and list(back) == ["name", "people", "ill", "geometry"]
     assert back.geom_type.tolist() == ["Polygon", "MultiPolygon"]
-    assert (back.to_crs(UTM).hausdorff_distance(districts()) < 0.002).all()
+    # In the file's own system, where its sides are straight.
+    gaps = shapely.hausdorff_distance(back.geometry, districts(crs).geometry)
+    assert gaps.max() < (2e-8 if crs == 4326 else 0.002)
     assert back.to_crs(UTM).area.tolist() == pytest.approx(districts().area.tolist(), rel=1e-5)
 
 
@@ -280,7 +390,7 @@ def test_a_geopackage_keeps_its_other_layers_and_survives_a_failure(tmp_path, to
     assert geopandas.read_file(path, layer="agents")["fid"].tolist() == [1, 1]
     before = path.read_bytes()
     with pytest.raises(StorageError, match="Nothing was changed"):
-        write_geopackage(path, {"areas": agents, "bad": agents.assign(a=1, A=2)})
+        write_geopackage(path, {"areas": agents, "gpkg_contents": agents})
     assert path.read_bytes() == before and list(tmp_path.iterdir()) == [path]
     with pytest.raises(InputError, match=r"ends in \.gpkg"):
         write_geopackage(tmp_path / "out.shp", {"agents": agents})

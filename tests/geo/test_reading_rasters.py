@@ -3,11 +3,13 @@ import numpy as np
 import pyproj
 import pytest
 import rasterio
+import rasterio.shutil
 import shapely
 from geo_files import UTM, districts
 from rasterio import Affine
 from scipy.interpolate import RegularGridInterpolator
 
+import hubbub as hb
 from hubbub.core.errors import InputError
 from hubbub.data.geo.arrays import MESH
 from hubbub.data.geo.features import read_map
@@ -67,6 +69,80 @@ def test_longitudes_may_run_to_360(tmp_path, lons):
     region = read_map(geopandas.GeoSeries(shapely.points(lons, [-17, -16.8]), crs=4326))
     path = written(tmp_path / "a.tif", Affine(0.5, 0, 150, 0, -0.1, -10), "EPSG:4326")
     assert agreement(path, region.projection, wrap=True) == 1
+
+
+def around(lons, lats):
+    return read_map(geopandas.GeoSeries(shapely.points(lons, lats), crs=4326)).projection
+
+
+@pytest.mark.parametrize(("west", "lons"), [(0, [-3, 2]), (-180, [177, -178])])
+def test_a_global_raster_is_joined_at_its_seam(tmp_path, west, lons):
+    path = written(tmp_path / "a.tif", Affine(1.2, 0, west, 0, -0.9, 90), "EPSG:4326")
+    region = around(lons, [50, 53])
+    assert agreement(path, region, wrap=not west) == 1
+    assert len(read_raster(path, region)[0]) < 8
+
+
+def test_a_raster_that_the_mesh_would_misread_is_refused_and_the_cure_works(tmp_path):
+    pole, fiji = around([0, 90, 180, 270], [-87] * 4), around([178, -179], [-18, -16])
+    for region, transform, crs in [
+        (pole, Affine(1.2, 0, -180, 0, -0.9, 90), "EPSG:4326"),
+        (fiji, Affine(133_583.39, 0, -20_037_508.34, 0, -1e5, 1e7), "EPSG:3857"),
+        (fiji, Affine(1.199, 0, -180, 0, -0.9, 90), "EPSG:4326"),  # not quite round the globe
+    ]:
+        with pytest.raises(InputError, match=r"half a cell.*Reproject"):
+            read_raster(written(tmp_path / "a.tif", transform, crs), region)
+    path = written(tmp_path / "a.tif", Affine(5000, 0, -1e5, 0, -5000, 9e5), pole.crs)
+    assert agreement(path, pole) == 1
+
+
+@pytest.mark.parametrize(("east", "south"), [(1, -1), (-1, 1), (-1, -1)])
+def test_the_first_cell_is_south_west_whichever_way_the_file_runs(tmp_path, town, east, south):
+    corner = 387_500 - 4500 * east, 6_673_500 + 3000 * south
+    transform = Affine(30 * east, 0, corner[0], 0, -30 * south, corner[1])
+    values, mesh = read_raster(
+        written(tmp_path / "a.tif", transform, cells=CELLS[::south, ::east]), town
+    )
+    expected = read_raster(written(tmp_path / "b.tif"), town)
+    assert (values == expected[0]).all() and np.allclose(mesh, expected[1], atol=1e-4)
+
+
+def test_an_ascii_grid_that_would_be_misread_is_refused(tmp_path, town):
+    header = "ncols 2\nnrows 2\nxllcorner 385000\nyllcorner 6672000\ncellsize 50\n"
+    for text, problem in {
+        header + "1 2\n3 NA\n": "line 7: 'NA' is no number",
+        header + "1 *\n3 4\n": r"line 6: '\*' is no number",
+        header + "NODATA_value NA\n1 0\n3 4\n": "line 6: 'NA'",
+        header + "1 2 9\n3 4 9\n": "6 values, but .* make 4",
+        f"\ufeff{header}1 2\n3 4\n": "byte order mark",
+    }.items():
+        (path := tmp_path / "a.asc").write_text(text, "utf-8")
+        with pytest.raises(InputError, match=problem):
+            read_raster(path, town, crs=UTM)
+    path.write_text(header + "1,5 nan -3e2\n.5\n")  # the format lets rows wrap
+    values, _ = read_raster(path, town, crs=UTM)
+    np.testing.assert_array_equal(values, [[-300, 1.5], [0.5, np.nan]])
+
+
+def test_a_run_notes_every_file_of_a_raster_as_an_input(tmp_path, monkeypatch, town):
+    monkeypatch.chdir(tmp_path)
+    (folder := tmp_path / "data").mkdir()
+    written(folder / "a.rst", cells=CELLS.astype("float32"))
+
+    class Hills(hb.Model):
+        def setup(self):
+            read_raster("data/a.rst", town)
+
+    (model := Hills()).run(steps=1)
+    files = {str(each.relative_to(tmp_path)) for each in folder.iterdir()}
+    assert set(model._engine.input_files) == files and len(files) > 1
+
+
+@pytest.mark.parametrize("name", ["b.vrt", "b.tif"])
+def test_a_file_that_only_names_others_is_refused_whatever_it_is_called(tmp_path, town, name):
+    rasterio.shutil.copy(written(tmp_path / "a.tif"), path := tmp_path / name, driver="VRT")
+    with pytest.raises(InputError, match=r"is a VRT.*gdal_translate"):
+        read_raster(path, town)
 
 
 def test_only_the_window_is_kept_from_the_south_west(tmp_path, town):

@@ -105,12 +105,37 @@ def test_an_end_joins_a_long_line_that_projecting_bends():
 
 def test_parallel_roads_and_loops_are_split_so_that_none_is_lost():
     detour, loop = [(0, 0), (50, 40), (100, 0)], [(100, 0), (150, 0), (150, 50), (100, 0)]
-    frame = lines_of(detour, STREET, STREET, loop)
+    frame = lines_of(detour, STREET, [(0, 0), (50, -9), (100, 0)], loop)
     found = edges(read(frame))
     assert sum(found.values()) == pytest.approx(2 * frame.length.sum(), rel=1e-3)
     assert found[0, 1] == pytest.approx(100, abs=0.1) and found[0, 2] == pytest.approx(64, abs=0.1)
     assert set(found) == both_ways(*found) and max(found)[0] == 5
     assert len(read(lines_of(STREET, detour[::-1], oneway=[1, 1])).labels) == 2
+
+
+def test_a_line_for_each_direction_is_one_road_and_each_direction_keeps_its_values():
+    bend = [(0, 0), (50, 40), (100, 0)]
+    roads = read(lines_of(bend, bend, bend[::-1], travel_time=[8, 8, 11]))
+    assert set(edges(roads)) == {(0, 1), (1, 0)}
+    assert roads.columns["travel_time"].tolist() == [8, 11]
+
+
+@pytest.mark.parametrize("name", ["ONE_WAY", "one_way", "One way"])
+def test_the_one_way_column_is_found_in_any_spelling_unless_there_are_two(name):
+    assert set(edges(read(lines_of(STREET, **{name: ["yes"]})))) == {(0, 1)}
+    with pytest.raises(InputError, match="Say which"):
+        read(lines_of(STREET, **{name: ["yes"], "OneWay": ["no"]}))
+
+
+def test_long_integers_stay_exact():
+    assert read(lines_of(STREET, key=[2**60 + 1])).columns["key"].tolist() == [2**60 + 1] * 2
+
+
+@pytest.mark.parametrize("mark", ['action="delete"', "visible='false'"])
+def test_a_deleted_way_is_no_road(tmp_path, mark):
+    path = osm_file(tmp_path / "a.osm", ([1, 2], {}), ([2, 3], {}))
+    path.write_text(path.read_text().replace('<way id="2"', f'<way id="2" {mark}'))
+    assert set(edges(read(path))) == both_ways((1, 2))
 
 
 def test_the_parts_of_a_road_share_its_travel_time_and_copy_its_speed():
@@ -192,7 +217,7 @@ def test_an_argument_or_a_source_of_no_use_is_refused(tmp_path):
             read(source, **options)
 
 
-@pytest.mark.parametrize("name", ["a.osm", "a.osm.gz", "a.osm.bz2"])
+@pytest.mark.parametrize("name", ["a.osm", "a.osm.gz", "a.osm.bz2", "A.OSM", "a.xml", "map"])
 def test_osm_nodes_are_junctions_and_ends_and_a_way_is_cut_at_a_missing_one(tmp_path, name):
     tags = {"name": "High St", "maxspeed": "30 mph", "lanes": "2"}
     ways = ([1, 2, 3, 4, 99, 5, 6], tags), ([3, -7], {"maxspeed": "FI:urban"})
@@ -214,6 +239,10 @@ def test_osm_nodes_are_junctions_and_ends_and_a_way_is_cut_at_a_missing_one(tmp_
         ({"highway": "footway"}, "", "", "<>"),
         ({"highway": "service"}, "", "<>", "<>"),
         ({"access": "private", "foot": "yes"}, "", "", "<>"),
+        ({"motor_vehicle": "agricultural;forestry"}, "", "<>", "<>"),
+        ({"access": "psv"}, "", "<>", "<>"),
+        ({"access": "emergency", "motorcar": "yes"}, "<>", "<>", "<>"),
+        ({"highway": "track", "motorcar": "yes"}, "", "<>", "<>"),
         ({"highway": "pedestrian", "area": "yes"}, "", "", ""),
     ],
 )

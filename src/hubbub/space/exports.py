@@ -12,6 +12,7 @@ from hubbub.core.errors import InputError
 from hubbub.core.fields import schema_of
 from hubbub.core.reflection import SIMPLE
 from hubbub.data.geo import export as writers
+from hubbub.data.geo.arrays import RoadData
 from hubbub.data.storage import Address
 from hubbub.space.map import Map
 from hubbub.space.roads import Roads
@@ -22,14 +23,17 @@ if TYPE_CHECKING:
 Who = Iterable[Agent] | pl.DataFrame | None
 
 
-def _added(columns: dict[str, object], rows: int, what: str) -> dict[str, Any]:
-    arrays = {name: np.asarray(values) for name, values in columns.items()}
-    for name, values in arrays.items():
-        if values.shape != (rows,):
-            raise InputError(
-                f"{name}= needs a value for each of the {rows:,} {what}, and has the shape "
-                f"{values.shape}."
-            )
+def _added(columns: dict[str, Any], rows: int, what: str) -> dict[str, Any]:
+    arrays = {}
+    for name, given in columns.items():
+        needs = f"{name}= needs a value for each of the {rows:,} {what}"
+        try:
+            # What a masked array hides becomes None.
+            arrays[name] = np.asarray(given.tolist() if np.ma.is_masked(given) else given)
+        except ValueError:
+            raise InputError(f"{needs}, and holds sequences of different lengths.") from None
+        if arrays[name].shape != (rows,):
+            raise InputError(f"{needs}, and has the shape {arrays[name].shape}.")
     return arrays
 
 
@@ -80,6 +84,14 @@ def export(place: Map, path: Address, agents: Who, columns: dict[str, object]) -
 def frame_of_roads(roads: Roads, columns: dict[str, object]) -> "GeoDataFrame":
     data = roads._data
     ends = {"source": data.labels[data.sources], "target": data.labels[data.targets]}
-    own = ends | data.columns | ends | {"length": np.array(roads._edges.weights)}
+    own = {"length": np.array(roads._edges.weights), "oneway": _one_way(data)}
     added = _added(columns, len(data.sources), "edges")
-    return writers.lines_frame(roads.map._data.projection, data.shapes, own | added)
+    every = ends | dict(writers.beside(data.columns, ends | own | added))
+    return writers.lines_frame(roads.map._data.projection, data.shapes, every)
+
+
+def _one_way(data: RoadData) -> list[str]:
+    """An edge is not, if another is its exact reverse: then the two are read back as one road."""
+    shapes = np.split(data.shapes.points + 0.0, data.shapes.starts[1:-1])  # with no -0.0
+    drawn = {each.tobytes() for each in shapes}
+    return ["no" if each[::-1].tobytes() in drawn else "yes" for each in shapes]

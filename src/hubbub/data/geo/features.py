@@ -6,12 +6,15 @@ import numpy as np
 import polars as pl
 
 from hubbub.core.errors import InputError
-from hubbub.data.geo.arrays import Floats, Ints, Lines, MapData, Projection, Rings
+from hubbub.data.geo.arrays import Floats, Ints, MapData, Projection, Rings
 from hubbub.data.geo.files import RASTERS, Foreign, library, name_of
 from hubbub.data.geo.point_tables import is_table, read_table
 from hubbub.data.geo.projection import fitted, is_on, placed, refuse_swapped, whereabouts
 from hubbub.data.geo.rasters import outline
+from hubbub.data.geo.systems import metres_in_unit, period_of
 from hubbub.data.geo.vectors import LINE, POINT, POLYGON, Vectors, lines_of, read_vectors
+
+_LONGEST = 600  # metres; projecting bends such a segment by a centimetre or two
 
 
 def read_map(
@@ -20,24 +23,27 @@ def read_map(
     if (name := name_of(source)).lower().endswith(RASTERS):
         if layer is not None:
             raise InputError(f"{name} is a raster, which has no layers. Leave layer= out.")
-        nothing, starts = np.empty((0, 2)), np.zeros(1, np.int64)
-        rings, lines = Rings(nothing, starts, starts[:0]), Lines(nothing, starts)
-        projection = fitted(*outline(name, crs), name, margin)
-        return MapData(projection, pl.DataFrame(), rings, lines, nothing)
+        return MapData.blank(fitted(*outline(name, crs), name, margin))
     vectors = read_vectors(source, crs, layer)
     parts, rows, kinds = vectors.parts()
     area_rows, areas = np.unique(rows[kinds == POLYGON], return_inverse=True)
     _check_valid(vectors, area_rows)
     vectors.warn_of_gaps()
-    projection = fitted(vectors.points, vectors.crs, vectors.label, margin)
     shapely = library("shapely")
-    parts = shapely.transform(parts, lambda points: placed(projection, points, vectors.crs))
+    rings, owners = shapely.get_rings(parts[kinds == POLYGON], return_index=True)
+    rings = _densified(rings, vectors.crs)
+    points = np.vstack([shapely.get_coordinates(it) for it in (rings, parts[kinds != POLYGON])])
+    projection = fitted(points, vectors.crs, vectors.label, margin)
+    rings, lines, dots = (
+        shapely.transform(shapes, lambda points: placed(projection, points, vectors.crs))
+        for shapes in (rings, parts[kinds == LINE], parts[kinds == POINT])
+    )
     return MapData(
         projection,
         pl.DataFrame([column.gather(area_rows) for column in vectors.columns()]),
-        _rings(parts[kinds == POLYGON], areas),
-        lines_of(parts[kinds == LINE]),
-        shapely.get_coordinates(parts[kinds == POINT]),
+        _oriented(rings, owners, areas),
+        lines_of(lines),
+        shapely.get_coordinates(dots),
     )
 
 
@@ -91,9 +97,21 @@ def _check_valid(vectors: Vectors, rows: Ints) -> None:
         )
 
 
-def _rings(polygons: Foreign, areas: Ints) -> Rings:
+def _densified(rings: Foreign, crs: str) -> Foreign:
+    """With more vertices, because what is straight in the source is bent on the map."""
     shapely = library("shapely")
-    rings, owners = shapely.get_rings(polygons, return_index=True)
+    bounds = shapely.bounds(rings)
+    sides = bounds[:, 2:] - bounds[:, :2]
+    # A wider ring jumps the antimeridian, and its new vertices would go the long way round.
+    is_whole = sides[:, 0] <= (period_of(crs) or np.inf) / 2
+    # One length for all, so that neighbours get the same vertices.
+    longest = max(_LONGEST / metres_in_unit(crs), sides[is_whole].max(initial=0) / 1000)
+    rings[is_whole] = shapely.segmentize(rings[is_whole], longest)
+    return rings
+
+
+def _oriented(rings: Foreign, owners: Ints, areas: Ints) -> Rings:
+    shapely = library("shapely")
     is_shell = np.diff(owners, prepend=-1) > 0
     backwards = shapely.is_ccw(rings) != is_shell
     rings[backwards] = shapely.reverse(rings[backwards])

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import warnings
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -13,7 +14,8 @@ from hubbub.data import reads, relocation
 
 Foreign: TypeAlias = Any  # a geographic library, or one of its objects
 
-RASTERS = (".tif", ".tiff", ".asc", ".agr", ".grd", ".txt", ".img", ".bil", ".hgt", ".jp2", ".png")
+_TEXT_GRIDS = (".asc", ".agr", ".grd", ".txt")
+RASTERS = (".tif", ".tiff", *_TEXT_GRIDS, ".img", ".bil", ".flt", ".hgt", ".jp2", ".png")
 _REMOTE = re.compile(r"(?i)[a-z][a-z0-9+]+:/|[/\\]vsi[a-z0-9_]+[/\\?]")  # pathlib drops a slash
 _NEEDED = {".shp": (".shx", ".dbf")}
 _SIDECARS = {
@@ -46,6 +48,11 @@ def opened(name: str) -> Path:
         raise InputError(f"Cannot read {name:.200}: there is no such file. {relocation.cure(path)}")
     if path.is_file() and not path.stat().st_size:
         raise InputError(f"{name} is empty. Download or export it again.")
+    if re.search(rb"<(VRTDataset|OGRVRTDataSource)", head(path)):
+        raise InputError(
+            f"{name} is a VRT, which only names other files, so a run could not record what it "
+            "reads. Make one file of it, with gdal_translate or ogr2ogr."
+        )
     stem, suffix = os.path.splitext(name)
     if suffix.lower() in _SIDECARS[".shp"]:
         raise InputError(f"{name} is only a part of a shapefile. Give {stem}.shp.")
@@ -55,21 +62,45 @@ def opened(name: str) -> Path:
         if present := [each for each in spellings if relocation.located(each).is_file()]:
             found.append(present[0])
         elif ending in _NEEDED.get(suffix.lower(), ()):
-            raise InputError(
-                f"{name} needs {spellings[0]}, which is missing. A shapefile is several files: "
-                "copy the .shp, .shx, .dbf and .prj together."
-            )
-    if engine := RUNNING.get():
-        for each in found:
-            reads.use(engine, each)
+            raise incomplete(name, spellings[0])
+    note(found)
     return path.absolute()
 
 
-def unreadable(name: str, kind: str, error: Exception) -> InputError:
+def note(names: list[str]) -> None:
+    if engine := RUNNING.get():
+        for each in names:
+            reads.use(engine, each)
+
+
+def head(path: Path) -> bytes:
+    """A file's first bytes. A folder has none, and a file that will not open is for its reader."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(1024)
+    return b""
+
+
+def for_pyogrio(address: str) -> str:
+    if "!" in address and not address.startswith("/vsizip/"):
+        raise InputError(
+            f'The path {address} has a "!", which pyogrio takes for the end of an archive\'s name. '
+            "Rename that file or folder."
+        )
+    return address
+
+
+def incomplete(name: str, part: str) -> InputError:
+    return InputError(
+        f"{name} needs {part}, which is missing. A shapefile is several files: copy the .shp, "
+        ".shx, .dbf and .prj together."
+    )
+
+
+def unreadable(name: str, kind: str, error: Exception, best: str) -> InputError:
     cause = str(error.__cause__ or error).partition("\n")[0].partition("; It might")[0]
     return InputError(
         f"Cannot read {name} as {kind} ({cause.rstrip('.'):.300}). It is damaged, or of another "
-        "kind: download or export it again."
+        f"kind: download it again, or export it as {best}."
     )
 
 

@@ -11,6 +11,7 @@ from hubbub.data.geo.files import Foreign, library
 from hubbub.data.geo.osm import number_in
 from hubbub.data.geo.projection import framed
 from hubbub.data.geo.systems import settled
+from hubbub.data.geo.vectors import EXACT
 from hubbub.data.geo.ways import Columns, Survey, Ways, starts_of
 
 _LABEL = "The graph"
@@ -69,11 +70,18 @@ def _inner(shape: Floats, start: tuple[float, float], end: tuple[float, float]) 
 
 def _column(name: str, values: list[object]) -> Floats:
     if all(each is None or isinstance(each, (Real, np.bool_)) for each in values):
-        return np.array(values, float)
+        is_long = any(isinstance(it, Integral) and abs(int(it)) >= EXACT for it in values)
+        return (
+            np.array([_exact(it) for it in values], object) if is_long else np.array(values, float)
+        )
     texts = list(map(_text, values))
     if name in ("maxspeed", "lanes"):
         return np.array(list(map(number_in, texts)))
     return np.array(texts, object)
+
+
+def _exact(value: object) -> object:
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _text(value: object) -> str | None:

@@ -10,8 +10,9 @@ from hubbub.core.errors import InputError, suggest
 from hubbub.data.geo.arrays import Floats, Ints, Projection
 from hubbub.data.geo.files import library
 from hubbub.data.geo.projection import framed, placed
-from hubbub.data.geo.vectors import LINE, Vectors, lines_of
+from hubbub.data.geo.vectors import EXACT, LINE, Vectors, lines_of
 from hubbub.data.geo.ways import BACKWARD, BOTH, FORWARD, Columns, Survey, Ways, rows_for
+from hubbub.data.tables.header import key
 
 SNAP = 0.05  # metres
 _LONG = 200  # metres; projecting bends a shorter segment by under 5 mm, up to latitude 80
@@ -37,7 +38,7 @@ def read_lines(vectors: Vectors, projection: Projection | None, oneway: str | No
     # A vertex is known by the first place at which a line has it.
     _, firsts, same = np.unique(xy[:, 0] + 1j * xy[:, 1], return_index=True, return_inverse=True)
     ways = Ways(firsts[same], starts, rows_for(rows, directions[rows]))
-    ways = _ends_merged(ways, xy).without_repeats()
+    ways = _twins_merged(_ends_merged(ways, xy).without_repeats())
     if not len(ways.rows):
         raise InputError(f"{vectors.label} has no line of over 5 cm. Check its projection.")
     ways = _ends_joined(ways, xy, points, vectors.crs, projection)
@@ -46,6 +47,8 @@ def read_lines(vectors: Vectors, projection: Projection | None, oneway: str | No
 
 
 def _array(series: pl.Series) -> Floats:
+    if series.dtype.is_integer() and (series.cast(pl.Float64).abs() >= EXACT).any():
+        return np.array(series.to_list(), object)
     if series.dtype.is_numeric() or series.dtype == pl.Boolean:
         return series.cast(pl.Float64).to_numpy()
     return np.array(series.cast(pl.String).to_list(), object)
@@ -53,9 +56,15 @@ def _array(series: pl.Series) -> Floats:
 
 def _directions(vectors: Vectors, columns: dict[str, pl.Series], name: str | None) -> Ints:
     if name is None:
-        name = next((each for each in columns if each.lower() == "oneway"), None)
-        if name is None:
+        alike = ["oneway"] if "oneway" in columns else [it for it in columns if key(it) == "oneway"]
+        if not alike:
             return np.full(len(vectors.shapes), BOTH)
+        if len(alike) > 1:
+            raise InputError(
+                f"{vectors.label} has the columns {alike[0]!r} and {alike[1]!r}. Say which marks "
+                f"one-way streets, as in oneway={alike[0]!r}."
+            )
+        name = alike[0]
     elif not isinstance(name, str) or name not in columns:
         raise InputError(
             f"oneway= names a column, and {vectors.label} has none called {name!r}. "
@@ -89,6 +98,21 @@ def _ends_merged(ways: Ways, xy: Floats) -> Ways:
     groups = connected_components(links, directed=False)[1]
     firsts = np.unique(groups, return_index=True)[1]
     return ways._replace(vertices=firsts[groups[ways.vertices]])
+
+
+def _twins_merged(ways: Ways) -> Ways:
+    """Keeps the first of two-way lines that are the same. A reversed one describes the way back."""
+    rows, kept = ways.rows.copy(), np.ones(len(ways.rows), bool)
+    firsts: dict[bytes, int] = {}
+    for way in np.flatnonzero((rows >= 0).all(axis=1)).tolist():
+        run = ways.vertices[ways.starts[way] : ways.starts[way + 1]]
+        if (first := firsts.get(run[::-1].tobytes())) is not None:
+            if rows[first, 0] == rows[first, 1]:
+                rows[first, 1] = rows[way, 0]
+        else:
+            first = firsts.setdefault(run.tobytes(), way)
+        kept[way] = first == way
+    return ways._replace(rows=rows).only(kept[ways.owners()])
 
 
 def _ends_joined(ways: Ways, xy: Floats, points: Floats, crs: str, projection: Projection) -> Ways:

@@ -1,16 +1,19 @@
 """Reads the roads of an OpenStreetMap extract that are open to one mode of travel."""
 
+import bz2
+import gzip
 import math
 import re
 from collections.abc import Iterator
 from itertools import groupby
 from pathlib import Path
+from xml.parsers import expat
 
 import numpy as np
 
 from hubbub.core.errors import InputError
 from hubbub.data.geo.arrays import Projection
-from hubbub.data.geo.files import library, opened, unreadable
+from hubbub.data.geo.files import Foreign, head, library, opened, unreadable
 from hubbub.data.geo.projection import framed
 from hubbub.data.geo.systems import LONLAT, settled
 from hubbub.data.geo.ways import BACKWARD, BOTH, FORWARD, Columns, Survey, Ways, rows_for, starts_of
@@ -18,7 +21,7 @@ from hubbub.data.geo.ways import BACKWARD, BOTH, FORWARD, Columns, Survey, Ways,
 Tags = dict[str, str]
 Node = tuple[int, float, float]  # its id, longitude and latitude
 
-ENDINGS = (".pbf", ".osm", ".osm.bz2", ".osm.gz")
+_FORMATS = ("pbf", "osm", "osm.bz2", "osm.gz")
 # The tags that open or close a way to each mode. The first that it has decides.
 ACCESS = {
     "drive": ("motorcar", "motor_vehicle", "vehicle", "access"),
@@ -38,6 +41,7 @@ _BARRED = {
         "bike": "motorway motorway_link corridor elevator escalator ladder steps via_ferrata",
     }.items()
 }
+_NOT_CARS = {"agricultural", "bus", "emergency", "forestry", "military", "psv", "taxi"}
 _NO_THROUGH_ROAD = {"alley", "driveway", "emergency_access", "parking", "parking_aisle"}
 _SIDEWALKS = ("sidewalk", "sidewalk:both", "sidewalk:left", "sidewalk:right")
 _CYCLE_LANES = ("cycleway", "cycleway:left", "cycleway:right")
@@ -49,13 +53,21 @@ _DIRECTIONS = (
 _NUMBER = re.compile(r"\s*(\d+(?:\.\d+)?)\s*(mph|km/h|kmh|kph)?\s*")
 
 
+def format_of(name: str) -> str | None:
+    """As osmium calls it, or None for another kind of file. osmium knows only its own endings."""
+    if found := next((it for it in _FORMATS if name.lower().endswith(f".{it}")), None):
+        return found
+    return "osm" if re.match(rb"[^{]*?<osm\s", head(opened(name))) else None
+
+
 def read_osm(name: str, projection: Projection | None, mode: str, crs: object) -> Survey:
+    osmium, path, form = library("osmium"), opened(name), format_of(name)
+    failures = RuntimeError, ValueError, OSError, EOFError, expat.ExpatError
     try:
-        found = list(_stretches(opened(name), mode))
-    except (RuntimeError, library("osmium").InvalidLocationError, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
-        raise unreadable(name, "OpenStreetMap data", error) from None
+        file = osmium.io.File(str(path), form)
+        found = list(_stretches(file, mode, set() if form == "pbf" else _deleted_ways(path)))
+    except (*failures, osmium.InvalidLocationError) as error:
+        raise unreadable(name, "OpenStreetMap data", error, "a .pbf file") from None
     if not found:
         raise InputError(
             f"{name} has no roads for mode={mode!r}. Choose another mode, or an extract that has "
@@ -85,25 +97,46 @@ def number_in(tag: str | None) -> float:
     )
 
 
-def _stretches(path: Path, mode: str) -> Iterator[tuple[list[Node], int, *tuple[str | None, ...]]]:
+def _deleted_ways(path: Path) -> set[int]:
+    """Those that an editor has marked in XML, with an attribute that osmium does not read."""
+    deleted: set[int] = set()
+
+    def visit(tag: str, attributes: Tags) -> None:
+        if tag == "way" and attributes.get("action") == "delete":
+            deleted.add(int(attributes.get("id", 0)))
+
+    unpack: Foreign = {".gz": gzip.open, ".bz2": bz2.open}.get(path.suffix.lower(), open)
+    with unpack(path, "rb") as file:
+        if any(b"delete" in line for line in file):  # far quicker than parsing
+            file.seek(0)
+            parser = expat.ParserCreate()
+            parser.StartElementHandler = visit
+            parser.ParseFile(file)
+    return deleted
+
+
+def _stretches(
+    file: Foreign, mode: str, deleted: set[int]
+) -> Iterator[tuple[list[Node], int, *tuple[str | None, ...]]]:
     """Each run of a way whose nodes are in the extract, with its direction and its tags."""
     osmium = library("osmium")
     # Nodes are read first, because Overpass writes them after the ways.
     places = osmium.NodeLocationsForWays(osmium.index.create_map("flex_mem"))
     places.ignore_errors()
-    with osmium.io.Reader(str(path), osmium.osm.NODE) as reader:
+    with osmium.io.Reader(file, osmium.osm.NODE) as reader:
         osmium.apply(reader, places)
     drawn: dict[int, Node] | None = None
-    ways = osmium.FileProcessor(path, osmium.osm.WAY).with_filter(
+    ways = osmium.FileProcessor(file, osmium.osm.WAY).with_filter(
         osmium.filter.KeyFilter("highway")
     )
     for way in ways.with_filter(places):
-        if not _is_open(tags := {tag.k: tag.v for tag in way.tags}, mode):
+        tags = {tag.k: tag.v for tag in way.tags}
+        if way.deleted or way.id in deleted or not _is_open(tags, mode):
             continue
         nodes: list[Node | None] = []
         for node in way.nodes:
             if node.ref < 0:  # drawn in an editor, and left out of osmium's index
-                drawn = _drawn_nodes(path) if drawn is None else drawn
+                drawn = _drawn_nodes(file) if drawn is None else drawn
                 nodes.append(drawn.get(node.ref))
             else:
                 place = node.location
@@ -114,9 +147,9 @@ def _stretches(path: Path, mode: str) -> Iterator[tuple[list[Node], int, *tuple[
                 yield run, _direction(tags, mode), *kept
 
 
-def _drawn_nodes(path: Path) -> dict[int, Node]:
+def _drawn_nodes(file: Foreign) -> dict[int, Node]:
     osmium = library("osmium")
-    nodes = osmium.FileProcessor(path, osmium.osm.NODE)
+    nodes = osmium.FileProcessor(file, osmium.osm.NODE)
     return {it.id: (it.id, it.lon, it.lat) for it in nodes if it.id < 0 and it.location.valid()}
 
 
@@ -132,7 +165,7 @@ def _is_open(tags: Tags, mode: str) -> bool:
         return "use_sidepath" not in said and "separate" not in map(tags.get, _SIDEWALKS)
     if mode == "bike":
         return kind != "footway" or "bicycle" in tags
-    return service not in _NO_THROUGH_ROAD
+    return service not in _NO_THROUGH_ROAD and not said <= _NOT_CARS
 
 
 def _direction(tags: Tags, mode: str) -> int:

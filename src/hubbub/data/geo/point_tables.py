@@ -8,14 +8,14 @@ import polars as pl
 from hubbub.core.errors import InputError
 from hubbub.data.geo.arrays import Floats
 from hubbub.data.geo.files import library, name_of, opened
-from hubbub.data.geo.systems import LONLAT, settled
+from hubbub.data.geo.systems import LONLAT, is_projected, settled
 from hubbub.data.tables.header import key
 from hubbub.data.tables.sources import open_table
 from hubbub.data.tables.table import Table
 
 _TABLES = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".parquet", ".pq", ".xlsx", ".xlsm")
 _DEGREES = [("longitude", "latitude"), ("lon", "lat"), ("lng", "lat"), ("long", "lat")]
-_PAIRS = [*_DEGREES, ("x", "y"), ("easting", "northing")]
+_OTHERS = [("x", "y"), ("easting", "northing")]
 
 
 def is_table(source: object) -> bool:
@@ -33,10 +33,11 @@ def read_table(
         opened(name)
     if sheet is not None and not name.lower().endswith((".xlsx", ".xlsm")):
         raise InputError("layer= picks a layer or a sheet, and this table has none. Leave it out.")
-    expected = [each for pair in _PAIRS for each in pair]
+    pairs = _OTHERS + _DEGREES if is_projected(crs) else _DEGREES + _OTHERS
+    expected = [each for pair in pairs for each in pair]
     table = open_table(source, expected, None if sheet is None else str(sheet), None)
     headings = list(map(key, table.headings))
-    if not (pair := next((it for it in _PAIRS if set(it) <= set(headings)), None)):
+    if not (pair := next((it for it in pairs if set(it) <= set(headings)), None)):
         raise table.header_fault(
             f"none of the headings {table.headings!r:.300} are a pair of coordinates. Name them "
             "longitude and latitude, or x and y."
@@ -44,8 +45,12 @@ def read_table(
     points = np.column_stack([_numbers(table, headings.index(each)) for each in pair])
     if not len(points):
         raise InputError(f"{table.label} has no rows. Give it a row for each point.")
-    system = settled(None, LONLAT if crs is None and pair in _DEGREES else crs, points, table.label)
-    return points, system, lambda index: f"{table.label}, {table.row(index)}"
+
+    def row(index: int) -> str:
+        return f"{table.label}, {table.row(index)}"
+
+    given = LONLAT if crs is None and pair in _DEGREES else crs
+    return points, settled(None, given, points, table.label, row), row
 
 
 def _numbers(table: Table, column: int) -> Floats:

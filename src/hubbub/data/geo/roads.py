@@ -29,7 +29,7 @@ def read_roads(
 ) -> RoadData:
     if keep not in (None, "largest", "all"):
         raise InputError(f'keep= takes "largest" or "all", not {keep!r:.60}.')
-    if (name := name_of(source)).lower().endswith(osm.ENDINGS):
+    if (name := name_of(source)) and osm.format_of(name):
         _refuse("a file of lines", layer=layer, oneway=oneway)
         if mode not in (None, *osm.ACCESS):
             raise InputError(f"There is no mode {mode!r:.60}. {suggest(str(mode), osm.ACCESS)}")

@@ -1,6 +1,7 @@
 """Settles which coordinate system a source's numbers are in, and converts between systems."""
 
 import math
+from collections.abc import Callable
 from functools import lru_cache
 
 import numpy as np
@@ -33,8 +34,39 @@ def is_degrees(crs: str) -> bool:
     return bool(library("pyproj").CRS(crs).axis_info[0].unit_name.lower().startswith("degree"))
 
 
-def settled(stated: object, given: object, points: Floats, label: str) -> str:
-    """The system of `points`, from what the source has `stated` and the user has `given`."""
+def is_projected(crs: object) -> bool:
+    return bool((text := _parsed(crs)) and library("pyproj").CRS(text).is_projected)
+
+
+def metres_in_unit(crs: str) -> float:
+    """For an angle, at the equator."""
+    factor = float(library("pyproj").CRS(crs).axis_info[0].unit_conversion_factor)
+    return factor if is_projected(crs) else factor * RADIUS
+
+
+def period_of(crs: str) -> float | None:
+    """How much x grows once round the globe, if it goes by longitude alone, as in Mercator's."""
+    if not is_projected(crs):
+        return round(math.tau * RADIUS / metres_in_unit(crs), 6)
+    probes = np.array([(lon, lat) for lat in (0, 40) for lon in (-135, -45, 45, 135)], float)
+    xs = np.sort(converted(probes, LONLAT, crs)[:, 0].reshape(2, 4))
+    if not np.isfinite(xs).all():
+        return None
+    steps = np.diff(xs)
+    return float(4 * steps[0, 0]) if np.allclose(steps, steps[0, 0], 1e-9) else None
+
+
+def settled(
+    stated: object,
+    given: object,
+    points: Floats,
+    label: str,
+    row: Callable[[int], str] | None = None,
+) -> str:
+    """The system of `points`, from what the source has `stated` and the user has `given`.
+
+    `row` says what to call a point, if each is a row.
+    """
     if not np.isfinite(points).all():
         raise InputError(f"{label} has coordinates that are NaN or infinite. Drop those rows.")
     own, chosen = _parsed(stated), _parsed(given)
@@ -54,15 +86,16 @@ def settled(stated: object, given: object, points: Floats, label: str) -> str:
             "and latitude."
         )
     if is_degrees(crs) and not could_be_degrees:
-        worst = spelt(points[np.abs(points[:, int(y > 90)]).argmax()])
+        index = int(np.abs(points[:, int(y > 90)]).argmax())
+        worst, where = spelt(points[index]), row(index) if row else label
         if x <= 90 and y <= 180:
             raise InputError(
-                f"{label} has a latitude past 90, at {worst}, so its longitude and latitude seem "
+                f"{where} has a latitude past 90, at {worst}, so its longitude and latitude seem "
                 f"to be swapped. {SWAP}"
             )
         raise InputError(
-            f"{label} is said to be in degrees, but {worst} cannot be. Give its true projection, "
-            'as in crs="EPSG:32635".'
+            f"{where} is said to be in degrees, but {worst} cannot be. Drop it if it is a stray "
+            'row, or else give the true projection, as in crs="EPSG:32635".'
         )
     sample = points[:: len(points) // 100 + 1]
     lonlat = converted(sample, crs, LONLAT)

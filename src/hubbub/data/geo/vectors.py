@@ -1,7 +1,9 @@
 """Opens a file or a GeoDataFrame as Shapely's shapes and their attributes."""
 
+import codecs
 import zipfile
-from pathlib import Path, PurePosixPath
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +11,22 @@ import polars as pl
 
 from hubbub.core.errors import InputError, suggest
 from hubbub.data.geo.arrays import Floats, Ints, Lines
-from hubbub.data.geo.files import Foreign, library, name_of, opened, unreadable, warn
+from hubbub.data.geo.files import (
+    RASTERS,
+    Foreign,
+    for_pyogrio,
+    head,
+    library,
+    name_of,
+    opened,
+    unreadable,
+    warn,
+)
+from hubbub.data.geo.shapefiles import check_whole, shapefiles_at
 from hubbub.data.geo.systems import settled
 
 POINT, LINE, POLYGON = 0, 1, 2  # Shapely's dimensions
+EXACT = 2**53  # from here on, a float may stand for several integers
 
 
 class Vectors(NamedTuple):
@@ -80,46 +94,86 @@ def _read(name: str, layer: str | int | None) -> Foreign:
     pyogrio, shapely = library("pyogrio"), library("shapely")
     path, errors = opened(name), pyogrio.errors
     failures = errors.DataSourceError, errors.DataLayerError, shapely.errors.GEOSException
+    if head(path).startswith(b"PAR1"):
+        raise InputError(
+            f"{name} is a Parquet file. Read it with geopandas.read_parquet, and give the result."
+        )
+    if head(path).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f"{name} is in UTF-16, which GDAL cannot read. Save it as UTF-8.")
     try:
-        if path.suffix.lower() == ".shp":
-            _check_whole(path)
-        places = {
-            each: place
-            for place in _datasets(path)
-            for each, kind in pyogrio.list_layers(place)
-            if kind is not None
-        }
-        if not (names := list(places)):
-            raise InputError(f"{name} holds no shapes. Export it again, with its geometry.")
-        if layer is None and len(names) > 1:
+        if shapefiles := shapefiles_at(path):
+            shapefile = shapefiles[_chosen(name, list(shapefiles), layer)]
+            check_whole(shapefile, name)
+            return _frame(name, for_pyogrio(shapefile.address), None)
+        address = for_pyogrio(str(path))
+        names = [each for each, kind in pyogrio.list_layers(address) if kind is not None]
+        return _frame(name, address, _chosen(name, names, layer))
+    except InputError:
+        raise
+    except UnicodeError as error:
+        raise InputError(
+            f"{name} has text that is not UTF-8 ({error}). Save it as UTF-8. For a shapefile, "
+            "write its true encoding, such as 1252, in its .cpg file."
+        ) from None
+    except (*failures, zipfile.BadZipFile, OSError, ValueError) as error:
+        if path.suffix.lower() in RASTERS:
             raise InputError(
-                f"{name} has several layers: {', '.join(names)}. Choose one, as in "
-                f"layer={names[0]!r}."
-            )
-        if layer is None or (isinstance(layer, int) and 0 <= layer < len(names)):
-            layer = names[layer or 0]
-        if layer not in places:
-            raise InputError(f"{name} has no layer {layer!r}. {suggest(str(layer), names)}")
-        return pyogrio.read_dataframe(places[layer], layer=layer)
-    except (*failures, zipfile.BadZipFile, OSError, UnicodeError) as error:
-        raise unreadable(name, "a file of shapes", error) from None
+                f"{name} is named like a raster, and shapes are needed here. Give a file such as "
+                "GeoJSON, a shapefile or a GeoPackage."
+            ) from None
+        raise unreadable(name, "a file of shapes", error, "a GeoPackage") from None
 
 
-def _check_whole(shapefile: Path) -> None:
-    """GDAL gives the rows that have been cut off no geometry, and says nothing."""
-    with shapefile.open("rb") as file:
-        if 2 * int.from_bytes(file.read(28)[24:]) > shapefile.stat().st_size:
-            raise OSError("it is shorter than its header says")
+def _chosen(name: str, names: list[str], layer: str | int | None) -> str:
+    if not names:
+        raise InputError(f"{name} holds no shapes. Export it again, with its geometry.")
+    if layer is None and len(names) > 1:
+        raise InputError(
+            f"{name} has several layers: {', '.join(names)}. Choose one, as in layer={names[0]!r}."
+        )
+    if layer is None or (isinstance(layer, int) and 0 <= layer < len(names)):
+        return names[layer or 0]
+    if layer not in names:
+        raise InputError(f"{name} has no layer {layer!r}. {suggest(str(layer), names)}")
+    return str(layer)
 
 
-def _datasets(path: Path) -> list[str]:
-    """GDAL finds a zipped shapefile only at the top of the archive."""
-    if path.suffix.lower() != ".zip":
-        return [str(path)]
-    with zipfile.ZipFile(path) as archive:
-        members = [PurePosixPath(each) for each in archive.namelist()]
-    found = [it for it in members if it.suffix.lower() == ".shp" and not it.name.startswith(".")]
-    return [f"/vsizip/{path.as_posix()}/{each}" for each in found] or [str(path)]
+def _frame(name: str, address: str, layer: str | None) -> Foreign:
+    """A layer with its key, and its values as the file has them."""
+    pyogrio = library("pyogrio")
+    info = pyogrio.read_info(address, layer=layer)
+    is_geojson = info["driver"] == "GeoJSON"
+    options = {"layer": layer} | ({"DATE_AS_STRING": "YES"} if is_geojson else {})
+    read = partial(pyogrio.read_dataframe, address, fid_as_index=True, **options)
+    frame = read()
+    for field, dtype in zip(info["fields"], info["dtypes"], strict=True):
+        # pyogrio makes floats of integers that have gaps.
+        is_rounded = dtype == "int64" and frame[field].dtype == float
+        if is_rounded and frame[field].abs().max() >= EXACT:
+            whole = read(columns=[field], where=f'"{field}" IS NOT NULL', read_geometry=False)
+            frame[field] = whole[field].astype("Int64")
+    for field, kind in zip(info["fields"], info.get("ogr_subtypes", ()), strict=False):
+        if kind == "OFSTJSON":  # as for text among numbers; pyogrio would make 1.1 of "1.10"
+            raw = pyogrio.raw.read(address, columns=[field], read_geometry=False, **options)
+            frame[field] = raw[3][0]
+    if info["driver"] == "ESRI Shapefile" and info["encoding"] != "UTF-8":  # GDAL found no name
+        _warn_of_latin1(name, frame)
+    key = info["fid_column"]
+    if is_geojson and not key and (frame.index != np.arange(len(frame))).any():
+        key = "feature_id" if "id" in frame else "id"  # GDAL makes its row numbers of these
+    if key and key not in frame and key.lower().rstrip("_") not in ("fid", "ogc_fid"):
+        frame.insert(0, key, frame.index)
+    return frame.reset_index(drop=True)
+
+
+def _warn_of_latin1(name: str, frame: Foreign) -> None:
+    cells = (cell for _, column in frame.items() if column.dtype.kind == "O" for cell in column)
+    texts = (it for it in chain(frame.columns, cells) if isinstance(it, str) and not it.isascii())
+    if text := next(texts, None):
+        warn(
+            f"{name} names no encoding, so text such as {text!r:.60} is read as Latin-1. Write the "
+            "true one, such as UTF-8 or 1252, in a .cpg file with the same name as the .shp."
+        )
 
 
 def _series(name: str, column: Foreign) -> pl.Series:
