@@ -51,11 +51,11 @@ class Commuter(mg.GeoAgent):
         while len(route) > 1:
             edge = graph[route[0]][route[1]]
             rest = (1 - self.along) * edge["seconds"]
-            if seconds < rest:
+            if seconds < rest - 1e-7:  # as in hubbub, rounding must not leave it just short
                 self.along += seconds / edge["seconds"]
                 self.geometry = edge["line"].interpolate(self.along, normalized=True)
                 return False
-            seconds, self.along = seconds - rest, 0.0
+            seconds, self.along = max(seconds - rest, 0.0), 0.0
             route.popleft()
         self.geometry = graph.nodes[route[0]]["point"]
         return True

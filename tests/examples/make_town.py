@@ -1,4 +1,4 @@
-"""Writes the made-up town in src/hubbub/examples/data/town.
+"""Writes the made-up town in src/hubbub/examples/town.
 
     python tests/examples/make_town.py
 
@@ -15,7 +15,7 @@ import shapely
 from pyproj import Proj
 from shapely import LineString, Point, Polygon, box
 
-TOWN = Path(__file__).parents[2] / "src/hubbub/examples/data/town"
+TOWN = Path(__file__).parents[2] / "src/hubbub/examples/town"
 SEA = Proj(proj="aeqd", lon_0=-25, lat_0=-35, ellps="WGS84")
 
 # The plan is drawn on a lattice of blocks, with the river along u = 0.5, and then bent.

@@ -168,7 +168,9 @@ def test_an_export_lies_where_the_file_did(engine, file, tmp_path):
         geopandas.read_file(tmp_path / "out.gpkg", layer=n) for n in ("areas", "agents")
     )
     assert areas["visits"].tolist() == model.visits.tolist()
-    assert areas.to_crs(UTM).hausdorff_distance(patchwork().to_crs(UTM)).max() < 0.01
+    assert (
+        areas.to_crs(UTM).hausdorff_distance(patchwork().segmentize(5e-4).to_crs(UTM)).max() < 0.01
+    )
     assert goats["eaten"].tolist() == model.agents.column("eaten").tolist()
     recorded = model.land.to_geodataframe(results.agents)
     assert recorded[recorded["step"] == 2].reset_index().geom_equals_exact(goats, 1e-9).all()

@@ -229,7 +229,8 @@ def test_the_stored_sample_of_a_map_loads_and_travels_on(engine):
     roads, (car,) = model.roads, model.agents
     assert roads.map.areas["name"].to_list() == ["Töölö", "Isles"]
     assert (roads.route(car), model.speed[1, 2], model.height.at(car.pos)) == ([1, 2], 5, 2)
-    assert list(roads.edge_layer("oneway", object)) == ["no", "no", "yes", "no", "no"]
+    assert list(roads.edge_layer("oneway", str)) == ["no", "no", "yes", "no", "no"]
+    assert list(roads.map.area_layer("name", str)) == ["Töölö", "Isles"]
     assert not roads.advance(car, 50)
     assert roads.map.distance(car.pos, roads.point(0)) == pytest.approx(150)
 

@@ -6,7 +6,7 @@ share looks for a quicker route once a minute. That helps them, and also those w
 
 `roads` is an OpenStreetMap file or a file of lines. `districts` is a file of areas, with a column
 of residents and perhaps one named `jobs`. Without those, homes and workplaces are at any junction.
-Both default to the made-up town in the folder `data`. Reading them needs the extra `geo`.
+Both default to the made-up town in the folder `town`. Reading them needs the extra `geo`.
 """
 
 import enum
@@ -18,7 +18,7 @@ import numpy as np
 
 import hubbub as hb
 
-TOWN = Path(__file__).parent / "data" / "town"
+TOWN = Path(__file__).parent / "town"
 USUAL_SPEED = 30.0  # in km/h, on a road for which the file gives none
 LAND = {"homes": "#f3ede2", "work": "#e4e1ec", "park": "#d5e8cb", "water": "#b5d9f0"}
 

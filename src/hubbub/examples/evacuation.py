@@ -6,7 +6,7 @@ only ever to a cell from which the rest is cheaper. So two people never want eac
 which would block an alley for good. Whoever has no way out is counted as trapped.
 
 `buildings` is a file of polygons, and `exits` a file of points. A cell is a wall if its centre is
-in a building. Both default to the made-up town in the folder `data`, and need the extra `geo`.
+in a building. Both default to the made-up town in the folder `town`, and need the extra `geo`.
 People walk on the grid, and are also put on the map, to be drawn and exported where they are.
 """
 
@@ -18,7 +18,7 @@ import numpy as np
 
 import hubbub as hb
 
-TOWN = Path(__file__).parent / "data" / "town"
+TOWN = Path(__file__).parent / "town"
 MOST_CELLS = 10_000_000
 RIM = 1.0  # the spare metre around a map, which would be a path around an outer wall
 MEMORY = 5  # steps between changes of the costs, each of which needs a new search for each exit

@@ -133,3 +133,8 @@ def as_values(name: str, column: NDArray[np.generic], dtype: DTypeLike) -> NDArr
             f"The column {name!r} does not hold numbers ({error}). Read it with dtype=object, and "
             "make a layer of numbers from that."
         ) from None
+
+
+def whole_texts(dtype: DTypeLike) -> DTypeLike:
+    """NumPy would keep one letter of each."""
+    return object if dtype is str else dtype

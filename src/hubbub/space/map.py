@@ -16,7 +16,7 @@ from hubbub.space import geometry
 from hubbub.space.areas import area_tables
 from hubbub.space.base import Drawing, as_int
 from hubbub.space.continuous import Continuous
-from hubbub.space.edge_layer import as_values, column_named
+from hubbub.space.edge_layer import as_values, column_named, whole_texts
 from hubbub.space.keyed_layer import keyed
 from hubbub.space.layer import Layer, new_layer
 from hubbub.space.protocols import Codec, Point
@@ -114,7 +114,7 @@ class Map(Continuous):
         if isinstance(values, str):
             areas = self._data.areas
             column = areas[column_named(values, areas.columns, "areas")]
-            values = as_values(values, column.to_numpy(), dtype)
+            values, dtype = as_values(values, column.to_numpy(), dtype), whole_texts(dtype)
         return new_layer((self._geometry.count,), values, dtype)
 
     # Other coordinates, and other files.
@@ -162,6 +162,7 @@ class Map(Continuous):
     def export(
         self,
         path: "Address",
+        /,
         agents: "Iterable[Agent] | pl.DataFrame | None" = None,
         **columns: object,
     ) -> None:

@@ -18,7 +18,7 @@ from hubbub.space.adjacency import ANYTHING, Adjacency, Conflict, Floats
 from hubbub.space.arcs import NetworkArcs
 from hubbub.space.base import Drawing
 from hubbub.space.discrete import checked_cells
-from hubbub.space.edge_layer import Columns, EdgeLayer, as_values, column_named
+from hubbub.space.edge_layer import Columns, EdgeLayer, as_values, column_named, whole_texts
 from hubbub.space.graphs import Graph, checked_weight, is_networkx, read_graph
 from hubbub.space.groups import read_groups
 from hubbub.space.keyed_layer import KeyedLayer, keyed
@@ -213,7 +213,7 @@ class Network(Navigable[Any]):
                     "text. Read that column yourself, and give a list in the order of edges()."
                 )
             else:
-                values = as_values(name, columns.read(name, keys), dtype)
+                values, dtype = as_values(name, columns.read(name, keys), dtype), whole_texts(dtype)
         elif isinstance(values, Mapping):
             raise InputError(
                 "edge_layer takes no dict. Make the layer with one value, and then set the others, "

@@ -86,7 +86,7 @@ def read_vectors(source: Foreign, crs: object, layer: str | int | None) -> Vecto
 
 def lines_of(shapes: Foreign) -> Lines:
     shapely = library("shapely")
-    starts = np.cumsum(np.append(0, shapely.get_num_coordinates(shapes)), dtype=np.int64)
+    starts = np.append(0, np.cumsum(shapely.get_num_coordinates(shapes), dtype=np.int64))
     return Lines(shapely.get_coordinates(shapes), starts)
 
 
