@@ -129,6 +129,16 @@ def test_a_path_does_not_depend_on_the_engine_or_on_earlier_questions(kind):
     assert answers[0] == answers[1] == answers[2] == answers[3]
 
 
+def test_a_path_is_the_same_after_its_search_has_had_to_make_room(engine, monkeypatch):
+    for module in ("space.paths", "compiled.searches"):
+        monkeypatch.setattr(f"hubbub.{module}.KEPT_BYTES", 0)
+    grid, values = joined(hb.Grid(6, 5), engine), np.random.default_rng(1).random((6, 5))
+    wanted = by_scipy(30, grid_arcs(grid, values), range(30))
+    for goal in [*range(30), *range(30)]:
+        for start, cell in enumerate(grid.cells):
+            assert grid.path_cost(cell, grid.cells[goal], values) == wanted[goal, start]
+
+
 def test_a_diagonal_cuts_no_corner_and_a_wall_is_no_goal(engine):
     grid = joined(hb.Grid(2, 2), engine)
     cost = grid.layer(1.0)
@@ -477,3 +487,33 @@ class Mixer(hb.Model):
 def test_a_models_own_code_does_not_pair_them_either(engine):
     with pytest.raises(hb.InputError, match="different edges"):
         Mixer(engine=engine).run(1)
+
+
+def test_a_mask_of_other_edges_closes_none():
+    network = hb.Network([(0, 1), (1, 2)])
+    closed = network.edge_layer([False, True], bool)
+    network.disconnect(0, 1)
+    network.connect(2, 0)
+    cost = network.edge_layer(1.0)
+    for use in (lambda: cost.__setitem__(closed, INF), lambda: np.average(cost, weights=closed)):
+        with pytest.raises(hb.InputError, match="different edges"):
+            use()
+
+
+class Drawer(hb.Agent):
+    paid: float = 0.0
+
+    def step(self):
+        self.paid += self.random.choice(self.model.toll) + self.random.choice(self.model.rent)
+        self.paid += divmod(self.model.toll, 2)[0][20, 30]
+
+
+class Lottery(hb.Model):
+    def setup(self):
+        self.network = hb.Network([(10, 20), (20, 30)])
+        self.toll, self.rent = self.network.edge_layer([1, 5]), self.network.layer([10, 20, 40])
+        self.add_many(Drawer, 5)
+
+
+def test_a_draw_from_a_layer_goes_by_place():
+    assert ending(Lottery) == ending(Lottery, engine="compiled")

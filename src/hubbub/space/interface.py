@@ -127,7 +127,7 @@ def table_of(layer: object) -> Table | None:
 
 def by_place(layer: Layer, key: object) -> tuple[Layer, object]:
     """The same values and the same key, with nothing left to look up."""
-    return layer._by_place() if isinstance(layer, KeyedLayer) else layer, layer._places(key)
+    return layer._as_sequence() if isinstance(layer, KeyedLayer) else layer, layer._places(key)
 
 
 def edge_layer_ends(layer: EdgeLayer) -> tuple[Ints, Ints]:

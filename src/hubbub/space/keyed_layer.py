@@ -1,6 +1,6 @@
 """What the layers share whose space has to say where a value lies."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,10 +35,11 @@ class KeyedLayer(Layer):
         function: Callable[..., object],
         types: Iterable[type],
         arguments: Iterable[object],
-        options: object,
+        options: Mapping[str, object],
     ) -> object:
-        if function in _SAME_ORDER:
-            self._check_alike(arguments)
+        self._check_alike([*arguments, *options.values()])
+        if function is np.select:
+            self._check_alike(it for each in arguments if isinstance(each, list) for it in each)
         # NumPy's own code indexes by place, so it gets plain arrays.
         plain = tuple(map(_unkeyed, arguments))
         result = super().__array_function__(function, types, plain, options)
@@ -67,6 +68,7 @@ class KeyedLayer(Layer):
             return key
         if isinstance(key, np.ndarray):
             if key.dtype == bool and not np.ma.is_masked(key):
+                self._check_alike([key])
                 return np.asarray(key)
             key = key.tolist()
         if isinstance(key, list):
@@ -93,13 +95,15 @@ class KeyedLayer(Layer):
         if is_usual and self._space and type(place := self._places(pos)) is int:
             np.ndarray.__setitem__(self, place, self.item(place) + amount)  # looked up once
         else:
+            self._check_alike([amount])
             super().add(pos, amount)
 
-    def _by_place(self) -> Layer:
+    def _as_sequence(self) -> Layer:
+        """Indexed by place. core/random.py draws from this."""
         return np.asarray(self).view(Layer)
 
     def __iter__(self) -> Iterator[Any]:
-        rows: Iterable[object] = self.tolist() if self.ndim == 1 else self._by_place()
+        rows: Iterable[object] = self.tolist() if self.ndim == 1 else self._as_sequence()
         return iter(rows)
 
     def __reversed__(self) -> Iterator[Any]:
@@ -107,7 +111,7 @@ class KeyedLayer(Layer):
         return iter(rows[::-1])
 
     def __repr__(self) -> str:
-        return repr(self._by_place())
+        return repr(self._as_sequence())
 
     def __str__(self) -> str:
         return str(np.asarray(self))
@@ -137,11 +141,18 @@ class TabledLayer(KeyedLayer):
         options |= {"out": tuple(map(_unkeyed, outs))} if outs else {}
         options |= {"where": _unkeyed(where)} if where is not None else {}
         result = getattr(ufunc, method)(*map(_unkeyed, given), **options)
-        if len(outs) == 1:
-            return outs[0]
-        if method == "__call__" and type(result) is np.ndarray and result.shape == self.shape:
+        if len(outs) == 1 or method != "__call__":
+            return outs[0] if outs else result
+        return tuple(map(self._alike, result)) if type(result) is tuple else self._alike(result)
+
+    def _alike(self, result: object) -> object:
+        if type(result) is np.ndarray and result.shape == self.shape:
             return keyed(type(self), result, self._space, self._table)
         return result
+
+    def argsort(self, *arguments: Any, **options: Any) -> Any:
+        """A plain array, as its values belong to no place."""
+        return np.asarray(self).argsort(*arguments, **options)
 
 
 def _unkeyed(value: object) -> object:

@@ -246,7 +246,7 @@ def _spread(picture: Picture, cells: Array, count: int, size: float) -> Array:
 
 def _roomy(extent: tuple[float, ...]) -> list[float]:
     """The map of one straight road has no width to draw in."""
-    return [max(side, max(extent) / 8) for side in extent]
+    return [max(side, max(extent) / 3) for side in extent]
 
 
 def _in_box(picture: Picture, space: SpaceLike, members: Members) -> Defaults:

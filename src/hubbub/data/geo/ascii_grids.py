@@ -19,8 +19,9 @@ def check_grid(path: Path, name: str, columns: int, rows: int) -> None:
             text = line[heading.end() if heading else 0 :].rstrip("\x1a")  # DOS ends a file so
             if rest := _NUMBERS.sub("", text, count=1).split():
                 raise InputError(
-                    f"{name}, line {number:,}: {rest[0]!r:.60} is no number. Write a number such "
-                    "as -9999 where there is no data, and give it as the header's NODATA_value."
+                    f"{name}, line {number:,}: {rest[0]!r:.60} is no number that GDAL can read. "
+                    "Write a number such as -9999 where there is no data, and give it as the "
+                    "header's NODATA_value."
                 )
             count += 0 if heading else len(text.split())
     if count != columns * rows:

@@ -159,8 +159,9 @@ def _frame(name: str, address: str, layer: str | None) -> Foreign:
     if info["driver"] == "ESRI Shapefile" and info["encoding"] != "UTF-8":  # GDAL found no name
         _warn_of_latin1(name, frame)
     key = info["fid_column"]
+    # GDAL makes its row numbers of a GeoJSON file's ids.
     if is_geojson and not key and (frame.index != np.arange(len(frame))).any():
-        key = "feature_id" if "id" in frame else "id"  # GDAL makes its row numbers of these
+        key = "feature_id" if "id" in frame.columns.str.lower() else "id"
     if key and key not in frame and key.lower().rstrip("_") not in ("fid", "ogc_fid"):
         frame.insert(0, key, frame.index)
     return frame.reset_index(drop=True)

@@ -36,7 +36,7 @@ def draw(ax: Axes, picture: Picture, ground: Ground) -> None:
             _stroke(ax, streets.lines, layer.lowest, 2.2, layer.colors)
         else:
             _stroke(ax, streets.lines, COLORS["road"], 1.6)
-    _scale_bar(ax, picture.extent[0])
+    _scale_bar(ax, picture.bounds[2] - picture.bounds[0])
 
 
 def _path(lines: Strokes, rows: Array) -> Path:
