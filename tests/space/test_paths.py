@@ -500,6 +500,16 @@ def test_a_mask_of_other_edges_closes_none():
             use()
 
 
+def test_a_dot_product_is_of_the_same_edges():
+    network = hb.Network([(0, 1), (1, 2)])
+    flow = network.edge_layer([2, 3])
+    assert flow.dot(network.edge_layer([10, 100])) == flow.dot([10, 100]) == 320
+    network.disconnect(0, 1)
+    network.connect(2, 0)
+    with pytest.raises(hb.InputError, match="different edges"):
+        flow.dot(network.edge_layer(1.0))
+
+
 class Drawer(hb.Agent):
     paid: float = 0.0
 

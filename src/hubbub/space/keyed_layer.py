@@ -150,6 +150,10 @@ class TabledLayer(KeyedLayer):
             return keyed(type(self), result, self._space, self._table)
         return result
 
+    def dot(self, other: Any, /, out: Any = None) -> Any:
+        """NumPy's method goes round both of the checks above."""
+        return np.dot(self, other, out)
+
     def argsort(self, *arguments: Any, **options: Any) -> Any:
         """A plain array, as its values belong to no place."""
         return np.asarray(self).argsort(*arguments, **options)
