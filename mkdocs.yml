@@ -72,6 +72,8 @@ nav:
   - Agents that talk:
       - messages.md
       - event-schedule.md
+      - recorded-calls.md
+      - language-models.md
       - observation.md
       - patterns.md
       - traffic.md

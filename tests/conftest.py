@@ -18,6 +18,17 @@ def pytest_configure(config):
         compileall.compile_dir(Path(__file__).parents[1] / "src", quiet=1)
 
 
+@pytest.fixture
+def llm_server(monkeypatch):
+    """A mock, which a language model with no address of its own finds, in any process."""
+    from mock_server import MockServer
+
+    with MockServer() as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+        yield server
+
+
 @pytest.fixture(params=["python", "compiled"])
 def engine(request):
     return request.param

@@ -33,6 +33,7 @@ def run_page(page, folder):
 
 
 SLOW = "calibration experiments figures reproducibility tutorial-model tutorial-study"
+SLOW += " language-models recorded-calls"
 
 
 @pytest.mark.parametrize(
@@ -40,7 +41,7 @@ SLOW = "calibration experiments figures reproducibility tutorial-model tutorial-
     [pytest.param(it, marks=[pytest.mark.long] * (it.stem in SLOW.split())) for it in PAGES],
     ids=lambda page: page.name,
 )
-def test_the_code_on_a_page_runs(page, tmp_path):
+def test_the_code_on_a_page_runs(page, tmp_path, llm_server):
     run_page(page, tmp_path)
 
 

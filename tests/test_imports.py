@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 HEAVY = {"llvmlite", "polars", "rich", "typer", "scipy", "SALib", "optuna", "cloudpickle"}
-HEAVY |= {"matplotlib", "PIL"}
+HEAVY |= {"matplotlib", "PIL", "openai", "sqlite3", "asyncio"}
 
 
 def heavy_modules_after(code):

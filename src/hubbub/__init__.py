@@ -3,7 +3,7 @@
 from hubbub.core.agent import Agent
 from hubbub.core.agentset import AgentSet
 from hubbub.core.calendar import Calendar
-from hubbub.core.errors import CompileError, HubbubError, InputError
+from hubbub.core.errors import BudgetError, CallError, CompileError, HubbubError, InputError
 from hubbub.core.fields import metric, observable, param
 from hubbub.core.handlers import on
 from hubbub.core.python import python
@@ -26,6 +26,8 @@ from hubbub.messaging.events import (
     StartEvent,
 )
 from hubbub.messaging.message import ALL, ENV, Message
+from hubbub.replay.language import LanguageModel
+from hubbub.replay.recorded import recorded
 from hubbub.simulation.explaining import explain
 from hubbub.simulation.loading import load
 from hubbub.simulation.model import Model
@@ -44,7 +46,9 @@ __all__ = [
     "ENV",
     "Agent",
     "AgentSet",
+    "BudgetError",
     "Calendar",
+    "CallError",
     "Cluster",
     "CompileError",
     "Continuous",
@@ -58,6 +62,7 @@ __all__ = [
     "HexGrid",
     "HubbubError",
     "InputError",
+    "LanguageModel",
     "Layer",
     "Map",
     "Message",
@@ -80,6 +85,7 @@ __all__ = [
     "on",
     "param",
     "python",
+    "recorded",
     "sensitivity",
     "sweep",
 ]

@@ -86,7 +86,10 @@ COMPILING = {
 }
 
 
-@pytest.mark.parametrize("name", sorted({*bundled()} - {"traveller", "remote-messages"}))
+ELSEWHERE = {"traveller", "remote-messages", "town-meeting"}  # these need containers or a server
+
+
+@pytest.mark.parametrize("name", sorted({*bundled()} - ELSEWHERE))
 def test_every_bundled_model_resumes_from_any_step_without_pickle(name, tmp_path):
     cls, engines = find_model(name), ENGINES if name in COMPILING else ["python"]
     steps = min(cls.default_steps or 25, 25)

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from mock_server import said
 from typer.testing import CliRunner
 
 from hubbub import examples
@@ -41,11 +42,13 @@ def run_as_told(made, *options):
 
 
 @pytest.mark.long
-def test_the_copy_of_every_bundled_model_passes_its_tests():
+def test_the_copy_of_every_bundled_model_passes_its_tests(llm_server):
+    llm_server.rule = lambda seen: said('{"remark": "Hear, hear.", "vote": "yes"}')
     for name in bundled():
         assert new(f"my-{name}", "--from", name).exit_code == 0
     for file in Path().rglob("*.py"):
         assert "hubbub.examples" not in file.read_text(), "edits to this copy would have no effect"
+        file.write_text(file.read_text().replace("http://127.0.0.1:8080/v1", llm_server.url))
     done = python("pytest", "-q", "-p", "no:xdist", "-p", "no:hypothesispytest")
     assert f"{2 * len(bundled())} passed" in done.stdout and done.returncode == 0, done.stdout
 

@@ -1,5 +1,6 @@
 """The live page in a real browser."""
 
+import json
 import re
 import zipfile
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from datetime import UTC, datetime
 
 import dated_models
 import pytest
+from mock_server import said
 from page_tools import browser_path, chromium, serving
 from playwright.sync_api import expect
 
@@ -378,3 +380,21 @@ def test_a_calendar_puts_dates_beside_the_step_and_under_the_charts(browser):
         press(page, "Reset")
         expect(page.locator("#date")).to_have_text("1969-07-20 00:00")
         expect_chart_from(datetime(1969, 7, 20))
+
+
+def test_the_page_counts_calls_and_shows_an_agents_prompts_and_answers_as_text(browser, llm_server):
+    remark = "<img src=x onerror=alert(1)><b>Hear</b>"
+    llm_server.rule = lambda seen: said(json.dumps({"remark": remark, "vote": "yes"}))
+    with (
+        serving("town-meeting", f"--set=server={llm_server.url}") as address,
+        opened(browser, address) as page,
+    ):
+        expect(page.locator("#usage")).to_be_hidden()
+        press(page, "Step")
+        expect_step(page, 1)
+        line = f"8 calls, {llm_server.tokens:,} tokens, 0% replayed"
+        expect(page.locator("#usage")).to_have_text(line)
+        press(page, "baker")
+        expect(page.locator("#agent .request")).to_contain_text("You are the baker")
+        expect(page.locator("#agent .answer")).to_contain_text(remark)
+        assert not page.locator("#agent img").count()

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
+from mock_server import said
 from page_tools import serving
 from typer.testing import CliRunner
 
@@ -70,9 +71,11 @@ def watching(make, last_step=None, **wishes):
 
 
 @pytest.mark.parametrize("name", bundled())
-def test_every_bundled_model_shows_and_watching_it_changes_nothing(name):
+def test_every_bundled_model_shows_and_watching_it_changes_nothing(name, llm_server):
     cls = find_model_or_cluster(name)
     settings = default_settings(cls) | {"seed": "1"}
+    llm_server.rule = lambda seen: said('{"remark": "Hear, hear.", "vote": "yes"}')
+    settings |= {"server": llm_server.url} if "server" in settings else {}
     assert {control["key"] for control in controls_of(cls)} == set(settings)
 
     def make():

@@ -23,6 +23,7 @@ from hubbub.core.errors import InputError
 from hubbub.core.fields import FRAMEWORK, has_schema
 from hubbub.core.reflection import cell_value
 from hubbub.core.stand_ins import is_stand_in
+from hubbub.replay.language import LanguageModel
 from hubbub.space.base import Space
 
 Mark = Sequence[object]  # tells apart classes of one name: an address and a checksum, or nothing
@@ -43,7 +44,7 @@ class Resolver:
         self._modules = {module for module in modules if not module.startswith(FRAMEWORK)}
         self._renamed = renamed or {}
         self._model_class = model_class
-        self._plain: dict[type, bool] = {SimpleNamespace: True}
+        self._plain: dict[type, bool] = {SimpleNamespace: True, LanguageModel: True}
 
     def _is_own(self, thing: type | FunctionType) -> bool:
         return thing.__module__ in self._modules or bool(_BUNDLED.fullmatch(thing.__module__ or ""))
@@ -80,7 +81,8 @@ class Resolver:
 
 def _is_usual(cls: type, hook: str) -> bool:
     method = getattr(cls, hook, None)  # a frozen dataclass with slots is given some
-    return method is getattr(object, hook, None) or getmodule(method) is dataclasses
+    usual = getattr(object, hook, None), getattr(LanguageModel, hook, None)
+    return any(method is each for each in usual) or getmodule(method) is dataclasses
 
 
 def is_named_tuple(cls: type) -> bool:

@@ -13,6 +13,7 @@ from hubbub.core.random import set_state, state_of
 from hubbub.core.reflection import attributes_of
 from hubbub.data.storage import Folder
 from hubbub.messaging.queue import Backlog, queue_of
+from hubbub.replay.language import LanguageModel, find_key
 
 
 def _owners(engine: Engine, run: Run) -> dict[str, dict[str, tuple[object, str]]]:
@@ -79,6 +80,9 @@ def decode_state(
     for space, stored in zip(engine.spaces, state["spaces"], strict=True):
         decode_space(decode, space, stored)
     decode.set_attributes(model, state["model"])
+    for each in decode.made:
+        if isinstance(each, LanguageModel):
+            find_key(each)
     for key, places in _owners(engine, run).items():
         for name, value in state[key].items():
             setattr(*places[name], decode(value))

@@ -8,7 +8,7 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -19,7 +19,9 @@ from hubbub.cli import flags
 from hubbub.cli.failures import reporting
 from hubbub.cli.models import find_model
 from hubbub.cli.settings import read_settings
+from hubbub.replay.options import checked_store, only_replaying
 from hubbub.simulation.fallback import listening
+from hubbub.simulation.model import usage_of
 
 if TYPE_CHECKING:
     from hubbub.experiments.check import BySchedule, Check, Finding
@@ -39,12 +41,17 @@ def check(
     replicates: Annotated[
         int, Option(min=2, metavar="N", help="Seeds for comparing the schedules.")
     ] = 5,
+    calls: Annotated[
+        str | None, Option(metavar="FILE", help="A run's answers, as check never calls out.")
+    ] = None,
     against: Annotated[Path | None, Option(hidden=True)] = None,  # in the new process
 ) -> None:
     """See whether one seed gives one result, and how much the schedule matters."""
     from hubbub.experiments.check import Check
 
-    with reporting():
+    with reporting(), ExitStack() as stack:
+        if not against:  # which inherits it
+            stack.enter_context(only_replaying(calls and checked_store(calls, must_exist=True)))
         with _quiet():
             cls = find_model(model)
         steps = steps or min(cls.default_steps or USUAL_STEPS, USUAL_STEPS)
@@ -105,6 +112,9 @@ def _check(it: "Check", words: list[str], folder: str, replicates: int) -> bool:
             _print_not_covered(it.not_covered)
             return False  # the rest would only say so again
     _print_not_covered(it.not_covered)
+    if usage_of(first).calls:
+        print("The schedules are not compared, as that would take new outside calls.")
+        return passed
     with _quiet():
         found = it.by_schedule(first.seed, replicates)
     _print_schedules(found, first.schedule, replicates)

@@ -6,8 +6,9 @@ from typing import Any
 from hubbub.core.columns import plain
 from hubbub.core.errors import InputError
 from hubbub.core.fields import schema_of
+from hubbub.data.call_log import Usage
 from hubbub.data.dated import date_name
-from hubbub.distributed.containers.cluster import Cluster, cluster_runner, set_up_once
+from hubbub.distributed.containers.cluster import Cluster, cluster_runner, keep_calls, set_up_once
 
 
 def run_cluster(
@@ -17,6 +18,7 @@ def run_cluster(
     out: str | None,
     overwrite: bool,
     csv: bool,
+    for_calls: dict[str, object],
 ) -> dict[str, Any]:
     from hubbub.distributed.containers.ledger import common_date, free_places
 
@@ -27,6 +29,7 @@ def run_cluster(
         raise InputError(f"--{flag} is for one model. In a cluster, each has its own options.")
     start, interrupted = time.perf_counter(), False
     with cls(**given) as cluster:
+        keep_calls(cluster, out, **for_calls)
         try:
             if out:  # so that a folder that is taken shows before the run
                 set_up_once(cluster)
@@ -45,11 +48,16 @@ def run_cluster(
         "steps": cluster.steps,
         **({"date": date} if (date := common_date(ledgers.values(), cluster.steps)) else {}),
         "containers": {name: metrics_of(ledger.last_metrics()) for name, ledger in ledgers.items()},
+        **usage_facts(cluster_runner(cluster).coordinator.usage()),
         "fingerprint": None if interrupted else cluster.fingerprint(),
         "seconds": time.perf_counter() - start,
         "interrupted": interrupted,
         "out": out,
     }
+
+
+def usage_facts(usage: Usage) -> dict[str, object]:
+    return {"outside_calls": usage._asdict()} if usage.calls else {}
 
 
 def metrics_of(last: dict[str, object]) -> dict[str, object]:
@@ -63,6 +71,8 @@ def cluster_as_text(summary: dict[str, Any]) -> str:
     }
     if "date" in summary:
         rows[date_name(rows)] = summary["date"]
+    if "outside_calls" in summary:
+        rows["outside calls"] = str(Usage(**summary["outside_calls"]))
     rows |= {"fingerprint": summary["fingerprint"], "saved in": summary["out"]}
     head = (
         f"{summary['model']}: {'interrupted after ' * summary['interrupted']}{summary['steps']:,} "

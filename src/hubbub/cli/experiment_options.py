@@ -32,6 +32,8 @@ from hubbub.simulation.model import Model, unknown_parameter
 
 Result = TypeVar("Result")
 
+_MAY_BE_OFF = ("dayfirst", "replay")  # the flags that have a negative form
+
 Source = Annotated[
     str,
     Argument(metavar="MODEL", help="As for run; or a checkpoint to go on from; or plan.toml."),
@@ -71,6 +73,9 @@ class _SharedFlags(NamedTuple):
     retry_failed: Annotated[
         bool, Option("--retry-failed", help="Repeat the runs that failed in DIR.")
     ] = False
+    calls: flags.Calls = None
+    replay: flags.Replay = None
+    token_budget: flags.TokenBudget = None
     code: Annotated[
         str | None, Option("--model", metavar="FILE.py", help="The code of a checkpoint's model.")
     ] = None
@@ -95,7 +100,7 @@ def call(
     function: Callable[..., Result], source: str, **given: object
 ) -> tuple[Result, str | None]:
     """Call `function` as a command's flags say. Returns its result and its folder."""
-    off = [name for name, each in given.items() if each is False and name != "dayfirst"]
+    off = [name for name, each in given.items() if each is False and name not in _MAY_BE_OFF]
     given = {name: each for name, each in given.items() if each is not None and name not in off}
     given.pop("as_json", None)
     out = None
@@ -167,7 +172,7 @@ def _read_file(path: Path, known: list[str]) -> dict[str, Any]:
         if key not in known:
             cure = "Call it fixed." if key == "set" else suggest(key, known)
             raise InputError(f"{path}: there is no option {key!r}. {cure}")
-        if key in ("csv", "retry_failed", "progress", "dayfirst") and not isinstance(value, bool):
+        if key in ("csv", "retry_failed", "progress", *_MAY_BE_OFF) and not isinstance(value, bool):
             raise InputError(f"{path}: {key} must be true or false, without quotes.")
     if not isinstance(options.get("model"), str):
         raise InputError(f'{path} names no model. Begin it with a line like model = "schelling".')
@@ -177,8 +182,8 @@ def _read_file(path: Path, known: list[str]) -> dict[str, Any]:
             options[key] = str(path.parent / options[key])
     if "out" in options:
         options["out"] = str(path.parent / local_folder(options["out"]))
-    if isinstance(options.get("observed"), str):
-        options["observed"] = str(path.parent / Path(options["observed"]).expanduser())
+    for key in (it for it in ("observed", "calls") if isinstance(options.get(it), str)):
+        options[key] = str(path.parent / Path(options[key]).expanduser())
     return options
 
 

@@ -21,6 +21,16 @@ RecordEvery = Annotated[
 Processes = Annotated[
     int | None, Option(metavar="N", help="Default: one a core. 0 stays in this process.")
 ]
+Calls = Annotated[
+    str | None,
+    Option(metavar="FILE", help="Keep outside calls' answers here. Default: in the --out folder."),
+]
+Replay = Annotated[
+    bool | None, Option("--replay/--no-replay", help="Use only recorded answers, and never call.")
+]
+TokenBudget = Annotated[
+    int | None, Option(min=0, metavar="N", help="Replace each language model's budget.")
+]
 AllowPickle = Annotated[bool, Option("--allow-pickle", help="Trust the checkpoint to run code.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]
 

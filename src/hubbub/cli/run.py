@@ -6,13 +6,14 @@ import tempfile
 import time
 from contextlib import nullcontext, redirect_stdout
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 
 import typer
 from typer import Option
 
 from hubbub.cli import flags
-from hubbub.cli.clusters import cluster_as_text, metrics_of, run_cluster
+from hubbub.cli.clusters import cluster_as_text, metrics_of, run_cluster, usage_facts
 from hubbub.cli.drawing import drawing
 from hubbub.cli.failures import INTERRUPTED, reporting
 from hubbub.cli.flags import given_flags
@@ -25,12 +26,13 @@ from hubbub.core.calendar import date_text
 from hubbub.core.columns import plain
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import HubbubError
+from hubbub.data.call_log import Usage
 from hubbub.data.dated import date_name
 from hubbub.distributed.containers.cluster import Cluster
 from hubbub.messaging.events import Event
 from hubbub.messaging.message import Message
 from hubbub.messaging.queue import queue_of
-from hubbub.simulation.model import Model
+from hubbub.simulation.model import Model, usage_of
 from hubbub.simulation.progress import showing_progress
 from hubbub.simulation.runner import Runner, runner_of
 
@@ -72,6 +74,9 @@ def run(
     resume: Annotated[
         str | None, Option(metavar="PATH", help="Go on from a run's folder, or from a checkpoint.")
     ] = None,
+    calls: flags.Calls = None,
+    replay: flags.Replay = None,
+    token_budget: flags.TokenBudget = None,
     allow_pickle: flags.AllowPickle = False,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace results in DIR.")] = False,
     trace: Annotated[bool, Option("--trace", help="Print each message as it is sent.")] = False,
@@ -88,17 +93,20 @@ def run(
             given |= given_flags(record=record, record_every=record_every)
             given |= given_flags(trace_messages=trace or None)
             given |= given_flags(partitions=partitions, address=address)
+            for_calls = given_flags(calls=calls, replay=replay, token_budget=token_budget)
             if issubclass(cls, Cluster):
                 if profile:
                     raise cannot_profile("containers, by naming one model: file.py:Class")
                 given |= given_flags(checkpoint_every=checkpoint_every, resume=resume)
                 given |= given_flags(plot=plot, animate=animate)
-                summary = run_cluster(cls, given, steps, out, overwrite, csv)
+                summary = run_cluster(cls, given, steps, out, overwrite, csv, for_calls)
             else:
                 if resume:
                     made, plan = resumed(resume, cls, allow_pickle, given, out)
                 else:
                     made, plan = cls(**given), Plan(cls.default_steps)
+                if for_calls:
+                    runner_of(made).calls.configure(**for_calls)
                 asked = given_flags(steps=steps, every=checkpoint_every, csv=csv or None, out=out)
                 plan = replace(plan, **asked)
                 if trace:
@@ -129,7 +137,7 @@ def _run(model: Model, plan: Plan, overwrite: bool, profile: bool) -> dict[str, 
         runner.archive.open(out, overwrite, plan.csv)
     try:
         with (
-            showing_progress(model, steps),
+            showing_progress(model, steps, partial(usage_of, model)),
             profiling(model, times) if profile else nullcontext(),
         ):
             model.run(steps)
@@ -155,6 +163,7 @@ def _run(model: Model, plan: Plan, overwrite: bool, profile: bool) -> dict[str, 
         **({"date": date} if (date := date_text(model)) else {}),
         "metrics": metrics_of(last),
         "metrics_step": last.get("step"),
+        **usage_facts(usage_of(model)),
         "fingerprint": model.fingerprint() if is_whole else None,
         "seconds": seconds,
         "interrupted": interrupted,
@@ -188,6 +197,8 @@ def _as_text(summary: dict[str, Any]) -> str:
         rows.append(("measured at step", summary["metrics_step"]))
     if "date" in summary:
         rows.insert(0, (date_name(summary["metrics"]), summary["date"]))
+    if "outside_calls" in summary:
+        rows.append(("outside calls", str(Usage(**summary["outside_calls"]))))
     for key in ("fingerprint", "out", "plot", "animation"):
         if summary[key]:
             rows.append(("saved in" if key == "out" else key, summary[key]))

@@ -14,8 +14,9 @@ from hubbub.cli.models import find_model_or_cluster
 from hubbub.cli.settings import as_setting, read_settings
 from hubbub.core.errors import InputError, need
 from hubbub.core.fields import schema_of
-from hubbub.distributed.containers.cluster import Cluster
+from hubbub.distributed.containers.cluster import Cluster, keep_calls
 from hubbub.simulation.model import Model
+from hubbub.simulation.runner import runner_of
 from hubbub.view.colors import label
 
 
@@ -32,6 +33,9 @@ def serve(
     record_every: Annotated[
         int | None, Option(metavar="N", help="Steps between rows, and so between chart points.")
     ] = None,
+    calls: flags.Calls = None,
+    replay: flags.Replay = None,
+    token_budget: flags.TokenBudget = None,
     speed: Annotated[str, Option(metavar="N", help="Steps a second, or max.")] = "10",
     play: Annotated[bool, Option("--play", help="Start playing at once.")] = False,
     host: Annotated[
@@ -66,6 +70,7 @@ def serve(
             if value is not None or key in schema_of(cls).params
         }
         fixed = flags.given_flags(record=record, record_every=record_every)
+        for_calls = flags.given_flags(calls=calls, replay=replay, token_budget=token_budget)
         if issubclass(cls, Cluster) and (fixed or engine or schedule):
             raise InputError(
                 "In a cluster, each model has its own engine, schedule and records. Give them "
@@ -73,7 +78,12 @@ def serve(
             )
 
         def make(settings: dict[str, str]) -> Model | Cluster:
-            return cls(**arguments_for(cls, settings), **fixed)
+            made = cls(**arguments_for(cls, settings), **fixed)
+            if isinstance(made, Cluster):
+                keep_calls(made, None, **for_calls)
+            elif for_calls:
+                runner_of(made).calls.configure(**for_calls)
+            return made
 
         def ready() -> None:
             print(f"{cls.__name__} is at {door.address}  (Ctrl-C ends it)", flush=True)

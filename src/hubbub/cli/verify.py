@@ -23,6 +23,7 @@ from hubbub.data.results import Results
 from hubbub.data.secrets import MASK
 from hubbub.experiments import bundles, storage
 from hubbub.experiments.changes import Files, Verdict, changes, sources_of
+from hubbub.replay.options import FILE, only_replaying
 from hubbub.simulation.options import Arguments
 
 MOST_NAMED = 12  # files
@@ -77,7 +78,7 @@ def _run(folder: str, spec: str | None, settings: list[str], options: Arguments)
             f"--seed {manifest['cluster_seed']}, and compare the fingerprints."
         )
     inputs = [*manifest.get("inputs", {}).items()]
-    with _running(folder, manifest, inputs, spec) as code:
+    with _answers_in(saved), _running(folder, manifest, inputs, spec) as code:
         cls = code.model()
         verdict = verify_run(cls, saved, read_settings(cls, settings) | options)
     return _conclude(folder, manifest, inputs, verdict)
@@ -96,7 +97,8 @@ def _experiment(
 
     manifest, outcomes = storage.read_manifest(folder) or {}, storage.read_outcomes(folder)
     inputs = storage.files_read(manifest, outcomes.values())
-    with _running(folder, manifest, inputs, spec) as code:
+    store = storage.store_of(folder, manifest)
+    with only_replaying(store), _running(folder, manifest, inputs, spec) as code:
         given = read_settings(cls := code.model(), settings)
         repeat = Repeat(cls, folder, manifest, outcomes, given, allow_pickle, options)
         if manifest["kind"] == "sweep":
@@ -104,6 +106,16 @@ def _experiment(
         else:
             verdict = verify_calibration(repeat, most, code.function)
     return _conclude(folder, manifest, inputs, verdict)
+
+
+@contextmanager
+def _answers_in(saved: Results) -> Iterator[None]:
+    from hubbub.replay.store import Store
+
+    with tempfile.TemporaryDirectory() as aside:
+        Store.from_table(store := Path(aside, FILE), saved)
+        with only_replaying(store):
+            yield
 
 
 @contextmanager

@@ -49,7 +49,9 @@ class Engine:
     queue: Mailer
     schedule: "Schedule"
     recorder: Log
+    outside_calls: object  # see `calls_of` in replay/calls.py
     code = Evaluator()
+    is_partitioned = False  # in the driver and in each partition
 
     # Keeps the run from going on while another thread reads memory that the run could reuse.
     lock: AbstractContextManager[object] = nullcontext()

@@ -39,6 +39,18 @@ class NoAnswerError(HubbubError, TimeoutError):
     """A request timed out, or can never be answered."""
 
 
+class CallError(HubbubError, RuntimeError):
+    """A language model's server keeps failing, or the model has given no usable answer."""
+
+
+class BudgetError(HubbubError, RuntimeError):
+    """A language model's budget of tokens is spent. This ends the run even if it is caught."""
+
+
+class MissingAnswerError(HubbubError, LookupError):
+    """A replay needs an answer that was not recorded. This ends the run even if it is caught."""
+
+
 class StorageError(HubbubError, OSError):
     """A file cannot be written. If that ends a run, `results` has all its rows."""
 

@@ -5,6 +5,8 @@ on the caller's loop, and otherwise on one that the model keeps. So `run` also w
 """
 
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, cast
@@ -27,6 +29,7 @@ _BLOCKED: ContextVar[tuple[object, ...]] = ContextVar("blocked", default=())
 class Waiter:
     def __init__(self) -> None:
         self.borrowed: AbstractEventLoop | None = None  # the loop of whoever awaits `run_async`
+        self.note_wait: Callable[[float], None] | None = None  # is told the seconds of each
         self._own: list[Loop] = []
         self._leases: dict[Loop, Future[None]] = {}  # those that this run has started
         self._hooks: set[object] = set()  # a token for each that is under way
@@ -57,7 +60,12 @@ class Waiter:
         """`result`, awaited if it is a coroutine."""
         if result is None or not hasattr(result, "__await__"):
             return result
-        return self._await(result)  # apart, or each plain hook would pay for its closures
+        if not (note_wait := self.note_wait):
+            return self._await(result)  # apart, or each plain hook would pay for its closures
+        idle = time.monotonic() - time.process_time()  # work would not overlap under any schedule
+        value = self._await(result)
+        note_wait(time.monotonic() - time.process_time() - idle)
+        return value
 
     def _await(self, result: Any) -> object:
         import asyncio

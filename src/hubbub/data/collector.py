@@ -1,5 +1,6 @@
 """Copies metrics, agents' fields and logged events into columns as a run goes."""
 
+from bisect import bisect_left
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +15,7 @@ from hubbub.core.fields import schema_of
 from hubbub.core.protocols import ModelLike, position_type
 from hubbub.core.store import ALL_IDS, Members
 from hubbub.core.types import FLOAT, INT, Maybe, Opaque, Ref, Type
+from hubbub.data.call_log import OutsideCall
 from hubbub.data.dated import Dates, dates_of
 from hubbub.messaging.events import Event
 from hubbub.messaging.message import Mail
@@ -105,6 +107,13 @@ class Collector:
         self.on_beat = Recording(self._metric_names)
         self.events = {cls: new_log(cls) for cls in self.events}  # their order names their files
         self.messages = None if self.messages is None else []
+
+    def drop_step(self, step: int) -> None:
+        """Take back the events and messages of a step that was cut short. Its calls were paid."""
+        for table in (it for cls, it in self.events.items() if cls is not OutsideCall):
+            table.truncate(bisect_left(next(iter(table.columns.values())).values(), step))
+        while self.messages and self.messages[-1][0] == step:
+            self.messages.pop()
 
     def steps_to_next_beat(self) -> int:
         return self.every - self._engine.clock.steps % self.every if self.every else ALL_IDS
@@ -206,6 +215,7 @@ def new_log(cls: type[Event]) -> RowBuffer:
     """The table for one class of events. Its first three columns are step, time and agent."""
     own = {name: field.type for name, field in schema_of(cls).fields.items()}
     stamp: dict[str, Type] = {"step": INT, "time": FLOAT, "agent": Ref(frozenset({Agent}))}
+    stamp |= {"agent": Maybe(INT)} if cls is OutsideCall else {}  # it may have gone since it asked
     stamp = {f"log_{key}" if key in own else key: kind for key, kind in stamp.items()}
     return RowBuffer(stamp | own)
 

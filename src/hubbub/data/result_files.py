@@ -29,8 +29,11 @@ if TYPE_CHECKING:
 
 FORMAT = 3
 MANIFEST, CHECKPOINT, SWEEP = "manifest.json", "checkpoint.hubbub", "sweep.json"
-_TABLE = re.compile(r"metrics|agents|messages|events-[^/\\:]+")
-_FILE = r"(metrics|agents|messages|events-[\w%\x80-\U0010ffff]+(~\d+)?)(\.part\d+)?\.(parquet|csv)"
+_TABLE = re.compile(r"metrics|agents|messages|outside-calls|events-[^/\\:]+")
+_FILE = (
+    r"(metrics|agents|messages|outside-calls|events-[\w%\x80-\U0010ffff]+(~\d+)?)"
+    r"(\.part\d+)?\.(parquet|csv)"
+)
 _OURS = re.compile(f"{_FILE}|{MANIFEST}|{CHECKPOINT}")
 _STAGED = re.compile(rf"\.{_FILE}\.(?P<crc32>\d+)\.new")
 _IDENTITY = ("model", "seed", "parameters", "schedule", "record", "record_every", "branches")

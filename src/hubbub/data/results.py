@@ -15,6 +15,7 @@ from urllib.parse import unquote
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.names import GivenNames
 from hubbub.data import result_files
+from hubbub.data.call_log import CALLS, OutsideCall
 from hubbub.data.collector import Collector, new_log
 from hubbub.data.dated import IN_MANIFEST, date_name
 from hubbub.data.result_files import Lazy, Manifest, Origin, origin
@@ -143,6 +144,15 @@ class Results:
         """A row a message, in order of sending. Raises unless the model traced its messages."""
         return self._trace().drop(trace.CLASSES, strict=False)
 
+    @cached_property
+    def calls(self) -> "pl.DataFrame":
+        """A row a recorded call: its `request`, `answer` and `tokens`, and if it was `replayed`."""
+        import polars as pl
+
+        if CALLS in self._tables:
+            return self._tables[CALLS]()
+        return self.events[OutsideCall].cast({pl.Null: pl.String})
+
     def _trace(self) -> "pl.DataFrame":
         if "messages" not in self._tables:
             raise InputError("No messages were kept. Make the model with trace_messages=True.")
@@ -192,7 +202,8 @@ class Results:
 
     def _frames(self) -> "dict[str, pl.DataFrame]":
         """By the names that a reader knows: events of one name are one table."""
-        others = {name: it() for name, it in self._tables.items() if not name.startswith("events-")}
+        skipped = "events-", CALLS  # and a replay's calls differ from the paid ones, as they should
+        others = {name: it() for name, it in self._tables.items() if not name.startswith(skipped)}
         return others | {f"events-{name}": table for name, table in self.events.items()}
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -266,8 +277,8 @@ def tables_in_memory(collector: Collector, names: GivenNames) -> dict[str, Lazy]
     }
     if traced is not None:
         tables["messages"] = lambda: _load_frames().messages_frame(traced[:count], dates)
-    for name, cls in event_classes(collector).items():
-        if (log := collector.events[cls]).rows:
+    for name, cls in (event_classes(collector) | {CALLS: OutsideCall}).items():
+        if (log := collector.events.get(cls)) and log.rows:
             tables[name] = partial(lambda *it: _load_frames().log_frame(*it, dates), log, log.rows)
     return tables
 
@@ -280,7 +291,7 @@ def date_facts(collector: Collector) -> Manifest:
 def event_classes(collector: Collector) -> dict[str, type[Event]]:
     """By the name of its table, which is that of a file, and so must differ in more than case."""
     found, counts = {}, Counter[str]()
-    for cls in collector.events:
+    for cls in (it for it in collector.events if it is not OutsideCall):
         name = re.sub(r"(?!\w)[\0-\x7f]", lambda it: f"%{ord(it[0]):02X}", cls.__name__)
         counts[name.casefold()] += 1
         count = counts[name.casefold()]

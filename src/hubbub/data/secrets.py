@@ -2,6 +2,7 @@
 
 import os
 import re
+from functools import cache
 from pathlib import PurePath
 
 MASK = "left-out-secret"
@@ -12,7 +13,7 @@ _FILE = re.compile(
     rf"|(?<![a-z])({_WORDS}|credential)s?(?![a-z])|(?<![a-z])token(\.(txt|json))?$"
 )
 _FOLDERS = frozenset({".ssh", ".aws", ".gnupg", ".kube"})
-_NAME = re.compile(rf"(?i)({_WORDS}|token)$")
+_is_secret = cache(re.compile(rf"(?i)({_WORDS}|token)$").search)
 
 _LONG = r"(?=[\w.=+/-]{0,99}[0-9])[\w.=+/-]{16,}"  # a key or token may well be a column or a coin
 _SHORT = r"(?=[^\s\"'&;]{0,99}[0-9])(?![0-9.]+\b)[^\s\"'&;,(){}]{6,}(?![^\s\"'&;,])"
@@ -42,10 +43,15 @@ def is_secret_file(name: str) -> bool:
 
 def secrets_in(text: str, is_code: bool = True) -> set[str]:
     """In code and JSON a word after `=` may be a name. In a file of settings it is the value."""
+    text = text.replace(MASK, "?")  # which would itself pass for the name of one
     patterns = _PATTERNS if is_code else (*_PATTERNS, *_WITHOUT_QUOTES)
     found = {match["value"] for pattern in patterns for match in re.finditer(pattern, text)}
-    known = (value for name, value in os.environ.items() if _NAME.search(name) and len(value) > 7)
-    return (found | {value for value in known if value in text}) - {MASK}
+    return found | {value for value in in_environment() if value in text}
+
+
+def in_environment() -> list[str]:
+    """The values of the variables whose names say that they are secret."""
+    return [it for name in os.environ if _is_secret(name) and len(it := os.getenv(name, "")) > 7]
 
 
 def masked(text: str, secrets: set[str]) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 import polars as pl
 
 from hubbub.core.engine import engine_of
-from hubbub.core.errors import CompileError, HubbubError, InputError
+from hubbub.core.errors import CompileError, HubbubError, InputError, MissingAnswerError
 from hubbub.core.fields import schema_of
 from hubbub.data.fingerprint import not_covered
 from hubbub.data.results import lazy_tables
@@ -80,6 +80,8 @@ class Check:
 
         try:
             self._follow(model, look)
+        except MissingAnswerError as error:
+            return Finding(False, f"it makes a call that the first run did not. {error}")
         except _Differs as difference:
             return Finding(False, str(difference))
         if (self._folder / str(model.steps + 1)).exists():

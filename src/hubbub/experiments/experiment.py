@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple, Unpack
 
-from hubbub.core.errors import CompileError, InputError
+from hubbub.core.errors import CompileError, InputError, RunError
 from hubbub.core.fields import schema_of
 from hubbub.core.machine import differing_maths, machine
 from hubbub.core.random import checked_seed, key_for
@@ -27,6 +27,7 @@ from hubbub.experiments.options import DEFAULTS, SweepOptions
 from hubbub.experiments.progress import Progress
 from hubbub.experiments.start import Start
 from hubbub.experiments.tasks import Columns, Executor, Job, Outcome, Point, Task
+from hubbub.replay.options import FILE, CallOptions
 from hubbub.simulation import fallback
 from hubbub.simulation.bars import showing
 from hubbub.simulation.manifest import provenance
@@ -85,6 +86,19 @@ class Experiment:
         self._has_said_why = False
         self._read: Hashes = {}  # by the runs so far
         self.job = Job(model, self.fixed, self.steps, self._options, start.snapshot, start.steps)
+        self._choose_store((earlier or {}).get("calls"))
+
+    def _choose_store(self, earlier: str | None) -> None:
+        """The one that is given, or that the folder or the start names, or one in the folder."""
+        given = self._given
+        options = CallOptions().changed(given["calls"], given["replay"], given["token_budget"])
+        if not options.path and earlier and os.path.isfile(earlier):
+            options = options.at(earlier)
+        options = options.or_else(self.start.for_calls)
+        self._names_store = {"calls": options.path} if options.path else {}
+        if not options.path and given["out"] is not None:
+            options = options.at(storage.local_folder(given["out"]) / FILE)
+        self.job.for_calls = options
 
     def check_size(self, runs: int) -> None:
         check_size(runs)
@@ -122,6 +136,7 @@ class Experiment:
                     run: outcome
                     for run, outcome in self._folder.outcomes.items()
                     if not (self._given["retry_failed"] and outcome.error)
+                    if not _may_go_on(outcome)
                 }
             self._progress = Progress(runs, len(self.outcomes))
             if self._given["progress"]:
@@ -140,13 +155,16 @@ class Experiment:
         for outcome in self._executor.run(task for task in tasks if task.run not in self.outcomes):
             if not self.outcomes and (outcome.error or "").startswith("CompileError: "):
                 raise CompileError(str(outcome.error).removeprefix("CompileError: "))
+            if self.manifest["kind"] == "calibration" and _may_go_on(outcome):
+                # A search that went on without this run could not be taken up again.
+                raise RunError(f"{outcome.error} The same call then goes on from here.")
             if self._options["engine"] == "auto":
                 self._note_engine(outcome)
             self._note_inputs(outcome)
             if self._folder:
                 self._folder.add(outcome)
             self.outcomes[outcome.run] = outcome
-            self._progress.count(outcome.error is not None)
+            self._progress.count(outcome.error is not None, outcome.usage)
 
     def _note_inputs(self, outcome: Outcome) -> None:
         for name, hashed in outcome.inputs.items():
@@ -204,6 +222,7 @@ class Experiment:
             "metrics": list(schema_of(self.model).metrics),
             **described(self.fixed, points),
             **({"start": start} if start else {}),
+            **self._names_store,
             **own.manifest,
             **made,
             "versions": made["versions"] | own.versions,
@@ -234,6 +253,12 @@ class Experiment:
         found |= {f"the file {PurePath(it).name}": its for it, its in code.read_for_globals.items()}
         known = [key for key in stored if key.startswith(("the module ", "the file "))]
         return {key: found.get(key, stored[key]) for key in known} if stored else found
+
+
+def _may_go_on(outcome: Outcome) -> bool:
+    """Whether an outside call has ended the run, so that a further try may get further."""
+    errors = "BudgetError: The budget of", "MissingAnswerError: ", "CallError: "
+    return (outcome.error or "").startswith(errors)
 
 
 def _warn_of_edits(code: Code) -> None:

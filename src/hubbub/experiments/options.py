@@ -23,6 +23,9 @@ class SharedOptions(TypedDict, total=False):
     out: Address | None
     csv: bool
     progress: bool
+    calls: Address | None
+    replay: bool
+    token_budget: int | None
 
 
 class SensitivityOptions(SharedOptions, total=False):
@@ -50,6 +53,9 @@ DEFAULTS: SweepOptions = {
     "csv": False,
     "retry_failed": False,
     "progress": True,
+    "calls": None,
+    "replay": False,
+    "token_budget": None,
 }
 
 

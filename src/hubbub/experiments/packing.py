@@ -3,8 +3,10 @@
 import hashlib
 import json
 import os
+import tempfile
 import zipfile
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import asdict
 from importlib.metadata import packages_distributions
 from itertools import takewhile
@@ -25,6 +27,10 @@ from hubbub.data.storage import LocalFolder, reason
 from hubbub.experiments import storage
 from hubbub.experiments.bundles import FORMAT, INDEX, Entry, Index
 from hubbub.experiments.changes import sources_of
+from hubbub.experiments.experiment import replicate_seed
+from hubbub.experiments.search import RESAMPLES
+from hubbub.replay.options import FILE
+from hubbub.replay.store import Store
 from hubbub.simulation.sources import import_root
 
 MOST_SEARCHED = 2**25  # bytes of a file, for secrets
@@ -59,9 +65,9 @@ class _Study:
         self.folder = folder = storage.local_folder(given)
         if (manifest := storage.read_manifest(folder)) is not None:
             inputs = storage.files_read(manifest, storage.read_outcomes(folder).values())
-            self.own = storage.files_in(folder)
+            self.own, self.store = storage.files_in(folder), storage.store_of(folder, manifest)
         else:
-            manifest = Results.load(folder).manifest
+            manifest, self.store = Results.load(folder).manifest, None  # its table has the answers
             inputs = [*manifest.get("inputs", {}).items()]
             self.own = sorted(result_files.files_in(LocalFolder(folder)))
         if "cluster_seed" in manifest:
@@ -114,6 +120,7 @@ class Bundle:
         studies = [_Study(each) for each in dict.fromkeys(folders)]
         self._trusted = [Path(each).expanduser().resolve() for each in not_secret]
         self._secrets: set[str] = set()
+        self._aside = tempfile.TemporaryDirectory()  # which lasts as long as this does
         self.members: list[Member] = []
         self.index = Index([], {}, [], [])
         files = {Path(os.path.abspath(it)): it for each in extras for it in _added(each)}
@@ -156,22 +163,25 @@ class Bundle:
         home = f"results/{study.folder.resolve().name}"
         taken = {each.results for each in self.index.entries}
         home += f"-{len(taken) + 1}" * (home in taken)
-        for name in study.own:
-            file = study.folder / name
-            texts = () if self._is_trusted(file) else _texts_of_results(file)
+        files = {name: study.folder / name for name in study.own}
+        if study.store:
+            files[FILE] = Path(self._aside.name, str(len(taken)), FILE)
+            _copy_answers(study.store, study.manifest, files[FILE])
+        for name, file in files.items():
+            texts = () if self._is_trusted(study.folder / name) else _texts_of_results(file)
             if any(secrets_in(it) or any(each in it for each in self._secrets) for it in texts):
                 raise InputError(
-                    f"{file} seems to hold a password or key, in a parameter, an attribute or an "
-                    "error. Keep it out of those, as by reading os.environ where it is needed, and "
-                    f"run again. If it is none, add --not-secret {study.folder}."
+                    f"{study.folder / name} seems to hold a password or key, in a parameter, an "
+                    "attribute or an error. Keep it out of those, as by reading os.environ where "
+                    f"it is needed, and run again. If it is none, add --not-secret {study.folder}."
                 )
             self.members.append(Member(f"{home}/{name}", file))
         imports = list(dict.fromkeys(map(self._name, reversed(study.imports))))
         # The folders too, for code that lists one, or moves there, by its whole path.
         folders = {study.directory, *(study.place(name).parent for name in study.files)}
         names = [*study.files, *(str(it) for it in sorted(folders) if it != it.parent)]
-        files = {name: self._name(study.place(name)) for name in names}
-        self.index.entries.append(Entry(home, self._name(study.directory), imports, files))
+        moved = {name: self._name(study.place(name)) for name in names}
+        self.index.entries.append(Entry(home, self._name(study.directory), imports, moved))
 
     def write(self, out: Path) -> None:
         """An earlier bundle there is replaced, or left whole."""
@@ -194,6 +204,19 @@ class Bundle:
                     archive.write(content, name)
                     self.index.sha256[name] = hash_of(content)
             archive.writestr(INDEX, json.dumps({"format": FORMAT, **asdict(self.index)}, indent=2))
+
+
+def _copy_answers(store: Path, manifest: Manifest, to: Path) -> None:
+    """Only those for the experiment's seeds, as the store may have served other studies too."""
+    start = manifest.get("start", {})
+    replicates = range(-RESAMPLES, manifest["replicates"])  # a calibration counts down too
+    seeds = [replicate_seed(manifest["seed"], each) for each in replicates]
+    seeds += [start.get("seed")]
+    seeds += [
+        it["changes"]["seed"][0] for it in start.get("branches", ()) if "seed" in it["changes"]
+    ]
+    with closing(Store(store, is_read_only=True)) as source:
+        source.copy_to(to, seeds)
 
 
 def _added(given: str) -> list[Path]:
@@ -224,6 +247,9 @@ def _texts_of_results(file: Path) -> Iterator[str]:
     elif file.suffix == ".parquet":
         for column in pl.read_parquet(file.read_bytes()).select(pl.col(pl.String)):
             yield "\n".join(f'{column.name}="{each}"' for each in column.drop_nulls().unique())
+    elif file.name == FILE:
+        with closing(Store(file, is_read_only=True)) as store:
+            yield from ("\n".join(map(str, row)) for row in store.rows())
     elif file.suffix == ".hubbub":
         with zipfile.ZipFile(file) as checkpoint:
             for name in (it for it in checkpoint.namelist() if it.startswith(("state", "objects"))):

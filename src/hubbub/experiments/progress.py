@@ -1,5 +1,6 @@
 """How far an experiment has got."""
 
+from hubbub.data.call_log import Usage
 from hubbub.simulation.bars import Pace, Status
 
 
@@ -8,8 +9,10 @@ class Progress:
 
     def __init__(self, total: int, done: int) -> None:
         self._total, self._done, self._failed, self._pace = total, done, 0, Pace()
+        self._usage = Usage()
 
-    def count(self, has_failed: bool) -> None:
+    def count(self, has_failed: bool, usage: Usage = Usage()) -> None:  # noqa: B008
+        self._usage = self._usage.plus(usage)
         self._done += 1
         self._failed += has_failed
         self._pace.note(self._done)
@@ -18,6 +21,8 @@ class Progress:
         text = f"{self._done:,} of {self._total:,} runs"
         if self._failed:
             text += f", {self._failed:,} failed"
+        if self._usage.calls:
+            text += f", {self._usage}"
         return text + self._pace.time_left(self._done, self._total)
 
     def status(self) -> Status:

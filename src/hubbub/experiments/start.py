@@ -13,7 +13,9 @@ from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError
 from hubbub.core.fields import FRAMEWORK, schema_of
 from hubbub.core.reflection import nested_code
+from hubbub.data.call_log import OutsideCall
 from hubbub.data.storage import Address
+from hubbub.replay.options import CallOptions
 from hubbub.simulation import fallback, manifest
 from hubbub.simulation.loading import load
 from hubbub.simulation.model import Model
@@ -75,6 +77,7 @@ class Start:
         self.parameters: Arguments = {}
         self.made_of: list[object] = [self.cls]
         self.manifest: dict[str, object] | None = None  # of the run that has led here
+        self.for_calls = CallOptions()
         self._warned_of: set[str] = set()
         if isinstance(origin, Model):
             self._take(origin)
@@ -83,7 +86,13 @@ class Start:
         from hubbub.simulation.saving import write_checked
 
         engine_of(model).control.refuse_onlooker("start an experiment from the model")
-        named = write_checked(model, file := io.BytesIO(), None, {}).named
+        collector, self.for_calls = runner_of(model).collector, runner_of(model).calls.home.options
+        logs = collector.events  # the calls are left out, as they tell a replay from a paid run
+        collector.events = {cls: it for cls, it in logs.items() if cls is not OutsideCall}
+        try:
+            named = write_checked(model, file := io.BytesIO(), None, {}).named
+        finally:
+            collector.events = logs
         self.snapshot = Snapshot(file.getvalue(), list(named))
         self.engine = "auto" if fallback.is_auto(engine_of(model)) else model.engine
         self.steps, self.is_set_up = model.steps, runner_of(model).setup_ended

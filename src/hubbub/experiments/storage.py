@@ -26,6 +26,7 @@ from hubbub.data.retries import Retries
 from hubbub.data.storage import Address, Dump, LocalFolder, check_may_write, reason
 from hubbub.experiments.start import Snapshot
 from hubbub.experiments.tasks import Outcome
+from hubbub.replay.options import FILE
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,7 +38,7 @@ TABLES = ("runs", "metrics", "summary", "indices", *CALIBRATION_TABLES)
 OBSERVED = "observed-copy.parquet"  # of a calibration's table
 _TABLE_FILES = [f"{table}.{ending}" for table in TABLES for ending in ("parquet", "csv")]
 SECONDS_BETWEEN_SYNCS = 1.0  # what a power cut can cost
-_FILES = ("sources", "inputs", "calibration")  # the keys that name files
+_FILES = ("sources", "inputs", "calibration", "calls")  # the keys that name files
 _KEYS = ("kind", "model", "seed", "replicates", "fixed", "points", "metrics", "identity")
 
 
@@ -56,6 +57,12 @@ def files_in(folder: Path) -> list[str]:
     """Those that an experiment has written."""
     names = MANIFEST, LOG, START, OBSERVED, *_TABLE_FILES
     return [name for name in names if (folder / name).is_file()]
+
+
+def store_of(folder: Address, manifest: Manifest) -> Path | None:
+    """Where the answers of an experiment's outside calls are now."""
+    named = places(manifest["calls"], manifest["directory"]) if "calls" in manifest else []
+    return next(filter(Path.is_file, [*named, local_folder(folder) / FILE]), None)
 
 
 def read_manifest(out: Address) -> Manifest | None:

@@ -40,6 +40,8 @@ def sweep(
     timeout: the seconds that a run may take, compiling aside.
     out: a folder that gets each run as it ends. The same call then resumes, and with
         `retry_failed` also repeats the runs that failed. `csv` adds CSV files.
+    calls, replay, token_budget: as for a model. All runs share the store, by default in `out`,
+        and each has its own budget. Resuming repeats the runs that an outside call has ended.
 
     Bad options or values, too many runs, and a folder that is in use or holds another sweep
     raise before any run; so does a model that does not compile. A run that raises, times out or

@@ -12,14 +12,16 @@ from typing import Any, NamedTuple
 
 from hubbub.core.calendar import calendar_of
 from hubbub.core.columns import plain
-from hubbub.core.engine import engine_of
+from hubbub.core.engine import engine_of, has_engine
 from hubbub.core.fields import schema_of
 from hubbub.core.libraries import is_library
 from hubbub.core.reflection import SIMPLE
+from hubbub.data.call_log import Usage
 from hubbub.experiments.start import Snapshot
+from hubbub.replay.options import CallOptions
 from hubbub.simulation import manifest
 from hubbub.simulation.fallback import listening
-from hubbub.simulation.model import Model
+from hubbub.simulation.model import Model, usage_of
 from hubbub.simulation.options import Arguments
 from hubbub.simulation.runner import runner_of
 from hubbub.simulation.sources import code_of
@@ -49,6 +51,7 @@ class Outcome(NamedTuple):
     dated: list[str] = []  # the metrics whose values are dates, which JSON has as text
     series: bytes = b"{}"  # JSON, with a list for step, time and each metric
     fallback: str = ""  # why engine="auto" chose Python, if this run found that out; not stored
+    usage: Usage = Usage()  # its outside calls; not stored
 
     def timing(self) -> Timing | None:
         start, step = self.calendar or ("", 0)
@@ -65,6 +68,7 @@ class Job:
     options: Arguments
     snapshot: Snapshot | None = None
     first: int = 0  # the step that it was taken at
+    for_calls: CallOptions = CallOptions()  # noqa: RUF009
     running: Model | None = None
 
     def run(self, task: Task) -> Outcome:
@@ -87,8 +91,12 @@ class Job:
         }
         arguments: Arguments = {"seed": seed, "trace_messages": False, **self.options, **parameters}
         if self.snapshot:
-            return self.snapshot.branch(self.model, arguments)
-        return self.model(record=(), **arguments)
+            model = self.snapshot.branch(self.model, arguments)
+        else:
+            model = self.model(record=(), **arguments)
+        if calls := has_engine(model) and runner_of(model).calls:
+            calls.home.options, calls.usage = self.for_calls.or_else(calls.home.options), Usage()
+        return model
 
     def _run(self, task: Task) -> Outcome:
         try:
@@ -96,7 +104,8 @@ class Job:
             model.run(self.steps)
             return _outcome(task.run, model)
         except (Exception, SystemExit) as error:
-            return Outcome(task.run, describe(error))
+            usage = usage_of(self.running) if self.running is not None else Usage()
+            return Outcome(task.run, describe(error), usage=usage)
         finally:
             self.running = None
 
@@ -127,7 +136,7 @@ def _outcome(run: int, model: Model) -> Outcome:
     code, read = code_of([type(model)]), engine.opened_files | engine.input_files
     read = manifest.inputs(code, code.inputs(with_main=False) | read)
     timing = calendar and (calendar.start.isoformat(), calendar.step // timedelta.resolution)
-    return Outcome(run, None, model.steps, final, read, timing, dated, text)
+    return Outcome(run, None, model.steps, final, read, timing, dated, text, "", usage_of(model))
 
 
 def _series(model: Model) -> dict[str, list[object]]:

@@ -23,7 +23,8 @@ PATIENCE = 3.0  # seconds, after which a wait is taken to be for one of those th
 MOST_AHEAD = 8  # waits by which a task gets ahead of the others, as it may be polling for them
 _TICK = 0.001
 _AMONG_TASKS = ("asyncio.locks", "asyncio.queues", "asyncio.taskgroups", "asyncio.tasks")
-_FOR_THE_USER = ("hubbub.examples.", "hubbub.messaging.branches")  # which runs a call's own tasks
+# These run a call's own tasks, and wait in place of a recorded function.
+_FOR_THE_USER = ("hubbub.examples.", "hubbub.messaging.branches", "hubbub.replay.")
 
 ORDERS = ("first to last", "last to first", "abreast", "at random")
 

@@ -16,6 +16,7 @@ from hubbub.messaging.events import DATA_REQUESTS, EndEvent, PauseEvent
 from hubbub.messaging.message import Mail
 from hubbub.messaging.perception import perceived
 from hubbub.messaging.python_queue import SPECIAL, Handlers, PythonQueue
+from hubbub.messaging.serial import SerialWaits
 
 
 class PythonSchedule(Schedule):
@@ -66,7 +67,10 @@ class PythonSchedule(Schedule):
             order = [agent for agent in order if agent not in queue.held]
         if self.engine.hooks.is_async and self.engine.is_event:
             self.overlap_calls([agent for agent in order if agent not in queue.held], stage)
-        elif stage != TURN:
+            return
+        if self.engine.hooks.is_async and not (waiter := self.engine.control.waiter).note_wait:
+            waiter.note_wait = SerialWaits(self.engine)
+        if stage != TURN:
             self.call_stage(order, stage)
         elif self.engine.hooks.has_rich_turns or queue.in_use:
             self._take_turns(order)

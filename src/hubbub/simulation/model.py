@@ -14,6 +14,7 @@ from hubbub.core.fields import REQUIRED, Param, Schema, schema_of
 from hubbub.core.protocols import CURRENT_TURN
 from hubbub.core.random import Stream, checked_seed
 from hubbub.data import reads
+from hubbub.data.call_log import Usage
 from hubbub.data.collector import Collector
 from hubbub.data.fingerprint import fingerprint
 from hubbub.data.result_files import with_chunks
@@ -24,6 +25,7 @@ from hubbub.messaging.copies import detached
 from hubbub.messaging.events import Event
 from hubbub.messaging.message import ALL, Mail, Message
 from hubbub.messaging.queue import queue_of
+from hubbub.replay.options import NAMES, take_from
 from hubbub.simulation import manifest
 from hubbub.simulation.options import (
     ENGINES,
@@ -99,6 +101,10 @@ class Model:
     record: the agents' fields to record, as in `["Resident.happy"]`.
     record_every: the steps between recorded rows; 0 keeps only the first and the last.
     trace_messages: whether to keep every message, for `results.messages`.
+    calls: the file that keeps the answers of `hb.recorded` functions and of language models; by
+        default one in the run's `out` folder. With `replay=True`, no call goes out.
+        `token_budget` replaces each language model's budget. A parameter of the model that has
+        one of these three names comes first.
     """
 
     seed: int = None  # type: ignore[assignment]
@@ -159,6 +165,7 @@ class Model:
         for_partitions = {
             n: params.pop(n) for n in _FOR_PARTITIONS & (params.keys() - declared.params.keys())
         }
+        for_calls = take_from(params, declared.params) if params else {}
         for name in params:
             if name not in declared.params:
                 raise unknown_parameter(cls, name)
@@ -188,12 +195,15 @@ class Model:
                 **for_partitions,
             )
         self._engine: Engine = assemble(self, Settings(seed, schedule, threads))
+        self._engine.is_partitioned |= partitions > 1
         self._engine.recorder = collector = Collector(
             self._engine,
             cls.record if record is None else record,
             cls.record_every if record_every is None else record_every,
         )
         self._runner = Runner(self, collector, Model, has_own_seed)
+        if for_calls:
+            self._runner.calls.configure(**for_calls)
         self._agents: AgentSet = AgentSet(self._engine, self._engine.store.everyone, Agent)
         if traces := bool(cls.trace_messages if trace_messages is None else trace_messages):
             collector.trace_messages()
@@ -381,7 +391,7 @@ class Model:
 
         `progress` shows a bar in a terminal or a notebook, and elsewhere lines on standard error.
         """
-        with progress_if(progress, self, steps):
+        with progress_if(progress, self, steps, partial(usage_of, self)):
             self._claim(steps, until, pace, out, overwrite, csv)
             self._runner.run(steps, until, pace)
         return Model.results_so_far(self)
@@ -405,7 +415,7 @@ class Model:
 
         from hubbub.core.loops import wind_up
 
-        with progress_if(progress, self, steps):
+        with progress_if(progress, self, steps, partial(usage_of, self)):
             self._claim(steps, until, pace, out, overwrite, csv)
             control, loop = self._engine.control, asyncio.get_running_loop()
             control.waiter.borrowed = loop
@@ -542,6 +552,11 @@ def blank_model(cls: type[M], options: Arguments, assemble: Assemble | None = No
     return model
 
 
+def usage_of(model: Model) -> Usage:
+    """Its outside calls so far. Safe from another thread."""
+    return model._runner.calls.usage if "_runner" in vars(model) else Usage()
+
+
 def _in_place_of_calendar(model: Model, name: str, value: object) -> object:
     """What to store, when a calendar is assigned or replaced."""
     if isinstance(value, Calendar) and value is calendar_of(model) and model_of(value) is model:
@@ -562,7 +577,8 @@ def unknown_parameter(cls: type[Model], name: str) -> InputError:
         cure = f"It is a plain field: declare it with hb.param(...) to pass {name}=."
     else:
         cure = suggest(name, schema_of(cls).params)
-        if not cure.startswith("Did") and (option := suggest(name, OPTIONS)).startswith("Did"):
+        option = suggest(name, OPTIONS + NAMES)
+        if not cure.startswith("Did") and option.startswith("Did"):
             cure = option
     return InputError(f"{cls.__name__} has no parameter {name!r}. {cure}")
 

@@ -4,6 +4,7 @@ import numbers
 import threading
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from hubbub.data.fingerprint import fingerprint
 from hubbub.messaging.bus import EventBus
 from hubbub.messaging.ending import tell_latecomers
 from hubbub.messaging.queue import queue_of
+from hubbub.replay.calls import OutsideCalls
 from hubbub.simulation import fallback, manifest
 from hubbub.simulation.interrupts import GracefulInterrupt
 from hubbub.simulation.signals import Subscription
@@ -57,6 +59,7 @@ class Runner:
         self.is_between_steps = self.ends_when_empty = True
         self.watchers: list[Watcher] = []
         self.outside = Outside()
+        engine.outside_calls = self.calls = OutsideCalls(engine, collector)
         self.before_steps: Callable[[], object] | None = None  # called as each run is ready to step
 
     def _finish(self, result: object) -> None:
@@ -82,7 +85,8 @@ class Runner:
         engine.control.runner = threading.current_thread()
         token = RUNNING.set(engine)
         try:
-            with GracefulInterrupt(self._model.stop), engine.schedule.running():
+            calling = self.calling(token.old_value)
+            with calling, GracefulInterrupt(self._model.stop), engine.schedule.running():
                 self.start()
                 if self.before_steps:
                     self.before_steps()
@@ -109,6 +113,12 @@ class Runner:
             finally:  # a further Ctrl-C must not leave the model marked as running
                 RUNNING.reset(token)
                 engine.control.release()
+
+    def calling(self, outer: object = None) -> AbstractContextManager[None]:
+        """What all work is in that may make outside calls."""
+        if self.archive.folder:
+            self.calls.home.default_to(self.archive.folder)
+        return self.calls.running(outer, lambda: self.is_between_steps)
 
     def end(self) -> None:
         self.collector.after_last_step()
@@ -147,7 +157,8 @@ class Runner:
         """For a look at a model that will not run. Its setup finds all as a run would have it."""
         token = RUNNING.set(self._engine)
         try:
-            self.set_up()
+            with self.calling(token.old_value):
+                self.set_up()
         finally:
             self._engine.control.waiter.close()
             RUNNING.reset(token)
@@ -158,6 +169,7 @@ class Runner:
         self._engine.hooks.notice_changes()
         self._engine.schedule.prepare()
         self._engine.schedule.set_up_newcomers()
+        self.calls.settle()
         if not self.started:
             self.queue.start()
             self.collector.after_step()
@@ -170,7 +182,7 @@ class Runner:
         engine, collector, model, queue = self._engine, self.collector, self._model, self.queue
         own_step, follows_up = self.overrides("step"), self.overrides("step_finished")
         unwatched = not (follows_up or until or pace)
-        archive, clock, store = self.archive, engine.clock, engine.store
+        archive, calls, clock, store = self.archive, self.calls, engine.clock, engine.store
 
         def is_over() -> bool:
             if clock.steps == last:
@@ -194,6 +206,7 @@ class Runner:
             try:
                 if not (unwatched and not self.subscriptions and self._advance(last, own_step)):
                     self._step()
+                calls.settle()
             except BaseException:
                 self.unfinished_steps.append(clock.steps)
                 clock.time = float(clock.steps)
@@ -208,6 +221,7 @@ class Runner:
                 self._finish(engine.code.call(model.step_finished))
                 engine.hooks.notice_changes()
                 engine.schedule.set_up_newcomers()
+            calls.settle()
             if archive.folder and archive.is_due():
                 self.write_out()
             for every, watch in self.watchers:

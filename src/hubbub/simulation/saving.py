@@ -26,6 +26,7 @@ from hubbub.core.identity import id_of
 from hubbub.core.version import __version__
 from hubbub.data.result_files import CHECKPOINT
 from hubbub.data.storage import Address, Folder, file_at, folder_at, reason
+from hubbub.replay.options import take_from
 from hubbub.simulation import fallback, manifest
 from hubbub.simulation.model import MODELS_OWN, Model, blank_model, unknown_parameter
 from hubbub.simulation.options import OPTIONS, Arguments, Assemble
@@ -122,6 +123,7 @@ def write(
             "one. Do it in step_finished, or after a run that ended well."
         )
     engine_of(model).store.make_readable()
+    model._runner.calls.settle()
     cls = type(model)
     with ZipWriter(file) as writer:
         encode = Encoder(engine_of(model), writer, model._runner.subscriptions)
@@ -143,6 +145,7 @@ def write(
             "notes": notes or {},
             "file": getattr(sys.modules.get(cls.__module__), "__file__", None),
             "opened": engine_of(model).opened_files,
+            "calls": model._runner.calls.as_saved(),
         }
         writer.json(HEADER, header)
         writer.json(STATE, state)
@@ -251,6 +254,7 @@ def rebuild(
     assemble: Assemble | None = None,
 ) -> Decoder:
     saved, state = {"partitions": 1} | reader.header["options"], reader.json(STATE)
+    for_calls = take_from(changes := dict(changes), schema_of(cls).params)
     _check_changes(cls, saved, changes)
     if named is None:
         module, name, *mark = reader.header["model"]
@@ -272,6 +276,9 @@ def rebuild(
         decode = _fill(model, reader, named, state, beside, is_reseeded)
         fallback.say(fallback.one_line(cls, refusal, steps=model.steps))
     engine_of(model).opened_files |= reader.header.get("opened", {})
+    if "calls" in reader.header:
+        model._runner.calls.restore(reader.header["calls"], beside)
+    model._runner.calls.configure(**for_calls)
     _branch(model, saved, changes)
     return decode
 

@@ -128,6 +128,7 @@ _RULES: dict[type | str, Rule] = {
     "pandas.Series": lambda value: _pandas_frame(value.to_frame()),
     "pandas.DataFrame": _pandas_frame,
     AgentSet: lambda value: as_bytes(engine_of(value).store.ids(members_of(value))),
+    "hubbub.LanguageModel": lambda value: tagged("language model", value.name.encode()),
     "hubbub.Nearby": lambda value: Parts("list", list(value)),
     View: lambda value: _fixed("view", [viewed(value)]),
     Absent: lambda value: tagged("agent", value.name.encode()),

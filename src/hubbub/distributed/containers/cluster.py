@@ -1,19 +1,30 @@
 """`hb.Cluster`."""
 
 import hashlib
+import os
 import pickle
 import re
+import shutil
 import threading
 import warnings
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
+from tempfile import gettempdir
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
 from hubbub.core.engine import engine_of
-from hubbub.core.errors import InputError, RunError, UnknownNameError, suggest
+from hubbub.core.errors import (
+    BudgetError,
+    CallError,
+    InputError,
+    RunError,
+    UnknownNameError,
+    suggest,
+)
 from hubbub.core.fields import REQUIRED, Schema
 from hubbub.core.random import checked_seed, key_for
+from hubbub.data.storage import LocalFolder, folder_at
 from hubbub.distributed.links import (
     MAX_DEATHS,
     MAX_PROCESSES,
@@ -24,6 +35,7 @@ from hubbub.distributed.links import (
 )
 from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
 from hubbub.messaging.message import ALL, ENV
+from hubbub.replay.options import FILE, CallOptions, take_from
 from hubbub.simulation import fallback
 from hubbub.simulation.interrupts import GracefulInterrupt
 from hubbub.simulation.model import Model, unknown_parameter
@@ -47,6 +59,7 @@ class Cluster:
     seed: gives each model that has no seed of its own one, derived from the container's name.
     address: that of a Ray cluster. With none, the processes are on this machine.
     checkpoint_every: steps between the checkpoints that a run rolls back to if a container dies.
+    calls, replay, token_budget: as for a model, for those that do not set their own.
 
     A subclass can declare `hb.param`s and add its containers in `setup`, for `hubbub run`.
     """
@@ -69,6 +82,8 @@ class Cluster:
         from hubbub.distributed.containers.runner import ClusterRunner
 
         cls = type(self)
+        self._for_calls = CallOptions().changed(**take_from(params, self._declared.params))
+        self._spare_store = ""
         for name in params.keys() - self._declared.params.keys():
             raise unknown_parameter(cls, name)  # type: ignore[arg-type]
         for name, field in self._declared.fields.items():
@@ -113,7 +128,14 @@ class Cluster:
             self._check_open()
             self._check_name(name)
             coordinator, seed = self._coordinator, key_for(self.seed, f"container {name}") >> 16
-            code = pack(coordinator.catalog, coordinator.transport.is_remote, model, seed)
+            is_remote = coordinator.transport.is_remote
+            if self._cluster_runner.every and not (self._for_calls.path or is_remote):
+                # So that the steps which are taken again after a death are not paid for again.
+                self._spare_store = os.path.join(
+                    gettempdir(), f"hubbub-{os.urandom(8).hex()}", FILE
+                )
+                self._for_calls = self._for_calls.at(self._spare_store)
+            code = pack(coordinator.catalog, is_remote, model, seed, self._for_calls)
             start = partial(coordinator.transport.start, f"container {name!r}")
             self._join(name, type(model).__name__, code, lockstep, start)
 
@@ -198,6 +220,8 @@ class Cluster:
         self._is_closed, self._names = True, []
         self._cluster_runner.jobs.clear()
         self._coordinator.close()
+        if self._spare_store:
+            shutil.rmtree(os.path.dirname(self._spare_store), ignore_errors=True)
 
     def run(
         self,
@@ -222,10 +246,14 @@ class Cluster:
             if self._is_running:
                 raise RunError("This cluster is already running. Wait for that run to end.")
             self._is_running, self._cluster_runner.must_stop = True, False
+        usage = self._coordinator.usage
         try:
-            with progress_if(progress, self, steps), GracefulInterrupt(self.stop):
+            with progress_if(progress, self, steps, usage), GracefulInterrupt(self.stop):
                 last = None if steps is None else self.steps + steps
                 self._run(last, None if until is None else partial(until, self), pace)
+        except (BudgetError, CallError):
+            self._spare_store = ""  # it stays, as the error names it
+            raise
         finally:
             self._is_running = False
         with self._jobs_lock:
@@ -297,8 +325,17 @@ cluster_runner: Callable[[Cluster], "ClusterRunner"] = attrgetter("_cluster_runn
 set_up_once = Cluster._set_up
 
 
-def pack(catalog: "Catalog", is_remote: bool, model: Model, seed: int) -> bytes:
-    """A model with its code. It gets `seed`, unless it has its own."""
+def keep_calls(cluster: Cluster, folder: str | None, **options: object) -> None:
+    """Set the options for outside calls, before any container is added. `folder` is for results."""
+    cluster._for_calls = given = cluster._for_calls.changed(**options)
+    if folder and not given.path and isinstance(place := folder_at(folder), LocalFolder):
+        cluster._for_calls = given.at(os.path.join(place.address, FILE))
+
+
+def pack(
+    catalog: "Catalog", is_remote: bool, model: Model, seed: int, for_calls: CallOptions
+) -> bytes:
+    """A model with its code. It gets `seed` and `for_calls`, unless it has its own."""
     from hubbub.distributed.containers.container import snapshot_of
 
     if not isinstance(model, Model):
@@ -312,7 +349,9 @@ def pack(catalog: "Catalog", is_remote: bool, model: Model, seed: int) -> bytes:
         raise InputError("That model has taken steps. Give a container a new one.")
     checkpoint, classes = snapshot_of(model)
     try:
-        payload = checkpoint, classes, {} if runner_of(model).has_own_seed else {"seed": seed}
+        changes = {} if runner_of(model).has_own_seed else {"seed": seed}
+        for_calls = runner_of(model).calls.home.options.or_else(for_calls)
+        payload = checkpoint, classes, changes, for_calls
         return catalog.pack(payload, is_remote)
     except Exception as error:
         raise InputError(

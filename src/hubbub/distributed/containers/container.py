@@ -13,6 +13,7 @@ from hubbub.checkpoints.file import ZipReader
 from hubbub.core.control import RUNNING
 from hubbub.core.engine import engine_of
 from hubbub.core.identity import is_removed
+from hubbub.data.call_log import Usage
 from hubbub.distributed.containers import travel
 from hubbub.distributed.containers.ledger import Summary, new_rows
 from hubbub.distributed.containers.router import ClusterRouter, MailWire, Packet, Passport
@@ -61,6 +62,7 @@ class Report:
     pause: bool | None  # True to hold the run, and False if a ResumeEvent is on its way
     warnings: list[str]
     error: PackedError | None
+    usage: Usage
     summary: Summary | None = None  # at the end of a run
 
 
@@ -94,7 +96,7 @@ class Container:
         for code in others:
             host.catalog.unpack(code, is_own=False)
         self._wire = wire = MailWire(host.catalog)
-        checkpoint, (cls, *named), changes = host.catalog.unpack(own)
+        checkpoint, (cls, *named), changes, for_calls = host.catalog.unpack(own)
         if saved:
             checkpoint, (cls, *named), changes = saved.checkpoint, wire.loads(saved.classes), {}
         reader = ZipReader(io.BytesIO(checkpoint), name)
@@ -103,6 +105,7 @@ class Container:
         decode = saving.rebuild(reader, cls, changes, None, named, assemble)
         self._model = model = cast(Model, decode.engine.model)
         self._engine, self._runner = engine_of(model), runner_of(model)
+        self._runner.calls.home.options = for_calls
         self._router = ClusterRouter(self._engine, name, wire, host.ask)
         self._queue, control = self._router.queue, self._engine.control
         vars(self._router).update(saved.routing if saved else {})
@@ -142,13 +145,14 @@ class Container:
         mail: dict[str, list[Packet]] = {}
         travellers = []
         try:
-            try:
-                self._hear(news)
-            finally:  # an error in `on_arrival` must lose no mail
-                mail = router.accept([each for blob in news.mail for each in pickle.loads(blob)])
-            if work:
-                work()
-                travellers = travel.depart(router)
+            with self._runner.calling():
+                try:
+                    self._hear(news)
+                finally:  # an error in `on_arrival` must lose no mail
+                    mail = router.accept([it for blob in news.mail for it in pickle.loads(blob)])
+                if work:
+                    work()
+                    travellers = travel.depart(router)
             for container, packets in router.take_outbound().items():
                 mail.setdefault(container, []).extend(packets)
             if router.refusal:
@@ -174,6 +178,7 @@ class Container:
             pause=not self._queue.lifts_pause() if engine.control.paused else None,
             warnings=self._warnings,
             error=error,
+            usage=self._runner.calls.usage,
         )
         engine.clock.stopping = router.has_sent_end = engine.control.paused = False
         self._warnings = []

@@ -5,8 +5,10 @@ import itertools
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from typing import Any, NamedTuple
 
+from hubbub.data.call_log import Usage
 from hubbub.distributed.code import Catalog
 from hubbub.distributed.containers.container import Backup, News, Report
 from hubbub.distributed.containers.ledger import DriverWire, Ledger, Mark
@@ -69,6 +71,10 @@ class Coordinator:
         self.checkpoint: Checkpoint | None = None
         self._codes: list[bytes] = []
         self._whereabouts: dict[Passport, str] = {}
+
+    def usage(self) -> Usage:
+        """The outside calls of all containers. Safe from another thread."""
+        return reduce(Usage.plus, [each.usage for each in list(self.ledgers.values())], Usage())
 
     # Membership.
 
@@ -150,7 +156,7 @@ class Coordinator:
             self._file(member, value)
 
     def _file(self, member: Member, report: Report) -> None:
-        member.report = report
+        member.report, member.ledger.usage = report, report.usage
         member.ledger.add(report.rows, report.steps)
         self.stops |= report.stops
         self.has_sent_end |= report.has_sent_end

@@ -9,6 +9,7 @@ from hubbub.core.calendar import moment_text
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import InputError, UnknownNameError, suggest
 from hubbub.core.names import GivenNames
+from hubbub.data.call_log import Usage
 from hubbub.data.collector import Recording, RowBuffer
 from hubbub.data.dated import IN_MANIFEST, Dates
 from hubbub.data.result_files import check_free
@@ -76,7 +77,7 @@ class Ledger:
         self.events: dict[type[Event], RowBuffer] = {}
         self.messages: list[object] | None = None
         self.dates: Dates | None = None
-        self._names = GivenNames()
+        self.usage, self._names = Usage(), GivenNames()
         self.classes: set[tuple[str, str]] = set()  # of the named agents, for flow files
         self.manifest: dict[str, object] = {"model": model, "container": name, "steps": 0}
         self._memory: dict[object, object] = {}
@@ -176,6 +177,11 @@ class ClusterResults(Mapping[str, Results]):
     def messages(self) -> "pl.DataFrame":
         """The messages of those that traced theirs, with names as `name@container`."""
         return self._trace().drop(trace.CLASSES)
+
+    @cached_property
+    def calls(self) -> "pl.DataFrame":
+        """All containers' recorded calls, by step, with a column `container`."""
+        return self._stacked({name: each.calls for name, each in self.items()})
 
     def _trace(self) -> "pl.DataFrame":
         import polars as pl

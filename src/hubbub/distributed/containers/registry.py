@@ -12,6 +12,7 @@ from hubbub.distributed.code import Catalog
 from hubbub.distributed.containers.cluster import Cluster, pack
 from hubbub.distributed.links import Died
 from hubbub.distributed.on_ray import RayLink, RayTransport
+from hubbub.replay.options import CallOptions
 from hubbub.simulation.model import Model
 
 _WHERE = {"name": "registry", "namespace": "hubbub"}
@@ -133,7 +134,8 @@ def join(
         registry = ray.get_actor(**_WHERE)
     except ValueError:
         raise InputError(f"No server runs at {address}. Start one with hubbub server.") from None
-    code, link = pack(Catalog(), True, model, model.seed), transport.start(name, is_here=True)
+    code = pack(Catalog(), True, model, model.seed, CallOptions())
+    link = transport.start(name, is_here=True)
 
     def listen() -> object:
         while True:

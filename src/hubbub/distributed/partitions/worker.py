@@ -82,6 +82,7 @@ class Partition:
 
     def _assemble(self, model: ModelLike, settings: Settings) -> Engine:
         self._engine = engine = Engine(model, settings, streams=WorkerStreams)
+        engine.is_partitioned = True
         engine.store = self._store = WorkerStore(engine)
         engine.queue = self._queue = SimultaneousQueue(engine)
         engine.schedule = self._schedule = SimultaneousSchedule(engine, self._store, self._queue)

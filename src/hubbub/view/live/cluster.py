@@ -101,6 +101,8 @@ class WatchedCluster(Subject):
             panels.add_metrics(frame, ledger, f" in {name}")
         if date := common_date(coordinator.ledgers.values(), self.steps):
             frame.panels["date"] = date
+        if usage := str(coordinator.usage()):
+            frame.panels["usage"] = usage
         agent, _, home = wishes.inspect.partition("@")
         for name in coordinator.members.keys() - self._seen.keys():
             rows += self._look(name, Wishes(), False)

@@ -18,6 +18,9 @@ from hubbub.core.reflection import attributes_of
 from hubbub.core.store import ALL_IDS
 from hubbub.data.collector import Collector
 from hubbub.distributed.containers.ledger import Ledger
+from hubbub.replay.answers import OK
+from hubbub.replay.calls import calls_of
+from hubbub.replay.numbering import Call
 from hubbub.simulation.model import Model
 from hubbub.space.roads import Roads
 from hubbub.view.colors import Array
@@ -32,6 +35,7 @@ MOST_CELLS_ACROSS = 2048
 MOST_POINTS = 1000
 MOST_NAMES = 40
 MOST_VALUES = 60
+MOST_LETTERS = 4000  # of a prompt or an answer
 EPOCH, MILLISECOND = datetime(1970, 1, 1), timedelta(milliseconds=1)
 
 
@@ -221,4 +225,24 @@ def inspected(model: Model, wanted: str, mail: MailLog) -> Json:
         "id": agent.id,
         "values": [(name, as_text(value)) for name, value in values.items()],
         "mail": mail.of_agent(agent.name),
+        "calls": list(map(_call, calls_of(engine).latest.get(agent.id, ()))),
     }
+
+
+def _call(call: Call) -> Json:
+    entry, answer = call.entry, call.answer
+    assert answer
+    facts = [entry.function, *[answer.outcome] * (answer.outcome != OK)]
+    facts += [f"{answer.tokens:,} tokens"] * bool(answer.tokens) + ["replayed"] * call.is_replayed
+    texts = {"request": entry.request, "answer": answer.text}
+    return {
+        "title": f"step {entry.step:,}: {', '.join(facts)}",
+        **{n: _ends(it) for n, it in texts.items()},
+    }
+
+
+def _ends(text: str) -> str:
+    if (rest := len(text) - MOST_LETTERS) <= 0:
+        return text
+    half = MOST_LETTERS // 2
+    return f"{text[:half]}\n[{rest:,} more characters are in results.calls]\n{text[-half:]}"

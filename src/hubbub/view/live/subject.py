@@ -10,7 +10,7 @@ from hubbub.core.engine import engine_of
 from hubbub.data.results import Results
 from hubbub.distributed.containers.cluster import Cluster
 from hubbub.messaging.queue import queue_of
-from hubbub.simulation.model import Model
+from hubbub.simulation.model import Model, usage_of
 from hubbub.simulation.runner import runner_of
 from hubbub.view.live import panels
 from hubbub.view.live.mail import MailLog
@@ -126,6 +126,8 @@ class WatchedModel(Subject):
         model, mail = self.watched, self._mail
         if date := date_text(model):
             frame.panels["date"] = date
+        if usage := str(usage_of(model)):
+            frame.panels["usage"] = usage
         panels.add_metrics(frame, runner_of(model).collector)
         engine_of(model).store.make_whole()
         panels.add_agents(frame, model, wishes, mail)

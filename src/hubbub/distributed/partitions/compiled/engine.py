@@ -63,7 +63,7 @@ class PartitionEngine(CompiledEngine):
     queue: PartitionQueue
     schedule: PartitionSchedule
     queue_class, lanes_class = PartitionQueue, PartitionSchedule
-    is_split = True
+    is_split = is_partitioned = True
     is_guarded = False  # while the user's code may run
     measured = 0  # the reference of the agent whose metric is being taken
 

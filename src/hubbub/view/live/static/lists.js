@@ -26,6 +26,11 @@ export function showAgent(agent) {
   const line = ({ time, sender, receiver, text }) =>
     element("li", {}, element("b", {}, `t ${brief(time)}: ${sender} → ${receiver} `), text);
   find("#agent ol").replaceChildren(...agent.mail.map(line));
+  const call = ({ title, request, answer }) => element("div", { className: "call" },
+    element("b", {}, title),
+    element("p", { className: "request", tabIndex: 0 }, request),
+    element("p", { className: "answer", tabIndex: 0 }, answer));
+  find("#agent .calls").replaceChildren(...(agent.calls ?? []).map(call).reverse());
 }
 
 export function showValues(values) {

@@ -8,7 +8,7 @@ import { Sequence } from "./sequence.js";
 import { Space } from "./space.js";
 import { Store } from "./wire.js";
 
-const PANELS = ["step", "date", "trouble", "metrics", "mail", "agent", "values", "roster", "cluster"];
+const PANELS = ["step", "date", "usage", "trouble", "metrics", "mail", "agent", "values", "roster", "cluster"];
 const wishes = { space: "", color_by: "", inspect: "", agent: "", conversation: "", flow: "" };
 let socket, store, parts, introduced;
 
@@ -38,6 +38,7 @@ function build({ title, about, controls, outlines }) {
     space: new Space(outlines, wishes, look),
     step: (step) => showText("#step", (step ?? 0).toLocaleString("en")),
     date: (text) => showText("#date", text),
+    usage: (text) => showText("#usage", text),
     trouble: (text) => showText("#trouble", text),
     metrics: () => charts.show(store),
     mail: (mail) => sequence.show(mail),

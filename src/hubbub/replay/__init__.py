@@ -1,0 +1,1 @@
+"""Calls to the outside world, whose answers are kept so that a run can be repeated."""
