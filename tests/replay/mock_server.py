@@ -51,11 +51,11 @@ class MockServer:
         self.seen, self.tokens, self.open, self.most_open = [], 0, 0, 0
         self._random, self._loop = random.Random(), asyncio.new_event_loop()
         self._writers = set()
-        start = asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=2048)
-        self._server = self._loop.run_until_complete(start)
-        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}/v1"
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
+        start = asyncio.start_server(self._serve, "127.0.0.1", 0, backlog=2048)
+        self._server = asyncio.run_coroutine_threadsafe(start, self._loop).result()
+        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}/v1"
 
     def __enter__(self):
         return self

@@ -7,7 +7,7 @@ from typing import Literal
 
 import hubbub as hb
 
-EXPECTED = "53e8f1cc350d8633e586717237ad71b4"
+EXPECTED = "5341a4e55a79cb575d3923e1eb10b65b"
 
 
 class Party(enum.Enum):

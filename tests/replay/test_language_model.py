@@ -4,11 +4,14 @@ import asyncio
 import email.utils
 import enum
 import json
+import sqlite3
 import sys
 import time
+from contextlib import closing, suppress
 from itertools import pairwise
 from typing import Literal
 
+import numpy as np
 import openai
 import pytest
 from mock_server import DROP, HANG, MockServer, failure, said
@@ -40,7 +43,7 @@ class Size(enum.Enum):
     LARGE = 2
 
 
-class Order(hb.Event):
+class CafeOrder(hb.Event):
     size: Size
     count: int
     price: float
@@ -56,10 +59,10 @@ ORDER = {"size": "LARGE", "count": 2.0, "price": 3, "extras": ["milk"], "why": N
 
 
 def test_a_prompt_or_a_conversation_goes_out_as_it_is(llm_server):
-    llm_server.script += [said("Hi"), said("")]
+    llm_server.script += [said("Hi"), said("Yes")]
     llm = hb.LanguageModel("mock", temperature=0, options={"top_k": 3})
     talk = [{"role": "system", "content": "Be brief"}, *HELLO]
-    assert (asked(llm), asked(llm, talk, max_tokens=5, temperature=1)) == ("Hi", "")
+    assert (asked(llm), asked(llm, talk, max_tokens=5, temperature=1)) == ("Hi", "Yes")
     assert [each.body for each in llm_server.seen] == [
         {"model": "mock", "messages": HELLO, "top_k": 3, "max_tokens": 1000, "temperature": 0},
         {"model": "mock", "messages": talk, "top_k": 3, "max_tokens": 5, "temperature": 1},
@@ -69,12 +72,14 @@ def test_a_prompt_or_a_conversation_goes_out_as_it_is(llm_server):
 @pytest.mark.parametrize(
     ("returns", "text", "value"),
     [
-        (Order, json.dumps(ORDER), Order(Size.LARGE, 2, 3.0, ("milk",), None)),
+        (CafeOrder, json.dumps(ORDER), CafeOrder(Size.LARGE, 2, 3.0, ("milk",), None)),
         (Choice, 'Sure!\n```json\n{"vote": "Yes", "reason": "r"}\n```', Choice("yes", "r")),
         (Size, '{"answer": "SMALL"}', Size.SMALL),
         (["tea", "coffee"], "Coffee.", "coffee"),
         (range(1, 6), '{"answer": 4}', 4),
         (Literal["a", "b"], '{"answer": "b"}', "b"),
+        ([0.5, 1.0], '<think>Hm.</think>\n```JSON\n{"answer": 1}\n```', 1.0),
+        (list(np.arange(3)), '{"answer": 2.0}', np.int64(2)),
         (bool, '{"answer": false}', False),
         (list[int], '{"answer": [1, 2]}', [1, 2]),
     ],
@@ -118,7 +123,7 @@ def test_the_schema_is_that_which_the_openai_package_makes_strict(llm_server):
 )
 def test_a_malformed_answer_is_asked_for_again_with_its_fault(llm_server, wrong, complaint):
     llm_server.script += [said(wrong), said(json.dumps(ORDER))]
-    assert asked(returns=Order).count == 2
+    assert asked(returns=CafeOrder).count == 2
     prompt, answer, again = llm_server.seen[1].body["messages"]
     assert [prompt] == HELLO and answer["content"] == wrong and complaint in again["content"]
 
@@ -146,9 +151,18 @@ def test_with_no_usable_answer_it_gives_the_default_or_raises(
         assert bare(llm_server, "parse").choices[0].message.refusal == reply["refusal"]
 
 
-def test_a_text_that_is_cut_short_is_never_passed_off_as_whole(llm_server):
-    llm_server.script += [said("Once upon a", "length"), said("The end.")]
+@pytest.mark.parametrize("part", [said("Once", "length"), said("Once", "error"), said(None)])
+def test_a_part_of_a_text_is_never_passed_off_as_the_whole(llm_server, part):
+    llm_server.script += [part, said("The end.")]
     assert asked() == "The end."
+
+
+def test_errors_in_other_places_are_understood(llm_server):
+    filtered = {"status": 400, "raw": {"error": {"code": "content_filter", "message": "No."}}}
+    llm_server.script += [filtered, {"raw": {"error": {"message": "overloaded"}}}]
+    assert asked(default="silence") == "silence"
+    with pytest.raises(hb.CallError, match="overloaded"):
+        asked()
 
 
 QUICK = {"retry_after_ms": 1}
@@ -285,6 +299,69 @@ def test_a_spent_budget_ends_the_run_even_if_it_is_caught(llm_server):
         Careless().run(5)
 
 
+def test_a_budget_holds_over_all_starts_of_a_run(llm_server, tmp_path):
+    """Even where a start does not get to an answer that an earlier one has paid for."""
+
+    class Late(hb.Model):
+        async def step(self):
+            await hb.LanguageModel("mock", budget=10_000).ask(prompts.pop())
+
+    prompts = list("abcdefghijklmnopqrstuvwxyz")
+    llm_server.rule = lambda seen: said("Hi") | {"usage": USAGE}
+    for _ in range(2):
+        with pytest.raises(hb.BudgetError, match="9,000 are used"):
+            Late(seed=1, calls=tmp_path / "calls.db").run(20)
+    assert len(llm_server.seen) == 9
+
+
+USAGE = {"prompt_tokens": 10, "completion_tokens": 990, "total_tokens": 1000}
+
+
+class Forgiving(hb.Model):
+    async def step(self):
+        with suppress(hb.CallError, TimeoutError):
+            self.memory["said"] = await hb.LanguageModel("mock", retries=0).ask("Hello")
+
+
+def test_a_wrong_key_ends_the_run_even_if_it_is_caught_and_is_not_recorded(llm_server, tmp_path):
+    llm_server.script.append(failure(401))
+    with pytest.raises(hb.CallError, match="401"):
+        ran(Forgiving, 1, calls=tmp_path / "calls.db")
+    assert ran(Forgiving, 1, calls=tmp_path / "calls.db").memory
+
+
+def test_a_replayed_outage_is_warned_of_with_a_cure_that_works(llm_server, tmp_path):
+    def run():
+        return Forgiving(seed=1).run(1, out=tmp_path, overwrite=True).memory
+
+    llm_server.script.append(failure(503))
+    assert not run()
+    with pytest.warns(UserWarning, match="DELETE FROM") as caught:
+        assert not run()
+    with closing(sqlite3.connect(tmp_path / "calls.db")) as store, store:
+        store.execute(str(caught[0].message).rpartition(": ")[2])
+    assert run()
+
+
+def test_answers_of_another_server_are_warned_of(llm_server, tmp_path, monkeypatch):
+    ran(Forgiving, 1, calls=tmp_path / "calls.db")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{llm_server.url}/other")
+    with pytest.warns(UserWarning, match="another address"):
+        ran(Forgiving, 1, calls=tmp_path / "calls.db")
+
+
+def test_a_deadline_that_a_limit_uses_up_is_warned_of(llm_server):
+    class Hasty(hb.Model):
+        async def step(self):
+            llm = hb.LanguageModel("mock", requests_per_minute=1)
+            await llm.ask("Hello")
+            with suppress(TimeoutError):
+                await asyncio.wait_for(llm.ask("Hello"), 0.2)
+
+    with pytest.warns(UserWarning, match="while it waited to go out"):
+        Hasty().run(1)
+
+
 def test_what_a_server_may_have_billed_counts_against_the_budget(llm_server):
     llm_server.script += [DROP, said("no usage") | {"usage": None}]
     llm = hb.LanguageModel("mock", budget=3000)
@@ -317,6 +394,12 @@ def test_after_a_failed_call_only_that_one_is_made_again(
     llm_server.rule = lambda seen: None
     calls = ran(schedule=schedule, calls=rescued).results_so_far().calls
     assert len(llm_server.seen) == len(calls) + 1
+
+
+def test_the_progress_line_counts_unusable_answers(llm_server, capsys):
+    llm_server.rule = lambda seen: said("Hm")
+    Forum(size=1).run(1, progress=True)
+    assert "8 calls (6 with no usable answer)" in capsys.readouterr().err
 
 
 def test_the_progress_line_counts_calls_tokens_and_replays(llm_server, tmp_path, capsys):

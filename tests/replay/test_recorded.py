@@ -4,19 +4,25 @@ import asyncio
 import copy
 import enum
 import itertools
+import multiprocessing
 import pickle
 import random
 import shutil
 import sqlite3
+import sys
 import warnings
+from collections import Counter, deque
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import NamedTuple
+from urllib.error import URLError
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from talkers import SCHEDULES, Choice, outcome, ran
 
@@ -178,7 +184,7 @@ VALUES = [
     {"b": 1, "a": {"$": ["tuple", []]}}, {1: 2, (3, 4): 5}, {3, 1}, frozenset(), date(2020, 1, 2),
     datetime(2020, 1, 2, 3), timedelta(1, 2, 3), Decimal("1.10"), 1j, Path("a/b"), Mood.CALM,
     Spot(1, Mood.CALM), [Choice("yes", "why")], np.float32(0.1), np.arange(6.0).reshape(2, 3),
-    np.zeros((0, 2), np.int8),
+    np.zeros((0, 2), np.int8), Counter("aab"),
 ]  # fmt: skip
 
 
@@ -198,8 +204,12 @@ def test_data_comes_back_as_it_was_returned(db):
     [(lambda: object(), "returned a object"), (lambda: asyncio.sleep(0), "Make it an async def")],
 )
 def test_what_is_not_data_is_refused(function, message):
+    def careless():
+        with suppress(Exception):
+            hb.recorded(function)()
+
     with pytest.raises(hb.InputError, match=message):
-        doing(hb.recorded(function)).run(1)
+        doing(careless).run(1)
 
 
 def test_it_does_not_matter_how_the_arguments_are_passed(db):
@@ -328,8 +338,9 @@ def test_a_model_inside_a_model_is_replayed_too(db):
     def inner():
         return ran(Shop, 1).fingerprint()
 
-    assert doing(inner, calls=db).run(1).memory == doing(inner, calls=db, replay=True).run(1).memory
-    assert len(paid_cache) == 9
+    (first := doing(inner).run(1)).save(db.parent)
+    assert doing(inner, calls=db.parent, replay=True).run(1).memory == first.memory
+    assert len(paid_cache) == len(first.calls) == 9
 
 
 def test_a_call_that_could_not_be_replayed_is_refused(db):
@@ -353,6 +364,17 @@ def test_a_call_that_could_not_be_replayed_is_refused(db):
     assert 0 <= price("outside any run") <= 1
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="Only there is forking safe.")
+@pytest.mark.filterwarnings("ignore:.*use of fork")
+def test_a_forked_process_cannot_make_a_call():
+    def work():
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            return pool.apply(price, ["a"])
+
+    with pytest.raises(RuntimeError, match="forked process"):
+        doing(work).run(1)
+
+
 def test_an_agent_in_a_partition_cannot_make_a_call(engine):
     class Market(hb.Model):
         def setup(self):
@@ -362,7 +384,7 @@ def test_an_agent_in_a_partition_cannot_make_a_call(engine):
         ran(Market, schedule="simultaneous", partitions=2, engine=engine)
 
 
-def test_an_edited_function_and_one_that_draws_are_warned_of(db):
+def test_an_edited_function_is_warned_of(db):
     @hb.recorded
     def guess():
         return 1
@@ -371,12 +393,143 @@ def test_an_edited_function_and_one_that_draws_are_warned_of(db):
 
     @hb.recorded
     def guess():
-        return model.random.random()
+        return 2
 
     with pytest.warns(UserWarning, match="guess has been edited"):
         assert doing(guess, calls=db).run(1).memory == {1: 1}
-    with pytest.warns(UserWarning, match="guess draws random numbers"):
-        (model := doing(guess)).run(1)
+
+
+def test_a_replay_that_goes_another_way_is_warned_of(db):
+    class Gambler(hb.Model):
+        @hb.recorded
+        async def guess(self):
+            return self.random.random()
+
+        async def step(self):
+            self.luck = await self.guess() + self.random.random()
+
+    ran(Gambler, calls=db)
+    with pytest.warns(UserWarning, match="the recorded run with another"):
+        ran(Gambler, calls=db, replay=True)
+
+
+def test_a_call_that_outlasts_its_step_is_warned_of():
+    @hb.recorded
+    async def slow():
+        await asyncio.sleep(60)
+
+    async def work():
+        await asyncio.wait([asyncio.create_task(slow())], timeout=0.01)
+
+    with pytest.warns(UserWarning, match="still under way"):
+        doing(work).run(1)
+
+
+class Service:
+    def __init__(self, town):
+        self.town, self.client, self.me = town, LUCK, self
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda it: deque([it]),
+        lambda it: pl.DataFrame({"a": [it]}),
+        lambda it: pd.Series([it]),
+        Service,
+    ],
+)
+def test_an_argument_counts_by_what_it_holds(wrap, db):
+    def asking(town):
+        return doing(lambda: price(wrap(town)), calls=db).run(1).memory
+
+    assert asking("Lyon") == asking("Lyon") != asking("Nice")
+
+
+def test_tables_files_and_enclosed_values_tell_runs_apart(db, tmp_path):
+    class Land(hb.Model):
+        table: object = hb.param(None)
+        file: Path | None = hb.param(None)
+
+        def setup(self):
+            @hb.recorded
+            def look():
+                return self.file.read_text() if self.file else self.table.item()
+
+            self.seen = look()
+
+    for town in ("Lyon", "Nice"):
+        (tmp_path / town).mkdir()
+        (file := tmp_path / town / "town.txt").write_text(town)
+        assert ran(Land, 0, calls=db, file=file).seen == town
+        assert ran(Land, 0, calls=db, table=pl.DataFrame({"a": [town]})).seen == town
+        assert doing(hb.recorded(lambda: town), calls=db).run(1).memory == {1: town}  # noqa: B023
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        FileNotFoundError(2, "No such file", "a.txt"),
+        URLError(ConnectionRefusedError(111, "Refused")),
+        ExceptionGroup("both", [KeyError("a"), Busy(wait=1)]),
+    ],
+)
+def test_a_replayed_error_is_like_the_first(error, db):
+    @hb.recorded
+    def failing():
+        raise error
+
+    def work():
+        try:
+            failing()
+        except Exception as caught:
+            return repr(caught), str(caught), repr(getattr(caught, "reason", None))
+
+    assert doing(work, calls=db).run(1).memory == doing(work, calls=db, replay=True).run(1).memory
+
+
+def test_a_retry_after_an_error_is_not_paid_again_when_the_step_fails_later(db):
+    @hb.recorded
+    async def flaky():
+        paid_cache.append("flaky")
+        return 1 / (len(paid_cache) - 1)
+
+    async def work():
+        with suppress(ZeroDivisionError):
+            await flaky()
+        await flaky()
+        await forecast("a")
+        raise KeyboardInterrupt
+
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt), warnings.catch_warnings(action="ignore"):
+            doing(work, calls=db).run(1)
+    assert paid_cache == ["flaky", "flaky", "a"]
+
+
+def test_runs_that_share_a_store_each_keep_their_own_timeouts(db):
+    @hb.recorded
+    async def slow():
+        await asyncio.sleep(0.2)
+
+    class Waiting(hb.Model):
+        patience: float = hb.param(0.0)
+
+        async def step(self):
+            with suppress(TimeoutError):
+                self.memory["answer"] = await asyncio.wait_for(slow(), self.patience)
+
+    for replay in (False, True):
+        found = [ran(Waiting, 1, patience=it, calls=db, replay=replay).memory for it in (0.02, 60)]
+        assert found == [{}, {"answer": None}]
+
+
+def test_a_folders_own_table_counts_before_its_store(tmp_path):
+    for _ in range(2):
+        (first := ran(Shop)).results_so_far().save(tmp_path, overwrite=True)
+        assert outcome(ran(Shop, calls=tmp_path, replay=True)) == outcome(first)
+    (tmp_path / "calls.db").unlink()
+    assert Shop(seed=1).run(3, out=tmp_path, overwrite=True).calls["replayed"].all()
 
 
 def test_a_folder_of_results_is_the_default_place_and_can_stand_for_its_store(tmp_path):
@@ -403,7 +556,8 @@ def test_a_checkpoint_goes_on_with_its_store(engine, db, tmp_path):
         assert outcome(model) == outcome(whole) and not paid_cache
     db.rename(moved := tmp_path / "moved.db")
     hb.load(tmp_path / "half", calls=moved, replay=True).run(2)
-    hb.load(tmp_path / "half").run(1)
+    with pytest.warns(UserWarning, match="is gone"):
+        hb.load(tmp_path / "half").run(1)
     assert len(paid_cache) == 7 and not db.exists()
 
 

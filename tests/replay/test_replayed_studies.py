@@ -19,6 +19,7 @@ from talkers import Forum, Forums, Frail, outcome, ran
 
 import hubbub as hb
 from hubbub.examples.town_meeting import TownMeeting
+from hubbub.replay.store import Store
 
 FORUM = "talkers.py:Forum"
 KEY = "plain-words-that-open-the-door"
@@ -65,12 +66,26 @@ def test_a_calibration_stops_at_a_spent_budget(llm_server):
     assert not Path("fit/runs.log").read_text()
 
 
+def test_a_claim_lasts_as_long_as_its_process():
+    code = (
+        "from hubbub.replay.store import Store\ns = Store('calls.db')\nprint(s.claim('a'))\ninput()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-uc", code], **pipes) as other:
+        assert other.stdout.readline().strip() == b"True"
+        store = Store("calls.db")
+        assert not store.claim("a") and store.claim("b")
+        other.kill()
+    assert store.claim("a")
+    store.close()
+
+
 @pytest.mark.long
-def test_processes_that_make_the_same_call_at_once_agree_on_its_answer(llm_server):
+def test_processes_that_make_the_same_call_at_once_pay_once(llm_server):
     llm_server.latency = 0.1, 0.2
     options = {"seed": 1, "steps": 2, "progress": False, "calls": "calls.db"}
     study = hb.sweep(Forum, {"at_once": [50, 60]}, processes=2, **options)
-    assert study.runs["digits"].n_unique() == 1 and stored("calls.db") == 32
+    assert study.runs["digits"].n_unique() == 1 and stored("calls.db") == len(llm_server.seen) == 32
 
 
 def test_a_sweep_from_a_model_resumes_when_that_model_has_been_replayed(llm_server):
@@ -216,7 +231,7 @@ def contents(data):
 def test_a_key_reaches_the_server_and_nothing_else(llm_server, monkeypatch):
     def echo(seen):
         text = seen.headers["authorization"]
-        return failure(401, text) if seen.prompt == "Fail" else said(text)
+        return failure(400, text) if seen.prompt == "Fail" else said(text)
 
     llm_server.rule = echo
     Path("leaky.py").write_text(LEAKY)
@@ -226,7 +241,7 @@ def test_a_key_reaches_the_server_and_nothing_else(llm_server, monkeypatch):
     text += hubbub("pack", "out")
     assert {each.headers["authorization"] for each in llm_server.seen} == {f"Bearer {KEY}"}
     assert (
-        "401" in text
+        "400" in text
         and KEY not in text
         and "short" not in Path("out/outside-calls.csv").read_text()
     )
@@ -234,7 +249,7 @@ def test_a_key_reaches_the_server_and_nothing_else(llm_server, monkeypatch):
         assert KEY.encode() not in contents(file.read_bytes()), file
 
 
-def test_a_checkpoint_cannot_have_a_key_sent_to_a_server_of_its_choosing(llm_server, monkeypatch):
+def test_a_language_model_in_a_checkpoint_gets_no_other_key_than_its_own(llm_server, monkeypatch):
     ran(TownMeeting, 1, server=llm_server.url).save("theirs.hubbub")
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     hb.load("theirs.hubbub", allow_pickle=False).run(1)

@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+from hubbub.cli.printing import escaped
 from hubbub.core.columns import plain
 from hubbub.core.errors import InputError
 from hubbub.core.fields import schema_of
@@ -66,7 +67,7 @@ def metrics_of(last: dict[str, object]) -> dict[str, object]:
 
 def cluster_as_text(summary: dict[str, Any]) -> str:
     rows = {
-        name: ", ".join(f"{metric} {value}" for metric, value in metrics.items())
+        name: escaped(", ".join(f"{metric} {value}" for metric, value in metrics.items()))
         for name, metrics in summary["containers"].items()
     }
     if "date" in summary:

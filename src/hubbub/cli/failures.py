@@ -11,6 +11,7 @@ import typer
 
 import hubbub
 from hubbub.core.errors import CompileError, HubbubError
+from hubbub.data.secrets import masked, secrets_in
 
 INTERRUPTED = 130  # what a shell reports for Ctrl-C
 _PACKAGE = Path(hubbub.__file__).parent
@@ -34,6 +35,12 @@ def reporting(kind: type[Exception] = Exception) -> Iterator[None]:
 
 
 def explain(error: BaseException) -> str:
+    """A line of the user's that is quoted may well have a key in it."""
+    text = _explained(error)
+    return masked(text, secrets_in(text))
+
+
+def _explained(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     own = list(filter(_is_users, frames))
     if isinstance(error, HubbubError):

@@ -26,6 +26,7 @@ from hubbub.core.calendar import date_text
 from hubbub.core.columns import plain
 from hubbub.core.engine import engine_of
 from hubbub.core.errors import HubbubError
+from hubbub.core.fields import schema_of
 from hubbub.data.call_log import Usage
 from hubbub.data.dated import date_name
 from hubbub.distributed.containers.cluster import Cluster
@@ -102,6 +103,8 @@ def run(
                 summary = run_cluster(cls, given, steps, out, overwrite, csv, for_calls)
             else:
                 if resume:
+                    own = schema_of(cls).params  # a parameter may have the name of an option
+                    given |= {name: it for name, it in for_calls.items() if name not in own}
                     made, plan = resumed(resume, cls, allow_pickle, given, out)
                 else:
                     made, plan = cls(**given), Plan(cls.default_steps)
@@ -204,5 +207,6 @@ def _as_text(summary: dict[str, Any]) -> str:
             rows.append(("saved in" if key == "out" else key, summary[key]))
     width = max((len(name) for name, _ in rows), default=0)
     for name, value in rows:
-        lines.append(f"  {name:{width}}  {format(value, '.6g' if type(value) is float else '')}")
+        text = format(value, ".6g" if type(value) is float else "")
+        lines.append(f"  {name:{width}}  {escaped(text)}")
     return "\n".join(lines + profile_as_text(summary["profile"]) if "profile" in summary else lines)

@@ -113,7 +113,7 @@ def _answers_in(saved: Results) -> Iterator[None]:
     from hubbub.replay.store import Store
 
     with tempfile.TemporaryDirectory() as aside:
-        Store.from_table(store := Path(aside, FILE), saved)
+        Store.add_table(store := Path(aside, FILE), saved)
         with only_replaying(store):
             yield
 

@@ -27,6 +27,7 @@ class Usage(NamedTuple):
     calls: int = 0
     tokens: int = 0
     replayed: int = 0  # calls
+    unusable: int = 0  # calls whose outcome is not "ok"
 
     def plus(self, other: "Usage") -> "Usage":
         return Usage(*map(sum, zip(self, other, strict=True)))
@@ -37,4 +38,5 @@ class Usage(NamedTuple):
             return ""
         share = 100 * self.replayed // self.calls or min(self.replayed, 1)
         calls = f"{self.calls:,} call{'s' * (self.calls != 1)}"
-        return f"{calls}, {self.tokens:,} tokens, {share}% replayed"
+        unusable = f" ({self.unusable:,} with no usable answer)" * bool(self.unusable)
+        return f"{calls}{unusable}, {self.tokens:,} tokens, {share}% replayed"

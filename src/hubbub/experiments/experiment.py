@@ -98,7 +98,7 @@ class Experiment:
         self._names_store = {"calls": options.path} if options.path else {}
         if not options.path and given["out"] is not None:
             options = options.at(storage.local_folder(given["out"]) / FILE)
-        self.job.for_calls = options
+        self.job.for_calls = options._replace(is_shared=True)
 
     def check_size(self, runs: int) -> None:
         check_size(runs)

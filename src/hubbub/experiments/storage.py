@@ -61,8 +61,14 @@ def files_in(folder: Path) -> list[str]:
 
 def store_of(folder: Address, manifest: Manifest) -> Path | None:
     """Where the answers of an experiment's outside calls are now."""
+    from hubbub.replay.store import Store
+
     named = places(manifest["calls"], manifest["directory"]) if "calls" in manifest else []
-    return next(filter(Path.is_file, [*named, local_folder(folder) / FILE]), None)
+    for path in filter(Path.is_file, [*named, local_folder(folder) / FILE]):
+        with suppress(InputError):  # a file of the user's own may have that name
+            Store(path, is_read_only=True).close()
+            return path
+    return None
 
 
 def read_manifest(out: Address) -> Manifest | None:

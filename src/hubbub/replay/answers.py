@@ -26,7 +26,7 @@ class Answer(NamedTuple):
     prompt_tokens: int = 0
     completion_tokens: int = 0
     wall_time: float = 0.0  # when it arrived, which orders a replay
-    code: str = ""  # a checksum of the function that gave it
+    code: str = ""  # a checksum of the function that gave it, or of the server's address
 
     @property
     def tokens(self) -> int:

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from hubbub.core.columns import Json
-from hubbub.core.errors import need
+from hubbub.core.errors import CallError, need
 from hubbub.replay.answers import CUT_SHORT, FAILED, OK, REFUSED, Answer
 from hubbub.replay.budget import Budgets
 from hubbub.replay.keys import without_keys
@@ -83,7 +83,7 @@ def _client(base_url: str | None, key: str | None, pid: int) -> Any:
 
 
 async def send(request: Request) -> Answer:
-    """A failure is an answer too. Raises only if the budget is spent."""
+    """A failure is an answer too. Raises if the budget is spent, or the settings are wrong."""
     server, body, call = request.server, request.body, request.call
     client, gate = _client(server.base_url, request.key, os.getpid()), _gate(server, os.getpid())
     # No token is shorter than a byte.
@@ -115,7 +115,12 @@ async def send(request: Request) -> Answer:
             if response is not None and response.status_code == 429:  # it is meant for all
                 gate.opens_at = max(gate.opens_at, time.monotonic() + delay)
             await asyncio.sleep(delay)
-    return Answer(FAILED, without_keys(_explained(request, client, error, tries, is_unreached)))
+    if getattr(error, "code", None) == "content_filter":
+        return Answer(REFUSED, without_keys(_said(error.body)))
+    why = without_keys(_explained(request, client, error, tries, is_unreached))
+    if not gate.has_answered or getattr(error, "status_code", 0) in (401, 404):
+        raise CallError(why)  # no call can succeed, so this is no outcome to record
+    return Answer(FAILED, why)
 
 
 async def _admit(request: Request, gate: _Gate, most: int) -> None:
@@ -140,15 +145,17 @@ async def _ask(client: Any, request: Request, longest: int, limit: int) -> Answe
         reply = await client.chat.completions.create(
             **given, extra_body=rest, timeout=request.timeout
         )
+        if problem := getattr(reply, "error", None):  # as a gateway passes on
+            return Answer(FAILED, f"The server reports an error: {_said(problem)!r:.400}.")
         choice = reply.choices[0]
         refusal, ending = choice.message.refusal, choice.finish_reason
         text = without_keys(refusal or choice.message.content or "")
     except (AttributeError, TypeError, LookupError, ValueError):
         where = client.base_url
         why = f"{where} sent something that is no chat completion. Check base_url, and its /v1."
-        return Answer(FAILED, without_keys(why))
+        raise CallError(without_keys(why)) from None
     is_refused = refusal or ending == "content_filter"
-    outcome = REFUSED if is_refused else CUT_SHORT if ending == "length" else OK
+    outcome = REFUSED if is_refused else CUT_SHORT if ending in ("length", "error", "abort") else OK
     with suppress(AttributeError, TypeError, ValueError):
         usage = reply.usage
         prompt, completion = int(usage.prompt_tokens), int(usage.completion_tokens)
@@ -197,10 +204,14 @@ def _explained(request: Request, client: Any, error: Any, tries: int, is_unreach
     if (status := getattr(error, "status_code", None)) is None:
         return f"The connection to {where} broke{times}. Look at the server, and try again."
     cures = {
-        401: "Give the right key, in OPENAI_API_KEY or as api_key=.",
+        401: "Give the right key in OPENAI_API_KEY. A checkpoint finds the key that it was made "
+        "with only in an environment variable.",
         404: "Check the model's name, and that base_url ends as the server wants, often in /v1.",
         429: "Try again later, or lower requests_per_minute= or max_concurrency=.",
     }
     cure = cures.get(status, "Try again later." if status >= 500 else "Change the request.")
-    said = error.body.get("message", error.body) if isinstance(error.body, dict) else error.body
-    return f"{where} answered {status}{times}: {without_keys(str(said))!r:.400}. {cure}"
+    return f"{where} answered {status}{times}: {_said(error.body)!r:.400}. {cure}"
+
+
+def _said(body: object) -> str:
+    return without_keys(str(body.get("message", body) if isinstance(body, dict) else body))

@@ -4,13 +4,14 @@ import os
 import platform
 import threading
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hubbub.core.columns import Json
 from hubbub.core.errors import MissingAnswerError, RunError
 from hubbub.data.storage import Folder, LocalFolder
 from hubbub.replay.answers import Entry
-from hubbub.replay.options import FILE, CallOptions, forced_store
+from hubbub.replay.options import FILE, CallOptions, forced_store, store_in
 
 if TYPE_CHECKING:
     from hubbub.replay.store import Store
@@ -33,8 +34,9 @@ class Home:
 
     def default_to(self, folder: Folder) -> None:
         """Use a folder of results, unless that is on S3 or a store has been named."""
-        if not self.options.path and isinstance(folder, LocalFolder):
-            self.options = self.options.at(path := os.path.join(folder.address, FILE))
+        if not self.options.path and isinstance(folder, LocalFolder) and forced_store() is None:
+            path = store_in(Path(folder.address), only_answers=not self.is_replaying)
+            self.options = self.options.at(path)
             self._is_in_results = True
             if self._store and not self.is_replaying:  # an earlier run had no folder
                 self._store.copy_to(path)
@@ -58,6 +60,12 @@ class Home:
                 "process is not. Make the recorded calls on one machine."
             )
         return self.options.path
+
+    def release(self, digest: str) -> None:
+        """A store that has been closed has no claims left."""
+        with _LOCK, suppress(OSError):
+            if self._store:
+                self._store.release(digest)
 
     def close(self) -> None:
         if self._store and self._store.path:
@@ -103,7 +111,7 @@ class Home:
         )
 
     def as_saved(self) -> Json:
-        path, replay, budget, _ = self.options
+        path, replay, budget, *_ = self.options
         facts = {"replay": replay, "token_budget": budget}
         return {"path": path, "is_in_results": self._is_in_results, **facts}
 

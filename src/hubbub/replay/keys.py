@@ -2,10 +2,12 @@
 
 import hashlib
 import os
+import re
 
 from hubbub.core.errors import InputError
 from hubbub.data.secrets import MASK, in_environment
 
+SECRET_NAME = re.compile(r"(?i)(api.?key|access.?key|password|passwd|authorization)$")
 _SHORTEST, _SHORTEST_UNKNOWN = 8, 16  # a shorter one, such as "ollama", may well be a word
 _KEYS: dict[str, str] = {}  # by mark
 

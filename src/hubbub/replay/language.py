@@ -5,6 +5,7 @@ import json
 import math
 import numbers
 import os
+import zlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 from urllib.parse import urlsplit
@@ -15,7 +16,8 @@ from hubbub.core.errors import CallError, InputError
 from hubbub.replay.answers import CUT_SHORT, FAILED, MALFORMED, REFUSED, Answer
 from hubbub.replay.budget import Budgets
 from hubbub.replay.calls import current_calls
-from hubbub.replay.keys import key_with, mark_of, without_keys
+from hubbub.replay.exchange import Exchange, Source
+from hubbub.replay.keys import SECRET_NAME, key_with, mark_of, without_keys
 from hubbub.replay.options import whole
 from hubbub.replay.schemas import Expected, MalformedError
 
@@ -27,7 +29,7 @@ Prompt = str | Sequence[Mapping[str, Any]]
 
 MOST_CONCURRENCY = 1000  # the connections that the `openai` package opens
 _NO_DEFAULT: Any = object()
-_NOT_OPTIONS = ("model", "messages", "response_format", "stream", "n", "max_tokens", "api_key")
+_NOT_OPTIONS = ("model", "messages", "response_format", "stream", "n", "max_tokens", "temperature")
 _OUTSIDE_RUNS: "WeakKeyDictionary[LanguageModel, Budgets]" = WeakKeyDictionary()
 
 
@@ -75,8 +77,12 @@ class LanguageModel:
         self.timeout = _number("timeout", timeout, 1e-3) or 600.0
         self.retries, self.attempts = whole("retries", retries, 0), whole("attempts", attempts, 1)
         self.options: dict[str, Any] = _as_json("options", dict(options or {}))
-        for field in (it for it in self.options if it in _NOT_OPTIONS or it.startswith("extra_")):
-            raise InputError(f"options holds fields of the request, but cannot set {field!r}.")
+        for field in self.options:
+            if field in _NOT_OPTIONS or field.startswith("extra_") or SECRET_NAME.search(field):
+                raise InputError(
+                    f"options holds further fields of the request, and cannot set {field!r}. A "
+                    "key, the temperature and max_tokens have arguments of their own."
+                )
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
@@ -148,19 +154,18 @@ class LanguageModel:
             if answer.outcome == FAILED:
                 raise CallError(answer.text)
             if answer.outcome == REFUSED:
-                fault, cure = "it refused", "Change the prompt"
+                fault, cure = "it refused", "change the prompt"
                 break
             if answer.outcome == CUT_SHORT:
-                fault, cure = "it was cut short", "Ask for less, or allow more max_tokens"
+                fault, cure = "it was cut short", "allow more max_tokens"
                 complaint = "That answer was too long. Give a much shorter one."
             else:
                 try:
+                    if not answer.text.strip():
+                        raise MalformedError("it is empty")
                     return expected.read(answer.text) if expected else answer.text
                 except MalformedError as error:
-                    fault, cure = (
-                        str(error),
-                        "Say in the prompt what you want, or allow more attempts",
-                    )
+                    fault, cure = str(error), "say in the prompt what you want"
                 complaint = f"That answer cannot be used, because {fault}."
                 if call and call.answer:
                     call.answer = call.answer._replace(outcome=MALFORMED)
@@ -171,7 +176,8 @@ class LanguageModel:
         if default is _NO_DEFAULT:
             raise CallError(
                 f"{self.name!r} gave no usable answer: {fault}. Its last was {answer.text!r:.200}. "
-                f"{cure}, or give default=."
+                "That is recorded, so give default= or more attempts=, which keep the answers so "
+                f"far. Or {cure}, which makes these calls new ones."
             )
         return default
 
@@ -196,6 +202,14 @@ class LanguageModel:
             schema = {"name": "answer", "strict": True, "schema": expected.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         return body
+
+    def _source(self) -> Source:
+        address = self.base_url or os.environ.get("OPENAI_BASE_URL", "")
+        return Source(
+            f"{zlib.crc32(address.rstrip('/').encode()):08x}",
+            f"The answers of {self.name!r} that are being replayed came from another address. If "
+            "this server has another model, give that another name.",
+        )
 
     async def _answer(self, request: str, body: Json) -> "tuple[Call | None, Answer]":
         import asyncio
@@ -226,7 +240,7 @@ class LanguageModel:
             return await client.send(client.Request(server, dict(body), *how))
 
         if calls and call:
-            return call, await calls.answer(call, "", send, client.loop)
+            return call, await Exchange(calls, call, self._source()).answer(send, client.loop)
         flight = asyncio.run_coroutine_threadsafe(send(), client.loop())
         return None, await asyncio.wrap_future(flight)
 

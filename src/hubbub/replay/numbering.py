@@ -4,8 +4,6 @@ A plain count of a turn's calls would, if the turn gathers tasks that each make 
 is numbered by the one that its task made last, and among equal requests that follow that one.
 """
 
-import hashlib
-import json
 import threading
 from collections import Counter
 from contextvars import ContextVar
@@ -18,6 +16,7 @@ from hubbub.core.identity import id_of
 from hubbub.messaging.message import ENV
 from hubbub.messaging.queue import queue_of
 from hubbub.replay.answers import Answer, Entry
+from hubbub.replay.arguments import digest, parameters_of
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -33,7 +32,10 @@ _LOCK = threading.Lock()
 
 @dataclass(eq=False)
 class Call:
-    entry: Entry
+    entry: Entry  # whose digest is one of the next two
+    digest: str
+    own_digest: str  # of what holds only for a run with these parameters
+    hashed: str  # its request
     turn: Turn
     time: float
     order: tuple[int, int, int]  # in its turn: the first of its chain, its depth, its place there
@@ -43,39 +45,62 @@ class Call:
     is_sent: bool = True  # False while it waits to go out, and so costs nothing to cancel
     began: float = field(default_factory=monotonic)
     abandoned_after: float | None = None  # seconds, if its caller was cancelled
+    has_halted: bool = False  # whether a call inside its function has ended the run
 
     @property
     def agent_id(self) -> int:
         return self.turn[2]
+
+    def abandon(self) -> None:
+        if self.abandoned_after is None:
+            self.abandoned_after = monotonic() - self.began
+        if self.flight and not self.is_sent:
+            self.flight.cancel()
 
 
 class Numbering:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._step = engine, -1
         self._counts: Counter[object] = Counter()
+        self.seed = str(engine.settings.seed)  # for people; of the outermost model, if it has one
+        self.latest_run, self._parameters = "", (-1, "")
+
+    def parameters(self) -> str:
+        """A hash of them, as the step's first call found them."""
+        if self._parameters[0] != (step := self._engine.clock.steps):
+            self._parameters = step, parameters_of(self._engine.model)
+        return self._parameters[1]
+
+    def run(self) -> str:
+        """What tells this run from the others that share its store."""
+        engine = self._engine
+        seed, schedule, _ = engine.settings
+        place = type(engine.model).__name__, queue_of(engine).router.container
+        self.latest_run = digest([seed, schedule, *place, self.parameters()])[:32]
+        return self.latest_run
 
     def next_call(self, function: str, request: str, shown: str) -> Call:
         """Stores keep these digests, so what goes into one is part of their format."""
         engine = self._engine
         if (outer := WITHIN.get()) and outer.turn[0] is self:
-            turn, name, within = outer.turn, outer.entry.agent, outer.entry.digest
+            turn, name, within = outer.turn, outer.entry.agent, outer.digest
         else:
             agent, step = engine.caller(), engine.clock.steps
             turn = self, step, -1 if agent is None else int(id_of(agent)), engine.streams.observer
             name, within = ENV if agent is None else agent.name, ""
         latest = LATEST.get()
         latest = latest if latest and latest.turn == turn else None
-        after = within + (latest.entry.digest if latest else "")
-        hashed = hashlib.sha256(json.dumps([function, request]).encode()).hexdigest()
+        after = within + (latest.digest if latest else "")
+        hashed = digest([function, request])
         with _LOCK:
             if self._step != engine.clock.steps:
                 self._step, self._counts = engine.clock.steps, Counter()
             number, place = self._counts[turn, after, hashed], self._counts[turn, after]
             self._counts.update([(turn, after, hashed), (turn, after)])
         _, step, id, observer = turn
-        seed, container = str(engine.settings.seed), queue_of(engine).router.container or ""
-        key = [seed, container, id, step, observer is not None, after, number, hashed]
-        digest = hashlib.sha256(json.dumps(key).encode()).hexdigest()[:32]
+        seed, container = engine.settings.seed, queue_of(engine).router.container or ""
+        key = digest([seed, container, id, step, observer is not None, after, number, hashed])[:32]
         order = (latest.order[0], latest.order[1] + 1, place) if latest else (place, 0, 0)
-        entry = Entry(digest, seed, container, step, name, function, shown)
-        return Call(entry, turn, engine.clock.time, order)
+        entry = Entry(key, self.seed, container, step, name, function, shown)
+        own = digest([key, self.run()])[:32]
+        return Call(entry, key, own, hashed, turn, engine.clock.time, order)

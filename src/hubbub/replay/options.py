@@ -8,6 +8,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hubbub.core.errors import InputError
+from hubbub.data.call_log import CALLS
+from hubbub.data.result_files import file_name
+from hubbub.data.results import Results
 from hubbub.data.storage import Address, may_write
 
 NAMES = ("calls", "replay", "token_budget")
@@ -20,6 +23,7 @@ class CallOptions(NamedTuple):
     replay: bool = False
     token_budget: int | None = None
     host: str = ""  # the machine that has the file
+    is_shared: bool = False  # whether other processes may be making the same calls
 
     def changed(
         self, calls: Any = None, replay: Any = None, token_budget: Any = None
@@ -43,7 +47,9 @@ class CallOptions(NamedTuple):
         """With another's for those that are not set."""
         home = self if self.path else other
         budget = other.token_budget if self.token_budget is None else self.token_budget
-        return CallOptions(home.path, self.replay or other.replay, budget, home.host)
+        return CallOptions(
+            home.path, self.replay or other.replay, budget, home.host, home.is_shared
+        )
 
 
 def take_from(arguments: dict[str, Any], parameters: Container[str]) -> dict[str, Any]:
@@ -60,22 +66,34 @@ def whole(name: str, value: Any, least: int) -> int:
 
 def checked_store(given: object, must_exist: bool) -> Path:
     """The store that a file or a folder of results stands for."""
-    from hubbub.data.call_log import CALLS
-    from hubbub.data.result_files import file_name
-    from hubbub.data.results import Results
     from hubbub.replay.store import Store
 
     if not isinstance(given, (str, os.PathLike)) or not os.fspath(given) or "://" in str(given):
         raise InputError(f"calls= takes the path of a local file, like 'calls.db', not {given!r}.")
-    if (path := Path(given).expanduser()).is_dir():
-        folder, path = path, path / FILE
-        if not path.exists() and (folder / file_name(CALLS, 0)).exists():
-            Store.from_table(path, Results.load(folder))
+    if (path := Path(given).expanduser()).is_dir() or str(given).endswith(("/", os.sep)):
+        path = store_in(path, only_answers=not must_exist)
     if must_exist and not path.exists():
         raise InputError(
             f"There is no {path} to replay. Check the path, or first run without replay."
         )
-    Store(path, is_read_only=path.exists() and must_exist).close()
+    Store(path, is_read_only=must_exist).close()
+    return path
+
+
+def store_in(folder: Path, only_answers: bool) -> Path:
+    """That of a run's or a cluster's results. It gets the answers that only their tables have."""
+    path, table = folder / FILE, file_name(CALLS, 0)
+    if path.exists() and not os.access(folder, os.W_OK):
+        return path
+    for home in (each.parent for each in (*folder.glob(table), *folder.glob(f"*/{table}"))):
+        from hubbub.replay.store import Store
+
+        try:
+            results = Results.load(home)
+        except InputError:  # they are damaged, and the store may well do without them
+            continue
+        if home == folder or "container" in results.manifest:
+            Store.add_table(path, results, only_answers)
     return path
 
 

@@ -2,37 +2,29 @@
 
 import inspect
 import json
-import re
 import typing
-import warnings
 import zlib
 from collections import ChainMap
 from collections.abc import Callable
 from contextlib import suppress
-from functools import wraps
-from pathlib import PurePath
+from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 from hubbub.core.agent import Agent
-from hubbub.core.control import RUNNING
-from hubbub.core.engine import Engine
-from hubbub.core.errors import BudgetError, DefinitionError, InputError, MissingAnswerError
-from hubbub.core.fields import schema_of
-from hubbub.core.identity import drawn_state
+from hubbub.core.engine import has_engine
+from hubbub.core.errors import DefinitionError, InputError
 from hubbub.core.python import python
-from hubbub.core.random import state_of
-from hubbub.core.reflection import cell_value
-from hubbub.data.secrets import MASK, masked, secrets_in
+from hubbub.core.reflection import cell_value, cells_of, instructions_of
+from hubbub.data.secrets import masked, secrets_in
 from hubbub.replay.answers import FAILED, OK, Answer
+from hubbub.replay.arguments import Description
 from hubbub.replay.calls import OutsideCalls, current_calls
+from hubbub.replay.exchange import Exchange, Source
 from hubbub.replay.keys import without_keys
-from hubbub.replay.numbering import Call
+from hubbub.replay.numbering import WITHIN
 from hubbub.replay.values import Decoder, as_text, encode
 
 F = TypeVar("F", bound=Callable[..., Any])
-
-_SECRET_NAME = re.compile(r"(?i)(api.?key|access.?key|password|passwd)$")
-_ENDS_THE_RUN = (BudgetError, MissingAnswerError)  # from a recorded call inside this one
 
 
 def recorded(function: F) -> F:
@@ -55,7 +47,7 @@ def recorded(function: F) -> F:
         if not (calls := current_calls(it.name)):
             return function(*given, **named)
         attempt = _Attempt(it, calls, given, named)
-        return attempt.result(calls.answer_now(attempt.call, it.code, attempt.fetch))
+        return attempt.result(attempt.exchange.answer_now(attempt.fetch))
 
     @wraps(function)
     async def call_async(*given: object, **named: object) -> object:
@@ -64,7 +56,7 @@ def recorded(function: F) -> F:
         if not (calls := current_calls(it.name)):
             return await function(*given, **named)
         attempt = _Attempt(it, calls, given, named)
-        return attempt.result(await calls.answer(attempt.call, it.code, attempt.fetch_async, loop))
+        return attempt.result(await attempt.exchange.answer(attempt.fetch_async, loop))
 
     return cast(F, call_async if inspect.iscoroutinefunction(function) else python(call))
 
@@ -73,10 +65,17 @@ class _Recorded:
     """What is the same for all calls of one function."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self.function, self.code = function, ""
+        self.function, self._inner, code = function, inspect.unwrap(function), ""
         self.name = getattr(function, "__qualname__", function.__name__).rpartition("<locals>.")[2]
         with suppress(OSError, TypeError):
-            self.code = f"{zlib.crc32(''.join(inspect.getsource(function).split()).encode()):08x}"
+            code = f"{zlib.crc32(''.join(inspect.getsource(function).split()).encode()):08x}"
+        self.source = Source(
+            code,
+            f"{self.name} has been edited since it gave the answers that are being replayed. If it "
+            "would now answer otherwise, rename it or use a new store.",
+        )
+        steps = instructions_of(self._inner.__code__) if inspect.isfunction(self._inner) else ()
+        self._rebound = {each.argval for each in steps if each.opname == "STORE_DEREF"}
 
     def arguments(self, given: tuple[object, ...], named: dict[str, object]) -> dict[str, object]:
         """By name and with the defaults, so that it does not matter how they were passed."""
@@ -89,19 +88,22 @@ class _Recorded:
         for name, value in bound.arguments.items():
             is_rest = signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
             found |= dict(sorted(value.items())) if is_rest else {name: value}
-        return {name: MASK if _SECRET_NAME.search(name) else it for name, it in found.items()}
+        # What it only reads of an enclosing function is as good as an argument.
+        for name, value in self._enclosed().items():
+            is_fixed = isinstance(value, (str, int, float, Agent)) or has_engine(value)
+            found |= {name: value} if is_fixed and name not in self._rebound else {}
+        return found
+
+    def _enclosed(self) -> dict[str, object]:
+        cells = cells_of(self._inner) if inspect.isfunction(self._inner) else {}
+        return {name: cell_value(cell) for name, cell in cells.items()}
 
     def decoder(self) -> Decoder:
         """One that knows the classes which the function names."""
-        inner = inspect.unwrap(self.function)
-        named = [*map(cell_value, getattr(inner, "__closure__", None) or ())]
-        named += [result := getattr(inner, "__annotations__", {}).get("return")]
-        local = {it.__qualname__: it for it in (*named, *typing.get_args(result)) if _is_class(it)}
-        return Decoder(ChainMap(cast(Any, local), getattr(inner, "__globals__", {})))
-
-
-def _is_class(value: object) -> typing.TypeGuard[type]:
-    return isinstance(value, type)
+        result = getattr(self._inner, "__annotations__", {}).get("return")
+        named = *self._enclosed().values(), result, *typing.get_args(result)
+        local: Any = {it.__qualname__: it for it in named if isinstance(it, type)}
+        return Decoder(ChainMap(local, getattr(self._inner, "__globals__", {})))
 
 
 class _Attempt:
@@ -110,51 +112,25 @@ class _Attempt:
     def __init__(
         self, of: _Recorded, calls: OutsideCalls, given: tuple[object, ...], named: dict[str, Any]
     ) -> None:
-        self._of, self._given, self._named = of, given, named
+        self._of, self._calls, self._call = of, calls, partial(of.function, *given, **named)
         self._error: Exception | None = None
-        self._has_objects = False
-        self._engine = cast(Engine, RUNNING.get())
-        arguments = {n: encode(it, self._stand_in) for n, it in of.arguments(given, named).items()}
-        shown = request = without_keys(as_text(arguments))
-        if self._has_objects:  # whose state follows from the parameters, so those count instead
-            request += without_keys(as_text(self._parameters()))
-        self.call: Call = calls.begin(of.name, request, _without_secrets(shown))
-
-    def _stand_in(self, value: Any) -> object:
-        if isinstance(value, dict):
-            return encode(dict(value), self._stand_in)
-        self._has_objects = True
-        if isinstance(value, Agent):
-            return f"<{getattr(value, 'name', type(value).__name__)}>"
-        return f"<{getattr(value, '__qualname__', value.__class__.__name__)}>"
-
-    def _parameters(self) -> object:
-        model = self._engine.model
-        values = {name: getattr(model, name) for name in schema_of(model).params}
-        values = {n: it.name if isinstance(it, PurePath) else it for n, it in values.items()}
-        return encode(values, self._stand_in)
+        describe = Description()
+        shown = request = without_keys(as_text(describe.named(of.arguments(given, named))))
+        if describe.is_partial:  # the state of an agent, say, which follows from the parameters
+            request += calls.numbering.parameters()
+        call = calls.begin(of.name, request, _without_secrets(shown))
+        self.exchange = Exchange(calls, call, of.source)
 
     def fetch(self) -> Answer:
-        before = self._drawn()
         try:
-            value = self._of.function(*self._given, **self._named)
+            value = self._call()
         except Exception as error:
             return self._failure(error)
-        if before != self._drawn():
-            warnings.warn(
-                f"{self._of.name} draws random numbers, which a replay will not do. Draw them "
-                "outside it, and pass them as arguments.",
-                stacklevel=1,
-            )
         return self._answer(value)
-
-    def _drawn(self) -> object:
-        agent = self._engine.caller()
-        return state_of(self._engine.streams.model) if agent is None else drawn_state(agent)
 
     async def fetch_async(self) -> Answer:
         try:
-            value = await self._of.function(*self._given, **self._named)
+            value = await self._call()
         except Exception as error:
             return self._failure(error)
         return self._answer(value)
@@ -170,31 +146,31 @@ class _Attempt:
                 f"{cure}."
             )
 
-        return Answer(OK, without_keys(as_text(encode(value, refuse))), code=self._of.code)
+        return self._unless_halted(Answer(OK, without_keys(as_text(encode(value, refuse)))))
 
     def _failure(self, error: Exception) -> Answer:
-        if isinstance(error, _ENDS_THE_RUN):
-            raise error
-        self._error, cls = error, type(error)
-        parts = [(*error.args,), {n: it for n, it in vars(error).items() if n != "__notes__"}]
-        facts = [cls.__module__, cls.__qualname__, encode(parts, repr)]
-        return Answer(FAILED, _without_secrets(without_keys(as_text(facts))), code=self._of.code)
+        self._error, text = error, without_keys(as_text(encode(error, repr)))
+        return self._unless_halted(Answer(FAILED, _without_secrets(text)))
+
+    def _unless_halted(self, answer: Answer) -> Answer:
+        """A recorded call inside this one may have found the budget spent, and been caught."""
+        if (halted := self._calls.halted) and (call := WITHIN.get()) and call.has_halted:
+            raise halted
+        return answer
 
     def result(self, answer: Answer) -> object:
         """Read from the stored text even the first time, so that a replay gives just the same."""
         if self._error:
             raise self._error
-        decode = self._of.decoder()
-        if answer.outcome != FAILED:
-            return decode(json.loads(answer.text))
-        module, name, parts = json.loads(answer.text)
-        cls, (arguments, attributes) = decode.find(name, Exception, bool, module), decode(parts)
-        built_in: Any = next(base for base in cls.__mro__ if base.__module__ == "builtins")
-        error = built_in.__new__(cls, *arguments)
-        built_in.__init__(error, *arguments)
-        vars(error).update(attributes)
-        error.add_note(f"{self._of.name} raised this when the run was recorded.")
-        raise error
+        try:
+            value = self._of.decoder()(json.loads(answer.text))
+        except InputError as error:
+            self._calls.halt(error)
+            raise
+        if answer.outcome == FAILED:
+            value.add_note(f"{self._of.name} raised this when the run was recorded.")
+            raise value
+        return value
 
 
 def _without_secrets(text: str) -> str:

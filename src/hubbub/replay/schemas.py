@@ -13,12 +13,16 @@ import typing
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from hubbub.core.agent import Agent
 from hubbub.core.annotations import resolved
 from hubbub.core.columns import Json
 from hubbub.core.errors import InputError
+from hubbub.core.random import lists_agents
 
-_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL)
+_FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
+_THOUGHTS = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _PLAIN = {str: "string", bool: "boolean", int: "integer", float: "number"}
 _WHAT_FITS = "text, numbers, bools, Literal, enums, lists, optionals and other events"
 
@@ -36,7 +40,7 @@ class Expected:
     """What `ask` is to return. Servers want an object, so anything else is its `answer`."""
 
     def __init__(self, returns: Any) -> None:
-        if isinstance(returns, (list, tuple, range)):
+        if isinstance(returns, (list, tuple, range, np.ndarray)) or lists_agents(returns):
             self._form = _choice(returns)
         else:
             self._form = _form(returns, object, "returns=", ())
@@ -44,7 +48,8 @@ class Expected:
         self.schema = _object({"answer": self._form}) if self._is_wrapped else self._form.schema
 
     def read(self, text: str) -> object:
-        """A server that ignores the schema may give a code block, or a bare choice."""
+        """A server that ignores the schema may give thoughts, a code block or a bare choice."""
+        text = _THOUGHTS.sub("", text).strip()
         text = (fenced[1] if (fenced := _FENCED.search(text)) and text[0] != "{" else text).strip()
         try:
             data = json.loads(text)
@@ -121,6 +126,7 @@ def _list(collection: type, item: Form) -> Form:
 
 def _label(choice: object) -> object:
     """What the language model knows a choice by."""
+    choice = choice.item() if isinstance(choice, np.generic) else choice
     if isinstance(choice, enum.Enum):
         return choice.value if isinstance(choice.value, str) else choice.name
     if isinstance(choice, Agent):
@@ -141,7 +147,12 @@ def _choice(given: Iterable[object]) -> Form:
         if json.dumps(data) in exact:
             return exact[json.dumps(data)]
         word = str(data).strip().casefold()
-        near = [it for it, own in zip(choices, labels, strict=True) if str(own).casefold() == word]
+        near = [
+            it
+            for it, own in zip(choices, labels, strict=True)
+            if str(own).casefold() == word
+            or ({type(own), type(data)} == {int, float} and own == data)
+        ]
         if len(near) != 1:
             raise MalformedError(f"{json.dumps(data):.80} is not one of {json.dumps(labels):.300}")
         return near[0]

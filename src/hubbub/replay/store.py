@@ -1,17 +1,19 @@
-"""The store of answers: an SQLite file with one table, of text and numbers only."""
+"""The store of answers: an SQLite file of text and numbers only."""
 
 import os
+import secrets
 import sqlite3
+import tempfile
 import threading
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from hubbub.core.errors import InputError, StorageError
 from hubbub.data.storage import Address
-from hubbub.replay.answers import Answer, Entry
+from hubbub.replay.answers import CANCELLED, FAILED, Answer, Entry
 
 if TYPE_CHECKING:
     from hubbub.data.results import Results
@@ -20,12 +22,15 @@ FORMAT = 1
 APPLICATION = int.from_bytes(b"hubb")  # tells our files from other databases
 PATIENCE = 60.0  # seconds, for another process that is writing
 
-_TABLE = """CREATE TABLE IF NOT EXISTS answers (
+_TABLES = """CREATE TABLE IF NOT EXISTS answers (
     digest TEXT PRIMARY KEY, seed TEXT, container TEXT, step INTEGER, agent TEXT,
     function TEXT, request TEXT,
     outcome TEXT, answer TEXT, prompt_tokens INTEGER, completion_tokens INTEGER,
     wall_time REAL, code TEXT
-)"""
+);
+CREATE TABLE IF NOT EXISTS payments (run TEXT, model TEXT, tokens INTEGER, UNIQUE (run, model));
+CREATE TABLE IF NOT EXISTS endings (run TEXT PRIMARY KEY, fingerprint TEXT);
+CREATE TABLE IF NOT EXISTS claims (digest TEXT PRIMARY KEY, owner INTEGER)"""
 _ROW = f"INTO answers VALUES ({', '.join('?' * 13)})"
 _ANSWER = "outcome, answer, prompt_tokens, completion_tokens, wall_time, code"
 
@@ -35,6 +40,8 @@ class Store:
 
     def __init__(self, path: Address | None, is_read_only: bool = False) -> None:
         self.path, self._lock = path, threading.RLock()
+        self._owner, self._alive = secrets.randbits(62), ExitStack()
+        self._has_claimed = False
         with self._explaining():
             address = ""
             if path:
@@ -73,7 +80,7 @@ class Store:
                 time.sleep(0.01)
         if not application:
             self._db.executescript(
-                f"BEGIN IMMEDIATE; {_TABLE}; PRAGMA application_id = {APPLICATION}; "
+                f"BEGIN IMMEDIATE; {_TABLES}; PRAGMA application_id = {APPLICATION}; "
                 f"PRAGMA user_version = {FORMAT}; COMMIT"
             )
 
@@ -113,6 +120,45 @@ class Store:
     def discard(self, digest: str) -> None:
         self._do("DELETE FROM answers WHERE digest = ?", digest)
 
+    def pay(self, run: str, model: str, tokens: int) -> int:
+        """Add to what a run has paid a language model, and return that."""
+        with self._lock:
+            self._do(
+                "INSERT INTO payments VALUES (?, ?, ?) "
+                "ON CONFLICT (run, model) DO UPDATE SET tokens = tokens + excluded.tokens",
+                *(run, model, tokens),
+            )
+            query = "SELECT tokens FROM payments WHERE run = ? AND model = ?"
+            return int(self._do(query, run, model)[0][0])
+
+    def ending(self, run: str) -> str | None:
+        rows = self._do("SELECT fingerprint FROM endings WHERE run = ?", run)
+        return rows[0][0] if rows else None
+
+    def note_ending(self, run: str, fingerprint: str) -> None:
+        self._do("INSERT OR REPLACE INTO endings VALUES (?, ?)", run, fingerprint)
+
+    def claim(self, digest: str) -> bool:
+        """Whether this process is the one to make a call. A claim lasts while its owner lives."""
+        from filelock import Timeout
+
+        with self._lock:
+            if not self._has_claimed:
+                self._alive.enter_context(_sign_of_life(self._owner))
+                self._has_claimed = True
+            query = "SELECT owner FROM claims WHERE digest = ?"
+            for (owner,) in self._do(query, digest):
+                try:
+                    with _sign_of_life(int(owner)):
+                        self._do("DELETE FROM claims WHERE owner = ?", owner)
+                except Timeout:
+                    return False
+            self._do("INSERT OR IGNORE INTO claims VALUES (?, ?)", digest, self._owner)
+            return self._do(query, digest) == [(self._owner,)] and not self.get(digest)
+
+    def release(self, digest: str) -> None:
+        self._do("DELETE FROM claims WHERE digest = ? AND owner = ?", digest, self._owner)
+
     def seeds(self) -> list[str]:
         return [seed for (seed,) in self._do("SELECT DISTINCT seed FROM answers ORDER BY rowid")]
 
@@ -126,20 +172,36 @@ class Store:
         _fill(path, (row for row in self.rows() if wanted is None or row[1] in wanted))
 
     @staticmethod
-    def from_table(path: Address, results: "Results") -> None:
-        """Make a store of the answers in `results.calls`."""
-        seed, container = str(results.manifest["seed"]), results.manifest.get("container", "")
+    def add_table(path: Address, results: "Results", only_answers: bool = False) -> None:
+        """Give a store the answers in `results.calls`, in place of any others."""
+        seed, container = (str(results.manifest.get(it, "")) for it in ("seed", "container"))
         names = "digest", "step", "name", "function", "request", *_ANSWER.split(", ")[:-1]
         rows = results.calls.select(names).iter_rows()
+        rows = (it for it in rows if not (only_answers and it[5] in (FAILED, CANCELLED)))
         _fill(path, ((digest, seed, container, *rest, "") for digest, *rest in rows))
 
     def close(self) -> None:
-        with self._lock, suppress(sqlite3.Error):
-            self._db.close()
+        with self._lock, self._alive, closing(self._db), suppress(sqlite3.Error):
+            if self._has_claimed:
+                self._db.execute("DELETE FROM claims WHERE owner = ?", [self._owner])
+
+
+@contextmanager
+def _sign_of_life(owner: int) -> Iterator[None]:
+    """A lock that the system lets go of when its process dies. Raises if another holds it."""
+    from filelock import FileLock
+
+    path = Path(tempfile.gettempdir(), f"hubbub-{owner}.lock")
+    with FileLock(path, timeout=0, thread_local=False):
+        yield
+    with suppress(OSError):
+        path.unlink()
 
 
 def _fill(path: Address, rows: Iterable[tuple[object, ...]]) -> None:
     with closing(Store(path)) as store, store._explaining():
         store._db.execute("BEGIN IMMEDIATE")
-        store._db.executemany(f"INSERT OR IGNORE {_ROW}", rows)
+        for row in rows:  # one that is the same stays, as only it has the function's checksum
+            if (store.get(str(row[0])) or (None, None))[1] != row[8]:
+                store._db.execute(f"INSERT OR REPLACE {_ROW}", row)
         store._db.execute("COMMIT")

@@ -9,6 +9,7 @@ import datetime
 import enum
 import json
 import sys
+from collections import Counter
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from pathlib import Path, PurePath
@@ -27,6 +28,7 @@ _FROM_TEXT: dict[str, Callable[[str], object]] = {
     "Decimal": Decimal,
     "complex": complex,
 }
+_MAPPINGS: dict[str, Any] = {"dict": dict, "Counter": Counter}
 _COLLECTIONS = {cls.__name__: cls for cls in (tuple, set, frozenset)}
 
 
@@ -36,6 +38,24 @@ def as_text(data: object) -> str:
 
 def _is_record(cls: type) -> bool:
     return dataclasses.is_dataclass(cls) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
+
+
+def _built_in(cls: type) -> Any:
+    return next(base for base in cls.__mro__ if base.__module__ == "builtins")
+
+
+def _error(cls: type, arguments: tuple[object, ...], own: dict[str, object]) -> object:
+    """Not by its own constructor, whose arguments are seldom those that it keeps."""
+    try:
+        error = _built_in(cls).__new__(cls, *arguments)
+        _built_in(cls).__init__(error, *arguments)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"The recorded run caught a {cls.__name__}, which cannot be made again. Catch it "
+            "inside the recorded function, and return data or raise another error."
+        ) from None
+    vars(error).update(own)
+    return error
 
 
 def encode(value: Any, other: Other) -> object:
@@ -50,8 +70,12 @@ def encode(value: Any, other: Other) -> object:
     if cls is dict and "$" not in value and all(type(key) is str for key in value):
         return dict(zip(value, each(value.values()), strict=True))
     tagged: list[object]
-    if cls is dict:
-        tagged = ["dict", each(value), each(value.values())]
+    if cls in _MAPPINGS.values():
+        tagged = [cls.__name__, each(value), each(value.values())]
+    elif isinstance(value, Exception):
+        arguments = _built_in(cls).__reduce__(value)[1]  # an OSError's have its file's name
+        own = {name: it for name, it in vars(value).items() if name != "__notes__"}
+        tagged = ["error", cls.__module__, cls.__qualname__, *each([arguments, own])]
     elif cls in _COLLECTIONS.values():
         tagged = [cls.__name__, each(value) if cls is tuple else sorted(each(value), key=as_text)]
     elif cls in (datetime.date, datetime.datetime, Decimal, complex):
@@ -94,8 +118,10 @@ class Decoder:
 
     def _tagged(self, tagged: list[Any]) -> object:
         match tagged:
-            case ["dict", keys, values]:
-                return dict(zip(self(keys), self(values), strict=True))
+            case [kind, keys, values] if kind in _MAPPINGS:
+                return _MAPPINGS[kind](dict(zip(self(keys), self(values), strict=True)))
+            case ["error", module, name, arguments, own]:
+                return _error(self.find(name, Exception, bool, module), self(arguments), self(own))
             case [kind, items] if kind in _COLLECTIONS:
                 return _COLLECTIONS[kind](self(items))
             case [kind, text] if kind in _FROM_TEXT:

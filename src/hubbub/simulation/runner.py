@@ -123,6 +123,7 @@ class Runner:
     def end(self) -> None:
         self.collector.after_last_step()
         self.queue.drop_orphans()
+        self.calls.check_ending(self.branches)
         with self._engine.streams.observing():
             self._finish(self._model.run_finished())
 

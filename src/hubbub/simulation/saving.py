@@ -277,7 +277,8 @@ def rebuild(
         fallback.say(fallback.one_line(cls, refusal, steps=model.steps))
     engine_of(model).opened_files |= reader.header.get("opened", {})
     if "calls" in reader.header:
-        model._runner.calls.restore(reader.header["calls"], beside)
+        is_named = beside is None or "calls" in for_calls  # a copy has been warned of already
+        model._runner.calls.restore(reader.header["calls"], beside, is_named)
     model._runner.calls.configure(**for_calls)
     _branch(model, saved, changes)
     return decode

@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
+from pathlib import Path
 from tempfile import gettempdir
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
@@ -35,7 +36,7 @@ from hubbub.distributed.links import (
 )
 from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
 from hubbub.messaging.message import ALL, ENV
-from hubbub.replay.options import FILE, CallOptions, take_from
+from hubbub.replay.options import FILE, CallOptions, store_in, take_from
 from hubbub.simulation import fallback
 from hubbub.simulation.interrupts import GracefulInterrupt
 from hubbub.simulation.model import Model, unknown_parameter
@@ -329,7 +330,7 @@ def keep_calls(cluster: Cluster, folder: str | None, **options: object) -> None:
     """Set the options for outside calls, before any container is added. `folder` is for results."""
     cluster._for_calls = given = cluster._for_calls.changed(**options)
     if folder and not given.path and isinstance(place := folder_at(folder), LocalFolder):
-        cluster._for_calls = given.at(os.path.join(place.address, FILE))
+        cluster._for_calls = given.at(store_in(Path(place.address), not given.replay))
 
 
 def pack(
