@@ -50,7 +50,7 @@ class Store:
                 # To read a file in this mode, SQLite would have to write two others beside it.
                 address += "?immutable=1" * (is_read_only and not os.access(folder, os.W_OK))
             self._db = sqlite3.connect(
-                address, PATIENCE, isolation_level=None, check_same_thread=False, uri=True
+                address, timeout=PATIENCE, isolation_level=None, check_same_thread=False, uri=True
             )
             try:
                 self._prepare(is_read_only)
