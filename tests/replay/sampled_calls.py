@@ -7,7 +7,7 @@ from typing import Literal
 
 import hubbub as hb
 
-EXPECTED = "5341a4e55a79cb575d3923e1eb10b65b"
+EXPECTED = "4562c9d559e4c81f9faf6b287db62d4b"
 
 
 class Party(enum.Enum):

@@ -303,7 +303,10 @@ def test_a_budget_holds_over_all_starts_of_a_run(llm_server, tmp_path):
     """Even where a start does not get to an answer that an earlier one has paid for."""
 
     class Late(hb.Model):
+        tax: int = hb.param(0)
+
         async def step(self):
+            self.tax += 1
             await hb.LanguageModel("mock", budget=10_000).ask(prompts.pop())
 
     prompts = list("abcdefghijklmnopqrstuvwxyz")
@@ -312,6 +315,18 @@ def test_a_budget_holds_over_all_starts_of_a_run(llm_server, tmp_path):
         with pytest.raises(hb.BudgetError, match="9,000 are used"):
             Late(seed=1, calls=tmp_path / "calls.db").run(20)
     assert len(llm_server.seen) == 9
+
+
+def test_models_inside_a_run_share_its_budget_and_not_that_of_another(llm_server, tmp_path):
+    class Outer(hb.Model):
+        def step(self):
+            ran(Forgiving, 1, seed=self.random.randrange(10**9))
+
+    llm_server.rule = lambda seen: said("Hi") | {"usage": USAGE}
+    for seed in (1, 2):
+        with pytest.raises(hb.BudgetError):
+            ran(Outer, 9, seed=seed, calls=tmp_path / "calls.db", token_budget=4000)
+        assert len(llm_server.seen) == 3 * seed
 
 
 USAGE = {"prompt_tokens": 10, "completion_tokens": 990, "total_tokens": 1000}

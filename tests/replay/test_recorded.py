@@ -16,10 +16,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 from urllib.error import URLError
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -182,7 +185,7 @@ class Spot(NamedTuple):
 VALUES = [
     None, True, 2**70, -0.0, float("nan"), float("inf"), "é\0\ud800", b"\xff", (1, [2.0, ("a",)]),
     {"b": 1, "a": {"$": ["tuple", []]}}, {1: 2, (3, 4): 5}, {3, 1}, frozenset(), date(2020, 1, 2),
-    datetime(2020, 1, 2, 3), timedelta(1, 2, 3), Decimal("1.10"), 1j, Path("a/b"), Mood.CALM,
+    datetime(2020, 1, 2, 3), timedelta(1, 2, 3), Decimal("1.10"), 1j, Mood.CALM,
     Spot(1, Mood.CALM), [Choice("yes", "why")], np.float32(0.1), np.arange(6.0).reshape(2, 3),
     np.zeros((0, 2), np.int8), Counter("aab"),
 ]  # fmt: skip
@@ -290,7 +293,25 @@ def test_a_call_that_timed_out_times_out_in_a_replay_too(db):
         results = doing(hasty, calls=db, replay=replay).run(1)
         assert results.memory == {1: "gave up"} and results.calls["outcome"][0] == "cancelled"
     assert len(paid_cache) == 1
-    assert doing(patient, calls=db).run(1).memory == {1: "late"}
+    with pytest.warns(UserWarning, match="is not cancelled now"):
+        assert doing(patient, calls=db).run(1).memory == {1: "late"}
+
+
+@pytest.mark.long
+def test_one_timeout_for_several_calls_is_replayed(db):
+    @hb.recorded
+    async def slow(seconds):
+        await asyncio.sleep(seconds)
+
+    async def work():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(1.6):
+                await slow(1.4)
+                return await slow(60)
+        return "gave up"
+
+    for replay in (False, True):
+        assert doing(work, calls=db, replay=replay).run(1).memory == {1: "gave up"}
 
 
 @pytest.mark.parametrize("schedule", ["simultaneous", "event"])
@@ -341,6 +362,43 @@ def test_a_model_inside_a_model_is_replayed_too(db):
     (first := doing(inner).run(1)).save(db.parent)
     assert doing(inner, calls=db.parent, replay=True).run(1).memory == first.memory
     assert len(paid_cache) == len(first.calls) == 9
+
+
+@pytest.mark.filterwarnings("ignore:Calls of .* failed")
+def test_a_model_can_survive_the_error_of_one_inside_it(db):
+    broken = hb.recorded(lambda: 1 / 0)
+
+    def work():
+        with suppress(ZeroDivisionError):
+            doing(broken).run(1)
+        return ran(Shop, 0).rate  # the same inner run in each step
+
+    (first := doing(work).run(2)).save(db.parent)
+    assert doing(work, calls=db.parent, replay=True).run(2).memory == first.memory
+
+
+class Diary(hb.Model):
+    file: Path = hb.param(Path("diary.txt"))
+    notes: object = hb.param(None)
+
+    @hb.recorded
+    def think(self, headers):
+        return LUCK.random()
+
+    def step(self):
+        thought = self.think({"Authorization": "Token open-sesame"})
+        self.file.write_text(str(thought))
+        if isinstance(self.notes, list):
+            self.notes.append(thought)
+
+
+def test_parameters_that_the_run_changes_do_not_spoil_a_replay(db, tmp_path):
+    options = {"file": tmp_path / "diary.txt", "calls": db}
+    first = ran(Diary, 3, notes=[], **options)
+    half = copy.deepcopy(ran(Diary, 1, notes=[], replay=True, **options))
+    assert "sesame" not in str(half.run(2).calls.rows()) and half.notes == first.notes
+    with pytest.warns(UserWarning, match="cannot look into the parameter notes"):
+        ran(Diary, 1, notes=object(), **options)
 
 
 def test_a_call_that_could_not_be_replayed_is_refused(db):
@@ -437,6 +495,13 @@ class Service:
         lambda it: pl.DataFrame({"a": [it]}),
         lambda it: pd.Series([it]),
         Service,
+        lambda it: nx.Graph([(it, "Paris")]),
+        lambda it: Fraction(ord(it[0]), 7),
+        lambda it: np.datetime64(ord(it[0]), "D"),
+        lambda it: partial(print, it),
+        lambda it: lambda: it,
+        lambda it: pd.Index([it]),
+        hb.LanguageModel,
     ],
 )
 def test_an_argument_counts_by_what_it_holds(wrap, db):

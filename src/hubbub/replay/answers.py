@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 OK = "ok"
 FAILED = "failed"  # the text describes the error
-CANCELLED = "cancelled"  # the text has the seconds after which the caller gave up
+CANCELLED = "cancelled"  # the text has the seconds into its turn at which the caller gave up
 REFUSED, CUT_SHORT, MALFORMED = "refused", "cut short", "malformed"
 
 

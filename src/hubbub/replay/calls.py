@@ -18,7 +18,7 @@ from typing import Any, cast
 
 from hubbub.core.columns import Json
 from hubbub.core.control import RUNNING
-from hubbub.core.engine import Engine, has_engine
+from hubbub.core.engine import Engine
 from hubbub.core.errors import CallError, InputError, MissingAnswerError, RunError
 from hubbub.data.call_log import OutsideCall, Usage
 from hubbub.data.collector import Collector
@@ -26,10 +26,11 @@ from hubbub.data.fingerprint import fingerprint
 from hubbub.data.storage import Folder
 from hubbub.messaging.queue import queue_of
 from hubbub.replay.answers import CANCELLED, FAILED, OK, Answer
+from hubbub.replay.arguments import is_of_a_model
 from hubbub.replay.budget import Budgets
 from hubbub.replay.home import Home
 from hubbub.replay.numbering import LATEST, Call, Numbering
-from hubbub.replay.options import forced_store
+from hubbub.replay.options import CallOptions, forced_store
 
 LANDING_SECONDS = 60.0  # for the calls in flight when a run fails, which are paid for already
 LATEST_SHOWN, MOST_AGENTS_SHOWN = 3, 20_000  # on the live page
@@ -71,7 +72,7 @@ class OutsideCalls:
 
     def _pay(self, name: str, tokens: int) -> int:
         try:
-            return self.home.store.pay(self.numbering.latest_run, name, tokens)
+            return self.home.store.pay(self.numbering.run(is_as_begun=True), name, tokens)
         finally:
             if self not in _RUNNING:  # a request that was cancelled as the run ended
                 self.home.close()
@@ -84,9 +85,9 @@ class OutsideCalls:
         if self._stopped:
             raise RunError(f"An outside call has left this model's step half done. {self._stopped}")
         self.has_failed, self._outer = False, calls_of(outer) if isinstance(outer, Engine) else None
+        own = self.home, self.budgets
         if self._outer:
-            self.home.options = self.home.options.or_else(self._outer.home.options)
-            self.budgets, self.numbering.seed = self._outer.budgets, self._outer.numbering.seed
+            self._join(self._outer)
         self._process = os.getpid()
         _RUNNING.add(self)
         try:
@@ -98,8 +99,15 @@ class OutsideCalls:
             raise
         finally:
             _RUNNING.discard(self)
-            self._outer = None
+            self._outer, (self.home, self.budgets) = None, own
             self.home.close()
+
+    def _join(self, outer: "OutsideCalls") -> None:
+        if self.home.options == CallOptions():
+            self.home = outer.home
+        else:
+            self.home.options = self.home.options.or_else(outer.home.options)
+        self.budgets, self.numbering.seed = outer.budgets, outer.numbering.seed
 
     def settle(self) -> None:
         """After a step or a hook that has ended well."""
@@ -117,12 +125,13 @@ class OutsideCalls:
                 "answers it at once, and so may differ. Await it, or cancel it."
             )
 
-    def check_ending(self, branches: object) -> None:
+    def check_ending(self) -> None:
         """A replay that is not the recorded run, for whatever reason, should not pass for it."""
         usage, home = self.usage, self.home
-        if not (usage.calls and home.options.path) or forced_store() is not None:
+        if not (usage.calls and home.options.path) or self._outer or forced_store() is not None:
             return
-        run = f"{self.numbering.run()} {self._engine.clock.steps} {branches or ''}"
+        self.numbering.parameters.look()
+        run = f"{self.numbering.run(True)} {self.numbering.run()} {self._engine.clock.steps}"
         recorded, now = home.store.ending(run), fingerprint(self._engine)
         if not home.is_replaying and (recorded is None or usage.replayed < usage.calls):
             home.store.note_ending(run, now)
@@ -159,7 +168,10 @@ class OutsideCalls:
         clock = self._engine.clock
         for call in calls:
             entry, turn = call.entry._replace(step=clock.steps), (self, clock.steps, -1, None)
-            self._open.append(replace(call, entry=entry, turn=turn, time=clock.time))
+            self._open.append(own := replace(call, entry=entry, turn=turn, time=clock.time))
+            if cast(Answer, call.answer).outcome == FAILED and entry.digest != call.own_digest:
+                own.abandoned_after = None  # it has ended that model's run, which this may survive
+                self.note_unanswered(own)
             tokens = cast(Answer, call.answer).tokens
             self.usage = self.usage.plus(Usage(1, tokens, call.is_replayed))
 
@@ -177,7 +189,9 @@ class OutsideCalls:
             for call in calls:
                 if call.flight:
                     call.flight.cancel()
-            self._open = [it for it in calls if it.answer and it.answer.outcome != FAILED]
+            self._open = [
+                it for it in calls if it.answer and (self._outer or it.answer.outcome != FAILED)
+            ]
             self._unanswered = {}
             self._write_rows()
         if self.halted or BaseExceptionGroup("", [error]).subgroup(CallError):
@@ -207,7 +221,10 @@ class OutsideCalls:
             raise RunError(NO_PARTITIONS)
         if self._process not in (None, os.getpid()):
             raise RunError(f"{function} cannot be recorded in a forked process. Use a thread.")
-        call = self.numbering.next_call(function, request, shown)
+        call, outer = self.numbering.next_call(function, request, shown), self._outer
+        while outer:  # which pays
+            outer.numbering.look()
+            outer = outer._outer
         with _LOCK:
             self._open.append(call)
             earlier = self._unanswered.get(call.turn, [])
@@ -261,10 +278,12 @@ class OutsideCalls:
     # A checkpoint.
 
     def as_saved(self) -> Json:
-        return self.home.as_saved() | {"usage": self.usage, "spent": self.budgets.spent}
+        own = {"usage": self.usage, "spent": self.budgets.spent}
+        return self.home.as_saved() | own | {"parameters": self.numbering.parameters.as_saved()}
 
     def restore(self, saved: Json, beside: Folder | None, has_other_store: bool) -> None:
         self.home.restore(saved, beside)
+        self.numbering.parameters.restore(*saved["parameters"])
         self.usage = Usage(*saved["usage"])
         self.budgets.spent.update(saved["spent"])
         if self.usage.calls and saved["path"] and not (self.home.options.path or has_other_store):
@@ -298,6 +317,6 @@ def current_calls(function: str) -> OutsideCalls | None:
         )
     frame: Any = sys._getframe()
     while frame := frame.f_back:
-        if frame.f_code.co_name == "__init__" and has_engine(frame.f_locals.get("self")):
+        if frame.f_code.co_name == "__init__" and is_of_a_model(frame.f_locals.get("self")):
             raise RunError(f"{function} cannot be recorded in a model's __init__. Use setup.")
     return None

@@ -162,5 +162,9 @@ class Exchange:
             raise
         if self._home.is_replaying:
             raise self._home.missing(self._call.entry)
+        self._calls.warn_once(
+            f"A call of {self._call.entry.function} that the recorded run cancelled is not "
+            "cancelled now, so it is made again and the run goes another way."
+        )
         self._home.store.discard(self._call.own_digest)
         return self._stored()

@@ -7,7 +7,7 @@ is numbered by the one that its task made last, and among equal requests that fo
 import threading
 from collections import Counter
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from time import monotonic
 from typing import TYPE_CHECKING
 
@@ -16,7 +16,7 @@ from hubbub.core.identity import id_of
 from hubbub.messaging.message import ENV
 from hubbub.messaging.queue import queue_of
 from hubbub.replay.answers import Answer, Entry
-from hubbub.replay.arguments import digest, parameters_of
+from hubbub.replay.arguments import Description, Parameters, digest
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -39,12 +39,12 @@ class Call:
     turn: Turn
     time: float
     order: tuple[int, int, int]  # in its turn: the first of its chain, its depth, its place there
+    began: float  # when its turn's first call did, as one timeout may be for several
     answer: Answer | None = None
     is_replayed: bool = False
     flight: "Future[object] | None" = None
     is_sent: bool = True  # False while it waits to go out, and so costs nothing to cancel
-    began: float = field(default_factory=monotonic)
-    abandoned_after: float | None = None  # seconds, if its caller was cancelled
+    abandoned_after: float | None = None  # seconds into its turn, if its caller was cancelled
     has_halted: bool = False  # whether a call inside its function has ended the run
 
     @property
@@ -63,21 +63,27 @@ class Numbering:
         self._engine, self._step = engine, -1
         self._counts: Counter[object] = Counter()
         self.seed = str(engine.settings.seed)  # for people; of the outermost model, if it has one
-        self.latest_run, self._parameters = "", (-1, "")
+        self.parameters = Parameters(engine.model)
+        self.branches: object = ()  # what was changed on loading checkpoints
+        self._began: dict[Turn, float] = {}  # when each made its first call
+        self._run = ""
 
-    def parameters(self) -> str:
-        """A hash of them, as the step's first call found them."""
-        if self._parameters[0] != (step := self._engine.clock.steps):
-            self._parameters = step, parameters_of(self._engine.model)
-        return self._parameters[1]
-
-    def run(self) -> str:
-        """What tells this run from the others that share its store."""
-        engine = self._engine
+    def run(self, is_as_begun: bool = False) -> str:
+        """What tells this run from the others that share its store, as of its latest call."""
+        engine, parameters = self._engine, self.parameters
         seed, schedule, _ = engine.settings
         place = type(engine.model).__name__, queue_of(engine).router.container
-        self.latest_run = digest([seed, schedule, *place, self.parameters()])[:32]
-        return self.latest_run
+        history = Description().text(self.branches) if self.branches else ""
+        given = [parameters.first, history] if is_as_begun else parameters.now
+        return digest([seed, schedule, *place, given])[:32]
+
+    def look(self) -> None:
+        """At a step's first call."""
+        with _LOCK:
+            if self._step != self._engine.clock.steps:
+                self._step, self._counts, self._began = self._engine.clock.steps, Counter(), {}
+                self.parameters.look()
+                self._run = self.run()
 
     def next_call(self, function: str, request: str, shown: str) -> Call:
         """Stores keep these digests, so what goes into one is part of their format."""
@@ -92,9 +98,9 @@ class Numbering:
         latest = latest if latest and latest.turn == turn else None
         after = within + (latest.digest if latest else "")
         hashed = digest([function, request])
+        self.look()
         with _LOCK:
-            if self._step != engine.clock.steps:
-                self._step, self._counts = engine.clock.steps, Counter()
+            began = self._began.setdefault(turn, monotonic())
             number, place = self._counts[turn, after, hashed], self._counts[turn, after]
             self._counts.update([(turn, after, hashed), (turn, after)])
         _, step, id, observer = turn
@@ -102,5 +108,5 @@ class Numbering:
         key = digest([seed, container, id, step, observer is not None, after, number, hashed])[:32]
         order = (latest.order[0], latest.order[1] + 1, place) if latest else (place, 0, 0)
         entry = Entry(key, self.seed, container, step, name, function, shown)
-        own = digest([key, self.run()])[:32]
-        return Call(entry, key, own, hashed, turn, engine.clock.time, order)
+        own = digest([key, self._run])[:32]
+        return Call(entry, key, own, hashed, turn, engine.clock.time, order, began)

@@ -2,6 +2,7 @@
 
 import os
 import platform
+import tempfile
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -83,8 +84,10 @@ def checked_store(given: object, must_exist: bool) -> Path:
 def store_in(folder: Path, only_answers: bool) -> Path:
     """That of a run's or a cluster's results. It gets the answers that only their tables have."""
     path, table = folder / FILE, file_name(CALLS, 0)
-    if path.exists() and not os.access(folder, os.W_OK):
-        return path
+    if folder.exists() and not os.access(folder, os.W_OK):
+        if path.exists() or only_answers:
+            return path
+        path = Path(tempfile.mkdtemp(prefix="hubbub-calls-"), FILE)  # a replay adds nothing to it
     for home in (each.parent for each in (*folder.glob(table), *folder.glob(f"*/{table}"))):
         from hubbub.replay.store import Store
 

@@ -11,13 +11,12 @@ from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
 from hubbub.core.agent import Agent
-from hubbub.core.engine import has_engine
 from hubbub.core.errors import DefinitionError, InputError
 from hubbub.core.python import python
 from hubbub.core.reflection import cell_value, cells_of, instructions_of
 from hubbub.data.secrets import masked, secrets_in
 from hubbub.replay.answers import FAILED, OK, Answer
-from hubbub.replay.arguments import Description
+from hubbub.replay.arguments import Description, is_of_a_model
 from hubbub.replay.calls import OutsideCalls, current_calls
 from hubbub.replay.exchange import Exchange, Source
 from hubbub.replay.keys import without_keys
@@ -90,7 +89,7 @@ class _Recorded:
             found |= dict(sorted(value.items())) if is_rest else {name: value}
         # What it only reads of an enclosing function is as good as an argument.
         for name, value in self._enclosed().items():
-            is_fixed = isinstance(value, (str, int, float, Agent)) or has_engine(value)
+            is_fixed = isinstance(value, (str, int, float, Agent)) or is_of_a_model(value)
             found |= {name: value} if is_fixed and name not in self._rebound else {}
         return found
 
@@ -115,9 +114,15 @@ class _Attempt:
         self._of, self._calls, self._call = of, calls, partial(of.function, *given, **named)
         self._error: Exception | None = None
         describe = Description()
-        shown = request = without_keys(as_text(describe.named(of.arguments(given, named))))
+        shown = request = describe.text(of.arguments(given, named))
         if describe.is_partial:  # the state of an agent, say, which follows from the parameters
-            request += calls.numbering.parameters()
+            calls.numbering.look()
+            request += calls.numbering.parameters.now
+            for name in calls.numbering.parameters.unclear:
+                calls.warn_once(
+                    f"hubbub cannot look into the parameter {name}, so runs that differ only in "
+                    f"that share the answers of {of.name}. Pass that function plain data."
+                )
         call = calls.begin(of.name, request, _without_secrets(shown))
         self.exchange = Exchange(calls, call, of.source)
 

@@ -12,7 +12,6 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
 from decimal import Decimal
-from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -84,8 +83,6 @@ def encode(value: Any, other: Other) -> object:
         tagged = ["timedelta", value.days, value.seconds, value.microseconds]
     elif cls is bytes:
         tagged = ["bytes", base64.b64encode(value).decode()]
-    elif isinstance(value, PurePath):
-        tagged = ["path", value.as_posix()]
     elif (cls is np.ndarray or isinstance(value, np.generic)) and value.dtype.kind in "biufU":
         shape = value.shape if cls is np.ndarray else None
         tagged = ["numpy", value.dtype.str, shape, value.tolist()]
@@ -130,8 +127,6 @@ class Decoder:
                 return datetime.timedelta(*numbers)
             case ["bytes", text]:
                 return base64.b64decode(text)
-            case ["path", text]:
-                return Path(text)
             case ["numpy", dtype, shape, items]:
                 array = np.array(items, dtype)
                 return array[()] if shape is None else array.reshape(shape)

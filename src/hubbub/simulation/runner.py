@@ -118,12 +118,13 @@ class Runner:
         """What all work is in that may make outside calls."""
         if self.archive.folder:
             self.calls.home.default_to(self.archive.folder)
+        self.calls.numbering.branches = self.branches
         return self.calls.running(outer, lambda: self.is_between_steps)
 
     def end(self) -> None:
         self.collector.after_last_step()
         self.queue.drop_orphans()
-        self.calls.check_ending(self.branches)
+        self.calls.check_ending()
         with self._engine.streams.observing():
             self._finish(self._model.run_finished())
 
