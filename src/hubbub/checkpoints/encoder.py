@@ -24,7 +24,7 @@ import numpy as np
 
 from hubbub.checkpoints.arrays import Arrays, is_plain_array
 from hubbub.checkpoints.file import PICKLE, Tagged, ZipWriter
-from hubbub.checkpoints.names import Resolver, is_named_tuple
+from hubbub.checkpoints.names import Resolver
 from hubbub.checkpoints.outside import constants
 from hubbub.checkpoints.pickling import Pickler
 from hubbub.core.agent import HIDDEN, Agent
@@ -35,7 +35,7 @@ from hubbub.core.engine import Engine, engine_of, has_engine
 from hubbub.core.errors import InputError
 from hubbub.core.identity import id_of, is_added, is_removed, stream_of
 from hubbub.core.random import Stream, owner_of
-from hubbub.core.reflection import SIMPLE, attributes_of
+from hubbub.core.reflection import SIMPLE, attributes_of, is_named_tuple
 from hubbub.core.sets import layout_of
 from hubbub.core.stand_ins import plain_class
 from hubbub.messaging.message import Absent, Away, Message

@@ -21,7 +21,7 @@ from hubbub.core.agent import Agent, all_classes
 from hubbub.core.annotations import subclasses
 from hubbub.core.errors import InputError
 from hubbub.core.fields import FRAMEWORK, has_schema
-from hubbub.core.reflection import cell_value
+from hubbub.core.reflection import cell_value, is_named_tuple
 from hubbub.core.stand_ins import is_stand_in
 from hubbub.replay.language import LanguageModel
 from hubbub.space.base import Space
@@ -83,10 +83,6 @@ def _is_usual(cls: type, hook: str) -> bool:
     method = getattr(cls, hook, None)  # a frozen dataclass with slots is given some
     usual = getattr(object, hook, None), getattr(LanguageModel, hook, None)
     return any(method is each for each in usual) or getmodule(method) is dataclasses
-
-
-def is_named_tuple(cls: type) -> bool:
-    return issubclass(cls, tuple) and hasattr(cls, "_fields")
 
 
 def _find(module: str, name: str) -> object:

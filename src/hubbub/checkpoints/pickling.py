@@ -18,7 +18,7 @@ import numpy as np
 
 from hubbub.checkpoints.arrays import BUFFERS, Array
 from hubbub.core.errors import InputError
-from hubbub.core.reflection import SIMPLE, cells_of, instructions_of
+from hubbub.core.reflection import SIMPLE, built_in_base, cells_of, instructions_of
 
 if TYPE_CHECKING:
     from hubbub.checkpoints.encoder import Encoder
@@ -88,7 +88,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         elif isinstance(value, BaseException):
             make, arguments, state = (*value.__reduce_ex__(5), None)[:3]
             kept = {name: getattr(value, name) for name in _CHAIN}
-            if _built_in(cls).__reduce__ is cls.__reduce__ and make is cls:
+            if built_in_base(cls).__reduce__ is cls.__reduce__ and make is cls:
                 make, arguments = _exception, (cls, arguments)
                 if isinstance(both := object.__getstate__(value), tuple):
                     kept |= both[1]  # its slots
@@ -119,10 +119,6 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 def _sets(code: CodeType, name: str) -> bool:
     return any(it.opname == "STORE_DEREF" and it.argval == name for it in instructions_of(code))
-
-
-def _built_in(cls: type) -> Any:
-    return next(base for base in cls.__mro__ if base.__module__ == "builtins")
 
 
 # Checkpoints refer to these by name.
@@ -156,7 +152,7 @@ def _set_state(made: Any, both: tuple[object, dict[str, object]]) -> None:
 def _exception(cls: type[BaseException], arguments: tuple[object, ...]) -> object:
     """Not by its own `__init__`, whose arguments are seldom those that the exception keeps."""
     made = cls.__new__(cls, *arguments)
-    _built_in(cls).__init__(made, *arguments)
+    built_in_base(cls).__init__(made, *arguments)
     return made
 
 

@@ -11,7 +11,7 @@ import typer
 
 import hubbub
 from hubbub.core.errors import CompileError, HubbubError
-from hubbub.data.secrets import masked, secrets_in
+from hubbub.data.secrets import without_secrets
 
 INTERRUPTED = 130  # what a shell reports for Ctrl-C
 _PACKAGE = Path(hubbub.__file__).parent
@@ -36,8 +36,7 @@ def reporting(kind: type[Exception] = Exception) -> Iterator[None]:
 
 def explain(error: BaseException) -> str:
     """A line of the user's that is quoted may well have a key in it."""
-    text = _explained(error)
-    return masked(text, secrets_in(text))
+    return without_secrets(_explained(error))
 
 
 def _explained(error: BaseException) -> str:

@@ -104,7 +104,7 @@ def run(
             else:
                 if resume:
                     own = schema_of(cls).params  # a parameter may have the name of an option
-                    given |= {name: it for name, it in for_calls.items() if name not in own}
+                    given |= {it: for_calls.pop(it) for it in list(for_calls) if it not in own}
                     made, plan = resumed(resume, cls, allow_pickle, given, out)
                 else:
                     made, plan = cls(**given), Plan(cls.default_steps)

@@ -71,6 +71,12 @@ def need(module: str, extra: str, purpose: str) -> Any:
         ) from None
 
 
+def whole(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
+        raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+    return int(value)
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """The sentence that follows "there is no such name"."""
     import difflib  # only a mistake pays for this import

@@ -17,6 +17,14 @@ def attributes_of(owner: object) -> dict[str, Any]:
     return (state[0] or {}) | state[1] if type(state) is tuple else state or {}
 
 
+def is_named_tuple(cls: type) -> bool:
+    return issubclass(cls, tuple) and hasattr(cls, "_fields")
+
+
+def built_in_base(cls: type) -> Any:
+    return next(base for base in cls.__mro__ if base.__module__ == "builtins")
+
+
 def nested_code(code: CodeType) -> Iterator[CodeType]:
     """Some code, and that of all functions, classes and comprehensions within it."""
     yield code

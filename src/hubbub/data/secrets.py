@@ -54,6 +54,10 @@ def in_environment() -> list[str]:
     return [it for name in os.environ if _is_secret(name) and len(it := os.getenv(name, "")) > 7]
 
 
+def without_secrets(text: str) -> str:
+    return masked(text, secrets_in(text))
+
+
 def masked(text: str, secrets: set[str]) -> str:
     for secret in sorted(secrets, key=len, reverse=True):
         # One that is a plain word may be a variable's name too.

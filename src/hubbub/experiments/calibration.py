@@ -13,7 +13,7 @@ import numpy as np
 
 from hubbub.core.calendar import calendar_of
 from hubbub.core.columns import plain
-from hubbub.core.errors import InputError, need
+from hubbub.core.errors import InputError, need, whole
 from hubbub.core.fields import schema_of
 from hubbub.experiments import designs, storage
 from hubbub.experiments.designs import Span
@@ -113,7 +113,7 @@ def calibrate(
     data = read_observed(observed, schema_of(start.cls).metrics, **reading)
     options.setdefault("replicates", REPLICATES)
     experiment = Experiment(start, record_every=0, **options)
-    if designs.whole("trials", trials, 2) > MAX_TRIALS:
+    if whole("trials", trials, 2) > MAX_TRIALS:
         raise InputError(f"trials must be at most {MAX_TRIALS:,}, not {trials:,}.")
     ranges = designs.spans(start.cls, vary, experiment.fixed)
     experiment.refuse_fixed(ranges)

@@ -26,12 +26,6 @@ MAX_RUNS = 1_000_000
 DESIGNS = ("factorial", "lhs", "sobol")
 
 
-def whole(name: str, value: int, least: int) -> int:
-    if isinstance(value, bool) or not hasattr(value, "__index__") or value < least:
-        raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
-    return int(value)
-
-
 def check_size(runs: int) -> None:
     if runs > MAX_RUNS:
         count = f"{runs:,}" if runs < 10**18 else f"about 10^{math.log10(runs):.0f}"

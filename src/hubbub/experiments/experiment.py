@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import TYPE_CHECKING, NamedTuple, Unpack
 
-from hubbub.core.errors import CompileError, InputError, RunError
+from hubbub.core.errors import CompileError, InputError, RunError, whole
 from hubbub.core.fields import schema_of
 from hubbub.core.machine import differing_maths, machine
 from hubbub.core.random import checked_seed, key_for
@@ -20,7 +20,7 @@ from hubbub.data.result_files import Manifest
 from hubbub.data.storage import Address
 from hubbub.distributed.links import MAX_PROCESSES
 from hubbub.experiments import storage
-from hubbub.experiments.designs import check_size, checked, one_of, whole
+from hubbub.experiments.designs import check_size, checked, one_of
 from hubbub.experiments.identity import as_stored, digest
 from hubbub.experiments.labels import described, digest_of_points
 from hubbub.experiments.options import DEFAULTS, SweepOptions

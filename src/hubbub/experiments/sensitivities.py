@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 import numpy as np
 
-from hubbub.core.errors import InputError, RunError, need, suggest
+from hubbub.core.errors import InputError, RunError, need, suggest, whole
 from hubbub.core.fields import schema_of
 from hubbub.core.random import key_for
 from hubbub.experiments import designs, morris
@@ -75,7 +75,7 @@ def sensitivity(
     refuse_unknown(sensitivity, options)
     experiment = Experiment(Start(model), record_every=0, **options)
     method = designs.one_of("method", method, tuple(USUAL_SAMPLES))
-    samples = designs.whole("samples", USUAL_SAMPLES[method] if samples is None else samples, 2)
+    samples = whole("samples", USUAL_SAMPLES[method] if samples is None else samples, 2)
     wanted = _checked_metrics(experiment.model, metrics)
     ranges = designs.spans(experiment.model, vary, experiment.fixed)
     experiment.refuse_fixed(ranges)

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Unpack
 
-from hubbub.core.errors import InputError
+from hubbub.core.errors import InputError, whole
 from hubbub.experiments import designs
 from hubbub.experiments.experiment import Experiment
 from hubbub.experiments.options import SweepOptions, lists_options, refuse_unknown
@@ -111,7 +111,7 @@ def _choose(
     if samples is None:
         chosen = designs.factorial(model, {} if vary is None else vary, replicates)
     else:
-        experiment.check_size(designs.whole("samples", samples, 1) * replicates)
+        experiment.check_size(whole("samples", samples, 1) * replicates)
         ranges = designs.spans(model, vary, experiment.fixed)
         chosen = designs.sampled(ranges, design, samples, experiment.seed)
     experiment.refuse_fixed(chosen[0])

@@ -37,7 +37,7 @@ class Description:
         self._open: set[int] = set()
 
     def text(self, value: object) -> str:
-        return without_keys(as_text(_without_secrets(encode(value, self))))
+        return without_keys(as_text(_without_secret_names(encode(value, self))))
 
     def __call__(self, value: Any) -> object:
         name = f"<{getattr(value, '__qualname__', value.__class__.__name__)}>"
@@ -102,10 +102,10 @@ def _is_users(module: str) -> bool:
     return not is_library(file) if file else module == "__main__"
 
 
-def _without_secrets(data: object) -> object:
+def _without_secret_names(data: object) -> object:
     if isinstance(data, dict):
-        return {n: _without_secrets(it) for n, it in data.items() if not SECRET_NAME.search(n)}
-    return list(map(_without_secrets, data)) if isinstance(data, list) else data
+        return {n: _without_secret_names(it) for n, it in data.items() if not SECRET_NAME.search(n)}
+    return list(map(_without_secret_names, data)) if isinstance(data, list) else data
 
 
 class Parameters:

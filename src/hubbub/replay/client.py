@@ -116,7 +116,7 @@ async def send(request: Request) -> Answer:
                 gate.opens_at = max(gate.opens_at, time.monotonic() + delay)
             await asyncio.sleep(delay)
     if getattr(error, "code", None) == "content_filter":
-        return Answer(REFUSED, without_keys(_said(error.body)))
+        return Answer(REFUSED, _said(error.body))
     why = without_keys(_explained(request, client, error, tries, is_unreached))
     if not gate.has_answered or getattr(error, "status_code", 0) in (401, 404):
         raise CallError(why)  # no call can succeed, so this is no outcome to record

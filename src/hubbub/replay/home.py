@@ -2,16 +2,16 @@
 
 import os
 import platform
+import tempfile
 import threading
 from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hubbub.core.columns import Json
 from hubbub.core.errors import MissingAnswerError, RunError
-from hubbub.data.storage import Folder, LocalFolder
+from hubbub.data.storage import Folder
 from hubbub.replay.answers import Entry
-from hubbub.replay.options import FILE, CallOptions, forced_store, store_in
+from hubbub.replay.options import FILE, CallOptions, forced_store
 
 if TYPE_CHECKING:
     from hubbub.replay.store import Store
@@ -33,13 +33,10 @@ class Home:
         return self.options.replay or forced_store() is not None
 
     def default_to(self, folder: Folder) -> None:
-        """Use a folder of results, unless that is on S3 or a store has been named."""
-        if not self.options.path and isinstance(folder, LocalFolder) and forced_store() is None:
-            path = store_in(Path(folder.address), only_answers=not self.is_replaying)
-            self.options = self.options.at(path)
-            self._is_in_results = True
+        if (options := self.options.in_folder(folder)).path and not self.options.path:
+            self.options, self._is_in_results = options, True
             if self._store and not self.is_replaying:  # an earlier run had no folder
-                self._store.copy_to(path)
+                self._store.copy_to(str(options.path))
             self._store = None
 
     @property
@@ -92,8 +89,6 @@ class Home:
 
     def how_to_go_on(self, seed: str) -> str:
         """After a call has ended the run. Answers that would go with the process are rescued."""
-        import tempfile
-
         path = self.options.path
         with suppress(OSError):
             if not path and self._store and not self.is_replaying and self._store.seeds():

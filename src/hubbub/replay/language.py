@@ -18,7 +18,7 @@ from hubbub.replay.budget import Budgets
 from hubbub.replay.calls import current_calls
 from hubbub.replay.exchange import Exchange, Source
 from hubbub.replay.keys import SECRET_NAME, key_with, mark_of, without_keys
-from hubbub.replay.options import whole
+from hubbub.replay.options import count
 from hubbub.replay.schemas import Expected, MalformedError
 
 if TYPE_CHECKING:
@@ -69,13 +69,13 @@ class LanguageModel:
         self.name, self.base_url = name, _checked_address(base_url)
         # Fixed now, or a checkpoint could name any server and have the key sent there.
         self._mark = mark_of(api_key or (base_url and os.environ.get("OPENAI_API_KEY")))
-        self.budget = None if budget is None else whole("budget", budget, 0)
-        self.max_tokens = whole("max_tokens", max_tokens, 1)
+        self.budget = None if budget is None else count("budget", budget, 0)
+        self.max_tokens = count("max_tokens", max_tokens, 1)
         self.temperature = _number("temperature", temperature, 0)
-        self.max_concurrency = min(whole("max_concurrency", max_concurrency, 1), MOST_CONCURRENCY)
+        self.max_concurrency = min(count("max_concurrency", max_concurrency, 1), MOST_CONCURRENCY)
         self.requests_per_minute = _number("requests_per_minute", requests_per_minute, 1e-3)
         self.timeout = _number("timeout", timeout, 1e-3) or 600.0
-        self.retries, self.attempts = whole("retries", retries, 0), whole("attempts", attempts, 1)
+        self.retries, self.attempts = count("retries", retries, 0), count("attempts", attempts, 1)
         self.options: dict[str, Any] = _as_json("options", dict(options or {}))
         for field in self.options:
             if field in _NOT_OPTIONS or field.startswith("extra_") or SECRET_NAME.search(field):
@@ -195,7 +195,7 @@ class LanguageModel:
         body |= copy.deepcopy(self.options)
         limit = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
         most = body.get(limit, self.max_tokens) if max_tokens is None else max_tokens
-        body[limit] = whole(limit, most, 1)
+        body[limit] = count(limit, most, 1)
         if (heat := self.temperature if temperature is None else temperature) is not None:
             body["temperature"] = _number("temperature", heat, 0)
         if expected:

@@ -6,13 +6,13 @@ import tempfile
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
-from hubbub.core.errors import InputError
+from hubbub.core.errors import InputError, whole
 from hubbub.data.call_log import CALLS
 from hubbub.data.result_files import file_name
 from hubbub.data.results import Results
-from hubbub.data.storage import Address, may_write
+from hubbub.data.storage import Address, Folder, LocalFolder, may_write
 
 NAMES = ("calls", "replay", "token_budget")
 FILE = "calls.db"  # in a folder of results
@@ -36,13 +36,19 @@ class CallOptions(NamedTuple):
                 raise InputError(f"replay is True or False, not {replay!r}. calls= names the file.")
             options = options._replace(replay=replay)
         if token_budget is not None:
-            options = options._replace(token_budget=whole("token_budget", token_budget, 0))
+            options = options._replace(token_budget=count("token_budget", token_budget, 0))
         if calls is not None and forced_store() is None and may_write():
             options = options.at(checked_store(calls, must_exist=options.replay))
         return options
 
     def at(self, path: Address) -> "CallOptions":
         return self._replace(path=os.path.abspath(path), host=platform.node())
+
+    def in_folder(self, folder: Folder) -> "CallOptions":
+        """With the store of a folder of results, unless that is on S3 or one has been named."""
+        if self.path or not isinstance(folder, LocalFolder) or forced_store() is not None:
+            return self
+        return self.at(store_in(Path(folder.address), only_answers=not self.replay))
 
     def or_else(self, other: "CallOptions") -> "CallOptions":
         """With another's for those that are not set."""
@@ -58,11 +64,10 @@ def take_from(arguments: dict[str, Any], parameters: Container[str]) -> dict[str
     return {it: arguments.pop(it) for it in NAMES if it in arguments and it not in parameters}
 
 
-def whole(name: str, value: Any, least: int) -> int:
-    is_whole = hasattr(value, "__index__") or (isinstance(value, float) and value.is_integer())
-    if isinstance(value, bool) or not (is_whole and value >= least):
-        raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
-    return int(value)
+def count(name: str, value: object, least: int) -> int:
+    """A whole number, which may be written as in `budget=1e6`."""
+    fits = isinstance(value, float) and value.is_integer() and value >= least
+    return whole(name, int(cast(float, value)) if fits else value, least)
 
 
 def checked_store(given: object, must_exist: bool) -> Path:

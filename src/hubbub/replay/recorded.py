@@ -14,7 +14,7 @@ from hubbub.core.agent import Agent
 from hubbub.core.errors import DefinitionError, InputError
 from hubbub.core.python import python
 from hubbub.core.reflection import cell_value, cells_of, instructions_of
-from hubbub.data.secrets import masked, secrets_in
+from hubbub.data.secrets import without_secrets
 from hubbub.replay.answers import FAILED, OK, Answer
 from hubbub.replay.arguments import Description, is_of_a_model
 from hubbub.replay.calls import OutsideCalls, current_calls
@@ -73,14 +73,15 @@ class _Recorded:
             f"{self.name} has been edited since it gave the answers that are being replayed. If it "
             "would now answer otherwise, rename it or use a new store.",
         )
+        self._signature: inspect.Signature | None = None
+        with suppress(ValueError):  # some that are written in C have none
+            self._signature = inspect.signature(function)
         steps = instructions_of(self._inner.__code__) if inspect.isfunction(self._inner) else ()
         self._rebound = {each.argval for each in steps if each.opname == "STORE_DEREF"}
 
     def arguments(self, given: tuple[object, ...], named: dict[str, object]) -> dict[str, object]:
         """By name and with the defaults, so that it does not matter how they were passed."""
-        try:
-            signature = inspect.signature(self.function)
-        except ValueError:  # some that are written in C have none
+        if (signature := self._signature) is None:
             return {"": given, **named}
         (bound := signature.bind(*given, **named)).apply_defaults()
         found: dict[str, Any] = {}
@@ -123,7 +124,7 @@ class _Attempt:
                     f"hubbub cannot look into the parameter {name}, so runs that differ only in "
                     f"that share the answers of {of.name}. Pass that function plain data."
                 )
-        call = calls.begin(of.name, request, _without_secrets(shown))
+        call = calls.begin(of.name, request, without_secrets(shown))
         self.exchange = Exchange(calls, call, of.source)
 
     def fetch(self) -> Answer:
@@ -155,7 +156,7 @@ class _Attempt:
 
     def _failure(self, error: Exception) -> Answer:
         self._error, text = error, without_keys(as_text(encode(error, repr)))
-        return self._unless_halted(Answer(FAILED, _without_secrets(text)))
+        return self._unless_halted(Answer(FAILED, without_secrets(text)))
 
     def _unless_halted(self, answer: Answer) -> Answer:
         """A recorded call inside this one may have found the budget spent, and been caught."""
@@ -176,8 +177,3 @@ class _Attempt:
             value.add_note(f"{self._of.name} raised this when the run was recorded.")
             raise value
         return value
-
-
-def _without_secrets(text: str) -> str:
-    """Also what only looks like one, such as a key in a URL."""
-    return masked(text, secrets_in(text))

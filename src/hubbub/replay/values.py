@@ -18,6 +18,7 @@ import numpy as np
 
 from hubbub.core.annotations import subclasses
 from hubbub.core.errors import InputError
+from hubbub.core.reflection import SIMPLE, built_in_base, is_named_tuple
 
 Other = Callable[[object], object]  # stands in for what is not data, or raises
 
@@ -35,19 +36,18 @@ def as_text(data: object) -> str:
     return json.dumps(data, ensure_ascii=False)
 
 
-def _is_record(cls: type) -> bool:
-    return dataclasses.is_dataclass(cls) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))
-
-
-def _built_in(cls: type) -> Any:
-    return next(base for base in cls.__mro__ if base.__module__ == "builtins")
+def _field_names(cls: Any) -> list[str] | None:
+    """Those of a named tuple or a dataclass."""
+    if is_named_tuple(cls):
+        return list(cls._fields)
+    return [it.name for it in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else None
 
 
 def _error(cls: type, arguments: tuple[object, ...], own: dict[str, object]) -> object:
     """Not by its own constructor, whose arguments are seldom those that it keeps."""
     try:
-        error = _built_in(cls).__new__(cls, *arguments)
-        _built_in(cls).__init__(error, *arguments)
+        error = built_in_base(cls).__new__(cls, *arguments)
+        built_in_base(cls).__init__(error, *arguments)
     except (TypeError, ValueError):
         raise InputError(
             f"The recorded run caught a {cls.__name__}, which cannot be made again. Catch it "
@@ -62,7 +62,7 @@ def encode(value: Any, other: Other) -> object:
         return [encode(item, other) for item in items]
 
     cls: Any = type(value)
-    if value is None or cls in (bool, int, float, str):
+    if cls in SIMPLE:
         return value
     if cls is list:
         return each(value)
@@ -72,7 +72,7 @@ def encode(value: Any, other: Other) -> object:
     if cls in _MAPPINGS.values():
         tagged = [cls.__name__, each(value), each(value.values())]
     elif isinstance(value, Exception):
-        arguments = _built_in(cls).__reduce__(value)[1]  # an OSError's have its file's name
+        arguments = built_in_base(cls).__reduce__(value)[1]  # an OSError's have its file's name
         own = {name: it for name, it in vars(value).items() if name != "__notes__"}
         tagged = ["error", cls.__module__, cls.__qualname__, *each([arguments, own])]
     elif cls in _COLLECTIONS.values():
@@ -88,8 +88,7 @@ def encode(value: Any, other: Other) -> object:
         tagged = ["numpy", value.dtype.str, shape, value.tolist()]
     elif isinstance(value, enum.Enum) and cls.__members__.get(value.name) is value:
         tagged = ["enum", cls.__qualname__, value.name]
-    elif _is_record(cls) and not hasattr(value, "model_dump"):
-        names = getattr(cls, "_fields", None) or [it.name for it in dataclasses.fields(cls)]
+    elif (names := _field_names(cls)) is not None and not hasattr(value, "model_dump"):
         fields = {name: encode(getattr(value, name), other) for name in names}
         tagged = ["record", cls.__qualname__, fields]
     else:
@@ -138,13 +137,7 @@ class Decoder:
         raise InputError(f"A recorded answer holds a {tagged[0]!r}. Use another copy of the store.")
 
     def _record(self, name: str, fields: dict[str, object]) -> object:
-        def fits(cls: Any) -> bool:
-            if not _is_record(cls):
-                return False
-            names = getattr(cls, "_fields", None) or [it.name for it in dataclasses.fields(cls)]
-            return list(names) == list(fields)
-
-        cls = self.find(name, object, fits)
+        cls = self.find(name, object, lambda it: _field_names(it) == list(fields))
         if issubclass(cls, tuple):
             return tuple.__new__(cls, fields.values())
         record = object.__new__(cls)

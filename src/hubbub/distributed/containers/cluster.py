@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Callable
 from functools import partial
 from operator import attrgetter
-from pathlib import Path
 from tempfile import gettempdir
 from typing import TYPE_CHECKING, Any, ClassVar, Self, cast
 
@@ -25,7 +24,7 @@ from hubbub.core.errors import (
 )
 from hubbub.core.fields import REQUIRED, Schema
 from hubbub.core.random import checked_seed, key_for
-from hubbub.data.storage import LocalFolder, folder_at
+from hubbub.data.storage import folder_at
 from hubbub.distributed.links import (
     MAX_DEATHS,
     MAX_PROCESSES,
@@ -36,7 +35,7 @@ from hubbub.distributed.links import (
 )
 from hubbub.messaging.events import CONTROLS, EndEvent, PauseEvent
 from hubbub.messaging.message import ALL, ENV
-from hubbub.replay.options import FILE, CallOptions, store_in, take_from
+from hubbub.replay.options import FILE, CallOptions, take_from
 from hubbub.simulation import fallback
 from hubbub.simulation.interrupts import GracefulInterrupt
 from hubbub.simulation.model import Model, unknown_parameter
@@ -328,9 +327,8 @@ set_up_once = Cluster._set_up
 
 def keep_calls(cluster: Cluster, folder: str | None, **options: object) -> None:
     """Set the options for outside calls, before any container is added. `folder` is for results."""
-    cluster._for_calls = given = cluster._for_calls.changed(**options)
-    if folder and not given.path and isinstance(place := folder_at(folder), LocalFolder):
-        cluster._for_calls = given.at(store_in(Path(place.address), not given.replay))
+    given = cluster._for_calls.changed(**options)
+    cluster._for_calls = given.in_folder(folder_at(folder)) if folder else given
 
 
 def pack(
