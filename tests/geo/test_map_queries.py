@@ -110,6 +110,18 @@ def test_a_map_gives_one_result_and_is_saved_as_data(schedule, file, tmp_path):
         assert model.land.to_lonlat((5, 5)) == whole.land.to_lonlat((5, 5))
 
 
+def test_compiled_code_follows_a_raster_that_is_given_another_table(file):
+    """As in a partition, which fills its copy anew after each change."""
+    models = [Pasture(seed=2, file=file, engine=engine) for engine in ("python", "compiled")]
+    for model in models:
+        model.run(1)
+        old, model.grass._table = model.grass._table, model.grass._table.copy()
+        model.heights._table = model.grass._table
+        old[:] = -1  # as memory that has been freed may be
+        model.run(1)
+    assert models[0].fingerprint() == models[1].fingerprint()
+
+
 @pytest.mark.long
 def test_a_map_can_be_split(engine, file):
     models = [

@@ -28,6 +28,7 @@ from hubbub.core.errors import CompileError
 from hubbub.core.fields import schema_of
 from hubbub.core.schedule import Stage
 from hubbub.core.types import Fixed, Misfit, Type
+from hubbub.space.interface import table_of
 
 if TYPE_CHECKING:
     from hubbub.compiled.engine import CompiledEngine
@@ -385,6 +386,7 @@ class _InputPacker:
 
     def watch(self, array: NDArray[np.generic]) -> None:
         self.arrays.append((array, _layout(array)))
+        self.held.append(table_of(array))  # so that no other table can get its id
 
 
 def _table_of_places(program: Program, name: str, *classes: type) -> int:
@@ -403,7 +405,8 @@ def _harmless_places(program: Program, name: str, cls: type) -> int:
 
 def _layout(array: NDArray[np.generic]) -> object:
     """All of this can change while the array stays the same object."""
-    return address(array), array.shape, array.strides, array.dtype, array.flags.writeable
+    place = address(array), array.shape, array.strides
+    return place, array.dtype, array.flags.writeable, id(table_of(array))
 
 
 def _traceback(site: Site, inner: types.TracebackType | None = None) -> types.TracebackType | None:
