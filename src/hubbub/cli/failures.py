@@ -1,7 +1,6 @@
 """Tells what went wrong in the user's terms: the message, and only the user's own lines."""
 
 import contextlib
-import importlib
 import sys
 import traceback
 from collections.abc import Iterator
@@ -9,19 +8,11 @@ from pathlib import Path
 
 import typer
 
-import hubbub
 from hubbub.core.errors import CompileError, HubbubError
+from hubbub.core.tracebacks import PACKAGE, RemoteLines, users_frames
 from hubbub.data.secrets import without_secrets
 
 INTERRUPTED = 130  # what a shell reports for Ctrl-C
-_PACKAGE = Path(hubbub.__file__).parent
-_MACHINERY = (Path(importlib.__file__), Path(contextlib.__file__))
-
-
-def _is_users(frame: traceback.FrameSummary) -> bool:
-    path = Path(frame.filename)
-    is_ours = path.is_relative_to(_PACKAGE) and not path.is_relative_to(_PACKAGE / "examples")
-    return not (is_ours or frame.filename.startswith("<frozen") or path in _MACHINERY)
 
 
 @contextlib.contextmanager
@@ -41,11 +32,10 @@ def explain(error: BaseException) -> str:
 
 def _explained(error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
-    own = list(filter(_is_users, frames))
+    own, notes = users_frames(frames), getattr(error, "__notes__", [])
     if isinstance(error, HubbubError):
-        notes = getattr(error, "__notes__", [])
         text = "\n".join([f"Error: {error}", *notes]) + "\n"
-        is_bundled = bool(own) and Path(own[-1].filename).is_relative_to(_PACKAGE)
+        is_bundled = bool(own) and Path(own[-1].filename).is_relative_to(PACKAGE)
         if not isinstance(error, CompileError) and (notes or not is_bundled):
             text += "".join(traceback.format_list(own if notes else own[-1:]))
         return text
@@ -54,5 +44,6 @@ def _explained(error: BaseException) -> str:
             "Error: the model does not fit in memory. Use fewer agents or cells, or record less.\n"
         )
     # With none of the user's lines, the fault is ours and every line helps.
-    shown = own if own or isinstance(error, SyntaxError) else frames
+    has_lines = isinstance(error, SyntaxError) or RemoteLines in map(type, notes)
+    shown = own if own or has_lines else frames
     return "".join([*traceback.format_list(shown), *traceback.format_exception_only(error)])

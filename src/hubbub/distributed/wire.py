@@ -10,6 +10,7 @@ from typing import Any
 from hubbub.core.errors import InputError, RunError
 from hubbub.core.reflection import SCALARS
 from hubbub.core.sets import Layout, frozen_set, lay_out, layout_of
+from hubbub.core.tracebacks import RemoteLines, users_frames
 from hubbub.distributed.code import Catalog, ValuePickler, by_value
 
 PackedError = tuple[bytes | None, str, list[str]]  # its pickle if it has one, its repr, its notes
@@ -59,7 +60,8 @@ class Wire:
         return True
 
     def pack_error(self, error: BaseException) -> PackedError:
-        lines = "".join(traceback.format_tb(error.__traceback__)[-3:])
+        frames = traceback.extract_tb(error.__traceback__)
+        lines = "".join(traceback.format_list(users_frames(frames) or frames[-3:]))
         notes = [*getattr(error, "__notes__", ()), lines.rstrip()]
         sent = error, error.args
         return self.dumps(sent) if self.can_send(sent) else None, repr(error), notes
@@ -72,7 +74,7 @@ class Wire:
         except Exception:  # such as one whose constructor takes other arguments than it keeps
             error = None
         error = error if isinstance(error, Exception) else RunError(text)
-        error.__notes__ = [*notes[:-1], f"In {where}:\n{notes[-1]}"]
+        error.__notes__ = [*notes[:-1], RemoteLines(f"In {where}:\n{notes[-1]}")]
         return error
 
 
