@@ -33,6 +33,11 @@ class Price(hb.Event):
     amount: int
 
 
+class Sold(hb.Event):
+    winner: str
+    price: int
+
+
 class Bidder(hb.Agent["EnglishAuction"]):
     value: int
 
@@ -44,6 +49,7 @@ class Auctioneer(hb.Agent["EnglishAuction"]):
     def close(self, winner: str, price: int) -> None:
         self.winner, self.price = winner, price
         print(f"sold to {winner} for {price}" if winner else "no sale: nobody pays the reserve")
+        self.broadcast(Sold(winner, price) if winner else "no sale")
         self.model.stop()
 
 

@@ -53,6 +53,7 @@ class Pen:
         self._model = model
         self._styles: list[Style] = []
         self._layers: dict[str, tuple[str, ...]] = {}
+        self._labels: dict[str, str] = {}
         self._lines: list[tuple[object, Line]] = []
         self._fills: list[tuple[object, Fill]] = []
 
@@ -92,9 +93,10 @@ class Pen:
         """
         self._fills.append((space, Fill(color, _chosen(colors))))
 
-    def layer(self, name: str, *colors: str) -> None:
+    def layer(self, name: str, *colors: str, label: str | None = None) -> None:
         """Colour the layer in the model's attribute `name`: one colour, or from low to high.
 
+        The legend calls it `label`, or else `name`.
         Roads and edges show one edge layer, the last that is named here. It needs no colour.
         """
         if not colors and isinstance(vars(self._model).get(name), EdgeLayer):
@@ -103,6 +105,7 @@ class Pen:
             raise InputError(f'pen.layer needs a colour, as in pen.layer({name!r}, "green").')
         self._layers.pop(name, None)
         self._layers[name] = tuple(map(checked_color, colors))
+        self._labels[name] = name if label is None else str(label)
 
     def hide(self, name: str) -> None:
         """Leave out the layer in the model's attribute `name`."""

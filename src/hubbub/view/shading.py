@@ -1,7 +1,7 @@
 """Which of a model's layers lie on a space, and their colours."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -56,6 +56,14 @@ class Shading:
     def lowest(self) -> str:
         """The colour of the roads that matter least, which lie under the others."""
         return (self.key.ramp or EDGE_RAMP)[0]
+
+    def called(self, label: str | None) -> "Shading":
+        """With `label` for its name in the legend. A layer of bools has no title, but one entry."""
+        key = self.key
+        if label is None or label == self.name:
+            return self
+        key = replace(key, title=label) if key.title else Key("", ((label, key.entries[0][1]),))
+        return replace(self, key=key)
 
 
 @dataclass(frozen=True)
