@@ -1,9 +1,12 @@
 import inspect
 import re
+import runpy
 from pathlib import Path
 
 import hubbub as hb
 from hubbub.cli.models import bundled, find_model_or_cluster
+
+DOCS = Path(__file__).parents[2] / "docs"
 
 
 def metrics_of(name):
@@ -15,7 +18,16 @@ def metrics_of(name):
 
 
 def test_the_page_lists_every_bundled_model_with_its_metrics():
-    page = (Path(__file__).parents[2] / "docs/gallery.md").read_text()
+    page = (DOCS / "gallery.md").read_text()
     rows = re.findall(r"^\| `hubbub run ([\w-]+).*\|(.*)\|$", page, re.MULTILINE)
     listed = {name: re.findall(r"`(\w+)`", metrics) for name, metrics in rows}
     assert listed == {name: metrics_of(name) for name in bundled()}
+
+
+def test_the_page_shows_each_picture_that_the_script_draws_and_describes_it():
+    page = (DOCS / "gallery.md").read_text()
+    shown = re.findall(r"!\[[^]]+\]\(images/gallery/([\w-]+)\.png\)", page)
+    drawn = runpy.run_path(str(DOCS / "draw_gallery.py"))["PICTURES"]
+    stored = [file.stem for file in (DOCS / "images/gallery").glob("*.png")]
+    assert sorted(shown) == sorted(drawn) == sorted(stored)
+    assert set(drawn) <= set(bundled())
