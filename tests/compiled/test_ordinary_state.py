@@ -128,15 +128,13 @@ def test_a_checkpoint_goes_on_as_if_there_had_been_none(town, tmp_path, engines,
 
 def test_the_live_page_shows_inferred_attributes(town):
     from hubbub.view.live import panels
-
-    class NoMail:
-        def of_agent(self, name):
-            return []
+    from hubbub.view.live.wishes import Wishes
 
     shown = []
     for engine in ("python", "compiled"):
         (model := town(seed=1, engine=engine)).run(3)
-        shown.append(dict(panels.inspected(model, "Person#1", NoMail())["values"]))
+        rows = panels.inspected(model, Wishes(inspect="Person#1"))["values"]["rows"]
+        shown.append({row["name"]: row["text"] for row in rows})
     assert shown[0] == shown[1]
     assert {"mood", "purse", "luck"} <= shown[1].keys()
 

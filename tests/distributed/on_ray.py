@@ -10,12 +10,14 @@ import warnings
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 import pytest
 from test_containers import wander
 from test_partitions import made, outcome
 
 import hubbub as hb
 from hubbub.examples.schelling import Schelling
+from hubbub.examples.traveller import Tour
 
 OTHER_MATHS = "import math; math.exp = lambda x, exp=math.exp: math.nextafter(exp(x), 0)"
 ROVERS = """
@@ -190,6 +192,31 @@ def two_nodes():
                 near.kill()
                 expect(server, "near left (The container 'near' died")
         assert hb.Results.load("results/far").manifest["container"] == "far"
+
+
+def live_page():
+    sys.path += [str(Path(__file__).parents[1] / each) for each in ("", "view")]
+    import page_use as use
+    from page_tools import chromium
+
+    with Tour(seed=1) as here:
+        metrics = here.run()["hill"].metrics
+    with hubbub("server --port 6400") as server, chromium(downloads_path="downloads") as browser:
+        expect(server, "Join with")
+        Path("downloads").mkdir(exist_ok=True)
+        device = use.Device(browser, Path("downloads"))
+        with use.page_of(device, "traveller", "--seed=1", "--address=127.0.0.1:6400") as page:
+            workers = psutil.Process(page.address.pid).children(recursive=True)
+            assert not any("distributed.local" in " ".join(each.cmdline()) for each in workers)
+            use.step_to(page, 1, 2)
+            use.press(page, "traveller → hill")
+            use.expect(use.value_of(page, "moves")).to_have_text("1")
+            use.press(page, "Reset")
+            use.expect_step(page, 0)
+            use.press(page, "Play")
+            use.expect_end_as(page, here)
+            use.expect(page.locator(".message")).to_have_count(12)
+            assert use.download(page, Path("results"), "hill").metrics.equals(metrics)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Containers, partitions and sweeps on Ray, each scene in a network namespace of its own."""
+"""Containers, partitions, sweeps and the live page on Ray, each in its own network namespace."""
 
 import os
 import shutil
@@ -9,15 +9,18 @@ from pathlib import Path
 
 import psutil
 import pytest
+from page_tools import browser_path
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("scene", ["one_node", "two_nodes"])
+@pytest.mark.parametrize("scene", ["one_node", "two_nodes", "live_page"])
 def test_on_ray(scene, tmp_path):
     tools = all(map(shutil.which, ("unshare", "nsenter", "ip")))
     if not tools or subprocess.run(["unshare", "-n", "true"], capture_output=True).returncode:
         assert not os.environ.get("HUBBUB_NEEDS_NAMESPACES")
         pytest.skip("Ray is tested only in a network namespace, and none can be made here")
+    if scene == "live_page" and not browser_path():
+        pytest.skip("There is no Chromium.")
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
     script = [sys.executable, str(Path(__file__).with_name("on_ray.py")), scene]
     command = ["unshare", "-n", "sh", "-c", 'ip link set lo up && exec "$@"', "sh", *script]

@@ -2,116 +2,41 @@
 
 import json
 import re
-import zipfile
-from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import dated_models
 import pytest
 from mock_server import said
-from page_tools import browser_path, chromium, serving
-from playwright.sync_api import expect
+from page_tools import serving
+from page_use import (
+    color_at,
+    download,
+    expect,
+    expect_end_as,
+    expect_step,
+    opened,
+    press,
+    spot,
+    touch,
+    town_after,
+    town_page,
+    type_in,
+    value_of,
+)
 
-import hubbub as hb
 from hubbub.examples.contract_net import ContractNet
 from hubbub.examples.english_auction import EnglishAuction
-from hubbub.examples.schelling import Schelling
 
-pytestmark = pytest.mark.skipif(
-    not browser_path(), reason="No Chromium is on the PATH, and HUBBUB_BROWSER names none."
-)
-expect.set_options(timeout=90_000)
-
-TOWN = {"size": 10, "residents": 60}
-PIXEL = """([x, y]) => [...document.querySelector("#space canvas").getContext("2d")
-    .getImageData(x, y, 1, 1).data].slice(0, 3)"""
 BLUE, ORANGE, WHITE = [0, 114, 178], [230, 159, 0], [255, 255, 255]
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@contextmanager
-def opened(browser, address, width=1400):
-    """A page, which must log no error and ask nothing of another server."""
-    page, faults = browser.new_page(viewport={"width": width, "height": 900}), []
-    page.set_default_timeout(90_000)
-    home = address.partition("?")[0]
-    page.on("pageerror", faults.append)
-    page.on("dialog", faults.append)
-    page.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
-    page.on("request", lambda it: it.url.startswith((home, "data:")) or faults.append(it.url))
-    page.goto(address)
-    expect(page.locator("#status")).to_have_text("paused")
-    yield page
-    page.close()
-    assert not faults
-
-
-@contextmanager
-def town_page(browser, *options):
-    settings = [f"--set={name}={value}" for name, value in TOWN.items()]
-    with (
-        serving("schelling", "--seed=1", *settings, *options) as address,
-        opened(browser, address) as page,
-    ):
-        yield page
-
-
-def town_after(steps, **changes):
-    model = Schelling(**{"seed": 1, **TOWN, **changes})
-    model.run(steps)
-    return model
-
-
-def press(page, label):
-    page.get_by_role("button", name=label, exact=True).click()
-
-
-def type_in(page, setting, text):
-    box = page.locator(f'[data-setting="{setting}"] input')
-    box.fill(text)
-    box.press("Enter")
-
-
-def expect_step(page, step):
-    expect(page.locator("#step")).to_have_text(str(step))
-
-
-def expect_end_as(page, model):
-    expect(page.locator("#fingerprint")).to_contain_text(model.fingerprint())
-    expect_step(page, model.steps)
-
-
-def spot(page, cell):
-    """Where the middle of a cell of the town is on the canvas."""
-    box = page.locator("#space canvas").bounding_box()
-    pitch = (min(box["width"], box["height"]) - 4) / TOWN["size"]
-    x, y = (pitch * (at + 0.5 - TOWN["size"] / 2) for at in cell)
-    return {"x": box["width"] / 2 + x, "y": box["height"] / 2 - y}
-
-
-def color_at(page, cell):
-    return page.evaluate(PIXEL, list(spot(page, cell).values()))
-
-
-def value_of(page, field):
-    return page.locator("#agent tr", has=page.get_by_text(field, exact=True)).locator("td")
-
-
-def test_play_pause_step_and_reset_lead_the_run(browser, tmp_path):
-    with town_page(browser, "--steps=1000000", "--speed=20") as page:
+def test_play_pause_step_and_reset_lead_the_run(device, tmp_path):
+    with town_page(device, "--steps=1000000", "--speed=20") as page:
         press(page, "Play")
         expect(page.locator("#step")).to_have_text(re.compile(r"[3-9]|\d\d"))
         press(page, "Pause")
         expect(page.locator("#status")).to_have_text("paused")
-        with page.expect_download() as download:
-            page.get_by_text("Download the results").click()
-        zipfile.ZipFile(download.value.path()).extractall(tmp_path)
-        metrics = hb.Results.load(tmp_path).metrics
+        metrics = download(page, tmp_path).metrics
         steps = metrics["step"].max()
         assert metrics.equals(town_after(steps).results_so_far().metrics)
         expect_step(page, steps)
@@ -124,8 +49,8 @@ def test_play_pause_step_and_reset_lead_the_run(browser, tmp_path):
         expect(page.locator('[data-metric="happy"] canvas').first).to_be_visible()
 
 
-def test_a_changed_setting_starts_the_run_that_it_describes(browser):
-    with town_page(browser, "--steps=5", "--speed=max") as page:
+def test_a_changed_setting_starts_the_run_that_it_describes(device):
+    with town_page(device, "--steps=5", "--speed=max") as page:
         press(page, "Play")
         expect_end_as(page, town_after(5))
         press(page, "Step")  # on past the last step
@@ -136,13 +61,13 @@ def test_a_changed_setting_starts_the_run_that_it_describes(browser):
         expect_end_as(page, town_after(5, wanted=5))
         for text, words in ("lots", "Give a whole number"), ("101", "101 agents"):
             type_in(page, "residents", text)
-            expect(page.locator("#error")).to_contain_text(words)
+            expect(page.locator("#refusal")).to_contain_text(words)
             expect_step(page, 5)
         type_in(page, "residents", "50")
         expect_step(page, 0)
-        expect(page.locator("#error")).to_be_hidden()
-        page.locator('[data-setting="wanted"] .noUi-handle').press("ArrowLeft")
-        expect(page.locator('[data-setting="wanted"] input')).to_have_value("4")
+        expect(page.locator("#refusal")).to_be_hidden()
+        page.get_by_role("slider", name="wanted").press("ArrowLeft")
+        expect(page.get_by_role("textbox", name="wanted")).to_have_value("4")
         type_in(page, "seed", "7")
         page.locator('[data-setting="schedule"] select').select_option("sequential")
         page.locator('[data-setting="engine"] select').select_option("compiled")
@@ -150,21 +75,21 @@ def test_a_changed_setting_starts_the_run_that_it_describes(browser):
         expect_end_as(page, town_after(5, wanted=4, residents=50, seed=7, schedule="sequential"))
 
 
-def test_the_canvas_shows_the_agents_and_a_click_inspects_one(browser):
+def test_the_canvas_shows_the_agents_and_a_click_inspects_one(device):
     model = town_after(1)
-    with town_page(browser) as page:
+    with town_page(device) as page:
         press(page, "Step")
         expect_step(page, 1)
         for cell in [(x, y) for x in range(10) for y in (0, 4, 9)]:
             groups = [agent.group for agent in model.grid.agents_at(cell)]
             assert color_at(page, cell) == ([BLUE, ORANGE][groups[0]] if groups else WHITE)
         agent = list(model.agents)[41]
-        page.locator("#space canvas").click(position=spot(page, agent.pos))
+        touch(page.locator("#space canvas"), position=spot(page, agent.pos))
         expect(page.locator("#agent h2")).to_have_text(agent.name)
         expect(value_of(page, "pos")).to_have_text(str(agent.pos))
         expect(value_of(page, "happy")).to_have_text(str(agent.happy))
         for _ in range(5):  # the view closes in on the inspected agent, until it fills the middle
-            press(page, "+")
+            press(page, "Zoom in")
         assert color_at(page, (3, 3)) == color_at(page, (6, 6)) == ORANGE
         press(page, "Fit")
         page.locator("#space-controls select").last.select_option("class")
@@ -172,8 +97,8 @@ def test_the_canvas_shows_the_agents_and_a_click_inspects_one(browser):
         assert color_at(page, agent.pos) == BLUE
 
 
-def test_a_picture_that_stays_the_same_is_not_drawn_again(browser):
-    with town_page(browser, "--set=wanted=0", "--speed=100") as page:
+def test_a_picture_that_stays_the_same_is_not_drawn_again(device):
+    with town_page(device, "--set=wanted=0", "--speed=100") as page:
         press(page, "Step")
         expect_step(page, 1)
         drawings = page.locator("#space canvas").get_attribute("data-drawings")
@@ -182,8 +107,8 @@ def test_a_picture_that_stays_the_same_is_not_drawn_again(browser):
         assert page.locator("#space canvas").get_attribute("data-drawings") == drawings
 
 
-def test_a_large_crowd_is_drawn_as_a_small_one_is(browser):
-    with town_page(browser, "--set=size=80", "--set=residents=6400") as page:
+def test_a_large_crowd_is_drawn_as_a_small_one_is(device):
+    with town_page(device, "--set=size=80", "--set=residents=6400") as page:
         model = town_after(0, size=80, residents=6400)
         expect(page.locator("#space canvas")).to_have_attribute("data-drawings", re.compile("."))
         for agent in list(model.agents)[::400]:
@@ -191,7 +116,7 @@ def test_a_large_crowd_is_drawn_as_a_small_one_is(browser):
             assert color_at(page, cell) == [BLUE, ORANGE][agent.group]
 
 
-def test_an_auction_can_be_followed_by_agent_and_by_flow(browser):
+def test_an_auction_can_be_followed_by_agent_and_by_flow(device):
     model = EnglishAuction(seed=1, trace_messages=True)
     rows = model.run().messages.to_dicts()
 
@@ -201,7 +126,7 @@ def test_an_auction_can_be_followed_by_agent_and_by_flow(browser):
 
     with (
         serving("english-auction", "--seed=1", "--speed=100") as address,
-        opened(browser, address, width=390) as page,
+        opened(device, address, width=390) as page,
     ):
         press(page, "Step")
         expect_arrows([row for row in rows if row["step"] <= 1])
@@ -217,31 +142,31 @@ def test_an_auction_can_be_followed_by_agent_and_by_flow(browser):
         expect(page.locator("#agent li").first).to_contain_text(own[-1]["content"])
         agent.select_option(label="all")
         flow.select_option(index=1)
-        expect(page.locator(".message")).not_to_have_count(80)
-        expect(page.locator(".message title").last).to_contain_text(rows[-1]["content"])
+        expect_arrows(rows[:5])  # the first bid, which went to everyone
 
 
-def test_a_click_on_an_arrow_follows_its_conversation(browser):
+def test_an_arrow_leads_to_its_conversation(device):
     with (
         serving("contract-net", "--seed=1", "--steps=20", "--speed=max") as address,
-        opened(browser, address) as page,
+        opened(device, address) as page,
     ):
         press(page, "Play")
         count = len(ContractNet(seed=1, trace_messages=True).run(20).messages)
-        expect(page.locator("#mail .note")).to_contain_text(f"of {count} messages")
+        expect(page.locator("#mail-range")).to_contain_text(f"of {count}")
         call = page.locator(".message", has_text="cfp").last
         talk = re.search(r":conversation-id (\S+)", call.locator("title").text_content())[1]
-        call.click()
+        touch(call)
+        press(page, "Show only this conversation")
         expect(page.locator("#mail-controls select").nth(1)).to_have_value(talk)
         others = page.locator(".message", has_text=":conversation-id").filter(has_not_text=talk)
         expect(others).to_have_count(0)
         expect(page.locator(".message", has_text="cfp")).to_have_count(2)
 
 
-def test_the_page_finds_its_run_again_and_outlasts_the_server(browser):
+def test_the_page_finds_its_run_again_and_outlasts_the_server(device):
     options = "schelling", "--seed=1", "--set=size=10", "--set=residents=60", "--token=t"
     with serving(*options) as address:
-        page = browser.new_page()
+        page = device.new_page()
         page.goto(address)
         press(page, "Step")
         expect_step(page, 1)
@@ -297,9 +222,9 @@ class Rude(hb.Model):
 '''
 
 
-def test_markup_stays_text_and_an_error_shows_with_its_line(browser, tmp_path):
+def test_markup_stays_text_and_an_error_shows_with_its_line(device, tmp_path):
     (file := tmp_path / "rude.py").write_text(RUDE)
-    with serving(file) as address, opened(browser, address) as page:
+    with serving(file) as address, opened(device, address) as page:
         press(page, "Step")
         expect_step(page, 1)
         page.locator("#space canvas").click()
@@ -318,12 +243,12 @@ def test_markup_stays_text_and_an_error_shows_with_its_line(browser, tmp_path):
         expect(page.locator("#error")).to_be_hidden()
 
 
-def test_a_traveller_is_seen_to_move_between_containers(browser):
-    with serving("traveller", "--seed=1") as address, opened(browser, address) as page:
+def test_a_traveller_is_seen_to_move_between_containers(device):
+    with serving("traveller", "--seed=1") as address, opened(device, address) as page:
         homes = page.locator(".container", has=page.get_by_text("traveller", exact=True))
         expect(homes.locator("h3")).to_have_text(["home"])
         press(page, "traveller")
-        for _ in range(2):
+        for _ in range(3):
             press(page, "Step")
         expect(homes.locator("h3")).to_have_text(["hill"])
         expect(page.locator("#agent h2")).to_have_text("traveller@hill")
@@ -346,9 +271,9 @@ HAS_BLUE = """(canvases) => canvases.some((canvas) => canvas.width && canvas.get
     .some((red, at, all) => at % 4 == 0 && red == 0 && all[at + 1] == 114 && all[at + 2] == 178))"""
 
 
-def test_a_chart_shows_values_that_lie_between_gaps(browser, tmp_path):
+def test_a_chart_shows_values_that_lie_between_gaps(device, tmp_path):
     (file := tmp_path / "gaps.py").write_text(GAPS)
-    with serving(file, "--steps=5") as address, opened(browser, address) as page:
+    with serving(file, "--steps=5") as address, opened(device, address) as page:
         press(page, "Play")
         expect_step(page, 5)
         for _ in range(300):
@@ -358,7 +283,7 @@ def test_a_chart_shows_values_that_lie_between_gaps(browser, tmp_path):
         pytest.fail("The chart stays empty.")
 
 
-def test_a_calendar_puts_dates_beside_the_step_and_under_the_charts(browser):
+def test_a_calendar_puts_dates_beside_the_step_and_under_the_charts(device):
     def expect_chart_from(start):
         """Bokeh counts milliseconds, and knows no time zone."""
         page.wait_for_function(
@@ -369,7 +294,7 @@ def test_a_calendar_puts_dates_beside_the_step_and_under_the_charts(browser):
 
     with (
         serving(f"{dated_models.__file__}:Park") as address,
-        opened(browser, address) as page,
+        opened(device, address) as page,
     ):
         expect(page.locator("#date")).to_have_text("2020-02-28 00:00")
         press(page, "Step")
@@ -382,19 +307,19 @@ def test_a_calendar_puts_dates_beside_the_step_and_under_the_charts(browser):
         expect_chart_from(datetime(1969, 7, 20))
 
 
-def test_the_page_counts_calls_and_shows_an_agents_prompts_and_answers_as_text(browser, llm_server):
+def test_the_page_counts_calls_and_shows_an_agents_prompts_and_answers_as_text(device, llm_server):
     remark = "<img src=x onerror=alert(1)><b>Hear</b>"
     llm_server.rule = lambda seen: said(json.dumps({"remark": remark, "vote": "yes"}))
     with (
         serving("town-meeting", f"--set=server={llm_server.url}") as address,
-        opened(browser, address) as page,
+        opened(device, address) as page,
     ):
         expect(page.locator("#usage")).to_be_hidden()
         press(page, "Step")
         expect_step(page, 1)
         line = f"8 calls, {llm_server.tokens:,} tokens, 0% replayed"
         expect(page.locator("#usage")).to_have_text(line)
-        press(page, "baker")
+        touch(page.locator("#roster").get_by_text("baker"))
         expect(page.locator("#agent .request")).to_contain_text("You are the baker")
         expect(page.locator("#agent .answer")).to_contain_text(remark)
         assert not page.locator("#agent img").count()

@@ -5,10 +5,12 @@ import io
 import json
 import queue
 import socket
+import threading
 import zipfile
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+import numpy as np
 import pytest
 from mock_server import said
 from page_tools import serving
@@ -22,11 +24,12 @@ from hubbub.cli.models import bundled, find_model_or_cluster
 from hubbub.examples.life import Life
 from hubbub.examples.schelling import Schelling
 from hubbub.examples.traveller import Tour
-from hubbub.view.live import mail, panels
-from hubbub.view.live.panels import Wishes
-from hubbub.view.live.run import LiveRun, Playback, Viewer
+from hubbub.view.live import history, mail
+from hubbub.view.live.run import LiveRun, Viewer
 from hubbub.view.live.server import token_for
+from hubbub.view.live.text import beginning
 from hubbub.view.live.wire import Encoder
+from hubbub.view.live.wishes import Wishes
 
 PATIENCE = 300  # seconds, which only a failure uses up
 
@@ -37,15 +40,16 @@ class Watch:
     def __init__(self, make, last_step, wishes):
         self.frames, self.news = queue.Queue(), queue.Queue()
         self.viewer = Viewer(self.frames.put, wishes)
-        playback = Playback(explain, lambda run: self.news.put(run.phase), None, (self.viewer,))
-        self.run = LiveRun(make, last_step, playback)
-        self.run.is_shown = True
+        self.run = LiveRun(make, explain, lambda: self.news.put(self.run.status().phase))
+        self.run.last_step, self.run.viewers = last_step, (self.viewer,)
 
     def frame(self):
         self.viewer.is_ready = True
         self.run.wake()
         frame = self.frames.get(timeout=PATIENCE)
-        assert not self.run.error and "trouble" not in frame.panels, frame.panels.get("trouble")
+        assert not self.run.status().error and "trouble" not in frame.panels, frame.panels.get(
+            "trouble"
+        )
         return frame
 
     def step(self):
@@ -61,13 +65,14 @@ class Watch:
 @contextmanager
 def watching(make, last_step=None, **wishes):
     watch = Watch(make, last_step, Wishes(**wishes))
-    watch.run.start()
+    (thread := threading.Thread(target=watch.run.live, daemon=True)).start()
     try:
         watch.first = watch.frames.get(timeout=PATIENCE)
-        assert not watch.run.error
+        assert not watch.run.status().error
         yield watch
     finally:
-        watch.run.close(PATIENCE)
+        watch.run.close()
+        thread.join(PATIENCE)
 
 
 @pytest.mark.parametrize("name", bundled())
@@ -85,11 +90,11 @@ def test_every_bundled_model_shows_and_watching_it_changes_nothing(name, llm_ser
         frame = watch.step()
         assert frame.panels["step"] == 1 and frame.panels.keys() & {"roster", "cluster"}
         assert Encoder().encode(frame)
-        if watch.run.phase == "ready":
+        if watch.run.status().phase == "ready":
             watch.play_to_the_end()
     plain = make()
     plain.run(3)
-    assert watch.run.fingerprint == plain.fingerprint()
+    assert watch.run.status().fingerprint == plain.fingerprint()
     getattr(plain, "close", lambda: None)()
 
 
@@ -107,7 +112,7 @@ def test_a_browser_that_takes_no_frames_holds_nothing_up_and_gets_none_built(eng
         assert watch.frame().arrays["metrics.x0"].tolist() == [0, 200]
     plain = Counted(**options)
     plain.run(200)
-    assert watch.run.fingerprint == plain.fingerprint()
+    assert watch.run.status().fingerprint == plain.fingerprint()
 
 
 def test_only_what_has_changed_is_sent():
@@ -150,8 +155,8 @@ def test_the_diagram_has_the_messages_and_flows_of_a_trace(engine, schedule):
         for _ in range(4):
             rows = watch.step().panels["mail"]["rows"]
     traced = Rally(seed=1, schedule=schedule, trace_messages=True).run(4).messages
-    shown = [(row["id"], row["sender"], row["receiver"], row["text"]) for row in rows]
-    assert shown == traced.select("id", "sender", "receiver", "content").rows()
+    shown = [(row["time"], row["sender"], row["receiver"], row["text"]) for row in rows]
+    assert shown == traced.select("time", "sender", "receiver", "content").rows()
     for flow in {row["flow"] for row in rows}:
         texts = [row["text"] for row in rows if row["flow"] == flow]
         assert texts == [f"Ball(hits={hits})" for hits in range(5)]
@@ -161,8 +166,7 @@ def test_a_flood_of_mail_is_bounded_and_says_so():
     with watching(lambda: Rally(seed=1, players=2000), 20) as watch:
         watch.play_to_the_end()
         panel = watch.frame().panels["mail"]
-        assert len(watch.run.subject._mail._rows) == mail.KEPT
-    assert panel["has_gaps"] and 0 < len(panel["rows"]) <= mail.SHOWN
+    assert panel["has_gaps"] and (len(panel["rows"]), panel["kept"]) == (mail.A_PAGE, mail.KEPT)
 
 
 def test_a_long_history_is_thinned_and_keeps_its_ends():
@@ -175,8 +179,55 @@ def test_a_long_history_is_thinned_and_keeps_its_ends():
         watch.play_to_the_end()
         arrays = watch.frame().arrays
     x, y = arrays["metrics.x0"], arrays["metrics.y0"]
-    assert (x[0], x[-1]) == (0, 2501) and len(x) <= panels.MOST_POINTS + 1
+    assert (x[0], x[-1]) == (0, 2501) and len(x) <= history.MOST_POINTS
     assert (y == x**2).all()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_thinning_bit_by_bit_keeps_the_extremes_of_every_stretch(seed):
+    draws = np.random.default_rng(seed)
+    values = np.where(draws.random(50_000) < 0.1, np.nan, draws.standard_cauchy(50_000))
+    values[20_000:22_000] = np.nan
+    x = y = np.zeros(0)
+    for steps in np.split(np.arange(50_000), np.sort(draws.integers(50_000, size=200))):
+        x, y = history.thinned(np.append(x, steps), np.append(y, values[steps]))
+        assert len(x) <= history.MOST_POINTS
+    assert (x[0], x[-1]) == (0, 49_999) and np.array_equal(y, values[x.astype(int)], True)
+    for start in range(0, 50_000, 128):
+        stretch, kept = values[start : start + 128], y[(start <= x) & (x < start + 128)]
+        for extreme in (np.fmin, np.fmax):
+            assert np.array_equal(extreme.reduce(kept), extreme.reduce(stretch), True)
+
+
+@pytest.mark.parametrize("most", [1, 7, 30, 1000])
+def test_a_text_is_the_beginning_of_the_values_repr(most):
+    for value in [], (1,), {"b": [1.5, None], "a": {(2, "x")}}, list(range(40)), set(), Ball(3):
+        assert beginning(value, most) == (repr(value)[:most], len(repr(value)) > most)
+    endless = []
+    endless += [endless] * 10**6
+    assert beginning(endless, 30) == ("[" * 30, True)
+    assert beginning(np.arange(10**6).reshape(-1, 2), 15) == ("[[0, 1], [2, 3]", True)
+
+
+@pytest.mark.parametrize("schedule", ["random", "simultaneous", "event"])
+def test_moving_the_last_step_changes_nothing_else(engine, schedule):
+    class Ending(Schelling):
+        def run_finished(self):
+            self.memory.setdefault("ends", []).append(self.steps)
+
+    options = {"seed": 1, "engine": engine, "schedule": schedule, "size": 10, "residents": 60}
+    with watching(lambda: Ending(**options), 5) as watch:
+        for step, last_step in enumerate((9, 0, None, 7), 1):
+            watch.run.last_step = last_step
+            watch.run.ask(id).result(PATIENCE)
+            watch.run.ask(id).result(PATIENCE)  # the first may have been on its way already
+            watch.run.step()
+            while watch.frame().panels["step"] < step:
+                pass
+        watch.play_to_the_end()
+    plain = Ending(**options)
+    plain.run(7)
+    assert watch.run.status().fingerprint == plain.fingerprint()
 
 
 def test_a_model_that_pauses_itself_waits_for_play():
@@ -190,7 +241,7 @@ def test_a_model_that_pauses_itself_waits_for_play():
         while watch.frame().panels["step"] < 3:
             pass
         assert watch.run.ask(lambda model: model.steps).result(PATIENCE) == 3
-        assert not watch.run.is_playing
+        assert not watch.run.status().is_playing
         watch.play_to_the_end()
         assert watch.run.subject.steps == 9
 
@@ -201,7 +252,7 @@ def test_a_split_model_can_be_watched():
         watch.play_to_the_end()
     plain = Life(seed=1, size=8)
     plain.run(3)
-    assert watch.run.fingerprint == plain.fingerprint()
+    assert watch.run.status().fingerprint == plain.fingerprint()
 
 
 def test_each_container_shows_its_own_space(engine):
@@ -229,7 +280,10 @@ def test_a_container_with_its_own_pace_is_shown_and_its_error_has_a_line():
     with watching(lambda: Loose(seed=1)) as watch:
         assert watch.first.panels["cluster"][0]["names"] == ["Player#0", "Player#1"]
         watch.play_to_the_end()
-    assert "in step_finished" in watch.run.error and "container 'free'" in watch.run.error
+    assert (
+        "in step_finished" in watch.run.status().error
+        and "container 'free'" in watch.run.status().error
+    )
 
 
 # Who may come in. All requests go to a server that the test has started on loopback.

@@ -28,8 +28,9 @@ from playwright.sync_api import expect
 
 import hubbub as hb
 from hubbub.view.colors import EDGE_RAMP, NAMED, OFF_RAMP, mixed
-from hubbub.view.live.panels import Wishes, add_space
+from hubbub.view.live.panels import add_space
 from hubbub.view.live.wire import Encoder, Frame
+from hubbub.view.live.wishes import Wishes
 from hubbub.view.scene import Painter
 
 WHITE, FULL, CLOSED = NAMED["white"], mixed(NAMED["green"], 0.6), OFF_RAMP["inf"]
@@ -199,7 +200,7 @@ def test_the_live_page_draws_a_map_to_scale_after_a_reset_a_reload_and_in_a_seco
 
     with serving(f"{mapped_models.__file__}:Marked", "--seed=1") as address, chromium() as browser:
         page, faults = browser.new_page(viewport={"width": 1280, "height": 720}), []
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("request", lambda it: it.url.startswith((address, "data:")) or faults.append(it))
         page.goto(address)
         wait_for("#legend", NASTY)
@@ -218,7 +219,7 @@ def test_the_live_page_draws_a_map_to_scale_after_a_reset_a_reload_and_in_a_seco
         wait_for("#legend", "inf")
         assert colors(PARK, BEND) == [NAMED["green"], JAMMED]
         for zoom, metres in (1.6, 200), (1.6**2, 100):
-            press("+")
+            press("Zoom in")
             wait_for("#scale", f"{metres} m")
             width = page.locator("#scale").bounding_box()["width"]
             assert width == pytest.approx(metres * zoom * spot(PARK)[0], abs=1)

@@ -8,8 +8,7 @@ from hubbub.core.types import BOOL, FLOAT, INT, Choice, Maybe
 from hubbub.simulation.model import Model
 from hubbub.simulation.options import ENGINES, SCHEDULES, Arguments
 from hubbub.view.colors import label
-
-Settings = dict[str, str]  # the text in each control, by its key
+from hubbub.view.live.worker import Settings
 
 WIDEST_SLIDER = 1000  # a wider range leaves a slider no useful positions
 

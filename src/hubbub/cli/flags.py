@@ -12,6 +12,9 @@ Engine = Annotated[str | None, Option(metavar="E", help="python, compiled or aut
 Schedule = Annotated[
     str | None, Option(metavar="S", help="random, sequential, simultaneous or event.")
 ]
+Address = Annotated[
+    str | None, Option(metavar="HOST:PORT", help="Put partitions or containers on Ray.")
+]
 Record = Annotated[
     list[str] | None, Option(metavar="Class.field", help="Record agents' values. Repeatable.")
 ]

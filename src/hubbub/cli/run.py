@@ -53,9 +53,7 @@ def run(
     partitions: Annotated[
         int | None, Option(metavar="N", help="Processes to split it over, under simultaneous.")
     ] = None,
-    address: Annotated[
-        str | None, Option(metavar="HOST:PORT", help="Put partitions or containers on Ray.")
-    ] = None,
+    address: flags.Address = None,
     settings: flags.Settings = None,
     record: flags.Record = None,
     record_every: flags.RecordEvery = None,

@@ -2,32 +2,27 @@
 
 import importlib.util
 import math
+import sys
 from contextlib import suppress
 from typing import Annotated
 
 from typer import Option
 
 from hubbub.cli import flags
-from hubbub.cli.controls import arguments_for, controls_of, default_settings
 from hubbub.cli.failures import explain, reporting
-from hubbub.cli.models import find_model_or_cluster
-from hubbub.cli.settings import as_setting, read_settings
 from hubbub.core.errors import InputError, need
-from hubbub.core.fields import schema_of
-from hubbub.distributed.containers.cluster import Cluster, keep_calls
-from hubbub.simulation.model import Model
-from hubbub.simulation.runner import runner_of
-from hubbub.view.colors import label
 
 
 def serve(
     model: flags.ModelName,
     steps: Annotated[
-        int | None, Option(min=0, metavar="N", help="Default: the model's default_steps.")
+        int | None,
+        Option(min=0, max=10**10 - 1, metavar="N", help="Default: the model's default_steps."),
     ] = None,
     seed: Annotated[int | None, Option(metavar="S", help="Default: drawn and shown.")] = None,
     engine: flags.Engine = None,
     schedule: flags.Schedule = None,
+    address: flags.Address = None,
     settings: flags.Settings = None,
     record: flags.Record = None,
     record_every: Annotated[
@@ -58,42 +53,32 @@ def serve(
         import asyncio
         import webbrowser
 
+        from hubbub.cli.served import Served
         from hubbub.view.live import server
-        from hubbub.view.live.session import Recipe
+        from hubbub.view.live.session import LoadError
+        from hubbub.view.live.worker import Recipe
 
-        cls = find_model_or_cluster(model)
-        given = read_settings(cls, settings or [])
-        given |= {"seed": seed, "last step": steps, "schedule": schedule, "engine": engine}
-        first = default_settings(cls) | {
-            key: label(as_setting(value))
-            for key, value in given.items()
-            if value is not None or key in schema_of(cls).params
-        }
-        fixed = flags.given_flags(record=record, record_every=record_every)
-        for_calls = flags.given_flags(calls=calls, replay=replay, token_budget=token_budget)
-        if issubclass(cls, Cluster) and (fixed or engine or schedule):
-            raise InputError(
-                "In a cluster, each model has its own engine, schedule and records. Give them "
-                "where the cluster adds it."
-            )
-
-        def make(settings: dict[str, str]) -> Model | Cluster:
-            made = cls(**arguments_for(cls, settings), **fixed)
-            if isinstance(made, Cluster):
-                keep_calls(made, None, **for_calls)
-            elif for_calls:
-                runner_of(made).calls.configure(**for_calls)
-            return made
-
-        def ready() -> None:
-            print(f"{cls.__name__} is at {door.address}  (Ctrl-C ends it)", flush=True)
+        def ready(title: str) -> None:
+            print(f"{title} is at {door.address}  (Ctrl-C ends it)", flush=True)
             if browser:
                 asyncio.get_running_loop().run_in_executor(None, webbrowser.open, door.address)
 
-        make(first)  # a mistake in the command belongs in the terminal
-        recipe, pace = Recipe(cls, controls_of(cls), first, make, explain), _read_speed(speed)
-        door = server.open_door(host, port, token)
-        asyncio.run(server.serve(recipe, door, pace, play, ready))
+        served = Served(
+            model,
+            settings or [],
+            flags.given_flags(seed=seed, schedule=schedule, engine=engine, **{"last step": steps}),
+            flags.given_flags(record=record, record_every=record_every, address=address),
+            flags.given_flags(calls=calls, replay=replay, token_budget=token_budget),
+        )
+        pace, door = _read_speed(speed), server.open_door(host, port, token)
+        try:
+            asyncio.run(server.serve(Recipe(served.load, explain), door, pace, play, ready))
+        except LoadError as error:  # a mistake in the command belongs in the terminal
+            sys.stderr.write(str(error))
+            sys.exit(1)
+        finally:
+            for each in door.sockets:
+                each.close()
 
 
 def _read_speed(text: str) -> float | None:

@@ -138,12 +138,13 @@ class Column:
         pairs = zip(self._parts, self.type.parts, strict=True)
         return [np.frombuffer(store[:count], letter) for store, letter in pairs]
 
-    def thinned(self, every: int) -> list[Any]:
-        """The first value, and each `every`th after it."""
+    def since(self, start: int) -> list[Any]:
+        """The values from that place on."""
         if self.objects is not None:
-            return self.objects[::every]
-        rows = zip(*(store[::every] for store in self._parts), strict=True)
-        return [self.type.unpack(iter(row), BY_ID) for row in rows]
+            return self.objects[start:]
+        if self.type in (INT, FLOAT):
+            return self._parts[0][start:].tolist()
+        return self.values()[start:]
 
     def last(self) -> Any:
         if self.objects is not None:

@@ -54,7 +54,7 @@ class Listener:
         self._callers: list[socket.socket] = []
         self.port: int = self._listener.getsockname()[1]
 
-    def admit(self, is_expected: Callable[[], bool], patience: float) -> Connection:
+    def admit(self, is_expected: Callable[[], bool], patience: float | None) -> Connection:
         """Wait for the child, and stop listening. Raises OSError once it is not expected."""
         try:
             while is_expected():

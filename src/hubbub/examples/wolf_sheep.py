@@ -75,7 +75,7 @@ class WolfSheep(hb.Model):
         self.countdown -= self.countdown > 0
 
     def portray(self, pen: hb.Pen) -> None:
-        pen.layer("countdown", "#9fd3a8", "#f4ecdc", label="grass (steps until grown)")
+        pen.layer("countdown", "#9fd3a8", "#f4ecdc", label="grass: steps to grow")
         pen.agents(Sheep, color="blue")
         pen.agents(Wolf, color="red", shape="diamond", size=0.95)
 

@@ -53,7 +53,7 @@ class Pen:
         self._model = model
         self._styles: list[Style] = []
         self._layers: dict[str, tuple[str, ...]] = {}
-        self._labels: dict[str, str] = {}
+        self._layer_labels: dict[str, str] = {}
         self._lines: list[tuple[object, Line]] = []
         self._fills: list[tuple[object, Fill]] = []
 
@@ -105,7 +105,7 @@ class Pen:
             raise InputError(f'pen.layer needs a colour, as in pen.layer({name!r}, "green").')
         self._layers.pop(name, None)
         self._layers[name] = tuple(map(checked_color, colors))
-        self._labels[name] = name if label is None else str(label)
+        self._layer_labels[name] = name if label is None else str(label)
 
     def hide(self, name: str) -> None:
         """Leave out the layer in the model's attribute `name`."""

@@ -149,7 +149,7 @@ class Painter:
             else:
                 picture.layers = self._shader.on_cells(asked, space)
                 picture.layers += self._shader.on_edges(asked, space, picture.edges)
-            picture.layers = [each.called(pen._labels.get(each.name)) for each in picture.layers]
+            picture.layers = [it.called(pen._layer_labels.get(it.name)) for it in picture.layers]
             pictures.append(picture)
         return pictures
 

@@ -7,7 +7,7 @@ import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple, cast
+from typing import NamedTuple, Protocol, cast
 
 from hubbub.checkpoints.file import ZipReader
 from hubbub.core.control import RUNNING
@@ -66,6 +66,13 @@ class Report:
     summary: Summary | None = None  # at the end of a run
 
 
+class Observer(Protocol):
+    """Watches a container's model for the driver. Its constructor takes the model."""
+
+    def before_moves(self) -> None:
+        """Called when a step has been recorded, and its travellers are about to leave."""
+
+
 class Backup(NamedTuple):
     """What brings a container back after a death."""
 
@@ -114,7 +121,7 @@ class Container:
         self._runner.ends_when_empty = False
         self._named = 0  # the ids whose names the driver has
         self._warnings: list[str] = []
-        self._observers: dict[str, Callable[..., object]] = {}
+        self._observers: dict[str, Observer] = {}
         warnings.showwarning = lambda message, *_, **__: self._warnings.append(str(message))
         RUNNING.set(self._engine)
 
@@ -152,6 +159,8 @@ class Container:
                     mail = router.accept([it for blob in news.mail for it in pickle.loads(blob)])
                 if work:
                     work()
+                    for observer in self._observers.values():
+                        observer.before_moves()
                     travellers = travel.depart(router)
             for container, packets in router.take_outbound().items():
                 mail.setdefault(container, []).extend(packets)
@@ -162,7 +171,6 @@ class Container:
             error = self._wire.pack_error(failure)
         is_idle = not (router.inbound or self._runner.overrides("step")) and self._runner.is_quiet()
         has_moves = router.departures or news.travellers  # so that a row shows each arrival
-        rows, self._named = new_rows(self._model, self._wire, self._named)
         report = Report(
             steps=engine.clock.steps,
             agents=engine.store.next_id - engine.store.deaths,
@@ -172,7 +180,7 @@ class Container:
             can_save=self._runner.is_between_steps,
             mail={container: pickle.dumps(packets) for container, packets in mail.items()},
             travellers=travellers,
-            rows=rows,
+            rows=self.rows(),
             stops=engine.clock.stopping,
             has_sent_end=router.has_sent_end,
             pause=not self._queue.lifts_pause() if engine.control.paused else None,
@@ -239,11 +247,16 @@ class Container:
     def names(self, most: int) -> list[str]:
         return [each.name for each in self._engine.store.all_objects()[:most]]
 
-    def observe(self, observer: str, *arguments: object) -> object:
-        """Call an observer, named as `module:Class`. It is made from the model at first use."""
+    def observe(self, observer: str, method: str, *arguments: object) -> object:
+        """Call a method of an observer, named as `module:Class`. It is made at first use."""
         if observer not in self._observers:
             self._observers[observer] = pkgutil.resolve_name(observer)(self._model)
-        return self._observers[observer](*arguments)
+        return getattr(self._observers[observer], method)(*arguments)
+
+    def rows(self) -> bytes:
+        """Take what has been recorded since the last time."""
+        rows, self._named = new_rows(self._model, self._wire, self._named)
+        return rows
 
     def save(self) -> Backup:
         checkpoint, classes = snapshot_of(self._model)

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import partial
+from itertools import product
 
 from hubbub.core.errors import RunError
 from hubbub.distributed.containers.coordinator import Coordinator, Member
@@ -19,6 +20,7 @@ class ClusterRunner:
         self.every = every  # steps between checkpoints
         self.jobs: deque[Callable[[], None]] = deque()  # each is done once, between steps
         self.watchers: list[Callable[[], object]] = []  # called between all steps
+        self.greeters: list[Callable[[Member], object]] = []  # called before a model's setup
         self.began: dict[Member, float] = {}  # when each free one began its latest step
         self.woken = threading.Event()
         self.is_paused = self.must_stop = self.waits_for_joiners = False
@@ -90,6 +92,8 @@ class ClusterRunner:
         if new := [each for each in coordinator.members.values() if each.report is None]:
             coordinator.wait_for(new)
             coordinator.raise_errors()
+            for member, greet in product(new, self.greeters):
+                greet(member)
             for member in new:
                 coordinator.tell(member, "start", member.number, coordinator.steps)
             coordinator.wait_for(new)

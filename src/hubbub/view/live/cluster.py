@@ -1,20 +1,29 @@
 """Watching a cluster. Each container describes its own model, and the driver joins the parts."""
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import cast
 
 from hubbub.core.columns import Json
 from hubbub.core.engine import engine_of
+from hubbub.core.names import DEFAULT_NAME
+from hubbub.core.store import ALL_IDS
 from hubbub.data.results import Results
 from hubbub.distributed.containers.cluster import Cluster, cluster_runner
-from hubbub.distributed.containers.ledger import common_date
+from hubbub.distributed.containers.coordinator import Member
+from hubbub.distributed.containers.ledger import Ledger, common_date
+from hubbub.distributed.containers.router import ClusterRouter
+from hubbub.distributed.links import Link
 from hubbub.messaging.queue import queue_of
 from hubbub.simulation.model import Model
 from hubbub.view.live import panels
-from hubbub.view.live.mail import MailLog, Row
-from hubbub.view.live.panels import Wishes
-from hubbub.view.live.subject import Subject
+from hubbub.view.live.history import History
+from hubbub.view.live.mail import Batch, Listener, MailLog, Row
+from hubbub.view.live.sources import Sources
+from hubbub.view.live.subject import Subject, add_mail, record_present_step
 from hubbub.view.live.wire import Frame
+from hubbub.view.live.wishes import Wishes
 from hubbub.view.scene import Painter
 
 
@@ -22,27 +31,48 @@ class Observer:
     """Describes a container's model, in that container's process."""
 
     def __init__(self, model: Model) -> None:
-        self._model, self._painter, self._mail = model, Painter(model), MailLog()
-        with engine_of(model).streams.observing():
-            for message in model.event_bus.pending:
-                self._mail.note(message)
-        queue_of(engine_of(model)).listen(self._mail.note, True)
+        self._model, self._painter, self._listener = model, Painter(model), Listener(model)
+        self._leaving: list[tuple[str, str]] = []  # each one's name, and where it goes
+        self._first_arrival = ALL_IDS
+        Sources().pin()
+        self._listener.note_pending()
+        self._listener.listen(True)
 
-    def __call__(self, wishes: Wishes, draws: bool) -> tuple[Frame, list[Row], bool]:
-        """The panels, the mail since the last call, and whether some of that was missed."""
-        model, mail, frame = self._model, self._mail, Frame()
-        panels.add_agents(frame, model, wishes, MailLog())
+    def greet(self) -> None:
+        """Being made is enough."""
+
+    def before_moves(self) -> None:
+        """The metrics have been recorded by now, so this is who the roster lists too."""
+        engine = engine_of(self._model)
+        router = cast(ClusterRouter, queue_of(engine).router)
+        going = ((engine.names.living(id), to) for id, to in sorted(router.departures.items()))
+        self._leaving = [(it.name, to) for it, to in going if it is not None and to in router.peers]
+        self._first_arrival = engine.store.next_id
+        self._listener.can_afford_more()
+
+    def look(self, wishes: Wishes, draws: bool) -> tuple[Frame, Batch]:
+        """The panels, and the mail since the last look."""
+        model, frame = self._model, Frame()
+        panels.add_agents(frame, model, wishes, self._first_arrival)
+        roster = frame.panels["roster"]
+        roster["leaving"] = self._leaving[: wishes.most(roster["key"], panels.NAMES)]
+        roster["count"] += len(self._leaving)
         if draws:
             panels.add_space(frame, self._painter, wishes)
         frame.panels["has_space"] = bool(engine_of(model).spaces)
-        rows = [
-            row._replace(sender=self._full(row.sender), receiver=self._full(row.receiver))
-            for row in mail.take()
-        ]
-        return frame, rows, mail.has_gaps
+        batch = self._listener.take()
+        for row in batch.rows:
+            row.sender, row.receiver = self._full(row.sender), self._full(row.receiver)
+        return frame, batch
+
+    def record(self) -> None:
+        record_present_step(self._model)
 
     def _full(self, name: str) -> str:
         return name if "@" in name else f"{name}@{self._model.container}"
+
+
+_OBSERVER = f"{__name__}:{Observer.__name__}"
 
 
 class WatchedCluster(Subject):
@@ -51,7 +81,11 @@ class WatchedCluster(Subject):
     def __init__(self, cluster: Cluster) -> None:
         self.watched, self._runner = cluster, cluster_runner(cluster)
         self._coordinator, self._mail = self._runner.coordinator, MailLog()
+        self._runner.greeters.append(self._greet)
+        self._greeted: set[Link] = set()
         self._seen: dict[str, Frame] = {}  # the latest of each container
+        self._batches: list[Batch] = []
+        self._histories: dict[tuple[str, Ledger], History] = {}
 
     def options(self) -> dict[str, str]:
         return {"seed": str(self.watched.seed)}
@@ -63,15 +97,28 @@ class WatchedCluster(Subject):
         finally:
             self._runner.watchers.remove(watch)
 
+    def _greet(self, member: Member) -> None:
+        """So that its mail is heard."""
+        self._greeted.add(member.link)
+        self._coordinator.call(member, "observe", _OBSERVER, "greet")
+
+    def _at_rest(self) -> list[Member]:
+        """One that keeps its own pace is not waited for: its last picture has to do."""
+        members = self._coordinator.members.values()
+        return [each for each in members if each.report and not self._coordinator.is_busy(each)]
+
     def attend(self, every_step: bool, is_watched: bool, by_hand: bool) -> None:
-        for name in self._coordinator.members.keys() - self._seen.keys():  # to hear its mail
-            self._note_mail(self._look(name, Wishes(), False))
+        for member in self._at_rest():
+            if member.link not in self._greeted:  # a new process, after a death
+                self._greet(member)
 
     def is_ending(self) -> bool:
         return self._coordinator.stops and not self._coordinator.has_sent_end
 
-    def has_paused_itself(self) -> bool:
+    def is_paused(self) -> bool:
         return self._runner.is_paused
+
+    has_paused_itself = is_paused
 
     def release(self) -> None:
         self.watched.resume()
@@ -79,66 +126,104 @@ class WatchedCluster(Subject):
     def close(self) -> None:
         self.watched.close()
 
-    def _look(self, name: str, wishes: Wishes, draws: bool) -> list[Row]:
-        """One that keeps its own pace is not waited for: its last picture has to do."""
-        member = self._coordinator.members[name]
-        if self._coordinator.is_busy(member) or not member.report:
-            return []
-        where = f"{__name__}:{Observer.__name__}"
-        self._seen[name], rows, gaps = self._coordinator.call(
-            member, "observe", where, wishes, draws
-        )
-        self._mail.has_gaps |= gaps
-        return list(rows)
-
-    def _note_mail(self, rows: list[Row]) -> None:
-        for row in sorted(rows, key=lambda row: row.time):
-            self._mail.add(row)
+    def _look(self, member: Member, wishes: Wishes, draws: bool) -> None:
+        frame, batch = self._coordinator.call(member, "observe", _OBSERVER, "look", wishes, draws)
+        self._seen[member.name] = frame
+        self._batches.append(batch)
 
     def describe(self, frame: Frame, wishes: Wishes) -> None:
-        coordinator, rows = self._coordinator, []
+        coordinator = self._coordinator
         for name, ledger in coordinator.ledgers.items():
-            panels.add_metrics(frame, ledger, f" in {name}")
+            history = self._histories.setdefault((name, ledger), History(ledger, f" in {name}"))
+            history.describe(frame, wishes)
         if date := common_date(coordinator.ledgers.values(), self.steps):
             frame.panels["date"] = date
         if usage := str(coordinator.usage()):
             frame.panels["usage"] = usage
-        agent, _, home = wishes.inspect.partition("@")
-        for name in coordinator.members.keys() - self._seen.keys():
-            rows += self._look(name, Wishes(), False)
+        for member in self._at_rest():
+            if member.name not in self._seen:
+                self._look(member, Wishes(), False)
         names = [name for name in coordinator.members or self._seen if name in self._seen]
         spatial = [name for name in names if self._seen[name].panels["has_space"]]
         drawn = wishes.space if wishes.space in spatial else next(iter(spatial), None)
+        agent, _, home = wishes.inspect.partition("@")
         if agent.startswith("#"):  # it was picked in the picture
             home = drawn or ""
-        for name in coordinator.members:
-            wanted = agent if "#" not in agent or name == home else ""
-            rows += self._look(name, replace(wishes, space="", inspect=wanted), name == drawn)
-        self._note_mail(rows)
+        for member in self._at_rest():
+            own = replace(wishes, space="", inspect=_name_in(member.name, agent, home))
+            self._look(member, own, member.name == drawn)
+        batches, self._batches = self._batches, []
+        self._mail.add(_joined(batches))
         seen = {name: self._seen[name].panels for name in names}
-        frame.panels |= {"cluster": [], "values": []}
-        for name, own in seen.items():
-            model = coordinator.ledgers[name].manifest["model"]
-            frame.panels["cluster"].append({"name": name, "model": model, **own["roster"]})
-            frame.panels["values"] += [(f"{key} in {name}", text) for key, text in own["values"]]
-        if self._mail.count:
-            frame.panels["mail"] = self._mail.panel(wishes.agent, wishes.conversation, wishes.flow)
+        frame.panels["cluster"] = [
+            {"name": name, "model": coordinator.ledgers[name].manifest["model"], **own["roster"]}
+            for name, own in seen.items()
+        ]
+        frame.panels["values"] = _values(seen)
         if agent:
-            frame.panels["agent"] = self._inspected(agent, home, seen, drawn)
+            frame.panels["agent"] = _inspected(wishes.inspect, home, seen, drawn)
+        add_mail(frame, self._mail, wishes)
         if drawn and "space" in seen[drawn]:
             frame.panels["space"] = seen[drawn]["space"] | {"name": drawn, "spaces": spatial}
             frame.panels["legend"] = seen[drawn]["legend"]
             frame.arrays |= self._seen[drawn].arrays
 
-    def _inspected(self, agent: str, home: str, seen: dict[str, Json], drawn: str | None) -> Json:
-        """The agent of that name at `home`, or else wherever it has migrated to."""
-        found = {name: own["agent"] for name, own in seen.items() if "id" in own.get("agent", ())}
-        if not found:
-            return panels.absent(f"{agent}@{home}" if home else agent)
-        where = home if home in found else next(iter(found))
-        name = f"{found[where]['name']}@{where}"
-        id = found[where]["id"] if where == drawn else -1  # marks it in the picture
-        return {**found[where], "name": name, "id": id, "mail": self._mail.of_agent(name)}
-
     def results(self) -> dict[str, Results]:
+        for member in self._at_rest():
+            assert member.report
+            self._coordinator.call(member, "observe", _OBSERVER, "record")
+            member.ledger.add(self._coordinator.call(member, "rows"), member.report.steps)
         return dict(self.watched.results_so_far())
+
+
+def _name_in(container: str, agent: str, home: str) -> str:
+    """What an agent from `home` would be called in a container."""
+    if container == home or not home:
+        return agent
+    if DEFAULT_NAME.fullmatch(agent):
+        return f"{agent}/{home}"
+    return "" if agent.startswith("#") else agent
+
+
+def _inspected(wanted: str, home: str, seen: dict[str, Json], drawn: str | None) -> Json:
+    """The agent of that name at `home`, or else wherever it has migrated to."""
+    found = {name: own["agent"] for name, own in seen.items() if "id" in own.get("agent", ())}
+    if not found:
+        return panels.absent(wanted)
+    where = home if home in found else next(iter(found))
+    id = found[where]["id"] if where == drawn else -1  # marks it in the picture
+    name = found[where]["name"]
+    moves = [(at, *move) for at, own in seen.items() for move in own["roster"]["leaving"]]
+    origins = (at for at, who, to in moves if (_name_in(to, who, at), to) == (name, where))
+    return {**found[where], "name": f"{name}@{where}", "id": id, "origin": next(origins, "")}
+
+
+def _values(seen: dict[str, Json]) -> Json:
+    tables = {name: own["values"] for name, own in seen.items()}
+    rows = [r | {"name": f"{r['name']} in {at}"} for at, it in tables.items() for r in it["rows"]]
+    return {"key": "values", "rows": rows, "count": sum(it["count"] for it in tables.values())}
+
+
+def _joined(batches: list[Batch]) -> Batch:
+    rows = sorted((row for each in batches for row in each.rows), key=lambda row: row.time)
+    return Batch(
+        list(_causes_first(rows)),
+        sum(each.forgotten for each in batches),
+        any(each.has_gaps for each in batches),
+        [id for each in batches for id in each.dead],
+        sum(each.dead_count for each in batches),
+    )
+
+
+def _causes_first(rows: list[Row]) -> Iterator[Row]:
+    """A request for data and its answer are sent at one time, by two containers."""
+    to_come, waiting = {row.id for row in rows}, defaultdict[int, list[Row]](list)
+    for row in rows:
+        if row.parent is not None and row.parent in to_come:
+            waiting[row.parent].append(row)
+            continue
+        free = [row]
+        for each in free:  # which grows meanwhile
+            to_come.discard(each.id)
+            free += waiting.pop(each.id, ())
+        yield from free

@@ -1,10 +1,8 @@
-"""What each panel shows of a model. Everything here is called between steps."""
+"""What the panels show of a model's space and agents. Everything here is called between steps."""
 
-import enum
-import math
-from dataclasses import asdict, dataclass
-from datetime import date, datetime, timedelta
-from itertools import islice
+from collections.abc import Iterable
+from dataclasses import asdict
+from itertools import chain, islice
 
 import numpy as np
 
@@ -16,8 +14,6 @@ from hubbub.core.identity import id_of
 from hubbub.core.protocols import index_of
 from hubbub.core.reflection import attributes_of
 from hubbub.core.store import ALL_IDS
-from hubbub.data.collector import Collector
-from hubbub.distributed.containers.ledger import Ledger
 from hubbub.replay.answers import OK
 from hubbub.replay.calls import calls_of
 from hubbub.replay.numbering import Call
@@ -25,41 +21,17 @@ from hubbub.simulation.model import Model
 from hubbub.space.roads import Roads
 from hubbub.view.colors import Array
 from hubbub.view.ground import COLORS, Ground
-from hubbub.view.live.mail import MailLog, short
+from hubbub.view.live.text import cell, short
 from hubbub.view.live.wire import Frame
+from hubbub.view.live.wishes import Wishes
 from hubbub.view.scene import Painter, Picture
 
 MOST_AGENTS = 500_000
 MOST_EDGES = 20_000
 MOST_CELLS_ACROSS = 2048
-MOST_POINTS = 1000
-MOST_NAMES = 40
-MOST_VALUES = 60
+NAMES = 40
+VALUES = 60
 MOST_LETTERS = 4000  # of a prompt or an answer
-EPOCH, MILLISECOND = datetime(1970, 1, 1), timedelta(milliseconds=1)
-
-
-@dataclass(frozen=True)
-class Wishes:
-    """What one browser has chosen to look at. An empty text leaves the choice open."""
-
-    space: str = ""
-    color_by: str = ""
-    inspect: str = ""  # an agent's name, or "#" and its id
-    agent: str = ""
-    conversation: str = ""
-    flow: str = ""
-
-
-def as_text(value: object) -> str:
-    if isinstance(value, enum.Enum):
-        return value.name
-    if type(value) is tuple and 1 < len(value) <= 3:
-        return f"({', '.join(map(as_text, value))})"
-    value = value.item() if isinstance(value, np.generic) else value
-    if isinstance(value, (date, timedelta)):
-        return str(value)
-    return format(value, ".6g") if isinstance(value, float) else short(value)
 
 
 def add_space(frame: Frame, painter: Painter, wishes: Wishes) -> None:
@@ -132,74 +104,45 @@ def _one_if_equal(rows: Array) -> Array:
     return rows[:1] if np.array_equal(rows[1:], rows[:-1]) else rows
 
 
-def add_metrics(frame: Frame, collector: Collector | Ledger, suffix: str = "") -> None:
-    """Each metric's latest value, and its history, thinned to MOST_POINTS."""
-    table = collector.on_beat.metrics
-    if not table.rows:
-        return
-    every = 1 << (_stride(table.rows, MOST_POINTS) - 1).bit_length()
-    series = {name: column.thinned(every) for name, column in table.columns.items()}
-    if collector.off_beat or (table.rows - 1) % every:
-        for name, column in (collector.off_beat or collector.on_beat).metrics.columns.items():
-            series[name].append(column.last())
-    steps, _ = series.pop("step"), series.pop("time")
-    x, dates = np.array(steps, float), collector.dates
-    if dates:  # in the milliseconds that a browser counts
-        x = (dates.start - EPOCH) / MILLISECOND + x * (dates.step / MILLISECOND)
-    axis = {"step_ms": dates.step / MILLISECOND} if dates else {}
-    listed = frame.panels.setdefault("metrics", [])
-    for name, values in series.items():
-        numbers = _numbers(values)
-        frame.arrays[f"metrics.x{len(listed)}"] = x
-        frame.arrays[f"metrics.y{len(listed)}"] = numbers
-        latest, is_charted = as_text(values[-1]), not np.isnan(numbers).all()
-        listed.append({"name": name + suffix, "value": latest, "is_charted": is_charted, **axis})
-
-
-def _numbers(values: list[object]) -> Array:
-    if {*map(type, values)} <= {float, bool}:
-        numbers = np.array(values, float)
-    else:
-        fit = (v if isinstance(v, int | float) and abs(v) < 1e300 else math.nan for v in values)
-        numbers = np.fromiter(fit, float, len(values))
-    return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
-def add_agents(frame: Frame, model: Model, wishes: Wishes, mail: MailLog) -> None:
+def add_agents(frame: Frame, model: Model, wishes: Wishes, below: int = ALL_IDS) -> None:
     with engine_of(model).streams.observing():  # a repr or a property is the user's code
-        frame.panels["roster"] = roster(model)
-        frame.panels["values"] = model_values(model)
+        frame.panels["roster"] = roster(model, wishes, below)
+        frame.panels["values"] = model_values(model, wishes)
         if wishes.inspect:
-            frame.panels["agent"] = inspected(model, wishes.inspect, mail)
+            frame.panels["agent"] = inspected(model, wishes)
 
 
-def roster(model: Model) -> Json:
-    """How many agents there are, and the first names."""
-    store = engine_of(model).store
-    count = store.everyone.rank(ALL_IDS)
-    high = id_of(store.everyone.nth(MOST_NAMES)) if count > MOST_NAMES else ALL_IDS
+def roster(model: Model, wishes: Wishes, below: int) -> Json:
+    """How many agents there are with ids `below` that, and the first names."""
+    store, key = engine_of(model).store, f"names in {model.container or 'the model'}"
+    count, most = store.everyone.rank(below), wishes.most(key, NAMES)
+    high = id_of(store.everyone.nth(most)) if count > most else below
     names = [agent.name for agent in store.objects(store.everyone.between(0, high))]
-    return {"count": count, "names": names}
+    return {"key": key, "count": count, "names": names}
 
 
-def model_values(model: Model) -> list[tuple[str, str]]:
+def _table(key: str, values: Iterable[tuple[str, object]], count: int, wishes: Wishes) -> Json:
+    rows = [cell(key, *each, wishes) for each in islice(values, wishes.most(key, VALUES))]
+    return {"key": key, "rows": rows, "count": count}
+
+
+def model_values(model: Model, wishes: Wishes) -> Json:
     """The model's fields that are no parameters, then its memory."""
     declared = schema_of(model)
     names = [name for name in declared.fields if name not in declared.params]
     names = [name for name in names if name != NAME or not calendar_of(model)]  # see the header
-    rows = [(name, as_text(getattr(model, name))) for name in names if hasattr(model, name)]
-    for key, value in islice(model.memory.items(), MOST_VALUES):
-        rows.append((f"memory: {short(key)}", as_text(value)))
-    return rows
+    fields = [(name, getattr(model, name)) for name in names if hasattr(model, name)]
+    memory = ((f"memory: {short(key)}", value) for key, value in model.memory.items())
+    return _table("values", chain(fields, memory), len(fields) + len(model.memory), wishes)
 
 
 def absent(name: str) -> Json:
-    return {"name": name, "is_absent": True, "values": [], "mail": []}
+    return {"name": name, "is_absent": True}
 
 
-def inspected(model: Model, wanted: str, mail: MailLog) -> Json:
-    """An agent's fields, its other public attributes, and its latest mail."""
-    engine = engine_of(model)
+def inspected(model: Model, wishes: Wishes) -> Json:
+    """An agent's fields and its other public attributes."""
+    engine, wanted = engine_of(model), wishes.inspect
     agent = engine.names.find(wanted)
     if agent is None and wanted[0] == "#" and wanted[1:].isdecimal() and len(wanted) < 12:
         agent = engine.names.living(int(wanted[1:]))
@@ -216,15 +159,13 @@ def inspected(model: Model, wanted: str, mail: MailLog) -> Json:
         else:
             values["pos" if is_alone else f"pos in {space!r}"] = pos
     undeclared = engine.store.undeclared(agent.__class__)
-    shown = [*schema_of(agent).fields, *attributes_of(agent), *undeclared]
-    for name in islice(dict.fromkeys(shown), MOST_VALUES):
+    for name in dict.fromkeys([*schema_of(agent).fields, *attributes_of(agent), *undeclared]):
         if name != "model" and not name.startswith("_") and hasattr(agent, name):
             values[name] = getattr(agent, name)
     return {
         "name": agent.name,
         "id": agent.id,
-        "values": [(name, as_text(value)) for name, value in values.items()],
-        "mail": mail.of_agent(agent.name),
+        "values": _table("attributes", values.items(), len(values), wishes),
         "calls": list(map(_call, calls_of(engine).latest.get(agent.id, ()))),
     }
 

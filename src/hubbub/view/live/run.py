@@ -1,4 +1,4 @@
-"""One run, on a thread of its own. Only that thread touches the model.
+"""One run. Only the thread that calls `live` touches the model.
 
 Between steps it waits while paused, and builds a frame for each browser that has drawn the last
 one. It never waits for a browser.
@@ -12,16 +12,20 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
+from hubbub.compiled import activity
 from hubbub.distributed.containers.cluster import Cluster
 from hubbub.simulation.model import Model
 from hubbub.view.live.cluster import WatchedCluster
-from hubbub.view.live.panels import Wishes
 from hubbub.view.live.subject import Subject, WatchedModel
 from hubbub.view.live.wire import Frame
+from hubbub.view.live.wishes import Wishes
 
 FRAME_SECONDS = 1 / 25
 FRAME_SHARE = 0.3  # of a playing run's time, at most
 GLANCE_SECONDS = 0.003  # at full speed, how long steps follow each other with no look around
+SLOW_SECONDS = 1  # of work with nothing to show, after which the status says so
+
+Explain = Callable[[BaseException], str]
 
 
 @dataclass(eq=False)
@@ -34,55 +38,69 @@ class Viewer:
     has_seen: object = None
 
 
-@dataclass
-class Playback:
-    """What successive runs share. The server's thread writes it, and runs read it."""
-
-    explain: Callable[[BaseException], str]
-    announce: Callable[["LiveRun"], None]  # its status has changed
-    speed: float | None = 10  # steps a second; None for as fast as it goes
-    viewers: tuple[Viewer, ...] = ()
+@dataclass(frozen=True)
+class Status:
+    phase: str = "starting"  # then "ready", and at last "ended" or "failed"
+    word: str = "starting"  # for the reader, as is the next
+    detail: str = ""
+    has_started: bool = False
+    is_playing: bool = False
+    can_step: bool = True
+    error: str = ""
+    fingerprint: str = ""
+    options: dict[str, str] = field(default_factory=dict)
 
 
 class _Closed(BaseException):
     """Unwinds a run that nobody wants any more."""
 
 
+class _Moved(BaseException):
+    """Unwinds a run whose last step has been changed, so that its end hook is not called."""
+
+
 class LiveRun:
+    """`announce` is called when the status has changed, before any frame that goes with that."""
+
     def __init__(
-        self, make: Callable[[], Model | Cluster], last_step: int | None, playback: Playback
+        self, make: Callable[[], Model | Cluster], explain: Explain, announce: Callable[[], None]
     ) -> None:
-        self._make, self._last_step, self._playback = make, last_step, playback
+        self._make, self._explain, self._announce = make, explain, announce
+        self.speed: float | None = None  # steps a second; None for as fast as it goes
+        self.viewers: tuple[Viewer, ...] = ()
+        self.last_step: int | None = None  # as it is wanted
+        self._heeded: int | None = None  # as the run knows it
+        self._limit: int | None = None  # the same, or None once the run is past it
         self.subject: Subject | None = None
-        self.phase = "starting"  # then "ready", and at last "ended" or "failed"
-        self.has_started = self.is_playing = self.is_shown = self.can_go_on = False
-        self.error = self.fingerprint = ""
-        self._is_closed = False
+        self._phase, self._error, self._fingerprint = "starting", "", ""
+        self._options: dict[str, str] = {}
+        self._has_started = self._is_playing = self._can_go_on = self._is_closed = False
+        self._is_stepping = self._is_waiting = False
         self._steps_owed: deque[None] = deque()
         self._jobs: deque[tuple[Callable[[Subject], object], Future[object]]] = deque()
         self._woken = threading.Event()
-        self._identity, self._version = object(), 0
+        self._version = 0
         self._next_glance = self._next_frame = self._last_step_at = 0.0
-        self._thread = threading.Thread(target=self._live, name="hubbub run", daemon=True)
+        self._busy_since = time.monotonic()
 
-    # For the server's thread.
-
-    def start(self) -> None:
-        self._thread.start()
+    # For other threads.
 
     def wake(self) -> None:
         self._next_glance = 0.0
         self._woken.set()
 
+    def _can_step(self) -> bool:
+        return self._phase in ("starting", "ready") or self._can_go_on
+
     def play(self, is_playing: bool) -> None:
         self._steps_owed.clear()
         if is_playing and self.subject:
             self.subject.release()
-        self.is_playing = is_playing and (self.phase in ("starting", "ready") or self.can_go_on)
+        self._is_playing = is_playing and self._can_step()
         self.wake()
 
     def step(self) -> None:
-        self.is_playing = False
+        self._is_playing = False
         if self.subject:
             self.subject.release()
         self._steps_owed.append(None)
@@ -95,82 +113,141 @@ class LiveRun:
         self.wake()
         return future
 
-    def close(self, patience: float = 0) -> None:
+    def close(self) -> None:
+        """Have `live` return after this step."""
         self._is_closed = True
         if self.subject:
             self.subject.watched.stop()
         self.wake()
-        self._thread.join(patience)
+
+    def status(self) -> Status:
+        phase, subject = self._phase, self.subject
+        is_held = bool(self._is_stepping and subject and subject.is_paused())
+        is_playing = self._is_playing and not is_held
+        seconds = 0 if self._is_waiting or is_held else time.monotonic() - self._busy_since
+        word, detail = phase, f"for {seconds:.0f} s" * (seconds >= SLOW_SECONDS)
+        if activity.is_compiling():
+            word = "compiling"
+        elif phase == "ready" and subject:
+            word = "playing" if is_playing else "paused"
+            if is_held:
+                detail = "by the model"
+            elif self._is_stepping and (detail or not is_playing):
+                word, detail = "stepping", detail and f"in step {subject.steps:,} {detail}"
+            elif detail:
+                word = "drawing"
+            elif self._limit != self._heeded:
+                detail = "past the last step"
+        facts = self._has_started, is_playing, self._can_step(), self._error, self._fingerprint
+        return Status(phase, word, detail, *facts, self._options)
 
     # On the run's own thread.
 
-    def _live(self) -> None:
+    def live(self) -> None:
+        """Run, and serve the browsers until the run is closed."""
         try:
-            self._run(self._last_step)
+            self._run()
             while True:
-                self._hold()
-                if self.can_go_on:
+                try:
+                    self._hold()
                     self._go_on()
-                else:
-                    self._steps_owed.clear()
-                    self.is_playing = False
+                except _Moved:
+                    self._heed_last_step()
+                    if self._can_go_on and (self._limit is not None or self._heeded is None):
+                        self._run()
         except _Closed:
             pass
         finally:
-            for _, future in self._jobs:
-                future.cancel()
             if self.subject:
                 self.subject.close()
 
     def _go_on(self) -> None:
         """Past the last step, with no limit."""
-        if not self.is_playing:
-            self._steps_owed.append(None)  # for the one that ended the wait
-        self._last_step, self.can_go_on, self.fingerprint = None, False, ""
-        self._run(None)
+        if self._can_go_on:
+            if not self._is_playing:
+                self._steps_owed.append(None)  # for the one that ended the wait
+            self._limit = None
+            self._run()
+        else:
+            self._steps_owed.clear()
+            self._is_playing = False
 
-    def _run(self, steps: int | None) -> None:
+    def _heed_last_step(self) -> None:
+        last = self._heeded = self.last_step
+        is_past = last is not None and bool(self.subject and self.subject.steps > last)
+        self._limit = None if is_past else last
+        if is_past:
+            self.play(False)
+
+    def _run(self) -> None:
+        self._can_go_on, self._fingerprint = False, ""
         try:
-            subject = self.subject = self.subject or _subject_for(self._make())
-            subject.run(steps, self._between_steps)
-            self.can_go_on = subject.steps == steps and not subject.is_ending()
-            self.fingerprint, phase = subject.watched.fingerprint(), "ended"
-        except (Exception, SystemExit) as error:
-            self.error, phase = self._playback.explain(error), "failed"
+            if not self.subject:
+                self.subject = _subject_for(self._make())
+                self._busy_since = time.monotonic()
+                self._heed_last_step()
+            self._run_to_the_limit(self.subject)
+            self._can_go_on = self.subject.steps == self._limit and not self.subject.is_ending()
+            self._fingerprint, phase = self.subject.watched.fingerprint(), "ended"
+        except _Closed:
+            raise
+        except BaseException as error:  # also CancelledError, and a call of `exit`
+            self._error, phase = self._explain(error), "failed"
         self._version += 1
         self._steps_owed.clear()
-        self.phase, self.is_playing = phase, False
-        self._playback.announce(self)
+        self._is_playing = False
+        self._enter(phase)
+
+    def _run_to_the_limit(self, subject: Subject) -> None:
+        while True:
+            try:
+                steps = None if self._limit is None else self._limit - subject.steps
+                return subject.run(steps, self._between_steps)
+            except _Moved:
+                self._heed_last_step()
+
+    def _enter(self, phase: str) -> None:
+        self._options = self.subject.options() if self.subject else {}
+        self._has_started |= phase == "ready"
+        self._phase, self._is_stepping, self._busy_since = phase, False, time.monotonic()
+        self._announce()
 
     def _between_steps(self) -> None:
         self._version += 1
-        subject, playback = self.subject, self._playback
+        subject, self._busy_since = self.subject, time.monotonic()
         assert subject is not None
         if subject.has_paused_itself():
-            self.is_playing, self._next_glance = False, 0.0
-            playback.announce(self)
-        if time.monotonic() < self._next_glance and self.is_playing:
+            self._is_playing = False
+        if self._busy_since < self._next_glance and self._is_playing:
             return
-        if self.phase != "ready":
-            self.phase, self.has_started = "ready", True
-            playback.announce(self)
-        if not self._is_closed and (subject.is_ending() or subject.steps == self._last_step):
+        if self._phase != "ready":
+            self._enter("ready")
+        is_last = subject.steps == self._limit == self.last_step
+        if not self._is_closed and (subject.is_ending() or is_last):
             return
         self._hold()
-        is_flat_out = self.is_playing and playback.speed is None
-        subject.attend(not is_flat_out, bool(playback.viewers), not self.is_playing)
-        self._next_glance = time.monotonic() + GLANCE_SECONDS if is_flat_out else 0.0
+        is_flat_out = self._is_playing and self.speed is None
+        subject.attend(not is_flat_out, bool(self.viewers), not self._is_playing)
+        self._is_stepping, self._busy_since = True, time.monotonic()
+        self._next_glance = self._busy_since + GLANCE_SECONDS if is_flat_out else 0.0
+        if not self._is_playing:
+            self._announce()
 
     def _hold(self) -> None:
         """Serve the browsers until the next step is due."""
+        self._is_stepping = False
         while True:
             self._woken.clear()
             if self._is_closed:
                 raise _Closed
+            if self.last_step != self._heeded:
+                raise _Moved
+            if not self._is_playing:
+                self._announce()
             self._do_jobs()
             wait = self._show()
-            now, speed = time.monotonic(), self._playback.speed
-            if self.is_playing:
+            now, speed = time.monotonic(), self.speed
+            if self._is_playing:
                 due = self._last_step_at + 1 / speed if speed else now
                 if now >= due:
                     self._last_step_at = max(due, now - 0.02)  # a late step does not slow the rest
@@ -181,31 +258,32 @@ class LiveRun:
                     return self._steps_owed.pop()
                 except IndexError:  # called off just now
                     continue
+            self._is_waiting = True
             self._woken.wait(None if wait == math.inf else wait)
+            self._busy_since, self._is_waiting = time.monotonic(), False
 
     def _do_jobs(self) -> None:
         while self._jobs and self.subject:
             job, future = self._jobs.popleft()
             try:
                 future.set_result(job(self.subject))
-            except Exception as error:
+            except BaseException as error:
                 future.set_exception(error)
 
     def _show(self) -> float:
         """Give a frame to those who want one. Returns how long until it is worth trying again."""
-        state = self._identity, self._version
-        viewers = self._playback.viewers if self.is_shown else ()
-        waiting = [v for v in viewers if v.is_ready and v.has_seen != (state, v.wishes)]
+        version = self._version
+        waiting = [v for v in self.viewers if v.is_ready and v.has_seen != (version, v.wishes)]
         if not waiting:
             return math.inf
         began = time.monotonic()
-        if self.is_playing and began < self._next_frame:
+        if self._is_playing and began < self._next_frame:
             return self._next_frame - began
         frames: dict[Wishes, Frame] = {}
         for viewer in waiting:
             if (wishes := viewer.wishes) not in frames:
                 frames[wishes] = self._frame(wishes)
-            viewer.is_ready, viewer.has_seen = False, (state, wishes)
+            viewer.is_ready, viewer.has_seen = False, (version, wishes)
             viewer.deliver(frames[wishes])
         # Frames keep their beat, even though each has to wait for the end of a step.
         on_beat = max(self._next_frame + FRAME_SECONDS, began + FRAME_SECONDS / 4)
@@ -215,12 +293,12 @@ class LiveRun:
 
     def _frame(self, wishes: Wishes) -> Frame:
         frame = Frame()
-        if self.subject and self.has_started:
+        if self.subject and self._has_started:
             frame.panels["step"] = self.subject.steps
             try:
                 self.subject.describe(frame, wishes)
-            except Exception as error:  # in the model's `portray`, which is no reason to stop
-                frame.panels["trouble"] = self._playback.explain(error)
+            except BaseException as error:  # in the model's `portray`, which is no reason to stop
+                frame.panels["trouble"] = self._explain(error)
         return frame
 
 

@@ -1,16 +1,12 @@
 """Serves the page, its socket and the results, to those who may have them."""
 
-import asyncio
 import importlib.util
-import io
 import ipaddress
 import json
 import secrets
 import socket
-import tempfile
-import zipfile
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
@@ -18,11 +14,10 @@ from urllib.parse import quote
 
 from tornado import httpserver, log, netutil, web, websocket
 
+from hubbub.core.columns import Json
 from hubbub.core.errors import InputError
-from hubbub.data.results import Results
-from hubbub.view.live.run import Viewer
-from hubbub.view.live.session import Recipe, Session
-from hubbub.view.live.wire import Encoder, Frame
+from hubbub.view.live.session import Browser, Session
+from hubbub.view.live.worker import Recipe
 
 STATIC = Path(__file__).with_name("static")
 USUAL_PORTS = range(8765, 8785)
@@ -31,7 +26,7 @@ CONTENT_TYPES = {
     ".css": "text/css; charset=utf-8",
     ".js": "text/javascript; charset=utf-8",
 }
-# Bokeh styles its widgets inline. Scripts come from this server alone.
+# Bokeh styles its charts inline. Scripts come from this server alone.
 POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data:; "
     "frame-ancestors 'none'; base-uri 'none'; form-action 'none'"
@@ -125,83 +120,65 @@ class Files(Guarded, web.StaticFileHandler):
 
 class Download(Guarded):
     async def get(self) -> None:
-        run = self.settings["session"].run
-        if not (run and run.has_started):
-            self._refuse("There are no results yet: the model has not been set up.", 409)
-        try:
-            results = await asyncio.wrap_future(run.ask(lambda subject: subject.results()))
-            archive = await asyncio.to_thread(_zipped, results)
-        except asyncio.CancelledError:
-            self._refuse("The run was reset meanwhile. Ask again.", 409)
-        except Exception as error:
-            self._refuse(self.settings["explain"](error), 500)
+        archive = await self.settings["session"].results()
+        if isinstance(archive, str):
+            self._refuse(archive, 409)
         self.set_header("Content-Type", "application/zip")
         self.set_header("Content-Disposition", 'attachment; filename="results.zip"')
         self.finish(archive)
 
 
-def _zipped(results: dict[str, Results]) -> bytes:
-    made = io.BytesIO()
-    with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(made, "w") as archive:
-        for name, each in results.items():
-            each.save(Path(folder, quote(name, safe="")), csv=True)
-        for file in sorted(Path(folder).rglob("*.*")):
-            archive.write(file, file.relative_to(folder), zipfile.ZIP_DEFLATED)
-    return made.getvalue()
-
-
 class Socket(Guarded, websocket.WebSocketHandler):
     def open(self, *arguments: str, **named: str) -> None:
-        session, self._encoder = self.settings["session"], Encoder()
         self.set_nodelay(True)
-        self._viewer = Viewer(lambda frame: session.call_soon(self._send_frame, frame))
-        session.join(self._viewer, lambda news: self._send(json.dumps(news)))
+        self._browser = Browser(self._send)
+        self.settings["session"].join(self._browser)
 
-    def _send_frame(self, frame: Frame) -> None:
-        self._send(self._encoder.encode(frame))
-
-    def _send(self, data: str | bytes) -> None:
+    def _send(self, news: Json | bytes) -> None:
         with suppress(websocket.WebSocketClosedError):
-            sending = self.write_message(data, binary=isinstance(data, bytes))
+            sending = self.write_message(news, binary=isinstance(news, bytes))
             sending.add_done_callback(lambda done: done.cancelled() or done.exception())
 
     def on_message(self, message: str | bytes) -> None:
         try:
-            self.settings["session"].obey(self._viewer, json.loads(message))
+            self.settings["session"].obey(self._browser, json.loads(message))
         except (ValueError, RecursionError):
             self.close(1003, "That is no command of the live page.")
 
     def on_close(self) -> None:
-        if hasattr(self, "_viewer"):
-            self.settings["session"].leave(self._viewer)
+        if hasattr(self, "_browser"):
+            self.settings["session"].leave(self._browser)
 
 
 async def serve(
-    recipe: Recipe, door: Door, speed: float | None, is_playing: bool, ready: Callable[[], object]
+    recipe: Recipe,
+    door: Door,
+    speed: float | None,
+    is_playing: bool,
+    ready: Callable[[str], object],
 ) -> None:
-    """Serve until cancelled. Calls `ready` once browsers can come."""
+    """Serve until cancelled. Calls `ready` with the model's name, or else raises LoadError."""
     bokeh = importlib.util.find_spec("bokeh")  # importing it would take a second, for nothing
     assert bokeh and bokeh.origin
     scripts = Path(bokeh.origin).parent / "server" / "static" / "js"
-    ready()  # first, as the model may print too
-    session = Session(recipe, speed, is_playing)
-    application = web.Application(
-        [
-            ("/socket", Socket),
-            ("/results.zip", Download),
-            (r"/bokeh/(bokeh[a-z-]*\.min\.js)", Files, {"path": str(scripts)}),
-            ("/(.*)", Files, {"path": str(STATIC), "default_filename": "index.html"}),
-        ],
-        door=door,
-        session=session,
-        explain=recipe.explain,
-        log_function=lambda handler: None,  # an address may hold the token
-        websocket_max_message_size=1 << 20,
-    )
-    server = httpserver.HTTPServer(application, max_body_size=1 << 16)
-    server.add_sockets(door.sockets)
-    try:
-        await asyncio.Event().wait()
-    finally:
-        server.stop()
-        session.close()
+    with closing(Session(recipe, speed)) as session:
+        title = await session.load(is_playing)
+        application = web.Application(
+            [
+                ("/socket", Socket),
+                ("/results.zip", Download),
+                (r"/bokeh/(bokeh[a-z-]*\.min\.js)", Files, {"path": str(scripts)}),
+                ("/(.*)", Files, {"path": str(STATIC), "default_filename": "index.html"}),
+            ],
+            door=door,
+            session=session,
+            log_function=lambda handler: None,  # an address may hold the token
+            websocket_max_message_size=1 << 20,
+        )
+        server = httpserver.HTTPServer(application, max_body_size=1 << 16)
+        server.add_sockets(door.sockets)
+        try:
+            ready(title)  # before the run begins, as the model may print too
+            await session.watch()
+        finally:
+            server.stop()

@@ -1,151 +1,281 @@
 """The run that all browsers watch, and their commands. It lives on the server's thread."""
 
 import asyncio
-import inspect
-from collections.abc import Callable, Container
+import itertools
+import secrets
+import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from hubbub.core.columns import Json
 from hubbub.core.errors import InputError
-from hubbub.distributed.containers.cluster import Cluster
-from hubbub.simulation.model import Model
-from hubbub.view.live.run import LiveRun, Playback, Viewer
+from hubbub.view.live.process import RunProcess
+from hubbub.view.live.run import Status
+from hubbub.view.live.sources import Digests, edited
+from hubbub.view.live.wishes import Wishes, read_wishes
+from hubbub.view.live.worker import Form, Recipe, Settings
 from hubbub.view.pen import SHAPES
 from hubbub.view.scene import OUTLINES
 
-Settings = dict[str, str]  # the text in each control, by the control's key
+LAST_STEP = "last step"
+SILENT_SECONDS = 2  # after which a run's status may no longer be true
+
+_numbers = itertools.count(1)
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """How to make the model afresh. `make` raises if it cannot read the settings."""
+class LoadError(Exception):
+    """The first model could not be made. The text is ready to be printed."""
 
-    cls: type
-    controls: list[Json]
-    settings: Settings
-    make: Callable[[Settings], Model | Cluster]
-    explain: Callable[[BaseException], str]
+
+@dataclass(eq=False)
+class Browser:
+    send: Callable[[Json | bytes], None]
+    wishes: Wishes = field(default_factory=Wishes)
+    number: int = field(default_factory=_numbers.__next__)
+
+
+class Run:
+    """What the server knows of a run."""
+
+    def __init__(self, recipe: Recipe, hear: Callable[..., None]) -> None:
+        self.name = secrets.token_hex(8)  # a page can outlast the server
+        self.process = RunProcess(recipe, partial(hear, self))
+        self.tell = self.process.tell
+        self.form: Form | None = None  # until its code has been loaded
+        self.settings: Settings = {}
+        self.changes: Settings = {}  # made since it was asked for
+        self.status, self.heard_at = Status(), time.monotonic()
+        self.is_dead = False
+        self.sources: Digests = {}
+        self.asker: Browser | None = None
+        self.downloads: dict[int, asyncio.Future[bytes | str]] = {}
+
+    def set_last_step(self, text: str) -> None:
+        self.tell("set_last_step", _read_last_step(text))
+        self.settings[LAST_STEP] = self.changes[LAST_STEP] = text
+
+    def is_set_to(self, settings: Settings) -> bool:
+        """The last step does not count, as a run can change it."""
+        keys = settings.keys() - {LAST_STEP}
+        return all(settings[key].strip() == self.settings.get(key, "").strip() for key in keys)
+
+    def close(self, why: str = "The run was replaced meanwhile. Ask again.") -> None:
+        self.process.close()
+        while self.downloads:
+            self.downloads.popitem()[1].set_result(why)
 
 
 class Session:
-    def __init__(self, recipe: Recipe, speed: float | None, is_playing: bool) -> None:
-        self._recipe, self._settings = recipe, dict(recipe.settings)
-        self._loop = asyncio.get_running_loop()
-        self._playback = Playback(recipe.explain, partial(self.call_soon, self._heed), speed)
-        self._listeners: dict[Viewer, Callable[[Json], None]] = {}
-        self.run: LiveRun | None = None  # the one that is shown
+    def __init__(self, recipe: Recipe, speed: float | None) -> None:
+        self._recipe, self._speed, self._loop = recipe, speed, asyncio.get_running_loop()
+        self._browsers: dict[int, Browser] = {}
+        self._run = self._newest = self._new_run()  # the one that is shown, and the one to come
+        self._spare: Run | None = None  # has imported hubbub already, so that a reset is quick
+        self._loaded: asyncio.Future[str] = self._loop.create_future()
+        self._edited: list[str] = []
         self._last_state: Json = {}
-        self._start(self._settings, is_playing)
 
-    def call_soon(self, callback: Callable[..., None], *arguments: object) -> None:
-        """For a run's thread: have something called on the server's."""
-        with suppress(RuntimeError):  # the server has stopped
-            self._loop.call_soon_threadsafe(callback, *arguments)
+    def _new_run(self) -> Run:
+        def hear(run: Run, *news: object) -> None:
+            with suppress(RuntimeError):  # the server has stopped
+                self._loop.call_soon_threadsafe(self._hear, run, *news)
 
-    def introduction(self) -> Json:
-        cls = self._recipe.cls
-        about = cls.__doc__ or inspect.getdoc(inspect.getmodule(cls)) or ""
-        return {
-            "title": cls.__name__,
-            "about": about.strip().partition("\n")[0],
-            "controls": self._recipe.controls,
-            "outlines": [OUTLINES[shape].tolist() for shape in SHAPES],
-        }
+        return Run(self._recipe, hear)
 
-    def join(self, viewer: Viewer, tell: Callable[[Json], None]) -> None:
-        self._listeners[viewer] = tell
-        self._playback.viewers = tuple(self._listeners)
-        tell({"introduction": self.introduction(), "state": self._state()})
-        self._wake()
+    async def load(self, is_playing: bool) -> str:
+        """Make the first model, and return its name. Raises LoadError."""
+        self._prepare(self._run, None, is_playing)
+        return await self._loaded
 
-    def leave(self, viewer: Viewer) -> None:
-        self._listeners.pop(viewer, None)
-        self._playback.viewers = tuple(self._listeners)
+    async def watch(self) -> None:
+        """Begin the run. Then look for edits and give signs of life, until cancelled."""
+        self._run.tell("begin")
+        while True:
+            await asyncio.sleep(1)
+            self._spare = self._spare or self._new_run()
+            self._edited = edited(self._run.sources)
+            self._tell()
+            for browser in self._browsers.values():
+                browser.send({})
 
     def close(self) -> None:
-        if self.run and self.run is not self._newest:
-            self.run.close(patience=3)
-        self._newest.close(patience=3)
+        for run in filter(None, {self._run, self._newest, self._spare}):
+            run.close()
 
-    def obey(self, viewer: Viewer, command: object) -> None:
+    async def results(self) -> bytes | str:
+        """A zip file, or why there is none."""
+        run = self._run
+        if run.is_dead or not run.status.has_started:
+            return f"There are no results. {run.status.error or 'The model is not set up yet.'}"
+        run.tell("pack", ticket := next(_numbers))
+        run.downloads[ticket] = self._loop.create_future()
+        return await asyncio.shield(run.downloads[ticket])
+
+    # The browsers.
+
+    def join(self, browser: Browser) -> None:
+        self._tell()
+        self._browsers[browser.number] = browser
+        outlines = [OUTLINES[shape].tolist() for shape in SHAPES]
+        browser.send({"outlines": outlines, "state": self._last_state})
+        self._tell_runs("look", browser.number, browser.wishes)
+
+    def leave(self, browser: Browser) -> None:
+        if self._browsers.pop(browser.number, None):
+            self._tell_runs("leave", browser.number)
+
+    def _tell_runs(self, command: str, *arguments: object) -> None:
+        for run in {self._run, self._newest}:
+            run.tell(command, *arguments)
+
+    def obey(self, browser: Browser, command: object) -> None:
         """Carry out what a browser sent. Raises InputError if it is no command."""
-        run = self._newest
         match command:
             case {"do": "ready"}:
-                viewer.is_ready = True
-            case {"do": "look", "at": dict(wishes)} if _are_texts(wishes, vars(viewer.wishes)):
-                viewer.wishes = replace(viewer.wishes, **wishes)
+                self._run.tell("ready", browser.number)
+            case {"do": "look", "at": dict(given)} if wishes := read_wishes(given):
+                browser.wishes = wishes
+                self._tell_runs("look", browser.number, wishes)
             case {"do": "play" | "pause" as verb}:
-                run.play(verb == "play")
+                self._newest.tell("play", verb == "play")
             case {"do": "step"}:
-                run.step()
+                self._newest.tell("step")
             case {"do": "speed", "to": None | int() | float() as to} if to is None or to >= 0.01:
-                self._playback.speed = to
-            case {"do": "reset" | "set" as verb, "to": dict(to)} if _are_texts(to, self._settings):
-                if run is not self.run:
-                    run.close()
-                self._start(self._settings | to, verb == "set" and run.is_playing)
+                self._speed = to
+                self._tell_runs("set_speed", to)
+            case {"do": "reset" | "set" as verb, "to": dict(to)} if _are_texts(to):
+                self._apply(browser, self._newest.settings | to, verb == "reset")
             case _:
                 raise InputError("That is no command of the live page. Reload the page.")
-        self._wake()
         self._tell()
 
-    def _wake(self) -> None:
-        if self.run:
-            self.run.wake()
+    def _apply(self, browser: Browser, settings: Settings, is_reset: bool) -> None:
+        """Only a run that needs to is started anew. It takes over once it has been set up."""
+        try:
+            _read_last_step(settings[LAST_STEP])
+        except InputError as error:
+            return self._refuse(browser, self._recipe.explain(error))
+        for run in () if is_reset else (self._newest, self._run):
+            if run.is_set_to(settings):
+                self._keep(run)
+                return run.set_last_step(settings[LAST_STEP])
+        assert self._run.form
+        defaults, is_playing = self._run.form.defaults, self._newest.status.is_playing
+        self._keep(self._run)
+        self._run.tell("play", False)
+        spare, self._spare = self._spare, None
+        run = self._newest = spare if spare and not spare.is_dead else self._new_run()
+        run.settings, run.asker = settings, browser
+        # A default that was left alone follows an edit of the code.
+        chosen = {key: text for key, text in settings.items() if text != defaults.get(key)}
+        return self._prepare(run, chosen, is_playing and not is_reset)
 
-    def _start(self, settings: Settings, is_playing: bool) -> None:
-        """Start a new run, which takes over once it has been set up."""
-        if self.run:
-            self.run.play(False)
-        steps = settings["last step"].strip()
-        is_sound = not steps or (steps.isdecimal() and len(steps) < 11)
+    def _prepare(self, run: Run, chosen: Settings | None, is_playing: bool) -> None:
+        run.status, run.heard_at = Status(is_playing=is_playing), time.monotonic()
+        run.tell("set_speed", self._speed)
+        run.tell("play", is_playing)
+        run.tell("load", chosen)
+        for browser in self._browsers.values():
+            run.tell("look", browser.number, browser.wishes)
 
-        def make() -> Model | Cluster:
-            if not is_sound:
-                raise InputError(f"The last step is a whole number, or empty, not {steps!r}.")
-            return self._recipe.make(settings)
+    def _keep(self, run: Run) -> None:
+        """Give up a newer one."""
+        if self._newest is not run:
+            self._newest.close()
+            self._newest = run
 
-        run = LiveRun(make, int(steps) if steps and is_sound else None, self._playback)
-        self._newest, self._asked = run, settings
-        self._refusal, run.is_playing = "", is_playing
-        run.start()
+    def _refuse(self, browser: Browser | None, why: str) -> None:
+        """Only the browser in which it was typed hears of a mistake."""
+        if browser:
+            browser.send({"refusal": why})
 
-    def _heed(self, run: LiveRun) -> None:
-        if run is self._newest and run is not self.run and run.phase != "starting":
-            if run.has_started or not (self.run and self.run.has_started):
-                if self.run:
-                    self.run.close()
-                self.run, run.is_shown = run, True
-                self._settings = self._asked | (run.subject.options() if run.subject else {})
-                run.wake()
-            else:
-                self._refusal = f"{run.error}The page still shows the run from before."
-                self._newest = self.run
-                run.close()
+    # The runs.
+
+    def _hear(self, run: Run, *news: object) -> None:
+        run.heard_at = time.monotonic()
+        match news:
+            case "frame", int(number), bytes(data):
+                if run is self._run and number in self._browsers:
+                    self._browsers[number].send(data)
+                return
+            case "packed", int(ticket), bytes() | str() as answer if ticket in run.downloads:
+                run.downloads.pop(ticket).set_result(answer)
+            case "sources", dict(digests):
+                run.sources = digests
+            case "loaded", Form() as form:
+                self._note_form(run, form)
+            case "status", Status() as status:
+                run.status = status
+                run.settings |= status.options
+            case "died", str(fate):
+                error = f"Error: the model's process {fate}. Press Reset to start again.\n"
+                started, run.is_dead = run.status.has_started, True
+                run.status = Status("failed", "failed", "", started, can_step=False, error=error)
+                run.close(error)
+        if run is self._newest and run.status.phase != "starting":
+            self._settle(run)
         self._tell()
+
+    def _note_form(self, run: Run, form: Form) -> None:
+        run.form, run.settings = form, form.settings | run.changes
+        run.set_last_step(run.settings[LAST_STEP])
+        if self._loaded.done():
+            run.tell("begin")
+        else:
+            self._loaded.set_result(form.title)
+
+    def _settle(self, run: Run) -> None:
+        """The newest run has been set up, or has failed."""
+        if not self._loaded.done():
+            self._loaded.set_exception(LoadError(run.status.error))
+        elif run is self._run:
+            pass
+        elif run.status.has_started or (run.form and not self._run.status.has_started):
+            self._run.close()
+            self._run, self._edited = run, []
+        else:
+            self._keep(self._run)
+            self._refuse(run.asker, run.status.error)
 
     def _state(self) -> Json:
-        run = self._newest
-        status = run.phase if run is self.run else "starting"
+        shown, status = self._run, self._newest.status
+        word, detail = status.word, status.detail
+        silence = time.monotonic() - self._newest.heard_at
+        if silence > SILENT_SECONDS and not self._newest.is_dead:
+            word = word if word in ("starting", "compiling") else "busy"
+            detail = f"no answer from the model for {silence:.0f} s"
+        assert shown.form
         return {
-            "status": ("playing" if run.is_playing else "paused") if status == "ready" else status,
-            "is_playing": run.is_playing,
-            "can_step": run.phase in ("starting", "ready") or run.can_go_on,
-            "speed": self._playback.speed,
-            "settings": self._settings,
-            "error": self._refusal or run.error,
-            "fingerprint": run.fingerprint,
+            "run": shown.name,
+            "is_replaced": self._newest is not shown,
+            **{key: getattr(shown.form, key) for key in ("title", "about", "controls")},
+            "settings": dict(shown.settings),
+            "status": word,
+            "detail": detail,
+            "is_playing": status.is_playing,
+            "can_step": status.can_step,
+            "speed": self._speed,
+            "error": status.error,
+            "fingerprint": status.fingerprint,
+            "edited": self._edited if self._newest is shown else [],
         }
 
     def _tell(self) -> None:
-        if (state := self._state()) != self._last_state:
+        if self._run.form and (state := self._state()) != self._last_state:
             self._last_state = state
-            for tell in list(self._listeners.values()):
-                tell({"state": state})
+            for browser in self._browsers.values():
+                browser.send({"state": state})
 
 
-def _are_texts(given: dict[object, object], known: Container[str]) -> bool:
-    return all(key in known and isinstance(value, str) for key, value in given.items())
+def _read_last_step(text: str) -> int | None:
+    if (text := text.strip()) and not (text.isdecimal() and len(text) < 11):
+        raise InputError(
+            f"The last step is a whole number of up to ten digits, or empty, not {text!r}."
+        )
+    return int(text) if text else None
+
+
+def _are_texts(given: dict[str, object]) -> bool:
+    return {*map(type, given.values())} <= {str}

@@ -1,6 +1,7 @@
 // A chart for each metric.
 
-import { element, find, mount, throttled } from "./dom.js";
+import { element, find, numeral, patch, throttled } from "./dom.js";
+import { moreOrLess } from "./wishes.js";
 
 const COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"];
 const DATE_FORMATS = { minutes: "%H:%M", hours: "%H:%M", days: "%d %b", months: "%b %Y" };
@@ -8,6 +9,7 @@ const DATE_FORMATS = { minutes: "%H:%M", hours: "%H:%M", days: "%d %b", months: 
 export class Charts {
   #charts = new Map();
   #store;
+  #isNew = true;
 
   show(store) {
     this.#store = store;
@@ -16,23 +18,31 @@ export class Charts {
     for (const [name, chart] of this.#charts) {
       chart.holder.hidden = !metrics.some((metric) => metric.name === name);
     }
-    for (const { name, value } of metrics) {
+    for (const { key, name, text, is_cut, step } of metrics) {
       if (!this.#charts.has(name)) this.#charts.set(name, this.#add(name));
-      const shown = this.#charts.get(name).value;
-      if (shown.textContent !== value) shown.textContent = value;
+      const when = step !== store.panels.step && `at step ${numeral(step)}: `;
+      patch(this.#charts.get(name).value, element("i", {}, when), element("b", {}, text), moreOrLess(key, is_cut));
     }
-    this.#plotSoon();
+    if (this.#isNew) this.#plot();
+    else this.#plotSoon();
+    this.#isNew = false;
+  }
+
+  // A new run's points are drawn at once, so that the old ones are never seen beside its step.
+  forget() {
+    this.#isNew = true;
   }
 
   #add(name) {
-    const value = element("b");
-    const holder = element("div", { className: "chart" }, element("p", {}, element("span", {}, name), value));
-    holder.dataset.metric = name;
+    const value = element("span", { class: "value" });
+    const holder = element("div", { class: "chart", "data-metric": name }, element("p", {}, element("span", {}, name), value));
     find("#metrics .charts").append(holder);
     return { holder, value, color: COLORS[this.#charts.size % COLORS.length] };
   }
 
-  #plotSoon = throttled(() => {
+  #plotSoon = throttled(() => this.#plot(), 400);
+
+  #plot() {
     const { panels, arrays } = this.#store;
     (panels.metrics ?? []).forEach(({ name, is_charted, step_ms }, number) => {
       const chart = this.#charts.get(name);
@@ -48,7 +58,7 @@ export class Charts {
       chart.source ??= plot(chart, panels.metrics.length);
       chart.source.data = { x, y, lone: y.map(ifLone) };
     });
-  }, 400);
+  }
 }
 
 // A value between two gaps is part of no line, and would not show without a dot.
@@ -74,12 +84,14 @@ function plot({ holder, color, x, step_ms }, count) {
   const faint = { minor_tick_line_color: null, axis_line_color: "#9aa2ad", major_tick_line_color: "#9aa2ad" };
   for (const axis of [...figure.xaxes, ...figure.yaxes]) {
     axis.setv({ ...faint, axis_label_text_font_style: "normal", axis_label_standoff: 0 });
-    axis.setv({ axis_label_text_font_size: "11px" });
+    axis.setv({ axis_label_text_font_size: "11px", axis_label_text_font: "sans-serif", major_label_text_font: "sans-serif" });
     axis.ticker.desired_num_ticks = 4;
   }
   if (step_ms) figure.xaxes[0].formatter.setv(DATE_FORMATS);
   else figure.xaxes[0].ticker.min_interval = 1;
   figure.xgrids[0].visible = false;
-  mount(holder, figure);
+  const frame = element("div", { inert: "" }); // Bokeh would make it a stop for the Tab key
+  holder.append(element("div", { role: "img", "aria-label": `Chart of ${holder.dataset.metric}` }, frame));
+  Bokeh.Plotting.show(figure, frame);
   return source;
 }

@@ -1,67 +1,104 @@
-// Play, pause, step, reset and speed, and a control for each setting.
+// Play, pause, step, reset and speed, a control for each setting, and the download.
 
-import { button, element, find, mount, onChange, select, setQuietly } from "./dom.js";
+import { showError } from "./alerts.js";
+import { counted, element, enable, find, offer, showText } from "./dom.js";
 
 const SPEEDS = [1, 2, 5, 10, 20, 50, 100];
-const FILLS = { sizing_mode: "stretch_width", margin: 0 };
 
 export class Controls {
-  #inputs = new Map();
-  #sliders = new Map();
-  #settings = {};
-  #isPlaying = false;
+  #fields = new Map();
+  #state = { settings: {} };
+  #isRefused = false;
+  #send;
 
-  constructor(controls, send) {
-    const bar = find("#transport");
-    const toggle = () => send({ do: this.#isPlaying ? "pause" : "play" });
-    this.play = button(bar, "Play", toggle, { button_type: "primary", width: 70 });
-    this.step = button(bar, "Step", () => send({ do: "step" }));
-    button(bar, "Reset", () => send({ do: "reset", to: this.#typed() }));
-    this.speed = select(bar, "", [], (to) => send({ do: "speed", to: to === "max" ? null : +to }));
-    for (const control of controls) {
-      this.#add(control, () => send({ do: "set", to: this.#typed() }));
-    }
+  constructor(send) {
+    this.#send = send;
+    find("#play").onclick = () => send({ do: this.#state.is_playing ? "pause" : "play" });
+    find("#step-once").onclick = () => send({ do: "step" });
+    find("#reset").onclick = () => this.#apply("reset");
+    find("#speed").onchange = ({ target }) => send({ do: "speed", to: target.value === "max" ? null : +target.value });
+    find("#download").onclick = download;
   }
 
-  #add({ key, doc, choices, slider, is_option }, apply) {
-    const section = find(is_option ? "#options" : "#parameters");
-    const holder = element("div");
-    holder.dataset.setting = key;
-    section.hidden = false;
-    section.querySelector(".controls").append(holder);
-    const input = choices
-      ? select(holder, key, choices, apply, FILLS)
-      : mount(holder, onChange(new Bokeh.Widgets.TextInput({ title: key, ...FILLS }), apply));
-    this.#inputs.set(key, input);
-    if (slider) {
-      const bare = { title: null, show_value: false, tooltips: false, value: slider.start };
-      const made = new Bokeh.Widgets.Slider({ ...slider, ...bare, ...FILLS, margin: [2, 4] });
-      onChange(made, (value) => setQuietly(input, { value: String(+value.toPrecision(10)) }));
-      this.#sliders.set(key, mount(holder, onChange(made, apply, "value_throttled")));
-    }
-    holder.append(element("p", { className: "note" }, doc ?? ""));
+  #build(controls) {
+    this.#fields.clear();
+    for (const selector of ["#parameters", "#options"]) find(`${selector} .controls`).replaceChildren();
+    find("#parameters").hidden = controls.every((control) => control.is_option);
+    controls.forEach(({ key, doc, choices, slider: range, is_option }, number) => {
+      const id = `setting${number}`;
+      const facts = { id, "aria-describedby": `${id}-unused ${id}-doc`, autocomplete: "off" };
+      const input = choices
+        ? element("select", facts, choices.map((choice) => element("option", { value: choice }, choice)))
+        : element("input", { ...facts, autocapitalize: "off", spellcheck: false });
+      const slider = range && element("input",
+        { type: "range", min: range.start, max: range.end, step: range.step, "aria-label": `${key} slider` });
+      const unused = element("p", { id: `${id}-unused`, class: "note unused" });
+      input.onchange = () => this.#apply("set");
+      if (slider) Object.assign(slider, { oninput: () => (input.value = slider.value), onchange: input.onchange });
+      find(`${is_option ? "#options" : "#parameters"} .controls`).append(element("div", { "data-setting": key },
+        element("label", { for: id }, key), input, slider, unused, element("p", { id: `${id}-doc`, class: "note" }, doc)));
+      this.#fields.set(key, { input, slider, unused });
+    });
   }
 
-  #typed() {
-    return Object.fromEntries([...this.#inputs].map(([key, input]) => [key, input.value]));
+  #apply(verb) {
+    this.#send({ do: verb, to: Object.fromEntries([...this.#fields].map(([key, { input }]) => [key, input.value])) });
+    this.refuse("");
+  }
+
+  // What was typed stays, so that it can be put right, and is marked as not in use.
+  refuse(why) {
+    this.#isRefused = !!why;
+    showError("#refusal", why, "The page keeps the earlier run. ");
+    this.#mark()?.parentNode.scrollIntoView({ block: "nearest" });
+  }
+
+  // Returns the first control that it has marked.
+  #mark() {
+    for (const [key, { input, unused }] of this.#fields) {
+      const used = this.#state.settings[key];
+      const isUnused = this.#isRefused && input.value.trim() !== used.trim();
+      input.setAttribute("aria-invalid", isUnused);
+      unused.textContent = isUnused ? `Not applied. This run has ${used === "" ? "none" : used}.` : "";
+    }
+    return find("[aria-invalid=true]");
   }
 
   show(state) {
-    this.#isPlaying = state.is_playing;
-    this.play.setv({ label: state.is_playing ? "Pause" : "Play", disabled: !state.can_step });
-    this.step.disabled = !state.can_step;
+    const before = this.#state;
+    const isRebuilt = JSON.stringify(state.controls) !== JSON.stringify(before.controls);
+    this.#state = state;
+    if (isRebuilt) this.#build(state.controls);
+    showText("#play", state.is_playing ? "Pause" : "Play");
+    for (const selector of ["#play", "#step-once"]) enable(find(selector), state.can_step);
     const speeds = [...new Set([...SPEEDS, state.speed ?? 1])].sort((a, b) => a - b);
-    const options = speeds.map((speed) => [`${speed}`, `${speed} step${speed === 1 ? "" : "s"}/s`]);
-    options.push(["max", "full speed"]);
-    setQuietly(this.speed, { options, value: `${state.speed ?? "max"}` });
-    // Only news is taken over: what was typed and refused stays, so that it can be put right.
-    for (const [key, input] of this.#inputs) {
-      const value = state.settings[key];
-      if (value === this.#settings[key]) continue;
-      setQuietly(input, { value });
-      const slider = this.#sliders.get(key);
-      if (slider && isFinite(value)) setQuietly(slider, { value: +value, value_throttled: +value });
+    const options = speeds.map((speed) => [`${speed}`, `${counted(speed, "step")}/s`]);
+    offer(find("#speed"), [...options, ["max", "full speed"]], `${state.speed ?? "max"}`);
+    const isNewRun = isRebuilt || state.run !== before.run;
+    for (const [key, { input, slider }] of this.#fields) {
+      const [value, isNews] = [state.settings[key], state.settings[key] !== before.settings[key]];
+      const isBeingTyped = input === document.activeElement && !this.#isRefused && !isNews;
+      if (isNews || (isNewRun && !isBeingTyped)) input.value = value;
+      if (slider && input.value === value && slider !== document.activeElement) slider.value = value;
     }
-    this.#settings = state.settings;
+    if (isNewRun || (this.#isRefused && state.settings["last step"] !== before.settings["last step"] && !this.#mark())) {
+      this.refuse("");
+    }
+  }
+}
+
+// A plain link would say nothing while a step is finished first, nor why it has failed.
+async function download(event) {
+  event.preventDefault();
+  showText("#download-note", "The download begins when the present step has ended.");
+  try {
+    const answer = await fetch("results.zip");
+    if (!answer.ok) return showText("#download-note", await answer.text());
+    const href = URL.createObjectURL(await answer.blob());
+    element("a", { href, download: "results.zip" }).click();
+    setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    showText("#download-note", "");
+  } catch {
+    showText("#download-note", "The download has failed, as hubbub serve does not answer.");
   }
 }

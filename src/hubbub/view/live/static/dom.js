@@ -1,71 +1,102 @@
-// Building blocks of the page. Text from a model only ever becomes a text node.
+// Building blocks of the page. Text from a model only ever becomes a text node or an attribute.
 
 export const find = (selector) => document.querySelector(selector);
 
-export function element(tag, properties = {}, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
+function filled(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) if (value !== null) node.setAttribute(name, value);
+  for (const child of children.flat()) if (child) node.append(child);
+  return node;
 }
 
-export function shape(tag, attributes = {}, ...children) {
-  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  made.append(...children);
-  return made;
+export const element = (tag, attributes = {}, ...children) => filled(document.createElement(tag), attributes, children);
+
+export const shape = (tag, attributes = {}, ...children) =>
+  filled(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+export const numeral = (number) => number.toLocaleString("en");
+
+export const counted = (count, noun) => `${numeral(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+export function showText(selector, text) {
+  const node = find(selector);
+  if (node.textContent !== (text ?? "")) node.textContent = text ?? "";
+  node.hidden = !text;
 }
 
-export const brief = (number) => String(Number(number.toPrecision(4)));
+// A button that was disabled outright would lose the keyboard's focus.
+export const enable = (button, isOn) => button.setAttribute("aria-disabled", !isOn);
 
-// Puts a Bokeh widget or plot into `parent`, and returns it.
-export function mount(parent, model) {
-  const holder = element("div");
-  parent.append(holder);
-  holders.set(model, holder);
-  Bokeh.Plotting.show(model, holder);
-  return model;
-}
-
-const holders = new WeakMap();
-let isQuiet = false;
-
-export function reveal(widget, isShown) {
-  holders.get(widget).hidden = !isShown;
-}
-
-// Calls `react` when the user changes a widget, but not when `setQuietly` does.
-export function onChange(widget, react, property = "value") {
-  widget.properties[property].change.connect(() => isQuiet || react(widget[property]));
-  return widget;
-}
-
-export function setQuietly(widget, values) {
-  isQuiet = true;
-  try {
-    widget.setv(values);
-  } finally {
-    isQuiet = false;
+// Makes the children of `parent` look like `wanted`, and keeps the nodes that it can. So focus,
+// scrolling and a click that has begun outlast a frame. Nodes are matched by data-key, or in order.
+export function patch(parent, ...wanted) {
+  const [old, fresh] = [keyed(parent.childNodes), keyed(element("div", {}, ...wanted).childNodes)];
+  const hadFocus = parent.contains(document.activeElement);
+  for (const [key, node] of old) if (!fresh.has(key)) node.remove();
+  let next = parent.firstChild;
+  for (const [key, node] of fresh) {
+    const kept = old.get(key);
+    if (kept && !kept.isEqualNode(node)) update(kept, node);
+    if (kept && kept === next) next = next.nextSibling;
+    else parent.insertBefore(kept ?? node, next);
+  }
+  if (parent.role === "toolbar") keepOneStop(parent);
+  if (hadFocus && !parent.contains(document.activeElement)) {
+    parent.querySelector("[tabindex='0'], button")?.focus({ preventScroll: true });
   }
 }
 
-export function button(parent, label, react, options = {}) {
-  const made = new Bokeh.Widgets.Button({ label, margin: 0, ...options });
-  made.on_click(react);
-  return mount(parent, made);
+function keyed(nodes) {
+  let place = 0;
+  return new Map([...nodes].map((node) => [`${node.nodeName} ${node.dataset?.key ?? `\n${place++}`}`, node]));
 }
 
-export function select(parent, title, options, react, more = {}) {
-  const made = new Bokeh.Widgets.Select({ title, options, value: "", margin: 0, ...more });
-  return mount(parent, onChange(made, react));
+function update(kept, node) {
+  if (node.nodeType === Node.TEXT_NODE) return void (kept.data = node.data);
+  for (const name of kept.getAttributeNames()) if (!node.hasAttribute(name)) kept.removeAttribute(name);
+  for (const { name, value } of node.attributes) if (kept.getAttribute(name) !== value) kept.setAttribute(name, value);
+  patch(kept, [...node.childNodes]);
 }
 
-// Offers `names` after a first choice that stands for none of them.
-export function offer(widget, none, names, value) {
-  const all = [...new Set(value ? [...names, value] : names)];
-  const options = [["", none], ...all.map((name) => [name, name])];
-  if (value !== widget.value || JSON.stringify(options) !== JSON.stringify(widget.options)) {
-    setQuietly(widget, { options, value });
-  }
+// A toolbar is one stop for the Tab key, and the arrow keys move inside it.
+const stopsOf = (toolbar) => [...toolbar.querySelectorAll("[tabindex]")];
+
+export function keepOneStop(toolbar) {
+  const stops = stopsOf(toolbar);
+  const chosen = stops.find((each) => each === document.activeElement) ?? stops[0];
+  for (const each of stops) each.tabIndex = each === chosen ? 0 : -1;
+}
+
+addEventListener("focusin", ({ target }) => {
+  const toolbar = target.closest?.("[role=toolbar]");
+  if (toolbar) keepOneStop(toolbar);
+});
+
+addEventListener("keydown", (event) => {
+  const toolbar = event.target.closest?.("[role=toolbar]");
+  if (!toolbar || event.altKey || event.ctrlKey || event.metaKey) return;
+  const stops = stopsOf(toolbar);
+  const at = stops.indexOf(event.target);
+  const to = { ArrowLeft: at - 1, ArrowUp: at - 1, ArrowRight: at + 1, ArrowDown: at + 1, Home: 0, End: stops.length - 1 };
+  if (event.key in to) stops[to[event.key]]?.focus();
+  else if (["Enter", " "].includes(event.key)) event.target.dispatchEvent(new MouseEvent("click", { bubbles: true }));
+  else return;
+  event.preventDefault();
+});
+
+// Calls `react` with the value of data-`name`, for a click on any element that has it.
+export function onClick(name, react) {
+  addEventListener("click", ({ target }) => {
+    const value = target.closest?.(`[data-${name}]`)?.getAttribute(`data-${name}`);
+    if (value !== undefined) react(value);
+  });
+}
+
+// Gives a list its options, as pairs of a value and a label.
+export function offer(select, options, value) {
+  const option = ([value, label]) => element("option", { value, "data-key": value }, label);
+  const known = options.some(([each]) => each === value);
+  patch(select, [...options, ...(known ? [] : [[value, value]])].map(option));
+  if (select.value !== value) select.value = value;
 }
 
 // Runs `work` soon, but leaves the browser most of its time: the slower it is, the rarer it runs.
@@ -82,4 +113,9 @@ export function throttled(work, leastGap) {
     if (!isDue) setTimeout(run, earliest - performance.now());
     isDue = true;
   };
+}
+
+export function onNewWidth(node, react) {
+  let width = 0;
+  new ResizeObserver(([{ contentRect }]) => width !== (width = contentRect.width) && react()).observe(node);
 }

@@ -1,9 +1,11 @@
 // What the colours in the space stand for. A layer's key also switches it on and off.
 
-import { brief, element, find } from "./dom.js";
+import { element, find, patch } from "./dom.js";
 
-function swatch(className, background) {
-  const made = element("span", { className });
+const brief = (number) => String(Math.abs(number) >= 1000 && Math.abs(number) < 1e15 ? Math.round(number) : +number.toPrecision(4));
+
+function swatch(kind, background) {
+  const made = element("span", { class: kind });
   made.style.background = background;
   return made;
 }
@@ -15,16 +17,10 @@ function parts({ title, entries, ramp, low, high }) {
   return [...heading, ...scale, ...entries.map(entry)];
 }
 
-export function showLegend({ agents, layers, note }, hiddenLayers, redraw) {
-  const layerKey = ([name, key]) => {
-    const box = element("input", { type: "checkbox", checked: !hiddenLayers.has(name) });
-    box.onchange = () => {
-      hiddenLayers[box.checked ? "delete" : "add"](name);
-      redraw();
-    };
-    return element("label", { className: "key" }, box, ...parts(key));
-  };
-  const agentKey = (key) => element("span", { className: "key" }, ...parts(key));
-  find("#legend").replaceChildren(...agents.map(agentKey), ...layers.map(layerKey));
+export function showLegend({ agents, layers, note }, hiddenLayers) {
+  const box = (name) => element("input", { type: "checkbox", name, checked: hiddenLayers.has(name) ? null : "" });
+  const layerKey = ([name, key], n) => element("label", { class: "key", "data-key": `${n} ${name}` }, box(name), parts(key));
+  const agentKey = (key) => element("span", { class: "key" }, parts(key));
+  patch(find("#legend"), agents.map(agentKey), layers.map(layerKey));
   find("#space-note").textContent = note;
 }

@@ -1,59 +1,49 @@
-// The panels that are lists: an agent, the model's values, the roster and the containers.
+// The panels that are lists: the model's values, the roster and the containers.
 
-import { brief, element, find } from "./dom.js";
+import { counted, element, find, keepOneStop, patch, showText } from "./dom.js";
+import { moreOrLess } from "./wishes.js";
 
-const counted = (count) => `${count.toLocaleString("en")} agent${count === 1 ? "" : "s"}`;
-
-function fillTable(table, rows) {
-  const row = ([name, value]) => element("tr", {}, element("th", {}, name), element("td", {}, value));
-  table.replaceChildren(...rows.map(row));
+export function table({ key, rows, count }) {
+  const row = ({ key, name, text, is_cut }) => element("tr", { "data-key": name },
+    element("th", { scope: "row" }, name), element("td", {}, text, moreOrLess(key, is_cut)));
+  return [element("table", {}, rows.map(row)), element("p", { class: "note" }, moreOrLess(key, count - rows.length))];
 }
 
-function chips({ names, count }, inspect) {
-  const chip = (name) => {
-    const react = () => inspect(name);
-    // On the way down too, since a list that changes at each step may not last for a whole click.
-    return element("button", { className: "chip", onclick: react, onpointerdown: react }, name);
-  };
-  return [...names.map(chip), count > names.length ? "…" : ""];
+function chips({ key, names, leaving = [], count }, home) {
+  const chip = (name, to) => element("button",
+    { class: to ? "chip leaving" : "chip", tabindex: -1, "data-key": name, "data-inspect": home ? `${name}@${home}` : name },
+    to ? `${name} → ${to}` : name);
+  return [
+    element("div", { class: "chips", role: "toolbar", "aria-label": home ? `Agents in ${home}` : "Agents" },
+      names.map((name) => chip(name)), leaving.map(([name, to]) => chip(name, to))),
+    element("p", { class: "note" }, moreOrLess(key, count - names.length - leaving.length)),
+  ];
 }
 
-export function showAgent(agent) {
-  find("#agent").hidden = !agent;
-  if (!agent) return;
-  find("#agent h2").textContent = agent.is_absent ? `${agent.name} is not in the model` : agent.name;
-  fillTable(find("#agent table"), agent.values);
-  const line = ({ time, sender, receiver, text }) =>
-    element("li", {}, element("b", {}, `t ${brief(time)}: ${sender} → ${receiver} `), text);
-  find("#agent ol").replaceChildren(...agent.mail.map(line));
-  const call = ({ title, request, answer }) => element("div", { className: "call" },
-    element("b", {}, title),
-    element("p", { className: "request", tabIndex: 0 }, request),
-    element("p", { className: "answer", tabIndex: 0 }, answer));
-  find("#agent .calls").replaceChildren(...(agent.calls ?? []).map(call).reverse());
+function fill(selector, children) {
+  patch(find(selector), children);
+  find(selector).querySelectorAll("[role=toolbar]").forEach(keepOneStop);
 }
 
 export function showValues(values) {
-  find("#values").hidden = !values?.length;
-  fillTable(find("#values table"), values ?? []);
+  find("#values").hidden = !values?.count;
+  fill("#values .body", values ? table(values) : []);
 }
 
-export function showRoster(roster, inspect) {
-  find("#roster").hidden = !roster;
-  if (!roster) return;
-  find("#roster h2").textContent = counted(roster.count);
-  find("#roster .chips").replaceChildren(...chips(roster, inspect));
+export function showRoster({ roster, cluster }) {
+  find("#roster").hidden = !(roster || cluster);
+  const count = roster?.count ?? cluster?.reduce((sum, container) => sum + container.count, 0);
+  showText("#roster h2", counted(count ?? 0, "agent"));
+  fill("#roster .body", roster ? chips(roster) : []);
 }
 
-export function showCluster(containers, inspect) {
+export function showCluster(containers) {
   find("#cluster").hidden = !containers;
-  const card = (container) => {
-    const made = element("div", { className: "container" },
-      element("h3", {}, container.name),
-      element("p", { className: "note" }, `${container.model}, ${counted(container.count)}`),
-      element("div", { className: "chips" }, ...chips(container, (name) => inspect(`${name}@${container.name}`))));
-    made.dataset.container = container.name;
-    return made;
-  };
-  find("#cluster .containers").replaceChildren(...(containers ?? []).map(card));
+  const card = (container) => element("div", { class: "container", "data-key": container.name },
+    element("h3", {}, container.name),
+    element("p", { class: "note" }, `${container.model}, ${counted(container.count, "agent")}`),
+    chips(container, container.name));
+  fill("#cluster .containers", (containers ?? []).map(card));
+  const hasMoves = containers?.some((container) => container.leaving.length);
+  showText("#cluster > .note", hasMoves && "An agent with → moves after this step. The metrics still count it where it is shown." || "");
 }

@@ -1,10 +1,12 @@
-// The canvas: its size, zooming, dragging and picking.
+// The canvas: its size, zoom and centre, and the agent that is picked.
 
 import { columns, drawCrowd } from "./crowd.js";
-import { button, find, offer, reveal, select } from "./dom.js";
+import { find, offer, onNewWidth } from "./dom.js";
+import { followGestures } from "./gestures.js";
 import { showLegend } from "./legend.js";
 import { MapScenery, showScaleBar } from "./maps.js";
 import { drawScenery } from "./scenery.js";
+import { look, news, wishes } from "./wishes.js";
 
 const MARGIN = 2;
 const SYMBOL_PIXELS = 10;
@@ -35,19 +37,29 @@ export class Space {
   #view;
   #store;
 
-  constructor(outlines, wishes, look) {
-    Object.assign(this, { outlines, wishes, look });
-    const bar = find("#space-controls");
-    this.which = select(bar, "", [], (space) => look({ space }));
-    this.colorBy = select(bar, "", [], (color_by) => look({ color_by }), { width: 140 });
-    button(bar, "+", () => this.#zoomBy(1.6));
-    button(bar, "−", () => this.#zoomBy(1 / 1.6));
-    button(bar, "Fit", () => this.#zoomBy(0));
-    this.#followPointer();
-    let width = 0;
-    new ResizeObserver(([{ contentRect }]) => {
-      if (width !== (width = contentRect.width)) this.#redraw();
-    }).observe(find("#space"));
+  outlines = [];
+
+  constructor() {
+    find("#which-space").onchange = ({ target }) => look({ space: target.value });
+    find("#color-by").onchange = ({ target }) => look({ color_by: target.value });
+    find("#zoom-in").onclick = () => this.#zoomBy(1.6);
+    find("#zoom-out").onclick = () => this.#zoomBy(1 / 1.6);
+    find("#fit").onclick = () => this.#zoomBy(0);
+    find("#legend").onchange = ({ target }) => {
+      this.#hiddenLayers[target.checked ? "delete" : "add"](target.name);
+      this.#redraw();
+    };
+    followGestures(this.#canvas, {
+      pan: (dx, dy) => this.#pan(dx, dy),
+      zoom: (factor, point) => this.#zoomBy(factor, point && this.#pointAt(point)),
+      pick: (point) => this.#pick(this.#pointAt(point)),
+    });
+    news.addEventListener("look", ({ detail }) => {
+      if (!detail.inspect) return;
+      this.#follows = true;
+      if (detail.inspect === this.#store?.panels.agent?.name) this.#redraw(); // no frame will come for that
+    });
+    onNewWidth(find("#space"), () => this.#redraw());
     addEventListener("resize", () => this.#redraw());
   }
 
@@ -55,22 +67,24 @@ export class Space {
     this.#store = store;
     const { space, legend } = store.panels;
     find("#space").hidden = !space;
-    if (!space) return;
+    if (!space) return void find("main").classList.remove("wide");
+    const choices = (none, names) => [["", none], ...names.map((name) => [name, name])];
     if (changed.has("legend") || changed.has("space")) {
-      offer(this.which, space.spaces[0], space.spaces.slice(1), this.wishes.space);
-      reveal(this.which, space.spaces.length > 1);
+      offer(find("#which-space"), choices(space.spaces[0], space.spaces.slice(1)), wishes.space);
+      find("#which-space").hidden = space.spaces.length < 2;
     }
     if (changed.has("legend")) {
-      offer(this.colorBy, "colour by…", legend.color_choices, this.wishes.color_by);
-      showLegend(legend, this.#hiddenLayers, () => this.#redraw());
+      offer(find("#color-by"), choices("colour by…", legend.color_choices), wishes.color_by);
+      showLegend(legend, this.#hiddenLayers);
     }
     if (this.#framed !== (this.#framed = `${space.name} ${space.kind} ${space.extent}`)) {
       [this.#zoom, this.#centre, this.#still] = [1, null, null];
     }
     const [x0, y0, x1, y1] = space.bounds;
     find("main").classList.toggle("wide", space.kind === "continuous" && x1 - x0 > 1.8 * (y1 - y0));
-    if (changed.has("space") || changed.has("map") || (changed.has("agents") && this.#followed())) this.#redraw();
-    else if (changed.has("agents") || changed.has("agent")) this.#drawAgents();
+    const hasAgentNews = changed.has("agents") || changed.has("agent");
+    if (changed.has("space") || changed.has("map") || (hasAgentNews && this.#followed())) this.#redraw();
+    else if (hasAgentNews) this.#drawAgents();
   }
 
   #inspectedRow() {
@@ -153,9 +167,9 @@ export class Space {
     this.#canvas.dataset.drawings = +(this.#canvas.dataset.drawings ?? 0) + 1;
   }
 
-  #pointAt({ offsetX, offsetY }) {
+  #pointAt([x, y]) {
     const { scale, left, top, ratio } = this.#view;
-    return [(offsetX * ratio - left) / scale, (top - offsetY * ratio) / scale];
+    return [(x * ratio - left) / scale, (top - y * ratio) / scale];
   }
 
   // The point `fixed` stays where it is on the screen.
@@ -163,36 +177,16 @@ export class Space {
     const zoom = Math.max(1, Math.min(this.#zoom * factor, 5000));
     const moved = this.#centre.map((at, axis) => fixed[axis] + ((at - fixed[axis]) * this.#zoom) / zoom);
     [this.#zoom, this.#centre] = [zoom, zoom === 1 ? null : moved];
-    this.#canvas.style.touchAction = zoom === 1 ? "" : "none";
     this.#move();
   }
 
-  #followPointer() {
-    const canvas = this.#canvas;
-    let grip = null;
-    canvas.addEventListener("wheel", (event) => {
-      if (this.#zoom === 1 && event.deltaY >= 0) return; // leave the page free to scroll
-      event.preventDefault();
-      this.#zoomBy(event.deltaY < 0 ? 1.25 : 0.8, this.#pointAt(event));
-    }, { passive: false });
-    canvas.onpointerdown = (event) => {
-      grip = { point: this.#pointAt(event), x: event.offsetX, y: event.offsetY, hasMoved: false };
-      canvas.setPointerCapture(event.pointerId);
-    };
-    canvas.onpointermove = (event) => {
-      if (!grip) return;
-      grip.hasMoved ||= Math.hypot(event.offsetX - grip.x, event.offsetY - grip.y) > 4;
-      if (!grip.hasMoved || this.#zoom === 1) return;
-      const point = this.#pointAt(event);
-      this.#follows = false;
-      this.#centre = this.#centre.map((at, axis) => at + grip.point[axis] - point[axis]);
-      this.#move();
-    };
-    canvas.onpointerup = (event) => {
-      if (grip && !grip.hasMoved) this.#pick(this.#pointAt(event));
-      grip = null;
-    };
-    canvas.onpointercancel = () => (grip = null);
+  #pan(dx, dy) {
+    if (this.#zoom === 1) return false;
+    const { scale, ratio } = this.#view;
+    this.#follows = false;
+    this.#centre = [this.#centre[0] - (dx * ratio) / scale, this.#centre[1] + (dy * ratio) / scale];
+    this.#move();
+    return true;
   }
 
   #pick([x, y]) {
@@ -203,7 +197,6 @@ export class Space {
       const distance = Math.hypot(xy[2 * n] - x, xy[2 * n + 1] - y);
       if (distance <= least && distance < sizes[n * sizeStep] / 2 + slack) [inspect, least] = [`#${ids[n]}`, distance];
     }
-    this.#follows = true;
-    this.look({ inspect });
+    look({ inspect });
   }
 }

@@ -1,0 +1,35 @@
+"""What one browser has chosen to look at."""
+
+from dataclasses import dataclass
+
+GROWTH, MOST_OPENINGS = 25, 2  # of a text or list that is cut, each time the reader asks for more
+
+
+@dataclass(frozen=True)
+class Wishes:
+    """An empty text leaves the choice open."""
+
+    space: str = ""
+    color_by: str = ""
+    inspect: str = ""  # an agent's name, or "#" and its id
+    agent: str = ""  # this and the next two filter the messages
+    conversation: str = ""
+    flow: str = ""
+    first: int = 0  # the number of the diagram's first message, or 0 for the latest ones
+    opened: tuple[str, ...] = ()  # the key of a text or list, for each time that more was asked for
+
+    def most(self, key: str, usual: int) -> int:
+        """How much to show of a text or list."""
+        return int(usual * GROWTH ** min(self.opened.count(key), MOST_OPENINGS))
+
+
+def read_wishes(given: dict[str, object]) -> Wishes | None:
+    """From a browser's JSON. None if that holds something else."""
+    match given:
+        case {"first": int(first), "opened": list(opened), **texts}:
+            is_known = texts.keys() <= vars(Wishes()).keys()
+            if is_known and {*map(type, [*texts.values(), *opened])} <= {str}:
+                return Wishes(
+                    **{k: str(v) for k, v in texts.items()}, first=first, opened=(*opened,)
+                )
+    return None
