@@ -32,7 +32,7 @@ plugins:
 
 hooks: [docs/hooks.py]
 exclude_docs: |
-  hooks.py
+  *.py
   __pycache__/
 
 markdown_extensions:
@@ -50,49 +50,51 @@ validation:
   anchors: warn
 
 nav:
-  - Start:
-      - index.md
+  - index.md
+  - Tutorials:
       - A first model: tutorial-model.md
       - An auction: tutorial-auction.md
       - A study: tutorial-study.md
       - A map: tutorial-map.md
-      - coming-from.md
-      - gallery.md
-  - Models:
+  - How to build a model:
       - models.md
-      - rules.md
       - spaces.md
       - paths.md
       - maps.md
-      - simultaneous.md
-      - compiled-engine.md
-      - compiled-model.md
-      - compiled-objects.md
-      - compiled-numpy.md
-  - Agents that talk:
+      - input.md
+      - dates.md
+      - coming-from.md
+  - How to use messages:
       - messages.md
       - event-schedule.md
-      - recorded-calls.md
-      - language-models.md
       - observation.md
       - patterns.md
-      - traffic.md
-  - Data and experiments:
-      - input.md
+      - recorded-calls.md
+      - language-models.md
+  - How to see and save results:
       - results.md
-      - dates.md
       - figures.md
       - live-page.md
       - checkpoints.md
+  - How to run experiments:
       - experiments.md
       - calibration.md
       - reproducibility.md
-  - Many processes:
+  - How to run faster:
+      - compile.md
+      - compiled-model.md
+      - simultaneous.md
       - containers.md
       - partitions.md
   - Reference:
+      - rules.md
+      - gallery.md
+      - traffic.md
       - command-line.md
       - api.md
+      - compiled-engine.md
+      - compiled-objects.md
+      - compiled-numpy.md
       - file-formats.md
       - limits.md
       - performance.md
