@@ -4,13 +4,19 @@ import http.client
 import io
 import json
 import queue
+import signal
 import socket
+import subprocess
+import sys
 import threading
+import time
 import zipfile
 from contextlib import contextmanager
+from functools import partial
 from urllib.parse import urlsplit
 
 import numpy as np
+import psutil
 import pytest
 from mock_server import said
 from page_tools import serving
@@ -284,6 +290,49 @@ def test_a_container_with_its_own_pace_is_shown_and_its_error_has_a_line():
         "in step_finished" in watch.run.status().error
         and "container 'free'" in watch.run.status().error
     )
+
+
+DIARY = """
+import os
+import hubbub as hb
+
+class Diary(hb.Model):
+    def setup(self):
+        self._file = open(__file__ + ".txt", "w")
+
+    def step(self):
+        self._file.write("a line")
+        print(os.getpid(), flush=True)
+        {loop}
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="It has no such signals.")
+@pytest.mark.parametrize(
+    ("loop", "signals", "written"),
+    [
+        ("self.stop()", "SIGINT", "a line"),
+        ("while True: pass", "SIGTERM", "a line"),
+        ("sum(range(10**15))", "SIGHUP", ""),  # which no other thread can interrupt
+        ("sum(range(10**15))", "SIGINT SIGINT", ""),
+    ],
+)
+def test_a_run_ends_with_its_server_and_closes_its_files_if_it_can(
+    loop, signals, written, tmp_path
+):
+    (file := tmp_path / "diary.py").write_text(DIARY.format(loop=loop))
+    command = [sys.executable, "-m", "hubbub", "serve", "--port=0", "--play", file]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    heeding = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # also under nohup
+    with subprocess.Popen(command, **pipes, preexec_fn=heeding) as server:
+        server.stdout.readline()
+        pid = int(server.stdout.readline())
+        for name in signals.split():
+            server.send_signal(getattr(signal, name))
+            time.sleep(0.3)
+        assert server.communicate(timeout=PATIENCE) == ("", "")
+    assert not psutil.pid_exists(pid)
+    assert (tmp_path / "diary.py.txt").read_text() == written
 
 
 # Who may come in. All requests go to a server that the test has started on loopback.

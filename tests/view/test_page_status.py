@@ -70,6 +70,11 @@ def test_a_mistake_and_a_new_last_step_keep_the_run(device):
         expect(page.locator("#refusal")).to_be_hidden()
         expect(size).to_have_attribute("aria-invalid", "false")
         step_to(page, 3)
+        page.evaluate(STATUSES)
+        type_in(page, "size", "010")  # the same number
+        page.wait_for_function("seen.some(([status]) => status === 'starting')")
+        expect_status(page, "paused")
+        type_in(page, "size", "10")
         type_in(page, "last step", "6")
         step_to(page, 4, 5)
         expect_status(page, "paused")
@@ -87,11 +92,67 @@ def test_a_mistake_and_a_new_last_step_keep_the_run(device):
         expect_end_as(page, town_after(200))
 
 
+AVERAGING = """
+    class Tally(hb.Model):
+        total: float = 0.0
+
+        def step(self):
+            self.total += 1
+
+        def run_finished(self):
+            self.total /= self.steps
+
+    class Tallies(hb.Cluster):
+        def setup(self):
+            self.add("only", Tally())
+"""
+
+
+@pytest.mark.parametrize("name", ["Tally", "Tallies"])
+def test_a_later_last_step_gives_the_result_of_one_run_despite_an_end_hook(device, tmp_path, name):
+    with page_of(device, f"{written(tmp_path, AVERAGING)}:{name}", "--steps=2") as page:
+        press(page, "Play")
+        expect_status(page, "ended")
+        for last_step in "124":
+            type_in(page, "last step", last_step)
+        expect_status(page, "paused")
+        expect_step(page, 2)
+        expect(page.locator("#values td")).to_have_text("2")
+        press(page, "Play")
+        expect(page.locator("#fingerprint")).to_have_text(re.compile(r"for seed \d+ at step 4$"))
+        expect(page.locator("#values td")).to_have_text("1")
+
+
+def test_a_run_that_starts_does_not_overwrite_what_is_being_typed(device, tmp_path):
+    code = """
+        import pathlib, time
+
+        class Slow(hb.Model):
+            size: int = hb.param(1)
+
+            def setup(self):
+                self.memory["size"] = self.size
+                while self.size == 50 and not pathlib.Path(__file__).with_name("go").exists():
+                    time.sleep(0.02)
+    """
+    with page_of(device, written(tmp_path, code)) as page:
+        size = type_in(page, "size", "50")
+        expect_status(page, "starting")
+        size.press("ControlOrMeta+a")
+        size.press_sequentially("77")
+        (tmp_path / "go").touch()
+        expect(page.locator("#values td")).to_have_text("50")
+        size.press_sequentially("7")
+        size.press("Enter")
+        expect(page.locator("#values td")).to_have_text("777")
+
+
 BUGGY = """
     from helper import WORTH
 
     class Shop(hb.Model):
         stock: int = hb.param(3)
+        rent: int = hb.param(5)
 
         def setup(self):
             self.grid = hb.Grid(5, 5)
@@ -107,7 +168,7 @@ BUGGY = """
 
 def test_an_error_quotes_the_code_that_ran_and_reset_loads_the_edited_code(device, tmp_path):
     file, helper = written(tmp_path, BUGGY), written(tmp_path, "WORTH = 10", "helper.py")
-    with page_of(device, file, "--steps=4") as page:
+    with page_of(device, file, "--steps=4", "--set=rent=5") as page:
         edit(file, "(2 - self.steps)", "(2 + self.steps)")
         expect(page.locator("#edited")).to_contain_text("model.py has changed")
         page.evaluate("scrollTo(0, document.body.scrollHeight)")
@@ -123,10 +184,13 @@ def test_an_error_quotes_the_code_that_ran_and_reset_loads_the_edited_code(devic
         expect_step(page, 2)
 
         edit(helper, "10 +", "100")
+        expect(page.locator("#refusal")).to_be_hidden()
+        edit(file, "hb.param(5)", "hb.param(6)")
         edit(file, "stock: int = hb.param(3)", "stock: int = hb.param(4); tax: int = hb.param(7)")
         press(page, "Reset")
         expect(metric(page, "worth")).to_have_text("400")
-        expect(page.get_by_role("textbox", name="tax")).to_have_value("7")
+        for name, value in ("tax", "7"), ("rent", "5"):  # a value that was given stays
+            expect(page.get_by_role("textbox", name=name)).to_have_value(value)
         press(page, "Play")
         expect_status(page, "ended")
         expect(page.locator("#alerts > :visible")).to_have_count(0)

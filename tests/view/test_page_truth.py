@@ -152,7 +152,7 @@ def test_times_and_numbers_are_exact_and_a_dead_letter_is_marked(device, tmp_pat
     with page_of(device, written(tmp_path, LATE), "--speed=max") as page:
         press(page, "Play")
         expect_status(page, "ended")
-        times = ["t 0", "", "", "", "t 12341", "t 12344", "t 12344.001", "t 12344.002"]
+        times = [*["t 0"] * 4, "t 12341", "t 12344", "t 12344.001", "t 12344.002"]
         expect(page.locator(".message .time")).to_have_text(times)
         pi = "pi 3.14159265358979"
         labels = ["ring"] * 4 + [pi] * 3 + [f"not delivered: {pi}"]
@@ -208,6 +208,20 @@ def test_what_is_cut_has_a_sign_and_can_be_opened(device, tmp_path):
         touch(page.locator(".message").first)
         expect(page.locator("#message .text")).to_have_text(story)
         expect_in_sight(page.locator("#message h2"))
+
+
+def test_a_rounded_number_has_a_sign_and_all_its_digits_can_be_shown(device, tmp_path):
+    code = """
+        class Bank(hb.Model):
+            def setup(self):
+                self.memory.update(third=1 / 3, large=1234567.89, whole=2.0)
+    """
+    with page_of(device, written(tmp_path, code)) as page:
+        expect(page.locator("#values td")).to_have_text(["0.333333", "1234567.89", "2"])
+        expect(page.locator("#values .rounded")).to_have_text(["0.333333"])
+        touch(page.get_by_label("Show all digits"))
+        expect(page.locator("#values td")).to_have_text([str(1 / 3), "1234567.89", "2"])
+        expect(page.locator(".rounded")).to_have_count(0)
 
 
 def test_the_legend_of_wolf_sheep_names_the_grass(device):

@@ -66,3 +66,13 @@ def arguments_for(cls: Runnable, settings: Settings) -> Arguments:
             f"A seed is a whole number, or empty to draw one, not {settings['seed']!r}."
         ) from None
     return arguments | {"seed": seed} | {key: settings[key] for key in _options_of(cls)}
+
+
+def numbers_as_usual(cls: Runnable, arguments: Arguments) -> Settings:
+    """One spelling for each number, so that 0.260 is seen to be the 0.26 that a run has."""
+    defaults = {name: field.default for name, field in schema_of(cls).params.items()}
+    numbers = {name: it for name, it in arguments.items() if type(it) in (int, float)}
+    usual = {name: it for name, it in defaults.items() if type(it) in (int, float)}
+    return {
+        name: label(usual[name] if it == usual.get(name) else it) for name, it in numbers.items()
+    }

@@ -2,8 +2,10 @@
 
 import importlib.util
 import math
+import signal
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Annotated
 
 from typer import Option
@@ -46,7 +48,7 @@ def serve(
     browser: Annotated[bool, Option("--open", help="Open the page in a browser.")] = False,
 ) -> None:
     """Show a model on a live page, until Ctrl-C."""
-    with reporting(), suppress(KeyboardInterrupt):
+    with reporting(), suppress(KeyboardInterrupt), _ending_as_by_ctrl_c():
         for library in ("bokeh", "tornado"):
             if importlib.util.find_spec(library) is None:
                 need(library, "view", "hubbub serve")
@@ -79,6 +81,20 @@ def serve(
         finally:
             for each in door.sockets:
                 each.close()
+
+
+@contextmanager
+def _ending_as_by_ctrl_c() -> Iterator[None]:
+    """So that no run outlasts a server that is terminated, or that loses its terminal."""
+    numbers = [it for it in signal.Signals if it.name in ("SIGTERM", "SIGHUP")]
+    numbers = [it for it in numbers if signal.getsignal(it) is signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _read_speed(text: str) -> float | None:

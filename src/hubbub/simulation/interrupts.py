@@ -35,7 +35,7 @@ class GracefulInterrupt:
                 return
             self._deaf_until = now + GRACE_SECONDS
             raise KeyboardInterrupt
-        self._timer = threading.Timer(GRACE_SECONDS, _interrupt_main)
+        self._timer = threading.Timer(GRACE_SECONDS, interrupt_main)
         self._timer.daemon = True
         self._timer.start()
         self._stop()
@@ -49,7 +49,7 @@ class GracefulInterrupt:
             raise KeyboardInterrupt
 
 
-def _interrupt_main() -> None:
+def interrupt_main() -> None:
     if hasattr(signal, "pthread_kill"):  # a real signal also ends a blocking call
         signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGINT)
     else:

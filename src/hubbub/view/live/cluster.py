@@ -21,7 +21,7 @@ from hubbub.view.live import panels
 from hubbub.view.live.history import History
 from hubbub.view.live.mail import Batch, Listener, MailLog, Row
 from hubbub.view.live.sources import Sources
-from hubbub.view.live.subject import Subject, add_mail, record_present_step
+from hubbub.view.live.subject import Subject, add_mail, has_end_hook, record_present_step
 from hubbub.view.live.wire import Frame
 from hubbub.view.live.wishes import Wishes
 from hubbub.view.scene import Painter
@@ -38,8 +38,8 @@ class Observer:
         self._listener.note_pending()
         self._listener.listen(True)
 
-    def greet(self) -> None:
-        """Being made is enough."""
+    def has_end_hook(self) -> bool:
+        return has_end_hook(self._model)
 
     def before_moves(self) -> None:
         """The metrics have been recorded by now, so this is who the roster lists too."""
@@ -83,6 +83,7 @@ class WatchedCluster(Subject):
         self._coordinator, self._mail = self._runner.coordinator, MailLog()
         self._runner.greeters.append(self._greet)
         self._greeted: set[Link] = set()
+        self._has_end_hook = False
         self._seen: dict[str, Frame] = {}  # the latest of each container
         self._batches: list[Batch] = []
         self._histories: dict[tuple[str, Ledger], History] = {}
@@ -98,9 +99,12 @@ class WatchedCluster(Subject):
             self._runner.watchers.remove(watch)
 
     def _greet(self, member: Member) -> None:
-        """So that its mail is heard."""
+        """The first call makes its observer, which hears its mail from then on."""
         self._greeted.add(member.link)
-        self._coordinator.call(member, "observe", _OBSERVER, "greet")
+        self._has_end_hook |= self._coordinator.call(member, "observe", _OBSERVER, "has_end_hook")
+
+    def has_end_hook(self) -> bool:
+        return self._has_end_hook
 
     def _at_rest(self) -> list[Member]:
         """One that keeps its own pace is not waited for: its last picture has to do."""

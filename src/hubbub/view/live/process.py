@@ -1,4 +1,4 @@
-"""The server's hold on the process of one run. Nothing here makes the server's thread wait."""
+"""The server's hold on the process of one run. Only `end_all` makes its caller wait."""
 
 import json
 import os
@@ -10,6 +10,7 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from typing import ClassVar
 
 from hubbub.distributed import children, sockets
 from hubbub.view.live import worker
@@ -23,6 +24,8 @@ _START = (
 class RunProcess:
     """`hear` is called on another thread with each piece of news, and lastly with "died"."""
 
+    _living: ClassVar[set["RunProcess"]] = set()
+
     def __init__(self, recipe: worker.Recipe, hear: Callable[..., None]) -> None:
         self._hear, self._listener = hear, sockets.Listener()
         self._child = children.start(
@@ -34,8 +37,21 @@ class RunProcess:
         self._is_closed = False
         self._outbox: queue.SimpleQueue[object] = queue.SimpleQueue()
         self._outbox.put(recipe)
-        # No daemon, so that the server's process does not end before this one.
-        threading.Thread(target=self._listen, name="hubbub run").start()
+        self._thread = threading.Thread(target=self._listen, daemon=True)
+        self._living.add(self)
+        self._thread.start()
+
+    @classmethod
+    def end_all(cls) -> None:
+        """Wait for them to tidy up. A further Ctrl-C kills them at once."""
+        try:
+            for each in list(cls._living):
+                each.close()
+            for each in list(cls._living):
+                each._thread.join()
+        finally:
+            for each in list(cls._living):
+                children.kill(each._child)
 
     def tell(self, command: str, *arguments: object) -> None:
         """Have a method of the worker called."""
@@ -60,8 +76,10 @@ class RunProcess:
         finally:
             self._outbox.put(None)
             with suppress(subprocess.TimeoutExpired):
-                self._child.wait(2 * worker.GRACE_SECONDS if self._connection else 0)
-            self._hear("died", children.fate(children.kill(self._child)))
+                self._child.wait(3 * worker.GRACE_SECONDS if self._connection else 0)
+            status = children.kill(self._child)
+            self._living.discard(self)
+            self._hear("died", children.fate(status))
 
     def _is_expected(self) -> bool:
         return not self._is_closed and self._child.poll() is None

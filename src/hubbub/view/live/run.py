@@ -48,6 +48,8 @@ class Status:
     can_step: bool = True
     error: str = ""
     fingerprint: str = ""
+    steps: int = 0
+    first_end: int | None = None  # the step at which a model's own `run_finished` was first called
     options: dict[str, str] = field(default_factory=dict)
 
 
@@ -71,6 +73,8 @@ class LiveRun:
         self.last_step: int | None = None  # as it is wanted
         self._heeded: int | None = None  # as the run knows it
         self._limit: int | None = None  # the same, or None once the run is past it
+        self.opening_step = 0  # it is shown only from this step on
+        self._first_end: int | None = None
         self.subject: Subject | None = None
         self._phase, self._error, self._fingerprint = "starting", "", ""
         self._options: dict[str, str] = {}
@@ -116,8 +120,8 @@ class LiveRun:
     def close(self) -> None:
         """Have `live` return after this step."""
         self._is_closed = True
-        if self.subject:
-            self.subject.watched.stop()
+        if subject := self.subject:
+            subject.watched.stop()
         self.wake()
 
     def status(self) -> Status:
@@ -139,7 +143,8 @@ class LiveRun:
             elif self._limit != self._heeded:
                 detail = "past the last step"
         facts = self._has_started, is_playing, self._can_step(), self._error, self._fingerprint
-        return Status(phase, word, detail, *facts, self._options)
+        steps = subject.steps if subject and self._has_started else 0
+        return Status(phase, word, detail, *facts, steps, self._first_end, self._options)
 
     # On the run's own thread.
 
@@ -153,13 +158,16 @@ class LiveRun:
                     self._go_on()
                 except _Moved:
                     self._heed_last_step()
-                    if self._can_go_on and (self._limit is not None or self._heeded is None):
+                    if self._can_go_on and self._is_short_of_the_last_step():
                         self._run()
         except _Closed:
             pass
         finally:
             if self.subject:
                 self.subject.close()
+
+    def _is_short_of_the_last_step(self) -> bool:
+        return self._heeded is None or bool(self.subject and self.subject.steps < self._heeded)
 
     def _go_on(self) -> None:
         """Past the last step, with no limit."""
@@ -187,6 +195,8 @@ class LiveRun:
                 self._busy_since = time.monotonic()
                 self._heed_last_step()
             self._run_to_the_limit(self.subject)
+            if self._first_end is None and self.subject.has_end_hook():
+                self._first_end = self.subject.steps
             self._can_go_on = self.subject.steps == self._limit and not self.subject.is_ending()
             self._fingerprint, phase = self.subject.watched.fingerprint(), "ended"
         except _Closed:
@@ -216,6 +226,9 @@ class LiveRun:
         self._version += 1
         subject, self._busy_since = self.subject, time.monotonic()
         assert subject is not None
+        if subject.steps < self.opening_step and not (self._is_closed or subject.is_ending()):
+            subject.release()
+            return subject.attend(False, True, False)
         if subject.has_paused_itself():
             self._is_playing = False
         if self._busy_since < self._next_glance and self._is_playing:

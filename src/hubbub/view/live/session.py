@@ -13,7 +13,7 @@ from hubbub.core.columns import Json
 from hubbub.core.errors import InputError
 from hubbub.view.live.process import RunProcess
 from hubbub.view.live.run import Status
-from hubbub.view.live.sources import Digests, edited
+from hubbub.view.live.sources import Digests, edits
 from hubbub.view.live.wishes import Wishes, read_wishes
 from hubbub.view.live.worker import Form, Recipe, Settings
 from hubbub.view.pen import SHAPES
@@ -50,6 +50,7 @@ class Run:
         self.is_dead = False
         self.sources: Digests = {}
         self.asker: Browser | None = None
+        self.is_needless_if_same = False  # if its settings turn out to be those of the shown run
         self.downloads: dict[int, asyncio.Future[bytes | str]] = {}
 
     def set_last_step(self, text: str) -> None:
@@ -60,6 +61,13 @@ class Run:
         """The last step does not count, as a run can change it."""
         keys = settings.keys() - {LAST_STEP}
         return all(settings[key].strip() == self.settings.get(key, "").strip() for key in keys)
+
+    def can_move_to(self, last_step: str) -> bool:
+        """Not on from an end at which the model's hook may have changed or closed something."""
+        last, status = _read_last_step(last_step), self.status
+        is_further = last is None or last > status.steps
+        is_moved = last != _read_last_step(self.settings[LAST_STEP])
+        return status.first_end is None or not (is_further and is_moved and status.can_step)
 
     def close(self, why: str = "The run was replaced meanwhile. Ask again.") -> None:
         self.process.close()
@@ -74,7 +82,7 @@ class Session:
         self._run = self._newest = self._new_run()  # the one that is shown, and the one to come
         self._spare: Run | None = None  # has imported hubbub already, so that a reset is quick
         self._loaded: asyncio.Future[str] = self._loop.create_future()
-        self._edited: list[str] = []
+        self._edits: list[tuple[str, str]] = []
         self._last_state: Json = {}
 
     def _new_run(self) -> Run:
@@ -95,14 +103,13 @@ class Session:
         while True:
             await asyncio.sleep(1)
             self._spare = self._spare or self._new_run()
-            self._edited = edited(self._run.sources)
+            self._edits = edits(self._run.sources)
             self._tell()
             for browser in self._browsers.values():
                 browser.send({})
 
     def close(self) -> None:
-        for run in filter(None, {self._run, self._newest, self._spare}):
-            run.close()
+        RunProcess.end_all()
 
     async def results(self) -> bytes | str:
         """A zip file, or why there is none."""
@@ -138,8 +145,10 @@ class Session:
             case {"do": "look", "at": dict(given)} if wishes := read_wishes(given):
                 browser.wishes = wishes
                 self._tell_runs("look", browser.number, wishes)
-            case {"do": "play" | "pause" as verb}:
-                self._newest.tell("play", verb == "play")
+            case {"do": "play"}:
+                self._newest.tell("play", True)
+            case {"do": "pause"}:
+                self._tell_runs("play", False)
             case {"do": "step"}:
                 self._newest.tell("step")
             case {"do": "speed", "to": None | int() | float() as to} if to is None or to >= 0.01:
@@ -157,26 +166,36 @@ class Session:
             _read_last_step(settings[LAST_STEP])
         except InputError as error:
             return self._refuse(browser, self._recipe.explain(error))
-        for run in () if is_reset else (self._newest, self._run):
+        shown, opening_step = self._run, 0
+        for run in () if is_reset else (self._newest, shown):
             if run.is_set_to(settings):
-                self._keep(run)
-                return run.set_last_step(settings[LAST_STEP])
-        assert self._run.form
-        defaults, is_playing = self._run.form.defaults, self._newest.status.is_playing
-        self._keep(self._run)
-        self._run.tell("play", False)
+                if run.can_move_to(settings[LAST_STEP]):
+                    self._keep(run)
+                    return run.set_last_step(settings[LAST_STEP])
+                opening_step = run.status.steps  # the same seed takes a new run to the same place
+        is_playing = self._newest.status.is_playing and not is_reset
+        self._keep(shown)
+        if is_reset:
+            shown.tell("play", False)
         spare, self._spare = self._spare, None
         run = self._newest = spare if spare and not spare.is_dead else self._new_run()
-        run.settings, run.asker = settings, browser
-        # A default that was left alone follows an edit of the code.
-        chosen = {key: text for key, text in settings.items() if text != defaults.get(key)}
-        return self._prepare(run, chosen, is_playing and not is_reset)
+        run.settings, run.asker, run.is_needless_if_same = settings, browser, not is_reset
+        form = shown.form
+        assert form
+        chosen = {  # a default that was left alone follows an edit of the code
+            key: text
+            for key, text in settings.items()
+            if key in form.chosen or text != form.settings.get(key)
+        }
+        return self._prepare(run, chosen, is_playing, opening_step)
 
-    def _prepare(self, run: Run, chosen: Settings | None, is_playing: bool) -> None:
+    def _prepare(
+        self, run: Run, chosen: Settings | None, is_playing: bool, opening_step: int = 0
+    ) -> None:
         run.status, run.heard_at = Status(is_playing=is_playing), time.monotonic()
         run.tell("set_speed", self._speed)
         run.tell("play", is_playing)
-        run.tell("load", chosen)
+        run.tell("load", chosen, opening_step)
         for browser in self._browsers.values():
             run.tell("look", browser.number, browser.wishes)
 
@@ -188,6 +207,8 @@ class Session:
 
     def _refuse(self, browser: Browser | None, why: str) -> None:
         """Only the browser in which it was typed hears of a mistake."""
+        self._edits = edits(self._run.sources)  # as it drops the refusal at the next edit
+        self._tell()
         if browser:
             browser.send({"refusal": why})
 
@@ -203,7 +224,7 @@ class Session:
             case "packed", int(ticket), bytes() | str() as answer if ticket in run.downloads:
                 run.downloads.pop(ticket).set_result(answer)
             case "sources", dict(digests):
-                run.sources = digests
+                run.sources |= digests
             case "loaded", Form() as form:
                 self._note_form(run, form)
             case "status", Status() as status:
@@ -221,10 +242,15 @@ class Session:
     def _note_form(self, run: Run, form: Form) -> None:
         run.form, run.settings = form, form.settings | run.changes
         run.set_last_step(run.settings[LAST_STEP])
-        if self._loaded.done():
-            run.tell("begin")
-        else:
+        shown, last_step = self._run, run.settings[LAST_STEP]
+        is_same = shown.is_set_to(run.settings) and shown.can_move_to(last_step)
+        if not self._loaded.done():
             self._loaded.set_result(form.title)
+        elif run is self._newest and run.is_needless_if_same and is_same:
+            self._keep(shown)
+            shown.set_last_step(last_step)
+        else:
+            run.tell("begin")
 
     def _settle(self, run: Run) -> None:
         """The newest run has been set up, or has failed."""
@@ -234,7 +260,7 @@ class Session:
             pass
         elif run.status.has_started or (run.form and not self._run.status.has_started):
             self._run.close()
-            self._run, self._edited = run, []
+            self._run, self._edits = run, []
         else:
             self._keep(self._run)
             self._refuse(run.asker, run.status.error)
@@ -258,8 +284,8 @@ class Session:
             "can_step": status.can_step,
             "speed": self._speed,
             "error": status.error,
-            "fingerprint": status.fingerprint,
-            "edited": self._edited if self._newest is shown else [],
+            "fingerprint": _fingerprint_of(shown) if self._newest is shown else "",
+            "edits": self._edits,
         }
 
     def _tell(self) -> None:
@@ -267,6 +293,16 @@ class Session:
             self._last_state = state
             for browser in self._browsers.values():
                 browser.send({"state": state})
+
+
+def _fingerprint_of(run: Run) -> str:
+    if not (status := run.status).fingerprint:
+        return ""
+    seed = run.settings["seed"]
+    text = f"fingerprint {status.fingerprint}, for seed {seed} at step {status.steps:,}"
+    if status.first_end not in (None, status.steps):
+        text += f", with run_finished also called at step {status.first_end:,}"
+    return text
 
 
 def _read_last_step(text: str) -> int | None:

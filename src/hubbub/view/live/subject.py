@@ -47,6 +47,9 @@ class Subject(Protocol):
 
     def is_ending(self) -> bool: ...
 
+    def has_end_hook(self) -> bool:
+        """Whether the end of a run calls the user's code, which may change the model."""
+
     def is_paused(self) -> bool:
         """Whether it holds itself still, which under "event" can be within a step."""
 
@@ -123,6 +126,9 @@ class WatchedModel(Subject):
     def is_ending(self) -> bool:
         return bool(engine_of(self.watched).clock.stopping)
 
+    def has_end_hook(self) -> bool:
+        return has_end_hook(self.watched)
+
     def is_paused(self) -> bool:
         return self.watched.event_bus.paused
 
@@ -162,6 +168,10 @@ def add_mail(frame: Frame, mail: MailLog, wishes: Wishes) -> None:
             "asked": wishes.inspect,
             "mail": mail.of_agent(agent["name"]),
         }
+
+
+def has_end_hook(model: Model) -> bool:
+    return runner_of(model).overrides("run_finished")
 
 
 def record_present_step(model: Model) -> None:

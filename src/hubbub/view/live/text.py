@@ -52,19 +52,22 @@ def _pieces(value: object) -> Iterator[str]:
     yield "," * (type(value) is tuple and len(value) == 1) + closing
 
 
-def _readable(value: object) -> object:
+def _readable(value: object, is_exact: bool) -> object:
     if isinstance(value, enum.Enum):
         return value.name
     if type(value) is tuple and 1 < len(value) <= 3 and {*map(type, value)} <= {int, float}:
-        return f"({', '.join(str(_readable(each)) for each in value)})"
+        return f"({', '.join(str(_readable(each, is_exact)) for each in value)})"
     value = value.item() if isinstance(value, np.generic) else value
     if isinstance(value, float):
-        return format(value, ".0f" if 1e5 <= abs(value) < 1e15 else ".6g")
+        digits = len(f"{abs(value):.0f}") + 2 if 1e4 <= abs(value) < 1e15 else 6
+        return repr(value).removesuffix(".0") if is_exact else format(value, f".{digits}g")
     return str(value) if isinstance(value, date | timedelta) else value
 
 
 def cell(panel: str, name: str, value: object, wishes: Wishes) -> Json:
     """A named value. The page asks for more of its text by its `key`."""
-    key = f"{panel}: {name}"
-    text, is_cut = beginning(_readable(value), wishes.most(key, LETTERS))
-    return {"key": key, "name": name, "text": text, "is_cut": is_cut}
+    key, exact = f"{panel}: {name}", _readable(value, True)
+    shown = exact if wishes.all_digits else _readable(value, False)
+    text, is_cut = beginning(shown, wishes.most(key, LETTERS))
+    is_rounded = isinstance(exact, str) and shown != exact
+    return {"key": key, "name": name, "text": text, "is_cut": is_cut, "is_rounded": is_rounded}

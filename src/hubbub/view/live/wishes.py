@@ -15,6 +15,7 @@ class Wishes:
     agent: str = ""  # this and the next two filter the messages
     conversation: str = ""
     flow: str = ""
+    all_digits: bool = False
     first: int = 0  # the number of the diagram's first message, or 0 for the latest ones
     opened: tuple[str, ...] = ()  # the key of a text or list, for each time that more was asked for
 
@@ -26,10 +27,8 @@ class Wishes:
 def read_wishes(given: dict[str, object]) -> Wishes | None:
     """From a browser's JSON. None if that holds something else."""
     match given:
-        case {"first": int(first), "opened": list(opened), **texts}:
-            is_known = texts.keys() <= vars(Wishes()).keys()
-            if is_known and {*map(type, [*texts.values(), *opened])} <= {str}:
-                return Wishes(
-                    **{k: str(v) for k, v in texts.items()}, first=first, opened=(*opened,)
-                )
+        case {"all_digits": bool(digits), "first": int(first), "opened": list(opened), **rest}:
+            texts = {key: it for key, it in rest.items() if isinstance(it, str)}
+            if texts == rest and texts.keys() <= vars(Wishes()).keys():
+                return Wishes(**texts, all_digits=digits, first=first, opened=(*map(str, opened),))
     return None

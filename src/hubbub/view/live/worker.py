@@ -4,10 +4,12 @@ Being new, it loads the model's code as that is now. Being apart, it can be kill
 loop, and a crash of it leaves the server standing.
 """
 
+import gc
 import io
 import os
 import pickle
 import queue
+import signal
 import tempfile
 import threading
 import time
@@ -26,6 +28,7 @@ from hubbub.core.console import escape_what_cannot_be_printed
 from hubbub.data.results import Results
 from hubbub.distributed import sockets
 from hubbub.distributed.containers.cluster import Cluster
+from hubbub.simulation.interrupts import interrupt_main
 from hubbub.simulation.model import Model
 from hubbub.view.live.run import Explain, LiveRun, Status, Viewer
 from hubbub.view.live.sources import Sources
@@ -34,7 +37,7 @@ from hubbub.view.live.wishes import Wishes
 
 KEY_VARIABLE = "HUBBUB_RUN_KEY"  # all users can see a command's words, but not its environment
 PULSE_SECONDS = 0.25
-GRACE_SECONDS = 1  # for a run that is closed to finish its step and tidy up
+GRACE_SECONDS = 1  # for a run that is closed to finish its step, and twice that to tidy up
 
 Settings = dict[str, str]  # the text in each control, by the control's key
 
@@ -45,15 +48,15 @@ class Form(NamedTuple):
     title: str
     about: str
     controls: list[Json]
-    defaults: Settings
     settings: Settings
+    chosen: set[str]  # the keys whose settings were given, and are not just the defaults
 
 
 @dataclass(frozen=True)
 class Recipe:
     """Both functions are pickled. `load` imports the model's code and makes the model.
 
-    It is given the settings that differ from the defaults, or None for those of the command.
+    It is given the settings that the user has chosen, or None for those of the command.
     """
 
     load: Callable[[Settings | None], tuple[Form, Model | Cluster]]
@@ -70,7 +73,7 @@ class Worker:
         self._viewers: dict[int, Viewer] = {}
         self._sources = Sources()
         self._chosen: Future[Settings | None] = Future()
-        self._may_begin = threading.Event()
+        self._may_begin, self._has_ended = threading.Event(), threading.Event()
         # What is to be sent, in order. A frame is encoded only then, to spare the run's thread.
         self._outbox: queue.SimpleQueue[Callable[[], tuple[object, ...]]] = queue.SimpleQueue()
         self._announcing, self._status = threading.Lock(), Status()
@@ -79,19 +82,28 @@ class Worker:
         """The model gets the main thread, as under `hubbub run`."""
         for helper in (self._listen, self._talk, self._pulse):
             threading.Thread(target=helper, daemon=True).start()
-        if self._chosen.exception() is None:
-            self._run.live()
+        with suppress(KeyboardInterrupt):
+            if self._chosen.exception() is None:
+                self._run.live()
+        self._has_ended.set()
+        _flush_files()
+        self._run.subject = None  # or the helper threads would keep the model from being finalized
 
     def _make(self) -> Model | Cluster:
         form, made = self._recipe.load(self._chosen.result())
-        self._sources.pin()
+        self._pin()
         self._post("loaded", form)
         self._may_begin.wait()
         return made
 
     def _explain(self, error: BaseException) -> str:
-        self._sources.pin()
+        self._pin()
         return self._recipe.explain(error)
+
+    def _pin(self) -> None:
+        with self._announcing:
+            if new := self._sources.pin():
+                self._post("sources", new)
 
     # To the server.
 
@@ -101,9 +113,6 @@ class Worker:
     def _announce(self, even_if_unchanged: bool = False) -> None:
         with self._announcing:
             before, self._status = self._status, self._run.status()
-            if before.phase != self._status.phase:
-                self._sources.pin()
-                self._post("sources", self._sources.digests)
             if even_if_unchanged or before != self._status:
                 self._post("status", self._status)
 
@@ -111,6 +120,8 @@ class Worker:
         if self._chosen.exception() is None:
             while True:
                 self._announce(even_if_unchanged=True)
+                if self._may_begin.is_set():  # a step can import a module too
+                    self._pin()
                 time.sleep(PULSE_SECONDS)
 
     def _talk(self) -> None:
@@ -131,11 +142,14 @@ class Worker:
                 self._chosen.set_exception(ConnectionError())
             self._run.close()
             self._may_begin.set()
-            time.sleep(GRACE_SECONDS)
+            if not self._has_ended.wait(GRACE_SECONDS):
+                interrupt_main()  # which ends a loop in Python as Ctrl-C does
+            time.sleep(2 * GRACE_SECONDS)
         finally:
             os._exit(0)
 
-    def load(self, chosen: Settings | None) -> None:
+    def load(self, chosen: Settings | None, opening_step: int) -> None:
+        self._run.opening_step = opening_step
         self._chosen.set_result(chosen)
 
     def begin(self) -> None:
@@ -183,6 +197,14 @@ class Worker:
             self._post("packed", ticket, self._recipe.explain(error))
 
 
+def _flush_files() -> None:
+    """Python's collector may close a model's open file before it has written the buffer."""
+    for each in gc.get_objects():
+        if type(each) in (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom):
+            with suppress(OSError, ValueError):  # it is closed
+                each.flush()
+
+
 def _zipped(results: dict[str, Results]) -> bytes:
     made = io.BytesIO()
     with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(made, "w") as archive:
@@ -195,6 +217,7 @@ def _zipped(results: dict[str, Results]) -> bytes:
 
 def main(port: int) -> None:
     escape_what_cannot_be_printed()
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would ignore it
     try:
         worker = Worker(sockets.enter(port, bytes.fromhex(os.environ.pop(KEY_VARIABLE))))
     except OSError:  # the server has ended meanwhile

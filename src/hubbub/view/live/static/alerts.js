@@ -7,8 +7,9 @@ const shown = {};
 // The line that names the error comes first, and a traceback can be folded away.
 export function showError(selector, text, lead = "") {
   if (shown[selector] === (shown[selector] = text)) return;
-  const [box, lines] = [find(selector), (text ?? "").trimEnd().split("\n")];
-  const [cause] = lines.splice(Math.max(0, lines.findIndex((line) => /^\S/.test(line))), 1);
+  const [box, all] = [find(selector), (text ?? "").trimEnd().split("\n")];
+  const start = Math.max(0, all.findIndex((line) => /^\S/.test(line)));
+  const [cause, ...lines] = [...all.slice(start), ...all.slice(0, start)];
   box.querySelector("summary").textContent = lead + cause;
   Object.assign(box.querySelector("pre"), { textContent: lines.join("\n"), hidden: !lines.length });
   Object.assign(box, { hidden: !text, open: true });

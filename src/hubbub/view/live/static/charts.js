@@ -1,7 +1,7 @@
 // A chart for each metric.
 
 import { element, find, numeral, patch, throttled } from "./dom.js";
-import { moreOrLess } from "./wishes.js";
+import { valueOf } from "./wishes.js";
 
 const COLORS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00"];
 const DATE_FORMATS = { minutes: "%H:%M", hours: "%H:%M", days: "%d %b", months: "%b %Y" };
@@ -18,10 +18,10 @@ export class Charts {
     for (const [name, chart] of this.#charts) {
       chart.holder.hidden = !metrics.some((metric) => metric.name === name);
     }
-    for (const { key, name, text, is_cut, step } of metrics) {
+    for (const { name, step, ...cell } of metrics) {
       if (!this.#charts.has(name)) this.#charts.set(name, this.#add(name));
       const when = step !== store.panels.step && `at step ${numeral(step)}: `;
-      patch(this.#charts.get(name).value, element("i", {}, when), element("b", {}, text), moreOrLess(key, is_cut));
+      patch(this.#charts.get(name).value, element("i", {}, when), valueOf(cell, "b"));
     }
     if (this.#isNew) this.#plot();
     else this.#plotSoon();

@@ -9,6 +9,7 @@ export class Controls {
   #fields = new Map();
   #state = { settings: {} };
   #isRefused = false;
+  #beingTyped = null; // an input whose text has not been sent yet
   #send;
 
   constructor(send) {
@@ -33,6 +34,7 @@ export class Controls {
       const slider = range && element("input",
         { type: "range", min: range.start, max: range.end, step: range.step, "aria-label": `${key} slider` });
       const unused = element("p", { id: `${id}-unused`, class: "note unused" });
+      input.oninput = () => (this.#beingTyped = input);
       input.onchange = () => this.#apply("set");
       if (slider) Object.assign(slider, { oninput: () => (input.value = slider.value), onchange: input.onchange });
       find(`${is_option ? "#options" : "#parameters"} .controls`).append(element("div", { "data-setting": key },
@@ -43,6 +45,7 @@ export class Controls {
 
   #apply(verb) {
     this.#send({ do: verb, to: Object.fromEntries([...this.#fields].map(([key, { input }]) => [key, input.value])) });
+    this.#beingTyped = null;
     this.refuse("");
   }
 
@@ -77,13 +80,13 @@ export class Controls {
     const isNewRun = isRebuilt || state.run !== before.run;
     for (const [key, { input, slider }] of this.#fields) {
       const [value, isNews] = [state.settings[key], state.settings[key] !== before.settings[key]];
-      const isBeingTyped = input === document.activeElement && !this.#isRefused && !isNews;
-      if (isNews || (isNewRun && !isBeingTyped)) input.value = value;
+      const isBeingTyped = input === this.#beingTyped && input === document.activeElement;
+      if ((isNews || isNewRun) && !isBeingTyped) input.value = value;
       if (slider && input.value === value && slider !== document.activeElement) slider.value = value;
     }
-    if (isNewRun || (this.#isRefused && state.settings["last step"] !== before.settings["last step"] && !this.#mark())) {
-      this.refuse("");
-    }
+    // A refusal that marks no control is about the code, or about a value that has been replaced.
+    const mayBeMended = ["edits", "settings"].some((name) => JSON.stringify(state[name]) !== JSON.stringify(before[name]));
+    if (isNewRun || (this.#isRefused && mayBeMended && !this.#mark())) this.refuse("");
   }
 }
 

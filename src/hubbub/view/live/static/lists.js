@@ -1,11 +1,11 @@
 // The panels that are lists: the model's values, the roster and the containers.
 
 import { counted, element, find, keepOneStop, patch, showText } from "./dom.js";
-import { moreOrLess } from "./wishes.js";
+import { moreOrLess, valueOf } from "./wishes.js";
 
 export function table({ key, rows, count }) {
-  const row = ({ key, name, text, is_cut }) => element("tr", { "data-key": name },
-    element("th", { scope: "row" }, name), element("td", {}, text, moreOrLess(key, is_cut)));
+  const row = (cell) => element("tr", { "data-key": cell.name },
+    element("th", { scope: "row" }, cell.name), element("td", {}, valueOf(cell)));
   return [element("table", {}, rows.map(row)), element("p", { class: "note" }, moreOrLess(key, count - rows.length))];
 }
 

@@ -51,14 +51,15 @@ function showStatus() {
 }
 
 function showState() {
-  const { title, about, edited, fingerprint, settings } = state;
+  const { title, about, edits, fingerprint, is_replaced } = state;
+  const edited = is_replaced ? [] : edits.map(([name]) => name);
   document.title = `${title} · hubbub`;
   showText("#title", title);
   showText("#about", about);
   const files = `${edited.join(", ")} ${edited.length > 1 ? "have" : "has"}`;
   showText("#edited", edited.length ? `${files} changed since this run began. Press Reset to run the new code.` : "");
   showError("#error", state.error);
-  showText("#fingerprint", fingerprint && `fingerprint ${fingerprint}, for seed ${settings.seed}`);
+  showText("#fingerprint", fingerprint);
   controls.show(state);
 }
 

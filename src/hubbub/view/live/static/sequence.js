@@ -60,7 +60,7 @@ export function drawSequence(rows, chosen) {
   ]);
   fill("#mail .arrows", width, height, [
     shape("g", {}, parties.map((name) => lifeline(name, 0, height))),
-    ...rows.map((row, n) => arrow(row, row.time === rows[n - 1]?.time ? "" : times.get(row.time), ROW * n, layout, chosen)),
+    ...rows.map((row, n) => arrow(row, times.get(row.time), row.time === rows[n - 1]?.time, ROW * n, layout, chosen)),
   ]);
   box.style.scrollPaddingTop = `${namesHeight}px`;
 }
@@ -97,7 +97,7 @@ function colorOf({ conversation }) {
   return colors.get(conversation);
 }
 
-function arrow(row, time, top, { places, gutter, width, sight }, chosen) {
+function arrow(row, time, isSameTime, top, { places, gutter, width, sight }, chosen) {
   const [from, to, y] = [places.get(row.sender), places.get(row.receiver), ROW - 5];
   const [isTimer, back, span] = [from === to, to > from ? -8 : 8, Math.abs(to - from)];
   const color = row.is_dead ? DEAD : isTimer ? TIMER : colorOf(row);
@@ -117,7 +117,7 @@ function arrow(row, time, top, { places, gutter, width, sight }, chosen) {
   return shape("g", { ...facts, "data-key": row.number, "data-message": row.number },
     shape("title", {}, details.length > 1000 ? `${details.slice(0, 1000)}…` : details),
     shape("rect", { width, height: ROW }),
-    shape("text", { class: "time", y }, time),
+    shape("text", { class: isSameTime ? "time again" : "time", y }, time),
     shape("path", { class: "shaft", d: path, stroke: color, "stroke-width": 1.6, fill: "none" }),
     shape("path", { d: tip, fill: color, stroke: row.is_dead ? color : null, "stroke-width": 2 }),
     shape("text", { class: "label", x: left, y: y - 7 }, text));

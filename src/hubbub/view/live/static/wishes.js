@@ -1,10 +1,10 @@
 // What this page has chosen to look at. The server builds its frames to suit: see wishes.py.
 
-import { element, numeral, onClick } from "./dom.js";
+import { element, find, numeral, onClick } from "./dom.js";
 
 const MOST_OPENINGS = 2;
 export const NO_FILTERS = { agent: "", conversation: "", flow: "", first: 0 };
-export const wishes = { space: "", color_by: "", inspect: "", ...NO_FILTERS, opened: [] };
+export const wishes = { space: "", color_by: "", inspect: "", all_digits: false, ...NO_FILTERS, opened: [] };
 export const news = new EventTarget(); // a "look" for each change
 
 export function look(at) {
@@ -28,6 +28,11 @@ export function moreOrLess(key, rest) {
     openings(key) && button("shut", "show less"));
 }
 
+// A value as text.py describes it.
+export const valueOf = ({ key, text, is_cut, is_rounded }, tag = "span") =>
+  [element(tag, { class: is_rounded ? "rounded" : null }, text), moreOrLess(key, is_cut)];
+
+find("#digits").onchange = ({ target }) => look({ all_digits: target.checked });
 onClick("open", open);
 onClick("shut", (key) => look({ opened: wishes.opened.filter((each) => each !== key) }));
 onClick("inspect", (inspect) => look({ inspect }));
