@@ -218,7 +218,7 @@ class LiveRun:
 
     def _enter(self, phase: str) -> None:
         self._options = self.subject.options() if self.subject else {}
-        self._has_started |= phase == "ready"
+        self._has_started |= phase != "failed"
         self._phase, self._is_stepping, self._busy_since = phase, False, time.monotonic()
         self._announce()
 
