@@ -57,7 +57,7 @@ def measure(workload):
 
 def main(workloads):
     print(
-        "| workload | Mesa, ms | Python engine, ms | times faster | compiled, ms | times faster |"
+        "| workload | Mesa, ms | Python engine, ms | times as fast | compiled, ms | times as fast |"
     )
     print("|---|--:|--:|--:|--:|--:|")
     for workload in workloads:

@@ -75,8 +75,8 @@ def measure(workload):
 
 def main(workloads):
     print(
-        "| workload | Mesa-Geo, ms a step | Python engine, ms | times faster | compiled, ms "
-        "| times faster | minutes a trip: Mesa-Geo, hubbub |"
+        "| workload | Mesa-Geo, ms | Python engine, ms | times as fast | compiled, ms "
+        "| times as fast | minutes per trip: Mesa-Geo, hubbub |"
     )
     print("|---|--:|--:|--:|--:|--:|--:|")
     for workload in workloads:

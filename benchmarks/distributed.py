@@ -12,6 +12,8 @@ import statistics
 import sys
 import time
 
+from tables import print_table
+
 import hubbub as hb
 from hubbub.examples.flocking import Flocking
 
@@ -39,9 +41,10 @@ def flocking(birds=20_000, steps=10):
     (one, all_one), (two, all_two) = medians(
         [lambda n=n: step_time(Flocking(**options, seed=1, partitions=n), steps) for n in (1, 2)]
     )
-    print(
-        f"flocking, {birds:,} birds: {one * 1e3:.0f} ms a step in one process, {two * 1e3:.0f} in "
-        f"two: {one / two:.2f} x. A whole run of {steps + 2} steps: {all_one / all_two:.2f} x"
+    times = {"one step": (one, two), f"a whole run of {steps + 2} steps": (all_one, all_two)}
+    print_table(
+        [f"flocking, {birds:,} birds", "1 process, s", "2 partitions, s", "times as fast"],
+        *([name, f"{a:.2f}", f"{b:.2f}", f"{a / b:.2f}"] for name, (a, b) in times.items()),
     )
 
 
@@ -76,9 +79,10 @@ def mail(balls=5000, steps=40):
     (near, _), (far, _) = medians(
         [lambda: step_time(table({"a": "b", "b": "a"}, balls), steps), lambda: across(balls, steps)]
     )
-    print(
-        f"mail, {2 * balls:,} messages a step: {2e-6 * balls / near:.2f} million/s in one model, "
-        f"{2e-6 * balls / far:.2f} between two containers: {near / far:.2f} x"
+    print_table(
+        [f"{2 * balls:,} messages per step", "million messages per second"],
+        ["within one model", f"{2e-6 * balls / near:.2f}"],
+        ["between two containers", f"{2e-6 * balls / far:.2f}"],
     )
 
 
@@ -104,8 +108,9 @@ def barrier():
     (cluster, _), (split, _) = medians(
         [lambda: across(0, 500), lambda: step_time(Fence(partitions=2, **ON_RAY), 500)]
     )
-    print(
-        f"empty step: {cluster * 1e3:.2f} ms for 2 containers, {split * 1e3:.2f} for 2 partitions"
+    print_table(
+        ["an empty step", "2 containers, ms", "2 partitions, ms"],
+        ["on Ray" if ON_RAY else "local processes", f"{cluster * 1e3:.2f}", f"{split * 1e3:.2f}"],
     )
 
 
@@ -116,7 +121,8 @@ def border(posts=20_000):
             for r in (0.0, 1.0)
         ]
     )
-    print(f"a border: {(whole - none) / (posts / 2) * 1e6:.1f} µs a step for each agent in it")
+    cost = (whole - none) / (posts / 2)
+    print_table(["cost", "µs per step"], ["one agent in a border", f"{cost * 1e6:.1f}"])
 
 
 if __name__ == "__main__":

@@ -16,10 +16,13 @@ from functools import partial
 
 import mesa
 import pykka
+from tables import print_table
 
 import hubbub as hb
 from hubbub.examples.ping_pong import PingPong
 from hubbub.examples.skynet import Skynet
+
+ENGINES = {"python": "Python engine", "compiled": "compiled engine"}
 
 
 def medians(runs, rounds):
@@ -65,8 +68,11 @@ def ping_pong():
     for engine in ("python", "compiled"):
         runs[engine] = partial(run, PingPong, engine, messages=messages[engine])
     rates = {name: messages[name] / seconds for name, seconds in medians(runs, 3).items()}
-    for name, rate in rates.items():
-        print(f"ping-pong, {name}: {rate / 1e6:.3g} million/s, {rate / rates['Pykka']:.1f} x Pykka")
+    names = {"Pykka": "Pykka", **ENGINES}
+    print_table(
+        ["ping-pong", "million messages per second", "times as fast as Pykka"],
+        *([names[n], f"{it / 1e6:.3g}", f"{it / rates['Pykka']:.1f}"] for n, it in rates.items()),
+    )
 
 
 def mesa_agents(count):
@@ -82,13 +88,12 @@ def skynet():
     for engine, size in itertools.product(("python", "compiled"), (10**5, 10**6)):
         runs[engine, size] = partial(run, Skynet, engine, population=size)
     times = medians(runs, 3)
-    print(f"Mesa, creating a million agents: {times['Mesa']:.2f} s")
-    for engine in ("python", "compiled"):
+    rows = [["Mesa, only creating the agents", "", f"{times['Mesa']:.2f}", "1"]]
+    for engine, name in ENGINES.items():
         small, large = times[engine, 10**5], times[engine, 10**6]
-        print(
-            f"skynet, {engine}: {small:.3f} s and {large:.3f} s, {large / small:.1f} x for ten "
-            f"times the agents, {times['Mesa'] / large:.2f} x as fast as Mesa"
-        )
+        rows.append([name, f"{small:.3f}", f"{large:.2f}", f"{times['Mesa'] / large:.2f}"])
+    columns = ["skynet", "100,000 agents, s", "1,000,000 agents, s", "times as fast as Mesa"]
+    print_table(columns, *rows)
 
 
 class Waiter(hb.Agent):
@@ -100,7 +105,8 @@ def waiting():
     model = hb.Model(schedule="event")
     model.add_many(Waiter, 1000)
     seconds = medians({"": partial(model.run, 10)}, 3)[""]
-    print(f"1,000 agents that each await 100 ms: {seconds * 100:.0f} ms a step")
+    columns = ["async agents", "ms per step"]
+    print_table(columns, ["1,000 agents that each wait for 100 ms", f"{seconds * 100:.0f}"])
 
 
 class Ticker(hb.Agent):
@@ -117,7 +123,8 @@ class Stone(hb.Agent):
 
 
 def idle():
-    for engine in ("python", "compiled"):
+    rows = []
+    for engine, name in ENGINES.items():
         runs = {}
         for stones in (0, 10**6):
             model = hb.Model(engine=engine, record_every=0)
@@ -126,9 +133,8 @@ def idle():
             model.run(10)
             runs[stones] = partial(model.run, 2000 if engine == "python" else 50_000)
         times = medians(runs, 7)
-        print(
-            f"a million idle agents, {engine}: a step takes {times[10**6] / times[0]:.2f} x as long"
-        )
+        rows.append([name, f"{times[10**6] / times[0]:.2f}"])
+    print_table(["engine", "time per step with the idle agents, as a multiple"], *rows)
 
 
 if __name__ == "__main__":

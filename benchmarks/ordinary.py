@@ -12,6 +12,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 
 import numpy as np
+from tables import print_table
 
 import hubbub as hb
 
@@ -54,7 +55,7 @@ class Courier(hb.Agent):
 
 
 class Couriers(hb.Model):
-    """a heap each"""
+    """a heap in each agent"""
 
     def setup(self):
         self.add_many(Courier, 500)
@@ -147,7 +148,7 @@ class Learner(hb.Agent):
 
 
 class Learners(hb.Model):
-    """Q-learning, which does little but look up tuples in dicts"""
+    """Q-learning, which mostly looks up tuples in dicts"""
 
     def setup(self):
         self.add_many(Learner, 300)
@@ -220,8 +221,11 @@ def speed_up(cls, steps, **options):
 
 
 if __name__ == "__main__":
-    for cls in (Cultures, Couriers, Lenders, Particles, Learners, Voters, Forecasters):
-        print(f"{cls.__doc__}: {speed_up(cls, 200):.1f} x the Python engine")
+    rows = [
+        [cls.__doc__, f"{speed_up(cls, 200):.1f}"]
+        for cls in (Cultures, Couriers, Lenders, Particles, Learners, Voters, Forecasters)
+    ]
     for cls in (Couriers, Particles):
         ratio = speed_up(cls, 50, schedule="simultaneous")
-        print(f'{cls.__doc__}, under "simultaneous": {ratio:.1f} x the Python engine')
+        rows.append([f'{cls.__doc__}, under `"simultaneous"`', f"{ratio:.1f}"])
+    print_table(["what the model uses", "times as fast as the Python engine"], *rows)

@@ -16,6 +16,7 @@ import time
 from pathlib import Path
 
 import openai
+from tables import print_table
 
 import hubbub as hb
 
@@ -66,11 +67,11 @@ def compare(url, size, store):
         assert len(results.calls) == size
 
     runs = {
-        "bare, all at once": lambda: loop.run_until_complete(bare(client, size, size)),
-        "bare, 100 at once": lambda: loop.run_until_complete(bare(client, size, 100)),
-        "simultaneous": lambda: poll("simultaneous"),
-        "event": lambda: poll("event"),
-        "replay": lambda: poll("simultaneous", seed=0),
+        "plain, all at once": lambda: loop.run_until_complete(bare(client, size, size)),
+        "plain, 100 at once": lambda: loop.run_until_complete(bare(client, size, 100)),
+        'agents, `"simultaneous"`': lambda: poll("simultaneous"),
+        'agents, `"event"`': lambda: poll("event"),
+        "agents, replayed": lambda: poll("simultaneous", seed=0),
     }
     times = {name: [] for name in runs}
     for _ in range(ROUNDS):
@@ -80,9 +81,11 @@ def compare(url, size, store):
             times[name].append(time.perf_counter() - start)
     loop.run_until_complete(client.close())
     medians = {name: statistics.median(each) for name, each in times.items()}
-    best = min(each for name, each in medians.items() if name.startswith("bare"))
-    for name, seconds in medians.items():
-        print(f"{name:20}{seconds:6.2f} s{seconds / best:7.2f} times the faster bare one")
+    best = min(each for name, each in medians.items() if name.startswith("plain"))
+    print_table(
+        ["calls", "s", "times as long as the faster plain calls"],
+        *([name, f"{seconds:.2f}", f"{seconds / best:.2f}"] for name, seconds in medians.items()),
+    )
 
 
 if __name__ == "__main__":

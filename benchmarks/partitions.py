@@ -14,6 +14,7 @@ import time
 import psutil
 from distributed import ON_RAY, Fence
 from scale import flock, resident
+from tables import print_table
 
 import hubbub as hb
 from hubbub.examples.flocking import Flocking
@@ -40,9 +41,9 @@ def speed(birds=1_000_000):
     ]
     one, two = step_times(models, 3, 9)
     assert models[0].fingerprint() == models[1].fingerprint()
-    print(
-        f"flocking, {birds:,} birds: {one * 1e3:.0f} ms a step on one thread, {two * 1e3:.0f} in "
-        f"two partitions: {one / two:.2f} x"
+    print_table(
+        ["flocking", "1 thread, ms per step", "2 partitions, ms per step", "times as fast"],
+        [f"{birds:,} birds", f"{one * 1e3:.0f}", f"{two * 1e3:.0f}", f"{one / two:.2f}"],
     )
 
 
@@ -50,7 +51,7 @@ def memory(sizes=(200_000, 20_000_000), steps=3):
     class Sky(Flocking):
         birds: int = hb.param(0)  # with no upper bound
 
-    print("| birds | driver, MB | least worker, MB | ratio | bytes through the driver a step |")
+    print("| birds | driver, MB | smallest worker, MB | ratio | bytes per step |")
     print("|--:|--:|--:|--:|--:|")
     for birds in sizes:
         model = Sky(**flock(birds), **OPTIONS | {"record_every": 1}, partitions=4)
@@ -80,8 +81,8 @@ def estimate(birds=10**9, machines=100, sample=1_000_000, posts=200_000):
     ghost, turn = (whole - none) / (posts / 2), step / sample
     density, side = sample / model.size**2, model.size * math.sqrt(birds / sample)
     counts = birds / machines, 2 * model.reach * side * density, machines - 1
-    names = "a bird's turn", "a bird in a border", "a barrier with one other partition"
-    print("| cost | measured, µs | times a step on one machine | estimate, s |")
+    names = "a bird's turn", "a bird in a border", "waiting for one other partition"
+    print("| cost | measured, µs | count per step and machine | estimate, s |")
     print("|---|--:|--:|--:|")
     seconds = [cost * count for cost, count in zip((turn, ghost, barrier), counts, strict=True)]
     for name, count, total in zip(names, counts, seconds, strict=True):

@@ -135,7 +135,7 @@ def rows():
 
 
 if __name__ == "__main__":
-    print("| Loop | Python engine, ns an agent | Compiled | Ratio |\n|---|--:|--:|--:|")
+    print("| loop | Python engine, ns | compiled, ns | times as long |\n|---|--:|--:|--:|")
     for description, *rest in rows():
         if all(word in description for word in sys.argv[1:]):
             row(description, *rest)

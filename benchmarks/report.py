@@ -2,7 +2,7 @@
 
     python benchmarks/report.py [SECTION ...]
 
-All of them take about half an hour, and need an idle machine. MASON_JAR is the path of its jar.
+The last section of that page says what they need.
 """
 
 import os
@@ -23,39 +23,47 @@ SECTIONS = {
     "huge": "against_mason.py $MASON_JAR schelling-huge flocking-huge wolf-sheep-huge",
     "ordinary": "ordinary.py",
     "loops": "python_loops.py",
-    "mail": "mail.py",
+    "ping-pong": "mail.py ping-pong",
+    "skynet": "mail.py skynet",
+    "waiting": "mail.py waiting",
+    "idle": "mail.py idle",
+    "calls": "outside_calls.py",
     "routes": "routes.py",
     "mesa-geo": "against_mesa_geo.py",
+    "sioux-falls": "routes.py $SIOUX_FALLS",
     "threads": "scale.py threads",
-    "wealth": "scale.py wealth ten-million",
+    "python-threads": "scale.py python-threads",
+    "wealth": "scale.py wealth",
+    "ten-million": "scale.py ten-million",
     "growth": "scale.py growth",
     "locality": "scale.py locality",
     "sweeps": "sweeps.py",
-    "distributed": "distributed.py",
     "partitions": "partitions.py speed",
     "memory": "partitions.py memory",
     "estimate": "partitions.py estimate",
+    "distributed": "distributed.py flocking mail",
+    "overheads": "distributed.py barrier border",
     "page": "live_page.py",
-    "start": "start_up.py",
+    "import": "start_up.py import",
+    "first-run": "start_up.py first-run",
+    "edit": "start_up.py edit",
 }
 
 
-def measured(command):
-    """What a script prints, with each line that is no row of a table as an item of a list."""
-    script, *words = map(os.path.expandvars, command.split())
-    output = subprocess.check_output([sys.executable, HERE / script, *words], text=True)
-    blocks = [block.splitlines() for block in output.strip().split("\n\n")]
-    marked = [[line if line[0] == "|" else f"- {line}" for line in block] for block in blocks]
-    return "\n\n".join(map("\n".join, marked))
+def measured(name):
+    """The tables that a section's script prints."""
+    script, *words = map(os.path.expandvars, SECTIONS[name].split())
+    python = os.environ["FREE_THREADED"] if name == "python-threads" else sys.executable
+    return subprocess.check_output([python, HERE / script, *words], text=True).strip()
 
 
 def machine():
     processor = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    libraries = ", ".join(f"{name} {version(name)}" for name in ("llvmlite", "Mesa", "Pykka"))
+    names = "llvmlite", "Mesa", "Mesa-Geo", "NetworkX", "Pykka", "openai"
     return (
-        f"Measured on {len(os.sched_getaffinity(0))} cores of an "
+        f"The figures were measured on {len(os.sched_getaffinity(0))} cores of an "
         f"{processor[1] if processor else platform.machine()}, with Python "
-        f"{platform.python_version()}, {libraries}."
+        f"{platform.python_version()},\n{', '.join(f'{name} {version(name)}' for name in names)}."
     )
 
 
@@ -90,6 +98,6 @@ def write(name, text):
 if __name__ == "__main__":
     write("machine", machine())
     for name in sys.argv[1:] or SECTIONS:
-        write(name, text := measured(SECTIONS[name]))
+        write(name, text := measured(name))
         if name == "mesa":
             draw(text)

@@ -20,6 +20,7 @@ import shapely
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial import Delaunay
+from tables import print_table
 
 import hubbub as hb
 
@@ -91,7 +92,7 @@ def routing():
         "`bidirectional_dijkstra`": lambda a, b: nx.bidirectional_dijkstra(graph, a, b)[1],
         "`astar_path`, by straight lines": lambda a, b: nx.astar_path(graph, a, b, crow),
     }
-    print(f"| {len(points):,} nodes, {len(graph.edges):,} edges | ms a route | times as long |")
+    print(f"| {len(points):,} nodes, {len(graph.edges):,} edges | ms per route | times as long |")
     print("|---|--:|--:|")
     print(f"| compiled, the first {TRIPS} routes | {ours / TRIPS * 1e3:.2f} | 1 |")
     print(f"| compiled, {TRIPS} further routes | {later / TRIPS * 1e3:.2f} | {later / ours:.2f} |")
@@ -140,6 +141,7 @@ class Assignment(hb.Model):
 
 
 def equilibrium(folder):
+    rows = []
     for seed in (1, 2, 3):
         model = Assignment(seed=seed, engine="compiled", folder=folder)
         model.run(0)
@@ -147,10 +149,9 @@ def equilibrium(folder):
         model.run(100)
         seconds = time.process_time() - start
         errors = abs(model.flow / model.network.edge_layer("equilibrium_flow") - 1)
-        print(
-            f"seed {seed}: {len(model.agents):,} drivers, 100 days in {seconds:.0f} s. The flows "
-            f"are off by {errors.mean():.2%} on average, and by {errors.max():.1%} at worst."
-        )
+        figures = f"{seconds:.0f}", f"{errors.mean():.2%}", f"{errors.max():.1%}"
+        rows.append([str(seed), f"{len(model.agents):,}", *figures])
+    print_table(["seed", "drivers", "100 days, s", "mean error", "largest error"], *rows)
 
 
 if __name__ == "__main__":

@@ -19,6 +19,8 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
+from tables import print_table
+
 from hubbub.examples.epidemic import Epidemic
 from hubbub.examples.flocking import Flocking
 from hubbub.examples.schelling import Schelling
@@ -53,9 +55,9 @@ def threads(engine="compiled", birds=100_000):
         model.run(2)
     one, two = medians([partial(model.run, 5) for model in models], 9)
     assert models[0].fingerprint() == models[1].fingerprint()
-    print(
-        f"flocking, {engine}, {birds:,} birds: {one * 200:.1f} ms a step on one thread, "
-        f"{two * 200:.1f} on two: {one / two:.2f} x"
+    print_table(
+        ["flocking", "1 thread, ms per step", "2 threads, ms per step", "times as fast"],
+        [f"{birds:,} birds, {engine}", f"{one * 200:.1f}", f"{two * 200:.1f}", f"{one / two:.2f}"],
     )
 
 
@@ -70,9 +72,10 @@ def locality(few=10_000, many=1_000_000):
     small, large = map(
         statistics.median, zip(*[(turn(few), turn(many)) for _ in range(9)], strict=True)
     )
-    print(
-        f'a bird\'s turn under "simultaneous": {small * 1e9:.0f} ns among {few:,}, '
-        f"{large * 1e9:.0f} among {many:,}: {large / small:.2f} x"
+    print_table(
+        ["birds", "ns per turn", "times as long"],
+        [f"{few:,}", f"{small * 1e9:.0f}", "1"],
+        [f"{many:,}", f"{large * 1e9:.0f}", f"{large / small:.2f}"],
     )
 
 
@@ -93,9 +96,9 @@ def wealth(population=1_000_000):
     theirs.everyone = [Trader(theirs) for _ in range(population)]  # an AgentSet is slow to index
     ours = Wealth(population=population, engine="compiled", seed=1, record_every=0)
     slow, fast = medians([partial(theirs.agents.shuffle_do, "step"), stepper(ours)], 7)
-    print(
-        f"wealth, {population:,} agents: {slow * 1e3:.0f} ms a step in Mesa, "
-        f"{fast * 1e3:.1f} compiled: {slow / fast:.0f} x"
+    print_table(
+        ["agents", "Mesa, ms per step", "compiled, ms per step", "times as fast"],
+        [f"{population:,}", f"{slow * 1e3:.0f}", f"{fast * 1e3:.1f}", f"{slow / fast:.0f}"],
     )
 
 
@@ -125,9 +128,9 @@ def ten_million(population=10_000_000):
     in_new_process(*arguments[:3], *arguments[2:3], 1)  # so that the machine code is on disk
     rounds = [in_new_process(*arguments) for _ in range(3)]
     setup, steps, peak = map(statistics.median, zip(*rounds, strict=True))
-    print(
-        f"wealth, {population:,} agents: set up in {setup:.2f} s, five steps in {steps:.2f} s, "
-        f"{peak / population:.0f} bytes an agent"
+    print_table(
+        ["agents", "setup, s", "five steps, s", "bytes per agent"],
+        [f"{population:,}", f"{setup:.2f}", f"{steps:.2f}", f"{peak / population:.0f}"],
     )
 
 
@@ -155,7 +158,7 @@ def allocated(run):
 
 
 def growth(sizes=(("python", 1000), ("compiled", 1000), ("compiled", 10_000))):
-    print("| model | engine | agents | ms | times as long | MB | times the memory |")
+    print("| model | engine | agents | ms | time factor | MB | memory factor |")
     print("|---|---|--:|--:|--:|--:|--:|")
     for (engine, count), (cls, sized, steps) in itertools.product(sizes, GROWING):
         runs = [partial(run_once, cls, engine, sized(n), steps) for n in (count, 10 * count)]

@@ -18,6 +18,7 @@ import time
 from pathlib import Path
 
 import long_model
+from tables import print_table
 
 ENVIRONMENT = {name: value for name, value in os.environ.items() if "DONTWRITEBYTE" not in name}
 TIMED = "import time\nstart = time.perf_counter()\nimport {}\nprint(time.perf_counter() - start)"
@@ -54,7 +55,7 @@ def importing(folder, others):
 
     one_round()
     ours, theirs = medians(one_round, 11)
-    print(f"import hubbub: {ours:.3f} s; import mesa: {theirs:.3f} s; ratio {ours / theirs:.2f}")
+    print_table(["import", "s"], ["hubbub", f"{ours:.3f}"], ["mesa", f"{theirs:.3f}"])
 
 
 def first_run(folder, others):
@@ -65,7 +66,7 @@ def first_run(folder, others):
 
     one_round(MODELS[0])  # so that Python has its bytecode
     print_head(
-        ["model", "empty cache, s", "warm cache, s", "Python engine, s", "warm / Python"], others
+        ["model", "empty cache, s", "cached, s", "Python engine, s", "cached / Python"], others
     )
     for model in MODELS:
         cold, warm, python, *theirs = medians(lambda model=model: one_round(model), 5)

@@ -10,6 +10,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
+
+from tables import print_table
 
 import hubbub as hb
 from hubbub.examples.schelling import Schelling
@@ -48,31 +51,25 @@ def seconds(work):
     return time.perf_counter() - start
 
 
-def compare(what, goal, one, other):
+def compare(what, one, other):
     ratios = [seconds(one) / seconds(other) for _ in range(ROUNDS)]
-    spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-    print(f"| {what} | {statistics.median(ratios):.2f} | {spread} | {goal} |", flush=True)
+    return [what, f"{statistics.median(ratios):.2f}", f"{min(ratios):.2f} to {max(ratios):.2f}"]
 
 
 def main():
     saved(0)  # compiles, and imports what the tables need
-    print(f"{SMALL_RUNS:,} compiled runs of schelling, as a multiple of a loop's time\n")
-    print("| sweep | median | range | goal |\n|---|--:|--:|--:|")
-    for what, one, other in [
-        ("a whole program, one worker", program("swept"), program("alone")),
-        ("a whole program, one worker, saving", program("saved"), program("alone")),
-        ("in a warm process, no worker", lambda: swept(0), alone),
-        ("in a warm process, no worker, saving", lambda: saved(0), alone),
-    ]:
-        compare(what, "at most 1.5", one, other)
-    compare("in a warm process, starting one worker", "none", lambda: swept(1), alone)
-    print(f"\n{LONG_RUNS:,} runs of schelling on the Python engine\n")
-    print("| throughput | median | range | goal |\n|---|--:|--:|--:|")
-    compare(
-        "two processes over one",
-        "at least 1.7",
-        lambda: swept(1, LONG_RUNS, "python"),
-        lambda: swept(2, LONG_RUNS, "python"),
+    print_table(
+        [f"{SMALL_RUNS:,} compiled runs", "times as long as a loop", "range"],
+        compare("a whole program, one worker", program("swept"), program("alone")),
+        compare("a whole program, one worker, saving", program("saved"), program("alone")),
+        compare("a running process, no worker", lambda: swept(0), alone),
+        compare("a running process, no worker, saving", lambda: saved(0), alone),
+        compare("a running process that starts one worker", lambda: swept(1), alone),
+    )
+    one, two = (partial(swept, processes, LONG_RUNS, "python") for processes in (1, 2))
+    print_table(
+        [f"{LONG_RUNS:,} runs on the Python engine", "times as fast as one worker", "range"],
+        compare("two workers", one, two),
     )
 
 
