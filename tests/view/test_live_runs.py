@@ -315,6 +315,7 @@ class Diary(hb.Model):
         ("while True: pass", "SIGTERM", "a line"),
         ("sum(range(10**15))", "SIGHUP", ""),  # which no other thread can interrupt
         ("sum(range(10**15))", "SIGINT SIGINT", ""),
+        ("sum(range(10**15))", "SIGTERM SIGTERM", ""),
     ],
 )
 def test_a_run_ends_with_its_server_and_closes_its_files_if_it_can(

@@ -7,6 +7,7 @@ from page_use import (
     expect,
     expect_in_sight,
     expect_status,
+    expect_step,
     page_of,
     press,
     scroll_over,
@@ -145,6 +146,8 @@ def test_the_keyboard_gets_through_a_playing_page_and_every_control_has_a_name(d
         assert list(dict.fromkeys(stops)) == ["", "parameters", "options", "space", "roster"]
         play.press("Enter")
         expect_status(page, "paused")
+        press(page, "Reset")
+        expect_step(page, 0)
         page.locator("#roster .chip").first.press("ArrowRight")
         page.keyboard.press("Enter")
         expect(page.locator("#agent h2")).to_have_text(page.locator(".chip:focus").text_content())

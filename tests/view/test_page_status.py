@@ -70,11 +70,7 @@ def test_a_mistake_and_a_new_last_step_keep_the_run(device):
         expect(page.locator("#refusal")).to_be_hidden()
         expect(size).to_have_attribute("aria-invalid", "false")
         step_to(page, 3)
-        page.evaluate(STATUSES)
         type_in(page, "size", "010")  # the same number
-        page.wait_for_function("seen.some(([status]) => status === 'starting')")
-        expect_status(page, "paused")
-        type_in(page, "size", "10")
         type_in(page, "last step", "6")
         step_to(page, 4, 5)
         expect_status(page, "paused")
@@ -110,7 +106,8 @@ AVERAGING = """
 
 @pytest.mark.parametrize("name", ["Tally", "Tallies"])
 def test_a_later_last_step_gives_the_result_of_one_run_despite_an_end_hook(device, tmp_path, name):
-    with page_of(device, f"{written(tmp_path, AVERAGING)}:{name}", "--steps=2") as page:
+    file = written(tmp_path, AVERAGING)
+    with page_of(device, f"{file}:{name}", "--steps=2") as page:
         press(page, "Play")
         expect_status(page, "ended")
         for last_step in "124":
@@ -121,6 +118,9 @@ def test_a_later_last_step_gives_the_result_of_one_run_despite_an_end_hook(devic
         press(page, "Play")
         expect(page.locator("#fingerprint")).to_have_text(re.compile(r"for seed \d+ at step 4$"))
         expect(page.locator("#values td")).to_have_text("1")
+        edit(file, "+= 1", "+= 100")
+        type_in(page, "last step", "6")
+        expect(page.locator("#refusal")).to_contain_text("its code has changed")
 
 
 def test_a_run_that_starts_does_not_overwrite_what_is_being_typed(device, tmp_path):
@@ -238,7 +238,7 @@ def test_the_page_says_that_it_compiles_and_fades_the_old_run(device, tmp_path, 
     monkeypatch.setenv("HUBBUB_CACHE_DIR", str(tmp_path))
     with town_page(device, "--steps=1000000", "--speed=2") as page:
         press(page, "Play")
-        expect_step(page, 1)
+        expect(page.locator("#step")).not_to_have_text("0")
         page.evaluate(STATUSES)
         page.get_by_label("engine").select_option("compiled")
         expect(page.locator("#notice")).to_contain_text("previous run")

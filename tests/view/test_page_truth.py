@@ -1,5 +1,7 @@
 """What the live page shows is what the run's own tables hold, or else it says what is missing."""
 
+import re
+
 import pytest
 from page_use import (
     download,
@@ -123,6 +125,77 @@ def test_a_traveller_is_where_the_metrics_count_it(device):
             if step == 2:
                 press(page, "traveller → hill")
                 expect(page.locator("#agent")).to_contain_text("It was in home during this step")
+
+
+def test_a_traveller_that_moves_in_the_last_step_is_counted_where_it_is_shown(device):
+    with page_of(device, "traveller", "--seed=1", "--steps=2") as page:
+        press(page, "Play")
+        expect_status(page, "ended")
+        expect(metric(page, "travellers in home")).to_have_text("1")
+        page.reload()  # so that this is the picture from after the end
+        expect(page.locator(".container").first).to_contain_text("traveller → hill")
+
+
+UNEVEN = """
+    import os, pathlib, time
+
+    class Ticker(hb.Agent):
+        def step(self):
+            time.sleep(0.1 * (self.model.container == "slow"))
+            crashed = pathlib.Path(__file__).with_name("crashed")
+            if self.model.container == "frail" and self.model.steps == 4 and not crashed.exists():
+                crashed.touch()
+                os._exit(1)
+            self.send(self, f"tick {self.model.steps}")
+
+        def receive(self, message):
+            pass
+
+    class Room(hb.Model):
+        def setup(self):
+            self.add(Ticker())
+
+        @hb.metric
+        def now(self):
+            return self.steps
+
+    class Loose(hb.Cluster):
+        def setup(self):
+            self.add("quick", Room())
+            self.add("slow", Room(), lockstep=False)
+
+    class Frail(hb.Cluster):
+        def __init__(self, **options):
+            super().__init__(checkpoint_every=2, **options)
+
+        def setup(self):
+            self.add("frail", Room())
+"""
+
+
+def test_a_container_at_its_own_pace_is_shown_at_its_own_step(device, tmp_path):
+    with page_of(device, f"{written(tmp_path, UNEVEN)}:Loose", "--speed=50") as page:
+        card = page.locator(".container", has_text="slow")
+        press(page, "Play")
+        expect(card).to_contain_text(re.compile(r"at its step ([3-9]|\d\d)"))
+        press(page, "Pause")
+
+        def is_up_to_date():
+            step = metric(page, "now in slow").locator("b").text_content()
+            last = page.locator(".message title", has_text="@slow").last.text_content()
+            return f"at its step {step}" in card.text_content() and last.endswith(f"tick {step}")
+
+        page.locator("[name=agent]").select_option("Ticker#0@slow")
+        eventually(page, is_up_to_date)
+
+
+def test_a_recovery_is_told_of_and_takes_back_later_messages(device, tmp_path):
+    with page_of(device, f"{written(tmp_path, UNEVEN)}:Frail") as page:
+        step_to(page, 1, 2, 3, 2)
+        expect(page.locator("#recovery")).to_contain_text("went back to a checkpoint")
+        expect(page.locator(".message .label")).to_have_text(["tick 1", "tick 2"])
+        step_to(page, 3, 4)
+        expect(page.locator(".message .label")).to_have_text([f"tick {n}" for n in (1, 2, 3, 4)])
 
 
 LATE = """

@@ -21,8 +21,8 @@ def _options_of(cls: Runnable) -> dict[str, tuple[str, ...]]:
 def controls_of(cls: Runnable) -> list[dict[str, object]]:
     """One for each parameter, then for the options. No parameter can have an option's key."""
     options: list[dict[str, object]] = [
-        {"key": "seed", "doc": "Empty draws a new one"},
-        {"key": "last step", "doc": "Empty runs until the model ends"},
+        {"key": "seed", "doc": "Empty draws a new one", "is_number": True},
+        {"key": "last step", "doc": "Empty runs until the model ends", "is_number": True},
     ]
     options += ({"key": key, "choices": choices} for key, choices in _options_of(cls).items())
     params = map(_control, schema_of(cls).params.values())
@@ -34,6 +34,7 @@ def _control(field: Field) -> dict[str, object]:
     assert param is not None
     control: dict[str, object] = {"key": field.name, "doc": param.doc or param.bounds}
     inner, nothing = (kind.item, ["None"]) if isinstance(kind, Maybe) else (kind, [])
+    control["is_number"] = inner in (INT, FLOAT)
     if inner == BOOL:
         control["choices"] = [*nothing, "False", "True"]
     elif isinstance(inner, Choice):
@@ -66,13 +67,3 @@ def arguments_for(cls: Runnable, settings: Settings) -> Arguments:
             f"A seed is a whole number, or empty to draw one, not {settings['seed']!r}."
         ) from None
     return arguments | {"seed": seed} | {key: settings[key] for key in _options_of(cls)}
-
-
-def numbers_as_usual(cls: Runnable, arguments: Arguments) -> Settings:
-    """One spelling for each number, so that 0.260 is seen to be the 0.26 that a run has."""
-    defaults = {name: field.default for name, field in schema_of(cls).params.items()}
-    numbers = {name: it for name, it in arguments.items() if type(it) in (int, float)}
-    usual = {name: it for name, it in defaults.items() if type(it) in (int, float)}
-    return {
-        name: label(usual[name] if it == usual.get(name) else it) for name, it in numbers.items()
-    }

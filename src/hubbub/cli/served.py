@@ -3,7 +3,7 @@
 import inspect
 from dataclasses import dataclass
 
-from hubbub.cli.controls import arguments_for, controls_of, default_settings, numbers_as_usual
+from hubbub.cli.controls import arguments_for, controls_of, default_settings
 from hubbub.cli.models import Runnable, find_model_or_cluster
 from hubbub.cli.settings import as_setting, read_settings
 from hubbub.core.errors import InputError
@@ -29,9 +29,7 @@ class Served:
         cls = find_model_or_cluster(self.model)
         defaults, chosen = default_settings(cls), self._given(cls) if chosen is None else chosen
         settings = {key: chosen.get(key, default) for key, default in defaults.items()}
-        arguments = arguments_for(cls, settings)
-        settings |= numbers_as_usual(cls, arguments)
-        made = cls(**arguments, **self.fixed)
+        made = cls(**arguments_for(cls, settings), **self.fixed)
         if isinstance(made, Cluster):
             keep_calls(made, None, **self.for_calls)
         elif self.for_calls:

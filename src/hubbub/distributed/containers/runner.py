@@ -20,7 +20,8 @@ class ClusterRunner:
         self.every = every  # steps between checkpoints
         self.jobs: deque[Callable[[], None]] = deque()  # each is done once, between steps
         self.watchers: list[Callable[[], object]] = []  # called between all steps
-        self.greeters: list[Callable[[Member], object]] = []  # called before a model's setup
+        # Called with a container before its setup, and with a free one before each of its steps.
+        self.visitors: list[Callable[[Member], object]] = []
         self.began: dict[Member, float] = {}  # when each free one began its latest step
         self.woken = threading.Event()
         self.is_paused = self.must_stop = self.waits_for_joiners = False
@@ -92,8 +93,8 @@ class ClusterRunner:
         if new := [each for each in coordinator.members.values() if each.report is None]:
             coordinator.wait_for(new)
             coordinator.raise_errors()
-            for member, greet in product(new, self.greeters):
-                greet(member)
+            for member, visit in product(new, self.visitors):
+                visit(member)
             for member in new:
                 coordinator.tell(member, "start", member.number, coordinator.steps)
             coordinator.wait_for(new)
@@ -123,6 +124,8 @@ class ClusterRunner:
             has_more = not self._is_idle(member) if last is None else member.report.steps < last
             if has_more and time.monotonic() >= self.began.get(member, 0) + self._pace:
                 self.began[member] = time.monotonic()
+                for visit in self.visitors:
+                    visit(member)
                 self.coordinator.tell(member, "step")
 
     def _is_idle(self, member: Member) -> bool:

@@ -14,7 +14,7 @@ from hubbub.distributed.containers.cluster import Cluster, cluster_runner
 from hubbub.distributed.containers.coordinator import Member
 from hubbub.distributed.containers.ledger import Ledger, common_date
 from hubbub.distributed.containers.router import ClusterRouter
-from hubbub.distributed.links import Link
+from hubbub.distributed.links import Died, Link
 from hubbub.messaging.queue import queue_of
 from hubbub.simulation.model import Model
 from hubbub.view.live import panels
@@ -33,7 +33,7 @@ class Observer:
     def __init__(self, model: Model) -> None:
         self._model, self._painter, self._listener = model, Painter(model), Listener(model)
         self._leaving: list[tuple[str, str]] = []  # each one's name, and where it goes
-        self._first_arrival = ALL_IDS
+        self._first_arrival, self._step = ALL_IDS, -1
         Sources().pin()
         self._listener.note_pending()
         self._listener.listen(True)
@@ -44,6 +44,9 @@ class Observer:
     def before_moves(self) -> None:
         """The metrics have been recorded by now, so this is who the roster lists too."""
         engine = engine_of(self._model)
+        if self._step == engine.clock.steps:  # the end of a run, which comes after the moves
+            return
+        self._step = engine.clock.steps
         router = cast(ClusterRouter, queue_of(engine).router)
         going = ((engine.names.living(id), to) for id, to in sorted(router.departures.items()))
         self._leaving = [(it.name, to) for it, to in going if it is not None and to in router.peers]
@@ -59,7 +62,7 @@ class Observer:
         roster["count"] += len(self._leaving)
         if draws:
             panels.add_space(frame, self._painter, wishes)
-        frame.panels["has_space"] = bool(engine_of(model).spaces)
+        frame.panels |= {"has_space": bool(engine_of(model).spaces), "step": model.steps}
         batch = self._listener.take()
         for row in batch.rows:
             row.sender, row.receiver = self._full(row.sender), self._full(row.receiver)
@@ -81,8 +84,10 @@ class WatchedCluster(Subject):
     def __init__(self, cluster: Cluster) -> None:
         self.watched, self._runner = cluster, cluster_runner(cluster)
         self._coordinator, self._mail = self._runner.coordinator, MailLog()
-        self._runner.greeters.append(self._greet)
-        self._greeted: set[Link] = set()
+        self._runner.visitors.append(self._visit)
+        self._links: dict[Member, Link] = {}  # to the processes that have an observer
+        self._owed: dict[Member, tuple[Wishes, bool]] = {}  # looks at those that were busy
+        self._recovery = ""
         self._has_end_hook = False
         self._seen: dict[str, Frame] = {}  # the latest of each container
         self._batches: list[Batch] = []
@@ -98,23 +103,45 @@ class WatchedCluster(Subject):
         finally:
             self._runner.watchers.remove(watch)
 
+    def _visit(self, member: Member) -> None:
+        self._greet(member)
+        if member in self._owed:
+            try:
+                self._look(member, *self._owed[member])
+            except Died:
+                raise
+            except Exception:  # in its `portray`. A frame at rest will show that.
+                self._owed.pop(member, None)
+
     def _greet(self, member: Member) -> None:
         """The first call makes its observer, which hears its mail from then on."""
-        self._greeted.add(member.link)
+        known, self._links[member] = self._links.get(member), member.link
+        if known is member.link:
+            return
         self._has_end_hook |= self._coordinator.call(member, "observe", _OBSERVER, "has_end_hook")
+        if known:
+            self._mail.roll_back(self.steps)
+            self._recovery = (
+                "A container has crashed, so the run went back to a checkpoint and took some "
+                "steps again."
+            )
 
     def has_end_hook(self) -> bool:
         return self._has_end_hook
 
     def _at_rest(self) -> list[Member]:
-        """One that keeps its own pace is not waited for: its last picture has to do."""
         members = self._coordinator.members.values()
         return [each for each in members if each.report and not self._coordinator.is_busy(each)]
 
     def attend(self, every_step: bool, is_watched: bool, by_hand: bool) -> None:
         for member in self._at_rest():
-            if member.link not in self._greeted:  # a new process, after a death
-                self._greet(member)
+            self._greet(member)  # after a death, it has a new process
+
+    def come_to_rest(self) -> None:
+        self._coordinator.wait_for(self._free())
+
+    def _free(self) -> list[Member]:
+        return [each for each in self._coordinator.members.values() if not each.lockstep]
 
     def is_ending(self) -> bool:
         return self._coordinator.stops and not self._coordinator.has_sent_end
@@ -131,6 +158,8 @@ class WatchedCluster(Subject):
         self.watched.close()
 
     def _look(self, member: Member, wishes: Wishes, draws: bool) -> None:
+        self._greet(member)
+        self._owed.pop(member, None)
         frame, batch = self._coordinator.call(member, "observe", _OBSERVER, "look", wishes, draws)
         self._seen[member.name] = frame
         self._batches.append(batch)
@@ -153,16 +182,21 @@ class WatchedCluster(Subject):
         agent, _, home = wishes.inspect.partition("@")
         if agent.startswith("#"):  # it was picked in the picture
             home = drawn or ""
-        for member in self._at_rest():
+        for member in coordinator.members.values():
             own = replace(wishes, space="", inspect=_name_in(member.name, agent, home))
-            self._look(member, own, member.name == drawn)
+            self._owed[member] = own, member.name == drawn
+        for member in self._at_rest():  # the rest keep their own pace, and are not waited for
+            self._look(member, *self._owed[member])
         batches, self._batches = self._batches, []
         self._mail.add(_joined(batches))
         seen = {name: self._seen[name].panels for name in names}
+        free = {each.name for each in self._free()}
         frame.panels["cluster"] = [
             {"name": name, "model": coordinator.ledgers[name].manifest["model"], **own["roster"]}
+            | {"own_step": own["step"] if name in free else None}
             for name, own in seen.items()
         ]
+        frame.panels["recovery"] = self._recovery
         frame.panels["values"] = _values(seen)
         if agent:
             frame.panels["agent"] = _inspected(wishes.inspect, home, seen, drawn)

@@ -60,7 +60,7 @@ class Listener:
     def __init__(self, model: Model) -> None:
         self._model, self._queue = model, queue_of(engine_of(model))
         self._rows: deque[Row] = deque(maxlen=KEPT)
-        self._heard = self._dead_count = 0
+        self._heard, self._dead_count = 0, self._queue.dead_count
         self.has_gaps = False
         self._credit, self._credited_at = float(KEPT), time.monotonic()
 
@@ -125,6 +125,12 @@ class MailLog:
         self._dead_count += batch.dead_count
         self._has_gaps |= batch.has_gaps
         self._has_unmarked |= batch.dead_count > len(batch.dead)
+
+    def roll_back(self, time: float) -> None:
+        """Forget what was sent later."""
+        while self._rows and next(reversed(self._rows.values())).time > time:
+            self._rows.popitem()
+            self._count -= 1
 
     def _flow_of(self, row: Row) -> str:
         for id in (row.parent, row.group):

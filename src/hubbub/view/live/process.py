@@ -49,7 +49,7 @@ class RunProcess:
                 each.close()
             for each in list(cls._living):
                 each._thread.join()
-        finally:
+        except KeyboardInterrupt:
             for each in list(cls._living):
                 children.kill(each._child)
 

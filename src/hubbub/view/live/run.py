@@ -285,7 +285,7 @@ class LiveRun:
 
     def _show(self) -> float:
         """Give a frame to those who want one. Returns how long until it is worth trying again."""
-        version = self._version
+        version = self._version, self._is_playing
         waiting = [v for v in self.viewers if v.is_ready and v.has_seen != (version, v.wishes)]
         if not waiting:
             return math.inf
@@ -309,6 +309,8 @@ class LiveRun:
         if self.subject and self._has_started:
             frame.panels["step"] = self.subject.steps
             try:
+                if not self._is_playing:
+                    self.subject.come_to_rest()
                 self.subject.describe(frame, wishes)
             except BaseException as error:  # in the model's `portray`, which is no reason to stop
                 frame.panels["trouble"] = self._explain(error)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import partial
 
 from hubbub.core.columns import Json
@@ -21,6 +22,10 @@ from hubbub.view.scene import OUTLINES
 
 LAST_STEP = "last step"
 SILENT_SECONDS = 2  # after which a run's status may no longer be true
+CANNOT_REPEAT = (
+    "To go on after run_finished, hubbub has to repeat this run, but its code has changed. "
+    "Press Reset to start with the new code."
+)
 
 _numbers = itertools.count(1)
 
@@ -45,22 +50,26 @@ class Run:
         self.tell = self.process.tell
         self.form: Form | None = None  # until its code has been loaded
         self.settings: Settings = {}
+        self.asked: Settings = {}  # as they were typed
         self.changes: Settings = {}  # made since it was asked for
         self.status, self.heard_at = Status(), time.monotonic()
         self.is_dead = False
         self.sources: Digests = {}
         self.asker: Browser | None = None
-        self.is_needless_if_same = False  # if its settings turn out to be those of the shown run
         self.downloads: dict[int, asyncio.Future[bytes | str]] = {}
 
     def set_last_step(self, text: str) -> None:
         self.tell("set_last_step", _read_last_step(text))
         self.settings[LAST_STEP] = self.changes[LAST_STEP] = text
 
-    def is_set_to(self, settings: Settings) -> bool:
-        """The last step does not count, as a run can change it."""
-        keys = settings.keys() - {LAST_STEP}
-        return all(settings[key].strip() == self.settings.get(key, "").strip() for key in keys)
+    def differences(self, settings: Settings, controls: list[Json]) -> set[str]:
+        """The keys whose settings are not this run's. A number's spelling does not count."""
+        numbers = {each["key"] for each in controls if each.get("is_number")}
+        return {
+            key
+            for key, text in settings.items()
+            if not _are_equal(text, self.settings.get(key, ""), key in numbers)
+        }
 
     def can_move_to(self, last_step: str) -> bool:
         """Not on from an end at which the model's hook may have changed or closed something."""
@@ -162,16 +171,19 @@ class Session:
 
     def _apply(self, browser: Browser, settings: Settings, is_reset: bool) -> None:
         """Only a run that needs to is started anew. It takes over once it has been set up."""
+        shown, form, opening_step = self._run, self._run.form, 0
+        assert form
         try:
             _read_last_step(settings[LAST_STEP])
         except InputError as error:
-            return self._refuse(browser, self._recipe.explain(error))
-        shown, opening_step = self._run, 0
+            return self._refuse(browser, settings, self._recipe.explain(error))
         for run in () if is_reset else (self._newest, shown):
-            if run.is_set_to(settings):
+            if run.differences(settings, form.controls) <= {LAST_STEP}:
                 if run.can_move_to(settings[LAST_STEP]):
                     self._keep(run)
                     return run.set_last_step(settings[LAST_STEP])
+                if edits(run.sources):
+                    return self._refuse(browser, settings, CANNOT_REPEAT)
                 opening_step = run.status.steps  # the same seed takes a new run to the same place
         is_playing = self._newest.status.is_playing and not is_reset
         self._keep(shown)
@@ -179,9 +191,7 @@ class Session:
             shown.tell("play", False)
         spare, self._spare = self._spare, None
         run = self._newest = spare if spare and not spare.is_dead else self._new_run()
-        run.settings, run.asker, run.is_needless_if_same = settings, browser, not is_reset
-        form = shown.form
-        assert form
+        run.settings, run.asked, run.asker = dict(settings), settings, browser
         chosen = {  # a default that was left alone follows an edit of the code
             key: text
             for key, text in settings.items()
@@ -205,12 +215,13 @@ class Session:
             self._newest.close()
             self._newest = run
 
-    def _refuse(self, browser: Browser | None, why: str) -> None:
+    def _refuse(self, browser: Browser | None, settings: Settings, why: str) -> None:
         """Only the browser in which it was typed hears of a mistake."""
         self._edits = edits(self._run.sources)  # as it drops the refusal at the next edit
         self._tell()
-        if browser:
-            browser.send({"refusal": why})
+        if browser and (form := self._run.form):
+            unused = self._run.differences(settings, form.controls)
+            browser.send({"refusal": why, "unused": sorted(unused & form.settings.keys())})
 
     # The runs.
 
@@ -242,15 +253,10 @@ class Session:
     def _note_form(self, run: Run, form: Form) -> None:
         run.form, run.settings = form, form.settings | run.changes
         run.set_last_step(run.settings[LAST_STEP])
-        shown, last_step = self._run, run.settings[LAST_STEP]
-        is_same = shown.is_set_to(run.settings) and shown.can_move_to(last_step)
-        if not self._loaded.done():
-            self._loaded.set_result(form.title)
-        elif run is self._newest and run.is_needless_if_same and is_same:
-            self._keep(shown)
-            shown.set_last_step(last_step)
-        else:
+        if self._loaded.done():
             run.tell("begin")
+        else:
+            self._loaded.set_result(form.title)
 
     def _settle(self, run: Run) -> None:
         """The newest run has been set up, or has failed."""
@@ -263,7 +269,7 @@ class Session:
             self._run, self._edits = run, []
         else:
             self._keep(self._run)
-            self._refuse(run.asker, run.status.error)
+            self._refuse(run.asker, run.asked, run.status.error)
 
     def _state(self) -> Json:
         shown, status = self._run, self._newest.status
@@ -311,6 +317,13 @@ def _read_last_step(text: str) -> int | None:
             f"The last step is a whole number of up to ten digits, or empty, not {text!r}."
         )
     return int(text) if text else None
+
+
+def _are_equal(one: str, other: str, are_numbers: bool) -> bool:
+    with suppress(ArithmeticError):
+        if are_numbers:
+            return Decimal(one) == Decimal(other)
+    return one.strip() == other.strip()
 
 
 def _are_texts(given: dict[str, object]) -> bool:

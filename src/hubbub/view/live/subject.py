@@ -62,6 +62,9 @@ class Subject(Protocol):
     def close(self) -> None:
         """Free what the subject holds. Nothing is called after this."""
 
+    def come_to_rest(self) -> None:
+        """Wait for parts that keep their own pace, so that the next frame is up to date."""
+
     def describe(self, frame: Frame, wishes: Wishes) -> None:
         """Fill in the panels. What is there stays good if this raises."""
 
@@ -141,6 +144,9 @@ class WatchedModel(Subject):
 
     def close(self) -> None:
         self._listener.listen(False)
+
+    def come_to_rest(self) -> None:
+        """It has no such parts."""
 
     def describe(self, frame: Frame, wishes: Wishes) -> None:
         model, mail = self.watched, self._mail

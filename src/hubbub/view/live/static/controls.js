@@ -8,7 +8,7 @@ const SPEEDS = [1, 2, 5, 10, 20, 50, 100];
 export class Controls {
   #fields = new Map();
   #state = { settings: {} };
-  #isRefused = false;
+  #unused = null; // the keys of the settings that were refused, while a refusal is shown
   #beingTyped = null; // an input whose text has not been sent yet
   #send;
 
@@ -39,19 +39,23 @@ export class Controls {
       if (slider) Object.assign(slider, { oninput: () => (input.value = slider.value), onchange: input.onchange });
       find(`${is_option ? "#options" : "#parameters"} .controls`).append(element("div", { "data-setting": key },
         element("label", { for: id }, key), input, slider, unused, element("p", { id: `${id}-doc`, class: "note" }, doc)));
-      this.#fields.set(key, { input, slider, unused });
+      this.#fields.set(key, { input, slider, unused, sent: [] }); // the texts that await an answer
     });
   }
 
   #apply(verb) {
     this.#send({ do: verb, to: Object.fromEntries([...this.#fields].map(([key, { input }]) => [key, input.value])) });
+    for (const [key, { input, sent }] of this.#fields) {
+      if (input.value !== (sent.at(-1) ?? this.#state.settings[key])) sent.push(input.value);
+    }
     this.#beingTyped = null;
     this.refuse("");
   }
 
   // What was typed stays, so that it can be put right, and is marked as not in use.
-  refuse(why) {
-    this.#isRefused = !!why;
+  refuse(why, unused) {
+    this.#unused = why ? unused : null;
+    if (why) for (const { sent } of this.#fields.values()) sent.length = 0;
     showError("#refusal", why, "The page keeps the earlier run. ");
     this.#mark()?.parentNode.scrollIntoView({ block: "nearest" });
   }
@@ -60,7 +64,7 @@ export class Controls {
   #mark() {
     for (const [key, { input, unused }] of this.#fields) {
       const used = this.#state.settings[key];
-      const isUnused = this.#isRefused && input.value.trim() !== used.trim();
+      const isUnused = !!this.#unused?.includes(key) && input.value !== used;
       input.setAttribute("aria-invalid", isUnused);
       unused.textContent = isUnused ? `Not applied. This run has ${used === "" ? "none" : used}.` : "";
     }
@@ -78,15 +82,17 @@ export class Controls {
     const options = speeds.map((speed) => [`${speed}`, `${counted(speed, "step")}/s`]);
     offer(find("#speed"), [...options, ["max", "full speed"]], `${state.speed ?? "max"}`);
     const isNewRun = isRebuilt || state.run !== before.run;
-    for (const [key, { input, slider }] of this.#fields) {
+    for (const [key, { input, slider, sent }] of this.#fields) {
       const [value, isNews] = [state.settings[key], state.settings[key] !== before.settings[key]];
-      const isBeingTyped = input === this.#beingTyped && input === document.activeElement;
-      if ((isNews || isNewRun) && !isBeingTyped) input.value = value;
+      // The answer to one text must not replace a later one, whether that has been sent or not.
+      if (isNews || isNewRun) sent.splice(0, sent.indexOf(value) + 1 || Infinity);
+      const isAhead = sent.length || (input === this.#beingTyped && input === document.activeElement);
+      if ((isNews || isNewRun) && !isAhead && input.value !== value) input.value = value;
       if (slider && input.value === value && slider !== document.activeElement) slider.value = value;
     }
     // A refusal that marks no control is about the code, or about a value that has been replaced.
     const mayBeMended = ["edits", "settings"].some((name) => JSON.stringify(state[name]) !== JSON.stringify(before[name]));
-    if (isNewRun || (this.#isRefused && mayBeMended && !this.#mark())) this.refuse("");
+    if (isNewRun || (this.#unused && mayBeMended && !this.#mark())) this.refuse("");
   }
 }
 

@@ -1,6 +1,6 @@
 // The panels that are lists: the model's values, the roster and the containers.
 
-import { counted, element, find, keepOneStop, patch, showText } from "./dom.js";
+import { counted, element, find, keepOneStop, numeral, patch, showText } from "./dom.js";
 import { moreOrLess, valueOf } from "./wishes.js";
 
 export function table({ key, rows, count }) {
@@ -41,7 +41,8 @@ export function showCluster(containers) {
   find("#cluster").hidden = !containers;
   const card = (container) => element("div", { class: "container", "data-key": container.name },
     element("h3", {}, container.name),
-    element("p", { class: "note" }, `${container.model}, ${counted(container.count, "agent")}`),
+    element("p", { class: "note" }, `${container.model}, ${counted(container.count, "agent")}`,
+      container.own_step !== null && `, at its step ${numeral(container.own_step)}`),
     chips(container, container.name));
   fill("#cluster .containers", (containers ?? []).map(card));
   const hasMoves = containers?.some((container) => container.leaving.length);

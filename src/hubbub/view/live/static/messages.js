@@ -37,7 +37,11 @@ export class Messages {
       pageButton(name).onclick = () => this.#drawn?.[name] && this.#turnTo(this.#drawn[name], name === "earlier");
     }
     pageButton("hold").onclick = () => (wishes.first ? this.#turnTo(0, true) : this.#hold());
-    find("#message .close").onclick = () => this.#choose(null);
+    find("#message .close").onclick = () => {
+      find(".message.chosen")?.focus({ preventScroll: true });
+      this.#choose(null);
+    };
+    addEventListener("keydown", ({ key }) => key === "Escape" && this.#chosen && find("#message .close").click());
     onClick("message", (number) => {
       this.#hold();
       this.#choose(this.#drawn.rows.find((row) => row.number === +number));
@@ -47,7 +51,7 @@ export class Messages {
       if (scrollTop < this.#top && scrollTop + clientHeight < scrollHeight - 4) this.#hold();
       this.#top = scrollTop;
     };
-    find("#mail .arrows").addEventListener("keydown", ({ key }) => key === "Tab" || key === "Shift" || this.#hold());
+    find("#mail .arrows").addEventListener("keydown", ({ key }) => ["Tab", "Shift", "Escape"].includes(key) || this.#hold());
     // What is under the pointer stays there from the press to the release.
     this.#box.onpointerdown = ({ button }) => (this.#isPressed = button === 0);
     for (const name of ["pointerup", "pointercancel"]) {
@@ -139,7 +143,7 @@ export class Messages {
     const range = `${numeral(skipped + start + 1)} to ${numeral(skipped + start + rows.length)}`;
     showText("#mail-range", isForgotten ? "These messages are held, and older than those that are kept."
       : !rows.length ? (filters.length ? "No message that is kept matches." : "No message is kept.")
-        : `Messages ${range} of ${numeral(skipped + matches)}${filters.length ? " that match" : ""}${wishes.first ? ", held" : ""}`);
+        : `Messages ${range} of ${numeral(skipped + matches)}${filters.length ? " that match" : has_gaps ? " that were seen" : ""}${wishes.first ? ", held" : ""}`);
     enable(pageButton("earlier"), earlier);
     enable(pageButton("later"), later);
     showText("#mail-pages [name=hold]", wishes.first ? "Latest" : "Hold");

@@ -35,6 +35,7 @@ const PANELS = {
   mail: (mail) => messages.show(mail),
   values: showValues,
   roster: () => showRoster(store.panels),
+  recovery: (text) => showText("#recovery", text),
   cluster: () => (showRoster(store.panels), showCluster(store.panels.cluster)),
 };
 
@@ -72,7 +73,7 @@ function hear(said) {
     state = said.state;
     showState();
   }
-  if (said.refusal) controls.refuse(said.refusal);
+  if (said.refusal) controls.refuse(said.refusal, said.unused);
 }
 
 function draw(buffer) {
