@@ -307,6 +307,7 @@ class Diary(hb.Model):
 """
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform == "win32", reason="It has no such signals.")
 @pytest.mark.parametrize(
     ("loop", "signals", "written"),

@@ -27,6 +27,8 @@ from page_use import (
 
 from hubbub.examples.wolf_sheep import WolfSheep
 
+pytestmark = pytest.mark.long  # each starts several processes
+
 
 def test_a_refusal_is_in_sight_at_its_field_and_only_where_it_was_typed(device):
     with (

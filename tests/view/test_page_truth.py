@@ -24,6 +24,8 @@ from page_use import (
 from hubbub.cli.models import find_model_or_cluster
 from hubbub.examples.traveller import Tour
 
+pytestmark = pytest.mark.long  # each starts several processes
+
 POINTS = """() => [...Bokeh.index].map(({model}) => model.renderers?.[0].data_source.data)
     .filter(Boolean).map(({x, y}) => [[...x], [...y]])[0] ?? [[], []]"""
 
