@@ -1,10 +1,10 @@
 """The user's files as a run has loaded them, so that the page can tell of an edit."""
 
-import hashlib
 import linecache
 import sys
 from pathlib import Path
 
+from hubbub.data.storage import file_hash
 from hubbub.simultaneous.namespaces import is_users
 
 Digests = dict[str, str]  # by file; empty for one that cannot be read
@@ -32,7 +32,7 @@ class Sources:
 
 def _digest(file: str) -> str:
     try:
-        return hashlib.sha256(Path(file).read_bytes()).hexdigest()
+        return file_hash(file)
     except OSError:
         return ""
 
